@@ -1,0 +1,34 @@
+"""Fair recommendation and ranking."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evenrank.auditing.run import audit
+    from evenrank.models.loading import load
+    from evenrank.models.ranker import FairRanker, FairRegressor
+    from evenrank.models.reranker import Reranker
+    from evenrank.models.slim import BalancedSLIM
+
+__version__ = "0.1.0"
+__all__ = ["BalancedSLIM", "FairRanker", "FairRegressor", "Reranker", "audit", "load"]
+
+# Imported on first use: scikit-learn and Numba take seconds, which `--help` must not pay.
+_HOMES = {
+    "BalancedSLIM": "models.slim",
+    "FairRanker": "models.ranker",
+    "FairRegressor": "models.ranker",
+    "Reranker": "models.reranker",
+    "audit": "auditing.run",
+    "load": "models.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evenrank' has no attribute {name!r}")
+    return getattr(import_module(f"evenrank.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Verdicts on any system's lists."""

@@ -1,0 +1,63 @@
+"""The entry point: turns errors and warnings into plain lines and exit statuses."""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from evenrank import __version__
+from evenrank.cli.app import app
+from evenrank.errors import EvenrankError, EvenrankWarning
+
+BAD_INPUT = 2
+_COMMAND_MODULES = ["demo", "audit", "rerank", "recommender", "ranker", "serve"]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"evenrank {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line. Always ends by raising SystemExit."""
+    for module in _COMMAND_MODULES:
+        import_module(f"evenrank.cli.{module}")
+    said: set[str] = set()
+
+    def say_once(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            _say("warning", message)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", EvenrankWarning)
+        warnings.showwarning = say_once  # type: ignore[assignment]
+        try:
+            app(arguments, prog_name="evenrank")
+        except EvenrankError as error:
+            _say("error", error)
+        except OSError as error:
+            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            _say("error", f"{place}{error.strerror or error}")
+        except MemoryError as error:
+            _say("error", f"out of memory. {error}")
+    sys.exit(BAD_INPUT)
+
+
+def _say(kind: str, message: object) -> None:
+    # Messages quote users' text, which must not carry escape codes to the terminal.
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(message))
+    print(f"{kind}: {text}", file=sys.stderr)

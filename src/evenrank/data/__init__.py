@@ -1,0 +1,1 @@
+"""Tables, ids, groups, splits and data sets. Outside ids stop here."""

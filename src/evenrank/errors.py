@@ -1,0 +1,93 @@
+"""What evenrank raises and warns, and the argument checks that every layer shares."""
+
+import math
+import warnings
+from collections.abc import Collection, Iterable
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+class EvenrankError(Exception):
+    """A problem that the user can mend. The command line prints it and exits with status 2."""
+
+
+class InputError(EvenrankError, ValueError):
+    """Bad data or a bad argument."""
+
+
+class ModelFileError(InputError):
+    """A model file that is damaged, foreign, or from a newer release."""
+
+
+class MissingExtraError(EvenrankError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class EvenrankWarning(UserWarning):
+    """Base of evenrank's warnings."""
+
+
+class DataWarning(EvenrankWarning):
+    """The data was usable, but something in it was merged, left out or too sparse."""
+
+
+class ConvergenceWarning(EvenrankWarning):
+    """A solver stopped short of its tolerance."""
+
+
+class TargetMissedWarning(EvenrankWarning):
+    """A fairness target was not met. The command line exits with status 3."""
+
+
+def note(message: str) -> None:
+    """Tell the user what was done to their data."""
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Quote the first few values for a message."""
+    values = list(values)
+    shown = ", ".join(repr(str(value)[:60]) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def check_choice(name: str, value: object, valid: Collection[str]) -> str:
+    """Return the valid option that `value` spells, in any case and with - for _."""
+    spelled = str(value).strip().lower().replace("-", "_")
+    for option in valid:
+        if spelled == option.replace("-", "_"):
+            return option
+    raise InputError(f"{name} cannot be {value!r}; choose from {listing(valid)}")
+
+
+def check_number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    """Return `value` if it is a finite number from `low` to `high`."""
+    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+        raise InputError(f"{name} must be a finite number{_span(low, high)}, not {value!r}")
+    return float(value)
+
+
+def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+    """Return `value` if it is a whole number from `low` to `high`."""
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise InputError(f"{name} must be a whole number{_span(low, high)}, not {value!r}")
+    return int(value)
+
+
+def _span(low: float, high: float) -> str:
+    if high < math.inf:
+        return f" from {low:,} to {high:,}"
+    return f" of at least {low:,}" if low > -math.inf else ""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"this needs {module}, from evenrank's '{extra}' extra: "
+            f'run pip install ".[{extra}]" in the evenrank folder'
+        ) from error

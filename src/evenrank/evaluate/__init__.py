@@ -1,0 +1,1 @@
+"""Held-out comparisons of our models with their baselines."""

@@ -1,0 +1,15 @@
+"""Stated limits, set above real use, so that a mistake is refused before it costs hours."""
+
+from evenrank.errors import InputError
+
+MAX_GROUPS = 200
+MAX_CATEGORIES = 2_000
+MAX_CONSTRAINTS = 5_000
+MAX_COLUMNS = 10_000
+MAX_UNPACKED_BYTES = 4 * 2**30
+
+
+def check_limit(what: str, found: int, limit: int, advice: str = "") -> None:
+    """Refuse `found` things of the kind `what` if they are more than `limit`."""
+    if found > limit:
+        raise InputError(f"found {found:,} {what}; the limit is {limit:,}. {advice}".strip())

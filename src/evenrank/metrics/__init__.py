@@ -1,0 +1,1 @@
+"""Accuracy, pairwise error, exposure and intervals, each defined once."""

@@ -1,0 +1,1 @@
+"""The recommender, the rankers, the re-ranker and their model file."""
