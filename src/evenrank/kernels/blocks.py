@@ -4,13 +4,17 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
-from evenrank.errors import check_count
+from evenrank.errors import EvenrankError, InputError, check_count, import_extra
 
 Result = TypeVar("Result")
 _POOL_NAME = "evenrank-block"
+_CLUSTER_WAIT_SECONDS = 15
+_CLUSTER_ATTEMPTS = 3
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -42,15 +46,37 @@ def run_blocks(
     """Yield `function(shared, block)` for each block, in order.
 
     Only a few blocks run ahead of the consumer, so results can be streamed and Ctrl-C is prompt.
+    With a Dask `client` the blocks run on its workers, and `shared` is sent to each of them once.
     `progress` labels a bar, which is drawn only when standard error is a terminal.
     """
-    results = _on_threads(function, shared, blocks, min(thread_count(n_jobs), len(blocks)))
+    if client is None:
+        results = _on_threads(function, shared, blocks, min(thread_count(n_jobs), len(blocks)))
+    else:
+        results = _on_cluster(function, shared, blocks, client)
     if progress is None or not sys.stderr.isatty():
         return results
     from rich.console import Console
     from rich.progress import track
 
     return iter(track(results, progress, len(blocks), console=Console(stderr=True), transient=True))
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Any]:
+    """A Dask client for the scheduler at `address`, or None if there is no address."""
+    if address is None:
+        yield None
+        return
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_CLUSTER_WAIT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"cannot reach a Dask scheduler at {address!r}: {error}. Start one with "
+            "`dask scheduler` and give the address that it prints, such as tcp://127.0.0.1:8786"
+        ) from None
+    with client:
+        yield client
 
 
 def _on_threads(
@@ -60,13 +86,47 @@ def _on_threads(
         yield from (function(shared, block) for block in blocks)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
-    running: deque[Future[Result]] = deque()
     try:
-        for block in blocks:
-            running.append(pool.submit(function, shared, block))
-            if len(running) >= 4 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from _in_order(partial(pool.submit, function, shared), blocks, 4 * threads)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(
+    function: Callable[[Any, Any], Result], shared: Any, blocks: Sequence[Any], client: Any
+) -> Iterator[Result]:
+    distributed = import_extra("distributed", "dask")
+    if not isinstance(client, distributed.Client):
+        raise InputError(f"client must be a dask.distributed.Client, not {client!r}")
+    finished = 0
+    # Dask reruns a dead worker's blocks by itself, but cannot replace `shared` once every
+    # worker that held it has died.
+    for _ in range(_CLUSTER_ATTEMPTS):
+        try:
+            client.wait_for_workers(1, timeout=_CLUSTER_WAIT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                "the Dask cluster has no workers; start some with `dask worker ADDRESS`"
+            ) from None
+        (sent,) = client.scatter([shared], broadcast=True, hash=False)
+        submit = partial(client.submit, function, sent, pure=False)
+        try:
+            for result in _in_order(submit, blocks[finished:], 8 * sum(client.nthreads().values())):
+                finished += 1
+                yield result
+        except (CancelledError, distributed.KilledWorker):
+            continue
+        return
+    raise EvenrankError(
+        "the Dask workers keep dying, most often for lack of memory; see their logs"
+    )
+
+
+def _in_order(submit: Callable[[Any], Any], blocks: Sequence[Any], ahead: int) -> Iterator[Any]:
+    running: deque[Any] = deque()
+    for block in blocks:
+        running.append(submit(block))
+        if len(running) >= ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
