@@ -1,0 +1,169 @@
+"""The best entries of each row of a sparse product, holding one dense row at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenrank.kernels.jit import kernel
+
+_TAKEN = -1.0  # No score is negative, so this marks an item that must not be offered.
+_LAST_PLACE = 2**32 - 1
+
+
+class Rows(NamedTuple):
+    """A CSR matrix of non-negative values, in the one layout that the kernels are compiled for.
+
+    The columns are unsigned, which spares the inner loop a test for negative indices.
+    """
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Rows":
+        """View a SciPy CSR matrix."""
+        return cls(
+            matrix.indptr.astype(np.int64),
+            np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32),
+            np.ascontiguousarray(matrix.data, np.float32),
+        )
+
+    @classmethod
+    def single(cls, columns: np.ndarray, values: np.ndarray) -> "Rows":
+        """A matrix of one row."""
+        starts = np.array([0, len(columns)], np.int64)
+        return cls(starts, columns.astype(np.uint32), values.astype(np.float32))
+
+
+class Shelf(NamedTuple):
+    """The items that may be chosen, in the order that breaks ties.
+
+    `places[item]` is the item's position in `order`, or -1 if it may not be chosen.
+    """
+
+    order: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, order: np.ndarray, item_count: int) -> "Shelf":
+        places = np.full(item_count, -1, np.int32)
+        places[order] = np.arange(len(order), dtype=np.int32)
+        return cls(order.astype(np.uint32), places)
+
+
+def top_k(
+    left: Rows, right: Rows, seen: Rows, shelf: Shelf, rows: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The k highest entries of `left[rows] @ right` that are on the shelf and not in `seen[rows]`.
+
+    Returns items int32[rows, k], best first and -1 where none is left, and scores float32[rows, k].
+    """
+    keys = np.full((len(rows), k), -1, np.int64)
+    if k:
+        totals = np.zeros(len(shelf.places), np.float32)
+        queue = np.empty(2 * len(shelf.order), np.uint32)
+        bits = totals.view(np.int32)
+        _select(left, right, seen, shelf, rows.astype(np.int64), totals, bits, queue, keys)
+    keys = np.sort(keys)[:, ::-1]
+    filled = keys >= 0
+    items = np.full(keys.shape, -1, np.int32)
+    items[filled] = shelf.order[_LAST_PLACE - (keys[filled] & _LAST_PLACE)]
+    return items, (np.maximum(keys, 0) >> 32).astype(np.int32).view(np.float32)
+
+
+def entries(
+    left: Rows, right: Rows, width: int, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """`(left @ right)[rows, columns]` as float32, for a product `width` wide. Sort by row first."""
+    found = np.empty(len(rows), np.float32)
+    totals = np.zeros(width, np.float32)
+    _gather(left, right, rows.astype(np.int64), columns.astype(np.int64), totals, found)
+    return found
+
+
+@kernel()
+def _add_product(left: Rows, right: Rows, row: int, totals: np.ndarray) -> int:
+    """Add `left[row] @ right` to `totals`, and count the terms."""
+    terms = 0
+    for link in range(left.starts[row], left.starts[row + 1]):
+        weight = left.values[link]
+        start, stop = right.starts[left.columns[link]], right.starts[left.columns[link] + 1]
+        for entry in range(np.uint64(start), np.uint64(stop)):
+            totals[right.columns[entry]] += weight * right.values[entry]
+        terms += stop - start
+    return terms
+
+
+@kernel()
+def _select(
+    left: Rows,
+    right: Rows,
+    seen: Rows,
+    shelf: Shelf,
+    rows: np.ndarray,
+    totals: np.ndarray,
+    bits: np.ndarray,
+    queue: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Leave in each row of `keys` a heap of the best items, as score bits above the reversed place.
+
+    Non-negative floats sort as their bits do, so one integer comparison also settles ties.
+    """
+    for slot in range(len(rows)):
+        row, heap = rows[slot], keys[slot]
+        terms = _add_product(left, right, row, totals)
+        history = seen.columns[seen.starts[row] : seen.starts[row + 1]]
+        for item in history:
+            totals[item] = _TAKEN
+        offered = shelf.order
+        if 2 * terms < len(shelf.order):
+            # Of the items that scored nothing, only the first few on the shelf can be needed.
+            count = min(len(heap) + len(history), len(shelf.order))
+            for place in range(count):
+                queue[place] = shelf.order[place]
+            for link in range(left.starts[row], left.starts[row + 1]):
+                source = left.columns[link]
+                for entry in range(right.starts[source], right.starts[source + 1]):
+                    queue[count] = right.columns[entry]
+                    count += 1
+            offered = queue[:count]
+        for item in offered:
+            key = (np.int64(bits[item]) << 32) + (_LAST_PLACE - shelf.places[item])
+            if key > heap[0] and shelf.places[item] >= 0:
+                _replace_least(heap, key)
+            totals[item] = _TAKEN
+        for item in offered:
+            totals[item] = 0
+        for item in history:
+            totals[item] = 0
+
+
+@kernel()
+def _replace_least(heap: np.ndarray, key: int) -> None:
+    parent, child = 0, 1
+    while child < len(heap):
+        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= key:
+            break
+        heap[parent] = heap[child]
+        parent, child = child, 2 * child + 1
+    heap[parent] = key
+
+
+@kernel()
+def _gather(
+    left: Rows,
+    right: Rows,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    totals: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    for pair in range(len(rows)):
+        if pair == 0 or rows[pair] != rows[pair - 1]:
+            totals[:] = 0
+            _add_product(left, right, rows[pair], totals)
+        found[pair] = totals[columns[pair]]
