@@ -1,0 +1,189 @@
+"""The pairs of a table of queries, indexed once and counted under any scores."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from evenrank.kernels import pairs as kernels
+from evenrank.kernels.blocks import run_blocks
+
+Result = TypeVar("Result")
+
+_BLOCK_ROWS = 32_768
+# Above this many pairs a row, sorting a query is cheaper than visiting its pairs.
+_DIRECT_PAIRS_PER_ROW = 48
+
+
+class PairCounts(NamedTuple):
+    """Pairs, and those in the wrong order (a tie counts ½), by [..., better group, worse group].
+
+    Both group axes have one more entry than there are groups: the last is the unknown group.
+    """
+
+    pairs: np.ndarray
+    wrong: np.ndarray
+
+
+class RowCounts(NamedTuple):
+    """Each row's own pairs, by [row, partner's group], as the better row and as the worse."""
+
+    as_better: PairCounts
+    as_worse: PairCounts
+
+
+class Window(NamedTuple):
+    """One block's pairs by their margin, the better row's score less the worse row's."""
+
+    rows: np.ndarray | slice  # where the block's rows are in the caller's table
+    groups: np.ndarray
+    below: np.ndarray  # [better group, worse group]: margins under the window
+    as_better: np.ndarray  # [row, partner's group]: margins inside it
+    as_worse: np.ndarray
+
+    def inside(self) -> np.ndarray:
+        """Margins inside the window, by [better group, worse group]."""
+        cells = np.zeros_like(self.below)
+        kernels.add_to_cells(self.as_better, self.groups, cells)
+        return cells
+
+
+class _Block(NamedTuple):
+    rows: np.ndarray | slice
+    levels: np.ndarray
+    groups: np.ndarray
+    starts: np.ndarray
+    is_long: np.ndarray
+
+
+class PairIndex:
+    """Every two rows of one query that have different labels.
+
+    `queries` are integer codes in any order, `groups` are codes below `n_groups` with -1 for
+    unknown. A count takes O(n log n) time for a query of n rows, and O(n) memory for each group.
+    """
+
+    def __init__(
+        self,
+        queries: np.ndarray,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        n_groups: int,
+        *,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.n_rows = len(queries)
+        self.size = n_groups + 1
+        self._n_jobs = n_jobs
+        self._blocks = _cut_blocks(queries, labels, np.where(groups < 0, n_groups, groups))
+        # Under equal scores every pair is a tie.
+        self.pairs = self.wrong_and_tied(np.zeros(self.n_rows))[1]
+
+    def wrong_and_tied(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Wrong pairs (a tie counts ½) and tied pairs, by [better group, worse group]."""
+        totals = np.zeros((2, self.size, self.size))
+        for part in self.map_windows(scores, 0, 0, lambda ties: (ties.below, ties.inside())):
+            totals += part
+        return totals[0] + totals[1] / 2, totals[1]
+
+    def count(self, scores: np.ndarray) -> PairCounts:
+        """Counts pooled over all queries."""
+        return PairCounts(self.pairs, self.wrong_and_tied(scores)[0])
+
+    def count_by_unit(self, scores: np.ndarray, units: np.ndarray, n_units: int) -> PairCounts:
+        """Counts by [unit of the better row, better group, worse group].
+
+        With the query codes as `units` this gives each query's counts, to resample from.
+        """
+        pairs, wrong = np.zeros((2, n_units * self.size, self.size))
+        for block in self._blocks:
+            cells = units[block.rows].astype(np.int64) * self.size + block.groups
+            counts = self._count_rows(block, scores).as_better
+            for partner in range(self.size):
+                np.add.at(pairs[:, partner], cells, counts.pairs[:, partner])
+                np.add.at(wrong[:, partner], cells, counts.wrong[:, partner])
+        shape = (n_units, self.size, self.size)
+        return PairCounts(pairs.reshape(shape), wrong.reshape(shape))
+
+    def count_by_row(self, scores: np.ndarray) -> RowCounts:
+        """Each row's share of the counts: its influence, when rows are what is resampled."""
+        totals = np.zeros((2, 2, self.n_rows, self.size))
+        for block in self._blocks:
+            for role, counts in zip(totals, self._count_rows(block, scores), strict=True):
+                role[0][block.rows], role[1][block.rows] = counts
+        return RowCounts(PairCounts(*totals[0]), PairCounts(*totals[1]))
+
+    def map_windows(
+        self, scores: np.ndarray, low: float, high: float, reduce: Callable[[Window], Result]
+    ) -> Iterator[Result]:
+        """Yield `reduce` of each block's pairs with low <= margin <= high, in a fixed order."""
+
+        def reduce_block(shared: np.ndarray, block: _Block) -> Result:
+            return reduce(self._window(block, shared, low, high))
+
+        return run_blocks(reduce_block, scores, self._blocks, n_jobs=self._n_jobs)
+
+    def _count_rows(self, block: _Block, scores: np.ndarray) -> RowCounts:
+        every, not_right, tied = (
+            self._window(block, scores, low, high)
+            for low, high in [(-np.inf, np.inf), (-np.inf, 0), (0, 0)]
+        )
+        return RowCounts(
+            PairCounts(every.as_better.astype(float), not_right.as_better - tied.as_better / 2),
+            PairCounts(every.as_worse.astype(float), not_right.as_worse - tied.as_worse / 2),
+        )
+
+    def _window(self, block: _Block, scores: np.ndarray, low: float, high: float) -> Window:
+        # Writable and contiguous, so that each kernel is compiled for one signature only.
+        scores = np.require(scores[block.rows], np.float64, ["C", "W"])
+        low, high = float(low), float(high)
+        below = np.zeros((self.size, self.size), np.int64)
+        as_better, as_worse = np.zeros((2, len(scores), self.size), np.int32)
+        kernels.count_directly(scores, *block[1:], low, high, below, as_better, as_worse)
+        for query in np.flatnonzero(block.is_long):
+            rows = slice(block.starts[query], block.starts[query + 1])
+            own, levels, groups = scores[rows], block.levels[rows], block.groups[rows]
+            ascending = np.argsort(own)
+            top = int(levels[-1])
+            downward = (own, levels, groups, ascending[::-1].copy(), top + 1)
+            upward = (-own, top - levels, groups, ascending, top + 1)
+            for sweep, counts in [(downward, as_better[rows]), (upward, as_worse[rows])]:
+                if low > -np.inf:
+                    kernels.count_by_sweep(*sweep, low, False, counts)
+                    if sweep is downward:
+                        kernels.add_to_cells(counts, groups, below)
+                    np.negative(counts, out=counts)
+                kernels.count_by_sweep(*sweep, high, True, counts)
+        return Window(block.rows, block.groups, below, as_better, as_worse)
+
+
+def _cut_blocks(queries: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[_Block]:
+    """Sort the rows by query and label, and cut them into blocks of whole queries."""
+    if not len(queries):
+        return []
+    same_query = queries[1:] == queries[:-1]
+    order = None
+    if (queries[1:] < queries[:-1]).any() or (same_query & (labels[1:] < labels[:-1])).any():
+        order = np.lexsort((labels, queries))
+        queries, labels, groups = queries[order], labels[order], groups[order]
+        same_query = queries[1:] == queries[:-1]
+    starts = np.flatnonzero(np.r_[True, ~same_query, True])
+    sizes = np.diff(starts)
+    opens_level = np.r_[True, ~same_query | (labels[1:] != labels[:-1])]
+    levels = np.cumsum(opens_level) - 1
+    level_sizes = np.diff(np.flatnonzero(np.r_[opens_level, True]))
+    first_levels = levels[starts[:-1]]
+    n_pairs = (sizes**2 - np.add.reduceat(level_sizes**2, first_levels)) // 2
+    is_long = n_pairs > _DIRECT_PAIRS_PER_ROW * sizes
+    levels = (levels - np.repeat(first_levels, sizes)).astype(np.int32)
+    groups = groups.astype(np.int32)
+
+    cuts = np.unique(np.searchsorted(starts, np.r_[0 : len(queries) : _BLOCK_ROWS, len(queries)]))
+    blocks = []
+    for first, last in pairwise(cuts):
+        span = slice(starts[first], starts[last])
+        own_starts = starts[first : last + 1] - span.start
+        rows = span if order is None else order[span]
+        blocks.append(_Block(rows, levels[span], groups[span], own_starts, is_long[first:last]))
+    return blocks

@@ -1,0 +1,95 @@
+"""Pairwise error rates, and the one definition of each fairness constraint.
+
+err(i, j) is the share of pairs, with the better row in group i and the worse in group j, that the
+scores put in the wrong order. A constraint names rates that should be equal, and its gap is the
+highest of them less the lowest. After Narasimhan, Cotter, Gupta and Wang, AAAI 2020.
+"""
+
+from collections.abc import Callable
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.metrics.pair_index import PairCounts, PairIndex
+
+ANY = slice(None)
+Cell = tuple[int | slice, int | slice]  # (better group, worse group); ANY includes the unknown
+
+
+class Rate(NamedTuple):
+    """The sum of the error rates of some cells. `group` and `versus` say whose rate it is."""
+
+    group: int
+    versus: int | None
+    cells: list[Cell]
+
+
+class Constraint(NamedTuple):
+    """The rates to hold equal among a number of groups."""
+
+    rates: Callable[[int], list[Rate]]
+    uses_labels: bool = True  # if not, its counts come from `parity_index` and `mirror_parity`
+
+
+def _marginal(n_groups: int) -> list[Rate]:
+    return [Rate(i, None, [(i, ANY)]) for i in range(n_groups)]
+
+
+def _cross_group(n_groups: int) -> list[Rate]:
+    return [Rate(i, j, [(i, j)]) for i, j in permutations(range(n_groups), 2)]
+
+
+def _in_group(n_groups: int) -> list[Rate]:
+    return [Rate(i, i, [(i, i)]) for i in range(n_groups)]
+
+
+def _symmetric(n_groups: int) -> list[Rate]:
+    return [Rate(i, None, [(i, ANY), (ANY, i)]) for i in range(n_groups)]
+
+
+CONSTRAINTS = {
+    "marginal": Constraint(_marginal),
+    "cross_group": Constraint(_cross_group),
+    "in_group": Constraint(_in_group),
+    "parity": Constraint(_cross_group, uses_labels=False),
+    "symmetric": Constraint(_symmetric),
+}
+
+
+def parity_index(
+    queries: np.ndarray, groups: np.ndarray, n_groups: int, *, n_jobs: int | None = 1
+) -> PairIndex:
+    """Every two rows of one query from different groups, with the higher code as the better row."""
+    return PairIndex(queries, groups, groups, n_groups, n_jobs=n_jobs)
+
+
+def mirror_parity(counts: PairCounts) -> PairCounts:
+    """Complete a parity index's counts, so that wrong[..., i, j] is how often j outranks i."""
+    pairs, wrong = counts
+    return PairCounts(pairs + pairs.swapaxes(-1, -2), wrong + (pairs - wrong).swapaxes(-1, -2))
+
+
+def cell_total(table: np.ndarray, cell: Cell) -> np.ndarray:
+    """Sum table[..., better group, worse group] over a cell."""
+    better, worse = (side if isinstance(side, slice) else slice(side, side + 1) for side in cell)
+    return table[..., better, worse].sum(axis=(-2, -1))
+
+
+def error_rate(counts: PairCounts, cell: Cell = (ANY, ANY)) -> np.ndarray:
+    """wrong / pairs of a cell, by default overall. NaN where it has no pairs."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return cell_total(counts.wrong, cell) / cell_total(counts.pairs, cell)
+
+
+def constraint_rates(name: str, counts: PairCounts) -> np.ndarray:
+    """A constraint's rates as [..., rate], in the order of `CONSTRAINTS[name].rates`."""
+    rates = CONSTRAINTS[name].rates(counts.pairs.shape[-1] - 1)
+    values = [sum(error_rate(counts, cell) for cell in rate.cells) for rate in rates]
+    return np.stack(values, axis=-1)
+
+
+def gap(rates: np.ndarray) -> np.ndarray:
+    """Highest less lowest of the defined rates on the last axis. NaN with fewer than two."""
+    spread = np.fmax.reduce(rates, axis=-1) - np.fmin.reduce(rates, axis=-1)
+    return np.where(np.isfinite(rates).sum(axis=-1) >= 2, spread, np.nan)
