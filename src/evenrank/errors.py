@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -44,6 +45,15 @@ class TargetMissedWarning(EvenrankWarning):
 def note(message: str) -> None:
     """Tell the user what was done to their data."""
     warnings.warn(message, DataWarning, stacklevel=3)
+
+
+@contextmanager
+def about_file(path: object) -> Iterator[None]:
+    """Name the file in any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -1,0 +1,83 @@
+"""Users' containers in, Polars inside, and the same kind of frame out.
+
+Conversions go through Arrow, column by column: Polars' own use its thread pool, which hangs in
+a process that was forked after the pool had started.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from narwhals.dependencies import is_pandas_dataframe
+
+from evenrank.errors import InputError, listing
+
+FrameKind = Literal["pandas", "polars"]
+
+
+def is_frame(source: Any) -> bool:
+    return isinstance(source, pl.DataFrame) or is_pandas_dataframe(source)
+
+
+def frame_kind(source: Any) -> FrameKind:
+    """The kind of frame to give back for this input."""
+    return "pandas" if is_pandas_dataframe(source) else "polars"
+
+
+def to_kind(frame: pl.DataFrame, kind: str) -> Any:
+    if kind == "polars":
+        return frame
+    return pa.table({column.name: column.to_arrow() for column in frame}).to_pandas()
+
+
+def to_polars(source: Any) -> pl.DataFrame:
+    """A pandas or Polars frame as a Polars frame. A pandas index is left behind."""
+    if isinstance(source, pl.DataFrame):
+        return source
+    names = [str(name) for name in source.columns]
+    check_distinct_names(names)
+    return pl.DataFrame([to_series(source.iloc[:, at], name) for at, name in enumerate(names)])
+
+
+def check_distinct_names(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise InputError(f"more than one column is named {listing(repeated)}")
+
+
+def to_series(values: Any, name: str = "") -> pl.Series:
+    """Any one-dimensional container as a Series. Values of mixed types become text."""
+    if isinstance(values, pl.Series):
+        return values.alias(values.name or name)
+    if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
+        raise InputError(f"{name or 'a column'} must be a list, array or Series, not {values!r}")
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{name or 'a column'} must have one dimension, not {values.ndim}")
+    name = name or str(getattr(values, "name", None) or "")
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        array = pa.array([_cell_text(value) for value in values], pa.string())
+    if isinstance(array.type, pa.BaseExtensionType):  # Intervals from pandas.cut, UUIDs.
+        array = pa.array([_cell_text(value) for value in values], pa.string())
+    elif pa.types.is_dictionary(array.type):
+        return to_series(np.asarray(values, dtype=object), name)
+    return pl.Series(name, array)
+
+
+def _cell_text(value: Any) -> str | None:
+    is_missing = value is None or (not isinstance(value, str) and str(value) in {"nan", "<NA>"})
+    return None if is_missing else str(value)
+
+
+def take_rows(source: Any, rows: np.ndarray, **new_columns: np.ndarray) -> Any:
+    """Rows of the user's own frame, with its kind and column types, and some columns set."""
+    taken = nw.from_native(source, eager_only=True)[np.asarray(rows)]
+    added = [
+        nw.new_series(name, values, backend=taken.implementation)
+        for name, values in new_columns.items()
+    ]
+    return nw.maybe_reset_index(taken).with_columns(added).to_native()

@@ -1,0 +1,183 @@
+"""Protected groups: spelling, crossing, unknowns, and one group for each person."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from narwhals.dependencies import is_pandas_series
+
+from evenrank.data.columns import find_column
+from evenrank.data.frames import is_frame, to_polars, to_series
+from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
+from evenrank.data.tables import read_table
+from evenrank.errors import InputError, listing, note
+from evenrank.limits import MAX_GROUPS, check_limit
+
+UNKNOWN = -1
+CROSSED = " & "
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's index into `names` (int32), with UNKNOWN where no group was given."""
+
+    codes: np.ndarray
+    names: tuple[str, ...]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes != UNKNOWN], minlength=len(self.names))
+
+    def index(self, name: object) -> int:
+        """The code of a group that the user named, in any letter case."""
+        code = match_names([name], self.names)[0]
+        if code == UNKNOWN:
+            raise InputError(f"there is no group {name!r}; the groups are {listing(self.names)}")
+        return int(code)
+
+    def take(self, rows: np.ndarray) -> "Groups":
+        """The groups of these rows; row -1 is unknown."""
+        return Groups(translate(np.asarray(rows), self.codes), self.names)
+
+    def recode(self, names: Sequence[str]) -> "Groups":
+        """The same rows under another list of names. A group not on that list becomes unknown."""
+        return Groups(translate(self.codes, match_names(self.names, names)), tuple(names))
+
+
+def translate(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`table[codes]` as int32, keeping UNKNOWN."""
+    if codes.dtype == bool:
+        return table[codes]
+    return np.append(table, UNKNOWN).astype(np.int32)[codes]
+
+
+def name_key(name: object) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(str(name).split()).casefold()
+
+
+def match_names(wanted: Sequence[object], names: Sequence[str]) -> np.ndarray:
+    """The position of each wanted name in `names`, whatever its spelling, or UNKNOWN."""
+    positions = {name_key(name): at for at, name in enumerate(names)}
+    return np.array([positions.get(name_key(name), UNKNOWN) for name in wanted], np.int32)
+
+
+def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
+    """The distinct names, sorted, each under its commonest spelling. Blank is no name."""
+    spellings = defaultdict(list)
+    for spelling in sorted(uses, key=lambda text: (-uses[text], text)):
+        spellings[name_key(spelling)].append(spelling)
+    spellings.pop("", None)
+    merged = [listing(same) for same in spellings.values() if len(same) > 1]
+    if merged:
+        note(f"in column {column!r}, these count as one: {'; '.join(merged[:5])}")
+    keys = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else np.inf, key))
+    return tuple(spellings[key][0].strip() for key in keys)
+
+
+def encode_groups(values: Any, *, min_groups: int = 2) -> Groups:
+    """Groups from one column of values, or crossed from the columns of a frame or 2-D array.
+
+    A crossed group is unknown if any of its parts is.
+    """
+    if isinstance(values, Groups):
+        return values
+    if is_frame(values):
+        columns = to_polars(values).get_columns()
+    elif getattr(values, "ndim", 1) == 2:
+        columns = [to_series(column, "group") for column in values.T]
+    else:
+        columns = [to_series(values, getattr(values, "name", None) or "group")]
+    if not columns:
+        raise InputError("the table of groups has no group column")
+    groups = _encode_column(columns[0])
+    for column in columns[1:]:
+        groups = _cross(groups, _encode_column(column))
+    _check_enough(groups, min_groups, f"column {listing(column.name for column in columns)}")
+    return groups
+
+
+def _check_enough(groups: Groups, min_groups: int, where: str) -> None:
+    if len(groups.names) < min_groups:
+        found = f"only the group {listing(groups.names)}" if groups.names else "no group"
+        raise InputError(f"found {found} in {where}; fairness needs two groups to compare")
+
+
+def _encode_column(column: pl.Series) -> Groups:
+    rows, spellings = distinct_text(column)
+    where = f"groups in column {column.name!r}"
+    advice = "Is it an id or a measurement? Cut it into bands first."
+    check_limit(where, len({name_key(text) for text in spellings} - {""}), MAX_GROUPS, advice)
+    names = merge_spellings(dict(zip(spellings, np.bincount(rows), strict=True)), column.name)
+    return Groups(match_names(spellings, names)[rows], names)
+
+
+def _cross(first: Groups, second: Groups) -> Groups:
+    width = len(second.names)
+    known = (first.codes != UNKNOWN) & (second.codes != UNKNOWN)
+    cells = np.where(known, first.codes * width + second.codes, UNKNOWN)
+    names = [f"{one}{CROSSED}{other}" for one in first.names for other in second.names]
+    crossed = _without_empty(Groups(cells, tuple(names)))
+    check_limit("crossed groups", len(crossed.names), MAX_GROUPS, "Cross fewer columns.")
+    return crossed
+
+
+def _without_empty(groups: Groups) -> Groups:
+    used = groups.sizes > 0
+    names = tuple(name for name, keep in zip(groups.names, used, strict=True) if keep)
+    return Groups(translate(groups.codes, np.cumsum(used) - 1), names)
+
+
+def groups_per_owner(
+    groups: Groups, owner_codes: np.ndarray, owner_ids: pl.Series, role: str
+) -> Groups:
+    """One group for each user or item, from rows that repeat it. An empty cell defers to others."""
+    known = groups.codes != UNKNOWN
+    owners, stated = owner_codes[known], groups.codes[known]
+    codes = np.full(len(owner_ids), UNKNOWN, np.int32)
+    codes[owners] = stated
+    torn = owners[codes[owners] != stated]
+    if len(torn):
+        owner = int(torn.min())
+        names = [groups.names[code] for code in np.unique(stated[owners == owner])]
+        raise InputError(f"{role} {owner_ids[owner]!r} has more than one group: {listing(names)}")
+    return Groups(codes, groups.names)
+
+
+def split_by_id(source: Any, role: str) -> tuple[pl.Series, pl.DataFrame]:
+    """The ids and the values of a mapping, a pandas Series or a table with an id column."""
+    if isinstance(source, Mapping):
+        values = list(source.values())
+        crossed = bool(values) and all(isinstance(value, tuple) for value in values)
+        columns = list(zip(*values, strict=False)) if crossed else [values]
+        names = [f"{role} group {at + 1}" if crossed else role for at in range(len(columns))]
+        return to_series(list(source), role), pl.DataFrame(list(map(to_series, columns, names)))
+    if is_pandas_series(source):
+        return to_series(source.index, role), pl.DataFrame([to_series(source)])
+    if not (is_frame(source) or isinstance(source, str | os.PathLike)):
+        raise InputError(
+            f"give each {role}'s value by its id: as a mapping, a pandas Series indexed by "
+            f"{role}, or a frame with a column {role!r}"
+        )
+    table = read_table(source)
+    key = find_column(table, role)
+    if key is None and getattr(getattr(source, "index", None), "name", None):
+        return to_series(source.index, role), table
+    if key is None:
+        raise InputError(f"the table of {role}s has no {role} column: {listing(table.columns)}")
+    return table[key], pl.DataFrame([column for column in table if column.name != key])
+
+
+def groups_by_id(ids: pl.Series, source: Any, role: str) -> Groups:
+    """The group of each of `ids`, unknown where `source` does not list it."""
+    listed, values = split_by_id(source, role)
+    codes, distinct = encode_ids(listed)
+    stated = groups_per_owner(encode_groups(values), codes, distinct, role)
+    groups = _without_empty(stated.take(lookup_ids(distinct, ids)))
+    where = f"the data's {role}s (ids such as {listing(ids[:3])}; listed: {listing(distinct[:3])})"
+    _check_enough(groups, 2, where)
+    return groups

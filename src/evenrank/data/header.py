@@ -1,0 +1,54 @@
+"""Finding the header below a table's title, for text files and workbooks alike."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from evenrank.data.columns import ALIASES, plain_name
+from evenrank.errors import InputError, listing
+from evenrank.limits import MAX_COLUMNS, check_limit
+
+SAMPLE_ROWS = 100
+_KNOWN_NAMES = {alias for aliases in ALIASES.values() for alias in aliases}
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+
+Row = Sequence[str | None]
+
+
+def filled(row: Row) -> list[str]:
+    return [cell.strip() for cell in row if cell and cell.strip()]
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells among rows that hold something, and how many have it."""
+    widths = Counter(len(row) for row in rows if filled(row))
+    return max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The index of the header among a table's first rows.
+
+    It is the first row as wide as the table, unless that names no column that we know and a
+    row nearby plainly does.
+    """
+    width, _ = usual_width(rows)
+    if not width:
+        raise InputError("the table is empty")
+    check_limit("columns", width, MAX_COLUMNS)
+    fullest = max(len(filled(row)) for row in rows if len(row) == width)
+    first_wide = next(
+        at for at, row in enumerate(rows) if len(row) == width and len(filled(row)) > fullest / 2
+    )
+    if not _known_names(rows[first_wide]):
+        for at, row in enumerate(rows[: first_wide + 10]):
+            stands_apart = at < first_wide or not filled(rows[at - 1])
+            if len(filled(row)) > 1 and _known_names(row) >= (1 if stands_apart else 2):
+                return at
+    cells = filled(rows[first_wide])
+    if all(_NUMBER.fullmatch(cell) for cell in cells):
+        raise InputError(f"the first row ({listing(cells, 4)}) is not a header; name the columns")
+    return first_wide
+
+
+def _known_names(row: Row) -> int:
+    return len({plain_name(cell) for cell in filled(row)} & _KNOWN_NAMES)

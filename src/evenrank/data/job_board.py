@@ -1,0 +1,82 @@
+"""A synthetic job board with planted biases, for the demo and the examples."""
+
+import numpy as np
+import polars as pl
+
+_FIELDS = ("Data", "Design", "Finance", "Health", "Logistics", "Marketing", "Sales", "Software")
+_BANDS = {"low": "assistant", "mid": "specialist", "high": "lead"}
+
+
+def make_job_board(seed: int = 0) -> dict[str, pl.DataFrame]:
+    """The board's tables by name.
+
+    Two biases are planted. Women apply less often to jobs in the high salary band than men in
+    the same field. Among applicants, women are as often qualified as men, but fewer have a
+    referral, on which the board's score leans.
+    """
+    rng = np.random.default_rng(seed)
+    seekers, jobs, applications = _applications(rng, seeker_count=1500, job_count=480)
+    return {
+        "seekers": seekers,
+        "jobs": jobs,
+        "applications": applications,
+        "applicants": _applicants(rng, postings=600, each=30),
+    }
+
+
+def _ids(prefix: str, numbers: np.ndarray) -> list[str]:
+    return [f"{prefix}{number + 1:04}" for number in numbers]
+
+
+def _applications(
+    rng: np.random.Generator, seeker_count: int, job_count: int
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    is_woman = rng.random(seeker_count) < 0.4
+    taste = rng.dirichlet(np.full(len(_FIELDS), 0.12), seeker_count) + 0.003
+    field = rng.integers(len(_FIELDS), size=job_count)
+    band = rng.choice(list(_BANDS), job_count, p=[0.35, 0.4, 0.25])
+    appeal = np.log(taste[:, field]) + rng.normal(0, 0.8, job_count)
+    appeal += np.outer(np.where(is_woman, -0.5, 0.3), 1.0 * (band == "high") - (band == "low"))
+    # Gumbel noise makes the top of each row a weighted sample without replacement.
+    choices = np.argsort(-(appeal + rng.gumbel(size=appeal.shape)), axis=1)
+    applied = np.arange(job_count) < rng.integers(12, 36, seeker_count)[:, None]
+    seekers = {
+        "user": _ids("s", np.arange(seeker_count)),
+        "gender": np.where(is_woman, "female", "male"),
+    }
+    jobs = {
+        "item": _ids("j", np.arange(job_count)),
+        "title": [f"{_FIELDS[at]} {_BANDS[pay]}" for at, pay in zip(field, band, strict=True)],
+        "salary_band": band,
+        "employer_size": np.where(rng.random(job_count) < 0.35, "small", "large"),
+    }
+    applications = {
+        "user": _ids("s", np.nonzero(applied)[0]),
+        "item": _ids("j", choices[applied]),
+        "timestamp": 1_700_000_000 + rng.integers(180 * 86_400, size=applied.sum()),
+    }
+    return pl.DataFrame(seekers), pl.DataFrame(jobs), pl.DataFrame(applications)
+
+
+def _applicants(rng: np.random.Generator, postings: int, each: int) -> pl.DataFrame:
+    rows = postings * each
+    is_woman = rng.random(rows) < 0.4
+    ability = rng.normal(size=rows)
+    skills_test = 60 + 10 * (ability + rng.normal(0, 0.8, rows))
+    experience = np.maximum(0, 8 + 2 * ability - 1.5 * is_woman + rng.normal(0, 2, rows))
+    referral = ability - 1.6 * is_woman + rng.normal(0, 0.7, rows) > 0.1
+    schooling = np.digitize(ability + 0.4 * is_woman + rng.normal(0, 1.2, rows), [-0.7, 1.0])
+    score = 0.04 * (skills_test - 60) + 0.15 * (experience - 8) + 1.2 * referral
+    return pl.DataFrame(
+        {
+            "query": _ids("p", np.arange(rows) // each),
+            "item": [f"a{row + 1:05}" for row in range(rows)],
+            "gender": np.where(is_woman, "female", "male"),
+            "experience": experience.round(1),
+            "skills_test": skills_test.round(1),
+            "referral": referral.astype(np.int64),
+            "education": np.array(["school", "bachelor", "master"])[schooling],
+            "label": (ability + rng.normal(0, 0.4, rows) > 0.7).astype(np.int64),
+            "score": score.round(4),
+        }
+    )

@@ -1,0 +1,95 @@
+"""Columns that live in a table of users or of items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.columns import find_column, lookup_column, require_column
+from evenrank.data.groups import name_key
+from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
+from evenrank.data.movielens import is_movielens, read_movielens
+from evenrank.data.tables import read_table
+from evenrank.errors import InputError, listing
+
+
+def read_side(source: Any, role: str, encoding: str | None = None) -> pl.DataFrame | None:
+    """The table of each `role` ("user" or "item"), or that part of a MovieLens folder or zip."""
+    if source is None:
+        return None
+    if is_movielens(source):
+        return read_movielens(source, f"{role}s")
+    return read_table(source, encoding=encoding)
+
+
+def attach_columns(
+    frame: pl.DataFrame,
+    names: Sequence[str],
+    *,
+    users: Any = None,
+    items: Any = None,
+    user: str | None = None,
+    item: str | None = None,
+    encoding: str | None = None,
+) -> pl.DataFrame:
+    """`frame` with each named column that it lacks brought in by id; null for an unlisted id."""
+    wanted = [name for name in dict.fromkeys(names) if lookup_column(frame, name) is None]
+    available = list(frame.columns)
+    for role, source, key_name in (("user", users, user), ("item", items, item)):
+        side = read_side(source, role, encoding) if wanted else None
+        if side is None:
+            continue
+        available += side.columns
+        found = {name: column for name in wanted if (column := lookup_column(side, name))}
+        if found:
+            keys = frame[_main_key(frame, role, key_name)]
+            side_keys = side[_side_key(side, role, keys.name)]
+            frame = frame.with_columns(
+                _by_id(side[column], side_keys, keys, role) for column in set(found.values())
+            )
+            wanted = [name for name in wanted if name not in found]
+    if wanted:
+        raise InputError(
+            f"no column {listing(wanted)}; found {listing(dict.fromkeys(available), 30)}. "
+            "A table of users or items can be given with --users or --items"
+        )
+    return frame
+
+
+def _main_key(frame: pl.DataFrame, role: str, name: str | None) -> str:
+    if role == "user":
+        return find_column(frame, "user", name) or require_column(frame, "query")
+    return require_column(frame, role, name)
+
+
+def _side_key(side: pl.DataFrame, role: str, main_key: str) -> str:
+    key = lookup_column(side, main_key) or find_column(side, role) or lookup_column(side, "id")
+    if key is None:
+        raise InputError(
+            f"the table of {role}s has no column {main_key!r}: {listing(side.columns)}"
+        )
+    return key
+
+
+def _by_id(values: pl.Series, side_keys: pl.Series, keys: pl.Series, role: str) -> pl.Series:
+    owners, ids = encode_ids(side_keys)
+    stated = np.flatnonzero(values.is_not_null().to_numpy())
+    # The last place holds the -1 that an unlisted id finds.
+    row_of = np.full(len(ids) + 1, -1)
+    row_of[owners[stated]] = stated
+    if len(ids) < len(owners):
+        cells, spellings = distinct_text(values)
+        meanings = np.unique([name_key(text) for text in spellings], return_inverse=True)[1][cells]
+        torn = stated[meanings[stated] != meanings[row_of[owners[stated]]]]
+        if len(torn):
+            both = listing(values.gather([torn[0], row_of[owners[torn[0]]]]))
+            owner = side_keys[int(torn[0])]
+            raise InputError(f"{role} {owner!r} has more than one {values.name!r}: {both}")
+    positions = lookup_ids(ids, keys)
+    if (positions < 0).all():
+        raise InputError(
+            f"no id in the table of {role}s ({listing(ids[:3])}, ...) matches one in column "
+            f"{keys.name!r} ({listing(keys[:3])}, ...)"
+        )
+    return values.gather(pl.Series(row_of[positions]).replace(-1, None))
