@@ -41,7 +41,10 @@ class Groups:
 
     def take(self, rows: np.ndarray) -> "Groups":
         """The groups of these rows; row -1 is unknown."""
-        return Groups(translate(np.asarray(rows), self.codes), self.names)
+        rows = np.asarray(rows)
+        return Groups(
+            self.codes[rows] if rows.dtype == bool else translate(rows, self.codes), self.names
+        )
 
     def recode(self, names: Sequence[str]) -> "Groups":
         """The same rows under another list of names. A group not on that list becomes unknown."""
@@ -50,8 +53,6 @@ class Groups:
 
 def translate(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
     """`table[codes]` as int32, keeping UNKNOWN."""
-    if codes.dtype == bool:
-        return table[codes]
     return np.append(table, UNKNOWN).astype(np.int32)[codes]
 
 

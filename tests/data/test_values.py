@@ -1,0 +1,84 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+from evenrank.data.columns import find_column, require_column
+from evenrank.data.times import timestamps
+from evenrank.data.values import looks_numeric, numbers
+from evenrank.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["1e-3", "-2", "+.5"], [0.001, -2, 0.5]),
+        (["yes", "No", "TRUE", "false"], [1, 0, 1, 0]),
+        (["0,5", "1.234,5", "7"], [0.5, 1234.5, 7]),
+        (["1,234.5", "1,000"], [1234.5, 1000]),
+        (["1 234", "−2", "50%", "$3"], [1234, -2, 0.5, 3]),
+        ([True, False], [1, 0]),
+    ],
+)
+def test_numbers_as_people_write_them(written, meant):
+    assert looks_numeric(pl.Series(written))
+    assert numbers(pl.Series(written)).tolist() == meant
+
+
+@pytest.mark.parametrize("bad", ["NaN", "inf", None, "high", "1,234", "1.2.3"])
+def test_a_bad_number_is_named_with_its_column_and_row(bad):
+    with pytest.raises(InputError, match=r"'score' has .* in row 2"):
+        numbers(pl.Series("score", ["1", bad, "2"]))
+
+
+def test_missing_values_where_allowed():
+    values = numbers(pl.Series(["1", "?", "N/A", None]), allow_missing=True)
+    np.testing.assert_array_equal(values, [1, np.nan, np.nan, np.nan])
+    assert not looks_numeric(pl.Series(["red", "blue", "1"]))
+
+
+MOMENTS = [datetime(2024, 1, 31, 0, 5, tzinfo=UTC), datetime(1999, 5, 2, 13, 30, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%Y-%m-%d %H:%M:%S.000+00:00",
+        "%Y/%m/%d %H:%M",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M %p",
+        "%d.%m.%Y %H:%M",
+        "%d-%b-%y %H:%M",
+        "%B %d, %Y, %I:%M %p",
+        "%a, %d %b %Y %H:%M:%S GMT",
+    ],
+)
+def test_dates_in_the_usual_spellings(form):
+    written = pl.Series([moment.strftime(form) for moment in MOMENTS])
+    assert timestamps(written).tolist() == [moment.timestamp() for moment in MOMENTS]
+
+
+def test_zones_typed_dates_and_unix_times():
+    first = MOMENTS[0].timestamp()
+    assert timestamps(pl.Series(["2024-01-30T18:35-05:30"]))[0] == first
+    assert timestamps(pl.Series(MOMENTS))[0] == first
+    assert timestamps(pl.Series(["881250949"]))[0] == 881250949
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [(["01/02/2024", "03/04/2024"], "day or the month"), (["2024-01-02", "soon"], "row 2")],
+)
+def test_an_ambiguous_or_bad_date_is_refused(written, message):
+    with pytest.raises(InputError, match=message):
+        timestamps(pl.Series(written))
+
+
+def test_columns_are_found_in_any_spelling():
+    frame = pl.DataFrame(schema=["User ID", "movieId", "SCORE"])
+    found = [find_column(frame, role) for role in ("user", "query", "item", "score", "label")]
+    assert found == ["User ID", "User ID", "movieId", "SCORE", None]
+    with pytest.raises(InputError, match="--label"):
+        require_column(frame, "label")
