@@ -91,6 +91,11 @@ def test_padding_is_dropped_with_a_note(read):
         assert read(CLEAN.replace(",", " , ")).rows() == ROWS
 
 
+def test_a_total_row_is_dropped_with_a_note(read):
+    with pytest.warns(DataWarning, match="Total"):
+        assert read(f"{CLEAN}Total,,1232.75,\n").rows() == ROWS
+
+
 def test_separators_inside_values_do_not_cut_them(read):
     assert read("item,genres\n1,a|b|c\n2,d|e|f\n")["genres"].to_list() == ["a|b|c", "d|e|f"]
     assert read("who;pay\na;0,5\nb;1,5\n").rows() == [("a", "0.5"), ("b", "1.5")]

@@ -1,6 +1,7 @@
 """Protected groups: spelling, crossing, unknowns, and one group for each person."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ def translate(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 def name_key(name: object) -> str:
     """What two spellings of one name have in common."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def match_names(wanted: Sequence[object], names: Sequence[str]) -> np.ndarray:

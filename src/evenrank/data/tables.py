@@ -105,4 +105,12 @@ def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     repeated = pl.all_horizontal(
         pl.nth(at).eq_missing(name) for at, name in enumerate(table.columns)
     )
-    return table.filter(~(empty | repeated))
+    return _without_total(table.filter(~(empty | repeated)))
+
+
+def _without_total(table: pl.DataFrame) -> pl.DataFrame:
+    last = table.row(-1) if table.height else (None,)
+    if None in last and plain_name(last[0] or "").rstrip(":") in ("total", "grandtotal", "sum"):
+        note(f"left out the last row, {last[0]!r}")
+        return table.head(-1)
+    return table
