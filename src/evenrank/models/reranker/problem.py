@@ -1,0 +1,63 @@
+"""Lists made ready for fitting: sorted once, with scores on a common scale."""
+
+import numpy as np
+
+from evenrank.errors import InputError
+from evenrank.kernels.rerank import add_up_slots
+from evenrank.models.reranker.lists import Lists, Slots, draws_for, gather
+from evenrank.models.reranker.rates import Constraints, Outcome, Rates
+from evenrank.models.reranker.target import Target
+
+_LARGEST_SCORE = 1e150
+
+
+class Problem:
+    """Maximise Σ slot weight × score over the choice of rows, subject to the target.
+
+    Rows are sorted by list and then by score, so that nothing depends on the order they came in;
+    `order` leads back to it. `scores` are relative to the best of their list, in units of
+    `spread`, the range of a typical list.
+    """
+
+    def __init__(self, lists: Lists, target: Target, seed: int, n_jobs: int | None) -> None:
+        if np.abs(lists.scores).max(initial=0) > _LARGEST_SCORE:
+            raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
+        self.target = target
+        self.rates = Rates(lists, target)
+        order, lengths = gather(lists)
+        scores, draws = lists.scores[order].astype(np.float64), draws_for(lists.keys[order], seed)
+        by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)
+        self.order, self.draws, scores = order[by_score], draws[by_score], scores[by_score]
+        self.cells = self.rates.cells[self.order]
+        self.slots = Slots(lengths, target.k, n_jobs)
+        self.owners = np.repeat(np.arange(lists.count, dtype=np.int32), lengths)
+
+        scores -= scores[self.slots.row_starts[self.owners]]
+        ranges = -scores[self.slots.row_starts[1:][lengths > 0] - 1]
+        self.spread = float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
+        self.scores = scores / self.spread
+        self.widest = max(1.0, ranges.max(initial=0) / self.spread)
+
+        ranks = self.slots.ranks()
+        self.weights = 1 / np.log2(1 + ranks) if target.by_position else np.ones(len(ranks))
+        self.untouched = np.repeat(self.slots.row_starts[:-1], self.slots.lengths) + ranks - 1
+        self.best_total, self.tallies_before = self.add_up(self.untouched, self.scores)
+        self.ratios = np.array([family.ratio for family in self.rates.families])
+
+    def add_up(self, chosen: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """The weighted sum of the chosen rows' scores, and their tallies."""
+        cell_totals = np.zeros(self.rates.membership.shape[0])
+        total = add_up_slots(chosen, self.weights, scores, self.cells, cell_totals)
+        return total, self.rates.membership.T @ cell_totals
+
+    def choose(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """The row in each slot, given an offset for each tally."""
+        return self.slots.fill(scores, self.draws, self.cells, self.rates.membership @ offsets)
+
+    def constraints(self, ratios: np.ndarray) -> Constraints:
+        """The linear constraints that hold each family to its entry of `ratios`."""
+        return self.rates.constraints(ratios, self.tallies_before, self.weights.min(initial=1))
+
+    def outcomes(self, chosen: np.ndarray) -> tuple[Outcome, ...]:
+        """What a choice of rows reaches."""
+        return self.rates.outcomes(self.tallies_before, self.add_up(chosen, self.scores)[1])
