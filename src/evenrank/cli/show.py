@@ -1,0 +1,47 @@
+"""The one way for a command to present its result."""
+
+import json
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+from evenrank.report.document import Document
+
+
+def show(
+    document: Document,
+    data: dict[str, Any],
+    *,
+    as_json: bool = False,
+    report: Path | None = None,
+    to_stderr: bool = False,
+) -> None:
+    """Print `document`, or `data` as JSON, and write the report if one was asked for.
+
+    `to_stderr` is for a command whose table has taken standard output.
+    """
+    if report is not None:
+        from evenrank.report.html import write_html
+
+        write_html(document, report)
+    stream = sys.stderr if to_stderr else sys.stdout
+    if as_json:
+        print(json.dumps(_plain(data), indent=2, allow_nan=False), file=stream)
+    else:
+        from evenrank.report.terminal import print_document
+
+        print_document(document, stream)
+    if report is not None:
+        print(f"Report written to {report}", file=sys.stderr)
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no NaN or infinity, and knows nothing of NumPy."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,76 @@
+"""Where rows stand in their lists, averaged over every order of tied rows."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+
+def sort_order(*keys: np.ndarray) -> np.ndarray:
+    """Row numbers in ascending order of the first key, then the second, and so on."""
+    frame = pl.DataFrame({str(place): key for place, key in enumerate(keys)})
+    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+
+
+def discounts(length: int) -> np.ndarray:
+    """The position weights 1 / log2(1 + rank) of ranks 1 to `length`."""
+    return 1 / np.log2(np.arange(2, length + 2))
+
+
+class Placement:
+    """Each query's rows by falling score. A score of −inf marks a row that is in no list.
+
+    `queries` holds codes below `n_queries`. A run of tied rows shares the places from `first`
+    up to, but not including, `last`, counted from 0. Both arrays follow `order`.
+    """
+
+    def __init__(self, queries: np.ndarray, scores: np.ndarray, n_queries: int) -> None:
+        self.queries, self.n_queries = queries, n_queries
+        self.order = _listed_in_order(queries, scores)
+        ordered_queries, ordered_scores = queries[self.order], scores[self.order]
+        self.lengths = np.bincount(ordered_queries, minlength=n_queries)
+        starts_run = np.ones(len(self.order), dtype=bool)
+        starts_run[1:] = ordered_queries[1:] != ordered_queries[:-1]
+        starts_run[1:] |= ordered_scores[1:] != ordered_scores[:-1]
+        run_starts = np.flatnonzero(starts_run)
+        run_sizes = np.diff(run_starts, append=len(self.order))
+        first = run_starts - self.starts[ordered_queries[run_starts]]
+        self.first = np.repeat(first.astype(np.int32), run_sizes)
+        self.last = np.repeat((first + run_sizes).astype(np.int32), run_sizes)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each query begins in `order`."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max(initial=0))
+
+    def selected(self, k: int) -> np.ndarray:
+        """Each row's chance of being in the top k: 0 or 1, unless a tie lies across the cut."""
+        return self._average(np.ones(min(k, self.longest)))
+
+    def exposure(self, k: int) -> np.ndarray:
+        """Each row's 1 / log2(1 + rank), and 0 below rank k."""
+        return self._average(discounts(min(k, self.longest)))
+
+    def per_query(self, values: np.ndarray) -> np.ndarray:
+        """Sum values[row] within each query."""
+        return np.bincount(self.queries, values, self.n_queries)
+
+    def _average(self, place_weights: np.ndarray) -> np.ndarray:
+        running = np.concatenate([[0.0], np.cumsum(place_weights)])
+        held = running.take(self.last, mode="clip") - running.take(self.first, mode="clip")
+        weights = np.zeros(len(self.queries))
+        weights[self.order] = held / (self.last - self.first)
+        return weights
+
+
+def _listed_in_order(queries: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    listed = np.flatnonzero(scores > -np.inf)
+    queries, scores = queries[listed], scores[listed]
+    falls = (queries[1:] == queries[:-1]) & (scores[1:] <= scores[:-1])
+    if np.all(falls | (queries[1:] > queries[:-1])):
+        return listed
+    return listed[sort_order(queries, -scores)]

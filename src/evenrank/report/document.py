@@ -1,0 +1,142 @@
+"""A result as a list of neutral blocks, which the terminal and the HTML report both render.
+
+Every string is plain text: the renderers escape it.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Heading(NamedTuple):
+    text: str
+    level: int = 1  # 1 starts a section, 2 a part of one
+
+
+class Text(NamedTuple):
+    text: str
+    quiet: bool = False
+
+
+class Code(NamedTuple):
+    text: str
+
+
+class Bullets(NamedTuple):
+    lines: Sequence[str]
+
+
+class Verdict(NamedTuple):
+    """A statement led by pass, fail or inconclusive. A `headline` is set large."""
+
+    verdict: str | None
+    text: str
+    headline: bool = False
+
+
+class Table(NamedTuple):
+    """Cells are text, numbers (see `cell_text`) or None. A column named Verdict gets badges."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+
+
+class Definitions(NamedTuple):
+    entries: Sequence[tuple[str, str]]
+
+
+class Plot(NamedTuple):
+    """`draw` fills an empty Matplotlib figure of `size` inches. It runs only for a report."""
+
+    draw: Callable[["Figure"], object]
+    caption: str
+    size: tuple[float, float] = (7.0, 3.4)
+
+
+class Interval(NamedTuple):
+    """One line of an interval plot. A missing bound is an open end."""
+
+    label: str
+    detail: str
+    value: float | None
+    low: float | None
+    high: float | None
+    verdict: str | None = None
+    before: float | None = None
+
+
+class IntervalPlot(NamedTuple):
+    """Values with their intervals on one axis. `band` is the range that passes."""
+
+    caption: str
+    lines: Sequence[Interval]
+    band: tuple[float, float] | None = None
+    log_scale: bool = False
+
+
+class HeatMap(NamedTuple):
+    """A square table of rates over `names`, shaded by value."""
+
+    caption: str
+    row_title: str
+    column_title: str
+    names: Sequence[str]
+    cells: Sequence[Sequence[Interval]]
+
+
+Block = (
+    Heading | Text | Code | Bullets | Verdict | Table | Definitions | Plot | IntervalPlot | HeatMap
+)
+Medium = Literal["terminal", "report"]
+
+
+@dataclass
+class Document:
+    """Blocks in reading order. Plots and heat maps appear in the report alone."""
+
+    title: str
+    subtitle: str = ""
+    _entries: list[tuple[Block, Medium | None]] = field(default_factory=list, init=False)
+
+    def add(self, *blocks: Block, only: Medium | None = None) -> "Document":
+        """Append blocks, for both media or `only` one."""
+        self._entries += [(block, only) for block in blocks]
+        return self
+
+    def blocks(self, medium: Medium) -> list[Block]:
+        return [block for block, only in self._entries if only in (None, medium)]
+
+
+def cell_text(value: object) -> str:
+    """Three decimals for a float, separators for an integer, a dash for what is undefined."""
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        if 0 < abs(value) < 0.01:
+            return f"{value:.4f}" if abs(value) >= 0.0005 else f"{value:.1e}"
+        return f"{value:,.3f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def range_text(low: float | None, high: float | None) -> str:
+    """An interval in words, which may be open at either end."""
+    if low is None:
+        return "–" if high is None else f"up to {cell_text(high)}"
+    return f"{cell_text(low)} or more" if high is None else f"{cell_text(low)} to {cell_text(high)}"
+
+
+def is_numeric(cells: Iterable[object]) -> bool:
+    """Whether a column reads as figures, and so is set flush right."""
+    return all(cell_text(cell).lstrip("+-−±")[:1] in "0123456789–" for cell in cells)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot steer a terminal or break a page."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

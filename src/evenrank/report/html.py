@@ -1,0 +1,41 @@
+"""A document as one HTML file that needs no network and runs no script."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from evenrank import __version__
+from evenrank.data.files import atomic_path
+from evenrank.report.document import Document, cell_text, is_numeric, printable, range_text
+from evenrank.report.plots import interval_axis, plot_svg
+
+
+def render_html(document: Document, *, whole_page: bool = True) -> str:
+    """The page, or a fragment whose styles stay inside it, for a notebook."""
+    environment = Environment(
+        loader=PackageLoader("evenrank.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.globals.update(
+        cell_text=cell_text,
+        range_text=range_text,
+        is_numeric=is_numeric,
+        interval_axis=interval_axis,
+        plot_svg=plot_svg,
+    )
+    return environment.get_template("page.html").render(
+        document=document,
+        blocks=[(type(block).__name__, block) for block in document.blocks("report")],
+        whole_page=whole_page,
+        version=__version__,
+    )
+
+
+def write_html(document: Document, path: str | Path) -> None:
+    page = render_html(document)
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")

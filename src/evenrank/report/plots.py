@@ -1,0 +1,77 @@
+"""Matplotlib figures as inline SVG, and the axis of an interval plot."""
+
+import io
+import math
+import warnings
+from typing import Any, NamedTuple
+
+from evenrank.report.document import IntervalPlot, Plot
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a name with two dollar signs is not a formula
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evenrank",
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8a939f",
+    "axes.axisbelow": True,
+    "axes.titlesize": 11,
+    "grid.color": "#e3e7ec",
+    "legend.frameon": False,
+}
+_WIDEST_RATIO = 16.0
+
+
+def plot_svg(plot: Plot) -> str:
+    """Draw a plot in the report's style, with no pyplot state and no screen."""
+    from matplotlib import rc_context, rcsetup
+    from matplotlib.figure import Figure
+
+    style = {**_STYLE, "axes.prop_cycle": rcsetup.cycler(color=COLORS)}
+    page = io.StringIO()
+    with rc_context(style), warnings.catch_warnings():
+        # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=plot.size, layout="constrained")
+        plot.draw(figure)
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(page, format="svg", metadata=no_metadata)
+    svg = page.getvalue()
+    return svg[svg.index("<svg") :]
+
+
+class Axis(NamedTuple):
+    """A scale from the first tick to the last."""
+
+    ticks: list[float]
+    log_scale: bool
+
+    def place(self, value: float) -> float:
+        """Percent of the width. What lies outside is held at the edge."""
+        start, stop = self.ticks[0], self.ticks[-1]
+        value = min(max(value, start), stop)
+        if self.log_scale:
+            return round(100 * math.log(value / start) / math.log(stop / start), 2)
+        return round(100 * (value - start) / (stop - start), 2)
+
+
+def interval_axis(plot: IntervalPlot) -> Axis:
+    """Round ticks that take in the plot's values, bounds and passing band."""
+    marks = [mark for line in plot.lines for mark in (line.value, line.low, line.high, line.before)]
+    known = [mark for mark in [*marks, *(plot.band or ())] if mark is not None]
+    if plot.log_scale:
+        reach = max([2.0, *(max(mark, 1 / mark) for mark in known if mark > 0)])
+        doublings = math.ceil(math.log2(min(reach, _WIDEST_RATIO)))
+        stride = 2 if doublings > 2 else 1
+        doublings += doublings % stride
+        return Axis([2.0**power for power in range(-doublings, doublings + 1, stride)], True)
+    start, stop = min([0.0, *known]), max([0.0, *known])
+    span = stop - start or 1.0
+    decade = 10.0 ** math.floor(math.log10(span / 5))
+    step = next(decade * size for size in (1, 2, 5, 10) if span <= 5.001 * decade * size)
+    first = math.floor(start / step + 1e-9)
+    last = max(math.ceil(stop / step - 1e-9), first + 1)
+    return Axis([round(index * step, 12) for index in range(first, last + 1)], False)
