@@ -51,6 +51,20 @@ def test_counts_equal_brute_force(seed):
         np.testing.assert_array_equal(counts.wrong, tally(counts.pairs.shape, places, wrong))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_split_counts_give_half_of_a_pair_to_each_of_its_rows(seed):
+    queries, labels, groups, scores = random_table(seed)
+    better, worse, wrong = all_pairs(queries, labels, scores)
+    units = np.arange(len(queries)) % 7
+    counts = PairIndex(queries, labels, groups, 3).count_by_unit(scores, units, 7, split=True)
+    for found, amounts in zip(counts, [1, wrong], strict=True):
+        halves = [
+            tally((7, 4, 4), (units[rows], groups[better], groups[worse]), amounts / 2)
+            for rows in (better, worse)
+        ]
+        np.testing.assert_array_equal(found, sum(halves))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_constraints_follow_their_definitions(seed):
     queries, labels, groups, scores = random_table(seed, 200)

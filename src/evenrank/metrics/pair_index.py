@@ -91,20 +91,24 @@ class PairIndex:
         """Counts pooled over all queries."""
         return PairCounts(self.pairs, self.wrong_and_tied(scores)[0])
 
-    def count_by_unit(self, scores: np.ndarray, units: np.ndarray, n_units: int) -> PairCounts:
-        """Counts by [unit of the better row, better group, worse group].
+    def count_by_unit(
+        self, scores: np.ndarray, units: np.ndarray, n_units: int, *, split: bool = False
+    ) -> PairCounts:
+        """Counts by [unit, better group, worse group], to resample from.
 
-        With the query codes as `units` this gives each query's counts, to resample from.
+        A pair goes to its better row's unit, such as its query. If `split`, half goes to each of
+        its rows' units.
         """
-        pairs, wrong = np.zeros((2, n_units * self.size, self.size))
+        totals = np.zeros((2, 2 if split else 1, n_units * self.size, self.size))
         for block in self._blocks:
             cells = units[block.rows].astype(np.int64) * self.size + block.groups
-            counts = self._count_rows(block, scores).as_better
-            for partner in range(self.size):
-                np.add.at(pairs[:, partner], cells, counts.pairs[:, partner])
-                np.add.at(wrong[:, partner], cells, counts.wrong[:, partner])
-        shape = (n_units, self.size, self.size)
-        return PairCounts(pairs.reshape(shape), wrong.reshape(shape))
+            roles = self._count_rows(block, scores)
+            for figure, role, partner in np.ndindex(*totals.shape[:2], self.size):
+                np.add.at(totals[figure, role, :, partner], cells, roles[role][figure][:, partner])
+        totals = totals.reshape(*totals.shape[:2], n_units, self.size, self.size)
+        if split:
+            return PairCounts(*(totals[:, 0] + totals[:, 1].swapaxes(-1, -2)) / 2)
+        return PairCounts(*totals[:, 0])
 
     def count_by_row(self, scores: np.ndarray) -> RowCounts:
         """Each row's share of the counts: its influence, when rows are what is resampled."""

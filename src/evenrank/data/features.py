@@ -1,0 +1,155 @@
+"""Users' feature columns as one matrix of numbers, the same way in training and prediction."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from evenrank.data.frames import is_frame, to_polars, to_series
+from evenrank.data.groups import match_names, name_key
+from evenrank.data.ids import distinct_text
+from evenrank.data.times import timestamps
+from evenrank.data.values import looks_numeric, numbers
+from evenrank.errors import InputError, note
+from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
+
+_MOST_CATEGORIES = 100
+# Values are clipped this many spans beyond the middle 99%, which only a wild outlier reaches.
+_FENCE = 10
+
+
+class NumberFeature(NamedTuple):
+    """(value − median) / scale, with 0 for a missing value and, if any was, a term to say so."""
+
+    name: str
+    median: float
+    scale: float
+    low: float
+    high: float
+    flags_missing: bool
+
+    @property
+    def terms(self) -> list[str]:
+        return [self.name, f"{self.name} is missing"] if self.flags_missing else [self.name]
+
+    def encode(self, column: pl.Series, out: np.ndarray) -> None:
+        values = _as_numbers(column)
+        missing = np.isnan(values)
+        values = (np.clip(values, self.low, self.high) - self.median) / self.scale
+        out[:, 0] = np.where(missing, 0, values + 0.0)  # Adding 0 turns −0 into 0.
+        if self.flags_missing:
+            out[:, 1] = missing
+
+
+class TextFeature(NamedTuple):
+    """One 0/1 term for each common value. A rare, new or missing value sets none."""
+
+    name: str
+    categories: tuple[str, ...]
+
+    @property
+    def terms(self) -> list[str]:
+        return [f"{self.name} = {category}" for category in self.categories]
+
+    def encode(self, column: pl.Series, out: np.ndarray) -> None:
+        rows, spellings = distinct_text(column)
+        codes = match_names(spellings, self.categories)[rows]
+        out[:] = codes[:, None] == np.arange(len(self.categories))
+
+
+Feature = NumberFeature | TextFeature
+
+
+def feature_columns(table: Any) -> list[pl.Series]:
+    """The columns of a frame, or those of a 2-D array under the names x0, x1 and so on."""
+    if is_frame(table):
+        return to_polars(table).get_columns()
+    if sparse.issparse(table):
+        check_limit("bytes of features", 8 * int(np.prod(table.shape)), MAX_UNPACKED_BYTES)
+        table = table.toarray()
+    table = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+    if table.ndim != 2 or table.dtype.kind == "c":
+        raise InputError("X must be a frame, or a 2-D array of real numbers or text")
+    check_limit("columns", table.shape[1], MAX_COLUMNS)
+    return [to_series(values, f"x{at}") for at, values in enumerate(np.asarray(table).T)]
+
+
+def parse_feature(column: pl.Series) -> pl.Series:
+    """A column as floats if it holds numbers or times, so that a slip is found once, by its row."""
+    if column.dtype.is_temporal() or looks_numeric(column):
+        return pl.Series(column.name, _as_numbers(column))
+    return column
+
+
+def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
+    """How to encode columns that came from `parse_feature`. The order of rows plays no part."""
+    return [
+        _learn_numbers(column) if column.dtype.is_float() else _learn_text(column)
+        for column in columns
+    ]
+
+
+def encode_features(features: Sequence[Feature], columns: Sequence[pl.Series]) -> np.ndarray:
+    """The float64 matrix [row, term]."""
+    ends = np.cumsum([len(feature.terms) for feature in features])
+    matrix = np.empty((len(columns[0]), ends[-1]))
+    for feature, column, end in zip(features, columns, ends, strict=True):
+        feature.encode(column, matrix[:, end - len(feature.terms) : end])
+    return matrix
+
+
+def row_keys(columns: Sequence[np.ndarray] | np.ndarray, n_rows: int) -> np.ndarray:
+    """A uint64 hash of each row's values, to put rows in an order that ignores their given one."""
+    keys = np.zeros(n_rows, np.uint64)
+    for column in columns:
+        keys ^= np.asarray(column, np.float64).view(np.uint64)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing
+            keys ^= keys >> np.uint64(31)
+            keys *= np.uint64(multiplier)
+    return keys
+
+
+def _as_numbers(column: pl.Series) -> np.ndarray:
+    if not column.dtype.is_temporal():
+        return numbers(column, allow_missing=True)
+    values = np.full(len(column), np.nan)
+    values[column.is_not_null().to_numpy()] = timestamps(column.drop_nulls())
+    return values
+
+
+def _learn_numbers(column: pl.Series) -> NumberFeature:
+    values = np.sort(column.to_numpy())
+    present = values[~np.isnan(values)]
+    if not len(present):
+        note(f"feature {column.name!r} has no values, so the model ignores it")
+        return NumberFeature(column.name, 0.0, 1.0, 0.0, 0.0, False)
+    edge = len(present) // 200
+    low, median, high = (float(present[at]) for at in (edge, len(present) // 2, -1 - edge))
+    if low == high:
+        low, high = float(present[0]), float(present[-1])
+    low, high = low - _FENCE * (high - low), high + _FENCE * (high - low)
+    if not np.isfinite(high - low):
+        raise InputError(f"feature {column.name!r} has values too large to compute with")
+    spread = (np.abs(np.clip(present, low, high) - median) / len(present)).sum()
+    # A power of ten leaves well-scaled features as they are, as the notebook's method needs.
+    scale = 10.0 ** round(np.log10(spread)) if spread > 1e-300 else 1.0
+    return NumberFeature(column.name, median, scale, low, high, len(present) < len(values))
+
+
+def _learn_text(column: pl.Series) -> TextFeature:
+    rows, spellings = distinct_text(column)
+    uses: Counter[str] = Counter()
+    for spelling, count in zip(spellings, np.bincount(rows), strict=True):
+        uses[name_key(spelling)] += count
+    del uses[""]
+    common = sorted((name for name in uses if uses[name] > 1), key=lambda name: (-uses[name], name))
+    if len(uses) > _MOST_CATEGORIES or not common:
+        note(
+            f"feature {column.name!r} is text with {len(uses):,} distinct values, of which the "
+            f"model uses the {min(len(common), _MOST_CATEGORIES)} commonest that repeat. "
+            "If it is an id, leave it out (--drop)"
+        )
+    return TextFeature(column.name, tuple(sorted(common[:_MOST_CATEGORIES])))

@@ -1,0 +1,35 @@
+"""Scores of rows under a linear model or a forest. Equal rows get equal bits wherever they are."""
+
+import numpy as np
+
+from evenrank.kernels.jit import kernel
+
+
+@kernel()
+def add_products(features: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
+    """scores += features @ weights. BLAS would round a row differently by its position."""
+    for row in range(len(scores)):
+        for column in range(len(weights)):
+            scores[row] += features[row, column] * weights[column]
+
+
+@kernel()
+def add_trees(
+    features: np.ndarray,
+    roots: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    children: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add each tree's leaf to each row's score.
+
+    A node with columns[node] < 0 is a leaf worth values[node]. From any other, a row goes to
+    children[node] if its feature is at most values[node], and else to the node after that.
+    """
+    for root in roots:
+        for row in range(len(scores)):
+            node = root
+            while columns[node] >= 0:
+                node = children[node] + (features[row, columns[node]] > values[node])
+            scores[row] += values[node]

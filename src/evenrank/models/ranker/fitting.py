@@ -1,0 +1,148 @@
+"""From checked examples to fitted models, for one tolerance or several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+import psutil
+
+from evenrank.data.features import Feature, encode_features, learn_features, row_keys
+from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number
+from evenrank.kernels.blas import one_blas_thread
+from evenrank.kernels.blocks import run_blocks, spans
+from evenrank.limits import check_limit
+from evenrank.models.ranker import verdict
+from evenrank.models.ranker.examples import Examples, encode_sample
+from evenrank.models.ranker.problem import Problem, Sample
+from evenrank.models.ranker.rates import ERROR
+from evenrank.models.ranker.scorer import Scorer
+from evenrank.models.ranker.settings import Settings, check_settings
+from evenrank.models.ranker.training import Fit, Trainer
+
+MAX_LINEAR_TERMS = 2_000
+_PREDICT_ROWS = 16_384
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """All that a fitted estimator knows."""
+
+    features: list[Feature]
+    named: bool
+    scorer: Scorer
+    label_mean: float
+    label_scale: float
+    seed: int
+    satisfied: bool
+    results: dict[str, dict[str, Any]]
+    history: np.ndarray  # [model tried, (loss, pairwise error, worst gap)]
+    warnings: Sequence[EvenrankWarning] = ()
+
+    def predict(
+        self, columns: Sequence[pl.Series], queries: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
+        matrix = encode_features(self.features, columns)
+        scores = np.zeros(len(matrix))
+        if len(self.scorer.shares) == 1:
+            scores = self._scores(matrix, 0, n_jobs)
+        elif len(matrix):
+            members = self._draw_members(matrix, queries)
+            for member in np.unique(members):
+                scores[members == member] = self._scores(matrix[members == member], member, n_jobs)
+        return self.label_mean + self.label_scale * scores
+
+    def _scores(self, matrix: np.ndarray, member: int, n_jobs: int | None) -> np.ndarray:
+        blocks = [matrix[start:stop] for start, stop in spans(len(matrix), _PREDICT_ROWS)]
+        parts = run_blocks(
+            lambda scorer, block: scorer.scores(block, member),
+            self.scorer,
+            blocks,
+            n_jobs=n_jobs if len(blocks) > 1 else 1,
+        )
+        return np.concatenate([np.zeros(0), *parts])
+
+    def _draw_members(self, matrix: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """One member for each query, drawn from the seed and its rows, in any order or batch."""
+        n_rows = len(matrix)
+        keys = np.zeros(queries.max() + 1, np.uint64)
+        np.add.at(keys, queries, row_keys([np.full(n_rows, self.seed), *matrix.T], n_rows))
+        return np.searchsorted(np.cumsum(self.scorer.shares)[:-1], keys / 2.0**64)[queries]
+
+
+def fit_models(
+    parameters: Mapping[str, Any],
+    tolerances: Sequence[float],
+    examples: Examples,
+    validation: Examples | None,
+    regression: bool,
+) -> list[Fitted]:
+    """The unconstrained model, then one for each tolerance. They share all that they can."""
+    settings = check_settings(parameters, examples, regression)
+    tolerances = [check_number("tolerance", tolerance, 0, 1) for tolerance in tolerances]
+    features = learn_features(examples.columns)
+    _check_size(features, len(examples.labels), settings)
+    train = _sample(examples, features, settings, "training")
+    held_out = validation and _sample(validation, features, settings, "validation")
+    mean, scale = _label_moments(train.labels) if regression else (0.0, 1.0)
+    if regression:
+        train, held_out = (
+            sample and sample._replace(labels=(sample.labels - mean) / scale)
+            for sample in (train, held_out)
+        )
+    problem = Problem(train, held_out, regression, settings.constraints, settings.robust, 1.0)
+    with one_blas_thread():
+        trainer = Trainer(problem, settings.method)
+        fits = [trainer.fit(tolerance) for tolerance in tolerances]
+    unknown = int((examples.groups.codes < 0).sum()) if examples.groups.names else 0
+    notes = [DataWarning(f"{unknown:,} rows have no group; they count in no group's own rate")]
+
+    def describe(fit: Fit, tolerance: float) -> Fitted:
+        missed = verdict.miss(problem, settings.method, fit, tolerance)
+        cautions = verdict.cautions(problem, fit, trainer.baseline, tolerance)
+        results = {
+            name: verdict.figures(sample, fit.standings[name], scale**2 if regression else None)
+            for name, sample in problem.samples.items()
+        }
+        history = [(own.loss * scale**2, own.rates[ERROR], own.worst_gap) for own in fit.history]
+        return Fitted(
+            *(features, examples.named, fit.scorer, mean, scale, parameters["random_state"]),
+            *(missed is None, results, np.array(history)),
+            (notes if unknown else []) + cautions + ([missed] if missed else []),
+        )
+
+    return [describe(trainer.baseline, max(tolerances)), *map(describe, fits, tolerances)]
+
+
+def _sample(examples: Examples, features: list[Feature], settings: Settings, role: str) -> Sample:
+    sample = encode_sample(examples, features, settings.watched, settings.n_jobs)
+    if not sample.table.n_pairs:
+        raise InputError(
+            f"the {role} data has no pairs: no query holds two rows with different labels. "
+            "Check the label and the query columns"
+        )
+    return sample
+
+
+def _label_moments(labels: np.ndarray) -> tuple[float, float]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, scale = float(labels.mean()), float(labels.std())
+    if not 1e-150 < scale < 1e150:
+        raise InputError("the labels are too large or too small to square; rescale them")
+    return mean, scale
+
+
+def _check_size(features: list[Feature], n_rows: int, settings: Settings) -> None:
+    n_terms = sum(len(feature.terms) for feature in features)
+    if not n_terms:
+        raise InputError("no feature is of use: each is text whose values never repeat")
+    if settings.method.kind == "linear":
+        check_limit("terms for a linear model", n_terms, MAX_LINEAR_TERMS, "Use trees, or fewer.")
+    # Two copies of the matrix while it is sorted, and the pair index's own arrays.
+    needed, free = n_rows * (16 * n_terms + 200), psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(
+            f"{n_rows:,} rows of {n_terms:,} terms need about {needed / 1e9:.1f} GB, and "
+            f"{free / 1e9:.1f} GB is free. Train on a sample of the queries, or on fewer features"
+        )

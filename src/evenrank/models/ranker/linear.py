@@ -1,0 +1,208 @@
+"""The default solver for linear models: smooth steps, corrected and finished on the true gaps.
+
+Pair rates depend only on the direction of the weights, so scores are held at unit variance and
+cannot meet a target by shrinking. Sequential quadratic programming minimises the loss with each
+rate replaced by a ramp. Between rounds every ramp is shifted to agree with its true rate, and a
+search along one line, on the true rates alone, settles the last few pairs.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from scipy.optimize import minimize
+
+from evenrank.kernels.blocks import spans
+from evenrank.models.ranker.problem import Attempt, Problem, Trail, bands
+from evenrank.models.ranker.rates import ERROR
+from evenrank.models.ranker.scorer import linear_scores
+
+_RIDGE = 0.1  # times features per row
+_WIDEST, _NARROWEST = 1.0, 0.2
+_SQP_STEPS = 60
+# Each round aims at this share of the tolerance, until one lands inside it.
+_AIMS = (0.98, 0.95, 0.85, 0.7, 0.5, 0.25, 0.0)
+_LINE_SEARCH_ROWS = 800_000  # rows counted in all, which small data spends on more points
+
+
+class LinearSpace:
+    """Unit directions in whitened features, which stand for linear models."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._train = train = problem.train
+        self._regression = problem.regression
+        n_rows, n_features = train.features.shape
+        self._mean = train.features.mean(axis=0)
+        # Only differences within a query order its rows, but a regression also needs the rest.
+        self._lists = np.zeros(n_rows, int) if problem.regression else train.queries
+        self._starts = np.flatnonzero(np.r_[True, np.diff(self._lists) != 0])
+        covariance = self._covariance()
+        spread = np.sqrt(np.diag(covariance))
+        inverse = np.divide(1, spread, out=np.zeros(n_features), where=spread > 1e-9)
+        variances, axes = np.linalg.eigh(covariance * inverse * inverse[:, None])
+        kept = variances > 1e-9
+        self._basis = inverse[:, None] * axes[:, kept] / np.sqrt(variances[kept])
+        density = kept.sum() / n_rows
+        self._ridge = _RIDGE * density / variances[kept]
+        # A narrow ramp follows the true rates closely, but overfits when rows are few.
+        self.width = float(np.clip(2 * density ** (1 / 3), _NARROWEST, _WIDEST))
+        self._correlations = train.labels @ train.features @ self._basis / n_rows
+
+    def start(self) -> np.ndarray:
+        """The ridge least-squares direction, on the labels or on the pairs' order."""
+        pull = self._correlations
+        if not self._regression:
+            table, features = self._train.table, self._train.features
+            differences = table.window_sums(features, np.zeros_like(self._mean), 0, 0)[2]
+            pull = table.matrix[ERROR] @ differences @ self._basis
+        direction = pull / (1 + self._ridge)
+        return _unit(direction if direction.any() else np.ones_like(direction))
+
+    def coefficients(self, direction: np.ndarray) -> np.ndarray:
+        """The weights, then the intercept. A regression takes the scale of least squared error."""
+        weights = self._basis @ direction
+        if self._regression:
+            weights = weights * max(self._correlations @ direction, 0)
+        return np.append(weights, -self._mean @ weights)
+
+    def attempt(self, trail: Trail, direction: np.ndarray) -> Attempt:
+        direction = _unit(direction)
+        scores = linear_scores(trail.problem.judge.features, self.coefficients(direction))
+        return trail.add(direction, scores)
+
+    def smooth(
+        self, near: np.ndarray, width: float
+    ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """A function from a direction to [own loss, *ramp rates] and their Jacobian.
+
+        The own loss is what the rates leave out: the ridge, and a regression's squared error.
+        `width` is in units of the typical score `near` a direction, which outliers do not move.
+        """
+        deviations = np.abs(self._centred(self._train.features @ (self._basis @ near)))
+        deviations = deviations[deviations > 1e-12]
+        width *= float(np.median(deviations)) / 0.6745 if len(deviations) else 1
+
+        @lru_cache(maxsize=2)
+        def evaluate(key: bytes) -> tuple[np.ndarray, np.ndarray]:
+            point = np.frombuffer(key)
+            unit = _unit(point)
+            rates, slopes = self._train.table.ramp(self._train.features, self._basis @ unit, width)
+            loss, gradient = self._ridge @ unit**2, 2 * self._ridge * unit
+            if self._regression:
+                # The squared error is 1 − correlation². Its tangent at the best fit has the same
+                # constrained minimum, and keeps a slope where the correlation is 0.
+                slope = 2 * np.linalg.norm(self._correlations)
+                loss = slope * (loss - self._correlations @ unit)
+                gradient = slope * (gradient - self._correlations)
+            jacobian = np.vstack([gradient, slopes @ self._basis])
+            jacobian -= np.outer(jacobian @ unit, unit)
+            return np.append(loss, rates), jacobian / np.linalg.norm(point)
+
+        return lambda point: evaluate(point.tobytes())
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        sizes = np.diff(np.r_[self._starts, len(values)])
+        return values - (np.add.reduceat(values, self._starts) / sizes).repeat(sizes)
+
+    def _covariance(self) -> np.ndarray:
+        features = self._train.features
+        sizes = np.diff(np.r_[self._starts, len(features)])
+        means = np.add.reduceat(features, self._starts) / sizes[:, None]
+        lists = np.arange(len(sizes)).repeat(sizes)
+        total = np.zeros((features.shape[1],) * 2)
+        for start, stop in spans(len(features), 32_768):
+            centred = features[start:stop] - means[lists[start:stop]]
+            total += centred.T @ centred
+        return total / len(features)
+
+
+def fit_unconstrained(space: LinearSpace, trail: Trail) -> None:
+    direction = space.attempt(trail, space.start()).model
+    if not trail.problem.regression and len(direction) > 1:
+        space.attempt(trail, _solve_smooth(space, trail.problem, direction, space.width, None, 0))
+
+
+def fit_constrained(space: LinearSpace, trail: Trail) -> None:
+    problem, origin = trail.problem, trail.attempts[0].model
+    if len(origin) < 2:
+        return
+    # A wide ramp has few local minima, so it goes first.
+    current = space.attempt(
+        trail, _solve_smooth(space, problem, origin, _WIDEST, None, problem.tolerance)
+    )
+    for aim in _AIMS:
+        direction = _solve_smooth(
+            space, problem, current.model, space.width, current, aim * problem.tolerance
+        )
+        current = space.attempt(trail, direction)
+        if trail.meets_target(current.standing):
+            break
+    _search_line(space, trail, origin)
+
+
+def minimise_priced(space: LinearSpace, start: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    """The direction near `start` with the least own loss + prices·rates."""
+    smooth, weights = space.smooth(start, space.width), np.append(1, prices)
+
+    def priced(point: np.ndarray) -> tuple[float, np.ndarray]:
+        values, jacobian = smooth(point)
+        return weights @ values, weights @ jacobian
+
+    return minimize(priced, start, jac=True, method="L-BFGS-B", options={"maxfun": _SQP_STEPS}).x
+
+
+def _solve_smooth(
+    space: LinearSpace,
+    problem: Problem,
+    start: np.ndarray,
+    width: float,
+    anchor: Attempt | None,
+    tolerance: float,
+) -> np.ndarray:
+    """Solve the smooth problem, with each ramp shifted to the `anchor`'s true rate."""
+    smooth, band, size = space.smooth(start, width), bands(problem, tolerance), len(start)
+    rates = smooth(start)[0][1:]
+    shift = np.zeros_like(rates) if anchor is None else anchor.standing.rates - rates
+    slack = band.slack + band.on_rates @ shift
+    rates = rates + shift
+    excess = max([0.0, *(np.ptp(rates[family]) - tolerance for family in problem.families)])
+    centres = [(rates[family].max() + rates[family].min()) / 2 for family in problem.families]
+
+    def margins(point: np.ndarray) -> np.ndarray:
+        return band.on_rates @ smooth(point[:size])[0][1:] + band.on_extras @ point[size:] + slack
+
+    def margin_slopes(point: np.ndarray) -> np.ndarray:
+        return np.hstack([band.on_rates @ smooth(point[:size])[1][1:], band.on_extras])
+
+    solution = minimize(
+        lambda point: smooth(point[:size])[0][0] + band.cost @ point[size:],
+        np.r_[start, excess, rates[problem.robust_rates].max(), centres],
+        jac=lambda point: np.append(smooth(point[:size])[1][0], band.cost),
+        method="SLSQP",
+        bounds=[(None, None)] * size + band.bounds,
+        constraints={"type": "ineq", "fun": margins, "jac": margin_slopes},
+        options={"maxiter": _SQP_STEPS, "ftol": 1e-5},
+    ).x[:size]
+    return solution if np.isfinite(solution).all() and solution.any() else start
+
+
+def _search_line(space: LinearSpace, trail: Trail, origin: np.ndarray) -> None:
+    """Search the great circle through the best model and the unconstrained one, ever closer."""
+    budget = min(_LINE_SEARCH_ROWS // len(trail.problem.judge.labels), 160)
+    if not trail.meets_target(trail.best().standing):
+        budget = max(budget, 32)
+    centre = trail.best().model
+    across = origin - (origin @ centre) * centre
+    if budget < 16 or np.linalg.norm(across) < 1e-9:
+        return
+    across = _unit(across)
+    best_angle, best = 0.0, trail.merit(trail.best())
+    for reach in (0.4, 0.08, 0.016, 0.003):
+        for angle in best_angle + np.linspace(-reach, reach, budget // 8 * 2):
+            turned = np.cos(angle) * centre + np.sin(angle) * across
+            if (merit := trail.merit(space.attempt(trail, turned))) < best:
+                best_angle, best = angle, merit
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) or 1)

@@ -1,0 +1,49 @@
+"""The best random mixture of the models that were tried.
+
+A mixture's expected rates are linear in its shares, so a linear programme finds them. A vertex of
+it uses at most m + 1 models for m constraints.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linprog
+
+from evenrank.models.ranker.problem import Attempt, Trail, bands
+
+_AIM = 0.999  # of the tolerance, which leaves room for the programme's rounding
+
+
+class Mixture(NamedTuple):
+    members: list[Attempt]
+    shares: np.ndarray
+    prices: np.ndarray  # of each rate: a new model helps if its loss + prices·rates is low
+
+
+def best_mixture(trail: Trail) -> Mixture | None:
+    """None if no model is of use."""
+    problem = trail.problem
+    useful = [attempt for attempt in trail.attempts if trail.is_useful(attempt.standing)]
+    if not useful:
+        return None
+    band = bands(problem, _AIM * problem.tolerance)
+    rates = np.column_stack([attempt.standing.rates for attempt in useful])
+    losses = [attempt.standing.loss * problem.regression for attempt in useful]
+    # HiGHS keeps workers for the thread that calls it, and a forked child would wait on them.
+    with ThreadPoolExecutor(1) as own_thread:
+        result = own_thread.submit(
+            linprog,
+            np.r_[losses, band.cost],
+            A_ub=-np.hstack([band.on_rates @ rates, band.on_extras]),
+            b_ub=band.slack,
+            A_eq=[[1.0] * len(useful) + [0.0] * len(band.cost)],
+            b_eq=[1.0],
+            bounds=[(0.0, None)] * len(useful) + band.bounds,
+            method="highs-ds",
+        ).result()
+    if not result.success:
+        return None
+    used = np.flatnonzero(result.x[: len(useful)] > 1e-9)
+    shares = result.x[used] / result.x[used].sum()
+    return Mixture([useful[i] for i in used], shares, result.ineqlin.marginals @ band.on_rates)

@@ -1,0 +1,160 @@
+"""What a solver is asked, and how the models that it tries are judged."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenrank.metrics.pairwise import gap
+from evenrank.models.ranker.rates import ERROR, RateTable
+
+# When the target is missed, a unit of excess gap costs as much as this much loss.
+MISS_PRICE = 20.0
+# A model may tie this much more of the pairs than the unconstrained one, and still be of use.
+_EXTRA_TIES = 0.05
+
+
+class Sample(NamedTuple):
+    """Encoded rows, sorted by query and label."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    queries: np.ndarray
+    table: RateTable
+
+
+class Standing(NamedTuple):
+    """One model's true figures on one sample."""
+
+    loss: float  # pairwise error, the worst robust rate, or squared error over the label's variance
+    rates: np.ndarray
+    gaps: dict[str, float]
+    tied: float
+
+    @property
+    def worst_gap(self) -> float:
+        return max((value for value in self.gaps.values() if not np.isnan(value)), default=0.0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise the loss on `train` with every constraint's gap on `judge` within the tolerance.
+
+    A regression's labels are standardised.
+    """
+
+    train: Sample
+    validation: Sample | None
+    regression: bool
+    constraints: tuple[str, ...]
+    robust: tuple[str, ...]
+    tolerance: float
+
+    @property
+    def judge(self) -> Sample:
+        return self.validation or self.train
+
+    @property
+    def samples(self) -> dict[str, Sample]:
+        return {"train": self.train} | ({"validation": self.validation} if self.validation else {})
+
+    @cached_property
+    def families(self) -> list[np.ndarray]:
+        """The positions of each constraint's rates, where there are two to compare."""
+        return [rates for rates in map(self._shared, self.constraints) if len(rates) > 1]
+
+    @cached_property
+    def robust_rates(self) -> np.ndarray:
+        """The positions of the rates whose largest is a ranker's loss."""
+        return np.concatenate([[ERROR], *map(self._shared, self.robust)]).astype(int)
+
+    def assess(self, sample: Sample, scores: np.ndarray) -> Standing:
+        rates, tied = sample.table.count(scores)
+        if self.regression:
+            return self.standing(sample, float(np.mean((scores - sample.labels) ** 2)), rates, tied)
+        return self.standing(sample, None, rates, tied)
+
+    def standing(
+        self, sample: Sample, loss: float | None, rates: np.ndarray, tied: float
+    ) -> Standing:
+        """Figures from rates. With no `loss` given, it is the largest robust rate."""
+        gaps = {}
+        for name in self.constraints:
+            own = rates[sample.table.defined(name)]
+            gaps[name] = float(gap(own)) if len(own) else np.nan
+        loss = float(rates[self.robust_rates].max()) if loss is None else loss
+        return Standing(loss, rates, gaps, tied)
+
+    def _shared(self, constraint: str) -> np.ndarray:
+        samples = (self.train, self.judge)
+        return np.intersect1d(*(sample.table.defined(constraint) for sample in samples))
+
+
+class Attempt(NamedTuple):
+    """A model that was tried, in its solver's own terms, and its standing on the judging sample."""
+
+    model: Any
+    standing: Standing
+
+
+@dataclass
+class Trail:
+    """Every model tried for one problem, and the best of them."""
+
+    problem: Problem
+    baseline: Attempt | None = None  # the unconstrained model; None while that is being fitted
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def add(self, model: Any, scores: np.ndarray) -> Attempt:
+        """Record a model, given its scores on the judging sample."""
+        self.attempts.append(Attempt(model, self.problem.assess(self.problem.judge, scores)))
+        return self.attempts[-1]
+
+    def best(self) -> Attempt:
+        return min(self.attempts, key=self.merit)
+
+    def is_useful(self, standing: Standing) -> bool:
+        """Better than chance, and not by ties, which would meet any constraint."""
+        most_tied = self.baseline.standing.tied + _EXTRA_TIES if self.baseline else 1
+        return bool(standing.rates[ERROR] < 0.5 - 1e-9 and standing.tied <= most_tied)
+
+    def meets_target(self, standing: Standing) -> bool:
+        return self.is_useful(standing) and standing.worst_gap <= self.problem.tolerance
+
+    def merit(self, attempt: Attempt) -> tuple[int, float]:
+        """Lower is better: those that meet the target by loss, then the useful by how close."""
+        standing = attempt.standing
+        if self.meets_target(standing):
+            return 0, standing.loss
+        if self.is_useful(standing):
+            return 1, standing.loss + MISS_PRICE * standing.worst_gap
+        return 2, standing.loss
+
+
+class Bands(NamedTuple):
+    """The problem as linear inequalities: on_rates @ rates + on_extras @ extras + slack >= 0.
+
+    The extras are the excess over the tolerance, the largest robust rate, and the centre of a
+    band for each constraint. A band takes two inequalities a rate, where gaps would take two for
+    every pair of rates.
+    """
+
+    on_rates: np.ndarray
+    on_extras: np.ndarray
+    slack: np.ndarray
+    cost: np.ndarray  # of each extra
+    bounds: list[tuple[float | None, None]]
+
+
+def bands(problem: Problem, tolerance: float) -> Bands:
+    n_extras = 2 + len(problem.families)
+    rates, extras = np.eye(len(problem.train.table.names)), np.eye(n_extras)
+    excess, largest, *centres = extras
+    lines = [(-rates[rate], largest, 0.0) for rate in problem.robust_rates]
+    for family, centre in zip(problem.families, centres, strict=True):
+        for sign in (1, -1):
+            lines += [(sign * rates[r], excess / 2 - sign * centre, tolerance / 2) for r in family]
+    on_rates, on_extras, slack = (np.array(part) for part in zip(*lines, strict=True))
+    cost = MISS_PRICE * excess + (0 if problem.regression else largest)
+    return Bands(on_rates, on_extras, slack, cost, [(0.0, None)] + [(None, None)] * (n_extras - 1))

@@ -1,0 +1,87 @@
+"""The proxy-Lagrangian with swap regret, as the pairwise-fairness notebook runs it.
+
+The model descends on hinge bounds of the loss and the constraints. The multipliers are the
+stationary distribution of a stochastic matrix that ascends on the true 0/1 violations. After
+Cotter, Jiang and Sridharan, "Two-Player Games for Efficient Non-Convex Constrained Optimization".
+"""
+
+from itertools import permutations
+
+import numpy as np
+from scipy.special import logsumexp
+
+from evenrank.limits import MAX_CONSTRAINTS, check_limit
+from evenrank.models.ranker.problem import Trail
+from evenrank.models.ranker.rates import ERROR
+from evenrank.models.ranker.scorer import linear_scores
+
+_LEAST_MULTIPLIER = 1e-3  # over the number of multipliers
+
+
+class _Adagrad:
+    def __init__(self, learning_rate: float) -> None:
+        self._learning_rate = learning_rate
+        self._accumulator: np.ndarray | float = 0.1
+
+    def step(self, gradient: np.ndarray) -> np.ndarray:
+        self._accumulator = self._accumulator + gradient**2
+        return self._learning_rate * gradient / np.sqrt(self._accumulator)
+
+
+class _SwapRegretPlayer:
+    """Multipliers for the objective and m constraints, from a column-stochastic matrix."""
+
+    def __init__(self, n_constraints: int, learning_rate: float) -> None:
+        size = n_constraints + 1
+        self._floor = np.log(_LEAST_MULTIPLIER / size)
+        self._logs = np.full((size, size), self._floor)
+        self._logs[0] = np.log1p(-n_constraints * _LEAST_MULTIPLIER / size)
+        self._optimiser = _Adagrad(learning_rate)
+
+    def multipliers(self) -> np.ndarray:
+        # The stationary distribution: (M − I)λ = 0, with one equation replaced by Σλ = 1.
+        system = np.exp(self._logs - logsumexp(self._logs, axis=0)) - np.eye(len(self._logs))
+        system[0] = 1
+        return np.linalg.solve(system, np.eye(len(system))[0])
+
+    def ascend(self, violations: np.ndarray, multipliers: np.ndarray) -> None:
+        logs = self._logs + self._optimiser.step(np.outer(np.append(0, violations), multipliers))
+        self._logs = np.maximum(logs - logsumexp(logs, axis=0), self._floor)
+
+
+def run_proxy_lagrangian(trail: Trail, steps: int, learning_rate: float) -> None:
+    """Add each step's weights and intercept to the trail."""
+    problem = trail.problem
+    features, labels, _, table = problem.train
+    n_constraints = sum(len(family) * (len(family) - 1) for family in problem.families)
+    check_limit("constraints", n_constraints, MAX_CONSTRAINTS, "Use the default solver.")
+    compared = [pair for family in problem.families for pair in permutations(family, 2)]
+    higher, lower = np.array(compared, dtype=int).reshape(-1, 2).T
+    gaps = table.matrix[higher] - table.matrix[lower]
+    # A count that raises a gap is bounded above by (1 − d)₊, one that lowers it below by
+    # 1 − (1 + d)₊.
+    raising, lowering = np.maximum(gaps, 0), np.maximum(-gaps, 0)
+
+    def attempt(weights: np.ndarray) -> np.ndarray:
+        intercept = -features.mean(axis=0) @ weights if problem.regression else 0.0
+        model = np.append(weights, intercept)
+        return trail.add(model, linear_scores(problem.judge.features, model)).standing.rates
+
+    player = _SwapRegretPlayer(n_constraints, learning_rate)
+    optimiser = _Adagrad(learning_rate)
+    weights = np.ones(features.shape[1])
+    rates = attempt(weights)
+    for _ in range(steps):
+        multipliers = player.multipliers()
+        falling = -table.window_sums(features, weights, -np.inf, 1)[2]
+        if problem.regression:
+            residuals = features @ weights - labels
+            gradient = 2 * (residuals - residuals.mean()) @ features / len(labels)
+        else:
+            gradient = table.matrix[ERROR] @ falling
+        if n_constraints:
+            rising = table.window_sums(features, weights, -1, np.inf)[2]
+            gradient = multipliers @ np.vstack([gradient, raising @ falling + lowering @ rising])
+        player.ascend(rates[higher] - rates[lower] - problem.tolerance, multipliers)
+        weights = weights - optimiser.step(gradient)
+        rates = attempt(weights)

@@ -1,0 +1,198 @@
+"""Every rate that a fit watches, as one affine map of one table of wrong-pair counts.
+
+Solvers see only `rates = matrix @ wrong + offset`, so a constraint that is added to
+`metrics.pairwise.CONSTRAINTS` works with all of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.data.groups import Groups
+from evenrank.kernels import pairs as kernels
+from evenrank.limits import MAX_CONSTRAINTS, check_limit
+from evenrank.metrics.pair_index import PairCounts, PairIndex, Window
+from evenrank.metrics.pairwise import ANY, CONSTRAINTS, Cell, mirror_parity, parity_index
+
+CONTINUOUS = "continuous"
+CONSTRAINT_NAMES = (*CONSTRAINTS, CONTINUOUS)
+ERROR = 0  # the overall pairwise error is always the first rate
+
+
+class RateName(NamedTuple):
+    """Whose rate it is, and the pairs in its smallest cell. With none, it is undefined."""
+
+    constraint: str
+    group: str | None
+    versus: str | None
+    pairs: int
+
+
+class _Row(NamedTuple):
+    name: RateName
+    weights: dict[int, np.ndarray | float]  # for each index that it uses, a weight for each cell
+    offset: float = 0.0
+
+
+class RateTable:
+    """The overall error, and the rates of the named constraints, on one set of rows."""
+
+    def __init__(
+        self,
+        constraints: Sequence[str],
+        queries: np.ndarray,
+        labels: np.ndarray,
+        groups: Groups,
+        attribute: np.ndarray | None,
+        n_jobs: int,
+    ) -> None:
+        self._n_jobs = n_jobs
+        self._indexes = [PairIndex(queries, labels, groups.codes, len(groups.names), n_jobs=n_jobs)]
+        weights, self.n_pairs = _averaging(self._indexes[0].pairs, [(ANY, ANY)])
+        rows = [_Row(RateName("overall", None, None, self.n_pairs), {0: weights})]
+        for name in constraints:
+            if name in CONSTRAINTS:
+                rows += self._group_rows(name, queries, groups)
+            elif attribute is not None:
+                rows += self._continuous_rows(queries, labels, attribute)
+        self.names = [row.name for row in rows]
+        self.offset = np.array([row.offset for row in rows])
+        self.matrix = np.zeros((len(rows), sum(index.size**2 for index in self._indexes)))
+        for line, row in zip(self.matrix, rows, strict=True):
+            for position, (_, cells) in enumerate(self._split(line)):
+                cells[:] = row.weights.get(position, 0)
+        self.pairs = np.concatenate([index.pairs.ravel() for index in self._indexes])
+
+    def defined(self, constraint: str) -> np.ndarray:
+        """The positions of a constraint's rates that have pairs."""
+        return np.flatnonzero([n.constraint == constraint and n.pairs > 0 for n in self.names])
+
+    def count(self, scores: np.ndarray) -> tuple[np.ndarray, float]:
+        """The true 0/1 rates, and the share of pairs that are tied."""
+        counts = [index.wrong_and_tied(scores) for index in self._indexes]
+        wrong = np.concatenate([cells.ravel() for cells, _ in counts])
+        return self.matrix @ wrong + self.offset, float(counts[0][1].sum() / self.n_pairs)
+
+    def ramp(
+        self, features: np.ndarray, weights: np.ndarray, width: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Smooth rates of a linear model, and their Jacobian [rate, feature].
+
+        A pair with margin d counts as clip((width − d) / (2·width), 0, 1).
+        """
+        below, inside, differences = self.window_sums(features, weights, -width, width)
+        slopes = -differences / (2 * width)
+        wrong = below + inside / 2 + slopes @ weights
+        return self.matrix @ wrong + self.offset, self.matrix @ slopes
+
+    def window_sums(
+        self, features: np.ndarray, weights: np.ndarray, low: float, high: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By cell: pairs with margin < low, those up to high, and the latter's Σ (x_i − x_j)."""
+        scores = features @ weights
+        tables = []
+        for index in self._indexes:
+            parts = index.map_windows(scores, low, high, partial(_block_sums, features))
+            tables.append(sum(parts, np.zeros(())).reshape(index.size**2, -1))
+        table = np.concatenate(tables)
+        return table[:, 0], table[:, 1], table[:, 2:]
+
+    def row_slopes(
+        self, scores: np.ndarray, prices: np.ndarray, low: float, high: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's derivative of prices·rates, were a pair in the window to count −margin.
+
+        Also the total weight of the row's pairs in the window, which bounds that derivative.
+        """
+        totals = np.zeros((2, len(scores)))
+        for index, cells in self._split(-prices @ self.matrix):
+            if cells.any():
+                for rows, part in index.map_windows(scores, low, high, partial(_weigh, cells)):
+                    totals[:, rows] += part
+        return totals[0], totals[1]
+
+    def _split(self, line: np.ndarray) -> Iterator[tuple[PairIndex, np.ndarray]]:
+        """Views of a vector over all cells, as one square table for each index."""
+        start = 0
+        for index in self._indexes:
+            yield index, line[start : start + index.size**2].reshape(index.size, index.size)
+            start += index.size**2
+
+    def _group_rows(self, name: str, queries: np.ndarray, groups: Groups) -> Iterator[_Row]:
+        constraint, n_groups = CONSTRAINTS[name], len(groups.names)
+        rates = constraint.rates(n_groups)
+        advice = f"{name} on {n_groups} groups needs that many: merge groups, or use marginal."
+        check_limit("constraints", 2 * len(rates), MAX_CONSTRAINTS, advice)
+        pairs = self._indexes[0].pairs
+        if not constraint.uses_labels:
+            self._indexes.append(parity_index(queries, groups.codes, n_groups, n_jobs=self._n_jobs))
+            mixed = self._indexes[-1].pairs
+            pairs, mirrored = mirror_parity(PairCounts(mixed, np.zeros_like(mixed)))
+        for rate in rates:
+            weights, n_pairs = _averaging(pairs, rate.cells)
+            versus = None if rate.versus is None else groups.names[rate.versus]
+            label = RateName(name, groups.names[rate.group], versus, n_pairs)
+            if constraint.uses_labels:
+                yield _Row(label, {0: weights})
+            else:  # A mirrored cell is its twin's pairs less its twin's wrong ones.
+                last = len(self._indexes) - 1
+                yield _Row(label, {last: weights - weights.T}, float(np.vdot(weights, mirrored)))
+
+    def _continuous_rows(
+        self, queries: np.ndarray, labels: np.ndarray, attribute: np.ndarray
+    ) -> Iterator[_Row]:
+        """The error on pairs whose better row has the larger attribute, and the smaller.
+
+        Three orders are involved, but counts over two suffice. Among pairs that differ in both
+        label and attribute, let A be those scored against the label and B against the attribute.
+        With e⁺ and e⁻ the wanted errors and N⁻ the pairs of the second kind, A = e⁺ + e⁻ and
+        B = e⁺ + N⁻ − e⁻. The same holds for a ramp, which also has f(d) + f(−d) = 1.
+        """
+        first, ungrouped = len(self._indexes), np.full(len(queries), -1)
+        for lists, order in [
+            (_subdivide(queries, attribute), labels),
+            (queries, attribute),
+            (_subdivide(queries, labels), attribute),
+        ]:
+            self._indexes.append(PairIndex(lists, order, ungrouped, 0, n_jobs=self._n_jobs))
+        against, equal = (cells.sum() for cells in self._indexes[0].wrong_and_tied(attribute))
+        smaller = int(against - equal / 2)
+        larger = int(self.n_pairs - equal - smaller)
+        for side, n_pairs, sign in [("larger", larger, 1), ("smaller", smaller, -1)]:
+            half = 0.5 / n_pairs if n_pairs else 0.0
+            yield _Row(
+                RateName(CONTINUOUS, side, None, n_pairs),
+                {0: half, first: -half, first + 1: sign * half, first + 2: -sign * half},
+                -sign * half * smaller,
+            )
+
+
+def _averaging(pairs: np.ndarray, cells: list[Cell]) -> tuple[np.ndarray, int]:
+    """Weights that turn wrong counts into the cells' summed error rates; the fewest pairs."""
+    weights = np.zeros_like(pairs)
+    totals = [int(pairs[cell].sum()) for cell in cells]
+    if all(totals):
+        for cell, total in zip(cells, totals, strict=True):
+            weights[cell] += 1 / total
+    return weights, min(totals)
+
+
+def _subdivide(queries: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Codes that are equal where both the query and the value are."""
+    return queries.astype(np.int64) * len(values) + np.unique(values, return_inverse=True)[1]
+
+
+def _block_sums(features: np.ndarray, window: Window) -> np.ndarray:
+    differences = np.zeros((*window.below.shape, features.shape[1]))
+    kernels.sum_differences(
+        window.as_better, window.as_worse, window.groups, features[window.rows], differences
+    )
+    return np.dstack([window.below, window.inside(), differences])
+
+
+def _weigh(cells: np.ndarray, window: Window) -> tuple[np.ndarray | slice, np.ndarray]:
+    part = np.zeros((2, len(window.groups)))
+    kernels.weigh_rows(window.as_better, window.as_worse, window.groups, cells, *part)
+    return window.rows, part

@@ -1,0 +1,77 @@
+"""An estimator's parameters, checked and with their defaults filled in."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from evenrank.errors import InputError, check_choice, check_count, check_number, import_extra
+from evenrank.kernels.blocks import thread_count
+from evenrank.models.ranker.examples import Examples
+from evenrank.models.ranker.rates import CONSTRAINT_NAMES, CONTINUOUS
+from evenrank.models.ranker.training import Method
+
+_ROUNDS = {"linear": 0, "trees": 100, "proxy_lagrangian": 500}
+_LEARNING_RATES = {"linear": 0.0, "trees": 0.1, "proxy_lagrangian": 1.0}
+
+
+class Settings(NamedTuple):
+    constraints: tuple[str, ...]
+    robust: tuple[str, ...]
+    method: Method
+    n_jobs: int
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        """Every constraint whose rates are counted."""
+        return tuple(dict.fromkeys(self.constraints + self.robust))
+
+
+def check_settings(parameters: Mapping[str, Any], examples: Examples, regression: bool) -> Settings:
+    check_count("random_state (--seed)", parameters["random_state"], 0, 2**63)
+    robust = _names("robust", parameters["robust"], examples)
+    constraint = parameters["constraint"]
+    if isinstance(constraint, str) and constraint == "auto":
+        available = {
+            "cross_group": bool(examples.groups.names),
+            CONTINUOUS: examples.attribute is not None,
+        }
+        constraint = [name for name, given in available.items() if given and not robust]
+    constraints = _names("constraint", constraint, examples)
+    method = _method(parameters)
+    if robust and (regression or method.kind == "proxy_lagrangian"):
+        raise InputError("robust is an objective for a ranker with the default solver")
+    return Settings(constraints, robust, method, thread_count(parameters["n_jobs"]))
+
+
+def _names(role: str, given: Any, examples: Examples) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, str) or not isinstance(given, Collection):
+        given = str(given).split(",")
+    chosen = {check_choice(role, name, (*CONSTRAINT_NAMES, "none")) for name in given}
+    names = tuple(name for name in CONSTRAINT_NAMES if name in chosen)
+    for name in names:
+        if name == CONTINUOUS and examples.attribute is None:
+            raise InputError(
+                f"{role} {name!r} needs a number for each row: attribute (--attribute)"
+            )
+        if name != CONTINUOUS and not examples.groups.names:
+            raise InputError(f"{role} {name!r} needs each row's group: groups (--group)")
+    return names
+
+
+def _method(parameters: Mapping[str, Any]) -> Method:
+    kind = check_choice("model", parameters["model"], ("linear", "trees"))
+    solver = check_choice("solver", parameters["solver"], ("auto", "proxy_lagrangian"))
+    if kind == "trees":
+        if solver != "auto":
+            raise InputError(f"the solver {solver!r} trains linear models only")
+        import_extra("lightgbm", "trees")
+    kind = kind if solver == "auto" else solver
+    rounds, rate = parameters["n_rounds"], parameters["learning_rate"]
+    return Method(
+        kind,
+        bool(parameters["mixture"]),
+        _ROUNDS[kind] if rounds is None else check_count("n_rounds (--rounds)", rounds, 1, 100_000),
+        _LEARNING_RATES[kind] if rate is None else check_number("learning_rate", rate, 1e-6, 100),
+        check_count("max_leaves", parameters["max_leaves"], 2, 4096),
+    )

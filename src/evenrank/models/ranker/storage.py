@@ -1,0 +1,105 @@
+"""A fitted ranker or regressor in the model file. Loading checks every index that a kernel uses."""
+
+from typing import Any
+
+import numpy as np
+
+from evenrank.data.features import Feature, NumberFeature, TextFeature
+from evenrank.models.file import Stored
+from evenrank.models.ranker.fitting import Fitted
+from evenrank.models.ranker.scorer import Forest, Scorer
+
+_LARGEST = 1e150  # so that no product or sum of stored numbers overflows
+
+
+def to_stored(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The fields and the arrays to save."""
+    numeric = [feature[1:] for feature in fitted.features if isinstance(feature, NumberFeature)]
+    fields = {
+        "features": [feature.name for feature in fitted.features],
+        "categories": [getattr(feature, "categories", None) for feature in fitted.features],
+        "named": fitted.named,
+        "seed": fitted.seed,
+        "satisfied": fitted.satisfied,
+        "results": fitted.results,
+    }
+    arrays = {
+        "numeric_features": np.array(numeric, np.float64).reshape(-1, 5),
+        "label_moments": np.array([fitted.label_mean, fitted.label_scale]),
+        "shares": fitted.scorer.shares,
+        "coefficients": fitted.scorer.coefficients,
+        "n_trees": fitted.scorer.n_trees,
+        "history": fitted.history,
+    }
+    return fields, arrays | {f"trees.{k}": v for k, v in fitted.scorer.forest._asdict().items()}
+
+
+def from_stored(stored: Stored) -> Fitted:
+    features = _features(stored)
+    n_terms = sum(len(feature.terms) for feature in features)
+    forest = _forest(stored, n_terms)
+    shares = stored.array("shares", np.float64, [None], 0, 2)
+    if not (n_terms and abs(shares.sum() - 1) < 1e-6):
+        stored.refuse("it has no features, or its models' shares do not sum to 1")
+    shape = [len(shares), n_terms + 1]
+    scorer = Scorer(
+        shares,
+        stored.array("coefficients", np.float64, shape, -_LARGEST, _LARGEST),
+        stored.array("n_trees", np.int64, shares.shape, 0, len(forest.roots) + 1),
+        forest,
+    )
+    mean, scale = stored.array("label_moments", np.float64, [2]).tolist()
+    seed = stored.field("seed", int)
+    if not 0 <= seed < 2**64:
+        stored.refuse("its seed is out of range")
+    return Fitted(
+        *(features, stored.field("named", bool), scorer, mean, scale, seed),
+        stored.field("satisfied", bool),
+        _results(stored),
+        stored.array("history", np.float64, [None, 3]),
+    )
+
+
+def _features(stored: Stored) -> list[Feature]:
+    names, categories = stored.names("features"), stored.field("categories", list)
+    if len(categories) != len(set(names)) or len(categories) != len(names):
+        stored.refuse("its lists of features disagree")
+    numeric = iter(stored.array("numeric_features", np.float64, [categories.count(None), 5]))
+    features: list[Feature] = []
+    for name, values in zip(names, categories, strict=True):
+        if values is None:
+            median, scale, low, high, flags_missing = next(numeric).tolist()
+            if not (scale > 0 and low <= median <= high and high - low < _LARGEST * scale):
+                stored.refuse(f"the range of feature {name!r} makes no sense")
+            features.append(NumberFeature(name, median, scale, low, high, bool(flags_missing)))
+        elif isinstance(values, list) and all(isinstance(value, str) for value in values):
+            features.append(TextFeature(name, tuple(values)))
+        else:
+            stored.refuse(f"the categories of feature {name!r} are not a list of text")
+    return features
+
+
+def _forest(stored: Stored, n_terms: int) -> Forest:
+    columns = stored.array("trees.columns", np.int64, [None], -1, n_terms)
+    n_nodes = len(columns)
+    children = stored.array("trees.children", np.int64, [n_nodes], 0, n_nodes)
+    splits = np.flatnonzero(columns >= 0)
+    # Children come after their parent, so that every walk ends.
+    if ((children[splits] <= splits) | (children[splits] + 1 >= n_nodes)).any():
+        stored.refuse("one of its trees has a loop or a missing branch")
+    return Forest(
+        stored.array("trees.roots", np.int64, [None], 0, n_nodes),
+        columns,
+        stored.array("trees.values", np.float64, [n_nodes], -_LARGEST, _LARGEST),
+        children,
+    )
+
+
+def _results(stored: Stored) -> dict[str, dict[str, Any]]:
+    results = stored.field("results", dict)
+    has_gaps = (
+        isinstance(own, dict) and isinstance(own.get("gaps"), dict) for own in results.values()
+    )
+    if "train" not in results or not all(has_gaps):
+        stored.refuse("its training results are incomplete")
+    return results

@@ -1,0 +1,125 @@
+"""A fit from start to end: the unconstrained model, then the constrained one that starts at it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.models.ranker import linear
+from evenrank.models.ranker.mixture import best_mixture
+from evenrank.models.ranker.problem import Attempt, Problem, Sample, Standing, Trail
+from evenrank.models.ranker.proxy import run_proxy_lagrangian
+from evenrank.models.ranker.scorer import Forest, Scorer, Tree
+from evenrank.models.ranker.trees import Boosting, boost
+
+_NEW_MEMBER_ROUNDS = 20
+
+
+class Method(NamedTuple):
+    """How to search. `kind` is "linear", "trees" or "proxy_lagrangian"."""
+
+    kind: str
+    mixture: bool
+    rounds: int
+    learning_rate: float
+    max_leaves: int
+
+
+class Fit(NamedTuple):
+    scorer: Scorer
+    standings: dict[str, Standing]  # on "train" and, if there is one, "validation"
+    history: list[Standing]
+    useful: bool
+
+    @property
+    def judged(self) -> Standing:
+        return self.standings.get("validation", self.standings["train"])
+
+
+class Trainer:
+    """Fits the unconstrained model once, and from it a constrained one for any tolerance."""
+
+    def __init__(self, problem: Problem, method: Method) -> None:
+        self._problem, self._method = problem, method
+        self._boosting = Boosting(method.rounds, method.learning_rate, method.max_leaves)
+        self._trees: list[Tree] = []
+        trail = Trail(replace(problem, constraints=(), robust=()))
+        if method.kind == "linear":
+            self._space = linear.LinearSpace(problem)
+            linear.fit_unconstrained(self._space, trail)
+            self._start = trail.best()
+        elif method.kind == "trees":
+            trees = boost(trail, [], self._boosting)
+            self._start = trail.best()
+            self._trees = trees[: self._start.model]
+        else:
+            run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
+            self._start = trail.attempts[-1]
+        self.baseline = self._finish(trail, [self._start], np.ones(1), self._trees)
+
+    def fit(self, tolerance: float) -> Fit:
+        problem, method = replace(self._problem, tolerance=tolerance), self._method
+        start = Attempt(self._start.model, self.baseline.judged)
+        trail, trees = Trail(problem, start, [start]), self._trees
+        if not problem.robust and start.standing.worst_gap <= tolerance:
+            return self.baseline
+        if method.kind == "linear":
+            linear.fit_constrained(self._space, trail)
+        elif method.kind == "trees":
+            trees = boost(trail, trees, self._boosting)
+        else:
+            trail.attempts.clear()
+            run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
+        if method.mixture and method.kind == "linear":
+            self._seek_members(trail)
+        if method.mixture and (mixture := best_mixture(trail)):
+            return self._finish(trail, mixture.members, mixture.shares, trees)
+        return self._finish(trail, [trail.best()], np.ones(1), trees)
+
+    def _seek_members(self, trail: Trail) -> None:
+        """Column generation: add the models that the mixture's prices ask for."""
+        for _ in range(_NEW_MEMBER_ROUNDS):
+            if (mixture := best_mixture(trail)) is None:
+                return
+            for member in mixture.members:
+                direction = linear.minimise_priced(self._space, member.model, mixture.prices)
+                self._space.attempt(trail, direction)
+            improved = best_mixture(trail)
+            if improved is None or np.array_equal(improved.shares, mixture.shares):
+                return
+
+    def _finish(
+        self, trail: Trail, members: list[Attempt], shares: np.ndarray, trees: list[Tree]
+    ) -> Fit:
+        models = [member.model for member in members]
+        n_trees = np.zeros(len(models), np.int64)
+        coefficients = np.zeros((len(models), self._problem.train.features.shape[1] + 1))
+        if self._method.kind == "trees":
+            n_trees[:] = models
+        elif self._method.kind == "linear":
+            coefficients[:] = [self._space.coefficients(model) for model in models]
+        else:
+            coefficients[:] = models
+        scorer = Scorer(shares, coefficients, n_trees, Forest.join(trees[: n_trees.max()]))
+        return Fit(
+            scorer,
+            {
+                name: self._expected(scorer, sample)
+                for name, sample in self._problem.samples.items()
+            },
+            [attempt.standing for attempt in trail.attempts],
+            all(trail.is_useful(member.standing) for member in members),
+        )
+
+    def _expected(self, scorer: Scorer, sample: Sample) -> Standing:
+        """The standing of the saved scoring function itself, averaged over a mixture."""
+        members = [
+            self._problem.assess(sample, scorer.scores(sample.features, member))
+            for member in range(len(scorer.shares))
+        ]
+        loss, rates, tied = (
+            scorer.shares @ np.array([getattr(member, figure) for member in members])
+            for figure in ("loss", "rates", "tied")
+        )
+        own_loss = float(loss) if self._problem.regression else None
+        return self._problem.standing(sample, own_loss, rates, float(tied))

@@ -1,0 +1,94 @@
+"""What a fit reached, in figures, and the warnings that it calls for."""
+
+import math
+from typing import Any
+
+from evenrank.errors import DataWarning, EvenrankWarning, TargetMissedWarning
+from evenrank.models.ranker.problem import Problem, Sample, Standing
+from evenrank.models.ranker.rates import ERROR, RateName
+from evenrank.models.ranker.training import Fit, Method
+
+# Warn when the target costs more than this share of the unconstrained model's lead over chance.
+_HEAVY_COST = 0.5
+
+
+def figures(sample: Sample, standing: Standing, label_variance: float | None) -> dict[str, Any]:
+    """A standing as plain data, with None for what is undefined."""
+    rates = [
+        name._asdict() | {"value": float(value) if name.pairs else None}
+        for name, value in zip(sample.table.names, standing.rates, strict=True)
+    ]
+    return {
+        "rows": len(sample.labels),
+        "pairs": sample.table.n_pairs,
+        "error": float(standing.rates[ERROR]),
+        "mse": None if label_variance is None else standing.loss * label_variance,
+        "tied": standing.tied,
+        "gaps": {name: None if math.isnan(gap) else gap for name, gap in standing.gaps.items()},
+        "rates": rates[ERROR + 1 :],
+    }
+
+
+def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> EvenrankWarning | None:
+    """Why the target is not met, or None if it is."""
+    if not problem.constraints:
+        return None
+    where = "validation" if problem.validation else "training"
+    names = [name for name in problem.judge.table.names if name.constraint in problem.constraints]
+    if empty := [name for name in names if not name.pairs]:
+        return TargetMissedWarning(
+            f"the target cannot be checked: the {where} data has no pairs for {_cells(empty)}. "
+            "Merge small groups, add data, or choose another constraint"
+        )
+    if not fit.useful:
+        return TargetMissedWarning(
+            f"the target is not met: no model orders the {where} data better than chance, and "
+            "equal or random scores are no solution. Check the features and the label"
+        )
+    over = {name: gap for name, gap in fit.judged.gaps.items() if gap > tolerance}
+    if not over:
+        return None
+    reached = " and ".join(f"the {name} gap is {gap:.4f}" for name, gap in over.items())
+    remedies = [f"a tolerance of {math.ceil(max(over.values()) * 1000) / 1000:g} or more"]
+    if method.kind == "proxy_lagrangian":
+        remedies.append("the default solver")
+    remedies.append("more rounds (--rounds)" if method.kind == "trees" else "trees (--model trees)")
+    if not method.mixture:
+        remedies.append("a random mixture of models (--mixture)")
+    return TargetMissedWarning(
+        f"the tolerance of {tolerance:g} is not met: on the {where} data {reached}. "
+        f"This is the closest useful model that was found. Try {', or '.join(remedies)}"
+    )
+
+
+def cautions(problem: Problem, fit: Fit, baseline: Fit, tolerance: float) -> list[EvenrankWarning]:
+    """What a user should know even when the target is met."""
+    messages = []
+    names = [name for name in problem.judge.table.names if name.constraint in problem.constraints]
+    if sparse := [name for name in names if name.pairs and name.pairs * tolerance < 1]:
+        messages.append(
+            f"too few pairs for a tolerance of {tolerance:g} to mean anything, since one pair "
+            f"moves a rate by more than that: {_cells(sparse)}"
+        )
+    chance = 1.0 if problem.regression else 0.5
+    before, after = (
+        chance - (own.judged.loss if problem.regression else own.judged.rates[ERROR])
+        for own in (baseline, fit)
+    )
+    if before > 0 and (cost := 1 - after / before) > _HEAVY_COST:
+        messages.append(
+            f"the target costs {min(cost, 1):.0%} of the unconstrained model's lead over chance; "
+            "consider a wider tolerance or better features"
+        )
+    return [DataWarning(message) for message in messages]
+
+
+def _cells(names: list[RateName], most: int = 4) -> str:
+    described = [
+        f"{name.constraint} {name.group!r}"
+        + (f" over {name.versus!r}" if name.versus else "")
+        + (f" ({name.pairs:,} pairs)" if name.pairs else "")
+        for name in names[:most]
+    ]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(described) + more
