@@ -1,1 +1,164 @@
-"""Commands."""
+"""`evenrank rerank`: meet an outcome target, then audit before and after."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evenrank.cli import options
+from evenrank.cli.app import TARGET_MISSED, app
+from evenrank.errors import InputError
+
+if TYPE_CHECKING:
+    from evenrank.auditing.result import AuditResult
+    from evenrank.models.reranker import Fix
+    from evenrank.models.reranker.table import Table
+
+MinImpact = Annotated[
+    float | None,
+    typer.Option(metavar="R", help="Target: every group's top-k impact ratio is at least R."),
+]
+MinExposure = Annotated[
+    float | None,
+    typer.Option(metavar="R", help="Target: the same for position-weighted exposure."),
+]
+Equity = Annotated[
+    float | None,
+    typer.Option(metavar="T", help="Target: each category's E@k is from 1/(1+T) to 1+T."),
+]
+OnlyCategories = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--only-category", metavar="NAME", help="Limit --equity to this category. Repeatable."
+    ),
+]
+_DEFAULT_K = 10
+
+
+@app.command(
+    epilog="Example: evenrank rerank applicants.csv --group gender -k 5 --min-impact 0.9 "
+    "-o fixed.csv"
+)
+def rerank(
+    table: options.Table,
+    output: options.Output = None,
+    k: Annotated[
+        int | None,
+        typer.Option("-k", metavar="N", help=f"The length of a list.  [default: {_DEFAULT_K}]"),
+    ] = None,
+    min_impact: MinImpact = None,
+    min_exposure: MinExposure = None,
+    equity: Equity = None,
+    only_category: OnlyCategories = None,
+    group: options.Group = None,
+    user_group: options.UserGroup = None,
+    category: options.Category = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save the fitted offsets.")
+    ] = None,
+    offsets: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Apply saved offsets instead of fitting.")
+    ] = None,
+    users: options.Users = None,
+    items: options.Items = None,
+    query: Annotated[
+        str | None,
+        typer.Option(
+            "--query",
+            "--user",
+            metavar="COLUMN",
+            help="The column of list ids, if not found by name.",
+        ),
+    ] = None,
+    item: options.ItemColumn = None,
+    score: options.ScoreColumn = None,
+    rank: options.RankColumn = None,
+    label: options.LabelColumn = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="TABLE", help="Held-out interactions, to give the cost in NDCG."),
+    ] = None,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    encoding: options.Encoding = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+) -> None:
+    """Choose the most relevant lists that meet an outcome target.
+
+    Writes each list's chosen rows with a rank, then audits them beside the original lists.
+    Exits with status 3 if the candidates cannot meet the target.
+    """
+    from dataclasses import replace
+
+    from evenrank.data.files import check_writable, write_table
+    from evenrank.models.loading import load_kind
+    from evenrank.models.reranker import Reranker
+    from evenrank.models.reranker.table import Columns, Table
+
+    for path in (output, save, report):
+        check_writable(path)
+    if as_json and output is None:
+        raise InputError("--json and the lists cannot share standard output; give -o FILE")
+    target: dict[str, Any] = _given(
+        k=k,
+        min_impact=min_impact,
+        min_exposure=min_exposure,
+        equity=equity,
+        categories=only_category,
+    )
+    named = _given(group=group, user_group=user_group, category=category)
+    named |= _given(query=query, item=item, score=score, rank=rank)
+    reading = {"users": users, "items": items, "label": label, "encoding": encoding}
+    if offsets is None:
+        model = Reranker(**{"k": _DEFAULT_K, **target}, n_jobs=jobs, random_state=seed)
+        candidates = Table(table, Columns(**named), **reading)
+        fix = model._fit_table(candidates)
+    elif target or save:
+        raise InputError("--offsets brings its own k and target: leave those and --save out")
+    else:
+        model = load_kind(offsets, "reranker")
+        model.n_jobs = jobs
+        candidates = Table(table, replace(model._fitted_columns(), **named), **reading)
+        fix = model._apply_table(candidates)
+    write_table(candidates.ranked(fix.rows, fix.ranks), output)
+    if save is not None:
+        model.save(save)
+    sides = {"test": test, "users": users, "items": items, "encoding": encoding}
+    result = _audit(candidates, fix, random_state=seed, **sides)
+    _show(fix, result, table, as_json=as_json, report=report, to_stderr=output is None)
+    if fix.fitted and not fix.satisfied:
+        raise typer.Exit(TARGET_MISSED)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _audit(table: "Table", fix: "Fix", **settings: Any) -> "AuditResult | None":
+    import numpy as np
+
+    from evenrank.auditing.run import audit
+
+    if not fix.fitted and all(outcome.behind is None for outcome in fix.outcomes):
+        return None
+    before, columns = table.candidates, table.columns
+    ranks = np.full(len(before.rows), np.inf)
+    ranks[fix.rows] = fix.ranks
+    return audit(
+        before.with_ranks(ranks),
+        baseline=before,
+        group=columns.group or None,
+        user_group=columns.user_group or None,
+        category=columns.category,
+        k=fix.offsets.target.k,
+        **settings,
+    )
+
+
+def _show(fix: "Fix", result: "AuditResult | None", table: Path, **destination: Any) -> None:
+    from evenrank.cli.show import show
+    from evenrank.report.fix import fix_document
+
+    data = {**fix.to_dict(), "audit": result and result.to_dict()}
+    show(fix_document(fix, result, table.name), data, **destination)

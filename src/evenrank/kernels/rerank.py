@@ -127,3 +127,13 @@ def nearest_swaps(
             row = chosen[slot]
             if best >= 0 and partners[row] < 0:
                 partners[row] = best if cells[best] != cells[row] else next_best
+
+
+@kernel()
+def hash_texts(starts: np.ndarray, content: np.ndarray, hashes: np.ndarray) -> None:
+    """FNV-1a of each `content[starts[i]:starts[i + 1]]`: the same in every release and process."""
+    for text in range(len(hashes)):
+        mixed = np.uint64(0xCBF29CE484222325)
+        for at in range(starts[text], starts[text + 1]):
+            mixed = (mixed ^ np.uint64(content[at])) * np.uint64(0x100000001B3)
+        hashes[text] = mixed

@@ -7,7 +7,6 @@ plus offset, where the offsets are Aᵀλ. The dual is convex, and each evaluati
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from evenrank.models.reranker.problem import Problem
 from evenrank.models.reranker.rates import Constraints
@@ -82,6 +81,8 @@ def solve_nearest_dual(problem: Problem, dual: Dual) -> Dual:
 
 
 def _descend(problem: Problem, constraints: Constraints, jitter: float) -> Dual:
+    from scipy.optimize import minimize  # Slow to import, and applying offsets does without it.
+
     matrix, floors = constraints.matrix, constraints.floors
     if not len(floors):
         return Dual(constraints, floors, np.zeros(matrix.shape[1]), 0, constraints.families, 0)

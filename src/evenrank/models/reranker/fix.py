@@ -2,11 +2,13 @@
 
 import math
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from evenrank.data.categories import Categories
+from evenrank.data.groups import match_names
 from evenrank.data.splits import random_folds
 from evenrank.errors import TargetMissedWarning, check_count, listing, note
 from evenrank.models.reranker.dual import Dual, solve_dual, solve_nearest_dual
@@ -27,18 +29,21 @@ class Fix:
     """Re-ranked lists: `rows` index the candidates, by list and then by `ranks`, from 1.
 
     The scores are means over the chosen rows, weighted by position under an exposure target.
-    `held_out` is for half of the lists, under offsets fitted to the other half.
+    They are minus the ranks if `from_ranks`. If the offsets were `fitted` to these lists,
+    `held_out` is for half of them, under offsets fitted to the other half.
     """
 
     rows: np.ndarray
     ranks: np.ndarray
     offsets: Offsets
     outcomes: tuple[Outcome, ...]
-    held_out: tuple[Outcome, ...]
     score_before: float
     score_after: float
     lists: int
     lists_changed: int
+    fitted: bool = False
+    held_out: tuple[Outcome, ...] = ()
+    from_ranks: bool = False
 
     @property
     def satisfied(self) -> bool:
@@ -67,21 +72,40 @@ def fix_lists(lists: Lists, target: Target, *, seed: int = 0, n_jobs: int | None
     chosen, dual = _meet(problem)
     if not target.by_position:
         chosen = np.sort(chosen)
-    rows, ranks = problem.order[chosen], problem.slots.ranks()
+    fix = _describe(lists, problem, chosen, _offsets(problem, dual, seed))
+    del problem
+    fix = replace(fix, fitted=True, held_out=_held_out(lists, target, seed, n_jobs))
+    _warn(fix)
+    return fix
+
+
+def apply_offsets(lists: Lists, offsets: Offsets, n_jobs: int | None) -> Fix:
+    """Re-rank lists to which the offsets were not fitted, and measure what that reaches."""
+    if lists.categories is not None and offsets.categories:
+        # A fitted category may be absent here; code -1 selects the empty column that is added.
+        membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
+        columns = match_names(offsets.categories, lists.categories.names)
+        fitted = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
+        lists = replace(lists, categories=fitted)
+    problem = Problem(lists, offsets.target, offsets.seed, n_jobs)
+    places = np.empty_like(problem.order)
+    places[problem.order] = np.arange(len(places))
+    return _describe(lists, problem, places[offsets.apply(lists, n_jobs=n_jobs)[0]], offsets)
+
+
+def _describe(lists: Lists, problem: Problem, chosen: np.ndarray, offsets: Offsets) -> Fix:
+    rows = problem.order[chosen]
     changed = problem.owners[chosen[chosen != problem.untouched]]
-    fix = Fix(
+    return Fix(
         rows=rows,
-        ranks=ranks,
-        offsets=_offsets(problem, dual, seed),
+        ranks=problem.slots.ranks(),
+        offsets=offsets,
         outcomes=problem.outcomes(chosen),
-        held_out=_held_out(lists, target, seed, n_jobs),
         score_before=_mean(lists.scores[problem.order[problem.untouched]], problem.weights),
         score_after=_mean(lists.scores[rows], problem.weights),
         lists=lists.count,
-        lists_changed=np.count_nonzero(np.bincount(changed)),
+        lists_changed=int(np.count_nonzero(np.bincount(changed))),
     )
-    _warn(fix)
-    return fix
 
 
 def _meet(problem: Problem) -> tuple[np.ndarray, Dual]:
@@ -130,16 +154,10 @@ def _held_out(lists: Lists, target: Target, seed: int, n_jobs: int | None) -> tu
     is_held_out[filled] = random_folds(len(filled), 2, seed) == 1
     problem = Problem(lists.take(~is_held_out), target, seed, n_jobs)
     dual = solve_dual(problem, problem.ratios)
-    offsets = _offsets(problem, solve_nearest_dual(problem, dual) if len(dual.stuck) else dual, seed)
-    return measure(lists.take(is_held_out), offsets, n_jobs)
-
-
-def measure(lists: Lists, offsets: Offsets, n_jobs: int | None) -> tuple[Outcome, ...]:
-    """What the offsets reach on lists to which they were not fitted."""
-    problem = Problem(lists, offsets.target, offsets.seed, n_jobs)
-    places = np.empty_like(problem.order)
-    places[problem.order] = np.arange(len(places))
-    return problem.outcomes(places[offsets.apply(lists, n_jobs=n_jobs)[0]])
+    offsets = _offsets(
+        problem, solve_nearest_dual(problem, dual) if len(dual.stuck) else dual, seed
+    )
+    return apply_offsets(lists.take(is_held_out), offsets, n_jobs).outcomes
 
 
 def _mean(scores: np.ndarray, weights: np.ndarray) -> float:

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from evenrank.models.reranker.problem import Problem
 from evenrank.models.reranker.rates import Constraints
@@ -88,6 +87,8 @@ class Programme:
         added: sparse.csr_array,
         added_bounds: tuple[float, float],
     ) -> tuple[np.ndarray | None, bool]:
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
         counts = [self.size, len(self.tallies), added.shape[1]]
         bounds = np.repeat([(0, 1), (0, np.inf), added_bounds], counts, axis=0)
         constraints = LinearConstraint(

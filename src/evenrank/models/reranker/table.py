@@ -1,0 +1,157 @@
+"""From a table of candidates to lists, and from chosen rows back to the user's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidates import Candidates, column_names, read_candidates
+from evenrank.data.columns import lookup_column, named_column
+from evenrank.data.frames import is_frame, take_rows
+from evenrank.data.groups import Groups, encode_groups, groups_per_owner
+from evenrank.data.ids import as_text
+from evenrank.data.tables import read_table
+from evenrank.errors import InputError, note
+from evenrank.kernels.rerank import hash_texts
+from evenrank.models.reranker.lists import Lists, Slots, gather
+
+_PAIRING = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """The columns that the user named. None is for those that are found by their usual names."""
+
+    group: Sequence[str] = ()
+    user_group: Sequence[str] = ()
+    category: str | None = None
+    query: str | None = None
+    item: str | None = None
+    score: str | None = None
+    rank: str | None = None
+
+    def __post_init__(self) -> None:
+        for role in ("group", "user_group"):
+            object.__setattr__(self, role, column_names(getattr(self, role)))
+        if not isinstance(self.category, str | None):
+            raise InputError("category takes one column's name; to choose some, use categories=")
+
+    @property
+    def attributes(self) -> list[str]:
+        """The group and category columns, which may come from a side table."""
+        return [*self.group, *self.user_group, *filter(None, [self.category])]
+
+
+class Table:
+    """A user's table, read once."""
+
+    def __init__(self, source: Any, columns: Columns, **reading: Any) -> None:
+        frame = read_table(source, encoding=reading.get("encoding"))
+        self.columns = columns
+        self._source = source if is_frame(source) else frame
+        self._old_rank = lookup_column(frame, "rank")
+        self.candidates = read_candidates(
+            frame,
+            columns=columns.attributes,
+            query=columns.query,
+            item=columns.item,
+            score=columns.score,
+            rank=columns.rank,
+            **reading,
+        )
+
+    def goes_by_rank(self) -> bool:
+        """Scores tell what a swap costs, so they are used unless the ranks contradict them."""
+        scores, ranks = self.candidates.scores, self.candidates.ranks
+        if scores is None or ranks is None:
+            return scores is None
+        queries = self.candidates.queries
+        order = _sorted_within(self._bare_lists(-ranks), scores)
+        contradicted = bool(((np.diff(scores[order]) > 0) & (np.diff(queries[order]) == 0)).any())
+        if contradicted:
+            note("the ranks do not follow the scores, so the ranks were used; --score overrules")
+        return contradicted
+
+    def lists(self, columns: Columns, *, by_rank: bool, min_groups: int) -> Lists:
+        """The candidates as arrays, with minus the rank for a score if `by_rank`."""
+        candidates = self.candidates
+        receivers = self._groups(columns.user_group, min_groups)
+        lists = replace(
+            self._bare_lists(_merit(candidates, by_rank)),
+            groups=self._groups(columns.group, min_groups),
+            user_groups=receivers
+            and groups_per_owner(receivers, candidates.queries, candidates.query_ids, "user"),
+            categories=candidates.categories(columns.category) if columns.category else None,
+        )
+        if candidates.items is None or candidates.item_ids is None:
+            items = _places(lists).astype(np.uint64)
+        else:
+            items = _hashes(candidates.item_ids)[candidates.items]
+        return replace(lists, keys=_hashes(candidates.query_ids)[lists.codes] * _PAIRING + items)
+
+    def _bare_lists(self, scores: np.ndarray) -> Lists:
+        queries = self.candidates.queries
+        return Lists(
+            codes=queries, count=len(self.candidates.query_ids), scores=scores, keys=queries
+        )
+
+    def _groups(self, names: Sequence[str], min_groups: int) -> Groups | None:
+        frame = self.candidates.frame
+        found = dict.fromkeys(named_column(frame, name) for name in names)
+        if not found:
+            return None
+        return encode_groups(pl.DataFrame([frame[name] for name in found]), min_groups=min_groups)
+
+    def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Any:
+        """The chosen rows with their own columns and `rank`, in the kind of frame that came in."""
+        source = nw.from_native(self._source, eager_only=True)
+        if self._old_rank is not None:
+            source = source.drop("original_rank", strict=False)
+            source = source.rename({self._old_rank: "original_rank"})
+        return take_rows(source.to_native(), self.candidates.rows[rows], rank=ranks)
+
+
+def _merit(candidates: Candidates, by_rank: bool) -> np.ndarray:
+    scores, ranks = candidates.scores, candidates.ranks
+    if ranks is not None:
+        ranks = np.minimum(ranks, ranks[np.isfinite(ranks)].max() + 1)
+    if by_rank and ranks is not None:
+        return -ranks
+    if by_rank or scores is None:
+        kind = "rank" if by_rank else "score"
+        raise InputError(
+            f"these offsets were fitted to {kind}s, so the table needs a {kind} column"
+        )
+    # A few units in the last place keep tied scores in the order of their ranks.
+    return scores if ranks is None else scores - ranks * np.spacing(np.abs(scores))
+
+
+def _sorted_within(lists: Lists, tie_breaks: np.ndarray) -> np.ndarray:
+    order, lengths = gather(lists)
+    return order[Slots(lengths, len(order), 1).fill(lists.scores[order], tie_breaks[order])]
+
+
+def _places(lists: Lists) -> np.ndarray:
+    """A stand-in for item ids: each row's place in its list, whatever the order of the rows."""
+    kinds = np.zeros(len(lists.codes))
+    if lists.categories is not None:
+        kinds += lists.categories.codes / len(lists.categories.membership)
+    if lists.groups is not None:
+        kinds += lists.groups.codes
+    order = _sorted_within(lists, kinds)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order)) - np.searchsorted(*[lists.codes[order]] * 2)
+    return places
+
+
+def _hashes(ids: pl.Series) -> np.ndarray:
+    """Ties go by an id's text, so that a list is treated alike alone and in any batch."""
+    texts = as_text(ids)
+    _, starts, content = texts.buffers()
+    hashes = np.empty(len(ids), np.uint64)
+    starts = np.frombuffer(starts, np.int64)[texts.offset :]
+    hash_texts(starts.copy(), np.frombuffer(content or b"", np.uint8).copy(), hashes)
+    return hashes

@@ -1,0 +1,79 @@
+"""A sweep's accuracy against its fairness, as a table and a plot with the frontier marked."""
+
+from functools import partial
+from itertools import compress
+from typing import TYPE_CHECKING
+
+from evenrank.evaluate.frontier import Axis, Tradeoff
+from evenrank.report.document import Block, Heading, Plot, Table
+from evenrank.report.plots import COLORS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# In shares of an axis' length: numbers for points this close are written as one label.
+_CROWDED = 0.03
+
+
+def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
+    """A heading, the table of settings and, if any is defined, their plot."""
+    marked = zip(tradeoff.points, tradeoff.on_frontier, strict=True)
+    blocks: list[Block] = [
+        Heading("Accuracy against fairness"),
+        Table(
+            ["No.", "Setting", tradeoff.accuracy.name, tradeoff.fairness.name, "Frontier"],
+            [
+                [number, point.label, point.accuracy, point.fairness, "yes" if on_frontier else ""]
+                for number, (point, on_frontier) in enumerate(marked, 1)
+            ],
+            "Held-out figures. A setting is on the frontier if no other is as good on both "
+            "measures and better on one.",
+        ),
+    ]
+    if any(point.defined for point in tradeoff.points):
+        caption = "The settings, numbered as in the table. Up and to the right is better."
+        blocks.append(Plot(partial(_draw, tradeoff), caption, (7.0, 4.0)))
+    return blocks
+
+
+def _draw(tradeoff: Tradeoff, figure: "Figure") -> None:
+    axes = figure.subplots()
+    best = list(compress(tradeoff.points, tradeoff.on_frontier))
+    others = [point for point in tradeoff.points if point.defined and point not in best]
+    for points, style in [
+        (best, {"label": "On the frontier", "color": COLORS[0]}),
+        (others, {"label": "Beaten", "color": COLORS[-1], "ls": "", "fillstyle": "none"}),
+    ]:
+        if points:
+            places = sorted((point.fairness, point.accuracy) for point in points)
+            axes.plot(*zip(*places, strict=True), marker="o", markersize=7, **style)
+    axes.margins(0.1)
+    axes.set(xlabel=_title(tradeoff.fairness), ylabel=_title(tradeoff.accuracy))
+    axes.xaxis.set_inverted(not tradeoff.fairness.higher_is_better)
+    axes.yaxis.set_inverted(not tradeoff.accuracy.higher_is_better)
+    axes.ticklabel_format(useOffset=False)
+    axes.grid()
+    figure.legend(loc="outside upper right", ncols=2)
+    reach = [_CROWDED * abs(stop - start) for start, stop in (axes.get_xlim(), axes.get_ylim())]
+    for place, numbers in _labels(tradeoff, *reach).items():
+        axes.annotate(", ".join(numbers), place, xytext=(6, 6), textcoords="offset points")
+
+
+def _labels(
+    tradeoff: Tradeoff, across: float, upward: float
+) -> dict[tuple[float, float], list[str]]:
+    labels: dict[tuple[float, float], list[str]] = {}
+    for number, point in enumerate(tradeoff.points, 1):
+        if point.defined:
+            near = (
+                place
+                for place in labels
+                if abs(place[0] - point.fairness) < across
+                and abs(place[1] - point.accuracy) < upward
+            )
+            labels.setdefault(next(near, (point.fairness, point.accuracy)), []).append(str(number))
+    return labels
+
+
+def _title(axis: Axis) -> str:
+    return f"{axis.name} ({'higher' if axis.higher_is_better else 'lower'} is better)"
