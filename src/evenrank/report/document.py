@@ -36,6 +36,7 @@ class Verdict(NamedTuple):
     verdict: str | None
     text: str
     headline: bool = False
+    detail: str = ""  # small print, in the report only
 
 
 class Table(NamedTuple):
@@ -80,12 +81,13 @@ class IntervalPlot(NamedTuple):
 
 
 class HeatMap(NamedTuple):
-    """A square table of rates over `names`, shaded by value."""
+    """A table of rates, shaded by value."""
 
     caption: str
     row_title: str
     column_title: str
-    names: Sequence[str]
+    row_names: Sequence[str]
+    column_names: Sequence[str]
     cells: Sequence[Sequence[Interval]]
 
 

@@ -1,0 +1,37 @@
+"""Whether a gap closed only because the best-off group got worse."""
+
+import numpy as np
+
+from evenrank.auditing.figures import Figure
+from evenrank.auditing.wording import cell_name, number, title
+
+# The worst-off group must gain at least this share of the best-off group's loss to count as helped.
+_TOKEN_GAIN = 0.1
+
+
+def leveled_down(after: Figure, before: Figure, k: int, confidence: float) -> str | None:
+    """A sentence if so: the gap is narrower, the loss is shown, and no real gain is."""
+    if after.rates is None or before.rates is None:
+        return None
+    sign = 1 if after.rates.higher_is_better else -1
+    old, new = (sign * side.estimate.value for side in (before.rates, after.rates))
+    cells = np.flatnonzero(np.isfinite(old) & np.isfinite(new))
+    if len(cells) < 2 or np.ptp(new[cells]) >= np.ptp(old[cells]):
+        return None
+    best, worst = cells[old[cells].argmax()], cells[old[cells].argmin()]
+    gains = after.rates.change_from(before.rates).estimate.scaled(sign)
+    low, high = gains.take([best, worst]).interval(confidence)
+    helped = low[1] > 0 or gains.value[worst] > -_TOKEN_GAIN * gains.value[best]
+    if high[0] >= 0 or helped:
+        return None
+
+    def move(cell: int) -> str:
+        assert after.rates is not None
+        name = cell_name(*after.rates.keys[cell])
+        return f"{name} went from {number(sign * old[cell])} to {number(sign * new[cell])}"
+
+    return (
+        f"{title(after.metric, k)} by {after.attribute}: the gap narrowed only because the "
+        f"best-off group got worse. In {title(after.rates.metric, k, mid_sentence=True)}, "
+        f"{move(best)}, and {move(worst)}."
+    )

@@ -1,0 +1,210 @@
+"""Figures that carry their own confidence bounds through ratios, differences and gaps.
+
+Two figures are combined by the method of variance estimates recovery (MOVER): each keeps its own
+skewed bounds, and their correlation comes from resamples that they share. So a paired comparison
+is tight, and a count of zero or a tiny group still gives an honest interval.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+Bounds = tuple[np.ndarray, np.ndarray]
+
+# Beyond this many cells, pairs are bounded from the cells' own intervals, which is a little wider.
+_MOST_CELLS_PAIRED = 32
+_quiet = np.errstate(divide="ignore", invalid="ignore", over="ignore")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Some cells' values, NaN where undefined, and the count `n` behind each.
+
+    `replicates[cell, layer, resample]` are the values on resampled data, and each layer's
+    covariance counts with its entry in `signs`. `bounds(alpha)` leaves out a cell's true value
+    with chance alpha. The error rate is shared among `family` comparisons.
+    """
+
+    value: np.ndarray
+    n: np.ndarray
+    replicates: np.ndarray
+    signs: np.ndarray
+    bounds: Callable[[float], Bounds]
+    family: int
+
+    @_quiet
+    def interval(self, confidence: float) -> Bounds:
+        """Bounds that hold for all cells at once. An open end is infinite."""
+        low, high = self.bounds((1 - confidence) / self.family)
+        low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+        return np.fmin(low, self.value), np.fmax(high, self.value)
+
+    def take(self, cells: Sequence[int] | np.ndarray) -> "Estimate":
+        chosen = np.asarray(cells, dtype=np.intp)
+
+        def bounds(alpha: float) -> Bounds:
+            low, high = self.bounds(alpha)
+            return low[chosen], high[chosen]
+
+        parts = self.value[chosen], self.n[chosen], self.replicates[chosen]
+        return Estimate(*parts, self.signs, bounds, len(chosen))
+
+    @_quiet
+    def scaled(self, factor: float | np.ndarray) -> "Estimate":
+        """Times a constant: one for all cells, or one for each."""
+
+        def bounds(alpha: float) -> Bounds:
+            low, high = self.bounds(alpha)
+            return (
+                np.where(np.less(factor, 0), high, low) * factor,
+                np.where(np.less(factor, 0), low, high) * factor,
+            )
+
+        replicates = self.replicates * np.reshape(factor, (-1, 1, 1))
+        return replace(self, value=self.value * factor, replicates=replicates, bounds=bounds)
+
+    @_quiet
+    def log(self) -> "Estimate":
+        def bounds(alpha: float) -> Bounds:
+            low, high = self.bounds(alpha)
+            return np.log(low), np.log(high)
+
+        logs = np.log(self.replicates)
+        return replace(self, value=np.log(self.value), replicates=logs, bounds=bounds)
+
+    @_quiet
+    def deviations(self) -> np.ndarray:
+        """Replicates less the value; 0 where a resample left the figure undefined."""
+        deviations = self.replicates - self.value[:, None, None]
+        return np.where(np.isfinite(deviations), deviations, 0)
+
+
+def covariance_by_layer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[cell, layer] from two arrays of deviations."""
+    return np.einsum("clr,clr->cl", first, second) / first.shape[-1]
+
+
+def _correlation(first: Estimate, second: Estimate) -> np.ndarray:
+    one, other = first.deviations(), second.deviations()
+    shared, *own = (
+        (covariance_by_layer(*pair) * first.signs).sum(axis=1)
+        for pair in [(one, other), (one, one), (other, other)]
+    )
+    varies = np.minimum(*own) > 1e-26
+    return np.where(varies, np.clip(shared / np.sqrt(own[0] * own[1]), -1, 1), 0)
+
+
+@_quiet
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """first − second, cell by cell."""
+    value, correlation = first.value - second.value, _correlation(first, second)
+
+    def reach(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0))
+
+    def bounds(alpha: float) -> Bounds:
+        (low, high), (other_low, other_high) = first.bounds(alpha), second.bounds(alpha)
+        return (
+            value - reach(first.value - low, other_high - second.value),
+            value + reach(high - first.value, second.value - other_low),
+        )
+
+    replicates = first.replicates - second.replicates
+    return replace(first, value=value, replicates=replicates, bounds=bounds)
+
+
+@_quiet
+def ratio(first: Estimate, second: Estimate) -> Estimate:
+    """first / second, cell by cell, for figures that are not negative."""
+    correlation = _correlation(first, second)
+
+    def least(top: np.ndarray, low: np.ndarray, base: np.ndarray, high: np.ndarray) -> np.ndarray:
+        # The ratio at which the lower bound of top − ratio · base is 0: a quadratic's root.
+        square, constant = high * (2 * base - high), low * (2 * top - low)
+        linear = top * base - correlation * (top - low) * (high - base)
+        root = constant / (linear + np.sqrt(np.maximum(linear**2 - square * constant, 0)))
+        return np.where(root > 0, root, 0)
+
+    def bounds(alpha: float) -> Bounds:
+        (low, high), (other_low, other_high) = first.bounds(alpha), second.bounds(alpha)
+        return (
+            least(first.value, low, second.value, other_high),
+            1 / least(second.value, other_low, first.value, high),
+        )
+
+    replicates = first.replicates / second.replicates
+    return replace(first, value=first.value / second.value, replicates=replicates, bounds=bounds)
+
+
+@_quiet
+def ratio_to_best(rates: Estimate) -> Estimate:
+    """Each rate over the highest. `high` is below 1 only if a cell is shown to trail another."""
+    each_pair = _pair_bounds(rates, ratio, np.divide, same=1)
+
+    def bounds(alpha: float) -> Bounds:
+        low, high = each_pair(alpha)
+        return np.nan_to_num(low).min(axis=1), np.fmin.reduce(high, axis=1)
+
+    value = rates.value / _highest(rates.value)
+    replicates = rates.replicates / _highest(rates.replicates)
+    return Estimate(value, rates.n, replicates, rates.signs, cache(bounds), 1)
+
+
+@_quiet
+def gap_to_best(rates: Estimate) -> Estimate:
+    """The highest rate less each rate. `low` is above 0 only if a cell is shown to trail."""
+    each_pair = _pair_bounds(rates, difference, np.subtract, same=0)
+
+    def bounds(alpha: float) -> Bounds:
+        low, high = each_pair(alpha)
+        return np.fmax.reduce(low, axis=0), high.max(axis=0)
+
+    value = _highest(rates.value) - rates.value
+    replicates = _highest(rates.replicates) - rates.replicates
+    return Estimate(value, rates.n, replicates, rates.signs, cache(bounds), 1)
+
+
+def largest(gaps: Estimate) -> Estimate:
+    """The largest cell, from bounds that hold for all at once. An undefined cell leaves it open."""
+
+    def bounds(alpha: float) -> Bounds:
+        low, high = gaps.bounds(alpha / gaps.family)
+        return np.fmax.reduce(low, keepdims=True), high.max(keepdims=True)
+
+    value, replicates = np.fmax.reduce(gaps.value), np.fmax.reduce(gaps.replicates)
+    return Estimate(value[None], gaps.n.sum()[None], replicates[None], gaps.signs, bounds, 1)
+
+
+def _highest(values: np.ndarray) -> np.ndarray:
+    """The highest defined cell, or NaN if there are not two to compare."""
+    return np.where(np.isfinite(values).sum(axis=0) >= 2, np.fmax.reduce(values), np.nan)
+
+
+def _pair_bounds(
+    rates: Estimate,
+    combine: Callable[[Estimate, Estimate], Estimate],
+    operation: np.ufunc,
+    same: float,
+) -> Callable[[float], Bounds]:
+    """Bounds on [cell, other cell] that hold for every pair at once, by Bonferroni's rule."""
+    size = len(rates.value)
+    paired = size <= _MOST_CELLS_PAIRED
+    first, second = np.indices((size, size)).reshape(2, -1) if paired else ([], [])
+    pairs = combine(rates.take(first), rates.take(second))
+
+    def bounds(alpha: float) -> Bounds:
+        if paired:
+            low, high = (
+                side.reshape(size, size)
+                for side in pairs.bounds(alpha / max(size * (size - 1) // 2, 1))
+            )
+        else:
+            lows, highs = rates.bounds(alpha / size)
+            low, high = operation.outer(lows, highs), operation.outer(highs, lows)
+        np.fill_diagonal(low, same)
+        np.fill_diagonal(high, same)
+        return low, high
+
+    return bounds

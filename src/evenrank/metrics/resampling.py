@@ -1,0 +1,194 @@
+"""A seeded bootstrap over per-unit sums, and the interval of a bounded mean.
+
+A mean's resampled variance gives its effective sample size, and the interval is Clopper and
+Pearson's at that size, widened by Student's t when few units hold the cell.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from evenrank.data.groups import UNKNOWN, Groups
+from evenrank.kernels.resample import add_resampled
+from evenrank.metrics.intervals import Bounds, Estimate, covariance_by_layer
+
+# More units than this are dealt at random into as many buckets, which are independent as well.
+_MOST_UNITS = 1000
+
+
+class Layer(NamedTuple):
+    """One way to resample: `draws[unit, resample]` copies of the rows of each unit."""
+
+    units: np.ndarray
+    draws: np.ndarray
+    sign: int
+    splits_lists: bool
+
+    def sums(self, amounts: np.ndarray, cells: np.ndarray | int, n_cells: int) -> np.ndarray:
+        """Sum amounts[row] by [unit, cell], leaving out the unknown cell."""
+        slots = self.units * (n_cells + 1)
+        slots += cells + 1
+        sums = np.bincount(slots, amounts, len(self.draws) * (n_cells + 1))
+        return sums.reshape(-1, n_cells + 1)[:, 1:]
+
+
+class Cut(NamedTuple):
+    """A total that is fixed by a cut-off: one more row above it pushes one at the margin below.
+
+    `excess` is what each row takes beyond the average, and `margin` weighs the rows near the cut.
+    """
+
+    excess: np.ndarray
+    margin: np.ndarray
+
+
+def draw_layer(
+    owners: np.ndarray,
+    resamples: int,
+    generator: np.random.Generator,
+    *,
+    sign: int = 1,
+    splits_lists: bool = False,
+) -> Layer:
+    """Resample rows by owner, where `owners` holds each row's code."""
+    present = np.flatnonzero(np.bincount(owners))
+    size = min(len(present), _MOST_UNITS)
+    unit_of = np.zeros(present[-1] + 1, np.intp)
+    unit_of[present] = generator.permutation(len(present)) % size
+    picks = generator.integers(size, size=(size, resamples)) * resamples + np.arange(resamples)
+    draws = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+    return Layer(unit_of[owners], draws.astype(np.float32), sign, splits_lists)
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Every figure from one resampler shares its draws, so any two can be compared as a pair.
+
+    With `persons` (a code for each row), the rows of one person together weigh as one.
+    """
+
+    layers: Sequence[Layer]
+    persons: np.ndarray | None = None
+
+    def once(self, counted: np.ndarray) -> np.ndarray:
+        """The weight of each row among those that are counted."""
+        if self.persons is None:
+            return counted.astype(np.float64)
+        return counted / np.maximum(np.bincount(self.persons, counted), 1)[self.persons]
+
+    def mean(
+        self,
+        values: np.ndarray,
+        groups: Groups | None = None,
+        *,
+        weights: np.ndarray | None = None,
+        top: float = 1.0,
+        cut: Cut | None = None,
+    ) -> Estimate:
+        """Each group's mean of values from 0 to `top`, or the overall mean. NaN is left out."""
+        cells, n_cells = (0, 1) if groups is None else (groups.codes, len(groups.names))
+        counted = ~np.isnan(values)
+        trials = self.once(counted)
+        if cut is not None:
+            pushed_out = self.layers[0].sums(cut.margin * trials, cells, n_cells).sum(axis=0)
+            pushed_out /= cut.margin.sum() or 1
+        if weights is not None:
+            trials *= weights
+        hits = np.where(counted, values, 0.0)
+        hits *= trials
+        sums = []
+        for layer in self.layers:
+            layer_hits = layer.sums(hits, cells, n_cells)
+            moved = 0 if cut is None else layer.sums(cut.excess, 0, 1) * pushed_out
+            sums.append(Sums(layer_hits / top, layer.sums(trials, cells, n_cells), moved / top))
+        return self.proportion(sums).scaled(top)
+
+    def share(self, amounts: np.ndarray, groups: Groups) -> Estimate:
+        """Each group's share of the amounts that fall to known groups."""
+        known = amounts * (groups.codes != UNKNOWN)
+        sums = []
+        for layer in self.layers:
+            hits = layer.sums(known, groups.codes, len(groups.names))
+            sums.append(Sums(hits, np.broadcast_to(hits.sum(axis=1, keepdims=True), hits.shape)))
+        return self.proportion(sums)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def proportion(self, sums: Sequence["Sums"], *, of_pairs: bool = False) -> Estimate:
+        """Σ hits / Σ trials of each cell, from each layer's sums.
+
+        With `of_pairs`, a layer that splits lists has given half of each pair to each of its rows.
+        Drawing a row again repeats its pairs in full, so that layer's deviations are doubled.
+        """
+        n = sums[0].trials.sum(axis=0)
+        value = np.clip(sums[0].hits.sum(axis=0) / n, 0, 1)
+        replicates, units = [], []
+        for layer, (hits, trials, moved) in zip(self.layers, sums, strict=True):
+            stretch = 2 if of_pairs and layer.splits_lists else 1
+            resampled = _totals(hits - moved, layer) / _totals(trials, layer)
+            replicates.append(value[:, None] + stretch * (resampled - value[:, None]))
+            # Kish's count, under which one unit that holds most of a cell is about one unit.
+            units.append(n**2 / (trials**2).sum(axis=0) / stretch**2)
+        signs = np.array([layer.sign for layer in self.layers])
+        whole_range = np.zeros_like(value), np.ones_like(value)
+        stacked = np.stack(replicates, axis=1)
+        estimate = Estimate(value, n, stacked, signs, lambda _: whole_range, len(value))
+        fewest_units = np.min(units, axis=0)
+        size = _effective_size(estimate, sums[0], fewest_units)
+
+        @cache
+        def bounds(alpha: float) -> Bounds:
+            return _clopper_pearson(value, size, fewest_units - 1, alpha)
+
+        return replace(estimate, bounds=bounds)
+
+
+class Sums(NamedTuple):
+    """One layer's [unit, cell] sums. `moved` hits go to other units when a unit is drawn again."""
+
+    hits: np.ndarray
+    trials: np.ndarray
+    moved: np.ndarray | float = 0.0
+
+
+def _totals(sums: np.ndarray, layer: Layer) -> np.ndarray:
+    totals = np.zeros((sums.shape[1], layer.draws.shape[1]))
+    add_resampled(np.array(sums, np.float64, order="C"), layer.draws, totals)
+    return totals
+
+
+def _effective_size(estimate: Estimate, sums: Sums, units: np.ndarray) -> np.ndarray:
+    """The number of independent trials that would give each proportion its resampled variance."""
+    value, n, deviations = estimate.value, estimate.n, estimate.deviations()
+    by_layer = covariance_by_layer(deviations, deviations)
+    variance = np.maximum(
+        (by_layer * estimate.signs).sum(axis=1), by_layer[:, estimate.signs > 0].max(axis=1)
+    )
+    size = np.minimum(
+        value * (1 - value) / variance * (units - 1) / units, np.maximum(n, units) ** 2
+    )
+    # Resampling shows no spread when all units agree, yet about 3 in `units` could be unlike them.
+    size = np.where(variance < 1e-26, np.maximum(units, units**2 / 4), size)
+    # With no hits (or no misses), one unseen unit could hold as many as any unit of any cell does.
+    for is_extreme, events in [
+        (value < 1e-12, sums.hits),
+        (value > 1 - 1e-12, sums.trials - sums.hits),
+    ]:
+        clump = events.max() if events.max() > 1e-9 else np.inf
+        size = np.where(is_extreme, np.maximum(units, n / clump), size)
+    return size
+
+
+def _clopper_pearson(
+    value: np.ndarray, size: np.ndarray, freedom: np.ndarray, alpha: float
+) -> Bounds:
+    tail = alpha / 2
+    size = size * (ndtri(tail) / stdtrit(np.maximum(freedom, 0.5), tail)) ** 2
+    hits, misses = value * size, (1 - value) * size
+    usable = (freedom >= 0.5) & (size > 0)
+    low = np.where(usable & (hits > 1e-3), betaincinv(hits, misses + 1, tail), 0)
+    high = np.where(usable & (misses > 1e-3), betaincinv(hits + 1, misses, 1 - tail), 1)
+    return np.minimum(low, value), np.maximum(high, value)

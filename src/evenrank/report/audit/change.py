@@ -1,0 +1,76 @@
+"""A system beside its baseline."""
+
+from collections.abc import Iterator, Sequence
+
+from evenrank.auditing.figures import Finding
+from evenrank.auditing.result import SEVERITY, AuditResult
+from evenrank.report.audit.cells import View, identity, label, signed
+from evenrank.report.document import Block, Heading, Table, Text, Verdict, range_text
+
+_BRIEF = [
+    "selection_rate",
+    "impact_ratio",
+    "exposure_ratio",
+    "cross_group_gap",
+    "equity",
+    "pairwise_error",
+    "ndcg",
+]
+_MOST_ROWS_A_METRIC = 20
+
+
+def change_summary(result: AuditResult) -> Iterator[Block]:
+    """The main figures before and after, and the verdict on what is left."""
+    assert result.baseline is not None
+    shown: list[Finding] = []
+    for metric in _BRIEF:
+        findings = [each for each in result.select(metric) if _is_main(each)]
+        gravest = sorted(findings, key=lambda each: SEVERITY[each.verdict])[:_MOST_ROWS_A_METRIC]
+        shown += [each for each in findings if each in gravest]
+    if shown:
+        yield _table(View(result), shown, "")
+    yield from map(Text, result.leveled_down)
+    yield Verdict(result.verdict, f"{result.summary} Before: {result.baseline.verdict}.")
+
+
+def _is_main(finding: Finding) -> bool:
+    if finding.metric == "pairwise_error":
+        return finding.versus is None
+    return finding.metric != "equity" or finding.verdict is not None
+
+
+def change_tables(result: AuditResult) -> Iterator[Block]:
+    if result.baseline is None:
+        return
+    view, changed = View(result), set(map(identity, result.changes))
+    yield Heading("Change from the baseline")
+    yield Text("Both systems were resampled together, so each interval is paired.", quiet=True)
+    for attribute in dict.fromkeys(each.attribute for each in result.changes):
+        findings = [
+            each
+            for each in result.findings
+            if each.attribute == attribute
+            and identity(each) in changed
+            and each.metric != "category_count"
+        ]
+        yield _table(view, findings, "Overall" if attribute is None else f"By {attribute}")
+
+
+def _table(view: View, findings: Sequence[Finding], caption: str) -> Table:
+    changes = {identity(change): change for change in view.result.changes}
+    rows, previous = [], None
+    for finding in findings:
+        change = changes[identity(finding)]
+        rows.append(
+            [
+                view.title(finding.metric) if finding.metric != previous else "",
+                label(finding),
+                view.before_value(finding),
+                finding.value,
+                signed(change.value),
+                range_text(change.low, change.high),
+            ]
+        )
+        previous = finding.metric
+    columns = ["Metric", "Group", "Before", "After", "Change", f"{view.level} interval"]
+    return Table(columns, rows, caption)
