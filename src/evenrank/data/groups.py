@@ -174,12 +174,12 @@ def split_by_id(source: Any, role: str) -> tuple[pl.Series, pl.DataFrame]:
     return table[key], pl.DataFrame([column for column in table if column.name != key])
 
 
-def groups_by_id(ids: pl.Series, source: Any, role: str) -> Groups:
+def groups_by_id(ids: pl.Series, source: Any, role: str, *, min_groups: int = 2) -> Groups:
     """The group of each of `ids`, unknown where `source` does not list it."""
     listed, values = split_by_id(source, role)
     codes, distinct = encode_ids(listed)
-    stated = groups_per_owner(encode_groups(values), codes, distinct, role)
+    stated = groups_per_owner(encode_groups(values, min_groups=min_groups), codes, distinct, role)
     groups = _without_empty(stated.take(lookup_ids(distinct, ids)))
     where = f"the data's {role}s (ids such as {listing(ids[:3])}; listed: {listing(distinct[:3])})"
-    _check_enough(groups, 2, where)
+    _check_enough(groups, min_groups, where)
     return groups
