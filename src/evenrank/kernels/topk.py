@@ -1,5 +1,6 @@
 """The best entries of each row of a sparse product, holding one dense row at a time."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,10 +31,14 @@ class Rows(NamedTuple):
         )
 
     @classmethod
-    def single(cls, columns: np.ndarray, values: np.ndarray) -> "Rows":
-        """A matrix of one row."""
-        starts = np.array([0, len(columns)], np.int64)
-        return cls(starts, columns.astype(np.uint32), values.astype(np.float32))
+    def stacked(cls, rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Rows":
+        """A matrix of one or more rows, each given as its columns and its values."""
+        columns, values = zip(*rows, strict=True)
+        return cls(
+            np.cumsum([0, *map(len, columns)], dtype=np.int64),
+            np.concatenate(columns).astype(np.uint32),
+            np.concatenate(values).astype(np.float32),
+        )
 
 
 class Shelf(NamedTuple):

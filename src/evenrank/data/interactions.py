@@ -1,0 +1,230 @@
+"""Who interacted with what, as codes, from a table or a sparse matrix."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from evenrank.data.categories import Categories
+from evenrank.data.columns import find_column, require_column
+from evenrank.data.frames import frame_kind
+from evenrank.data.groups import Groups
+from evenrank.data.ids import encode_ids
+from evenrank.data.movielens import is_movielens
+from evenrank.data.owners import Owners
+from evenrank.data.sides import attach_columns
+from evenrank.data.tables import read_table
+from evenrank.data.times import timestamps
+from evenrank.data.values import numbers, refuse_row
+from evenrank.errors import InputError, note
+
+# Products of two ratings are summed in float32.
+LARGEST_RATING = 1e9
+_RATING_RULE = f"a rating must be a number from 0 to {LARGEST_RATING:,.0f}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interactions:
+    """Distinct (user, item) pairs, sorted. The codes index `users` and `items`.
+
+    Groups and categories are by user or by item. `kind` is the kind of frame to answer in.
+    """
+
+    users: pl.Series
+    items: pl.Series
+    user_codes: np.ndarray
+    item_codes: np.ndarray
+    ratings: np.ndarray | None = None
+    times: np.ndarray | None = None
+    kind: str = "polars"
+    user_groups: Groups | None = None
+    item_groups: Groups | None = None
+    categories: Categories | None = None
+
+    def __len__(self) -> int:
+        return len(self.user_codes)
+
+    def take(self, rows: np.ndarray) -> "Interactions":
+        """Some of the pairs, by mask or ascending index, among the same users and items."""
+        return replace(
+            self,
+            user_codes=self.user_codes[rows],
+            item_codes=self.item_codes[rows],
+            ratings=None if self.ratings is None else self.ratings[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+    def liked(self, min_rating: float | None) -> np.ndarray:
+        """Which pairs count: those rated `min_rating` or more, or by default above 0."""
+        if self.ratings is None:
+            return np.ones(len(self), bool)
+        return rating_values(self.ratings, False, min_rating) > 0
+
+    def history(self, use_ratings: bool, min_rating: float | None) -> sparse.csr_matrix:
+        """Users by items, float32: 1 or the rating where liked, and a stored 0 where only seen."""
+        if self.ratings is None and (use_ratings or min_rating is not None):
+            raise InputError(
+                "use_ratings (--use-ratings) and min_rating (--min-rating) need a column of "
+                "ratings; call it 'rating', or name it with --rating"
+            )
+        ratings = np.ones(len(self), np.float32) if self.ratings is None else self.ratings
+        values = rating_values(ratings, use_ratings, min_rating)
+        starts = np.searchsorted(self.user_codes, np.arange(len(self.users) + 1, dtype=np.int32))
+        shape = len(self.users), len(self.items)
+        return sparse.csr_matrix((values, self.item_codes, starts), shape=shape)
+
+
+def rating_values(ratings: np.ndarray, use_ratings: bool, min_rating: float | None) -> np.ndarray:
+    """The matrix's entries, float32, for these ratings."""
+    liked = ratings > 0 if min_rating is None else ratings >= np.float32(min_rating)
+    return ratings * liked if use_ratings else liked.astype(np.float32)
+
+
+def read_interactions(
+    source: Any,
+    *,
+    user_groups: Any = None,
+    item_groups: Any = None,
+    categories: Any = None,
+    users: Any = None,
+    items: Any = None,
+    user: str | None = None,
+    item: str | None = None,
+    rating: str | None = None,
+    timestamp: str | None = None,
+    timed: bool = False,
+    test: Any = None,
+    min_groups: int = 2,
+    encoding: str | None = None,
+) -> Interactions:
+    """Read a table, a MovieLens folder or zip, or a sparse users-by-items matrix.
+
+    A repeated pair keeps its highest rating and its earliest time. Groups and categories take the
+    forms that `Owners` lists; a named column may be in the side table `users` or `items`. Times
+    are read only if `timed`. Rows of a `test` table are added with time 1, after the others' 0.
+    """
+    if isinstance(source, Interactions):
+        return source
+    if sparse.issparse(source):
+        data = _from_matrix(source)
+        by_user = Owners("user", data.users, positional=True)
+        by_item = Owners("item", data.items, positional=True)
+    else:
+        table = read_table(source, encoding=encoding)
+        user, item = require_column(table, "user", user), require_column(table, "item", item)
+        if user == item:
+            raise InputError(f"column {user!r} cannot hold both the users and the items")
+        ratings = _read_ratings(table, rating)
+        times = timestamps(table[require_column(table, "timestamp", timestamp)]) if timed else None
+        if test is not None:
+            later = read_table(test, encoding=encoding)
+            times = np.repeat([0.0, 1.0], [table.height, later.height])
+            table, ratings = _append(table, ratings, later, user, item, rating)
+        (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
+        named = [
+            name
+            for given in (user_groups, item_groups, categories)
+            for name in Owners.column_names(given, table)
+        ]
+        if is_movielens(source):
+            users, items = users or source, items or source
+        table = attach_columns(
+            table, named, users=users, items=items, user=user, item=item, encoding=encoding
+        )
+        index = getattr(source, "index", None) if frame_kind(source) == "pandas" else None
+        by_user = Owners("user", user_ids, table, user_codes, index)
+        by_item = Owners("item", item_ids, table, item_codes, index)
+        data = _merge_repeats(
+            Interactions(
+                users=user_ids,
+                items=item_ids,
+                user_codes=user_codes,
+                item_codes=item_codes,
+                ratings=ratings,
+                times=times,
+                kind=frame_kind(source),
+            )
+        )
+    if data.ratings is not None and (zeros := np.count_nonzero(data.ratings == 0)):
+        note(f"{zeros:,} interactions have the rating 0, which by default means seen but not liked")
+    return replace(
+        data,
+        user_groups=by_user.groups(user_groups, min_groups=min_groups),
+        item_groups=by_item.groups(item_groups),
+        categories=by_item.categories(categories),
+    )
+
+
+def _read_ratings(table: pl.DataFrame, name: str | None = None) -> np.ndarray | None:
+    """The checked ratings as float32, if the table has any."""
+    column = find_column(table, "rating", name)
+    if column is None:
+        return None
+    ratings = numbers(table[column])
+    if (bad := (ratings < 0) | (ratings > LARGEST_RATING)).any():
+        refuse_row(table[column], int(bad.argmax()), _RATING_RULE)
+    return ratings.astype(np.float32)
+
+
+def _merge_repeats(data: Interactions) -> Interactions:
+    """Sort the pairs, and keep one of each, with its highest rating and its earliest time."""
+    pairs = data.user_codes.astype(np.int64) * len(data.items) + data.item_codes
+    order = np.argsort(pairs)
+    firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    merged = data.take(order[firsts])
+    if len(merged) == len(data):
+        return merged
+    note(
+        f"merged {len(data) - len(merged):,} rows that repeat a user and an item; "
+        "each pair keeps its highest rating and its earliest time"
+    )
+    ratings = None if data.ratings is None else np.maximum.reduceat(data.ratings[order], firsts)
+    times = None if data.times is None else np.minimum.reduceat(data.times[order], firsts)
+    return replace(merged, ratings=ratings, times=times)
+
+
+def _append(
+    table: pl.DataFrame,
+    ratings: np.ndarray | None,
+    later: pl.DataFrame,
+    user: str,
+    item: str,
+    rating: str | None,
+) -> tuple[pl.DataFrame, np.ndarray | None]:
+    """Both tables as one. Unrated rows of the later one count as liked."""
+    for role, name in (("user", user), ("item", item)):
+        own = require_column(later, role, name if name in later.columns else None)
+        encode_ids(later[own])  # A missing id is reported with its row in this table.
+        later = later.rename({own: name})
+    if ratings is not None:
+        added = _read_ratings(later, rating)
+        added = np.full(later.height, ratings.max()) if added is None else added
+        ratings = np.concatenate([ratings, added])
+    return pl.concat([table, later], how="diagonal_relaxed"), ratings
+
+
+def _from_matrix(source: Any) -> Interactions:
+    """As in SciPy, repeated entries add up and a stored zero is no entry."""
+    if source.ndim != 2 or source.dtype.kind not in "biuf":
+        raise InputError("the matrix must be users by items, and hold real numbers")
+    matrix = sparse.csr_matrix(source, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if not matrix.nnz:
+        raise InputError("the matrix holds no interactions")
+    rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+    if not (fine := (matrix.data >= 0) & (matrix.data <= LARGEST_RATING)).all():
+        at = fine.argmin()
+        raise InputError(
+            f"the matrix has {matrix.data[at]} in row {rows[at]}, column {matrix.indices[at]}: "
+            + _RATING_RULE
+        )
+    return Interactions(
+        users=pl.Series("user", np.arange(matrix.shape[0])),
+        items=pl.Series("item", np.arange(matrix.shape[1])),
+        user_codes=rows,
+        item_codes=matrix.indices.astype(np.int32),
+        ratings=matrix.data.astype(np.float32),
+    )

@@ -1,0 +1,1 @@
+"""The recommender beside its baselines, on interactions that it has not seen."""

@@ -1,0 +1,182 @@
+"""The comparison from start to finish, and its result."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from evenrank.auditing.figures import Finding
+from evenrank.auditing.result import AuditResult
+from evenrank.data.interactions import Interactions
+from evenrank.errors import InputError, note
+from evenrank.evaluate.frontier import Axis, Point, Tradeoff
+from evenrank.evaluate.recommender.audits import Auditor
+from evenrank.evaluate.recommender.splits import Split
+from evenrank.evaluate.recommender.systems import Plan, System, compare
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A system and the audit of its lists. Its other figures are means over the folds."""
+
+    system: System
+    audit: AuditResult
+    item_coverage: float
+
+    @property
+    def name(self) -> str:
+        return self.system.name
+
+    @property
+    def ndcg(self) -> float:
+        value = self.audit.find("ndcg").value
+        return math.nan if value is None else value
+
+    @property
+    def imbalance(self) -> float:
+        return _mean([balance.imbalance for balance in self.system.balances])
+
+    def equities(self, *, of_categories: bool) -> list[Finding]:
+        """E@k of each category, or else that of the groups of items."""
+        findings = self.audit.select("equity")
+        return [finding for finding in findings if (finding.category is not None) == of_categories]
+
+    def inequity(self, *, of_categories: bool) -> float:
+        """The mean of |ln E@k|, over the figures that have one."""
+        values = [finding.value for finding in self.equities(of_categories=of_categories)]
+        return _mean([abs(math.log(value)) for value in values if value])
+
+    def to_dict(self) -> dict[str, Any]:
+        system = self.system
+        return {
+            "name": self.name,
+            "settings": system.settings and asdict(system.settings),
+            "target": system.target and asdict(system.target),
+            "satisfied": all(fix.satisfied for fix in system.fixes) if system.fixes else None,
+            "ndcg": self.ndcg,
+            "item_coverage": self.item_coverage,
+            "imbalance": self.imbalance,
+            "findings": self.audit.to_dict()["findings"],
+            "fixes": [fix.to_dict() for fix in system.fixes],
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """Every system's figures. The last is the one under test, and its audit has a baseline."""
+
+    data: Interactions
+    split: str
+    k: int
+    systems: list[Measured]
+    pairwise: AuditResult | None
+    tradeoff: Tradeoff | None
+
+    @property
+    def tested(self) -> Measured:
+        return self.systems[-1]
+
+    @property
+    def baseline(self) -> Measured:
+        return next(each for each in self.systems if each.system is self.tested.system.baseline)
+
+    @property
+    def satisfied(self) -> bool:
+        """Whether every target was met on every fold."""
+        return all(fix.satisfied for each in self.systems for fix in each.system.fixes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tested system's audit, with every system's figures under `systems`."""
+        return {
+            **self.tested.audit.to_dict(),
+            "split": self.split,
+            "systems": [each.to_dict() for each in self.systems],
+            "pairwise": self.pairwise and self.pairwise.to_dict(),
+            "tradeoff": self.tradeoff and self.tradeoff.to_dict(),
+        }
+
+
+def evaluate(split: Split, plan: Plan, auditor: Auditor) -> Evaluation:
+    """Train the plan's systems on each fold of the auditor's data, and audit their lists."""
+    data = auditor.data
+    liked = data.liked(plan.params["min_rating"])
+    relevant = [held_out & liked for held_out in split.folds]
+    if not any(mask.any() for mask in relevant):
+        raise InputError("no held-out interaction counts as liked, so there is nothing to find")
+    _note_cold_starts(data, split)
+    systems, first_fold = compare(data, split.folds, plan)
+    tested = systems[-1]
+    assert tested.baseline is not None
+    full = auditor.held_out(tested.lists, relevant, tested.baseline.lists)
+    assert full.baseline is not None
+    audits = {id(tested): full, id(tested.baseline): full.baseline}
+    measured = [
+        Measured(
+            system,
+            audits.get(id(system)) or auditor.held_out(system.lists, relevant),
+            _item_coverage(system, len(data.items)),
+        )
+        for system in systems
+    ]
+    grouped = data.user_groups is not None or data.item_groups is not None
+    swept = len(plan.targets) > 1 or any(len(plan.values(n)) > 1 for n in ("l1", "l2", "balance"))
+    return Evaluation(
+        data=data,
+        split=split.description,
+        k=plan.k,
+        systems=measured,
+        pairwise=auditor.pairwise(first_fold, relevant[0]) if grouped else None,
+        tradeoff=_tradeoff(data, plan, measured[1:]) if swept else None,
+    )
+
+
+def _note_cold_starts(data: Interactions, split: Split) -> None:
+    held_out = split.folds[0]
+    cold = np.setdiff1d(data.user_codes[held_out], data.user_codes[~held_out])
+    if len(cold):
+        where = " of the first fold" if len(split.folds) > 1 else ""
+        note(
+            f"{len(cold):,} users in the test data{where} have no training interactions; "
+            "every system gives them the most popular items"
+        )
+
+
+def _item_coverage(system: System, item_count: int) -> float:
+    shown = [np.unique(lists.items[lists.items >= 0]).size for lists in system.lists]
+    return _mean(shown) / item_count
+
+
+def _tradeoff(data: Interactions, plan: Plan, systems: list[Measured]) -> Tradeoff:
+    """Fairness is what the targets bound, or else the nearest to an outcome that the data has."""
+    target = plan.targets[0] if plan.targets else None
+    values: list[float]
+    if target is not None and target.equity is None:
+        axis = Axis(f"Lowest {'exposure' if target.by_position else 'impact'} ratio", True)
+        values = [_group_ratio(each.system, [s.system for s in systems]) for each in systems]
+    elif data.user_groups is not None and data.categories is not None:
+        axis = Axis(f"Mean |ln E@{plan.k}| of categories", False)
+        values = [each.inequity(of_categories=True) for each in systems]
+    elif data.item_groups is not None:
+        axis = Axis(f"Mean |ln E@{plan.k}| of item groups", False)
+        values = [each.inequity(of_categories=False) for each in systems]
+    elif any(each.system.balances for each in systems):
+        axis, values = Axis("Neighbourhood imbalance", False), [each.imbalance for each in systems]
+    else:
+        axis, values = Axis("Share of items shown", True), [each.item_coverage for each in systems]
+    points = [
+        Point(each.name, each.ndcg, value) for each, value in zip(systems, values, strict=True)
+    ]
+    return Tradeoff(accuracy=Axis(f"NDCG@{plan.k}", True), fairness=axis, points=points)
+
+
+def _group_ratio(system: System, systems: list[System]) -> float:
+    """The ratio that a target reached, or that it found in the model that it started from."""
+    if system.fixes:
+        return _mean([fix.outcomes[0].reached for fix in system.fixes])
+    fixes = next((other.fixes for other in systems if other.model is system), [])
+    return _mean([fix.outcomes[0].before for fix in fixes])
+
+
+def _mean(values: Any) -> float:
+    return float(np.mean(values)) if len(values) else math.nan

@@ -1,0 +1,53 @@
+"""Which interactions to hold out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.data.interactions import Interactions
+from evenrank.data.splits import random_folds
+from evenrank.errors import InputError, check_number
+
+METHODS = ("random", "time", "user-time")
+
+
+class Split(NamedTuple):
+    """A mask of the held-out interactions for each fold, and the method in words."""
+
+    folds: list[np.ndarray]
+    description: str
+
+
+def random_split(data: Interactions, folds: int, seed: int) -> Split:
+    """Every interaction is held out once."""
+    fold_of = random_folds(len(data), folds, seed)
+    return Split([fold_of == fold for fold in range(folds)], f"{folds} random folds")
+
+
+def time_split(data: Interactions, share: float, *, per_user: bool) -> Split:
+    """Hold out at most the latest `share`, of all interactions or of each user's.
+
+    Those at the same moment stay on the same side, so the order of the rows plays no part.
+    """
+    share = check_number("--test-share", share, 0.001, 0.999)
+    assert data.times is not None
+    owners = data.user_codes if per_user else np.zeros(len(data), np.int32)
+    counts = np.bincount(owners)
+    in_order = data.times[np.lexsort([data.times, owners])]
+    last_trained = np.cumsum(counts) - 1 - np.floor(counts * share + 1e-9).astype(int)
+    held_out = data.times > in_order[last_trained[owners]]
+    if not held_out.any():
+        raise InputError(
+            "the times do not tell any later interactions from earlier ones; use --split random"
+        )
+    whose = "each user's" if per_user else "all"
+    return Split([held_out], f"the latest {share:.0%} of {whose} interactions")
+
+
+def given_split(data: Interactions) -> Split:
+    """Hold out the rows that `read_interactions` took from its `test` table."""
+    assert data.times is not None
+    held_out = data.times > 0
+    if not held_out.any():
+        raise InputError("every pair in the test table is also in the training data")
+    return Split([held_out], "the test table")

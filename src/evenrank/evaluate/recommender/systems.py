@@ -1,0 +1,156 @@
+"""Training every system of a comparison on each fold, and keeping what will be measured."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenrank.data.interactions import Interactions
+from evenrank.errors import InputError
+from evenrank.limits import check_limit
+from evenrank.models.reranker import Fix, Target
+from evenrank.models.slim.correction import check_target, fit_correction, pool_size
+from evenrank.models.slim.fitted import Fitted, Problem
+from evenrank.models.slim.inspection import Balance, measure_balance
+from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.settings import Settings
+from evenrank.models.slim.toplists import TopLists
+
+POPULAR = "Most popular"
+_MOST_SYSTEMS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """`BalancedSLIM`'s `params`, and the values to try in place of three of them.
+
+    Each pair of `l1` and `l2` is also tried unbalanced. Each of `targets` is met from each model
+    that was asked for, choosing among `pool` items.
+    """
+
+    params: Mapping[str, Any]
+    k: int = 10
+    l1: Sequence[float] = ()
+    l2: Sequence[float] = ()
+    balance: Sequence[float] = ()
+    targets: Sequence[Target] = ()
+    pool: int | None = None
+    client: Any = None
+
+    def values(self, name: str) -> list[Any]:
+        return list(dict.fromkeys(getattr(self, name))) or [self.params[name]]
+
+
+@dataclass
+class System:
+    """One way to make lists, and its results on each fold so far.
+
+    `model` is the system whose scores a target re-ranks, and `baseline` the one to compare with.
+    """
+
+    name: str
+    settings: Settings | None = None
+    target: Target | None = None
+    model: "System | None" = None
+    baseline: "System | None" = None
+    lists: list[TopLists] = field(default_factory=list)
+    balances: list[Balance] = field(default_factory=list)
+    fixes: list[Fix] = field(default_factory=list)
+
+
+class Comparison(NamedTuple):
+    """The systems in order; the last is the one under test.
+
+    `first_fold` has that one's model and, if there is one, its unbalanced model.
+    """
+
+    systems: list[System]
+    first_fold: list[Fitted]
+
+
+def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comparison:
+    """Train on all but each fold in turn."""
+    systems = _line_up(data, plan)
+    models = [system for system in systems if system.settings and not system.target]
+    audited = [models[-1], models[-1].baseline]
+    how = {"n_jobs": plan.params["n_jobs"], "client": plan.client}
+    first_fold: list[Fitted] = []
+    for fold, held_out in enumerate(folds):
+        training, weights = data.take(~held_out), None
+        for model in models:
+            problem = Problem.of(training, vars(model.settings))
+            # Each solve starts from the one before, whose settings are the nearest.
+            fitted = problem.solve(
+                warm_start=weights, memory_budget=plan.params["memory_budget"], **how
+            )
+            weights = fitted.solution.weights
+            _record(model, fitted, [s for s in systems if s.model is model], data, plan)
+            if fold == 0 and any(model is wanted for wanted in audited):
+                first_fold.insert(0, fitted)
+        systems[0].lists.append(Lister.of(fitted).without_scores().everyone(plan.k, **how))
+    return Comparison(systems, first_fold)
+
+
+def _record(
+    model: System, fitted: Fitted, fixed: list[System], data: Interactions, plan: Plan
+) -> None:
+    n_jobs = plan.params["n_jobs"]
+    size = pool_size(plan.pool, plan.k) if fixed else plan.k
+    best = Lister.of(fitted).everyone(size, n_jobs=n_jobs, client=plan.client)
+    model.lists.append(best.head(plan.k))
+    if (balance := measure_balance(fitted)) is not None:
+        for system in [model, *fixed]:
+            system.balances.append(balance)
+    for system in fixed:
+        assert system.target is not None
+        seed = plan.params["random_state"]
+        correction, fix = fit_correction(
+            fitted.problem, best, system.target, data.categories, seed=seed, n_jobs=n_jobs
+        )
+        system.lists.append(correction.lists)
+        system.fixes.append(fix)
+
+
+def _line_up(data: Interactions, plan: Plan) -> list[System]:
+    """Every system of the plan, checked before any is trained."""
+    penalties = list(product(plan.values("l1"), plan.values("l2")))
+    strengths = plan.values("balance")
+    count = len(penalties) * len(strengths) * (1 + len(plan.targets))
+    check_limit("settings to compare", count, _MOST_SYSTEMS, "Give fewer values.")
+    for target in plan.targets:
+        check_target(target, data.user_groups, data.item_groups, data.categories)
+        pool_size(plan.pool, target.k)
+    systems = [System(POPULAR)]
+    for l1, l2 in penalties:
+        params = {**plan.params, "l1": l1, "l2": l2}
+        problem = Problem.of(data, {**params, "balance": 0})
+        swept = [name for name in ("l1", "l2") if len(plan.values(name)) > 1]
+        shown = [f"{name} {params[name]:g}" for name in swept]
+        plain = System(_name(problem.name, shown), problem.settings, baseline=systems[0])
+        systems.append(plain)
+        if problem.groups is None and any(plan.balance):
+            owner = problem.settings.neighbors.removesuffix("s")
+            raise InputError(f"there is nothing to balance without --{owner}-group")
+        for strength in sorted(strengths) if problem.groups is not None else [0]:
+            model = plain
+            if strength:
+                settings = Settings.checked({**vars(plain.settings), "balance": strength})
+                own = [f"balance {strength:g}"] if len(strengths) > 1 else []
+                model = System(_name("BN-SLIM", shown + own), settings, baseline=plain)
+                systems.append(model)
+            systems += [
+                System(f"{model.name} + {_brief(target)}", model.settings, target, model, plain)
+                for target in plan.targets
+            ]
+    return systems
+
+
+def _name(family: str, settings: list[str]) -> str:
+    return f"{family} ({', '.join(settings)})" if settings else family
+
+
+def _brief(target: Target) -> str:
+    bounds = {"impact": target.min_impact, "exposure": target.min_exposure, "equity": target.equity}
+    return ", ".join(f"{name} {bound:g}" for name, bound in bounds.items() if bound is not None)

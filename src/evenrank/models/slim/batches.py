@@ -1,0 +1,188 @@
+"""Recommendations for many users: outside ids in, frames out."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from evenrank.data.columns import find_column, require_column
+from evenrank.data.frames import frame_kind, is_frame, to_series
+from evenrank.data.groups import UNKNOWN, Groups
+from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.interactions import Interactions, read_interactions
+from evenrank.data.tables import read_table
+from evenrank.errors import InputError, listing, note
+from evenrank.kernels.blocks import run_blocks, spans
+from evenrank.kernels.topk import Rows
+from evenrank.models.slim.fitted import Fitted
+from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.toplists import TopLists
+
+NEW_USER = "new"
+_NEWCOMERS_PER_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The users `ids`, who are these `rows` of `lister`. Frames go back as `kind`."""
+
+    lister: Lister
+    ids: pl.Series
+    rows: np.ndarray
+    items: pl.Series
+    kind: str
+
+    def restricted(self, allowed: Any, barred: Any) -> "Batch":
+        """The same batch, with only the `allowed` item ids and none of the `barred` ones."""
+        lister = self.lister.restricted(
+            self._codes(allowed, "allowed"), self._codes(barred, "barred")
+        )
+        return replace(self, lister=lister)
+
+    def _codes(self, given: Any, what: str) -> np.ndarray | None:
+        if given is None:
+            return None
+        ids = id_series(given, "item")
+        codes = lookup_ids(self.items, ids)
+        if (codes < 0).any():
+            note(f"the model does not know the {what} items {listing(_where(ids, codes < 0), 5)}")
+        return codes
+
+    def frames(self, blocks: Iterator[TopLists]) -> Iterator[pl.DataFrame]:
+        """One frame for each block of the batch's lists."""
+        marked, start = bool((self.rows < 0).any()), 0
+        for block in blocks:
+            lists, places = block.cells()
+            columns = {
+                "user": self.ids.gather(start + lists),
+                "item": self.items.gather(block.items[lists, places]),
+                "rank": places + 1,
+                "score": block.scores[lists, places],
+            }
+            if marked:
+                columns["fallback"] = self.rows[start + lists] < 0
+            start += len(block.items)
+            yield pl.DataFrame(columns)
+
+
+def id_series(given: Any, role: str) -> pl.Series:
+    """Ids from one value, any collection, or the `role` column of a frame or file."""
+    if is_frame(given) or isinstance(given, os.PathLike):
+        table = read_table(given)
+        return table[require_column(table, role)]
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        given = [given]
+    elif not hasattr(given, "dtype"):
+        given = sorted(given, key=str) if isinstance(given, set | frozenset) else list(given)
+    return to_series(given, role)
+
+
+def known_users(fitted: Fitted, lister: Lister, users: Any, strict: bool) -> Batch:
+    """The batch of `users`, each once and in the order given, or of everyone."""
+    problem = fitted.problem
+    ids, rows = problem.users, np.arange(len(problem.users))
+    if users is not None:
+        asked = id_series(users, "user")
+        if len(asked):
+            asked = asked.gather(np.sort(np.unique(encode_ids(asked)[0], return_index=True)[1]))
+        rows = lookup_ids(problem.users, asked)
+        if (rows < 0).any():
+            strangers = f"the model does not know the users {listing(_where(asked, rows < 0), 5)}"
+            _report_strangers(strangers, strict)
+        ids = asked if (rows < 0).any() else problem.users.gather(rows)
+    return Batch(lister, ids, rows, problem.items, problem.kind)
+
+
+def new_users(
+    fitted: Fitted, lister: Lister, history: Any, group: Any, strict: bool, n_jobs: int | None
+) -> Batch:
+    """The batch of the users of `history`, each with a row of weights of their own."""
+    problem, settings = fitted.problem, fitted.problem.settings
+    data, groups = _read_history(history, group, problem.user_groups)
+    codes = lookup_ids(problem.items, data.items)
+    if (codes < 0).any():
+        message = f"the model does not know the items {listing(_where(data.items, codes < 0), 5)}"
+        if strict:
+            raise InputError(message)
+        note(f"{message}, which are left out of the histories")
+    if data.ratings is None:
+        data = replace(data, ratings=np.full(len(data), problem.unstated_rating, np.float32))
+    given = data.history(settings.use_ratings, settings.min_rating).tocoo()
+    kept = codes[given.col] >= 0
+    seen = sparse.csr_matrix(
+        (given.data[kept], (given.row[kept], codes[given.col[kept]])),
+        shape=(len(data.users), len(problem.items)),
+    )
+    rows = np.where(np.diff(seen.indptr) > 0, np.arange(len(data.users)), -1)
+    if (rows < 0).any():
+        names = listing(_where(data.users, rows < 0), 5)
+        _report_strangers(f"the histories of {names} hold no known item", strict)
+    left = _left_rows(fitted, seen, groups, n_jobs)
+    kind = frame_kind(history) if is_frame(history) else problem.kind
+    return Batch(
+        lister.for_newcomers(left, Rows.of(seen), groups), data.users, rows, problem.items, kind
+    )
+
+
+def _read_history(
+    history: Any, group: Any, trained: Groups | None
+) -> tuple[Interactions, Groups | None]:
+    """The history, and its users' groups under the model's names."""
+    if not isinstance(history, Interactions) and not sparse.issparse(history):
+        history = history_table(history)
+    one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
+    data = read_interactions(history, user_groups=None if one_for_all else group, min_groups=1)
+    if trained is None:
+        return data, None
+    if data.user_groups is None:
+        code = UNKNOWN if group is None else trained.index(group)
+        return data, Groups(np.full(len(data.users), code, np.int32), trained.names)
+    for name in data.user_groups.names:
+        trained.index(name)
+    return data, data.user_groups.recode(trained.names)
+
+
+def history_table(history: Any, user: str | None = None) -> pl.DataFrame:
+    """A history as a table. Without a column of users, all of it is one new user's."""
+    if is_frame(history) or isinstance(history, os.PathLike):
+        table = read_table(history)
+    else:
+        items = id_series(history, "item")
+        if not len(items):
+            raise InputError("the history holds no items")
+        table = pl.DataFrame({"item": items})
+        if isinstance(history, Mapping):
+            table = table.hstack([to_series(list(history.values()), "rating")])
+    if find_column(table, "user", user) is not None:
+        return table
+    return table.hstack([pl.Series("user", [NEW_USER] * table.height)])
+
+
+def _left_rows(
+    fitted: Fitted, seen: sparse.csr_matrix, groups: Groups | None, n_jobs: int | None
+) -> Rows:
+    def solve_block(_: None, span: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
+        solved = []
+        for user in range(*span):
+            cells = slice(seen.indptr[user], seen.indptr[user + 1])
+            group = UNKNOWN if groups is None else int(groups.codes[user])
+            solved.append(fitted.new_left_row(seen.indices[cells], seen.data[cells], group))
+        return solved
+
+    blocks = spans(seen.shape[0], _NEWCOMERS_PER_BLOCK)
+    results = run_blocks(solve_block, None, blocks, n_jobs=n_jobs, progress="New users")
+    return Rows.stacked([row for block in results for row in block])
+
+
+def _report_strangers(message: str, strict: bool) -> None:
+    if strict:
+        raise InputError(message)
+    note(f"{message}; they get the most popular items, marked in the column 'fallback'")
+
+
+def _where(ids: pl.Series, chosen: np.ndarray) -> pl.Series:
+    return ids.gather(np.flatnonzero(chosen))

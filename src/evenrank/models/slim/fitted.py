@@ -1,0 +1,187 @@
+"""A trained recommender's data, and what is derived from it on first use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from evenrank.data.groups import Groups
+from evenrank.data.interactions import Interactions
+from evenrank.errors import InputError, note
+from evenrank.kernels.topk import Rows, Shelf
+from evenrank.models.neighbors import RowSolver, Solution, solve_weights
+from evenrank.models.slim.settings import Settings
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a recommender is trained on.
+
+    `history` is users by items. Its stored zeros are items that were seen but not liked: they
+    teach the model nothing, and are never recommended again.
+    """
+
+    settings: Settings
+    users: pl.Series
+    items: pl.Series
+    kind: str
+    history: sparse.csr_matrix
+    user_groups: Groups | None
+    item_groups: Groups | None
+
+    @classmethod
+    def of(cls, data: Interactions, params: Mapping[str, Any]) -> "Problem":
+        """The problem that `BalancedSLIM`'s `params` pose on `data`."""
+        side = params["neighbors"]
+        if side is None:
+            side = "items" if data.user_groups is None else "users"
+        settings = Settings.checked({**params, "neighbors": side})
+        history = data.history(settings.use_ratings, settings.min_rating)
+        if not history.data.any():
+            floor = settings.min_rating
+            wanted = "above 0" if floor is None else f"of {floor:g} or more"
+            raise InputError(
+                f"there is nothing to learn from: no interaction has a rating {wanted}"
+            )
+        defaults = [name for name in ("l1", "l2") if params[name] is None]
+        settings = settings.scaled(defaults, history.data[history.data > 0])
+        problem = cls(
+            settings, data.users, data.items, data.kind, history, data.user_groups, data.item_groups
+        )
+        if problem.groups is None and (settings.balance_for or isinstance(settings.shares, dict)):
+            owner = settings.neighbors.removesuffix("s")
+            raise InputError(f"shares and balance_for need {owner}_groups (--{owner}-group)")
+        return problem
+
+    @property
+    def on_users(self) -> bool:
+        return self.settings.neighbors == "users"
+
+    @property
+    def name(self) -> str:
+        """What the literature calls this model."""
+        if self.groups is not None and self.settings.balance:
+            return "BN-SLIM"
+        return "SLIM-U" if self.on_users else "SLIM"
+
+    @property
+    def groups(self) -> Groups | None:
+        """The groups of the side that supplies the neighbours."""
+        return self.user_groups if self.on_users else self.item_groups
+
+    @property
+    def target_ids(self) -> pl.Series:
+        return self.users if self.on_users else self.items
+
+    @cached_property
+    def liked(self) -> sparse.csr_matrix:
+        """R, users by items."""
+        if self.history.data.all():
+            return self.history
+        matrix = self.history.copy()
+        matrix.eliminate_zeros()
+        return matrix
+
+    @cached_property
+    def audience_shares(self) -> np.ndarray:
+        """The share of users who liked each item."""
+        counts = np.bincount(self.liked.indices, minlength=len(self.items))
+        return (counts / len(self.users)).astype(np.float32)
+
+    @cached_property
+    def unstated_rating(self) -> float:
+        """What an item counts as in a new history that gives no ratings: a typical liking."""
+        typical = float(self.liked.data.mean(dtype=np.float64))
+        return max(typical, self.settings.min_rating or 0)
+
+    @cached_property
+    def active(self) -> np.ndarray:
+        """Which targets have any interaction, and so can be neighbours."""
+        return np.diff(self.liked.indptr) > 0 if self.on_users else self.audience_shares > 0
+
+    @cached_property
+    def shares(self) -> np.ndarray | None:
+        return (
+            None if self.groups is None else self.settings.wanted_shares(self.groups, self.active)
+        )
+
+    def solver_arguments(self) -> dict[str, Any]:
+        """The objective, as `solve_weights` and `RowSolver` both take it."""
+        settings = self.settings
+        return {
+            "matrix": self.liked if self.on_users else self.liked.T.tocsr(),
+            "groups": None if self.groups is None else self.groups.codes,
+            "shares": self.shares,
+            "l1": settings.l1,
+            "l2": settings.l2,
+            "balance": 0.0 if self.groups is None else settings.balance,
+            "tol": settings.tol,
+        }
+
+    def solve(self, **how: Any) -> "Fitted":
+        """Find the weights. `how` goes to `solve_weights`, and does not change the objective."""
+        balanced = None
+        if self.groups is not None:
+            self.settings.note_empty_groups(self.groups, self.active)
+            if self.settings.balance_for is not None:
+                balanced = self.settings.balanced_groups(self.groups)[self.groups.codes]
+        solution = solve_weights(
+            **self.solver_arguments(),
+            balanced=balanced,
+            max_neighbors=self.settings.max_neighbors,
+            **how,
+        )
+        if not solution.weights.nnz:
+            note(
+                f"no {self.settings.neighbors} have enough in common to be neighbours, so every "
+                "list will hold the most popular items; try a smaller l1 (--l1)"
+            )
+        return Fitted(self, solution)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A problem and its weights W. The scores are `left @ right`: W R, or R Wᵀ on the item side."""
+
+    problem: Problem
+    solution: Solution
+
+    @cached_property
+    def left(self) -> Rows:
+        return Rows.of(self.solution.weights if self.problem.on_users else self.problem.liked)
+
+    @cached_property
+    def right(self) -> Rows:
+        if self.problem.on_users:
+            return Rows.of(self.problem.liked)
+        return Rows.of(self.solution.weights.T.tocsr())
+
+    @cached_property
+    def seen(self) -> Rows:
+        return Rows.of(self.problem.history)
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        """Every item, the most popular first."""
+        popularity = self.problem.audience_shares
+        return Shelf.of(np.argsort(-popularity, kind="stable"), len(popularity))
+
+    @cached_property
+    def row_solver(self) -> RowSolver:
+        return RowSolver(**self.problem.solver_arguments())
+
+    def new_left_row(
+        self, items: np.ndarray, values: np.ndarray, group: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns and values of `left` for a new user with this history and group code."""
+        items, values = items[values > 0], values[values > 0]
+        problem = self.problem
+        if not problem.on_users or not len(items):
+            return items, values
+        groups = problem.groups
+        balanced = groups is None or bool(problem.settings.balanced_groups(groups)[group])
+        return self.row_solver.solve(items, values, balanced=balanced)

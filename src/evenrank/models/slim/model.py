@@ -1,0 +1,318 @@
+"""The recommender as its users see it."""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Self
+
+import polars as pl
+from scipy import sparse
+
+from evenrank.data.files import PathLike
+from evenrank.data.frames import to_kind
+from evenrank.data.interactions import read_interactions
+from evenrank.data.owners import Owners
+from evenrank.errors import InputError, check_choice, check_count, listing, note
+from evenrank.models.file import Stored
+from evenrank.models.neighbors import DEFAULT_TOL
+from evenrank.models.reranker import Fix, Target
+from evenrank.models.slim import batches, inspection, storage
+from evenrank.models.slim.correction import Correction, check_target, fit_correction, pool_size
+from evenrank.models.slim.fitted import Fitted, Problem
+from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.settings import DEFAULT_BALANCE
+from evenrank.models.slim.single import Directory, TopItems
+from evenrank.models.slim.toplists import TopLists
+
+_DEFAULT_K = 10
+
+
+class BalancedSLIM:
+    """A sparse linear recommender whose neighbourhoods draw evenly on protected groups.
+
+    With R users by items, each row w of the weights, for target t, solves
+
+        min ½‖R[t] − Rᵀw‖² + l1·Σw + ½·l2·‖w‖² + balance·Σ_g (s_g − π_g·S)²,  w ≥ 0, w[t] = 0
+
+    where s_g is the weight on group g, S their sum and π the `shares`. The item side is the same
+    on Rᵀ. Without groups, this is plain SLIM.
+
+    Args:
+        neighbors: "users" or "items". By default the side that has groups, else "items".
+        l1, l2: By default 1, and 300 for users or 100 for items, times the mean square of R's
+            entries.
+        balance: The strength of the balance term.
+        shares: "equal", "proportional" to the groups' sizes, or a mapping from group to share.
+        balance_for: The groups whose members' neighbourhoods are balanced; by default everyone's.
+        use_ratings: R holds the ratings, not ones.
+        min_rating: Lower ratings count as seen but not liked. By default only 0 does.
+        max_neighbors: Solve approximately, among this many candidates for each target.
+        tol: The violation of the optimality conditions at which the solver stops.
+        memory_budget: Gigabytes for the solver; by default what the machine allows.
+        n_jobs: Threads; by default all cores.
+        random_state: Seeds the ties and the held-out check of `meet`. Fitting draws nothing.
+    """
+
+    _state: Fitted | None = None
+    _correction: Correction | None = None
+
+    def __init__(
+        self,
+        *,
+        neighbors: str | None = None,
+        l1: float | None = None,
+        l2: float | None = None,
+        balance: float = DEFAULT_BALANCE,
+        shares: str | Mapping[Any, float] = "equal",
+        balance_for: Any = None,
+        use_ratings: bool = False,
+        min_rating: float | None = None,
+        max_neighbors: int | None = None,
+        tol: float = DEFAULT_TOL,
+        memory_budget: float | None = None,
+        n_jobs: int | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.neighbors = neighbors
+        self.l1 = l1
+        self.l2 = l2
+        self.balance = balance
+        self.shares = shares
+        self.balance_for = balance_for
+        self.use_ratings = use_ratings
+        self.min_rating = min_rating
+        self.max_neighbors = max_neighbors
+        self.tol = tol
+        self.memory_budget = memory_budget
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as scikit-learn's `clone` expects them."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments, for the next `fit`."""
+        valid = self.get_params()
+        if wrong := params.keys() - valid.keys():
+            raise InputError(
+                f"no parameter {listing(sorted(wrong))}; choose from {listing(valid, 20)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = BalancedSLIM().get_params()
+        changed = {k: v for k, v in self.get_params().items() if repr(v) != repr(defaults.get(k))}
+        return f"BalancedSLIM({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
+
+    def fit(
+        self,
+        interactions: Any,
+        *,
+        user_groups: Any = None,
+        item_groups: Any = None,
+        client: Any = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn the weights from a table of interactions or a sparse users-by-items matrix.
+
+        Groups are given by id (a mapping, a pandas Series or a frame), or as names of the table's
+        columns; with a matrix, as an array in its order. Several columns are crossed. `client` is
+        a Dask client, and `checkpoint` a folder from which a killed fit resumes.
+        """
+        data = read_interactions(interactions, user_groups=user_groups, item_groups=item_groups)
+        problem = Problem.of(data, self.get_params())
+        if problem.groups is None and (data.user_groups or data.item_groups):
+            side = problem.settings.neighbors
+            note(f"the neighbours are {side}, which have no groups, so there is nothing to balance")
+        how = {"memory_budget": self.memory_budget, "n_jobs": self.n_jobs}
+        return self._hold(problem.solve(**how, client=client, checkpoint=checkpoint), None)
+
+    def meet(
+        self,
+        *,
+        k: int = _DEFAULT_K,
+        min_impact: float | None = None,
+        min_exposure: float | None = None,
+        equity: float | None = None,
+        categories: Any = None,
+        only_categories: Sequence[str] | None = None,
+        pool: int | None = None,
+        client: Any = None,
+    ) -> Self:
+        """Make all users' top k meet an outcome target, as `Reranker` states it.
+
+        `categories` gives each item's by id. A list is chosen from its user's `pool` best items,
+        by default 10 × k and at least 100. Sets `satisfied_`, and `fix_`, which has the figures.
+        """
+        target = Target(
+            k=k,
+            min_impact=min_impact,
+            min_exposure=min_exposure,
+            equity=equity,
+            categories=only_categories,
+        )
+        problem = self._fitted.problem
+        by_item = Owners("item", problem.items).categories(categories)
+        check_target(target, problem.user_groups, problem.item_groups, by_item)
+        size = pool_size(pool, target.k)
+        best = Lister.of(self._fitted).everyone(size, n_jobs=self.n_jobs, client=client)
+        correction, fix = fit_correction(
+            problem, best, target, by_item, seed=self.random_state, n_jobs=self.n_jobs
+        )
+        return self._hold(self._fitted, correction, fix)
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int | None = None,
+        *,
+        history: Any = None,
+        group: Any = None,
+        allowed: Any = None,
+        barred: Any = None,
+        unknown: str = "popular",
+        client: Any = None,
+    ) -> Any:
+        """Each user's k best unseen items, as a frame of user, item, rank and score.
+
+        Args:
+            users: One id or several; by default everyone.
+            k: By default the k of the outcome target, else 10.
+            history: New users, in place of `users`: one's item ids, or ratings by item id, or a
+                table of interactions. `group` is their group, or each one's by id.
+            allowed, barred: Item ids.
+            unknown: "popular" gives unknown users the most popular items, and adds the column
+                `fallback` to mark them; "error" refuses them.
+        """
+        batch, blocks = self._blocks(users, k, history, group, allowed, barred, unknown, client)
+        return to_kind(next(batch.frames(iter([TopLists.joined(blocks)]))), batch.kind)
+
+    def recommend_batches(
+        self,
+        users: Any = None,
+        k: int | None = None,
+        *,
+        history: Any = None,
+        group: Any = None,
+        allowed: Any = None,
+        barred: Any = None,
+        unknown: str = "popular",
+        client: Any = None,
+    ) -> Iterator[pl.DataFrame]:
+        """`recommend` as a stream of Polars frames, each for a few hundred users."""
+        batch, blocks = self._blocks(users, k, history, group, allowed, barred, unknown, client)
+        return batch.frames(blocks)
+
+    def top_items(
+        self,
+        user: Any = None,
+        k: int | None = None,
+        *,
+        history: Any = None,
+        group: Any = None,
+        allowed: Any = None,
+        barred: Any = None,
+        unknown: str = "popular",
+    ) -> TopItems:
+        """`recommend` for one user or one history, as plain lists. Quick, silent, thread-safe."""
+        if (user is None) == (history is None):
+            raise InputError("give either a user or a history")
+        k, strict = self._checked(k, history, group, unknown)
+        ids = self._directory
+        lister = self._lister.restricted(ids.item_codes(allowed), ids.item_codes(barred))
+        if history is None:
+            return ids.known(lister, user, k, strict)
+        return ids.new(lister, history, group, k, strict)
+
+    def explain(self, user: Any, item: Any) -> inspection.Explanation:
+        """The neighbours behind one score, and each group's share of it."""
+        user_code = self._directory.code("user", user, strict=True)
+        item_code = self._directory.code("item", item, strict=True)
+        return inspection.explain(self._fitted, user_code, item_code)
+
+    def neighborhoods(self) -> Any:
+        """A frame with each target's id and its number of `neighbors`.
+
+        With groups, it also has the target's `group`, each group's `share_<name>` of its weights,
+        and `imbalance`: the part of the weight that would have to move to reach the wanted shares.
+        """
+        return inspection.neighborhoods(self._fitted)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model for `evenrank.load`. The file holds users' histories and groups."""
+        storage.save(path, self._fitted, self._correction)
+
+    @classmethod
+    def _from_stored(cls, stored: Stored) -> Self:
+        fitted, correction = storage.restore(stored)
+        seed = 0 if correction is None else correction.offsets.seed
+        return cls(**asdict(fitted.problem.settings), random_state=seed)._hold(fitted, correction)
+
+    def _hold(self, fitted: Fitted, correction: Correction | None, fix: Fix | None = None) -> Self:
+        problem, solution = fitted.problem, fitted.solution
+        self._state, self._correction = fitted, correction
+        self.users_: pl.Series = problem.users
+        self.items_: pl.Series = problem.items
+        self.neighbors_ = problem.settings.neighbors
+        self.weights_: sparse.csr_matrix = solution.weights
+        self.objective_, self.gap_ = solution.objective, solution.gap
+        self.violation_, self.converged_ = solution.violation, solution.converged
+        self.target_ = None if correction is None else correction.offsets.target
+        self.satisfied_ = None if correction is None else correction.satisfied
+        self.fix_ = fix
+        for derived in ("_lister", "_directory"):
+            vars(self).pop(derived, None)
+        return self
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise InputError("this BalancedSLIM has no weights yet; call fit first")
+        return self._state
+
+    @cached_property
+    def _lister(self) -> Lister:
+        return Lister.of(self._fitted, self._correction)
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory(self._fitted)
+
+    def _checked(self, k: int | None, history: Any, group: Any, unknown: str) -> tuple[int, bool]:
+        """The length of a list, and whether an unknown id is an error."""
+        if group is not None and history is None:
+            raise InputError("a group goes with a history; the model has its own users' groups")
+        default = _DEFAULT_K if self._correction is None else self._correction.offsets.target.k
+        strict = check_choice("unknown", unknown, ("popular", "error")) == "error"
+        return default if k is None else check_count("k", k), strict
+
+    def _blocks(
+        self,
+        users: Any,
+        k: int | None,
+        history: Any,
+        group: Any,
+        allowed: Any,
+        barred: Any,
+        unknown: str,
+        client: Any,
+    ) -> tuple[batches.Batch, Iterator[TopLists]]:
+        k, strict = self._checked(k, history, group, unknown)
+        if history is None:
+            batch = batches.known_users(self._fitted, self._lister, users, strict)
+        elif users is None:
+            batch = batches.new_users(
+                self._fitted, self._lister, history, group, strict, self.n_jobs
+            )
+        else:
+            raise InputError("give either users or a history")
+        batch = batch.restricted(allowed, barred)
+        if self.target_ is not None and history is None and not batch.lister.is_exact(k):
+            note(
+                f"the model was fitted to {self.target_}; with another k or a choice of items, "
+                "its offsets still apply but the target may not hold"
+            )
+        return batch, batch.lister.blocks(batch.rows, k, n_jobs=self.n_jobs, client=client)

@@ -1,0 +1,109 @@
+"""A recommender's settings: their checks, and the defaults that depend on the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from evenrank.data.groups import Groups
+from evenrank.errors import InputError, check_choice, check_count, check_number, listing, note
+
+SIDES = ("users", "items")
+DEFAULT_BALANCE = 25.0
+# For binary data. The squared error grows with the square of the ratings, and so must these.
+_DEFAULT_L1 = 1.0
+_DEFAULT_L2 = {"users": 300.0, "items": 100.0}
+_LARGEST_PENALTY = 1e12
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What defines the weights, with every default filled in. See `BalancedSLIM`."""
+
+    neighbors: str
+    l1: float
+    l2: float
+    balance: float
+    shares: str | dict[str, float]
+    balance_for: list[str] | None
+    use_ratings: bool
+    min_rating: float | None
+    max_neighbors: int | None
+    tol: float
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> "Settings":
+        """Check the values of every field. None for `l1` or `l2` takes the binary default."""
+        side = check_choice("neighbors", given["neighbors"], SIDES)
+        l1 = _DEFAULT_L1 if given["l1"] is None else given["l1"]
+        l2 = _DEFAULT_L2[side] if given["l2"] is None else given["l2"]
+        floor, most = given["min_rating"], given["max_neighbors"]
+        if given["use_ratings"] not in (True, False):
+            raise InputError(f"use_ratings must be True or False, not {given['use_ratings']!r}")
+        return cls(
+            neighbors=side,
+            l1=check_number("l1", l1, high=_LARGEST_PENALTY),
+            l2=check_number("l2", l2, high=_LARGEST_PENALTY),
+            balance=check_number("balance", given["balance"], high=_LARGEST_PENALTY),
+            shares=_checked_shares(given["shares"]),
+            balance_for=_checked_names(given["balance_for"]),
+            use_ratings=bool(given["use_ratings"]),
+            min_rating=None if floor is None else check_number("min_rating", floor),
+            max_neighbors=None if most is None else check_count("max_neighbors", most),
+            tol=check_number("tol", given["tol"], high=1),
+        )
+
+    def scaled(self, names: Sequence[str], values: np.ndarray) -> "Settings":
+        """Multiply the penalties `names` by the mean square of the matrix's `values`."""
+        scale = float(np.mean(np.square(values, dtype=np.float64)))
+        return replace(self, **{name: getattr(self, name) * scale for name in names})  # type: ignore[arg-type]
+
+    def wanted_shares(self, groups: Groups, active: np.ndarray) -> np.ndarray:
+        """Each group's wanted share of a neighbourhood's weight; float[groups], summing to 1.
+
+        `active` marks who has interactions. A group with no such member can supply no neighbour,
+        and asking for its share would only shrink every weight.
+        """
+        sizes = groups.take(np.flatnonzero(active)).sizes
+        if isinstance(self.shares, str):
+            shares = sizes.astype(float) if self.shares == "proportional" else np.ones(len(sizes))
+        else:
+            shares = np.full(len(sizes), np.nan)
+            for name, share in self.shares.items():
+                shares[groups.index(name)] = share
+            if np.isnan(shares).any():
+                missing = [groups.names[code] for code in np.flatnonzero(np.isnan(shares))]
+                raise InputError(f"shares must name every group; it lacks {listing(missing)}")
+        shares = np.where(sizes > 0, shares, 0.0)
+        if not shares.any():
+            raise InputError(f"no {self.neighbors} of a group with a share have any interactions")
+        return shares / shares.sum()
+
+    def note_empty_groups(self, groups: Groups, active: np.ndarray) -> None:
+        """Name the groups that `wanted_shares` leaves out."""
+        sizes = groups.take(np.flatnonzero(active)).sizes
+        if empty := [name for name, size in zip(groups.names, sizes, strict=True) if not size]:
+            note(f"left out of the balance, for want of interactions: {listing(empty)}")
+
+    def balanced_groups(self, groups: Groups) -> np.ndarray:
+        """Whether the term applies to a target, by its group code; the last entry is unknown."""
+        chosen = np.full(len(groups.names) + 1, self.balance_for is None)
+        chosen[[groups.index(name) for name in self.balance_for or []]] = True
+        return chosen
+
+
+def _checked_shares(shares: Any) -> str | dict[str, float]:
+    if not isinstance(shares, Mapping):
+        return check_choice("shares, unless a mapping,", shares, ("equal", "proportional"))
+    return {
+        str(name): check_number(f"the share of {str(name)!r}", share, high=_LARGEST_PENALTY)
+        for name, share in shares.items()
+    }
+
+
+def _checked_names(names: Any) -> list[str] | None:
+    if names is None:
+        return None
+    several = isinstance(names, list | tuple | set | np.ndarray)
+    return sorted(map(str, names)) if several else [str(names)]

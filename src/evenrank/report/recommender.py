@@ -1,0 +1,208 @@
+"""What training a recommender reached, and how it compares on held-out data."""
+
+from typing import Any
+
+import numpy as np
+
+from evenrank.auditing.figures import Finding
+from evenrank.auditing.result import AuditResult
+from evenrank.evaluate.recommender.audits import UNSEEN_PER_USER
+from evenrank.evaluate.recommender.run import Evaluation, Measured
+from evenrank.report.audit import add_appendix, add_audit
+from evenrank.report.document import Document, Heading, Table, Text, Verdict, cell_text, range_text
+from evenrank.report.fix import fix_blocks
+from evenrank.report.tradeoff import tradeoff_blocks
+
+
+def evaluation_document(evaluation: Evaluation, source: str) -> Document:
+    """The systems side by side, then the tested one's audit against its baseline."""
+    data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
+    document = Document(f"{tested.name} on held-out data", source)
+    document.add(
+        Text(
+            f"{len(data):,} interactions of {len(data.users):,} users with {len(data.items):,} "
+            f"items. Held out: {evaluation.split}."
+        ),
+        Text(accuracy_change(evaluation)),
+        *overview_tables(evaluation),
+    )
+    if evaluation.tradeoff is not None:
+        document.add(*tradeoff_blocks(evaluation.tradeoff))
+    if tested.system.fixes:
+        fold = ", on the first fold" if len(tested.system.fixes) > 1 else ""
+        document.add(Heading(f"The target{fold}"), *fix_blocks(tested.system.fixes[0]))
+    add_audits(document, evaluation, f"Audit of {tested.name}, against {baseline.name}")
+    return document
+
+
+def add_audits(document: Document, evaluation: Evaluation, heading: str) -> None:
+    """The audits of the lists and of the scores, and the definitions that they use."""
+    lists, pairwise = evaluation.tested.audit, evaluation.pairwise
+    if evaluation.data.user_groups is None and evaluation.data.item_groups is None:
+        return
+    document.add(Heading(heading))
+    document.add(*_verdicts(lists), only="terminal")
+    add_audit(document, lists, terminal=False)
+    if pairwise is not None:
+        document.add(
+            Heading("Pairwise audit of the scores"),
+            Text(
+                "On the first fold, and before any target's offsets. A pair is a held-out item and "
+                f"one of {UNSEEN_PER_USER} drawn at random from those that its user never touched; "
+                "it is an error if the second scores higher.",
+                quiet=True,
+            ),
+            _pairwise_table(pairwise),
+        )
+        if pairwise.checks():
+            add_audit(document, pairwise, terminal=False)
+    add_appendix(document, *filter(None, [lists, pairwise]))
+
+
+def accuracy_change(evaluation: Evaluation) -> str:
+    """The tested system's gain or cost in NDCG, with its paired interval."""
+    tested, baseline = evaluation.tested, evaluation.baseline
+    change = next(f for f in tested.audit.changes if f.metric == "ndcg" and f.group is None)
+    share = f" ({tested.ndcg / baseline.ndcg - 1:+.1%})" if baseline.ndcg else ""
+    return (
+        f"NDCG@{evaluation.k} is {cell_text(tested.ndcg)} for {tested.name} and "
+        f"{cell_text(baseline.ndcg)} for {baseline.name}{share}. The 95% interval of the "
+        f"difference is {range_text(change.low, change.high)}."
+    )
+
+
+def overview_tables(evaluation: Evaluation) -> list[Table]:
+    """Accuracy, balance and equity. A sweep is shown whole only in the first two."""
+    tested = evaluation.tested
+    main = [
+        evaluation.systems[0].system,
+        tested.system.baseline,
+        tested.system.model,
+        tested.system,
+    ]
+    chosen = [each for each in evaluation.systems if any(each.system is one for one in main)]
+    tables = [
+        _accuracy_table(evaluation, chosen),
+        _balance_table(evaluation),
+        _category_table(evaluation.k, chosen),
+        _item_table(evaluation.k, chosen),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _accuracy_table(evaluation: Evaluation, by_group: list[Measured]) -> Table:
+    k, rows = evaluation.k, []
+    for each in evaluation.systems:
+        findings = each.audit.select("ndcg")
+        for ndcg in findings if any(each is one for one in by_group) else findings[:1]:
+            overall = ndcg.group is None
+            others = ("precision", "recall", "coverage")
+            rows.append(
+                [
+                    each.name if overall else "",
+                    "all" if overall else ndcg.group,
+                    ndcg.value,
+                    range_text(ndcg.low, ndcg.high),
+                    *(each.audit.find(metric, ndcg.group).value for metric in others),
+                    each.item_coverage if overall else "",
+                ]
+            )
+    columns = ["Model", "Users", "NDCG", "95% interval", "Precision", "Recall", "Served", "Items"]
+    caption = (
+        f"Accuracy at {k}. Coverage is the share of users served, and of items shown to anyone."
+    )
+    return Table(columns, rows, caption)
+
+
+def _balance_table(evaluation: Evaluation) -> Table:
+    models = [
+        each for each in evaluation.systems if each.system.balances and not each.system.target
+    ]
+    settings, data = evaluation.tested.system.settings, evaluation.data
+    groups = data.user_groups if settings and settings.neighbors == "users" else data.item_groups
+    rows = [
+        [
+            each.name,
+            *np.mean([balance.shares for balance in each.system.balances], axis=0).tolist(),
+            each.imbalance,
+        ]
+        for each in models
+    ]
+    caption = (
+        "Neighbourhoods: each group's mean share of the weight, and the share that is misplaced."
+    )
+    names = [f"Weight on {name}" for name in groups.names] if groups else []
+    return Table(["Model", *names, "Imbalance"], rows, caption)
+
+
+def _category_table(k: int, systems: list[Measured]) -> Table:
+    tested = systems[-1]
+    equities = tested.equities(of_categories=True)
+    pairs = list(dict.fromkeys((finding.group, finding.versus) for finding in equities))
+    tastes = {
+        title: {(f.category, f.group): f.value for f in findings}
+        for title, metric in [("Profile share", "profile_share"), ("Mean rating", "mean_rating")]
+        if (findings := tested.audit.select(metric))
+    }
+    values = [{f[1:4]: f.value for f in each.equities(of_categories=True)} for each in systems]
+    rows: list[list[Any]] = [
+        [
+            finding.category if len(pairs) == 1 else f"{finding.category}: {_pair(finding)}",
+            *(own.get(finding[1:4]) for own in values),
+            range_text(finding.low, finding.high),
+            *(_both(figures, finding) for figures in tastes.values()),
+        ]
+        for finding in equities
+    ]
+    if rows:
+        means = [each.inequity(of_categories=True) for each in systems]
+        rows.append(["Mean |ln E|", *means, *[""] * (1 + len(tastes))])
+    whose = _pair(equities[0]) if len(pairs) == 1 else "one group / another"
+    caption = f"E@{k} by category ({whose}), beside the two groups' own histories."
+    return Table(
+        ["Category", *(each.name for each in systems), "95% interval", *tastes], rows, caption
+    )
+
+
+def _item_table(k: int, systems: list[Measured]) -> Table:
+    rows = [
+        [each.name, _pair(finding), finding.value, range_text(finding.low, finding.high)]
+        for each in systems
+        for finding in each.equities(of_categories=False)
+    ]
+    caption = f"E@{k} of the items: places in the lists per test item, one group's over another's."
+    return Table(["Model", "Groups", f"E@{k}", "95% interval"], rows, caption)
+
+
+def _pairwise_table(result: AuditResult) -> Table:
+    before = result.baseline.findings if result.baseline else [None] * len(result.findings)
+    rows = []
+    for finding, old in zip(result.findings, before, strict=True):
+        if finding.metric == "user_pairwise_error":
+            label = f"Users in {finding.group}"
+        elif finding.metric != "pairwise_error":
+            continue
+        elif finding.group is None:
+            label = "All"
+        else:
+            label = f"Held out in {finding.group}, drawn from {finding.versus or 'any'}"
+        unbalanced = [] if old is None else [old.value]
+        rows.append([label, *unbalanced, finding.value, range_text(finding.low, finding.high)])
+    errors = ["Unbalanced", "Balanced"] if result.baseline else ["Error"]
+    return Table(["Pairs", *errors, "95% interval"], rows)
+
+
+def _verdicts(result: AuditResult) -> list[Any]:
+    return [
+        *(Verdict(check.worst.verdict, check.sentence) for check in result.checks()),
+        *map(Text, result.leveled_down),
+    ]
+
+
+def _pair(finding: Finding) -> str:
+    return f"{finding.group} / {finding.versus}"
+
+
+def _both(figures: dict[Any, float | None], finding: Finding) -> str:
+    sides = finding.group, finding.versus
+    return " / ".join(cell_text(figures.get((finding.category, group))) for group in sides)

@@ -1,0 +1,86 @@
+"""What training a recommender reached."""
+
+from typing import Any
+
+import numpy as np
+
+from evenrank.auditing.result import AuditResult
+from evenrank.models.reranker import Fix
+from evenrank.models.slim.fitted import Fitted
+from evenrank.models.slim.inspection import measure_balance
+from evenrank.report.audit import add_appendix, add_audit, add_change
+from evenrank.report.document import Document, Heading, Table, Text, cell_text
+from evenrank.report.fix import fix_blocks, offset_blocks
+
+
+def training_summary(fitted: Fitted) -> dict[str, Any]:
+    """The sizes, the settings and the solver's figures, ready for JSON."""
+    problem, solution = fitted.problem, fitted.solution
+    balance, groups = measure_balance(fitted), []
+    if problem.groups is not None and problem.shares is not None and balance is not None:
+        columns = problem.groups.sizes.tolist(), problem.shares.tolist(), balance.shares.tolist()
+        keys = "name", "size", "wanted_share", "mean_share"
+        groups = [
+            dict(zip(keys, row, strict=True))
+            for row in zip(problem.groups.names, *columns, strict=True)
+        ]
+    return {
+        "model": problem.name,
+        "settings": vars(problem.settings),
+        "users": len(problem.users),
+        "items": len(problem.items),
+        "interactions": problem.history.nnz,
+        "mean_neighbors": float(np.diff(solution.weights.indptr).mean()),
+        "objective": solution.objective,
+        "violation": solution.violation,
+        "converged": solution.converged,
+        "gap": solution.gap,
+        "groups": groups,
+        "imbalance": balance and balance.imbalance,
+    }
+
+
+def training_document(
+    summary: dict[str, Any], fix: Fix | None, audit: AuditResult | None, source: str
+) -> Document:
+    """A few lines on the model, then any target and the audit of its users' lists."""
+    settings = summary["settings"]
+    penalties = ["l1", "l2", "balance"] if summary["groups"] else ["l1", "l2"]
+    if settings["max_neighbors"] is not None:
+        reached = f"Approximate: the objective is at most {summary['gap']:.2%} above the optimum"
+    else:
+        reached = "Converged" if summary["converged"] else "Did not converge"
+    document = Document(f"{summary['model']}, as trained", source).add(
+        Text(
+            f"Trained {summary['model']} "
+            f"({', '.join(f'{name} {settings[name]:.4g}' for name in penalties)}) on "
+            f"{summary['interactions']:,} interactions of {summary['users']:,} users with "
+            f"{summary['items']:,} items.\n{reached}, with an optimality violation of "
+            f"{summary['violation']:.1e}. A neighbourhood holds {summary['mean_neighbors']:,.0f} "
+            f"{settings['neighbors']} on average."
+        )
+    )
+    if summary["groups"]:
+        document.add(
+            Table(
+                [
+                    "Group",
+                    settings["neighbors"].capitalize(),
+                    "Wanted share",
+                    "Mean share of weight",
+                ],
+                [list(group.values()) for group in summary["groups"]],
+            ),
+            Text(
+                f"Mean imbalance: {cell_text(summary['imbalance'])} of a neighbourhood's weight. "
+                "For accuracy and equity on held-out data, run `evenrank evaluate recommender`."
+            ),
+        )
+    if fix is not None and audit is not None:
+        document.add(Heading("The target"), *fix_blocks(fix))
+        add_change(document, audit)
+        document.add(*offset_blocks(fix), only="report")
+    if audit is not None:
+        add_audit(document, audit, terminal=fix is None)
+        add_appendix(document, audit)
+    return document
