@@ -125,7 +125,7 @@ def rerank(
     if save is not None:
         model.save(save)
     sides = {"test": test, "users": users, "items": items, "encoding": encoding}
-    result = _audit(candidates, fix, random_state=seed, **sides)
+    result = _audit(candidates, fix, random_state=seed, n_jobs=jobs, **sides)
     _show(fix, result, table, as_json=as_json, report=report, to_stderr=output is None)
     if fix.fitted and not fix.satisfied:
         raise typer.Exit(TARGET_MISSED)

@@ -2,8 +2,24 @@
 
 from collections.abc import Sequence
 
+from evenrank.auditing.result import AuditResult
 from evenrank.models.reranker import Fix, Outcome
-from evenrank.report.document import Block, Heading, Table, Text, Verdict, cell_text
+from evenrank.report.audit import add_appendix, add_audit, add_change
+from evenrank.report.document import Block, Document, Heading, Table, Text, Verdict, cell_text
+
+
+def fix_document(fix: Fix, result: AuditResult | None, source: str) -> Document:
+    """The whole page of `evenrank rerank`. `result` has the original lists as its baseline."""
+    document = Document("Re-ranking", source).add(*fix_blocks(fix))
+    if result is not None:
+        document.add(Heading("Audit, before and after"))
+        add_change(document, result)
+    document.add(*_offset_blocks(fix), only="report")
+    if result is not None:
+        document.add(Heading("Audit of the new lists"), only="report")
+        add_audit(document, result, terminal=False)
+        add_appendix(document, result)
+    return document
 
 
 def fix_blocks(fix: Fix) -> list[Block]:
@@ -29,7 +45,7 @@ def fix_blocks(fix: Fix) -> list[Block]:
     return blocks
 
 
-def offset_blocks(fix: Fix) -> list[Block]:
+def _offset_blocks(fix: Fix) -> list[Block]:
     """The offsets themselves, so that a reader can see what is done to whom."""
     rows = [
         [record["group"] or f"{record['category']}, for {record['user_group']}", record["offset"]]

@@ -70,7 +70,7 @@ class Reranker:
     def transform(self, candidates: Any, *, users: Any = None, items: Any = None) -> Any:
         """Each list's top k by score plus offset. No list has any effect on another."""
         table = Table(candidates, self._fitted_columns(), users=users, items=items)
-        return table.ranked(*self._offsets.apply(self._new_lists(table), n_jobs=self.n_jobs))
+        return table.ranked(*self._choose(table))
 
     def save(self, path: PathLike) -> None:
         """Write the offsets and what they reached. The file holds no candidate's id or score."""
@@ -105,6 +105,9 @@ class Reranker:
         self.outcomes_ = [outcome.to_dict() for outcome in fix.outcomes]
         self.held_out_ = [outcome.to_dict() for outcome in fix.held_out]
         return replace(fix, from_ranks=by_rank)
+
+    def _choose(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        return self._offsets.apply(self._new_lists(table), n_jobs=self.n_jobs)
 
     def _apply_table(self, table: Table) -> Fix:
         fix = apply_offsets(self._new_lists(table), self._offsets, self.n_jobs)

@@ -116,7 +116,7 @@ def _meet(problem: Problem) -> tuple[np.ndarray, Dual]:
     if chosen is None:
         if len(dual.stuck):
             dual = solve_nearest_dual(problem, dual)
-        chosen = approach(problem, dual)
+        chosen = approach(problem, dual) if len(dual.constraints.floors) else problem.untouched
         if _shortfall(problem, chosen) >= _shortfall(problem, problem.untouched):
             chosen = problem.untouched
     return chosen, dual
