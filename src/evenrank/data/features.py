@@ -101,9 +101,9 @@ def encode_features(features: Sequence[Feature], columns: Sequence[pl.Series]) -
     return matrix
 
 
-def row_keys(columns: Sequence[np.ndarray] | np.ndarray, n_rows: int) -> np.ndarray:
+def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
     """A uint64 hash of each row's values, to put rows in an order that ignores their given one."""
-    keys = np.zeros(n_rows, np.uint64)
+    keys = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         keys ^= np.asarray(column, np.float64).view(np.uint64)
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing

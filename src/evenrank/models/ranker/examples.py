@@ -1,6 +1,6 @@
 """Labelled rows as the user gave them, checked, and then encoded for a solver."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,10 +43,10 @@ class Examples(NamedTuple):
             None if self.attribute is None else self.attribute[rows],
         )
 
-    def keys(self, matrix: np.ndarray) -> np.ndarray:
-        """A hash of all that a solver sees of each row, given its encoded features."""
+    def keys(self, features: Iterable[np.ndarray]) -> np.ndarray:
+        """A hash of all that a solver sees of each row, given its features as numbers."""
         attribute = [] if self.attribute is None else [self.attribute]
-        return row_keys([*matrix.T, self.labels, self.groups.codes, *attribute], len(matrix))
+        return row_keys([*features, self.labels, self.groups.codes, *attribute])
 
 
 def read_examples(
@@ -84,9 +84,9 @@ def read_examples(
 
 
 def select_columns(X: Any, names: Sequence[str], named: bool) -> list[pl.Series]:
-    """A model's features: by name if both it and X have names, else by position."""
+    """A model's features: by name if X has names and so has the model, else by position."""
     columns = feature_columns(X)
-    if is_frame(X) and (named or len(columns) != len(names)):
+    if is_frame(X) and (named or {*names} <= {column.name for column in columns}):
         frame = pl.DataFrame(columns)
         return [frame[named_column(frame, name)] for name in names]
     if len(columns) != len(names):
@@ -124,7 +124,7 @@ def encode_sample(
     places += levels.astype(np.uint64)
     # One sort: the place in the high bits, and as much of the hash as fits below it.
     used = np.uint64(int(places.max()).bit_length() + 1)
-    order = np.argsort((places << (np.uint64(64) - used)) | (examples.keys(matrix) >> used))
+    order = np.argsort((places << (np.uint64(64) - used)) | (examples.keys(matrix.T) >> used))
     matrix = matrix.take(order, axis=0)
     rows = examples._replace(columns=[]).take(order)
     table = RateTable(constraints, rows.queries, rows.labels, rows.groups, rows.attribute, n_jobs)

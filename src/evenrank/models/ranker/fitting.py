@@ -65,9 +65,8 @@ class Fitted:
 
     def _draw_members(self, matrix: np.ndarray, queries: np.ndarray) -> np.ndarray:
         """One member for each query, drawn from the seed and its rows, in any order or batch."""
-        n_rows = len(matrix)
         keys = np.zeros(queries.max() + 1, np.uint64)
-        np.add.at(keys, queries, row_keys([np.full(n_rows, self.seed), *matrix.T], n_rows))
+        np.add.at(keys, queries, row_keys([np.full(len(matrix), self.seed), *matrix.T]))
         return np.searchsorted(np.cumsum(self.scorer.shares)[:-1], keys / 2.0**64)[queries]
 
 
@@ -102,12 +101,13 @@ def fit_models(
         missed = verdict.miss(problem, settings.method, fit, tolerance)
         cautions = verdict.cautions(problem, fit, trainer.baseline, tolerance)
         results = {
-            name: verdict.figures(sample, fit.standings[name], scale**2 if regression else None)
-            for name, sample in problem.samples.items()
+            name: problem.samples[name].table.describe(own.rates, problem.constraints)
+            | {"tied": own.tied, "mse": own.loss * scale**2 if regression else None}
+            for name, own in fit.standings.items()
         }
         history = [(own.loss * scale**2, own.rates[ERROR], own.worst_gap) for own in fit.history]
         return Fitted(
-            *(features, examples.named, fit.scorer, mean, scale, parameters["random_state"]),
+            *(features, examples.named, fit.scorer, mean, scale, settings.method.seed),
             *(missed is None, results, np.array(history)),
             (notes if unknown else []) + cautions + ([missed] if missed else []),
         )

@@ -17,7 +17,7 @@ from evenrank.models.ranker.problem import Attempt, Problem, Trail, bands
 from evenrank.models.ranker.rates import ERROR
 from evenrank.models.ranker.scorer import linear_scores
 
-_RIDGE = 0.1  # times features per row
+_RANKING_RIDGE, _REGRESSION_RIDGE = 1.0, 0.1  # times features per row
 _WIDEST, _NARROWEST = 1.0, 0.2
 _SQP_STEPS = 60
 # Each round aims at this share of the tolerance, until one lands inside it.
@@ -43,7 +43,8 @@ class LinearSpace:
         kept = variances > 1e-9
         self._basis = inverse[:, None] * axes[:, kept] / np.sqrt(variances[kept])
         density = kept.sum() / n_rows
-        self._ridge = _RIDGE * density / variances[kept]
+        strength = _REGRESSION_RIDGE if problem.regression else _RANKING_RIDGE
+        self._ridge = strength * density / variances[kept]
         # A narrow ramp follows the true rates closely, but overfits when rows are few.
         self.width = float(np.clip(2 * density ** (1 / 3), _NARROWEST, _WIDEST))
         self._correlations = train.labels @ train.features @ self._basis / n_rows

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.metrics.pairwise import gap
 from evenrank.models.ranker.rates import ERROR, RateTable
 
 # When the target is missed, a unit of excess gap costs as much as this much loss.
@@ -79,12 +78,8 @@ class Problem:
         self, sample: Sample, loss: float | None, rates: np.ndarray, tied: float
     ) -> Standing:
         """Figures from rates. With no `loss` given, it is the largest robust rate."""
-        gaps = {}
-        for name in self.constraints:
-            own = rates[sample.table.defined(name)]
-            gaps[name] = float(gap(own)) if len(own) else np.nan
         loss = float(rates[self.robust_rates].max()) if loss is None else loss
-        return Standing(loss, rates, gaps, tied)
+        return Standing(loss, rates, sample.table.gaps(rates, self.constraints), tied)
 
     def _shared(self, constraint: str) -> np.ndarray:
         samples = (self.train, self.judge)

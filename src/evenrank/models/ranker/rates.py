@@ -6,7 +6,7 @@ Solvers see only `rates = matrix @ wrong + offset`, so a constraint that is adde
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from evenrank.data.groups import Groups
 from evenrank.kernels import pairs as kernels
 from evenrank.limits import MAX_CONSTRAINTS, check_limit
 from evenrank.metrics.pair_index import PairCounts, PairIndex, Window
-from evenrank.metrics.pairwise import ANY, CONSTRAINTS, Cell, mirror_parity, parity_index
+from evenrank.metrics.pairwise import ANY, CONSTRAINTS, Cell, gap, mirror_parity, parity_index
 
 CONTINUOUS = "continuous"
 CONSTRAINT_NAMES = (*CONSTRAINTS, CONTINUOUS)
@@ -74,6 +74,24 @@ class RateTable:
         counts = [index.wrong_and_tied(scores) for index in self._indexes]
         wrong = np.concatenate([cells.ravel() for cells, _ in counts])
         return self.matrix @ wrong + self.offset, float(counts[0][1].sum() / self.n_pairs)
+
+    def gaps(self, rates: np.ndarray, constraints: Sequence[str]) -> dict[str, float]:
+        """Each constraint's gap; NaN if fewer than two of its rates are defined."""
+        return {name: float(gap(np.r_[np.nan, rates[self.defined(name)]])) for name in constraints}
+
+    def describe(self, rates: np.ndarray, constraints: Sequence[str]) -> dict[str, Any]:
+        """Rates and gaps as plain data, with None for what is undefined."""
+        records = [
+            name._asdict() | {"value": float(value) if name.pairs else None}
+            for name, value in zip(self.names, rates, strict=True)
+        ]
+        gaps = self.gaps(rates, constraints)
+        return {
+            "pairs": self.n_pairs,
+            "error": float(rates[ERROR]),
+            "gaps": {name: None if np.isnan(value) else value for name, value in gaps.items()},
+            "rates": records[ERROR + 1 :],
+        }
 
     def ramp(
         self, features: np.ndarray, weights: np.ndarray, width: float

@@ -26,7 +26,6 @@ class Settings(NamedTuple):
 
 
 def check_settings(parameters: Mapping[str, Any], examples: Examples, regression: bool) -> Settings:
-    check_count("random_state (--seed)", parameters["random_state"], 0, 2**63)
     robust = _names("robust", parameters["robust"], examples)
     constraint = parameters["constraint"]
     if isinstance(constraint, str) and constraint == "auto":
@@ -74,4 +73,5 @@ def _method(parameters: Mapping[str, Any]) -> Method:
         _ROUNDS[kind] if rounds is None else check_count("n_rounds (--rounds)", rounds, 1, 100_000),
         _LEARNING_RATES[kind] if rate is None else check_number("learning_rate", rate, 1e-6, 100),
         check_count("max_leaves", parameters["max_leaves"], 2, 4096),
+        check_count("random_state (--seed)", parameters["random_state"], 0, 2**63),
     )

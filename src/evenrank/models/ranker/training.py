@@ -23,6 +23,7 @@ class Method(NamedTuple):
     rounds: int
     learning_rate: float
     max_leaves: int
+    seed: int
 
 
 class Fit(NamedTuple):
@@ -41,20 +42,19 @@ class Trainer:
 
     def __init__(self, problem: Problem, method: Method) -> None:
         self._problem, self._method = problem, method
-        self._boosting = Boosting(method.rounds, method.learning_rate, method.max_leaves)
+        self._boosting = Boosting(
+            method.rounds, method.learning_rate, method.max_leaves, method.seed
+        )
         self._trees: list[Tree] = []
         trail = Trail(replace(problem, constraints=(), robust=()))
         if method.kind == "linear":
             self._space = linear.LinearSpace(problem)
             linear.fit_unconstrained(self._space, trail)
-            self._start = trail.best()
         elif method.kind == "trees":
-            trees = boost(trail, [], self._boosting)
-            self._start = trail.best()
-            self._trees = trees[: self._start.model]
+            self._trees = boost(trail, [], self._boosting)[: trail.best().model]
         else:
             run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
-            self._start = trail.attempts[-1]
+        self._start = self._choose(trail)
         self.baseline = self._finish(trail, [self._start], np.ones(1), self._trees)
 
     def fit(self, tolerance: float) -> Fit:
@@ -74,7 +74,11 @@ class Trainer:
             self._seek_members(trail)
         if method.mixture and (mixture := best_mixture(trail)):
             return self._finish(trail, mixture.members, mixture.shares, trees)
-        return self._finish(trail, [trail.best()], np.ones(1), trees)
+        return self._finish(trail, [self._choose(trail)], np.ones(1), trees)
+
+    def _choose(self, trail: Trail) -> Attempt:
+        """The best model, except that the notebook keeps its last step, whatever its gaps."""
+        return trail.attempts[-1] if self._method.kind == "proxy_lagrangian" else trail.best()
 
     def _seek_members(self, trail: Trail) -> None:
         """Column generation: add the models that the mixture's prices ask for."""

@@ -25,6 +25,7 @@ class Boosting(NamedTuple):
     rounds: int
     learning_rate: float
     max_leaves: int
+    seed: int
 
 
 class _Prices:
@@ -105,7 +106,11 @@ def _gradients(
         width = 0.5 * scores.std() or 1.0
     else:
         slopes, curvature = table.row_slopes(scores, loss_weights, -np.inf, 1)
-        curvature += 0.05 / n_rows
+        # A query's pairs grow as its rows squared, but its evidence does not. Left to count in
+        # full, a few long queries would choose every split.
+        sizes = np.bincount(problem.train.queries)[problem.train.queries]
+        damping = sizes.mean() / sizes
+        slopes, curvature = slopes * damping, curvature * damping + 0.05 / n_rows
         width = 1.0
     pull, mass = table.row_slopes(scores, prices / (2 * width), -width, width)
     return n_rows * (slopes + pull), n_rows * (curvature + mass / width)
@@ -121,6 +126,9 @@ def _booster(features: np.ndarray, settings: Boosting) -> Any:
         "min_data_in_leaf": int(np.clip(len(features) // 10, 1, 20)),
         "min_data_in_bin": 1,
         "lambda_l2": 5,
+        # Among many features, each split sees a random part of them, which overfits less.
+        "feature_fraction_bynode": float(np.clip(12 / features.shape[1], 0.3, 1)),
+        "seed": settings.seed % 2**31,
         "use_missing": False,
         "force_col_wise": True,
         "deterministic": True,

@@ -1,32 +1,15 @@
-"""What a fit reached, in figures, and the warnings that it calls for."""
+"""Whether a fit met its target, and the warnings that it calls for."""
 
 import math
-from typing import Any
 
 from evenrank.errors import DataWarning, EvenrankWarning, TargetMissedWarning
-from evenrank.models.ranker.problem import Problem, Sample, Standing
+from evenrank.models.ranker.problem import Problem
 from evenrank.models.ranker.rates import ERROR, RateName
 from evenrank.models.ranker.training import Fit, Method
 
 # Warn when the target costs more than this share of the unconstrained model's lead over chance.
 _HEAVY_COST = 0.5
-
-
-def figures(sample: Sample, standing: Standing, label_variance: float | None) -> dict[str, Any]:
-    """A standing as plain data, with None for what is undefined."""
-    rates = [
-        name._asdict() | {"value": float(value) if name.pairs else None}
-        for name, value in zip(sample.table.names, standing.rates, strict=True)
-    ]
-    return {
-        "rows": len(sample.labels),
-        "pairs": sample.table.n_pairs,
-        "error": float(standing.rates[ERROR]),
-        "mse": None if label_variance is None else standing.loss * label_variance,
-        "tied": standing.tied,
-        "gaps": {name: None if math.isnan(gap) else gap for name, gap in standing.gaps.items()},
-        "rates": rates[ERROR + 1 :],
-    }
+_ROWS_PER_LEAF = 5  # with fewer, warn that trees may have learnt the training rows
 
 
 def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> EvenrankWarning | None:
@@ -50,14 +33,16 @@ def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> Evenra
         return None
     reached = " and ".join(f"the {name} gap is {gap:.4f}" for name, gap in over.items())
     remedies = [f"a tolerance of {math.ceil(max(over.values()) * 1000) / 1000:g} or more"]
-    if method.kind == "proxy_lagrangian":
+    kept = "the closest useful model that was found"
+    if method.kind == "proxy_lagrangian" and not method.mixture:
+        kept = "the last step, as in the notebook"
         remedies.append("the default solver")
     remedies.append("more rounds (--rounds)" if method.kind == "trees" else "trees (--model trees)")
     if not method.mixture:
         remedies.append("a random mixture of models (--mixture)")
     return TargetMissedWarning(
         f"the tolerance of {tolerance:g} is not met: on the {where} data {reached}. "
-        f"This is the closest useful model that was found. Try {', or '.join(remedies)}"
+        f"This is {kept}. Try {', or '.join(remedies)}"
     )
 
 
@@ -69,6 +54,12 @@ def cautions(problem: Problem, fit: Fit, baseline: Fit, tolerance: float) -> lis
         messages.append(
             f"too few pairs for a tolerance of {tolerance:g} to mean anything, since one pair "
             f"moves a rate by more than that: {_cells(sparse)}"
+        )
+    n_leaves = int((fit.scorer.forest.columns < 0).sum())
+    if names and not problem.validation and n_leaves * _ROWS_PER_LEAF > len(problem.train.labels):
+        messages.append(
+            f"trees with {n_leaves:,} leaves can learn {len(problem.train.labels):,} rows by heart, "
+            "so the training gaps may not hold on new data; give a validation set (--validation)"
         )
     chance = 1.0 if problem.regression else 0.5
     before, after = (

@@ -1,0 +1,244 @@
+"""Rankers and regressors beside the unconstrained model, on rows that neither has seen."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.auditing.result import AuditResult
+from evenrank.auditing.run import audit
+from evenrank.data.columns import ALIASES, plain_name
+from evenrank.data.ids import encode_ids
+from evenrank.data.splits import random_folds
+from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning, check_count
+from evenrank.evaluate.frontier import Axis, Point, Tradeoff
+from evenrank.kernels.blocks import run_blocks
+from evenrank.metrics.accuracy import mean_ndcg
+from evenrank.models.ranker.estimators import FairModel
+from evenrank.models.ranker.examples import Examples
+from evenrank.models.ranker.fitting import fit_models
+from evenrank.models.ranker.rates import RateTable
+from evenrank.models.ranker.settings import check_settings
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Held-out figures, pooled over the folds. `audit` is of the tightest tolerance."""
+
+    kind: str
+    features: list[str]
+    folds: int
+    k: int
+    unconstrained: dict[str, Any]
+    settings: list[dict[str, Any]]  # one for each tolerance, the tightest first
+    audit: AuditResult
+
+    @property
+    def satisfied(self) -> bool:
+        """Whether some tolerance was met in the training of every fold."""
+        return any(setting["folds_met"] == self.folds for setting in self.settings)
+
+    @property
+    def tradeoff(self) -> Tradeoff:
+        name, key = ("MSE", "mse") if self.kind == "regressor" else ("Pairwise error", "error")
+        labelled = [("unconstrained", self.unconstrained)]
+        labelled += [(f"tolerance {own['tolerance']:g}", own) for own in self.settings]
+        points = [
+            Point(label, own[key], float(np.max(np.array([0, *own["gaps"].values()], float))))
+            for label, own in labelled
+        ]
+        return Tradeoff(
+            accuracy=Axis(name, False), fairness=Axis("Worst gap", False), points=points
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {name: value for name, value in vars(self).items() if name != "audit"}
+        return figures | {
+            "satisfied": self.satisfied,
+            "tradeoff": self.tradeoff.to_dict(),
+            "audit": self.audit.to_dict(),
+        }
+
+
+class _Job(NamedTuple):
+    parameters: dict[str, Any]
+    regression: bool
+    examples: Examples
+    validation: Examples | None
+    test: Examples | None
+    folds: np.ndarray  # of each row that is scored
+
+
+class _Scored(NamedTuple):
+    scores: np.ndarray
+    satisfied: bool
+    warnings: Sequence[EvenrankWarning]
+
+
+def evaluate_ranker(
+    model: FairModel,
+    examples: Examples,
+    tolerances: Sequence[float],
+    *,
+    folds: int = 5,
+    test: Examples | None = None,
+    validation: Examples | None = None,
+    k: int = 10,
+    group_name: str = "group",
+    client: Any = None,
+) -> Evaluation:
+    """Cross-validate `model` at each tolerance, or train on all examples and score `test`.
+
+    Folds split by query. A single list splits by row, and each fold is then a list of its own.
+    """
+    parameters, regression = model.get_params(), model.kind == "regressor"
+    settings = check_settings(parameters, examples, regression)
+    tolerances, k = sorted(set(tolerances)), check_count("k", k)
+    if len(tolerances) > 1 and not settings.constraints:
+        raise InputError("several tolerances need a constraint to apply to: give --group")
+    if test is None:
+        fold_of_row, held_out = _split(examples, folds, model.random_state)
+    else:
+        folds, fold_of_row, held_out = 1, np.zeros(len(test.labels), int), test
+    table = RateTable(
+        settings.watched, held_out.queries, held_out.labels, held_out.groups, held_out.attribute, 1
+    )
+    if not table.n_pairs:
+        raise InputError("the held-out data has no pairs: no query holds two different labels")
+    # One machine fits each fold's unconstrained model once. A cluster has workers to spare.
+    sweeps = [tolerances] if client is None else [[tolerance] for tolerance in tolerances]
+    blocks = [(fold, sweep) for fold in range(folds) for sweep in sweeps]
+    if len(blocks) > 1:
+        parameters["n_jobs"] = 1
+    job = _Job(parameters, regression, examples, validation, test, fold_of_row)
+    results = run_blocks(
+        _score_fold, job, blocks, n_jobs=model.n_jobs, client=client, progress="Training"
+    )
+    scored: dict[float | None, dict[int, _Scored]] = {}
+    for (fold, sweep), result in zip(blocks, results, strict=True):
+        for tolerance, own in zip([None, *sweep], result, strict=True):
+            scored.setdefault(tolerance, {})[fold] = own
+
+    def pooled(tolerance: float | None) -> np.ndarray:
+        scores = np.empty(len(fold_of_row))
+        for fold, own in scored[tolerance].items():
+            scores[fold_of_row == fold] = own.scores
+        return scores
+
+    def figures(tolerance: float | None) -> dict[str, Any]:
+        scores = pooled(tolerance)
+        rates, tied = table.count(scores)
+        return table.describe(rates, settings.constraints) | {
+            "tied": tied,
+            **_accuracy(held_out, scores, regression, k),
+        }
+
+    outcomes = []
+    for tolerance in tolerances:
+        met = sum(own.satisfied for own in scored[tolerance].values())
+        outcomes.append({"tolerance": tolerance, "folds_met": met} | figures(tolerance))
+        _warn_once(list(scored[tolerance].values()))
+    result = _audit_scores(
+        model, held_out, pooled(None), pooled(tolerances[0]), tolerances[0], k, group_name
+    )
+    features = [column.name for column in examples.columns]
+    return Evaluation(model.kind, features, folds, k, figures(None), outcomes, result)
+
+
+def _accuracy(examples: Examples, scores: np.ndarray, regression: bool, k: int) -> dict[str, Any]:
+    """A ranker's NDCG@k, or a regressor's mean squared error, overall and for each group."""
+    if not regression:
+        return {"ndcg": mean_ndcg(examples.queries, examples.labels, scores, k)}
+    squares, groups = (scores - examples.labels) ** 2, examples.groups
+    by_group = {
+        name: float(squares[groups.codes == code].mean()) if groups.sizes[code] else None
+        for code, name in enumerate(groups.names)
+    }
+    return {"mse": float(squares.mean()), "mse_by_group": by_group}
+
+
+def audit_fit(model: FairModel, examples: Examples, k: int, group_name: str) -> AuditResult:
+    """The audit of a newly fitted model on `examples`, beside its unconstrained baseline."""
+    before, after = (
+        own._require_fit().predict(examples.columns, examples.queries, model.n_jobs)
+        for own in (model.baseline_, model)
+    )
+    return _audit_scores(model, examples, before, after, model.tolerance, k, group_name)
+
+
+def _audit_scores(
+    model: FairModel,
+    examples: Examples,
+    before: np.ndarray,
+    after: np.ndarray,
+    tolerance: float,
+    k: int,
+    group_name: str,
+) -> AuditResult:
+    """The audit of the scores `after`, with those `before` as its baseline."""
+    table = pl.DataFrame({"query": examples.queries, "label": examples.labels})
+    group = None
+    if examples.groups.names:
+        # A group column must not pass for one of the audit's own.
+        group = f"{group_name} group" if _has_role(group_name) else group_name
+        names = pl.Series(group, [*examples.groups.names, None])  # The code -1 finds the None.
+        table = table.with_columns(names.gather(examples.groups.codes))
+    return audit(
+        table.with_columns(score=after),
+        baseline=table.with_columns(score=before),
+        group=group,
+        k=k,
+        tolerance=tolerance,
+        random_state=model.random_state,
+        n_jobs=model.n_jobs,
+    )
+
+
+def _has_role(name: str) -> bool:
+    return any(plain_name(name) in aliases for aliases in ALIASES.values())
+
+
+def _split(examples: Examples, folds: int, seed: int) -> tuple[np.ndarray, Examples]:
+    """Each row's fold, and the examples with their held-out queries."""
+    present, queries = np.unique(examples.queries, return_inverse=True)
+    if len(present) > 1:
+        return random_folds(len(present), folds, seed)[queries], examples
+    # Rows are dealt in the order of their content, so that the table's order plays no part.
+    values = [
+        column.to_numpy() + 0.0 if column.dtype.is_float() else _text_codes(column)
+        for column in examples.columns
+    ]
+    order = np.argsort(examples.keys(values))
+    fold_of_row = np.empty(len(order), np.int32)
+    fold_of_row[order] = random_folds(len(order), folds, seed)
+    return fold_of_row, examples._replace(queries=fold_of_row)
+
+
+def _text_codes(column: pl.Series) -> np.ndarray:
+    return encode_ids(column.cast(pl.String).fill_null(""))[0]
+
+
+def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[_Scored]:
+    fold, tolerances = block
+    train, test = job.examples, job.test
+    if test is None:
+        train, test = (
+            train.take(np.flatnonzero(s)) for s in (job.folds != fold, job.folds == fold)
+        )
+    return [
+        _Scored(fitted.predict(test.columns, test.queries, 1), fitted.satisfied, fitted.warnings)
+        for fitted in fit_models(job.parameters, tolerances, train, job.validation, job.regression)
+    ]
+
+
+def _warn_once(folds: list[_Scored]) -> None:
+    """Pass on one fold's warnings, from a fold that missed its target if any did."""
+    missed = [own for own in folds if not own.satisfied]
+    for warning in (missed or folds)[0].warnings:
+        place = "in one fold, " if len(folds) > 1 else ""
+        if place and isinstance(warning, TargetMissedWarning):
+            place = f"{len(missed)} of {len(folds)} folds missed the target. In the first, "
+        warnings.warn(f"{place}{warning}", type(warning), stacklevel=3)

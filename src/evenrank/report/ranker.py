@@ -1,0 +1,134 @@
+"""The pages of a ranker's or a regressor's training and evaluation."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from evenrank.auditing.result import AuditResult
+from evenrank.evaluate.ranker import Evaluation
+from evenrank.models.ranker.estimators import FairModel
+from evenrank.report.audit import add_appendix, add_audit, add_change
+from evenrank.report.document import Block, Document, Heading, Plot, Table, Text, Verdict, cell_text
+from evenrank.report.tradeoff import tradeoff_blocks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_RATES = 12  # of one constraint; beyond that, the highest and the lowest are shown
+_SAMPLES = {"train": "Training data", "validation": "Validation data"}
+Figures = dict[str, Any]
+
+
+def training_document(model: FairModel, result: AuditResult, source: str) -> Document:
+    """What a fit reached. `result` audits the sample that judged it."""
+    document = Document(f"Training a {model.kind}", source)
+    document.add(_features(list(model.feature_names_in_)), *training_blocks(model))
+    if len(model.history_["gap"]) > 2 and model.gaps_:
+        draw = partial(_draw_history, model)
+        document.add(Plot(draw, "Every model that the solver tried."))
+    judged = "validation" if "validation" in model.results_ else "training"
+    _add_audit(document, result, f"Audit of the {judged} data, beside the unconstrained model")
+    return document
+
+
+def training_blocks(model: FairModel) -> Iterator[Block]:
+    """The verdict on the target, and each sample's rates beside the unconstrained model's."""
+    if model.gaps_:
+        where = "validation" if "validation" in model.results_ else "training"
+        gaps = ", ".join(f"{name} gap {cell_text(gap)}" for name, gap in model.gaps_.items())
+        outcome = "met" if model.satisfied_ else "missed"
+        yield Verdict(
+            "pass" if model.satisfied_ else "fail",
+            f"The tolerance of {model.tolerance:g} is {outcome} on the {where} data: {gaps}.",
+            headline=True,
+        )
+    if len(model.shares_) > 1:
+        shares = ", ".join(f"{share:.1%}" for share in model.shares_)
+        yield Text(
+            f"A random mixture of models, with shares {shares}. Its rates are expected ones."
+        )
+    for sample, figures in model.results_.items():
+        yield _comparison(model.baseline_.results_[sample], figures, _SAMPLES[sample])
+
+
+def evaluation_document(evaluation: Evaluation, source: str) -> Document:
+    document = Document(f"Evaluating a {evaluation.kind}", source)
+    document.add(_features(evaluation.features))
+    folds = evaluation.folds
+    for setting in evaluation.settings:
+        if setting["gaps"]:
+            met = setting["folds_met"]
+            outcome = "was met" if met == folds else "was missed"
+            if folds > 1:
+                outcome = f"was met in {met} of {folds} folds"
+            text = f"In training, the tolerance of {setting['tolerance']:g} {outcome}."
+            document.add(Verdict("pass" if met == folds else "fail", text))
+    tightest = evaluation.settings[0]
+    held_out = "Held-out data" + (f", pooled over {folds} folds" if folds > 1 else "")
+    if len(evaluation.settings) > 1:
+        held_out += f", at tolerance {tightest['tolerance']:g}"
+    document.add(_comparison(evaluation.unconstrained, tightest, held_out, evaluation.k))
+    if len(evaluation.settings) > 1:
+        document.add(*tradeoff_blocks(evaluation.tradeoff))
+    _add_audit(document, evaluation.audit, "Audit of the held-out data")
+    return document
+
+
+def _features(names: list[str]) -> Text:
+    return Text(f"Features ({len(names):,}): {', '.join(names)}")
+
+
+def _add_audit(document: Document, result: AuditResult, heading: str) -> None:
+    if result.data["attributes"]:
+        document.add(Heading(heading))
+        add_change(document, result)
+        add_audit(document, result, terminal=False)
+        add_appendix(document, result)
+
+
+def _comparison(before: Figures, after: Figures, caption: str, k: int | None = None) -> Table:
+    rows: list[list[object]] = []
+    if after.get("mse") is not None:
+        rows.append(["Mean squared error", "all", None, before["mse"], after["mse"]])
+    for group, value in after.get("mse_by_group", {}).items():
+        rows.append(["", group, None, before["mse_by_group"][group], value])
+    if "ndcg" in after:
+        rows.append([f"NDCG@{k}", "all", None, before["ndcg"], after["ndcg"]])
+    rows.append(["Pairwise error", "all", after["pairs"], before["error"], after["error"]])
+    for constraint in dict.fromkeys(rate["constraint"] for rate in after["rates"]):
+        rows += _constraint_rows(constraint, before, after)
+    return Table(["Figure", "Group", "Pairs", "Unconstrained", "This model"], rows, caption)
+
+
+def _constraint_rows(constraint: str, before: Figures, after: Figures) -> list[list[object]]:
+    both = zip(before["rates"], after["rates"], strict=True)
+    rates = [(old, new) for old, new in both if new["constraint"] == constraint]
+    title = constraint
+    if len(rates) > _MOST_RATES:
+        title += f", {_MOST_RATES} extremes of {len(rates):,}"
+        rates.sort(key=lambda pair: pair[1]["value"] or 0)
+        rates = rates[: _MOST_RATES // 2] + rates[-_MOST_RATES // 2 :]
+    rows: list[list[object]] = [
+        ["" if place else title, _whose(new), new["pairs"], old["value"], new["value"]]
+        for place, (old, new) in enumerate(rates)
+    ]
+    if constraint in after["gaps"]:
+        rows.append(["", "gap", None, before["gaps"][constraint], after["gaps"][constraint]])
+    return rows
+
+
+def _whose(rate: Figures) -> str:
+    if rate["constraint"] == "continuous":
+        return f"better row has the {rate['group']} value"
+    if rate["constraint"] == "parity":
+        return f"{rate['group']} outranked by {rate['versus']}"
+    return rate["group"] if rate["versus"] is None else f"{rate['group']} over {rate['versus']}"
+
+
+def _draw_history(model: FairModel, figure: "Figure") -> None:
+    axes = figure.subplots()
+    axes.scatter(model.history_["gap"], model.history_["loss"], s=10, label="a model")
+    axes.axvline(model.tolerance, color="black", linestyle="--", linewidth=1, label="tolerance")
+    loss = "Mean squared error" if model.kind == "regressor" else "Pairwise error"
+    axes.set(xlabel="Worst gap", ylabel=f"Largest {loss.lower()}" if model.robust else loss)
+    axes.legend()
