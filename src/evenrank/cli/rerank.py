@@ -121,11 +121,11 @@ def rerank(
         model.n_jobs = jobs
         candidates = Table(table, replace(model._fitted_columns(), **named), **reading)
         fix = model._apply_table(candidates)
+    sides = {"test": test, "users": users, "items": items, "encoding": encoding}
+    result = _audit(candidates, fix, random_state=seed, n_jobs=jobs, **sides)
     write_table(candidates.ranked(fix.rows, fix.ranks), output)
     if save is not None:
         model.save(save)
-    sides = {"test": test, "users": users, "items": items, "encoding": encoding}
-    result = _audit(candidates, fix, random_state=seed, n_jobs=jobs, **sides)
     _show(fix, result, table, as_json=as_json, report=report, to_stderr=output is None)
     if fix.fitted and not fix.satisfied:
         raise typer.Exit(TARGET_MISSED)
@@ -140,18 +140,24 @@ def _audit(table: "Table", fix: "Fix", **settings: Any) -> "AuditResult | None":
 
     from evenrank.auditing.run import audit
 
-    if not fix.fitted and all(outcome.behind is None for outcome in fix.outcomes):
-        return None
     before, columns = table.candidates, table.columns
+    attributes = {"group": columns.group, "user_group": columns.user_group}
+    if not fix.fitted:
+        # A few new lists may hold only one group, which leaves nothing to compare.
+        found = {role: table.groups(names, min_groups=0) for role, names in attributes.items()}
+        attributes = {
+            role: attributes[role] for role, groups in found.items() if groups and groups.names[1:]
+        }
+        if not attributes:
+            return None
     ranks = np.full(len(before.rows), np.inf)
     ranks[fix.rows] = fix.ranks
     return audit(
         before.with_ranks(ranks),
         baseline=before,
-        group=columns.group or None,
-        user_group=columns.user_group or None,
-        category=columns.category,
+        category=columns.category if "user_group" in attributes else None,
         k=fix.offsets.target.k,
+        **attributes,
         **settings,
     )
 

@@ -1,1 +1,39 @@
-"""Commands."""
+"""`evenrank serve`: a saved model over HTTP."""
+
+from typing import Annotated
+
+import typer
+
+from evenrank.cli import options
+from evenrank.cli.app import app
+from evenrank.errors import import_extra
+
+
+@app.command(epilog="Example: evenrank serve model --port 8000")
+def serve(
+    model: options.Model,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="The port; 0 takes a free one.")
+    ] = 8000,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Allow an address beyond loopback with no token.")
+    ] = False,
+) -> None:
+    """Serve a saved model over HTTP.
+
+    The routes are listed at /openapi.json. If EVENRANK_TOKEN is set, clients must send it as a
+    bearer token. An address that other machines can reach needs that, or --no-token.
+    """
+    from evenrank.server.access import access_for
+
+    access = access_for(host, no_token=no_token)
+    for module in ("fastapi", "uvicorn"):
+        import_extra(module, "serve")
+
+    from evenrank.models.loading import load
+    from evenrank.server.run import run_server
+
+    run_server(load(model), access, port)

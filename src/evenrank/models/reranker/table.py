@@ -78,10 +78,10 @@ class Table:
     def lists(self, columns: Columns, *, by_rank: bool, min_groups: int) -> Lists:
         """The candidates as arrays, with minus the rank for a score if `by_rank`."""
         candidates = self.candidates
-        receivers = self._groups(columns.user_group, min_groups)
+        receivers = self.groups(columns.user_group, min_groups)
         lists = replace(
             self._bare_lists(_merit(candidates, by_rank)),
-            groups=self._groups(columns.group, min_groups),
+            groups=self.groups(columns.group, min_groups),
             user_groups=receivers
             and groups_per_owner(receivers, candidates.queries, candidates.query_ids, "user"),
             categories=candidates.categories(columns.category) if columns.category else None,
@@ -98,7 +98,8 @@ class Table:
             codes=queries, count=len(self.candidates.query_ids), scores=scores, keys=queries
         )
 
-    def _groups(self, names: Sequence[str], min_groups: int) -> Groups | None:
+    def groups(self, names: Sequence[str], min_groups: int) -> Groups | None:
+        """Each row's group, crossed over the named columns, if there are any."""
         frame = self.candidates.frame
         found = dict.fromkeys(named_column(frame, name) for name in names)
         if not found:

@@ -1,0 +1,122 @@
+"""The one route that each kind of model adds. Each is called once here, to compile its kernels."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from fastapi import FastAPI
+from fastapi.concurrency import run_in_threadpool
+
+from evenrank.data.frames import to_series
+from evenrank.errors import InputError
+from evenrank.models.reranker import Reranker
+from evenrank.models.reranker.table import Table
+from evenrank.models.slim import BalancedSLIM
+from evenrank.server import schemas
+
+_WARMING_HISTORY = 20
+
+
+class Served(NamedTuple):
+    """`details` go into /model. `names` are the model's own words, which an error may quote."""
+
+    kind: str
+    details: dict[str, Any]
+    names: Sequence[str]
+
+
+def add_model_route(app: FastAPI, model: Any) -> Served:
+    """Add the route for this kind of model, warm."""
+    if isinstance(model, BalancedSLIM):
+        return _add_recommend(app, model)
+    return _add_rerank(app, model) if isinstance(model, Reranker) else _add_score(app, model)
+
+
+def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
+    @app.post("/recommend")
+    async def recommend(request: schemas.RecommendRequest) -> schemas.Recommendations:
+        """The best unseen items for a known user, or for a history."""
+        if request.history is None:
+            # Quicker than handing it to a thread.
+            top = model.top_items(**vars(request))
+        else:
+            top = await run_in_threadpool(model.top_items, **vars(request))
+        return schemas.Recommendations(**top._asdict())
+
+    history = model.items_.head(_WARMING_HISTORY).to_list()
+    model.top_items(model.users_[0], schemas.MAX_K)
+    model.top_items(history=history)
+    model.top_items(history=history, barred=history)
+    groups = model._fitted.problem.user_groups
+    names = () if groups is None else groups.names
+    details = {
+        "settings": asdict(model._fitted.problem.settings),
+        "users": len(model.users_),
+        "items": len(model.items_),
+        "user_groups": names,
+        "target": model.target_ and asdict(model.target_),
+        "satisfied": model.satisfied_,
+    }
+    return Served("recommender", details, names)
+
+
+def _add_score(app: FastAPI, model: Any) -> Served:
+    features = [feature.name for feature in model._require_fit().features]
+    body: Any = schemas.candidates_request(dict.fromkeys(features, schemas.Cell), {})
+
+    @app.post("/score")
+    def score(request: body) -> schemas.Scores:
+        """Score one list of candidates, and rank it. Use null for a missing feature."""
+        scores = model.predict(_frame(request, features))
+        order = np.argsort(-scores, kind="stable")
+        return schemas.Scores(scores=scores.tolist(), order=order.tolist())
+
+    score(body(candidates=[dict.fromkeys(features)]))
+    details = {
+        "settings": {name: value for name, value in model.get_params().items() if name != "n_jobs"},
+        "columns": features,
+        "gaps": model.gaps_,
+        "satisfied": model.satisfied_,
+    }
+    return Served(model.kind, details, features)
+
+
+def _add_rerank(app: FastAPI, model: Reranker) -> Served:
+    fitted = model._fitted_columns()
+    role = "rank" if model._by_rank else "score"
+    merit = getattr(fitted, role) or role
+    ids = {"query": fitted.query or "query", "item": fitted.item or "item"}
+    required = dict.fromkeys(fitted.attributes, schemas.Cell) | {merit: schemas.Number}
+    body: Any = schemas.candidates_request(required, dict.fromkeys(ids.values(), schemas.Id | None))
+
+    @app.post("/rerank")
+    def rerank(request: body) -> schemas.Order:
+        """Apply the offsets to one list. Query and item ids are optional, and settle ties."""
+        given = request.candidates[0].model_dump(by_alias=True, exclude_none=True)
+        named = {key: name if name in given else None for key, name in ids.items()}
+        frame = _frame(request, [*required, *filter(None, named.values())])
+        columns = replace(fitted, **{"score": None, "rank": None, role: merit, **named})
+        table = Table(frame, columns)
+        if len(table.candidates.query_ids) > 1:
+            raise InputError(
+                "a request holds one list, but these candidates are of several queries"
+            )
+        return schemas.Order(order=table.candidates.rows[model._choose(table)[0]].tolist())
+
+    rerank(body(candidates=[dict.fromkeys(required) | {merit: 1, ids["item"]: "any"}]))
+    details = {
+        "target": asdict(model.target),
+        "columns": list(required),
+        "offsets": model.offsets_,
+        "satisfied": model.satisfied_,
+    }
+    return Served("reranker", details, [*required, *ids.values()])
+
+
+def _frame(request: Any, names: Sequence[str]) -> pl.DataFrame:
+    rows = request.model_dump(by_alias=True)["candidates"]
+    return pl.DataFrame(
+        [to_series([row[name] for row in rows], name) for name in dict.fromkeys(names)]
+    )

@@ -1,0 +1,41 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker
+
+
+@pytest.fixture(scope="session")
+def applicants():
+    rng = np.random.default_rng(0)
+    is_woman, skill = rng.random(400) < 0.4, rng.normal(size=400)
+    return pl.DataFrame(
+        {
+            "query": np.arange(400) // 10,
+            "item": np.arange(400),
+            "gender": np.where(is_woman, "female", "male"),
+            "skill": skill,
+            "degree": rng.choice(["none", "arts", "science"], 400),
+            "score": np.round(skill - is_woman, 1),
+            "label": (skill + rng.normal(size=400) > 0).astype(int),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def recommender():
+    users, items = np.nonzero(np.random.default_rng(0).random((40, 30)) < 0.25)
+    interactions = pl.DataFrame({"user": [f"{user:03}" for user in users], "item": items})
+    groups = {f"{user:03}": ["red", "blue"][user % 2] for user in range(40)}
+    return BalancedSLIM(l1=0.1, l2=1).fit(interactions, user_groups=groups)
+
+
+@pytest.fixture(scope="session")
+def reranker(applicants):
+    return Reranker(k=3, min_impact=0.9).fit(applicants, group="gender")
+
+
+@pytest.fixture(scope="session", params=[FairRanker, FairRegressor])
+def scorer(request, applicants):
+    features = applicants.select("skill", "degree")
+    return request.param(constraint=None).fit(features, applicants["label"])

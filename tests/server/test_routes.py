@@ -1,0 +1,154 @@
+import json
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+from evenrank.server.app import create_app
+from evenrank.server.schemas import MAX_CANDIDATES, MAX_ITEM_IDS, MAX_K
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
+JSON = {"Content-Type": "application/json"}
+
+
+def client_of(model, token=None):
+    return TestClient(create_app(model, token=token, hosts=None))
+
+
+@pytest.fixture(scope="module")
+def recommending(recommender):
+    return client_of(recommender)
+
+
+@pytest.fixture(scope="module")
+def reranking(reranker):
+    return client_of(reranker)
+
+
+def test_a_known_user_gets_the_library_s_list(recommending, recommender):
+    answer = recommending.post("/recommend", json={"user": "007", "k": 4}).json()
+    expected = recommender.recommend(["007"], k=4)
+    assert answer == {
+        "items": expected["item"].to_list(),
+        "scores": pytest.approx(expected["score"].to_list()),
+        "fallback": False,
+    }
+
+
+def test_an_unknown_user_gets_popular_items_or_an_error(recommending):
+    assert recommending.post("/recommend", json={"user": 7}).json()["fallback"]
+    assert recommending.post("/recommend", json={"user": 7, "unknown": "error"}).status_code == 422
+
+
+@pytest.mark.parametrize("history", [[1, "2", 3], {"1": 5, "2": 3.5, "3": 1}])
+def test_a_history_gets_the_library_s_list(recommending, recommender, history):
+    request = {"history": history, "group": "red", "k": 5, "barred": [4]}
+    expected = recommender.recommend(history=[1, 2, 3], group="red", k=5, barred=[4])
+    assert recommending.post("/recommend", json=request).json()["items"] == list(expected["item"])
+
+
+def test_scores_and_order_are_the_model_s(scorer, applicants):
+    client, rows = client_of(scorer), applicants.head(10)
+    answer = client.post("/score", json={"candidates": rows.to_dicts()}).json()
+    expected = scorer.predict(rows)
+    assert answer == {"scores": expected.tolist(), "order": np.argsort(-expected).tolist()}
+    missing = client.post("/score", json={"candidates": [{"skill": None, "degree": "new"}]})
+    assert missing.status_code == 200
+    mistyped = client.post("/score", json={"candidates": [{"skil": 1, "degree": "arts"}]})
+    assert mistyped.json() == {"detail": "candidates.0.skill: Field required"}
+    assert client.get("/model").json()["details"]["columns"] == ["skill", "degree"]
+
+
+def test_reranking_one_list_matches_transform(reranking, reranker, applicants):
+    expected = reranker.transform(applicants)
+    for rows in applicants.head(100).partition_by("query"):
+        order = reranking.post("/rerank", json={"candidates": rows.to_dicts()}).json()["order"]
+        assert rows["item"][order].equals(expected.filter(query=rows["query"][0])["item"])
+
+
+def test_reranking_needs_no_ids(reranking):
+    rows = [{"score": 0.1, "gender": "male"}, {"score": 0, "gender": "female"}] * 3
+    order = reranking.post("/rerank", json={"candidates": rows}).json()["order"]
+    assert sorted(order) == [1, 3, 5]
+
+
+def test_information_and_schema_hold_nothing_about_a_user(recommending):
+    info = recommending.get("/model")
+    assert info.json()["kind"] == "recommender"
+    assert info.json()["limits"]["k"] == MAX_K
+    schema = recommending.get("/openapi.json")
+    assert set(schema.json()["paths"]) == {"/recommend", "/health", "/model"}
+    assert "007" not in info.text + schema.text
+    assert {recommending.get(page).status_code for page in ("/docs", "/redoc")} == {404}
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({}, "either a user or a history"),
+        ({"user": "007", "k": MAX_K + 1}, f"k: Input should be less than or equal to {MAX_K}"),
+        ({"history": [1] * (MAX_ITEM_IDS + 1)}, f"at most {MAX_ITEM_IDS} items"),
+        ({"user": "007", "allowed": [1]}, "would show what they have seen"),
+        ({"user": "007", "barred": [1]}, "would show what they have seen"),
+        ({"user": "007", "group": "red"}, "a group goes with a history"),
+        ({"history": [1], "group": "secret's"}, "the groups are 'blue', 'red'"),
+        ({"history": ["secret"], "unknown": "error"}, "does not know the item"),
+        ({"history": {"secret": -1}}, "greater than or equal to 0"),
+        ({"history": {"secret": float("nan")}}, "history"),
+        ({"user": ["secret"]}, "user"),
+        ({"user": "\ud800secret"}, "user"),
+        ({"secret": 1}, "does not take"),
+    ],
+)
+def test_refusals_name_the_cause_and_repeat_no_value(recommending, body, message):
+    answer = recommending.post("/recommend", content=json.dumps(body), headers=JSON)
+    assert answer.status_code == 422
+    assert message in answer.json()["detail"]
+    assert "secret" not in answer.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([], "at least 1"),
+        ([{"score": 1, "gender": "male"}] * (MAX_CANDIDATES + 1), f"at most {MAX_CANDIDATES}"),
+        ([{"score": "secret", "gender": "male"}], "candidates.0.score"),
+        ([{"score": 1, "gender": "male", "query": name} for name in "ab"], "one list"),
+    ],
+)
+def test_bad_candidates(reranking, rows, message):
+    answer = reranking.post("/rerank", json={"candidates": rows})
+    assert answer.status_code == 422
+    assert message in answer.json()["detail"]
+    assert "secret" not in answer.text
+
+
+@pytest.mark.parametrize("content", [b"{secret", b"\xff\xfe\xff", b"[" * 100_000, b"9" * 5000, b""])
+def test_unreadable_bodies(recommending, content):
+    answer = recommending.post("/recommend", content=content, headers=JSON)
+    assert answer.status_code in (400, 422)
+    assert "secret" not in answer.text
+
+
+def test_a_body_that_a_web_form_could_send_is_refused(recommending):
+    answer = recommending.post("/recommend", content='{"user": "007"}')
+    assert "Content-Type: application/json" in answer.json()["detail"]
+
+
+def test_a_token_guards_everything_but_health(reranker):
+    client = client_of(reranker, token="sesame")
+    assert client.get("/health").json() == {"status": "ok"}
+    for offered in (b"", b"Bearer", b"Bearer sesam", b"Basic sesame", b"Bearer \xe9"):
+        for path in ("/model", "/openapi.json", "/rerank", "/health/"):
+            assert client.get(path, headers={b"Authorization": offered}).status_code == 401
+    schema = client.get("/openapi.json", headers={"Authorization": "bearer sesame"}).json()
+    assert schema["security"] == [{"token": []}]
+
+
+def test_a_failure_is_logged_without_its_message(recommender, monkeypatch, caplog):
+    client = client_of(recommender)
+    monkeypatch.setattr(recommender, "top_items", lambda user, **_: {}[user])
+    answer = client.post("/recommend", json={"user": "secret"})
+    assert answer.status_code == 500
+    assert "KeyError" in caplog.text
+    assert "secret" not in caplog.text + answer.text
