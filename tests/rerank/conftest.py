@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-
 from rerank.cases import skewed_lists
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rerank.cases import least_loss, loss, margin, plain_top, skewed_lists
 
 from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
 from evenrank.errors import DataWarning, TargetMissedWarning
 from evenrank.models.reranker import Lists, Target, fix_lists
 from evenrank.models.reranker.lists import Slots
-from rerank.cases import least_loss, loss, margin, plain_top, skewed_lists
 
 SMALL_TARGETS = [
     Target(k=3, min_impact=0.85),

@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from rerank.cases import skewed_lists
 
 from evenrank import Reranker, load
 from evenrank.errors import DataWarning, InputError, ModelFileError
 from evenrank.models.file import read_model, save_model
 from evenrank.models.reranker import Target, fix_lists
 from evenrank.models.reranker import lists as lists_module
-from rerank.cases import skewed_lists
 
 BOTH = {"group": "team", "user_group": "gender", "category": "genres"}
 

@@ -164,7 +164,10 @@ def _audit(table: "Table", fix: "Fix", **settings: Any) -> "AuditResult | None":
 
 def _show(fix: "Fix", result: "AuditResult | None", table: Path, **destination: Any) -> None:
     from evenrank.cli.show import show
-    from evenrank.report.fix import fix_document
+    from evenrank.report.document import Document
+    from evenrank.report.fix import add_fix
 
     data = {**fix.to_dict(), "audit": result and result.to_dict()}
-    show(fix_document(fix, result, table.name), data, **destination)
+    document = Document("Re-ranking", table.name)
+    add_fix(document, fix, result)
+    show(document, data, **destination)

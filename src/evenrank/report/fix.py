@@ -8,9 +8,9 @@ from evenrank.report.audit import add_appendix, add_audit, add_change
 from evenrank.report.document import Block, Document, Heading, Table, Text, Verdict, cell_text
 
 
-def fix_document(fix: Fix, result: AuditResult | None, source: str) -> Document:
-    """The whole page of `evenrank rerank`. `result` has the original lists as its baseline."""
-    document = Document("Re-ranking", source).add(*fix_blocks(fix))
+def add_fix(document: Document, fix: Fix, result: AuditResult | None) -> None:
+    """A fix and its audit. `result` has the original lists as its baseline."""
+    document.add(*fix_blocks(fix))
     if result is not None:
         document.add(Heading("Audit, before and after"))
         add_change(document, result)
@@ -19,7 +19,6 @@ def fix_document(fix: Fix, result: AuditResult | None, source: str) -> Document:
         document.add(Heading("Audit of the new lists"), only="report")
         add_audit(document, result, terminal=False)
         add_appendix(document, result)
-    return document
 
 
 def fix_blocks(fix: Fix) -> list[Block]:
