@@ -1,0 +1,1 @@
+"""The balanced SLIM solver. docs/slim-solver.md explains the method."""

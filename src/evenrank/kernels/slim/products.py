@@ -1,0 +1,77 @@
+"""Products of sparse rows with a table of features by lanes, which holds 16 vectors at once."""
+
+from typing import Any
+
+import numpy as np
+
+from evenrank.kernels.slim.lanes import (
+    LANES,
+    aligned_zeros,
+    entry_kernel,
+    inner_kernel,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
+from evenrank.kernels.slim.problem import Problem, Rows, Targets
+
+
+@inner_kernel
+def dot_row(rows: Rows, row: int, table: np.ndarray) -> Any:
+    """Σ_f R[row, f] · table[f], as a vector."""
+    entry, stop = np.intp(rows.starts[row]), np.intp(rows.starts[row + 1])
+    # Four sums, so that an addition need not wait for the one before it.
+    first = second = third = fourth = splat(0.0)
+    if len(rows.values) == 0:
+        while entry + 4 <= stop:
+            first = first + load(table, rows.features[np.uintp(entry)] * LANES)
+            second = second + load(table, rows.features[np.uintp(entry + 1)] * LANES)
+            third = third + load(table, rows.features[np.uintp(entry + 2)] * LANES)
+            fourth = fourth + load(table, rows.features[np.uintp(entry + 3)] * LANES)
+            entry += 4
+        for rest in range(np.uintp(entry), np.uintp(stop)):
+            first = first + load(table, rows.features[rest] * LANES)
+    else:
+        for each in range(np.uintp(entry), np.uintp(stop)):
+            cell = load(table, rows.features[each] * LANES)
+            first, second = second, multiply_add(splat(rows.values[each]), cell, first)
+    return (first + second) + (third + fourth)
+
+
+@inner_kernel
+def add_row(rows: Rows, row: int, amounts: Any, table: np.ndarray) -> None:
+    """table[f] += R[row, f] · amounts, for a vector of amounts."""
+    if len(rows.values) == 0:
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            cell = rows.features[entry] * LANES
+            store(table, cell, load(table, cell) + amounts)
+    else:
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            cell = rows.features[entry] * LANES
+            store(table, cell, multiply_add(splat(rows.values[entry]), amounts, load(table, cell)))
+
+
+@entry_kernel
+def place_rows(rows: Rows, chosen: np.ndarray, factor: float, table: np.ndarray) -> None:
+    """Write `factor` times each chosen row to its own lane. A factor of 0 wipes them again."""
+    for lane in range(len(chosen)):
+        for entry in range(rows.starts[chosen[lane]], rows.starts[chosen[lane] + 1]):
+            value = rows.values[entry] if len(rows.values) else np.float32(1)
+            table[rows.features[entry], lane] = factor * value
+
+
+@entry_kernel
+def multiply(rows: Rows, chosen: np.ndarray, table: np.ndarray, products: np.ndarray) -> None:
+    """products[i] = R[chosen[i]] · table."""
+    for position in range(len(chosen)):
+        store(products, position * LANES, dot_row(rows, np.intp(chosen[position]), table))
+
+
+def overlaps_with(problem: Problem, targets: Targets) -> np.ndarray:
+    """R·r for up to 16 targets: an array of targets by candidates."""
+    table = aligned_zeros(problem.feature_count, LANES)
+    products = aligned_zeros(len(problem.squares), LANES)
+    place_rows(targets.rows, targets.ids, 1.0, table)
+    multiply(problem.rows, np.arange(len(products), dtype=np.uint32), table, products)
+    return np.ascontiguousarray(products.T[: len(targets.ids)])

@@ -1,0 +1,65 @@
+"""Choosing the solver's path, before anything large is allocated."""
+
+import numpy as np
+
+from evenrank.errors import InputError
+from evenrank.kernels.slim.gram import gram_bytes
+from evenrank.kernels.slim.gram_path import MAX_MEMBERS
+from evenrank.kernels.slim.lanes import LANES
+from evenrank.kernels.slim.sparse_path import solve_without_gram
+from evenrank.models.neighbors.memory import GB
+from evenrank.models.neighbors.prepare import Prepared
+
+GRAM, SPARSE, NEAREST = PATHS = "gram", "sparse", "nearest"
+
+_BYTES_PER_INTERACTION = 24  # The caller's matrix, a sorted copy, and the kernels' form.
+_BYTES_PER_WEIGHT = 16  # An index and a value, in its block and again in the result.
+_PROBE_TOL = 3e-3
+
+
+def evenly_spaced(total: int, count: int) -> np.ndarray:
+    """A sample of the candidates that covers heavy and light rows alike."""
+    return np.unique(((np.arange(count) + 0.5) * total / count).astype(np.intp))
+
+
+def choose_path(
+    prepared: Prepared, max_neighbors: int | None, budget: float, recorded: str | None
+) -> str:
+    """The fastest path that fits `budget` bytes, or the one that a checkpoint `recorded`.
+
+    The choice rests on counts, never on timings or threads, so that a fit can be repeated.
+    """
+    problem = prepared.problem
+    count, gram = len(problem.squares), gram_bytes(problem)
+    base = _BYTES_PER_INTERACTION * len(problem.rows.features)
+    if max_neighbors is not None:
+        needed = base + _BYTES_PER_WEIGHT * count * max_neighbors
+        _require(needed, budget, "lower max_neighbors (--max-neighbors)")
+        return NEAREST
+    worst_case = base + gram + _BYTES_PER_WEIGHT * count**2
+    if count <= MAX_MEMBERS and worst_case <= budget and recorded is None:
+        return GRAM
+    # Time and memory both hang on the size of a neighbourhood, which only solving can tell.
+    sample = prepared.targets(evenly_spaced(count, LANES))
+    weights = solve_without_gram(problem._replace(tol=_PROBE_TOL), sample).weights
+    sizes = np.diff(weights.indptr).astype(np.float64)
+    needed = base + _BYTES_PER_WEIGHT * count * sizes.mean()
+    _require(needed, budget, "raise l1 or lower l2, or set max_neighbors (--max-neighbors)")
+    if recorded == GRAM:
+        _require(needed + gram, budget, "the checkpoint began with a Gram matrix, so start anew")
+    if recorded is not None:
+        return recorded
+    lengths = np.diff(problem.rows.starts).astype(np.float64)
+    # Microseconds a target, fitted to benchmarks/slim_paths.py. Only the ratio matters.
+    with_gram = np.mean(sizes * (gram / count / 1700 + sizes / 500)) + lengths.sum() / 40_000
+    sweeps = np.sum(lengths[weights.indices] + 25) / len(sizes) / 35
+    without_gram = (lengths.sum() + 10 * count) / 1250 + sweeps
+    return GRAM if with_gram <= without_gram and needed + gram <= budget else SPARSE
+
+
+def _require(needed: float, budget: float, advice: str) -> None:
+    if needed > budget:
+        raise InputError(
+            f"this fit needs about {needed / GB:.3g} GB of memory and may use {budget / GB:.3g} GB;"
+            f" {advice}, or give it more memory (memory_budget, --memory-budget)"
+        )

@@ -1,0 +1,63 @@
+"""The weights of one target that was not there at training, such as a new user."""
+
+import numpy as np
+from scipy import sparse
+
+from evenrank.kernels.slim.gram import gram_bytes
+from evenrank.kernels.slim.gram_path import solve_with_gram
+from evenrank.kernels.slim.problem import outside_target
+from evenrank.kernels.slim.products import overlaps_with
+from evenrank.kernels.slim.sparse_path import solve_without_gram
+from evenrank.models.neighbors.job import Job, finish_overflow
+from evenrank.models.neighbors.plan import GRAM, SPARSE
+from evenrank.models.neighbors.prepare import DEFAULT_TOL, prepare
+
+_LARGEST_GRAM_BYTES = 256 * 2**20
+
+
+class RowSolver:
+    """Solves `solve_weights`' problem for new rows. Threads may share one.
+
+    It keeps a Gram matrix if that is small, since a lone target leaves 15 of the sparse path's 16
+    lanes idle.
+    """
+
+    def __init__(
+        self,
+        matrix: sparse.csr_matrix,
+        *,
+        groups: np.ndarray | None = None,
+        shares: np.ndarray | None = None,
+        l1: float,
+        l2: float,
+        balance: float = 0.0,
+        tol: float = DEFAULT_TOL,
+    ) -> None:
+        prepared = prepare(matrix, groups, shares, None, l1=l1, l2=l2, balance=balance, tol=tol)
+        small = gram_bytes(prepared.problem) <= _LARGEST_GRAM_BYTES
+        self._job = Job(prepared, GRAM if small else SPARSE)
+
+    def solve(
+        self, features: np.ndarray, values: np.ndarray, *, balanced: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The neighbours (int32, ascending) and their weights (float32) for one sparse row."""
+        prepared, problem = self._job.prepared, self._job.prepared.problem
+        features, values = np.asarray(features), np.asarray(values, np.float64) / prepared.unit
+        if not np.all((features >= 0) & (features < problem.feature_count)):
+            raise IndexError("a feature is outside the matrix")
+        if len(prepared.order) == 0 or not values.any():
+            return np.zeros(0, np.int32), np.zeros(0, np.float32)
+        # The weights grow with the row if l1 does, so a row of any size fits float32.
+        size = max(1.0, float(values.max()) / 255)
+        problem = problem._replace(l1=problem.l1 / size)
+        target = outside_target(
+            features, values / size, balanced and bool(prepared.balanced[0]), problem
+        )
+        if self._job.path == GRAM:
+            (overlaps,) = overlaps_with(problem, target)
+            solved, _ = solve_with_gram(problem, self._job.gram(), target, overlaps)
+            solved = finish_overflow(problem, target, solved)
+        else:
+            solved = solve_without_gram(problem, target)
+        weights = prepared.restore_columns(solved.weights)
+        return weights.indices, weights.data * np.float32(size)
