@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from evenrank.cli import options
+from evenrank.cli import options, recommender_evaluate  # noqa: F401 (it registers its commands)
 from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, app, train
 from evenrank.cli.rerank import Equity, MinExposure, MinImpact, OnlyCategories
@@ -73,8 +73,7 @@ def train_recommender(
     for path in (output, report):
         check_writable(path)
     model = own.build_model(given, l1=l1, l2=l2, balance=balance)
-    bounds: dict[str, Any] = {"equity": equity, "min_impact": min_impact}
-    bounds |= {"min_exposure": min_exposure}
+    bounds = {name: given[name] for name in ("equity", "min_impact", "min_exposure")}
     target = None
     if only_category or pool is not None or any(bound is not None for bound in bounds.values()):
         target = Target(k=k, categories=only_category, **bounds)
@@ -88,8 +87,14 @@ def train_recommender(
     with connect(scheduler) as client:
         model.fit(interactions, client=client, checkpoint=checkpoint)
         if target is not None:
-            scope = {"categories": interactions.categories, "only_categories": only_category}
-            model.meet(k=k, pool=pool, client=client, **bounds, **scope)
+            model.meet(
+                k=k,
+                categories=interactions.categories,
+                only_categories=only_category,
+                pool=pool,
+                client=client,
+                **bounds,
+            )
         model.save(output)
         audit = None
         if target is not None or interactions.categories is not None:

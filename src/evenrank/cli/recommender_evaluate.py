@@ -2,7 +2,7 @@
 
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -89,7 +89,7 @@ def evaluate_recommender(
     from evenrank.models.reranker import Target
     from evenrank.report.recommender import evaluation_document
 
-    def values(name: str) -> list[float]:
+    def values(name: str) -> list[Any]:
         return list(dict.fromkeys(options.number_list(f"--{name.replace('_', '-')}", given[name])))
 
     check_writable(report)

@@ -89,7 +89,7 @@ def build_model(given: dict[str, Any], **penalties: float | None) -> "BalancedSL
     """The model that a command's options, `given` by name, describe."""
     from evenrank.models.slim import BalancedSLIM
 
-    params = {name: given[name] for name in _MODEL_OPTIONS} | penalties
+    params: dict[str, Any] = {name: given[name] for name in _MODEL_OPTIONS} | penalties
     return BalancedSLIM(
         shares=_parse_shares(given["shares"]),
         n_jobs=given["jobs"],

@@ -73,6 +73,7 @@ class Owners:
         """The categories of each id: all that any of its rows give."""
         if given is None or isinstance(given, Categories):
             return given
+        values: Any
         if self._is_by_id(given):
             listed, values = split_by_id(given, self.role)
             owners = lookup_ids(self.ids, listed)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from evenrank.evaluate.recommender.run import measure_inequity
 from evenrank.report.document import Bullets, Document, Heading, Plot, Table, Text, cell_text
 from evenrank.report.plots import COLORS
 from evenrank.report.recommender import accuracy_change, add_audits, overview_tables
@@ -62,12 +63,13 @@ def _genre_table(genres: list[Genre], caption: str) -> Table:
 
 def _comparisons(result: Reproduction) -> list[str]:
     before, after = result.evaluation.baseline, result.evaluation.tested
+    inequity = measure_inequity([before, after], of_categories=True)
     lines = [
         f"BN-SLIM's NDCG@10 is {after.ndcg / PAPER_NDCG[after.name]:.1f} times the paper's.",
         f"Balancing takes the neighbourhoods' mean imbalance from {cell_text(before.imbalance)} to "
-        f"{cell_text(after.imbalance)}, and the genres' mean |ln E@10| from "
-        f"{cell_text(before.inequity(of_categories=True))} to "
-        f"{cell_text(after.inequity(of_categories=True))}.",
+        f"{cell_text(after.imbalance)}, and {inequity.figures} genres' mean |ln E@10| from "
+        f"{cell_text(inequity.means[before.name])} to "
+        f"{cell_text(inequity.means[after.name])}.",
     ]
     for chart in PAPER_CHARTS:
         named = result.named(chart)

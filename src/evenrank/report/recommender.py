@@ -7,9 +7,10 @@ import numpy as np
 from evenrank.auditing.figures import Finding
 from evenrank.auditing.result import AuditResult
 from evenrank.evaluate.recommender.audits import UNSEEN_PER_USER
-from evenrank.evaluate.recommender.run import Evaluation, Measured
+from evenrank.evaluate.recommender.run import Evaluation, Measured, measure_inequity
 from evenrank.report.audit import add_appendix, add_audit
-from evenrank.report.document import Document, Heading, Table, Text, Verdict, cell_text, range_text
+from evenrank.report.audit.summary import verdict_list
+from evenrank.report.document import Document, Heading, Table, Text, cell_text, range_text
 from evenrank.report.fix import fix_blocks
 from evenrank.report.tradeoff import tradeoff_blocks
 
@@ -41,7 +42,7 @@ def add_audits(document: Document, evaluation: Evaluation, heading: str) -> None
     if evaluation.data.user_groups is None and evaluation.data.item_groups is None:
         return
     document.add(Heading(heading))
-    document.add(*_verdicts(lists), only="terminal")
+    document.add(*verdict_list(lists), only="terminal")
     add_audit(document, lists, terminal=False)
     if pairwise is not None:
         document.add(
@@ -155,8 +156,8 @@ def _category_table(k: int, systems: list[Measured]) -> Table:
         for finding in equities
     ]
     if rows:
-        means = [each.inequity(of_categories=True) for each in systems]
-        rows.append(["Mean |ln E|", *means, *[""] * (1 + len(tastes))])
+        means, count = measure_inequity(systems, of_categories=True)
+        rows.append([f"Mean |ln E| of {count}", *means.values(), *[""] * (1 + len(tastes))])
     whose = _pair(equities[0]) if len(pairs) == 1 else "one group / another"
     caption = f"E@{k} by category ({whose}), beside the two groups' own histories."
     return Table(
@@ -190,13 +191,6 @@ def _pairwise_table(result: AuditResult) -> Table:
         rows.append([label, *unbalanced, finding.value, range_text(finding.low, finding.high)])
     errors = ["Unbalanced", "Balanced"] if result.baseline else ["Error"]
     return Table(["Pairs", *errors, "95% interval"], rows)
-
-
-def _verdicts(result: AuditResult) -> list[Any]:
-    return [
-        *(Verdict(check.worst.verdict, check.sentence) for check in result.checks()),
-        *map(Text, result.leveled_down),
-    ]
 
 
 def _pair(finding: Finding) -> str:

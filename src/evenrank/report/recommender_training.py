@@ -8,9 +8,9 @@ from evenrank.auditing.result import AuditResult
 from evenrank.models.reranker import Fix
 from evenrank.models.slim.fitted import Fitted
 from evenrank.models.slim.inspection import measure_balance
-from evenrank.report.audit import add_appendix, add_audit, add_change
-from evenrank.report.document import Document, Heading, Table, Text, cell_text
-from evenrank.report.fix import fix_blocks, offset_blocks
+from evenrank.report.audit import add_appendix, add_audit
+from evenrank.report.document import Document, Table, Text, cell_text
+from evenrank.report.fix import add_fix
 
 
 def training_summary(fitted: Fitted) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def training_document(
     settings = summary["settings"]
     penalties = ["l1", "l2", "balance"] if summary["groups"] else ["l1", "l2"]
     if settings["max_neighbors"] is not None:
-        reached = f"Approximate: the objective is at most {summary['gap']:.2%} above the optimum"
+        reached = f"Approximate: an estimated {summary['gap']:.2%} above the optimal objective"
     else:
         reached = "Converged" if summary["converged"] else "Did not converge"
     document = Document(f"{summary['model']}, as trained", source).add(
@@ -76,11 +76,9 @@ def training_document(
                 "For accuracy and equity on held-out data, run `evenrank evaluate recommender`."
             ),
         )
-    if fix is not None and audit is not None:
-        document.add(Heading("The target"), *fix_blocks(fix))
-        add_change(document, audit)
-        document.add(*offset_blocks(fix), only="report")
-    if audit is not None:
-        add_audit(document, audit, terminal=fix is None)
+    if fix is not None:
+        add_fix(document, fix, audit)
+    elif audit is not None:
+        add_audit(document, audit)
         add_appendix(document, audit)
     return document

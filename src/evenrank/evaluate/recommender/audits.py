@@ -10,11 +10,13 @@ import polars as pl
 
 from evenrank.auditing.result import AuditResult
 from evenrank.auditing.run import audit
+from evenrank.auditing.wording import gap_source
 from evenrank.data.categories import SEPARATOR
 from evenrank.data.columns import ALIASES, plain_name
 from evenrank.data.groups import Groups
 from evenrank.data.interactions import Interactions
 from evenrank.kernels.topk import entries
+from evenrank.metrics.pairwise import CONSTRAINTS
 from evenrank.models.slim.correction import Correction
 from evenrank.models.slim.fitted import Fitted
 from evenrank.models.slim.inspection import group_names
@@ -22,6 +24,8 @@ from evenrank.models.slim.lister import Lister
 from evenrank.models.slim.toplists import TopLists
 
 UNSEEN_PER_USER = 50
+_GAPS = [f"{constraint}_gap" for constraint in CONSTRAINTS]
+_PAIRWISE = {"pairwise_error", "user_pairwise_error", *_GAPS, *map(gap_source, _GAPS)}
 _PERSON = "person"
 _RESERVED = {_PERSON, *(alias for aliases in ALIASES.values() for alias in aliases)}
 
@@ -107,7 +111,7 @@ class Auditor:
         ]
         baseline = scored[1] if len(scored) > 1 else None
         result = self._audit(scored[0], 1, baseline=baseline, with_categories=False)
-        return _restricted(result, _is_pairwise)
+        return _restricted(result, _PAIRWISE.__contains__)
 
     def _audit(
         self, table: pl.DataFrame, folds: int, *, with_categories: bool = True, **tables: Any
@@ -115,11 +119,11 @@ class Auditor:
         data, user_count = self.data, len(self.data.users)
         user_title, item_title, category_title = self._titles
         people = np.tile(np.arange(user_count), folds)
-        users = {"user": np.arange(len(people)), _PERSON: people}
+        users: dict[str, Any] = {"user": np.arange(len(people)), _PERSON: people}
         items: dict[str, Any] = {"item": np.arange(len(data.items))}
         named: dict[str, Any] = {}
         if data.user_groups is not None:
-            users[user_title] = group_names(data.user_groups, people)  # type: ignore[assignment]
+            users[user_title] = group_names(data.user_groups, people)
             named["user_group"] = user_title
         if data.item_groups is not None:
             items[item_title] = group_names(data.item_groups, items["item"])
@@ -164,11 +168,6 @@ class Auditor:
             return None
         rated = {} if data.ratings is None else {"rating": data.ratings}
         return pl.DataFrame({"query": data.user_codes, "item": data.item_codes, **rated})
-
-
-def _is_pairwise(metric: str) -> bool:
-    gaps = ("marginal_gap", "cross_group_gap", "in_group_gap", "parity_gap", "symmetric_gap")
-    return metric.endswith("pairwise_error") or metric in gaps
 
 
 def _restricted(result: AuditResult, wanted: Callable[[str], bool]) -> AuditResult:

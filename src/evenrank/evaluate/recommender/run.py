@@ -1,8 +1,9 @@
 """The comparison from start to finish, and its result."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from evenrank.errors import InputError, note
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
 from evenrank.evaluate.recommender.audits import Auditor
 from evenrank.evaluate.recommender.splits import Split
-from evenrank.evaluate.recommender.systems import Plan, System, compare
+from evenrank.evaluate.recommender.systems import POPULAR, Plan, System, compare
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,6 @@ class Measured:
         """E@k of each category, or else that of the groups of items."""
         findings = self.audit.select("equity")
         return [finding for finding in findings if (finding.category is not None) == of_categories]
-
-    def inequity(self, *, of_categories: bool) -> float:
-        """The mean of |ln E@k|, over the figures that have one."""
-        values = [finding.value for finding in self.equities(of_categories=of_categories)]
-        return _mean([abs(math.log(value)) for value in values if value])
 
     def to_dict(self) -> dict[str, Any]:
         system = self.system
@@ -95,6 +91,29 @@ class Evaluation:
             "pairwise": self.pairwise and self.pairwise.to_dict(),
             "tradeoff": self.tradeoff and self.tradeoff.to_dict(),
         }
+
+
+class Inequity(NamedTuple):
+    """Each system's mean |ln E@k| by name, and how many figures that is over."""
+
+    means: dict[str, float]
+    figures: int
+
+
+def measure_inequity(systems: Sequence[Measured], *, of_categories: bool) -> Inequity:
+    """Over the figures that every model has, so that none gains by showing a group nothing."""
+    logs = {
+        each.name: {
+            (finding.group, finding.versus, finding.category): abs(math.log(finding.value))
+            for finding in each.equities(of_categories=of_categories)
+            if finding.value
+        }
+        for each in systems
+    }
+    trained = [own for name, own in logs.items() if name != POPULAR]
+    shared = [key for key in trained[0] if all(key in own for own in trained)]
+    means = {name: _mean([own.get(key, math.nan) for key in shared]) for name, own in logs.items()}
+    return Inequity(means, len(shared))
 
 
 def evaluate(split: Split, plan: Plan, auditor: Auditor) -> Evaluation:
@@ -156,10 +175,10 @@ def _tradeoff(data: Interactions, plan: Plan, systems: list[Measured]) -> Tradeo
         values = [_group_ratio(each.system, [s.system for s in systems]) for each in systems]
     elif data.user_groups is not None and data.categories is not None:
         axis = Axis(f"Mean |ln E@{plan.k}| of categories", False)
-        values = [each.inequity(of_categories=True) for each in systems]
+        values = list(measure_inequity(systems, of_categories=True).means.values())
     elif data.item_groups is not None:
         axis = Axis(f"Mean |ln E@{plan.k}| of item groups", False)
-        values = [each.inequity(of_categories=False) for each in systems]
+        values = list(measure_inequity(systems, of_categories=False).means.values())
     elif any(each.system.balances for each in systems):
         axis, values = Axis("Neighbourhood imbalance", False), [each.imbalance for each in systems]
     else:

@@ -57,7 +57,7 @@ class Settings:
     def scaled(self, names: Sequence[str], values: np.ndarray) -> "Settings":
         """Multiply the penalties `names` by the mean square of the matrix's `values`."""
         scale = float(np.mean(np.square(values, dtype=np.float64)))
-        return replace(self, **{name: getattr(self, name) * scale for name in names})  # type: ignore[arg-type]
+        return replace(self, **{name: getattr(self, name) * scale for name in names})
 
     def wanted_shares(self, groups: Groups, active: np.ndarray) -> np.ndarray:
         """Each group's wanted share of a neighbourhood's weight; float[groups], summing to 1.
