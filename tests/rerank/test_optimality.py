@@ -134,12 +134,16 @@ def test_one_long_list_takes_each_group_s_best():
     assert scores[fix.rows].sum() == pytest.approx(np.concatenate(best).sum(), rel=1e-3)
 
 
-def test_an_impossible_target_names_the_constraint_and_reaches_the_best_ratio():
-    # Most of group c is crowded into one list, from which at most k rows can be chosen.
+def crowded_lists():
+    """Most of group c is in one list, from which at most k rows can be chosen."""
     lists = skewed_lists(0, count=150, longest=12)
     crowded = lists.codes < 30
     groups = Groups(np.where(crowded, 2, lists.groups.codes), lists.groups.names)
-    lists = replace(lists, codes=np.where(crowded, 0, lists.codes), groups=groups)
+    return replace(lists, codes=np.where(crowded, 0, lists.codes), groups=groups)
+
+
+def test_an_impossible_target_names_the_constraint_and_reaches_the_best_ratio():
+    lists = crowded_lists()
     target = Target(k=5, min_impact=0.97)
     with pytest.warns(TargetMissedWarning, match=r"impact ratio is 0\.\d+ \('c' against '[ab]'\)"):
         fix = fix_lists(lists, target)
@@ -149,6 +153,12 @@ def test_an_impossible_target_names_the_constraint_and_reaches_the_best_ratio():
     assert outcome.reached == pytest.approx(0.97 + margin(lists, target, fix.rows, fix.ranks))
     beyond = Target(k=5, min_impact=outcome.reached + 0.01)
     assert least_loss(lists, beyond, whole=False) is None
+
+
+def test_an_impossible_constraint_does_not_spoil_the_others():
+    with pytest.warns(TargetMissedWarning):
+        fix = fix_lists(crowded_lists(), Target(k=5, min_impact=0.97, equity=0.05))
+    assert [outcome.missed for outcome in fix.outcomes] == [True, False, False, False]
 
 
 def with_rare_category(lists, rows):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenrank.kernels.blas import one_blas_thread
 from evenrank.models.reranker.problem import Problem
 from evenrank.models.reranker.rates import Constraints
 
@@ -18,17 +19,21 @@ _TOLERANCE = 0.005
 _LARGEST_OFFSET = 32
 _REPAIRABLE_ROWS = 16
 _WIDER_JITTERS = (1e-3, 1e-2, 1e-1)
-_BISECTIONS = 10
+_BISECTIONS = 7
+# At the very edge of what is possible, the offsets would still be unbounded.
+_RETREAT = 0.995
+_RETREATS = 3
 
 
 @dataclass(frozen=True)
 class Dual:
     """Multipliers, the offset of each tally, and the jitter under which they were fitted.
 
-    `stuck` lists the families whose multipliers grew without end: the candidates cannot meet them.
+    `stuck` marks the families whose multipliers grew without end: the candidates cannot meet them.
     `residual` is how many rows the worst constraint is from optimality.
     """
 
+    ratios: np.ndarray
     constraints: Constraints
     multipliers: np.ndarray
     offsets: np.ndarray
@@ -55,46 +60,55 @@ def solve_dual(problem: Problem, ratios: np.ndarray) -> Dual:
     With ranks or rounded scores, one offset would tip thousands of lists at once. A seeded jitter,
     smaller than any gap between scores, lets it tip only some. It is widened if that falls short.
     """
-    constraints = problem.constraints(ratios)
     gaps = -np.diff(problem.scores)
     finest = gaps[gaps > 1e-9].min(initial=1) / 4
-    dual = _descend(problem, constraints, finest)
+    dual = _descend(problem, ratios, finest)
     for jitter in _WIDER_JITTERS:
-        if jitter > finest and dual.residual > _REPAIRABLE_ROWS and not len(dual.stuck):
-            dual = _descend(problem, constraints, jitter)
+        if jitter > finest and dual.residual > _REPAIRABLE_ROWS and not dual.stuck.any():
+            dual = _descend(problem, ratios, jitter)
     return dual
 
 
 def solve_nearest_dual(problem: Problem, dual: Dual) -> Dual:
-    """Lower the ratios of the stuck families, by bisection, to what the candidates allow."""
-    met, missed = np.zeros_like(problem.ratios), problem.ratios.copy()
-    tried = problem.ratios
-    for _ in range(_BISECTIONS):
-        stuck = np.isin(np.arange(len(tried)), dual.stuck)
-        met = np.where(stuck, np.where(met < tried, met, 0), tried)
-        missed = np.where(stuck, tried, missed)
-        tried = (met + missed) / 2
-        dual = solve_dual(problem, tried)
-    if not len(dual.stuck):
-        return dual
-    return solve_dual(problem, np.where(np.isin(np.arange(len(tried)), dual.stuck), met, tried))
+    """Lower the ratios of the stuck families to about what the candidates allow."""
+    ratios = problem.ratios
+    for _ in range(_RETREATS):
+        if not dual.stuck.any():
+            break
+        chosen = problem.choose(dual.jittered(problem), dual.offsets)
+        reached = np.nan_to_num([outcome.reached for outcome in problem.outcomes(chosen)])
+        met = np.where(dual.stuck, _RETREAT * np.minimum(reached, ratios), ratios)
+        # Stuck offsets lift the lowest group as far as it goes, but do not level those above it.
+        uneven = [len(family.tallies) > 2 for family in problem.rates.families]
+        missed = np.where(uneven, ratios, met)
+        for _ in range(_BISECTIONS if (missed > met).any() else 0):
+            tried = (met + missed) / 2
+            stuck = solve_dual(problem, tried).stuck
+            met, missed = np.where(stuck, met, tried), np.where(stuck, tried, missed)
+        ratios = met
+        dual = solve_dual(problem, ratios)
+    return dual
 
 
-def _descend(problem: Problem, constraints: Constraints, jitter: float) -> Dual:
+@one_blas_thread()
+def _descend(problem: Problem, ratios: np.ndarray, jitter: float) -> Dual:
     from scipy.optimize import minimize  # Slow to import, and applying offsets does without it.
 
+    constraints = problem.constraints(ratios)
     matrix, floors = constraints.matrix, constraints.floors
+    families = np.arange(len(problem.ratios))
     if not len(floors):
-        return Dual(constraints, floors, np.zeros(matrix.shape[1]), 0, constraints.families, 0)
+        return Dual(ratios, constraints, floors, np.zeros(matrix.shape[1]), 0, families < 0, 0)
     scores = problem.scores + jitter * problem.draws
     # A tally responds to its offset about in proportion to its size; this evens out the curvature.
     noise = np.sqrt(matrix.power(2) @ (problem.tallies_before + 1))
     weakest = np.minimum.reduceat(np.abs(matrix.data), matrix.indptr[:-1])
     ceiling = _LARGEST_OFFSET * problem.widest * noise / weakest
+    to_offsets = matrix.T
 
     def value_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         multipliers = scaled / noise
-        total, tallies = problem.add_up(problem.choose(scores, matrix.T @ multipliers), scores)
+        total, tallies = problem.add_up(problem.choose(scores, to_offsets @ multipliers), scores)
         slack = matrix @ tallies - floors
         return total - problem.best_total + (multipliers * slack).sum(), slack / noise
 
@@ -108,10 +122,11 @@ def _descend(problem: Problem, constraints: Constraints, jitter: float) -> Dual:
     )
     multipliers, slack = found.x / noise, value_and_gradient(found.x)[1] * noise
     return Dual(
+        ratios,
         constraints,
         multipliers,
-        matrix.T @ multipliers,
+        to_offsets @ multipliers,
         jitter,
-        stuck=np.unique(constraints.families[found.x > ceiling / 2]),
+        stuck=np.isin(families, constraints.families[found.x > ceiling / 2]),
         residual=np.where(multipliers > 0, np.abs(slack), -slack).max(),
     )

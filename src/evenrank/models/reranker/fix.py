@@ -114,9 +114,8 @@ def _meet(problem: Problem) -> tuple[np.ndarray, Dual]:
         return problem.untouched, dual
     chosen = repair(problem, dual)
     if chosen is None:
-        if len(dual.stuck):
-            dual = solve_nearest_dual(problem, dual)
-        chosen = approach(problem, dual) if len(dual.constraints.floors) else problem.untouched
+        nearest = solve_nearest_dual(problem, dual)
+        chosen, dual = approach(problem, nearest, nearest.ratios < problem.ratios), nearest
         if _shortfall(problem, chosen) >= _shortfall(problem, problem.untouched):
             chosen = problem.untouched
     return chosen, dual
@@ -153,10 +152,8 @@ def _held_out(lists: Lists, target: Target, seed: int, n_jobs: int | None) -> tu
     is_held_out = np.arange(lists.count) % 2 == 1
     is_held_out[filled] = random_folds(len(filled), 2, seed) == 1
     problem = Problem(lists.take(~is_held_out), target, seed, n_jobs)
-    dual = solve_dual(problem, problem.ratios)
-    offsets = _offsets(
-        problem, solve_nearest_dual(problem, dual) if len(dual.stuck) else dual, seed
-    )
+    dual = solve_nearest_dual(problem, solve_dual(problem, problem.ratios))
+    offsets = _offsets(problem, dual, seed)
     return apply_offsets(lists.take(is_held_out), offsets, n_jobs).outcomes
 
 

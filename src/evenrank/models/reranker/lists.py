@@ -99,4 +99,6 @@ class Slots:
 
 def gather(lists: Lists) -> tuple[np.ndarray, np.ndarray]:
     """The row order that brings each list's rows together, and each list's length."""
-    return np.argsort(lists.codes, kind="stable"), np.bincount(lists.codes, minlength=lists.count)
+    # Sorting values is vectorised, and several times as fast as a stable argsort.
+    packed = np.sort(lists.codes.astype(np.int64) << 32 | np.arange(len(lists.codes)))
+    return packed & 0xFFFFFFFF, np.bincount(lists.codes, minlength=lists.count)

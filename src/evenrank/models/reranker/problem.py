@@ -24,6 +24,7 @@ class Problem:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
         self.target = target
         self.rates = Rates(lists, target)
+        self._to_tallies = self.rates.membership.T
         order, lengths = gather(lists)
         scores, draws = lists.scores[order].astype(np.float64), draws_for(lists.keys[order], seed)
         by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)
@@ -48,7 +49,7 @@ class Problem:
         """The weighted sum of the chosen rows' scores, and their tallies."""
         cell_totals = np.zeros(self.rates.membership.shape[0])
         total = add_up_slots(chosen, self.weights, scores, self.cells, cell_totals)
-        return total, self.rates.membership.T @ cell_totals
+        return total, self._to_tallies @ cell_totals
 
     def choose(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """The row in each slot, given an offset for each tally."""

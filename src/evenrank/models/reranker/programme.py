@@ -14,6 +14,7 @@ _SOLVER_OPTIONS = {"mip_rel_gap": 0.01, "node_limit": 200, "presolve": False}
 _OPTIMAL, _INFEASIBLE = 0, 2
 # Dropping a group altogether must cost more slack than any uneven showing of a few rows.
 _SLACK_FOR_ABSENCE = 0.1
+_PRIORITY_OF_ATTAINABLE = 1_000
 
 
 class Programme:
@@ -68,15 +69,16 @@ class Programme:
         costs = np.concatenate([self.costs, np.zeros(len(self.tallies)), [self.fixed_loss]])
         return self._solve(costs, floors, sparse.csr_array((len(floors), 1)), (1, 1))
 
-    def closest(self) -> np.ndarray:
+    def closest(self, hopeless: np.ndarray) -> np.ndarray:
         """The choice with the least sum, over families, of the worst relative shortfall."""
         matrix, floors = self.constraints.matrix, self.constraints.floors
-        _, families = np.unique(self.constraints.families, return_inverse=True)
+        present, families = np.unique(self.constraints.families, return_inverse=True)
         relief = np.where(floors > 0, _SLACK_FOR_ABSENCE, 1.0)
         slack = sparse.csr_array((relief, (np.arange(len(floors)), families)))
         scale = np.ones(slack.shape[1])
         np.maximum.at(scale, families, (floors == 0) * (abs(matrix) @ self.tallies))
-        costs = np.concatenate([np.zeros(self.size + len(self.tallies)), scale.max() / scale])
+        prices = np.where(hopeless[present], 1, _PRIORITY_OF_ATTAINABLE) * scale.max() / scale
+        costs = np.concatenate([np.zeros(self.size + len(self.tallies)), prices])
         found, _ = self._solve(costs, floors, slack, (0, np.inf))
         return self.chosen if found is None else found
 
