@@ -84,7 +84,7 @@ def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
     if "lists" not in data["resampled"] and "users" not in data["resampled"]:
         yield (
             f"There are too few lists to resample, so {data['resampled']} were: the intervals "
-            "speak of these lists only, and those of figures per list, such as NDCG, are wide."
+            "speak of these lists only."
         )
     if evidence.labels is not None:
         if evidence.labels.min() < 0:

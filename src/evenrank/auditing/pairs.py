@@ -11,6 +11,7 @@ from evenrank.auditing.evidence import Evidence, System
 from evenrank.auditing.figures import OVERALL, Figure, Key, each_group
 from evenrank.auditing.settings import Settings
 from evenrank.auditing.units import Units
+from evenrank.auditing.wording import gap_source
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.metrics.intervals import Estimate, difference, gap_to_best, largest
 from evenrank.metrics.pair_index import PairCounts, PairIndex
@@ -63,7 +64,7 @@ def pair_figures(
             del index
             for constraint, rule in CONSTRAINTS.items():
                 source = errors if rule.uses_labels else _Errors(mixed, units.rows)
-                yield _gap(constraint, name, groups, source, settings.tolerance)
+                yield from _gap(constraint, name, groups, source, settings.tolerance)
     if evidence.user_groups:
         index = PairIndex(queries, labels, ungrouped.codes, 0, n_jobs=threads)
         counts = index.count_by_unit(system.order, queries, evidence.n_queries)
@@ -88,7 +89,9 @@ def _by_cell(name: str, groups: Groups, errors: _Errors) -> Iterator[Figure]:
     yield _error_figure(name, keys, errors.of(list(product(codes, codes))))
 
 
-def _gap(constraint: str, name: str, groups: Groups, errors: _Errors, tolerance: float) -> Figure:
+def _gap(
+    constraint: str, name: str, groups: Groups, errors: _Errors, tolerance: float
+) -> Iterator[Figure]:
     rule = CONSTRAINTS[constraint]
     rates = rule.rates(len(groups.names))
     terms = [errors.of(cells) for cells in zip(*(rate.cells for rate in rates), strict=True)]
@@ -97,15 +100,18 @@ def _gap(constraint: str, name: str, groups: Groups, errors: _Errors, tolerance:
         (groups.names[rate.group], None if rate.versus is None else groups.names[rate.versus])
         for rate in rates
     ]
+    compared = replace(_error_figure(name, keys, summed), metric=gap_source(f"{constraint}_gap"))
+    if compared.metric != "pairwise_error":
+        yield compared
     gap = largest(gap_to_best(summed))
-    return Figure(
+    yield Figure(
         f"{constraint}_gap",
         name,
         OVERALL,
         gap if rule.uses_labels else replace(gap, n=gap.n / 2),  # Parity lists each pair twice.
         "a cell has no pairs",
         (0, tolerance),
-        rates=_error_figure(name, keys, summed),
+        rates=compared,
     )
 
 

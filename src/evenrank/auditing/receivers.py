@@ -8,10 +8,11 @@ import numpy as np
 from evenrank.auditing.evidence import Evidence, System
 from evenrank.auditing.figures import OVERALL, Figure, each_group, equity_figure
 from evenrank.auditing.settings import Settings
+from evenrank.auditing.units import Units
 from evenrank.limits import MAX_CATEGORY_CELLS, check_limit
-from evenrank.metrics.accuracy import ndcg, precision, recall
+from evenrank.metrics.accuracy import Accuracy, ndcg, precision, recall
 from evenrank.metrics.exposure import category_totals
-from evenrank.metrics.intervals import gap_to_best, ratio_to_best
+from evenrank.metrics.intervals import Estimate, gap_to_best, ratio_to_best
 from evenrank.metrics.positions import Placement
 from evenrank.metrics.resampling import Resampler
 
@@ -19,9 +20,9 @@ _ACCURACY = {"ndcg": ndcg, "precision": precision, "recall": recall}
 
 
 def accuracy_figures(
-    evidence: Evidence, system: System, placement: Placement, lists: Resampler, settings: Settings
+    evidence: Evidence, system: System, placement: Placement, units: Units, settings: Settings
 ) -> Iterator[Figure]:
-    relevance = evidence.relevance
+    relevance, lists = evidence.relevance, units.lists
     if relevance is not None:
         gains, judged = relevance.gains, placement
         if len(relevance.missed_gains):
@@ -30,12 +31,25 @@ def accuracy_figures(
             queries = np.append(evidence.queries, relevance.missed_queries)
             judged = Placement(queries, order, evidence.n_queries)
         for metric, measure in _ACCURACY.items():
-            values = measure(judged, gains, settings.k)
-            for figure in _means(metric, values, evidence, lists):
+            accuracy = measure(judged, gains, settings.k)
+            overall, *by_group = _means(metric, accuracy.per_query(), evidence, lists)
+            everyone_served = judged is placement and placement.lengths.all()
+            if everyone_served and any(layer.splits_lists for layer in units.rows.layers):
+                overall = replace(overall, estimate=_by_row(accuracy, units.rows))
+            yield overall
+            for figure in by_group:
                 yield figure
-                if figure.attribute is not None:
-                    yield from _against_best(figure, settings)
+                yield from _against_best(figure, settings)
     yield from _means("coverage", (placement.lengths > 0).astype(float), evidence, lists)
+
+
+def _by_row(accuracy: Accuracy, rows: Resampler) -> Estimate:
+    """The mean over lists, with an interval that comes from their rows or their people."""
+    placement, credit, basis, defined = accuracy
+    totals = np.where(defined, placement.per_query(basis), np.inf)
+    weights = basis / totals[placement.queries]
+    values = np.divide(credit, weights, out=np.full(len(credit), np.nan), where=weights > 0)
+    return replace(rows, persons=None).mean(values, weights=weights)
 
 
 def _means(

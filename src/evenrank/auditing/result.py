@@ -79,8 +79,8 @@ class AuditResult:
         checks = []
         for (metric, _, _), findings in gathered.items():
             worst = min(findings, key=_concern)
-            best = max(findings, key=lambda finding: (finding.value or 0, finding is not worst))
-            sentence = describe(worst, best.group, self.settings["k"])
+            peers = [each for each in self.findings if each.attribute == worst.attribute]
+            sentence = describe(worst, peers, self.settings["k"])
             checks.append(Check(worst, findings, self._bands[metric], sentence))
         return checks
 

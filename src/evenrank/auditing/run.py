@@ -134,7 +134,7 @@ def _figures(
     placement = Placement(evidence.queries, system.order, evidence.n_queries)
     yield from Ranked(evidence, system, placement, units, settings).figures()
     yield from category_figures(evidence, placement, units.lists, settings)
-    yield from accuracy_figures(evidence, system, placement, units.lists, settings)
+    yield from accuracy_figures(evidence, system, placement, units, settings)
     del placement
     yield from pair_figures(evidence, system, units, settings, threads)
 

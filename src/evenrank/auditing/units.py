@@ -23,15 +23,14 @@ def choose_units(evidence: Evidence, settings: Settings) -> Units:
     generator, resamples = settings.generator(0), settings.resamples
     receivers, persons = evidence.receivers, evidence.persons
     owners = np.arange(evidence.n_queries) if receivers is None else receivers
-    lists = Resampler([draw_layer(owners, resamples, generator)], receivers)
-    row_owners = owners[evidence.queries]
-    sizes = np.bincount(row_owners).astype(float)
+    by_list = draw_layer(owners, resamples, generator)
+    sizes = np.bincount(owners[evidence.queries]).astype(float)
     # Kish's count: a few long lists among many short ones are still a few lists.
     enough_lists = sizes.sum() ** 2 / (sizes**2).sum() >= _FEWEST_LISTS
 
     layers, names = [], []
     if enough_lists:
-        layers.append(draw_layer(row_owners, resamples, generator))
+        layers.append(by_list._replace(units=by_list.units[evidence.queries]))
         names.append("lists" if receivers is None else "users")
     if persons is not None:
         layers.append(draw_layer(persons, resamples, generator, splits_lists=True))
@@ -39,6 +38,7 @@ def choose_units(evidence: Evidence, settings: Settings) -> Units:
     if len(layers) != 1:
         # Lists and people each hold the rows' own variance, so with both it is taken out once.
         sign = -1 if layers else 1
-        each_row = np.arange(len(row_owners))
+        each_row = np.arange(len(evidence.queries))
         layers.append(draw_layer(each_row, resamples, generator, sign=sign, splits_lists=True))
+    lists = Resampler([by_list], receivers)
     return Units(Resampler(layers, persons), lists, " and ".join(names) or "rows")

@@ -1,5 +1,7 @@
 """The metrics in plain words: titles, definitions, and a sentence for each judged finding."""
 
+from collections.abc import Sequence
+
 from evenrank.auditing.figures import Finding
 
 _BEST = "divided by the highest group’s"
@@ -39,15 +41,17 @@ METRICS = {
     "marginal_gap": ("Marginal gap", f"{_SPREAD} the pairwise errors by the better row’s group."),
     "cross_group_gap": ("Cross-group gap", f"{_SPREAD} the pairwise errors between two groups."),
     "in_group_gap": ("In-group gap", f"{_SPREAD} the pairwise errors within one group."),
-    "parity_gap": (
-        "Parity gap",
-        f"{_SPREAD} the shares of mixed pairs in which one group outranks another, whatever "
+    "outranked_rate": (
+        "Outranked rate",
+        "The share of pairs between two groups in which the second is above the first, whatever "
         "the labels.",
     ),
-    "symmetric_gap": (
-        "Symmetric gap",
-        f"{_SPREAD} a group’s pairwise error as the better row plus its error as the worse.",
+    "parity_gap": ("Parity gap", f"{_SPREAD} the outranked rates."),
+    "symmetric_error": (
+        "Symmetric error",
+        "A group’s pairwise error as the better row, plus its error as the worse.",
     ),
+    "symmetric_gap": ("Symmetric gap", f"{_SPREAD} the symmetric errors."),
     "user_pairwise_error": (
         "Pairwise error for users",
         "The pairwise error in the lists that a group receives.",
@@ -83,13 +87,19 @@ _TRAILING = {
     "exposure_ratio": "{group} gets {value} times the exposure of {best} in the top {k}",
     "ndcg_ratio": "lists for {group} are {value} times as accurate as those for {best}",
 }
+# The highest cell's rate and then the lowest's. A cell is a group, or a `versus` against it.
 _GAPS = {
-    "marginal_gap": "how often a group’s better candidates are misranked",
-    "cross_group_gap": "how often one group’s better candidate loses to another’s worse one",
-    "in_group_gap": "how often two candidates of one group are misranked",
-    "parity_gap": "how often one group outranks another",
-    "symmetric_gap": "how often a group’s pairs are misranked either way",
+    "marginal_gap": "better {group} candidates are misranked in {rate} of their pairs, "
+    "and better {other} ones in {other_rate}",
+    "cross_group_gap": "a better {group} candidate is put below a worse {versus} one in {rate} "
+    "of such pairs, and {other} below {other_versus} in {other_rate}",
+    "in_group_gap": "pairs within {group} are misranked {rate} of the time, "
+    "and pairs within {other} {other_rate}",
+    "parity_gap": "{versus} outranks {group} in {rate} of the pairs between them",
+    "symmetric_gap": "errors for and against {group} add up to {rate}, "
+    "and those of {other} to {other_rate}",
 }
+_OWN_RATES = {"parity_gap": "outranked_rate", "symmetric_gap": "symmetric_error"}
 
 
 def title(metric: str, k: int, *, mid_sentence: bool = False) -> str:
@@ -108,26 +118,54 @@ def number(value: float) -> str:
 def cell_name(group: str | None, versus: str | None) -> str:
     if group is None:
         return "overall"
-    return f"“{group}”" if versus is None else f"“{group}” over “{versus}”"
+    return f"“{group}”" if versus is None else f"“{group}” against “{versus}”"
 
 
-def describe(finding: Finding, best: str | None, k: int) -> str:
-    """What a judged finding says. `best` is the group with the highest rate."""
-    group, versus = cell_name(finding.group, None), cell_name(finding.versus, None)
+def gap_source(metric: str) -> str:
+    """The metric whose cells a pairwise gap compares."""
+    return _OWN_RATES.get(metric, "pairwise_error")
+
+
+def describe(finding: Finding, peers: Sequence[Finding], k: int) -> str:
+    """What a judged finding says. `peers` are all the findings of its attribute."""
     subject = title(finding.metric, k, mid_sentence=True)
     if finding.value is None and finding.low is None:
         return f"{subject} by {finding.attribute} is undefined: {finding.note}"
-    value = "infinitely many" if finding.value is None else f"{finding.value:.2f}"
     if finding.metric in _GAPS:
-        return f"{_GAPS[finding.metric]} differs by {value} across {finding.attribute}"
+        return _describe_gap(finding.metric, peers)
+    group, versus = cell_name(finding.group, None), cell_name(finding.versus, None)
+    items = "items" if finding.category is None else f"“{finding.category}” items"
+    if finding.value is None:
+        if finding.category is None:
+            return f"{group} items are shown and {versus} items are not"
+        return f"{group} users are shown {items} and {versus} users are not"
+    value = f"{finding.value:.2f}"
     if finding.metric in _TRAILING:
-        if best == finding.group:
-            return f"{subject} is level across {finding.attribute}"
-        words = {"group": group, "best": cell_name(best, None), "value": value, "k": k}
-        return _TRAILING[finding.metric].format(**words)
+        rivals = [each for each in peers if each.metric == finding.metric and each != finding]
+        best = cell_name(max(rivals, key=lambda each: each.value or 0).group, None)
+        if finding.value == 1:
+            return f"{group} is not behind {best} in {subject}"
+        return _TRAILING[finding.metric].format(group=group, best=best, value=value, k=k)
     if finding.category is None:
         return f"{group} items are shown {value} times as often as {versus} items"
-    items = f"“{finding.category}” items"
-    if finding.value is None:
-        return f"{group} users are shown {items} and {versus} users are not"
     return f"{group} users are shown {value} times as many {items} as {versus} users"
+
+
+def _describe_gap(metric: str, peers: Sequence[Finding]) -> str:
+    def is_compared(cell: Finding) -> bool:
+        if cell.metric != gap_source(metric) or cell.value is None:
+            return False
+        if cell.versus is None:
+            return metric in ("marginal_gap", "symmetric_gap")
+        crossed = metric in ("cross_group_gap", "parity_gap")
+        return crossed if cell.group != cell.versus else metric == "in_group_gap"
+
+    lowest, *_, highest = sorted(filter(is_compared, peers), key=lambda cell: cell.value or 0)
+    return _GAPS[metric].format(
+        group=cell_name(highest.group, None),
+        versus=cell_name(highest.versus, None),
+        rate=f"{highest.value:.0%}",
+        other=cell_name(lowest.group, None),
+        other_versus=cell_name(lowest.versus, None),
+        other_rate=f"{lowest.value:.0%}",
+    )

@@ -6,6 +6,14 @@ from evenrank.kernels.jit import kernel
 
 
 @kernel()
+def count_picks(picks: np.ndarray, draws: np.ndarray) -> None:
+    """draws[unit, resample] += the number of times that picks[:, resample] holds the unit."""
+    for pick in range(picks.shape[0]):
+        for resample in range(picks.shape[1]):
+            draws[picks[pick, resample], resample] += 1
+
+
+@kernel()
 def add_resampled(sums: np.ndarray, draws: np.ndarray, totals: np.ndarray) -> None:
     """totals[cell, resample] += Σ_unit sums[unit, cell] · draws[unit, resample].
 

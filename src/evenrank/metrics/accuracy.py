@@ -4,6 +4,8 @@
 Relevant rows that are in no list count against it. A query with nothing relevant gives NaN.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from evenrank.errors import InputError
@@ -23,39 +25,48 @@ def label_gains(labels: np.ndarray, gain: str = "linear") -> np.ndarray:
     return np.exp2(labels) - 1
 
 
-def ndcg(placement: Placement, gains: np.ndarray, k: int) -> np.ndarray:
+class Accuracy(NamedTuple):
+    """A metric row by row. In each query that has something relevant, `credit` sums to its value.
+
+    `basis` marks the rows that the value is an average over, which matters to resampling by row.
+    """
+
+    placement: Placement
+    credit: np.ndarray
+    basis: np.ndarray
+    defined: np.ndarray
+
+    def per_query(self) -> np.ndarray:
+        return np.where(self.defined, np.minimum(self.placement.per_query(self.credit), 1), np.nan)
+
+
+def ndcg(placement: Placement, gains: np.ndarray, k: int) -> Accuracy:
     """Σ gain / log2(1 + rank) over the top k, divided by the same for the best order."""
     relevant = gains > 0
     best = Placement(placement.queries[relevant], gains[relevant], placement.n_queries)
     ideal = best.per_query(best.exposure(k) * gains[relevant])
-    reached = placement.per_query(placement.exposure(k) * gains)
-    return np.minimum(_divide(reached, ideal, ideal > 0), 1)
+    exposure = placement.exposure(k)
+    credit = exposure * gains / np.where(ideal > 0, ideal, 1)[placement.queries]
+    return Accuracy(placement, credit, exposure, ideal > 0)
 
 
-def precision(placement: Placement, gains: np.ndarray, k: int) -> np.ndarray:
+def precision(placement: Placement, gains: np.ndarray, k: int) -> Accuracy:
     """Relevant rows in the top k, divided by k even where the list is shorter."""
-    hits, relevant = _hits(placement, gains, k)
-    return _divide(hits, k, relevant > 0)
+    selected, relevant = placement.selected(k), gains > 0
+    return Accuracy(placement, selected * relevant / k, selected, placement.per_query(relevant) > 0)
 
 
-def recall(placement: Placement, gains: np.ndarray, k: int) -> np.ndarray:
+def recall(placement: Placement, gains: np.ndarray, k: int) -> Accuracy:
     """Relevant rows in the top k, divided by all of the query's relevant rows."""
-    hits, relevant = _hits(placement, gains, k)
-    return _divide(hits, relevant, relevant > 0)
+    relevant = gains > 0
+    wanted = placement.per_query(relevant)
+    credit = placement.selected(k) * relevant / np.maximum(wanted, 1)[placement.queries]
+    return Accuracy(placement, credit, relevant, wanted > 0)
 
 
 def mean_ndcg(queries: np.ndarray, labels: np.ndarray, scores: np.ndarray, k: int) -> float:
     """NDCG@k over the queries (codes from 0) that have something relevant; NaN if none has."""
     placement = Placement(queries, scores, int(queries.max(initial=0)) + 1)
-    values = ndcg(placement, label_gains(labels), k)
+    values = ndcg(placement, label_gains(labels), k).per_query()
     values = values[~np.isnan(values)]
     return float(values.mean()) if len(values) else np.nan
-
-
-def _hits(placement: Placement, gains: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    relevant = gains > 0
-    return placement.per_query(placement.selected(k) * relevant), placement.per_query(relevant)
-
-
-def _divide(above: np.ndarray, below: np.ndarray | int, defined: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=defined)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from evenrank.data.groups import UNKNOWN, Groups
-from evenrank.kernels.resample import add_resampled
+from evenrank.kernels.resample import add_resampled, count_picks
 from evenrank.metrics.intervals import Bounds, Estimate, covariance_by_layer
 
 # More units than this are dealt at random into as many buckets, which are independent as well.
@@ -59,9 +59,9 @@ def draw_layer(
     size = min(len(present), _MOST_UNITS)
     unit_of = np.zeros(present[-1] + 1, np.intp)
     unit_of[present] = generator.permutation(len(present)) % size
-    picks = generator.integers(size, size=(size, resamples)) * resamples + np.arange(resamples)
-    draws = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
-    return Layer(unit_of[owners], draws.astype(np.float32), sign, splits_lists)
+    draws = np.zeros((size, resamples), np.float32)
+    count_picks(generator.integers(size, size=draws.shape, dtype=np.uint16), draws)
+    return Layer(unit_of[owners], draws, sign, splits_lists)
 
 
 @dataclass(frozen=True)

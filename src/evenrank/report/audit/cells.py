@@ -18,7 +18,7 @@ def identity(finding: Finding) -> _Identity:
 
 def label(finding: Finding, *, with_category: bool = True) -> str:
     """Whose figure it is. A star marks a small group."""
-    between = " / " if finding.metric == "equity" else " over "
+    between = " / " if finding.metric == "equity" else " against "
     who = between.join(name for name in (finding.group, finding.versus) if name is not None)
     who = (who or "all") + " *" * finding.small
     return f"{finding.category}: {who}" if with_category and finding.category is not None else who

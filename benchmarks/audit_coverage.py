@@ -1,0 +1,177 @@
+"""Whether the audit's intervals hold the truth, how wide they are, and how often they cry wolf.
+
+python benchmarks/audit_coverage.py [--audits 500] [CASE ...]
+"""
+
+import argparse
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from evenrank import audit
+
+TRUTH_ROWS = 1_500_000
+
+
+def applicants(rng, *, queries=200, each=30, shares=(0.6, 0.4), penalty=0.4, people=None):
+    """The last group's scores are lowered by `penalty`, which differs from query to query.
+
+    `old` is an earlier system with twice that penalty. With `people`, that many apply, again and
+    again, and each brings the same merit every time.
+    """
+    query = np.repeat(np.arange(queries), each)
+    person = np.arange(len(query))
+    if people:
+        person = np.concatenate([rng.choice(people, each, replace=False) for _ in range(queries)])
+    group = rng.choice(len(shares), person.max() + 1, p=shares)[person]
+    merit = 0.8 * rng.normal(size=person.max() + 1)[person] + 0.6 * rng.normal(size=len(query))
+    spread = rng.normal(1, 1, queries)[query] if queries >= 10 else 1
+    bias = penalty * spread * (group == len(shares) - 1)
+    score = merit - bias + rng.normal(0, 0.3, queries)[query] * (queries >= 10)
+    return pl.DataFrame(
+        {
+            "query": query,
+            "person": person,
+            "group": group,
+            "label": merit + rng.normal(size=len(query)) > 0.7,
+            "score": score,
+            "old": score - bias + rng.normal(0, 0.2, len(query)),
+        }
+    )
+
+
+def recommendations(rng, *, users=400, each=20):
+    """Women (30%) are shown fewer items of one kind, and their lists are noisier."""
+    query = np.repeat(np.arange(users), each)
+    is_woman = (rng.random(users) < 0.3)[query]
+    kind = rng.choice(["common", "other", "rare"], len(query), p=[0.5, 0.47, 0.03])
+    merit = rng.normal(size=len(query)) + rng.normal(size=users)[query] * (kind == "common")
+    score = merit + rng.normal(size=len(query)) * (0.6 + is_woman)
+    bias = 0.6 * is_woman * (kind == "common")
+    return pl.DataFrame(
+        {
+            "query": query,
+            "gender": np.where(is_woman, "f", "m"),
+            "kind": kind,
+            "label": merit > 1,
+            "score": score - bias,
+            "old": score - 2 * bias,
+        }
+    )
+
+
+RANKED = {"group": "group"}
+# name: (table maker, audit arguments, whether there are two groups)
+CASES = {
+    "queries": (applicants, RANKED, True),
+    "few-queries": (partial(applicants, queries=15), RANKED, True),
+    "one-list": (partial(applicants, queries=1, each=2000), {**RANKED, "k": 400}, True),
+    "three-lists": (partial(applicants, queries=3, each=400), {**RANKED, "k": 60}, True),
+    "people": (partial(applicants, people=600), {**RANKED, "person": "person"}, True),
+    "users": (recommendations, {"user_group": "gender", "category": "kind"}, True),
+    "nearly-fair": (partial(applicants, penalty=0.03), RANKED, True),
+    "tiny-group": (partial(applicants, queries=60, shares=(0.5, 0.495, 0.005)), RANKED, False),
+    "six-groups": (partial(applicants, shares=[1 / 6] * 6), RANKED, False),
+}
+
+
+def run_audit(table, arguments, **more):
+    """The findings of a system and its changes from the earlier one, by name."""
+    old = table.with_columns(score="old")
+    result = audit(table, baseline=old, **arguments, **more)
+    return {
+        (prefix + each.metric, each.attribute, each.category, each.group, each.versus): each
+        for prefix, findings in [("", result.findings), ("change in ", result.changes)]
+        for each in findings
+    }
+
+
+def true_values(make, arguments, rows):
+    """The figures of very many such tables laid end to end."""
+    rng, tables, total = np.random.default_rng(12345), [], 0
+    while total < rows:
+        table = make(rng)
+        apart = [pl.col(name) + total for name in ("query", "person") if name in table.columns]
+        tables.append(table.with_columns(apart))
+        total += table.height
+    findings = run_audit(pl.concat(tables), arguments, resamples=50)
+    return {name: finding.value for name, finding in findings.items()}
+
+
+def calibration(case, audits, truth_rows=TRUTH_ROWS, resamples=1000):
+    """By metric: the share of audits that cover all its groups at once, and the width over need.
+
+    The need is the width of the narrowest fixed margin that would have covered 95% of these
+    estimates. The widest of the metric's cells is given.
+    """
+    make, arguments, _ = CASES[case]
+    truth = true_values(make, arguments, truth_rows)
+    rng = np.random.default_rng(0)
+    covered, errors, widths = defaultdict(list), defaultdict(list), defaultdict(list)
+    for seed in range(audits):
+        findings = run_audit(make(rng), arguments, random_state=seed, resamples=resamples)
+        holds = defaultdict(lambda: True)
+        for name, found in findings.items():
+            if truth.get(name) is None:
+                continue
+            low = -np.inf if found.low is None else found.low
+            high = np.inf if found.high is None else found.high
+            family = (*name[:3], name[4] is None)
+            holds[family] &= low - 1e-9 <= truth[name] <= high + 1e-9
+            if found.value is not None:
+                errors[name].append(abs(found.value - truth[name]))
+                widths[name].append(high - low)
+        for family, held in holds.items():
+            covered[family[0]].append(held)
+    excess = defaultdict(list)
+    for name in errors:
+        needed = 2 * np.quantile(errors[name], 0.95)
+        if needed > 1e-9:
+            excess[name[0]].append(np.median(widths[name]) / needed)
+    return {
+        metric: (np.mean(held), max(excess[metric], default=np.nan))
+        for metric, held in covered.items()
+    }
+
+
+def impact_findings(audits, **shape):
+    rng = np.random.default_rng(1)
+    for seed in range(audits):
+        table = applicants(rng, **shape).drop("label", "score").rename({"old": "score"})
+        yield audit(table, group="group", random_state=seed).select("impact_ratio")
+
+
+def false_alarms(audits):
+    """The share of audits of six equal groups that show any of them behind another."""
+    runs = impact_findings(audits, shares=[1 / 6] * 6, penalty=0)
+    return np.mean([any(each.high < 1 for each in findings) for findings in runs])
+
+
+def planted(audits):
+    """The mean planted impact ratio, and the share of audits in which it fails."""
+    worst = [findings[-1] for findings in impact_findings(audits, penalty=0.26)]
+    return np.mean([each.value for each in worst]), np.mean(
+        [each.verdict == "fail" for each in worst]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=[*CASES, "false-alarms", "planted"])
+    parser.add_argument("--audits", type=int, default=500)
+    options = parser.parse_args()
+    for case in options.cases:
+        if case == "false-alarms":
+            print(f"six equal groups: false alarms in {false_alarms(options.audits):.1%} of audits")
+        elif case == "planted":
+            print("planted impact ratio {:.2f}: fails in {:.1%}".format(*planted(options.audits)))
+        else:
+            print(f"{case}: coverage, and width over need")
+            for metric, (coverage, width) in calibration(case, options.audits).items():
+                print(f"  {metric:32} {coverage:6.1%} {width:6.2f}")
+
+
+if __name__ == "__main__":
+    main()

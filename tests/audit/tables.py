@@ -1,0 +1,24 @@
+"""Generated tables that several test files share."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+
+simulation = SimpleNamespace(
+    **runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "audit_coverage.py"))
+)
+
+
+def applicants(seed=0, names=("male", "female"), **shape):
+    """The last name's scores are lowered. `old` is an earlier, more biased score."""
+    table = simulation.applicants(np.random.default_rng(seed), **shape)
+    gender = pl.col("group").replace_strict(dict(enumerate(names)))
+    return table.with_columns(gender=gender).drop("group").with_row_index("item")
+
+
+def top_lists(table, k, by="score"):
+    ranked = table.with_columns(rank=pl.col(by).rank("ordinal", descending=True).over("query"))
+    return ranked.filter(pl.col("rank") <= k)
