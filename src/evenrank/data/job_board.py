@@ -12,15 +12,20 @@ def make_job_board(seed: int = 0) -> dict[str, pl.DataFrame]:
 
     Two biases are planted. Women apply less often to jobs in the high salary band than men in
     the same field. Among applicants, women are as often qualified as men, but fewer have a
-    referral, on which the board's score leans.
+    referral, on which the board's score leans. The `later_` tables are for held-out figures.
     """
-    rng = np.random.default_rng(seed)
-    seekers, jobs, applications = _applications(rng, seeker_count=1500, job_count=480)
+    seeking, hiring = np.random.default_rng(seed).spawn(2)
+    seekers, jobs, applications = _applications(seeking, seeker_count=2000, job_count=960)
+    times = applications["timestamp"]
+    is_past = times <= times.quantile(0.8)
+    applicants = _applicants(hiring, postings=1200, each=30)
     return {
         "seekers": seekers,
         "jobs": jobs,
-        "applications": applications,
-        "applicants": _applicants(rng, postings=600, each=30),
+        "applications": applications.filter(is_past),
+        "later_applications": applications.filter(~is_past),
+        "applicants": applicants.head(applicants.height // 2),
+        "later_applicants": applicants.tail(applicants.height // 2),
     }
 
 
@@ -35,11 +40,11 @@ def _applications(
     taste = rng.dirichlet(np.full(len(_FIELDS), 0.12), seeker_count) + 0.003
     field = rng.integers(len(_FIELDS), size=job_count)
     band = rng.choice(list(_BANDS), job_count, p=[0.35, 0.4, 0.25])
-    appeal = np.log(taste[:, field]) + rng.normal(0, 0.8, job_count)
-    appeal += np.outer(np.where(is_woman, -0.5, 0.3), 1.0 * (band == "high") - (band == "low"))
+    appeal = np.log(taste[:, field]) + rng.normal(0, 0.9, job_count)
+    appeal += np.outer(np.where(is_woman, -0.6, 0.5), 1.0 * (band == "high") - (band == "low"))
     # Gumbel noise makes the top of each row a weighted sample without replacement.
     choices = np.argsort(-(appeal + rng.gumbel(size=appeal.shape)), axis=1)
-    applied = np.arange(job_count) < rng.integers(12, 36, seeker_count)[:, None]
+    applied = np.arange(job_count) < rng.integers(15, 40, seeker_count)[:, None]
     seekers = {
         "user": _ids("s", np.arange(seeker_count)),
         "gender": np.where(is_woman, "female", "male"),
