@@ -23,13 +23,14 @@ def count_directly(
     low: float,
     high: float,
     below: np.ndarray,
+    inside: np.ndarray,
     as_better: np.ndarray,
     as_worse: np.ndarray,
 ) -> None:
     """Visit every pair of the short queries.
 
-    Adds pairs with margin < low to below[better group, worse group], and those with
-    low <= margin <= high to as_better[row, partner's group] and as_worse[row, partner's group].
+    Adds pairs with margin < low to below[better group, worse group]. Adds those with
+    low <= margin <= high to `inside` likewise, and to as_better and as_worse[row, partner's group].
     """
     for query in range(len(is_long)):
         if is_long[query]:
@@ -42,10 +43,14 @@ def count_directly(
             score, group = scores[better], groups[better]
             for worse in range(start, level_start):
                 margin = score - scores[worse]
-                inside = (margin >= low) & (margin <= high)
-                below[group, groups[worse]] += margin < low
-                as_better[better, groups[worse]] += inside
-                as_worse[worse, group] += inside
+                if margin > high:
+                    continue
+                if margin < low:
+                    below[group, groups[worse]] += 1
+                else:
+                    inside[group, groups[worse]] += 1
+                    as_better[better, groups[worse]] += 1
+                    as_worse[worse, group] += 1
 
 
 @kernel()

@@ -39,14 +39,9 @@ class Window(NamedTuple):
     rows: np.ndarray | slice  # where the block's rows are in the caller's table
     groups: np.ndarray
     below: np.ndarray  # [better group, worse group]: margins under the window
+    inside: np.ndarray
     as_better: np.ndarray  # [row, partner's group]: margins inside it
     as_worse: np.ndarray
-
-    def inside(self) -> np.ndarray:
-        """Margins inside the window, by [better group, worse group]."""
-        cells = np.zeros_like(self.below)
-        kernels.add_to_cells(self.as_better, self.groups, cells)
-        return cells
 
 
 class _Block(NamedTuple):
@@ -83,7 +78,7 @@ class PairIndex:
     def wrong_and_tied(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Wrong pairs (a tie counts ½) and tied pairs, by [better group, worse group]."""
         totals = np.zeros((2, self.size, self.size))
-        for part in self.map_windows(scores, 0, 0, lambda ties: (ties.below, ties.inside())):
+        for part in self.map_windows(scores, 0, 0, lambda ties: (ties.below, ties.inside)):
             totals += part
         return totals[0] + totals[1] / 2, totals[1]
 
@@ -142,9 +137,9 @@ class PairIndex:
         # Writable and contiguous, so that each kernel is compiled for one signature only.
         scores = np.require(scores[block.rows], np.float64, ["C", "W"])
         low, high = float(low), float(high)
-        below = np.zeros((self.size, self.size), np.int64)
+        below, inside = np.zeros((2, self.size, self.size), np.int64)
         as_better, as_worse = np.zeros((2, len(scores), self.size), np.int32)
-        kernels.count_directly(scores, *block[1:], low, high, below, as_better, as_worse)
+        kernels.count_directly(scores, *block[1:], low, high, below, inside, as_better, as_worse)
         for query in np.flatnonzero(block.is_long):
             rows = slice(block.starts[query], block.starts[query + 1])
             own, levels, groups = scores[rows], block.levels[rows], block.groups[rows]
@@ -159,7 +154,8 @@ class PairIndex:
                         kernels.add_to_cells(counts, groups, below)
                     np.negative(counts, out=counts)
                 kernels.count_by_sweep(*sweep, high, True, counts)
-        return Window(block.rows, block.groups, below, as_better, as_worse)
+            kernels.add_to_cells(as_better[rows], groups, inside)
+        return Window(block.rows, block.groups, below, inside, as_better, as_worse)
 
 
 def _cut_blocks(queries: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[_Block]:

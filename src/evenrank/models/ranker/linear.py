@@ -20,9 +20,22 @@ from evenrank.models.ranker.scorer import linear_scores
 _RANKING_RIDGE, _REGRESSION_RIDGE = 1.0, 0.1  # times features per row
 _WIDEST, _NARROWEST = 1.0, 0.2
 _SQP_STEPS = 60
-# Each round aims at this share of the tolerance, until one lands inside it.
-_AIMS = (0.98, 0.95, 0.85, 0.7, 0.5, 0.25, 0.0)
-_LINE_SEARCH_ROWS = 800_000  # rows counted in all, which small data spends on more points
+# Until a round lands inside the tolerance, each aims at a smaller share of it, with the ramp
+# narrowed by a larger factor.
+_ROUNDS = [
+    (0.98, 1),
+    (0.95, 1),
+    (0.9, 2),
+    (0.85, 2),
+    (0.8, 4),
+    (0.75, 4),
+    (0.7, 8),
+    (0.5, 8),
+    (0, 2),
+]
+_REACHES = (0.12, 0.025, 0.005)  # radians either way, of each pass of the line search
+# Steps in the true rates matter on small data, which is also where they are cheap to count.
+_MOST_POINTS, _ROWS_A_PASS = 18, 200_000
 
 
 class LinearSpace:
@@ -131,10 +144,9 @@ def fit_constrained(space: LinearSpace, trail: Trail) -> None:
     current = space.attempt(
         trail, _solve_smooth(space, problem, origin, _WIDEST, None, problem.tolerance)
     )
-    for aim in _AIMS:
-        direction = _solve_smooth(
-            space, problem, current.model, space.width, current, aim * problem.tolerance
-        )
+    for aim, narrowing in _ROUNDS:
+        width, tolerance = space.width / narrowing, aim * problem.tolerance
+        direction = _solve_smooth(space, problem, current.model, width, current, tolerance)
         current = space.attempt(trail, direction)
         if trail.meets_target(current.standing):
             break
@@ -189,17 +201,17 @@ def _solve_smooth(
 
 def _search_line(space: LinearSpace, trail: Trail, origin: np.ndarray) -> None:
     """Search the great circle through the best model and the unconstrained one, ever closer."""
-    budget = min(_LINE_SEARCH_ROWS // len(trail.problem.judge.labels), 160)
+    n_points = min(_ROWS_A_PASS // len(trail.problem.judge.labels), _MOST_POINTS) // 2 * 2
+    centre, best = trail.best().model, trail.merit(trail.best())
+    reaches = list(_REACHES)
     if not trail.meets_target(trail.best().standing):
-        budget = max(budget, 32)
-    centre = trail.best().model
+        n_points, reaches = max(2 * n_points, 6), [0.5, *_REACHES]
     across = origin - (origin @ centre) * centre
-    if budget < 16 or np.linalg.norm(across) < 1e-9:
+    if n_points < 4 or np.linalg.norm(across) < 1e-9:
         return
-    across = _unit(across)
-    best_angle, best = 0.0, trail.merit(trail.best())
-    for reach in (0.4, 0.08, 0.016, 0.003):
-        for angle in best_angle + np.linspace(-reach, reach, budget // 8 * 2):
+    across, best_angle = _unit(across), 0.0
+    for reach in reaches:
+        for angle in best_angle + np.linspace(-reach, reach, n_points):
             turned = np.cos(angle) * centre + np.sin(angle) * across
             if (merit := trail.merit(space.attempt(trail, turned))) < best:
                 best_angle, best = angle, merit

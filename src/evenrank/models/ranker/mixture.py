@@ -18,6 +18,7 @@ _AIM = 0.999  # of the tolerance, which leaves room for the programme's rounding
 class Mixture(NamedTuple):
     members: list[Attempt]
     shares: np.ndarray
+    cost: float  # the loss, plus the price of any excess gap
     prices: np.ndarray  # of each rate: a new model helps if its loss + prices·rates is low
 
 
@@ -46,4 +47,5 @@ def best_mixture(trail: Trail) -> Mixture | None:
         return None
     used = np.flatnonzero(result.x[: len(useful)] > 1e-9)
     shares = result.x[used] / result.x[used].sum()
-    return Mixture([useful[i] for i in used], shares, result.ineqlin.marginals @ band.on_rates)
+    prices = result.ineqlin.marginals @ band.on_rates
+    return Mixture([useful[i] for i in used], shares, result.fun, prices)

@@ -10,8 +10,8 @@ from evenrank.models.ranker.rates import ERROR, RateTable
 
 # When the target is missed, a unit of excess gap costs as much as this much loss.
 MISS_PRICE = 20.0
-# A model may tie this much more of the pairs than the unconstrained one, and still be of use.
-_EXTRA_TIES = 0.05
+# The share of pairs that a useful model may tie: in all, and beyond the unconstrained model's.
+_MOST_TIES, _EXTRA_TIES = 0.5, 0.05
 
 
 class Sample(NamedTuple):
@@ -112,7 +112,8 @@ class Trail:
     def is_useful(self, standing: Standing) -> bool:
         """Better than chance, and not by ties, which would meet any constraint."""
         most_tied = self.baseline.standing.tied + _EXTRA_TIES if self.baseline else 1
-        return bool(standing.rates[ERROR] < 0.5 - 1e-9 and standing.tied <= most_tied)
+        beats_chance = standing.rates[ERROR] < 0.5 - 1e-9
+        return bool(beats_chance and standing.tied <= min(most_tied, _MOST_TIES))
 
     def meets_target(self, standing: Standing) -> bool:
         return self.is_useful(standing) and standing.worst_gap <= self.problem.tolerance

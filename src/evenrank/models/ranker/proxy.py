@@ -8,7 +8,6 @@ Cotter, Jiang and Sridharan, "Two-Player Games for Efficient Non-Convex Constrai
 from itertools import permutations
 
 import numpy as np
-from scipy.special import logsumexp
 
 from evenrank.limits import MAX_CONSTRAINTS, check_limit
 from evenrank.models.ranker.problem import Trail
@@ -40,13 +39,13 @@ class _SwapRegretPlayer:
 
     def multipliers(self) -> np.ndarray:
         # The stationary distribution: (M − I)λ = 0, with one equation replaced by Σλ = 1.
-        system = np.exp(self._logs - logsumexp(self._logs, axis=0)) - np.eye(len(self._logs))
+        system = np.exp(self._logs - np.logaddexp.reduce(self._logs)) - np.eye(len(self._logs))
         system[0] = 1
         return np.linalg.solve(system, np.eye(len(system))[0])
 
     def ascend(self, violations: np.ndarray, multipliers: np.ndarray) -> None:
         logs = self._logs + self._optimiser.step(np.outer(np.append(0, violations), multipliers))
-        self._logs = np.maximum(logs - logsumexp(logs, axis=0), self._floor)
+        self._logs = np.maximum(logs - np.logaddexp.reduce(logs), self._floor)
 
 
 def run_proxy_lagrangian(trail: Trail, steps: int, learning_rate: float) -> None:

@@ -58,16 +58,17 @@ class RateTable:
             elif attribute is not None:
                 rows += self._continuous_rows(queries, labels, attribute)
         self.names = [row.name for row in rows]
+        self._constraints = np.array([name.constraint for name in self.names])
+        self._has_pairs = np.array([name.pairs > 0 for name in self.names])
         self.offset = np.array([row.offset for row in rows])
         self.matrix = np.zeros((len(rows), sum(index.size**2 for index in self._indexes)))
         for line, row in zip(self.matrix, rows, strict=True):
             for position, (_, cells) in enumerate(self._split(line)):
                 cells[:] = row.weights.get(position, 0)
-        self.pairs = np.concatenate([index.pairs.ravel() for index in self._indexes])
 
     def defined(self, constraint: str) -> np.ndarray:
         """The positions of a constraint's rates that have pairs."""
-        return np.flatnonzero([n.constraint == constraint and n.pairs > 0 for n in self.names])
+        return np.flatnonzero((self._constraints == constraint) & self._has_pairs)
 
     def count(self, scores: np.ndarray) -> tuple[np.ndarray, float]:
         """The true 0/1 rates, and the share of pairs that are tied."""
@@ -77,7 +78,8 @@ class RateTable:
 
     def gaps(self, rates: np.ndarray, constraints: Sequence[str]) -> dict[str, float]:
         """Each constraint's gap; NaN if fewer than two of its rates are defined."""
-        return {name: float(gap(np.r_[np.nan, rates[self.defined(name)]])) for name in constraints}
+        rates = np.where(self._has_pairs, rates, np.nan)
+        return {name: float(gap(rates[self._constraints == name])) for name in constraints}
 
     def describe(self, rates: np.ndarray, constraints: Sequence[str]) -> dict[str, Any]:
         """Rates and gaps as plain data, with None for what is undefined."""
@@ -207,7 +209,7 @@ def _block_sums(features: np.ndarray, window: Window) -> np.ndarray:
     kernels.sum_differences(
         window.as_better, window.as_worse, window.groups, features[window.rows], differences
     )
-    return np.dstack([window.below, window.inside(), differences])
+    return np.dstack([window.below, window.inside, differences])
 
 
 def _weigh(cells: np.ndarray, window: Window) -> tuple[np.ndarray | slice, np.ndarray]:

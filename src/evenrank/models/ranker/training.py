@@ -12,7 +12,7 @@ from evenrank.models.ranker.proxy import run_proxy_lagrangian
 from evenrank.models.ranker.scorer import Forest, Scorer, Tree
 from evenrank.models.ranker.trees import Boosting, boost
 
-_NEW_MEMBER_ROUNDS = 20
+_NEW_MEMBER_ROUNDS, _LEAST_GAIN = 20, 2e-4
 
 
 class Method(NamedTuple):
@@ -82,15 +82,14 @@ class Trainer:
 
     def _seek_members(self, trail: Trail) -> None:
         """Column generation: add the models that the mixture's prices ask for."""
+        cost = np.inf
         for _ in range(_NEW_MEMBER_ROUNDS):
-            if (mixture := best_mixture(trail)) is None:
+            if (mixture := best_mixture(trail)) is None or mixture.cost > cost - _LEAST_GAIN:
                 return
+            cost = mixture.cost
             for member in mixture.members:
                 direction = linear.minimise_priced(self._space, member.model, mixture.prices)
                 self._space.attempt(trail, direction)
-            improved = best_mixture(trail)
-            if improved is None or np.array_equal(improved.shares, mixture.shares):
-                return
 
     def _finish(
         self, trail: Trail, members: list[Attempt], shares: np.ndarray, trees: list[Tree]

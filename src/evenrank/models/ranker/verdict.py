@@ -25,8 +25,9 @@ def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> Evenra
         )
     if not fit.useful:
         return TargetMissedWarning(
-            f"the target is not met: no model orders the {where} data better than chance, and "
-            "equal or random scores are no solution. Check the features and the label"
+            f"the target is not met: no model orders the {where} data better than chance with "
+            "most pairs untied, and equal or random scores are no solution. "
+            "Check the features and the label"
         )
     over = {name: gap for name, gap in fit.judged.gaps.items() if gap > tolerance}
     if not over:
@@ -58,8 +59,8 @@ def cautions(problem: Problem, fit: Fit, baseline: Fit, tolerance: float) -> lis
     n_leaves = int((fit.scorer.forest.columns < 0).sum())
     if names and not problem.validation and n_leaves * _ROWS_PER_LEAF > len(problem.train.labels):
         messages.append(
-            f"trees with {n_leaves:,} leaves can learn {len(problem.train.labels):,} rows by heart, "
-            "so the training gaps may not hold on new data; give a validation set (--validation)"
+            f"trees with {n_leaves:,} leaves can learn {len(problem.train.labels):,} rows by "
+            "heart, so the training gaps may not hold on new data; give a validation set (--validation)"
         )
     chance = 1.0 if problem.regression else 0.5
     before, after = (
