@@ -50,8 +50,8 @@ def beside_fairlearn(resamples):
     peer, (ratio, _) = timed(theirs)
     assert np.isclose(ratio, result.find("impact_ratio", "female").value)
     print(
-        f"100,000 rows, {resamples} resamples: Fairlearn {peer:.1f} s, "
-        f"evenrank {ours:.3f} s for {len(result.findings)} findings, {peer / ours:.0f} times as fast"
+        f"100,000 rows, {resamples} resamples: Fairlearn {peer:.1f} s, evenrank {ours:.3f} s "
+        f"for {len(result.findings)} findings, {peer / ours:.0f} times as fast"
     )
 
 

@@ -1,5 +1,6 @@
 """Intervals hold the truth, and a verdict never outruns its evidence."""
 
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -166,3 +167,18 @@ def test_the_seed_alone_decides_the_bits():
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda jobs: findings(n_jobs=jobs), [None, 8])) == [expected] * 2
     assert findings(random_state=1) != expected
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_forked_child_gives_the_same_bits():
+    table = applicants(queries=40, people=200)
+    lists = top_lists(table, 10, by="old")
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+
+    def findings():
+        return audit(lists, baseline=table, group="gender", person="person").to_frame().rows()
+
+    expected = findings()
+    context.Process(target=lambda: results.put(findings()), daemon=True).start()
+    assert results.get(timeout=60) == expected

@@ -14,8 +14,8 @@ from evenrank.data.categories import Categories, encode_categories
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, encode_groups, groups_per_owner
 from evenrank.data.ids import encode_ids
 from evenrank.errors import note
+from evenrank.kernels.sorting import sort_order
 from evenrank.metrics.accuracy import label_gains
-from evenrank.metrics.positions import sort_order
 
 
 class Columns(NamedTuple):
@@ -80,13 +80,14 @@ class Evidence:
         digest = hashlib.sha256(repr([part.names for part in named if part is not None]).encode())
         for values in arrays:
             if values is not None:
-                digest.update(np.add(values, 0.0, dtype="<f8").data)  # Adding 0 turns −0 into 0.
+                kind = "<f8" if np.asarray(values).dtype.kind == "f" else "<i4"
+                digest.update(np.add(values, 0).astype(kind).data)  # Adding 0 turns −0 into 0.
         return digest.hexdigest()
 
 
 def gather_evidence(overlay: Overlay, columns: Columns, k: int, gain: str) -> Evidence:
     tables = overlay.tables
-    ranking = [name for name in ("table", "baseline") if name in tables]
+    ranking: list[str] = [name for name in ("table", "baseline") if name in tables]
     pooled = [name for name in tables if name != "test"]
     in_pool = np.zeros(overlay.size, bool)
     for name in pooled:
@@ -104,7 +105,7 @@ def gather_evidence(overlay: Overlay, columns: Columns, k: int, gain: str) -> Ev
     content = [*(-order for order in orders[1:]), labels, persons]
     content += [*(part.codes for part in coded if part is not None), *scores]
     ties = content if overlay.items is None else [overlay.items]
-    rows = sort_order(overlay.queries, -orders[0], *(key for key in ties if key is not None))
+    rows = sort_order(key for key in [overlay.queries, -orders[0], *ties] if key is not None)
     rows = rows[in_pool[rows]]
 
     gains = _gains(overlay, labels, gain)

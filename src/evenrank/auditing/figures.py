@@ -68,10 +68,9 @@ class Figure:
                 self.metric,
                 *key,
                 self.category,
-                *(
-                    float(number) if math.isfinite(number) else None
-                    for number in (value, low, high)
-                ),
+                _finite(value),
+                _finite(low),
+                _finite(high),
                 round(n),
                 self.band and _verdict(low, high, self.band),
                 self.attribute,
@@ -82,6 +81,10 @@ class Figure:
     def change_from(self, before: "Figure") -> "Figure":
         change = difference(self.estimate, before.estimate)
         return replace(self, estimate=change, band=None, rates=None)
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None
 
 
 def _verdict(low: float, high: float, band: Band) -> str:

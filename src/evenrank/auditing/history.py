@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from evenrank.auditing.evidence import Columns, Evidence, attribute_columns
 from evenrank.auditing.figures import Figure, each_group
-from evenrank.auditing.matching import Overlay
+from evenrank.auditing.matching import Overlay, take_or_null
 from evenrank.auditing.settings import Settings
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import Categories, encode_categories
@@ -65,7 +64,7 @@ def _categories(history: Candidates, overlay: Overlay, name: str) -> Categories:
             f"{(rows < 0).sum():,} items of the history have no known {name!r}, so profile shares "
             "are too low; give a table of items with --items"
         )
-    return encode_categories(column.gather(pl.Series(rows).replace(-1, None))).take(history.items)
+    return encode_categories(take_or_null(column, rows)).take(history.items)
 
 
 def _user_groups(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
@@ -78,7 +79,7 @@ class Overlay:
             of_item = np.full(self.items.max() + 1, -1)
             of_item[self.items[source >= 0]] = source[source >= 0]
             source = np.where(covered, source, of_item[self.items])
-        return _stack(list(holders.values())).gather(pl.Series(source).replace(-1, None))
+        return take_or_null(_stack(list(holders.values())), source)
 
     def _check_overlap(self) -> None:
         main = self.tables["table"]
@@ -103,6 +104,11 @@ class Overlay:
         return np.bincount(self.queries[self.places[name]], minlength=len(self.query_ids)) > 0
 
 
+def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:
+    """values[rows], with null where the row is −1."""
+    return values.gather(pl.Series(pa.array(rows, mask=rows < 0)))
+
+
 def _items(name: str, table: Candidates) -> tuple[np.ndarray, pl.Series]:
     if table.items is None or table.item_ids is None:
         raise InputError(
@@ -115,9 +121,10 @@ def _items(name: str, table: Candidates) -> tuple[np.ndarray, pl.Series]:
 def _stack(parts: list[pl.Series]) -> pl.Series:
     """One Series, as text unless the types agree, so that the number 7 meets the text `7`."""
     name = parts[0].name
-    if len({part.dtype for part in parts}) > 1:
+    if len({part.dtype for part in parts}) > 1 or parts[0].dtype in (pl.Categorical, pl.Enum):
         parts = [pl.Series(name, as_text(part)) for part in parts]
-    return pl.concat(parts).alias(name)
+    # Arrow joins them, because Polars' own concat hangs in a forked process.
+    return pl.Series(name, pa.concat_arrays([part.to_arrow() for part in parts]))
 
 
 def _shared_codes(coded: list[tuple[np.ndarray, pl.Series]]) -> tuple[np.ndarray, pl.Series]:

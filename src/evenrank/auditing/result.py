@@ -18,6 +18,7 @@ from evenrank.errors import InputError, listing
 SEVERITY = {FAIL: 0, INCONCLUSIVE: 1, PASS: 2, None: 3}
 _NUMBERS = {"value": pl.Float64, "low": pl.Float64, "high": pl.Float64, "n": pl.Int64}
 _SCHEMA: dict[str, Any] = {**dict.fromkeys(Finding._fields, pl.String), **_NUMBERS, "small": bool}
+_COMPARISON = ["baseline", "change", "change_low", "change_high"]
 
 
 class Check(NamedTuple):
@@ -134,16 +135,16 @@ class AuditResult:
 
         With a baseline it has the columns baseline, change, change_low and change_high too.
         """
-        frame = _frame(self.findings)
+        rows, schema = list(map(tuple, self.findings)), _SCHEMA
         if self.baseline is not None:
-            key = ["metric", "group", "versus", "category", "attribute"]
-            before = _frame(self.baseline.findings).select(*key, baseline="value")
-            change = _frame(self.changes).select(
-                *key, change="value", change_low="low", change_high="high"
-            )
-            for extra in (before, change):
-                frame = frame.join(extra, key, "left", nulls_equal=True, maintain_order="left")
-        return to_kind(frame, self._frame_kind)
+            # Both systems have the same findings in the same order; history's come last, unchanged.
+            changes = ((each.value, each.low, each.high) for each in self.changes)
+            rows = [
+                (*row, before.value, *next(changes, (None, None, None)))
+                for row, before in zip(rows, self.baseline.findings, strict=True)
+            ]
+            schema = schema | dict.fromkeys(_COMPARISON, pl.Float64)
+        return to_kind(pl.DataFrame(rows, schema, orient="row"), self._frame_kind)
 
     def save_report(self, path: str | Path) -> None:
         """Write the HTML report."""
@@ -175,7 +176,3 @@ def _concern(finding: Finding) -> tuple[int, bool, bool, float]:
 
 def _records(findings: Iterable[Finding]) -> list[dict[str, Any]]:
     return [finding._asdict() for finding in findings]
-
-
-def _frame(findings: Iterable[Finding]) -> pl.DataFrame:
-    return pl.DataFrame(list(map(tuple, findings)), _SCHEMA, orient="row")

@@ -158,4 +158,5 @@ def _without_repeats(candidates: Candidates) -> Candidates:
         for name, values in vars(candidates).items()
         if isinstance(values, np.ndarray)
     }
-    return replace(candidates, frame=candidates.frame[kept], **arrays)
+    frame = pl.DataFrame([column.gather(kept) for column in candidates.frame])
+    return replace(candidates, frame=frame, **arrays)

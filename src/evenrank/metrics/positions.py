@@ -3,13 +3,8 @@
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-
-def sort_order(*keys: np.ndarray) -> np.ndarray:
-    """Row numbers in ascending order of the first key, then the second, and so on."""
-    frame = pl.DataFrame({str(place): key for place, key in enumerate(keys)})
-    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+from evenrank.kernels.sorting import sort_order
 
 
 def discounts(length: int) -> np.ndarray:
@@ -73,4 +68,4 @@ def _listed_in_order(queries: np.ndarray, scores: np.ndarray) -> np.ndarray:
     falls = (queries[1:] == queries[:-1]) & (scores[1:] <= scores[:-1])
     if np.all(falls | (queries[1:] > queries[:-1])):
         return listed
-    return listed[sort_order(queries, -scores)]
+    return listed[sort_order([queries, -scores])]
