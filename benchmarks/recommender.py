@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -60,11 +61,13 @@ def lists():
 
 
 def latency():
-    train, test, genders = reference_split("ml-1m")
+    warnings.simplefilter("ignore")  # A few films were rated by none but the new users.
+    ratings = read_movielens(data_folder() / "ml-1m", "interactions")
+    genders = read_movielens(data_folder() / "ml-1m", "users")["user", "gender"]
     strangers = genders.sample(300, seed=0)
-    histories = dict(pl.concat([train, test]).group_by("user").agg("item").iter_rows())
+    histories = dict(ratings.group_by("user").agg("item").iter_rows())
     requests = [{"history": histories[user], "group": group} for user, group in strangers.rows()]
-    others = pl.concat([train, test]).join(strangers, on="user", how="anti")
+    others = ratings.join(strangers, on="user", how="anti")
     for side in ("users", "items"):
         groups = {"user_groups": genders} if side == "users" else {}
         model = BalancedSLIM().fit(others, **groups)

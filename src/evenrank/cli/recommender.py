@@ -160,7 +160,7 @@ def recommend(
     from evenrank.errors import about_file
     from evenrank.kernels.blocks import connect
     from evenrank.models.loading import load_kind
-    from evenrank.models.slim.batches import history_table
+    from evenrank.models.slim.batches import with_user_column
 
     def read_ids(path: Path | None, role: str, name: str | None) -> Any:
         if path is None:
@@ -180,7 +180,7 @@ def recommend(
     if history is None:
         request["users"] = user_ids or read_ids(users, "user", user)
     else:
-        table = history_table(read_table(history, encoding=encoding), user)
+        table = with_user_column(read_table(history, encoding=encoding), user)
         columns: dict[str, Any] = {"user": user, "item": item, "rating": rating}
         request["group"] = as_group
         request["history"] = read_interactions(

@@ -15,8 +15,8 @@ _MODEL_OPTIONS = (
     *("neighbors", "balance_for", "use_ratings", "min_rating"),
     *("max_neighbors", "tol", "memory_budget"),
 )
-_L1 = "The penalty that keeps neighbourhoods small. By default 1, scaled to the ratings if used."
-_L2 = "The penalty that spreads weight. By default 300 for users or 100 for items, scaled alike."
+_L1 = "The penalty that keeps neighbourhoods small. By default 1 or more, to suit the data."
+_L2 = "The penalty that spreads weight. By default 100, scaled to the ratings if used."
 _BALANCE = "The strength of the balance term; 0 is plain SLIM.  [default: 25]"
 
 

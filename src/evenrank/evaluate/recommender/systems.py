@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evenrank.data.interactions import Interactions
-from evenrank.errors import InputError
+from evenrank.errors import InputError, check_number
 from evenrank.limits import check_limit
 from evenrank.models.reranker import Fix, Target
 from evenrank.models.slim.correction import check_target, fit_correction, pool_size
@@ -48,13 +48,15 @@ class System:
     """One way to make lists, and its results on each fold so far.
 
     `model` is the system whose scores a target re-ranks, and `baseline` the one to compare with.
+    `settings` are the `params` with the defaults that the first fold's training data gave.
     """
 
     name: str
-    settings: Settings | None = None
+    params: Mapping[str, Any] | None = None
     target: Target | None = None
     model: "System | None" = None
     baseline: "System | None" = None
+    settings: Settings | None = None
     lists: list[TopLists] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     fixes: list[Fix] = field(default_factory=list)
@@ -73,14 +75,15 @@ class Comparison(NamedTuple):
 def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comparison:
     """Train on all but each fold in turn."""
     systems = _line_up(data, plan)
-    models = [system for system in systems if system.settings and not system.target]
+    models = [system for system in systems if system.params and not system.target]
     audited = [models[-1], models[-1].baseline]
     how = {"n_jobs": plan.params["n_jobs"], "client": plan.client}
     first_fold: list[Fitted] = []
     for fold, held_out in enumerate(folds):
         training, weights = data.take(~held_out), None
         for model in models:
-            problem = Problem.of(training, vars(model.settings))
+            assert model.params is not None
+            problem = Problem.of(training, model.params)
             # Each solve starts from the one before, whose settings are the nearest.
             fitted = problem.solve(
                 warm_start=weights, memory_budget=plan.params["memory_budget"], **how
@@ -100,9 +103,10 @@ def _record(
     size = pool_size(plan.pool, plan.k) if fixed else plan.k
     best = Lister.of(fitted).everyone(size, n_jobs=n_jobs, client=plan.client)
     model.lists.append(best.head(plan.k))
-    if (balance := measure_balance(fitted)) is not None:
-        for system in [model, *fixed]:
-            system.balances.append(balance)
+    balance = measure_balance(fitted)
+    for system in [model, *fixed]:
+        system.settings = system.settings or fitted.problem.settings
+        system.balances += [] if balance is None else [balance]
     for system in fixed:
         assert system.target is not None
         seed = plan.params["random_state"]
@@ -124,11 +128,11 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
         pool_size(plan.pool, target.k)
     systems = [System(POPULAR)]
     for l1, l2 in penalties:
-        params = {**plan.params, "l1": l1, "l2": l2}
-        problem = Problem.of(data, {**params, "balance": 0})
+        params = {**plan.params, "l1": l1, "l2": l2, "balance": 0}
+        problem = Problem.of(data, params)
         swept = [name for name in ("l1", "l2") if len(plan.values(name)) > 1]
         shown = [f"{name} {params[name]:g}" for name in swept]
-        plain = System(_name(problem.name, shown), problem.settings, baseline=systems[0])
+        plain = System(_name(problem.name, shown), params, baseline=systems[0])
         systems.append(plain)
         if problem.groups is None and any(plan.balance):
             owner = problem.settings.neighbors.removesuffix("s")
@@ -136,12 +140,12 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
         for strength in sorted(strengths) if problem.groups is not None else [0]:
             model = plain
             if strength:
-                settings = Settings.checked({**vars(plain.settings), "balance": strength})
+                balanced = {**params, "balance": check_number("balance", strength)}
                 own = [f"balance {strength:g}"] if len(strengths) > 1 else []
-                model = System(_name("BN-SLIM", shown + own), settings, baseline=plain)
+                model = System(_name("BN-SLIM", shown + own), balanced, baseline=plain)
                 systems.append(model)
             systems += [
-                System(f"{model.name} + {_brief(target)}", model.settings, target, model, plain)
+                System(f"{model.name} + {_brief(target)}", model.params, target, model, plain)
                 for target in plan.targets
             ]
     return systems

@@ -1,7 +1,7 @@
 """Recommendations for many users: outside ids in, frames out."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,10 +19,11 @@ from evenrank.errors import InputError, listing, note
 from evenrank.kernels.blocks import run_blocks, spans
 from evenrank.kernels.topk import Rows
 from evenrank.models.slim.fitted import Fitted
-from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.lister import STRANGER, Lister
+from evenrank.models.slim.single import Directory, id_collection
 from evenrank.models.slim.toplists import TopLists
 
-NEW_USER = "new"
+_NEW_USER = "new"
 _NEWCOMERS_PER_BLOCK = 32
 
 
@@ -97,6 +98,28 @@ def known_users(fitted: Fitted, lister: Lister, users: Any, strict: bool) -> Bat
     return Batch(lister, ids, rows, problem.items, problem.kind)
 
 
+def is_table(history: Any) -> bool:
+    """Whether a history is a table of interactions, and not a collection of one user's items."""
+    return (
+        is_frame(history)
+        or sparse.issparse(history)
+        or isinstance(history, os.PathLike | Interactions)
+    )
+
+
+def new_user(
+    fitted: Fitted, lister: Lister, directory: Directory, history: Any, group: Any, strict: bool
+) -> Batch:
+    """The batch of one user, from item ids or from ratings by item id."""
+    history = id_collection(history)
+    lister, row = directory.newcomer(lister, history, group, strict)
+    _report_unknown_items(directory.unknown_items(history), strict)
+    if row == STRANGER:
+        _report_strangers("the history holds no known item", strict)
+    ids = pl.Series("user", [_NEW_USER])
+    return Batch(lister, ids, np.array([row]), fitted.problem.items, fitted.problem.kind)
+
+
 def new_users(
     fitted: Fitted, lister: Lister, history: Any, group: Any, strict: bool, n_jobs: int | None
 ) -> Batch:
@@ -104,11 +127,7 @@ def new_users(
     problem, settings = fitted.problem, fitted.problem.settings
     data, groups = _read_history(history, group, problem.user_groups)
     codes = lookup_ids(problem.items, data.items)
-    if (codes < 0).any():
-        message = f"the model does not know the items {listing(_where(data.items, codes < 0), 5)}"
-        if strict:
-            raise InputError(message)
-        note(f"{message}, which are left out of the histories")
+    _report_unknown_items(_where(data.items, codes < 0), strict)
     if data.ratings is None:
         data = replace(data, ratings=np.full(len(data), problem.unstated_rating, np.float32))
     given = data.history(settings.use_ratings, settings.min_rating).tocoo()
@@ -117,7 +136,7 @@ def new_users(
         (given.data[kept], (given.row[kept], codes[given.col[kept]])),
         shape=(len(data.users), len(problem.items)),
     )
-    rows = np.where(np.diff(seen.indptr) > 0, np.arange(len(data.users)), -1)
+    rows = np.where(np.diff(seen.indptr) > 0, np.arange(len(data.users)), STRANGER)
     if (rows < 0).any():
         names = listing(_where(data.users, rows < 0), 5)
         _report_strangers(f"the histories of {names} hold no known item", strict)
@@ -133,7 +152,7 @@ def _read_history(
 ) -> tuple[Interactions, Groups | None]:
     """The history, and its users' groups under the model's names."""
     if not isinstance(history, Interactions) and not sparse.issparse(history):
-        history = history_table(history)
+        history = with_user_column(read_table(history))
     one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
     data = read_interactions(history, user_groups=None if one_for_all else group, min_groups=1)
     if trained is None:
@@ -146,20 +165,11 @@ def _read_history(
     return data, data.user_groups.recode(trained.names)
 
 
-def history_table(history: Any, user: str | None = None) -> pl.DataFrame:
-    """A history as a table. Without a column of users, all of it is one new user's."""
-    if is_frame(history) or isinstance(history, os.PathLike):
-        table = read_table(history)
-    else:
-        items = id_series(history, "item")
-        if not len(items):
-            raise InputError("the history holds no items")
-        table = pl.DataFrame({"item": items})
-        if isinstance(history, Mapping):
-            table = table.hstack([to_series(list(history.values()), "rating")])
-    if find_column(table, "user", user) is not None:
-        return table
-    return table.hstack([pl.Series("user", [NEW_USER] * table.height)])
+def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataFrame:
+    """A table with no column of users is all one new user's."""
+    if find_column(history, "user", user) is not None:
+        return history
+    return history.hstack([pl.Series("user", [_NEW_USER] * history.height)])
 
 
 def _left_rows(
@@ -174,8 +184,17 @@ def _left_rows(
         return solved
 
     blocks = spans(seen.shape[0], _NEWCOMERS_PER_BLOCK)
+    n_jobs = n_jobs if len(blocks) > 1 else 1
     results = run_blocks(solve_block, None, blocks, n_jobs=n_jobs, progress="New users")
     return Rows.stacked([row for block in results for row in block])
+
+
+def _report_unknown_items(items: Any, strict: bool) -> None:
+    if len(items):
+        message = f"the model does not know the items {listing(items, 5)}"
+        if strict:
+            raise InputError(message)
+        note(f"{message}, which are left out of the history")
 
 
 def _report_strangers(message: str, strict: bool) -> None:

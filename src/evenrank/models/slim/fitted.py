@@ -1,7 +1,7 @@
 """A trained recommender's data, and what is derived from it on first use."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from evenrank.data.interactions import Interactions
 from evenrank.errors import InputError, note
 from evenrank.kernels.topk import Rows, Shelf
 from evenrank.models.neighbors import RowSolver, Solution, solve_weights
-from evenrank.models.slim.settings import Settings
+from evenrank.models.slim.settings import Settings, default_penalties
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Problem:
         side = params["neighbors"]
         if side is None:
             side = "items" if data.user_groups is None else "users"
-        settings = Settings.checked({**params, "neighbors": side})
+        unset = [name for name in ("l1", "l2") if params[name] is None]
+        settings = Settings.checked({**params, "neighbors": side, **dict.fromkeys(unset, 0)})
         history = data.history(settings.use_ratings, settings.min_rating)
         if not history.data.any():
             floor = settings.min_rating
@@ -47,8 +48,9 @@ class Problem:
             raise InputError(
                 f"there is nothing to learn from: no interaction has a rating {wanted}"
             )
-        defaults = [name for name in ("l1", "l2") if params[name] is None]
-        settings = settings.scaled(defaults, history.data[history.data > 0])
+        if unset:
+            defaults: dict[str, Any] = default_penalties(history, settings.neighbors)
+            settings = replace(settings, **{name: defaults[name] for name in unset})
         problem = cls(
             settings, data.users, data.items, data.kind, history, data.user_groups, data.item_groups
         )

@@ -13,6 +13,7 @@ from evenrank.models.slim.correction import Correction
 from evenrank.models.slim.fitted import Fitted
 from evenrank.models.slim.toplists import TopLists
 
+STRANGER = -1
 _USERS_PER_BLOCK = 512
 
 
@@ -20,7 +21,7 @@ _USERS_PER_BLOCK = 512
 class Lister:
     """All that is needed to make lists, and so what a worker is sent.
 
-    A user is a row of `left`, `seen` and `user_groups`. Row -1 is a stranger, who gets the most
+    A user is a row of `left`, `seen` and `user_groups`. The row STRANGER gets the most
     popular items, scored by the share of users who liked them.
     """
 
@@ -109,6 +110,7 @@ class Lister:
     ) -> Iterator[TopLists]:
         """The lists of `rows`, a block at a time. No rows still give one, empty, block."""
         tasks = [(rows[slice(*span)], k) for span in spans(max(len(rows), 1), _USERS_PER_BLOCK)]
+        n_jobs = n_jobs if len(tasks) > 1 else 1  # Counting the cores takes longer than one list.
         return run_blocks(
             _list_block, self, tasks, n_jobs=n_jobs, client=client, progress="Recommending"
         )

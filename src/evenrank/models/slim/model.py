@@ -22,7 +22,7 @@ from evenrank.models.slim.correction import Correction, check_target, fit_correc
 from evenrank.models.slim.fitted import Fitted, Problem
 from evenrank.models.slim.lister import Lister
 from evenrank.models.slim.settings import DEFAULT_BALANCE
-from evenrank.models.slim.single import Directory, TopItems
+from evenrank.models.slim.single import Directory, TopItems, id_collection
 from evenrank.models.slim.toplists import TopLists
 
 _DEFAULT_K = 10
@@ -40,8 +40,8 @@ class BalancedSLIM:
 
     Args:
         neighbors: "users" or "items". By default the side that has groups, else "items".
-        l1, l2: By default 1, and 300 for users or 100 for items, times the mean square of R's
-            entries.
+        l1, l2: By default, l1 is the median target's number of interactions over 50, and at
+            least 1; l2 is 100. Both are multiplied by the mean square of R's non-zero entries.
         balance: The strength of the balance term.
         shares: "equal", "proportional" to the groups' sizes, or a mapping from group to share.
         balance_for: The groups whose members' neighbourhoods are balanced; by default everyone's.
@@ -224,8 +224,8 @@ class BalancedSLIM:
         ids = self._directory
         lister = self._lister.restricted(ids.item_codes(allowed), ids.item_codes(barred))
         if history is None:
-            return ids.known(lister, user, k, strict)
-        return ids.new(lister, history, group, k, strict)
+            return ids.top_items(lister, ids.code("user", user, strict=strict), k)
+        return ids.top_items(*ids.newcomer(lister, id_collection(history), group, strict), k)
 
     def explain(self, user: Any, item: Any) -> inspection.Explanation:
         """The neighbours behind one score, and each group's share of it."""
@@ -257,6 +257,7 @@ class BalancedSLIM:
         self.users_: pl.Series = problem.users
         self.items_: pl.Series = problem.items
         self.neighbors_ = problem.settings.neighbors
+        self.l1_, self.l2_ = problem.settings.l1, problem.settings.l2
         self.weights_: sparse.csr_matrix = solution.weights
         self.objective_, self.gap_ = solution.objective, solution.gap
         self.violation_, self.converged_ = solution.violation, solution.converged
@@ -301,14 +302,15 @@ class BalancedSLIM:
         client: Any,
     ) -> tuple[batches.Batch, Iterator[TopLists]]:
         k, strict = self._checked(k, history, group, unknown)
+        model = self._fitted, self._lister
         if history is None:
-            batch = batches.known_users(self._fitted, self._lister, users, strict)
-        elif users is None:
-            batch = batches.new_users(
-                self._fitted, self._lister, history, group, strict, self.n_jobs
-            )
-        else:
+            batch = batches.known_users(*model, users, strict)
+        elif users is not None:
             raise InputError("give either users or a history")
+        elif batches.is_table(history):
+            batch = batches.new_users(*model, history, group, strict, self.n_jobs)
+        else:
+            batch = batches.new_user(*model, self._directory, history, group, strict)
         batch = batch.restricted(allowed, barred)
         if self.target_ is not None and history is None and not batch.lister.is_exact(k):
             note(

@@ -1,20 +1,20 @@
 """A recommender's settings: their checks, and the defaults that depend on the data."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from evenrank.data.groups import Groups
 from evenrank.errors import InputError, check_choice, check_count, check_number, listing, note
 
-SIDES = ("users", "items")
+_SIDES = ("users", "items")
 DEFAULT_BALANCE = 25.0
-# For binary data. The squared error grows with the square of the ratings, and so must these.
-_DEFAULT_L1 = 1.0
-_DEFAULT_L2 = {"users": 300.0, "items": 100.0}
-_LARGEST_PENALTY = 1e12
+_DEFAULT_L2 = 100.0
+_INTERACTIONS_PER_UNIT_L1 = 50
+_LARGEST_PENALTY = 1e30
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,14 @@ class Settings:
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> "Settings":
-        """Check the values of every field. None for `l1` or `l2` takes the binary default."""
-        side = check_choice("neighbors", given["neighbors"], SIDES)
-        l1 = _DEFAULT_L1 if given["l1"] is None else given["l1"]
-        l2 = _DEFAULT_L2[side] if given["l2"] is None else given["l2"]
+        """Check a value for every field."""
         floor, most = given["min_rating"], given["max_neighbors"]
         if given["use_ratings"] not in (True, False):
             raise InputError(f"use_ratings must be True or False, not {given['use_ratings']!r}")
         return cls(
-            neighbors=side,
-            l1=check_number("l1", l1, high=_LARGEST_PENALTY),
-            l2=check_number("l2", l2, high=_LARGEST_PENALTY),
+            neighbors=check_choice("neighbors", given["neighbors"], _SIDES),
+            l1=check_number("l1", given["l1"], high=_LARGEST_PENALTY),
+            l2=check_number("l2", given["l2"], high=_LARGEST_PENALTY),
             balance=check_number("balance", given["balance"], high=_LARGEST_PENALTY),
             shares=_checked_shares(given["shares"]),
             balance_for=_checked_names(given["balance_for"]),
@@ -53,11 +50,6 @@ class Settings:
             max_neighbors=None if most is None else check_count("max_neighbors", most),
             tol=check_number("tol", given["tol"], high=1),
         )
-
-    def scaled(self, names: Sequence[str], values: np.ndarray) -> "Settings":
-        """Multiply the penalties `names` by the mean square of the matrix's `values`."""
-        scale = float(np.mean(np.square(values, dtype=np.float64)))
-        return replace(self, **{name: getattr(self, name) * scale for name in names})
 
     def wanted_shares(self, groups: Groups, active: np.ndarray) -> np.ndarray:
         """Each group's wanted share of a neighbourhood's weight; float[groups], summing to 1.
@@ -91,6 +83,19 @@ class Settings:
         chosen = np.full(len(groups.names) + 1, self.balance_for is None)
         chosen[[groups.index(name) for name in self.balance_for or []]] = True
         return chosen
+
+
+def default_penalties(history: sparse.csr_matrix, side: str) -> dict[str, float]:
+    """`l1` and `l2` to suit a users-by-items matrix.
+
+    Longer histories overlap more by chance, which a larger l1 ignores at no cost in accuracy and
+    a large saving in time. Both penalties grow with the ratings' square, as the error does.
+    """
+    users, items = history.nonzero()
+    counts = np.bincount(users if side == "users" else items)
+    scale = float(np.square(history.data, dtype=np.float64).sum() / len(users))
+    l1 = max(1.0, float(np.median(counts[counts > 0])) / _INTERACTIONS_PER_UNIT_L1)
+    return {"l1": l1 * scale, "l2": _DEFAULT_L2 * scale}
 
 
 def _checked_shares(shares: Any) -> str | dict[str, float]:

@@ -1,6 +1,6 @@
 """One user's list without frames, for callers that count microseconds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,7 @@ from evenrank.data.interactions import LARGEST_RATING, rating_values
 from evenrank.errors import InputError, check_number, listing
 from evenrank.kernels.topk import Rows
 from evenrank.models.slim.fitted import Fitted
-from evenrank.models.slim.lister import Lister
-
-_STRANGER = -1
+from evenrank.models.slim.lister import STRANGER, Lister
 
 
 class TopItems(NamedTuple):
@@ -36,31 +34,31 @@ class Directory:
 
     def code(self, role: str, identifier: Any, *, strict: bool) -> int:
         """The code of a user's or an item's id; -1, or an error, if it is unknown."""
-        code = (self._users if role == "user" else self._items).get(_text(identifier), _STRANGER)
-        if strict and code == _STRANGER:
+        code = (self._users if role == "user" else self._items).get(_text(identifier), STRANGER)
+        if strict and code == STRANGER:
             raise InputError(f"the model does not know the {role} {listing([identifier])}")
         return code
 
-    def item_codes(self, ids: Iterable[Any] | None, *, strict: bool = False) -> np.ndarray | None:
+    def item_codes(self, ids: Any) -> np.ndarray | None:
         if ids is None:
             return None
-        if isinstance(ids, str) or not hasattr(ids, "__iter__"):
-            ids = [ids]
-        return np.array([self.code("item", item, strict=strict) for item in ids], np.int64)
+        return np.array(
+            [self.code("item", item, strict=False) for item in id_collection(ids)], np.int64
+        )
 
-    def known(self, lister: Lister, user: Any, k: int, strict: bool) -> TopItems:
-        """The list of a user of the training data."""
-        return self._answer(lister, self.code("user", user, strict=strict), k)
+    def unknown_items(self, ids: Iterable[Any]) -> list[Any]:
+        return [item for item in ids if _text(item) not in self._items]
 
-    def new(self, lister: Lister, history: Any, group: Any, k: int, strict: bool) -> TopItems:
-        """The list for a history of item ids, or of ratings by item id."""
-        problem = self._fitted.problem
-        groups = problem.user_groups
+    def newcomer(
+        self, lister: Lister, history: Collection[Any], group: Any, strict: bool
+    ) -> tuple[Lister, int]:
+        """A lister, and the row in it, for a history of item ids or of ratings by item id."""
+        problem, group_code = self._fitted.problem, UNKNOWN
+        groups, settings = problem.user_groups, problem.settings
         if groups is not None:
-            code = UNKNOWN if group is None else groups.index(group)
-            groups = Groups(np.array([code], np.int32), groups.names)
-        codes = self.item_codes(history, strict=strict)
-        assert codes is not None
+            group_code = UNKNOWN if group is None else groups.index(group)
+            groups = Groups(np.array([group_code], np.int32), groups.names)
+        codes = np.array([self.code("item", item, strict=strict) for item in history], np.int64)
         ratings = np.full(len(codes), problem.unstated_rating, np.float32)
         if isinstance(history, Mapping):
             ratings[:] = [check_number("a rating", r, 0, LARGEST_RATING) for r in history.values()]
@@ -68,18 +66,25 @@ class Directory:
         if not len(items):
             if strict:
                 raise InputError("the history holds no items")
-            return self._answer(lister, _STRANGER, k)
+            return lister, STRANGER
         highest = np.zeros(len(items), np.float32)
         np.maximum.at(highest, places, ratings[codes >= 0])
-        values = rating_values(highest, problem.settings.use_ratings, problem.settings.min_rating)
-        left = self._fitted.new_left_row(items, values, UNKNOWN if groups is None else code)
+        values = rating_values(highest, settings.use_ratings, settings.min_rating)
+        left = self._fitted.new_left_row(items, values, group_code)
         rows = Rows.stacked([left]), Rows.stacked([(items, values)])
-        return self._answer(lister.for_newcomers(*rows, groups), 0, k)
+        return lister.for_newcomers(*rows, groups), 0
 
-    def _answer(self, lister: Lister, row: int, k: int) -> TopItems:
+    def top_items(self, lister: Lister, row: int, k: int) -> TopItems:
         items, scores = lister.lists(np.array([row]), k)
         ids = [self._item_ids[code] for code in items[0].tolist() if code >= 0]
-        return TopItems(ids, scores[0, : len(ids)].tolist(), row == _STRANGER)
+        return TopItems(ids, scores[0, : len(ids)].tolist(), row == STRANGER)
+
+
+def id_collection(given: Any) -> Collection[Any]:
+    """One id, or any iterable of them, as something that can be read twice."""
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        return [given]
+    return given if isinstance(given, Mapping) else list(given)
 
 
 def _text(identifier: Any) -> str:
