@@ -161,3 +161,27 @@ def test_movielens_100k_is_served_soundly(cli, real_data, tmp_path):
     lists = table(cli("recommend", model).out)
     assert np.array_equal(lists["user"].value_counts()["count"], [10] * 943)
     assert load(model).neighborhoods()["imbalance"].mean() < 0.02
+
+
+def test_a_checkpoint_is_reused_only_for_the_same_problem(cli, files):
+    command = ["train", "recommender", *GROUPED, "--checkpoint", "blocks"]
+    assert cli(*command, "-o", "first").status == cli(*command, "-o", "again").status == 0
+    assert (files / "first").read_bytes() == (files / "again").read_bytes()
+    refused = cli(*command, "--l2", 7, "-o", "other")
+    assert refused.status == 2
+    assert "checkpoint" in refused.err
+
+
+def test_an_approximate_fit_says_how_far_it_is_from_the_optimum(cli, files):
+    assert cli("train", "recommender", *GROUPED, "-o", "exact").status == 0
+    run = cli("train", "recommender", *GROUPED, "--max-neighbors", 6, "-o", "rough")
+    exact, rough = load("exact"), load("rough")
+    assert rough.neighborhoods()["neighbors"].max() <= 6
+    assert rough.gap_ == pytest.approx(rough.objective_ / exact.objective_ - 1, rel=0.2)
+    assert f"{rough.gap_:.2%} above" in run.out
+
+
+def test_too_small_a_memory_budget_is_refused_with_the_figure(cli, files):
+    run = cli("train", "recommender", *GROUPED, "--memory-budget", 1e-6, "-o", "model")
+    assert run.status == 2
+    assert "GB" in run.err

@@ -78,7 +78,7 @@ def evaluate_recommender(
     """Compare the recommender with its unbalanced form and with the most popular items.
 
     Several values of --balance, --l1, --l2 or a target give the trade-off between accuracy and
-    fairness, and the last setting is the one audited. Exits with status 3 if a target is missed.
+    fairness, and the last in its table is audited. Exits with status 3 if a target is missed.
     """
     given = locals()
     from evenrank.cli.show import show

@@ -107,6 +107,8 @@ def read_interactions(
     """
     if isinstance(source, Interactions):
         return source
+    if isinstance(source, np.ndarray):
+        raise InputError("give a matrix of users by items as scipy.sparse.csr_matrix(array)")
     if sparse.issparse(source):
         data = _from_matrix(source)
         by_user = Owners("user", data.users, positional=True)
