@@ -141,7 +141,7 @@ def _audit(table: "Table", fix: "Fix", **settings: Any) -> "AuditResult | None":
     from evenrank.auditing.run import audit
 
     before, columns = table.candidates, table.columns
-    attributes = {"group": columns.group, "user_group": columns.user_group}
+    attributes: dict[str, Any] = {"group": columns.group, "user_group": columns.user_group}
     if not fix.fitted:
         # A few new lists may hold only one group, which leaves nothing to compare.
         found = {role: table.groups(names, min_groups=0) for role, names in attributes.items()}
@@ -164,10 +164,12 @@ def _audit(table: "Table", fix: "Fix", **settings: Any) -> "AuditResult | None":
 
 def _show(fix: "Fix", result: "AuditResult | None", table: Path, **destination: Any) -> None:
     from evenrank.cli.show import show
-    from evenrank.report.document import Document
+    from evenrank.report.document import Document, Text
     from evenrank.report.fix import add_fix
 
     data = {**fix.to_dict(), "audit": result and result.to_dict()}
     document = Document("Re-ranking", table.name)
     add_fix(document, fix, result)
+    advice = f"The output holds only the chosen rows: to audit it later, add --pool {table}"
+    document.add(Text(advice, quiet=True), only="terminal")
     show(document, data, **destination)

@@ -66,7 +66,7 @@ def _cost(fix: Fix) -> str:
     share = f" ({after / before - 1:+.2%})" if min(before, after) > 0 and not fix.from_ranks else ""
     return (
         f"{changed} The {mean} {'original rank' if fix.from_ranks else 'score'} of the chosen rows "
-        f"went from {cell_text(before)} to {cell_text(after)}{share}."
+        f"went from {before:,.5g} to {after:,.5g}{share}."
     )
 
 

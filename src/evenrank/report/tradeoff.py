@@ -1,10 +1,11 @@
 """A sweep's accuracy against its fairness, as a table and a plot with the frontier marked."""
 
+import math
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from evenrank.evaluate.frontier import Axis, Tradeoff
+from evenrank.evaluate.frontier import Axis, Point, Tradeoff
 from evenrank.report.document import Block, Heading, Plot, Table
 from evenrank.report.plots import COLORS
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 # In shares of an axis' length: numbers for points this close are written as one label.
 _CROWDED = 0.03
+_FRONTIER: dict[str, Any] = {"label": "On the frontier", "color": COLORS[0]}
+_BEATEN: dict[str, Any] = {"label": "Beaten", "color": COLORS[-1], "ls": "", "fillstyle": "none"}
 
 
 def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
@@ -23,7 +26,7 @@ def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
         Table(
             ["No.", "Setting", tradeoff.accuracy.name, tradeoff.fairness.name, "Frontier"],
             [
-                [number, point.label, point.accuracy, point.fairness, "yes" if on_frontier else ""]
+                [number, point.label, *_figures(point), "yes" if on_frontier else ""]
                 for number, (point, on_frontier) in enumerate(marked, 1)
             ],
             "Held-out figures. A setting is on the frontier if no other is as good on both "
@@ -36,14 +39,17 @@ def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
     return blocks
 
 
+def _figures(point: Point) -> list[str | None]:
+    """Four decimals, since neighbouring settings often differ only in the last."""
+    values = point.accuracy, point.fairness
+    return [f"{value:,.4f}" if math.isfinite(value) else None for value in values]
+
+
 def _draw(tradeoff: Tradeoff, figure: "Figure") -> None:
     axes = figure.subplots()
     best = list(compress(tradeoff.points, tradeoff.on_frontier))
     others = [point for point in tradeoff.points if point.defined and point not in best]
-    for points, style in [
-        (best, {"label": "On the frontier", "color": COLORS[0]}),
-        (others, {"label": "Beaten", "color": COLORS[-1], "ls": "", "fillstyle": "none"}),
-    ]:
+    for points, style in [(best, _FRONTIER), (others, _BEATEN)]:
         if points:
             places = sorted((point.fairness, point.accuracy) for point in points)
             axes.plot(*zip(*places, strict=True), marker="o", markersize=7, **style)

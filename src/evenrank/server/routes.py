@@ -95,7 +95,7 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     def rerank(request: body) -> schemas.Order:
         """Apply the offsets to one list. Query and item ids are optional, and settle ties."""
         given = request.candidates[0].model_dump(by_alias=True, exclude_none=True)
-        named = {key: name if name in given else None for key, name in ids.items()}
+        named: dict[str, Any] = {key: name if name in given else None for key, name in ids.items()}
         frame = _frame(request, [*required, *filter(None, named.values())])
         columns = replace(fitted, **{"score": None, "rank": None, role: merit, **named})
         table = Table(frame, columns)

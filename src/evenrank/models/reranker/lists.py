@@ -76,7 +76,7 @@ class Slots:
         cell_offsets: np.ndarray | None = None,
     ) -> np.ndarray:
         """The row in each slot, by descending score plus the offset of its cell."""
-        if cells is None:
+        if cells is None or cell_offsets is None:
             cells, cell_offsets = np.zeros(len(scores), np.int32), np.zeros(1)
         chosen = np.empty(self.starts[-1], np.int64)
 

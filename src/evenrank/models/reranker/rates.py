@@ -132,7 +132,8 @@ class Rates:
         )
         shape = (len(self.group_names) + 1, len(self.user_group_names) + 1, max(len(kinds), 1))
         used, self.cells = _distinct(np.ravel_multi_index((group, receiver, kind), shape), shape)
-        self.membership = self._membership(*np.unravel_index(used, shape), kinds)
+        group, receiver, kind = np.unravel_index(used, shape)
+        self.membership = self._membership(group, receiver, kind, kinds)
         self.available = self.membership.T @ np.bincount(self.cells, minlength=len(used))
 
     def _add(

@@ -16,7 +16,8 @@ from evenrank.data.ids import as_text
 from evenrank.data.tables import read_table
 from evenrank.errors import InputError, note
 from evenrank.kernels.rerank import hash_texts
-from evenrank.models.reranker.lists import Lists, Slots, gather
+from evenrank.kernels.sorting import sort_order
+from evenrank.models.reranker.lists import Lists
 
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
@@ -69,7 +70,7 @@ class Table:
         if scores is None or ranks is None:
             return scores is None
         queries = self.candidates.queries
-        order = _sorted_within(self._bare_lists(-ranks), scores)
+        order = sort_order([queries, ranks, -scores])
         contradicted = bool(((np.diff(scores[order]) > 0) & (np.diff(queries[order]) == 0)).any())
         if contradicted:
             note("the ranks do not follow the scores, so the ranks were used; --score overrules")
@@ -79,8 +80,11 @@ class Table:
         """The candidates as arrays, with minus the rank for a score if `by_rank`."""
         candidates = self.candidates
         receivers = self.groups(columns.user_group, min_groups)
-        lists = replace(
-            self._bare_lists(_merit(candidates, by_rank)),
+        lists = Lists(
+            codes=candidates.queries,
+            count=len(candidates.query_ids),
+            scores=_merit(candidates, by_rank),
+            keys=_hashes(candidates.query_ids)[candidates.queries] * _PAIRING,
             groups=self.groups(columns.group, min_groups),
             user_groups=receivers
             and groups_per_owner(receivers, candidates.queries, candidates.query_ids, "user"),
@@ -90,13 +94,7 @@ class Table:
             items = _places(lists).astype(np.uint64)
         else:
             items = _hashes(candidates.item_ids)[candidates.items]
-        return replace(lists, keys=_hashes(candidates.query_ids)[lists.codes] * _PAIRING + items)
-
-    def _bare_lists(self, scores: np.ndarray) -> Lists:
-        queries = self.candidates.queries
-        return Lists(
-            codes=queries, count=len(self.candidates.query_ids), scores=scores, keys=queries
-        )
+        return replace(lists, keys=lists.keys + items)
 
     def groups(self, names: Sequence[str], min_groups: int) -> Groups | None:
         """Each row's group, crossed over the named columns, if there are any."""
@@ -130,19 +128,10 @@ def _merit(candidates: Candidates, by_rank: bool) -> np.ndarray:
     return scores if ranks is None else scores - ranks * np.spacing(np.abs(scores))
 
 
-def _sorted_within(lists: Lists, tie_breaks: np.ndarray) -> np.ndarray:
-    order, lengths = gather(lists)
-    return order[Slots(lengths, len(order), 1).fill(lists.scores[order], tie_breaks[order])]
-
-
 def _places(lists: Lists) -> np.ndarray:
     """A stand-in for item ids: each row's place in its list, whatever the order of the rows."""
-    kinds = np.zeros(len(lists.codes))
-    if lists.categories is not None:
-        kinds += lists.categories.codes / len(lists.categories.membership)
-    if lists.groups is not None:
-        kinds += lists.groups.codes
-    order = _sorted_within(lists, kinds)
+    kinds = [each.codes for each in (lists.groups, lists.categories) if each is not None]
+    order = sort_order([lists.codes, -lists.scores, *kinds])
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order)) - np.searchsorted(*[lists.codes[order]] * 2)
     return places
