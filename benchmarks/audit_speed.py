@@ -92,7 +92,7 @@ def scale(one_list):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=["fairlearn", "small", "scale"])
-    parser.add_argument("--resamples", type=int, default=1000, help="beside Fairlearn")
+    parser.add_argument("--resamples", type=int, default=100, help="beside Fairlearn")
     parser.add_argument("--one-list", action="store_true", help="no query column")
     options = parser.parse_args()
     print(describe_machine())

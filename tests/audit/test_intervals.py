@@ -182,3 +182,12 @@ def test_a_forked_child_gives_the_same_bits():
     expected = findings()
     context.Process(target=lambda: results.put(findings()), daemon=True).start()
     assert results.get(timeout=60) == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_handful_of_rows_settles_nothing(seed):
+    rng = np.random.default_rng(seed)
+    columns = {"score": rng.integers(3, size=7), "label": rng.integers(2, size=7)}
+    table = pl.DataFrame({"query": rng.integers(2, size=7), "group": list("abcabab"), **columns})
+    findings = audit(table, group="group", k=1, resamples=50).findings
+    assert {each.verdict for each in findings} == {None, "inconclusive"}

@@ -75,7 +75,7 @@ def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
             yield f"The {name} of {attribute['unknown']:,} of the {unit} is unknown."
         small = [group["name"] for group in attribute["groups"] if group["small"]]
         if small:
-            yield f"* Under {SMALL_SHARE:.0%} of the {unit}, by {name}: {listing(small, 6)}."
+            yield f"Small groups (*) by {name}, under {SMALL_SHARE:.0%} each: {listing(small, 4)}."
     if data["queries_without_list"]:
         yield f"No list for {data['queries_without_list']:,} of the queries: each counts as empty."
     if data["queries_without_relevant"]:
@@ -86,6 +86,13 @@ def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
             f"There are too few lists to resample, so {data['resampled']} were: the intervals "
             "speak of these lists only."
         )
+    if evidence.groups and not evidence.has_pool:
+        yield (
+            "No list is longer than k. If these are the tops of longer lists, every figure "
+            "describes the chosen rows alone, which can mislead: give all candidates with --pool."
+        )
+    if evidence.persons is not None:
+        yield "People recur across lists: the intervals of NDKL and of user groups ignore that."
     if evidence.labels is not None:
         if evidence.labels.min() < 0:
             yield "Some labels are negative: for gains, all were raised until the lowest was 0."

@@ -121,6 +121,6 @@ def equity_figure(
         attribute,
         [(groups.names[group], groups.names[versus]) for group, versus in pairs],
         ratio(rates.take(above), rates.take(below)),
-        "the group in the denominator got none, or too few to tell",
+        "the second group was shown none of these, or too few to tell",
         settings.equity_band,
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evenrank.auditing.figures import Figure
-from evenrank.auditing.wording import cell_name, number, title
+from evenrank.auditing.wording import group_name, title
 
 # The worst-off group must gain at least this share of the best-off group's loss to count as helped.
 _TOKEN_GAIN = 0.1
@@ -25,10 +25,12 @@ def leveled_down(after: Figure, before: Figure, k: int, confidence: float) -> st
     if high[0] >= 0 or helped:
         return None
 
+    keys = after.rates.keys
+
     def move(cell: int) -> str:
-        assert after.rates is not None
-        name = cell_name(*after.rates.keys[cell])
-        return f"{name} went from {number(sign * old[cell])} to {number(sign * new[cell])}"
+        names = (group_name(name, after.attribute) for name in keys[cell] if name is not None)
+        who = " against ".join(names)
+        return f"{who} went from {sign * old[cell]:.3f} to {sign * new[cell]:.3f}"
 
     return (
         f"{title(after.metric, k)} by {after.attribute}: the gap narrowed only because the "

@@ -11,7 +11,7 @@ import polars as pl
 
 from evenrank.auditing.figures import FAIL, INCONCLUSIVE, PASS, Finding
 from evenrank.auditing.settings import Band
-from evenrank.auditing.wording import describe
+from evenrank.auditing.wording import describe, subject_of
 from evenrank.data.frames import to_kind
 from evenrank.errors import InputError, listing
 
@@ -62,13 +62,17 @@ class AuditResult:
         if not checks:
             return "Nothing could be judged: the table allows no comparison of groups."
         alike = [check for check in checks if check.worst.verdict == self.verdict]
-        count = f"{len(alike)} of {len(checks)} checks" if len(checks) > 1 else "The one check"
+        count = f"{len(alike)} of {len(checks)} check{'s' * (len(checks) > 1)}"
+        worst, sentence = alike[0].worst, alike[0].sentence
         if self.verdict == PASS:
             subject = f"All {len(checks)} checks pass" if len(checks) > 1 else "The check passes"
             return f"{subject}: every group is shown to be within the thresholds."
         if self.verdict == FAIL:
-            return f"{count} fail{'s' * (len(alike) == 1)}: {alike[0].sentence}."
-        return f"No check fails, but the data cannot settle {count.lower()}: {alike[0].sentence}."
+            return f"{count} fail{'s' * (len(alike) == 1)}: {sentence}."
+        if worst.value is not None and worst.low is not None and worst.high is not None:
+            subject = subject_of(worst, self.settings["k"])
+            sentence = f"the {subject} could be anywhere from {worst.low:.2f} to {worst.high:.2f}"
+        return f"Nothing fails, but the data cannot settle {count}: {sentence}."
 
     def checks(self) -> list[Check]:
         """The judged findings, gathered by metric and attribute."""
@@ -79,7 +83,7 @@ class AuditResult:
                 gathered.setdefault(key, []).append(finding)
         checks = []
         for (metric, _, _), findings in gathered.items():
-            worst = min(findings, key=_concern)
+            worst = min(findings, key=concern)
             peers = [each for each in self.findings if each.attribute == worst.attribute]
             sentence = describe(worst, peers, self.settings["k"])
             checks.append(Check(worst, findings, self._bands[metric], sentence))
@@ -164,7 +168,7 @@ def _display() -> ModuleType:
     return display
 
 
-def _concern(finding: Finding) -> tuple[int, bool, bool, float]:
+def concern(finding: Finding) -> tuple[int, bool, bool, float]:
     """Sorts the finding that most deserves a mention first."""
     value = finding.value
     if value is None or (value == 0 and not finding.metric.endswith("_gap")):

@@ -9,9 +9,9 @@ _SPREAD = "The highest less the lowest of"
 # metric: (title, definition). {k} stands for the length of a list.
 METRICS = {
     "selection_rate": ("Selection rate", "A group’s rows in the top {k}, over all of its rows."),
-    "impact_ratio": ("Impact ratio in the top {k}", f"A group’s selection rate, {_BEST}."),
+    "impact_ratio": ("Top-{k} impact ratio", f"A group’s selection rate, {_BEST}."),
     "scoring_rate": ("Scoring rate", "The share of a group that scores above the overall median."),
-    "scoring_impact_ratio": ("Impact ratio of scores", f"A group’s scoring rate, {_BEST}."),
+    "scoring_impact_ratio": ("Scoring impact ratio", f"A group’s scoring rate, {_BEST}."),
     "exposure": (
         "Exposure in the whole list",
         "The mean of 1 / log₂(1 + rank) over a group’s rows: a higher place is seen more.",
@@ -94,7 +94,7 @@ _GAPS = {
     "cross_group_gap": "a better {group} candidate is put below a worse {versus} one in {rate} "
     "of such pairs, and {other} below {other_versus} in {other_rate}",
     "in_group_gap": "pairs within {group} are misranked {rate} of the time, "
-    "and pairs within {other} {other_rate}",
+    "against {other_rate} within {other}",
     "parity_gap": "{versus} outranks {group} in {rate} of the pairs between them",
     "symmetric_gap": "errors for and against {group} add up to {rate}, "
     "and those of {other} to {other_rate}",
@@ -111,14 +111,20 @@ def definition(metric: str, k: int) -> str:
     return METRICS[metric][1].format(k=k)
 
 
-def number(value: float) -> str:
-    return f"{value:.3f}"
+def group_name(group: str | None, attribute: str | None) -> str:
+    """A code such as 1 or yes means nothing without its column."""
+    is_code = str(group).isdecimal() or str(group).lower() in ("yes", "no", "true", "false")
+    return f"“{attribute} {group}”" if is_code else f"“{group}”"
 
 
-def cell_name(group: str | None, versus: str | None) -> str:
-    if group is None:
-        return "overall"
-    return f"“{group}”" if versus is None else f"“{group}” against “{versus}”"
+def subject_of(finding: Finding, k: int) -> str:
+    """Which figure a finding is, for the middle of a sentence."""
+    name = title(finding.metric, k, mid_sentence=True)
+    if finding.category is not None:
+        return f"{name} of “{finding.category}” by {finding.attribute}"
+    if finding.group is None:
+        return f"{name} by {finding.attribute}"
+    return f"{name} for {group_name(finding.group, finding.attribute)}"
 
 
 def gap_source(metric: str) -> str:
@@ -128,12 +134,11 @@ def gap_source(metric: str) -> str:
 
 def describe(finding: Finding, peers: Sequence[Finding], k: int) -> str:
     """What a judged finding says. `peers` are all the findings of its attribute."""
-    subject = title(finding.metric, k, mid_sentence=True)
     if finding.value is None and finding.low is None:
-        return f"{subject} by {finding.attribute} is undefined: {finding.note}"
+        return f"the {subject_of(finding, k)} is undefined, as {finding.note}"
     if finding.metric in _GAPS:
         return _describe_gap(finding.metric, peers)
-    group, versus = cell_name(finding.group, None), cell_name(finding.versus, None)
+    group, versus = (group_name(name, finding.attribute) for name in finding[1:3])
     items = "items" if finding.category is None else f"“{finding.category}” items"
     if finding.value is None:
         if finding.category is None:
@@ -142,9 +147,9 @@ def describe(finding: Finding, peers: Sequence[Finding], k: int) -> str:
     value = f"{finding.value:.2f}"
     if finding.metric in _TRAILING:
         rivals = [each for each in peers if each.metric == finding.metric and each != finding]
-        best = cell_name(max(rivals, key=lambda each: each.value or 0).group, None)
+        best = group_name(max(rivals, key=lambda each: each.value or 0).group, finding.attribute)
         if finding.value == 1:
-            return f"{group} is not behind {best} in {subject}"
+            return f"{group} is not behind {best} in {title(finding.metric, k, mid_sentence=True)}"
         return _TRAILING[finding.metric].format(group=group, best=best, value=value, k=k)
     if finding.category is None:
         return f"{group} items are shown {value} times as often as {versus} items"
@@ -162,10 +167,10 @@ def _describe_gap(metric: str, peers: Sequence[Finding]) -> str:
 
     lowest, *_, highest = sorted(filter(is_compared, peers), key=lambda cell: cell.value or 0)
     return _GAPS[metric].format(
-        group=cell_name(highest.group, None),
-        versus=cell_name(highest.versus, None),
+        group=group_name(highest.group, highest.attribute),
+        versus=group_name(highest.versus, highest.attribute),
         rate=f"{highest.value:.0%}",
-        other=cell_name(lowest.group, None),
-        other_versus=cell_name(lowest.versus, None),
+        other=group_name(lowest.group, lowest.attribute),
+        other_versus=group_name(lowest.versus, lowest.attribute),
         other_rate=f"{lowest.value:.0%}",
     )

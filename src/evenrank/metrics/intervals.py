@@ -124,8 +124,10 @@ def ratio(first: Estimate, second: Estimate) -> Estimate:
         # The ratio at which the lower bound of top − ratio · base is 0: a quadratic's root.
         square, constant = high * (2 * base - high), low * (2 * top - low)
         linear = top * base - correlation * (top - low) * (high - base)
-        root = constant / (linear + np.sqrt(np.maximum(linear**2 - square * constant, 0)))
-        return np.where(root > 0, root, 0)
+        radical = np.sqrt(np.maximum(linear**2 - square * constant, 0))
+        # Each form of the root cancels catastrophically for one sign of `linear`.
+        root = np.where(linear >= 0, constant / (linear + radical), (linear - radical) / square)
+        return np.where((root > 0) & (low > 0), root, 0)
 
     def bounds(alpha: float) -> Bounds:
         (low, high), (other_low, other_high) = first.bounds(alpha), second.bounds(alpha)

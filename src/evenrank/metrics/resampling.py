@@ -18,6 +18,7 @@ from evenrank.metrics.intervals import Bounds, Estimate, covariance_by_layer
 
 # More units than this are dealt at random into as many buckets, which are independent as well.
 _MOST_UNITS = 1000
+_ROUNDING = 1e-12
 
 
 class Layer(NamedTuple):
@@ -125,10 +126,11 @@ class Resampler:
         """
         n = sums[0].trials.sum(axis=0)
         value = np.clip(sums[0].hits.sum(axis=0) / n, 0, 1)
+        is_mixed = np.minimum(value, 1 - value) > _ROUNDING
         replicates, units = [], []
         for layer, (hits, trials, moved) in zip(self.layers, sums, strict=True):
             stretch = 2 if of_pairs and layer.splits_lists else 1
-            resampled = _totals(hits - moved, layer) / _totals(trials, layer)
+            resampled = _totals(hits - moved * is_mixed, layer) / _totals(trials, layer)
             replicates.append(value[:, None] + stretch * (resampled - value[:, None]))
             # Kish's count, under which one unit that holds most of a cell is about one unit.
             units.append(n**2 / (trials**2).sum(axis=0) / stretch**2)
@@ -174,8 +176,8 @@ def _effective_size(estimate: Estimate, sums: Sums, units: np.ndarray) -> np.nda
     size = np.where(variance < 1e-26, np.maximum(units, units**2 / 4), size)
     # With no hits (or no misses), one unseen unit could hold as many as any unit of any cell does.
     for is_extreme, events in [
-        (value < 1e-12, sums.hits),
-        (value > 1 - 1e-12, sums.trials - sums.hits),
+        (value <= _ROUNDING, sums.hits),
+        (1 - value <= _ROUNDING, sums.trials - sums.hits),
     ]:
         clump = events.max() if events.max() > 1e-9 else np.inf
         size = np.where(is_extreme, np.maximum(units, n / clump), size)

@@ -60,14 +60,15 @@ class Axis(NamedTuple):
 
 def interval_axis(plot: IntervalPlot) -> Axis:
     """Round ticks that take in the plot's values, bounds and passing band."""
+    if plot.log_scale:
+        # One rare category's wide interval must not squeeze the others: it runs to the edge.
+        values = [mark for line in plot.lines for mark in (line.value, line.before)]
+        reach = max([2.0, *(max(mark, 1 / mark) for mark in [*values, *(plot.band or ())] if mark)])
+        doublings = math.ceil(math.log2(min(reach, _WIDEST_RATIO)))
+        stride = 2 if doublings > 3 else 1
+        return Axis([2.0**power for power in range(-doublings, doublings + 1, stride)], True)
     marks = [mark for line in plot.lines for mark in (line.value, line.low, line.high, line.before)]
     known = [mark for mark in [*marks, *(plot.band or ())] if mark is not None]
-    if plot.log_scale:
-        reach = max([2.0, *(max(mark, 1 / mark) for mark in known if mark > 0)])
-        doublings = math.ceil(math.log2(min(reach, _WIDEST_RATIO)))
-        stride = 2 if doublings > 2 else 1
-        doublings += doublings % stride
-        return Axis([2.0**power for power in range(-doublings, doublings + 1, stride)], True)
     start, stop = min([0.0, *known]), max([0.0, *known])
     span = stop - start or 1.0
     decade = 10.0 ** math.floor(math.log10(span / 5))

@@ -48,7 +48,9 @@ def _ranked(view: View, attribute: dict[str, Any]) -> Iterator[Block]:
     if divergence := view.get("ndkl", name, None):
         yield Text(f"NDKL, the top’s distance from the pool’s mix: {with_interval(divergence)}.")
     equity = [each for each in view.result.select("equity", name) if each.category is None]
-    if equity:
+    rates = equity and view.get("selection_rate", name, equity[0].group)
+    # Where each item is one row, equity would only repeat the selection rates.
+    if equity and not (rates and rates.n == equity[0].n and equity[0].verdict is None):
         yield _equity_plot(view, equity, "places per item")
     yield from _pairwise(view, attribute)
 
@@ -81,12 +83,17 @@ def _equity_plot(view: View, findings: list[Finding], what: str) -> IntervalPlot
     lines = [
         view.line(each, label(each), "")
         if each.category is None
-        else view.line(each, each.category, label(each, with_category=False))
+        else view.line(each, each.category, _pair_or_reason(each))
         for each in ordered
     ]
     band = view.bands["equity"] if findings[0].verdict else None
     rule = f": needs {needs('equity', band)}" if band else ""
     return IntervalPlot(f"{view.title('equity')}, {what}{rule}", lines, band, log_scale=True)
+
+
+def _pair_or_reason(finding: Finding) -> str:
+    pair = label(finding, with_category=False)
+    return pair if finding.value is not None else f"{pair}: {finding.note}"
 
 
 def _pairwise(view: View, attribute: dict[str, Any]) -> Iterator[Block]:

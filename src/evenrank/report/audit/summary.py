@@ -1,13 +1,24 @@
 """The verdicts of an audit, and the little else that a terminal shows."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from evenrank.auditing.result import SEVERITY, AuditResult, Check
+from evenrank.auditing.figures import Finding
+from evenrank.auditing.result import SEVERITY, AuditResult, Check, concern
 from evenrank.report.audit.cells import View, label, needs
-from evenrank.report.document import Block, Bullets, Table, Text, Verdict, range_text
+from evenrank.report.document import (
+    Block,
+    Bullets,
+    Heading,
+    Table,
+    Text,
+    Verdict,
+    cell_text,
+    range_text,
+)
 
-_MOST_GROUPS = 12
+_MOST_ROWS = 8
 _GROUP_COLUMNS = {
     "ranked": {
         "selection_rate": "In top {k}",
@@ -23,7 +34,7 @@ def counts_line(result: AuditResult) -> str:
     data = result.data
     lists = "one list" if data["queries"] == 1 else f"{data['queries']:,} lists"
     people = f", {data['people']:,} people" if data["people"] else ""
-    return f"{data['rows']:,} rows in {lists}{people}; top {result.settings['k']:,}."
+    return f"{data['rows']:,} candidates in {lists}{people}; top {result.settings['k']:,}."
 
 
 def baseline_blocks(result: AuditResult) -> Iterator[Block]:
@@ -32,38 +43,52 @@ def baseline_blocks(result: AuditResult) -> Iterator[Block]:
         yield from map(Text, result.leveled_down)
 
 
+def _by_attribute(result: AuditResult) -> dict[str | None, list[Check]]:
+    gathered: dict[str | None, list[Check]] = {}
+    for check in result.checks():
+        gathered.setdefault(check.worst.attribute, []).append(check)
+    return gathered
+
+
 def verdict_list(result: AuditResult) -> Iterator[Block]:
-    """A sentence for each check, the gravest first."""
-    view = View(result)
-    for check in sorted(result.checks(), key=lambda check: SEVERITY[check.worst.verdict]):
-        worst = check.worst
-        interval = range_text(worst.low, worst.high)
-        known = worst.low is not None or worst.high is not None
-        detail = f"{view.title(worst.metric)} by {worst.attribute}"
-        detail += f" · {view.level} interval {interval}" * known
-        detail += f" · needs {needs(worst.metric, check.band)}"
-        if len(check.findings) > 2 and worst.verdict == "fail":
-            failed = sum(finding.verdict == "fail" for finding in check.findings)
-            detail += f" · {failed} of {len(check.findings)} fail"
-        sentence = f"{check.sentence[0].upper()}{check.sentence[1:]}."
-        yield Verdict(worst.verdict, sentence, detail=detail)
+    """A sentence for each check, the gravest of each attribute first."""
+    view, attributes = View(result), _by_attribute(result)
+    for attribute, checks in attributes.items():
+        if len(attributes) > 1:
+            yield Heading(f"By {attribute}", 2)
+        for check in sorted(checks, key=lambda check: SEVERITY[check.worst.verdict]):
+            sentence = f"{check.sentence[0].upper()}{check.sentence[1:]}."
+            yield Verdict(check.worst.verdict, sentence, detail=_small_print(view, check))
     yield from baseline_blocks(result)
     yield Bullets(result.notes)
 
 
+def _small_print(view: View, check: Check) -> str:
+    worst = check.worst
+    parts = [f"{view.title(worst.metric)}: {cell_text(worst.value)}"]
+    if worst.low is not None or worst.high is not None:
+        parts.append(f"{view.level} interval {range_text(worst.low, worst.high)}")
+    parts.append(f"needs {needs(worst.metric, check.band)}")
+    if len(check.findings) > 2:
+        tally = Counter(finding.verdict for finding in check.findings)
+        parts.append(", ".join(f"{tally[name]} {name}" for name in SEVERITY if tally[name]))
+    return " · ".join(parts)
+
+
 def terminal_summary(result: AuditResult) -> Iterator[Block]:
-    view, checks = View(result), result.checks()
+    view = View(result)
     overall = [
         f"{view.title(metric)} {value:.3f}"
         for metric in ("ndcg", "precision", "recall", "pairwise_error")
         if (value := view.value(metric, None, None)) is not None
     ]
     yield Text(" ".join([counts_line(result), *([", ".join(overall) + "."] if overall else [])]))
-    for attribute in dict.fromkeys(check.worst.attribute for check in checks):
-        own = [check for check in checks if check.worst.attribute == attribute]
-        yield _check_table(view, own, f"By {attribute}")
+    for name, checks in _by_attribute(result).items():
+        yield _check_table(view, checks, f"By {name}")
     for attribute in result.data["attributes"]:
-        yield _group_table(view, attribute)
+        if len(attribute["groups"]) <= _MOST_ROWS:
+            yield from _group_table(view, attribute)
+            yield from _category_table(view, attribute)
     yield from baseline_blocks(result)
     yield Bullets(result.notes)
 
@@ -86,10 +111,9 @@ def _check_table(view: View, checks: list[Check], heading: str) -> Table:
     return Table([heading, "Worst", *values, f"{view.level} interval", "Needs", "Verdict"], rows)
 
 
-def _group_table(view: View, attribute: dict[str, Any]) -> Table:
+def _group_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
     name, headings = attribute["name"], _GROUP_COLUMNS[attribute["side"]]
     metrics = view.has(list(headings), name)
-    largest = sorted(attribute["groups"], key=lambda group: -group["n"])[:_MOST_GROUPS]
     rows = [
         [
             group["name"] + " *" * group["small"],
@@ -97,10 +121,33 @@ def _group_table(view: View, attribute: dict[str, Any]) -> Table:
             *(view.value(metric, name, group["name"]) for metric in metrics),
         ]
         for group in attribute["groups"]
-        if group in largest
     ]
-    hidden = len(attribute["groups"]) - len(rows)
-    caption = f"The {len(rows)} largest groups; the report has {hidden} more" if hidden else ""
     unit = "Users" if attribute["side"] == "users" else "Count"
-    columns = [name, unit, *(headings[metric].format(k=view.k) for metric in metrics)]
-    return Table(columns, rows, caption)
+    yield Table([name, unit, *(headings[metric].format(k=view.k) for metric in metrics)], rows)
+
+
+def _category_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
+    name = attribute["name"]
+    equity = [each for each in view.result.select("equity", name) if each.category is not None]
+    if attribute["side"] != "users" or len(equity) < 2:
+        return
+    shown = sorted(equity, key=concern)[:_MOST_ROWS]
+    tastes = view.has(["profile_share"], name)
+
+    def own_ratio(finding: Finding) -> float | None:
+        above, below = (view.value(tastes[0], name, who, finding.category) for who in finding[1:3])
+        return above / below if above is not None and below else None
+
+    rows = [
+        [
+            label(each),
+            each.value,
+            range_text(each.low, each.high),
+            *([own_ratio(each)] if tastes else []),
+            each.verdict,
+        ]
+        for each in shown
+    ]
+    first = "Category" if len(shown) == len(equity) else f"Worst {len(shown)} of {len(equity)}"
+    own = ["In own history"] if tastes else []
+    yield Table([first, f"E@{view.k}", f"{view.level} interval", *own, "Verdict"], rows)
