@@ -73,6 +73,11 @@ def _cell_text(value: Any) -> str | None:
     return None if is_missing else str(value)
 
 
+def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:
+    """The values at these rows, with null for row -1."""
+    return values.gather(pl.Series(pa.array(rows, mask=rows < 0)))
+
+
 def take_rows(source: Any, rows: np.ndarray, **new_columns: np.ndarray) -> Any:
     """Rows of the user's own frame, with its kind and column types, and some columns set."""
     taken = nw.from_native(source, eager_only=True)[np.asarray(rows)]

@@ -3,12 +3,17 @@
 Written on Arrow's serial functions, which keep working in a forked process.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.errors import InputError
+from evenrank.kernels.sorting import dense_ranks
+
+_SAMPLE = 100_000
 
 
 def as_text(values: pl.Series) -> pa.Array:
@@ -39,18 +44,52 @@ def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     if keys.null_count:
         row = pc.index(keys.is_null(), True).as_py()
         raise InputError(f"column {ids.name!r} has no id in row {row + 1:,}")
+    codes = _codes_by_sorting(keys) if _is_mostly_distinct(keys) else _codes_by_hashing(keys)
+    row_of_code = np.empty(codes.max(initial=-1) + 1, np.int64)
+    row_of_code[codes] = np.arange(len(codes))
+    return codes, ids.gather(row_of_code)
+
+
+def _is_mostly_distinct(keys: pa.Array) -> bool:
+    """Whether a hash table of these ids would outgrow the cache, and they are short."""
+    if len(keys) < _SAMPLE or len(pc.unique(keys[:: len(keys) // _SAMPLE])) < 0.97 * _SAMPLE:
+        return False
+    return keys.type != pa.large_string() or pc.max(pc.binary_length(keys)).as_py() <= 64
+
+
+def _codes_by_hashing(keys: pa.Array) -> np.ndarray:
     encoded = pc.dictionary_encode(keys)
-    distinct, codes = encoded.dictionary, encoded.indices.to_numpy()
+    distinct = encoded.dictionary
     sort_keys = {"id": distinct}
-    if distinct.type == pa.large_string() and pc.all(pc.ascii_is_decimal(distinct)).as_py():
+    if _is_digits(distinct):
         sort_keys = {"digits": pc.binary_length(distinct), **sort_keys}
     order = pc.sort_indices(pa.table(sort_keys), [(key, "ascending") for key in sort_keys])
     places = np.empty(len(distinct), np.int32)
     places[order.to_numpy()] = np.arange(len(distinct))
-    codes = places[codes]
-    row_of_code = np.empty(len(distinct), np.int64)
-    row_of_code[codes] = np.arange(len(codes))
-    return codes, ids.gather(row_of_code)
+    return places[encoded.indices.to_numpy()]
+
+
+def _codes_by_sorting(keys: pa.Array) -> np.ndarray:
+    is_text = keys.type == pa.large_string()
+    return dense_ranks(_text_as_numbers(keys) if is_text else [keys.to_numpy()]).astype(np.int32)
+
+
+def _text_as_numbers(text: pa.Array) -> Iterator[np.ndarray]:
+    """Sort keys that order the text as its bytes do, eight bytes to a key."""
+    _, offsets, content = text.buffers()
+    edges = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    padded = np.append(np.frombuffer(content, np.uint8), np.zeros(8, np.uint8))
+    word_at, lengths = np.ndarray(len(padded) - 7, ">u8", padded, strides=1), np.diff(edges)
+    if _is_digits(text):
+        yield lengths
+    for done in range(0, lengths.max(), 8):
+        spare_bits = 8 * (8 - np.clip(lengths - done, 0, 8)).astype(np.uint64)
+        yield word_at[np.minimum(edges[:-1] + done, len(word_at) - 1)] >> spare_bits << spare_bits
+    yield lengths
+
+
+def _is_digits(keys: pa.Array) -> bool:
+    return keys.type == pa.large_string() and bool(pc.all(pc.ascii_is_decimal(keys)).as_py())
 
 
 def lookup_ids(known: pl.Series, wanted: pl.Series) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.columns import find_column, lookup_column, require_column
+from evenrank.data.frames import take_or_null
 from evenrank.data.groups import name_key
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.movielens import is_movielens, read_movielens
@@ -92,4 +93,4 @@ def _by_id(values: pl.Series, side_keys: pl.Series, keys: pl.Series, role: str) 
             f"no id in the table of {role}s ({listing(ids[:3])}, ...) matches one in column "
             f"{keys.name!r} ({listing(keys[:3])}, ...)"
         )
-    return values.gather(pl.Series(row_of[positions]).replace(-1, None))
+    return take_or_null(values, row_of[positions])

@@ -104,7 +104,8 @@ def _add_shortlists(document: Document, result: Demo) -> None:
             f"The constrained ranker learns a new score from earlier postings, with a cross-group "
             f"gap of {gap:.3f} (target {demo.TOLERANCE}), and ranks without knowing anyone's "
             f"gender. The re-ranker shifts the board's own score to reach an exposure ratio of "
-            f"{demo.MIN_EXPOSURE}; it uses gender to decide, which the law forbids in some places."
+            f"{demo.MIN_EXPOSURE}, and promises nothing else. It uses gender to decide, which the "
+            "law forbids in some places."
         ),
         Table(
             ["System", "Impact ratio", "Exposure ratio", f"NDCG@{k}", "Verdict"],
