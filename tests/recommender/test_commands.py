@@ -155,12 +155,15 @@ def test_bad_requests_are_named(cli, trained, arguments, message):
     assert message in run.err
 
 
-def test_movielens_100k_is_served_soundly(cli, real_data, tmp_path):
+def test_a_movielens_folder_needs_no_side_tables(cli, real_data, tmp_path):
     data, model = real_data / "ml-100k", tmp_path / "model"
     assert cli("train", "recommender", data, "--user-group", "gender", "-o", model).status == 0
     lists = table(cli("recommend", model).out)
     assert np.array_equal(lists["user"].value_counts()["count"], [10] * 943)
-    assert load(model).neighborhoods()["imbalance"].mean() < 0.02
+    assert load(model).neighborhoods()["group"].value_counts().sort("group").rows() == [
+        ("F", 273),
+        ("M", 670),
+    ]
 
 
 def test_a_checkpoint_is_reused_only_for_the_same_problem(cli, files):

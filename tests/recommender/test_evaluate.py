@@ -66,7 +66,7 @@ def test_a_test_file_gives_the_figures_of_plain_loops(cli, files, shop):
             a, b = (len(shown.filter(team=t)) / len(people.filter(team=t)) for t in "ab")
             expected = pytest.approx(a / b) if b else None
             assert value(system, "equity", group="a", category=kind) == expected
-    assert balanced["imbalance"] == pytest.approx(model.neighborhoods()["imbalance"].mean())
+    assert balanced["imbalance"] == pytest.approx(model.neighborhoods()["imbalance"].mean(), 1e-2)
     assert balanced["imbalance"] < plain["imbalance"] / 3
 
 

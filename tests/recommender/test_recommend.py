@@ -101,6 +101,8 @@ def test_one_user_gets_the_list_of_the_batch(model):
         assert model.top_items("u004", 6, **filters) == expected
     assert model.top_items("ghost").fallback
     assert model.top_items(history=["nothing"]) == model.top_items("ghost")
+    with pytest.raises(InputError, match="lists of ids"):
+        model.top_items(history=pl.DataFrame({"item": ["i001"]}))
 
 
 def test_batches_add_up_to_the_whole_frame():

@@ -29,9 +29,10 @@ def evaluation_document(evaluation: Evaluation, source: str) -> Document:
     )
     if evaluation.tradeoff is not None:
         document.add(*tradeoff_blocks(evaluation.tradeoff))
-    if tested.system.fixes:
-        fold = ", on the first fold" if len(tested.system.fixes) > 1 else ""
-        document.add(Heading(f"The target{fold}"), *fix_blocks(tested.system.fixes[0]))
+    if fixes := tested.system.fixes:
+        shown = next((fold for fold, fix in enumerate(fixes) if not fix.satisfied), 0)
+        where = f", on fold {shown + 1} of {len(fixes)}" if len(fixes) > 1 else ""
+        document.add(Heading(f"The target{where}"), *fix_blocks(fixes[shown]))
     add_audits(document, evaluation, f"Audit of {tested.name}, against {baseline.name}")
     return document
 

@@ -75,11 +75,10 @@ def id_series(given: Any, role: str) -> pl.Series:
     if is_frame(given) or isinstance(given, os.PathLike):
         table = read_table(given)
         return table[require_column(table, role)]
-    if isinstance(given, str) or not hasattr(given, "__iter__"):
-        given = [given]
-    elif not hasattr(given, "dtype"):
-        given = sorted(given, key=str) if isinstance(given, set | frozenset) else list(given)
-    return to_series(given, role)
+    if isinstance(given, set | frozenset):
+        given = sorted(given, key=str)
+    is_array = getattr(given, "ndim", 0) or isinstance(given, pl.Series)
+    return to_series(given if is_array else list(id_collection(given)), role)
 
 
 def known_users(fitted: Fitted, lister: Lister, users: Any, strict: bool) -> Batch:

@@ -124,7 +124,7 @@ class BalancedSLIM:
         """
         data = read_interactions(interactions, user_groups=user_groups, item_groups=item_groups)
         problem = Problem.of(data, self.get_params())
-        if problem.groups is None and (data.user_groups or data.item_groups):
+        if problem.groups is None and self.balance and (data.user_groups or data.item_groups):
             side = problem.settings.neighbors
             note(f"the neighbours are {side}, which have no groups, so there is nothing to balance")
         how = {"memory_budget": self.memory_budget, "n_jobs": self.n_jobs}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evenrank.data.frames import is_frame
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import as_text
 from evenrank.data.interactions import LARGEST_RATING, rating_values
@@ -82,6 +83,8 @@ class Directory:
 
 def id_collection(given: Any) -> Collection[Any]:
     """One id, or any iterable of them, as something that can be read twice."""
+    if is_frame(given):
+        raise InputError("top_items takes lists of ids; give tables to recommend")
     if isinstance(given, str) or not hasattr(given, "__iter__"):
         return [given]
     return given if isinstance(given, Mapping) else list(given)
