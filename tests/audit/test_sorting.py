@@ -1,6 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
 
+from evenrank.data.ids import encode_ids
 from evenrank.kernels.sorting import dense_ranks, sort_order
 
 
@@ -18,3 +20,12 @@ def test_several_keys_sort_as_tuples_do(seed):
     rows = list(zip(*(key.tolist() for key in keys), strict=True))
     assert [rows[at] for at in sort_order(keys)] == sorted(rows)
     assert dense_ranks(keys).tolist() == list(map(sorted(set(rows)).index, rows))
+
+
+@pytest.mark.parametrize("prefix", [None, "", "é-candidate-"])
+def test_many_distinct_ids_get_the_codes_that_a_few_would(prefix):
+    numbers = np.random.default_rng(0).permutation(110_000)
+    ids = [number if prefix is None else f"{prefix}{number}" for number in numbers.tolist()]
+    codes, distinct = encode_ids(pl.Series(ids))
+    assert distinct.to_list() == sorted(ids, key=None if prefix else int)
+    assert distinct.gather(codes).to_list() == ids

@@ -6,11 +6,12 @@ import numpy as np
 
 from evenrank.auditing.evidence import Columns, Evidence, attribute_columns
 from evenrank.auditing.figures import Figure, each_group
-from evenrank.auditing.matching import Overlay, take_or_null
+from evenrank.auditing.matching import Overlay
 from evenrank.auditing.settings import Settings
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import Categories, encode_categories
 from evenrank.data.columns import lookup_column
+from evenrank.data.frames import take_or_null
 from evenrank.data.groups import CROSSED, Groups, encode_groups, groups_per_owner, name_key
 from evenrank.data.ids import lookup_ids
 from evenrank.errors import InputError, note

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
+from evenrank.data.frames import take_or_null
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.errors import InputError, listing, note
 
@@ -102,11 +103,6 @@ class Overlay:
 
     def _queries_of(self, name: str) -> np.ndarray:
         return np.bincount(self.queries[self.places[name]], minlength=len(self.query_ids)) > 0
-
-
-def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:
-    """values[rows], with null where the row is −1."""
-    return values.gather(pl.Series(pa.array(rows, mask=rows < 0)))
 
 
 def _items(name: str, table: Candidates) -> tuple[np.ndarray, pl.Series]:
