@@ -14,6 +14,8 @@ import numpy as np
 from evenrank.kernels.slim.lanes import entry_kernel, inner_kernel
 from evenrank.kernels.slim.problem import Problem
 
+SUMS, EXCESS, PRICES, PULL = range(4)  # The rows of a ledger's memory.
+
 _STIFFNESS = 0.15  # As a part of the members' own curvature.
 _FLOAT32_RESOLUTION = 2e-7
 
@@ -30,7 +32,7 @@ class Ledger(NamedTuple):
 @inner_kernel
 def ledger_in(memory: np.ndarray) -> Ledger:
     """View a (4, groups + 1) array as a ledger."""
-    return Ledger(memory[0], memory[1], memory[2], memory[3])
+    return Ledger(memory[SUMS], memory[EXCESS], memory[PRICES], memory[PULL])
 
 
 @entry_kernel
@@ -91,19 +93,20 @@ def settling_factors(ledger: Ledger, shares: np.ndarray, balance: float) -> None
 
 @inner_kernel
 def review(ledger: Ledger, shares: np.ndarray, balance: float) -> tuple[float, float]:
-    """Set `pull` to the term's gradient. Returns the term, and how far the prices are from right.
+    """Set `pull` to the term's gradient. Returns the term, and the mismatch of the prices.
 
-    The distance is √(2·balance)·‖excess − price / (2·balance)‖. Like a coordinate's scaled
-    gradient, half its square is what the objective stands to gain.
+    Half the square of √(2·balance)·‖excess − price / (2·balance)‖ bounds what the objective can
+    gain, as that of a slope does for one weight. The mismatch is a tenth of it, which allows the
+    prices as much as a hundred weights.
     """
-    total, term, mismatch = _grouped_weight(ledger.sums), 0.0, 0.0
+    total, term, squared = _grouped_weight(ledger.sums), 0.0, 0.0
     for group in range(len(shares)):
         excess = ledger.sums[group] - shares[group] * total
         ledger.excess[group] = excess
         ledger.pull[group] = ledger.prices[group]
         term += balance * excess * excess
         miss = excess - ledger.prices[group] / (2 * balance)
-        mismatch += miss * miss
+        squared += miss * miss
     _centre(shares, ledger.pull)
-    distance = max(0.0, math.sqrt(mismatch) - _FLOAT32_RESOLUTION * total)
-    return term, math.sqrt(2 * balance) * distance
+    distance = max(0.0, math.sqrt(squared) - _FLOAT32_RESOLUTION * total)
+    return term, math.sqrt(2 * balance) * distance / 10

@@ -58,7 +58,7 @@ def gram_bytes(problem: Problem) -> int:
 def build_gram(problem: Problem, n_jobs: int | None) -> Gram:
     """The Gram matrix of all candidates."""
     gram = _empty_gram(_corner_size(problem), len(problem.scales))
-    everyone = np.arange(len(problem.squares), dtype=np.uint32)
+    everyone = problem.everyone()
     # Strips are whole cache lines wide, so that two threads never write to the same line.
     strips = spans(len(everyone), 2 * LINE)
     for _ in run_blocks(_fill_strip, (problem, everyone, gram), strips, n_jobs=n_jobs):

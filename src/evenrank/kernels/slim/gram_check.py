@@ -51,9 +51,12 @@ def check(
     size: int,
     candidates: Candidates,
     balanced: bool,
-) -> tuple[float, float]:
-    """Compute all slopes afresh. Returns the objective less ½‖r‖², and the largest violation."""
-    slopes, objective, violation = candidates.slopes, 0.0, 0.0
+) -> tuple[float, float, float]:
+    """Compute all slopes afresh.
+
+    Returns the objective less ½‖r‖², the largest violation, and the mismatch of the prices.
+    """
+    slopes, objective, violation, mismatch = candidates.slopes, 0.0, 0.0, 0.0
     for start in range(0, len(slopes), LANES):
         store(slopes, start, load(candidates.overlaps, start))
     _subtract_members(gram, work, size, candidates)
@@ -66,7 +69,7 @@ def check(
     if balanced:
         ledger = ledger_in(work.ledger)
         sum_groups(problem, work, size)
-        term, violation = review(ledger, problem.shares, problem.balance)
+        term, mismatch = review(ledger, problem.shares, problem.balance)
         objective += term
         _subtract_pull(problem.membership, ledger.pull, slopes)
     steepest = splat(0.0)
@@ -78,7 +81,7 @@ def check(
     for slot in range(size):
         if work.weights[slot] > 0:
             violation = max(violation, -slopes[work.members[slot]])
-    return objective, max(violation, largest(steepest))
+    return objective, max(violation, largest(steepest)), mismatch
 
 
 @inner_kernel

@@ -24,7 +24,7 @@ from evenrank.kernels.slim.greedy import (
     settle,
 )
 from evenrank.kernels.slim.lanes import LANES, TAG_LIMIT, entry_kernel, inner_kernel, round_up
-from evenrank.kernels.slim.problem import BARRED, Problem, Solved, Targets
+from evenrank.kernels.slim.problem import BARRED, Problem, Solved, Targets, yardstick
 from evenrank.kernels.slim.selection import (
     KEPT,
     MAX_ROUNDS,
@@ -61,8 +61,8 @@ class _Batch(NamedTuple):
 
 def solve_with_gram(
     problem: Problem, gram: Gram, targets: Targets, overlaps: np.ndarray | None = None
-) -> tuple[Solved, np.ndarray]:
-    """Solve the targets, and give the last one's ledger too.
+) -> Solved:
+    """Solve the targets, one after another.
 
     A target that is no candidate comes alone, with `overlaps` = R·r. One that needs more than
     MAX_MEMBERS candidates at once gets no weights and an infinite violation.
@@ -88,9 +88,7 @@ def solve_with_gram(
     used = batch.starts[-1]
     parts = batch.weights[:used].copy(), batch.neighbors[:used].copy(), batch.starts
     weights = sparse.csr_matrix(parts, shape=(count, len(problem.squares)))
-    return Solved(
-        weights, batch.objectives, batch.violations, batch.violations <= problem.tol
-    ), work.ledger
+    return Solved(weights, batch.objectives, batch.violations)
 
 
 @entry_kernel
@@ -100,17 +98,22 @@ def _solve_batch(
     used = 0
     for target in range(len(batch.own)):
         size = _begin(problem, gram, work, candidates, batch, target)
-        balanced, norm = batch.balanced[target], math.sqrt(batch.squares[target])
-        finest, stride, stiffness = _FINEST * problem.tol * norm, np.intp(0), 0.0
+        warm = size > 0
+        balanced, square = batch.balanced[target], batch.squares[target]
+        finest, stride, stiffness = _FINEST * problem.tol, np.intp(0), 0.0
         for rounds in range(MAX_ROUNDS + 1):
-            objective, violation = check(problem, gram, work, size, candidates, balanced)
-            if violation / norm <= problem.tol or rounds == MAX_ROUNDS:
+            objective, violation, mismatch = check(problem, gram, work, size, candidates, balanced)
+            unit = yardstick(square, square / 2 + objective, problem.tol)
+            batch.objectives[target] = square / 2 + objective
+            batch.violations[target] = max(violation, mismatch) / unit
+            if batch.violations[target] <= problem.tol or rounds == MAX_ROUNDS:
                 break
+            violation = max(violation, problem.tol * unit)
             first, size = _choose(
                 problem, work, size, stride, candidates, violation, rounds, balanced
             )
             if size > len(work.weights):
-                size, violation = 0, math.inf
+                size, batch.violations[target] = np.intp(0), math.inf
                 break
             if first == 0:
                 # An odd number of cache lines keeps the rows from competing for cache sets.
@@ -122,15 +125,13 @@ def _solve_batch(
             admit(problem, work, first, size, stiffness)
             for slot in range(size):
                 work.slopes[slot] = candidates.slopes[work.members[slot]]
-            precision = finest if first else max(finest, _LOOSE * violation)
+            precision = max(finest * unit, 0.0 if first or warm else _LOOSE * violation)
             _optimise(problem, gram, work, size, stride, stiffness, precision)
         for slot in range(size):
             if work.weights[slot] > 0:
                 batch.neighbors[used], batch.weights[used] = work.members[slot], work.weights[slot]
                 used += 1
         batch.starts[target + 1] = used
-        batch.objectives[target] = batch.squares[target] / 2 + objective
-        batch.violations[target] = violation / norm
 
 
 @inner_kernel
@@ -228,8 +229,8 @@ def _optimise(
             finish_row(problem, work, slot, size, stride)
         change = rebalance(problem, work, size, stiffness) if stiffness > 0 else 0.0
         if steps > 0 and change <= limit:
+            if stiffness > 0:
+                settle(problem, work, size)
             break
         # Ever longer stints approach the exact method of multipliers, which must converge.
         stint += stint // 16
-    if stiffness > 0:
-        settle(problem, work, size)

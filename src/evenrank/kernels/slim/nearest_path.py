@@ -1,70 +1,75 @@
 """The approximate solver: each target may use only its nearest candidates, by cosine."""
 
 import numpy as np
+from scipy import sparse
 
-from evenrank.kernels.blocks import spans
 from evenrank.kernels.slim.gram import gram_of
 from evenrank.kernels.slim.gram_path import solve_with_gram
-from evenrank.kernels.slim.lanes import LANES
 from evenrank.kernels.slim.problem import Problem, Solved, Targets, join, restrict
 from evenrank.kernels.slim.products import overlaps_with
-from evenrank.kernels.slim.sparse_path import examine, new_bundle, read_solution
+
+_RESERVED = 0.75  # The part of the places that is divided among the groups, by their shares.
 
 
 def solve_among_nearest(problem: Problem, targets: Targets, count: int) -> Solved:
-    """Solve each target on `count` candidates, fewer than there are.
+    """Solve each target on `count` candidates, fewer than there are, and from zero weights.
 
-    The violations cover all candidates; `converged` speaks only of the chosen ones.
+    The violations cover only those candidates.
     """
-    reserved = [
-        (np.flatnonzero(members), max(1, int(share * count * 0.75)))
-        for members, share in zip(problem.membership, problem.shares, strict=True)
-    ]
-    bundles = (targets.take(slice(*span)) for span in spans(len(targets.ids), LANES))
-    return join([_solve_bundle(problem, each, count, reserved) for each in bundles])
+    return join([_solve_bundle(problem, each, count) for each in targets.bundles()])
 
 
-def _solve_bundle(
-    problem: Problem, targets: Targets, count: int, reserved: list[tuple[np.ndarray, int]]
-) -> Solved:
-    bundle = new_bundle(problem, targets)
-    bundle.weights[:] = 0
-    used, converged = [], []
-    for lane, overlaps in enumerate(overlaps_with(problem, targets)):
-        likeness = overlaps * problem.scales[: len(overlaps)]
-        chosen = _choose(likeness, targets.own[lane], count, reserved)
-        target = targets.take(slice(lane, lane + 1))
-        target = target._replace(own=np.full(1, -1, np.int32), start=target.start[:, chosen])
-        solved, bundle.ledgers[lane] = solve_with_gram(
-            restrict(problem, chosen), gram_of(problem, chosen), target, overlaps[chosen]
+def _choose(problem: Problem, targets: Targets, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to 16 targets' candidates, ascending, and their overlaps: two arrays [targets, count].
+
+    First comes each group's nearest member, then the others for which it has reserved places,
+    and then the nearest of the rest.
+    """
+    finalists = []
+    for group, share in enumerate([*problem.shares, None]):
+        members = np.flatnonzero(problem.groups[: len(problem.squares)] == group).astype(np.uint32)
+        overlaps = overlaps_with(problem, targets, members)
+        distances = overlaps * -(problem.squares[members] ** -0.5).astype(np.float32)
+        lanes = np.flatnonzero(np.isin(targets.own, members))
+        distances[lanes, np.searchsorted(members, targets.own[lanes])] = np.inf
+        best = _smallest(distances, count)
+        overlaps, distances = (np.take_along_axis(a, best, 1) for a in (overlaps, distances))
+        tiers = np.full(best.shape, 2)
+        if share is not None:
+            tiers[:, : int(share * count * _RESERVED)], tiers[:, :1] = 1, 0
+        tiers[np.isinf(distances)] = 3
+        finalists.append((members[best], overlaps, distances, tiers))
+    candidates, overlaps, distances, tiers = map(np.hstack, zip(*finalists, strict=True))
+    winners = np.lexsort((distances, tiers))[:, :count]
+    winners = np.take_along_axis(winners, np.take_along_axis(candidates, winners, 1).argsort(), 1)
+    return np.take_along_axis(candidates, winners, 1), np.take_along_axis(overlaps, winners, 1)
+
+
+def _smallest(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of each row's `count` smallest values, in order."""
+    if count >= values.shape[1]:
+        return values.argsort()
+    places = np.argpartition(values, count)[:, :count]
+    return np.take_along_axis(places, np.take_along_axis(values, places, 1).argsort(), 1)
+
+
+def _solve_bundle(problem: Problem, targets: Targets, count: int) -> Solved:
+    outside, zero = np.full(1, -1, np.int32), sparse.csr_matrix((1, count), dtype=np.float32)
+    candidates, overlaps = _choose(problem, targets, count)
+    parts = []
+    for lane, chosen in enumerate(candidates):
+        one = slice(lane, lane + 1)
+        target = Targets(
+            targets.rows,
+            targets.ids[one],
+            outside,
+            targets.squares[one],
+            targets.balanced[one],
+            zero,
         )
-        used.append(chosen[solved.weights.indices])
-        bundle.weights[used[-1], lane] = solved.weights.data
-        converged.append(solved.converged[0])
-    members = np.unique(np.concatenate(used))
-    examine(problem, targets, bundle, members)
-    solved = read_solution(problem, bundle, members, len(targets.ids))
-    return solved._replace(converged=np.array(converged))
-
-
-def _choose(
-    likeness: np.ndarray, own: int, count: int, reserved: list[tuple[np.ndarray, int]]
-) -> np.ndarray:
-    """Each group's best for its reserved places, and the best of the rest for the others."""
-    if own >= 0:
-        likeness[own] = -1
-    # Each group's very best goes before all, in case the reserved places add up to too many.
-    first_place = np.finfo(np.float32).max
-    for members, places in reserved:
-        best = members[_top(likeness[members], places)]
-        best = best[best != own]
-        if len(best):
-            leader = best[likeness[best].argmax()]
-            likeness[best], likeness[leader] = first_place / 2, first_place
-    return np.sort(_top(likeness, count)).astype(np.uint32)
-
-
-def _top(values: np.ndarray, count: int) -> np.ndarray:
-    if count >= len(values):
-        return np.arange(len(values))
-    return np.argpartition(values, -count)[-count:]
+        gram = gram_of(problem, chosen)
+        parts.append(solve_with_gram(restrict(problem, chosen), gram, target, overlaps[lane]))
+    solved = join(parts)
+    local = solved.weights.tocoo()
+    entries = local.data, candidates[local.row, local.col], solved.weights.indptr
+    return solved._replace(weights=sparse.csr_matrix(entries, shape=targets.start.shape))

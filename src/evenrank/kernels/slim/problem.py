@@ -1,13 +1,16 @@
 """The problem, its targets and their solutions, in the form that the kernels use."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from evenrank.kernels.slim.lanes import LINE, aligned_zeros, round_up
+from evenrank.kernels.blocks import spans
+from evenrank.kernels.slim.lanes import LANES, LINE, aligned_zeros, inner_kernel, round_up
 
 BARRED = np.float32(-1e30)  # The score of what may not become a neighbour.
+FINEST_TOL = 1e-6  # Relative to ‖r‖, about what float32 can resolve.
 
 
 class Rows(NamedTuple):
@@ -26,7 +29,7 @@ class Problem(NamedTuple):
     where R is `rows`, the candidates, s_g the weight on group g, S their sum and π the `shares`.
     A candidate's *slope* is minus its gradient, times its scale. Its *violation* is its slope,
     or the size of that if its weight is positive. A target is solved when no violation is above
-    tol·‖r‖.
+    tol times its `yardstick`.
     """
 
     rows: Rows
@@ -41,6 +44,10 @@ class Problem(NamedTuple):
     l2: float
     balance: float
     tol: float
+
+    def everyone(self) -> np.ndarray:
+        """All candidates."""
+        return np.arange(len(self.squares), dtype=np.uint32)
 
 
 class Targets(NamedTuple):
@@ -57,14 +64,26 @@ class Targets(NamedTuple):
         """Some of the targets."""
         return Targets(self.rows, *(field[chosen] for field in self[1:]))
 
+    def bundles(self) -> list["Targets"]:
+        """The targets, as many at a time as a vector has lanes."""
+        return [self.take(slice(*span)) for span in spans(len(self.ids), LANES)]
+
 
 class Solved(NamedTuple):
-    """A row of weights, the objective and the largest violation over ‖r‖, for each target."""
+    """A row of weights, the objective and the largest relative violation, for each target."""
 
     weights: sparse.csr_matrix
     objectives: np.ndarray
     violations: np.ndarray
-    converged: np.ndarray
+
+
+@inner_kernel
+def yardstick(square: float, objective: float, tol: float) -> float:
+    """√(2·objective), which is ‖r‖ at w = 0, but no smaller than float32 allows.
+
+    A coordinate can then lower the objective by at most tol² of it, however good the fit.
+    """
+    return math.sqrt(min(max(2 * objective, square * (FINEST_TOL / tol) ** 2), square))
 
 
 def outside_target(

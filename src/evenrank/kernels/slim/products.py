@@ -68,10 +68,10 @@ def multiply(rows: Rows, chosen: np.ndarray, table: np.ndarray, products: np.nda
         store(products, position * LANES, dot_row(rows, np.intp(chosen[position]), table))
 
 
-def overlaps_with(problem: Problem, targets: Targets) -> np.ndarray:
-    """R·r for up to 16 targets: an array of targets by candidates."""
+def overlaps_with(problem: Problem, targets: Targets, chosen: np.ndarray) -> np.ndarray:
+    """R[chosen]·r for up to 16 targets: an array of targets by candidates."""
     table = aligned_zeros(problem.feature_count, LANES)
-    products = aligned_zeros(len(problem.squares), LANES)
+    products = aligned_zeros(len(chosen), LANES)
     place_rows(targets.rows, targets.ids, 1.0, table)
-    multiply(problem.rows, np.arange(len(products), dtype=np.uint32), table, products)
+    multiply(problem.rows, chosen, table, products)
     return np.ascontiguousarray(products.T[: len(targets.ids)])

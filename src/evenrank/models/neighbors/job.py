@@ -59,7 +59,7 @@ def solve_block(job: Job, ids: np.ndarray) -> Solved:
     """The weights of the targets `ids`, on the caller's rows."""
     problem, targets = job.prepared.problem, job.prepared.targets(ids, job.start)
     if job.path == GRAM:
-        solved = finish_overflow(problem, targets, solve_with_gram(problem, job.gram(), targets)[0])
+        solved = finish_overflow(problem, targets, solve_with_gram(problem, job.gram(), targets))
     elif job.path == SPARSE:
         solved = solve_without_gram(problem, targets)
     else:

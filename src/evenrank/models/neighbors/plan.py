@@ -50,8 +50,9 @@ def choose_path(
     if recorded is not None:
         return recorded
     lengths = np.diff(problem.rows.starts).astype(np.float64)
-    # Microseconds a target, fitted to benchmarks/slim_paths.py. Only the ratio matters.
-    with_gram = np.mean(sizes * (gram / count / 1700 + sizes / 500)) + lengths.sum() / 40_000
+    # Microseconds a target, fitted to `benchmarks/slim_speed.py paths`. Only the ratio matters.
+    row_reads = np.mean(sizes * (gram / count / 1700 + sizes / 500))
+    with_gram = row_reads + count / 90 + lengths.sum() / 40_000
     sweeps = np.sum(lengths[weights.indices] + 25) / len(sizes) / 35
     without_gram = (lengths.sum() + 10 * count) / 1250 + sweeps
     return GRAM if with_gram <= without_gram and needed + gram <= budget else SPARSE

@@ -7,10 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.errors import check_number
-from evenrank.kernels.slim.problem import Problem, Targets, build_problem
+from evenrank.kernels.slim.problem import FINEST_TOL, Problem, Targets, build_problem
 
 DEFAULT_TOL = 1e-4
-_FINEST_TOL = 1e-6  # The kernels work in float32.
 _LARGEST_PENALTY = 1e15
 
 
@@ -58,7 +57,7 @@ def prepare(
     """Check the settings and arrange the rows. `matrix` has no duplicates and no negatives."""
     penalties = {"l1": l1, "l2": l2, "balance": balance if groups is not None else 0}
     check_number("balance", balance)
-    tol = check_number("tol", tol, _FINEST_TOL, 1)
+    tol = check_number("tol", tol, FINEST_TOL, 1)
     unit = _unit(float(matrix.data.max(initial=0)))
     # Beyond the largest penalty, float32 weights cannot tell one value from another.
     penalties = {

@@ -54,8 +54,8 @@ class RowSolver:
             features, values / size, balanced and bool(prepared.balanced[0]), problem
         )
         if self._job.path == GRAM:
-            (overlaps,) = overlaps_with(problem, target)
-            solved, _ = solve_with_gram(problem, self._job.gram(), target, overlaps)
+            (overlaps,) = overlaps_with(problem, target, problem.everyone())
+            solved = solve_with_gram(problem, self._job.gram(), target, overlaps)
             solved = finish_overflow(problem, target, solved)
         else:
             solved = solve_without_gram(problem, target)

@@ -9,15 +9,16 @@ from scipy import sparse
 
 from evenrank.data.files import PathLike
 from evenrank.errors import ConvergenceWarning, InputError, check_count, check_number
-from evenrank.kernels.blocks import run_blocks, spans, thread_count
+from evenrank.kernels.blocks import run_blocks, thread_count
 from evenrank.kernels.slim.gram_path import MAX_MEMBERS
-from evenrank.kernels.slim.lanes import LANES
-from evenrank.kernels.slim.problem import Solved
+from evenrank.kernels.slim.nearest_path import solve_among_nearest
+from evenrank.kernels.slim.problem import Problem, Solved, Targets
+from evenrank.kernels.slim.sparse_path import first_violation, solve_without_gram
 from evenrank.limits import check_limit
 from evenrank.models.neighbors.checkpoint import Checkpoint
 from evenrank.models.neighbors.job import Job, solve_block
 from evenrank.models.neighbors.memory import GB, allowed_bytes
-from evenrank.models.neighbors.plan import GRAM, NEAREST, SPARSE, choose_path, evenly_spaced
+from evenrank.models.neighbors.plan import GRAM, choose_path, evenly_spaced
 from evenrank.models.neighbors.prepare import DEFAULT_TOL, Prepared, prepare
 
 _BUDGET_SHARE = 0.75  # The rest is for the caller's tables, and for scratch space.
@@ -26,13 +27,17 @@ _GAP_SAMPLE = 128
 
 @dataclass(frozen=True)
 class Solution:
-    """The weights, and how well they solve the problem."""
+    """The weights, and how well they solve the problem.
+
+    With max_neighbors, `converged` speaks of the chosen candidates, while `violation` and `gap`
+    compare a sample of the targets with the full problem.
+    """
 
     weights: sparse.csr_matrix  # float32; row t predicts target t
     objective: float  # summed over the targets
     violation: float  # the largest of any target and any candidate, comparable to tol
-    converged: bool  # with max_neighbors, on the chosen candidates
-    gap: float  # what max_neighbors adds to the objective, relatively, on a sample; else 0
+    converged: bool
+    gap: float  # what max_neighbors adds to the objective, relatively; else 0
     path: str  # "gram", "sparse" or "nearest"
 
 
@@ -71,31 +76,28 @@ def solve_weights(
     if len(prepared.order) == 0:
         empty = sparse.csr_matrix((prepared.size, prepared.size), dtype=np.float32)
         return Solution(empty, 0.0, 0.0, True, 0.0, GRAM)
-    start = None if warm_start is None else _first_weights(warm_start, prepared)
+    # Among a few nearest candidates, a warm start would save nothing.
+    start = None if warm_start is None or max_neighbors else _first_weights(warm_start, prepared)
     store = None if checkpoint is None else Checkpoint(checkpoint, prepared, max_neighbors, start)
     path = choose_path(prepared, max_neighbors, budget, store.path if store else None)
     blocks, parts = _solve_blocks(
         Job(prepared, path, max_neighbors or 0, start), store, n_jobs, client
     )
-    ids = np.concatenate(blocks)
-    objectives = np.concatenate([part.objectives for part in parts])[np.argsort(ids)]
-    violation = float(np.max([part.violations.max() for part in parts]))
-    unsolved = sum(np.count_nonzero(~part.converged) for part in parts)
+    objective = sum(float(part.objectives.sum()) for part in parts) * prepared.unit * prepared.unit
+    violations = np.concatenate([part.violations for part in parts])
+    violation, unsolved = float(violations.max()), np.count_nonzero(~(violations <= tol))
     if unsolved:
         warnings.warn(
-            f"{unsolved:,} of {len(ids):,} neighbourhoods stopped short of tol={tol:g}; the "
-            f"largest violation is {violation:.2g}. A larger l2 or tol makes the problem easier",
+            f"{unsolved:,} of {len(violations):,} neighbourhoods stopped short of tol={tol:g}; the "
+            f"largest violation is {violation:.2g}. Raise l2 or tol, or lower balance",
             ConvergenceWarning,
             stacklevel=3,
         )
-    return Solution(
-        _assemble(prepared, blocks, parts),
-        float(objectives.sum()) * prepared.unit * prepared.unit,
-        violation,
-        not unsolved,
-        _sample_gap(prepared, objectives, n_jobs) if path == NEAREST else 0.0,
-        path,
-    )
+    gap = 0.0
+    if max_neighbors is not None:
+        gap, violation = _distance_from_optimal(prepared, max_neighbors, n_jobs)
+    weights = _assemble(prepared, blocks, parts)
+    return Solution(weights, objective, violation, not unsolved, gap, path)
 
 
 def _binding_limit(max_neighbors: int | None, prepared: Prepared) -> int | None:
@@ -161,10 +163,20 @@ def _assemble(
     return sparse.csr_matrix((values, neighbors, starts.astype(index_type)), shape=shape)
 
 
-def _sample_gap(prepared: Prepared, objectives: np.ndarray, n_jobs: int | None) -> float:
-    """Solve some targets exactly, and say how much higher their `objectives` are."""
-    sample = evenly_spaced(len(objectives), _GAP_SAMPLE)
-    blocks = [sample[start:stop] for start, stop in spans(len(sample), LANES)]
-    exact = run_blocks(solve_block, Job(prepared, SPARSE), blocks, n_jobs=n_jobs)
-    optimum = sum(part.objectives.sum() for part in exact)
-    return max(0.0, float(objectives[sample].sum() / optimum - 1)) if optimum > 0 else 0.0
+def _distance_from_optimal(
+    prepared: Prepared, max_neighbors: int, n_jobs: int | None
+) -> tuple[float, float]:
+    """On a sample: the relative excess of the objective, and the violation over all candidates."""
+    bundles = prepared.targets(evenly_spaced(len(prepared.order), _GAP_SAMPLE)).bundles()
+    compared = run_blocks(_compare, (prepared.problem, max_neighbors), bundles, n_jobs=n_jobs)
+    reached, optimum, violations = np.array(list(compared)).T
+    excess = reached.sum() - optimum.sum()
+    return (float(excess / optimum.sum()) if excess > 0 else 0.0), float(violations.max())
+
+
+def _compare(shared: tuple[Problem, int], targets: Targets) -> tuple[float, float, float]:
+    problem, max_neighbors = shared
+    nearest = solve_among_nearest(problem, targets, max_neighbors)
+    targets = targets._replace(start=nearest.weights)
+    exact = solve_without_gram(problem, targets)
+    return nearest.objectives.sum(), exact.objectives.sum(), first_violation(problem, targets)
