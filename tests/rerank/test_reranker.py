@@ -59,8 +59,12 @@ def fitted_bits(n_jobs):
     return fix.rows.tobytes(), fix.offsets.by_group.tobytes(), fix.offsets.by_category.tobytes()
 
 
+def chosen_items(frame):
+    return impact().fit_transform(frame, group="team")["item"].to_list()
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_same_bits_at_any_thread_count_in_a_pool_and_after_a_fork(monkeypatch):
+def test_same_bits_at_any_thread_count_in_a_pool_and_after_a_fork(monkeypatch, candidates):
     expected = fitted_bits(1)
     monkeypatch.setattr(lists_module, "_ROWS_PER_BLOCK", 1000)
     assert fitted_bits(8) == expected
@@ -68,6 +72,8 @@ def test_same_bits_at_any_thread_count_in_a_pool_and_after_a_fork(monkeypatch):
         assert list(pool.map(fitted_bits, [None, 2])) == [expected] * 2
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(fitted_bits, [2]).get(60) == expected
+        for frame in (ranked(candidates), ranked(candidates).to_pandas()):
+            assert pool.apply_async(chosen_items, [frame]).get(60) == chosen_items(frame)
 
 
 def test_a_list_is_treated_alike_alone_and_in_a_batch(candidates):

@@ -8,8 +8,11 @@ from scipy import sparse
 from evenrank.models.reranker.problem import Problem
 from evenrank.models.reranker.rates import Constraints
 
+# Where a ratio allows fewer rows of leeway than this, few whole counts fit it, and branching on the
+# tallies finds them far sooner than branching on rows. Elsewhere it only costs time.
+_NARROW_LEEWAY = 3
 # A node limit, unlike a time limit, gives the same answer on a busy machine. Presolve would fold
-# the tallies away, and it is branching on them that settles a rare category quickly.
+# the tallies away.
 _SOLVER_OPTIONS = {"mip_rel_gap": 0.01, "node_limit": 200, "presolve": False}
 _OPTIMAL, _INFEASIBLE = 0, 2
 # Dropping a group altogether must cost more slack than any uneven showing of a few rows.
@@ -28,7 +31,6 @@ class Programme:
         self, problem: Problem, constraints: Constraints, chosen: np.ndarray, free: np.ndarray
     ) -> None:
         self.chosen, self.constraints = chosen, constraints
-        self.whole_tallies = not problem.target.by_position
         is_free = np.zeros(len(problem.scores), bool)
         is_free[free] = True
         self.slots = np.flatnonzero(is_free[chosen])
@@ -49,6 +51,11 @@ class Programme:
 
         membership, ones = problem.rates.membership, np.ones(self.size)
         total, self.tallies = problem.add_up(chosen, problem.scores)
+        self.is_integer = np.ones(self.size + len(self.tallies), bool)
+        for family in problem.rates.families:
+            leeway = (1 - family.ratio) * min(self.tallies[family.tallies], default=0)
+            is_narrow = leeway < _NARROW_LEEWAY and not problem.target.by_position
+            self.is_integer[self.size + family.tallies] = is_narrow
         fixed = self.tallies - membership[problem.cells[holders]].T @ slot_weights
         fills_level = sparse.csr_array((ones, (levels, variables)), (len(rivals), self.size))
         uses_row = sparse.csr_array((ones, (places, variables)), (len(free), self.size))
@@ -103,7 +110,7 @@ class Programme:
             found = own_thread.submit(
                 milp,
                 costs,
-                integrality=np.repeat([True, self.whole_tallies, False], counts),
+                integrality=np.pad(self.is_integer, (0, added.shape[1])),
                 bounds=Bounds(*bounds.T),
                 constraints=constraints,
                 options=dict(_SOLVER_OPTIONS),

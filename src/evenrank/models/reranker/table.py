@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates, column_names, read_candidates
 from evenrank.data.columns import lookup_column, named_column
-from evenrank.data.frames import is_frame, take_rows
+from evenrank.data.frames import is_frame
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
 from evenrank.data.ids import as_text
 from evenrank.data.tables import read_table
@@ -106,11 +105,17 @@ class Table:
 
     def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Any:
         """The chosen rows with their own columns and `rank`, in the kind of frame that came in."""
-        source = nw.from_native(self._source, eager_only=True)
+        source, rows = self._source, self.candidates.rows[rows]
+        names = {name: name for name in source.columns}
         if self._old_rank is not None:
-            source = source.drop("original_rank", strict=False)
-            source = source.rename({self._old_rank: "original_rank"})
-        return take_rows(source.to_native(), self.candidates.rows[rows], rank=ranks)
+            names.pop("original_rank", None)
+            names[self._old_rank] = "original_rank"
+        if isinstance(source, pl.DataFrame):
+            # Column by column, since Polars' own row selection hangs in a forked process.
+            taken = {new: source[old].gather(rows) for old, new in names.items()}
+            return pl.DataFrame({**taken, "rank": ranks})
+        chosen = source.iloc[rows][list(names)].rename(columns=names)
+        return chosen.reset_index(drop=True).assign(rank=ranks)
 
 
 def _merit(candidates: Candidates, by_rank: bool) -> np.ndarray:
