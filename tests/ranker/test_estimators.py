@@ -159,7 +159,7 @@ def test_bad_input_names_its_cause(parameters, changes, message):
 
 
 def test_too_large_a_problem_is_refused_with_the_figure(monkeypatch):
-    memory = psutil.virtual_memory()._replace(available=1000)
+    memory = psutil.virtual_memory()._replace(total=1000)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
     with pytest.raises(InputError, match=r"600 rows of 6 terms need about .* GB"):
         FairRanker().fit(**DATA)

@@ -41,7 +41,7 @@ def train_model(
     rounds: shared.Rounds = None,
     learning_rate: shared.LearningRate = None,
     max_leaves: shared.MaxLeaves = 8,
-    k: options.K = 10,
+    k: shared.K = None,
     label: options.LabelColumn = None,
     query: options.QueryColumn = None,
     item: options.ItemColumn = None,
@@ -55,17 +55,16 @@ def train_model(
 ) -> None:
     from evenrank.cli.show import show
     from evenrank.data.files import check_writable
-    from evenrank.errors import check_count
-    from evenrank.evaluate.ranker import audit_fit
+    from evenrank.evaluate.ranker import audit_fit, list_length
     from evenrank.report.ranker import training_document
 
     check_writable(output)
     check_writable(report)
-    check_count("k", k)
     estimator = shared.make_model(context).set_params(tolerance=tolerance)
     layout = shared.make_layout(context)
     examples = layout.read(table)
     held_out = layout.read_like(validation, examples)
+    k = list_length(k, held_out or examples)
     estimator._fit_examples(examples, held_out).save(output)
     result = audit_fit(estimator, held_out or examples, k, layout.group_name)
     data = {
@@ -116,7 +115,7 @@ def evaluate_model(
     rounds: shared.Rounds = None,
     learning_rate: shared.LearningRate = None,
     max_leaves: shared.MaxLeaves = 8,
-    k: options.K = 10,
+    k: shared.K = None,
     label: options.LabelColumn = None,
     query: options.QueryColumn = None,
     item: options.ItemColumn = None,

@@ -68,6 +68,10 @@ Validation = Annotated[
     Path | None,
     _option("--validation", "TABLE", "Held-out rows whose gaps steer the fit and judge it."),
 ]
+K = Annotated[
+    int | None,
+    _option("-k", "N", "The top k to audit: by default 10, or a tenth of a single list."),
+]
 Test = Annotated[Path | None, _option("--test", "TABLE", "Score this table instead of folds.")]
 
 

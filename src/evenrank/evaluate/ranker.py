@@ -86,7 +86,7 @@ def evaluate_ranker(
     folds: int = 5,
     test: Examples | None = None,
     validation: Examples | None = None,
-    k: int = 10,
+    k: int | None = None,
     group_name: str = "group",
     client: Any = None,
 ) -> Evaluation:
@@ -96,13 +96,14 @@ def evaluate_ranker(
     """
     parameters, regression = model.get_params(), model.kind == "regressor"
     settings = check_settings(parameters, examples, regression)
-    tolerances, k = sorted(set(tolerances)), check_count("k", k)
+    tolerances = sorted(set(tolerances))
     if len(tolerances) > 1 and not settings.constraints:
         raise InputError("several tolerances need a constraint to apply to: give --group")
     if test is None:
         fold_of_row, held_out = _split(examples, folds, model.random_state)
     else:
         folds, fold_of_row, held_out = 1, np.zeros(len(test.labels), int), test
+    k = list_length(k, test or examples, folds)
     table = RateTable(
         settings.watched, held_out.queries, held_out.labels, held_out.groups, held_out.attribute, 1
     )
@@ -118,8 +119,8 @@ def evaluate_ranker(
         _score_fold, job, blocks, n_jobs=model.n_jobs, client=client, progress="Training"
     )
     scored: dict[float | None, dict[int, _Scored]] = {}
-    for (fold, sweep), result in zip(blocks, results, strict=True):
-        for tolerance, own in zip([None, *sweep], result, strict=True):
+    for (fold, sweep), models in zip(blocks, results, strict=True):
+        for tolerance, own in zip([None, *sweep], models, strict=True):
             scored.setdefault(tolerance, {})[fold] = own
 
     def pooled(tolerance: float | None) -> np.ndarray:
@@ -146,6 +147,13 @@ def evaluate_ranker(
     )
     features = [column.name for column in examples.columns]
     return Evaluation(model.kind, features, folds, k, figures(None), outcomes, result)
+
+
+def list_length(k: int | None, examples: Examples, parts: int = 1) -> int:
+    """The k of an audit: as given, or 10, or a tenth of each of a single list's `parts`."""
+    if k is not None:
+        return check_count("k", k)
+    return 10 if np.ptp(examples.queries) else max(10, len(examples.labels) // (10 * parts))
 
 
 def _accuracy(examples: Examples, scores: np.ndarray, regression: bool, k: int) -> dict[str, Any]:

@@ -84,18 +84,19 @@ def _draw_data(experiment: Experiment, train: pl.DataFrame, figure: "Figure") ->
     for group, color in enumerate(COLORS[:2]):
         for label, kind, marker in [(1, "positive", "+x"[group]), (0, "negative", "os"[group])]:
             cloud = train.filter(group=group, label=label).head(_POINTS_A_CLOUD)
-            style = {
-                "markerfacecolor": "none",
-                "markersize": 3 + 3 * label,
-                "alpha": 0.4 + label / 2,
-            }
-            name = f"group {group}, {kind}"
-            axes.plot(cloud["x0"], cloud["x1"], marker, color=color, label=name, **style)
+            axes.plot(
+                *(cloud["x0"], cloud["x1"], marker),
+                color=color,
+                markerfacecolor="none",
+                markersize=3 + 3 * label,
+                alpha=0.4 + label / 2,
+                label=f"group {group}, {kind}",
+            )
     centre = np.array([-0.5, -0.25])
     for method, model in experiment.models.items():
         along = centre + np.array([-model.coef_[1], model.coef_[0]]) / np.hypot(*model.coef_)
-        style = {"color": "black", "linestyle": _LINE_STYLES[method], "linewidth": 1.2}
-        axes.axline(tuple(centre), tuple(along), label=method, **style)
+        style = _LINE_STYLES[method]
+        axes.axline(tuple(centre), tuple(along), color="black", linestyle=style, label=method)
     axes.set(xlabel="x0", ylabel="x1", aspect="equal", adjustable="datalim")
     figure.legend(loc="outside right center")
 

@@ -8,7 +8,7 @@ from evenrank.auditing.result import AuditResult
 from evenrank.evaluate.ranker import Evaluation
 from evenrank.models.ranker.estimators import FairModel
 from evenrank.report.audit import add_appendix, add_audit, add_change
-from evenrank.report.document import Block, Document, Heading, Plot, Table, Text, Verdict, cell_text
+from evenrank.report.document import Block, Document, Heading, Plot, Table, Text, Verdict
 from evenrank.report.tradeoff import tradeoff_blocks
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def training_blocks(model: FairModel) -> Iterator[Block]:
     """The verdict on the target, and each sample's rates beside the unconstrained model's."""
     if model.gaps_:
         where = "validation" if "validation" in model.results_ else "training"
-        gaps = ", ".join(f"{name} gap {cell_text(gap)}" for name, gap in model.gaps_.items())
+        gaps = ", ".join(f"{name} gap {_gap_text(gap)}" for name, gap in model.gaps_.items())
         outcome = "met" if model.satisfied_ else "missed"
         yield Verdict(
             "pass" if model.satisfied_ else "fail",
@@ -74,13 +74,18 @@ def evaluation_document(evaluation: Evaluation, source: str) -> Document:
     return document
 
 
+def _gap_text(gap: float | None) -> str:
+    return "undefined" if gap is None else f"{gap:.4f}"
+
+
 def _features(names: list[str]) -> Text:
     return Text(f"Features ({len(names):,}): {', '.join(names)}")
 
 
 def _add_audit(document: Document, result: AuditResult, heading: str) -> None:
     if result.data["attributes"]:
-        document.add(Heading(heading))
+        scope = "The audit also judges criteria that the fit did not aim at, and allows for chance."
+        document.add(Heading(heading), Text(scope, quiet=True))
         add_change(document, result)
         add_audit(document, result, terminal=False)
         add_appendix(document, result)
@@ -131,4 +136,4 @@ def _draw_history(model: FairModel, figure: "Figure") -> None:
     axes.axvline(model.tolerance, color="black", linestyle="--", linewidth=1, label="tolerance")
     loss = "Mean squared error" if model.kind == "regressor" else "Pairwise error"
     axes.set(xlabel="Worst gap", ylabel=f"Largest {loss.lower()}" if model.robust else loss)
-    axes.legend()
+    figure.legend(loc="outside right upper")

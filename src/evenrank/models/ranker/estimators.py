@@ -164,9 +164,9 @@ class FairModel(BaseEstimator):
         self.history_ = dict(zip(("loss", "error", "gap"), fitted.history.T, strict=True))
         self.shares_ = fitted.scorer.shares
         self.n_features_in_ = len(fitted.features)
-        vars(self).pop("feature_names_in_", None)
-        if fitted.named:
-            self.feature_names_in_ = np.array([own.name for own in fitted.features], dtype=object)
+        self.feature_names_in_ = np.array([own.name for own in fitted.features], dtype=object)
+        if not fitted.named:
+            del self.feature_names_in_
         return self
 
     def _require_fit(self) -> Fitted:

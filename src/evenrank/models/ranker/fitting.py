@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import psutil
 
 from evenrank.data.features import Feature, encode_features, learn_features, row_keys
 from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number
 from evenrank.kernels.blas import one_blas_thread
 from evenrank.kernels.blocks import run_blocks, spans
 from evenrank.limits import check_limit
+from evenrank.models.neighbors.memory import GB, allowed_bytes
 from evenrank.models.ranker import verdict
 from evenrank.models.ranker.examples import Examples, encode_sample
 from evenrank.models.ranker.problem import Problem, Sample
@@ -85,11 +85,8 @@ def fit_models(
     train = _sample(examples, features, settings, "training")
     held_out = validation and _sample(validation, features, settings, "validation")
     mean, scale = _label_moments(train.labels) if regression else (0.0, 1.0)
-    if regression:
-        train, held_out = (
-            sample and sample._replace(labels=(sample.labels - mean) / scale)
-            for sample in (train, held_out)
-        )
+    train = train._replace(labels=(train.labels - mean) / scale)
+    held_out = held_out and held_out._replace(labels=(held_out.labels - mean) / scale)
     problem = Problem(train, held_out, regression, settings.constraints, settings.robust, 1.0)
     with one_blas_thread():
         trainer = Trainer(problem, settings.method)
@@ -140,9 +137,9 @@ def _check_size(features: list[Feature], n_rows: int, settings: Settings) -> Non
     if settings.method.kind == "linear":
         check_limit("terms for a linear model", n_terms, MAX_LINEAR_TERMS, "Use trees, or fewer.")
     # Two copies of the matrix while it is sorted, and the pair index's own arrays.
-    needed, free = n_rows * (16 * n_terms + 200), psutil.virtual_memory().available
-    if needed > free:
+    needed, allowed = n_rows * (16 * n_terms + 200), allowed_bytes()
+    if needed > allowed:
         raise InputError(
-            f"{n_rows:,} rows of {n_terms:,} terms need about {needed / 1e9:.1f} GB, and "
-            f"{free / 1e9:.1f} GB is free. Train on a sample of the queries, or on fewer features"
+            f"{n_rows:,} rows of {n_terms:,} terms need about {needed / GB:.1f} GB, and "
+            f"{allowed / GB:.1f} GB is allowed. Train on fewer queries or fewer features"
         )

@@ -82,8 +82,8 @@ class Problem:
         return Standing(loss, rates, sample.table.gaps(rates, self.constraints), tied)
 
     def _shared(self, constraint: str) -> np.ndarray:
-        samples = (self.train, self.judge)
-        return np.intersect1d(*(sample.table.defined(constraint) for sample in samples))
+        in_training = self.train.table.defined(constraint)
+        return np.intersect1d(in_training, self.judge.table.defined(constraint))
 
 
 class Attempt(NamedTuple):

@@ -18,6 +18,7 @@ _AIM = 0.6  # of the tolerance, so that the rates settle inside it rather than a
 _PRICE_STEP = 0.3
 _PRICE_LEAD = 3.0  # the present violation's own weight in a price, which damps oscillation
 _ROBUST_STEP = 1.0
+_FEW_FEATURES = 12
 _PATIENCE = 3  # times the rounds, while the target is still missed
 
 
@@ -126,8 +127,9 @@ def _booster(features: np.ndarray, settings: Boosting) -> Any:
         "min_data_in_leaf": int(np.clip(len(features) // 10, 1, 20)),
         "min_data_in_bin": 1,
         "lambda_l2": 5,
-        # Among many features, each split sees a random part of them, which overfits less.
-        "feature_fraction_bynode": float(np.clip(12 / features.shape[1], 0.3, 1)),
+        # The best of many features' best thresholds is mostly noise, so both are drawn at random.
+        "feature_fraction_bynode": float(np.clip(_FEW_FEATURES / features.shape[1], 0.3, 1)),
+        "extra_trees": features.shape[1] > _FEW_FEATURES,
         "seed": settings.seed % 2**31,
         "use_missing": False,
         "force_col_wise": True,

@@ -60,7 +60,8 @@ def cautions(problem: Problem, fit: Fit, baseline: Fit, tolerance: float) -> lis
     if names and not problem.validation and n_leaves * _ROWS_PER_LEAF > len(problem.train.labels):
         messages.append(
             f"trees with {n_leaves:,} leaves can learn {len(problem.train.labels):,} rows by "
-            "heart, so the training gaps may not hold on new data; give a validation set (--validation)"
+            "heart, so the training gaps may not hold on new data; give a validation set "
+            "(--validation)"
         )
     chance = 1.0 if problem.regression else 0.5
     before, after = (
