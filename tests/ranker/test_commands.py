@@ -125,8 +125,7 @@ def test_one_list_is_split_by_row_whatever_its_order(cli):
         rows.write_csv("table.csv")
         command = ["evaluate", "regressor", "table.csv", "--group", "gender", "--folds", 2]
         results.append(as_json(cli, *command)["settings"][0])
-    assert results[0]["rates"] == results[1]["rates"]
-    assert results[0]["mse_by_group"] == pytest.approx(results[1]["mse_by_group"])
+    assert results[0] == results[1]
 
 
 def test_a_continuous_attribute_on_a_given_test_table(cli):

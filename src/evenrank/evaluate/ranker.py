@@ -11,7 +11,6 @@ import polars as pl
 from evenrank.auditing.result import AuditResult
 from evenrank.auditing.run import audit
 from evenrank.data.columns import ALIASES, plain_name
-from evenrank.data.ids import encode_ids
 from evenrank.data.splits import random_folds
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning, check_count
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
@@ -93,6 +92,7 @@ def evaluate_ranker(
     """Cross-validate `model` at each tolerance, or train on all examples and score `test`.
 
     Folds split by query. A single list splits by row, and each fold is then a list of its own.
+    Examples that `Layout` read are in content order, so the table's own order plays no part.
     """
     parameters, regression = model.get_params(), model.kind == "regressor"
     settings = check_settings(parameters, examples, regression)
@@ -214,19 +214,8 @@ def _split(examples: Examples, folds: int, seed: int) -> tuple[np.ndarray, Examp
     present, queries = np.unique(examples.queries, return_inverse=True)
     if len(present) > 1:
         return random_folds(len(present), folds, seed)[queries], examples
-    # Rows are dealt in the order of their content, so that the table's order plays no part.
-    values = [
-        column.to_numpy() + 0.0 if column.dtype.is_float() else _text_codes(column)
-        for column in examples.columns
-    ]
-    order = np.argsort(examples.keys(values))
-    fold_of_row = np.empty(len(order), np.int32)
-    fold_of_row[order] = random_folds(len(order), folds, seed)
+    fold_of_row = random_folds(len(queries), folds, seed)
     return fold_of_row, examples._replace(queries=fold_of_row)
-
-
-def _text_codes(column: pl.Series) -> np.ndarray:
-    return encode_ids(column.cast(pl.String).fill_null(""))[0]
 
 
 def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[_Scored]:

@@ -43,6 +43,16 @@ class Examples(NamedTuple):
             None if self.attribute is None else self.attribute[rows],
         )
 
+    def content_order(self) -> np.ndarray:
+        """An order of the rows that depends on their values alone."""
+        values = [
+            column.to_numpy() + 0.0
+            if column.dtype.is_float()
+            else encode_ids(column.cast(pl.String).fill_null(""))[0]
+            for column in self.columns
+        ]
+        return np.argsort(self.keys([self.queries, *values]))
+
     def keys(self, features: Iterable[np.ndarray]) -> np.ndarray:
         """A hash of all that a solver sees of each row, given its features as numbers."""
         attribute = [] if self.attribute is None else [self.attribute]

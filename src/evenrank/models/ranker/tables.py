@@ -87,10 +87,11 @@ class Layout:
             frame[attribute] if attribute else None,
             like=like,
         )
-        if not (query and item):
-            return examples
-        kept = read_candidates(frame, query=query, item=item, label=label, ordered=False).rows
-        return examples if len(kept) == frame.height else examples.take(kept)
+        rows = examples.content_order()
+        if query and item:
+            ids = pl.DataFrame({"query": frame[query], "item": frame[item], "label": frame[label]})
+            rows = rows[read_candidates(ids[rows], ordered=False).rows]
+        return examples.take(rows)
 
     def _features(self, frame: pl.DataFrame, label: str, taken: set[str | None]) -> list[str]:
         dropped = {named_column(frame, name) for name in self.drop}
