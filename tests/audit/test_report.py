@@ -93,7 +93,8 @@ def test_the_report_in_chromium(result, tmp_path):
     text, asked = in_browser(tmp_path, "probe.html")
     seen = json.loads(text)
     assert "FAIL" in seen["headline"] and seen["verdicts"] == 1 + len(result.checks())
-    assert (seen["dots"], seen["heat"]) == (3 * 3 + 3 + 5 + 2 + 3, 3 * 4)
+    assert seen["dots"] == sum(len(check.findings) for check in result.checks())
+    assert seen["heat"] == len(HOSTILE) * (len(HOSTILE) + 1)
     assert all(name in seen["text"] for name in HOSTILE)
     assert (seen["active"], seen["requests"], seen["overflow"]) == (0, 0, 0)
     assert asked == ["/probe.html", "/report.html"]

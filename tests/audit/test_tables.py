@@ -68,6 +68,11 @@ def test_the_protected_group_is_the_smaller_unless_named():
         audit(LISTS, protected="women", **SIDES)
 
 
+def test_a_table_of_users_joins_on_the_user_where_there_is_a_query_too():
+    searches = LISTS.with_columns(query=pl.col("user") + 100)
+    assert audit(searches, **SIDES).findings == audit(LISTS, **SIDES).findings
+
+
 def test_attributes_are_audited_alone_and_crossed():
     table = applicants().with_columns(age=pl.Series(["old", "young", None] * 2000))
     result = audit(table, group=["gender", "age"], resamples=100)

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from evenrank.data.candidates import Candidates, read_candidates
+from evenrank.data.candidates import Candidates, read_candidates, user_column
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.sides import attach_columns, read_side
 from evenrank.data.tables import read_table
@@ -70,7 +70,7 @@ class TableReader:
         return attach_columns(
             table.frame,
             names,
-            user=table.columns.get("query"),
+            user=user_column(table.frame, table.columns),
             item=table.columns.get("item"),
             users=self.sides["users"],
             items=self.sides["items"],

@@ -68,6 +68,11 @@ def column_names(names: str | Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(given))
 
 
+def user_column(frame: pl.DataFrame, roles: dict[str, str]) -> str | None:
+    """The key to a table of users. One user may have made several queries."""
+    return find_column(frame, "user") or roles.get("query")
+
+
 def read_candidates(
     table: Any,
     *,
@@ -106,7 +111,7 @@ def read_candidates(
         columns,
         users=users,
         items=items,
-        user=roles.get("query"),
+        user=user_column(frame, roles),
         item=roles.get("item"),
         encoding=encoding,
     )
