@@ -1,7 +1,10 @@
 """Interactions with taste clusters, and power laws of popularity and activity."""
 
 import numpy as np
+import polars as pl
 from scipy import sparse
+
+from evenrank import audit
 
 CLUSTERS = 20
 IN_TASTE = 0.6  # The share of a user's draws that come from their own cluster of items.
@@ -11,12 +14,12 @@ def generate(users, items, interactions, seed=0):
     """A binary users-by-items matrix with `interactions` entries, and a group for each user.
 
     Popularity is Zipf's law with a flattened head, and activity is a Pareto law. At MovieLens 1M's
-    size the most popular item reaches about half the users, as it does there. Group 1 holds about
+    size the most popular item reaches over 40% of the users, as it does there. Group 1 holds about
     30% of the users, from 10% to 50% by cluster.
     """
     rng = np.random.default_rng(seed)
     popularity = rng.permutation(1 / (np.arange(items) + 30.0))
-    genre = rng.integers(CLUSTERS, size=items)
+    genre = np.arange(items) % CLUSTERS
     taste = rng.integers(CLUSTERS, size=users)
     counts = _activity(rng, users, items, interactions)
     rows = [None] * users
@@ -29,6 +32,20 @@ def generate(users, items, interactions, seed=0):
     parts = np.ones(interactions, np.float32), np.concatenate(rows), np.append(0, counts.cumsum())
     groups = rng.random(users) < np.linspace(0.1, 0.5, CLUSTERS)[taste]
     return sparse.csr_matrix(parts, shape=(users, items)), groups.astype(np.int32)
+
+
+def hold_out(matrix, count, seed=0):
+    """Move `count` random entries to a test matrix."""
+    train = matrix.copy()
+    train.data[np.random.default_rng(seed).choice(matrix.nnz, count, replace=False)] = 0
+    train.eliminate_zeros()
+    return train, matrix - train
+
+
+def ndcg_at_10(model, test):
+    """For a model that was fitted to a matrix, against a matrix of held-out interactions."""
+    relevant = pl.DataFrame(dict(zip(("user", "item"), test.nonzero(), strict=True)))
+    return audit(model.recommend(k=10), test=relevant, k=10).find("ndcg").value
 
 
 def _activity(rng, users, items, interactions):

@@ -4,9 +4,8 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from evenrank.errors import EvenrankError, InputError, check_count, import_extra
@@ -86,8 +85,14 @@ def _on_threads(
         yield from (function(shared, block) for block in blocks)
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
+    running: deque[Future[Result]] = deque()
     try:
-        yield from _in_order(partial(pool.submit, function, shared), blocks, 4 * threads)
+        for block in blocks:
+            running.append(pool.submit(function, shared, block))
+            if len(running) >= 4 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -108,25 +113,23 @@ def _on_cluster(
             raise InputError(
                 "the Dask cluster has no workers; start some with `dask worker ADDRESS`"
             ) from None
-        (sent,) = client.scatter([shared], broadcast=True, hash=False)
-        submit = partial(client.submit, function, sent, pure=False)
+        # Dask drops an idle worker's copy of `shared`, and with it whatever that has cached. So
+        # all blocks are queued at once, and workers fetch their copy with their first block. Only
+        # a few blocks would stay where the copy is, so then it goes to everyone.
+        rest = blocks[finished:]
+        few = len(rest) <= 2 * sum(client.nthreads().values())
+        (sent,) = client.scatter([shared], broadcast=few, hash=False)
+        queued = deque(client.map(function, [sent] * len(rest), list(rest), pure=False))
         try:
-            for result in _in_order(submit, blocks[finished:], 8 * sum(client.nthreads().values())):
+            while queued:
+                result = queued.popleft().result()
                 finished += 1
                 yield result
         except (CancelledError, distributed.KilledWorker):
             continue
+        finally:
+            queued.clear()  # Releasing a future cancels it.
         return
     raise EvenrankError(
         "the Dask workers keep dying, most often for lack of memory; see their logs"
     )
-
-
-def _in_order(submit: Callable[[Any], Any], blocks: Sequence[Any], ahead: int) -> Iterator[Any]:
-    running: deque[Any] = deque()
-    for block in blocks:
-        running.append(submit(block))
-        if len(running) >= ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
