@@ -7,7 +7,6 @@ a process that was forked after the pool had started.
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -76,13 +75,3 @@ def _cell_text(value: Any) -> str | None:
 def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:
     """The values at these rows, with null for row -1."""
     return values.gather(pl.Series(pa.array(rows, mask=rows < 0)))
-
-
-def take_rows(source: Any, rows: np.ndarray, **new_columns: np.ndarray) -> Any:
-    """Rows of the user's own frame, with its kind and column types, and some columns set."""
-    taken = nw.from_native(source, eager_only=True)[np.asarray(rows)]
-    added = [
-        nw.new_series(name, values, backend=taken.implementation)
-        for name, values in new_columns.items()
-    ]
-    return nw.maybe_reset_index(taken).with_columns(added).to_native()

@@ -1,0 +1,147 @@
+"""Model files of each format version must open, and answer as they did, in every later release.
+
+Never rewrite a folder under saved_models. For a new format version, add one by running this file.
+"""
+
+import contextlib
+import copy
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from mutations import mutate
+
+from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load
+from evenrank.errors import InputError
+from evenrank.models.file import FORMAT_VERSION, read_model, save_model
+
+FOLDER = Path(__file__).with_name("saved_models")
+MODELS = sorted(FOLDER.glob("*/*.model"))
+each_model = pytest.mark.parametrize("path", MODELS, ids=lambda p: f"{p.parent.name}-{p.stem}")
+pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
+
+
+def answers(model, table):
+    if isinstance(model, BalancedSLIM):
+        lists = [model.recommend(k=3), model.recommend(k=3, history=["i1", "i2"])]
+        model.neighborhoods()
+        return {
+            name: [value for part in lists for value in part[name]] for name in ("item", "score")
+        }
+    if isinstance(model, Reranker):
+        return {"item": model.transform(table)["item"].to_list()}
+    return {"score": model.predict(table, query=table["user"]).tolist()}
+
+
+def test_the_current_format_has_a_file_of_each_kind():
+    kinds = {read_model(path).kind for path in (FOLDER / f"v{FORMAT_VERSION}").glob("*.model")}
+    assert kinds == {"recommender", "ranker", "regressor", "reranker"}
+
+
+@each_model
+def test_a_released_file_answers_as_it_did(path, tmp_path):
+    table = pl.read_csv(path.with_name("table.csv"))
+    expected = json.loads(path.with_suffix(".json").read_text())
+    load(path).save(tmp_path / "again")
+    for model in (load(path), load(tmp_path / "again")):
+        found = answers(model, table)
+        assert found.get("item") == expected.get("item")
+        assert found.get("score", []) == pytest.approx(expected.get("score", []), abs=1e-3)
+
+
+@each_model
+def test_damaged_bytes_give_the_same_model_or_a_clear_error(path, tmp_path):
+    for content in mutate(path.read_bytes(), 100):
+        (tmp_path / "damaged").write_bytes(content)
+        with contextlib.suppress(InputError):
+            assert read_model(tmp_path / "damaged").fields == read_model(path).fields
+            load(tmp_path / "damaged")
+
+
+def damage_field(fields, rng):
+    name = rng.choice(sorted(fields))
+    if isinstance(fields[name], dict) and fields[name] and rng.random() < 0.8:
+        damage_field(fields[name], rng)
+    else:
+        odd = [None, -1, 0, 2**70, 1e300, float("nan"), "x", [], ["x"], [[1]], {}, {"x": 1}, True]
+        fields[name] = rng.choice(odd)
+
+
+def damage_array(arrays, rng):
+    name = rng.choice(sorted(arrays))
+    array = arrays[name]
+    if array.size and rng.random() < 0.7:
+        with np.errstate(all="ignore"):
+            odd = np.array(rng.choice([-1, -2, 0, 1, 200, 2**31 - 1, 1e38, np.nan]))
+            array.flat[rng.randrange(array.size)] = odd.astype(array.dtype)
+    else:
+        arrays[name] = rng.choice([array[1:], array[:0], array.ravel(), array.astype(np.int8)])
+
+
+@each_model
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_damage_behind_a_valid_checksum_gives_an_answer_or_a_clear_error(path, tmp_path):
+    table, rng, refused = pl.read_csv(path.with_name("table.csv")), random.Random(0), 0
+    for attempt in range(200):
+        stored = copy.deepcopy(read_model(path))
+        if attempt % 2:
+            damage_field(stored.fields, rng)
+        else:
+            damage_array(stored.arrays, rng)
+        save_model(tmp_path / "damaged", stored.kind, stored.fields, stored.arrays)
+        try:
+            answers(load(tmp_path / "damaged"), table)
+        except InputError:
+            refused += 1
+    assert refused > 50
+
+
+def write_current_format():
+    folder = FOLDER / f"v{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    rng = np.random.default_rng(0)
+    user = np.repeat(np.arange(12), 8)
+    item = np.concatenate([rng.choice(20, 8, replace=False) for _ in range(12)])
+    skill = rng.normal(item % 2).round(2)
+    table = pl.DataFrame(
+        {
+            "user": user,
+            "item": [f"i{code}" for code in item],
+            "rating": rng.integers(1, 6, len(user)),
+            "gender": np.where(user % 2, "F", "M"),
+            "size": np.where(item % 2, "large", "small"),
+            "kind": np.array(["a", "b", "a|b"])[item % 3],
+            "skill": pl.Series(skill).scatter([3, 40], None),
+            "score": skill,
+            "label": (skill - item % 2 + rng.normal(size=len(user)) > 0).astype(int),
+        }
+    )
+    table.write_csv(folder / "table.csv")
+    rows = {"X": table["skill", "kind"], "query": user, "groups": table["size"]}
+    kinds = table["item", "kind"].unique()
+    models = {
+        "recommender-users": BalancedSLIM(l1=0.1, l2=1)
+        .fit(table, user_groups="gender")
+        .meet(k=3, equity=0.1, categories=kinds),
+        "recommender-items": BalancedSLIM(l1=0.1, l2=1, use_ratings=True).fit(
+            table, item_groups="size"
+        ),
+        "ranker-linear": FairRanker(mixture=True).fit(y=table["label"], **rows),
+        "ranker-trees": FairRanker(model="trees", n_rounds=5, tolerance=0.5).fit(
+            y=table["label"], **rows
+        ),
+        "regressor": FairRegressor(tolerance=0.3).fit(y=table["score"], **rows),
+        "reranker": Reranker(k=3, min_impact=0.9, equity=0.1).fit(
+            table, group="size", user_group="gender", category="kind"
+        ),
+    }
+    for name, model in models.items():
+        model.save(folder / f"{name}.model")
+        (folder / f"{name}.json").write_text(json.dumps(answers(model, table)) + "\n")
+
+
+if __name__ == "__main__":
+    write_current_format()
