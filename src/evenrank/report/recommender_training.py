@@ -47,7 +47,7 @@ def training_document(
     settings = summary["settings"]
     penalties = ["l1", "l2", "balance"] if summary["groups"] else ["l1", "l2"]
     if settings["max_neighbors"] is not None:
-        reached = f"Approximate: an estimated {summary['gap']:.2%} above the optimal objective"
+        reached = f"Approximate: on a sample, {summary['gap']:.2%} above the optimal objective"
     else:
         reached = "Converged" if summary["converged"] else "Did not converge"
     document = Document(f"{summary['model']}, as trained", source).add(
