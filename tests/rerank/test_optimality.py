@@ -208,3 +208,22 @@ def test_held_out_figures_are_not_the_fitted_ones():
     reached = np.array([fix.held_out[0].reached for fix in fixes])
     assert reached.min() < 0.88
     assert reached.mean() > 0.75 > max(fix.held_out[0].before for fix in fixes)
+
+
+def test_lists_with_nothing_to_swap_are_returned_as_a_miss():
+    lists, target = skewed_lists(0, longest=5), Target(k=10, equity=0.001)
+    with pytest.warns(TargetMissedWarning):
+        fix = fix_lists(lists, target)
+    assert fix.rows.tolist() == plain_top(lists, target)[0].tolist()
+
+
+def test_many_categories_are_mended_one_at_a_time():
+    lists, target = skewed_lists(0, count=150), Target(k=10, equity=0.1)
+    kinds = np.random.default_rng(0).integers(0, 35, len(lists.codes), dtype=np.int32)
+    categories = Categories(kinds, np.eye(35, dtype=bool), tuple(map(str, range(35))))
+    lists = replace(lists, categories=categories)
+    fix = fix_lists(lists, target)
+    assert_whole_lists(lists, target, fix)
+    assert margin(lists, target, fix.rows, fix.ranks) >= -1e-12
+    # Counts this small put any whole solution well above the linear bound.
+    assert loss(lists, target, fix.rows, fix.ranks) <= 2 * least_loss(lists, target, whole=False)

@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
+from evenrank import Reranker
 from evenrank.server.app import create_app
 from evenrank.server.schemas import MAX_CANDIDATES, MAX_ITEM_IDS, MAX_K
 
@@ -64,6 +66,24 @@ def test_reranking_one_list_matches_transform(reranking, reranker, applicants):
     for rows in applicants.head(100).partition_by("query"):
         order = reranking.post("/rerank", json={"candidates": rows.to_dicts()}).json()["order"]
         assert rows["item"][order].equals(expected.filter(query=rows["query"][0])["item"])
+
+
+def test_an_equity_reranker_on_ranks_and_columns_of_other_names(applicants):
+    place = pl.col("skill").rank("ordinal").over("query")
+    table = applicants.select(
+        visit="query", job="item", place=place, field="degree", side=pl.col("query") % 3 == 0
+    )
+    columns = {"query": "visit", "item": "job", "rank": "place"}
+    model = Reranker(k=3, equity=0.1).fit(table, user_group="side", category="field", **columns)
+    client, expected = client_of(model), model.transform(table)
+    for rows in table.head(100).partition_by("visit"):
+        order = client.post("/rerank", json={"candidates": rows.to_dicts()}).json()["order"]
+        assert rows["job"][order].equals(expected.filter(visit=rows["visit"][0])["job"])
+
+
+def test_an_undefined_gap_is_null_in_the_information(scorer, monkeypatch):
+    monkeypatch.setattr(scorer, "gaps_", {"in_group": float("nan")})
+    assert client_of(scorer).get("/model").json()["details"]["gaps"] == {"in_group": None}
 
 
 def test_reranking_needs_no_ids(reranking):

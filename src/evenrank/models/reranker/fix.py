@@ -16,7 +16,7 @@ from evenrank.models.reranker.lists import Lists
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.problem import Problem
 from evenrank.models.reranker.rates import Outcome
-from evenrank.models.reranker.repair import approach, repair
+from evenrank.models.reranker.repair import approach, is_too_wide, repair, repair_in_turn
 from evenrank.models.reranker.target import Target
 
 # A category that is shown this many times keeps half of its fitted offsets.
@@ -112,6 +112,9 @@ def _meet(problem: Problem) -> tuple[np.ndarray, Dual]:
     dual = solve_dual(problem, problem.ratios)
     if dual.constraints.hold(problem.tallies_before):
         return problem.untouched, dual
+    if is_too_wide(problem):
+        dual = solve_nearest_dual(problem, dual)
+        return repair_in_turn(problem, dual), dual
     chosen = repair(problem, dual)
     if chosen is None:
         nearest = solve_nearest_dual(problem, dual)

@@ -83,6 +83,11 @@ class Constraints:
     floors: np.ndarray
     families: np.ndarray
 
+    def of(self, kept: np.ndarray) -> "Constraints":
+        """The rows of the families for which `kept` is true."""
+        rows = np.flatnonzero(kept[self.families])
+        return Constraints(self.matrix[rows], self.floors[rows], self.families[rows])
+
     def hold(self, tallies: np.ndarray) -> bool:
         """Whether the tallies meet every row, but for rounding."""
         margin = _ROUNDING / 4 * (abs(self.matrix) @ tallies)

@@ -1,6 +1,7 @@
 """The last few rows: which ones the offsets leave in doubt, and how many of them to reconsider."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +16,8 @@ _SMALL_ENOUGH_FOR_ALL_ROWS = 400
 _MOST_VARIABLES_TO_POLISH = 600
 _MOST_VARIABLES = 30_000
 _CLOSE_TO_BOUND = 1.05
+_MOST_TALLIES_AT_ONCE = 60
+_TRIES_FOR_ONE_FAMILY = 3
 
 
 def repair(problem: Problem, dual: Dual) -> np.ndarray | None:
@@ -36,7 +39,7 @@ def repair(problem: Problem, dual: Dual) -> np.ndarray | None:
 
 
 def approach(problem: Problem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:
-    """A choice near the dual's that misses the target least, at best only where `hopeless`."""
+    """The choice near the dual's that misses least. Families that are not `hopeless` come first."""
     constraints = problem.constraints(problem.ratios)
     programmes = _growing_programmes(problem, dual, constraints)
     programme = next(programmes)
@@ -51,43 +54,88 @@ def approach(problem: Problem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:
     return closest if cheaper is None else cheaper
 
 
+def is_too_wide(problem: Problem) -> bool:
+    """Whether one programme for all families at once could take minutes."""
+    has_many = len(problem.ratios) > 1 and len(problem.rates.sizes) > _MOST_TALLIES_AT_ONCE
+    return has_many and not _is_small(problem)
+
+
+def repair_in_turn(problem: Problem, dual: Dual) -> np.ndarray:
+    """Mend one family at a time and keep the earlier ones whole. Those that resist stay missed.
+
+    The rarest go first: they have the fewest swaps to choose from, and disturb the others least.
+    """
+    constraints, families = problem.constraints(problem.ratios), problem.rates.families
+    chosen = problem.choose(dual.jittered(problem), dual.offsets)
+    swaps, tallies = _Swaps(problem, dual, chosen), problem.add_up(chosen, problem.scores)[1]
+    shown = [problem.tallies_before[family.tallies].sum() for family in families]
+    mended = np.zeros(len(families), bool)
+    for index in np.argsort(shown, kind="stable"):
+        mended[index] = True
+        wanted = constraints.of(mended)
+        if wanted.hold(tallies):
+            continue
+        for free in islice(swaps.growing(families[index].tallies), _TRIES_FOR_ONE_FAMILY):
+            found, settled = Programme(problem, wanted, chosen, free).cheapest(wanted.floors)
+            if found is not None:
+                chosen, tallies = found, problem.add_up(found, problem.scores)[1]
+            if found is not None or not settled:
+                break
+        mended[index] = wanted.hold(tallies)
+    return chosen
+
+
+def _is_small(problem: Problem) -> bool:
+    levels = problem.slots.lengths.max() if problem.target.by_position else 1
+    return len(problem.scores) * levels <= _SMALL_ENOUGH_FOR_ALL_ROWS
+
+
 def _growing_programmes(
     problem: Problem, dual: Dual, constraints: Constraints
 ) -> Iterator[Programme]:
-    """Programmes that free ever more rows: for each tally, its cheapest swaps up and down."""
-    scores, slots, membership = dual.jittered(problem), problem.slots, problem.rates.membership
-    chosen = problem.choose(scores, dual.offsets)
-    levels = min(problem.target.k, slots.lengths.max()) if problem.target.by_position else 1
-    if len(scores) * levels <= _SMALL_ENOUGH_FOR_ALL_ROWS:
-        yield Programme(problem, constraints, chosen, np.arange(len(scores)))
+    chosen = problem.choose(dual.jittered(problem), dual.offsets)
+    if _is_small(problem):
+        yield Programme(problem, constraints, chosen, np.arange(len(problem.scores)))
         return
-    values = scores + (membership @ dual.offsets)[problem.cells]
-    weights = np.zeros(len(scores))
-    weights[chosen] = problem.weights
-    partners = np.full(len(scores), -1)
-    nearest_swaps(slots.row_starts, slots.starts, chosen, weights, values, problem.cells, partners)
-    rows = np.flatnonzero(partners >= 0)
-    gains = weights[partners[rows]] - weights[rows]
-    costs = gains * (values[partners[rows]] - values[rows])
-    rising = problem.cells[np.where(gains > 0, rows, partners[rows])]
-    falling = problem.cells[np.where(gains > 0, partners[rows], rows)]
+    for free in _Swaps(problem, dual, chosen).growing(np.unique(constraints.matrix.indices)):
+        programme = Programme(problem, constraints, chosen, free)
+        yield programme
+        if 4 * programme.size > _MOST_VARIABLES:
+            return
 
-    queues = []
-    by_tally = membership.T.tocsr()
-    for tally in np.unique(constraints.matrix.indices):
-        counted = by_tally[[tally]].toarray()[0].astype(np.int8)
-        change = counted[rising] - counted[falling]
+
+class _Swaps:
+    """Each row's nearest swap away from the dual's choice, and its cost net of the offsets."""
+
+    def __init__(self, problem: Problem, dual: Dual, chosen: np.ndarray) -> None:
+        slots, cells, membership = problem.slots, problem.cells, problem.rates.membership
+        values = dual.jittered(problem) + (membership @ dual.offsets)[cells]
+        weights = np.zeros(len(values))
+        weights[chosen] = problem.weights
+        partners = np.full(len(values), -1)
+        nearest_swaps(slots.row_starts, slots.starts, chosen, weights, values, cells, partners)
+        rows = np.flatnonzero(partners >= 0)
+        self.rows, self.partners = rows, partners[rows]
+        gains = weights[self.partners] - weights[rows]
+        self.costs = gains * (values[self.partners] - values[rows])
+        self.rising = cells[np.where(gains > 0, rows, self.partners)]
+        self.falling = cells[np.where(gains > 0, self.partners, rows)]
+        self.by_tally = membership.T.tocsr()
+
+    def growing(self, tallies: np.ndarray) -> Iterator[np.ndarray]:
+        """Ever larger sets of rows: those in each tally's cheapest swaps, up and down."""
+        queues = [queue for tally in tallies for queue in self._queues(tally)]
+        for count in _SWAPS_PER_TALLY:
+            swaps = np.concatenate([queue[:count] for queue in queues])
+            yield np.union1d(self.rows[swaps], self.partners[swaps])
+            if all(len(queue) <= count for queue in queues):
+                return
+
+    def _queues(self, tally: int) -> Iterator[np.ndarray]:
+        counted = self.by_tally[[tally]].toarray()[0].astype(np.int8)
+        change, most = counted[self.rising] - counted[self.falling], _SWAPS_PER_TALLY[-1]
         for direction in (1, -1):
             swaps = np.flatnonzero(change == direction)
-            if len(swaps) > _SWAPS_PER_TALLY[-1]:
-                cutoff = np.partition(costs[swaps], _SWAPS_PER_TALLY[-1])[_SWAPS_PER_TALLY[-1]]
-                swaps = swaps[costs[swaps] <= cutoff]
-            queues.append(rows[swaps[np.argsort(costs[swaps], kind="stable")]])
-    for count in _SWAPS_PER_TALLY:
-        swapping = np.concatenate([rows[:0], *(queue[:count] for queue in queues)])
-        programme = Programme(
-            problem, constraints, chosen, np.union1d(swapping, partners[swapping])
-        )
-        yield programme
-        if 4 * programme.size > _MOST_VARIABLES or all(len(queue) <= count for queue in queues):
-            return
+            if len(swaps) > most:
+                swaps = swaps[self.costs[swaps] <= np.partition(self.costs[swaps], most)[most]]
+            yield swaps[np.argsort(self.costs[swaps], kind="stable")]
