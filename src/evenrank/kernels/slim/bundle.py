@@ -12,6 +12,7 @@ from evenrank.kernels.slim.balance import ledger_in, reprice, review, settling_f
 from evenrank.kernels.slim.lanes import (
     LANES,
     aligned_zeros,
+    as_index,
     count_above,
     entry_kernel,
     inner_kernel,
@@ -29,7 +30,7 @@ from evenrank.kernels.slim.products import add_row, dot_row, place_rows
 from evenrank.kernels.slim.selection import KEPT
 
 _NEGLIGIBLE = 0.2  # A violation under this part of the limit is not worth a step.
-_PATIENCE = 2.0
+_PATIENCE = 2.0  # Prices wait until the violation is within this many times their last change.
 _MAX_SWEEPS = 400
 
 
@@ -100,7 +101,7 @@ def _slopes(problem: Problem, bundle: Bundle, candidate: Any, weights: Any) -> A
     """Minus a candidate's gradient in each lane, before scaling."""
     pull = load(bundle.pulls, problem.groups[candidate] * LANES)
     penalty = multiply_add(splat(problem.l2), weights, splat(problem.l1) + pull)
-    slopes = dot_row(problem.rows, np.intp(candidate), bundle.residuals) - penalty
+    slopes = dot_row(problem.rows, as_index(candidate), bundle.residuals) - penalty
     return unless_tagged(slopes, load(bundle.own, 0), candidate)
 
 
@@ -129,13 +130,13 @@ def _renew(problem: Problem, bundle: Bundle, members: np.ndarray) -> None:
     for member in members:
         weights = load(bundle.weights, member * LANES)
         if count_above(weights, zero):
-            add_row(problem.rows, np.intp(member), zero - weights, bundle.residuals)
+            add_row(problem.rows, as_index(member), zero - weights, bundle.residuals)
             rates = multiply_add(splat(problem.l2), weights, splat(2 * problem.l1))
             doubled = multiply_add(rates, weights, doubled)
     for feature in range(problem.feature_count):
         residuals = load(bundle.residuals, feature * LANES)
         doubled = multiply_add(residuals, residuals, doubled)
-    store(bundle.inverse_yardsticks, 0, doubled)
+    store(bundle.inverse_yardsticks, 0, doubled)  # Twice the objectives, to be read by lane.
     if problem.balance > 0:
         _sum_groups(problem, bundle, members)
     for lane in range(LANES):
@@ -153,7 +154,7 @@ def _check(problem: Problem, bundle: Bundle, members: np.ndarray, pool: np.ndarr
     _renew(problem, bundle, members)
     zero = worst = splat(0.0)
     inverse_yardsticks = load(bundle.inverse_yardsticks, 0)
-    # A lane without a target must not make every candidate look close to entering.
+    # BARRED in a lane without a target, lest every candidate look close to entering; else about 0.
     idle = maximum(splat(BARRED), splat(-1e-30) / inverse_yardsticks)
     for candidate in pool:
         weights = load(bundle.weights, candidate * LANES)
@@ -184,7 +185,7 @@ def _sweep(
         curvature = multiply_add(stiff, splat(couplings[problem.groups[member]]), curvature)
         steps = maximum(slopes / curvature, zero - weights)
         store(bundle.weights, member * LANES, weights + steps)
-        add_row(problem.rows, np.intp(member), zero - steps, bundle.residuals)
+        add_row(problem.rows, as_index(member), zero - steps, bundle.residuals)
         for group in range(len(problem.shares) if stiffness > 0 else 0):
             pull = load(bundle.pulls, group * LANES)
             pull = multiply_add(stiff * splat(couplings[group]), steps, pull)

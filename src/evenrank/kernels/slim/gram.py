@@ -55,13 +55,15 @@ def gram_bytes(problem: Problem) -> int:
     return 4 * corner**2 + (width**2 if corner < width else 0)
 
 
-def build_gram(problem: Problem, n_jobs: int | None) -> Gram:
+def build_gram(problem: Problem, n_jobs: int | None, progress: str | None = None) -> Gram:
     """The Gram matrix of all candidates."""
     gram = _empty_gram(_corner_size(problem), len(problem.scales))
     everyone = problem.everyone()
     # Strips are whole cache lines wide, so that two threads never write to the same line.
     strips = spans(len(everyone), 2 * LINE)
-    for _ in run_blocks(_fill_strip, (problem, everyone, gram), strips, n_jobs=n_jobs):
+    for _ in run_blocks(
+        _fill_strip, (problem, everyone, gram), strips, n_jobs=n_jobs, progress=progress
+    ):
         pass
     if len(gram.counts):
         for first, stop in spans(len(gram.corner), LINE):

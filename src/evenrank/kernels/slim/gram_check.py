@@ -10,6 +10,7 @@ from evenrank.kernels.slim.greedy import WorkingSet, sum_groups
 from evenrank.kernels.slim.lanes import (
     LANES,
     aligned_zeros,
+    as_index,
     inner_kernel,
     largest,
     load,
@@ -36,7 +37,10 @@ def new_candidates(problem: Problem) -> Candidates:
     """Space for one target at a time."""
     width = len(problem.scales)
     return Candidates(
-        *(aligned_zeros(width) for _ in range(4)),
+        overlaps=aligned_zeros(width),
+        slopes=aligned_zeros(width),
+        scores=aligned_zeros(width),
+        weights=aligned_zeros(width),
         queued_rows=np.zeros(ROWS_A_PASS, np.uint32),
         queued_amounts=np.zeros(ROWS_A_PASS, np.float32),
         leaders=np.zeros(len(problem.shares) + 1, np.intp),
@@ -89,7 +93,7 @@ def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: Candi
     rows, amounts, slopes = candidates.queued_rows, candidates.queued_amounts, candidates.slopes
     # Rows with a part in the corner go together, since a pass splits all its rows alike.
     for sweep in range(2):
-        queued = split = np.intp(0)
+        queued = split = as_index(0)
         for slot in range(size + 1):
             if slot < size and work.weights[slot] > 0:
                 member = work.members[slot]
@@ -100,9 +104,9 @@ def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: Candi
             if queued == ROWS_A_PASS or (queued and slot == size):
                 for spare in range(queued, ROWS_A_PASS):
                     rows[spare], amounts[spare] = rows[0], 0
-                add_rows(gram.corner, rows, amounts, np.intp(0), split, slopes)
+                add_rows(gram.corner, rows, amounts, as_index(0), split, slopes)
                 add_rows(gram.counts, rows, amounts, split, len(slopes), slopes)
-                queued = split = np.intp(0)
+                queued = split = as_index(0)
 
 
 @inner_kernel

@@ -23,7 +23,14 @@ from evenrank.kernels.slim.greedy import (
     rebalance,
     settle,
 )
-from evenrank.kernels.slim.lanes import LANES, TAG_LIMIT, entry_kernel, inner_kernel, round_up
+from evenrank.kernels.slim.lanes import (
+    LANES,
+    TAG_LIMIT,
+    as_index,
+    entry_kernel,
+    inner_kernel,
+    round_up,
+)
 from evenrank.kernels.slim.problem import BARRED, Problem, Solved, Targets, yardstick
 from evenrank.kernels.slim.selection import (
     KEPT,
@@ -100,7 +107,7 @@ def _solve_batch(
         size = _begin(problem, gram, work, candidates, batch, target)
         warm = size > 0
         balanced, square = batch.balanced[target], batch.squares[target]
-        finest, stride, stiffness = _FINEST * problem.tol, np.intp(0), 0.0
+        finest, stride, stiffness = _FINEST * problem.tol, as_index(0), 0.0
         for rounds in range(MAX_ROUNDS + 1):
             objective, violation, mismatch = check(problem, gram, work, size, candidates, balanced)
             unit = yardstick(square, square / 2 + objective, problem.tol)
@@ -113,7 +120,7 @@ def _solve_batch(
                 problem, work, size, stride, candidates, violation, rounds, balanced
             )
             if size > len(work.weights):
-                size, batch.violations[target] = np.intp(0), math.inf
+                size, batch.violations[target] = as_index(0), math.inf
                 break
             if first == 0:
                 # An odd number of cache lines keeps the rows from competing for cache sets.
@@ -145,7 +152,7 @@ def _begin(
 ) -> int:
     """Load a target's overlaps and first weights. Returns the size of its working set."""
     if batch.own[target] >= 0:
-        read_row(gram, np.intp(batch.own[target]), candidates.overlaps)
+        read_row(gram, as_index(batch.own[target]), candidates.overlaps)
         candidates.overlaps[batch.own[target]] = BARRED
     for padding in range(len(problem.squares), len(problem.scales)):
         candidates.overlaps[padding] = BARRED
@@ -195,7 +202,7 @@ def _choose(
         scores[member] = KEPT if stays else candidates.slopes[member]
         candidates.weights[member] = work.weights[slot]
         wanted += stays
-    size = collect(scores, threshold_for(scores, wanted, violation), work.members, np.intp(0))
+    size = collect(scores, threshold_for(scores, wanted, violation), work.members, as_index(0))
     if balanced:
         size = add_missing_groups(scores, problem.groups, work.members, size, candidates.leaders)
     for slot in range(size):
@@ -225,7 +232,7 @@ def _optimise(
                 break
             start, stop = work.filled[slot] & -LANES, round_up(size, LANES)
             row = work.hessian[slot * stride + start :]
-            gather(gram, np.intp(work.members[slot]), work.members[start:stop], row)
+            gather(gram, as_index(work.members[slot]), work.members[start:stop], row)
             finish_row(problem, work, slot, size, stride)
         change = rebalance(problem, work, size, stiffness) if stiffness > 0 else 0.0
         if steps > 0 and change <= limit:

@@ -12,6 +12,7 @@ from evenrank.kernels.slim.balance import ledger_in, reprice, settling_factors
 from evenrank.kernels.slim.lanes import (
     LANES,
     aligned_zeros,
+    as_index,
     inner_kernel,
     keep_largest,
     load,
@@ -66,7 +67,7 @@ def admit(problem: Problem, work: WorkingSet, first: int, size: int, stiffness: 
     """Prepare the slots from `first` to `size`, whose members and weights are set."""
     for slot in range(first, size):
         member = work.members[slot]
-        group, scale = np.intp(problem.groups[member]), problem.scales[member]
+        group, scale = as_index(problem.groups[member]), problem.scales[member]
         work.scales[slot] = scale
         work.floors[slot] = BARRED if work.weights[slot] > 0 else 0
         work.filled[slot] = 0
@@ -108,11 +109,11 @@ def descend(work: WorkingSet, size: int, stride: int, limit: float, steps: int) 
         if abs(max(slope, work.floors[slot])) <= limit:
             break
         if work.filled[slot] < size:
-            return np.intp(slot), steps
+            return as_index(slot), steps
         step = max(slope * work.reaches[slot], -weight)
         work.weights[slot] = weight + step
         work.floors[slot] = BARRED if weight + step > 0 else np.float32(0)
-        row, change, best = np.intp(slot) * stride, splat(-step), splat(0.0)
+        row, change, best = as_index(slot) * stride, splat(-step), splat(0.0)
         for start in range(0, size, LANES):
             slopes = multiply_add(change, load(work.hessian, row + start), load(work.slopes, start))
             store(work.slopes, start, slopes)

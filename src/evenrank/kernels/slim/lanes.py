@@ -27,8 +27,10 @@ _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 # These kernels allocate nothing, so they can skip the atomic reference counts on their arrays.
 entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)
 # For kernels that only other kernels call, and Python must not. Leaving out the wrapper that
-# unpacks Python's arguments halves the time to compile.
+# unpacks Python's arguments shortens compiling.
 inner_kernel = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+# A kernel is compiled anew for each integer type, and for each constant, that it is called with.
+as_index: Any = np.intp
 
 
 class _VectorType(types.Type):

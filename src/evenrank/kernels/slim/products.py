@@ -7,6 +7,7 @@ import numpy as np
 from evenrank.kernels.slim.lanes import (
     LANES,
     aligned_zeros,
+    as_index,
     entry_kernel,
     inner_kernel,
     load,
@@ -20,7 +21,7 @@ from evenrank.kernels.slim.problem import Problem, Rows, Targets
 @inner_kernel
 def dot_row(rows: Rows, row: int, table: np.ndarray) -> Any:
     """Σ_f R[row, f] · table[f], as a vector."""
-    entry, stop = np.intp(rows.starts[row]), np.intp(rows.starts[row + 1])
+    entry, stop = as_index(rows.starts[row]), as_index(rows.starts[row + 1])
     # Four sums, so that an addition need not wait for the one before it.
     first = second = third = fourth = splat(0.0)
     if len(rows.values) == 0:
@@ -65,7 +66,7 @@ def place_rows(rows: Rows, chosen: np.ndarray, factor: float, table: np.ndarray)
 def multiply(rows: Rows, chosen: np.ndarray, table: np.ndarray, products: np.ndarray) -> None:
     """products[i] = R[chosen[i]] · table."""
     for position in range(len(chosen)):
-        store(products, position * LANES, dot_row(rows, np.intp(chosen[position]), table))
+        store(products, position * LANES, dot_row(rows, as_index(chosen[position]), table))
 
 
 def overlaps_with(problem: Problem, targets: Targets, chosen: np.ndarray) -> np.ndarray:

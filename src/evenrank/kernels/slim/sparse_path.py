@@ -23,9 +23,7 @@ from evenrank.kernels.slim.selection import (
 )
 
 _FEWEST_ADDED = 1024
-_RUN = (
-    8  # Adjacent members of a large set are visited together: their rows are near and alike long.
-)
+_RUN = 8  # Adjacent members of a large set are visited together, which spares cache misses.
 _LOOSE = 0.2  # While members are still missing, descent stops at this part of the violation.
 _FINEST = 0.5  # At the end it stops at this part of the tolerance.
 

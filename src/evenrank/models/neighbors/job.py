@@ -40,11 +40,11 @@ class Job:
         # Arrays from Dask can be read-only, for which every kernel would be compiled again.
         vars(self).update(vars(Job(*copy.deepcopy(state))))
 
-    def gram(self, n_jobs: int | None = 1) -> Gram:
+    def gram(self, n_jobs: int | None = 1, progress: str | None = None) -> Gram:
         """The Gram matrix, built once."""
         with self._lock:
             if self._gram is None:
-                self._gram = build_gram(self.prepared.problem, n_jobs)
+                self._gram = build_gram(self.prepared.problem, n_jobs, progress)
             return self._gram
 
     def blocks(self) -> list[np.ndarray]:

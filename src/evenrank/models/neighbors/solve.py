@@ -132,7 +132,7 @@ def _solve_blocks(
     missing = [number for number in range(len(blocks)) if number not in parts]
     if missing:
         if job.path == GRAM and client is None:
-            job.gram(n_jobs)
+            job.gram(n_jobs, "Counting overlaps")
         wanted = [blocks[number] for number in missing]
         results = run_blocks(
             solve_block, job, wanted, n_jobs=n_jobs, client=client, progress="Finding neighbours"
