@@ -63,17 +63,17 @@ def recommendations(rng, *, users=400, each=20):
 
 
 RANKED = {"group": "group"}
-# name: (table maker, audit arguments, whether there are two groups)
+# name: (table maker, audit arguments)
 CASES = {
-    "queries": (applicants, RANKED, True),
-    "few-queries": (partial(applicants, queries=15), RANKED, True),
-    "one-list": (partial(applicants, queries=1, each=2000), {**RANKED, "k": 400}, True),
-    "three-lists": (partial(applicants, queries=3, each=400), {**RANKED, "k": 60}, True),
-    "people": (partial(applicants, people=600), {**RANKED, "person": "person"}, True),
-    "users": (recommendations, {"user_group": "gender", "category": "kind"}, True),
-    "nearly-fair": (partial(applicants, penalty=0.03), RANKED, True),
-    "tiny-group": (partial(applicants, queries=60, shares=(0.5, 0.495, 0.005)), RANKED, False),
-    "six-groups": (partial(applicants, shares=[1 / 6] * 6), RANKED, False),
+    "queries": (applicants, RANKED),
+    "few-queries": (partial(applicants, queries=15), RANKED),
+    "one-list": (partial(applicants, queries=1, each=2000), {**RANKED, "k": 400}),
+    "three-lists": (partial(applicants, queries=3, each=400), {**RANKED, "k": 60}),
+    "people": (partial(applicants, people=600), {**RANKED, "person": "person"}),
+    "users": (recommendations, {"user_group": "gender", "category": "kind"}),
+    "nearly-fair": (partial(applicants, penalty=0.03), RANKED),
+    "tiny-group": (partial(applicants, queries=60, shares=(0.5, 0.495, 0.005)), RANKED),
+    "six-groups": (partial(applicants, shares=[1 / 6] * 6), RANKED),
 }
 
 
@@ -106,7 +106,7 @@ def calibration(case, audits, truth_rows=TRUTH_ROWS, resamples=1000):
     The need is the width of the narrowest fixed margin that would have covered 95% of these
     estimates. The widest of the metric's cells is given.
     """
-    make, arguments, _ = CASES[case]
+    make, arguments = CASES[case]
     truth = true_values(make, arguments, truth_rows)
     rng = np.random.default_rng(0)
     covered, errors, widths = defaultdict(list), defaultdict(list), defaultdict(list)

@@ -92,7 +92,7 @@ def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
             "describes the chosen rows alone, which can mislead: give all candidates with --pool."
         )
     if evidence.persons is not None:
-        yield "People recur across lists: the intervals of NDKL and of user groups ignore that."
+        yield "As people recur, the intervals of NDKL, precision and user groups may be too narrow."
     if evidence.labels is not None:
         if evidence.labels.min() < 0:
             yield "Some labels are negative: for gains, all were raised until the lowest was 0."

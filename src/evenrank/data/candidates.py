@@ -86,14 +86,18 @@ def read_candidates(
     items: Any = None,
     encoding: str | None = None,
     ordered: bool = True,
+    labelled: bool = True,
 ) -> Candidates:
     """Read a table, and bring in `columns` from the side tables if it lacks them.
 
     No query column means one list. An empty rank means that the row was not shown. An item that
-    a query holds twice keeps its best-placed row. Without `ordered`, scores and ranks are ignored.
+    a query holds twice keeps its best-placed row. Without `ordered`, scores and ranks are ignored,
+    and without `labelled`, labels are.
     """
     frame = read_table(table, encoding=encoding)
-    named = {"query": query, "item": item, "label": label}
+    named = {"query": query, "item": item}
+    if labelled:
+        named["label"] = label
     if ordered:
         named |= {"score": score, "rank": rank}
     found = {role: find_column(frame, role, name) for role, name in named.items()}
