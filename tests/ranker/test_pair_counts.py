@@ -37,18 +37,33 @@ def test_counts_equal_brute_force(seed):
     queries, labels, groups, scores = random_table(seed)
     better, worse, wrong = all_pairs(queries, labels, scores)
     index = PairIndex(queries, labels, groups, 3)
-    by_row = index.count_by_row(scores)
     for counts, places in [
         (index.count(scores), (groups[better], groups[worse])),
         (
             index.count_by_unit(scores, queries, 30),
             (queries[better], groups[better], groups[worse]),
         ),
-        (by_row.as_better, (better, groups[worse])),
-        (by_row.as_worse, (worse, groups[better])),
     ]:
         np.testing.assert_array_equal(counts.pairs, tally(counts.pairs.shape, places, 1))
         np.testing.assert_array_equal(counts.wrong, tally(counts.pairs.shape, places, wrong))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_windows_of_a_query_with_levels_of_every_size(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(40).repeat(rng.choice([1, 1, 2, 30, 63, 64, 65, 130], 40))
+    labels = np.r_[labels, 40 : 40 + 30 * seed]
+    groups, scores = rng.integers(0, 2, len(labels)), rng.integers(0, 9, len(labels)) / 2
+    (window,) = PairIndex(0 * labels, labels, groups, 2).map_windows(scores, -1, 0.5, lambda w: w)
+    better, worse = np.nonzero(labels[:, None] > labels)
+    margins = scores[better] - scores[worse]
+    inside = (margins >= -1) & (margins <= 0.5)
+    for found, places, amounts in [
+        (window.below, (groups[better], groups[worse]), margins < -1),
+        (window.as_better, (better, groups[worse]), inside),
+        (window.as_worse, (worse, groups[better]), inside),
+    ]:
+        np.testing.assert_array_equal(found, tally(found.shape, places, amounts.astype(float)))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -12,6 +12,9 @@ import numpy as np
 
 from evenrank.kernels.jit import kernel
 
+_WORD_BITS = 64
+_BUCKET, _SLOT, _FIRST, _GROUP = range(4)  # the columns of `places`
+
 
 @kernel()
 def count_directly(
@@ -54,40 +57,74 @@ def count_directly(
 
 
 @kernel()
+def place_in_buckets(levels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each row's bucket, its slot there, its level's first slot and its group; the bucket count.
+
+    A bucket holds whole levels of one query, which all start within its first 64 slots.
+    """
+    places = np.empty((len(levels), 4), np.int32)
+    bucket, bucket_start, level_start = 0, 0, 0
+    for row in range(len(levels)):
+        if row and levels[row] != levels[row - 1]:
+            level_start = row
+            if row - bucket_start >= _WORD_BITS:
+                bucket, bucket_start = bucket + 1, row
+        places[row, _BUCKET], places[row, _GROUP] = bucket, groups[row]
+        places[row, _SLOT], places[row, _FIRST] = row - bucket_start, level_start - bucket_start
+    return places, bucket + 1
+
+
+@kernel()
 def count_by_sweep(
     scores: np.ndarray,
-    levels: np.ndarray,
-    groups: np.ndarray,
-    descending: np.ndarray,
-    n_levels: int,
+    places: np.ndarray,
+    n_buckets: int,
     limit: float,
     inclusive: bool,
     counts: np.ndarray,
 ) -> None:
     """Add to counts[row, group] the worse rows of one query whose margin is under `limit`.
 
-    Going down the scores, partners only ever join, so a Fenwick tree over the levels holds them:
-    O(n log n). Negated scores with reversed levels count the better rows instead.
+    Rows come by descending score, so partners only ever join. A Fenwick tree counts them by bucket
+    and a word of bits marks them within one: O(n log n). A tree over the levels themselves would
+    be 64 times as large for real-valued labels, and most of its time would go to cache misses.
     """
     n_groups = counts.shape[1]
-    tree = np.zeros((n_levels + 1, n_groups), np.int32)
+    tree = np.zeros((n_buckets + 1, n_groups), np.int32)
+    words = np.zeros((n_buckets, n_groups), np.int64)
     joined = 0
-    for row in descending:
-        while joined < len(descending):
-            partner = descending[joined]
-            margin = scores[row] - scores[partner]
+    for row in range(len(scores)):
+        while joined < len(scores):
+            margin = scores[row] - scores[joined]
             if margin > limit or (margin == limit and not inclusive):
                 break
-            node = levels[partner] + 1
-            while node <= n_levels:
-                tree[node, groups[partner]] += 1
+            bucket, group = places[joined, _BUCKET], places[joined, _GROUP]
+            # A later slot is in the bucket's top level, which is no one's worse row there.
+            if places[joined, _SLOT] < _WORD_BITS:
+                words[bucket, group] |= 1 << places[joined, _SLOT]
+            node = bucket + 1
+            while node <= n_buckets:
+                tree[node, group] += 1
                 node += node & -node
             joined += 1
-        node = levels[row] + 0
-        while node > 0:
-            for group in range(n_groups):
-                counts[row, group] += tree[node, group]
-            node -= node & -node
+        bucket, worse_slots = places[row, _BUCKET], ~(-1 << places[row, _FIRST])
+        for group in range(n_groups):
+            count, node = _count_bits(words[bucket, group] & worse_slots), bucket + 0
+            while node > 0:
+                count += tree[node, group]
+                node -= node & -node
+            counts[row, group] += count
+
+
+@kernel(inline="always")
+def _count_bits(word: int) -> int:
+    """The set bits of a word that is not negative, summed in twos, in fours and then by bytes."""
+    word -= (word >> 1) & 0x5555555555555555
+    word = (word & 0x3333333333333333) + ((word >> 2) & 0x3333333333333333)
+    word = (word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F
+    word += word >> 8
+    word += word >> 16
+    return (word + (word >> 32)) & 0x7F
 
 
 @kernel()

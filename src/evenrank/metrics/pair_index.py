@@ -26,13 +26,6 @@ class PairCounts(NamedTuple):
     wrong: np.ndarray
 
 
-class RowCounts(NamedTuple):
-    """Each row's own pairs, by [row, partner's group], as the better row and as the worse."""
-
-    as_better: PairCounts
-    as_worse: PairCounts
-
-
 class Window(NamedTuple):
     """One block's pairs by their margin, the better row's score less the worse row's."""
 
@@ -105,14 +98,6 @@ class PairIndex:
             return PairCounts(*(totals[:, 0] + totals[:, 1].swapaxes(-1, -2)) / 2)
         return PairCounts(*totals[:, 0])
 
-    def count_by_row(self, scores: np.ndarray) -> RowCounts:
-        """Each row's share of the counts: its influence, when rows are what is resampled."""
-        totals = np.zeros((2, 2, self.n_rows, self.size))
-        for block in self._blocks:
-            for role, counts in zip(totals, self._count_rows(block, scores), strict=True):
-                role[0][block.rows], role[1][block.rows] = counts
-        return RowCounts(PairCounts(*totals[0]), PairCounts(*totals[1]))
-
     def map_windows(
         self, scores: np.ndarray, low: float, high: float, reduce: Callable[[Window], Result]
     ) -> Iterator[Result]:
@@ -123,12 +108,13 @@ class PairIndex:
 
         return run_blocks(reduce_block, scores, self._blocks, n_jobs=self._n_jobs)
 
-    def _count_rows(self, block: _Block, scores: np.ndarray) -> RowCounts:
+    def _count_rows(self, block: _Block, scores: np.ndarray) -> tuple[PairCounts, PairCounts]:
+        """Each row's own pairs by [row, partner's group], as the better row and as the worse."""
         every, not_right, tied = (
             self._window(block, scores, low, high)
             for low, high in [(-np.inf, np.inf), (-np.inf, 0), (0, 0)]
         )
-        return RowCounts(
+        return (
             PairCounts(every.as_better.astype(float), not_right.as_better - tied.as_better / 2),
             PairCounts(every.as_worse.astype(float), not_right.as_worse - tied.as_worse / 2),
         )
@@ -144,18 +130,38 @@ class PairIndex:
             rows = slice(block.starts[query], block.starts[query + 1])
             own, levels, groups = scores[rows], block.levels[rows], block.groups[rows]
             ascending = np.argsort(own)
-            top = int(levels[-1])
-            downward = (own, levels, groups, ascending[::-1].copy(), top + 1)
-            upward = (-own, top - levels, groups, ascending, top + 1)
-            for sweep, counts in [(downward, as_better[rows]), (upward, as_worse[rows])]:
-                if low > -np.inf:
-                    kernels.count_by_sweep(*sweep, low, False, counts)
-                    if sweep is downward:
-                        kernels.add_to_cells(counts, groups, below)
-                    np.negative(counts, out=counts)
-                kernels.count_by_sweep(*sweep, high, True, counts)
+            under, as_better[rows] = _sweep(own, levels, groups, ascending, low, high, self.size)
+            # With the scores negated and the rows reversed, the better rows pass for worse ones.
+            mirrored = (-own[::-1], levels[::-1].copy(), groups[::-1].copy())
+            order = len(own) - 1 - ascending[::-1]
+            as_worse[rows] = _sweep(*mirrored, order, low, high, self.size)[1][::-1]
+            below += under
             kernels.add_to_cells(as_better[rows], groups, inside)
         return Window(block.rows, block.groups, below, inside, as_better, as_worse)
+
+
+def _sweep(
+    scores: np.ndarray,
+    levels: np.ndarray,
+    groups: np.ndarray,
+    ascending: np.ndarray,
+    low: float,
+    high: float,
+    size: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """One long query's pairs under the window by cell, and inside it by [better row, group]."""
+    descending = ascending[::-1]
+    places, n_buckets = kernels.place_in_buckets(levels, groups)
+    lined_up = (scores.take(descending), places.take(descending, axis=0), n_buckets)
+    below, counts = np.zeros((size, size), np.int64), np.zeros((len(scores), size), np.int32)
+    if low > -np.inf:
+        kernels.count_by_sweep(*lined_up, low, False, counts)
+        kernels.add_to_cells(counts, groups.take(descending), below)
+        np.negative(counts, out=counts)
+    kernels.count_by_sweep(*lined_up, high, True, counts)
+    positions = np.empty_like(ascending)
+    positions[descending] = np.arange(len(scores))
+    return below, counts.take(positions, axis=0)
 
 
 def _cut_blocks(queries: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[_Block]:
