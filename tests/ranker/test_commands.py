@@ -178,3 +178,29 @@ def test_the_reproduction_matches_the_notebook(cli, folder):
     met = [list(experiment["satisfied"].values()) for experiment in result["experiments"]]
     assert met == [[True, True], [False, True], [False, False]]
     assert (folder / "r.html").read_text().count("Objective: pairwise error") == 3
+
+
+def test_a_group_that_only_the_test_table_has_is_counted(cli):
+    TABLE.with_columns(gender=TABLE["gender"].clone().scatter(range(300), "new")).write_csv("t.csv")
+    result = as_json(cli, "evaluate", "ranker", "table.csv", "--group", "gender", "--test", "t.csv")
+    assert "new" in {rate["group"] for rate in result["settings"][0]["rates"]}
+
+
+def test_a_held_out_table_that_cannot_judge_is_refused_before_training(cli, folder):
+    TABLE.with_columns(gender=pl.lit("=1+1")).write_csv("one-group.csv")
+    TABLE.with_columns(qid=np.arange(900)).write_csv("no-pairs.csv")
+    for name, cause in [("one-group.csv", "only the group"), ("no-pairs.csv", "has no pairs")]:
+        run = cli(
+            "train", "ranker", "table.csv", "--group", "gender", "--validation", name, "-o", "m"
+        )
+        assert run.status == 2
+        assert cause in run.err
+        assert not (folder / "m").exists()
+
+
+@pytest.mark.filterwarnings("ignore:the mixture meets")
+def test_scoring_with_a_mixture_points_out_a_missing_query(cli):
+    FairRanker(mixture=True, tolerance=0.002).fit(**DATA).save("m")
+    assert not cli("score", "m", "table.csv").err
+    TABLE.drop("qid").write_csv("table.csv")
+    assert "one model of the mixture" in cli("score", "m", "table.csv").err

@@ -17,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_regressor_data_not_an_array
 
 from evenrank import FairRanker, FairRegressor
 from evenrank.errors import DataWarning, InputError, MissingExtraError
@@ -113,6 +114,26 @@ def test_messy_features_are_handled_alike_at_prediction(family):
         ranker.predict(frame.drop(columns="tiny"))
 
 
+def test_categorical_codes_are_not_taken_for_amounts():
+    codes = np.array([30, 10, 20])[DATA["y"]]
+    for frame in [
+        pd.DataFrame({"code": pd.Categorical(codes)}),
+        pl.DataFrame({"code": codes.astype(str)}, {"code": pl.Categorical}),
+    ]:
+        ranker = FairRanker(constraint=None).fit(frame, DATA["y"])
+        assert ranker.terms_ == ["code = 10", "code = 20", "code = 30"]
+        assert ranker.score(pl.DataFrame({"code": codes}), DATA["y"]) == 1
+
+
+def test_anything_that_converts_to_an_array_is_taken():
+    check_regressor_data_not_an_array("FairRegressor", FairRegressor())
+
+
+def test_forgotten_groups_are_pointed_out():
+    with pytest.warns(DataWarning, match="no fairness constraint"):
+        FairRanker(tolerance=0.02).fit(DATA["X"], DATA["y"])
+
+
 def test_one_wild_value_does_not_spoil_a_feature():
     X = DATA["X"].copy()
     X[0, 0] = X[1, 4] = 1e15
@@ -151,6 +172,8 @@ def test_groups_are_crossed_merged_and_unknown():
         ({}, {"X": np.ones((600, 2001))}, "2,001 terms"),
         ({}, {"validation": (1, 2)}, "must be a dict"),
         ({}, {"validation": DATA | {"groups": None}}, "validation set needs groups"),
+        ({}, {"validation": biased(1, n_groups=3)}, "training set lacks: '2'"),
+        ({}, {"y": None}, "y is None"),
     ],
 )
 def test_bad_input_names_its_cause(parameters, changes, message):

@@ -199,6 +199,35 @@ def test_warnings_say_when_a_met_target_means_little():
         FairRegressor(constraint="parity").fit(**data)
 
 
+def test_a_feature_that_gives_the_label_away_is_pointed_out():
+    data = biased(8, levels=0)
+    with pytest.warns(DataWarning, match="derived from the label"):
+        FairRegressor().fit(**data | {"X": np.c_[data["X"], data["y"] - data["X"][:, 0]]})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_list_gets_one_model_whose_gap_is_the_true_one(seed):
+    data = biased(seed, rows=400, n_queries=1, levels=0)
+    with pytest.warns(DataWarning, match="there is one list"):
+        model = FairRegressor(mixture=True).fit(**data)
+    assert model.shares_.tolist() == [1]
+    assert model.gaps_["cross_group"] == pytest.approx(true_gap(model, "cross_group", data))
+
+
+def test_a_mixture_says_when_its_own_draws_miss():
+    data = biased(0, rows=800, n_queries=30)
+    with pytest.warns(DataWarning, match="on average") as caught:
+        model = FairRanker(mixture=True).fit(**data)
+    scores = model.predict(data["X"], query=data["query"])
+    drawn = np.ptp(plain_rates("cross_group", data["query"], data["y"], data["groups"], scores))
+    assert f"a gap of {drawn:.4f} " in str(caught[0].message)
+
+
+def test_the_history_has_true_gaps_when_no_constraint_binds():
+    ranker = FairRanker(tolerance=0.9).fit(**biased(0, rows=300))
+    assert ranker.gaps_["cross_group"] in ranker.history_["gap"]
+
+
 def test_crime_on_held_out_rows(real_data):
     values = np.genfromtxt(real_data / "crime" / "communities.data", delimiter=",")[:, 5:]
     y, groups = (own > np.quantile(own, 0.7) for own in (values[:, -1], values[:, 2]))

@@ -175,6 +175,7 @@ def score(
     """
     from evenrank.data.columns import find_column
     from evenrank.data.files import check_writable, write_table
+    from evenrank.errors import note
     from evenrank.models.loading import load_kind
     from evenrank.models.ranker.tables import Layout, with_scores
 
@@ -190,6 +191,8 @@ def score(
     )
     frame = layout.read_frame(table)
     lists = find_column(frame, "query", query)
+    if lists is None and len(estimator.shares_) > 1:
+        note("with no query column (--query), one model of the mixture scores every row")
     scores = estimator.predict(frame, query=frame[lists] if lists else None)
     write_table(with_scores(frame, scores), output)
 

@@ -72,20 +72,29 @@ def feature_columns(table: Any) -> list[pl.Series]:
         table = table.toarray()
     table = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if table.ndim != 2 or table.dtype.kind == "c":
-        raise InputError("X must be a frame, or a 2-D array of real numbers or text")
+        advice = ". Reshape your data to one row for each example" if table.ndim == 1 else ""
+        raise InputError(f"X must be a frame, or a 2-D array of real numbers or text{advice}")
     check_limit("columns", table.shape[1], MAX_COLUMNS)
     return [to_series(values, f"x{at}") for at, values in enumerate(np.asarray(table).T)]
 
 
-def parse_feature(column: pl.Series) -> pl.Series:
-    """A column as floats if it holds numbers or times, so that a slip is found once, by its row."""
-    if column.dtype.is_temporal() or looks_numeric(column):
-        return pl.Series(column.name, _as_numbers(column))
-    return column
+def training_columns(table: Any) -> list[pl.Series]:
+    """`feature_columns`, with numbers and times as floats, so that a slip is found by its row.
+
+    Whole numbers of a categorical type are codes, and stay as they are.
+    """
+    columns = feature_columns(table)
+    types = table.dtypes if is_frame(table) else [None] * len(columns)
+    for at, (column, declared) in enumerate(zip(columns, types, strict=True)):
+        holds_codes = str(declared).lower().startswith(("categor", "enum"))
+        is_measure = column.dtype.is_float() or column.dtype.is_temporal()
+        if is_measure or (not holds_codes and looks_numeric(column)):
+            columns[at] = pl.Series(column.name, _as_numbers(column))
+    return columns
 
 
 def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
-    """How to encode columns that came from `parse_feature`. The order of rows plays no part."""
+    """How to encode columns that came from `training_columns`. The order of rows plays no part."""
     return [
         _learn_numbers(column) if column.dtype.is_float() else _learn_text(column)
         for column in columns

@@ -11,11 +11,11 @@ from evenrank.data.features import (
     Feature,
     encode_features,
     feature_columns,
-    parse_feature,
     row_keys,
+    training_columns,
 )
 from evenrank.data.frames import is_frame, to_series
-from evenrank.data.groups import UNKNOWN, Groups, encode_groups
+from evenrank.data.groups import UNKNOWN, Groups, encode_groups, match_names
 from evenrank.data.ids import encode_ids
 from evenrank.data.values import numbers
 from evenrank.errors import InputError
@@ -68,9 +68,11 @@ def read_examples(
     *,
     like: Examples | None = None,
 ) -> Examples:
-    """Check `fit`'s arguments. A validation set is read `like` the training set."""
+    """Check `fit`'s arguments. Held-out rows are read `like` the training set."""
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None")
     if like is None:
-        columns = [parse_feature(column) for column in feature_columns(X)]
+        columns = training_columns(X)
     else:
         columns = select_columns(X, [column.name for column in like.columns], like.named)
     if not columns or not len(columns[0]):
@@ -80,7 +82,7 @@ def read_examples(
     if groups is None:
         groups = Groups(np.full(n_rows, UNKNOWN, np.int32), ())
     else:
-        groups = encode_groups(groups, min_groups=2 if like is None else 1)
+        groups = encode_groups(groups)
         _check_length("groups", len(groups.codes), n_rows)
     if attribute is not None:
         attribute = numbers(as_column(attribute, "attribute", n_rows))
@@ -89,8 +91,14 @@ def read_examples(
             raise InputError("the validation set needs groups, as the training set has them")
         if like.attribute is not None and attribute is None:
             raise InputError("the validation set needs the attribute, as the training set has it")
-        groups = groups.recode(like.groups.names)
+        groups = groups.recode(_with_new_names(like.groups.names, groups.names))
     return Examples(columns, is_frame(X), labels, query_codes(query, n_rows), groups, attribute)
+
+
+def _with_new_names(known: tuple[str, ...], found: tuple[str, ...]) -> tuple[str, ...]:
+    """The training set's groups, if it has any, and then those that it lacks."""
+    codes = match_names(found, known)
+    return known and (*known, *(name for name, code in zip(found, codes, strict=True) if code < 0))
 
 
 def select_columns(X: Any, names: Sequence[str], named: bool) -> list[pl.Series]:
@@ -112,6 +120,8 @@ def query_codes(query: Any, n_rows: int) -> np.ndarray:
 
 def as_column(values: Any, role: str, n_rows: int) -> pl.Series:
     """One value for each row, under its own name if it has one."""
+    if hasattr(values, "__array__") and not hasattr(values, "shape"):
+        values = np.asarray(values)
     if getattr(values, "shape", ())[1:] == (1,):
         values = np.asarray(values)[:, 0]
     column = to_series(values, str(getattr(values, "name", None) or role))

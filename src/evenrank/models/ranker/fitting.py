@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.data.features import Feature, encode_features, learn_features, row_keys
-from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number
+from evenrank.data.features import Feature, encode_features, learn_features
+from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number, listing
 from evenrank.kernels.blas import one_blas_thread
 from evenrank.kernels.blocks import run_blocks, spans
 from evenrank.limits import check_limit
@@ -48,7 +48,7 @@ class Fitted:
         if len(self.scorer.shares) == 1:
             scores = self._scores(matrix, 0, n_jobs)
         elif len(matrix):
-            members = self._draw_members(matrix, queries)
+            members = self.scorer.draw(matrix, queries, self.seed)
             for member in np.unique(members):
                 scores[members == member] = self._scores(matrix[members == member], member, n_jobs)
         return self.label_mean + self.label_scale * scores
@@ -63,12 +63,6 @@ class Fitted:
         )
         return np.concatenate([np.zeros(0), *parts])
 
-    def _draw_members(self, matrix: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        """One member for each query, drawn from the seed and its rows, in any order or batch."""
-        keys = np.zeros(queries.max() + 1, np.uint64)
-        np.add.at(keys, queries, row_keys([np.full(len(matrix), self.seed), *matrix.T]))
-        return np.searchsorted(np.cumsum(self.scorer.shares)[:-1], keys / 2.0**64)[queries]
-
 
 def fit_models(
     parameters: Mapping[str, Any],
@@ -80,6 +74,11 @@ def fit_models(
     """The unconstrained model, then one for each tolerance. They share all that they can."""
     settings = check_settings(parameters, examples, regression)
     tolerances = [check_number("tolerance", tolerance, 0, 1) for tolerance in tolerances]
+    if validation and (strangers := validation.groups.names[len(examples.groups.names) :]):
+        raise InputError(
+            f"the validation set has groups that the training set lacks: {listing(strangers)}. "
+            "Spell them alike, or train on rows of every group"
+        )
     features = learn_features(examples.columns)
     _check_size(features, len(examples.labels), settings)
     train = _sample(examples, features, settings, "training")
@@ -91,12 +90,18 @@ def fit_models(
     with one_blas_thread():
         trainer = Trainer(problem, settings.method)
         fits = [trainer.fit(tolerance) for tolerance in tolerances]
-    unknown = int((examples.groups.codes < 0).sum()) if examples.groups.names else 0
-    notes = [DataWarning(f"{unknown:,} rows have no group; they count in no group's own rate")]
+    notes = []
+    if examples.groups.names and (unknown := int((examples.groups.codes < 0).sum())):
+        notes.append(f"{unknown:,} rows have no group; they count in no group's own rate")
+    if not settings.watched and str(parameters["constraint"]) == "auto":
+        notes.append(
+            "no groups (--group) were given, so the model has no fairness constraint; if that is "
+            "meant, say constraint=None (--constraint none)"
+        )
 
     def describe(fit: Fit, tolerance: float) -> Fitted:
         missed = verdict.miss(problem, settings.method, fit, tolerance)
-        cautions = verdict.cautions(problem, fit, trainer.baseline, tolerance)
+        cautions = verdict.cautions(problem, settings.method, fit, trainer.baseline, tolerance)
         results = {
             name: problem.samples[name].table.describe(own.rates, problem.constraints)
             | {"tied": own.tied, "mse": own.loss * scale**2 if regression else None}
@@ -104,9 +109,16 @@ def fit_models(
         }
         history = [(own.loss * scale**2, own.rates[ERROR], own.worst_gap) for own in fit.history]
         return Fitted(
-            *(features, examples.named, fit.scorer, mean, scale, settings.method.seed),
-            *(missed is None, results, np.array(history)),
-            (notes if unknown else []) + cautions + ([missed] if missed else []),
+            features=features,
+            named=examples.named,
+            scorer=fit.scorer,
+            label_mean=mean,
+            label_scale=scale,
+            seed=settings.method.seed,
+            satisfied=missed is None,
+            results=results,
+            history=np.array(history),
+            warnings=[*map(DataWarning, [*notes, *cautions]), *filter(None, [missed])],
         )
 
     return [describe(trainer.baseline, max(tolerances)), *map(describe, fits, tolerances)]

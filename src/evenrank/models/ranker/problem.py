@@ -58,6 +58,11 @@ class Problem:
     def samples(self) -> dict[str, Sample]:
         return {"train": self.train} | ({"validation": self.validation} if self.validation else {})
 
+    @property
+    def can_mix(self) -> bool:
+        """A mixture's rates are averages over queries, and one list would get one of its models."""
+        return bool(self.judge.queries[0] != self.judge.queries[-1])
+
     @cached_property
     def families(self) -> list[np.ndarray]:
         """The positions of each constraint's rates, where there are two to compare."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.data.features import row_keys
 from evenrank.kernels.scoring import add_products, add_trees
 
 
@@ -49,6 +50,12 @@ class Scorer(NamedTuple):
         if self.n_trees[member]:
             self.forest.add_scores(features, self.n_trees[member], scores)
         return scores
+
+    def draw(self, features: np.ndarray, queries: np.ndarray, seed: int) -> np.ndarray:
+        """Each row's member, drawn from the seed and its query's rows, in any order or batch."""
+        keys = np.zeros(queries.max() + 1, np.uint64)
+        np.add.at(keys, queries, row_keys([np.full(len(features), seed), *features.T]))
+        return np.searchsorted(np.cumsum(self.shares)[:-1], keys / 2.0**64)[queries]
 
 
 def linear_scores(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

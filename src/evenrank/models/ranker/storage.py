@@ -53,10 +53,15 @@ def from_stored(stored: Stored) -> Fitted:
     if not 0 <= seed < 2**64:
         stored.refuse("its seed is out of range")
     return Fitted(
-        *(features, stored.field("named", bool), scorer, mean, scale, seed),
-        stored.field("satisfied", bool),
-        _results(stored),
-        stored.array("history", np.float64, [None, 3]),
+        features=features,
+        named=stored.field("named", bool),
+        scorer=scorer,
+        label_mean=mean,
+        label_scale=scale,
+        seed=seed,
+        satisfied=stored.field("satisfied", bool),
+        results=_results(stored),
+        history=stored.array("history", np.float64, [None, 3]),
     )
 
 

@@ -76,7 +76,8 @@ class Layout:
         groups = list(dict.fromkeys(named_column(frame, name) for name in self.groups))
         attribute = self.attribute and named_column(frame, self.attribute)
         features = self._features(frame, label, {query, item, attribute, *groups})
-        if query and self.query is None and frame[query].n_unique() == frame.height:
+        needs_query = self.query is not None or (like is not None and like.queries.any())
+        if query and not needs_query and frame[query].n_unique() == frame.height:
             note(f"no value repeats in column {query!r}, so the table counts as one list")
             query = None
         examples = read_examples(

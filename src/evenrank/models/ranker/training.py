@@ -55,7 +55,14 @@ class Trainer:
         else:
             run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
         self._start = self._choose(trail)
-        self.baseline = self._finish(trail, [self._start], np.ones(1), self._trees)
+        baseline = self._finish(trail, [self._start], np.ones(1), self._trees)
+        # Its trail had no constraints, and so no gaps.
+        self.baseline = baseline._replace(
+            history=[
+                problem.standing(problem.judge, own.loss, own.rates, own.tied)
+                for own in baseline.history
+            ]
+        )
 
     def fit(self, tolerance: float) -> Fit:
         problem, method = replace(self._problem, tolerance=tolerance), self._method
@@ -70,6 +77,8 @@ class Trainer:
         else:
             trail.attempts.clear()
             run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
+        if method.mixture and not problem.can_mix:
+            return self._finish(trail, [trail.best()], np.ones(1), trees)
         if method.mixture and method.kind == "linear":
             self._seek_members(trail)
         if method.mixture and (mixture := best_mixture(trail)):

@@ -1,8 +1,11 @@
 """Whether a fit met its target, and the warnings that it calls for."""
 
 import math
+from collections.abc import Iterator
 
-from evenrank.errors import DataWarning, EvenrankWarning, TargetMissedWarning
+import numpy as np
+
+from evenrank.errors import EvenrankWarning, TargetMissedWarning
 from evenrank.models.ranker.problem import Problem
 from evenrank.models.ranker.rates import ERROR, RateName
 from evenrank.models.ranker.training import Fit, Method
@@ -10,13 +13,14 @@ from evenrank.models.ranker.training import Fit, Method
 # Warn when the target costs more than this share of the unconstrained model's lead over chance.
 _HEAVY_COST = 0.5
 _ROWS_PER_LEAF = 5  # with fewer, warn that trees may have learnt the training rows
+_LEAKED_ERROR, _LEAK_ROWS = 0.005, 20  # the latter for each term
 
 
 def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> EvenrankWarning | None:
     """Why the target is not met, or None if it is."""
     if not problem.constraints:
         return None
-    where = "validation" if problem.validation else "training"
+    where = _judged_set(problem)
     names = [name for name in problem.judge.table.names if name.constraint in problem.constraints]
     if empty := [name for name in names if not name.pairs]:
         return TargetMissedWarning(
@@ -39,7 +43,7 @@ def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> Evenra
         kept = "the last step, as in the notebook"
         remedies.append("the default solver")
     remedies.append("more rounds (--rounds)" if method.kind == "trees" else "trees (--model trees)")
-    if not method.mixture:
+    if not method.mixture and problem.can_mix:
         remedies.append("a random mixture of models (--mixture)")
     return TargetMissedWarning(
         f"the tolerance of {tolerance:g} is not met: on the {where} data {reached}. "
@@ -47,21 +51,30 @@ def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> Evenra
     )
 
 
-def cautions(problem: Problem, fit: Fit, baseline: Fit, tolerance: float) -> list[EvenrankWarning]:
+def cautions(
+    problem: Problem, method: Method, fit: Fit, baseline: Fit, tolerance: float
+) -> Iterator[str]:
     """What a user should know even when the target is met."""
-    messages = []
+    if not problem.constraints:
+        return
     names = [name for name in problem.judge.table.names if name.constraint in problem.constraints]
     if sparse := [name for name in names if name.pairs and name.pairs * tolerance < 1]:
-        messages.append(
+        yield (
             f"too few pairs for a tolerance of {tolerance:g} to mean anything, since one pair "
             f"moves a rate by more than that: {_cells(sparse)}"
         )
+    n_rows, n_terms = problem.train.features.shape
     n_leaves = int((fit.scorer.forest.columns < 0).sum())
-    if names and not problem.validation and n_leaves * _ROWS_PER_LEAF > len(problem.train.labels):
-        messages.append(
-            f"trees with {n_leaves:,} leaves can learn {len(problem.train.labels):,} rows by "
-            "heart, so the training gaps may not hold on new data; give a validation set "
-            "(--validation)"
+    if not problem.validation and n_leaves * _ROWS_PER_LEAF > n_rows:
+        yield (
+            f"trees with {n_leaves:,} leaves can learn {n_rows:,} rows by heart, so the training "
+            "gaps may not hold on new data; give a validation set (--validation), or grow fewer "
+            "leaves (--max-leaves, --rounds)"
+        )
+    elif baseline.judged.rates[ERROR] < _LEAKED_ERROR and n_rows > _LEAK_ROWS * n_terms:
+        yield (
+            "the features order nearly every pair rightly, which closes any gap in errors; "
+            "if one of them is derived from the label, leave it out (--drop)"
         )
     chance = 1.0 if problem.regression else 0.5
     before, after = (
@@ -69,11 +82,34 @@ def cautions(problem: Problem, fit: Fit, baseline: Fit, tolerance: float) -> lis
         for own in (baseline, fit)
     )
     if before > 0 and (cost := 1 - after / before) > _HEAVY_COST:
-        messages.append(
+        yield (
             f"the target costs {min(cost, 1):.0%} of the unconstrained model's lead over chance; "
             "consider a wider tolerance or better features"
         )
-    return [DataWarning(message) for message in messages]
+    if method.mixture and not problem.can_mix:
+        yield "a mixture draws a model for each query, and there is one list, so this is one model"
+    if len(fit.scorer.shares) > 1:
+        drawn = _drawn_gap(problem, fit, method.seed)
+        if drawn > tolerance >= fit.judged.worst_gap:
+            yield (
+                "the mixture meets the tolerance on average over its random draws, but this "
+                f"seed's draws leave a gap of {drawn:.4f} on the {_judged_set(problem)} data; "
+                "more queries bring it nearer the average"
+            )
+
+
+def _drawn_gap(problem: Problem, fit: Fit, seed: int) -> float:
+    """The worst gap of the scores that a mixture really gives to the judging sample."""
+    sample = problem.judge
+    members = fit.scorer.draw(sample.features, sample.queries, seed)
+    scores = np.empty(len(members))
+    for member in np.unique(members):
+        scores[members == member] = fit.scorer.scores(sample.features[members == member], member)
+    return problem.assess(sample, scores).worst_gap
+
+
+def _judged_set(problem: Problem) -> str:
+    return "validation" if problem.validation else "training"
 
 
 def _cells(names: list[RateName], most: int = 4) -> str:
