@@ -49,6 +49,13 @@ class Problem(NamedTuple):
         """All candidates."""
         return np.arange(len(self.squares), dtype=np.uint32)
 
+    def matrix(self) -> sparse.csr_matrix:
+        """R, for SciPy."""
+        starts, features, values = self.rows
+        values = values if len(values) else np.ones(len(features), np.float32)
+        parts = values, features.view(np.int32), starts.astype(np.int64)
+        return sparse.csr_matrix(parts, shape=(len(self.squares), self.feature_count))
+
 
 class Targets(NamedTuple):
     """Rows to predict. Target i is rows[ids[i]]."""

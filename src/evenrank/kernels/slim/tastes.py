@@ -17,10 +17,7 @@ _ROWS_AT_ONCE = 65_536
 
 def order_by_taste(problem: Problem) -> np.ndarray:
     """A few passes of spherical k-means. Rows keep their order within a cluster."""
-    count, (starts, features, values) = len(problem.squares), problem.rows
-    values = values if len(values) else np.ones(len(features), np.float32)
-    parts = values, features.view(np.int32), starts.astype(np.int64)
-    matrix = sparse.csr_matrix(parts, shape=(count, problem.feature_count))
+    count, matrix = len(problem.squares), problem.matrix()
     seeds = np.unique(np.linspace(0, count // 2, _CLUSTERS).astype(np.intp))
     centres, labels = matrix[seeds], np.zeros(count, np.intp)
     inverse_norms = (problem.squares**-0.5).astype(np.float32)

@@ -6,7 +6,6 @@ from scipy import sparse
 from evenrank.kernels.slim.gram import gram_bytes
 from evenrank.kernels.slim.gram_path import solve_with_gram
 from evenrank.kernels.slim.problem import outside_target
-from evenrank.kernels.slim.products import overlaps_with
 from evenrank.kernels.slim.sparse_path import solve_without_gram
 from evenrank.models.neighbors.job import Job, finish_overflow
 from evenrank.models.neighbors.plan import GRAM, SPARSE
@@ -36,6 +35,7 @@ class RowSolver:
         prepared = prepare(matrix, groups, shares, None, l1=l1, l2=l2, balance=balance, tol=tol)
         small = gram_bytes(prepared.problem) <= _LARGEST_GRAM_BYTES
         self._job = Job(prepared, GRAM if small else SPARSE)
+        self._columns = prepared.problem.matrix().T.tocsr() if small else None
 
     def solve(
         self, features: np.ndarray, values: np.ndarray, *, balanced: bool = True
@@ -53,8 +53,8 @@ class RowSolver:
         target = outside_target(
             features, values / size, balanced and bool(prepared.balanced[0]), problem
         )
-        if self._job.path == GRAM:
-            (overlaps,) = overlaps_with(problem, target, problem.everyone())
+        if self._columns is not None:
+            overlaps = self._columns[features].T @ target.rows.values
             solved = solve_with_gram(problem, self._job.gram(), target, overlaps)
             solved = finish_overflow(problem, target, solved)
         else:
