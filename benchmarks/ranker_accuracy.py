@@ -36,13 +36,17 @@ def trees():
         print("fresh, {}: error {:.4f}, cross-group {:.4f}, in-group {:.4f}".format(name, *figures))
 
 
-def five_splits(model, features, labels, groups):
-    """Means over random 60/40 splits, each side one query."""
+def five_splits(model, features, labels, groups, validation_rows=0):
+    """Means over random 60/40 splits, each side one query. Validation rows come from the 60."""
     results, met = [], 0
     for seed in range(5):
         order = np.random.default_rng(seed).permutation(len(labels))
-        train, test = np.split(order, [int(0.6 * len(order))])
-        met += model.fit(features[train], labels[train], groups=groups[train]).satisfied_
+        judged, train, test = np.split(order, [validation_rows, int(0.6 * len(order))])
+        training, validation = (
+            {"X": features[rows], "y": labels[rows], "groups": groups[rows]}
+            for rows in (train, judged)
+        )
+        met += model.fit(**training, validation=validation if validation_rows else None).satisfied_
         for own in (model.baseline_, model):
             scores = own.predict(features[test])
             figures = pair_figures(np.zeros(len(test), int), labels[test], groups[test], scores)
@@ -51,7 +55,7 @@ def five_splits(model, features, labels, groups):
     for name, (error, cross, mse) in zip(["unconstrained", "constrained"], means, strict=True):
         squared = f", MSE {mse:.4f}" if model.kind == "regressor" else ""
         print(f"{model.model}, {name}: error {error:.4f}, |gap| {cross:.4f}{squared}")
-    print(f"{model.model}: target met in training on {met} of 5 splits")
+    print(f"{model.model}: target met on {met} of 5 splits")
 
 
 def crime():
@@ -63,6 +67,10 @@ def crime():
     labels, groups = ((own > np.quantile(own, 0.7)).astype(int) for own in (violent, black_share))
     for family in ("linear", "trees"):
         five_splits(FairRanker(tolerance=0.01, model=family), features, labels, groups)
+    print("with 400 of the training rows as a validation set")
+    five_splits(FairRanker(model="trees"), features, labels, groups, validation_rows=400)
+    print("with two leaves and 30 rounds")
+    five_splits(FairRanker(model="trees", max_leaves=2, n_rounds=30), features, labels, groups)
 
 
 def law():
