@@ -83,11 +83,28 @@ def test_people_count_once_and_widen_the_interval():
     assert by_person.data["people"] == 60
 
 
-def test_a_user_with_several_lists_counts_once():
-    table = applicants(queries=40).with_columns(seeker=pl.col("query")).drop("person")
-    again = table.filter(pl.col("query") < 20).with_columns(pl.col("query") + 100)
+def test_recurring_people_widen_the_figures_of_whole_lists_as_far_as_needed():
+    tables = [applicants(seed, queries=100, people=200) for seed in range(25)]
+    results = [audit(table, group="gender", person="person", resamples=100) for table in tables]
+    for metric in ("ndkl", "precision"):
+        values, lows, highs = np.transpose([result.find(metric)[4:7] for result in results])
+        assert 0.8 < np.median(highs - lows) / (2 * 1.96 * values.std(ddof=1)) < 1.6
+
+
+def test_one_list_bounds_its_ndkl():
+    found = audit(applicants(queries=1, each=2000), group="gender", k=400).find("ndkl")
+    assert found.low < found.value < found.high < 0.25 and found.n == 1
+
+
+@pytest.mark.parametrize("users", [6, 40])
+def test_a_user_with_several_lists_counts_once(users):
+    table = applicants(queries=users).with_columns(seeker=pl.col("query")).drop("person")
+    again = table.filter(pl.col("query") < users / 2).with_columns(pl.col("query") + 100)
     repeated = audit(pl.concat([table, again]), person="seeker").find("ndcg")
-    assert repeated[4:8] == pytest.approx(audit(table).find("ndcg")[4:8])
+    once = audit(table).find("ndcg")
+    assert (repeated.value, repeated.n) == pytest.approx((once.value, once.n))
+    if users >= 10:  # Fewer are resampled by row.
+        assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
 
 
 @pytest.mark.parametrize("members", [1, 2, 4])

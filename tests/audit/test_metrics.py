@@ -13,7 +13,7 @@ from sklearn.metrics import ndcg_score
 from evenrank import audit
 from evenrank.data.groups import Groups
 from evenrank.metrics.accuracy import mean_ndcg
-from evenrank.metrics.exposure import ndkl
+from evenrank.metrics.exposure import ndkl, ndkl_influence
 from evenrank.metrics.positions import Placement
 
 EVERYTHING = {"group": "group", "user_group": "gender", "category": "kind", "resamples": 50}
@@ -96,6 +96,24 @@ def test_ndkl_of_one_long_tie_is_the_hypergeometric_mean():
     expected /= sum(1 / math.log2(1 + depth) for depth in range(1, k + 1))
     placement = Placement(np.zeros(size, np.int32), np.zeros(size), 1)
     assert ndkl(placement, groups, k) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rows_influence_on_ndkl_is_the_change_from_leaving_it_out(seed):
+    rng, size, k = np.random.default_rng(seed), 8000, 3 + 4 * seed
+    queries, scores = rng.integers(2, size=size), rng.random(size)
+    groups = Groups(rng.integers(-1, 2, size=size, dtype=np.int32), ("a", "b"))
+    placement = Placement(queries, scores, 2)
+    whole, changes = ndkl(placement, groups, k), []
+    rows = placement.order[placement.first < k + 12]
+    for row in rows:
+        rest = np.delete(np.arange(size), row)
+        without = ndkl(Placement(queries[rest], scores[rest], 2), groups.take(rest), k)
+        changes.append((whole - without).sum())
+    found = ndkl_influence(placement, groups, k, rng)[rows]
+    assert np.ptp(changes) > 0.01 and found == pytest.approx(changes, abs=5e-4)
+    # Below the top, a row acts through the pool alone.
+    assert np.diff(found[-10:]) == pytest.approx(np.diff(changes[-10:]), abs=2e-6)
 
 
 def test_ranks_serve_as_scores_and_win_over_them():

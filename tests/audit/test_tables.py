@@ -183,3 +183,47 @@ def test_frames_come_back_in_the_kind_that_went_in():
     assert ours.findings == theirs.findings
     assert ours.to_frame().to_dicts() == ours.to_dict()["findings"]
     assert type(theirs.to_frame()).__module__.startswith("pandas")
+
+
+def test_a_baseline_that_shows_less_takes_no_check_away():
+    table = applicants()
+    alone = audit(table, group="gender")
+    compared = audit(table, group="gender", baseline=top_lists(table, 10, by="old"))
+    assert compared.findings == alone.findings
+    assert compared.find("cross_group_gap").verdict == "fail"
+    frame = compared.to_frame().drop_nulls("change")
+    assert "impact_ratio" in frame["metric"] and "cross_group_gap" not in frame["metric"]
+    assert (frame["value"] - frame["baseline"]).to_list() == pytest.approx(list(frame["change"]))
+    assert "Change from the baseline" in compared._repr_html_()
+
+
+def test_the_chosen_rows_alone_earn_no_pass():
+    table = applicants(queries=1000)
+    assert audit(table, group="gender").find("exposure_ratio", "female").verdict == "fail"
+    chosen = audit(top_lists(table, 10), group="gender")
+    for metric in ("exposure_ratio", "scoring_impact_ratio"):
+        found = chosen.find(metric, "female")
+        assert found.low > 0.8 and found.verdict == "inconclusive" and "passed over" in found.note
+
+
+@pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
+def test_a_pool_of_fewer_than_k_rows_still_shows_who_was_passed_over():
+    table = applicants(each=8)
+    expected = audit(table, group="gender", k=3).find("impact_ratio", "female").value
+    blanked = top_lists(table, 8).with_columns(rank=pl.when(pl.col("rank") <= 3).then("rank"))
+    for lists, pool in [(top_lists(table, 3), table), (blanked, None)]:
+        result = audit(lists, pool=pool, group="gender", k=10)
+        assert result.find("impact_ratio", "female").value == pytest.approx(expected)
+        assert not any("--pool" in note for note in result.notes)
+
+
+def test_lists_that_may_hide_their_pool_are_pointed_out():
+    table = applicants()
+    one_longer = top_lists(table, 11).filter((pl.col("rank") <= 10) | (pl.col("query") == 0))
+    assert any("In 199 of the lists" in note for note in audit(one_longer, group="gender").notes)
+    assert any("cut short" in note for note in audit(top_lists(table, 20), group="gender").notes)
+
+
+def test_an_unrecognised_query_column_earns_a_hint():
+    result = audit(applicants(queries=20).rename({"query": "vacancy"}), group="gender")
+    assert any("--query" in hint for hint in result.hints)

@@ -12,6 +12,7 @@ from evenrank.data.groups import Groups
 from evenrank.errors import listing
 
 SMALL_SHARE = 0.02
+_MOST_UNCONTESTED = 0.1  # Of the places in the top k.
 
 
 def describe_data(evidence: Evidence, units: Units) -> dict[str, Any]:
@@ -66,7 +67,7 @@ def _attribute(name: str, side: str, groups: Groups, weights: np.ndarray) -> dic
     }
 
 
-def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
+def caveats(evidence: Evidence, data: dict[str, Any], k: int) -> Iterator[str]:
     for attribute in data["attributes"]:
         name, unit = attribute["name"], "users" if attribute["side"] == "users" else "rows"
         if unit == "rows" and evidence.persons is not None:
@@ -86,13 +87,10 @@ def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
             f"There are too few lists to resample, so {data['resampled']} were: the intervals "
             "speak of these lists only."
         )
-    if evidence.groups and not evidence.has_pool:
-        yield (
-            "No list is longer than k. If these are the tops of longer lists, every figure "
-            "describes the chosen rows alone, which can mislead: give all candidates with --pool."
-        )
-    if evidence.persons is not None:
-        yield "As people recur, the intervals of NDKL, precision and user groups may be too narrow."
+    if evidence.groups:
+        yield from _pool_caveats(evidence, k)
+    if evidence.persons is not None and evidence.user_groups:
+        yield "As people recur among those ranked, user groups' intervals may be too narrow."
     if evidence.labels is not None:
         if evidence.labels.min() < 0:
             yield "Some labels are negative: for gains, all were raised until the lowest was 0."
@@ -101,14 +99,41 @@ def caveats(evidence: Evidence, data: dict[str, Any]) -> Iterator[str]:
                 yield f"No pairwise errors for {name}: it has more than {MOST_GROUPS} groups."
 
 
+def _pool_caveats(evidence: Evidence, k: int) -> Iterator[str]:
+    if not evidence.has_pool:
+        yield (
+            "No list is longer than k. If these are the tops of longer lists, every figure "
+            "describes the chosen rows alone, so no ratio of rates can pass: give all candidates "
+            "with --pool."
+        )
+        return
+    listed = evidence.systems[0].order > -np.inf
+    places = np.minimum(np.bincount(evidence.queries, listed), k)
+    uncontested = places[(places > 0) & (places == np.bincount(evidence.queries))]
+    if uncontested.sum() > _MOST_UNCONTESTED * places.sum():
+        yield (
+            f"In {len(uncontested):,} of the lists every candidate is in the top k, which draws "
+            "impact ratios towards 1: give all candidates with --pool, or a smaller k."
+        )
+    elif evidence.may_be_cut:
+        yield (
+            "The listed rows are taken for all the candidates. If the lists were cut short, the "
+            "ratios can look fairer than they are: give all candidates with --pool."
+        )
+
+
 def hints(evidence: Evidence, has_history: bool) -> Iterator[str]:
     """What another column or table would add."""
+    if evidence.n_queries == 1:
+        yield "All rows were read as one list. If a column tells lists apart, name it with --query."
     if evidence.groups and not evidence.has_pool:
         yield "A table of all candidates (--pool), or a smaller k, would add impact ratios."
     if not evidence.groups:
         yield "A group of what is ranked (--group) would add impact ratios and exposure."
-    elif evidence.is_complete and evidence.systems[0].scores is None:
+    elif evidence.is_complete(evidence.systems[0]) and evidence.systems[0].scores is None:
         yield "A score column would add scoring rates."
+    if evidence.groups and not evidence.is_complete(evidence.systems[0]):
+        yield "A score or rank for every candidate would add whole-list and pairwise figures."
     if evidence.relevance is None:
         yield "A label column would add pairwise errors and accuracy; --test would add accuracy."
     if not evidence.user_groups:

@@ -56,6 +56,7 @@ class Evidence:
     n_queries: int
     systems: list[System]
     has_pool: bool
+    may_be_cut: bool
     labels: np.ndarray | None
     relevance: Relevance | None
     groups: dict[str, Groups]
@@ -65,10 +66,9 @@ class Evidence:
     persons: np.ndarray | None
     receivers: np.ndarray | None
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether every system places every candidate."""
-        return all(system.order.min() > -np.inf for system in self.systems)
+    def is_complete(self, system: System) -> bool:
+        """Whether it places every candidate. A baseline does so only if the audited system does."""
+        return all(each.order.min() > -np.inf for each in (system, self.systems[0]))
 
     def digest(self) -> str:
         """SHA-256 of the audited values, whatever the file's format or the order of its rows."""
@@ -121,7 +121,8 @@ def gather_evidence(overlay: Overlay, columns: Columns, k: int, gain: str) -> Ev
             System(order[rows], None if own is None else own[rows])
             for order, own in zip(orders, scores, strict=True)
         ],
-        has_pool=any(np.bincount(tables[name].queries).max() > k for name in pooled),
+        has_pool=_shows_who_was_passed_over(overlay, pooled, orders[0], k),
+        may_be_cut=pooled == ["table"] and _looks_cut(tables["table"]),
         labels=None if labels is None else labels[rows],
         relevance=relevance,
         groups={name: groups[name].take(rows) for name in groups},
@@ -134,6 +135,28 @@ def gather_evidence(overlay: Overlay, columns: Columns, k: int, gain: str) -> Ev
         persons=None if persons is None else persons[rows],
         receivers=receivers,
     )
+
+
+def _shows_who_was_passed_over(
+    overlay: Overlay, pooled: list[str], order: np.ndarray, k: int
+) -> bool:
+    """By a query of more than k rows, or a list that leaves out one of its candidates.
+
+    The rows that only a baseline's top k holds do not count: they are no fair sample of the pool.
+    """
+    if any(np.bincount(overlay.tables[name].queries).max() > k for name in pooled):
+        return True
+    offered = np.concatenate([overlay.places[name] for name in pooled if name != "baseline"])
+    left_out = offered[order[offered] == -np.inf]
+    return bool(np.isin(overlay.queries[left_out], overlay.queries[order > -np.inf]).any())
+
+
+def _looks_cut(table: Candidates) -> bool:
+    """Whether it has the shape of a recommender's output: ranked lists, most of one length."""
+    if table.ranks is None or len(table.query_ids) == 1 or np.isinf(table.ranks).any():
+        return False
+    sizes = np.bincount(table.queries)
+    return bool(np.mean(sizes == sizes.max()) > 0.5)
 
 
 def attribute_columns(names: list[str]) -> list[list[str]]:

@@ -17,6 +17,7 @@ _MOST_GROUPS_PAIRED = 8
 _ROUNDING = 1e-9
 
 Key = tuple[str | None, str | None]  # group, versus
+Identity = tuple[str | None, ...]
 OVERALL: Sequence[Key] = [(None, None)]
 
 
@@ -36,13 +37,18 @@ class Finding(NamedTuple):
     small: bool
     note: str | None
 
+    @property
+    def identity(self) -> Identity:
+        """What tells it from an audit's other findings, and pairs it with a baseline's."""
+        return self.metric, self.attribute, self.group, self.versus, self.category
+
 
 @dataclass(frozen=True)
 class Figure:
     """One metric over some cells. With a `band`, each cell is judged against it.
 
     `rates` is the figure whose cells this one compares, and `undefined` says why a cell might
-    have no value.
+    have no value. A `doubt` says why no cell can pass, whatever its interval.
     """
 
     metric: str
@@ -54,6 +60,11 @@ class Figure:
     category: str | None = None
     rates: "Figure | None" = None
     higher_is_better: bool = True
+    doubt: str | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return self.metric, self.attribute, *self.keys[0], self.category
 
     def findings(self, confidence: float, small: Collection[str]) -> Iterator[Finding]:
         estimate = self.estimate
@@ -64,6 +75,9 @@ class Figure:
             note = None if math.isfinite(value) else self.undefined
             if note is None and math.isinf(high):
                 note = f"no upper bound: {self.undefined}"
+            verdict = self.band and _verdict(low, high, self.band)
+            if verdict == PASS and self.doubt:
+                verdict, note = INCONCLUSIVE, self.doubt
             yield Finding(
                 self.metric,
                 *key,
@@ -72,7 +86,7 @@ class Figure:
                 _finite(low),
                 _finite(high),
                 round(n),
-                self.band and _verdict(low, high, self.band),
+                verdict,
                 self.attribute,
                 any(name in small for name in key),
                 note,

@@ -47,7 +47,7 @@ def pair_figures(
     evidence: Evidence, system: System, units: Units, settings: Settings, threads: int
 ) -> Iterator[Figure]:
     labels, queries = evidence.labels, evidence.queries
-    if labels is None or not evidence.is_complete:
+    if labels is None or not evidence.is_complete(system):
         return
     few = {name: each for name, each in evidence.groups.items() if len(each.names) <= MOST_GROUPS}
     ungrouped = Groups(np.full(len(queries), UNKNOWN, np.int32), ())

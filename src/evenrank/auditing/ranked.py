@@ -10,13 +10,16 @@ from evenrank.auditing.evidence import Evidence, System
 from evenrank.auditing.figures import OVERALL, Figure, each_group, equity_figure
 from evenrank.auditing.settings import Settings
 from evenrank.auditing.units import Units
-from evenrank.metrics.exposure import chance_of_selection, ndkl
+from evenrank.data.groups import Groups
+from evenrank.metrics.exposure import chance_of_selection, ndkl, ndkl_ceiling, ndkl_influence
 from evenrank.metrics.intervals import Estimate, ratio, ratio_to_best
 from evenrank.metrics.positions import Placement
 from evenrank.metrics.resampling import Cut
 
-NO_POOL = "no list is longer than k, so nothing shows who was passed over"
+_NO_POOL = "no list is longer than k, so nothing shows who was passed over"
 _NO_ROWS = "the group has no candidates"
+# Fewer places often hold one group alone, and then leaving out a row shows no spread in NDKL.
+_FEWEST_PLACES = 30
 
 
 @dataclass
@@ -34,11 +37,12 @@ class Ranked:
         if not evidence.groups:
             return
         yield from self._selection()
-        if evidence.is_complete and all(each.scores is not None for each in evidence.systems):
+        is_complete = evidence.is_complete(self.system)
+        if is_complete and evidence.systems[0].scores is not None:
             yield from self._scoring()
-        if evidence.has_pool or evidence.is_complete:
+        if evidence.has_pool or is_complete:
             yield from self._top_exposure()
-        if evidence.is_complete:
+        if is_complete:
             yield from self._whole_exposure()
         if evidence.has_pool:
             yield from self._mix()
@@ -49,14 +53,8 @@ class Ranked:
 
     @cached_property
     def _top_cut(self) -> Cut:
-        k, placement = self.settings.k, self.placement
-        near = placement.selected(k + k // 2 + 1) - placement.selected(k // 2)
-        return self._cut_within_lists(self._selected, near)
-
-    def _cut_within_lists(self, values: np.ndarray, margin: np.ndarray) -> Cut:
-        queries = self.placement.queries
-        means = self.placement.per_query(values)[queries] / np.bincount(queries)[queries]
-        return Cut(values - means, margin)
+        placement = self.placement
+        return Cut(placement.centered(self._selected), placement.near_cut(self.settings.k))
 
     def _rates(self, metric: str, values: np.ndarray, cut: Cut | None) -> Iterator[Figure]:
         for name, groups in self.evidence.groups.items():
@@ -68,12 +66,14 @@ class Ranked:
         if self.evidence.has_pool:
             for rates in self._rates("selection_rate", self._selected, self._top_cut):
                 yield rates
-                yield _against_best("impact_ratio", rates, least, "no group has a row in the top k")
+                yield self._against_best(
+                    "impact_ratio", rates, least, "no group has a row in the top k"
+                )
                 yield self._equity(str(rates.attribute), rates.estimate)
             return
         for rates in self._rates("selection_rate", self._selected, None):
             nothing = replace(rates, estimate=rates.estimate.scaled(np.nan))
-            yield _against_best("impact_ratio", nothing, least, NO_POOL)
+            yield self._against_best("impact_ratio", nothing, least, _NO_POOL)
             if rates.attribute in self.evidence.item_counts:
                 yield self._equity(str(rates.attribute), rates.estimate)
 
@@ -92,7 +92,8 @@ class Ranked:
 
     def _scoring(self) -> Iterator[Figure]:
         scores = self.system.scores
-        assert scores is not None
+        if scores is None:
+            return
         weights = self.units.rows.once(np.ones(len(scores), bool))
         lower, median, upper = np.quantile(
             scores,
@@ -107,7 +108,7 @@ class Ranked:
         cut = Cut(excess, near.astype(float)) if moves else None
         for rates in self._rates("scoring_rate", above.astype(float), cut):
             yield rates
-            yield _against_best(
+            yield self._against_best(
                 "scoring_impact_ratio",
                 rates,
                 self.settings.min_impact,
@@ -118,12 +119,12 @@ class Ranked:
         exposure = self.placement.exposure(self.settings.k)
         for rates in self._rates("top_exposure", exposure, self._exposure_cut(exposure)):
             yield rates
-            yield _against_best(
+            yield self._against_best(
                 "exposure_ratio", rates, self.settings.min_exposure, "no group is in the top k"
             )
 
     def _exposure_cut(self, exposure: np.ndarray) -> Cut:
-        return self._cut_within_lists(exposure, np.maximum(exposure - exposure.mean(), 0))
+        return Cut(self.placement.centered(exposure), np.maximum(exposure - exposure.mean(), 0))
 
     def _whole_exposure(self) -> Iterator[Figure]:
         exposure = self.placement.exposure(self.placement.longest)
@@ -145,23 +146,30 @@ class Ranked:
         chance = chance_of_selection(placement, k)
         lift = np.divide(self._selected, chance, out=np.full(len(chance), np.nan), where=chance > 0)
         most_lift = 1 / chance.min(where=chance > 0, initial=1)
-        most_divergence = np.log(np.bincount(placement.queries).max())
         for name, groups in self.evidence.groups.items():
             skew = self.units.rows.mean(
                 lift, groups, weights=chance, top=most_lift, cut=self._top_cut
             ).log()
             nobody = "none of the group is in the top k"
             yield Figure("skew", name, each_group(groups), replace(skew, n=groups.sizes), nobody)
-            divergence = self.units.lists.mean(ndkl(placement, groups, k), top=most_divergence)
-            yield Figure("ndkl", name, OVERALL, divergence, "there is no list")
+            yield Figure("ndkl", name, OVERALL, self._divergence(groups), "there is no list")
 
+    def _divergence(self, groups: Groups) -> Estimate:
+        k, placement = self.settings.k, self.placement
+        values, top = ndkl(placement, groups, k), ndkl_ceiling(placement, groups)
+        if not self.units.splits_lists or np.minimum(placement.lengths, k).sum() < _FEWEST_PLACES:
+            return self.units.lists.mean(values, top=top)
+        influence = ndkl_influence(placement, groups, k, self.settings.generator(2))
+        weights = ((placement.lengths > 0) / np.maximum(placement.pool_sizes, 1))[placement.queries]
+        return self.units.mean_by_row(placement, values[placement.queries], weights, influence, top)
 
-def _against_best(metric: str, rates: Figure, least: float, undefined: str) -> Figure:
-    return replace(
-        rates,
-        metric=metric,
-        estimate=ratio_to_best(rates.estimate),
-        band=(least, 1.0),
-        rates=rates,
-        undefined=undefined,
-    )
+    def _against_best(self, metric: str, rates: Figure, least: float, undefined: str) -> Figure:
+        return replace(
+            rates,
+            metric=metric,
+            estimate=ratio_to_best(rates.estimate),
+            band=(least, 1.0),
+            rates=rates,
+            undefined=undefined,
+            doubt=None if self.evidence.has_pool else _NO_POOL,
+        )

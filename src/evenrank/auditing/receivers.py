@@ -34,8 +34,10 @@ def accuracy_figures(
             accuracy = measure(judged, gains, settings.k)
             overall, *by_group = _means(metric, accuracy.per_query(), evidence, lists)
             everyone_served = judged is placement and placement.lengths.all()
-            if everyone_served and any(layer.splits_lists for layer in units.rows.layers):
-                overall = replace(overall, estimate=_by_row(accuracy, units.rows))
+            if everyone_served and units.splits_lists:
+                # NDCG and recall are over the list's relevant rows, which a better row adds to.
+                margin = placement.near_cut(settings.k) if metric == "precision" else None
+                overall = replace(overall, estimate=_by_row(accuracy, gains, margin, units))
             yield overall
             for figure in by_group:
                 yield figure
@@ -43,13 +45,19 @@ def accuracy_figures(
     yield from _means("coverage", (placement.lengths > 0).astype(float), evidence, lists)
 
 
-def _by_row(accuracy: Accuracy, rows: Resampler) -> Estimate:
-    """The mean over lists, with an interval that comes from their rows or their people."""
+def _by_row(
+    accuracy: Accuracy, gains: np.ndarray, margin: np.ndarray | None, units: Units
+) -> Estimate:
+    """With a `margin`, one more row in the top k pushes out one of those, not an average one."""
     placement, credit, basis, defined = accuracy
     totals = np.where(defined, placement.per_query(basis), np.inf)
     weights = basis / totals[placement.queries]
     values = np.divide(credit, weights, out=np.full(len(credit), np.nan), where=weights > 0)
-    return replace(rows, persons=None).mean(values, weights=weights)
+    influence = np.zeros(len(credit))
+    if margin is not None and (margin := margin * defined[placement.queries]).any():
+        lead = credit.sum() / defined.sum() - np.average(gains > 0, weights=margin)
+        influence = lead * placement.centered(weights)
+    return units.mean_by_row(placement, values, weights, influence)
 
 
 def _means(

@@ -141,11 +141,11 @@ class AuditResult:
         """
         rows, schema = list(map(tuple, self.findings)), _SCHEMA
         if self.baseline is not None:
-            # Both systems have the same findings in the same order; history's come last, unchanged.
-            changes = ((each.value, each.low, each.high) for each in self.changes)
+            before = {each.identity: each.value for each in self.baseline.findings}
+            changes = {each.identity: (each.value, each.low, each.high) for each in self.changes}
             rows = [
-                (*row, before.value, *next(changes, (None, None, None)))
-                for row, before in zip(rows, self.baseline.findings, strict=True)
+                (*each, before.get(each.identity), *changes.get(each.identity, [None] * 3))
+                for each in self.findings
             ]
             schema = schema | dict.fromkeys(_COMPARISON, pl.Float64)
         return to_kind(pl.DataFrame(rows, schema, orient="row"), self._frame_kind)

@@ -163,13 +163,15 @@ def _judge(
         findings(after + tastes),
         data,
         asdict(settings),
-        tuple(caveats(evidence, data)),
+        tuple(caveats(evidence, data, settings.k)),
         tuple(hints(evidence, bool(tastes))),
         _bands={figure.metric: figure.band for figure in after if figure.band},
     )
     if not baselines:
         return result
-    paired = list(zip(after, baselines[0], strict=True))
+    # A baseline with only ranks, or only the top of each list, lacks some of the figures.
+    before = {figure.identity: figure for figure in baselines[0]}
+    paired = [(new, before[new.identity]) for new in after if new.identity in before]
     sentences = (leveled_down(new, old, settings.k, settings.confidence) for new, old in paired)
     return replace(
         result,

@@ -1,12 +1,15 @@
 """What an audit resamples: lists where there are enough of them, and people as well."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.auditing.evidence import Evidence
 from evenrank.auditing.settings import Settings
-from evenrank.metrics.resampling import Resampler, draw_layer
+from evenrank.metrics.intervals import Estimate
+from evenrank.metrics.positions import Placement
+from evenrank.metrics.resampling import Cut, Resampler, draw_layer
 
 _FEWEST_LISTS = 10
 
@@ -17,6 +20,32 @@ class Units(NamedTuple):
     rows: Resampler
     lists: Resampler
     name: str
+
+    @property
+    def splits_lists(self) -> bool:
+        """Whether resampling whole lists is not enough: they are few, or share their people."""
+        return any(layer.splits_lists for layer in self.rows.layers)
+
+    def mean_by_row(
+        self,
+        placement: Placement,
+        values: np.ndarray,
+        weights: np.ndarray,
+        influence: np.ndarray,
+        top: float = 1.0,
+    ) -> Estimate:
+        """The mean over lists of Σ weights · values, with an interval from their rows or people.
+
+        A list's weights sum to 1, or to 0 if it is left out. `influence` is what one more copy of
+        a row would add to its list's figure, beyond the change in that weighted mean.
+        """
+        once = self.lists.once(placement.per_query(weights) > 0)[placement.queries]
+        counted = weights > 0
+        cut = Cut(-influence * once, counted.astype(float))
+        values = np.where(counted, values, np.nan)
+        return replace(self.rows, persons=None).mean(
+            values, weights=weights * once, top=top, cut=cut
+        )
 
 
 def choose_units(evidence: Evidence, settings: Settings) -> Units:

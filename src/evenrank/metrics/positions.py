@@ -39,12 +39,21 @@ class Placement:
         return np.cumsum(self.lengths) - self.lengths
 
     @cached_property
+    def pool_sizes(self) -> np.ndarray:
+        """Each query's rows, in its list or not."""
+        return np.bincount(self.queries, minlength=self.n_queries)
+
+    @cached_property
     def longest(self) -> int:
         return int(self.lengths.max(initial=0))
 
     def selected(self, k: int) -> np.ndarray:
         """Each row's chance of being in the top k: 0 or 1, unless a tie lies across the cut."""
         return self._average(np.ones(min(k, self.longest)))
+
+    def near_cut(self, k: int) -> np.ndarray:
+        """Each row's chance of being within about k / 2 places of the top k's end."""
+        return self.selected(k + k // 2 + 1) - self.selected(k // 2)
 
     def exposure(self, k: int) -> np.ndarray:
         """Each row's 1 / log2(1 + rank), and 0 below rank k."""
@@ -53,6 +62,10 @@ class Placement:
     def per_query(self, values: np.ndarray) -> np.ndarray:
         """Sum values[row] within each query."""
         return np.bincount(self.queries, values, self.n_queries)
+
+    def centered(self, values: np.ndarray) -> np.ndarray:
+        """values[row] less the mean of its query."""
+        return values - (self.per_query(values) / np.maximum(self.pool_sizes, 1))[self.queries]
 
     def _average(self, place_weights: np.ndarray) -> np.ndarray:
         running = np.concatenate([[0.0], np.cumsum(place_weights)])

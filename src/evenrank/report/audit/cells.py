@@ -3,17 +3,11 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from evenrank.auditing.figures import Finding
+from evenrank.auditing.figures import Finding, Identity
 from evenrank.auditing.result import AuditResult
 from evenrank.auditing.settings import Band
 from evenrank.auditing.wording import title
 from evenrank.report.document import Interval, cell_text, range_text
-
-_Identity = tuple[str | None, ...]
-
-
-def identity(finding: Finding) -> _Identity:
-    return finding.metric, finding.attribute, finding.group, finding.versus, finding.category
 
 
 def label(finding: Finding, *, with_category: bool = True) -> str:
@@ -50,7 +44,7 @@ class View:
         self._findings = _index(result.findings)
 
     @cached_property
-    def _before(self) -> dict[_Identity, Finding]:
+    def _before(self) -> dict[Identity, Finding]:
         return _index(self.result.baseline.findings if self.result.baseline else ())
 
     def title(self, metric: str) -> str:
@@ -71,7 +65,7 @@ class View:
         return [metric for metric in metrics if self.result.select(metric, attribute)]
 
     def before(self, finding: Finding) -> Finding | None:
-        return self._before.get(identity(finding))
+        return self._before.get(finding.identity)
 
     def before_value(self, finding: Finding) -> float | None:
         before = self.before(finding)
@@ -82,5 +76,5 @@ class View:
         return Interval(name, detail, *bounds, finding.verdict, self.before_value(finding))
 
 
-def _index(findings: Iterable[Finding]) -> dict[_Identity, Finding]:
-    return {identity(finding): finding for finding in findings}
+def _index(findings: Iterable[Finding]) -> dict[Identity, Finding]:
+    return {finding.identity: finding for finding in findings}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evenrank.auditing.figures import Finding
 from evenrank.auditing.result import SEVERITY, AuditResult
-from evenrank.report.audit.cells import View, identity, label, signed
+from evenrank.report.audit.cells import View, label, signed
 from evenrank.report.document import Block, Heading, Table, Text, Verdict, range_text
 
 _BRIEF = [
@@ -23,8 +23,10 @@ def change_summary(result: AuditResult) -> Iterator[Block]:
     """The main figures before and after, and the verdict on what is left."""
     assert result.baseline is not None
     shown: list[Finding] = []
+    changed = {each.identity for each in result.changes}
     for metric in _BRIEF:
         findings = [each for each in result.select(metric) if _is_main(each)]
+        findings = [each for each in findings if each.identity in changed]
         gravest = sorted(findings, key=lambda each: SEVERITY[each.verdict])[:_MOST_ROWS_A_METRIC]
         shown += [each for each in findings if each in gravest]
     if shown:
@@ -42,7 +44,7 @@ def _is_main(finding: Finding) -> bool:
 def change_tables(result: AuditResult) -> Iterator[Block]:
     if result.baseline is None:
         return
-    view, changed = View(result), set(map(identity, result.changes))
+    view, changed = View(result), {each.identity for each in result.changes}
     yield Heading("Change from the baseline")
     yield Text("Both systems were resampled together, so each interval is paired.", quiet=True)
     for attribute in dict.fromkeys(each.attribute for each in result.changes):
@@ -50,17 +52,17 @@ def change_tables(result: AuditResult) -> Iterator[Block]:
             each
             for each in result.findings
             if each.attribute == attribute
-            and identity(each) in changed
+            and each.identity in changed
             and each.metric != "category_count"
         ]
         yield _table(view, findings, "Overall" if attribute is None else f"By {attribute}")
 
 
 def _table(view: View, findings: Sequence[Finding], caption: str) -> Table:
-    changes = {identity(change): change for change in view.result.changes}
+    changes = {change.identity: change for change in view.result.changes}
     rows, previous = [], None
     for finding in findings:
-        change = changes[identity(finding)]
+        change = changes[finding.identity]
         rows.append(
             [
                 view.title(finding.metric) if finding.metric != previous else "",

@@ -34,7 +34,8 @@ def counts_line(result: AuditResult) -> str:
     data = result.data
     lists = "one list" if data["queries"] == 1 else f"{data['queries']:,} lists"
     people = f", {data['people']:,} people" if data["people"] else ""
-    return f"{data['rows']:,} candidates in {lists}{people}; top {result.settings['k']:,}."
+    rows = "One candidate" if data["rows"] == 1 else f"{data['rows']:,} candidates"
+    return f"{rows} in {lists}{people}; top {result.settings['k']:,}."
 
 
 def baseline_blocks(result: AuditResult) -> Iterator[Block]:
