@@ -4,8 +4,9 @@ import polars as pl
 import pytest
 
 from evenrank.data.categories import encode_categories
-from evenrank.data.groups import encode_groups, groups_by_id
+from evenrank.data.groups import encode_groups
 from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.owners import Owners
 from evenrank.data.sides import attach_columns
 from evenrank.errors import DataWarning, InputError
 
@@ -75,14 +76,15 @@ def test_too_few_or_too_many_groups(values, message):
     ],
 )
 def test_groups_by_id_leave_the_unlisted_unknown(source):
-    groups = groups_by_id(pl.Series([1, 2, 3]), source, "user")
+    with pytest.warns(DataWarning, match="1 of 3 users have no group"):
+        groups = Owners("user", pl.Series([1, 2, 3])).groups(source)
     assert (groups.codes.tolist(), groups.names) == ([0, 1, -1], ("F", "M"))
 
 
 def test_a_user_with_two_groups_is_named():
     users = pl.DataFrame({"user": ["a", "b", "b"], "gender": ["F", "M", "F"]})
     with pytest.raises(InputError, match="user 'b'"):
-        groups_by_id(users["user"], users, "user")
+        Owners("user", users["user"]).groups(users)
     with pytest.raises(InputError, match="user 'b'"):
         attach_columns(users.select("user"), ["gender"], users=users)
 

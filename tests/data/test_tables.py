@@ -8,12 +8,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from mutations import mutate
 
 from evenrank import limits
 from evenrank.data.movielens import read_movielens
 from evenrank.data.tables import read_table
 from evenrank.errors import DataWarning, InputError
-from mutations import mutate
 
 CLEAN = "user,item,score,group\n007,é1,0.5,NA\n7,b,1234.25,\n9007199254740993,c,-2,Männer\n"
 ROWS = [
@@ -227,3 +227,22 @@ def test_a_damaged_file_gives_a_table_or_a_clear_error(read, content):
     for damaged in mutate(content, 150):
         with contextlib.suppress(InputError):
             assert read(damaged).height > 0
+
+
+def test_a_movielens_file_can_be_named_by_itself(tmp_path):
+    (tmp_path / "ratings.dat").write_text("1::7::5::100\n")
+    (tmp_path / "u.user").write_text("1|24|F|writer|02134\n")
+    (tmp_path / "users.dat").write_text("user,team\n1,a\n")
+    assert read_table(tmp_path / "ratings.dat")["item", "rating"].rows() == [("7", "5")]
+    assert read_table(tmp_path / "u.user")["user", "gender"].rows() == [("1", "F")]
+    assert read_table(tmp_path / "users.dat").columns == ["user", "team"]
+
+
+def test_ids_in_a_pandas_index_are_columns():
+    frame = pd.DataFrame({"query": [1, 2], "Item ID": ["a", "b"], "score": [0.5, 0.25]})
+    for indexed in (
+        frame.set_index(["query", "Item ID"]),
+        frame.set_index("query", drop=False),
+        frame.rename_axis("row"),
+    ):
+        assert read_table(indexed).equals(read_table(frame))

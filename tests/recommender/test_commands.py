@@ -188,3 +188,10 @@ def test_too_small_a_memory_budget_is_refused_with_the_figure(cli, files):
     run = cli("train", "recommender", *GROUPED, "--memory-budget", 1e-6, "-o", "model")
     assert run.status == 2
     assert "GB" in run.err
+
+
+def test_an_input_is_never_overwritten(cli, trained):
+    for command in (["recommend", "model"], ["train", "recommender", "ratings.csv"]):
+        run = cli(*command, "-o", f"./{command[-1]}")
+        assert run.status == 2
+        assert "also an input" in run.err

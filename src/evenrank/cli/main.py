@@ -13,7 +13,15 @@ from evenrank.cli.app import app
 from evenrank.errors import EvenrankError, EvenrankWarning
 
 BAD_INPUT = 2
-_COMMAND_MODULES = ["demo", "audit", "rerank", "recommender", "ranker", "serve"]
+_COMMAND_MODULES = [
+    "demo",
+    "audit",
+    "rerank",
+    "recommender",
+    "recommender_evaluate",
+    "ranker",
+    "serve",
+]
 
 
 def _print_version(asked: bool) -> None:

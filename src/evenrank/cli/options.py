@@ -71,6 +71,20 @@ Protected = Annotated[
     str | None,
     _option("--protected", metavar="GROUP", text="E@k's numerator; by default the smaller group."),
 ]
+MinImpact = Annotated[
+    float | None,
+    _option(metavar="R", text="Target: every group's top-k impact ratio is at least R."),
+]
+MinExposure = Annotated[
+    float | None, _option(metavar="R", text="Target: the same for position-weighted exposure.")
+]
+Equity = Annotated[
+    float | None, _option(metavar="T", text="Target: each category's E@k is from 1/(1+T) to 1+T.")
+]
+OnlyCategories = Annotated[
+    list[str] | None,
+    _option("--only-category", metavar="NAME", text="Limit --equity to this category. Repeatable."),
+]
 Users = Annotated[Path | None, _option("--users", metavar="TABLE", text="A side table of users.")]
 Items = Annotated[Path | None, _option("--items", metavar="TABLE", text="A side table of items.")]
 

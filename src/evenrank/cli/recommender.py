@@ -5,10 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from evenrank.cli import options, recommender_evaluate  # noqa: F401 (it registers its commands)
+from evenrank.cli import options
 from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, app, train
-from evenrank.cli.rerank import Equity, MinExposure, MinImpact, OnlyCategories
 from evenrank.errors import InputError
 
 
@@ -32,12 +31,12 @@ def train_recommender(
     balance_for: own.BalanceFor = None,
     use_ratings: own.UseRatings = False,
     min_rating: own.MinRating = None,
-    equity: Equity = None,
-    min_impact: MinImpact = None,
-    min_exposure: MinExposure = None,
+    equity: options.Equity = None,
+    min_impact: options.MinImpact = None,
+    min_exposure: options.MinExposure = None,
     k: options.K = 10,
     category: options.Category = None,
-    only_category: OnlyCategories = None,
+    only_category: options.OnlyCategories = None,
     pool: own.Pool = None,
     protected: options.Protected = None,
     max_neighbors: own.MaxNeighbors = None,
@@ -62,8 +61,8 @@ def train_recommender(
     With a target, the model's lists meet it, and are audited before and after; if they cannot,
     the exit status is 3. The model file holds users' histories and groups.
     """
-    given = locals()
     from evenrank.cli.show import show
+    from evenrank.cli.stray import stray_output_dropped
     from evenrank.data.files import check_writable
     from evenrank.kernels.blocks import connect
     from evenrank.models.reranker import Target
@@ -71,20 +70,49 @@ def train_recommender(
     from evenrank.report.recommender_training import training_document, training_summary
 
     for path in (output, report):
-        check_writable(path)
-    model = own.build_model(given, l1=l1, l2=l2, balance=balance)
-    bounds = {name: given[name] for name in ("equity", "min_impact", "min_exposure")}
+        check_writable(path, [data, users, items])
+    model = own.build_model(
+        neighbors=neighbors,
+        l1=l1,
+        l2=l2,
+        balance=balance,
+        shares=own.parse_shares(shares),
+        balance_for=balance_for,
+        use_ratings=use_ratings,
+        min_rating=min_rating,
+        max_neighbors=max_neighbors,
+        tol=tol,
+        memory_budget=memory_budget,
+        n_jobs=jobs,
+        random_state=seed,
+    )
+    bounds = {"equity": equity, "min_impact": min_impact, "min_exposure": min_exposure}
     target = None
     if only_category or pool is not None or any(bound is not None for bound in bounds.values()):
         target = Target(k=k, categories=only_category, **bounds)
         pool_size(pool, k)
-    auditor = own.read_data(given, use_genres=equity is not None)
+    auditor = own.read_data(
+        data,
+        model,
+        k=k,
+        user_group=user_group,
+        group=group,
+        category=category,
+        use_genres=equity is not None,
+        protected=protected,
+        users=users,
+        items=items,
+        user=user,
+        item=item,
+        rating=rating,
+        encoding=encoding,
+    )
     interactions = auditor.data
     if target is not None:
         check_target(
             target, interactions.user_groups, interactions.item_groups, interactions.categories
         )
-    with connect(scheduler) as client:
+    with connect(scheduler) as client, stray_output_dropped():
         model.fit(interactions, client=client, checkpoint=checkpoint)
         if target is not None:
             model.meet(
@@ -165,13 +193,15 @@ def recommend(
     def read_ids(path: Path | None, role: str, name: str | None) -> Any:
         if path is None:
             return None
-        table = read_table(path, encoding=encoding)
+        table = read_table(path, encoding=encoding, ids=[name], allow_empty=True)
         with about_file(path):
             return table[require_column(table, role, name)]
 
-    check_writable(output)
+    check_writable(output, [model, users, allow, bar, history])
     if history is None and (user_group or as_group):
         raise InputError("--user-group and --as-group are for new users; give --history too")
+    if history is not None and users is not None and not user_group:
+        raise InputError("with --history, --users holds groups: name the column with --user-group")
     if (user_ids and (users or history)) or (user_group and as_group):
         clash = "--for, or --users or --history" if user_ids else "--user-group or --as-group"
         raise InputError(f"give {clash}, but not both")
@@ -180,7 +210,7 @@ def recommend(
     if history is None:
         request["users"] = user_ids or read_ids(users, "user", user)
     else:
-        table = with_user_column(read_table(history, encoding=encoding), user)
+        table = with_user_column(read_table(history, encoding=encoding, ids=[user, item]), user)
         columns: dict[str, Any] = {"user": user, "item": item, "rating": rating}
         request["group"] = as_group
         request["history"] = read_interactions(

@@ -9,8 +9,9 @@ import typer
 from evenrank.cli import options
 from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, evaluate, reproduce
-from evenrank.cli.rerank import OnlyCategories
 from evenrank.errors import InputError, check_choice
+
+_TEST_SHARE = 0.2
 
 
 @evaluate.command(
@@ -36,7 +37,7 @@ def evaluate_recommender(
     folds: options.Folds = 5,
     test_share: Annotated[
         float, typer.Option(metavar="X", help="The share that a split by time holds out.")
-    ] = 0.2,
+    ] = _TEST_SHARE,
     test: Annotated[
         Path | None,
         typer.Option(metavar="TABLE", help="Held-out interactions, in place of a split."),
@@ -58,7 +59,7 @@ def evaluate_recommender(
     min_exposure: Annotated[
         list[str] | None, own.sweep("Target: the same for position-weighted exposure.")
     ] = None,
-    only_category: OnlyCategories = None,
+    only_category: options.OnlyCategories = None,
     pool: own.Pool = None,
     protected: options.Protected = None,
     max_neighbors: own.MaxNeighbors = None,
@@ -80,8 +81,8 @@ def evaluate_recommender(
     Several values of --balance, --l1, --l2 or a target give the trade-off between accuracy and
     fairness, and the last in its table is audited. Exits with status 3 if a target is missed.
     """
-    given = locals()
     from evenrank.cli.show import show
+    from evenrank.cli.stray import stray_output_dropped
     from evenrank.data.files import check_writable
     from evenrank.evaluate.recommender import run, splits
     from evenrank.evaluate.recommender.systems import Plan
@@ -89,14 +90,20 @@ def evaluate_recommender(
     from evenrank.models.reranker import Target
     from evenrank.report.recommender import evaluation_document
 
-    def values(name: str) -> list[Any]:
-        return list(dict.fromkeys(options.number_list(f"--{name.replace('_', '-')}", given[name])))
+    def values(flag: str, given: list[str] | None) -> list[Any]:
+        return list(dict.fromkeys(options.number_list(flag, given)))
 
-    check_writable(report)
+    check_writable(report, [data, users, items, test])
     method = check_choice("--split", split, splits.METHODS)
     if test is not None and method != "random":
         raise InputError("give --test or --split, but not both")
-    bounds = product(*(values(name) or [None] for name in ("equity", "min_impact", "min_exposure")))
+    if test_share != _TEST_SHARE and method == "random":
+        raise InputError("--test-share goes with --split time or --split user-time")
+    bounds = product(
+        values("--equity", equity) or [None],
+        values("--min-impact", min_impact) or [None],
+        values("--min-exposure", min_exposure) or [None],
+    )
     targets = [
         Target(
             k=k, equity=equal, min_impact=impact, min_exposure=exposure, categories=only_category
@@ -104,18 +111,50 @@ def evaluate_recommender(
         for equal, impact, exposure in bounds
         if equity or min_impact or min_exposure or only_category or pool is not None
     ]
-    penalties = {name: values(name) for name in ("l1", "l2", "balance")}
-    params = own.build_model(given).get_params()
-    auditor = own.read_data(
-        given, use_genres=True, timestamp=timestamp, timed=method != "random", test=test
+    penalties = {
+        "l1": values("--l1", l1),
+        "l2": values("--l2", l2),
+        "balance": values("--balance", balance),
+    }
+    model = own.build_model(
+        neighbors=neighbors,
+        shares=own.parse_shares(shares),
+        balance_for=balance_for,
+        use_ratings=use_ratings,
+        min_rating=min_rating,
+        max_neighbors=max_neighbors,
+        tol=tol,
+        memory_budget=memory_budget,
+        n_jobs=jobs,
+        random_state=seed,
     )
+    auditor = own.read_data(
+        data,
+        model,
+        k=k,
+        user_group=user_group,
+        group=group,
+        category=category,
+        use_genres=True,
+        protected=protected,
+        users=users,
+        items=items,
+        user=user,
+        item=item,
+        rating=rating,
+        encoding=encoding,
+        timestamp=timestamp,
+        timed=method != "random",
+        test=test,
+    )
+    params = model.get_params()
     if test is not None:
         held_out = splits.given_split(auditor.data)
     elif method == "random":
         held_out = splits.random_split(auditor.data, folds, seed)
     else:
         held_out = splits.time_split(auditor.data, test_share, per_user=method == "user-time")
-    with connect(scheduler) as client:
+    with connect(scheduler) as client, stray_output_dropped():
         plan = Plan(params=params, k=k, targets=targets, pool=pool, client=client, **penalties)
         evaluation = run.evaluate(held_out, plan, auditor)
     document = evaluation_document(evaluation, data.name)

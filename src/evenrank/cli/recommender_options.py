@@ -11,10 +11,6 @@ if TYPE_CHECKING:
     from evenrank.evaluate.recommender.audits import Auditor
     from evenrank.models.slim import BalancedSLIM
 
-_MODEL_OPTIONS = (
-    *("neighbors", "balance_for", "use_ratings", "min_rating"),
-    *("max_neighbors", "tol", "memory_budget"),
-)
 _L1 = "The penalty that keeps neighbourhoods small. By default 1 or more, to suit the data."
 _L2 = "The penalty that spreads weight. By default 100, scaled to the ratings if used."
 _BALANCE = "The strength of the balance term; 0 is plain SLIM.  [default: 25]"
@@ -72,7 +68,7 @@ Pool = Annotated[
 ]
 
 
-def _parse_shares(text: str) -> str | dict[str, float]:
+def parse_shares(text: str) -> str | dict[str, float]:
     """`equal`, `proportional`, or a mapping from `F=0.4,M=0.6`."""
     if "=" not in text:
         return text
@@ -85,21 +81,26 @@ def _parse_shares(text: str) -> str | dict[str, float]:
         ) from None
 
 
-def build_model(given: dict[str, Any], **penalties: float | None) -> "BalancedSLIM":
-    """The model that a command's options, `given` by name, describe."""
+def build_model(**params: Any) -> "BalancedSLIM":
+    """An option that was not given leaves the model's own default."""
     from evenrank.models.slim import BalancedSLIM
 
-    params: dict[str, Any] = {name: given[name] for name in _MODEL_OPTIONS} | penalties
-    return BalancedSLIM(
-        shares=_parse_shares(given["shares"]),
-        n_jobs=given["jobs"],
-        random_state=given["seed"],
-        **{name: value for name, value in params.items() if value is not None},
-    )
+    return BalancedSLIM(**{name: value for name, value in params.items() if value is not None})
 
 
-def read_data(given: dict[str, Any], *, use_genres: bool, **reading: Any) -> "Auditor":
-    """Read the interactions that a command's options name, ready to be audited.
+def read_data(
+    source: Path,
+    model: "BalancedSLIM",
+    *,
+    k: int,
+    user_group: list[str] | None,
+    group: list[str] | None,
+    category: str | None,
+    use_genres: bool,
+    protected: str | None,
+    **reading: Any,
+) -> "Auditor":
+    """Read the interactions, ready to audit `model`. `reading` goes to `read_interactions`.
 
     With `use_genres`, MovieLens needs no --category.
     """
@@ -108,26 +109,20 @@ def read_data(given: dict[str, Any], *, use_genres: bool, **reading: Any) -> "Au
     from evenrank.data.movielens import is_movielens
     from evenrank.evaluate.recommender.audits import Auditor
 
-    user_group, group, category = given["user_group"], given["group"], given["category"]
     if category is not None and not user_group:
         raise InputError("categories are compared between groups of users: give --user-group too")
-    if category is None and user_group and use_genres and is_movielens(given["data"]):
+    if category is None and user_group and use_genres and is_movielens(source):
         category = "genres"
     data = read_interactions(
-        given["data"],
-        user_groups=user_group,
-        item_groups=group,
-        categories=category,
-        **{name: given[name] for name in ("users", "items", "user", "item", "rating", "encoding")},
-        **reading,
+        source, user_groups=user_group, item_groups=group, categories=category, **reading
     )
     return Auditor(
         data=data,
-        k=check_count("k", given["k"]),
+        k=check_count("k", k),
         user_title=CROSSED.join(user_group or []),
         item_title=CROSSED.join(group or []),
         category_title=category or "",
-        protected=given["protected"],
-        seed=given["seed"],
-        n_jobs=given["jobs"],
+        protected=protected,
+        seed=model.random_state,
+        n_jobs=model.n_jobs,
     )

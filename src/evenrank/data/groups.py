@@ -1,6 +1,5 @@
 """Protected groups: spelling, crossing, unknowns, and one group for each person."""
 
-import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,12 +8,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from narwhals.dependencies import is_pandas_series
 
-from evenrank.data.columns import find_column
 from evenrank.data.frames import is_frame, to_polars, to_series
-from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
-from evenrank.data.tables import read_table
+from evenrank.data.ids import distinct_text, one_as_text
 from evenrank.errors import InputError, listing, note
 from evenrank.limits import MAX_GROUPS, check_limit
 
@@ -35,7 +31,7 @@ class Groups:
 
     def index(self, name: object) -> int:
         """The code of a group that the user named, in any letter case."""
-        code = match_names([name], self.names)[0]
+        code = match_names([one_as_text(name)], self.names)[0]
         if code == UNKNOWN:
             raise InputError(f"there is no group {name!r}; the groups are {listing(self.names)}")
         return int(code)
@@ -46,6 +42,16 @@ class Groups:
         return Groups(
             self.codes[rows] if rows.dtype == bool else translate(rows, self.codes), self.names
         )
+
+    def without_empty(self) -> "Groups":
+        used = self.sizes > 0
+        names = tuple(name for name, keep in zip(self.names, used, strict=True) if keep)
+        return Groups(translate(self.codes, np.cumsum(used) - 1), names)
+
+    def check_enough(self, min_groups: int, where: str) -> None:
+        if len(self.names) < min_groups:
+            found = f"only the group {listing(self.names)}" if self.names else "no group"
+            raise InputError(f"found {found} in {where}; fairness needs two groups to compare")
 
     def recode(self, names: Sequence[str]) -> "Groups":
         """The same rows under another list of names. A group not on that list becomes unknown."""
@@ -82,7 +88,7 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
 
 
 def encode_groups(values: Any, *, min_groups: int = 2) -> Groups:
-    """Groups from one column of values, or crossed from the columns of a frame or 2-D array.
+    """Groups from one column of values, or crossed from a frame, a 2-D array or tuples.
 
     A crossed group is unknown if any of its parts is.
     """
@@ -92,6 +98,8 @@ def encode_groups(values: Any, *, min_groups: int = 2) -> Groups:
         columns = to_polars(values).get_columns()
     elif getattr(values, "ndim", 1) == 2:
         columns = [to_series(column, "group") for column in values.T]
+    elif isinstance(values, list) and (parts := tuple_columns(values)):
+        columns = parts
     else:
         columns = [to_series(values, getattr(values, "name", None) or "group")]
     if not columns:
@@ -99,14 +107,21 @@ def encode_groups(values: Any, *, min_groups: int = 2) -> Groups:
     groups = _encode_column(columns[0])
     for column in columns[1:]:
         groups = _cross(groups, _encode_column(column))
-    _check_enough(groups, min_groups, f"column {listing(column.name for column in columns)}")
+    groups.check_enough(min_groups, f"column {listing(column.name for column in columns)}")
     return groups
 
 
-def _check_enough(groups: Groups, min_groups: int, where: str) -> None:
-    if len(groups.names) < min_groups:
-        found = f"only the group {listing(groups.names)}" if groups.names else "no group"
-        raise InputError(f"found {found} in {where}; fairness needs two groups to compare")
+def tuple_columns(rows: list[Any]) -> list[pl.Series]:
+    """A column for each place in a list of tuples, where None is missing; else no columns."""
+    stated = [row for row in rows if row is not None]
+    if not stated or not all(isinstance(row, tuple) for row in stated):
+        return []
+    if len({len(row) for row in stated}) > 1:
+        raise InputError("the tuples of groups to cross differ in length")
+    return [
+        to_series([row and row[at] for row in rows], f"group {at + 1}")
+        for at in range(len(stated[0]))
+    ]
 
 
 def _encode_column(column: pl.Series) -> Groups:
@@ -123,15 +138,9 @@ def _cross(first: Groups, second: Groups) -> Groups:
     known = (first.codes != UNKNOWN) & (second.codes != UNKNOWN)
     cells = np.where(known, first.codes * width + second.codes, UNKNOWN)
     names = [f"{one}{CROSSED}{other}" for one in first.names for other in second.names]
-    crossed = _without_empty(Groups(cells, tuple(names)))
+    crossed = Groups(cells, tuple(names)).without_empty()
     check_limit("crossed groups", len(crossed.names), MAX_GROUPS, "Cross fewer columns.")
     return crossed
-
-
-def _without_empty(groups: Groups) -> Groups:
-    used = groups.sizes > 0
-    names = tuple(name for name, keep in zip(groups.names, used, strict=True) if keep)
-    return Groups(translate(groups.codes, np.cumsum(used) - 1), names)
 
 
 def groups_per_owner(
@@ -148,38 +157,3 @@ def groups_per_owner(
         names = [groups.names[code] for code in np.unique(stated[owners == owner])]
         raise InputError(f"{role} {owner_ids[owner]!r} has more than one group: {listing(names)}")
     return Groups(codes, groups.names)
-
-
-def split_by_id(source: Any, role: str) -> tuple[pl.Series, pl.DataFrame]:
-    """The ids and the values of a mapping, a pandas Series or a table with an id column."""
-    if isinstance(source, Mapping):
-        values = list(source.values())
-        crossed = bool(values) and all(isinstance(value, tuple) for value in values)
-        columns = list(zip(*values, strict=False)) if crossed else [values]
-        names = [f"{role} group {at + 1}" if crossed else role for at in range(len(columns))]
-        return to_series(list(source), role), pl.DataFrame(list(map(to_series, columns, names)))
-    if is_pandas_series(source):
-        return to_series(source.index, role), pl.DataFrame([to_series(source)])
-    if not (is_frame(source) or isinstance(source, str | os.PathLike)):
-        raise InputError(
-            f"give each {role}'s value by its id: as a mapping, a pandas Series indexed by "
-            f"{role}, or a frame with a column {role!r}"
-        )
-    table = read_table(source)
-    key = find_column(table, role)
-    if key is None and getattr(getattr(source, "index", None), "name", None):
-        return to_series(source.index, role), table
-    if key is None:
-        raise InputError(f"the table of {role}s has no {role} column: {listing(table.columns)}")
-    return table[key], pl.DataFrame([column for column in table if column.name != key])
-
-
-def groups_by_id(ids: pl.Series, source: Any, role: str, *, min_groups: int = 2) -> Groups:
-    """The group of each of `ids`, unknown where `source` does not list it."""
-    listed, values = split_by_id(source, role)
-    codes, distinct = encode_ids(listed)
-    stated = groups_per_owner(encode_groups(values, min_groups=min_groups), codes, distinct, role)
-    groups = _without_empty(stated.take(lookup_ids(distinct, ids)))
-    where = f"the data's {role}s (ids such as {listing(ids[:3])}; listed: {listing(distinct[:3])})"
-    _check_enough(groups, min_groups, where)
-    return groups

@@ -26,7 +26,19 @@ def as_text(values: pl.Series) -> pa.Array:
         integers = pa.array(np.where(whole, array, 0).astype(np.int64)).cast(pa.large_string())
         others = pa.array(array, from_pandas=True).cast(pa.large_string())
         return pc.if_else(whole, integers, others)
-    return values.cast(pl.String).to_arrow().cast(pa.large_string())
+    try:
+        return values.cast(pl.String).to_arrow().cast(pa.large_string())
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"column {values.name!r} holds {values.dtype} values that are not text or numbers"
+        ) from None
+
+
+def one_as_text(value: object) -> str:
+    """One id or name as it would be typed: the float 7.0 is `7`."""
+    if isinstance(value, (float, np.floating)) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def distinct_text(values: pl.Series) -> tuple[np.ndarray, list[str]]:

@@ -8,17 +8,17 @@ import polars as pl
 from scipy import sparse
 
 from evenrank.data.categories import Categories
-from evenrank.data.columns import find_column, require_column
+from evenrank.data.columns import find_column, lookup_column, require_column
 from evenrank.data.frames import frame_kind
 from evenrank.data.groups import Groups
-from evenrank.data.ids import encode_ids
+from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.movielens import is_movielens
 from evenrank.data.owners import Owners
 from evenrank.data.sides import attach_columns
 from evenrank.data.tables import read_table
 from evenrank.data.times import timestamps
 from evenrank.data.values import numbers, refuse_row
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError, about_file, note
 
 # Products of two ratings are summed in float32.
 LARGEST_RATING = 1e9
@@ -45,6 +45,11 @@ class Interactions:
 
     def __len__(self) -> int:
         return len(self.user_codes)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """Each pair as one number: user × items + item."""
+        return self.user_codes.astype(np.int64) * len(self.items) + self.item_codes
 
     def take(self, rows: np.ndarray) -> "Interactions":
         """Some of the pairs, by mask or ascending index, among the same users and items."""
@@ -103,7 +108,8 @@ def read_interactions(
 
     A repeated pair keeps its highest rating and its earliest time. Groups and categories take the
     forms that `Owners` lists; a named column may be in the side table `users` or `items`. Times
-    are read only if `timed`. Rows of a `test` table are added with time 1, after the others' 0.
+    are read only if `timed`. Rows of a `test` table are added with time 1, after the others' 0;
+    unrated ones count as liked.
     """
     if isinstance(source, Interactions):
         return source
@@ -114,22 +120,27 @@ def read_interactions(
         by_user = Owners("user", data.users, positional=True)
         by_item = Owners("item", data.items, positional=True)
     else:
-        table = read_table(source, encoding=encoding)
+        table = read_table(source, encoding=encoding, ids=[user, item])
         user, item = require_column(table, "user", user), require_column(table, "item", item)
         if user == item:
             raise InputError(f"column {user!r} cannot hold both the users and the items")
         ratings = _read_ratings(table, rating)
         times = timestamps(table[require_column(table, "timestamp", timestamp)]) if timed else None
-        if test is not None:
-            later = read_table(test, encoding=encoding)
-            times = np.repeat([0.0, 1.0], [table.height, later.height])
-            table, ratings = _append(table, ratings, later, user, item, rating)
-        (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
         named = [
             name
             for given in (user_groups, item_groups, categories)
             for name in Owners.column_names(given, table)
         ]
+        if test is not None:
+            later = read_table(test, encoding=encoding, ids=[user, item])
+            with about_file("the test table"):
+                later, added = _test_rows(later, user, item, rating)
+            times = np.repeat([0.0, 1.0], [table.height, later.height])
+            table = _stacked(table, later, [user, item, *named])
+            if ratings is not None:
+                added = np.full(later.height, ratings.max()) if added is None else added
+                ratings = np.concatenate([ratings, added])
+        (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
         if is_movielens(source):
             users, items = users or source, items or source
         table = attach_columns(
@@ -138,17 +149,16 @@ def read_interactions(
         index = getattr(source, "index", None) if frame_kind(source) == "pandas" else None
         by_user = Owners("user", user_ids, table, user_codes, index)
         by_item = Owners("item", item_ids, table, item_codes, index)
-        data = _merge_repeats(
-            Interactions(
-                users=user_ids,
-                items=item_ids,
-                user_codes=user_codes,
-                item_codes=item_codes,
-                ratings=ratings,
-                times=times,
-                kind=frame_kind(source),
-            )
+        data = Interactions(
+            users=user_ids,
+            items=item_ids,
+            user_codes=user_codes,
+            item_codes=item_codes,
+            ratings=ratings,
+            times=times,
+            kind=frame_kind(source),
         )
+        data = _merge_repeats(data if test is None else _without_trained_pairs(data))
     if data.ratings is not None and (zeros := np.count_nonzero(data.ratings == 0)):
         note(f"{zeros:,} interactions have the rating 0, which by default means seen but not liked")
     return replace(
@@ -172,7 +182,7 @@ def _read_ratings(table: pl.DataFrame, name: str | None = None) -> np.ndarray | 
 
 def _merge_repeats(data: Interactions) -> Interactions:
     """Sort the pairs, and keep one of each, with its highest rating and its earliest time."""
-    pairs = data.user_codes.astype(np.int64) * len(data.items) + data.item_codes
+    pairs = data.pairs
     order = np.argsort(pairs)
     firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
     merged = data.take(order[firsts])
@@ -187,24 +197,41 @@ def _merge_repeats(data: Interactions) -> Interactions:
     return replace(merged, ratings=ratings, times=times)
 
 
-def _append(
-    table: pl.DataFrame,
-    ratings: np.ndarray | None,
-    later: pl.DataFrame,
-    user: str,
-    item: str,
-    rating: str | None,
+def _test_rows(
+    later: pl.DataFrame, user: str, item: str, rating: str | None
 ) -> tuple[pl.DataFrame, np.ndarray | None]:
-    """Both tables as one. Unrated rows of the later one count as liked."""
+    """A test table under the training table's names for ids, and its ratings if it has any.
+
+    Rows rated 0 go, since they are not liked even if the training table has no ratings.
+    """
     for role, name in (("user", user), ("item", item)):
-        own = require_column(later, role, name if name in later.columns else None)
+        own = lookup_column(later, name) or require_column(later, role)
         encode_ids(later[own])  # A missing id is reported with its row in this table.
         later = later.rename({own: name})
-    if ratings is not None:
-        added = _read_ratings(later, rating)
-        added = np.full(later.height, ratings.max()) if added is None else added
-        ratings = np.concatenate([ratings, added])
-    return pl.concat([table, later], how="diagonal_relaxed"), ratings
+    ratings = _read_ratings(later, rating and lookup_column(later, rating))
+    return (later, None) if ratings is None else (later.filter(ratings > 0), ratings[ratings > 0])
+
+
+def _stacked(table: pl.DataFrame, later: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """`table` with the rows of `later` below it, which fill only the named columns.
+
+    These become text, in which the number 7.0 of one table is the `7` of the other.
+    """
+    own = dict.fromkeys(filter(None, (lookup_column(table, name) for name in names)))
+    above = table.with_columns(pl.Series(name, as_text(table[name])) for name in own)
+    found = {name: lookup_column(later, name) for name in own}
+    below = [pl.Series(name, as_text(later[column])) for name, column in found.items() if column]
+    return pl.concat([above, pl.DataFrame(below)], how="diagonal")
+
+
+def _without_trained_pairs(data: Interactions) -> Interactions:
+    """Drop the test rows that repeat a training pair, so that their ratings teach nothing."""
+    assert data.times is not None
+    pairs, is_test = data.pairs, data.times > 0
+    repeated = is_test & np.isin(pairs, pairs[~is_test])
+    if repeated.any():
+        note(f"left out {repeated.sum():,} test rows whose user and item are in the training data")
+    return data.take(~repeated)
 
 
 def _from_matrix(source: Any) -> Interactions:

@@ -50,14 +50,16 @@ def read_movielens(source: Any, part: str) -> pl.DataFrame | None:
     path = Path(source)
     members = _members(path)
     name = next((name for name in _LAYOUTS[part] if name in members), None)
-    if name is None:
-        return None
+    return None if name is None else _read_member(path, part, name, members[name])
+
+
+def _read_member(path: Path, part: str, name: str, member: str) -> pl.DataFrame:
     with about_file(path / name):
         if path.is_dir():
             content = (path / name).read_bytes()
         else:
             with open_zip(path) as archive:
-                content = archive.read(members[name])
+                content = archive.read(member)
         table = _parse(decode(content, None), _LAYOUTS[part][name])
         if table.is_empty():
             raise InputError("the table has no rows")
@@ -68,6 +70,16 @@ def read_movielens(source: Any, part: str) -> pl.DataFrame | None:
     if "genres" in table.columns:
         return table.with_columns(pl.col("genres").replace("(no genres listed)", ""))
     return table
+
+
+def movielens_part(path: Path) -> pl.DataFrame | None:
+    """The table, if `path` is one of MovieLens's files without a header, such as `u.data`."""
+    for part, layouts in _LAYOUTS.items():
+        if layouts.get(path.name) and path.is_file():
+            with path.open("rb") as stream:
+                if stream.read(1).isdigit():
+                    return _read_member(path.parent, part, path.name, path.name)
+    return None
 
 
 def _members(path: Path) -> dict[str, str]:

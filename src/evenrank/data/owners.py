@@ -11,16 +11,10 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from evenrank.data.categories import Categories, encode_categories
 from evenrank.data.columns import find_column, named_column
-from evenrank.data.frames import is_frame, to_polars
-from evenrank.data.groups import (
-    UNKNOWN,
-    Groups,
-    encode_groups,
-    groups_by_id,
-    groups_per_owner,
-    split_by_id,
-)
-from evenrank.data.ids import lookup_ids
+from evenrank.data.frames import is_frame, to_polars, to_series
+from evenrank.data.groups import UNKNOWN, Groups, encode_groups, groups_per_owner, tuple_columns
+from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.tables import read_table
 from evenrank.errors import InputError, listing, note
 
 # A longer list of text holds values, not the names of columns.
@@ -60,7 +54,7 @@ class Owners:
         if given is None:
             return None
         if self._is_by_id(given):
-            groups = groups_by_id(self.ids, given, self.role, min_groups=min_groups)
+            groups = self._groups_by_id(given, min_groups)
         else:
             values, owners = self._values_and_owners(given)
             stated = encode_groups(values, min_groups=min_groups)
@@ -75,7 +69,7 @@ class Owners:
             return given
         values: Any
         if self._is_by_id(given):
-            listed, values = split_by_id(given, self.role)
+            listed, values = self._ids_and_values(given)
             owners = lookup_ids(self.ids, listed)
         else:
             values, owners = self._values_and_owners(given)
@@ -106,6 +100,54 @@ class Owners:
             return False
         # A column of the interactions themselves shares their index.
         return self.index is None or not given.index.equals(self.index)
+
+    def _groups_by_id(self, given: Any, min_groups: int) -> Groups:
+        listed, values = self._ids_and_values(given)
+        codes, distinct = encode_ids(listed)
+        by_row = encode_groups(values, min_groups=min_groups)
+        stated = groups_per_owner(by_row, codes, distinct, self.role)
+        groups = stated.take(lookup_ids(distinct, self.ids)).without_empty()
+        examples = f"ids such as {listing(self.ids[:3])}; listed: {listing(distinct[:3])}"
+        groups.check_enough(min_groups, f"the data's {self.role}s ({examples})")
+        return groups
+
+    def _ids_and_values(self, given: Any) -> tuple[pl.Series, pl.DataFrame]:
+        role = self.role
+        if isinstance(given, Mapping):
+            values = list(given.values())
+            columns = tuple_columns(values) or [to_series(values, "group")]
+            return to_series(list(given), role), pl.DataFrame(columns)
+        if is_pandas_series(given):
+            return self._index_ids(given.index), pl.DataFrame([to_series(given)])
+        table = read_table(given)
+        key = find_column(table, role)
+        if key is not None:
+            return table[key], pl.DataFrame([column for column in table if column.name != key])
+        if is_pandas_dataframe(given) and given.index.name is not None:
+            return self._index_ids(given.index), table
+        raise InputError(f"the table of {role}s has no {role} column: {listing(table.columns)}")
+
+    def _index_ids(self, index: Any) -> pl.Series:
+        """A pandas index as ids, unless it seems only to number a frame's rows."""
+        role, listed = self.role, to_series(index, self.role)
+        if index.name is not None or not listed.dtype.is_integer():
+            return listed
+        advice = f"index it by id, as in frame.set_index({role!r})[column]"
+        # A column of the frame that the interactions were cut from.
+        mistaken = self.table is not None and len(listed) >= self.table.height > len(self.ids)
+        counts_rows = np.array_equal(listed.to_numpy(), np.arange(len(listed)))
+        if counts_rows and lookup_ids(self.ids, listed[:1]).min(initial=0) < 0:
+            mistaken |= bool((lookup_ids(listed, self.ids) < 0).any())
+            if not mistaken:
+                note(
+                    f"took the Series' index, 0, 1, 2, ..., for {role} ids; if it is not, {advice}"
+                )
+        if mistaken:
+            raise InputError(
+                f"the Series' index seems to hold row numbers, not {role} ids; {advice}. "
+                f"If it does hold ids, say so with .rename_axis({role!r})"
+            )
+        return listed
 
     def _values_and_owners(self, given: Any) -> tuple[Any, np.ndarray]:
         owners = np.arange(len(self.ids)) if self.codes is None else self.codes

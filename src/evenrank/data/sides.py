@@ -15,13 +15,15 @@ from evenrank.data.tables import read_table
 from evenrank.errors import InputError, listing
 
 
-def read_side(source: Any, role: str, encoding: str | None = None) -> pl.DataFrame | None:
+def read_side(
+    source: Any, role: str, encoding: str | None = None, key: str | None = None
+) -> pl.DataFrame | None:
     """The table of each `role` ("user" or "item"), or that part of a MovieLens folder or zip."""
     if source is None:
         return None
     if is_movielens(source):
         return read_movielens(source, f"{role}s")
-    return read_table(source, encoding=encoding)
+    return read_table(source, encoding=encoding, ids=[key, "id"])
 
 
 def attach_columns(
@@ -38,7 +40,7 @@ def attach_columns(
     wanted = [name for name in dict.fromkeys(names) if lookup_column(frame, name) is None]
     available = list(frame.columns)
     for role, source, key_name in (("user", users, user), ("item", items, item)):
-        side = read_side(source, role, encoding) if wanted else None
+        side = read_side(source, role, encoding, key_name) if wanted else None
         if side is None:
             continue
         available += side.columns

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from evenrank.data.archives import gunzip
 from evenrank.data.columns import ALIASES, plain_name
 from evenrank.data.delimited import decimal_commas_to_points, decode, read_delimited
 from evenrank.data.files import unescape_formulas
-from evenrank.data.frames import check_distinct_names, is_frame, to_polars
-from evenrank.data.movielens import is_movielens, read_movielens
+from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
+from evenrank.data.movielens import is_movielens, movielens_part, read_movielens
 from evenrank.data.svmlight import is_svmlight, read_svmlight
 from evenrank.errors import InputError, about_file, note
 from evenrank.limits import MAX_COLUMNS, check_limit
@@ -22,16 +23,23 @@ UNNAMED = "Unnamed: "
 _ID_NAMES = {*ALIASES["query"], *ALIASES["item"]}
 
 
-def read_table(source: Any, *, encoding: str | None = None) -> pl.DataFrame:
+def read_table(
+    source: Any,
+    *,
+    encoding: str | None = None,
+    ids: Collection[str | None] = (),
+    allow_empty: bool = False,
+) -> pl.DataFrame:
     """Read a pandas or Polars frame, a file, or a MovieLens folder or zip (its ratings).
 
     A file's format is told from its content. Delimited text and workbooks give columns of
-    text, so that ids stay as written, with null for an empty cell.
+    text, so that ids stay as written, with null for an empty cell. `ids` names columns of ids
+    beyond the usual ones, whose `1.234` must not be taken for a number.
     """
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if is_frame(source):
-        return _checked(to_polars(source))
+        return _checked(_with_index_ids(to_polars(source), source), allow_empty)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"expected a pandas or Polars frame or a path, not {type(source).__name__}"
@@ -40,20 +48,36 @@ def read_table(source: Any, *, encoding: str | None = None) -> pl.DataFrame:
         ratings = read_movielens(source, "interactions")
         assert ratings is not None
         return ratings
+    if (part := movielens_part(Path(source))) is not None:
+        return part
     with about_file(source):
         if Path(source).is_dir():
             raise InputError("this folder holds no MovieLens ratings; name a file")
-        return _checked(_parse(Path(source).read_bytes(), encoding))
+        return _checked(_parse(Path(source).read_bytes(), encoding, ids), allow_empty)
 
 
-def _checked(table: pl.DataFrame) -> pl.DataFrame:
+def _with_index_ids(table: pl.DataFrame, source: Any) -> pl.DataFrame:
+    """Levels of a pandas index that are named as ids become columns, unless they are already."""
+    if isinstance(source, pl.DataFrame):
+        return table
+    missing = _ID_NAMES - {plain_name(name) for name in table.columns}
+    levels = [
+        to_series(source.index.get_level_values(at), name)
+        for at, name in enumerate(source.index.names)
+        if isinstance(name, str) and plain_name(name) in missing
+    ]
+    check_distinct_names([level.name for level in levels])
+    return pl.DataFrame([*levels, *table]) if levels else table
+
+
+def _checked(table: pl.DataFrame, allow_empty: bool) -> pl.DataFrame:
     check_limit("columns", table.width, MAX_COLUMNS)
-    if table.is_empty():
+    if table.is_empty() and not allow_empty:
         raise InputError("the table has no rows")
     return table
 
 
-def _parse(content: bytes, encoding: str | None) -> pl.DataFrame:
+def _parse(content: bytes, encoding: str | None, ids: Collection[str | None]) -> pl.DataFrame:
     if content.startswith(b"\x1f\x8b"):
         content = gunzip(content)
     if content.startswith(b"PAR1"):
@@ -69,7 +93,8 @@ def _parse(content: bytes, encoding: str | None) -> pl.DataFrame:
     header, rows, separator = read_delimited(text)
     del text
     table = _tidy(header, rows)
-    values = [column for column in table if plain_name(column.name) not in _ID_NAMES]
+    id_names = _ID_NAMES | {plain_name(name) for name in ids if name}
+    values = [column for column in table if plain_name(column.name) not in id_names]
     return table.with_columns(decimal_commas_to_points(values, separator))
 
 

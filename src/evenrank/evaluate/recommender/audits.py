@@ -58,10 +58,12 @@ class Auditor:
         lists: Sequence[TopLists],
         test: Sequence[np.ndarray],
         baseline: Sequence[TopLists] | None = None,
+        trained: np.ndarray | None = None,
     ) -> AuditResult:
         """Each fold's lists against the interactions that `test` marks for it.
 
-        With a `baseline`, it is the full audit, which also has the groups' own histories.
+        With a `baseline`, it is the full audit, which also has the groups' own histories: the
+        interactions that `trained` marks.
         """
         data = self.data
         folds = np.repeat(np.arange(len(test)), [mask.sum() for mask in test])
@@ -72,7 +74,7 @@ class Auditor:
             len(lists),
             test=pl.DataFrame({"query": queries, "item": data.item_codes[rows]}),
             baseline=baseline and self._ranked(baseline),
-            history=baseline and self._history(),
+            history=baseline and self._history(trained),
         )
         # Top-k lists do not show who was passed over; E@k speaks for the items instead.
         return _restricted(result, lambda metric: metric != "impact_ratio")
@@ -96,7 +98,7 @@ class Auditor:
         The unseen items are drawn at random for each user. A second model is the baseline.
         """
         data, width = self.data, len(self.data.items)
-        pairs = data.user_codes.astype(np.int64) * width + data.item_codes
+        pairs = data.pairs
         users = np.repeat(np.unique(data.user_codes[test]).astype(np.int64), UNSEEN_PER_USER)
         drawn = users * width + np.random.default_rng(self.seed).integers(width, size=len(users))
         unseen = np.setdiff1d(drawn, pairs)
@@ -162,8 +164,8 @@ class Auditor:
         items = joined.items[queries, places]
         return pl.DataFrame({"query": queries, "item": items, "rank": places + 1})
 
-    def _history(self) -> pl.DataFrame | None:
-        data = self.data
+    def _history(self, rows: np.ndarray | None = None) -> pl.DataFrame | None:
+        data = self.data if rows is None else self.data.take(rows)
         if data.categories is None or data.user_groups is None:
             return None
         rated = {} if data.ratings is None else {"rating": data.ratings}

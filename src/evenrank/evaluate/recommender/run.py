@@ -127,7 +127,8 @@ def evaluate(split: Split, plan: Plan, auditor: Auditor) -> Evaluation:
     systems, first_fold = compare(data, split.folds, plan)
     tested = systems[-1]
     assert tested.baseline is not None
-    full = auditor.held_out(tested.lists, relevant, tested.baseline.lists)
+    trained = ~np.logical_and.reduce(split.folds)
+    full = auditor.held_out(tested.lists, relevant, tested.baseline.lists, trained)
     assert full.baseline is not None
     audits = {id(tested): full, id(tested.baseline): full.baseline}
     measured = [

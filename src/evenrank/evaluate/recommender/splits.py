@@ -41,7 +41,7 @@ def time_split(data: Interactions, share: float, *, per_user: bool) -> Split:
             "the times do not tell any later interactions from earlier ones; use --split random"
         )
     whose = "each user's" if per_user else "all"
-    return Split([held_out], f"the latest {share:.0%} of {whose} interactions")
+    return Split([held_out], f"the latest {100 * share:g}% of {whose} interactions")
 
 
 def given_split(data: Interactions) -> Split:
@@ -49,5 +49,5 @@ def given_split(data: Interactions) -> Split:
     assert data.times is not None
     held_out = data.times > 0
     if not held_out.any():
-        raise InputError("every pair in the test table is also in the training data")
+        raise InputError("every liked pair in the test table is also in the training data")
     return Split([held_out], "the test table")

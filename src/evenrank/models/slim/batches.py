@@ -58,9 +58,10 @@ class Batch:
         marked, start = bool((self.rows < 0).any()), 0
         for block in blocks:
             lists, places = block.cells()
+            # Indexing, because `gather` plans a query, which takes longer than one list does.
             columns = {
-                "user": self.ids.gather(start + lists),
-                "item": self.items.gather(block.items[lists, places]),
+                "user": self.ids[start + lists],
+                "item": self.items[block.items[lists, places]],
                 "rank": places + 1,
                 "score": block.scores[lists, places],
             }
@@ -72,8 +73,8 @@ class Batch:
 
 def id_series(given: Any, role: str) -> pl.Series:
     """Ids from one value, any collection, or the `role` column of a frame or file."""
-    if is_frame(given) or isinstance(given, os.PathLike):
-        table = read_table(given)
+    if is_frame(given) or isinstance(given, os.PathLike | pl.LazyFrame):
+        table = read_table(given, allow_empty=True)
         return table[require_column(table, role)]
     if isinstance(given, set | frozenset):
         given = sorted(given, key=str)
@@ -102,7 +103,7 @@ def is_table(history: Any) -> bool:
     return (
         is_frame(history)
         or sparse.issparse(history)
-        or isinstance(history, os.PathLike | Interactions)
+        or isinstance(history, os.PathLike | pl.LazyFrame | Interactions)
     )
 
 
@@ -168,6 +169,11 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
     """A table with no column of users is all one new user's."""
     if find_column(history, "user", user) is not None:
         return history
+    if history.width > 1 + (find_column(history, "rating") is not None):
+        note(
+            f"found no user column among {listing(history.columns)}, so the whole history is one "
+            "user's; if it is not, call the column 'user', or name it with --user"
+        )
     return history.hstack([pl.Series("user", [_NEW_USER] * history.height)])
 
 

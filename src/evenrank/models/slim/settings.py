@@ -1,6 +1,6 @@
 """A recommender's settings: their checks, and the defaults that depend on the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.data.groups import Groups
+from evenrank.data.ids import one_as_text
 from evenrank.errors import InputError, check_choice, check_count, check_number, listing, note
 
 _SIDES = ("users", "items")
@@ -36,7 +37,7 @@ class Settings:
     def checked(cls, given: Mapping[str, Any]) -> "Settings":
         """Check a value for every field."""
         floor, most = given["min_rating"], given["max_neighbors"]
-        if given["use_ratings"] not in (True, False):
+        if not isinstance(given["use_ratings"], bool | np.bool_):
             raise InputError(f"use_ratings must be True or False, not {given['use_ratings']!r}")
         return cls(
             neighbors=check_choice("neighbors", given["neighbors"], _SIDES),
@@ -99,10 +100,10 @@ def default_penalties(history: sparse.csr_matrix, side: str) -> dict[str, float]
 
 
 def _checked_shares(shares: Any) -> str | dict[str, float]:
-    if not isinstance(shares, Mapping):
+    if not hasattr(shares, "items"):
         return check_choice("shares, unless a mapping,", shares, ("equal", "proportional"))
     return {
-        str(name): check_number(f"the share of {str(name)!r}", share, high=_LARGEST_PENALTY)
+        one_as_text(name): check_number(f"the share of {str(name)!r}", share, high=_LARGEST_PENALTY)
         for name, share in shares.items()
     }
 
@@ -110,5 +111,5 @@ def _checked_shares(shares: Any) -> str | dict[str, float]:
 def _checked_names(names: Any) -> list[str] | None:
     if names is None:
         return None
-    several = isinstance(names, list | tuple | set | np.ndarray)
-    return sorted(map(str, names)) if several else [str(names)]
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return sorted(map(one_as_text, names if several else [names]))

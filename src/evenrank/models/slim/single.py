@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from narwhals.dependencies import is_pandas_series
 
+from evenrank.data.columns import ALIASES, plain_name
 from evenrank.data.frames import is_frame
 from evenrank.data.groups import UNKNOWN, Groups
-from evenrank.data.ids import as_text
+from evenrank.data.ids import as_text, one_as_text
 from evenrank.data.interactions import LARGEST_RATING, rating_values
 from evenrank.errors import InputError, check_number, listing
 from evenrank.kernels.topk import Rows
@@ -29,13 +32,14 @@ class Directory:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
         problem = fitted.problem
-        self._users = {text: at for at, text in enumerate(as_text(problem.users).to_pylist())}
-        self._items = {text: at for at, text in enumerate(as_text(problem.items).to_pylist())}
+        self._users, self._items = _codes_by_text(problem.users), _codes_by_text(problem.items)
         self._item_ids = problem.items.to_list()
 
     def code(self, role: str, identifier: Any, *, strict: bool) -> int:
         """The code of a user's or an item's id; -1, or an error, if it is unknown."""
-        code = (self._users if role == "user" else self._items).get(_text(identifier), STRANGER)
+        code = (self._users if role == "user" else self._items).get(
+            one_as_text(identifier), STRANGER
+        )
         if strict and code == STRANGER:
             raise InputError(f"the model does not know the {role} {listing([identifier])}")
         return code
@@ -48,7 +52,7 @@ class Directory:
         )
 
     def unknown_items(self, ids: Iterable[Any]) -> list[Any]:
-        return [item for item in ids if _text(item) not in self._items]
+        return [item for item in ids if one_as_text(item) not in self._items]
 
     def newcomer(
         self, lister: Lister, history: Collection[Any], group: Any, strict: bool
@@ -85,12 +89,26 @@ def id_collection(given: Any) -> Collection[Any]:
     """One id, or any iterable of them, as something that can be read twice."""
     if is_frame(given):
         raise InputError("top_items takes lists of ids; give tables to recommend")
-    if isinstance(given, str) or not hasattr(given, "__iter__"):
+    if isinstance(given, np.ndarray):
+        given = given[()]  # A 0-d array is one id.
+    if isinstance(given, str | bytes) or not hasattr(given, "__iter__"):
         return [given]
+    if is_pandas_series(given) and _holds_ratings(given):
+        return dict(given.items())
     return given if isinstance(given, Mapping) else list(given)
 
 
-def _text(identifier: Any) -> str:
-    """As `as_text` spells an id."""
-    whole = isinstance(identifier, float | np.floating) and identifier.is_integer()
-    return str(int(identifier) if whole else identifier)
+def _holds_ratings(series: Any) -> bool:
+    """Whether a pandas Series has the item ids in its index, and not in its values."""
+    name, index_name = plain_name(str(series.name)), plain_name(str(series.index.name))
+    if name in ALIASES["rating"]:
+        return True
+    return index_name in ALIASES["item"] and name not in ALIASES["item"]
+
+
+def _codes_by_text(ids: pl.Series) -> dict[str, int]:
+    spellings = [as_text(ids).to_pylist()]
+    if not (ids.dtype.is_integer() or ids.dtype == pl.String):
+        # Python spells some times, floats and bytes in its own way.
+        spellings.insert(0, map(one_as_text, ids.to_list()))
+    return {text: at for texts in spellings for at, text in enumerate(texts)}
