@@ -45,7 +45,7 @@ def sparse():
     matrix, groups = generate(15_000, 1_000, 250_000)
     model, _ = measure(matrix, groups)
     race(matrix, "users", model.l1_, model.l2_)
-    race(matrix, "users", l1=0.1, l2=0.001)
+    measure(matrix, neighbors="users", l1=0.1, l2=0.001)
 
 
 def users(max_neighbors=None):
