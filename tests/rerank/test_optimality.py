@@ -115,6 +115,39 @@ def test_offsets_split_masses_of_tied_scores_on_new_lists_too(coarsen):
     assert abs(margin(new, target, *fix.offsets.apply(new))) < 0.05
 
 
+@pytest.mark.parametrize("extreme", [-1e9, -3.4e38, 1e9])
+@pytest.mark.parametrize("target", [Target(k=5, min_impact=0.9), Target(k=5, min_exposure=0.9)])
+def test_masked_or_pinned_rows_do_not_drown_the_other_scores(target, extreme):
+    lists = skewed_lists(0, count=150, longest=20, shares=(0.6, 0.4))
+    given, mild = (
+        replace(lists, scores=np.where(lists.keys % 13 == 0, score, lists.scores))
+        for score in (extreme, np.sign(extreme) * 100)
+    )
+    fix = fix_lists(given, target)
+    assert margin(given, target, fix.rows, fix.ranks) >= -1e-12
+    assert loss(mild, target, fix.rows, fix.ranks) <= 1.1 * least_loss(mild, target, whole=False)
+    assert abs(margin(given, target, *fix.offsets.apply(given))) < 0.02
+
+
+def test_a_leap_between_the_groups_is_crossed():
+    lists, target = skewed_lists(0, shares=(0.6, 0.4)), Target(k=5, min_impact=0.9)
+    lists = replace(lists, scores=lists.scores - 1e4 * lists.groups.codes)
+    fix = fix_lists(lists, target)
+    assert 0 <= margin(lists, target, fix.rows, fix.ranks) + 1e-12 < 0.01
+    assert abs(margin(lists, target, *fix.offsets.apply(lists))) < 0.05
+
+
+def test_the_exposure_of_many_groups_needs_no_integer_programme(monkeypatch):
+    monkeypatch.delattr("scipy.optimize.milp")
+    lists, target = skewed_lists(0), Target(k=5, min_exposure=0.95)
+    codes = np.random.default_rng(1).integers(0, 12, len(lists.codes)).astype(np.int32)
+    groups = Groups(codes, tuple("abcdefghijkl"))
+    lists = replace(lists, groups=groups, scores=lists.scores + codes / 12)
+    fix = fix_lists(lists, target)
+    assert_whole_lists(lists, target, fix)
+    assert margin(lists, target, fix.rows, fix.ranks) >= -1e-12
+
+
 def test_one_long_list_takes_each_group_s_best():
     rng = np.random.default_rng(0)
     groups = (np.arange(20_000) % 4 == 0).astype(np.int32)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -86,6 +88,43 @@ def test_saved_offsets_apply_to_many_lists_or_to_one(cli, table, candidates):
     assert run.status == 0
     expected = pl.read_csv("all.csv").filter(query=3)["item"]
     assert pl.read_csv(run.out.encode())["item"].equals(expected)
+
+
+def test_new_lists_that_fall_short_get_a_warning(cli, table, candidates):
+    cli("rerank", table, *IMPACT, "--save", "offsets")
+    candidates.with_columns(pl.col("score") - 9 * (pl.col("team") == "c")).write_csv(table)
+    run = cli("rerank", table, "--offsets", "offsets", "-o", "new.csv")
+    assert run.status == 0
+    assert "warning: the offsets leave these lists short of the target: impact ratio" in run.err
+
+
+def test_unusable_labels_stop_the_command_only_if_they_were_asked_for(cli, table, candidates):
+    candidates.with_columns(label=None).write_csv(table)
+    run = cli("rerank", table, *IMPACT)
+    assert run.status == 0
+    assert "the audit does without labels: column 'label'" in run.err
+    assert cli("rerank", table, *IMPACT, "--label", "label").status == 2
+
+
+NOISY_SOLVER = """
+import ctypes, scipy.optimize
+from evenrank.cli.main import main
+
+def noisy(*arguments, solve=scipy.optimize.milp, **settings):
+    ctypes.CDLL(None).printf(b"debugging line")
+    open("solved", "w").close()
+    return solve(*arguments, **settings)
+
+scipy.optimize.milp = noisy
+main()
+"""
+
+
+def test_what_the_solver_prints_stays_out_of_the_results(table, tmp_path):
+    arguments = ["rerank", table, *map(str, IMPACT), "-o", "fixed.csv", "--json"]
+    printed = subprocess.check_output([sys.executable, "-c", NOISY_SOLVER, *arguments])
+    assert (tmp_path / "solved").exists()
+    assert json.loads(printed)["satisfied"]
 
 
 def test_a_missed_target_exits_3_with_its_outputs_and_names_as_text(cli, table, tmp_path):

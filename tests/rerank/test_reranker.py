@@ -149,6 +149,26 @@ def test_ranks_settle_tied_scores_and_overrule_contrary_ones(candidates):
     assert (fixed["rank"] == fixed["original_rank"]).all()
 
 
+def test_no_row_is_passed_over_for_a_tied_one_of_its_group_with_a_worse_rank(candidates):
+    tied, model = ranked(candidates).with_columns(pl.col("score").round()), impact()
+    for fixed in (model.fit_transform(tied, group="team"), model.transform(tied)):
+        left = tied.join(fixed, on="item", how="anti")
+        rivals = fixed.join(left, on=["query", "team", "score"])
+        assert len(rivals) > 50
+        assert (rivals["original_rank"] < rivals["rank_right"]).all()
+
+
+def test_labels_that_are_not_known_yet_play_no_part(candidates, model):
+    pending = candidates.with_columns(label=pl.lit("pending"))
+    assert model.transform(pending)["item"].equals(model.transform(candidates)["item"])
+    assert impact().fit(pending, group="team").satisfied_
+
+
+def test_a_category_that_was_not_seen_in_fitting_is_named(candidates, model):
+    with pytest.warns(DataWarning, match="get no offset: 'new'"):
+        model.transform(candidates.with_columns(genres=pl.lit("c0|new")))
+
+
 def test_side_tables_crossed_groups_and_chosen_categories(candidates):
     model = Reranker(k=5, equity=0.05, categories=["C0"])
     fixed = model.fit_transform(
@@ -222,5 +242,9 @@ def test_what_is_missing_is_named(candidates):
         Reranker(equity=0.1).fit(candidates, user_group="gender")
     with pytest.raises(InputError, match="'c9'; found 'c0', 'c1', 'c2'"):
         Reranker(equity=0.1, categories="c9").fit(candidates, **BOTH)
+    with pytest.raises(InputError, match="no candidate is in '9'"):
+        Reranker(equity=0.1, categories=9).fit(candidates, **BOTH)
+    with pytest.raises(InputError, match="--jobs"):
+        impact(n_jobs=0).fit(candidates, group="team")
     with pytest.raises(InputError, match="call fit first"):
         impact().transform(candidates)

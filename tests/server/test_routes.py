@@ -134,6 +134,7 @@ def test_refusals_name_the_cause_and_repeat_no_value(recommending, body, message
         ([{"score": 1, "gender": "male"}] * (MAX_CANDIDATES + 1), f"at most {MAX_CANDIDATES}"),
         ([{"score": "secret", "gender": "male"}], "candidates.0.score"),
         ([{"score": 1, "gender": "male", "query": name} for name in "ab"], "one list"),
+        ([{"score": 1, "gender": "male", "query": name} for name in [None, *"ab"]], "no id"),
     ],
 )
 def test_bad_candidates(reranking, rows, message):

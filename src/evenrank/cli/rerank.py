@@ -1,5 +1,6 @@
 """`evenrank rerank`: meet an outcome target, then audit before and after."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,31 +8,14 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
-from evenrank.errors import InputError
+from evenrank.errors import InputError, note
 
 if TYPE_CHECKING:
     from evenrank.auditing.result import AuditResult
+    from evenrank.data.candidates import Candidates
     from evenrank.models.reranker import Fix
     from evenrank.models.reranker.table import Table
 
-MinImpact = Annotated[
-    float | None,
-    typer.Option(metavar="R", help="Target: every group's top-k impact ratio is at least R."),
-]
-MinExposure = Annotated[
-    float | None,
-    typer.Option(metavar="R", help="Target: the same for position-weighted exposure."),
-]
-Equity = Annotated[
-    float | None,
-    typer.Option(metavar="T", help="Target: each category's E@k is from 1/(1+T) to 1+T."),
-]
-OnlyCategories = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--only-category", metavar="NAME", help="Limit --equity to this category. Repeatable."
-    ),
-]
 _DEFAULT_K = 10
 
 
@@ -46,10 +30,10 @@ def rerank(
         int | None,
         typer.Option("-k", metavar="N", help=f"The length of a list.  [default: {_DEFAULT_K}]"),
     ] = None,
-    min_impact: MinImpact = None,
-    min_exposure: MinExposure = None,
-    equity: Equity = None,
-    only_category: OnlyCategories = None,
+    min_impact: options.MinImpact = None,
+    min_exposure: options.MinExposure = None,
+    equity: options.Equity = None,
+    only_category: options.OnlyCategories = None,
     group: options.Group = None,
     user_group: options.UserGroup = None,
     category: options.Category = None,
@@ -89,8 +73,7 @@ def rerank(
     Writes each list's chosen rows with a rank, then audits them beside the original lists.
     Exits with status 3 if the candidates cannot meet the target.
     """
-    from dataclasses import replace
-
+    from evenrank.cli.stray import stray_output_dropped
     from evenrank.data.files import check_writable, write_table
     from evenrank.models.loading import load_kind
     from evenrank.models.reranker import Reranker
@@ -109,20 +92,20 @@ def rerank(
     )
     named = _given(group=group, user_group=user_group, category=category)
     named |= _given(query=query, item=item, score=score, rank=rank)
-    reading = {"users": users, "items": items, "label": label, "encoding": encoding}
+    sides: dict[str, Any] = {"users": users, "items": items, "encoding": encoding}
     if offsets is None:
         model = Reranker(**{"k": _DEFAULT_K, **target}, n_jobs=jobs, random_state=seed)
-        candidates = Table(table, Columns(**named), **reading)
-        fix = model._fit_table(candidates)
+        candidates = Table(table, Columns(**named), **sides)
     elif target or save:
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:
         model = load_kind(offsets, "reranker")
         model.n_jobs = jobs
-        candidates = Table(table, replace(model._fitted_columns(), **named), **reading)
-        fix = model._apply_table(candidates)
-    sides = {"test": test, "users": users, "items": items, "encoding": encoding}
-    result = _audit(candidates, fix, random_state=seed, n_jobs=jobs, **sides)
+        candidates = Table(table, replace(model._fitted_columns(), **named), **sides)
+    before = _with_labels(candidates.candidates, label)
+    with stray_output_dropped():
+        fix = model._apply_table(candidates) if offsets else model._fit_table(candidates)
+    result = _audit(candidates, before, fix, test=test, random_state=seed, n_jobs=jobs, **sides)
     write_table(candidates.ranked(fix.rows, fix.ranks), output)
     if save is not None:
         model.save(save)
@@ -135,12 +118,32 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _audit(table: "Table", fix: "Fix", **settings: Any) -> "AuditResult | None":
+def _with_labels(candidates: "Candidates", name: str | None) -> "Candidates":
+    """Only the audit uses labels, so a column that was not asked for must not stop the command."""
+    from evenrank.data.columns import find_column
+    from evenrank.data.values import numbers
+
+    column = find_column(candidates.frame, "label", name)
+    if column is None:
+        return candidates
+    try:
+        labels = numbers(candidates.frame[column])
+    except InputError as error:
+        if name is not None:
+            raise
+        note(f"the audit does without labels: {error}")
+        return candidates
+    return replace(candidates, labels=labels, columns={**candidates.columns, "label": column})
+
+
+def _audit(
+    table: "Table", before: "Candidates", fix: "Fix", **settings: Any
+) -> "AuditResult | None":
     import numpy as np
 
     from evenrank.auditing.run import audit
 
-    before, columns = table.candidates, table.columns
+    columns = table.columns
     attributes: dict[str, Any] = {"group": columns.group, "user_group": columns.user_group}
     if not fix.fitted:
         # A few new lists may hold only one group, which leaves nothing to compare.

@@ -74,6 +74,16 @@ def fill_slots(
 
 
 @kernel()
+def descend_by_gaps(starts: np.ndarray, values: np.ndarray) -> None:
+    """Turn each row's gap to the row above into its score, counted down from 0 in each list."""
+    for owner in range(len(starts) - 1):
+        score = 0.0
+        for row in range(starts[owner], starts[owner + 1]):
+            score -= values[row]
+            values[row] = score
+
+
+@kernel()
 def add_up_slots(
     chosen: np.ndarray,
     slot_weights: np.ndarray,

@@ -94,11 +94,11 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
         """Apply the offsets to one list. Query and item ids are optional, and settle ties."""
-        given = request.candidates[0].model_dump(by_alias=True, exclude_none=True)
-        named: dict[str, Any] = {key: name if name in given else None for key, name in ids.items()}
-        frame = _frame(request, [*required, *filter(None, named.values())])
+        frame = _frame(request, [*required, *ids.values()])
+        absent = [name for name in ids.values() if frame[name].null_count() == frame.height]
+        named: dict[str, Any] = {key: None if name in absent else name for key, name in ids.items()}
         columns = replace(fitted, **{"score": None, "rank": None, role: merit, **named})
-        table = Table(frame, columns)
+        table = Table(frame.drop(set(absent) - set(required)), columns)
         if len(table.candidates.query_ids) > 1:
             raise InputError(
                 "a request holds one list, but these candidates are of several queries"

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from evenrank.data.files import PathLike
-from evenrank.data.groups import UNKNOWN
-from evenrank.errors import InputError, note
+from evenrank.data.groups import UNKNOWN, match_names
+from evenrank.errors import InputError, check_count, listing, note
 from evenrank.models.file import Stored, save_model
-from evenrank.models.reranker.fix import Fix, apply_offsets, fix_lists
+from evenrank.models.reranker.fix import Fix, apply_offsets, fix_lists, note_shortfall
 from evenrank.models.reranker.lists import Lists
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.table import Columns, Table
@@ -46,24 +47,49 @@ class Reranker:
             equity=equity,
             categories=categories,
         )
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.n_jobs = n_jobs
+        self.random_state = check_count("random_state (--seed)", random_state, 0)
 
     def fit(
-        self, candidates: Any, *, users: Any = None, items: Any = None, **columns: Any
+        self,
+        candidates: Any,
+        *,
+        group: str | Sequence[str] = (),
+        user_group: str | Sequence[str] = (),
+        category: str | None = None,
+        users: Any = None,
+        items: Any = None,
+        query: str | None = None,
+        item: str | None = None,
+        score: str | None = None,
+        rank: str | None = None,
     ) -> "Reranker":
         """Fit the offsets to a frame or file. `users` and `items` are side tables.
 
         `group`, `user_group` and `category` name the columns that the target speaks of; a list
         crosses groups. `query`, `item`, `score` and `rank` name columns that go by other names.
         """
-        self._fit_table(Table(candidates, Columns(**columns), users=users, items=items))
+        columns = Columns(group, user_group, category, query, item, score, rank)
+        self._fit_table(Table(candidates, columns, users=users, items=items))
         return self
 
     def fit_transform(
-        self, candidates: Any, *, users: Any = None, items: Any = None, **columns: Any
+        self,
+        candidates: Any,
+        *,
+        group: str | Sequence[str] = (),
+        user_group: str | Sequence[str] = (),
+        category: str | None = None,
+        users: Any = None,
+        items: Any = None,
+        query: str | None = None,
+        item: str | None = None,
+        score: str | None = None,
+        rank: str | None = None,
     ) -> Any:
         """Fit as `fit` does, and return the chosen rows, which meet the target exactly."""
-        table = Table(candidates, Columns(**columns), users=users, items=items)
+        columns = Columns(group, user_group, category, query, item, score, rank)
+        table = Table(candidates, columns, users=users, items=items)
         fix = self._fit_table(table)
         return table.ranked(fix.rows, fix.ranks)
 
@@ -97,7 +123,7 @@ class Reranker:
     def _fit_table(self, table: Table) -> Fix:
         by_rank = table.goes_by_rank()
         columns = _needed(table.columns, self.target)
-        lists = table.lists(columns, by_rank=by_rank, min_groups=2)
+        lists = table.lists(columns, by_rank=by_rank, min_groups=2, seed=self.random_state)
         _note_unknown(lists, "no group")
         fix = fix_lists(lists, self.target, seed=self.random_state, n_jobs=self.n_jobs)
         self._columns, self._by_rank, self._offsets = columns, by_rank, fix.offsets
@@ -111,17 +137,22 @@ class Reranker:
 
     def _apply_table(self, table: Table) -> Fix:
         fix = apply_offsets(self._new_lists(table), self._offsets, self.n_jobs)
+        note_shortfall(fix)
         return replace(fix, from_ranks=self._by_rank)
 
     def _new_lists(self, table: Table) -> Lists:
-        columns = _needed(table.columns, self.target)
-        lists, offsets = table.lists(columns, by_rank=self._by_rank, min_groups=0), self._offsets
+        columns, offsets = _needed(table.columns, self.target), self._offsets
+        lists = table.lists(columns, by_rank=self._by_rank, min_groups=0, seed=offsets.seed)
         lists = replace(
             lists,
             groups=lists.groups and lists.groups.recode(offsets.groups),
             user_groups=lists.user_groups and lists.user_groups.recode(offsets.user_groups),
         )
         _note_unknown(lists, "no group, or one that was not seen in fitting")
+        if lists.categories is not None and self.target.categories is None:
+            names = lists.categories.names
+            if unseen := list(compress(names, match_names(names, offsets.categories) == UNKNOWN)):
+                note(f"categories that were not seen in fitting get no offset: {listing(unseen)}")
         return lists
 
     def _fitted_columns(self) -> Columns:

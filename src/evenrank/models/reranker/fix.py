@@ -93,6 +93,15 @@ def apply_offsets(lists: Lists, offsets: Offsets, n_jobs: int | None) -> Fix:
     return _describe(lists, problem, places[offsets.apply(lists, n_jobs=n_jobs)[0]], offsets)
 
 
+def note_shortfall(fix: Fix) -> None:
+    """Say where new lists fall short. No fit has failed, so this is not a missed target."""
+    if not fix.satisfied:
+        note(
+            f"the offsets leave these lists short of the target: {_misses(fix)}. "
+            "Fit to these lists to meet it exactly"
+        )
+
+
 def _describe(lists: Lists, problem: Problem, chosen: np.ndarray, offsets: Offsets) -> Fix:
     rows = problem.order[chosen]
     changed = problem.owners[chosen[chosen != problem.untouched]]
@@ -164,6 +173,12 @@ def _mean(scores: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(scores, weights=weights)) if len(scores) else math.nan
 
 
+def _misses(fix: Fix) -> str:
+    missed = [str(outcome) for outcome in fix.outcomes if outcome.missed]
+    more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
+    return "; ".join(missed[:_MISSES_NAMED] + more)
+
+
 def _warn(fix: Fix) -> None:
     target = fix.offsets.target
     never_shown = [
@@ -173,13 +188,10 @@ def _warn(fix: Fix) -> None:
     ]
     if never_shown:
         note(f"E@{target.k} is undefined for {listing(never_shown)}: no group is shown any")
-    missed = [outcome for outcome in fix.outcomes if outcome.missed]
-    if missed:
-        named = "; ".join(str(outcome) for outcome in missed[:_MISSES_NAMED])
-        more = f"; and {len(missed) - _MISSES_NAMED} more" if len(missed) > _MISSES_NAMED else ""
+    if not fix.satisfied:
         warnings.warn(
-            f"the target was missed. The best reached from these candidates: {named}{more}. "
+            f"the target was missed. The best reached from these candidates: {_misses(fix)}. "
             "Give each list more candidates, or loosen the target",
             TargetMissedWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
-from evenrank.kernels.blocks import run_blocks
+from evenrank.kernels.blocks import run_blocks, thread_count
 from evenrank.kernels.rerank import fill_slots
 
 _ROWS_PER_BLOCK = 250_000
@@ -59,7 +59,7 @@ class Slots:
         self.lengths = np.minimum(lengths, k)
         self.row_starts = np.concatenate([[0], np.cumsum(lengths)])
         self.starts = np.concatenate([[0], np.cumsum(self.lengths)])
-        self.n_jobs = n_jobs
+        self.n_jobs = None if n_jobs is None else thread_count(n_jobs)
         cuts = np.searchsorted(self.row_starts, range(0, self.row_starts[-1], _ROWS_PER_BLOCK))
         edges = sorted({*cuts.tolist(), len(lengths)})
         self._blocks = [slice(first, stop + 1) for first, stop in pairwise(edges)]

@@ -3,12 +3,17 @@
 import numpy as np
 
 from evenrank.errors import InputError
-from evenrank.kernels.rerank import add_up_slots
+from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
 from evenrank.models.reranker.lists import Lists, Slots, draws_for, gather
 from evenrank.models.reranker.rates import Constraints, Outcome, Rates
 from evenrank.models.reranker.target import Target
 
 _LARGEST_SCORE = 1e150
+_ROUNDING = 1e-11
+# In typical gaps between neighbouring rows.
+_LEAP = 1_000
+# In typical ranges. A wider gap would drown the others in the solvers' rounding.
+_WIDEST_GAP = 1e6
 
 
 class Problem:
@@ -33,17 +38,27 @@ class Problem:
         self.slots = Slots(lengths, target.k, n_jobs)
         self.owners = np.repeat(np.arange(lists.count, dtype=np.int32), lengths)
 
-        scores -= scores[self.slots.row_starts[self.owners]]
-        ranges = -scores[self.slots.row_starts[1:][lengths > 0] - 1]
-        self.spread = float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
-        self.scores = scores / self.spread
-        self.widest = max(1.0, ranges.max(initial=0) / self.spread)
+        gaps = -np.diff(scores, prepend=0)
+        gaps[self.slots.row_starts[:-1][lengths > 0]] = 0
+        self.spread = self._typical_range(scores, gaps)
+        self.scores = np.minimum(gaps, _WIDEST_GAP * self.spread) / self.spread
+        descend_by_gaps(self.slots.row_starts, self.scores)
+        self.widest = max(1.0, -self.scores.min(initial=0))
 
         ranks = self.slots.ranks()
         self.weights = 1 / np.log2(1 + ranks) if target.by_position else np.ones(len(ranks))
         self.untouched = np.repeat(self.slots.row_starts[:-1], self.slots.lengths) + ranks - 1
         self.best_total, self.tallies_before = self.add_up(self.untouched, self.scores)
         self.ratios = np.array([family.ratio for family in self.rates.families])
+
+    def _typical_range(self, scores: np.ndarray, gaps: np.ndarray) -> float:
+        """Leaves out leaps, as to a row masked by -1e9, beside which all else would be a tie."""
+        places = np.arange(len(gaps)) - self.slots.row_starts[self.owners]
+        is_real = gaps > _ROUNDING * np.abs(scores)
+        near_cut = gaps[is_real & (places <= 2 * self.target.k)]
+        leap = _LEAP * np.median(near_cut) if len(near_cut) else np.inf
+        ranges = np.bincount(self.owners, gaps * (is_real & (gaps < leap)))
+        return float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
 
     def add_up(self, chosen: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """The weighted sum of the chosen rows' scores, and their tallies."""

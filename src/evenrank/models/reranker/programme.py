@@ -31,6 +31,8 @@ class Programme:
         self, problem: Problem, constraints: Constraints, chosen: np.ndarray, free: np.ndarray
     ) -> None:
         self.chosen, self.constraints = chosen, constraints
+        self._free = free
+        self._kinds = problem.owners[free].astype(np.int64) << 32 | problem.cells[free]
         is_free = np.zeros(len(problem.scores), bool)
         is_free[free] = True
         self.slots = np.flatnonzero(is_free[chosen])
@@ -119,5 +121,15 @@ class Programme:
         if found.x is None:
             return None, settled
         chosen = self.chosen.copy()
-        chosen[self.slots] = self.rows[found.x[: self.size] > 0.5]
+        chosen[self.slots] = self._foremost(self.rows[found.x[: self.size] > 0.5])
         return chosen, settled
+
+    def _foremost(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, the best unused one of its list and cell: the solver is blind to ties."""
+        kinds = self._kinds[np.searchsorted(self._free, rows)]
+        by_kind, takers = np.argsort(self._kinds, kind="stable"), np.argsort(kinds, kind="stable")
+        kinds = kinds[takers]
+        turns = np.arange(len(kinds)) - np.searchsorted(kinds, kinds)
+        foremost = np.empty_like(rows)
+        foremost[takers] = self._free[by_kind[np.searchsorted(self._kinds[by_kind], kinds) + turns]]
+        return foremost

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from evenrank.kernels.rerank import nearest_swaps
-from evenrank.models.reranker.dual import Dual
+from evenrank.models.reranker.dual import Dual, solve_dual
 from evenrank.models.reranker.problem import Problem
 from evenrank.models.reranker.programme import Programme
 from evenrank.models.reranker.rates import Constraints
@@ -18,12 +18,16 @@ _MOST_VARIABLES = 30_000
 _CLOSE_TO_BOUND = 1.05
 _MOST_TALLIES_AT_ONCE = 60
 _TRIES_FOR_ONE_FAMILY = 3
+_FEW_GROUPS = 3
+_SHARES_OF_LEEWAY = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 def repair(problem: Problem, dual: Dual) -> np.ndarray | None:
     """The best choice of rows found that meets the dual's constraints, if any."""
     good_enough = _CLOSE_TO_BOUND * dual.least_loss(problem)
-    best, best_loss = None, np.inf
+    best, best_loss = _by_aiming_higher(problem, dual)
+    if best_loss <= good_enough:
+        return best
     for programme in _growing_programmes(problem, dual, dual.constraints):
         little_to_gain = best is not None or dual.stuck.any()
         if little_to_gain and programme.size > _MOST_VARIABLES_TO_POLISH:
@@ -36,6 +40,22 @@ def repair(problem: Problem, dual: Dual) -> np.ndarray | None:
         if best_loss <= good_enough or not settled:
             break
     return best
+
+
+def _by_aiming_higher(problem: Problem, dual: Dual) -> tuple[np.ndarray | None, float]:
+    """The offsets' own choice for a stricter target, and its loss, if that meets the real one.
+
+    For the exposure of many groups this costs little score, and the programme can take minutes.
+    """
+    is_hard = problem.target.by_position and len(problem.rates.sizes) > _FEW_GROUPS
+    if is_hard and not _is_small(problem) and not dual.stuck.any():
+        for share in _SHARES_OF_LEEWAY:
+            stricter = solve_dual(problem, dual.ratios + share * (1 - dual.ratios))
+            chosen = problem.choose(stricter.jittered(problem), stricter.offsets)
+            total, tallies = problem.add_up(chosen, problem.scores)
+            if dual.constraints.hold(tallies):
+                return chosen, problem.best_total - total
+    return None, np.inf
 
 
 def approach(problem: Problem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:

@@ -16,12 +16,12 @@ from evenrank.data.tables import read_table
 from evenrank.errors import InputError, note
 from evenrank.kernels.rerank import hash_texts
 from evenrank.kernels.sorting import sort_order
-from evenrank.models.reranker.lists import Lists
+from evenrank.models.reranker.lists import Lists, draws_for
 
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Columns:
     """The columns that the user named. None is for those that are found by their usual names."""
 
@@ -46,10 +46,18 @@ class Columns:
 
 
 class Table:
-    """A user's table, read once."""
+    """A user's table, read once. Labels play no part, since new lists have none yet."""
 
-    def __init__(self, source: Any, columns: Columns, **reading: Any) -> None:
-        frame = read_table(source, encoding=reading.get("encoding"))
+    def __init__(
+        self,
+        source: Any,
+        columns: Columns,
+        *,
+        users: Any = None,
+        items: Any = None,
+        encoding: str | None = None,
+    ) -> None:
+        frame = read_table(source, encoding=encoding)
         self.columns = columns
         self._source = source if is_frame(source) else frame
         self._old_rank = lookup_column(frame, "rank")
@@ -60,7 +68,10 @@ class Table:
             item=columns.item,
             score=columns.score,
             rank=columns.rank,
-            **reading,
+            users=users,
+            items=items,
+            encoding=encoding,
+            labelled=False,
         )
 
     def goes_by_rank(self) -> bool:
@@ -75,7 +86,7 @@ class Table:
             note("the ranks do not follow the scores, so the ranks were used; --score overrules")
         return contradicted
 
-    def lists(self, columns: Columns, *, by_rank: bool, min_groups: int) -> Lists:
+    def lists(self, columns: Columns, *, by_rank: bool, min_groups: int, seed: int) -> Lists:
         """The candidates as arrays, with minus the rank for a score if `by_rank`."""
         candidates = self.candidates
         receivers = self.groups(columns.user_group, min_groups)
@@ -93,7 +104,10 @@ class Table:
             items = _places(lists).astype(np.uint64)
         else:
             items = _hashes(candidates.item_ids)[candidates.items]
-        return replace(lists, keys=lists.keys + items)
+        lists = replace(lists, keys=lists.keys + items)
+        if by_rank or candidates.ranks is None:
+            return lists
+        return _with_ties_by_rank(lists, candidates.ranks, seed)
 
     def groups(self, names: Sequence[str], min_groups: int) -> Groups | None:
         """Each row's group, crossed over the named columns, if there are any."""
@@ -120,17 +134,23 @@ class Table:
 
 def _merit(candidates: Candidates, by_rank: bool) -> np.ndarray:
     scores, ranks = candidates.scores, candidates.ranks
-    if ranks is not None:
-        ranks = np.minimum(ranks, ranks[np.isfinite(ranks)].max() + 1)
     if by_rank and ranks is not None:
-        return -ranks
+        return -np.minimum(ranks, ranks[np.isfinite(ranks)].max() + 1)
     if by_rank or scores is None:
         kind = "rank" if by_rank else "score"
         raise InputError(
             f"these offsets were fitted to {kind}s, so the table needs a {kind} column"
         )
-    # A few units in the last place keep tied scores in the order of their ranks.
-    return scores if ranks is None else scores - ranks * np.spacing(np.abs(scores))
+    return scores
+
+
+def _with_ties_by_rank(lists: Lists, ranks: np.ndarray, seed: int) -> Lists:
+    """Deal tied rows' keys anew, so that a better rank has a higher draw and more jitter."""
+    draws = draws_for(lists.keys, seed)
+    by_draw = sort_order([lists.codes, lists.scores, -draws])
+    keys = np.empty_like(lists.keys)
+    keys[sort_order([lists.codes, lists.scores, ranks, -draws])] = lists.keys[by_draw]
+    return replace(lists, keys=keys)
 
 
 def _places(lists: Lists) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The outcome that a user asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from evenrank.errors import InputError, check_count, check_number
@@ -40,7 +40,8 @@ class Target:
         if self.categories is not None:
             if self.equity is None:
                 raise InputError("choosing categories needs an equity target (--equity)")
-            names = [self.categories] if isinstance(self.categories, str) else self.categories
+            is_one = isinstance(self.categories, str) or not isinstance(self.categories, Iterable)
+            names = [self.categories] if is_one else self.categories
             checked["categories"] = tuple(dict.fromkeys(map(str, names))) or None
         for name, value in checked.items():
             object.__setattr__(self, name, value)
