@@ -76,7 +76,7 @@ def _recommendations(
     tables: dict[str, pl.DataFrame], balanced: pl.DataFrame, settings: dict[str, Any]
 ) -> Story:
     board = tables["recommendations"]
-    columns = {"user_group": "gender", "category": "salary_band"}
+    columns: dict[str, Any] = {"user_group": "gender", "category": "salary_band"}
     fixed = Reranker(k=JOBS_SHOWN, equity=EQUITY, **settings).fit_transform(board, **columns)
     check = partial(audit, k=JOBS_SHOWN, test=tables["later_applications"], **columns, **settings)
     return Story(check(board), check(balanced, baseline=board), check(fixed, baseline=board))
