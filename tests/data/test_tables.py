@@ -129,6 +129,12 @@ def test_a_bad_file_names_its_fault(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("cell", ["−1.81", "±€", "Ã", "№ ℃"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(read, cell):
+    table = read("user,city,skill\n" + f"u1,Köln,{cell}\nu2,Oslo,0.5\n" * 50)
+    assert table.row(0) == ("u1", "Köln", cell)
+
+
 def test_another_encoding_can_be_named(read):
     assert read("user,item\n1,Привет\n".encode("cp1251"), encoding="cp1251")[0, 1] == "Привет"
     with pytest.raises(InputError, match="klingon"):

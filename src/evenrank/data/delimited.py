@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 from itertools import islice
 
@@ -25,9 +26,11 @@ def decode(content: bytes, encoding: str | None) -> str:
             return content.decode(encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise InputError(f"cannot be read as {encoding}: {error}") from None
-    guess = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
+    )
+    # Its best guess can be Windows-1252 for valid UTF-8, which garbles a sign such as −.
+    guess = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if guess is None or "\0" in str(guess):
         raise InputError(
             "this is not a table in UTF-8, UTF-16 or Windows-1252 text, Parquet or xlsx; "

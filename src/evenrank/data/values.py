@@ -59,7 +59,7 @@ def bare_numbers(text: pl.Series) -> pl.Series:
     text = text.replace({**_TRUTH, **dict.fromkeys(_MISSING)})
     text = text.str.replace_all(r"(\d)[\s'’](\d{3})", "${1}${2}")
     text = text.str.replace_all(r"\s*[$€£]\s*", "").str.replace("−", "-", literal=True)
-    return text.str.replace(r"^\((.+)\)$", "-${1}").str.replace(r"\s*%$", "e-2")
+    return text.str.replace(r"^\((.+)\)$|^([\d.,]+)-$", "-${1}${2}").str.replace(r"\s*%$", "e-2")
 
 
 def with_decimal_points(text: pl.Series) -> pl.Series:
