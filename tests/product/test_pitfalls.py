@@ -183,3 +183,12 @@ def test_a_missing_file_is_named(cli, command, tmp_path, monkeypatch):
     result = cli(*COMMANDS[command][0].split())
     assert result.status == 2
     assert "TABLE: No such file" in result.err
+
+
+@each_command
+def test_an_output_never_replaces_an_input(run, command, tmp_path):
+    rows = clean_rows(command)
+    result = run(command, rows, "--report", "./TABLE")
+    assert result.status == 2
+    assert "also an input" in result.err
+    assert (tmp_path / "TABLE").read_bytes() == as_text(rows).encode()

@@ -248,3 +248,13 @@ def test_what_is_missing_is_named(candidates):
         impact(n_jobs=0).fit(candidates, group="team")
     with pytest.raises(InputError, match="call fit first"):
         impact().transform(candidates)
+
+
+def test_ids_in_a_pandas_index_come_back_as_columns(candidates):
+    flat = candidates.to_pandas()
+    ids = [name for name in ("query", "user", "item") if name in flat.columns]
+    expected, found = (
+        Reranker(k=3, min_impact=0.9).fit_transform(table, group="gender")
+        for table in (flat, flat.set_index(ids))
+    )
+    assert found[expected.columns].equals(expected)

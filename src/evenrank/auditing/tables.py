@@ -50,7 +50,8 @@ class TableReader:
         self._attach(tables[0], missing)
 
     def _parse(self, name: str, source: Any) -> Candidates:
-        frame = read_table(source, encoding=self.encoding)
+        ids = [self.roles["query"], self.roles["item"]]
+        frame = read_table(source, encoding=self.encoding, ids=ids)
         # Another table may call a column by its usual name where the audited one does not.
         roles: dict[str, Any] = {
             role: column

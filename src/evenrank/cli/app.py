@@ -1,13 +1,35 @@
 """The command tree, on which each command's module registers itself."""
 
+from pathlib import Path
+from typing import Any
+
 import typer
+from typer.core import TyperCommand
 
 TARGET_MISSED = 3
+_OUTPUTS = ("output", "report", "save")
+
+
+class _Command(TyperCommand):
+    """Before any work, refuses an output that cannot be written or would replace another file."""
+
+    def invoke(self, ctx: Any) -> Any:
+        from evenrank.data.files import check_writable
+
+        paths = {name: value for name, value in ctx.params.items() if isinstance(value, Path)}
+        for name in _OUTPUTS:
+            check_writable(paths.pop(name, None), paths.values())
+        return super().invoke(ctx)
+
+
+class _Group(typer.Typer):
+    def command(self, *arguments: Any, **settings: Any) -> Any:
+        return super().command(*arguments, cls=_Command, **settings)
 
 
 def _group(summary: str, example: str) -> typer.Typer:
     # Plain help: drawing it with Rich would double the time that it takes.
-    return typer.Typer(
+    return _Group(
         help=summary,
         epilog=f"Example: {example}",
         no_args_is_help=True,

@@ -80,11 +80,9 @@ def audit_command(
     from evenrank.auditing.figures import FAIL, PASS
     from evenrank.auditing.run import audit
     from evenrank.cli.show import show
-    from evenrank.data.files import check_writable, write_table
+    from evenrank.data.files import write_table
     from evenrank.report.audit import audit_document
 
-    check_writable(report)
-    check_writable(output)
     result = audit(
         table,
         group=group,

@@ -52,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", EvenrankWarning)
-        warnings.showwarning = say_once  # type: ignore[assignment]
+        warnings.showwarning = say_once
         try:
             app(arguments, prog_name="evenrank")
         except EvenrankError as error:

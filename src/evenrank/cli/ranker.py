@@ -54,12 +54,9 @@ def train_model(
     jobs: options.Jobs = None,
 ) -> None:
     from evenrank.cli.show import show
-    from evenrank.data.files import check_writable
     from evenrank.evaluate.ranker import audit_fit, list_length
     from evenrank.report.ranker import training_document
 
-    check_writable(output)
-    check_writable(report)
     estimator = shared.make_model(context).set_params(tolerance=tolerance)
     layout = shared.make_layout(context)
     examples = layout.read(table)
@@ -129,12 +126,10 @@ def evaluate_model(
     scheduler: options.Scheduler = None,
 ) -> None:
     from evenrank.cli.show import show
-    from evenrank.data.files import check_writable
     from evenrank.evaluate.ranker import evaluate_ranker
     from evenrank.kernels.blocks import connect
     from evenrank.report.ranker import evaluation_document
 
-    check_writable(report)
     tolerances = options.number_list("--tolerance", tolerance) or [_DEFAULT_TOLERANCE]
     layout = shared.make_layout(context)
     examples = layout.read(table)
@@ -174,12 +169,11 @@ def score(
     original_score or original_rank.
     """
     from evenrank.data.columns import find_column
-    from evenrank.data.files import check_writable, write_table
+    from evenrank.data.files import write_table
     from evenrank.errors import note
     from evenrank.models.loading import load_kind
     from evenrank.models.ranker.tables import Layout, with_scores
 
-    check_writable(output)
     estimator = load_kind(model, "ranker", "regressor").set_params(n_jobs=jobs)
     layout = Layout(
         features=list(getattr(estimator, "feature_names_in_", ())),
@@ -206,10 +200,8 @@ def pairwise_fairness(as_json: options.Json = False, report: options.Report = No
     The data is generated, so this needs no network. The report has the plots.
     """
     from evenrank.cli.show import show
-    from evenrank.data.files import check_writable
     from evenrank.report.pairwise_fairness import pairwise_fairness_document
     from evenrank.reproduce.pairwise_fairness import reproduce_pairwise_fairness
 
-    check_writable(report)
     result = reproduce_pairwise_fairness()
     show(pairwise_fairness_document(result), result.to_dict(), as_json=as_json, report=report)

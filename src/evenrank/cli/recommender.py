@@ -63,14 +63,11 @@ def train_recommender(
     """
     from evenrank.cli.show import show
     from evenrank.cli.stray import stray_output_dropped
-    from evenrank.data.files import check_writable
     from evenrank.kernels.blocks import connect
     from evenrank.models.reranker import Target
     from evenrank.models.slim.correction import check_target, pool_size
     from evenrank.report.recommender_training import training_document, training_summary
 
-    for path in (output, report):
-        check_writable(path, [data, users, items])
     model = own.build_model(
         neighbors=neighbors,
         l1=l1,
@@ -182,7 +179,7 @@ def recommend(
     Serves every user of the training data unless some are named, and streams its output.
     """
     from evenrank.data.columns import require_column
-    from evenrank.data.files import check_writable, write_table
+    from evenrank.data.files import write_table
     from evenrank.data.interactions import read_interactions
     from evenrank.data.tables import read_table
     from evenrank.errors import about_file
@@ -197,7 +194,6 @@ def recommend(
         with about_file(path):
             return table[require_column(table, role, name)]
 
-    check_writable(output, [model, users, allow, bar, history])
     if history is None and (user_group or as_group):
         raise InputError("--user-group and --as-group are for new users; give --history too")
     if history is not None and users is not None and not user_group:

@@ -83,7 +83,6 @@ def evaluate_recommender(
     """
     from evenrank.cli.show import show
     from evenrank.cli.stray import stray_output_dropped
-    from evenrank.data.files import check_writable
     from evenrank.evaluate.recommender import run, splits
     from evenrank.evaluate.recommender.systems import Plan
     from evenrank.kernels.blocks import connect
@@ -93,7 +92,6 @@ def evaluate_recommender(
     def values(flag: str, given: list[str] | None) -> list[Any]:
         return list(dict.fromkeys(options.number_list(flag, given)))
 
-    check_writable(report, [data, users, items, test])
     method = check_choice("--split", split, splits.METHODS)
     if test is not None and method != "random":
         raise InputError("give --test or --split, but not both")
@@ -187,11 +185,9 @@ def balanced_neighborhoods(
     """
     from evenrank.cli.show import show
     from evenrank.data.download import fetch_movielens_1m
-    from evenrank.data.files import check_writable
     from evenrank.report.balanced_neighborhoods import reproduction_document
     from evenrank.reproduce.balanced_neighborhoods import reproduce_balanced_neighborhoods
 
-    check_writable(report)
     source = data or fetch_movielens_1m()
     result = reproduce_balanced_neighborhoods(source, seed=seed, n_jobs=jobs)
     show(

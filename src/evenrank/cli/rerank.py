@@ -74,13 +74,11 @@ def rerank(
     Exits with status 3 if the candidates cannot meet the target.
     """
     from evenrank.cli.stray import stray_output_dropped
-    from evenrank.data.files import check_writable, write_table
+    from evenrank.data.files import write_table
     from evenrank.models.loading import load_kind
     from evenrank.models.reranker import Reranker
     from evenrank.models.reranker.table import Columns, Table
 
-    for path in (output, save, report):
-        check_writable(path)
     if as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
     target: dict[str, Any] = _given(

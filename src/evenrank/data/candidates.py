@@ -94,7 +94,7 @@ def read_candidates(
     a query holds twice keeps its best-placed row. Without `ordered`, scores and ranks are ignored,
     and without `labelled`, labels are.
     """
-    frame = read_table(table, encoding=encoding)
+    frame = read_table(table, encoding=encoding, ids=[query, item])
     named = {"query": query, "item": item}
     if labelled:
         named["label"] = label

@@ -21,15 +21,15 @@ _CSV_ROWS_AT_ONCE = 200_000
 PathLike = str | os.PathLike[str]
 
 
-def check_writable(path: PathLike | None, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse an output path before the work that would fill it. It may not be one of `inputs`."""
+def check_writable(path: PathLike | None, others: Iterable[Path] = ()) -> None:
+    """Refuse an output path before the work that would fill it. It may not be one of `others`."""
     if path is None or _is_stream(Path(path)):
         return
     folder = Path(path).resolve().parent
     if Path(path).is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
-    if any(source and source.resolve() == Path(path).resolve() for source in inputs):
-        raise InputError(f"cannot write {path}: it is also an input; choose another name")
+    if any(other.resolve() == Path(path).resolve() for other in others):
+        raise InputError(f"cannot write {path}: it is also an input or another output")
     if not folder.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist")
     if not os.access(folder, os.W_OK):

@@ -55,7 +55,7 @@ class Layout:
 
     def read_frame(self, source: Any) -> pl.DataFrame:
         """The table, with every named column that it lacks brought in from the side tables."""
-        frame = read_table(source, encoding=self.encoding)
+        frame = read_table(source, encoding=self.encoding, ids=[self.query, self.item])
         if all(_SVMLIGHT_FEATURE.fullmatch(name) for name in {*frame.columns} - {"label", "query"}):
             # SVMlight leaves out zeros, so a small file may never mention the last features.
             absent = filter(_SVMLIGHT_FEATURE.fullmatch, {*self.features} - {*frame.columns})

@@ -57,9 +57,11 @@ class Table:
         items: Any = None,
         encoding: str | None = None,
     ) -> None:
-        frame = read_table(source, encoding=encoding)
+        frame = read_table(source, encoding=encoding, ids=[columns.query, columns.item])
         self.columns = columns
         self._source = source if is_frame(source) else frame
+        if from_index := frame.columns[: frame.width - len(self._source.columns)]:
+            self._source = source.reset_index(from_index)
         self._old_rank = lookup_column(frame, "rank")
         self.candidates = read_candidates(
             frame,
