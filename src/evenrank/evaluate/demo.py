@@ -1,7 +1,6 @@
 """The demo's work: audit a synthetic job board, apply each method, and audit again."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -78,13 +77,16 @@ def _recommendations(
     board = tables["recommendations"]
     columns: dict[str, Any] = {"user_group": "gender", "category": "salary_band"}
     fixed = Reranker(k=JOBS_SHOWN, equity=EQUITY, **settings).fit_transform(board, **columns)
-    check = partial(audit, k=JOBS_SHOWN, test=tables["later_applications"], **columns, **settings)
-    return Story(check(board), check(balanced, baseline=board), check(fixed, baseline=board))
+    test = tables["later_applications"]
+    return _story(board, balanced, fixed, k=JOBS_SHOWN, test=test, **columns, **settings)
 
 
 def _shortlists(board: pl.DataFrame, ranker: FairRanker, settings: dict[str, Any]) -> Story:
     scored = board.with_columns(score=ranker.predict(board))
     reranker = Reranker(k=SHORTLIST, min_exposure=MIN_EXPOSURE, **settings)
     fixed = reranker.fit_transform(board, group="gender")
-    check = partial(audit, group="gender", k=SHORTLIST, **settings)
-    return Story(check(board), check(scored, baseline=board), check(fixed, baseline=board))
+    return _story(board, scored, fixed, group="gender", k=SHORTLIST, **settings)
+
+
+def _story(board: pl.DataFrame, *remedies: pl.DataFrame, **how: Any) -> Story:
+    return Story(audit(board, **how), *(audit(lists, baseline=board, **how) for lists in remedies))
