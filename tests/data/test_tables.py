@@ -166,7 +166,7 @@ def test_parquet_and_frames_keep_their_types(read):
     ]
 
 
-SVMLIGHT = "# made by hand\n2 qid:7 1:0.5 3:1 # a\n0 qid:8 2:4\n"
+SVMLIGHT = "# two queries\n2 qid:7 1:0.5 3:1 # a\n0 qid:8 2:4\n"
 
 
 def test_svmlight(read):

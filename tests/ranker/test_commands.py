@@ -4,7 +4,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from distributed import LocalCluster
+from cluster import loopback_cluster
 from ranker.oracles import plain_rates
 from ranker.samples import biased
 
@@ -138,15 +138,7 @@ def test_a_continuous_attribute_on_a_given_test_table(cli):
 def test_a_cluster_gives_the_same_sweep(cli):
     command = ["evaluate", "ranker", "table.csv", "--group", "gender", "--folds", 2]
     command += ["--tolerance", "0.02,0.1"]
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    with loopback_cluster(workers=2, threads=1, processes=False) as cluster:
         remote = as_json(cli, *command, "--scheduler", cluster.scheduler_address)
     assert remote == as_json(cli, *command)
 

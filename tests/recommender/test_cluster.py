@@ -1,8 +1,6 @@
 import json
 
-import pytest
-
-distributed = pytest.importorskip("distributed")
+from cluster import loopback_cluster
 
 
 def test_the_commands_give_the_same_results_through_a_scheduler(cli, files):
@@ -15,14 +13,6 @@ def test_the_commands_give_the_same_results_through_a_scheduler(cli, files):
         lists = cli("recommend", "model", "-k", 6, *where)
         return (files / "model").read_bytes(), json.loads(evaluation.out), lists.out
 
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        processes=False,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    with loopback_cluster(workers=1, threads=2, processes=False) as cluster:
         assert results("--scheduler", cluster.scheduler_address) == results()
         assert cluster.scheduler.n_tasks > 0

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cluster import loopback_cluster
 from solver.oracle import random_groups, random_matrix
 
 from evenrank.errors import InputError
@@ -147,15 +148,8 @@ def test_a_foreign_folder_is_refused(tmp_path, name, text):
 @pytest.fixture(scope="module")
 def client(expected):
     """Two worker processes on loopback, started after the kernels are compiled."""
-    distributed = pytest.importorskip("distributed")
     with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
+        loopback_cluster(workers=2, threads=1, processes=True) as cluster,
         connect(cluster.scheduler_address) as client,
     ):
         yield client
