@@ -1,5 +1,7 @@
 """The entry point: turns errors and warnings into plain lines and exit statuses."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -41,6 +43,11 @@ def _global_options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Always ends by raising SystemExit."""
+    if arguments is None:
+        # The process is ours. Searching the libraries' objects for cycles, while importing and
+        # again at exit, would take a quarter of a short command's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     for module in _COMMAND_MODULES:
         import_module(f"evenrank.cli.{module}")
     said: set[str] = set()
