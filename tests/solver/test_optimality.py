@@ -92,6 +92,16 @@ def test_balance_recruits_a_neighbour_who_shares_nothing(monkeypatch, path):
     np.testing.assert_allclose(weights[0].toarray(), [[0, 9 / 11, 6 / 11]], atol=1e-3)
 
 
+@pytest.mark.parametrize("balance", [0, 25])
+@pytest.mark.parametrize("l1", [0.5, 1])
+def test_short_rows_lose_no_neighbour_when_most_candidates_are_ruled_out(monkeypatch, l1, balance):
+    matrix = sparse.csr_matrix(np.random.default_rng(0).random((600, 150)) < 0.03, dtype=np.float32)
+    settings = {"l1": l1, "l2": 5.0, "groups": random_groups(0, 600, 2), "balance": balance}
+    weights = solve_on("sparse", monkeypatch, matrix, **settings).weights
+    assert weights.nnz > 600
+    assert Judge(matrix, **settings).violation(weights) < 2 * DEFAULT_TOL
+
+
 @pytest.mark.parametrize("values", ["binary", "stars", "real"])
 def test_products_too_large_for_a_byte_stay_exact(values):
     rng = np.random.default_rng(0)

@@ -25,7 +25,7 @@ from evenrank.kernels.slim.lanes import (
     store,
     unless_tagged,
 )
-from evenrank.kernels.slim.problem import BARRED, FINEST_TOL, Problem, Targets, yardstick
+from evenrank.kernels.slim.problem import BARRED, FINEST_TOL, Problem, Rows, Targets, yardstick
 from evenrank.kernels.slim.products import add_row, dot_row, place_rows
 from evenrank.kernels.slim.selection import KEPT
 
@@ -37,12 +37,14 @@ _MAX_SWEEPS = 400
 class Bundle(NamedTuple):
     """Up to 16 targets. The last axis is the lane, except in `scores` and `ledgers`."""
 
+    rows: Rows
+    ids: np.ndarray  # The target in lane i is rows[ids[i]].
     own: np.ndarray
     squares: np.ndarray  # 0 in a lane with no target
     inverse_yardsticks: np.ndarray  # likewise
     balanced: np.ndarray  # 1 or 0
     residuals: np.ndarray
-    weights: np.ndarray
+    weights: np.ndarray  # With a last row that stays 0.
     violations: np.ndarray  # Relative to the yardsticks, like the scores.
     mismatches: np.ndarray  # Of the prices; relative too.
     pulls: np.ndarray  # The balance term's gradient, by group.
@@ -55,12 +57,14 @@ def new_bundle(problem: Problem, targets: Targets) -> Bundle:
     """The state of up to 16 targets at their first weights."""
     count, width, group_count = len(targets.ids), len(problem.scales), len(problem.shares) + 1
     bundle = Bundle(
+        rows=targets.rows,
+        ids=targets.ids,
         own=np.full(LANES, -1, np.int32),
         squares=np.zeros(LANES),
         inverse_yardsticks=aligned_zeros(LANES),
         balanced=aligned_zeros(LANES),
         residuals=aligned_zeros(problem.feature_count, LANES),
-        weights=aligned_zeros(width, LANES),
+        weights=aligned_zeros(width + 1, LANES),
         violations=aligned_zeros(LANES),
         mismatches=aligned_zeros(LANES),
         pulls=aligned_zeros(group_count, LANES),
@@ -75,25 +79,6 @@ def new_bundle(problem: Problem, targets: Targets) -> Bundle:
     bundle.weights[targets.start.indices, lanes] = targets.start.data
     bundle.scores[len(problem.squares) :] = BARRED
     return bundle
-
-
-def examine(
-    problem: Problem, targets: Targets, bundle: Bundle, members: np.ndarray, pool: np.ndarray
-) -> float:
-    """Check the candidates in `pool`, from fresh residuals. Returns the largest violation."""
-    bundle.residuals[:] = 0
-    place_rows(targets.rows, targets.ids, 1.0, bundle.residuals)
-    _check(problem, bundle, members, pool)
-    return float(bundle.violations.max())
-
-
-def optimise(
-    problem: Problem, bundle: Bundle, members: np.ndarray, run: int, stiffness: float, limit: float
-) -> None:
-    """Sweep over the members, in runs of `run`, until none has a violation above `limit`."""
-    _sweep_repeatedly(
-        problem, bundle, members, np.arange(0, len(members), run), run, stiffness, limit
-    )
 
 
 @inner_kernel
@@ -125,11 +110,15 @@ def _sum_groups(problem: Problem, bundle: Bundle, members: np.ndarray) -> None:
 
 @inner_kernel
 def _renew(problem: Problem, bundle: Bundle, members: np.ndarray) -> None:
-    """Turn the targets in `residuals` into residuals; set the yardsticks, pulls and mismatches."""
+    """Compute residuals, yardsticks, pulls and mismatches, and mark the members with a weight."""
     zero = doubled = splat(0.0)
+    for feature in range(problem.feature_count):
+        store(bundle.residuals, feature * LANES, zero)
+    place_rows(bundle.rows, bundle.ids, 1.0, bundle.residuals)
     for member in members:
         weights = load(bundle.weights, member * LANES)
         if count_above(weights, zero):
+            bundle.scores[member] = KEPT
             add_row(problem.rows, as_index(member), zero - weights, bundle.residuals)
             rates = multiply_add(splat(problem.l2), weights, splat(2 * problem.l1))
             doubled = multiply_add(rates, weights, doubled)
@@ -150,19 +139,23 @@ def _renew(problem: Problem, bundle: Bundle, members: np.ndarray) -> None:
 
 
 @entry_kernel
-def _check(problem: Problem, bundle: Bundle, members: np.ndarray, pool: np.ndarray) -> None:
+def examine(problem: Problem, bundle: Bundle, members: np.ndarray, pool: np.ndarray) -> float:
+    """Check the candidates in `pool`, from fresh residuals. Returns the largest violation."""
     _renew(problem, bundle, members)
     zero = worst = splat(0.0)
     inverse_yardsticks = load(bundle.inverse_yardsticks, 0)
     # BARRED in a lane without a target, lest every candidate look close to entering; else about 0.
     idle = maximum(splat(BARRED), splat(-1e-30) / inverse_yardsticks)
     for candidate in pool:
-        weights = load(bundle.weights, candidate * LANES)
+        # Most have no weight, and reading their own zeros would crowd the cache.
+        row = as_index(candidate) if bundle.scores[candidate] == KEPT else len(bundle.scores)
+        weights = load(bundle.weights, row * LANES)
         relative = splat(problem.scales[candidate]) * inverse_yardsticks
         slopes = multiply_add(_slopes(problem, bundle, candidate, weights), relative, idle)
         worst = maximum(_violations(slopes, weights), worst)
         bundle.scores[candidate] = KEPT if count_above(weights, zero) else largest(slopes)
     store(bundle.violations, 0, worst)
+    return np.float64(largest(worst))
 
 
 @inner_kernel
@@ -203,8 +196,8 @@ def _shuffle(runs: np.ndarray, state: Any) -> Any:
     return state
 
 
-@entry_kernel
-def _sweep_repeatedly(
+@inner_kernel
+def optimise(
     problem: Problem,
     bundle: Bundle,
     members: np.ndarray,
@@ -213,7 +206,14 @@ def _sweep_repeatedly(
     stiffness: float,
     limit: float,
 ) -> None:
-    """Every sweep takes a new order: rows that all overlap are the worst case for a fixed one."""
+    """Sweep over the members, in runs of `run`, until none has a violation above `limit`.
+
+    Every sweep takes a new order: rows that all overlap are the worst case for a fixed one.
+    `runs` is scratch.
+    """
+    runs = runs[: (len(members) + run - 1) // run]
+    for position in range(len(runs)):
+        runs[position] = position * run
     state, change = np.uint64(len(members)), np.inf
     for _ in range(_MAX_SWEEPS):
         state, violation = _shuffle(runs, state), 0.0
