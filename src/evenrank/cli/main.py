@@ -13,6 +13,7 @@ import typer
 from evenrank import __version__
 from evenrank.cli.app import app
 from evenrank.errors import EvenrankError, EvenrankWarning
+from evenrank.report.document import printable
 
 BAD_INPUT = 2
 _COMMAND_MODULES = [
@@ -74,5 +75,4 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _say(kind: str, message: object) -> None:
     # Messages quote users' text, which must not carry escape codes to the terminal.
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(message))
-    print(f"{kind}: {text}", file=sys.stderr)
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
