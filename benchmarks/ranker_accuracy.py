@@ -11,8 +11,8 @@ import polars as pl
 from common import data_folder
 
 from evenrank import FairRanker, FairRegressor
-from evenrank.data.gaussian import gaussian_ranking
-from evenrank.data.tables import read_table
+from evenrank.data.readers.tables import read_table
+from evenrank.examples.pairwise_fairness.gaussian import gaussian_ranking
 from evenrank.metrics.accuracy import mean_ndcg
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import constraint_rates, error_rate, gap

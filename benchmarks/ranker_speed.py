@@ -14,7 +14,7 @@ import numpy as np
 from common import describe_machine, peak_memory_gb, timed
 
 from evenrank import FairRanker, FairRegressor
-from evenrank.data.gaussian import gaussian_ranking
+from evenrank.examples.pairwise_fairness.gaussian import gaussian_ranking
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import constraint_rates, error_rate, gap
 

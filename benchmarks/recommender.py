@@ -18,7 +18,8 @@ import polars as pl
 from common import data_folder, describe_machine, peak_memory_gb, timed
 
 from evenrank import BalancedSLIM, audit
-from evenrank.data.movielens import read_movielens
+from evenrank.data.readers.movielens import read_movielens
+from evenrank.models.base import fitted_state
 
 
 def reference_split(name):
@@ -48,7 +49,7 @@ def commands():
 def lists():
     train, _, genders = reference_split("ml-1m")
     model = BalancedSLIM(n_jobs=1).fit(train, user_groups=genders)
-    matrix = model._fitted.problem.liked
+    matrix = fitted_state(model).fitted.problem.liked
 
     def with_scipy():
         scores = (model.weights_ @ matrix).toarray()

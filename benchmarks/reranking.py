@@ -11,8 +11,9 @@ import polars as pl
 from common import data_folder, describe_machine, peak_memory_gb, timed
 
 from evenrank import BalancedSLIM, Reranker, audit
-from evenrank.data.movielens import read_movielens
-from evenrank.models.reranker import Target, fix_lists
+from evenrank.data.readers.movielens import read_movielens
+from evenrank.fairness.target import Target
+from evenrank.models.reranker.reranking import rerank
 
 PAPER = {"neighbors": "users", "l1": 0.1, "l2": 0.001}
 GENRES = {"user_group": "gender", "category": "genres"}
@@ -69,7 +70,7 @@ def bound():
     target, ratios, margins = Target(k=10, min_impact=0.9), [], []
     for seed in range(30):
         lists = skewed_lists(seed)
-        fix = fix_lists(lists, target)
+        fix = rerank(lists, target)
         margins.append(margin(lists, target, fix.rows, fix.ranks))
         least = least_loss(lists, target, whole=False)
         ratios.append(loss(lists, target, fix.rows, fix.ranks) / least)

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from common import data_folder, describe_machine
 
-from evenrank.data.movielens import read_movielens
+from evenrank.data.readers.movielens import read_movielens
 
 CLIENTS = 8
 

@@ -17,6 +17,7 @@ from slim_peer import THREADS, race
 from synthetic import generate, hold_out, ndcg_at_10
 
 from evenrank import BalancedSLIM
+from evenrank.models.base import fitted_state
 
 
 def warm_up(client=None):
@@ -32,7 +33,7 @@ def measure(matrix, groups=None, client=None, **settings):
     print(
         f"{matrix.shape[0]:,} by {matrix.shape[1]:,}, {matrix.nnz:,} interactions, "
         f"{model.neighbors_}, l1 {model.l1_:.3g}, l2 {model.l2_:g}: {seconds:.1f} s, "
-        f"peak {peak_memory_gb():.2f} GB, {model._fitted.solution.path} path, "
+        f"peak {peak_memory_gb():.2f} GB, {fitted_state(model).fitted.solution.path} path, "
         f"{model.weights_.nnz / model.weights_.shape[0]:.0f} weights a row, "
         f"objective {model.objective_:,.1f}, violation {model.violation_:.1e}, "
         f"gap {model.gap_:.1%}",

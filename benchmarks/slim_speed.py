@@ -18,7 +18,7 @@ from slim_peer import THREADS, race
 from synthetic import ndcg_at_10
 
 from evenrank import BalancedSLIM
-from evenrank.data.movielens import read_movielens
+from evenrank.data.readers.movielens import read_movielens
 from evenrank.models.neighbors import solve, solve_weights
 
 PAPER = {"l1": 0.1, "l2": 0.001}

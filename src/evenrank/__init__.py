@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenrank.auditing.run import audit
+    from evenrank.api import audit
     from evenrank.models.loading import load
     from evenrank.models.ranker import FairRanker, FairRegressor
     from evenrank.models.reranker import Reranker
@@ -19,7 +19,7 @@ _HOMES = {
     "FairRanker": "models.ranker",
     "FairRegressor": "models.ranker",
     "Reranker": "models.reranker",
-    "audit": "auditing.run",
+    "audit": "api",
     "load": "models.loading",
 }
 

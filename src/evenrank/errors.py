@@ -101,3 +101,13 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"this needs {module}, from evenrank's '{extra}' extra: "
             f'run pip install ".[{extra}]" in the evenrank folder'
         ) from error
+
+
+def __getattr__(name: str) -> Any:
+    # It is scikit-learn's too, which takes a second to import, so it is made on first use.
+    if name != "NotFittedError":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    bases = InputError, import_module("sklearn.exceptions").NotFittedError
+    return globals().setdefault(
+        name, type(name, bases, {"__doc__": "A model was used before fit."})
+    )

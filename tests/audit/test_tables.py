@@ -8,8 +8,13 @@ import pytest
 from audit.tables import applicants, top_lists
 
 from evenrank import audit
-from evenrank.data.candidates import read_candidates
+from evenrank.auditing.run import judge
+from evenrank.data.candidate_table import TableReader
+from evenrank.data.evidence import Evidence
+from evenrank.data.roles import Roles
 from evenrank.errors import DataWarning, InputError
+from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import MetricSettings
 
 LISTS = pl.DataFrame(
     {"user": [1, 1, 2, 2, 3, 3], "item": list("abacbc"), "rank": [1, 2, 1, 2, 1, 2]}
@@ -120,10 +125,10 @@ def test_a_system_shows_no_change_from_itself():
 def test_new_ranks_for_the_same_candidates_equal_a_table_of_the_new_lists():
     table = applicants()
     lists = top_lists(table, 10, by="old")
-    ranks = np.full(table.height, np.inf)
-    ranks[lists["item"]] = lists["rank"]
-    candidates = read_candidates(table)
-    from_arrays = audit(candidates.with_ranks(ranks), baseline=candidates, group="gender")
+    read = TableReader(Roles(group="gender")).read(table, ["score", "label"])
+    before = read.grouped(read.roles)
+    after = before.with_lists(lists["item"].to_numpy(), lists["rank"].to_numpy())
+    from_arrays = judge(Evidence(after, before), Target().for_audit(), MetricSettings())
     from_tables = audit(lists, baseline=table, group="gender")
     assert from_arrays.changes == from_tables.changes
 

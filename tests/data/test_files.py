@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from evenrank.data.files import write_table
-from evenrank.data.tables import read_table
+from evenrank.data.readers.tables import read_table
 from evenrank.errors import InputError
 
 CELLS = [

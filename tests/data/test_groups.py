@@ -5,8 +5,8 @@ import pytest
 
 from evenrank.data.categories import encode_categories
 from evenrank.data.groups import encode_groups
+from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import encode_ids, lookup_ids
-from evenrank.data.owners import Owners
 from evenrank.data.sides import attach_columns
 from evenrank.errors import DataWarning, InputError
 
@@ -77,14 +77,14 @@ def test_too_few_or_too_many_groups(values, message):
 )
 def test_groups_by_id_leave_the_unlisted_unknown(source):
     with pytest.warns(DataWarning, match="1 of 3 users have no group"):
-        groups = Owners("user", pl.Series([1, 2, 3])).groups(source)
+        groups = IdColumn("user", pl.Series([1, 2, 3])).groups(source)
     assert (groups.codes.tolist(), groups.names) == ([0, 1, -1], ("F", "M"))
 
 
 def test_a_user_with_two_groups_is_named():
     users = pl.DataFrame({"user": ["a", "b", "b"], "gender": ["F", "M", "F"]})
     with pytest.raises(InputError, match="user 'b'"):
-        Owners("user", users["user"]).groups(users)
+        IdColumn("user", users["user"]).groups(users)
     with pytest.raises(InputError, match="user 'b'"):
         attach_columns(users.select("user"), ["gender"], users=users)
 

@@ -11,8 +11,8 @@ import xlsxwriter
 from mutations import mutate
 
 from evenrank import limits
-from evenrank.data.movielens import read_movielens
-from evenrank.data.tables import read_table
+from evenrank.data.readers.movielens import read_movielens
+from evenrank.data.readers.tables import read_table
 from evenrank.errors import DataWarning, InputError
 
 CLEAN = "user,item,score,group\n007,é1,0.5,NA\n7,b,1234.25,\n9007199254740993,c,-2,Männer\n"

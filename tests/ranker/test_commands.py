@@ -9,8 +9,8 @@ from ranker.oracles import plain_rates
 from ranker.samples import biased
 
 from evenrank import FairRanker, load
-from evenrank.data.gaussian import gaussian_ranking
 from evenrank.data.splits import random_folds
+from evenrank.examples.pairwise_fairness.gaussian import gaussian_ranking
 
 DATA = biased(0, rows=900, n_queries=30)
 TABLE = pl.DataFrame(DATA["X"], [f"x{at}" for at in range(6)]).with_columns(

@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 from ranker.oracles import all_pairs, plain_rates
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.errors import InputError
 from evenrank.metrics import pair_index
 from evenrank.models.ranker.rates import CONSTRAINT_NAMES, ERROR, RateTable
 
 WIDTH = 0.7
+
+
+def rows(queries, labels, groups, attribute=None):
+    given = {"labels": labels, "groups": groups, "attribute": attribute}
+    return Candidates(queries=queries, n_queries=queries.max() + 1, **given)
 
 
 @pytest.fixture(params=range(6))
@@ -20,7 +26,7 @@ def case(request, monkeypatch):
     queries, groups = rng.integers(0, 1 + seed, 150), rng.integers(-1, 3, 150)
     labels, attribute = rng.integers(0, [2, 4, 500][seed % 3], 150), rng.integers(0, 9, 150) / 2
     named = Groups(groups, ("a", "b", "c"))
-    table = RateTable(CONSTRAINT_NAMES, queries, labels, named, attribute, 1)
+    table = RateTable(CONSTRAINT_NAMES, rows(queries, labels, named, attribute), 1)
 
     def expected(scores, **options):
         return [
@@ -90,4 +96,4 @@ def test_row_slopes_equal_finite_differences(case):
 def test_too_many_constraints_are_refused():
     groups = Groups(np.arange(120) % 60, tuple(map(str, range(60))))
     with pytest.raises(InputError, match=r"7,080 constraints.*use marginal"):
-        RateTable(["cross_group"], np.zeros(120, int), np.arange(120), groups, None, 1)
+        RateTable(["cross_group"], rows(np.zeros(120, int), np.arange(120), groups), 1)

@@ -6,8 +6,9 @@ from ranker.samples import as_arguments, biased
 from sklearn.linear_model import LinearRegression
 
 from evenrank import FairRanker, FairRegressor
-from evenrank.data.gaussian import NOTEBOOK_SEED, gaussian_ranking
 from evenrank.errors import DataWarning, TargetMissedWarning
+from evenrank.examples.pairwise_fairness.gaussian import NOTEBOOK_SEED, gaussian_ranking
+from evenrank.models.base import fitted_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 BOTH = ["cross_group", "in_group"]
@@ -113,7 +114,7 @@ def test_a_mixture_meets_what_no_single_model_does():
     assert mixture.satisfied_
     assert 2 <= len(mixture.shares_) <= 4 + 1
 
-    fitted, errors = mixture._fitted, []
+    fitted, errors = fitted_state(mixture), []
     for seed in range(20):
         vars(fitted)["seed"] = seed
         errors.append(1 - mixture.score(train["X"], train["y"], query=train["query"]))

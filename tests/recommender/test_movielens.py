@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evenrank import BalancedSLIM, audit
-from evenrank.data.movielens import read_movielens
+from evenrank.data.readers.movielens import read_movielens
 
 
 @pytest.mark.parametrize("edition", ["ml-100k", "ml-1m"])

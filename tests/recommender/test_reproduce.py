@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from recommender.shop import make_shop
 
-from evenrank.data import download
-from evenrank.reproduce.balanced_neighborhoods import PAPER_CHARTS
+from evenrank.examples.balanced_neighborhoods import download
+from evenrank.examples.balanced_neighborhoods.run import PAPER_CHARTS
 
 GENRES = [*PAPER_CHARTS[0].genres, *PAPER_CHARTS[1].genres, "Comedy", "Drama"]
 COMMAND = ["reproduce", "balanced-neighborhoods"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from evenrank.kernels.topk import Rows, Shelf, entries, top_k
+from evenrank.kernels.topk import ItemOrder, SparseRows, entries, top_k
 
 
 def small_integers(random, shape, density):
@@ -11,7 +11,7 @@ def small_integers(random, shape, density):
 
 
 def as_rows(dense):
-    return Rows.of(sparse.csr_matrix(dense))
+    return SparseRows.of(sparse.csr_matrix(dense))
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -27,7 +27,7 @@ def test_top_k_equals_a_full_sort(seed):
     rows = random.integers(0, users, 40)
 
     chosen, scores = top_k(
-        as_rows(left), as_rows(right), as_rows(seen), Shelf.of(order, items), rows, k
+        as_rows(left), as_rows(right), as_rows(seen), ItemOrder.of(order, items), rows, k
     )
 
     for row, row_items, row_scores in zip(rows, chosen, scores, strict=True):

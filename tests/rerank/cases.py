@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
-from evenrank.models.reranker import Lists
 
 
 def skewed_lists(seed, count=200, longest=30, shares=(0.48, 0.48, 0.04), categories=3):
@@ -21,11 +21,11 @@ def skewed_lists(seed, count=200, longest=30, shares=(0.48, 0.48, 0.04), categor
     membership = (np.arange(2**categories)[:, None] >> np.arange(categories)) % 2 == 1
     kinds = rng.integers(0, len(membership), len(codes), dtype=np.int32)
     taste = membership @ np.linspace(-0.8, 0.4, categories)
-    return Lists(
-        codes=codes,
-        count=count,
+    return Candidates(
+        queries=codes,
+        n_queries=count,
         scores=rng.normal(size=len(codes)) - 0.4 * groups + taste[kinds] * receivers[codes],
-        keys=np.arange(len(codes)),
+        tie_keys=np.arange(len(codes)),
         groups=Groups(groups, tuple("abcdefgh"[: len(shares)])),
         user_groups=Groups(receivers, ("men", "women")),
         categories=Categories(kinds, membership, tuple(f"c{n}" for n in range(categories))),
@@ -44,21 +44,21 @@ def families(lists, target):
             yield (
                 1 / (1 + target.equity),
                 [
-                    (within & (receivers[lists.codes] == code), (receivers == code).sum())
+                    (within & (receivers[lists.queries] == code), (receivers == code).sum())
                     for code in range(len(lists.user_groups.names))
                 ],
             )
 
 
 def row_weights(lists, target, rows, ranks):
-    weights = np.zeros(len(lists.codes))
+    weights = np.zeros(len(lists.queries))
     weights[rows] = 1 / np.log2(1 + ranks) if target.by_position else 1
     return weights
 
 
 def plain_top(lists, target):
-    order = np.lexsort((-lists.scores, lists.codes))
-    ranks = np.arange(len(order)) - np.searchsorted(lists.codes[order], lists.codes[order]) + 1
+    order = np.lexsort((-lists.scores, lists.queries))
+    ranks = np.arange(len(order)) - np.searchsorted(lists.queries[order], lists.queries[order]) + 1
     return order[ranks <= target.k], ranks[ranks <= target.k]
 
 
@@ -80,9 +80,11 @@ def margin(lists, target, rows, ranks):
 
 def least_loss(lists, target, *, whole):
     """The optimum over fractional or `whole` choices of rows, or None if there is none."""
-    lengths = np.bincount(lists.codes, minlength=lists.count)
-    size = len(lists.codes)
-    in_list = sparse.csr_array((np.ones(size), (lists.codes, np.arange(size))), (lists.count, size))
+    lengths = np.bincount(lists.queries, minlength=lists.n_queries)
+    size = len(lists.queries)
+    in_list = sparse.csr_array(
+        (np.ones(size), (lists.queries, np.arange(size))), (lists.n_queries, size)
+    )
     if target.by_position:
         weights = 1 / np.log2(2 + np.arange(target.k))
         filled = (lengths > np.arange(target.k)[:, None]).ravel()

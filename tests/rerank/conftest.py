@@ -11,12 +11,12 @@ def candidates():
     cells = np.array(["|".join(names[members]) for members in lists.categories.membership])
     return pl.DataFrame(
         {
-            "query": [f"{code:03}" for code in lists.codes],
-            "item": 2**60 + lists.keys,
+            "query": [f"{code:03}" for code in lists.queries],
+            "item": 2**60 + lists.tie_keys,
             "score": lists.scores,
-            "label": (lists.scores + np.cos(lists.keys) > 0).astype(int),
+            "label": (lists.scores + np.cos(lists.tie_keys) > 0).astype(int),
             "team": np.array(lists.groups.names)[lists.groups.codes],
-            "gender": np.array(lists.user_groups.names)[lists.user_groups.codes[lists.codes]],
+            "gender": np.array(lists.user_groups.names)[lists.user_groups.codes[lists.queries]],
             "genres": cells[lists.categories.codes],
         }
     )

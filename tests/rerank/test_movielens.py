@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 
 from evenrank import BalancedSLIM, Reranker, audit
-from evenrank.data.movielens import read_movielens
+from evenrank.data.readers.movielens import read_movielens
 
 
 def test_every_genre_comes_within_five_percent_for_under_one_percent_of_ndcg(real_data):

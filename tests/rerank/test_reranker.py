@@ -9,9 +9,10 @@ from rerank.cases import skewed_lists
 
 from evenrank import Reranker, load
 from evenrank.errors import DataWarning, InputError, ModelFileError
+from evenrank.fairness.target import Target
 from evenrank.models.file import read_model, save_model
-from evenrank.models.reranker import Target, fix_lists
-from evenrank.models.reranker import lists as lists_module
+from evenrank.models.reranker import slots
+from evenrank.models.reranker.reranking import rerank
 
 BOTH = {"group": "team", "user_group": "gender", "category": "genres"}
 
@@ -55,7 +56,7 @@ def test_row_order_does_not_matter_even_with_ties(candidates, dropped):
 
 
 def fitted_bits(n_jobs):
-    fix = fix_lists(skewed_lists(0), Target(min_impact=0.9, equity=0.05), n_jobs=n_jobs)
+    fix = rerank(skewed_lists(0), Target(min_impact=0.9, equity=0.05), n_jobs=n_jobs)
     return fix.rows.tobytes(), fix.offsets.by_group.tobytes(), fix.offsets.by_category.tobytes()
 
 
@@ -66,7 +67,7 @@ def chosen_items(frame):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_same_bits_at_any_thread_count_in_a_pool_and_after_a_fork(monkeypatch, candidates):
     expected = fitted_bits(1)
-    monkeypatch.setattr(lists_module, "_ROWS_PER_BLOCK", 1000)
+    monkeypatch.setattr(slots, "_ROWS_PER_BLOCK", 1000)
     assert fitted_bits(8) == expected
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(fitted_bits, [None, 2])) == [expected] * 2

@@ -8,7 +8,7 @@ from solver.oracle import random_matrix
 
 from evenrank.errors import InputError
 from evenrank.models.neighbors import solve, solve_weights
-from evenrank.models.neighbors.memory import allowed_bytes
+from evenrank.runtime.memory import allowed_bytes
 
 
 def test_the_gram_matrix_is_left_out_when_it_does_not_fit():

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from solver.oracle import Judge, random_groups, random_matrix, solve_on
 
-from evenrank.data.movielens import read_movielens
+from evenrank.data.readers.movielens import read_movielens
 from evenrank.errors import ConvergenceWarning, InputError
 from evenrank.kernels.slim import gram_path
 from evenrank.kernels.slim.gram import build_gram, gram_bytes

@@ -15,10 +15,10 @@ from cluster import loopback_cluster
 from solver.oracle import random_groups, random_matrix
 
 from evenrank.errors import InputError
-from evenrank.kernels import blocks
-from evenrank.kernels.blocks import connect, run_blocks
 from evenrank.models.neighbors import RowSolver, solve, solve_weights
 from evenrank.models.neighbors.checkpoint import Checkpoint
+from evenrank.runtime import blocks
+from evenrank.runtime.blocks import connect, run_blocks
 
 ROWS = 900
 MATRIX = random_matrix(0, ROWS, 50, "real")

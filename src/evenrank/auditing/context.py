@@ -1,76 +1,85 @@
 """What stands around the findings: the data's counts, caveats, and what more could be learned."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from evenrank.auditing.evidence import Evidence
-from evenrank.auditing.pairs import MOST_GROUPS
-from evenrank.auditing.units import Units
-from evenrank.data.groups import Groups
+from evenrank.data.candidates import Candidates
 from evenrank.errors import listing
+from evenrank.fairness.judging import SMALL_SHARE, group_sizes
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.of_pairs import MOST_GROUPS
 
-SMALL_SHARE = 0.02
 _MOST_UNCONTESTED = 0.1  # Of the places in the top k.
 
 
-def describe_data(evidence: Evidence, units: Units) -> dict[str, Any]:
+def describe_data(m: Measurement) -> dict[str, Any]:
     """Counts as plain values. People count once where a person column was named."""
-    ranked = units.rows.once(np.ones(len(evidence.queries), bool))
-    receiving = units.lists.once(np.ones(evidence.n_queries, bool))
-    listed = evidence.queries[evidence.systems[0].order > -np.inf]
-    has_people = evidence.persons is not None or evidence.receivers is not None
-    people = ranked if evidence.persons is not None else receiving
+    lists, gains = m.lists, m.gains
+    people = lists.receivers if lists.persons is None else lists.persons
+    served = None if gains is None else m.with_missed(lambda rows: rows.queries)[gains > 0]
+    parts = {"query": lists.queries, "item": lists.items, "label": lists.labels}
+    parts |= {"score": lists.scores, "rank": lists.ranks}
+    attributes = [
+        {
+            "name": groups.attribute,
+            "side": "ranked" if place < len(m.groups) else "users",
+            "groups": [
+                {"name": name, "n": round(n), "share": n / total, "small": n < SMALL_SHARE * total}
+                for name, n in zip(groups.names, sizes[1:].tolist(), strict=True)
+            ],
+            "unknown": round(sizes[0]),
+        }
+        for place, (groups, sizes) in enumerate(m.shared(group_sizes))
+        if (total := float(sizes.sum()))
+    ]
     return {
-        "rows": len(evidence.queries),
-        "queries": evidence.n_queries,
-        "people": round(people.sum()) if has_people else None,
-        "queries_without_list": _absent(listed, evidence.n_queries),
-        "queries_without_relevant": _without_relevant(evidence),
-        "attributes": [
-            _attribute(name, side, groups, weights)
-            for side, attributes, weights in [
-                ("ranked", evidence.groups, ranked),
-                ("users", evidence.user_groups, receiving),
-            ]
-            for name, groups in attributes.items()
-        ],
-        "resampled": units.name,
-        "sha256": evidence.digest(),
+        "rows": len(lists),
+        "queries": lists.n_queries,
+        "people": None if people is None else int(np.count_nonzero(np.bincount(people))),
+        "queries_without_list": _absent(lists.queries[lists.order > -np.inf], lists),
+        "queries_without_relevant": None if served is None else _absent(served, lists),
+        "attributes": attributes,
+        "resampled": m.units.name,
+        "sha256": _digest(m),
+        "columns": {part: part for part, own in parts.items() if own is not None},
+        "files": [],
     }
 
 
-def _absent(queries: np.ndarray, n_queries: int) -> int:
-    return n_queries - int(np.count_nonzero(np.bincount(queries)))
+def _absent(queries: np.ndarray, lists: Candidates) -> int:
+    return lists.n_queries - int(np.count_nonzero(np.bincount(queries)))
 
 
-def _without_relevant(evidence: Evidence) -> int | None:
-    relevance = evidence.relevance
-    if relevance is None:
-        return None
-    served = np.append(evidence.queries[relevance.gains > 0], relevance.missed_queries)
-    return _absent(served, evidence.n_queries)
+def _digest(m: Measurement) -> str:
+    """SHA-256 of the audited values, whatever the file's format or the order of its rows."""
+    lists, missed = m.lists, m.evidence.missed
+    arrays: list[Any] = [lists.queries, lists.labels, lists.persons, lists.receivers]
+    if m.gains is not None:
+        own, lost = np.split(m.gains, [len(lists)])
+        arrays += [own, missed.queries[lost > 0] if missed else None, lost[lost > 0]]
+        arrays.append(missed is not None)
+    for system in filter(None, [lists, m.evidence.baseline]):
+        scores = system.scores
+        arrays += [
+            system.order,
+            None if scores is None else np.where(scores > -np.inf, scores, np.nan),
+        ]
+    named: list[Any] = [*m.groups, *m.user_groups, *filter(None, [lists.categories])]
+    digest = hashlib.sha256(repr([part.names for part in named]).encode())
+    for values in [*arrays, *(part.codes for part in named)]:
+        if values is not None:
+            kind = "<f8" if np.asarray(values).dtype.kind == "f" else "<i4"
+            digest.update(np.add(values, 0).astype(kind).data)  # Adding 0 turns −0 into 0.
+    return digest.hexdigest()
 
 
-def _attribute(name: str, side: str, groups: Groups, weights: np.ndarray) -> dict[str, Any]:
-    unknown, *sizes = np.bincount(groups.codes + 1, weights, len(groups.names) + 1).tolist()
-    total = unknown + sum(sizes)
-    return {
-        "name": name,
-        "side": side,
-        "groups": [
-            {"name": group, "n": round(n), "share": n / total, "small": n < SMALL_SHARE * total}
-            for group, n in zip(groups.names, sizes, strict=True)
-        ],
-        "unknown": round(unknown),
-    }
-
-
-def caveats(evidence: Evidence, data: dict[str, Any], k: int) -> Iterator[str]:
+def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
     for attribute in data["attributes"]:
         name, unit = attribute["name"], "users" if attribute["side"] == "users" else "rows"
-        if unit == "rows" and evidence.persons is not None:
+        if unit == "rows" and m.lists.persons is not None:
             unit = "people"
         if attribute["unknown"]:
             yield f"The {name} of {attribute['unknown']:,} of the {unit} is unknown."
@@ -87,58 +96,66 @@ def caveats(evidence: Evidence, data: dict[str, Any], k: int) -> Iterator[str]:
             f"There are too few lists to resample, so {data['resampled']} were: the intervals "
             "speak of these lists only."
         )
-    if evidence.groups:
-        yield from _pool_caveats(evidence, k)
-    if evidence.persons is not None and evidence.user_groups:
+    if m.groups:
+        yield from _pool_caveats(m)
+    if m.lists.persons is not None and m.user_groups:
         yield "As people recur among those ranked, user groups' intervals may be too narrow."
-    if evidence.labels is not None:
-        if evidence.labels.min() < 0:
+    if m.lists.labels is not None:
+        if m.lists.labels.min() < 0:
             yield "Some labels are negative: for gains, all were raised until the lowest was 0."
-        for name, groups in evidence.groups.items():
+        for groups in m.groups:
             if len(groups.names) > MOST_GROUPS:
-                yield f"No pairwise errors for {name}: it has more than {MOST_GROUPS} groups."
+                yield f"No pairwise errors: {groups.attribute} has more than {MOST_GROUPS} groups."
 
 
-def _pool_caveats(evidence: Evidence, k: int) -> Iterator[str]:
-    if not evidence.has_pool:
+def _pool_caveats(m: Measurement) -> Iterator[str]:
+    if not m.evidence.has_pool:
         yield (
             "No list is longer than k. If these are the tops of longer lists, every figure "
             "describes the chosen rows alone, so no ratio of rates can pass: give all candidates "
             "with --pool."
         )
         return
-    listed = evidence.systems[0].order > -np.inf
-    places = np.minimum(np.bincount(evidence.queries, listed), k)
-    uncontested = places[(places > 0) & (places == np.bincount(evidence.queries))]
+    listed = m.lists.order > -np.inf
+    places = np.minimum(np.bincount(m.lists.queries, listed), m.k)
+    uncontested = places[(places > 0) & (places == np.bincount(m.lists.queries))]
     if uncontested.sum() > _MOST_UNCONTESTED * places.sum():
         yield (
             f"In {len(uncontested):,} of the lists every candidate is in the top k, which draws "
             "impact ratios towards 1: give all candidates with --pool, or a smaller k."
         )
-    elif evidence.may_be_cut:
+    elif _looks_cut(m):
         yield (
             "The listed rows are taken for all the candidates. If the lists were cut short, the "
             "ratios can look fairer than they are: give all candidates with --pool."
         )
 
 
-def hints(evidence: Evidence, has_history: bool) -> Iterator[str]:
+def _looks_cut(m: Measurement) -> bool:
+    """Whether it has the shape of a recommender's output: ranked lists, most of one length."""
+    if m.lists.ranks is None or m.lists.n_queries == 1 or not m.is_complete:
+        return False
+    sizes = m.placement.pool_sizes
+    return bool(np.mean(sizes == sizes.max()) > 0.5)
+
+
+def hints(m: Measurement) -> Iterator[str]:
     """What another column or table would add."""
-    if evidence.n_queries == 1:
+    if m.lists.n_queries == 1:
         yield "All rows were read as one list. If a column tells lists apart, name it with --query."
-    if evidence.groups and not evidence.has_pool:
+    if m.groups and not m.evidence.has_pool:
         yield "A table of all candidates (--pool), or a smaller k, would add impact ratios."
-    if not evidence.groups:
+    if not m.groups:
         yield "A group of what is ranked (--group) would add impact ratios and exposure."
-    elif evidence.is_complete(evidence.systems[0]) and evidence.systems[0].scores is None:
+    elif m.is_complete and m.lists.scores is None:
         yield "A score column would add scoring rates."
-    if evidence.groups and not evidence.is_complete(evidence.systems[0]):
+    if m.groups and not m.is_complete:
         yield "A score or rank for every candidate would add whole-list and pairwise figures."
-    if evidence.relevance is None:
+    if m.gains is None:
         yield "A label column would add pairwise errors and accuracy; --test would add accuracy."
-    if not evidence.user_groups:
+    if not m.user_groups:
         yield "A group of those who get the lists (--user-group) would compare what they are given."
-    elif evidence.categories is None:
+    elif m.lists.categories is None:
         yield "A category of items (--category) would add E@k: who is shown what."
-    elif not has_history:
+    elif m.evidence.history is None:
         yield "Users' past interactions (--history) would show their own tastes beside E@k."

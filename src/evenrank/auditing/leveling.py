@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from evenrank.auditing.figures import Figure
-from evenrank.auditing.wording import group_name, title
+from evenrank.metrics.record import METRICS, Figure, group_name
 
 # The worst-off group must gain at least this share of the best-off group's loss to count as helped.
 _TOKEN_GAIN = 0.1
@@ -13,7 +12,7 @@ def leveled_down(after: Figure, before: Figure, k: int, confidence: float) -> st
     """A sentence if so: the gap is narrower, the loss is shown, and no real gain is."""
     if after.rates is None or before.rates is None:
         return None
-    sign = 1 if after.rates.higher_is_better else -1
+    sign = 1 if METRICS[after.rates.metric].best == "high" else -1
     old, new = (sign * side.estimate.value for side in (before.rates, after.rates))
     cells = np.flatnonzero(np.isfinite(old) & np.isfinite(new))
     if len(cells) < 2 or np.ptp(new[cells]) >= np.ptp(old[cells]):
@@ -32,8 +31,8 @@ def leveled_down(after: Figure, before: Figure, k: int, confidence: float) -> st
         who = " against ".join(names)
         return f"{who} went from {sign * old[cell]:.3f} to {sign * new[cell]:.3f}"
 
+    rate = METRICS[after.rates.metric].titled(k, mid_sentence=True)
     return (
-        f"{title(after.metric, k)} by {after.attribute}: the gap narrowed only because the "
-        f"best-off group got worse. In {title(after.rates.metric, k, mid_sentence=True)}, "
-        f"{move(best)}, and {move(worst)}."
+        f"{METRICS[after.metric].titled(k)} by {after.attribute}: the gap narrowed only because "
+        f"the best-off group got worse. In {rate}, {move(best)}, and {move(worst)}."
     )

@@ -1,5 +1,8 @@
 """The command tree, on which each command's module registers itself."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +27,38 @@ class _Command(TyperCommand):
 
 class _Group(typer.Typer):
     def command(self, *arguments: Any, **settings: Any) -> Any:
-        return super().command(*arguments, cls=_Command, **settings)
+        register = super().command(*arguments, cls=_Command, **settings)
+
+        def registered(function: Callable[..., None]) -> Callable[..., None]:
+            register(_with_fields_as_options(function))
+            return function
+
+        return registered
+
+
+def _with_fields_as_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Options that commands share are the fields of a dataclass, which a command takes whole."""
+    own = inspect.signature(function).parameters
+    shared: Any = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    options = [
+        option.replace(kind=option.KEYWORD_ONLY)
+        for name, each in own.items()
+        for option in (
+            inspect.signature(shared[name]).parameters.values() if name in shared else [each]
+        )
+    ]
+
+    def command(**given: Any) -> None:
+        for name, kind in shared.items():
+            given[name] = kind(**{field.name: given.pop(field.name) for field in fields(kind)})
+        function(**given)
+
+    command.__name__, command.__doc__ = function.__name__, function.__doc__
+    command.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    command.__annotations__ = {option.name: option.annotation for option in options}
+    return command
 
 
 def _group(summary: str, example: str) -> typer.Typer:

@@ -1,121 +1,66 @@
 """`evenrank audit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
-
-
-def _table(flag: str, text: str) -> Any:
-    return typer.Option(flag, metavar="TABLE", help=text)
-
-
-def _number(flag: str, text: str) -> Any:
-    return typer.Option(flag, metavar="X", help=text)
+from evenrank.cli.options import option
+from evenrank.cli.show import Showing
 
 
 @app.command(
     "audit", epilog="Example: evenrank audit applicants.csv --group gender --report report.html"
 )
 def audit_command(
+    context: typer.Context,
     table: options.Table,
-    group: options.Group = None,
-    user_group: options.UserGroup = None,
-    category: options.Category = None,
+    *,
+    tables: options.ScoredTables,
     k: options.K = 10,
     baseline: Annotated[
-        Path | None, _table("--baseline", "Another system's lists, to compare with.")
+        Path | None, option("Another system's lists, to compare with.", "TABLE")
     ] = None,
     pool: Annotated[
-        Path | None, _table("--pool", "All candidates, when TABLE holds only the top of each list.")
+        Path | None, option("All candidates, when TABLE holds only the top of each list.", "TABLE")
     ] = None,
-    test: Annotated[Path | None, _table("--test", "Held-out interactions, for accuracy.")] = None,
+    test: options.Test = None,
     history: Annotated[
-        Path | None, _table("--history", "Past interactions, for each group's own tastes.")
+        Path | None, option("Past interactions, for each group's own tastes.", "TABLE")
     ] = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    person: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="People in many lists count once.")
-    ] = None,
+    person: Annotated[str | None, option("People in many lists count once.", "COLUMN")] = None,
     protected: options.Protected = None,
-    min_impact: Annotated[float, _number("--min-impact", "The least impact ratio.")] = 0.8,
-    min_exposure: Annotated[float, _number("--min-exposure", "The least exposure ratio.")] = 0.8,
-    min_accuracy: Annotated[
-        float, _number("--min-accuracy", "The least ratio of two user groups' NDCG.")
-    ] = 0.8,
-    equity: Annotated[float, _number("--equity", "E@k must lie from 1/(1+X) to 1+X.")] = 0.25,
-    tolerance: Annotated[float, _number("--tolerance", "The widest pairwise gap.")] = 0.05,
-    check: Annotated[bool, typer.Option("--check", help="Exit 3 if the verdict is fail.")] = False,
+    min_impact: Annotated[float, option("The least impact ratio.", "X")] = 0.8,
+    min_exposure: Annotated[float, option("The least exposure ratio.", "X")] = 0.8,
+    min_accuracy: Annotated[float, option("The least ratio of two user groups' NDCG.", "X")] = 0.8,
+    equity: Annotated[float, option("E@k must lie from 1/(1+X) to 1+X.", "X")] = 0.25,
+    tolerance: Annotated[float, option("The widest pairwise gap.", "X")] = 0.05,
+    check: Annotated[bool, option("Exit 3 if the verdict is fail.", None, "--check")] = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="As --check, and exit 3 if inconclusive too.")
+        bool, option("As --check, and exit 3 if inconclusive too.", None, "--strict")
     ] = False,
-    as_json: options.Json = False,
-    report: options.Report = None,
+    showing: Showing,
     output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help="Write the findings as CSV or Parquet."
-        ),
+        Path | None, option("Write the findings as CSV or Parquet.", "FILE", "-o", "--output")
     ] = None,
-    gain: Annotated[
-        str, typer.Option(metavar="KIND", help="NDCG's gain: linear or exponential.")
-    ] = "linear",
-    confidence: Annotated[float, _number("--confidence", "The level of the intervals.")] = 0.95,
-    resamples: Annotated[int, typer.Option(metavar="N", help="Bootstrap resamples.")] = 1000,
-    query: options.QueryColumn = None,
-    user: options.UserColumn = None,
-    item: options.ItemColumn = None,
-    score: options.ScoreColumn = None,
-    rank: options.RankColumn = None,
-    label: options.LabelColumn = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
+    gain: Annotated[str, option("NDCG's gain: linear or exponential.", "KIND")] = "linear",
+    confidence: Annotated[float, option("The level of the intervals.", "X")] = 0.95,
+    resamples: Annotated[int, option("Bootstrap resamples.", "N")] = 1000,
+    running: options.Running,
 ) -> None:
     """Say whether any system's rankings or recommendations are fair, and how sure that is."""
-    from evenrank.auditing.figures import FAIL, PASS
-    from evenrank.auditing.run import audit
-    from evenrank.cli.show import show
+    from evenrank.api import audit
     from evenrank.data.files import write_table
+    from evenrank.fairness.checks import FAIL, PASS
     from evenrank.report.audit import audit_document
 
-    result = audit(
-        table,
-        group=group,
-        user_group=user_group,
-        category=category,
-        k=k,
-        baseline=baseline,
-        pool=pool,
-        test=test,
-        history=history,
-        users=users,
-        items=items,
-        person=person,
-        protected=protected,
-        query=query or user,
-        item=item,
-        score=score,
-        rank=rank,
-        label=label,
-        min_impact=min_impact,
-        min_exposure=min_exposure,
-        min_accuracy=min_accuracy,
-        equity=equity,
-        tolerance=tolerance,
-        gain=gain,
-        confidence=confidence,
-        resamples=resamples,
-        random_state=seed,
-        n_jobs=jobs,
-        encoding=encoding,
-    )
+    # The other options are named as the arguments are.
+    same = {name: own for name, own in context.params.items() if name in audit.__annotations__}
+    result = audit(**same, random_state=running.seed, n_jobs=running.jobs)
     if output is not None:
         write_table(result.to_frame(), output)
-    show(audit_document(result), result.to_dict(), as_json=as_json, report=report)
+    showing.show(audit_document(result), result.to_dict())
     if (check and result.verdict == FAIL) or (strict and result.verdict != PASS):
         raise typer.Exit(TARGET_MISSED)

@@ -1,19 +1,26 @@
 """Options that several commands share, so that each has one spelling and one help text."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from evenrank.errors import InputError
 
+if TYPE_CHECKING:
+    from evenrank.data.candidate_table import TableReader
+    from evenrank.data.roles import Roles
+    from evenrank.fairness.target import Target
 
-def _option(*flags: str, metavar: str, text: str) -> Any:
+
+def option(text: str, metavar: str | None = None, *flags: str) -> Any:
+    """Without `flags`, an option is named as its parameter is."""
     return typer.Option(*flags, metavar=metavar, help=text)
 
 
 def _column(flag: str, what: str) -> Any:
-    return _option(flag, metavar="COLUMN", text=f"The column of {what}, if not found by name.")
+    return option(f"The column of {what}, if not found by name.", "COLUMN", flag)
 
 
 def number_list(flag: str, values: list[str] | None) -> list[float]:
@@ -28,71 +35,107 @@ Table = Annotated[
     Path, typer.Argument(metavar="TABLE", help="Delimited text, Parquet, xlsx or SVMlight.")
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
-ModelOutput = Annotated[Path, _option("-o", "--output", metavar="MODEL", text="The file to save.")]
+ModelOutput = Annotated[Path, option("The file to save.", "MODEL", "-o", "--output")]
 Output = Annotated[
-    Path | None,
-    _option("-o", "--output", metavar="FILE", text="CSV or Parquet; else standard output."),
+    Path | None, option("CSV or Parquet; else standard output.", "FILE", "-o", "--output")
 ]
-Report = Annotated[Path | None, _option("--report", metavar="FILE", text="Write an HTML report.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-K = Annotated[int, _option("-k", metavar="N", text="The length of a list.")]
-Folds = Annotated[int, _option("--folds", metavar="N", text="The number of random folds.")]
+K = Annotated[int, option("The length of a list.", "N", "-k")]
+Folds = Annotated[int, option("The number of random folds.", "N")]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The random seed.")]
-Jobs = Annotated[int | None, _option("--jobs", metavar="N", text="Threads; by default all cores.")]
-Scheduler = Annotated[
-    str | None, _option("--scheduler", metavar="ADDRESS", text="Run on this Dask scheduler.")
-]
-Encoding = Annotated[
-    str | None,
-    _option("--encoding", metavar="NAME", text="For text not in UTF-8, UTF-16 or Windows-1252."),
-]
+Jobs = Annotated[int | None, option("Threads; by default all cores.", "N")]
+Scheduler = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS")]
+Encoding = Annotated[str | None, option("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")]
 
 Group = Annotated[
     list[str] | None,
-    _option(
+    option(
+        "The protected group of what is ranked. Repeat to cross columns.",
+        "COLUMN",
         "--group",
         "--item-group",
-        metavar="COLUMN",
-        text="The protected group of what is ranked. Repeat to cross columns.",
     ),
 ]
 UserGroup = Annotated[
     list[str] | None,
-    _option(
-        "--user-group",
-        metavar="COLUMN",
-        text="The protected group of those who receive the lists. Repeat to cross columns.",
+    option(
+        "The protected group of those who receive the lists. Repeat to cross columns.", "COLUMN"
     ),
 ]
-Category = Annotated[
-    str | None, _option("--category", metavar="COLUMN", text="Item categories, separated by |.")
-]
-Protected = Annotated[
-    str | None,
-    _option("--protected", metavar="GROUP", text="E@k's numerator; by default the smaller group."),
-]
-MinImpact = Annotated[
-    float | None,
-    _option(metavar="R", text="Target: every group's top-k impact ratio is at least R."),
-]
-MinExposure = Annotated[
-    float | None, _option(metavar="R", text="Target: the same for position-weighted exposure.")
-]
-Equity = Annotated[
-    float | None, _option(metavar="T", text="Target: each category's E@k is from 1/(1+T) to 1+T.")
-]
+Category = Annotated[str | None, option("Item categories, separated by |.", "COLUMN")]
+Protected = Annotated[str | None, option("E@k's numerator; by default the smaller group.", "GROUP")]
 OnlyCategories = Annotated[
     list[str] | None,
-    _option("--only-category", metavar="NAME", text="Limit --equity to this category. Repeatable."),
+    option("Limit --equity to this category. Repeatable.", "NAME", "--only-category"),
 ]
-Users = Annotated[Path | None, _option("--users", metavar="TABLE", text="A side table of users.")]
-Items = Annotated[Path | None, _option("--items", metavar="TABLE", text="A side table of items.")]
-
 UserColumn = Annotated[str | None, _column("--user", "user ids")]
 ItemColumn = Annotated[str | None, _column("--item", "item ids")]
-QueryColumn = Annotated[str | None, _column("--query", "query ids")]
 RatingColumn = Annotated[str | None, _column("--rating", "ratings")]
 TimestampColumn = Annotated[str | None, _column("--timestamp", "times")]
-ScoreColumn = Annotated[str | None, _column("--score", "scores")]
-RankColumn = Annotated[str | None, _column("--rank", "ranks")]
 LabelColumn = Annotated[str | None, _column("--label", "relevance labels")]
+Test = Annotated[Path | None, option("Held-out interactions, for accuracy.", "TABLE", "--test")]
+
+
+@dataclass
+class Running:
+    seed: Seed = 0
+    jobs: Jobs = None
+
+
+@dataclass
+class Outcome:
+    min_impact: Annotated[
+        float | None, option("Target: every group's top-k impact ratio is at least R.", "R")
+    ] = None
+    min_exposure: Annotated[
+        float | None, option("Target: the same for position-weighted exposure.", "R")
+    ] = None
+    equity: Annotated[
+        float | None, option("Target: each category's E@k is from 1/(1+T) to 1+T.", "T")
+    ] = None
+    only_categories: OnlyCategories = None
+
+    def target(self, k: int) -> "Target":
+        from evenrank.fairness.target import Target
+
+        stated = dict(vars(self))
+        return Target.of_lists(k=k, categories=stated.pop("only_categories"), **stated)
+
+
+@dataclass
+class Tables:
+    """Where columns are found. A field that is named as a role names its column."""
+
+    users: Annotated[Path | None, option("A side table of users.", "TABLE")] = None
+    items: Annotated[Path | None, option("A side table of items.", "TABLE")] = None
+    user: UserColumn = None
+    item: ItemColumn = None
+    encoding: Encoding = None
+
+    def reader(self, *base: "Roles", **more: Any) -> "TableReader":
+        """With the columns named here and in `more`, over those of any `base`."""
+        from evenrank.data.candidate_table import TableReader
+        from evenrank.data.roles import Roles
+
+        named = {name: own for name, own in given(self).items() if name in vars(Roles())}
+        roles = replace(base[0] if base else Roles(), **named | more)
+        return TableReader(roles, self.users, self.items, self.encoding)
+
+
+@dataclass
+class ListTables(Tables):
+    query: Annotated[str | None, _column("--query", "query ids")] = None
+
+
+@dataclass
+class ScoredTables(ListTables):
+    group: Group = None
+    user_group: UserGroup = None
+    category: Category = None
+    score: Annotated[str | None, _column("--score", "scores")] = None
+    rank: Annotated[str | None, _column("--rank", "ranks")] = None
+    label: LabelColumn = None
+
+
+def given(options: object) -> dict[str, Any]:
+    """The options that were given, so that the others keep the library's defaults."""
+    return {name: value for name, value in vars(options).items() if value is not None}

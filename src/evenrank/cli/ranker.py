@@ -1,10 +1,15 @@
 """Train, score with, evaluate and reproduce the pairwise-fair rankers and regressors."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 from evenrank.cli import options
-from evenrank.cli import ranker_options as shared
 from evenrank.cli.app import TARGET_MISSED, app, evaluate, reproduce, train
+from evenrank.cli.options import option
+from evenrank.cli.ranker_options import RankerOptions
+from evenrank.cli.show import Showing
 
 _DEFAULT_TOLERANCE = 0.01
 
@@ -26,44 +31,24 @@ def train_model(
     context: typer.Context,
     table: options.Table,
     output: options.ModelOutput,
-    group: options.Group = None,
-    group_feature: shared.GroupFeature = None,
-    attribute: shared.Attribute = None,
-    constraint: shared.Constraint = None,
-    tolerance: shared.Tolerance = _DEFAULT_TOLERANCE,
-    robust: shared.Robust = None,
-    validation: shared.Validation = None,
-    features: shared.Features = None,
-    drop: shared.Drop = None,
-    model: shared.Family = "linear",
-    solver: shared.Solver = "auto",
-    mixture: shared.Mixture = False,
-    rounds: shared.Rounds = None,
-    learning_rate: shared.LearningRate = None,
-    max_leaves: shared.MaxLeaves = 8,
-    k: shared.K = None,
-    label: options.LabelColumn = None,
-    query: options.QueryColumn = None,
-    item: options.ItemColumn = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
+    *,
+    tolerance: Annotated[float, option("The largest gap allowed.", "GAP")] = _DEFAULT_TOLERANCE,
+    ranker: RankerOptions,
+    tables: options.ListTables,
+    showing: Showing,
+    running: options.Running,
 ) -> None:
-    from evenrank.cli.show import show
     from evenrank.evaluate.ranker import audit_fit, list_length
+    from evenrank.models.ranker.tables import read_held_out, read_training
     from evenrank.report.ranker import training_document
 
-    estimator = shared.make_model(context).set_params(tolerance=tolerance)
-    layout = shared.make_layout(context)
-    examples = layout.read(table)
-    held_out = layout.read_like(validation, examples)
-    k = list_length(k, held_out or examples)
-    estimator._fit_examples(examples, held_out).save(output)
-    result = audit_fit(estimator, held_out or examples, k, layout.group_name)
+    estimator = ranker.estimator(context.command.name, running).set_params(tolerance=tolerance)
+    reader = ranker.reader(tables)
+    examples = read_training(reader, table)
+    held_out = read_held_out(reader, ranker.validation, examples)
+    k = list_length(ranker.k, held_out or examples)
+    estimator.fit(examples, examples.labels, validation=held_out).save(output)
+    result = audit_fit(estimator, held_out or examples, k)
     data = {
         "satisfied": estimator.satisfied_,
         "tolerance": tolerance,
@@ -74,7 +59,7 @@ def train_model(
         "unconstrained": estimator.baseline_.results_,
         "audit": result.to_dict(),
     }
-    show(training_document(estimator, result, table.name), data, as_json=as_json, report=report)
+    showing.show(training_document(estimator, result, table.name), data)
     if not estimator.satisfied_:
         raise typer.Exit(TARGET_MISSED)
 
@@ -95,58 +80,40 @@ def train_model(
 def evaluate_model(
     context: typer.Context,
     table: options.Table,
-    group: options.Group = None,
-    group_feature: shared.GroupFeature = None,
-    attribute: shared.Attribute = None,
-    constraint: shared.Constraint = None,
-    tolerance: shared.Tolerances = None,
-    robust: shared.Robust = None,
+    *,
+    tolerance: Annotated[
+        list[str] | None,
+        option("The largest gap allowed, or several to compare.  [default: 0.01]", "GAPS"),
+    ] = None,
     folds: options.Folds = 5,
-    test: shared.Test = None,
-    validation: shared.Validation = None,
-    features: shared.Features = None,
-    drop: shared.Drop = None,
-    model: shared.Family = "linear",
-    solver: shared.Solver = "auto",
-    mixture: shared.Mixture = False,
-    rounds: shared.Rounds = None,
-    learning_rate: shared.LearningRate = None,
-    max_leaves: shared.MaxLeaves = 8,
-    k: shared.K = None,
-    label: options.LabelColumn = None,
-    query: options.QueryColumn = None,
-    item: options.ItemColumn = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
+    test: Annotated[Path | None, option("Score this table instead of folds.", "TABLE")] = None,
+    ranker: RankerOptions,
+    tables: options.ListTables,
+    showing: Showing,
+    running: options.Running,
     scheduler: options.Scheduler = None,
 ) -> None:
-    from evenrank.cli.show import show
     from evenrank.evaluate.ranker import evaluate_ranker
-    from evenrank.kernels.blocks import connect
+    from evenrank.models.ranker.tables import read_held_out, read_training
     from evenrank.report.ranker import evaluation_document
+    from evenrank.runtime.blocks import connect
 
     tolerances = options.number_list("--tolerance", tolerance) or [_DEFAULT_TOLERANCE]
-    layout = shared.make_layout(context)
-    examples = layout.read(table)
+    reader = ranker.reader(tables)
+    examples = read_training(reader, table)
     with connect(scheduler) as client:
         evaluation = evaluate_ranker(
-            shared.make_model(context),
+            ranker.estimator(context.command.name, running),
             examples,
             tolerances,
             folds=folds,
-            test=layout.read_like(test, examples),
-            validation=layout.read_like(validation, examples),
-            k=k,
-            group_name=layout.group_name,
+            test=read_held_out(reader, test, examples),
+            validation=read_held_out(reader, ranker.validation, examples),
+            k=ranker.k,
             client=client,
         )
     document = evaluation_document(evaluation, table.name)
-    show(document, evaluation.to_dict(), as_json=as_json, report=report)
+    showing.show(document, evaluation.to_dict())
     if not evaluation.satisfied:
         raise typer.Exit(TARGET_MISSED)
 
@@ -156,11 +123,8 @@ def score(
     model: options.Model,
     table: options.Table,
     output: options.Output = None,
-    query: options.QueryColumn = None,
-    item: options.ItemColumn = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    encoding: options.Encoding = None,
+    *,
+    tables: options.ListTables,
     jobs: options.Jobs = None,
 ) -> None:
     """Score a table's rows with a ranker or a regressor.
@@ -172,19 +136,12 @@ def score(
     from evenrank.data.files import write_table
     from evenrank.errors import note
     from evenrank.models.loading import load_kind
-    from evenrank.models.ranker.tables import Layout, with_scores
+    from evenrank.models.ranker.tables import read_features, with_scores
 
     estimator = load_kind(model, "ranker", "regressor").set_params(n_jobs=jobs)
-    layout = Layout(
-        features=list(getattr(estimator, "feature_names_in_", ())),
-        query=query,
-        item=item,
-        users=users,
-        items=items,
-        encoding=encoding,
-    )
-    frame = layout.read_frame(table)
-    lists = find_column(frame, "query", query)
+    reader = tables.reader(features=list(getattr(estimator, "feature_names_in_", ())))
+    frame = read_features(reader, table, reader.roles)
+    lists = find_column(frame, "query", tables.query or tables.user)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
     scores = estimator.predict(frame, query=frame[lists] if lists else None)
@@ -194,14 +151,13 @@ def score(
 @reproduce.command(
     "pairwise-fairness", epilog="Example: evenrank reproduce pairwise-fairness --report pairs.html"
 )
-def pairwise_fairness(as_json: options.Json = False, report: options.Report = None) -> None:
+def pairwise_fairness(showing: Showing) -> None:
     """Run the pairwise-fairness notebook's three experiments, by its method and by ours.
 
     The data is generated, so this needs no network. The report has the plots.
     """
-    from evenrank.cli.show import show
-    from evenrank.report.pairwise_fairness import pairwise_fairness_document
-    from evenrank.reproduce.pairwise_fairness import reproduce_pairwise_fairness
+    from evenrank.examples.pairwise_fairness.page import pairwise_fairness_document
+    from evenrank.examples.pairwise_fairness.run import reproduce_pairwise_fairness
 
     result = reproduce_pairwise_fairness()
-    show(pairwise_fairness_document(result), result.to_dict(), as_json=as_json, report=report)
+    showing.show(pairwise_fairness_document(result), result.to_dict())

@@ -8,6 +8,8 @@ import typer
 from evenrank.cli import options
 from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, app, train
+from evenrank.cli.options import option
+from evenrank.cli.show import Showing
 from evenrank.errors import InputError
 
 
@@ -19,121 +21,53 @@ from evenrank.errors import InputError
 def train_recommender(
     data: own.Data,
     output: options.ModelOutput,
-    user_group: options.UserGroup = None,
-    group: options.Group = None,
-    users: options.Users = None,
-    items: options.Items = None,
-    neighbors: own.Neighbors = None,
+    *,
+    interactions: own.InteractionOptions,
     l1: own.L1 = None,
     l2: own.L2 = None,
     balance: own.Balance = None,
-    shares: own.Shares = "equal",
-    balance_for: own.BalanceFor = None,
-    use_ratings: own.UseRatings = False,
-    min_rating: own.MinRating = None,
-    equity: options.Equity = None,
-    min_impact: options.MinImpact = None,
-    min_exposure: options.MinExposure = None,
-    k: options.K = 10,
-    category: options.Category = None,
-    only_category: options.OnlyCategories = None,
-    pool: own.Pool = None,
-    protected: options.Protected = None,
-    max_neighbors: own.MaxNeighbors = None,
-    tol: own.Tol = None,
-    memory_budget: own.MemoryBudget = None,
+    slim: own.SlimOptions,
+    outcome: options.Outcome,
     checkpoint: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Keep finished blocks here, and resume from them."),
+        Path | None, option("Keep finished blocks here, and resume from them.", "DIR")
     ] = None,
     scheduler: options.Scheduler = None,
-    user: options.UserColumn = None,
-    item: options.ItemColumn = None,
-    rating: options.RatingColumn = None,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
+    showing: Showing,
+    running: options.Running,
 ) -> None:
     """Train a balanced-neighbourhood recommender; without groups, plain SLIM.
 
     With a target, the model's lists meet it, and are audited before and after; if they cannot,
     the exit status is 3. The model file holds users' histories and groups.
     """
-    from evenrank.cli.show import show
-    from evenrank.cli.stray import stray_output_dropped
-    from evenrank.kernels.blocks import connect
-    from evenrank.models.reranker import Target
-    from evenrank.models.slim.correction import check_target, pool_size
+    from evenrank.models.base import fitted_state
+    from evenrank.models.slim.correction import pool_size
     from evenrank.report.recommender_training import training_document, training_summary
+    from evenrank.runtime.blocks import connect
+    from evenrank.runtime.native_output import native_output_dropped
 
-    model = own.build_model(
-        neighbors=neighbors,
-        l1=l1,
-        l2=l2,
-        balance=balance,
-        shares=own.parse_shares(shares),
-        balance_for=balance_for,
-        use_ratings=use_ratings,
-        min_rating=min_rating,
-        max_neighbors=max_neighbors,
-        tol=tol,
-        memory_budget=memory_budget,
-        n_jobs=jobs,
-        random_state=seed,
-    )
-    bounds = {"equity": equity, "min_impact": min_impact, "min_exposure": min_exposure}
-    target = None
-    if only_category or pool is not None or any(bound is not None for bound in bounds.values()):
-        target = Target(k=k, categories=only_category, **bounds)
+    model = slim.model(running, l1=l1, l2=l2, balance=balance)
+    k, pool, target = interactions.k, interactions.pool, None
+    if options.given(outcome) or pool is not None:
+        target = outcome.target(k)
         pool_size(pool, k)
-    auditor = own.read_data(
-        data,
-        model,
-        k=k,
-        user_group=user_group,
-        group=group,
-        category=category,
-        use_genres=equity is not None,
-        protected=protected,
-        users=users,
-        items=items,
-        user=user,
-        item=item,
-        rating=rating,
-        encoding=encoding,
-    )
-    interactions = auditor.data
+    auditor = interactions.read(data, running, use_genres=outcome.equity is not None)
+    known, audit = auditor.data, None
     if target is not None:
-        check_target(
-            target, interactions.user_groups, interactions.item_groups, interactions.categories
-        )
-    with connect(scheduler) as client, stray_output_dropped():
-        model.fit(interactions, client=client, checkpoint=checkpoint)
+        target.check_given(known.user_groups, known.item_groups, known.categories)
+    with connect(scheduler) as client, native_output_dropped():
+        model.fit(known, client=client, checkpoint=checkpoint)
         if target is not None:
-            model.meet(
-                k=k,
-                categories=interactions.categories,
-                only_categories=only_category,
-                pool=pool,
-                client=client,
-                **bounds,
-            )
+            model.meet(k=k, categories=known.categories, pool=pool, client=client, **vars(outcome))
         model.save(output)
-        audit = None
-        if target is not None or interactions.categories is not None:
-            audit = auditor.fitted_lists(model._fitted, model._correction, client)
-    summary, fix = training_summary(model._fitted), model.fix_
+        if target is not None or known.categories is not None:
+            audit = auditor.fitted_lists(fitted_state(model), client)
+    summary, fix = training_summary(fitted_state(model).fitted), model.fix_
     result = {**summary, "fix": fix and fix.to_dict(), "audit": audit and audit.to_dict()}
-    show(training_document(summary, fix, audit, data.name), result, as_json=as_json, report=report)
+    showing.show(training_document(summary, fix, audit, data.name), result)
     typer.echo(f"Saved {output}. It holds users' histories: treat it as personal data.", err=True)
     if model.satisfied_ is False:
         raise typer.Exit(TARGET_MISSED)
-
-
-def _table(text: str) -> Any:
-    return typer.Option(metavar="TABLE", help=text)
 
 
 @app.command(epilog="Example: evenrank recommend model -k 10 -o lists.csv")
@@ -141,32 +75,26 @@ def recommend(
     model: options.Model,
     output: options.Output = None,
     k: Annotated[
-        int | None,
-        typer.Option(
-            "-k", metavar="N", help="The length of a list. By default the target's, or 10."
-        ),
+        int | None, option("The length of a list. By default the target's, or 10.", "N", "-k")
     ] = None,
     user_ids: Annotated[
-        list[str] | None, typer.Option("--for", metavar="ID", help="Only this user. Repeatable.")
+        list[str] | None, option("Only this user. Repeatable.", "ID", "--for")
     ] = None,
     users: Annotated[
-        Path | None, _table("Only these users; with --history, the side table of their groups.")
+        Path | None,
+        option("Only these users; with --history, the side table of their groups.", "TABLE"),
     ] = None,
-    allow: Annotated[Path | None, _table("Recommend only these items.")] = None,
-    bar: Annotated[Path | None, _table("Never recommend these items.")] = None,
+    allow: Annotated[Path | None, option("Recommend only these items.", "TABLE")] = None,
+    bar: Annotated[Path | None, option("Never recommend these items.", "TABLE")] = None,
     unknown: Annotated[
-        str,
-        typer.Option(
-            metavar="RULE", help="popular (marked as a fallback) or error, for unknown ids."
-        ),
+        str, option("popular (marked as a fallback) or error, for unknown ids.", "RULE")
     ] = "popular",
     history: Annotated[
-        Path | None, _table("Serve new users from these interactions, or one from a list of items.")
+        Path | None,
+        option("Serve new users from these interactions, or one from a list of items.", "TABLE"),
     ] = None,
     user_group: options.UserGroup = None,
-    as_group: Annotated[
-        str | None, typer.Option(metavar="GROUP", help="The group of everyone in --history.")
-    ] = None,
+    as_group: Annotated[str | None, option("The group of everyone in --history.", "GROUP")] = None,
     user: options.UserColumn = None,
     item: options.ItemColumn = None,
     rating: options.RatingColumn = None,
@@ -181,11 +109,12 @@ def recommend(
     from evenrank.data.columns import require_column
     from evenrank.data.files import write_table
     from evenrank.data.interactions import read_interactions
-    from evenrank.data.tables import read_table
+    from evenrank.data.readers.tables import read_table
+    from evenrank.data.roles import Roles
     from evenrank.errors import about_file
-    from evenrank.kernels.blocks import connect
     from evenrank.models.loading import load_kind
     from evenrank.models.slim.batches import with_user_column
+    from evenrank.runtime.blocks import connect
 
     def read_ids(path: Path | None, role: str, name: str | None) -> Any:
         if path is None:
@@ -207,10 +136,10 @@ def recommend(
         request["users"] = user_ids or read_ids(users, "user", user)
     else:
         table = with_user_column(read_table(history, encoding=encoding, ids=[user, item]), user)
-        columns: dict[str, Any] = {"user": user, "item": item, "rating": rating}
+        roles = Roles(user=user, item=item, rating=rating)
         request["group"] = as_group
         request["history"] = read_interactions(
-            table, user_groups=user_group, users=users, min_groups=1, encoding=encoding, **columns
+            table, roles, user_groups=user_group, users=users, min_groups=1, encoding=encoding
         )
     with connect(scheduler) as client:
         batches = recommender.recommend_batches(k=k, unknown=unknown, client=client, **request)

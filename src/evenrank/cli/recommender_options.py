@@ -1,10 +1,13 @@
 """Options that `train recommender` and `evaluate recommender` share."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from evenrank.cli import options
+from evenrank.cli.options import option
 from evenrank.errors import InputError, check_count
 
 if TYPE_CHECKING:
@@ -16,59 +19,106 @@ _L2 = "The penalty that spreads weight. By default 100, scaled to the ratings if
 _BALANCE = "The strength of the balance term; 0 is plain SLIM.  [default: 25]"
 
 
-def _number(text: str, metavar: str = "X") -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-def sweep(text: str) -> Any:
-    """An option that takes several numbers, repeated or separated by commas."""
-    return typer.Option(metavar="X,...", help=text)
-
-
 Data = Annotated[
     Path,
     typer.Argument(metavar="DATA", help="A table of interactions, or a MovieLens folder or zip."),
 ]
-Neighbors = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SIDE", help="users or items. By default the side with groups, else items."
-    ),
-]
-L1 = Annotated[float | None, _number(_L1)]
-L2 = Annotated[float | None, _number(_L2)]
-Balance = Annotated[float | None, _number(_BALANCE)]
-L1Values = Annotated[list[str] | None, sweep(_L1)]
-L2Values = Annotated[list[str] | None, sweep(_L2)]
-BalanceValues = Annotated[list[str] | None, sweep(_BALANCE)]
-Shares = Annotated[
-    str,
-    typer.Option(
-        "--shares", metavar="SHARES", help="equal, proportional, or by group as in F=0.4,M=0.6."
-    ),
-]
-BalanceFor = Annotated[
-    list[str] | None,
-    typer.Option(metavar="GROUP", help="Balance only this group's neighbourhoods. Repeatable."),
-]
-UseRatings = Annotated[
-    bool, typer.Option("--use-ratings", help="Train on the ratings' values, not on ones.")
-]
-MinRating = Annotated[float | None, _number("Lower ratings count as seen but not liked.")]
-MaxNeighbors = Annotated[
-    int | None, _number("Solve approximately, among N candidates for each target.", "N")
-]
-Tol = Annotated[float | None, _number("The optimality violation at which the solver stops.")]
-MemoryBudget = Annotated[
-    float | None, _number("Memory for the solver. By default what the machine allows.", "GB")
-]
-Pool = Annotated[
-    int | None,
-    _number("A target chooses among each user's N best. By default 10 × k, or 100.", "N"),
-]
+L1 = Annotated[float | None, option(_L1, "X")]
+L2 = Annotated[float | None, option(_L2, "X")]
+Balance = Annotated[float | None, option(_BALANCE, "X")]
+L1Values = Annotated[list[str] | None, option(_L1, "X,...")]
+L2Values = Annotated[list[str] | None, option(_L2, "X,...")]
+BalanceValues = Annotated[list[str] | None, option(_BALANCE, "X,...")]
 
 
-def parse_shares(text: str) -> str | dict[str, float]:
+@dataclass
+class SlimOptions:
+    neighbors: Annotated[
+        str | None, option("users or items. By default the side with groups, else items.", "SIDE")
+    ] = None
+    shares: Annotated[
+        str, option("equal, proportional, or by group as in F=0.4,M=0.6.", "SHARES", "--shares")
+    ] = "equal"
+    balance_for: Annotated[
+        list[str] | None, option("Balance only this group's neighbourhoods. Repeatable.", "GROUP")
+    ] = None
+    use_ratings: Annotated[
+        bool, option("Train on the ratings' values, not on ones.", None, "--use-ratings")
+    ] = False
+    min_rating: Annotated[
+        float | None, option("Lower ratings count as seen but not liked.", "X")
+    ] = None
+    max_neighbors: Annotated[
+        int | None, option("Solve approximately, among N candidates for each target.", "N")
+    ] = None
+    tol: Annotated[
+        float | None, option("The optimality violation at which the solver stops.", "X")
+    ] = None
+    memory_budget: Annotated[
+        float | None, option("Memory for the solver. By default what the machine allows.", "GB")
+    ] = None
+
+    def model(self, running: options.Running, **penalties: float | None) -> "BalancedSLIM":
+        """An option that was not given leaves the model's own default."""
+        from evenrank.models.slim import BalancedSLIM
+
+        params: Any = vars(self) | penalties | {"shares": _parse_shares(self.shares)}
+        params = {name: value for name, value in params.items() if value is not None}
+        return BalancedSLIM(**params, n_jobs=running.jobs, random_state=running.seed)
+
+
+@dataclass
+class InteractionOptions(options.Tables):
+    rating: options.RatingColumn = None
+    user_group: options.UserGroup = None
+    group: options.Group = None
+    category: options.Category = None
+    protected: options.Protected = None
+    k: options.K = 10
+    pool: Annotated[
+        int | None,
+        option("A target chooses among each user's N best. By default 10 × k, or 100.", "N"),
+    ] = None
+
+    def read(
+        self,
+        source: Path,
+        running: options.Running,
+        *,
+        use_genres: bool,
+        timestamp: str | None = None,
+        **reading: Any,
+    ) -> "Auditor":
+        """The interactions, ready to audit. With `use_genres`, MovieLens needs no --category."""
+        from evenrank.data.interactions import read_interactions
+        from evenrank.data.readers.movielens import is_movielens
+        from evenrank.data.roles import Roles
+        from evenrank.evaluate.recommender.audits import Auditor
+        from evenrank.metrics.measurement import MetricSettings
+
+        category = self.category
+        if category is not None and not self.user_group:
+            raise InputError(
+                "categories are compared between groups of users: give --user-group too"
+            )
+        if category is None and self.user_group and use_genres and is_movielens(source):
+            category = "genres"
+        data = read_interactions(
+            source,
+            Roles(user=self.user, item=self.item, rating=self.rating, timestamp=timestamp),
+            user_groups=self.user_group,
+            item_groups=self.group,
+            categories=category,
+            users=self.users,
+            items=self.items,
+            encoding=self.encoding,
+            **reading,
+        )
+        settings = MetricSettings(self.protected, random_state=running.seed, n_jobs=running.jobs)
+        return Auditor(data, check_count("k", self.k), settings)
+
+
+def _parse_shares(text: str) -> str | dict[str, float]:
     """`equal`, `proportional`, or a mapping from `F=0.4,M=0.6`."""
     if "=" not in text:
         return text
@@ -79,50 +129,3 @@ def parse_shares(text: str) -> str | dict[str, float]:
         raise InputError(
             f"--shares takes groups and numbers, as in F=0.4,M=0.6; got {text!r}"
         ) from None
-
-
-def build_model(**params: Any) -> "BalancedSLIM":
-    """An option that was not given leaves the model's own default."""
-    from evenrank.models.slim import BalancedSLIM
-
-    return BalancedSLIM(**{name: value for name, value in params.items() if value is not None})
-
-
-def read_data(
-    source: Path,
-    model: "BalancedSLIM",
-    *,
-    k: int,
-    user_group: list[str] | None,
-    group: list[str] | None,
-    category: str | None,
-    use_genres: bool,
-    protected: str | None,
-    **reading: Any,
-) -> "Auditor":
-    """Read the interactions, ready to audit `model`. `reading` goes to `read_interactions`.
-
-    With `use_genres`, MovieLens needs no --category.
-    """
-    from evenrank.data.groups import CROSSED
-    from evenrank.data.interactions import read_interactions
-    from evenrank.data.movielens import is_movielens
-    from evenrank.evaluate.recommender.audits import Auditor
-
-    if category is not None and not user_group:
-        raise InputError("categories are compared between groups of users: give --user-group too")
-    if category is None and user_group and use_genres and is_movielens(source):
-        category = "genres"
-    data = read_interactions(
-        source, user_groups=user_group, item_groups=group, categories=category, **reading
-    )
-    return Auditor(
-        data=data,
-        k=check_count("k", k),
-        user_title=CROSSED.join(user_group or []),
-        item_title=CROSSED.join(group or []),
-        category_title=category or "",
-        protected=protected,
-        seed=model.random_state,
-        n_jobs=model.n_jobs,
-    )

@@ -6,20 +6,19 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import app
+from evenrank.cli.options import option
 from evenrank.errors import import_extra
 
 
 @app.command(epilog="Example: evenrank serve model --port 8000")
 def serve(
     model: options.Model,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
-    ] = "127.0.0.1",
+    host: Annotated[str, option("The address to listen on.", "ADDRESS")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="The port; 0 takes a free one.")
     ] = 8000,
     no_token: Annotated[
-        bool, typer.Option("--no-token", help="Allow an address beyond loopback with no token.")
+        bool, option("Allow an address beyond loopback with no token.", None, "--no-token")
     ] = False,
 ) -> None:
     """Serve a saved model over HTTP.

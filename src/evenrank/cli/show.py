@@ -3,37 +3,34 @@
 import json
 import math
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from evenrank.cli.options import option
 from evenrank.report.document import Document
 
 
-def show(
-    document: Document,
-    data: dict[str, Any],
-    *,
-    as_json: bool = False,
-    report: Path | None = None,
-    to_stderr: bool = False,
-) -> None:
-    """Print `document`, or `data` as JSON, and write the report if one was asked for.
+@dataclass
+class Showing:
+    as_json: Annotated[bool, option("Print the result as JSON.", None, "--json")] = False
+    report: Annotated[Path | None, option("Write an HTML report.", "FILE")] = None
 
-    `to_stderr` is for a command whose table has taken standard output.
-    """
-    if report is not None:
-        from evenrank.report.html import write_html
+    def show(self, document: Document, data: dict[str, Any], *, to_stderr: bool = False) -> None:
+        """`to_stderr` is for a command whose table has taken standard output."""
+        if self.report is not None:
+            from evenrank.report.html import write_html
 
-        write_html(document, report)
-    stream = sys.stderr if to_stderr else sys.stdout
-    if as_json:
-        print(json.dumps(_plain(data), indent=2, allow_nan=False), file=stream)
-    else:
-        from evenrank.report.terminal import print_document
+            write_html(document, self.report)
+        stream = sys.stderr if to_stderr else sys.stdout
+        if self.as_json:
+            print(json.dumps(_plain(data), indent=2, allow_nan=False), file=stream)
+        else:
+            from evenrank.report.terminal import print_document
 
-        print_document(document, stream)
-    if report is not None:
-        print(f"Report written to {report}", file=sys.stderr)
+            print_document(document, stream)
+        if self.report is not None:
+            print(f"Report written to {self.report}", file=sys.stderr)
 
 
 def _plain(value: Any) -> Any:

@@ -1,171 +1,85 @@
-"""A long table of candidates, one row for each item of each query, as arrays."""
+"""Lists of candidates as arrays: what every job works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from evenrank.data.categories import Categories, encode_categories
-from evenrank.data.columns import find_column, named_column
-from evenrank.data.groups import Groups, encode_groups, groups_per_owner
-from evenrank.data.ids import encode_ids
-from evenrank.data.sides import attach_columns
-from evenrank.data.tables import read_table
-from evenrank.data.values import numbers
-from evenrank.errors import InputError, listing, note
+from evenrank.data.categories import Categories
+from evenrank.data.groups import UNKNOWN, Groups
+
+_BY_LIST = ("user_groups", "receivers")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Candidates:
-    """Arrays that follow `frame`, whose rows are the source table's `rows`.
+    """One row for each candidate of each list, in any order. Ids are codes from 0.
 
-    `queries` and `items` are codes into `query_ids` and `item_ids`. A rank of infinity marks a
-    candidate that is in no list. `columns` names the column that played each role.
+    `user_groups` and `receivers` have an entry for each list, and all else one for each row.
     """
 
-    frame: pl.DataFrame
-    rows: np.ndarray
     queries: np.ndarray
-    query_ids: pl.Series
+    n_queries: int
     items: np.ndarray | None = None
-    item_ids: pl.Series | None = None
     scores: np.ndarray | None = None
-    ranks: np.ndarray | None = None
+    ranks: np.ndarray | None = None  # infinite for a row that is in no list
     labels: np.ndarray | None = None
-    columns: dict[str, str] = field(default_factory=dict)
+    test_labels: np.ndarray | None = None  # from held-out data; NaN for a row that it lacks
+    groups: Groups | None = None
+    categories: Categories | None = None
+    attribute: np.ndarray | None = None  # a continuous protected value
+    features: Sequence[pl.Series] = ()
+    named_features: bool = True  # whether their names are the user's
+    tie_keys: np.ndarray | None = None  # integers that name a (list, item) pair in any batch
+    persons: np.ndarray | None = None  # who is ranked, where people recur
+    user_groups: Groups | None = None
+    receivers: np.ndarray | None = None  # who gets the list, where people recur
+
+    def __len__(self) -> int:
+        return len(self.queries)
 
     @property
     def order(self) -> np.ndarray:
         """Higher comes first, and −inf is in no list. Ranks decide where there are both."""
         if self.ranks is not None:
             return -self.ranks
-        return np.full(len(self.rows), -np.inf) if self.scores is None else self.scores
+        return np.full(len(self), -np.inf) if self.scores is None else self.scores
 
-    def with_ranks(self, ranks: np.ndarray) -> "Candidates":
-        """The same candidates in other lists."""
-        return replace(self, ranks=np.asarray(ranks, dtype=np.float64))
+    @property
+    def pairs(self) -> np.ndarray:
+        """Each row's list and item as one number."""
+        return self.queries.astype(np.int64) << 32 | np.asarray(self.items)
 
-    def groups(self, names: str | Sequence[str]) -> Groups:
-        """Each row's group, crossed over the named columns."""
-        columns = [named_column(self.frame, name) for name in column_names(names)]
-        return encode_groups(pl.DataFrame([self.frame[name] for name in dict.fromkeys(columns)]))
+    @property
+    def groups_or_unknown(self) -> Groups:
+        return self.groups or Groups(np.full(len(self), UNKNOWN, np.int32), ())
 
-    def user_groups(self, names: str | Sequence[str]) -> Groups:
-        """Each query's group."""
-        return groups_per_owner(self.groups(names), self.queries, self.query_ids, "user")
+    def with_scores(self, scores: np.ndarray) -> "Candidates":
+        """The same candidates, ordered by these scores alone."""
+        return replace(self, scores=scores, ranks=None)
 
-    def categories(self, name: str) -> Categories:
-        return encode_categories(self.frame[named_column(self.frame, name)])
+    def with_lists(self, rows: np.ndarray, ranks: np.ndarray) -> "Candidates":
+        """The same candidates, of which only these rows are listed, at these ranks."""
+        spread = np.full(len(self), np.inf)
+        spread[rows] = ranks
+        return replace(self, ranks=spread)
 
+    def take(self, rows: np.ndarray) -> "Candidates":
+        """Some of the rows, by their numbers, among the same lists."""
+        taken: dict[str, Any] = {
+            name: values.take(rows)
+            for name, values in vars(self).items()
+            if name not in _BY_LIST and isinstance(values, np.ndarray | Groups | Categories)
+        }
+        return replace(self, features=[column.gather(rows) for column in self.features], **taken)
 
-def column_names(names: str | Sequence[str] | None) -> list[str]:
-    """An argument that takes one column name or several, as a list."""
-    given = [names] if isinstance(names, str) else [] if names is None else names
-    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
-        raise InputError(f"give a column's name or a list of names, not a {type(names).__name__}")
-    return list(dict.fromkeys(given))
-
-
-def user_column(frame: pl.DataFrame, roles: dict[str, str]) -> str | None:
-    """The key to a table of users. One user may have made several queries."""
-    return find_column(frame, "user") or roles.get("query")
-
-
-def read_candidates(
-    table: Any,
-    *,
-    columns: Sequence[str] = (),
-    query: str | None = None,
-    item: str | None = None,
-    score: str | None = None,
-    rank: str | None = None,
-    label: str | None = None,
-    users: Any = None,
-    items: Any = None,
-    encoding: str | None = None,
-    ordered: bool = True,
-    labelled: bool = True,
-) -> Candidates:
-    """Read a table, and bring in `columns` from the side tables if it lacks them.
-
-    No query column means one list. An empty rank means that the row was not shown. An item that
-    a query holds twice keeps its best-placed row. Without `ordered`, scores and ranks are ignored,
-    and without `labelled`, labels are.
-    """
-    frame = read_table(table, encoding=encoding, ids=[query, item])
-    named = {"query": query, "item": item}
-    if labelled:
-        named["label"] = label
-    if ordered:
-        named |= {"score": score, "rank": rank}
-    found = {role: find_column(frame, role, name) for role, name in named.items()}
-    if ordered and (score is None) != (rank is None):
-        # The column that the user named is the one to order by.
-        del found["rank" if rank is None else "score"]
-    roles = {role: name for role, name in found.items() if name is not None}
-    if ordered and not {"score", "rank"} & set(roles):
-        raise InputError(
-            f"found no score or rank column among {listing(frame.columns, 30)}; "
-            "name one with --score or --rank"
-        )
-    frame = attach_columns(
-        frame,
-        columns,
-        users=users,
-        items=items,
-        user=user_column(frame, roles),
-        item=roles.get("item"),
-        encoding=encoding,
-    )
-    if "query" in roles:
-        queries, query_ids = encode_ids(frame[roles["query"]])
-    else:
-        queries, query_ids = np.zeros(frame.height, np.int32), pl.Series("query", ["all"])
-    item_codes, item_ids = encode_ids(frame[roles["item"]]) if "item" in roles else (None, None)
-    candidates = Candidates(
-        frame,
-        np.arange(frame.height),
-        queries,
-        query_ids,
-        item_codes,
-        item_ids,
-        scores=numbers(frame[roles["score"]]) if "score" in roles else None,
-        ranks=_ranks(frame[roles["rank"]]) if "rank" in roles else None,
-        labels=numbers(frame[roles["label"]]) if "label" in roles else None,
-        columns=roles,
-    )
-    return _without_repeats(candidates)
-
-
-def _ranks(column: pl.Series) -> np.ndarray:
-    ranks = numbers(column, allow_missing=True)
-    empty = np.isnan(ranks)
-    if empty.all():
-        raise InputError(f"column {column.name!r} holds no rank; name a score column with --score")
-    if empty.any():
-        note(f"{empty.sum():,} rows with nothing in column {column.name!r} count as not shown")
-    return np.where(empty, np.inf, ranks)
-
-
-def _without_repeats(candidates: Candidates) -> Candidates:
-    if candidates.items is None:
-        return candidates
-    pairs = candidates.queries.astype(np.int64) << 32 | candidates.items
-    if np.diff(np.sort(pairs)).all():
-        return candidates
-    ties = [-values for values in (candidates.labels, candidates.scores) if values is not None]
-    best_first = np.lexsort([*ties, -candidates.order, pairs])
-    kept = np.sort(best_first[np.diff(pairs[best_first], prepend=-1) != 0])
-    note(
-        f"merged {len(pairs) - len(kept):,} rows that repeat an item within a query; "
-        "the best-placed row of each was kept"
-    )
-    arrays: dict[str, Any] = {
-        name: values[kept]
-        for name, values in vars(candidates).items()
-        if isinstance(values, np.ndarray)
-    }
-    frame = pl.DataFrame([column.gather(kept) for column in candidates.frame])
-    return replace(candidates, frame=frame, **arrays)
+    def take_lists(self, kept: np.ndarray) -> "Candidates":
+        """The lists for which `kept` is true, numbered anew."""
+        taken, lists = self.take(np.flatnonzero(kept[self.queries])), np.flatnonzero(kept)
+        by_list: dict[str, Any] = {
+            name: own.take(lists) for name in _BY_LIST if (own := getattr(self, name)) is not None
+        }
+        queries = (np.cumsum(kept) - 1)[taken.queries]
+        return replace(taken, queries=queries, n_queries=len(lists), **by_list)

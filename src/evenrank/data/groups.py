@@ -3,7 +3,9 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,10 +22,20 @@ CROSSED = " & "
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's index into `names` (int32), with UNKNOWN where no group was given."""
+    """Each row's index into `names` (int32), with UNKNOWN where no group was given.
+
+    `attribute` is the column that they come from. Crossed groups may keep their `parts`.
+    """
 
     codes: np.ndarray
     names: tuple[str, ...]
+    attribute: str = "group"
+    parts: tuple["Groups", ...] = ()
+
+    @property
+    def attributes(self) -> tuple["Groups", ...]:
+        """Each column alone, and then all of them crossed."""
+        return (*self.parts, self)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -39,14 +51,18 @@ class Groups:
     def take(self, rows: np.ndarray) -> "Groups":
         """The groups of these rows; row -1 is unknown."""
         rows = np.asarray(rows)
-        return Groups(
-            self.codes[rows] if rows.dtype == bool else translate(rows, self.codes), self.names
-        )
+        codes = self.codes[rows] if rows.dtype == bool else translate(rows, self.codes)
+        return replace(self, codes=codes, parts=tuple(part.take(rows) for part in self.parts))
+
+    def including(self, names: Sequence[str]) -> "Groups":
+        """With these names too, after its own."""
+        new = compress(names, match_names(names, self.names) == UNKNOWN)
+        return replace(self, names=(*self.names, *new))
 
     def without_empty(self) -> "Groups":
         used = self.sizes > 0
         names = tuple(name for name, keep in zip(self.names, used, strict=True) if keep)
-        return Groups(translate(self.codes, np.cumsum(used) - 1), names)
+        return replace(self, codes=translate(self.codes, np.cumsum(used) - 1), names=names)
 
     def check_enough(self, min_groups: int, where: str) -> None:
         if len(self.names) < min_groups:
@@ -55,7 +71,8 @@ class Groups:
 
     def recode(self, names: Sequence[str]) -> "Groups":
         """The same rows under another list of names. A group not on that list becomes unknown."""
-        return Groups(translate(self.codes, match_names(self.names, names)), tuple(names))
+        codes = translate(self.codes, match_names(self.names, names))
+        return replace(self, codes=codes, names=tuple(names))
 
 
 def translate(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -87,7 +104,7 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
     return tuple(spellings[key][0].strip() for key in keys)
 
 
-def encode_groups(values: Any, *, min_groups: int = 2) -> Groups:
+def encode_groups(values: Any, *, min_groups: int = 2, with_parts: bool = False) -> Groups:
     """Groups from one column of values, or crossed from a frame, a 2-D array or tuples.
 
     A crossed group is unknown if any of its parts is.
@@ -98,15 +115,16 @@ def encode_groups(values: Any, *, min_groups: int = 2) -> Groups:
         columns = to_polars(values).get_columns()
     elif getattr(values, "ndim", 1) == 2:
         columns = [to_series(column, "group") for column in values.T]
-    elif isinstance(values, list) and (parts := tuple_columns(values)):
-        columns = parts
+    elif isinstance(values, list) and (crossed := tuple_columns(values)):
+        columns = crossed
     else:
         columns = [to_series(values, getattr(values, "name", None) or "group")]
     if not columns:
         raise InputError("the table of groups has no group column")
-    groups = _encode_column(columns[0])
-    for column in columns[1:]:
-        groups = _cross(groups, _encode_column(column))
+    parts = tuple(map(_encode_column, columns))
+    groups = reduce(_cross, parts)
+    if with_parts and len(parts) > 1:
+        groups = replace(groups, parts=parts)
     groups.check_enough(min_groups, f"column {listing(column.name for column in columns)}")
     return groups
 
@@ -130,7 +148,7 @@ def _encode_column(column: pl.Series) -> Groups:
     advice = "Is it an id or a measurement? Cut it into bands first."
     check_limit(where, len({name_key(text) for text in spellings} - {""}), MAX_GROUPS, advice)
     names = merge_spellings(dict(zip(spellings, np.bincount(rows), strict=True)), column.name)
-    return Groups(match_names(spellings, names)[rows], names)
+    return Groups(match_names(spellings, names)[rows], names, column.name)
 
 
 def _cross(first: Groups, second: Groups) -> Groups:
@@ -138,7 +156,8 @@ def _cross(first: Groups, second: Groups) -> Groups:
     known = (first.codes != UNKNOWN) & (second.codes != UNKNOWN)
     cells = np.where(known, first.codes * width + second.codes, UNKNOWN)
     names = [f"{one}{CROSSED}{other}" for one in first.names for other in second.names]
-    crossed = Groups(cells, tuple(names)).without_empty()
+    attribute = f"{first.attribute}{CROSSED}{second.attribute}"
+    crossed = Groups(cells, tuple(names), attribute).without_empty()
     check_limit("crossed groups", len(crossed.names), MAX_GROUPS, "Cross fewer columns.")
     return crossed
 
@@ -156,4 +175,15 @@ def groups_per_owner(
         owner = int(torn.min())
         names = [groups.names[code] for code in np.unique(stated[owners == owner])]
         raise InputError(f"{role} {owner_ids[owner]!r} has more than one group: {listing(names)}")
-    return Groups(codes, groups.names)
+    parts = tuple(groups_per_owner(part, owner_codes, owner_ids, role) for part in groups.parts)
+    return replace(groups, codes=codes, parts=parts)
+
+
+def check_named_group(name: str | None, *sides: Groups | None) -> None:
+    """Refuse a name that no attribute of these groups has."""
+    if name is None:
+        return
+    names = tuple(own for side in sides if side for part in side.attributes for own in part.names)
+    if not names:
+        raise InputError("--protected names a group: give --group or --user-group too")
+    Groups(np.empty(0, np.int32), names).index(name)

@@ -11,11 +11,12 @@ from evenrank.data.categories import Categories
 from evenrank.data.columns import find_column, lookup_column, require_column
 from evenrank.data.frames import frame_kind
 from evenrank.data.groups import Groups
+from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import as_text, encode_ids
-from evenrank.data.movielens import is_movielens
-from evenrank.data.owners import Owners
+from evenrank.data.readers.movielens import is_movielens
+from evenrank.data.readers.tables import read_table
+from evenrank.data.roles import Roles
 from evenrank.data.sides import attach_columns
-from evenrank.data.tables import read_table
 from evenrank.data.times import timestamps
 from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, about_file, note
@@ -89,16 +90,13 @@ def rating_values(ratings: np.ndarray, use_ratings: bool, min_rating: float | No
 
 def read_interactions(
     source: Any,
+    roles: Roles | None = None,
     *,
     user_groups: Any = None,
     item_groups: Any = None,
     categories: Any = None,
     users: Any = None,
     items: Any = None,
-    user: str | None = None,
-    item: str | None = None,
-    rating: str | None = None,
-    timestamp: str | None = None,
     timed: bool = False,
     test: Any = None,
     min_groups: int = 2,
@@ -107,7 +105,7 @@ def read_interactions(
     """Read a table, a MovieLens folder or zip, or a sparse users-by-items matrix.
 
     A repeated pair keeps its highest rating and its earliest time. Groups and categories take the
-    forms that `Owners` lists; a named column may be in the side table `users` or `items`. Times
+    forms that `IdColumn` lists; a named column may be in the side table `users` or `items`. Times
     are read only if `timed`. Rows of a `test` table are added with time 1, after the others' 0;
     unrated ones count as liked.
     """
@@ -117,24 +115,29 @@ def read_interactions(
         raise InputError("give a matrix of users by items as scipy.sparse.csr_matrix(array)")
     if sparse.issparse(source):
         data = _from_matrix(source)
-        by_user = Owners("user", data.users, positional=True)
-        by_item = Owners("item", data.items, positional=True)
+        by_user = IdColumn("user", data.users, positional=True)
+        by_item = IdColumn("item", data.items, positional=True)
     else:
-        table = read_table(source, encoding=encoding, ids=[user, item])
-        user, item = require_column(table, "user", user), require_column(table, "item", item)
+        roles = roles or Roles()
+        table = read_table(source, encoding=encoding, ids=roles.ids)
+        user, item = (
+            require_column(table, part, getattr(roles, part)) for part in ("user", "item")
+        )
         if user == item:
             raise InputError(f"column {user!r} cannot hold both the users and the items")
-        ratings = _read_ratings(table, rating)
-        times = timestamps(table[require_column(table, "timestamp", timestamp)]) if timed else None
+        ratings = _read_ratings(table, roles.rating)
+        times = None
+        if timed:
+            times = timestamps(table[require_column(table, "timestamp", roles.timestamp)])
         named = [
             name
             for given in (user_groups, item_groups, categories)
-            for name in Owners.column_names(given, table)
+            for name in IdColumn.column_names(given, table)
         ]
         if test is not None:
             later = read_table(test, encoding=encoding, ids=[user, item])
             with about_file("the test table"):
-                later, added = _test_rows(later, user, item, rating)
+                later, added = _test_rows(later, user, item, roles.rating)
             times = np.repeat([0.0, 1.0], [table.height, later.height])
             table = _stacked(table, later, [user, item, *named])
             if ratings is not None:
@@ -143,12 +146,10 @@ def read_interactions(
         (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
         if is_movielens(source):
             users, items = users or source, items or source
-        table = attach_columns(
-            table, named, users=users, items=items, user=user, item=item, encoding=encoding
-        )
+        table = attach_columns(table, named, roles, users=users, items=items, encoding=encoding)
         index = getattr(source, "index", None) if frame_kind(source) == "pandas" else None
-        by_user = Owners("user", user_ids, table, user_codes, index)
-        by_item = Owners("item", item_ids, table, item_codes, index)
+        by_user = IdColumn("user", user_ids, table, user_codes, index)
+        by_item = IdColumn("item", item_ids, table, item_codes, index)
         data = Interactions(
             users=user_ids,
             items=item_ids,

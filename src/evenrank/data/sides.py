@@ -10,8 +10,9 @@ from evenrank.data.columns import find_column, lookup_column, require_column
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import name_key
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
-from evenrank.data.movielens import is_movielens, read_movielens
-from evenrank.data.tables import read_table
+from evenrank.data.readers.movielens import is_movielens, read_movielens
+from evenrank.data.readers.tables import read_table
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError, listing
 
 
@@ -29,24 +30,23 @@ def read_side(
 def attach_columns(
     frame: pl.DataFrame,
     names: Sequence[str],
+    roles: Roles | None = None,
     *,
     users: Any = None,
     items: Any = None,
-    user: str | None = None,
-    item: str | None = None,
     encoding: str | None = None,
 ) -> pl.DataFrame:
     """`frame` with each named column that it lacks brought in by id; null for an unlisted id."""
     wanted = [name for name in dict.fromkeys(names) if lookup_column(frame, name) is None]
-    available = list(frame.columns)
-    for role, source, key_name in (("user", users, user), ("item", items, item)):
+    available, roles = list(frame.columns), roles or Roles()
+    for role, source, key_name in (("user", users, roles.user), ("item", items, roles.item)):
         side = read_side(source, role, encoding, key_name) if wanted else None
         if side is None:
             continue
         available += side.columns
         found = {name: column for name in wanted if (column := lookup_column(side, name))}
         if found:
-            keys = frame[_main_key(frame, role, key_name)]
+            keys = frame[_main_key(frame, role, roles)]
             side_keys = side[_side_key(side, role, keys.name)]
             frame = frame.with_columns(
                 _by_id(side[column], side_keys, keys, role) for column in set(found.values())
@@ -60,10 +60,10 @@ def attach_columns(
     return frame
 
 
-def _main_key(frame: pl.DataFrame, role: str, name: str | None) -> str:
+def _main_key(frame: pl.DataFrame, role: str, roles: Roles) -> str:
     if role == "user":
-        return find_column(frame, "user", name) or require_column(frame, "query")
-    return require_column(frame, role, name)
+        return find_column(frame, "user", roles.user) or require_column(frame, "query", roles.query)
+    return require_column(frame, role, roles.item)
 
 
 def _side_key(side: pl.DataFrame, role: str, main_key: str) -> str:

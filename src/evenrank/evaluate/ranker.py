@@ -2,29 +2,31 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from evenrank.auditing.result import AuditResult
-from evenrank.auditing.run import audit
-from evenrank.data.columns import ALIASES, plain_name
+from evenrank.auditing.result import Audit
+from evenrank.auditing.run import judge
+from evenrank.data.candidates import Candidates
+from evenrank.data.evidence import Evidence
 from evenrank.data.splits import random_folds
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning, check_count
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
-from evenrank.kernels.blocks import run_blocks
+from evenrank.fairness.target import Target
 from evenrank.metrics.accuracy import mean_ndcg
+from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.base import fitted_state
 from evenrank.models.ranker.estimators import FairModel
-from evenrank.models.ranker.examples import Examples
 from evenrank.models.ranker.fitting import fit_models
 from evenrank.models.ranker.rates import RateTable
 from evenrank.models.ranker.settings import check_settings
+from evenrank.runtime.blocks import run_blocks
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class RankerEvaluation:
     """Held-out figures, pooled over the folds. `audit` is of the tightest tolerance."""
 
     kind: str
@@ -33,7 +35,7 @@ class Evaluation:
     k: int
     unconstrained: dict[str, Any]
     settings: list[dict[str, Any]]  # one for each tolerance, the tightest first
-    audit: AuditResult
+    audit: Audit
 
     @property
     def satisfied(self) -> bool:
@@ -65,9 +67,9 @@ class Evaluation:
 class _Job(NamedTuple):
     parameters: dict[str, Any]
     regression: bool
-    examples: Examples
-    validation: Examples | None
-    test: Examples | None
+    examples: Candidates
+    validation: Candidates | None
+    test: Candidates | None
     folds: np.ndarray  # of each row that is scored
 
 
@@ -79,20 +81,19 @@ class _Scored(NamedTuple):
 
 def evaluate_ranker(
     model: FairModel,
-    examples: Examples,
+    examples: Candidates,
     tolerances: Sequence[float],
     *,
     folds: int = 5,
-    test: Examples | None = None,
-    validation: Examples | None = None,
+    test: Candidates | None = None,
+    validation: Candidates | None = None,
     k: int | None = None,
-    group_name: str = "group",
     client: Any = None,
-) -> Evaluation:
+) -> RankerEvaluation:
     """Cross-validate `model` at each tolerance, or train on all examples and score `test`.
 
     Folds split by query. A single list splits by row, and each fold is then a list of its own.
-    Examples that `Layout` read are in content order, so the table's own order plays no part.
+    Rows that `read_training` gave are in content order, so the table's own order plays no part.
     """
     parameters, regression = model.get_params(), model.kind == "regressor"
     settings = check_settings(parameters, examples, regression)
@@ -102,11 +103,9 @@ def evaluate_ranker(
     if test is None:
         fold_of_row, held_out = _split(examples, folds, model.random_state)
     else:
-        folds, fold_of_row, held_out = 1, np.zeros(len(test.labels), int), test
+        folds, fold_of_row, held_out = 1, np.zeros(len(test), int), test
     k = list_length(k, test or examples, folds)
-    table = RateTable(
-        settings.watched, held_out.queries, held_out.labels, held_out.groups, held_out.attribute, 1
-    )
+    table = RateTable(settings.watched, held_out, 1)
     if not table.n_pairs:
         raise InputError("the held-out data has no pairs: no query holds two different labels")
     # One machine fits each fold's unconstrained model once. A cluster has workers to spare.
@@ -142,25 +141,25 @@ def evaluate_ranker(
         met = sum(own.satisfied for own in scored[tolerance].values())
         outcomes.append({"tolerance": tolerance, "folds_met": met} | figures(tolerance))
         _warn_once(list(scored[tolerance].values()))
-    result = _audit_scores(
-        model, held_out, pooled(None), pooled(tolerances[0]), tolerances[0], k, group_name
-    )
-    features = [column.name for column in examples.columns]
-    return Evaluation(model.kind, features, folds, k, figures(None), outcomes, result)
+    target = Target(k=k, tolerance=tolerances[0])
+    result = _audit_scores(model, held_out, pooled(None), pooled(tolerances[0]), target)
+    features = [column.name for column in examples.features]
+    return RankerEvaluation(model.kind, features, folds, k, figures(None), outcomes, result)
 
 
-def list_length(k: int | None, examples: Examples, parts: int = 1) -> int:
+def list_length(k: int | None, examples: Candidates, parts: int = 1) -> int:
     """The k of an audit: as given, or 10, or a tenth of each of a single list's `parts`."""
     if k is not None:
         return check_count("k", k)
-    return 10 if np.ptp(examples.queries) else max(10, len(examples.labels) // (10 * parts))
+    return 10 if np.ptp(examples.queries) else max(10, len(examples) // (10 * parts))
 
 
-def _accuracy(examples: Examples, scores: np.ndarray, regression: bool, k: int) -> dict[str, Any]:
+def _accuracy(examples: Candidates, scores: np.ndarray, regression: bool, k: int) -> dict[str, Any]:
     """A ranker's NDCG@k, or a regressor's mean squared error, overall and for each group."""
+    assert examples.labels is not None
     if not regression:
         return {"ndcg": mean_ndcg(examples.queries, examples.labels, scores, k)}
-    squares, groups = (scores - examples.labels) ** 2, examples.groups
+    squares, groups = (scores - examples.labels) ** 2, examples.groups_or_unknown
     by_group = {
         name: float(squares[groups.codes == code].mean()) if groups.sizes[code] else None
         for code, name in enumerate(groups.names)
@@ -168,54 +167,32 @@ def _accuracy(examples: Examples, scores: np.ndarray, regression: bool, k: int) 
     return {"mse": float(squares.mean()), "mse_by_group": by_group}
 
 
-def audit_fit(model: FairModel, examples: Examples, k: int, group_name: str) -> AuditResult:
+def audit_fit(model: FairModel, examples: Candidates, k: int) -> Audit:
     """The audit of a newly fitted model on `examples`, beside its unconstrained baseline."""
     before, after = (
-        own._require_fit().predict(examples.columns, examples.queries, model.n_jobs)
+        fitted_state(own).predict(examples.features, examples.queries, model.n_jobs)
         for own in (model.baseline_, model)
     )
-    return _audit_scores(model, examples, before, after, model.tolerance, k, group_name)
+    return _audit_scores(model, examples, before, after, Target(k=k, tolerance=model.tolerance))
 
 
 def _audit_scores(
-    model: FairModel,
-    examples: Examples,
-    before: np.ndarray,
-    after: np.ndarray,
-    tolerance: float,
-    k: int,
-    group_name: str,
-) -> AuditResult:
-    """The audit of the scores `after`, with those `before` as its baseline."""
-    table = pl.DataFrame({"query": examples.queries, "label": examples.labels})
-    group = None
-    if examples.groups.names:
-        # A group column must not pass for one of the audit's own.
-        group = f"{group_name} group" if _has_role(group_name) else group_name
-        names = pl.Series(group, [*examples.groups.names, None])  # The code -1 finds the None.
-        table = table.with_columns(names.gather(examples.groups.codes))
-    return audit(
-        table.with_columns(score=after),
-        baseline=table.with_columns(score=before),
-        group=group,
-        k=k,
-        tolerance=tolerance,
-        random_state=model.random_state,
-        n_jobs=model.n_jobs,
-    )
+    model: FairModel, examples: Candidates, before: np.ndarray, after: np.ndarray, target: Target
+) -> Audit:
+    rows = replace(examples, features=())
+    has_pool = bool(np.bincount(rows.queries).max() > target.k)
+    evidence = Evidence(rows.with_scores(after), rows.with_scores(before), has_pool=has_pool)
+    settings = MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
+    return judge(evidence, target.for_audit(), settings)
 
 
-def _has_role(name: str) -> bool:
-    return any(plain_name(name) in aliases for aliases in ALIASES.values())
-
-
-def _split(examples: Examples, folds: int, seed: int) -> tuple[np.ndarray, Examples]:
+def _split(examples: Candidates, folds: int, seed: int) -> tuple[np.ndarray, Candidates]:
     """Each row's fold, and the examples with their held-out queries."""
     present, queries = np.unique(examples.queries, return_inverse=True)
     if len(present) > 1:
         return random_folds(len(present), folds, seed)[queries], examples
     fold_of_row = random_folds(len(queries), folds, seed)
-    return fold_of_row, examples._replace(queries=fold_of_row)
+    return fold_of_row, replace(examples, queries=fold_of_row, n_queries=folds)
 
 
 def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[_Scored]:
@@ -226,7 +203,7 @@ def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[_Scored]:
             train.take(np.flatnonzero(s)) for s in (job.folds != fold, job.folds == fold)
         )
     return [
-        _Scored(fitted.predict(test.columns, test.queries, 1), fitted.satisfied, fitted.warnings)
+        _Scored(fitted.predict(test.features, test.queries, 1), fitted.satisfied, fitted.warnings)
         for fitted in fit_models(job.parameters, tolerances, train, job.validation, job.regression)
     ]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evenrank.kernels.jit import kernel
+from evenrank.runtime.jit import kernel
 
 _NEGLIGIBLE = 1e-17
 

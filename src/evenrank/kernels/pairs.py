@@ -10,7 +10,7 @@ Rows are sorted by query and then by label. `levels` numbers a query's distinct 
 
 import numpy as np
 
-from evenrank.kernels.jit import kernel
+from evenrank.runtime.jit import kernel
 
 _WORD_BITS = 64
 _BUCKET, _SLOT, _FIRST, _GROUP = range(4)  # the columns of `places`

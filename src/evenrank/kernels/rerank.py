@@ -6,7 +6,7 @@ List `l` owns rows `starts[l]:starts[l + 1]` and slots `slot_starts[l]:slot_star
 
 import numpy as np
 
-from evenrank.kernels.jit import kernel
+from evenrank.runtime.jit import kernel
 
 
 @kernel(inline="always")

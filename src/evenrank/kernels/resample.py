@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenrank.kernels.jit import kernel
+from evenrank.runtime.jit import kernel
 
 
 @kernel()

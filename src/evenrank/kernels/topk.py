@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.jit import kernel
+from evenrank.runtime.jit import kernel
 
 _TAKEN = -1.0  # No score is negative, so this marks an item that must not be offered.
 _LAST_PLACE = 2**32 - 1
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A CSR matrix of non-negative values, in the one layout that the kernels are compiled for.
 
     The columns are unsigned, which spares the inner loop a test for negative indices.
@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: Any) -> "Rows":
+    def of(cls, matrix: Any) -> "SparseRows":
         """View a SciPy CSR matrix."""
         return cls(
             matrix.indptr.astype(np.int64),
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
         )
 
     @classmethod
-    def stacked(cls, rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Rows":
+    def stacked(cls, rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> "SparseRows":
         """A matrix of one or more rows, each given as its columns and its values."""
         columns, values = zip(*rows, strict=True)
         return cls(
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
         )
 
 
-class Shelf(NamedTuple):
+class ItemOrder(NamedTuple):
     """The items that may be chosen, in the order that breaks ties.
 
     `places[item]` is the item's position in `order`, or -1 if it may not be chosen.
@@ -51,34 +51,39 @@ class Shelf(NamedTuple):
     places: np.ndarray
 
     @classmethod
-    def of(cls, order: np.ndarray, item_count: int) -> "Shelf":
+    def of(cls, order: np.ndarray, item_count: int) -> "ItemOrder":
         places = np.full(item_count, -1, np.int32)
         places[order] = np.arange(len(order), dtype=np.int32)
         return cls(order.astype(np.uint32), places)
 
 
 def top_k(
-    left: Rows, right: Rows, seen: Rows, shelf: Shelf, rows: np.ndarray, k: int
+    left: SparseRows,
+    right: SparseRows,
+    seen: SparseRows,
+    item_order: ItemOrder,
+    rows: np.ndarray,
+    k: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The k highest entries of `left[rows] @ right` that are on the shelf and not in `seen[rows]`.
+    """The k highest entries of `left[rows] @ right` that are offered and not in `seen[rows]`.
 
     Returns items int32[rows, k], best first and -1 where none is left, and scores float32[rows, k].
     """
     keys = np.full((len(rows), k), -1, np.int64)
     if k:
-        totals = np.zeros(len(shelf.places), np.float32)
-        queue = np.empty(2 * len(shelf.order), np.uint32)
+        totals = np.zeros(len(item_order.places), np.float32)
+        queue = np.empty(2 * len(item_order.order), np.uint32)
         bits = totals.view(np.int32)
-        _select(left, right, seen, shelf, rows.astype(np.int64), totals, bits, queue, keys)
+        _select(left, right, seen, item_order, rows.astype(np.int64), totals, bits, queue, keys)
     keys = np.sort(keys)[:, ::-1]
     filled = keys >= 0
     items = np.full(keys.shape, -1, np.int32)
-    items[filled] = shelf.order[_LAST_PLACE - (keys[filled] & _LAST_PLACE)]
+    items[filled] = item_order.order[_LAST_PLACE - (keys[filled] & _LAST_PLACE)]
     return items, (np.maximum(keys, 0) >> 32).astype(np.int32).view(np.float32)
 
 
 def entries(
-    left: Rows, right: Rows, width: int, rows: np.ndarray, columns: np.ndarray
+    left: SparseRows, right: SparseRows, width: int, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """`(left @ right)[rows, columns]` as float32, for a product `width` wide. Sort by row first."""
     found = np.empty(len(rows), np.float32)
@@ -88,7 +93,7 @@ def entries(
 
 
 @kernel()
-def _add_product(left: Rows, right: Rows, row: int, totals: np.ndarray) -> int:
+def _add_product(left: SparseRows, right: SparseRows, row: int, totals: np.ndarray) -> int:
     """Add `left[row] @ right` to `totals`, and count the terms."""
     terms = 0
     for link in range(left.starts[row], left.starts[row + 1]):
@@ -102,10 +107,10 @@ def _add_product(left: Rows, right: Rows, row: int, totals: np.ndarray) -> int:
 
 @kernel()
 def _select(
-    left: Rows,
-    right: Rows,
-    seen: Rows,
-    shelf: Shelf,
+    left: SparseRows,
+    right: SparseRows,
+    seen: SparseRows,
+    item_order: ItemOrder,
     rows: np.ndarray,
     totals: np.ndarray,
     bits: np.ndarray,
@@ -122,12 +127,12 @@ def _select(
         history = seen.columns[seen.starts[row] : seen.starts[row + 1]]
         for item in history:
             totals[item] = _TAKEN
-        offered = shelf.order
-        if 2 * terms < len(shelf.order):
-            # Of the items that scored nothing, only the first few on the shelf can be needed.
-            count = min(len(heap) + len(history), len(shelf.order))
+        offered = item_order.order
+        if 2 * terms < len(item_order.order):
+            # Of the items that scored nothing, only the first few on the item_order can be needed.
+            count = min(len(heap) + len(history), len(item_order.order))
             for place in range(count):
-                queue[place] = shelf.order[place]
+                queue[place] = item_order.order[place]
             for link in range(left.starts[row], left.starts[row + 1]):
                 source = left.columns[link]
                 for entry in range(right.starts[source], right.starts[source + 1]):
@@ -135,8 +140,8 @@ def _select(
                     count += 1
             offered = queue[:count]
         for item in offered:
-            key = (np.int64(bits[item]) << 32) + (_LAST_PLACE - shelf.places[item])
-            if key > heap[0] and shelf.places[item] >= 0:
+            key = (np.int64(bits[item]) << 32) + (_LAST_PLACE - item_order.places[item])
+            if key > heap[0] and item_order.places[item] >= 0:
                 _replace_least(heap, key)
             totals[item] = _TAKEN
         for item in offered:
@@ -160,8 +165,8 @@ def _replace_least(heap: np.ndarray, key: int) -> None:
 
 @kernel()
 def _gather(
-    left: Rows,
-    right: Rows,
+    left: SparseRows,
+    right: SparseRows,
     rows: np.ndarray,
     columns: np.ndarray,
     totals: np.ndarray,

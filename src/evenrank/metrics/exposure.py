@@ -9,7 +9,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.kernels.divergence import discounted_divergence
 from evenrank.kernels.sorting import sort_order
-from evenrank.metrics.positions import Placement, discounts
+from evenrank.metrics.positions import Placement, discounts, position_weights
 
 
 def chance_of_selection(placement: Placement, k: int) -> np.ndarray:
@@ -75,7 +75,7 @@ def ndkl_influence(
         return sum_before(values, ends) - sum_before(values, starts + sizes - 1)
 
     # The prefix that ends at a row adds weight · Σ count · log(count / pool share), over groups.
-    weights = (sizes <= k) / np.log2(1 + sizes)
+    weights = (sizes <= k) * position_weights(sizes)
     weights /= np.bincount(queries, weights)[queries] * sizes
     reach = sum_from_here(weights)
     weights_above = np.where(sizes > 1, np.roll(weights, 1), 0)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from evenrank.kernels import pairs as kernels
-from evenrank.kernels.blocks import run_blocks
+from evenrank.runtime.blocks import run_blocks
 
 Result = TypeVar("Result")
 

@@ -7,9 +7,14 @@ import numpy as np
 from evenrank.kernels.sorting import sort_order
 
 
+def position_weights(positions: np.ndarray) -> np.ndarray:
+    """How much each position, from 1, is seen."""
+    return 1 / np.log2(1 + positions)
+
+
 def discounts(length: int) -> np.ndarray:
-    """The position weights 1 / log2(1 + rank) of ranks 1 to `length`."""
-    return 1 / np.log2(np.arange(2, length + 2))
+    """The weights of positions 1 to `length`."""
+    return position_weights(np.arange(1, length + 1))
 
 
 class Placement:

@@ -43,7 +43,7 @@ def plot_svg(plot: Plot) -> str:
     return svg[svg.index("<svg") :]
 
 
-class Axis(NamedTuple):
+class Scale(NamedTuple):
     """A scale from the first tick to the last."""
 
     ticks: list[float]
@@ -58,7 +58,7 @@ class Axis(NamedTuple):
         return round(100 * (value - start) / (stop - start), 2)
 
 
-def interval_axis(plot: IntervalPlot) -> Axis:
+def interval_axis(plot: IntervalPlot) -> Scale:
     """Round ticks that take in the plot's values, bounds and passing band."""
     if plot.log_scale:
         # One rare category's wide interval must not squeeze the others: it runs to the edge.
@@ -66,7 +66,7 @@ def interval_axis(plot: IntervalPlot) -> Axis:
         reach = max([2.0, *(max(mark, 1 / mark) for mark in [*values, *(plot.band or ())] if mark)])
         doublings = math.ceil(math.log2(min(reach, _WIDEST_RATIO)))
         stride = 2 if doublings > 3 else 1
-        return Axis([2.0**power for power in range(-doublings, doublings + 1, stride)], True)
+        return Scale([2.0**power for power in range(-doublings, doublings + 1, stride)], True)
     marks = [mark for line in plot.lines for mark in (line.value, line.low, line.high, line.before)]
     known = [mark for mark in [*marks, *(plot.band or ())] if mark is not None]
     start, stop = min([0.0, *known]), max([0.0, *known])
@@ -75,4 +75,4 @@ def interval_axis(plot: IntervalPlot) -> Axis:
     step = next(decade * size for size in (1, 2, 5, 10) if span <= 5.001 * decade * size)
     first = math.floor(start / step + 1e-9)
     last = max(math.ceil(stop / step - 1e-9), first + 1)
-    return Axis([round(index * step, 12) for index in range(first, last + 1)], False)
+    return Scale([round(index * step, 12) for index in range(first, last + 1)], False)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from evenrank.auditing.result import AuditResult
-from evenrank.evaluate.ranker import Evaluation
+from evenrank.auditing.result import Audit
+from evenrank.evaluate.ranker import RankerEvaluation
 from evenrank.models.ranker.estimators import FairModel
 from evenrank.report.audit import add_appendix, add_audit, add_change
 from evenrank.report.document import Block, Document, Heading, Plot, Table, Text, Verdict
@@ -19,7 +19,7 @@ _SAMPLES = {"train": "Training data", "validation": "Validation data"}
 Figures = dict[str, Any]
 
 
-def training_document(model: FairModel, result: AuditResult, source: str) -> Document:
+def training_document(model: FairModel, result: Audit, source: str) -> Document:
     """What a fit reached. `result` audits the sample that judged it."""
     document = Document(f"Training a {model.kind}", source)
     document.add(_features(list(model.feature_names_in_)), *training_blocks(model))
@@ -51,7 +51,7 @@ def training_blocks(model: FairModel) -> Iterator[Block]:
         yield _comparison(model.baseline_.results_[sample], figures, _SAMPLES[sample])
 
 
-def evaluation_document(evaluation: Evaluation, source: str) -> Document:
+def evaluation_document(evaluation: RankerEvaluation, source: str) -> Document:
     document = Document(f"Evaluating a {evaluation.kind}", source)
     document.add(_features(evaluation.features))
     folds = evaluation.folds
@@ -82,7 +82,7 @@ def _features(names: list[str]) -> Text:
     return Text(f"Features ({len(names):,}): {', '.join(names)}")
 
 
-def _add_audit(document: Document, result: AuditResult, heading: str) -> None:
+def _add_audit(document: Document, result: Audit, heading: str) -> None:
     if result.data["attributes"]:
         scope = "The audit also judges criteria that the fit did not aim at, and allows for chance."
         document.add(Heading(heading), Text(scope, quiet=True))

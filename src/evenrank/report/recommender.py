@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from evenrank.auditing.figures import Finding
-from evenrank.auditing.result import AuditResult
+from evenrank.auditing.result import Audit
 from evenrank.evaluate.recommender.audits import UNSEEN_PER_USER
-from evenrank.evaluate.recommender.run import Evaluation, Measured, measure_inequity
+from evenrank.evaluate.recommender.run import Measured, RecommenderEvaluation, measure_inequity
+from evenrank.fairness.checks import Finding
 from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.audit.summary import verdict_list
 from evenrank.report.document import Document, Heading, Table, Text, cell_text, range_text
-from evenrank.report.fix import fix_blocks
+from evenrank.report.reranking import reranking_blocks
 from evenrank.report.tradeoff import tradeoff_blocks
 
 
-def evaluation_document(evaluation: Evaluation, source: str) -> Document:
+def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Document:
     """The systems side by side, then the tested one's audit against its baseline."""
     data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
     document = Document(f"{tested.name} on held-out data", source)
@@ -32,12 +32,12 @@ def evaluation_document(evaluation: Evaluation, source: str) -> Document:
     if fixes := tested.system.fixes:
         shown = next((fold for fold, fix in enumerate(fixes) if not fix.satisfied), 0)
         where = f", on fold {shown + 1} of {len(fixes)}" if len(fixes) > 1 else ""
-        document.add(Heading(f"The target{where}"), *fix_blocks(fixes[shown]))
+        document.add(Heading(f"The target{where}"), *reranking_blocks(fixes[shown]))
     add_audits(document, evaluation, f"Audit of {tested.name}, against {baseline.name}")
     return document
 
 
-def add_audits(document: Document, evaluation: Evaluation, heading: str) -> None:
+def add_audits(document: Document, evaluation: RecommenderEvaluation, heading: str) -> None:
     """The audits of the lists and of the scores, and the definitions that they use."""
     lists, pairwise = evaluation.tested.audit, evaluation.pairwise
     if evaluation.data.user_groups is None and evaluation.data.item_groups is None:
@@ -61,7 +61,7 @@ def add_audits(document: Document, evaluation: Evaluation, heading: str) -> None
     add_appendix(document, *filter(None, [lists, pairwise]))
 
 
-def accuracy_change(evaluation: Evaluation) -> str:
+def accuracy_change(evaluation: RecommenderEvaluation) -> str:
     """The tested system's gain or cost in NDCG, with its paired interval."""
     tested, baseline = evaluation.tested, evaluation.baseline
     change = next(f for f in tested.audit.changes if f.metric == "ndcg" and f.group is None)
@@ -73,7 +73,7 @@ def accuracy_change(evaluation: Evaluation) -> str:
     )
 
 
-def overview_tables(evaluation: Evaluation) -> list[Table]:
+def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
     """Accuracy, balance and equity. A sweep is shown whole only in the first two."""
     tested = evaluation.tested
     main = [
@@ -92,7 +92,7 @@ def overview_tables(evaluation: Evaluation) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def _accuracy_table(evaluation: Evaluation, by_group: list[Measured]) -> Table:
+def _accuracy_table(evaluation: RecommenderEvaluation, by_group: list[Measured]) -> Table:
     k, rows = evaluation.k, []
     for each in evaluation.systems:
         findings = each.audit.select("ndcg")
@@ -116,7 +116,7 @@ def _accuracy_table(evaluation: Evaluation, by_group: list[Measured]) -> Table:
     return Table(columns, rows, caption)
 
 
-def _balance_table(evaluation: Evaluation) -> Table:
+def _balance_table(evaluation: RecommenderEvaluation) -> Table:
     models = [
         each for each in evaluation.systems if each.system.balances and not each.system.target
     ]
@@ -176,7 +176,7 @@ def _item_table(k: int, systems: list[Measured]) -> Table:
     return Table(["Model", "Groups", f"E@{k}", "95% interval"], rows, caption)
 
 
-def _pairwise_table(result: AuditResult) -> Table:
+def _pairwise_table(result: Audit) -> Table:
     before = result.baseline.findings if result.baseline else [None] * len(result.findings)
     rows = []
     for finding, old in zip(result.findings, before, strict=True):

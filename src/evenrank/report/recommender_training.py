@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from evenrank.auditing.result import AuditResult
-from evenrank.models.reranker import Fix
-from evenrank.models.slim.fitted import Fitted
+from evenrank.auditing.result import Audit
+from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.inspection import measure_balance
 from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.document import Document, Table, Text, cell_text
-from evenrank.report.fix import add_fix
+from evenrank.report.reranking import add_reranking
 
 
-def training_summary(fitted: Fitted) -> dict[str, Any]:
+def training_summary(fitted: FittedSlim) -> dict[str, Any]:
     """The sizes, the settings and the solver's figures, ready for JSON."""
     problem, solution = fitted.problem, fitted.solution
     balance, groups = measure_balance(fitted), []
@@ -41,7 +41,7 @@ def training_summary(fitted: Fitted) -> dict[str, Any]:
 
 
 def training_document(
-    summary: dict[str, Any], fix: Fix | None, audit: AuditResult | None, source: str
+    summary: dict[str, Any], fix: Reranking | None, audit: Audit | None, source: str
 ) -> Document:
     """A few lines on the model, then any target and the audit of its users' lists."""
     settings = summary["settings"]
@@ -77,7 +77,7 @@ def training_document(
             ),
         )
     if fix is not None:
-        add_fix(document, fix, audit)
+        add_reranking(document, fix, audit)
     elif audit is not None:
         add_audit(document, audit)
         add_appendix(document, audit)

@@ -9,10 +9,11 @@ import polars as pl
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
+from evenrank.data.candidate_table import ORDER, TableReader
 from evenrank.data.frames import to_series
 from evenrank.errors import InputError
+from evenrank.models.base import fitted_state
 from evenrank.models.reranker import Reranker
-from evenrank.models.reranker.table import Table
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
 
@@ -49,21 +50,22 @@ def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
     model.top_items(model.users_[0], schemas.MAX_K)
     model.top_items(history=history)
     model.top_items(history=history, barred=history)
-    groups = model._fitted.problem.user_groups
+    problem = fitted_state(model).fitted.problem
+    groups = problem.user_groups
     names = () if groups is None else groups.names
     details = {
-        "settings": asdict(model._fitted.problem.settings),
+        "settings": asdict(problem.settings),
         "users": len(model.users_),
         "items": len(model.items_),
         "user_groups": names,
-        "target": model.target_ and asdict(model.target_),
+        "target": model.target_ and model.target_.to_dict(),
         "satisfied": model.satisfied_,
     }
     return Served("recommender", details, names)
 
 
 def _add_score(app: FastAPI, model: Any) -> Served:
-    features = [feature.name for feature in model._require_fit().features]
+    features = [feature.name for feature in fitted_state(model).features]
     body: Any = schemas.candidates_request(dict.fromkeys(features, schemas.Cell), {})
 
     @app.post("/score")
@@ -84,10 +86,10 @@ def _add_score(app: FastAPI, model: Any) -> Served:
 
 
 def _add_rerank(app: FastAPI, model: Reranker) -> Served:
-    fitted = model._fitted_columns()
-    role = "rank" if model._by_rank else "score"
+    state = fitted_state(model)
+    fitted, role = state.roles, "rank" if state.by_rank else "score"
     merit = getattr(fitted, role) or role
-    ids = {"query": fitted.query or "query", "item": fitted.item or "item"}
+    ids = {"query": fitted.query or fitted.user or "query", "item": fitted.item or "item"}
     required = dict.fromkeys(fitted.attributes, schemas.Cell) | {merit: schemas.Number}
     body: Any = schemas.candidates_request(required, dict.fromkeys(ids.values(), schemas.Id | None))
 
@@ -97,17 +99,20 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
         frame = _frame(request, [*required, *ids.values()])
         absent = [name for name in ids.values() if frame[name].null_count() == frame.height]
         named: dict[str, Any] = {key: None if name in absent else name for key, name in ids.items()}
-        columns = replace(fitted, **{"score": None, "rank": None, role: merit, **named})
-        table = Table(frame.drop(set(absent) - set(required)), columns)
-        if len(table.candidates.query_ids) > 1:
+        columns = replace(
+            fitted, **{"user": None, "score": None, "rank": None, role: merit, **named}
+        )
+        table = TableReader(columns).read(frame.drop(set(absent) - set(required)), ORDER)
+        if table.candidates.n_queries > 1:
             raise InputError(
                 "a request holds one list, but these candidates are of several queries"
             )
-        return schemas.Order(order=table.candidates.rows[model._choose(table)[0]].tolist())
+        chosen, _ = state.offsets.apply(state.new_lists(table))
+        return schemas.Order(order=table.rows[chosen].tolist())
 
     rerank(body(candidates=[dict.fromkeys(required) | {merit: 1, ids["item"]: "any"}]))
     details = {
-        "target": asdict(model.target),
+        "target": state.offsets.target.to_dict(),
         "columns": list(required),
         "offsets": model.offsets_,
         "satisfied": model.satisfied_,

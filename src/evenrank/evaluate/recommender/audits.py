@@ -1,57 +1,46 @@
-"""A recommender's lists and scores as the tables that `audit` takes."""
+"""A recommender's lists and scores as `Evidence`, and their audits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from evenrank.auditing.result import AuditResult
-from evenrank.auditing.run import audit
-from evenrank.auditing.wording import gap_source
-from evenrank.data.categories import SEPARATOR
-from evenrank.data.columns import ALIASES, plain_name
-from evenrank.data.groups import Groups
+from evenrank.auditing.result import Audit
+from evenrank.auditing.run import judge
+from evenrank.data.candidates import Candidates
+from evenrank.data.evidence import Evidence, Overlay
+from evenrank.data.groups import check_named_group
 from evenrank.data.interactions import Interactions
+from evenrank.fairness.target import Target
 from evenrank.kernels.topk import entries
-from evenrank.metrics.pairwise import CONSTRAINTS
-from evenrank.models.slim.correction import Correction
-from evenrank.models.slim.fitted import Fitted
-from evenrank.models.slim.inspection import group_names
+from evenrank.metrics.measurement import MetricSettings
+from evenrank.metrics.of_pairs import PAIR_METRICS
+from evenrank.metrics.record import METRICS
+from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.toplists import TopLists
 
 UNSEEN_PER_USER = 50
-_GAPS = [f"{constraint}_gap" for constraint in CONSTRAINTS]
-_PAIRWISE = {"pairwise_error", "user_pairwise_error", *_GAPS, *map(gap_source, _GAPS)}
-_PERSON = "person"
-_RESERVED = {_PERSON, *(alias for aliases in ALIASES.values() for alias in aliases)}
+# Top-k lists do not show who was passed over; E@k speaks for the items instead.
+_OF_TOP_LISTS = [name for name in METRICS if name != "impact_ratio"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Auditor:
-    """Audits lists for the users and items of `data`. The titles name their attributes.
+    """Audits lists for the users and items of `data`.
 
     A query is a user in a fold, numbered fold × users + user, and users are resampled whole.
     """
 
     data: Interactions
     k: int
-    user_title: str = "user group"
-    item_title: str = "item group"
-    category_title: str = "category"
-    protected: str | None = None
-    seed: int = 0
-    n_jobs: int | None = None
+    settings: MetricSettings
 
     def __post_init__(self) -> None:
         """Refuse a mistyped group now, and not after the training."""
-        if self.protected is not None:
-            sides = self.data.user_groups, self.data.item_groups
-            names = tuple(name for groups in sides if groups for name in groups.names)
-            Groups(np.empty(0, np.int32), names).index(self.protected)
+        check_named_group(self.settings.protected, self.data.user_groups, self.data.item_groups)
 
     def held_out(
         self,
@@ -59,7 +48,7 @@ class Auditor:
         test: Sequence[np.ndarray],
         baseline: Sequence[TopLists] | None = None,
         trained: np.ndarray | None = None,
-    ) -> AuditResult:
+    ) -> Audit:
         """Each fold's lists against the interactions that `test` marks for it.
 
         With a `baseline`, it is the full audit, which also has the groups' own histories: the
@@ -68,116 +57,87 @@ class Auditor:
         data = self.data
         folds = np.repeat(np.arange(len(test)), [mask.sum() for mask in test])
         rows = np.concatenate([np.flatnonzero(mask) for mask in test])
-        queries = folds * len(data.users) + data.user_codes[rows]
-        result = self._audit(
-            self._ranked(lists),
-            len(lists),
-            test=pl.DataFrame({"query": queries, "item": data.item_codes[rows]}),
-            baseline=baseline and self._ranked(baseline),
-            history=baseline and self._history(trained),
+        wanted = Candidates(
+            queries=folds * len(data.users) + data.user_codes[rows],
+            n_queries=len(test) * len(data.users),
+            items=data.item_codes[rows],
+            labels=np.ones(len(rows)),
         )
-        # Top-k lists do not show who was passed over; E@k speaks for the items instead.
-        return _restricted(result, lambda metric: metric != "impact_ratio")
+        parts = {"table": _ranked(lists), "test": wanted}
+        if baseline is None:
+            return self._judge(self._evidence(parts), _OF_TOP_LISTS)
+        evidence = self._evidence(
+            parts | {"baseline": _ranked(baseline)}, data.take(np.asarray(trained))
+        )
+        return self._judge(evidence, _OF_TOP_LISTS)
 
-    def fitted_lists(
-        self, fitted: Fitted, correction: Correction | None, client: Any
-    ) -> AuditResult:
+    def fitted_lists(self, state: RecommenderState, client: Any) -> Audit:
         """The lists that a model gives its own users; with a target, beside those without it."""
+        correction = state.correction
         size = self.k if correction is None else correction.pool
-        pool = Lister.of(fitted).everyone(size, n_jobs=self.n_jobs, client=client)
+        pool = Lister.of(state.fitted).everyone(size, n_jobs=self.settings.n_jobs, client=client)
         if correction is None:
-            result = self._audit(self._ranked([pool]), 1, history=self._history())
-            return _restricted(result, lambda metric: metric != "impact_ratio")
+            return self._judge(self._evidence({"table": _ranked([pool])}, self.data), _OF_TOP_LISTS)
         before = pool.head(self.k) if self.data.item_groups is None else pool
-        after = self._ranked([correction.lists])
-        return self._audit(after, 1, baseline=self._ranked([before]), history=self._history())
+        parts = {"table": _ranked([correction.lists]), "baseline": _ranked([before])}
+        return self._judge(self._evidence(parts, self.data), METRICS)
 
-    def pairwise(self, models: Sequence[Fitted], test: np.ndarray) -> AuditResult | None:
+    def pairwise(self, models: Sequence[FittedSlim], test: np.ndarray) -> Audit | None:
         """How often the first model scores an unseen item above a held-out one of the same user.
 
         The unseen items are drawn at random for each user. A second model is the baseline.
         """
         data, width = self.data, len(self.data.items)
-        pairs = data.pairs
+        pairs, generator = data.pairs, np.random.default_rng(self.settings.random_state)
         users = np.repeat(np.unique(data.user_codes[test]).astype(np.int64), UNSEEN_PER_USER)
-        drawn = users * width + np.random.default_rng(self.seed).integers(width, size=len(users))
-        unseen = np.setdiff1d(drawn, pairs)
+        unseen = np.setdiff1d(users * width + generator.integers(width, size=len(users)), pairs)
         if not len(unseen):
             return None
         rows = np.sort(np.concatenate([pairs[test], unseen]))
         users, items = np.divmod(rows, width)
-        table = pl.DataFrame({"query": users, "item": items, "label": ~np.isin(rows, unseen)})
-        scored = [
-            table.with_columns(score=entries(model.left, model.right, width, users, items))
-            for model in models
-        ]
-        baseline = scored[1] if len(scored) > 1 else None
-        result = self._audit(scored[0], 1, baseline=baseline, with_categories=False)
-        return _restricted(result, _PAIRWISE.__contains__)
+        labels = 1.0 - np.isin(rows, unseen)
+        drawn = Candidates(queries=users, n_queries=len(data.users), items=items, labels=labels)
+        drawn = self._described(drawn).take_lists(np.bincount(users, minlength=len(data.users)) > 0)
+        scores = [entries(model.left, model.right, width, users, items) for model in models]
+        lists, *baseline = (drawn.with_scores(own.astype(float)) for own in scores)
+        return self._judge(Evidence(lists, next(iter(baseline), None)), PAIR_METRICS)
 
-    def _audit(
-        self, table: pl.DataFrame, folds: int, *, with_categories: bool = True, **tables: Any
-    ) -> AuditResult:
-        data, user_count = self.data, len(self.data.users)
-        user_title, item_title, category_title = self._titles
-        people = np.tile(np.arange(user_count), folds)
-        users: dict[str, Any] = {"user": np.arange(len(people)), _PERSON: people}
-        items: dict[str, Any] = {"item": np.arange(len(data.items))}
-        named: dict[str, Any] = {}
-        if data.user_groups is not None:
-            users[user_title] = group_names(data.user_groups, people)
-            named["user_group"] = user_title
-        if data.item_groups is not None:
-            items[item_title] = group_names(data.item_groups, items["item"])
-            named["group"] = item_title
-        if with_categories and data.user_groups is not None and data.categories is not None:
-            names = np.array(data.categories.names)
-            cells = [SEPARATOR.join(names[kind]) for kind in data.categories.membership]
-            items[category_title] = pl.Series(cells).gather(data.categories.codes)
-            named["category"] = category_title
-        return audit(
-            table,
-            k=self.k,
-            users=pl.DataFrame(users),
-            items=pl.DataFrame(items),
-            person=_PERSON if folds > 1 else None,
-            protected=self.protected,
-            random_state=self.seed,
-            n_jobs=self.n_jobs,
-            **named,
-            **tables,
+    def _evidence(self, parts: dict[str, Candidates], past: Interactions | None = None) -> Evidence:
+        overlay = Overlay(parts)
+        evidence = overlay.evidence(self._described(overlay.rows), self.k)
+        if past is None or evidence.lists.categories is None:
+            return evidence
+        ratings = None if past.ratings is None else past.ratings.astype(float)
+        history = Candidates(
+            queries=past.user_codes,
+            n_queries=len(past.users),
+            items=past.item_codes,
+            labels=ratings,
+        )
+        active = np.bincount(past.user_codes, minlength=len(past.users)) > 0
+        return replace(evidence, history=self._described(history).take_lists(active))
+
+    def _described(self, rows: Candidates) -> Candidates:
+        data, items = self.data, np.asarray(rows.items)
+        people = np.arange(rows.n_queries) % len(data.users)
+        return replace(
+            rows,
+            groups=data.item_groups and data.item_groups.take(items),
+            user_groups=data.user_groups and data.user_groups.take(people),
+            categories=data.categories.take(items)
+            if data.categories and data.user_groups
+            else None,
+            receivers=people if rows.n_queries > len(data.users) else None,
         )
 
-    @cached_property
-    def _titles(self) -> list[str]:
-        """The titles, changed only where one would be taken for another column."""
-        titles, taken = [], set(_RESERVED)
-        given = [self.user_title, self.item_title, self.category_title]
-        for title, role in zip(given, ["user group", "item group", "category"], strict=True):
-            titles.append(f"{title} ({role})" if plain_name(title) in taken else title)
-            taken.add(plain_name(title))
-        return titles
-
-    def _ranked(self, folds: Sequence[TopLists]) -> pl.DataFrame:
-        joined = TopLists.joined(folds)
-        queries, places = joined.cells()
-        items = joined.items[queries, places]
-        return pl.DataFrame({"query": queries, "item": items, "rank": places + 1})
-
-    def _history(self, rows: np.ndarray | None = None) -> pl.DataFrame | None:
-        data = self.data if rows is None else self.data.take(rows)
-        if data.categories is None or data.user_groups is None:
-            return None
-        rated = {} if data.ratings is None else {"rating": data.ratings}
-        return pl.DataFrame({"query": data.user_codes, "item": data.item_codes, **rated})
+    def _judge(self, evidence: Evidence, metrics: Iterable[str]) -> Audit:
+        """With no hints, which are about columns that these commands do not take."""
+        target = Target(k=self.k).for_audit()
+        return replace(judge(evidence, target, self.settings, metrics), hints=())
 
 
-def _restricted(result: AuditResult, wanted: Callable[[str], bool]) -> AuditResult:
-    """Only the wanted metrics, and no hints about columns that these commands do not take."""
-    return replace(
-        result,
-        findings=tuple(finding for finding in result.findings if wanted(finding.metric)),
-        changes=tuple(finding for finding in result.changes if wanted(finding.metric)),
-        baseline=result.baseline and _restricted(result.baseline, wanted),
-        hints=(),
-    )
+def _ranked(folds: Sequence[TopLists]) -> Candidates:
+    joined = TopLists.joined(folds)
+    queries, places = joined.cells()
+    items = joined.items[queries, places]
+    return Candidates(queries=queries, n_queries=len(joined.items), items=items, ranks=places + 1.0)

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.auditing.figures import Finding
-from evenrank.auditing.result import AuditResult
+from evenrank.auditing.result import Audit
 from evenrank.data.interactions import Interactions
 from evenrank.errors import InputError, note
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
 from evenrank.evaluate.recommender.audits import Auditor
 from evenrank.evaluate.recommender.splits import Split
 from evenrank.evaluate.recommender.systems import POPULAR, Plan, System, compare
+from evenrank.fairness.checks import Finding
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Measured:
     """A system and the audit of its lists. Its other figures are means over the folds."""
 
     system: System
-    audit: AuditResult
+    audit: Audit
     item_coverage: float
 
     @property
@@ -48,7 +48,7 @@ class Measured:
         return {
             "name": self.name,
             "settings": system.settings and asdict(system.settings),
-            "target": system.target and asdict(system.target),
+            "target": system.target and system.target.to_dict(),
             "satisfied": all(fix.satisfied for fix in system.fixes) if system.fixes else None,
             "ndcg": self.ndcg,
             "item_coverage": self.item_coverage,
@@ -59,14 +59,14 @@ class Measured:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class RecommenderEvaluation:
     """Every system's figures. The last is the one under test, and its audit has a baseline."""
 
     data: Interactions
     split: str
     k: int
     systems: list[Measured]
-    pairwise: AuditResult | None
+    pairwise: Audit | None
     tradeoff: Tradeoff | None
 
     @property
@@ -116,7 +116,7 @@ def measure_inequity(systems: Sequence[Measured], *, of_categories: bool) -> Ine
     return Inequity(means, len(shared))
 
 
-def evaluate(split: Split, plan: Plan, auditor: Auditor) -> Evaluation:
+def evaluate(split: Split, plan: Plan, auditor: Auditor) -> RecommenderEvaluation:
     """Train the plan's systems on each fold of the auditor's data, and audit their lists."""
     data = auditor.data
     liked = data.liked(plan.params["min_rating"])
@@ -141,7 +141,7 @@ def evaluate(split: Split, plan: Plan, auditor: Auditor) -> Evaluation:
     ]
     grouped = data.user_groups is not None or data.item_groups is not None
     swept = len(plan.targets) > 1 or any(len(plan.values(n)) > 1 for n in ("l1", "l2", "balance"))
-    return Evaluation(
+    return RecommenderEvaluation(
         data=data,
         split=split.description,
         k=plan.k,

@@ -9,13 +9,14 @@ import numpy as np
 
 from evenrank.data.interactions import Interactions
 from evenrank.errors import InputError, check_number
+from evenrank.fairness.target import Target
 from evenrank.limits import check_limit
-from evenrank.models.reranker import Fix, Target
-from evenrank.models.slim.correction import check_target, fit_correction, pool_size
-from evenrank.models.slim.fitted import Fitted, Problem
+from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.slim.correction import fit_correction, pool_size
+from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.inspection import Balance, measure_balance
 from evenrank.models.slim.lister import Lister
-from evenrank.models.slim.settings import Settings
+from evenrank.models.slim.settings import SlimSettings
 from evenrank.models.slim.toplists import TopLists
 
 POPULAR = "Most popular"
@@ -56,10 +57,10 @@ class System:
     target: Target | None = None
     model: "System | None" = None
     baseline: "System | None" = None
-    settings: Settings | None = None
+    settings: SlimSettings | None = None
     lists: list[TopLists] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
-    fixes: list[Fix] = field(default_factory=list)
+    fixes: list[Reranking] = field(default_factory=list)
 
 
 class Comparison(NamedTuple):
@@ -69,7 +70,7 @@ class Comparison(NamedTuple):
     """
 
     systems: list[System]
-    first_fold: list[Fitted]
+    first_fold: list[FittedSlim]
 
 
 def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comparison:
@@ -78,12 +79,12 @@ def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comp
     models = [system for system in systems if system.params and not system.target]
     audited = [models[-1], models[-1].baseline]
     how = {"n_jobs": plan.params["n_jobs"], "client": plan.client}
-    first_fold: list[Fitted] = []
+    first_fold: list[FittedSlim] = []
     for fold, held_out in enumerate(folds):
         training, weights = data.take(~held_out), None
         for model in models:
             assert model.params is not None
-            problem = Problem.of(training, model.params)
+            problem = SlimProblem.of(training, model.params)
             # Each solve starts from the one before, whose settings are the nearest.
             fitted = problem.solve(
                 warm_start=weights, memory_budget=plan.params["memory_budget"], **how
@@ -97,7 +98,7 @@ def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comp
 
 
 def _record(
-    model: System, fitted: Fitted, fixed: list[System], data: Interactions, plan: Plan
+    model: System, fitted: FittedSlim, fixed: list[System], data: Interactions, plan: Plan
 ) -> None:
     n_jobs = plan.params["n_jobs"]
     size = pool_size(plan.pool, plan.k) if fixed else plan.k
@@ -124,12 +125,12 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
     count = len(penalties) * len(strengths) * (1 + len(plan.targets))
     check_limit("settings to compare", count, _MOST_SYSTEMS, "Give fewer values.")
     for target in plan.targets:
-        check_target(target, data.user_groups, data.item_groups, data.categories)
+        target.check_given(data.user_groups, data.item_groups, data.categories)
         pool_size(plan.pool, target.k)
     systems = [System(POPULAR)]
     for l1, l2 in penalties:
         params = {**plan.params, "l1": l1, "l2": l2, "balance": 0}
-        problem = Problem.of(data, params)
+        problem = SlimProblem.of(data, params)
         swept = [name for name in ("l1", "l2") if len(plan.values(name)) > 1]
         shown = [f"{name} {params[name]:g}" for name in swept]
         plain = System(_name(problem.name, shown), params, baseline=systems[0])

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.blocks import run_blocks, spans
 from evenrank.kernels.slim.lanes import (
     LANES,
     LINE,
@@ -24,6 +23,7 @@ from evenrank.kernels.slim.lanes import (
 )
 from evenrank.kernels.slim.problem import Problem, Rows
 from evenrank.kernels.slim.products import multiply, place_rows
+from evenrank.runtime.blocks import run_blocks, spans
 
 ROWS_A_PASS = 8
 _BYTE = 255

@@ -21,7 +21,7 @@ from evenrank.kernels.slim.lanes import (
 from evenrank.kernels.slim.problem import Problem
 
 
-class Candidates(NamedTuple):
+class Neighbors(NamedTuple):
     """One target's arrays over all candidates, and scratch space."""
 
     overlaps: np.ndarray  # R·r, or BARRED
@@ -33,10 +33,10 @@ class Candidates(NamedTuple):
     leaders: np.ndarray
 
 
-def new_candidates(problem: Problem) -> Candidates:
+def new_candidates(problem: Problem) -> Neighbors:
     """Space for one target at a time."""
     width = len(problem.scales)
-    return Candidates(
+    return Neighbors(
         overlaps=aligned_zeros(width),
         slopes=aligned_zeros(width),
         scores=aligned_zeros(width),
@@ -53,7 +53,7 @@ def check(
     gram: Gram,
     work: WorkingSet,
     size: int,
-    candidates: Candidates,
+    candidates: Neighbors,
     balanced: bool,
 ) -> tuple[float, float, float]:
     """Compute all slopes afresh.
@@ -89,7 +89,7 @@ def check(
 
 
 @inner_kernel
-def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: Candidates) -> None:
+def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: Neighbors) -> None:
     rows, amounts, slopes = candidates.queued_rows, candidates.queued_amounts, candidates.slopes
     # Rows with a part in the corner go together, since a pass splits all its rows alike.
     for sweep in range(2):

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from evenrank.kernels.slim.balance import ledger_in, stiffness_for
 from evenrank.kernels.slim.gram import Gram, gather, read_row
-from evenrank.kernels.slim.gram_check import Candidates, check, new_candidates
+from evenrank.kernels.slim.gram_check import Neighbors, check, new_candidates
 from evenrank.kernels.slim.greedy import (
     DONE,
     WorkingSet,
@@ -100,7 +100,7 @@ def solve_with_gram(
 
 @entry_kernel
 def _solve_batch(
-    problem: Problem, gram: Gram, work: WorkingSet, candidates: Candidates, batch: _Batch
+    problem: Problem, gram: Gram, work: WorkingSet, candidates: Neighbors, batch: _Batch
 ) -> None:
     used = 0
     for target in range(len(batch.own)):
@@ -146,7 +146,7 @@ def _begin(
     problem: Problem,
     gram: Gram,
     work: WorkingSet,
-    candidates: Candidates,
+    candidates: Neighbors,
     batch: _Batch,
     target: int,
 ) -> int:
@@ -172,7 +172,7 @@ def _choose(
     work: WorkingSet,
     size: int,
     room: int,
-    candidates: Candidates,
+    candidates: Neighbors,
     violation: float,
     rounds: int,
     balanced: bool,

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
-from evenrank.kernels.jit import kernel
+from evenrank.runtime.jit import kernel
 
 LANES = 16
 LINE = 64  # Bytes in a cache line.

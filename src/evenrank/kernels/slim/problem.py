@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from evenrank.kernels.blocks import spans
 from evenrank.kernels.slim.lanes import LANES, LINE, aligned_zeros, inner_kernel, round_up
+from evenrank.runtime.blocks import spans
 
 BARRED = np.float32(-1e30)  # The score of what may not become a neighbour.
 FINEST_TOL = 1e-6  # Relative to ‖r‖, about what float32 can resolve.

@@ -7,8 +7,8 @@ working set. Only speed depends on it.
 import numpy as np
 from scipy import sparse
 
-from evenrank.kernels.blocks import spans
 from evenrank.kernels.slim.problem import Problem
+from evenrank.runtime.blocks import spans
 
 _CLUSTERS = 64
 _PASSES = 3

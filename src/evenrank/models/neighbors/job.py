@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from evenrank.kernels.blocks import spans
 from evenrank.kernels.slim.gram import Gram, build_gram
 from evenrank.kernels.slim.gram_path import solve_with_gram
 from evenrank.kernels.slim.lanes import LANES
@@ -18,6 +17,7 @@ from evenrank.kernels.slim.sparse_path import solve_without_gram
 from evenrank.kernels.slim.tastes import order_by_taste
 from evenrank.models.neighbors.plan import GRAM, SPARSE
 from evenrank.models.neighbors.prepare import Prepared
+from evenrank.runtime.blocks import spans
 
 _INTERACTIONS_A_BLOCK = 12_000_000  # Times 16 targets. It keeps Ctrl-C prompt on large data.
 

@@ -7,8 +7,8 @@ from evenrank.kernels.slim.gram import gram_bytes
 from evenrank.kernels.slim.gram_path import MAX_MEMBERS
 from evenrank.kernels.slim.lanes import LANES
 from evenrank.kernels.slim.sparse_path import solve_without_gram
-from evenrank.models.neighbors.memory import GB
 from evenrank.models.neighbors.prepare import Prepared
+from evenrank.runtime.memory import GB
 
 GRAM, SPARSE, NEAREST = PATHS = "gram", "sparse", "nearest"
 

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from evenrank.data.files import PathLike
 from evenrank.errors import ConvergenceWarning, InputError, check_count, check_number
-from evenrank.kernels.blocks import run_blocks, thread_count
 from evenrank.kernels.slim.gram_path import MAX_MEMBERS
 from evenrank.kernels.slim.nearest_path import solve_among_nearest
 from evenrank.kernels.slim.problem import Problem, Solved, Targets
@@ -17,9 +16,10 @@ from evenrank.kernels.slim.sparse_path import first_violation, solve_without_gra
 from evenrank.limits import check_limit
 from evenrank.models.neighbors.checkpoint import Checkpoint
 from evenrank.models.neighbors.job import Job, solve_block
-from evenrank.models.neighbors.memory import GB, allowed_bytes
 from evenrank.models.neighbors.plan import GRAM, choose_path, evenly_spaced
 from evenrank.models.neighbors.prepare import DEFAULT_TOL, Prepared, prepare
+from evenrank.runtime.blocks import run_blocks, thread_count
+from evenrank.runtime.memory import GB, allowed_bytes
 
 _BUDGET_SHARE = 0.75  # The rest is for the caller's tables, and for scratch space.
 _GAP_SAMPLE = 128

@@ -2,34 +2,34 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.features import NumberFeature
 from evenrank.data.files import PathLike
 from evenrank.data.values import numbers
 from evenrank.errors import InputError, about_file, listing
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import error_rate
+from evenrank.models.base import Estimator, fitted_state
 from evenrank.models.file import Stored, save_model
 from evenrank.models.ranker import storage
 from evenrank.models.ranker.examples import (
-    Examples,
     as_column,
     query_codes,
     read_examples,
     select_columns,
 )
-from evenrank.models.ranker.fitting import Fitted, fit_models
+from evenrank.models.ranker.fitting import FittedRanker, fit_models
 
 _VALIDATION_KEYS = ("X", "y", "query", "groups", "attribute")
 
 
-class FairModel(BaseEstimator):
+class FairModel(Estimator[FittedRanker], BaseEstimator):
     """A scoring function trained under pairwise fairness constraints.
 
     constraint: None, or one or a list of "marginal", "cross_group", "in_group", "parity",
@@ -43,8 +43,6 @@ class FairModel(BaseEstimator):
     n_rounds, learning_rate: for trees (100, 0.1) and the proxy-Lagrangian (500, 1.0).
     max_leaves: of each tree.
     """
-
-    kind: ClassVar[str]
 
     def __init__(
         self,
@@ -81,7 +79,7 @@ class FairModel(BaseEstimator):
         query: Any = None,
         groups: Any = None,
         attribute: Any = None,
-        validation: Mapping[str, Any] | None = None,
+        validation: Any = None,
     ) -> Self:
         """Train on the features X [row, feature] and labels y, in any row order.
 
@@ -89,6 +87,8 @@ class FairModel(BaseEstimator):
         several columns, which are crossed. `validation` maps these same argument names to
         held-out data, whose gaps then steer the fit and decide `satisfied_`.
         """
+        if isinstance(X, Candidates):
+            return self._fit_examples(X, validation)
         examples = read_examples(X, y, query, groups, attribute)
         if validation is None:
             return self._fit_examples(examples, None)
@@ -105,14 +105,14 @@ class FairModel(BaseEstimator):
 
     def predict(self, X: Any, *, query: Any = None) -> np.ndarray:
         """Each row's score. Only a mixture uses `query`: without it, X is one list."""
-        fitted = self._require_fit()
+        fitted = fitted_state(self)
         columns = select_columns(X, [feature.name for feature in fitted.features], fitted.named)
         queries = query_codes(query if len(self.shares_) > 1 else None, len(columns[0]))
         return fitted.predict(columns, queries, self.n_jobs)
 
     def save(self, path: PathLike) -> None:
         """Write the model as data only; `evenrank.load` reads it."""
-        fields, arrays = storage.to_stored(self._require_fit())
+        fields, arrays = storage.to_stored(fitted_state(self))
         parameters = {
             name: sorted(value) if isinstance(value, set | frozenset) else value
             for name, value in self.get_params().items()
@@ -123,12 +123,12 @@ class FairModel(BaseEstimator):
     @property
     def terms_(self) -> list[str]:
         """The encoded features: each number, each category of a text, each missing-value flag."""
-        return [term for feature in self._require_fit().features for term in feature.terms]
+        return [term for feature in fitted_state(self).features for term in feature.terms]
 
     @property
     def coef_(self) -> np.ndarray:
         """A linear model's weight for each of `terms_`, in the features' own units."""
-        fitted = self._require_fit()
+        fitted = fitted_state(self)
         if len(fitted.scorer.forest.roots) or len(self.shares_) > 1:
             raise AttributeError("only a single linear model has coef_")
         scales = [
@@ -145,7 +145,7 @@ class FairModel(BaseEstimator):
             stored.refuse("it has parameters that this release does not know")
         return cls(**parameters)._adopt(storage.from_stored(stored))
 
-    def _fit_examples(self, examples: Examples, validation: Examples | None) -> Self:
+    def _fit_examples(self, examples: Candidates, validation: Candidates | None) -> Self:
         baseline, fitted = fit_models(
             self.get_params(), [self.tolerance], examples, validation, self.kind == "regressor"
         )
@@ -156,8 +156,8 @@ class FairModel(BaseEstimator):
             warnings.warn(warning, stacklevel=3)
         return self
 
-    def _adopt(self, fitted: Fitted) -> Self:
-        self._fitted = fitted
+    def _adopt(self, fitted: FittedRanker) -> Self:
+        self._state = fitted
         self.satisfied_ = fitted.satisfied
         self.results_ = fitted.results
         self.gaps_ = fitted.results.get("validation", fitted.results["train"])["gaps"]
@@ -168,11 +168,6 @@ class FairModel(BaseEstimator):
         if not fitted.named:
             del self.feature_names_in_
         return self
-
-    def _require_fit(self) -> Fitted:
-        if not hasattr(self, "_fitted"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return self._fitted
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

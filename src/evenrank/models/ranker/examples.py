@@ -1,11 +1,13 @@
 """Labelled rows as the user gave them, checked, and then encoded for a solver."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.columns import named_column
 from evenrank.data.features import (
     Feature,
@@ -15,7 +17,7 @@ from evenrank.data.features import (
     training_columns,
 )
 from evenrank.data.frames import is_frame, to_series
-from evenrank.data.groups import UNKNOWN, Groups, encode_groups, match_names
+from evenrank.data.groups import encode_groups
 from evenrank.data.ids import encode_ids
 from evenrank.data.values import numbers
 from evenrank.errors import InputError
@@ -23,40 +25,21 @@ from evenrank.models.ranker.problem import Sample
 from evenrank.models.ranker.rates import RateTable
 
 
-class Examples(NamedTuple):
-    """Rows in the user's order. With no query they are one list; with no groups, all unknown."""
+def content_order(examples: Candidates) -> np.ndarray:
+    """An order of the rows that depends on their values alone."""
+    values = [
+        column.to_numpy() + 0.0
+        if column.dtype.is_float()
+        else encode_ids(column.cast(pl.String).fill_null(""))[0]
+        for column in examples.features
+    ]
+    return np.argsort(_keys(examples, [examples.queries, *values]))
 
-    columns: list[pl.Series]
-    named: bool  # whether the columns' names are the user's
-    labels: np.ndarray
-    queries: np.ndarray
-    groups: Groups
-    attribute: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(
-            [column.gather(rows) for column in self.columns],
-            self.named,
-            self.labels[rows],
-            self.queries[rows],
-            self.groups.take(rows),
-            None if self.attribute is None else self.attribute[rows],
-        )
-
-    def content_order(self) -> np.ndarray:
-        """An order of the rows that depends on their values alone."""
-        values = [
-            column.to_numpy() + 0.0
-            if column.dtype.is_float()
-            else encode_ids(column.cast(pl.String).fill_null(""))[0]
-            for column in self.columns
-        ]
-        return np.argsort(self.keys([self.queries, *values]))
-
-    def keys(self, features: Iterable[np.ndarray]) -> np.ndarray:
-        """A hash of all that a solver sees of each row, given its features as numbers."""
-        attribute = [] if self.attribute is None else [self.attribute]
-        return row_keys([*features, self.labels, self.groups.codes, *attribute])
+def _keys(examples: Candidates, features: Iterable[np.ndarray]) -> np.ndarray:
+    """A hash of all that a solver sees of each row, given its features as numbers."""
+    others = [examples.labels, examples.groups_or_unknown.codes, examples.attribute]
+    return row_keys([*features, *(values for values in others if values is not None)])
 
 
 def read_examples(
@@ -66,39 +49,40 @@ def read_examples(
     groups: Any = None,
     attribute: Any = None,
     *,
-    like: Examples | None = None,
-) -> Examples:
+    like: Candidates | None = None,
+) -> Candidates:
     """Check `fit`'s arguments. Held-out rows are read `like` the training set."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None")
     if like is None:
         columns = training_columns(X)
     else:
-        columns = select_columns(X, [column.name for column in like.columns], like.named)
+        columns = select_columns(X, [column.name for column in like.features], like.named_features)
     if not columns or not len(columns[0]):
         raise InputError("X has no rows" if columns else "X has no feature columns")
     n_rows = len(columns[0])
     labels = numbers(as_column(y, "y", n_rows))
-    if groups is None:
-        groups = Groups(np.full(n_rows, UNKNOWN, np.int32), ())
-    else:
+    if groups is not None:
         groups = encode_groups(groups)
         _check_length("groups", len(groups.codes), n_rows)
     if attribute is not None:
         attribute = numbers(as_column(attribute, "attribute", n_rows))
     if like is not None:
-        if like.groups.names and not groups.names:
+        if like.groups and not groups:
             raise InputError("the validation set needs groups, as the training set has them")
         if like.attribute is not None and attribute is None:
             raise InputError("the validation set needs the attribute, as the training set has it")
-        groups = groups.recode(_with_new_names(like.groups.names, groups.names))
-    return Examples(columns, is_frame(X), labels, query_codes(query, n_rows), groups, attribute)
-
-
-def _with_new_names(known: tuple[str, ...], found: tuple[str, ...]) -> tuple[str, ...]:
-    """The training set's groups, if it has any, and then those that it lacks."""
-    codes = match_names(found, known)
-    return known and (*known, *(name for name, code in zip(found, codes, strict=True) if code < 0))
+        groups = like.groups and groups.recode(like.groups.including(groups.names).names)
+    queries = query_codes(query, n_rows)
+    return Candidates(
+        queries=queries,
+        n_queries=int(queries.max()) + 1,
+        features=columns,
+        named_features=is_frame(X),
+        labels=labels,
+        groups=groups,
+        attribute=attribute,
+    )
 
 
 def select_columns(X: Any, names: Sequence[str], named: bool) -> list[pl.Series]:
@@ -135,17 +119,18 @@ def _check_length(role: str, found: int, n_rows: int) -> None:
 
 
 def encode_sample(
-    examples: Examples, features: Sequence[Feature], constraints: Sequence[str], n_jobs: int
+    examples: Candidates, features: Sequence[Feature], constraints: Sequence[str], n_jobs: int
 ) -> Sample:
     """Sort by query, label and content, so that the given order of rows cannot change a sum."""
-    matrix = encode_features(features, examples.columns)
-    levels = np.unique(examples.labels, return_inverse=True)[1]
+    matrix = encode_features(features, examples.features)
+    levels = np.unique(np.asarray(examples.labels), return_inverse=True)[1]
     places = examples.queries.astype(np.uint64) * np.uint64(levels.max() + 1)
     places += levels.astype(np.uint64)
     # One sort: the place in the high bits, and as much of the hash as fits below it.
     used = np.uint64(int(places.max()).bit_length() + 1)
-    order = np.argsort((places << (np.uint64(64) - used)) | (examples.keys(matrix.T) >> used))
+    order = np.argsort((places << (np.uint64(64) - used)) | (_keys(examples, matrix.T) >> used))
     matrix = matrix.take(order, axis=0)
-    rows = examples._replace(columns=[]).take(order)
-    table = RateTable(constraints, rows.queries, rows.labels, rows.groups, rows.attribute, n_jobs)
-    return Sample(matrix, rows.labels, rows.queries, table)
+    rows = replace(examples, features=()).take(order)
+    return Sample(
+        matrix, np.asarray(rows.labels), rows.queries, RateTable(constraints, rows, n_jobs)
+    )

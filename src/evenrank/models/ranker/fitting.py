@@ -7,26 +7,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, encode_features, learn_features
 from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number, listing
-from evenrank.kernels.blas import one_blas_thread
-from evenrank.kernels.blocks import run_blocks, spans
 from evenrank.limits import check_limit
-from evenrank.models.neighbors.memory import GB, allowed_bytes
 from evenrank.models.ranker import verdict
-from evenrank.models.ranker.examples import Examples, encode_sample
-from evenrank.models.ranker.problem import Problem, Sample
+from evenrank.models.ranker.examples import encode_sample
+from evenrank.models.ranker.problem import Sample, TrainingProblem
 from evenrank.models.ranker.rates import ERROR
 from evenrank.models.ranker.scorer import Scorer
-from evenrank.models.ranker.settings import Settings, check_settings
+from evenrank.models.ranker.settings import RankerSettings, check_settings
 from evenrank.models.ranker.training import Fit, Trainer
+from evenrank.runtime.blas import one_blas_thread
+from evenrank.runtime.blocks import run_blocks, spans
+from evenrank.runtime.memory import GB, allowed_bytes
 
 MAX_LINEAR_TERMS = 2_000
 _PREDICT_ROWS = 16_384
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedRanker:
     """All that a fitted estimator knows."""
 
     features: list[Feature]
@@ -67,31 +68,34 @@ class Fitted:
 def fit_models(
     parameters: Mapping[str, Any],
     tolerances: Sequence[float],
-    examples: Examples,
-    validation: Examples | None,
+    examples: Candidates,
+    validation: Candidates | None,
     regression: bool,
-) -> list[Fitted]:
+) -> list[FittedRanker]:
     """The unconstrained model, then one for each tolerance. They share all that they can."""
     settings = check_settings(parameters, examples, regression)
     tolerances = [check_number("tolerance", tolerance, 0, 1) for tolerance in tolerances]
-    if validation and (strangers := validation.groups.names[len(examples.groups.names) :]):
+    groups = examples.groups_or_unknown
+    if validation and (new := validation.groups_or_unknown.names[len(groups.names) :]):
         raise InputError(
-            f"the validation set has groups that the training set lacks: {listing(strangers)}. "
+            f"the validation set has groups that the training set lacks: {listing(new)}. "
             "Spell them alike, or train on rows of every group"
         )
-    features = learn_features(examples.columns)
-    _check_size(features, len(examples.labels), settings)
+    features = learn_features(examples.features)
+    _check_size(features, len(examples), settings)
     train = _sample(examples, features, settings, "training")
-    held_out = validation and _sample(validation, features, settings, "validation")
+    held_out = _sample(validation, features, settings, "validation") if validation else None
     mean, scale = _label_moments(train.labels) if regression else (0.0, 1.0)
     train = train._replace(labels=(train.labels - mean) / scale)
     held_out = held_out and held_out._replace(labels=(held_out.labels - mean) / scale)
-    problem = Problem(train, held_out, regression, settings.constraints, settings.robust, 1.0)
+    problem = TrainingProblem(
+        train, held_out, regression, settings.constraints, settings.robust, 1.0
+    )
     with one_blas_thread():
         trainer = Trainer(problem, settings.method)
         fits = [trainer.fit(tolerance) for tolerance in tolerances]
     notes = []
-    if examples.groups.names and (unknown := int((examples.groups.codes < 0).sum())):
+    if groups.names and (unknown := int((groups.codes < 0).sum())):
         notes.append(f"{unknown:,} rows have no group; they count in no group's own rate")
     if not settings.watched and str(parameters["constraint"]) == "auto":
         notes.append(
@@ -99,18 +103,18 @@ def fit_models(
             "meant, say constraint=None (--constraint none)"
         )
 
-    def describe(fit: Fit, tolerance: float) -> Fitted:
+    def describe(fit: Fit, tolerance: float) -> FittedRanker:
         missed = verdict.miss(problem, settings.method, fit, tolerance)
         cautions = verdict.cautions(problem, settings.method, fit, trainer.baseline, tolerance)
         results = {
             name: problem.samples[name].table.describe(own.rates, problem.constraints)
             | {"tied": own.tied, "mse": own.loss * scale**2 if regression else None}
-            for name, own in fit.standings.items()
+            for name, own in fit.performances.items()
         }
         history = [(own.loss * scale**2, own.rates[ERROR], own.worst_gap) for own in fit.history]
-        return Fitted(
+        return FittedRanker(
             features=features,
-            named=examples.named,
+            named=examples.named_features,
             scorer=fit.scorer,
             label_mean=mean,
             label_scale=scale,
@@ -124,7 +128,9 @@ def fit_models(
     return [describe(trainer.baseline, max(tolerances)), *map(describe, fits, tolerances)]
 
 
-def _sample(examples: Examples, features: list[Feature], settings: Settings, role: str) -> Sample:
+def _sample(
+    examples: Candidates, features: list[Feature], settings: RankerSettings, role: str
+) -> Sample:
     sample = encode_sample(examples, features, settings.watched, settings.n_jobs)
     if not sample.table.n_pairs:
         raise InputError(
@@ -142,7 +148,7 @@ def _label_moments(labels: np.ndarray) -> tuple[float, float]:
     return mean, scale
 
 
-def _check_size(features: list[Feature], n_rows: int, settings: Settings) -> None:
+def _check_size(features: list[Feature], n_rows: int, settings: RankerSettings) -> None:
     n_terms = sum(len(feature.terms) for feature in features)
     if not n_terms:
         raise InputError("no feature is of use: each is text whose values never repeat")

@@ -12,10 +12,10 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import minimize
 
-from evenrank.kernels.blocks import spans
-from evenrank.models.ranker.problem import Attempt, Problem, Trail, bands
+from evenrank.models.ranker.problem import Attempt, Search, TrainingProblem, bands
 from evenrank.models.ranker.rates import ERROR
 from evenrank.models.ranker.scorer import linear_scores
+from evenrank.runtime.blocks import spans
 
 _RANKING_RIDGE, _REGRESSION_RIDGE = 1.0, 0.1  # times features per row
 _WIDEST, _NARROWEST = 1.0, 0.2
@@ -41,7 +41,7 @@ _MOST_POINTS, _ROWS_A_PASS = 18, 200_000
 class LinearSpace:
     """Unit directions in whitened features, which stand for linear models."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: TrainingProblem) -> None:
         self._train = train = problem.train
         self._regression = problem.regression
         n_rows, n_features = train.features.shape
@@ -79,10 +79,10 @@ class LinearSpace:
             weights = weights * max(self._correlations @ direction, 0)
         return np.append(weights, -self._mean @ weights)
 
-    def attempt(self, trail: Trail, direction: np.ndarray) -> Attempt:
+    def attempt(self, search: Search, direction: np.ndarray) -> Attempt:
         direction = _unit(direction)
-        scores = linear_scores(trail.problem.judge.features, self.coefficients(direction))
-        return trail.add(direction, scores)
+        scores = linear_scores(search.problem.judge.features, self.coefficients(direction))
+        return search.add(direction, scores)
 
     def smooth(
         self, near: np.ndarray, width: float
@@ -130,27 +130,27 @@ class LinearSpace:
         return total / len(features)
 
 
-def fit_unconstrained(space: LinearSpace, trail: Trail) -> None:
-    direction = space.attempt(trail, space.start()).model
-    if not trail.problem.regression and len(direction) > 1:
-        space.attempt(trail, _solve_smooth(space, trail.problem, direction, space.width, None, 0))
+def fit_unconstrained(space: LinearSpace, search: Search) -> None:
+    direction = space.attempt(search, space.start()).model
+    if not search.problem.regression and len(direction) > 1:
+        space.attempt(search, _solve_smooth(space, search.problem, direction, space.width, None, 0))
 
 
-def fit_constrained(space: LinearSpace, trail: Trail) -> None:
-    problem, origin = trail.problem, trail.attempts[0].model
+def fit_constrained(space: LinearSpace, search: Search) -> None:
+    problem, origin = search.problem, search.attempts[0].model
     if len(origin) < 2:
         return
     # A wide ramp has few local minima, so it goes first.
     current = space.attempt(
-        trail, _solve_smooth(space, problem, origin, _WIDEST, None, problem.tolerance)
+        search, _solve_smooth(space, problem, origin, _WIDEST, None, problem.tolerance)
     )
     for aim, narrowing in _ROUNDS:
         width, tolerance = space.width / narrowing, aim * problem.tolerance
         direction = _solve_smooth(space, problem, current.model, width, current, tolerance)
-        current = space.attempt(trail, direction)
-        if trail.meets_target(current.standing):
+        current = space.attempt(search, direction)
+        if search.meets_target(current.performance):
             break
-    _search_line(space, trail, origin)
+    _search_line(space, search, origin)
 
 
 def minimise_priced(space: LinearSpace, start: np.ndarray, prices: np.ndarray) -> np.ndarray:
@@ -166,7 +166,7 @@ def minimise_priced(space: LinearSpace, start: np.ndarray, prices: np.ndarray) -
 
 def _solve_smooth(
     space: LinearSpace,
-    problem: Problem,
+    problem: TrainingProblem,
     start: np.ndarray,
     width: float,
     anchor: Attempt | None,
@@ -175,7 +175,7 @@ def _solve_smooth(
     """Solve the smooth problem, with each ramp shifted to the `anchor`'s true rate."""
     smooth, band, size = space.smooth(start, width), bands(problem, tolerance), len(start)
     rates = smooth(start)[0][1:]
-    shift = np.zeros_like(rates) if anchor is None else anchor.standing.rates - rates
+    shift = np.zeros_like(rates) if anchor is None else anchor.performance.rates - rates
     slack = band.slack + band.on_rates @ shift
     rates = rates + shift
     excess = max([0.0, *(np.ptp(rates[family]) - tolerance for family in problem.families)])
@@ -199,12 +199,12 @@ def _solve_smooth(
     return solution if np.isfinite(solution).all() and solution.any() else start
 
 
-def _search_line(space: LinearSpace, trail: Trail, origin: np.ndarray) -> None:
+def _search_line(space: LinearSpace, search: Search, origin: np.ndarray) -> None:
     """Search the great circle through the best model and the unconstrained one, ever closer."""
-    n_points = min(_ROWS_A_PASS // len(trail.problem.judge.labels), _MOST_POINTS) // 2 * 2
-    centre, best = trail.best().model, trail.merit(trail.best())
+    n_points = min(_ROWS_A_PASS // len(search.problem.judge.labels), _MOST_POINTS) // 2 * 2
+    centre, best = search.best().model, search.merit(search.best())
     reaches = list(_REACHES)
-    if not trail.meets_target(trail.best().standing):
+    if not search.meets_target(search.best().performance):
         n_points, reaches = max(2 * n_points, 6), [0.5, *_REACHES]
     across = origin - (origin @ centre) * centre
     if n_points < 4 or np.linalg.norm(across) < 1e-9:
@@ -213,7 +213,7 @@ def _search_line(space: LinearSpace, trail: Trail, origin: np.ndarray) -> None:
     for reach in reaches:
         for angle in best_angle + np.linspace(-reach, reach, n_points):
             turned = np.cos(angle) * centre + np.sin(angle) * across
-            if (merit := trail.merit(space.attempt(trail, turned))) < best:
+            if (merit := search.merit(space.attempt(search, turned))) < best:
                 best_angle, best = angle, merit
 
 

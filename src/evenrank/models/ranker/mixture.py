@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linprog
 
-from evenrank.models.ranker.problem import Attempt, Trail, bands
+from evenrank.models.ranker.problem import Attempt, Search, bands
 
 _AIM = 0.999  # of the tolerance, which leaves room for the programme's rounding
 
@@ -22,15 +22,15 @@ class Mixture(NamedTuple):
     prices: np.ndarray  # of each rate: a new model helps if its loss + prices·rates is low
 
 
-def best_mixture(trail: Trail) -> Mixture | None:
+def best_mixture(search: Search) -> Mixture | None:
     """None if no model is of use."""
-    problem = trail.problem
-    useful = [attempt for attempt in trail.attempts if trail.is_useful(attempt.standing)]
+    problem = search.problem
+    useful = [attempt for attempt in search.attempts if search.is_useful(attempt.performance)]
     if not useful:
         return None
     band = bands(problem, _AIM * problem.tolerance)
-    rates = np.column_stack([attempt.standing.rates for attempt in useful])
-    losses = [attempt.standing.loss * problem.regression for attempt in useful]
+    rates = np.column_stack([attempt.performance.rates for attempt in useful])
+    losses = [attempt.performance.loss * problem.regression for attempt in useful]
     # HiGHS keeps workers for the thread that calls it, and a forked child would wait on them.
     with ThreadPoolExecutor(1) as own_thread:
         result = own_thread.submit(

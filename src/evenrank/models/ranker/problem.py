@@ -14,6 +14,17 @@ MISS_PRICE = 20.0
 _MOST_TIES, _EXTRA_TIES = 0.5, 0.05
 
 
+class Method(NamedTuple):
+    """How to search. `kind` is "linear", "trees" or "proxy_lagrangian"."""
+
+    kind: str
+    mixture: bool
+    rounds: int
+    learning_rate: float
+    max_leaves: int
+    seed: int
+
+
 class Sample(NamedTuple):
     """Encoded rows, sorted by query and label."""
 
@@ -23,7 +34,7 @@ class Sample(NamedTuple):
     table: RateTable
 
 
-class Standing(NamedTuple):
+class Performance(NamedTuple):
     """One model's true figures on one sample."""
 
     loss: float  # pairwise error, the worst robust rate, or squared error over the label's variance
@@ -37,7 +48,7 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class TrainingProblem:
     """Minimise the loss on `train` with every constraint's gap on `judge` within the tolerance.
 
     A regression's labels are standardised.
@@ -73,18 +84,20 @@ class Problem:
         """The positions of the rates whose largest is a ranker's loss."""
         return np.concatenate([[ERROR], *map(self._shared, self.robust)]).astype(int)
 
-    def assess(self, sample: Sample, scores: np.ndarray) -> Standing:
+    def assess(self, sample: Sample, scores: np.ndarray) -> Performance:
         rates, tied = sample.table.count(scores)
         if self.regression:
-            return self.standing(sample, float(np.mean((scores - sample.labels) ** 2)), rates, tied)
-        return self.standing(sample, None, rates, tied)
+            return self.performance(
+                sample, float(np.mean((scores - sample.labels) ** 2)), rates, tied
+            )
+        return self.performance(sample, None, rates, tied)
 
-    def standing(
+    def performance(
         self, sample: Sample, loss: float | None, rates: np.ndarray, tied: float
-    ) -> Standing:
+    ) -> Performance:
         """Figures from rates. With no `loss` given, it is the largest robust rate."""
         loss = float(rates[self.robust_rates].max()) if loss is None else loss
-        return Standing(loss, rates, sample.table.gaps(rates, self.constraints), tied)
+        return Performance(loss, rates, sample.table.gaps(rates, self.constraints), tied)
 
     def _shared(self, constraint: str) -> np.ndarray:
         in_training = self.train.table.defined(constraint)
@@ -92,17 +105,17 @@ class Problem:
 
 
 class Attempt(NamedTuple):
-    """A model that was tried, in its solver's own terms, and its standing on the judging sample."""
+    """A model that was tried, in its solver's own terms, and its figures on the judging sample."""
 
     model: Any
-    standing: Standing
+    performance: Performance
 
 
 @dataclass
-class Trail:
+class Search:
     """Every model tried for one problem, and the best of them."""
 
-    problem: Problem
+    problem: TrainingProblem
     baseline: Attempt | None = None  # the unconstrained model; None while that is being fitted
     attempts: list[Attempt] = field(default_factory=list)
 
@@ -114,23 +127,23 @@ class Trail:
     def best(self) -> Attempt:
         return min(self.attempts, key=self.merit)
 
-    def is_useful(self, standing: Standing) -> bool:
+    def is_useful(self, performance: Performance) -> bool:
         """Better than chance, and not by ties, which would meet any constraint."""
-        most_tied = self.baseline.standing.tied + _EXTRA_TIES if self.baseline else 1
-        beats_chance = standing.rates[ERROR] < 0.5 - 1e-9
-        return bool(beats_chance and standing.tied <= min(most_tied, _MOST_TIES))
+        most_tied = self.baseline.performance.tied + _EXTRA_TIES if self.baseline else 1
+        beats_chance = performance.rates[ERROR] < 0.5 - 1e-9
+        return bool(beats_chance and performance.tied <= min(most_tied, _MOST_TIES))
 
-    def meets_target(self, standing: Standing) -> bool:
-        return self.is_useful(standing) and standing.worst_gap <= self.problem.tolerance
+    def meets_target(self, performance: Performance) -> bool:
+        return self.is_useful(performance) and performance.worst_gap <= self.problem.tolerance
 
     def merit(self, attempt: Attempt) -> tuple[int, float]:
         """Lower is better: those that meet the target by loss, then the useful by how close."""
-        standing = attempt.standing
-        if self.meets_target(standing):
-            return 0, standing.loss
-        if self.is_useful(standing):
-            return 1, standing.loss + MISS_PRICE * standing.worst_gap
-        return 2, standing.loss
+        performance = attempt.performance
+        if self.meets_target(performance):
+            return 0, performance.loss
+        if self.is_useful(performance):
+            return 1, performance.loss + MISS_PRICE * performance.worst_gap
+        return 2, performance.loss
 
 
 class Bands(NamedTuple):
@@ -148,7 +161,7 @@ class Bands(NamedTuple):
     bounds: list[tuple[float | None, None]]
 
 
-def bands(problem: Problem, tolerance: float) -> Bands:
+def bands(problem: TrainingProblem, tolerance: float) -> Bands:
     n_extras = 2 + len(problem.families)
     rates, extras = np.eye(len(problem.train.table.names)), np.eye(n_extras)
     excess, largest, *centres = extras

@@ -10,7 +10,7 @@ from itertools import permutations
 import numpy as np
 
 from evenrank.limits import MAX_CONSTRAINTS, check_limit
-from evenrank.models.ranker.problem import Trail
+from evenrank.models.ranker.problem import Search
 from evenrank.models.ranker.rates import ERROR
 from evenrank.models.ranker.scorer import linear_scores
 
@@ -48,9 +48,9 @@ class _SwapRegretPlayer:
         self._logs = np.maximum(logs - np.logaddexp.reduce(logs), self._floor)
 
 
-def run_proxy_lagrangian(trail: Trail, steps: int, learning_rate: float) -> None:
-    """Add each step's weights and intercept to the trail."""
-    problem = trail.problem
+def run_proxy_lagrangian(search: Search, steps: int, learning_rate: float) -> None:
+    """Add each step's weights and intercept to the search."""
+    problem = search.problem
     features, labels, _, table = problem.train
     n_constraints = sum(len(family) * (len(family) - 1) for family in problem.families)
     check_limit("constraints", n_constraints, MAX_CONSTRAINTS, "Use the default solver.")
@@ -64,7 +64,7 @@ def run_proxy_lagrangian(trail: Trail, steps: int, learning_rate: float) -> None
     def attempt(weights: np.ndarray) -> np.ndarray:
         intercept = -features.mean(axis=0) @ weights if problem.regression else 0.0
         model = np.append(weights, intercept)
-        return trail.add(model, linear_scores(problem.judge.features, model)).standing.rates
+        return search.add(model, linear_scores(problem.judge.features, model)).performance.rates
 
     player = _SwapRegretPlayer(n_constraints, learning_rate)
     optimiser = _Adagrad(learning_rate)

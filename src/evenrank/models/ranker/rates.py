@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.kernels import pairs as kernels
 from evenrank.limits import MAX_CONSTRAINTS, check_limit
@@ -39,15 +40,9 @@ class _Row(NamedTuple):
 class RateTable:
     """The overall error, and the rates of the named constraints, on one set of rows."""
 
-    def __init__(
-        self,
-        constraints: Sequence[str],
-        queries: np.ndarray,
-        labels: np.ndarray,
-        groups: Groups,
-        attribute: np.ndarray | None,
-        n_jobs: int,
-    ) -> None:
+    def __init__(self, constraints: Sequence[str], examples: Candidates, n_jobs: int) -> None:
+        assert examples.labels is not None
+        queries, labels, groups = examples.queries, examples.labels, examples.groups_or_unknown
         self._n_jobs = n_jobs
         self._indexes = [PairIndex(queries, labels, groups.codes, len(groups.names), n_jobs=n_jobs)]
         weights, self.n_pairs = _averaging(self._indexes[0].pairs, [(ANY, ANY)])
@@ -55,8 +50,8 @@ class RateTable:
         for name in constraints:
             if name in CONSTRAINTS:
                 rows += self._group_rows(name, queries, groups)
-            elif attribute is not None:
-                rows += self._continuous_rows(queries, labels, attribute)
+            elif examples.attribute is not None:
+                rows += self._continuous_rows(queries, labels, examples.attribute)
         self.names = [row.name for row in rows]
         self._constraints = np.array([name.constraint for name in self.names])
         self._has_pairs = np.array([name.pairs > 0 for name in self.names])

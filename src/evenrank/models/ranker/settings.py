@@ -3,17 +3,17 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError, check_choice, check_count, check_number, import_extra
-from evenrank.kernels.blocks import thread_count
-from evenrank.models.ranker.examples import Examples
+from evenrank.models.ranker.problem import Method
 from evenrank.models.ranker.rates import CONSTRAINT_NAMES, CONTINUOUS
-from evenrank.models.ranker.training import Method
+from evenrank.runtime.blocks import thread_count
 
 _ROUNDS = {"linear": 0, "trees": 100, "proxy_lagrangian": 500}
 _LEARNING_RATES = {"linear": 0.0, "trees": 0.1, "proxy_lagrangian": 1.0}
 
 
-class Settings(NamedTuple):
+class RankerSettings(NamedTuple):
     constraints: tuple[str, ...]
     robust: tuple[str, ...]
     method: Method
@@ -25,12 +25,14 @@ class Settings(NamedTuple):
         return tuple(dict.fromkeys(self.constraints + self.robust))
 
 
-def check_settings(parameters: Mapping[str, Any], examples: Examples, regression: bool) -> Settings:
+def check_settings(
+    parameters: Mapping[str, Any], examples: Candidates, regression: bool
+) -> RankerSettings:
     robust = _names("robust", parameters["robust"], examples)
     constraint = parameters["constraint"]
     if isinstance(constraint, str) and constraint == "auto":
         available = {
-            "cross_group": bool(examples.groups.names),
+            "cross_group": examples.groups is not None,
             CONTINUOUS: examples.attribute is not None,
         }
         constraint = [name for name, given in available.items() if given and not robust]
@@ -38,10 +40,10 @@ def check_settings(parameters: Mapping[str, Any], examples: Examples, regression
     method = _method(parameters)
     if robust and (regression or method.kind == "proxy_lagrangian"):
         raise InputError("robust is an objective for a ranker with the default solver")
-    return Settings(constraints, robust, method, thread_count(parameters["n_jobs"]))
+    return RankerSettings(constraints, robust, method, thread_count(parameters["n_jobs"]))
 
 
-def _names(role: str, given: Any, examples: Examples) -> tuple[str, ...]:
+def _names(role: str, given: Any, examples: Candidates) -> tuple[str, ...]:
     if given is None:
         return ()
     if isinstance(given, str) or not isinstance(given, Collection):
@@ -53,7 +55,7 @@ def _names(role: str, given: Any, examples: Examples) -> tuple[str, ...]:
             raise InputError(
                 f"{role} {name!r} needs a number for each row: attribute (--attribute)"
             )
-        if name != CONTINUOUS and not examples.groups.names:
+        if name != CONTINUOUS and examples.groups is None:
             raise InputError(f"{role} {name!r} needs each row's group: groups (--group)")
     return names
 

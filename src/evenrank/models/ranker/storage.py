@@ -6,13 +6,13 @@ import numpy as np
 
 from evenrank.data.features import Feature, NumberFeature, TextFeature
 from evenrank.models.file import Stored
-from evenrank.models.ranker.fitting import Fitted
+from evenrank.models.ranker.fitting import FittedRanker
 from evenrank.models.ranker.scorer import Forest, Scorer
 
 _LARGEST = 1e150  # so that no product or sum of stored numbers overflows
 
 
-def to_stored(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def to_stored(fitted: FittedRanker) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The fields and the arrays to save."""
     numeric = [feature[1:] for feature in fitted.features if isinstance(feature, NumberFeature)]
     fields = {
@@ -34,7 +34,7 @@ def to_stored(fitted: Fitted) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return fields, arrays | {f"trees.{k}": v for k, v in fitted.scorer.forest._asdict().items()}
 
 
-def from_stored(stored: Stored) -> Fitted:
+def from_stored(stored: Stored) -> FittedRanker:
     features = _features(stored)
     n_terms = sum(len(feature.terms) for feature in features)
     forest = _forest(stored, n_terms)
@@ -52,7 +52,7 @@ def from_stored(stored: Stored) -> Fitted:
     seed = stored.field("seed", int)
     if not 0 <= seed < 2**64:
         stored.refuse("its seed is out of range")
-    return Fitted(
+    return FittedRanker(
         features=features,
         named=stored.field("named", bool),
         scorer=scorer,

@@ -7,59 +7,52 @@ import numpy as np
 
 from evenrank.models.ranker import linear
 from evenrank.models.ranker.mixture import best_mixture
-from evenrank.models.ranker.problem import Attempt, Problem, Sample, Standing, Trail
+from evenrank.models.ranker.problem import (
+    Attempt,
+    Method,
+    Performance,
+    Sample,
+    Search,
+    TrainingProblem,
+)
 from evenrank.models.ranker.proxy import run_proxy_lagrangian
 from evenrank.models.ranker.scorer import Forest, Scorer, Tree
-from evenrank.models.ranker.trees import Boosting, boost
+from evenrank.models.ranker.trees import boost
 
 _NEW_MEMBER_ROUNDS, _LEAST_GAIN = 20, 2e-4
 
 
-class Method(NamedTuple):
-    """How to search. `kind` is "linear", "trees" or "proxy_lagrangian"."""
-
-    kind: str
-    mixture: bool
-    rounds: int
-    learning_rate: float
-    max_leaves: int
-    seed: int
-
-
 class Fit(NamedTuple):
     scorer: Scorer
-    standings: dict[str, Standing]  # on "train" and, if there is one, "validation"
-    history: list[Standing]
+    performances: dict[str, Performance]  # on "train" and, if there is one, "validation"
+    history: list[Performance]
     useful: bool
 
     @property
-    def judged(self) -> Standing:
-        return self.standings.get("validation", self.standings["train"])
+    def judged(self) -> Performance:
+        return self.performances.get("validation", self.performances["train"])
 
 
 class Trainer:
     """Fits the unconstrained model once, and from it a constrained one for any tolerance."""
 
-    def __init__(self, problem: Problem, method: Method) -> None:
+    def __init__(self, problem: TrainingProblem, method: Method) -> None:
         self._problem, self._method = problem, method
-        self._boosting = Boosting(
-            method.rounds, method.learning_rate, method.max_leaves, method.seed
-        )
         self._trees: list[Tree] = []
-        trail = Trail(replace(problem, constraints=(), robust=()))
+        search = Search(replace(problem, constraints=(), robust=()))
         if method.kind == "linear":
             self._space = linear.LinearSpace(problem)
-            linear.fit_unconstrained(self._space, trail)
+            linear.fit_unconstrained(self._space, search)
         elif method.kind == "trees":
-            self._trees = boost(trail, [], self._boosting)[: trail.best().model]
+            self._trees = boost(search, [], method)[: search.best().model]
         else:
-            run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
-        self._start = self._choose(trail)
-        baseline = self._finish(trail, [self._start], np.ones(1), self._trees)
-        # Its trail had no constraints, and so no gaps.
+            run_proxy_lagrangian(search, method.rounds, method.learning_rate)
+        self._start = self._choose(search)
+        baseline = self._finish(search, [self._start], np.ones(1), self._trees)
+        # Its search had no constraints, and so no gaps.
         self.baseline = baseline._replace(
             history=[
-                problem.standing(problem.judge, own.loss, own.rates, own.tied)
+                problem.performance(problem.judge, own.loss, own.rates, own.tied)
                 for own in baseline.history
             ]
         )
@@ -67,41 +60,41 @@ class Trainer:
     def fit(self, tolerance: float) -> Fit:
         problem, method = replace(self._problem, tolerance=tolerance), self._method
         start = Attempt(self._start.model, self.baseline.judged)
-        trail, trees = Trail(problem, start, [start]), self._trees
-        if not problem.robust and start.standing.worst_gap <= tolerance:
+        search, trees = Search(problem, start, [start]), self._trees
+        if not problem.robust and start.performance.worst_gap <= tolerance:
             return self.baseline
         if method.kind == "linear":
-            linear.fit_constrained(self._space, trail)
+            linear.fit_constrained(self._space, search)
         elif method.kind == "trees":
-            trees = boost(trail, trees, self._boosting)
+            trees = boost(search, trees, method)
         else:
-            trail.attempts.clear()
-            run_proxy_lagrangian(trail, method.rounds, method.learning_rate)
+            search.attempts.clear()
+            run_proxy_lagrangian(search, method.rounds, method.learning_rate)
         if method.mixture and not problem.can_mix:
-            return self._finish(trail, [trail.best()], np.ones(1), trees)
+            return self._finish(search, [search.best()], np.ones(1), trees)
         if method.mixture and method.kind == "linear":
-            self._seek_members(trail)
-        if method.mixture and (mixture := best_mixture(trail)):
-            return self._finish(trail, mixture.members, mixture.shares, trees)
-        return self._finish(trail, [self._choose(trail)], np.ones(1), trees)
+            self._seek_members(search)
+        if method.mixture and (mixture := best_mixture(search)):
+            return self._finish(search, mixture.members, mixture.shares, trees)
+        return self._finish(search, [self._choose(search)], np.ones(1), trees)
 
-    def _choose(self, trail: Trail) -> Attempt:
+    def _choose(self, search: Search) -> Attempt:
         """The best model, except that the notebook keeps its last step, whatever its gaps."""
-        return trail.attempts[-1] if self._method.kind == "proxy_lagrangian" else trail.best()
+        return search.attempts[-1] if self._method.kind == "proxy_lagrangian" else search.best()
 
-    def _seek_members(self, trail: Trail) -> None:
+    def _seek_members(self, search: Search) -> None:
         """Column generation: add the models that the mixture's prices ask for."""
         cost = np.inf
         for _ in range(_NEW_MEMBER_ROUNDS):
-            if (mixture := best_mixture(trail)) is None or mixture.cost > cost - _LEAST_GAIN:
+            if (mixture := best_mixture(search)) is None or mixture.cost > cost - _LEAST_GAIN:
                 return
             cost = mixture.cost
             for member in mixture.members:
                 direction = linear.minimise_priced(self._space, member.model, mixture.prices)
-                self._space.attempt(trail, direction)
+                self._space.attempt(search, direction)
 
     def _finish(
-        self, trail: Trail, members: list[Attempt], shares: np.ndarray, trees: list[Tree]
+        self, search: Search, members: list[Attempt], shares: np.ndarray, trees: list[Tree]
     ) -> Fit:
         models = [member.model for member in members]
         n_trees = np.zeros(len(models), np.int64)
@@ -119,12 +112,12 @@ class Trainer:
                 name: self._expected(scorer, sample)
                 for name, sample in self._problem.samples.items()
             },
-            [attempt.standing for attempt in trail.attempts],
-            all(trail.is_useful(member.standing) for member in members),
+            [attempt.performance for attempt in search.attempts],
+            all(search.is_useful(member.performance) for member in members),
         )
 
-    def _expected(self, scorer: Scorer, sample: Sample) -> Standing:
-        """The standing of the saved scoring function itself, averaged over a mixture."""
+    def _expected(self, scorer: Scorer, sample: Sample) -> Performance:
+        """The performance of the saved scoring function itself, averaged over a mixture."""
         members = [
             self._problem.assess(sample, scorer.scores(sample.features, member))
             for member in range(len(scorer.shares))
@@ -134,4 +127,4 @@ class Trainer:
             for figure in ("loss", "rates", "tied")
         )
         own_loss = float(loss) if self._problem.regression else None
-        return self._problem.standing(sample, own_loss, rates, float(tied))
+        return self._problem.performance(sample, own_loss, rates, float(tied))

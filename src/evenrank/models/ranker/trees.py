@@ -4,14 +4,14 @@ A tree fits the gradient of the loss (a pairwise hinge, or squared error) plus t
 rates. The prices answer to the true 0/1 rates.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
 
 from evenrank.errors import import_extra
-from evenrank.models.ranker.problem import Problem, Trail
+from evenrank.models.ranker.problem import Method, Search, TrainingProblem
 from evenrank.models.ranker.scorer import Forest, Tree
 
 _AIM = 0.6  # of the tolerance, so that the rates settle inside it rather than around its edge
@@ -22,17 +22,10 @@ _FEW_FEATURES = 12
 _PATIENCE = 3  # times the rounds, while the target is still missed
 
 
-class Boosting(NamedTuple):
-    rounds: int
-    learning_rate: float
-    max_leaves: int
-    seed: int
-
-
 class _Prices:
     """The multiplier of each rate. Those of one constraint sum to zero."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: TrainingProblem) -> None:
         self._problem = problem
         self._settled = np.zeros(len(problem.train.table.names))
         self._regret = np.zeros(len(problem.robust_rates))
@@ -65,9 +58,9 @@ def _outside_band(values: np.ndarray, width: float) -> np.ndarray:
     return outside(brentq(lambda centre: outside(centre).sum(), values.min() - 1, values.max() + 1))
 
 
-def boost(trail: Trail, grown: list[Tree], settings: Boosting) -> list[Tree]:
+def boost(search: Search, grown: list[Tree], settings: Method) -> list[Tree]:
     """Grow more trees after those `grown`. Each round's model is its number of trees."""
-    problem, trees = trail.problem, list(grown)
+    problem, trees = search.problem, list(grown)
     samples = list(problem.samples.values())
     scores = [np.zeros(len(sample.labels)) for sample in samples]
 
@@ -75,7 +68,7 @@ def boost(trail: Trail, grown: list[Tree], settings: Boosting) -> list[Tree]:
         forest = Forest.join(new)
         for sample, own in zip(samples, scores, strict=True):
             forest.add_scores(sample.features, len(new), own)
-        return trail.add(len(trees), scores[-1]).standing.rates
+        return search.add(len(trees), scores[-1]).performance.rates
 
     booster, prices, rates = (
         _booster(problem.train.features, settings),
@@ -84,7 +77,7 @@ def boost(trail: Trail, grown: list[Tree], settings: Boosting) -> list[Tree]:
     )
     for done in range(_PATIENCE * settings.rounds if grown else settings.rounds):
         if booster is None or (
-            done >= settings.rounds and trail.meets_target(trail.best().standing)
+            done >= settings.rounds and search.meets_target(search.best().performance)
         ):
             break
         step = _gradients(problem, scores[0], prices.of_loss(rates), prices.of_constraints(rates))
@@ -97,7 +90,7 @@ def boost(trail: Trail, grown: list[Tree], settings: Boosting) -> list[Tree]:
 
 
 def _gradients(
-    problem: Problem, scores: np.ndarray, loss_weights: np.ndarray, prices: np.ndarray
+    problem: TrainingProblem, scores: np.ndarray, loss_weights: np.ndarray, prices: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """First derivatives and curvatures by row, scaled so that a typical row weighs about 1."""
     table, n_rows = problem.train.table, len(scores)
@@ -117,7 +110,7 @@ def _gradients(
     return n_rows * (slopes + pull), n_rows * (curvature + mass / width)
 
 
-def _booster(features: np.ndarray, settings: Boosting) -> Any:
+def _booster(features: np.ndarray, settings: Method) -> Any:
     """A LightGBM booster, or None if no feature can be split."""
     lightgbm = import_extra("lightgbm", "trees")
     parameters = {

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from evenrank.errors import EvenrankWarning, TargetMissedWarning
-from evenrank.models.ranker.problem import Problem
+from evenrank.models.ranker.problem import Method, TrainingProblem
 from evenrank.models.ranker.rates import ERROR, RateName
-from evenrank.models.ranker.training import Fit, Method
+from evenrank.models.ranker.training import Fit
 
 # Warn when the target costs more than this share of the unconstrained model's lead over chance.
 _HEAVY_COST = 0.5
@@ -16,7 +16,9 @@ _ROWS_PER_LEAF = 5  # with fewer, warn that trees may have learnt the training r
 _LEAKED_ERROR, _LEAK_ROWS = 0.005, 20  # the latter for each term
 
 
-def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> EvenrankWarning | None:
+def miss(
+    problem: TrainingProblem, method: Method, fit: Fit, tolerance: float
+) -> EvenrankWarning | None:
     """Why the target is not met, or None if it is."""
     if not problem.constraints:
         return None
@@ -52,7 +54,7 @@ def miss(problem: Problem, method: Method, fit: Fit, tolerance: float) -> Evenra
 
 
 def cautions(
-    problem: Problem, method: Method, fit: Fit, baseline: Fit, tolerance: float
+    problem: TrainingProblem, method: Method, fit: Fit, baseline: Fit, tolerance: float
 ) -> Iterator[str]:
     """What a user should know even when the target is met."""
     if not problem.constraints:
@@ -98,7 +100,7 @@ def cautions(
             )
 
 
-def _drawn_gap(problem: Problem, fit: Fit, seed: int) -> float:
+def _drawn_gap(problem: TrainingProblem, fit: Fit, seed: int) -> float:
     """The worst gap of the scores that a mixture really gives to the judging sample."""
     sample = problem.judge
     members = fit.scorer.draw(sample.features, sample.queries, seed)
@@ -108,7 +110,7 @@ def _drawn_gap(problem: Problem, fit: Fit, seed: int) -> float:
     return problem.assess(sample, scores).worst_gap
 
 
-def _judged_set(problem: Problem) -> str:
+def _judged_set(problem: TrainingProblem) -> str:
     return "validation" if problem.validation else "training"
 
 

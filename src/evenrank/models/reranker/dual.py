@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenrank.kernels.blas import one_blas_thread
-from evenrank.models.reranker.problem import Problem
-from evenrank.models.reranker.rates import Constraints
+from evenrank.models.reranker.problem import SelectionProblem
+from evenrank.models.reranker.tallies import Constraints
+from evenrank.runtime.blas import one_blas_thread
 
 _MOST_PASSES = 400
 # In standard errors of a tally: far below anything that new lists could show.
@@ -41,11 +41,11 @@ class Dual:
     stuck: np.ndarray
     residual: float
 
-    def jittered(self, problem: Problem) -> np.ndarray:
+    def jittered(self, problem: SelectionProblem) -> np.ndarray:
         """The scores to which the offsets are added."""
         return problem.scores + self.jitter * problem.draws
 
-    def least_loss(self, problem: Problem) -> float:
+    def least_loss(self, problem: SelectionProblem) -> float:
         """A lower bound on the score that any lists within the constraints give up."""
         total, tallies = problem.add_up(
             problem.choose(problem.scores, self.offsets), problem.scores
@@ -54,7 +54,7 @@ class Dual:
         return problem.best_total - total - float((self.multipliers * slack).sum())
 
 
-def solve_dual(problem: Problem, ratios: np.ndarray) -> Dual:
+def solve_dual(problem: SelectionProblem, ratios: np.ndarray) -> Dual:
     """Fit offsets that hold each family to its entry of `ratios`, up to a few rows.
 
     With ranks or rounded scores, one offset would tip thousands of lists at once. A seeded jitter,
@@ -69,17 +69,17 @@ def solve_dual(problem: Problem, ratios: np.ndarray) -> Dual:
     return dual
 
 
-def solve_nearest_dual(problem: Problem, dual: Dual) -> Dual:
+def solve_nearest_dual(problem: SelectionProblem, dual: Dual) -> Dual:
     """Lower the ratios of the stuck families to about what the candidates allow."""
     ratios = problem.ratios
     for _ in range(_RETREATS):
         if not dual.stuck.any():
             break
         chosen = problem.choose(dual.jittered(problem), dual.offsets)
-        reached = np.nan_to_num([outcome.reached for outcome in problem.outcomes(chosen)])
+        reached = np.nan_to_num(problem.reached(chosen))
         met = np.where(dual.stuck, _RETREAT * np.minimum(reached, ratios), ratios)
         # Stuck offsets lift the lowest group as far as it goes, but do not level those above it.
-        uneven = [len(family.tallies) > 2 for family in problem.rates.families]
+        uneven = [len(family.tallies) > 2 for family in problem.tallies.families]
         missed = np.where(uneven, ratios, met)
         for _ in range(_BISECTIONS if (missed > met).any() else 0):
             tried = (met + missed) / 2
@@ -91,7 +91,7 @@ def solve_nearest_dual(problem: Problem, dual: Dual) -> Dual:
 
 
 @one_blas_thread()
-def _descend(problem: Problem, ratios: np.ndarray, jitter: float) -> Dual:
+def _descend(problem: SelectionProblem, ratios: np.ndarray, jitter: float) -> Dual:
     from scipy.optimize import minimize  # Slow to import, and applying offsets does without it.
 
     constraints = problem.constraints(ratios)

@@ -1,15 +1,16 @@
 """Fitted offsets: the small model that re-ranks new lists, each on its own."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.errors import check_count, check_number
+from evenrank.fairness.target import Target
 from evenrank.models.file import Stored
-from evenrank.models.reranker.lists import Lists, Slots, draws_for, gather
-from evenrank.models.reranker.target import Target
+from evenrank.models.reranker.slots import Slots, gather
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,21 +31,20 @@ class Offsets:
     seed: int
 
     def apply(
-        self, lists: Lists, k: int | None = None, n_jobs: int | None = 1
+        self, lists: Candidates, k: int | None = None, n_jobs: int | None = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """The chosen rows, by list and then by rank, and their ranks from 1."""
-        order, lengths = gather(lists)
+        order, scores, draws, lengths = gather(lists, self.seed)
         k = self.target.k if k is None else min(check_count("k", k), len(order))
         slots = Slots(lengths, k, n_jobs)
-        scores, draws = lists.scores[order].astype(float), draws_for(lists.keys[order], self.seed)
         chosen = slots.fill(scores + self.jitter * draws + self._of_rows(lists)[order], draws)
         if not self.target.by_position:
             chosen = slots.in_score_order(chosen, scores, draws)
         return order[chosen], slots.ranks()
 
-    def _of_rows(self, lists: Lists) -> np.ndarray:
+    def _of_rows(self, lists: Candidates) -> np.ndarray:
         # Each table gains a last entry of zero, which the code -1 of an unknown name selects.
-        offsets = np.zeros(len(lists.codes))
+        offsets = np.zeros(len(lists))
         if lists.groups is not None:
             offsets += np.append(self.by_group, 0)[lists.groups.recode(self.groups).codes]
         if lists.user_groups is not None and lists.categories is not None:
@@ -55,7 +55,7 @@ class Offsets:
                 if column != UNKNOWN:
                     by_kind[membership[:, column], :-1] += of_category
             receivers = lists.user_groups.recode(self.user_groups).codes
-            offsets += by_kind[lists.categories.codes, receivers[lists.codes]]
+            offsets += by_kind[lists.categories.codes, receivers[lists.queries]]
         return offsets
 
     def to_records(self) -> list[dict[str, Any]]:
@@ -74,7 +74,7 @@ class Offsets:
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Fields and arrays for a model file, under names that another model's will not have."""
         fields = {
-            **asdict(self.target),
+            **self.target.to_dict(),
             "fitted_categories": self.categories,
             "groups": self.groups,
             "user_groups": self.user_groups,
@@ -92,7 +92,7 @@ class Offsets:
         categories = stored.names("fitted_categories")
         bounds = ["min_impact", "min_exposure", "equity"]
         return cls(
-            target=Target(
+            target=Target.of_lists(
                 k=stored.field("k", int),
                 categories=stored.field("categories", list, None),
                 **{name: stored.field(name, float, None) for name in bounds},

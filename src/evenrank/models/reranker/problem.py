@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError
+from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
-from evenrank.models.reranker.lists import Lists, Slots, draws_for, gather
-from evenrank.models.reranker.rates import Constraints, Outcome, Rates
-from evenrank.models.reranker.target import Target
+from evenrank.models.reranker.slots import Slots, gather, slot_weights
+from evenrank.models.reranker.tallies import Constraints, Tallies
 
 _LARGEST_SCORE = 1e150
 _ROUNDING = 1e-11
@@ -16,7 +17,7 @@ _LEAP = 1_000
 _WIDEST_GAP = 1e6
 
 
-class Problem:
+class SelectionProblem:
     """Maximise Σ slot weight × score over the choice of rows, subject to the target.
 
     Rows are sorted by list and then by score, so that nothing depends on the order they came in;
@@ -24,19 +25,18 @@ class Problem:
     `spread`, the range of a typical list.
     """
 
-    def __init__(self, lists: Lists, target: Target, seed: int, n_jobs: int | None) -> None:
-        if np.abs(lists.scores).max(initial=0) > _LARGEST_SCORE:
+    def __init__(self, lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> None:
+        if np.abs(lists.order).max(initial=0) > _LARGEST_SCORE:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
         self.target = target
-        self.rates = Rates(lists, target)
-        self._to_tallies = self.rates.membership.T
-        order, lengths = gather(lists)
-        scores, draws = lists.scores[order].astype(np.float64), draws_for(lists.keys[order], seed)
+        self.tallies = Tallies(lists, target)
+        self._to_tallies = self.tallies.membership.T
+        order, scores, draws, lengths = gather(lists, seed)
         by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)
         self.order, self.draws, scores = order[by_score], draws[by_score], scores[by_score]
-        self.cells = self.rates.cells[self.order]
+        self.cells = self.tallies.cells[self.order]
         self.slots = Slots(lengths, target.k, n_jobs)
-        self.owners = np.repeat(np.arange(lists.count, dtype=np.int32), lengths)
+        self.owners = np.repeat(np.arange(lists.n_queries, dtype=np.int32), lengths)
 
         gaps = -np.diff(scores, prepend=0)
         gaps[self.slots.row_starts[:-1][lengths > 0]] = 0
@@ -46,10 +46,10 @@ class Problem:
         self.widest = max(1.0, -self.scores.min(initial=0))
 
         ranks = self.slots.ranks()
-        self.weights = 1 / np.log2(1 + ranks) if target.by_position else np.ones(len(ranks))
+        self.weights = slot_weights(ranks, target)
         self.untouched = np.repeat(self.slots.row_starts[:-1], self.slots.lengths) + ranks - 1
         self.best_total, self.tallies_before = self.add_up(self.untouched, self.scores)
-        self.ratios = np.array([family.ratio for family in self.rates.families])
+        self.ratios = np.array([family.bound.low for family in self.tallies.families])
 
     def _typical_range(self, scores: np.ndarray, gaps: np.ndarray) -> float:
         """Leaves out leaps, as to a row masked by -1e9, beside which all else would be a tie."""
@@ -62,18 +62,18 @@ class Problem:
 
     def add_up(self, chosen: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """The weighted sum of the chosen rows' scores, and their tallies."""
-        cell_totals = np.zeros(self.rates.membership.shape[0])
+        cell_totals = np.zeros(self.tallies.membership.shape[0])
         total = add_up_slots(chosen, self.weights, scores, self.cells, cell_totals)
         return total, self._to_tallies @ cell_totals
 
     def choose(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """The row in each slot, given an offset for each tally."""
-        return self.slots.fill(scores, self.draws, self.cells, self.rates.membership @ offsets)
+        return self.slots.fill(scores, self.draws, self.cells, self.tallies.membership @ offsets)
 
     def constraints(self, ratios: np.ndarray) -> Constraints:
         """The linear constraints that hold each family to its entry of `ratios`."""
-        return self.rates.constraints(ratios, self.tallies_before, self.weights.min(initial=1))
+        return self.tallies.constraints(ratios, self.tallies_before, self.weights.min(initial=1))
 
-    def outcomes(self, chosen: np.ndarray) -> tuple[Outcome, ...]:
-        """What a choice of rows reaches."""
-        return self.rates.outcomes(self.tallies_before, self.add_up(chosen, self.scores)[1])
+    def reached(self, chosen: np.ndarray) -> np.ndarray:
+        """Each family's ratio under a choice of rows; NaN where nobody is shown any."""
+        return self.tallies.ratios(self.add_up(chosen, self.scores)[1])

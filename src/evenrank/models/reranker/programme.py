@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy import sparse
 
-from evenrank.models.reranker.problem import Problem
-from evenrank.models.reranker.rates import Constraints
+from evenrank.models.reranker.problem import SelectionProblem
+from evenrank.models.reranker.tallies import Constraints
 
 # Where a ratio allows fewer rows of leeway than this, few whole counts fit it, and branching on the
 # tallies finds them far sooner than branching on rows. Elsewhere it only costs time.
@@ -28,7 +28,11 @@ class Programme:
     """
 
     def __init__(
-        self, problem: Problem, constraints: Constraints, chosen: np.ndarray, free: np.ndarray
+        self,
+        problem: SelectionProblem,
+        constraints: Constraints,
+        chosen: np.ndarray,
+        free: np.ndarray,
     ) -> None:
         self.chosen, self.constraints = chosen, constraints
         self._free = free
@@ -51,11 +55,11 @@ class Programme:
         places = variables - (np.cumsum(rivals) - rivals - first)[levels]
         self.rows, weights = free[places], slot_weights[level_slots][levels]
 
-        membership, ones = problem.rates.membership, np.ones(self.size)
+        membership, ones = problem.tallies.membership, np.ones(self.size)
         total, self.tallies = problem.add_up(chosen, problem.scores)
         self.is_integer = np.ones(self.size + len(self.tallies), bool)
-        for family in problem.rates.families:
-            leeway = (1 - family.ratio) * min(self.tallies[family.tallies], default=0)
+        for family in problem.tallies.families:
+            leeway = (1 - family.bound.low) * min(self.tallies[family.tallies], default=0)
             is_narrow = leeway < _NARROW_LEEWAY and not problem.target.by_position
             self.is_integer[self.size + family.tallies] = is_narrow
         fixed = self.tallies - membership[problem.cells[holders]].T @ slot_weights

@@ -7,9 +7,9 @@ import numpy as np
 
 from evenrank.kernels.rerank import nearest_swaps
 from evenrank.models.reranker.dual import Dual, solve_dual
-from evenrank.models.reranker.problem import Problem
+from evenrank.models.reranker.problem import SelectionProblem
 from evenrank.models.reranker.programme import Programme
-from evenrank.models.reranker.rates import Constraints
+from evenrank.models.reranker.tallies import Constraints
 
 _SWAPS_PER_TALLY = (8, 32, 128, 512, 2048)
 _SMALL_ENOUGH_FOR_ALL_ROWS = 400
@@ -22,7 +22,7 @@ _FEW_GROUPS = 3
 _SHARES_OF_LEEWAY = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 
-def repair(problem: Problem, dual: Dual) -> np.ndarray | None:
+def repair(problem: SelectionProblem, dual: Dual) -> np.ndarray | None:
     """The best choice of rows found that meets the dual's constraints, if any."""
     good_enough = _CLOSE_TO_BOUND * dual.least_loss(problem)
     best, best_loss = _by_aiming_higher(problem, dual)
@@ -42,12 +42,12 @@ def repair(problem: Problem, dual: Dual) -> np.ndarray | None:
     return best
 
 
-def _by_aiming_higher(problem: Problem, dual: Dual) -> tuple[np.ndarray | None, float]:
+def _by_aiming_higher(problem: SelectionProblem, dual: Dual) -> tuple[np.ndarray | None, float]:
     """The offsets' own choice for a stricter target, and its loss, if that meets the real one.
 
     For the exposure of many groups this costs little score, and the programme can take minutes.
     """
-    is_hard = problem.target.by_position and len(problem.rates.sizes) > _FEW_GROUPS
+    is_hard = problem.target.by_position and len(problem.tallies.sizes) > _FEW_GROUPS
     if is_hard and not _is_small(problem) and not dual.stuck.any():
         for share in _SHARES_OF_LEEWAY:
             stricter = solve_dual(problem, dual.ratios + share * (1 - dual.ratios))
@@ -58,7 +58,7 @@ def _by_aiming_higher(problem: Problem, dual: Dual) -> tuple[np.ndarray | None, 
     return None, np.inf
 
 
-def approach(problem: Problem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:
+def approach(problem: SelectionProblem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:
     """The choice near the dual's that misses least. Families that are not `hopeless` come first."""
     constraints = problem.constraints(problem.ratios)
     programmes = _growing_programmes(problem, dual, constraints)
@@ -74,18 +74,18 @@ def approach(problem: Problem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:
     return closest if cheaper is None else cheaper
 
 
-def is_too_wide(problem: Problem) -> bool:
+def is_too_wide(problem: SelectionProblem) -> bool:
     """Whether one programme for all families at once could take minutes."""
-    has_many = len(problem.ratios) > 1 and len(problem.rates.sizes) > _MOST_TALLIES_AT_ONCE
+    has_many = len(problem.ratios) > 1 and len(problem.tallies.sizes) > _MOST_TALLIES_AT_ONCE
     return has_many and not _is_small(problem)
 
 
-def repair_in_turn(problem: Problem, dual: Dual) -> np.ndarray:
+def repair_in_turn(problem: SelectionProblem, dual: Dual) -> np.ndarray:
     """Mend one family at a time and keep the earlier ones whole. Those that resist stay missed.
 
     The rarest go first: they have the fewest swaps to choose from, and disturb the others least.
     """
-    constraints, families = problem.constraints(problem.ratios), problem.rates.families
+    constraints, families = problem.constraints(problem.ratios), problem.tallies.families
     chosen = problem.choose(dual.jittered(problem), dual.offsets)
     swaps, tallies = _Swaps(problem, dual, chosen), problem.add_up(chosen, problem.scores)[1]
     shown = [problem.tallies_before[family.tallies].sum() for family in families]
@@ -105,13 +105,13 @@ def repair_in_turn(problem: Problem, dual: Dual) -> np.ndarray:
     return chosen
 
 
-def _is_small(problem: Problem) -> bool:
+def _is_small(problem: SelectionProblem) -> bool:
     levels = problem.slots.lengths.max() if problem.target.by_position else 1
     return len(problem.scores) * levels <= _SMALL_ENOUGH_FOR_ALL_ROWS
 
 
 def _growing_programmes(
-    problem: Problem, dual: Dual, constraints: Constraints
+    problem: SelectionProblem, dual: Dual, constraints: Constraints
 ) -> Iterator[Programme]:
     chosen = problem.choose(dual.jittered(problem), dual.offsets)
     if _is_small(problem):
@@ -127,8 +127,8 @@ def _growing_programmes(
 class _Swaps:
     """Each row's nearest swap away from the dual's choice, and its cost net of the offsets."""
 
-    def __init__(self, problem: Problem, dual: Dual, chosen: np.ndarray) -> None:
-        slots, cells, membership = problem.slots, problem.cells, problem.rates.membership
+    def __init__(self, problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> None:
+        slots, cells, membership = problem.slots, problem.cells, problem.tallies.membership
         values = dual.jittered(problem) + (membership @ dual.offsets)[cells]
         weights = np.zeros(len(values))
         weights[chosen] = problem.weights

@@ -14,14 +14,14 @@ from evenrank.data.frames import frame_kind, is_frame, to_series
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.interactions import Interactions, read_interactions
-from evenrank.data.tables import read_table
+from evenrank.data.readers.tables import read_table
 from evenrank.errors import InputError, listing, note
-from evenrank.kernels.blocks import run_blocks, spans
-from evenrank.kernels.topk import Rows
-from evenrank.models.slim.fitted import Fitted
-from evenrank.models.slim.lister import STRANGER, Lister
+from evenrank.kernels.topk import SparseRows
+from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.lister import UNKNOWN_USER, Lister
 from evenrank.models.slim.single import Directory, id_collection
 from evenrank.models.slim.toplists import TopLists
+from evenrank.runtime.blocks import run_blocks, spans
 
 _NEW_USER = "new"
 _NEWCOMERS_PER_BLOCK = 32
@@ -82,7 +82,7 @@ def id_series(given: Any, role: str) -> pl.Series:
     return to_series(given if is_array else list(id_collection(given)), role)
 
 
-def known_users(fitted: Fitted, lister: Lister, users: Any, strict: bool) -> Batch:
+def known_users(fitted: FittedSlim, lister: Lister, users: Any, strict: bool) -> Batch:
     """The batch of `users`, each once and in the order given, or of everyone."""
     problem = fitted.problem
     ids, rows = problem.users, np.arange(len(problem.users))
@@ -93,7 +93,7 @@ def known_users(fitted: Fitted, lister: Lister, users: Any, strict: bool) -> Bat
         rows = lookup_ids(problem.users, asked)
         if (rows < 0).any():
             strangers = f"the model does not know the users {listing(_where(asked, rows < 0), 5)}"
-            _report_strangers(strangers, strict)
+            _report_unknown_users(strangers, strict)
         ids = asked if (rows < 0).any() else problem.users.gather(rows)
     return Batch(lister, ids, rows, problem.items, problem.kind)
 
@@ -108,20 +108,20 @@ def is_table(history: Any) -> bool:
 
 
 def new_user(
-    fitted: Fitted, lister: Lister, directory: Directory, history: Any, group: Any, strict: bool
+    fitted: FittedSlim, lister: Lister, directory: Directory, history: Any, group: Any, strict: bool
 ) -> Batch:
     """The batch of one user, from item ids or from ratings by item id."""
     history = id_collection(history)
     lister, row = directory.newcomer(lister, history, group, strict)
     _report_unknown_items(directory.unknown_items(history), strict)
-    if row == STRANGER:
-        _report_strangers("the history holds no known item", strict)
+    if row == UNKNOWN_USER:
+        _report_unknown_users("the history holds no known item", strict)
     ids = pl.Series("user", [_NEW_USER])
     return Batch(lister, ids, np.array([row]), fitted.problem.items, fitted.problem.kind)
 
 
 def new_users(
-    fitted: Fitted, lister: Lister, history: Any, group: Any, strict: bool, n_jobs: int | None
+    fitted: FittedSlim, lister: Lister, history: Any, group: Any, strict: bool, n_jobs: int | None
 ) -> Batch:
     """The batch of the users of `history`, each with a row of weights of their own."""
     problem, settings = fitted.problem, fitted.problem.settings
@@ -136,14 +136,18 @@ def new_users(
         (given.data[kept], (given.row[kept], codes[given.col[kept]])),
         shape=(len(data.users), len(problem.items)),
     )
-    rows = np.where(np.diff(seen.indptr) > 0, np.arange(len(data.users)), STRANGER)
+    rows = np.where(np.diff(seen.indptr) > 0, np.arange(len(data.users)), UNKNOWN_USER)
     if (rows < 0).any():
         names = listing(_where(data.users, rows < 0), 5)
-        _report_strangers(f"the histories of {names} hold no known item", strict)
+        _report_unknown_users(f"the histories of {names} hold no known item", strict)
     left = _left_rows(fitted, seen, groups, n_jobs)
     kind = frame_kind(history) if is_frame(history) else problem.kind
     return Batch(
-        lister.for_newcomers(left, Rows.of(seen), groups), data.users, rows, problem.items, kind
+        lister.for_newcomers(left, SparseRows.of(seen), groups),
+        data.users,
+        rows,
+        problem.items,
+        kind,
     )
 
 
@@ -178,8 +182,8 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
 
 
 def _left_rows(
-    fitted: Fitted, seen: sparse.csr_matrix, groups: Groups | None, n_jobs: int | None
-) -> Rows:
+    fitted: FittedSlim, seen: sparse.csr_matrix, groups: Groups | None, n_jobs: int | None
+) -> SparseRows:
     def solve_block(_: None, span: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
         solved = []
         for user in range(*span):
@@ -191,7 +195,7 @@ def _left_rows(
     blocks = spans(seen.shape[0], _NEWCOMERS_PER_BLOCK)
     n_jobs = n_jobs if len(blocks) > 1 else 1
     results = run_blocks(solve_block, None, blocks, n_jobs=n_jobs, progress="New users")
-    return Rows.stacked([row for block in results for row in block])
+    return SparseRows.stacked([row for block in results for row in block])
 
 
 def _report_unknown_items(items: Any, strict: bool) -> None:
@@ -202,7 +206,7 @@ def _report_unknown_items(items: Any, strict: bool) -> None:
         note(f"{message}, which are left out of the history")
 
 
-def _report_strangers(message: str, strict: bool) -> None:
+def _report_unknown_users(message: str, strict: bool) -> None:
     if strict:
         raise InputError(message)
     note(f"{message}; they get the most popular items, marked in the column 'fallback'")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenrank.data.categories import Categories
-from evenrank.data.groups import Groups
-from evenrank.errors import InputError, check_count
-from evenrank.models.reranker import Fix, Offsets, Target, fix_lists
-from evenrank.models.slim.fitted import Problem
+from evenrank.errors import check_count
+from evenrank.fairness.target import Target
+from evenrank.models.reranker.offsets import Offsets
+from evenrank.models.reranker.reranking import Reranking, rerank
+from evenrank.models.slim.fitted import SlimProblem
 from evenrank.models.slim.toplists import TopLists
 
 
@@ -32,34 +33,19 @@ def pool_size(pool: int | None, k: int) -> int:
     return max(100, 10 * k) if pool is None else check_count("pool (--pool)", pool, k)
 
 
-def check_target(
-    target: Target,
-    user_groups: Groups | None,
-    item_groups: Groups | None,
-    categories: Categories | None,
-) -> None:
-    """Refuse a target that lacks the groups or categories that it speaks of."""
-    if target.group_ratio is not None and item_groups is None:
-        raise InputError("an impact or exposure target needs item_groups (--item-group)")
-    if target.equity is not None and (user_groups is None or categories is None):
-        raise InputError(
-            "an equity target needs user_groups (--user-group) and categories (--category)"
-        )
-
-
 def fit_correction(
-    problem: Problem,
+    problem: SlimProblem,
     pool: TopLists,
     target: Target,
     categories: Categories | None,
     *,
     seed: int,
     n_jobs: int | None,
-) -> tuple[Correction, Fix]:
+) -> tuple[Correction, Reranking]:
     """Meet `target` on the lists of all users, choosing from each one's `pool`."""
     users = np.arange(len(pool.items))
     categories = None if target.equity is None else categories
     candidates = pool.as_candidates(users, problem.user_groups, problem.item_groups, categories)
-    fix = fix_lists(candidates, target, seed=seed, n_jobs=n_jobs)
+    fix = rerank(candidates, target, seed=seed, n_jobs=n_jobs)
     lists = pool.choose(fix.rows, fix.ranks, target.k)
     return Correction(fix.offsets, pool.items.shape[1], categories, lists, fix.satisfied), fix

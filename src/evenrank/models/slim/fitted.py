@@ -12,20 +12,20 @@ from scipy import sparse
 from evenrank.data.groups import Groups
 from evenrank.data.interactions import Interactions
 from evenrank.errors import InputError, note
-from evenrank.kernels.topk import Rows, Shelf
+from evenrank.kernels.topk import ItemOrder, SparseRows
 from evenrank.models.neighbors import RowSolver, Solution, solve_weights
-from evenrank.models.slim.settings import Settings, default_penalties
+from evenrank.models.slim.settings import SlimSettings, default_penalties
 
 
 @dataclass(frozen=True)
-class Problem:
+class SlimProblem:
     """What a recommender is trained on.
 
     `history` is users by items. Its stored zeros are items that were seen but not liked: they
     teach the model nothing, and are never recommended again.
     """
 
-    settings: Settings
+    settings: SlimSettings
     users: pl.Series
     items: pl.Series
     kind: str
@@ -34,13 +34,13 @@ class Problem:
     item_groups: Groups | None
 
     @classmethod
-    def of(cls, data: Interactions, params: Mapping[str, Any]) -> "Problem":
+    def of(cls, data: Interactions, params: Mapping[str, Any]) -> "SlimProblem":
         """The problem that `BalancedSLIM`'s `params` pose on `data`."""
         side = params["neighbors"]
         if side is None:
             side = "items" if data.user_groups is None else "users"
         unset = [name for name in ("l1", "l2") if params[name] is None]
-        settings = Settings.checked({**params, "neighbors": side, **dict.fromkeys(unset, 0)})
+        settings = SlimSettings.checked({**params, "neighbors": side, **dict.fromkeys(unset, 0)})
         history = data.history(settings.use_ratings, settings.min_rating)
         if not history.data.any():
             floor = settings.min_rating
@@ -124,7 +124,7 @@ class Problem:
             "tol": settings.tol,
         }
 
-    def solve(self, **how: Any) -> "Fitted":
+    def solve(self, **how: Any) -> "FittedSlim":
         """Find the weights. `how` goes to `solve_weights`, and does not change the objective."""
         balanced = None
         if self.groups is not None:
@@ -142,35 +142,35 @@ class Problem:
                 f"no {self.settings.neighbors} have enough in common to be neighbours, so every "
                 "list will hold the most popular items; try a smaller l1 (--l1)"
             )
-        return Fitted(self, solution)
+        return FittedSlim(self, solution)
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedSlim:
     """A problem and its weights W. The scores are `left @ right`: W R, or R Wᵀ on the item side."""
 
-    problem: Problem
+    problem: SlimProblem
     solution: Solution
 
     @cached_property
-    def left(self) -> Rows:
-        return Rows.of(self.solution.weights if self.problem.on_users else self.problem.liked)
+    def left(self) -> SparseRows:
+        return SparseRows.of(self.solution.weights if self.problem.on_users else self.problem.liked)
 
     @cached_property
-    def right(self) -> Rows:
+    def right(self) -> SparseRows:
         if self.problem.on_users:
-            return Rows.of(self.problem.liked)
-        return Rows.of(self.solution.weights.T.tocsr())
+            return SparseRows.of(self.problem.liked)
+        return SparseRows.of(self.solution.weights.T.tocsr())
 
     @cached_property
-    def seen(self) -> Rows:
-        return Rows.of(self.problem.history)
+    def seen(self) -> SparseRows:
+        return SparseRows.of(self.problem.history)
 
     @cached_property
-    def shelf(self) -> Shelf:
+    def item_order(self) -> ItemOrder:
         """Every item, the most popular first."""
         popularity = self.problem.audience_shares
-        return Shelf.of(np.argsort(-popularity, kind="stable"), len(popularity))
+        return ItemOrder.of(np.argsort(-popularity, kind="stable"), len(popularity))
 
     @cached_property
     def row_solver(self) -> RowSolver:

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.data.frames import to_kind
 from evenrank.data.groups import Groups
-from evenrank.models.slim.fitted import Fitted
+from evenrank.models.slim.fitted import FittedSlim
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Balance(NamedTuple):
     imbalance: float
 
 
-def explain(fitted: Fitted, user: int, item: int) -> Explanation:
+def explain(fitted: FittedSlim, user: int, item: int) -> Explanation:
     """The terms of the score of one user code for one item code."""
     problem = fitted.problem
     row = fitted.solution.weights[user if problem.on_users else item]
@@ -62,7 +62,7 @@ def explain(fitted: Fitted, user: int, item: int) -> Explanation:
     return Explanation(score, to_kind(frame, problem.kind), shares)
 
 
-def _weight_shares(fitted: Fitted, groups: Groups) -> np.ndarray:
+def _weight_shares(fitted: FittedSlim, groups: Groups) -> np.ndarray:
     """s_g / S for each target; float[targets, groups], NaN where no neighbour has a group."""
     weights, count = fitted.solution.weights, len(groups.names)
     # Unknown neighbours land in one column more, which is dropped.
@@ -80,7 +80,7 @@ def _imbalance(shares: np.ndarray, wanted: Any) -> np.ndarray:
     return np.abs(shares - wanted).sum(axis=1) / 2
 
 
-def measure_balance(fitted: Fitted) -> Balance | None:
+def measure_balance(fitted: FittedSlim) -> Balance | None:
     """How balanced the neighbourhoods are on average; None without groups."""
     problem = fitted.problem
     if (groups := problem.groups) is None:
@@ -93,7 +93,7 @@ def measure_balance(fitted: Fitted) -> Balance | None:
     return Balance(shares.mean(axis=0), float(_imbalance(shares, problem.shares).mean()))
 
 
-def neighborhoods(fitted: Fitted) -> Any:
+def neighborhoods(fitted: FittedSlim) -> Any:
     """One row for each target. See `BalancedSLIM.neighborhoods`."""
     problem = fitted.problem
     columns = {

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.groups import Groups
-from evenrank.kernels.blocks import run_blocks, spans
-from evenrank.kernels.topk import Rows, Shelf, top_k
+from evenrank.kernels.topk import ItemOrder, SparseRows, top_k
 from evenrank.models.slim.correction import Correction
-from evenrank.models.slim.fitted import Fitted
+from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.toplists import TopLists
+from evenrank.runtime.blocks import run_blocks, spans
 
-STRANGER = -1
+UNKNOWN_USER = -1
 _USERS_PER_BLOCK = 512
 
 
@@ -21,14 +21,14 @@ _USERS_PER_BLOCK = 512
 class Lister:
     """All that is needed to make lists, and so what a worker is sent.
 
-    A user is a row of `left`, `seen` and `user_groups`. The row STRANGER gets the most
+    A user is a row of `left`, `seen` and `user_groups`. The row UNKNOWN_USER gets the most
     popular items, scored by the share of users who liked them.
     """
 
-    left: Rows
-    right: Rows
-    seen: Rows
-    shelf: Shelf
+    left: SparseRows
+    right: SparseRows
+    seen: SparseRows
+    item_order: ItemOrder
     audience_shares: np.ndarray
     user_groups: Groups | None
     item_groups: Groups | None
@@ -36,14 +36,14 @@ class Lister:
     exact_lists: TopLists | None
 
     @classmethod
-    def of(cls, fitted: Fitted, correction: Correction | None = None) -> "Lister":
+    def of(cls, fitted: FittedSlim, correction: Correction | None = None) -> "Lister":
         """For the users that the model was trained on."""
         problem = fitted.problem
         return cls(
             fitted.left,
             fitted.right,
             fitted.seen,
-            fitted.shelf,
+            fitted.item_order,
             problem.audience_shares,
             problem.user_groups,
             problem.item_groups,
@@ -51,7 +51,7 @@ class Lister:
             None if correction is None else correction.lists,
         )
 
-    def for_newcomers(self, left: Rows, seen: Rows, groups: Groups | None) -> "Lister":
+    def for_newcomers(self, left: SparseRows, seen: SparseRows, groups: Groups | None) -> "Lister":
         return replace(self, left=left, seen=seen, user_groups=groups, exact_lists=None)
 
     def without_scores(self) -> "Lister":
@@ -62,14 +62,14 @@ class Lister:
         """Offer only the `allowed` item codes, and none of the `barred`; -1 is ignored."""
         if allowed is None and (barred is None or not (barred >= 0).any()):
             return self
-        item_count = len(self.shelf.places)
+        item_count = len(self.item_order.places)
         offered = np.full(item_count + 1, allowed is None)
         if allowed is not None:
             offered[allowed] = True
         if barred is not None:
             offered[barred] = False
-        shelf = Shelf.of(self.shelf.order[offered[self.shelf.order]], item_count)
-        return replace(self, shelf=shelf, exact_lists=None)
+        item_order = ItemOrder.of(self.item_order.order[offered[self.item_order.order]], item_count)
+        return replace(self, item_order=item_order, exact_lists=None)
 
     def is_exact(self, k: int) -> bool:
         """Whether lists of this length are the very ones that were fitted to an outcome target."""
@@ -81,11 +81,11 @@ class Lister:
 
     def lists(self, rows: np.ndarray, k: int) -> TopLists:
         """The top k of each of `rows`."""
-        width = min(k, len(self.shelf.order))
+        width = min(k, len(self.item_order.order))
         known = rows >= 0
         if known.all():
             return self._known_lists(rows, k)
-        popular = self.shelf.order[:width].astype(np.int32)
+        popular = self.item_order.order[:width].astype(np.int32)
         items = np.tile(popular, (len(rows), 1))
         scores = self.audience_shares[items]
         if known.any():
@@ -96,8 +96,10 @@ class Lister:
         if self.exact_lists is not None and self.is_exact(k):
             return TopLists(self.exact_lists.items[rows], self.exact_lists.scores[rows])
         correction = self.correction
-        width = min(k if correction is None else max(k, correction.pool), len(self.shelf.order))
-        best = TopLists(*top_k(self.left, self.right, self.seen, self.shelf, rows, width))
+        width = min(
+            k if correction is None else max(k, correction.pool), len(self.item_order.order)
+        )
+        best = TopLists(*top_k(self.left, self.right, self.seen, self.item_order, rows, width))
         if correction is None or not (best.items >= 0).any():
             return best.head(k)
         candidates = best.as_candidates(

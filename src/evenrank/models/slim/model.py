@@ -1,9 +1,7 @@
 """The recommender as its users see it."""
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
@@ -11,24 +9,27 @@ from scipy import sparse
 
 from evenrank.data.files import PathLike
 from evenrank.data.frames import to_kind
+from evenrank.data.id_column import IdColumn
 from evenrank.data.interactions import read_interactions
-from evenrank.data.owners import Owners
-from evenrank.errors import InputError, check_choice, check_count, listing, note
+from evenrank.errors import InputError, check_choice, check_count, note
+from evenrank.fairness.target import Target
+from evenrank.models.base import Estimator, fitted_state
 from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
-from evenrank.models.reranker import Fix, Target
+from evenrank.models.reranker.reranking import Reranking
 from evenrank.models.slim import batches, inspection, storage
-from evenrank.models.slim.correction import Correction, check_target, fit_correction, pool_size
-from evenrank.models.slim.fitted import Fitted, Problem
+from evenrank.models.slim.correction import Correction, fit_correction, pool_size
+from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.lister import Lister
 from evenrank.models.slim.settings import DEFAULT_BALANCE
-from evenrank.models.slim.single import Directory, TopItems, id_collection
+from evenrank.models.slim.single import TopItems, id_collection
+from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.toplists import TopLists
 
 _DEFAULT_K = 10
 
 
-class BalancedSLIM:
+class BalancedSLIM(Estimator[RecommenderState]):
     """A sparse linear recommender whose neighbourhoods draw evenly on protected groups.
 
     With R users by items, each row w of the weights, for target t, solves
@@ -54,8 +55,7 @@ class BalancedSLIM:
         random_state: Seeds the ties and the held-out check of `meet`. Fitting draws nothing.
     """
 
-    _state: Fitted | None = None
-    _correction: Correction | None = None
+    kind = "recommender"
 
     def __init__(
         self,
@@ -88,25 +88,6 @@ class BalancedSLIM:
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, as scikit-learn's `clone` expects them."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        """Change some of the constructor's arguments, for the next `fit`."""
-        valid = self.get_params()
-        if wrong := params.keys() - valid.keys():
-            raise InputError(
-                f"no parameter {listing(sorted(wrong))}; choose from {listing(valid, 20)}"
-            )
-        vars(self).update(params)
-        return self
-
-    def __repr__(self) -> str:
-        defaults = BalancedSLIM().get_params()
-        changed = {k: v for k, v in self.get_params().items() if repr(v) != repr(defaults.get(k))}
-        return f"BalancedSLIM({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
-
     def fit(
         self,
         interactions: Any,
@@ -123,12 +104,12 @@ class BalancedSLIM:
         a Dask client, and `checkpoint` a folder from which a killed fit resumes.
         """
         data = read_interactions(interactions, user_groups=user_groups, item_groups=item_groups)
-        problem = Problem.of(data, self.get_params())
+        problem = SlimProblem.of(data, self.get_params())
         if problem.groups is None and self.balance and (data.user_groups or data.item_groups):
             side = problem.settings.neighbors
             note(f"the neighbours are {side}, which have no groups, so there is nothing to balance")
         how = {"memory_budget": self.memory_budget, "n_jobs": self.n_jobs}
-        return self._hold(problem.solve(**how, client=client, checkpoint=checkpoint), None)
+        return self._adopt(problem.solve(**how, client=client, checkpoint=checkpoint), None)
 
     def meet(
         self,
@@ -147,22 +128,23 @@ class BalancedSLIM:
         `categories` gives each item's by id. A list is chosen from its user's `pool` best items,
         by default 10 × k and at least 100. Sets `satisfied_`, and `fix_`, which has the figures.
         """
-        target = Target(
+        target = Target.of_lists(
             k=k,
             min_impact=min_impact,
             min_exposure=min_exposure,
             equity=equity,
             categories=only_categories,
         )
-        problem = self._fitted.problem
-        by_item = Owners("item", problem.items).categories(categories)
-        check_target(target, problem.user_groups, problem.item_groups, by_item)
+        fitted = fitted_state(self).fitted
+        problem = fitted.problem
+        by_item = IdColumn("item", problem.items).categories(categories)
+        target.check_given(problem.user_groups, problem.item_groups, by_item)
         size = pool_size(pool, target.k)
-        best = Lister.of(self._fitted).everyone(size, n_jobs=self.n_jobs, client=client)
+        best = Lister.of(fitted).everyone(size, n_jobs=self.n_jobs, client=client)
         correction, fix = fit_correction(
             problem, best, target, by_item, seed=self.random_state, n_jobs=self.n_jobs
         )
-        return self._hold(self._fitted, correction, fix)
+        return self._adopt(fitted, correction, fix)
 
     def recommend(
         self,
@@ -187,7 +169,7 @@ class BalancedSLIM:
             unknown: "popular" gives unknown users the most popular items, and adds the column
                 `fallback` to mark them; "error" refuses them.
         """
-        batch, blocks = self._blocks(users, k, history, group, allowed, barred, unknown, client)
+        batch, blocks = self._blocks(users, k, history, group, (allowed, barred), unknown, client)
         return to_kind(next(batch.frames(iter([TopLists.joined(blocks)]))), batch.kind)
 
     def recommend_batches(
@@ -203,7 +185,7 @@ class BalancedSLIM:
         client: Any = None,
     ) -> Iterator[pl.DataFrame]:
         """`recommend` as a stream of Polars frames, each for a few hundred users."""
-        batch, blocks = self._blocks(users, k, history, group, allowed, barred, unknown, client)
+        batch, blocks = self._blocks(users, k, history, group, (allowed, barred), unknown, client)
         return batch.frames(blocks)
 
     def top_items(
@@ -221,17 +203,19 @@ class BalancedSLIM:
         if (user is None) == (history is None):
             raise InputError("give either a user or a history")
         k, strict = self._checked(k, history, group, unknown)
-        ids = self._directory
-        lister = self._lister.restricted(ids.item_codes(allowed), ids.item_codes(barred))
+        state = fitted_state(self)
+        ids = state.directory
+        lister = state.lister.restricted(ids.item_codes(allowed), ids.item_codes(barred))
         if history is None:
             return ids.top_items(lister, ids.code("user", user, strict=strict), k)
         return ids.top_items(*ids.newcomer(lister, id_collection(history), group, strict), k)
 
     def explain(self, user: Any, item: Any) -> inspection.Explanation:
         """The neighbours behind one score, and each group's share of it."""
-        user_code = self._directory.code("user", user, strict=True)
-        item_code = self._directory.code("item", item, strict=True)
-        return inspection.explain(self._fitted, user_code, item_code)
+        state = fitted_state(self)
+        user_code = state.directory.code("user", user, strict=True)
+        item_code = state.directory.code("item", item, strict=True)
+        return inspection.explain(state.fitted, user_code, item_code)
 
     def neighborhoods(self) -> Any:
         """A frame with each target's id and its number of `neighbors`.
@@ -239,21 +223,24 @@ class BalancedSLIM:
         With groups, it also has the target's `group`, each group's `share_<name>` of its weights,
         and `imbalance`: the part of the weight that would have to move to reach the wanted shares.
         """
-        return inspection.neighborhoods(self._fitted)
+        return inspection.neighborhoods(fitted_state(self).fitted)
 
     def save(self, path: PathLike) -> None:
         """Write the model for `evenrank.load`. The file holds users' histories and groups."""
-        storage.save(path, self._fitted, self._correction)
+        state = fitted_state(self)
+        storage.save(path, state.fitted, state.correction)
 
     @classmethod
     def _from_stored(cls, stored: Stored) -> Self:
         fitted, correction = storage.restore(stored)
         seed = 0 if correction is None else correction.offsets.seed
-        return cls(**asdict(fitted.problem.settings), random_state=seed)._hold(fitted, correction)
+        return cls(**asdict(fitted.problem.settings), random_state=seed)._adopt(fitted, correction)
 
-    def _hold(self, fitted: Fitted, correction: Correction | None, fix: Fix | None = None) -> Self:
+    def _adopt(
+        self, fitted: FittedSlim, correction: Correction | None, fix: Reranking | None = None
+    ) -> Self:
         problem, solution = fitted.problem, fitted.solution
-        self._state, self._correction = fitted, correction
+        self._state = RecommenderState(fitted, correction)
         self.users_: pl.Series = problem.users
         self.items_: pl.Series = problem.items
         self.neighbors_ = problem.settings.neighbors
@@ -264,45 +251,23 @@ class BalancedSLIM:
         self.target_ = None if correction is None else correction.offsets.target
         self.satisfied_ = None if correction is None else correction.satisfied
         self.fix_ = fix
-        for derived in ("_lister", "_directory"):
-            vars(self).pop(derived, None)
         return self
-
-    @property
-    def _fitted(self) -> Fitted:
-        if self._state is None:
-            raise InputError("this BalancedSLIM has no weights yet; call fit first")
-        return self._state
-
-    @cached_property
-    def _lister(self) -> Lister:
-        return Lister.of(self._fitted, self._correction)
-
-    @cached_property
-    def _directory(self) -> Directory:
-        return Directory(self._fitted)
 
     def _checked(self, k: int | None, history: Any, group: Any, unknown: str) -> tuple[int, bool]:
         """The length of a list, and whether an unknown id is an error."""
         if group is not None and history is None:
             raise InputError("a group goes with a history; the model has its own users' groups")
-        default = _DEFAULT_K if self._correction is None else self._correction.offsets.target.k
+        correction = fitted_state(self).correction
+        default = _DEFAULT_K if correction is None else correction.offsets.target.k
         strict = check_choice("unknown", unknown, ("popular", "error")) == "error"
         return default if k is None else check_count("k", k), strict
 
     def _blocks(
-        self,
-        users: Any,
-        k: int | None,
-        history: Any,
-        group: Any,
-        allowed: Any,
-        barred: Any,
-        unknown: str,
-        client: Any,
+        self, users: Any, k: Any, history: Any, group: Any, offer: Any, unknown: str, client: Any
     ) -> tuple[batches.Batch, Iterator[TopLists]]:
         k, strict = self._checked(k, history, group, unknown)
-        model = self._fitted, self._lister
+        state = fitted_state(self)
+        model = state.fitted, state.lister
         if history is None:
             batch = batches.known_users(*model, users, strict)
         elif users is not None:
@@ -310,8 +275,8 @@ class BalancedSLIM:
         elif batches.is_table(history):
             batch = batches.new_users(*model, history, group, strict, self.n_jobs)
         else:
-            batch = batches.new_user(*model, self._directory, history, group, strict)
-        batch = batch.restricted(allowed, barred)
+            batch = batches.new_user(*model, state.directory, history, group, strict)
+        batch = batch.restricted(*offer)
         if self.target_ is not None and history is None and not batch.lister.is_exact(k):
             note(
                 f"the model was fitted to {self.target_}; with another k or a choice of items, "

@@ -19,7 +19,7 @@ _LARGEST_PENALTY = 1e30
 
 
 @dataclass(frozen=True)
-class Settings:
+class SlimSettings:
     """What defines the weights, with every default filled in. See `BalancedSLIM`."""
 
     neighbors: str
@@ -34,7 +34,7 @@ class Settings:
     tol: float
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> "Settings":
+    def checked(cls, given: Mapping[str, Any]) -> "SlimSettings":
         """Check a value for every field."""
         floor, most = given["min_rating"], given["max_neighbors"]
         if not isinstance(given["use_ratings"], bool | np.bool_):

@@ -13,9 +13,9 @@ from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import as_text, one_as_text
 from evenrank.data.interactions import LARGEST_RATING, rating_values
 from evenrank.errors import InputError, check_number, listing
-from evenrank.kernels.topk import Rows
-from evenrank.models.slim.fitted import Fitted
-from evenrank.models.slim.lister import STRANGER, Lister
+from evenrank.kernels.topk import SparseRows
+from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.lister import UNKNOWN_USER, Lister
 
 
 class TopItems(NamedTuple):
@@ -29,7 +29,7 @@ class TopItems(NamedTuple):
 class Directory:
     """The model's ids in plain dictionaries, by their text. Safe to share between threads."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: FittedSlim) -> None:
         self._fitted = fitted
         problem = fitted.problem
         self._users, self._items = _codes_by_text(problem.users), _codes_by_text(problem.items)
@@ -38,9 +38,9 @@ class Directory:
     def code(self, role: str, identifier: Any, *, strict: bool) -> int:
         """The code of a user's or an item's id; -1, or an error, if it is unknown."""
         code = (self._users if role == "user" else self._items).get(
-            one_as_text(identifier), STRANGER
+            one_as_text(identifier), UNKNOWN_USER
         )
-        if strict and code == STRANGER:
+        if strict and code == UNKNOWN_USER:
             raise InputError(f"the model does not know the {role} {listing([identifier])}")
         return code
 
@@ -71,18 +71,18 @@ class Directory:
         if not len(items):
             if strict:
                 raise InputError("the history holds no items")
-            return lister, STRANGER
+            return lister, UNKNOWN_USER
         highest = np.zeros(len(items), np.float32)
         np.maximum.at(highest, places, ratings[codes >= 0])
         values = rating_values(highest, settings.use_ratings, settings.min_rating)
         left = self._fitted.new_left_row(items, values, group_code)
-        rows = Rows.stacked([left]), Rows.stacked([(items, values)])
+        rows = SparseRows.stacked([left]), SparseRows.stacked([(items, values)])
         return lister.for_newcomers(*rows, groups), 0
 
     def top_items(self, lister: Lister, row: int, k: int) -> TopItems:
         items, scores = lister.lists(np.array([row]), k)
         ids = [self._item_ids[code] for code in items[0].tolist() if code >= 0]
-        return TopItems(ids, scores[0, : len(ids)].tolist(), row == STRANGER)
+        return TopItems(ids, scores[0, : len(ids)].tolist(), row == UNKNOWN_USER)
 
 
 def id_collection(given: Any) -> Collection[Any]:

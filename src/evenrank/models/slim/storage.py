@@ -11,14 +11,14 @@ from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.interactions import LARGEST_RATING
 from evenrank.models.file import Stored, save_model
 from evenrank.models.neighbors import Solution
-from evenrank.models.reranker import Offsets
-from evenrank.models.slim.correction import Correction, check_target
-from evenrank.models.slim.fitted import Fitted, Problem
-from evenrank.models.slim.settings import Settings
+from evenrank.models.reranker.offsets import Offsets
+from evenrank.models.slim.correction import Correction
+from evenrank.models.slim.fitted import FittedSlim, SlimProblem
+from evenrank.models.slim.settings import SlimSettings
 from evenrank.models.slim.toplists import TopLists
 
 
-def save(path: PathLike, fitted: Fitted, correction: Correction | None) -> None:
+def save(path: PathLike, fitted: FittedSlim, correction: Correction | None) -> None:
     problem, solution = fitted.problem, fitted.solution
     record: dict[str, Any] = {
         **asdict(problem.settings),
@@ -53,9 +53,11 @@ def save(path: PathLike, fitted: Fitted, correction: Correction | None) -> None:
     save_model(path, "recommender", record, arrays)
 
 
-def restore(stored: Stored) -> tuple[Fitted, Correction | None]:
+def restore(stored: Stored) -> tuple[FittedSlim, Correction | None]:
     """What `save` wrote, with every shape and index checked."""
-    settings = Settings.checked({f.name: stored.fields.get(f.name) for f in fields(Settings)})
+    settings = SlimSettings.checked(
+        {f.name: stored.fields.get(f.name) for f in fields(SlimSettings)}
+    )
     users, items = stored.ids("users"), stored.ids("items")
     kind = stored.field("frame_kind", str)
     if kind not in ("pandas", "polars"):
@@ -63,7 +65,7 @@ def restore(stored: Stored) -> tuple[Fitted, Correction | None]:
     history = stored.csr("history", np.float32, (len(users), len(items)))
     user_groups = _groups(stored, "user_groups", len(users))
     item_groups = _groups(stored, "item_groups", len(items))
-    problem = Problem(settings, users, items, kind, history, user_groups, item_groups)
+    problem = SlimProblem(settings, users, items, kind, history, user_groups, item_groups)
     targets = len(problem.target_ids)
     weights = stored.csr("weights", np.float32, (targets, targets))
     # The top-k kernel relies on scores that are not negative.
@@ -84,7 +86,7 @@ def restore(stored: Stored) -> tuple[Fitted, Correction | None]:
         path=stored.field("path", str),
     )
     correction = _correction(stored, problem) if stored.has("lists.items") else None
-    return Fitted(problem, solution), correction
+    return FittedSlim(problem, solution), correction
 
 
 def _groups(stored: Stored, name: str, size: int) -> Groups | None:
@@ -94,7 +96,7 @@ def _groups(stored: Stored, name: str, size: int) -> Groups | None:
     return Groups(stored.array(name, np.int32, [size], UNKNOWN, len(names)), names)
 
 
-def _correction(stored: Stored, problem: Problem) -> Correction:
+def _correction(stored: Stored, problem: SlimProblem) -> Correction:
     offsets, item_count = Offsets.from_stored(stored), len(problem.items)
     shape = len(problem.users), min(offsets.target.k, item_count)
     lists = TopLists(
@@ -107,7 +109,7 @@ def _correction(stored: Stored, problem: Problem) -> Correction:
         membership = stored.array("categories.membership", np.uint8, [None, len(names)], 0, 2)
         codes = stored.array("categories.codes", np.int32, [item_count], 0, len(membership))
         categories = Categories(codes, membership.astype(bool), names)
-    check_target(offsets.target, problem.user_groups, problem.item_groups, categories)
+    offsets.target.check_given(problem.user_groups, problem.item_groups, categories)
     pool = stored.field("pool", int)
     if not shape[1] <= pool <= item_count:
         stored.refuse("its pool of candidates has an impossible size")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
-from evenrank.models.reranker import Lists
 
 # Far below float32's resolution: it keeps tied items in the order that the model gave them.
 _STEP_PER_PLACE = 1e-12
@@ -37,15 +37,16 @@ class TopLists(NamedTuple):
         user_groups: Groups | None,
         item_groups: Groups | None,
         categories: Categories | None,
-    ) -> Lists:
-        """The entries as the re-ranker's rows. `users` holds the code of each list's user."""
+    ) -> Candidates:
+        """The entries as candidates. `users` holds the code of each list's user."""
         lists, places = self.cells()
         items = self.items[lists, places]
-        return Lists(
-            codes=lists.astype(np.int32),
-            count=len(self.items),
+        return Candidates(
+            queries=lists.astype(np.int32),
+            n_queries=len(self.items),
+            items=items,
             scores=self.scores[lists, places] - _STEP_PER_PLACE * places,
-            keys=(users[lists].astype(np.int64) << 32) + items,
+            tie_keys=(users[lists].astype(np.int64) << 32) + items,
             groups=None if item_groups is None else item_groups.take(items),
             user_groups=None if user_groups is None else user_groups.take(users),
             categories=None if categories is None else categories.take(items),

@@ -1,6 +1,6 @@
 """An audit as a document: short in the terminal, and in full in the report."""
 
-from evenrank.auditing.result import AuditResult
+from evenrank.auditing.result import Audit
 from evenrank.report.audit.appendix import appendix, data_section
 from evenrank.report.audit.change import change_summary, change_tables
 from evenrank.report.audit.details import attribute_sections
@@ -8,7 +8,7 @@ from evenrank.report.audit.summary import counts_line, terminal_summary, verdict
 from evenrank.report.document import Bullets, Document, Heading, Verdict
 
 
-def audit_document(result: AuditResult) -> Document:
+def audit_document(result: Audit) -> Document:
     document = Document("Fairness audit", counts_line(result))
     add_audit(document, result)
     if result.hints:
@@ -17,7 +17,7 @@ def audit_document(result: AuditResult) -> Document:
     return document
 
 
-def add_audit(document: Document, result: AuditResult, *, terminal: bool = True) -> None:
+def add_audit(document: Document, result: Audit, *, terminal: bool = True) -> None:
     """The verdicts and every figure. Without `terminal`, only the report shows them."""
     headline = Verdict(result.verdict, result.summary, headline=True)
     if terminal:
@@ -32,11 +32,11 @@ def add_audit(document: Document, result: AuditResult, *, terminal: bool = True)
     )
 
 
-def add_change(document: Document, result: AuditResult) -> None:
+def add_change(document: Document, result: Audit) -> None:
     """Each group before and after, in brief, for a result that has a baseline."""
     document.add(*change_summary(result))
 
 
-def add_appendix(document: Document, *results: AuditResult) -> None:
+def add_appendix(document: Document, *results: Audit) -> None:
     """How to read a verdict, and the definition of each metric in these results."""
     document.add(*appendix(results), only="report")

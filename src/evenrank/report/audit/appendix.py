@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenrank.auditing.result import AuditResult
-from evenrank.auditing.wording import METRICS, definition, title
+from evenrank.auditing.result import Audit
+from evenrank.metrics.record import METRICS
 from evenrank.report.audit.summary import counts_line
 from evenrank.report.document import Block, Definitions, Heading, Table
 
@@ -25,7 +25,7 @@ _READING = [
 ]
 
 
-def data_section(result: AuditResult) -> Iterator[Block]:
+def data_section(result: Audit) -> Iterator[Block]:
     data = result.data
     rows: list[list[object]] = []
     for attribute in data["attributes"]:
@@ -53,12 +53,12 @@ def data_section(result: AuditResult) -> Iterator[Block]:
     )
 
 
-def appendix(results: Sequence[AuditResult]) -> Iterator[Block]:
+def appendix(results: Sequence[Audit]) -> Iterator[Block]:
     used = {(each.metric, result.settings["k"]) for result in results for each in result.findings}
     entries = {
-        (title(metric, k), definition(metric, k)): None
-        for metric in METRICS
-        for k in sorted(k for name, k in used if name == metric)
+        (metric.titled(k), metric.definition.format(k=k)): None
+        for metric in METRICS.values()
+        for k in sorted(k for name, k in used if name == metric.name)
     }
     yield Heading("Definitions")
     yield Definitions([*_READING, *entries])

@@ -1,18 +1,17 @@
 """Findings as the labels, cells and plot lines of a document."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable
 
-from evenrank.auditing.figures import Finding, Identity
-from evenrank.auditing.result import AuditResult
-from evenrank.auditing.settings import Band
-from evenrank.auditing.wording import title
+from evenrank.auditing.result import Audit, CheckSummary
+from evenrank.fairness.checks import Finding, Identity
+from evenrank.fairness.target import Bound
+from evenrank.metrics.record import METRICS, Metric
 from evenrank.report.document import Interval, cell_text, range_text
 
 
 def label(finding: Finding, *, with_category: bool = True) -> str:
     """Whose figure it is. A star marks a small group."""
-    between = " / " if finding.metric == "equity" else " against "
+    between = " / " if METRICS[finding.metric].best == "one" else " against "
     who = between.join(name for name in (finding.group, finding.versus) if name is not None)
     who = (who or "all") + " *" * finding.small
     return f"{finding.category}: {who}" if with_category and finding.category is not None else who
@@ -28,27 +27,22 @@ def signed(value: float | None) -> str:
     return cell_text(value) if not value or value < 0 else f"+{cell_text(value)}"
 
 
-def needs(metric: str, band: Band) -> str:
-    if metric == "equity":
-        return f"{band[0]:.3g} to {band[1]:.3g}"
-    return f"at most {band[1]:g}" if metric.endswith("_gap") else f"at least {band[0]:g}"
+def needs(check: CheckSummary) -> str:
+    return str(Bound(check.worst.metric, *check.band))
 
 
 class View:
     """One result, indexed for the look-ups that a page makes."""
 
-    def __init__(self, result: AuditResult) -> None:
+    def __init__(self, result: Audit) -> None:
         self.result, self.k = result, result.settings["k"]
         self.level = f"{100 * result.settings['confidence']:g}%"
-        self.bands = {check.worst.metric: check.band for check in result.checks()}
+        self.checks = {check.worst.metric: check for check in result.checks()}
         self._findings = _index(result.findings)
-
-    @cached_property
-    def _before(self) -> dict[Identity, Finding]:
-        return _index(self.result.baseline.findings if self.result.baseline else ())
+        self._before = _index(result.baseline.findings if result.baseline else ())
 
     def title(self, metric: str) -> str:
-        return title(metric, self.k)
+        return METRICS[metric].titled(self.k)
 
     def get(
         self, metric: str, attribute: str | None, group: str | None, category: str | None = None
@@ -61,14 +55,13 @@ class View:
         finding = self.get(metric, attribute, group, category)
         return finding and finding.value
 
-    def has(self, metrics: Sequence[str], attribute: str | None) -> list[str]:
-        return [metric for metric in metrics if self.result.select(metric, attribute)]
-
-    def before(self, finding: Finding) -> Finding | None:
-        return self._before.get(finding.identity)
+    def metrics(self, attribute: str | None) -> list[Metric]:
+        """Those that were measured for an attribute, or overall."""
+        measured = {each.metric for each in self.result.findings if each.attribute == attribute}
+        return [metric for name, metric in METRICS.items() if name in measured]
 
     def before_value(self, finding: Finding) -> float | None:
-        before = self.before(finding)
+        before = self._before.get(finding.identity)
         return before and before.value
 
     def line(self, finding: Finding, name: str, detail: str) -> Interval:

@@ -2,29 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from evenrank.auditing.figures import Finding
-from evenrank.auditing.result import SEVERITY, AuditResult
+from evenrank.auditing.result import Audit
+from evenrank.fairness.checks import SEVERITY, Finding
+from evenrank.metrics.record import METRICS
 from evenrank.report.audit.cells import View, label, signed
 from evenrank.report.document import Block, Heading, Table, Text, Verdict, range_text
 
-_BRIEF = [
-    "selection_rate",
-    "impact_ratio",
-    "exposure_ratio",
-    "cross_group_gap",
-    "equity",
-    "pairwise_error",
-    "ndcg",
-]
 _MOST_ROWS_A_METRIC = 20
 
 
-def change_summary(result: AuditResult) -> Iterator[Block]:
+def change_summary(result: Audit) -> Iterator[Block]:
     """The main figures before and after, and the verdict on what is left."""
     assert result.baseline is not None
     shown: list[Finding] = []
     changed = {each.identity for each in result.changes}
-    for metric in _BRIEF:
+    for metric in (name for name, record in METRICS.items() if record.in_brief):
         findings = [each for each in result.select(metric) if _is_main(each)]
         findings = [each for each in findings if each.identity in changed]
         gravest = sorted(findings, key=lambda each: SEVERITY[each.verdict])[:_MOST_ROWS_A_METRIC]
@@ -36,12 +28,10 @@ def change_summary(result: AuditResult) -> Iterator[Block]:
 
 
 def _is_main(finding: Finding) -> bool:
-    if finding.metric == "pairwise_error":
-        return finding.versus is None
-    return finding.metric != "equity" or finding.verdict is not None
+    return finding.versus is None or finding.verdict is not None
 
 
-def change_tables(result: AuditResult) -> Iterator[Block]:
+def change_tables(result: Audit) -> Iterator[Block]:
     if result.baseline is None:
         return
     view, changed = View(result), {each.identity for each in result.changes}
@@ -53,7 +43,7 @@ def change_tables(result: AuditResult) -> Iterator[Block]:
             for each in result.findings
             if each.attribute == attribute
             and each.identity in changed
-            and each.metric != "category_count"
+            and METRICS[each.metric].table != "tastes"
         ]
         yield _table(view, findings, "Overall" if attribute is None else f"By {attribute}")
 

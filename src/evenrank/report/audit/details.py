@@ -1,27 +1,19 @@
 """The report's section for each attribute: interval plots, tables and the pairwise heat map."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from evenrank.auditing.figures import Finding
-from evenrank.auditing.result import AuditResult
-from evenrank.metrics.pairwise import CONSTRAINTS
+from evenrank.auditing.result import Audit
+from evenrank.fairness.checks import Finding
 from evenrank.report.audit.cells import View, label, needs, with_interval
 from evenrank.report.document import Block, Heading, HeatMap, Interval, IntervalPlot, Table, Text
 
-_RATIOS = ["impact_ratio", "scoring_impact_ratio", "exposure_ratio"]
-_RATES = ["selection_rate", "scoring_rate", "skew"]
-_EXPOSURES = ["top_exposure", "exposure", "exposure_per_label"]
-_ACCURACIES = ["ndcg", "precision", "recall", "coverage"]
-_SHORTFALLS = ["ndcg_gap", "precision_gap", "recall_gap", "user_pairwise_error"]
-_TASTES = ["category_count", "profile_share", "mean_rating"]
 
-
-def attribute_sections(result: AuditResult) -> Iterator[Block]:
+def attribute_sections(result: Audit) -> Iterator[Block]:
     view = View(result)
     for attribute in result.data["attributes"]:
-        yield from (_ranked if attribute["side"] == "ranked" else _receivers)(view, attribute)
-    overall = [view.get(metric, None, None) for metric in [*_ACCURACIES, "pairwise_error"]]
+        yield from _section(view, attribute)
+    overall = [view.get(metric.name, None, None) for metric in view.metrics(None)]
     rows = [[view.title(each.metric), with_interval(each), each.n] for each in overall if each]
     if len(rows) > 1:
         yield Heading("Accuracy over all lists")
@@ -37,45 +29,51 @@ def _key(view: View) -> Text:
     )
 
 
-def _ranked(view: View, attribute: dict[str, Any]) -> Iterator[Block]:
+def _section(view: View, attribute: dict[str, Any]) -> Iterator[Block]:
+    """A metric's record and the shape of its findings decide where it goes."""
     name = attribute["name"]
-    yield Heading(f"Who is ranked, by {name}")
-    yield _key(view)
-    for metric in view.has(_RATIOS, name):
-        yield from _ratio_plot(view, metric, name)
-    yield from _by_group(view, attribute, _RATES)
-    yield from _by_group(view, attribute, _EXPOSURES)
-    if divergence := view.get("ndkl", name, None):
-        yield Text(f"NDKL, the top’s distance from the pool’s mix: {with_interval(divergence)}.")
-    equity = [each for each in view.result.select("equity", name) if each.category is None]
-    rates = equity and view.get("selection_rate", name, equity[0].group)
-    # Where each item is one row, equity would only repeat the selection rates.
-    if equity and not (rates and rates.n == equity[0].n and equity[0].verdict is None):
-        yield _equity_plot(view, equity, "places per item")
-    yield from _pairwise(view, attribute)
-
-
-def _ratio_plot(view: View, metric: str, name: str) -> Iterator[Block]:
-    findings, band = view.result.select(metric, name), view.bands[metric]
-    lines = [view.line(each, label(each), f"n = {each.n:,}") for each in findings]
-    if all(each.value is None for each in findings):
-        yield Text(f"{view.title(metric)} is undefined: {findings[0].note}.")
-    else:
-        yield IntervalPlot(f"{view.title(metric)}: needs {needs(metric, band)}", lines, band)
-
-
-def _by_group(view: View, attribute: dict[str, Any], metrics: Sequence[str]) -> Iterator[Block]:
-    name = attribute["name"]
-    shown = view.has(metrics, name)
-    rows = [
-        [
-            group["name"] + " *" * group["small"],
-            *(with_interval(view.get(metric, name, group["name"])) for metric in shown),
+    groups, metrics = attribute["groups"], view.metrics(name)
+    who = "is ranked" if attribute["side"] == "ranked" else "receives the lists"
+    yield Heading(f"Who {who}, by {name}")
+    if any(metric.name in view.checks for metric in metrics):
+        yield _key(view)
+    tables: dict[str, list[str]] = {}
+    for metric in metrics:
+        by_group, whole = (
+            view.get(metric.name, name, groups[0]["name"]),
+            view.get(metric.name, name, None),
+        )
+        if by_group and by_group.verdict:
+            yield _judged_plot(view, metric.name, name)
+        elif by_group and metric.table:
+            tables.setdefault(metric.table, []).append(metric.name)
+        elif whole and not whole.verdict:
+            yield Text(f"{view.title(metric.name)}: {with_interval(whole)}.")
+    for shown in tables.values():
+        rows = [
+            [
+                group["name"] + " *" * group["small"],
+                *(with_interval(view.get(metric, name, group["name"])) for metric in shown),
+            ]
+            for group in groups
         ]
-        for group in attribute["groups"]
-    ]
-    if shown:
         yield Table([name, *map(view.title, shown)], rows)
+    yield from _who_is_shown_what(view, name)
+    yield from _pairwise(view, attribute)
+    gaps = [own for metric in metrics if (own := view.get(metric.name, name, None)) and own.verdict]
+    for band in dict.fromkeys(view.checks[gap.metric].band for gap in gaps):
+        alike = [gap for gap in gaps if view.checks[gap.metric].band == band]
+        lines = [view.line(gap, view.title(gap.metric), gap.note or "") for gap in alike]
+        rule = needs(view.checks[alike[0].metric])
+        yield IntervalPlot(f"Gaps between groups: each needs {rule}", lines, band)
+
+
+def _judged_plot(view: View, metric: str, name: str) -> Block:
+    findings, check = view.result.select(metric, name), view.checks[metric]
+    if all(each.value is None for each in findings):
+        return Text(f"{view.title(metric)} is undefined: {findings[0].note}.")
+    lines = [view.line(each, label(each), f"n = {each.n:,}") for each in findings]
+    return IntervalPlot(f"{view.title(metric)}: needs {needs(check)}", lines, check.band)
 
 
 def _equity_plot(view: View, findings: list[Finding], what: str) -> IntervalPlot:
@@ -86,8 +84,8 @@ def _equity_plot(view: View, findings: list[Finding], what: str) -> IntervalPlot
         else view.line(each, each.category, _pair_or_reason(each))
         for each in ordered
     ]
-    band = view.bands["equity"] if findings[0].verdict else None
-    rule = f": needs {needs('equity', band)}" if band else ""
+    band = view.checks["equity"].band if findings[0].verdict else None
+    rule = f": needs {needs(view.checks['equity'])}" if band else ""
     return IntervalPlot(f"{view.title('equity')}, {what}{rule}", lines, band, log_scale=True)
 
 
@@ -116,27 +114,20 @@ def _pairwise(view: View, attribute: dict[str, Any]) -> Iterator[Block]:
         [*names, "anyone"],
         [[cell(better, worse) for worse in [*names, None]] for better in names],
     )
-    gaps = [view.result.find(f"{constraint}_gap", attribute=name) for constraint in CONSTRAINTS]
-    lines = [view.line(gap, view.title(gap.metric), gap.note or "") for gap in gaps]
-    band = view.bands[gaps[0].metric]
-    yield IntervalPlot(f"Gaps between groups: each needs {needs('_gap', band)}", lines, band)
 
 
-def _receivers(view: View, attribute: dict[str, Any]) -> Iterator[Block]:
-    name = attribute["name"]
-    equity = [each for each in view.result.select("equity", name) if each.category is not None]
-    yield Heading(f"Who receives the lists, by {name}")
-    if equity or view.has(["ndcg_ratio"], name):
-        yield _key(view)
-    if view.has(["ndcg_ratio"], name):
-        yield from _ratio_plot(view, "ndcg_ratio", name)
-    yield from _by_group(view, attribute, _ACCURACIES)
-    yield from _by_group(view, attribute, _SHORTFALLS)
-    if not equity:
+def _who_is_shown_what(view: View, name: str) -> Iterator[Block]:
+    findings = view.result.select("equity", name)
+    if items := [each for each in findings if each.category is None]:
+        rates = view.get("selection_rate", name, items[0].group)
+        # Where each item is one row, equity would only repeat the selection rates.
+        if not (rates and rates.n == items[0].n and items[0].verdict is None):
+            yield _equity_plot(view, items, "places per item")
+    if not (equity := [each for each in findings if each.category is not None]):
         return
     yield Heading("Who is shown what", 2)
     yield _equity_plot(view, equity, "by category")
-    shown = view.has(_TASTES, name)
+    shown = [metric.name for metric in view.metrics(name) if metric.table == "tastes"]
     rows = [
         [
             count.category,

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from evenrank.auditing.figures import Finding
-from evenrank.auditing.result import SEVERITY, AuditResult, Check, concern
+from evenrank.auditing.result import Audit, CheckSummary
+from evenrank.fairness.checks import SEVERITY, Finding, concern
 from evenrank.report.audit.cells import View, label, needs
 from evenrank.report.document import (
     Block,
@@ -19,18 +19,9 @@ from evenrank.report.document import (
 )
 
 _MOST_ROWS = 8
-_GROUP_COLUMNS = {
-    "ranked": {
-        "selection_rate": "In top {k}",
-        "impact_ratio": "Impact ratio",
-        "top_exposure": "Exposure",
-        "pairwise_error": "Pairwise error",
-    },
-    "users": {"ndcg": "NDCG@{k}", "precision": "Precision", "recall": "Recall"},
-}
 
 
-def counts_line(result: AuditResult) -> str:
+def counts_line(result: Audit) -> str:
     data = result.data
     lists = "one list" if data["queries"] == 1 else f"{data['queries']:,} lists"
     people = f", {data['people']:,} people" if data["people"] else ""
@@ -38,20 +29,20 @@ def counts_line(result: AuditResult) -> str:
     return f"{rows} in {lists}{people}; top {result.settings['k']:,}."
 
 
-def baseline_blocks(result: AuditResult) -> Iterator[Block]:
+def baseline_blocks(result: Audit) -> Iterator[Block]:
     if result.baseline is not None:
         yield Text(f"The baseline’s verdict: {result.baseline.verdict}.")
         yield from map(Text, result.leveled_down)
 
 
-def _by_attribute(result: AuditResult) -> dict[str | None, list[Check]]:
-    gathered: dict[str | None, list[Check]] = {}
+def _by_attribute(result: Audit) -> dict[str | None, list[CheckSummary]]:
+    gathered: dict[str | None, list[CheckSummary]] = {}
     for check in result.checks():
         gathered.setdefault(check.worst.attribute, []).append(check)
     return gathered
 
 
-def verdict_list(result: AuditResult) -> Iterator[Block]:
+def verdict_list(result: Audit) -> Iterator[Block]:
     """A sentence for each check, the gravest of each attribute first."""
     view, attributes = View(result), _by_attribute(result)
     for attribute, checks in attributes.items():
@@ -64,24 +55,24 @@ def verdict_list(result: AuditResult) -> Iterator[Block]:
     yield Bullets(result.notes)
 
 
-def _small_print(view: View, check: Check) -> str:
+def _small_print(view: View, check: CheckSummary) -> str:
     worst = check.worst
     parts = [f"{view.title(worst.metric)}: {cell_text(worst.value)}"]
     if worst.low is not None or worst.high is not None:
         parts.append(f"{view.level} interval {range_text(worst.low, worst.high)}")
-    parts.append(f"needs {needs(worst.metric, check.band)}")
+    parts.append(f"needs {needs(check)}")
     if len(check.findings) > 2:
         tally = Counter(finding.verdict for finding in check.findings)
         parts.append(", ".join(f"{tally[name]} {name}" for name in SEVERITY if tally[name]))
     return " · ".join(parts)
 
 
-def terminal_summary(result: AuditResult) -> Iterator[Block]:
+def terminal_summary(result: Audit) -> Iterator[Block]:
     view = View(result)
     overall = [
-        f"{view.title(metric)} {value:.3f}"
-        for metric in ("ndcg", "precision", "recall", "pairwise_error")
-        if (value := view.value(metric, None, None)) is not None
+        f"{metric.titled(view.k)} {value:.3f}"
+        for metric in view.metrics(None)
+        if metric.column and (value := view.value(metric.name, None, None)) is not None
     ]
     yield Text(" ".join([counts_line(result), *([", ".join(overall) + "."] if overall else [])]))
     for name, checks in _by_attribute(result).items():
@@ -94,7 +85,7 @@ def terminal_summary(result: AuditResult) -> Iterator[Block]:
     yield Bullets(result.notes)
 
 
-def _check_table(view: View, checks: list[Check], heading: str) -> Table:
+def _check_table(view: View, checks: list[CheckSummary], heading: str) -> Table:
     compared = view.result.baseline is not None
     values = ["Before", "After"] if compared else ["Value"]
     rows = [
@@ -104,17 +95,18 @@ def _check_table(view: View, checks: list[Check], heading: str) -> Table:
             *([view.before_value(worst)] if compared else []),
             worst.value,
             range_text(worst.low, worst.high),
-            needs(worst.metric, band),
+            needs(check),
             worst.verdict,
         ]
-        for worst, _, band, _ in checks
+        for check in checks
+        for worst in [check.worst]
     ]
     return Table([heading, "Worst", *values, f"{view.level} interval", "Needs", "Verdict"], rows)
 
 
 def _group_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
-    name, headings = attribute["name"], _GROUP_COLUMNS[attribute["side"]]
-    metrics = view.has(list(headings), name)
+    name = attribute["name"]
+    metrics = {own.name: own.column for own in view.metrics(name) if own.column}
     rows = [
         [
             group["name"] + " *" * group["small"],
@@ -124,7 +116,7 @@ def _group_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
         for group in attribute["groups"]
     ]
     unit = "Users" if attribute["side"] == "users" else "Count"
-    yield Table([name, unit, *(headings[metric].format(k=view.k) for metric in metrics)], rows)
+    yield Table([name, unit, *(text.format(k=view.k) for text in metrics.values())], rows)
 
 
 def _category_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
@@ -133,10 +125,12 @@ def _category_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
     if attribute["side"] != "users" or len(equity) < 2:
         return
     shown = sorted(equity, key=concern)[:_MOST_ROWS]
-    tastes = view.has(["profile_share"], name)
+    tastes = view.result.select("profile_share", name)
 
     def own_ratio(finding: Finding) -> float | None:
-        above, below = (view.value(tastes[0], name, who, finding.category) for who in finding[1:3])
+        above, below = (
+            view.value("profile_share", name, who, finding.category) for who in finding[1:3]
+        )
         return above / below if above is not None and below else None
 
     rows = [

@@ -1,0 +1,129 @@
+"""`audit`, whose result can show itself, and so stands above both the audit and the report."""
+
+import hashlib
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evenrank.auditing.reading import read_evidence
+from evenrank.auditing.result import Audit
+from evenrank.auditing.run import judge
+from evenrank.data.candidate_table import ORDER, TableReader
+from evenrank.data.evidence import Evidence
+from evenrank.data.frames import frame_kind
+from evenrank.data.roles import Roles
+from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import MetricSettings
+from evenrank.report.audit import audit_document
+
+
+class AuditResult(Audit):
+    """Findings with their intervals and verdicts, as text at a prompt and as HTML in a notebook."""
+
+    def save_report(self, path: str | Path) -> None:
+        """Write the HTML report."""
+        from evenrank.report.html import write_html
+
+        write_html(audit_document(self), path)
+
+    def _repr_html_(self) -> str:
+        from evenrank.report.html import render_html
+
+        return render_html(audit_document(self), whole_page=False)
+
+    def __repr__(self) -> str:
+        from evenrank.report.terminal import print_document
+
+        print_document(audit_document(self), text := io.StringIO())
+        return text.getvalue().rstrip()
+
+
+def audit(
+    table: Any,
+    *,
+    group: str | Sequence[str] | None = None,
+    user_group: str | Sequence[str] | None = None,
+    category: str | None = None,
+    k: int = 10,
+    baseline: Any = None,
+    pool: Any = None,
+    test: Any = None,
+    history: Any = None,
+    users: Any = None,
+    items: Any = None,
+    person: str | None = None,
+    protected: str | None = None,
+    query: str | None = None,
+    user: str | None = None,
+    item: str | None = None,
+    score: str | None = None,
+    rank: str | None = None,
+    label: str | None = None,
+    min_impact: float = 0.8,
+    min_exposure: float = 0.8,
+    min_accuracy: float = 0.8,
+    equity: float = 0.25,
+    tolerance: float = 0.05,
+    gain: str = "linear",
+    confidence: float = 0.95,
+    resamples: int = 1000,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    encoding: str | None = None,
+) -> AuditResult:
+    """Measure how a system's lists treat each group, with intervals and verdicts.
+
+    `table` has a row for each candidate of each query, with a score or a rank. It and the other
+    tables are pandas or Polars frames, or paths. `group` names the protected column of what is
+    ranked and `user_group` that of who gets the lists; several are audited alone and crossed.
+
+    `baseline` is another system's table to compare with, `pool` all the candidates behind a table
+    of top-k lists, `test` held-out interactions, and `history` past ones. `users` and `items` are
+    side tables that hold group or category columns. People named by `person` count once.
+
+    A finding passes if its whole interval meets the threshold, and fails if none of it does.
+    Impact, exposure and NDCG ratios must reach `min_impact`, `min_exposure` and `min_accuracy`,
+    E@k must lie from 1 / (1 + equity) to 1 + equity, and pairwise gaps within `tolerance`.
+    """
+    target = Target(
+        k=k,
+        min_impact=min_impact,
+        min_exposure=min_exposure,
+        min_accuracy=min_accuracy,
+        equity=equity,
+        tolerance=tolerance,
+    )
+    settings = MetricSettings(protected, gain, confidence, resamples, random_state, n_jobs)
+    named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}
+    named |= {"query": query, "user": user, "item": item, "person": person}
+    roles = Roles(score=score, rank=rank, label=label, **named)
+    others = {"baseline": baseline, "pool": pool, "test": test, "history": history}
+    sources: dict[str, Any] = {}
+
+    # Apart, so that the tables are freed before judging: ten million rows leave no room for them.
+    def read() -> Evidence:
+        main = TableReader(roles, users, items, encoding).read(table, [*ORDER, "label"])
+        sources["columns"] = main.roles.columns()
+        return read_evidence(main, target.k, **others)
+
+    result = judge(read(), target, settings)
+    result.data.update(sources, files=_digests(users=users, items=items, table=table, **others))
+    return _displayed(result, frame_kind(table))
+
+
+def _displayed(result: Audit, kind: str) -> AuditResult:
+    baseline = result.baseline and _displayed(result.baseline, kind)
+    return AuditResult(**vars(replace(result, baseline=baseline, frame_kind=kind)))
+
+
+def _digests(**sources: Any) -> list[dict[str, str]]:
+    files = []
+    for role, source in sources.items():
+        if isinstance(source, str | os.PathLike) and Path(source).is_file():
+            with Path(source).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            files.append({"role": role, "name": Path(source).name, "sha256": digest})
+    return files

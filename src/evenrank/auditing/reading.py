@@ -1,0 +1,225 @@
+"""An audit's tables, matched by their ids and read into `Evidence`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
+from evenrank.data.candidates import Candidates
+from evenrank.data.categories import encode_categories
+from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.evidence import Evidence, Overlay
+from evenrank.data.frames import take_or_null
+from evenrank.data.groups import Groups, encode_groups, groups_per_owner
+from evenrank.data.ids import as_text, encode_ids, lookup_ids
+from evenrank.errors import InputError, about_file, listing, note
+
+
+def read_other(reader: TableReader, name: str, source: Any) -> CandidateTable:
+    """Read the "baseline", "pool", "test" or "history" of an audit."""
+    with about_file(f"in the {name} table"):
+        frame = reader.frame(source)
+        roles = reader.roles.optional_in(frame, "query", "user", "item", "label", *ORDER)
+        if name == "history":
+            roles = replace(roles, label=find_column(frame, "rating"))
+        return reader.read(frame, [*(ORDER if name == "baseline" else ()), "label"], roles)
+
+
+def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: Any) -> Evidence:
+    """Lay the `others`, a baseline, a pool and a test table if given, over the audited table."""
+    reader, roles, tables = table.reader, table.roles, {"table": table}
+    if roles.category is not None and not roles.user_group:
+        raise InputError("categories are compared between groups of users: give --user-group too")
+    if history is not None and roles.category is None:
+        raise InputError("the history is summed up by category: give --category too")
+    for name, source in others.items():
+        if source is not None:
+            is_read = isinstance(source, CandidateTable)
+            tables[name] = source if is_read else read_other(reader, name, source)
+    matched = _MatchedTables(tables)
+    rows = reader.with_groups(matched.overlay.rows, matched.column, matched.query_ids, roles)
+    evidence = matched.overlay.evidence(_with_persons(rows, matched, roles.person), k)
+    if history is None:
+        return evidence
+    past = _history(read_other(reader, "history", history), matched, evidence.lists)
+    return replace(evidence, history=past)
+
+
+class _MatchedTables:
+    """Tables under one set of ids. Where they disagree, the earlier one is believed."""
+
+    def __init__(self, tables: dict[str, CandidateTable]) -> None:
+        self.tables = tables
+        main, *others = tables.values()
+        self.query_ids, self.item_ids = main.query_ids, main.item_ids
+        parts = {name: table.candidates for name, table in tables.items()}
+        if (test := parts.get("test")) is not None and test.labels is None:
+            parts["test"] = replace(test, labels=np.ones(len(test)))
+        self.aligned = all(other.frame is main.frame for other in others)
+        if not self.aligned and main.item_ids is None and set(tables) == {"table", "baseline"}:
+            _check_same_rows(main, tables["baseline"])
+            self.aligned = True
+        if not self.aligned:
+            queries, self.query_ids = _shared_codes([own.query_ids for own in tables.values()])
+            items, self.item_ids = _shared_codes([_item_ids(*entry) for entry in tables.items()])
+            for at, (name, part) in enumerate(parts.items()):
+                codes: Any = {"queries": queries[at][part.queries], "items": items[at][part.items]}
+                parts[name] = replace(part, n_queries=len(self.query_ids), **codes)
+        self.overlay = Overlay(parts, aligned=self.aligned)
+        if not self.aligned:
+            self._check_overlap()
+
+    def column(self, name: str, of_items: bool) -> pl.Series:
+        """A column on the shared rows. With `of_items`, rows that lack it take their item's."""
+        holders = {
+            table_name: table.frame[found]
+            for table_name, table in self.tables.items()
+            if (found := lookup_column(table.frame, name))
+        }
+        if not holders:
+            return self.tables["table"].column(name)  # Says what is missing.
+        if self.aligned:
+            return next(iter(holders.values()))
+        places, items = self.overlay.places, self.overlay.rows.items
+        source = np.full(len(self.overlay.rows), -1)
+        offset = sum(map(len, holders.values()))
+        for table_name, values in reversed(holders.items()):
+            offset -= len(values)
+            stated = np.flatnonzero(values.is_not_null().to_numpy())
+            source[places[table_name][stated]] = offset + stated
+        covered = self.overlay.holds(*holders)
+        if of_items and items is not None and not covered.all():
+            of_item = np.full(items.max() + 1, -1)
+            of_item[items[source >= 0]] = source[source >= 0]
+            source = np.where(covered, source, of_item[items])
+        return take_or_null(_stack(list(holders.values())), source)
+
+    def _check_overlap(self) -> None:
+        overlay, count = self.overlay, len(self.query_ids)
+        held = {
+            name: np.bincount(part.queries, minlength=count) > 0
+            for name, part in overlay.parts.items()
+        }
+        for name, table in self.tables.items():
+            if not (held[name] & held["table"]).any():
+                audited = self.tables["table"].query_ids
+                raise InputError(
+                    f"the {name} table shares no query with the audited one: it has "
+                    f"{listing(table.query_ids[:3])}, against {listing(audited[:3])}"
+                )
+            if name == "baseline" and (unshared := np.count_nonzero(held[name] != held["table"])):
+                note(
+                    f"{unshared:,} queries are in only one of the two systems' tables; the other "
+                    "counts as giving them no list"
+                )
+            if name in ("pool", "test") and not overlay.holds("table")[overlay.places[name]].any():
+                note(f"no listed item is in the {name} table; are the ids written the same way?")
+
+
+def _with_persons(rows: Candidates, matched: _MatchedTables, name: str | None) -> Candidates:
+    """A person column names who gets each list if it can, and else who is ranked."""
+    if name is None:
+        return rows
+    column = matched.column(name, False)
+    stated = column.is_not_null().to_numpy()
+    if len(matched.tables) == 1 or not stated.any():
+        encode_ids(column)  # Names the first empty cell.
+    codes, ids = encode_ids(column.filter(stated))
+    # Someone who is not named is taken for a new person.
+    receivers = len(ids) + np.arange(rows.n_queries)
+    receivers[rows.queries[stated]] = codes
+    if np.array_equal(receivers[rows.queries[stated]], codes) and rows.n_queries > 1:
+        return replace(rows, receivers=receivers)
+    persons, in_pool = np.zeros(len(rows), np.int32), matched.overlay.in_pool
+    persons[in_pool], ids = encode_ids(matched.column(name, True).filter(in_pool))
+    if rows.groups is not None:
+        groups_per_owner(rows.groups.take(in_pool), persons[in_pool], ids, "person")
+    return replace(rows, persons=persons)
+
+
+def _history(table: CandidateTable, matched: _MatchedTables, lists: Candidates) -> Candidates:
+    """Past interactions with their own groups and categories, or else with those of the lists."""
+    past, roles = table.candidates, table.roles
+    if past.labels is not None and past.labels.min() < 0:
+        raise InputError(f"the history has a negative rating in row {past.labels.argmin() + 1:,}")
+    assert lists.user_groups is not None and roles.category is not None
+    listed = lookup_ids(matched.query_ids, table.query_ids)
+
+    def groups(names: list[str], audited: Groups) -> Groups:
+        own = [found for name in names if (found := lookup_column(table.frame, name))]
+        if len(own) < len(names):
+            return audited.take(listed)
+        by_row = encode_groups(table.frame[own], min_groups=0).recode(audited.names)
+        by_user = groups_per_owner(by_row, past.queries, table.query_ids, "user")
+        return replace(by_user, attribute=audited.attribute)
+
+    alone = zip(roles.user_group, lists.user_groups.parts, strict=False)
+    crossed = groups(list(roles.user_group), lists.user_groups)
+    crossed = replace(crossed, parts=tuple(groups([name], part) for name, part in alone))
+    if lookup_column(table.frame, roles.category):
+        categories = encode_categories(table.column(roles.category))
+    else:
+        categories = encode_categories(_by_item(table, matched, roles.category))
+        categories = categories.take(np.asarray(past.items))
+    return replace(past, user_groups=crossed, categories=categories)
+
+
+def _by_item(history: CandidateTable, matched: _MatchedTables, name: str) -> pl.Series:
+    if history.item_ids is None or matched.item_ids is None:
+        raise InputError(f"the history needs a column {name!r}, or items that the lists have too")
+    column = matched.column(name, True)
+    stated = np.flatnonzero(column.is_not_null().to_numpy())
+    row_of = np.full(len(matched.item_ids) + 1, -1)
+    row_of[np.asarray(matched.overlay.rows.items)[stated]] = stated
+    rows = row_of[lookup_ids(matched.item_ids, history.item_ids)]
+    if (rows < 0).any():
+        note(
+            f"{(rows < 0).sum():,} items of the history have no known {name!r}, so profile shares "
+            "are too low; give a table of items with --items"
+        )
+    return take_or_null(column, rows)
+
+
+def _item_ids(name: str, table: CandidateTable) -> pl.Series:
+    if table.item_ids is None:
+        raise InputError(
+            f"tables are matched by query and item, and the {name.replace('table', 'audited')} "
+            f"table has no item column among {listing(table.frame.columns)}; name it with --item"
+        )
+    return table.item_ids
+
+
+def _stack(parts: list[pl.Series]) -> pl.Series:
+    """One Series, as text unless the types agree, so that the number 7 meets the text `7`."""
+    name = parts[0].name
+    if len({part.dtype for part in parts}) > 1 or parts[0].dtype in (pl.Categorical, pl.Enum):
+        parts = [pl.Series(name, as_text(part)) for part in parts]
+    # Arrow joins them, because Polars' own concat hangs in a forked process.
+    return pl.Series(name, pa.concat_arrays([part.to_arrow() for part in parts]))
+
+
+def _shared_codes(own_ids: list[pl.Series]) -> tuple[list[np.ndarray], pl.Series]:
+    """For each table, its ids' codes in one list of ids."""
+    codes, ids = encode_ids(_stack(own_ids))
+    return np.split(codes, np.cumsum([len(own) for own in own_ids[:-1]])), ids
+
+
+def _check_same_rows(main: CandidateTable, other: CandidateTable) -> None:
+    """Without items, only their order can pair two tables' rows, so all else must agree."""
+
+    def alike(name: str) -> bool:
+        both = _stack([main.frame[name], other.frame[name]])
+        return both[: main.frame.height].equals(both[main.frame.height :])
+
+    shared = {*main.frame.columns} & {*other.frame.columns}
+    stable = shared - {getattr(main.roles, part) for part in ORDER}
+    if not np.array_equal(main.candidates.queries, other.candidates.queries) or not all(
+        alike(name) for name in stable if not main.frame[name].dtype.is_nested()
+    ):
+        raise InputError(
+            "with no item column, the baseline must hold the same rows in the same order, "
+            "and differ only in score or rank; or name the item column with --item"
+        )

@@ -1,0 +1,136 @@
+"""Delimited text as columns of text."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import charset_normalizer
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from evenrank.data.readers.header import SAMPLE_ROWS, filled, find_header, usual_width
+from evenrank.data.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
+from evenrank.errors import InputError
+
+_SEPARATORS = "\t;,|"
+_SAMPLE_CHARACTERS = 2**21
+
+
+def decode(content: bytes, encoding: str | None) -> str:
+    """Bytes as text. More candidates than these three make the guess worse."""
+    if encoding is not None:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"cannot be read as {encoding}: {error}") from None
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
+    )
+    # Its best guess can be Windows-1252 for valid UTF-8, which garbles a sign such as −.
+    guess = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
+    if guess is None or "\0" in str(guess):
+        raise InputError(
+            "this is not a table in UTF-8, UTF-16 or Windows-1252 text, Parquet or xlsx; "
+            "name another encoding with --encoding"
+        )
+    return str(guess)
+
+
+def read_delimited(text: str) -> tuple[list[str], pl.DataFrame, str]:
+    """The header's cells, the rows below it, and the separator."""
+    sample = text[:_SAMPLE_CHARACTERS]
+    separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
+    records = list(islice(_records(sample, separator), SAMPLE_ROWS))
+    header_line, header = records[find_header([cells for _, cells in records])]
+    start = sum(map(len, islice(io.StringIO(sample, newline=""), header_line)))
+    return header, split_rows(text[start:], separator, len(header), header_line), separator
+
+
+def split_rows(
+    text: str, separator: str, width: int, lines_above: int = 0, *, quoted: bool = True
+) -> pl.DataFrame:
+    """Rows of exactly `width` cells. Blank rows are skipped, and any other is an error."""
+    names = [str(at) for at in range(width)]
+    # A last row of our own shows whether a quote that was never closed swallowed the rest.
+    content = f"{text}\n{separator.join(names)}\n".encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**24, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                invalid_row_handler=lambda row: (
+                    "error" if row.text.strip(f'{separator}" \t') else "skip"
+                ),
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        table = None
+    if table is None or table[-1][-1].as_py() != names[-1]:
+        raise InputError(_first_fault(text, separator, width, lines_above, quoted))
+    return pl.DataFrame(table.slice(0, len(table) - 1))
+
+
+def decimal_commas_to_points(columns: list[pl.Series], separator: str) -> list[pl.Series]:
+    """Rewrite `1.234,5` as `1234.5` if the table as a whole uses decimal commas."""
+    if separator == ",":
+        return columns
+    marked = {
+        at: bare_numbers(column)
+        for at, column in enumerate(columns)
+        if column.str.contains(r"\d[.,]\d").any() and _could_be_numbers(column[:SAMPLE_ROWS])
+    }
+    as_comma = {at for at, text in marked.items() if text.str.contains(COMMA_STYLE).all()}
+    as_point = {at for at, text in marked.items() if text.str.contains(POINT_STYLE).all()}
+    has_comma = any(marked[at].str.contains(",", literal=True).any() for at in as_comma)
+    # Spreadsheets write semicolons where the comma is taken by decimals.
+    if not (as_comma - as_point or (separator == ";" and has_comma and as_point <= as_comma)):
+        return columns
+    # Beside a column of plain decimal points, `1.234` is not shown to be thousands.
+    rewrite = as_comma - as_point if as_point - as_comma else as_comma
+    return [
+        with_decimal_points(marked[at]) if at in rewrite else column
+        for at, column in enumerate(columns)
+    ]
+
+
+def _could_be_numbers(sample: pl.Series) -> bool:
+    return bare_numbers(sample).str.contains(r"^[\d.,e+-]+$").all()
+
+
+def _records(text: str, separator: str, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the number of its last line, up to the first that cannot be read."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error:
+        return
+
+
+def _fit(sample: str, separator: str) -> tuple[bool, int, int]:
+    """How well a separator cuts the first rows into a table of one width."""
+    rows = [cells for _, cells in islice(_records(sample, separator), SAMPLE_ROWS)]
+    width, count = usual_width(rows)
+    # A comma or bar inside values, as in `0,5` or `Drama|War`, leaves the header uncut.
+    return width > 1, count, width
+
+
+def _first_fault(text: str, separator: str, width: int, lines_above: int, quoted: bool) -> str:
+    start = last_start = lines_above + 1
+    for line, cells in _records(text, separator, quoted):
+        if len(cells) != width and filled(cells):
+            hint = " (is a quote left open?)" if lines_above + line > start else ""
+            return f"line {start:,} has {len(cells)} cells, but the header has {width}{hint}"
+        last_start, start = start, lines_above + line + 1
+    return f"a quote near line {last_start:,} is never closed"

@@ -1,0 +1,105 @@
+"""MovieLens folders and zips: the 1M, 100K and CSV editions."""
+
+import os
+import zipfile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from evenrank.data.columns import find_column
+from evenrank.data.readers.archives import open_zip
+from evenrank.data.readers.delimited import decode, read_delimited, split_rows
+from evenrank.errors import InputError, about_file, listing
+
+_RATINGS = ("user", "item", "rating", "timestamp")
+_GENRES_100K = (
+    *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
+    *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery"),
+    *("Romance", "Sci-Fi", "Thriller", "War", "Western"),
+)
+# Each part's files, with their separator and columns; None where a header gives them.
+_LAYOUTS: dict[str, dict[str, tuple[str, tuple[str, ...]] | None]] = {
+    "interactions": {
+        "ratings.dat": ("::", _RATINGS),
+        "u.data": ("\t", _RATINGS),
+        "ratings.csv": None,
+    },
+    "users": {
+        "users.dat": ("::", ("user", "gender", "age", "occupation", "zip")),
+        "u.user": ("|", ("user", "age", "gender", "occupation", "zip")),
+    },
+    "items": {
+        "movies.dat": ("::", ("item", "title", "genres")),
+        "u.item": ("|", ("item", "title", "released", "video", "url", *_GENRES_100K)),
+        "movies.csv": None,
+    },
+}
+
+
+def is_movielens(source: Any) -> bool:
+    """Whether `source` is a folder or a zip that holds MovieLens ratings."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    with about_file(source):
+        return not _members(Path(source)).keys().isdisjoint(_LAYOUTS["interactions"])
+
+
+def read_movielens(source: Any, part: str) -> pl.DataFrame | None:
+    """The `interactions`, `users` or `items`, as text. The CSV editions have no users."""
+    path = Path(source)
+    members = _members(path)
+    name = next((name for name in _LAYOUTS[part] if name in members), None)
+    return None if name is None else _read_member(path, part, name, members[name])
+
+
+def _read_member(path: Path, part: str, name: str, member: str) -> pl.DataFrame:
+    with about_file(path / name):
+        if path.is_dir():
+            content = (path / name).read_bytes()
+        else:
+            with open_zip(path) as archive:
+                content = archive.read(member)
+        table = _parse(decode(content, None), _LAYOUTS[part][name])
+        if table.is_empty():
+            raise InputError("the table has no rows")
+    if name == "u.item":
+        flagged = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in _GENRES_100K[1:]]
+        genres = pl.concat_str(flagged, separator="|", ignore_nulls=True)
+        return table.select("item", "title", genres=genres)
+    if "genres" in table.columns:
+        return table.with_columns(pl.col("genres").replace("(no genres listed)", ""))
+    return table
+
+
+def movielens_part(path: Path) -> pl.DataFrame | None:
+    """The table, if `path` is one of MovieLens's files without a header, such as `u.data`."""
+    for part, layouts in _LAYOUTS.items():
+        if layouts.get(path.name) and path.is_file():
+            with path.open("rb") as stream:
+                if stream.read(1).isdigit():
+                    return _read_member(path.parent, part, path.name, path.name)
+    return None
+
+
+def _members(path: Path) -> dict[str, str]:
+    if path.is_dir():
+        return {child.name: child.name for child in path.iterdir()}
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return {}
+    with open_zip(path) as archive:
+        return {PurePosixPath(name).name: name for name in archive.namelist()}
+
+
+def _parse(text: str, layout: tuple[str, tuple[str, ...]] | None) -> pl.DataFrame:
+    if layout is not None:
+        separator, names = layout
+        table = split_rows(text.replace(separator, "\t"), "\t", len(names), quoted=False)
+        table.columns = list(names)
+        return table
+    header, table, _ = read_delimited(text)
+    if len(set(header)) < len(header):
+        raise InputError(f"the header repeats a name: {listing(header)}")
+    table.columns = header
+    found = {find_column(table, role): role for role in ("user", "item")}
+    return table.rename({column: role for column, role in found.items() if column})

@@ -1,0 +1,52 @@
+"""Re-ranked lists beside the original ones."""
+
+from dataclasses import replace
+from typing import Any
+
+from evenrank.auditing.reading import read_evidence
+from evenrank.auditing.result import Audit
+from evenrank.auditing.run import judge
+from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.columns import find_column
+from evenrank.data.values import numbers
+from evenrank.errors import InputError, note
+from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.reranker.reranking import Reranking
+
+
+def audit_reranking(
+    table: CandidateTable, result: Reranking, test: Any, settings: MetricSettings
+) -> Audit | None:
+    """None if the table allows no comparison. `test` has held-out interactions."""
+    before, target = _with_labels(table), result.offsets.target
+    if not result.fitted:
+        # A few new lists may hold only one group, which leaves nothing to compare.
+        found, roles = table.grouped(table.roles, min_groups=0), before.roles
+        if not (found.groups and found.groups.names[1:]):
+            roles = replace(roles, group=())
+        if not (found.user_groups and found.user_groups.names[1:]):
+            roles = replace(roles, user_group=(), category=None)
+        if not (roles.group or roles.user_group):
+            return None
+        before = replace(before, roles=roles)
+    after = replace(before, candidates=before.candidates.with_lists(result.rows, result.ranks))
+    evidence = read_evidence(after, target.k, baseline=before, test=test)
+    audit = judge(evidence, Target(k=target.k).for_audit(), settings)
+    audit.data["columns"] = before.roles.columns()
+    return audit
+
+
+def _with_labels(table: CandidateTable) -> CandidateTable:
+    """Only the audit uses labels, so a column that was not asked for must not stop the command."""
+    named = table.reader.roles.label
+    if (column := find_column(table.frame, "label", named)) is None:
+        return table
+    try:
+        labelled = replace(table.candidates, labels=numbers(table.frame[column]))
+    except InputError as error:
+        if named is not None:
+            raise
+        note(f"the audit does without labels: {error}")
+        return table
+    return replace(table, candidates=labelled, roles=replace(table.roles, label=column))

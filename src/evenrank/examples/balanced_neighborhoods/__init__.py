@@ -1,0 +1,1 @@
+"""The balanced-neighbourhoods paper's experiment."""

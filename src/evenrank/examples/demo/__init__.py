@@ -1,0 +1,1 @@
+"""A synthetic job board, audited and mended."""

@@ -1,0 +1,1 @@
+"""The pairwise-fairness notebook's experiments."""

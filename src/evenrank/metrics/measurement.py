@@ -1,0 +1,110 @@
+"""One system's lists under measurement, and the work that its metrics share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from evenrank.data.candidates import Candidates
+from evenrank.data.evidence import Evidence
+from evenrank.data.groups import Groups
+from evenrank.errors import check_choice, check_count, check_number
+from evenrank.metrics.accuracy import GAINS, label_gains
+from evenrank.metrics.positions import Placement
+from evenrank.metrics.record import METRICS, Figure
+from evenrank.metrics.units import Units, choose_units
+from evenrank.runtime.blocks import thread_count
+
+Shared = TypeVar("Shared")
+
+
+@dataclass
+class MetricSettings:
+    """The choices that figures and their intervals depend on."""
+
+    protected: str | None = None
+    gain: str = "linear"
+    confidence: float = 0.95
+    resamples: int = 1000
+    random_state: int = 0
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        self.protected = None if self.protected is None else str(self.protected)
+        self.gain = check_choice("gain", self.gain, GAINS)
+        self.confidence = check_number("confidence", self.confidence, 0.5, 0.9999)
+        self.resamples = check_count("resamples", self.resamples, 50, 20_000)
+        self.random_state = check_count("random_state", self.random_state, 0)
+        self.n_jobs = thread_count(self.n_jobs)
+
+    def generator(self, stream: int) -> np.random.Generator:
+        """Separate streams, so that asking for one more figure leaves the others' intervals."""
+        return np.random.default_rng([self.random_state, stream])
+
+
+@dataclass
+class Measurement:
+    """`lists` are those of the `evidence`, or of its baseline. Both share their `units`."""
+
+    evidence: Evidence
+    lists: Candidates
+    units: Units
+    k: int
+    settings: MetricSettings
+    _done: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, evidence: Evidence, k: int, settings: MetricSettings) -> "Measurement":
+        units = choose_units(evidence.lists, settings.resamples, settings.generator(0))
+        return cls(evidence, evidence.lists, units, k, settings)
+
+    def figures(self, name: str) -> list[Figure]:
+        """A metric's figures: none if the lists lack what it needs."""
+        if name not in self._done:
+            self._done[name] = [replace(each, metric=name) for each in METRICS[name].compute(self)]
+        return self._done[name]
+
+    def shared(self, work: Callable[["Measurement"], Shared]) -> Shared:
+        """`work(self)`, done once for all the metrics that ask."""
+        if work not in self._done:
+            self._done[work] = work(self)
+        return self._done[work]
+
+    @property
+    def groups(self) -> tuple[Groups, ...]:
+        return self.lists.groups.attributes if self.lists.groups else ()
+
+    @property
+    def user_groups(self) -> tuple[Groups, ...]:
+        return self.lists.user_groups.attributes if self.lists.user_groups else ()
+
+    @cached_property
+    def is_complete(self) -> bool:
+        """Whether every candidate has a place. A baseline's do only if the audited lists' do."""
+        return all(each.order.min() > -np.inf for each in (self.lists, self.evidence.lists))
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.lists.queries, self.lists.order, self.lists.n_queries)
+
+    @cached_property
+    def selected(self) -> np.ndarray:
+        return self.placement.selected(self.k)
+
+    @cached_property
+    def gains(self) -> np.ndarray | None:
+        """Those of the candidates, and then those of the test rows that were missed."""
+        lists, missed, gain = self.lists, self.evidence.missed, self.settings.gain
+        if missed is None:
+            return None if lists.labels is None else label_gains(lists.labels, gain)
+        labels = np.append(lists.test_labels, missed.test_labels)  # type: ignore[arg-type]
+        gains, judged = np.zeros(len(labels)), ~np.isnan(labels)
+        gains[judged] = label_gains(labels[judged], gain)
+        return gains
+
+    def with_missed(self, values: Callable[[Candidates], Any]) -> np.ndarray:
+        """An array that follows `gains`."""
+        missed = self.evidence.missed
+        return np.append(values(self.lists), values(missed)) if missed else values(self.lists)

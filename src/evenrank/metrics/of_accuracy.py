@@ -1,0 +1,122 @@
+"""Metrics of how well the lists serve those who receive them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evenrank.metrics import accuracy
+from evenrank.metrics.intervals import Estimate, gap_to_best, ratio_to_best
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.positions import Placement
+from evenrank.metrics.record import METRICS, OVERALL, Figure, Metric, metric
+
+_MEAN: dict[str, Any] = {"undefined": "no list has anything relevant", "table": "accuracy"}
+_NOT_COMPARABLE = "a group has nothing relevant, or none was found for any"
+
+
+def _means(m: Measurement, values: np.ndarray) -> Iterator[Figure]:
+    yield Figure(None, OVERALL, m.units.lists.mean(values))
+    for groups in m.user_groups:
+        yield Figure.by_group(groups, m.units.lists.mean(values, groups))
+
+
+def _with_missed_rows(m: Measurement) -> Placement:
+    if m.gains is None or not m.gains[len(m.lists) :].any():
+        return m.placement
+    queries, order = (
+        m.with_missed(lambda rows: rows.queries),
+        m.with_missed(lambda rows: rows.order),
+    )
+    return Placement(queries, order, m.lists.n_queries)
+
+
+def _accuracies(m: Measurement, measure: Callable[..., accuracy.Accuracy]) -> Iterator[Figure]:
+    if m.gains is None:
+        return
+    placement = m.shared(_with_missed_rows)
+    gains = m.gains[: len(placement.queries)]
+    rows = measure(placement, gains, m.k)
+    overall, *by_group = _means(m, rows.per_query())
+    if placement is m.placement and placement.lengths.all() and m.units.splits_lists:
+        # NDCG and recall are over the list's relevant rows, which a better row adds to.
+        margin = placement.near_cut(m.k) if measure is accuracy.precision else None
+        overall = replace(overall, estimate=_by_row(m, rows, gains, margin))
+    yield from [overall, *by_group]
+
+
+def _by_row(
+    m: Measurement, rows: accuracy.Accuracy, gains: np.ndarray, margin: np.ndarray | None
+) -> Estimate:
+    """With a `margin`, one more row in the top k pushes out one of those, not an average one."""
+    placement, credit, basis, defined = rows
+    totals = np.where(defined, placement.per_query(basis), np.inf)
+    weights = basis / totals[placement.queries]
+    values = np.divide(credit, weights, out=np.full(len(credit), np.nan), where=weights > 0)
+    influence = np.zeros(len(credit))
+    if margin is not None and (margin := margin * defined[placement.queries]).any():
+        lead = credit.sum() / defined.sum() - np.average(gains > 0, weights=margin)
+        influence = lead * placement.centered(weights)
+    return m.units.mean_by_row(placement, values, weights, influence)
+
+
+@metric(
+    "NDCG@{k}",
+    "The gain in the top {k}, discounted by 1 / log₂(1 + rank), over that of the best possible "
+    "list. A user with no list scores 0; one with nothing relevant is left out.",
+    column="NDCG@{k}",
+    in_brief=True,
+    **_MEAN,
+)
+def ndcg(m: Measurement) -> Iterator[Figure]:
+    return _accuracies(m, accuracy.ndcg)
+
+
+@metric("Precision@{k}", "Relevant items in the top {k}, over {k}.", column="Precision", **_MEAN)
+def precision(m: Measurement) -> Iterator[Figure]:
+    return _accuracies(m, accuracy.precision)
+
+
+@metric(
+    "Recall@{k}",
+    "Relevant items in the top {k}, over all of the relevant items.",
+    column="Recall",
+    **_MEAN,
+)
+def recall(m: Measurement) -> Iterator[Figure]:
+    return _accuracies(m, accuracy.recall)
+
+
+@metric("Coverage", "The share of users or queries that got a list.", **_MEAN)
+def coverage(m: Measurement) -> Iterator[Figure]:
+    return _means(m, (m.placement.lengths > 0).astype(float))
+
+
+# Precision and recall also follow how much is relevant to each user, so NDCG alone is judged.
+@metric(
+    "NDCG ratio",
+    "A group’s NDCG, divided by the highest group’s.",
+    undefined=_NOT_COMPARABLE,
+    threshold="min_accuracy",
+    sentence="lists for {group} are {value:.2f} times as accurate as those for {highest_group}",
+)
+def ndcg_ratio(m: Measurement) -> Iterator[Figure]:
+    return (means.compared(ratio_to_best(means.estimate)) for means in m.figures("ndcg")[1:])
+
+
+def _shortfalls(name: str, m: Measurement) -> Iterator[Figure]:
+    return (replace(means, estimate=gap_to_best(means.estimate)) for means in m.figures(name)[1:])
+
+
+for _name, _title in [("ndcg", "NDCG"), ("precision", "precision"), ("recall", "recall")]:
+    METRICS[f"{_name}_gap"] = Metric(
+        f"{_name}_gap",
+        partial(_shortfalls, _name),
+        f"{_title[0].upper()}{_title[1:]} gap",
+        f"The highest group’s {_title} less this group’s.",
+        undefined=_NOT_COMPARABLE,
+        best="low",
+        table="shortfall",
+    )

@@ -1,0 +1,182 @@
+"""Metrics of those who are ranked: selection, scoring, exposure and the mix at the top."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from evenrank.metrics import exposure as mix
+from evenrank.metrics.intervals import ratio, ratio_to_best
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.record import OVERALL, Figure, metric
+from evenrank.metrics.resampling import Cut
+
+NO_POOL = "no list is longer than k, so nothing shows who was passed over"
+_BEST = "divided by the highest group’s"
+# Fewer places often hold one group alone, and then leaving out a row shows no spread in NDKL.
+_FEWEST_PLACES = 30
+
+
+def _rates(m: Measurement, values: np.ndarray, cut: Cut | None) -> Iterator[Figure]:
+    for groups in m.groups:
+        yield Figure.by_group(groups, m.units.rows.mean(values, groups, cut=cut))
+
+
+def _against_best(m: Measurement, name: str) -> Iterator[Figure]:
+    return (rates.compared(ratio_to_best(rates.estimate)) for rates in m.figures(name))
+
+
+def _top_cut(m: Measurement) -> Cut:
+    return Cut(m.placement.centered(m.selected), m.placement.near_cut(m.k))
+
+
+def _exposures(m: Measurement, depth: int) -> Iterator[Figure]:
+    seen = m.placement.exposure(depth)
+    return _rates(m, seen, Cut(m.placement.centered(seen), np.maximum(seen - seen.mean(), 0)))
+
+
+@metric(
+    "Selection rate",
+    "A group’s rows in the top {k}, over all of its rows.",
+    table="rates",
+    column="In top {k}",
+    in_brief=True,
+)
+def selection_rate(m: Measurement) -> Iterator[Figure]:
+    if m.groups and m.evidence.has_pool:
+        yield from _rates(m, m.selected, m.shared(_top_cut))
+
+
+@metric(
+    "Top-{k} impact ratio",
+    f"A group’s selection rate, {_BEST}.",
+    undefined="no group has a row in the top k",
+    threshold="min_impact",
+    sentence="{group} reaches the top {k} at {value:.2f} times the rate of {highest_group}",
+    needs_pool=True,
+    column="Impact ratio",
+    in_brief=True,
+)
+def impact_ratio(m: Measurement) -> Iterator[Figure]:
+    yield from _against_best(m, "selection_rate")
+    for groups in () if m.evidence.has_pool else m.groups:
+        nothing = ratio_to_best(m.units.rows.mean(m.selected, groups).scaled(np.nan))
+        yield replace(Figure.by_group(groups, nothing), undefined=NO_POOL)
+
+
+@metric("Scoring rate", "The share of a group that scores above the overall median.", table="rates")
+def scoring_rate(m: Measurement) -> Iterator[Figure]:
+    scores = m.lists.scores
+    if not (m.groups and m.is_complete) or scores is None or m.evidence.lists.scores is None:
+        return
+    weights = m.units.rows.once(np.ones(len(scores), bool))
+    lower, median, upper = np.quantile(
+        scores,
+        [0.4, 0.5, 0.6],
+        method="inverted_cdf",
+        weights=None if m.lists.persons is None else weights,
+    )
+    above, near = scores > median, (lower <= scores) & (scores <= upper)
+    # A median that many rows share does not move when the sample does.
+    moves = np.count_nonzero(scores == median) ** 2 <= len(scores)
+    excess = weights * (above - np.average(above, weights=weights)) / weights[near].mean()
+    yield from _rates(m, above.astype(float), Cut(excess, near.astype(float)) if moves else None)
+
+
+@metric(
+    "Scoring impact ratio",
+    f"A group’s scoring rate, {_BEST}.",
+    undefined="no score is above the median",
+    threshold="min_impact",
+    sentence="{group} scores above the median at {value:.2f} times the rate of {highest_group}",
+    needs_pool=True,
+)
+def scoring_impact_ratio(m: Measurement) -> Iterator[Figure]:
+    return _against_best(m, "scoring_rate")
+
+
+@metric(
+    "Exposure in the top {k}",
+    "Exposure in which places below {k} count as 0.",
+    table="exposure",
+    column="Exposure",
+)
+def top_exposure(m: Measurement) -> Iterator[Figure]:
+    if m.groups and (m.evidence.has_pool or m.is_complete):
+        yield from _exposures(m, m.k)
+
+
+@metric(
+    "Exposure ratio",
+    f"A group’s exposure in the top {{k}}, {_BEST}.",
+    undefined="no group is in the top k",
+    threshold="min_exposure",
+    sentence="{group} gets {value:.2f} times the exposure of {highest_group} in the top {k}",
+    needs_pool=True,
+    in_brief=True,
+)
+def exposure_ratio(m: Measurement) -> Iterator[Figure]:
+    return _against_best(m, "top_exposure")
+
+
+@metric(
+    "Exposure in the whole list",
+    "The mean of 1 / log₂(1 + rank) over a group’s rows: a higher place is seen more.",
+    table="exposure",
+)
+def exposure(m: Measurement) -> Iterator[Figure]:
+    if m.groups and m.is_complete:
+        yield from _exposures(m, m.placement.longest)
+
+
+@metric(
+    "Exposure per label",
+    "A group’s exposure in the whole list, over its mean label.",
+    undefined="the group has no relevant rows, or too few to tell",
+    table="exposure",
+)
+def exposure_per_label(m: Measurement) -> Iterator[Figure]:
+    if m.gains is not None:
+        gains = m.gains[: len(m.lists)]
+        for groups, seen in zip(m.groups, m.figures("exposure"), strict=False):
+            merit = m.units.rows.mean(gains, groups, top=gains.max() or 1)
+            yield Figure.by_group(groups, ratio(seen.estimate, merit))
+
+
+@metric(
+    "Skew",
+    "The natural log of a group’s places in the top {k}, over the places that its share of each "
+    "list’s pool would give it. 0 is even.",
+    undefined="none of the group is in the top k",
+    table="rates",
+)
+def skew(m: Measurement) -> Iterator[Figure]:
+    if not (m.groups and m.evidence.has_pool):
+        return
+    chance = mix.chance_of_selection(m.placement, m.k)
+    lift = np.divide(m.selected, chance, out=np.full(len(chance), np.nan), where=chance > 0)
+    most = 1 / chance.min(where=chance > 0, initial=1)
+    for groups in m.groups:
+        mean = m.units.rows.mean(lift, groups, weights=chance, top=most, cut=m.shared(_top_cut))
+        yield Figure.by_group(groups, replace(mean.log(), n=groups.sizes))
+
+
+@metric(
+    "NDKL",
+    "How far the mix of groups in the top 1, 2, … {k} is from the pool’s: the mean "
+    "Kullback–Leibler divergence, weighted to the top. Lower is more even, and a short list "
+    "cannot reach 0.",
+    undefined="there is no list",
+    best="low",
+)
+def ndkl(m: Measurement) -> Iterator[Figure]:
+    for groups in m.groups if m.evidence.has_pool else ():
+        placement, queries = m.placement, m.lists.queries
+        values, top = mix.ndkl(placement, groups, m.k), mix.ndkl_ceiling(placement, groups)
+        if m.units.splits_lists and np.minimum(placement.lengths, m.k).sum() >= _FEWEST_PLACES:
+            influence = mix.ndkl_influence(placement, groups, m.k, m.settings.generator(2))
+            weights = ((placement.lengths > 0) / np.maximum(placement.pool_sizes, 1))[queries]
+            mean = m.units.mean_by_row(placement, values[queries], weights, influence, top)
+        else:
+            mean = m.units.lists.mean(values, top=top)
+        yield Figure(groups.attribute, OVERALL, mean)

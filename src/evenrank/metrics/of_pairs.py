@@ -1,0 +1,153 @@
+"""Metrics of pairs: the error matrix, and the gap of each constraint."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from evenrank.data.groups import Groups
+from evenrank.metrics.intervals import Estimate, difference, gap_to_best, largest
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.pair_index import PairCounts, PairIndex
+from evenrank.metrics.pairwise import (
+    ANY,
+    CONSTRAINTS,
+    Cell,
+    Constraint,
+    cell_total,
+    mirror_parity,
+    parity_index,
+)
+from evenrank.metrics.record import METRICS, OVERALL, Figure, Metric, metric
+from evenrank.metrics.resampling import Sums
+
+MOST_GROUPS = 50
+_ERROR: dict[str, Any] = {
+    "undefined": "no two rows of one list with different labels fall in this cell",
+    "best": "low",
+}
+# Pair counts for each unit of each layer, from which any cell's error rate follows.
+_Counts = list[PairCounts]
+
+
+def _index(m: Measurement, groups: Groups) -> PairIndex:
+    assert m.lists.labels is not None
+    rows = m.lists.queries, m.lists.labels, groups.codes
+    return PairIndex(*rows, len(groups.names), n_jobs=m.settings.n_jobs)
+
+
+def _count(m: Measurement, index: PairIndex) -> _Counts:
+    return [
+        index.count_by_unit(m.lists.order, layer.units, len(layer.draws), split=layer.splits_lists)
+        for layer in m.units.rows.layers
+    ]
+
+
+def _ungrouped(m: Measurement) -> Groups:
+    return replace(m.lists, groups=None).groups_or_unknown
+
+
+def _labelled_pairs(m: Measurement) -> list[tuple[Groups, _Counts]]:
+    if m.lists.labels is None or not m.is_complete:
+        return []
+    few = [groups for groups in m.groups if len(groups.names) <= MOST_GROUPS] or [_ungrouped(m)]
+    return [(groups, _count(m, _index(m, groups))) for groups in few]
+
+
+def _mixed_pairs(m: Measurement) -> list[tuple[Groups, _Counts]]:
+    def count(groups: Groups) -> _Counts:
+        rows = m.lists.queries, groups.codes, len(groups.names)
+        return list(map(mirror_parity, _count(m, parity_index(*rows, n_jobs=m.settings.n_jobs))))
+
+    return [(groups, count(groups)) for groups, _ in m.shared(_labelled_pairs) if groups.names]
+
+
+def _errors(m: Measurement, counts: _Counts, cells: Sequence[Cell]) -> Estimate:
+    sums = [
+        Sums(*(np.stack([cell_total(table, cell) for cell in cells], -1) for table in tables))
+        for tables in ((layer.wrong, layer.pairs) for layer in counts)
+    ]
+    return m.units.rows.proportion(sums, of_pairs=True)
+
+
+@metric(
+    "Pairwise error",
+    "Of the pairs in one list with different labels, the share in which the worse row is ranked "
+    "above the better. A tie counts as half.",
+    table=None,
+    column="Pairwise error",
+    in_brief=True,
+    **_ERROR,
+)
+def pairwise_error(m: Measurement) -> Iterator[Figure]:
+    for place, (groups, counts) in enumerate(m.shared(_labelled_pairs)):
+        if place == 0:
+            yield Figure(None, OVERALL, _errors(m, counts, [(ANY, ANY)]))
+        if codes := range(len(groups.names)):
+            yield Figure.by_group(groups, _errors(m, counts, [(code, ANY) for code in codes]))
+            keys = list(product(groups.names, groups.names))
+            yield Figure(groups.attribute, keys, _errors(m, counts, list(product(codes, codes))))
+
+
+def _compared_rates(rule: Constraint, m: Measurement) -> Iterator[Figure]:
+    for groups, counts in m.shared(_labelled_pairs if rule.uses_labels else _mixed_pairs):
+        if not (names := groups.names):
+            continue
+        rates = rule.rates(len(names))
+        terms = [_errors(m, counts, cells) for cells in zip(*(r.cells for r in rates), strict=True)]
+        summed = reduce(lambda total, term: difference(total, term.scaled(-1)), terms)
+        keys = [(names[r.group], None if r.versus is None else names[r.versus]) for r in rates]
+        yield Figure(
+            groups.attribute, keys, summed, metric=(rule.own_rates or ["pairwise_error"])[0]
+        )
+
+
+def _gaps(rule: Constraint, m: Measurement) -> Iterator[Figure]:
+    for rates in _compared_rates(rule, m):
+        gap = largest(gap_to_best(rates.estimate))
+        # Parity lists each pair twice.
+        gap = gap if rule.uses_labels else replace(gap, n=gap.n / 2)
+        yield Figure(rates.attribute, OVERALL, gap, rates=rates)
+
+
+for _name, _rule in CONSTRAINTS.items():
+    if _rule.own_rates is not None:
+        _own, *_words = _rule.own_rates
+        METRICS[_own] = Metric(
+            _own, partial(_compared_rates, _rule), _words[0], _words[1], table=None, **_ERROR
+        )
+    METRICS[f"{_name}_gap"] = Metric(
+        f"{_name}_gap",
+        partial(_gaps, _rule),
+        f"{_name.replace('_', '-').capitalize()} gap",
+        f"The highest less the lowest of {_rule.compares}.",
+        undefined="a cell has no pairs",
+        best="low",
+        threshold="tolerance",
+        sentence=_rule.sentence,
+        in_brief=_name == "cross_group",
+    )
+
+
+@metric(
+    "Pairwise error for users",
+    "The pairwise error in the lists that a group receives.",
+    table="shortfall",
+    **_ERROR,
+)
+def user_pairwise_error(m: Measurement) -> Iterator[Figure]:
+    lists = m.lists
+    if lists.labels is None or not (m.user_groups and m.is_complete):
+        return
+    counts = _index(m, _ungrouped(m)).count_by_unit(lists.order, lists.queries, lists.n_queries)
+    pairs, wrong = counts.pairs.ravel(), counts.wrong.ravel()
+    errors = np.divide(wrong, pairs, out=np.full(len(pairs), np.nan), where=pairs > 0)
+    pooled = replace(m.units.lists, persons=None)  # Rates pool pairs, whoever receives them.
+    for groups in m.user_groups:
+        yield Figure.by_group(groups, pooled.mean(errors, groups, weights=pairs))
+
+
+PAIR_METRICS = list(METRICS)[list(METRICS).index("pairwise_error") :]

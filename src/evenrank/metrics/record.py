@@ -1,0 +1,123 @@
+"""What describes a metric, and the figures that it yields."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from evenrank.data.groups import Groups
+from evenrank.metrics.intervals import Estimate, difference
+
+Key = tuple[str | None, str | None]  # group, versus
+OVERALL: Sequence[Key] = [(None, None)]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """All that is known about a metric. In its words, {k} stands for the length of a list."""
+
+    name: str
+    compute: Callable[[Any], Iterable["Figure"]]  # takes a Measurement
+    title: str
+    definition: str
+    undefined: str = "the group has no candidates"  # why a cell might have no value
+    best: Literal["high", "low", "one"] = "high"
+    threshold: str | None = None  # the field of `Target` that bounds it
+    sentence: str | Callable[[dict[str, Any]], str] = "the {subject} is {value:.2f}"
+    needs_pool: bool = False  # says nothing of lists that hide who was passed over
+    of_lists: bool = True  # if not, it is the same for every system
+    table: str | None = "other"  # the report's table of groups that has it
+    column: str | None = None  # its heading in the terminal's table of groups
+    in_brief: bool = False  # among the few figures that are shown before and after
+
+    def titled(self, k: int, *, mid_sentence: bool = False) -> str:
+        text = self.title.format(k=k)
+        return text[0].lower() + text[1:] if mid_sentence and text[1].islower() else text
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def metric(title: str, definition: str, **traits: Any) -> Callable[[Any], Any]:
+    """Register a function from a `Measurement` to figures, as the metric of its name."""
+
+    def register(compute: Any) -> Any:
+        METRICS[compute.__name__] = Metric(compute.__name__, compute, title, definition, **traits)
+        return compute
+
+    return register
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One metric over some cells. `rates` is the figure whose cells it compares."""
+
+    attribute: str | None
+    keys: Sequence[Key]
+    estimate: Estimate
+    category: str | None = None
+    rates: "Figure | None" = None
+    undefined: str | None = None  # in place of the metric's own reason
+    judged: bool = True  # whether the metric's threshold applies to it
+    metric: str = ""
+
+    @classmethod
+    def by_group(cls, groups: Groups, estimate: Estimate, category: str | None = None) -> "Figure":
+        return cls(groups.attribute, [(name, None) for name in groups.names], estimate, category)
+
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        return self.metric, self.attribute, *self.keys[0], self.category
+
+    def compared(self, estimate: Estimate) -> "Figure":
+        """A figure over the same cells that compares this one's."""
+        return replace(self, estimate=estimate, rates=self)
+
+    def change_from(self, before: "Figure") -> "Figure":
+        change = difference(self.estimate, before.estimate)
+        return replace(self, estimate=change, judged=False, rates=None)
+
+    def sentence(self, cell: int, k: int) -> str:
+        """What a cell that has a value says, in its metric's words."""
+        words = {
+            "k": k,
+            "value": self.estimate.value[cell],
+            "category": self.category,
+            "subject": subject(self.metric, self.attribute, self.keys[cell][0], self.category, k),
+            **self._named("", self.keys[cell]),
+        }
+        if (rates := self.rates) is not None:
+            values = rates.estimate.value
+            rising = [at for at in np.argsort(values, kind="stable") if not np.isnan(values[at])]
+            others = [at for at in rising if rates.keys[at] != self.keys[cell]] or rising
+            for end, at in [("lowest_", others[0]), ("highest_", others[-1])]:
+                words |= {f"{end}rate": values[at], **self._named(end, rates.keys[at])}
+        record = METRICS[self.metric]
+        if rates is not None and record.best == "high" and words["value"] == 1:
+            name = record.titled(k, mid_sentence=True)
+            return f"{words['group']} is not behind {words['highest_group']} in {name}"
+        template = record.sentence
+        return template.format(**words) if isinstance(template, str) else template(words)
+
+    def _named(self, prefix: str, key: Key) -> dict[str, str]:
+        group, versus = (group_name(name, self.attribute) for name in key)
+        return {f"{prefix}group": group, f"{prefix}versus": versus}
+
+
+def group_name(group: str | None, attribute: str | None) -> str:
+    """A code such as 1 or yes means nothing without its column."""
+    is_code = str(group).isdecimal() or str(group).lower() in ("yes", "no", "true", "false")
+    return f"“{attribute} {group}”" if is_code else f"“{group}”"
+
+
+def subject(
+    name: str, attribute: str | None, group: str | None, category: str | None, k: int
+) -> str:
+    """Which figure is meant, for the middle of a sentence."""
+    title = METRICS[name].titled(k, mid_sentence=True)
+    if category is not None:
+        return f"{title} of “{category}” by {attribute}"
+    if group is None:
+        return f"{title} by {attribute}"
+    return f"{title} for {group_name(group, attribute)}"

@@ -1,0 +1,71 @@
+"""What an audit resamples: lists where there are enough of them, and people as well."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.data.candidates import Candidates
+from evenrank.metrics.intervals import Estimate
+from evenrank.metrics.positions import Placement
+from evenrank.metrics.resampling import Cut, Resampler, draw_layer
+
+_FEWEST_LISTS = 10
+
+
+class Units(NamedTuple):
+    """Resamplers for figures of rows and for figures of whole lists, and what `rows` draws."""
+
+    rows: Resampler
+    lists: Resampler
+    name: str
+
+    @property
+    def splits_lists(self) -> bool:
+        """Whether resampling whole lists is not enough: they are few, or share their people."""
+        return any(layer.splits_lists for layer in self.rows.layers)
+
+    def mean_by_row(
+        self,
+        placement: Placement,
+        values: np.ndarray,
+        weights: np.ndarray,
+        influence: np.ndarray,
+        top: float = 1.0,
+    ) -> Estimate:
+        """The mean over lists of Σ weights · values, with an interval from their rows or people.
+
+        A list's weights sum to 1, or to 0 if it is left out. `influence` is what one more copy of
+        a row would add to its list's figure, beyond the change in that weighted mean.
+        """
+        once = self.lists.once(placement.per_query(weights) > 0)[placement.queries]
+        counted = weights > 0
+        cut = Cut(-influence * once, counted.astype(float))
+        values = np.where(counted, values, np.nan)
+        return replace(self.rows, persons=None).mean(
+            values, weights=weights * once, top=top, cut=cut
+        )
+
+
+def choose_units(candidates: Candidates, resamples: int, generator: np.random.Generator) -> Units:
+    receivers, persons = candidates.receivers, candidates.persons
+    owners = np.arange(candidates.n_queries) if receivers is None else receivers
+    by_list = draw_layer(owners, resamples, generator)
+    sizes = np.bincount(owners[candidates.queries]).astype(float)
+    # Kish's count: a few long lists among many short ones are still a few lists.
+    enough_lists = sizes.sum() ** 2 / (sizes**2).sum() >= _FEWEST_LISTS
+
+    layers, names = [], []
+    if enough_lists:
+        layers.append(by_list._replace(units=by_list.units[candidates.queries]))
+        names.append("lists" if receivers is None else "users")
+    if persons is not None:
+        layers.append(draw_layer(persons, resamples, generator, splits_lists=True))
+        names.append("people")
+    if len(layers) != 1:
+        # Lists and people each hold the rows' own variance, so with both it is taken out once.
+        sign = -1 if layers else 1
+        each_row = np.arange(len(candidates.queries))
+        layers.append(draw_layer(each_row, resamples, generator, sign=sign, splits_lists=True))
+    lists = Resampler([by_list], receivers)
+    return Units(Resampler(layers, persons), lists, " and ".join(names) or "rows")

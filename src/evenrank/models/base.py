@@ -1,0 +1,42 @@
+"""The manners that every model shares, without the cost of importing scikit-learn."""
+
+import inspect
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from evenrank import errors
+from evenrank.errors import InputError, listing
+
+State = TypeVar("State")
+
+
+class Estimator(Generic[State]):
+    """Arguments are kept as given, and all that a fit learns is one `State` that has `checks`."""
+
+    kind: ClassVar[str]
+    _state: State | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as scikit-learn's `clone` expects them."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments, for the next `fit`."""
+        valid = self.get_params()
+        if wrong := sorted(params.keys() - valid.keys()):
+            raise InputError(f"no parameter {listing(wrong)}; choose from {listing(valid, 20)}")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        given = {name: repr(value) for name, value in self.get_params().items()}
+        changed = [f"{k}={text}" for k, text in given.items() if text != repr(defaults[k].default)]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def fitted_state(model: Estimator[State]) -> State:
+    """What a model has learnt. The other layers reach it through here alone."""
+    if model._state is None:
+        name = type(model).__name__
+        raise errors.NotFittedError(f"this {name} is not fitted yet; call fit first")
+    return model._state

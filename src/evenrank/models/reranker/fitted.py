@@ -1,0 +1,99 @@
+"""A fitted re-ranker: its offsets, the columns that they speak of, and what they reached."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.candidates import Candidates
+from evenrank.data.files import PathLike
+from evenrank.data.groups import UNKNOWN, match_names
+from evenrank.data.roles import Roles
+from evenrank.errors import listing, note
+from evenrank.fairness.target import Target
+from evenrank.models.file import Stored, save_model
+from evenrank.models.reranker.merit import goes_by_rank, with_merit
+from evenrank.models.reranker.offsets import Offsets
+from evenrank.models.reranker.ratios import RatioCheck, stored_checks
+from evenrank.models.reranker.reranking import Reranking, apply_offsets, note_shortfall, rerank
+
+_SINGLE_ROLES = ("category", "query", "user", "item", "score", "rank")
+
+
+@dataclass(frozen=True)
+class FittedReranker:
+    """`roles` has the columns that the user named, of those that the target needs."""
+
+    offsets: Offsets
+    roles: Roles
+    by_rank: bool
+    checks: tuple[RatioCheck, ...]
+    held_out: tuple[RatioCheck, ...]
+
+    @classmethod
+    def fit(
+        cls, table: CandidateTable, target: Target, seed: int, n_jobs: int | None
+    ) -> tuple["FittedReranker", Reranking]:
+        roles, by_rank = _needed(table.reader.roles, target), goes_by_rank(table.candidates)
+        lists = with_merit(table.grouped(roles), table, by_rank, seed)
+        _note_unknown(lists, "no group")
+        result = replace(rerank(lists, target, seed=seed, n_jobs=n_jobs), from_ranks=by_rank)
+        return cls(result.offsets, roles, by_rank, result.outcomes, result.held_out), result
+
+    def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
+        """Re-rank new lists, and measure what that reaches."""
+        result = apply_offsets(self.new_lists(table), self.offsets, n_jobs)
+        note_shortfall(result)
+        return replace(result, from_ranks=self.by_rank)
+
+    def new_lists(self, table: CandidateTable) -> Candidates:
+        offsets = self.offsets
+        lists = table.grouped(_needed(table.roles, offsets.target), min_groups=0)
+        lists = replace(
+            with_merit(lists, table, self.by_rank, offsets.seed),
+            groups=lists.groups and lists.groups.recode(offsets.groups),
+            user_groups=lists.user_groups and lists.user_groups.recode(offsets.user_groups),
+        )
+        _note_unknown(lists, "no group, or one that was not seen in fitting")
+        if lists.categories is not None and offsets.target.categories is None:
+            names = lists.categories.names
+            if unseen := list(compress(names, match_names(names, offsets.categories) == UNKNOWN)):
+                note(f"categories that were not seen in fitting get no offset: {listing(unseen)}")
+        return lists
+
+    def save(self, path: PathLike) -> None:
+        fields, arrays = self.offsets.to_stored()
+        fields |= {
+            **{role: getattr(self.roles, role) for role in ("group", "user_group", *_SINGLE_ROLES)},
+            "by_rank": self.by_rank,
+            "outcomes": [check.to_stored() for check in self.checks],
+            "held_out": [check.to_stored() for check in self.held_out],
+        }
+        save_model(path, "reranker", fields, arrays)
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> "FittedReranker":
+        offsets = Offsets.from_stored(stored)
+        roles = Roles(
+            group=stored.names("group"),
+            user_group=stored.names("user_group"),
+            **{role: stored.field(role, str, None) for role in _SINGLE_ROLES},
+        )
+        checks = (stored_checks(stored, name, offsets.target) for name in ("outcomes", "held_out"))
+        return cls(offsets, roles, stored.field("by_rank", bool), *checks)
+
+
+def _needed(roles: Roles, target: Target) -> Roles:
+    """Without the attributes that the target does not use, so that new lists need not have them."""
+    if target.group_ratio is None:
+        roles = replace(roles, group=())
+    if target.equity is None:
+        roles = replace(roles, user_group=(), category=None)
+    return roles
+
+
+def _note_unknown(lists: Candidates, lacking: str) -> None:
+    for groups, units in [(lists.groups, "rows"), (lists.user_groups, "users")]:
+        if groups is not None and (count := np.count_nonzero(groups.codes == UNKNOWN)):
+            note(f"{count:,} {units} have {lacking}: they get no offset and count in no rate")

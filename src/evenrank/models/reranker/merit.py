@@ -1,0 +1,68 @@
+"""A table's candidates as the re-ranker weighs them: one score each, and a key for ties."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.candidates import Candidates
+from evenrank.data.ids import as_text
+from evenrank.errors import InputError, note
+from evenrank.kernels.rerank import hash_texts
+from evenrank.kernels.sorting import sort_order
+from evenrank.models.reranker.slots import draws_for
+
+_PAIRING = np.uint64(0x9E3779B97F4A7C15)
+
+
+def goes_by_rank(lists: Candidates) -> bool:
+    """Scores tell what a swap costs, so they are used unless the ranks contradict them."""
+    scores, ranks, queries = lists.scores, lists.ranks, lists.queries
+    if scores is None or ranks is None:
+        return scores is None
+    order = sort_order([queries, ranks, -scores])
+    contradicted = bool(((np.diff(scores[order]) > 0) & (np.diff(queries[order]) == 0)).any())
+    if contradicted:
+        note("the ranks do not follow the scores, so the ranks were used; --score overrules")
+    return contradicted
+
+
+def with_merit(lists: Candidates, table: CandidateTable, by_rank: bool, seed: int) -> Candidates:
+    """The table's `lists`, ordered by a score alone, which is minus the rank if `by_rank`."""
+    ranks, scores = lists.ranks, lists.scores
+    if by_rank and ranks is not None:
+        scores = -np.minimum(ranks, ranks[np.isfinite(ranks)].max() + 1)
+    elif by_rank or scores is None:
+        kind = "rank" if by_rank else "score"
+        raise InputError(
+            f"these offsets were fitted to {kind}s, so the table needs a {kind} column"
+        )
+    lists = lists.with_scores(scores)
+    items = _places(lists) if table.item_ids is None else _hashes(table.item_ids)[lists.items]
+    keys = _hashes(table.query_ids)[lists.queries] * _PAIRING + items
+    if not by_rank and ranks is not None:
+        # Deal tied rows' keys anew, so that a better rank has a higher draw and more jitter.
+        draws = draws_for(keys, seed)
+        by_draw = keys[sort_order([lists.queries, scores, -draws])]
+        keys[sort_order([lists.queries, scores, ranks, -draws])] = by_draw
+    return replace(lists, tie_keys=keys)
+
+
+def _places(lists: Candidates) -> np.ndarray:
+    """A stand-in for item ids: each row's place in its list, whatever the order of the rows."""
+    kinds = [each.codes for each in (lists.groups, lists.categories) if each is not None]
+    order = sort_order([lists.queries, -lists.order, *kinds])
+    places = np.empty(len(order), np.uint64)
+    places[order] = np.arange(len(order)) - np.searchsorted(*[lists.queries[order]] * 2)
+    return places
+
+
+def _hashes(ids: pl.Series) -> np.ndarray:
+    """Ties go by an id's text, so that a list is treated alike alone and in any batch."""
+    texts = as_text(ids)
+    _, starts, content = texts.buffers()
+    hashes = np.empty(len(ids), np.uint64)
+    starts = np.frombuffer(starts, np.int64)[texts.offset :]
+    hash_texts(starts.copy(), np.frombuffer(content or b"", np.uint8).copy(), hashes)
+    return hashes

@@ -1,0 +1,1 @@
+"""How work is run: blocks in parallel, memory, and compiled code."""
