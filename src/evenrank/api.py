@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evenrank.auditing.reading import read_evidence
+from evenrank.auditing.reading import PLACES, read_evidence
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
-from evenrank.data.candidate_table import ORDER, TableReader
+from evenrank.data.candidate_table import TableReader
 from evenrank.data.evidence import Evidence
 from evenrank.data.frames import frame_kind
 from evenrank.data.roles import Roles
@@ -61,6 +61,7 @@ def audit(
     item: str | None = None,
     score: str | None = None,
     rank: str | None = None,
+    position: str | None = None,
     label: str | None = None,
     min_impact: float = 0.8,
     min_exposure: float = 0.8,
@@ -76,9 +77,10 @@ def audit(
 ) -> AuditResult:
     """Measure how a system's lists treat each group, with intervals and verdicts.
 
-    `table` has a row for each candidate of each query, with a score or a rank. It and the other
-    tables are pandas or Polars frames, or paths. `group` names the protected column of what is
-    ranked and `user_group` that of who gets the lists; several are audited alone and crossed.
+    `table` has one row for each candidate of each query, with a score, a rank or a `position`. It
+    and the other tables are pandas or Polars frames, or paths. `group` names the protected column
+    of what is ranked and `user_group` that of who gets the lists; several are audited alone and
+    crossed. `query` tells lists apart, and `user` is the key to `users`.
 
     `baseline` is another system's table to compare with, `pool` all the candidates behind a table
     of top-k lists, `test` held-out interactions, and `history` past ones. `users` and `items` are
@@ -87,6 +89,13 @@ def audit(
     A finding passes if its whole interval meets the threshold, and fails if none of it does.
     Impact, exposure and NDCG ratios must reach `min_impact`, `min_exposure` and `min_accuracy`,
     E@k must lie from 1 / (1 + equity) to 1 + equity, and pairwise gaps within `tolerance`.
+
+    The result has `verdict`, `summary`, `findings`, `find`, `to_frame` and `save_report`.
+
+    >>> import polars as pl
+    >>> rows = {"query": [1, 1, 2, 2], "sex": ["f", "m"] * 2, "score": [0.2, 0.9, 0.4, 0.7]}
+    >>> audit(pl.DataFrame(rows), group="sex", k=1).find("impact_ratio", "f").value
+    0.0
     """
     target = Target(
         k=k,
@@ -99,13 +108,13 @@ def audit(
     settings = MetricSettings(protected, gain, confidence, resamples, random_state, n_jobs)
     named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}
     named |= {"query": query, "user": user, "item": item, "person": person}
-    roles = Roles(score=score, rank=rank, label=label, **named)
+    roles = Roles(score=score, rank=rank, position=position, label=label, **named)
     others = {"baseline": baseline, "pool": pool, "test": test, "history": history}
     sources: dict[str, Any] = {}
 
     # Apart, so that the tables are freed before judging: ten million rows leave no room for them.
     def read() -> Evidence:
-        main = TableReader(roles, users, items, encoding).read(table, [*ORDER, "label"])
+        main = TableReader(roles, users, items, encoding).read(table, [*PLACES, "label"])
         sources["columns"] = main.roles.columns()
         return read_evidence(main, target.k, **others)
 

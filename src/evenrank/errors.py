@@ -1,8 +1,9 @@
 """What evenrank raises and warns, and the argument checks that every layer shares."""
 
+import logging
 import math
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
@@ -42,6 +43,41 @@ class TargetMissedWarning(EvenrankWarning):
     """A fairness target was not met. The command line exits with status 3."""
 
 
+_flags: Mapping[str, str] | None = None
+log = logging.getLogger("evenrank")
+
+
+@contextmanager
+def naming_flags(irregular: Mapping[str, str] | None) -> Iterator[None]:
+    """Let messages name flags, which are the arguments with hyphens unless `irregular`.
+
+    None goes back to naming arguments.
+    """
+    global _flags
+    before, _flags = _flags, irregular
+    try:
+        yield
+    finally:
+        _flags = before
+
+
+def option(name: str, value: object = ...) -> str:
+    """An argument as its user would type it: `user_group=`, or `--user-group` in a command."""
+    if _flags is None:
+        return f"{name}=" if value is ... else f"{name}={value!r}"
+    flag = _flags.get(name, f"--{name.replace('_', '-')}")
+    return flag if value is ... or value is True else f"{flag} {str(value).lower()}"
+
+
+def flag_hint(name: str) -> str:
+    """` (--name)` in a command, for a flag that has no argument in Python."""
+    return "" if _flags is None else f" ({option(name)})"
+
+
+def _spelled(name: str) -> str:
+    return option(name).rstrip("=") if name.isidentifier() else name
+
+
 def note(message: str) -> None:
     """Tell the user what was done to their data."""
     warnings.warn(message, DataWarning, stacklevel=3)
@@ -69,27 +105,27 @@ def check_choice(name: str, value: object, valid: Collection[str]) -> str:
     for option in valid:
         if spelled == option.replace("-", "_"):
             return option
-    raise InputError(f"{name} cannot be {value!r}; choose from {listing(valid)}")
+    raise InputError(f"{_spelled(name)} cannot be {value!r}; choose from {listing(valid)}")
 
 
 def check_number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
     """Return `value` if it is a finite number from `low` to `high`."""
     if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
-        raise InputError(f"{name} must be a finite number{_span(low, high)}, not {value!r}")
+        raise InputError(f"{_spelled(name)} must be a finite number{_span(low, high, value)}")
     return float(value)
 
 
 def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
     """Return `value` if it is a whole number from `low` to `high`."""
     if not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise InputError(f"{name} must be a whole number{_span(low, high)}, not {value!r}")
+        raise InputError(f"{_spelled(name)} must be a whole number{_span(low, high, value)}")
     return int(value)
 
 
-def _span(low: float, high: float) -> str:
+def _span(low: float, high: float, value: object) -> str:
     if high < math.inf:
-        return f" from {low:,} to {high:,}"
-    return f" of at least {low:,}" if low > -math.inf else ""
+        return f" from {low:,} to {high:,}, not {value!r}"
+    return f" of at least {low:,}" * (low > -math.inf) + f", not {value!r}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

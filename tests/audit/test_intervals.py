@@ -147,7 +147,7 @@ def test_lists_that_show_every_row_never_pass():
             None,
             "inconclusive",
         ) and "longer than k" in found.note
-    assert any("--pool" in hint for hint in result.hints)
+    assert any("pool=" in hint for hint in result.hints)
 
 
 def test_many_groups_are_bounded_without_pairing_them_all():

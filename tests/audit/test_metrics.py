@@ -125,11 +125,14 @@ def test_ranks_serve_as_scores_and_win_over_them():
     assert audit(misranked, group="group", k=2, score="score").select("impact_ratio") == by_score
 
 
-def test_negative_labels_are_raised_to_start_at_zero():
+def test_negative_grades_are_not_relevant_and_negative_measurements_are_raised():
     table = brute_force.random_table(4)
-    lowered = audit(table.with_columns(pl.col("label") - 3), k=3)
+    spam = audit(table.with_columns(pl.col("label").replace(0, -2)), k=3)
+    assert spam.find("ndcg") == audit(table, k=3).find("ndcg")
+    assert any("negative, and count as not relevant" in note for note in spam.notes)
+    lowered = audit(table.with_columns(pl.col("label") - 2.5), k=3)
     assert lowered.find("ndcg") == audit(table, k=3).find("ndcg")
-    assert any("negative" in note for note in lowered.notes)
+    assert any("raised" in note for note in lowered.notes)
 
 
 def test_one_query_still_has_an_overall_ndcg():

@@ -219,7 +219,7 @@ def test_a_pool_of_fewer_than_k_rows_still_shows_who_was_passed_over():
     for lists, pool in [(top_lists(table, 3), table), (blanked, None)]:
         result = audit(lists, pool=pool, group="gender", k=10)
         assert result.find("impact_ratio", "female").value == pytest.approx(expected)
-        assert not any("--pool" in note for note in result.notes)
+        assert not any("pool=" in note for note in result.notes)
 
 
 def test_lists_that_may_hide_their_pool_are_pointed_out():
@@ -231,4 +231,4 @@ def test_lists_that_may_hide_their_pool_are_pointed_out():
 
 def test_an_unrecognised_query_column_earns_a_hint():
     result = audit(applicants(queries=20).rename({"query": "vacancy"}), group="gender")
-    assert any("--query" in hint for hint in result.hints)
+    assert any("query=" in hint for hint in result.hints)

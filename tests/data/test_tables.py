@@ -117,7 +117,7 @@ def test_ids_that_look_like_decimals_stay(read):
         ("\n\n", "empty"),
         ("", "empty"),
         ("user,user\n1,2\n", "more than one column"),
-        (b"\x89PNG\0\0\x81\x8d", "--encoding"),
+        (b"\x89PNG\0\0\x81\x8d", "encoding="),
         (b"PAR1 cut short", "Parquet"),
         (zipped({"a.txt": "x"}), "unpack it"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),

@@ -80,5 +80,5 @@ def test_columns_are_found_in_any_spelling():
     frame = pl.DataFrame(schema=["User ID", "movieId", "SCORE"])
     found = [find_column(frame, role) for role in ("user", "query", "item", "score", "label")]
     assert found == ["User ID", "User ID", "movieId", "SCORE", None]
-    with pytest.raises(InputError, match="--label"):
+    with pytest.raises(InputError, match="label="):
         require_column(frame, "label")

@@ -25,7 +25,7 @@ def plain_rates(name, queries, labels, groups, scores, penalty=wrongness):
     wrong, up, down = penalty(scores, better, worse), groups[better], groups[worse]
     if name == "marginal":
         return [wrong[up == i].mean() for i in codes]
-    if name == "in_group":
+    if name in ("in_group", "user_group"):
         return [wrong[(up == i) & (down == i)].mean() for i in codes]
     if name == "symmetric":
         return [wrong[up == i].mean() + wrong[down == i].mean() for i in codes]

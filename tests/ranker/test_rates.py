@@ -11,8 +11,8 @@ from evenrank.models.ranker.rates import CONSTRAINT_NAMES, ERROR, RateTable
 WIDTH = 0.7
 
 
-def rows(queries, labels, groups, attribute=None):
-    given = {"labels": labels, "groups": groups, "attribute": attribute}
+def rows(queries, labels, groups, attribute=None, user_groups=None):
+    given = {"labels": labels, "groups": groups, "attribute": attribute, "user_groups": user_groups}
     return Candidates(queries=queries, n_queries=queries.max() + 1, **given)
 
 
@@ -26,19 +26,17 @@ def case(request, monkeypatch):
     queries, groups = rng.integers(0, 1 + seed, 150), rng.integers(-1, 3, 150)
     labels, attribute = rng.integers(0, [2, 4, 500][seed % 3], 150), rng.integers(0, 9, 150) / 2
     named = Groups(groups, ("a", "b", "c"))
-    table = RateTable(CONSTRAINT_NAMES, rows(queries, labels, named, attribute), 1)
+    receiving = np.arange(1 + seed) % 2
+    users = Groups(receiving, ("x", "y")[: 1 + seed])
+    table = RateTable(CONSTRAINT_NAMES, rows(queries, labels, named, attribute, users), 1)
+    others = {"continuous": attribute, "user_group": receiving[queries]}
 
     def expected(scores, **options):
         return [
             rate
             for name in CONSTRAINT_NAMES
             for rate in plain_rates(
-                name,
-                queries,
-                labels,
-                attribute if name == "continuous" else groups,
-                scores,
-                **options,
+                name, queries, labels, others.get(name, groups), scores, **options
             )
         ]
 

@@ -237,15 +237,15 @@ def test_bad_tables(candidates, change, message):
 
 
 def test_what_is_missing_is_named(candidates):
-    with pytest.raises(InputError, match="--group"):
+    with pytest.raises(InputError, match="group="):
         impact().fit(candidates, user_group="gender")
-    with pytest.raises(InputError, match="--category"):
+    with pytest.raises(InputError, match="category="):
         Reranker(equity=0.1).fit(candidates, user_group="gender")
     with pytest.raises(InputError, match="'c9'; found 'c0', 'c1', 'c2'"):
         Reranker(equity=0.1, categories="c9").fit(candidates, **BOTH)
     with pytest.raises(InputError, match="no candidate is in '9'"):
         Reranker(equity=0.1, categories=9).fit(candidates, **BOTH)
-    with pytest.raises(InputError, match="--jobs"):
+    with pytest.raises(InputError, match="n_jobs"):
         impact(n_jobs=0).fit(candidates, group="team")
     with pytest.raises(InputError, match="call fit first"):
         impact().transform(candidates)

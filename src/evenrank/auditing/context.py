@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.errors import listing
-from evenrank.fairness.judging import SMALL_SHARE, group_sizes
+from evenrank.errors import listing, option
+from evenrank.fairness.checks import got_nothing
+from evenrank.fairness.judging import SMALL_SHARE, group_sizes, rank_gaps
+from evenrank.metrics.accuracy import are_measurements
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_pairs import MOST_GROUPS
 
@@ -21,7 +23,7 @@ def describe_data(m: Measurement) -> dict[str, Any]:
     people = lists.receivers if lists.persons is None else lists.persons
     served = None if gains is None else m.with_missed(lambda rows: rows.queries)[gains > 0]
     parts = {"query": lists.queries, "item": lists.items, "label": lists.labels}
-    parts |= {"score": lists.scores, "rank": lists.ranks}
+    parts |= {"score": lists.scores, "rank": lists.ranks, "position": lists.positions}
     attributes = [
         {
             "name": groups.attribute,
@@ -83,7 +85,9 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
             unit = "people"
         if attribute["unknown"]:
             yield f"The {name} of {attribute['unknown']:,} of the {unit} is unknown."
-        small = [group["name"] for group in attribute["groups"] if group["small"]]
+        if absent := [group["name"] for group in attribute["groups"] if not group["share"]]:
+            yield f"No check by {name} can pass, as {got_nothing(absent, unit != 'users')}."
+        small = [own["name"] for own in attribute["groups"] if own["small"] and own["share"]]
         if small:
             yield f"Small groups (*) by {name}, under {SMALL_SHARE:.0%} each: {listing(small, 4)}."
     if data["queries_without_list"]:
@@ -100,34 +104,42 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
         yield from _pool_caveats(m)
     if m.lists.persons is not None and m.user_groups:
         yield "As people recur among those ranked, user groups' intervals may be too narrow."
+    if m.shared(rank_gaps) is not None:
+        yield (
+            "The ranks have gaps in the top k, which were closed up. If they are the places where "
+            f"rows were shown, name their column with {option('position')}."
+        )
+    yield from _label_caveats(m)
     if m.lists.labels is not None:
-        if m.lists.labels.min() < 0:
-            yield "Some labels are negative: for gains, all were raised until the lowest was 0."
         for groups in m.groups:
             if len(groups.names) > MOST_GROUPS:
                 yield f"No pairwise errors: {groups.attribute} has more than {MOST_GROUPS} groups."
 
 
+def _label_caveats(m: Measurement) -> Iterator[str]:
+    tested = m.evidence.missed is not None
+    labels = m.with_missed(lambda rows: rows.test_labels) if tested else m.lists.labels
+    if labels is not None and (below := np.count_nonzero(labels < 0)):
+        if are_measurements(labels[~np.isnan(labels)]):
+            yield "Some labels are negative: for gains, all were raised until the lowest was 0."
+        else:
+            yield f"{below:,} of the labels are negative, and count as not relevant."
+
+
 def _pool_caveats(m: Measurement) -> Iterator[str]:
-    if not m.evidence.has_pool:
+    advice, count = f"give all candidates with {option('pool')}", m.pool.uncontested_lists
+    uncontested = f"In {count:,} of the lists every candidate is in the top k or tied with it"
+    if not m.pool.has_rates:
         yield (
-            "No list is longer than k. If these are the tops of longer lists, every figure "
-            "describes the chosen rows alone, so no ratio of rates can pass: give all candidates "
-            "with --pool."
+            f"{uncontested}. If these are the tops of longer lists, every figure describes the "
+            f"chosen rows alone, so no ratio of rates can pass: {advice}."
         )
-        return
-    listed = m.lists.order > -np.inf
-    places = np.minimum(np.bincount(m.lists.queries, listed), m.k)
-    uncontested = places[(places > 0) & (places == np.bincount(m.lists.queries))]
-    if uncontested.sum() > _MOST_UNCONTESTED * places.sum():
-        yield (
-            f"In {len(uncontested):,} of the lists every candidate is in the top k, which draws "
-            "impact ratios towards 1: give all candidates with --pool, or a smaller k."
-        )
-    elif _looks_cut(m):
+    elif m.pool.uncontested_places > _MOST_UNCONTESTED:
+        yield f"{uncontested}, which draws impact ratios towards 1: {advice}, or a smaller k."
+    elif _looks_cut(m) and not m.evidence.pool_given:
         yield (
             "The listed rows are taken for all the candidates. If the lists were cut short, the "
-            "ratios can look fairer than they are: give all candidates with --pool."
+            f"ratios can look fairer than they are: {advice}."
         )
 
 
@@ -142,20 +154,20 @@ def _looks_cut(m: Measurement) -> bool:
 def hints(m: Measurement) -> Iterator[str]:
     """What another column or table would add."""
     if m.lists.n_queries == 1:
-        yield "All rows were read as one list. If a column tells lists apart, name it with --query."
-    if m.groups and not m.evidence.has_pool:
-        yield "A table of all candidates (--pool), or a smaller k, would add impact ratios."
+        yield f"All rows are one list. If a column tells lists apart, give {option('query')}."
+    if m.groups and not m.pool.has_rates:
+        yield f"All the candidates ({option('pool')}), or a smaller k, would add impact ratios."
     if not m.groups:
-        yield "A group of what is ranked (--group) would add impact ratios and exposure."
-    elif m.is_complete and m.lists.scores is None:
-        yield "A score column would add scoring rates."
-    if m.groups and not m.is_complete:
+        yield f"A group of what is ranked ({option('group')}) would add impact ratios and exposure."
+    elif not m.is_complete:
         yield "A score or rank for every candidate would add whole-list and pairwise figures."
+    elif m.lists.scores is None:
+        yield "A score column would add scoring rates."
     if m.gains is None:
-        yield "A label column would add pairwise errors and accuracy; --test would add accuracy."
+        yield f"A label column would add pairwise errors and accuracy; {option('test')}, accuracy."
     if not m.user_groups:
-        yield "A group of those who get the lists (--user-group) would compare what they are given."
+        yield f"A group of those who get the lists ({option('user_group')}) would compare theirs."
     elif m.lists.categories is None:
-        yield "A category of items (--category) would add E@k: who is shown what."
+        yield f"A category of items ({option('category')}) would add E@k: who is shown what."
     elif m.evidence.history is None:
-        yield "Users' past interactions (--history) would show their own tastes beside E@k."
+        yield f"Past interactions ({option('history')}) would show users' own tastes beside E@k."

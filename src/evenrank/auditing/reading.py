@@ -10,42 +10,59 @@ import pyarrow as pa
 from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
-from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.columns import find_column, lookup_column, named_column, usual_columns
 from evenrank.data.evidence import Evidence, Overlay
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
 from evenrank.data.ids import as_text, encode_ids, lookup_ids
-from evenrank.errors import InputError, about_file, listing, note
+from evenrank.data.judgements import note_unread_judgements, relevant_rows
+from evenrank.errors import InputError, about_file, listing, note, option
+
+PLACES = (*ORDER, "position")
 
 
 def read_other(reader: TableReader, name: str, source: Any) -> CandidateTable:
     """Read the "baseline", "pool", "test" or "history" of an audit."""
     with about_file(f"in the {name} table"):
         frame = reader.frame(source)
-        roles = reader.roles.optional_in(frame, "query", "user", "item", "label", *ORDER)
+        roles = reader.roles.optional_in(frame, "query", "user", "item", "label", *PLACES)
         if name == "history":
             roles = replace(roles, label=find_column(frame, "rating"))
-        return reader.read(frame, [*(ORDER if name == "baseline" else ()), "label"], roles)
+        elif name == "test" and not find_column(frame, "label", roles.label):
+            relevant = relevant_rows(frame, roles, ["rating", "score"])
+            if relevant.all():
+                ids = [*usual_columns(frame, "query"), *usual_columns(frame, "item"), *roles.ids]
+                note_unread_judgements(frame, [*ids, *roles.attributes])
+            frame = frame.hstack([pl.Series("label", relevant)])
+        return reader.read(frame, [*(PLACES if name == "baseline" else ()), "label"], roles)
 
 
 def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: Any) -> Evidence:
     """Lay the `others`, a baseline, a pool and a test table if given, over the audited table."""
     reader, roles, tables = table.reader, table.roles, {"table": table}
     if roles.category is not None and not roles.user_group:
-        raise InputError("categories are compared between groups of users: give --user-group too")
+        raise InputError(f"categories are compared between users: give {option('user_group')} too")
     if history is not None and roles.category is None:
-        raise InputError("the history is summed up by category: give --category too")
+        raise InputError(f"the history is summed up by category: give {option('category')} too")
     for name, source in others.items():
         if source is not None:
             is_read = isinstance(source, CandidateTable)
             tables[name] = source if is_read else read_other(reader, name, source)
+    if (label := reader.roles.label) and not any(
+        lookup_column(own.frame, label) for own in tables.values()
+    ):
+        named_column(table.frame, label)
     matched = _MatchedTables(tables)
-    rows = reader.with_groups(matched.overlay.rows, matched.column, matched.query_ids, roles)
+    past = None if history is None else read_other(reader, "history", history)
+    naming = [own.unmerged for own in tables.values()]
+    naming += [
+        own.frame for own in (*tables.values(), past) if own and own.frame is not table.frame
+    ]
+    rows = reader.with_groups(
+        matched.overlay.rows, matched.column, matched.query_ids, roles, naming
+    )
     evidence = matched.overlay.evidence(_with_persons(rows, matched, roles.person), k)
-    if history is None:
-        return evidence
-    past = _history(read_other(reader, "history", history), matched, evidence.lists)
-    return replace(evidence, history=past)
+    return replace(evidence, history=_history(past, matched, evidence.lists) if past else None)
 
 
 class _MatchedTables:
@@ -56,8 +73,6 @@ class _MatchedTables:
         main, *others = tables.values()
         self.query_ids, self.item_ids = main.query_ids, main.item_ids
         parts = {name: table.candidates for name, table in tables.items()}
-        if (test := parts.get("test")) is not None and test.labels is None:
-            parts["test"] = replace(test, labels=np.ones(len(test)))
         self.aligned = all(other.frame is main.frame for other in others)
         if not self.aligned and main.item_ids is None and set(tables) == {"table", "baseline"}:
             _check_same_rows(main, tables["baseline"])
@@ -178,7 +193,7 @@ def _by_item(history: CandidateTable, matched: _MatchedTables, name: str) -> pl.
     if (rows < 0).any():
         note(
             f"{(rows < 0).sum():,} items of the history have no known {name!r}, so profile shares "
-            "are too low; give a table of items with --items"
+            f"are too low; give a table of items with {option('items')}"
         )
     return take_or_null(column, rows)
 
@@ -187,7 +202,8 @@ def _item_ids(name: str, table: CandidateTable) -> pl.Series:
     if table.item_ids is None:
         raise InputError(
             f"tables are matched by query and item, and the {name.replace('table', 'audited')} "
-            f"table has no item column among {listing(table.frame.columns)}; name it with --item"
+            f"table has no item column among {listing(table.frame.columns)}; name it with "
+            f"{option('item')}"
         )
     return table.item_ids
 
@@ -215,11 +231,11 @@ def _check_same_rows(main: CandidateTable, other: CandidateTable) -> None:
         return both[: main.frame.height].equals(both[main.frame.height :])
 
     shared = {*main.frame.columns} & {*other.frame.columns}
-    stable = shared - {getattr(main.roles, part) for part in ORDER}
+    stable = shared - {getattr(main.roles, part) for part in PLACES}
     if not np.array_equal(main.candidates.queries, other.candidates.queries) or not all(
         alike(name) for name in stable if not main.frame[name].dtype.is_nested()
     ):
         raise InputError(
             "with no item column, the baseline must hold the same rows in the same order, "
-            "and differ only in score or rank; or name the item column with --item"
+            f"and differ only in score or rank; or name the item column with {option('item')}"
         )

@@ -1,6 +1,6 @@
 """What an audit returns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class Audit:
     hints: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
     asked: tuple[CheckSummary, ...] = ()
+    others: tuple[CheckSummary, ...] = ()
     baseline: "Audit | None" = None
     changes: tuple[Finding, ...] = ()
     leveled_down: tuple[str, ...] = ()
@@ -52,7 +53,16 @@ class Audit:
 
     @property
     def summary(self) -> str:
-        """The verdict in a sentence or two."""
+        """The verdict, and what it was measured on."""
+        return " ".join(filter(None, [self._outcome(), self._accuracy_change(), self.scope]))
+
+    @property
+    def scope(self) -> str:
+        lists, rows = self.data["queries"], self.data["rows"]
+        where = "one list" if lists == 1 else f"{lists:,} lists"
+        return f"Measured on the top {self.settings['k']:,} of {where}, among {rows:,} candidates."
+
+    def _outcome(self) -> str:
         checks = self.asked
         if not checks:
             return "Nothing could be judged: the table allows no comparison of groups."
@@ -64,15 +74,44 @@ class Audit:
             return f"{passed}: every group is shown to be within the thresholds."
         if self.verdict == FAIL:
             return f"{count} fail{'s' * (len(alike) == 1)}: {sentence}."
-        if worst.value is not None and worst.low is not None and worst.high is not None:
+        if worst.note is None and worst.low is not None and worst.high is not None:
             whose = worst.metric, worst.attribute, worst.group, worst.category
             named = subject(*whose, self.settings["k"])
             sentence = f"the {named} could be anywhere from {worst.low:.2f} to {worst.high:.2f}"
         return f"Nothing fails, but the data cannot settle {count}: {sentence}."
 
+    def _accuracy_change(self) -> str | None:
+        row = next((own for own in self._accuracy() if own["metric"] == "ndcg"), None)
+        if self.asked or row is None or row["change"] is None:
+            return None
+        return (
+            f"NDCG@{self.settings['k']} is {row['value']:.3f}, against the baseline’s "
+            f"{row['baseline']:.3f} ({row['change']:+.3f})."
+        )
+
+    def _accuracy(self) -> list[dict[str, Any]]:
+        """Each overall figure, the baseline's, and the change. Empty without a baseline."""
+        return [
+            {
+                "metric": each.metric,
+                "value": each.value,
+                **dict(zip(_COMPARISON, compared, strict=True)),
+            }
+            for each, compared in self._compared()
+            if each.attribute is None and self.baseline is not None
+        ]
+
+    def _compared(self) -> Iterator[tuple[Finding, tuple[float | None, ...]]]:
+        before = {
+            own.identity: own.value for own in (self.baseline.findings if self.baseline else ())
+        }
+        changes = {each.identity: (each.value, each.low, each.high) for each in self.changes}
+        for each in self.findings:
+            yield each, (before.get(each.identity), *changes.get(each.identity, [None] * 3))
+
     def checks(self) -> list[CheckSummary]:
         """The judged findings, gathered by metric and attribute."""
-        return list(self.asked)
+        return [*self.asked, *self.others]
 
     def select(self, metric: str, attribute: str | None = None) -> list[Finding]:
         """All findings of a metric, or those of one attribute."""
@@ -105,6 +144,7 @@ class Audit:
         baseline = self.baseline and {
             "verdict": self.baseline.verdict,
             "findings": _records(self.baseline.findings),
+            "accuracy": self._accuracy(),
             "changes": _records(self.changes),
             "leveled_down": list(self.leveled_down),
         }
@@ -126,12 +166,7 @@ class Audit:
         """
         rows, schema = list(map(tuple, self.findings)), _SCHEMA
         if self.baseline is not None:
-            before = {each.identity: each.value for each in self.baseline.findings}
-            changes = {each.identity: (each.value, each.low, each.high) for each in self.changes}
-            rows = [
-                (*each, before.get(each.identity), *changes.get(each.identity, [None] * 3))
-                for each in self.findings
-            ]
+            rows = [(*each, *compared) for each, compared in self._compared()]
             schema = schema | dict.fromkeys(_COMPARISON, pl.Float64)
         return to_kind(pl.DataFrame(rows, schema, orient="row"), self.frame_kind)
 

@@ -8,8 +8,8 @@ from evenrank.auditing.leveling import leveled_down
 from evenrank.auditing.result import Audit, CheckSummary
 from evenrank.data.evidence import Evidence
 from evenrank.data.groups import check_named_group
-from evenrank.fairness.checks import Check, concern
-from evenrank.fairness.judging import check_figures, measure
+from evenrank.fairness.checks import INCONCLUSIVE, Check, concern
+from evenrank.fairness.judging import check_figures, measure, unmeasured
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement, MetricSettings
 from evenrank.metrics.record import METRICS, Figure, subject
@@ -22,6 +22,8 @@ def judge(
     evidence = evidence.in_content_order()
     check_named_group(settings.protected, evidence.lists.user_groups, evidence.lists.groups)
     m, every_bound = Measurement.of(evidence, target.k, settings), target.for_audit()
+    named = target.metrics or ()
+    metrics = [name for name in metrics if name in named or not METRICS[name].on_request]
     after = measure(m, metrics)
     data = describe_data(m)
     context = Audit(
@@ -35,7 +37,17 @@ def judge(
     def judged(m: Measurement, figures: list[Figure]) -> Audit:
         checks = check_figures(m, figures, every_bound)
         findings = tuple(check.finding for check in checks)
-        return replace(context, findings=findings, asked=_summaries(checks, m.k))
+        checks += unmeasured(target, checks)
+        asked = [
+            check.describe is None or target.asks_for(check.metric, check.category)
+            for check in checks
+        ]
+        return replace(
+            context,
+            findings=findings,
+            asked=_summaries([c for c, own in zip(checks, asked, strict=True) if own], m.k),
+            others=_summaries([c for c, own in zip(checks, asked, strict=True) if not own], m.k),
+        )
 
     result = judged(m, after)
     if evidence.baseline is None:
@@ -68,10 +80,12 @@ def _summary(checks: list[Check], k: int) -> CheckSummary:
     findings = [check.finding for check in checks]
     worst = min(findings, key=concern)
     check = checks[findings.index(worst)]
-    assert check.bound is not None and check.describe is not None
-    if worst.value is None and worst.low is None:
-        named = subject(worst.metric, worst.attribute, worst.group, worst.category, k)
+    assert check.bound is not None
+    named = subject(worst.metric, worst.attribute, worst.group, worst.category, k)
+    if check.describe is None or (worst.value is None and worst.low is None):
         sentence = f"the {named} is undefined, as {worst.note}"
+    elif check.doubt and worst.verdict == INCONCLUSIVE:
+        sentence = f"the {named} cannot pass, as {check.doubt}"
     else:
         sentence = check.describe()
     return CheckSummary(worst, findings, check.bound[1:], sentence)

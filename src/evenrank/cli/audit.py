@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from evenrank.cli import options
-from evenrank.cli.app import TARGET_MISSED, app
+from evenrank.cli.app import app
 from evenrank.cli.options import option
 from evenrank.cli.show import Showing
 
@@ -31,16 +31,16 @@ def audit_command(
         Path | None, option("Past interactions, for each group's own tastes.", "TABLE")
     ] = None,
     person: Annotated[str | None, option("People in many lists count once.", "COLUMN")] = None,
+    position: Annotated[
+        str | None, option("The column of places where rows were shown, gaps and all.", "COLUMN")
+    ] = None,
     protected: options.Protected = None,
     min_impact: Annotated[float, option("The least impact ratio.", "X")] = 0.8,
     min_exposure: Annotated[float, option("The least exposure ratio.", "X")] = 0.8,
     min_accuracy: Annotated[float, option("The least ratio of two user groups' NDCG.", "X")] = 0.8,
     equity: Annotated[float, option("E@k must lie from 1/(1+X) to 1+X.", "X")] = 0.25,
     tolerance: Annotated[float, option("The widest pairwise gap.", "X")] = 0.05,
-    check: Annotated[bool, option("Exit 3 if the verdict is fail.", None, "--check")] = False,
-    strict: Annotated[
-        bool, option("As --check, and exit 3 if inconclusive too.", None, "--strict")
-    ] = False,
+    gate: options.Gate,
     showing: Showing,
     output: Annotated[
         Path | None, option("Write the findings as CSV or Parquet.", "FILE", "-o", "--output")
@@ -53,7 +53,6 @@ def audit_command(
     """Say whether any system's rankings or recommendations are fair, and how sure that is."""
     from evenrank.api import audit
     from evenrank.data.files import write_table
-    from evenrank.fairness.checks import FAIL, PASS
     from evenrank.report.audit import audit_document
 
     # The other options are named as the arguments are.
@@ -62,5 +61,4 @@ def audit_command(
     if output is not None:
         write_table(result.to_frame(), output)
     showing.show(audit_document(result), result.to_dict())
-    if (check and result.verdict == FAIL) or (strict and result.verdict != PASS):
-        raise typer.Exit(TARGET_MISSED)
+    gate.close(result.verdict)

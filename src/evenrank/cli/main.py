@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 import warnings
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,10 +14,20 @@ import typer
 
 from evenrank import __version__
 from evenrank.cli.app import app
-from evenrank.errors import EvenrankError, EvenrankWarning
+from evenrank.errors import EvenrankError, EvenrankWarning, log, naming_flags
 from evenrank.report.document import printable
 
 BAD_INPUT = 2
+_IRREGULAR_FLAGS = {
+    "k": "-k",
+    "n_jobs": "--jobs",
+    "n_rounds": "--rounds",
+    "random_state": "--seed",
+    "item_groups": "--item-group",
+    "user_groups": "--user-group",
+    "categories": "--category",
+    "only_categories": "--only-category",
+}
 _COMMAND_MODULES = [
     "demo",
     "audit",
@@ -53,12 +65,20 @@ def main(arguments: list[str] | None = None) -> None:
         import_module(f"evenrank.cli.{module}")
     said: set[str] = set()
 
-    def say_once(message: Warning | str, *_: Any, **__: Any) -> None:
+    def say_once(message: Warning | str, *_: Any, kind: str = "warning", **__: Any) -> None:
         if str(message) not in said:
             said.add(str(message))
-            _say("warning", message)
+            _say(kind, message)
 
-    with warnings.catch_warnings():
+    def say_note(record: logging.LogRecord) -> bool:
+        say_once(record.getMessage(), kind="note")
+        return False
+
+    with warnings.catch_warnings(), naming_flags(_IRREGULAR_FLAGS), ExitStack() as undo:
+        undo.callback(log.setLevel, log.level)
+        undo.callback(log.removeFilter, say_note)
+        log.setLevel(logging.INFO)
+        log.addFilter(say_note)
         warnings.simplefilter("always", EvenrankWarning)
         warnings.showwarning = say_once
         try:

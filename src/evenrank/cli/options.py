@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from evenrank.cli.app import TARGET_MISSED
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,6 +80,18 @@ Test = Annotated[Path | None, option("Held-out interactions, for accuracy.", "TA
 class Running:
     seed: Seed = 0
     jobs: Jobs = None
+
+
+@dataclass
+class Gate:
+    check: Annotated[bool, option("Exit 3 if the verdict is fail.", None, "--check")] = False
+    strict: Annotated[
+        bool, option("As --check, and exit 3 if inconclusive too.", None, "--strict")
+    ] = False
+
+    def close(self, verdict: str) -> None:
+        if (self.check and verdict == "fail") or (self.strict and verdict != "pass"):
+            raise typer.Exit(TARGET_MISSED)
 
 
 @dataclass

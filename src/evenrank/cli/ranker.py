@@ -52,6 +52,7 @@ def train_model(
     data = {
         "satisfied": estimator.satisfied_,
         "tolerance": tolerance,
+        "checks": estimator.checks_,
         "gaps": estimator.gaps_,
         "features": estimator.feature_names_in_,
         "shares": estimator.shares_,
@@ -67,13 +68,15 @@ def train_model(
 @evaluate.command(
     "regressor",
     help="Cross-validate a regressor beside the unconstrained one.\n\n"
-    "Exits with status 3 unless some tolerance is met in the training of every fold.",
+    "Exits with status 3 unless some tolerance is met in the training of every fold. --check and "
+    "--strict go by the held-out data.",
     epilog="Example: evenrank evaluate regressor students.csv --label gpa --group sex",
 )
 @evaluate.command(
     "ranker",
     help="Cross-validate a ranker beside the unconstrained one. Folds split by query.\n\n"
-    "Exits with status 3 unless some tolerance is met in the training of every fold.",
+    "Exits with status 3 unless some tolerance is met in the training of every fold. --check and "
+    "--strict go by the held-out data.",
     epilog="Example: evenrank evaluate ranker applicants.csv --group gender "
     "--tolerance 0.01,0.05,0.1",
 )
@@ -91,6 +94,7 @@ def evaluate_model(
     tables: options.ListTables,
     showing: Showing,
     running: options.Running,
+    gate: options.Gate,
     scheduler: options.Scheduler = None,
 ) -> None:
     from evenrank.evaluate.ranker import evaluate_ranker
@@ -114,6 +118,7 @@ def evaluate_model(
         )
     document = evaluation_document(evaluation, table.name)
     showing.show(document, evaluation.to_dict())
+    gate.close(evaluation.headline.verdict)
     if not evaluation.satisfied:
         raise typer.Exit(TARGET_MISSED)
 

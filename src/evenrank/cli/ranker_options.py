@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @dataclass
 class RankerOptions:
     group: options.Group = None
+    user_group: options.UserGroup = None
     group_feature: Annotated[
         list[int] | None, option("The feature of an SVMlight file that holds the group.", "N")
     ] = None
@@ -24,8 +25,9 @@ class RankerOptions:
     constraint: Annotated[
         list[str] | None,
         option(
-            "marginal, cross_group, in_group, parity, symmetric, continuous or none. Repeat to "
-            "combine. By default cross_group for a group, and continuous for an attribute.",
+            "marginal, cross_group, in_group, parity, symmetric, user_group, continuous or none. "
+            "Repeat to combine. By default cross_group for a group, user_group for a user group "
+            "and continuous for an attribute.",
             "NAME",
         ),
     ] = None
@@ -77,6 +79,7 @@ class RankerOptions:
     def reader(self, tables: options.ListTables) -> "TableReader":
         return tables.reader(
             group=[*(self.group or ()), *(f"feature_{n}" for n in self.group_feature or ())],
+            user_group=self.user_group,
             attribute=self.attribute,
             label=self.label,
             features=_listed(self.features),

@@ -54,7 +54,11 @@ def train_recommender(
     auditor = interactions.read(data, running, use_genres=outcome.equity is not None)
     known, audit = auditor.data, None
     if target is not None:
-        target.check_given(known.user_groups, known.item_groups, known.categories)
+        target.check_given(
+            user_groups=known.user_groups,
+            item_groups=known.item_groups,
+            categories=known.categories,
+        )
     with connect(scheduler) as client, native_output_dropped():
         model.fit(known, client=client, checkpoint=checkpoint)
         if target is not None:

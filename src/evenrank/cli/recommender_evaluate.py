@@ -54,6 +54,7 @@ def evaluate_recommender(
     ] = None,
     only_category: options.OnlyCategories = None,
     scheduler: options.Scheduler = None,
+    gate: options.Gate,
     timestamp: options.TimestampColumn = None,
     showing: Showing,
     running: options.Running,
@@ -61,7 +62,8 @@ def evaluate_recommender(
     """Compare the recommender with its unbalanced form and with the most popular items.
 
     Several values of --balance, --l1, --l2 or a target give the trade-off between accuracy and
-    fairness, and the last in its table is audited. Exits with status 3 if a target is missed.
+    fairness, and the best is audited. Exits with status 3 if the fitted lists miss a target.
+    --check and --strict go by the held-out data.
     """
     from evenrank.evaluate.recommender import run, splits
     from evenrank.evaluate.recommender.systems import Plan
@@ -108,6 +110,7 @@ def evaluate_recommender(
         evaluation = run.evaluate(held_out, plan, auditor)
     document = evaluation_document(evaluation, data.name)
     showing.show(document, evaluation.to_dict())
+    gate.close(evaluation.tested.headline.verdict)
     if not evaluation.satisfied:
         raise typer.Exit(TARGET_MISSED)
 

@@ -7,7 +7,7 @@ import typer
 from evenrank.cli import options
 from evenrank.cli.app import app
 from evenrank.cli.options import option
-from evenrank.errors import import_extra
+from evenrank.errors import import_extra, naming_flags
 
 
 @app.command(epilog="Example: evenrank serve model --port 8000")
@@ -35,4 +35,5 @@ def serve(
     from evenrank.models.loading import load
     from evenrank.server.run import run_server
 
-    run_server(load(model), access, port)
+    with naming_flags(None):  # A request has fields, and no flags.
+        run_server(load(model), access, port)

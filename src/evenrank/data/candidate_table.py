@@ -9,15 +9,16 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
-from evenrank.data.columns import lookup_column, named_column
+from evenrank.data.columns import earlier_name, lookup_column, named_column, plain_name
 from evenrank.data.frames import is_frame
-from evenrank.data.groups import Groups, encode_groups, groups_per_owner
+from evenrank.data.groups import Groups, encode_groups, groups_named_in, groups_per_owner
 from evenrank.data.ids import encode_ids
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
 from evenrank.data.sides import attach_columns, read_side
-from evenrank.data.values import numbers
-from evenrank.errors import InputError, listing, note
+from evenrank.data.values import numbers, refuse_row
+from evenrank.errors import InputError, listing, note, option
+from evenrank.limits import MAX_POSITION
 
 ORDER = ("score", "rank")
 
@@ -37,6 +38,7 @@ class CandidateTable:
     query_ids: pl.Series
     item_ids: pl.Series | None
     reader: "TableReader"
+    unmerged: pl.DataFrame | None = None  # all rows, if some were repeats
 
     def column(self, name: str, of_items: bool = True) -> pl.Series:
         frame = self.reader.attach(self.frame, [name], self.roles)
@@ -45,15 +47,14 @@ class CandidateTable:
     def grouped(self, roles: Roles, min_groups: int = 2) -> Candidates:
         """The candidates, with the groups and categories that `roles` names."""
         own = self.candidates, self.column, self.query_ids
-        return self.reader.with_groups(*own, roles, min_groups)
+        return self.reader.with_groups(*own, roles, [self.unmerged], min_groups)
 
     def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Any:
         """These candidates with their own columns and `rank`, in the kind of frame that came in."""
         source, rows = self.source, self.rows[rows]
         names = {name: name for name in source.columns}
         if old_rank := lookup_column(self.frame, "rank"):
-            names.pop("original_rank", None)
-            names[old_rank] = "original_rank"
+            names[old_rank] = earlier_name("rank", source.columns)
         if isinstance(source, pl.DataFrame):
             # Column by column, since Polars' own row selection hangs in a forked process.
             taken = {new: source[old].gather(rows) for old, new in names.items()}
@@ -71,31 +72,37 @@ class TableReader:
         self.roles, self.encoding = roles, encoding
         self.users = read_side(users, "user", encoding, roles.user or roles.query)
         self.items = read_side(items, "item", encoding, roles.item)
+        self._from_sides: set[str] = set()
 
     def frame(self, source: Any) -> pl.DataFrame:
         return read_table(source, encoding=self.encoding, ids=self.roles.ids)
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:
+        self._from_sides |= {plain_name(name) for name in names if not lookup_column(frame, name)}
         return attach_columns(frame, names, roles, users=self.users, items=self.items)
 
     def read(self, source: Any, parts: Sequence[str], roles: Roles | None = None) -> CandidateTable:
-        """The ids, and those of the score, rank and label that are among `parts`.
+        """The ids, and those of the score, rank, position and label that are among `parts`.
 
-        No query column means one list. An item that a query holds twice keeps its best row.
+        No query column means one list. An item that a query holds twice keeps its best row. A
+        label that was named may be in another table.
         """
-        frame, roles = self.frame(source), roles or self.roles
+        frame = self.frame(source)
+        roles = (roles or self.roles).optional_in(frame, "label")
         source = source if is_frame(source) else frame
         if from_index := frame.columns[: frame.width - len(source.columns)]:
             source = source.reset_index(from_index)
         # The column that the user named is the one to order by.
         unnamed = [part for part in ORDER if getattr(roles, part) is None]
         parts = [part for part in parts if part not in unnamed or len(unnamed) == len(ORDER)]
-        unread: dict[str, Any] = dict.fromkeys({*ORDER, "label"} - {*parts})
+        if "position" in parts and roles.position:
+            parts = [part for part in parts if part != "rank"]
+        unread: dict[str, Any] = dict.fromkeys({*ORDER, "position", "label"} - {*parts})
         found = replace(roles.found_in(frame, *parts), **unread)
-        if {*ORDER} & {*parts} and not any(getattr(found, part) for part in ORDER):
+        if {*ORDER} & {*parts} and not any(getattr(found, part) for part in (*ORDER, "position")):
             raise InputError(
                 f"found no score or rank column among {listing(frame.columns, 30)}; "
-                "name one with --score or --rank"
+                f"name one with {option('score')} or {option('rank')}"
             )
         sides = [side for side in (self.users, self.items) if side is not None]
         offered = [name for name in roles.attributes if any(lookup_column(s, name) for s in sides)]
@@ -110,13 +117,15 @@ class TableReader:
             items=items,
             scores=numbers(frame[found.score]) if found.score else None,
             ranks=_ranks(frame[found.rank]) if found.rank else None,
+            positions=_positions(frame[found.position]) if found.position else None,
             labels=numbers(frame[found.label]) if found.label else None,
         )
         rows = distinct_rows(candidates)
-        if len(rows) < frame.height:
-            candidates = candidates.take(rows)
-            frame = pl.DataFrame([column.gather(rows) for column in frame])
-        return CandidateTable(candidates, frame, rows, source, found, query_ids, item_ids, self)
+        table = CandidateTable(candidates, frame, rows, source, found, query_ids, item_ids, self)
+        if len(rows) == frame.height:
+            return table
+        kept = pl.DataFrame([column.gather(rows) for column in frame])
+        return replace(table, candidates=candidates.take(rows), frame=kept, unmerged=frame)
 
     def with_groups(
         self,
@@ -124,15 +133,15 @@ class TableReader:
         column: Callable[[str, bool], pl.Series],
         query_ids: pl.Series,
         roles: Roles,
+        others: Sequence[pl.DataFrame | None],
         min_groups: int = 2,
     ) -> Candidates:
         """Add the groups and categories that `roles` names. `column` gives each row's value."""
 
         def crossed(names: Sequence[str], of_items: bool) -> Groups | None:
-            columns = {own.name: own for own in (column(name, of_items) for name in names)}
-            if not columns:
-                return None
-            return encode_groups(pl.DataFrame(columns), min_groups=min_groups, with_parts=True)
+            return self.groups(
+                [column(own, of_items) for own in names], of_items, others, min_groups
+            )
 
         groups, by_row = crossed(roles.group, True), crossed(roles.user_group, False)
         return replace(
@@ -141,6 +150,34 @@ class TableReader:
             user_groups=by_row and groups_per_owner(by_row, candidates.queries, query_ids, "user"),
             categories=encode_categories(column(roles.category, True)) if roles.category else None,
         )
+
+    def groups(
+        self,
+        columns: Sequence[pl.Series],
+        of_items: bool,
+        others: Sequence[pl.DataFrame | None] = (),
+        min_groups: int = 2,
+    ) -> Groups | None:
+        """The columns crossed, with every group that a side table or one of the `others` names."""
+        if not (distinct := {column.name: column for column in columns}):
+            return None
+        names, (own, opposite) = list(distinct), [self.users, self.items][:: -1 if of_items else 1]
+        tables = [*others, own]
+        # The opposite side may have a column of this name about other people.
+        if {*map(plain_name, names)} <= self._from_sides and not groups_named_in([own], names):
+            tables.append(opposite)
+        groups = encode_groups(pl.DataFrame(distinct), min_groups=0, with_parts=True)
+        parts = [part.including(groups_named_in(tables, [part.attribute])) for part in groups.parts]
+        absent = [
+            name
+            for old, new in zip(groups.parts, parts, strict=True)
+            for name in new.names[len(old.names) :]
+        ]
+        groups = replace(
+            groups.including(groups_named_in(tables, names) or absent), parts=tuple(parts)
+        )
+        groups.check_enough(min_groups, f"column {listing(names)}")
+        return groups
 
 
 def distinct_rows(candidates: Candidates) -> np.ndarray:
@@ -164,7 +201,19 @@ def _ranks(column: pl.Series) -> np.ndarray:
     ranks = numbers(column, allow_missing=True)
     empty = np.isnan(ranks)
     if empty.all():
-        raise InputError(f"column {column.name!r} holds no rank; name a score column with --score")
+        raise InputError(
+            f"column {column.name!r} holds no rank; name a score with {option('score')}"
+        )
     if empty.any():
         note(f"{empty.sum():,} rows with nothing in column {column.name!r} count as not shown")
     return np.where(empty, np.inf, ranks)
+
+
+def _positions(column: pl.Series) -> np.ndarray:
+    positions = _ranks(column)
+    fits = (positions >= 1) & (positions <= MAX_POSITION) & (positions == np.floor(positions))
+    if (bad := np.isfinite(positions) & ~fits).any():
+        refuse_row(
+            column, int(bad.argmax()), f"a position is a whole number from 1 to {MAX_POSITION:,}"
+        )
+    return positions

@@ -25,6 +25,7 @@ class Candidates:
     items: np.ndarray | None = None
     scores: np.ndarray | None = None
     ranks: np.ndarray | None = None  # infinite for a row that is in no list
+    positions: np.ndarray | None = None  # the same, but from 1 and with any gaps that they have
     labels: np.ndarray | None = None
     test_labels: np.ndarray | None = None  # from held-out data; NaN for a row that it lacks
     groups: Groups | None = None
@@ -42,9 +43,9 @@ class Candidates:
 
     @property
     def order(self) -> np.ndarray:
-        """Higher comes first, and −inf is in no list. Ranks decide where there are both."""
-        if self.ranks is not None:
-            return -self.ranks
+        """Higher comes first, and −inf is in no list. Positions decide, then ranks, then scores."""
+        if (places := self.ranks if self.positions is None else self.positions) is not None:
+            return -places
         return np.full(len(self), -np.inf) if self.scores is None else self.scores
 
     @property
@@ -58,13 +59,13 @@ class Candidates:
 
     def with_scores(self, scores: np.ndarray) -> "Candidates":
         """The same candidates, ordered by these scores alone."""
-        return replace(self, scores=scores, ranks=None)
+        return replace(self, scores=scores, ranks=None, positions=None)
 
     def with_lists(self, rows: np.ndarray, ranks: np.ndarray) -> "Candidates":
         """The same candidates, of which only these rows are listed, at these ranks."""
         spread = np.full(len(self), np.inf)
         spread[rows] = ranks
-        return replace(self, ranks=spread)
+        return replace(self, ranks=spread, positions=None)
 
     def take(self, rows: np.ndarray) -> "Candidates":
         """Some of the rows, by their numbers, among the same lists."""

@@ -1,10 +1,12 @@
 """Finding columns by name, in any letter case and under their usual aliases."""
 
 import re
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 import polars as pl
 
-from evenrank.errors import InputError, listing
+from evenrank.errors import InputError, listing, option
 
 
 def _with_ids(*nouns: str) -> tuple[str, ...]:
@@ -30,6 +32,7 @@ ALIASES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A header without its letter case, spaces and separators: `User ID` is `userid`."""
     return re.sub(r"[\s_.-]+", "", name).casefold()
@@ -57,8 +60,12 @@ def find_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str 
     """The column that plays `role`: the one named, else the first alias present, else None."""
     if name is not None:
         return named_column(frame, name)
-    found = (lookup_column(frame, alias) for alias in ALIASES[role])
-    return next((column for column in found if column is not None), None)
+    return next(usual_columns(frame, role), None)
+
+
+def usual_columns(frame: pl.DataFrame, role: str) -> Iterator[str]:
+    """Those that go by one of a role's usual names, the likeliest first."""
+    return filter(None, (lookup_column(frame, alias) for alias in ALIASES.get(role, ())))
 
 
 def require_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str:
@@ -66,6 +73,14 @@ def require_column(frame: pl.DataFrame, role: str, name: str | None = None) -> s
     if column is None:
         raise InputError(
             f"found no {role} column among {listing(frame.columns, 30)}; "
-            f"call it {role!r}, or name it with --{role}"
+            f"call it {role!r}, or name it with {option(role)}"
         )
     return column
+
+
+def earlier_name(role: str, taken: Collection[object]) -> str:
+    """What to call a score or a rank that a new one replaces, so that no column is lost."""
+    name = f"original_{role}"
+    while name in taken:
+        name = f"original_{name}"
+    return name

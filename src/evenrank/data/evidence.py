@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.pool import Pool
 from evenrank.errors import note
 from evenrank.kernels.sorting import sort_order
 
@@ -22,7 +23,8 @@ class Evidence:
     baseline: Candidates | None = None
     missed: Candidates | None = None
     history: Candidates | None = None
-    has_pool: bool = True
+    pool: Pool | None = None  # by default, what the lists themselves show
+    pool_given: bool = False  # the user vouches for the candidates
 
     def in_content_order(self) -> "Evidence":
         """With the rows in an order that does not depend on the order in which they came."""
@@ -76,16 +78,16 @@ class Overlay:
         lists, baseline = (self._ordered(rows, name) for name in ("table", "baseline"))
         assert lists is not None
         missed = rows.take(np.flatnonzero(~in_pool)) if "test" in self.parts else None
-        return Evidence(lists, baseline, missed, has_pool=self._shows_who_was_passed_over(k))
+        return Evidence(
+            lists, baseline, missed, pool=self._pool(lists, k), pool_given="pool" in self.parts
+        )
 
     def _ordered(self, rows: Candidates, name: str) -> Candidates | None:
         if name not in self.parts:
             return None
-        scores, ranks = (
-            self._spread("scores", [name], -np.inf),
-            self._spread("ranks", [name], np.inf),
-        )
-        ordered = replace(rows, scores=scores, ranks=ranks)
+        unlisted = {"scores": -np.inf, "ranks": np.inf, "positions": np.inf}
+        order: Any = {field: self._spread(field, [name], fill) for field, fill in unlisted.items()}
+        ordered = replace(rows, **order)
         return ordered if self.in_pool.all() else ordered.take(np.flatnonzero(self.in_pool))
 
     def _spread(self, field: str, names: list[str], fill: float = np.nan) -> np.ndarray | None:
@@ -97,11 +99,10 @@ class Overlay:
                 spread[self.places[name]] = values
         return spread
 
-    def _shows_who_was_passed_over(self, k: int) -> bool:
-        pooled = [part for name, part in self.parts.items() if name != "test"]
-        if any(np.bincount(part.queries).max() > k for part in pooled):
-            return True
-        listed = np.zeros(len(self.rows), bool)
-        listed[self.places["table"]] = self.parts["table"].order > -np.inf
-        queries = self.rows.queries
-        return bool(np.isin(queries[self.holds("table", "pool") & ~listed], queries[listed]).any())
+    def _pool(self, lists: Candidates, k: int) -> Pool:
+        """The rows that only a baseline's top k holds are no fair sample of who was passed over."""
+        if "baseline" not in self.parts:
+            return Pool.of(lists, k)
+        offered = np.flatnonzero(self.holds("table", "pool")[self.in_pool])
+        pools = Pool.of(lists.take(offered), k), Pool.of(self.parts["baseline"], k)
+        return max(pools, key=lambda pool: (pool.contested_share, pool.long_share))

@@ -13,12 +13,14 @@ from evenrank.data.groups import match_names, name_key
 from evenrank.data.ids import distinct_text
 from evenrank.data.times import timestamps
 from evenrank.data.values import looks_numeric, numbers
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError, flag_hint, note
 from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
 
 _MOST_CATEGORIES = 100
 # Values are clipped this many spans beyond the middle 99%, which only a wild outlier reaches.
 _FENCE = 10
+# Shares of rows from which unknown text is pointed out, and blanks that training also had.
+_NOTABLE_SHARE, _NEARLY_ALL = 0.25, 0.99
 
 
 class NumberFeature(NamedTuple):
@@ -43,6 +45,13 @@ class NumberFeature(NamedTuple):
         if self.flags_missing:
             out[:, 1] = missing
 
+    def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
+        if self.flags_missing:
+            return (share, "blank") if (share := out[:, 1].mean()) >= _NEARLY_ALL else None
+        # A blank is encoded as 0, so only those rows need another look.
+        blank = np.isnan(_as_numbers(column.gather(np.flatnonzero(out[:, 0] == 0)))).sum()
+        return (blank / len(out), "blank, as it never was in training,") if blank else None
+
 
 class TextFeature(NamedTuple):
     """One 0/1 term for each common value. A rare, new or missing value sets none."""
@@ -58,6 +67,12 @@ class TextFeature(NamedTuple):
         rows, spellings = distinct_text(column)
         codes = match_names(spellings, self.categories)[rows]
         out[:] = codes[:, None] == np.arange(len(self.categories))
+
+    def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
+        unused, blank = 1 - out.sum() / len(out), column.null_count() / len(out)
+        if unused - blank >= _NOTABLE_SHARE:
+            return unused - blank, "a value that the model does not know"
+        return (unused, "blank") if unused >= _NEARLY_ALL else None
 
 
 Feature = NumberFeature | TextFeature
@@ -101,12 +116,18 @@ def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
     ]
 
 
-def encode_features(features: Sequence[Feature], columns: Sequence[pl.Series]) -> np.ndarray:
-    """The float64 matrix [row, term]."""
+def encode_features(
+    features: Sequence[Feature], columns: Sequence[pl.Series], *, are_new: bool = False
+) -> np.ndarray:
+    """The float64 matrix [row, term]. If the rows `are_new`, it points out unusable values."""
     ends = np.cumsum([len(feature.terms) for feature in features])
     matrix = np.empty((len(columns[0]), ends[-1]))
     for feature, column, end in zip(features, columns, ends, strict=True):
-        feature.encode(column, matrix[:, end - len(feature.terms) : end])
+        feature.encode(column, out := matrix[:, end - len(feature.terms) : end])
+        is_used = out.size and (isinstance(feature, TextFeature) or feature.low < feature.high)
+        if are_new and is_used and (fault := feature.fault(column, out)):
+            share, what = fault
+            note(f"feature {feature.name!r} is {what} in {100 * share:.3g}% of the rows")
     return matrix
 
 
@@ -159,6 +180,6 @@ def _learn_text(column: pl.Series) -> TextFeature:
         note(
             f"feature {column.name!r} is text with {len(uses):,} distinct values, of which the "
             f"model uses the {min(len(common), _MOST_CATEGORIES)} commonest that repeat. "
-            "If it is an id, leave it out (--drop)"
+            f"If it is an id, leave it out{flag_hint('drop')}"
         )
     return TextFeature(column.name, tuple(sorted(common[:_MOST_CATEGORIES])))

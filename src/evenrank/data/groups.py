@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import compress
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text, one_as_text
-from evenrank.errors import InputError, listing, note
+from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
 
 UNKNOWN = -1
@@ -25,12 +26,14 @@ class Groups:
     """Each row's index into `names` (int32), with UNKNOWN where no group was given.
 
     `attribute` is the column that they come from. Crossed groups may keep their `parts`.
+    `absent` has the names that some table gave, and that are not among `names`.
     """
 
     codes: np.ndarray
     names: tuple[str, ...]
     attribute: str = "group"
     parts: tuple["Groups", ...] = ()
+    absent: tuple[str, ...] = ()
 
     @property
     def attributes(self) -> tuple["Groups", ...]:
@@ -39,7 +42,7 @@ class Groups:
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.bincount(self.codes[self.codes != UNKNOWN], minlength=len(self.names))
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
     def index(self, name: object) -> int:
         """The code of a group that the user named, in any letter case."""
@@ -57,7 +60,15 @@ class Groups:
     def including(self, names: Sequence[str]) -> "Groups":
         """With these names too, after its own."""
         new = compress(names, match_names(names, self.names) == UNKNOWN)
-        return replace(self, names=(*self.names, *new))
+        return replace(self, names=(*self.names, *{name_key(own): own for own in new}.values()))
+
+    def with_absent(self, named: Sequence[str]) -> "Groups":
+        """Remembering which of these names it lacks."""
+        return replace(self, absent=self.including(named).names[len(self.names) :])
+
+    def with_all_named(self) -> "Groups":
+        """With the absent as groups of no rows, so that no check can leave them out."""
+        return replace(self.including(self.absent), absent=())
 
     def without_empty(self) -> "Groups":
         used = self.sizes > 0
@@ -71,6 +82,8 @@ class Groups:
 
     def recode(self, names: Sequence[str]) -> "Groups":
         """The same rows under another list of names. A group not on that list becomes unknown."""
+        if tuple(names) == self.names:
+            return self
         codes = translate(self.codes, match_names(self.names, names))
         return replace(self, codes=codes, names=tuple(names))
 
@@ -99,7 +112,8 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
     spellings.pop("", None)
     merged = [listing(same) for same in spellings.values() if len(same) > 1]
     if merged:
-        note(f"in column {column!r}, these count as one: {'; '.join(merged[:5])}")
+        more = f"; and {len(merged) - 5:,} more" if merged[5:] else ""
+        note(f"in column {column!r}, these count as one: {'; '.join(merged[:5])}{more}")
     keys = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else np.inf, key))
     return tuple(spellings[key][0].strip() for key in keys)
 
@@ -127,6 +141,17 @@ def encode_groups(values: Any, *, min_groups: int = 2, with_parts: bool = False)
         groups = replace(groups, parts=parts)
     groups.check_enough(min_groups, f"column {listing(column.name for column in columns)}")
     return groups
+
+
+def groups_named_in(tables: Iterable[pl.DataFrame | None], columns: Sequence[str]) -> list[str]:
+    """The groups, crossed over the columns, of each table that has them all."""
+    names: list[str] = []
+    for table in tables:
+        found = [None if table is None else lookup_column(table, name) for name in columns]
+        if table is not None and found and all(found):
+            own = pl.DataFrame([table[str(name)] for name in dict.fromkeys(found)])
+            names += encode_groups(own, min_groups=0).names
+    return names
 
 
 def tuple_columns(rows: list[Any]) -> list[pl.Series]:
@@ -185,5 +210,5 @@ def check_named_group(name: str | None, *sides: Groups | None) -> None:
         return
     names = tuple(own for side in sides if side for part in side.attributes for own in part.names)
     if not names:
-        raise InputError("--protected names a group: give --group or --user-group too")
+        raise InputError(f"{option('protected')} names a group: give {option('group')} too")
     Groups(np.empty(0, np.int32), names).index(name)

@@ -1,7 +1,7 @@
 """Groups and categories of the users or the items of a table of interactions."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,14 +39,14 @@ class IdColumn:
     positional: bool = False
 
     @staticmethod
-    def column_names(given: Any, table: pl.DataFrame) -> list[str]:
+    def column_names(given: Any, columns: Sequence[str], n_rows: int) -> list[str]:
         """The columns that `given` names, if that is what it does."""
         if isinstance(given, str):
             return [given]
         if not isinstance(given, list | tuple) or not all(isinstance(n, str) for n in given):
             return []
-        if len(given) == table.height:
-            return list(given) if set(given) <= set(table.columns) else []
+        if len(given) == n_rows:
+            return list(given) if set(given) <= set(columns) else []
         return list(dict.fromkeys(given)) if len(given) <= _MOST_CROSSED else []
 
     def groups(self, given: Any, *, min_groups: int = 2) -> Groups | None:
@@ -109,7 +109,7 @@ class IdColumn:
         groups = stated.take(lookup_ids(distinct, self.ids)).without_empty()
         examples = f"ids such as {listing(self.ids[:3])}; listed: {listing(distinct[:3])}"
         groups.check_enough(min_groups, f"the data's {self.role}s ({examples})")
-        return groups
+        return groups.with_absent(stated.names)
 
     def _ids_and_values(self, given: Any) -> tuple[pl.Series, pl.DataFrame]:
         role = self.role
@@ -151,7 +151,9 @@ class IdColumn:
 
     def _values_and_owners(self, given: Any) -> tuple[Any, np.ndarray]:
         owners = np.arange(len(self.ids)) if self.codes is None else self.codes
-        if self.table is not None and (names := self.column_names(given, self.table)):
+        if self.table is not None and (
+            names := self.column_names(given, self.table.columns, self.table.height)
+        ):
             columns = dict.fromkeys(named_column(self.table, name) for name in names)
             return pl.DataFrame([self.table[column] for column in columns]), owners
         if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(owners):

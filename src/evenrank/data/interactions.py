@@ -8,18 +8,19 @@ import polars as pl
 from scipy import sparse
 
 from evenrank.data.categories import Categories
-from evenrank.data.columns import find_column, lookup_column, require_column
+from evenrank.data.columns import find_column, lookup_column, require_column, usual_columns
 from evenrank.data.frames import frame_kind
-from evenrank.data.groups import Groups
+from evenrank.data.groups import Groups, groups_named_in
 from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import as_text, encode_ids
+from evenrank.data.judgements import relevant_rows
 from evenrank.data.readers.movielens import is_movielens
 from evenrank.data.readers.tables import read_table
-from evenrank.data.roles import Roles
-from evenrank.data.sides import attach_columns
+from evenrank.data.roles import Roles, guess_column
+from evenrank.data.sides import attach_columns, read_side
 from evenrank.data.times import timestamps
 from evenrank.data.values import numbers, refuse_row
-from evenrank.errors import InputError, about_file, note
+from evenrank.errors import InputError, about_file, note, option
 
 # Products of two ratings are summed in float32.
 LARGEST_RATING = 1e9
@@ -72,8 +73,8 @@ class Interactions:
         """Users by items, float32: 1 or the rating where liked, and a stored 0 where only seen."""
         if self.ratings is None and (use_ratings or min_rating is not None):
             raise InputError(
-                "use_ratings (--use-ratings) and min_rating (--min-rating) need a column of "
-                "ratings; call it 'rating', or name it with --rating"
+                f"{option('use_ratings')} and {option('min_rating')} need a column of ratings; "
+                f"call it 'rating', or name it with {option('rating')}"
             )
         ratings = np.ones(len(self), np.float32) if self.ratings is None else self.ratings
         values = rating_values(ratings, use_ratings, min_rating)
@@ -113,6 +114,7 @@ def read_interactions(
         return source
     if isinstance(source, np.ndarray):
         raise InputError("give a matrix of users by items as scipy.sparse.csr_matrix(array)")
+    catalogued: dict[str, list[str]] = {}
     if sparse.issparse(source):
         data = _from_matrix(source)
         by_user = IdColumn("user", data.users, positional=True)
@@ -123,6 +125,12 @@ def read_interactions(
         user, item = (
             require_column(table, part, getattr(roles, part)) for part in ("user", "item")
         )
+        for part in ("user", "item", "rating"):
+            if getattr(roles, part) is None:
+                usual = [
+                    own for own in usual_columns(table, part) if own not in (roles.user, roles.item)
+                ]
+                guess_column(part, usual)
         if user == item:
             raise InputError(f"column {user!r} cannot hold both the users and the items")
         ratings = _read_ratings(table, roles.rating)
@@ -132,7 +140,7 @@ def read_interactions(
         named = [
             name
             for given in (user_groups, item_groups, categories)
-            for name in IdColumn.column_names(given, table)
+            for name in IdColumn.column_names(given, table.columns, table.height)
         ]
         if test is not None:
             later = read_table(test, encoding=encoding, ids=[user, item])
@@ -147,6 +155,10 @@ def read_interactions(
         if is_movielens(source):
             users, items = users or source, items or source
         table = attach_columns(table, named, roles, users=users, items=items, encoding=encoding)
+        for role, side, given in [("user", users, user_groups), ("item", items, item_groups)]:
+            if names := IdColumn.column_names(given, table.columns, table.height):
+                own = read_side(side, role, encoding, getattr(roles, role))
+                catalogued[role] = groups_named_in([own], names)
         index = getattr(source, "index", None) if frame_kind(source) == "pandas" else None
         by_user = IdColumn("user", user_ids, table, user_codes, index)
         by_item = IdColumn("item", item_ids, table, item_codes, index)
@@ -162,10 +174,17 @@ def read_interactions(
         data = _merge_repeats(data if test is None else _without_trained_pairs(data))
     if data.ratings is not None and (zeros := np.count_nonzero(data.ratings == 0)):
         note(f"{zeros:,} interactions have the rating 0, which by default means seen but not liked")
+    found = {
+        "user": by_user.groups(user_groups, min_groups=min_groups),
+        "item": by_item.groups(item_groups),
+    }
+    for role, names in catalogued.items():
+        if groups := found[role]:
+            found[role] = groups.with_absent(names)
     return replace(
         data,
-        user_groups=by_user.groups(user_groups, min_groups=min_groups),
-        item_groups=by_item.groups(item_groups),
+        user_groups=found["user"],
+        item_groups=found["item"],
         categories=by_item.categories(categories),
     )
 
@@ -203,12 +222,13 @@ def _test_rows(
 ) -> tuple[pl.DataFrame, np.ndarray | None]:
     """A test table under the training table's names for ids, and its ratings if it has any.
 
-    Rows rated 0 go, since they are not liked even if the training table has no ratings.
+    Rows judged 0 or less go, since they are not liked even if the training table has no ratings.
     """
     for role, name in (("user", user), ("item", item)):
         own = lookup_column(later, name) or require_column(later, role)
         encode_ids(later[own])  # A missing id is reported with its row in this table.
         later = later.rename({own: name})
+    later = later.filter(relevant_rows(later, Roles(rating=rating), ["label", "rating", "score"]))
     ratings = _read_ratings(later, rating and lookup_column(later, rating))
     return (later, None) if ratings is None else (later.filter(ratings > 0), ratings[ratings > 0])
 

@@ -1,14 +1,18 @@
 """Which column of a table plays which part."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
-from evenrank.data.columns import find_column, lookup_column
-from evenrank.errors import InputError
+from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
+from evenrank.data.ids import distinct_text
+from evenrank.errors import InputError, listing, log, note, option
 
 _SEVERAL = ("group", "user_group", "features", "drop")
+_ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +27,7 @@ class Roles:
     item: str | None = None
     score: str | None = None
     rank: str | None = None
+    position: str | None = None
     label: str | None = None
     rating: str | None = None
     timestamp: str | None = None
@@ -38,7 +43,9 @@ class Roles:
         for part in _SEVERAL:
             object.__setattr__(self, part, _column_names(getattr(self, part)))
         if isinstance(self.category, list | tuple):
-            raise InputError("category takes one column's name; to choose some, use categories=")
+            raise InputError(
+                "category takes one column's name; to choose some, use only_categories="
+            )
 
     @property
     def ids(self) -> list[str | None]:
@@ -52,19 +59,77 @@ class Roles:
 
     def columns(self) -> dict[str, str]:
         """Those that tell the lists, their order and their labels."""
-        parts = "query", "item", "label", "score", "rank"
+        parts = "query", "item", "label", "score", "rank", "position"
         return {part: name for part in parts if (name := getattr(self, part))}
 
     def found_in(self, frame: pl.DataFrame, *parts: str) -> "Roles":
         """With the frame's own column, or None, for each of `parts` and for the ids."""
-        named = vars(self) | {"query": self.query or self.user}
-        found = {part: find_column(frame, part, named[part]) for part in ("query", "item", *parts)}
-        return replace(self, **found)  # type: ignore[arg-type]
+        named: Any = vars(self) | {"query": self.query or self.user}
+        parts = ("query", "item", *parts)
+        found: Any = {part: named[part] and named_column(frame, named[part]) for part in parts}
+        for part in (part for part in parts if not named[part]):
+            taken = [found["query"], found["item"]]
+            usual = [column for column in usual_columns(frame, part) if column not in taken]
+            if part == "item" and not found["query"] and len(usual) > 1:
+                _refuse_rival_ids(frame, usual)
+            # A column of users is no rival to one of queries.
+            found[part] = guess_column(part, usual[:1] if part == "query" else usual)
+        if not found["query"]:
+            _note_unused_ids(frame, found["item"], self.attributes)
+        elif not self.query:
+            _note_unused_query(frame, found["query"])
+        return replace(self, **found)
 
     def optional_in(self, frame: pl.DataFrame, *parts: str) -> "Roles":
         """For a frame that may call these parts by their usual names instead."""
         absent = [part for part in parts if not lookup_column(frame, getattr(self, part) or "")]
         return replace(self, **dict.fromkeys(absent))  # type: ignore[arg-type]
+
+
+def guess_column(part: str, usual: Sequence[str]) -> str | None:
+    """The first of the columns that go by a part's usual names. A real guess is pointed out."""
+    if len(usual) > 1:
+        note(
+            f"took column {usual[0]!r} for the {part}, and not {listing(usual[1:])}; "
+            f"name the right one with {option(part)}"
+        )
+    elif usual and not plain_name(usual[0]).startswith((part, "user", "qid", "uid", "iid")):
+        log.info("took column %r for the %s", usual[0], part)
+    return usual[0] if usual else None
+
+
+def _repeats(column: pl.Series) -> bool:
+    return not column.dtype.is_nested() and len(distinct_text(column)[1]) < len(column)
+
+
+def _refuse_rival_ids(frame: pl.DataFrame, names: list[str]) -> None:
+    """Applicants are ranked for a job as often as jobs are for an applicant."""
+    if any(_repeats(frame[name]) for name in names):
+        raise InputError(
+            f"found no query column, and each of {listing(names)} could be the item or tell the "
+            f"lists apart; name the one that tells them apart with {option('query')}"
+        )
+
+
+def _note_unused_ids(frame: pl.DataFrame, item: str | None, others: list[str]) -> None:
+    known = {item, *(lookup_column(frame, name) for name in others)}
+    ids = [*usual_columns(frame, "item"), *filter(_ID_NAME.search, frame.columns)]
+    if unused := [
+        name for name in dict.fromkeys(ids) if name not in known and _repeats(frame[name])
+    ]:
+        note(
+            f"found no query column, so all rows are one list; if {listing(unused, 3)} tells lists "
+            f"apart, name it with {option('query')}"
+        )
+
+
+def _note_unused_query(frame: pl.DataFrame, taken: str) -> None:
+    query = next(usual_columns(frame, "query"), taken)
+    if query != taken and plain_name(query).startswith("q"):
+        note(
+            f"lists are told apart by {taken!r}; if {query!r} tells them apart, name it with "
+            f"{option('query')} too"
+        )
 
 
 def _column_names(names: str | Sequence[str] | None) -> list[str]:

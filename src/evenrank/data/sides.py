@@ -13,7 +13,7 @@ from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.readers.movielens import is_movielens, read_movielens
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, listing
+from evenrank.errors import InputError, listing, option
 
 
 def read_side(
@@ -46,7 +46,7 @@ def attach_columns(
         available += side.columns
         found = {name: column for name in wanted if (column := lookup_column(side, name))}
         if found:
-            keys = frame[_main_key(frame, role, roles)]
+            keys = frame[_main_key(frame, side, role, roles)]
             side_keys = side[_side_key(side, role, keys.name)]
             frame = frame.with_columns(
                 _by_id(side[column], side_keys, keys, role) for column in set(found.values())
@@ -55,14 +55,21 @@ def attach_columns(
     if wanted:
         raise InputError(
             f"no column {listing(wanted)}; found {listing(dict.fromkeys(available), 30)}. "
-            "A table of users or items can be given with --users or --items"
+            f"A table of users or items can be given with {option('users')} or {option('items')}"
         )
     return frame
 
 
-def _main_key(frame: pl.DataFrame, role: str, roles: Roles) -> str:
+def _main_key(frame: pl.DataFrame, side: pl.DataFrame, role: str, roles: Roles) -> str:
     if role == "user":
-        return find_column(frame, "user", roles.user) or require_column(frame, "query", roles.query)
+        user, query = (
+            find_column(frame, "user", roles.user),
+            find_column(frame, "query", roles.query),
+        )
+        is_by_query = query and lookup_column(side, query) and not find_column(side, "user")
+        if user and (lookup_column(side, user) or not is_by_query):
+            return user
+        return require_column(frame, "query", roles.query)
     return require_column(frame, role, roles.item)
 
 

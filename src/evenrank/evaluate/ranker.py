@@ -14,6 +14,9 @@ from evenrank.data.evidence import Evidence
 from evenrank.data.splits import random_folds
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning, check_count
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
+from evenrank.evaluate.headline import Headline
+from evenrank.fairness.checks import SEVERITY
+from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.accuracy import mean_ndcg
 from evenrank.metrics.measurement import MetricSettings
@@ -27,7 +30,10 @@ from evenrank.runtime.blocks import run_blocks
 
 @dataclass(frozen=True)
 class RankerEvaluation:
-    """Held-out figures, pooled over the folds. `audit` is of the tightest tolerance."""
+    """Held-out figures, pooled over the folds. `audit` is of the tightest tolerance.
+
+    The `headline` is of the tightest one that holds on the held-out data, or else comes nearest.
+    """
 
     kind: str
     features: list[str]
@@ -36,6 +42,7 @@ class RankerEvaluation:
     unconstrained: dict[str, Any]
     settings: list[dict[str, Any]]  # one for each tolerance, the tightest first
     audit: Audit
+    headline: Headline
 
     @property
     def satisfied(self) -> bool:
@@ -56,8 +63,9 @@ class RankerEvaluation:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        figures = {name: value for name, value in vars(self).items() if name != "audit"}
+        figures = {name: value for name, value in vars(self).items() if name != "headline"}
         return figures | {
+            **self.headline._asdict(),
             "satisfied": self.satisfied,
             "tradeoff": self.tradeoff.to_dict(),
             "audit": self.audit.to_dict(),
@@ -136,15 +144,30 @@ def evaluate_ranker(
             **_accuracy(held_out, scores, regression, k),
         }
 
-    outcomes = []
+    target = _target(settings.constraints, tolerances[0], k)
+    result = _audit_scores(model, held_out, pooled(None), pooled(tolerances[0]), target)
+    lists = "one list" if held_out.n_queries == 1 else f"{held_out.n_queries:,} lists"
+    where = f"On the held-out data ({table.n_pairs:,} pairs in {lists})"
+
+    def headline(tolerance: float, met: int) -> Headline:
+        if not settings.constraints:
+            return Headline(result.verdict, f"Held out, with no target. {result.summary}")
+        evidence = Evidence(replace(held_out, features=()).with_scores(pooled(tolerance)))
+        checks = check_target(
+            evidence, replace(target, tolerance=tolerance), _metric_settings(model)
+        )
+        return Headline.of(checks, k, where, "it was missed in training" if met < folds else None)
+
+    outcomes, headlines = [], []
     for tolerance in tolerances:
         met = sum(own.satisfied for own in scored[tolerance].values())
-        outcomes.append({"tolerance": tolerance, "folds_met": met} | figures(tolerance))
+        headlines.append(headline(tolerance, met))
+        outcome = {"tolerance": tolerance, "folds_met": met, "verdict": headlines[-1].verdict}
+        outcomes.append(outcome | figures(tolerance))
         _warn_once(list(scored[tolerance].values()))
-    target = Target(k=k, tolerance=tolerances[0])
-    result = _audit_scores(model, held_out, pooled(None), pooled(tolerances[0]), target)
+    best = max(headlines, key=lambda own: SEVERITY[own.verdict])
     features = [column.name for column in examples.features]
-    return RankerEvaluation(model.kind, features, folds, k, figures(None), outcomes, result)
+    return RankerEvaluation(model.kind, features, folds, k, figures(None), outcomes, result, best)
 
 
 def list_length(k: int | None, examples: Candidates, parts: int = 1) -> int:
@@ -170,20 +193,29 @@ def _accuracy(examples: Candidates, scores: np.ndarray, regression: bool, k: int
 def audit_fit(model: FairModel, examples: Candidates, k: int) -> Audit:
     """The audit of a newly fitted model on `examples`, beside its unconstrained baseline."""
     before, after = (
-        fitted_state(own).predict(examples.features, examples.queries, model.n_jobs)
+        fitted_state(own).predict(examples.features, examples.queries, model.n_jobs, False)
         for own in (model.baseline_, model)
     )
-    return _audit_scores(model, examples, before, after, Target(k=k, tolerance=model.tolerance))
+    target = _target(list(model.gaps_), model.tolerance, k)
+    return _audit_scores(model, examples, before, after, target)
+
+
+def _target(constraints: Sequence[str], tolerance: float, k: int) -> Target:
+    """With no constraint there is no target of the user's, so the audit's own stands in."""
+    target = Target.of_pairs(constraints, tolerance, k)
+    return target if constraints else target.for_audit()
 
 
 def _audit_scores(
     model: FairModel, examples: Candidates, before: np.ndarray, after: np.ndarray, target: Target
 ) -> Audit:
     rows = replace(examples, features=())
-    has_pool = bool(np.bincount(rows.queries).max() > target.k)
-    evidence = Evidence(rows.with_scores(after), rows.with_scores(before), has_pool=has_pool)
-    settings = MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
-    return judge(evidence, target.for_audit(), settings)
+    evidence = Evidence(rows.with_scores(after), rows.with_scores(before))
+    return judge(evidence, target, _metric_settings(model))
+
+
+def _metric_settings(model: FairModel) -> MetricSettings:
+    return MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
 
 
 def _split(examples: Candidates, folds: int, seed: int) -> tuple[np.ndarray, Candidates]:
@@ -203,7 +235,11 @@ def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[_Scored]:
             train.take(np.flatnonzero(s)) for s in (job.folds != fold, job.folds == fold)
         )
     return [
-        _Scored(fitted.predict(test.features, test.queries, 1), fitted.satisfied, fitted.warnings)
+        _Scored(
+            fitted.predict(test.features, test.queries, 1, job.test is not None),
+            fitted.satisfied,
+            fitted.warnings,
+        )
         for fitted in fit_models(job.parameters, tolerances, train, job.validation, job.regression)
     ]
 

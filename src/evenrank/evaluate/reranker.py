@@ -10,7 +10,6 @@ from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.columns import find_column
 from evenrank.data.values import numbers
 from evenrank.errors import InputError, note
-from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.reranking import Reranking
 
@@ -32,14 +31,14 @@ def audit_reranking(
         before = replace(before, roles=roles)
     after = replace(before, candidates=before.candidates.with_lists(result.rows, result.ranks))
     evidence = read_evidence(after, target.k, baseline=before, test=test)
-    audit = judge(evidence, Target(k=target.k).for_audit(), settings)
+    audit = judge(evidence, target, settings)
     audit.data["columns"] = before.roles.columns()
     return audit
 
 
 def _with_labels(table: CandidateTable) -> CandidateTable:
     """Only the audit uses labels, so a column that was not asked for must not stop the command."""
-    named = table.reader.roles.label
+    named = table.reader.roles.optional_in(table.frame, "label").label
     if (column := find_column(table.frame, "label", named)) is None:
         return table
     try:

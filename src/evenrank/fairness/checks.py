@@ -1,12 +1,13 @@
 """A figure held against a bound. Every verdict, of an audit or of a fit, is given here."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from evenrank.errors import listing
 from evenrank.fairness.target import Bound
-from evenrank.metrics.record import METRICS
+from evenrank.metrics.record import METRICS, subject
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 SEVERITY = {FAIL: 0, INCONCLUSIVE: 1, PASS: 2, None: 3}
@@ -90,6 +91,10 @@ class Check:
         rest: Any = self.n, self.verdict, self.attribute, self.small, self.note
         return Finding(*whose, value, low, high, *rest)
 
+    def record(self) -> dict[str, Any]:
+        """An entry of a model's `checks_`."""
+        return {**self.finding._asdict(), "required": self.bound and self.bound.required}
+
 
 def overall_verdict(verdicts: Iterable[str | None]) -> str:
     """Fail if any does, and pass if some were judged and all pass."""
@@ -97,11 +102,39 @@ def overall_verdict(verdicts: Iterable[str | None]) -> str:
     return FAIL if FAIL in judged else PASS if judged == {PASS} else INCONCLUSIVE
 
 
-def concern(finding: Finding) -> tuple[int, bool, bool, float]:
-    """Sorts the finding that most deserves a mention first."""
+def all_pass(checks: Iterable[Check]) -> bool:
+    return all(check.verdict == PASS for check in checks)
+
+
+def got_nothing(names: Sequence[str], are_ranked: bool) -> str:
+    """Why groups that a table names, and no list holds, keep a check from passing."""
+    lack = "no candidates" if are_ranked else "no lists"
+    if len(names) == 1:
+        return f"{listing(names)} has {lack} and gets nothing"
+    return f"{listing(names)} have {lack} and get nothing"
+
+
+def against_bound(finding: Finding, bound: Bound, k: int) -> str:
+    """A figure, its interval if it has one, and what was asked of it."""
+    named = subject(finding.metric, finding.attribute, finding.group, finding.category, k)
+    if finding.value is None:
+        return f"the {named} is undefined, as {finding.note}"
+    low, high = finding.low, finding.high
+    interval = "" if low is None or high is None else f" (interval {low:.3f} to {high:.3f})"
+    but = f"; {finding.note}" if finding.note and finding.verdict == INCONCLUSIVE else ""
+    return f"the {named} is {finding.value:.3f}{interval}, and needs to be {bound}{but}"
+
+
+def badness(finding: Finding) -> float:
+    """How far a figure is from its metric's best. An undefined one is furthest."""
     value, is_gap = finding.value, METRICS[finding.metric].best == "low"
     if value is None or (value <= 0 and not is_gap):
-        distance = math.inf
-    else:
-        distance = value if is_gap else abs(math.log(value))
-    return SEVERITY[finding.verdict], finding.small, value is None, -distance
+        return math.inf
+    return value if is_gap else abs(math.log(value))
+
+
+def concern(finding: Finding) -> tuple[int, bool, bool, bool, float]:
+    """Sorts the finding that most deserves a mention first."""
+    is_absent = finding.value is None and finding.small and not finding.n
+    lesser = not is_absent, finding.small, finding.value is None
+    return SEVERITY[finding.verdict], *lesser, -badness(finding)

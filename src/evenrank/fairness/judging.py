@@ -1,18 +1,32 @@
-"""From measured figures to checks, with their intervals."""
+"""From measured figures to checks, and the reasons why a figure within its bound may not pass."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from evenrank.data.evidence import Evidence
 from evenrank.data.groups import Groups
-from evenrank.fairness.checks import Check
+from evenrank.errors import option
+from evenrank.fairness.checks import PASS, Check, got_nothing
 from evenrank.fairness.target import Target
-from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.measurement import Measurement, MetricSettings
 from evenrank.metrics.of_groups import NO_POOL
+from evenrank.metrics.positions import ranks_as_positions
 from evenrank.metrics.record import METRICS, Figure
 
 SMALL_SHARE = 0.02
+# Of the places in the top k. So few cannot move a ratio by more than a few thousandths.
+_HARMLESS_UNCONTESTED = 0.02
+
+
+def check_target(evidence: Evidence, target: Target, settings: MetricSettings) -> tuple[Check, ...]:
+    """The checks, with intervals, of the metrics that the target names and of nothing else."""
+    m = Measurement.of(evidence.in_content_order(), target.k, settings)
+    checks = check_figures(m, measure(m, (bound.metric for bound in target.bounds)), target)
+    checks = [check for check in checks if target.asks_for(check.metric, check.category)]
+    return (*checks, *unmeasured(target, checks))
 
 
 def measure(m: Measurement, metrics: Iterable[str]) -> list[Figure]:
@@ -22,14 +36,37 @@ def measure(m: Measurement, metrics: Iterable[str]) -> list[Figure]:
 
 
 def check_figures(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Check]:
-    """A check for each cell of these figures, under the target's bound if it has one."""
-    small = {
-        (groups.attribute, name)
-        for groups, sizes in m.shared(group_sizes)
-        for name, size in zip(groups.names, sizes[1:], strict=True)
-        if size < SMALL_SHARE * sizes.sum()
-    }
-    return [check for figure in figures for check in _cells(m, figure, target, small)]
+    """A check for each cell of these figures, under the target's bound if it has one.
+
+    Where the table can be read in two ways, a check passes only if it does in both.
+    """
+    checks = _cells(m, figures, target)
+    for reading in (_without_uncontested_lists, _with_ranks_as_positions):
+        passed = {check.metric for check in checks if check.verdict == PASS}
+        if passed and (found := reading(m, passed)):
+            doubt, other, metrics = found
+            again = _cells(other, measure(other, metrics), target) if other else []
+            upheld = {check.finding.identity for check in again if check.verdict == PASS}
+            checks = [
+                replace(check, doubt=doubt)
+                if check.metric in metrics
+                and check.verdict == PASS
+                and check.finding.identity not in upheld
+                else check
+                for check in checks
+            ]
+    return checks
+
+
+def unmeasured(target: Target, checks: list[Check]) -> list[Check]:
+    """An undefined check for each metric that the target names and the lists could not give."""
+    measured = {check.metric for check in checks if check.bound is not None}
+    why = "these lists do not allow it"
+    return [
+        Check(metric=name, bound=target.bound(name), value=np.nan, undefined=why)
+        for name in target.metrics or ()
+        if name not in measured
+    ]
 
 
 def group_sizes(m: Measurement) -> list[tuple[Groups, np.ndarray]]:
@@ -43,25 +80,70 @@ def group_sizes(m: Measurement) -> list[tuple[Groups, np.ndarray]]:
     ]
 
 
-def _cells(
-    m: Measurement, figure: Figure, target: Target, small: set[tuple[str, str]]
-) -> Iterator[Check]:
-    estimate, bound = figure.estimate, target.bound(figure.metric) if figure.judged else None
-    lows, highs = estimate.interval(m.settings.confidence)
-    hides_pool = METRICS[figure.metric].needs_pool and not m.evidence.has_pool
-    for cell, (group, versus) in enumerate(figure.keys):
-        yield Check(
-            metric=figure.metric,
-            bound=bound,
-            value=float(estimate.value[cell]),
-            interval=(lows[cell], highs[cell]),
-            group=group,
-            versus=versus,
-            category=figure.category,
-            attribute=figure.attribute,
-            n=round(estimate.n[cell]),
-            small=any((figure.attribute, name) in small for name in (group, versus)),
-            undefined=figure.undefined,
-            doubt=NO_POOL if hides_pool else None,
-            describe=partial(figure.sentence, cell, m.k),
-        )
+def rank_gaps(m: Measurement) -> np.ndarray | None:
+    return ranks_as_positions(m.lists, m.k)
+
+
+# Why a check may not pass, the lists as read the other way, and the metrics that this bears on.
+_Reading = tuple[str, Measurement | None, list[str]]
+
+
+def _without_uncontested_lists(m: Measurement, passed: set[str]) -> _Reading | None:
+    metrics = [name for name in METRICS if name in passed and METRICS[name].needs_pool]
+    if not metrics or m.evidence.pool_given or m.pool.uncontested_places <= _HARMLESS_UNCONTESTED:
+        return None
+    doubt = (
+        "that is not shown among the lists that pass someone over, and the others may have been "
+        f"cut to their top k; give all candidates with {option('pool')}"
+    )
+    rest = m.lists.take_lists(m.pool.contested)
+    if not len(rest):
+        return NO_POOL, None, metrics
+    return doubt, Measurement.of(Evidence(rest), m.k, m.settings), metrics
+
+
+def _with_ranks_as_positions(m: Measurement, passed: set[str]) -> _Reading | None:
+    if (positions := m.shared(rank_gaps)) is None:
+        return None
+    doubt = (
+        "the ranks have gaps, which were closed up; if they are the places where rows were shown, "
+        f"name their column with {option('position')}"
+    )
+    lists = replace(m.lists, positions=positions)
+    other = replace(m, lists=lists, evidence=replace(m.evidence, lists=lists))
+    return doubt, other, [name for name in METRICS if name in passed]
+
+
+def _cells(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Check]:
+    small, absent = set(), {}
+    for place, (groups, sizes) in enumerate(m.shared(group_sizes)):
+        for name, size in zip(groups.names, sizes[1:], strict=True):
+            if size < SMALL_SHARE * sizes.sum():
+                small.add((groups.attribute, name))
+            if not size:
+                absent[groups.attribute, name] = got_nothing([name], place < len(m.groups))
+
+    def cells(figure: Figure) -> Iterator[Check]:
+        estimate, bound = figure.estimate, target.bound(figure.metric) if figure.judged else None
+        lows, highs = estimate.interval(m.settings.confidence)
+        hides_pool = METRICS[figure.metric].needs_pool and not m.pool.has_rates
+        lacking = {name: why for (of, name), why in absent.items() if of == figure.attribute}
+        for cell, (group, versus) in enumerate(figure.keys):
+            own = lacking.get(group or "") or lacking.get(versus or "")
+            yield Check(
+                metric=figure.metric,
+                bound=bound,
+                value=float(estimate.value[cell]),
+                interval=(lows[cell], highs[cell]),
+                group=group,
+                versus=versus,
+                category=figure.category,
+                attribute=figure.attribute,
+                n=round(estimate.n[cell]),
+                small=any((figure.attribute, name) in small for name in (group, versus)),
+                undefined=own or figure.undefined,
+                doubt=next(iter(lacking.values()), NO_POOL if hides_pool else None),
+                describe=partial(figure.sentence, cell, m.k),
+            )
+
+    return [check for figure in figures for check in cells(figure)]

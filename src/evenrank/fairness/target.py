@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from evenrank.errors import InputError, check_count, check_number
+from evenrank.data.groups import name_key
+from evenrank.errors import InputError, check_count, check_number, option
 from evenrank.metrics.record import METRICS
 
 _LONGEST_LIST = 2**31 - 1
@@ -75,18 +76,20 @@ class Target:
         asked = [metric for name, metric in _OF_LISTS.items() if stated.get(name) is not None]
         target = cls(**stated, metrics=tuple(asked))
         if not asked:
-            raise InputError(
-                "state a target: min_impact (--min-impact), min_exposure (--min-exposure) "
-                "or equity (--equity)"
-            )
+            raise InputError(f"state a target: {', '.join(map(option, _OF_LISTS))}")
         if target.by_position and len(asked) > 1:
             raise InputError(
-                "min_exposure cannot be combined with min_impact or equity: it weighs positions "
-                "and they do not, so no one set of offsets serves both. Choose one kind"
+                f"{option('min_exposure')} cannot be combined with another target: it weighs "
+                "positions and they do not, so no one set of offsets serves both. Choose one kind"
             )
         if target.categories is not None and target.equity is None:
-            raise InputError("choosing categories needs an equity target (--equity)")
+            raise InputError(f"choosing categories needs an equity target ({option('equity')})")
         return target
+
+    @classmethod
+    def of_pairs(cls, constraints: Iterable[str], tolerance: float, k: int = 10) -> "Target":
+        """Each constraint's gap within a tolerance."""
+        return cls(k=k, tolerance=tolerance, metrics=tuple(f"{name}_gap" for name in constraints))
 
     @property
     def bounds(self) -> tuple[Bound, ...]:
@@ -102,12 +105,24 @@ class Target:
             return Bound(metric, 1 / (1 + limit), 1 + limit)
         return Bound(metric, limit, 1.0) if record.best == "high" else Bound(metric, 0, limit)
 
-    def check_given(self, user_groups: object, groups: object, categories: object) -> None:
-        """Refuse a target of lists that lacks the groups or categories that it speaks of."""
-        if self.group_ratio is not None and groups is None:
-            raise InputError("this target needs item_groups: group= (--group, --item-group)")
-        if self.equity is not None and (user_groups is None or categories is None):
-            raise InputError("an equity target needs --user-group and categories (--category)")
+    def asks_for(self, metric: str, category: str | None) -> bool:
+        """Whether such a figure is part of what the user asked."""
+        if self.bound(metric) is None:
+            return False
+        if self.metrics is None or METRICS[metric].best != "one":
+            return True
+        chosen = self.categories is None or name_key(category) in map(name_key, self.categories)
+        return category is not None and chosen
+
+    def check_given(self, **given: object) -> None:
+        """Refuse a lack of user groups, groups or categories, which are `given` in that order."""
+        user_groups, groups, categories = given
+        if self.group_ratio is not None and given[groups] is None:
+            raise InputError(f"this target needs the group of what is ranked: {option(groups)}")
+        if self.equity is not None and (given[user_groups] is None or given[categories] is None):
+            raise InputError(
+                f"an equity target needs {option(user_groups)} and {option(categories)}"
+            )
 
     def for_audit(self) -> "Target":
         """Every metric, at the audit's own threshold where this target has none."""

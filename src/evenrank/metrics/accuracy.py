@@ -15,9 +15,15 @@ GAINS = ("linear", "exponential")
 _HIGHEST_EXPONENT = 1000
 
 
+def are_measurements(labels: np.ndarray) -> bool:
+    """Whether labels below 0 are values on a scale, such as z-scores, and not marks of spam."""
+    below = labels[labels < 0]
+    return bool((below % 1).any() and np.mean(labels % 1 != 0) > 0.5)
+
+
 def label_gains(labels: np.ndarray, gain: str = "linear") -> np.ndarray:
-    """The label, or 2^label − 1. If any label is negative, all are first raised to start at 0."""
-    labels = labels - labels.min(initial=0)
+    """The label, or 2^label − 1. A grade below 0 counts as 0; measurements are raised to 0."""
+    labels = labels - labels.min(initial=0) if are_measurements(labels) else np.maximum(labels, 0)
     if gain == "linear":
         return labels
     if labels.max(initial=0) > _HIGHEST_EXPONENT:

@@ -14,8 +14,7 @@ from evenrank.metrics.positions import Placement, discounts, position_weights
 
 def chance_of_selection(placement: Placement, k: int) -> np.ndarray:
     """Each row's chance of the top k if its query's places were drawn by lot from the pool."""
-    places = np.minimum(placement.lengths, k)
-    return (places / np.maximum(placement.pool_sizes, 1))[placement.queries]
+    return (placement.places(k) / np.maximum(placement.pool_sizes, 1))[placement.queries]
 
 
 def ndkl(placement: Placement, groups: Groups, k: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.evidence import Evidence
 from evenrank.data.groups import Groups
+from evenrank.data.pool import Pool
 from evenrank.errors import check_choice, check_count, check_number
 from evenrank.metrics.accuracy import GAINS, label_gains
 from evenrank.metrics.positions import Placement
@@ -87,7 +88,12 @@ class Measurement:
 
     @cached_property
     def placement(self) -> Placement:
-        return Placement(self.lists.queries, self.lists.order, self.lists.n_queries)
+        lists = self.lists
+        return Placement(lists.queries, lists.order, lists.n_queries, lists.positions is not None)
+
+    @cached_property
+    def pool(self) -> Pool:
+        return self.evidence.pool or Pool.of(self.evidence.lists, self.k)
 
     @cached_property
     def selected(self) -> np.ndarray:

@@ -30,7 +30,7 @@ def _with_missed_rows(m: Measurement) -> Placement:
         m.with_missed(lambda rows: rows.queries),
         m.with_missed(lambda rows: rows.order),
     )
-    return Placement(queries, order, m.lists.n_queries)
+    return Placement(queries, order, m.lists.n_queries, m.placement.positional)
 
 
 def _accuracies(m: Measurement, measure: Callable[..., accuracy.Accuracy]) -> Iterator[Figure]:

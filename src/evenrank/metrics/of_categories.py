@@ -35,7 +35,7 @@ def category_count(m: Measurement) -> Iterator[Figure]:
     cells = len(categories.names) * sum(len(groups.names) for groups in m.user_groups)
     check_limit("pairs of a category and a user group", cells, MAX_CATEGORY_CELLS)
     counts = category_totals(m.lists.queries, m.lists.n_queries, categories, m.selected)
-    most = min(m.k, max(m.placement.longest, 1))
+    most = m.placement.places(m.k).max(initial=1)
     for category, values in zip(categories.names, counts, strict=True):
         for groups in m.user_groups:
             yield Figure.by_group(groups, m.units.lists.mean(values, groups, top=most), category)

@@ -8,10 +8,11 @@ import numpy as np
 from evenrank.metrics import exposure as mix
 from evenrank.metrics.intervals import ratio, ratio_to_best
 from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.positions import Placement
 from evenrank.metrics.record import OVERALL, Figure, metric
 from evenrank.metrics.resampling import Cut
 
-NO_POOL = "no list is longer than k, so nothing shows who was passed over"
+NO_POOL = "too few lists are longer than k, ties aside, to show who was passed over"
 _BEST = "divided by the highest group’s"
 # Fewer places often hold one group alone, and then leaving out a row shows no spread in NDKL.
 _FEWEST_PLACES = 30
@@ -43,7 +44,7 @@ def _exposures(m: Measurement, depth: int) -> Iterator[Figure]:
     in_brief=True,
 )
 def selection_rate(m: Measurement) -> Iterator[Figure]:
-    if m.groups and m.evidence.has_pool:
+    if m.groups and m.pool.has_rates:
         yield from _rates(m, m.selected, m.shared(_top_cut))
 
 
@@ -59,7 +60,7 @@ def selection_rate(m: Measurement) -> Iterator[Figure]:
 )
 def impact_ratio(m: Measurement) -> Iterator[Figure]:
     yield from _against_best(m, "selection_rate")
-    for groups in () if m.evidence.has_pool else m.groups:
+    for groups in () if m.pool.has_rates else m.groups:
         nothing = ratio_to_best(m.units.rows.mean(m.selected, groups).scaled(np.nan))
         yield replace(Figure.by_group(groups, nothing), undefined=NO_POOL)
 
@@ -102,7 +103,7 @@ def scoring_impact_ratio(m: Measurement) -> Iterator[Figure]:
     column="Exposure",
 )
 def top_exposure(m: Measurement) -> Iterator[Figure]:
-    if m.groups and (m.evidence.has_pool or m.is_complete):
+    if m.groups and (m.pool.has_rates or m.is_complete):
         yield from _exposures(m, m.k)
 
 
@@ -151,7 +152,7 @@ def exposure_per_label(m: Measurement) -> Iterator[Figure]:
     table="rates",
 )
 def skew(m: Measurement) -> Iterator[Figure]:
-    if not (m.groups and m.evidence.has_pool):
+    if not (m.groups and m.pool.has_rates):
         return
     chance = mix.chance_of_selection(m.placement, m.k)
     lift = np.divide(m.selected, chance, out=np.full(len(chance), np.nan), where=chance > 0)
@@ -170,8 +171,12 @@ def skew(m: Measurement) -> Iterator[Figure]:
     best="low",
 )
 def ndkl(m: Measurement) -> Iterator[Figure]:
-    for groups in m.groups if m.evidence.has_pool else ():
+    for groups in m.groups if m.pool.has_rates else ():
         placement, queries = m.placement, m.lists.queries
+        if placement.positional:  # Its prefixes are of rows, so the gaps between them close.
+            placement = Placement(
+                queries, np.where(m.selected > 0, m.lists.order, -np.inf), m.lists.n_queries
+            )
         values, top = mix.ndkl(placement, groups, m.k), mix.ndkl_ceiling(placement, groups)
         if m.units.splits_lists and np.minimum(placement.lengths, m.k).sum() >= _FEWEST_PLACES:
             influence = mix.ndkl_influence(placement, groups, m.k, m.settings.generator(2))

@@ -18,6 +18,7 @@ from evenrank.metrics.pairwise import (
     Cell,
     Constraint,
     cell_total,
+    continuous_indexes,
     mirror_parity,
     parity_index,
 )
@@ -29,6 +30,7 @@ _ERROR: dict[str, Any] = {
     "undefined": "no two rows of one list with different labels fall in this cell",
     "best": "low",
 }
+_GAP: dict[str, Any] = {"undefined": "a cell has no pairs", "best": "low", "threshold": "tolerance"}
 # Pair counts for each unit of each layer, from which any cell's error rate follows.
 _Counts = list[PairCounts]
 
@@ -105,12 +107,14 @@ def _compared_rates(rule: Constraint, m: Measurement) -> Iterator[Figure]:
         )
 
 
+def _spread(rates: Figure) -> Figure:
+    return Figure(rates.attribute, OVERALL, largest(gap_to_best(rates.estimate)), rates=rates)
+
+
 def _gaps(rule: Constraint, m: Measurement) -> Iterator[Figure]:
-    for rates in _compared_rates(rule, m):
-        gap = largest(gap_to_best(rates.estimate))
-        # Parity lists each pair twice.
-        gap = gap if rule.uses_labels else replace(gap, n=gap.n / 2)
-        yield Figure(rates.attribute, OVERALL, gap, rates=rates)
+    for gap in map(_spread, _compared_rates(rule, m)):
+        once = replace(gap.estimate, n=gap.estimate.n / 2)  # Parity lists each pair twice.
+        yield gap if rule.uses_labels else replace(gap, estimate=once)
 
 
 for _name, _rule in CONSTRAINTS.items():
@@ -124,11 +128,9 @@ for _name, _rule in CONSTRAINTS.items():
         partial(_gaps, _rule),
         f"{_name.replace('_', '-').capitalize()} gap",
         f"The highest less the lowest of {_rule.compares}.",
-        undefined="a cell has no pairs",
-        best="low",
-        threshold="tolerance",
         sentence=_rule.sentence,
         in_brief=_name == "cross_group",
+        **_GAP,
     )
 
 
@@ -148,6 +150,50 @@ def user_pairwise_error(m: Measurement) -> Iterator[Figure]:
     pooled = replace(m.units.lists, persons=None)  # Rates pool pairs, whoever receives them.
     for groups in m.user_groups:
         yield Figure.by_group(groups, pooled.mean(errors, groups, weights=pairs))
+
+
+@metric(
+    "User-group gap",
+    "The highest less the lowest of the pairwise errors for users.",
+    sentence="pairs are misranked {highest_rate:.0%} of the time in the lists of {highest_group}, "
+    "against {lowest_rate:.0%} in those of {lowest_group}",
+    on_request=True,
+    **_GAP,
+)
+def user_group_gap(m: Measurement) -> Iterator[Figure]:
+    return map(_spread, m.figures("user_pairwise_error"))
+
+
+@metric(
+    "Continuous gap",
+    "The difference between the pairwise errors where the better row has the larger value of a "
+    "continuous attribute, and where it has the smaller.",
+    sentence="pairs are misranked {highest_rate:.0%} of the time where the better row has the "
+    "{highest_group} value, against {lowest_rate:.0%} where it has the {lowest_group}",
+    on_request=True,
+    **_GAP,
+)
+def continuous_gap(m: Measurement) -> Iterator[Figure]:
+    queries, labels, attribute = m.lists.queries, m.lists.labels, m.lists.attribute
+    if labels is None or attribute is None or not m.is_complete:
+        return
+    indexes = [
+        _index(m, _ungrouped(m)),
+        *continuous_indexes(queries, labels, attribute, m.settings.n_jobs),
+    ]
+    by_attribute = _count(replace(m, lists=m.lists.with_scores(attribute)), indexes[0])
+    sums = []
+    for against, *counts in zip(by_attribute, *(_count(m, own) for own in indexes), strict=True):
+        (pairs, wrong), (equal, wrong_if_equal), (_, above), (_, above_if_equal) = counts
+        smaller = against.wrong - equal / 2
+        both, lead = wrong - wrong_if_equal, above - above_if_equal - smaller
+        hits, trials = [(both + lead) / 2, (both - lead) / 2], [pairs - equal - smaller, smaller]
+        sums.append(
+            Sums(*(np.column_stack([own.ravel() for own in side]) for side in (hits, trials)))
+        )
+    errors = m.units.rows.proportion(sums, of_pairs=True)
+    keys = [("larger", None), ("smaller", None)]
+    yield _spread(Figure("the attribute", keys, errors, metric="pairwise_error"))
 
 
 PAIR_METRICS = list(METRICS)[list(METRICS).index("pairwise_error") :]

@@ -97,6 +97,30 @@ def parity_index(
     return PairIndex(queries, groups, groups, n_groups, n_jobs=n_jobs)
 
 
+def continuous_indexes(
+    queries: np.ndarray, labels: np.ndarray, attribute: np.ndarray, n_jobs: int | None
+) -> list[PairIndex]:
+    """Pairs by label among equal attributes, by attribute, and by attribute among equal labels.
+
+    Three orders are involved, but counts over two suffice. Among pairs that differ in both label
+    and attribute, let A be those scored against the label and B against the attribute. With e⁺ and
+    e⁻ the errors where the better row has the larger and the smaller attribute, and N⁻ the pairs
+    of the second kind, A = e⁺ + e⁻ and B = e⁺ + N⁻ − e⁻.
+    """
+    orders = [
+        (_subdivide(queries, attribute), labels),
+        (queries, attribute),
+        (_subdivide(queries, labels), attribute),
+    ]
+    ungrouped = np.full(len(queries), -1)
+    return [PairIndex(lists, order, ungrouped, 0, n_jobs=n_jobs) for lists, order in orders]
+
+
+def _subdivide(queries: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Codes that are equal where both the query and the value are."""
+    return queries.astype(np.int64) * len(values) + np.unique(values, return_inverse=True)[1]
+
+
 def mirror_parity(counts: PairCounts) -> PairCounts:
     """Complete a parity index's counts, so that wrong[..., i, j] is how often j outranks i."""
     pairs, wrong = counts

@@ -4,7 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from evenrank.data.candidates import Candidates
 from evenrank.kernels.sorting import sort_order
+from evenrank.limits import MAX_POSITION
 
 
 def position_weights(positions: np.ndarray) -> np.ndarray:
@@ -21,11 +23,14 @@ class Placement:
     """Each query's rows by falling score. A score of −inf marks a row that is in no list.
 
     `queries` holds codes below `n_queries`. A run of tied rows shares the places from `first`
-    up to, but not including, `last`, counted from 0. Both arrays follow `order`.
+    up to, but not including, `last`, counted from 0. Both arrays follow `order`. If
+    `positional`, a score is minus the row's position, and it holds that place alone.
     """
 
-    def __init__(self, queries: np.ndarray, scores: np.ndarray, n_queries: int) -> None:
-        self.queries, self.n_queries = queries, n_queries
+    def __init__(
+        self, queries: np.ndarray, scores: np.ndarray, n_queries: int, positional: bool = False
+    ) -> None:
+        self.queries, self.n_queries, self.positional = queries, n_queries, positional
         self.order = _listed_in_order(queries, scores)
         ordered_queries, ordered_scores = queries[self.order], scores[self.order]
         self.lengths = np.bincount(ordered_queries, minlength=n_queries)
@@ -37,6 +42,9 @@ class Placement:
         first = run_starts - self.starts[ordered_queries[run_starts]]
         self.first = np.repeat(first.astype(np.int32), run_sizes)
         self.last = np.repeat((first + run_sizes).astype(np.int32), run_sizes)
+        if positional:
+            self.last = (-ordered_scores).astype(np.int32)
+            self.first = self.last - 1
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -50,11 +58,15 @@ class Placement:
 
     @cached_property
     def longest(self) -> int:
-        return int(self.lengths.max(initial=0))
+        return int(self.last.max(initial=0))
 
     def selected(self, k: int) -> np.ndarray:
         """Each row's chance of being in the top k: 0 or 1, unless a tie lies across the cut."""
         return self._average(np.ones(min(k, self.longest)))
+
+    def places(self, k: int) -> np.ndarray:
+        """The rows in each query's top k."""
+        return self.per_query(self.selected(k)) if self.positional else np.minimum(self.lengths, k)
 
     def near_cut(self, k: int) -> np.ndarray:
         """Each row's chance of being within about k / 2 places of the top k's end."""
@@ -78,6 +90,20 @@ class Placement:
         weights = np.zeros(len(self.queries))
         weights[self.order] = held / (self.last - self.first)
         return weights
+
+
+def ranks_as_positions(lists: Candidates, k: int) -> np.ndarray | None:
+    """Ranks from 0 or 1 as positions, if some row of the top k then stands below its place."""
+    if lists.positions is not None or lists.ranks is None or (lowest := lists.ranks.min()) < 0:
+        return None
+    queries, positions = lists.queries, np.floor(lists.ranks) + (lowest < 1)
+    # A list with k rows at the first k positions has no other row in its top k.
+    is_high = positions <= k
+    rows = np.flatnonzero(is_high | (np.bincount(queries, is_high) < k)[queries])
+    top = Placement(queries[rows], -lists.ranks[rows], lists.n_queries)
+    if not ((positions[rows][top.order] > top.last) & (top.first < k)).any():
+        return None
+    return np.where(np.isinf(positions), np.inf, np.minimum(positions, MAX_POSITION))
 
 
 def _listed_in_order(queries: np.ndarray, scores: np.ndarray) -> np.ndarray:

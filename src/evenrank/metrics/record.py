@@ -26,6 +26,7 @@ class Metric:
     threshold: str | None = None  # the field of `Target` that bounds it
     sentence: str | Callable[[dict[str, Any]], str] = "the {subject} is {value:.2f}"
     needs_pool: bool = False  # says nothing of lists that hide who was passed over
+    on_request: bool = False  # measured only for a target that names it
     of_lists: bool = True  # if not, it is the same for every system
     table: str | None = "other"  # the report's table of groups that has it
     column: str | None = None  # its heading in the terminal's table of groups
@@ -116,6 +117,8 @@ def subject(
 ) -> str:
     """Which figure is meant, for the middle of a sentence."""
     title = METRICS[name].titled(k, mid_sentence=True)
+    if attribute is None:
+        return title
     if category is not None:
         return f"{title} of “{category}” by {attribute}"
     if group is None:

@@ -27,6 +27,20 @@ class Estimator(Generic[State]):
         vars(self).update(params)
         return self
 
+    @property
+    def checks_(self) -> list[dict[str, Any]]:
+        """Each check of the target: a finding's fields, and the bound that it `required`."""
+        state: Any = fitted_state(self)
+        return [check.record() for check in state.checks]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
         given = {name: repr(value) for name, value in self.get_params().items()}
@@ -40,3 +54,11 @@ def fitted_state(model: Estimator[State]) -> State:
         name = type(model).__name__
         raise errors.NotFittedError(f"this {name} is not fitted yet; call fit first")
     return model._state
+
+
+def one_of(**spellings: Any) -> Any:
+    """The value of an argument that goes by two names."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise InputError(f"give {' or '.join(spellings)}, but not both")
+    return given[0] if given else None

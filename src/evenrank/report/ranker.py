@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from evenrank.auditing.result import Audit
 from evenrank.evaluate.ranker import RankerEvaluation
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict
 from evenrank.models.ranker.estimators import FairModel
-from evenrank.report.audit import add_appendix, add_audit, add_change
-from evenrank.report.document import Block, Document, Heading, Plot, Table, Text, Verdict
+from evenrank.report.audit import add_appendix, add_beside
+from evenrank.report.document import Block, Bullets, Document, Plot, Table, Text, Verdict
 from evenrank.report.tradeoff import tradeoff_blocks
 
 if TYPE_CHECKING:
@@ -16,13 +17,14 @@ if TYPE_CHECKING:
 
 _MOST_RATES = 12  # of one constraint; beyond that, the highest and the lowest are shown
 _SAMPLES = {"train": "Training data", "validation": "Validation data"}
+_HELD = {PASS: "met", FAIL: "missed", INCONCLUSIVE: "not settled"}
 Figures = dict[str, Any]
 
 
 def training_document(model: FairModel, result: Audit, source: str) -> Document:
     """What a fit reached. `result` audits the sample that judged it."""
     document = Document(f"Training a {model.kind}", source)
-    document.add(_features(list(model.feature_names_in_)), *training_blocks(model))
+    document.add(*training_blocks(model, result.data["queries"]))
     if len(model.history_["gap"]) > 2 and model.gaps_:
         draw = partial(_draw_history, model)
         document.add(Plot(draw, "Every model that the solver tried."))
@@ -31,17 +33,20 @@ def training_document(model: FairModel, result: Audit, source: str) -> Document:
     return document
 
 
-def training_blocks(model: FairModel) -> Iterator[Block]:
+def training_blocks(model: FairModel, n_lists: int) -> Iterator[Block]:
     """The verdict on the target, and each sample's rates beside the unconstrained model's."""
     if model.gaps_:
         where = "validation" if "validation" in model.results_ else "training"
         gaps = ", ".join(f"{name} gap {_gap_text(gap)}" for name, gap in model.gaps_.items())
-        outcome = "met" if model.satisfied_ else "missed"
-        yield Verdict(
-            "pass" if model.satisfied_ else "fail",
-            f"The tolerance of {model.tolerance:g} is {outcome} on the {where} data: {gaps}.",
-            headline=True,
-        )
+        verdict = overall_verdict(check["verdict"] for check in model.checks_)
+        outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
+        why = next((f", and {check['note']}" for check in model.checks_ if check["note"]), "")
+        pairs = model.results_.get("validation", model.results_["train"])["pairs"]
+        lists = "one list" if n_lists == 1 else f"{n_lists:,} lists"
+        mean = ", on average over its draws" * (len(model.shares_) > 1)
+        text = f"The tolerance of {model.tolerance:g} is {outcome} on the {where} data{mean}"
+        yield Verdict(verdict, f"{text} ({pairs:,} pairs in {lists}): {gaps}{why}.", headline=True)
+    yield _features(list(model.feature_names_in_))
     if len(model.shares_) > 1:
         shares = ", ".join(f"{share:.1%}" for share in model.shares_)
         yield Text(
@@ -53,16 +58,16 @@ def training_blocks(model: FairModel) -> Iterator[Block]:
 
 def evaluation_document(evaluation: RankerEvaluation, source: str) -> Document:
     document = Document(f"Evaluating a {evaluation.kind}", source)
-    document.add(_features(evaluation.features))
-    folds = evaluation.folds
-    for setting in evaluation.settings:
-        if setting["gaps"]:
-            met = setting["folds_met"]
-            outcome = "was met" if met == folds else "was missed"
-            if folds > 1:
-                outcome = f"was met in {met} of {folds} folds"
-            text = f"In training, the tolerance of {setting['tolerance']:g} {outcome}."
-            document.add(Verdict("pass" if met == folds else "fail", text))
+    document.add(Verdict(*evaluation.headline, headline=True), _features(evaluation.features))
+    folds, several = evaluation.folds, len(evaluation.settings) > 1
+    lines = []
+    for setting in evaluation.settings if evaluation.settings[0]["gaps"] else ():
+        met = setting["folds_met"]
+        outcome = "met" if met == folds else "missed"
+        outcome = f"met in {met} of {folds} folds" if folds > 1 else outcome
+        held = f" Held out, it is {_HELD[setting['verdict']]}." * several
+        lines.append(f"In training, the tolerance of {setting['tolerance']:g} was {outcome}.{held}")
+    document.add(Bullets(lines))
     tightest = evaluation.settings[0]
     held_out = "Held-out data" + (f", pooled over {folds} folds" if folds > 1 else "")
     if len(evaluation.settings) > 1:
@@ -84,10 +89,7 @@ def _features(names: list[str]) -> Text:
 
 def _add_audit(document: Document, result: Audit, heading: str) -> None:
     if result.data["attributes"]:
-        scope = "The audit also judges criteria that the fit did not aim at, and allows for chance."
-        document.add(Heading(heading), Text(scope, quiet=True))
-        add_change(document, result)
-        add_audit(document, result, terminal=False)
+        add_beside(document, result, heading)
         add_appendix(document, result)
 
 
@@ -111,7 +113,7 @@ def _constraint_rows(constraint: str, before: Figures, after: Figures) -> list[l
     title = constraint
     if len(rates) > _MOST_RATES:
         title += f", {_MOST_RATES} extremes of {len(rates):,}"
-        rates.sort(key=lambda pair: pair[1]["value"] or 0)
+        rates.sort(key=lambda pair: -1 if pair[1]["value"] is None else pair[1]["value"])
         rates = rates[: _MOST_RATES // 2] + rates[-_MOST_RATES // 2 :]
     rows: list[list[object]] = [
         ["" if place else title, _whose(new), new["pairs"], old["value"], new["value"]]
@@ -125,6 +127,8 @@ def _constraint_rows(constraint: str, before: Figures, after: Figures) -> list[l
 def _whose(rate: Figures) -> str:
     if rate["constraint"] == "continuous":
         return f"better row has the {rate['group']} value"
+    if rate["constraint"] == "user_group":
+        return f"lists for {rate['group']}"
     if rate["constraint"] == "parity":
         return f"{rate['group']} outranked by {rate['versus']}"
     return rate["group"] if rate["versus"] is None else f"{rate['group']} over {rate['versus']}"

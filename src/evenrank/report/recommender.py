@@ -1,5 +1,6 @@
 """What training a recommender reached, and how it compares on held-out data."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,18 @@ from evenrank.auditing.result import Audit
 from evenrank.evaluate.recommender.audits import UNSEEN_PER_USER
 from evenrank.evaluate.recommender.run import Measured, RecommenderEvaluation, measure_inequity
 from evenrank.fairness.checks import Finding
-from evenrank.report.audit import add_appendix, add_audit
+from evenrank.report.audit import add_appendix, add_details
 from evenrank.report.audit.summary import verdict_list
-from evenrank.report.document import Document, Heading, Table, Text, cell_text, range_text
+from evenrank.report.document import (
+    Bullets,
+    Document,
+    Heading,
+    Table,
+    Text,
+    Verdict,
+    cell_text,
+    range_text,
+)
 from evenrank.report.reranking import reranking_blocks
 from evenrank.report.tradeoff import tradeoff_blocks
 
@@ -19,6 +29,8 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
     """The systems side by side, then the tested one's audit against its baseline."""
     data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
     document = Document(f"{tested.name} on held-out data", source)
+    if data.user_groups or data.item_groups:
+        document.add(Verdict(*tested.headline, headline=True))
     document.add(
         Text(
             f"{len(data):,} interactions of {len(data.users):,} users with {len(data.items):,} "
@@ -32,7 +44,7 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
     if fixes := tested.system.fixes:
         shown = next((fold for fold, fix in enumerate(fixes) if not fix.satisfied), 0)
         where = f", on fold {shown + 1} of {len(fixes)}" if len(fixes) > 1 else ""
-        document.add(Heading(f"The target{where}"), *reranking_blocks(fixes[shown]))
+        document.add(Heading(f"The fitted lists{where}"), *reranking_blocks(fixes[shown]))
     add_audits(document, evaluation, f"Audit of {tested.name}, against {baseline.name}")
     return document
 
@@ -42,9 +54,11 @@ def add_audits(document: Document, evaluation: RecommenderEvaluation, heading: s
     lists, pairwise = evaluation.tested.audit, evaluation.pairwise
     if evaluation.data.user_groups is None and evaluation.data.item_groups is None:
         return
-    document.add(Heading(heading))
-    document.add(*verdict_list(lists), only="terminal")
-    add_audit(document, lists, terminal=False)
+    if evaluation.tested.system.target is None:
+        document.add(Heading(heading), *verdict_list(lists))
+    else:
+        document.add(Heading(heading), Bullets(lists.notes), only="report")
+    add_details(document, lists)
     if pairwise is not None:
         document.add(
             Heading("Pairwise audit of the scores"),
@@ -57,7 +71,7 @@ def add_audits(document: Document, evaluation: RecommenderEvaluation, heading: s
             _pairwise_table(pairwise),
         )
         if pairwise.checks():
-            add_audit(document, pairwise, terminal=False)
+            add_details(document, replace(pairwise, asked=(), others=pairwise.asked))
     add_appendix(document, *filter(None, [lists, pairwise]))
 
 
@@ -82,7 +96,7 @@ def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
         tested.system.model,
         tested.system,
     ]
-    chosen = [each for each in evaluation.systems if any(each.system is one for one in main)]
+    chosen = [each for each in evaluation.systems if each.system in main]
     tables = [
         _accuracy_table(evaluation, chosen),
         _balance_table(evaluation),

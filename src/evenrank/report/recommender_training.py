@@ -10,7 +10,7 @@ from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.inspection import measure_balance
 from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.document import Document, Table, Text, cell_text
-from evenrank.report.reranking import add_reranking
+from evenrank.report.reranking import add_reranking, reranking_headline
 
 
 def training_summary(fitted: FittedSlim) -> dict[str, Any]:
@@ -50,7 +50,10 @@ def training_document(
         reached = f"Approximate: on a sample, {summary['gap']:.2%} above the optimal objective"
     else:
         reached = "Converged" if summary["converged"] else "Did not converge"
-    document = Document(f"{summary['model']}, as trained", source).add(
+    document = Document(f"{summary['model']}, as trained", source)
+    if fix is not None:
+        document.add(reranking_headline(fix))
+    document.add(
         Text(
             f"Trained {summary['model']} "
             f"({', '.join(f'{name} {settings[name]:.4g}' for name in penalties)}) on "
@@ -77,7 +80,7 @@ def training_document(
             ),
         )
     if fix is not None:
-        add_reranking(document, fix, audit)
+        add_reranking(document, fix, audit, headline=False)
     elif audit is not None:
         add_audit(document, audit)
         add_appendix(document, audit)

@@ -19,7 +19,7 @@ _CLUSTER_ATTEMPTS = 3
 def thread_count(n_jobs: int | None) -> int:
     """Threads for `n_jobs`: None or -1 is every core that this process may use."""
     if n_jobs is not None and n_jobs != -1:
-        return check_count("n_jobs (--jobs)", n_jobs, 1, 1024)
+        return check_count("n_jobs", n_jobs, 1, 1024)
     # A caller's own pool already fills the cores.
     if threading.current_thread() is not threading.main_thread():
         return 1

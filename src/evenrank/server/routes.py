@@ -76,8 +76,9 @@ def _add_score(app: FastAPI, model: Any) -> Served:
         return schemas.Scores(scores=scores.tolist(), order=order.tolist())
 
     score(body(candidates=[dict.fromkeys(features)]))
+    parameters = fitted_state(model).parameters.items()
     details = {
-        "settings": {name: value for name, value in model.get_params().items() if name != "n_jobs"},
+        "settings": {name: value for name, value in parameters if name != "n_jobs"},
         "columns": features,
         "gaps": model.gaps_,
         "satisfied": model.satisfied_,

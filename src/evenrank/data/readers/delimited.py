@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from evenrank.data.readers.header import SAMPLE_ROWS, filled, find_header, usual_width
 from evenrank.data.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
-from evenrank.errors import InputError
+from evenrank.errors import InputError, option
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**21
@@ -34,7 +34,7 @@ def decode(content: bytes, encoding: str | None) -> str:
     if guess is None or "\0" in str(guess):
         raise InputError(
             "this is not a table in UTF-8, UTF-16 or Windows-1252 text, Parquet or xlsx; "
-            "name another encoding with --encoding"
+            f"name another encoding with {option('encoding')}"
         )
     return str(guess)
 

@@ -48,6 +48,7 @@ class Auditor:
         test: Sequence[np.ndarray],
         baseline: Sequence[TopLists] | None = None,
         trained: np.ndarray | None = None,
+        target: Target | None = None,
     ) -> Audit:
         """Each fold's lists against the interactions that `test` marks for it.
 
@@ -69,7 +70,7 @@ class Auditor:
         evidence = self._evidence(
             parts | {"baseline": _ranked(baseline)}, data.take(np.asarray(trained))
         )
-        return self._judge(evidence, _OF_TOP_LISTS)
+        return self._judge(evidence, _OF_TOP_LISTS, target)
 
     def fitted_lists(self, state: RecommenderState, client: Any) -> Audit:
         """The lists that a model gives its own users; with a target, beside those without it."""
@@ -80,26 +81,28 @@ class Auditor:
             return self._judge(self._evidence({"table": _ranked([pool])}, self.data), _OF_TOP_LISTS)
         before = pool.head(self.k) if self.data.item_groups is None else pool
         parts = {"table": _ranked([correction.lists]), "baseline": _ranked([before])}
-        return self._judge(self._evidence(parts, self.data), METRICS)
+        return self._judge(self._evidence(parts, self.data), METRICS, correction.offsets.target)
 
-    def pairwise(self, models: Sequence[FittedSlim], test: np.ndarray) -> Audit | None:
-        """How often the first model scores an unseen item above a held-out one of the same user.
-
-        The unseen items are drawn at random for each user. A second model is the baseline.
-        """
+    def drawn_pairs(self, test: np.ndarray) -> Candidates | None:
+        """Each user's held-out items, labelled 1, among unseen ones that are drawn at random."""
         data, width = self.data, len(self.data.items)
         pairs, generator = data.pairs, np.random.default_rng(self.settings.random_state)
         users = np.repeat(np.unique(data.user_codes[test]).astype(np.int64), UNSEEN_PER_USER)
         unseen = np.setdiff1d(users * width + generator.integers(width, size=len(users)), pairs)
-        if not len(unseen):
+        if not len(unseen) or (data.user_groups is None and data.item_groups is None):
             return None
         rows = np.sort(np.concatenate([pairs[test], unseen]))
         users, items = np.divmod(rows, width)
         labels = 1.0 - np.isin(rows, unseen)
-        drawn = Candidates(queries=users, n_queries=len(data.users), items=items, labels=labels)
-        drawn = self._described(drawn).take_lists(np.bincount(users, minlength=len(data.users)) > 0)
-        scores = [entries(model.left, model.right, width, users, items) for model in models]
-        lists, *baseline = (drawn.with_scores(own.astype(float)) for own in scores)
+        return Candidates(queries=users, n_queries=len(data.users), items=items, labels=labels)
+
+    def pairwise(self, drawn: Candidates, *scores: np.ndarray | None) -> Audit:
+        """How often a model puts an unseen item above a held-out one, beside any second model."""
+        drawn = self._described(drawn)
+        drawn = drawn.take_lists(np.bincount(drawn.queries, minlength=drawn.n_queries) > 0)
+        lists, *baseline = (
+            drawn.with_scores(own.astype(float)) for own in scores if own is not None
+        )
         return self._judge(Evidence(lists, next(iter(baseline), None)), PAIR_METRICS)
 
     def _evidence(self, parts: dict[str, Candidates], past: Interactions | None = None) -> Evidence:
@@ -122,17 +125,19 @@ class Auditor:
         people = np.arange(rows.n_queries) % len(data.users)
         return replace(
             rows,
-            groups=data.item_groups and data.item_groups.take(items),
-            user_groups=data.user_groups and data.user_groups.take(people),
+            groups=data.item_groups and data.item_groups.with_all_named().take(items),
+            user_groups=data.user_groups and data.user_groups.with_all_named().take(people),
             categories=data.categories.take(items)
             if data.categories and data.user_groups
             else None,
             receivers=people if rows.n_queries > len(data.users) else None,
         )
 
-    def _judge(self, evidence: Evidence, metrics: Iterable[str]) -> Audit:
+    def _judge(
+        self, evidence: Evidence, metrics: Iterable[str], target: Target | None = None
+    ) -> Audit:
         """With no hints, which are about columns that these commands do not take."""
-        target = Target(k=self.k).for_audit()
+        target = target or Target(k=self.k).for_audit()
         return replace(judge(evidence, target, self.settings, metrics), hints=())
 
 
@@ -141,3 +146,8 @@ def _ranked(folds: Sequence[TopLists]) -> Candidates:
     queries, places = joined.cells()
     items = joined.items[queries, places]
     return Candidates(queries=queries, n_queries=len(joined.items), items=items, ranks=places + 1.0)
+
+
+def score_pairs(drawn: Candidates, model: FittedSlim) -> np.ndarray:
+    width = len(model.problem.items)
+    return entries(model.left, model.right, width, drawn.queries, np.asarray(drawn.items))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ from evenrank.auditing.result import Audit
 from evenrank.data.interactions import Interactions
 from evenrank.errors import InputError, note
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
-from evenrank.evaluate.recommender.audits import Auditor
+from evenrank.evaluate.headline import Headline
+from evenrank.evaluate.recommender.audits import Auditor, score_pairs
 from evenrank.evaluate.recommender.splits import Split
 from evenrank.evaluate.recommender.systems import POPULAR, Plan, System, compare
-from evenrank.fairness.checks import Finding
+from evenrank.fairness.checks import INCONCLUSIVE, SEVERITY, Finding, all_pass
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,20 @@ class Measured:
     def imbalance(self) -> float:
         return _mean([balance.imbalance for balance in self.system.balances])
 
+    @property
+    def headline(self) -> Headline:
+        """A target is judged on users whom its offsets were not fitted to, in every fold."""
+        fixes, k = self.system.fixes, self.audit.settings["k"]
+        if not fixes:
+            return Headline(self.audit.verdict, f"{self.name}, held out: {self.audit.summary}")
+        where = f"For {self.name}, on the half of the users that its offsets were not fitted to"
+        where += f" (the worst of {len(fixes)} folds)" * (len(fixes) > 1)
+        checks = [check for fix in fixes for check in fix.held_out_intervals]
+        if not checks:
+            return Headline(INCONCLUSIVE, "There are too few users to hold any out.")
+        exact = [check for fix in fixes for check in (*fix.outcomes, *fix.held_out)]
+        return Headline.of(checks, k, where, None if all_pass(exact) else "some lists missed it")
+
     def equities(self, *, of_categories: bool) -> list[Finding]:
         """E@k of each category, or else that of the groups of items."""
         findings = self.audit.select("equity")
@@ -50,6 +66,7 @@ class Measured:
             "settings": system.settings and asdict(system.settings),
             "target": system.target and system.target.to_dict(),
             "satisfied": all(fix.satisfied for fix in system.fixes) if system.fixes else None,
+            "verdict": self.headline.verdict,
             "ndcg": self.ndcg,
             "item_coverage": self.item_coverage,
             "imbalance": self.imbalance,
@@ -60,18 +77,15 @@ class Measured:
 
 @dataclass(frozen=True, kw_only=True)
 class RecommenderEvaluation:
-    """Every system's figures. The last is the one under test, and its audit has a baseline."""
+    """Every system's figures. The best of those asked for is `tested`: its audit has a baseline."""
 
     data: Interactions
     split: str
     k: int
     systems: list[Measured]
+    tested: Measured
     pairwise: Audit | None
     tradeoff: Tradeoff | None
-
-    @property
-    def tested(self) -> Measured:
-        return self.systems[-1]
 
     @property
     def baseline(self) -> Measured:
@@ -86,6 +100,8 @@ class RecommenderEvaluation:
         """The tested system's audit, with every system's figures under `systems`."""
         return {
             **self.tested.audit.to_dict(),
+            **self.tested.headline._asdict(),
+            "tested": self.tested.name,
             "split": self.split,
             "systems": [each.to_dict() for each in self.systems],
             "pairwise": self.pairwise and self.pairwise.to_dict(),
@@ -124,31 +140,46 @@ def evaluate(split: Split, plan: Plan, auditor: Auditor) -> RecommenderEvaluatio
     if not any(mask.any() for mask in relevant):
         raise InputError("no held-out interaction counts as liked, so there is nothing to find")
     _note_cold_starts(data, split)
-    systems, first_fold = compare(data, split.folds, plan)
-    tested = systems[-1]
-    assert tested.baseline is not None
-    trained = ~np.logical_and.reduce(split.folds)
-    full = auditor.held_out(tested.lists, relevant, tested.baseline.lists, trained)
-    assert full.baseline is not None
-    audits = {id(tested): full, id(tested.baseline): full.baseline}
-    measured = [
-        Measured(
-            system,
-            audits.get(id(system)) or auditor.held_out(system.lists, relevant),
-            _item_coverage(system, len(data.items)),
-        )
-        for system in systems
-    ]
-    grouped = data.user_groups is not None or data.item_groups is not None
+    drawn = auditor.drawn_pairs(relevant[0])
+    systems = compare(
+        data, split.folds, plan, None if drawn is None else partial(score_pairs, drawn)
+    )
+
+    audits: dict[System, Audit] = {}
+
+    def measure(system: System) -> Measured:
+        if system not in audits:
+            audits[system] = auditor.held_out(system.lists, relevant)
+        return Measured(system, audits[system], _item_coverage(system, len(data.items)))
+
+    asked = [system for system in systems if system.asked]
+    tested = max(asked, key=lambda own: _merit(measure(own))) if asked[1:] else asked[0]
+    baseline, trained = tested.baseline, ~np.logical_and.reduce(split.folds)
+    assert baseline is not None
+    full = auditor.held_out(tested.lists, relevant, baseline.lists, trained, tested.target)
+    audits |= {tested: full, baseline: full.baseline or full}
+    measured = list(map(measure, systems))
+    model = tested.model or tested
+    compared = model.pair_scores, model.baseline.pair_scores if model.baseline else None
     swept = len(plan.targets) > 1 or any(len(plan.values(n)) > 1 for n in ("l1", "l2", "balance"))
     return RecommenderEvaluation(
         data=data,
         split=split.description,
         k=plan.k,
         systems=measured,
-        pairwise=auditor.pairwise(first_fold, relevant[0]) if grouped else None,
+        tested=measured[systems.index(tested)],
+        pairwise=None if drawn is None else auditor.pairwise(drawn, *compared),
         tradeoff=_tradeoff(data, plan, measured[1:]) if swept else None,
     )
+
+
+def _merit(each: Measured) -> tuple[float, ...]:
+    """The best verdict on its target, then the strictest target, and then the most accurate."""
+    accuracy, target = np.nan_to_num(each.ndcg), each.system.target
+    if target is None:
+        return (accuracy,)
+    fitted = all(fix.satisfied for fix in each.system.fixes)
+    return fitted, SEVERITY[each.headline.verdict], sum(own.low for own in target.bounds), accuracy
 
 
 def _note_cold_starts(data: Interactions, split: Split) -> None:

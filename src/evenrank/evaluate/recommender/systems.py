@@ -1,16 +1,17 @@
 """Training every system of a comparison on each fold, and keeping what will be measured."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from evenrank.data.interactions import Interactions
-from evenrank.errors import InputError, check_number
+from evenrank.errors import InputError, check_number, option
 from evenrank.fairness.target import Target
 from evenrank.limits import check_limit
+from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.reranking import Reranking
 from evenrank.models.slim.correction import fit_correction, pool_size
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
@@ -44,12 +45,13 @@ class Plan:
         return list(dict.fromkeys(getattr(self, name))) or [self.params[name]]
 
 
-@dataclass
+@dataclass(eq=False)
 class System:
     """One way to make lists, and its results on each fold so far.
 
     `model` is the system whose scores a target re-ranks, and `baseline` the one to compare with.
-    `settings` are the `params` with the defaults that the first fold's training data gave.
+    `settings` are the `params` with the defaults that the first fold's training data gave. A system
+    that was not `asked` for is only there to compare with.
     """
 
     name: str
@@ -58,28 +60,26 @@ class System:
     model: "System | None" = None
     baseline: "System | None" = None
     settings: SlimSettings | None = None
+    asked: bool = False
+    pair_scores: np.ndarray | None = None
     lists: list[TopLists] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     fixes: list[Reranking] = field(default_factory=list)
 
 
-class Comparison(NamedTuple):
-    """The systems in order; the last is the one under test.
-
-    `first_fold` has that one's model and, if there is one, its unbalanced model.
-    """
-
-    systems: list[System]
-    first_fold: list[FittedSlim]
-
-
-def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comparison:
-    """Train on all but each fold in turn."""
+def compare(
+    data: Interactions,
+    folds: Sequence[np.ndarray],
+    plan: Plan,
+    score_pairs: Callable[[FittedSlim], np.ndarray] | None,
+) -> list[System]:
+    """Train on all but each fold in turn. `score_pairs` is given each model of the first fold."""
     systems = _line_up(data, plan)
     models = [system for system in systems if system.params and not system.target]
-    audited = [models[-1], models[-1].baseline]
     how = {"n_jobs": plan.params["n_jobs"], "client": plan.client}
-    first_fold: list[FittedSlim] = []
+    # One held-out half in each fold has to pass, so they share the chance of an error.
+    seed, confidence = plan.params["random_state"], 1 - 0.05 / len(folds)
+    intervals = MetricSettings(confidence=confidence, random_state=seed, n_jobs=how["n_jobs"])
     for fold, held_out in enumerate(folds):
         training, weights = data.take(~held_out), None
         for model in models:
@@ -90,15 +90,20 @@ def compare(data: Interactions, folds: Sequence[np.ndarray], plan: Plan) -> Comp
                 warm_start=weights, memory_budget=plan.params["memory_budget"], **how
             )
             weights = fitted.solution.weights
-            _record(model, fitted, [s for s in systems if s.model is model], data, plan)
-            if fold == 0 and any(model is wanted for wanted in audited):
-                first_fold.insert(0, fitted)
+            _record(model, fitted, [s for s in systems if s.model is model], data, plan, intervals)
+            if fold == 0 and score_pairs is not None:
+                model.pair_scores = score_pairs(fitted)
         systems[0].lists.append(Lister.of(fitted).without_scores().everyone(plan.k, **how))
-    return Comparison(systems, first_fold)
+    return systems
 
 
 def _record(
-    model: System, fitted: FittedSlim, fixed: list[System], data: Interactions, plan: Plan
+    model: System,
+    fitted: FittedSlim,
+    fixed: list[System],
+    data: Interactions,
+    plan: Plan,
+    intervals: MetricSettings,
 ) -> None:
     n_jobs = plan.params["n_jobs"]
     size = pool_size(plan.pool, plan.k) if fixed else plan.k
@@ -112,7 +117,13 @@ def _record(
         assert system.target is not None
         seed = plan.params["random_state"]
         correction, fix = fit_correction(
-            fitted.problem, best, system.target, data.categories, seed=seed, n_jobs=n_jobs
+            fitted.problem,
+            best,
+            system.target,
+            data.categories,
+            seed=seed,
+            n_jobs=n_jobs,
+            intervals=intervals,
         )
         system.lists.append(correction.lists)
         system.fixes.append(fix)
@@ -125,7 +136,9 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
     count = len(penalties) * len(strengths) * (1 + len(plan.targets))
     check_limit("settings to compare", count, _MOST_SYSTEMS, "Give fewer values.")
     for target in plan.targets:
-        target.check_given(data.user_groups, data.item_groups, data.categories)
+        target.check_given(
+            user_groups=data.user_groups, item_groups=data.item_groups, categories=data.categories
+        )
         pool_size(plan.pool, target.k)
     systems = [System(POPULAR)]
     for l1, l2 in penalties:
@@ -137,7 +150,7 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
         systems.append(plain)
         if problem.groups is None and any(plan.balance):
             owner = problem.settings.neighbors.removesuffix("s")
-            raise InputError(f"there is nothing to balance without --{owner}-group")
+            raise InputError(f"there is nothing to balance without {option(owner + '_groups')}")
         for strength in sorted(strengths) if problem.groups is not None else [0]:
             model = plain
             if strength:
@@ -145,8 +158,16 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
                 own = [f"balance {strength:g}"] if len(strengths) > 1 else []
                 model = System(_name("BN-SLIM", shown + own), balanced, baseline=plain)
                 systems.append(model)
+            model.asked = not plan.targets
             systems += [
-                System(f"{model.name} + {_brief(target)}", model.params, target, model, plain)
+                System(
+                    f"{model.name} + {_brief(target)}",
+                    model.params,
+                    target,
+                    model,
+                    plain,
+                    asked=True,
+                )
                 for target in plan.targets
             ]
     return systems

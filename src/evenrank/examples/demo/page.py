@@ -3,8 +3,9 @@
 from evenrank.auditing.result import Audit
 from evenrank.examples.demo import run as demo
 from evenrank.examples.demo.run import Demo, Story
-from evenrank.report.audit import add_appendix, add_audit, add_change
+from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.audit.cells import with_interval
+from evenrank.report.audit.change import change_summary
 from evenrank.report.document import Code, Document, Heading, Table, Text, Verdict
 
 _SEEKERS = f"--user-group gender --category salary_band -k {demo.JOBS_SHOWN}"
@@ -126,5 +127,5 @@ def _add_audits(document: Document, topic: str, names: tuple[str, ...], story: S
     add_audit(details, story.board, terminal=False)
     for name, audit in zip(names[1:], story[1:], strict=True):
         details.add(Heading(f"{topic}: {name}, beside the board"))
-        add_change(details, audit)
+        details.add(*change_summary(audit), Verdict(audit.verdict, audit.summary))
     document.add(*details.blocks("report"), only="report")

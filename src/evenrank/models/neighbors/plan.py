@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenrank.errors import InputError
+from evenrank.errors import InputError, option
 from evenrank.kernels.slim.gram import gram_bytes
 from evenrank.kernels.slim.gram_path import MAX_MEMBERS
 from evenrank.kernels.slim.lanes import LANES
@@ -34,7 +34,7 @@ def choose_path(
     base = _BYTES_PER_INTERACTION * len(problem.rows.features)
     if max_neighbors is not None:
         needed = base + _BYTES_PER_WEIGHT * count * max_neighbors
-        _require(needed, budget, "lower max_neighbors (--max-neighbors)")
+        _require(needed, budget, f"lower {option('max_neighbors')}")
         return NEAREST
     worst_case = base + gram + _BYTES_PER_WEIGHT * count**2
     if count <= MAX_MEMBERS and worst_case <= budget and recorded is None:
@@ -44,7 +44,7 @@ def choose_path(
     weights = solve_without_gram(problem._replace(tol=_PROBE_TOL), sample).weights
     sizes = np.diff(weights.indptr).astype(np.float64)
     needed = base + _BYTES_PER_WEIGHT * count * sizes.mean()
-    _require(needed, budget, "raise l1 or lower l2, or set max_neighbors (--max-neighbors)")
+    _require(needed, budget, f"raise l1 or lower l2, or set {option('max_neighbors')}")
     if recorded == GRAM:
         _require(needed + gram, budget, "the checkpoint began with a Gram matrix, so start anew")
     if recorded is not None:
@@ -62,5 +62,5 @@ def _require(needed: float, budget: float, advice: str) -> None:
     if needed > budget:
         raise InputError(
             f"this fit needs about {needed / GB:.3g} GB of memory and may use {budget / GB:.3g} GB;"
-            f" {advice}, or give it more memory (memory_budget, --memory-budget)"
+            f" {advice}, or give it more memory ({option('memory_budget')})"
         )

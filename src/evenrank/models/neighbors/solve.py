@@ -70,7 +70,7 @@ def solve_weights(
     if memory_budget is None:
         budget = _BUDGET_SHARE * allowed_bytes()
     else:
-        budget = check_number("memory_budget (--memory-budget)", memory_budget) * GB
+        budget = check_number("memory_budget", memory_budget) * GB
     prepared = prepare(matrix, groups, shares, balanced, l1=l1, l2=l2, balance=balance, tol=tol)
     max_neighbors = _binding_limit(max_neighbors, prepared)
     if len(prepared.order) == 0:
@@ -104,7 +104,7 @@ def _binding_limit(max_neighbors: int | None, prepared: Prepared) -> int | None:
     """`max_neighbors`, or None if it leaves nobody out."""
     if max_neighbors is None:
         return None
-    name = "max_neighbors (--max-neighbors)"
+    name = "max_neighbors"
     if check_count(name, max_neighbors) >= len(prepared.order) - 1:
         return None
     check_limit(f"as {name}", max_neighbors, MAX_MEMBERS, "Leave it out: an exact fit is faster.")

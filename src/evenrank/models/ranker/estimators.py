@@ -2,22 +2,26 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 
+from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import NumberFeature
 from evenrank.data.files import PathLike
+from evenrank.data.roles import Roles
 from evenrank.data.values import numbers
-from evenrank.errors import InputError, about_file, listing
+from evenrank.errors import InputError, about_file, listing, note
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import error_rate
-from evenrank.models.base import Estimator, fitted_state
+from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored, save_model
 from evenrank.models.ranker import storage
+from evenrank.models.ranker.arguments import column_names, with_named_columns
 from evenrank.models.ranker.examples import (
     as_column,
     query_codes,
@@ -25,24 +29,28 @@ from evenrank.models.ranker.examples import (
     select_columns,
 )
 from evenrank.models.ranker.fitting import FittedRanker, fit_models
+from evenrank.models.ranker.tables import read_held_out, read_training
 
-_VALIDATION_KEYS = ("X", "y", "query", "groups", "attribute")
+_VALIDATION_KEYS = ("X", "y", "query", "groups", "attribute", "group", "user_group")
+_PARAMETERS = """
+    Args:
+        constraint: None, or one or a list of "marginal", "cross_group", "in_group", "parity",
+            "symmetric", "user_group" and "continuous". "auto" is cross_group for a group,
+            user_group for a user group and continuous for an attribute, whichever `fit` is given.
+        tolerance: The largest gap allowed between a constraint's rates.
+        model: "linear" or "trees".
+        solver: "auto", or the notebook's "proxy_lagrangian".
+        robust: Constraints whose largest rate, or else the overall error, a ranker minimises.
+        mixture: Allow a seeded random mixture of models, one of which is drawn for each query.
+        n_rounds, learning_rate: For trees (100, 0.1) and the proxy-Lagrangian (500, 1.0).
+        max_leaves: Of each tree.
+
+    Fitting sets `satisfied_`, `checks_`, `gaps_`, `results_` and the unconstrained `baseline_`.
+    """
 
 
 class FairModel(Estimator[FittedRanker], BaseEstimator):
-    """A scoring function trained under pairwise fairness constraints.
-
-    constraint: None, or one or a list of "marginal", "cross_group", "in_group", "parity",
-        "symmetric" and "continuous". "auto" is cross_group for groups and continuous for an
-        attribute, whichever `fit` is given.
-    tolerance: the largest gap allowed between a constraint's rates.
-    model: "linear" or "trees".
-    solver: "auto", or the notebook's "proxy_lagrangian".
-    robust: constraints whose largest rate, or else the overall error, a ranker minimises.
-    mixture: allow a seeded random mixture of models, one of which is drawn for each query.
-    n_rounds, learning_rate: for trees (100, 0.1) and the proxy-Lagrangian (500, 1.0).
-    max_leaves: of each tree.
-    """
+    """What FairRanker and FairRegressor share."""
 
     def __init__(
         self,
@@ -80,45 +88,61 @@ class FairModel(Estimator[FittedRanker], BaseEstimator):
         groups: Any = None,
         attribute: Any = None,
         validation: Any = None,
+        group: Any = None,
+        user_group: Any = None,
     ) -> Self:
-        """Train on the features X [row, feature] and labels y, in any row order.
+        """Train on the features X [rows, features] and the labels y [rows], in any row order.
 
-        `query`, `groups` and the continuous `attribute` have one value a row; `groups` may have
-        several columns, which are crossed. `validation` maps these same argument names to
-        held-out data, whose gaps then steer the fit and decide `satisfied_`.
+        `query`, `group` (or `groups`), `user_group` and the continuous `attribute` are [rows] too;
+        groups may be [rows, columns], which are crossed. Each, and y, may instead name columns of
+        a frame X, which are then no features. If all are names, X is a whole table or a path: its
+        query is also found by its usual name, and its item, score and rank are no features.
+
+        `validation` maps these same argument names to held-out data, or is another whole table.
+        Its gaps then steer the fit and decide `satisfied_`.
         """
         if isinstance(X, Candidates):
             return self._fit_examples(X, validation)
-        examples = read_examples(X, y, query, groups, attribute)
+        given = {"y": y, "query": query, "attribute": attribute, "user_group": user_group}
+        given["groups"] = one_of(group=group, groups=groups)
+        names: Any = {role: column_names(X, own) for role, own in given.items() if own is not None}
+        reader = None
+        if isinstance(y, str) and all(names.values()):
+            single = {"label": y, "query": query, "attribute": attribute}
+            reader = TableReader(
+                Roles(group=names.get("groups"), user_group=names.get("user_group"), **single)
+            )
+        examples = read_training(reader, X) if reader else _read_arguments(X, given)
+        if reader and not isinstance(validation, Mapping):
+            return self._fit_examples(examples, read_held_out(reader, validation, examples))
         if validation is None:
             return self._fit_examples(examples, None)
         keys = set(validation) if isinstance(validation, Mapping) else set()
         if not {"X", "y"} <= keys <= set(_VALIDATION_KEYS):
             raise InputError(f"validation must be a dict with keys of {listing(_VALIDATION_KEYS)}")
-        if (query is None) != (validation.get("query") is None):
+        if (query is None and examples.n_queries == 1) != (validation.get("query") is None):
             raise InputError(
                 "give a query for both the training and the validation set, or neither"
             )
+        given = {role: validation.get(role) for role in given}
+        given["groups"] = one_of(group=validation.get("group"), groups=given["groups"])
         with about_file("validation"):
-            held_out = read_examples(**validation, like=examples)
+            held_out = _read_arguments(validation["X"], given, examples)
         return self._fit_examples(examples, held_out)
 
     def predict(self, X: Any, *, query: Any = None) -> np.ndarray:
-        """Each row's score. Only a mixture uses `query`: without it, X is one list."""
+        """The scores [rows] of X [rows, features]. A frame's columns are found by name.
+
+        Only a mixture uses `query`: without it, X is one list.
+        """
         fitted = fitted_state(self)
         columns = select_columns(X, [feature.name for feature in fitted.features], fitted.named)
-        queries = query_codes(query if len(self.shares_) > 1 else None, len(columns[0]))
-        return fitted.predict(columns, queries, self.n_jobs)
+        query = with_named_columns(X, query=query)[1]["query"] if len(self.shares_) > 1 else None
+        return fitted.predict(columns, query_codes(query, len(columns[0]))[0], self.n_jobs)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as data only; `evenrank.load` reads it."""
-        fields, arrays = storage.to_stored(fitted_state(self))
-        parameters = {
-            name: sorted(value) if isinstance(value, set | frozenset) else value
-            for name, value in self.get_params().items()
-            if name != "n_jobs"
-        }
-        save_model(path, self.kind, fields | {"parameters": parameters}, arrays)
+        """Write the model, with the parameters that it was fitted with, for `evenrank.load`."""
+        save_model(path, self.kind, *storage.to_stored(fitted_state(self)))
 
     @property
     def terms_(self) -> list[str]:
@@ -150,7 +174,9 @@ class FairModel(Estimator[FittedRanker], BaseEstimator):
             self.get_params(), [self.tolerance], examples, validation, self.kind == "regressor"
         )
         unconstrained = clone(self).set_params(constraint=None, robust=None, mixture=False)
-        self.baseline_ = unconstrained._adopt(baseline)
+        self.baseline_ = unconstrained._adopt(
+            replace(baseline, parameters=unconstrained.get_params())
+        )
         self._adopt(fitted)
         for warning in fitted.warnings:
             warnings.warn(warning, stacklevel=3)
@@ -177,26 +203,54 @@ class FairModel(Estimator[FittedRanker], BaseEstimator):
 
 
 class FairRanker(FairModel):
-    """Minimises the share of pairs in the wrong order, with each fairness gap within a tolerance.
+    __doc__ = f"""Minimises the share of pairs in the wrong order, with each gap within a tolerance.
 
-    A pair is two rows of one query with different labels. `FairModel` lists the parameters.
+    A pair is two rows of one query with different labels.
+    {_PARAMETERS}
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X, sex = rng.normal(size=(600, 3)), rng.choice(["f", "m"], 600)
+    >>> y = X[:, 0] + rng.normal(size=600) > 0
+    >>> ranker = FairRanker(tolerance=0.05).fit(X, y, query=np.arange(600) // 20, group=sex)
+    >>> ranker.satisfied_, ranker.predict(X).shape
+    (True, (600,))
     """
 
     kind = "ranker"
 
-    def score(self, X: Any, y: Any, *, query: Any = None) -> float:
-        """The share of pairs in the right order; a tie counts ½."""
-        scores = self.predict(X, query=query)
-        n_rows = len(scores)
-        labels = numbers(as_column(y, "y", n_rows))
-        index = PairIndex(query_codes(query, n_rows), labels, np.full(n_rows, -1), 0)
+    def score(self, X: Any, y: Any, *, query: Any = None, sample_weight: None = None) -> float:
+        """The share of pairs in the right order; a tie counts ½. y and `query` are as in `fit`.
+
+        A pipeline passes `sample_weight`, which has to be None.
+        """
+        if sample_weight is not None:
+            raise InputError("pairs are not weighted, so sample_weight has to be None")
+        if query is None and fitted_state(self).by_query:
+            note(
+                "this ranker was trained on queries, and without query= all rows are scored as one "
+                "list; under metadata routing, ask for it with set_score_request(query=True)"
+            )
+        given = with_named_columns(X, y=y, query=query)[1]
+        scores = self.predict(X, query=given["query"])
+        labels = numbers(as_column(given["y"], "y", n_rows := len(scores)))
+        index = PairIndex(query_codes(given["query"], n_rows)[0], labels, np.full(n_rows, -1), 0)
         return 1 - float(error_rate(index.count(scores)))
 
 
 class FairRegressor(RegressorMixin, FairModel):
-    """Minimises squared error, with each pairwise fairness gap within a tolerance.
-
-    `FairModel` lists the parameters.
+    __doc__ = f"""Minimises squared error, with each pairwise gap within a tolerance.
+    {_PARAMETERS}
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X, sex = rng.normal(size=(600, 3)), rng.choice(["f", "m"], 600)
+    >>> y = X[:, 0] + rng.normal(size=600)
+    >>> FairRegressor(tolerance=0.05).fit(X, y, group=sex).predict(X).shape
+    (600,)
     """
 
     kind = "regressor"
+
+
+def _read_arguments(X: Any, given: dict[str, Any], like: Candidates | None = None) -> Candidates:
+    features, given = with_named_columns(X, **given)
+    return read_examples(features if like is None else X, **given, like=like)

@@ -17,7 +17,7 @@ from evenrank.data.features import (
     training_columns,
 )
 from evenrank.data.frames import is_frame, to_series
-from evenrank.data.groups import encode_groups
+from evenrank.data.groups import Groups, encode_groups, groups_per_owner
 from evenrank.data.ids import encode_ids
 from evenrank.data.values import numbers
 from evenrank.errors import InputError
@@ -48,6 +48,7 @@ def read_examples(
     query: Any = None,
     groups: Any = None,
     attribute: Any = None,
+    user_group: Any = None,
     *,
     like: Candidates | None = None,
 ) -> Candidates:
@@ -62,27 +63,43 @@ def read_examples(
         raise InputError("X has no rows" if columns else "X has no feature columns")
     n_rows = len(columns[0])
     labels = numbers(as_column(y, "y", n_rows))
-    if groups is not None:
-        groups = encode_groups(groups)
-        _check_length("groups", len(groups.codes), n_rows)
-    if attribute is not None:
-        attribute = numbers(as_column(attribute, "attribute", n_rows))
-    if like is not None:
-        if like.groups and not groups:
-            raise InputError("the validation set needs groups, as the training set has them")
-        if like.attribute is not None and attribute is None:
-            raise InputError("the validation set needs the attribute, as the training set has it")
-        groups = like.groups and groups.recode(like.groups.including(groups.names).names)
-    queries = query_codes(query, n_rows)
-    return Candidates(
+    groups, by_row = _groups(groups, "groups", n_rows), _groups(user_group, "user_group", n_rows)
+    queries, query_ids = query_codes(query, n_rows)
+    examples = Candidates(
         queries=queries,
-        n_queries=int(queries.max()) + 1,
+        n_queries=len(query_ids),
         features=columns,
         named_features=is_frame(X),
         labels=labels,
         groups=groups,
-        attribute=attribute,
+        user_groups=by_row and groups_per_owner(by_row, queries, query_ids, "query"),
+        attribute=None if attribute is None else numbers(as_column(attribute, "attribute", n_rows)),
     )
+    return examples if like is None else _under_names_of(like, examples)
+
+
+def _groups(given: Any, role: str, n_rows: int) -> Groups | None:
+    if given is None:
+        return None
+    groups = replace(encode_groups(given), parts=())
+    _check_length(role, len(groups.codes), n_rows)
+    return groups
+
+
+def _under_names_of(training: Candidates, held_out: Candidates) -> Candidates:
+    """With the training set's groups first, and then any that it lacks."""
+    changes: dict[str, Any] = {}
+    for field, words in [
+        ("groups", "groups"),
+        ("user_groups", "user groups"),
+        ("attribute", "an attribute"),
+    ]:
+        known, own = getattr(training, field), getattr(held_out, field)
+        if known is not None and own is None:
+            raise InputError(f"the validation set needs {words}, as the training set has")
+        if isinstance(own, Groups):
+            changes[field] = known and own.recode(known.including(own.names).names)
+    return replace(held_out, **changes)
 
 
 def select_columns(X: Any, names: Sequence[str], named: bool) -> list[pl.Series]:
@@ -96,10 +113,10 @@ def select_columns(X: Any, names: Sequence[str], named: bool) -> list[pl.Series]
     return columns
 
 
-def query_codes(query: Any, n_rows: int) -> np.ndarray:
+def query_codes(query: Any, n_rows: int) -> tuple[np.ndarray, pl.Series]:
     if query is None:
-        return np.zeros(n_rows, np.int32)
-    return encode_ids(as_column(query, "query", n_rows))[0]
+        return np.zeros(n_rows, np.int32), pl.Series("query", ["all"])
+    return encode_ids(as_column(query, "query", n_rows))
 
 
 def as_column(values: Any, role: str, n_rows: int) -> pl.Series:
@@ -119,10 +136,14 @@ def _check_length(role: str, found: int, n_rows: int) -> None:
 
 
 def encode_sample(
-    examples: Candidates, features: Sequence[Feature], constraints: Sequence[str], n_jobs: int
+    examples: Candidates,
+    features: Sequence[Feature],
+    constraints: Sequence[str],
+    n_jobs: int,
+    are_new: bool,
 ) -> Sample:
     """Sort by query, label and content, so that the given order of rows cannot change a sum."""
-    matrix = encode_features(features, examples.features)
+    matrix = encode_features(features, examples.features, are_new=are_new)
     levels = np.unique(np.asarray(examples.labels), return_inverse=True)[1]
     places = examples.queries.astype(np.uint64) * np.uint64(levels.max() + 1)
     places += levels.astype(np.uint64)

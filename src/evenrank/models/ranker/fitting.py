@@ -1,6 +1,7 @@
 """From checked examples to fitted models, for one tolerance or several."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, encode_features, learn_features
-from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number, listing
+from evenrank.errors import DataWarning, EvenrankWarning, InputError, check_number, listing, option
+from evenrank.fairness.checks import Check, all_pass
 from evenrank.limits import check_limit
 from evenrank.models.ranker import verdict
 from evenrank.models.ranker.examples import encode_sample
@@ -36,15 +38,25 @@ class FittedRanker:
     label_mean: float
     label_scale: float
     seed: int
-    satisfied: bool
+    checks: Sequence[Check]
     results: dict[str, dict[str, Any]]
     history: np.ndarray  # [model tried, (loss, pairwise error, worst gap)]
+    by_query: bool  # whether it was trained on more than one list
+    parameters: dict[str, Any]  # the estimator's, as they were at the fit
     warnings: Sequence[EvenrankWarning] = ()
 
+    @property
+    def satisfied(self) -> bool:
+        return all_pass(self.checks)
+
     def predict(
-        self, columns: Sequence[pl.Series], queries: np.ndarray, n_jobs: int | None
+        self,
+        columns: Sequence[pl.Series],
+        queries: np.ndarray,
+        n_jobs: int | None,
+        are_new: bool = True,
     ) -> np.ndarray:
-        matrix = encode_features(self.features, columns)
+        matrix = encode_features(self.features, columns, are_new=are_new)
         scores = np.zeros(len(matrix))
         if len(self.scorer.shares) == 1:
             scores = self._scores(matrix, 0, n_jobs)
@@ -76,7 +88,13 @@ def fit_models(
     settings = check_settings(parameters, examples, regression)
     tolerances = [check_number("tolerance", tolerance, 0, 1) for tolerance in tolerances]
     groups = examples.groups_or_unknown
-    if validation and (new := validation.groups_or_unknown.names[len(groups.names) :]):
+    new = [
+        name
+        for side in ("groups", "user_groups")
+        if (own := getattr(validation, side, None))
+        for name in own.names[len(getattr(examples, side).names) :]
+    ]
+    if new:
         raise InputError(
             f"the validation set has groups that the training set lacks: {listing(new)}. "
             "Spell them alike, or train on rows of every group"
@@ -97,20 +115,25 @@ def fit_models(
     notes = []
     if groups.names and (unknown := int((groups.codes < 0).sum())):
         notes.append(f"{unknown:,} rows have no group; they count in no group's own rate")
+    if examples.user_groups and (unknown := int((examples.user_groups.codes < 0).sum())):
+        notes.append(f"{unknown:,} queries have no user group; they count in no group's own rate")
     if not settings.watched and str(parameters["constraint"]) == "auto":
         notes.append(
-            "no groups (--group) were given, so the model has no fairness constraint; if that is "
-            "meant, say constraint=None (--constraint none)"
+            f"no {option('group')} was given, so the model has no fairness constraint; if that is "
+            f"meant, say {option('constraint', None)}"
         )
 
+    attributes = verdict.attribute_names(examples, settings.constraints)
+
     def describe(fit: Fit, tolerance: float) -> FittedRanker:
-        missed = verdict.miss(problem, settings.method, fit, tolerance)
         cautions = verdict.cautions(problem, settings.method, fit, trainer.baseline, tolerance)
         results = {
             name: problem.samples[name].table.describe(own.rates, problem.constraints)
             | {"tied": own.tied, "mse": own.loss * scale**2 if regression else None}
             for name, own in fit.performances.items()
         }
+        checks = verdict.gap_checks(results, tolerance, attributes, useful=fit.useful)
+        missed = verdict.miss(problem, settings.method, checks, tolerance)
         history = [(own.loss * scale**2, own.rates[ERROR], own.worst_gap) for own in fit.history]
         return FittedRanker(
             features=features,
@@ -119,7 +142,9 @@ def fit_models(
             label_mean=mean,
             label_scale=scale,
             seed=settings.method.seed,
-            satisfied=missed is None,
+            checks=checks,
+            by_query=examples.n_queries > 1,
+            parameters=deepcopy(dict(parameters)),
             results=results,
             history=np.array(history),
             warnings=[*map(DataWarning, [*notes, *cautions]), *filter(None, [missed])],
@@ -131,7 +156,9 @@ def fit_models(
 def _sample(
     examples: Candidates, features: list[Feature], settings: RankerSettings, role: str
 ) -> Sample:
-    sample = encode_sample(examples, features, settings.watched, settings.n_jobs)
+    sample = encode_sample(
+        examples, features, settings.watched, settings.n_jobs, role != "training"
+    )
     if not sample.table.n_pairs:
         raise InputError(
             f"the {role} data has no pairs: no query holds two rows with different labels. "

@@ -15,10 +15,18 @@ from evenrank.data.groups import Groups
 from evenrank.kernels import pairs as kernels
 from evenrank.limits import MAX_CONSTRAINTS, check_limit
 from evenrank.metrics.pair_index import PairCounts, PairIndex, Window
-from evenrank.metrics.pairwise import ANY, CONSTRAINTS, Cell, gap, mirror_parity, parity_index
+from evenrank.metrics.pairwise import (
+    ANY,
+    CONSTRAINTS,
+    Cell,
+    continuous_indexes,
+    gap,
+    mirror_parity,
+    parity_index,
+)
 
-CONTINUOUS = "continuous"
-CONSTRAINT_NAMES = (*CONSTRAINTS, CONTINUOUS)
+CONTINUOUS, USER_GROUP = "continuous", "user_group"
+CONSTRAINT_NAMES = (*CONSTRAINTS, CONTINUOUS, USER_GROUP)
 ERROR = 0  # the overall pairwise error is always the first rate
 
 
@@ -50,7 +58,9 @@ class RateTable:
         for name in constraints:
             if name in CONSTRAINTS:
                 rows += self._group_rows(name, queries, groups)
-            elif examples.attribute is not None:
+            elif name == USER_GROUP and examples.user_groups:
+                rows += self._user_group_rows(queries, labels, examples.user_groups)
+            elif name == CONTINUOUS and examples.attribute is not None:
                 rows += self._continuous_rows(queries, labels, examples.attribute)
         self.names = [row.name for row in rows]
         self._constraints = np.array([name.constraint for name in self.names])
@@ -155,23 +165,25 @@ class RateTable:
                 last = len(self._indexes) - 1
                 yield _Row(label, {last: weights - weights.T}, float(np.vdot(weights, mirrored)))
 
+    def _user_group_rows(
+        self, queries: np.ndarray, labels: np.ndarray, groups: Groups
+    ) -> Iterator[_Row]:
+        """The error in the lists that each group of users gets."""
+        rows = queries, labels, groups.codes[queries]
+        self._indexes.append(index := PairIndex(*rows, len(groups.names), n_jobs=self._n_jobs))
+        for code, name in enumerate(groups.names):
+            weights, n_pairs = _averaging(index.pairs, [(code, code)])
+            yield _Row(RateName(USER_GROUP, name, None, n_pairs), {len(self._indexes) - 1: weights})
+
     def _continuous_rows(
         self, queries: np.ndarray, labels: np.ndarray, attribute: np.ndarray
     ) -> Iterator[_Row]:
         """The error on pairs whose better row has the larger attribute, and the smaller.
 
-        Three orders are involved, but counts over two suffice. Among pairs that differ in both
-        label and attribute, let A be those scored against the label and B against the attribute.
-        With e⁺ and e⁻ the wanted errors and N⁻ the pairs of the second kind, A = e⁺ + e⁻ and
-        B = e⁺ + N⁻ − e⁻. The same holds for a ramp, which also has f(d) + f(−d) = 1.
+        See `continuous_indexes`. It also holds for a ramp, which has f(d) + f(−d) = 1.
         """
-        first, ungrouped = len(self._indexes), np.full(len(queries), -1)
-        for lists, order in [
-            (_subdivide(queries, attribute), labels),
-            (queries, attribute),
-            (_subdivide(queries, labels), attribute),
-        ]:
-            self._indexes.append(PairIndex(lists, order, ungrouped, 0, n_jobs=self._n_jobs))
+        first = len(self._indexes)
+        self._indexes += continuous_indexes(queries, labels, attribute, self._n_jobs)
         against, equal = (cells.sum() for cells in self._indexes[0].wrong_and_tied(attribute))
         smaller = int(against - equal / 2)
         larger = int(self.n_pairs - equal - smaller)
@@ -192,11 +204,6 @@ def _averaging(pairs: np.ndarray, cells: list[Cell]) -> tuple[np.ndarray, int]:
         for cell, total in zip(cells, totals, strict=True):
             weights[cell] += 1 / total
     return weights, min(totals)
-
-
-def _subdivide(queries: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Codes that are equal where both the query and the value are."""
-    return queries.astype(np.int64) * len(values) + np.unique(values, return_inverse=True)[1]
 
 
 def _block_sums(features: np.ndarray, window: Window) -> np.ndarray:

@@ -4,9 +4,16 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from evenrank.data.candidates import Candidates
-from evenrank.errors import InputError, check_choice, check_count, check_number, import_extra
+from evenrank.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_number,
+    import_extra,
+    option,
+)
 from evenrank.models.ranker.problem import Method
-from evenrank.models.ranker.rates import CONSTRAINT_NAMES, CONTINUOUS
+from evenrank.models.ranker.rates import CONSTRAINT_NAMES, CONTINUOUS, USER_GROUP
 from evenrank.runtime.blocks import thread_count
 
 _ROUNDS = {"linear": 0, "trees": 100, "proxy_lagrangian": 500}
@@ -33,6 +40,7 @@ def check_settings(
     if isinstance(constraint, str) and constraint == "auto":
         available = {
             "cross_group": examples.groups is not None,
+            USER_GROUP: examples.user_groups is not None,
             CONTINUOUS: examples.attribute is not None,
         }
         constraint = [name for name, given in available.items() if given and not robust]
@@ -52,11 +60,11 @@ def _names(role: str, given: Any, examples: Candidates) -> tuple[str, ...]:
     names = tuple(name for name in CONSTRAINT_NAMES if name in chosen)
     for name in names:
         if name == CONTINUOUS and examples.attribute is None:
-            raise InputError(
-                f"{role} {name!r} needs a number for each row: attribute (--attribute)"
-            )
-        if name != CONTINUOUS and examples.groups is None:
-            raise InputError(f"{role} {name!r} needs each row's group: groups (--group)")
+            raise InputError(f"{role} {name!r} needs a number for each row: {option('attribute')}")
+        if name == USER_GROUP and examples.user_groups is None:
+            raise InputError(f"{role} {name!r} needs each query's group: {option('user_group')}")
+        if name not in (CONTINUOUS, USER_GROUP) and examples.groups is None:
+            raise InputError(f"{role} {name!r} needs each row's group: {option('group')}")
     return names
 
 
@@ -72,8 +80,8 @@ def _method(parameters: Mapping[str, Any]) -> Method:
     return Method(
         kind,
         bool(parameters["mixture"]),
-        _ROUNDS[kind] if rounds is None else check_count("n_rounds (--rounds)", rounds, 1, 100_000),
+        _ROUNDS[kind] if rounds is None else check_count("n_rounds", rounds, 1, 100_000),
         _LEARNING_RATES[kind] if rate is None else check_number("learning_rate", rate, 1e-6, 100),
         check_count("max_leaves", parameters["max_leaves"], 2, 4096),
-        check_count("random_state (--seed)", parameters["random_state"], 0, 2**63),
+        check_count("random_state", parameters["random_state"], 0, 2**63),
     )

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.features import Feature, NumberFeature, TextFeature
+from evenrank.fairness.checks import Check, all_pass
 from evenrank.models.file import Stored
 from evenrank.models.ranker.fitting import FittedRanker
 from evenrank.models.ranker.scorer import Forest, Scorer
+from evenrank.models.ranker.verdict import gap_checks
 
 _LARGEST = 1e150  # so that no product or sum of stored numbers overflows
 
@@ -22,6 +24,13 @@ def to_stored(fitted: FittedRanker) -> tuple[dict[str, Any], dict[str, np.ndarra
         "seed": fitted.seed,
         "satisfied": fitted.satisfied,
         "results": fitted.results,
+        "by_query": fitted.by_query,
+        "attributes": {own.metric.removesuffix("_gap"): own.attribute for own in fitted.checks},
+        "parameters": {
+            name: sorted(value) if isinstance(value, set | frozenset) else value
+            for name, value in fitted.parameters.items()
+            if name != "n_jobs"
+        },
     }
     arrays = {
         "numeric_features": np.array(numeric, np.float64).reshape(-1, 5),
@@ -59,8 +68,10 @@ def from_stored(stored: Stored) -> FittedRanker:
         label_mean=mean,
         label_scale=scale,
         seed=seed,
-        satisfied=stored.field("satisfied", bool),
-        results=_results(stored),
+        checks=_checks(stored),
+        results=stored.field("results", dict),
+        by_query=bool(stored.field("by_query", bool, None)),
+        parameters=stored.field("parameters", dict),
         history=stored.array("history", np.float64, [None, 3]),
     )
 
@@ -100,11 +111,13 @@ def _forest(stored: Stored, n_terms: int) -> Forest:
     )
 
 
-def _results(stored: Stored) -> dict[str, dict[str, Any]]:
-    results = stored.field("results", dict)
-    has_gaps = (
-        isinstance(own, dict) and isinstance(own.get("gaps"), dict) for own in results.values()
-    )
-    if "train" not in results or not all(has_gaps):
+def _checks(stored: Stored) -> list[Check]:
+    results, attributes = stored.field("results", dict), stored.field("attributes", dict, None)
+    satisfied = stored.field("satisfied", bool)
+    try:
+        given = results, stored.field("parameters", dict).get("tolerance", 0.01), attributes or {}
+        checks = gap_checks(*given, useful=True)
+        # A fit whose gaps are all within the tolerance can only have missed by being of no use.
+        return checks if satisfied or not all_pass(checks) else gap_checks(*given, useful=False)
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         stored.refuse("its training results are incomplete")
-    return results

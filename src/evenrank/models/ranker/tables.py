@@ -9,11 +9,17 @@ import polars as pl
 
 from evenrank.data.candidate_table import TableReader, distinct_rows
 from evenrank.data.candidates import Candidates
-from evenrank.data.columns import find_column, lookup_column, named_column, require_column
+from evenrank.data.columns import (
+    earlier_name,
+    find_column,
+    lookup_column,
+    named_column,
+    require_column,
+)
 from evenrank.data.ids import encode_ids
 from evenrank.data.readers.tables import UNNAMED
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, about_file, note
+from evenrank.errors import InputError, about_file, flag_hint, note
 from evenrank.models.ranker.examples import content_order, read_examples
 
 _SVMLIGHT_FEATURE = re.compile(r"feature_\d+")
@@ -21,7 +27,7 @@ _SVMLIGHT_FEATURE = re.compile(r"feature_\d+")
 
 def read_training(reader: TableReader, source: Any) -> Candidates:
     """An item that a query holds twice keeps its row of highest label."""
-    return _examples(read_features(reader, source, reader.roles), reader.roles, None)
+    return _examples(read_features(reader, source, reader.roles), reader, reader.roles, None)
 
 
 def read_held_out(reader: TableReader, source: Any, training: Candidates) -> Candidates | None:
@@ -33,7 +39,7 @@ def read_held_out(reader: TableReader, source: Any, training: Candidates) -> Can
     with about_file(source):
         if training.n_queries > 1:
             require_column(frame, "query", roles.query or roles.user)
-        return _examples(frame, roles, training)
+        return _examples(frame, reader, roles, training)
 
 
 def read_features(reader: TableReader, source: Any, roles: Roles) -> pl.DataFrame:
@@ -46,12 +52,19 @@ def read_features(reader: TableReader, source: Any, roles: Roles) -> pl.DataFram
     return reader.attach(frame, roles.attributes, roles)
 
 
-def _examples(frame: pl.DataFrame, roles: Roles, like: Candidates | None) -> Candidates:
+def _examples(
+    frame: pl.DataFrame, reader: TableReader, roles: Roles, like: Candidates | None
+) -> Candidates:
     label, found = require_column(frame, "label", roles.label), roles.found_in(frame)
     query, item = found.query, found.item
-    groups = list(dict.fromkeys(named_column(frame, name) for name in roles.group))
+    groups, user_groups = (
+        [frame[named_column(frame, own)] for own in names]
+        for names in (roles.group, roles.user_group)
+    )
     attribute = roles.attribute and named_column(frame, roles.attribute)
-    features = _features(frame, roles, label, {query, item, attribute, *groups})
+    user = roles.user and named_column(frame, roles.user)
+    protected = [attribute, *(column.name for column in (*groups, *user_groups))]
+    features = _features(frame, roles, label, {query, item, user, *protected})
     needs_query = roles.query is not None or (like is not None and like.n_queries > 1)
     if query and not needs_query and frame[query].n_unique() == frame.height:
         note(f"no value repeats in column {query!r}, so the table counts as one list")
@@ -60,8 +73,9 @@ def _examples(frame: pl.DataFrame, roles: Roles, like: Candidates | None) -> Can
         pl.DataFrame([frame[name] for name in features]),
         frame[label],
         frame[query] if query else None,
-        pl.DataFrame([frame[name] for name in groups]) if groups else None,
+        reader.groups(groups, True),
         frame[attribute] if attribute else None,
+        reader.groups(user_groups, False),
         like=like,
     )
     rows = content_order(examples)
@@ -81,7 +95,7 @@ def _features(frame: pl.DataFrame, roles: Roles, label: str, taken: set[str | No
         taken = taken | {label, find_column(frame, "score"), lookup_column(frame, "rank")}
         chosen = [own for own in frame.columns if own not in taken and not own.startswith(UNNAMED)]
     if not set(chosen) - dropped:
-        raise InputError("no column is left to learn from; list some with --features")
+        raise InputError(f"no column is left to learn from{flag_hint('features')}")
     return [name for name in chosen if name not in dropped]
 
 
@@ -89,10 +103,7 @@ def with_scores(frame: pl.DataFrame, scores: np.ndarray) -> pl.DataFrame:
     """Add a `score` column. An earlier score or rank is renamed, lest an audit order by it."""
     for role in ("score", "rank"):
         if earlier := lookup_column(frame, role):
-            kept = f"original_{role}"
-            while kept in frame.columns:
-                kept = f"original_{kept}"
-            frame = frame.rename({earlier: kept})
+            frame = frame.rename({earlier: earlier_name(role, frame.columns)})
     if earlier := find_column(frame, "rank"):
         note(f"to audit the new scores and not column {earlier!r}, give --score score")
     return frame.with_columns(score=scores)

@@ -1,52 +1,89 @@
 """Whether a fit met its target, and the warnings that it calls for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from evenrank.errors import EvenrankWarning, TargetMissedWarning
+from evenrank.data.candidates import Candidates
+from evenrank.errors import EvenrankWarning, TargetMissedWarning, flag_hint, option
+from evenrank.fairness.checks import PASS, Check, all_pass
+from evenrank.fairness.target import Target
 from evenrank.models.ranker.problem import Method, TrainingProblem
-from evenrank.models.ranker.rates import ERROR, RateName
+from evenrank.models.ranker.rates import CONTINUOUS, ERROR, USER_GROUP, RateName
 from evenrank.models.ranker.training import Fit
 
 # Warn when the target costs more than this share of the unconstrained model's lead over chance.
 _HEAVY_COST = 0.5
 _ROWS_PER_LEAF = 5  # with fewer, warn that trees may have learnt the training rows
 _LEAKED_ERROR, _LEAK_ROWS = 0.005, 20  # the latter for each term
+_USELESS = (
+    "no model orders the data better than chance with most pairs untied, and equal or random "
+    "scores are no solution"
+)
+
+
+def attribute_names(examples: Candidates, constraints: Sequence[str]) -> dict[str, str]:
+    """The column that each constraint's groups come from."""
+    sides = {
+        name: examples.user_groups if name == USER_GROUP else examples.groups
+        for name in constraints
+    }
+    return {name: own.attribute for name, own in sides.items() if own and name != CONTINUOUS}
+
+
+def gap_checks(
+    results: Mapping[str, Any], tolerance: float, attributes: Mapping[str, str], *, useful: bool
+) -> list[Check]:
+    """Each constraint's gap, on the validation set if `results` has one."""
+    figures = results.get("validation", results["train"])
+    target, checks = Target.of_pairs(figures["gaps"], tolerance), []
+    for bound, (name, gap) in zip(target.bounds, figures["gaps"].items(), strict=True):
+        rates = [rate for rate in figures["rates"] if rate["constraint"] == name]
+        empty = [RateName(*map(rate.get, RateName._fields)) for rate in rates if not rate["pairs"]]
+        doubt = f"there are no pairs for {_cells(empty)}" if empty else None
+        checks.append(
+            Check(
+                metric=bound.metric,
+                bound=bound,
+                value=math.nan if gap is None else float(gap),
+                attribute=attributes.get(name),
+                n=sum(rate["pairs"] for rate in rates),
+                undefined=doubt,
+                doubt=doubt or (None if useful else _USELESS),
+            )
+        )
+    return checks
 
 
 def miss(
-    problem: TrainingProblem, method: Method, fit: Fit, tolerance: float
+    problem: TrainingProblem, method: Method, checks: Sequence[Check], tolerance: float
 ) -> EvenrankWarning | None:
     """Why the target is not met, or None if it is."""
-    if not problem.constraints:
-        return None
     where = _judged_set(problem)
-    names = [name for name in problem.judge.table.names if name.constraint in problem.constraints]
-    if empty := [name for name in names if not name.pairs]:
+    if all_pass(checks):
+        return None
+    if lack := next((check.undefined for check in checks if check.undefined), None):
         return TargetMissedWarning(
-            f"the target cannot be checked: the {where} data has no pairs for {_cells(empty)}. "
+            f"the target cannot be checked: in the {where} data {lack}. "
             "Merge small groups, add data, or choose another constraint"
         )
-    if not fit.useful:
+    if any(check.doubt for check in checks):
         return TargetMissedWarning(
-            f"the target is not met: no model orders the {where} data better than chance with "
-            "most pairs untied, and equal or random scores are no solution. "
-            "Check the features and the label"
+            f"the target is not met: {_USELESS}. Check the features and the label"
         )
-    over = {name: gap for name, gap in fit.judged.gaps.items() if gap > tolerance}
-    if not over:
-        return None
+    over = {own.metric.removesuffix("_gap"): own.value for own in checks if own.verdict != PASS}
     reached = " and ".join(f"the {name} gap is {gap:.4f}" for name, gap in over.items())
     remedies = [f"a tolerance of {math.ceil(max(over.values()) * 1000) / 1000:g} or more"]
     kept = "the closest useful model that was found"
     if method.kind == "proxy_lagrangian" and not method.mixture:
         kept = "the last step, as in the notebook"
         remedies.append("the default solver")
-    remedies.append("more rounds (--rounds)" if method.kind == "trees" else "trees (--model trees)")
+    more_rounds = f"more rounds ({option('n_rounds')})"
+    remedies.append(more_rounds if method.kind == "trees" else option("model", "trees"))
     if not method.mixture and problem.can_mix:
-        remedies.append("a random mixture of models (--mixture)")
+        remedies.append(f"a random mixture of models ({option('mixture', True)})")
     return TargetMissedWarning(
         f"the tolerance of {tolerance:g} is not met: on the {where} data {reached}. "
         f"This is {kept}. Try {', or '.join(remedies)}"
@@ -70,13 +107,13 @@ def cautions(
     if not problem.validation and n_leaves * _ROWS_PER_LEAF > n_rows:
         yield (
             f"trees with {n_leaves:,} leaves can learn {n_rows:,} rows by heart, so the training "
-            "gaps may not hold on new data; give a validation set (--validation), or grow fewer "
-            "leaves (--max-leaves, --rounds)"
+            f"gaps may not hold on new data; give a validation set ({option('validation')}), or "
+            f"grow fewer leaves ({option('max_leaves')}, {option('n_rounds')})"
         )
     elif baseline.judged.rates[ERROR] < _LEAKED_ERROR and n_rows > _LEAK_ROWS * n_terms:
         yield (
             "the features order nearly every pair rightly, which closes any gap in errors; "
-            "if one of them is derived from the label, leave it out (--drop)"
+            f"if one of them is derived from the label, leave it out{flag_hint('drop')}"
         )
     chance = 1.0 if problem.regression else 0.5
     before, after = (

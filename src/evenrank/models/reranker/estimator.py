@@ -7,8 +7,9 @@ from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
 from evenrank.data.files import PathLike
 from evenrank.data.roles import Roles
 from evenrank.errors import check_count
+from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
-from evenrank.models.base import Estimator, fitted_state
+from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.reranking import Reranking
@@ -18,11 +19,17 @@ class Reranker(Estimator[FittedReranker]):
     """Chooses each list's top `k` so that a target holds over all lists, at the least cost.
 
     `min_impact` and `min_exposure` bound every group's rate over the highest group's. `equity`
-    keeps E@k from 1 / (1 + equity) to 1 + equity, for `categories` or else for all of them.
+    keeps E@k from 1 / (1 + equity) to 1 + equity, for `only_categories` (also called
+    `categories`) or else for all of them.
     `random_state` settles ties and picks the lists that are held out.
 
-    Fitting sets `satisfied_`, `outcomes_`, `held_out_` and `offsets_`. A re-ranker needs people's
-    groups when it decides, which the law forbids in some places and domains.
+    Fitting sets `satisfied_`, `checks_`, `outcomes_`, `held_out_` and `offsets_`. A re-ranker needs
+    people's groups when it decides, which the law forbids in some places and domains.
+
+    >>> import polars as pl
+    >>> rows = {"query": [1, 1, 2, 2], "sex": ["f", "m"] * 2, "score": [0.2, 0.9, 0.6, 0.7]}
+    >>> Reranker(k=1, min_impact=0.9).fit_transform(pl.DataFrame(rows), group="sex").rows()
+    [(1, 'm', 0.9, 1), (2, 'f', 0.6, 1)]
     """
 
     kind = "reranker"
@@ -35,6 +42,7 @@ class Reranker(Estimator[FittedReranker]):
         min_exposure: float | None = None,
         equity: float | None = None,
         categories: Sequence[str] | None = None,
+        only_categories: Sequence[str] | None = None,
         n_jobs: int | None = None,
         random_state: int = 0,
     ) -> None:
@@ -43,6 +51,7 @@ class Reranker(Estimator[FittedReranker]):
         self.min_exposure = min_exposure
         self.equity = equity
         self.categories = categories
+        self.only_categories = only_categories
         self.n_jobs = n_jobs
         self.random_state = random_state
         _ = self.target, check_count("random_state", random_state, 0)
@@ -50,8 +59,11 @@ class Reranker(Estimator[FittedReranker]):
     @property
     def target(self) -> Target:
         """The target that the arguments state."""
-        stated = "k", "min_impact", "min_exposure", "equity", "categories"
-        return Target.of_lists(**{name: getattr(self, name) for name in stated})
+        stated = {
+            name: getattr(self, name) for name in ("k", "min_impact", "min_exposure", "equity")
+        }
+        chosen = one_of(only_categories=self.only_categories, categories=self.categories)
+        return Target.of_lists(categories=chosen, **stated)
 
     def fit(
         self,
@@ -63,17 +75,20 @@ class Reranker(Estimator[FittedReranker]):
         users: Any = None,
         items: Any = None,
         query: str | None = None,
+        user: str | None = None,
         item: str | None = None,
         score: str | None = None,
         rank: str | None = None,
     ) -> Self:
-        """Fit the offsets to a frame or file. `users` and `items` are side tables.
+        """Fit the offsets to a frame or file with one row for each candidate of each query.
 
         `group`, `user_group` and `category` name the columns that the target speaks of; a list
-        crosses groups. `query`, `item`, `score` and `rank` name columns that go by other names.
+        crosses groups. They may be in the side tables `users` and `items`. `query`, `user`, `item`,
+        `score` and `rank` name columns that go by other names.
         """
         named: Any = {"group": group, "user_group": user_group, "category": category}
-        self._fit(candidates, users, items, query=query, item=item, score=score, rank=rank, **named)
+        named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
+        self._fit(candidates, users, items, **named)
         return self
 
     def fit_transform(
@@ -86,21 +101,25 @@ class Reranker(Estimator[FittedReranker]):
         users: Any = None,
         items: Any = None,
         query: str | None = None,
+        user: str | None = None,
         item: str | None = None,
         score: str | None = None,
         rank: str | None = None,
     ) -> Any:
-        """Fit as `fit` does, and return the chosen rows, which meet the target exactly."""
+        """Fit as `fit` does, and return at most k rows of each list, with a column `rank`."""
         named: Any = {"group": group, "user_group": user_group, "category": category}
-        named |= {"query": query, "item": item, "score": score, "rank": rank}
+        named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
         table, result = self._fit(candidates, users, items, **named)
         return table.ranked(result.rows, result.ranks)
 
     def transform(self, candidates: Any, *, users: Any = None, items: Any = None) -> Any:
-        """Each list's top k by score plus offset. No list has any effect on another."""
+        """Each list's top k by score plus offset. No list has any effect on another.
+
+        It warns if a batch of 100 or more chosen rows misses the target.
+        """
         state = fitted_state(self)
         table = TableReader(state.roles, users, items).read(candidates, ORDER)
-        return table.ranked(*state.offsets.apply(state.new_lists(table), n_jobs=self.n_jobs))
+        return table.ranked(*state.choose(table, self.n_jobs))
 
     def save(self, path: PathLike) -> None:
         """Write the offsets and what they reached. The file holds no candidate's id or score."""
@@ -116,7 +135,7 @@ class Reranker(Estimator[FittedReranker]):
 
     def _adopt(self, state: FittedReranker) -> Self:
         self._state, self.offsets_ = state, state.offsets.to_records()
-        self.satisfied_ = not any(check.missed for check in state.checks)
+        self.satisfied_ = all_pass(state.checks)
         self.outcomes_ = [check.to_dict() for check in state.checks]
         self.held_out_ = [check.to_dict() for check in state.held_out]
         return self

@@ -9,15 +9,27 @@ from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, match_names
+from evenrank.data.pool import Pool
 from evenrank.data.roles import Roles
-from evenrank.errors import listing, note
+from evenrank.errors import listing, note, option
+from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
+from evenrank.metrics.positions import ranks_as_positions
 from evenrank.models.file import Stored, save_model
 from evenrank.models.reranker.merit import goes_by_rank, with_merit
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.ratios import RatioCheck, stored_checks
-from evenrank.models.reranker.reranking import Reranking, apply_offsets, note_shortfall, rerank
+from evenrank.models.reranker.reranking import (
+    Reranking,
+    apply_offsets,
+    check_lists,
+    in_fitted_categories,
+    rerank,
+    warn_of_shortfall,
+)
 
+_FEWEST_SLOTS_TO_JUDGE = 100
+_MOST_UNCONTESTED = 0.1  # Of the places in the top k.
 _SINGLE_ROLES = ("category", "query", "user", "item", "score", "rank")
 
 
@@ -38,14 +50,27 @@ class FittedReranker:
         roles, by_rank = _needed(table.reader.roles, target), goes_by_rank(table.candidates)
         lists = with_merit(table.grouped(roles), table, by_rank, seed)
         _note_unknown(lists, "no group")
+        _note_cut_lists(table.candidates, lists, target)
         result = replace(rerank(lists, target, seed=seed, n_jobs=n_jobs), from_ranks=by_rank)
         return cls(result.offsets, roles, by_rank, result.outcomes, result.held_out), result
 
     def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
         """Re-rank new lists, and measure what that reaches."""
         result = apply_offsets(self.new_lists(table), self.offsets, n_jobs)
-        note_shortfall(result)
+        warn_of_shortfall(result.outcomes)
         return replace(result, from_ranks=self.by_rank)
+
+    def choose(self, table: CandidateTable, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and their ranks. A batch that is large enough to judge is judged."""
+        lists = self.new_lists(table)
+        rows, ranks = self.offsets.apply(lists, n_jobs=n_jobs)
+        if len(rows) >= _FEWEST_SLOTS_TO_JUDGE:
+            warn_of_shortfall(
+                check_lists(
+                    in_fitted_categories(lists, self.offsets), self.offsets.target, rows, ranks
+                )
+            )
+        return rows, ranks
 
     def new_lists(self, table: CandidateTable) -> Candidates:
         offsets = self.offsets
@@ -67,6 +92,7 @@ class FittedReranker:
         fields |= {
             **{role: getattr(self.roles, role) for role in ("group", "user_group", *_SINGLE_ROLES)},
             "by_rank": self.by_rank,
+            "satisfied": all_pass(self.checks),
             "outcomes": [check.to_stored() for check in self.checks],
             "held_out": [check.to_stored() for check in self.held_out],
         }
@@ -91,6 +117,20 @@ def _needed(roles: Roles, target: Target) -> Roles:
     if target.equity is None:
         roles = replace(roles, user_group=(), category=None)
     return roles
+
+
+def _note_cut_lists(given: Candidates, lists: Candidates, target: Target) -> None:
+    if ranks_as_positions(given, target.k) is not None:
+        note(
+            "the ranks have gaps in the top k, which were closed up, also in the figures from "
+            f"before re-ranking; to judge rows where they stood, audit with {option('position')}"
+        )
+    pool = target.group_ratio is not None and Pool.of(lists, target.k)
+    if pool and pool.is_shown and pool.uncontested_places > _MOST_UNCONTESTED:
+        note(
+            f"in {pool.uncontested_lists:,} of the lists every candidate is in the top k or tied "
+            "with it; if they were cut short, the ratio looks fairer than it is"
+        )
 
 
 def _note_unknown(lists: Candidates, lacking: str) -> None:

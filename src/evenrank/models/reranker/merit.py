@@ -8,7 +8,7 @@ import polars as pl
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.ids import as_text
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError, note, option
 from evenrank.kernels.rerank import hash_texts
 from evenrank.kernels.sorting import sort_order
 from evenrank.models.reranker.slots import draws_for
@@ -24,7 +24,9 @@ def goes_by_rank(lists: Candidates) -> bool:
     order = sort_order([queries, ranks, -scores])
     contradicted = bool(((np.diff(scores[order]) > 0) & (np.diff(queries[order]) == 0)).any())
     if contradicted:
-        note("the ranks do not follow the scores, so the ranks were used; --score overrules")
+        note(
+            f"the ranks contradict the scores, so the ranks were used; {option('score')} overrules"
+        )
     return contradicted
 
 

@@ -37,7 +37,7 @@ class Offsets:
         order, scores, draws, lengths = gather(lists, self.seed)
         k = self.target.k if k is None else min(check_count("k", k), len(order))
         slots = Slots(lengths, k, n_jobs)
-        chosen = slots.fill(scores + self.jitter * draws + self._of_rows(lists)[order], draws)
+        chosen = slots.fill(scores + self.jitter * draws + self._of_rows(lists).take(order), draws)
         if not self.target.by_position:
             chosen = slots.in_score_order(chosen, scores, draws)
         return order[chosen], slots.ranks()

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.checks import FAIL, PASS, Check
 from evenrank.fairness.target import Target
 from evenrank.models.file import Stored
 
@@ -23,7 +23,7 @@ class RatioCheck(Check):
 
     @property
     def missed(self) -> bool:
-        return self.verdict != PASS and not (math.isnan(self.value) and math.isnan(self.before))
+        return self.verdict != PASS
 
     @property
     def name(self) -> str:
@@ -43,6 +43,8 @@ class RatioCheck(Check):
     def __str__(self) -> str:
         if math.isnan(self.value):
             return f"{self.name} is undefined, as {self.note}"
+        if self.doubt and self.verdict != FAIL:
+            return f"{self.name} cannot pass, as {self.doubt}"
         return (
             f"{self.name} is {self.value:.6g} ({self.group!r} against {self.versus!r}), "
             f"where {self.required:.6g} is required"

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +10,14 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import Categories
+from evenrank.data.evidence import Evidence
 from evenrank.data.groups import match_names
 from evenrank.data.splits import random_folds
-from evenrank.errors import TargetMissedWarning, check_count, listing, note
+from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
+from evenrank.fairness.checks import FAIL, Check, all_pass, concern
+from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.dual import Dual, solve_dual, solve_nearest_dual
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.problem import SelectionProblem
@@ -32,7 +37,8 @@ class Reranking:
 
     The scores are means over the chosen rows, weighted by position under an exposure target.
     They are minus the ranks if `from_ranks`. If the offsets were `fitted` to these lists,
-    `held_out` is for half of them, under offsets fitted to the other half.
+    `held_out` is for half of them, under offsets fitted to the other half, and
+    `held_out_intervals` allows for chance in that half, if it was asked for.
     """
 
     rows: np.ndarray
@@ -43,20 +49,23 @@ class Reranking:
     score_after: float
     lists: int
     lists_changed: int
+    candidates: int
     fitted: bool = False
     held_out: tuple[RatioCheck, ...] = ()
+    held_out_intervals: tuple[Check, ...] = ()
     from_ranks: bool = False
 
     @property
     def satisfied(self) -> bool:
         """Whether these lists meet the target."""
-        return not any(outcome.missed for outcome in self.outcomes)
+        return all_pass(self.outcomes)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the rows, ready for JSON."""
         return {
             "target": self.offsets.target.to_dict(),
             "satisfied": self.satisfied,
+            "checks": [outcome.record() for outcome in self.outcomes],
             "outcomes": [outcome.to_dict() for outcome in self.outcomes],
             "held_out": [outcome.to_dict() for outcome in self.held_out],
             "score_before": self.score_before,
@@ -68,10 +77,15 @@ class Reranking:
 
 
 def rerank(
-    lists: Candidates, target: Target, *, seed: int = 0, n_jobs: int | None = None
+    lists: Candidates,
+    target: Target,
+    *,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    intervals: MetricSettings | None = None,
 ) -> Reranking:
     """Choose the top k of every list so that the target holds, giving up the least score."""
-    seed = check_count("random_state (--seed)", seed, 0)
+    seed = check_count("random_state", seed, 0)
     problem = SelectionProblem(lists, target, seed, n_jobs)
     chosen, dual = _meet(problem)
     if not target.by_position:
@@ -80,31 +94,52 @@ def rerank(
     offsets = _offsets(problem, dual, seed)
     result = _describe(lists, problem.tallies, offsets, *rows, problem.slots.ranks())
     del problem
-    result = replace(result, fitted=True, held_out=_held_out(lists, target, seed, n_jobs))
+    result = replace(result, fitted=True)
+    if (halves := _held_out(lists, target, seed, n_jobs)) is not None:
+        new, applied = halves
+        result = replace(result, held_out=applied.outcomes)
+        if intervals is not None:
+            evidence = Evidence(new.with_lists(applied.rows, applied.ranks), pool_given=True)
+            result = replace(result, held_out_intervals=check_target(evidence, target, intervals))
     _warn(result)
     return result
 
 
+def in_fitted_categories(lists: Candidates, offsets: Offsets) -> Candidates:
+    if lists.categories is None or not offsets.categories:
+        return lists
+    # A fitted category may be absent here; code -1 selects the empty column that is added.
+    membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
+    columns = match_names(offsets.categories, lists.categories.names)
+    fitted = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
+    return replace(lists, categories=fitted)
+
+
+def check_lists(
+    lists: Candidates, target: Target, rows: np.ndarray, ranks: np.ndarray
+) -> tuple[RatioCheck, ...]:
+    """What these rows reach at these ranks."""
+    tallies = Tallies(lists, target)
+    reached = tallies.of_rows(rows, slot_weights(ranks, target))
+    return tallies.checks(reached, reached)
+
+
 def apply_offsets(lists: Candidates, offsets: Offsets, n_jobs: int | None) -> Reranking:
     """Re-rank lists to which the offsets were not fitted, and measure what that reaches."""
-    if lists.categories is not None and offsets.categories:
-        # A fitted category may be absent here; code -1 selects the empty column that is added.
-        membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
-        columns = match_names(offsets.categories, lists.categories.names)
-        fitted = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
-        lists = replace(lists, categories=fitted)
+    lists = in_fitted_categories(lists, offsets)
     order, scores, draws, lengths = gather(lists, offsets.seed)
     untouched = order[Slots(lengths, offsets.target.k, n_jobs).fill(scores, draws)]
     chosen = offsets.apply(lists, n_jobs=n_jobs)
     return _describe(lists, Tallies(lists, offsets.target), offsets, untouched, *chosen)
 
 
-def note_shortfall(result: Reranking) -> None:
-    """Say where new lists fall short. No fit has failed, so this is not a missed target."""
-    if not result.satisfied:
-        note(
-            f"the offsets leave these lists short of the target: {_misses(result)}. "
-            "Fit to these lists to meet it exactly"
+def warn_of_shortfall(checks: Sequence[RatioCheck]) -> None:
+    if not all_pass(checks):
+        warnings.warn(
+            f"the offsets leave these lists short of the target: {_misses(checks)}. "
+            "Fit to these lists to meet it exactly",
+            TargetMissedWarning,
+            stacklevel=4,
         )
 
 
@@ -125,6 +160,7 @@ def _describe(
         score_before=_mean(lists.order[untouched], weights),
         score_after=_mean(lists.order[rows], weights),
         lists=lists.n_queries,
+        candidates=len(lists),
         lists_changed=int(np.count_nonzero(np.bincount(lists.queries[rows[rows != untouched]]))),
     )
 
@@ -171,42 +207,43 @@ def _offsets(problem: SelectionProblem, dual: Dual, seed: int) -> Offsets:
 
 def _held_out(
     lists: Candidates, target: Target, seed: int, n_jobs: int | None
-) -> tuple[RatioCheck, ...]:
+) -> tuple[Candidates, Reranking] | None:
     """One split, not two pooled: each half's error would cancel the other's and flatter both."""
     filled = np.flatnonzero(np.bincount(lists.queries))
     if len(filled) < 2:
-        return ()
+        return None
     is_held_out = np.arange(lists.n_queries) % 2 == 1
     is_held_out[filled] = random_folds(len(filled), 2, seed) == 1
     problem = SelectionProblem(lists.take_lists(~is_held_out), target, seed, n_jobs)
     dual = solve_nearest_dual(problem, solve_dual(problem, problem.ratios))
     offsets = _offsets(problem, dual, seed)
-    return apply_offsets(lists.take_lists(is_held_out), offsets, n_jobs).outcomes
+    new = lists.take_lists(is_held_out)
+    return new, apply_offsets(new, offsets, n_jobs)
 
 
 def _mean(scores: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(scores, weights=weights)) if len(scores) else math.nan
 
 
-def _misses(result: Reranking) -> str:
-    missed = [str(outcome) for outcome in result.outcomes if outcome.missed]
+def _misses(checks: Sequence[RatioCheck]) -> str:
+    missed = sorted((own for own in checks if own.missed), key=lambda own: concern(own.finding))
     more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
-    return "; ".join(missed[:_MISSES_NAMED] + more)
+    return "; ".join([*map(str, missed[:_MISSES_NAMED]), *more])
 
 
 def _warn(result: Reranking) -> None:
-    target = result.offsets.target
-    never_shown = [
-        outcome.category
-        for outcome in result.outcomes
-        if outcome.category is not None and math.isnan(outcome.reached) and not outcome.missed
-    ]
+    never_shown = [own.category for own in result.outcomes if own.category and own.group is None]
     if never_shown:
-        note(f"E@{target.k} is undefined for {listing(never_shown)}: no group is shown any")
-    if not result.satisfied:
-        warnings.warn(
-            f"the target was missed. The best reached from these candidates: {_misses(result)}. "
-            "Give each list more candidates, or loosen the target",
-            TargetMissedWarning,
-            stacklevel=5,
+        note(
+            f"E@{result.offsets.target.k} is undefined for {listing(never_shown)}: no group is "
+            f"shown any. To aim at the others alone, name them with {option('only_categories')}"
         )
+    if result.satisfied:
+        return
+    message = f"the target is not shown to be met: {_misses(result.outcomes)}"
+    if any(outcome.verdict == FAIL for outcome in result.outcomes):
+        message = (
+            "the target was missed. The best reached from these candidates: "
+            f"{_misses(result.outcomes)}. Give each list more candidates, or loosen the target"
+        )
+    warnings.warn(message, TargetMissedWarning, stacklevel=6)

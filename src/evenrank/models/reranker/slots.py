@@ -15,7 +15,8 @@ _ROWS_PER_BLOCK = 250_000
 
 def draws_for(keys: np.ndarray, seed: int) -> np.ndarray:
     """A number in [0, 1) for each key, by SplitMix64, so that no id is favoured in ties."""
-    mixed = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    mixed = keys.astype(np.uint64)
+    mixed += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)]:
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
@@ -73,7 +74,10 @@ def gather(lists: Candidates, seed: int) -> tuple[np.ndarray, np.ndarray, np.nda
     # Sorting values is vectorised, and several times as fast as a stable argsort.
     packed = np.sort(lists.queries.astype(np.int64) << 32 | np.arange(len(lists)))
     order = packed & 0xFFFFFFFF
-    scores, draws = lists.order[order].astype(np.float64), draws_for(lists.tie_keys[order], seed)
+    scores, draws = (
+        lists.order.take(order).astype(np.float64, copy=False),
+        draws_for(lists.tie_keys.take(order), seed),
+    )
     return order, scores, draws, np.bincount(lists.queries, minlength=lists.n_queries)
 
 

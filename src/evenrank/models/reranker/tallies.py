@@ -6,17 +6,22 @@ groups of what is ranked are one family. Each category is another, with a tally 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.data.pool import Pool
 from evenrank.errors import InputError, listing
+from evenrank.fairness.checks import got_nothing
 from evenrank.fairness.target import Bound, Target
 from evenrank.limits import MAX_CONSTRAINTS, check_limit
+from evenrank.metrics.of_groups import NO_POOL
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.ratios import RatioCheck
 
 _ROUNDING = 1e-12
@@ -61,13 +66,18 @@ class Tallies:
 
     def __init__(self, lists: Candidates, target: Target) -> None:
         self.families: list[Family] = []
+        self._lists, self._k = lists, target.k
         self.sizes = np.zeros(0)
         self.group_names: tuple[str, ...] = ()
         self.user_group_names: tuple[str, ...] = ()
         self.category_names: tuple[str, ...] = ()
-        group = receiver = kind = np.zeros(len(lists), np.int64)
+        group: Any = 0
+        receiver: Any = 0
+        kind: Any = 0
         kinds = np.zeros((1, 0), bool)
-        target.check_given(lists.user_groups, lists.groups, lists.categories)
+        target.check_given(
+            user_group=lists.user_groups, group=lists.groups, category=lists.categories
+        )
         if target.group_ratio is not None and lists.groups:
             group, self.group_names = lists.groups.codes + 1, lists.groups.names
             bound = target.bound("exposure_ratio" if target.by_position else "impact_ratio")
@@ -87,7 +97,9 @@ class Tallies:
             "Merge groups, or choose fewer categories.",
         )
         shape = (len(self.group_names) + 1, len(self.user_group_names) + 1, max(len(kinds), 1))
-        used, self.cells = _distinct(np.ravel_multi_index((group, receiver, kind), shape), shape)
+        used, self.cells = _distinct(
+            (group * np.int64(shape[1]) + receiver) * shape[2] + kind, shape
+        )
         group, receiver, kind = np.unravel_index(used, shape)
         self.membership = self._membership(group, receiver, kind, kinds)
         self.available = self.membership.T @ np.bincount(self.cells, minlength=len(used))
@@ -152,7 +164,7 @@ class Tallies:
 
     def _check(self, family: Family, before: np.ndarray, after: np.ndarray) -> RatioCheck:
         value, behind, ahead = self._compare(family, after)
-        return RatioCheck(
+        check = RatioCheck(
             metric=family.bound.metric,
             bound=family.bound,
             value=value,
@@ -164,6 +176,14 @@ class Tallies:
             n=int(self.sizes[family.tallies].sum()),
             undefined="no group is shown any",
         )
+        sizes = self.sizes[family.first : family.first + len(family.groups.names)]
+        if absent := list(compress(family.groups.names, sizes == 0)):
+            why = got_nothing(absent, family.category is None)
+            if not math.isnan(value):
+                why += f"; among the other groups it is {value:.6g}"
+            return replace(check, value=math.nan, before=math.nan, group=absent[0], undefined=why)
+        hides_pool = METRICS[check.metric].needs_pool and not Pool.of(self._lists, self._k).is_shown
+        return replace(check, doubt=NO_POOL) if hides_pool else check
 
     def _compare(self, family: Family, tallies: np.ndarray) -> tuple[float, str | None, str | None]:
         rates = tallies[family.tallies] / self.sizes[family.tallies]

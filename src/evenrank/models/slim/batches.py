@@ -15,7 +15,7 @@ from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.interactions import Interactions, read_interactions
 from evenrank.data.readers.tables import read_table
-from evenrank.errors import InputError, listing, note
+from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.lister import UNKNOWN_USER, Lister
@@ -176,7 +176,7 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
     if history.width > 1 + (find_column(history, "rating") is not None):
         note(
             f"found no user column among {listing(history.columns)}, so the whole history is one "
-            "user's; if it is not, call the column 'user', or name it with --user"
+            f"user's; if it is not, call the column 'user'{flag_hint('user')}"
         )
     return history.hstack([pl.Series("user", [_NEW_USER] * history.height)])
 

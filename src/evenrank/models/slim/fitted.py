@@ -11,7 +11,7 @@ from scipy import sparse
 
 from evenrank.data.groups import Groups
 from evenrank.data.interactions import Interactions
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError, note, option
 from evenrank.kernels.topk import ItemOrder, SparseRows
 from evenrank.models.neighbors import RowSolver, Solution, solve_weights
 from evenrank.models.slim.settings import SlimSettings, default_penalties
@@ -56,7 +56,9 @@ class SlimProblem:
         )
         if problem.groups is None and (settings.balance_for or isinstance(settings.shares, dict)):
             owner = settings.neighbors.removesuffix("s")
-            raise InputError(f"shares and balance_for need {owner}_groups (--{owner}-group)")
+            raise InputError(
+                f"{option('shares')} and {option('balance_for')} need {option(owner + '_groups')}"
+            )
         return problem
 
     @property
@@ -140,7 +142,7 @@ class SlimProblem:
         if not solution.weights.nnz:
             note(
                 f"no {self.settings.neighbors} have enough in common to be neighbours, so every "
-                "list will hold the most popular items; try a smaller l1 (--l1)"
+                f"list will hold the most popular items; try a smaller {option('l1')}"
             )
         return FittedSlim(self, solution)
 

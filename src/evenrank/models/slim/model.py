@@ -11,9 +11,10 @@ from evenrank.data.files import PathLike
 from evenrank.data.frames import to_kind
 from evenrank.data.id_column import IdColumn
 from evenrank.data.interactions import read_interactions
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, check_count, note
 from evenrank.fairness.target import Target
-from evenrank.models.base import Estimator, fitted_state
+from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
 from evenrank.models.reranker.reranking import Reranking
@@ -53,6 +54,13 @@ class BalancedSLIM(Estimator[RecommenderState]):
         memory_budget: Gigabytes for the solver; by default what the machine allows.
         n_jobs: Threads; by default all cores.
         random_state: Seeds the ties and the held-out check of `meet`. Fitting draws nothing.
+
+    Fitting sets `weights_` [users, users] or [items, items], in the order of `users_` or `items_`.
+
+    >>> import polars as pl
+    >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+    >>> BalancedSLIM(l1=0.1, l2=1).fit(log).top_items("c", k=1).items
+    ['y']
     """
 
     kind = "recommender"
@@ -96,14 +104,30 @@ class BalancedSLIM(Estimator[RecommenderState]):
         item_groups: Any = None,
         client: Any = None,
         checkpoint: PathLike | None = None,
+        group: Any = None,
+        user_group: Any = None,
+        users: Any = None,
+        items: Any = None,
+        user: str | None = None,
+        item: str | None = None,
+        rating: str | None = None,
     ) -> Self:
         """Learn the weights from a table of interactions or a sparse users-by-items matrix.
 
-        Groups are given by id (a mapping, a pandas Series or a frame), or as names of the table's
-        columns; with a matrix, as an array in its order. Several columns are crossed. `client` is
-        a Dask client, and `checkpoint` a folder from which a killed fit resumes.
+        `user_group` (or `user_groups`) and the items' `group` (or `item_groups`) are given by id (a
+        mapping, a pandas Series or a frame), or as names of columns of the table or of the side
+        tables `users` and `items`; with a matrix, as an array in its order. Several columns are
+        crossed. `user`, `item` and `rating` name columns that go by other names. `client` is a Dask
+        client, and `checkpoint` a folder from which a killed fit resumes.
         """
-        data = read_interactions(interactions, user_groups=user_groups, item_groups=item_groups)
+        data = read_interactions(
+            interactions,
+            Roles(user=user, item=item, rating=rating),
+            user_groups=one_of(user_group=user_group, user_groups=user_groups),
+            item_groups=one_of(group=group, item_groups=item_groups),
+            users=users,
+            items=items,
+        )
         problem = SlimProblem.of(data, self.get_params())
         if problem.groups is None and self.balance and (data.user_groups or data.item_groups):
             side = problem.settings.neighbors
@@ -126,7 +150,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
         """Make all users' top k meet an outcome target, as `Reranker` states it.
 
         `categories` gives each item's by id. A list is chosen from its user's `pool` best items,
-        by default 10 × k and at least 100. Sets `satisfied_`, and `fix_`, which has the figures.
+        by default 10 × k and at least 100. Sets `satisfied_`, `checks_` and `fix_`.
         """
         target = Target.of_lists(
             k=k,
@@ -138,7 +162,9 @@ class BalancedSLIM(Estimator[RecommenderState]):
         fitted = fitted_state(self).fitted
         problem = fitted.problem
         by_item = IdColumn("item", problem.items).categories(categories)
-        target.check_given(problem.user_groups, problem.item_groups, by_item)
+        target.check_given(
+            user_groups=problem.user_groups, item_groups=problem.item_groups, categories=by_item
+        )
         size = pool_size(pool, target.k)
         best = Lister.of(fitted).everyone(size, n_jobs=self.n_jobs, client=client)
         correction, fix = fit_correction(
@@ -240,7 +266,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
         self, fitted: FittedSlim, correction: Correction | None, fix: Reranking | None = None
     ) -> Self:
         problem, solution = fitted.problem, fitted.solution
-        self._state = RecommenderState(fitted, correction)
+        self._state = RecommenderState(fitted, correction, fix)
         self.users_: pl.Series = problem.users
         self.items_: pl.Series = problem.items
         self.neighbors_ = problem.settings.neighbors

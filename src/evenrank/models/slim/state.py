@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from evenrank.models.slim.correction import Correction
+from evenrank.fairness.checks import Check
+from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.slim.correction import Correction, recheck
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.lister import Lister
 from evenrank.models.slim.single import Directory
@@ -13,6 +15,14 @@ from evenrank.models.slim.single import Directory
 class RecommenderState:
     fitted: FittedSlim
     correction: Correction | None = None
+    reranking: Reranking | None = None  # not kept in a model file
+
+    @cached_property
+    def checks(self) -> tuple[Check, ...]:
+        if self.reranking is not None or self.correction is None:
+            return self.reranking.outcomes if self.reranking else ()
+        pool = Lister.of(self.fitted).everyone(self.correction.pool, n_jobs=None, client=None)
+        return recheck(self.fitted.problem, pool, self.correction)
 
     @cached_property
     def lister(self) -> Lister:

@@ -41,6 +41,7 @@ def save(path: PathLike, fitted: FittedSlim, correction: Correction | None) -> N
     ]:
         if groups is not None:
             record[name], arrays[name] = groups.names, groups.codes
+            record[f"{name}.attribute"], record[f"{name}.absent"] = groups.attribute, groups.absent
     if correction is not None:
         offset_fields, offset_arrays = correction.offsets.to_stored()
         record |= {**offset_fields, "pool": correction.pool, "satisfied": correction.satisfied}
@@ -93,7 +94,11 @@ def _groups(stored: Stored, name: str, size: int) -> Groups | None:
     if not stored.has(name):
         return None
     names = stored.names(name)
-    return Groups(stored.array(name, np.int32, [size], UNKNOWN, len(names)), names)
+    codes = stored.array(name, np.int32, [size], UNKNOWN, len(names))
+    absent = stored.names(f"{name}.absent") if f"{name}.absent" in stored.fields else ()
+    return Groups(
+        codes, names, stored.field(f"{name}.attribute", str, None) or "group", absent=absent
+    )
 
 
 def _correction(stored: Stored, problem: SlimProblem) -> Correction:
@@ -109,7 +114,9 @@ def _correction(stored: Stored, problem: SlimProblem) -> Correction:
         membership = stored.array("categories.membership", np.uint8, [None, len(names)], 0, 2)
         codes = stored.array("categories.codes", np.int32, [item_count], 0, len(membership))
         categories = Categories(codes, membership.astype(bool), names)
-    offsets.target.check_given(problem.user_groups, problem.item_groups, categories)
+    offsets.target.check_given(
+        user_groups=problem.user_groups, item_groups=problem.item_groups, categories=categories
+    )
     pool = stored.field("pool", int)
     if not shape[1] <= pool <= item_count:
         stored.refuse("its pool of candidates has an impossible size")

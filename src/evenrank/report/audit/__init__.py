@@ -2,10 +2,11 @@
 
 from evenrank.auditing.result import Audit
 from evenrank.report.audit.appendix import appendix, data_section
+from evenrank.report.audit.cells import View
 from evenrank.report.audit.change import change_summary, change_tables
 from evenrank.report.audit.details import attribute_sections
-from evenrank.report.audit.summary import counts_line, terminal_summary, verdict_list
-from evenrank.report.document import Bullets, Document, Heading, Verdict
+from evenrank.report.audit.summary import counts_line, shortfalls, terminal_summary, verdict_list
+from evenrank.report.document import Block, Bullets, Document, Heading, Verdict
 
 
 def audit_document(result: Audit) -> Document:
@@ -22,19 +23,26 @@ def add_audit(document: Document, result: Audit, *, terminal: bool = True) -> No
     headline = Verdict(result.verdict, result.summary, headline=True)
     if terminal:
         document.add(headline, *terminal_summary(result), only="terminal")
-    document.add(
-        headline,
-        *verdict_list(result),
-        *attribute_sections(result),
-        *change_tables(result),
-        *data_section(result),
-        only="report",
-    )
+    document.add(headline, *verdict_list(result), *_details(View(result)), only="report")
 
 
-def add_change(document: Document, result: Audit) -> None:
-    """Each group before and after, in brief, for a result that has a baseline."""
-    document.add(*change_summary(result))
+def add_beside(document: Document, result: Audit, heading: str) -> None:
+    """An audit on a page that has its own headline, so with its figures and no verdicts."""
+    document.add(Heading(heading))
+    if result.baseline is not None:
+        document.add(*change_summary(result))
+    document.add(Bullets(result.notes), only="report")
+    add_details(document, result)
+
+
+def add_details(document: Document, result: Audit) -> None:
+    """What falls short outside the user's target and, for the report, every figure."""
+    document.add(*shortfalls(result))
+    document.add(*_details(View(result, verdicts=False)), only="report")
+
+
+def _details(view: View) -> list[Block]:
+    return [*attribute_sections(view), *change_tables(view.result), *data_section(view.result)]
 
 
 def add_appendix(document: Document, *results: Audit) -> None:

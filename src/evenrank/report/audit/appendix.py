@@ -44,7 +44,10 @@ def data_section(result: Audit) -> Iterator[Block]:
         [
             ("Data", counts_line(result)),
             ("Columns", ", ".join(f"{role}: {name}" for role, name in data["columns"].items())),
-            ("Ordered by", "rank" if "rank" in data["columns"] else "score"),
+            (
+                "Ordered by",
+                next((own for own in ("position", "rank") if own in data["columns"]), "score"),
+            ),
             ("Resampled", data["resampled"]),
             ("Settings", ", ".join(f"{name} = {value}" for name, value in settings.items())),
             ("SHA-256 of the values", data["sha256"]),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from evenrank.auditing.result import Audit, CheckSummary
-from evenrank.fairness.checks import Finding, Identity
+from evenrank.fairness.checks import SEVERITY, Finding, Identity, badness
 from evenrank.fairness.target import Bound
 from evenrank.metrics.record import METRICS, Metric
 from evenrank.report.document import Interval, cell_text, range_text
@@ -27,6 +27,10 @@ def signed(value: float | None) -> str:
     return cell_text(value) if not value or value < 0 else f"+{cell_text(value)}"
 
 
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: (SEVERITY[each.verdict], -badness(each)))
+
+
 def needs(check: CheckSummary) -> str:
     return str(Bound(check.worst.metric, *check.band))
 
@@ -34,7 +38,8 @@ def needs(check: CheckSummary) -> str:
 class View:
     """One result, indexed for the look-ups that a page makes."""
 
-    def __init__(self, result: Audit) -> None:
+    def __init__(self, result: Audit, *, verdicts: bool = True) -> None:
+        self._verdicts = verdicts
         self.result, self.k = result, result.settings["k"]
         self.level = f"{100 * result.settings['confidence']:g}%"
         self.checks = {check.worst.metric: check for check in result.checks()}
@@ -66,7 +71,13 @@ class View:
 
     def line(self, finding: Finding, name: str, detail: str) -> Interval:
         bounds = finding.value, finding.low, finding.high
-        return Interval(name, detail, *bounds, finding.verdict, self.before_value(finding))
+        return Interval(
+            name,
+            detail,
+            *bounds,
+            finding.verdict if self._verdicts else None,
+            self.before_value(finding),
+        )
 
 
 def _index(findings: Iterable[Finding]) -> dict[Identity, Finding]:

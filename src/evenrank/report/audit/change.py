@@ -3,28 +3,38 @@
 from collections.abc import Iterator, Sequence
 
 from evenrank.auditing.result import Audit
-from evenrank.fairness.checks import SEVERITY, Finding
+from evenrank.fairness.checks import Finding
 from evenrank.metrics.record import METRICS
-from evenrank.report.audit.cells import View, label, signed
-from evenrank.report.document import Block, Heading, Table, Text, Verdict, range_text
+from evenrank.report.audit.cells import View, label, signed, worst_first
+from evenrank.report.document import Block, Heading, Table, Text, range_text
 
 _MOST_ROWS_A_METRIC = 20
 
 
 def change_summary(result: Audit) -> Iterator[Block]:
-    """The main figures before and after, and the verdict on what is left."""
-    assert result.baseline is not None
+    """The main figures before and after."""
     shown: list[Finding] = []
-    changed = {each.identity for each in result.changes}
-    for metric in (name for name, record in METRICS.items() if record.in_brief):
-        findings = [each for each in result.select(metric) if _is_main(each)]
+    changed, left_out = {each.identity for each in result.changes}, []
+    for metric in (record for record in METRICS.values() if record.in_brief):
+        findings = [each for each in result.select(metric.name) if _is_main(each)]
         findings = [each for each in findings if each.identity in changed]
-        gravest = sorted(findings, key=lambda each: SEVERITY[each.verdict])[:_MOST_ROWS_A_METRIC]
-        shown += [each for each in findings if each in gravest]
+        if (more := len(findings) - _MOST_ROWS_A_METRIC) > 0:
+            left_out.append(f"{more:,} of {metric.titled(result.settings['k'], mid_sentence=True)}")
+            findings = worst_first(findings)[:_MOST_ROWS_A_METRIC]
+        shown += findings
     if shown:
         yield _table(View(result), shown, "")
+    if left_out:
+        yield Text(f"These are the worst rows. Left out: {', '.join(left_out)}.", quiet=True)
     yield from map(Text, result.leveled_down)
-    yield Verdict(result.verdict, f"{result.summary} Before: {result.baseline.verdict}.")
+
+
+def accuracy_change(result: Audit) -> Iterator[Block]:
+    changed = {each.identity for each in result.changes if each.attribute is None}
+    if overall := [
+        own for own in result.findings if own.identity in changed and METRICS[own.metric].column
+    ]:
+        yield _table(View(result), overall, "")
 
 
 def _is_main(finding: Finding) -> bool:

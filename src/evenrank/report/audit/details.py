@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evenrank.auditing.result import Audit
 from evenrank.fairness.checks import Finding
 from evenrank.report.audit.cells import View, label, needs, with_interval
 from evenrank.report.document import Block, Heading, HeatMap, Interval, IntervalPlot, Table, Text
 
 
-def attribute_sections(result: Audit) -> Iterator[Block]:
-    view = View(result)
-    for attribute in result.data["attributes"]:
+def attribute_sections(view: View) -> Iterator[Block]:
+    for attribute in view.result.data["attributes"]:
         yield from _section(view, attribute)
     overall = [view.get(metric.name, None, None) for metric in view.metrics(None)]
     rows = [[view.title(each.metric), with_interval(each), each.n] for each in overall if each]
@@ -72,7 +70,10 @@ def _judged_plot(view: View, metric: str, name: str) -> Block:
     findings, check = view.result.select(metric, name), view.checks[metric]
     if all(each.value is None for each in findings):
         return Text(f"{view.title(metric)} is undefined: {findings[0].note}.")
-    lines = [view.line(each, label(each), f"n = {each.n:,}") for each in findings]
+    lines = [
+        view.line(each, label(each), f"n = {each.n:,}" if each.n else each.note or "")
+        for each in findings
+    ]
     return IntervalPlot(f"{view.title(metric)}: needs {needs(check)}", lines, check.band)
 
 

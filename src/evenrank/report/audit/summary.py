@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenrank.auditing.result import Audit, CheckSummary
-from evenrank.fairness.checks import SEVERITY, Finding, concern
-from evenrank.report.audit.cells import View, label, needs
+from evenrank.fairness.checks import FAIL, SEVERITY, Finding
+from evenrank.metrics.record import METRICS
+from evenrank.report.audit.cells import View, label, needs, worst_first
+from evenrank.report.audit.change import accuracy_change
 from evenrank.report.document import (
     Block,
     Bullets,
@@ -49,10 +51,22 @@ def verdict_list(result: Audit) -> Iterator[Block]:
         if len(attributes) > 1:
             yield Heading(f"By {attribute}", 2)
         for check in sorted(checks, key=lambda check: SEVERITY[check.worst.verdict]):
-            sentence = f"{check.sentence[0].upper()}{check.sentence[1:]}."
-            yield Verdict(check.worst.verdict, sentence, detail=_small_print(view, check))
+            yield Verdict(check.worst.verdict, _sentence(check), detail=_small_print(view, check))
     yield from baseline_blocks(result)
     yield Bullets(result.notes)
+
+
+def shortfalls(result: Audit) -> Iterator[Block]:
+    """What the user did not aim at, and the audit's own thresholds would not allow."""
+    if lines := [_sentence(check) for check in result.others if check.worst.verdict == FAIL]:
+        yield Text(
+            "These are no part of the verdict, and are beyond the audit’s default thresholds:"
+        )
+        yield Bullets(lines)
+
+
+def _sentence(check: CheckSummary) -> str:
+    return f"{check.sentence[0].upper()}{check.sentence[1:]}."
 
 
 def _small_print(view: View, check: CheckSummary) -> str:
@@ -74,13 +88,15 @@ def terminal_summary(result: Audit) -> Iterator[Block]:
         for metric in view.metrics(None)
         if metric.column and (value := view.value(metric.name, None, None)) is not None
     ]
-    yield Text(" ".join([counts_line(result), *([", ".join(overall) + "."] if overall else [])]))
+    if result.baseline is not None:
+        yield from accuracy_change(result)
+    elif overall:
+        yield Text(f"{', '.join(overall)}.")
     for name, checks in _by_attribute(result).items():
         yield _check_table(view, checks, f"By {name}")
     for attribute in result.data["attributes"]:
-        if len(attribute["groups"]) <= _MOST_ROWS:
-            yield from _group_table(view, attribute)
-            yield from _category_table(view, attribute)
+        yield from _group_table(view, attribute)
+        yield from _category_table(view, attribute)
     yield from baseline_blocks(result)
     yield Bullets(result.notes)
 
@@ -107,16 +123,33 @@ def _check_table(view: View, checks: list[CheckSummary], heading: str) -> Table:
 def _group_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
     name = attribute["name"]
     metrics = {own.name: own.column for own in view.metrics(name) if own.column}
+    groups = attribute["groups"]
+    if len(groups) > _MOST_ROWS:
+        groups = _worst_groups(view, attribute)
     rows = [
         [
             group["name"] + " *" * group["small"],
             group["n"],
             *(view.value(metric, name, group["name"]) for metric in metrics),
         ]
-        for group in attribute["groups"]
+        for group in groups
     ]
     unit = "Users" if attribute["side"] == "users" else "Count"
-    yield Table([name, unit, *(text.format(k=view.k) for text in metrics.values())], rows)
+    more = len(attribute["groups"]) - len(groups)
+    first = f"{name}: worst {len(groups)}, {more:,} left out" if more else name
+    yield Table([first, unit, *(text.format(k=view.k) for text in metrics.values())], rows)
+
+
+def _worst_groups(view: View, attribute: dict[str, Any]) -> list[dict[str, Any]]:
+    """By their judged figures, or by those in the table if none is judged."""
+    own = [
+        each for each in view.result.findings if each.attribute == attribute["name"] and each.group
+    ]
+    judged = [each for each in own if each.verdict]
+    ranked = worst_first(judged or (each for each in own if METRICS[each.metric].column))
+    groups = {group["name"]: group for group in attribute["groups"]}
+    names = dict.fromkeys([*(str(each.group) for each in ranked), *groups])
+    return [groups[name] for name in names][:_MOST_ROWS]
 
 
 def _category_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
@@ -124,7 +157,7 @@ def _category_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
     equity = [each for each in view.result.select("equity", name) if each.category is not None]
     if attribute["side"] != "users" or len(equity) < 2:
         return
-    shown = sorted(equity, key=concern)[:_MOST_ROWS]
+    shown = worst_first(equity)[:_MOST_ROWS]
     tastes = view.result.select("profile_share", name)
 
     def own_ratio(finding: Finding) -> float | None:
@@ -143,6 +176,10 @@ def _category_table(view: View, attribute: dict[str, Any]) -> Iterator[Table]:
         ]
         for each in shown
     ]
-    first = "Category" if len(shown) == len(equity) else f"Worst {len(shown)} of {len(equity)}"
+    first = (
+        "Category"
+        if len(shown) == len(equity)
+        else f"Worst {len(shown)}, {len(equity) - len(shown):,} left out"
+    )
     own = ["In own history"] if tastes else []
     yield Table([first, f"E@{view.k}", f"{view.level} interval", *own, "Verdict"], rows)

@@ -1,0 +1,69 @@
+"""The arguments of `fit` and `score` that follow the rows of X: by name, or in the same order."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+
+from evenrank.data.columns import named_column
+from evenrank.data.frames import is_frame, to_polars
+from evenrank.data.id_column import IdColumn
+from evenrank.errors import InputError, listing, note
+
+
+def column_names(X: Any, given: Any) -> list[str]:
+    """The columns of X that an argument names, if that is what it does."""
+    if isinstance(given, str):
+        return [given]
+    if not (is_frame(X) and isinstance(given, list | tuple)):
+        return []
+    return IdColumn.column_names(given, [str(name) for name in X.columns], len(X))
+
+
+def with_named_columns(X: Any, **given: Any) -> tuple[Any, dict[str, Any]]:
+    """X without the columns that arguments name, and the arguments with those columns instead."""
+    named = {role: names for role, own in given.items() if (names := column_names(X, own))}
+    _check_aligned({"X": X} | {role: own for role, own in given.items() if role not in named})
+    if not named:
+        return X, given
+    if not is_frame(X):
+        raise InputError(f"{next(iter(named))} names a column, so X must be a frame")
+    frame, taken = to_polars(X), set()
+    for role, names in named.items():
+        columns = [frame[named_column(frame, name)] for name in names]
+        given[role] = columns[0] if len(columns) == 1 else pl.DataFrame(columns)
+        taken |= {column.name for column in columns}
+    if is_pandas_dataframe(X):
+        return X.loc[:, [name not in taken for name in frame.columns]], given
+    return pl.DataFrame([column for column in frame if column.name not in taken]), given
+
+
+def _check_aligned(given: dict[str, Any]) -> None:
+    """Rows are paired by position, so pandas indexes in different orders are most likely a slip."""
+    indexes = {
+        role: own.index
+        for role, own in given.items()
+        if is_pandas_series(own) or is_pandas_dataframe(own)
+    }
+    if not indexes:
+        return
+    (first, reference), *others = indexes.items()
+    unlike = {
+        role: own
+        for role, own in others
+        if len(own) == len(reference) and not own.equals(reference)
+    }
+    # A transformer numbers the rows of X anew, while the labels and all the rest keep their index.
+    only_x_differs = (
+        first == "X" and "y" in unlike and all(own.equals(unlike["y"]) for _, own in others)
+    )
+    renumbered = only_x_differs and np.array_equal(reference, np.arange(len(reference)))
+    for role, own in unlike.items():
+        if own.isin(reference).all() and not renumbered:
+            raise InputError(
+                f"the pandas index of {role} has the rows of {first} in another order. Align them, "
+                f"as in {role}.loc[{first}.index], or pass {role}.to_numpy() to pair by position"
+            )
+    if unlike:
+        note(f"the pandas index of {listing(unlike)} is not {first}'s; rows are paired in order")
