@@ -26,6 +26,8 @@ COMMANDS = {
     ),
 }
 each_command = pytest.mark.parametrize("command", COMMANDS)
+# Skill understates women by so much that no useful linear model has a gap within the tolerance.
+MISSES = {"train ranker", "train regressor", "evaluate ranker", "evaluate regressor"}
 
 
 def clean_rows(command):
@@ -73,9 +75,14 @@ def run(cli, tmp_path, monkeypatch):
     return run_on
 
 
-def figures(result):
+def assert_finished(command, result):
+    assert result.status == (3 if command in MISSES else 0), result.err
+    assert ("the tolerance of 0.2 is not met" in result.err) == (command in MISSES)
+
+
+def figures(command, result):
     """Every number in a result; for a table, its ids and ranks."""
-    assert result.status in (0, 3), result.err
+    assert_finished(command, result)
     if not result.out.startswith("{"):
         _, *rows = csv.reader(result.out.splitlines())
         return sorted((row[0], row[1], row[-1]) for row in rows)
@@ -88,39 +95,39 @@ def figures(result):
 @each_command
 def test_a_file_from_a_spreadsheet_gives_the_clean_result(run, command):
     rows = clean_rows(command)
-    expected = figures(run(command, rows))
+    expected = figures(command, run(command, rows))
     for row in rows:
         row["label"] = ["no", "YES"][row["label"]]
     header, body = as_text(rows, ";").replace(".", ",").split("\r\n", 1)
     saved = f"Export;;;;;;;;\r\n\r\n{header.upper().replace('USER', 'User ID')}\r\n\r\n{body};;\r\n"
-    assert figures(run(command, saved.encode("cp1252"))) == expected
+    assert figures(command, run(command, saved.encode("cp1252"))) == expected
 
 
 @each_command
 def test_neither_row_order_nor_threads_matter_even_with_ties(run, command):
     rows = clean_rows(command)
-    expected = figures(run(command, rows, "--jobs", 1))
+    expected = figures(command, run(command, rows, "--jobs", 1))
     np.random.default_rng(1).shuffle(rows)
-    assert figures(run(command, rows, "--jobs", 8)) == expected
+    assert figures(command, run(command, rows, "--jobs", 8)) == expected
 
 
 @each_command
 def test_spellings_of_a_group_are_one_with_a_note(run, command):
     rows = clean_rows(command)
-    expected = figures(run(command, rows))
+    expected = figures(command, run(command, rows))
     rows[3]["gender"] = rows[3]["gender"].lower()
     rows[4]["gender"] += " "
     result = run(command, rows)
-    assert figures(result) == expected
+    assert figures(command, result) == expected
     assert "count as one" in result.err
 
 
 @each_command
 def test_a_repeated_row_is_merged_and_counted(run, command):
     rows = clean_rows(command)
-    expected = figures(run(command, rows))
+    expected = figures(command, run(command, rows))
     result = run(command, rows + rows[:7])
-    assert figures(result) == expected
+    assert figures(command, result) == expected
     assert "7" in result.err
 
 
@@ -130,7 +137,7 @@ def test_an_empty_group_cell_is_kept_as_unknown(run, command):
     for row in rows[:10]:
         row["gender"] = ""
     result = run(command, rows)
-    assert result.status in (0, 3)
+    assert_finished(command, result)
     assert re.search("unknown|10 rows have no group", result.out + result.err)
 
 
@@ -140,7 +147,7 @@ def test_hostile_names_stay_text(run, command, tmp_path):
     for row in rows:
         row["gender"] = {"F": "<b>x</b>[/red]$^$", "M": "=1+1"}[row["gender"]]
     result = run(command, rows, "--report", "report.html")
-    assert result.status in (0, 3)
+    assert_finished(command, result)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;x" in page
     assert "<b>x" not in page
