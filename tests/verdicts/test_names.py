@@ -28,7 +28,7 @@ FLAG, ARGUMENT = r"(?<![\w-])--[a-z][a-z-]*", r"\b[a-z_]+=(?!=)"
 
 
 @quiet
-@pytest.mark.parametrize("name", sorted({*evenrank.__all__} - {"load"}))
+@pytest.mark.parametrize("name", evenrank.__all__)
 def test_a_public_docstring_has_an_example_that_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     public = {own: getattr(evenrank, own) for own in evenrank.__all__}

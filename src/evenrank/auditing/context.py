@@ -9,12 +9,10 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.errors import listing, option
 from evenrank.fairness.checks import got_nothing
-from evenrank.fairness.judging import SMALL_SHARE, group_sizes, rank_gaps
+from evenrank.fairness.judging import SMALL_SHARE, group_sizes, rank_gaps, rank_gaps_doubt
 from evenrank.metrics.accuracy import are_measurements
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_pairs import MOST_GROUPS
-
-_MOST_UNCONTESTED = 0.1  # Of the places in the top k.
 
 
 def describe_data(m: Measurement) -> dict[str, Any]:
@@ -105,10 +103,7 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
     if m.lists.persons is not None and m.user_groups:
         yield "As people recur among those ranked, user groups' intervals may be too narrow."
     if m.shared(rank_gaps) is not None:
-        yield (
-            "The ranks have gaps in the top k, which were closed up. If they are the places where "
-            f"rows were shown, name their column with {option('position')}."
-        )
+        yield f"T{rank_gaps_doubt()[1:]}."
     yield from _label_caveats(m)
     if m.lists.labels is not None:
         for groups in m.groups:
@@ -127,16 +122,16 @@ def _label_caveats(m: Measurement) -> Iterator[str]:
 
 
 def _pool_caveats(m: Measurement) -> Iterator[str]:
-    advice, count = f"give all candidates with {option('pool')}", m.pool.uncontested_lists
-    uncontested = f"In {count:,} of the lists every candidate is in the top k or tied with it"
+    advice = f"give all candidates with {option('pool')}"
     if not m.pool.has_rates:
+        cause = m.pool.caveat or "nearly all lists every candidate is in the top k"
         yield (
-            f"{uncontested}. If these are the tops of longer lists, every figure describes the "
-            f"chosen rows alone, so no ratio of rates can pass: {advice}."
+            f"In {cause}. If these are the tops of longer lists, every figure describes the "
+            f"chosen rows alone, so no ratio of rates can pass: {advice}, or a smaller k."
         )
-    elif m.pool.uncontested_places > _MOST_UNCONTESTED:
-        yield f"{uncontested}, which draws impact ratios towards 1: {advice}, or a smaller k."
-    elif _looks_cut(m) and not m.evidence.pool_given:
+    elif m.pool.caveat:
+        yield f"In {m.pool.caveat}, which draws impact ratios towards 1: {advice}, or a smaller k."
+    elif _looks_cut(m):
         yield (
             "The listed rows are taken for all the candidates. If the lists were cut short, the "
             f"ratios can look fairer than they are: {advice}."
@@ -164,9 +159,9 @@ def hints(m: Measurement) -> Iterator[str]:
     elif m.lists.scores is None:
         yield "A score column would add scoring rates."
     if m.gains is None:
-        yield f"A label column would add pairwise errors and accuracy; {option('test')}, accuracy."
+        yield f"A label column would add pairwise errors, and it or {option('test')} accuracy."
     if not m.user_groups:
-        yield f"A group of those who get the lists ({option('user_group')}) would compare theirs."
+        yield f"A group of users ({option('user_group')}) would compare what they are given."
     elif m.lists.categories is None:
         yield f"A category of items ({option('category')}) would add E@k: who is shown what."
     elif m.evidence.history is None:

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
+from evenrank.auditing.users import QueriesOfUsers
+from evenrank.data.candidate_table import ORDER, CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column, lookup_column, named_column, usual_columns
@@ -21,11 +22,19 @@ from evenrank.errors import InputError, about_file, listing, note, option
 PLACES = (*ORDER, "position")
 
 
-def read_other(reader: TableReader, name: str, source: Any) -> CandidateTable:
+def read_other(main: CandidateTable, name: str, source: Any) -> CandidateTable:
     """Read the "baseline", "pool", "test" or "history" of an audit."""
     with about_file(f"in the {name} table"):
+        reader = main.reader
         frame = reader.frame(source)
         roles = reader.roles.optional_in(frame, "query", "user", "item", "label", *PLACES)
+        user = find_column(frame, "user", roles.user)
+        query = find_column(frame, "query", roles.query or roles.user)
+        if query and not user and (queries := QueriesOfUsers.of(main)):
+            frame = frame.hstack([queries.users_of(frame[query])])
+        elif user and user == query and (queries := QueriesOfUsers.of(main)):
+            frame = queries.with_queries(frame, user, "query", once=name == "history")
+            roles = replace(roles, query="query")
         if name == "history":
             roles = replace(roles, label=find_column(frame, "rating"))
         elif name == "test" and not find_column(frame, "label", roles.label):
@@ -47,20 +56,22 @@ def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: 
     for name, source in others.items():
         if source is not None:
             is_read = isinstance(source, CandidateTable)
-            tables[name] = source if is_read else read_other(reader, name, source)
+            tables[name] = source if is_read else read_other(table, name, source)
     if (label := reader.roles.label) and not any(
         lookup_column(own.frame, label) for own in tables.values()
     ):
         named_column(table.frame, label)
     matched = _MatchedTables(tables)
-    past = None if history is None else read_other(reader, "history", history)
-    naming = [own.unmerged for own in tables.values()]
+    past = None if history is None else read_other(table, "history", history)
+    naming = [frame for own in tables.values() for frame in own.also_naming]
     naming += [
         own.frame for own in (*tables.values(), past) if own and own.frame is not table.frame
     ]
     rows = reader.with_groups(
         matched.overlay.rows, matched.column, matched.query_ids, roles, naming
     )
+    if queries := QueriesOfUsers.of(table):
+        rows = replace(rows, users=queries.by_query(matched.query_ids))
     evidence = matched.overlay.evidence(_with_persons(rows, matched, roles.person), k)
     return replace(evidence, history=_history(past, matched, evidence.lists) if past else None)
 
@@ -171,9 +182,10 @@ def _history(table: CandidateTable, matched: _MatchedTables, lists: Candidates) 
         by_user = groups_per_owner(by_row, past.queries, table.query_ids, "user")
         return replace(by_user, attribute=audited.attribute)
 
-    alone = zip(roles.user_group, lists.user_groups.parts, strict=False)
     crossed = groups(list(roles.user_group), lists.user_groups)
-    crossed = replace(crossed, parts=tuple(groups([name], part) for name, part in alone))
+    crossed = replace(
+        crossed, parts=tuple(groups([own.attribute], own) for own in lists.user_groups.parts)
+    )
     if lookup_column(table.frame, roles.category):
         categories = encode_categories(table.column(roles.category))
     else:

@@ -60,7 +60,9 @@ class Audit:
     def scope(self) -> str:
         lists, rows = self.data["queries"], self.data["rows"]
         where = "one list" if lists == 1 else f"{lists:,} lists"
-        return f"Measured on the top {self.settings['k']:,} of {where}, among {rows:,} candidates."
+        over = {"ranked": f"among {rows:,} candidates", "users": "per list for user groups"}
+        sides = dict.fromkeys(over[attribute["side"]] for attribute in self.data["attributes"])
+        return f"Measured on the top {self.settings['k']:,} of {', '.join([where, *sides])}."
 
     def _outcome(self) -> str:
         checks = self.asked

@@ -37,16 +37,13 @@ def judge(
     def judged(m: Measurement, figures: list[Figure]) -> Audit:
         checks = check_figures(m, figures, every_bound)
         findings = tuple(check.finding for check in checks)
-        checks += unmeasured(target, checks)
-        asked = [
-            check.describe is None or target.asks_for(check.metric, check.category)
-            for check in checks
-        ]
+        asked: list[Check] = []
+        others: list[Check] = []
+        for check in checks:
+            (asked if target.asks_for(check.metric, check.category) else others).append(check)
+        asked += unmeasured(target, asked)
         return replace(
-            context,
-            findings=findings,
-            asked=_summaries([c for c, own in zip(checks, asked, strict=True) if own], m.k),
-            others=_summaries([c for c, own in zip(checks, asked, strict=True) if not own], m.k),
+            context, findings=findings, asked=_summaries(asked, m.k), others=_summaries(others, m.k)
         )
 
     result = judged(m, after)

@@ -40,7 +40,6 @@ def train_recommender(
     With a target, the model's lists meet it, and are audited before and after; if they cannot,
     the exit status is 3. The model file holds users' histories and groups.
     """
-    from evenrank.models.base import fitted_state
     from evenrank.models.slim.correction import pool_size
     from evenrank.report.recommender_training import training_document, training_summary
     from evenrank.runtime.blocks import connect
@@ -65,8 +64,8 @@ def train_recommender(
             model.meet(k=k, categories=known.categories, pool=pool, client=client, **vars(outcome))
         model.save(output)
         if target is not None or known.categories is not None:
-            audit = auditor.fitted_lists(fitted_state(model), client)
-    summary, fix = training_summary(fitted_state(model).fitted), model.fix_
+            audit = auditor.fitted_lists(model, client)
+    summary, fix = training_summary(model), model.fix_
     result = {**summary, "fix": fix and fix.to_dict(), "audit": audit and audit.to_dict()}
     showing.show(training_document(summary, fix, audit, data.name), result)
     typer.echo(f"Saved {output}. It holds users' histories: treat it as personal data.", err=True)

@@ -1,5 +1,6 @@
 """`evenrank rerank`: meet an outcome target, then audit before and after."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,9 @@ def rerank(
     ] = None,
     *,
     outcome: options.Outcome,
+    whole_pool: Annotated[
+        bool, option("Lists of about k rows were not cut short, so may pass.", None, "--whole-pool")
+    ] = False,
     save: Annotated[Path | None, option("Save the fitted offsets.", "MODEL")] = None,
     offsets: Annotated[
         Path | None, option("Apply saved offsets instead of fitting.", "MODEL")
@@ -40,12 +44,10 @@ def rerank(
     Writes each list's chosen rows with a rank, then audits them beside the original lists.
     Exits with status 3 if the candidates cannot meet the target.
     """
-    from evenrank.data.candidate_table import ORDER
     from evenrank.data.files import write_table
-    from evenrank.evaluate.reranker import audit_reranking
+    from evenrank.evaluate.reranker import audit_reranking, read_lists
     from evenrank.metrics.measurement import MetricSettings
-    from evenrank.models.base import fitted_state
-    from evenrank.models.loading import load_kind
+    from evenrank.models.loading import load_state
     from evenrank.models.reranker.fitted import FittedReranker
     from evenrank.report.document import Document, Text
     from evenrank.report.reranking import add_reranking
@@ -54,18 +56,18 @@ def rerank(
     if showing.as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
     if offsets is None:
-        target = outcome.target(_DEFAULT_K if k is None else k)
-        lists = tables.reader().read(table, ORDER)
+        target = replace(outcome.target(_DEFAULT_K if k is None else k), whole_pool=whole_pool)
+        lists, held_out = read_lists(tables.reader(), table, test)
         with native_output_dropped():
             fitted, result = FittedReranker.fit(lists, target, running.seed, running.jobs)
-    elif options.given(outcome) or k is not None or save:
+    elif options.given(outcome) or k is not None or save or whole_pool:
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:
-        fitted = fitted_state(load_kind(offsets, "reranker"))
-        lists = tables.reader(fitted.roles).read(table, ORDER)
+        fitted = load_state(offsets, "reranker")
+        lists, held_out = read_lists(tables.reader(fitted.roles), table, test)
         result = fitted.apply(lists, running.jobs)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
-    audit = audit_reranking(lists, result, test, settings)
+    audit = audit_reranking(lists, result, held_out, settings)
     write_table(lists.ranked(result.rows, result.ranks), output)
     if save is not None:
         fitted.save(save)

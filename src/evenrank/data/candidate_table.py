@@ -11,7 +11,14 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import earlier_name, lookup_column, named_column, plain_name
 from evenrank.data.frames import is_frame
-from evenrank.data.groups import Groups, encode_groups, groups_named_in, groups_per_owner
+from evenrank.data.groups import (
+    CROSSED,
+    Groups,
+    encode_groups,
+    groups_named_in,
+    groups_per_owner,
+    name_key,
+)
 from evenrank.data.ids import encode_ids
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
@@ -38,7 +45,7 @@ class CandidateTable:
     query_ids: pl.Series
     item_ids: pl.Series | None
     reader: "TableReader"
-    unmerged: pl.DataFrame | None = None  # all rows, if some were repeats
+    also_naming: tuple[pl.DataFrame, ...] = ()  # other rows whose groups count, such as repeats
 
     def column(self, name: str, of_items: bool = True) -> pl.Series:
         frame = self.reader.attach(self.frame, [name], self.roles)
@@ -47,7 +54,7 @@ class CandidateTable:
     def grouped(self, roles: Roles, min_groups: int = 2) -> Candidates:
         """The candidates, with the groups and categories that `roles` names."""
         own = self.candidates, self.column, self.query_ids
-        return self.reader.with_groups(*own, roles, [self.unmerged], min_groups)
+        return self.reader.with_groups(*own, roles, self.also_naming, min_groups)
 
     def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Any:
         """These candidates with their own columns and `rank`, in the kind of frame that came in."""
@@ -103,6 +110,11 @@ class TableReader:
             raise InputError(
                 f"found no score or rank column among {listing(frame.columns, 30)}; "
                 f"name one with {option('score')} or {option('rank')}"
+                + (
+                    f", or a column of places with {option('position')}"
+                    if "position" in parts
+                    else ""
+                )
             )
         sides = [side for side in (self.users, self.items) if side is not None]
         offered = [name for name in roles.attributes if any(lookup_column(s, name) for s in sides)]
@@ -121,11 +133,13 @@ class TableReader:
             labels=numbers(frame[found.label]) if found.label else None,
         )
         rows = distinct_rows(candidates)
+        if candidates.positions is not None:
+            _check_shared_positions(candidates.take(rows), query_ids)
         table = CandidateTable(candidates, frame, rows, source, found, query_ids, item_ids, self)
         if len(rows) == frame.height:
             return table
         kept = pl.DataFrame([column.gather(rows) for column in frame])
-        return replace(table, candidates=candidates.take(rows), frame=kept, unmerged=frame)
+        return replace(table, candidates=candidates.take(rows), frame=kept, also_naming=(frame,))
 
     def with_groups(
         self,
@@ -168,14 +182,15 @@ class TableReader:
             tables.append(opposite)
         groups = encode_groups(pl.DataFrame(distinct), min_groups=0, with_parts=True)
         parts = [part.including(groups_named_in(tables, [part.attribute])) for part in groups.parts]
-        absent = [
+        groups = groups.including(groups_named_in(tables, names))
+        crossed = name_key(CROSSED.join(["_", *groups.names, "_"]))
+        lost = [
             name
             for old, new in zip(groups.parts, parts, strict=True)
             for name in new.names[len(old.names) :]
+            if f"{CROSSED}{name_key(name)}{CROSSED}" not in crossed
         ]
-        groups = replace(
-            groups.including(groups_named_in(tables, names) or absent), parts=tuple(parts)
-        )
+        groups = replace(groups.including(lost), parts=tuple(own for own in parts if own.names[1:]))
         groups.check_enough(min_groups, f"column {listing(names)}")
         return groups
 
@@ -217,3 +232,17 @@ def _positions(column: pl.Series) -> np.ndarray:
             column, int(bad.argmax()), f"a position is a whole number from 1 to {MAX_POSITION:,}"
         )
     return positions
+
+
+def _check_shared_positions(lists: Candidates, query_ids: pl.Series) -> None:
+    """Rows at one position are tied for it and for the next ones, which then have to be free."""
+    shown = np.flatnonzero(lists.order > -np.inf)
+    places = lists.queries[shown].astype(np.int64) << 32 | (-lists.order[shown]).astype(np.int64)
+    places, counts = np.unique(places, return_counts=True)
+    if (crowded := counts[:-1] > np.diff(places)).any():
+        query, position = divmod(int(places[crowded.argmax()]), 2**32)
+        raise InputError(
+            f"list {query_ids[query]!r} has {counts[crowded.argmax()]} rows at position "
+            f"{position}, and others right after it; if it was shown several times, give each "
+            "time its own query"
+        )

@@ -10,14 +10,14 @@ import polars as pl
 from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, Groups
 
-_BY_LIST = ("user_groups", "receivers")
+_BY_LIST = ("user_groups", "users", "receivers")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidates:
     """One row for each candidate of each list, in any order. Ids are codes from 0.
 
-    `user_groups` and `receivers` have an entry for each list, and all else one for each row.
+    `user_groups`, `users` and `receivers` have an entry for each list; all else, for each row.
     """
 
     queries: np.ndarray
@@ -36,7 +36,8 @@ class Candidates:
     tie_keys: np.ndarray | None = None  # integers that name a (list, item) pair in any batch
     persons: np.ndarray | None = None  # who is ranked, where people recur
     user_groups: Groups | None = None
-    receivers: np.ndarray | None = None  # who gets the list, where people recur
+    users: np.ndarray | None = None  # whose lists are not independent of one another
+    receivers: np.ndarray | None = None  # who gets the list, where each is to count once
 
     def __len__(self) -> int:
         return len(self.queries)

@@ -24,7 +24,6 @@ class Evidence:
     missed: Candidates | None = None
     history: Candidates | None = None
     pool: Pool | None = None  # by default, what the lists themselves show
-    pool_given: bool = False  # the user vouches for the candidates
 
     def in_content_order(self) -> "Evidence":
         """With the rows in an order that does not depend on the order in which they came."""
@@ -78,9 +77,7 @@ class Overlay:
         lists, baseline = (self._ordered(rows, name) for name in ("table", "baseline"))
         assert lists is not None
         missed = rows.take(np.flatnonzero(~in_pool)) if "test" in self.parts else None
-        return Evidence(
-            lists, baseline, missed, pool=self._pool(lists, k), pool_given="pool" in self.parts
-        )
+        return Evidence(lists, baseline, missed, pool=self._pool(lists, k))
 
     def _ordered(self, rows: Candidates, name: str) -> Candidates | None:
         if name not in self.parts:
@@ -101,8 +98,9 @@ class Overlay:
 
     def _pool(self, lists: Candidates, k: int) -> Pool:
         """The rows that only a baseline's top k holds are no fair sample of who was passed over."""
-        if "baseline" not in self.parts:
-            return Pool.of(lists, k)
-        offered = np.flatnonzero(self.holds("table", "pool")[self.in_pool])
-        pools = Pool.of(lists.take(offered), k), Pool.of(self.parts["baseline"], k)
-        return max(pools, key=lambda pool: (pool.contested_share, pool.long_share))
+        sources = [lists]
+        if "baseline" in self.parts:
+            offered = np.flatnonzero(self.holds("table", "pool")[self.in_pool])
+            sources = [lists.take(offered), self.parts["baseline"]]
+        vouched = np.bincount(self.rows.queries, self.holds("pool"), lists.n_queries) > 0
+        return Pool.of(lists, k, sources, vouched)

@@ -1,51 +1,84 @@
 """How far a table of lists shows who was passed over."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.data.candidates import Candidates
 
-_LEAST_SHARE = 0.1
+_LEAST_SHARE_OF_ROWS = 0.1
+# Shares of the places in the top k. The first cannot move a ratio by more than a few thousandths.
+_HARMLESS, _NOTABLE, _MOST = 0.02, 0.1, 0.5
 
 
 class Pool(NamedTuple):
-    """A list is `contested` if some candidate has no chance of its top k, even by a tie.
+    """A list is `whole` if the user vouches for it, or if it passes someone over even beyond a tie.
 
-    Any other list could be a top k whose losers were left out. The shares are of the rows in
-    contested lists and in lists longer than k, and of the places in the top k that are uncontested.
+    Any other list is in doubt, as it could be a top k whose losers were left out.
     """
 
-    contested: np.ndarray
-    contested_share: float
-    long_share: float
-    uncontested_places: float
-    uncontested_lists: int
+    whole: np.ndarray
+    has_rates: bool  # enough rows could lose for a selection rate to mean anything
+    doubted_lists: int
+    doubted_places: float  # as a share
+    has_spike: bool  # far more lists end just at k than end next to it
 
     @classmethod
-    def of(cls, lists: Candidates, k: int) -> "Pool":
-        queries, order, count = lists.queries, lists.order, lists.n_queries
-        last = np.full(count, np.inf)
-        np.minimum.at(last, queries, order)
-        sizes, ahead = (np.bincount(queries, own, count) for own in (None, order > last[queries]))
-        is_listed = (ahead > 0) | np.isfinite(last)
-        beyond = last < -k if lists.positions is not None else (ahead >= k) | (last == -np.inf)
-        contested, rows = beyond & is_listed, max(sizes[is_listed].sum(), 1)
-        places = np.minimum(np.where(last == -np.inf, ahead, sizes), k)
+    def of(
+        cls,
+        lists: Candidates,
+        k: int,
+        sources: Sequence[Candidates] = (),
+        vouched: np.ndarray | bool = False,
+    ) -> "Pool":
+        """Where `lists` merges several tables, only these `sources` show who was a candidate."""
+        each = [_lengths(own, k) for own in sources or [lists]]
+        sizes, places, passes_over = (np.max(own, axis=0) for own in zip(*each, strict=True))
+        rows = np.where(places > 0, sizes, 0)
+        losing, long = (
+            rows[own].sum() / max(rows.sum(), 1) for own in (passes_over > 0, sizes > k)
+        )
+        # Positions with gaps can put a row beyond k in a list that was cut all the same.
+        whole = (passes_over > 1) | vouched | (places == 0)
+        beside = max(
+            np.count_nonzero(whole & (rows == k + 1)), np.count_nonzero(rows == max(k - 1, 0.5))
+        )
         return cls(
-            contested,
-            sizes[contested].sum() / rows,
-            sizes[is_listed & (sizes > k)].sum() / rows,
-            places[~contested].sum() / max(places.sum(), 1),
-            int(np.count_nonzero(is_listed & ~contested)),
+            whole,
+            bool(losing > _LEAST_SHARE_OF_ROWS or long > _MOST),
+            int(np.count_nonzero(~whole)),
+            float(places[~whole].sum() / max(places.sum(), 1)),
+            bool(np.count_nonzero(~whole & (sizes >= k)) > 3 * beside + 5),
         )
 
     @property
-    def is_shown(self) -> bool:
-        """Whether ratios of rates can be believed. A stray long list is not enough."""
-        return self.contested_share > _LEAST_SHARE
+    def is_in_doubt(self) -> bool:
+        """Whether a ratio has to hold among the whole lists too."""
+        return self.doubted_places > _HARMLESS
 
     @property
-    def has_rates(self) -> bool:
-        """Whether they can be computed, as they also can where most lists end in a tie."""
-        return self.is_shown or self.long_share > 0.5
+    def looks_cut(self) -> bool:
+        """Whether a ratio that is fitted over all the lists, and cannot be tested so, is void."""
+        return self.doubted_places > (_HARMLESS if self.has_spike else _MOST)
+
+    @property
+    def caveat(self) -> str | None:
+        if self.doubted_places <= _NOTABLE:
+            return None
+        return (
+            f"{self.doubted_lists:,} of the lists every candidate is in the top k or tied with it"
+        )
+
+
+def _lengths(lists: Candidates, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each list's rows, its places, and 2 if it passes someone over, or 1 if only by a gap."""
+    queries, order, count = lists.queries, lists.order, lists.n_queries
+    last = np.full(count, np.inf)
+    np.minimum.at(last, queries, order)
+    sizes, ahead = (np.bincount(queries, own, count) for own in (None, order > last[queries]))
+    places = np.minimum(np.where(last == -np.inf, ahead, sizes), k)
+    passes_over = 2 * ((ahead >= k) | (last == -np.inf))
+    if lists.positions is not None:
+        passes_over = np.maximum(passes_over, last < -k)
+    return sizes, places, passes_over

@@ -149,6 +149,10 @@ def evaluate_ranker(
     lists = "one list" if held_out.n_queries == 1 else f"{held_out.n_queries:,} lists"
     where = f"On the held-out data ({table.n_pairs:,} pairs in {lists})"
 
+    where += f", at the tightest of {len(tolerances)} tolerances that did best" * (
+        len(tolerances) > 1
+    )
+
     def headline(tolerance: float, met: int) -> Headline:
         if not settings.constraints:
             return Headline(result.verdict, f"Held out, with no target. {result.summary}")

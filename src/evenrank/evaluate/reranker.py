@@ -3,15 +3,26 @@
 from dataclasses import replace
 from typing import Any
 
-from evenrank.auditing.reading import read_evidence
+from evenrank.auditing.reading import read_evidence, read_other
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
-from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
 from evenrank.data.columns import find_column
 from evenrank.data.values import numbers
 from evenrank.errors import InputError, note
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.reranking import Reranking
+
+
+def read_lists(
+    reader: TableReader, source: Any, test: Any
+) -> tuple[CandidateTable, CandidateTable | None]:
+    """The candidates and any test table, whose groups the target speaks of too."""
+    table = reader.read(source, ORDER)
+    if test is None:
+        return table, None
+    held_out = read_other(table, "test", test)
+    return replace(table, also_naming=(*table.also_naming, held_out.frame)), held_out
 
 
 def audit_reranking(

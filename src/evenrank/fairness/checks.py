@@ -110,8 +110,8 @@ def got_nothing(names: Sequence[str], are_ranked: bool) -> str:
     """Why groups that a table names, and no list holds, keep a check from passing."""
     lack = "no candidates" if are_ranked else "no lists"
     if len(names) == 1:
-        return f"{listing(names)} has {lack} and gets nothing"
-    return f"{listing(names)} have {lack} and get nothing"
+        return f"group {listing(names)} has {lack} and gets nothing"
+    return f"groups {listing(names)} have {lack} and get nothing"
 
 
 def against_bound(finding: Finding, bound: Bound, k: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenrank.data.evidence import Evidence
 from evenrank.data.groups import Groups
+from evenrank.data.pool import Pool
 from evenrank.errors import option
 from evenrank.fairness.checks import PASS, Check, got_nothing
 from evenrank.fairness.target import Target
@@ -17,8 +18,6 @@ from evenrank.metrics.positions import ranks_as_positions
 from evenrank.metrics.record import METRICS, Figure
 
 SMALL_SHARE = 0.02
-# Of the places in the top k. So few cannot move a ratio by more than a few thousandths.
-_HARMLESS_UNCONTESTED = 0.02
 
 
 def check_target(evidence: Evidence, target: Target, settings: MetricSettings) -> tuple[Check, ...]:
@@ -41,7 +40,7 @@ def check_figures(m: Measurement, figures: Iterable[Figure], target: Target) -> 
     Where the table can be read in two ways, a check passes only if it does in both.
     """
     checks = _cells(m, figures, target)
-    for reading in (_without_uncontested_lists, _with_ranks_as_positions):
+    for reading in (_with_whole_lists_alone, _with_ranks_as_positions):
         passed = {check.metric for check in checks if check.verdict == PASS}
         if passed and (found := reading(m, passed)):
             doubt, other, metrics = found
@@ -80,6 +79,13 @@ def group_sizes(m: Measurement) -> list[tuple[Groups, np.ndarray]]:
     ]
 
 
+def rank_gaps_doubt() -> str:
+    return (
+        "the ranks have gaps in the top k, which were closed up; if they are where rows were "
+        f"shown, audit them with {option('position')}, and else number them from 1"
+    )
+
+
 def rank_gaps(m: Measurement) -> np.ndarray | None:
     return ranks_as_positions(m.lists, m.k)
 
@@ -88,30 +94,27 @@ def rank_gaps(m: Measurement) -> np.ndarray | None:
 _Reading = tuple[str, Measurement | None, list[str]]
 
 
-def _without_uncontested_lists(m: Measurement, passed: set[str]) -> _Reading | None:
+def _with_whole_lists_alone(m: Measurement, passed: set[str]) -> _Reading | None:
     metrics = [name for name in METRICS if name in passed and METRICS[name].needs_pool]
-    if not metrics or m.evidence.pool_given or m.pool.uncontested_places <= _HARMLESS_UNCONTESTED:
+    if not (metrics and m.pool.is_in_doubt):
         return None
     doubt = (
-        "that is not shown among the lists that pass someone over, and the others may have been "
-        f"cut to their top k; give all candidates with {option('pool')}"
+        f"{m.pool.doubted_lists:,} lists may have been cut to their top k, and the others alone do "
+        f"not show it; give all candidates with {option('pool')}"
     )
-    rest = m.lists.take_lists(m.pool.contested)
-    if not len(rest):
-        return NO_POOL, None, metrics
-    return doubt, Measurement.of(Evidence(rest), m.k, m.settings), metrics
+    rest = m.lists.take_lists(m.pool.whole)
+    if not (rest.order > -np.inf).any():
+        return doubt, None, metrics
+    evidence = Evidence(rest, pool=Pool.of(rest, m.k, vouched=True))
+    return doubt, Measurement.of(evidence, m.k, m.settings), metrics
 
 
 def _with_ranks_as_positions(m: Measurement, passed: set[str]) -> _Reading | None:
     if (positions := m.shared(rank_gaps)) is None:
         return None
-    doubt = (
-        "the ranks have gaps, which were closed up; if they are the places where rows were shown, "
-        f"name their column with {option('position')}"
-    )
     lists = replace(m.lists, positions=positions)
     other = replace(m, lists=lists, evidence=replace(m.evidence, lists=lists))
-    return doubt, other, [name for name in METRICS if name in passed]
+    return rank_gaps_doubt(), other, [name for name in METRICS if name in passed]
 
 
 def _cells(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Check]:

@@ -46,7 +46,8 @@ class Target:
     """Thresholds on the top `k` of all lists together, from which its `bounds` follow.
 
     A threshold bounds each metric that names it, or only those among `metrics`. `equity` keeps E@k
-    from 1 / (1 + equity) to 1 + equity, for `categories` or else for all.
+    from 1 / (1 + equity) to 1 + equity, for `categories` or else for all. `whole_pool` is the
+    user's word that no list was cut short.
     """
 
     k: int = 10
@@ -57,6 +58,7 @@ class Target:
     min_accuracy: float | None = None
     tolerance: float | None = None
     metrics: tuple[str, ...] | None = None
+    whole_pool: bool = False
 
     def __post_init__(self) -> None:
         checked: dict[str, object] = {"k": check_count("k", self.k, 1, _LONGEST_LIST)}
@@ -130,8 +132,9 @@ class Target:
         return replace(self, metrics=None, **unset)  # type: ignore[arg-type]
 
     def to_dict(self) -> dict[str, Any]:
-        """The arguments of `of_lists`."""
-        return {name: getattr(self, name) for name in ("k", *_OF_LISTS, "categories")}
+        """The arguments of `of_lists`, with `whole_pool` only where it was said."""
+        said = ["whole_pool"] if self.whole_pool else []
+        return {name: getattr(self, name) for name in ("k", *_OF_LISTS, "categories", *said)}
 
     def thresholds(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("k", *_THRESHOLDS)}

@@ -40,7 +40,7 @@ def _accuracies(m: Measurement, measure: Callable[..., accuracy.Accuracy]) -> It
     gains = m.gains[: len(placement.queries)]
     rows = measure(placement, gains, m.k)
     overall, *by_group = _means(m, rows.per_query())
-    if placement is m.placement and placement.lengths.all() and m.units.splits_lists:
+    if placement is m.placement and placement.places(m.k).all() and m.units.splits_lists:
         # NDCG and recall are over the list's relevant rows, which a better row adds to.
         margin = placement.near_cut(m.k) if measure is accuracy.precision else None
         overall = replace(overall, estimate=_by_row(m, rows, gains, margin))

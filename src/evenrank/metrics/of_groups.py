@@ -12,7 +12,7 @@ from evenrank.metrics.positions import Placement
 from evenrank.metrics.record import OVERALL, Figure, metric
 from evenrank.metrics.resampling import Cut
 
-NO_POOL = "too few lists are longer than k, ties aside, to show who was passed over"
+NO_POOL = "too few lists are longer than k to show who was passed over"
 _BEST = "divided by the highest group’s"
 # Fewer places often hold one group alone, and then leaving out a row shows no spread in NDKL.
 _FEWEST_PLACES = 30
@@ -100,7 +100,7 @@ def scoring_impact_ratio(m: Measurement) -> Iterator[Figure]:
     "Exposure in the top {k}",
     "Exposure in which places below {k} count as 0.",
     table="exposure",
-    column="Exposure",
+    column="Mean exposure",
 )
 def top_exposure(m: Measurement) -> Iterator[Figure]:
     if m.groups and (m.pool.has_rates or m.is_complete):

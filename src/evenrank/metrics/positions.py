@@ -24,7 +24,7 @@ class Placement:
 
     `queries` holds codes below `n_queries`. A run of tied rows shares the places from `first`
     up to, but not including, `last`, counted from 0. Both arrays follow `order`. If
-    `positional`, a score is minus the row's position, and it holds that place alone.
+    `positional`, a score is minus the row's position, at which its run of ties begins.
     """
 
     def __init__(
@@ -43,8 +43,8 @@ class Placement:
         self.first = np.repeat(first.astype(np.int32), run_sizes)
         self.last = np.repeat((first + run_sizes).astype(np.int32), run_sizes)
         if positional:
-            self.last = (-ordered_scores).astype(np.int32)
-            self.first = self.last - 1
+            shift = (-ordered_scores - 1).astype(np.int32) - self.first
+            self.first, self.last = self.first + shift, self.last + shift
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -102,6 +102,15 @@ def ranks_as_positions(lists: Candidates, k: int) -> np.ndarray | None:
     rows = np.flatnonzero(is_high | (np.bincount(queries, is_high) < k)[queries])
     top = Placement(queries[rows], -lists.ranks[rows], lists.n_queries)
     if not ((positions[rows][top.order] > top.last) & (top.first < k)).any():
+        return None
+    listed = lists.ranks[np.isfinite(lists.ranks)]
+    # Prices, ranks in steps of 10, and ranks over the whole table are no places in a list.
+    is_global = lists.n_queries > 2 and len(np.unique(listed)) == len(listed)
+    if (
+        is_global
+        or (2 * listed % 1).any()
+        or np.gcd.reduce(np.minimum(listed, 2**53).astype(int)) >= 10
+    ):
         return None
     return np.where(np.isinf(positions), np.inf, np.minimum(positions, MAX_POSITION))
 

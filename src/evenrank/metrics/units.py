@@ -49,16 +49,21 @@ class Units(NamedTuple):
 
 def choose_units(candidates: Candidates, resamples: int, generator: np.random.Generator) -> Units:
     receivers, persons = candidates.receivers, candidates.persons
-    owners = np.arange(candidates.n_queries) if receivers is None else receivers
-    by_list = draw_layer(owners, resamples, generator)
-    sizes = np.bincount(owners[candidates.queries]).astype(float)
-    # Kish's count: a few long lists among many short ones are still a few lists.
-    enough_lists = sizes.sum() ** 2 / (sizes**2).sum() >= _FEWEST_LISTS
+    each_list = np.arange(candidates.n_queries)
+    owners = next(own for own in (receivers, candidates.users, each_list) if own is not None)
+    by_list = by_owner = draw_layer(owners, resamples, generator)
+    enough_lists, unit = (
+        _are_enough(owners, candidates),
+        "lists" if owners is each_list else "users",
+    )
+    if not enough_lists and owners is candidates.users:  # Their lists are a better unit than rows.
+        by_list, unit = draw_layer(each_list, resamples, generator), "lists"
+        enough_lists = _are_enough(each_list, candidates)
 
     layers, names = [], []
     if enough_lists:
         layers.append(by_list._replace(units=by_list.units[candidates.queries]))
-        names.append("lists" if receivers is None else "users")
+        names.append(unit)
     if persons is not None:
         layers.append(draw_layer(persons, resamples, generator, splits_lists=True))
         names.append("people")
@@ -67,5 +72,11 @@ def choose_units(candidates: Candidates, resamples: int, generator: np.random.Ge
         sign = -1 if layers else 1
         each_row = np.arange(len(candidates.queries))
         layers.append(draw_layer(each_row, resamples, generator, sign=sign, splits_lists=True))
-    lists = Resampler([by_list], receivers)
+    lists = Resampler([by_owner], receivers)
     return Units(Resampler(layers, persons), lists, " and ".join(names) or "rows")
+
+
+def _are_enough(owners: np.ndarray, candidates: Candidates) -> bool:
+    sizes = np.bincount(owners[candidates.queries]).astype(float)
+    # Kish's count: a few long lists among many short ones are still a few lists.
+    return bool(sizes.sum() ** 2 / (sizes**2).sum() >= _FEWEST_LISTS)

@@ -5,6 +5,7 @@ from typing import Any
 
 from evenrank.data.files import PathLike
 from evenrank.errors import InputError, ModelFileError
+from evenrank.models.base import fitted_state
 from evenrank.models.file import read_model
 
 # Imported by name, so that opening a recommender does not pay for scikit-learn.
@@ -17,7 +18,14 @@ _CLASSES = {
 
 
 def load(path: PathLike) -> Any:
-    """Open a model that `save` wrote: a BalancedSLIM, FairRanker, FairRegressor or Reranker."""
+    """Open a model that `save` wrote: a BalancedSLIM, FairRanker, FairRegressor or Reranker.
+
+    >>> import polars as pl
+    >>> rows = {"query": [1, 1, 2, 2], "sex": ["f", "m"] * 2, "score": [0.2, 0.9, 0.6, 0.7]}
+    >>> Reranker(k=1, min_impact=0.9).fit(pl.DataFrame(rows), group="sex").save("offsets.evenrank")
+    >>> load("offsets.evenrank").satisfied_
+    True
+    """
     return load_kind(path, *_CLASSES)
 
 
@@ -36,3 +44,8 @@ def load_kind(path: PathLike, *kinds: str) -> Any:
         raise
     except InputError as error:
         stored.refuse(str(error))
+
+
+def load_state(path: PathLike, kind: str) -> Any:
+    """What a saved model has learnt, for a job that needs no estimator around it."""
+    return fitted_state(load_kind(path, kind))

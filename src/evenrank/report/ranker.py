@@ -75,7 +75,8 @@ def evaluation_document(evaluation: RankerEvaluation, source: str) -> Document:
     document.add(_comparison(evaluation.unconstrained, tightest, held_out, evaluation.k))
     if len(evaluation.settings) > 1:
         document.add(*tradeoff_blocks(evaluation.tradeoff))
-    _add_audit(document, evaluation.audit, "Audit of the held-out data")
+    at = f", at tolerance {tightest['tolerance']:g}" * several
+    _add_audit(document, evaluation.audit, f"Audit of the held-out data{at}")
     return document
 
 

@@ -29,8 +29,7 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
     """The systems side by side, then the tested one's audit against its baseline."""
     data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
     document = Document(f"{tested.name} on held-out data", source)
-    if data.user_groups or data.item_groups:
-        document.add(Verdict(*tested.headline, headline=True))
+    document.add(Verdict(*tested.headline, headline=True))
     document.add(
         Text(
             f"{len(data):,} interactions of {len(data.users):,} users with {len(data.items):,} "

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from evenrank.auditing.result import Audit
+from evenrank.models.base import fitted_state
 from evenrank.models.reranker.reranking import Reranking
-from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.inspection import measure_balance
 from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.document import Document, Table, Text, cell_text
 from evenrank.report.reranking import add_reranking, reranking_headline
 
 
-def training_summary(fitted: FittedSlim) -> dict[str, Any]:
+def training_summary(model: BalancedSLIM) -> dict[str, Any]:
     """The sizes, the settings and the solver's figures, ready for JSON."""
+    fitted = fitted_state(model).fitted
     problem, solution = fitted.problem, fitted.solution
     balance, groups = measure_balance(fitted), []
     if problem.groups is not None and problem.shares is not None and balance is not None:

@@ -112,7 +112,7 @@ def _held_out_summary(held_out: Sequence[RatioCheck]) -> str:
     method = "Offsets fitted to half of the lists and applied to the other half"
     defined = [outcome for outcome in held_out if not math.isnan(outcome.value)]
     if not defined:
-        return f"{method} gave no figure, as there {held_out[0].note}."
+        return f"{method} gave no figure: {held_out[0].note}."
     worst = min(defined, key=lambda outcome: outcome.reached - outcome.required)
     figure = f"{cell_text(worst.reached)} ({cell_text(worst.before)} without them)"
     if len(held_out) == 1:

@@ -17,9 +17,10 @@ from evenrank.kernels.topk import entries
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.of_pairs import PAIR_METRICS
 from evenrank.metrics.record import METRICS
+from evenrank.models.base import fitted_state
+from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.lister import Lister
-from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.toplists import TopLists
 
 UNSEEN_PER_USER = 50
@@ -72,8 +73,9 @@ class Auditor:
         )
         return self._judge(evidence, _OF_TOP_LISTS, target)
 
-    def fitted_lists(self, state: RecommenderState, client: Any) -> Audit:
+    def fitted_lists(self, model: BalancedSLIM, client: Any) -> Audit:
         """The lists that a model gives its own users; with a target, beside those without it."""
+        state = fitted_state(model)
         correction = state.correction
         size = self.k if correction is None else correction.pool
         pool = Lister.of(state.fitted).everyone(size, n_jobs=self.settings.n_jobs, client=client)

@@ -55,15 +55,15 @@ def _check_aligned(given: dict[str, Any]) -> None:
         if len(own) == len(reference) and not own.equals(reference)
     }
     # A transformer numbers the rows of X anew, while the labels and all the rest keep their index.
-    only_x_differs = (
-        first == "X" and "y" in unlike and all(own.equals(unlike["y"]) for _, own in others)
-    )
+    agree = len(unlike) == len(others) and all(own.equals(others[0][1]) for _, own in others)
+    only_x_differs = first == "X" and agree and ("y" in unlike or len(unlike) > 1)
     renumbered = only_x_differs and np.array_equal(reference, np.arange(len(reference)))
     for role, own in unlike.items():
         if own.isin(reference).all() and not renumbered:
             raise InputError(
-                f"the pandas index of {role} has the rows of {first} in another order. Align them, "
-                f"as in {role}.loc[{first}.index], or pass {role}.to_numpy() to pair by position"
+                f"the pandas index of {role} has the rows of {first} in another order. If their "
+                f"rows already match, pass {role}.to_numpy(); else align them: "
+                f"{role}.loc[{first}.index]"
             )
     if unlike:
         note(f"the pandas index of {listing(unlike)} is not {first}'s; rows are paired in order")

@@ -21,6 +21,7 @@ class Reranker(Estimator[FittedReranker]):
     `min_impact` and `min_exposure` bound every group's rate over the highest group's. `equity`
     keeps E@k from 1 / (1 + equity) to 1 + equity, for `only_categories` (also called
     `categories`) or else for all of them.
+    `whole_pool` says that lists of about k rows were not cut short, and lets their ratios pass.
     `random_state` settles ties and picks the lists that are held out.
 
     Fitting sets `satisfied_`, `checks_`, `outcomes_`, `held_out_` and `offsets_`. A re-ranker needs
@@ -43,6 +44,7 @@ class Reranker(Estimator[FittedReranker]):
         equity: float | None = None,
         categories: Sequence[str] | None = None,
         only_categories: Sequence[str] | None = None,
+        whole_pool: bool = False,
         n_jobs: int | None = None,
         random_state: int = 0,
     ) -> None:
@@ -52,6 +54,7 @@ class Reranker(Estimator[FittedReranker]):
         self.equity = equity
         self.categories = categories
         self.only_categories = only_categories
+        self.whole_pool = whole_pool
         self.n_jobs = n_jobs
         self.random_state = random_state
         _ = self.target, check_count("random_state", random_state, 0)
@@ -63,7 +66,12 @@ class Reranker(Estimator[FittedReranker]):
             name: getattr(self, name) for name in ("k", "min_impact", "min_exposure", "equity")
         }
         chosen = one_of(only_categories=self.only_categories, categories=self.categories)
-        return Target.of_lists(categories=chosen, **stated)
+        return Target.of_lists(categories=chosen, whole_pool=bool(self.whole_pool), **stated)
+
+    @target.setter
+    def target(self, target: Target) -> None:
+        stated = {"whole_pool": False} | target.to_dict()
+        self.set_params(only_categories=stated.pop("categories"), categories=None, **stated)
 
     def fit(
         self,
@@ -143,4 +151,6 @@ class Reranker(Estimator[FittedReranker]):
     @classmethod
     def _from_stored(cls, stored: Stored) -> Self:
         state = FittedReranker.from_stored(stored)
-        return cls(**state.offsets.target.to_dict(), random_state=state.offsets.seed)._adopt(state)
+        model = cls(equity=0, random_state=state.offsets.seed)
+        model.target = state.offsets.target
+        return model._adopt(state)

@@ -8,11 +8,12 @@ import numpy as np
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.files import PathLike
-from evenrank.data.groups import UNKNOWN, match_names
+from evenrank.data.groups import UNKNOWN, Groups, match_names
 from evenrank.data.pool import Pool
 from evenrank.data.roles import Roles
-from evenrank.errors import listing, note, option
+from evenrank.errors import listing, note
 from evenrank.fairness.checks import all_pass
+from evenrank.fairness.judging import rank_gaps_doubt
 from evenrank.fairness.target import Target
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.models.file import Stored, save_model
@@ -29,7 +30,6 @@ from evenrank.models.reranker.reranking import (
 )
 
 _FEWEST_SLOTS_TO_JUDGE = 100
-_MOST_UNCONTESTED = 0.1  # Of the places in the top k.
 _SINGLE_ROLES = ("category", "query", "user", "item", "score", "rank")
 
 
@@ -49,7 +49,7 @@ class FittedReranker:
     ) -> tuple["FittedReranker", Reranking]:
         roles, by_rank = _needed(table.reader.roles, target), goes_by_rank(table.candidates)
         lists = with_merit(table.grouped(roles), table, by_rank, seed)
-        _note_unknown(lists, "no group")
+        _note_unknown(lists)
         _note_cut_lists(table.candidates, lists, target)
         result = replace(rerank(lists, target, seed=seed, n_jobs=n_jobs), from_ranks=by_rank)
         return cls(result.offsets, roles, by_rank, result.outcomes, result.held_out), result
@@ -77,10 +77,10 @@ class FittedReranker:
         lists = table.grouped(_needed(table.roles, offsets.target), min_groups=0)
         lists = replace(
             with_merit(lists, table, self.by_rank, offsets.seed),
-            groups=lists.groups and lists.groups.recode(offsets.groups),
-            user_groups=lists.user_groups and lists.user_groups.recode(offsets.user_groups),
+            groups=_under_fitted_names(lists.groups, offsets.groups),
+            user_groups=_under_fitted_names(lists.user_groups, offsets.user_groups),
         )
-        _note_unknown(lists, "no group, or one that was not seen in fitting")
+        _note_unknown(lists)
         if lists.categories is not None and offsets.target.categories is None:
             names = lists.categories.names
             if unseen := list(compress(names, match_names(names, offsets.categories) == UNKNOWN)):
@@ -121,19 +121,24 @@ def _needed(roles: Roles, target: Target) -> Roles:
 
 def _note_cut_lists(given: Candidates, lists: Candidates, target: Target) -> None:
     if ranks_as_positions(given, target.k) is not None:
-        note(
-            "the ranks have gaps in the top k, which were closed up, also in the figures from "
-            f"before re-ranking; to judge rows where they stood, audit with {option('position')}"
-        )
-    pool = target.group_ratio is not None and Pool.of(lists, target.k)
-    if pool and pool.is_shown and pool.uncontested_places > _MOST_UNCONTESTED:
-        note(
-            f"in {pool.uncontested_lists:,} of the lists every candidate is in the top k or tied "
-            "with it; if they were cut short, the ratio looks fairer than it is"
-        )
+        note(rank_gaps_doubt())
+    if target.group_ratio is not None and not target.whole_pool:
+        pool = Pool.of(lists, target.k)
+        if pool.caveat and not pool.looks_cut:
+            note(f"in {pool.caveat}; if they were cut short, the ratio looks fairer than it is")
 
 
-def _note_unknown(lists: Candidates, lacking: str) -> None:
+def _under_fitted_names(groups: Groups | None, fitted: tuple[str, ...]) -> Groups | None:
+    """A group that is new gets no offset, and still counts in the target."""
+    if groups is None:
+        return None
+    names = replace(groups, names=fitted).including(groups.names).names
+    if new := names[len(fitted) :]:
+        note(f"groups that were not seen in fitting get no offset: {listing(new)}")
+    return groups.recode(names)
+
+
+def _note_unknown(lists: Candidates) -> None:
     for groups, units in [(lists.groups, "rows"), (lists.user_groups, "users")]:
         if groups is not None and (count := np.count_nonzero(groups.codes == UNKNOWN)):
-            note(f"{count:,} {units} have {lacking}: they get no offset and count in no rate")
+            note(f"{count:,} {units} have no group: they get no offset and count in no rate")

@@ -94,6 +94,7 @@ class Offsets:
         return cls(
             target=Target.of_lists(
                 k=stored.field("k", int),
+                whole_pool=bool(stored.field("whole_pool", bool, None)),
                 categories=stored.field("categories", list, None),
                 **{name: stored.field(name, float, None) for name in bounds},
             ),

@@ -6,6 +6,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError
 from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
+from evenrank.limits import MAX_CONSTRAINTS, check_limit
 from evenrank.models.reranker.slots import Slots, gather, slot_weights
 from evenrank.models.reranker.tallies import Constraints, Tallies
 
@@ -30,6 +31,14 @@ class SelectionProblem:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
         self.target = target
         self.tallies = Tallies(lists, target)
+        check_limit(
+            "constraints (one for each ordered pair of groups, in each category)",
+            sum(
+                len(family.tallies) * (len(family.tallies) - 1) for family in self.tallies.families
+            ),
+            MAX_CONSTRAINTS,
+            "Merge groups, or choose fewer categories.",
+        )
         self._to_tallies = self.tallies.membership.T
         order, scores, draws, lengths = gather(lists, seed)
         by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)

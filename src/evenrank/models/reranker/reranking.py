@@ -12,6 +12,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.categories import Categories
 from evenrank.data.evidence import Evidence
 from evenrank.data.groups import match_names
+from evenrank.data.pool import Pool
 from evenrank.data.splits import random_folds
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
 from evenrank.fairness.checks import FAIL, Check, all_pass, concern
@@ -99,7 +100,8 @@ def rerank(
         new, applied = halves
         result = replace(result, held_out=applied.outcomes)
         if intervals is not None:
-            evidence = Evidence(new.with_lists(applied.rows, applied.ranks), pool_given=True)
+            pool = Pool.of(new, target.k, vouched=True)
+            evidence = Evidence(new.with_lists(applied.rows, applied.ranks), pool=pool)
             result = replace(result, held_out_intervals=check_target(evidence, target, intervals))
     _warn(result)
     return result
@@ -135,9 +137,10 @@ def apply_offsets(lists: Candidates, offsets: Offsets, n_jobs: int | None) -> Re
 
 def warn_of_shortfall(checks: Sequence[RatioCheck]) -> None:
     if not all_pass(checks):
+        can_mend = any(check.verdict == FAIL for check in checks)
         warnings.warn(
-            f"the offsets leave these lists short of the target: {_misses(checks)}. "
-            "Fit to these lists to meet it exactly",
+            f"the offsets leave these lists short of the target: {_misses(checks)}"
+            + ". Fitting to these lists meets it exactly, if they allow it" * can_mend,
             TargetMissedWarning,
             stacklevel=4,
         )

@@ -16,11 +16,9 @@ from scipy import sparse
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, Groups, match_names
 from evenrank.data.pool import Pool
-from evenrank.errors import InputError, listing
+from evenrank.errors import InputError, listing, option
 from evenrank.fairness.checks import got_nothing
 from evenrank.fairness.target import Bound, Target
-from evenrank.limits import MAX_CONSTRAINTS, check_limit
-from evenrank.metrics.of_groups import NO_POOL
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.ratios import RatioCheck
 
@@ -66,7 +64,7 @@ class Tallies:
 
     def __init__(self, lists: Candidates, target: Target) -> None:
         self.families: list[Family] = []
-        self._lists, self._k = lists, target.k
+        self._lists, self._k, self._whole_pool = lists, target.k, target.whole_pool
         self.sizes = np.zeros(0)
         self.group_names: tuple[str, ...] = ()
         self.user_group_names: tuple[str, ...] = ()
@@ -90,12 +88,6 @@ class Tallies:
             kinds = categories.membership[:, columns]
             receiver, kind = users.codes[lists.queries] + 1, categories.codes
             self._add(target.bound("equity"), self.category_names, users)
-        check_limit(
-            "constraints (one for each ordered pair of groups, in each category)",
-            sum(len(family.tallies) * (len(family.tallies) - 1) for family in self.families),
-            MAX_CONSTRAINTS,
-            "Merge groups, or choose fewer categories.",
-        )
         shape = (len(self.group_names) + 1, len(self.user_group_names) + 1, max(len(kinds), 1))
         used, self.cells = _distinct(
             (group * np.int64(shape[1]) + receiver) * shape[2] + kind, shape
@@ -182,8 +174,14 @@ class Tallies:
             if not math.isnan(value):
                 why += f"; among the other groups it is {value:.6g}"
             return replace(check, value=math.nan, before=math.nan, group=absent[0], undefined=why)
-        hides_pool = METRICS[check.metric].needs_pool and not Pool.of(self._lists, self._k).is_shown
-        return replace(check, doubt=NO_POOL) if hides_pool else check
+        if not METRICS[check.metric].needs_pool or self._whole_pool:
+            return check
+        pool = Pool.of(self._lists, self._k)
+        doubt = (
+            f"in {pool.doubted_lists:,} lists every candidate is in the top k or tied with it, so "
+            f"they may have been cut; if they are whole, say {option('whole_pool', True)}"
+        )
+        return replace(check, doubt=doubt) if pool.looks_cut else check
 
     def _compare(self, family: Family, tallies: np.ndarray) -> tuple[float, str | None, str | None]:
         rates = tallies[family.tallies] / self.sizes[family.tallies]

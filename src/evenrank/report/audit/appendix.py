@@ -12,8 +12,8 @@ _READING = [
     ("Fail", "None of the interval meets the threshold."),
     (
         "Inconclusive",
-        "The interval lies on both sides of the threshold, or the figure is undefined. This is "
-        "not a pass: more data would settle it.",
+        "The interval lies on both sides of the threshold, the figure is undefined, or the table "
+        "may not show all that happened. This is not a pass: more data would settle it.",
     ),
     (
         "Interval",

@@ -1,0 +1,69 @@
+"""Tables in which one user makes several queries."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+
+from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.columns import find_column
+from evenrank.data.frames import take_or_null
+from evenrank.data.ids import as_text, encode_ids, lookup_ids
+from evenrank.errors import InputError
+
+
+class QueriesOfUsers(NamedTuple):
+    """The distinct pairs of a user and a query, as codes into their ids, in order of the users."""
+
+    users: np.ndarray
+    queries: np.ndarray
+    user_ids: pl.Series
+    query_ids: pl.Series
+
+    @classmethod
+    def of(cls, table: CandidateTable) -> "QueriesOfUsers | None":
+        """None unless the table has a column of users apart from its queries."""
+        column = find_column(table.frame, "user", table.roles.user)
+        if column in (None, table.roles.query, table.roles.item) or table.roles.query is None:
+            return None
+        stated = table.frame[column].is_not_null().to_numpy()
+        if not stated.any():
+            return None
+        codes, ids = encode_ids(table.frame[column].filter(stated))
+        pairs = np.unique(codes.astype(np.int64) << 32 | table.candidates.queries[stated])
+        return cls(pairs >> 32, pairs & 0xFFFFFFFF, ids, table.query_ids)
+
+    def by_query(self, query_ids: pl.Series) -> np.ndarray | None:
+        """The user of each of these queries, if users recur and no query has two."""
+        if not len(self.user_ids) < len(self.queries) == len(np.unique(self.queries)):
+            return None
+        users = len(self.user_ids) + np.arange(len(query_ids))
+        users[lookup_ids(query_ids, self.query_ids)[self.queries]] = self.users
+        return users
+
+    def users_of(self, queries: pl.Series) -> pl.Series:
+        """The column of users that a table by query lacks, so that no user is joined on a query."""
+        users = np.full(len(self.query_ids) + 1, -1)
+        users[self.queries] = self.users
+        return take_or_null(self.user_ids, users[lookup_ids(self.query_ids, queries)])
+
+    def with_queries(
+        self, frame: pl.DataFrame, user: str, name: str, *, once: bool
+    ) -> pl.DataFrame:
+        """A table by user, with each row under every query of its user, or `once` under the first.
+
+        A user who made no query gets one of their own, with no list.
+        """
+        encode_ids(frame[user])  # Names an empty cell.
+        users = lookup_ids(self.user_ids, frame[user])
+        if (users < 0).all():
+            raise InputError(f"its column {user!r} shares no user with the audited table")
+        first, stop = (np.searchsorted(self.users, users, side) for side in ("left", "right"))
+        counts = np.ones(len(users), int) if once else np.maximum(stop - first, 1)
+        rows = np.repeat(np.arange(len(users)), counts)
+        pairs = first[rows] + np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        own = pl.Series(as_text(frame[user].gather(rows))).str.replace("^", "none of user ")
+        known = as_text(self.query_ids.gather(self.queries[pairs]))
+        queries = pc.if_else(users[rows] >= 0, known, as_text(own))
+        return pl.DataFrame([*(column.gather(rows) for column in frame), pl.Series(name, queries)])
