@@ -14,6 +14,9 @@ from typing import Any
 class EvenrankError(Exception):
     """A problem that the user can mend. The command line prints it and exits with status 2."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class InputError(EvenrankError, ValueError):
     """Bad data or a bad argument."""
@@ -29,6 +32,9 @@ class MissingExtraError(EvenrankError, ImportError):
 
 class EvenrankWarning(UserWarning):
     """Base of evenrank's warnings."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class DataWarning(EvenrankWarning):
@@ -78,6 +84,11 @@ def _spelled(name: str) -> str:
     return option(name).rstrip("=") if name.isidentifier() else name
 
 
+def printable(text: str, keep: str = "\n") -> str:
+    """Spell out control characters, so that a name cannot steer a terminal or break a page."""
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
+
+
 def note(message: str) -> None:
     """Tell the user what was done to their data."""
     warnings.warn(message, DataWarning, stacklevel=3)
@@ -89,7 +100,7 @@ def about_file(path: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{printable(str(path), keep='')}: {error}") from None
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

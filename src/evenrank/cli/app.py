@@ -1,27 +1,46 @@
 """The command tree, on which each command's module registers itself."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
+from typer.exceptions import TyperException
+
+from evenrank.errors import printable
 
 TARGET_MISSED = 3
-_OUTPUTS = ("output", "report", "save")
+
+
+@contextmanager
+def _printable_usage_errors() -> Iterator[None]:
+    """They quote the arguments, and Typer lets such characters as a bidi override through."""
+    try:
+        yield
+    except TyperException as error:
+        error.message = printable(error.message)
+        raise
+
+
+class _Tree(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _printable_usage_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _printable_usage_errors():
+            return super().invoke(ctx)
 
 
 class _Command(TyperCommand):
-    """Before any work, refuses an output that cannot be written or would replace another file."""
-
     def invoke(self, ctx: Any) -> Any:
-        from evenrank.data.files import check_writable
+        from evenrank.cli.outputs import check_outputs
 
-        paths = {name: value for name, value in ctx.params.items() if isinstance(value, Path)}
-        for name in _OUTPUTS:
-            check_writable(paths.pop(name, None), paths.values())
+        check_outputs({name: own for name, own in ctx.params.items() if isinstance(own, Path)})
         return super().invoke(ctx)
 
 
@@ -64,6 +83,7 @@ def _with_fields_as_options(function: Callable[..., None]) -> Callable[..., None
 def _group(summary: str, example: str) -> typer.Typer:
     # Plain help: drawing it with Rich would double the time that it takes.
     return _Group(
+        cls=_Tree,
         help=summary,
         epilog=f"Example: {example}",
         no_args_is_help=True,

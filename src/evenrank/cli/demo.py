@@ -4,12 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from evenrank.cli import options
 from evenrank.cli.app import app
 from evenrank.cli.options import option
-from evenrank.cli.show import Showing
+from evenrank.cli.show import Showing, tell
 from evenrank.errors import InputError
 
 _MARK = ".evenrank-demo"
@@ -26,7 +24,7 @@ def demo(
 
     Needs no network. Leaves its tables and a report, and prints the commands for each step.
     """
-    from evenrank.data.files import write_table
+    from evenrank.data.files import check_writable, write_table
     from evenrank.examples.demo.page import demo_document
     from evenrank.examples.demo.run import run_demo
 
@@ -34,8 +32,10 @@ def demo(
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _MARK).exists():
         raise InputError(f"{folder} holds other files; give the demo a folder of its own with -o")
     folder.mkdir(parents=True, exist_ok=True)
+    for earlier in (folder / _MARK, *folder.glob("*.csv"), folder / "report.html"):
+        check_writable(earlier)
     (folder / _MARK).touch()
-    typer.echo("Training and auditing. The first run also compiles, so it takes longer.", err=True)
+    tell("Training and auditing. The first run also compiles, so it takes longer.")
     result = run_demo(running.seed, running.jobs)
     for name, table in result.tables.items():
         write_table(table, folder / f"{name}.csv")

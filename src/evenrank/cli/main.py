@@ -14,8 +14,7 @@ import typer
 
 from evenrank import __version__
 from evenrank.cli.app import app
-from evenrank.errors import EvenrankError, EvenrankWarning, log, naming_flags
-from evenrank.report.document import printable
+from evenrank.errors import EvenrankError, EvenrankWarning, log, naming_flags, printable
 
 BAD_INPUT = 2
 _IRREGULAR_FLAGS = {

@@ -30,7 +30,7 @@ _DEFAULT_TOLERANCE = 0.01
 def train_model(
     context: typer.Context,
     table: options.Table,
-    output: options.ModelOutput,
+    save: options.ModelOutput,
     *,
     tolerance: Annotated[float, option("The largest gap allowed.", "GAP")] = _DEFAULT_TOLERANCE,
     ranker: RankerOptions,
@@ -47,7 +47,7 @@ def train_model(
     examples = read_training(reader, table)
     held_out = read_held_out(reader, ranker.validation, examples)
     k = list_length(ranker.k, held_out or examples)
-    estimator.fit(examples, examples.labels, validation=held_out).save(output)
+    estimator.fit(examples, examples.labels, validation=held_out).save(save)
     result = audit_fit(estimator, held_out or examples, k)
     data = {
         "satisfied": estimator.satisfied_,
@@ -138,7 +138,7 @@ def score(
     original_score or original_rank.
     """
     from evenrank.data.columns import find_column
-    from evenrank.data.files import write_table
+    from evenrank.data.files import check_table_output, write_table
     from evenrank.errors import note
     from evenrank.models.loading import load_kind
     from evenrank.models.ranker.tables import read_features, with_scores
@@ -146,6 +146,7 @@ def score(
     estimator = load_kind(model, "ranker", "regressor").set_params(n_jobs=jobs)
     reader = tables.reader(features=list(getattr(estimator, "feature_names_in_", ())))
     frame = read_features(reader, table, reader.roles)
+    check_table_output(output, frame)
     lists = find_column(frame, "query", tables.query or tables.user)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")

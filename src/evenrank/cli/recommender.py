@@ -9,7 +9,7 @@ from evenrank.cli import options
 from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, app, train
 from evenrank.cli.options import option
-from evenrank.cli.show import Showing
+from evenrank.cli.show import Showing, tell
 from evenrank.errors import InputError
 
 
@@ -20,7 +20,7 @@ from evenrank.errors import InputError
 )
 def train_recommender(
     data: own.Data,
-    output: options.ModelOutput,
+    save: options.ModelOutput,
     *,
     interactions: own.InteractionOptions,
     l1: own.L1 = None,
@@ -62,13 +62,13 @@ def train_recommender(
         model.fit(known, client=client, checkpoint=checkpoint)
         if target is not None:
             model.meet(k=k, categories=known.categories, pool=pool, client=client, **vars(outcome))
-        model.save(output)
+        model.save(save)
         if target is not None or known.categories is not None:
             audit = auditor.fitted_lists(model, client)
     summary, fix = training_summary(model), model.fix_
     result = {**summary, "fix": fix and fix.to_dict(), "audit": audit and audit.to_dict()}
     showing.show(training_document(summary, fix, audit, data.name), result)
-    typer.echo(f"Saved {output}. It holds users' histories: treat it as personal data.", err=True)
+    tell(f"Saved {save}. It holds users' histories: treat it as personal data.")
     if model.satisfied_ is False:
         raise typer.Exit(TARGET_MISSED)
 

@@ -44,7 +44,7 @@ def rerank(
     Writes each list's chosen rows with a rank, then audits them beside the original lists.
     Exits with status 3 if the candidates cannot meet the target.
     """
-    from evenrank.data.files import write_table
+    from evenrank.data.files import check_table_output, write_table
     from evenrank.evaluate.reranker import audit_reranking, read_lists
     from evenrank.metrics.measurement import MetricSettings
     from evenrank.models.loading import load_state
@@ -57,14 +57,18 @@ def rerank(
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
     if offsets is None:
         target = replace(outcome.target(_DEFAULT_K if k is None else k), whole_pool=whole_pool)
-        lists, held_out = read_lists(tables.reader(), table, test)
-        with native_output_dropped():
-            fitted, result = FittedReranker.fit(lists, target, running.seed, running.jobs)
+        reader = tables.reader()
     elif options.given(outcome) or k is not None or save or whole_pool:
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:
         fitted = load_state(offsets, "reranker")
-        lists, held_out = read_lists(tables.reader(fitted.roles), table, test)
+        reader = tables.reader(fitted.roles)
+    lists, held_out = read_lists(reader, table, test)
+    check_table_output(output, lists.source)
+    if offsets is None:
+        with native_output_dropped():
+            fitted, result = FittedReranker.fit(lists, target, running.seed, running.jobs)
+    else:
         result = fitted.apply(lists, running.jobs)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)

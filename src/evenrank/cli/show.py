@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from evenrank.cli.options import option
+from evenrank.errors import printable
 from evenrank.report.document import Document
 
 
@@ -30,7 +31,12 @@ class Showing:
 
             print_document(document, stream)
         if self.report is not None:
-            print(f"Report written to {self.report}", file=sys.stderr)
+            tell(f"Report written to {self.report}")
+
+
+def tell(line: str) -> None:
+    """Say what a command did, apart from its result."""
+    print(printable(line, keep=""), file=sys.stderr)
 
 
 def _plain(value: Any) -> Any:

@@ -8,59 +8,93 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
-from evenrank.errors import InputError
+from evenrank.errors import InputError, printable
 
 # Apostrophes are part of the pattern so that a cell which began with one reads back unchanged.
 _FORMULA = r"'*[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _CSV_ROWS_AT_ONCE = 200_000
+# A name that ends so promises a format that is not written, and other programs would believe it.
+_OTHER_FORMATS = (
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson"),
+    *(".npz", ".npy", ".mtx", ".feather", ".arrow", ".orc", ".avro", ".pq", ".pkl", ".pickle"),
+    *(".zip", ".bz2", ".xz", ".zst", ".tar", ".tgz"),
+)
 
 PathLike = str | os.PathLike[str]
 
 
-def check_writable(path: PathLike | None, others: Iterable[Path] = ()) -> None:
-    """Refuse an output path before the work that would fill it. It may not be one of `others`."""
-    if path is None or _is_stream(Path(path)):
-        return
-    folder = Path(path).resolve().parent
-    if Path(path).is_dir():
+def check_writable(path: PathLike) -> None:
+    """Refuse an output path before the work that would fill it."""
+    try:
+        if not is_stream(Path(path)):
+            # Only trying tells for sure: a file system can refuse what its permissions allow.
+            with _scratch_beside(path):
+                pass
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def check_table_output(path: PathLike | None, columns: pl.DataFrame | None = None) -> None:
+    """Refuse a name that asks for a format that is not written, or cannot hold these `columns`."""
+    name = "" if path is None else Path(path).name.lower()
+    if name.removesuffix(".gz").endswith(_OTHER_FORMATS) or name.endswith(".parquet.gz"):
+        raise InputError(f"cannot write {path}: tables are written as .csv, .tsv, .gz or .parquet")
+    if columns is not None and not name.endswith(".parquet"):
+        for column, dtype in columns.schema.items():
+            cell = dtype.inner if isinstance(dtype, pl.List) else dtype
+            if cell.is_nested() or cell in (pl.Binary, pl.Duration, pl.Object):
+                raise InputError(f"CSV cannot hold column {column!r} ({dtype}); use .parquet")
+
+
+@contextmanager
+def _scratch_beside(path: PathLike) -> Iterator[Path]:
+    """An empty file beside the one that `path` leads to."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
-    if any(other.resolve() == Path(path).resolve() for other in others):
-        raise InputError(f"cannot write {path}: it is also an input or another output")
-    if not folder.is_dir():
+    if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist")
-    if not os.access(folder, os.W_OK):
+    if not os.access(target.parent, os.W_OK):
         raise InputError(f"cannot write {path}: its folder is read-only")
+    if os.path.lexists(target) and not target.is_file():
+        raise InputError(f"cannot write {path}: it does not lead to a file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InputError(f"cannot write {path}: it is read-only")
+    # A name holds 255 bytes, and a letter takes up to four.
+    scratch = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    scratch.touch(exist_ok=False)
+    try:
+        yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Give a scratch path that replaces `path` only once the block has succeeded."""
-    check_writable(path)
-    if _is_stream(Path(path)):
+    if is_stream(Path(path)):
         yield Path(path)
         return
-    target = Path(path).resolve()
-    scratch = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
     try:
-        scratch.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, scratch)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
+        with _scratch_beside(path) as scratch:
+            target = Path(path).resolve()
+            if target.exists():
+                shutil.copymode(target, scratch)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike | None) -> None:
@@ -68,19 +102,30 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike | 
     parts = [frames] if isinstance(frames, pl.DataFrame) else frames
     if path is None:
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(_as_csv(parts, ","))
+        _write_csv(parts, ",", sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
+    check_table_output(path)
     name = Path(path).name.lower()
-    if name.endswith((".xlsx", ".xls", ".json")):
-        raise InputError(f"cannot write {path}: tables are written as .csv, .tsv, .gz or .parquet")
     with atomic_path(path) as scratch:
         if name.endswith(".parquet"):
             _write_parquet(parts, scratch)
             return
         separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-        with gzip.open(scratch, "wb") if name.endswith(".gz") else scratch.open("wb") as stream:
-            stream.writelines(_as_csv(parts, separator))
+        with scratch.open("wb") as stream:
+            if name.endswith(".gz"):
+                # With no name or time in its header, the same table gives the same bytes.
+                with gzip.GzipFile("", "wb", fileobj=stream, mtime=0) as packed:
+                    packed.writelines(_as_csv(parts, separator))
+            else:
+                _write_csv(parts, separator, stream)
+
+
+def _write_csv(parts: Iterable[pl.DataFrame], separator: str, stream: BinaryIO) -> None:
+    chunks = _as_csv(parts, separator)
+    if stream.isatty():
+        chunks = (printable(chunk.decode(), keep=f"\n{separator}").encode() for chunk in chunks)
+    stream.writelines(chunks)
 
 
 def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
@@ -97,6 +142,7 @@ def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
 def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
     with_header = True
     for part in parts:
+        check_table_output(None, part)
         for start in range(0, max(part.height, 1), _CSV_ROWS_AT_ONCE):
             rows = part.slice(start, _CSV_ROWS_AT_ONCE)
             names = _escape_formulas(pl.Series(rows.columns))
@@ -106,10 +152,8 @@ def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
 
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.List and not column.dtype.inner.is_nested():  # type: ignore[attr-defined]
+    if column.dtype == pl.List:
         column = column.cast(pl.List(pl.String)).list.join("|")
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        raise InputError(f"CSV cannot hold column {column.name!r} ({column.dtype}); use .parquet")
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)

@@ -137,8 +137,3 @@ def range_text(low: float | None, high: float | None) -> str:
 def is_numeric(cells: Iterable[object]) -> bool:
     """Whether a column reads as figures, and so is set flush right."""
     return all(cell_text(cell).lstrip("+-−±")[:1] in "0123456789–" for cell in cells)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot steer a terminal or break a page."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

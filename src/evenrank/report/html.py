@@ -6,7 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenrank import __version__
 from evenrank.data.files import atomic_path
-from evenrank.report.document import Document, cell_text, is_numeric, printable, range_text
+from evenrank.errors import printable
+from evenrank.report.document import Document, cell_text, is_numeric, range_text
 from evenrank.report.plots import interval_axis, plot_svg
 
 

@@ -60,7 +60,7 @@ def training_document(
             f"Trained {summary['model']} "
             f"({', '.join(f'{name} {settings[name]:.4g}' for name in penalties)}) on "
             f"{summary['interactions']:,} interactions of {summary['users']:,} users with "
-            f"{summary['items']:,} items.\n{reached}, with an optimality violation of "
+            f"{summary['items']:,} items. {reached}, with an optimality violation of "
             f"{summary['violation']:.1e}. A neighbourhood holds {summary['mean_neighbors']:,.0f} "
             f"{settings['neighbors']} on average."
         )

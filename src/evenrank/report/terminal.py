@@ -10,6 +10,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text as Styled
 
+from evenrank.errors import printable
 from evenrank.report.document import (
     Block,
     Bullets,
@@ -22,7 +23,6 @@ from evenrank.report.document import (
     Verdict,
     cell_text,
     is_numeric,
-    printable,
 )
 
 _COLORS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
@@ -62,7 +62,8 @@ def _belong_together(previous: Block, block: Block) -> bool:
 
 
 def _styled(text: str, style: str = "") -> Styled:
-    return Styled(printable(text), style=style)
+    # A line break in a name could forge a line of the result.
+    return Styled(printable(text, keep=""), style=style)
 
 
 def _badge(verdict: object) -> Styled:

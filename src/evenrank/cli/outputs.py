@@ -1,0 +1,31 @@
+"""Before any work, refuses an output that cannot be written or would spoil another file."""
+
+import os
+from pathlib import Path
+
+from evenrank.data.files import check_table_output, check_writable, is_stream
+from evenrank.errors import InputError
+
+# The parameters that name a table, a report and a model to write.
+_OUTPUTS = ("output", "report", "save")
+
+
+def check_outputs(paths: dict[str, Path]) -> None:
+    """`paths` has a command's files and folders, under the names of its parameters."""
+    check_table_output(paths.get("output"))
+    outputs = [paths[name] for name in _OUTPUTS if name in paths]
+    inputs = [path for name, path in paths.items() if name not in _OUTPUTS]
+    for at, output in enumerate(outputs):
+        check_writable(output)
+        if is_stream(output):
+            continue
+        if any(_is_same(output, other) for other in (*inputs, *outputs[:at])):
+            raise InputError(f"cannot write {output}: it is also an input or another output")
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    """Through any symbolic or hard link, and whether or not the file exists yet."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
