@@ -33,7 +33,8 @@ def encode_categories(values: Any) -> Categories:
     if column.dtype == pl.List:
         column = column.cast(pl.List(pl.String)).list.join(SEPARATOR)
     rows, cells = distinct_text(column)
-    parts = [[part.strip() for part in cell.split(SEPARATOR)] for cell in cells]
+    separator = " " if column.name.endswith(":token_seq") else SEPARATOR  # RecBole's lists.
+    parts = [[part.strip() for part in cell.split(separator)] for cell in cells]
     uses: Counter[str] = Counter()
     for cell, count in zip(parts, np.bincount(rows), strict=True):
         uses.update(dict.fromkeys(cell, count))

@@ -11,6 +11,7 @@ from evenrank.data.frames import take_or_null
 from evenrank.data.groups import name_key
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.readers.movielens import is_movielens, read_movielens
+from evenrank.data.readers.sources import recbole_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, listing, option
@@ -19,11 +20,13 @@ from evenrank.errors import InputError, listing, option
 def read_side(
     source: Any, role: str, encoding: str | None = None, key: str | None = None
 ) -> pl.DataFrame | None:
-    """The table of each `role` ("user" or "item"), or that part of a MovieLens folder or zip."""
+    """The table of each `role` ("user" or "item"), or that of a source which `has_sides`."""
     if source is None:
         return None
     if is_movielens(source):
         return read_movielens(source, f"{role}s")
+    if (beside := recbole_sides(source)) and (source := beside.get(role)) is None:
+        return None
     return read_table(source, encoding=encoding, ids=[key, "id"])
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from evenrank import limits
 from evenrank.errors import InputError
 
+GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
 
 
@@ -19,7 +20,10 @@ def _check_size(size: int) -> None:
     limits.check_limit("bytes or more in the archive", size, limits.MAX_UNPACKED_BYTES, advice)
 
 
-def gunzip(content: bytes) -> bytes:
+def unpacked(content: bytes) -> bytes:
+    """What a gzip file holds; any other content as it is."""
+    if not content.startswith(GZIP):
+        return content
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
             # The size that gzip records wraps at 4 GB, so measure it first, holding nothing.

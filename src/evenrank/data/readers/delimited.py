@@ -3,7 +3,8 @@
 import csv
 import io
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import charset_normalizer
@@ -11,7 +12,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from evenrank.data.readers.header import SAMPLE_ROWS, filled, find_header, usual_width
+from evenrank.data.readers.header import SAMPLE_ROWS, filled, has_header, header_of, usual_width
+from evenrank.data.readers.quotes import with_stray_quotes_escaped
+from evenrank.data.readers.trec import trec_columns
 from evenrank.data.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
 from evenrank.errors import InputError, option
 
@@ -31,22 +34,44 @@ def decode(content: bytes, encoding: str | None) -> str:
     )
     # Its best guess can be Windows-1252 for valid UTF-8, which garbles a sign such as −.
     guess = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
-    if guess is None or "\0" in str(guess):
+    text = "\0" if guess is None else str(guess)
+    if "\0" in text:
         raise InputError(
             "this is not a table in UTF-8, UTF-16 or Windows-1252 text, Parquet or xlsx; "
             f"name another encoding with {option('encoding')}"
         )
-    return str(guess)
+    return text
 
 
-def read_delimited(text: str) -> tuple[list[str], pl.DataFrame, str]:
-    """The header's cells, the rows below it, and the separator."""
+def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.DataFrame, str]:
+    """The header's cells, the rows below it, and the separator. `names` stand in for a header."""
     sample = text[:_SAMPLE_CHARACTERS]
+    lines = [line.rstrip("\r\n") for line in islice(io.StringIO(sample, newline=""), SAMPLE_ROWS)]
+    lines = [line for line in lines if line.strip()]
     separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
+    trec = None if names else trec_columns(lines)
+    if trec or (not _fit(sample, separator)[0] and _is_cut_by_spaces(lines, names)):
+        text, separator, names = _single_spaced(text), " ", trec or names
+        sample = text[:_SAMPLE_CHARACTERS]
     records = list(islice(_records(sample, separator), SAMPLE_ROWS))
-    header_line, header = records[find_header([cells for _, cells in records])]
+    at, header = header_of([cells for _, cells in records], names)
+    header_line = records[at][0] if at >= 0 else 0
     start = sum(map(len, islice(io.StringIO(sample, newline=""), header_line)))
     return header, split_rows(text[start:], separator, len(header), header_line), separator
+
+
+def _is_cut_by_spaces(lines: list[str], names: Sequence[str]) -> bool:
+    """A file of one column may hold `Ann Lee`, so spaces cut only where something shows it."""
+    rows = [re.split("[ \t]+", line.strip()) for line in lines]
+    is_numbers = all(re.fullmatch(r"[\d. ]+", line) for line in lines)
+    return len(names) > 1 or has_header(rows) or is_numbers
+
+
+def _single_spaced(text: str) -> str:
+    """Without the blanks that only line up columns. Quoted cells keep theirs."""
+    if "  " in text or "\t" in text:
+        text = re.sub(r'("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", text)
+    return re.sub(r"(?m)^ | (?=\r?$)", "", text)
 
 
 def split_rows(
@@ -54,6 +79,8 @@ def split_rows(
 ) -> pl.DataFrame:
     """Rows of exactly `width` cells. Blank rows are skipped, and any other is an error."""
     names = [str(at) for at in range(width)]
+    if quoted:
+        text = with_stray_quotes_escaped(text, separator, width, lines_above)
     # A last row of our own shows whether a quote that was never closed swallowed the rest.
     content = f"{text}\n{separator.join(names)}\n".encode()
     try:

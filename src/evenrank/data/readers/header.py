@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evenrank.data.columns import ALIASES, plain_name
-from evenrank.errors import InputError, listing
+from evenrank.errors import InputError, listing, option
 from evenrank.limits import MAX_COLUMNS, check_limit
 
 SAMPLE_ROWS = 100
@@ -23,6 +23,39 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     """The commonest number of cells among rows that hold something, and how many have it."""
     widths = Counter(len(row) for row in rows if filled(row))
     return max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
+
+
+def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list[str]]:
+    """The index of the last row above the data, and the header: the table's own or else `names`."""
+    if not names or has_header(rows, names):
+        at = find_header(rows)
+        return at, [cell or "" for cell in rows[at]]
+    width, _ = usual_width(rows)
+    if not width:
+        raise InputError("the table is empty")
+    _refuse_adjacency_lists(rows)
+    # A separator at the end of each line names nothing.
+    if width < len(names) or any(filled(row[len(names) :]) for row in rows if len(row) == width):
+        raise InputError(f"{option('columns')} has {len(names)} names, but rows have {width} cells")
+    is_comment = [not filled(row) or filled(row)[0].startswith(("#", "%")) for row in rows]
+    first = next(at for at, row in enumerate(rows) if len(row) == width or not is_comment[at])
+    return first - 1, [*names, *[""] * (width - len(names))]
+
+
+def has_header(rows: Sequence[Row], names: Sequence[str] = ()) -> bool:
+    """Whether one of the first rows holds two names that we know or were given."""
+    known = _KNOWN_NAMES | {*map(plain_name, names)}
+    needed = 1 if len(names) == 1 else 2
+    return any(len(known & {*map(plain_name, filled(row))}) >= needed for row in rows[:10])
+
+
+def _refuse_adjacency_lists(rows: Sequence[Row]) -> None:
+    cells = [filled(row) for row in rows if filled(row)]
+    if len({*map(len, cells)}) > 2 and all(cell.isdigit() for row in cells for cell in row):
+        raise InputError(
+            "this looks like adjacency lists, with a user and then all their items on each line; "
+            "write one line for each user and item, under the header user,item"
+        )
 
 
 def find_header(rows: Sequence[Row]) -> int:
@@ -46,7 +79,11 @@ def find_header(rows: Sequence[Row]) -> int:
                 return at
     cells = filled(rows[first_wide])
     if all(_NUMBER.fullmatch(cell) for cell in cells):
-        raise InputError(f"the first row ({listing(cells, 4)}) is not a header; name the columns")
+        _refuse_adjacency_lists(rows)
+        raise InputError(
+            f"the first row ({listing(cells, 4)}) is not a header; name the columns with "
+            f"{option('columns')}, as in user,item,rating"
+        )
     return first_wide
 
 

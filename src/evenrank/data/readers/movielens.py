@@ -45,6 +45,11 @@ def is_movielens(source: Any) -> bool:
         return not _members(Path(source)).keys().isdisjoint(_LAYOUTS["interactions"])
 
 
+def movielens_files(folder: Path) -> list[Path]:
+    """Those that are read if they are there."""
+    return [folder / name for layouts in _LAYOUTS.values() for name in layouts]
+
+
 def read_movielens(source: Any, part: str) -> pl.DataFrame | None:
     """The `interactions`, `users` or `items`, as text. The CSV editions have no users."""
     path = Path(source)

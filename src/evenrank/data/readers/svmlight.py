@@ -2,11 +2,14 @@
 
 import io
 import re
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from evenrank import limits
-from evenrank.errors import InputError
+from evenrank.data.readers.delimited import decode
+from evenrank.errors import InputError, about_file
 
 _FIRST_ROW = re.compile(r"(?:\s|#[^\n]*+)*+[-+\d.eE]+[ \t]+(qid|\d+):[-+\d.eE]+\s")
 
@@ -15,8 +18,26 @@ def is_svmlight(text: str) -> bool:
     return _FIRST_ROW.match(text) is not None
 
 
-def read_svmlight(text: str) -> pl.DataFrame:
-    """Columns `label`, `query` if there are qids, and `feature_N` as numbered in the file."""
+def sizes_file(path: Path) -> Path | None:
+    """The file of each query's number of rows that LightGBM or XGBoost would read beside this."""
+    names = path.name, path.name.removesuffix(".gz")
+    beside = (path.parent / f"{name}.{kind}" for name in names for kind in ("query", "group"))
+    return next((own for own in beside if own.is_file()), None)
+
+
+def _queries_of(sizes: Path, rows: int) -> np.ndarray:
+    with about_file(sizes.name):
+        written = decode(sizes.read_bytes(), None).split()
+        if not all(re.fullmatch("[0-9]{1,12}", size) for size in written):
+            raise InputError("each line must hold one query's number of rows")
+        counts = np.array(written, np.int64)
+        if counts.sum() != rows:
+            raise InputError(f"its sizes add up to {counts.sum():,}, but there are {rows:,} rows")
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def read_svmlight(text: str, sizes: Path | None = None) -> pl.DataFrame:
+    """Columns `label`, `query` from qids or `sizes`, and `feature_N` as numbered in the file."""
     from sklearn.datasets import load_svmlight_file
 
     try:
@@ -28,6 +49,8 @@ def read_svmlight(text: str) -> pl.DataFrame:
     if 0 < len(queries) < len(labels):
         raise InputError(f"only {len(queries):,} of {len(labels):,} rows have a qid")
     rows, width = features.shape
+    if sizes is not None and not len(queries):
+        queries = _queries_of(sizes, rows)
     limits.check_limit("columns", width, limits.MAX_COLUMNS)
     limits.check_limit("bytes of features", 8 * rows * width, limits.MAX_UNPACKED_BYTES)
     first = 0 if (features.indices == 0).any() else 1

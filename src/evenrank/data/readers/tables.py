@@ -1,26 +1,27 @@
 """The one table reader."""
 
-import io
-import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
-from evenrank.data.columns import ALIASES, plain_name
+from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
 from evenrank.data.files import unescape_formulas
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
-from evenrank.data.readers.archives import gunzip
+from evenrank.data.readers.archives import ZIP, unpacked
 from evenrank.data.readers.delimited import decimal_commas_to_points, decode, read_delimited
+from evenrank.data.readers.matrices import is_matrix, matrix_table, parse_matrix
 from evenrank.data.readers.movielens import is_movielens, movielens_part, read_movielens
-from evenrank.data.readers.svmlight import is_svmlight, read_svmlight
+from evenrank.data.readers.parquet import PARQUET, UNNAMED_INDEX, read_parquet, read_parquet_folder
+from evenrank.data.readers.records import is_json, read_json
+from evenrank.data.readers.sources import Headerless, is_path
+from evenrank.data.readers.svmlight import is_svmlight, read_svmlight, sizes_file
 from evenrank.errors import InputError, about_file, note
 from evenrank.limits import MAX_COLUMNS, check_limit
 
-UNNAMED = "Unnamed: "
-_ID_NAMES = {*ALIASES["query"], *ALIASES["item"]}
+# How the names of columns start that only number the rows.
+UNNAMED = "Unnamed: ", UNNAMED_INDEX
 
 
 def read_table(
@@ -30,7 +31,7 @@ def read_table(
     ids: Collection[str | None] = (),
     allow_empty: bool = False,
 ) -> pl.DataFrame:
-    """Read a pandas or Polars frame, a file, or a MovieLens folder or zip (its ratings).
+    """Read a pandas or Polars frame, a file, Parquet parts, or MovieLens (its ratings).
 
     A file's format is told from its content. Delimited text and workbooks give columns of
     text, so that ids stay as written, with null for an empty cell. `ids` names columns of ids
@@ -40,7 +41,7 @@ def read_table(
         source = source.collect()
     if is_frame(source):
         return _checked(_with_index_ids(to_polars(source), source), allow_empty)
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         raise InputError(
             f"expected a pandas or Polars frame or a path, not {type(source).__name__}"
         )
@@ -51,16 +52,15 @@ def read_table(
     if (part := movielens_part(Path(source))) is not None:
         return part
     with about_file(source):
-        if Path(source).is_dir():
-            raise InputError("this folder holds no MovieLens ratings; name a file")
-        return _checked(_parse(Path(source).read_bytes(), encoding, ids), allow_empty)
+        id_names = ID_NAMES | {plain_name(name) for name in ids if name}
+        return _checked(_read_path(source, encoding, id_names), allow_empty)
 
 
 def _with_index_ids(table: pl.DataFrame, source: Any) -> pl.DataFrame:
     """Levels of a pandas index that are named as ids become columns, unless they are already."""
     if isinstance(source, pl.DataFrame):
         return table
-    missing = _ID_NAMES - {plain_name(name) for name in table.columns}
+    missing = ID_NAMES - {plain_name(name) for name in table.columns}
     levels = [
         to_series(source.index.get_level_values(at), name)
         for at, name in enumerate(source.index.names)
@@ -77,37 +77,30 @@ def _checked(table: pl.DataFrame, allow_empty: bool) -> pl.DataFrame:
     return table
 
 
-def _parse(content: bytes, encoding: str | None, ids: Collection[str | None]) -> pl.DataFrame:
-    if content.startswith(b"\x1f\x8b"):
-        content = gunzip(content)
-    if content.startswith(b"PAR1"):
-        return _read_parquet(content)
-    if content.startswith(b"PK\x03\x04"):
+def _read_path(source: Any, encoding: str | None, id_names: set[str]) -> pl.DataFrame:
+    path, names = Path(source), source.columns if isinstance(source, Headerless) else ()
+    if path.is_dir():
+        return read_parquet_folder(path, id_names)
+    content = unpacked(path.read_bytes())
+    if content.startswith(PARQUET):
+        return read_parquet(content, id_names)
+    if is_matrix(content):
+        return matrix_table(parse_matrix(content))
+    if content.startswith(ZIP):
         from evenrank.data.readers.workbook import read_workbook
 
-        return _tidy(*read_workbook(content))
+        return _tidy(*read_workbook(content, names))
     text = decode(content, encoding)
     del content
+    if is_json(text):
+        return read_json(text)
     if is_svmlight(text):
-        return read_svmlight(text)
-    header, rows, separator = read_delimited(text)
+        return read_svmlight(text, sizes_file(path))
+    header, rows, separator = read_delimited(text, names)
     del text
     table = _tidy(header, rows)
-    id_names = _ID_NAMES | {plain_name(name) for name in ids if name}
     values = [column for column in table if plain_name(column.name) not in id_names]
     return table.with_columns(decimal_commas_to_points(values, separator))
-
-
-def _read_parquet(content: bytes) -> pl.DataFrame:
-    import pyarrow.parquet
-
-    try:
-        table = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
-        table.validate(full=True)
-        check_distinct_names(table.column_names)
-        return pl.DataFrame(table)
-    except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
-        raise InputError(f"the Parquet file cannot be read: {error}") from None
 
 
 def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
@@ -120,17 +113,17 @@ def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
             note(f"ignored spaces around values in column {name!r}")
         cells = unescape_formulas(cells.replace("", None))
         if name or cells.null_count() < len(cells):
-            columns.append(cells.alias(name or f"{UNNAMED}{at}"))
-    check_distinct_names([column.name for column in columns])
-    table = pl.DataFrame(columns)
+            columns.append(cells.alias(name or f"{UNNAMED[0]}{at}"))
+    table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(columns)])
     if table.is_empty():
-        return table
+        return distinct_columns(columns)
     empty = pl.all_horizontal(pl.all().is_null())
     # Files that were joined end to end repeat their header.
     repeated = pl.all_horizontal(
-        pl.nth(at).eq_missing(name) for at, name in enumerate(table.columns)
+        pl.nth(at).eq_missing(column.name) for at, column in enumerate(columns)
     )
-    return _without_total(table.filter(~(empty | repeated)))
+    table = _without_total(table.filter(~(empty | repeated)))
+    return distinct_columns([new.alias(old.name) for old, new in zip(columns, table, strict=True)])
 
 
 def _without_total(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,17 +1,19 @@
 """An xlsx workbook's table, as columns of text."""
 
 import io
+from collections.abc import Sequence
+from functools import partial
 
 import fastexcel
 import polars as pl
 
 from evenrank.data.ids import as_text
 from evenrank.data.readers.archives import open_zip
-from evenrank.data.readers.header import SAMPLE_ROWS, filled, find_header
+from evenrank.data.readers.header import SAMPLE_ROWS, filled, header_of
 from evenrank.errors import InputError, note
 
 
-def read_workbook(content: bytes) -> tuple[list[str], pl.DataFrame]:
+def read_workbook(content: bytes, names: Sequence[str] = ()) -> tuple[list[str], pl.DataFrame]:
     """The header's cells and the rows below it, from the first visible sheet with a table."""
     with open_zip(io.BytesIO(content)) as archive:
         if "[Content_Types].xml" not in archive.namelist():
@@ -21,13 +23,28 @@ def read_workbook(content: bytes) -> tuple[list[str], pl.DataFrame]:
         name, rows = _first_table(book)
         if len(book.sheet_names) > 1:
             note(f"read the sheet {name!r}, one of {len(book.sheet_names)} in the workbook")
-        at = find_header(rows)
+        at, header = header_of(rows, names)
         # Typed, because fastexcel's own text keeps only nine decimals of a number.
-        body = book.load_sheet(name, header_row=None, skip_rows=at + 1, schema_sample_rows=None)
-        columns = [pl.Series(column.name, as_text(column)) for column in body.to_polars()]
+        body = partial(book.load_sheet, name, header_row=None, skip_rows=at + 1)
+        columns = body(schema_sample_rows=None).to_polars().get_columns()
+        if any(map(_mixes_numbers_and_text, columns)):
+            columns = list(map(_with_all_digits, columns, body(dtypes="float").to_polars()))
+        columns = [pl.Series(column.name, as_text(column)) for column in columns]
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the workbook cannot be read: {str(error).splitlines()[0]}") from None
-    return [cell or "" for cell in rows[at]], pl.DataFrame(columns)
+    return header, pl.DataFrame(columns)
+
+
+def _mixes_numbers_and_text(column: pl.Series) -> bool:
+    return column.dtype == pl.String and column.cast(pl.Float64, strict=False).is_not_null().any()
+
+
+def _with_all_digits(column: pl.Series, exact: pl.Series) -> pl.Series:
+    """A cell typed as text reads as the same number both ways, and so stays as it was typed."""
+    if column.dtype != pl.String:
+        return column
+    was_rounded = (column.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return column.zip_with(~was_rounded, pl.Series(as_text(exact)))
 
 
 def _first_table(book: fastexcel.ExcelReader) -> tuple[str, list[tuple[str | None, ...]]]:

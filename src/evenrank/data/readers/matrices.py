@@ -1,0 +1,79 @@
+"""Sparse matrices of users by items: SciPy's `.npz` and Matrix Market."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path
+
+import polars as pl
+from scipy import sparse
+
+from evenrank import limits
+from evenrank.data.readers.archives import GZIP, ZIP, open_zip, unpacked
+from evenrank.errors import InputError
+
+_BANNER = b"%%MatrixMarket"
+
+
+def is_matrix(content: bytes) -> bool:
+    return content.startswith(_BANNER) or (content.startswith(ZIP) and _is_npz(io.BytesIO(content)))
+
+
+def is_matrix_file(path: Path) -> bool:
+    """`is_matrix`, without reading the whole file or using up a pipe."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(2**12)
+    if start.startswith(GZIP):
+        try:
+            start = zlib.decompressobj(wbits=31).decompress(start, len(_BANNER))
+        except zlib.error:
+            return False
+    return start.startswith(_BANNER) or (zipfile.is_zipfile(path) and _is_npz(path))
+
+
+def _is_npz(source: Path | io.BytesIO) -> bool:
+    with open_zip(source) as archive:
+        return any(name.endswith(".npy") for name in archive.namelist())
+
+
+def parse_matrix(content: bytes) -> sparse.coo_matrix:
+    """As in SciPy, rows and columns count from 0, and repeated entries add up."""
+    content = unpacked(content)
+    try:
+        matrix = _market(content) if content.startswith(_BANNER) else _npz(content)
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise InputError("the matrix must be users by items, and hold real numbers")
+        matrix = sparse.coo_matrix(matrix)
+    except InputError:
+        raise
+    except Exception as error:  # NumPy, SciPy and zipfile each have several kinds for damage.
+        raise InputError(f"this is not a sparse matrix that SciPy can read: {error}") from None
+    limits.check_limit("rows or columns in the matrix", max(matrix.shape), limits.MAX_MATRIX_SIDE)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _market(content: bytes) -> sparse.coo_matrix:
+    from scipy.io import mminfo, mmread
+
+    # The reader sets memory aside for all that the header promises.
+    rows, columns, entries, layout, _, symmetry = mminfo(io.BytesIO(content))
+    if entries > len(content) or (layout == "array" and rows * columns > len(content)):
+        raise InputError(f"the header promises {entries:,} entries, and the file is too short")
+    if symmetry != "general" and rows != columns:
+        raise InputError(f"a matrix that is {symmetry} must be square")
+    return sparse.coo_matrix(mmread(io.BytesIO(content + b"\n"), spmatrix=True))
+
+
+def _npz(content: bytes) -> sparse.spmatrix:
+    matrix = sparse.load_npz(io.BytesIO(content))
+    if hasattr(matrix, "check_format"):  # Conversions trust the indices.
+        matrix.check_format(full_check=True)
+    return matrix
+
+
+def matrix_table(matrix: sparse.coo_matrix) -> pl.DataFrame:
+    return pl.DataFrame({"user": matrix.row, "item": matrix.col, "rating": matrix.data})

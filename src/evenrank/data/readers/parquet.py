@@ -1,0 +1,109 @@
+"""A Parquet file, or a folder of parts as Spark, Dask and Hive write one."""
+
+import io
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+import pyarrow as pa
+
+from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
+from evenrank.data.ids import as_text
+from evenrank.errors import InputError, about_file, note
+
+PARQUET = b"PAR1"
+UNNAMED_INDEX = "__index_level_"
+_NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+def read_parquet(content: bytes, id_names: Collection[str] = ID_NAMES) -> pl.DataFrame:
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
+        table.validate(full=True)
+        names = table.column_names
+        frame = pl.DataFrame(table.rename_columns([str(at) for at in range(len(names))]))
+    except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
+        raise InputError(f"the Parquet file cannot be read: {error}") from None
+    frame = distinct_columns([own.alias(name) for name, own in zip(names, frame, strict=True)])
+    try:
+        return _as_in_pandas(frame, table.schema.pandas_metadata or {}, id_names)
+    except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError):
+        raise InputError("the Parquet file's pandas metadata is damaged") from None
+
+
+def _as_in_pandas(frame: pl.DataFrame, saved: Any, id_names: Collection[str]) -> pl.DataFrame:
+    """Restore what pandas keeps in its metadata alone: a range of ids, and codes as categories."""
+    for index in saved.get("index_columns", ()):
+        if isinstance(index, str):
+            if not index.startswith(UNNAMED_INDEX) and plain_name(index) not in id_names:
+                note(f"the pandas index {index!r} is read as a column like any other")
+        elif plain_name(name := str(index["name"])) in id_names and name not in frame.columns:
+            ids = range(index["start"], index["stop"], index["step"])
+            if len(ids) == frame.height:
+                frame = pl.DataFrame([pl.Series(name, ids), *frame])
+    declared = {
+        own.get("field_name", own["name"])
+        for own in saved.get("columns", ())
+        if own["pandas_type"] == "categorical"
+    }
+    return pl.DataFrame(
+        pl.Series(own.name, as_text(own)).cast(pl.Categorical)
+        if own.name in declared and own.dtype.is_numeric() and plain_name(own.name) not in id_names
+        else own
+        for own in frame
+    )
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """A folder's files, without the markers and checksums that writers leave among the parts."""
+    return sorted(
+        path
+        for depth in range(8)
+        for path in folder.glob("*=*/" * depth + "*")
+        if path.is_file() and not path.name.startswith(("_", "."))
+    )
+
+
+def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame:
+    """All parts in order of their names. A subfolder such as `land=DE` gives a column of text."""
+    if (folder / "_delta_log").exists():
+        raise InputError("a Delta table keeps the files of deleted rows; export it to Parquet")
+    parts = [path for path in parquet_parts(folder) if path.stat().st_size]
+    foreign = [path for path in parts if not _starts_as_parquet(path)]
+    if len(foreign) == len(parts):
+        raise InputError("this folder holds no MovieLens ratings and no Parquet parts; name a file")
+    foreign += [
+        path
+        for path in folder.iterdir()
+        if path.is_dir() and "=" not in path.name and not path.name.startswith(("_", "."))
+    ]
+    if foreign:
+        raise InputError(f"{foreign[0].name!r} is not a Parquet part; name a file, or move it away")
+    frames = [_read_part(path, folder, id_names) for path in parts]
+    for path, frame in zip(parts, frames, strict=True):
+        if {*frame.columns} != {*frames[0].columns}:
+            raise InputError(f"{path.name!r} and {parts[0].name!r} have different columns")
+    try:
+        return pl.concat(frames, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"the parts have columns of different types: {error}") from None
+
+
+def _starts_as_parquet(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(PARQUET)) == PARQUET
+
+
+def _read_part(path: Path, folder: Path, id_names: Collection[str]) -> pl.DataFrame:
+    with about_file(path.relative_to(folder)):
+        frame = read_parquet(path.read_bytes(), id_names)
+    keys = [map(unquote, name.split("=", 1)) for name in path.relative_to(folder).parts[:-1]]
+    return frame.with_columns(
+        pl.lit(None if value == _NO_PARTITION_VALUE else value, pl.String).alias(name)
+        for name, value in keys
+        if name not in frame.columns
+    )

@@ -1,0 +1,41 @@
+"""Quote marks in delimited text that are part of a value, as in `12" single`."""
+
+import re
+
+from evenrank.errors import InputError, note
+
+
+def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above: int) -> str:
+    """The text, in which every cell that starts with a quote is a well-formed quoted one.
+
+    A CSV parser would drop such a stray mark, and join all rows up to the next one into a cell.
+    """
+    if '"' not in text:
+        return text
+    inside = rf"[^{re.escape(separator)}\r\n]"
+    closed = rf'"(?= *(?!{inside}))' if separator != " " else rf'"(?!{inside})'
+    harmless = re.compile(
+        rf'[^"]*+(?:(?:(?<={inside})"|"[^"\r\n]*+(?:""[^"\r\n]*+)*+{closed})[^"]*+)*+'
+    )
+    quoted, bare = re.compile(rf'"[^"]*+(?:""[^"]*+)*+{closed}'), re.compile(f"{inside}*")
+    pieces, copied, at, warned = [], 0, 0, False
+
+    def line() -> str:
+        return format(lines_above + text.count("\n", 0, at) + 1, ",")
+
+    while (at := harmless.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        if cell := quoted.match(text, at):
+            holds_rows = cell[0].count(separator) == cell[0].count("\n") * (width - 1) > 0
+            # Prose has commas, but no cell has just the tabs that would make its lines rows.
+            if not (holds_rows and separator == "\t"):
+                if holds_rows and not warned:
+                    note(f"a quoted cell from line {line()} looks like rows; is a quote astray?")
+                    warned = True
+                at = cell.end()
+                continue
+        written = bare.match(text, at)[0]  # type: ignore[index]
+        if separator != "\t" and written.count('"') == 1:
+            raise InputError(f"a quote near line {line()} is never closed at the end of a cell")
+        pieces += [text[copied:at], '"', written.replace('"', '""'), '"']
+        at = copied = at + len(written)
+    return "".join([*pieces, text[copied:]])

@@ -1,0 +1,52 @@
+"""JSON records: one object on each line, or an array of objects."""
+
+import io
+import json
+import re
+from typing import Any
+
+import polars as pl
+
+from evenrank.data.frames import to_series
+from evenrank.errors import InputError
+from evenrank.limits import MAX_COLUMNS, check_limit
+
+_START = re.compile(r'\s*+(\[\s*+[\[{\]]|\{\s*+["}])')
+_ADVICE = 'JSON must hold records, as in [{"user": 1, "item": 2}] or with one on each line'
+
+
+def is_json(text: str) -> bool:
+    return _START.match(text) is not None
+
+
+def read_json(text: str) -> pl.DataFrame:
+    """A column for each key. One that mixes numbers and text becomes text."""
+    if text.lstrip().startswith("["):
+        records = _parsed(text, 0)
+    else:
+        lines = enumerate(io.StringIO(text, newline=None))
+        records = [_parsed(line, at) for at, line in lines if line.strip()]
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(_ADVICE)
+    names = dict.fromkeys(name for record in records for name in record)
+    if len(records) == 1 and all(isinstance(own, list | dict) for own in records[0].values()):
+        raise InputError(f"{_ADVICE}; pandas writes them with orient='records'")
+    check_limit("columns", len(names), MAX_COLUMNS)
+    try:
+        return pl.DataFrame([_column([own.get(name) for own in records], name) for name in names])
+    except (UnicodeError, RecursionError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"the JSON cannot be read as a table: {error}") from None
+
+
+def _parsed(text: str, lines_above: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = lines_above + text.count("\n", 0, min(error.pos, len(text) - 1)) + 1
+        raise InputError(f"line {line:,} is not valid JSON ({error.msg}); {_ADVICE}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the JSON cannot be read: {error}") from None
+
+
+def _column(values: list[Any], name: str) -> pl.Series:
+    return to_series(values, name).alias(name)
