@@ -50,7 +50,7 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     lines = [line for line in lines if line.strip()]
     separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
     trec = None if names else trec_columns(lines)
-    if trec or (not _fit(sample, separator)[0] and _is_cut_by_spaces(lines, names)):
+    if trec or _is_cut_by_spaces(lines, names, _fit(sample, separator)[2]):
         text, separator, names = _single_spaced(text), " ", trec or names
         sample = text[:_SAMPLE_CHARACTERS]
     records = list(islice(_records(sample, separator), SAMPLE_ROWS))
@@ -60,9 +60,11 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     return header, split_rows(text[start:], separator, len(header), header_line), separator
 
 
-def _is_cut_by_spaces(lines: list[str], names: Sequence[str]) -> bool:
+def _is_cut_by_spaces(lines: list[str], names: Sequence[str], other_width: int) -> bool:
     """A file of one column may hold `Ann Lee`, so spaces cut only where something shows it."""
     rows = [re.split("[ \t]+", line.strip()) for line in lines]
+    if other_width > 1:
+        return other_width < len(names) == usual_width(rows)[0]
     is_numbers = all(re.fullmatch(r"[\d. ]+", line) for line in lines)
     return len(names) > 1 or has_header(rows) or is_numbers
 
@@ -70,7 +72,7 @@ def _is_cut_by_spaces(lines: list[str], names: Sequence[str]) -> bool:
 def _single_spaced(text: str) -> str:
     """Without the blanks that only line up columns. Quoted cells keep theirs."""
     if "  " in text or "\t" in text:
-        text = re.sub(r'("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", text)
+        text = re.sub(r'(?<!\S)("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", text)
     return re.sub(r"(?m)^ | (?=\r?$)", "", text)
 
 
