@@ -8,13 +8,14 @@ import sys
 import warnings
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from evenrank import __version__
 from evenrank.cli.app import app
 from evenrank.errors import EvenrankError, EvenrankWarning, log, naming_flags, printable
+from evenrank.runtime.interrupt import ending_on_interrupt
 
 BAD_INPUT = 2
 _IRREGULAR_FLAGS = {
@@ -54,12 +55,18 @@ def _global_options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command line. Always ends by raising SystemExit."""
-    if arguments is None:
-        # The process is ours. Searching the libraries' objects for cycles, while importing and
-        # again at exit, would take a quarter of a short command's time.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+    """Run the command line. Ends by raising SystemExit, unless Ctrl-C ends the process."""
+    if arguments is not None:
+        _run(arguments)
+    # The process is ours. Searching the libraries' objects for cycles, while importing and
+    # again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    with ending_on_interrupt():
+        _run(None)
+
+
+def _run(arguments: list[str] | None) -> NoReturn:
     for module in _COMMAND_MODULES:
         import_module(f"evenrank.cli.{module}")
     said: set[str] = set()

@@ -4,15 +4,17 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from evenrank.errors import EvenrankError, InputError, check_count, import_extra
+from evenrank.errors import EvenrankError, InputError, check_count, import_extra, log
 
 Result = TypeVar("Result")
 _POOL_NAME = "evenrank-block"
+_WAKE_SECONDS = 0.1
 _CLUSTER_WAIT_SECONDS = 15
+_WORKER_START_SECONDS = 600
 _CLUSTER_ATTEMPTS = 3
 
 
@@ -86,15 +88,26 @@ def _on_threads(
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
     running: deque[Future[Result]] = deque()
+    interrupted = False
     try:
         for block in blocks:
             running.append(pool.submit(function, shared, block))
             if len(running) >= 4 * threads:
-                yield running.popleft().result()
+                yield _result_of(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result_of(running.popleft())
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+
+def _result_of(future: Future[Result]) -> Result:
+    # Once Polars is imported, Ctrl-C no longer wakes a wait that has no timeout.
+    while not future.done():
+        wait([future], timeout=_WAKE_SECONDS)
+    return future.result()
 
 
 def _on_cluster(
@@ -107,18 +120,18 @@ def _on_cluster(
     # Dask reruns a dead worker's blocks by itself, but cannot replace `shared` once every
     # worker that held it has died.
     for _ in range(_CLUSTER_ATTEMPTS):
+        # An adaptive cluster starts a worker only for a task, and keeps one only for a result.
+        demand = client.submit(int, pure=False)
         try:
-            client.wait_for_workers(1, timeout=_CLUSTER_WAIT_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                "the Dask cluster has no workers; start some with `dask worker ADDRESS`"
-            ) from None
-        # Dask drops an idle worker's copy of `shared`, and with it whatever that has cached. So
-        # all blocks are queued at once, and workers fetch their copy with their first block. Only
-        # a few blocks would stay where the copy is, so then it goes to everyone.
-        rest = blocks[finished:]
-        few = len(rest) <= 2 * sum(client.nthreads().values())
-        (sent,) = client.scatter([shared], broadcast=few, hash=False)
+            _wait_for_a_worker(client)
+            # Dask drops an idle worker's copy of `shared`, and with it whatever that has cached.
+            # So all blocks are queued at once, and workers fetch their copy with their first
+            # block. Only a few blocks would stay where the copy is, so then it goes to everyone.
+            rest = blocks[finished:]
+            few = len(rest) <= 2 * sum(client.nthreads().values())
+            (sent,) = client.scatter([shared], broadcast=few, hash=False)
+        finally:
+            demand.release()
         queued = deque(client.map(function, [sent] * len(rest), list(rest), pure=False))
         try:
             while queued:
@@ -133,3 +146,16 @@ def _on_cluster(
     raise EvenrankError(
         "the Dask workers keep dying, most often for lack of memory; see their logs"
     )
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    with suppress(TimeoutError):
+        client.wait_for_workers(1, timeout=_CLUSTER_WAIT_SECONDS)
+        return
+    # Workers that the cluster has asked for may be waiting in a batch queue.
+    if getattr(client.cluster, "plan", None):
+        log.info("waiting for the Dask cluster's first worker to start")
+        with suppress(TimeoutError):
+            client.wait_for_workers(1, timeout=_WORKER_START_SECONDS)
+            return
+    raise InputError("the Dask cluster has no workers; start some with `dask worker ADDRESS`")
