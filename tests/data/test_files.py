@@ -80,3 +80,15 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, fault, status):
     assert subprocess.run([sys.executable, "-c", WRITER, path, fault]).returncode == status
     assert path.read_text() == "earlier"
     assert fault == "kill" or list(tmp_path.iterdir()) == [path]
+
+
+def test_a_gz_holds_no_name_and_no_time(tmp_path):
+    write_table(pl.DataFrame({"a": [1]}), tmp_path / "out.csv.gz")
+    flags_and_time = (tmp_path / "out.csv.gz").read_bytes()[3:8]
+    assert flags_and_time == bytes(5)
+
+
+def test_the_longest_name_leaves_room_for_its_scratch_file(tmp_path):
+    path = tmp_path / ("表" * 83 + ".csv")
+    write_table(pl.DataFrame({"a": [1]}), path)
+    assert list(tmp_path.iterdir()) == [path]

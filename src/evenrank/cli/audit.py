@@ -57,6 +57,10 @@ def audit_command(
 
     # The other options are named as the arguments are.
     same = {name: own for name, own in context.params.items() if name in audit.__annotations__}
+    tables = tables.with_sides_of(table)
+    same |= {"users": tables.users, "items": tables.items}
+    for name in ("table", "baseline", "pool", "test", "history"):
+        same[name] = tables.source(same[name])
     result = audit(**same, random_state=running.seed, n_jobs=running.jobs)
     if output is not None:
         write_table(result.to_frame(), output)

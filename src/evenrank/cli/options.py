@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import typer
 
@@ -46,6 +46,9 @@ Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The rando
 Jobs = Annotated[int | None, option("Threads; by default all cores.", "N")]
 Scheduler = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS")]
 Encoding = Annotated[str | None, option("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")]
+Columns = Annotated[
+    str | None, option("For a table with no header, as in user,item,rating.", "NAMES", "--columns")
+]
 
 Group = Annotated[
     list[str] | None,
@@ -123,6 +126,24 @@ class Tables:
     user: UserColumn = None
     item: ItemColumn = None
     encoding: Encoding = None
+    columns: Columns = None
+
+    def source(self, table: Path | None) -> Any:
+        """The main table or one like it, under any --columns. Side tables name their own."""
+        from evenrank.data.readers.sources import with_header
+
+        return with_header(table, self.columns)
+
+    def with_sides_of(self, table: Path) -> Self:
+        """The side tables that come with `table` stand in for those that were not given."""
+        from evenrank.data.readers.sources import has_sides, recbole_sides
+
+        if not has_sides(table):
+            return self
+        own = recbole_sides(table) or {"user": table, "item": table}
+        return replace(
+            self, users=self.users or own.get("user"), items=self.items or own.get("item")
+        )
 
     def reader(self, *base: "Roles", **more: Any) -> "TableReader":
         """With the columns named here and in `more`, over those of any `base`."""

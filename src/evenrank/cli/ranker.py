@@ -43,9 +43,9 @@ def train_model(
     from evenrank.report.ranker import training_document
 
     estimator = ranker.estimator(context.command.name, running).set_params(tolerance=tolerance)
-    reader = ranker.reader(tables)
-    examples = read_training(reader, table)
-    held_out = read_held_out(reader, ranker.validation, examples)
+    reader = ranker.reader(tables.with_sides_of(table))
+    examples = read_training(reader, tables.source(table))
+    held_out = read_held_out(reader, tables.source(ranker.validation), examples)
     k = list_length(ranker.k, held_out or examples)
     estimator.fit(examples, examples.labels, validation=held_out).save(save)
     result = audit_fit(estimator, held_out or examples, k)
@@ -103,16 +103,16 @@ def evaluate_model(
     from evenrank.runtime.blocks import connect
 
     tolerances = options.number_list("--tolerance", tolerance) or [_DEFAULT_TOLERANCE]
-    reader = ranker.reader(tables)
-    examples = read_training(reader, table)
+    reader = ranker.reader(tables.with_sides_of(table))
+    examples = read_training(reader, tables.source(table))
     with connect(scheduler) as client:
         evaluation = evaluate_ranker(
             ranker.estimator(context.command.name, running),
             examples,
             tolerances,
             folds=folds,
-            test=read_held_out(reader, test, examples),
-            validation=read_held_out(reader, ranker.validation, examples),
+            test=read_held_out(reader, tables.source(test), examples),
+            validation=read_held_out(reader, tables.source(ranker.validation), examples),
             k=ranker.k,
             client=client,
         )
@@ -144,14 +144,15 @@ def score(
     from evenrank.models.ranker.tables import read_features, with_scores
 
     estimator = load_kind(model, "ranker", "regressor").set_params(n_jobs=jobs)
-    reader = tables.reader(features=list(getattr(estimator, "feature_names_in_", ())))
-    frame = read_features(reader, table, reader.roles)
+    features = list(getattr(estimator, "feature_names_in_", ()))
+    reader = tables.with_sides_of(table).reader(features=features)
+    frame = read_features(reader, tables.source(table), reader.roles)
     check_table_output(output, frame)
     lists = find_column(frame, "query", tables.query or tables.user)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
     scores = estimator.predict(frame, query=frame[lists] if lists else None)
-    write_table(with_scores(frame, scores), output)
+    write_table(with_scores(frame, scores), output, reader.roles.ids)
 
 
 @reproduce.command(

@@ -103,6 +103,7 @@ def recommend(
     rating: options.RatingColumn = None,
     scheduler: options.Scheduler = None,
     encoding: options.Encoding = None,
+    columns: options.Columns = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Write each user's best unseen items: user, item, rank and score.
@@ -138,11 +139,17 @@ def recommend(
     if history is None:
         request["users"] = user_ids or read_ids(users, "user", user)
     else:
-        table = with_user_column(read_table(history, encoding=encoding, ids=[user, item]), user)
+        tables = options.Tables(users=users, columns=columns).with_sides_of(history)
+        table = read_table(tables.source(history), encoding=encoding, ids=[user, item])
         roles = Roles(user=user, item=item, rating=rating)
         request["group"] = as_group
         request["history"] = read_interactions(
-            table, roles, user_groups=user_group, users=users, min_groups=1, encoding=encoding
+            with_user_column(table, user),
+            roles,
+            user_groups=user_group,
+            users=tables.users,
+            min_groups=1,
+            encoding=encoding,
         )
     with connect(scheduler) as client:
         batches = recommender.recommend_batches(k=k, unknown=unknown, client=client, **request)

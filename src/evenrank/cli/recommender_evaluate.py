@@ -97,7 +97,12 @@ def evaluate_recommender(
     }
     params = slim.model(running).get_params()
     auditor = interactions.read(
-        data, running, use_genres=True, timestamp=timestamp, timed=method != "random", test=test
+        data,
+        running,
+        use_genres=True,
+        timestamp=timestamp,
+        timed=method != "random",
+        test=interactions.source(test),
     )
     if test is not None:
         held_out = splits.given_split(auditor.data)

@@ -89,28 +89,31 @@ class InteractionOptions(options.Tables):
         timestamp: str | None = None,
         **reading: Any,
     ) -> "Auditor":
-        """The interactions, ready to audit. With `use_genres`, MovieLens needs no --category."""
+        """The interactions, ready to audit. With `use_genres`, a data set's own genres count."""
+        from evenrank.data.columns import lookup_column
         from evenrank.data.interactions import read_interactions
-        from evenrank.data.readers.movielens import is_movielens
+        from evenrank.data.readers.sources import has_sides
         from evenrank.data.roles import Roles
+        from evenrank.data.sides import read_side
         from evenrank.evaluate.recommender.audits import Auditor
         from evenrank.metrics.measurement import MetricSettings
 
-        category = self.category
+        category, sides = self.category, self.with_sides_of(source)
         if category is not None and not self.user_group:
             raise InputError(
                 "categories are compared between groups of users: give --user-group too"
             )
-        if category is None and self.user_group and use_genres and is_movielens(source):
-            category = "genres"
+        if category is None and self.user_group and use_genres and has_sides(source):
+            items = read_side(sides.items, "item", self.encoding, self.item)
+            category = None if items is None else lookup_column(items, "genres")
         data = read_interactions(
-            source,
+            self.source(source),
             Roles(user=self.user, item=self.item, rating=self.rating, timestamp=timestamp),
             user_groups=self.user_group,
             item_groups=self.group,
             categories=category,
-            users=self.users,
-            items=self.items,
+            users=sides.users,
+            items=sides.items,
             encoding=self.encoding,
             **reading,
         )

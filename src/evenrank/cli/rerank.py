@@ -1,5 +1,6 @@
 """`evenrank rerank`: meet an outcome target, then audit before and after."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -55,6 +56,7 @@ def rerank(
 
     if showing.as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
+    tables = tables.with_sides_of(table)
     if offsets is None:
         target = replace(outcome.target(_DEFAULT_K if k is None else k), whole_pool=whole_pool)
         reader = tables.reader()
@@ -63,7 +65,7 @@ def rerank(
     else:
         fitted = load_state(offsets, "reranker")
         reader = tables.reader(fitted.roles)
-    lists, held_out = read_lists(reader, table, test)
+    lists, held_out = read_lists(reader, tables.source(table), tables.source(test))
     check_table_output(output, lists.source)
     if offsets is None:
         with native_output_dropped():
@@ -72,12 +74,16 @@ def rerank(
         result = fitted.apply(lists, running.jobs)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)
-    write_table(lists.ranked(result.rows, result.ranks), output)
+    keys = [*lists.roles.ids, *lists.roles.attributes]
+    write_table(lists.ranked(result.rows, result.ranks), output, keys)
     if save is not None:
         fitted.save(save)
     document = Document("Re-ranking", table.name)
     add_reranking(document, result, audit)
-    advice = f"The output holds only the chosen rows: to audit it later, add --pool {table}"
+    advice = "The output holds only the chosen rows: to audit it later, add "
+    advice += f"--pool {shlex.quote(str(table))}"
+    if tables.score or lists.roles.rank not in (None, "rank"):
+        advice += " --rank rank"  # Or else the same flags would order by the old column.
     document.add(Text(advice, quiet=True), only="terminal")
     data = {**result.to_dict(), "audit": audit and audit.to_dict()}
     showing.show(document, data, to_stderr=output is None)

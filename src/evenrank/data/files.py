@@ -5,13 +5,14 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from evenrank.data.columns import ID_NAMES, plain_name
 from evenrank.errors import InputError, printable
 
 # Apostrophes are part of the pattern so that a cell which began with one reads back unchanged.
@@ -97,12 +98,20 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
 
 
-def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike | None) -> None:
-    """Write one frame or a stream of them: to .parquet, .gz, .tsv or CSV, or to standard output."""
+def write_table(
+    frames: pl.DataFrame | Iterable[pl.DataFrame],
+    path: PathLike | None,
+    keys: Collection[str | None] = (),
+) -> None:
+    """Write one frame or a stream of them: to .parquet, .gz, .tsv or CSV, or to standard output.
+
+    `keys` names the columns of ids and groups, beyond the usual ones, that other tables must match.
+    """
     parts = [frames] if isinstance(frames, pl.DataFrame) else frames
+    spelled = (_with_keys_as_text(part, keys) for part in parts)
     if path is None:
         sys.stdout.flush()
-        _write_csv(parts, ",", sys.stdout.buffer)
+        _write_csv(spelled, ",", sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
     check_table_output(path)
@@ -116,9 +125,20 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike | 
             if name.endswith(".gz"):
                 # With no name or time in its header, the same table gives the same bytes.
                 with gzip.GzipFile("", "wb", fileobj=stream, mtime=0) as packed:
-                    packed.writelines(_as_csv(parts, separator))
+                    packed.writelines(_as_csv(spelled, separator))
             else:
-                _write_csv(parts, separator, stream)
+                _write_csv(spelled, separator, stream)
+
+
+def _with_keys_as_text(frame: pl.DataFrame, keys: Collection[str | None]) -> pl.DataFrame:
+    """Spelled as they are when matched: the float 7.0 meets the text `7`, and not `7.0`."""
+    names = ID_NAMES | {plain_name(key) for key in keys if key}
+    for name, dtype in frame.schema.items():
+        if (dtype.is_float() or dtype == pl.Datetime) and plain_name(name) in names:
+            from evenrank.data.ids import as_text
+
+            frame = frame.with_columns(pl.Series(name, as_text(frame[name])))
+    return frame
 
 
 def _write_csv(parts: Iterable[pl.DataFrame], separator: str, stream: BinaryIO) -> None:
