@@ -14,6 +14,7 @@ from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.evidence import Evidence
 from evenrank.data.frames import frame_kind
+from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import Roles
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
@@ -74,6 +75,7 @@ def audit(
     random_state: int = 0,
     n_jobs: int | None = None,
     encoding: str | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> AuditResult:
     """Measure how a system's lists treat each group, with intervals and verdicts.
 
@@ -85,6 +87,7 @@ def audit(
     `baseline` is another system's table to compare with, `pool` all the candidates behind a table
     of top-k lists, `test` held-out interactions, and `history` past ones. `users` and `items` are
     side tables that hold group or category columns. People named by `person` count once.
+    `columns` are the names for a file with no header, other than a side table.
 
     A finding passes if its whole interval meets the threshold, and fails if none of it does.
     Impact, exposure and NDCG ratios must reach `min_impact`, `min_exposure` and `min_accuracy`,
@@ -110,6 +113,8 @@ def audit(
     named |= {"query": query, "user": user, "item": item, "person": person}
     roles = Roles(score=score, rank=rank, position=position, label=label, **named)
     others = {"baseline": baseline, "pool": pool, "test": test, "history": history}
+    table = with_header(table, columns)
+    others = {name: with_header(source, columns) for name, source in others.items()}
     sources: dict[str, Any] = {}
 
     # Apart, so that the tables are freed before judging: ten million rows leave no room for them.

@@ -195,7 +195,7 @@ def test_bad_settings_are_named(shop, params, message):
         BalancedSLIM(**params).fit(shop[0], user_groups=shop[1]["user", "team"])
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -1.0, 1e30])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, -1e30, 1e30])
 def test_a_bad_rating_is_refused_with_its_place(bad):
     table = pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 1], "Stars": [1, bad, 2]})
     with pytest.raises(InputError, match=r"'Stars'.* row 2"):

@@ -173,7 +173,7 @@ def test_a_known_history_on_the_item_side_gives_the_known_list(shop):
         ({"group": "a"}, "goes with a history"),
         ({"history": ["i001"], "users": ["u001"]}, "either"),
         ({"history": ["i001"], "group": "c"}, "no group 'c'"),
-        ({"history": {"i001": -2}}, "rating"),
+        ({"history": {"i001": -1e30}}, "rating"),
         ({"history": ["nothing"], "unknown": "error"}, "'nothing'"),
     ],
 )

@@ -113,7 +113,7 @@ def test_information_and_schema_hold_nothing_about_a_user(recommending):
         ({"user": "007", "group": "red"}, "a group goes with a history"),
         ({"history": [1], "group": "secret's"}, "the groups are 'blue', 'red'"),
         ({"history": ["secret"], "unknown": "error"}, "does not know the item"),
-        ({"history": {"secret": -1}}, "greater than or equal to 0"),
+        ({"history": {"secret": -1e30}}, "greater than or equal to -1000000000"),
         ({"history": {"secret": float("nan")}}, "history"),
         ({"user": ["secret"]}, "user"),
         ({"user": "\ud800secret"}, "user"),
@@ -173,3 +173,29 @@ def test_a_failure_is_logged_without_its_message(recommender, monkeypatch, caplo
     assert answer.status_code == 500
     assert "KeyError" in caplog.text
     assert "secret" not in caplog.text + answer.text
+
+
+def test_a_history_may_hold_dislikes(recommending, recommender):
+    answer = recommending.post("/recommend", json={"history": {"1": 1, "2": -1}}).json()
+    assert answer["items"] == recommender.top_items(history={1: 1, 2: 0}).items
+
+
+@pytest.mark.parametrize(
+    ("scores", "order"),
+    [
+        (["-Infinity", "0.5", "-1e999"], [1]),
+        (["-Infinity"], []),
+        ([2**62 + step for step in (1, 4, 0, 3, 2)], [1, 3, 4]),
+        ([2**70 + 1, 0.5, 2**70 + 2, "-Infinity", 2**70], [2, 0, 4]),
+        (["Infinity"], None),
+        (["NaN"], None),
+        ([10**400], None),
+    ],
+)
+def test_masked_and_large_scores(reranking, scores, order):
+    rows = ", ".join(f'{{"gender": "female", "score": {score}}}' for score in scores)
+    answer = reranking.post("/rerank", content=f'{{"candidates": [{rows}]}}', headers=JSON)
+    assert (answer.status_code, answer.json().get("order")) == (
+        422 if order is None else 200,
+        order,
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.scores import masks_note
 from evenrank.errors import listing, option
 from evenrank.fairness.checks import got_nothing
 from evenrank.fairness.judging import SMALL_SHARE, group_sizes, rank_gaps, rank_gaps_doubt
@@ -66,6 +67,7 @@ def _digest(m: Measurement) -> str:
         arrays += [
             system.order,
             None if scores is None else np.where(scores > -np.inf, scores, np.nan),
+            system.masked,
         ]
     named: list[Any] = [*m.groups, *m.user_groups, *filter(None, [lists.categories])]
     digest = hashlib.sha256(repr([part.names for part in named]).encode())
@@ -88,6 +90,8 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
         small = [own["name"] for own in attribute["groups"] if own["small"] and own["share"]]
         if small:
             yield f"Small groups (*) by {name}, under {SMALL_SHARE:.0%} each: {listing(small, 4)}."
+    if m.lists.masked is not None:
+        yield masks_note(m.lists.masked).capitalize() + "."
     if data["queries_without_list"]:
         yield f"No list for {data['queries_without_list']:,} of the queries: each counts as empty."
     if data["queries_without_relevant"]:

@@ -169,8 +169,6 @@ def _with_persons(rows: Candidates, matched: _MatchedTables, name: str | None) -
 def _history(table: CandidateTable, matched: _MatchedTables, lists: Candidates) -> Candidates:
     """Past interactions with their own groups and categories, or else with those of the lists."""
     past, roles = table.candidates, table.roles
-    if past.labels is not None and past.labels.min() < 0:
-        raise InputError(f"the history has a negative rating in row {past.labels.argmin() + 1:,}")
     assert lists.user_groups is not None and roles.category is not None
     listed = lookup_ids(matched.query_ids, table.query_ids)
 

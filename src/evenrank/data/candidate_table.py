@@ -20,8 +20,11 @@ from evenrank.data.groups import (
     name_key,
 )
 from evenrank.data.ids import encode_ids
+from evenrank.data.large_numbers import kept_apart
+from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
+from evenrank.data.scores import read_scores
 from evenrank.data.sides import attach_columns, read_side
 from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, listing, note, option
@@ -94,6 +97,7 @@ class TableReader:
         No query column means one list. An item that a query holds twice keeps its best row. A
         label that was named may be in another table.
         """
+        self._adopt_sides(source)
         frame = self.frame(source)
         roles = (roles or self.roles).optional_in(frame, "label")
         source = source if is_frame(source) else frame
@@ -127,11 +131,12 @@ class TableReader:
             queries=queries,
             n_queries=len(query_ids),
             items=items,
-            scores=numbers(frame[found.score]) if found.score else None,
+            scores=read_scores(frame[found.score]) if found.score else None,
             ranks=_ranks(frame[found.rank]) if found.rank else None,
             positions=_positions(frame[found.position]) if found.position else None,
             labels=numbers(frame[found.label]) if found.label else None,
         )
+        candidates = _with_masks(candidates)
         rows = distinct_rows(candidates)
         if candidates.positions is not None:
             _check_shared_positions(candidates.take(rows), query_ids)
@@ -140,6 +145,14 @@ class TableReader:
             return table
         kept = pl.DataFrame([column.gather(rows) for column in frame])
         return replace(table, candidates=candidates.take(rows), frame=kept, also_naming=(frame,))
+
+    def _adopt_sides(self, source: Any) -> None:
+        """A source with its own users and items stands in for a side table that was not given."""
+        if self.roles.attributes and has_sides(source):
+            if self.users is None:
+                self.users = read_side(source, "user", self.encoding, self.roles.user)
+            if self.items is None:
+                self.items = read_side(source, "item", self.encoding, self.roles.item)
 
     def with_groups(
         self,
@@ -212,6 +225,18 @@ def distinct_rows(candidates: Candidates) -> np.ndarray:
     return kept
 
 
+def _with_masks(lists: Candidates) -> Candidates:
+    """A row that scores −inf is in no list, whatever its rank or position."""
+    if lists.scores is None or lists.scores.min() > -np.inf:
+        return lists
+    masked = lists.scores == -np.inf
+    ranks, positions = (
+        None if own is None else np.where(masked, np.inf, own)
+        for own in (lists.ranks, lists.positions)
+    )
+    return replace(lists, masked=masked, ranks=ranks, positions=positions)
+
+
 def _ranks(column: pl.Series) -> np.ndarray:
     ranks = numbers(column, allow_missing=True)
     empty = np.isnan(ranks)
@@ -221,7 +246,7 @@ def _ranks(column: pl.Series) -> np.ndarray:
         )
     if empty.any():
         note(f"{empty.sum():,} rows with nothing in column {column.name!r} count as not shown")
-    return np.where(empty, np.inf, ranks)
+    return np.where(empty, np.inf, kept_apart(column, ranks))
 
 
 def _positions(column: pl.Series) -> np.ndarray:

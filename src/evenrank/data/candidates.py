@@ -26,6 +26,8 @@ class Candidates:
     scores: np.ndarray | None = None
     ranks: np.ndarray | None = None  # infinite for a row that is in no list
     positions: np.ndarray | None = None  # the same, but from 1 and with any gaps that they have
+    masked: np.ndarray | None = None  # true where the score is −inf, if it is anywhere
+    fine_scores: np.ndarray | None = None  # less a constant in each list, if too large to add to
     labels: np.ndarray | None = None
     test_labels: np.ndarray | None = None  # from held-out data; NaN for a row that it lacks
     groups: Groups | None = None
@@ -48,6 +50,12 @@ class Candidates:
         if (places := self.ranks if self.positions is None else self.positions) is not None:
             return -places
         return np.full(len(self), -np.inf) if self.scores is None else self.scores
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row's place is known. That of a masked row is: it is below all others."""
+        placed = self.order > -np.inf
+        return bool((placed if self.masked is None else placed | self.masked).all())
 
     @property
     def pairs(self) -> np.ndarray:

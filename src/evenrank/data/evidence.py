@@ -84,7 +84,8 @@ class Overlay:
             return None
         unlisted = {"scores": -np.inf, "ranks": np.inf, "positions": np.inf}
         order: Any = {field: self._spread(field, [name], fill) for field, fill in unlisted.items()}
-        ordered = replace(rows, **order)
+        masked = None if self.parts[name].masked is None else self._spread("masked", [name], False)
+        ordered = replace(rows, masked=masked, **order)
         return ordered if self.in_pool.all() else ordered.take(np.flatnonzero(self.in_pool))
 
     def _spread(self, field: str, names: list[str], fill: float = np.nan) -> np.ndarray | None:

@@ -1,30 +1,49 @@
 """Who interacted with what, as codes, from a table or a sparse matrix."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from evenrank.data.categories import Categories
-from evenrank.data.columns import find_column, lookup_column, require_column, usual_columns
+from evenrank.data.columns import (
+    ALIASES,
+    find_column,
+    lookup_column,
+    plain_name,
+    require_column,
+    usual_columns,
+)
 from evenrank.data.frames import frame_kind
 from evenrank.data.groups import Groups, groups_named_in
 from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.judgements import relevant_rows
-from evenrank.data.readers.movielens import is_movielens
+from evenrank.data.large_numbers import ordered_times
+from evenrank.data.matrix_sides import check_counted_from_zero, positions_with_columns
+from evenrank.data.ratings import (
+    LARGEST_RATING,
+    RATING_RULE,
+    note_not_liked,
+    rating_column,
+    rating_values,
+    read_ratings,
+)
+from evenrank.data.readers.sources import has_sides, read_matrix
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles, guess_column
 from evenrank.data.sides import attach_columns, read_side
-from evenrank.data.times import timestamps
-from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, about_file, note, option
 
-# Products of two ratings are summed in float32.
-LARGEST_RATING = 1e9
-_RATING_RULE = f"a rating must be a number from 0 to {LARGEST_RATING:,.0f}"
+
+class LaterRatings(NamedTuple):
+    """Ratings that users gave to items after their first, with `Interactions.pairs` as the key."""
+
+    pairs: np.ndarray
+    ratings: np.ndarray
+    times: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +51,7 @@ class Interactions:
     """Distinct (user, item) pairs, sorted. The codes index `users` and `items`.
 
     Groups and categories are by user or by item. `kind` is the kind of frame to answer in.
+    With `times`, the `ratings` are those of each pair's first moment, and `later` has the others.
     """
 
     users: pl.Series
@@ -40,6 +60,7 @@ class Interactions:
     item_codes: np.ndarray
     ratings: np.ndarray | None = None
     times: np.ndarray | None = None
+    later: LaterRatings | None = None
     kind: str = "polars"
     user_groups: Groups | None = None
     item_groups: Groups | None = None
@@ -63,6 +84,16 @@ class Interactions:
             times=None if self.times is None else self.times[rows],
         )
 
+    def rated_until(self, limits: np.ndarray) -> "Interactions":
+        """With the highest rating that each pair had been given by its time in `limits`."""
+        if self.later is None or self.ratings is None:
+            return self
+        pairs, later, ratings = self.pairs, self.later, self.ratings.copy()
+        rows = np.minimum(np.searchsorted(pairs, later.pairs), len(pairs) - 1)
+        known = (pairs[rows] == later.pairs) & (later.times <= limits[rows])
+        np.maximum.at(ratings, rows[known], later.ratings[known])
+        return replace(self, ratings=ratings, later=None)
+
     def liked(self, min_rating: float | None) -> np.ndarray:
         """Which pairs count: those rated `min_rating` or more, or by default above 0."""
         if self.ratings is None:
@@ -83,12 +114,6 @@ class Interactions:
         return sparse.csr_matrix((values, self.item_codes, starts), shape=shape)
 
 
-def rating_values(ratings: np.ndarray, use_ratings: bool, min_rating: float | None) -> np.ndarray:
-    """The matrix's entries, float32, for these ratings."""
-    liked = ratings > 0 if min_rating is None else ratings >= np.float32(min_rating)
-    return ratings * liked if use_ratings else liked.astype(np.float32)
-
-
 def read_interactions(
     source: Any,
     roles: Roles | None = None,
@@ -103,29 +128,42 @@ def read_interactions(
     min_groups: int = 2,
     encoding: str | None = None,
 ) -> Interactions:
-    """Read a table, a MovieLens folder or zip, or a sparse users-by-items matrix.
+    """Read a table, a MovieLens folder or zip, or a sparse users-by-items matrix or its file.
 
-    A repeated pair keeps its highest rating and its earliest time. Groups and categories take the
-    forms that `IdColumn` lists; a named column may be in the side table `users` or `items`. Times
-    are read only if `timed`. Rows of a `test` table are added with time 1, after the others' 0;
-    unrated ones count as liked.
+    A repeated pair keeps its earliest time, and its highest rating at that time. Groups and
+    categories take the forms that `IdColumn` lists; a named column may be in the side table `users`
+    or `items`. Times are read only if `timed`. Rows of a `test` table are added with time 1, after
+    the others' 0; unrated ones count as liked.
     """
     if isinstance(source, Interactions):
         return source
     if isinstance(source, np.ndarray):
         raise InputError("give a matrix of users by items as scipy.sparse.csr_matrix(array)")
-    catalogued: dict[str, list[str]] = {}
-    if sparse.issparse(source):
-        data = _from_matrix(source)
-        by_user = IdColumn("user", data.users, positional=True)
-        by_item = IdColumn("item", data.items, positional=True)
+    roles = roles or Roles()
+    if has_sides(source):
+        users, items = (source if side is None else side for side in (users, items))
+    matrix = source if sparse.issparse(source) else read_matrix(source)
+    wanted = {"user": [user_groups], "item": [item_groups, categories]}
+    sides = {"user": users, "item": items}
+    if matrix is not None:
+        if timed:
+            raise InputError("a matrix holds no times to split by; use --split random")
+        for role, size in zip(wanted, matrix.shape, strict=False):
+            sides[role] = read_side(sides[role], role, encoding, getattr(roles, role))
+            check_counted_from_zero(sides[role], role, size, roles)
+    # A test table may name other users and items, so beside one a matrix is read as a table.
+    if matrix is not None and test is None:
+        data = _from_matrix(matrix)
+        by_user, by_item = (
+            positions_with_columns(role, ids, wanted[role], sides[role], roles)
+            for role, ids in [("user", data.users), ("item", data.items)]
+        )
     else:
-        roles = roles or Roles()
         table = read_table(source, encoding=encoding, ids=roles.ids)
         user, item = (
             require_column(table, part, getattr(roles, part)) for part in ("user", "item")
         )
-        for part in ("user", "item", "rating"):
+        for part in ("user", "item"):
             if getattr(roles, part) is None:
                 usual = [
                     own for own in usual_columns(table, part) if own not in (roles.user, roles.item)
@@ -133,32 +171,27 @@ def read_interactions(
                 guess_column(part, usual)
         if user == item:
             raise InputError(f"column {user!r} cannot hold both the users and the items")
-        ratings = _read_ratings(table, roles.rating)
         times = None
         if timed:
-            times = timestamps(table[require_column(table, "timestamp", roles.timestamp)])
+            times = ordered_times(table[require_column(table, "timestamp", roles.timestamp)])
         named = [
             name
             for given in (user_groups, item_groups, categories)
             for name in IdColumn.column_names(given, table.columns, table.height)
         ]
+        rated = rating_column(table, roles.rating, [user, item, *named])
+        ratings = None if rated is None else read_ratings(table[rated])
         if test is not None:
             later = read_table(test, encoding=encoding, ids=[user, item])
             with about_file("the test table"):
-                later, added = _test_rows(later, user, item, roles.rating)
+                later, added = _test_rows(later, user, item, rated)
             times = np.repeat([0.0, 1.0], [table.height, later.height])
             table = _stacked(table, later, [user, item, *named])
             if ratings is not None:
                 added = np.full(later.height, ratings.max()) if added is None else added
                 ratings = np.concatenate([ratings, added])
         (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
-        if is_movielens(source):
-            users, items = users or source, items or source
         table = attach_columns(table, named, roles, users=users, items=items, encoding=encoding)
-        for role, side, given in [("user", users, user_groups), ("item", items, item_groups)]:
-            if names := IdColumn.column_names(given, table.columns, table.height):
-                own = read_side(side, role, encoding, getattr(roles, role))
-                catalogued[role] = groups_named_in([own], names)
         index = getattr(source, "index", None) if frame_kind(source) == "pandas" else None
         by_user = IdColumn("user", user_ids, table, user_codes, index)
         by_item = IdColumn("item", item_ids, table, item_codes, index)
@@ -172,32 +205,24 @@ def read_interactions(
             kind=frame_kind(source),
         )
         data = _merge_repeats(data if test is None else _without_trained_pairs(data))
-    if data.ratings is not None and (zeros := np.count_nonzero(data.ratings == 0)):
-        note(f"{zeros:,} interactions have the rating 0, which by default means seen but not liked")
+    if data.ratings is not None:
+        note_not_liked(data.ratings)
     found = {
         "user": by_user.groups(user_groups, min_groups=min_groups),
         "item": by_item.groups(item_groups),
     }
-    for role, names in catalogued.items():
-        if groups := found[role]:
-            found[role] = groups.with_absent(names)
+    for owners, given in [(by_user, user_groups), (by_item, item_groups)]:
+        role, own = owners.role, owners.table
+        names = [] if own is None else IdColumn.column_names(given, own.columns, own.height)
+        if names and (groups := found[role]):
+            side = read_side(sides[role], role, encoding, getattr(roles, role))
+            found[role] = groups.with_absent(groups_named_in([side], names))
     return replace(
         data,
         user_groups=found["user"],
         item_groups=found["item"],
         categories=by_item.categories(categories),
     )
-
-
-def _read_ratings(table: pl.DataFrame, name: str | None = None) -> np.ndarray | None:
-    """The checked ratings as float32, if the table has any."""
-    column = find_column(table, "rating", name)
-    if column is None:
-        return None
-    ratings = numbers(table[column])
-    if (bad := (ratings < 0) | (ratings > LARGEST_RATING)).any():
-        refuse_row(table[column], int(bad.argmax()), _RATING_RULE)
-    return ratings.astype(np.float32)
 
 
 def _merge_repeats(data: Interactions) -> Interactions:
@@ -208,13 +233,23 @@ def _merge_repeats(data: Interactions) -> Interactions:
     merged = data.take(order[firsts])
     if len(merged) == len(data):
         return merged
+    kept = "its highest rating and its earliest time"
+    ratings = None if data.ratings is None else data.ratings[order]
+    if data.times is not None:
+        times = data.times[order]
+        merged = replace(merged, times=(earliest := np.minimum.reduceat(times, firsts)))
+        is_later = times > np.repeat(earliest, np.diff(firsts, append=len(order)))
+        if ratings is not None and is_later.any():
+            later = LaterRatings(pairs[order][is_later], ratings[is_later], times[is_later])
+            merged, ratings = replace(merged, later=later), np.where(is_later, -np.inf, ratings)
+            kept = "its earliest time, and training sees no rating from after the split"
     note(
         f"merged {len(data) - len(merged):,} rows that repeat a user and an item; "
-        "each pair keeps its highest rating and its earliest time"
+        f"each pair keeps {kept}"
     )
-    ratings = None if data.ratings is None else np.maximum.reduceat(data.ratings[order], firsts)
-    times = None if data.times is None else np.minimum.reduceat(data.times[order], firsts)
-    return replace(merged, ratings=ratings, times=times)
+    return replace(
+        merged, ratings=None if ratings is None else np.maximum.reduceat(ratings, firsts)
+    )
 
 
 def _test_rows(
@@ -229,8 +264,14 @@ def _test_rows(
         encode_ids(later[own])  # A missing id is reported with its row in this table.
         later = later.rename({own: name})
     later = later.filter(relevant_rows(later, Roles(rating=rating), ["label", "rating", "score"]))
-    ratings = _read_ratings(later, rating and lookup_column(later, rating))
-    return (later, None) if ratings is None else (later.filter(ratings > 0), ratings[ratings > 0])
+    column = (rating and lookup_column(later, rating)) or find_column(later, "rating")
+    # A label is on the scale of the training table's ratings only if those are labels too.
+    if column is None and rating and plain_name(rating) in ALIASES["label"]:
+        column = find_column(later, "label")
+    if column is None:
+        return later, None
+    ratings = read_ratings(later[column])
+    return later.filter(ratings > 0), ratings[ratings > 0]
 
 
 def _stacked(table: pl.DataFrame, later: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -265,11 +306,11 @@ def _from_matrix(source: Any) -> Interactions:
     if not matrix.nnz:
         raise InputError("the matrix holds no interactions")
     rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-    if not (fine := (matrix.data >= 0) & (matrix.data <= LARGEST_RATING)).all():
+    if not (fine := np.abs(matrix.data) <= LARGEST_RATING).all():
         at = fine.argmin()
         raise InputError(
             f"the matrix has {matrix.data[at]} in row {rows[at]}, column {matrix.indices[at]}: "
-            + _RATING_RULE
+            + RATING_RULE
         )
     return Interactions(
         users=pl.Series("user", np.arange(matrix.shape[0])),

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.data.columns import find_column
 from evenrank.data.roles import Roles
-from evenrank.data.values import numbers
+from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, listing, note, option
 
 
@@ -41,7 +41,7 @@ def note_unread_judgements(test: pl.DataFrame, taken: Collection[str | None]) ->
 def _not_above_zero(column: pl.Series, most: float = np.inf) -> np.ndarray:
     """All false unless the column holds numbers, of at `most` so many values."""
     with suppress(InputError):
-        values = numbers(column, allow_missing=True)
+        values = numbers_or_masks(column, allow_missing=True)
         if np.isinf(most) or len(np.unique(values)) <= most:
             return values <= 0
     return np.zeros(len(column), bool)

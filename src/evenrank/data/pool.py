@@ -1,6 +1,7 @@
 """How far a table of lists shows who was passed over."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,15 @@ class Pool(NamedTuple):
 
 
 def _lengths(lists: Candidates, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each list's rows, its places, and 2 if it passes someone over, or 1 if only by a gap."""
+    """Each list's rows, its places, and 2 if it passes someone over, or 1 if only by a gap or mask.
+
+    A masked row shows no more of the pool than a gap does: it may be the padding of a cut list.
+    """
+    if lists.masked is not None:
+        unmasked = replace(lists.take(np.flatnonzero(~lists.masked)), masked=None)
+        sizes, places, passes_over = _lengths(unmasked, k)
+        masks = np.bincount(lists.queries, lists.masked, lists.n_queries)
+        return sizes + masks, places, np.maximum(passes_over, masks > 0)
     queries, order, count = lists.queries, lists.order, lists.n_queries
     last = np.full(count, np.inf)
     np.minimum.at(last, queries, order)

@@ -65,6 +65,13 @@ class Estimate:
         replicates = self.replicates * np.reshape(factor, (-1, 1, 1))
         return replace(self, value=self.value * factor, replicates=replicates, bounds=bounds)
 
+    def shifted(self, by: float) -> "Estimate":
+        def bounds(alpha: float) -> Bounds:
+            low, high = self.bounds(alpha)
+            return low + by, high + by
+
+        return replace(self, value=self.value + by, replicates=self.replicates + by, bounds=bounds)
+
     @_quiet
     def log(self) -> "Estimate":
         def bounds(alpha: float) -> Bounds:

@@ -84,7 +84,7 @@ class Measurement:
     @cached_property
     def is_complete(self) -> bool:
         """Whether every candidate has a place. A baseline's do only if the audited lists' do."""
-        return all(each.order.min() > -np.inf for each in (self.lists, self.evidence.lists))
+        return all(each.is_complete for each in (self.lists, self.evidence.lists))
 
     @cached_property
     def placement(self) -> Placement:

@@ -119,10 +119,11 @@ def profile_share(m: Measurement) -> Iterator[Figure]:
 @metric("Mean rating", "A group’s mean rating of a category, in its own history.", **_TASTE)
 def mean_rating(m: Measurement) -> Iterator[Figure]:
     if (history := m.evidence.history) is not None and history.labels is not None:
-        top = history.labels.max() or 1
+        lowest = history.labels.min(initial=0)
+        top = history.labels.max() - lowest or 1
         for category, groups, users, count, total in _histories(m):
             rated = np.divide(total, count, out=np.full(len(count), np.nan), where=count > 0)
-            mean = users.mean(rated, groups, weights=count, top=top)
+            mean = users.mean(rated - lowest, groups, weights=count, top=top).shifted(lowest)
             yield Figure.by_group(groups, mean, category)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.groups import Groups
+from evenrank.kernels.sorting import dense_ranks
 from evenrank.metrics.intervals import Estimate, difference, gap_to_best, largest
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.pair_index import PairCounts, PairIndex
@@ -41,9 +42,16 @@ def _index(m: Measurement, groups: Groups) -> PairIndex:
     return PairIndex(*rows, len(groups.names), n_jobs=m.settings.n_jobs)
 
 
+def _finite_order(m: Measurement) -> np.ndarray:
+    """Pairs are compared by subtraction, under which two masked rows would not tie."""
+    order = m.lists.order
+    return order if m.lists.masked is None else dense_ranks([order]).astype(float)
+
+
 def _count(m: Measurement, index: PairIndex) -> _Counts:
+    order = _finite_order(m)
     return [
-        index.count_by_unit(m.lists.order, layer.units, len(layer.draws), split=layer.splits_lists)
+        index.count_by_unit(order, layer.units, len(layer.draws), split=layer.splits_lists)
         for layer in m.units.rows.layers
     ]
 
@@ -144,7 +152,8 @@ def user_pairwise_error(m: Measurement) -> Iterator[Figure]:
     lists = m.lists
     if lists.labels is None or not (m.user_groups and m.is_complete):
         return
-    counts = _index(m, _ungrouped(m)).count_by_unit(lists.order, lists.queries, lists.n_queries)
+    order = _finite_order(m)
+    counts = _index(m, _ungrouped(m)).count_by_unit(order, lists.queries, lists.n_queries)
     pairs, wrong = counts.pairs.ravel(), counts.wrong.ravel()
     errors = np.divide(wrong, pairs, out=np.full(len(pairs), np.nan), where=pairs > 0)
     pooled = replace(m.units.lists, persons=None)  # Rates pool pairs, whoever receives them.

@@ -91,7 +91,8 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     fitted, role = state.roles, "rank" if state.by_rank else "score"
     merit = getattr(fitted, role) or role
     ids = {"query": fitted.query or fitted.user or "query", "item": fitted.item or "item"}
-    required = dict.fromkeys(fitted.attributes, schemas.Cell) | {merit: schemas.Number}
+    kind: Any = schemas.Rank if state.by_rank else schemas.Score
+    required = dict.fromkeys(fitted.attributes, schemas.Cell) | {merit: kind}
     body: Any = schemas.candidates_request(required, dict.fromkeys(ids.values(), schemas.Id | None))
 
     @app.post("/rerank")

@@ -1,10 +1,11 @@
 """What requests and answers hold, and the limits on a request."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
-from evenrank.data.interactions import LARGEST_RATING
+from evenrank.data.ratings import LARGEST_RATING
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_K = 1_000
@@ -18,8 +19,20 @@ Id = Text | int
 Cell = Text | bool | int | Number | None
 ItemIds = Annotated[list[Id], Field(max_length=MAX_ITEM_IDS, fail_fast=True)]
 Ratings = Annotated[
-    dict[Text, Annotated[Number, Field(ge=0, le=LARGEST_RATING)]], Field(max_length=MAX_ITEM_IDS)
+    dict[Text, Annotated[Number, Field(ge=-LARGEST_RATING, le=LARGEST_RATING)]],
+    Field(max_length=MAX_ITEM_IDS),
 ]
+
+
+def _finite_or_masked(score: float) -> float:
+    if not -math.inf <= score < math.inf:
+        raise ValueError("Input should be a finite number, or minus infinity")
+    return score
+
+
+# Whole numbers stay whole, as large ones would tie as floats.
+Rank = Number | int
+Score = Annotated[float | int, AfterValidator(_finite_or_masked)]
 
 
 class Request(BaseModel):

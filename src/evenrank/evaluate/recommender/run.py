@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -134,6 +134,8 @@ def measure_inequity(systems: Sequence[Measured], *, of_categories: bool) -> Ine
 
 def evaluate(split: Split, plan: Plan, auditor: Auditor) -> RecommenderEvaluation:
     """Train the plan's systems on each fold of the auditor's data, and audit their lists."""
+    if split.rated_until is not None:
+        auditor = replace(auditor, data=auditor.data.rated_until(split.rated_until))
     data = auditor.data
     liked = data.liked(plan.params["min_rating"])
     relevant = [held_out & liked for held_out in split.folds]

@@ -12,10 +12,14 @@ METHODS = ("random", "time", "user-time")
 
 
 class Split(NamedTuple):
-    """A mask of the held-out interactions for each fold, and the method in words."""
+    """A mask of the held-out interactions for each fold, and the method in words.
+
+    `rated_until` has, for each interaction, the time after which a new rating of it is unknown.
+    """
 
     folds: list[np.ndarray]
     description: str
+    rated_until: np.ndarray | None = None
 
 
 def random_split(data: Interactions, folds: int, seed: int) -> Split:
@@ -35,13 +39,15 @@ def time_split(data: Interactions, share: float, *, per_user: bool) -> Split:
     counts = np.bincount(owners)
     in_order = data.times[np.lexsort([data.times, owners])]
     last_trained = np.cumsum(counts) - 1 - np.floor(counts * share + 1e-9).astype(int)
-    held_out = data.times > in_order[last_trained[owners]]
+    cuts = in_order[last_trained[owners]]
+    held_out = data.times > cuts
     if not held_out.any():
         raise InputError(
             "the times do not tell any later interactions from earlier ones; use --split random"
         )
     whose = "each user's" if per_user else "all"
-    return Split([held_out], f"the latest {100 * share:g}% of {whose} interactions")
+    description = f"the latest {100 * share:g}% of {whose} interactions"
+    return Split([held_out], description, np.where(held_out, np.inf, cuts))
 
 
 def given_split(data: Interactions) -> Split:

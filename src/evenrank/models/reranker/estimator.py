@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
 from evenrank.data.files import PathLike
+from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import Roles
 from evenrank.errors import check_count
 from evenrank.fairness.checks import all_pass
@@ -87,16 +88,18 @@ class Reranker(Estimator[FittedReranker]):
         item: str | None = None,
         score: str | None = None,
         rank: str | None = None,
+        columns: str | Sequence[str] | None = None,
     ) -> Self:
         """Fit the offsets to a frame or file with one row for each candidate of each query.
 
         `group`, `user_group` and `category` name the columns that the target speaks of; a list
         crosses groups. They may be in the side tables `users` and `items`. `query`, `user`, `item`,
-        `score` and `rank` name columns that go by other names.
+        `score` and `rank` name columns that go by other names, and `columns` those of a file with
+        no header.
         """
         named: Any = {"group": group, "user_group": user_group, "category": category}
         named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
-        self._fit(candidates, users, items, **named)
+        self._fit(with_header(candidates, columns), users, items, **named)
         return self
 
     def fit_transform(
@@ -113,20 +116,28 @@ class Reranker(Estimator[FittedReranker]):
         item: str | None = None,
         score: str | None = None,
         rank: str | None = None,
+        columns: str | Sequence[str] | None = None,
     ) -> Any:
         """Fit as `fit` does, and return at most k rows of each list, with a column `rank`."""
         named: Any = {"group": group, "user_group": user_group, "category": category}
         named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
-        table, result = self._fit(candidates, users, items, **named)
+        table, result = self._fit(with_header(candidates, columns), users, items, **named)
         return table.ranked(result.rows, result.ranks)
 
-    def transform(self, candidates: Any, *, users: Any = None, items: Any = None) -> Any:
+    def transform(
+        self,
+        candidates: Any,
+        *,
+        users: Any = None,
+        items: Any = None,
+        columns: str | Sequence[str] | None = None,
+    ) -> Any:
         """Each list's top k by score plus offset. No list has any effect on another.
 
         It warns if a batch of 100 or more chosen rows misses the target.
         """
         state = fitted_state(self)
-        table = TableReader(state.roles, users, items).read(candidates, ORDER)
+        table = TableReader(state.roles, users, items).read(with_header(candidates, columns), ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))
 
     def save(self, path: PathLike) -> None:
@@ -134,9 +145,9 @@ class Reranker(Estimator[FittedReranker]):
         fitted_state(self).save(path)
 
     def _fit(
-        self, source: Any, users: Any, items: Any, **columns: Any
+        self, source: Any, users: Any, items: Any, **named: Any
     ) -> tuple[CandidateTable, Reranking]:
-        table = TableReader(Roles(**columns), users, items).read(source, ORDER)
+        table = TableReader(Roles(**named), users, items).read(source, ORDER)
         state, result = FittedReranker.fit(table, self.target, self.random_state, self.n_jobs)
         self._adopt(state)
         return table, result

@@ -11,7 +11,8 @@ from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, Groups, match_names
 from evenrank.data.pool import Pool
 from evenrank.data.roles import Roles
-from evenrank.errors import listing, note
+from evenrank.data.scores import masks_note
+from evenrank.errors import InputError, listing, note
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.judging import rank_gaps_doubt
 from evenrank.fairness.target import Target
@@ -50,6 +51,10 @@ class FittedReranker:
         roles, by_rank = _needed(table.reader.roles, target), goes_by_rank(table.candidates)
         lists = with_merit(table.grouped(roles), table, by_rank, seed)
         _note_unknown(lists)
+        if lists.masked is not None:
+            if lists.masked.all():
+                raise InputError("every score is -inf, so there is no row to choose")
+            note(masks_note(lists.masked))
         _note_cut_lists(table.candidates, lists, target)
         result = replace(rerank(lists, target, seed=seed, n_jobs=n_jobs), from_ranks=by_rank)
         return cls(result.offsets, roles, by_rank, result.outcomes, result.held_out), result

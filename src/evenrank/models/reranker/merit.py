@@ -8,6 +8,8 @@ import polars as pl
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.ids import as_text
+from evenrank.data.large_numbers import centered_by_list, has_large
+from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.rerank import hash_texts
 from evenrank.kernels.sorting import sort_order
@@ -22,7 +24,8 @@ def goes_by_rank(lists: Candidates) -> bool:
     if scores is None or ranks is None:
         return scores is None
     order = sort_order([queries, ranks, -scores])
-    contradicted = bool(((np.diff(scores[order]) > 0) & (np.diff(queries[order]) == 0)).any())
+    rises = scores[order[1:]] > scores[order[:-1]]
+    contradicted = bool((rises & (np.diff(queries[order]) == 0)).any())
     if contradicted:
         note(
             f"the ranks contradict the scores, so the ranks were used; {option('score')} overrules"
@@ -34,13 +37,17 @@ def with_merit(lists: Candidates, table: CandidateTable, by_rank: bool, seed: in
     """The table's `lists`, ordered by a score alone, which is minus the rank if `by_rank`."""
     ranks, scores = lists.ranks, lists.scores
     if by_rank and ranks is not None:
-        scores = -np.minimum(ranks, ranks[np.isfinite(ranks)].max() + 1)
+        scores = _unranked_last(-ranks)
+        if lists.masked is not None:
+            scores[lists.masked] = -np.inf
     elif by_rank or scores is None:
         kind = "rank" if by_rank else "score"
         raise InputError(
             f"these offsets were fitted to {kind}s, so the table needs a {kind} column"
         )
     lists = lists.with_scores(scores)
+    if has_large(scores):
+        lists = replace(lists, fine_scores=_fine_scores(table, by_rank))
     items = _places(lists) if table.item_ids is None else _hashes(table.item_ids)[lists.items]
     keys = _hashes(table.query_ids)[lists.queries] * _PAIRING + items
     if not by_rank and ranks is not None:
@@ -49,6 +56,25 @@ def with_merit(lists: Candidates, table: CandidateTable, by_rank: bool, seed: in
         by_draw = keys[sort_order([lists.queries, scores, -draws])]
         keys[sort_order([lists.queries, scores, ranks, -draws])] = by_draw
     return replace(lists, tie_keys=keys)
+
+
+def _unranked_last(merits: np.ndarray) -> np.ndarray:
+    is_ranked = np.isfinite(merits)
+    last = merits[is_ranked].min() if is_ranked.any() else 0
+    return np.where(is_ranked, merits, min(last - 1, np.nextafter(last, -np.inf)))
+
+
+def _fine_scores(table: CandidateTable, by_rank: bool) -> np.ndarray | None:
+    """An offset would be lost in the rounding of a large score, and only gaps in a list matter."""
+    column = table.frame[str(table.roles.rank if by_rank else table.roles.score)]
+    values = numbers_or_masks(column, allow_missing=True)
+    rows = np.flatnonzero(np.isfinite(values))
+    centered = centered_by_list(column.gather(rows), values[rows], table.candidates.queries[rows])
+    if centered is None:
+        return None
+    merits = np.full(len(values), -np.inf)
+    merits[rows] = -centered if by_rank else centered
+    return _unranked_last(merits)
 
 
 def _places(lists: Candidates) -> np.ndarray:

@@ -27,7 +27,8 @@ class SelectionProblem:
     """
 
     def __init__(self, lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> None:
-        if np.abs(lists.order).max(initial=0) > _LARGEST_SCORE:
+        order, scores, draws, lengths = gather(lists, seed)
+        if np.abs(scores).max(initial=0) > _LARGEST_SCORE:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
         self.target = target
         self.tallies = Tallies(lists, target)
@@ -40,7 +41,6 @@ class SelectionProblem:
             "Merge groups, or choose fewer categories.",
         )
         self._to_tallies = self.tallies.membership.T
-        order, scores, draws, lengths = gather(lists, seed)
         by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)
         self.order, self.draws, scores = order[by_score], draws[by_score], scores[by_score]
         self.cells = self.tallies.cells[self.order]

@@ -212,7 +212,8 @@ def _held_out(
     lists: Candidates, target: Target, seed: int, n_jobs: int | None
 ) -> tuple[Candidates, Reranking] | None:
     """One split, not two pooled: each half's error would cancel the other's and flatter both."""
-    filled = np.flatnonzero(np.bincount(lists.queries))
+    offered = lists.queries if lists.masked is None else lists.queries[~lists.masked]
+    filled = np.flatnonzero(np.bincount(offered))
     if len(filled) < 2:
         return None
     is_held_out = np.arange(lists.n_queries) % 2 == 1

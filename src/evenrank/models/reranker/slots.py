@@ -69,16 +69,24 @@ class Slots:
 
 
 def gather(lists: Candidates, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The row order that brings each list's rows together, their scores and draws, and lengths."""
+    """The row order that brings each list's rows together, their scores and draws, and lengths.
+
+    Masked rows are left out, so that no offset can bring one back.
+    """
     assert lists.tie_keys is not None
     # Sorting values is vectorised, and several times as fast as a stable argsort.
     packed = np.sort(lists.queries.astype(np.int64) << 32 | np.arange(len(lists)))
     order = packed & 0xFFFFFFFF
+    lengths = np.bincount(lists.queries, minlength=lists.n_queries)
+    if lists.masked is not None:
+        order = order[~lists.masked[order]]
+        lengths = np.bincount(lists.queries[order], minlength=lists.n_queries)
+    merits = lists.order if lists.fine_scores is None else lists.fine_scores
     scores, draws = (
-        lists.order.take(order).astype(np.float64, copy=False),
+        merits.take(order).astype(np.float64, copy=False),
         draws_for(lists.tie_keys.take(order), seed),
     )
-    return order, scores, draws, np.bincount(lists.queries, minlength=lists.n_queries)
+    return order, scores, draws, lengths
 
 
 def slot_weights(ranks: np.ndarray, target: Target) -> np.ndarray:

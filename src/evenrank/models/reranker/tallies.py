@@ -94,7 +94,8 @@ class Tallies:
         )
         group, receiver, kind = np.unravel_index(used, shape)
         self.membership = self._membership(group, receiver, kind, kinds)
-        self.available = self.membership.T @ np.bincount(self.cells, minlength=len(used))
+        offered = self.cells if lists.masked is None else self.cells[~lists.masked]
+        self.available = self.membership.T @ np.bincount(offered, minlength=len(used))
 
     def _add(self, bound: Bound | None, categories: Sequence[str | None], groups: Groups) -> None:
         assert bound is not None

@@ -173,7 +173,7 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
     """A table with no column of users is all one new user's."""
     if find_column(history, "user", user) is not None:
         return history
-    if history.width > 1 + (find_column(history, "rating") is not None):
+    if history.width > 1 + any(find_column(history, role) for role in ("rating", "label")):
         note(
             f"found no user column among {listing(history.columns)}, so the whole history is one "
             f"user's; if it is not, call the column 'user'{flag_hint('user')}"

@@ -11,6 +11,7 @@ from evenrank.data.files import PathLike
 from evenrank.data.frames import to_kind
 from evenrank.data.id_column import IdColumn
 from evenrank.data.interactions import read_interactions
+from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, check_count, note
 from evenrank.fairness.target import Target
@@ -48,7 +49,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
         shares: "equal", "proportional" to the groups' sizes, or a mapping from group to share.
         balance_for: The groups whose members' neighbourhoods are balanced; by default everyone's.
         use_ratings: R holds the ratings, not ones.
-        min_rating: Lower ratings count as seen but not liked. By default only 0 does.
+        min_rating: Lower ratings count as seen but not liked. By default 0 or less does.
         max_neighbors: Solve approximately, among this many candidates for each target.
         tol: The violation of the optimality conditions at which the solver stops.
         memory_budget: Gigabytes for the solver; by default what the machine allows.
@@ -111,17 +112,19 @@ class BalancedSLIM(Estimator[RecommenderState]):
         user: str | None = None,
         item: str | None = None,
         rating: str | None = None,
+        columns: str | Sequence[str] | None = None,
     ) -> Self:
         """Learn the weights from a table of interactions or a sparse users-by-items matrix.
 
         `user_group` (or `user_groups`) and the items' `group` (or `item_groups`) are given by id (a
         mapping, a pandas Series or a frame), or as names of columns of the table or of the side
         tables `users` and `items`; with a matrix, as an array in its order. Several columns are
-        crossed. `user`, `item` and `rating` name columns that go by other names. `client` is a Dask
-        client, and `checkpoint` a folder from which a killed fit resumes.
+        crossed. `user`, `item` and `rating` name columns that go by other names, and `columns`
+        those of a file with no header. `client` is a Dask client, and `checkpoint` a folder from
+        which a killed fit resumes.
         """
         data = read_interactions(
-            interactions,
+            with_header(interactions, columns),
             Roles(user=user, item=item, rating=rating),
             user_groups=one_of(user_group=user_group, user_groups=user_groups),
             item_groups=one_of(group=group, item_groups=item_groups),

@@ -11,7 +11,7 @@ from evenrank.data.columns import ALIASES, plain_name
 from evenrank.data.frames import is_frame
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import as_text, one_as_text
-from evenrank.data.interactions import LARGEST_RATING, rating_values
+from evenrank.data.ratings import LARGEST_RATING, rating_values
 from evenrank.errors import InputError, check_number, listing
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
@@ -66,13 +66,16 @@ class Directory:
         codes = np.array([self.code("item", item, strict=strict) for item in history], np.int64)
         ratings = np.full(len(codes), problem.unstated_rating, np.float32)
         if isinstance(history, Mapping):
-            ratings[:] = [check_number("a rating", r, 0, LARGEST_RATING) for r in history.values()]
+            ratings[:] = [
+                check_number("a rating", own, -LARGEST_RATING, LARGEST_RATING)
+                for own in history.values()
+            ]
         items, places = np.unique(codes[codes >= 0], return_inverse=True)
         if not len(items):
             if strict:
                 raise InputError("the history holds no items")
             return lister, UNKNOWN_USER
-        highest = np.zeros(len(items), np.float32)
+        highest = np.full(len(items), -np.inf, np.float32)
         np.maximum.at(highest, places, ratings[codes >= 0])
         values = rating_values(highest, settings.use_ratings, settings.min_rating)
         left = self._fitted.new_left_row(items, values, group_code)

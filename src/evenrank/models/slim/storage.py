@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.data.categories import Categories
 from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, Groups
-from evenrank.data.interactions import LARGEST_RATING
+from evenrank.data.ratings import LARGEST_RATING
 from evenrank.models.file import Stored, save_model
 from evenrank.models.neighbors import Solution
 from evenrank.models.reranker.offsets import Offsets

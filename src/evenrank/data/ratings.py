@@ -1,0 +1,56 @@
+"""Ratings: which column holds them, which are allowed, and which mean that an item was liked."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.columns import named_column, plain_name, usual_columns
+from evenrank.data.roles import guess_column
+from evenrank.data.values import looks_numeric, numbers, refuse_row
+from evenrank.errors import note, option
+
+# Products of two ratings are summed in float32.
+LARGEST_RATING = 1e9
+RATING_RULE = f"a rating must be a number from {-LARGEST_RATING:,.0f} to {LARGEST_RATING:,.0f}"
+
+
+def rating_column(table: pl.DataFrame, name: str | None, taken: Collection[str] = ()) -> str | None:
+    """The one named, else one by a rating's name, else a label that is not `taken` for a role."""
+    if name is not None:
+        return named_column(table, name)
+    if usual := list(usual_columns(table, "rating")):
+        return guess_column("rating", usual)
+    others = set(map(plain_name, taken))
+    labels = [
+        own
+        for own in usual_columns(table, "label")
+        if plain_name(own) not in others and table[own].null_count() < table.height
+    ]
+    numeric = [own for own in labels if looks_numeric(table[own])]
+    if labels and not numeric:
+        note(
+            f"column {labels[0]!r} holds no numbers, so every row counts as liked; if some are "
+            f"not, give a column of 1 and 0 as {option('rating')}"
+        )
+    return guess_column("rating", numeric)
+
+
+def read_ratings(column: pl.Series) -> np.ndarray:
+    """The checked ratings, as float32."""
+    ratings = numbers(column)
+    if (bad := np.abs(ratings) > LARGEST_RATING).any():
+        refuse_row(column, int(bad.argmax()), RATING_RULE)
+    return ratings.astype(np.float32)
+
+
+def rating_values(ratings: np.ndarray, use_ratings: bool, min_rating: float | None) -> np.ndarray:
+    """The matrix's entries, float32, for these ratings. None is below 0, as `min_rating` is not."""
+    liked = ratings > 0 if min_rating is None else ratings >= np.float32(min_rating)
+    return np.where(liked, ratings, np.float32(0)) if use_ratings else liked.astype(np.float32)
+
+
+def note_not_liked(ratings: np.ndarray) -> None:
+    if count := np.count_nonzero(ratings <= 0):
+        rated = "a rating of 0 or less" if ratings.min() < 0 else "the rating 0"
+        note(f"{count:,} interactions have {rated}, which by default means seen but not liked")
