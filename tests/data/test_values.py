@@ -18,6 +18,8 @@ from evenrank.errors import InputError
         (["0,5", "1.234,5", "7"], [0.5, 1234.5, 7]),
         (["1,234.5", "1,000"], [1234.5, 1000]),
         (["1 234", "−2", "50%", "$3", "(4)", "5-"], [1234, -2, 0.5, 3, -4, -5]),
+        (["1 234 567", "1'234'567", "1\u202f234\xa0€", "-£ 2"], [1234567, 1234567, 1234, -2]),
+        (["-$1,234.5", "($2)", "(50%)", "1 000 %"], [-1234.5, -2, -0.5, 10]),
         ([True, False], [1, 0]),
     ],
 )
@@ -26,7 +28,9 @@ def test_numbers_as_people_write_them(written, meant):
     assert numbers(pl.Series(written)).tolist() == meant
 
 
-@pytest.mark.parametrize("bad", ["NaN", "inf", None, "high", "1,234", "1.2.3"])
+@pytest.mark.parametrize(
+    "bad", ["NaN", "inf", None, "high", "1,234", "1.2.3", "1 23", "5%0", "1e999"]
+)
 def test_a_bad_number_is_named_with_its_column_and_row(bad):
     with pytest.raises(InputError, match=r"'score' has .* in row 2"):
         numbers(pl.Series("score", ["1", bad, "2"]))
@@ -74,6 +78,39 @@ def test_zones_typed_dates_and_unix_times():
 def test_an_ambiguous_or_bad_date_is_refused(written, message):
     with pytest.raises(InputError, match=message):
         timestamps(pl.Series(written))
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [
+        *("25:70", "25:00", "24:01", "10:60", "10:30:60", "23:59:61", "13:00 PM", "13:00 am"),
+        *("0:30 PM", "10:30+25:00", "10:30-15", "10:30+05:60"),
+    ],
+)
+@pytest.mark.parametrize("day", ["2024-01-31 ", "31/01/2024 ", ""])
+def test_an_impossible_time_is_refused_with_its_row(day, clock):
+    with pytest.raises(InputError, match=r"'when' has .* in row 2: that is not a time"):
+        timestamps(pl.Series("when", [f"{day}10:00", f"{day}{clock}"]))
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("2016-12-31 24:00", "2016-12-31T23:59:60Z", "2017-01-01T05:29:60+05:30"),
+        *("2017-01-01 12:00\u202fAM", "2017-01-01 14:00+14:00", "1Jan2017", "01JAN17"),
+        *("20170101 00:00", "Sun, January 1st, 2017"),
+    ],
+)
+def test_rare_spellings_of_one_midnight(written, kind):
+    midnight = datetime(2017, 1, 1, tzinfo=UTC).timestamp()
+    assert timestamps(pl.Series([written], dtype=kind)).tolist() == [midnight]
+
+
+@pytest.mark.parametrize("bad", ["2023-02-29", "2024-13-01", "Jan 2024", "31 Foo 2024", None])
+def test_an_impossible_date_is_refused_with_its_row(bad):
+    with pytest.raises(InputError, match="row 2: a date"):
+        timestamps(pl.Series(["2024-02-29", bad]))
 
 
 def test_columns_are_found_in_any_spelling():

@@ -1,9 +1,15 @@
-"""Numbers as people write them."""
+"""Numbers as people write them.
 
+Text is rewritten by Arrow, because Polars' text functions hang in a forked process.
+"""
+
+import sys
 from typing import NoReturn
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenrank.errors import InputError
 
@@ -12,6 +18,12 @@ _TRUTH = {
     **dict.fromkeys(["no", "n", "false"], "0"),
 }
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"]
+_WORDS = {**_TRUTH, **dict.fromkeys(_MISSING)}
+_CURRENCIES = "$€£"
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_GAPS = _SPACES + "'’"
+# Arrow's own \s leaves out the no-break and thin spaces.
+SPACE = f"[{_SPACES}]"
 POINT_STYLE = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?$"
 COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
 
@@ -21,16 +33,18 @@ def numbers(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
 
     Text may use yes/no, TRUE/FALSE, a decimal comma, thousands marks, a currency sign or %.
     """
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        parsed = column.cast(pl.Float64)
-    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        parsed = _parse(column.cast(pl.String))
-    else:
-        raise InputError(f"column {column.name!r} holds {column.dtype} values, not numbers")
-    values = parsed.to_numpy(writable=True)
-    bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
-    if bad.any():
-        refuse_row(column, int(bad.argmax()), "a finite number is needed")
+    values = _floats(column)
+    _refuse_any(column, np.isinf(values) if allow_missing else ~np.isfinite(values))
+    return values
+
+
+def measurements(column: pl.Series) -> np.ndarray:
+    """`numbers` with NaN for the missing, and the largest float for a number written beyond it."""
+    values = _floats(column)
+    if not column.dtype.is_numeric() and len(rows := np.flatnonzero(np.isinf(values))):
+        rows = rows[_matches(arrow_text(column).take(rows), r"\d")]
+        values[rows] = np.copysign(sys.float_info.max, values[rows])
+    _refuse_any(column, np.isinf(values))
     return values
 
 
@@ -41,9 +55,8 @@ def looks_numeric(column: pl.Series) -> bool:
     text = column.cast(pl.String)
     if text.cast(pl.Float64, strict=False).null_count() == text.null_count():
         return True
-    text = bare_numbers(text).drop_nulls()
-    numeric = text.str.contains(POINT_STYLE) | text.str.contains(COMMA_STYLE)
-    return numeric.sum() >= 0.9 * len(text)
+    bare = _bare(arrow_text(text)).drop_null()
+    return bool(_matches(bare, f"{POINT_STYLE}|{COMMA_STYLE}").sum() >= 0.9 * len(bare))
 
 
 def refuse_row(column: pl.Series, row: int, reason: str) -> NoReturn:
@@ -53,39 +66,129 @@ def refuse_row(column: pl.Series, row: int, reason: str) -> NoReturn:
     raise InputError(f"column {column.name!r} has {found} in row {row + 1:,}: {reason}")
 
 
+def arrow_text(column: pl.Series) -> pa.Array:
+    return column.cast(pl.String).to_arrow().cast(pa.large_string())
+
+
 def bare_numbers(text: pl.Series) -> pl.Series:
     """Text without what decorates a number; words for a missing value become null."""
-    text = text.str.strip_chars().str.to_lowercase()
-    text = text.replace({**_TRUTH, **dict.fromkeys(_MISSING)})
-    text = text.str.replace_all(r"(\d)[\s'’](\d{3})", "${1}${2}")
-    text = text.str.replace_all(r"\s*[$€£]\s*", "").str.replace("−", "-", literal=True)
-    return text.str.replace(r"^\((.+)\)$|^([\d.,]+)-$", "-${1}${2}").str.replace(r"\s*%$", "e-2")
+    return pl.Series(text.name, _bare(arrow_text(text)))
 
 
 def with_decimal_points(text: pl.Series) -> pl.Series:
     """`1.234,5` as `1234.5`."""
-    return text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    return pl.Series(text.name, _with_points(arrow_text(text)))
+
+
+def _floats(column: pl.Series) -> np.ndarray:
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        parsed = column.cast(pl.Float64)
+    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        parsed = _parse(column.cast(pl.String))
+    else:
+        raise InputError(f"column {column.name!r} holds {column.dtype} values, not numbers")
+    return parsed.to_numpy(writable=True)
+
+
+def _refuse_any(column: pl.Series, bad: np.ndarray) -> None:
+    if bad.any():
+        refuse_row(column, int(bad.argmax()), "a finite number is needed")
 
 
 def _parse(column: pl.Series) -> pl.Series:
     parsed = column.cast(pl.Float64, strict=False)
     if parsed.null_count() == column.null_count():
         return parsed
-    text = bare_numbers(column)
-    as_point, as_comma = text.str.contains(POINT_STYLE), text.str.contains(COMMA_STYLE)
-    has_comma = text.str.contains(",", literal=True)
-    if has_comma.any() and as_point.all() and as_comma.all():
-        refuse_row(
-            column,
-            has_comma.arg_true()[0],
-            "the comma could mark thousands or decimals; save the numbers without commas",
-        )
-    if as_comma.sum() > as_point.sum():
-        fits, plain = as_comma, with_decimal_points(text)
-    else:
-        fits, plain = as_point, text.str.replace_all(",", "", literal=True)
-    parsed = plain.cast(pl.Float64, strict=False)
-    bad = text.is_not_null() & (~fits | parsed.is_null())
+    text = _bare(arrow_text(column))
+    fits = _matches(text, POINT_STYLE)
+    by_comma = False
+    if _marks_in(text, ",") or not fits.all():
+        as_comma = _matches(text, COMMA_STYLE)
+        if fits.all() and as_comma.all():
+            refuse_row(
+                column,
+                pc.index(pc.match_substring(text, ","), True).as_py(),
+                "the comma could mark thousands or decimals; save the numbers without commas",
+            )
+        if by_comma := as_comma.sum() > fits.sum():
+            fits = as_comma
+    plain = _with_points(text) if by_comma else _replace(text, ",", "")
+    parsed = pl.Series(plain).cast(pl.Float64, strict=False)
+    bad = ~fits | (parsed.is_null().to_numpy() & np.asarray(text.is_valid()))
     if bad.any():
-        refuse_row(column, bad.arg_true()[0], "a finite number, written like the rest, is needed")
+        refuse_row(column, int(bad.argmax()), "a finite number, written like the rest, is needed")
     return parsed
+
+
+def _bare(text: pa.Array) -> pa.Array:
+    """Patterns are slow, so each is used only if the text has the marks that it is about."""
+    text = pc.ascii_lower(pc.utf8_trim_whitespace(text))
+    words = pc.index_in(text, pa.array(list(_WORDS), text.type))
+    if words.null_count < len(words):
+        text = pc.if_else(words.is_null(), text, pa.array(_WORDS.values(), text.type).take(words))
+    text = _without_thousands_gaps(_replace(_without_currencies(text), "−", "-"))
+    if _marks_in(text, "(") or (_marks_in(text, "-") and pc.any(pc.ends_with(text, "-")).as_py()):
+        negative = pc.match_substring_regex(text, r"^\([^()]+\)$|^[\d.,]+-$")
+        inside = pc.if_else(
+            pc.ends_with(text, "-"), pc.ascii_rtrim(text, "-"), pc.ascii_trim(text, "()")
+        )
+        text = pc.if_else(negative, pc.utf8_replace_slice(inside, 0, 0, "-"), text)
+    if _marks_in(text, "%"):
+        digits = pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(text, 0, -1))
+        suffix, joint = (pa.scalar(own, text.type) for own in ("e-2", ""))
+        hundredths = pc.binary_join_element_wise(digits, suffix, joint)
+        text = pc.if_else(pc.ends_with(text, "%"), hundredths, text)
+    return text
+
+
+def _without_currencies(text: pa.Array) -> pa.Array:
+    """Without currency signs, or the spaces around them."""
+    if not _marks_in(text, _CURRENCIES):
+        return text
+    text = pc.utf8_trim(text, _CURRENCIES + _SPACES)
+    for sign in _marks_in(text, _CURRENCIES):
+        if _marks_in(text, _SPACES):
+            text = pc.replace_substring_regex(text, f"{SPACE}*[{sign}]{SPACE}*", "")
+        else:
+            text = pc.replace_substring(text, sign, "")
+    return text
+
+
+def _without_thousands_gaps(text: pa.Array) -> pa.Array:
+    """`1 234 567` and `1'234'567` as `1234567`."""
+    if not (gaps := _marks_in(text, _GAPS)):
+        return text
+    plain = text
+    for gap in gaps:
+        plain = pc.replace_substring(plain, gap, "")
+    # A gap has a digit before it and three after it, or else stands before a percent sign.
+    grouped = rf"^[^{_GAPS}]*\d([{_GAPS}]\d{{3,}})+[^{_GAPS}]*([{_SPACES}]+%\)?)?$"
+    return pc.if_else(pc.match_substring_regex(text, grouped), plain, text)
+
+
+def _with_points(text: pa.Array) -> pa.Array:
+    return _replace(_replace(text, ".", ""), ",", ".")
+
+
+def _replace(text: pa.Array, old: str, new: str) -> pa.Array:
+    return pc.replace_substring(text, old, new) if _marks_in(text, old) else text
+
+
+def _marks_in(text: pa.Array, marks: str) -> list[str]:
+    """Those of these characters that some value holds."""
+    _, offsets, content = text.buffers()
+    if not len(text) or content is None:
+        return []
+    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    written = content[start:stop].to_pybytes()
+    # A search for one byte is many times as fast as one for several.
+    return [
+        mark
+        for mark in marks
+        if all(byte in written for byte in mark.encode()[::-1]) and mark.encode() in written
+    ]
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """A missing value matches."""
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(True))
