@@ -1,5 +1,7 @@
 """Users' feature columns as one matrix of numbers, the same way in training and prediction."""
 
+import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,17 +10,20 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenrank.data.frames import is_frame, to_polars, to_series
+from evenrank.data.frames import categorical_columns, is_frame, to_polars, to_series
 from evenrank.data.groups import match_names, name_key
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import as_text, distinct_text
 from evenrank.data.times import timestamps
-from evenrank.data.values import looks_numeric, numbers
+from evenrank.data.values import looks_numeric, measurements
 from evenrank.errors import InputError, flag_hint, note
 from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
 
 _MOST_CATEGORIES = 100
 # Values are clipped this many spans beyond the middle 99%, which only a wild outlier reaches.
 _FENCE = 10
+# Values this large stand for "none" or "unbounded", and leave no room for a fence beyond them.
+_HUGE = 1e300
+_WHOLE_WITH_DECIMALS = re.compile(r"^(-?\d+)\.0+$")
 # Shares of rows from which unknown text is pointed out, and blanks that training also had.
 _NOTABLE_SHARE, _NEARLY_ALL = 0.25, 0.99
 
@@ -54,10 +59,14 @@ class NumberFeature(NamedTuple):
 
 
 class TextFeature(NamedTuple):
-    """One 0/1 term for each common value. A rare, new or missing value sets none."""
+    """One 0/1 term for each common value. A rare, new or missing value sets none.
+
+    The code `2.0` is the code `2`, unless the feature is `exact`.
+    """
 
     name: str
     categories: tuple[str, ...]
+    exact: bool = False
 
     @property
     def terms(self) -> list[str]:
@@ -65,7 +74,8 @@ class TextFeature(NamedTuple):
 
     def encode(self, column: pl.Series, out: np.ndarray) -> None:
         rows, spellings = distinct_text(column)
-        codes = match_names(spellings, self.categories)[rows]
+        names = spellings if self.exact else [_value_key(spelling) for spelling in spellings]
+        codes = match_names(names, self.categories)[rows]
         out[:] = codes[:, None] == np.arange(len(self.categories))
 
     def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
@@ -96,16 +106,24 @@ def feature_columns(table: Any) -> list[pl.Series]:
 def training_columns(table: Any) -> list[pl.Series]:
     """`feature_columns`, with numbers and times as floats, so that a slip is found by its row.
 
-    Whole numbers of a categorical type are codes, and stay as they are.
+    Numbers of a categorical type are codes, and stay categorical.
     """
-    columns = feature_columns(table)
-    types = table.dtypes if is_frame(table) else [None] * len(columns)
-    for at, (column, declared) in enumerate(zip(columns, types, strict=True)):
-        holds_codes = str(declared).lower().startswith(("categor", "enum"))
-        is_measure = column.dtype.is_float() or column.dtype.is_temporal()
-        if is_measure or (not holds_codes and looks_numeric(column)):
+    columns, categorical = feature_columns(table), categorical_columns(table)
+    for at, column in enumerate(columns):
+        if column.name in categorical:
+            columns[at] = column = as_categorical(column)
+        if column.dtype in (pl.Categorical, pl.Enum):
+            continue
+        if column.dtype.is_temporal() or looks_numeric(column):
             columns[at] = pl.Series(column.name, _as_numbers(column))
     return columns
+
+
+def as_categorical(column: pl.Series) -> pl.Series:
+    """A column that was declared categorical, under that type unless it holds times."""
+    if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_temporal():
+        return column
+    return pl.Series(column.name, as_text(column)).cast(pl.Categorical)
 
 
 def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
@@ -144,7 +162,7 @@ def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 def _as_numbers(column: pl.Series) -> np.ndarray:
     if not column.dtype.is_temporal():
-        return numbers(column, allow_missing=True)
+        return measurements(column)
     values = np.full(len(column), np.nan)
     values[column.is_not_null().to_numpy()] = timestamps(column.drop_nulls())
     return values
@@ -156,24 +174,37 @@ def _learn_numbers(column: pl.Series) -> NumberFeature:
     if not len(present):
         note(f"feature {column.name!r} has no values, so the model ignores it")
         return NumberFeature(column.name, 0.0, 1.0, 0.0, 0.0, False)
-    edge = len(present) // 200
-    low, median, high = (float(present[at]) for at in (edge, len(present) // 2, -1 - edge))
-    if low == high:
-        low, high = float(present[0]), float(present[-1])
-    low, high = low - _FENCE * (high - low), high + _FENCE * (high - low)
+    low, high = _fences(present)
     if not np.isfinite(high - low):
-        raise InputError(f"feature {column.name!r} has values too large to compute with")
+        ordinary = present[np.abs(present) < _HUGE]
+        if len(ordinary) and ordinary[0] < ordinary[-1]:
+            low, high = _fences(ordinary)
+        else:
+            low, high = -sys.float_info.max / 2, sys.float_info.max / 2
+    median = min(max(float(present[len(present) // 2]), low), high)
     spread = (np.abs(np.clip(present, low, high) - median) / len(present)).sum()
     # A power of ten leaves well-scaled features as they are, as the notebook's method needs.
     scale = 10.0 ** round(np.log10(spread)) if spread > 1e-300 else 1.0
     return NumberFeature(column.name, median, scale, low, high, len(present) < len(values))
 
 
+def _fences(ascending: np.ndarray) -> tuple[float, float]:
+    edge = len(ascending) // 200
+    low, high = float(ascending[edge]), float(ascending[-1 - edge])
+    if low == high:
+        low, high = float(ascending[0]), float(ascending[-1])
+    return low - _FENCE * (high - low), high + _FENCE * (high - low)
+
+
+def _value_key(spelling: str) -> str:
+    return _WHOLE_WITH_DECIMALS.sub(r"\1", name_key(spelling))
+
+
 def _learn_text(column: pl.Series) -> TextFeature:
     rows, spellings = distinct_text(column)
     uses: Counter[str] = Counter()
     for spelling, count in zip(spellings, np.bincount(rows), strict=True):
-        uses[name_key(spelling)] += count
+        uses[_value_key(spelling)] += count
     del uses[""]
     common = sorted((name for name in uses if uses[name] > 1), key=lambda name: (-uses[name], name))
     if len(uses) > _MOST_CATEGORIES or not common:

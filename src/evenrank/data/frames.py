@@ -4,12 +4,13 @@ Conversions go through Arrow, column by column: Polars' own use its thread pool,
 a process that was forked after the pool had started.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe
 
 from evenrank.errors import InputError, listing
@@ -53,6 +54,8 @@ def to_series(values: Any, name: str = "") -> pl.Series:
         return values.alias(values.name or name)
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         raise InputError(f"{name or 'a column'} must be a list, array or Series, not {values!r}")
+    if isinstance(values, Mapping):
+        raise InputError(f"{name or 'a column'} must be a list, array or Series, not a dict")
     if getattr(values, "ndim", 1) != 1:
         raise InputError(f"{name or 'a column'} must have one dimension, not {values.ndim}")
     name = name or str(getattr(values, "name", None) or "")
@@ -60,16 +63,45 @@ def to_series(values: Any, name: str = "") -> pl.Series:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
         array = pa.array([_cell_text(value) for value in values], pa.string())
-    if isinstance(array.type, pa.BaseExtensionType):  # Intervals from pandas.cut, UUIDs.
+    is_coded = pa.types.is_dictionary(array.type)
+    kind = array.type.value_type if is_coded else array.type
+    if isinstance(kind, pa.BaseExtensionType):  # Intervals from pandas.cut, UUIDs.
         array = pa.array([_cell_text(value) for value in values], pa.string())
-    elif pa.types.is_dictionary(array.type):
-        return to_series(np.asarray(values, dtype=object), name)
+    elif is_coded:
+        array = array.cast(kind)
     return pl.Series(name, array)
+
+
+def is_column(values: Any) -> bool:
+    """Whether this is a list, array or the like, and not one value."""
+    is_single = isinstance(values, str | bytes | Mapping) or getattr(values, "ndim", 1) == 0
+    return hasattr(values, "__len__") and not is_single
+
+
+def categorical_columns(source: Any) -> set[str]:
+    """The names of a frame's categorical columns, which `to_polars` gives their values' type."""
+    if not is_frame(source):
+        return set()
+    return {
+        str(name)
+        for name, kind in zip(source.columns, source.dtypes, strict=True)
+        if str(kind).lower().startswith(("categor", "enum", "dictionary"))
+    }
 
 
 def _cell_text(value: Any) -> str | None:
     is_missing = value is None or (not isinstance(value, str) and str(value) in {"nan", "<NA>"})
     return None if is_missing else str(value)
+
+
+def join_lists(column: pl.Series, separator: str) -> pl.Series:
+    """Each list's values as one text, without those that are missing."""
+    lists = column.cast(pl.List(pl.String)).to_arrow().cast(pa.large_list(pa.large_string()))
+    stated_before = np.append(0, np.cumsum(np.asarray(lists.values.is_valid())))
+    stated = pa.LargeListArray.from_arrays(
+        stated_before[lists.offsets], lists.values.drop_null(), mask=lists.is_null()
+    )
+    return pl.Series(column.name, pc.binary_join(stated, pa.scalar(separator, pa.large_string())))
 
 
 def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:

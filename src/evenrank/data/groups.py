@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.columns import lookup_column
-from evenrank.data.frames import is_frame, to_polars, to_series
+from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text, one_as_text
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
@@ -119,7 +119,7 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
 
 
 def encode_groups(values: Any, *, min_groups: int = 2, with_parts: bool = False) -> Groups:
-    """Groups from one column of values, or crossed from a frame, a 2-D array or tuples.
+    """Groups from one column of values, or crossed from a frame, dict, 2-D array or tuples.
 
     A crossed group is unknown if any of its parts is.
     """
@@ -127,6 +127,8 @@ def encode_groups(values: Any, *, min_groups: int = 2, with_parts: bool = False)
         return values
     if is_frame(values):
         columns = to_polars(values).get_columns()
+    elif isinstance(values, Mapping):
+        columns = _dict_columns(values)
     elif getattr(values, "ndim", 1) == 2:
         columns = [to_series(column, "group") for column in values.T]
     elif isinstance(values, list) and (crossed := tuple_columns(values)):
@@ -165,6 +167,20 @@ def tuple_columns(rows: list[Any]) -> list[pl.Series]:
         to_series([row and row[at] for row in rows], f"group {at + 1}")
         for at in range(len(stated[0]))
     ]
+
+
+def _dict_columns(given: Mapping[Any, Any]) -> list[pl.Series]:
+    for name, values in given.items():
+        if not is_column(values):
+            raise InputError(
+                "a dict of groups must map each column's name to its values, one for each row, "
+                f"but {name!r} maps to a single {type(values).__name__}"
+            )
+    columns = [to_series(values, str(name)).alias(str(name)) for name, values in given.items()]
+    if len({len(column) for column in columns}) > 1:
+        lengths = ", ".join(f"{column.name!r} has {len(column):,}" for column in columns)
+        raise InputError(f"the columns of groups to cross differ in length: {lengths}")
+    return columns
 
 
 def _encode_column(column: pl.Series) -> Groups:

@@ -11,7 +11,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from evenrank.data.categories import Categories, encode_categories
 from evenrank.data.columns import find_column, named_column
-from evenrank.data.frames import is_frame, to_polars, to_series
+from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, encode_groups, groups_per_owner, tuple_columns
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.readers.tables import read_table
@@ -114,9 +114,16 @@ class IdColumn:
     def _ids_and_values(self, given: Any) -> tuple[pl.Series, pl.DataFrame]:
         role = self.role
         if isinstance(given, Mapping):
-            values = list(given.values())
+            listed, values = to_series(list(given), role), list(given.values())
+            # An id may map to a tuple of groups or a list of categories, so the keys decide.
+            if values and all(map(is_column, values)) and lookup_ids(self.ids, listed).max() < 0:
+                raise InputError(
+                    f"a dict must map each {role}'s id to its group or categories, but its keys "
+                    f"({listing(given, 3)}) are not ids such as {listing(self.ids[:3])}. If it is "
+                    f"a dict of columns, give it as a frame with a column {role!r}"
+                )
             columns = tuple_columns(values) or [to_series(values, "group")]
-            return to_series(list(given), role), pl.DataFrame(columns)
+            return listed, pl.DataFrame(columns)
         if is_pandas_series(given):
             return self._index_ids(given.index), pl.DataFrame([to_series(given)])
         table = read_table(given)

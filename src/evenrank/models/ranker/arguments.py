@@ -1,5 +1,6 @@
 """The arguments of `fit` and `score` that follow the rows of X: by name, or in the same order."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,13 @@ def with_named_columns(X: Any, **given: Any) -> tuple[Any, dict[str, Any]]:
 
 def _check_aligned(given: dict[str, Any]) -> None:
     """Rows are paired by position, so pandas indexes in different orders are most likely a slip."""
+    parts: dict[str, Any] = {}
+    for role, own in given.items():
+        is_dict = isinstance(own, Mapping)
+        parts |= {f"{role}[{name!r}]": own[name] for name in own} if is_dict else {role: own}
     indexes = {
         role: own.index
-        for role, own in given.items()
+        for role, own in parts.items()
         if is_pandas_series(own) or is_pandas_dataframe(own)
     }
     if not indexes:
@@ -56,7 +61,8 @@ def _check_aligned(given: dict[str, Any]) -> None:
     }
     # A transformer numbers the rows of X anew, while the labels and all the rest keep their index.
     agree = len(unlike) == len(others) and all(own.equals(others[0][1]) for _, own in others)
-    only_x_differs = first == "X" and agree and ("y" in unlike or len(unlike) > 1)
+    arguments = {role.partition("[")[0] for role in unlike}
+    only_x_differs = first == "X" and agree and ("y" in unlike or len(arguments) > 1)
     renumbered = only_x_differs and np.array_equal(reference, np.arange(len(reference)))
     for role, own in unlike.items():
         if own.isin(reference).all() and not renumbered:

@@ -94,9 +94,10 @@ class FairModel(Estimator[FittedRanker], BaseEstimator):
         """Train on the features X [rows, features] and the labels y [rows], in any row order.
 
         `query`, `group` (or `groups`), `user_group` and the continuous `attribute` are [rows] too;
-        groups may be [rows, columns], which are crossed. Each, and y, may instead name columns of
-        a frame X, which are then no features. If all are names, X is a whole table or a path: its
-        query is also found by its usual name, and its item, score and rank are no features.
+        groups may be [rows, columns] or a dict of columns, which are crossed. Each, and y, may
+        instead name columns of a frame X, which are then no features. If all are names, X is a
+        whole table or a path: its query is also found by its usual name, and its item, score and
+        rank are no features.
 
         `validation` maps these same argument names to held-out data, or is another whole table.
         Its gaps then steer the fit and decide `satisfied_`.

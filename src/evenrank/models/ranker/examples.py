@@ -18,7 +18,7 @@ from evenrank.data.features import (
 )
 from evenrank.data.frames import is_frame, to_series
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
-from evenrank.data.ids import encode_ids
+from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.values import numbers
 from evenrank.errors import InputError
 from evenrank.models.ranker.problem import Sample
@@ -30,7 +30,7 @@ def content_order(examples: Candidates) -> np.ndarray:
     values = [
         column.to_numpy() + 0.0
         if column.dtype.is_float()
-        else encode_ids(column.cast(pl.String).fill_null(""))[0]
+        else encode_ids(pl.Series(as_text(column).fill_null("")))[0]
         for column in examples.features
     ]
     return np.argsort(_keys(examples, [examples.queries, *values]))

@@ -20,6 +20,7 @@ def to_stored(fitted: FittedRanker) -> tuple[dict[str, Any], dict[str, np.ndarra
     fields = {
         "features": [feature.name for feature in fitted.features],
         "categories": [getattr(feature, "categories", None) for feature in fitted.features],
+        "exact_codes": any(getattr(feature, "exact", False) for feature in fitted.features),
         "named": fitted.named,
         "seed": fitted.seed,
         "satisfied": fitted.satisfied,
@@ -81,6 +82,8 @@ def _features(stored: Stored) -> list[Feature]:
     if len(categories) != len(set(names)) or len(categories) != len(names):
         stored.refuse("its lists of features disagree")
     numeric = iter(stored.array("numeric_features", np.float64, [categories.count(None), 5]))
+    # Files without this field were fitted and scored with `2.0` and `2` as different values.
+    exact = stored.field("exact_codes", bool, None) is not False
     features: list[Feature] = []
     for name, values in zip(names, categories, strict=True):
         if values is None:
@@ -89,7 +92,7 @@ def _features(stored: Stored) -> list[Feature]:
                 stored.refuse(f"the range of feature {name!r} makes no sense")
             features.append(NumberFeature(name, median, scale, low, high, bool(flags_missing)))
         elif isinstance(values, list) and all(isinstance(value, str) for value in values):
-            features.append(TextFeature(name, tuple(values)))
+            features.append(TextFeature(name, tuple(values), exact))
         else:
             stored.refuse(f"the categories of feature {name!r} are not a list of text")
     return features

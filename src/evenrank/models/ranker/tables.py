@@ -1,6 +1,7 @@
 """Training examples from one table: which column plays which role, and which are features."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,9 @@ from evenrank.data.columns import (
     named_column,
     require_column,
 )
-from evenrank.data.ids import encode_ids
+from evenrank.data.features import as_categorical
+from evenrank.data.frames import categorical_columns
+from evenrank.data.ids import distinct_text, encode_ids
 from evenrank.data.readers.tables import UNNAMED
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, about_file, flag_hint, note
@@ -27,7 +30,8 @@ _SVMLIGHT_FEATURE = re.compile(r"feature_\d+")
 
 def read_training(reader: TableReader, source: Any) -> Candidates:
     """An item that a query holds twice keeps its row of highest label."""
-    return _examples(read_features(reader, source, reader.roles), reader, reader.roles, None)
+    frame = read_features(reader, source, reader.roles)
+    return _examples(frame, reader, reader.roles, None, categorical_columns(source))
 
 
 def read_held_out(reader: TableReader, source: Any, training: Candidates) -> Candidates | None:
@@ -48,12 +52,17 @@ def read_features(reader: TableReader, source: Any, roles: Roles) -> pl.DataFram
     if all(_SVMLIGHT_FEATURE.fullmatch(name) for name in {*frame.columns} - {"label", "query"}):
         # SVMlight leaves out zeros, so a small file may never mention the last features.
         absent = filter(_SVMLIGHT_FEATURE.fullmatch, {*roles.features} - {*frame.columns})
-        frame = frame.with_columns(pl.lit(0.0).alias(name) for name in sorted(absent))
+        zeros = [pl.Series(name, np.zeros(frame.height)) for name in sorted(absent)]
+        frame = pl.DataFrame([*frame, *zeros])
     return reader.attach(frame, roles.attributes, roles)
 
 
 def _examples(
-    frame: pl.DataFrame, reader: TableReader, roles: Roles, like: Candidates | None
+    frame: pl.DataFrame,
+    reader: TableReader,
+    roles: Roles,
+    like: Candidates | None,
+    categorical: Collection[str] = (),
 ) -> Candidates:
     label, found = require_column(frame, "label", roles.label), roles.found_in(frame)
     query, item = found.query, found.item
@@ -66,11 +75,12 @@ def _examples(
     protected = [attribute, *(column.name for column in (*groups, *user_groups))]
     features = _features(frame, roles, label, {query, item, user, *protected})
     needs_query = roles.query is not None or (like is not None and like.n_queries > 1)
-    if query and not needs_query and frame[query].n_unique() == frame.height:
+    if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
         note(f"no value repeats in column {query!r}, so the table counts as one list")
         query = None
+    columns = [as_categorical(frame[own]) if own in categorical else frame[own] for own in features]
     examples = read_examples(
-        pl.DataFrame([frame[name] for name in features]),
+        pl.DataFrame(columns),
         frame[label],
         frame[query] if query else None,
         reader.groups(groups, True),
