@@ -147,10 +147,12 @@ def _without_currencies(text: pa.Array) -> pa.Array:
         return text
     text = pc.utf8_trim(text, _CURRENCIES + _SPACES)
     for sign in _marks_in(text, _CURRENCIES):
-        if _marks_in(text, _SPACES):
-            text = pc.replace_substring_regex(text, f"{SPACE}*[{sign}]{SPACE}*", "")
-        else:
-            text = pc.replace_substring(text, sign, "")
+        for space in _marks_in(text, _SPACES):
+            text = pc.replace_substring(text, sign + space, sign)
+        spaced = f"{SPACE}+[{sign}]{SPACE}*|[{sign}]{SPACE}+"
+        if _marks_in(text, _SPACES) and pc.any(pc.match_substring_regex(text, spaced)).as_py():
+            text = pc.replace_substring_regex(text, spaced, "")
+        text = pc.replace_substring(text, sign, "")
     return text
 
 
