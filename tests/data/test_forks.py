@@ -4,6 +4,7 @@ import multiprocessing
 import subprocess
 import sys
 from datetime import date, timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker
 from evenrank.data import forks
 from evenrank.data.frames import join_lists
+from evenrank.data.readers.tables import read_table
 from evenrank.data.times import timestamps
 from evenrank.errors import InputError
 
@@ -119,11 +121,19 @@ def test_lists_are_joined_in_a_forked_child():
     assert in_forked_child(joined) == ["1|2", None, "", "3"]
 
 
-def test_a_dead_thread_pool_is_an_error(monkeypatch):
+def rows_in(path):
+    return read_table(path).height
+
+
+def test_a_file_is_read_in_a_forked_child_or_gives_an_error(monkeypatch, tmp_path):
     monkeypatch.setattr(forks, "_PATIENCE", 0.1)
-    forks.check_polars_runs()
+    table = pl.DataFrame({"user": ["a"], "item": [1]})
+    table.write_csv(tmp_path / "text")
+    table.write_parquet(tmp_path / "parquet")
+    assert read_table(tmp_path / "text").height == 1
+    assert in_forked_child(partial(rows_in, tmp_path / "parquet")) == 1
     with pytest.raises(InputError, match=r"forked after Polars had run.*spawn"):
-        in_forked_child(forks.check_polars_runs)
+        in_forked_child(partial(rows_in, tmp_path / "text"))
 
 
 def test_a_fork_before_polars_has_run_is_no_error():

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column
+from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.readers.sources import companions, read_matrix, with_header
 from evenrank.data.readers.tables import read_table
 from evenrank.data.sides import read_side
@@ -229,3 +230,13 @@ def test_a_damaged_file_gives_a_table_or_a_clear_error(read, content):
     for damaged in mutate(content, 100):
         with contextlib.suppress(InputError):
             assert read(damaged).height > 0
+
+
+@pytest.mark.parametrize("pasted", ["Zoë\xa0Li", "Zoe\u0308 Li"])
+def test_spellings_that_look_the_same_are_one_id(read, pasted):
+    users = read(f"user,item\nZoë Li,1\n{pasted},2\nBo\xa0Wu,3\n")["user"]
+    with pytest.warns(DataWarning, match="count as one"):
+        codes, ids = encode_ids(users)
+    assert ids.gather(codes).to_list() == ["Zoë Li", "Zoë Li", "Bo\xa0Wu"]
+    assert lookup_ids(ids, pl.Series([pasted, "Bo Wu", "Bo", None])).tolist() == [1, 0, -1, -1]
+    assert lookup_ids(users, pl.Series([pasted])).tolist() == [1]

@@ -56,6 +56,32 @@ def test_recommended_lists_read_alike_in_every_format(run):
     assert all(own == audits[-1] for own in audits)
 
 
+@pytest.mark.parametrize("flag", ["--user", "--query"])
+def test_recommended_lists_are_read_under_the_training_tables_names(run, cli, flag):
+    model("recommender").save("model")
+    run("recommend model -o lists.csv")
+    tables = {"users": seekers(), "items": jobs(), "later": applications(later=True)}
+    audits = []
+    for names in ({}, {"user": "who", "item": "what"}):
+        for name, frame in tables.items():
+            frame.rename(names, strict=False).write_csv(name)
+        flags = f"{SIDES} --test later" + f" {flag} who --item what" * bool(names)
+        run(f"rerank lists.csv {flags} --equity 0.2 -o fixed.csv")
+        audits.append(findings(run, f"fixed.csv {flags} --baseline lists.csv"))
+    assert audits[0] == audits[1]
+    applicants().write_csv("other")
+    assert "no column 'what'" in cli("audit", "other", "--item", "what").err
+
+
+@pytest.mark.parametrize(("encoding", "mark"), [("gbk", "名"), ("cp1251", "ж"), ("utf-16", "")])
+def test_an_output_in_utf8_is_read_beside_tables_in_a_named_encoding(run, encoding, mark):
+    rows = applicants().with_columns(pl.col("item", "gender") + mark)
+    Path("in").write_bytes(rows.write_csv().encode(encoding))
+    flags = f"--encoding {encoding} --group gender -k 5"
+    after = run(f"rerank in {flags} --min-exposure 0.9 -o fixed.csv --json")["audit"]
+    assert exposure(findings(run, f"fixed.csv {flags} --pool in")) == exposure(after["findings"])
+
+
 def test_scores_go_on_to_rerank_and_audit_under_the_users_own_names(run):
     rows = awkward(applicants(), "query").rename({"query": "opening", "item": "who"})
     rows.drop("gender").write_parquet("in")
@@ -78,6 +104,8 @@ def test_the_advice_of_rerank_audits_the_new_order(run, order):
     flags = f"{order} --group gender -k 5"
     line = f"rerank 'all rows.csv' {flags} --min-exposure 0.95 -o fixed.csv"
     advice = run(line).out.split("audit it later, add ")[1]
+    assert "give --rank rank" in run(f"audit fixed.csv {flags}").err
+    assert "give --rank rank" not in run(f"audit fixed.csv {flags} {advice}").err
     again = findings(run, f"fixed.csv {flags} {advice}")
     assert exposure(again) == exposure(run(f"{line} --json")["audit"]["findings"]) != {}
 

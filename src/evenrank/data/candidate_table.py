@@ -9,8 +9,15 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
-from evenrank.data.columns import earlier_name, lookup_column, named_column, plain_name
-from evenrank.data.frames import is_frame
+from evenrank.data.columns import (
+    earlier_name,
+    find_column,
+    header_hint,
+    lookup_column,
+    named_column,
+    plain_name,
+)
+from evenrank.data.frames import frame_kind, is_frame, to_kind
 from evenrank.data.groups import (
     CROSSED,
     Groups,
@@ -21,6 +28,8 @@ from evenrank.data.groups import (
 )
 from evenrank.data.ids import encode_ids
 from evenrank.data.large_numbers import kept_apart
+from evenrank.data.long_form import in_long_form
+from evenrank.data.own_lists import note_unused_rank, under_given_names
 from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
@@ -85,7 +94,15 @@ class TableReader:
         self._from_sides: set[str] = set()
 
     def frame(self, source: Any) -> pl.DataFrame:
-        return read_table(source, encoding=self.encoding, ids=self.roles.ids)
+        return in_long_form(self._as_saved(source), self.roles)
+
+    def _as_saved(self, source: Any) -> pl.DataFrame:
+        roles, users, user = self.roles, self.users, self.roles.user
+        # The queries are the users if they are the only key to the table of users.
+        if not user and roles.query and users is not None and not find_column(users, "user"):
+            user = lookup_column(users, roles.query)
+        frame = read_table(source, encoding=self.encoding, ids=roles.ids)
+        return under_given_names(frame, user, roles.item)
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:
         self._from_sides |= {plain_name(name) for name in names if not lookup_column(frame, name)}
@@ -98,9 +115,11 @@ class TableReader:
         label that was named may be in another table.
         """
         self._adopt_sides(source)
-        frame = self.frame(source)
+        saved = self._as_saved(source)
+        frame = as_read = in_long_form(saved, self.roles)
         roles = (roles or self.roles).optional_in(frame, "label")
-        source = source if is_frame(source) else frame
+        if frame is not saved or not is_frame(source):
+            source = to_kind(frame, frame_kind(source))
         if from_index := frame.columns[: frame.width - len(source.columns)]:
             source = source.reset_index(from_index)
         # The column that the user named is the one to order by.
@@ -111,14 +130,10 @@ class TableReader:
         unread: dict[str, Any] = dict.fromkeys({*ORDER, "position", "label"} - {*parts})
         found = replace(roles.found_in(frame, *parts), **unread)
         if {*ORDER} & {*parts} and not any(getattr(found, part) for part in (*ORDER, "position")):
+            ways = " or ".join(option(part) for part in (*ORDER, "position") if part in parts)
             raise InputError(
                 f"found no score or rank column among {listing(frame.columns, 30)}; "
-                f"name one with {option('score')} or {option('rank')}"
-                + (
-                    f", or a column of places with {option('position')}"
-                    if "position" in parts
-                    else ""
-                )
+                f"name one with {ways}{header_hint(frame)}"
             )
         sides = [side for side in (self.users, self.items) if side is not None]
         offered = [name for name in roles.attributes if any(lookup_column(s, name) for s in sides)]
@@ -137,6 +152,7 @@ class TableReader:
             labels=numbers(frame[found.label]) if found.label else None,
         )
         candidates = _with_masks(candidates)
+        note_unused_rank(as_read, candidates, found)
         rows = distinct_rows(candidates)
         if candidates.positions is not None:
             _check_shared_positions(candidates.take(rows), query_ids)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenrank.data.frames import to_series
+from evenrank.data.frames import join_lists, to_series
 from evenrank.data.groups import UNKNOWN, match_names, merge_spellings, name_key
 from evenrank.data.ids import distinct_text
 from evenrank.limits import MAX_CATEGORIES, check_limit
@@ -31,7 +31,7 @@ def encode_categories(values: Any) -> Categories:
     """Categories from cells such as `Drama|War`, or from lists. An empty cell has none."""
     column = to_series(values, getattr(values, "name", None) or "category")
     if column.dtype == pl.List:
-        column = column.cast(pl.List(pl.String)).list.join(SEPARATOR)
+        column = join_lists(column, SEPARATOR)
     rows, cells = distinct_text(column)
     separator = " " if column.name.endswith(":token_seq") else SEPARATOR  # RecBole's lists.
     parts = [[part.strip() for part in cell.split(separator)] for cell in cells]

@@ -13,7 +13,9 @@ from typing import BinaryIO
 import polars as pl
 
 from evenrank.data.columns import ID_NAMES, plain_name
+from evenrank.data.frames import join_lists
 from evenrank.errors import InputError, printable
+from evenrank.runtime.interrupt import scratch_file
 
 # Apostrophes are part of the pattern so that a cell which began with one reads back unchanged.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -69,10 +71,8 @@ def _scratch_beside(path: PathLike) -> Iterator[Path]:
     # A name holds 255 bytes, and a letter takes up to four.
     scratch = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     scratch.touch(exist_ok=False)
-    try:
+    with scratch_file(scratch):
         yield scratch
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def is_stream(path: Path) -> bool:
@@ -173,7 +173,7 @@ def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
     if column.dtype == pl.List:
-        column = column.cast(pl.List(pl.String)).list.join("|")
+        column = join_lists(column, "|")
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)

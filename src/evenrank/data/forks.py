@@ -20,7 +20,7 @@ def check_polars_runs() -> None:
     """Call before work that needs Polars' thread pool. Only on Linux can it tell."""
     if _pool_is_dead(os.getpid()):
         raise InputError(
-            "files and lazy frames cannot be read in a process that was forked after Polars had "
+            "this cannot be read in a process that was forked after Polars had "
             "run; pass a frame, or start workers with multiprocessing.get_context('spawn')"
         )
 

@@ -10,10 +10,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenrank.errors import InputError
+from evenrank.errors import InputError, note
 from evenrank.kernels.sorting import dense_ranks
 
 _SAMPLE = 100_000
+_NO_BREAK_SPACES = "[\u00a0\u2007\u202f]"
 
 
 def as_text(values: pl.Series) -> pa.Array:
@@ -59,7 +60,33 @@ def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     codes = _codes_by_sorting(keys) if _is_mostly_distinct(keys) else _codes_by_hashing(keys)
     row_of_code = np.empty(codes.max(initial=-1) + 1, np.int64)
     row_of_code[codes] = np.arange(len(codes))
-    return codes, ids.gather(row_of_code)
+    return _lookalikes_merged(codes, ids.gather(row_of_code))
+
+
+def _as_seen(text: pa.Array) -> pa.Array:
+    """Text in one spelling of those that no one can tell apart on a screen."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    return pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), _NO_BREAK_SPACES, " ")
+
+
+def _lookalikes_merged(codes: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """An id that is written in two such ways takes the plain one. Any other keeps its own."""
+    if ids.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return codes, ids
+    written = as_text(ids)
+    if (seen := _as_seen(written)) is written:
+        return codes, ids
+    kinds = _codes_by_hashing(seen)
+    has_twin = np.bincount(kinds)[kinds] > 1
+    if not has_twin.any():
+        return codes, ids
+    note(
+        f"in column {ids.name!r}, ids that differ only in a no-break space or in how an accent is "
+        f"stored count as one, such as {seen[int(has_twin.argmax())].as_py()!r}"
+    )
+    merged, ids = encode_ids(pl.Series(ids.name, pc.if_else(has_twin, seen, written)))
+    return merged[codes], ids
 
 
 def _is_mostly_distinct(keys: pa.Array) -> bool:
@@ -108,7 +135,12 @@ def lookup_ids(known: pl.Series, wanted: pl.Series) -> np.ndarray:
     """The int32 position of each wanted id in `known`, or -1. The number 7 matches the text `7`."""
     both_integers = known.dtype == wanted.dtype and known.dtype.is_integer()
     convert = _keys if both_integers else as_text
-    found = pc.index_in(convert(wanted), value_set=convert(known), skip_nulls=True)
+    keys, known_keys = convert(wanted), convert(known)
+    found = pc.index_in(keys, known_keys, skip_nulls=True)
+    if found.null_count and not both_integers:
+        seen_keys, seen_known = _as_seen(keys), _as_seen(known_keys)
+        if seen_keys is not keys or seen_known is not known_keys:
+            found = pc.coalesce(found, pc.index_in(seen_keys, seen_known, skip_nulls=True))
     return np.array(found.fill_null(-1), dtype=np.int32)
 
 

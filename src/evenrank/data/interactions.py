@@ -22,6 +22,7 @@ from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.judgements import relevant_rows
 from evenrank.data.large_numbers import ordered_times
+from evenrank.data.long_form import in_long_form
 from evenrank.data.matrix_sides import check_counted_from_zero, positions_with_columns
 from evenrank.data.ratings import (
     LARGEST_RATING,
@@ -159,7 +160,8 @@ def read_interactions(
             for role, ids in [("user", data.users), ("item", data.items)]
         )
     else:
-        table = read_table(source, encoding=encoding, ids=roles.ids)
+        saved = read_table(source, encoding=encoding, ids=roles.ids)
+        table = in_long_form(saved, roles)
         user, item = (
             require_column(table, part, getattr(roles, part)) for part in ("user", "item")
         )
@@ -182,7 +184,7 @@ def read_interactions(
         rated = rating_column(table, roles.rating, [user, item, *named])
         ratings = None if rated is None else read_ratings(table[rated])
         if test is not None:
-            later = read_table(test, encoding=encoding, ids=[user, item])
+            later = in_long_form(read_table(test, encoding=encoding, ids=[user, item]), roles)
             with about_file("the test table"):
                 later, added = _test_rows(later, user, item, rated)
             times = np.repeat([0.0, 1.0], [table.height, later.height])
@@ -192,7 +194,11 @@ def read_interactions(
                 ratings = np.concatenate([ratings, added])
         (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
         table = attach_columns(table, named, roles, users=users, items=items, encoding=encoding)
-        index = getattr(source, "index", None) if frame_kind(source) == "pandas" else None
+        index = (
+            source.index
+            if frame_kind(source) == "pandas" and user_codes.size == len(saved)
+            else None
+        )
         by_user = IdColumn("user", user_ids, table, user_codes, index)
         by_item = IdColumn("item", item_ids, table, item_codes, index)
         data = Interactions(

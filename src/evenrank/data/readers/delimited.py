@@ -1,5 +1,6 @@
 """Delimited text as columns of text."""
 
+import codecs
 import csv
 import io
 import math
@@ -12,11 +13,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from evenrank.data.forks import check_polars_runs
 from evenrank.data.readers.header import SAMPLE_ROWS, filled, has_header, header_of, usual_width
-from evenrank.data.readers.quotes import with_stray_quotes_escaped
+from evenrank.data.readers.quotes import is_plainly_quoted, with_stray_quotes_escaped
 from evenrank.data.readers.trec import trec_columns
 from evenrank.data.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
-from evenrank.errors import InputError, option
+from evenrank.errors import InputError, log, option
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**21
@@ -26,7 +28,7 @@ def decode(content: bytes, encoding: str | None) -> str:
     """Bytes as text. More candidates than these three make the guess worse."""
     if encoding is not None:
         try:
-            return content.decode(encoding).removeprefix("\ufeff")
+            return content.decode(_unless_utf8(content, encoding)).removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise InputError(f"cannot be read as {encoding}: {error}") from None
     readings = charset_normalizer.from_bytes(
@@ -41,6 +43,20 @@ def decode(content: bytes, encoding: str | None) -> str:
             f"name another encoding with {option('encoding')}"
         )
     return text
+
+
+def _unless_utf8(content: bytes, encoding: str) -> str:
+    """One encoding is named for all files, and those that evenrank wrote are in UTF-8."""
+    extends_ascii = "a,\n".encode(encoding) == b"a,\n"
+    if b"\0" in content or (extends_ascii and content.isascii()):
+        return encoding
+    try:
+        content.decode()
+    except UnicodeError:
+        return encoding
+    if not content.isascii() and not codecs.lookup(encoding).name.startswith("utf-8"):
+        log.info("a file that is valid UTF-8 was read as that, and not as %s", encoding)
+    return "utf-8"
 
 
 def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.DataFrame, str]:
@@ -80,15 +96,18 @@ def split_rows(
     text: str, separator: str, width: int, lines_above: int = 0, *, quoted: bool = True
 ) -> pl.DataFrame:
     """Rows of exactly `width` cells. Blank rows are skipped, and any other is an error."""
+    check_polars_runs()
     names = [str(at) for at in range(width)]
-    if quoted:
-        text = with_stray_quotes_escaped(text, separator, width, lines_above)
     # A last row of our own shows whether a quote that was never closed swallowed the rest.
-    content = f"{text}\n{separator.join(names)}\n".encode()
+    last_row = f"\n{separator.join(names)}\n"
+    content = (text + last_row).encode()
+    if quoted and not is_plainly_quoted(content, separator):
+        text = with_stray_quotes_escaped(text, separator, width, lines_above)
+        content = (text + last_row).encode()
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**24, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 quote_char='"' if quoted else False,

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
+from evenrank.data.forks import check_polars_runs
 from evenrank.data.ids import as_text
 from evenrank.errors import InputError, about_file, note
 
@@ -24,11 +25,13 @@ def read_parquet(content: bytes, id_names: Collection[str] = ID_NAMES) -> pl.Dat
     try:
         table = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
         table.validate(full=True)
-        names = table.column_names
-        frame = pl.DataFrame(table.rename_columns([str(at) for at in range(len(names))]))
+        # One by one, since Polars converts a whole table on threads that a fork has lost.
+        columns = [
+            pl.Series(name, own) for name, own in zip(table.column_names, table, strict=True)
+        ]
     except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
         raise InputError(f"the Parquet file cannot be read: {error}") from None
-    frame = distinct_columns([own.alias(name) for name, own in zip(names, frame, strict=True)])
+    frame = distinct_columns(columns)
     try:
         return _as_in_pandas(frame, table.schema.pandas_metadata or {}, id_names)
     except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError):
@@ -83,6 +86,7 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
     ]
     if foreign:
         raise InputError(f"{foreign[0].name!r} is not a Parquet part; name a file, or move it away")
+    check_polars_runs()
     frames = [_read_part(path, folder, id_names) for path in parts]
     for path, frame in zip(parts, frames, strict=True):
         if {*frame.columns} != {*frames[0].columns}:

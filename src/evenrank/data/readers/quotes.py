@@ -2,7 +2,21 @@
 
 import re
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from evenrank.errors import InputError, note
+
+
+def is_plainly_quoted(content: bytes, separator: str) -> bool:
+    """Whether each quoted cell ends on its own line, and at the end of the cell."""
+    if b'"' not in content:
+        return True
+    ends = f"{separator}\\r\\n"
+    cells = rf'\A(?:(?:"(?:[^"\r\n]|"")*"|[^"{ends}][^{ends}]*|)[{ends}])*\z'
+    edges = pa.array([0, len(content)]).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, edges, pa.py_buffer(content)])
+    return pc.match_substring_regex(whole, cells)[0].as_py()
 
 
 def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above: int) -> str:
@@ -10,8 +24,6 @@ def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above
 
     A CSV parser would drop such a stray mark, and join all rows up to the next one into a cell.
     """
-    if '"' not in text:
-        return text
     inside = rf"[^{re.escape(separator)}\r\n]"
     closed = rf'"(?= *(?!{inside}))' if separator != " " else rf'"(?!{inside})'
     harmless = re.compile(

@@ -1,8 +1,9 @@
 """JSON records: one object on each line, or an array of objects."""
 
-import io
 import json
 import re
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -21,14 +22,10 @@ def is_json(text: str) -> bool:
 
 def read_json(text: str) -> pl.DataFrame:
     """A column for each key. One that mixes numbers and text becomes text."""
-    if text.lstrip().startswith("["):
-        records = _parsed(text, 0)
-    else:
-        lines = enumerate(io.StringIO(text, newline=None))
-        records = [_parsed(line, at) for at, line in lines if line.strip()]
+    records = _parsed(text, 0) if text.lstrip().startswith("[") else _parsed_lines(text)
     if not all(isinstance(record, dict) for record in records):
         raise InputError(_ADVICE)
-    names = dict.fromkeys(name for record in records for name in record)
+    names = dict.fromkeys(chain.from_iterable(records))
     if len(records) == 1 and all(isinstance(own, list | dict) for own in records[0].values()):
         raise InputError(f"{_ADVICE}; pandas writes them with orient='records'")
     check_limit("columns", len(names), MAX_COLUMNS)
@@ -38,11 +35,18 @@ def read_json(text: str) -> pl.DataFrame:
         raise InputError(f"the JSON cannot be read as a table: {error}") from None
 
 
+def _parsed_lines(text: str) -> list[Any]:
+    lines = text.split("\n")
+    with suppress(ValueError, RecursionError):  # All at once is quicker, but names no line.
+        return json.loads(f"[{','.join(filter(str.strip, lines))}]")
+    return [_parsed(line, at) for at, line in enumerate(lines) if line.strip()]
+
+
 def _parsed(text: str, lines_above: int) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        line = lines_above + text.count("\n", 0, min(error.pos, len(text) - 1)) + 1
+        line = lines_above + error.lineno
         raise InputError(f"line {line:,} is not valid JSON ({error.msg}); {_ADVICE}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"the JSON cannot be read: {error}") from None

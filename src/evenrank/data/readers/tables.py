@@ -8,6 +8,7 @@ import polars as pl
 
 from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
 from evenrank.data.files import unescape_formulas
+from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
 from evenrank.data.readers.archives import ZIP, unpacked
 from evenrank.data.readers.delimited import decimal_commas_to_points, decode, read_delimited
@@ -38,6 +39,7 @@ def read_table(
     beyond the usual ones, whose `1.234` must not be taken for a number.
     """
     if isinstance(source, pl.LazyFrame):
+        check_polars_runs()
         source = source.collect()
     if is_frame(source):
         return _checked(_with_index_ids(to_polars(source), source), allow_empty)
@@ -89,6 +91,7 @@ def _read_path(source: Any, encoding: str | None, id_names: set[str]) -> pl.Data
     if content.startswith(ZIP):
         from evenrank.data.readers.workbook import read_workbook
 
+        check_polars_runs()
         return _tidy(*read_workbook(content, names))
     text = decode(content, encoding)
     del content
@@ -108,10 +111,7 @@ def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     names = unescape_formulas(pl.Series([" ".join(cell.split()) for cell in header]))
     columns = []
     for at, (name, written) in enumerate(zip(names, rows, strict=False)):
-        cells = written.str.strip_chars()
-        if (cells.str.len_bytes() != written.str.len_bytes()).any():
-            note(f"ignored spaces around values in column {name!r}")
-        cells = unescape_formulas(cells.replace("", None))
+        cells = _bare_cells(written, name)
         if name or cells.null_count() < len(cells):
             columns.append(cells.alias(name or f"{UNNAMED[0]}{at}"))
     table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(columns)])
@@ -124,6 +124,15 @@ def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     )
     table = _without_total(table.filter(~(empty | repeated)))
     return distinct_columns([new.alias(old.name) for old, new in zip(columns, table, strict=True)])
+
+
+def _bare_cells(written: pl.Series, name: str) -> pl.Series:
+    """Without padding and our own guard against formulas, and null where nothing is left."""
+    cells = written.str.strip_chars()
+    lengths = cells.str.len_bytes()
+    if (lengths != written.str.len_bytes()).any():
+        note(f"ignored spaces around values in column {name!r}")
+    return unescape_formulas(cells.replace("", None) if lengths.min() == 0 else cells)
 
 
 def _without_total(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,43 @@
+"""Lists that evenrank wrote, read under the names that the user gave for their own tables."""
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidates import Candidates
+from evenrank.data.columns import lookup_column
+from evenrank.data.roles import Roles
+from evenrank.errors import log, note, option
+
+_BESIDE_IDS = {"rank", "score", "fallback"}
+
+
+def under_given_names(frame: pl.DataFrame, user: str | None, item: str | None) -> pl.DataFrame:
+    """A recommender's lists say `user` and `item`, whatever its training table called them.
+
+    Any other table is left as it is, so that a mistyped name is still refused.
+    """
+    rest = {name.replace("original_", "") for name in frame.columns[2:]}
+    if frame.columns[:2] != ["user", "item"] or not {"rank", "score"} <= rest <= _BESIDE_IDS:
+        return frame
+    for own, given in (("user", user), ("item", item)):
+        if given and not lookup_column(frame, given):
+            log.info("took column %r of the lists for %r", own, given)
+            frame = pl.DataFrame(
+                [each.alias(given) if each.name == own else each for each in frame]
+            )
+    return frame
+
+
+def note_unused_rank(frame: pl.DataFrame, lists: Candidates, found: Roles) -> None:
+    """Re-ranked lists end in a new `rank`, and keep the column that they were ordered by before."""
+    named = found.position or found.rank or found.score
+    if frame.columns[-1] != "rank" or named in (None, "rank"):
+        return
+    ranks = frame["rank"].cast(pl.Float64, strict=False).to_numpy()
+    by_rank = np.lexsort([-lists.order, ranks, lists.queries])
+    order, queries = lists.order[by_rank], lists.queries[by_rank]
+    if ((order[1:] > order[:-1]) & (queries[1:] == queries[:-1])).any():
+        note(
+            f"lists are ordered by {named!r}, and column 'rank' orders them otherwise; if they "
+            f"were re-ranked, give {option('rank', 'rank')}"
+        )
