@@ -14,6 +14,7 @@ from data.test_tables import parquet, workbook
 from mutations import mutate
 from scipy import sparse
 
+from evenrank import audit
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column
 from evenrank.data.ids import encode_ids, lookup_ids
@@ -240,3 +241,47 @@ def test_spellings_that_look_the_same_are_one_id(read, pasted):
     assert ids.gather(codes).to_list() == ["Zoë Li", "Zoë Li", "Bo\xa0Wu"]
     assert lookup_ids(ids, pl.Series([pasted, "Bo Wu", "Bo", None])).tolist() == [1, 0, -1, -1]
     assert lookup_ids(users, pl.Series([pasted])).tolist() == [1]
+
+
+def test_empty_rows_hide_no_stray_quote_and_real_tabs_make_none(read):
+    assert read('user\ttitle\n1\t"Open\n\n2\tx\n\t\n3\t12"\n')["user"].to_list() == ["1", "2", "3"]
+    assert read('user\titem\tt\n1\t2\t"a\tb\nc\td"\n2\t3\tx\n')["t"][0] == "a\tb\nc\td"
+
+
+def test_only_a_header_on_top_decides_on_spaces(read):
+    assert read("user\nAnn Lee\nproduct user\nBo Li\n").height == 3
+    assert read("user item genres\n1 2 A|B\n1 3 A|C\n")["genres"].to_list() == ["A|B", "A|C"]
+    assert read("user item list\nuser,item\nA B C,1\nD E F,2\n")["item"].to_list() == ["1", "2"]
+
+
+def test_given_names_take_no_header_for_data_nor_data_for_a_header(read):
+    with pytest.raises(InputError, match="looks like a header"):
+        read("UserNo,FilmNo\n1,2\n3,4\n", "user,item")
+    assert read("a,b,1\nmovie,product,5\n", "user,item,rating").height == 2
+
+
+def test_parquet_parts_lose_no_digit_and_no_subfolder(tmp_path):
+    (day := tmp_path / "day=1").mkdir()
+    pl.DataFrame({"user": [2**53 + 1]}).write_parquet(day / "a")
+    pl.DataFrame({"user": pl.Series([None], dtype=float)}).write_parquet(day / "b")
+    assert read_table(tmp_path)["user"].to_list() == [2**53 + 1, None]
+    pl.DataFrame({"user": [0.5]}).write_parquet(day / "b")
+    with pytest.raises(InputError, match="'fractions', 'whole numbers'"):
+        read_table(tmp_path)
+    (day / "batch").mkdir()
+    with pytest.raises(InputError, match="'batch' is not a Parquet part"):
+        read_table(tmp_path)
+
+
+def test_lists_numbered_from_1_are_not_paired_with_a_matrix(tmp_path):
+    scipy.io.mmwrite(tmp_path / "test.mtx", MATRIX)
+    lists = pl.DataFrame({"user": [1, 2, 3], "item": 1, "score": 1})
+    with pytest.raises(InputError, match="numbered from 0"):
+        audit(lists, test=tmp_path / "test.mtx")
+
+
+@pytest.mark.parametrize("mask", [-np.inf, "-inf"])
+def test_masks_that_a_named_rank_leaves_unread_are_pointed_out(mask):
+    lists = pl.DataFrame({"rank": [1, 2], "score": [mask, type(mask)(1)], "g": ["a", "b"]})
+    with pytest.warns(DataWarning, match="mask no row"):
+        audit(lists, rank="rank", group="g")

@@ -8,6 +8,7 @@ import pytest
 from verdicts.samples import K, likes, places, quiet, tilted_lists
 
 from evenrank import BalancedSLIM, Reranker, audit
+from evenrank.data.candidate_table import TableReader
 from evenrank.data.long_form import in_long_form
 from evenrank.data.roles import Roles
 from evenrank.errors import DataWarning, InputError
@@ -79,8 +80,56 @@ def test_empty_lists_are_counted():
         ({"items": [[1, 2], [3]], "scores": [[1], [2, 3]]}, "another length"),
         ({"items": ["[1, 2]", "[1, ..., 9]"]}, "row 2"),
         ({"items": ["['a' 'b']", "['c']"]}, "row 1"),
+        ({"item": ["[1 2\n 3]", "[4 5\n 6]"]}, "row 1"),
+        ({"item": ["[1, 2]", "7"]}, "row 2"),
     ],
 )
 def test_lists_that_cannot_be_paired_or_read_are_refused(columns, message):
     with pytest.raises(InputError, match=message):
-        in_long_form(pl.DataFrame(columns), Roles())
+        in_long_form(pl.DataFrame({"user": [1, 2], **columns}), Roles())
+
+
+@quiet
+@pytest.mark.parametrize("users", [None, pl.DataFrame({"user": range(200), "land": "x"})])
+def test_users_with_an_empty_list_keep_their_group(users):
+    sexes = ["f", "m"] * 100
+    lists = [[] if user % 4 == 0 else [1, 2] for user in range(200)]
+    table = pl.DataFrame({"user": range(200), "sex": sexes, "items": lists})
+    given = {"user_group": "sex", "k": 1, "test": table.select("user", item=1), "users": users}
+    if users is None:
+        assert audit(table, **given).find("ndcg", "f").value == 0.5
+    else:
+        with pytest.raises(InputError, match="would lose their 'sex'"):
+            audit(table, **given)
+
+
+@quiet
+def test_no_rank_is_made_up_beside_numbers_that_could_be_the_order():
+    table = LONG.reverse().group_by("user").agg(items="item", guesses="score", seller="seller")
+    with pytest.raises(InputError, match="no score or rank"):
+        figures(table)
+    assert figures(table, score="guesses") == figures(LONG)
+
+
+def test_held_out_items_are_not_taken_for_labels():
+    table = pl.DataFrame({"user": [1], "items": [[11, 12]], "relevant": [[21, 22]]})
+    with pytest.raises(InputError, match="look like items"):
+        in_long_form(table, Roles())
+    assert in_long_form(table, Roles(label="relevant"))["relevant"].to_list() == [21, 22]
+
+
+def test_text_in_a_list_stays_as_written():
+    cell = r"""[1.10, 007, 1_0, -inf, "a\/b \ud83d\ude00", 'it\'s, x']"""
+    items = in_long_form(pl.DataFrame({"user": [1], "items": [cell]}), Roles())["item"]
+    assert items.to_list() == ["1.10", "007", "1_0", "-inf", "a/b 😀", "it's, x"]
+
+
+@pytest.mark.parametrize("item", ["[Cand 0]", "[3, 17]"])
+def test_a_scored_id_in_brackets_is_no_list(item):
+    table = pl.DataFrame({"user": [1], "item": [item], "score": [1]})
+    assert in_long_form(table, Roles()) is table
+
+
+def test_a_list_in_a_table_of_features_describes_its_row():
+    table = pl.DataFrame({"user": [1, 2], "products": ["[3, 7]", "[]"]})
+    assert len(TableReader(Roles()).read(table, []).candidates) == 2

@@ -17,6 +17,9 @@ from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
 from evenrank.data.ids import as_text, encode_ids, lookup_ids
 from evenrank.data.judgements import note_unread_judgements, relevant_rows
+from evenrank.data.long_form import in_long_form
+from evenrank.data.matrix_sides import check_counted_from_zero
+from evenrank.data.readers.sources import read_matrix
 from evenrank.errors import InputError, about_file, listing, note, option
 
 PLACES = (*ORDER, "position")
@@ -26,7 +29,10 @@ def read_other(main: CandidateTable, name: str, source: Any) -> CandidateTable:
     """Read the "baseline", "pool", "test" or "history" of an audit."""
     with about_file(f"in the {name} table"):
         reader = main.reader
-        frame = reader.frame(source)
+        frame = in_long_form(reader.frame(source), reader.roles)
+        if (matrix := read_matrix(source)) is not None:
+            for role, size in zip(("user", "item"), matrix.shape, strict=True):
+                check_counted_from_zero(main.frame, role, size, reader.roles)
         roles = reader.roles.optional_in(frame, "query", "user", "item", "label", *PLACES)
         user = find_column(frame, "user", roles.user)
         query = find_column(frame, "query", roles.query or roles.user)

@@ -28,12 +28,12 @@ from evenrank.data.groups import (
 )
 from evenrank.data.ids import encode_ids
 from evenrank.data.large_numbers import kept_apart
-from evenrank.data.long_form import in_long_form
+from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.own_lists import note_unused_rank, under_given_names
 from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
-from evenrank.data.scores import read_scores
+from evenrank.data.scores import note_unread_masks, read_scores
 from evenrank.data.sides import attach_columns, read_side
 from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, listing, note, option
@@ -94,9 +94,6 @@ class TableReader:
         self._from_sides: set[str] = set()
 
     def frame(self, source: Any) -> pl.DataFrame:
-        return in_long_form(self._as_saved(source), self.roles)
-
-    def _as_saved(self, source: Any) -> pl.DataFrame:
         roles, users, user = self.roles, self.users, self.roles.user
         # The queries are the users if they are the only key to the table of users.
         if not user and roles.query and users is not None and not find_column(users, "user"):
@@ -115,8 +112,12 @@ class TableReader:
         label that was named may be in another table.
         """
         self._adopt_sides(source)
-        saved = self._as_saved(source)
-        frame = as_read = in_long_form(saved, self.roles)
+        frame = as_read = saved = self.frame(source)
+        # In a table of features, a list describes its row.
+        if {*ORDER} & {*parts}:
+            frame = as_read = in_long_form(saved, self.roles)
+        if frame is not saved:
+            self.users = users_without_lists(saved, self.roles, self.roles.attributes, self.users)
         roles = (roles or self.roles).optional_in(frame, "label")
         if frame is not saved or not is_frame(source):
             source = to_kind(frame, frame_kind(source))
@@ -153,6 +154,8 @@ class TableReader:
         )
         candidates = _with_masks(candidates)
         note_unused_rank(as_read, candidates, found)
+        if (found.rank or found.position) and not found.score:
+            note_unread_masks(frame)
         rows = distinct_rows(candidates)
         if candidates.positions is not None:
             _check_shared_positions(candidates.take(rows), query_ids)

@@ -22,7 +22,7 @@ from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.judgements import relevant_rows
 from evenrank.data.large_numbers import ordered_times
-from evenrank.data.long_form import in_long_form
+from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.matrix_sides import check_counted_from_zero, positions_with_columns
 from evenrank.data.ratings import (
     LARGEST_RATING,
@@ -162,6 +162,7 @@ def read_interactions(
     else:
         saved = read_table(source, encoding=encoding, ids=roles.ids)
         table = in_long_form(saved, roles)
+        were_lists = table is not saved
         user, item = (
             require_column(table, part, getattr(roles, part)) for part in ("user", "item")
         )
@@ -193,12 +194,11 @@ def read_interactions(
                 added = np.full(later.height, ratings.max()) if added is None else added
                 ratings = np.concatenate([ratings, added])
         (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
+        if were_lists:
+            users = read_side(users, "user", encoding, roles.user)
+            users = sides["user"] = users_without_lists(saved, roles, named, users)
         table = attach_columns(table, named, roles, users=users, items=items, encoding=encoding)
-        index = (
-            source.index
-            if frame_kind(source) == "pandas" and user_codes.size == len(saved)
-            else None
-        )
+        index = source.index if frame_kind(source) == "pandas" and not were_lists else None
         by_user = IdColumn("user", user_ids, table, user_codes, index)
         by_item = IdColumn("item", item_ids, table, item_codes, index)
         data = Interactions(

@@ -1,106 +1,113 @@
 """Lists held as one row for each user, with the items in one cell."""
 
-import ast
-
 import numpy as np
 import polars as pl
 
 from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns
-from evenrank.data.frames import to_series
-from evenrank.data.ids import one_as_text
+from evenrank.data.ids import distinct_text
+from evenrank.data.list_cells import as_lists, holds_lists, list_lengths
 from evenrank.data.roles import Roles
-from evenrank.data.values import refuse_row
-from evenrank.errors import InputError, note
+from evenrank.data.values import looks_numeric, numbers, refuse_row
+from evenrank.errors import InputError, log, note, option
 
 _LISTS_OF_ITEMS = (*(f"{name}s" for name in ALIASES["item"]), "recommendations")
 _ORDER = "score", "rank", "position"
-_BY_ITEM = (*_ORDER, "label", "rating", "timestamp")
+_HIGHEST_GRADE = 10
 
 
 def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """A row for each item, with a `rank` unless the lists state an order. Other frames stay."""
+    """A row for each item, with a `rank` if nothing else could be the order. Other frames stay."""
     name = _column_of_lists(frame, roles)
     if name is None:
         return frame
-    lists = {name: _as_lists(frame[name])}
-    lengths = _lengths(lists[name])
-    parallel = [own for part in _BY_ITEM for own in _columns_for(frame, roles, part)]
-    parallel += filter(None, (lookup_column(frame, own) for own in roles.group))
-    for other in parallel:
-        if _holds_lists(frame[other]):
-            lists[other] = _as_lists(frame[other])
-            if (unequal := _lengths(lists[other]) != lengths).any():
-                refuse_row(frame[other], int(unequal.argmax()), f"{name!r} has another length")
+    lists = {own.name: as_lists(own) for own in frame if own.name == name or holds_lists(own)}
+    lengths = list_lengths(lists[name])
     if not lengths.any():
         raise InputError(f"every list in column {name!r} is empty")
     if empty := np.count_nonzero(lengths == 0):
-        note(f"{empty:,} rows have an empty list in column {name!r}, and so are in no figure")
+        note(f"{empty:,} rows have an empty list in column {name!r}, and count as having no list")
+    needed = _columns_for(frame, roles, *_ORDER, "label", "rating", "timestamp")
     rows = np.repeat(np.arange(frame.height), lengths)
-    columns = []
+    columns, by_item = [], []
     for column in frame:
-        if column.name not in lists:
-            columns.append(column.gather(rows))
-            continue
-        cells = pl.Series(column.name, lists[column.name].to_arrow().flatten())
-        if cells.dtype == pl.Struct:
-            columns += cells.struct.unnest().get_columns()
+        own = lists.get(column.name)
+        if own is not None and np.array_equal(list_lengths(own), lengths):
+            is_plural = column.name == name and not _columns_for(frame, roles, "item")
+            cells = pl.Series("item" if is_plural else own.name, own.to_arrow().flatten())
+            fields = cells.struct.unnest().get_columns() if cells.dtype == pl.Struct else [cells]
+            columns += fields
+            by_item += fields
+        elif own is not None and column.name in needed:
+            row = int((list_lengths(own) != lengths).argmax())
+            refuse_row(column, row, f"{name!r} has another length")
         else:
-            is_usual = (
-                column.name == name and not roles.item and not [*usual_columns(frame, "item")]
-            )
-            columns.append(cells.alias("item") if is_usual else cells)
+            columns.append(column.gather(rows))
     if len({column.name for column in columns}) < len(columns):
         raise InputError(f"the records in column {name!r} repeat the name of another column")
     long = pl.DataFrame(columns)
-    if any(_columns_for(long, roles, part) for part in _ORDER):
+    _refuse_items_as_labels(pl.DataFrame(by_item), roles)
+    if _columns_for(long, roles, *_ORDER) or _may_hold_an_order(pl.DataFrame(by_item), roles):
         return long
+    log.info("took the order within column %r for the rank", name)
     ranks = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1
     return long.hstack([pl.Series("rank", ranks)])
 
 
-def _columns_for(frame: pl.DataFrame, roles: Roles, part: str) -> list[str]:
-    named = getattr(roles, part)
-    return list(
-        filter(None, [lookup_column(frame, named)] if named else usual_columns(frame, part))
-    )
+def users_without_lists(
+    frame: pl.DataFrame, roles: Roles, names: list[str], users: pl.DataFrame | None
+) -> pl.DataFrame | None:
+    """The table of users, so that those with an empty list keep what `names` say of them."""
+    name = _column_of_lists(frame, roles)
+    if name is None or list_lengths(as_lists(frame[name])).all():
+        return users
+    single = pl.DataFrame([own for own in frame if own.name != name and not holds_lists(own)])
+    stated = [own for own in names if lookup_column(single, own)]
+    if users is None:
+        return single if stated else None
+    if lost := [own for own in stated if not lookup_column(users, own)]:
+        raise InputError(
+            f"users with an empty list would lose their {lost[0]!r}; put that column in the table "
+            f"of {option('users')} too"
+        )
+    return users
+
+
+def _columns_for(frame: pl.DataFrame, roles: Roles, *parts: str) -> list[str]:
+    found: list[str | None] = []
+    for part in parts:
+        named = getattr(roles, part)
+        found += [lookup_column(frame, named)] if named else usual_columns(frame, part)
+    return list(filter(None, found))
 
 
 def _column_of_lists(frame: pl.DataFrame, roles: Roles) -> str | None:
-    if own := _columns_for(frame, roles, "item"):
-        return own[0] if _holds_lists(frame[own[0]]) else None
-    name = next((own for own in frame.columns if plain_name(own) in _LISTS_OF_ITEMS), None)
-    if name is None or not _holds_lists(frame[name]):
+    items = _columns_for(frame, roles, "item")
+    plural = (own for own in frame.columns if plain_name(own) in _LISTS_OF_ITEMS)
+    name = items[0] if items else next(plural, None)
+    if name is None or not holds_lists(frame[name], may_be_ids=bool(items)):
         return None
-    # With one score for a row, the row is what is ranked, and its list only describes it.
-    judged = [own for part in (*_ORDER, "label") for own in _columns_for(frame, roles, part)]
-    return name if all(_holds_lists(frame[own]) for own in judged) else None
+    if items and frame[name].dtype != pl.String:
+        return name
+    # With one score for a row, the row is what is ranked, and its brackets only describe it.
+    if not all(holds_lists(frame[own]) for own in _columns_for(frame, roles, *_ORDER, "label")):
+        return None
+    owners = _columns_for(frame, roles, "query", "user")
+    is_one_each = any(len(distinct_text(frame[own])[1]) == frame.height for own in owners)
+    return name if items or is_one_each else None
 
 
-def _holds_lists(column: pl.Series) -> bool:
-    if column.dtype != pl.String:
-        return column.dtype in (pl.List, pl.Array)
-    if not (column[:100].str.starts_with("[").any() and column.str.contains(r"^\[.*\]$").all()):
-        return False
-    # An id may stand in brackets, but a column of lists has some that are longer than one.
-    return column.str.contains(r"^\[.+[, ].+\]$").any()
+def _may_hold_an_order(by_item: pl.DataFrame, roles: Roles) -> bool:
+    others = _columns_for(by_item, roles, "item", "label", "timestamp")
+    others += filter(None, (lookup_column(by_item, name) for name in roles.attributes))
+    return any(looks_numeric(own) for own in by_item if own.name not in others)
 
 
-def _as_lists(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column.arr.to_list() if column.dtype == pl.Array else column
-    lists = []
-    for row, cell in enumerate(column):
-        try:
-            values = ast.literal_eval(cell or "[]")
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            values = None
-        # Python joins NumPy's `['a' 'b']` into one text, and takes its `...` for a value.
-        is_flat = isinstance(values, list) and all(type(own) in (int, float, str) for own in values)
-        if not is_flat or "' '" in (cell or ""):
-            refuse_row(column, row, """a list such as [1, 2] or ["a", "b"] is needed""")
-        lists.append([one_as_text(own) for own in values])
-    return to_series(lists, column.name)
-
-
-def _lengths(lists: pl.Series) -> np.ndarray:
-    return lists.to_arrow().value_lengths().fill_null(0).to_numpy()
+def _refuse_items_as_labels(by_item: pl.DataFrame, roles: Roles) -> None:
+    """Evaluation code often calls each user's held-out items `label` or `relevant`."""
+    for name in () if roles.label else usual_columns(by_item, "label"):
+        if not looks_numeric(by_item[name]) or numbers(by_item[name]).max() > _HIGHEST_GRADE:
+            raise InputError(
+                f"the lists in column {name!r} look like items and not labels. Give relevant items "
+                f"as a table of their own with {option('test')}; if they are labels, say so with "
+                f"{option('label')}"
+            )

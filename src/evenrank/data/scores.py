@@ -5,9 +5,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.columns import find_column
+from evenrank.data.ids import as_text
 from evenrank.data.large_numbers import kept_apart
 from evenrank.data.values import numbers
-from evenrank.errors import InputError
+from evenrank.errors import InputError, note, option
 
 _MINUS_INFINITY = r"(?i)^\s*[-−](inf|infinity|∞)\s*$"
 
@@ -41,3 +43,18 @@ def masks_note(masked: np.ndarray) -> str:
         f"a score of -inf masks {np.count_nonzero(masked):,} of the rows: they are never shown, "
         "and count as candidates who were passed over"
     )
+
+
+def note_unread_masks(frame: pl.DataFrame) -> None:
+    """For lists that are ordered by a rank or a position alone."""
+    if name := find_column(frame, "score"):
+        scores = frame[name]
+        if scores.dtype == pl.String:
+            masked = pc.match_substring_regex(as_text(scores), _MINUS_INFINITY)
+        else:
+            masked = pa.array(scores.to_numpy() == -np.inf if scores.dtype.is_float() else [False])
+        if pc.any(masked).as_py():
+            note(
+                f"column {name!r} has scores of -inf, which mask no row unless it is named with "
+                f"{option('score')}"
+            )

@@ -66,7 +66,7 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     lines = [line for line in lines if line.strip()]
     separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
     trec = None if names else trec_columns(lines)
-    if trec or _is_cut_by_spaces(lines, names, _fit(sample, separator)[2]):
+    if trec or _is_cut_by_spaces(lines, names, separator, _fit(sample, separator)[2]):
         text, separator, names = _single_spaced(text), " ", trec or names
         sample = text[:_SAMPLE_CHARACTERS]
     records = list(islice(_records(sample, separator), SAMPLE_ROWS))
@@ -76,13 +76,17 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     return header, split_rows(text[start:], separator, len(header), header_line), separator
 
 
-def _is_cut_by_spaces(lines: list[str], names: Sequence[str], other_width: int) -> bool:
+def _is_cut_by_spaces(lines: list[str], names: Sequence[str], other: str, other_width: int) -> bool:
     """A file of one column may hold `Ann Lee`, so spaces cut only where something shows it."""
     rows = [re.split("[ \t]+", line.strip()) for line in lines]
+    width = usual_width(rows)[0]
+    is_headed = has_header(rows[:1]) and len(rows[0]) == width
     if other_width > 1:
-        return other_width < len(names) == usual_width(rows)[0]
+        if has_header([line.split(other) for line in lines], names):
+            return False
+        return is_headed or other_width < len(names) == width
     is_numbers = all(re.fullmatch(r"[\d. ]+", line) for line in lines)
-    return len(names) > 1 or has_header(rows) or is_numbers
+    return len(names) > 1 or is_headed or is_numbers
 
 
 def _single_spaced(text: str) -> str:

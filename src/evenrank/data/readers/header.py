@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from evenrank.data.columns import ALIASES, plain_name
 from evenrank.errors import InputError, listing, option
@@ -37,16 +38,31 @@ def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list
     # A separator at the end of each line names nothing.
     if width < len(names) or any(filled(row[len(names) :]) for row in rows if len(row) == width):
         raise InputError(f"{option('columns')} has {len(names)} names, but rows have {width} cells")
-    is_comment = [not filled(row) or filled(row)[0].startswith(("#", "%")) for row in rows]
-    first = next(at for at, row in enumerate(rows) if len(row) == width or not is_comment[at])
+    first = next(
+        at
+        for at, row in enumerate(rows)
+        if filled(row) and (len(row) == width or not filled(row)[0].startswith(("#", "%")))
+    )
+    below = [_numbers_in(row) for row in rows[first + 1 :] if filled(row)]
+    if not _numbers_in(rows[first]) and len(below) > 1 and set.intersection(*below):
+        raise InputError(
+            f"the first row ({listing(filled(rows[first]), 4)}) looks like a header; leave out "
+            f"{option('columns')}, and name each column by its role, as with {option('item')}"
+        )
     return first - 1, [*names, *[""] * (width - len(names))]
 
 
 def has_header(rows: Sequence[Row], names: Sequence[str] = ()) -> bool:
-    """Whether one of the first rows holds two names that we know or were given."""
+    """Whether a row above the first one of data holds two names that we know or were given."""
     known = _KNOWN_NAMES | {*map(plain_name, names)}
     needed = 1 if len(names) == 1 else 2
-    return any(len(known & {*map(plain_name, filled(row))}) >= needed for row in rows[:10])
+    width = usual_width(rows)[0]
+    above = takewhile(lambda row: len(filled(row)) < width or not _numbers_in(row), rows[:10])
+    return any(len(known & {*map(plain_name, filled(row))}) >= needed for row in above)
+
+
+def _numbers_in(row: Row) -> set[int]:
+    return {at for at, cell in enumerate(row) if _NUMBER.fullmatch((cell or "").strip())}
 
 
 def _refuse_adjacency_lists(rows: Sequence[Row]) -> None:

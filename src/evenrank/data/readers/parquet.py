@@ -1,7 +1,7 @@
 """A Parquet file, or a folder of parts as Spark, Dask and Hive write one."""
 
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +12,7 @@ import pyarrow as pa
 from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.ids import as_text
-from evenrank.errors import InputError, about_file, note
+from evenrank.errors import InputError, about_file, listing, note
 
 PARQUET = b"PAR1"
 UNNAMED_INDEX = "__index_level_"
@@ -63,12 +63,15 @@ def _as_in_pandas(frame: pl.DataFrame, saved: Any, id_names: Collection[str]) ->
 
 def parquet_parts(folder: Path) -> list[Path]:
     """A folder's files, without the markers and checksums that writers leave among the parts."""
-    return sorted(
-        path
-        for depth in range(8)
-        for path in folder.glob("*=*/" * depth + "*")
-        if path.is_file() and not path.name.startswith(("_", "."))
-    )
+    return sorted(filter(Path.is_file, _entries(folder)))
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.is_dir() and "=" in path.name:
+            yield from _entries(path)
+        elif not path.name.startswith(("_", ".")):
+            yield path
 
 
 def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame:
@@ -79,11 +82,7 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
     foreign = [path for path in parts if not _starts_as_parquet(path)]
     if len(foreign) == len(parts):
         raise InputError("this folder holds no MovieLens ratings and no Parquet parts; name a file")
-    foreign += [
-        path
-        for path in folder.iterdir()
-        if path.is_dir() and "=" not in path.name and not path.name.startswith(("_", "."))
-    ]
+    foreign += [path for path in _entries(folder) if path.is_dir()]
     if foreign:
         raise InputError(f"{foreign[0].name!r} is not a Parquet part; name a file, or move it away")
     check_polars_runs()
@@ -91,10 +90,27 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
     for path, frame in zip(parts, frames, strict=True):
         if {*frame.columns} != {*frames[0].columns}:
             raise InputError(f"{path.name!r} and {parts[0].name!r} have different columns")
+    for name in frames[0].columns:
+        # Among floats, large whole numbers would lose digits.
+        kinds = {_kind(frame[name]) for frame in frames if frame[name].null_count() < frame.height}
+        if len(kinds) > 1:
+            raise InputError(f"the parts hold column {name!r} as {listing(sorted(kinds))}")
     try:
-        return pl.concat(frames, how="diagonal_relaxed")
+        return pl.concat(map(_untyped_if_empty, frames), how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"the parts have columns of different types: {error}") from None
+
+
+def _untyped_if_empty(frame: pl.DataFrame) -> pl.DataFrame:
+    """pandas gives a column of missing values the type float, whatever the other parts hold."""
+    empty = [own.name for own in frame if own.null_count() == frame.height]
+    return frame.with_columns(pl.lit(None).alias(name) for name in empty)
+
+
+def _kind(column: pl.Series) -> str:
+    if column.dtype.is_numeric():
+        return "whole numbers" if column.dtype.is_integer() else "fractions"
+    return "text" if column.dtype in (pl.String, pl.Categorical) else str(column.dtype.base_type())
 
 
 def _starts_as_parquet(path: Path) -> bool:

@@ -37,7 +37,7 @@ def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above
 
     while (at := harmless.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         if cell := quoted.match(text, at):
-            holds_rows = cell[0].count(separator) == cell[0].count("\n") * (width - 1) > 0
+            holds_rows = _spans_rows(text, cell, separator, width)
             # Prose has commas, but no cell has just the tabs that would make its lines rows.
             if not (holds_rows and separator == "\t"):
                 if holds_rows and not warned:
@@ -51,3 +51,13 @@ def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above
         pieces += [text[copied:at], '"', written.replace('"', '""'), '"']
         at = copied = at + len(written)
     return "".join([*pieces, text[copied:]])
+
+
+def _spans_rows(text: str, cell: re.Match[str], separator: str, width: int) -> bool:
+    """Whether each line that a quoted cell touches would be a whole row by itself."""
+    if separator not in cell[0]:
+        return False
+    start, stop = text.rfind("\n", 0, cell.start()) + 1, text.find("\n", cell.end())
+    lines = text[start : stop if stop >= 0 else None].split("\n")
+    filled = [line for line in lines if line.strip(f"{separator} \r")]
+    return len(filled) > 1 and all(line.count(separator) == width - 1 for line in filled)
