@@ -126,7 +126,7 @@ def test_recbole_files_are_found_by_name(tmp_path):
 
 def test_json_records_keep_keys_that_come_late_and_ids_of_mixed_types(read):
     records = [{"user": 2**64 + 1, "item": "2024-01-31"}] * 200 + [{"user": "007", "g": "f"}]
-    for text in (json.dumps(records, indent=1), "\n\n".join(map(json.dumps, records))):
+    for text in (json.dumps(records, indent=1), "\r\r\n".join(map(json.dumps, records))):
         rows = read(text).rows()
         assert (rows[0], rows[-1]) == ((str(2**64 + 1), "2024-01-31", None), ("007", None, "f"))
 
@@ -137,10 +137,11 @@ def test_json_records_keep_keys_that_come_late_and_ids_of_mixed_types(read):
         ('{"user": 1}\n{"user": 2\n{"user": 3}\n', "line 2 is not valid JSON"),
         ('{"user": {"0": 1}, "item": {"0": 2}}', "orient='records'"),
         ("[[1, 2], [3, 4]]", "must hold records"),
+        ('// export\n{"user": 1}\n', "line 1 is not valid JSON"),
         ("[]", "no rows"),
         ("[" * 100_000, "cannot be read"),
     ],
-    ids=["cut", "by column", "arrays", "empty", "deep"],
+    ids=["cut", "by column", "arrays", "comment", "empty", "deep"],
 )
 def test_other_json_is_refused_by_name(read, text, message):
     with pytest.raises(InputError, match=message):

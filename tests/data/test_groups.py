@@ -107,3 +107,8 @@ def test_categories(values):
     categories = encode_categories(values)
     assert categories.names == ("Drama", "War")
     assert categories.membership[categories.codes].tolist() == [[1, 1], [0, 0], [0, 1]]
+
+
+def test_a_group_with_a_stray_full_stop_is_pointed_out():
+    with pytest.warns(DataWarning, match=r"'woman\.' and 'woman' are kept apart"):
+        assert len(encode_groups(["woman", "woman.", "man"]).names) == 3

@@ -114,6 +114,9 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
     if merged:
         more = f"; and {len(merged) - 5:,} more" if merged[5:] else ""
         note(f"in column {column!r}, these count as one: {'; '.join(merged[:5])}{more}")
+    for key, (written, *_) in spellings.items():
+        if (bare := key.rstrip(".,;:")) != key and bare in spellings:
+            note(f"in column {column!r}, {written!r} and {spellings[bare][0]!r} are kept apart")
     keys = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else np.inf, key))
     return tuple(spellings[key][0].strip() for key in keys)
 

@@ -25,7 +25,10 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     if not lengths.any():
         raise InputError(f"every list in column {name!r} is empty")
     if empty := np.count_nonzero(lengths == 0):
-        note(f"{empty:,} rows have an empty list in column {name!r}, and count as having no list")
+        note(
+            f"{empty:,} rows have an empty list in column {name!r}; only a test table's figures "
+            "count them"
+        )
     needed = _columns_for(frame, roles, *_ORDER, "label", "rating", "timestamp")
     rows = np.repeat(np.arange(frame.height), lengths)
     columns, by_item = [], []

@@ -12,7 +12,8 @@ from evenrank.data.frames import to_series
 from evenrank.errors import InputError
 from evenrank.limits import MAX_COLUMNS, check_limit
 
-_START = re.compile(r'\s*+(\[\s*+[\[{\]]|\{\s*+["}])')
+# JSON has no comments, but a file that starts with one should get the JSON parser's message.
+_START = re.compile(r'(?:\s|(?://|#|```)[^\n]*+)*+(\[\s*+[\[{\]]|\{\s*+["}])')
 _ADVICE = 'JSON must hold records, as in [{"user": 1, "item": 2}] or with one on each line'
 
 
@@ -36,7 +37,7 @@ def read_json(text: str) -> pl.DataFrame:
 
 
 def _parsed_lines(text: str) -> list[Any]:
-    lines = text.split("\n")
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     with suppress(ValueError, RecursionError):  # All at once is quicker, but names no line.
         return json.loads(f"[{','.join(filter(str.strip, lines))}]")
     return [_parsed(line, at) for at, line in enumerate(lines) if line.strip()]
