@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import io
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from evenrank import audit
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column
 from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.interactions import read_interactions
 from evenrank.data.readers.sources import companions, read_matrix, with_header
 from evenrank.data.readers.tables import read_table
 from evenrank.data.sides import read_side
@@ -286,3 +288,13 @@ def test_masks_that_a_named_rank_leaves_unread_are_pointed_out(mask):
     lists = pl.DataFrame({"rank": [1, 2], "score": [mask, type(mask)(1)], "g": ["a", "b"]})
     with pytest.warns(DataWarning, match="mask no row"):
         audit(lists, rank="rank", group="g")
+
+
+def test_a_table_of_users_may_be_a_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, b"user,sex\n1,f\n2,m\n3,x\n")
+    os.close(writing)
+    likes = pl.DataFrame({"user": [1, 2], "item": 1})
+    data = read_interactions(likes, user_groups="sex", users=f"/dev/fd/{reading}")
+    os.close(reading)
+    assert data.user_groups.names == ("f", "m")

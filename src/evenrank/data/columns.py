@@ -61,11 +61,16 @@ def distinct_columns(columns: Sequence[pl.Series]) -> pl.DataFrame:
 
 def lookup_column(frame: pl.DataFrame, name: str) -> str | None:
     """The column spelled `name` exactly or, failing that, loosely."""
-    if name in frame.columns:
+    return _lookup(tuple(frame.columns), str(name))
+
+
+@lru_cache(maxsize=256)
+def _lookup(columns: tuple[str, ...], name: str) -> str | None:
+    if name in columns:
         return name
-    plain = plain_name(str(name))
-    alike = [column for column in frame.columns if plain_name(column) == plain]
-    repeats = [column for column in frame.columns if column.endswith((" (1)", " (2)"))]
+    plain = plain_name(name)
+    alike = [column for column in columns if plain_name(column) == plain]
+    repeats = [column for column in columns if column.endswith((" (1)", " (2)"))]
     repeats = [column for column in repeats if plain_name(column[:-4]) == plain]
     if len(rivals := alike or repeats) > 1:
         raise InputError(f"{name!r} could mean {listing(rivals)}; give the exact name")

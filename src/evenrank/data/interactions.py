@@ -141,16 +141,21 @@ def read_interactions(
     if isinstance(source, np.ndarray):
         raise InputError("give a matrix of users by items as scipy.sparse.csr_matrix(array)")
     roles = roles or Roles()
-    if has_sides(source):
-        users, items = (source if side is None else side for side in (users, items))
-    matrix = source if sparse.issparse(source) else read_matrix(source)
     wanted = {"user": [user_groups], "item": [item_groups, categories]}
-    sides = {"user": users, "item": items}
+    forms = [given for own in wanted.values() for given in own]
+    own_sides = source if has_sides(source) else None
+    # Each is read once, as it may be a pipe.
+    sides = {
+        role: read_side(own_sides if side is None else side, role, encoding, getattr(roles, role))
+        if any(given is not None for given in forms)
+        else None
+        for role, side in [("user", users), ("item", items)]
+    }
+    matrix = source if sparse.issparse(source) else read_matrix(source)
     if matrix is not None:
         if timed:
             raise InputError("a matrix holds no times to split by; use --split random")
-        for role, size in zip(wanted, matrix.shape, strict=False):
-            sides[role] = read_side(sides[role], role, encoding, getattr(roles, role))
+        for role, size in zip(sides, matrix.shape, strict=False):
             check_counted_from_zero(sides[role], role, size, roles)
     # A test table may name other users and items, so beside one a matrix is read as a table.
     if matrix is not None and test is None:
@@ -162,54 +167,18 @@ def read_interactions(
     else:
         saved = read_table(source, encoding=encoding, ids=roles.ids)
         table = in_long_form(saved, roles)
-        were_lists = table is not saved
-        user, item = (
-            require_column(table, part, getattr(roles, part)) for part in ("user", "item")
-        )
-        for part in ("user", "item"):
-            if getattr(roles, part) is None:
-                usual = [
-                    own for own in usual_columns(table, part) if own not in (roles.user, roles.item)
-                ]
-                guess_column(part, usual)
-        if user == item:
-            raise InputError(f"column {user!r} cannot hold both the users and the items")
-        times = None
-        if timed:
-            times = ordered_times(table[require_column(table, "timestamp", roles.timestamp)])
         named = [
             name
-            for given in (user_groups, item_groups, categories)
+            for given in forms
             for name in IdColumn.column_names(given, table.columns, table.height)
         ]
-        rated = rating_column(table, roles.rating, [user, item, *named])
-        ratings = None if rated is None else read_ratings(table[rated])
-        if test is not None:
-            later = in_long_form(read_table(test, encoding=encoding, ids=[user, item]), roles)
-            with about_file("the test table"):
-                later, added = _test_rows(later, user, item, rated)
-            times = np.repeat([0.0, 1.0], [table.height, later.height])
-            table = _stacked(table, later, [user, item, *named])
-            if ratings is not None:
-                added = np.full(later.height, ratings.max()) if added is None else added
-                ratings = np.concatenate([ratings, added])
-        (user_codes, user_ids), (item_codes, item_ids) = map(encode_ids, (table[user], table[item]))
-        if were_lists:
-            users = read_side(users, "user", encoding, roles.user)
-            users = sides["user"] = users_without_lists(saved, roles, named, users)
-        table = attach_columns(table, named, roles, users=users, items=items, encoding=encoding)
-        index = source.index if frame_kind(source) == "pandas" and not were_lists else None
-        by_user = IdColumn("user", user_ids, table, user_codes, index)
-        by_item = IdColumn("item", item_ids, table, item_codes, index)
-        data = Interactions(
-            users=user_ids,
-            items=item_ids,
-            user_codes=user_codes,
-            item_codes=item_codes,
-            ratings=ratings,
-            times=times,
-            kind=frame_kind(source),
-        )
+        index = source.index if frame_kind(source) == "pandas" and table is saved else None
+        sides["user"] = users_without_lists(saved, roles, named, sides["user"])
+        data, table = _from_table(table, roles, named, timed, test, encoding)
+        table = attach_columns(table, named, roles, users=sides["user"], items=sides["item"])
+        by_user = IdColumn("user", data.users, table, data.user_codes, index)
+        by_item = IdColumn("item", data.items, table, data.item_codes, index)
+        data = replace(data, kind=frame_kind(source))
         data = _merge_repeats(data if test is None else _without_trained_pairs(data))
     if data.ratings is not None:
         note_not_liked(data.ratings)
@@ -221,14 +190,55 @@ def read_interactions(
         role, own = owners.role, owners.table
         names = [] if own is None else IdColumn.column_names(given, own.columns, own.height)
         if names and (groups := found[role]):
-            side = read_side(sides[role], role, encoding, getattr(roles, role))
-            found[role] = groups.with_absent(groups_named_in([side], names))
+            found[role] = groups.with_absent(groups_named_in([sides[role]], names))
     return replace(
         data,
         user_groups=found["user"],
         item_groups=found["item"],
         categories=by_item.categories(categories),
     )
+
+
+def _from_table(
+    table: pl.DataFrame,
+    roles: Roles,
+    named: list[str],
+    timed: bool,
+    test: Any,
+    encoding: str | None,
+) -> tuple[Interactions, pl.DataFrame]:
+    """One interaction for each row, and the table with any test rows below it."""
+    user, item = (require_column(table, part, getattr(roles, part)) for part in ("user", "item"))
+    for part in ("user", "item"):
+        if getattr(roles, part) is None:
+            usual = usual_columns(table, part)
+            guess_column(part, [own for own in usual if own not in (roles.user, roles.item)])
+    if user == item:
+        raise InputError(f"column {user!r} cannot hold both the users and the items")
+    times = None
+    if timed:
+        times = ordered_times(table[require_column(table, "timestamp", roles.timestamp)])
+    rated = rating_column(table, roles.rating, [user, item, *named])
+    ratings = None if rated is None else read_ratings(table[rated])
+    if test is not None:
+        later = in_long_form(read_table(test, encoding=encoding, ids=[user, item]), roles)
+        with about_file("the test table"):
+            later, added = _test_rows(later, user, item, rated)
+        times = np.repeat([0.0, 1.0], [table.height, later.height])
+        table = _stacked(table, later, [user, item, *named])
+        if ratings is not None:
+            added = np.full(later.height, ratings.max()) if added is None else added
+            ratings = np.concatenate([ratings, added])
+    (user_codes, users), (item_codes, items) = map(encode_ids, (table[user], table[item]))
+    data = Interactions(
+        users=users,
+        items=items,
+        user_codes=user_codes,
+        item_codes=item_codes,
+        ratings=ratings,
+        times=times,
+    )
+    return data, table
 
 
 def _merge_repeats(data: Interactions) -> Interactions:
