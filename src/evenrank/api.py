@@ -2,20 +2,19 @@
 
 import hashlib
 import io
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evenrank.auditing.reading import PLACES, read_evidence
+from evenrank.auditing.reading import read_evidence
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.evidence import Evidence
 from evenrank.data.frames import frame_kind
-from evenrank.data.readers.sources import with_header
-from evenrank.data.roles import Roles
+from evenrank.data.readers.sources import is_path, with_header
+from evenrank.data.roles import PLACES, Roles
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.report.audit import audit_document
@@ -136,7 +135,7 @@ def _displayed(result: Audit, kind: str) -> AuditResult:
 def _digests(**sources: Any) -> list[dict[str, str]]:
     files = []
     for role, source in sources.items():
-        if isinstance(source, str | os.PathLike) and Path(source).is_file():
+        if is_path(source) and Path(source).is_file():
             with Path(source).open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             files.append({"role": role, "name": Path(source).name, "sha256": digest})

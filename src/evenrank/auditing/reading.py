@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from evenrank.auditing.users import QueriesOfUsers
-from evenrank.data.candidate_table import ORDER, CandidateTable
+from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column, lookup_column, named_column, usual_columns
@@ -20,9 +20,8 @@ from evenrank.data.judgements import note_unread_judgements, relevant_rows
 from evenrank.data.long_form import in_long_form
 from evenrank.data.matrix_sides import check_counted_from_zero
 from evenrank.data.readers.sources import read_matrix
+from evenrank.data.roles import PLACES
 from evenrank.errors import InputError, about_file, listing, note, option
-
-PLACES = (*ORDER, "position")
 
 
 def read_other(main: CandidateTable, name: str, source: Any) -> CandidateTable:

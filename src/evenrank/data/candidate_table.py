@@ -32,14 +32,12 @@ from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.own_lists import note_unused_rank, under_given_names
 from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
-from evenrank.data.roles import Roles
+from evenrank.data.roles import ORDER, PLACES, Roles
 from evenrank.data.scores import note_unread_masks, read_scores
 from evenrank.data.sides import attach_columns, read_side
 from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_POSITION
-
-ORDER = ("score", "rank")
 
 
 @dataclass(frozen=True)
@@ -128,10 +126,10 @@ class TableReader:
         parts = [part for part in parts if part not in unnamed or len(unnamed) == len(ORDER)]
         if "position" in parts and roles.position:
             parts = [part for part in parts if part != "rank"]
-        unread: dict[str, Any] = dict.fromkeys({*ORDER, "position", "label"} - {*parts})
+        unread: dict[str, Any] = dict.fromkeys({*PLACES, "label"} - {*parts})
         found = replace(roles.found_in(frame, *parts), **unread)
-        if {*ORDER} & {*parts} and not any(getattr(found, part) for part in (*ORDER, "position")):
-            ways = " or ".join(option(part) for part in (*ORDER, "position") if part in parts)
+        if {*ORDER} & {*parts} and not any(getattr(found, part) for part in PLACES):
+            ways = " or ".join(option(part) for part in PLACES if part in parts)
             raise InputError(
                 f"found no score or rank column among {listing(frame.columns, 30)}; "
                 f"name one with {ways}{header_hint(frame)}"

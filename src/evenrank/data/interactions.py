@@ -173,7 +173,8 @@ def read_interactions(
             for name in IdColumn.column_names(given, table.columns, table.height)
         ]
         index = source.index if frame_kind(source) == "pandas" and table is saved else None
-        sides["user"] = users_without_lists(saved, roles, named, sides["user"])
+        if table is not saved:
+            sides["user"] = users_without_lists(saved, roles, named, sides["user"])
         data, table = _from_table(table, roles, named, timed, test, encoding)
         table = attach_columns(table, named, roles, users=sides["user"], items=sides["item"])
         by_user = IdColumn("user", data.users, table, data.user_codes, index)

@@ -6,12 +6,11 @@ import polars as pl
 from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns
 from evenrank.data.ids import distinct_text
 from evenrank.data.list_cells import as_lists, holds_lists, list_lengths
-from evenrank.data.roles import Roles
+from evenrank.data.roles import PLACES, Roles
 from evenrank.data.values import looks_numeric, numbers, refuse_row
 from evenrank.errors import InputError, log, note, option
 
 _LISTS_OF_ITEMS = (*(f"{name}s" for name in ALIASES["item"]), "recommendations")
-_ORDER = "score", "rank", "position"
 _HIGHEST_GRADE = 10
 
 
@@ -29,7 +28,7 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
             f"{empty:,} rows have an empty list in column {name!r}; only a test table's figures "
             "count them"
         )
-    needed = _columns_for(frame, roles, *_ORDER, "label", "rating", "timestamp")
+    needed = _columns_for(frame, roles, *PLACES, "label", "rating", "timestamp")
     rows = np.repeat(np.arange(frame.height), lengths)
     columns, by_item = [], []
     for column in frame:
@@ -49,7 +48,7 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
         raise InputError(f"the records in column {name!r} repeat the name of another column")
     long = pl.DataFrame(columns)
     _refuse_items_as_labels(pl.DataFrame(by_item), roles)
-    if _columns_for(long, roles, *_ORDER) or _may_hold_an_order(pl.DataFrame(by_item), roles):
+    if _columns_for(long, roles, *PLACES) or _may_hold_an_order(pl.DataFrame(by_item), roles):
         return long
     log.info("took the order within column %r for the rank", name)
     ranks = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1
@@ -92,7 +91,7 @@ def _column_of_lists(frame: pl.DataFrame, roles: Roles) -> str | None:
     if items and frame[name].dtype != pl.String:
         return name
     # With one score for a row, the row is what is ranked, and its brackets only describe it.
-    if not all(holds_lists(frame[own]) for own in _columns_for(frame, roles, *_ORDER, "label")):
+    if not all(holds_lists(frame[own]) for own in _columns_for(frame, roles, *PLACES, "label")):
         return None
     owners = _columns_for(frame, roles, "query", "user")
     is_one_each = any(len(distinct_text(frame[own])[1]) == frame.height for own in owners)

@@ -11,6 +11,9 @@ from evenrank.data.columns import lookup_column, named_column, plain_name, usual
 from evenrank.data.ids import distinct_text
 from evenrank.errors import InputError, listing, log, note, option
 
+# The parts that put a list in order, and all that say where a row stands.
+ORDER = ("score", "rank")
+PLACES = (*ORDER, "position")
 _SEVERAL = ("group", "user_group", "features", "drop")
 _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
 
@@ -59,7 +62,7 @@ class Roles:
 
     def columns(self) -> dict[str, str]:
         """Those that tell the lists, their order and their labels."""
-        parts = "query", "item", "label", "score", "rank", "position"
+        parts = "query", "item", "label", *PLACES
         return {part: name for part in parts if (name := getattr(self, part))}
 
     def found_in(self, frame: pl.DataFrame, *parts: str) -> "Roles":

@@ -11,7 +11,7 @@ from evenrank.data.large_numbers import kept_apart
 from evenrank.data.values import numbers
 from evenrank.errors import InputError, note, option
 
-_MINUS_INFINITY = r"(?i)^\s*[-−](inf|infinity|∞)\s*$"
+_MINUS_INFINITY = r"(?i)^[\s\pZ]*[-−](inf|infinity|∞)[\s\pZ]*$"
 
 
 def read_scores(column: pl.Series) -> np.ndarray:
@@ -24,18 +24,20 @@ def numbers_or_masks(column: pl.Series, *, allow_missing: bool = False) -> np.nd
     try:
         return numbers(column, allow_missing=allow_missing)
     except InputError:
-        if column.dtype.is_float():
-            masked = column.to_numpy() == -np.inf
-        elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
-            column = column.cast(pl.String)
-            masked = column.str.contains(_MINUS_INFINITY).fill_null(False).to_numpy()
-        else:
+        if not (masked := _masks(column)).any():
             raise
-        if not masked.any():
-            raise
+    column = column if column.dtype.is_float() else column.cast(pl.String)
     cells = column.to_arrow()
     filled = pl.Series(column.name, pc.if_else(masked, pa.scalar(0).cast(cells.type), cells))
     return np.where(masked, -np.inf, numbers(filled, allow_missing=allow_missing))
+
+
+def _masks(column: pl.Series) -> np.ndarray:
+    if column.dtype.is_float():
+        return column.to_numpy() == -np.inf
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return np.zeros(len(column), bool)
+    return np.asarray(pc.match_substring_regex(as_text(column), _MINUS_INFINITY).fill_null(False))
 
 
 def masks_note(masked: np.ndarray) -> str:
@@ -47,14 +49,8 @@ def masks_note(masked: np.ndarray) -> str:
 
 def note_unread_masks(frame: pl.DataFrame) -> None:
     """For lists that are ordered by a rank or a position alone."""
-    if name := find_column(frame, "score"):
-        scores = frame[name]
-        if scores.dtype == pl.String:
-            masked = pc.match_substring_regex(as_text(scores), _MINUS_INFINITY)
-        else:
-            masked = pa.array(scores.to_numpy() == -np.inf if scores.dtype.is_float() else [False])
-        if pc.any(masked).as_py():
-            note(
-                f"column {name!r} has scores of -inf, which mask no row unless it is named with "
-                f"{option('score')}"
-            )
+    if (name := find_column(frame, "score")) and _masks(frame[name]).any():
+        note(
+            f"column {name!r} has scores of -inf, which mask no row unless it is named with "
+            f"{option('score')}"
+        )

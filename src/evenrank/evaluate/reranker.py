@@ -6,8 +6,9 @@ from typing import Any
 from evenrank.auditing.reading import read_evidence, read_other
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
-from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
+from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.columns import find_column
+from evenrank.data.roles import ORDER
 from evenrank.data.values import numbers
 from evenrank.errors import InputError, note
 from evenrank.metrics.measurement import MetricSettings

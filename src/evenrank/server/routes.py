@@ -9,8 +9,9 @@ import polars as pl
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
-from evenrank.data.candidate_table import ORDER, TableReader
+from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import to_series
+from evenrank.data.roles import ORDER
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.models.reranker import Reranker

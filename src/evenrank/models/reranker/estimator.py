@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from evenrank.data.candidate_table import ORDER, CandidateTable, TableReader
+from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.files import PathLike
 from evenrank.data.readers.sources import with_header
-from evenrank.data.roles import Roles
+from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import check_count
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
