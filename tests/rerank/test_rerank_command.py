@@ -146,7 +146,6 @@ def test_a_missed_target_exits_3_with_its_outputs_and_names_as_text(cli, table, 
     [
         (["--group", "team"], "state a target"),
         (["--min-impact", 0.9], "--group"),
-        ([*IMPACT, "--min-exposure", 0.9], "cannot be combined"),
         ([*IMPACT, "--json"], "give -o"),
         ([*IMPACT, "--offsets", "m"], "its own k and target"),
         ([*IMPACT, "--save", "nowhere/m"], "folder does not exist"),

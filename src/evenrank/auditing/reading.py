@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from evenrank.auditing.users import QueriesOfUsers
 from evenrank.data.candidate_table import CandidateTable
@@ -15,7 +14,7 @@ from evenrank.data.columns import find_column, lookup_column, named_column, usua
 from evenrank.data.evidence import Evidence, Overlay
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
-from evenrank.data.ids import as_text, encode_ids, lookup_ids
+from evenrank.data.ids import encode_ids, lookup_ids, stack_ids
 from evenrank.data.judgements import note_unread_judgements, relevant_rows
 from evenrank.data.long_form import in_long_form
 from evenrank.data.matrix_sides import check_counted_from_zero
@@ -73,7 +72,7 @@ def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: 
         own.frame for own in (*tables.values(), past) if own and own.frame is not table.frame
     ]
     rows = reader.with_groups(
-        matched.overlay.rows, matched.column, matched.query_ids, roles, naming
+        matched.overlay.rows, matched.column, matched.query_ids, matched.item_ids, roles, naming
     )
     if queries := QueriesOfUsers.of(table):
         rows = replace(rows, users=queries.by_query(matched.query_ids))
@@ -126,7 +125,7 @@ class _MatchedTables:
             of_item = np.full(items.max() + 1, -1)
             of_item[items[source >= 0]] = source[source >= 0]
             source = np.where(covered, source, of_item[items])
-        return take_or_null(_stack(list(holders.values())), source)
+        return take_or_null(stack_ids(list(holders.values())), source)
 
     def _check_overlap(self) -> None:
         overlay, count = self.overlay, len(self.query_ids)
@@ -223,18 +222,9 @@ def _item_ids(name: str, table: CandidateTable) -> pl.Series:
     return table.item_ids
 
 
-def _stack(parts: list[pl.Series]) -> pl.Series:
-    """One Series, as text unless the types agree, so that the number 7 meets the text `7`."""
-    name = parts[0].name
-    if len({part.dtype for part in parts}) > 1 or parts[0].dtype in (pl.Categorical, pl.Enum):
-        parts = [pl.Series(name, as_text(part)) for part in parts]
-    # Arrow joins them, because Polars' own concat hangs in a forked process.
-    return pl.Series(name, pa.concat_arrays([part.to_arrow() for part in parts]))
-
-
 def _shared_codes(own_ids: list[pl.Series]) -> tuple[list[np.ndarray], pl.Series]:
     """For each table, its ids' codes in one list of ids."""
-    codes, ids = encode_ids(_stack(own_ids))
+    codes, ids = encode_ids(stack_ids(own_ids))
     return np.split(codes, np.cumsum([len(own) for own in own_ids[:-1]])), ids
 
 
@@ -242,7 +232,7 @@ def _check_same_rows(main: CandidateTable, other: CandidateTable) -> None:
     """Without items, only their order can pair two tables' rows, so all else must agree."""
 
     def alike(name: str) -> bool:
-        both = _stack([main.frame[name], other.frame[name]])
+        both = stack_ids([main.frame[name], other.frame[name]])
         return both[: main.frame.height].equals(both[main.frame.height :])
 
     shared = {*main.frame.columns} & {*other.frame.columns}

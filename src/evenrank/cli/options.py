@@ -1,5 +1,7 @@
 """Options that several commands share, so that each has one spelling and one help text."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     from evenrank.data.candidate_table import TableReader
     from evenrank.data.roles import Roles
     from evenrank.fairness.target import Target
+
+
+_SHARE = re.compile(r"(.+?)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%)?\s*(?:,|$)")
 
 
 def option(text: str, metavar: str | None = None, *flags: str) -> Any:
@@ -30,6 +35,21 @@ def number_list(flag: str, values: list[str] | None) -> list[float]:
         return [float(part) for value in values or [] for part in value.split(",")]
     except ValueError:
         raise InputError(f"{flag} takes numbers, such as 0.1 or 0.1,0.5; got {values}") from None
+
+
+def shares_by_group(flag: str, values: list[str]) -> dict[str, float]:
+    """From `small=0.2` or `small=20%`, repeated or with commas between. A name may hold a comma."""
+    shares: dict[str, float] = {}
+    for value in values:
+        rest = value
+        while found := _SHARE.match(rest):
+            group, share = found[1].strip(), float(found[2])
+            if group in shares:
+                raise InputError(f"{flag} names {group!r} twice")
+            shares[group], rest = share / 100 if found[3] else share, rest[found.end() :]
+        if rest or not value:
+            raise InputError(f"{flag} takes groups and numbers, as in F=0.4,M=0.6; got {value!r}")
+    return shares
 
 
 Table = Annotated[
@@ -66,6 +86,11 @@ UserGroup = Annotated[
     ),
 ]
 Category = Annotated[str | None, option("Item categories, separated by |.", "COLUMN")]
+Provider = Annotated[str | None, option("Who owns each item, such as a seller.", "COLUMN")]
+By = Annotated[
+    list[str] | None,
+    option("The target must also hold within each of these segments.", "COLUMN", "--by"),
+]
 Protected = Annotated[str | None, option("E@k's numerator; by default the smaller group.", "GROUP")]
 OnlyCategories = Annotated[
     list[str] | None,
@@ -98,7 +123,45 @@ class Gate:
 
 
 @dataclass
-class Outcome:
+class Market:
+    """The targets that have no default, so that an audit judges them only when they are given."""
+
+    min_share: Annotated[
+        list[str] | None, option("Target: a group gets at least this share. Repeatable.", "GROUP=X")
+    ] = None
+    max_share: Annotated[
+        list[str] | None, option("Target: a group gets at most this share. Repeatable.", "GROUP=X")
+    ] = None
+    share_of: Annotated[
+        str | None, option("What those are shares of: slots or exposure.  [default: slots]", "WHAT")
+    ] = None
+    provider_floor: Annotated[
+        float | None, option("Target: each provider gets F times its fair share of the slots.", "F")
+    ] = None
+    provider_shares: Annotated[
+        str | None, option("Fair shares: catalogue or equal.  [default: catalogue]", "RULE")
+    ] = None
+    capacity: Annotated[
+        str | None,
+        option("Target: an item is in at most N lists, or as a column says.", "N|COLUMN"),
+    ] = None
+    max_per_provider: Annotated[
+        int | None, option("Target: a list has at most N items of one provider.", "N")
+    ] = None
+
+    def stated(self) -> dict[str, Any]:
+        """The options that were given, as the library's arguments."""
+        stated = given(self)
+        for name in stated.keys() & {"min_share", "max_share"}:
+            stated[name] = shares_by_group(f"--{name.replace('_', '-')}", stated[name])
+        with suppress(KeyError, ValueError):
+            number = float(stated["capacity"])
+            stated["capacity"] = int(number) if number.is_integer() else number
+        return stated
+
+
+@dataclass
+class Outcome(Market):
     min_impact: Annotated[
         float | None, option("Target: every group's top-k impact ratio is at least R.", "R")
     ] = None
@@ -113,8 +176,8 @@ class Outcome:
     def target(self, k: int) -> "Target":
         from evenrank.fairness.target import Target
 
-        stated = dict(vars(self))
-        return Target.of_lists(k=k, categories=stated.pop("only_categories"), **stated)
+        stated = self.stated()
+        return Target.of_lists(k=k, categories=stated.pop("only_categories", None), **stated)
 
 
 @dataclass
@@ -165,6 +228,8 @@ class ScoredTables(ListTables):
     group: Group = None
     user_group: UserGroup = None
     category: Category = None
+    provider: Provider = None
+    by: By = None
     score: Annotated[str | None, _column("--score", "scores")] = None
     rank: Annotated[str | None, _column("--rank", "ranks")] = None
     label: LabelColumn = None

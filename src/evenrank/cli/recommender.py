@@ -61,7 +61,9 @@ def train_recommender(
     with connect(scheduler) as client, native_output_dropped():
         model.fit(known, client=client, checkpoint=checkpoint)
         if target is not None:
-            model.meet(k=k, categories=known.categories, pool=pool, client=client, **vars(outcome))
+            model.meet(
+                k=k, categories=known.categories, pool=pool, client=client, **outcome.stated()
+            )
         model.save(save)
         if target is not None or known.categories is not None:
             audit = auditor.fitted_lists(model, client)

@@ -86,7 +86,9 @@ def evaluate_recommender(
     )
     k, pool = interactions.k, interactions.pool
     targets = [
-        options.Outcome(impact, exposure, equal, only_category).target(k)
+        options.Outcome(
+            min_impact=impact, min_exposure=exposure, equity=equal, only_categories=only_category
+        ).target(k)
         for equal, impact, exposure in bounds
         if equity or min_impact or min_exposure or only_category or pool is not None
     ]

@@ -123,12 +123,4 @@ class InteractionOptions(options.Tables):
 
 def _parse_shares(text: str) -> str | dict[str, float]:
     """`equal`, `proportional`, or a mapping from `F=0.4,M=0.6`."""
-    if "=" not in text:
-        return text
-    try:
-        pairs = [part.rsplit("=", 1) for part in text.split(",")]
-        return {name.strip(): float(share) for name, share in pairs}
-    except ValueError:
-        raise InputError(
-            f"--shares takes groups and numbers, as in F=0.4,M=0.6; got {text!r}"
-        ) from None
+    return options.shares_by_group("--shares", [text]) if "=" in text else text

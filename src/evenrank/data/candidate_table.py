@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.catalogue import ItemColumns, read_catalogue
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import (
     earlier_name,
@@ -34,7 +35,7 @@ from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import ORDER, PLACES, Roles
 from evenrank.data.scores import note_unread_masks, read_scores
-from evenrank.data.sides import attach_columns, read_side
+from evenrank.data.sides import attach_columns, read_side, side_key
 from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_POSITION
@@ -63,7 +64,7 @@ class CandidateTable:
 
     def grouped(self, roles: Roles, min_groups: int = 2) -> Candidates:
         """The candidates, with the groups and categories that `roles` names."""
-        own = self.candidates, self.column, self.query_ids
+        own = self.candidates, self.column, self.query_ids, self.item_ids
         return self.reader.with_groups(*own, roles, self.also_naming, min_groups)
 
     def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Any:
@@ -88,7 +89,7 @@ class TableReader:
     ) -> None:
         self.roles, self.encoding = roles, encoding
         self.users = read_side(users, "user", encoding, roles.user or roles.query)
-        self.items = read_side(items, "item", encoding, roles.item)
+        self.items = read_side(items, "item", encoding, roles.item, roles.provider)
         self._from_sides: set[str] = set()
 
     def frame(self, source: Any) -> pl.DataFrame:
@@ -176,24 +177,48 @@ class TableReader:
         candidates: Candidates,
         column: Callable[[str, bool], pl.Series],
         query_ids: pl.Series,
+        item_ids: pl.Series | None,
         roles: Roles,
         others: Sequence[pl.DataFrame | None],
         min_groups: int = 2,
     ) -> Candidates:
-        """Add the groups and categories that `roles` names. `column` gives each row's value."""
+        """Add the groups, categories and market that `roles` names. `column` gives rows' values."""
 
         def crossed(names: Sequence[str], of_items: bool) -> Groups | None:
             return self.groups(
                 [column(own, of_items) for own in names], of_items, others, min_groups
             )
 
+        if roles.provider or roles.capacity:
+            candidates = self._in_market(candidates, column, item_ids, roles)
+        segments = {own.name: own for own in (column(name, False) for name in roles.by)}
         groups, by_row = crossed(roles.group, True), crossed(roles.user_group, False)
         return replace(
             candidates,
             groups=groups,
+            segments=encode_groups(pl.DataFrame(segments), min_groups=0) if segments else None,
             user_groups=by_row and groups_per_owner(by_row, candidates.queries, query_ids, "user"),
             categories=encode_categories(column(roles.category, True)) if roles.category else None,
         )
+
+    def _in_market(
+        self,
+        candidates: Candidates,
+        column: Callable[[str, bool], pl.Series],
+        item_ids: pl.Series | None,
+        roles: Roles,
+    ) -> Candidates:
+        codes = np.arange(len(candidates)) if candidates.items is None else candidates.items
+        cells = (column(name, True) if name else None for name in (roles.provider, roles.capacity))
+        listed = None
+        if self.items is not None and item_ids is not None:
+            providers = lookup_column(self.items, roles.provider or "")
+            listed = ItemColumns(
+                *encode_ids(self.items[side_key(self.items, "item", item_ids.name)]),
+                self.items[providers] if providers else None,
+            )
+        catalogue, owners = read_catalogue(ItemColumns(codes, item_ids, *cells), listed)
+        return replace(candidates, providers=owners, catalogue=catalogue)
 
     def groups(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenrank.data.catalogue import Catalogue
 from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, Groups
 
@@ -17,7 +18,8 @@ _BY_LIST = ("user_groups", "users", "receivers")
 class Candidates:
     """One row for each candidate of each list, in any order. Ids are codes from 0.
 
-    `user_groups`, `users` and `receivers` have an entry for each list; all else, for each row.
+    `user_groups`, `users` and `receivers` have an entry for each list; all other arrays have one
+    for each row.
     """
 
     queries: np.ndarray
@@ -32,6 +34,9 @@ class Candidates:
     test_labels: np.ndarray | None = None  # from held-out data; NaN for a row that it lacks
     groups: Groups | None = None
     categories: Categories | None = None
+    segments: Groups | None = None  # the parts of the data within which a target must also hold
+    providers: np.ndarray | None = None  # codes in the `catalogue`, or UNKNOWN
+    catalogue: Catalogue | None = None
     attribute: np.ndarray | None = None  # a continuous protected value
     features: Sequence[pl.Series] = ()
     named_features: bool = True  # whether their names are the user's

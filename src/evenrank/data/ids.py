@@ -147,3 +147,17 @@ def lookup_ids(known: pl.Series, wanted: pl.Series) -> np.ndarray:
 def _keys(ids: pl.Series) -> pa.Array:
     fits_arrow = ids.dtype.is_integer() and ids.dtype not in (pl.Int128, pl.UInt128)
     return ids.to_arrow() if fits_arrow else as_text(ids)
+
+
+def stack_ids(parts: list[pl.Series]) -> pl.Series:
+    """One Series, as text unless the types agree, so that the number 7 meets the text `7`."""
+    name = parts[0].name
+    if len({part.dtype for part in parts}) > 1 or parts[0].dtype in (pl.Categorical, pl.Enum):
+        parts = [pl.Series(name, as_text(part)) for part in parts]
+    # Arrow joins them, because Polars' own concat hangs in a forked process.
+    return pl.Series(name, pa.concat_arrays([part.to_arrow() for part in parts]))
+
+
+def id_text(ids: pl.Series, code: int) -> str:
+    """One of the ids, as it would be typed."""
+    return one_as_text(ids[int(code)])

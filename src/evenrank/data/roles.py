@@ -14,7 +14,7 @@ from evenrank.errors import InputError, listing, log, note, option
 # The parts that put a list in order, and all that say where a row stands.
 ORDER = ("score", "rank")
 PLACES = (*ORDER, "position")
-_SEVERAL = ("group", "user_group", "features", "drop")
+_SEVERAL = ("group", "user_group", "by", "features", "drop")
 _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
 
 
@@ -37,6 +37,9 @@ class Roles:
     person: str | None = None
     category: str | None = None
     attribute: str | None = None
+    provider: str | None = None
+    capacity: str | None = None
+    by: Sequence[str] = ()
     group: Sequence[str] = ()
     user_group: Sequence[str] = ()
     features: Sequence[str] = ()
@@ -52,13 +55,14 @@ class Roles:
 
     @property
     def ids(self) -> list[str | None]:
-        return [self.query, self.user, self.item]
+        return [self.query, self.user, self.item, self.provider]
 
     @property
     def attributes(self) -> list[str]:
         """The columns that describe users and items, and so may come from a side table."""
         single = filter(None, [self.category, self.person, self.attribute])
-        return _column_names([*self.group, *self.user_group, *self.features, *single])
+        market = filter(None, [self.provider, self.capacity, *self.by])
+        return _column_names([*self.group, *self.user_group, *self.features, *single, *market])
 
     def columns(self) -> dict[str, str]:
         """Those that tell the lists, their order and their labels."""

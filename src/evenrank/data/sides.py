@@ -18,16 +18,19 @@ from evenrank.errors import InputError, listing, option
 
 
 def read_side(
-    source: Any, role: str, encoding: str | None = None, key: str | None = None
+    source: Any, role: str, encoding: str | None = None, *ids: str | None
 ) -> pl.DataFrame | None:
-    """The table of each `role` ("user" or "item"), or that of a source which `has_sides`."""
+    """The table of each `role` ("user" or "item"), or that of a source which `has_sides`.
+
+    The columns `ids` keep their spelling.
+    """
     if source is None:
         return None
     if is_movielens(source):
         return read_movielens(source, f"{role}s")
     if (beside := recbole_sides(source)) and (source := beside.get(role)) is None:
         return None
-    return read_table(source, encoding=encoding, ids=[key, "id"])
+    return read_table(source, encoding=encoding, ids=[*ids, "id"])
 
 
 def attach_columns(
@@ -50,7 +53,7 @@ def attach_columns(
         found = {name: column for name in wanted if (column := lookup_column(side, name))}
         if found:
             keys = frame[_main_key(frame, side, role, roles)]
-            side_keys = side[_side_key(side, role, keys.name)]
+            side_keys = side[side_key(side, role, keys.name)]
             frame = frame.with_columns(
                 _by_id(side[column], side_keys, keys, role) for column in set(found.values())
             )
@@ -76,7 +79,7 @@ def _main_key(frame: pl.DataFrame, side: pl.DataFrame, role: str, roles: Roles) 
     return require_column(frame, role, roles.item)
 
 
-def _side_key(side: pl.DataFrame, role: str, main_key: str) -> str:
+def side_key(side: pl.DataFrame, role: str, main_key: str) -> str:
     key = lookup_column(side, main_key) or find_column(side, role) or lookup_column(side, "id")
     if key is None:
         raise InputError(

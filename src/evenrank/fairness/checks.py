@@ -16,9 +16,7 @@ _ROUNDING = 1e-12
 Identity = tuple[str | None, ...]
 
 
-class Finding(NamedTuple):
-    """One figure as a flat record. A field is None where it does not apply or is undefined."""
-
+class _Fields(NamedTuple):
     metric: str
     group: str | None
     versus: str | None
@@ -32,10 +30,23 @@ class Finding(NamedTuple):
     small: bool
     note: str | None
 
+
+class Finding(_Fields):
+    """One figure as a flat record. A field is None where it does not apply or is undefined.
+
+    Programs unpack its twelve fields, so the `segment` of a figure that has one stands beside them.
+    """
+
+    segment: str | None = None
+
+    def _asdict(self) -> dict[str, Any]:  # type: ignore[misc]
+        return super()._asdict() | ({} if self.segment is None else {"segment": self.segment})
+
     @property
     def identity(self) -> Identity:
         """What tells it from an audit's other findings, and pairs it with a baseline's."""
-        return self.metric, self.attribute, self.group, self.versus, self.category
+        within = () if self.segment is None else (self.segment,)
+        return self.metric, self.attribute, self.group, self.versus, self.category, *within
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +65,7 @@ class Check:
     versus: str | None = None
     category: str | None = None
     attribute: str | None = None
+    segment: str | None = None
     n: int = 0
     small: bool = False
     undefined: str | None = None
@@ -89,11 +101,22 @@ class Check:
         value, low, high = (float(x) if math.isfinite(x) else None for x in (self.value, *ends))
         whose = self.metric, self.group, self.versus, self.category
         rest: Any = self.n, self.verdict, self.attribute, self.small, self.note
-        return Finding(*whose, value, low, high, *rest)
+        finding = Finding(*whose, value, low, high, *rest)
+        if self.segment is not None:
+            finding.segment = self.segment
+        return finding
+
+    @property
+    def required(self) -> float | None:
+        """The end of the bound that the value has to reach, or has overstepped."""
+        if self.bound is None:
+            return None
+        is_over = self.bound.is_share and self.value > self.bound.high
+        return self.bound.high if is_over else self.bound.required
 
     def record(self) -> dict[str, Any]:
         """An entry of a model's `checks_`."""
-        return {**self.finding._asdict(), "required": self.bound and self.bound.required}
+        return {**self.finding._asdict(), "required": self.required}
 
 
 def overall_verdict(verdicts: Iterable[str | None]) -> str:

@@ -1,12 +1,13 @@
 """A fairness goal, as bounds on metrics."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from evenrank.data.groups import name_key
-from evenrank.errors import InputError, check_count, check_number, option
+from evenrank.data.ids import one_as_text
+from evenrank.errors import InputError, check_choice, check_count, check_number, option
 from evenrank.metrics.record import METRICS
 
 _LONGEST_LIST = 2**31 - 1
@@ -18,7 +19,13 @@ _THRESHOLDS = {
     "equity": (math.inf, 0.25),
     "tolerance": (2, 0.05),
 }
-_OF_LISTS = {"min_impact": "impact_ratio", "min_exposure": "exposure_ratio", "equity": "equity"}
+_OF_LISTS = ("min_impact", "min_exposure", "equity")
+_SHARES = ("min_share", "max_share")
+_OF_MARKETS = (*_SHARES, "provider_floor", "capacity", "max_per_provider")
+_OPTIONAL = {"share_of": "slots", "provider_shares": "catalogue", "whole_pool": False}
+SHARE_METRICS = {"slots": "slot_share", "exposure": "exposure_share"}
+# The arguments with which a user states a target for lists.
+STATED = ("k", *_OF_LISTS, *_OF_MARKETS, *_OPTIONAL)
 
 
 class Bound(NamedTuple):
@@ -29,11 +36,18 @@ class Bound(NamedTuple):
     high: float
 
     @property
+    def is_share(self) -> bool:
+        return self.metric in SHARE_METRICS.values()
+
+    @property
     def required(self) -> float:
         """The end that a figure can fall short of."""
-        return self.high if METRICS[self.metric].best == "low" else self.low
+        is_ceiling = METRICS[self.metric].best == "low" or (self.is_share and not self.low)
+        return self.high if is_ceiling else self.low
 
     def __str__(self) -> str:
+        if self.is_share and self.high < 1:
+            return f"{self.low:g} to {self.high:g}" if self.low else f"at most {self.high:g}"
         return {
             "high": f"at least {self.low:g}",
             "low": f"at most {self.high:g}",
@@ -47,7 +61,8 @@ class Target:
 
     A threshold bounds each metric that names it, or only those among `metrics`. `equity` keeps E@k
     from 1 / (1 + equity) to 1 + equity, for `categories` or else for all. `whole_pool` is the
-    user's word that no list was cut short.
+    user's word that no list was cut short. `min_share` and `max_share` are by group, and `capacity`
+    is a number of lists or the name of a column.
     """
 
     k: int = 10
@@ -59,6 +74,13 @@ class Target:
     tolerance: float | None = None
     metrics: tuple[str, ...] | None = None
     whole_pool: bool = False
+    min_share: Mapping[str, float] | None = None
+    max_share: Mapping[str, float] | None = None
+    share_of: str = "slots"
+    provider_floor: float | None = None
+    provider_shares: str = "catalogue"
+    capacity: int | str | None = None
+    max_per_provider: int | None = None
 
     def __post_init__(self) -> None:
         checked: dict[str, object] = {"k": check_count("k", self.k, 1, _LONGEST_LIST)}
@@ -69,21 +91,48 @@ class Target:
             is_one = isinstance(self.categories, str) or not isinstance(self.categories, Iterable)
             names = [self.categories] if is_one else self.categories
             checked["categories"] = tuple(dict.fromkeys(map(str, names))) or None
-        for name, value in checked.items():
+        for name, value in (checked | self._checked_market()).items():
             object.__setattr__(self, name, value)
+        self._check_shares()
+
+    def _checked_market(self) -> dict[str, object]:
+        checked: dict[str, object] = {
+            "whole_pool": bool(self.whole_pool),
+            "share_of": check_choice("share_of", self.share_of, SHARE_METRICS),
+            "provider_shares": check_choice(
+                "provider_shares", self.provider_shares, ("catalogue", "equal")
+            ),
+            **{name: _shares_by_group(name, getattr(self, name)) for name in _SHARES},
+        }
+        if self.provider_floor is not None:
+            checked["provider_floor"] = check_number("provider_floor", self.provider_floor, 0, 1)
+        for name in ("capacity", "max_per_provider"):
+            value = getattr(self, name)
+            if value is not None and not (name == "capacity" and isinstance(value, str)):
+                checked[name] = check_count(name, value, 1, _LONGEST_LIST)
+        return checked
+
+    def _check_shares(self) -> None:
+        for group, bound in self.shares.items():
+            if bound.low > bound.high:
+                raise InputError(f"the least share of {group!r} is above its greatest")
+        if (total := sum(bound.low for bound in self.shares.values())) > 1 + 1e-12:
+            raise InputError(f"the shares of {option('min_share')} add up to {total:g}, above 1")
+        if self.share_of != "slots" and not self.shares:
+            raise InputError(f"{option('share_of')} goes with {' or '.join(map(option, _SHARES))}")
+        if self.provider_shares != "catalogue" and self.provider_floor is None:
+            raise InputError(f"{option('provider_shares')} goes with {option('provider_floor')}")
 
     @classmethod
     def of_lists(cls, **stated: Any) -> "Target":
         """An outcome that re-ranking can meet."""
-        asked = [metric for name, metric in _OF_LISTS.items() if stated.get(name) is not None]
-        target = cls(**stated, metrics=tuple(asked))
-        if not asked:
-            raise InputError(f"state a target: {', '.join(map(option, _OF_LISTS))}")
-        if target.by_position and len(asked) > 1:
-            raise InputError(
-                f"{option('min_exposure')} cannot be combined with another target: it weighs "
-                "positions and they do not, so no one set of offsets serves both. Choose one kind"
-            )
+        target = cls(**stated)
+        ratios = zip(("impact_ratio", "exposure_ratio", "equity"), _OF_LISTS, strict=True)
+        asked = [metric for metric, name in ratios if getattr(target, name) is not None]
+        target = replace(target, metrics=(*asked, *target.market_metrics))
+        if not target.metrics:
+            names = ", ".join(map(option, (*_OF_LISTS, *_OF_MARKETS)))
+            raise InputError(f"state a target: {names}")
         if target.categories is not None and target.equity is None:
             raise InputError(f"choosing categories needs an equity target ({option('equity')})")
         return target
@@ -94,22 +143,54 @@ class Target:
         return cls(k=k, tolerance=tolerance, metrics=tuple(f"{name}_gap" for name in constraints))
 
     @property
+    def shares(self) -> dict[str, Bound]:
+        """The bound on each group whose share is stated."""
+        metric, stated = SHARE_METRICS[self.share_of], [self.min_share or {}, self.max_share or {}]
+        least, most = ({name_key(group): share for group, share in own.items()} for own in stated)
+        groups = {name_key(group): group for own in reversed(stated) for group in own}
+        return {
+            groups[key]: Bound(metric, least.get(key, 0.0), most.get(key, 1.0))
+            for key in least | most
+        }
+
+    @property
+    def market_metrics(self) -> tuple[str, ...]:
+        """Those that have no default threshold, and are bounded here."""
+        stated = {
+            SHARE_METRICS[self.share_of]: self.min_share or self.max_share,
+            "provider_floor": self.provider_floor,
+            "capacity_used": self.capacity,
+            "rows_per_provider": self.max_per_provider,
+        }
+        return tuple(metric for metric, value in stated.items() if value is not None)
+
+    @property
     def bounds(self) -> tuple[Bound, ...]:
         names = METRICS if self.metrics is None else self.metrics
-        return tuple(filter(None, map(self.bound, names)))
+        return (*filter(None, map(self.bound, names)), *self.shares.values())
 
-    def bound(self, metric: str) -> Bound | None:
+    def bound(self, metric: str, group: str | None = None) -> Bound | None:
+        """Only a share's bound depends on the `group`."""
         record = METRICS[metric]
         limit = getattr(self, record.threshold or "", None)
+        if metric in SHARE_METRICS.values():
+            named = (own for name, own in self.shares.items() if name_key(name) == name_key(group))
+            return next((own for own in named if own.metric == metric and group is not None), None)
+        if metric == "slots_filled" and self.capacity is not None:
+            return Bound(metric, 1.0, 1.0)
         if limit is None or (self.metrics is not None and metric not in self.metrics):
             return None
+        if metric == "capacity_used":
+            return Bound(metric, 0, 1.0)
+        if metric == "provider_floor":
+            return Bound(metric, limit, math.inf)
         if record.best == "one":
             return Bound(metric, 1 / (1 + limit), 1 + limit)
         return Bound(metric, limit, 1.0) if record.best == "high" else Bound(metric, 0, limit)
 
-    def asks_for(self, metric: str, category: str | None) -> bool:
+    def asks_for(self, metric: str, category: str | None, group: str | None = None) -> bool:
         """Whether such a figure is part of what the user asked."""
-        if self.bound(metric) is None:
+        if self.bound(metric, group) is None:
             return False
         if self.metrics is None or METRICS[metric].best != "one":
             return True
@@ -119,12 +200,19 @@ class Target:
     def check_given(self, **given: object) -> None:
         """Refuse a lack of user groups, groups or categories, which are `given` in that order."""
         user_groups, groups, categories = given
-        if self.group_ratio is not None and given[groups] is None:
+        if self.is_on_groups and given[groups] is None:
             raise InputError(f"this target needs the group of what is ranked: {option(groups)}")
         if self.equity is not None and (given[user_groups] is None or given[categories] is None):
             raise InputError(
                 f"an equity target needs {option(user_groups)} and {option(categories)}"
             )
+
+    def check_market(self, providers: object, items: object) -> None:
+        """Refuse a lack of the providers or the item ids that the target speaks of."""
+        if self.is_on_providers and providers is None:
+            raise InputError(f"this target needs each item's provider: {option('provider')}")
+        if self.capacity is not None and items is None:
+            raise InputError(f"a capacity is an item's, so name their column with {option('item')}")
 
     def for_audit(self) -> "Target":
         """Every metric, at the audit's own threshold where this target has none."""
@@ -132,12 +220,18 @@ class Target:
         return replace(self, metrics=None, **unset)  # type: ignore[arg-type]
 
     def to_dict(self) -> dict[str, Any]:
-        """The arguments of `of_lists`, with `whole_pool` only where it was said."""
-        said = ["whole_pool"] if self.whole_pool else []
-        return {name: getattr(self, name) for name in ("k", *_OF_LISTS, "categories", *said)}
+        """The arguments of `of_lists`: the ratios always, and the others where they were said."""
+        return {
+            name: getattr(self, name) for name in ("k", *_OF_LISTS, "categories")
+        } | self._said()
+
+    def _said(self) -> dict[str, Any]:
+        defaults = dict.fromkeys(_OF_MARKETS) | _OPTIONAL
+        stated = {name: getattr(self, name) for name in defaults}
+        return {name: value for name, value in stated.items() if value != defaults[name]}
 
     def thresholds(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("k", *_THRESHOLDS)}
+        return {name: getattr(self, name) for name in ("k", *_THRESHOLDS)} | self._said()
 
     @property
     def group_ratio(self) -> float | None:
@@ -145,15 +239,49 @@ class Target:
         return self.min_impact if self.min_exposure is None else self.min_exposure
 
     @property
+    def is_on_groups(self) -> bool:
+        return self.group_ratio is not None or bool(self.min_share or self.max_share)
+
+    @property
+    def is_on_providers(self) -> bool:
+        return self.provider_floor is not None or self.max_per_provider is not None
+
+    @property
     def by_position(self) -> bool:
         """Whether higher positions count for more."""
-        return self.min_exposure is not None
+        return self.min_exposure is not None or self.share_of == "exposure"
 
     def __str__(self) -> str:
-        parts = []
-        if self.group_ratio is not None:
-            metric = "exposure" if self.by_position else "impact"
-            parts.append(f"an {metric} ratio of at least {self.group_ratio:g}")
+        ratios = {"impact": self.min_impact, "exposure": self.min_exposure}
+        parts = [
+            f"an {k} ratio of at least {own:g}" for k, own in ratios.items() if own is not None
+        ]
         if self.equity is not None:
             parts.append(f"E@{self.k} within {100 * self.equity:g}% of parity")
-        return f"{' and '.join(parts)} in the top {self.k}"
+        for end, shares in [("least", self.min_share), ("most", self.max_share)]:
+            parts += [
+                f"at {end} {100 * share:g}% of the {self.share_of} for {group!r}"
+                for group, share in (shares or {}).items()
+            ]
+        if self.provider_floor is not None:
+            share = "an equal share" if self.provider_shares == "equal" else "its catalogue share"
+            parts.append(f"{self.provider_floor:g} of {share} for each provider")
+        if isinstance(self.capacity, str):
+            parts.append(f"no item in more lists than its {self.capacity!r}")
+        elif self.capacity is not None:
+            parts.append(f"no item in more than {self.capacity:,} list{'s' * (self.capacity > 1)}")
+        if self.max_per_provider is not None:
+            parts.append(f"at most {self.max_per_provider:,} of a list from one provider")
+        joined = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+        return f"{joined} in the top {self.k}"
+
+
+def _shares_by_group(name: str, given: Any) -> dict[str, float] | None:
+    if given is None:
+        return None
+    if not hasattr(given, "items"):
+        raise InputError(f"{option(name)} takes a share for each group, such as {{'small': 0.2}}")
+    stated = [(one_as_text(group), share) for group, share in given.items()]
+    if len({name_key(group) for group, _ in stated}) < len(stated):
+        raise InputError(f"{option(name)} names a group twice")
+    return {group: check_number(name, share, 0, 1) for group, share in stated} or None

@@ -1,6 +1,5 @@
 """The one way to run independent blocks of work in parallel."""
 
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from evenrank.errors import EvenrankError, InputError, check_count, import_extra, log
+from evenrank.runtime.progress import counted
 
 Result = TypeVar("Result")
 _POOL_NAME = "evenrank-block"
@@ -54,12 +54,7 @@ def run_blocks(
         results = _on_threads(function, shared, blocks, min(thread_count(n_jobs), len(blocks)))
     else:
         results = _on_cluster(function, shared, blocks, client)
-    if progress is None or not sys.stderr.isatty():
-        return results
-    from rich.console import Console
-    from rich.progress import track
-
-    return iter(track(results, progress, len(blocks), console=Console(stderr=True), transient=True))
+    return results if progress is None else counted(results, progress, len(blocks))
 
 
 @contextmanager

@@ -19,7 +19,6 @@ class RatioCheck(Check):
     reached = property(lambda self: self.value)
     behind = property(lambda self: self.group)
     ahead = property(lambda self: self.versus)
-    required = property(lambda self: self.bound.required)
 
     @property
     def missed(self) -> bool:

@@ -1,0 +1,134 @@
+"""All the items of a market, with who provides them and how many lists each can be in."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
+from evenrank.data.values import numbers, refuse_row
+from evenrank.errors import InputError, note, option
+from evenrank.limits import MAX_PROVIDERS, check_limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    """`size` items, of which each of `provider_ids` has `provider_sizes`, as candidates or not.
+
+    `Candidates.providers` index `provider_ids`, which come from the column `attribute`.
+    `Candidates.items` index `item_ids` and `capacities`, where infinity is no limit.
+    """
+
+    size: int
+    item_ids: pl.Series | None = None
+    attribute: str | None = None
+    provider_ids: pl.Series = field(default_factory=lambda: pl.Series("provider", [], pl.String))
+    provider_sizes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    capacities: np.ndarray | None = None
+    is_listed: bool = False  # by a table of items, and not only by the candidates
+
+    def shares(self, rule: str) -> np.ndarray:
+        """Each provider's fair share of the slots."""
+        if rule == "equal":
+            return np.full(len(self.provider_ids), 1 / max(len(self.provider_ids), 1))
+        return self.provider_sizes / self.size
+
+    def limits(self, capacity: float | str) -> np.ndarray:
+        """The number of lists that each item may be in, under a target's `capacity`."""
+        if not isinstance(capacity, str):
+            return np.full(0 if self.item_ids is None else len(self.item_ids), float(capacity))
+        assert self.capacities is not None
+        return self.capacities
+
+
+class ItemColumns(NamedTuple):
+    """Rows that speak of items: their codes into `ids`, and their cells, where a table has any."""
+
+    codes: np.ndarray
+    ids: pl.Series | None
+    providers: pl.Series | None = None
+    capacities: pl.Series | None = None
+
+
+def read_catalogue(
+    rows: ItemColumns, listed: ItemColumns | None = None
+) -> tuple[Catalogue, np.ndarray | None]:
+    """The catalogue of some `rows`, or of the table of items `listed`, and each row's provider."""
+    capacities = None if rows.capacities is None else _capacities(rows, rows.capacities)
+    items, size = rows.codes.astype(np.int64), int(rows.codes.max(initial=-1)) + 1
+    is_listed = False
+    if listed is not None and listed.ids is not None and rows.ids is not None:
+        is_listed, size, places = True, len(listed.ids), lookup_ids(listed.ids, rows.ids)
+        items = np.where(places >= 0, places, size + np.arange(len(places)))[rows.codes]
+    if rows.providers is None:
+        plain = Catalogue(size=size, item_ids=rows.ids, capacities=capacities, is_listed=is_listed)
+        return plain, None
+    name, cells = rows.providers.name, [rows.providers]
+    if is_listed and listed is not None and listed.providers is not None:
+        cells, items = [*cells, listed.providers], np.concatenate([items, listed.codes])
+    providers, ids = _encode_providers(cells)
+    sizes, owned = _items_of_providers(items, providers, len(ids), name)
+    if unowned := size - np.count_nonzero(owned < size):
+        note(f"{unowned:,} of {size:,} items have no {name!r}, and count toward no provider")
+    catalogue = Catalogue(
+        size=size - len(owned[owned < size]) + int(sizes.sum()),
+        item_ids=rows.ids,
+        attribute=name,
+        provider_ids=ids,
+        provider_sizes=sizes,
+        capacities=capacities,
+        is_listed=is_listed,
+    )
+    return catalogue, providers[: len(rows.codes)]
+
+
+def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
+    """Providers are ids, so `007` is not `7`. An empty cell is unknown."""
+    cells = stack_ids(columns) if columns[1:] else columns[0]
+    if cells.dtype.is_float():
+        cells = pl.Series(cells.name, as_text(cells))
+    stated = np.flatnonzero(cells.is_not_null().to_numpy())
+    codes = np.full(len(cells), UNKNOWN, np.int32)
+    codes[stated], ids = encode_ids(cells.gather(stated) if cells.null_count() else cells)
+    check_limit(f"providers in column {cells.name!r}", len(ids), MAX_PROVIDERS)
+    if not ids.dtype.is_integer():
+        is_named = np.array([bool(text.strip()) for text in as_text(ids).to_pylist()], bool)
+        anew = np.append(np.where(is_named, np.cumsum(is_named) - 1, UNKNOWN), UNKNOWN)
+        codes, ids = anew.astype(np.int32)[codes], ids.gather(np.flatnonzero(is_named))
+    return codes, ids
+
+
+def _items_of_providers(
+    items: np.ndarray, providers: np.ndarray, count: int, column: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many items each provider has, and the items that have one."""
+    items, providers = items[providers != UNKNOWN], providers[providers != UNKNOWN]
+    owner = np.full(items.max(initial=-1) + 1, UNKNOWN)
+    owner[items] = providers
+    owned, differs = np.flatnonzero(owner != UNKNOWN), owner[items] != providers
+    others = np.unique(items[differs] << 32 | providers[differs])
+    if len(others):
+        shared = len(np.unique(others >> 32))
+        note(f"{shared:,} items have more than one {column!r}, and count once for each")
+    return np.bincount(np.append(owner[owned], others & 0xFFFFFFFF), minlength=count), owned
+
+
+def _capacities(rows: ItemColumns, column: pl.Series) -> np.ndarray:
+    if rows.ids is None:
+        raise InputError(f"a capacity is an item's, so name the item column with {option('item')}")
+    values = numbers(column, allow_missing=True)
+    stated = np.flatnonzero(~np.isnan(values))
+    if (bad := (values[stated] < 0) | (values[stated] % 1 != 0)).any():
+        refuse_row(column, int(stated[bad.argmax()]), "a capacity is a whole number of at least 0")
+    if not len(stated):
+        raise InputError(f"column {column.name!r} holds no capacity")
+    capacities = np.full(len(rows.ids), np.inf)
+    capacities[rows.codes[stated]] = values[stated]
+    if len(torn := stated[capacities[rows.codes[stated]] != values[stated]]):
+        item = rows.ids[int(rows.codes[torn[0]])]
+        raise InputError(f"item {item!r} has more than one {column.name!r}")
+    if unlimited := np.count_nonzero(np.isinf(capacities)):
+        note(f"{unlimited:,} items have nothing in column {column.name!r}, and so no limit")
+    return capacities
