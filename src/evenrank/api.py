@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.evidence import Evidence
 from evenrank.data.frames import frame_kind
+from evenrank.data.groups import Groups, check_named_group, match_names
 from evenrank.data.readers.sources import is_path, with_header
 from evenrank.data.roles import PLACES, Roles
+from evenrank.errors import InputError, listing, option
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.report.audit import audit_document
@@ -47,6 +49,8 @@ def audit(
     group: str | Sequence[str] | None = None,
     user_group: str | Sequence[str] | None = None,
     category: str | None = None,
+    provider: str | None = None,
+    by: str | Sequence[str] | None = None,
     k: int = 10,
     baseline: Any = None,
     pool: Any = None,
@@ -68,6 +72,13 @@ def audit(
     min_accuracy: float = 0.8,
     equity: float = 0.25,
     tolerance: float = 0.05,
+    min_share: Mapping[str, float] | None = None,
+    max_share: Mapping[str, float] | None = None,
+    share_of: str = "slots",
+    provider_floor: float | None = None,
+    provider_shares: str = "catalogue",
+    capacity: int | str | None = None,
+    max_per_provider: int | None = None,
     gain: str = "linear",
     confidence: float = 0.95,
     resamples: int = 1000,
@@ -92,6 +103,11 @@ def audit(
     Impact, exposure and NDCG ratios must reach `min_impact`, `min_exposure` and `min_accuracy`,
     E@k must lie from 1 / (1 + equity) to 1 + equity, and pairwise gaps within `tolerance`.
 
+    `provider` names who owns each item, and adds figures against the catalogue: `items`, or else
+    the candidates. A market's targets are judged only if they are given: `min_share` and
+    `max_share` by group, `provider_floor`, `max_per_provider`, and `capacity`, a number of lists or
+    a column. With `by`, the checks must also hold within each segment of those columns.
+
     The result has `verdict`, `summary`, `findings`, `find`, `to_frame` and `save_report`.
 
     >>> import polars as pl
@@ -106,10 +122,19 @@ def audit(
         min_accuracy=min_accuracy,
         equity=equity,
         tolerance=tolerance,
+        min_share=min_share,
+        max_share=max_share,
+        share_of=share_of,
+        provider_floor=provider_floor,
+        provider_shares=provider_shares,
+        capacity=capacity,
+        max_per_provider=max_per_provider,
     )
     settings = MetricSettings(protected, gain, confidence, resamples, random_state, n_jobs)
     named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}
     named |= {"query": query, "user": user, "item": item, "person": person}
+    named |= {"provider": provider, "by": by}
+    named["capacity"] = capacity if isinstance(capacity, str) else None
     roles = Roles(score=score, rank=rank, position=position, label=label, **named)
     others = {"baseline": baseline, "pool": pool, "test": test, "history": history}
     table = with_header(table, columns)
@@ -120,11 +145,28 @@ def audit(
     def read() -> Evidence:
         main = TableReader(roles, users, items, encoding).read(table, [*PLACES, "label"])
         sources["columns"] = main.roles.columns()
-        return read_evidence(main, target.k, **others)
+        target.check_market(provider, main.item_ids)
+        evidence = read_evidence(main, target.k, **others)
+        _check_shared_groups(target, evidence.lists.groups)
+        return evidence
 
     result = judge(read(), target, settings)
     result.data.update(sources, files=_digests(users=users, items=items, table=table, **others))
     return _displayed(result, frame_kind(table))
+
+
+def _check_shared_groups(target: Target, groups: Groups | None) -> None:
+    """A group whose share is stated is a value of one column, or a crossing of them all."""
+    for name in target.shares:
+        if groups is None:
+            raise InputError(f"a share is that of a group of what is ranked: {option('group')}")
+        check_named_group(name, groups)
+        columns = [own.attribute for own in groups.parts if match_names([name], own.names)[0] >= 0]
+        if len(columns) > 1:
+            raise InputError(
+                f"{name!r} is a group of each of {listing(columns)}; for its share, audit one "
+                "column at a time"
+            )
 
 
 def _displayed(result: Audit, kind: str) -> AuditResult:

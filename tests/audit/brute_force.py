@@ -124,6 +124,7 @@ def ranked_figures(lists, k):
         per_item[group] = selected, len({row["item"] for row in own})
         values = {
             "selection_rate": selected / len(own),
+            "slot_share": selected / sum(min(k, len(rows)) for rows in lists),
             "scoring_rate": mean(row["score"] > middle for row in own),
             "top_exposure": held_by(lists, belongs, k, discount) / len(own),
             "exposure": exposure / len(own),

@@ -14,6 +14,7 @@ from evenrank.fairness.judging import SMALL_SHARE, group_sizes, rank_gaps, rank_
 from evenrank.metrics.accuracy import are_measurements
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_pairs import MOST_GROUPS
+from evenrank.metrics.segments import shares_lists
 
 
 def describe_data(m: Measurement) -> dict[str, Any]:
@@ -47,7 +48,17 @@ def describe_data(m: Measurement) -> dict[str, Any]:
         "sha256": _digest(m),
         "columns": {part: part for part, own in parts.items() if own is not None},
         "files": [],
+        **_segments(lists),
     }
+
+
+def _segments(lists: Candidates) -> dict[str, Any]:
+    if (segments := lists.segments) is None:
+        return {}
+    sizes = segments.sizes.tolist()
+    parts = [{"name": name, "n": n} for name, n in zip(segments.names, sizes, strict=True)]
+    unknown = len(lists) - sum(sizes)
+    return {"segments": {"name": segments.attribute, "parts": parts, "unknown": unknown}}
 
 
 def _absent(queries: np.ndarray, lists: Candidates) -> int:
@@ -69,7 +80,13 @@ def _digest(m: Measurement) -> str:
             None if scores is None else np.where(scores > -np.inf, scores, np.nan),
             system.masked,
         ]
-    named: list[Any] = [*m.groups, *m.user_groups, *filter(None, [lists.categories])]
+    named: list[Any] = [
+        *m.groups,
+        *m.user_groups,
+        *filter(None, [lists.categories, lists.segments]),
+    ]
+    if (catalogue := lists.catalogue) is not None:
+        arrays += [lists.items, lists.providers, catalogue.provider_sizes, catalogue.capacities]
     digest = hashlib.sha256(repr([part.names for part in named]).encode())
     for values in [*arrays, *(part.codes for part in named)]:
         if values is not None:
@@ -90,6 +107,13 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
         small = [own["name"] for own in attribute["groups"] if own["small"] and own["share"]]
         if small:
             yield f"Small groups (*) by {name}, under {SMALL_SHARE:.0%} each: {listing(small, 4)}."
+    if "segments" in data:
+        yield from _segment_caveats(m, data["segments"])
+    if m.lists.providers is not None and m.lists.catalogue and not m.lists.catalogue.is_listed:
+        yield (
+            "The candidates are taken for the whole catalogue, so a provider with none is not "
+            f"counted: give every item and its provider with {option('items')}."
+        )
     if m.lists.masked is not None:
         yield masks_note(m.lists.masked).capitalize() + "."
     if data["queries_without_list"]:
@@ -113,6 +137,27 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
         for groups in m.groups:
             if len(groups.names) > MOST_GROUPS:
                 yield f"No pairwise errors: {groups.attribute} has more than {MOST_GROUPS} groups."
+
+
+def _segment_caveats(m: Measurement, described: dict[str, Any]) -> Iterator[str]:
+    segments, name = m.lists.segments, described["name"]
+    assert segments is not None
+    if described["unknown"]:
+        yield f"The {name} of {described['unknown']:,} rows is unknown; they count only overall."
+    if shares_lists(m.lists):
+        yield f"The {name} varies within lists. Each row keeps its place in its whole list."
+    for groups in [*m.groups, *(own.take(m.lists.queries) for own in m.user_groups)]:
+        width = len(groups.names) + 1
+        cells = (segments.codes + 1) * width + groups.codes + 1
+        counts = np.bincount(cells, minlength=width * (len(segments.names) + 1))
+        lacks = (counts.reshape(-1, width)[1:, 1:] == 0) & (groups.sizes > 0)
+        if lacks.any():
+            where, who = (np.flatnonzero(lacks.any(axis=axis)) for axis in (1, 0))
+            yield (
+                f"No check by {groups.attribute} can pass within {name} "
+                f"{listing([segments.names[at] for at in where], 4)}, where a group has no rows to "
+                f"compare: {listing([groups.names[at] for at in who], 4)}."
+            )
 
 
 def _label_caveats(m: Measurement) -> Iterator[str]:

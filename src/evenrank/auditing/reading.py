@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.market_columns import with_market, with_segments
+from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.users import QueriesOfUsers
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column, lookup_column, named_column, usual_columns
-from evenrank.data.evidence import Evidence, Overlay
+from evenrank.data.evidence import Evidence
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
-from evenrank.data.ids import encode_ids, lookup_ids, stack_ids
+from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.judgements import note_unread_judgements, relevant_rows
 from evenrank.data.long_form import in_long_form
 from evenrank.data.matrix_sides import check_counted_from_zero
 from evenrank.data.readers.sources import read_matrix
 from evenrank.data.roles import PLACES
-from evenrank.errors import InputError, about_file, listing, note, option
+from evenrank.errors import InputError, about_file, note, option
 
 
 def read_other(main: CandidateTable, name: str, source: Any) -> CandidateTable:
@@ -65,91 +67,25 @@ def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: 
         lookup_column(own.frame, label) for own in tables.values()
     ):
         named_column(table.frame, label)
-    matched = _MatchedTables(tables)
+    matched = MatchedTables(tables)
     past = None if history is None else read_other(table, "history", history)
     naming = [frame for own in tables.values() for frame in own.also_naming]
     naming += [
         own.frame for own in (*tables.values(), past) if own and own.frame is not table.frame
     ]
+    of_groups = replace(roles, provider=None, capacity=None, by=())
     rows = reader.with_groups(
-        matched.overlay.rows, matched.column, matched.query_ids, matched.item_ids, roles, naming
+        matched.overlay.rows, matched.column, matched.query_ids, matched.item_ids, of_groups, naming
     )
+    rows = with_segments(with_market(rows, table, matched), roles.by, matched)
     if queries := QueriesOfUsers.of(table):
         rows = replace(rows, users=queries.by_query(matched.query_ids))
     evidence = matched.overlay.evidence(_with_persons(rows, matched, roles.person), k)
-    return replace(evidence, history=_history(past, matched, evidence.lists) if past else None)
+    history = _history(past, matched, evidence.lists) if past else None
+    return replace(evidence, history=history, item_ids=matched.item_ids)
 
 
-class _MatchedTables:
-    """Tables under one set of ids. Where they disagree, the earlier one is believed."""
-
-    def __init__(self, tables: dict[str, CandidateTable]) -> None:
-        self.tables = tables
-        main, *others = tables.values()
-        self.query_ids, self.item_ids = main.query_ids, main.item_ids
-        parts = {name: table.candidates for name, table in tables.items()}
-        self.aligned = all(other.frame is main.frame for other in others)
-        if not self.aligned and main.item_ids is None and set(tables) == {"table", "baseline"}:
-            _check_same_rows(main, tables["baseline"])
-            self.aligned = True
-        if not self.aligned:
-            queries, self.query_ids = _shared_codes([own.query_ids for own in tables.values()])
-            items, self.item_ids = _shared_codes([_item_ids(*entry) for entry in tables.items()])
-            for at, (name, part) in enumerate(parts.items()):
-                codes: Any = {"queries": queries[at][part.queries], "items": items[at][part.items]}
-                parts[name] = replace(part, n_queries=len(self.query_ids), **codes)
-        self.overlay = Overlay(parts, aligned=self.aligned)
-        if not self.aligned:
-            self._check_overlap()
-
-    def column(self, name: str, of_items: bool) -> pl.Series:
-        """A column on the shared rows. With `of_items`, rows that lack it take their item's."""
-        holders = {
-            table_name: table.frame[found]
-            for table_name, table in self.tables.items()
-            if (found := lookup_column(table.frame, name))
-        }
-        if not holders:
-            return self.tables["table"].column(name)  # Says what is missing.
-        if self.aligned:
-            return next(iter(holders.values()))
-        places, items = self.overlay.places, self.overlay.rows.items
-        source = np.full(len(self.overlay.rows), -1)
-        offset = sum(map(len, holders.values()))
-        for table_name, values in reversed(holders.items()):
-            offset -= len(values)
-            stated = np.flatnonzero(values.is_not_null().to_numpy())
-            source[places[table_name][stated]] = offset + stated
-        covered = self.overlay.holds(*holders)
-        if of_items and items is not None and not covered.all():
-            of_item = np.full(items.max() + 1, -1)
-            of_item[items[source >= 0]] = source[source >= 0]
-            source = np.where(covered, source, of_item[items])
-        return take_or_null(stack_ids(list(holders.values())), source)
-
-    def _check_overlap(self) -> None:
-        overlay, count = self.overlay, len(self.query_ids)
-        held = {
-            name: np.bincount(part.queries, minlength=count) > 0
-            for name, part in overlay.parts.items()
-        }
-        for name, table in self.tables.items():
-            if not (held[name] & held["table"]).any():
-                audited = self.tables["table"].query_ids
-                raise InputError(
-                    f"the {name} table shares no query with the audited one: it has "
-                    f"{listing(table.query_ids[:3])}, against {listing(audited[:3])}"
-                )
-            if name == "baseline" and (unshared := np.count_nonzero(held[name] != held["table"])):
-                note(
-                    f"{unshared:,} queries are in only one of the two systems' tables; the other "
-                    "counts as giving them no list"
-                )
-            if name in ("pool", "test") and not overlay.holds("table")[overlay.places[name]].any():
-                note(f"no listed item is in the {name} table; are the ids written the same way?")
-
-
-def _with_persons(rows: Candidates, matched: _MatchedTables, name: str | None) -> Candidates:
+def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) -> Candidates:
     """A person column names who gets each list if it can, and else who is ranked."""
     if name is None:
         return rows
@@ -170,7 +106,7 @@ def _with_persons(rows: Candidates, matched: _MatchedTables, name: str | None) -
     return replace(rows, persons=persons)
 
 
-def _history(table: CandidateTable, matched: _MatchedTables, lists: Candidates) -> Candidates:
+def _history(table: CandidateTable, matched: MatchedTables, lists: Candidates) -> Candidates:
     """Past interactions with their own groups and categories, or else with those of the lists."""
     past, roles = table.candidates, table.roles
     assert lists.user_groups is not None and roles.category is not None
@@ -196,7 +132,7 @@ def _history(table: CandidateTable, matched: _MatchedTables, lists: Candidates) 
     return replace(past, user_groups=crossed, categories=categories)
 
 
-def _by_item(history: CandidateTable, matched: _MatchedTables, name: str) -> pl.Series:
+def _by_item(history: CandidateTable, matched: MatchedTables, name: str) -> pl.Series:
     if history.item_ids is None or matched.item_ids is None:
         raise InputError(f"the history needs a column {name!r}, or items that the lists have too")
     column = matched.column(name, True)
@@ -210,37 +146,3 @@ def _by_item(history: CandidateTable, matched: _MatchedTables, name: str) -> pl.
             f"are too low; give a table of items with {option('items')}"
         )
     return take_or_null(column, rows)
-
-
-def _item_ids(name: str, table: CandidateTable) -> pl.Series:
-    if table.item_ids is None:
-        raise InputError(
-            f"tables are matched by query and item, and the {name.replace('table', 'audited')} "
-            f"table has no item column among {listing(table.frame.columns)}; name it with "
-            f"{option('item')}"
-        )
-    return table.item_ids
-
-
-def _shared_codes(own_ids: list[pl.Series]) -> tuple[list[np.ndarray], pl.Series]:
-    """For each table, its ids' codes in one list of ids."""
-    codes, ids = encode_ids(stack_ids(own_ids))
-    return np.split(codes, np.cumsum([len(own) for own in own_ids[:-1]])), ids
-
-
-def _check_same_rows(main: CandidateTable, other: CandidateTable) -> None:
-    """Without items, only their order can pair two tables' rows, so all else must agree."""
-
-    def alike(name: str) -> bool:
-        both = stack_ids([main.frame[name], other.frame[name]])
-        return both[: main.frame.height].equals(both[main.frame.height :])
-
-    shared = {*main.frame.columns} & {*other.frame.columns}
-    stable = shared - {getattr(main.roles, part) for part in PLACES}
-    if not np.array_equal(main.candidates.queries, other.candidates.queries) or not all(
-        alike(name) for name in stable if not main.frame[name].dtype.is_nested()
-    ):
-        raise InputError(
-            "with no item column, the baseline must hold the same rows in the same order, "
-            f"and differ only in score or rank; or name the item column with {option('item')}"
-        )

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from evenrank.data.frames import to_kind
+from evenrank.data.groups import UNKNOWN, match_names
+from evenrank.data.ids import one_as_text
 from evenrank.errors import InputError, listing
-from evenrank.fairness.checks import FAIL, PASS, Finding, overall_verdict
-from evenrank.metrics.record import subject
+from evenrank.fairness.checks import FAIL, PASS, Finding, name_of, overall_verdict
+from evenrank.metrics.record import METRICS, within
 
 _NUMBERS = {"value": pl.Float64, "low": pl.Float64, "high": pl.Float64, "n": pl.Int64}
 _SCHEMA: dict[str, Any] = {**dict.fromkeys(Finding._fields, pl.String), **_NUMBERS, "small": bool}
@@ -31,7 +33,8 @@ class Audit:
 
     The checks that were `asked` for give the verdict. With a baseline, `baseline` is that system's
     own result, `changes` holds each figure less the baseline's with a paired interval, and
-    `leveled_down` names gaps that closed at nobody's gain.
+    `leveled_down` names gaps that closed at nobody's gain. `providers` has a market's Lorenz curve
+    and its worst-served providers.
     """
 
     data: dict[str, Any]
@@ -44,6 +47,7 @@ class Audit:
     baseline: "Audit | None" = None
     changes: tuple[Finding, ...] = ()
     leveled_down: tuple[str, ...] = ()
+    providers: dict[str, Any] | None = None
     frame_kind: str = "polars"
 
     @property
@@ -62,10 +66,21 @@ class Audit:
         where = "one list" if lists == 1 else f"{lists:,} lists"
         over = {"ranked": f"among {rows:,} candidates", "users": "per list for user groups"}
         sides = dict.fromkeys(over[attribute["side"]] for attribute in self.data["attributes"])
-        return f"Measured on the top {self.settings['k']:,} of {', '.join([where, *sides])}."
+        parts = [where, *sides]
+        if self.providers is not None:
+            parts.append(f"against a catalogue of {self.providers['items']:,} items")
+        if (segments := self.data.get("segments")) and any(own.segment for own in self.findings):
+            parts.append(f"overall and within each {segments['name']}")
+        return f"Measured on the top {self.settings['k']:,} of {', '.join(parts)}."
 
     def _outcome(self) -> str:
         checks = self.asked
+        if not checks and self.providers and (gini := self.find("provider_gini").value) is not None:
+            return (
+                "Nothing was judged, as no target was stated. "
+                f"{self.find('providers_shown').value:.1%} of the providers are shown, and the "
+                f"Gini of their slots is {gini:.2f}."
+            )
         if not checks:
             return "Nothing could be judged: the table allows no comparison of groups."
         alike = [check for check in checks if check.worst.verdict == self.verdict]
@@ -73,12 +88,13 @@ class Audit:
         worst, sentence = alike[0].worst, alike[0].sentence
         if self.verdict == PASS:
             passed = f"All {len(checks)} checks pass" if len(checks) > 1 else "The check passes"
+            if any(METRICS[check.worst.metric].of_market for check in checks):
+                return f"{passed}: the lists are shown to be within the thresholds."
             return f"{passed}: every group is shown to be within the thresholds."
         if self.verdict == FAIL:
             return f"{count} fail{'s' * (len(alike) == 1)}: {sentence}."
         if worst.note is None and worst.low is not None and worst.high is not None:
-            whose = worst.metric, worst.attribute, worst.group, worst.category
-            named = subject(*whose, self.settings["k"])
+            named = name_of(worst, self.settings["k"])
             sentence = f"the {named} could be anywhere from {worst.low:.2f} to {worst.high:.2f}"
         return f"Nothing fails, but the data cannot settle {count}: {sentence}."
 
@@ -115,12 +131,22 @@ class Audit:
         """The judged findings, gathered by metric and attribute."""
         return [*self.asked, *self.others]
 
-    def select(self, metric: str, attribute: str | None = None) -> list[Finding]:
-        """All findings of a metric, or those of one attribute."""
+    def select(
+        self, metric: str, attribute: str | None = None, segment: str | None = None
+    ) -> list[Finding]:
+        """A metric's findings over all lists or in one `segment`, for all attributes or for one."""
+        if segment is not None:
+            names = tuple(own["name"] for own in self.data.get("segments", {}).get("parts", ()))
+            if (place := match_names([one_as_text(segment)], names)[0]) == UNKNOWN:
+                known = f"the segments are {listing(names)}" if names else "this audit has none"
+                raise InputError(f"there is no segment {segment!r}; {known}")
+            segment = names[place]
         return [
             finding
             for finding in self.findings
-            if finding.metric == metric and attribute in (None, finding.attribute)
+            if finding.metric == metric
+            and attribute in (None, finding.attribute)
+            and finding.segment == segment
         ]
 
     def find(
@@ -130,16 +156,18 @@ class Audit:
         versus: str | None = None,
         category: str | None = None,
         attribute: str | None = None,
+        segment: str | None = None,
     ) -> Finding:
         """The one finding with these fields. No group means the overall figure."""
-        offered = self.select(metric, attribute)
-        found = [each for each in offered if each[1:4] == (group, versus, category)]
+        offered = self.select(metric, attribute, segment)
+        wanted = group, versus, category
+        found = [each for each in offered if wanted in (each[1:4], each.identity[2:5])]
         if len(found) == 1:
             return found[0]
         if found:
             raise InputError(f"name the attribute: {listing(each.attribute for each in found)}")
         known = [each[1:4] for each in offered] or {each.metric: None for each in self.findings}
-        raise InputError(f"no finding {metric!r} for {(group, versus, category)}: {listing(known)}")
+        raise InputError(f"no finding {metric!r} for {wanted}{within(segment)}: {listing(known)}")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `evenrank audit --json` prints them."""
@@ -149,6 +177,7 @@ class Audit:
             "accuracy": self._accuracy(),
             "changes": _records(self.changes),
             "leveled_down": list(self.leveled_down),
+            **self.baseline._market(),
         }
         return {
             "verdict": self.verdict,
@@ -159,17 +188,25 @@ class Audit:
             "hints": list(self.hints),
             "data": self.data,
             "settings": self.settings,
+            **self._market(),
         }
+
+    def _market(self) -> dict[str, Any]:
+        return {} if self.providers is None else {"providers": self.providers}
 
     def to_frame(self) -> Any:
         """One row a finding, in the kind of frame that was audited.
 
-        With a baseline it has the columns baseline, change, change_low and change_high too.
+        With a baseline it has the columns baseline, change, change_low and change_high too, and
+        with segments a last column, segment.
         """
         rows, schema = list(map(tuple, self.findings)), _SCHEMA
         if self.baseline is not None:
             rows = [(*each, *compared) for each, compared in self._compared()]
             schema = schema | dict.fromkeys(_COMPARISON, pl.Float64)
+        if "segments" in self.data:
+            rows = [(*row, each.segment) for row, each in zip(rows, self.findings, strict=True)]
+            schema = schema | {"segment": pl.String}
         return to_kind(pl.DataFrame(rows, schema, orient="row"), self.frame_kind)
 
 

@@ -5,24 +5,31 @@ from dataclasses import replace
 
 from evenrank.auditing.context import caveats, describe_data, hints
 from evenrank.auditing.leveling import leveled_down
+from evenrank.auditing.providers import describe_providers
 from evenrank.auditing.result import Audit, CheckSummary
 from evenrank.data.evidence import Evidence
 from evenrank.data.groups import check_named_group
-from evenrank.fairness.checks import INCONCLUSIVE, Check, concern
-from evenrank.fairness.judging import check_figures, measure, unmeasured
+from evenrank.fairness.checks import INCONCLUSIVE, Check, gravity, name_of
+from evenrank.fairness.judging import (
+    check_figures,
+    check_segments,
+    is_asked,
+    measure,
+    measurement,
+    unmeasured,
+)
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement, MetricSettings
-from evenrank.metrics.record import METRICS, Figure, subject
+from evenrank.metrics.record import METRICS, Figure, within
 
 
 def judge(
     evidence: Evidence, target: Target, settings: MetricSettings, metrics: Iterable[str] = METRICS
 ) -> Audit:
     """Measure `metrics`. The target's own bounds give the verdict, and the defaults the others'."""
-    evidence = evidence.in_content_order()
     check_named_group(settings.protected, evidence.lists.user_groups, evidence.lists.groups)
-    m, every_bound = Measurement.of(evidence, target.k, settings), target.for_audit()
-    named = target.metrics or ()
+    m, every_bound = measurement(evidence, target, settings), target.for_audit()
+    evidence, named = m.evidence, target.metrics or target.market_metrics
     metrics = [name for name in metrics if name in named or not METRICS[name].on_request]
     after = measure(m, metrics)
     data = describe_data(m)
@@ -36,14 +43,19 @@ def judge(
 
     def judged(m: Measurement, figures: list[Figure]) -> Audit:
         checks = check_figures(m, figures, every_bound)
+        checks += check_segments(m, checks, target)
         findings = tuple(check.finding for check in checks)
         asked: list[Check] = []
         others: list[Check] = []
         for check in checks:
-            (asked if target.asks_for(check.metric, check.category) else others).append(check)
+            (asked if is_asked(check, target) else others).append(check)
         asked += unmeasured(target, asked)
         return replace(
-            context, findings=findings, asked=_summaries(asked, m.k), others=_summaries(others, m.k)
+            context,
+            findings=findings,
+            asked=_summaries(asked, m.k),
+            others=_summaries(others, m.k),
+            providers=describe_providers(m, target),
         )
 
     result = judged(m, after)
@@ -68,21 +80,25 @@ def _summaries(checks: Sequence[Check], k: int) -> tuple[CheckSummary, ...]:
     gathered: dict[object, list[Check]] = {}
     for check in checks:
         if check.bound is not None:
-            key = check.metric, check.attribute, check.category is None
+            # Each group's share has a bound of its own.
+            group = check.group if check.bound.is_share else None
+            kind = check.category is None, check.segment is None
+            key = check.metric, check.attribute, group, kind
             gathered.setdefault(key, []).append(check)
     return tuple(_summary(alike, k) for alike in gathered.values())
 
 
 def _summary(checks: list[Check], k: int) -> CheckSummary:
-    findings = [check.finding for check in checks]
-    worst = min(findings, key=concern)
-    check = checks[findings.index(worst)]
+    if checks[0].segment is not None:
+        checks = sorted(checks, key=gravity)
+    findings, check = [check.finding for check in checks], min(checks, key=gravity)
+    worst = check.finding
     assert check.bound is not None
-    named = subject(worst.metric, worst.attribute, worst.group, worst.category, k)
+    named = name_of(worst, k)
     if check.describe is None or (worst.value is None and worst.low is None):
         sentence = f"the {named} is undefined, as {worst.note}"
     elif check.doubt and worst.verdict == INCONCLUSIVE:
         sentence = f"the {named} cannot pass, as {check.doubt}"
     else:
-        sentence = check.describe()
+        sentence = check.describe() + within(worst.segment)
     return CheckSummary(worst, findings, check.bound[1:], sentence)

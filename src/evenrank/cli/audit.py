@@ -40,6 +40,7 @@ def audit_command(
     min_accuracy: Annotated[float, option("The least ratio of two user groups' NDCG.", "X")] = 0.8,
     equity: Annotated[float, option("E@k must lie from 1/(1+X) to 1+X.", "X")] = 0.25,
     tolerance: Annotated[float, option("The widest pairwise gap.", "X")] = 0.05,
+    market: options.Market,
     gate: options.Gate,
     showing: Showing,
     output: Annotated[
@@ -57,6 +58,7 @@ def audit_command(
 
     # The other options are named as the arguments are.
     same = {name: own for name, own in context.params.items() if name in audit.__annotations__}
+    same = {name: own for name, own in same.items() if name not in vars(market)} | market.stated()
     tables = tables.with_sides_of(table)
     same |= {"users": tables.users, "items": tables.items}
     for name in ("table", "baseline", "pool", "test", "history"):

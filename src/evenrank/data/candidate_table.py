@@ -190,7 +190,7 @@ class TableReader:
             )
 
         if roles.provider or roles.capacity:
-            candidates = self._in_market(candidates, column, item_ids, roles)
+            candidates = self.in_market(candidates, column, item_ids, roles)
         segments = {own.name: own for own in (column(name, False) for name in roles.by)}
         groups, by_row = crossed(roles.group, True), crossed(roles.user_group, False)
         return replace(
@@ -201,13 +201,14 @@ class TableReader:
             categories=encode_categories(column(roles.category, True)) if roles.category else None,
         )
 
-    def _in_market(
+    def in_market(
         self,
         candidates: Candidates,
         column: Callable[[str, bool], pl.Series],
         item_ids: pl.Series | None,
         roles: Roles,
     ) -> Candidates:
+        """Add the providers and the catalogue that `roles` names."""
         codes = np.arange(len(candidates)) if candidates.items is None else candidates.items
         cells = (column(name, True) if name else None for name in (roles.provider, roles.capacity))
         listed = None

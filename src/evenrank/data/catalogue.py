@@ -1,6 +1,6 @@
 """All the items of a market, with who provides them and how many lists each can be in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,11 @@ class Catalogue:
     provider_sizes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     capacities: np.ndarray | None = None
     is_listed: bool = False  # by a table of items, and not only by the candidates
+    distinct: int | None = None  # all the items that are known, each once, if that is not `size`
+
+    @property
+    def n_items(self) -> int:
+        return self.size if self.distinct is None else self.distinct
 
     def shares(self, rule: str) -> np.ndarray:
         """Each provider's fair share of the slots."""
@@ -57,31 +62,40 @@ def read_catalogue(
 ) -> tuple[Catalogue, np.ndarray | None]:
     """The catalogue of some `rows`, or of the table of items `listed`, and each row's provider."""
     capacities = None if rows.capacities is None else _capacities(rows, rows.capacities)
-    items, size = rows.codes.astype(np.int64), int(rows.codes.max(initial=-1)) + 1
-    is_listed = False
+    items, n_listed = rows.codes.astype(np.int64), 0
     if listed is not None and listed.ids is not None and rows.ids is not None:
-        is_listed, size, places = True, len(listed.ids), lookup_ids(listed.ids, rows.ids)
-        items = np.where(places >= 0, places, size + np.arange(len(places)))[rows.codes]
+        n_listed, places = len(listed.ids), lookup_ids(listed.ids, rows.ids)
+        items = np.where(places >= 0, places, n_listed + np.arange(len(places)))[rows.codes]
+    is_offered = np.bincount(items) > 0
+    unlisted = int(np.count_nonzero(is_offered[n_listed:]))
+    if n_listed and unlisted:
+        note(f"{unlisted:,} of the candidates' items are not in the table of items")
+    plain = Catalogue(
+        size=n_listed + unlisted, item_ids=rows.ids, capacities=capacities, is_listed=n_listed > 0
+    )
     if rows.providers is None:
-        plain = Catalogue(size=size, item_ids=rows.ids, capacities=capacities, is_listed=is_listed)
         return plain, None
-    name, cells = rows.providers.name, [rows.providers]
-    if is_listed and listed is not None and listed.providers is not None:
+    name, cells, size = rows.providers.name, [rows.providers], n_listed
+    if n_listed and listed is not None and listed.providers is not None:
         cells, items = [*cells, listed.providers], np.concatenate([items, listed.codes])
+    else:
+        # Items whose provider no table could give would only shrink every provider's fair share.
+        n_listed, size = 0, int(np.count_nonzero(is_offered))
     providers, ids = _encode_providers(cells)
-    sizes, owned = _items_of_providers(items, providers, len(ids), name)
-    if unowned := size - np.count_nonzero(owned < size):
+    sizes, owners, has_owner = _items_of_providers(items, providers, len(ids), name)
+    if unowned := size - int(np.count_nonzero(has_owner[: n_listed or None])):
         note(f"{unowned:,} of {size:,} items have no {name!r}, and count toward no provider")
-    catalogue = Catalogue(
-        size=size - len(owned[owned < size]) + int(sizes.sum()),
-        item_ids=rows.ids,
+    catalogue = replace(
+        plain,
+        size=unowned + int(sizes.sum()),
+        distinct=plain.size,
         attribute=name,
         provider_ids=ids,
         provider_sizes=sizes,
-        capacities=capacities,
-        is_listed=is_listed,
+        is_listed=n_listed > 0,
     )
-    return catalogue, providers[: len(rows.codes)]
+    # An empty cell defers to the item's other rows, or it would escape its provider's cap.
+    return catalogue, np.where(providers == UNKNOWN, owners[items], providers)[: len(rows.codes)]
 
 
 def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
@@ -102,17 +116,19 @@ def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
 
 def _items_of_providers(
     items: np.ndarray, providers: np.ndarray, count: int, column: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """How many items each provider has, and the items that have one."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How many items each provider has, each item's only provider, and whether it has any."""
+    owner = np.full(items.max(initial=-1) + 1, UNKNOWN, np.int32)
     items, providers = items[providers != UNKNOWN], providers[providers != UNKNOWN]
-    owner = np.full(items.max(initial=-1) + 1, UNKNOWN)
     owner[items] = providers
-    owned, differs = np.flatnonzero(owner != UNKNOWN), owner[items] != providers
+    owned, differs = owner != UNKNOWN, owner[items] != providers
     others = np.unique(items[differs] << 32 | providers[differs])
     if len(others):
         shared = len(np.unique(others >> 32))
         note(f"{shared:,} items have more than one {column!r}, and count once for each")
-    return np.bincount(np.append(owner[owned], others & 0xFFFFFFFF), minlength=count), owned
+    sizes = np.bincount(np.append(owner[owned], others & 0xFFFFFFFF), minlength=count)
+    owner[others >> 32] = UNKNOWN
+    return sizes, owner, owned
 
 
 def _capacities(rows: ItemColumns, column: pl.Series) -> np.ndarray:
@@ -129,6 +145,6 @@ def _capacities(rows: ItemColumns, column: pl.Series) -> np.ndarray:
     if len(torn := stated[capacities[rows.codes[stated]] != values[stated]]):
         item = rows.ids[int(rows.codes[torn[0]])]
         raise InputError(f"item {item!r} has more than one {column.name!r}")
-    if unlimited := np.count_nonzero(np.isinf(capacities)):
+    if unlimited := np.count_nonzero(np.isinf(capacities[np.unique(rows.codes)])):
         note(f"{unlimited:,} items have nothing in column {column.name!r}, and so no limit")
     return capacities

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.pool import Pool
@@ -24,6 +25,7 @@ class Evidence:
     missed: Candidates | None = None
     history: Candidates | None = None
     pool: Pool | None = None  # by default, what the lists themselves show
+    item_ids: pl.Series | None = None  # to name an item, where there is no catalogue
 
     def in_content_order(self) -> "Evidence":
         """With the rows in an order that does not depend on the order in which they came."""
@@ -34,6 +36,7 @@ class Evidence:
             ties = [-baseline.order if baseline else None, lists.labels, lists.persons]
             ties += [part and part.codes for part in coded]
             ties += [lists.scores, baseline.scores if baseline else None]
+            ties += [lists.providers, lists.segments and lists.segments.codes]
         rows = sort_order(key for key in [lists.queries, -lists.order, *ties] if key is not None)
         return replace(self, lists=lists.take(rows), baseline=baseline and baseline.take(rows))
 

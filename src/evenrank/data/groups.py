@@ -54,7 +54,8 @@ class Groups:
     def take(self, rows: np.ndarray) -> "Groups":
         """The groups of these rows; row -1 is unknown."""
         rows = np.asarray(rows)
-        codes = self.codes[rows] if rows.dtype == bool else translate(rows, self.codes)
+        is_plain = rows.dtype == bool or rows.min(initial=0) >= 0
+        codes = self.codes[rows] if is_plain else translate(rows, self.codes)
         return replace(self, codes=codes, parts=tuple(part.take(rows) for part in self.parts))
 
     def including(self, names: Sequence[str]) -> "Groups":

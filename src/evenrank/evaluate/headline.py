@@ -8,7 +8,7 @@ from evenrank.fairness.checks import (
     PASS,
     Check,
     against_bound,
-    concern,
+    gravity,
     overall_verdict,
 )
 
@@ -20,7 +20,7 @@ class Headline(NamedTuple):
     @classmethod
     def of(cls, checks: Sequence[Check], k: int, where: str, doubt: str | None) -> "Headline":
         """From the checks of the user's own target. A `doubt` keeps them from passing."""
-        worst = min(checks, key=lambda check: concern(check.finding))
+        worst = min(checks, key=gravity)
         assert worst.bound is not None
         verdict = overall_verdict(check.verdict for check in checks)
         summary = f"{where}, {against_bound(worst.finding, worst.bound, k)}."

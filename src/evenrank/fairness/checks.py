@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evenrank.errors import listing
 from evenrank.fairness.target import Bound
-from evenrank.metrics.record import METRICS, subject
+from evenrank.metrics.record import METRICS, subject, within
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 SEVERITY = {FAIL: 0, INCONCLUSIVE: 1, PASS: 2, None: 3}
@@ -39,14 +39,15 @@ class Finding(_Fields):
 
     segment: str | None = None
 
-    def _asdict(self) -> dict[str, Any]:  # type: ignore[misc]
+    def _asdict(self) -> dict[str, Any]:
         return super()._asdict() | ({} if self.segment is None else {"segment": self.segment})
 
     @property
     def identity(self) -> Identity:
         """What tells it from an audit's other findings, and pairs it with a baseline's."""
-        within = () if self.segment is None else (self.segment,)
-        return self.metric, self.attribute, self.group, self.versus, self.category, *within
+        segment = () if self.segment is None else (self.segment,)
+        group = None if METRICS[self.metric].names_worst else self.group
+        return self.metric, self.attribute, group, self.versus, self.category, *segment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,9 +138,15 @@ def got_nothing(names: Sequence[str], are_ranked: bool) -> str:
     return f"groups {listing(names)} have {lack} and get nothing"
 
 
+def name_of(finding: Finding, k: int) -> str:
+    """Which figure it is, for the middle of a sentence."""
+    whose = finding.attribute, finding.group, finding.category
+    return subject(finding.metric, *whose, k) + within(finding.segment)
+
+
 def against_bound(finding: Finding, bound: Bound, k: int) -> str:
     """A figure, its interval if it has one, and what was asked of it."""
-    named = subject(finding.metric, finding.attribute, finding.group, finding.category, k)
+    named = name_of(finding, k)
     if finding.value is None:
         return f"the {named} is undefined, as {finding.note}"
     low, high = finding.low, finding.high
@@ -161,3 +168,13 @@ def concern(finding: Finding) -> tuple[int, bool, bool, bool, float]:
     is_absent = finding.value is None and finding.small and not finding.n
     lesser = not is_absent, finding.small, finding.value is None
     return SEVERITY[finding.verdict], *lesser, -badness(finding)
+
+
+def gravity(check: Check) -> tuple[int, bool, bool, bool, float]:
+    """As `concern`, but a share has no best value, and so is held against its own bound."""
+    order, bound = concern(check.finding), check.bound
+    if bound is None or not bound.is_share or math.isnan(check.value):
+        return order
+    above = check.value - bound.low if bound.low else math.inf
+    below = bound.high - check.value if bound.high < 1 else math.inf
+    return *order[:-1], min(above, below)

@@ -1,31 +1,45 @@
 """From measured figures to checks, and the reasons why a figure within its bound may not pass."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from evenrank.data.evidence import Evidence
-from evenrank.data.groups import Groups
+from evenrank.data.groups import Groups, name_key
 from evenrank.data.pool import Pool
 from evenrank.errors import option
 from evenrank.fairness.checks import PASS, Check, got_nothing
-from evenrank.fairness.target import Target
-from evenrank.metrics.measurement import Measurement, MetricSettings
+from evenrank.fairness.target import Bound, Target
+from evenrank.metrics.measurement import MarketTerms, Measurement, MetricSettings
 from evenrank.metrics.of_groups import NO_POOL
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.metrics.record import METRICS, Figure
+from evenrank.metrics.segments import in_segment
 
 SMALL_SHARE = 0.02
+_OPEN_TIES = "it depends on how the ties at the cut are broken; give each list a strict order"
 
 
 def check_target(evidence: Evidence, target: Target, settings: MetricSettings) -> tuple[Check, ...]:
     """The checks, with intervals, of the metrics that the target names and of nothing else."""
-    m = Measurement.of(evidence.in_content_order(), target.k, settings)
-    checks = check_figures(m, measure(m, (bound.metric for bound in target.bounds)), target)
-    checks = [check for check in checks if target.asks_for(check.metric, check.category)]
+    m = measurement(evidence, target, settings)
+    metrics = dict.fromkeys(bound.metric for bound in target.bounds)
+    checks = check_figures(m, measure(m, metrics), target)
+    checks += check_segments(m, checks, target)
+    checks = [check for check in checks if is_asked(check, target)]
     return (*checks, *unmeasured(target, checks))
+
+
+def measurement(evidence: Evidence, target: Target, settings: MetricSettings) -> Measurement:
+    terms = MarketTerms(target.provider_shares, target.capacity)
+    return Measurement.of(evidence.in_content_order(), target.k, settings, terms)
+
+
+def is_asked(check: Check, target: Target) -> bool:
+    return target.asks_for(check.metric, check.category, check.group)
 
 
 def measure(m: Measurement, metrics: Iterable[str]) -> list[Figure]:
@@ -57,14 +71,58 @@ def check_figures(m: Measurement, figures: Iterable[Figure], target: Target) -> 
     return checks
 
 
+def check_segments(m: Measurement, overall: Iterable[Check], target: Target) -> list[Check]:
+    """Within each segment, the `overall` checks that the target asks for, and selection rates."""
+    wanted = {
+        check.finding.identity[:2]: check
+        for check in overall
+        if check.bound is not None and is_asked(check, target) and METRICS[check.metric].by_segment
+    }
+    if m.lists.segments is None or not wanted:
+        return []
+    rates = ["selection_rate"] * any(name == "impact_ratio" for name, _ in wanted)
+    metrics = [*rates, *dict.fromkeys(check.metric for check in wanted.values())]
+    checks = []
+    for code, name in enumerate(m.lists.segments.names):
+        own, why = [], "the segment has no candidates"
+        if (part := in_segment(m, code)) is not None:
+            figures = [figure for figure in measure(part, metrics) if figure.judged]
+            own = check_figures(part, figures, target)
+            own = [check for check in own if check.metric in rates or is_asked(check, target)]
+            why = "its lists do not allow it"
+            if part.placement.is_part:
+                why = "it is a figure of whole lists, and these span several segments"
+        checks += own
+        measured = {(check.metric, check.attribute) for check in own}
+        checks += [
+            _undefined(like, name, why) for key, like in wanted.items() if key not in measured
+        ]
+    return checks
+
+
+def _undefined(like: Check, segment: str, why: str) -> Check:
+    group = like.group if like.bound and like.bound.is_share else None
+    whose: Any = {"metric": like.metric, "attribute": like.attribute, "group": group}
+    return Check(**whose, segment=segment, bound=like.bound, value=np.nan, undefined=why)
+
+
 def unmeasured(target: Target, checks: list[Check]) -> list[Check]:
     """An undefined check for each metric that the target names and the lists could not give."""
-    measured = {check.metric for check in checks if check.bound is not None}
+    judged = [check for check in checks if check.bound is not None and check.segment is None]
+    measured = {check.metric for check in judged}
+    shares = {name_key(check.group) for check in judged if check.bound and check.bound.is_share}
+    lacking: list[Any] = [
+        (bound, None)
+        for name in target.metrics or target.market_metrics
+        if name not in measured and (bound := target.bound(name))
+    ]
+    lacking += [
+        (own, group) for group, own in target.shares.items() if name_key(group) not in shares
+    ]
     why = "these lists do not allow it"
     return [
-        Check(metric=name, bound=target.bound(name), value=np.nan, undefined=why)
-        for name in target.metrics or ()
-        if name not in measured
+        Check(metric=bound.metric, group=group, bound=bound, value=np.nan, undefined=why)
+        for bound, group in lacking
     ]
 
 
@@ -102,19 +160,37 @@ def _with_whole_lists_alone(m: Measurement, passed: set[str]) -> _Reading | None
         f"{m.pool.doubted_lists:,} lists may have been cut to their top k, and the others alone do "
         f"not show it; give all candidates with {option('pool')}"
     )
+    return doubt, _read_again(m, _whole_lists), metrics
+
+
+def _whole_lists(m: Measurement) -> Measurement | None:
     rest = m.lists.take_lists(m.pool.whole)
     if not (rest.order > -np.inf).any():
-        return doubt, None, metrics
+        return None
     evidence = Evidence(rest, pool=Pool.of(rest, m.k, vouched=True))
-    return doubt, Measurement.of(evidence, m.k, m.settings), metrics
+    return Measurement.of(evidence, m.k, m.settings, m.terms)
 
 
 def _with_ranks_as_positions(m: Measurement, passed: set[str]) -> _Reading | None:
-    if (positions := m.shared(rank_gaps)) is None:
+    if (m.segment.whole if m.segment else m).shared(rank_gaps) is None:
         return None
-    lists = replace(m.lists, positions=positions)
-    other = replace(m, lists=lists, evidence=replace(m.evidence, lists=lists))
-    return rank_gaps_doubt(), other, [name for name in METRICS if name in passed]
+    metrics = [name for name in METRICS if name in passed]
+    return rank_gaps_doubt(), _read_again(m, _at_their_ranks), metrics
+
+
+def _at_their_ranks(m: Measurement) -> Measurement:
+    lists = replace(m.lists, positions=m.shared(rank_gaps))
+    return replace(m, lists=lists, evidence=replace(m.evidence, lists=lists))
+
+
+def _read_again(
+    m: Measurement, reading: Callable[[Measurement], Measurement | None]
+) -> Measurement | None:
+    """A segment is cut from the other reading of all the lists, since places depend on them."""
+    if m.segment is None:
+        return reading(m)
+    other = m.segment.whole.shared(reading)
+    return other and in_segment(other, m.segment.code)
 
 
 def _cells(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Check]:
@@ -125,28 +201,42 @@ def _cells(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Ch
                 small.add((groups.attribute, name))
             if not size:
                 absent[groups.attribute, name] = got_nothing([name], place < len(m.groups))
+                if m.segment is not None:
+                    absent[groups.attribute, name] += " there"
 
     def cells(figure: Figure) -> Iterator[Check]:
-        estimate, bound = figure.estimate, target.bound(figure.metric) if figure.judged else None
-        lows, highs = estimate.interval(m.settings.confidence)
-        hides_pool = METRICS[figure.metric].needs_pool and not m.pool.has_rates
-        lacking = {name: why for (of, name), why in absent.items() if of == figure.attribute}
+        estimate, record = figure.estimate, METRICS[figure.metric]
+        lows, highs = estimate.interval(m.confidence)
+        hides_pool = record.needs_pool and not m.pool.has_rates
+        # The column of providers may be a column of groups too.
+        attribute = None if record.of_market else figure.attribute
+        lacking = {name: why for (of, name), why in absent.items() if of == attribute}
         for cell, (group, versus) in enumerate(figure.keys):
             own = lacking.get(group or "") or lacking.get(versus or "")
+            bound = target.bound(figure.metric, group) if figure.judged else None
+            doubt = figure.doubt or (NO_POOL if hides_pool else _open_ties(figure, bound))
             yield Check(
                 metric=figure.metric,
                 bound=bound,
                 value=float(estimate.value[cell]),
-                interval=(lows[cell], highs[cell]),
+                interval=None if estimate.is_exact else (lows[cell], highs[cell]),
                 group=group,
                 versus=versus,
                 category=figure.category,
                 attribute=figure.attribute,
+                segment=m.segment.name if m.segment else None,
                 n=round(estimate.n[cell]),
-                small=any((figure.attribute, name) in small for name in (group, versus)),
+                small=any((attribute, name) in small for name in (group, versus)),
                 undefined=own or figure.undefined,
-                doubt=next(iter(lacking.values()), NO_POOL if hides_pool else None),
+                doubt=next(iter(lacking.values()), doubt),
                 describe=partial(figure.sentence, cell, m.k),
             )
 
     return [check for figure in figures for check in cells(figure)]
+
+
+def _open_ties(figure: Figure, bound: Bound | None) -> str | None:
+    if figure.worst_case is None:
+        return None
+    at_worst = Check(metric=figure.metric, bound=bound, value=figure.worst_case)
+    return None if at_worst.verdict == PASS else _OPEN_TIES

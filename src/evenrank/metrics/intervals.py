@@ -34,6 +34,18 @@ class Estimate:
     bounds: Callable[[float], Bounds]
     family: int
 
+    @classmethod
+    def exact(cls, value: float, n: float) -> "Estimate":
+        """One cell that is a fact about the given lists, and has no interval."""
+        values = np.array([value], float)
+        return cls(
+            values, np.array([n]), np.zeros((1, 0, 0)), np.zeros(0), lambda _: (values,) * 2, 1
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        return not len(self.signs)
+
     @_quiet
     def interval(self, confidence: float) -> Bounds:
         """Bounds that hold for all cells at once. An open end is infinite."""
@@ -64,6 +76,9 @@ class Estimate:
 
         replicates = self.replicates * np.reshape(factor, (-1, 1, 1))
         return replace(self, value=self.value * factor, replicates=replicates, bounds=bounds)
+
+    def plus(self, other: "Estimate") -> "Estimate":
+        return difference(self, other.scaled(-1))
 
     def shifted(self, by: float) -> "Estimate":
         def bounds(alpha: float) -> Bounds:
@@ -106,6 +121,8 @@ def _correlation(first: Estimate, second: Estimate) -> np.ndarray:
 @_quiet
 def difference(first: Estimate, second: Estimate) -> Estimate:
     """first − second, cell by cell."""
+    if first.is_exact:
+        return Estimate.exact(first.value[0] - second.value[0], first.n[0])
     value, correlation = first.value - second.value, _correlation(first, second)
 
     def reach(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,6 +45,23 @@ class MetricSettings:
         return np.random.default_rng([self.random_state, stream])
 
 
+class MarketTerms(NamedTuple):
+    """The parts of a target that a market's figures are measured against."""
+
+    provider_shares: str = "catalogue"
+    capacity: int | str | None = None
+
+
+class Segment(NamedTuple):
+    """Which part of the `whole` a measurement is of: one of `among` segments."""
+
+    whole: "Measurement"
+    code: int
+    name: str
+    among: int
+    placement: Placement | None  # if it shares lists with other segments
+
+
 @dataclass
 class Measurement:
     """`lists` are those of the `evidence`, or of its baseline. Both share their `units`."""
@@ -54,12 +71,16 @@ class Measurement:
     units: Units
     k: int
     settings: MetricSettings
+    terms: MarketTerms = field(default_factory=MarketTerms)
+    segment: Segment | None = None
     _done: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, evidence: Evidence, k: int, settings: MetricSettings) -> "Measurement":
+    def of(
+        cls, evidence: Evidence, k: int, settings: MetricSettings, terms: MarketTerms | None = None
+    ) -> "Measurement":
         units = choose_units(evidence.lists, settings.resamples, settings.generator(0))
-        return cls(evidence, evidence.lists, units, k, settings)
+        return cls(evidence, evidence.lists, units, k, settings, terms or MarketTerms())
 
     def figures(self, name: str) -> list[Figure]:
         """A metric's figures: none if the lists lack what it needs."""
@@ -72,6 +93,12 @@ class Measurement:
         if work not in self._done:
             self._done[work] = work(self)
         return self._done[work]
+
+    @property
+    def confidence(self) -> float:
+        """The level of its intervals. Segments share the error rate, by Bonferroni's rule."""
+        level = self.settings.confidence
+        return level if self.segment is None else 1 - (1 - level) / self.segment.among
 
     @property
     def groups(self) -> tuple[Groups, ...]:
@@ -88,6 +115,8 @@ class Measurement:
 
     @cached_property
     def placement(self) -> Placement:
+        if self.segment is not None and self.segment.placement is not None:
+            return self.segment.placement
         lists = self.lists
         return Placement(lists.queries, lists.order, lists.n_queries, lists.positions is not None)
 

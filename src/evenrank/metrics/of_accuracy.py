@@ -34,7 +34,7 @@ def _with_missed_rows(m: Measurement) -> Placement:
 
 
 def _accuracies(m: Measurement, measure: Callable[..., accuracy.Accuracy]) -> Iterator[Figure]:
-    if m.gains is None:
+    if m.gains is None or m.placement.is_part:
         return
     placement = m.shared(_with_missed_rows)
     gains = m.gains[: len(placement.queries)]

@@ -27,12 +27,16 @@ def _against_best(m: Measurement, name: str) -> Iterator[Figure]:
     return (rates.compared(ratio_to_best(rates.estimate)) for rates in m.figures(name))
 
 
-def _top_cut(m: Measurement) -> Cut:
+def _top_cut(m: Measurement) -> Cut | None:
+    if m.placement.is_part:  # The cut fixes the whole list's total, and not this part's.
+        return None
     return Cut(m.placement.centered(m.selected), m.placement.near_cut(m.k))
 
 
 def _exposures(m: Measurement, depth: int) -> Iterator[Figure]:
     seen = m.placement.exposure(depth)
+    if m.placement.is_part:
+        return _rates(m, seen, None)
     return _rates(m, seen, Cut(m.placement.centered(seen), np.maximum(seen - seen.mean(), 0)))
 
 

@@ -27,6 +27,8 @@ class Placement:
     `positional`, a score is minus the row's position, at which its run of ties begins.
     """
 
+    is_part = False  # of longer lists, whose other rows hold the places between these
+
     def __init__(
         self, queries: np.ndarray, scores: np.ndarray, n_queries: int, positional: bool = False
     ) -> None:
@@ -45,6 +47,24 @@ class Placement:
         if positional:
             shift = (-ordered_scores - 1).astype(np.int32) - self.first
             self.first, self.last = self.first + shift, self.last + shift
+
+    def part(self, rows: np.ndarray, queries: np.ndarray, n_queries: int) -> "Placement":
+        """Some `rows`, with their `queries` numbered anew, at the places that they have here."""
+        places = self._place_in_order[rows]
+        listed = np.flatnonzero(places >= 0)
+        part = object.__new__(Placement)
+        part.queries, part.n_queries = queries, n_queries
+        part.positional = part.is_part = True
+        part.order = listed[np.argsort(places[listed])]
+        part.first, part.last = self.first[places[part.order]], self.last[places[part.order]]
+        part.lengths = np.bincount(queries[listed], minlength=n_queries)
+        return part
+
+    @cached_property
+    def _place_in_order(self) -> np.ndarray:
+        places = np.full(len(self.queries), -1)
+        places[self.order] = np.arange(len(self.order))
+        return places
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -31,6 +31,9 @@ class Metric:
     table: str | None = "other"  # the report's table of groups that has it
     column: str | None = None  # its heading in the terminal's table of groups
     in_brief: bool = False  # among the few figures that are shown before and after
+    of_market: bool = False  # a fact about providers or items, which has no interval
+    names_worst: bool = False  # its one figure has for its group whoever fares worst
+    by_segment: bool = True  # whether its bound must also hold within each segment
 
     def titled(self, k: int, *, mid_sentence: bool = False) -> str:
         text = self.title.format(k=k)
@@ -62,6 +65,9 @@ class Figure:
     undefined: str | None = None  # in place of the metric's own reason
     judged: bool = True  # whether the metric's threshold applies to it
     metric: str = ""
+    between: "Figure | None" = None  # the figure whose cells its keys pair up
+    worst_case: float | None = None  # an exact value, if the ties at the cut fall badly
+    doubt: str | None = None  # why it cannot pass, whatever its value
 
     @classmethod
     def by_group(cls, groups: Groups, estimate: Estimate, category: str | None = None) -> "Figure":
@@ -69,7 +75,8 @@ class Figure:
 
     @property
     def identity(self) -> tuple[str | None, ...]:
-        return self.metric, self.attribute, *self.keys[0], self.category
+        key = OVERALL[0] if METRICS[self.metric].names_worst else self.keys[0]
+        return self.metric, self.attribute, *key, self.category
 
     def compared(self, estimate: Estimate) -> "Figure":
         """A figure over the same cells that compares this one's."""
@@ -112,13 +119,18 @@ def group_name(group: str | None, attribute: str | None) -> str:
     return f"“{attribute} {group}”" if is_code else f"“{group}”"
 
 
+def within(segment: str | None) -> str:
+    """What follows the name of a figure that is about one segment."""
+    return "" if segment is None else f" in segment “{segment}”"
+
+
 def subject(
     name: str, attribute: str | None, group: str | None, category: str | None, k: int
 ) -> str:
     """Which figure is meant, for the middle of a sentence."""
     title = METRICS[name].titled(k, mid_sentence=True)
     if attribute is None:
-        return title
+        return title if group is None else f"{title} for “{group}”"
     if category is not None:
         return f"{title} of “{category}” by {attribute}"
     if group is None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from evenrank.data.groups import UNKNOWN, Groups
+from evenrank.data.groups import Groups
 from evenrank.kernels.resample import add_resampled, count_picks
 from evenrank.metrics.intervals import Bounds, Estimate, covariance_by_layer
 
@@ -108,13 +108,13 @@ class Resampler:
             sums.append(Sums(layer_hits / top, layer.sums(trials, cells, n_cells), moved / top))
         return self.proportion(sums).scaled(top)
 
-    def share(self, amounts: np.ndarray, groups: Groups) -> Estimate:
-        """Each group's share of the amounts that fall to known groups."""
-        known = amounts * (groups.codes != UNKNOWN)
+    def share(self, amounts: np.ndarray, groups: Groups, *, of_all: bool = False) -> Estimate:
+        """Each group's share of the amounts that fall to known groups, or `of_all` of them."""
         sums = []
         for layer in self.layers:
-            hits = layer.sums(known, groups.codes, len(groups.names))
-            sums.append(Sums(hits, np.broadcast_to(hits.sum(axis=1, keepdims=True), hits.shape)))
+            hits = layer.sums(amounts, groups.codes, len(groups.names))
+            total = layer.sums(amounts, 0, 1) if of_all else hits.sum(axis=1, keepdims=True)
+            sums.append(Sums(hits, np.broadcast_to(total, hits.shape)))
         return self.proportion(sums)
 
     @np.errstate(divide="ignore", invalid="ignore")

@@ -5,6 +5,8 @@ from evenrank.report.audit.appendix import appendix, data_section
 from evenrank.report.audit.cells import View
 from evenrank.report.audit.change import change_summary, change_tables
 from evenrank.report.audit.details import attribute_sections
+from evenrank.report.audit.market import market_section
+from evenrank.report.audit.segments import segment_section
 from evenrank.report.audit.summary import counts_line, shortfalls, terminal_summary, verdict_list
 from evenrank.report.document import Block, Bullets, Document, Heading, Verdict
 
@@ -42,7 +44,13 @@ def add_details(document: Document, result: Audit) -> None:
 
 
 def _details(view: View) -> list[Block]:
-    return [*attribute_sections(view), *change_tables(view.result), *data_section(view.result)]
+    return [
+        *attribute_sections(view),
+        *segment_section(view),
+        *market_section(view),
+        *change_tables(view.result),
+        *data_section(view.result),
+    ]
 
 
 def add_appendix(document: Document, *results: Audit) -> None:

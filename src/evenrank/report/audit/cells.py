@@ -14,7 +14,9 @@ def label(finding: Finding, *, with_category: bool = True) -> str:
     between = " / " if METRICS[finding.metric].best == "one" else " against "
     who = between.join(name for name in (finding.group, finding.versus) if name is not None)
     who = (who or "all") + " *" * finding.small
-    return f"{finding.category}: {who}" if with_category and finding.category is not None else who
+    if with_category and finding.category is not None:
+        who = f"{finding.category}: {who}"
+    return who if finding.segment is None else f"{finding.segment}: {who}"
 
 
 def with_interval(finding: Finding | None) -> str:
@@ -39,10 +41,10 @@ class View:
     """One result, indexed for the look-ups that a page makes."""
 
     def __init__(self, result: Audit, *, verdicts: bool = True) -> None:
-        self._verdicts = verdicts
+        self.verdicts = verdicts
         self.result, self.k = result, result.settings["k"]
         self.level = f"{100 * result.settings['confidence']:g}%"
-        self.checks = {check.worst.metric: check for check in result.checks()}
+        self.checks = {own.worst.metric: own for own in result.checks() if not own.worst.segment}
         self._findings = _index(result.findings)
         self._before = _index(result.baseline.findings if result.baseline else ())
 
@@ -61,9 +63,9 @@ class View:
         return finding and finding.value
 
     def metrics(self, attribute: str | None) -> list[Metric]:
-        """Those that were measured for an attribute, or overall."""
+        """Those that were measured for an attribute, or overall. A market's are shown apart."""
         measured = {each.metric for each in self.result.findings if each.attribute == attribute}
-        return [metric for name, metric in METRICS.items() if name in measured]
+        return [own for name, own in METRICS.items() if name in measured and not own.of_market]
 
     def before_value(self, finding: Finding) -> float | None:
         before = self._before.get(finding.identity)
@@ -75,7 +77,7 @@ class View:
             name,
             detail,
             *bounds,
-            finding.verdict if self._verdicts else None,
+            finding.verdict if self.verdicts else None,
             self.before_value(finding),
         )
 

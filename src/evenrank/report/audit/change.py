@@ -66,7 +66,7 @@ def _table(view: View, findings: Sequence[Finding], caption: str) -> Table:
         rows.append(
             [
                 view.title(finding.metric) if finding.metric != previous else "",
-                label(finding),
+                "worst" if METRICS[finding.metric].names_worst else label(finding),
                 view.before_value(finding),
                 finding.value,
                 signed(change.value),

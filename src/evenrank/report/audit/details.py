@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenrank.fairness.checks import Finding
+from evenrank.fairness.target import SHARE_METRICS
 from evenrank.report.audit.cells import View, label, needs, with_interval
 from evenrank.report.document import Block, Heading, HeatMap, Interval, IntervalPlot, Table, Text
 
@@ -41,7 +42,10 @@ def _section(view: View, attribute: dict[str, Any]) -> Iterator[Block]:
             view.get(metric.name, name, groups[0]["name"]),
             view.get(metric.name, name, None),
         )
-        if by_group and by_group.verdict:
+        if metric.name in SHARE_METRICS.values():
+            yield from _share_plots(view, metric.name, name)
+            tables.setdefault(metric.table or "", []).append(metric.name)
+        elif by_group and by_group.verdict:
             yield _judged_plot(view, metric.name, name)
         elif by_group and metric.table:
             tables.setdefault(metric.table, []).append(metric.name)
@@ -75,6 +79,14 @@ def _judged_plot(view: View, metric: str, name: str) -> Block:
         for each in findings
     ]
     return IntervalPlot(f"{view.title(metric)}: needs {needs(check)}", lines, check.band)
+
+
+def _share_plots(view: View, metric: str, name: str) -> Iterator[Block]:
+    """One for each group that has a bound, as each has its own."""
+    for check in view.result.checks():
+        if (own := check.worst).identity[:2] == (metric, name) and own.segment is None:
+            line = view.line(own, label(own), own.note or "")
+            yield IntervalPlot(f"{view.title(metric)}: needs {needs(check)}", [line], check.band)
 
 
 def _equity_plot(view: View, findings: list[Finding], what: str) -> IntervalPlot:

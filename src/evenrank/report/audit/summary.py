@@ -9,6 +9,8 @@ from evenrank.fairness.checks import FAIL, SEVERITY, Finding
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit.cells import View, label, needs, worst_first
 from evenrank.report.audit.change import accuracy_change
+from evenrank.report.audit.market import market_summary
+from evenrank.report.audit.segments import segment_table
 from evenrank.report.document import (
     Block,
     Bullets,
@@ -44,12 +46,20 @@ def _by_attribute(result: Audit) -> dict[str | None, list[CheckSummary]]:
     return gathered
 
 
+def _by(attribute: str | None) -> str:
+    return "Overall" if attribute is None else f"By {attribute}"
+
+
+def _title(view: View, finding: Finding) -> str:
+    return view.title(finding.metric) + (", in segments" if finding.segment is not None else "")
+
+
 def verdict_list(result: Audit) -> Iterator[Block]:
     """A sentence for each check, the gravest of each attribute first."""
     view, attributes = View(result), _by_attribute(result)
     for attribute, checks in attributes.items():
         if len(attributes) > 1:
-            yield Heading(f"By {attribute}", 2)
+            yield Heading(_by(attribute), 2)
         for check in sorted(checks, key=lambda check: SEVERITY[check.worst.verdict]):
             yield Verdict(check.worst.verdict, _sentence(check), detail=_small_print(view, check))
     yield from baseline_blocks(result)
@@ -71,7 +81,7 @@ def _sentence(check: CheckSummary) -> str:
 
 def _small_print(view: View, check: CheckSummary) -> str:
     worst = check.worst
-    parts = [f"{view.title(worst.metric)}: {cell_text(worst.value)}"]
+    parts = [f"{_title(view, worst)}: {cell_text(worst.value)}"]
     if worst.low is not None or worst.high is not None:
         parts.append(f"{view.level} interval {range_text(worst.low, worst.high)}")
     parts.append(f"needs {needs(check)}")
@@ -93,10 +103,12 @@ def terminal_summary(result: Audit) -> Iterator[Block]:
     elif overall:
         yield Text(f"{', '.join(overall)}.")
     for name, checks in _by_attribute(result).items():
-        yield _check_table(view, checks, f"By {name}")
+        yield _check_table(view, checks, _by(name))
     for attribute in result.data["attributes"]:
         yield from _group_table(view, attribute)
         yield from _category_table(view, attribute)
+    yield from segment_table(view, _MOST_ROWS)
+    yield from market_summary(view, _MOST_ROWS)
     yield from baseline_blocks(result)
     yield Bullets(result.notes)
 
@@ -106,8 +118,8 @@ def _check_table(view: View, checks: list[CheckSummary], heading: str) -> Table:
     values = ["Before", "After"] if compared else ["Value"]
     rows = [
         [
-            view.title(worst.metric),
-            label(worst) if worst.group is not None else "",
+            _title(view, worst),
+            label(worst) if worst.group is not None else worst.segment or "",
             *([view.before_value(worst)] if compared else []),
             worst.value,
             range_text(worst.low, worst.high),
@@ -145,6 +157,7 @@ def _worst_groups(view: View, attribute: dict[str, Any]) -> list[dict[str, Any]]
     own = [
         each for each in view.result.findings if each.attribute == attribute["name"] and each.group
     ]
+    own = [each for each in own if each.segment is None and not METRICS[each.metric].of_market]
     judged = [each for each in own if each.verdict]
     ranked = worst_first(judged or (each for each in own if METRICS[each.metric].column))
     groups = {group["name"]: group for group in attribute["groups"]}

@@ -1,0 +1,73 @@
+"""The slots that fall to each owner of rows, over every order of the ties at the cut."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from evenrank.data.groups import UNKNOWN
+from evenrank.metrics.market import rows_of_providers
+from evenrank.metrics.positions import Placement
+
+
+class Slots(NamedTuple):
+    """For each of some `owners`: its mean, fewest and most slots, and its chance of none."""
+
+    owners: np.ndarray
+    mean: np.ndarray
+    fewest: np.ndarray
+    most: np.ndarray
+    log_none: np.ndarray
+
+    def in_all(self, count: int) -> "Slots":
+        """Summed over the lists, whose ties fall independently, for owners 0 to `count` − 1."""
+        sums = (np.bincount(self.owners, own, count).astype(float) for own in self[1:])
+        return Slots(np.arange(count), *sums)
+
+    @property
+    def shown(self) -> float:
+        """The mean number of owners that get a slot."""
+        return float(-np.expm1(self.log_none).sum())
+
+
+def slots_by_list(placement: Placement, k: int, owners: np.ndarray) -> Slots:
+    """An entry for each list and each known owner that can be in its top k."""
+    near = (placement.first < k) & (owners[placement.order] != UNKNOWN)
+    rows, first, last = placement.order[near], placement.first[near], placement.last[near]
+    queries, is_tied = placement.queries[rows], last > k
+    # A list has at most one run of ties across its cut: `rivals` rows for `places` places.
+    rivals, places = np.ones(placement.n_queries), np.zeros(placement.n_queries)
+    rivals[queries[is_tied]] = (last - first)[is_tied]
+    places[queries[is_tied]] = k - first[is_tied]
+    lists, whose, sure = rows_of_providers(queries, owners[rows])
+    tied = np.zeros(len(lists))
+    if is_tied.any():
+        tied = rows_of_providers(queries, owners[rows], is_tied)[2]
+    sure = sure - tied
+    rivals, places = rivals[lists], places[lists]
+    fewest = sure + np.maximum(places - (rivals - tied), 0)
+    log_none, is_open = np.full(len(lists), -np.inf), fewest == 0
+    every, others, drawn = rivals[is_open], (rivals - tied)[is_open], places[is_open]
+    log_none[is_open] = _log_ways(others, drawn) - _log_ways(every, drawn)
+    mean = sure + tied * places / rivals
+    return Slots(whose, mean, fewest, sure + np.minimum(tied, places), log_none)
+
+
+def _log_ways(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return gammaln(rows + 1) - gammaln(rows - places + 1)
+
+
+def gini(amounts: np.ndarray) -> float:
+    """Σ |xᵢ − xⱼ| / (2 n Σ x), or NaN if there is nothing to share."""
+    count, total = len(amounts), amounts.sum()
+    if not total:
+        return np.nan
+    weights = 2 * np.arange(count) - count + 1
+    return max(float((weights * np.sort(amounts)).sum() / (count * total)), 0.0)
+
+
+def lorenz(amounts: np.ndarray, most_points: int = 200) -> tuple[np.ndarray, np.ndarray]:
+    """Shares of the owners, poorest first, and the share of the amounts that they hold."""
+    held = np.append(0, np.cumsum(np.sort(amounts)))
+    points = np.unique(np.linspace(0, len(amounts), most_points + 1).round().astype(int))
+    return points / len(amounts), held[points] / held[-1]
