@@ -31,6 +31,7 @@ def test_a_blank_is_no_provider(sellers):
         result = audit(lists([1, 2, 3, 4], seller=sellers), provider="seller", k=3)
     assert sorted(served(result).values()) == [(1, 0), (1, 1)]
     assert [own["fair_slots"] for own in result.providers["worst"]] == [0.75, 0.75]
+    assert any("seller of 2 rows in the top k is unknown" in line for line in result.notes)
 
 
 @pytest.mark.parametrize("blank", [None, ""])

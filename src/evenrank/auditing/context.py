@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.groups import UNKNOWN
 from evenrank.data.scores import masks_note
 from evenrank.errors import listing, option
 from evenrank.fairness.checks import got_nothing
@@ -109,11 +110,7 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
             yield f"Small groups (*) by {name}, under {SMALL_SHARE:.0%} each: {listing(small, 4)}."
     if "segments" in data:
         yield from _segment_caveats(m, data["segments"])
-    if m.lists.providers is not None and m.lists.catalogue and not m.lists.catalogue.is_listed:
-        yield (
-            "The candidates are taken for the whole catalogue, so a provider with none is not "
-            f"counted: give every item and its provider with {option('items')}."
-        )
+    yield from _provider_caveats(m)
     if m.lists.masked is not None:
         yield masks_note(m.lists.masked).capitalize() + "."
     if data["queries_without_list"]:
@@ -137,6 +134,21 @@ def caveats(m: Measurement, data: dict[str, Any]) -> Iterator[str]:
         for groups in m.groups:
             if len(groups.names) > MOST_GROUPS:
                 yield f"No pairwise errors: {groups.attribute} has more than {MOST_GROUPS} groups."
+
+
+def _provider_caveats(m: Measurement) -> Iterator[str]:
+    if (providers := m.lists.providers) is None or (catalogue := m.lists.catalogue) is None:
+        return
+    if not catalogue.is_listed:
+        yield (
+            "The candidates are taken for the whole catalogue, so a provider with none is not "
+            f"counted: give every item and its provider with {option('items')}."
+        )
+    if unowned := np.count_nonzero(m.selected[providers == UNKNOWN]):
+        yield (
+            f"The {catalogue.attribute} of {unowned:,} rows in the top k is unknown, so they count "
+            "toward no provider’s slots or cap."
+        )
 
 
 def _segment_caveats(m: Measurement, described: dict[str, Any]) -> Iterator[str]:

@@ -152,7 +152,7 @@ def top_item_share(m: Measurement) -> Iterator[Figure]:
     "The worst-served provider’s slots in the top {k}, over its fair share of all the slots.",
     undefined="no slot is filled, or no item has a provider",
     threshold="provider_floor",
-    sentence="{group} gets {value:.2f} times its fair share of the slots in the top {k}",
+    sentence="{group} gets {value:.3f} times its fair share of the slots in the top {k}",
     **_LIMIT,
 )
 def provider_floor(m: Measurement) -> Iterator[Figure]:
@@ -182,7 +182,7 @@ def provider_floor(m: Measurement) -> Iterator[Figure]:
     undefined="an item with a capacity of 0 is shown",
     threshold="capacity",
     best="low",
-    sentence="{group} is in {value:.2f} times as many lists as its capacity allows",
+    sentence="{group} is in {value:.3f} times as many lists as its capacity allows",
     by_segment=False,
     **_LIMIT,
 )
