@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from evenrank.models.ranker import FairRanker, FairRegressor
     from evenrank.models.reranker import Reranker
     from evenrank.models.slim import BalancedSLIM
+    from evenrank.monitoring import monitor
 
 __version__ = "0.1.0"
-__all__ = ["BalancedSLIM", "FairRanker", "FairRegressor", "Reranker", "audit", "load"]
+__all__ = ["BalancedSLIM", "FairRanker", "FairRegressor", "Reranker", "audit", "load", "monitor"]
 
 # Imported on first use: scikit-learn and Numba take seconds, which `--help` must not pay.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Reranker": "models.reranker",
     "audit": "api",
     "load": "models.loading",
+    "monitor": "monitoring",
 }
 
 

@@ -147,7 +147,7 @@ def audit(
         sources["columns"] = main.roles.columns()
         target.check_market(provider, main.item_ids)
         evidence = read_evidence(main, target.k, **others)
-        _check_shared_groups(target, evidence.lists.groups)
+        check_shared_groups(target, evidence.lists.groups)
         return evidence
 
     result = judge(read(), target, settings)
@@ -155,7 +155,7 @@ def audit(
     return _displayed(result, frame_kind(table))
 
 
-def _check_shared_groups(target: Target, groups: Groups | None) -> None:
+def check_shared_groups(target: Target, groups: Groups | None) -> None:
     """A group whose share is stated is a value of one column, or a crossing of them all."""
     for name in target.shares:
         if groups is None:

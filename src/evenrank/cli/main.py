@@ -31,6 +31,7 @@ _IRREGULAR_FLAGS = {
 _COMMAND_MODULES = [
     "demo",
     "audit",
+    "monitor",
     "rerank",
     "recommender",
     "recommender_evaluate",

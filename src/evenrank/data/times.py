@@ -25,7 +25,7 @@ _MONTH_NAMES = [
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 ]
-_MONTHS = {own: at for at, name in enumerate(_MONTH_NAMES, 1) for own in (name, name[:3])}
+MONTHS = {own: at for at, name in enumerate(_MONTH_NAMES, 1) for own in (name, name[:3])}
 _EPOCH = date(1970, 1, 1)
 
 
@@ -90,7 +90,7 @@ def _readings(written: str) -> tuple[float, float]:
 def _read(text: str, form: re.Pattern[str]) -> float:
     if found := form.fullmatch(text):
         with suppress(ValueError):
-            month = _MONTHS.get(found["month"]) or int(found["month"])
+            month = MONTHS.get(found["month"]) or int(found["month"])
             return (date(int(found["year"]), month, int(found["day"])) - _EPOCH).days
     return np.nan
 

@@ -105,7 +105,7 @@ def _between_groups(rates: Figure, protected: str | None) -> Figure:
         pairs = [(group, by_size[-1]) for group in by_size[:-1]]
     above, below = (rates.estimate.take(side) for side in np.transpose(pairs))
     keys = [(names[group], names[versus]) for group, versus in pairs]
-    return replace(rates, keys=keys, estimate=ratio(above, below))
+    return replace(rates, keys=keys, estimate=ratio(above, below), between=rates)
 
 
 @metric("Profile share", "The mean share of a user’s own history that is in a category.", **_TASTE)

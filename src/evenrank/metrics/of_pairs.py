@@ -10,7 +10,7 @@ import numpy as np
 
 from evenrank.data.groups import Groups
 from evenrank.kernels.sorting import dense_ranks
-from evenrank.metrics.intervals import Estimate, difference, gap_to_best, largest
+from evenrank.metrics.intervals import Estimate, gap_to_best, largest
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.pair_index import PairCounts, PairIndex
 from evenrank.metrics.pairwise import (
@@ -108,7 +108,7 @@ def _compared_rates(rule: Constraint, m: Measurement) -> Iterator[Figure]:
             continue
         rates = rule.rates(len(names))
         terms = [_errors(m, counts, cells) for cells in zip(*(r.cells for r in rates), strict=True)]
-        summed = reduce(lambda total, term: difference(total, term.scaled(-1)), terms)
+        summed = reduce(lambda total, term: total.plus(term), terms)
         keys = [(names[r.group], None if r.versus is None else names[r.versus]) for r in rates]
         yield Figure(
             groups.attribute, keys, summed, metric=(rule.own_rates or ["pairwise_error"])[0]

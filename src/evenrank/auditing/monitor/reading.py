@@ -1,0 +1,164 @@
+"""A log's tables, read as an audit's are, with each query of each period as a list of its own."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.columns import find_column, lookup_column, named_column
+from evenrank.data.evidence import Evidence
+from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
+from evenrank.data.long_form import in_long_form
+from evenrank.data.periods import Periods, Span, period_text, read_periods
+from evenrank.data.roles import PLACES, Roles
+from evenrank.errors import InputError, about_file, note, option
+
+_LIST = "list of the log"
+
+
+class Log(NamedTuple):
+    """For each list of the `evidence`, its place among the `periods` and a code for its owner.
+
+    The owner is whoever makes lists alike from one period to the next: the user, or else the query.
+    """
+
+    evidence: Evidence
+    periods: list[Any]
+    period_of: np.ndarray
+    owners: np.ndarray
+
+
+def read_log(
+    reader: TableReader, source: Any, period: str, span: Span | None, k: int, **others: Any
+) -> Log:
+    """`others` are a pool and a test table, if given."""
+    frame = in_long_form(reader.frame(source), reader.roles)
+    period = named_column(frame, period)
+    periods = read_periods(frame[period], span)
+    given = reader.roles.found_in(frame)
+    user = find_column(frame, "user", given.user)
+    frame = _with_sides(reader, frame, given)
+    lists = _Lists(frame, given.query, periods, k)
+    # With its groups attached, no table needs its users any more.
+    reader.roles = replace(given, query=_LIST, user=_LIST)
+    table = reader.read(frame.hstack([lists.names]), [*PLACES, "label"])
+    tables: dict[str, CandidateTable] = {}
+    for name, other in others.items():
+        if other is not None:
+            with about_file(f"in the {name} table"):
+                own = in_long_form(reader.frame(other), given)
+                own = lists.beside(own, user, period, span)
+            tables[name] = read_other(table, name, own)
+    evidence = read_evidence(table, k, **tables)
+    rows = np.empty(len(table.query_ids), np.int64)
+    rows[table.candidates.queries] = table.rows
+    owners = evidence.lists.receivers
+    if owners is None:
+        owners = _owners(table, given.query, None if user == given.item else user)
+    return Log(evidence, periods.values, periods.codes[rows], owners)
+
+
+def _with_sides(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    users = reader.users
+    offered = [own for own in roles.attributes if users is not None and lookup_column(users, own)]
+    return reader.attach(frame, offered, roles)
+
+
+class _Lists:
+    """The `names` of each row's list, which messages quote."""
+
+    def __init__(self, frame: pl.DataFrame, query: str | None, periods: Periods, k: int) -> None:
+        self.frame, self.query, self.periods = frame, query, periods
+        queries, ids = np.zeros(frame.height, np.int64), ["all"]
+        if query:
+            queries, distinct = encode_ids(frame[query])
+            ids = [str(own) for own in distinct]
+        _, self.firsts, lists = np.unique(
+            periods.codes * len(ids) + queries, return_index=True, return_inverse=True
+        )
+        when = [period_text(own) for own in periods.values]
+        visits = np.zeros(frame.height)
+        if periods.times is not None:
+            visits = _visits(lists, periods.times, k)
+            moments = np.unique(visits, return_inverse=True)[1]
+            _, self.firsts, lists = np.unique(
+                lists * len(lists) + moments, return_index=True, return_inverse=True
+            )
+        parts = (own[self.firsts].tolist() for own in (queries, periods.codes, visits))
+        names = [
+            f"{ids[query]} in {when[period]}"
+            + (f" at {np.datetime64(int(at), 'us')}" if at else "")
+            for query, period, at in zip(*parts, strict=True)
+        ]
+        self.names = pl.Series(_LIST, names).gather(lists)
+
+    def beside(
+        self, other: pl.DataFrame, user: str | None, period: str, span: Span | None
+    ) -> pl.DataFrame:
+        """Another table, with each row under every list of its query (or user) and its period."""
+        key = next((own for own in (self.query, user) if own and lookup_column(other, own)), None)
+        ours, theirs = np.zeros(len(self.firsts), np.int64), np.zeros(other.height, np.int64)
+        if key:
+            keys = self.frame[key].gather(self.firsts)
+            ours, theirs = (
+                lookup_ids(keys, own).astype(np.int64)
+                for own in (keys, other[named_column(other, key)])
+            )
+        elif self.query:
+            named_column(other, self.query)  # Says what is missing.
+        codes = self.periods.codes[self.firsts]
+        if found := lookup_column(other, period):
+            own = read_periods(other[found], span)
+            known, wanted = (
+                pl.Series([period_text(value) for value in each.values])
+                for each in (self.periods, own)
+            )
+            places = lookup_ids(known, wanted)[own.codes]
+            ours = ours * len(known) + codes
+            theirs = np.where(places < 0, -1, theirs * len(known) + places)
+        elif len(np.unique(ours)) < len(np.unique(ours * len(self.periods.values) + codes)):
+            raise InputError(f"queries recur in several periods, so it needs the column {period!r}")
+        order = np.argsort(ours, kind="stable")
+        first, stop = (np.searchsorted(ours[order], theirs, side) for side in ("left", "right"))
+        counts = stop - first
+        if not counts.any():
+            raise InputError("no row belongs to a list of the log; are the ids written alike?")
+        if strays := np.count_nonzero(counts == 0):
+            note(f"left out {strays:,} rows of a pool or test table that match no list of the log")
+        rows = np.repeat(np.arange(other.height), counts)
+        lists = order[first[rows] + np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]]
+        names = self.names.gather(self.firsts[lists])
+        return pl.DataFrame([*(column.gather(rows) for column in other), names])
+
+
+def _visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
+    """A row's time in microseconds if its query was answered again within the period, else 0."""
+    moments = np.unique(times, return_inverse=True)[1]
+    counts = np.bincount(np.unique(lists * len(lists) + moments) // len(lists))
+    is_repeated = (counts > 1) & (np.bincount(lists) >= max(k, 2) * counts)
+    advice = f"to decide that yourself, give a column of periods and no {option('every')}"
+    if is_repeated.any():
+        note(f"a query with a full list at each of several times has a list for each; {advice}")
+    if (is_spread := (counts > 1) & ~is_repeated).any():
+        note(
+            f"{is_spread.sum():,} queries have a few rows at each of several times, which count as "
+            f"one list in each period; {advice}"
+        )
+    return np.where(is_repeated[lists], np.round(times * 1e6), 0)
+
+
+def _owners(table: CandidateTable, query: str | None, user: str | None) -> np.ndarray:
+    lists, count = table.candidates.queries, table.candidates.n_queries
+    owners = np.zeros(count, np.int64)
+    if query:
+        owners[lists] = distinct_text(table.frame[query])[0]
+    if user is None or user == query:
+        return owners
+    codes, ids = distinct_text(table.frame[user])
+    users = np.empty(count, np.int64)
+    users[lists] = codes
+    is_unclear = (codes != users[lists]) | (codes == (ids.index("") if "" in ids else -1))
+    return np.where(np.bincount(lists, is_unclear, count) > 0, len(ids) + owners, users)
