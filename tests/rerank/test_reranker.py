@@ -223,7 +223,6 @@ def test_bad_targets(settings, message):
     [
         ({"team": pl.lit("a")}, "only the group 'a'"),
         ({"team": pl.col("item")}, "the limit is 200"),
-        ({"team": pl.col("item") % 100}, "constraints.*the limit is 5,000"),
         ({"gender": pl.col("team")}, "user '000' has more than one group"),
         ({"score": pl.lit(float("inf"))}, "'score'.*row 1"),
         ({"score": pl.lit(1e300)}, "rescale"),

@@ -59,7 +59,8 @@ def rerank(
     tables = tables.with_sides_of(table)
     if offsets is None:
         target = replace(outcome.target(_DEFAULT_K if k is None else k), whole_pool=whole_pool)
-        reader = tables.reader()
+        named = target.capacity if isinstance(target.capacity, str) else None
+        reader = tables.reader(capacity=named)
     elif options.given(outcome) or k is not None or save or whole_pool:
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:

@@ -42,10 +42,9 @@ class Catalogue:
 
     def limits(self, capacity: float | str) -> np.ndarray:
         """The number of lists that each item may be in, under a target's `capacity`."""
-        if not isinstance(capacity, str):
-            return np.full(0 if self.item_ids is None else len(self.item_ids), float(capacity))
-        assert self.capacities is not None
-        return self.capacities
+        if self.capacities is not None:
+            return self.capacities
+        return np.full(0 if self.item_ids is None else len(self.item_ids), float(capacity))
 
 
 class ItemColumns(NamedTuple):

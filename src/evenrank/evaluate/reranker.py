@@ -12,7 +12,7 @@ from evenrank.data.roles import ORDER
 from evenrank.data.values import numbers
 from evenrank.errors import InputError, note
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.result import Reranking
 
 
 def read_lists(

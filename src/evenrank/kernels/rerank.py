@@ -89,12 +89,13 @@ def add_up_slots(
     slot_weights: np.ndarray,
     scores: np.ndarray,
     cells: np.ndarray,
-    cell_totals: np.ndarray,
+    by_cell: np.ndarray,
 ) -> float:
-    """Add each slot's weight to its row's cell, and return Σ weight × score."""
+    """Add each slot, and its weight, to its row's cell in two rows. Returns Σ weight × score."""
     total = 0.0
     for slot in range(len(chosen)):
-        cell_totals[cells[chosen[slot]]] += slot_weights[slot]
+        by_cell[0, cells[chosen[slot]]] += 1
+        by_cell[1, cells[chosen[slot]]] += slot_weights[slot]
         total += slot_weights[slot] * scores[chosen[slot]]
     return total
 

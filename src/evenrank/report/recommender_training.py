@@ -6,7 +6,7 @@ import numpy as np
 
 from evenrank.auditing.result import Audit
 from evenrank.models.base import fitted_state
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.inspection import measure_balance
 from evenrank.report.audit import add_appendix, add_audit

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from evenrank.auditing.result import Audit
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, concern, overall_verdict
-from evenrank.models.reranker.ratios import RatioCheck
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.checks import TallyCheck
+from evenrank.models.reranker.result import Reranking
 from evenrank.report.audit import add_appendix, add_beside
 from evenrank.report.document import Block, Document, Heading, Table, Text, Verdict, cell_text
 
@@ -108,7 +108,7 @@ def _outcome_table(reranking: Reranking) -> Table:
     return Table(columns, rows)
 
 
-def _held_out_summary(held_out: Sequence[RatioCheck]) -> str:
+def _held_out_summary(held_out: Sequence[TallyCheck]) -> str:
     method = "Offsets fitted to half of the lists and applied to the other half"
     defined = [outcome for outcome in held_out if not math.isnan(outcome.value)]
     if not defined:

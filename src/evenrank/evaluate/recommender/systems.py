@@ -12,7 +12,7 @@ from evenrank.errors import InputError, check_number, option
 from evenrank.fairness.target import Target
 from evenrank.limits import check_limit
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.correction import fit_correction, pool_size
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.inspection import Balance, measure_balance

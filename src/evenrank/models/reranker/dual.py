@@ -1,132 +1,159 @@
-"""The offsets: multipliers of the target's constraints, found on the Lagrangian dual.
+"""Prices: multipliers of the target's constraints, found on the Lagrangian dual.
 
-With multipliers λ >= 0 on `A @ tallies >= b`, the lists decouple: each takes its top rows by score
-plus offset, where the offsets are Aᵀλ. The dual is convex, and each evaluation is one pass.
+With multipliers λ >= 0 on `A @ tallies >= b`, the lists decouple: each takes its best rows under
+the tallies' prices Aᵀλ. The dual is convex, and each evaluation is one pass.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from evenrank.models.reranker.goal import Goal
 from evenrank.models.reranker.problem import SelectionProblem
-from evenrank.models.reranker.tallies import Constraints
 from evenrank.runtime.blas import one_blas_thread
 
 _MOST_PASSES = 400
 # In standard errors of a tally: far below anything that new lists could show.
 _TOLERANCE = 0.005
-# In ranges of the widest list. An offset that nears it has nothing left to move.
-_LARGEST_OFFSET = 32
 _REPAIRABLE_ROWS = 16
 _WIDER_JITTERS = (1e-3, 1e-2, 1e-1)
-_BISECTIONS = 7
-# At the very edge of what is possible, the offsets would still be unbounded.
-_RETREAT = 0.995
 _RETREATS = 3
+# How far a level moves under unbalanced prices, against a tally's own response of about 4.
+_LEVEL_STEP = 20
+_LEVEL_ROUNDS = 6
+_LEVEL_TOLERANCE = 0.05
+_FIRST_STEP, _GROWTH, _SHRINKAGE = 0.03, 1.3, 0.5
 
 
 @dataclass(frozen=True)
 class Dual:
-    """Multipliers, the offset of each tally, and the jitter under which they were fitted.
+    """A price for each tally, the `goal` that they serve, and the jitter under which they do.
 
-    `stuck` marks the families whose multipliers grew without end: the candidates cannot meet them.
+    `credit` is what tallies that just meet the goal earn at those prices.
+    """
+
+    goal: Goal
+    prices: np.ndarray
+    jitter: float
+    credit: float = 0.0
+
+    def least_loss(self, problem: SelectionProblem) -> float:
+        """A lower bound on the score that any lists within the goal give up."""
+        total, tallies = problem.add_up(problem.choose(problem.scores, self.prices), problem.scores)
+        return float(problem.best_total - total - (self.prices * tallies).sum() + self.credit)
+
+
+@dataclass(frozen=True)
+class _Descent:
+    """`stuck` is 1 for a tally that could not be raised enough, and -1 if not lowered enough.
+
     `residual` is how many rows the worst constraint is from optimality.
     """
 
-    ratios: np.ndarray
-    constraints: Constraints
-    multipliers: np.ndarray
-    offsets: np.ndarray
-    jitter: float
+    prices: np.ndarray
+    tallies: np.ndarray
     stuck: np.ndarray
     residual: float
-
-    def jittered(self, problem: SelectionProblem) -> np.ndarray:
-        """The scores to which the offsets are added."""
-        return problem.scores + self.jitter * problem.draws
-
-    def least_loss(self, problem: SelectionProblem) -> float:
-        """A lower bound on the score that any lists within the constraints give up."""
-        total, tallies = problem.add_up(
-            problem.choose(problem.scores, self.offsets), problem.scores
-        )
-        slack = self.constraints.matrix @ tallies - self.constraints.floors
-        return problem.best_total - total - float((self.multipliers * slack).sum())
+    credit: float
 
 
-def solve_dual(problem: SelectionProblem, ratios: np.ndarray) -> Dual:
-    """Fit offsets that hold each family to its entry of `ratios`, up to a few rows.
+def solve_dual(problem: SelectionProblem, goal: Goal, fixed: Dual | None = None) -> Dual:
+    """Prices that meet `goal` up to a few rows, or else what is left of it, beside `fixed` ones.
 
-    With ranks or rounded scores, one offset would tip thousands of lists at once. A seeded jitter,
+    With ranks or rounded scores, one price would tip thousands of lists at once. A seeded jitter,
     smaller than any gap between scores, lets it tip only some. It is widened if that falls short.
     """
-    gaps = -np.diff(problem.scores)
-    finest = gaps[gaps > 1e-9].min(initial=1) / 4
-    dual = _descend(problem, ratios, finest)
-    for jitter in _WIDER_JITTERS:
-        if jitter > finest and dual.residual > _REPAIRABLE_ROWS and not dual.stuck.any():
-            dual = _descend(problem, ratios, jitter)
-    return dual
-
-
-def solve_nearest_dual(problem: SelectionProblem, dual: Dual) -> Dual:
-    """Lower the ratios of the stuck families to about what the candidates allow."""
-    ratios = problem.ratios
+    jitter = problem.finest_gap / 4 if fixed is None else fixed.jitter
+    base = np.zeros(problem.tallies.count) if fixed is None else fixed.prices
+    found = _descend(problem, goal, base, jitter)
     for _ in range(_RETREATS):
-        if not dual.stuck.any():
+        if not found.stuck.any():
             break
-        chosen = problem.choose(dual.jittered(problem), dual.offsets)
-        reached = np.nan_to_num(problem.reached(chosen))
-        met = np.where(dual.stuck, _RETREAT * np.minimum(reached, ratios), ratios)
-        # Stuck offsets lift the lowest group as far as it goes, but do not level those above it.
-        uneven = [len(family.tallies) > 2 for family in problem.tallies.families]
-        missed = np.where(uneven, ratios, met)
-        for _ in range(_BISECTIONS if (missed > met).any() else 0):
-            tried = (met + missed) / 2
-            stuck = solve_dual(problem, tried).stuck
-            met, missed = np.where(stuck, met, tried), np.where(stuck, tried, missed)
-        ratios = met
-        dual = solve_dual(problem, ratios)
-    return dual
+        low = np.where(found.stuck > 0, found.tallies, 0)
+        high = np.where(found.stuck < 0, found.tallies, np.inf)
+        goal = goal.giving_up(found.stuck != 0, low, high)
+        found = _descend(problem, goal, base, jitter)
+    for wider in _WIDER_JITTERS if fixed is None else ():
+        if wider > jitter and found.residual > _REPAIRABLE_ROWS and not found.stuck.any():
+            jitter, found = wider, _descend(problem, goal, base, wider)
+    return Dual(goal, found.prices, jitter, found.credit)
 
 
 @one_blas_thread()
-def _descend(problem: SelectionProblem, ratios: np.ndarray, jitter: float) -> Dual:
+def _descend(problem: SelectionProblem, goal: Goal, base: np.ndarray, jitter: float) -> _Descent:
+    """L-BFGS-B on the multipliers. Levels follow by the method of multipliers."""
     from scipy.optimize import minimize  # Slow to import, and applying offsets does without it.
 
-    constraints = problem.constraints(ratios)
-    matrix, floors = constraints.matrix, constraints.floors
-    families = np.arange(len(problem.ratios))
+    matrix, on_levels, floors, leveled = goal.constraints()
+    scores, before = problem.jittered(jitter), problem.before.tallies
     if not len(floors):
-        return Dual(ratios, constraints, floors, np.zeros(matrix.shape[1]), 0, families < 0, 0)
-    scores = problem.scores + jitter * problem.draws
-    # A tally responds to its offset about in proportion to its size; this evens out the curvature.
-    noise = np.sqrt(matrix.power(2) @ (problem.tallies_before + 1))
-    weakest = np.minimum.reduceat(np.abs(matrix.data), matrix.indptr[:-1])
-    ceiling = _LARGEST_OFFSET * problem.widest * noise / weakest
-    to_offsets = matrix.T
+        return _Descent(base, before, np.zeros(len(base)), 0, 0)
+    # A tally responds to its price about in proportion to its size; this evens out the curvature.
+    levels = np.array([family.mean_level(before) for family in leveled])
+    sizes = np.maximum(np.abs(on_levels) @ levels, floors)
+    noise = np.sqrt(np.maximum(matrix.power(2) @ (before + 1), sizes))
+    limits = goal.penalty[matrix.indices] / np.abs(matrix.data)
+    ceiling = noise * np.maximum.reduceat(limits, matrix.indptr[:-1])
+    to_prices, to_levels = matrix.T, on_levels.T
+    stiffness = to_levels.power(2) @ noise**-2
+    steps = _LEVEL_STEP / stiffness
 
-    def value_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+    def evaluate(scaled: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         multipliers = scaled / noise
-        total, tallies = problem.add_up(problem.choose(scores, to_offsets @ multipliers), scores)
-        slack = matrix @ tallies - floors
-        return total - problem.best_total + (multipliers * slack).sum(), slack / noise
+        chosen = problem.choose(scores, base + to_prices @ multipliers)
+        total, tallies = problem.add_up(chosen, scores)
+        pull = to_levels @ multipliers
+        slack = matrix @ tallies - floors + on_levels @ (levels + steps * pull)
+        value = total - problem.best_total + (multipliers * slack).sum()
+        return (
+            value + (base * (tallies - before)).sum() - steps @ pull**2 / 2,
+            slack / noise,
+            tallies,
+        )
 
-    found = minimize(
-        value_and_gradient,
-        np.zeros(len(floors)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=np.column_stack([np.zeros(len(floors)), ceiling]),
-        options={"gtol": _TOLERANCE, "ftol": 1e-7, "maxfun": _MOST_PASSES, "maxcor": 30},
-    )
-    multipliers, slack = found.x / noise, value_and_gradient(found.x)[1] * noise
-    return Dual(
-        ratios,
-        constraints,
-        multipliers,
-        to_offsets @ multipliers,
-        jitter,
-        stuck=np.isin(families, constraints.families[found.x > ceiling / 2]),
-        residual=np.where(multipliers > 0, np.abs(slack), -slack).max(),
-    )
+    scaled = np.zeros(len(floors))
+    for _ in range(_LEVEL_ROUNDS):
+        scaled = minimize(
+            lambda point: evaluate(point)[:2],
+            scaled,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=np.column_stack([np.zeros(len(floors)), ceiling]),
+            options={"gtol": _TOLERANCE, "ftol": 1e-7, "maxfun": _MOST_PASSES, "maxcor": 30},
+        ).x
+        _, slack, tallies = evaluate(scaled)
+        moves = steps * (to_levels @ (scaled / noise))
+        levels = levels + moves
+        if (np.abs(moves) * np.sqrt(stiffness) <= _LEVEL_TOLERANCE).all():
+            break
+    is_stuck = (scaled > ceiling / 2) & (slack < -_TOLERANCE)
+    residual = (np.where(scaled > 0, np.abs(slack), -slack) * noise).max()
+    prices = base + to_prices @ (scaled / noise)
+    credit = (scaled / noise * (floors - on_levels @ levels)).sum()
+    return _Descent(prices, tallies, np.sign(to_prices @ is_stuck.astype(float)), residual, credit)
+
+
+def tune_prices(problem: SelectionProblem, start: Dual, passes: int) -> tuple[Dual, np.ndarray]:
+    """Better prices for single bounds, however many, and the step that each was last moving by.
+
+    A price moves toward its bound by its own step, which grows until it overshoots. A tally with
+    no bound keeps its price.
+    """
+    goal, scores = start.goal, problem.jittered(start.jitter)
+    prices, best, least = start.prices, start.prices, np.inf
+    steps = np.where(prices == 0, _FIRST_STEP, _FIRST_STEP / 8)
+    last, is_free = np.zeros(len(prices)), goal.is_bounded
+    for _ in range(passes):
+        total, tallies = problem.add_up(problem.choose(scores, prices), scores)
+        nearest = np.clip(tallies, goal.low, goal.high)
+        aim = np.where(prices > 0, goal.low, np.where(prices < 0, goal.high, nearest))
+        lack = np.where(is_free, aim - tallies, 0)
+        if (value := total + (prices * np.where(is_free, -lack, tallies)).sum()) < least:
+            best, least = prices, value
+        way = np.sign(lack)
+        if not way.any():
+            break
+        steps = steps * np.where(way * last < 0, _SHRINKAGE, np.where(way * last > 0, _GROWTH, 1))
+        moved = np.clip(prices + way * steps, -goal.penalty, goal.penalty)
+        prices, last = np.where(moved * prices < 0, 0, moved), np.where(way * last < 0, 0, way)
+    return Dual(goal, best, start.jitter), np.where(best != 0, steps, 0) + np.abs(prices - best)

@@ -1,6 +1,6 @@
 """`Reranker`: fit offsets to a table of candidates, and apply them to others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -9,11 +9,11 @@ from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import check_count
 from evenrank.fairness.checks import all_pass
-from evenrank.fairness.target import Target
+from evenrank.fairness.target import STATED, Target
 from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored
 from evenrank.models.reranker.fitted import FittedReranker
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.result import Reranking
 
 
 class Reranker(Estimator[FittedReranker]):
@@ -21,12 +21,16 @@ class Reranker(Estimator[FittedReranker]):
 
     `min_impact` and `min_exposure` bound every group's rate over the highest group's. `equity`
     keeps E@k from 1 / (1 + equity) to 1 + equity, for `only_categories` (also called
-    `categories`) or else for all of them.
+    `categories`) or else for all of them. `min_share` and `max_share` bound groups' shares of the
+    slots, or with `share_of="exposure"` of their position weights. `provider_floor` gives each
+    provider that part of its share of the catalogue, or of an equal one (`provider_shares`). An
+    item is in at most `capacity` lists, which may name a column, and a list has at most
+    `max_per_provider` items of one provider. All targets combine.
     `whole_pool` says that lists of about k rows were not cut short, and lets their ratios pass.
     `random_state` settles ties and picks the lists that are held out.
 
-    Fitting sets `satisfied_`, `checks_`, `outcomes_`, `held_out_` and `offsets_`. A re-ranker needs
-    people's groups when it decides, which the law forbids in some places and domains.
+    Fitting sets `satisfied_`, `checks_`, `outcomes_`, `unserved_`, `held_out_` and `offsets_`. A
+    re-ranker needs people's groups when it decides, which the law forbids in some places.
 
     >>> import polars as pl
     >>> rows = {"query": [1, 1, 2, 2], "sex": ["f", "m"] * 2, "score": [0.2, 0.9, 0.6, 0.7]}
@@ -45,6 +49,13 @@ class Reranker(Estimator[FittedReranker]):
         equity: float | None = None,
         categories: Sequence[str] | None = None,
         only_categories: Sequence[str] | None = None,
+        min_share: Mapping[Any, float] | None = None,
+        max_share: Mapping[Any, float] | None = None,
+        share_of: str = "slots",
+        provider_floor: float | None = None,
+        provider_shares: str = "catalogue",
+        capacity: int | str | None = None,
+        max_per_provider: int | None = None,
         whole_pool: bool = False,
         n_jobs: int | None = None,
         random_state: int = 0,
@@ -55,6 +66,13 @@ class Reranker(Estimator[FittedReranker]):
         self.equity = equity
         self.categories = categories
         self.only_categories = only_categories
+        self.min_share = min_share
+        self.max_share = max_share
+        self.share_of = share_of
+        self.provider_floor = provider_floor
+        self.provider_shares = provider_shares
+        self.capacity = capacity
+        self.max_per_provider = max_per_provider
         self.whole_pool = whole_pool
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -63,16 +81,14 @@ class Reranker(Estimator[FittedReranker]):
     @property
     def target(self) -> Target:
         """The target that the arguments state."""
-        stated = {
-            name: getattr(self, name) for name in ("k", "min_impact", "min_exposure", "equity")
-        }
+        stated = {name: getattr(self, name) for name in STATED}
         chosen = one_of(only_categories=self.only_categories, categories=self.categories)
-        return Target.of_lists(categories=chosen, whole_pool=bool(self.whole_pool), **stated)
+        return Target.of_lists(categories=chosen, **stated)
 
     @target.setter
     def target(self, target: Target) -> None:
-        stated = {"whole_pool": False} | target.to_dict()
-        self.set_params(only_categories=stated.pop("categories"), categories=None, **stated)
+        stated = {name: getattr(target, name) for name in STATED}
+        self.set_params(only_categories=target.categories, categories=None, **stated)
 
     def fit(
         self,
@@ -81,6 +97,8 @@ class Reranker(Estimator[FittedReranker]):
         group: str | Sequence[str] = (),
         user_group: str | Sequence[str] = (),
         category: str | None = None,
+        provider: str | None = None,
+        by: str | Sequence[str] = (),
         users: Any = None,
         items: Any = None,
         query: str | None = None,
@@ -92,12 +110,14 @@ class Reranker(Estimator[FittedReranker]):
     ) -> Self:
         """Fit the offsets to a frame or file with one row for each candidate of each query.
 
-        `group`, `user_group` and `category` name the columns that the target speaks of; a list
-        crosses groups. They may be in the side tables `users` and `items`. `query`, `user`, `item`,
+        `group`, `user_group`, `category` and `provider` name the columns that the target speaks of,
+        and `by` the segments within which it must also hold; a list crosses columns. They may be in
+        the side tables `users` and `items`, and `items` is the catalogue. `query`, `user`, `item`,
         `score` and `rank` name columns that go by other names, and `columns` those of a file with
         no header.
         """
         named: Any = {"group": group, "user_group": user_group, "category": category}
+        named |= {"provider": provider, "by": by}
         named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
         self._fit(with_header(candidates, columns), users, items, **named)
         return self
@@ -109,6 +129,8 @@ class Reranker(Estimator[FittedReranker]):
         group: str | Sequence[str] = (),
         user_group: str | Sequence[str] = (),
         category: str | None = None,
+        provider: str | None = None,
+        by: str | Sequence[str] = (),
         users: Any = None,
         items: Any = None,
         query: str | None = None,
@@ -120,6 +142,7 @@ class Reranker(Estimator[FittedReranker]):
     ) -> Any:
         """Fit as `fit` does, and return at most k rows of each list, with a column `rank`."""
         named: Any = {"group": group, "user_group": user_group, "category": category}
+        named |= {"provider": provider, "by": by}
         named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
         table, result = self._fit(with_header(candidates, columns), users, items, **named)
         return table.ranked(result.rows, result.ranks)
@@ -141,13 +164,14 @@ class Reranker(Estimator[FittedReranker]):
         return table.ranked(*state.choose(table, self.n_jobs))
 
     def save(self, path: PathLike) -> None:
-        """Write the offsets and what they reached. The file holds no candidate's id or score."""
+        """Write the offsets and what they reached. The file holds no list's id and no score."""
         fitted_state(self).save(path)
 
     def _fit(
         self, source: Any, users: Any, items: Any, **named: Any
     ) -> tuple[CandidateTable, Reranking]:
-        table = TableReader(Roles(**named), users, items).read(source, ORDER)
+        capacity = self.capacity if isinstance(self.capacity, str) else None
+        table = TableReader(Roles(**named, capacity=capacity), users, items).read(source, ORDER)
         state, result = FittedReranker.fit(table, self.target, self.random_state, self.n_jobs)
         self._adopt(state)
         return table, result
@@ -156,6 +180,7 @@ class Reranker(Estimator[FittedReranker]):
         self._state, self.offsets_ = state, state.offsets.to_records()
         self.satisfied_ = all_pass(state.checks)
         self.outcomes_ = [check.to_dict() for check in state.checks]
+        self.unserved_ = [each._asdict() for each in state.unserved]
         self.held_out_ = [check.to_dict() for check in state.held_out]
         return self
 

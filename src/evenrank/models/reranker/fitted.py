@@ -1,5 +1,6 @@
 """A fitted re-ranker: its offsets, the columns that they speak of, and what they reached."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
+from evenrank.data.catalogue import Catalogue
 from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, Groups, match_names
 from evenrank.data.pool import Pool
@@ -18,20 +20,22 @@ from evenrank.fairness.judging import rank_gaps_doubt
 from evenrank.fairness.target import Target
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.models.file import Stored, save_model
+from evenrank.models.reranker.checks import TallyCheck, stored_checks
 from evenrank.models.reranker.merit import goes_by_rank, with_merit
 from evenrank.models.reranker.offsets import Offsets
-from evenrank.models.reranker.ratios import RatioCheck, stored_checks
 from evenrank.models.reranker.reranking import (
-    Reranking,
     apply_offsets,
     check_lists,
-    in_fitted_categories,
+    in_fitted_terms,
     rerank,
     warn_of_shortfall,
 )
+from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.unserved import Unserved, stored_unserved
 
 _FEWEST_SLOTS_TO_JUDGE = 100
-_SINGLE_ROLES = ("category", "query", "user", "item", "score", "rank")
+_SINGLE_ROLES = ("category", "query", "user", "item", "score", "rank", "provider", "capacity")
+_SEVERAL_ROLES = ("group", "user_group", "by")
 
 
 @dataclass(frozen=True)
@@ -41,27 +45,30 @@ class FittedReranker:
     offsets: Offsets
     roles: Roles
     by_rank: bool
-    checks: tuple[RatioCheck, ...]
-    held_out: tuple[RatioCheck, ...]
+    checks: tuple[TallyCheck, ...]
+    held_out: tuple[TallyCheck, ...]
+    unserved: tuple[Unserved, ...] = ()
 
     @classmethod
     def fit(
         cls, table: CandidateTable, target: Target, seed: int, n_jobs: int | None
     ) -> tuple["FittedReranker", Reranking]:
-        roles, by_rank = _needed(table.reader.roles, target), goes_by_rank(table.candidates)
-        lists = with_merit(table.grouped(roles), table, by_rank, seed)
+        roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
+        lists = with_merit(_in_market(table, roles, target), table, by_rank, seed)
         _note_unknown(lists)
+        lists = _with_onlookers(lists, table)
         if lists.masked is not None:
             if lists.masked.all():
                 raise InputError("every score is -inf, so there is no row to choose")
             note(masks_note(lists.masked))
         _note_cut_lists(table.candidates, lists, target)
-        result = replace(rerank(lists, target, seed=seed, n_jobs=n_jobs), from_ranks=by_rank)
-        return cls(result.offsets, roles, by_rank, result.outcomes, result.held_out), result
+        result = rerank(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
+        reached = result.outcomes, result.held_out, result.unserved
+        return cls(result.offsets, roles, by_rank, *reached), replace(result, from_ranks=by_rank)
 
     def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
         """Re-rank new lists, and measure what that reaches."""
-        result = apply_offsets(self.new_lists(table), self.offsets, n_jobs)
+        result = apply_offsets(_with_onlookers(self.new_lists(table), table), self.offsets, n_jobs)
         warn_of_shortfall(result.outcomes)
         return replace(result, from_ranks=self.by_rank)
 
@@ -69,23 +76,25 @@ class FittedReranker:
         """The rows and their ranks. A batch that is large enough to judge is judged."""
         lists = self.new_lists(table)
         rows, ranks = self.offsets.apply(lists, n_jobs=n_jobs)
-        if len(rows) >= _FEWEST_SLOTS_TO_JUDGE:
-            warn_of_shortfall(
-                check_lists(
-                    in_fitted_categories(lists, self.offsets), self.offsets.target, rows, ranks
-                )
-            )
+        target, is_large = self.offsets.target, len(rows) >= _FEWEST_SLOTS_TO_JUDGE
+        if is_large or (target.capacity is not None and lists.n_queries > 1):
+            checks = check_lists(in_fitted_terms(lists, self.offsets), target, rows, ranks)
+            warn_of_shortfall([own for own in checks if is_large or own.metric == "capacity_used"])
         return rows, ranks
 
     def new_lists(self, table: CandidateTable) -> Candidates:
         offsets = self.offsets
-        lists = table.grouped(_needed(table.roles, offsets.target), min_groups=0)
+        lists = _in_market(table, needed_roles(table.roles, offsets.target), offsets.target, 0)
         lists = replace(
             with_merit(lists, table, self.by_rank, offsets.seed),
             groups=_under_fitted_names(lists.groups, offsets.groups),
             user_groups=_under_fitted_names(lists.user_groups, offsets.user_groups),
         )
         _note_unknown(lists)
+        if lists.segments is not None:
+            names = lists.segments.names
+            if unseen := list(compress(names, match_names(names, offsets.segments) == UNKNOWN)):
+                note(f"segments that were not seen in fitting get no offset: {listing(unseen)}")
         if lists.categories is not None and offsets.target.categories is None:
             names = lists.categories.names
             if unseen := list(compress(names, match_names(names, offsets.categories) == UNKNOWN)):
@@ -95,11 +104,12 @@ class FittedReranker:
     def save(self, path: PathLike) -> None:
         fields, arrays = self.offsets.to_stored()
         fields |= {
-            **{role: getattr(self.roles, role) for role in ("group", "user_group", *_SINGLE_ROLES)},
+            **{role: getattr(self.roles, role) for role in (*_SEVERAL_ROLES, *_SINGLE_ROLES)},
             "by_rank": self.by_rank,
             "satisfied": all_pass(self.checks),
             "outcomes": [check.to_stored() for check in self.checks],
             "held_out": [check.to_stored() for check in self.held_out],
+            "unserved": [own._asdict() for own in self.unserved if own.metric != "slots_filled"],
         }
         save_model(path, "reranker", fields, arrays)
 
@@ -109,19 +119,48 @@ class FittedReranker:
         roles = Roles(
             group=stored.names("group"),
             user_group=stored.names("user_group"),
+            by=stored.names("by") if "by" in stored.fields else (),
             **{role: stored.field(role, str, None) for role in _SINGLE_ROLES},
         )
-        checks = (stored_checks(stored, name, offsets.target) for name in ("outcomes", "held_out"))
-        return cls(offsets, roles, stored.field("by_rank", bool), *checks)
+        checks, held_out = (
+            stored_checks(stored, name, offsets.target) for name in ("outcomes", "held_out")
+        )
+        by_rank = stored.field("by_rank", bool)
+        return cls(offsets, roles, by_rank, checks, held_out, stored_unserved(stored))
 
 
-def _needed(roles: Roles, target: Target) -> Roles:
+def needed_roles(roles: Roles, target: Target) -> Roles:
     """Without the attributes that the target does not use, so that new lists need not have them."""
-    if target.group_ratio is None:
+    if not target.is_on_groups:
         roles = replace(roles, group=())
     if target.equity is None:
         roles = replace(roles, user_group=(), category=None)
-    return roles
+    capacity = target.capacity if isinstance(target.capacity, str) else None
+    return replace(
+        roles, provider=roles.provider if target.is_on_providers else None, capacity=capacity
+    )
+
+
+def _in_market(
+    table: CandidateTable, roles: Roles, target: Target, min_groups: int = 2
+) -> Candidates:
+    """The table's lists, with a catalogue wherever the target speaks of items."""
+    lists = table.grouped(roles, min_groups)
+    if lists.catalogue is None and target.capacity is not None and table.item_ids is not None:
+        return replace(
+            lists, catalogue=Catalogue(size=len(table.item_ids), item_ids=table.item_ids)
+        )
+    return lists
+
+
+def _with_onlookers(lists: Candidates, table: CandidateTable) -> Candidates:
+    """With groups that were named and that the target does not use, to show how they fare."""
+    for role, field in [("group", "groups"), ("user_group", "user_groups")]:
+        if getattr(lists, field) is None and (named := getattr(table.reader.roles, role)):
+            with suppress(InputError):
+                found = getattr(table.grouped(Roles(**{role: named}), 0), field)
+                lists = replace(lists, **{field: found})
+    return lists
 
 
 def _note_cut_lists(given: Candidates, lists: Candidates, target: Target) -> None:
@@ -147,3 +186,5 @@ def _note_unknown(lists: Candidates) -> None:
     for groups, units in [(lists.groups, "rows"), (lists.user_groups, "users")]:
         if groups is not None and (count := np.count_nonzero(groups.codes == UNKNOWN)):
             note(f"{count:,} {units} have no group: they get no offset and count in no rate")
+    if lists.segments and (count := np.count_nonzero(lists.segments.codes == UNKNOWN)):
+        note(f"{count:,} rows have no {lists.segments.attribute!r}, and count only overall")

@@ -1,14 +1,18 @@
 """Lists made ready for fitting: sorted once, with scores on a common scale."""
 
+from copy import copy
+from functools import cached_property
+
 import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError
 from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
-from evenrank.limits import MAX_CONSTRAINTS, check_limit
-from evenrank.models.reranker.slots import Slots, gather, slot_weights
-from evenrank.models.reranker.tallies import Constraints, Tallies
+from evenrank.kernels.swaps import Counting, find_extremes, find_regrets
+from evenrank.metrics.positions import discounts
+from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
+from evenrank.models.reranker.tallies import Tallies
 
 _LARGEST_SCORE = 1e150
 _ROUNDING = 1e-11
@@ -16,6 +20,7 @@ _ROUNDING = 1e-11
 _LEAP = 1_000
 # In typical ranges. A wider gap would drown the others in the solvers' rounding.
 _WIDEST_GAP = 1e6
+_TIE = 1e-9
 
 
 class SelectionProblem:
@@ -23,42 +28,49 @@ class SelectionProblem:
 
     Rows are sorted by list and then by score, so that nothing depends on the order they came in;
     `order` leads back to it. `scores` are relative to the best of their list, in units of
-    `spread`, the range of a typical list.
+    `spread`, the range of a typical list. `plain` is the best choice under any cap alone.
     """
 
     def __init__(self, lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> None:
-        order, scores, draws, lengths = gather(lists, seed)
+        self.target, self.tallies = target, Tallies(lists, target)
+        order, scores, draws, lengths = gather(lists, seed, target)
         if np.abs(scores).max(initial=0) > _LARGEST_SCORE:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
-        self.target = target
-        self.tallies = Tallies(lists, target)
-        check_limit(
-            "constraints (one for each ordered pair of groups, in each category)",
-            sum(
-                len(family.tallies) * (len(family.tallies) - 1) for family in self.tallies.families
-            ),
-            MAX_CONSTRAINTS,
-            "Merge groups, or choose fewer categories.",
-        )
-        self._to_tallies = self.tallies.membership.T
         by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)
         self.order, self.draws, scores = order[by_score], draws[by_score], scores[by_score]
         self.cells = self.tallies.cells[self.order]
-        self.slots = Slots(lengths, target.k, n_jobs)
+        self.slots = Slots(lengths, target.k, n_jobs, Cap.of(lists, target, self.order))
         self.owners = np.repeat(np.arange(lists.n_queries, dtype=np.int32), lengths)
 
         gaps = -np.diff(scores, prepend=0)
         gaps[self.slots.row_starts[:-1][lengths > 0]] = 0
         self.spread = self._typical_range(scores, gaps)
         self.scores = np.minimum(gaps, _WIDEST_GAP * self.spread) / self.spread
+        self.finest_gap = self.scores.min(initial=1, where=self.scores > _TIE)
+        self.ties = np.count_nonzero(self.scores <= _TIE) - np.count_nonzero(lengths)
         descend_by_gaps(self.slots.row_starts, self.scores)
         self.widest = max(1.0, -self.scores.min(initial=0))
+        membership = self.tallies.membership
+        starts, members = membership.indptr.astype(np.int64), membership.indices.astype(np.int64)
+        self.counting = Counting(self.cells, starts, members, self.tallies.weighted)
+        self._weigh_slots()
 
-        ranks = self.slots.ranks()
-        self.weights = slot_weights(ranks, target)
-        self.untouched = np.repeat(self.slots.row_starts[:-1], self.slots.lengths) + ranks - 1
-        self.best_total, self.tallies_before = self.add_up(self.untouched, self.scores)
-        self.ratios = np.array([family.bound.low for family in self.tallies.families])
+    def _weigh_slots(self) -> None:
+        slots = self.slots
+        self.weights = slot_weights(slots.ranks, self.target)
+        self.plain = np.repeat(slots.row_starts[:-1], slots.lengths) + slots.ranks - 1
+        if slots.cap.most:
+            self.plain = slots.fill(-np.arange(len(self.scores), dtype=float), self.draws)
+        self.best_total = self.add_up(self.plain, self.scores)[0]
+        self.before = self.tallies.counts(self.order[self.plain], slots.ranks)
+
+    def shortened(self, lengths: np.ndarray) -> "SelectionProblem":
+        """The same, with only so many slots in each list."""
+        shorter, slots = copy(self), self.slots
+        vars(shorter).pop("extremes", None)
+        shorter.slots = Slots(np.diff(slots.row_starts), lengths, slots.n_jobs, slots.cap)
+        shorter._weigh_slots()
+        return shorter
 
     def _typical_range(self, scores: np.ndarray, gaps: np.ndarray) -> float:
         """Leaves out leaps, as to a row masked by -1e9, beside which all else would be a tie."""
@@ -69,20 +81,54 @@ class SelectionProblem:
         ranges = np.bincount(self.owners, gaps * (is_real & (gaps < leap)))
         return float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
 
+    @cached_property
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the most that each tally could be, were it the only one."""
+        slots, count = self.slots, self.tallies.count
+        least, most = np.zeros(count), np.zeros(count)
+        until = np.append(0, np.cumsum(discounts(slots.lengths.max(initial=0))))
+        caps, k = np.full(count, self.target.k), self.target.max_per_provider
+        caps[self.tallies.of_table("provider")] = k or self.target.k
+        lists = slots.row_starts, slots.starts, self.counting
+        find_extremes(*lists, until, caps, np.zeros(count, np.int64), least, most)
+        return least, most
+
+    def jittered(self, jitter: float) -> np.ndarray:
+        """The scores to which offsets are added."""
+        return self.scores + jitter * self.draws
+
     def add_up(self, chosen: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """The weighted sum of the chosen rows' scores, and their tallies."""
-        cell_totals = np.zeros(self.tallies.membership.shape[0])
-        total = add_up_slots(chosen, self.weights, scores, self.cells, cell_totals)
-        return total, self._to_tallies @ cell_totals
+        by_cell = np.zeros((2, self.tallies.membership.shape[0]))
+        total = add_up_slots(chosen, self.weights, scores, self.cells, by_cell)
+        return total, self.tallies.of_cells(*by_cell)
 
-    def choose(self, scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """The row in each slot, given an offset for each tally."""
-        return self.slots.fill(scores, self.draws, self.cells, self.tallies.membership @ offsets)
+    def by_cell(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each cell's offset, and where positions count, its bonus for a slot at any of them."""
+        membership, weighted = self.tallies.membership, self.tallies.weighted
+        if not self.target.by_position or weighted.all():
+            return membership @ prices, None
+        return membership @ (prices * weighted), membership @ (prices * ~weighted)
 
-    def constraints(self, ratios: np.ndarray) -> Constraints:
-        """The linear constraints that hold each family to its entry of `ratios`."""
-        return self.tallies.constraints(ratios, self.tallies_before, self.weights.min(initial=1))
+    def choose(self, scores: np.ndarray, prices: np.ndarray) -> np.ndarray:
+        """The row in each slot, given a price for each tally."""
+        return self.slots.fill(scores, self.draws, self.cells, *self.by_cell(prices))
 
-    def reached(self, chosen: np.ndarray) -> np.ndarray:
-        """Each family's ratio under a choice of rows; NaN where nobody is shown any."""
-        return self.tallies.ratios(self.add_up(chosen, self.scores)[1])
+    def values(self, scores: np.ndarray, prices: np.ndarray) -> np.ndarray:
+        """What each row is worth in the last slot of a list."""
+        offsets, bonuses = self.by_cell(prices)
+        values = scores + offsets[self.cells]
+        if self.target.by_position:
+            values *= self.weights.min(initial=1)
+        return values if bonuses is None else values + bonuses[self.cells]
+
+    def marked(self, rows: np.ndarray) -> np.ndarray:
+        marks = np.zeros(len(self.scores), bool)
+        marks[rows] = True
+        return marks
+
+    def regrets(self, is_chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """What the cheapest exchange that takes each row in or out would cost."""
+        regrets, slots = np.empty(len(values)), self.slots
+        find_regrets(slots.row_starts, is_chosen, values, *slots.cap.for_kernel(), regrets)
+        return regrets

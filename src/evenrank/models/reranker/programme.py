@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy import sparse
 
+from evenrank.models.reranker.goal import Goal
 from evenrank.models.reranker.problem import SelectionProblem
-from evenrank.models.reranker.tallies import Constraints
 
 # Where a ratio allows fewer rows of leeway than this, few whole counts fit it, and branching on the
 # tallies finds them far sooner than branching on rows. Elsewhere it only costs time.
@@ -15,26 +15,23 @@ _NARROW_LEEWAY = 3
 # the tallies away.
 _SOLVER_OPTIONS = {"mip_rel_gap": 0.01, "node_limit": 200, "presolve": False}
 _OPTIMAL, _INFEASIBLE = 0, 2
-# Dropping a group altogether must cost more slack than any uneven showing of a few rows.
-_SLACK_FOR_ABSENCE = 0.1
-_PRIORITY_OF_ATTAINABLE = 1_000
 
 
 class Programme:
     """The `free` rows compete for the slots that they hold in `chosen`.
 
     A level is a list's free slots of equal weight. The variables are, in order: a 0/1 for each
-    free row and each level of its list (`size` of them), the tallies, and a few that a solve adds.
+    free row and each level of its list (`size` of them), the tallies, and the ratios' levels.
     """
 
     def __init__(
         self,
         problem: SelectionProblem,
-        constraints: Constraints,
+        goal: Goal,
         chosen: np.ndarray,
         free: np.ndarray,
     ) -> None:
-        self.chosen, self.constraints = chosen, constraints
+        self.chosen = chosen
         self._free = free
         self._kinds = problem.owners[free].astype(np.int64) << 32 | problem.cells[free]
         is_free = np.zeros(len(problem.scores), bool)
@@ -55,69 +52,46 @@ class Programme:
         places = variables - (np.cumsum(rivals) - rivals - first)[levels]
         self.rows, weights = free[places], slot_weights[level_slots][levels]
 
-        membership, ones = problem.tallies.membership, np.ones(self.size)
-        total, self.tallies = problem.add_up(chosen, problem.scores)
-        self.is_integer = np.ones(self.size + len(self.tallies), bool)
-        for family in problem.tallies.families:
-            leeway = (1 - family.bound.low) * min(self.tallies[family.tallies], default=0)
-            is_narrow = leeway < _NARROW_LEEWAY and not problem.target.by_position
-            self.is_integer[self.size + family.tallies] = is_narrow
-        fixed = self.tallies - membership[problem.cells[holders]].T @ slot_weights
-        fills_level = sparse.csr_array((ones, (levels, variables)), (len(rivals), self.size))
-        uses_row = sparse.csr_array((ones, (places, variables)), (len(free), self.size))
-        adds_to_tally = membership[problem.cells[self.rows]].T * weights
-        self.blocks = [
-            [fills_level, None, None],
-            [uses_row, None, None],
-            [-adds_to_tally, sparse.eye_array(len(fixed)), None],
-        ]
-        self.lowest = np.concatenate([capacities, np.zeros(len(free)), fixed])
-        self.highest = np.concatenate([capacities, np.ones(len(free)), fixed])
-        self.costs = -weights * problem.scores[self.rows]
-        self.fixed_loss = problem.best_total - total + sum(slot_weights * problem.scores[holders])
+        self._problem, self._goal = problem, goal
+        self._weights, self._levels, self._places = weights, levels, places
+        self._capacities = capacities
 
-    def cheapest(self, floors: np.ndarray) -> tuple[np.ndarray | None, bool]:
-        """The least costly choice with `matrix @ tallies >= floors`, and whether that is proven."""
-        # A variable held at 1 makes the objective the whole loss, to which the gap is relative.
-        costs = np.concatenate([self.costs, np.zeros(len(self.tallies)), [self.fixed_loss]])
-        return self._solve(costs, floors, sparse.csr_array((len(floors), 1)), (1, 1))
-
-    def closest(self, hopeless: np.ndarray) -> np.ndarray:
-        """The choice with the least sum, over families, of the worst relative shortfall."""
-        matrix, floors = self.constraints.matrix, self.constraints.floors
-        present, families = np.unique(self.constraints.families, return_inverse=True)
-        relief = np.where(floors > 0, _SLACK_FOR_ABSENCE, 1.0)
-        slack = sparse.csr_array((relief, (np.arange(len(floors)), families)))
-        scale = np.ones(slack.shape[1])
-        np.maximum.at(scale, families, (floors == 0) * (abs(matrix) @ self.tallies))
-        prices = np.where(hopeless[present], 1, _PRIORITY_OF_ATTAINABLE) * scale.max() / scale
-        costs = np.concatenate([np.zeros(self.size + len(self.tallies)), prices])
-        found, _ = self._solve(costs, floors, slack, (0, np.inf))
-        return self.chosen if found is None else found
-
-    def _solve(
-        self,
-        costs: np.ndarray,
-        floors: np.ndarray,
-        added: sparse.csr_array,
-        added_bounds: tuple[float, float],
-    ) -> tuple[np.ndarray | None, bool]:
+    def cheapest(self) -> tuple[np.ndarray | None, bool]:
+        """The least costly choice that meets the goal, and whether that is proven."""
         from scipy.optimize import Bounds, LinearConstraint, milp
 
-        counts = [self.size, len(self.tallies), added.shape[1]]
-        bounds = np.repeat([(0, 1), (0, np.inf), added_bounds], counts, axis=0)
+        problem, size, holders = self._problem, self.size, self.chosen[self.slots]
+        total, tallies = problem.add_up(self.chosen, problem.scores)
+        adds = self._amounts(self.rows, self._weights)
+        fixed = tallies - self._amounts(holders, problem.weights[self.slots]).sum(axis=1)
+        matrix, on_levels, floors, _ = self._goal.constraints()
+        kept = np.flatnonzero(abs(matrix) @ adds.sum(axis=1) + abs(on_levels).sum(axis=1))
+        used = np.unique(matrix[kept].indices)
+        choosing, lowest, highest = self._choosing()
+        on_tallies, on_levels = matrix[kept][:, used], on_levels[kept]
+        # A variable held at 1 makes the objective the whole loss, to which the gap is relative.
+        others = sparse.hstack([on_levels, sparse.csr_array((len(kept), 1))])
+        blocks = [
+            [choosing, None, None],
+            [-adds[used], sparse.eye_array(len(used)), None],
+            [None, on_tallies, others],
+        ]
         constraints = LinearConstraint(
-            sparse.block_array([*self.blocks, [None, self.constraints.matrix, added]]),
-            np.concatenate([self.lowest, floors]),
-            np.concatenate([self.highest, np.full(len(floors), np.inf)]),
+            sparse.block_array(blocks),
+            np.concatenate([lowest, fixed[used], floors[kept]]),
+            np.concatenate([highest, fixed[used], np.full(len(kept), np.inf)]),
         )
+        counts = [size, len(used) + on_levels.shape[1], 1]
+        freed = (problem.weights[self.slots] * problem.scores[holders]).sum()
+        costs = -self._weights * problem.scores[self.rows], np.zeros(counts[1])
+        is_whole = np.ones(size), self._is_narrow(tallies)[used], np.zeros(others.shape[1])
         # HiGHS keeps workers for the thread that calls it, and a forked child would wait on them.
         with ThreadPoolExecutor(1) as own_thread:
             found = own_thread.submit(
                 milp,
-                costs,
-                integrality=np.pad(self.is_integer, (0, added.shape[1])),
-                bounds=Bounds(*bounds.T),
+                np.concatenate([*costs, [problem.best_total - total + freed]]),
+                integrality=np.concatenate(is_whole),
+                bounds=Bounds(*np.repeat([(0, 1), (0, np.inf), (1, 1)], counts, axis=0).T),
                 constraints=constraints,
                 options=dict(_SOLVER_OPTIONS),
             ).result()
@@ -125,8 +99,37 @@ class Programme:
         if found.x is None:
             return None, settled
         chosen = self.chosen.copy()
-        chosen[self.slots] = self._foremost(self.rows[found.x[: self.size] > 0.5])
+        chosen[self.slots] = self._foremost(self.rows[found.x[:size] > 0.5])
         return chosen, settled
+
+    def _amounts(self, rows: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+        """[tally, row]: what each adds at its weight."""
+        tallies = self._problem.tallies
+        amounts = tallies.membership[self._problem.cells[rows]].T.tocoo()
+        amounts.data = np.where(tallies.weighted[amounts.row], weights[amounts.col], 1.0)
+        return amounts.tocsr()
+
+    def _choosing(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """Each level is filled, each row is used at most once, and no cap is exceeded."""
+        sets, highest = [self._levels, self._places], [self._capacities, np.ones(len(self._free))]
+        if (cap := self._problem.slots.cap).most:
+            staying = np.delete(self.chosen, self.slots)
+            pairs, _, room = cap.room(self._problem.owners, self.rows, staying)
+            sets, highest = [*sets, pairs], [*highest, room]
+        ones, variables = np.ones(self.size), np.arange(self.size)
+        blocks = [
+            sparse.csr_array((ones, (own, variables)), (len(limits), self.size))
+            for own, limits in zip(sets, highest, strict=True)
+        ]
+        lowest = np.pad(self._capacities, (0, sum(map(len, highest[1:]))))
+        return sparse.vstack(blocks), lowest, np.concatenate(highest)
+
+    def _is_narrow(self, tallies: np.ndarray) -> np.ndarray:
+        is_narrow = np.zeros(len(tallies), bool)
+        for family in self._goal.families:
+            leeway = (1 - family.ratio) * tallies[family.tallies].min()
+            is_narrow[family.tallies] = leeway < _NARROW_LEEWAY
+        return is_narrow & ~self._problem.tallies.weighted
 
     def _foremost(self, rows: np.ndarray) -> np.ndarray:
         """For each row, the best unused one of its list and cell: the solver is blind to ties."""

@@ -1,137 +1,80 @@
-"""The last few rows: which ones the offsets leave in doubt, and how many of them to reconsider."""
+"""The last few rows: which ones the prices leave in doubt, and how many of them to reconsider."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
 from evenrank.kernels.rerank import nearest_swaps
-from evenrank.models.reranker.dual import Dual, solve_dual
+from evenrank.models.reranker.dual import Dual
+from evenrank.models.reranker.goal import Goal
 from evenrank.models.reranker.problem import SelectionProblem
 from evenrank.models.reranker.programme import Programme
-from evenrank.models.reranker.tallies import Constraints
 
-_SWAPS_PER_TALLY = (8, 32, 128, 512, 2048)
+_SWAPS_PER_TALLY = (2, 8, 32, 128, 512)
 _SMALL_ENOUGH_FOR_ALL_ROWS = 400
-_MOST_VARIABLES_TO_POLISH = 600
-_MOST_VARIABLES = 30_000
+_MOST_VARIABLES_TO_POLISH = 1_200
+_MOST_VARIABLES = 4_000
+_MOST_TALLIES = 200
 _CLOSE_TO_BOUND = 1.05
-_MOST_TALLIES_AT_ONCE = 60
-_TRIES_FOR_ONE_FAMILY = 3
-_FEW_GROUPS = 3
-_SHARES_OF_LEEWAY = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 
-def repair(problem: SelectionProblem, dual: Dual) -> np.ndarray | None:
-    """The best choice of rows found that meets the dual's constraints, if any."""
-    good_enough = _CLOSE_TO_BOUND * dual.least_loss(problem)
-    best, best_loss = _by_aiming_higher(problem, dual)
-    if best_loss <= good_enough:
-        return best
-    for programme in _growing_programmes(problem, dual, dual.constraints):
-        little_to_gain = best is not None or dual.stuck.any()
-        if little_to_gain and programme.size > _MOST_VARIABLES_TO_POLISH:
-            break
-        chosen, settled = programme.cheapest(dual.constraints.floors)
-        if chosen is not None:
-            total, tallies = problem.add_up(chosen, problem.scores)
-            if problem.best_total - total < best_loss and dual.constraints.hold(tallies):
-                best, best_loss = chosen, problem.best_total - total
-        if best_loss <= good_enough or not settled:
-            break
-    return best
-
-
-def _by_aiming_higher(problem: SelectionProblem, dual: Dual) -> tuple[np.ndarray | None, float]:
-    """The offsets' own choice for a stricter target, and its loss, if that meets the real one.
-
-    For the exposure of many groups this costs little score, and the programme can take minutes.
-    """
-    is_hard = problem.target.by_position and len(problem.tallies.sizes) > _FEW_GROUPS
-    if is_hard and not _is_small(problem) and not dual.stuck.any():
-        for share in _SHARES_OF_LEEWAY:
-            stricter = solve_dual(problem, dual.ratios + share * (1 - dual.ratios))
-            chosen = problem.choose(stricter.jittered(problem), stricter.offsets)
-            total, tallies = problem.add_up(chosen, problem.scores)
-            if dual.constraints.hold(tallies):
-                return chosen, problem.best_total - total
-    return None, np.inf
-
-
-def approach(problem: SelectionProblem, dual: Dual, hopeless: np.ndarray) -> np.ndarray:
-    """The choice near the dual's that misses least. Families that are not `hopeless` come first."""
-    constraints = problem.constraints(problem.ratios)
-    programmes = _growing_programmes(problem, dual, constraints)
-    programme = next(programmes)
-    for larger in programmes:
-        if larger.size > _MOST_VARIABLES_TO_POLISH:
-            break
-        programme = larger
-    closest = programme.closest(hopeless)
-    # Gives up no more score than it takes to come this close.
-    reached = constraints.matrix @ problem.add_up(closest, problem.scores)[1]
-    cheaper, _ = programme.cheapest(np.minimum(constraints.floors, reached))
-    return closest if cheaper is None else cheaper
-
-
-def is_too_wide(problem: SelectionProblem) -> bool:
-    """Whether one programme for all families at once could take minutes."""
-    has_many = len(problem.ratios) > 1 and len(problem.tallies.sizes) > _MOST_TALLIES_AT_ONCE
-    return has_many and not _is_small(problem)
-
-
-def repair_in_turn(problem: SelectionProblem, dual: Dual) -> np.ndarray:
-    """Mend one family at a time and keep the earlier ones whole. Those that resist stay missed.
-
-    The rarest go first: they have the fewest swaps to choose from, and disturb the others least.
-    """
-    constraints, families = problem.constraints(problem.ratios), problem.tallies.families
-    chosen = problem.choose(dual.jittered(problem), dual.offsets)
-    swaps, tallies = _Swaps(problem, dual, chosen), problem.add_up(chosen, problem.scores)[1]
-    shown = [problem.tallies_before[family.tallies].sum() for family in families]
-    mended = np.zeros(len(families), bool)
-    for index in np.argsort(shown, kind="stable"):
-        mended[index] = True
-        wanted = constraints.of(mended)
-        if wanted.hold(tallies):
-            continue
-        for free in islice(swaps.growing(families[index].tallies), _TRIES_FOR_ONE_FAMILY):
-            found, settled = Programme(problem, wanted, chosen, free).cheapest(wanted.floors)
-            if found is not None:
-                chosen, tallies = found, problem.add_up(found, problem.scores)[1]
-            if found is not None or not settled:
-                break
-        mended[index] = wanted.hold(tallies)
-    return chosen
-
-
-def _is_small(problem: SelectionProblem) -> bool:
+def is_small(problem: SelectionProblem) -> bool:
     levels = problem.slots.lengths.max() if problem.target.by_position else 1
     return len(problem.scores) * levels <= _SMALL_ENOUGH_FOR_ALL_ROWS
 
 
-def _growing_programmes(
-    problem: SelectionProblem, dual: Dual, constraints: Constraints
-) -> Iterator[Programme]:
-    chosen = problem.choose(dual.jittered(problem), dual.offsets)
-    if _is_small(problem):
-        yield Programme(problem, constraints, chosen, np.arange(len(problem.scores)))
-        return
-    for free in _Swaps(problem, dual, chosen).growing(np.unique(constraints.matrix.indices)):
-        programme = Programme(problem, constraints, chosen, free)
-        yield programme
-        if 4 * programme.size > _MOST_VARIABLES:
-            return
+def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> np.ndarray:
+    """`chosen`, or a better choice that an integer programme finds near it."""
+    total, tallies = problem.add_up(chosen, problem.scores)
+    goal = dual.goal.settling_for(tallies, where=dual.goal.is_given_up)
+    if is_small(problem):
+        # Prices only suggest that a goal is out of reach, and the whole programme can tell.
+        for each in (Goal.of(problem), goal):
+            found = Programme(problem, each, chosen, np.arange(len(problem.scores))).cheapest()[0]
+            if found is not None and _is_better(problem, each, found, chosen):
+                return found
+            if each.holds(tallies):
+                break
+        return chosen
+    enough = problem.best_total - _CLOSE_TO_BOUND * dual.least_loss(problem)
+    if goal.holds(tallies) and total >= enough:
+        return chosen
+    for free in _Swaps(problem, dual, chosen).growing(_worth_moving(goal, tallies, dual.prices)):
+        programme = Programme(problem, goal, chosen, free)
+        if programme.size > (_MOST_VARIABLES_TO_POLISH if goal.holds(tallies) else _MOST_VARIABLES):
+            break
+        found, settled = programme.cheapest()
+        if found is not None and _is_better(problem, goal, found, chosen):
+            chosen, (total, tallies) = found, problem.add_up(found, problem.scores)
+        if not settled or (goal.holds(tallies) and total >= enough):
+            break
+    return chosen
+
+
+def _is_better(problem: SelectionProblem, goal: Goal, new: np.ndarray, old: np.ndarray) -> bool:
+    (total, tallies), (old_total, old_tallies) = (
+        problem.add_up(own, problem.scores) for own in (new, old)
+    )
+    return goal.holds(tallies) and (total > old_total + 1e-9 or not goal.holds(old_tallies))
+
+
+def _worth_moving(goal: Goal, tallies: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    """The tallies whose exchanges are offered: first those that miss, then those with a price."""
+    concern = 4 * (goal.excess(tallies) != 0) + (prices != 0)
+    for family in goal.families:
+        concern[family.tallies] += 2 if family.holds(tallies) else 4
+    return np.argsort(-concern, kind="stable")[: min(np.count_nonzero(concern), _MOST_TALLIES)]
 
 
 class _Swaps:
-    """Each row's nearest swap away from the dual's choice, and its cost net of the offsets."""
+    """Each row's nearest swap away from the prices' choice, and its cost net of the prices."""
 
-    def __init__(self, problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> None:
-        slots, cells, membership = problem.slots, problem.cells, problem.tallies.membership
-        values = dual.jittered(problem) + (membership @ dual.offsets)[cells]
-        weights = np.zeros(len(values))
-        weights[chosen] = problem.weights
+    def __init__(self, problem: SelectionProblem, dual: Dual, current: np.ndarray) -> None:
+        slots, cells, scores = problem.slots, problem.cells, problem.jittered(dual.jitter)
+        chosen, values = problem.choose(scores, dual.prices), problem.values(scores, dual.prices)
+        weights, held = np.zeros(len(values)), np.zeros(len(values))
+        weights[chosen], held[current] = problem.weights, problem.weights
+        self.moved = np.flatnonzero(weights != held)
         partners = np.full(len(values), -1)
         nearest_swaps(slots.row_starts, slots.starts, chosen, weights, values, cells, partners)
         rows = np.flatnonzero(partners >= 0)
@@ -140,14 +83,14 @@ class _Swaps:
         self.costs = gains * (values[self.partners] - values[rows])
         self.rising = cells[np.where(gains > 0, rows, self.partners)]
         self.falling = cells[np.where(gains > 0, self.partners, rows)]
-        self.by_tally = membership.T.tocsr()
+        self.by_tally = problem.tallies.membership.T.tocsr()
 
     def growing(self, tallies: np.ndarray) -> Iterator[np.ndarray]:
-        """Ever larger sets of rows: those in each tally's cheapest swaps, up and down."""
+        """Ever larger sets of rows: those already moved, and each tally's cheapest swaps."""
         queues = [queue for tally in tallies for queue in self._queues(tally)]
-        for count in _SWAPS_PER_TALLY:
+        for count in _SWAPS_PER_TALLY if queues else ():
             swaps = np.concatenate([queue[:count] for queue in queues])
-            yield np.union1d(self.rows[swaps], self.partners[swaps])
+            yield np.unique(np.concatenate([self.rows[swaps], self.partners[swaps], self.moved]))
             if all(len(queue) <= count for queue in queues):
                 return
 

@@ -1,80 +1,38 @@
-"""Meeting a target: offsets from the dual, an exact repair, and a check on held-out lists."""
+"""Meeting a target: rows that meet it exactly, offsets for new lists, and a check of those."""
 
-import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.catalogue import Catalogue
 from evenrank.data.categories import Categories
 from evenrank.data.evidence import Evidence
-from evenrank.data.groups import match_names
+from evenrank.data.groups import match_names, translate
+from evenrank.data.ids import lookup_ids, stack_ids
 from evenrank.data.pool import Pool
 from evenrank.data.splits import random_folds
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
-from evenrank.fairness.checks import FAIL, Check, all_pass, concern
+from evenrank.fairness.checks import FAIL, concern
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.models.reranker.dual import Dual, solve_dual, solve_nearest_dual
+from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.problem import SelectionProblem
-from evenrank.models.reranker.ratios import RatioCheck
-from evenrank.models.reranker.repair import approach, is_too_wide, repair, repair_in_turn
-from evenrank.models.reranker.slots import Slots, gather, slot_weights
+from evenrank.models.reranker.result import Chosen, Reranking
+from evenrank.models.reranker.slots import Slots, gather
+from evenrank.models.reranker.solve import Priced, choose_rows, find_prices
 from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.reranker.unserved import describe_unserved, find_unserved
+from evenrank.runtime.progress import stage
 
 # A category that is shown this many times keeps half of its fitted offsets.
 _SHRINKAGE_ROWS = 10
 _MISSES_NAMED = 5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reranking:
-    """Re-ranked lists: `rows` index the candidates, by list and then by `ranks`, from 1.
-
-    The scores are means over the chosen rows, weighted by position under an exposure target.
-    They are minus the ranks if `from_ranks`. If the offsets were `fitted` to these lists,
-    `held_out` is for half of them, under offsets fitted to the other half, and
-    `held_out_intervals` allows for chance in that half, if it was asked for.
-    """
-
-    rows: np.ndarray
-    ranks: np.ndarray
-    offsets: Offsets
-    outcomes: tuple[RatioCheck, ...]
-    score_before: float
-    score_after: float
-    lists: int
-    lists_changed: int
-    candidates: int
-    fitted: bool = False
-    held_out: tuple[RatioCheck, ...] = ()
-    held_out_intervals: tuple[Check, ...] = ()
-    from_ranks: bool = False
-
-    @property
-    def satisfied(self) -> bool:
-        """Whether these lists meet the target."""
-        return all_pass(self.outcomes)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but the rows, ready for JSON."""
-        return {
-            "target": self.offsets.target.to_dict(),
-            "satisfied": self.satisfied,
-            "checks": [outcome.record() for outcome in self.outcomes],
-            "outcomes": [outcome.to_dict() for outcome in self.outcomes],
-            "held_out": [outcome.to_dict() for outcome in self.held_out],
-            "score_before": self.score_before,
-            "score_after": self.score_after,
-            "lists": self.lists,
-            "lists_changed": self.lists_changed,
-            "offsets": self.offsets.to_records(),
-        }
 
 
 def rerank(
@@ -84,19 +42,46 @@ def rerank(
     seed: int = 0,
     n_jobs: int | None = None,
     intervals: MetricSettings | None = None,
+    list_ids: pl.Series | None = None,
 ) -> Reranking:
     """Choose the top k of every list so that the target holds, giving up the least score."""
+    result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=list_ids)
+    return concluded(result, lists, n_jobs=n_jobs, intervals=intervals)
+
+
+def meet_target(
+    lists: Candidates,
+    target: Target,
+    *,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    list_ids: pl.Series | None = None,
+) -> Reranking:
+    """`rerank` with no held-out check and no warning, for a caller who may try other lists."""
     seed = check_count("random_state", seed, 0)
-    problem = SelectionProblem(lists, target, seed, n_jobs)
-    chosen, dual = _meet(problem)
-    if not target.by_position:
-        chosen = np.sort(chosen)
-    rows = problem.order[problem.untouched], problem.order[chosen]
-    offsets = _offsets(problem, dual, seed)
-    result = _describe(lists, problem.tallies, offsets, *rows, problem.slots.ranks())
-    del problem
-    result = replace(result, fitted=True)
-    if (halves := _held_out(lists, target, seed, n_jobs)) is not None:
+    with stage("Meeting the target"):
+        priced = find_prices(SelectionProblem(lists, target, seed, n_jobs))
+        problem, after = priced.problem, _within_capacity(priced.problem, choose_rows(priced))
+    before = problem.order[problem.plain], problem.slots.ranks
+    if target.capacity is not None or target.max_per_provider is not None:
+        before = _untouched(lists, target.k, seed, n_jobs)
+    result = Reranking.of(problem.tallies, _offsets(priced, seed), before, after)
+    if not result.satisfied:
+        unserved = find_unserved(problem, priced.dual.goal, problem.tallies.counts(*after))
+        result = replace(result, unserved=tuple(unserved))
+    if target.capacity is not None:
+        result = result.with_capacity_gaps(lists, list_ids)
+    return replace(result, fitted=True)
+
+
+def concluded(
+    result: Reranking, lists: Candidates, *, n_jobs: int | None, intervals: MetricSettings | None
+) -> Reranking:
+    """What `meet_target` gave for these lists, with its held-out check. A miss is warned of."""
+    target = result.offsets.target
+    with stage("Checking on held-out lists"):
+        halves = _held_out(lists, target, result.offsets.seed, n_jobs)
+    if halves is not None:
         new, applied = halves
         result = replace(result, held_out=applied.outcomes)
         if intervals is not None:
@@ -107,105 +92,110 @@ def rerank(
     return result
 
 
-def in_fitted_categories(lists: Candidates, offsets: Offsets) -> Candidates:
-    if lists.categories is None or not offsets.categories:
+def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
+    """With the fitted categories and providers, so that a batch is judged on those it lacks too."""
+    if lists.categories is not None and offsets.categories:
+        # A fitted category may be absent here; code -1 selects the empty column that is added.
+        membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
+        columns = match_names(offsets.categories, lists.categories.names)
+        fitted = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
+        lists = replace(lists, categories=fitted)
+    own, known = lists.catalogue, offsets.catalogue
+    if "provider" not in offsets.tables or not own or own.is_listed or lists.providers is None:
         return lists
-    # A fitted category may be absent here; code -1 selects the empty column that is added.
-    membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
-    columns = match_names(offsets.categories, lists.categories.names)
-    fitted = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
-    return replace(lists, categories=fitted)
+    codes = lookup_ids(known.provider_ids, own.provider_ids)
+    new = np.flatnonzero(codes < 0)
+    codes[new] = len(known.provider_ids) + np.arange(len(new))
+    catalogue = replace(
+        own,
+        size=known.size + int(own.provider_sizes[new].sum()),
+        provider_ids=stack_ids([known.provider_ids, own.provider_ids.gather(new)]),
+        provider_sizes=np.append(known.provider_sizes, own.provider_sizes[new]),
+    )
+    return replace(lists, catalogue=catalogue, providers=translate(lists.providers, codes))
 
 
 def check_lists(
     lists: Candidates, target: Target, rows: np.ndarray, ranks: np.ndarray
-) -> tuple[RatioCheck, ...]:
+) -> tuple[TallyCheck, ...]:
     """What these rows reach at these ranks."""
-    tallies = Tallies(lists, target)
-    reached = tallies.of_rows(rows, slot_weights(ranks, target))
-    return tallies.checks(reached, reached)
+    return Tallies(lists, target).checks((rows, ranks), (rows, ranks))
 
 
 def apply_offsets(lists: Candidates, offsets: Offsets, n_jobs: int | None) -> Reranking:
     """Re-rank lists to which the offsets were not fitted, and measure what that reaches."""
-    lists = in_fitted_categories(lists, offsets)
-    order, scores, draws, lengths = gather(lists, offsets.seed)
-    untouched = order[Slots(lengths, offsets.target.k, n_jobs).fill(scores, draws)]
-    chosen = offsets.apply(lists, n_jobs=n_jobs)
-    return _describe(lists, Tallies(lists, offsets.target), offsets, untouched, *chosen)
+    lists, target = in_fitted_terms(lists, offsets), offsets.target
+    before = _untouched(lists, target.k, offsets.seed, n_jobs)
+    result = Reranking.of(
+        Tallies(lists, target), offsets, before, offsets.apply(lists, None, n_jobs)
+    )
+    return result if target.capacity is None else result.with_capacity_gaps(lists, None)
 
 
-def warn_of_shortfall(checks: Sequence[RatioCheck]) -> None:
-    if not all_pass(checks):
+def warn_of_shortfall(checks: Sequence[TallyCheck]) -> None:
+    if any(check.missed for check in checks):
         can_mend = any(check.verdict == FAIL for check in checks)
         warnings.warn(
-            f"the offsets leave these lists short of the target: {_misses(checks)}"
+            f"the offsets leave these lists short of the target: {describe_misses(checks)}"
             + ". Fitting to these lists meets it exactly, if they allow it" * can_mend,
             TargetMissedWarning,
             stacklevel=4,
         )
 
 
-def _describe(
-    lists: Candidates,
-    tallies: Tallies,
-    offsets: Offsets,
-    untouched: np.ndarray,
-    rows: np.ndarray,
-    ranks: np.ndarray,
-) -> Reranking:
-    weights = slot_weights(ranks, offsets.target)
-    return Reranking(
-        rows=rows,
-        ranks=ranks,
-        offsets=offsets,
-        outcomes=tallies.checks(*(tallies.of_rows(own, weights) for own in (untouched, rows))),
-        score_before=_mean(lists.order[untouched], weights),
-        score_after=_mean(lists.order[rows], weights),
-        lists=lists.n_queries,
-        candidates=len(lists),
-        lists_changed=int(np.count_nonzero(np.bincount(lists.queries[rows[rows != untouched]]))),
-    )
+def describe_misses(checks: Sequence[TallyCheck]) -> str:
+    missed = sorted((own for own in checks if own.missed), key=lambda own: concern(own.finding))
+    more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
+    return "; ".join([*map(str, missed[:_MISSES_NAMED]), *more])
 
 
-def _meet(problem: SelectionProblem) -> tuple[np.ndarray, Dual]:
-    dual = solve_dual(problem, problem.ratios)
-    if dual.constraints.hold(problem.tallies_before):
-        return problem.untouched, dual
-    if is_too_wide(problem):
-        dual = solve_nearest_dual(problem, dual)
-        return repair_in_turn(problem, dual), dual
-    chosen = repair(problem, dual)
-    if chosen is None:
-        nearest = solve_nearest_dual(problem, dual)
-        chosen, dual = approach(problem, nearest, nearest.ratios < problem.ratios), nearest
-        if _shortfall(problem, chosen) >= _shortfall(problem, problem.untouched):
-            chosen = problem.untouched
-    return chosen, dual
+def _untouched(lists: Candidates, k: int, seed: int, n_jobs: int | None) -> Chosen:
+    order, scores, draws, lengths = gather(lists, seed)
+    slots = Slots(lengths, k, n_jobs)
+    return order[slots.fill(scores, draws)], slots.ranks
 
 
-def _shortfall(problem: SelectionProblem, chosen: np.ndarray) -> float:
-    reached, before = problem.reached(chosen), problem.reached(problem.untouched)
-    short = np.maximum(problem.ratios - np.nan_to_num(reached), 0)
-    return float(short[~(np.isnan(reached) & np.isnan(before))].sum())
+def _within_capacity(problem: SelectionProblem, chosen: np.ndarray) -> Chosen:
+    """The candidates' own rows. Should a search have left an item over its capacity, it is cut."""
+    lists, target, ranks = problem.tallies.lists, problem.target, problem.slots.ranks
+    rows = problem.order[chosen if target.by_position else np.sort(chosen)]
+    if not (target.capacity and lists.catalogue) or lists.items is None:
+        return rows, ranks
+    items, limits = lists.items[rows], lists.catalogue.limits(target.capacity)
+    if (np.bincount(items, minlength=len(limits)) <= limits).all():
+        return rows, ranks
+    by_item = np.lexsort([ranks, items])
+    turns = np.arange(len(rows)) - np.searchsorted(*[items[by_item]] * 2)
+    rows = rows[np.sort(by_item[turns < limits[items[by_item]]])]
+    return rows, np.arange(1, len(rows) + 1) - np.searchsorted(*[lists.queries[rows]] * 2)
 
 
-def _offsets(problem: SelectionProblem, dual: Dual, seed: int) -> Offsets:
-    tallies = problem.tallies
-    shape = len(tallies.category_names), len(tallies.user_group_names)
-    by_group, by_category = np.split(problem.spread * dual.offsets, [len(tallies.group_names)])
-    # An offset fitted to a handful of rows is mostly their noise.
-    shown = problem.tallies_before[len(by_group) :].reshape(shape).sum(axis=1, keepdims=True)
-    return Offsets(
-        target=problem.target,
-        groups=tallies.group_names,
-        by_group=by_group,
-        categories=tallies.category_names,
-        user_groups=tallies.user_group_names,
-        by_category=by_category.reshape(shape) * shown / (shown + _SHRINKAGE_ROWS),
-        jitter=float(problem.spread * dual.jitter) if dual.offsets.any() else 0.0,
+def _offsets(priced: Priced, seed: int) -> Offsets:
+    problem, dual, _ = priced
+    lists, target, layers = problem.tallies.lists, problem.target, problem.tallies.layers
+    of_users = next((own for own in layers if own.table == "category"), None)
+    offsets = Offsets(
+        target=target,
+        tables={},
+        groups=lists.groups.names if lists.groups and target.is_on_groups else (),
+        categories=tuple(map(str, of_users.categories)) if of_users else (),
+        user_groups=tuple(of_users.names) if of_users else (),
+        segments=lists.segments.names if lists.segments else (),
+        catalogue=lists.catalogue or Catalogue(size=0),
+        jitter=float(problem.spread * dual.jitter) if dual.prices.any() else 0.0,
         seed=seed,
     )
+    offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
+    for layer in layers:
+        prices, columns = problem.spread * layer.of(dual.prices), slice(None)
+        if layer.table == "category":
+            # An offset fitted to a handful of rows is mostly their noise.
+            shown = layer.of(problem.before.tallies).sum(axis=2, keepdims=True)
+            prices = prices * shown / (shown + _SHRINKAGE_ROWS)
+        elif layer.bounds[0].is_share:
+            columns = match_names(list(layer.names), offsets.groups)  # type: ignore[assignment]
+        offsets.tables[layer.table][layer.scope, :, columns] += prices
+    return offsets
 
 
 def _held_out(
@@ -218,36 +208,41 @@ def _held_out(
         return None
     is_held_out = np.arange(lists.n_queries) % 2 == 1
     is_held_out[filled] = random_folds(len(filled), 2, seed) == 1
+    if lists.catalogue is not None:
+        catalogue = replace(lists.catalogue, is_listed=True)
+        if target.capacity is not None:
+            halved = np.ceil(catalogue.limits(target.capacity) / 2)
+            catalogue = replace(catalogue, capacities=halved)
+        lists = replace(lists, catalogue=catalogue)
     problem = SelectionProblem(lists.take_lists(~is_held_out), target, seed, n_jobs)
-    dual = solve_nearest_dual(problem, solve_dual(problem, problem.ratios))
-    offsets = _offsets(problem, dual, seed)
+    offsets = _offsets(find_prices(problem), seed)
     new = lists.take_lists(is_held_out)
     return new, apply_offsets(new, offsets, n_jobs)
 
 
-def _mean(scores: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.average(scores, weights=weights)) if len(scores) else math.nan
-
-
-def _misses(checks: Sequence[RatioCheck]) -> str:
-    missed = sorted((own for own in checks if own.missed), key=lambda own: concern(own.finding))
-    more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
-    return "; ".join([*map(str, missed[:_MISSES_NAMED]), *more])
-
-
 def _warn(result: Reranking) -> None:
-    never_shown = [own.category for own in result.outcomes if own.category and own.group is None]
+    target, outcomes = result.offsets.target, result.outcomes
+    never_shown = [own.category for own in outcomes if own.category and own.group is None]
     if never_shown:
         note(
-            f"E@{result.offsets.target.k} is undefined for {listing(never_shown)}: no group is "
+            f"E@{target.k} is undefined for {listing(dict.fromkeys(never_shown))}: no group is "
             f"shown any. To aim at the others alone, name them with {option('only_categories')}"
+        )
+    if capped := result.lists_shortened * (target.max_per_provider is not None):
+        capped -= sum(own.metric == "slots_filled" for own in result.unserved)
+    if capped:
+        note(
+            f"{capped:,} lists are shorter than they were, since their candidates have too few "
+            f"providers for {option('max_per_provider', target.max_per_provider)}"
         )
     if result.satisfied:
         return
-    message = f"the target is not shown to be met: {_misses(result.outcomes)}"
-    if any(outcome.verdict == FAIL for outcome in result.outcomes):
+    message = f"the target is not shown to be met: {describe_misses(outcomes)}"
+    if any(outcome.verdict == FAIL for outcome in outcomes):
+        causes = "; ".join(describe_unserved(result.unserved))
         message = (
-            "the target was missed. The best reached from these candidates: "
-            f"{_misses(result.outcomes)}. Give each list more candidates, or loosen the target"
+            f"the target was missed{f': {causes}' * bool(causes)}. The best reached from these "
+            f"candidates: {describe_misses(outcomes)}. Give each list more candidates, or loosen "
+            "the target"
         )
-    warnings.warn(message, TargetMissedWarning, stacklevel=6)
+    warnings.warn(message, TargetMissedWarning, stacklevel=7)

@@ -1,13 +1,16 @@
 """The choice of each list's top rows."""
 
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.fairness.target import Target
+from evenrank.kernels.choosing import choose_lists, count_under_cap
 from evenrank.kernels.rerank import fill_slots
-from evenrank.metrics.positions import position_weights
+from evenrank.metrics.positions import discounts, position_weights
 from evenrank.runtime.blocks import run_blocks, thread_count
 
 _ROWS_PER_BLOCK = 250_000
@@ -23,18 +26,58 @@ def draws_for(keys: np.ndarray, seed: int) -> np.ndarray:
     return (mixed >> np.uint64(11)) * 2.0**-53
 
 
-class Slots:
-    """The first `k` positions of lists whose rows stand together, `lengths[l]` for list l."""
+class Cap(NamedTuple):
+    """At most `most` rows of a list from each of `n_providers`. A cap of 0 is none."""
 
-    def __init__(self, lengths: np.ndarray, k: int, n_jobs: int | None) -> None:
+    providers: np.ndarray = np.zeros(0, np.int32)
+    most: int = 0
+    n_providers: int = 0
+
+    @classmethod
+    def of(cls, lists: Candidates, target: Target, order: np.ndarray) -> "Cap":
+        if target.max_per_provider is None or lists.providers is None:
+            return cls()
+        providers = lists.providers.take(order).astype(np.int32, copy=False)
+        return cls(providers, target.max_per_provider, int(providers.max(initial=0)) + 1)
+
+    def room(
+        self, owners: np.ndarray, free: np.ndarray, staying: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each free row's pair of a list and a provider, each pair's list, and the room it has."""
+        keys, kept = (
+            owners[rows].astype(np.int64) << 32 | (self.providers[rows] + 1)
+            for rows in (free, staying)
+        )
+        pairs, places = np.unique(keys, return_inverse=True)
+        kept.sort()
+        taken = np.searchsorted(kept, pairs, "right") - np.searchsorted(kept, pairs)
+        return places, pairs >> 32, np.where(pairs & 0xFFFFFFFF, self.most - taken, len(free))
+
+    def for_kernel(self) -> tuple[np.ndarray, int, np.ndarray]:
+        return self.providers, self.most, np.zeros(self.n_providers + 1, np.int32)
+
+
+class Slots:
+    """The first `k` positions of lists whose rows stand together, `lengths[l]` for list l.
+
+    `k` may be given for each list. A list has fewer slots if its rows or the `cap` allow no more.
+    """
+
+    def __init__(
+        self, lengths: np.ndarray, k: int | np.ndarray, n_jobs: int | None, cap: Cap | None = None
+    ) -> None:
+        self.cap, self.row_starts = cap or Cap(), np.concatenate([[0], np.cumsum(lengths)])
+        if self.cap.most:
+            lengths = np.zeros(len(lengths), np.int64)
+            count_under_cap(self.row_starts, *self.cap.for_kernel(), lengths)
         self.lengths = np.minimum(lengths, k)
-        self.row_starts = np.concatenate([[0], np.cumsum(lengths)])
         self.starts = np.concatenate([[0], np.cumsum(self.lengths)])
         self.n_jobs = None if n_jobs is None else thread_count(n_jobs)
         cuts = np.searchsorted(self.row_starts, range(0, self.row_starts[-1], _ROWS_PER_BLOCK))
         edges = sorted({*cuts.tolist(), len(lengths)})
         self._blocks = [slice(first, stop + 1) for first, stop in pairwise(edges)]
 
+    @cached_property
     def ranks(self) -> np.ndarray:
         """Each slot's position in its list, from 1."""
         return np.arange(1, self.starts[-1] + 1) - np.repeat(self.starts[:-1], self.lengths)
@@ -45,16 +88,24 @@ class Slots:
         draws: np.ndarray,
         cells: np.ndarray | None = None,
         cell_offsets: np.ndarray | None = None,
+        cell_bonuses: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The row in each slot, by descending score plus the offset of its cell."""
+        """The row in each slot, by descending score plus the offset of its cell.
+
+        With `cell_bonuses`, that sum is weighted by position, and a bonus is not.
+        """
         if cells is None or cell_offsets is None:
             cells, cell_offsets = np.zeros(len(scores), np.int32), np.zeros(1)
+        bonuses = cell_bonuses if cell_bonuses is not None and cell_bonuses.any() else np.zeros(0)
         chosen = np.empty(self.starts[-1], np.int64)
 
         def fill_block(_: None, block: slice) -> None:
-            scratch = np.empty(self.lengths[block].max())
-            bounds = self.row_starts[block], self.starts[block]
-            fill_slots(*bounds, scores, draws, cells, cell_offsets, scratch, chosen)
+            longest = self.lengths[block].max()
+            rows = self.row_starts[block], self.starts[block], scores, draws, cells, cell_offsets
+            if self.cap.most or len(bonuses):
+                choose_lists(*rows, bonuses, *self.cap.for_kernel(), discounts(longest), chosen)
+            else:
+                fill_slots(*rows, np.empty(longest), chosen)
 
         n_jobs = self.n_jobs if len(self._blocks) > 1 else 1
         list(run_blocks(fill_block, None, self._blocks, n_jobs=n_jobs))
@@ -68,25 +119,29 @@ class Slots:
         return chosen[within.fill(scores[chosen], draws[chosen])]
 
 
-def gather(lists: Candidates, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def gather(
+    lists: Candidates, seed: int, target: Target | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The row order that brings each list's rows together, their scores and draws, and lengths.
 
-    Masked rows are left out, so that no offset can bring one back.
+    Masked rows are left out, so that no offset can bring one back. So are items to which a
+    `target` gives a capacity of 0.
     """
     assert lists.tie_keys is not None
     # Sorting values is vectorised, and several times as fast as a stable argsort.
     packed = np.sort(lists.queries.astype(np.int64) << 32 | np.arange(len(lists)))
     order = packed & 0xFFFFFFFF
-    lengths = np.bincount(lists.queries, minlength=lists.n_queries)
     if lists.masked is not None:
         order = order[~lists.masked[order]]
-        lengths = np.bincount(lists.queries[order], minlength=lists.n_queries)
+    if target and target.capacity and lists.catalogue and lists.items is not None:
+        order = order[(lists.catalogue.limits(target.capacity) > 0)[lists.items[order]]]
+    kept = lists.queries if len(order) == len(lists) else lists.queries[order]
     merits = lists.order if lists.fine_scores is None else lists.fine_scores
     scores, draws = (
         merits.take(order).astype(np.float64, copy=False),
         draws_for(lists.tie_keys.take(order), seed),
     )
-    return order, scores, draws, lengths
+    return order, scores, draws, np.bincount(kept, minlength=lists.n_queries)
 
 
 def slot_weights(ranks: np.ndarray, target: Target) -> np.ndarray:

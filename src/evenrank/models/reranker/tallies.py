@@ -1,12 +1,8 @@
-"""Every target in one form: within a family of rates, the lowest is a given share of the highest.
-
-A tally adds up the weights of chosen rows of one kind, and a rate is a tally over its size. The
-groups of what is ranked are one family. Each category is another, with a tally per user group.
-"""
+"""Which rows of given lists count toward which tallies of a target, and the checks that follow."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -15,182 +11,237 @@ from scipy import sparse
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.data.ids import id_text
 from evenrank.data.pool import Pool
 from evenrank.errors import InputError, listing, option
-from evenrank.fairness.checks import got_nothing
-from evenrank.fairness.target import Bound, Target
+from evenrank.fairness.target import Target
+from evenrank.limits import MAX_TALLIES, check_limit
+from evenrank.metrics.market import rows_of_providers
+from evenrank.metrics.positions import position_weights
 from evenrank.metrics.record import METRICS
-from evenrank.models.reranker.ratios import RatioCheck
+from evenrank.models.reranker.checks import TallyCheck
+from evenrank.models.reranker.layers import Counts, Layer
 
-_ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class Family:
-    """Tallies that are compared with each other: those of the `groups` that have any size."""
-
-    bound: Bound
-    category: str | None
-    groups: Groups
-    first: int
-    tallies: np.ndarray
-
-
-@dataclass(frozen=True)
-class Constraints:
-    """`matrix @ tallies >= floors`, with the family that each row belongs to."""
-
-    matrix: sparse.csr_array
-    floors: np.ndarray
-    families: np.ndarray
-
-    def of(self, kept: np.ndarray) -> "Constraints":
-        """The rows of the families for which `kept` is true."""
-        rows = np.flatnonzero(kept[self.families])
-        return Constraints(self.matrix[rows], self.floors[rows], self.families[rows])
-
-    def hold(self, tallies: np.ndarray) -> bool:
-        """Whether the tallies meet every row, but for rounding."""
-        margin = _ROUNDING / 4 * (abs(self.matrix) @ tallies)
-        return bool((self.matrix @ tallies + margin >= self.floors).all())
+# For some rows: which of them count, in which category, and toward which name.
+_Finder = Callable[[np.ndarray], tuple[np.ndarray, Any, np.ndarray]]
 
 
 class Tallies:
-    """The tallies of a target on given lists.
+    """The `layers` of a target on given lists.
 
-    Rows that count toward the same tallies share a cell: `cells` is int32[rows], and
-    `membership` is 0/1[cells, tallies]. The groups' tallies come first, then each category's.
+    Rows that count toward the same tallies share a cell: `cells` is int32[rows], and `membership`
+    is 0/1[cells, tallies]. Under a cap, so that they are alike, they also share their provider.
     """
 
     def __init__(self, lists: Candidates, target: Target) -> None:
-        self.families: list[Family] = []
-        self._lists, self._k, self._whole_pool = lists, target.k, target.whole_pool
-        self.sizes = np.zeros(0)
-        self.group_names: tuple[str, ...] = ()
-        self.user_group_names: tuple[str, ...] = ()
-        self.category_names: tuple[str, ...] = ()
-        group: Any = 0
-        receiver: Any = 0
-        kind: Any = 0
-        kinds = np.zeros((1, 0), bool)
         target.check_given(
             user_group=lists.user_groups, group=lists.groups, category=lists.categories
         )
-        if target.group_ratio is not None and lists.groups:
-            group, self.group_names = lists.groups.codes + 1, lists.groups.names
-            bound = target.bound("exposure_ratio" if target.by_position else "impact_ratio")
-            self._add(bound, [None], lists.groups)
-        if target.equity is not None and lists.user_groups and lists.categories:
+        target.check_market(lists.providers, lists.items)
+        self.lists, self.target, self.count = lists, target, 0
+        self.layers: list[Layer] = []
+        self.cells, examples = _cells(lists, target)
+        segments = lists.segments if lists.segments and lists.segments.names else None
+        self._segments = segments
+        self._has_whole_lists = not segments or _has_whole_lists(lists, segments, target)
+        entries = [(np.zeros(0, np.int64),) * 2]
+        for layer, find in self._layers():
+            cells, categories, names = find(examples)
+            entries.append((cells, self._add(layer, 0, categories, names)))
+            if segments and layer.table != "item":
+                own = segments.codes[examples[cells]]
+                layer = replace(layer, segments=segments.names, sizes=self._by_segment(layer))
+                tallies = self._add(layer, own, categories, names)
+                entries.append((cells[own != UNKNOWN], tallies[own != UNKNOWN]))
+        places = tuple(np.concatenate(axis) for axis in zip(*entries, strict=True))
+        shape = len(examples), self.count
+        self.membership = sparse.csr_array((np.ones(len(places[0])), places), shape)
+        self.membership.sort_indices()
+        self.weighted = self.of_table("exposure")
+
+    def of_table(self, *tables: str) -> np.ndarray:
+        """Whether each tally is served by one of these tables of offsets."""
+        marks = np.zeros(self.count, bool)
+        for layer in self.layers:
+            marks[layer.span] = layer.table in tables
+        return marks
+
+    def rows_in(self, layer: Layer) -> np.ndarray | None:
+        """The rows of each of its segments, unless those cut through lists."""
+        if layer.segments[0] is None or self._segments is None:
+            return np.array([len(self.lists)])
+        return self._segments.sizes if self._has_whole_lists else None
+
+    def _add(self, layer: Layer, segment: Any, category: Any, name: np.ndarray) -> np.ndarray:
+        self.layers.append(layer := replace(layer, first=self.count))
+        self.count = layer.span.stop
+        what = "tallies (groups, categories or providers, in each segment)"
+        check_limit(what, self.count, MAX_TALLIES, "Merge segments, or choose fewer categories.")
+        _, categories, names = layer.shape
+        return layer.first + (np.int64(segment) * categories + category) * names + name
+
+    def _layers(self) -> Iterator[tuple[Layer, _Finder]]:
+        lists, target = self.lists, self.target
+        groups, catalogue = lists.groups, lists.catalogue
+        for metric, table in [("impact_ratio", "group"), ("exposure_ratio", "exposure")]:
+            if groups and (bound := target.bound(metric)):
+                own: Any = {"names": groups.names, "attribute": groups.attribute}
+                layer = Layer(table=table, bounds=(bound,), sizes=groups.sizes, **own)
+                yield layer, _by_codes(groups.codes)
+        if (bound := target.bound("equity")) and lists.user_groups and lists.categories:
             users, categories = lists.user_groups, lists.categories
-            self.user_group_names = users.names
             columns = _chosen_columns(target, categories.names)
-            self.category_names = tuple(categories.names[column] for column in columns)
-            kinds = categories.membership[:, columns]
-            receiver, kind = users.codes[lists.queries] + 1, categories.codes
-            self._add(target.bound("equity"), self.category_names, users)
-        shape = (len(self.group_names) + 1, len(self.user_group_names) + 1, max(len(kinds), 1))
-        used, self.cells = _distinct(
-            (group * np.int64(shape[1]) + receiver) * shape[2] + kind, shape
-        )
-        group, receiver, kind = np.unravel_index(used, shape)
-        self.membership = self._membership(group, receiver, kind, kinds)
-        offered = self.cells if lists.masked is None else self.cells[~lists.masked]
-        self.available = self.membership.T @ np.bincount(offered, minlength=len(used))
 
-    def _add(self, bound: Bound | None, categories: Sequence[str | None], groups: Groups) -> None:
-        assert bound is not None
-        sizes = groups.sizes
-        for category in categories:
-            first = len(self.sizes)
-            self.families.append(
-                Family(bound, category, groups, first, first + np.flatnonzero(sizes))
+            def find(rows: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
+                receivers = users.codes[lists.queries[rows]]
+                kinds = categories.membership[:, columns][categories.codes[rows]]
+                counted, category = np.nonzero(kinds & (receivers != UNKNOWN)[:, None])
+                return counted, category, receivers[counted]
+
+            own = {"names": users.names, "attribute": users.attribute}
+            own["categories"] = tuple(categories.names[column] for column in columns)
+            yield Layer(table="category", bounds=(bound,), sizes=users.sizes, **own), find
+        if groups and (shares := target.shares):
+            named = groups.recode(names := [groups.names[groups.index(own)] for own in shares])
+            table = "exposure" if target.share_of == "exposure" else "group"
+            own = {"names": tuple(names), "attribute": groups.attribute, "sizes": np.ones(1)}
+            yield Layer(table=table, bounds=tuple(shares.values()), **own), _by_codes(named.codes)
+        if catalogue and (bound := target.bound("provider_floor")):
+            own = {"names": catalogue.provider_ids, "attribute": catalogue.attribute}
+            own["sizes"] = catalogue.shares(target.provider_shares)
+            yield Layer(table="provider", bounds=(bound,), **own), _by_codes(lists.providers)
+        if catalogue and target.capacity and (bound := target.bound("capacity_used")):
+            own = {"names": catalogue.item_ids, "sizes": catalogue.limits(target.capacity)}
+            yield Layer(table="item", bounds=(bound,), **own), _by_codes(lists.items)
+
+    def _by_segment(self, layer: Layer) -> np.ndarray:
+        """A ratio's denominators within each segment. Other sizes are the same in all."""
+        lists, segments = self.lists, self._segments
+        groups = lists.user_groups if layer.table == "category" else lists.groups
+        if not layer.is_ratio or segments is None or groups is None:
+            return layer.sizes
+        codes = segments.codes
+        if layer.table == "category":
+            codes = np.full(lists.n_queries, UNKNOWN)
+            codes[lists.queries] = segments.codes
+        shape = len(segments.names) + 1, 1, len(groups.names) + 1
+        sizes = np.bincount((codes + 1) * shape[2] + groups.codes + 1, minlength=math.prod(shape))
+        return sizes.reshape(shape)[1:, :, 1:]
+
+    def of_cells(self, slots: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+        """The tallies, from each cell's chosen rows and the sum of their positions' weights."""
+        if not self.weighted.any() or self.weighted.all():
+            return (exposure if self.weighted.any() else slots) @ self.membership
+        return np.where(self.weighted, exposure @ self.membership, slots @ self.membership)
+
+    def counts(self, rows: np.ndarray, ranks: np.ndarray) -> Counts:
+        amounts, cells = (np.ones(len(rows)), position_weights(ranks)), self.cells[rows]
+        totals = [np.array([own.sum()]) for own in amounts]
+        if segments := self._segments:
+            codes, size = segments.codes[rows] + 1, len(segments.names) + 1
+            totals = [np.append(own.sum(), np.bincount(codes, own, size)[1:]) for own in amounts]
+        by_cell = (np.bincount(cells, own, self.membership.shape[0]) for own in amounts)
+        return Counts(self.of_cells(*by_cell), *totals)
+
+    def checks(
+        self, before: tuple[np.ndarray, np.ndarray], after: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[TallyCheck, ...]:
+        """The target's checks, from the rows and ranks without and with re-ranking."""
+        counts = self.counts(*before), self.counts(*after)
+        checks = [check for layer in self.layers for check in layer.checks(*counts)]
+        if self.target.group_ratio is not None and not self.target.whole_pool:
+            doubts = self._doubts()
+            checks = [
+                replace(own, doubt=doubts[own.segment]) if METRICS[own.metric].needs_pool else own
+                for own in checks
+            ]
+        if self.target.max_per_provider is not None:
+            old, new = self._crowding(before[0]), self._crowding(after[0])
+            checks.append(replace(new, before=old.value))
+        return tuple(checks)
+
+    def _doubts(self) -> dict[str | None, str | None]:
+        lists, segments = self.lists, self._segments
+        parts: dict[str | None, Candidates] = {None: lists}
+        if segments:
+            # Only the order matters to a pool.
+            bare = Candidates(
+                **{name: getattr(lists, name) for name in ("queries", "n_queries", "masked")},
+                scores=lists.order,
             )
-            self.sizes = np.concatenate([self.sizes, sizes])
+            for code, name in enumerate(segments.names):
+                held = np.bincount(lists.queries[segments.codes == code], minlength=lists.n_queries)
+                parts[name] = bare.take_lists(held > 0)
+        pools = {name: Pool.of(own, self.target.k) for name, own in parts.items()}
+        return {
+            name: f"in {pool.doubted_lists:,} lists every candidate is in the top k or tied with "
+            f"it, so they may have been cut; if they are whole, say {option('whole_pool', True)}"
+            if pool.looks_cut
+            else None
+            for name, pool in pools.items()
+        }
 
-    def _membership(
-        self, group: np.ndarray, receiver: np.ndarray, kind: np.ndarray, kinds: np.ndarray
-    ) -> sparse.csr_array:
-        grouped = np.flatnonzero(group)
-        cell, category = np.nonzero(kinds[kind] & (receiver > 0)[:, None])
-        tally = len(self.group_names) + category * len(self.user_group_names) + receiver[cell] - 1
-        entries = np.concatenate([grouped, cell]), np.concatenate([group[grouped] - 1, tally])
-        return sparse.csr_array((np.ones(len(entries[0])), entries), (len(group), len(self.sizes)))
-
-    def constraints(self, ratios: np.ndarray, before: np.ndarray, least: float) -> Constraints:
-        """rate_a >= ratio × rate_b for each ordered pair, in rows of the family's smallest group.
-
-        Showing a category to nobody would satisfy these, so each tally of a family that was shown
-        `before` must also be at least `least`. A family of which some group has no candidates is
-        beyond help, and is left out.
-        """
-        columns, values, floors, owners = [], [], [], []
-        for index, (family, ratio) in enumerate(zip(self.families, ratios, strict=True)):
-            tallies = family.tallies
-            if ratio == 0 or len(tallies) < 2 or not self.available[tallies].all():
-                continue
-            units = self.sizes[tallies].min() / self.sizes[tallies]
-            for low, high in np.ndindex(len(tallies), len(tallies)):
-                if low != high:
-                    values.append((units[low], -ratio * units[high]))
-                    floors.append(0.0)
-                elif before[tallies].any():
-                    values.append((1.0, 0.0))
-                    floors.append(least)
-                else:
-                    continue
-                columns.append((tallies[low], tallies[high]))
-                owners.append(index)
-        entries = np.repeat(np.arange(len(owners)), 2), np.array(columns, np.int64).ravel()
-        matrix = sparse.csr_array((np.ravel(values), entries), (len(owners), len(self.sizes)))
-        return Constraints(matrix, np.array(floors), np.array(owners, np.int64))
-
-    def of_rows(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self.membership.T @ np.bincount(self.cells[rows], weights, self.membership.shape[0])
-
-    def ratios(self, tallies: np.ndarray) -> np.ndarray:
-        """Each family's lowest rate over its highest; NaN where there is nothing to compare."""
-        return np.array([self._compare(family, tallies)[0] for family in self.families])
-
-    def checks(self, before: np.ndarray, after: np.ndarray) -> tuple[RatioCheck, ...]:
-        """Each family's ratio, from the tallies without and with re-ranking."""
-        return tuple(self._check(family, before, after) for family in self.families)
-
-    def _check(self, family: Family, before: np.ndarray, after: np.ndarray) -> RatioCheck:
-        value, behind, ahead = self._compare(family, after)
-        check = RatioCheck(
-            metric=family.bound.metric,
-            bound=family.bound,
-            value=value,
-            before=self._compare(family, before)[0],
-            group=behind,
-            versus=ahead,
-            category=family.category,
-            attribute=family.groups.attribute,
-            n=int(self.sizes[family.tallies].sum()),
-            undefined="no group is shown any",
+    def _crowding(self, rows: np.ndarray) -> TallyCheck:
+        lists, bound = self.lists, self.target.bound("rows_per_provider")
+        assert bound and lists.catalogue and lists.providers is not None
+        owners, providers, counts = rows_of_providers(lists.queries[rows], lists.providers[rows])
+        ids = lists.catalogue.provider_ids
+        return TallyCheck(
+            metric=bound.metric,
+            bound=bound,
+            value=float(counts.max()) if len(counts) else math.nan,
+            before=math.nan,
+            group=id_text(ids, providers[counts.argmax()]) if len(counts) else None,
+            attribute=lists.catalogue.attribute,
+            n=lists.n_queries,
+            outside=len(np.unique(owners[counts > bound.high])),
+            undefined="no chosen row has a provider",
         )
-        sizes = self.sizes[family.first : family.first + len(family.groups.names)]
-        if absent := list(compress(family.groups.names, sizes == 0)):
-            why = got_nothing(absent, family.category is None)
-            if not math.isnan(value):
-                why += f"; among the other groups it is {value:.6g}"
-            return replace(check, value=math.nan, before=math.nan, group=absent[0], undefined=why)
-        if not METRICS[check.metric].needs_pool or self._whole_pool:
-            return check
-        pool = Pool.of(self._lists, self._k)
-        doubt = (
-            f"in {pool.doubted_lists:,} lists every candidate is in the top k or tied with it, so "
-            f"they may have been cut; if they are whole, say {option('whole_pool', True)}"
-        )
-        return replace(check, doubt=doubt) if pool.looks_cut else check
 
-    def _compare(self, family: Family, tallies: np.ndarray) -> tuple[float, str | None, str | None]:
-        rates = tallies[family.tallies] / self.sizes[family.tallies]
-        if len(rates) < 2 or not rates.any():
-            return math.nan, None, None
-        ends = family.tallies[np.argsort(rates, kind="stable")[[0, -1]]] - family.first
-        behind, ahead = (family.groups.names[code] for code in ends)
-        return float(rates.min() / rates.max()), behind, ahead
+
+def _by_codes(codes: Any) -> _Finder:
+    def find(rows: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
+        counted = np.flatnonzero(codes[rows] != UNKNOWN)
+        return counted, 0, codes[rows[counted]]
+
+    return find
+
+
+def _cells(lists: Candidates, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cell, and a row of each cell."""
+    traits: list[Any] = [lists.segments and lists.segments.codes]
+    traits += [lists.groups and lists.groups.codes] * target.is_on_groups
+    if target.equity is not None and lists.user_groups and lists.categories:
+        traits += [lists.user_groups.codes[lists.queries], lists.categories.codes]
+    traits += [lists.providers] * target.is_on_providers + [lists.items] * bool(target.capacity)
+    cells, count = np.zeros(len(lists), np.int32), 1
+    for codes in (own for own in traits if own is not None):
+        width = int(codes.max(initial=0)) + 2
+        crossed = cells * np.int64(width) + (codes + 1)
+        if count * width > 4 * len(cells):
+            cells = np.unique(crossed, return_inverse=True)[1].astype(np.int32)
+        else:
+            cells = (np.cumsum(np.bincount(crossed) > 0, dtype=np.int32) - np.int32(1))[crossed]
+        count = int(cells.max(initial=-1)) + 1
+    examples = np.zeros(count if len(cells) else 0, np.int64)
+    examples[cells] = np.arange(len(cells))
+    return cells, examples
+
+
+def _has_whole_lists(lists: Candidates, segments: Groups, target: Target) -> bool:
+    """Only a ratio of ranked groups has a denominator that the choice of rows does not move."""
+    of_list = np.full(lists.n_queries, UNKNOWN)
+    of_list[lists.queries] = segments.codes
+    torn = of_list[lists.queries] != segments.codes
+    if torn.any() and (target.shares or (target.equity, target.provider_floor) != (None, None)):
+        row = int(torn.argmax())
+        codes = segments.codes[row], of_list[lists.queries[row]]
+        both = listing((*segments.names, "")[code] for code in codes)
+        raise InputError(
+            f"for this target, all rows of a list must be in one segment, but one list has {both} "
+            f"in {segments.attribute!r}; {option('by')} can name a column of the queries or users"
+        )
+    return not torn.any()
 
 
 def _chosen_columns(target: Target, names: tuple[str, ...]) -> np.ndarray:
@@ -201,12 +252,3 @@ def _chosen_columns(target: Target, names: tuple[str, ...]) -> np.ndarray:
     if unknown := list(compress(wanted, columns == UNKNOWN)):
         raise InputError(f"no candidate is in {listing(unknown)}; found {listing(names, 30)}")
     return np.unique(columns)
-
-
-def _distinct(codes: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with the inverse, but in linear time when the codes span a small range."""
-    if math.prod(shape) > len(codes):
-        used, inverse = np.unique(codes, return_inverse=True)
-        return used, inverse.astype(np.int32)
-    present = np.bincount(codes) > 0
-    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - np.int32(1))[codes]

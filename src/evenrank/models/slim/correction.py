@@ -11,7 +11,8 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.offsets import Offsets
-from evenrank.models.reranker.reranking import Reranking, check_lists, rerank
+from evenrank.models.reranker.reranking import check_lists, rerank
+from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.fitted import SlimProblem
 from evenrank.models.slim.toplists import TopLists
 

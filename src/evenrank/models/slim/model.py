@@ -18,7 +18,7 @@ from evenrank.fairness.target import Target
 from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim import batches, inspection, storage
 from evenrank.models.slim.correction import Correction, fit_correction, pool_size
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evenrank.fairness.checks import Check
-from evenrank.models.reranker.reranking import Reranking
+from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.correction import Correction, recheck
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.lister import Lister

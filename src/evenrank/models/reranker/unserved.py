@@ -1,0 +1,139 @@
+"""Who is left outside a target that is out of reach, and why."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenrank.errors import listing
+from evenrank.metrics.market import at_least, at_most
+from evenrank.models.file import Stored
+from evenrank.models.reranker.goal import Goal
+from evenrank.models.reranker.layers import Counts, Layer
+from evenrank.models.reranker.problem import SelectionProblem
+
+CAUSES = {
+    "no candidates": "no candidates",
+    "too few": "too few candidates",
+    "no capacity": "no capacity left",
+    "too small": "so few rows or lists that no whole count fits the ratio",
+    "no rivals": "too few other candidates to give way to",
+    "no room": "no room beside the rest of the target",
+}
+_WHOM = {"provider_floor": "provider", "capacity_used": "item", "slots_filled": "list"}
+_NAMED = 5
+
+
+class Unserved(NamedTuple):
+    """A group, provider or list, by `name`, that `got` other than it `needed` under a metric."""
+
+    metric: str
+    name: str
+    category: str | None
+    segment: str | None
+    got: float
+    needed: float | None
+    cause: str
+
+
+def find_unserved(problem: SelectionProblem, goal: Goal, counts: Counts) -> list[Unserved]:
+    """Those outside the target, given the `goal` that the solvers settled for."""
+    supply, found = _Supply(problem), []
+    for layer in problem.tallies.layers:
+        weigh = _against_ratio if layer.is_ratio else _against_limits
+        for at, needed, is_granular in weigh(layer, goal, counts):
+            tally = layer.first + int(np.ravel_multi_index(at, layer.shape))
+            got = float(counts.tallies[tally])
+            cause = "too small" if is_granular else supply.cause(tally, got, needed)
+            whose = layer.name(at[2]), layer.categories[at[1]], layer.segments[at[0]]
+            found.append(Unserved(layer.metric, *whose, got, needed, cause))
+    return found
+
+
+_Outside = Iterator[tuple[tuple[int, ...], float | None, bool]]
+
+
+def _against_limits(layer: Layer, _: Goal, counts: Counts) -> _Outside:
+    tallies, (low, high) = layer.of(counts.tallies), layer.limits(counts)
+    is_short = tallies < low * (1 - 1e-12)
+    for at in map(tuple, np.argwhere(is_short | (tallies > high * (1 + 1e-12))).tolist()):
+        yield at, float(low[at] if is_short[at] else high[at]), bool(low[at] > high[at])
+
+
+def _against_ratio(layer: Layer, goal: Goal, counts: Counts) -> _Outside:
+    """Against the groups that were not given up, so that one odd group is not the yardstick."""
+    ratio, all_sizes = layer.bounds[0].low, np.broadcast_to(layer.sizes, layer.shape)
+    for at in np.ndindex(layer.shape[:2]):
+        tallies, sizes = layer.of(counts.tallies)[at], all_sizes[at]
+        yield from (((*at, code), None, False) for code in np.flatnonzero(sizes == 0).tolist())
+        rates = tallies / np.maximum(sizes, 1)
+        rest = (sizes > 0) & ~layer.of(goal.is_given_up)[at]
+        if not (rest := rest if rest.any() else sizes > 0).any() or not ratio:
+            continue
+        low, high = ratio * rates[rest].max() * sizes, rates[rest].min() / ratio * sizes
+        if not layer.is_weighted:
+            low, high = at_least(low), at_most(high)
+        is_short = tallies < low * (1 - 1e-12)
+        for code in np.flatnonzero(is_short | (~rest & (tallies > high * (1 + 1e-12)))).tolist():
+            needed = float(low[code] if is_short[code] else high[code])
+            yield (
+                (*at, code),
+                needed,
+                bool(not rest[code] and high[code] + 1 > 0 and low[code] > high[code]),
+            )
+
+
+class _Supply:
+    """How much each tally's own rows could give it."""
+
+    def __init__(self, problem: SelectionProblem) -> None:
+        tallies, lists, capacity = problem.tallies, problem.tallies.lists, problem.target.capacity
+        offered = tallies.cells if lists.masked is None else tallies.cells[~lists.masked]
+        by_cell = np.bincount(offered, minlength=tallies.membership.shape[0])
+        self._rows = self._open_rows = by_cell @ tallies.membership
+        if capacity and lists.catalogue and lists.items is not None:
+            limits = np.zeros(len(by_cell))
+            limits[tallies.cells] = lists.catalogue.limits(capacity)[lists.items]
+            self._open_rows = np.minimum(by_cell, limits) @ tallies.membership
+        self._forced, self._reach = problem.extremes
+
+    def cause(self, tally: int, got: float, needed: float | None) -> str:
+        if needed is None or not self._rows[tally]:
+            return "no candidates"
+        if got > needed:
+            return "no rivals" if self._forced[tally] > needed else "no room"
+        if self._open_rows[tally] < needed <= self._rows[tally]:
+            return "no capacity"
+        return "too few" if self._reach[tally] < needed else "no room"
+
+
+def whom(metric: str) -> str:
+    return _WHOM.get(metric, "user group" if metric == "equity" else "group")
+
+
+def describe_unserved(unserved: Sequence[Unserved]) -> list[str]:
+    """A clause for each kind of them and each cause, the commonest first."""
+    clauses = []
+    for (kind, cause), _ in Counter(
+        (whom(own.metric), own.cause) for own in unserved
+    ).most_common():
+        alike = (own for own in unserved if (whom(own.metric), own.cause) == (kind, cause))
+        names = list(dict.fromkeys(own.name for own in alike))
+        who = f"{kind}s {listing(names, _NAMED)} have" if names[1:] else f"{kind} {names[0]!r} has"
+        clauses.append(f"{who} {CAUSES[cause]}")
+    return clauses
+
+
+def stored_unserved(stored: Stored) -> tuple[Unserved, ...]:
+    """Read and check the field `unserved`, of records as `_asdict` gives them."""
+    kinds: dict[str, Any] = {"metric": [str], "name": [str], "cause": [str], "got": [float]}
+    kinds |= {"category": [str, None], "segment": [str, None], "needed": [float, None]}
+    found = []
+    for record in stored.field("unserved", list, None) or ():
+        own = replace(stored, fields=record if isinstance(record, dict) else {})
+        found.append(Unserved(**{name: own.field(name, *kind) for name, kind in kinds.items()}))
+        if found[-1].cause not in CAUSES:
+            stored.refuse("it gives an unknown cause for a miss")
+    return tuple(found)
