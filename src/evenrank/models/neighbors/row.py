@@ -5,7 +5,7 @@ from scipy import sparse
 
 from evenrank.kernels.slim.gram import gram_bytes
 from evenrank.kernels.slim.gram_path import solve_with_gram
-from evenrank.kernels.slim.problem import outside_target
+from evenrank.kernels.slim.problem import BARRED, outside_target
 from evenrank.kernels.slim.sparse_path import solve_without_gram
 from evenrank.models.neighbors.job import Job, finish_overflow
 from evenrank.models.neighbors.plan import GRAM, SPARSE
@@ -38,9 +38,12 @@ class RowSolver:
         self._columns = prepared.problem.matrix().T.tocsr() if small else None
 
     def solve(
-        self, features: np.ndarray, values: np.ndarray, *, balanced: bool = True
+        self, features: np.ndarray, values: np.ndarray, *, balanced: bool = True, own: int = -1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The neighbours (int32, ascending) and their weights (float32) for one sparse row."""
+        """The neighbours (int32, ascending) and their weights (float32) for one sparse row.
+
+        If it is a later form of the matrix's row `own`, that one is no neighbour.
+        """
         prepared, problem = self._job.prepared, self._job.prepared.problem
         features, values = np.asarray(features), np.asarray(values, np.float64) / prepared.unit
         if not np.all((features >= 0) & (features < problem.feature_count)):
@@ -53,11 +56,15 @@ class RowSolver:
         target = outside_target(
             features, values / size, balanced and bool(prepared.balanced[0]), problem
         )
+        itself = np.flatnonzero(prepared.order == own).astype(np.int32)
+        apart = target._replace(own=itself) if len(itself) else target
         if self._columns is not None:
+            # Told of `own`, this path would read that row's overlaps in place of the new ones.
             overlaps = self._columns[features].T @ target.rows.values
+            overlaps[itself] = BARRED
             solved = solve_with_gram(problem, self._job.gram(), target, overlaps)
-            solved = finish_overflow(problem, target, solved)
+            solved = finish_overflow(problem, apart, solved)
         else:
-            solved = solve_without_gram(problem, target)
+            solved = solve_without_gram(problem, apart)
         weights = prepared.restore_columns(solved.weights)
         return weights.indices, weights.data * np.float32(size)

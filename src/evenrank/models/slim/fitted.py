@@ -179,13 +179,13 @@ class FittedSlim:
         return RowSolver(**self.problem.solver_arguments())
 
     def new_left_row(
-        self, items: np.ndarray, values: np.ndarray, group: int
+        self, items: np.ndarray, values: np.ndarray, group: int, user: int = -1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The columns and values of `left` for a new user with this history and group code."""
+        """The columns and values of `left` for this history and group code, of a `user` or none."""
         items, values = items[values > 0], values[values > 0]
         problem = self.problem
         if not problem.on_users or not len(items):
             return items, values
         groups = problem.groups
         balanced = groups is None or bool(problem.settings.balanced_groups(groups)[group])
-        return self.row_solver.solve(items, values, balanced=balanced)
+        return self.row_solver.solve(items, values, balanced=balanced, own=user)

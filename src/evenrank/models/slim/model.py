@@ -24,7 +24,7 @@ from evenrank.models.slim.correction import Correction, fit_correction, pool_siz
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.lister import Lister
 from evenrank.models.slim.settings import DEFAULT_BALANCE
-from evenrank.models.slim.single import TopItems, id_collection
+from evenrank.models.slim.single import TopItems
 from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.toplists import TopLists
 
@@ -228,16 +228,17 @@ class BalancedSLIM(Estimator[RecommenderState]):
         barred: Any = None,
         unknown: str = "popular",
     ) -> TopItems:
-        """`recommend` for one user or one history, as plain lists. Quick, silent, thread-safe."""
-        if (user is None) == (history is None):
+        """`recommend` for one user or one history, as plain lists. Quick, silent, thread-safe.
+
+        With both, the history is added to what the model knows of that user, for this call alone.
+        """
+        if user is None and history is None:
             raise InputError("give either a user or a history")
         k, strict = self._checked(k, history, group, unknown)
         state = fitted_state(self)
         ids = state.directory
         lister = state.lister.restricted(ids.item_codes(allowed), ids.item_codes(barred))
-        if history is None:
-            return ids.top_items(lister, ids.code("user", user, strict=strict), k)
-        return ids.top_items(*ids.newcomer(lister, id_collection(history), group, strict), k)
+        return ids.top_items(*ids.asker(lister, user, history, group, strict), k)
 
     def explain(self, user: Any, item: Any) -> inspection.Explanation:
         """The neighbours behind one score, and each group's share of it."""

@@ -54,14 +54,33 @@ class Directory:
     def unknown_items(self, ids: Iterable[Any]) -> list[Any]:
         return [item for item in ids if one_as_text(item) not in self._items]
 
-    def newcomer(
-        self, lister: Lister, history: Collection[Any], group: Any, strict: bool
+    def asker(
+        self, lister: Lister, user: Any, history: Any, group: Any, strict: bool
     ) -> tuple[Lister, int]:
-        """A lister, and the row in it, for a history of item ids or of ratings by item id."""
+        """A lister, and the row in it, for a user, a history, or a user's fresh history."""
+        code = UNKNOWN_USER if user is None else self.code("user", user, strict=strict)
+        if history is None:
+            return lister, code
+        return self.newcomer(lister, id_collection(history), group, strict, code)
+
+    def newcomer(
+        self,
+        lister: Lister,
+        history: Collection[Any],
+        group: Any,
+        strict: bool,
+        user: int = UNKNOWN_USER,
+    ) -> tuple[Lister, int]:
+        """A lister, and the row in it, for a history of item ids or of ratings by item id.
+
+        It adds to what the model knows of a `user`, whose own group comes before `group`.
+        """
         problem, group_code = self._fitted.problem, UNKNOWN
         groups, settings = problem.user_groups, problem.settings
         if groups is not None:
             group_code = UNKNOWN if group is None else groups.index(group)
+            if user != UNKNOWN_USER and groups.codes[user] != UNKNOWN:
+                group_code = int(groups.codes[user])
             groups = Groups(np.array([group_code], np.int32), groups.names)
         codes = np.array([self.code("item", item, strict=strict) for item in history], np.int64)
         ratings = np.full(len(codes), problem.unstated_rating, np.float32)
@@ -72,13 +91,18 @@ class Directory:
             ]
         items, places = np.unique(codes[codes >= 0], return_inverse=True)
         if not len(items):
-            if strict:
+            if strict and user == UNKNOWN_USER:
                 raise InputError("the history holds no items")
-            return lister, UNKNOWN_USER
+            return lister, user
         highest = np.full(len(items), -np.inf, np.float32)
         np.maximum.at(highest, places, ratings[codes >= 0])
         values = rating_values(highest, settings.use_ratings, settings.min_rating)
-        left = self._fitted.new_left_row(items, values, group_code)
+        if user != UNKNOWN_USER:
+            known = problem.history[user]
+            items, values = _merged(known, items, values, are_rated=isinstance(history, Mapping))
+            if len(items) == known.nnz and np.array_equal(values, known.data):
+                return lister, user
+        left = self._fitted.new_left_row(items, values, group_code, user)
         rows = SparseRows.stacked([left]), SparseRows.stacked([(items, values)])
         return lister.for_newcomers(*rows, groups), 0
 
@@ -86,6 +110,16 @@ class Directory:
         items, scores = lister.lists(np.array([row]), k)
         ids = [self._item_ids[code] for code in items[0].tolist() if code >= 0]
         return TopItems(ids, scores[0, : len(ids)].tolist(), row == UNKNOWN_USER)
+
+
+def _merged(
+    known: Any, items: np.ndarray, values: np.ndarray, *, are_rated: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A sparse row with fresh entries. A rating replaces the known one, and a bare id does not."""
+    parts = [(items, values), (known.indices, known.data)][:: 1 if are_rated else -1]
+    items, values = (np.concatenate(side) for side in zip(*parts, strict=True))
+    items, first = np.unique(items, return_index=True)
+    return items, values[first]
 
 
 def id_collection(given: Any) -> Collection[Any]:
