@@ -15,11 +15,13 @@ _TEXTS = ("category", "attribute", "segment", "undefined", "doubt")
 class TallyCheck(Check):
     """For a ratio, the `group` that is behind `versus` the one ahead; else whom the figure is of.
 
-    Of its `n` providers, items or lists, a number may be `outside` the bound.
+    Of its `n` providers, items or lists, a number may be `outside` the bound. `fewest` is the
+    size of the smaller of the two groups in a ratio.
     """
 
     before: float
     outside: int | None = None
+    fewest: int | None = None
 
     # The names under which `outcomes_` and `fix_` give these.
     reached = property(lambda self: self.value)
@@ -55,7 +57,7 @@ class TallyCheck(Check):
         }
 
     def to_stored(self) -> dict[str, Any]:
-        return self.to_dict() | {name: getattr(self, name) for name in ("n", *_TEXTS)}
+        return self.to_dict() | {name: getattr(self, name) for name in ("n", "fewest", *_TEXTS)}
 
     def __str__(self) -> str:
         assert self.bound is not None
@@ -93,6 +95,7 @@ def stored_checks(stored: Stored, name: str, target: Target) -> tuple[TallyCheck
                 versus=own.field("ahead", str, None),
                 n=own.field("n", int, None) or 0,
                 outside=own.field("outside", int, None),
+                fewest=own.field("fewest", int, None),
                 **{key: own.field(key, str, None) for key in _TEXTS},
             )
         )

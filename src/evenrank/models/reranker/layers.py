@@ -127,9 +127,10 @@ class Layer:
         present = np.flatnonzero(sizes)
         rates, check = tallies[present] / sizes[present], replace(check, n=int(sizes.sum()))
         if len(rates) > 1 and rates.any():
-            behind, ahead = map(self.name, present[np.argsort(rates, kind="stable")[[0, -1]]])
-            ratio = float(rates.min() / rates.max())
-            check = replace(check, value=ratio, group=behind, versus=ahead)
+            ends = present[np.argsort(rates, kind="stable")[[0, -1]]]
+            behind, ahead = map(self.name, ends)
+            ratio, fewest = float(rates.min() / rates.max()), int(sizes[ends].min())
+            check = replace(check, value=ratio, group=behind, versus=ahead, fewest=fewest)
         elif len(sizes) < 2:
             check = replace(check, undefined="there are not two groups to compare")
         if absent := list(compress(self.names, sizes == 0)):
