@@ -1,6 +1,6 @@
 """The monitor's false alarms, its delay, and its statement of what it can reveal.
 
-    python benchmarks/monitoring.py [false-alarms] [delay] [reveals] [--runs 100]
+    python benchmarks/monitoring.py [false-alarms] [delay] [reveals] [--runs N]
 
 Lists have 20 candidates with normal scores, and a top 5. One group's scores are lowered by the
 amount that gives the stated impact ratio, which is found by integration. Logs are handed to the
@@ -133,7 +133,7 @@ def false_alarms(runs):
 
 
 def delay(runs):
-    after = 30
+    after = 24
     print(f"\nPeriods until an alarm, after {BEFORE} at 0.95 and then 0.7: median (9 in 10)")
     print("| checks | monitor | an interval each period | an interval on all so far |")
     cases = {
@@ -181,10 +181,11 @@ def reveals(runs):
 
 
 if __name__ == "__main__":
-    parts = {"false-alarms": false_alarms, "delay": delay, "reveals": reveals}
+    parts = {"false-alarms": (false_alarms, 60), "delay": (delay, 41), "reveals": (reveals, 60)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int)
     arguments = parser.parse_args()
     for part in arguments.parts:
-        parts[part](arguments.runs)
+        measure, runs = parts[part]
+        measure(arguments.runs or runs)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.data.frames import frame_kind
 from evenrank.data.groups import name_key
 from evenrank.data.ids import distinct_text
 from evenrank.data.times import MONTHS, timestamps
@@ -22,6 +23,7 @@ _UNITS |= {"month": "mo", "quarter": "q", "year": "y"}
 _FIRST_MONDAY = 4 * _DAY
 _YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
 _FIELD = re.compile(r"\d+|[^\W\d_]+")
+_RANGE = re.compile(r"(\d{4}-\d\d-\d\d)\s*(?:/|-|–|to)\s*\d{4}-\d\d-\d\d")  # as pandas names weeks
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 
 
@@ -80,6 +82,16 @@ def read_periods(column: pl.Series, span: Span | None) -> Periods:
     return Periods(places[rows], column.gather(firsts[spelled]).to_list())
 
 
+def in_stated_order(column: pl.Series, source: Any) -> pl.Series:
+    """With the order of an ordered pandas categorical, which reading the frame has dropped."""
+    if frame_kind(source) != "pandas" or column.dtype != pl.String:
+        return column
+    kind = source.dtypes.get(column.name)
+    if not getattr(kind, "ordered", False):
+        return column
+    return column.cast(pl.Enum([str(name) for name in kind.categories]))
+
+
 def period_text(value: object) -> str:
     if isinstance(value, datetime):
         is_day = value.time() == datetime.min.time()
@@ -120,6 +132,8 @@ def _sort_keys(column: pl.Series) -> np.ndarray:
     if column.dtype not in (pl.String, pl.Categorical):
         return numbers(column)
     rows, written = distinct_text(column)
+    if all(ranges := [_RANGE.fullmatch(text) for text in written]):
+        return timestamps(pl.Series(column.name, [own and own[1] for own in ranges]))[rows]
     # As a number, 2026.10 would come before 2026.9, and be the same as 2026.1.
     is_dotted = all(re.fullmatch(r"\d{4}\.\d\d?|\d\d?\.\d{4}", text) for text in written)
     if looks_numeric(column) and not is_dotted:

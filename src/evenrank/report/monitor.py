@@ -211,7 +211,7 @@ def _appendix(result: Monitoring) -> Iterator[Block]:
     )
     yield Text(
         f"“Seen within {result.horizon:,} periods” is how far a figure has to slip for an alarm to "
-        "follow in that time about 4 times in 5, at the recent traffic, for the watched group that "
+        "follow in that time at least 4 times in 5, at the recent traffic, for the group that "
         "is hardest to measure. A dash means that no slip is large enough."
     )
     k, metrics = result.settings["k"], dict.fromkeys(own.metric for own in result.checks)

@@ -12,6 +12,7 @@ from evenrank.auditing.monitor.wording import check_title
 from evenrank.data.periods import period_text
 from evenrank.errors import listing, option
 from evenrank.fairness.checks import got_nothing
+from evenrank.fairness.target import SHARE_METRICS
 from evenrank.metrics.record import METRICS
 
 # An absence is no accident once the group's earlier share would have given it this many rows.
@@ -76,7 +77,7 @@ def unwatched(watch: Watch, latest: Look | None, named: Sequence[str], lists: in
         return
     k, by_reason = watch.target.k, defaultdict(list)
     for check in watch.bounds:
-        if reason := doubt(check.metric, latest) or _lack(watch, check):
+        if reason := doubt(check.metric, latest) or _lack(watch, check, latest):
             by_reason[reason].append(check_title(check, k))
     measured = {check.metric for check in watch.bounds}
     for name in (own for own in named if own not in measured):
@@ -98,12 +99,16 @@ def unwatched(watch: Watch, latest: Look | None, named: Sequence[str], lists: in
         )
 
 
-def _lack(watch: Watch, check: CheckName) -> str | None:
+def _lack(watch: Watch, check: CheckName, look: Look) -> str | None:
+    for groups in (*look.m.groups, *look.m.user_groups):
+        is_share = check.metric in SHARE_METRICS.values()
+        if groups.attribute == check.attribute and np.count_nonzero(groups.sizes) < 2 - is_share:
+            return "the latest lists do not hold two groups"
     if not (figures := watch.figures.get(check)):
         return "the latest lists do not allow that figure"
     if all(np.isnan(own.estimate.value).all() for own in figures):
         why = figures[0].undefined or METRICS[check.metric].undefined
-        return f"it is undefined in the latest lists: {why}, or they hold one group"
+        return f"it is undefined in the latest lists: {why}"
     waiting = [
         figure.category or " against ".join(filter(None, cell))
         for figure in figures
@@ -112,6 +117,8 @@ def _lack(watch: Watch, check: CheckName) -> str | None:
     ]
     if waiting:
         return f"too few lists so far tell anything of {listing(dict.fromkeys(waiting), 4)}"
-    if not any(own.check == check for own in watch.tested):
+    if not (errors := [own.error for own in watch.tested if own.check == check]):
         return "no value can break its bound"
+    if not any(0 < error < np.inf for error in errors):
+        return "the latest lists lack the groups that it compares"
     return None

@@ -50,7 +50,7 @@ class Excess(NamedTuple):
     z: np.ndarray
     variance: np.ndarray  # of z
     residuals: np.ndarray
-    error: np.ndarray  # the standard error of a recent look, in the units of the rates
+    error: np.ndarray  # of a recent look, in the rates' units; infinite if this one lacks a cell
     rival_rates: np.ndarray
 
 
@@ -200,7 +200,7 @@ class FigureHistory:
             np.where(varies, mean / np.sqrt(usual), 0),
             np.where(varies, variance / usual, 0),
             np.where(squares > 1e-24, residuals / np.sqrt(squares), 0),
-            np.sqrt(recent * looks) / weights,
+            np.where(weight > 0, np.sqrt(recent * looks) / weights, np.inf),
         )
 
 

@@ -1,5 +1,7 @@
 """A log's tables, read as an audit's are, with each query of each period as a list of its own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from evenrank.data.columns import find_column, lookup_column, named_column
 from evenrank.data.evidence import Evidence
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.long_form import in_long_form
-from evenrank.data.periods import Periods, Span, period_text, read_periods
+from evenrank.data.periods import Periods, Span, in_stated_order, period_text, read_periods
 from evenrank.data.roles import PLACES, Roles
 from evenrank.errors import InputError, about_file, note, option
 
@@ -37,22 +39,23 @@ def read_log(
     """`others` are a pool and a test table, if given."""
     frame = in_long_form(reader.frame(source), reader.roles)
     period = named_column(frame, period)
-    periods = read_periods(frame[period], span)
+    periods = read_periods(in_stated_order(frame[period], source), span)
     given = reader.roles.found_in(frame)
     user = find_column(frame, "user", given.user)
     frame = _with_sides(reader, frame, given)
-    lists = _Lists(frame, given.query, periods, k)
+    lists = _ListNames(frame, given.query, periods, k)
     # With its groups attached, no table needs its users any more.
     reader.roles = replace(given, query=_LIST, user=_LIST)
-    table = reader.read(frame.hstack([lists.names]), [*PLACES, "label"])
-    tables: dict[str, CandidateTable] = {}
-    for name, other in others.items():
-        if other is not None:
-            with about_file(f"in the {name} table"):
-                own = in_long_form(reader.frame(other), given)
-                own = lists.beside(own, user, period, span)
-            tables[name] = read_other(table, name, own)
-    evidence = read_evidence(table, k, **tables)
+    with _hiding_our_column():
+        table = reader.read(pl.DataFrame([lists.names, *frame]), [*PLACES, "label"])
+        tables: dict[str, CandidateTable] = {}
+        for name, other in others.items():
+            if other is not None:
+                with about_file(f"in the {name} table"):
+                    own = in_long_form(reader.frame(other), given)
+                    own = lists.beside(own, user, period, span)
+                tables[name] = read_other(table, name, own)
+        evidence = read_evidence(table, k, **tables)
     rows = np.empty(len(table.query_ids), np.int64)
     rows[table.candidates.queries] = table.rows
     owners = evidence.lists.receivers
@@ -61,13 +64,22 @@ def read_log(
     return Log(evidence, periods.values, periods.codes[rows], owners)
 
 
+@contextmanager
+def _hiding_our_column() -> Iterator[None]:
+    """Messages list a table's columns, and the user never wrote this one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(f"{_LIST!r}, ", "")) from None
+
+
 def _with_sides(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     users = reader.users
     offered = [own for own in roles.attributes if users is not None and lookup_column(users, own)]
     return reader.attach(frame, offered, roles)
 
 
-class _Lists:
+class _ListNames:
     """The `names` of each row's list, which messages quote."""
 
     def __init__(self, frame: pl.DataFrame, query: str | None, periods: Periods, k: int) -> None:
@@ -131,7 +143,7 @@ class _Lists:
         rows = np.repeat(np.arange(other.height), counts)
         lists = order[first[rows] + np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]]
         names = self.names.gather(self.firsts[lists])
-        return pl.DataFrame([*(column.gather(rows) for column in other), names])
+        return pl.DataFrame([names, *(column.gather(rows) for column in other)])
 
 
 def _visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a monitor returns."""
 
 from dataclasses import dataclass
-from datetime import date, time, timedelta
+from datetime import date, time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -155,4 +155,4 @@ class Monitoring:
 def _plain_period(period: Any) -> Any:
     if isinstance(period, date | time):
         return period.isoformat()
-    return str(period) if isinstance(period, Decimal | timedelta) else period
+    return str(period) if isinstance(period, Decimal) else period

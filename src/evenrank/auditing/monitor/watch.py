@@ -63,6 +63,9 @@ class Watch:
     def add(self, look: Look) -> tuple[Reading, ...]:
         self.figures, self.tested, found = defaultdict(list), [], []
         for figure in (own for name in self.metrics for own in look.m.figures(name)):
+            # E@k of item groups divides by a count of test items, which is no sum over lists.
+            if figure.between and figure.category is None:
+                continue
             if not (figure.judged and (bounds := self._bounds(figure))):
                 continue
             check = CheckName(figure.metric, figure.attribute)

@@ -64,5 +64,5 @@ def sensitivity(checks: Sequence[WatchedCheck], horizon: int, k: int) -> str:
         move = "a move"
     return (
         f"At this traffic, {move} of the {title} to {check.reveals:.2f} would raise an alarm "
-        f"{within} about 4 times in 5. A smaller slip takes longer."
+        f"{within} at least 4 times in 5. A smaller slip takes longer."
     )
