@@ -23,6 +23,18 @@ def applicants():
 
 
 @pytest.fixture(scope="session")
+def market(applicants):
+    """The same lists, of 40 people whom 8 agencies put forward."""
+    person = (pl.col("item") * 7 + pl.col("query") // 4) % 40
+    return applicants.with_columns(
+        item=pl.format("person-{}", person),
+        agency=pl.format("agency-{}", person % 8),
+        seats=4 + person % 3,
+        family=pl.format("family {}", pl.col("query") % 2),
+    )
+
+
+@pytest.fixture(scope="session")
 def recommender():
     users, items = np.nonzero(np.random.default_rng(0).random((40, 30)) < 0.25)
     interactions = pl.DataFrame({"user": [f"{user:03}" for user in users], "item": items})

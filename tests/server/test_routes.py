@@ -3,18 +3,13 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from fastapi.testclient import TestClient
+from server.clients import client_of
 
 from evenrank import Reranker
-from evenrank.server.app import create_app
 from evenrank.server.schemas import MAX_CANDIDATES, MAX_ITEM_IDS, MAX_K
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 JSON = {"Content-Type": "application/json"}
-
-
-def client_of(model, token=None):
-    return TestClient(create_app(model, token=token, hosts=None))
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +44,17 @@ def test_a_history_gets_the_library_s_list(recommending, recommender, history):
     assert recommending.post("/recommend", json=request).json()["items"] == list(expected["item"])
 
 
+def test_a_known_user_takes_a_choice_of_items_and_a_fresh_history(recommending, recommender):
+    def items(**request):
+        return recommending.post("/recommend", json={"user": "007", **request}).json()["items"]
+
+    best = items(k=5)
+    assert items(k=4, barred=best[:1]) == best[1:]
+    assert items(allowed=[best[3], best[1], "no such item"]) == [best[1], best[3]]
+    assert items(history=best[:2]) == recommender.top_items("007", history=best[:2]).items
+    assert not set(items(history=best[:2], k=MAX_K)) & set(best[:2])
+
+
 def test_scores_and_order_are_the_model_s(scorer, applicants):
     client, rows = client_of(scorer), applicants.head(10)
     answer = client.post("/score", json={"candidates": rows.to_dicts()}).json()
@@ -66,6 +72,37 @@ def test_reranking_one_list_matches_transform(reranking, reranker, applicants):
     for rows in applicants.head(100).partition_by("query"):
         order = reranking.post("/rerank", json={"candidates": rows.to_dicts()}).json()["order"]
         assert rows["item"][order].equals(expected.filter(query=rows["query"][0])["item"])
+
+
+@pytest.mark.parametrize(("k", "length"), [(None, 3), (1, 1), (7, 7), (MAX_K, 10)])
+def test_reranking_to_another_length(reranking, applicants, k, length):
+    request = {"candidates": applicants.head(10).to_dicts(), "k": k}
+    assert len(set(reranking.post("/rerank", json=request).json()["order"])) == length
+
+
+@pytest.mark.parametrize(
+    ("target", "roles", "columns"),
+    [
+        ({"min_share": {"female": 0.4}}, {"group": "gender"}, ["gender"]),
+        ({"min_impact": 0.9}, {"group": "gender", "by": "family"}, ["gender", "family"]),
+        ({"provider_floor": 0.9}, {"provider": "agency"}, ["agency"]),
+        ({"max_per_provider": 1}, {"provider": "agency"}, ["agency"]),
+        ({"capacity": 5}, {}, ["item"]),
+        ({"capacity": "seats"}, {}, ["seats", "item"]),
+    ],
+)
+def test_a_market_s_targets_match_transform(market, target, roles, columns):
+    model = Reranker(k=3, **target).fit(market, **roles)
+    client = client_of(model)
+    assert client.get("/model").json()["details"]["columns"] == [*columns, "score"]
+    for rows in market.head(50).partition_by("query"):
+        order = client.post("/rerank", json={"candidates": rows.to_dicts()}).json()["order"]
+        assert rows["item"][order].equals(model.transform(rows)["item"])
+    unknown = dict.fromkeys(columns) | {"item": "new", "score": 1}
+    assert client.post("/rerank", json={"candidates": [unknown]}).json() == {"order": [0]}
+    lacking = client.post("/rerank", json={"candidates": [{"score": 1}]})
+    assert lacking.status_code == 422
+    assert "Field required" in lacking.json()["detail"]
 
 
 def test_an_equity_reranker_on_ranks_and_columns_of_other_names(applicants):
@@ -97,7 +134,7 @@ def test_information_and_schema_hold_nothing_about_a_user(recommending):
     assert info.json()["kind"] == "recommender"
     assert info.json()["limits"]["k"] == MAX_K
     schema = recommending.get("/openapi.json")
-    assert set(schema.json()["paths"]) == {"/recommend", "/health", "/model"}
+    assert set(schema.json()["paths"]) == {"/recommend", "/health", "/model", "/checks", "/metrics"}
     assert "007" not in info.text + schema.text
     assert {recommending.get(page).status_code for page in ("/docs", "/redoc")} == {404}
 
@@ -108,8 +145,6 @@ def test_information_and_schema_hold_nothing_about_a_user(recommending):
         ({}, "either a user or a history"),
         ({"user": "007", "k": MAX_K + 1}, f"k: Input should be less than or equal to {MAX_K}"),
         ({"history": [1] * (MAX_ITEM_IDS + 1)}, f"at most {MAX_ITEM_IDS} items"),
-        ({"user": "007", "allowed": [1]}, "would show what they have seen"),
-        ({"user": "007", "barred": [1]}, "would show what they have seen"),
         ({"user": "007", "group": "red"}, "a group goes with a history"),
         ({"history": [1], "group": "secret's"}, "the groups are 'blue', 'red'"),
         ({"history": ["secret"], "unknown": "error"}, "does not know the item"),
@@ -160,7 +195,7 @@ def test_a_token_guards_everything_but_health(reranker):
     client = client_of(reranker, token="sesame")
     assert client.get("/health").json() == {"status": "ok"}
     for offered in (b"", b"Bearer", b"Bearer sesam", b"Basic sesame", b"Bearer \xe9"):
-        for path in ("/model", "/openapi.json", "/rerank", "/health/"):
+        for path in ("/model", "/checks", "/metrics", "/openapi.json", "/rerank", "/health/"):
             assert client.get(path, headers={b"Authorization": offered}).status_code == 401
     schema = client.get("/openapi.json", headers={"Authorization": "bearer sesame"}).json()
     assert schema["security"] == [{"token": []}]

@@ -29,11 +29,10 @@ def serve(
     from evenrank.server.access import access_for
 
     access = access_for(host, no_token=no_token)
-    for module in ("fastapi", "uvicorn"):
+    for module in ("fastapi", "uvicorn", "prometheus_client"):
         import_extra(module, "serve")
 
-    from evenrank.models.loading import load
     from evenrank.server.run import run_server
 
     with naming_flags(None):  # A request has fields, and no flags.
-        run_server(load(model), access, port)
+        run_server(model, access, port)

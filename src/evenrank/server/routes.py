@@ -1,6 +1,6 @@
 """The one route that each kind of model adds. Each is called once here, to compile its kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -11,14 +11,20 @@ from fastapi.concurrency import run_in_threadpool
 
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import to_series
-from evenrank.data.roles import ORDER
+from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import InputError
+from evenrank.fairness.checks import all_pass
+from evenrank.fairness.target import Target
 from evenrank.models.base import fitted_state
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
+from evenrank.server.figures import public_check, public_offsets
 
+SEVERAL_LISTS = "a request holds one list, but these candidates are of several queries"
 _WARMING_HISTORY = 20
+_NO_LIMIT = 2**53
+_FITTED = "the data that the model was fitted to, and not the requests that it has answered"
 
 
 class Served(NamedTuple):
@@ -27,6 +33,38 @@ class Served(NamedTuple):
     kind: str
     details: dict[str, Any]
     names: Sequence[str]
+    checks: Callable[[], schemas.Checks]
+
+
+class ListColumns(NamedTuple):
+    """The keys of a candidate in /rerank: its `merit`, its `ids` by role, and each one's type."""
+
+    merit: str
+    ids: dict[str, str]
+    required: dict[str, Any]
+
+    @classmethod
+    def of(cls, roles: Roles, target: Target, *, by_rank: bool) -> "ListColumns":
+        merit = (roles.rank or "rank") if by_rank else (roles.score or "score")
+        ids = {"query": roles.query or roles.user or "query", "item": roles.item or "item"}
+        required: dict[str, Any] = dict.fromkeys(roles.attributes, schemas.Cell)
+        if roles.capacity is not None:
+            required[roles.capacity] = schemas.Capacity
+        if target.capacity is not None:
+            required[ids["item"]] = schemas.Id
+        return cls(merit, ids, required | {merit: schemas.Rank if by_rank else schemas.Score})
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.required, *self.ids.values()]))
+
+    def request(self) -> Any:
+        optional = dict.fromkeys(self.ids.values(), schemas.Id | None)
+        return schemas.candidates_request(self.required, optional, schemas.ListRequest)
+
+    def example(self) -> dict[str, Any]:
+        """A candidate to compile the kernels with."""
+        return dict.fromkeys(self.required, 1) | {self.ids["item"]: "any"}
 
 
 def add_model_route(app: FastAPI, model: Any) -> Served:
@@ -39,14 +77,20 @@ def add_model_route(app: FastAPI, model: Any) -> Served:
 def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
     @app.post("/recommend")
     async def recommend(request: schemas.RecommendRequest) -> schemas.Recommendations:
-        """The best unseen items for a known user, or for a history."""
+        """The best unseen items for a known user, for a history, or for both together."""
+        asked = {name: value for name, value in vars(request).items() if name != "request_id"}
         if request.history is None:
             # Quicker than handing it to a thread.
-            top = model.top_items(**vars(request))
+            top = model.top_items(**asked)
         else:
-            top = await run_in_threadpool(model.top_items, **vars(request))
+            top = await run_in_threadpool(model.top_items, **asked)
         return schemas.Recommendations(**top._asdict())
 
+    return warm_recommender(model)
+
+
+def warm_recommender(model: BalancedSLIM) -> Served:
+    """Compile what a request can need, and describe the model."""
     history = model.items_.head(_WARMING_HISTORY).to_list()
     model.top_items(model.users_[0], schemas.MAX_K)
     model.top_items(history=history)
@@ -62,7 +106,7 @@ def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
         "target": model.target_ and model.target_.to_dict(),
         "satisfied": model.satisfied_,
     }
-    return Served("recommender", details, names)
+    return Served("recommender", details, names, lambda: _fitted_checks(model))
 
 
 def _add_score(app: FastAPI, model: Any) -> Served:
@@ -84,43 +128,52 @@ def _add_score(app: FastAPI, model: Any) -> Served:
         "gaps": model.gaps_,
         "satisfied": model.satisfied_,
     }
-    return Served(model.kind, details, features)
+    return Served(model.kind, details, features, lambda: _fitted_checks(model))
 
 
 def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     state = fitted_state(model)
     fitted, role = state.roles, "rank" if state.by_rank else "score"
-    merit = getattr(fitted, role) or role
-    ids = {"query": fitted.query or fitted.user or "query", "item": fitted.item or "item"}
-    kind: Any = schemas.Rank if state.by_rank else schemas.Score
-    required = dict.fromkeys(fitted.attributes, schemas.Cell) | {merit: kind}
-    body: Any = schemas.candidates_request(required, dict.fromkeys(ids.values(), schemas.Id | None))
+    keys = ListColumns.of(fitted, state.offsets.target, by_rank=state.by_rank)
+    body: Any = keys.request()
 
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
-        """Apply the offsets to one list. Query and item ids are optional, and settle ties."""
-        frame = _frame(request, [*required, *ids.values()])
+        """Apply the offsets to one list. Query and item ids settle ties."""
+        frame, ids = _frame(request, keys.names), keys.ids
+        if fitted.capacity is not None:
+            # A table with no capacity at all is a mistake, but one such list is not.
+            limits = frame[fitted.capacity].cast(pl.Float64).fill_null(_NO_LIMIT)
+            frame = frame.with_columns(limits)
         absent = [name for name in ids.values() if frame[name].null_count() == frame.height]
         named: dict[str, Any] = {key: None if name in absent else name for key, name in ids.items()}
         columns = replace(
-            fitted, **{"user": None, "score": None, "rank": None, role: merit, **named}
+            fitted, **{"user": None, "score": None, "rank": None, role: keys.merit, **named}
         )
-        table = TableReader(columns).read(frame.drop(set(absent) - set(required)), ORDER)
+        table = TableReader(columns).read(frame.drop(set(absent) - set(keys.required)), ORDER)
         if table.candidates.n_queries > 1:
-            raise InputError(
-                "a request holds one list, but these candidates are of several queries"
-            )
-        chosen, _ = state.offsets.apply(state.new_lists(table))
+            raise InputError(SEVERAL_LISTS)
+        chosen, _ = state.offsets.apply(state.new_lists(table), request.k)
         return schemas.Order(order=table.rows[chosen].tolist())
 
-    rerank(body(candidates=[dict.fromkeys(required) | {merit: 1, ids["item"]: "any"}]))
+    rerank(body(candidates=[keys.example()]))
     details = {
         "target": state.offsets.target.to_dict(),
-        "columns": list(required),
-        "offsets": model.offsets_,
+        "columns": list(keys.required),
+        "offsets": public_offsets(model.offsets_),
         "satisfied": model.satisfied_,
     }
-    return Served("reranker", details, [*required, *ids.values()])
+    return Served("reranker", details, keys.names, lambda: _fitted_checks(model))
+
+
+def _fitted_checks(model: Any) -> schemas.Checks:
+    checks = fitted_state(model).checks
+    return schemas.Checks(
+        source="fitted",
+        about=_FITTED,
+        satisfied=all_pass(checks) if checks else None,
+        checks=[schemas.PublicCheck(**public_check(check)) for check in checks],
+    )
 
 
 def _frame(request: Any, names: Sequence[str]) -> pl.DataFrame:

@@ -1,27 +1,33 @@
 """Listening on a socket until stopped."""
 
 import socket
-import sys
 import warnings
 from contextlib import suppress
-from typing import Any
 
 import uvicorn
 
+from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.server.access import Access
-from evenrank.server.app import create_app
+from evenrank.server.log import say
+from evenrank.server.service import Service, hangups
 
 _SECONDS_TO_FINISH = 10
 
 
-def run_server(model: Any, access: Access, port: int) -> None:
+def run_server(path: PathLike, access: Access, port: int) -> None:
     """Warm the model, and only then listen. Port 0 takes any free port."""
     # The library's notes quote the data that they are about, which here is people's requests.
     warnings.simplefilter("ignore")
-    app = create_app(model, token=access.token, hosts=access.hosts)
+    with hangups() as signals:
+        service = Service(path, access)
+        service.reload_on(signals)
+        _listen(service, access, port)
+
+
+def _listen(service: Service, access: Access, port: int) -> None:
     config = uvicorn.Config(
-        app,
+        service,
         log_level="error",
         access_log=False,
         server_header=False,
@@ -43,5 +49,5 @@ def run_server(model: Any, access: Access, port: int) -> None:
         # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{access.address}]" if is_ipv6 else access.address
-        print(f"Serving on http://{host}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+        say(f"Serving on http://{host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])

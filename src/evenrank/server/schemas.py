@@ -1,9 +1,9 @@
 """What requests and answers hold, and the limits on a request."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
 from evenrank.data.ratings import LARGEST_RATING
 
@@ -32,6 +32,7 @@ def _finite_or_masked(score: float) -> float:
 
 # Whole numbers stay whole, as large ones would tie as floats.
 Rank = Number | int
+Capacity = Annotated[float, Field(ge=0, le=2**53, multiple_of=1)] | None
 Score = Annotated[float | int, AfterValidator(_finite_or_masked)]
 
 
@@ -41,30 +42,29 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class RecommendRequest(Request):
-    """Give a known `user`, or else a `history`."""
+class ListRequest(Request):
+    """A request for a list, which a live server counts."""
+
+    k: int | None = Field(None, ge=1, le=MAX_K, description="By default the target's k, else 10.")
+    request_id: Id | None = Field(None, description="A live server counts a retry with it once.")
+
+
+class RecommendRequest(ListRequest):
+    """Give a known `user`, a `history`, or a user with what they did since the model was fitted."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"user": "1", "k": 10}]})
 
     user: Id | None = None
     history: ItemIds | Ratings | None = Field(None, description="Item ids, or ratings by item id.")
-    group: Id | None = Field(None, description="The group of the person whose history it is.")
-    k: int | None = Field(None, ge=1, le=MAX_K, description="By default the target's k, else 10.")
-    allowed: ItemIds | None = Field(None, description="With a history: offer only these items.")
-    barred: ItemIds | None = Field(None, description="With a history: never offer these items.")
+    group: Id | None = Field(None, description="With a history: its owner's, if not known.")
+    allowed: ItemIds | None = Field(None, description="Offer only these items.")
+    barred: ItemIds | None = Field(None, description="Never offer these items.")
     unknown: Literal["popular", "error"] = Field("popular", description="For an unknown id.")
 
-    @model_validator(mode="after")
-    def _keep_histories_private(self) -> Self:
-        if self.user is not None and (self.allowed is not None or self.barred is not None):
-            raise ValueError(
-                "allowed and barred go with a history only: for a known user, what is left out of "
-                "the answer would show what they have seen"
-            )
-        return self
 
-
-def candidates_request(required: dict[str, Any], optional: dict[str, Any]) -> type[BaseModel]:
+def candidates_request(
+    required: dict[str, Any], optional: dict[str, Any], base: type[Request] = Request
+) -> type[BaseModel]:
     """The request for one list of candidates with these columns and types; others are ignored."""
     fields: dict[str, Any] = {
         f"column_{at}": (kind, Field(... if name in required else None, alias=name, title=name))
@@ -72,7 +72,7 @@ def candidates_request(required: dict[str, Any], optional: dict[str, Any]) -> ty
     }
     candidate: Any = create_model("Candidate", __config__=ConfigDict(strict=True), **fields)
     limits = Field(min_length=1, max_length=MAX_CANDIDATES, fail_fast=True)
-    return create_model("Candidates", __base__=Request, candidates=(list[candidate], limits))
+    return create_model("Candidates", __base__=base, candidates=(list[candidate], limits))
 
 
 class Recommendations(BaseModel):
@@ -104,6 +104,7 @@ class ModelInfo(BaseModel):
 
     kind: str
     version: str
+    checksum: str | None = Field(description="The SHA-256 of the model's file.")
     details: dict[str, Any]
     limits: dict[str, int] = {
         "body_bytes": MAX_BODY_BYTES,
@@ -112,6 +113,35 @@ class ModelInfo(BaseModel):
         "item_ids": MAX_ITEM_IDS,
         "text_length": MAX_TEXT_LENGTH,
     }
+
+
+class PublicCheck(BaseModel):
+    """A finding's fields, and the bound that is `required`. What is withheld is null."""
+
+    metric: str
+    verdict: str | None
+    value: float | None
+    required: float | None
+    low: float | None
+    high: float | None
+    attribute: str | None
+    group: str | None
+    versus: str | None
+    category: str | None
+    segment: str | None
+    n: int | None
+    small: bool
+    note: str | None
+
+
+class Checks(BaseModel):
+    """The target's checks. `satisfied` says that all pass, and is null if there is no target."""
+
+    source: Literal["fitted", "running"]
+    about: str = Field(description="What was measured.")
+    requests: int | None = Field(None, description="How many the running figures have counted.")
+    satisfied: bool | None
+    checks: list[PublicCheck]
 
 
 class Refusal(BaseModel):

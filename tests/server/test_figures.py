@@ -1,0 +1,60 @@
+"""/checks, /metrics and /model: what they tell, and what they keep to themselves."""
+
+import polars as pl
+import pytest
+from server.clients import client_of, sample
+
+from evenrank import Reranker, load
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
+
+
+def test_a_model_that_is_not_live_gives_its_fitted_checks_and_says_so(reranker, tmp_path):
+    reranker.save(tmp_path / "model")
+    answer = client_of(load(tmp_path / "model")).get("/checks").json()
+    assert (answer["source"], answer["requests"], answer["satisfied"]) == ("fitted", None, True)
+    assert "not the requests" in answer["about"]
+    assert answer["checks"] == [{"segment": None, **own} for own in reranker.checks_]
+
+
+def test_with_no_target_nothing_is_satisfied(recommender):
+    answer = client_of(recommender).get("/checks").json()
+    assert (answer["satisfied"], answer["checks"]) == (None, [])
+
+
+def test_no_item_or_provider_is_named(market):
+    model = Reranker(k=3, provider_floor=0.9, capacity=4, max_per_provider=2)
+    model.fit(market, provider="agency")
+    assert "person-" in str(model.offsets_) and "agency-" in str(model.checks_)
+    client = client_of(model)
+    for page in ("/model", "/checks", "/metrics", "/openapi.json"):
+        assert "person-" not in client.get(page).text
+        assert "agency-" not in client.get(page).text
+    told = [(own["value"], own["verdict"]) for own in client.get("/checks").json()["checks"]]
+    assert told == [(own["value"], own["verdict"]) for own in model.checks_]
+
+
+@pytest.mark.parametrize("target", [{"min_impact": 0.9}, {"min_share": {"rare": 0.2}}])
+def test_a_figure_of_very_few_is_withheld_but_its_verdict_stands(applicants, target):
+    gender = pl.when(pl.col("item") == 0).then(pl.lit("rare")).otherwise("gender")
+    model = Reranker(k=3, **target).fit(applicants.with_columns(gender=gender), group="gender")
+    assert "rare" in str(model.checks_)
+    answer = client_of(model).get("/checks")
+    (check,) = answer.json()["checks"]
+    assert (check["verdict"], check["value"], answer.json()["satisfied"]) == ("fail", None, False)
+    assert "rare" not in answer.text
+
+
+def test_requests_are_counted_under_labels_that_no_caller_chooses(reranker):
+    client = client_of(reranker, token="sesame")
+    client.get("/model")
+    client.headers["Authorization"] = "Bearer sesame"
+    for _ in range(2):
+        client.post("/rerank", json={"candidates": [{"score": 1, "gender": "secret"}]})
+    client.post("/rerank", json={})
+    client.request("SECRET", "/secret")
+    counts = {("/model", 401): 1, ("/rerank", 200): 2, ("/rerank", 422): 1, ("other", 404): 1}
+    for (route, status), count in counts.items():
+        assert sample(client, "evenrank_requests_total", route=route, status=str(status)) == count
+    assert sample(client, "evenrank_request_seconds_count", route="/rerank") == 3
+    assert "secret" not in client.get("/metrics").text.lower()
