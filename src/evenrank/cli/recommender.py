@@ -41,6 +41,7 @@ def train_recommender(
     the exit status is 3. The model file holds users' histories and groups.
     """
     from evenrank.models.slim.correction import pool_size
+    from evenrank.models.slim.meeting import check_market
     from evenrank.report.recommender_training import training_document, training_summary
     from evenrank.runtime.blocks import connect
     from evenrank.runtime.native_output import native_output_dropped
@@ -50,22 +51,16 @@ def train_recommender(
     if options.given(outcome) or pool is not None:
         target = outcome.target(k)
         pool_size(pool, k)
-    auditor = interactions.read(data, running, use_genres=outcome.equity is not None)
+    auditor = interactions.read(data, running, target, use_genres=outcome.equity is not None)
     known, audit = auditor.data, None
     if target is not None:
-        target.check_given(
-            user_groups=known.user_groups,
-            item_groups=known.item_groups,
-            categories=known.categories,
-        )
+        check_market(auditor.market, target)
     with connect(scheduler) as client, native_output_dropped():
         model.fit(known, client=client, checkpoint=checkpoint)
         if target is not None:
-            model.meet(
-                k=k, categories=known.categories, pool=pool, client=client, **outcome.stated()
-            )
+            model.meet(k=k, items=auditor.market, pool=pool, client=client, **outcome.stated())
         model.save(save)
-        if target is not None or known.categories is not None:
+        if target is not None or known.categories is not None or interactions.provider:
             audit = auditor.fitted_lists(model, client)
     summary, fix = training_summary(model), model.fix_
     result = {**summary, "fix": fix and fix.to_dict(), "audit": audit and audit.to_dict()}

@@ -1,6 +1,5 @@
 """`evenrank evaluate recommender` and `evenrank reproduce balanced-neighborhoods`."""
 
-from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,16 +42,7 @@ def evaluate_recommender(
     l2: own.L2Values = None,
     balance: own.BalanceValues = None,
     slim: own.SlimOptions,
-    equity: Annotated[
-        list[str] | None, option("Target: each category's E@k is from 1/(1+X) to 1+X.", "X,...")
-    ] = None,
-    min_impact: Annotated[
-        list[str] | None, option("Target: every item group's impact ratio is at least X.", "X,...")
-    ] = None,
-    min_exposure: Annotated[
-        list[str] | None, option("Target: the same for position-weighted exposure.", "X,...")
-    ] = None,
-    only_category: options.OnlyCategories = None,
+    outcomes: own.Outcomes,
     scheduler: options.Scheduler = None,
     gate: options.Gate,
     timestamp: options.TimestampColumn = None,
@@ -79,19 +69,8 @@ def evaluate_recommender(
         raise InputError("give --test or --split, but not both")
     if test_share != _TEST_SHARE and method == "random":
         raise InputError("--test-share goes with --split time or --split user-time")
-    bounds = product(
-        values("--equity", equity) or [None],
-        values("--min-impact", min_impact) or [None],
-        values("--min-exposure", min_exposure) or [None],
-    )
     k, pool = interactions.k, interactions.pool
-    targets = [
-        options.Outcome(
-            min_impact=impact, min_exposure=exposure, equity=equal, only_categories=only_category
-        ).target(k)
-        for equal, impact, exposure in bounds
-        if equity or min_impact or min_exposure or only_category or pool is not None
-    ]
+    targets = outcomes.targets(k) if options.given(outcomes) or pool is not None else []
     penalties = {
         "l1": values("--l1", l1),
         "l2": values("--l2", l2),
@@ -101,6 +80,7 @@ def evaluate_recommender(
     auditor = interactions.read(
         data,
         running,
+        next(iter(targets), None),
         use_genres=True,
         timestamp=timestamp,
         timed=method != "random",

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from evenrank.data.categories import Categories, encode_categories
-from evenrank.data.columns import find_column, named_column
-from evenrank.data.frames import is_column, is_frame, to_polars, to_series
+from evenrank.data.columns import find_column, lookup_column, named_column
+from evenrank.data.frames import is_column, is_frame, take_or_null, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, encode_groups, groups_per_owner, tuple_columns
-from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.ids import as_text, encode_ids, lookup_ids
 from evenrank.data.readers.tables import read_table
-from evenrank.errors import InputError, listing, note
+from evenrank.errors import InputError, listing, note, option
 
 # A longer list of text holds values, not the names of columns.
 _MOST_CROSSED = 8
@@ -54,7 +55,7 @@ class IdColumn:
         if given is None:
             return None
         if self._is_by_id(given):
-            groups = self._groups_by_id(given, min_groups)
+            groups = self.groups_by_id(given, min_groups)
         else:
             values, owners = self._values_and_owners(given)
             stated = encode_groups(values, min_groups=min_groups)
@@ -91,17 +92,44 @@ class IdColumn:
         membership = np.unpackbits(distinct, axis=1, count=len(cells.names)).astype(bool)
         return Categories(codes.astype(np.int32), membership, cells.names)
 
+    def stated(self, given: Any, name: str) -> tuple[pl.Series, pl.Series]:
+        """The distinct ids that `given` lists, among its own or not, and the one value of each."""
+        if self._is_by_id(given):
+            listed, values = self._ids_and_values(given, name)
+        else:
+            cells, owners = self._values_and_owners(given, option(name))
+            listed = self.ids.gather(owners)
+            values = to_polars(cells) if is_frame(cells) else pl.DataFrame([to_series(cells, name)])
+        if values.width != 1:
+            raise InputError(f"give one column as {option(name)}, not {listing(values.columns)}")
+        column, (codes, ids) = values.to_series(), encode_ids(listed)
+        column, text = column.alias(column.name or name), as_text(column)
+        kinds = np.asarray(text.fill_null("").dictionary_encode().indices)
+        rows = np.flatnonzero(np.asarray(pc.utf8_length(text).fill_null(0)))
+        row_of = np.full(len(ids), -1)
+        row_of[codes[rows]] = rows
+        if len(torn := rows[kinds[rows] != kinds[row_of[codes[rows]]]]):
+            both = listing(column.gather([torn[0], row_of[codes[torn[0]]]]))
+            owner = listed[int(torn[0])]
+            raise InputError(f"{self.role} {owner!r} has more than one {column.name!r}: {both}")
+        return ids, take_or_null(column, row_of)
+
+    def _key(self, table: pl.DataFrame) -> str | None:
+        """The column of ids, under a usual name or the interactions' own."""
+        return find_column(table, self.role) or lookup_column(table, self.ids.name)
+
     def _is_by_id(self, given: Any) -> bool:
         if isinstance(given, Mapping | os.PathLike):
             return True
-        if is_frame(given) and find_column(to_polars(given[:1]), self.role) is not None:
+        if is_frame(given) and self._key(to_polars(given[:1])) is not None:
             return True
         if self.positional or not (is_pandas_series(given) or is_pandas_dataframe(given)):
             return False
         # A column of the interactions themselves shares their index.
         return self.index is None or not given.index.equals(self.index)
 
-    def _groups_by_id(self, given: Any, min_groups: int) -> Groups:
+    def groups_by_id(self, given: Any, min_groups: int) -> Groups:
+        """`groups` for a form that is by id, with no note of those who have none."""
         listed, values = self._ids_and_values(given)
         codes, distinct = encode_ids(listed)
         by_row = encode_groups(values, min_groups=min_groups)
@@ -111,7 +139,7 @@ class IdColumn:
         groups.check_enough(min_groups, f"the data's {self.role}s ({examples})")
         return groups.with_absent(stated.names)
 
-    def _ids_and_values(self, given: Any) -> tuple[pl.Series, pl.DataFrame]:
+    def _ids_and_values(self, given: Any, name: str = "group") -> tuple[pl.Series, pl.DataFrame]:
         role = self.role
         if isinstance(given, Mapping):
             listed, values = to_series(list(given), role), list(given.values())
@@ -122,12 +150,12 @@ class IdColumn:
                     f"({listing(given, 3)}) are not ids such as {listing(self.ids[:3])}. If it is "
                     f"a dict of columns, give it as a frame with a column {role!r}"
                 )
-            columns = tuple_columns(values) or [to_series(values, "group")]
+            columns = tuple_columns(values) or [to_series(values, name)]
             return listed, pl.DataFrame(columns)
         if is_pandas_series(given):
             return self._index_ids(given.index), pl.DataFrame([to_series(given)])
-        table = read_table(given)
-        key = find_column(table, role)
+        table = read_table(given, ids=[self.ids.name])
+        key = self._key(table)
         if key is not None:
             return table[key], pl.DataFrame([column for column in table if column.name != key])
         if is_pandas_dataframe(given) and given.index.name is not None:
@@ -156,7 +184,9 @@ class IdColumn:
             )
         return listed
 
-    def _values_and_owners(self, given: Any) -> tuple[Any, np.ndarray]:
+    def _values_and_owners(
+        self, given: Any, what: str = "groups or categories"
+    ) -> tuple[Any, np.ndarray]:
         owners = np.arange(len(self.ids)) if self.codes is None else self.codes
         if self.table is not None and (
             names := self.column_names(given, self.table.columns, self.table.height)
@@ -166,7 +196,7 @@ class IdColumn:
         if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(owners):
             each = self.role if self.table is None else "row of the interactions"
             raise InputError(
-                f"give the {self.role}s' groups or categories by id, as a mapping, a pandas Series "
+                f"give the {self.role}s' {what} by id, as a mapping, a pandas Series "
                 f"or a frame with a column {self.role!r}, or as an array of {len(owners):,} "
                 f"values, one for each {each}"
             )

@@ -1,5 +1,6 @@
 """Who interacted with what, as codes, from a table or a sparse matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ class Interactions:
 
     Groups and categories are by user or by item. `kind` is the kind of frame to answer in.
     With `times`, the `ratings` are those of each pair's first moment, and `later` has the others.
+    `columns` has any of the table's own that were kept, beside each row's user and item.
     """
 
     users: pl.Series
@@ -66,6 +68,7 @@ class Interactions:
     user_groups: Groups | None = None
     item_groups: Groups | None = None
     categories: Categories | None = None
+    columns: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.user_codes)
@@ -128,13 +131,15 @@ def read_interactions(
     test: Any = None,
     min_groups: int = 2,
     encoding: str | None = None,
+    keep: Sequence[str] = (),
 ) -> Interactions:
     """Read a table, a MovieLens folder or zip, or a sparse users-by-items matrix or its file.
 
     A repeated pair keeps its earliest time, and its highest rating at that time. Groups and
     categories take the forms that `IdColumn` lists; a named column may be in the side table `users`
     or `items`. Times are read only if `timed`. Rows of a `test` table are added with time 1, after
-    the others' 0; unrated ones count as liked.
+    the others' 0; unrated ones count as liked. Those of the columns `keep` that the table has are
+    kept as they are.
     """
     if isinstance(source, Interactions):
         return source
@@ -172,10 +177,13 @@ def read_interactions(
             for given in forms
             for name in IdColumn.column_names(given, table.columns, table.height)
         ]
+        kept = [column for name in keep if (column := lookup_column(table, name))]
         index = source.index if frame_kind(source) == "pandas" and table is saved else None
         if table is not saved:
             sides["user"] = users_without_lists(saved, roles, named, sides["user"])
-        data, table = _from_table(table, roles, named, timed, test, encoding)
+        data, table = _from_table(table, roles, [*named, *kept], timed, test, encoding)
+        if kept:
+            data = replace(data, columns=table[list({data.users.name, data.items.name, *kept})])
         table = attach_columns(table, named, roles, users=sides["user"], items=sides["item"])
         by_user = IdColumn("user", data.users, table, data.user_codes, index)
         by_item = IdColumn("item", data.items, table, data.item_codes, index)

@@ -7,8 +7,8 @@ import numpy as np
 
 from evenrank.runtime.jit import kernel
 
-_TAKEN = -1.0  # No score is negative, so this marks an item that must not be offered.
-_LAST_PLACE = 2**32 - 1
+TAKEN = -1.0  # No score is negative, so this marks an item that must not be offered.
+LAST_PLACE = 2**32 - 1
 
 
 class SparseRows(NamedTuple):
@@ -75,10 +75,15 @@ def top_k(
         queue = np.empty(2 * len(item_order.order), np.uint32)
         bits = totals.view(np.int32)
         _select(left, right, seen, item_order, rows.astype(np.int64), totals, bits, queue, keys)
+    return decoded(keys, item_order)
+
+
+def decoded(keys: np.ndarray, item_order: ItemOrder) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's heap as items and scores, the best first."""
     keys = np.sort(keys)[:, ::-1]
     filled = keys >= 0
     items = np.full(keys.shape, -1, np.int32)
-    items[filled] = item_order.order[_LAST_PLACE - (keys[filled] & _LAST_PLACE)]
+    items[filled] = item_order.order[LAST_PLACE - (keys[filled] & LAST_PLACE)]
     return items, (np.maximum(keys, 0) >> 32).astype(np.int32).view(np.float32)
 
 
@@ -93,7 +98,7 @@ def entries(
 
 
 @kernel()
-def _add_product(left: SparseRows, right: SparseRows, row: int, totals: np.ndarray) -> int:
+def add_product(left: SparseRows, right: SparseRows, row: int, totals: np.ndarray) -> int:
     """Add `left[row] @ right` to `totals`, and count the terms."""
     terms = 0
     for link in range(left.starts[row], left.starts[row + 1]):
@@ -123,10 +128,10 @@ def _select(
     """
     for slot in range(len(rows)):
         row, heap = rows[slot], keys[slot]
-        terms = _add_product(left, right, row, totals)
+        terms = add_product(left, right, row, totals)
         history = seen.columns[seen.starts[row] : seen.starts[row + 1]]
         for item in history:
-            totals[item] = _TAKEN
+            totals[item] = TAKEN
         offered = item_order.order
         if 2 * terms < len(item_order.order):
             # Of the items that scored nothing, only the first few on the item_order can be needed.
@@ -140,10 +145,10 @@ def _select(
                     count += 1
             offered = queue[:count]
         for item in offered:
-            key = (np.int64(bits[item]) << 32) + (_LAST_PLACE - item_order.places[item])
+            key = (np.int64(bits[item]) << 32) + (LAST_PLACE - item_order.places[item])
             if key > heap[0] and item_order.places[item] >= 0:
-                _replace_least(heap, key)
-            totals[item] = _TAKEN
+                replace_least(heap, key)
+            totals[item] = TAKEN
         for item in offered:
             totals[item] = 0
         for item in history:
@@ -151,7 +156,7 @@ def _select(
 
 
 @kernel()
-def _replace_least(heap: np.ndarray, key: int) -> None:
+def replace_least(heap: np.ndarray, key: Any) -> None:
     parent, child = 0, 1
     while child < len(heap):
         if child + 1 < len(heap) and heap[child + 1] < heap[child]:
@@ -175,5 +180,5 @@ def _gather(
     for pair in range(len(rows)):
         if pair == 0 or rows[pair] != rows[pair - 1]:
             totals[:] = 0
-            _add_product(left, right, rows[pair], totals)
+            add_product(left, right, rows[pair], totals)
         found[pair] = totals[columns[pair]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.evidence import Evidence, Overlay
 from evenrank.data.groups import check_named_group
 from evenrank.data.interactions import Interactions
+from evenrank.data.marketplace import Marketplace
 from evenrank.fairness.target import Target
 from evenrank.kernels.topk import entries
 from evenrank.metrics.measurement import MetricSettings
@@ -33,15 +35,21 @@ class Auditor:
     """Audits lists for the users and items of `data`.
 
     A query is a user in a fold, numbered fold × users + user, and users are resampled whole.
+    `given` is the market, if more is known of it than the data holds.
     """
 
     data: Interactions
     k: int
     settings: MetricSettings
+    given: Marketplace | None = None
 
     def __post_init__(self) -> None:
         """Refuse a mistyped group now, and not after the training."""
         check_named_group(self.settings.protected, self.data.user_groups, self.data.item_groups)
+
+    @cached_property
+    def market(self) -> Marketplace:
+        return self.given or Marketplace.of(self.data)
 
     def held_out(
         self,
@@ -71,18 +79,21 @@ class Auditor:
         evidence = self._evidence(
             parts | {"baseline": _ranked(baseline)}, data.take(np.asarray(trained))
         )
-        return self._judge(evidence, _OF_TOP_LISTS, target)
+        return self._judge(evidence, _OF_TOP_LISTS, _over_folds(target, len(test)))
 
     def fitted_lists(self, model: BalancedSLIM, client: Any) -> Audit:
         """The lists that a model gives its own users; with a target, beside those without it."""
         state = fitted_state(model)
         correction = state.correction
         size = self.k if correction is None else correction.pool
-        pool = Lister.of(state.fitted).everyone(size, n_jobs=self.settings.n_jobs, client=client)
+        pool = Lister.of(state.serving).everyone(size, n_jobs=self.settings.n_jobs, client=client)
         if correction is None:
             return self._judge(self._evidence({"table": _ranked([pool])}, self.data), _OF_TOP_LISTS)
         before = pool.head(self.k) if self.data.item_groups is None else pool
         parts = {"table": _ranked([correction.lists]), "baseline": _ranked([before])}
+        if state.added is not None and before is pool and len(state.added[0]):
+            queries, items, _ = state.added
+            parts["pool"] = Candidates(queries=queries, n_queries=len(pool.items), items=items)
         return self._judge(self._evidence(parts, self.data), METRICS, correction.offsets.target)
 
     def drawn_pairs(self, test: np.ndarray) -> Candidates | None:
@@ -123,17 +134,14 @@ class Auditor:
         return replace(evidence, history=self._described(history).take_lists(active))
 
     def _described(self, rows: Candidates) -> Candidates:
-        data, items = self.data, np.asarray(rows.items)
-        people = np.arange(rows.n_queries) % len(data.users)
-        return replace(
-            rows,
-            groups=data.item_groups and data.item_groups.with_all_named().take(items),
-            user_groups=data.user_groups and data.user_groups.with_all_named().take(people),
-            categories=data.categories.take(items)
-            if data.categories and data.user_groups
-            else None,
-            receivers=people if rows.n_queries > len(data.users) else None,
-        )
+        market, users = self.market.with_all_named(), len(self.data.users)
+        folds, people = rows.n_queries // users, np.arange(rows.n_queries) % users
+        if market.user_groups is None:
+            market = replace(market, categories=None)
+        if (catalogue := market.catalogue) and catalogue.capacities is not None:
+            catalogue = replace(catalogue, capacities=catalogue.capacities * folds)
+        rows = replace(market.describe(rows, people), catalogue=catalogue)
+        return replace(rows, receivers=people if folds > 1 else None)
 
     def _judge(
         self, evidence: Evidence, metrics: Iterable[str], target: Target | None = None
@@ -141,6 +149,13 @@ class Auditor:
         """With no hints, which are about columns that these commands do not take."""
         target = target or Target(k=self.k).for_audit()
         return replace(judge(evidence, target, self.settings, metrics), hints=())
+
+
+def _over_folds(target: Target | None, folds: int) -> Target | None:
+    """All folds' lists are audited together, and each fold has the capacity anew."""
+    if target is None or not isinstance(target.capacity, int):
+        return target
+    return replace(target, capacity=min(target.capacity * folds, 2**31 - 1))
 
 
 def _ranked(folds: Sequence[TopLists]) -> Candidates:

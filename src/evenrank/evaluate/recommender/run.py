@@ -14,9 +14,10 @@ from evenrank.errors import InputError, note
 from evenrank.evaluate.frontier import Axis, Point, Tradeoff
 from evenrank.evaluate.headline import Headline
 from evenrank.evaluate.recommender.audits import Auditor, score_pairs
+from evenrank.evaluate.recommender.bounds import bounded_axis, strictness
 from evenrank.evaluate.recommender.splits import Split
 from evenrank.evaluate.recommender.systems import POPULAR, Plan, System, compare
-from evenrank.fairness.checks import INCONCLUSIVE, SEVERITY, Finding, all_pass
+from evenrank.fairness.checks import INCONCLUSIVE, PASS, SEVERITY, Finding, all_pass
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,16 @@ class Measured:
         if not checks:
             return Headline(INCONCLUSIVE, "There are too few users to hold any out.")
         exact = [check for fix in fixes for check in (*fix.outcomes, *fix.held_out)]
-        return Headline.of(checks, k, where, None if all_pass(exact) else "some lists missed it")
+        headline = Headline.of(
+            checks, k, where, None if all_pass(exact) else "some lists missed it"
+        )
+        target = fixes[0].offsets.target
+        if headline.verdict == PASS or not target.market_metrics:
+            return headline
+        # Offsets seldom hold a floor or a capacity, which says nothing of a model's own users.
+        fitted = "meet" if all(fix.satisfied for fix in fixes) else "miss"
+        own = f"The fitted lists, which a model stores for its known users, {fitted} the target."
+        return headline._replace(summary=f"{headline.summary} {own}")
 
     def equities(self, *, of_categories: bool) -> list[Finding]:
         """E@k of each category, or else that of the groups of items."""
@@ -144,7 +154,11 @@ def evaluate(split: Split, plan: Plan, auditor: Auditor) -> RecommenderEvaluatio
     _note_cold_starts(data, split)
     drawn = auditor.drawn_pairs(relevant[0])
     systems = compare(
-        data, split.folds, plan, None if drawn is None else partial(score_pairs, drawn)
+        data,
+        auditor.market,
+        split.folds,
+        plan,
+        None if drawn is None else partial(score_pairs, drawn),
     )
 
     audits: dict[System, Audit] = {}
@@ -152,7 +166,7 @@ def evaluate(split: Split, plan: Plan, auditor: Auditor) -> RecommenderEvaluatio
     def measure(system: System) -> Measured:
         if system not in audits:
             audits[system] = auditor.held_out(system.lists, relevant)
-        return Measured(system, audits[system], _item_coverage(system, len(data.items)))
+        return Measured(system, audits[system], _item_coverage(system, len(auditor.market.items)))
 
     asked = [system for system in systems if system.asked]
     tested = max(asked, key=lambda own: _merit(measure(own))) if asked[1:] else asked[0]
@@ -181,7 +195,7 @@ def _merit(each: Measured) -> tuple[float, ...]:
     if target is None:
         return (accuracy,)
     fitted = all(fix.satisfied for fix in each.system.fixes)
-    return fitted, SEVERITY[each.headline.verdict], sum(own.low for own in target.bounds), accuracy
+    return fitted, SEVERITY[each.headline.verdict], *strictness(target), accuracy
 
 
 def _note_cold_starts(data: Interactions, split: Split) -> None:
@@ -202,11 +216,9 @@ def _item_coverage(system: System, item_count: int) -> float:
 
 def _tradeoff(data: Interactions, plan: Plan, systems: list[Measured]) -> Tradeoff:
     """Fairness is what the targets bound, or else the nearest to an outcome that the data has."""
-    target = plan.targets[0] if plan.targets else None
     values: list[float]
-    if target is not None and target.equity is None:
-        axis = Axis(f"Lowest {'exposure' if target.by_position else 'impact'} ratio", True)
-        values = [_group_ratio(each.system, [s.system for s in systems]) for each in systems]
+    if bounded := bounded_axis(plan.targets, [each.system for each in systems]):
+        axis, values = bounded
     elif data.user_groups is not None and data.categories is not None:
         axis = Axis(f"Mean |ln E@{plan.k}| of categories", False)
         values = list(measure_inequity(systems, of_categories=True).means.values())
@@ -221,14 +233,6 @@ def _tradeoff(data: Interactions, plan: Plan, systems: list[Measured]) -> Tradeo
         Point(each.name, each.ndcg, value) for each, value in zip(systems, values, strict=True)
     ]
     return Tradeoff(accuracy=Axis(f"NDCG@{plan.k}", True), fairness=axis, points=points)
-
-
-def _group_ratio(system: System, systems: list[System]) -> float:
-    """The ratio that a target reached, or that it found in the model that it started from."""
-    if system.fixes:
-        return _mean([fix.outcomes[0].reached for fix in system.fixes])
-    fixes = next((other.fixes for other in systems if other.model is system), [])
-    return _mean([fix.outcomes[0].before for fix in fixes])
 
 
 def _mean(values: Any) -> float:

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.interactions import Interactions
+from evenrank.data.marketplace import Marketplace
 from evenrank.errors import InputError, check_number, option
 from evenrank.fairness.target import Target
 from evenrank.limits import check_limit
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.result import Reranking
-from evenrank.models.slim.correction import fit_correction, pool_size
+from evenrank.models.slim.correction import pool_size
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.inspection import Balance, measure_balance
 from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.meeting import check_market, fit_correction
 from evenrank.models.slim.settings import SlimSettings
 from evenrank.models.slim.toplists import TopLists
 
@@ -29,7 +31,7 @@ class Plan:
     """`BalancedSLIM`'s `params`, and the values to try in place of three of them.
 
     Each pair of `l1` and `l2` is also tried unbalanced. Each of `targets` is met from each model
-    that was asked for, choosing among `pool` items.
+    that was asked for, starting from `pool` items.
     """
 
     params: Mapping[str, Any]
@@ -69,11 +71,15 @@ class System:
 
 def compare(
     data: Interactions,
+    market: Marketplace,
     folds: Sequence[np.ndarray],
     plan: Plan,
     score_pairs: Callable[[FittedSlim], np.ndarray] | None,
 ) -> list[System]:
     """Train on all but each fold in turn. `score_pairs` is given each model of the first fold."""
+    for target in plan.targets:
+        check_market(market, target)
+        pool_size(plan.pool, target.k)
     systems = _line_up(data, plan)
     models = [system for system in systems if system.params and not system.target]
     how = {"n_jobs": plan.params["n_jobs"], "client": plan.client}
@@ -90,7 +96,9 @@ def compare(
                 warm_start=weights, memory_budget=plan.params["memory_budget"], **how
             )
             weights = fitted.solution.weights
-            _record(model, fitted, [s for s in systems if s.model is model], data, plan, intervals)
+            _record(
+                model, fitted, [s for s in systems if s.model is model], market, plan, intervals
+            )
             if fold == 0 and score_pairs is not None:
                 model.pair_scores = score_pairs(fitted)
         systems[0].lists.append(Lister.of(fitted).without_scores().everyone(plan.k, **how))
@@ -101,13 +109,14 @@ def _record(
     model: System,
     fitted: FittedSlim,
     fixed: list[System],
-    data: Interactions,
+    market: Marketplace,
     plan: Plan,
     intervals: MetricSettings,
 ) -> None:
     n_jobs = plan.params["n_jobs"]
     size = pool_size(plan.pool, plan.k) if fixed else plan.k
-    best = Lister.of(fitted).everyone(size, n_jobs=n_jobs, client=plan.client)
+    serving = fitted.in_market(market)
+    best = Lister.of(serving).everyone(size, n_jobs=n_jobs, client=plan.client)
     model.lists.append(best.head(plan.k))
     balance = measure_balance(fitted)
     for system in [model, *fixed]:
@@ -115,14 +124,15 @@ def _record(
         system.balances += [] if balance is None else [balance]
     for system in fixed:
         assert system.target is not None
-        seed = plan.params["random_state"]
-        correction, fix = fit_correction(
-            fitted.problem,
+        correction, fix, _ = fit_correction(
+            serving,
             best,
+            market,
             system.target,
-            data.categories,
-            seed=seed,
+            is_pool_given=plan.pool is not None,
+            seed=plan.params["random_state"],
             n_jobs=n_jobs,
+            client=plan.client,
             intervals=intervals,
         )
         system.lists.append(correction.lists)
@@ -135,11 +145,6 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
     strengths = plan.values("balance")
     count = len(penalties) * len(strengths) * (1 + len(plan.targets))
     check_limit("settings to compare", count, _MOST_SYSTEMS, "Give fewer values.")
-    for target in plan.targets:
-        target.check_given(
-            user_groups=data.user_groups, item_groups=data.item_groups, categories=data.categories
-        )
-        pool_size(plan.pool, target.k)
     systems = [System(POPULAR)]
     for l1, l2 in penalties:
         params = {**plan.params, "l1": l1, "l2": l2, "balance": 0}
@@ -179,4 +184,13 @@ def _name(family: str, settings: list[str]) -> str:
 
 def _brief(target: Target) -> str:
     bounds = {"impact": target.min_impact, "exposure": target.min_exposure, "equity": target.equity}
-    return ", ".join(f"{name} {bound:g}" for name, bound in bounds.items() if bound is not None)
+    bounds |= {f"{group} ≥": share for group, share in (target.min_share or {}).items()}
+    bounds |= {f"{group} ≤": share for group, share in (target.max_share or {}).items()}
+    parts = [f"{name} {bound:g}" for name, bound in bounds.items() if bound is not None]
+    if target.provider_floor is not None:
+        parts.append(f"floor {target.provider_floor:g}")
+    if target.capacity is not None:
+        parts.append(f"capacity {target.capacity}")
+    if target.max_per_provider is not None:
+        parts.append(f"{target.max_per_provider} per provider")
+    return ", ".join(parts)

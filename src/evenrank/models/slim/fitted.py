@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenrank.data.groups import Groups
+from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.interactions import Interactions
+from evenrank.data.marketplace import Marketplace
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.topk import ItemOrder, SparseRows
 from evenrank.models.neighbors import RowSolver, Solution, solve_weights
@@ -80,6 +81,12 @@ class SlimProblem:
     @property
     def target_ids(self) -> pl.Series:
         return self.users if self.on_users else self.items
+
+    @property
+    def market(self) -> Marketplace:
+        return Marketplace(
+            items=self.items, item_groups=self.item_groups, user_groups=self.user_groups
+        )
 
     @cached_property
     def liked(self) -> sparse.csr_matrix:
@@ -154,6 +161,28 @@ class FittedSlim:
     problem: SlimProblem
     solution: Solution
 
+    def in_market(self, market: Marketplace) -> "FittedSlim":
+        """The same scores, with 0 for the market's new items, and with any new groups of users."""
+        problem, weights, count = self.problem, self.solution.weights, len(market.items)
+        if problem.user_groups is None and market.user_groups is not None:
+            # Groups that came after the training balance no new user's neighbourhood.
+            settings = replace(problem.settings, balance=0.0) if problem.on_users else None
+            problem = replace(
+                problem, settings=settings or problem.settings, user_groups=market.user_groups
+            )
+        if count > len(problem.items):
+            codes = np.where(np.arange(count) < len(problem.items), np.arange(count), UNKNOWN)
+            problem = replace(
+                problem,
+                items=market.items,
+                history=_padded(problem.history, len(problem.users), count),
+                item_groups=problem.item_groups and problem.item_groups.take(codes),
+            )
+            weights = weights if problem.on_users else _padded(weights, count, count)
+        if problem is self.problem:
+            return self
+        return FittedSlim(problem, replace(self.solution, weights=weights))
+
     @cached_property
     def left(self) -> SparseRows:
         return SparseRows.of(self.solution.weights if self.problem.on_users else self.problem.liked)
@@ -189,3 +218,8 @@ class FittedSlim:
         groups = problem.groups
         balanced = groups is None or bool(problem.settings.balanced_groups(groups)[group])
         return self.row_solver.solve(items, values, balanced=balanced, own=user)
+
+
+def _padded(matrix: sparse.csr_matrix, rows: int, columns: int) -> sparse.csr_matrix:
+    starts = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
+    return sparse.csr_matrix((matrix.data, matrix.indices, starts), shape=(rows, columns))

@@ -7,22 +7,26 @@ from typing import Any
 import numpy as np
 
 from evenrank.data.groups import Groups
+from evenrank.data.marketplace import Marketplace
+from evenrank.kernels.offers import Product, Quotas, top_k_within
 from evenrank.kernels.topk import ItemOrder, SparseRows, top_k
-from evenrank.models.slim.correction import Correction
+from evenrank.models.slim.correction import Correction, closed_items
 from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.offers import Offers
 from evenrank.models.slim.toplists import TopLists
 from evenrank.runtime.blocks import run_blocks, spans
 
 UNKNOWN_USER = -1
 _USERS_PER_BLOCK = 512
+_NO_HISTORY = SparseRows.stacked([(np.zeros(0), np.zeros(0))])
 
 
 @dataclass(frozen=True)
 class Lister:
     """All that is needed to make lists, and so what a worker is sent.
 
-    A user is a row of `left`, `seen` and `user_groups`. The row UNKNOWN_USER gets the most
-    popular items, scored by the share of users who liked them.
+    A user is a row of `left`, `seen` and the `market`'s users. The row UNKNOWN_USER gets the most
+    popular items, scored by the share of users who liked them. `quotas` cap every list.
     """
 
     left: SparseRows
@@ -30,29 +34,38 @@ class Lister:
     seen: SparseRows
     item_order: ItemOrder
     audience_shares: np.ndarray
-    user_groups: Groups | None
-    item_groups: Groups | None
-    correction: Correction | None
-    exact_lists: TopLists | None
+    market: Marketplace
+    correction: Correction | None = None
+    exact_lists: TopLists | None = None
+    quotas: Quotas | None = None
 
     @classmethod
     def of(cls, fitted: FittedSlim, correction: Correction | None = None) -> "Lister":
-        """For the users that the model was trained on."""
-        problem = fitted.problem
-        return cls(
-            fitted.left,
-            fitted.right,
-            fitted.seen,
-            fitted.item_order,
-            problem.audience_shares,
-            problem.user_groups,
-            problem.item_groups,
-            correction,
-            None if correction is None else correction.lists,
+        """For the users that the model was trained on. It must be in the correction's market."""
+        scoring = fitted.left, fitted.right, fitted.seen, fitted.item_order
+        plain = cls(*scoring, fitted.problem.audience_shares, fitted.problem.market)
+        if correction is None:
+            return plain
+        return replace(
+            plain.restricted(None, closed_items(correction.market)),
+            market=correction.market,
+            correction=correction,
+            exact_lists=correction.lists,
+            quotas=correction.quotas,
         )
 
-    def for_newcomers(self, left: SparseRows, seen: SparseRows, groups: Groups | None) -> "Lister":
-        return replace(self, left=left, seen=seen, user_groups=groups, exact_lists=None)
+    @property
+    def product(self) -> Product:
+        return self.left, self.right, self.seen, self.item_order
+
+    def for_newcomers(
+        self, left: SparseRows, seen: SparseRows, groups: Groups | None, user: int = UNKNOWN_USER
+    ) -> "Lister":
+        """They are in no segment, unless they are one `user` whom the model knows."""
+        segments = self.market.segments if user != UNKNOWN_USER else None
+        segments = segments and segments.take(np.array([user]))
+        market = replace(self.market, user_groups=groups, segments=segments)
+        return replace(self, left=left, seen=seen, market=market, exact_lists=None)
 
     def without_scores(self) -> "Lister":
         """Nothing scores, so each user gets the most popular items that they have not seen."""
@@ -86,26 +99,34 @@ class Lister:
         if known.all():
             return self._known_lists(rows, k)
         popular = self.item_order.order[:width].astype(np.int32)
+        if self.quotas is not None:
+            blank = _NO_HISTORY, self.right, _NO_HISTORY, self.item_order
+            popular = top_k_within(blank, np.zeros(1), width, self.quotas)[0][0]
         items = np.tile(popular, (len(rows), 1))
-        scores = self.audience_shares[items]
+        scores = self.audience_shares[items] * (items >= 0)
         if known.any():
             items[known], scores[known] = self._known_lists(rows[known], k)
         return TopLists(items, scores)
 
     def _known_lists(self, rows: np.ndarray, k: int) -> TopLists:
+        width, correction = min(k, len(self.item_order.order)), self.correction
         if self.exact_lists is not None and self.is_exact(k):
-            return TopLists(self.exact_lists.items[rows], self.exact_lists.scores[rows])
-        correction = self.correction
-        width = min(
-            k if correction is None else max(k, correction.pool), len(self.item_order.order)
-        )
-        best = TopLists(*top_k(self.left, self.right, self.seen, self.item_order, rows, width))
-        if correction is None or not (best.items >= 0).any():
-            return best.head(k)
-        candidates = best.as_candidates(
-            rows, self.user_groups, self.item_groups, correction.categories
-        )
-        return best.choose(*correction.offsets.apply(candidates, k=min(k, width)), k)
+            return TopLists(*(own[rows, :width] for own in self.exact_lists))
+        if correction is None:
+            return self._best(rows, k)
+        offers = Offers.of(self._best(rows, max(k, correction.pool)))
+        if not len(offers.items):
+            return offers.best.head(k)
+        if correction.lifted is not None:
+            offers = offers.plus(*correction.favoured(self.product, self.market, rows, width))
+        candidates = offers.as_candidates(self.market, rows)
+        return offers.choose(*correction.offsets.apply(candidates, k=width), k)
+
+    def _best(self, rows: np.ndarray, k: int) -> TopLists:
+        width = min(k, len(self.item_order.order))
+        if self.quotas is None:
+            return TopLists(*top_k(*self.product, rows, width))
+        return TopLists(*top_k_within(self.product, rows, width, self.quotas))
 
     def blocks(
         self, rows: np.ndarray, k: int, *, n_jobs: int | None, client: Any
@@ -119,7 +140,10 @@ class Lister:
 
     def everyone(self, k: int, *, n_jobs: int | None, client: Any) -> TopLists:
         """The lists of all users at once."""
-        rows = np.arange(len(self.seen.starts) - 1)
+        return self.of_users(np.arange(len(self.seen.starts) - 1), k, n_jobs=n_jobs, client=client)
+
+    def of_users(self, rows: np.ndarray, k: int, *, n_jobs: int | None, client: Any) -> TopLists:
+        """The lists of `rows` at once."""
         return TopLists.joined(self.blocks(rows, k, n_jobs=n_jobs, client=client))
 
 

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from evenrank.data.files import PathLike
 from evenrank.data.frames import to_kind
-from evenrank.data.id_column import IdColumn
 from evenrank.data.interactions import read_interactions
+from evenrank.data.marketplace import Marketplace, is_by_id, read_marketplace
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, check_count, note
@@ -18,11 +18,11 @@ from evenrank.fairness.target import Target
 from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
-from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim import batches, inspection, storage
-from evenrank.models.slim.correction import Correction, fit_correction, pool_size
-from evenrank.models.slim.fitted import FittedSlim, SlimProblem
+from evenrank.models.slim.correction import pool_size
+from evenrank.models.slim.fitted import SlimProblem
 from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.meeting import check_market, fit_correction
 from evenrank.models.slim.settings import DEFAULT_BALANCE
 from evenrank.models.slim.single import TopItems
 from evenrank.models.slim.state import RecommenderState
@@ -136,7 +136,8 @@ class BalancedSLIM(Estimator[RecommenderState]):
             side = problem.settings.neighbors
             note(f"the neighbours are {side}, which have no groups, so there is nothing to balance")
         how = {"memory_budget": self.memory_budget, "n_jobs": self.n_jobs}
-        return self._adopt(problem.solve(**how, client=client, checkpoint=checkpoint), None)
+        fitted = problem.solve(**how, client=client, checkpoint=checkpoint)
+        return self._adopt(RecommenderState(fitted))
 
     def meet(
         self,
@@ -149,11 +150,30 @@ class BalancedSLIM(Estimator[RecommenderState]):
         only_categories: Sequence[str] | None = None,
         pool: int | None = None,
         client: Any = None,
+        min_share: Mapping[Any, float] | None = None,
+        max_share: Mapping[Any, float] | None = None,
+        share_of: str = "slots",
+        provider_floor: float | None = None,
+        provider_shares: str = "catalogue",
+        capacity: Any = None,
+        max_per_provider: int | None = None,
+        provider: Any = None,
+        category: Any = None,
+        group: Any = None,
+        user_group: Any = None,
+        by: Any = None,
+        users: Any = None,
+        items: Any = None,
     ) -> Self:
         """Make all users' top k meet an outcome target, as `Reranker` states it.
 
-        `categories` gives each item's by id. A list is chosen from its user's `pool` best items,
-        by default 10 × k and at least 100. Sets `satisfied_`, `checks_` and `fix_`.
+        The items' `provider`, `category` (or `categories`), `group` and `capacity` are given by id
+        or as columns of `items`, which is also the catalogue; a capacity may be one number. The
+        users' segments `by`, and a `user_group` that `fit` lacked, are by id or columns of `users`.
+
+        A list is chosen from its user's `pool` best items, by default 10 × k and at least 100, and
+        from the best items of whoever is short. With only ratios and equity, a `pool` that is given
+        is not widened. Sets `satisfied_`, `checks_`, `unserved_` and `fix_`.
         """
         target = Target.of_lists(
             k=k,
@@ -161,19 +181,40 @@ class BalancedSLIM(Estimator[RecommenderState]):
             min_exposure=min_exposure,
             equity=equity,
             categories=only_categories,
+            min_share=min_share,
+            max_share=max_share,
+            share_of=share_of,
+            provider_floor=provider_floor,
+            provider_shares=provider_shares,
+            capacity="capacity" if is_by_id(capacity) else capacity,
+            max_per_provider=max_per_provider,
         )
-        fitted = fitted_state(self).fitted
-        problem = fitted.problem
-        by_item = IdColumn("item", problem.items).categories(categories)
-        target.check_given(
-            user_groups=problem.user_groups, item_groups=problem.item_groups, categories=by_item
-        )
-        size = pool_size(pool, target.k)
-        best = Lister.of(fitted).everyone(size, n_jobs=self.n_jobs, client=client)
-        correction, fix = fit_correction(
-            problem, best, target, by_item, seed=self.random_state, n_jobs=self.n_jobs
-        )
-        return self._adopt(fitted, correction, fix)
+        fitted, size = fitted_state(self).fitted, pool_size(pool, target.k)
+        if user_group is not None and fitted.problem.user_groups is not None:
+            raise InputError("the users' groups were given to fit; leave out user_group=")
+        market = items
+        if not isinstance(market, Marketplace):
+            market = read_marketplace(
+                fitted.problem.users,
+                fitted.problem.market,
+                users=users,
+                items=items,
+                group=group,
+                user_group=user_group,
+                category=one_of(category=category, categories=categories),
+                provider=provider,
+                capacity=capacity if isinstance(target.capacity, str) else None,
+                by=by,
+                offers_new=bool(target.market_metrics),
+                needs_groups=target.is_on_groups,
+            )
+        check_market(market, target)
+        serving = fitted.in_market(market)
+        how: Any = {"n_jobs": self.n_jobs, "client": client}
+        best = Lister.of(serving).everyone(size, **how)
+        how |= {"is_pool_given": pool is not None, "seed": self.random_state}
+        met = fit_correction(serving, best, market, target, **how)
+        return self._adopt(RecommenderState(fitted, *met))
 
     def recommend(
         self,
@@ -245,7 +286,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
         state = fitted_state(self)
         user_code = state.directory.code("user", user, strict=True)
         item_code = state.directory.code("item", item, strict=True)
-        return inspection.explain(state.fitted, user_code, item_code)
+        return inspection.explain(state.serving, user_code, item_code)
 
     def neighborhoods(self) -> Any:
         """A frame with each target's id and its number of `neighbors`.
@@ -264,13 +305,16 @@ class BalancedSLIM(Estimator[RecommenderState]):
     def _from_stored(cls, stored: Stored) -> Self:
         fitted, correction = storage.restore(stored)
         seed = 0 if correction is None else correction.offsets.seed
-        return cls(**asdict(fitted.problem.settings), random_state=seed)._adopt(fitted, correction)
+        model = cls(**asdict(fitted.problem.settings), random_state=seed)
+        return model._adopt(RecommenderState(fitted, correction))
 
-    def _adopt(
-        self, fitted: FittedSlim, correction: Correction | None, fix: Reranking | None = None
-    ) -> Self:
-        problem, solution = fitted.problem, fitted.solution
-        self._state = RecommenderState(fitted, correction, fix)
+    def _adopt(self, state: RecommenderState) -> Self:
+        problem, solution, correction = (
+            state.fitted.problem,
+            state.fitted.solution,
+            state.correction,
+        )
+        self._state = state
         self.users_: pl.Series = problem.users
         self.items_: pl.Series = problem.items
         self.neighbors_ = problem.settings.neighbors
@@ -280,7 +324,8 @@ class BalancedSLIM(Estimator[RecommenderState]):
         self.violation_, self.converged_ = solution.violation, solution.converged
         self.target_ = None if correction is None else correction.offsets.target
         self.satisfied_ = None if correction is None else correction.satisfied
-        self.fix_ = fix
+        self.unserved_ = [own._asdict() for own in correction.unserved] if correction else []
+        self.fix_ = state.reranking
         return self
 
     def _checked(self, k: int | None, history: Any, group: Any, unknown: str) -> tuple[int, bool]:
@@ -297,7 +342,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
     ) -> tuple[batches.Batch, Iterator[TopLists]]:
         k, strict = self._checked(k, history, group, unknown)
         state = fitted_state(self)
-        model = state.fitted, state.lister
+        model = state.serving, state.lister
         if history is None:
             batch = batches.known_users(*model, users, strict)
         elif users is not None:

@@ -104,7 +104,7 @@ class Directory:
                 return lister, user
         left = self._fitted.new_left_row(items, values, group_code, user)
         rows = SparseRows.stacked([left]), SparseRows.stacked([(items, values)])
-        return lister.for_newcomers(*rows, groups), 0
+        return lister.for_newcomers(*rows, groups, user), 0
 
     def top_items(self, lister: Lister, row: int, k: int) -> TopItems:
         items, scores = lister.lists(np.array([row]), k)

@@ -5,9 +5,10 @@ from functools import cached_property
 
 from evenrank.fairness.checks import Check
 from evenrank.models.reranker.result import Reranking
-from evenrank.models.slim.correction import Correction, recheck
+from evenrank.models.slim.correction import Correction, Pairs
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.lister import Lister
+from evenrank.models.slim.meeting import recheck
 from evenrank.models.slim.single import Directory
 
 
@@ -15,19 +16,28 @@ from evenrank.models.slim.single import Directory
 class RecommenderState:
     fitted: FittedSlim
     correction: Correction | None = None
-    reranking: Reranking | None = None  # not kept in a model file
+    # A model file keeps neither of these.
+    reranking: Reranking | None = None
+    added: Pairs | None = None  # to the users' best items, for the target
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
-        if self.reranking is not None or self.correction is None:
-            return self.reranking.outcomes if self.reranking else ()
+        if self.correction is None:
+            return ()
+        if self.correction.checks is not None:
+            return self.correction.checks
         pool = Lister.of(self.fitted).everyone(self.correction.pool, n_jobs=None, client=None)
-        return recheck(self.fitted.problem, pool, self.correction)
+        return recheck(pool, self.correction)
+
+    @cached_property
+    def serving(self) -> FittedSlim:
+        """With all the items that can be offered, and the groups that new users can be in."""
+        return self.fitted.in_market(self.correction.market) if self.correction else self.fitted
 
     @cached_property
     def lister(self) -> Lister:
-        return Lister.of(self.fitted, self.correction)
+        return Lister.of(self.serving, self.correction)
 
     @cached_property
     def directory(self) -> Directory:
-        return Directory(self.fitted)
+        return Directory(self.serving)

@@ -5,15 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from evenrank.data.categories import Categories
 from evenrank.data.files import PathLike
-from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ratings import LARGEST_RATING
+from evenrank.fairness.checks import all_pass
 from evenrank.models.file import Stored, save_model
 from evenrank.models.neighbors import Solution
+from evenrank.models.reranker.checks import stored_checks
 from evenrank.models.reranker.offsets import Offsets
+from evenrank.models.reranker.unserved import stored_unserved
 from evenrank.models.slim.correction import Correction
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
+from evenrank.models.slim.market_storage import (
+    groups_to_stored,
+    market_to_stored,
+    stored_groups,
+    stored_market,
+)
 from evenrank.models.slim.settings import SlimSettings
 from evenrank.models.slim.toplists import TopLists
 
@@ -28,6 +35,8 @@ def save(path: PathLike, fitted: FittedSlim, correction: Correction | None) -> N
         "converged": bool(solution.converged),
         "gap": float(solution.gap) if np.isfinite(solution.gap) else None,
         "path": solution.path,
+        "user_column": problem.users.name,
+        "item_column": problem.items.name,
     }
     arrays = {
         "users": problem.users,
@@ -35,22 +44,23 @@ def save(path: PathLike, fitted: FittedSlim, correction: Correction | None) -> N
         "history": problem.history,
         "weights": solution.weights,
     }
-    for name, groups in [
-        ("user_groups", problem.user_groups),
-        ("item_groups", problem.item_groups),
-    ]:
-        if groups is not None:
-            record[name], arrays[name] = groups.names, groups.codes
-            record[f"{name}.attribute"], record[f"{name}.absent"] = groups.attribute, groups.absent
+    sides = {"user_groups": problem.user_groups, "item_groups": problem.item_groups}
+    parts = [groups_to_stored(sides)]
     if correction is not None:
-        offset_fields, offset_arrays = correction.offsets.to_stored()
-        record |= {**offset_fields, "pool": correction.pool, "satisfied": correction.satisfied}
-        arrays |= offset_arrays
+        parts += [
+            correction.offsets.to_stored(),
+            market_to_stored(correction.market, problem.market),
+        ]
+        record |= {"pool": correction.pool, "satisfied": correction.satisfied}
         arrays["lists.items"], arrays["lists.scores"] = correction.lists
-        if (categories := correction.categories) is not None:
-            record["categories"] = categories.names
-            arrays["categories.codes"] = categories.codes
-            arrays["categories.membership"] = categories.membership.astype(np.uint8)
+        if correction.checks is not None:
+            record["outcomes"] = [check.to_stored() for check in correction.checks]
+            record["unserved"] = [own._asdict() for own in correction.unserved]
+        if correction.lifted is not None:
+            record["lifted"], arrays["lifted"] = len(correction.lifted), correction.lifted
+    for own_fields, own_arrays in parts:
+        record |= own_fields
+        arrays |= own_arrays
     save_model(path, "recommender", record, arrays)
 
 
@@ -59,13 +69,17 @@ def restore(stored: Stored) -> tuple[FittedSlim, Correction | None]:
     settings = SlimSettings.checked(
         {f.name: stored.fields.get(f.name) for f in fields(SlimSettings)}
     )
-    users, items = stored.ids("users"), stored.ids("items")
+    # The names find the keys of side tables that a later target is given.
+    users, items = (
+        stored.ids(f"{role}s").alias(stored.field(f"{role}_column", str, None) or f"{role}s")
+        for role in ("user", "item")
+    )
     kind = stored.field("frame_kind", str)
     if kind not in ("pandas", "polars"):
         stored.refuse(f"it names an unknown kind of frame, {kind!r}")
     history = stored.csr("history", np.float32, (len(users), len(items)))
-    user_groups = _groups(stored, "user_groups", len(users))
-    item_groups = _groups(stored, "item_groups", len(items))
+    user_groups = stored_groups(stored, "user_groups", len(users))
+    item_groups = stored_groups(stored, "item_groups", len(items))
     problem = SlimProblem(settings, users, items, kind, history, user_groups, item_groups)
     targets = len(problem.target_ids)
     weights = stored.csr("weights", np.float32, (targets, targets))
@@ -90,34 +104,32 @@ def restore(stored: Stored) -> tuple[FittedSlim, Correction | None]:
     return FittedSlim(problem, solution), correction
 
 
-def _groups(stored: Stored, name: str, size: int) -> Groups | None:
-    if not stored.has(name):
-        return None
-    names = stored.names(name)
-    codes = stored.array(name, np.int32, [size], UNKNOWN, len(names))
-    absent = stored.names(f"{name}.absent") if f"{name}.absent" in stored.fields else ()
-    return Groups(
-        codes, names, stored.field(f"{name}.attribute", str, None) or "group", absent=absent
-    )
-
-
 def _correction(stored: Stored, problem: SlimProblem) -> Correction:
-    offsets, item_count = Offsets.from_stored(stored), len(problem.items)
-    shape = len(problem.users), min(offsets.target.k, item_count)
+    offsets = Offsets.from_stored(stored)
+    target, satisfied = offsets.target, stored.field("satisfied", bool)
+    market = stored_market(stored, problem.market, len(problem.users), target)
+    item_count = len(market.items)
+    shape = len(problem.users), min(target.k, item_count)
     lists = TopLists(
         stored.array("lists.items", np.int32, shape, -1, item_count),
         stored.array("lists.scores", np.float32, shape, 0),
     )
-    categories = None
-    if stored.has("categories.codes"):
-        names = stored.names("categories")
-        membership = stored.array("categories.membership", np.uint8, [None, len(names)], 0, 2)
-        codes = stored.array("categories.codes", np.int32, [item_count], 0, len(membership))
-        categories = Categories(codes, membership.astype(bool), names)
-    offsets.target.check_given(
-        user_groups=problem.user_groups, item_groups=problem.item_groups, categories=categories
-    )
-    pool = stored.field("pool", int)
+    pool, checks, lifted = stored.field("pool", int), None, None
     if not shape[1] <= pool <= item_count:
         stored.refuse("its pool of candidates has an impossible size")
-    return Correction(offsets, pool, categories, lists, stored.field("satisfied", bool))
+    if stored.has("lifted"):
+        lifted = stored.array("lifted", np.int32, [stored.field("lifted", int)], 0, item_count)
+    if "outcomes" in stored.fields or lifted is not None:
+        checks = stored_checks(stored, "outcomes", target)
+        if not checks or satisfied != all_pass(checks):
+            stored.refuse("its verdict is not that of its checks")
+    return Correction(
+        offsets=offsets.for_catalogue(market.catalogue) if market.catalogue else offsets,
+        pool=pool,
+        market=market,
+        lists=lists,
+        satisfied=satisfied,
+        checks=checks,
+        unserved=stored_unserved(stored),
+        lifted=lifted,
+    )
