@@ -10,14 +10,12 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
 from evenrank.data.categories import Categories
-from evenrank.data.columns import lookup_column
 from evenrank.data.frames import take_or_null
-from evenrank.data.groups import CROSSED, UNKNOWN, Groups, match_names
-from evenrank.data.id_column import IdColumn
+from evenrank.data.groups import Groups
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
 from evenrank.data.interactions import Interactions
-from evenrank.data.sides import read_side, side_key
-from evenrank.errors import InputError, listing, note, option
+from evenrank.data.side_table import SideTable
+from evenrank.errors import note, option
 
 _BY_ITEM = ("item_groups", "categories", "providers")
 
@@ -89,108 +87,36 @@ def read_marketplace(
     can be offered if `offers_new`, unless the target `needs_groups` and theirs were not given.
     """
     spelled = provider if isinstance(provider, str) else None
-    table = read_side(items, "item", None, known.items.name, spelled)
-    goods = _Side("item", known.items, table)
-    people = _Side("user", user_ids, read_side(users, "user", None, user_ids.name))
-    listed, owners = goods.keys, None
-    if provider is not None:
-        owners = goods.stated(provider, "provider")
-        listed = _joined(known.items, owners[0]) if listed is None else listed
+    goods = SideTable.read("item", known.items, items, spelled)
+    people = SideTable.read("user", user_ids, users)
+    owners = None if provider is None else goods.stated(provider, "provider")
+    limits = None if capacity is None else goods.stated(capacity, "capacity")
+    listed = goods.keys
+    if listed is None and owners is not None:
+        listed = _joined(known.items, owners[0])
     offered = known.items if listed is None or not offers_new else _joined(known.items, listed)
-    if group is None and known.item_groups is not None and len(offered) > len(known.items):
-        group = goods.columns_of(known.item_groups)
-        if group is None and needs_groups:
-            note(
-                f"{len(offered) - len(known.items):,} items that nobody has interacted with are "
-                f"not offered, as their groups are not known; give those with {option('group')}"
-            )
-            offered = known.items
-    goods, codes = replace(goods, ids=offered), np.arange(len(offered))
-    is_known = codes < len(known.items)
-    item_groups = known.item_groups
-    if item_groups is not None and not is_known.all():
-        item_groups = item_groups.take(np.where(is_known, codes, UNKNOWN))
-    categories = goods.categories(category) or _padded(known.categories, len(offered))
-    catalogue, providers = None, None
+    columns = goods.columns_of(known.item_groups) if group is None else None
+    new = len(offered) - len(known.items)
+    if new and needs_groups and known.item_groups and group is None and columns is None:
+        # Counted in no group, they could slip under a group's ceiling.
+        note(
+            f"{new:,} items that nobody has interacted with are not offered, as their groups are "
+            f"not known; give those with {option('group')}"
+        )
+        offered = known.items
+    goods, catalogue, providers = replace(goods, ids=offered), None, None
     if provider is not None or offers_new:
-        limits = None if capacity is None else goods.stated(capacity, "capacity")
         catalogue, providers = _catalogue(offered, listed, owners, limits)
+    trained = people.completed(known.user_groups, people.columns_of(known.user_groups))
     return Marketplace(
         items=offered,
-        item_groups=goods.groups(group) or item_groups,
-        categories=categories,
+        item_groups=goods.groups(group) or goods.completed(known.item_groups, columns),
+        categories=_padded(goods.categories(category) or known.categories, len(offered)),
         providers=providers,
         catalogue=catalogue,
-        user_groups=people.groups(user_group) or known.user_groups,
+        user_groups=people.groups(user_group) or trained,
         segments=people.groups(by, min_groups=1),
     )
-
-
-@dataclass(frozen=True)
-class _Side:
-    """The `ids` of users or of items, and any side `table` of them."""
-
-    role: str
-    ids: pl.Series
-    table: pl.DataFrame | None
-
-    @property
-    def keys(self) -> pl.Series | None:
-        if self.table is None:
-            return None
-        keys = self.table[side_key(self.table, self.role, self.ids.name)]
-        self._check_matched(keys, f"the table of {self.role}s")
-        return keys
-
-    def groups(self, given: Any, min_groups: int = 2) -> Groups | None:
-        return IdColumn(self.role, self.ids).groups(self._by_id(given), min_groups=min_groups)
-
-    def categories(self, given: Any) -> Categories | None:
-        found = IdColumn(self.role, self.ids).categories(self._by_id(given))
-        return _padded(found, len(self.ids))
-
-    def stated(self, given: Any, name: str) -> tuple[pl.Series, pl.Series]:
-        """Distinct ids, whether among its own or not, and the one value of each."""
-        ids, values = IdColumn(self.role, self.ids).stated(self._by_id(given), name)
-        self._check_matched(ids, option(name))
-        return ids, values
-
-    def columns_of(self, groups: Groups) -> list[str] | None:
-        """The table's columns that these groups came from, if it has them and they agree."""
-        names = groups.attribute.split(CROSSED)
-        if self.table is None or not all(lookup_column(self.table, name) for name in names):
-            return None
-        found = IdColumn(self.role, self.ids).groups_by_id(self._by_id(names), 0)
-        agree = np.array_equal(found.recode(groups.names).codes, groups.codes)
-        return names if agree and (match_names(groups.absent, found.absent) >= 0).all() else None
-
-    def _by_id(self, given: Any) -> Any:
-        """Named columns as a frame by id. Any other form stays as it is."""
-        names = IdColumn.column_names(given, [], len(self.ids))
-        if not names:
-            return None if isinstance(given, list | tuple) and not given else given
-        if self.table is None or (keys := self.keys) is None:
-            raise InputError(
-                f"give the table that has the column {listing(names)} with "
-                f"{option(self.role + 's')}"
-            )
-        columns = [lookup_column(self.table, name) for name in names]
-        if None in columns:
-            raise InputError(
-                f"no column {names[columns.index(None)]!r} in the table of {self.role}s; found "
-                f"{listing(self.table.columns, 30)}"
-            )
-        # The key may be a value too, as when each item is its own provider.
-        values = [self.table[str(own)] for own in dict.fromkeys(columns)]
-        values = [own.alias(f"{own.name} ") if own.name == self.role else own for own in values]
-        return pl.DataFrame([keys.alias(self.role), *values])
-
-    def _check_matched(self, keys: pl.Series, where: str) -> None:
-        if (lookup_ids(self.ids, keys) < 0).all():
-            raise InputError(
-                f"no id in {where} ({listing(keys[:3])}, ...) matches one of the interactions' "
-                f"{self.role}s ({listing(self.ids[:3])}, ...)"
-            )
 
 
 def is_by_id(given: Any) -> bool:

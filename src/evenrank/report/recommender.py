@@ -9,6 +9,7 @@ from evenrank.auditing.result import Audit
 from evenrank.evaluate.recommender.audits import UNSEEN_PER_USER
 from evenrank.evaluate.recommender.run import Measured, RecommenderEvaluation, measure_inequity
 from evenrank.fairness.checks import Finding
+from evenrank.metrics.record import METRICS
 from evenrank.report.audit import add_appendix, add_details
 from evenrank.report.audit.summary import verdict_list
 from evenrank.report.document import (
@@ -51,7 +52,8 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
 def add_audits(document: Document, evaluation: RecommenderEvaluation, heading: str) -> None:
     """The audits of the lists and of the scores, and the definitions that they use."""
     lists, pairwise = evaluation.tested.audit, evaluation.pairwise
-    if evaluation.data.user_groups is None and evaluation.data.item_groups is None:
+    groups = evaluation.data.user_groups or evaluation.data.item_groups
+    if groups is None and not lists.select("provider_gini"):
         return
     if evaluation.tested.system.target is None:
         document.add(Heading(heading), *verdict_list(lists))
@@ -87,7 +89,7 @@ def accuracy_change(evaluation: RecommenderEvaluation) -> str:
 
 
 def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
-    """Accuracy, balance and equity. A sweep is shown whole only in the first two."""
+    """Accuracy, balance, equity and the market. Equity is shown for only a part of a sweep."""
     tested = evaluation.tested
     main = [
         evaluation.systems[0].system,
@@ -101,6 +103,7 @@ def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
         _balance_table(evaluation),
         _category_table(evaluation.k, chosen),
         _item_table(evaluation.k, chosen),
+        _market_table(evaluation),
     ]
     return [table for table in tables if table.rows]
 
@@ -187,6 +190,20 @@ def _item_table(k: int, systems: list[Measured]) -> Table:
     ]
     caption = f"E@{k} of the items: places in the lists per test item, one group's over another's."
     return Table(["Model", "Groups", f"E@{k}", "95% interval"], rows, caption)
+
+
+def _market_table(evaluation: RecommenderEvaluation) -> Table:
+    metrics = ["provider_gini", "providers_shown", "top_item_share"]
+    metrics = [name for name in metrics if evaluation.tested.audit.select(name)]
+    rows = [
+        [each.name, *(each.audit.find(name).value for name in metrics)]
+        for each in evaluation.systems
+        if metrics
+    ]
+    caption = "How the slots fall to the catalogue, in the lists of all folds together."
+    return Table(
+        ["Model", *(METRICS[name].titled(evaluation.k) for name in metrics)], rows, caption
+    )
 
 
 def _pairwise_table(result: Audit) -> Table:

@@ -14,7 +14,7 @@ from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.reranking import check_lists, concluded, meet_target
-from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.result import Chosen, Reranking
 from evenrank.models.reranker.tallies import Tallies
 from evenrank.models.slim.correction import (
     Correction,
@@ -78,46 +78,8 @@ def fit_correction(
 ) -> Met:
     """Meet `target` on the lists of all users, starting from each one's `best` items."""
     market = _needed(market, target)
-    named, users = market.with_all_named(), np.arange(len(best.items))
-    lister = replace(
-        Lister.of(fitted), market=named, quotas=cap_quotas(market, target.max_per_provider)
-    ).restricted(None, closed_items(market))
     how = {"n_jobs": n_jobs, "client": client}
-
-    def attempt(offers: Offers) -> _Attempt:
-        lists = offers.as_candidates(named, users)
-        ids = fitted.problem.users
-        return _Attempt(
-            offers, lists, meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=ids)
-        )
-
-    def widened(offers: Offers, breadth: int, tried: _Attempt | None) -> Offers:
-        if tried is None:
-            top = np.flatnonzero(offers.places < target.k)
-            lists, chosen = offers.as_candidates(named, users), (top, offers.places[top] + 1)
-        else:
-            lists, chosen = tried.lists, (tried.fix.rows, tried.fix.ranks)
-        state: Any = {"lists": lists, "chosen": chosen, "breadth": breadth, "seed": seed}
-        with stage("Widening the pools"):
-            widener = Widener(lister=lister, target=target, how=how, **state)
-            return widener.widened(offers, with_equity=tried is not None)
-
-    offers, is_market = Offers.of(best), bool(target.market_metrics)
-    kept = last = attempt(widened(offers, _FIRST_BREADTH, None) if is_market else offers)
-    stalls = 0
-    for breadth in _BREADTHS if is_market or not is_pool_given else ():
-        if last.fix.satisfied or stalls > 1:
-            break
-        offers = widened(last.offers, breadth, last)
-        if len(offers.items) > len(last.offers.items):
-            last = attempt(offers)
-            kept, stalls = (last, 0) if last.fault < kept.fault else (kept, stalls + 1)
-    is_few = len(users) * len(market.items) <= _FEW_PAIRS
-    if is_market and is_few and target.group_ratio is None and not kept.fix.satisfied:
-        every = Offers.of(replace(lister, quotas=None).of_users(users, len(market.items), **how))
-        offers = last.offers.plus(*every[1:4])
-        if len(offers.items) > len(last.offers.items):
-            kept = min(kept, attempt(offers), key=lambda own: own.fault)
+    kept = _search(fitted, best, market, target, is_pool_given, seed, how)
     fix = concluded(kept.fix, kept.lists, n_jobs=n_jobs, intervals=intervals)
     offers, is_added = kept.offers, kept.offers.is_added
     if is_added.any() and target.group_ratio is not None:
@@ -131,11 +93,68 @@ def fit_correction(
         satisfied=fix.satisfied,
         checks=fix.outcomes,
         unserved=fix.unserved,
-        lifted=np.sort(lifted) if is_market or is_added.any() else None,
+        lifted=np.sort(lifted) if target.market_metrics or is_added.any() else None,
     )
     return Met(
         correction, fix, (offers.lists[is_added], offers.items[is_added], offers.scores[is_added])
     )
+
+
+def _search(
+    fitted: FittedSlim,
+    best: TopLists,
+    market: Marketplace,
+    target: Target,
+    is_pool_given: bool,
+    seed: int,
+    how: dict[str, Any],
+) -> _Attempt:
+    """The first pools that allow the target, or else the narrowest that came nearest."""
+    named, users = market.with_all_named(), np.arange(len(best.items))
+    lister = replace(
+        Lister.of(fitted), market=named, quotas=cap_quotas(market, target.max_per_provider)
+    ).restricted(None, closed_items(market))
+    n_jobs = how["n_jobs"]
+
+    def attempt(offers: Offers) -> _Attempt:
+        lists = offers.as_candidates(named, users)
+        ids = fitted.problem.users
+        return _Attempt(
+            offers, lists, meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=ids)
+        )
+
+    def widener(lists: Candidates, chosen: Chosen, breadth: int) -> Widener:
+        state: Any = {"lists": lists, "chosen": chosen, "breadth": breadth, "seed": seed}
+        return Widener(lister=lister, target=target, how=how, **state)
+
+    offers, is_market = Offers.of(best), bool(target.market_metrics)
+    if is_market:
+        with stage("Widening the pools"):
+            top = np.flatnonzero(offers.places < target.k)
+            lists = offers.as_candidates(named, users)
+            first = widener(lists, (top, offers.places[top] + 1), _FIRST_BREADTH)
+            offers = first.deepened(offers)
+            # A ratio's denominators stay as they are for as long as the target allows.
+            if target.group_ratio is None:
+                offers = first.widened(offers, with_equity=False)
+    kept = last = attempt(offers)
+    stalls = 0
+    for breadth in _BREADTHS if is_market or not is_pool_given else ():
+        if last.fix.satisfied or stalls > 1:
+            break
+        with stage("Widening the pools"):
+            again = widener(last.lists, (last.fix.rows, last.fix.ranks), breadth)
+            offers = again.widened(last.offers, with_equity=True)
+        if len(offers.items) > len(last.offers.items):
+            last = attempt(offers)
+            kept, stalls = (last, 0) if last.fault < kept.fault else (kept, stalls + 1)
+    is_few = len(users) * len(market.items) <= _FEW_PAIRS
+    if is_market and is_few and target.group_ratio is None and not kept.fix.satisfied:
+        every = Offers.of(replace(lister, quotas=None).of_users(users, len(market.items), **how))
+        offers = last.offers.plus(every.lists, every.items, every.scores)
+        if len(offers.items) > len(last.offers.items):
+            kept = min(kept, attempt(offers), key=lambda own: own.fault)
+    return kept
 
 
 def recheck(pool: TopLists, correction: Correction) -> tuple[TallyCheck, ...]:

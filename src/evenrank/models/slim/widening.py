@@ -40,8 +40,8 @@ class Widener:
 
     def widened(self, offers: Offers, *, with_equity: bool) -> Offers:
         """Impact and exposure ratios get nothing: more rows would only move their denominators."""
-        tallies = Tallies(self.lists, self.target)
-        counts, found = tallies.counts(*self.chosen), list(self._for_short_lists(offers))
+        tallies, found = Tallies(self.lists, self.target), list[Pairs]()
+        counts = tallies.counts(*self.chosen)
         for layer in tallies.layers:
             if layer.table == "provider":
                 found += self._for_floors(layer, counts)
@@ -53,12 +53,12 @@ class Widener:
                 found += self._for_equity(layer, counts)
         return offers.plus(*map(np.concatenate, zip(*found, strict=True))) if found else offers
 
-    def _for_short_lists(self, offers: Offers) -> Iterator[Pairs]:
-        """Pools that a cap or closed items leave with little to choose from."""
+    def deepened(self, offers: Offers) -> Offers:
+        """With more for the pools that a cap or closed items leave with little to choose from."""
         quotas, depth = self.lister.quotas, self.breadth * self.target.k
         is_open = self.lister.item_order.places[offers.items] >= 0
         if quotas is None and is_open.all():
-            return
+            return offers
         lists, room = offers.lists[is_open], None
         if quotas is not None:
             keys = lists << 32 | (quotas.owners[offers.items[is_open]] + 1)
@@ -66,7 +66,7 @@ class Widener:
             most = np.append(depth, np.diff(quotas.starts))[keys & 0xFFFFFFFF]
             lists, room = keys >> 32, np.minimum(rows, most)
         usable = np.bincount(lists, room, self.lists.n_queries)
-        yield self._best(np.flatnonzero(usable < depth), None, depth)
+        return offers.plus(*self._best(np.flatnonzero(usable < depth), None, depth))
 
     def _for_shares(self, layer: Layer, counts: Counts) -> Iterator[Pairs]:
         groups = self.lister.market.item_groups
@@ -161,6 +161,8 @@ class Widener:
 
     def _best(self, users: np.ndarray, items: np.ndarray | None, depth: int = 0) -> Pairs:
         """Each user's best of the marked items. A list has no use for more than k, at first."""
+        if not len(users):
+            return users, users, np.zeros(0, np.float32)
         lister = self.lister.restricted(None if items is None else np.flatnonzero(items), None)
         best = lister.of_users(users, depth or self.target.k * self.breadth // 2, **self.how)
         cells = best.cells()
