@@ -84,6 +84,8 @@ class CandidateTable:
 class TableReader:
     """Reads tables under one set of `roles`, with the side tables `users` and `items`."""
 
+    sides_must_match = True  # A side table that knows none of a table's ids is then refused.
+
     def __init__(
         self, roles: Roles, users: Any = None, items: Any = None, encoding: str | None = None
     ) -> None:
@@ -102,7 +104,8 @@ class TableReader:
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:
         self._from_sides |= {plain_name(name) for name in names if not lookup_column(frame, name)}
-        return attach_columns(frame, names, roles, users=self.users, items=self.items)
+        sides: Any = {"users": self.users, "items": self.items}
+        return attach_columns(frame, names, roles, must_match=self.sides_must_match, **sides)
 
     def read(self, source: Any, parts: Sequence[str], roles: Roles | None = None) -> CandidateTable:
         """The ids, and those of the score, rank, position and label that are among `parts`.

@@ -50,8 +50,13 @@ class Pool(NamedTuple):
             bool(losing > _LEAST_SHARE_OF_ROWS or long > _MOST),
             int(np.count_nonzero(~whole)),
             float(places[~whole].sum() / max(places.sum(), 1)),
-            bool(np.count_nonzero(~whole & (sizes >= k)) > 3 * beside + 5),
+            _is_spike(np.count_nonzero(~whole & (sizes >= k)), beside),
         )
+
+    @classmethod
+    def of_counts(cls, lists: int, places: float, full: float, beside: float) -> "Pool":
+        """From running totals: the lists in doubt, those of k rows, and those that end by k."""
+        return cls(np.zeros(0, bool), True, lists, float(places), _is_spike(full, beside))
 
     @property
     def is_in_doubt(self) -> bool:
@@ -70,6 +75,10 @@ class Pool(NamedTuple):
         return (
             f"{self.doubted_lists:,} of the lists every candidate is in the top k or tied with it"
         )
+
+
+def _is_spike(at_k: float | np.integer, beside: float | np.integer) -> bool:
+    return bool(at_k > 3 * beside + 5)
 
 
 def _lengths(lists: Candidates, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -41,6 +41,7 @@ def attach_columns(
     users: Any = None,
     items: Any = None,
     encoding: str | None = None,
+    must_match: bool = True,
 ) -> pl.DataFrame:
     """`frame` with each named column that it lacks brought in by id; null for an unlisted id."""
     wanted = [name for name in dict.fromkeys(names) if lookup_column(frame, name) is None]
@@ -55,7 +56,8 @@ def attach_columns(
             keys = frame[_main_key(frame, side, role, roles)]
             side_keys = side[side_key(side, role, keys.name)]
             frame = frame.with_columns(
-                _by_id(side[column], side_keys, keys, role) for column in set(found.values())
+                _by_id(side[column], side_keys, keys, role, must_match)
+                for column in set(found.values())
             )
             wanted = [name for name in wanted if name not in found]
     if wanted:
@@ -88,7 +90,9 @@ def side_key(side: pl.DataFrame, role: str, main_key: str) -> str:
     return key
 
 
-def _by_id(values: pl.Series, side_keys: pl.Series, keys: pl.Series, role: str) -> pl.Series:
+def _by_id(
+    values: pl.Series, side_keys: pl.Series, keys: pl.Series, role: str, must_match: bool
+) -> pl.Series:
     owners, ids = encode_ids(side_keys)
     stated = np.flatnonzero(values.is_not_null().to_numpy())
     # The last place holds the -1 that an unlisted id finds.
@@ -103,7 +107,7 @@ def _by_id(values: pl.Series, side_keys: pl.Series, keys: pl.Series, role: str) 
             owner = side_keys[int(torn[0])]
             raise InputError(f"{role} {owner!r} has more than one {values.name!r}: {both}")
     positions = lookup_ids(ids, keys)
-    if (positions < 0).all():
+    if must_match and (positions < 0).all():
         raise InputError(
             f"no id in the table of {role}s ({listing(ids[:3])}, ...) matches one in column "
             f"{keys.name!r} ({listing(keys[:3])}, ...)"

@@ -14,11 +14,14 @@ _CLASSES = {
     "ranker": ("ranker", "FairRanker"),
     "regressor": ("ranker", "FairRegressor"),
     "reranker": ("reranker", "Reranker"),
+    "live reranker": ("live", "LiveReranker"),
 }
 
 
 def load(path: PathLike) -> Any:
     """Open a model that `save` wrote: a BalancedSLIM, FairRanker, FairRegressor or Reranker.
+
+    A live re-ranker's file gives one that carries on from its totals.
 
     >>> import polars as pl
     >>> rows = {"query": [1, 1, 2, 2], "sex": ["f", "m"] * 2, "score": [0.2, 0.9, 0.6, 0.7]}

@@ -1,7 +1,8 @@
 """`Reranker`: fit offsets to a table of candidates, and apply them to others."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.files import PathLike
@@ -14,6 +15,9 @@ from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.file import Stored
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.result import Reranking
+
+if TYPE_CHECKING:
+    from evenrank.models.live import LiveReranker
 
 
 class Reranker(Estimator[FittedReranker]):
@@ -162,6 +166,53 @@ class Reranker(Estimator[FittedReranker]):
         state = fitted_state(self)
         table = TableReader(state.roles, users, items).read(with_header(candidates, columns), ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))
+
+    def live(
+        self,
+        settle: int | None = None,
+        *,
+        window: int | None = None,
+        group: str | Sequence[str] = (),
+        user_group: str | Sequence[str] = (),
+        category: str | None = None,
+        provider: str | None = None,
+        by: str | Sequence[str] = (),
+        users: Any = None,
+        items: Any = None,
+        query: str | None = None,
+        user: str | None = None,
+        item: str | None = None,
+        score: str | None = None,
+        rank: str | None = None,
+        columns: str | Sequence[str] | None = None,
+    ) -> "LiveReranker":
+        """A re-ranker that holds this target on lists as they come, by feedback. It needs no fit.
+
+        The totals are to meet the target from list `settle` on: by default 1,000, or the `window`.
+        With a window of W lists, each new list multiplies the totals by 1 − 1/W. Columns and side
+        tables are named as in `fit`. A fitted re-ranker supplies the columns that are not named,
+        and without `items` its providers.
+
+        >>> import polars as pl
+        >>> live = Reranker(k=1, min_impact=0.9).live(settle=2, group="sex")
+        >>> rows = pl.DataFrame({"sex": ["f", "m"], "score": [0.2, 0.9]})
+        >>> [live.transform(rows)["sex"].item() for _ in range(2)], live.satisfied_
+        (['m', 'f'], True)
+        """
+        from evenrank.models.live import LiveReranker
+        from evenrank.models.live.settings import LiveSettings
+        from evenrank.models.live.state import LiveState
+
+        named: Any = {"group": group, "user_group": user_group, "category": category}
+        named |= {"provider": provider, "by": by}
+        named |= {"query": query, "user": user, "item": item, "score": score, "rank": rank}
+        roles, fitted, target = Roles(**named), self._state, self.target
+        if fitted is not None:
+            roles = replace(fitted.roles, **{name: own for name, own in named.items() if own})
+        state = LiveState(LiveSettings.of(target, roles, settle, window, self.random_state))
+        if fitted is not None and items is None and roles.provider == fitted.roles.provider:
+            state.start_from(replace(fitted.offsets.catalogue, capacities=None))
+        return LiveReranker(state, users, items, columns)
 
     def save(self, path: PathLike) -> None:
         """Write the offsets and what they reached. The file holds no list's id and no score."""

@@ -20,17 +20,23 @@ _PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
 def goes_by_rank(lists: Candidates) -> bool:
     """Scores tell what a swap costs, so they are used unless the ranks contradict them."""
-    scores, ranks, queries = lists.scores, lists.ranks, lists.queries
-    if scores is None or ranks is None:
-        return scores is None
-    order = sort_order([queries, ranks, -scores])
-    rises = scores[order[1:]] > scores[order[:-1]]
-    contradicted = bool((rises & (np.diff(queries[order]) == 0)).any())
+    if lists.scores is None or lists.ranks is None:
+        return lists.scores is None
+    contradicted = bool(contradicted_lists(lists).any())
     if contradicted:
         note(
             f"the ranks contradict the scores, so the ranks were used; {option('score')} overrules"
         )
     return contradicted
+
+
+def contradicted_lists(lists: Candidates) -> np.ndarray:
+    """Whether each list ranks a row above one with a higher score."""
+    scores, ranks, queries = lists.scores, lists.ranks, lists.queries
+    assert scores is not None and ranks is not None
+    order = sort_order([queries, ranks, -scores])
+    rises = (scores[order[1:]] > scores[order[:-1]]) & (np.diff(queries[order]) == 0)
+    return np.bincount(queries[order[1:][rises]], minlength=lists.n_queries) > 0
 
 
 def with_merit(lists: Candidates, table: CandidateTable, by_rank: bool, seed: int) -> Candidates:

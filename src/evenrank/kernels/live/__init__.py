@@ -1,0 +1,1 @@
+"""Lists that are answered one at a time, from running totals."""

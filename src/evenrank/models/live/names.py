@@ -1,0 +1,154 @@
+"""Codes for the names of a stream, which may bring a new one at any time."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from evenrank.data.categories import SEPARATOR
+from evenrank.data.groups import CROSSED, UNKNOWN, name_key
+from evenrank.data.ids import one_as_text
+from evenrank.errors import InputError
+from evenrank.limits import MAX_CATEGORIES, check_limit
+
+_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ")
+_SPARE_SPELLINGS = 10_000
+
+
+def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
+    """With at least `size` entries. It doubles, so that growing by one costs little on average."""
+    if size <= len(array):
+        return array
+    return np.append(array, np.full(max(size - len(array), len(array)), fill, array.dtype))
+
+
+def id_key(text: str) -> str:
+    """Ids keep their spelling, but for what no one can tell apart on a screen."""
+    if not text.strip():
+        return ""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPACES)
+
+
+def _as_text(value: Any, what: str) -> str:
+    """A tuple is a crossed group, which is unknown if any of its parts is."""
+    if isinstance(value, tuple | list):
+        parts = [_as_text(part, what).strip() for part in value]
+        return CROSSED.join(parts) if all(parts) else ""
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if not isinstance(value, str | int | float | np.number):
+        raise InputError(f"{what} are named by text or numbers, not by a {type(value).__name__}")
+    text = one_as_text(value)
+    if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
+        raise InputError(f"a name among the {what} is not valid Unicode")
+    return text
+
+
+class _Coder:
+    """Remembers each value's code, so that a known one takes a single look-up."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Any, int] = {}
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def _find(self, value: Any) -> int:
+        raise NotImplementedError
+
+    def code(self, value: Any) -> int:
+        value = tuple(value) if isinstance(value, list) else value
+        try:
+            return self._seen[value]
+        except KeyError:
+            code = self._find(value)
+        except TypeError:
+            return self._find(value)
+        if len(self._seen) > 2 * len(self) + _SPARE_SPELLINGS:
+            self._seen.clear()
+        self._seen[value] = code
+        return code
+
+    def codes(self, values: Sequence[Any]) -> np.ndarray:
+        try:
+            return np.fromiter(map(self._seen.__getitem__, values), np.int32, len(values))
+        except (KeyError, TypeError):
+            return np.fromiter(map(self.code, values), np.int32, len(values))
+
+
+class Names(_Coder):
+    """At most `limit` names of `what`. Spellings with one `key` share a code; blank is unknown."""
+
+    def __init__(self, what: str, limit: int, key: Callable[[str], str] = name_key) -> None:
+        super().__init__()
+        self.what, self.limit, self.key = what, limit, key
+        self.names: list[str] = []
+        self.keys: list[str] = []
+        self.is_closed = False  # Any other name is then unknown.
+        self._codes: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def _find(self, value: Any) -> int:
+        text = _as_text(value, self.what)
+        key = self.key(text)
+        if key in self._codes or not key or self.is_closed:
+            return self._codes.get(key, UNKNOWN)
+        check_limit(self.what, len(self) + 1, self.limit)
+        self._codes[key] = len(self)
+        self.names.append(text if self.key is id_key else text.strip())
+        self.keys.append(key)
+        return len(self) - 1
+
+    def truncate(self, count: int) -> None:
+        """Forget all but the first names."""
+        if count < len(self):
+            for key in self.keys[count:]:
+                del self._codes[key]
+            del self.names[count:], self.keys[count:]
+            self._seen.clear()
+
+    def precedence(self) -> np.ndarray:
+        """Highest for the name that sorts first."""
+        order = sorted(range(len(self)), key=self.keys.__getitem__)
+        return -np.argsort(order).astype(np.float64)
+
+
+class Kinds(_Coder):
+    """A code for each set of categories, from a cell such as `Drama|War` or from a list of names.
+
+    Kind i has the categories `members[starts[i]:starts[i + 1]]`, in the order of their names.
+    """
+
+    def __init__(self, only: Sequence[str] | None) -> None:
+        super().__init__()
+        self.categories = Names("categories", MAX_CATEGORIES)
+        self.categories.codes(only or ())
+        self.categories.is_closed = only is not None
+        self.starts, self.members = np.zeros(1, np.int64), np.zeros(0, np.int64)
+        self._codes: dict[tuple[int, ...], int] = {}
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def _find(self, value: Any) -> int:
+        cells, known = value if isinstance(value, tuple) else [value], self.categories
+        names = [name for cell in cells for name in _as_text(cell, known.what).split(SEPARATOR)]
+        kind = tuple(sorted({*map(known.code, names)} - {UNKNOWN}, key=known.keys.__getitem__))
+        if kind not in self._codes:
+            code, first = len(self), self.starts[len(self)]
+            self.starts = grown(self.starts, code + 2, 0)
+            self.members = grown(self.members, first + len(kind), 0)
+            self.members[first : first + len(kind)] = kind
+            self.starts[code + 1], self._codes[kind] = first + len(kind), code
+        return self._codes[kind]
+
+    def truncate(self, count: int) -> None:
+        """Forget all but the first kinds."""
+        while count < len(self):
+            self._codes.popitem()
+            self._seen.clear()

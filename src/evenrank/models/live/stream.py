@@ -1,0 +1,227 @@
+"""From tables to the rows of a stream. No list's rows depend on another list of the same table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.candidates import Candidates
+from evenrank.data.columns import lookup_column
+from evenrank.data.groups import UNKNOWN, Groups, groups_named_in, translate
+from evenrank.data.ids import distinct_text, lookup_ids
+from evenrank.data.roles import Roles
+from evenrank.data.sides import side_key
+from evenrank.data.values import numbers, refuse_row
+from evenrank.errors import InputError, note, option
+from evenrank.kernels.live.pricing import Rows
+from evenrank.models.live.names import Names
+from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
+from evenrank.models.reranker.merit import contradicted_lists, with_merit
+from evenrank.models.reranker.slots import draws_for
+
+
+class StreamReader(TableReader):
+    """A call may hold only users or items that are newer than the side tables."""
+
+    sides_must_match = False
+
+
+class Stream(NamedTuple):
+    """A table's lists in order of first appearance. Row i of `rows` is its candidate `order[i]`."""
+
+    rows: Rows
+    order: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows.starts) - 1
+
+    def answered(self, state: LiveState, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Answer some of the lists. Gives the chosen candidates, and their ranks from 1."""
+        starts, k = self.rows.starts, state.settings.target.k
+        chosen, lengths = np.empty(starts[-1], np.int64), np.zeros(len(self), np.int64)
+        state.make_room(min(k, int(np.diff(starts[first : stop + 1]).max(initial=0))))
+        # In steps, since compiled code cannot be interrupted.
+        for start in range(first, stop, _LISTS_PER_STEP):
+            state.run(self.rows, k, start, min(start + _LISTS_PER_STEP, stop), chosen, lengths)
+        lengths = lengths[first:stop]
+        places = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        return self.order[chosen[np.repeat(starts[first:stop], lengths) + places]], places + 1
+
+
+_LISTS_PER_STEP = 2000
+
+
+def take_in_sides(state: LiveState, reader: TableReader) -> None:
+    """The groups that side tables name, and the catalogue in the table of items."""
+    roles, items = state.settings.roles, reader.items
+    state.names["group"].codes(groups_named_in([items], roles.group))
+    state.names["user_group"].codes(groups_named_in([reader.users], roles.user_group))
+    if items is None:
+        return
+    providers, limits = (
+        lookup_column(items, own or "") for own in (roles.provider, roles.capacity)
+    )
+    if not (providers or limits):
+        return
+    key = items[side_key(items, "item", roles.item or "item")]
+    codes = _id_codes(state.names["item"], key, np.arange(len(key)))
+    if codes.min(initial=0) < 0:
+        refuse_row(key, int(codes.argmin()), "an item needs an id")
+    owners = (
+        _id_codes(state.names["provider"], items[providers], np.arange(len(key)))
+        if providers
+        else NO_CODES
+    )
+    state.make_room()
+    catalogue = state.catalogue
+    if providers:
+        catalogue.lists_owners = True
+        is_new = catalogue.owners[codes] != owners
+        for item, provider in zip(codes[is_new].tolist(), owners[is_new].tolist(), strict=True):
+            catalogue.add(item, provider)
+    if limits:
+        values = _capacities(items[limits], codes, key)
+        stated = ~np.isnan(values)
+        catalogue.lists_limits, catalogue.limits[codes[stated]] = True, values[stated]
+
+
+def read_stream(state: LiveState, table: CandidateTable) -> Stream:
+    """Give codes to the table's names, which the state then has to make room for."""
+    settings, names = state.settings, state.names
+    roles, target = settings.roles, settings.target
+    lists = table.grouped(replace(roles, provider=None, capacity=None), min_groups=0)
+    turns = _turns(table)
+    order = np.argsort(turns[lists.queries], kind="stable")
+    starts = np.append(0, np.cumsum(np.bincount(turns[lists.queries], minlength=lists.n_queries)))
+    kinds = items = providers = NO_CODES
+    capacities = NO_NUMBERS
+    if lists.categories is not None:
+        own = np.array(lists.categories.names, object)
+        each = [tuple(own[row]) for row in lists.categories.membership]
+        kinds = state.kinds.codes(each)[lists.categories.codes[order]]
+    if target.capacity is not None and table.item_ids is None:
+        raise InputError(f"a capacity is an item's, so name their column with {option('item')}")
+    if table.roles.item and (target.capacity is not None or roles.provider):
+        items = _id_codes(names["item"], table.frame[table.roles.item], order)
+    if roles.provider:
+        column = _column(table, roles.provider, state.catalogue.knows_owners and bool(len(items)))
+        providers = _id_codes(names["provider"], column, order)
+    if roles.capacity:
+        column = _column(table, roles.capacity, state.catalogue.lists_limits)
+        capacities = _capacities(column)[order]
+    scores, draws = _merits(table, settings.seed)
+    rows = Rows(
+        starts=starts.astype(np.int64),
+        scores=scores[order],
+        draws=draws[order],
+        users=_group_codes(names["user_group"], lists.user_groups, np.argsort(turns)),
+        groups=_group_codes(names["group"], lists.groups, order),
+        kinds=kinds,
+        segments=_group_codes(names["segment"], lists.segments, order),
+        providers=providers,
+        items=items,
+        capacities=capacities,
+        given=NO_CODES,
+    )
+    state.check_rows(rows)
+    state.make_room()
+    _note_unknown(state, rows, roles)
+    return Stream(rows, order)
+
+
+def _turns(table: CandidateTable) -> np.ndarray:
+    """Each list's place in the stream. A row that was merged into a later one counts too."""
+    queries = table.candidates.queries
+    if table.also_naming and table.roles.query:
+        queries = lookup_ids(table.query_ids, table.also_naming[0][table.roles.query])
+    return np.argsort(_by_first_appearance(queries))
+
+
+def _by_first_appearance(codes: np.ndarray) -> np.ndarray:
+    firsts = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return np.argsort(firsts)
+
+
+def _group_codes(known: Names, groups: Groups | None, order: np.ndarray) -> np.ndarray:
+    return NO_CODES if groups is None else translate(groups.codes[order], known.codes(groups.names))
+
+
+def _id_codes(known: Names, column: pl.Series, order: np.ndarray) -> np.ndarray:
+    cells, texts = distinct_text(column)
+    codes, met = np.empty(len(texts), np.int32), _by_first_appearance(cells[order])
+    codes[met] = known.codes([texts[at] for at in met.tolist()])
+    return codes[cells[order]]
+
+
+def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
+    """What a table of items said is remembered, so the rows need not repeat it."""
+    if is_listed and not lookup_column(table.frame, name):
+        return pl.Series(name, np.full(table.frame.height, np.nan))
+    return table.column(name)
+
+
+def _capacities(
+    column: pl.Series, items: np.ndarray | None = None, ids: pl.Series | None = None
+) -> np.ndarray:
+    values = numbers(column, allow_missing=True).astype(np.float64)
+    if (bad := (values < 0) | (values % 1 > 0)).any():
+        refuse_row(column, int(bad.argmax()), "a capacity is a whole number of at least 0")
+    if items is not None and ids is not None:
+        stated, by_item = np.flatnonzero(~np.isnan(values)), np.empty(items.max(initial=0) + 1)
+        by_item[items[stated]] = values[stated]
+        if len(torn := stated[by_item[items[stated]] != values[stated]]):
+            raise InputError(f"item {ids[int(torn[0])]!r} has more than one {column.name!r}")
+    return values
+
+
+def _merits(table: CandidateTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's score and draw. Whether ranks overrule scores is settled list by list."""
+    lists = table.candidates
+    if lists.scores is None or lists.ranks is None:
+        return _merits_by(lists, table, lists.scores is None, seed)
+    scores, draws = _merits_by(lists, table, False, seed)
+    if (is_contradicted := contradicted_lists(lists)).any():
+        note(
+            f"in {is_contradicted.sum():,} lists the ranks contradict the scores, so the ranks "
+            f"were used; {option('score')} overrules"
+        )
+        rows, others = is_contradicted[lists.queries], _merits_by(lists, table, True, seed)
+        scores, draws = np.where(rows, others[0], scores), np.where(rows, others[1], draws)
+    return scores, draws
+
+
+def _merits_by(
+    given: Candidates, table: CandidateTable, by_rank: bool, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    lists = with_merit(given, table, by_rank, seed)
+    assert lists.tie_keys is not None
+    scores = np.array(lists.order if lists.fine_scores is None else lists.fine_scores, np.float64)
+    if by_rank and given.ranks is not None and (unranked := np.isinf(given.ranks)).any():
+        last = np.full(lists.n_queries, np.inf)
+        np.minimum.at(last, lists.queries[~unranked], scores[~unranked])
+        last[np.isinf(last)] = 0
+        scores[unranked] = np.minimum(last - 1, np.nextafter(last, -np.inf))[
+            lists.queries[unranked]
+        ]
+    if given.masked is not None:
+        scores[given.masked] = -np.inf
+    return scores, draws_for(lists.tie_keys, seed)
+
+
+def _note_unknown(state: LiveState, rows: Rows, roles: Roles) -> None:
+    unowned: Any = rows.providers == UNKNOWN
+    if len(rows.providers) and len(rows.items):
+        unowned &= state.catalogue.owners[rows.items] < 0
+    unknown: Sequence[tuple[np.ndarray, str]] = [
+        (rows.groups == UNKNOWN, "rows have no group: they get no offset and count in no rate"),
+        (rows.users == UNKNOWN, "users have no group: they get no offset and count in no rate"),
+        (rows.segments == UNKNOWN, "rows have no segment, and count only overall"),
+        (unowned, f"rows have no {roles.provider!r}, and count toward no provider"),
+    ]
+    for marks, what in unknown:
+        if count := np.count_nonzero(marks):
+            note(f"{count:,} {what}")
