@@ -15,6 +15,7 @@ import polars as pl
 from common import data_folder, describe_machine, timed
 
 DEPARTMENTS = ["GROCERY", "DRUG GM", "PRODUCE", "MEAT", "MEAT-PCKGD"]
+TIMES = {"grocery": ["--timestamp", "transaction_timestamp"]}
 
 
 def evenrank(*arguments):
@@ -113,7 +114,7 @@ def main(names):
                 figures = ", ".join(f"{k} {v:.4g}" for k, v in count(pl.read_csv(lists)).items())
                 print(f"{case.__name__}, {name}: {figures}; trained in {seconds:.0f} s", flush=True)
                 if flags:
-                    print(accuracy(data + flags), flush=True)
+                    print(accuracy(data + flags + TIMES.get(case.__name__, [])), flush=True)
 
 
 def accuracy(flags):

@@ -6,6 +6,7 @@ from cluster import loopback_cluster
 def test_the_commands_give_the_same_results_through_a_scheduler(cli, files):
     data = ["ratings.csv", "--users", "people.csv", "--items", "goods.csv", "--user-group", "team"]
     data += ["--category", "kind", "--equity", 0.2, "-k", 5]
+    data += ["--provider", "item", "--provider-floor", 0.5, "--pool", 8]
 
     def results(*where):
         assert cli("train", "recommender", *data, "-o", "model", *where).status == 0

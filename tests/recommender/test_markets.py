@@ -293,6 +293,15 @@ def test_widening_says_what_it_does_to_a_ratio():
     assert any(f"ratio is {min(rates) / max(rates):.3g}" in str(own.message) for own in notes)
 
 
+def test_offers_that_no_list_took_do_not_even_out_a_ratio():
+    with pytest.warns(DataWarning, match="denominators"):
+        model = met(min_impact=0.9, provider_floor=0.8, pool=12, **SELLERS)
+    best = shown(_trained("items"), k=12)
+    beyond = shown(model).join(best, on=["user", "item"], how="anti")
+    assert model.satisfied_
+    assert 0 < len(beyond) == model.fix_.candidates - len(best)
+
+
 @pytest.mark.parametrize(
     ("target", "message"),
     [
@@ -346,6 +355,20 @@ def test_the_command_meets_and_audits_a_market(cli, market_files):
     assert "new0" in cli("recommend", "model").out
 
 
+def test_an_evaluation_takes_every_target_at_once(cli, market_files):
+    line = (
+        "evaluate recommender ratings.csv --items goods.csv --users people.csv --provider seller "
+    )
+    line += "--provider-floor 0.9 --capacity places --max-per-provider 2 --by age --group maker "
+    line += "--min-share small=0.3 --user-group team --category kind --equity 0.3 -k 4 --split time"
+    run = cli(*line.split(), "--report", "page.html", "--check")
+    text = " ".join(run.out.split())
+    # Offsets do not hold such a floor for other users, and the fitted lists must not hide that.
+    assert (run.status, text[:4]) == (3, "FAIL")
+    assert "known users, meet the target" in text
+    assert "Gini of providers" in text
+
+
 def test_providers_may_be_a_column_of_the_interactions(cli, market_files):
     line = "train recommender sold.csv --provider seller --provider-floor 0.9 -k 4 -o model"
     assert cli(*line.split()).status == 0
@@ -355,7 +378,7 @@ def test_providers_may_be_a_column_of_the_interactions(cli, market_files):
 @pytest.mark.parametrize(
     ("flags", "axis", "tested", "holds"),
     [
-        ("--provider-floor 0.5,0.9", "fair share", "floor 0.9", lambda x: x >= 0.9),
+        ("--provider-floor 0.5,0.9", "Fair share", "floor 0.9", lambda x: x >= 0.9),
         ("--capacity 20,8", "Most lists", "capacity 8", lambda x: x == 8),
         ("--max-per-provider 2,1", "one provider", "1 per provider", lambda x: x == 1),
     ],

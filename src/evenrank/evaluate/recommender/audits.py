@@ -111,7 +111,7 @@ class Auditor:
 
     def pairwise(self, drawn: Candidates, *scores: np.ndarray | None) -> Audit:
         """How often a model puts an unseen item above a held-out one, beside any second model."""
-        drawn = self._described(drawn)
+        drawn = replace(self._described(drawn), providers=None, catalogue=None, segments=None)
         drawn = drawn.take_lists(np.bincount(drawn.queries, minlength=drawn.n_queries) > 0)
         lists, *baseline = (
             drawn.with_scores(own.astype(float)) for own in scores if own is not None

@@ -15,7 +15,7 @@ _AXES = {
     "equity": None,
     "min_exposure": ("exposure_ratio", Axis("Lowest exposure ratio", True)),
     "min_impact": ("impact_ratio", Axis("Lowest impact ratio", True)),
-    "provider_floor": ("provider_floor", Axis("Least of a provider’s fair share", True)),
+    "provider_floor": ("provider_floor", Axis("Fair share of the worst-served provider", True)),
     "min_share": None,
     "max_share": None,
     "capacity": ("capacity_used", Axis("Most lists that hold one item", False)),
@@ -47,6 +47,8 @@ def bounded_axis(
     metric, axis = found
     if name == "capacity" and isinstance(target.capacity, str):
         axis = Axis("Most of an item’s capacity used", False)
+    if metric in target.market_metrics:
+        axis = Axis(f"{axis.name}, as fitted", axis.higher_is_better)
     return axis, [_figure(own, systems, metric, group) for own in systems]
 
 

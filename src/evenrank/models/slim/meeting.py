@@ -154,6 +154,10 @@ def _search(
         offers = last.offers.plus(every.lists, every.items, every.scores)
         if len(offers.items) > len(last.offers.items):
             kept = min(kept, attempt(offers), key=lambda own: own.fault)
+    if target.group_ratio is not None:
+        # Offers that no list took would lower their group's rate, and could even out a ratio alone.
+        offers = kept.offers.trimmed(kept.fix.rows)
+        kept = attempt(offers) if len(offers.items) < len(kept.offers.items) else kept
     return kept
 
 

@@ -30,6 +30,11 @@ class Offers(NamedTuple):
     def is_added(self) -> np.ndarray:
         return self.places == self.best.items.shape[1]
 
+    @property
+    def merits(self) -> np.ndarray:
+        """The scores, with ties broken."""
+        return self.scores - _STEP_PER_PLACE * self.places
+
     def plus(self, lists: np.ndarray, items: np.ndarray, scores: np.ndarray) -> "Offers":
         """With those of these pairs that it lacks."""
         held = np.sort(np.append(self.lists.astype(np.int64) << 32 | self.items, -1))
@@ -41,13 +46,19 @@ class Offers(NamedTuple):
         )
         return Offers(self.best, *joined)
 
+    def trimmed(self, rows: np.ndarray) -> "Offers":
+        """With none of the added pairs but those among these rows."""
+        is_kept = ~self.is_added
+        is_kept[rows] = True
+        return Offers(self.best, *(own[is_kept] for own in self[1:]))
+
     def as_candidates(self, market: Marketplace, users: np.ndarray) -> Candidates:
         """`users` holds the code of each list's user."""
         rows = Candidates(
             queries=self.lists.astype(np.int32),
             n_queries=len(users),
             items=self.items,
-            scores=self.scores - _STEP_PER_PLACE * self.places,
+            scores=self.merits,
             tie_keys=(users[self.lists].astype(np.int64) << 32) + self.items,
         )
         return market.describe(rows, users)

@@ -1,0 +1,15 @@
+import polars as pl
+
+from evenrank import load
+
+
+def test_every_manufacturer_gets_half_its_share(cli, real_data, tmp_path):
+    folder, model = real_data / "grocery", tmp_path / "model"
+    line = "--user household_id --neighbors users --provider manufacturer_id --provider-floor 0.5"
+    tables = folder / "purchases.csv", "--items", folder / "products.csv"
+    assert cli("train", "recommender", *tables, *line.split(), "-o", model).status == 0
+    lists, goods = load(model).recommend(), pl.read_csv(tables[2], infer_schema=False)
+    shown = lists.join(goods, left_on="item", right_on="product_id")["manufacturer_id"]
+    makers = goods.group_by("manufacturer_id").len().join(shown.value_counts(), "manufacturer_id")
+    assert (len(makers), len(lists)) == (2430, 10 * lists["user"].n_unique())
+    assert (makers["count"] / len(lists) >= 0.5 * makers["len"] / len(goods)).all()
