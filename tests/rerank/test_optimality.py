@@ -254,7 +254,7 @@ def test_lists_with_nothing_to_swap_are_returned_as_a_miss():
     assert fix.rows.tolist() == plain_top(lists, target)[0].tolist()
 
 
-def test_many_categories_are_mended_one_at_a_time():
+def test_many_categories_with_few_rows_each_are_met():
     lists, target = skewed_lists(0, count=150), Target(k=10, equity=0.1)
     kinds = np.random.default_rng(0).integers(0, 35, len(lists.queries), dtype=np.int32)
     categories = Categories(kinds, np.eye(35, dtype=bool), tuple(map(str, range(35))))

@@ -121,7 +121,8 @@ main()
 
 
 def test_what_the_solver_prints_stays_out_of_the_results(table, tmp_path):
-    arguments = ["rerank", table, *map(str, IMPACT), "-o", "fixed.csv", "--json"]
+    pl.read_csv(table).head(300).write_csv(small := tmp_path / "small.csv")
+    arguments = ["rerank", small, *map(str, IMPACT), "-o", "fixed.csv", "--json"]
     printed = subprocess.check_output([sys.executable, "-c", NOISY_SOLVER, *arguments])
     assert (tmp_path / "solved").exists()
     assert json.loads(printed)["satisfied"]

@@ -11,6 +11,9 @@ import numpy as np
 from evenrank.runtime.jit import kernel
 
 _LEAST_GAIN = 1e-11
+# The columns of `worth`, by tally. A unit is worth BELOW under its LOW, WITHIN up to its HIGH, and
+# ABOVE after that. At a kink, any slope between its two sides is right, and PRICE picks one.
+COUNT, WEIGHTED, LOW, HIGH, BELOW, WITHIN, ABOVE, PRICE = range(8)
 
 
 class Counting(NamedTuple):
@@ -20,20 +23,6 @@ class Counting(NamedTuple):
     member_starts: np.ndarray
     members: np.ndarray
     weighted: np.ndarray
-
-
-class Worth(NamedTuple):
-    """What a unit of each tally is worth `below` its `low`, `within` its bounds and `above` them.
-
-    Any price between two of these slopes is right at their kink, and `prices` picks one.
-    """
-
-    low: np.ndarray
-    high: np.ndarray
-    below: np.ndarray
-    within: np.ndarray
-    above: np.ndarray
-    prices: np.ndarray
 
 
 @kernel()
@@ -110,44 +99,41 @@ def find_regrets(
 
 
 @kernel(inline="always")
-def _slope(worth: Worth, tallies: np.ndarray, tally: int) -> float:
-    count, low, high = tallies[tally], worth.low[tally], worth.high[tally]
-    left = worth.above[tally] if count > high else worth.within[tally]
-    right = worth.below[tally] if count < low else worth.within[tally]
-    left = worth.below[tally] if count <= low else left
-    right = worth.above[tally] if count >= high else right
-    return min(max(worth.prices[tally], right), left)
+def _slope(worth: np.ndarray, tally: int) -> float:
+    count, low, high = worth[tally, COUNT], worth[tally, LOW], worth[tally, HIGH]
+    left = worth[tally, BELOW if count <= low else ABOVE if count > high else WITHIN]
+    right = worth[tally, ABOVE if count >= high else BELOW if count < low else WITHIN]
+    return min(max(worth[tally, PRICE], right), left)
 
 
-@kernel()
+@kernel(inline="always")
 def _shift(
-    counting: Counting,
-    worth: Worth,
-    tallies: np.ndarray,
-    slopes: np.ndarray,
-    cell: int,
-    other: int,
+    member_starts: np.ndarray,
+    members: np.ndarray,
+    worth: np.ndarray,
+    rising: int,
+    falling: int,
     slots: float,
     weight: float,
     is_done: bool,
 ) -> float:
-    """The worth of adding to the tallies that `cell` has and the `other` lacks."""
-    _, member_starts, members, weighted = counting
-    gain, rival = 0.0, member_starts[other]
-    for at in range(member_starts[cell], member_starts[cell + 1]):
-        tally = members[at]
-        while rival < member_starts[other + 1] and members[rival] < tally:
-            rival += 1
-        if rival < member_starts[other + 1] and members[rival] == tally:
-            continue
-        old, low, high = tallies[tally], worth.low[tally], worth.high[tally]
-        new = old + (weight if weighted[tally] else slots)
-        gain += worth.below[tally] * (min(new, low) - min(old, low))
-        gain += worth.within[tally] * (min(max(new, low), high) - min(max(old, low), high))
-        gain += worth.above[tally] * (max(new - high, 0) - max(old - high, 0))
-        if is_done:
-            tallies[tally] = new
-            slopes[tally] = _slope(worth, tallies, tally)
+    """The worth of moving slots and weight from one cell's tallies to another's."""
+    up, up_end = member_starts[rising], member_starts[rising + 1]
+    down, down_end = member_starts[falling], member_starts[falling + 1]
+    gain = 0.0
+    while up < up_end or down < down_end:
+        gains = members[up] if up < up_end else len(worth)
+        loses = members[down] if down < down_end else len(worth)
+        up, down = up + (gains <= loses), down + (loses <= gains)
+        if gains != loses:
+            tally = min(gains, loses)
+            old, low, high = worth[tally, COUNT], worth[tally, LOW], worth[tally, HIGH]
+            new = old + (weight if worth[tally, WEIGHTED] else slots) * (1 if gains < loses else -1)
+            gain += worth[tally, BELOW] * (min(new, low) - min(old, low))
+            gain += worth[tally, WITHIN] * (min(max(new, low), high) - min(max(old, low), high))
+            gain += worth[tally, ABOVE] * (max(new - high, 0) - max(old - high, 0))
+            if is_done:
+                worth[tally, COUNT] = new
     return gain
 
 
@@ -162,8 +148,7 @@ def make_swaps(
     providers: np.ndarray,
     cap: int,
     used: np.ndarray,
-    worth: Worth,
-    tallies: np.ndarray,
+    worth: np.ndarray,
 ) -> int:
     """Offer each row once the best higher place of its list, and count the exchanges made.
 
@@ -171,10 +156,7 @@ def make_swaps(
     for free. Worth is concave, so its slopes bound a gain, and rule out nearly all exchanges.
     """
     cells, member_starts, members, weighted = counting
-    slopes, made = np.empty(len(tallies)), 0
-    for tally in range(len(tallies)):
-        slopes[tally] = _slope(worth, tallies, tally)
-    longest = 0
+    made = longest = 0
     for owner in range(len(starts) - 1):
         longest = max(longest, starts[owner + 1] - starts[owner])
     values, bonuses, places = np.empty(longest), np.empty(longest), np.empty(longest, np.int64)
@@ -188,9 +170,9 @@ def make_swaps(
             value, bonus, cell = scores[first + at], 0.0, cells[first + at]
             for member in range(member_starts[cell], member_starts[cell + 1]):
                 if weighted[members[member]]:
-                    value += slopes[members[member]]
+                    value += _slope(worth, members[member])
                 else:
-                    bonus += slopes[members[member]]
+                    bonus += _slope(worth, members[member])
             values[at], bonuses[at], places[at] = value, bonus, end
         lowest = np.inf
         for slot in range(top, end):
@@ -215,10 +197,7 @@ def make_swaps(
                 if is_full and providers[rival] != providers[row]:
                     continue
                 one, other = cells[row], cells[rival]
-                gain = _shift(counting, worth, tallies, slopes, one, other, enters, rise, made < 0)
-                gain += _shift(
-                    counting, worth, tallies, slopes, other, one, -enters, -rise, made < 0
-                )
+                gain = _shift(member_starts, members, worth, one, other, enters, rise, False)
                 gain += rise * (scores[row] - scores[rival])
                 if gain > best_gain and gain >= (0 if row < rival else _LEAST_GAIN):
                     best, best_gain = slot, gain
@@ -226,8 +205,7 @@ def make_swaps(
                 continue
             rival, rise = chosen[best], weights[best] - held
             one, other, made = cells[row], cells[rival], made + 1
-            _shift(counting, worth, tallies, slopes, one, other, enters, rise, made > 0)
-            _shift(counting, worth, tallies, slopes, other, one, -enters, -rise, made > 0)
+            _shift(member_starts, members, worth, one, other, enters, rise, True)
             chosen[best], places[at], places[rival - first] = row, best, place
             if not enters:
                 chosen[place] = rival

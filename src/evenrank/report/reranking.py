@@ -1,14 +1,18 @@
 """What re-ranking reached, what it cost, and how well its offsets carry to other lists."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from evenrank.auditing.result import Audit
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, concern, overall_verdict
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, gravity, overall_verdict
 from evenrank.models.reranker.checks import TallyCheck
-from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.result import Change, Reranking
+from evenrank.models.reranker.unserved import describe_unserved, whom
 from evenrank.report.audit import add_appendix, add_beside
 from evenrank.report.document import Block, Document, Heading, Table, Text, Verdict, cell_text
+
+_MOST_ROWS, _MOST_NAMES, _MOST_OFFSETS = 40, 8, 400
 
 
 def add_reranking(
@@ -23,48 +27,82 @@ def add_reranking(
 
 
 def reranking_blocks(reranking: Reranking) -> list[Block]:
-    """Each ratio before and after, the cost and the held-out check."""
-    blocks: list[Block] = [Text(_cost(reranking)), _outcome_table(reranking)]
+    """Each figure before and after, who was not served, who gained and lost, and new lists' lot."""
+    blocks: list[Block] = [Text(_cost(reranking)), *_outcome_table(reranking)]
     if reranking.held_out:
-        blocks.append(Text(_held_out_summary(reranking.held_out)))
+        blocks.append(Text(_held_out_summary(reranking)))
     elif reranking.fitted:
         blocks.append(Text("With a single list, none could be held out to test the offsets."))
-    return blocks
+    return blocks + _unserved_blocks(reranking) + _share_table(reranking) + _score_table(reranking)
 
 
 def reranking_headline(reranking: Reranking) -> Verdict:
-    target, verdict = (
-        reranking.offsets.target,
-        overall_verdict(own.verdict for own in reranking.outcomes),
-    )
-    over = [f"its rows among the {reranking.candidates:,} candidates"] * (
-        target.group_ratio is not None
-    )
-    over += ["its users"] * (target.equity is not None)
-    scope = f"A group’s rate is over {', or over '.join(over)}."
+    verdict, target = overall_verdict(own.verdict for own in reranking.outcomes), _goal(reranking)
     lists, s = (
         ("This one list", "s") if reranking.lists == 1 else (f"These {reranking.lists:,} lists", "")
     )
-    worst = min(reranking.outcomes, key=lambda own: concern(own.finding))
+    worst = min(reranking.outcomes, key=gravity)
     text = {
         PASS: f"{lists} meet{s} the target: {target}.",
         FAIL: f"{lists} miss{'es' * len(s)} the target: {target}.",
         INCONCLUSIVE: f"{lists} cannot be shown to have {target}: the {worst}.",
     }[verdict]
+    text = " ".join([text, *_scope(reranking)])
     if reranking.fitted:
-        return Verdict(verdict, f"{text} {scope}", headline=True)
+        return Verdict(verdict, text, headline=True)
     exact = "Only fitting to the lists themselves makes a target exact."
-    return Verdict(None, f"Applied saved offsets. {text} {scope} {exact}")
+    return Verdict(None, f"Applied saved offsets. {text} {exact}")
+
+
+def _goal(reranking: Reranking) -> str:
+    segments = {own.segment for own in reranking.outcomes} - {None}
+    within = f", overall and in each of {len(segments):,} segments" if segments else ""
+    return f"{reranking.offsets.target}{within}"
+
+
+def _scope(reranking: Reranking) -> list[str]:
+    """The denominators, and any lists that came out short."""
+    target, catalogue = reranking.offsets.target, reranking.offsets.catalogue
+    over = [f"its rows among the {reranking.candidates:,} candidates"] * (
+        target.group_ratio is not None
+    )
+    over += ["its users"] * (target.equity is not None)
+    scope = [f"A group’s rate is over {', or over '.join(over)}."] * bool(over)
+    if target.shares or target.provider_floor is not None:
+        scope.append(f"Shares are of all {len(reranking.rows):,} slots.")
+    if target.provider_floor is not None and reranking.fitted:
+        known = "in the catalogue" if catalogue.is_listed else "among the candidates"
+        scope.append(f"The providers are the {len(catalogue.provider_ids):,} {known}.")
+    if count := reranking.lists_shortened:
+        scope.append(f"{count:,} {'lists are' if count > 1 else 'list is'} shorter than before.")
+    return scope
+
+
+def _worst(
+    entries: Sequence[Any], most: int, key: Callable[[Any], Any]
+) -> tuple[list[Any], list[Block]]:
+    """All the entries, or else the worst of them and a line that counts the rest."""
+    if len(entries) <= most:
+        return list(entries), []
+    rest = f"These are the worst {most} of {len(entries):,} rows; the JSON has them all."
+    return sorted(entries, key=key)[:most], [Text(rest, quiet=True)]
 
 
 def _offset_blocks(reranking: Reranking) -> list[Block]:
     """The offsets themselves, so that a reader can see what is done to whom."""
-    rows = [
-        [record["group"] or f"{record['category']}, for {record['user_group']}", record["offset"]]
-        for record in reranking.offsets.to_records()
-    ]
-    caption = "Added to a candidate's score, by group, when a list is chosen."
-    return [Heading("Offsets"), Table(["Candidates", "Offset"], rows, caption)]
+    records, rest = _worst(
+        reranking.offsets.to_records(), _MOST_OFFSETS, lambda record: -abs(record["offset"])
+    )
+    rows = [[_offset_name(record), record["offset"]] for record in records]
+    caption = "Added to a candidate's score when a list is chosen."
+    return [Heading("Offsets"), Table(["Candidates", "Offset"], rows, caption), *rest] * bool(rows)
+
+
+def _offset_name(record: dict[str, Any]) -> str:
+    name = record["group"] or f"{record['category']}, for {record['user_group']}"
+    name = next((f"{key} {record[key]}" for key in ("provider", "item") if key in record), name)
+    name += f", within {record['segment']}" if "segment" in record else ""
+    return name + ", weighted by position" * ("by_position" in record)
 
 
 def _cost(reranking: Reranking) -> str:
@@ -88,36 +126,103 @@ def _cost(reranking: Reranking) -> str:
     )
 
 
-def _outcome_table(reranking: Reranking) -> Table:
-    columns = ["Lowest over highest rate", "Required", "Before", "After", "Behind", "Met"]
-    rows: list[list[object]] = [
+def _outcome_table(reranking: Reranking) -> list[Block]:
+    are_ratios = not reranking.offsets.target.market_metrics
+    figure, whose = ("Lowest over highest rate", "Behind") if are_ratios else ("Figure", "Worst")
+    columns = [figure, "Required", "Before", "After", whose, "Met"]
+    outcomes, rest = _worst(reranking.outcomes, _MOST_ROWS, gravity)
+    held_out = {own.name: own.value for own in reranking.held_out}
+    rows = [
         [
-            outcome.category or outcome.name.capitalize(),
-            outcome.required,
-            outcome.before,
-            outcome.reached,
-            outcome.behind,
-            not outcome.missed,
+            _label(own, are_ratios),
+            own.required if are_ratios else _required(own),
+            own.before,
+            own.reached,
+            None if own.bound.is_share else own.behind,
+            not own.missed,
+            *[held_out.get(own.name)] * bool(held_out),
         ]
-        for outcome in reranking.outcomes
+        for own in outcomes
     ]
-    if reranking.held_out:
-        columns.append("Held out")
-        for row, outcome in zip(rows, reranking.held_out, strict=True):
-            row.append(outcome.reached)
-    return Table(columns, rows)
+    return [Table(columns + ["Held out"] * bool(held_out), rows), *rest]
 
 
-def _held_out_summary(held_out: Sequence[TallyCheck]) -> str:
+def _label(check: TallyCheck, are_ratios: bool) -> str:
+    if check.category is None or not are_ratios:
+        return check.name[0].upper() + check.name[1:]
+    return check.category + f", within {check.segment}" * (check.segment is not None)
+
+
+def _required(check: TallyCheck) -> str:
+    assert check.bound is not None
+    return f"at least {check.bound.low:.3g}" if check.metric == "equity" else str(check.bound)
+
+
+def _held_out_summary(reranking: Reranking) -> str:
+    held_out = reranking.held_out
     method = "Offsets fitted to half of the lists and applied to the other half"
+    if reranking.offsets.target.capacity is not None:
+        method += ", each with half of the capacities,"
     defined = [outcome for outcome in held_out if not math.isnan(outcome.value)]
     if not defined:
         return f"{method} gave no figure: {held_out[0].note}."
-    worst = min(defined, key=lambda outcome: outcome.reached - outcome.required)
+    worst = min(defined, key=gravity)
     figure = f"{cell_text(worst.reached)} ({cell_text(worst.before)} without them)"
     if len(held_out) == 1:
         found = f"gave {figure}"
     else:
         met = sum(not outcome.missed for outcome in defined)
         found = f"met {met} of {len(held_out)} bounds; the worst was the {worst.name}, at {figure}"
-    return f"{method} {found}. Expect such figures, not the exact target, on new lists."
+    counts = [
+        f" {own.outside:,} of {own.n:,} {whom(own.metric)}s were outside their bound."
+        for own in defined
+        if own.outside and own.segment is None
+    ]
+    advice = "Expect such figures, not the exact target, on new lists."
+    return f"{method} {found}.{''.join(counts)} {advice}"
+
+
+def _unserved_blocks(reranking: Reranking) -> list[Block]:
+    if not reranking.unserved:
+        return []
+    unserved, rest = _worst(
+        reranking.unserved, _MOST_NAMES, lambda own: -abs((own.needed or math.inf) - own.got)
+    )
+    rows = [
+        [
+            f"{whom(own.metric).capitalize()} {own.name}",
+            ", ".join(filter(None, [own.metric.replace("_", " "), own.category, own.segment])),
+            *(int(count) if count is not None and count % 1 == 0 else count for count in own[4:6]),
+            own.cause,
+        ]
+        for own in unserved
+    ]
+    causes = Text(f"Out of reach: {'; '.join(describe_unserved(reranking.unserved))}.")
+    return [causes, Table(["Not served", "In", "Got", "Bound", "Why"], rows), *rest]
+
+
+def _share_table(reranking: Reranking) -> list[Block]:
+    shares, rest = _worst(reranking.slot_shares, _MOST_NAMES, _gain)
+    rows = [[own.group, *(None if x is None else f"{x:.1%}" for x in own[1:])] for own in shares]
+    return [Table(["Share of the slots", "Before", "After"], rows), *rest] * bool(rows)
+
+
+def _score_table(reranking: Reranking) -> list[Block]:
+    scores, rest = _worst(reranking.user_group_scores, _MOST_NAMES, _gain)
+    sign = -1 if reranking.from_ranks else 1
+    rows = [
+        [
+            own.group,
+            f"{sign * own.before:,.5g}",
+            f"{sign * own.after:,.5g}",
+            f"{-_gain(own) + 0:,.3g}",
+        ]
+        for own in scores
+        if own.before is not None and own.after is not None
+    ]
+    title = f"Mean {'original rank' if reranking.from_ranks else 'score'} by user group"
+    return [Table([title, "Before", "After", "Given up"], rows), *rest] * bool(rows)
+
+
+def _gain(change: Change) -> float:
+    return (change.after or 0) - (change.before or 0)

@@ -12,12 +12,13 @@ from evenrank.models.reranker.goal import Goal
 from evenrank.models.reranker.problem import SelectionProblem
 from evenrank.runtime.blas import one_blas_thread
 
-_MOST_PASSES = 400
+# Beside fixed prices, a descent is one step among several, and rough prices will do.
+_MOST_PASSES, _PASSES_BESIDE_FIXED, _JITTER_BESIDE_FIXED = 400, 60, 1e-2
 # In standard errors of a tally: far below anything that new lists could show.
 _TOLERANCE = 0.005
 _REPAIRABLE_ROWS = 16
 _WIDER_JITTERS = (1e-3, 1e-2, 1e-1)
-_RETREATS = 3
+_RETREATS = 6
 # How far a level moves under unbalanced prices, against a tally's own response of about 4.
 _LEVEL_STEP = 20
 _LEVEL_ROUNDS = 6
@@ -63,24 +64,28 @@ def solve_dual(problem: SelectionProblem, goal: Goal, fixed: Dual | None = None)
     With ranks or rounded scores, one price would tip thousands of lists at once. A seeded jitter,
     smaller than any gap between scores, lets it tip only some. It is widened if that falls short.
     """
-    jitter = problem.finest_gap / 4 if fixed is None else fixed.jitter
-    base = np.zeros(problem.tallies.count) if fixed is None else fixed.prices
-    found = _descend(problem, goal, base, jitter)
+    base, jitter, passes = np.zeros(problem.tallies.count), problem.finest_gap / 4, _MOST_PASSES
+    if fixed is not None:
+        base, passes = fixed.prices, _PASSES_BESIDE_FIXED
+        jitter = _JITTER_BESIDE_FIXED if problem.has_ties else fixed.jitter
+    found = _descend(problem, goal, base, jitter, passes)
     for _ in range(_RETREATS):
         if not found.stuck.any():
             break
         low = np.where(found.stuck > 0, found.tallies, 0)
         high = np.where(found.stuck < 0, found.tallies, np.inf)
         goal = goal.giving_up(found.stuck != 0, low, high)
-        found = _descend(problem, goal, base, jitter)
+        found = _descend(problem, goal, base, jitter, passes)
     for wider in _WIDER_JITTERS if fixed is None else ():
         if wider > jitter and found.residual > _REPAIRABLE_ROWS and not found.stuck.any():
-            jitter, found = wider, _descend(problem, goal, base, wider)
-    return Dual(goal, found.prices, jitter, found.credit)
+            jitter, found = wider, _descend(problem, goal, base, wider, passes)
+    return Dual(goal, found.prices, jitter if fixed is None else fixed.jitter, found.credit)
 
 
 @one_blas_thread()
-def _descend(problem: SelectionProblem, goal: Goal, base: np.ndarray, jitter: float) -> _Descent:
+def _descend(
+    problem: SelectionProblem, goal: Goal, base: np.ndarray, jitter: float, passes: int
+) -> _Descent:
     """L-BFGS-B on the multipliers. Levels follow by the method of multipliers."""
     from scipy.optimize import minimize  # Slow to import, and applying offsets does without it.
 
@@ -119,14 +124,20 @@ def _descend(problem: SelectionProblem, goal: Goal, base: np.ndarray, jitter: fl
             jac=True,
             method="L-BFGS-B",
             bounds=np.column_stack([np.zeros(len(floors)), ceiling]),
-            options={"gtol": _TOLERANCE, "ftol": 1e-7, "maxfun": _MOST_PASSES, "maxcor": 30},
+            options={"gtol": _TOLERANCE, "ftol": 1e-7, "maxfun": passes, "maxcor": 30},
         ).x
         _, slack, tallies = evaluate(scaled)
         moves = steps * (to_levels @ (scaled / noise))
-        levels = levels + moves
+        levels, passes = levels + moves, 2 * passes // 3
         if (np.abs(moves) * np.sqrt(stiffness) <= _LEVEL_TOLERANCE).all():
             break
     is_stuck = (scaled > ceiling / 2) & (slack < -_TOLERANCE)
+    if is_stuck.any():
+        # Of two targets in conflict, only the one that the prices could not hold gives way.
+        worst = np.lexsort([-slack, np.round(scaled / ceiling, 2) * is_stuck])[-1]
+        tally, firsts = matrix.indices[matrix.indptr[worst]], matrix.indices[matrix.indptr[:-1]]
+        span = next(own.span for own in problem.tallies.layers if tally < own.span.stop)
+        is_stuck &= (span.start <= firsts) & (firsts < span.stop)
     residual = (np.where(scaled > 0, np.abs(slack), -slack) * noise).max()
     prices = base + to_prices @ (scaled / noise)
     credit = (scaled / noise * (floors - on_levels @ levels)).sum()

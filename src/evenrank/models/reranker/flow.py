@@ -16,7 +16,7 @@ from evenrank.models.reranker.goal import Goal
 from evenrank.models.reranker.problem import SelectionProblem
 
 _SINK = -1
-_INNERMOST_FIRST = ("item", "provider", "category", "group")
+_OUTERMOST_FIRST = ("group", "category", "provider", "item")
 _ALL_ROWS_UP_TO = 8_000
 _TUNING_PASSES = 16
 _DOUBTED_PER_SLOT = 0.25
@@ -38,19 +38,22 @@ class Nesting(NamedTuple):
     outermost_first: list[np.ndarray]
 
     @classmethod
-    def of(cls, problem: SelectionProblem, goal: Goal) -> "Nesting":
-        """Layers of bounded tallies are taken from the finest on, as long as they nest."""
-        membership, is_bounded = problem.tallies.membership.tocoo(), goal.is_bounded
+    def of(cls, problem: SelectionProblem, dual: Dual) -> "Nesting":
+        """Layers of bounded tallies are taken as long as they nest, the most priced first."""
+        membership, is_bounded = problem.tallies.membership.tocoo(), dual.goal.is_bounded
         cells, tallies = (own[is_bounded[membership.col]] for own in membership.coords)
         layers = [layer for layer in problem.tallies.layers if not layer.is_weighted]
-        layers.sort(key=lambda own: (_INNERMOST_FIRST.index(own.table), -own.scope.start))
-        taken: list[tuple[slice, np.ndarray, np.ndarray]] = []
-        nesting = cls._nested(taken, *membership.shape)
+        layers.sort(key=lambda own: (_OUTERMOST_FIRST.index(own.table), own.scope.start))
+        members = []
         for layer in layers:
             own = (layer.span.start <= tallies) & (tallies < layer.span.stop)
-            tried = [(layer.span, cells[own], tallies[own]), *taken]
-            if found := cls._nested(tried, *membership.shape):
-                taken, nesting = tried, found
+            members.append((layer.span, cells[own], tallies[own]))
+        concern = is_bounded * (1 + 10 * (dual.prices != 0))
+        taken: list[int] = []
+        nesting = cls._nested([], *membership.shape)
+        for at in sorted(range(len(layers)), key=lambda at: -concern[layers[at].span].sum()):
+            if found := cls._nested([members[i] for i in sorted([*taken, at])], *membership.shape):
+                taken, nesting = [*taken, at], found
         assert nesting is not None
         return nesting._replace(is_held=nesting.is_held & is_bounded)
 

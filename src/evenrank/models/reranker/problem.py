@@ -33,6 +33,7 @@ class SelectionProblem:
 
     def __init__(self, lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> None:
         self.target, self.tallies = target, Tallies(lists, target)
+        self.by_position = target.by_position
         order, scores, draws, lengths = gather(lists, seed, target)
         if np.abs(scores).max(initial=0) > _LARGEST_SCORE:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
@@ -47,7 +48,8 @@ class SelectionProblem:
         self.spread = self._typical_range(scores, gaps)
         self.scores = np.minimum(gaps, _WIDEST_GAP * self.spread) / self.spread
         self.finest_gap = self.scores.min(initial=1, where=self.scores > _TIE)
-        self.ties = np.count_nonzero(self.scores <= _TIE) - np.count_nonzero(lengths)
+        ties = np.count_nonzero(self.scores <= _TIE) - np.count_nonzero(lengths)
+        self.has_ties = bool(ties > len(lengths) / 100)
         descend_by_gaps(self.slots.row_starts, self.scores)
         self.widest = max(1.0, -self.scores.min(initial=0))
         membership = self.tallies.membership
@@ -71,6 +73,25 @@ class SelectionProblem:
         shorter.slots = Slots(np.diff(slots.row_starts), lengths, slots.n_jobs, slots.cap)
         shorter._weigh_slots()
         return shorter
+
+    def flattened(
+        self, dual_scores: np.ndarray, prices: np.ndarray, chosen: np.ndarray
+    ) -> "SelectionProblem":
+        """A problem in which positions do not count, and that is much like this one near `chosen`.
+
+        A row that rises past chosen ones gains at the weight of the position that it has reached.
+        Its score holds the prices of exposure.
+        """
+        values, slots = dual_scores + self.by_cell(prices)[0][self.cells], self.slots
+        weights = discounts(slots.lengths.max(initial=1))
+        flat, slopes = copy(self), np.convolve(np.pad(weights, 1, "edge"), [0.5, 0.5], "valid")
+        flat.scores, lengths = slopes[0] * values, slots.lengths[self.owners]
+        for place, fall in enumerate(-np.diff(slopes)):
+            rivals = values[chosen.take(slots.starts[:-1] + place, mode="clip")][self.owners]
+            flat.scores -= fall * np.minimum(values, rivals) * (place < lengths)
+        flat.by_position, flat.weights = False, np.ones(len(self.weights))
+        flat.best_total = flat.add_up(flat.choose(flat.scores, 0 * prices), flat.scores)[0]
+        return flat
 
     def _typical_range(self, scores: np.ndarray, gaps: np.ndarray) -> float:
         """Leaves out leaps, as to a row masked by -1e9, beside which all else would be a tie."""
@@ -106,7 +127,7 @@ class SelectionProblem:
     def by_cell(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Each cell's offset, and where positions count, its bonus for a slot at any of them."""
         membership, weighted = self.tallies.membership, self.tallies.weighted
-        if not self.target.by_position or weighted.all():
+        if not self.by_position or weighted.all():
             return membership @ prices, None
         return membership @ (prices * weighted), membership @ (prices * ~weighted)
 
@@ -118,7 +139,7 @@ class SelectionProblem:
         """What each row is worth in the last slot of a list."""
         offsets, bonuses = self.by_cell(prices)
         values = scores + offsets[self.cells]
-        if self.target.by_position:
+        if self.by_position:
             values *= self.weights.min(initial=1)
         return values if bonuses is None else values + bonuses[self.cells]
 

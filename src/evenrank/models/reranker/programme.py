@@ -39,7 +39,7 @@ class Programme:
         self.slots = np.flatnonzero(is_free[chosen])
         holders, slot_weights = chosen[self.slots], problem.weights[self.slots]
         _, level_slots, capacities = np.unique(
-            self.slots if problem.target.by_position else problem.owners[holders],
+            self.slots if problem.by_position else problem.owners[holders],
             return_index=True,
             return_counts=True,
         )

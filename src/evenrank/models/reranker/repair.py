@@ -15,16 +15,15 @@ _SMALL_ENOUGH_FOR_ALL_ROWS = 400
 _MOST_VARIABLES_TO_POLISH = 1_200
 _MOST_VARIABLES = 4_000
 _MOST_TALLIES = 200
-_CLOSE_TO_BOUND = 1.05
 
 
 def is_small(problem: SelectionProblem) -> bool:
-    levels = problem.slots.lengths.max() if problem.target.by_position else 1
+    levels = problem.slots.lengths.max() if problem.by_position else 1
     return len(problem.scores) * levels <= _SMALL_ENOUGH_FOR_ALL_ROWS
 
 
-def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> np.ndarray:
-    """`chosen`, or a better choice that an integer programme finds near it."""
+def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: float) -> np.ndarray:
+    """`chosen`, or a better choice near it, unless its loss is within `close` times the bound."""
     total, tallies = problem.add_up(chosen, problem.scores)
     goal = dual.goal.settling_for(tallies, where=dual.goal.is_given_up)
     if is_small(problem):
@@ -36,7 +35,7 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> np.ndar
             if each.holds(tallies):
                 break
         return chosen
-    enough = problem.best_total - _CLOSE_TO_BOUND * dual.least_loss(problem)
+    enough = problem.best_total - close * dual.least_loss(problem)
     if goal.holds(tallies) and total >= enough:
         return chosen
     for free in _Swaps(problem, dual, chosen).growing(_worth_moving(goal, tallies, dual.prices)):
@@ -87,6 +86,8 @@ class _Swaps:
 
     def growing(self, tallies: np.ndarray) -> Iterator[np.ndarray]:
         """Ever larger sets of rows: those already moved, and each tally's cheapest swaps."""
+        if len(self.moved) > _MOST_VARIABLES:
+            return
         queues = [queue for tally in tallies for queue in self._queues(tally)]
         for count in _SWAPS_PER_TALLY if queues else ():
             swaps = np.concatenate([queue[:count] for queue in queues])

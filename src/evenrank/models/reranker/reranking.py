@@ -16,7 +16,7 @@ from evenrank.data.ids import lookup_ids, stack_ids
 from evenrank.data.pool import Pool
 from evenrank.data.splits import random_folds
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
-from evenrank.fairness.checks import FAIL, concern
+from evenrank.fairness.checks import FAIL, gravity
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
@@ -144,7 +144,7 @@ def warn_of_shortfall(checks: Sequence[TallyCheck]) -> None:
 
 
 def describe_misses(checks: Sequence[TallyCheck]) -> str:
-    missed = sorted((own for own in checks if own.missed), key=lambda own: concern(own.finding))
+    missed = sorted((own for own in checks if own.missed), key=gravity)
     more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
     return "; ".join([*map(str, missed[:_MISSES_NAMED]), *more])
 

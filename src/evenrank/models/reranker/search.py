@@ -6,7 +6,7 @@ leaves it outside. So the cheapest exchanges are made first, and a conflict is s
 
 import numpy as np
 
-from evenrank.kernels.swaps import Worth, make_swaps
+from evenrank.kernels.swaps import make_swaps
 from evenrank.models.reranker.dual import Dual
 from evenrank.models.reranker.problem import SelectionProblem
 
@@ -65,6 +65,7 @@ def _sweep(
     margin = _MARGIN * problem.tallies.weighted
     low = goal.low * (1 + margin)
     below, above = np.maximum(prices, 0) + bids, np.minimum(prices, 0) - bids
-    worth = Worth(low, np.maximum(goal.high * (1 - margin), low), below, within, above, prices)
+    high, tallies = np.maximum(goal.high * (1 - margin), low), problem.add_up(chosen, scores)[1]
+    worth = np.column_stack([tallies, margin, low, high, below, within, above, prices])
     lists = slots.row_starts, slots.starts, chosen, problem.weights, scores, problem.counting
-    return make_swaps(*lists, *slots.cap.for_kernel(), worth, problem.add_up(chosen, scores)[1])
+    return make_swaps(*lists, *slots.cap.for_kernel(), worth)

@@ -16,11 +16,13 @@ from evenrank.runtime.progress import stage
 
 # Beyond this many single bounds, each has too few rows for L-BFGS-B to see a slope.
 _MANY_BOUNDS = 200
-_TUNING_PASSES = 40
-_ALTERNATIONS = 2
+_TUNING_PASSES, _MOST_PASSES, _ROWS_FOR_TUNING = 40, 240, 30_000_000
+_WORTH_A_FLOW = 30
+_ALTERNATIONS = _FLATTENINGS = 2
 _JITTER_FOR_TIES, _WIDEST_JITTER = 1e-4, 1e-3
 _MOST_LEVELS, _ROWS_FOR_LEVELS = 8, 400_000
-_CLOSE_TO_BOUND = 1.003
+# Of the bound on the loss: when to stop trying levels, and when to try an integer programme.
+_CLOSE_TO_BOUND, _CLOSE_FOR_A_FLOW, _CLOSE = 1.003, 1.01, 1.05
 
 
 class Priced(NamedTuple):
@@ -42,7 +44,7 @@ def find_prices(problem: SelectionProblem) -> Priced:
         if len(chosen) < len(problem.plain):
             lengths = np.bincount(problem.owners[chosen], minlength=len(problem.slots.lengths))
             return find_prices(problem.shortened(lengths))
-        if not problem.target.by_position and goal.holds(problem.add_up(chosen, problem.scores)[1]):
+        if not problem.by_position and goal.holds(problem.add_up(chosen, problem.scores)[1]):
             return Priced(
                 problem, replace(dual, goal=goal), tidy(problem, replace(dual, goal=goal), chosen)
             )
@@ -72,27 +74,27 @@ def choose_rows(priced: Priced) -> np.ndarray:
             best, least = chosen, fault
         if not least[0] and (least[1] <= _CLOSE_TO_BOUND * bound or (tried and not is_flow)):
             break
-    if is_flow and not least[0] and not is_small(problem):
+    if is_flow and len(dual.goal.families) < 2 and not least[0] and not is_small(problem):
         return best
     with stage("Repairing the last rows"):
-        return repair(problem, dual, best)
+        return repair(problem, dual, best, _CLOSE_FOR_A_FLOW if is_flow else _CLOSE)
 
 
 def _jitter(problem: SelectionProblem) -> float:
-    has_ties = problem.ties > len(problem.slots.lengths) / 100
-    return float(np.clip(problem.finest_gap / 4, _JITTER_FOR_TIES * has_ties, _WIDEST_JITTER))
+    least = _JITTER_FOR_TIES * problem.has_ties
+    return float(np.clip(problem.finest_gap / 4, least, _WIDEST_JITTER))
 
 
 def _is_flow(problem: SelectionProblem, goal: Goal) -> bool:
-    is_held = Nesting.of(problem, goal).is_held
-    return not problem.target.by_position and bool((is_held == goal.is_bounded).all())
+    is_held = Nesting.of(problem, Dual(goal, np.zeros(problem.tallies.count), 0)).is_held
+    return not problem.by_position and bool((is_held == goal.is_bounded).all())
 
 
 def _flow(
     problem: SelectionProblem, dual: Dual, *, leaves_gaps: bool = False
 ) -> tuple[np.ndarray, Dual]:
     with stage("Solving the flow"):
-        return solve_flow(problem, dual, Nesting.of(problem, dual.goal), leaves_gaps)
+        return solve_flow(problem, dual, Nesting.of(problem, dual), leaves_gaps)
 
 
 def _nearest_flow(problem: SelectionProblem, dual: Dual) -> tuple[np.ndarray, Dual]:
@@ -125,11 +127,22 @@ def _within(problem: SelectionProblem, dual: Dual, is_flow: bool) -> np.ndarray:
     """Rows within the single bounds of the dual's goal."""
     if is_flow:
         return tidy(problem, dual, _flow(problem, dual)[0])
-    dual = tune_prices(problem, dual, _TUNING_PASSES)[0]
-    held = np.count_nonzero(Nesting.of(problem, dual.goal).is_held)
-    if held > _MANY_BOUNDS and not problem.target.by_position:
-        chosen, dual = _flow(problem, dual)
-    else:
-        chosen = problem.choose(problem.jittered(dual.jitter), dual.prices)
+    is_wide = np.count_nonzero(dual.goal.is_bounded) > _WORTH_A_FLOW
+    passes = np.clip(
+        is_wide * _ROWS_FOR_TUNING // len(problem.scores), _TUNING_PASSES, _MOST_PASSES
+    )
+    dual = tune_prices(problem, dual, int(passes))[0]
+    scores = problem.jittered(dual.jitter)
+    chosen = problem.choose(scores, dual.prices)
+    if np.count_nonzero(Nesting.of(problem, dual).is_held) > _WORTH_A_FLOW:
+        for _ in range(_FLATTENINGS if problem.by_position else 0):
+            weighted = dual.prices * problem.tallies.weighted
+            flat = problem.flattened(scores, dual.prices, chosen)
+            chosen, found = _flow(flat, replace(dual, prices=dual.prices - weighted, jitter=0))
+            values = scores + problem.by_cell(dual.prices)[0][problem.cells]
+            chosen = problem.slots.in_score_order(chosen, values, problem.draws)
+            dual = replace(dual, prices=found.prices + weighted)
+        if not problem.by_position:
+            chosen, dual = _flow(problem, dual)
     with stage("Exchanging rows"):
         return mend(problem, dual, chosen)

@@ -23,6 +23,7 @@ CAUSES = {
     "no room": "no room beside the rest of the target",
 }
 _WHOM = {"provider_floor": "provider", "capacity_used": "item", "slots_filled": "list"}
+_WHOM |= {"rows_per_provider": "list", "equity": "user group"}
 _NAMED = 5
 
 
@@ -110,7 +111,7 @@ class _Supply:
 
 
 def whom(metric: str) -> str:
-    return _WHOM.get(metric, "user group" if metric == "equity" else "group")
+    return _WHOM.get(metric, "group")
 
 
 def describe_unserved(unserved: Sequence[Unserved]) -> list[str]:

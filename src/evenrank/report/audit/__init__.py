@@ -30,9 +30,8 @@ def add_audit(document: Document, result: Audit, *, terminal: bool = True) -> No
 
 def add_beside(document: Document, result: Audit, heading: str) -> None:
     """An audit on a page that has its own headline, so with its figures and no verdicts."""
-    document.add(Heading(heading))
-    if result.baseline is not None:
-        document.add(*change_summary(result))
+    summary = [] if result.baseline is None else list(change_summary(result))
+    document.add(Heading(heading), *summary, only=None if summary else "report")
     document.add(Bullets(result.notes), only="report")
     add_details(document, result)
 
