@@ -1,6 +1,6 @@
 """A recommender in the model file."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,13 @@ def _correction(stored: Stored, problem: SlimProblem) -> Correction:
     offsets = Offsets.from_stored(stored)
     target, satisfied = offsets.target, stored.field("satisfied", bool)
     market = stored_market(stored, problem.market, len(problem.users), target)
+    if target.provider_floor is not None and market.catalogue is not None:
+        # The providers' sizes are kept with the offsets.
+        floored = offsets.catalogue
+        if not floored.provider_ids.equals(market.catalogue.provider_ids):
+            stored.refuse("its offsets are not those of its providers")
+        sized = replace(market.catalogue, size=floored.size, provider_sizes=floored.provider_sizes)
+        market = replace(market, catalogue=sized)
     item_count = len(market.items)
     shape = len(problem.users), min(target.k, item_count)
     lists = TopLists(
