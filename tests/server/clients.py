@@ -2,20 +2,67 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from collections import Counter
+from contextlib import closing, contextmanager
 from threading import Timer
 
 import httpx
+import numpy as np
+from anyio.from_thread import start_blocking_portal
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from evenrank.server.access import Access
 from evenrank.server.app import create_app
+from evenrank.server.service import Options, Service
 
 PATIENCE = 180  # seconds, enough to compile the kernels on a busy machine
 
 
 def client_of(model, token=None):
     return TestClient(create_app(model, token=token, hosts=None))
+
+
+@contextmanager
+def live_service(model, folder, **options):
+    model.save(folder / "model")
+    service = Service(folder / "model", Access("", None, None), Options(**{"live": True} | options))
+    client = TestClient(service)
+    # One event loop for all requests, without the lifespan events that the server does not use.
+    with closing(service), start_blocking_portal() as client.portal:
+        yield service, client
+
+
+def hiring(count, gap=1, seed=0):
+    """Lists of ten candidates, whose scores favour men."""
+    rng = np.random.default_rng(seed)
+    is_woman = rng.random((count, 10)) < 0.4
+    scores, genders = rng.normal(size=(count, 10)) - gap * is_woman, ["male", "female"]
+    return [
+        [{"score": score, "gender": genders[own]} for score, own in zip(*rows, strict=True)]
+        for rows in zip(scores.tolist(), is_woman.tolist(), strict=True)
+    ]
+
+
+def order_of(client, rows, **fields):
+    return client.post("/rerank", json={"candidates": rows, **fields}).json()["order"]
+
+
+def impact_ratio(lists, orders):
+    offered = Counter(row["gender"] for rows in lists for row in rows)
+    pairs = zip(lists, orders, strict=True)
+    chosen = Counter(rows[at]["gender"] for rows, order in pairs for at in order)
+    rates = [chosen[gender] / count for gender, count in offered.items()]
+    return min(rates) / max(rates)
+
+
+def wait_for(client, name, value):
+    """Until a gauge has this value."""
+    deadline = time.monotonic() + PATIENCE
+    while (seen := sample(client, name)) != value:
+        assert time.monotonic() < deadline, f"{name} is {seen}, and not {value}"
+        time.sleep(0.02)
 
 
 def sample(client, name, **labels):

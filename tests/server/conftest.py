@@ -1,8 +1,19 @@
 import numpy as np
 import polars as pl
 import pytest
+from server.redis_server import PROGRAM, RedisServer
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    if PROGRAM is None:
+        pytest.skip("needs redis-server or valkey-server on the PATH")
+    server = RedisServer(tmp_path)
+    server.start()
+    yield server
+    server.close()
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,9 @@ def test_a_model_that_is_not_live_gives_its_fitted_checks_and_says_so(reranker, 
     answer = client_of(load(tmp_path / "model")).get("/checks").json()
     assert (answer["source"], answer["requests"], answer["satisfied"]) == ("fitted", None, True)
     assert "not the requests" in answer["about"]
-    assert answer["checks"] == [{"segment": None, **own} for own in reranker.checks_]
+    assert answer["checks"] == [
+        {"segment": None, "out_of_reach": False, **own} for own in reranker.checks_
+    ]
 
 
 def test_with_no_target_nothing_is_satisfied(recommender):

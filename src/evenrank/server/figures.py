@@ -34,7 +34,8 @@ def public_check(check: Check) -> dict[str, Any]:
         record |= {"group": None, "versus": None, "segment": None}
     elif size < FEWEST_TO_SHOW:
         return record | _WITHHELD
-    return record | {"note": record["note"] and without_values(record["note"], [record["group"]])}
+    named = [str(record["group"])]
+    return record | {"note": record["note"] and without_values(record["note"], named)}
 
 
 def _size(check: Check) -> float | None:

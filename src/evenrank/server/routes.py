@@ -40,6 +40,7 @@ class ListColumns(NamedTuple):
     """The keys of a candidate in /rerank: its `merit`, its `ids` by role, and each one's type."""
 
     merit: str
+    by_rank: bool
     ids: dict[str, str]
     required: dict[str, Any]
 
@@ -52,7 +53,9 @@ class ListColumns(NamedTuple):
             required[roles.capacity] = schemas.Capacity
         if target.capacity is not None:
             required[ids["item"]] = schemas.Id
-        return cls(merit, ids, required | {merit: schemas.Rank if by_rank else schemas.Score})
+        return cls(
+            merit, by_rank, ids, required | {merit: schemas.Rank if by_rank else schemas.Score}
+        )
 
     @property
     def names(self) -> list[str]:
@@ -171,13 +174,14 @@ def _fitted_checks(model: Any) -> schemas.Checks:
     return schemas.Checks(
         source="fitted",
         about=_FITTED,
+        requests=None,
         satisfied=all_pass(checks) if checks else None,
         checks=[schemas.PublicCheck(**public_check(check)) for check in checks],
     )
 
 
 def _frame(request: Any, names: Sequence[str]) -> pl.DataFrame:
-    rows = request.model_dump(by_alias=True)["candidates"]
+    rows = request.candidates
     return pl.DataFrame(
-        [to_series([row[name] for row in rows], name) for name in dict.fromkeys(names)]
+        [to_series([row.get(name) for row in rows], name) for name in dict.fromkeys(names)]
     )

@@ -2,7 +2,8 @@
 
 import socket
 import warnings
-from contextlib import suppress
+from contextlib import closing, suppress
+from typing import cast
 
 import uvicorn
 
@@ -10,17 +11,23 @@ from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.server.access import Access
 from evenrank.server.log import say
-from evenrank.server.service import Service, hangups
+from evenrank.server.service import Options, Service, hangups
 
 _SECONDS_TO_FINISH = 10
 
 
-def run_server(path: PathLike, access: Access, port: int) -> None:
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        # Uvicorn now raises the signal again, and SIGTERM then ends the process on the spot.
+        cast(Service, self.config.app).close()
+
+
+def run_server(path: PathLike, access: Access, port: int, options: Options) -> None:
     """Warm the model, and only then listen. Port 0 takes any free port."""
     # The library's notes quote the data that they are about, which here is people's requests.
     warnings.simplefilter("ignore")
-    with hangups() as signals:
-        service = Service(path, access)
+    with hangups() as signals, closing(Service(path, access, options)) as service:
         service.reload_on(signals)
         _listen(service, access, port)
 
@@ -50,4 +57,4 @@ def _listen(service: Service, access: Access, port: int) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{access.address}]" if is_ipv6 else access.address
         say(f"Serving on http://{host}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        _Server(config).run([listener])

@@ -1,9 +1,18 @@
 """What requests and answers hold, and the limits on a request."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    create_model,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
 
 from evenrank.data.ratings import LARGEST_RATING
 
@@ -61,16 +70,23 @@ class RecommendRequest(ListRequest):
     barred: ItemIds | None = Field(None, description="Never offer these items.")
     unknown: Literal["popular", "error"] = Field("popular", description="For an unknown id.")
 
+    @model_validator(mode="after")
+    def _says_for_whom(self) -> Self:
+        if self.history is None and self.user is None:
+            raise ValueError("give either a user or a history, or both")
+        if self.history is None and self.group is not None:
+            raise ValueError("a group goes with a history; the model has its own users' groups")
+        return self
+
 
 def candidates_request(
     required: dict[str, Any], optional: dict[str, Any], base: type[Request] = Request
 ) -> type[BaseModel]:
     """The request for one list of candidates with these columns and types; others are ignored."""
-    fields: dict[str, Any] = {
-        f"column_{at}": (kind, Field(... if name in required else None, alias=name, title=name))
-        for at, (name, kind) in enumerate((optional | required).items())
-    }
-    candidate: Any = create_model("Candidate", __config__=ConfigDict(strict=True), **fields)
+    fields = {name: NotRequired[kind] for name, kind in optional.items()} | required
+    # Dicts are validated several times as fast as models.
+    row: Any = TypedDict("Candidate", fields)  # type: ignore[misc]
+    candidate: Any = with_config(strict=True, extra="ignore")(row)
     limits = Field(min_length=1, max_length=MAX_CANDIDATES, fail_fast=True)
     return create_model("Candidates", __base__=base, candidates=(list[candidate], limits))
 
@@ -132,6 +148,7 @@ class PublicCheck(BaseModel):
     n: int | None
     small: bool
     note: str | None
+    out_of_reach: bool = Field(False, description="It fails, and steering hard did not mend it.")
 
 
 class Checks(BaseModel):
@@ -139,7 +156,7 @@ class Checks(BaseModel):
 
     source: Literal["fitted", "running"]
     about: str = Field(description="What was measured.")
-    requests: int | None = Field(None, description="How many the running figures have counted.")
+    requests: int | None = Field(description="How many the running figures have counted.")
     satisfied: bool | None
     checks: list[PublicCheck]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from starlette.types import Receive, Scope, Send
 
@@ -19,14 +19,35 @@ from evenrank.server.access import Access
 from evenrank.server.app import create_app
 from evenrank.server.log import reason, say
 from evenrank.server.metrics import Metrics
+from evenrank.server.routes import add_model_route
+
+if TYPE_CHECKING:
+    from evenrank.server.live.session import LiveSession
+
+_LIVE_KIND = "live reranker"
+
+
+class Options(NamedTuple):
+    """The flags for live traffic. `state` is a file, or the address of a Redis server."""
+
+    live: bool = False
+    settle: int | None = None
+    window: int | None = None
+    state: str | None = None
 
 
 class Service:
     """ASGI. A request stays with the application that it began on, so a reload drops none."""
 
-    def __init__(self, path: PathLike, access: Access) -> None:
+    def __init__(self, path: PathLike, access: Access, options: Options) -> None:
         self._path, self._access, self._metrics = path, access, Metrics()
-        self._adopt(*_read(path))
+        model, checksum = _read(path)
+        self._live = _live_session(model, options, self._metrics)
+        try:
+            self._adopt(model, checksum)
+        except BaseException:
+            self.close()
+            raise
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
@@ -35,7 +56,8 @@ class Service:
         """Serve what the file now holds, once that is warm. If it cannot be, nothing changes."""
         try:
             model, checksum = _read(self._path)
-            if model.kind != self._kind:
+            kinds = {model.kind, self._kind}
+            if len(kinds) > 1 and not (self._live and kinds == {"reranker", _LIVE_KIND}):
                 raise InputError(f"it holds a {model.kind}, and clients expect a {self._kind}")
             self._adopt(model, checksum)
         except Exception as error:
@@ -54,10 +76,19 @@ class Service:
 
         threading.Thread(target=watch, name="evenrank-reload", daemon=True).start()
 
+    def close(self) -> None:
+        """Store what a live server has counted. Requests must have ended."""
+        if self._live is not None:
+            self._live.ledger.close()
+
     def _adopt(self, model: Any, checksum: str) -> None:
-        token, hosts = self._access.token, self._access.hosts
         self._app = create_app(
-            model, token=token, hosts=hosts, checksum=checksum, metrics=self._metrics
+            model,
+            token=self._access.token,
+            hosts=self._access.hosts,
+            checksum=checksum,
+            metrics=self._metrics,
+            add_route=add_model_route if self._live is None else self._live.add_route,
         )
         self._kind = model.kind
         self._metrics.model.info({"kind": model.kind, "checksum": checksum, "version": __version__})
@@ -75,6 +106,16 @@ def hangups() -> Iterator[SimpleQueue[bool]]:
         signals.put(False)
         if can_hang_up:
             signal.signal(signal.SIGHUP, before)
+
+
+def _live_session(model: Any, options: Options, metrics: Metrics) -> "LiveSession | None":
+    if options.live or model.kind == _LIVE_KIND:
+        from evenrank.server.live.session import LiveSession
+
+        return LiveSession(model, options.settle, options.window, options.state, metrics)
+    if options != Options():
+        raise InputError("--settle, --window and --state go with --live")
+    return None
 
 
 def _read(path: PathLike) -> tuple[Any, str]:

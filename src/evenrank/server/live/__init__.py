@@ -1,0 +1,1 @@
+"""`serve --live`: lists that are steered by the running totals of those already served."""

@@ -1,0 +1,129 @@
+"""Counting each request once, and keeping the totals in step with a store in the background."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from evenrank.errors import InputError, import_extra
+from evenrank.models.live.sharing import Replica
+from evenrank.models.live.state import LiveState
+from evenrank.server.live.retries import Retries, Ticket
+from evenrank.server.log import reason, say
+from evenrank.server.stores.in_file import FileStore
+from evenrank.server.stores.protocol import STORED_ANSWERS, Batch, Store
+
+_SECONDS_BETWEEN_SYNCS = 0.2
+_SYNCS_TO_SETTLE = 30  # With fewer, replicas act on each other's news too late.
+_LONGEST_STORED_ANSWER = 4096
+
+
+class Ledger:
+    """A `state`, and the `store` at some `place`, if any. No request ever waits for the store."""
+
+    def __init__(self, state: LiveState, place: str | None) -> None:
+        self.state, self.store, self.is_in_step = state, None, True
+        self.counted = self.stored = self.repeated = self.failures = 0
+        self._retries, self._sent = Retries(), 0
+        self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
+        if place is None:
+            return
+        self._replica, self._is_sending, self._is_closing = Replica(state), True, False
+        self._wake, self._pace = threading.Event(), 1
+        saved = Batch(state.snapshot().lists, self._replica.changes())
+        # Lists from a model file count in a new store only, as every replica has that file.
+        self.store = _open(place, state, saved if saved.requests else Batch(0, {}))
+        if not saved.requests:
+            self.store.add(saved)
+        try:
+            self._sync(self.store, refusing=InputError)
+        except BaseException:
+            self.store.close()
+            raise
+        self._thread = threading.Thread(
+            target=self._keep_in_step, args=[self.store], name="evenrank-sync", daemon=True
+        )
+        self._thread.start()
+
+    def once(self, ticket: Ticket | None, answer: Callable[[], str]) -> str:
+        """The result of `answer`, which moves the totals, unless the ticket has had one."""
+        with self.state.lock:
+            if ticket and (earlier := self._retries.answer_to(ticket)) is not None:
+                self.repeated += 1
+                return earlier
+            text = answer()
+            self.counted += 1
+            if ticket:
+                self._retries.remember([record := ticket.record(text)])
+                if self.store and len(text) <= _LONGEST_STORED_ANSWER:
+                    self._answers.append(record)
+            if self.store and self.is_in_step and self.counted - self._sent >= self._pace:
+                self._wake.set()
+            return text
+
+    def close(self) -> None:
+        """Store what is left. Requests must have ended."""
+        if self.store is None or self._is_closing:
+            return
+        self._is_closing = True
+        self._wake.set()
+        self._thread.join()
+        self._sync(self.store)
+        if self.is_in_step and self.counted > self.stored:  # An earlier batch had to go first.
+            self._sync(self.store)
+        if lost := self.counted - self.stored:
+            say(f"warning: the totals in {self.store.name} may lack the last {lost:,} requests")
+        self.store.close()
+
+    def _keep_in_step(self, store: Store) -> None:
+        while not self._is_closing:
+            self._wake.wait(_SECONDS_BETWEEN_SYNCS)
+            self._wake.clear()
+            self._sync(store)
+
+    def _sync(self, store: Store, refusing: type[Exception] | tuple[()] = ()) -> None:
+        try:
+            self._exchange(store)
+        except refusing:
+            raise
+        except Exception as error:
+            self.failures += 1
+            if self.is_in_step:
+                say(f"warning: cannot use {store.name}: {reason(error)}. Answering without it")
+            self.is_in_step = False
+        else:
+            if not self.is_in_step:
+                say(f"In step with {store.name} again")
+            self.is_in_step = True
+
+    def _exchange(self, store: Store) -> None:
+        replica = self._replica
+        if not self._is_sending:
+            # Under one lock, so that an answer is stored with the very totals that count it.
+            with self.state.lock:
+                amounts, answers = replica.changes(), list(self._answers)
+                requests, self._sent = self.counted - self._sent, self.counted
+                self._answers.clear()
+            store.add(Batch(requests, amounts, answers, replica.stale_keys()))
+            self._is_sending = True
+        update = store.exchange()
+        gone = dict.fromkeys(replica.shared(), 0.0) if update.is_whole else {}
+        replica.receive({**gone, **update.amounts}, has_changes=True)
+        replica.replicas, self.stored, self._is_sending = update.replicas, self._sent, False
+        with self.state.lock:
+            self._retries.remember(update.answers)
+        settings = self.state.settings
+        horizon = min(settings.settle, settings.window or settings.settle)
+        # A lone server knows all that there is, and has no reason to hurry.
+        is_alone = update.replicas == 1
+        self._pace = 2**62 if is_alone else horizon // (_SYNCS_TO_SETTLE * update.replicas)
+
+
+def _open(place: str, state: LiveState, start: Batch) -> Store:
+    target = state.settings.fingerprint
+    # Whatever looks like an address may hold a password, which an error about a file would show.
+    if "://" not in place and not place.lower().startswith(("redis:", "rediss:")):
+        return FileStore(place, target, start)
+    import_extra("redis", "redis")
+    from evenrank.server.stores.in_redis import RedisStore
+
+    return RedisStore(place, target, start)

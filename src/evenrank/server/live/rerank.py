@@ -1,0 +1,103 @@
+"""A live `/rerank`. A request's values go straight to arrays, since a table would cost more."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI, Response
+
+from evenrank.data.groups import name_key
+from evenrank.errors import InputError
+from evenrank.models.live.names import id_key
+from evenrank.models.live.state import LiveState
+from evenrank.server import schemas
+from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.retries import Ticket
+from evenrank.server.routes import SEVERAL_LISTS, ListColumns
+
+Rows = Sequence[dict[str, Any]]
+_LARGE = 2**32
+
+
+def add_rerank(app: FastAPI, ledger: Ledger, keys: ListColumns) -> None:
+    body: Any = keys.request()
+
+    @app.post("/rerank", response_model=schemas.Order)
+    async def rerank(request: body) -> Response:
+        """Choose from one list, steering by the running totals, which it then moves."""
+        answer = ledger.once(
+            Ticket.of(request), lambda: order_of(ledger.state, keys, request.candidates, request.k)
+        )
+        return Response(answer, media_type="application/json")
+
+
+def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> str:
+    """The answer to one list, as JSON."""
+    roles = state.settings.roles
+    queries, items = (_ids(rows, keys.ids[role]) for role in ("query", "item"))
+    if queries and len({str(own) for own in set(queries)}) > 1:
+        raise InputError(SEVERAL_LISTS)
+    scores = _merits([row[keys.merit] for row in rows], by_rank=keys.by_rank)
+    if items:
+        _mask_repeats(scores, items)
+    chosen = state.answer(
+        scores,
+        k=k,
+        group=_cells(rows, roles.group),
+        user_group=_user_group(_cells(rows, roles.user_group) or ()),
+        category=_cells(rows, [roles.category]),
+        segment=_cells(rows, roles.by),
+        provider=_cells(rows, [roles.provider]),
+        capacity=_cells(rows, [roles.capacity]),
+        item=items,
+    )
+    return json.dumps({"order": chosen.tolist()}, separators=(",", ":"))
+
+
+def _cells(rows: Rows, columns: Sequence[str | None]) -> list[Any] | None:
+    """Each row's value, or its tuple of values if several columns are crossed."""
+    found = [[row[name] for row in rows] for name in columns if name is not None]
+    return list(zip(*found, strict=True)) if found[1:] else next(iter(found), None)
+
+
+def _ids(rows: Rows, column: str) -> list[Any] | None:
+    ids = [row.get(column) for row in rows]
+    lacking = ids.count(None)
+    if 0 < lacking < len(ids):
+        raise InputError(f"column {column!r} has no id in row {ids.index(None) + 1:,}")
+    return None if lacking else ids
+
+
+def _merits(values: list[float], *, by_rank: bool) -> np.ndarray:
+    try:
+        # Only gaps within a list matter, and those of large whole numbers would be rounded away.
+        if _LARGE < abs(top := max(values)) < math.inf:
+            values = [value - top for value in values]
+        merits = np.array(values, np.float64)
+    except OverflowError:
+        raise InputError("a score or a rank is too large") from None
+    return -merits if by_rank else merits
+
+
+def _mask_repeats(scores: np.ndarray, items: list[Any]) -> None:
+    """As in a table, an item that a list holds twice keeps only its best row."""
+    texts = list(map(str, items))
+    if not "".join(texts).isascii():
+        texts = list(map(id_key, texts))
+    if len(set(texts)) < len(texts):
+        best = {texts[row]: row for row in np.argsort(-scores, kind="stable")[::-1].tolist()}
+        scores[np.setdiff1d(np.arange(len(texts)), list(best.values()))] = -np.inf
+
+
+def _user_group(cells: Sequence[Any]) -> Any:
+    """The one that the rows state. An empty cell defers to the others."""
+    stated = {}
+    for cell in dict.fromkeys(cells):
+        parts = cell if isinstance(cell, tuple) else (cell,)
+        if all(key := tuple("" if part is None else name_key(part) for part in parts)):
+            stated[key] = cell
+    if len(stated) > 1:
+        raise InputError("a list goes to one user, but its candidates state several user groups")
+    return next(iter(stated.values()), None)

@@ -1,0 +1,1 @@
+"""Where a live server's totals are kept: in a file, or in Redis for several replicas."""

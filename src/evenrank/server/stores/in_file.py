@@ -1,0 +1,109 @@
+"""One server's totals in an SQLite file, which gives atomic writes of only what changed."""
+
+import sqlite3
+from pathlib import Path
+
+from evenrank.data.files import check_writable
+from evenrank.errors import InputError
+from evenrank.server.stores.protocol import (
+    STORED_ANSWERS,
+    Batch,
+    StoreDownError,
+    Update,
+    other_target,
+)
+
+_APPLICATION_ID = int.from_bytes(b"evrk")
+_TABLES = (
+    "CREATE TABLE about (target TEXT NOT NULL)",
+    "CREATE TABLE totals (name TEXT PRIMARY KEY, amount REAL NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE answers (place INTEGER PRIMARY KEY, answer TEXT NOT NULL)",
+)
+
+
+class FileStore:
+    """Holds the file's lock until it is closed, or the process dies. A new file gets `start`."""
+
+    is_shared = False
+
+    def __init__(self, path: str, target: str, start: Batch) -> None:
+        check_writable(path)
+        self.name = path
+        self._totals: dict[str, float] = {}
+        self._queue: list[Batch] = []
+        try:
+            # An absolute path, since SQLite gives some names a meaning of their own.
+            self._file = sqlite3.connect(Path(path).absolute(), timeout=0, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise InputError(f"cannot open {path}: {error}") from None
+        try:
+            self._at_opening: list[str] | None = self._open(target, start)
+        except BaseException:
+            self.close()
+            raise
+
+    def add(self, batch: Batch) -> None:
+        if any(batch):
+            self._queue.append(batch)
+        for name, amount in batch.amounts.items():
+            self._totals[name] = self._totals.get(name, 0.0) + amount
+        for name in batch.obsolete:
+            self._totals.pop(name, None)
+
+    def exchange(self) -> Update:
+        try:
+            with self._file:
+                changed = self._write()
+        except sqlite3.Error as error:
+            raise StoreDownError(str(error)) from None
+        answers, self._at_opening, self._queue = self._at_opening, None, []
+        if answers is None:
+            return Update(changed)
+        return Update(dict(self._totals), answers, is_whole=True)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _open(self, target: str, start: Batch) -> list[str]:
+        """Lock the file and read its totals. Gives its answers."""
+        file = self._file
+        try:
+            file.execute("PRAGMA locking_mode = EXCLUSIVE")
+            with file:
+                file.execute("BEGIN EXCLUSIVE")
+                if not file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+                    self._create(target, start)
+                if file.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                    raise sqlite3.DatabaseError("it is another program's database")
+                (found,) = file.execute("SELECT target FROM about").fetchone()
+                rows = file.execute("SELECT name, amount FROM totals")
+                self._totals = {name: float(amount) for name, amount in rows}
+                answers = file.execute("SELECT answer FROM answers ORDER BY place").fetchall()
+        except (sqlite3.Error, TypeError, ValueError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise InputError(
+                    f"another server is using {self.name}. Give each its own file, or share the "
+                    "totals with --state redis://HOST"
+                ) from None
+            raise InputError(f"cannot read {self.name} as a server's state: {error}") from None
+        if found != target:
+            raise other_target(self.name)
+        return [answer for (answer,) in answers]
+
+    def _create(self, target: str, start: Batch) -> None:
+        for statement in (f"PRAGMA application_id = {_APPLICATION_ID}", *_TABLES):
+            self._file.execute(statement)
+        self._file.execute("INSERT INTO about VALUES (?)", [target])
+        self._file.executemany("INSERT INTO totals VALUES (?, ?)", start.amounts.items())
+
+    def _write(self) -> dict[str, float]:
+        """Whole totals and not additions, so that a write which failed can simply be repeated."""
+        file, oldest = self._file, "(SELECT max(place) FROM answers) - ?"
+        changed: dict[str, float] = {}
+        for batch in self._queue:
+            changed |= {own: self._totals[own] for own in batch.amounts if own in self._totals}
+            file.executemany("DELETE FROM totals WHERE name = ?", zip(batch.obsolete))
+            file.executemany("INSERT INTO answers (answer) VALUES (?)", zip(batch.answers))
+            file.execute(f"DELETE FROM answers WHERE place <= {oldest}", [STORED_ANSWERS])
+        file.executemany("REPLACE INTO totals VALUES (?, ?)", changed.items())
+        return changed
