@@ -54,7 +54,7 @@ class FittedReranker:
         cls, table: CandidateTable, target: Target, seed: int, n_jobs: int | None
     ) -> tuple["FittedReranker", Reranking]:
         roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
-        lists = with_merit(_in_market(table, roles, target), table, by_rank, seed)
+        lists = with_merit(in_market(table, roles, target), table, by_rank, seed)
         _note_unknown(lists)
         lists = _with_onlookers(lists, table)
         if lists.masked is not None:
@@ -84,7 +84,7 @@ class FittedReranker:
 
     def new_lists(self, table: CandidateTable) -> Candidates:
         offsets = self.offsets
-        lists = _in_market(table, needed_roles(table.roles, offsets.target), offsets.target, 0)
+        lists = in_market(table, needed_roles(table.roles, offsets.target), offsets.target, 0)
         lists = replace(
             with_merit(lists, table, self.by_rank, offsets.seed),
             groups=_under_fitted_names(lists.groups, offsets.groups),
@@ -141,7 +141,7 @@ def needed_roles(roles: Roles, target: Target) -> Roles:
     )
 
 
-def _in_market(
+def in_market(
     table: CandidateTable, roles: Roles, target: Target, min_groups: int = 2
 ) -> Candidates:
     """The table's lists, with a catalogue wherever the target speaks of items."""
