@@ -11,6 +11,8 @@ import numpy as np
 from evenrank.runtime.jit import kernel
 
 _LEAST_GAIN = 1e-11
+# In positions. It keeps a sweep over a very long list linear.
+_LONGEST_RISE = 200
 # The columns of `worth`, by tally. A unit is worth BELOW under its LOW, WITHIN up to its HIGH, and
 # ABOVE after that. At a kink, any slope between its two sides is right, and PRICE picks one.
 COUNT, WEIGHTED, LOW, HIGH, BELOW, WITHIN, ABOVE, PRICE = range(8)
@@ -188,7 +190,7 @@ def make_swaps(
                 continue
             is_full = enters and cap and providers[row] >= 0 and used[providers[row]] == cap
             best, best_gain, held = -1, -1.0, 0.0 if enters else weights[place]
-            for slot in range(top, place):
+            for slot in range(top if is_flat else max(top, place - _LONGEST_RISE), place):
                 rival, rise = chosen[slot], weights[slot] - held
                 bound = rise * (values[at] - values[rival - first])
                 bound += enters * (bonuses[at] - bonuses[rival - first])

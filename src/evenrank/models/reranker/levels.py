@@ -1,7 +1,8 @@
 """A ratio as bounds on single tallies. Rows are whole, so only some levels leave room for all."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from evenrank.models.reranker.problem import SelectionProblem
 
 # How many counts of each tally are tried on either side of a level, at first and at most.
 _NEAR, _FAR = 8, 2048
+# Above this many, rounding a tally's bounds costs too little to choose a level by.
+_FEW_ROWS = 2_000
 _MOST_ENTRIES = 4_000_000
 
 
@@ -83,7 +86,8 @@ def at_levels(
     if not goal.families:
         return [goal]
     chosen = problem.choose(scores, prices)
-    tallies, costs = problem.add_up(chosen, scores)[1], _Costs(problem, chosen, scores, prices)
+    tallies = problem.add_up(chosen, scores)[1]
+    costs = cache(lambda: _Costs(problem, chosen, scores, prices))
     lows, highs = np.tile(goal.low, (count, 1)), np.tile(goal.high, (count, 1))
     for family in goal.families:
         own, level = family.tallies, family.level(tallies)
@@ -92,7 +96,9 @@ def at_levels(
             highs[:, own] = np.maximum(level * family.sizes, lows[:, own])
             continue
         scan = _Scan.fittest(problem, family, level)
-        estimates = sum(map(costs.of_bounds, own, scan.low.T, scan.high.T))
+        estimates: Any = np.zeros(len(scan.levels))
+        if tallies[own].min() < _FEW_ROWS:
+            estimates = sum(map(costs().of_bounds, own, scan.low.T, scan.high.T))
         ranked = np.lexsort([np.abs(scan.levels - level), np.round(estimates, 9)])
         bounds = np.hstack([scan.low, scan.high])[ranked[: 8 * count]]
         best = ranked[np.sort(np.unique(bounds, axis=0, return_index=True)[1])]

@@ -10,6 +10,7 @@ from evenrank.errors import InputError
 from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
 from evenrank.kernels.swaps import Counting, find_extremes, find_regrets
+from evenrank.limits import MAX_PLACEMENTS, check_limit
 from evenrank.metrics.positions import discounts
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
 from evenrank.models.reranker.tallies import Tallies
@@ -37,6 +38,10 @@ class SelectionProblem:
         order, scores, draws, lengths = gather(lists, seed, target)
         if np.abs(scores).max(initial=0) > _LARGEST_SCORE:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
+        if self.by_position and not self.tallies.weighted.all():
+            what = "pairs of a row and a position in one list, under targets on exposure and slots"
+            longest = int(lengths.max(initial=0))
+            check_limit(what, longest * min(longest, target.k), MAX_PLACEMENTS, "Lower k.")
         by_score = Slots(lengths, len(order), n_jobs).fill(scores, draws)
         self.order, self.draws, scores = order[by_score], draws[by_score], scores[by_score]
         self.cells = self.tallies.cells[self.order]

@@ -65,16 +65,22 @@ def choose_rows(priced: Priced) -> np.ndarray:
         return exact
     scores, bound = problem.jittered(dual.jitter), dual.least_loss(problem)
     tries = int(np.clip(_ROWS_FOR_LEVELS // max(len(scores), 1), 2, _MOST_LEVELS))
-    best, least = problem.plain, (np.inf, np.inf)
-    for tried, goal in enumerate(at_levels(problem, dual.goal, scores, dual.prices, tries)):
-        is_flow = _is_flow(problem, goal)
-        chosen = _within(problem, replace(dual, goal=goal), is_flow)
+    goals = at_levels(problem, dual.goal, scores, dual.prices, tries)
+
+    def fault(chosen: np.ndarray) -> tuple[float, float]:
         total, tallies = problem.add_up(chosen, problem.scores)
-        if (fault := (dual.goal.shortfall(tallies), problem.best_total - total)) < least:
-            best, least = chosen, fault
-        if not least[0] and (least[1] <= _CLOSE_TO_BOUND * bound or (tried and not is_flow)):
+        return dual.goal.shortfall(tallies), problem.best_total - total
+
+    # With many rows to each tally, the prices' own choice is a few cheap exchanges from the best.
+    best = mend(problem, replace(dual, goal=goals[0]), problem.choose(scores, dual.prices))
+    is_flow = _is_flow(problem, goals[0])
+    for tried, goal in enumerate(goals):
+        missed, loss = fault(best)
+        if not missed and (loss <= _CLOSE_TO_BOUND * bound or (tried > 1 and not is_flow)):
             break
-    if is_flow and len(dual.goal.families) < 2 and not least[0] and not is_small(problem):
+        found = _within(problem, replace(dual, goal=goal), _is_flow(problem, goal))
+        best = min(best, found, key=fault)
+    if is_flow and len(dual.goal.families) < 2 and not fault(best)[0] and not is_small(problem):
         return best
     with stage("Repairing the last rows"):
         return repair(problem, dual, best, _CLOSE_FOR_A_FLOW if is_flow else _CLOSE)
