@@ -10,20 +10,19 @@ from evenrank.runtime.jit import kernel
 
 
 @kernel(inline="always")
-def _is_ahead(row: int, other: int, keys: np.ndarray, draws: np.ndarray) -> bool:
-    return keys[row] > keys[other] or (keys[row] == keys[other] and draws[row] > draws[other])
-
-
-@kernel()
 def _sink(heap: np.ndarray, size: int, at: int, keys: np.ndarray, draws: np.ndarray) -> None:
+    """Let a row down a heap that keeps the highest key, and then the highest draw, on top."""
     row = heap[at]
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size and _is_ahead(heap[child + 1], heap[child], keys, draws):
-            child += 1
-        if not _is_ahead(heap[child], row, keys, draws):
+        if child + 1 < size:
+            left, right = heap[child], heap[child + 1]
+            is_tied = keys[right] == keys[left]
+            child += draws[right] > draws[left] if is_tied else keys[right] > keys[left]
+        best = heap[child]
+        if keys[best] < keys[row] or (keys[best] == keys[row] and draws[best] <= draws[row]):
             break
-        heap[at], at = heap[child], child
+        heap[at], at = best, child
     heap[at] = row
 
 
