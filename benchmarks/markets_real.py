@@ -15,7 +15,7 @@ import polars as pl
 from common import data_folder, describe_machine, timed
 
 DEPARTMENTS = ["GROCERY", "DRUG GM", "PRODUCE", "MEAT", "MEAT-PCKGD"]
-TIMES = {"grocery": ["--timestamp", "transaction_timestamp"]}
+SPLITS = {"grocery": ["--split", "user-time", "--timestamp", "transaction_timestamp"]}
 
 
 def evenrank(*arguments):
@@ -106,21 +106,25 @@ def main(names):
             continue
         with tempfile.TemporaryDirectory() as made:
             model, lists = Path(made) / "model", Path(made) / "lists.csv"
-            data, targets, count = case(Path(made))
+            (data, targets, count), plain = case(Path(made)), None
             for name, flags in {"no target": [], **targets}.items():
                 train = ["train", "recommender", *data, *flags, "-o", model]
                 seconds, _ = timed(lambda line=train: evenrank(*line))
-                evenrank("recommend", model, "-o", lists)
-                figures = ", ".join(f"{k} {v:.4g}" for k, v in count(pl.read_csv(lists)).items())
-                print(f"{case.__name__}, {name}: {figures}; trained in {seconds:.0f} s", flush=True)
+                print(f"{case.__name__}, {name}: trained in {seconds:.0f} s")
+                # Lists of another length come from the offsets alone.
+                for k in (9, 10):
+                    evenrank("recommend", model, "-k", k, "-o", lists)
+                    figures = count(top := pl.read_csv(lists)).items()
+                    print(f"    top {k}:", ", ".join(f"{n} {v:.6g}" for n, v in figures))
+                plain = top if not flags else plain
+                kept = top.join(plain, on=["user", "item"])["user"].n_unique()
+                print(f"    lists wholly replaced: {top['user'].n_unique() - kept}", flush=True)
                 if flags:
-                    print(accuracy(data + flags + TIMES.get(case.__name__, [])), flush=True)
+                    print(accuracy(data + flags + SPLITS.get(case.__name__, [])), flush=True)
 
 
 def accuracy(flags):
-    result = json.loads(
-        evenrank("evaluate", "recommender", *flags, "--split", "user-time", "--json")
-    )
+    result = json.loads(evenrank("evaluate", "recommender", *flags, "--json"))
     *_, model, tested = result["systems"]
     ndcg = next(own for own in tested["findings"] if own["metric"] == "ndcg")
     return (
