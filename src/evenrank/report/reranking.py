@@ -12,7 +12,7 @@ from evenrank.models.reranker.unserved import describe_unserved, whom
 from evenrank.report.audit import add_appendix, add_beside
 from evenrank.report.document import Block, Document, Heading, Table, Text, Verdict, cell_text
 
-_MOST_ROWS, _MOST_NAMES, _MOST_OFFSETS = 40, 8, 400
+_MOST_ROWS, _MOST_NAMES, _MOST_OFFSETS = 40, 8, 60
 
 
 def add_reranking(
@@ -79,19 +79,22 @@ def _scope(reranking: Reranking) -> list[str]:
 
 
 def _worst(
-    entries: Sequence[Any], most: int, key: Callable[[Any], Any]
+    entries: Sequence[Any], most: int, key: Callable[[Any], Any], word: str = "worst"
 ) -> tuple[list[Any], list[Block]]:
     """All the entries, or else the worst of them and a line that counts the rest."""
     if len(entries) <= most:
         return list(entries), []
-    rest = f"These are the worst {most} of {len(entries):,} rows; the JSON has them all."
+    rest = f"These are the {word} {most} of {len(entries):,} rows; the JSON has them all."
     return sorted(entries, key=key)[:most], [Text(rest, quiet=True)]
 
 
 def _offset_blocks(reranking: Reranking) -> list[Block]:
     """The offsets themselves, so that a reader can see what is done to whom."""
     records, rest = _worst(
-        reranking.offsets.to_records(), _MOST_OFFSETS, lambda record: -abs(record["offset"])
+        reranking.offsets.to_records(),
+        _MOST_OFFSETS,
+        lambda record: -abs(record["offset"]),
+        "largest",
     )
     rows = [[_offset_name(record), record["offset"]] for record in records]
     caption = "Added to a candidate's score when a list is chosen."

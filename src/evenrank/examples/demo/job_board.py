@@ -60,6 +60,8 @@ def _applications(
         "item": _ids("j", choices[applied]),
         "timestamp": 1_700_000_000 + rng.integers(180 * 86_400, size=applied.sum()),
     }
+    large, small = rng.integers(12, size=job_count), 12 + rng.integers(90, size=job_count)
+    jobs["employer"] = _ids("e", np.where(jobs["employer_size"] == "small", small, large))
     return pl.DataFrame(seekers), pl.DataFrame(jobs), pl.DataFrame(applications)
 
 

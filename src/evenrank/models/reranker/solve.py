@@ -21,8 +21,8 @@ _WORTH_A_FLOW = 30
 _ALTERNATIONS = _FLATTENINGS = 2
 _JITTER_FOR_TIES, _WIDEST_JITTER = 1e-4, 1e-3
 _MOST_LEVELS, _ROWS_FOR_LEVELS = 8, 400_000
-# Of the bound on the loss: when to stop trying levels, and when to try an integer programme.
-_CLOSE_TO_BOUND, _CLOSE_FOR_A_FLOW, _CLOSE = 1.003, 1.01, 1.05
+# Times the bound on the loss: when to stop trying levels, and when to try an integer programme.
+_CLOSE_FOR_A_FLOW, _CLOSE = (1.0002, 1.01), (1.003, 1.05)
 
 
 class Priced(NamedTuple):
@@ -74,16 +74,17 @@ def choose_rows(priced: Priced) -> np.ndarray:
     # With many rows to each tally, the prices' own choice is a few cheap exchanges from the best.
     best = mend(problem, replace(dual, goal=goals[0]), problem.choose(scores, dual.prices))
     is_flow = _is_flow(problem, goals[0])
+    enough, too_much = _CLOSE_FOR_A_FLOW if is_flow else _CLOSE
     for tried, goal in enumerate(goals):
         missed, loss = fault(best)
-        if not missed and (loss <= _CLOSE_TO_BOUND * bound or (tried > 1 and not is_flow)):
+        if not missed and (loss <= enough * bound or (tried > 1 and not is_flow)):
             break
         found = _within(problem, replace(dual, goal=goal), _is_flow(problem, goal))
         best = min(best, found, key=fault)
     if is_flow and len(dual.goal.families) < 2 and not fault(best)[0] and not is_small(problem):
         return best
     with stage("Repairing the last rows"):
-        return repair(problem, dual, best, _CLOSE_FOR_A_FLOW if is_flow else _CLOSE)
+        return repair(problem, dual, best, too_much)
 
 
 def _jitter(problem: SelectionProblem) -> float:
