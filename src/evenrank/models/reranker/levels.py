@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from evenrank.models.reranker.problem import SelectionProblem
 _NEAR, _FAR = 8, 2048
 # Above this many, rounding a tally's bounds costs too little to choose a level by.
 _FEW_ROWS = 2_000
+_SHIFTS = (0.03, 0.1, 0.3, 1)
 _MOST_ENTRIES = 4_000_000
 
 
@@ -96,9 +97,9 @@ def at_levels(
             highs[:, own] = np.maximum(level * family.sizes, lows[:, own])
             continue
         scan = _Scan.fittest(problem, family, level)
-        estimates: Any = np.zeros(len(scan.levels))
+        estimates = np.zeros(len(scan.levels))
         if tallies[own].min() < _FEW_ROWS:
-            estimates = sum(map(costs().of_bounds, own, scan.low.T, scan.high.T))
+            estimates = costs().of_levels(family, scan)
         ranked = np.lexsort([np.abs(scan.levels - level), np.round(estimates, 9)])
         bounds = np.hstack([scan.low, scan.high])[ranked[: 8 * count]]
         best = ranked[np.sort(np.unique(bounds, axis=0, return_index=True)[1])]
@@ -123,11 +124,23 @@ class _Costs:
         self._regrets = np.clip(regrets, 0, 4 * problem.widest)
         self._rows = problem.tallies.membership[problem.cells].tocsc()
 
-    def of_bounds(self, tally: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    def of_levels(self, family: Family, scan: _Scan) -> np.ndarray:
+        """Where tallies share a fixed number of slots, a common shift of their prices shows it."""
+        least, most = family.total
+        prices, shifts, credits = self._prices[family.tallies], np.zeros(1), np.zeros(1)
+        if most < np.inf:
+            shifts = -np.append(0, np.outer([prices.min(), prices.max()], _SHIFTS))
+            credits = shifts * np.where(shifts > 0, most, least)
+        bounds = zip(family.tallies, scan.low.T, scan.high.T, strict=True)
+        return (sum(self._of_bounds(*own, shifts) for own in bounds) - credits[:, None]).max(axis=0)
+
+    def _of_bounds(
+        self, tally: int, low: np.ndarray, high: np.ndarray, shifts: np.ndarray
+    ) -> np.ndarray:
+        """[shift, level]"""
         rows = self._rows.indices[self._rows.indptr[tally] : self._rows.indptr[tally + 1]]
         # Half of an exchange's cost is its other row's.
         steps = np.sort(np.where(self._is_chosen[rows], -0.5, 0.5) * self._regrets[rows])
         steps += self._prices[tally]
-        costs = np.append(0, np.cumsum(steps))
-        counts = np.clip(np.count_nonzero(steps < 0), low, high).astype(np.int64)
-        return costs.take(counts, mode="clip")
+        counts = np.clip(np.searchsorted(steps, -shifts)[:, None], low, high).astype(np.int64)
+        return np.append(0, np.cumsum(steps)).take(counts, mode="clip") + shifts[:, None] * counts
