@@ -3,13 +3,14 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
 from evenrank.cli.options import option
+from evenrank.cli.replay import Replaying, replay_log
 from evenrank.cli.show import Showing
 from evenrank.errors import InputError
 
@@ -31,10 +32,13 @@ def rerank(
     whole_pool: Annotated[
         bool, option("Lists of about k rows were not cut short, so may pass.", None, "--whole-pool")
     ] = False,
-    save: Annotated[Path | None, option("Save the fitted offsets.", "MODEL")] = None,
+    save: Annotated[
+        Path | None, option("Save the fitted offsets, or the live totals.", "MODEL")
+    ] = None,
     offsets: Annotated[
         Path | None, option("Apply saved offsets instead of fitting.", "MODEL")
     ] = None,
+    replaying: Replaying,
     tables: options.ScoredTables,
     test: options.Test = None,
     showing: Showing,
@@ -43,6 +47,7 @@ def rerank(
     """Choose the most relevant lists that meet an outcome target.
 
     Writes each list's chosen rows with a rank, then audits them beside the original lists.
+    With --live it replays a log instead, and shows each figure beside frozen offsets and hindsight.
     Exits with status 3 if the candidates cannot meet the target.
     """
     from evenrank.data.files import check_table_output, write_table
@@ -56,9 +61,13 @@ def rerank(
 
     if showing.as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
+    replaying.check(offsets=offsets, test=test, label=tables.label)
     tables = tables.with_sides_of(table)
     if offsets is None:
         target = replace(outcome.target(_DEFAULT_K if k is None else k), whole_pool=whole_pool)
+        if replaying.live:
+            common: Any = {"tables": tables, "showing": showing, "running": running}
+            return replay_log(table, output, save, target, replaying=replaying, **common)
         named = target.capacity if isinstance(target.capacity, str) else None
         reader = tables.reader(capacity=named)
     elif options.given(outcome) or k is not None or save or whole_pool:

@@ -108,6 +108,7 @@ def _prices(
     rows: Rows,
     owner: int,
     order: np.ndarray,
+    k: int,
     pressed: Pressed,
 ) -> np.ndarray:
     """Each row's price for a slot, and the one for its exposure."""
@@ -123,7 +124,7 @@ def _prices(
             for at, row in enumerate(order):
                 codes[at] = rows.kinds[row]
             user = int(rows.users[owner])
-            price_categories(ledger, law, known, scope, user, codes, prices[SLOTS], pressed)
+            price_categories(ledger, law, known, scope, user, k, codes, prices[SLOTS], pressed)
         if law.floor:
             providers = _providers(rows, market, order)
             price_providers(ledger, law, market, scope, providers, prices[SLOTS])
@@ -203,7 +204,7 @@ def _answer(
                 order[left], merits[left] = row, merits[at]
                 left += 1
         order, merits = order[:left], merits[:left]
-        prices = _prices(ledger, law, known, market, rows, owner, order, pressed)
+        prices = _prices(ledger, law, known, market, rows, owner, order, k, pressed)
         providers = _providers(rows, market, order)
         count = _choose(law, merits, prices, providers, known.used, discounts, chosen[:k])
         for at in range(count):

@@ -12,8 +12,8 @@ from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.totals import LISTS, UNSENT, Law, Ledger, inner, lasting, leaf, recent
 from evenrank.runtime.jit import kernel
 
-# A bound at a high price: the cells of its two tallies, of their sizes and of its strain; and its
-# ratio, its slack, and how much of the price the list feels.
+# A broken bound at its full price: the cells of its two tallies, of their sizes and of its strain;
+# and its ratio, its slack, and how much of the price the list feels.
 Pressed = list[tuple[int, int, int, int, int, float, float, float]]
 
 
@@ -38,12 +38,26 @@ def _price(urgency: float, law: Law) -> float:
 
 
 @leaf
-def limit_price(ledger: Ledger, law: Law, slack: float, due: float, room: float) -> float:
-    """For a floor or a ceiling at `due`, with `room` up to any bound on its other side."""
+def share_price(ledger: Ledger, law: Law, slack: float, due: float, room: float) -> float:
+    """For a floor or a ceiling at `due`, with `room` up to the bound on its other side."""
     settled = _settled(ledger, law)
-    width = min(law.floor_width * math.sqrt(due / settled), law.room * room / settled)
-    urgency = -slack / max(width, law.least_width) - law.warm_up * (1 - settled)
-    return _price(urgency + law.floor_margin * settled, law)
+    width = min(law.width * math.sqrt(due / settled), law.room * room / settled)
+    return _price(-slack / max(width, law.least_width) - law.warm_up * (1 - settled), law)
+
+
+@leaf
+def floor_price(ledger: Ledger, law: Law, slack: float, due: float) -> float:
+    """A provider is in few lists and cannot catch up at will, so this keeps a larger reserve."""
+    settled = _settled(ledger, law)
+    width = max(law.floor_width * math.sqrt(due / settled), law.least_width)
+    return _price(law.floor_margin * settled - slack / width - law.warm_up * (1 - settled), law)
+
+
+@leaf
+def rare_lift(ledger: Ledger, law: Law, shown: float) -> float:
+    """For a category that is `shown` so seldom that few whole counts lie within its bound."""
+    room = shown * max(1 - law.equity, law.tightest)
+    return law.lift * math.exp(-room - law.warm_up * (1 - _settled(ledger, law)))
 
 
 @kernel()
@@ -62,10 +76,14 @@ def price_ratio(
     strains: int,
     order: np.ndarray,
     present: np.ndarray,
+    is_offered: bool,
+    ahead: float,
     prices: np.ndarray,
     pressed: Pressed,
 ) -> None:
-    """Add to the `prices` of the groups that are `present` in a list.
+    """Add to the `prices` of the groups that are `present` in a list, if their tally `is_offered`.
+
+    Those are for a row with so many of the same tally `ahead` of it, which are supposed chosen.
 
     Each group is held against the highest and the lowest rate among larger groups. Those two bounds
     imply all others, and the noise of a small group cannot hide a gap between large ones.
@@ -79,16 +97,22 @@ def price_ratio(
                 continue
             size = recent(ledger, sizes + group)
             of_a, of_b = size / recent(ledger, sizes + a), size / recent(ledger, sizes + b)
-            x_a, x_b = of_a * recent(ledger, tallies + a), of_b * recent(ledger, tallies + b)
+            x_a = of_a * (recent(ledger, tallies + a) + ahead * present[a])
+            x_b = of_b * (recent(ledger, tallies + b) + ahead * present[b])
             slack, variance = x_a - ratio * x_b, of_a * x_a + ratio * ratio * of_b * x_b
             room = (1 - ratio) * (x_a + x_b) / 2
-            width = min(law.width * math.sqrt(variance / settled), law.room * room / settled)
-            urgency = -slack / max(width, law.least_width) - law.warm_up * (1 - settled)
+            # Steering within less room than this would swing from one end to the other.
+            least_room = min(law.tightest * (x_a + x_b) / 2, law.least_room * math.sqrt(variance))
+            grace = max(least_room - room, 0.0)
+            width = min(
+                law.width * math.sqrt(variance / settled), law.room * (room + grace) / settled
+            )
+            urgency = -(slack + grace) / max(width, law.least_width) - law.warm_up * (1 - settled)
             price = _price(urgency, law)
             if lasting(ledger, strains + group) > allowed:
                 price = min(price, law.mild_price)
-            elif urgency > law.pressing:
-                felt = max(of_a * present[a], of_b * present[b])
+            elif urgency > 0 and not ahead:
+                felt = max(of_a * present[a], of_b * present[b]) * is_offered
                 cells = tallies + a, tallies + b, sizes + a, sizes + b, strains + group
                 pressed.append((*cells, ratio, slack, felt))
             prices[a] += price * of_a

@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.live.prices import Pressed, largest_first, limit_price, price_ratio
+from evenrank.kernels.live.prices import (
+    Pressed,
+    floor_price,
+    largest_first,
+    price_ratio,
+    rare_lift,
+    share_price,
+)
 from evenrank.kernels.live.totals import (
     CATEGORY_STRAIN,
     EXPOSURE,
@@ -108,9 +115,8 @@ def price_groups(
             tallies = cell(ledger, GROUPS, scope, kind, 0)
             strains = cell(ledger, GROUP_STRAIN, scope, kind, 0)
             if ratio:
-                price_ratio(
-                    ledger, law, ratio, tallies, sizes, strains, order, present, own[kind], pressed
-                )
+                bounds = ratio, tallies, sizes, strains, order
+                price_ratio(ledger, law, *bounds, present, len(groups) > 0, 0.0, own[kind], pressed)
     kind = EXPOSURE if law.shares_exposure else SLOTS
     total = recent(ledger, cell(ledger, SCOPES, scope, kind, 0))
     for group in range(len(known.shares)):
@@ -119,10 +125,10 @@ def price_groups(
         room = (high - low) * total
         if low > 0:
             due = low * total
-            own[kind, group] += limit_price(ledger, law, got - due, due, room)
+            own[kind, group] += share_price(ledger, law, got - due, due, room)
         if high < 1:
             due = high * total
-            own[kind, group] -= limit_price(ledger, law, due - got, due, room)
+            own[kind, group] -= share_price(ledger, law, due - got, due, room)
     for at, group in enumerate(groups):
         if group >= 0:
             prices[SLOTS, at] += own[SLOTS, group]
@@ -136,32 +142,44 @@ def price_categories(
     known: Known,
     scope: int,
     user: int,
+    k: int,
     kinds: np.ndarray,
     prices: np.ndarray,
     pressed: Pressed,
 ) -> None:
-    """Add the prices of each row's categories, for a list of this user group."""
+    """Add the prices of each row's categories, best row first, for a list of this user group."""
     count, sizes = len(known.user_precedence), cell(ledger, USERS, scope, 0, 0)
     order = largest_first(ledger, sizes, known.user_precedence)
     own, present = np.zeros(count), np.zeros(count, np.bool_)
     present[user] = True
-    by_category, starts, members = (
-        np.full(known.n_categories, np.nan),
-        known.kind_starts,
-        known.members,
-    )
+    starts, members = known.kind_starts, known.members
+    seen, by_category = np.zeros(known.n_categories, np.int64), np.zeros(known.n_categories)
+    shown, strains = cell(ledger, SHOWN, scope, 0, 0), cell(ledger, CATEGORY_STRAIN, scope, 0, 0)
+    stride, size = ledger.layout[SHOWN, 2], recent(ledger, sizes + user)
+    as_smallest = recent(ledger, sizes + order[-1]) / size if size > 0 else 1.0
+    for kind in kinds:
+        for member in range(starts[kind], starts[kind + 1]):
+            seen[members[member]] = 1
+    # A list that offers none of a category sets its user's group back, and that is a strain too.
+    for category in range(known.n_categories):
+        own[user], step = 0, category * stride
+        bounds = law.equity, shown + step, sizes, strains + step, order
+        price_ratio(ledger, law, *bounds, present, seen[category] > 0, 0.0, own, pressed)
+        by_category[category], seen[category] = own[user], 0
     for at, kind in enumerate(kinds):
         for member in range(starts[kind], starts[kind + 1]):
             category = members[member]
-            if np.isnan(by_category[category]):
-                shown = cell(ledger, SHOWN, scope, category, 0)
-                strains = cell(ledger, CATEGORY_STRAIN, scope, category, 0)
-                own[user] = 0
-                price_ratio(
-                    ledger, law, law.equity, shown, sizes, strains, order, present, own, pressed
-                )
-                by_category[category] = own[user]
+            step = category * stride
+            tally = recent(ledger, shown + step + user)
+            # One list can take a rare category right past its bound, so each row has its own price.
+            if seen[category] < k and tally < law.rare * k:
+                own[user], ahead = 0, seen[category] + law.lead
+                bounds = law.equity, shown + step, sizes, strains + step, order
+                price_ratio(ledger, law, *bounds, present, len(kinds) > 0, ahead, own, pressed)
+                lift = rare_lift(ledger, law, (tally + ahead) * as_smallest)
+                by_category[category] = own[user] + lift
             prices[at] += by_category[category]
+            seen[category] += 1
 
 
 @leaf
@@ -180,6 +198,4 @@ def price_providers(
         else:
             size = market.provider_sizes[provider] + lasting(ledger, offers + provider)
             due = total * size / max(catalogue, 1.0)
-        prices[at] += limit_price(
-            ledger, law, recent(ledger, tallies + provider) - due, due, np.inf
-        )
+        prices[at] += floor_price(ledger, law, recent(ledger, tallies + provider) - due, due)

@@ -49,11 +49,15 @@ class Law(NamedTuple):
     width: float
     least_width: float
     room: float
+    tightest: float
+    least_room: float
+    rare: float
+    lead: float
+    lift: float
     warm_up: float
     highest_price: float
     floor_width: float
     floor_margin: float
-    pressing: float
     toll: float
     patience: float
     probing: float

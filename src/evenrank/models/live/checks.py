@@ -166,7 +166,7 @@ def _with_share_doubt(check: TallyCheck, snapshot: Snapshot) -> TallyCheck:
     """A ceiling holds for a misspelt group, and a capacity for a column that states none."""
     if check.bound and check.bound.is_share:
         code = snapshot.names["group"].index(str(check.group))
-        if not snapshot.tables["groups"][0, cells.ROWS, code]:
+        if snapshot.recent("groups")[0, cells.ROWS, code] <= _TRACE:
             return replace(check, doubt=got_nothing([str(check.group)], are_ranked=True))
     elif check.metric == "capacity_used" and np.isinf(snapshot.catalogue.limits).all():
         return replace(check, doubt=f"no item has a {snapshot.settings.target.capacity!r}")

@@ -175,6 +175,8 @@ class LiveState:
                 starts = np.array([0, count], np.int64)
                 rows = Rows(starts, scores, NO_NUMBERS, *codes, limits, NO_CODES)
                 self.check_rows(rows)
+                if target.capacity and len(set(items.tolist())) < count:
+                    raise InputError("under a capacity, a list may offer each item only once")
                 self.make_room(min(k, count))
             except BaseException:
                 self._forget_names(counts)
@@ -289,6 +291,8 @@ def _codes(coder: Names | Kinds, role: str, values: Any, count: int) -> np.ndarr
     if isinstance(values, Coded):
         if values.coder is coder and values.codes.shape == (count,):
             return values.codes
-    elif isinstance(values, list | np.ndarray) and len(values) == count:
-        return coder.codes(values if isinstance(values, list) else values.tolist())
+    else:
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        if isinstance(values, list) and len(values) == count:
+            return coder.codes(values)
     raise InputError(f"give one {role} for each of the {count:,} rows")

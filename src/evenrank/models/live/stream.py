@@ -1,8 +1,8 @@
 """From tables to the rows of a stream. No list's rows depend on another list of the same table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,8 @@ from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.reranker.merit import contradicted_lists, with_merit
 from evenrank.models.reranker.slots import draws_for
 
+_LISTS_PER_STEP = 2000
+
 
 class StreamReader(TableReader):
     """A call may hold only users or items that are newer than the side tables."""
@@ -29,7 +31,8 @@ class StreamReader(TableReader):
     sides_must_match = False
 
 
-class Stream(NamedTuple):
+@dataclass(frozen=True)
+class Stream:
     """A table's lists in order of first appearance. Row i of `rows` is its candidate `order[i]`."""
 
     rows: Rows
@@ -49,9 +52,6 @@ class Stream(NamedTuple):
         lengths = lengths[first:stop]
         places = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         return self.order[chosen[np.repeat(starts[first:stop], lengths) + places]], places + 1
-
-
-_LISTS_PER_STEP = 2000
 
 
 def take_in_sides(state: LiveState, reader: TableReader) -> None:

@@ -1,0 +1,75 @@
+"""`evenrank rerank --live`."""
+
+import json
+
+import polars as pl
+import pytest
+from live.streams import picks, start, stream
+
+from evenrank import load
+
+IMPACT = ["rerank", "log.csv", "--group", "team", "-k", 4, "--min-impact", 0.9]
+
+
+@pytest.fixture(autouse=True)
+def log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stream(0).write_csv("log.csv")
+
+
+def test_a_replay_gives_the_lists_and_the_totals_of_the_library(cli):
+    run = cli(*IMPACT, "--live", "--settle", 100, "-o", "out.csv", "--save", "state", "--json")
+    live, result = start("impact"), json.loads(run.out)
+    assert run.status == 0
+    assert picks(pl.read_csv("out.csv")) == picks(live.transform(stream(0)))
+    assert result["checks"] == live.checks_ == load("state").checks_
+    courses = result["courses"]
+    assert courses["hindsight"]["satisfied"]
+    assert not courses["original"]["satisfied"]
+    assert courses["original"]["score"] > courses["hindsight"]["score"] > courses["live"]["score"]
+    assert len(courses["frozen offsets"]["met"]) == len(result["looks"])
+
+
+def test_the_report_plots_every_check_and_keeps_names_as_text(cli, tmp_path):
+    table = stream(1, late=True)
+    table.with_columns(pl.col("genres").str.replace("War", "<b>$x$</b>", literal=True)).write_csv(
+        "log.csv"
+    )
+    named = ["--user-group", "gender", "--category", "genres", "--provider", "seller"]
+    market = ["--equity", 0.3, "--provider-floor", 0.5, "--max-share", "a=0.6", "--capacity", 300]
+    run = cli(
+        *IMPACT, *named, *market, "--live", "--window", 100, "--report", "r.html", "-o", "o.csv"
+    )
+    page = (tmp_path / "r.html").read_text()
+    assert "weighted toward the latest 100" in " ".join(run.out.split())
+    assert "<b>$" not in page
+    plot = page[page.index("<svg") : page.rindex("</svg>")]
+    assert all(name in plot for name in ["&lt;b&gt;$", "Provider floor", "Hindsight", "Frozen"])
+
+
+def test_a_miss_is_named_and_exits_with_3(cli):
+    run = cli(*IMPACT, "--min-share", "c=0.5", "--live", "--settle", 50, "-o", "out.csv")
+    assert run.status == 3
+    assert run.out.startswith("FAIL")
+    assert "out of reach" in run.out
+
+
+def test_a_log_that_ends_before_it_settles_says_so(cli):
+    stream(0, lists=1).write_csv("log.csv")
+    run = cli(*IMPACT, "--live", "-o", "out.csv")
+    assert run.status == 3
+    assert "ends before list 1,000" in " ".join(run.out.split())
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--settle", 5], "go with --live"),
+        (["--live", "--offsets", "x"], "cannot go with --offsets"),
+        (["--live", "--test", "log.csv"], "cannot go with --test"),
+        (["--live", "--settle", 0], "--settle must be a whole number"),
+    ],
+)
+def test_flags_that_do_not_fit_are_refused(cli, flags, said):
+    run = cli(*IMPACT, *flags)
+    assert (run.status, said in run.err) == (2, True)
