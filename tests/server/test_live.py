@@ -133,6 +133,8 @@ def test_the_oldest_answers_are_forgotten(monkeypatch, limit):
         [{"item": "secret"}, {}],
         [{"side": "secret"}, {"side": "other"}],
         [{"score": 10**400}, {"score": 0.5}],
+        [{"score": "secret"}],
+        [{"field": ["secret"]}],
         [{"field": f"secret {at}"} for at in range(2001)],
     ],
 )

@@ -13,6 +13,8 @@ from evenrank import Reranker
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.server.live.ledger import Ledger
+from evenrank.server.stores.in_redis import RedisStore
+from evenrank.server.stores.protocol import Batch
 
 
 def test_totals_and_answers_survive_a_kill_and_a_stop(reranker, tmp_path, monkeypatch):
@@ -101,6 +103,17 @@ def test_replicas_meet_the_target_through_an_outage(reranker, redis_server, tmp_
     assert told["checks"][0]["value"] == round(impact_ratio(lists, orders), 3) >= 0.9
     log = capsys.readouterr().err
     assert "cannot use redis://127.0.0.1" in log and PASSWORD not in log + "".join(pages)
+
+
+def test_totals_that_cannot_be_read_keep_the_store_down(reranker, redis_server, tmp_path):
+    with live_service(reranker, tmp_path, state=redis_server.url) as (service, client):
+        ledger = service._live.ledger
+        stranger = RedisStore(redis_server.url, ledger.state.settings.fingerprint, Batch(0, {}))
+        stranger.add(Batch(1, {"no such total": 1}))
+        stranger.exchange()
+        while sample(client, "evenrank_store_errors_total") < 2:
+            assert len(order_of(client, hiring(1)[0])) == 3
+            wait_for(client, "evenrank_store_up", 0)
 
 
 def test_a_server_starts_without_its_store_but_not_on_a_wrong_one(

@@ -183,6 +183,7 @@ def test_lost_calls_lost_replies_and_wipes_count_nothing_twice(redis_server, see
 def test_no_error_repeats_the_password(redis_server):
     here = f"127.0.0.1:{redis_server.port}"
     for url in [
+        f"redis://{here}",
         f"redis://:wrong-{PASSWORD}@{here}",
         f"redis://{here}?password=wrong-{PASSWORD}",
         f"redis://:{PASSWORD}/x@{here}",

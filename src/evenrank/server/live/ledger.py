@@ -28,6 +28,7 @@ class Ledger:
         if place is None:
             return
         self._replica, self._is_sending, self._is_closing = Replica(state), True, False
+        self._unread: dict[str, float] = {}
         self._wake, self._pace = threading.Event(), 1
         saved = Batch(state.snapshot().lists, self._replica.changes())
         # Lists from a model file count in a new store only, as every replica has that file.
@@ -106,8 +107,12 @@ class Ledger:
             store.add(Batch(requests, amounts, answers, replica.stale_keys()))
             self._is_sending = True
         update = store.exchange()
-        gone = dict.fromkeys(replica.shared(), 0.0) if update.is_whole else {}
-        replica.receive({**gone, **update.amounts}, has_changes=True)
+        if update.is_whole:
+            self._unread = dict.fromkeys(replica.shared(), 0.0)
+        # The store tells of a change once, so one that is refused has to be offered again.
+        self._unread.update(update.amounts)
+        replica.receive(self._unread, has_changes=True)
+        self._unread = {}
         replica.replicas, self.stored, self._is_sending = update.replicas, self._sent, False
         with self.state.lock:
             self._retries.remember(update.answers)

@@ -14,6 +14,7 @@ from evenrank.models.live.names import id_key
 from evenrank.models.live.state import LiveState
 from evenrank.server import schemas
 from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.quick_route import QuickRoute
 from evenrank.server.live.retries import Ticket
 from evenrank.server.routes import SEVERAL_LISTS, ListColumns
 
@@ -24,13 +25,20 @@ _LARGE = 2**32
 def add_rerank(app: FastAPI, ledger: Ledger, keys: ListColumns) -> None:
     body: Any = keys.request()
 
-    @app.post("/rerank", response_model=schemas.Order)
     async def rerank(request: body) -> Response:
         """Choose from one list, steering by the running totals, which it then moves."""
         answer = ledger.once(
             Ticket.of(request), lambda: order_of(ledger.state, keys, request.candidates, request.k)
         )
         return Response(answer, media_type="application/json")
+
+    app.router.add_api_route(
+        "/rerank",
+        rerank,
+        methods=["POST"],
+        response_model=schemas.Order,
+        route_class_override=QuickRoute,
+    )
 
 
 def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> str:
@@ -40,8 +48,9 @@ def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> 
     if queries and len({str(own) for own in set(queries)}) > 1:
         raise InputError(SEVERAL_LISTS)
     scores = _merits([row[keys.merit] for row in rows], by_rank=keys.by_rank)
-    if items:
-        _mask_repeats(scores, items)
+    kept = _best_of_repeats(scores, items) if items else None
+    if items and kept is not None:
+        scores, rows, items = scores[kept], [rows[at] for at in kept], [items[at] for at in kept]
     chosen = state.answer(
         scores,
         k=k,
@@ -53,7 +62,8 @@ def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> 
         capacity=_cells(rows, [roles.capacity]),
         item=items,
     )
-    return json.dumps({"order": chosen.tolist()}, separators=(",", ":"))
+    order = chosen if kept is None else kept[chosen]
+    return json.dumps({"order": order.tolist()}, separators=(",", ":"))
 
 
 def _cells(rows: Rows, columns: Sequence[str | None]) -> list[Any] | None:
@@ -64,10 +74,10 @@ def _cells(rows: Rows, columns: Sequence[str | None]) -> list[Any] | None:
 
 def _ids(rows: Rows, column: str) -> list[Any] | None:
     ids = [row.get(column) for row in rows]
-    lacking = ids.count(None)
-    if 0 < lacking < len(ids):
+    distinct = set(ids)
+    if None in distinct and len(distinct) > 1:
         raise InputError(f"column {column!r} has no id in row {ids.index(None) + 1:,}")
-    return None if lacking else ids
+    return None if None in distinct else ids
 
 
 def _merits(values: list[float], *, by_rank: bool) -> np.ndarray:
@@ -81,14 +91,16 @@ def _merits(values: list[float], *, by_rank: bool) -> np.ndarray:
     return -merits if by_rank else merits
 
 
-def _mask_repeats(scores: np.ndarray, items: list[Any]) -> None:
-    """As in a table, an item that a list holds twice keeps only its best row."""
-    texts = list(map(str, items))
-    if not "".join(texts).isascii():
-        texts = list(map(id_key, texts))
-    if len(set(texts)) < len(texts):
-        best = {texts[row]: row for row in np.argsort(-scores, kind="stable")[::-1].tolist()}
-        scores[np.setdiff1d(np.arange(len(texts)), list(best.values()))] = -np.inf
+def _best_of_repeats(scores: np.ndarray, items: list[Any]) -> np.ndarray | None:
+    """The best row of each item, as in a table; None if the list holds no item twice."""
+    if set(map(type, items)) != {int}:
+        items = list(map(str, items))
+        if not "".join(items).isascii():
+            items = list(map(id_key, items))
+    if len(set(items)) == len(items):
+        return None
+    best = {items[row]: row for row in np.argsort(-scores, kind="stable")[::-1].tolist()}
+    return np.sort(list(best.values()))
 
 
 def _user_group(cells: Sequence[Any]) -> Any:

@@ -5,6 +5,8 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from evenrank.errors import InputError
 from evenrank.server.schemas import ListRequest
 
@@ -23,8 +25,8 @@ class Ticket(NamedTuple):
     def of(cls, request: ListRequest) -> "Ticket | None":
         if request.request_id is None:
             return None
-        content = request.model_dump_json(exclude={"request_id"})
-        return cls(_digest(str(request.request_id)), _digest(content))
+        content = to_json(vars(request) | {"request_id": None})
+        return cls(_digest(str(request.request_id).encode()), _digest(content))
 
     def record(self, answer: str) -> str:
         return self.key + self.content + answer
@@ -54,5 +56,5 @@ class Retries:
             self._characters -= len(self._records.popitem(last=False)[1])
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:_DIGITS]
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_DIGITS]
