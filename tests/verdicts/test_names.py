@@ -82,11 +82,11 @@ SLIPS = {
         "rerank t.csv --min-impact 0.8",
         "group",
     ),
-    "two targets": (
+    "no provider": (
         LISTS,
-        lambda table: Reranker(min_impact=0.8, min_exposure=0.8).fit(table),
-        "rerank t.csv --min-impact 0.8 --min-exposure 0.8",
-        "min_exposure",
+        lambda table: Reranker(provider_floor=0.5).fit(table),
+        "rerank t.csv --provider-floor 0.5",
+        "provider",
     ),
     "rival ids": (
         with_sellers(even_lists()).rename({"user": "job_id", "item": "applicant_id"}),

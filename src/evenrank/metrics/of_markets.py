@@ -12,7 +12,7 @@ from evenrank.metrics import market
 from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import OVERALL, Figure, metric
-from evenrank.metrics.slots import Slots, gini, slots_by_list
+from evenrank.metrics.slots import SlotCounts, gini, slots_by_list
 
 _EMPTY = "no slot is filled"
 _SHARE: dict[str, Any] = {"undefined": _EMPTY, "threshold": "min_share"}
@@ -50,26 +50,26 @@ def exposure_share(m: Measurement) -> Iterator[Figure]:
     return _shares(m, m.placement.exposure(m.k))
 
 
-def _providers_by_list(m: Measurement) -> Slots:
+def _providers_by_list(m: Measurement) -> SlotCounts:
     assert m.lists.providers is not None
     return slots_by_list(m.placement, m.k, m.lists.providers)
 
 
-def provider_slots(m: Measurement) -> Slots | None:
+def provider_slots(m: Measurement) -> SlotCounts | None:
     """Those of each provider in the catalogue."""
     if m.lists.providers is None or m.lists.catalogue is None:
         return None
     return m.shared(_providers_by_list).in_all(len(m.lists.catalogue.provider_ids))
 
 
-def item_slots(m: Measurement) -> Slots | None:
+def item_slots(m: Measurement) -> SlotCounts | None:
     """Those of each item among the candidates."""
     if (items := m.lists.items) is None:
         return None
     return slots_by_list(m.placement, m.k, items).in_all(items.max(initial=0) + 1)
 
 
-def filled_slots(m: Measurement) -> Slots:
+def filled_slots(m: Measurement) -> SlotCounts:
     """Those of all rows together. Only in a part of the lists can ties change their number."""
     return slots_by_list(m.placement, m.k, np.zeros(len(m.lists), np.int32)).in_all(1)
 

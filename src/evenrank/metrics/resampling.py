@@ -21,7 +21,7 @@ _MOST_UNITS = 1000
 _ROUNDING = 1e-12
 
 
-class Layer(NamedTuple):
+class DrawLayer(NamedTuple):
     """One way to resample: `draws[unit, resample]` copies of the rows of each unit."""
 
     units: np.ndarray
@@ -54,7 +54,7 @@ def draw_layer(
     *,
     sign: int = 1,
     splits_lists: bool = False,
-) -> Layer:
+) -> DrawLayer:
     """Resample rows by owner, where `owners` holds each row's code."""
     present = np.flatnonzero(np.bincount(owners))
     size = min(len(present), _MOST_UNITS)
@@ -62,7 +62,7 @@ def draw_layer(
     unit_of[present] = generator.permutation(len(present)) % size
     draws = np.zeros((size, resamples), np.float32)
     count_picks(generator.integers(size, size=draws.shape, dtype=np.uint16), draws)
-    return Layer(unit_of[owners], draws, sign, splits_lists)
+    return DrawLayer(unit_of[owners], draws, sign, splits_lists)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Resampler:
     With `persons` (a code for each row), the rows of one person together weigh as one.
     """
 
-    layers: Sequence[Layer]
+    layers: Sequence[DrawLayer]
     persons: np.ndarray | None = None
 
     def once(self, counted: np.ndarray) -> np.ndarray:
@@ -156,7 +156,7 @@ class Sums(NamedTuple):
     moved: np.ndarray | float = 0.0
 
 
-def _totals(sums: np.ndarray, layer: Layer) -> np.ndarray:
+def _totals(sums: np.ndarray, layer: DrawLayer) -> np.ndarray:
     totals = np.zeros((sums.shape[1], layer.draws.shape[1]))
     add_resampled(np.array(sums, np.float64, order="C"), layer.draws, totals)
     return totals

@@ -10,7 +10,7 @@ from evenrank.metrics.market import rows_of_providers
 from evenrank.metrics.positions import Placement
 
 
-class Slots(NamedTuple):
+class SlotCounts(NamedTuple):
     """For each of some `owners`: its mean, fewest and most slots, and its chance of none."""
 
     owners: np.ndarray
@@ -19,10 +19,10 @@ class Slots(NamedTuple):
     most: np.ndarray
     log_none: np.ndarray
 
-    def in_all(self, count: int) -> "Slots":
+    def in_all(self, count: int) -> "SlotCounts":
         """Summed over the lists, whose ties fall independently, for owners 0 to `count` − 1."""
         sums = (np.bincount(self.owners, own, count).astype(float) for own in self[1:])
-        return Slots(np.arange(count), *sums)
+        return SlotCounts(np.arange(count), *sums)
 
     @property
     def shown(self) -> float:
@@ -30,7 +30,7 @@ class Slots(NamedTuple):
         return float(-np.expm1(self.log_none).sum())
 
 
-def slots_by_list(placement: Placement, k: int, owners: np.ndarray) -> Slots:
+def slots_by_list(placement: Placement, k: int, owners: np.ndarray) -> SlotCounts:
     """An entry for each list and each known owner that can be in its top k."""
     near = (placement.first < k) & (owners[placement.order] != UNKNOWN)
     rows, first, last = placement.order[near], placement.first[near], placement.last[near]
@@ -50,7 +50,7 @@ def slots_by_list(placement: Placement, k: int, owners: np.ndarray) -> Slots:
     every, others, drawn = rivals[is_open], (rivals - tied)[is_open], places[is_open]
     log_none[is_open] = _log_ways(others, drawn) - _log_ways(every, drawn)
     mean = sure + tied * places / rivals
-    return Slots(whose, mean, fewest, sure + np.minimum(tied, places), log_none)
+    return SlotCounts(whose, mean, fewest, sure + np.minimum(tied, places), log_none)
 
 
 def _log_ways(rows: np.ndarray, places: np.ndarray) -> np.ndarray:

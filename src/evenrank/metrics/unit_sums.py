@@ -11,7 +11,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.metrics.intervals import Estimate
-from evenrank.metrics.resampling import Layer, Resampler, Sums
+from evenrank.metrics.resampling import DrawLayer, Resampler, Sums
 from evenrank.metrics.units import Units
 
 
@@ -55,6 +55,6 @@ class _Summer(Resampler):
 
 def summing_units(lists: Candidates, units: np.ndarray) -> Units:
     """`units` has each list's unit, as dense codes."""
-    by_list = Layer(units.astype(np.intp), np.empty((units.max() + 1, 0), np.float32), 1, False)
+    by_list = DrawLayer(units.astype(np.intp), np.empty((units.max() + 1, 0), np.float32), 1, False)
     by_row = by_list._replace(units=by_list.units[lists.queries])
     return Units(_Summer([by_row], lists.persons), _Summer([by_list], lists.receivers), "lists")
