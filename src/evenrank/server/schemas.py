@@ -24,8 +24,9 @@ MAX_TEXT_LENGTH = 1_000
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
-Id = Text | int
-Cell = Text | bool | int | Number | None
+# No value is converted, so the first type that fits is right, and trying the rest only takes time.
+Id = Annotated[Text | int, Field(union_mode="left_to_right")]
+Cell = Annotated[Text | bool | int | Number | None, Field(union_mode="left_to_right")]
 ItemIds = Annotated[list[Id], Field(max_length=MAX_ITEM_IDS, fail_fast=True)]
 Ratings = Annotated[
     dict[Text, Annotated[Number, Field(ge=-LARGEST_RATING, le=LARGEST_RATING)]],
@@ -42,7 +43,7 @@ def _finite_or_masked(score: float) -> float:
 # Whole numbers stay whole, as large ones would tie as floats.
 Rank = Number | int
 Capacity = Annotated[float, Field(ge=0, le=2**53, multiple_of=1)] | None
-Score = Annotated[float | int, AfterValidator(_finite_or_masked)]
+Score = Rank | Annotated[float, AfterValidator(_finite_or_masked)]
 
 
 class Request(BaseModel):

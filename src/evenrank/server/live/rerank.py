@@ -1,12 +1,14 @@
 """A live `/rerank`. A request's values go straight to arrays, since a table would cost more."""
 
-import json
 import math
 from collections.abc import Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from fastapi import FastAPI, Response
+from pydantic_core import to_json
 
 from evenrank.data.groups import name_key
 from evenrank.errors import InputError
@@ -44,10 +46,10 @@ def add_rerank(app: FastAPI, ledger: Ledger, keys: ListColumns) -> None:
 def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> str:
     """The answer to one list, as JSON."""
     roles = state.settings.roles
-    queries, items = (_ids(rows, keys.ids[role]) for role in ("query", "item"))
+    queries, items = _ids(rows, keys.ids["query"]), _ids(rows, keys.ids["item"])
     if queries and len({str(own) for own in set(queries)}) > 1:
         raise InputError(SEVERAL_LISTS)
-    scores = _merits([row[keys.merit] for row in rows], by_rank=keys.by_rank)
+    scores = _merits(list(map(itemgetter(keys.merit), rows)), by_rank=keys.by_rank)
     kept = _best_of_repeats(scores, items) if items else None
     if items and kept is not None:
         scores, rows, items = scores[kept], [rows[at] for at in kept], [items[at] for at in kept]
@@ -63,17 +65,16 @@ def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> 
         item=items,
     )
     order = chosen if kept is None else kept[chosen]
-    return json.dumps({"order": order.tolist()}, separators=(",", ":"))
+    return to_json({"order": order.tolist()}).decode()
 
 
 def _cells(rows: Rows, columns: Sequence[str | None]) -> list[Any] | None:
     """Each row's value, or its tuple of values if several columns are crossed."""
-    found = [[row[name] for row in rows] for name in columns if name is not None]
-    return list(zip(*found, strict=True)) if found[1:] else next(iter(found), None)
+    return list(map(itemgetter(*columns), rows)) if columns and columns[0] is not None else None
 
 
 def _ids(rows: Rows, column: str) -> list[Any] | None:
-    ids = [row.get(column) for row in rows]
+    ids = list(map(dict.get, rows, repeat(column)))
     distinct = set(ids)
     if None in distinct and len(distinct) > 1:
         raise InputError(f"column {column!r} has no id in row {ids.index(None) + 1:,}")
