@@ -31,17 +31,17 @@ def test_a_replay_gives_the_lists_and_the_totals_of_the_library(cli):
 
 
 def test_the_report_plots_every_check_and_keeps_names_as_text(cli, tmp_path):
-    table = stream(1, late=True)
+    table = stream(1, lists=60, late=True)
     table.with_columns(pl.col("genres").str.replace("War", "<b>$x$</b>", literal=True)).write_csv(
         "log.csv"
     )
     named = ["--user-group", "gender", "--category", "genres", "--provider", "seller"]
     market = ["--equity", 0.3, "--provider-floor", 0.5, "--max-share", "a=0.6", "--capacity", 300]
     run = cli(
-        *IMPACT, *named, *market, "--live", "--window", 100, "--report", "r.html", "-o", "o.csv"
+        *IMPACT, *named, *market, "--live", "--window", 20, "--report", "r.html", "-o", "o.csv"
     )
     page = (tmp_path / "r.html").read_text()
-    assert "weighted toward the latest 100" in " ".join(run.out.split())
+    assert "weighted toward the latest 20" in " ".join(run.out.split())
     assert "<b>$" not in page
     plot = page[page.index("<svg") : page.rindex("</svg>")]
     assert all(name in plot for name in ["&lt;b&gt;$", "Provider floor", "Hindsight", "Frozen"])

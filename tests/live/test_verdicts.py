@@ -8,7 +8,7 @@ import pytest
 from live.streams import TARGETS, start, stream, values
 
 from evenrank import Reranker
-from evenrank.errors import InputError, TargetMissedWarning
+from evenrank.errors import DataWarning, InputError, TargetMissedWarning
 
 
 def notes(live):
@@ -110,6 +110,14 @@ def test_a_category_that_nobody_is_shown_does_not_pass():
 def test_an_empty_column_does_not_pass(column, target, more):
     table = stream(6).with_columns(pl.lit(None, pl.String).alias(column))
     assert not after(table, target, **more).satisfied_
+
+
+def test_the_capacities_of_other_items_do_not_pass():
+    table = stream(6, lists=20)
+    items = table.select(pl.col("item") + 1000, "places").unique()
+    with pytest.warns(DataWarning, match="300 rows are of items that have no 'places'"):
+        live = after(table.drop("places"), "capacity", items=items)
+    assert "no item that was chosen" in notes(live)
 
 
 def test_one_group_alone_does_not_pass():

@@ -142,7 +142,7 @@ def _draw(replay: Replay, checks: Sequence[TallyCheck], across: int, figure: "Fi
         if course in replay.courses
     }
     for place, check in enumerate(checks, 1):
-        assert check.bound is not None
+        assert check.required is not None
         axes = figure.add_subplot(math.ceil(len(checks) / across), across, place)
         for course, figures in by_name.items():
             values = [look.get(check.name, math.nan) for look in figures]

@@ -56,7 +56,7 @@ def standing(snapshot: Snapshot) -> Standing:
             for at, check in enumerate(layer.checks(counts, counts)):
                 if METRICS[check.metric].needs_pool and not settings.target.whole_pool:
                     check = replace(check, doubt=doubts[check.segment])
-                checks.append(check := _with_share_doubt(check, snapshot))
+                checks.append(check := _unless_vacuous(check, snapshot))
                 if strain is not None and check.verdict == FAIL:
                     scope, category = divmod(at, layer.shape[1])
                     out_of_reach += [check] * bool(strain[own[scope], category].max() > allowed)
@@ -162,14 +162,17 @@ def _pool_doubt(scope: np.ndarray) -> str | None:
     )
 
 
-def _with_share_doubt(check: TallyCheck, snapshot: Snapshot) -> TallyCheck:
-    """A ceiling holds for a misspelt group, and a capacity for a column that states none."""
+def _unless_vacuous(check: TallyCheck, snapshot: Snapshot) -> TallyCheck:
+    """Any lists keep a ceiling on a misspelt group, or the capacities of other items."""
     if check.bound and check.bound.is_share:
         code = snapshot.names["group"].index(str(check.group))
         if snapshot.recent("groups")[0, cells.ROWS, code] <= _TRACE:
             return replace(check, doubt=got_nothing([str(check.group)], are_ranked=True))
-    elif check.metric == "capacity_used" and np.isinf(snapshot.catalogue.limits).all():
-        return replace(check, doubt=f"no item has a {snapshot.settings.target.capacity!r}")
+    elif check.metric == "capacity_used":
+        chosen = np.flatnonzero(snapshot.tables["items"][0, 0])
+        if np.isinf(snapshot.catalogue.limits[chosen]).all():
+            capacity = snapshot.settings.target.capacity
+            return replace(check, doubt=f"no item that was chosen has a {capacity!r}")
     return check
 
 

@@ -216,11 +216,17 @@ def _note_unknown(state: LiveState, rows: Rows, roles: Roles) -> None:
     unowned: Any = rows.providers == UNKNOWN
     if len(rows.providers) and len(rows.items):
         unowned &= state.catalogue.owners[rows.items] < 0
+    unlimited: Any = NO_CODES
+    if roles.capacity:
+        has_limit = np.isfinite(state.catalogue.limits)
+        has_limit[rows.items[~np.isnan(rows.capacities)]] = True
+        unlimited = ~has_limit[rows.items]
     unknown: Sequence[tuple[np.ndarray, str]] = [
         (rows.groups == UNKNOWN, "rows have no group: they get no offset and count in no rate"),
         (rows.users == UNKNOWN, "users have no group: they get no offset and count in no rate"),
         (rows.segments == UNKNOWN, "rows have no segment, and count only overall"),
         (unowned, f"rows have no {roles.provider!r}, and count toward no provider"),
+        (unlimited, f"rows are of items that have no {roles.capacity!r}, and so no limit"),
     ]
     for marks, what in unknown:
         if count := np.count_nonzero(marks):

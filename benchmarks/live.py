@@ -1,0 +1,283 @@
+"""The live re-ranker, beside frozen offsets and proportional control, with and without drift.
+
+python benchmarks/live.py genres | long | impact | floors | impossible | window | speed [RUNS]
+
+The MovieLens pools are kept in the temporary folder. The constants of the control law were chosen
+on seeds from 1,000 up, and these runs use those from 0.
+"""
+
+import sys
+import time
+import warnings
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+from common import describe_machine
+from live_streams import GROWING, ORDERS, POOL, applicant_stream, film_providers, film_stream
+from reranking import GENRES
+
+from evenrank import Reranker
+from evenrank.errors import EvenrankWarning
+from evenrank.metrics.positions import discounts
+from evenrank.models.base import fitted_state
+
+K = 10
+GAINS = (0.01, 0.1)
+
+
+def by_list(stream, column):
+    return stream[column].to_numpy().reshape(stream["query"][-1] + 1, -1)
+
+
+def rows_of(lists):
+    return lists["row"].to_numpy().reshape(-1, K)
+
+
+class Ratios:
+    """Row i is in the `kinds[i]`, and counts for the group `groups[i]`: its own, or its user's."""
+
+    def __init__(self, kinds, groups, are_users):
+        self.kinds, self.groups, self.are_users = kinds, groups, are_users
+        self.each = np.eye(groups.max() + 1)
+
+    def sizes(self, rows):
+        return self.each[self.groups[rows]].sum(axis=0) / (POOL if self.are_users else 1)
+
+    def tallies(self, rows):
+        return self.kinds[rows].T @ self.each[self.groups[rows]]
+
+    def lags(self, rows, tallies, sizes):
+        """For each row, the slots by which its tallies are behind the highest rate."""
+        rates = tallies / np.maximum(sizes, 1)
+        behind = (rates.max(axis=1, keepdims=True) - rates) * sizes
+        return (self.kinds[rows] * behind.T[self.groups[rows]]).sum(axis=1)
+
+    def figure(self, chosen):
+        rates = self.tallies(chosen.ravel()) / self.sizes(slice(None))
+        return (rates.min(axis=1) / np.maximum(rates.max(axis=1), 1e-300)).min()
+
+
+class Floors:
+    def __init__(self, providers, shares, floor):
+        self.providers, self.shares, self.floor = providers, shares, floor
+
+    def sizes(self, rows):
+        return self.shares * K
+
+    def tallies(self, rows):
+        return np.bincount(self.providers[rows], minlength=len(self.shares))
+
+    def lags(self, rows, tallies, sizes):
+        return np.maximum(self.floor * sizes - tallies, 0)[self.providers[rows]]
+
+    def figure(self, chosen):
+        return (self.tallies(chosen.ravel()) / (self.shares * chosen.size)).min()
+
+
+def fairco(scores, goal, gain):
+    """Proportional control: a row gains `gain` ranges of scores for each slot that it lags."""
+    unit, tallies, sizes, chosen = np.ptp(scores[:100], axis=1).mean(), goal.tallies([]), 0, []
+    for at, own in enumerate(scores):
+        rows = np.arange(len(own)) + at * len(own)
+        sizes = sizes + goal.sizes(rows)
+        best = np.argsort(-(own + gain * unit * goal.lags(rows, tallies, sizes)))[:K]
+        chosen.append(rows[best[np.argsort(-own[best])]])
+        tallies = tallies + goal.tallies(chosen[-1])
+    return np.array(chosen)
+
+
+def ndcg(stream, chosen):
+    held_out = np.minimum(by_list(stream, "held_out")[:, 0], K)
+    ideal = np.append(np.inf, np.cumsum(discounts(K)))[held_out]
+    return (stream["gain"].to_numpy()[chosen] @ discounts(K) / ideal).sum()
+
+
+def original(stream):
+    scores = by_list(stream, "score")
+    return np.argsort(-scores, axis=1)[:, :K] + scores.shape[1] * np.arange(len(scores))[:, None]
+
+
+def one_run(past, stream, target, columns, goal, *, frozen=True, hindsight=True):
+    """For each method: its worst figure, its loss of score over hindsight's, and of NDCG."""
+    stream, scores, plain = stream.with_row_index("row"), by_list(stream, "score"), original(stream)
+    model = Reranker(k=K, **target)
+    live = model.live(settle=len(scores) // 3, **columns)
+    lists = {"live": rows_of(live.transform(stream))}
+    if frozen:
+        offset = model.fit(past, **columns).transform(stream, items=columns.get("items"))
+        lists["frozen"] = rows_of(offset.sort("query", "rank"))
+    lists |= {f"FairCo {gain}": fairco(scores, goal, gain) for gain in GAINS}
+    assert np.isclose(goal.figure(lists["live"]), min(own["value"] for own in live.checks_))
+    best, least = scores.ravel()[plain].sum(), np.nan
+    if hindsight:
+        least = best - model.fit_transform(stream, **columns)["score"].sum()
+    return {
+        name: (
+            goal.figure(own),
+            (best - scores.ravel()[own].sum()) / least,
+            1 - ndcg(stream, own) / ndcg(stream, plain) if "gain" in stream else np.nan,
+        )
+        for name, own in lists.items()
+    }
+
+
+def compare(title, required, runs, run, orders=ORDERS):
+    for order in orders:
+        found = defaultdict(list)
+        for seed in range(int(runs)):
+            for name, figures in run(seed, order).items():
+                found[name].append(figures)
+        for name, own in found.items():
+            figure, loss, cost = np.transpose(own)
+            met = (figure >= required - 1e-12).sum()
+            line = f"{title}, {order:22} {name:12} met {met:3} of {len(own)}"
+            line += f"  worst {figure.min():.3f}"
+            if np.isfinite(loss).any():
+                line += f"  loss x{np.nanmean(loss):.2f}"
+            if np.isfinite(cost).all():
+                line += f"  NDCG@10 cost {cost.mean():.2%}, at most {cost.max():.2%}"
+            print(line, flush=True)
+
+
+def genre_ratios(stream):
+    names = stream["genres"].unique().str.split("|").explode().unique().sort()
+    kinds = stream.select(
+        pl.col("genres").str.contains(own, literal=True).alias(own) for own in names
+    )
+    return Ratios(kinds.to_numpy(), (stream["gender"] == "F").to_numpy().astype(int), True)
+
+
+def genres(runs=10, length=3020):
+    def run(seed, order):
+        past, stream = film_stream(seed, order, length)
+        goal = genre_ratios(stream)
+        return one_run(past, stream, {"equity": 0.05}, GENRES, goal, hindsight=False)
+
+    compare(f"{length:,} requests", 1 / 1.05, runs, run)
+
+
+def long(runs=2):
+    genres(runs, 30_000)
+
+
+def impact(runs=50):
+    for count in (2, 6):
+
+        def run(seed, order, count=count):
+            past, stream = applicant_stream(seed, order, count)
+            goal = Ratios(np.ones((len(stream), 1)), stream["group"].to_numpy(), False)
+            # Fits for six groups are slow, so only ten runs have them.
+            fits = dict.fromkeys(["frozen", "hindsight"], count == 2 or seed < 10)
+            return one_run(past, stream, {"min_impact": 0.9}, {"group": "group"}, goal, **fits)
+
+        compare(f"{count} groups", 0.9, runs, run, [*ORDERS, GROWING])
+
+
+def floors(runs=5):
+    def run(seed, order):
+        (past, stream), items = film_stream(seed, order, drifting="rated"), film_providers(seed)
+        # A film that is in few pools has no provider, and takes the last code here.
+        owners = stream.join(items, on="item", how="left", maintain_order="left")["provider"]
+        shares = np.append(np.bincount(items["provider"]) / len(items), 1e-12)
+        goal = Floors(owners.fill_null(len(shares) - 1).to_numpy(), shares, 0.5)
+        columns = {"provider": "provider", "items": items}
+        return one_run(past, stream, {"provider_floor": 0.5}, columns, goal)
+
+    compare("300 providers", 0.5, runs, run)
+
+
+def impossible(runs=2):
+    """The cost of targets that cannot be met, and what it would be if prices never relented."""
+    hidden = pl.col("genres").str.replace_all("Drama|Comedy|Action", "")
+    for title, equity, change in [
+        ("exact parity", 0, "genres"),
+        (
+            "no drama, comedy or action for women",
+            0.05,
+            pl.when(gender="F").then(hidden).otherwise("genres"),
+        ),
+    ]:
+        for relents in (True, False):
+            costs = []
+            for seed in range(int(runs)):
+                stream = film_stream(seed, ORDERS[0])[1].with_columns(genres=change)
+                live = Reranker(k=K, equity=equity).live(settle=1000, **GENRES)
+                if not relents:
+                    state = fitted_state(live)
+                    state.law = state.law._replace(tightest=0.0, patience=np.inf)
+                lists = rows_of(live.transform(stream.with_row_index("row")))
+                assert not live.satisfied_
+                costs.append(1 - ndcg(stream, lists) / ndcg(stream, original(stream)))
+            print(f"{title}, relenting: {relents}; NDCG@10 cost {np.mean(costs):.1%}")
+
+
+def window(runs=10):
+    """How often the weighted totals pass, and the plain totals of the last W lists."""
+    for count, size in [(2, 200), (6, 200), (6, 1000)]:
+        weighted, plain = [], []
+        for seed in range(int(runs)):
+            stream = applicant_stream(seed, "scores drift", count, length=10 * size)[1]
+            live = Reranker(k=K, min_impact=0.9).live(window=size, group="group")
+            for at, part in enumerate(stream.iter_slices(len(stream) // 10)):
+                parts = [
+                    own["group"].value_counts().sort("group")
+                    for own in (live.transform(part), part)
+                ]
+                rates = parts[0]["count"] / parts[1]["count"]
+                weighted += [live.satisfied_] * (at > 0)
+                plain += [rates.min() / rates.max() >= 0.9] * (at > 0)
+        print(
+            f"{count} groups, window {size:,}: satisfied at {sum(weighted)} of {len(weighted)} "
+            f"looks; the last {size:,} lists alone met the target at {sum(plain)}"
+        )
+
+
+def speed(runs=5):
+    """CPU time for one list of 100, from an array of scores and lists of names, as in a server."""
+    rng, lists = np.random.default_rng(0), 2000
+    stream = film_stream(0, ORDERS[0])[1][: lists * POOL]
+    scores, films = by_list(stream, "score"), by_list(stream, "genres").tolist()
+    users = by_list(stream, "gender")[:, 0].tolist()
+
+    def names(count):
+        return (
+            np.array([rng.choice(count, POOL, replace=count < POOL) for _ in range(lists)])
+            .astype(str)
+            .tolist()
+        )
+
+    def market(count):
+        items = pl.DataFrame({"item": np.arange(count), "p": np.arange(count)})
+        floor = {"provider_floor": 0.5, "max_per_provider": 2}
+        return floor, {"provider": "p", "items": items}, {"item": names(count)}
+
+    cases = {
+        "impact, 2 groups": ({"min_impact": 0.9}, {"group": "g"}, {"group": names(2)}),
+        "impact, 200 groups": ({"min_impact": 0.9}, {"group": "g"}, {"group": names(200)}),
+        "exposure, 6 groups": ({"min_exposure": 0.9}, {"group": "g"}, {"group": names(6)}),
+        "equity, 18 genres": ({"equity": 0.05}, GENRES, {"user_group": users, "category": films}),
+        "floors, 300 providers": market(300),
+        "floors, 100,000 providers": market(100_000),
+        "the same, with ids looked up before": market(100_000),
+    }
+    for title, (target, columns, given) in cases.items():
+        state, best = fitted_state(Reranker(k=K, **target).live(**columns)), np.inf
+        if "looked up" in title:
+            given = {"item": [state.encode("item", own) for own in given["item"]]}
+        requests = [{role: own[at] for role, own in given.items()} for at in range(lists)]
+        for _ in range(int(runs)):
+            start = time.process_time()
+            for own, named in zip(scores, requests, strict=True):
+                state.answer(own, **named)
+            best = min(best, time.process_time() - start)
+        print(f"{title:36} {best / lists * 1e6:5.0f} µs")
+
+
+if __name__ == "__main__":
+    cases = {own.__name__: own for own in (genres, long, impact, floors, impossible, window, speed)}
+    if len(sys.argv) < 2 or sys.argv[1] not in cases:
+        sys.exit(__doc__)
+    print(describe_machine())
+    warnings.simplefilter("ignore", EvenrankWarning)
+    cases[sys.argv[1]](*sys.argv[2:])
