@@ -11,7 +11,7 @@ from rerank.markets import COLUMNS, market
 from sklearn.base import clone
 
 from evenrank import Reranker, audit, load
-from evenrank.errors import InputError, TargetMissedWarning
+from evenrank.errors import DataWarning, InputError, TargetMissedWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -201,3 +201,30 @@ def test_the_flow_solver_loads_beside_the_other_native_libraries(order):
     solve = "print(scipy.optimize.milp([1], integrality=[1], bounds=(0.5, 2)).fun)"
     printed = subprocess.check_output([sys.executable, "-c", f"import {', '.join(names)}; {solve}"])
     assert float(printed) == 1
+
+
+def test_a_capacity_in_both_tables_is_one_capacity(tables):
+    table, items = tables[0], tables[1].with_columns(places=20)
+    blank = table.with_columns(places=pl.when(pl.col("item") == 0).then(20))
+    fixed = Reranker(4, capacity="places").fit_transform(blank, items=items)
+    assert fixed["item"].value_counts()["count"].max() == 20
+    with pytest.raises(InputError, match="more than one 'places': 100 and 20"):
+        Reranker(4, capacity="places").fit(table.with_columns(places=100), items=items)
+
+
+def test_a_floor_on_cut_lists_passes_only_against_a_catalogue(tables):
+    table = tables[0].join(tables[1], on="item")
+    top = table.filter(pl.col("score").rank(descending=True).over("query") <= 4)
+    assert not Reranker(4, provider_floor=0.01).fit(top, provider="seller").satisfied_
+    assert Reranker(4, provider_floor=0.01).fit(top, provider="seller", items=tables[1]).satisfied_
+
+
+def test_blank_segments_are_refused_and_providers_that_look_alike_are_named(tables):
+    table = tables[0].join(tables[1], on="item")
+    with pytest.raises(InputError, match="names no segment"):
+        Reranker(4, min_impact=0.8).fit(
+            table.with_columns(region=pl.lit("")), group="size", by="region"
+        )
+    table = table.with_columns(pl.col("seller").replace({"s1": "S0 "}))
+    with pytest.warns(DataWarning, match="'S0 ' and 's0'"):
+        Reranker(4, max_per_provider=1).fit(table, provider="seller")

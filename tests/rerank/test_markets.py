@@ -132,3 +132,12 @@ def test_a_small_table_of_many_groups_is_missed_only_if_no_choice_meets_it(seed)
     items = items.with_columns(size=pl.format("g{}", pl.col("item") % 7))
     model, _, oracle = solved(table, items, {"k": 3, "min_impact": [0.7, 0.8, 0.9][seed % 3]})
     assert model.satisfied_ == (oracle.best() is not None)
+
+
+@pytest.mark.parametrize("target", [FLOWS[0], FLOWS[2]], ids=str)
+def test_tiny_probabilities_are_not_taken_for_ties(target):
+    table, items = market(5, lists=100, length=20, items=60, sellers=10, nested=True)
+    odds = (7 * pl.col("score")).exp()
+    table = table.with_columns(score=1e6 * odds / odds.sum().over("query"))
+    _, fixed, oracle = solved(table, items, {"k": 4, **target})
+    assert_near_the_least_loss(fixed, oracle, 1.01)

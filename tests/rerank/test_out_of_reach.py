@@ -87,13 +87,15 @@ def test_a_cap_that_shortens_lists_says_so():
     assert fixed.join(items, on="item").group_by("query", "seller").len()["len"].max() == 2
 
 
-def test_a_group_of_one_row_is_the_cause_and_the_others_reach_the_ratio():
+@pytest.mark.parametrize("ratio", ["min_impact", "min_exposure"])
+def test_a_group_of_one_row_is_the_cause_and_the_others_reach_the_ratio(ratio):
     rng = np.random.default_rng(0)
     seller = np.append(np.tile(["big", "mid"], 1_000), "tiny")
     scores = rng.normal(size=2_001) + (seller == "big") + 9 * (seller == "tiny")
     table = pl.DataFrame({"query": np.arange(2_001) // 20 % 100, "seller": seller, "score": scores})
-    fixed, named = missed(Reranker(5, min_impact=0.8), table, "'tiny' has so few", group="seller")
-    got = dict(fixed["seller"].value_counts().rows())
+    fixed, named = missed(Reranker(5, **{ratio: 0.8}), table, "'tiny' has so few", group="seller")
+    weight = 1 / (pl.col("rank") + 1).log(2) if ratio == "min_exposure" else pl.col("rank") > 0
+    got = dict(fixed.group_by("seller").agg(weight.sum()).rows())
     assert named == {("tiny", "too small")}
     assert 0.8 <= got["mid"] / got["big"] < 0.81
 
@@ -143,3 +145,19 @@ def test_a_segment_that_lacks_a_group_cannot_pass_and_the_others_are_mended():
     missed(model, table, "within 'south' is undefined", group="size", by="region")
     verdicts = {own.get("segment"): own["verdict"] for own in model.checks_}
     assert (verdicts["north"], verdicts["south"]) == ("pass", "inconclusive")
+
+
+def test_a_share_that_a_cap_or_capacities_forbid_names_that_cause():
+    table, items = market(8, lists=100, length=30)
+    items = items.with_columns(
+        seller=pl.when(size="small").then(pl.lit("one")).otherwise(pl.col("item").cast(pl.String)),
+        places=pl.when(size="small").then(5).otherwise(100),
+    )
+    columns = {"group": "size", "provider": "seller", "items": items, "by": "region"}
+    for more, cause in [
+        ({"max_per_provider": 1}, "too few"),
+        ({"capacity": "places"}, "no capacity"),
+    ]:
+        model = Reranker(4, min_share={"small": 0.3}, **more)
+        missed(model, table, "'small'", **columns)
+        assert [own["cause"] for own in model.unserved_ if own["segment"] is None] == [cause]

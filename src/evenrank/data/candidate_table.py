@@ -216,10 +216,12 @@ class TableReader:
         cells = (column(name, True) if name else None for name in (roles.provider, roles.capacity))
         listed = None
         if self.items is not None and item_ids is not None:
-            providers = lookup_column(self.items, roles.provider or "")
+            columns = (
+                lookup_column(self.items, own or "") for own in (roles.provider, roles.capacity)
+            )
             listed = ItemColumns(
                 *encode_ids(self.items[side_key(self.items, "item", item_ids.name)]),
-                self.items[providers] if providers else None,
+                *(self.items[name] if name else None for name in columns),
             )
         catalogue, owners = read_catalogue(ItemColumns(codes, item_ids, *cells), listed)
         return replace(candidates, providers=owners, catalogue=catalogue)

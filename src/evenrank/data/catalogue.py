@@ -60,7 +60,7 @@ def read_catalogue(
     rows: ItemColumns, listed: ItemColumns | None = None
 ) -> tuple[Catalogue, np.ndarray | None]:
     """The catalogue of some `rows`, or of the table of items `listed`, and each row's provider."""
-    capacities = None if rows.capacities is None else _capacities(rows, rows.capacities)
+    capacities = None if rows.capacities is None else _capacities(rows, listed)
     items, n_listed = rows.codes.astype(np.int64), 0
     if listed is not None and listed.ids is not None and rows.ids is not None:
         n_listed, places = len(listed.ids), lookup_ids(listed.ids, rows.ids)
@@ -110,7 +110,19 @@ def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
         is_named = np.array([bool(text.strip()) for text in as_text(ids).to_pylist()], bool)
         anew = np.append(np.where(is_named, np.cumsum(is_named) - 1, UNKNOWN), UNKNOWN)
         codes, ids = anew.astype(np.int32)[codes], ids.gather(np.flatnonzero(is_named))
+        _note_lookalikes(ids, cells.name)
     return codes, ids
+
+
+def _note_lookalikes(ids: pl.Series, column: str) -> None:
+    first: dict[str, str] = {}
+    for text in as_text(ids).to_pylist():
+        if (other := first.setdefault(text.strip().casefold(), text)) != text:
+            note(
+                f"in column {column!r}, providers that differ only in case or outer spaces are "
+                f"kept apart, such as {other!r} and {text!r}"
+            )
+            return
 
 
 def _items_of_providers(
@@ -130,20 +142,32 @@ def _items_of_providers(
     return sizes, owner, owned
 
 
-def _capacities(rows: ItemColumns, column: pl.Series) -> np.ndarray:
-    if rows.ids is None:
-        raise InputError(f"a capacity is an item's, so name the item column with {option('item')}")
+def _stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     values = numbers(column, allow_missing=True)
-    stated = np.flatnonzero(~np.isnan(values))
+    stated = np.flatnonzero(~np.isnan(values) & (codes >= 0))
     if (bad := (values[stated] < 0) | (values[stated] % 1 != 0)).any():
         refuse_row(column, int(stated[bad.argmax()]), "a capacity is a whole number of at least 0")
-    if not len(stated):
+    return codes[stated], values[stated]
+
+
+def _capacities(rows: ItemColumns, listed: ItemColumns | None) -> np.ndarray:
+    """What either table says of each item. They may not disagree."""
+    if rows.ids is None:
+        raise InputError(f"a capacity is an item's, so name the item column with {option('item')}")
+    column = rows.capacities
+    assert column is not None
+    stated = [_stated_capacities(rows.codes, column)]
+    if listed is not None and listed.ids is not None and listed.capacities is not None:
+        codes = lookup_ids(rows.ids, listed.ids)[listed.codes]
+        stated.append(_stated_capacities(codes, listed.capacities))
+    items, values = map(np.concatenate, zip(*stated, strict=True))
+    if not len(items):
         raise InputError(f"column {column.name!r} holds no capacity")
     capacities = np.full(len(rows.ids), np.inf)
-    capacities[rows.codes[stated]] = values[stated]
-    if len(torn := stated[capacities[rows.codes[stated]] != values[stated]]):
-        item = rows.ids[int(rows.codes[torn[0]])]
-        raise InputError(f"item {item!r} has more than one {column.name!r}")
+    capacities[items] = values
+    if len(torn := np.flatnonzero(capacities[items] != values)):
+        item, both = items[torn[0]], f"{values[torn[0]]:g} and {capacities[items[torn[0]]]:g}"
+        raise InputError(f"item {rows.ids[int(item)]!r} has more than one {column.name!r}: {both}")
     if unlimited := np.count_nonzero(np.isinf(capacities[np.unique(rows.codes)])):
         note(f"{unlimited:,} items have nothing in column {column.name!r}, and so no limit")
     return capacities

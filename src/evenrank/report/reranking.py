@@ -56,7 +56,7 @@ def reranking_headline(reranking: Reranking) -> Verdict:
 
 def _goal(reranking: Reranking) -> str:
     segments = {own.segment for own in reranking.outcomes} - {None}
-    within = f", overall and in each of {len(segments):,} segments" if segments else ""
+    within = f", overall and in each segment ({len(segments):,})" if segments else ""
     return f"{reranking.offsets.target}{within}"
 
 
@@ -69,7 +69,7 @@ def _scope(reranking: Reranking) -> list[str]:
     over += ["its users"] * (target.equity is not None)
     scope = [f"A group’s rate is over {', or over '.join(over)}."] * bool(over)
     if target.shares or target.provider_floor is not None:
-        scope.append(f"Shares are of all {len(reranking.rows):,} slots.")
+        scope.append(f"Shares are of all slots ({len(reranking.rows):,}).")
     if target.provider_floor is not None and reranking.fitted:
         known = "in the catalogue" if catalogue.is_listed else "among the candidates"
         scope.append(f"The providers are the {len(catalogue.provider_ids):,} {known}.")
@@ -113,6 +113,8 @@ def _cost(reranking: Reranking) -> str:
         return "No list was changed."
     before, after = reranking.score_before, reranking.score_after
     changed = f"{reranking.lists_changed:,} of {reranking.lists:,} lists changed."
+    if not len(reranking.rows):
+        return f"{changed} No row was chosen."
     mean = "position-weighted mean" if reranking.offsets.target.by_position else "mean"
     merit = "original rank" if reranking.from_ranks else "score"
     if reranking.from_ranks:

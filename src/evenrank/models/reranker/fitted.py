@@ -55,6 +55,8 @@ class FittedReranker:
     ) -> tuple["FittedReranker", Reranking]:
         roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
         lists = with_merit(in_market(table, roles, target), table, by_rank, seed)
+        if lists.segments is not None and not lists.segments.names:
+            raise InputError(f"column {lists.segments.attribute!r} names no segment")
         _note_unknown(lists)
         lists = _with_onlookers(lists, table)
         if lists.masked is not None:

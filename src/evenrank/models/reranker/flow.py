@@ -22,7 +22,7 @@ _TUNING_PASSES = 16
 _DOUBTED_PER_SLOT = 0.25
 _ROUNDS = 6
 _CLOSE_ENOUGH = 1e-4  # of the loss
-_FINEST_COST = 2.0**-24
+_COARSEST_COST = 2.0**-24
 # In a bound's penalties. Each further gap in a list costs more, so that lists share a shortage.
 _EMPTY_SLOT, _MOST_GAPS_PRICED = 8, 10
 _NUDGE = 0.02
@@ -82,7 +82,9 @@ def solve_flow(
     fixed = np.where(nesting.is_held, 0, dual.prices)
     values, prices = problem.values(scores, fixed), dual.prices
     is_free = np.full(len(scores), len(scores) <= _ALL_ROWS_UP_TO)
-    doubts = np.zeros(len(prices))
+    doubts, unit = np.zeros(len(prices)), _COARSEST_COST
+    if problem.has_ties and dual.jitter:
+        unit = min(unit, dual.jitter / 1_000)
     if not is_free.all():
         tuned, doubts = tune_prices(problem, replace(dual, goal=goal), _TUNING_PASSES)
         prices = tuned.prices
@@ -93,11 +95,13 @@ def solve_flow(
         near = np.partition(regrets, doubted)[doubted]
         is_free |= regrets <= near + (problem.tallies.membership @ doubts)[problem.cells]
         is_free |= (best != is_chosen) | (turn == _ROUNDS)
-        network = _Network(problem, goal, nesting, values, is_chosen, is_free, leaves_gaps)
+        network = _Network(problem, goal, nesting, values, is_chosen, is_free, leaves_gaps, unit)
         is_chosen, doubts = network.solve(), 0 * doubts
         if np.count_nonzero(is_chosen) < len(problem.plain) and not is_free.all():
             is_free[:] = True
-            network = _Network(problem, goal, nesting, values, is_chosen, is_free, leaves_gaps)
+            network = _Network(
+                problem, goal, nesting, values, is_chosen, is_free, leaves_gaps, unit
+            )
             is_chosen = network.solve()
         prices = fixed + network.prices(prices - fixed)
         if is_free.all():
@@ -126,6 +130,7 @@ class _Network:
         is_chosen: np.ndarray,
         is_free: np.ndarray,
         leaves_gaps: bool,
+        unit: float,
     ) -> None:
         self._problem, self._nesting = problem, nesting
         self._held = held = np.flatnonzero(nesting.is_held)
@@ -151,16 +156,17 @@ class _Network:
         self._add(*arcs, high - low, 0.0)
         self._add(*arcs, most + 1, penalty)
         if leaves_gaps:
-            unit = goal.usual_penalty
             for gaps in range(1, min(_MOST_GAPS_PRICED, lengths.max(initial=0)) + 1):
                 room = self._open if gaps == _MOST_GAPS_PRICED else self._open >= gaps
                 lists = np.flatnonzero(room)
-                self._add(sink + 1 + lists, sink, room[lists], unit * (_EMPTY_SLOT + gaps))
+                self._add(
+                    sink + 1 + lists, sink, room[lists], goal.usual_penalty * (_EMPTY_SLOT + gaps)
+                )
         self._tails, self._heads, self._sizes, costs = map(
             np.concatenate, zip(*self._arcs, strict=True)
         )
         # OR-Tools multiplies whole costs by the number of nodes, and its prices grow beyond that.
-        self.unit = max(_FINEST_COST, np.abs(costs).max(initial=0) * self._count * 2.0**-56)
+        self.unit = max(unit, np.abs(costs).max(initial=0) * self._count * 2.0**-56)
         self._costs = np.round(costs / self.unit).astype(np.int64)
 
     def _add(self, tails: Any, heads: Any, sizes: Any, costs: Any) -> None:

@@ -144,7 +144,7 @@ class Layer:
         self, check: TallyCheck, tallies: np.ndarray, sizes: np.ndarray, total: float
     ) -> TallyCheck:
         if not (total and len(tallies)):
-            return check
+            return replace(check, undefined="no item has a provider") if total else check
         if self.table == "item":
             rates, outside = capacity_used(tallies, sizes), tallies > sizes
             worst = int(rates.argmax())

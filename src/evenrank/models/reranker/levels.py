@@ -75,7 +75,7 @@ def within_reach(problem: SelectionProblem, goal: Goal) -> Goal:
         given_up[misfits] = True
         # One that cannot rise far enough is only held up, and one that cannot fall is held down.
         least, most = scan.low[nearest, own], scan.high[nearest, own]
-        low[misfits] = np.where(least > forced[misfits], least, 0)
+        low[misfits] = np.where((least > forced[misfits]) & (least >= family.least), least, 0)
         high[misfits] = np.where(most < reach[misfits], most, np.inf)
     return goal.giving_up(given_up, low, high) if given_up.any() else goal
 

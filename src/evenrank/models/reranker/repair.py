@@ -15,6 +15,7 @@ _SMALL_ENOUGH_FOR_ALL_ROWS = 400
 _MOST_VARIABLES_TO_POLISH = 1_200
 _MOST_VARIABLES = 4_000
 _MOST_TALLIES = 200
+_EXACT = 1.001
 
 
 def is_small(problem: SelectionProblem) -> bool:
@@ -26,7 +27,10 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: flo
     """`chosen`, or a better choice near it, unless its loss is within `close` times the bound."""
     total, tallies = problem.add_up(chosen, problem.scores)
     goal = dual.goal.settling_for(tallies, where=dual.goal.is_given_up)
+    least_loss = dual.least_loss(problem)
     if is_small(problem):
+        if Goal.of(problem).holds(tallies) and problem.best_total - total <= _EXACT * least_loss:
+            return chosen
         # Prices only suggest that a goal is out of reach, and the whole programme can tell.
         for each in (Goal.of(problem), goal):
             found = Programme(problem, each, chosen, np.arange(len(problem.scores))).cheapest()[0]
@@ -35,7 +39,7 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: flo
             if each.holds(tallies):
                 break
         return chosen
-    enough = problem.best_total - close * dual.least_loss(problem)
+    enough = problem.best_total - close * least_loss
     if goal.holds(tallies) and total >= enough:
         return chosen
     for free in _Swaps(problem, dual, chosen).growing(_worth_moving(goal, tallies, dual.prices)):

@@ -108,6 +108,7 @@ def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
     codes[new] = len(known.provider_ids) + np.arange(len(new))
     catalogue = replace(
         own,
+        is_listed=True,
         size=known.size + int(own.provider_sizes[new].sum()),
         provider_ids=stack_ids([known.provider_ids, own.provider_ids.gather(new)]),
         provider_sizes=np.append(known.provider_sizes, own.provider_sizes[new]),
@@ -242,7 +243,6 @@ def _warn(result: Reranking) -> None:
         causes = "; ".join(describe_unserved(result.unserved))
         message = (
             f"the target was missed{f': {causes}' * bool(causes)}. The best reached from these "
-            f"candidates: {describe_misses(outcomes)}. Give each list more candidates, or loosen "
-            "the target"
+            f"candidates: {describe_misses(outcomes)}"
         )
     warnings.warn(message, TargetMissedWarning, stacklevel=7)

@@ -19,7 +19,8 @@ _MANY_BOUNDS = 200
 _TUNING_PASSES, _MOST_PASSES, _ROWS_FOR_TUNING = 40, 240, 30_000_000
 _WORTH_A_FLOW = 30
 _ALTERNATIONS = _FLATTENINGS = 2
-_JITTER_FOR_TIES, _WIDEST_JITTER = 1e-4, 1e-3
+_FINEST_JITTER, _JITTER_FOR_TIES, _WIDEST_JITTER = 1e-10, 1e-4, 1e-3
+_BLURRED = 1.005
 _MOST_LEVELS, _ROWS_FOR_LEVELS = 8, 400_000
 # Times the bound on the loss: when to stop trying levels, and when to try an integer programme.
 _CLOSE_FOR_A_FLOW, _CLOSE = (1.0002, 1.01), (1.003, 1.05)
@@ -44,13 +45,15 @@ def find_prices(problem: SelectionProblem) -> Priced:
         if len(chosen) < len(problem.plain):
             lengths = np.bincount(problem.owners[chosen], minlength=len(problem.slots.lengths))
             return find_prices(problem.shortened(lengths))
+        if not problem.by_position:
+            chosen, dual = _sharpened(problem, chosen, dual)
         if not problem.by_position and goal.holds(problem.add_up(chosen, problem.scores)[1]):
             return Priced(
                 problem, replace(dual, goal=goal), tidy(problem, replace(dual, goal=goal), chosen)
             )
     dual = replace(dual, goal=(goal := within_reach(problem, goal)))
     if not goal.families and _is_flow(problem, goal):
-        chosen, dual = _nearest_flow(problem, dual)
+        chosen, dual = _sharpened(problem, *_nearest_flow(problem, dual))
         return Priced(problem, dual, tidy(problem, dual, chosen))
     many = problem.tallies.of_table("provider", "item") & goal.is_bounded
     if np.count_nonzero(many) <= _MANY_BOUNDS:
@@ -104,6 +107,25 @@ def _flow(
         return solve_flow(problem, dual, Nesting.of(problem, dual), leaves_gaps)
 
 
+def _sharpened(
+    problem: SelectionProblem, chosen: np.ndarray, dual: Dual
+) -> tuple[np.ndarray, Dual]:
+    """Where the jitter has drowned real gaps, as among tiny probabilities, a finer one is tried."""
+
+    def loss(rows: np.ndarray) -> float:
+        return problem.best_total - problem.add_up(rows, problem.scores)[0]
+
+    while dual.jitter > _FINEST_JITTER and loss(chosen) > _FINEST_JITTER * len(chosen):
+        bound = replace(dual, credit=dual.goal.credit(problem, dual.prices)).least_loss(problem)
+        if loss(chosen) <= _BLURRED * bound:
+            break
+        finer = _flow(problem, replace(dual, jitter=dual.jitter / 100))
+        if loss(finer[0]) * _CLOSE_FOR_A_FLOW[0] >= loss(chosen):
+            break
+        chosen, dual = finer
+    return chosen, dual
+
+
 def _nearest_flow(problem: SelectionProblem, dual: Dual) -> tuple[np.ndarray, Dual]:
     """Bounds that conflict are eased to what the flow reached, which brings their prices down."""
     chosen, priced = _flow(problem, dual)
@@ -133,7 +155,7 @@ def _alternate(problem: SelectionProblem, dual: Dual, many: np.ndarray) -> Dual:
 def _within(problem: SelectionProblem, dual: Dual, is_flow: bool) -> np.ndarray:
     """Rows within the single bounds of the dual's goal."""
     if is_flow:
-        return tidy(problem, dual, _flow(problem, dual)[0])
+        return tidy(problem, dual, _sharpened(problem, *_flow(problem, dual))[0])
     is_wide = np.count_nonzero(dual.goal.is_bounded) > _WORTH_A_FLOW
     passes = np.clip(
         is_wide * _ROWS_FOR_TUNING // len(problem.scores), _TUNING_PASSES, _MOST_PASSES

@@ -149,10 +149,14 @@ class Tallies:
         """The target's checks, from the rows and ranks without and with re-ranking."""
         counts = self.counts(*before), self.counts(*after)
         checks = [check for layer in self.layers for check in layer.checks(*counts)]
-        if self.target.group_ratio is not None and not self.target.whole_pool:
+        catalogue = self.lists.catalogue
+        doubted = {own.metric for own in checks if METRICS[own.metric].needs_pool}
+        if self.target.provider_floor is not None and catalogue and not catalogue.is_listed:
+            doubted.add("provider_floor")  # Providers that got nothing were cut with their rows.
+        if doubted and not self.target.whole_pool:
             doubts = self._doubts()
             checks = [
-                replace(own, doubt=doubts[own.segment]) if METRICS[own.metric].needs_pool else own
+                replace(own, doubt=doubts[own.segment]) if own.metric in doubted else own
                 for own in checks
             ]
         if self.target.max_per_provider is not None:
@@ -172,14 +176,7 @@ class Tallies:
             for code, name in enumerate(segments.names):
                 held = np.bincount(lists.queries[segments.codes == code], minlength=lists.n_queries)
                 parts[name] = bare.take_lists(held > 0)
-        pools = {name: Pool.of(own, self.target.k) for name, own in parts.items()}
-        return {
-            name: f"in {pool.doubted_lists:,} lists every candidate is in the top k or tied with "
-            f"it, so they may have been cut; if they are whole, say {option('whole_pool', True)}"
-            if pool.looks_cut
-            else None
-            for name, pool in pools.items()
-        }
+        return {name: cut_doubt(Pool.of(own, self.target.k)) for name, own in parts.items()}
 
     def _crowding(self, rows: np.ndarray) -> TallyCheck:
         lists, bound = self.lists, self.target.bound("rows_per_provider")
@@ -197,6 +194,16 @@ class Tallies:
             outside=len(np.unique(owners[counts > bound.high])),
             undefined="no chosen row has a provider",
         )
+
+
+def cut_doubt(pool: Pool) -> str | None:
+    """Why a figure that depends on who was passed over cannot pass, if it cannot."""
+    if not pool.looks_cut:
+        return None
+    return (
+        f"in {pool.doubted_lists:,} lists every candidate is in the top k or tied with it, so they "
+        f"may have been cut; if they are whole, say {option('whole_pool', True)}"
+    )
 
 
 def _by_codes(codes: Any) -> _Finder:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from evenrank.errors import listing
-from evenrank.metrics.market import at_least, at_most
+from evenrank.metrics.market import at_least, at_most, rows_of_providers
 from evenrank.models.file import Stored
 from evenrank.models.reranker.goal import Goal
 from evenrank.models.reranker.layers import Counts, Layer
@@ -18,7 +19,7 @@ CAUSES = {
     "no candidates": "no candidates",
     "too few": "too few candidates",
     "no capacity": "no capacity left",
-    "too small": "so few rows or lists that no whole count fits the ratio",
+    "too small": "so few rows or lists that no whole count fits the bound",
     "no rivals": "too few other candidates to give way to",
     "no room": "no room beside the rest of the target",
 }
@@ -41,13 +42,17 @@ class Unserved(NamedTuple):
 
 def find_unserved(problem: SelectionProblem, goal: Goal, counts: Counts) -> list[Unserved]:
     """Those outside the target, given the `goal` that the solvers settled for."""
-    supply, found = _Supply(problem), []
+    supply, found, least = _Supply(problem), [], problem.weights.min(initial=1)
     for layer in problem.tallies.layers:
-        weigh = _against_ratio if layer.is_ratio else _against_limits
-        for at, needed, is_granular in weigh(layer, goal, counts):
+        outside = (
+            _against_ratio(layer, goal, counts, least)
+            if layer.is_ratio
+            else _against_limits(layer, counts)
+        )
+        for at, needed, is_granular in outside:
             tally = layer.first + int(np.ravel_multi_index(at, layer.shape))
             got = float(counts.tallies[tally])
-            cause = "too small" if is_granular else supply.cause(tally, got, needed)
+            cause = "too small" if is_granular else supply.cause(layer, tally, got, needed)
             whose = layer.name(at[2]), layer.categories[at[1]], layer.segments[at[0]]
             found.append(Unserved(layer.metric, *whose, got, needed, cause))
     return found
@@ -56,14 +61,14 @@ def find_unserved(problem: SelectionProblem, goal: Goal, counts: Counts) -> list
 _Outside = Iterator[tuple[tuple[int, ...], float | None, bool]]
 
 
-def _against_limits(layer: Layer, _: Goal, counts: Counts) -> _Outside:
+def _against_limits(layer: Layer, counts: Counts) -> _Outside:
     tallies, (low, high) = layer.of(counts.tallies), layer.limits(counts)
     is_short = tallies < low * (1 - 1e-12)
     for at in map(tuple, np.argwhere(is_short | (tallies > high * (1 + 1e-12))).tolist()):
         yield at, float(low[at] if is_short[at] else high[at]), bool(low[at] > high[at])
 
 
-def _against_ratio(layer: Layer, goal: Goal, counts: Counts) -> _Outside:
+def _against_ratio(layer: Layer, goal: Goal, counts: Counts, least: float) -> _Outside:
     """Against the groups that were not given up, so that one odd group is not the yardstick."""
     ratio, all_sizes = layer.bounds[0].low, np.broadcast_to(layer.sizes, layer.shape)
     for at in np.ndindex(layer.shape[:2]):
@@ -82,7 +87,7 @@ def _against_ratio(layer: Layer, goal: Goal, counts: Counts) -> _Outside:
             yield (
                 (*at, code),
                 needed,
-                bool(not rest[code] and high[code] + 1 > 0 and low[code] > high[code]),
+                bool(not rest[code] and high[code] + 1 > 0 and max(low[code], least) > high[code]),
             )
 
 
@@ -93,21 +98,37 @@ class _Supply:
         tallies, lists, capacity = problem.tallies, problem.tallies.lists, problem.target.capacity
         offered = tallies.cells if lists.masked is None else tallies.cells[~lists.masked]
         by_cell = np.bincount(offered, minlength=tallies.membership.shape[0])
-        self._rows = self._open_rows = by_cell @ tallies.membership
+        self._problem, self._rows = problem, by_cell @ tallies.membership
+        self._open_rows = self._rows
         if capacity and lists.catalogue and lists.items is not None:
-            limits = np.zeros(len(by_cell))
-            limits[tallies.cells] = lists.catalogue.limits(capacity)[lists.items]
-            self._open_rows = np.minimum(by_cell, limits) @ tallies.membership
+            items, limits = np.zeros(len(by_cell), np.int64), lists.catalogue.limits(capacity)
+            items[tallies.cells] = lists.items
+            cells = sparse.csr_array((by_cell, (items, np.arange(len(items)))))
+            rows = (cells @ tallies.membership).tocoo()
+            open_rows = np.minimum(rows.data, limits[rows.row])
+            self._open_rows = np.bincount(rows.col, open_rows, tallies.count)
         self._forced, self._reach = problem.extremes
 
-    def cause(self, tally: int, got: float, needed: float | None) -> str:
+    def cause(self, layer: Layer, tally: int, got: float, needed: float | None) -> str:
         if needed is None or not self._rows[tally]:
             return "no candidates"
         if got > needed:
             return "no rivals" if self._forced[tally] > needed else "no room"
         if self._open_rows[tally] < needed <= self._rows[tally]:
             return "no capacity"
-        return "too few" if self._reach[tally] < needed else "no room"
+        is_capped = self._problem.slots.cap.most and layer.table != "provider"
+        is_few = self._reach[tally] < needed or (is_capped and self._under_cap(tally) < needed)
+        return "too few" if is_few else "no room"
+
+    def _under_cap(self, tally: int) -> int:
+        """The most slots that its rows can fill, each provider's within the cap."""
+        problem, (providers, most, _) = self._problem, self._problem.slots.cap
+        is_own = problem.tallies.membership[:, [tally]].toarray()[problem.cells, 0] > 0
+        owners, _, counts = rows_of_providers(problem.owners[is_own], providers[is_own])
+        count = len(problem.slots.lengths)
+        barred = np.bincount(owners, np.maximum(counts - most, 0), count)
+        usable = np.bincount(problem.owners[is_own], minlength=count) - barred
+        return int(np.minimum(usable, problem.slots.lengths).sum())
 
 
 def whom(metric: str) -> str:
