@@ -33,12 +33,14 @@ def answers(model, table):
         }
     if isinstance(model, Reranker):
         return {"item": model.transform(table)["item"].to_list()}
+    if model.kind == "live reranker":
+        return {"item": copy.deepcopy(model).transform(table)["item"].to_list()}
     return {"score": model.predict(table, query=table["user"]).tolist()}
 
 
 def test_the_current_format_has_a_file_of_each_kind():
     kinds = {read_model(path).kind for path in (FOLDER / f"v{FORMAT_VERSION}").glob("*.model")}
-    assert kinds == {"recommender", "ranker", "regressor", "reranker"}
+    assert kinds == {"recommender", "ranker", "regressor", "reranker", "live reranker"}
 
 
 @each_model
@@ -114,6 +116,8 @@ def write_current_format():
             "gender": np.where(user % 2, "F", "M"),
             "size": np.where(item % 2, "large", "small"),
             "kind": np.array(["a", "b", "a|b"])[item % 3],
+            "seller": [f"s{code % 5}" for code in item],
+            "region": np.where(user < 6, "north", "south"),
             "skill": pl.Series(skill).scatter([3, 40], None),
             "score": skill,
             "label": (skill - item % 2 + rng.normal(size=len(user)) > 0).astype(int),
@@ -138,6 +142,21 @@ def write_current_format():
             table, group="size", user_group="gender", category="kind"
         ),
     }
+    market = {"k": 3, "provider_floor": 0.6, "capacity": 3, "max_per_provider": 2}
+    market |= {"min_share": {"small": 0.4}, "share_of": "exposure"}
+    columns = {"group": "size", "provider": "seller", "by": "region"}
+    sides = {
+        "items": table["item", "size", "seller"].unique(),
+        "users": table["user", "region"].unique(),
+    }
+    models["reranker-market"] = Reranker(**market).fit(table, **columns)
+    models["recommender-market"] = (
+        BalancedSLIM(l1=0.1, l2=1).fit(table).meet(**market, **columns, **sides)
+    )
+    models["live"] = Reranker(**market | {"capacity": 6}, equity=0.3).live(
+        window=10, user_group="gender", category="kind", **columns
+    )
+    models["live"].transform(table)
     for name, model in models.items():
         model.save(folder / f"{name}.model")
         (folder / f"{name}.json").write_text(json.dumps(answers(model, table)) + "\n")

@@ -12,9 +12,9 @@ from server.redis_server import PASSWORD
 from evenrank import Reranker
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
-from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.stores.in_redis import RedisStore
-from evenrank.server.stores.protocol import Batch
+from evenrank.server.stores.protocol import Deposit
 
 
 def test_totals_and_answers_survive_a_kill_and_a_stop(reranker, tmp_path, monkeypatch):
@@ -54,7 +54,7 @@ def test_a_window_is_carried_on_across_restarts_and_old_totals_are_dropped(tmp_p
 
     unbroken = new_state()
     for run in range(4):  # An era of totals is 50 windows long.
-        with closing(Ledger(state := new_state(), str(tmp_path / "state"))) as ledger:
+        with closing(SharedTotals(state := new_state(), str(tmp_path / "state"))) as ledger:
             for rows in hiring(350, seed=run):
                 assert ledger.once(None, partial(answer, state, rows)) == answer(unbroken, rows)
     with closing(sqlite3.connect(tmp_path / "state")) as file:
@@ -108,8 +108,8 @@ def test_replicas_meet_the_target_through_an_outage(reranker, redis_server, tmp_
 def test_totals_that_cannot_be_read_keep_the_store_down(reranker, redis_server, tmp_path):
     with live_service(reranker, tmp_path, state=redis_server.url) as (service, client):
         ledger = service._live.ledger
-        stranger = RedisStore(redis_server.url, ledger.state.settings.fingerprint, Batch(0, {}))
-        stranger.add(Batch(1, {"no such total": 1}))
+        stranger = RedisStore(redis_server.url, ledger.state.settings.fingerprint, Deposit(0, {}))
+        stranger.add(Deposit(1, {"no such total": 1}))
         stranger.exchange()
         while sample(client, "evenrank_store_errors_total") < 2:
             assert len(order_of(client, hiring(1)[0])) == 3

@@ -23,7 +23,8 @@ from evenrank.data.files import PathLike, atomic_path
 from evenrank.data.ids import as_text
 from evenrank.errors import ModelFileError
 
-FORMAT_VERSION = 2  # It only adds fields to format 1, whose files are read as if those were empty.
+# Older files are read as if later fields were empty. `Offsets.from_stored` converts their layout.
+FORMAT_VERSION = 3
 _KEY = "evenrank"
 _ID_TYPES = {
     str(dtype): dtype

@@ -7,9 +7,9 @@ from evenrank.kernels.live.counting import count_catalogue, count_items, count_p
 from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.prices import Pressed, add_strain
 from evenrank.kernels.live.pricing import (
+    ItemFacts,
     Known,
-    Market,
-    Rows,
+    StreamRows,
     price_categories,
     price_groups,
     price_providers,
@@ -27,7 +27,7 @@ from evenrank.kernels.live.totals import (
     UNSENT,
     WANTED,
     Law,
-    Ledger,
+    TotalsView,
     inner,
     lasting,
     leaf,
@@ -38,7 +38,7 @@ from evenrank.runtime.jit import kernel
 
 
 @leaf
-def _brings_news(rows: Rows, market: Market, owner: int) -> bool:
+def _brings_news(rows: StreamRows, market: ItemFacts, owner: int) -> bool:
     """Whether a list may tell of a provider, an item or a capacity that the catalogue lacks."""
     for row in range(rows.starts[owner], rows.starts[owner + 1]):
         item = rows.items[row] if len(rows.items) else -1
@@ -67,7 +67,9 @@ def _draw(seed: int, clock: float, row: int) -> float:
 
 
 @inner
-def _best_first(rows: Rows, owner: int, seed: int, clock: float) -> tuple[np.ndarray, np.ndarray]:
+def _best_first(
+    rows: StreamRows, owner: int, seed: int, clock: float
+) -> tuple[np.ndarray, np.ndarray]:
     """A list's rows that are not masked, and their scores."""
     first, count = rows.starts[owner], 0
     own = rows.scores[first : rows.starts[owner + 1]].copy()
@@ -83,7 +85,7 @@ def _best_first(rows: Rows, owner: int, seed: int, clock: float) -> tuple[np.nda
 
 
 @inner
-def _scopes(rows: Rows, owner: int) -> list[int]:
+def _scopes(rows: StreamRows, owner: int) -> list[int]:
     scopes = [0]
     for segment in rows.segments[rows.starts[owner] : rows.starts[owner + 1]]:
         if segment + 1 != scopes[-1] and segment + 1 not in scopes:
@@ -92,7 +94,7 @@ def _scopes(rows: Rows, owner: int) -> list[int]:
 
 
 @inner
-def _providers(rows: Rows, market: Market, order: np.ndarray) -> np.ndarray:
+def _providers(rows: StreamRows, market: ItemFacts, order: np.ndarray) -> np.ndarray:
     providers = np.empty(len(order) if len(rows.providers) else 0, np.int32)
     for at in range(len(providers)):
         providers[at] = provider_of(rows, market, order[at])
@@ -101,11 +103,11 @@ def _providers(rows: Rows, market: Market, order: np.ndarray) -> np.ndarray:
 
 @inner
 def _prices(
-    ledger: Ledger,
+    ledger: TotalsView,
     law: Law,
     known: Known,
-    market: Market,
-    rows: Rows,
+    market: ItemFacts,
+    rows: StreamRows,
     owner: int,
     order: np.ndarray,
     k: int,
@@ -175,11 +177,11 @@ def _could_hold(providers: np.ndarray, size: int, cap: int, used: np.ndarray) ->
 
 @inner
 def _answer(
-    ledger: Ledger,
+    ledger: TotalsView,
     law: Law,
     known: Known,
-    market: Market,
-    rows: Rows,
+    market: ItemFacts,
+    rows: StreamRows,
     owner: int,
     discounts: np.ndarray,
     k: int,
@@ -229,8 +231,8 @@ def answer_lists(
     replicas: float,
     law: Law,
     known: Known,
-    market: Market,
-    rows: Rows,
+    market: ItemFacts,
+    rows: StreamRows,
     discounts: np.ndarray,
     k: int,
     first: int,
@@ -246,7 +248,7 @@ def answer_lists(
     for owner in range(first, stop):
         if owner != learnt and _brings_news(rows, market, owner):
             return owner
-        ledger = Ledger(cells, layout, replicas, next_weight(cells, layout, era, law))
+        ledger = TotalsView(cells, layout, replicas, next_weight(cells, layout, era, law))
         own = chosen[rows.starts[owner] : rows.starts[owner + 1]]
         lengths[owner] = _answer(ledger, law, known, market, rows, owner, discounts, k, own)
     return stop

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenrank.kernels.live.pricing import Known, Market, Rows, provider_of
+from evenrank.kernels.live.pricing import ItemFacts, Known, StreamRows, provider_of
 from evenrank.kernels.live.totals import (
     CROWDING,
     DOUBTED_FULL,
@@ -25,14 +25,16 @@ from evenrank.kernels.live.totals import (
     USERS,
     WITHOUT_ID,
     Law,
-    Ledger,
+    TotalsView,
     cell,
     leaf,
 )
 
 
 @leaf
-def count_catalogue(ledger: Ledger, known: Known, market: Market, rows: Rows, owner: int) -> None:
+def count_catalogue(
+    ledger: TotalsView, known: Known, market: ItemFacts, rows: StreamRows, owner: int
+) -> None:
     """The categories on offer, and the rows that stand for items where there are no ids."""
     own, offered, offers = ledger.cells[UNSENT], ledger.layout[OFFERED, 0], ledger.layout[OFFERS, 0]
     for row in range(rows.starts[owner], rows.starts[owner + 1]):
@@ -49,7 +51,7 @@ def count_catalogue(ledger: Ledger, known: Known, market: Market, rows: Rows, ow
 
 
 @leaf
-def count_pool(ledger: Ledger, scope: int, scores: np.ndarray, size: int, k: int) -> None:
+def count_pool(ledger: TotalsView, scope: int, scores: np.ndarray, size: int, k: int) -> None:
     """Whether a list of `size` rows, whose unmasked ones have these falling scores, is whole."""
     own, first, places = (
         ledger.cells[UNSENT],
@@ -70,10 +72,10 @@ def count_pool(ledger: Ledger, scope: int, scores: np.ndarray, size: int, k: int
 
 @leaf
 def count_scope(
-    ledger: Ledger,
+    ledger: TotalsView,
     known: Known,
-    market: Market,
-    rows: Rows,
+    market: ItemFacts,
+    rows: StreamRows,
     owner: int,
     scope: int,
     chosen: np.ndarray,
@@ -111,7 +113,12 @@ def count_scope(
 
 @leaf
 def count_items(
-    ledger: Ledger, law: Law, known: Known, market: Market, rows: Rows, chosen: np.ndarray
+    ledger: TotalsView,
+    law: Law,
+    known: Known,
+    market: ItemFacts,
+    rows: StreamRows,
+    chosen: np.ndarray,
 ) -> None:
     """The capacity that a list uses, and the most rows that it has of one provider."""
     own, most = ledger.cells[UNSENT], 0

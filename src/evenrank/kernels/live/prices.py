@@ -9,7 +9,16 @@ import math
 import numpy as np
 
 from evenrank.kernels.live.ordering import in_order
-from evenrank.kernels.live.totals import LISTS, UNSENT, Law, Ledger, inner, lasting, leaf, recent
+from evenrank.kernels.live.totals import (
+    LISTS,
+    UNSENT,
+    Law,
+    TotalsView,
+    inner,
+    lasting,
+    leaf,
+    recent,
+)
 from evenrank.runtime.jit import kernel
 
 # A broken bound at its full price: the cells of its two tallies, of their sizes and of its strain;
@@ -18,7 +27,7 @@ Pressed = list[tuple[int, int, int, int, int, float, float, float]]
 
 
 @inner
-def largest_first(ledger: Ledger, sizes: int, precedence: np.ndarray) -> np.ndarray:
+def largest_first(ledger: TotalsView, sizes: int, precedence: np.ndarray) -> np.ndarray:
     """The groups that have a size, whose cells start at `sizes`."""
     values, count = np.empty(len(precedence)), 0
     for group in range(len(values)):
@@ -28,7 +37,7 @@ def largest_first(ledger: Ledger, sizes: int, precedence: np.ndarray) -> np.ndar
 
 
 @leaf
-def _settled(ledger: Ledger, law: Law) -> float:
+def _settled(ledger: TotalsView, law: Law) -> float:
     return min(1.0, (lasting(ledger, LISTS) + 1) / law.settle)
 
 
@@ -38,7 +47,7 @@ def _price(urgency: float, law: Law) -> float:
 
 
 @leaf
-def share_price(ledger: Ledger, law: Law, slack: float, due: float, room: float) -> float:
+def share_price(ledger: TotalsView, law: Law, slack: float, due: float, room: float) -> float:
     """For a floor or a ceiling at `due`, with `room` up to the bound on its other side."""
     settled = _settled(ledger, law)
     width = min(law.width * math.sqrt(due / settled), law.room * room / settled)
@@ -46,7 +55,7 @@ def share_price(ledger: Ledger, law: Law, slack: float, due: float, room: float)
 
 
 @leaf
-def floor_price(ledger: Ledger, law: Law, slack: float, due: float) -> float:
+def floor_price(ledger: TotalsView, law: Law, slack: float, due: float) -> float:
     """A provider is in few lists and cannot catch up at will, so this keeps a larger reserve."""
     settled = _settled(ledger, law)
     width = max(law.floor_width * math.sqrt(due / settled), law.least_width)
@@ -54,7 +63,7 @@ def floor_price(ledger: Ledger, law: Law, slack: float, due: float) -> float:
 
 
 @leaf
-def rare_lift(ledger: Ledger, law: Law, shown: float) -> float:
+def rare_lift(ledger: TotalsView, law: Law, shown: float) -> float:
     """For a category that is `shown` so seldom that few whole counts lie within its bound."""
     room = shown * max(1 - law.equity, law.tightest)
     return law.lift * math.exp(-room - law.warm_up * (1 - _settled(ledger, law)))
@@ -68,7 +77,7 @@ def allowance(lists: float, law: Law) -> float:
 
 @inner
 def price_ratio(
-    ledger: Ledger,
+    ledger: TotalsView,
     law: Law,
     ratio: float,
     tallies: int,
@@ -125,7 +134,7 @@ def price_ratio(
 
 
 @inner
-def add_strain(ledger: Ledger, law: Law, pressed: Pressed) -> None:
+def add_strain(ledger: TotalsView, law: Law, pressed: Pressed) -> None:
     """Once a list is counted, charge each pressed bound a toll, less the ground that it made up."""
     for tally_a, tally_b, size_a, size_b, strain, ratio, before, felt in pressed:
         n_a, n_b = recent(ledger, size_a), recent(ledger, size_b)

@@ -26,7 +26,7 @@ from evenrank.kernels.live.totals import (
     USERS,
     WITHOUT_ID,
     Law,
-    Ledger,
+    TotalsView,
     cell,
     inner,
     lasting,
@@ -35,7 +35,7 @@ from evenrank.kernels.live.totals import (
 )
 
 
-class Rows(NamedTuple):
+class StreamRows(NamedTuple):
     """Lists whose rows stand together, from `starts`. A column that no target needs is empty.
 
     Codes are −1 where unknown. `users` has each list's user group, and `kinds` a code for each set
@@ -72,7 +72,7 @@ class Known(NamedTuple):
     used: np.ndarray
 
 
-class Market(NamedTuple):
+class ItemFacts(NamedTuple):
     """Each item's owner and capacity, and each provider's items, which is −1 until it is met."""
 
     owners: np.ndarray
@@ -84,7 +84,7 @@ class Market(NamedTuple):
 
 
 @leaf
-def provider_of(rows: Rows, market: Market, row: int) -> int:
+def provider_of(rows: StreamRows, market: ItemFacts, row: int) -> int:
     """An empty cell defers to what is known of the item, or it would escape its provider's cap."""
     if rows.providers[row] >= 0 or not len(rows.items) or rows.items[row] < 0:
         return rows.providers[row]
@@ -93,7 +93,7 @@ def provider_of(rows: Rows, market: Market, row: int) -> int:
 
 @inner
 def price_groups(
-    ledger: Ledger,
+    ledger: TotalsView,
     law: Law,
     known: Known,
     scope: int,
@@ -137,7 +137,7 @@ def price_groups(
 
 @inner
 def price_categories(
-    ledger: Ledger,
+    ledger: TotalsView,
     law: Law,
     known: Known,
     scope: int,
@@ -184,7 +184,12 @@ def price_categories(
 
 @leaf
 def price_providers(
-    ledger: Ledger, law: Law, market: Market, scope: int, providers: np.ndarray, prices: np.ndarray
+    ledger: TotalsView,
+    law: Law,
+    market: ItemFacts,
+    scope: int,
+    providers: np.ndarray,
+    prices: np.ndarray,
 ) -> None:
     """Add the price of each row's floor. Only the list's own providers are looked at."""
     total = law.floor * recent(ledger, cell(ledger, SCOPES, scope, SLOTS, 0))

@@ -8,7 +8,7 @@ from evenrank.kernels.live.totals import (
     SCALE_BINS,
     SCALES,
     UNSENT,
-    Ledger,
+    TotalsView,
     cell,
     inner,
     leaf,
@@ -47,7 +47,7 @@ def score_range(scores: np.ndarray, k: int) -> float:
 
 
 @leaf
-def list_unit(ledger: Ledger, own: float) -> float:
+def list_unit(ledger: TotalsView, own: float) -> float:
     """Count a list's range, and give the mean of those near the median of all.
 
     Ranges are counted and summed in bins that are each 16 times the last: unlike a median itself,

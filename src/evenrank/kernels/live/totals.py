@@ -64,7 +64,7 @@ class Law(NamedTuple):
     mild_price: float
 
 
-class Ledger(NamedTuple):
+class TotalsView(NamedTuple):
     """`layout` has each table's first cell and two strides. A new list counts `weight`.
 
     Raising that weight with every list fades all older ones, without touching their cells.
@@ -77,20 +77,20 @@ class Ledger(NamedTuple):
 
 
 @leaf
-def cell(ledger: Ledger, table: int, scope: int, kind: int, name: int) -> int:
+def cell(ledger: TotalsView, table: int, scope: int, kind: int, name: int) -> int:
     layout = ledger.layout
     return layout[table, 0] + scope * layout[table, 1] + kind * layout[table, 2] + name
 
 
 @leaf
-def lasting(ledger: Ledger, at: int) -> float:
+def lasting(ledger: TotalsView, at: int) -> float:
     """A total, supposing that every replica has done as this one has since they last shared."""
     cells = ledger.cells
     return cells[SHARED, at] + ledger.replicas * (cells[SENT, at] + cells[UNSENT, at])
 
 
 @leaf
-def recent(ledger: Ledger, at: int) -> float:
+def recent(ledger: TotalsView, at: int) -> float:
     """The same for a total that fades."""
     return lasting(ledger, at) / ledger.weight
 

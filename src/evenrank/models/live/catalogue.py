@@ -4,13 +4,13 @@ import copy
 
 import numpy as np
 
-from evenrank.kernels.live.pricing import Market, Rows
+from evenrank.kernels.live.pricing import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
 from evenrank.models.live.names import grown
 
 
 class RunningCatalogue:
-    """It counts as `data.catalogue.read_catalogue` does, and its arrays are those of a `Market`.
+    """It counts as `data.catalogue.read_catalogue` does, and its arrays are those of a `ItemFacts`.
 
     `several` has the pairs of an item and a provider for items that have more than one, and
     `unnamed` the items of each provider that were counted without their ids. While
@@ -44,16 +44,16 @@ class RunningCatalogue:
         """Whether an item's id is enough to tell its provider."""
         return self.lists_owners and not self.unnamed.any()
 
-    def market(self) -> Market:
+    def market(self) -> ItemFacts:
         arrays = self.owners, self.limits, self.provider_sizes
-        return Market(*arrays, self.size, self.n_providers, self.lists_owners)
+        return ItemFacts(*arrays, self.size, self.n_providers, self.lists_owners)
 
     def copy(self) -> "RunningCatalogue":
         twin = copy.copy(self)
         vars(twin).update({name: copy.copy(own) for name, own in vars(self).items()})
         return twin
 
-    def learn(self, rows: Rows, owner: int) -> None:
+    def learn(self, rows: StreamRows, owner: int) -> None:
         """Take in what one list says."""
         own = slice(rows.starts[owner], rows.starts[owner + 1])
         items, providers, capacities = rows.items[own], rows.providers[own], rows.capacities[own]

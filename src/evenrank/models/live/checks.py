@@ -10,7 +10,6 @@ import numpy as np
 
 from evenrank.data.groups import CROSSED, name_key
 from evenrank.data.pool import Pool
-from evenrank.errors import option
 from evenrank.fairness.checks import FAIL, got_nothing
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.prices import allowance
@@ -18,6 +17,7 @@ from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.layers import Counts, Layer
+from evenrank.models.reranker.tallies import cut_doubt
 
 # Under a window, less than about one row or list from a window ago is no evidence.
 _TRACE = 1 / 3
@@ -154,12 +154,7 @@ def _pool_doubt(scope: np.ndarray) -> str | None:
         scope[cells.DOUBTED_FULL],
         max(scope[cells.JUST_OVER], scope[cells.JUST_UNDER]),
     )
-    if not pool.looks_cut:
-        return None
-    return (
-        f"in {doubted:,} lists every candidate is in the top k or tied with it, so they may have "
-        f"been cut; if they are whole, say {option('whole_pool', True)}"
-    )
+    return cut_doubt(pool)
 
 
 def _unless_vacuous(check: TallyCheck, snapshot: Snapshot) -> TallyCheck:

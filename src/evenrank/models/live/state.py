@@ -12,7 +12,7 @@ from evenrank.data.catalogue import Catalogue
 from evenrank.data.ids import as_text
 from evenrank.errors import InputError, check_count, listing, option
 from evenrank.kernels.live.answering import answer_lists
-from evenrank.kernels.live.pricing import Known, Rows
+from evenrank.kernels.live.pricing import Known, StreamRows
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_limit
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.catalogue import RunningCatalogue
@@ -119,7 +119,7 @@ class LiveState:
         nothing = np.zeros(0, np.int64)
         codes = NO_CODES, NO_CODES, NO_CODES, NO_CODES, NO_CODES, NO_CODES
         with self.lock:
-            rows = Rows(nothing, NO_NUMBERS, NO_NUMBERS, *codes, NO_NUMBERS, NO_CODES)
+            rows = StreamRows(nothing, NO_NUMBERS, NO_NUMBERS, *codes, NO_NUMBERS, NO_CODES)
             self.run(rows, 1, 0, 0, nothing, nothing)
 
     def encode(self, role: str, values: Sequence[Any]) -> Coded:
@@ -173,7 +173,7 @@ class LiveState:
                     limits = _numbers("capacity", capacity, count)
                 codes = users, groups, kinds, segments, providers, items
                 starts = np.array([0, count], np.int64)
-                rows = Rows(starts, scores, NO_NUMBERS, *codes, limits, NO_CODES)
+                rows = StreamRows(starts, scores, NO_NUMBERS, *codes, limits, NO_CODES)
                 self.check_rows(rows)
                 if target.capacity and len(set(items.tolist())) < count:
                     raise InputError("under a capacity, a list may offer each item only once")
@@ -191,7 +191,7 @@ class LiveState:
             return _codes(known, "segment", segment, count)
         return np.full(count, known.code(segment), np.int32)
 
-    def check_rows(self, rows: Rows) -> None:
+    def check_rows(self, rows: StreamRows) -> None:
         """Refuse what the kernel could not count."""
         if self.law.has_capacity and rows.items.min() < 0:
             raise InputError("a capacity is an item's, so every row needs an item id")
@@ -237,7 +237,13 @@ class LiveState:
         )
 
     def run(
-        self, rows: Rows, k: int, first: int, stop: int, chosen: np.ndarray, lengths: np.ndarray
+        self,
+        rows: StreamRows,
+        k: int,
+        first: int,
+        stop: int,
+        chosen: np.ndarray,
+        lengths: np.ndarray,
     ) -> None:
         """As `answer_lists`, for rows that were checked and given room."""
         totals, learnt = self.totals, -1

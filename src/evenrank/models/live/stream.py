@@ -16,7 +16,7 @@ from evenrank.data.roles import Roles
 from evenrank.data.sides import side_key
 from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, note, option
-from evenrank.kernels.live.pricing import Rows
+from evenrank.kernels.live.pricing import StreamRows
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.reranker.merit import contradicted_lists, with_merit
@@ -35,7 +35,7 @@ class StreamReader(TableReader):
 class Stream:
     """A table's lists in order of first appearance. Row i of `rows` is its candidate `order[i]`."""
 
-    rows: Rows
+    rows: StreamRows
     order: np.ndarray
 
     def __len__(self) -> int:
@@ -113,7 +113,7 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
         column = _column(table, roles.capacity, state.catalogue.lists_limits)
         capacities = _capacities(column)[order]
     scores, draws = _merits(table, settings.seed)
-    rows = Rows(
+    rows = StreamRows(
         starts=starts.astype(np.int64),
         scores=scores[order],
         draws=draws[order],
@@ -212,7 +212,7 @@ def _merits_by(
     return scores, draws_for(lists.tie_keys, seed)
 
 
-def _note_unknown(state: LiveState, rows: Rows, roles: Roles) -> None:
+def _note_unknown(state: LiveState, rows: StreamRows, roles: Roles) -> None:
     unowned: Any = rows.providers == UNKNOWN
     if len(rows.providers) and len(rows.items):
         unowned &= state.catalogue.owners[rows.items] < 0

@@ -15,11 +15,11 @@ from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.lister import UNKNOWN_USER
 from evenrank.models.slim.offers import Offers
 from evenrank.server import schemas
-from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.retries import Ticket
 
 
-class Pool(NamedTuple):
+class UserPool(NamedTuple):
     """What one list is chosen from, and the names of its user's group and segment."""
 
     offers: Offers
@@ -47,7 +47,7 @@ class LiveRecommender:
         if roles.provider or state.settings.target.capacity:
             self._by_item["item"] = state.encode("item", as_text(market.items).to_pylist())
 
-    def pool(self, request: schemas.RecommendRequest) -> Pool:
+    def pool(self, request: schemas.RecommendRequest) -> UserPool:
         ids, correction = self._fitted.directory, self._fitted.correction
         assert correction is not None
         k, strict = request.k or correction.offsets.target.k, request.unknown == "error"
@@ -64,9 +64,9 @@ class LiveRecommender:
             width = min(k, len(lister.item_order.order))
             offers = offers.plus(*correction.favoured(lister.product, market, rows, width))
         names = _name(market.user_groups, row), _name(market.segments, row)
-        return Pool(offers, k, *names, row == UNKNOWN_USER)
+        return UserPool(offers, k, *names, row == UNKNOWN_USER)
 
-    def answer(self, pool: Pool) -> str:
+    def answer(self, pool: UserPool) -> str:
         offers, chosen = pool.offers, np.zeros(0, np.int64)
         if len(offers.items):
             known: Any = {role: own.take(offers.items) for role, own in self._by_item.items()}
@@ -86,7 +86,7 @@ class LiveRecommender:
             return np.flatnonzero(shown[items] >= state.catalogue.limits[items])
 
 
-def add_recommend(app: FastAPI, ledger: Ledger, model: BalancedSLIM) -> None:
+def add_recommend(app: FastAPI, ledger: SharedTotals, model: BalancedSLIM) -> None:
     live = LiveRecommender(model, ledger.state)
 
     @app.post("/recommend", response_model=schemas.Recommendations)

@@ -15,7 +15,7 @@ from evenrank.errors import InputError
 from evenrank.models.live.names import id_key
 from evenrank.models.live.state import LiveState
 from evenrank.server import schemas
-from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.quick_route import QuickRoute
 from evenrank.server.live.retries import Ticket
 from evenrank.server.routes import SEVERAL_LISTS, ListColumns
@@ -24,7 +24,7 @@ Rows = Sequence[dict[str, Any]]
 _LARGE = 2**32
 
 
-def add_rerank(app: FastAPI, ledger: Ledger, keys: ListColumns) -> None:
+def add_rerank(app: FastAPI, ledger: SharedTotals, keys: ListColumns) -> None:
     body: Any = keys.request()
 
     async def rerank(request: body) -> Response:

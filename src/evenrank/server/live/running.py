@@ -12,7 +12,7 @@ from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass
 from evenrank.models.live.checks import standing
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
-from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.ledger import SharedTotals
 
 _DECIMALS = 3
 _OUT_OF_STEP = "the store is out of reach, so other replicas’ latest requests are not counted"
@@ -21,7 +21,7 @@ _OUT_OF_STEP = "the store is out of reach, so other replicas’ latest requests 
 class RunningFigures(Collector):
     """They move in steps and are rounded, so that two looks do not show what one request added."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: SharedTotals) -> None:
         self._ledger, self._lock = ledger, threading.Lock()
         snapshot = ledger.state.snapshot()
         self._lists, self._standing = snapshot.lists, standing(snapshot)

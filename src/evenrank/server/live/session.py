@@ -8,7 +8,7 @@ from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.models.live.state import LiveState
 from evenrank.server import schemas
-from evenrank.server.live.ledger import Ledger
+from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.recommend import LiveRecommender, add_recommend
 from evenrank.server.live.rerank import add_rerank, order_of
 from evenrank.server.live.running import RunningFigures
@@ -29,7 +29,7 @@ class LiveSession:
         metrics: Metrics,
     ) -> None:
         self._timing = settle, window
-        self.ledger = Ledger(new_state(model, *self._timing), place)
+        self.ledger = SharedTotals(new_state(model, *self._timing), place)
         self._figures = RunningFigures(self.ledger)
         metrics.registry.register(self._figures)
 

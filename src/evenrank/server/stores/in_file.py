@@ -7,7 +7,7 @@ from evenrank.data.files import check_writable
 from evenrank.errors import InputError
 from evenrank.server.stores.protocol import (
     STORED_ANSWERS,
-    Batch,
+    Deposit,
     StoreDownError,
     Update,
     other_target,
@@ -26,11 +26,11 @@ class FileStore:
 
     is_shared = False
 
-    def __init__(self, path: str, target: str, start: Batch) -> None:
+    def __init__(self, path: str, target: str, start: Deposit) -> None:
         check_writable(path)
         self.name = path
         self._totals: dict[str, float] = {}
-        self._queue: list[Batch] = []
+        self._queue: list[Deposit] = []
         try:
             # An absolute path, since SQLite gives some names a meaning of their own.
             self._file = sqlite3.connect(Path(path).absolute(), timeout=0, check_same_thread=False)
@@ -42,7 +42,7 @@ class FileStore:
             self.close()
             raise
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Deposit) -> None:
         if any(batch):
             self._queue.append(batch)
         for name, amount in batch.amounts.items():
@@ -64,7 +64,7 @@ class FileStore:
     def close(self) -> None:
         self._file.close()
 
-    def _open(self, target: str, start: Batch) -> list[str]:
+    def _open(self, target: str, start: Deposit) -> list[str]:
         """Lock the file and read its totals. Gives its answers."""
         file = self._file
         try:
@@ -90,7 +90,7 @@ class FileStore:
             raise other_target(self.name)
         return [answer for (answer,) in answers]
 
-    def _create(self, target: str, start: Batch) -> None:
+    def _create(self, target: str, start: Deposit) -> None:
         for statement in (f"PRAGMA application_id = {_APPLICATION_ID}", *_TABLES):
             self._file.execute(statement)
         self._file.execute("INSERT INTO about VALUES (?)", [target])

@@ -23,7 +23,7 @@ from redis.retry import Retry
 from evenrank.errors import InputError
 from evenrank.server.stores.protocol import (
     STORED_ANSWERS,
-    Batch,
+    Deposit,
     StoreDownError,
     Update,
     other_target,
@@ -39,7 +39,7 @@ _SAVED = f"{_COUNT}the saved model"
 _SECONDS_OF_SILENCE = 3
 _BATCHES_KEPT = 100
 _MOST_JOINS = 5
-_NOTHING = Batch(0, {})
+_NOTHING = Deposit(0, {})
 
 
 class _MarkLostError(Exception):
@@ -51,7 +51,7 @@ class RedisStore:
 
     is_shared = True
 
-    def __init__(self, url: str, target: str, start: Batch) -> None:
+    def __init__(self, url: str, target: str, start: Deposit) -> None:
         self._client, self.name = _connect(url)
         self._script = self._client.register_script(
             files(__package__).joinpath("exchange.lua").read_text("utf-8")
@@ -62,12 +62,12 @@ class RedisStore:
         self._replica, self._exchanges = secrets.token_hex(8), 0
         self._mark: str | None = None
         # Each with the count of this replica's requests up to its end.
-        self._batches: deque[tuple[int, Batch]] = deque(maxlen=_BATCHES_KEPT)
+        self._batches: deque[tuple[int, Deposit]] = deque(maxlen=_BATCHES_KEPT)
         self._changed: set[str] | None = None  # since the last update; None is everything
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
         self._replicas = 1
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Deposit) -> None:
         self._obsolete += batch.obsolete
         for name in batch.obsolete:
             self._copy.pop(name, None)
@@ -99,15 +99,15 @@ class RedisStore:
         self._copy, self._changed = {}, None
         self._take(reply)
 
-    def _lost(self, theirs: dict[str, float]) -> Batch | None:
+    def _lost(self, theirs: dict[str, float]) -> Deposit | None:
         """What to put into a store that counts so many requests of each replica, if anything."""
         mine, start = _counts(self._copy), self._start
         if not mine:
-            saved = Batch(start.requests, {**start.amounts, _SAVED: start.requests})
+            saved = Deposit(start.requests, {**start.amounts, _SAVED: start.requests})
             return saved if start.requests and not theirs else None
         # Only the fuller copy may replace another, or two replicas could take turns for ever.
         if mine.keys().isdisjoint(theirs) or sum(mine.values()) > sum(theirs.values()):
-            return Batch(self._requests, self._copy)
+            return Deposit(self._requests, self._copy)
         return None
 
     def _send_uncounted(self) -> None:
@@ -120,7 +120,7 @@ class RedisStore:
             self._take(self._ask("add", batch, since=self._requests))
         self._obsolete = []
 
-    def _ask(self, step: str, batch: Batch, *, since: int) -> dict[str, Any]:
+    def _ask(self, step: str, batch: Deposit, *, since: int) -> dict[str, Any]:
         self._exchanges += 1
         # Until its reply has been taken in, nobody knows what this call did.
         last_mark, self._mark = self._mark, None
