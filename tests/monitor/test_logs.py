@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 import pandas as pd
 import polars as pl
 import pytest
-from monitor.logs import evidence, make_log, top_only, watch
+from monitor.logs import evidence, make_log, top_only, watch, with_everything
 
 from evenrank.errors import DataWarning, InputError
 
@@ -156,3 +156,49 @@ def test_a_group_that_only_a_side_table_names_is_in_the_headline():
     items = pl.DataFrame({"item": range(11), "size": ["small", "large"] * 5 + ["tiny"]})
     result = watch(make_log([0, 0]), group="size", items=items)
     assert "'tiny' has no candidates and gets nothing" in result.summary
+
+
+def blank(column):
+    return lambda log: log.with_columns(pl.lit(None, log.schema[column]).alias(column))
+
+
+def partly_cut(log):
+    return pl.concat(
+        [top_only(log.filter(pl.col("query") < 30)), log.filter(pl.col("query") >= 30)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("weeks", "when"), [([1, 2], "periods 1 to 2"), ([2, 4, 5], "periods 2 and 4 to 5")]
+)
+@pytest.mark.parametrize(
+    ("spoil", "arguments"),
+    [
+        (top_only, {}),
+        (partly_cut, {}),
+        (lambda log: log.filter(sex="m"), {}),
+        (blank("sex"), {}),
+        (lambda log: log.with_columns(score=1.0), {"checks": "scoring_impact_ratio"}),
+        (lambda log: log.with_columns(pl.col("label") * 0), {"checks": "ndcg_ratio"}),
+        (blank("genre"), {"checks": "equity", "category": "genre"}),
+    ],
+)
+def test_earlier_periods_that_could_not_be_watched_are_named(spoil, arguments, weeks, when):
+    log, is_spoilt = with_everything(make_log([0] * 6)), pl.col("week").is_in(weeks)
+    log = pl.concat([log.filter(~is_spoilt), spoil(log.filter(is_spoilt))])
+    result = watch(log, **{"checks": "impact_ratio", "user_group": "age"} | arguments)
+    assert result.status == "no alarm"
+    assert when in result.summary
+
+
+def test_one_group_of_three_may_join_midway_but_not_leave_for_a_while():
+    log, is_other = make_log([0] * 4, shares=(0.3, 0.4, 0.3)), pl.col("sex") != "x"
+    assert watch(log.filter(is_other | (pl.col("week") > 2))).blind_spots == ()
+    summary = watch(log.filter(is_other | (pl.col("week") != 2))).summary
+    assert "no list held 'x' in period 2," in summary
+
+
+def test_warming_up_and_a_small_groups_chance_absence_are_no_blind_spots():
+    log = make_log([0] * 40, lists=20, shares=(0.01, 0.99))
+    assert log.filter(sex="f")["week"].n_unique() < 40
+    assert watch(log, checks="impact_ratio").blind_spots == ()

@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.auditing.monitor.looks import FEWEST_LISTS, Look
 from evenrank.auditing.monitor.reading import Log
 from evenrank.auditing.monitor.watch import CheckName, Watch
-from evenrank.auditing.monitor.wording import check_title
+from evenrank.auditing.monitor.wording import check_title, joined
 from evenrank.data.periods import period_text
 from evenrank.errors import listing, option
 from evenrank.fairness.checks import got_nothing
@@ -77,15 +77,14 @@ def unwatched(watch: Watch, latest: Look | None, named: Sequence[str], lists: in
         return
     k, by_reason = watch.target.k, defaultdict(list)
     for check in watch.bounds:
-        if reason := doubt(check.metric, latest) or _lack(watch, check, latest):
+        if reason := doubt(check.metric, latest) or lack(watch, check, latest):
             by_reason[reason].append(check_title(check, k))
     measured = {check.metric for check in watch.bounds}
     for name in (own for own in named if own not in measured):
         reason = doubt(name, latest) or "the log lacks the groups, scores or labels for that"
         by_reason[reason].append(check_title(CheckName(name, None), k))
     for reason, titles in by_reason.items():
-        joined = " or ".join(filter(None, [", ".join(titles[:-1]), titles[-1]]))
-        yield f"A slip in the {joined} can go unseen, as {reason}."
+        yield f"A slip in the {joined(titles, 'or')} can go unseen, as {reason}."
     if not by_reason and not watch.bounds:
         yield (
             "The log allows no comparison: that takes two groups of what is ranked, or two of "
@@ -99,7 +98,7 @@ def unwatched(watch: Watch, latest: Look | None, named: Sequence[str], lists: in
         )
 
 
-def _lack(watch: Watch, check: CheckName, look: Look) -> str | None:
+def lack(watch: Watch, check: CheckName, look: Look) -> str | None:
     for groups in (*look.m.groups, *look.m.user_groups):
         is_share = check.metric in SHARE_METRICS.values()
         if groups.attribute == check.attribute and np.count_nonzero(groups.sizes) < 2 - is_share:

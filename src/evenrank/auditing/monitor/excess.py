@@ -89,6 +89,9 @@ class FigureHistory:
         self._spread, self._recent_spread = _Totals(2), _Totals(3)
         self._looks: list[tuple[int, list[Key], np.ndarray]] = []
         self.waiting: list[Key] = []  # the cells that have had too little data
+        # The units of the latest look that held each cell, and those that had any hit.
+        self.holders: dict[Key, int] = {}
+        self.hitters = 0
 
     @_quiet
     def add(self, look: int, figure: Figure) -> Excess:
@@ -100,6 +103,8 @@ class FigureHistory:
         trials = trials * np.isfinite(scale)[:, None]
         amounts = hits * np.nan_to_num(scale)[:, None]
         self._looks.append((look, keys, np.array([amounts.sum(axis=1), trials.sum(axis=1)])))
+        self.holders = dict(zip(keys, (trials > 0).sum(axis=1).min(axis=0).tolist(), strict=True))
+        self.hitters = int((hits > 1e-9).any(axis=(0, 2)).sum())
 
         bounds = [self.target.bound(figure.metric, key[0]) for key in keys]
         is_ready, usual_trials = self._count(keys, hits, trials, bounds)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenrank.auditing.monitor.blind_spots import Presence, doubt, unwatched
+from evenrank.auditing.monitor.lapses import Lapses
 from evenrank.auditing.monitor.looks import FEWEST_LISTS, Look, cut_looks
 from evenrank.auditing.monitor.reading import Log
 from evenrank.auditing.monitor.result import (
@@ -58,6 +59,7 @@ def watch_log(
     count = len(log.periods) - skip_last
     watch = Watch(target, chosen_metrics(checks, target), 1 / (1 - settings.confidence))
     presence, sizes = Presence(log), np.bincount(log.period_of).tolist()
+    lapses = Lapses(log.periods)
     records: list[PeriodRecord] = []
     spans: list[tuple[int, int]] = []
     latest = None
@@ -71,6 +73,7 @@ def watch_log(
         wait_until(latest.last)
         readings = watch.add(latest)
         presence.add(latest)
+        lapses.add(latest, watch)
         spans.append((latest.first, latest.last))
         evidence = math.exp(min(watch.evidence.log_total, _MOST_LOG_EVIDENCE))
         period = log.periods[latest.last], sizes[latest.last]
@@ -91,7 +94,11 @@ def watch_log(
             cause(own, target, log.periods[spans[own.since][0]], log.periods[spans[own.look][1]])
             for own in watch.breaches.values()
         ),
-        blind_spots=(*presence.gaps(latest), *unwatched(watch, latest, named, sum(sizes[:count]))),
+        blind_spots=(
+            *presence.gaps(latest),
+            *unwatched(watch, latest, named, sum(sizes[:count])),
+            *lapses.sentences(watch, latest),
+        ),
         sensitivity=sensitivity(watched, horizon, target.k),
         horizon=horizon,
         notes=tuple(_notes(log, records, latest, skip_last)),
