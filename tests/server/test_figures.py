@@ -2,7 +2,7 @@
 
 import polars as pl
 import pytest
-from server.clients import client_of, sample
+from server.clients import client_of, hiring, live_service, order_of, sample
 
 from evenrank import Reranker, load
 
@@ -45,6 +45,34 @@ def test_a_figure_of_very_few_is_withheld_but_its_verdict_stands(applicants, tar
     (check,) = answer.json()["checks"]
     assert (check["verdict"], check["value"], answer.json()["satisfied"]) == ("fail", None, False)
     assert "rare" not in answer.text
+
+
+@pytest.mark.parametrize("live", [None, {}, {"window": 50}])
+def test_a_group_of_one_is_not_named_where_it_is_absent(live, tmp_path):
+    lists = [
+        [row | {"query": at, "job": "ab"[at % 2]} for row in rows]
+        for at, rows in enumerate(hiring(60))
+    ]
+    lists[0][0]["gender"] = "rare"
+    table = pl.DataFrame([row for rows in lists for row in rows])
+    model = Reranker(k=3, min_impact=0.8).fit(table, group="gender", by="job")
+    if live is None:
+        answer = client_of(model).get("/checks")
+    else:
+        with live_service(model, tmp_path, **live) as (_, client):
+            for rows in lists:
+                order_of(client, rows)
+            answer = client.get("/checks")
+    assert "rare" not in answer.text
+    (note,) = [own["note"] for own in answer.json()["checks"] if own["segment"] == "b"]
+    assert note == "group (withheld) has no candidates and gets nothing"
+
+
+def test_a_running_note_holds_no_count(reranker, tmp_path):
+    with live_service(reranker, tmp_path) as (_, client):
+        for rows in hiring(60):
+            order_of(client, rows[:3])
+        assert client.get("/checks").json()["checks"][0]["note"].startswith("in some ")
 
 
 def test_requests_are_counted_under_labels_that_no_caller_chooses(reranker):

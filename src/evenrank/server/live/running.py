@@ -9,7 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass
+from evenrank.kernels.live.totals import ROWS
 from evenrank.models.live.checks import standing
+from evenrank.models.live.snapshot import Snapshot
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.ledger import SharedTotals
@@ -25,6 +27,7 @@ class RunningFigures(Collector):
         self._ledger, self._lock = ledger, threading.Lock()
         snapshot = ledger.state.snapshot()
         self._lists, self._standing = snapshot.lists, standing(snapshot)
+        self._rare = _rare_groups(snapshot)
 
     def checks(self) -> schemas.Checks:
         ledger = self._ledger
@@ -35,7 +38,8 @@ class RunningFigures(Collector):
             has_slipped = all_pass(self._standing.checks) and not all_pass(now.checks)
             if has_slipped or abs(snapshot.lists - self._lists) >= FEWEST_TO_SHOW:
                 self._lists, self._standing = snapshot.lists, now
-            lists, (checks, out_of_reach) = self._lists, self._standing
+                self._rare = _rare_groups(snapshot)
+            lists, (checks, out_of_reach), rare = self._lists, self._standing, self._rare
         hopeless = [check in out_of_reach for check in checks]
         if ledger.store and ledger.store.is_shared and not ledger.is_in_step:
             checks = tuple(replace(own, doubt=own.doubt or _OUT_OF_STEP) for own in checks)
@@ -46,7 +50,7 @@ class RunningFigures(Collector):
             + (f", weighted toward the latest {window:,}" if window else ""),
             requests=lists,
             satisfied=all_pass(checks),
-            checks=list(map(_told, checks, hopeless)),
+            checks=[_told(*own, rare) for own in zip(checks, hopeless, strict=True)],
         )
 
     def collect(self) -> Iterator[Metric]:
@@ -80,7 +84,21 @@ class RunningFigures(Collector):
             yield CounterMetricFamily(f"evenrank_{name}", text, count)
 
 
-def _told(check: Check, out_of_reach: bool) -> schemas.PublicCheck:
-    record = public_check(check)
+def _rare_groups(snapshot: Snapshot) -> set[str]:
+    """Under a window, a group that counts for nothing may be one person who has faded."""
+    sizes = {
+        "group": snapshot.recent("groups")[0, ROWS],
+        "user_group": snapshot.recent("users")[0, 0],
+    }
+    return {
+        name
+        for axis, own in sizes.items()
+        for name, size in zip(snapshot.names[axis], own.tolist(), strict=False)
+        if size < FEWEST_TO_SHOW and (size or snapshot.settings.window)
+    }
+
+
+def _told(check: Check, out_of_reach: bool, rare: set[str]) -> schemas.PublicCheck:
+    record = public_check(check, rare)
     record.update(value=record["value"] and round(record["value"], _DECIMALS), n=None)
     return schemas.PublicCheck(**record, out_of_reach=out_of_reach)
