@@ -134,3 +134,49 @@ def test_a_server_starts_without_its_store_but_not_on_a_wrong_one(
     ]:
         with pytest.raises(InputError, match=message), live_service(model, tmp_path, state=place):
             pass
+
+
+@pytest.mark.parametrize("kind", ["file", "redis"])
+def test_saved_totals_start_a_store_only_if_it_counts_no_lists(reranker, kind, request, tmp_path):
+    def lists_at_start(model, place, more=0):
+        with live_service(model, tmp_path, state=place) as (_, client):
+            for rows in hiring(more):
+                order_of(client, rows)
+            return client.get("/checks").json()["requests"]
+
+    place = str(tmp_path / "state")
+    if kind == "redis":
+        place = request.getfixturevalue("redis_server").url
+    saved = reranker.live()
+    for _ in range(5):
+        fitted_state(saved).answer([2, 1], group=["male", "female"])
+    assert lists_at_start(reranker, place) == 0
+    assert lists_at_start(saved, place, more=2) == 5
+    assert lists_at_start(saved, place) == 7
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "redis//:SECRET@localhost",
+        "redis/:SECRET@localhost",
+        "//:SECRET@localhost",
+        ":SECRET@localhost:1",
+        "SECRET@localhost",
+        "localhost?password=SECRET",
+        "localhost:1",
+        "redis//localhost",
+    ],
+)
+def test_a_mistyped_address_is_neither_a_file_nor_repeated(reranker, place, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="mistyped address") as refusal:
+        SharedTotals(fitted_state(reranker.live()), place)
+    assert "SECRET" not in str(refusal.value) and not list(tmp_path.iterdir())
+
+
+def test_a_file_may_have_such_a_name_if_it_is_given_as_a_path(reranker, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for place in ("./a@b", str(tmp_path / "c@d")):
+        SharedTotals(fitted_state(reranker.live()), place).close()
+        assert (tmp_path / place).exists()

@@ -64,10 +64,11 @@ def test_obsolete_totals_are_dropped(open_store):
 
 
 def test_a_saved_model_s_totals_start_an_empty_store_only(open_store):
+    lists = '["traffic",null,0,0,0]'
     for _ in range(2):
-        with open_store(start=Deposit(10, {"a": 10})) as store:
-            update = send(store, a=1)
-    assert update.amounts == {"a": 12}
+        with open_store(start=Deposit(10, {lists: 10})) as store:
+            update = send(store, **{lists: 1})
+    assert update.amounts == {lists: 12}
 
 
 def test_only_the_latest_answers_are_kept(open_store):
@@ -118,6 +119,21 @@ def test_a_write_that_failed_is_made_later(tmp_path):
         store._file.execute("PRAGMA query_only = OFF")
         store.exchange()
     with closing(FileStore(path, "target", NOTHING)) as store:
+        assert store.exchange().amounts == {"a": 1}
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_file_that_is_gone_is_down_until_it_is_put_back(tmp_path, is_replaced):
+    path = tmp_path / "state"
+    with closing(FileStore(str(path), "target", NOTHING)) as store:
+        moved = path.rename(tmp_path / "moved")
+        if is_replaced:
+            path.touch()
+        with pytest.raises(StoreDownError, match="deleted, moved or replaced"):
+            send(store, a=1)
+        moved.replace(path)
+        store.exchange()
+    with closing(FileStore(str(path), "target", NOTHING)) as store:
         assert store.exchange().amounts == {"a": 1}
 
 

@@ -1,8 +1,10 @@
 """Counting each request once, and keeping the totals in step with a store in the background."""
 
+import re
 import threading
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 
 from evenrank.errors import InputError, import_extra
 from evenrank.models.live.sharing import Replica
@@ -127,8 +129,22 @@ def _open(place: str, state: LiveState, start: Deposit) -> Store:
     target = state.settings.fingerprint
     # Whatever looks like an address may hold a password, which an error about a file would show.
     if "://" not in place and not place.lower().startswith(("redis:", "rediss:")):
+        if _may_be_address(place):
+            raise InputError(
+                "--state looks like a mistyped address. Write redis://[:PASSWORD@]HOST[:PORT], "
+                "or put ./ before the name of a file"
+            )
         return FileStore(place, target, start)
     import_extra("redis", "redis")
     from evenrank.server.stores.in_redis import RedisStore
 
     return RedisStore(place, target, start)
+
+
+def _may_be_address(place: str) -> bool:
+    if place.startswith(("./", "../")):
+        return False
+    is_rooted = Path(place).is_absolute() and not place.startswith("//")
+    # The first two characters of a full path may be a drive.
+    signs = r"..:.*@|^/:" if is_rooted else r"[:@]|//|password="
+    return re.search(signs, place, re.IGNORECASE) is not None

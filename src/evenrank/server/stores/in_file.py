@@ -1,5 +1,6 @@
 """One server's totals in an SQLite file, which gives atomic writes of only what changed."""
 
+import os
 import sqlite3
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from evenrank.server.stores.protocol import (
     Deposit,
     StoreDownError,
     Update,
+    counts_lists,
     other_target,
 )
 
@@ -22,7 +24,10 @@ _TABLES = (
 
 
 class FileStore:
-    """Holds the file's lock until it is closed, or the process dies. A new file gets `start`."""
+    """Holds the file's lock until it is closed, or the process dies.
+
+    A file that counts no lists gets `start`.
+    """
 
     is_shared = False
 
@@ -31,16 +36,20 @@ class FileStore:
         self.name = path
         self._totals: dict[str, float] = {}
         self._queue: list[Deposit] = []
+        # An absolute path, since SQLite gives some names a meaning of their own.
+        self._path = Path(path).absolute()
         try:
-            # An absolute path, since SQLite gives some names a meaning of their own.
-            self._file = sqlite3.connect(Path(path).absolute(), timeout=0, check_same_thread=False)
+            self._file = sqlite3.connect(self._path, timeout=0, check_same_thread=False)
         except sqlite3.Error as error:
             raise InputError(f"cannot open {path}: {error}") from None
         try:
-            self._at_opening: list[str] | None = self._open(target, start)
+            self._at_opening: list[str] | None = self._open(target)
+            self._opened = self._path.stat()
         except BaseException:
             self.close()
             raise
+        if start.requests and not counts_lists(self._totals):
+            self.add(start)
 
     def add(self, batch: Deposit) -> None:
         if any(batch):
@@ -51,6 +60,8 @@ class FileStore:
             self._totals.pop(name, None)
 
     def exchange(self) -> Update:
+        if not self._is_in_place():
+            raise StoreDownError("it was deleted, moved or replaced")
         try:
             with self._file:
                 changed = self._write()
@@ -64,7 +75,14 @@ class FileStore:
     def close(self) -> None:
         self._file.close()
 
-    def _open(self, target: str, start: Deposit) -> list[str]:
+    def _is_in_place(self) -> bool:
+        """Writes to a deleted file succeed, and are lost when it is closed."""
+        try:
+            return os.path.samestat(self._opened, self._path.stat())
+        except OSError:
+            return False
+
+    def _open(self, target: str) -> list[str]:
         """Lock the file and read its totals. Gives its answers."""
         file = self._file
         try:
@@ -72,7 +90,7 @@ class FileStore:
             with file:
                 file.execute("BEGIN EXCLUSIVE")
                 if not file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-                    self._create(target, start)
+                    self._create(target)
                 if file.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                     raise sqlite3.DatabaseError("it is another program's database")
                 (found,) = file.execute("SELECT target FROM about").fetchone()
@@ -90,11 +108,10 @@ class FileStore:
             raise other_target(self.name)
         return [answer for (answer,) in answers]
 
-    def _create(self, target: str, start: Deposit) -> None:
+    def _create(self, target: str) -> None:
         for statement in (f"PRAGMA application_id = {_APPLICATION_ID}", *_TABLES):
             self._file.execute(statement)
         self._file.execute("INSERT INTO about VALUES (?)", [target])
-        self._file.executemany("INSERT INTO totals VALUES (?, ?)", start.amounts.items())
 
     def _write(self) -> dict[str, float]:
         """Whole totals and not additions, so that a write which failed can simply be repeated."""

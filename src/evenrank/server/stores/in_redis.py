@@ -26,6 +26,7 @@ from evenrank.server.stores.protocol import (
     Deposit,
     StoreDownError,
     Update,
+    counts_lists,
     other_target,
 )
 
@@ -47,7 +48,7 @@ class _MarkLostError(Exception):
 
 
 class RedisStore:
-    """One replica's side. A store with no totals gets `start`."""
+    """One replica's side. A store that counts no lists gets `start`."""
 
     is_shared = True
 
@@ -94,17 +95,18 @@ class RedisStore:
 
     def _join(self) -> None:
         reply = self._ask("join", _NOTHING, since=-1)
-        if (lost := self._lost(_counts(reply["changed"]))) is not None:
+        if (lost := self._lost(reply["changed"])) is not None:
             reply = self._ask("restore", lost, since=-1)
         self._copy, self._changed = {}, None
         self._take(reply)
 
-    def _lost(self, theirs: dict[str, float]) -> Deposit | None:
-        """What to put into a store that counts so many requests of each replica, if anything."""
-        mine, start = _counts(self._copy), self._start
+    def _lost(self, held: Mapping[str, Any]) -> Deposit | None:
+        """What to put into a store that has these totals, if anything."""
+        mine, theirs, start = _counts(self._copy), _counts(held), self._start
         if not mine:
             saved = Deposit(start.requests, {**start.amounts, _SAVED: start.requests})
-            return saved if start.requests and not theirs else None
+            is_unused = _SAVED not in theirs and not counts_lists(held)
+            return saved if start.requests and is_unused else None
         # Only the fuller copy may replace another, or two replicas could take turns for ever.
         if mine.keys().isdisjoint(theirs) or sum(mine.values()) > sum(theirs.values()):
             return Deposit(self._requests, self._copy)

@@ -1,6 +1,6 @@
 """What a server and its store send to each other: additive totals, by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from evenrank.errors import EvenrankError, InputError
@@ -43,6 +43,11 @@ class Store(Protocol):
         """Write what is queued, and tell what changed since the last exchange that succeeded."""
 
     def close(self) -> None: ...
+
+
+def counts_lists(names: Iterable[str]) -> bool:
+    """Whether these totals are of any traffic. An idle server still stores what it knows."""
+    return any(name.startswith('["traffic",') for name in names)
 
 
 def other_target(store: str) -> InputError:
