@@ -181,3 +181,10 @@ def test_a_bad_list_of_plain_values_leaves_no_trace(wrong):
     with pytest.raises(InputError):
         fitted_state(live).answer(**sound | wrong)
     assert live.checks_ == before
+
+
+def test_ties_without_item_ids_do_not_depend_on_the_cuts():
+    table = stream(10, lists=30).with_columns(pl.col("score").round(0)).rename({"item": "mark"})
+    cut = start("impact", 10)
+    parts = [cut.transform(own) for own in table.iter_slices(45)]
+    assert pl.concat(parts).equals(start("impact", 10).transform(table))

@@ -86,7 +86,8 @@ def _fine_scores(table: CandidateTable, by_rank: bool) -> np.ndarray | None:
 def _places(lists: Candidates) -> np.ndarray:
     """A stand-in for item ids: each row's place in its list, whatever the order of the rows."""
     kinds = [each.codes for each in (lists.groups, lists.categories) if each is not None]
-    order = sort_order([lists.queries, -lists.order, *kinds])
+    # The sort is not stable, so rows that are alike would take turns by what else the table holds.
+    order = sort_order([lists.queries, -lists.order, *kinds, np.arange(len(lists))])
     places = np.empty(len(order), np.uint64)
     places[order] = np.arange(len(order)) - np.searchsorted(*[lists.queries[order]] * 2)
     return places
