@@ -73,3 +73,12 @@ def test_a_log_that_ends_before_it_settles_says_so(cli):
 def test_flags_that_do_not_fit_are_refused(cli, flags, said):
     run = cli(*IMPACT, *flags)
     assert (run.status, said in run.err) == (2, True)
+
+
+def test_no_course_meets_a_floor_on_cut_lists(cli):
+    stream(0, lists=60, size=4).write_csv("log.csv")
+    floor = ["--provider", "seller", "--provider-floor", 0.1, "--live", "--settle", 20]
+    run = cli("rerank", "log.csv", "-k", 4, *floor, "-o", "out.csv", "--json")
+    courses = json.loads(run.out)["courses"]
+    assert (run.status, courses["hindsight"]["satisfied"]) == (3, False)
+    assert not any(own["satisfied"] for own in courses.values())

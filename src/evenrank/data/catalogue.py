@@ -1,5 +1,6 @@
 """All the items of a market, with who provides them and how many lists each can be in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -142,12 +143,25 @@ def _items_of_providers(
     return sizes, owner, owned
 
 
-def _stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+def stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of the rows that state a capacity, and what they state."""
     values = numbers(column, allow_missing=True)
     stated = np.flatnonzero(~np.isnan(values) & (codes >= 0))
     if (bad := (values[stated] < 0) | (values[stated] % 1 != 0)).any():
         refuse_row(column, int(stated[bad.argmax()]), "a capacity is a whole number of at least 0")
     return codes[stated], values[stated]
+
+
+def agreed_capacities(
+    items: np.ndarray, values: np.ndarray, ids: pl.Series | Sequence[str], column: str
+) -> np.ndarray:
+    """The one capacity that is stated for each of the `ids`, or else infinity."""
+    capacities = np.full(len(ids), np.inf)
+    capacities[items] = values
+    if len(torn := np.flatnonzero(capacities[items] != values)):
+        item, both = items[torn[0]], f"{values[torn[0]]:g} and {capacities[items[torn[0]]]:g}"
+        raise InputError(f"item {ids[int(item)]!r} has more than one {column!r}: {both}")
+    return capacities
 
 
 def _capacities(rows: ItemColumns, listed: ItemColumns | None) -> np.ndarray:
@@ -156,18 +170,14 @@ def _capacities(rows: ItemColumns, listed: ItemColumns | None) -> np.ndarray:
         raise InputError(f"a capacity is an item's, so name the item column with {option('item')}")
     column = rows.capacities
     assert column is not None
-    stated = [_stated_capacities(rows.codes, column)]
+    stated = [stated_capacities(rows.codes, column)]
     if listed is not None and listed.ids is not None and listed.capacities is not None:
         codes = lookup_ids(rows.ids, listed.ids)[listed.codes]
-        stated.append(_stated_capacities(codes, listed.capacities))
+        stated.append(stated_capacities(codes, listed.capacities))
     items, values = map(np.concatenate, zip(*stated, strict=True))
     if not len(items):
         raise InputError(f"column {column.name!r} holds no capacity")
-    capacities = np.full(len(rows.ids), np.inf)
-    capacities[items] = values
-    if len(torn := np.flatnonzero(capacities[items] != values)):
-        item, both = items[torn[0]], f"{values[torn[0]]:g} and {capacities[items[torn[0]]]:g}"
-        raise InputError(f"item {rows.ids[int(item)]!r} has more than one {column.name!r}: {both}")
+    capacities = agreed_capacities(items, values, rows.ids, column.name)
     if unlimited := np.count_nonzero(np.isinf(capacities[np.unique(rows.codes)])):
         note(f"{unlimited:,} items have nothing in column {column.name!r}, and so no limit")
     return capacities

@@ -54,7 +54,7 @@ def standing(snapshot: Snapshot) -> Standing:
             totals = _without_traces(scopes[kept, : cells.ROWS], 1).T
             counts = Counts(tallies[own].ravel(), *totals)
             for at, check in enumerate(layer.checks(counts, counts)):
-                if METRICS[check.metric].needs_pool and not settings.target.whole_pool:
+                if _needs_pool(check, snapshot) and not settings.target.whole_pool:
                     check = replace(check, doubt=doubts[check.segment])
                 checks.append(check := _unless_vacuous(check, snapshot))
                 if strain is not None and check.verdict == FAIL:
@@ -65,6 +65,12 @@ def standing(snapshot: Snapshot) -> Standing:
         doubt = f"no row has a {CROSSED.join(settings.roles.by)!r}"
         checks = [replace(check, doubt=check.doubt or doubt) for check in checks]
     return Standing(tuple(checks), tuple(out_of_reach))
+
+
+def _needs_pool(check: TallyCheck, snapshot: Snapshot) -> bool:
+    """Without a catalogue, providers that got nothing were cut with their rows."""
+    is_unlisted = check.metric == "provider_floor" and not snapshot.catalogue.is_listed
+    return is_unlisted or METRICS[check.metric].needs_pool
 
 
 def _by_name(names: Sequence[str], is_kept: Any) -> np.ndarray:
@@ -164,10 +170,13 @@ def _unless_vacuous(check: TallyCheck, snapshot: Snapshot) -> TallyCheck:
         if snapshot.recent("groups")[0, cells.ROWS, code] <= _TRACE:
             return replace(check, doubt=got_nothing([str(check.group)], are_ranked=True))
     elif check.metric == "capacity_used":
-        chosen = np.flatnonzero(snapshot.tables["items"][0, 0])
-        if np.isinf(snapshot.catalogue.limits[chosen]).all():
-            capacity = snapshot.settings.target.capacity
+        catalogue, capacity = snapshot.catalogue, snapshot.settings.target.capacity
+        unlimited = np.isinf(catalogue.limits[np.flatnonzero(snapshot.tables["items"][0, 0])])
+        if unlimited.all():
             return replace(check, doubt=f"no item that was chosen has a {capacity!r}")
+        if unlimited.any() and catalogue.lacks_limits and not catalogue.lists_limits:
+            why = "some chosen items were given no capacity, and may have had one in the fit"
+            return replace(check, doubt=why)
     return check
 
 

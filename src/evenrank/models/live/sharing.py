@@ -2,7 +2,8 @@
 
 A key is the JSON text of a table's name, an era, and the names along its three axes. Under a window
 later lists count for more within an era, and so a store never has to fade anything. Other keys
-state a fact, such as an item's provider, and their amounts mean nothing.
+state a fact, such as an item's provider, and their amounts mean nothing. The key of a capacity
+says when it was stated, so that all replicas take the same one.
 """
 
 import json
@@ -15,13 +16,14 @@ import numpy as np
 from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
+from evenrank.models.live.capacities import precedence
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, TABLES
 
 _Place = tuple[str, int, int, int]
 _CLOCK: _Place = ("traffic", 0, LISTS, 0)
 _SPELT = ("segment", "group", "user_group", "category")
-_FACTS = ("name", "owner", "limit")
+_FACTS = {"name": 2, "owner": 2, "limit": 4}  # and the number of parts of each
 _key = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -38,8 +40,10 @@ class Replica:
         self._places: dict[str, tuple[_Place, int]] = {}
         self._by_era: dict[_Place, dict[int, float]] = {}
         self._spelt, self._oldest_era = dict.fromkeys(_SPELT, 0), math.inf
+        self._latest_limits: dict[int, tuple[tuple[int, float, float], str]] = {}
+        self._overruled: list[str] = []
         with state.lock:
-            state.catalogue.news = []
+            state.catalogue.news, state.catalogue.capacities.revised = [], set()
 
     @property
     def replicas(self) -> int:
@@ -63,7 +67,7 @@ class Replica:
                 found[name] = np.transpose(places), unsent[places]
             totals.cells[SENT], totals.cells[UNSENT] = totals.cells[UNSENT], 0
             era, facts = int(totals.era[0]), list(self._facts())
-            catalogue.news, catalogue.revised = [], set()
+            catalogue.news, catalogue.capacities.revised = [], set()
         self._sent = {
             _key([name, era if name in FADING else None, *self._names(name, place)]): amount
             for name, (places, amounts) in found.items()
@@ -101,7 +105,13 @@ class Replica:
         return dict(self._shared)
 
     def stale_keys(self) -> list[str]:
-        """Those whose lists have faded away. They are forgotten, and the store may drop them."""
+        """Overruled capacities and faded lists. They are forgotten, and the store may drop them."""
+        overruled, self._overruled = self._overruled, []
+        for key in overruled:
+            self._shared.pop(key, None)
+        return overruled + self._faded_keys()
+
+    def _faded_keys(self) -> list[str]:
         oldest = int(self.state.totals.era[0]) - 1
         if self._oldest_era >= oldest:
             return []
@@ -122,7 +132,8 @@ class Replica:
         items, providers = names["item"].keys, names["provider"].keys
         for item, owner in catalogue.news or ():
             yield "owner", items[item] if item >= 0 else "", providers[owner] if owner >= 0 else ""
-        yield from (("limit", items[at], catalogue.limits[at]) for at in catalogue.revised)
+        for at in catalogue.capacities.revised or ():
+            yield "limit", items[at], *catalogue.capacities.statements[at].item()
 
     def _names(self, table: str, place: list[int]) -> Iterator[str | int | None]:
         names = self.state.names
@@ -152,8 +163,6 @@ class Replica:
         return table, codes[0], codes[1], codes[2]
 
     def _learn(self, places: dict[str, _Place], parts: dict[str, list[Any]]) -> None:
-        """A capacity that this replica knows stands. Of several others, the least is safest."""
-        catalogue, limits = self.state.catalogue, dict[int, float]()
         for key, (table, item, provider, count) in places.items():
             if table in TABLES:
                 self._places[key] = places[key], parts[key][1] or 0
@@ -162,10 +171,17 @@ class Replica:
             elif table == "crowding":
                 self.state.make_room(count)
             elif table == "owner":
-                catalogue.add(item, provider)
-            elif table == "limit" and item >= 0 and np.isinf(catalogue.limits[item]):
-                limits[item] = min(parts[key][-1], limits.get(item, np.inf))
-        catalogue.limits[list(limits)] = list(limits.values())
+                self.state.catalogue.add(item, provider)
+            elif table == "limit" and item >= 0:
+                self._learn_limit(key, item, tuple(parts[key][3:]))
+
+    def _learn_limit(self, key: str, item: int, statement: tuple[int, float, float]) -> None:
+        self.state.catalogue.capacities.take_shared(item, statement)
+        latest = precedence(*statement), key
+        if (other := self._latest_limits.get(item, latest)) != latest:
+            self._overruled.append(min(latest, other)[1])
+            latest = max(latest, other)
+        self._latest_limits[item] = latest
 
     def _write(self, changed: set[_Place], has_changes: bool) -> None:
         totals, law = self.state.totals, self.state.law
@@ -189,10 +205,10 @@ def _parsed(key: str) -> list[Any]:
     try:
         table, era, *along = parts = json.loads(key)
         is_sound = (
-            len(along) == (2 if table in _FACTS else len(TABLES[table]))
+            len(along) == (_FACTS.get(table) or len(TABLES[table]))
             and (type(era) is int if table in FADING else era is None)
             and (table != "name" or along[0] in _SPELT)
-            and (table != "limit" or along[1] >= 0)
+            and (table != "limit" or (all(own >= 0 for own in along[1:]) and along[1] < 2**62))
         )
     except (ValueError, TypeError, KeyError):
         is_sound = False

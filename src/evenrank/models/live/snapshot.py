@@ -11,6 +11,7 @@ from evenrank.data.files import PathLike
 from evenrank.data.roles import Roles
 from evenrank.kernels.live.totals import LISTS, MANY_OWNERS, UNSEEN
 from evenrank.models.file import Stored, save_model
+from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.totals import FADING, TABLES, Extent
@@ -20,6 +21,7 @@ KIND = "live reranker"
 AXES = ("segment", "group", "user_group", "category", "provider", "item")
 _SINGLE_ROLES = ("category", "query", "user", "item", "score", "rank", "provider")
 _SEVERAL_ROLES = ("group", "user_group", "by")
+_FLAGS = ("lists_owners", "lists_limits", "is_listed", "lacks_limits")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +56,7 @@ class Snapshot:
             **{name: getattr(settings, name) for name in ("settle", "window", "seed")},
             "era": self.era,
             "catalogue_size": catalogue.size,
-            "lists_owners": catalogue.lists_owners,
-            "lists_limits": catalogue.lists_limits,
+            **{name: getattr(catalogue, name) for name in _FLAGS},
         }
         limits = catalogue.limits[: extent.item]
         arrays: dict[str, Any] = {
@@ -64,6 +65,7 @@ class Snapshot:
             },
             **{f"totals.{name}": table for name, table in self.tables.items()},
             "owners": catalogue.owners[: extent.item],
+            "listed_owners": catalogue.listed_owners[: extent.item],
             "several": np.array(sorted(catalogue.several), np.int64).reshape(-1, 2),
             "limits": np.where(np.isinf(limits), -1, limits),
             "provider_sizes": catalogue.provider_sizes[: extent.provider],
@@ -121,11 +123,12 @@ def _stored_catalogue(
     if (owned != np.maximum(sizes, 0)).any() or not owned.sum() <= size < 2**62:
         stored.refuse("its catalogue does not add up")
     catalogue.owners, catalogue.provider_sizes, catalogue.unnamed = owners, sizes, unnamed
-    catalogue.limits = np.where(limits < 0, np.inf, limits)
-    if not isinstance(capacity, str):
-        catalogue.limits[:] = catalogue.usual_limit
+    listed = stored.array("listed_owners", np.int32, [items], UNSEEN, providers)
+    catalogue.listed_owners, usual = listed.copy(), catalogue.capacities.usual
+    limits = np.where((limits < 0) | (not isinstance(capacity, str)), usual, limits)
+    catalogue.capacities = RunningCapacities(usual, limits)
     catalogue.several = {(item, provider) for item, provider in several.tolist()}
     catalogue.size, catalogue.n_providers = size, int(np.count_nonzero(sizes >= 0))
-    catalogue.lists_owners = stored.field("lists_owners", bool)
-    catalogue.lists_limits = stored.field("lists_limits", bool)
+    for name in _FLAGS:
+        setattr(catalogue, name, stored.field(name, bool))
     return catalogue

@@ -10,11 +10,13 @@ import numpy as np
 
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.ids import as_text
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_count, listing, option
 from evenrank.kernels.live.answering import answer_lists
 from evenrank.kernels.live.pricing import Known, StreamRows
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_limit
 from evenrank.metrics.positions import discounts
+from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import standing
 from evenrank.models.live.names import Kinds, Names, grown, id_key
@@ -22,6 +24,7 @@ from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
 from evenrank.models.reranker.checks import TallyCheck
+from evenrank.models.reranker.offsets import Offsets
 
 NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)
 
@@ -79,7 +82,8 @@ class LiveState:
             if known.codes(names).tolist() != list(range(len(known))):
                 raise InputError(f"its {known.what} are not distinct, or not those of its target")
         state.catalogue = snapshot.catalogue.copy()
-        state.catalogue.news = None
+        state.catalogue.news, capacities = None, state.catalogue.capacities
+        state.catalogue.capacities = RunningCapacities(capacities.usual, capacities.limits)
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
         state.make_room(snapshot.extent.count - 1)
         return state
@@ -103,15 +107,25 @@ class LiveState:
     def checks(self) -> tuple[TallyCheck, ...]:
         return standing(self.snapshot()).checks
 
+    def take_in_fit(self, offsets: Offsets, fitted: Roles) -> None:
+        """What a fit knew of the columns that are still in use: their groups have to come."""
+        roles = self.settings.roles
+        with self.lock:
+            for role, names in [("group", offsets.groups), ("user_group", offsets.user_groups)]:
+                if getattr(roles, role) and getattr(roles, role) == getattr(fitted, role):
+                    self.encode(role, names)
+            self.catalogue.lacks_limits |= bool(roles.capacity and fitted.capacity)
+
     def start_from(self, catalogue: Catalogue) -> None:
         """For a new state: the providers of a catalogue, and any capacities of its items."""
         with self.lock:
             if self.settings.roles.provider and len(ids := catalogue.provider_ids):
                 codes = self.encode("provider", as_text(ids).to_pylist()).codes
                 self.catalogue.start_from(codes, catalogue.provider_sizes, int(catalogue.size))
+                self.catalogue.is_listed = catalogue.is_listed
             if catalogue.capacities is not None and catalogue.item_ids is not None:
                 codes = self.encode("item", as_text(catalogue.item_ids).to_pylist()).codes
-                self.catalogue.limits[codes] = catalogue.capacities
+                self.catalogue.capacities.take_listed(codes, catalogue.capacities, is_latest=False)
                 self.catalogue.lists_limits = True
 
     def warm_up(self) -> None:

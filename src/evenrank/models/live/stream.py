@@ -9,12 +9,13 @@ import polars as pl
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
+from evenrank.data.catalogue import agreed_capacities, stated_capacities
 from evenrank.data.columns import lookup_column
 from evenrank.data.groups import UNKNOWN, Groups, groups_named_in, translate
 from evenrank.data.ids import distinct_text, lookup_ids
 from evenrank.data.roles import Roles
 from evenrank.data.sides import side_key
-from evenrank.data.values import numbers, refuse_row
+from evenrank.data.values import refuse_row
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.live.pricing import StreamRows
 from evenrank.models.live.names import Names
@@ -66,26 +67,28 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
     )
     if not (providers or limits):
         return
-    key = items[side_key(items, "item", roles.item or "item")]
-    codes = _id_codes(state.names["item"], key, np.arange(len(key)))
-    if codes.min(initial=0) < 0:
-        refuse_row(key, int(codes.argmin()), "an item needs an id")
-    owners = (
-        _id_codes(state.names["provider"], items[providers], np.arange(len(key)))
-        if providers
-        else NO_CODES
-    )
+    codes, owners = _listed_items(state, items), NO_CODES
+    if providers:
+        owners = _id_codes(state.names["provider"], items[providers], np.arange(len(codes)))
     state.make_room()
     catalogue = state.catalogue
     if providers:
         catalogue.lists_owners = True
-        is_new = catalogue.owners[codes] != owners
-        for item, provider in zip(codes[is_new].tolist(), owners[is_new].tolist(), strict=True):
-            catalogue.add(item, provider)
+        catalogue.is_listed |= bool((owners >= 0).any())
+        catalogue.take_table(codes, owners)
     if limits:
-        values = _capacities(items[limits], codes, key)
-        stated = ~np.isnan(values)
-        catalogue.lists_limits, catalogue.limits[codes[stated]] = True, values[stated]
+        codes, values = stated_capacities(codes, items[limits])
+        agreed_capacities(codes, values, state.names["item"].names, limits)
+        catalogue.capacities.take_listed(codes, values, is_latest=True)
+        catalogue.lists_limits = True
+
+
+def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
+    key = items[side_key(items, "item", state.settings.roles.item or "item")]
+    codes = _id_codes(state.names["item"], key, np.arange(len(key)))
+    if codes.min(initial=0) < 0:
+        refuse_row(key, int(codes.argmin()), "an item needs an id")
+    return codes
 
 
 def read_stream(state: LiveState, table: CandidateTable) -> Stream:
@@ -111,7 +114,10 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
         providers = _id_codes(names["provider"], column, order)
     if roles.capacity:
         column = _column(table, roles.capacity, state.catalogue.lists_limits)
-        capacities = _capacities(column)[order]
+        stated, values = stated_capacities(np.arange(len(column)), column)
+        capacities = np.full(len(column), np.nan)
+        capacities[stated] = values
+        capacities = capacities[order]
     scores, draws = _merits(table, settings.seed)
     rows = StreamRows(
         starts=starts.astype(np.int64),
@@ -128,6 +134,8 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
     )
     state.check_rows(rows)
     state.make_room()
+    if roles.capacity and table.reader.items is not None:
+        _refuse_other_capacities(state, rows, table.reader.items, roles.capacity)
     _note_unknown(state, rows, roles)
     return Stream(rows, order)
 
@@ -164,18 +172,18 @@ def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
     return table.column(name)
 
 
-def _capacities(
-    column: pl.Series, items: np.ndarray | None = None, ids: pl.Series | None = None
-) -> np.ndarray:
-    values = numbers(column, allow_missing=True).astype(np.float64)
-    if (bad := (values < 0) | (values % 1 > 0)).any():
-        refuse_row(column, int(bad.argmax()), "a capacity is a whole number of at least 0")
-    if items is not None and ids is not None:
-        stated, by_item = np.flatnonzero(~np.isnan(values)), np.empty(items.max(initial=0) + 1)
-        by_item[items[stated]] = values[stated]
-        if len(torn := stated[by_item[items[stated]] != values[stated]]):
-            raise InputError(f"item {ids[int(torn[0])]!r} has more than one {column.name!r}")
-    return values
+def _refuse_other_capacities(
+    state: LiveState, rows: StreamRows, items: pl.DataFrame, name: str
+) -> None:
+    """As in a fit, the candidates may not contradict the table of items."""
+    listed, column = state.catalogue.capacities.listed[rows.items], lookup_column(items, name)
+    differs = np.isfinite(listed) & ~np.isnan(rows.capacities) & (rows.capacities != listed)
+    if column and differs.any():
+        # What is listed may be from an earlier table, which binds no one now.
+        codes, values = stated_capacities(_listed_items(state, items), items[column])
+        differs &= np.isin(rows.items, codes)
+        both = np.append(codes, rows.items[differs]), np.append(values, rows.capacities[differs])
+        agreed_capacities(*both, state.names["item"].names, column)
 
 
 def _merits(table: CandidateTable, seed: int) -> tuple[np.ndarray, np.ndarray]:

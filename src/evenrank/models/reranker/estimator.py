@@ -191,7 +191,7 @@ class Reranker(Estimator[FittedReranker]):
         The totals are to meet the target from list `settle` on: by default 1,000, or the `window`.
         With a window of W lists, each new list multiplies the totals by 1 − 1/W. Columns and side
         tables are named as in `fit`. A fitted re-ranker supplies the columns that are not named,
-        and without `items` its providers.
+        its groups, and without `items` its providers.
 
         >>> import polars as pl
         >>> live = Reranker(k=1, min_impact=0.9).live(settle=2, group="sex")
@@ -210,8 +210,10 @@ class Reranker(Estimator[FittedReranker]):
         if fitted is not None:
             roles = replace(fitted.roles, **{name: own for name, own in named.items() if own})
         state = LiveState(LiveSettings.of(target, roles, settle, window, self.random_state))
-        if fitted is not None and items is None and roles.provider == fitted.roles.provider:
-            state.start_from(replace(fitted.offsets.catalogue, capacities=None))
+        if fitted is not None:
+            state.take_in_fit(fitted.offsets, fitted.roles)
+            if items is None and roles.provider == fitted.roles.provider:
+                state.start_from(replace(fitted.offsets.catalogue, capacities=None))
         return LiveReranker(state, users, items, columns)
 
     def save(self, path: PathLike) -> None:

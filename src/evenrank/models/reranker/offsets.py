@@ -161,6 +161,7 @@ class Offsets:
             "jitter": self.jitter,
             "seed": self.seed,
             "catalogue_size": catalogue.size,
+            "is_listed": catalogue.is_listed,
         }
         arrays: dict[str, Any] = dict(self.tables)
         if "provider" in arrays:
@@ -184,7 +185,10 @@ class Offsets:
             size = check_count(
                 "size", stored.field("catalogue_size", int), max(sizes.sum(), 1), 2**62
             )
-            catalogue = Catalogue(size=size, provider_ids=ids, provider_sizes=sizes)
+            is_listed = bool(stored.field("is_listed", bool, None))
+            catalogue = Catalogue(
+                size=size, provider_ids=ids, provider_sizes=sizes, is_listed=is_listed
+            )
         if target.capacity is not None:
             catalogue = replace(catalogue, item_ids=stored.ids("offsets.items"))
         is_old = stored.has("offsets.by_group")

@@ -42,13 +42,11 @@ def new_state(model: Any, settle: int | None, window: int | None) -> LiveState:
 
 def take_in(state: LiveState, model: Any) -> None:
     """Learn what a model of the state's target knows. The totals stay."""
-    roles = state.settings.roles
     with state.lock:
         if model.kind == KIND:
             return _take_in_saved(state, fitted_state(model))
         offsets = _offsets(model)
-        state.encode("group", offsets.groups if roles.group else ())
-        state.encode("user_group", offsets.user_groups if roles.user_group else ())
+        state.take_in_fit(offsets, state.settings.roles)
         if model.kind == "recommender":
             _take_in_market(state, fitted_state(model).correction.market)
         elif offsets.target.provider_floor is not None:
@@ -75,7 +73,8 @@ def _roles(recommender: Any) -> Roles:
 def _start_anew(state: LiveState, listed: Catalogue) -> None:
     """Replace the catalogue, but keep the capacities and what is yet to be shared."""
     before, catalogue = state.catalogue, RunningCatalogue(state.settings.target.capacity)
-    catalogue.limits, catalogue.news, catalogue.revised = before.limits, before.news, before.revised
+    catalogue.capacities, catalogue.news = before.capacities, before.news
+    catalogue.lacks_limits = before.lacks_limits
     catalogue.make_room(len(before.owners), len(before.provider_sizes))
     state.catalogue = catalogue
     state.start_from(listed)
@@ -84,10 +83,9 @@ def _start_anew(state: LiveState, listed: Catalogue) -> None:
 def _take_in_providers(state: LiveState, listed: Catalogue) -> None:
     before = state.catalogue
     _start_anew(state, replace(listed, capacities=None))
-    # Providers that only the requests have named keep their items.
-    is_unlisted = np.append(state.catalogue.provider_sizes < 0, False)
-    for item in np.flatnonzero(is_unlisted[np.maximum(before.owners, -1)]).tolist():
-        state.catalogue.add(item, int(before.owners[item]))
+    # The model has only sizes, so every pair that is known came from a request.
+    for pair in before.pairs():
+        state.catalogue.add(*pair)
 
 
 def _take_in_market(state: LiveState, market: Marketplace) -> None:
@@ -95,7 +93,7 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
         return
     if state.settings.target.provider_floor is None:  # Only a floor has the file keep their sizes.
         listed = replace(listed, provider_sizes=np.ones(len(listed.provider_ids), np.int64))
-    _start_anew(state, listed)
+    _start_anew(state, replace(listed, is_listed=True))  # No request brings another item.
     if state.settings.roles.provider and market.providers is not None:
         items = state.encode("item", as_text(market.items).to_pylist()).codes
         providers = state.encode("provider", as_text(listed.provider_ids).to_pylist()).codes
@@ -105,10 +103,9 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
 
 def _take_in_saved(state: LiveState, saved: LiveState) -> None:
     codes = {axis: state.encode(axis, own.names).codes for axis, own in saved.names.items()}
-    items, known = codes["item"], saved.catalogue
-    if known.lists_owners:
-        owners = translate(np.maximum(known.owners[: len(items)], -1), codes["provider"])
-        for at in np.flatnonzero(state.catalogue.owners[items] != owners).tolist():
-            state.catalogue.add(int(items[at]), int(owners[at]))
-    if known.lists_limits:
-        state.catalogue.limits[items] = known.limits[: len(items)]
+    items, known, own = codes["item"], saved.catalogue, state.catalogue
+    own.take_owners(known, items, codes["provider"])
+    limits = known.limits[: len(items)]
+    is_limited = np.isfinite(limits)
+    own.capacities.take_listed(items[is_limited], limits[is_limited], is_latest=False)
+    own.lacks_limits |= known.lacks_limits
