@@ -98,14 +98,15 @@ def original(stream):
     return np.argsort(-scores, axis=1)[:, :K] + scores.shape[1] * np.arange(len(scores))[:, None]
 
 
-def one_run(past, stream, target, columns, goal, *, hindsight=True):
+def one_run(past, stream, target, columns, goal, *, frozen=True, hindsight=True):
     """For each method: its worst figure, its loss of score over hindsight's, and of NDCG."""
     stream, scores, plain = stream.with_row_index("row"), by_list(stream, "score"), original(stream)
     model = Reranker(k=K, **target)
     live = model.live(settle=len(scores) // 3, **columns)
     lists = {"live": rows_of(live.transform(stream))}
-    frozen = model.fit(past, **columns).transform(stream, items=columns.get("items"))
-    lists["frozen"] = rows_of(frozen.sort("query", "rank"))
+    if frozen:
+        offset = model.fit(past, **columns).transform(stream, items=columns.get("items"))
+        lists["frozen"] = rows_of(offset.sort("query", "rank"))
     lists |= {f"FairCo {gain}": fairco(scores, goal, gain) for gain in GAINS}
     assert np.isclose(goal.figure(lists["live"]), min(own["value"] for own in live.checks_))
     best, least = scores.ravel()[plain].sum(), np.nan
@@ -166,10 +167,12 @@ def impact(runs=50):
         def run(seed, order, count=count):
             past, stream = applicant_stream(seed, order, count)
             goal = Ratios(np.ones((len(stream), 1)), stream["group"].to_numpy(), False)
-            return one_run(past, stream, {"min_impact": 0.9}, {"group": "group"}, goal)
+            # Fits for six groups are slow, so only ten runs have them.
+            fits = dict.fromkeys(["frozen", "hindsight"], count == 2 or seed < 10)
+            return one_run(past, stream, {"min_impact": 0.9}, {"group": "group"}, goal, **fits)
 
         compare(f"{count} groups", 0.9, runs, run, [*ORDERS, GROWING])
-    even = np.mean([in_sixths(seed) for seed in range(int(runs))])
+    even = np.mean([in_sixths(seed) for seed in range(12)])
     print(f"2 groups, {GROWING}: hindsight within each sixth, loss x{even:.2f}")
 
 

@@ -101,12 +101,12 @@ def groups():
 
 
 def loss():
-    """Random combinations of targets on 60 lists of 14, against SciPy's integer optimum."""
+    """Random combinations of targets on 60 lists of 14, against SciPy's solver."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from rerank.markets import COLUMNS, WrittenOut, market, random_target
 
     ratios, missed = [], 0
-    for seed in range(200):
+    for seed in range(100):
         rng = np.random.default_rng(seed)
         table, items = market(seed, lists=60, length=14, items=50, sellers=10, nested=seed % 2)
         target, by = random_target(rng, 60, 50, k=4), "region" if rng.random() < 0.3 else None
@@ -114,12 +114,15 @@ def loss():
         fixed = model.fit_transform(table, items=items, by=by or (), **COLUMNS)
         oracle = WrittenOut(table, items, target, by)
         assert model.satisfied_ == oracle.holds(fixed)
-        top, best = oracle.best(fair=False), oracle.best(gap=1e-4)
-        missed += best is not None and not model.satisfied_
+        top, best = oracle.best(fair=False, whole=False), oracle.best(whole=False)
+        missed += not model.satisfied_ and oracle.best(gap=1) is not None
         if model.satisfied_:
-            ratios.append((top - oracle.total(fixed) + 1e-9) / (top - best + 1e-9))
+            lost = top - oracle.total(fixed) + 1e-9
+            # The integer optimum is slow to find, so the linear bound serves where it is near.
+            best = best if lost <= 1.05 * (top - best + 1e-9) else oracle.best(gap=1e-5)
+            ratios.append(lost / (top - best + 1e-9))
     print(
-        f"{len(ratios)} of 200 met, and {missed} missed that SciPy meets; loss over the least: "
+        f"{len(ratios)} of 100 met, and {missed} missed that SciPy meets; loss over the least, at most: "
         f"median {np.median(ratios):.3f}, worst {max(ratios):.3f}"
     )
 

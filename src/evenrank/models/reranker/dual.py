@@ -15,7 +15,7 @@ from evenrank.runtime.blas import one_blas_thread
 # Beside fixed prices, a descent is one step among several, and rough prices will do.
 _MOST_PASSES, _PASSES_BESIDE_FIXED, _JITTER_BESIDE_FIXED = 400, 60, 1e-2
 # In standard errors of a tally: far below anything that new lists could show.
-_TOLERANCE = 0.005
+_TOLERANCE, _NEGLIGIBLE = 0.005, 0.2
 _REPAIRABLE_ROWS = 16
 _WIDER_JITTERS = (1e-3, 1e-2, 1e-1)
 _RETREATS = 6
@@ -48,7 +48,7 @@ class Dual:
 class _Descent:
     """`stuck` is 1 for a tally that could not be raised enough, and -1 if not lowered enough.
 
-    `residual` is how many rows the worst constraint is from optimality.
+    `residual` is how many rows the worst constraint is from optimality, where that is notable.
     """
 
     prices: np.ndarray
@@ -138,7 +138,8 @@ def _descend(
         tally, firsts = matrix.indices[matrix.indptr[worst]], matrix.indices[matrix.indptr[:-1]]
         span = next(own.span for own in problem.tallies.layers if tally < own.span.stop)
         is_stuck &= (span.start <= firsts) & (firsts < span.stop)
-    residual = (np.where(scaled > 0, np.abs(slack), -slack) * noise).max()
+    off = np.where(scaled > 0, np.abs(slack), -slack)
+    residual = (off * noise).max(where=off > _NEGLIGIBLE, initial=0)
     prices = base + to_prices @ (scaled / noise)
     credit = (scaled / noise * (floors - on_levels @ levels)).sum()
     return _Descent(prices, tallies, np.sign(to_prices @ is_stuck.astype(float)), residual, credit)

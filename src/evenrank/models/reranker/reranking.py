@@ -108,7 +108,7 @@ def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
     codes[new] = len(known.provider_ids) + np.arange(len(new))
     catalogue = replace(
         own,
-        is_listed=True,
+        is_listed=known.is_listed,
         size=known.size + int(own.provider_sizes[new].sum()),
         provider_ids=stack_ids([known.provider_ids, own.provider_ids.gather(new)]),
         provider_sizes=np.append(known.provider_sizes, own.provider_sizes[new]),
