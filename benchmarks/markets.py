@@ -122,7 +122,7 @@ def loss():
             best = best if lost <= 1.05 * (top - best + 1e-9) else oracle.best(gap=1e-5)
             ratios.append(lost / (top - best + 1e-9))
     print(
-        f"{len(ratios)} of 100 met, and {missed} missed that SciPy meets; loss over the least, at most: "
+        f"{len(ratios)} of 100 met, and {missed} missed that SciPy meets; loss over the least: "
         f"median {np.median(ratios):.3f}, worst {max(ratios):.3f}"
     )
 
