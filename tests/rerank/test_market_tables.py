@@ -228,3 +228,9 @@ def test_blank_segments_are_refused_and_providers_that_look_alike_are_named(tabl
     table = table.with_columns(pl.col("seller").replace({"s1": "S0 "}))
     with pytest.warns(DataWarning, match="'S0 ' and 's0'"):
         Reranker(4, max_per_provider=1).fit(table, provider="seller")
+
+
+def test_a_capacity_with_a_point_that_could_mark_thousands_is_refused(tables, tmp_path):
+    tables[1].with_columns(places=pl.lit("1.000")).write_csv(tmp_path / "items.csv")
+    with pytest.raises(InputError, match="could mark thousands"):
+        Reranker(4, capacity="places").fit(tables[0], items=tmp_path / "items.csv")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
@@ -149,6 +150,10 @@ def stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray,
     stated = np.flatnonzero(~np.isnan(values) & (codes >= 0))
     if (bad := (values[stated] < 0) | (values[stated] % 1 != 0)).any():
         refuse_row(column, int(stated[bad.argmax()]), "a capacity is a whole number of at least 0")
+    if column.dtype == pl.String:
+        is_unclear = pc.match_substring_regex(as_text(column), r"^\s*[1-9]\d{0,2}\.000\s*$")
+        if (row := pc.index(is_unclear, True).as_py()) >= 0:
+            refuse_row(column, row, "the point could mark thousands; write the capacity without it")
     return codes[stated], values[stated]
 
 
