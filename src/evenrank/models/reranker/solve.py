@@ -17,9 +17,11 @@ from evenrank.runtime.progress import stage
 # Beyond this many single bounds, each has too few rows for L-BFGS-B to see a slope.
 _MANY_BOUNDS = 200
 _TUNING_PASSES, _MOST_PASSES, _ROWS_FOR_TUNING = 40, 240, 30_000_000
+# With fewer nested bounds than this, exchanges alone do as well.
 _WORTH_A_FLOW = 30
 _ALTERNATIONS = _FLATTENINGS = 2
 _FINEST_JITTER, _JITTER_FOR_TIES, _WIDEST_JITTER = 1e-10, 1e-4, 1e-3
+# A flow that loses this many times its bound was misled by the jitter.
 _BLURRED = 1.005
 _MOST_LEVELS, _ROWS_FOR_LEVELS = 8, 400_000
 # Times the bound on the loss: when to stop trying levels, and when to try an integer programme.
@@ -47,10 +49,9 @@ def find_prices(problem: SelectionProblem) -> Priced:
             return find_prices(problem.shortened(lengths))
         if not problem.by_position:
             chosen, dual = _sharpened(problem, chosen, dual)
-        if not problem.by_position and goal.holds(problem.add_up(chosen, problem.scores)[1]):
-            return Priced(
-                problem, replace(dual, goal=goal), tidy(problem, replace(dual, goal=goal), chosen)
-            )
+            if goal.holds(problem.add_up(chosen, problem.scores)[1]):
+                dual = replace(dual, goal=goal)
+                return Priced(problem, dual, tidy(problem, dual, chosen))
     dual = replace(dual, goal=(goal := within_reach(problem, goal)))
     if not goal.families and _is_flow(problem, goal):
         chosen, dual = _sharpened(problem, *_nearest_flow(problem, dual))
