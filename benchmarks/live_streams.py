@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import data_folder
-from reranking import PAPER
+from reranking import PAPER, movielens_split
 
 from evenrank import BalancedSLIM
-from evenrank.data.readers.movielens import read_movielens
 
 ORDERS = ("random order", "mix drifts", "scores drift")
 GROWING = "scores drift and grow"
@@ -24,12 +22,7 @@ def movielens():
     kept = Path(tempfile.gettempdir()) / "evenrank-live-pools.parquet"
     if kept.exists():
         return pl.read_parquet(kept)
-    folder = data_folder() / "ml-1m"
-    ratings = read_movielens(folder, "interactions").select("user", "item")
-    users = read_movielens(folder, "users").select("user", "gender")
-    films = read_movielens(folder, "items").select("item", "genres")
-    in_training = pl.Series(np.random.default_rng(0).random(len(ratings)) < 0.8)
-    train, test = ratings.filter(in_training), ratings.filter(~in_training)
+    train, test, users, films = movielens_split()
     model = BalancedSLIM(**PAPER, balance=25).fit(train, user_groups=users)
     pool = (
         model.recommend(k=POOL)

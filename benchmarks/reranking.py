@@ -24,13 +24,18 @@ GROWTH_TARGETS = {
 }
 
 
-def movielens():
+def movielens_split():
+    """A random 80% of the ratings, the rest, the users and the films."""
     folder = data_folder() / "ml-1m"
     ratings = read_movielens(folder, "interactions").select("user", "item")
     users = read_movielens(folder, "users").select("user", "gender")
     films = read_movielens(folder, "items").select("item", "genres")
     in_training = pl.Series(np.random.default_rng(0).random(len(ratings)) < 0.8)
-    train, test = ratings.filter(in_training), ratings.filter(~in_training)
+    return ratings.filter(in_training), ratings.filter(~in_training), users, films
+
+
+def movielens():
+    train, test, users, films = movielens_split()
 
     def top_100(balance):
         model = BalancedSLIM(**PAPER, balance=balance).fit(train, user_groups=users)

@@ -1,7 +1,6 @@
 """`audit`, whose result can show itself, and so stands above both the audit and the report."""
 
 import hashlib
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,27 +19,15 @@ from evenrank.errors import InputError, listing, option
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.report.audit import audit_document
+from evenrank.report.display import Displayed
+from evenrank.report.document import Document
 
 
-class AuditResult(Audit):
+class AuditResult(Displayed, Audit):
     """Findings with their intervals and verdicts, as text at a prompt and as HTML in a notebook."""
 
-    def save_report(self, path: str | Path) -> None:
-        """Write the HTML report."""
-        from evenrank.report.html import write_html
-
-        write_html(audit_document(self), path)
-
-    def _repr_html_(self) -> str:
-        from evenrank.report.html import render_html
-
-        return render_html(audit_document(self), whole_page=False)
-
-    def __repr__(self) -> str:
-        from evenrank.report.terminal import print_document
-
-        print_document(audit_document(self), text := io.StringIO())
-        return text.getvalue().rstrip()
+    def _document(self) -> Document:
+        return audit_document(self)
 
 
 def audit(
@@ -134,7 +121,7 @@ def audit(
     named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}
     named |= {"query": query, "user": user, "item": item, "person": person}
     named |= {"provider": provider, "by": by}
-    named["capacity"] = capacity if isinstance(capacity, str) else None
+    named["capacity"] = target.capacity_column
     roles = Roles(score=score, rank=rank, position=position, label=label, **named)
     others = {"baseline": baseline, "pool": pool, "test": test, "history": history}
     table = with_header(table, columns)

@@ -1,9 +1,7 @@
 """`monitor`, whose result can show itself, and so stands above both the monitor and the report."""
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from evenrank.api import check_shared_groups
@@ -19,28 +17,16 @@ from evenrank.data.roles import Roles
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.report.display import Displayed
+from evenrank.report.document import Document
 from evenrank.report.monitor import monitor_document
 
 
-class MonitorResult(Monitoring):
+class MonitorResult(Displayed, Monitoring):
     """A log's figures and alarm, as text at a prompt and as HTML in a notebook."""
 
-    def save_report(self, path: str | Path) -> None:
-        """Write the HTML report."""
-        from evenrank.report.html import write_html
-
-        write_html(monitor_document(self), path)
-
-    def _repr_html_(self) -> str:
-        from evenrank.report.html import render_html
-
-        return render_html(monitor_document(self), whole_page=False)
-
-    def __repr__(self) -> str:
-        from evenrank.report.terminal import print_document
-
-        print_document(monitor_document(self), text := io.StringIO())
-        return text.getvalue().rstrip()
+    def _document(self) -> Document:
+        return monitor_document(self)
 
 
 def monitor(

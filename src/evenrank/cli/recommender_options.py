@@ -113,7 +113,7 @@ class InteractionOptions(options.Tables):
             )
         if self.by and target is None:
             raise InputError("--by names the segments in which a target must hold: state one")
-        capacity = target.capacity if target and isinstance(target.capacity, str) else None
+        capacity = target.capacity_column if target else None
         is_market = bool(target and target.market_metrics)
         users: Any = sides.users
         items: Any = sides.items

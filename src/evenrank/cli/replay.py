@@ -54,7 +54,7 @@ def replay_log(
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped
 
-    reader = tables.reader(capacity=target.capacity if isinstance(target.capacity, str) else None)
+    reader = tables.reader(capacity=target.capacity_column)
     timing = replaying.settle, replaying.window
     settings = LiveSettings.of(target, reader.roles, *timing, running.seed)
     lists = reader.read(tables.source(table), ORDER)

@@ -68,8 +68,7 @@ def rerank(
         if replaying.live:
             common: Any = {"tables": tables, "showing": showing, "running": running}
             return replay_log(table, output, save, target, replaying=replaying, **common)
-        named = target.capacity if isinstance(target.capacity, str) else None
-        reader = tables.reader(capacity=named)
+        reader = tables.reader(capacity=target.capacity_column)
     elif options.given(outcome) or k is not None or save or whole_pool:
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:

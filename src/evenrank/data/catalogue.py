@@ -48,6 +48,12 @@ class Catalogue:
             return self.capacities
         return np.full(0 if self.item_ids is None else len(self.item_ids), float(capacity))
 
+    def for_part(self, capacity: float | str | None, part: float) -> "Catalogue":
+        """For that part of the lists, with as much of each capacity, rounded up."""
+        if capacity is None:
+            return self
+        return replace(self, capacities=np.ceil(self.limits(capacity) * part))
+
 
 class ItemColumns(NamedTuple):
     """Rows that speak of items: their codes into `ids`, and their cells, where a table has any."""

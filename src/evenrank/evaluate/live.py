@@ -168,7 +168,10 @@ def _others(
     if settings.settle < len(stream):
         is_early = np.zeros(lists.n_queries, bool)
         is_early[lists.queries[stream.order[: stream.rows.starts[settings.settle]]]] = True
-        early = _with_capacity(lists.take_lists(is_early), settings, settings.settle / len(stream))
+        early, part = lists.take_lists(is_early), settings.settle / len(stream)
+        if early.catalogue is not None:
+            # Offsets that let the first lists use up every item would be no fair rival.
+            early = replace(early, catalogue=early.catalogue.for_part(target.capacity, part))
         with suppress(InputError):
             offsets = meet_target(early, target, seed=seed, n_jobs=n_jobs).offsets
             found[FROZEN] = offsets.apply(lists, n_jobs=n_jobs)
@@ -176,11 +179,3 @@ def _others(
         best = meet_target(lists, target, seed=seed, n_jobs=n_jobs)
         found[HINDSIGHT] = best.rows, best.ranks
     return found
-
-
-def _with_capacity(lists: Candidates, settings: LiveSettings, part: float) -> Candidates:
-    """Offsets that let the first lists use up every item would be no fair rival."""
-    if (capacity := settings.target.capacity) is None or lists.catalogue is None:
-        return lists
-    limits = np.ceil(lists.catalogue.limits(capacity) * part)
-    return replace(lists, catalogue=replace(lists.catalogue, capacities=limits))

@@ -239,6 +239,10 @@ class Target:
         return self.min_impact if self.min_exposure is None else self.min_exposure
 
     @property
+    def capacity_column(self) -> str | None:
+        return self.capacity if isinstance(self.capacity, str) else None
+
+    @property
     def is_on_groups(self) -> bool:
         return self.group_ratio is not None or bool(self.min_share or self.max_share)
 

@@ -223,9 +223,10 @@ class Reranker(Estimator[FittedReranker]):
     def _fit(
         self, source: Any, users: Any, items: Any, **named: Any
     ) -> tuple[CandidateTable, Reranking]:
-        capacity = self.capacity if isinstance(self.capacity, str) else None
-        table = TableReader(Roles(**named, capacity=capacity), users, items).read(source, ORDER)
-        state, result = FittedReranker.fit(table, self.target, self.random_state, self.n_jobs)
+        target = self.target
+        roles = Roles(**named, capacity=target.capacity_column)
+        table = TableReader(roles, users, items).read(source, ORDER)
+        state, result = FittedReranker.fit(table, target, self.random_state, self.n_jobs)
         self._adopt(state)
         return table, result
 

@@ -137,9 +137,10 @@ def needed_roles(roles: Roles, target: Target) -> Roles:
         roles = replace(roles, group=())
     if target.equity is None:
         roles = replace(roles, user_group=(), category=None)
-    capacity = target.capacity if isinstance(target.capacity, str) else None
     return replace(
-        roles, provider=roles.provider if target.is_on_providers else None, capacity=capacity
+        roles,
+        provider=roles.provider if target.is_on_providers else None,
+        capacity=target.capacity_column,
     )
 
 

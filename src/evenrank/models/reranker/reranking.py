@@ -210,10 +210,7 @@ def _held_out(
     is_held_out = np.arange(lists.n_queries) % 2 == 1
     is_held_out[filled] = random_folds(len(filled), 2, seed) == 1
     if lists.catalogue is not None:
-        catalogue = replace(lists.catalogue, is_listed=True)
-        if target.capacity is not None:
-            halved = np.ceil(catalogue.limits(target.capacity) / 2)
-            catalogue = replace(catalogue, capacities=halved)
+        catalogue = replace(lists.catalogue, is_listed=True).for_part(target.capacity, 1 / 2)
         lists = replace(lists, catalogue=catalogue)
     problem = SelectionProblem(lists.take_lists(~is_held_out), target, seed, n_jobs)
     offsets = _offsets(find_prices(problem), seed)
