@@ -17,8 +17,8 @@ from scipy.stats import binom, norm
 
 from evenrank.auditing.monitor.reading import Log
 from evenrank.auditing.monitor.run import HORIZON, watch_log
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.groups import Groups
 from evenrank.data.pool import Pool
 from evenrank.fairness.target import Target
@@ -75,7 +75,7 @@ def simulate(traffic, ratios, seed):
         labels=1.0 * (rng.random(len(scores)) < 0.3) if traffic.labels else None,
         groups=Groups(codes.astype(np.int32), names),
     )
-    return Log(Evidence(lists, pool=Pool.of(lists, K)), list(range(len(ratios))), periods, owners)
+    return Log(AuditData(lists, pool=Pool.of(lists, K)), list(range(len(ratios))), periods, owners)
 
 
 def watch(log, checks, **thresholds):

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenrank.api import audit
+    from evenrank.api.auditing import audit
+    from evenrank.api.monitoring import monitor
     from evenrank.models.loading import load
     from evenrank.models.ranker import FairRanker, FairRegressor
     from evenrank.models.ranker.objective import FairObjective
     from evenrank.models.reranker import Reranker
     from evenrank.models.slim import BalancedSLIM
-    from evenrank.monitoring import monitor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,9 +31,9 @@ _HOMES = {
     "FairRanker": "models.ranker",
     "FairRegressor": "models.ranker",
     "Reranker": "models.reranker",
-    "audit": "api",
+    "audit": "api.auditing",
     "load": "models.loading",
-    "monitor": "monitoring",
+    "monitor": "api.monitoring",
 }
 
 

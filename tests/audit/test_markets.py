@@ -18,7 +18,7 @@ from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import InputError
-from evenrank.evaluate.headline import Headline
+from evenrank.evaluation.headline import Headline
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings

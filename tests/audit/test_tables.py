@@ -9,8 +9,8 @@ from audit.tables import applicants, top_lists
 
 from evenrank import audit
 from evenrank.auditing.run import judge
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import TableReader
-from evenrank.data.evidence import Evidence
 from evenrank.data.roles import Roles
 from evenrank.errors import DataWarning, InputError
 from evenrank.fairness.target import Target
@@ -128,7 +128,7 @@ def test_new_ranks_for_the_same_candidates_equal_a_table_of_the_new_lists():
     read = TableReader(Roles(group="gender")).read(table, ["score", "label"])
     before = read.grouped(read.roles)
     after = before.with_lists(lists["item"].to_numpy(), lists["rank"].to_numpy())
-    from_arrays = judge(Evidence(after, before), Target().for_audit(), MetricSettings())
+    from_arrays = judge(AuditData(after, before), Target().for_audit(), MetricSettings())
     from_tables = audit(lists, baseline=table, group="gender")
     assert from_arrays.changes == from_tables.changes
 

@@ -5,8 +5,8 @@ import pytest
 from ranker.oracles import plain_rates
 from scipy import stats
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.groups import Groups
 from evenrank.fairness import certifying
 from evenrank.fairness.certifying import centre_of, certify
@@ -39,7 +39,7 @@ def certified(path, target, **more):
     by_row = path[0].n_queries == 1
     units = np.arange(len(path[0]) if by_row else path[0].n_queries)
     halves = Halves(path[0], path[0], units, by_row, 2 * len(units))
-    return certify(map(Evidence, path), halves, target, 0.95, fitted=(), **more)
+    return certify(map(AuditData, path), halves, target, 0.95, fitted=(), **more)
 
 
 def jackknife_limit(contrast, units):

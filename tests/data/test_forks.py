@@ -14,8 +14,8 @@ import pytest
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker
 from evenrank.data import forks
 from evenrank.data.frames import join_lists
+from evenrank.data.parsing.times import timestamps
 from evenrank.data.readers.tables import read_table
-from evenrank.data.times import timestamps
 from evenrank.errors import InputError
 
 pytestmark = [

@@ -13,9 +13,9 @@ from sklearn.datasets import dump_svmlight_file
 
 from evenrank.data.files import write_table
 from evenrank.data.ids import as_text
+from evenrank.data.parsing.values import numbers
 from evenrank.data.readers.sources import with_header
 from evenrank.data.readers.tables import read_table
-from evenrank.data.values import numbers
 
 WORDS = ["007", "7", "7.0", "1,5", "1e3", "NA", "null", "9007199254740993", "Köln", "2024-01-31"]
 WORDS += ["=1+1", "-x", "true", "a;b", "a|b", "#1", "a\xa0b", '12"', "[1]"]

@@ -6,8 +6,8 @@ import pytest
 
 from evenrank.data.columns import find_column, require_column
 from evenrank.data.ids import distinct_text, encode_ids
-from evenrank.data.times import timestamps
-from evenrank.data.values import looks_numeric, numbers
+from evenrank.data.parsing.times import timestamps
+from evenrank.data.parsing.values import looks_numeric, numbers
 from evenrank.errors import InputError
 
 

@@ -7,7 +7,7 @@ from recommender.shop import KINDS
 
 from evenrank import BalancedSLIM
 from evenrank.data.interaction_table import read_interactions
-from evenrank.evaluate.recommender.splits import random_split, time_split
+from evenrank.evaluation.recommender.splits import random_split, time_split
 
 SIDES = ["--users", "people.csv", "--items", "goods.csv"]
 GROUPED = ["ratings.csv", *SIDES, "--user-group", "team", "--category", "kind", "-k", 5]

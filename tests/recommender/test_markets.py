@@ -14,7 +14,7 @@ from scipy.optimize import LinearConstraint, milp
 from evenrank import BalancedSLIM, load
 from evenrank.errors import DataWarning, InputError, ModelFileError, TargetMissedWarning
 from evenrank.models.file import read_model, save_model
-from evenrank.models.slim import meeting
+from evenrank.models.slim import fit_target as meeting
 
 K, USERS = 4, 90
 RATINGS, PEOPLE, _KNOWN = make_shop(users=USERS, items=60)

@@ -10,7 +10,7 @@ from scipy import sparse
 from evenrank import BalancedSLIM, audit, load
 from evenrank.data.interaction_table import read_interactions
 from evenrank.errors import DataWarning
-from evenrank.evaluate.recommender.splits import time_split
+from evenrank.evaluation.recommender.splits import time_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 

@@ -8,7 +8,7 @@ import pytest
 from recommender.test_real_logs import DAY, START, ndcgs, shop
 
 from evenrank import BalancedSLIM, load
-from evenrank.evaluate.recommender.tuning import Trial, _chosen_by_others
+from evenrank.evaluation.recommender.tuning import Trial, _chosen_by_others
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from rerank.markets import COLUMNS, WrittenOut, market, random_target
 
 from evenrank import Reranker
-from evenrank.models.reranker import flow
+from evenrank.models.reranker.solvers import flow
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 

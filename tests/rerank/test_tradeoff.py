@@ -1,7 +1,7 @@
 import json
 import math
 
-from evenrank.evaluate.frontier import Axis, Point, Tradeoff
+from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.report.plots import plot_svg
 from evenrank.report.tradeoff import tradeoff_blocks
 

@@ -14,7 +14,7 @@ from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.stores.in_redis import RedisStore
-from evenrank.server.stores.protocol import Deposit
+from evenrank.server.stores.protocol import TotalsDelta
 
 
 def test_totals_and_answers_survive_a_kill_and_a_stop(reranker, tmp_path, monkeypatch):
@@ -108,8 +108,10 @@ def test_replicas_meet_the_target_through_an_outage(reranker, redis_server, tmp_
 def test_totals_that_cannot_be_read_keep_the_store_down(reranker, redis_server, tmp_path):
     with live_service(reranker, tmp_path, state=redis_server.url) as (service, client):
         ledger = service._live.ledger
-        stranger = RedisStore(redis_server.url, ledger.state.settings.fingerprint, Deposit(0, {}))
-        stranger.add(Deposit(1, {"no such total": 1}))
+        stranger = RedisStore(
+            redis_server.url, ledger.state.settings.fingerprint, TotalsDelta(0, {})
+        )
+        stranger.add(TotalsDelta(1, {"no such total": 1}))
         stranger.exchange()
         while sample(client, "evenrank_store_errors_total") < 2:
             assert len(order_of(client, hiring(1)[0])) == 3

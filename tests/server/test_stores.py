@@ -12,9 +12,9 @@ from server.redis_server import PASSWORD
 from evenrank.errors import InputError
 from evenrank.server.stores.in_file import FileStore
 from evenrank.server.stores.in_redis import RedisStore
-from evenrank.server.stores.protocol import STORED_ANSWERS, Deposit, StoreDownError
+from evenrank.server.stores.protocol import STORED_ANSWERS, StoreDownError, TotalsDelta
 
-NOTHING = Deposit(0, {})
+NOTHING = TotalsDelta(0, {})
 
 
 @pytest.fixture(params=["file", "redis"])
@@ -34,7 +34,7 @@ def replica(server, start=NOTHING):
 
 
 def send(store, requests=1, **amounts):
-    store.add(Deposit(requests, amounts))
+    store.add(TotalsDelta(requests, amounts))
     return store.exchange()
 
 
@@ -57,7 +57,7 @@ def test_totals_outlive_their_server_and_only_changes_travel(open_store):
 def test_obsolete_totals_are_dropped(open_store):
     with open_store() as store:
         send(store, a=1, b=1)
-        store.add(Deposit(0, {}, obsolete=["a"]))
+        store.add(TotalsDelta(0, {}, obsolete=["a"]))
         store.exchange()
     with open_store() as store:
         assert store.exchange().amounts == {"b": 1}
@@ -66,7 +66,7 @@ def test_obsolete_totals_are_dropped(open_store):
 def test_a_saved_model_s_totals_start_an_empty_store_only(open_store):
     lists = '["traffic",null,0,0,0]'
     for _ in range(2):
-        with open_store(start=Deposit(10, {lists: 10})) as store:
+        with open_store(start=TotalsDelta(10, {lists: 10})) as store:
             update = send(store, **{lists: 1})
     assert update.amounts == {lists: 12}
 
@@ -74,7 +74,7 @@ def test_a_saved_model_s_totals_start_an_empty_store_only(open_store):
 def test_only_the_latest_answers_are_kept(open_store):
     with open_store() as store:
         for answers in (["old"], [f"new {at}" for at in range(STORED_ANSWERS)]):
-            store.add(Deposit(1, {}, answers))
+            store.add(TotalsDelta(1, {}, answers))
             store.exchange()
     with open_store() as store:
         assert sorted(store.exchange().answers) == sorted(answers)
@@ -179,7 +179,7 @@ def test_lost_calls_lost_replies_and_wipes_count_nothing_twice(redis_server, see
 
         return call
 
-    stores = [replica(redis_server, Deposit(5, {"saved": 5})) for _ in range(3)]
+    stores = [replica(redis_server, TotalsDelta(5, {"saved": 5})) for _ in range(3)]
     for store in stores:
         store.exchange()
         store._script = unreliable(store._script)

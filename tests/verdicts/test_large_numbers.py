@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import rankdata
 
 from evenrank import Reranker, audit
-from evenrank.data.large_numbers import ordered_times
+from evenrank.data.parsing.large_numbers import ordered_times
 from evenrank.data.scores import read_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")

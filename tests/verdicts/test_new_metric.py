@@ -14,7 +14,7 @@ from verdicts.samples import (
 )
 
 from evenrank import audit
-from evenrank.metrics.record import METRICS, Figure, metric
+from evenrank.metrics.record import METRICS, MetricResult, metric
 from evenrank.metrics.standing import against_reference
 
 DEFINITION = "A group’s rate of first places, divided by the highest group’s."
@@ -25,7 +25,7 @@ def register():
     def first_place_ratio(m):
         for groups in m.groups:
             rates = m.units.rows.mean(m.placement.selected(1), groups)
-            yield against_reference(m, Figure.by_group(groups, rates))
+            yield against_reference(m, MetricResult.by_group(groups, rates))
 
     sentence = "{group} comes first at {value:.2f} times the rate of {highest_group}"
     describe = metric("First-place ratio", DEFINITION, threshold="min_impact", sentence=sentence)

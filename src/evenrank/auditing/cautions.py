@@ -9,7 +9,7 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_segments import against
-from evenrank.metrics.record import Figure, group_name
+from evenrank.metrics.record import MetricResult, group_name
 from evenrank.metrics.standing import taking_part
 
 _LEAST_FACTOR = 1.1  # between two ratios, for their difference to be worth a sentence
@@ -53,13 +53,13 @@ def _within_lists(m: Measurement, least: float) -> Iterator[str]:
             )
 
 
-def _others(m: Measurement, ratios: Figure) -> np.ndarray:
+def _others(m: Measurement, ratios: MetricResult) -> np.ndarray:
     return taking_part(m, ratios) & [group != ratios.reference for group, _ in ratios.keys]
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _disagreement(
-    m: Measurement, pooled: Figure, within: Estimate, least: float, where: str
+    m: Measurement, pooled: MetricResult, within: Estimate, least: float, where: str
 ) -> str | None:
     """Where the two lie on different sides of a threshold or of 1, and not by chance."""
     outside, inside = pooled.estimate.value, within.value

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from evenrank.metrics.record import METRICS, Figure, group_name
+from evenrank.metrics.record import METRICS, MetricResult, group_name
 
 # The worst-off group must gain at least this share of the best-off group's loss to count as helped.
 _TOKEN_GAIN = 0.1
 
 
-def leveled_down(after: Figure, before: Figure, k: int | None, confidence: float) -> str | None:
+def leveled_down(
+    after: MetricResult, before: MetricResult, k: int | None, confidence: float
+) -> str | None:
     """A sentence if so: the gap is narrower, the loss is shown, and no real gain is."""
     if after.rates is None or before.rates is None:
         return None

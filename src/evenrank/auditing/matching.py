@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenrank.data.audit_data import Overlay
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.columns import lookup_column
-from evenrank.data.evidence import Overlay
 from evenrank.data.frames import take_or_null
 from evenrank.data.ids import encode_ids, stack_ids
 from evenrank.data.roles import PLACES

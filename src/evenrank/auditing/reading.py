@@ -1,4 +1,4 @@
-"""An audit's tables, matched by their ids and read into `Evidence`."""
+"""An audit's tables, matched by their ids and read into `AuditData`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ import polars as pl
 
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import encode_categories
@@ -20,7 +21,6 @@ from evenrank.data.columns import (
     plain_name,
     usual_columns,
 )
-from evenrank.data.evidence import Evidence
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, encode_groups, groups_per_owner
 from evenrank.data.ids import encode_ids, lookup_ids
@@ -152,7 +152,7 @@ def _as_the_logger(baseline: CandidateTable, main: CandidateTable) -> CandidateT
     return replace(baseline, candidates=as_logged(own))
 
 
-def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: Any) -> Evidence:
+def read_evidence(table: CandidateTable, k: int, history: Any = None, **others: Any) -> AuditData:
     """Lay the `others`, a baseline, a pool and a test table if given, over the audited table."""
     reader, roles, tables = table.reader, table.roles, {"table": table}
     if roles.category is not None and not roles.user_group:

@@ -1,4 +1,4 @@
-"""The audit of `Evidence`, wherever it came from."""
+"""The audit of `AuditData`, wherever it came from."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,11 +9,11 @@ from evenrank.auditing.context import caveats, describe_data, hints, set_aside_i
 from evenrank.auditing.leveling import leveled_down
 from evenrank.auditing.providers import describe_providers
 from evenrank.auditing.result import Audit, CheckSummary
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.groups import UNKNOWN, check_named_group, match_names
 from evenrank.errors import InputError, listing, option
-from evenrank.fairness.checks import INCONCLUSIVE, Check, gravity, name_of
+from evenrank.fairness.checks import INCONCLUSIVE, Check, name_of, severity
 from evenrank.fairness.judging import (
     check_figures,
     check_segments,
@@ -25,11 +25,11 @@ from evenrank.fairness.judging import (
 from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import stand_ins
 from evenrank.metrics.measurement import Measurement, MetricSettings
-from evenrank.metrics.record import METRICS, Figure, within
+from evenrank.metrics.record import METRICS, MetricResult, within
 
 
 def judge(
-    evidence: Evidence, target: Target, settings: MetricSettings, metrics: Iterable[str] = METRICS
+    evidence: AuditData, target: Target, settings: MetricSettings, metrics: Iterable[str] = METRICS
 ) -> Audit:
     """Measure `metrics`. The target's own bounds give the verdict, and the defaults the others'."""
     check_named_group(settings.protected, evidence.lists.user_groups, evidence.lists.groups)
@@ -56,7 +56,7 @@ def judge(
     if "adjusted_impact_ratio" in (target.checks or ()):
         in_segments = replace(target, checks=(*target.named_metrics, "impact_ratio"))
 
-    def judged(m: Measurement, figures: list[Figure]) -> Audit:
+    def judged(m: Measurement, figures: list[MetricResult]) -> Audit:
         checks = check_figures(m, figures, every_bound)
         checks += check_segments(m, checks, in_segments)
         findings = tuple(check.finding for check in checks)
@@ -121,8 +121,8 @@ def _summaries(checks: Sequence[Check], k: int | None) -> tuple[CheckSummary, ..
 
 def _summary(checks: list[Check], k: int | None) -> CheckSummary:
     if checks[0].segment is not None:
-        checks = sorted(checks, key=gravity)
-    findings, check = [check.finding for check in checks], min(checks, key=gravity)
+        checks = sorted(checks, key=severity)
+    findings, check = [check.finding for check in checks], min(checks, key=severity)
     worst = check.finding
     assert check.bound is not None
     named = name_of(worst, k)

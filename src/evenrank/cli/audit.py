@@ -71,7 +71,7 @@ def audit_command(
     running: options.Running,
 ) -> None:
     """Say whether any system's rankings or recommendations are fair, and how sure that is."""
-    from evenrank.api import audit, document_of
+    from evenrank.api.auditing import audit, document_of
     from evenrank.data.files import write_table
 
     # The other options are named as the arguments are.

@@ -68,8 +68,8 @@ def monitor_command(
     jobs: options.Jobs = None,
 ) -> None:
     """Watch any system's log, period by period, and raise an alarm when fairness slips."""
+    from evenrank.api.monitoring import monitor
     from evenrank.data.files import write_table
-    from evenrank.monitoring import monitor
     from evenrank.report.monitor import monitor_document
 
     # The other options are named as the arguments are.

@@ -43,7 +43,7 @@ def train_model(
     showing: Showing,
     running: options.Running,
 ) -> None:
-    from evenrank.evaluate.ranker import audit_fit
+    from evenrank.evaluation.ranker import audit_fit
     from evenrank.models.ranker.examples import list_length
     from evenrank.models.ranker.tables import read_held_out, read_training
     from evenrank.report.ranker import training_document
@@ -110,7 +110,7 @@ def evaluate_model(
     gate: options.Gate,
     scheduler: options.Scheduler = None,
 ) -> None:
-    from evenrank.evaluate.ranker import evaluate_ranker
+    from evenrank.evaluation.ranker import evaluate_ranker
     from evenrank.models.ranker.tables import read_held_out, read_training
     from evenrank.report.ranker import evaluation_document
     from evenrank.runtime.blocks import connect

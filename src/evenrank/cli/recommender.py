@@ -48,9 +48,9 @@ def train_recommender(
     With a target, the model's lists meet it, and are audited before and after; if they cannot,
     the exit status is 3. The model file holds users' histories and groups.
     """
-    from evenrank.evaluate.recommender import tuning
+    from evenrank.evaluation.recommender import tuning
     from evenrank.models.slim.correction import pool_size
-    from evenrank.models.slim.meeting import check_market
+    from evenrank.models.slim.fit_target import check_market
     from evenrank.report.recommender_training import training_document, training_summary
     from evenrank.runtime.blocks import connect
     from evenrank.runtime.native_output import native_output_dropped

@@ -55,8 +55,8 @@ def evaluate_recommender(
     fairness, and the best is audited. Exits with status 3 if the fitted lists miss a target.
     --check and --strict go by the held-out data.
     """
-    from evenrank.evaluate.recommender import run, splits
-    from evenrank.evaluate.recommender.systems import Plan
+    from evenrank.evaluation.recommender import run, splits
+    from evenrank.evaluation.recommender.systems import Plan
     from evenrank.report.recommender import evaluation_document
     from evenrank.runtime.blocks import connect
     from evenrank.runtime.native_output import native_output_dropped

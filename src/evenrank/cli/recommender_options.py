@@ -1,4 +1,4 @@
-"""Options that `train recommender` and `evaluate recommender` share."""
+"""Options that `train recommender` and `evaluation recommender` share."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -13,7 +13,7 @@ from evenrank.errors import InputError, check_count
 
 if TYPE_CHECKING:
     from evenrank.data.interactions import Interactions
-    from evenrank.evaluate.recommender.audits import Auditor
+    from evenrank.evaluation.recommender.audits import Auditor
     from evenrank.fairness.target import Target
     from evenrank.models.slim import BalancedSLIM
 
@@ -113,7 +113,7 @@ class InteractionOptions(options.Tables):
         from evenrank.data.readers.sources import has_sides
         from evenrank.data.roles import Roles
         from evenrank.data.sides import read_side
-        from evenrank.evaluate.recommender.audits import Auditor
+        from evenrank.evaluation.recommender.audits import Auditor
         from evenrank.metrics.measurement import MetricSettings
 
         category, sides = self.category, self.with_sides_of(source)

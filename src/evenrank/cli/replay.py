@@ -49,7 +49,7 @@ def replay_log(
 ) -> None:
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.roles import ORDER
-    from evenrank.evaluate.live import replay
+    from evenrank.evaluation.live import replay
     from evenrank.models.live.settings import LiveSettings
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped

@@ -52,7 +52,7 @@ def rerank(
     Exits with status 3 if the candidates cannot meet the target, or --confidence is not reached.
     """
     from evenrank.data.files import check_table_output, write_table
-    from evenrank.evaluate.reranker import audit_reranking, read_lists
+    from evenrank.evaluation.reranker import audit_reranking, read_lists
     from evenrank.metrics.measurement import MetricSettings
     from evenrank.models.loading import load_state
     from evenrank.models.reranker.fitted import FittedReranker

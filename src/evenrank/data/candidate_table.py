@@ -32,10 +32,11 @@ from evenrank.data.groups import (
     name_key,
 )
 from evenrank.data.ids import as_text, encode_ids
-from evenrank.data.large_numbers import kept_apart
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.own_lists import note_unused_rank, under_given_names
+from evenrank.data.parsing.large_numbers import kept_apart
+from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.propensities import ESTIMATE
 from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
@@ -44,7 +45,6 @@ from evenrank.data.roles import ORDER, PLACES, Roles
 from evenrank.data.scores import note_unread_masks, numbers_or_masks, read_scores
 from evenrank.data.sides import attach_columns, read_side, side_key
 from evenrank.data.totals import without_totals
-from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_POSITION
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
-from evenrank.data.values import whole_numbers
+from evenrank.data.parsing.values import whole_numbers
 from evenrank.errors import InputError, note, option
 from evenrank.limits import MAX_PROVIDERS, check_limit
 

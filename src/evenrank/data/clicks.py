@@ -10,6 +10,7 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.dependence import are_enough, joined
+from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.propensities import (
     ESTIMATE,
     FEW_CLICKS,
@@ -17,7 +18,6 @@ from evenrank.data.propensities import (
     Propensities,
     estimate_propensities,
 )
-from evenrank.data.values import numbers, refuse_row
 from evenrank.errors import InputError, note, option
 
 _CLICK_NAME = re.compile(r"click|(^|[\s_.-])(ctr|tap(s|ped)?)($|[\s_.-])", re.IGNORECASE)

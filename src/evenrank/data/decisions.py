@@ -10,9 +10,9 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.groups import name_key
 from evenrank.data.ids import as_text, distinct_text
+from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row, whole_numbers
 from evenrank.data.roles import Roles
 from evenrank.data.scores import numbers_or_masks
-from evenrank.data.values import TRUTH, looks_numeric, refuse_row, whole_numbers
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_PEOPLE, check_limit
 

@@ -13,8 +13,8 @@ from scipy import sparse
 from evenrank.data.frames import categorical_columns, is_frame, to_polars, to_series
 from evenrank.data.groups import match_names, name_key
 from evenrank.data.ids import as_text, distinct_text
-from evenrank.data.times import timestamps
-from evenrank.data.values import looks_numeric, measurements
+from evenrank.data.parsing.times import timestamps
+from evenrank.data.parsing.values import looks_numeric, measurements
 from evenrank.errors import InputError, flag_hint, note
 from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
 from evenrank.runtime.blocks import spans

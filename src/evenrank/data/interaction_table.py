@@ -22,11 +22,11 @@ from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.interactions import HIGHEST, Interactions, Repeats
 from evenrank.data.judgements import relevant_rows
-from evenrank.data.large_numbers import ordered_times
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.matrix_sides import check_counted_from_zero, positions_with_columns
 from evenrank.data.non_answers import without_non_answers
-from evenrank.data.periods import unix_seconds
+from evenrank.data.parsing.large_numbers import ordered_times
+from evenrank.data.parsing.periods import unix_seconds
 from evenrank.data.ratings import (
     LARGEST_RATING,
     RATING_RULE,

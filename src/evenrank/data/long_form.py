@@ -5,10 +5,10 @@ import polars as pl
 
 from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns
 from evenrank.data.ids import distinct_text
-from evenrank.data.list_cells import as_lists, holds_lists, list_lengths
+from evenrank.data.parsing.list_cells import as_lists, holds_lists, list_lengths
+from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
-from evenrank.data.values import looks_numeric, numbers, refuse_row
 from evenrank.errors import InputError, log, note, option
 
 _LISTS_OF_ITEMS = (*(f"{name}s" for name in ALIASES["item"]), "recommendations")

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from evenrank.data.columns import find_column
 from evenrank.data.ids import as_text
-from evenrank.data.large_numbers import kept_apart
-from evenrank.data.values import numbers
+from evenrank.data.parsing.large_numbers import kept_apart
+from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, note, option
 
 _MINUS_INFINITY = r"(?i)^[\s\pZ]*[-−](inf|infinity|∞)[\s\pZ]*$"

@@ -12,14 +12,14 @@ from evenrank.fairness.checks import FAIL, PASS, Check, got_nothing
 from evenrank.fairness.target import Bound, Target
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import NO_POOL
-from evenrank.metrics.record import METRICS, Figure, group_name
+from evenrank.metrics.record import METRICS, MetricResult, group_name
 from evenrank.metrics.standing import group_sizes, set_aside, taking_part
 
 SMALL_SHARE = 0.02
 _OPEN_TIES = "it depends on how the ties at the cut are broken; give each list a strict order"
 
 
-def cell_checks(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Check]:
+def cell_checks(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
     small, absent, aside = set(), {}, m.shared(set_aside)
     for place, (groups, sizes) in enumerate(m.shared(group_sizes)):
         least = SMALL_SHARE * sizes.sum()
@@ -31,7 +31,7 @@ def cell_checks(m: Measurement, figures: Iterable[Figure], target: Target) -> li
                 if m.segment is not None:
                     absent[groups.attribute, name] += " there"
 
-    def cells(figure: Figure) -> Iterator[Check]:
+    def cells(figure: MetricResult) -> Iterator[Check]:
         estimate, record = figure.estimate, METRICS[figure.metric].worded(m.top)
         ends = None if estimate.is_exact else np.transpose(estimate.interval(m.confidence)).tolist()
         hides_pool = record.needs_pool and not m.pool.has_rates
@@ -73,7 +73,7 @@ def set_aside_remark() -> str:
     return f"set aside, as under {option('min_group_share')}"
 
 
-def _open_ties(figure: Figure, bound: Bound | None) -> str | None:
+def _open_ties(figure: MetricResult, bound: Bound | None) -> str | None:
     if figure.worst_case is None:
         return None
     at_worst = Check(metric=figure.metric, bound=bound, value=figure.worst_case)
@@ -81,7 +81,7 @@ def _open_ties(figure: Figure, bound: Bound | None) -> str | None:
 
 
 def _ahead_of_reference(
-    m: Measurement, figure: Figure, bound: Bound | None
+    m: Measurement, figure: MetricResult, bound: Bound | None
 ) -> dict[int, dict[str, Any]]:
     """By cell, a `doubt` or a `failure` that comes of a group which is not the reference."""
     if figure.reference is None or bound is None or not figure.judged:

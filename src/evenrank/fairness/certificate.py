@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenrank.errors import TargetMissedWarning
-from evenrank.fairness.checks import PASS, Check, all_pass, gravity, name_of
+from evenrank.fairness.checks import PASS, Check, all_pass, name_of, severity
 
 STEPS = 100  # from the model at the centre of the target to the unconstrained one
 
@@ -56,7 +56,7 @@ class Certificate:
         apart = f", {self.independent:,} of them independent" * (self.independent < self.tested)
         level = f"{100 * self.confidence:g}% confidence"
         basis = f"{self.tested:,} of {self.size:,} {self.unit} were held out{apart}, and on those"
-        worst = min(self.checks, key=lambda own: (own.verdict == PASS, gravity(own)[-1]))
+        worst = min(self.checks, key=lambda own: (own.verdict == PASS, severity(own)[-1]))
         if self.certified:
             return f"certified for new {self.unit} with {level}: {basis} {self._reading(worst)}"
         remedy = f"More {self.unit} are not likely to help"

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.data.evidence import Evidence
+from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import name_key
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import PASS, Check, all_pass
 from evenrank.fairness.contrasts import FEWEST_HOLDERS, Limits, Rates, find_limits, side_test
 from evenrank.fairness.halves import Halves
+from evenrank.fairness.inequalities import LinearInequality, compared_rates
 from evenrank.fairness.judging import cut_doubt, unmeasured
-from evenrank.fairness.sides import Side, compared_rates
 from evenrank.fairness.target import Bound, Target
 from evenrank.metrics.measurement import Measurement, MetricSettings
-from evenrank.metrics.record import METRICS, OVERALL, Figure, group_name
+from evenrank.metrics.record import METRICS, OVERALL, MetricResult, group_name
 from evenrank.metrics.segments import in_segment
 from evenrank.metrics.unit_sums import SummedRates, summing_rows, summing_units
 
@@ -62,7 +62,7 @@ def centre_of(target: Target) -> Target:
 
 
 def certify(
-    path: Iterable[Evidence],
+    path: Iterable[AuditData],
     halves: Halves,
     target: Target,
     confidence: float,
@@ -106,7 +106,7 @@ def certify(
 
 
 def _measurement(
-    evidence: Evidence, halves: Halves, k: int, settings: MetricSettings
+    evidence: AuditData, halves: Halves, k: int, settings: MetricSettings
 ) -> Measurement:
     lists = evidence.lists
     cells = (len(lists.groups_or_unknown.names) + 1) ** 2
@@ -145,7 +145,7 @@ def _aside(m: Measurement, metric: str, segment: str | None) -> set[str]:
 
 
 def _test_figure(
-    figure: Figure, by_row: bool, target: Target, confidence: float, aside: set[str]
+    figure: MetricResult, by_row: bool, target: Target, confidence: float, aside: set[str]
 ) -> Iterator[_Tested]:
     compared = compared_rates(figure)
     if not isinstance(compared.estimate, SummedRates):
@@ -195,7 +195,7 @@ def _doubt(
         return None
     for figure in m.figures("pairwise_error")[:1]:
         assert isinstance(figure.estimate, SummedRates)
-        below_chance = Side(OVERALL[0], 1, 0, -0.5)
+        below_chance = LinearInequality(OVERALL[0], 1, 0, -0.5)
         excess, reach, *_ = side_test(Rates.of(figure.estimate, by_row), below_chance, confidence)
         if not (excess + reach).item() < 0:
             return _NO_BETTER

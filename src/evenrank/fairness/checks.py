@@ -179,7 +179,7 @@ def concern(finding: Finding) -> tuple[int, bool, bool, bool, float]:
     return SEVERITY[finding.verdict], *lesser, -badness(finding)
 
 
-def gravity(check: Check) -> tuple[int, bool, bool, bool, float]:
+def severity(check: Check) -> tuple[int, bool, bool, bool, float]:
     """As `concern`, but a share has no best value, and so is held against its own bound."""
     order, bound = concern(check.finding), check.bound
     if bound is None or not bound.is_share or math.isnan(check.value):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from evenrank.fairness.sides import Side, sides_of
+from evenrank.fairness.inequalities import LinearInequality, sides_of
 from evenrank.fairness.target import Bound
 from evenrank.metrics.record import METRICS
 from evenrank.metrics.unit_sums import SummedRates
@@ -101,7 +101,7 @@ def find_limits(rates: Rates, bound: Bound, confidence: float) -> Limits:
 
 
 @_quiet
-def side_test(rates: Rates, side: Side, confidence: float) -> tuple[np.ndarray, ...]:
+def side_test(rates: Rates, side: LinearInequality, confidence: float) -> tuple[np.ndarray, ...]:
     """By [cell, rival]: a contrast, how far above that it could be, its standard error, its floor.
 
     A t test alone passes too often where events are rare, as few are seen just when their variance

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenrank.data.evidence import Evidence
+from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import name_key
 from evenrank.data.pool import Pool
 from evenrank.errors import option
@@ -15,13 +15,15 @@ from evenrank.fairness.checks import PASS, Check
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement, MetricSettings, Terms
 from evenrank.metrics.positions import ranks_as_positions
-from evenrank.metrics.record import METRICS, Figure
+from evenrank.metrics.record import METRICS, MetricResult
 from evenrank.metrics.segments import in_segment
 
 _OF_THE_CUT = ("impact_ratio", "adjusted_impact_ratio")
 
 
-def check_target(evidence: Evidence, target: Target, settings: MetricSettings) -> tuple[Check, ...]:
+def check_target(
+    evidence: AuditData, target: Target, settings: MetricSettings
+) -> tuple[Check, ...]:
     """The checks, with intervals, of the metrics that the target names and of nothing else."""
     m = measurement(evidence, target, settings)
     metrics = dict.fromkeys(bound.metric for bound in target.bounds)
@@ -31,7 +33,7 @@ def check_target(evidence: Evidence, target: Target, settings: MetricSettings) -
     return (*checks, *unmeasured(target, checks))
 
 
-def measurement(evidence: Evidence, target: Target, settings: MetricSettings) -> Measurement:
+def measurement(evidence: AuditData, target: Target, settings: MetricSettings) -> Measurement:
     terms = Terms(
         target.provider_shares, target.capacity, target.reference or (), target.min_group_share
     )
@@ -42,13 +44,13 @@ def is_asked(check: Check, target: Target) -> bool:
     return target.asks_for(check.metric, check.category, check.group)
 
 
-def measure(m: Measurement, metrics: Iterable[str]) -> list[Figure]:
+def measure(m: Measurement, metrics: Iterable[str]) -> list[MetricResult]:
     # Pairs come last and need the most memory, so they are counted before anything else is held.
     measured = {name: m.figures(name) for name in reversed(list(metrics))}
     return [figure for figures in reversed(measured.values()) for figure in figures]
 
 
-def check_figures(m: Measurement, figures: Iterable[Figure], target: Target) -> list[Check]:
+def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
     """A check for each cell of these figures, under the target's bound if it has one.
 
     Where the table can be read in two ways, a check passes only if it does in both.
@@ -194,7 +196,7 @@ def _whole_lists(m: Measurement) -> Measurement | None:
     rest = m.lists.take_lists(m.pool.whole)
     if not (rest.order > -np.inf).any():
         return None
-    evidence = Evidence(rest, pool=Pool.of(rest, m.k, vouched=True))
+    evidence = AuditData(rest, pool=Pool.of(rest, m.k, vouched=True))
     return Measurement.of(evidence, m.k, m.settings, m.terms)
 
 

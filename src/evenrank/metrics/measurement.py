@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.groups import Groups
 from evenrank.data.pool import Pool
 from evenrank.errors import check_choice, check_count, check_number
 from evenrank.metrics.accuracy import GAINS, label_gains
 from evenrank.metrics.positions import Placement
-from evenrank.metrics.record import METRICS, Figure
+from evenrank.metrics.record import METRICS, MetricResult
 from evenrank.metrics.units import Units, choose_units
 from evenrank.runtime.blocks import thread_count
 
@@ -72,7 +72,7 @@ class Segment(NamedTuple):
 class Measurement:
     """`lists` are those of the `evidence`, or of its baseline. Both share their `units`."""
 
-    evidence: Evidence
+    evidence: AuditData
     lists: Candidates
     units: Units
     k: int
@@ -83,13 +83,13 @@ class Measurement:
 
     @classmethod
     def of(
-        cls, evidence: Evidence, k: int, settings: MetricSettings, terms: Terms | None = None
+        cls, evidence: AuditData, k: int, settings: MetricSettings, terms: Terms | None = None
     ) -> "Measurement":
         paired = evidence.baseline is not None
         units = choose_units(evidence.lists, settings.resamples, settings.generator(0), paired)
         return cls(evidence, evidence.lists, units, k, settings, terms or Terms())
 
-    def figures(self, name: str) -> list[Figure]:
+    def figures(self, name: str) -> list[MetricResult]:
         """A metric's figures: none if the lists lack what it needs."""
         if name not in self._done:
             record = METRICS[name]

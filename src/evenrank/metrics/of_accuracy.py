@@ -13,17 +13,17 @@ from evenrank.metrics.clicks import drift_of_sum
 from evenrank.metrics.intervals import Estimate, gap_to_best
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.positions import Placement
-from evenrank.metrics.record import METRICS, OVERALL, Figure, Metric, metric
+from evenrank.metrics.record import METRICS, OVERALL, Metric, MetricResult, metric
 from evenrank.metrics.standing import against_reference
 
 _MEAN: dict[str, Any] = {"undefined": "no list has anything relevant", "table": "accuracy"}
 _NOT_COMPARABLE = "a group has nothing relevant, or none was found for any"
 
 
-def _means(m: Measurement, values: np.ndarray) -> Iterator[Figure]:
-    yield Figure(None, OVERALL, m.units.lists.mean(values))
+def _means(m: Measurement, values: np.ndarray) -> Iterator[MetricResult]:
+    yield MetricResult(None, OVERALL, m.units.lists.mean(values))
     for groups in m.user_groups:
-        yield Figure.by_group(groups, m.units.lists.mean(values, groups))
+        yield MetricResult.by_group(groups, m.units.lists.mean(values, groups))
 
 
 def _with_missed_rows(m: Measurement) -> Placement:
@@ -36,7 +36,9 @@ def _with_missed_rows(m: Measurement) -> Placement:
     return Placement(queries, order, m.lists.n_queries, m.placement.positional)
 
 
-def _accuracies(m: Measurement, measure: Callable[..., accuracy.Accuracy]) -> Iterator[Figure]:
+def _accuracies(
+    m: Measurement, measure: Callable[..., accuracy.Accuracy]
+) -> Iterator[MetricResult]:
     if m.gains is None or m.placement.is_part:
         return
     placement = m.shared(_with_missed_rows)
@@ -52,7 +54,7 @@ def _accuracies(m: Measurement, measure: Callable[..., accuracy.Accuracy]) -> It
     yield from [overall, *by_group]
 
 
-def _weighted_totals(m: Measurement, seen: np.ndarray) -> Iterator[Figure]:
+def _weighted_totals(m: Measurement, seen: np.ndarray) -> Iterator[MetricResult]:
     """The mean over all lists of Σ label · seen. To skip those with no click would bias it."""
     assert m.lists.labels is not None
     amounts, lists = m.lists.labels * seen, m.units.lists
@@ -61,7 +63,7 @@ def _weighted_totals(m: Measurement, seen: np.ndarray) -> Iterator[Figure]:
         cells = (groups.codes[m.lists.queries], len(groups.names)) if groups else (0, 1)
         drift = drift_of_sum(m, amounts * once[m.lists.queries], *cells)
         mean = lists.mean(totals, groups, top=totals.max() or 1, drift=drift)
-        yield Figure.by_group(groups, mean) if groups else Figure(None, OVERALL, mean)
+        yield MetricResult.by_group(groups, mean) if groups else MetricResult(None, OVERALL, mean)
 
 
 def _by_row(
@@ -88,7 +90,7 @@ def _by_row(
     of_clicks=False,
     **_MEAN,
 )
-def ndcg(m: Measurement) -> Iterator[Figure]:
+def ndcg(m: Measurement) -> Iterator[MetricResult]:
     return _accuracies(m, accuracy.ndcg)
 
 
@@ -100,13 +102,13 @@ def ndcg(m: Measurement) -> Iterator[Figure]:
     in_brief=True,
     **_MEAN,
 )
-def dcg(m: Measurement) -> Iterator[Figure]:
+def dcg(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.propensities is not None and not m.placement.is_part:
         yield from _weighted_totals(m, m.placement.exposure(m.k))
 
 
 @metric("Precision@{k}", "Relevant items in the top {k}, over {k}.", column="Precision", **_MEAN)
-def precision(m: Measurement) -> Iterator[Figure]:
+def precision(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.propensities is None:
         yield from _accuracies(m, accuracy.precision)
     elif not m.placement.is_part:
@@ -120,12 +122,12 @@ def precision(m: Measurement) -> Iterator[Figure]:
     of_clicks=False,
     **_MEAN,
 )
-def recall(m: Measurement) -> Iterator[Figure]:
+def recall(m: Measurement) -> Iterator[MetricResult]:
     return _accuracies(m, accuracy.recall)
 
 
 @metric("Coverage", "The share of users or queries that got a list.", **_MEAN)
-def coverage(m: Measurement) -> Iterator[Figure]:
+def coverage(m: Measurement) -> Iterator[MetricResult]:
     return _means(m, (m.placement.lengths > 0).astype(float))
 
 
@@ -137,11 +139,11 @@ def coverage(m: Measurement) -> Iterator[Figure]:
     threshold="min_accuracy",
     sentence="lists for {group} are {value:.2f} times as accurate as those for {highest_group}",
 )
-def ndcg_ratio(m: Measurement) -> Iterator[Figure]:
+def ndcg_ratio(m: Measurement) -> Iterator[MetricResult]:
     return (against_reference(m, means) for means in m.figures("ndcg")[1:])
 
 
-def _shortfalls(name: str, m: Measurement) -> Iterator[Figure]:
+def _shortfalls(name: str, m: Measurement) -> Iterator[MetricResult]:
     return (replace(means, estimate=gap_to_best(means.estimate)) for means in m.figures(name)[1:])
 
 

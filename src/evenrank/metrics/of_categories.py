@@ -12,7 +12,7 @@ from evenrank.limits import MAX_CATEGORY_CELLS, check_limit
 from evenrank.metrics.exposure import category_totals
 from evenrank.metrics.intervals import Estimate, ratio
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import Figure, metric
+from evenrank.metrics.record import MetricResult, metric
 from evenrank.metrics.resampling import Resampler, draw_layer
 
 _MOST_GROUPS_PAIRED = 8
@@ -29,7 +29,7 @@ _TASTE: dict[str, Any] = {
     undefined="no lists",
     table="tastes",
 )
-def category_count(m: Measurement) -> Iterator[Figure]:
+def category_count(m: Measurement) -> Iterator[MetricResult]:
     if (categories := m.lists.categories) is None:
         return
     cells = len(categories.names) * sum(len(groups.names) for groups in m.user_groups)
@@ -38,7 +38,9 @@ def category_count(m: Measurement) -> Iterator[Figure]:
     most = m.placement.places(m.k).max(initial=1)
     for category, values in zip(categories.names, counts, strict=True):
         for groups in m.user_groups:
-            yield Figure.by_group(groups, m.units.lists.mean(values, groups, top=most), category)
+            yield MetricResult.by_group(
+                groups, m.units.lists.mean(values, groups, top=most), category
+            )
 
 
 def _equity_sentence(words: dict[str, Any]) -> str:
@@ -65,11 +67,11 @@ def _equity_sentence(words: dict[str, Any]) -> str:
     sentence=_equity_sentence,
     in_brief=True,
 )
-def equity(m: Measurement) -> Iterator[Figure]:
+def equity(m: Measurement) -> Iterator[MetricResult]:
     for place, groups in enumerate(m.groups):
         if (rates := _places_per_item(m, place)) is not None:
             # Only test items make that a target.
-            figure = _between_groups(Figure.by_group(groups, rates), m.settings.protected)
+            figure = _between_groups(MetricResult.by_group(groups, rates), m.settings.protected)
             yield replace(figure, judged=m.evidence.missed is not None)
     for counts in m.figures("category_count"):
         yield _between_groups(counts, m.settings.protected)
@@ -89,7 +91,7 @@ def _places_per_item(m: Measurement, place: int) -> Estimate | None:
     return replace(m.units.rows.share(m.selected, groups).scaled(per_item), n=counts)
 
 
-def _between_groups(rates: Figure, protected: str | None) -> Figure:
+def _between_groups(rates: MetricResult, protected: str | None) -> MetricResult:
     """The protected group's rate over each other group's.
 
     With no group named, it is the smaller of each pair; among many groups, each over the largest.
@@ -109,22 +111,22 @@ def _between_groups(rates: Figure, protected: str | None) -> Figure:
 
 
 @metric("Profile share", "The mean share of a user’s own history that is in a category.", **_TASTE)
-def profile_share(m: Measurement) -> Iterator[Figure]:
+def profile_share(m: Measurement) -> Iterator[MetricResult]:
     if (history := m.evidence.history) is not None:
         sizes = np.bincount(history.queries)
         for category, groups, users, count, _ in _histories(m):
-            yield Figure.by_group(groups, users.mean(count / sizes, groups), category)
+            yield MetricResult.by_group(groups, users.mean(count / sizes, groups), category)
 
 
 @metric("Mean rating", "A group’s mean rating of a category, in its own history.", **_TASTE)
-def mean_rating(m: Measurement) -> Iterator[Figure]:
+def mean_rating(m: Measurement) -> Iterator[MetricResult]:
     if (history := m.evidence.history) is not None and history.labels is not None:
         lowest = history.labels.min(initial=0)
         top = history.labels.max() - lowest or 1
         for category, groups, users, count, total in _histories(m):
             rated = np.divide(total, count, out=np.full(len(count), np.nan), where=count > 0)
             mean = users.mean(rated - lowest, groups, weights=count, top=top).shifted(lowest)
-            yield Figure.by_group(groups, mean, category)
+            yield MetricResult.by_group(groups, mean, category)
 
 
 def _histories(m: Measurement) -> Iterator[tuple[str, Groups, Resampler, np.ndarray, np.ndarray]]:

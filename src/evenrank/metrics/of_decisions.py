@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import Figure, metric
+from evenrank.metrics.record import MetricResult, metric
 from evenrank.metrics.significance import TwoByTwo, fisher_p, pooled_z
 from evenrank.metrics.standing import against_reference
 
@@ -19,7 +19,7 @@ _TEST = {
 }
 
 
-def _tables(m: Measurement) -> Iterator[tuple[Figure, TwoByTwo]]:
+def _tables(m: Measurement) -> Iterator[tuple[MetricResult, TwoByTwo]]:
     for ratios in () if m.lists.has_top else m.figures("impact_ratio"):
         if ratios.reference is not None and ratios.rates is not None:
             rates, at = ratios.rates.estimate, ratios.keys.index((ratios.reference, None))
@@ -35,7 +35,7 @@ def _tables(m: Measurement) -> Iterator[tuple[Figure, TwoByTwo]]:
     "Beyond ±1.96 is the rule of two standard deviations.",
     **_TEST,
 )
-def z_score(m: Measurement) -> Iterator[Figure]:
+def z_score(m: Measurement) -> Iterator[MetricResult]:
     for rates, tables in _tables(m):
         scores = pooled_z(tables)
         scores[~np.isfinite(scores)] = np.nan
@@ -49,7 +49,7 @@ def z_score(m: Measurement) -> Iterator[Figure]:
     column="p-value",
     **_TEST,
 )
-def p_value(m: Measurement) -> Iterator[Figure]:
+def p_value(m: Measurement) -> Iterator[MetricResult]:
     for rates, tables in _tables(m):
         counts = np.rint(tables).astype(np.int64).T.tolist()
         yield replace(
@@ -65,10 +65,12 @@ def p_value(m: Measurement) -> Iterator[Figure]:
     table="rates",
     column="Of qualified",
 )
-def qualified_rate(m: Measurement) -> Iterator[Figure]:
+def qualified_rate(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.decisions is not None and m.lists.labels is not None:
         chosen = np.where(m.lists.labels > 0, m.lists.decisions, np.nan)
-        yield from (Figure.by_group(own, m.units.people.mean(chosen, own)) for own in m.groups)
+        yield from (
+            MetricResult.by_group(own, m.units.people.mean(chosen, own)) for own in m.groups
+        )
 
 
 @metric(
@@ -80,6 +82,6 @@ def qualified_rate(m: Measurement) -> Iterator[Figure]:
     "{highest_group}",
     of_decisions={},
 )
-def qualified_impact_ratio(m: Measurement) -> Iterator[Figure]:
+def qualified_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for rates, overall in zip(m.figures("qualified_rate"), m.figures("impact_ratio"), strict=False):
         yield replace(against_reference(m, rates), doubt=overall.doubt)

@@ -10,7 +10,7 @@ from evenrank.metrics.clicks import drift_of_sum
 from evenrank.metrics.intervals import ratio
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.positions import Placement
-from evenrank.metrics.record import OVERALL, Figure, metric
+from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.resampling import Cut
 from evenrank.metrics.standing import against_reference, taking_part
 
@@ -21,12 +21,12 @@ _BEST = "divided by the reference group’s, which is the highest unless the not
 _FEWEST_PLACES = 30
 
 
-def _rates(m: Measurement, values: np.ndarray, cut: Cut | None) -> Iterator[Figure]:
+def _rates(m: Measurement, values: np.ndarray, cut: Cut | None) -> Iterator[MetricResult]:
     for groups in m.groups:
-        yield Figure.by_group(groups, m.units.people.mean(values, groups, cut=cut))
+        yield MetricResult.by_group(groups, m.units.people.mean(values, groups, cut=cut))
 
 
-def _against_best(m: Measurement, name: str) -> Iterator[Figure]:
+def _against_best(m: Measurement, name: str) -> Iterator[MetricResult]:
     return (against_reference(m, rates) for rates in m.figures(name))
 
 
@@ -38,7 +38,7 @@ def _top_cut(m: Measurement) -> Cut | None:
     return Cut(m.placement.centered(m.selected), m.placement.near_cut(m.k))
 
 
-def _exposures(m: Measurement, depth: int) -> Iterator[Figure]:
+def _exposures(m: Measurement, depth: int) -> Iterator[MetricResult]:
     seen = m.placement.exposure(depth)
     if m.placement.is_part:
         return _rates(m, seen, None)
@@ -53,7 +53,7 @@ def _exposures(m: Measurement, depth: int) -> Iterator[Figure]:
     in_brief=True,
     of_decisions={"definition": "The share of a group who were selected.", "column": "Rate"},
 )
-def selection_rate(m: Measurement) -> Iterator[Figure]:
+def selection_rate(m: Measurement) -> Iterator[MetricResult]:
     if m.groups and m.pool.has_rates and (m.lists.has_top or m.lists.decisions is not None):
         yield from _rates(m, m.selected, m.shared(_top_cut))
 
@@ -73,14 +73,16 @@ def selection_rate(m: Measurement) -> Iterator[Figure]:
         "sentence": "{group} is selected at {value:.2f} times the rate of {highest_group}",
     },
 )
-def impact_ratio(m: Measurement) -> Iterator[Figure]:
+def impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for ratios in _against_best(m, "selection_rate"):
         assert ratios.rates is not None
         rates = ratios.rates.estimate.value[taking_part(m, ratios)]
         is_all = not m.lists.has_top and not (rates < 1).any()
         yield replace(ratios, doubt=_ALL_SELECTED) if is_all else ratios
     for groups in () if m.pool.has_rates else m.groups:
-        nothing = Figure.by_group(groups, m.units.rows.mean(m.selected, groups).scaled(np.nan))
+        nothing = MetricResult.by_group(
+            groups, m.units.rows.mean(m.selected, groups).scaled(np.nan)
+        )
         yield replace(against_reference(m, nothing), rates=None, undefined=NO_POOL)
 
 
@@ -101,7 +103,7 @@ def score_quantiles(m: Measurement, levels: Sequence[float], sign: int = 1) -> n
     table="rates",
     of_decisions={"column": "Above median"},
 )
-def scoring_rate(m: Measurement) -> Iterator[Figure]:
+def scoring_rate(m: Measurement) -> Iterator[MetricResult]:
     if (quantiles := score_quantiles(m, [0.4, 0.5, 0.6])) is None:
         return
     assert m.lists.scores is not None
@@ -122,7 +124,7 @@ def scoring_rate(m: Measurement) -> Iterator[Figure]:
     needs_pool=True,
     of_decisions={},
 )
-def scoring_impact_ratio(m: Measurement) -> Iterator[Figure]:
+def scoring_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     return _against_best(m, "scoring_rate")
 
 
@@ -132,7 +134,7 @@ def scoring_impact_ratio(m: Measurement) -> Iterator[Figure]:
     table="exposure",
     column="Mean exposure",
 )
-def top_exposure(m: Measurement) -> Iterator[Figure]:
+def top_exposure(m: Measurement) -> Iterator[MetricResult]:
     if m.groups and (m.pool.has_rates or m.is_complete):
         yield from _exposures(m, m.k)
 
@@ -146,7 +148,7 @@ def top_exposure(m: Measurement) -> Iterator[Figure]:
     needs_pool=True,
     in_brief=True,
 )
-def exposure_ratio(m: Measurement) -> Iterator[Figure]:
+def exposure_ratio(m: Measurement) -> Iterator[MetricResult]:
     return _against_best(m, "top_exposure")
 
 
@@ -155,7 +157,7 @@ def exposure_ratio(m: Measurement) -> Iterator[Figure]:
     "The mean of 1 / log₂(1 + rank) over a group’s rows: a higher place is seen more.",
     table="exposure",
 )
-def exposure(m: Measurement) -> Iterator[Figure]:
+def exposure(m: Measurement) -> Iterator[MetricResult]:
     if m.groups and m.is_complete:
         yield from _exposures(m, m.placement.longest)
 
@@ -166,13 +168,13 @@ def exposure(m: Measurement) -> Iterator[Figure]:
     undefined="the group has no relevant rows, or too few to tell",
     table="exposure",
 )
-def exposure_per_label(m: Measurement) -> Iterator[Figure]:
+def exposure_per_label(m: Measurement) -> Iterator[MetricResult]:
     if m.gains is not None:
         gains = m.gains[: len(m.lists)]
         for groups, seen in zip(m.groups, m.figures("exposure"), strict=False):
             drift = drift_of_sum(m, gains * m.people, groups.codes, len(groups.names))
             merit = m.units.rows.mean(gains, groups, top=gains.max() or 1, drift=drift)
-            yield Figure.by_group(groups, ratio(seen.estimate, merit))
+            yield MetricResult.by_group(groups, ratio(seen.estimate, merit))
 
 
 @metric(
@@ -182,7 +184,7 @@ def exposure_per_label(m: Measurement) -> Iterator[Figure]:
     undefined="none of the group is in the top k",
     table="rates",
 )
-def skew(m: Measurement) -> Iterator[Figure]:
+def skew(m: Measurement) -> Iterator[MetricResult]:
     if not (m.groups and m.pool.has_rates):
         return
     chance = mix.chance_of_selection(m.placement, m.k)
@@ -190,7 +192,7 @@ def skew(m: Measurement) -> Iterator[Figure]:
     most = 1 / chance.min(where=chance > 0, initial=1)
     for groups in m.groups:
         mean = m.units.rows.mean(lift, groups, weights=chance, top=most, cut=m.shared(_top_cut))
-        yield Figure.by_group(groups, replace(mean.log(), n=groups.sizes))
+        yield MetricResult.by_group(groups, replace(mean.log(), n=groups.sizes))
 
 
 @metric(
@@ -201,7 +203,7 @@ def skew(m: Measurement) -> Iterator[Figure]:
     undefined="there is no list",
     best="low",
 )
-def ndkl(m: Measurement) -> Iterator[Figure]:
+def ndkl(m: Measurement) -> Iterator[MetricResult]:
     for groups in m.groups if m.pool.has_rates else ():
         placement, queries = m.placement, m.lists.queries
         if placement.positional:  # Its prefixes are of rows, so the gaps between them close.
@@ -215,4 +217,4 @@ def ndkl(m: Measurement) -> Iterator[Figure]:
             mean = m.units.mean_by_row(placement, values[queries], weights, influence, top)
         else:
             mean = m.units.lists.mean(values, top=top)
-        yield Figure(groups.attribute, OVERALL, mean)
+        yield MetricResult(groups.attribute, OVERALL, mean)

@@ -11,7 +11,7 @@ from evenrank.errors import option
 from evenrank.metrics import market
 from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import OVERALL, Figure, metric
+from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.slots import SlotCounts, gini, slots_by_list
 
 _EMPTY = "no slot is filled"
@@ -21,9 +21,9 @@ _LIMIT: dict[str, Any] = {**_FACT, "names_worst": True, "on_request": True}
 _NO_PROVIDER = "no slot goes to a known provider"
 
 
-def _shares(m: Measurement, amounts: np.ndarray) -> Iterator[Figure]:
+def _shares(m: Measurement, amounts: np.ndarray) -> Iterator[MetricResult]:
     for groups in m.groups:
-        yield Figure.by_group(groups, m.units.rows.share(amounts, groups, of_all=True))
+        yield MetricResult.by_group(groups, m.units.rows.share(amounts, groups, of_all=True))
 
 
 @metric(
@@ -33,7 +33,7 @@ def _shares(m: Measurement, amounts: np.ndarray) -> Iterator[Figure]:
     table="rates",
     **_SHARE,
 )
-def slot_share(m: Measurement) -> Iterator[Figure]:
+def slot_share(m: Measurement) -> Iterator[MetricResult]:
     if m.groups:
         yield from _shares(m, m.selected)
 
@@ -46,7 +46,7 @@ def slot_share(m: Measurement) -> Iterator[Figure]:
     on_request=True,
     **_SHARE,
 )
-def exposure_share(m: Measurement) -> Iterator[Figure]:
+def exposure_share(m: Measurement) -> Iterator[MetricResult]:
     return _shares(m, m.placement.exposure(m.k))
 
 
@@ -83,19 +83,21 @@ def worst_served(served: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.lexsort([-shares, served])
 
 
-def _of_providers(m: Measurement, value: float, worst: int | None = None, **more: Any) -> Figure:
+def _of_providers(
+    m: Measurement, value: float, worst: int | None = None, **more: Any
+) -> MetricResult:
     assert m.lists.catalogue is not None
     ids = m.lists.catalogue.provider_ids
     keys = OVERALL if worst is None else [(id_text(ids, worst), None)]
-    return Figure(m.lists.catalogue.attribute, keys, Estimate.exact(value, len(ids)), **more)
+    return MetricResult(m.lists.catalogue.attribute, keys, Estimate.exact(value, len(ids)), **more)
 
 
 def _of_items(
     m: Measurement, value: float, n: int, worst: int | None = None, **more: Any
-) -> Figure:
+) -> MetricResult:
     ids = item_ids(m)
     keys = OVERALL if worst is None or ids is None else [(id_text(ids, worst), None)]
-    return Figure("item" if ids is None else ids.name, keys, Estimate.exact(value, n), **more)
+    return MetricResult("item" if ids is None else ids.name, keys, Estimate.exact(value, n), **more)
 
 
 @metric(
@@ -107,7 +109,7 @@ def _of_items(
     in_brief=True,
     **_FACT,
 )
-def provider_gini(m: Measurement) -> Iterator[Figure]:
+def provider_gini(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is not None:
         yield _of_providers(m, gini(slots.mean))
 
@@ -119,7 +121,7 @@ def provider_gini(m: Measurement) -> Iterator[Figure]:
     in_brief=True,
     **_FACT,
 )
-def providers_shown(m: Measurement) -> Iterator[Figure]:
+def providers_shown(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is not None:
         yield _of_providers(m, slots.shown / (len(slots.owners) or np.nan))
 
@@ -130,7 +132,7 @@ def providers_shown(m: Measurement) -> Iterator[Figure]:
     in_brief=True,
     **_FACT,
 )
-def items_shown(m: Measurement) -> Iterator[Figure]:
+def items_shown(m: Measurement) -> Iterator[MetricResult]:
     if (catalogue := m.lists.catalogue) and (slots := m.shared(item_slots)) is not None:
         yield _of_items(m, slots.shown / catalogue.n_items, catalogue.n_items)
 
@@ -142,7 +144,7 @@ def items_shown(m: Measurement) -> Iterator[Figure]:
     in_brief=True,
     **_FACT,
 )
-def top_item_share(m: Measurement) -> Iterator[Figure]:
+def top_item_share(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.catalogue and (slots := m.shared(item_slots)) is not None:
         yield _of_items(m, slots.mean.max() / m.lists.n_queries, m.lists.n_queries)
 
@@ -155,7 +157,7 @@ def top_item_share(m: Measurement) -> Iterator[Figure]:
     sentence="{group} gets {value:.3f} times its fair share of the slots in the top {k}",
     **_LIMIT,
 )
-def provider_floor(m: Measurement) -> Iterator[Figure]:
+def provider_floor(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is None or (catalogue := m.lists.catalogue) is None:
         return
     filled = m.shared(filled_slots)
@@ -186,7 +188,7 @@ def provider_floor(m: Measurement) -> Iterator[Figure]:
     by_segment=False,
     **_LIMIT,
 )
-def capacity_used(m: Measurement) -> Iterator[Figure]:
+def capacity_used(m: Measurement) -> Iterator[MetricResult]:
     capacity, catalogue = m.terms.capacity, m.lists.catalogue
     if capacity is None or (slots := m.shared(item_slots)) is None:
         return
@@ -214,7 +216,7 @@ def capacity_used(m: Measurement) -> Iterator[Figure]:
     by_segment=False,
     **_LIMIT,
 )
-def rows_per_provider(m: Measurement) -> Iterator[Figure]:
+def rows_per_provider(m: Measurement) -> Iterator[MetricResult]:
     if m.shared(provider_slots) is None:
         return
     if not len((slots := m.shared(_providers_by_list)).owners):
@@ -234,6 +236,6 @@ def rows_per_provider(m: Measurement) -> Iterator[Figure]:
     by_segment=False,
     **_FACT,
 )
-def slots_filled(m: Measurement) -> Iterator[Figure]:
+def slots_filled(m: Measurement) -> Iterator[MetricResult]:
     """Only a re-ranker knows why a list is short, so only it gives this figure."""
     yield from ()

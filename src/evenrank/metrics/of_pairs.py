@@ -18,13 +18,13 @@ from evenrank.metrics.pairwise import (
     ANY,
     CONSTRAINTS,
     Cell,
-    Constraint,
+    PairwiseCriterion,
     cell_total,
     continuous_indexes,
     mirror_parity,
     parity_index,
 )
-from evenrank.metrics.record import METRICS, OVERALL, Figure, Metric, metric
+from evenrank.metrics.record import METRICS, OVERALL, Metric, MetricResult, metric
 from evenrank.metrics.resampling import Sums
 from evenrank.metrics.standing import TOO_FEW_LEFT, taking_part
 
@@ -146,17 +146,19 @@ def _errors(m: Measurement, counts: _Counts, cells: Sequence[Cell]) -> Estimate:
     in_brief=True,
     **_ERROR,
 )
-def pairwise_error(m: Measurement) -> Iterator[Figure]:
+def pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     for place, (groups, counts) in enumerate(m.shared(_labelled_pairs)):
         if place == 0:
-            yield Figure(None, OVERALL, _errors(m, counts, [(ANY, ANY)]))
+            yield MetricResult(None, OVERALL, _errors(m, counts, [(ANY, ANY)]))
         if codes := range(len(groups.names)):
-            yield Figure.by_group(groups, _errors(m, counts, [(code, ANY) for code in codes]))
+            yield MetricResult.by_group(groups, _errors(m, counts, [(code, ANY) for code in codes]))
             keys = list(product(groups.names, groups.names))
-            yield Figure(groups.attribute, keys, _errors(m, counts, list(product(codes, codes))))
+            yield MetricResult(
+                groups.attribute, keys, _errors(m, counts, list(product(codes, codes)))
+            )
 
 
-def _compared_rates(rule: Constraint, m: Measurement) -> Iterator[Figure]:
+def _compared_rates(rule: PairwiseCriterion, m: Measurement) -> Iterator[MetricResult]:
     for groups, counts in m.shared(_labelled_pairs if rule.uses_labels else _mixed_pairs):
         if not (names := groups.names):
             continue
@@ -164,23 +166,25 @@ def _compared_rates(rule: Constraint, m: Measurement) -> Iterator[Figure]:
         terms = [_errors(m, counts, cells) for cells in zip(*(r.cells for r in rates), strict=True)]
         summed = reduce(lambda total, term: total.plus(term), terms)
         keys = [(names[r.group], None if r.versus is None else names[r.versus]) for r in rates]
-        yield Figure(
+        yield MetricResult(
             groups.attribute, keys, summed, metric=(rule.own_rates or ["pairwise_error"])[0]
         )
 
 
-def _spread(m: Measurement, rates: Figure) -> Figure:
+def _spread(m: Measurement, rates: MetricResult) -> MetricResult:
     if len(cells := np.flatnonzero(taking_part(m, rates)).tolist()) < len(rates.keys):
         if len(cells) < 2:
             nothing = largest(rates.estimate.scaled(np.nan))
-            return Figure(rates.attribute, OVERALL, nothing, rates=rates, undefined=TOO_FEW_LEFT)
+            return MetricResult(
+                rates.attribute, OVERALL, nothing, rates=rates, undefined=TOO_FEW_LEFT
+            )
         rates = replace(
             rates, keys=[rates.keys[at] for at in cells], estimate=rates.estimate.take(cells)
         )
-    return Figure(rates.attribute, OVERALL, largest(gap_to_best(rates.estimate)), rates=rates)
+    return MetricResult(rates.attribute, OVERALL, largest(gap_to_best(rates.estimate)), rates=rates)
 
 
-def _gaps(rule: Constraint, m: Measurement) -> Iterator[Figure]:
+def _gaps(rule: PairwiseCriterion, m: Measurement) -> Iterator[MetricResult]:
     for gap in map(partial(_spread, m), _compared_rates(rule, m)):
         once = replace(gap.estimate, n=gap.estimate.n / 2)  # Parity lists each pair twice.
         yield (
@@ -213,7 +217,7 @@ for _name, _rule in CONSTRAINTS.items():
     table="shortfall",
     **_ERROR,
 )
-def user_pairwise_error(m: Measurement) -> Iterator[Figure]:
+def user_pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     lists = m.lists
     if not (m.user_groups and _has_pairs(m)):
         return
@@ -230,7 +234,7 @@ def user_pairwise_error(m: Measurement) -> Iterator[Figure]:
         sums = Sums(
             *(m.units.lists.layers[0].sums(own.ravel(), groups.codes, size) for own in counts[::-1])
         )
-        yield Figure.by_group(groups, m.units.lists.proportion([sums], drift=drift))
+        yield MetricResult.by_group(groups, m.units.lists.proportion([sums], drift=drift))
 
 
 @metric(
@@ -241,7 +245,7 @@ def user_pairwise_error(m: Measurement) -> Iterator[Figure]:
     on_request=True,
     **_GAP,
 )
-def user_group_gap(m: Measurement) -> Iterator[Figure]:
+def user_group_gap(m: Measurement) -> Iterator[MetricResult]:
     for rates in m.figures("user_pairwise_error"):
         yield replace(_spread(m, rates), doubt=m.shared(unseen_doubt))
 
@@ -256,7 +260,7 @@ def user_group_gap(m: Measurement) -> Iterator[Figure]:
     of_clicks=False,
     **_GAP,
 )
-def continuous_gap(m: Measurement) -> Iterator[Figure]:
+def continuous_gap(m: Measurement) -> Iterator[MetricResult]:
     queries, labels, attribute = m.lists.queries, m.lists.labels, m.lists.attribute
     if labels is None or attribute is None or not m.is_complete:
         return
@@ -276,7 +280,7 @@ def continuous_gap(m: Measurement) -> Iterator[Figure]:
         )
     errors = m.units.rows.proportion(sums, of_pairs=True)
     keys = [("larger", None), ("smaller", None)]
-    yield _spread(m, Figure("the attribute", keys, errors, metric="pairwise_error"))
+    yield _spread(m, MetricResult("the attribute", keys, errors, metric="pairwise_error"))
 
 
 PAIR_METRICS = list(METRICS)[list(METRICS).index("pairwise_error") :]

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.metrics.intervals import Bounds, Estimate
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import Figure, metric
+from evenrank.metrics.record import MetricResult, metric
 from evenrank.metrics.standing import named_reference, taking_part
 from evenrank.metrics.strata import Strata
 
@@ -15,7 +15,7 @@ _LEAST_OVERLAP = 0.5
 _ONE_FOR_ALL = {"of_decisions": {}, "by_segment": False, "table": None}
 
 
-def against(m: Measurement, codes: np.ndarray) -> Iterator[tuple[Figure, Strata]]:
+def against(m: Measurement, codes: np.ndarray) -> Iterator[tuple[MetricResult, Strata]]:
     """Each attribute's impact ratios, and the comparison with their reference in these strata."""
     for groups, ratios in zip(m.groups, m.figures("impact_ratio"), strict=False):
         if ratios.reference is not None:
@@ -23,7 +23,7 @@ def against(m: Measurement, codes: np.ndarray) -> Iterator[tuple[Figure, Strata]
             yield ratios, Strata(m.selected, m.people, groups, codes, reference)
 
 
-def _by_segment(m: Measurement) -> list[tuple[Figure, Strata]]:
+def _by_segment(m: Measurement) -> list[tuple[MetricResult, Strata]]:
     """The rows of no segment are one more, or leaving a cell empty would hide who lost."""
     return [] if m.lists.segments is None else list(against(m, m.lists.segments.codes + 1))
 
@@ -84,7 +84,7 @@ def _leads(ratios: Estimate, compared: np.ndarray, strata: Strata, is_exact: boo
     column="Adjusted",
     **_ONE_FOR_ALL,
 )
-def adjusted_impact_ratio(m: Measurement) -> Iterator[Figure]:
+def adjusted_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in m.shared(_by_segment):
         compared, units = taking_part(m, pooled), m.units
         ratios = strata.ratio() if units.are_independent else strata.resampled_ratio(units.rows)
@@ -109,8 +109,8 @@ def adjusted_impact_ratio(m: Measurement) -> Iterator[Figure]:
         )
 
 
-def _described(pooled: Figure, values: np.ndarray) -> Figure:
-    return Figure(pooled.attribute, pooled.keys, Estimate.exact(values, pooled.estimate.n))
+def _described(pooled: MetricResult, values: np.ndarray) -> MetricResult:
+    return MetricResult(pooled.attribute, pooled.keys, Estimate.exact(values, pooled.estimate.n))
 
 
 @metric(
@@ -121,7 +121,7 @@ def _described(pooled: Figure, values: np.ndarray) -> Figure:
     is_test=True,
     **_ONE_FOR_ALL,
 )
-def adjusted_p_value(m: Measurement) -> Iterator[Figure]:
+def adjusted_p_value(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in () if m.lists.has_top else m.shared(_by_segment):
         values = strata.p_values()
         values[strata.reference] = np.nan
@@ -134,7 +134,7 @@ def adjusted_p_value(m: Measurement) -> Iterator[Figure]:
     "segments alike: each segment’s gap, weighted by the mean of the two groups’ shares in it.",
     **_ONE_FOR_ALL,
 )
-def gap_within_segments(m: Measurement) -> Iterator[Figure]:
+def gap_within_segments(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in m.shared(_by_segment):
         yield _described(pooled, strata.gap_within())
 
@@ -144,7 +144,7 @@ def gap_within_segments(m: Measurement) -> Iterator[Figure]:
     "The rest of that difference, which comes from who applies where.",
     **_ONE_FOR_ALL,
 )
-def gap_between_segments(m: Measurement) -> Iterator[Figure]:
+def gap_between_segments(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in m.shared(_by_segment):
         assert pooled.rates is not None
         rates = pooled.rates.estimate.value

@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.metrics.intervals import Estimate, ratio
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import OVERALL, Figure, metric
+from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.standing import group_sizes
 
 MANY_UNKNOWN = 0.05
@@ -18,14 +18,14 @@ _TRAITS = {"of_decisions": {}, "table": "unknown"}
 class _Unplaced(NamedTuple):
     """Each group's selected and size, and the unknown who were and were not selected."""
 
-    ratios: Figure
+    ratios: MetricResult
     hits: np.ndarray
     trials: np.ndarray
     chosen: float
     rejected: float
 
 
-def _with_many_unknown(m: Measurement) -> Iterator[tuple[Groups, Figure, float]]:
+def _with_many_unknown(m: Measurement) -> Iterator[tuple[Groups, MetricResult, float]]:
     for (groups, sizes), ratios in zip(
         m.shared(group_sizes), m.figures("impact_ratio"), strict=False
     ):
@@ -52,7 +52,7 @@ def _lowest_highest(hits: np.ndarray, trials: np.ndarray, rejected: float) -> fl
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _extremes(m: Measurement, is_greatest: bool) -> list[Figure]:
+def _extremes(m: Measurement, is_greatest: bool) -> list[MetricResult]:
     figures = []
     for ratios, hits, trials, chosen, rejected in m.shared(_unplaced):
         assert ratios.bases is not None
@@ -68,7 +68,7 @@ def _extremes(m: Measurement, is_greatest: bool) -> list[Figure]:
                     (hits + chosen)[rivals] / (trials + chosen)[rivals], initial=0
                 )
             values[code] = own / max(best, own if ratios.bases[code] else 0)
-        figures.append(Figure(ratios.attribute, ratios.keys, Estimate.exact(values, trials)))
+        figures.append(MetricResult(ratios.attribute, ratios.keys, Estimate.exact(values, trials)))
     return figures
 
 
@@ -76,12 +76,12 @@ _OVER = "that a group’s impact ratio could be, over every way to assign the un
 
 
 @metric("Least impact ratio", f"The lowest {_OVER}", **_TRAITS)
-def least_impact_ratio(m: Measurement) -> list[Figure]:
+def least_impact_ratio(m: Measurement) -> list[MetricResult]:
     return _extremes(m, False)
 
 
 @metric("Greatest impact ratio", f"The highest {_OVER}", **_TRAITS)
-def greatest_impact_ratio(m: Measurement) -> list[Figure]:
+def greatest_impact_ratio(m: Measurement) -> list[MetricResult]:
     return _extremes(m, True)
 
 
@@ -91,8 +91,8 @@ def greatest_impact_ratio(m: Measurement) -> list[Figure]:
     undefined="nobody of a known group was selected",
     **_TRAITS,
 )
-def unknown_impact_ratio(m: Measurement) -> Iterator[Figure]:
+def unknown_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for groups, _, _ in _with_many_unknown(m):
         sides = Groups((groups.codes != UNKNOWN).astype(np.int32), ("unknown", "known"))
         rates = m.units.people.mean(m.selected, sides)
-        yield Figure(groups.attribute, OVERALL, ratio(rates.take([0]), rates.take([1])))
+        yield MetricResult(groups.attribute, OVERALL, ratio(rates.take([0]), rates.take([1])))

@@ -25,7 +25,7 @@ class Rate(NamedTuple):
     cells: list[Cell]
 
 
-class Constraint(NamedTuple):
+class PairwiseCriterion(NamedTuple):
     """The rates to hold equal among a number of groups, and the words of its gap's metric."""
 
     rates: Callable[[int], list[Rate]]
@@ -54,33 +54,33 @@ def _symmetric(n_groups: int) -> list[Rate]:
 _OUTRANKED = "The share of pairs between two groups in which the second is higher, labels aside."
 _SYMMETRIC = "A group’s pairwise error as the better row, plus its error as the worse."
 CONSTRAINTS = {
-    "marginal": Constraint(
+    "marginal": PairwiseCriterion(
         _marginal,
         "the pairwise errors by the better row’s group",
         "better {highest_group} candidates are misranked in {highest_rate:.0%} of their pairs, "
         "and better {lowest_group} ones in {lowest_rate:.0%}",
     ),
-    "cross_group": Constraint(
+    "cross_group": PairwiseCriterion(
         _cross_group,
         "the pairwise errors between two groups",
         "a better {highest_group} candidate is put below a worse {highest_versus} one in "
         "{highest_rate:.0%} of such pairs, and {lowest_group} below {lowest_versus} in "
         "{lowest_rate:.0%}",
     ),
-    "in_group": Constraint(
+    "in_group": PairwiseCriterion(
         _in_group,
         "the pairwise errors within one group",
         "pairs within {highest_group} are misranked {highest_rate:.0%} of the time, against "
         "{lowest_rate:.0%} within {lowest_group}",
     ),
-    "parity": Constraint(
+    "parity": PairwiseCriterion(
         _cross_group,
         "the outranked rates",
         "{highest_versus} outranks {highest_group} in {highest_rate:.0%} of the pairs between them",
         ("outranked_rate", "Outranked rate", _OUTRANKED),
         uses_labels=False,
     ),
-    "symmetric": Constraint(
+    "symmetric": PairwiseCriterion(
         _symmetric,
         "the symmetric errors",
         "errors for and against {highest_group} add up to {highest_rate:.0%}, and those of "

@@ -19,7 +19,7 @@ class Metric:
     """All that is known about a metric. In its words, {k} stands for the length of a list."""
 
     name: str
-    compute: Callable[[Any], Iterable["Figure"]]  # takes a Measurement
+    compute: Callable[[Any], Iterable["MetricResult"]]  # takes a Measurement
     title: str
     definition: str
     undefined: str = "the group has no candidates"  # why a cell might have no value
@@ -67,18 +67,18 @@ def metric(title: str, definition: str, **traits: Any) -> Callable[[Any], Any]:
 
 
 @dataclass(frozen=True)
-class Figure:
+class MetricResult:
     """One metric over some cells. `rates` is the figure whose cells it compares."""
 
     attribute: str | None
     keys: Sequence[Key]
     estimate: Estimate
     category: str | None = None
-    rates: "Figure | None" = None
+    rates: "MetricResult | None" = None
     undefined: str | None = None  # in place of the metric's own reason
     judged: bool = True  # whether the metric's threshold applies to it
     metric: str = ""
-    between: "Figure | None" = None  # the figure whose cells its keys pair up
+    between: "MetricResult | None" = None  # the figure whose cells its keys pair up
     worst_case: float | None = None  # an exact value, if the ties at the cut fall badly
     doubt: str | None = None  # why it cannot pass, whatever its value
     reference: str | None = None  # the group that ratios are against
@@ -86,7 +86,9 @@ class Figure:
     leads: Estimate | None = None  # for the others, the lowest rate of any group over their own
 
     @classmethod
-    def by_group(cls, groups: Groups, estimate: Estimate, category: str | None = None) -> "Figure":
+    def by_group(
+        cls, groups: Groups, estimate: Estimate, category: str | None = None
+    ) -> "MetricResult":
         return cls(groups.attribute, [(name, None) for name in groups.names], estimate, category)
 
     @property
@@ -94,11 +96,11 @@ class Figure:
         key = OVERALL[0] if METRICS[self.metric].names_worst else self.keys[0]
         return self.metric, self.attribute, *key, self.category
 
-    def compared(self, estimate: Estimate) -> "Figure":
+    def compared(self, estimate: Estimate) -> "MetricResult":
         """A figure over the same cells that compares this one's."""
         return replace(self, estimate=estimate, rates=self)
 
-    def change_from(self, before: "Figure") -> "Figure":
+    def change_from(self, before: "MetricResult") -> "MetricResult":
         change = difference(self.estimate, before.estimate)
         return replace(self, estimate=change, judged=False, rates=None, leads=None)
 

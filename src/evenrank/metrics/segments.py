@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.pool import Pool
 from evenrank.metrics.measurement import Measurement, Segment
 from evenrank.metrics.positions import Placement
@@ -30,7 +30,7 @@ def in_segment(m: Measurement, code: int) -> Measurement | None:
     audited = _taken(m.evidence.lists, rows, held)
     lists = audited if m.lists is m.evidence.lists else _taken(m.lists, rows, held)
     placement = m.placement.part(rows, lists.queries, lists.n_queries) if is_part else None
-    evidence = Evidence(audited, missed=missed, pool=_pool(m, audited, held, placement))
+    evidence = AuditData(audited, missed=missed, pool=_pool(m, audited, held, placement))
     segment = Segment(m, code, segments.names[code], len(segments.names), placement)
     return replace(Measurement.of(evidence, m.k, m.settings, m.terms), lists=lists, segment=segment)
 

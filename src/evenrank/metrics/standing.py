@@ -7,7 +7,7 @@ import numpy as np
 from evenrank.data.groups import CROSSED, Groups, match_names, too_small
 from evenrank.metrics.intervals import ratios_to_best
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import Figure, Key
+from evenrank.metrics.record import Key, MetricResult
 
 # A smaller group's rate is mostly chance, so it is no yardstick for the others.
 FEWEST_IN_REFERENCE = 30
@@ -48,7 +48,7 @@ def set_aside(m: Measurement) -> set[Key]:
     return found
 
 
-def taking_part(m: Measurement, figure: Figure) -> np.ndarray:
+def taking_part(m: Measurement, figure: MetricResult) -> np.ndarray:
     """Whether each cell is of groups that are all compared."""
     aside = m.shared(set_aside)
     return np.array(
@@ -56,7 +56,7 @@ def taking_part(m: Measurement, figure: Figure) -> np.ndarray:
     )
 
 
-def against_reference(m: Measurement, rates: Figure) -> Figure:
+def against_reference(m: Measurement, rates: MetricResult) -> MetricResult:
     """Each group's rate over that of the named group, or else the highest of those large enough."""
     estimate, names = rates.estimate, [group for group, _ in rates.keys]
     compared, named = taking_part(m, rates), named_reference(m, rates.attribute)

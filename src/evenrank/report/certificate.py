@@ -2,7 +2,7 @@
 
 from evenrank.errors import capitalised
 from evenrank.fairness.certificate import Certificate, limits_text, required_text
-from evenrank.fairness.checks import INCONCLUSIVE, PASS, gravity, name_of
+from evenrank.fairness.checks import INCONCLUSIVE, PASS, name_of, severity
 from evenrank.report.document import Block, Bullets, Heading, Table, Text, Verdict
 
 _MOST_ROWS = 20
@@ -15,7 +15,7 @@ def certificate_verdict(certificate: Certificate, lead: str = "The target is") -
 
 def certificate_blocks(certificate: Certificate) -> list[Block]:
     """Each check on the held-out half, the worst first, and what they assume."""
-    checks = sorted(certificate.checks, key=gravity)
+    checks = sorted(certificate.checks, key=severity)
     rows = [
         [
             capitalised(name_of(check.finding, certificate.k)),

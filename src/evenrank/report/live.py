@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from evenrank.errors import printable
-from evenrank.evaluate.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
+from evenrank.evaluation.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
 from evenrank.fairness.certificate import required_text
-from evenrank.fairness.checks import all_pass, gravity
+from evenrank.fairness.checks import all_pass, severity
 from evenrank.models.reranker.checks import TallyCheck
 from evenrank.report.document import (
     Block,
@@ -87,7 +87,7 @@ def _value(checks: Sequence[TallyCheck], name: str) -> float:
 
 
 def _figures(replay: Replay) -> list[Block]:
-    checks, rest = worst_rows(replay.standing.checks, _MOST_ROWS, gravity)
+    checks, rest = worst_rows(replay.standing.checks, _MOST_ROWS, severity)
     names = _names(replay)
     rows = [
         [
@@ -104,7 +104,7 @@ def _figures(replay: Replay) -> list[Block]:
 
 
 def _plots(replay: Replay) -> list[Block]:
-    checks = worst_rows(replay.standing.checks, _MOST_PANELS, gravity)[0]
+    checks = worst_rows(replay.standing.checks, _MOST_PANELS, severity)[0]
     window = replay.settings.window
     across = 1 if len(checks) == 1 else 2 if len(checks) <= 6 else 3
     caption = (

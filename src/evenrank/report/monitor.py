@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evenrank.auditing.monitor.result import ALARM, Monitoring, PeriodRecord, WatchedCheck
-from evenrank.data.periods import period_text
+from evenrank.data.parsing.periods import period_text
 from evenrank.errors import printable
 from evenrank.metrics.record import METRICS
 from evenrank.report.document import (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from evenrank.auditing.result import Audit
 from evenrank.errors import SideEffectWarning, capitalised
-from evenrank.evaluate.ranker import RankerEvaluation
+from evenrank.evaluation.ranker import RankerEvaluation
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict
 from evenrank.models.base import fitted_state
 from evenrank.models.ranker.estimators import FairModel

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from evenrank.auditing.result import Audit
-from evenrank.evaluate.recommender.audits import UNSEEN_PER_USER
-from evenrank.evaluate.recommender.run import Measured, RecommenderEvaluation, measure_inequity
+from evenrank.evaluation.recommender.audits import UNSEEN_PER_USER
+from evenrank.evaluation.recommender.run import Measured, RecommenderEvaluation, measure_inequity
 from evenrank.fairness.checks import Finding
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit import add_appendix, add_details

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from evenrank.auditing.result import Audit
-from evenrank.evaluate.recommender.tuning import Tuning
+from evenrank.evaluation.recommender.tuning import Tuning
 from evenrank.models.base import fitted_state
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim import BalancedSLIM

@@ -7,7 +7,7 @@ from typing import Any
 from evenrank.auditing.result import Audit
 from evenrank.errors import capitalised
 from evenrank.fairness.certificate import required_text
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, gravity, overall_verdict
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict, severity
 from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.result import Change, Reranking
 from evenrank.models.reranker.unserved import describe_unserved, whom
@@ -81,7 +81,7 @@ def outcome_of(
     return verdict, {
         PASS: f"{lists} meet{s} the target: {target}.",
         FAIL: f"{lists} miss{'es' * len(s)} the target: {target}.",
-        INCONCLUSIVE: f"{lists} cannot be shown to have {target}: the {min(checks, key=gravity)}.",
+        INCONCLUSIVE: f"{lists} cannot be shown to have {target}: the {min(checks, key=severity)}.",
     }[verdict]
 
 
@@ -165,7 +165,7 @@ def _outcome_table(reranking: Reranking) -> list[Block]:
     are_ratios = not reranking.offsets.target.market_metrics
     figure, whose = ("Lowest over highest rate", "Behind") if are_ratios else ("Figure", "Worst")
     columns = [figure, "Required", "Before", "After", whose, "Met"]
-    outcomes, rest = worst_rows(reranking.outcomes, _MOST_ROWS, gravity)
+    outcomes, rest = worst_rows(reranking.outcomes, _MOST_ROWS, severity)
     held_out = {own.name: own.value for own in reranking.held_out}
     rows = [
         [
@@ -196,7 +196,7 @@ def _held_out_summary(reranking: Reranking) -> str:
     defined = [outcome for outcome in held_out if not math.isnan(outcome.value)]
     if not defined:
         return f"{method} gave no figure: {held_out[0].note}."
-    worst = min(defined, key=gravity)
+    worst = min(defined, key=severity)
     figure = f"{cell_text(worst.reached)} ({cell_text(worst.before)} without them)"
     if len(held_out) == 1:
         found = f"gave {figure}"

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from evenrank.evaluate.frontier import Axis, Point, Tradeoff
+from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.report.document import Block, Heading, Plot, Table
 from evenrank.report.plots import COLORS
 

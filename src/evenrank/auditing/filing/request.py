@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from evenrank.auditing.reading import OF_USERS_AND_MARKETS, stated_arguments
+from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
-from evenrank.data.evidence import Evidence
 from evenrank.data.pool import Pool
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, option
@@ -49,13 +49,13 @@ class FilingRequest:
     has_k: bool
     unknown: tuple[str, ...]
 
-    def kinds(self, evidence: Evidence) -> list[str]:
+    def kinds(self, evidence: AuditData) -> list[str]:
         lists = evidence.lists
         has_scores = lists.scores is not None and lists.is_complete
         selects = lists.decisions is not None or (lists.has_top and (self.has_k or not has_scores))
         return ["selection"] * selects + ["scoring"] * has_scores
 
-    def settled(self, evidence: Evidence, target: Target) -> tuple[Evidence, Target]:
+    def settled(self, evidence: AuditData, target: Target) -> tuple[AuditData, Target]:
         """What to judge, so that the verdict is about the ratios that are filed."""
         kinds, lists = self.kinds(evidence), evidence.lists
         target = replace(

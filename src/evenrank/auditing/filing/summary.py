@@ -12,8 +12,8 @@ from evenrank.auditing.context import describe_data
 from evenrank.auditing.filing.categories import TITLES, Column, category_of, sex_and_race
 from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, LAYOUT, FilingRequest
 from evenrank.auditing.filing.tables import FiledTable, filed_tables
+from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
-from evenrank.data.evidence import Evidence
 from evenrank.data.groups import CROSSED, Groups, too_small
 from evenrank.errors import InputError, capitalised, listing, note, option
 from evenrank.fairness.judging import measurement
@@ -42,7 +42,7 @@ class Filing(TypedDict):
 
 
 def summarise(
-    request: FilingRequest, evidence: Evidence, target: Target, settings: MetricSettings
+    request: FilingRequest, evidence: AuditData, target: Target, settings: MetricSettings
 ) -> Filing:
     """The tables of all applicants, and then those of each segment."""
     m = measurement(evidence, target, replace(settings, resamples=_FEWEST_RESAMPLES))

@@ -9,7 +9,7 @@ from evenrank.auditing.filing.categories import Column
 from evenrank.auditing.filing.request import KINDS
 from evenrank.data.groups import CROSSED
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import METRICS, Figure
+from evenrank.metrics.record import METRICS, MetricResult
 
 
 class Row(TypedDict):
@@ -59,7 +59,7 @@ def filed_tables(
         )
 
 
-def _values(figure: Figure | None) -> dict[str | None, float]:
+def _values(figure: MetricResult | None) -> dict[str | None, float]:
     cells = zip(figure.keys, figure.estimate.value.tolist(), strict=True) if figure else ()
     return {group: value for (group, _), value in cells if math.isfinite(value)}
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from evenrank.auditing.monitor.looks import FEWEST_LISTS, Look
 from evenrank.auditing.monitor.reading import Log
 from evenrank.auditing.monitor.watch import CheckName, Watch
+from evenrank.auditing.monitor.windows import FEWEST_LISTS, MonitorWindow
 from evenrank.auditing.monitor.wording import check_title
-from evenrank.data.periods import period_text
+from evenrank.data.parsing.periods import period_text
 from evenrank.errors import in_a_row, listing, option
 from evenrank.fairness.checks import got_nothing
 from evenrank.fairness.target import SHARE_METRICS
@@ -29,7 +29,7 @@ class Presence:
         # A group's last period, its rows, and all groups' rows until then.
         self.seen: dict[tuple[bool, str, str], tuple[int, int, int]] = {}
 
-    def add(self, look: Look) -> None:
+    def add(self, look: MonitorWindow) -> None:
         for are_ranked, attributes in [(True, look.m.groups), (False, look.m.user_groups)]:
             for groups in attributes:
                 key = are_ranked, groups.attribute
@@ -39,7 +39,7 @@ class Presence:
                         rows = self.seen.get((*key, name), (0, 0))[1] + size
                         self.seen[*key, name] = look.last, rows, self.totals[key]
 
-    def gaps(self, latest: Look | None) -> Iterator[str]:
+    def gaps(self, latest: MonitorWindow | None) -> Iterator[str]:
         lists = self.log.evidence.lists
         for are_ranked, side in [(True, lists.groups), (False, lists.user_groups)]:
             for groups in side.attributes if side else ():
@@ -60,7 +60,7 @@ class Presence:
                     )
 
 
-def doubt(metric: str, look: Look) -> str | None:
+def doubt(metric: str, look: MonitorWindow) -> str | None:
     """Why a check may miss any slip in these lists. It can still raise an alarm."""
     if METRICS[metric].needs_pool and not look.m.pool.has_rates:
         return (
@@ -72,7 +72,9 @@ def doubt(metric: str, look: Look) -> str | None:
     return None
 
 
-def unwatched(watch: Watch, latest: Look | None, named: Sequence[str], lists: int) -> Iterator[str]:
+def unwatched(
+    watch: Watch, latest: MonitorWindow | None, named: Sequence[str], lists: int
+) -> Iterator[str]:
     """`named` are the metrics that the user asked for."""
     if latest is None:
         yield f"There are too few lists: {lists:,}, and a first look takes {FEWEST_LISTS}."
@@ -100,7 +102,7 @@ def unwatched(watch: Watch, latest: Look | None, named: Sequence[str], lists: in
         )
 
 
-def lack(watch: Watch, check: CheckName, look: Look) -> str | None:
+def lack(watch: Watch, check: CheckName, look: MonitorWindow) -> str | None:
     for groups in (*look.m.groups, *look.m.user_groups):
         is_share = check.metric in SHARE_METRICS.values()
         if groups.attribute == check.attribute and np.count_nonzero(groups.sizes) < 2 - is_share:

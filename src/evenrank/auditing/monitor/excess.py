@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.fairness.sides import Side, compared_rates, sides_of
+from evenrank.fairness.inequalities import LinearInequality, compared_rates, sides_of
 from evenrank.fairness.target import Bound, Target
-from evenrank.metrics.record import METRICS, Figure, Key
+from evenrank.metrics.record import METRICS, Key, MetricResult
 from evenrank.metrics.unit_sums import SummedRates
 
 # A variance means little until this many units have held the cell, and this many should have hit.
@@ -26,7 +26,7 @@ _quiet = np.errstate(divide="ignore", invalid="ignore")
 class Excess(NamedTuple):
     """One look's results for the `sides` that had enough data. `residuals` are by [unit, side]."""
 
-    sides: list[Side]
+    sides: list[LinearInequality]
     rivals: list[Key | None]
     z: np.ndarray
     variance: np.ndarray  # of z
@@ -56,7 +56,7 @@ class _Totals:
 class FigureHistory:
     """What the looks so far have shown of one figure."""
 
-    def __init__(self, figure: Figure, target: Target) -> None:
+    def __init__(self, figure: MetricResult, target: Target) -> None:
         self.target, self._is_gap = target, METRICS[figure.metric].best == "low"
         rates = compared_rates(figure)
         self.rates_metric, estimate = rates.metric, rates.estimate
@@ -71,7 +71,7 @@ class FigureHistory:
         self.hitters = 0
 
     @_quiet
-    def add(self, look: int, figure: Figure) -> Excess:
+    def add(self, look: int, figure: MetricResult) -> Excess:
         rates = compared_rates(figure)
         assert isinstance(rates.estimate, SummedRates)
         keys = list(rates.keys)
@@ -165,7 +165,11 @@ class FigureHistory:
         return rates.sum(axis=0), standing
 
     def _standardised(
-        self, sides: list[Side], values: np.ndarray, weight: np.ndarray, size: np.ndarray
+        self,
+        sides: list[LinearInequality],
+        values: np.ndarray,
+        weight: np.ndarray,
+        size: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
         units, mean = len(values), values.mean(axis=0)
         residuals = values - mean
@@ -187,7 +191,11 @@ class FigureHistory:
 
 
 def _rivals(
-    figure: Figure, keys: list[Key], standing: np.ndarray, is_ready: np.ndarray, sizes: np.ndarray
+    figure: MetricResult,
+    keys: list[Key],
+    standing: np.ndarray,
+    is_ready: np.ndarray,
+    sizes: np.ndarray,
 ) -> np.ndarray:
     """For each cell, the other one that was best before this look, or else the largest.
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from evenrank.auditing.monitor.blind_spots import lack
-from evenrank.auditing.monitor.looks import Look
 from evenrank.auditing.monitor.watch import CheckName, Watch
+from evenrank.auditing.monitor.windows import MonitorWindow
 from evenrank.auditing.monitor.wording import check_title
-from evenrank.data.periods import period_text
+from evenrank.data.parsing.periods import period_text
 from evenrank.errors import in_a_row, listing, option
 from evenrank.fairness.target import SHARE_METRICS
 from evenrank.metrics.record import METRICS, Key
@@ -34,7 +34,7 @@ class Lapses:
         self._checks: dict[CheckName, dict[int, int]] = defaultdict(dict)
         self._cells: dict[CheckName, dict[Key, dict[int, int]]] = defaultdict(dict)
 
-    def add(self, look: Look, watch: Watch) -> None:
+    def add(self, look: MonitorWindow, watch: Watch) -> None:
         """Once `watch` has taken the look."""
         at, m = len(self._spans), look.m
         self._spans.append((look.first, look.last))
@@ -69,7 +69,7 @@ class Lapses:
                     for cell, count in history.holders.items():
                         self._cells[check].setdefault(cell, {})[at] = count
 
-    def sentences(self, watch: Watch, latest: Look | None) -> Iterator[str]:
+    def sentences(self, watch: Watch, latest: MonitorWindow | None) -> Iterator[str]:
         if latest is None:
             return
         last = len(self._spans) - 1
@@ -94,7 +94,7 @@ class Lapses:
             yield f"In {when}, a slip in the {in_a_row(titles, 'or')} could go unseen, as {reason}."
 
     def _lapses(
-        self, watch: Watch, check: CheckName, latest: Look
+        self, watch: Watch, check: CheckName, latest: MonitorWindow
     ) -> Iterator[tuple[str, list[int], bool]]:
         """Each reason, its looks, and whether `unwatched` would tell it of the latest."""
         runs = self._absences(self._checks[check])

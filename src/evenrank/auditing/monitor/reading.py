@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader, list_codes
 from evenrank.data.columns import find_column, lookup_column, named_column
-from evenrank.data.evidence import Evidence
 from evenrank.data.ids import distinct_text, lookup_ids
 from evenrank.data.long_form import in_long_form
-from evenrank.data.periods import Periods, Span, in_stated_order, period_text, read_periods
+from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period_text, read_periods
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
 from evenrank.errors import InputError, about_file, note, option
@@ -28,7 +28,7 @@ class Log(NamedTuple):
     The owner is whoever makes lists alike from one period to the next: the user, or else the query.
     """
 
-    evidence: Evidence
+    evidence: AuditData
     periods: list[Any]
     period_of: np.ndarray
     owners: np.ndarray

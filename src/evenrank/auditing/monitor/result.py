@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from evenrank.data.frames import to_kind
-from evenrank.data.periods import period_text
+from evenrank.data.parsing.periods import period_text
 
 ALARM, NO_ALARM, NOT_WATCHED = "alarm", "no alarm", "not watched"
 NO_PASS = "That is not a pass: a slip may go unseen, and only an audit shows that a target holds."

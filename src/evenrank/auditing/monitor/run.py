@@ -7,7 +7,6 @@ import numpy as np
 
 from evenrank.auditing.monitor.blind_spots import Presence, doubt, unwatched
 from evenrank.auditing.monitor.lapses import Lapses
-from evenrank.auditing.monitor.looks import FEWEST_LISTS, Look, cut_looks
 from evenrank.auditing.monitor.reading import Log
 from evenrank.auditing.monitor.result import (
     ALARM,
@@ -18,9 +17,10 @@ from evenrank.auditing.monitor.result import (
     WatchedCheck,
 )
 from evenrank.auditing.monitor.watch import CheckName, Tested, Watch, limits
+from evenrank.auditing.monitor.windows import FEWEST_LISTS, MonitorWindow, cut_looks
 from evenrank.auditing.monitor.wording import cause, sensitivity
 from evenrank.data.groups import UNKNOWN
-from evenrank.data.periods import period_text
+from evenrank.data.parsing.periods import period_text
 from evenrank.data.propensities import ESTIMATE
 from evenrank.errors import InputError, capitalised, listing, option
 from evenrank.fairness.judging import rank_gaps, rank_gaps_doubt
@@ -102,7 +102,7 @@ def watch_log(
     )
 
 
-def _checks(watch: Watch, latest: Look | None, looks: int) -> Iterator[WatchedCheck]:
+def _checks(watch: Watch, latest: MonitorWindow | None, looks: int) -> Iterator[WatchedCheck]:
     for check, bounds in watch.bounds.items():
         assert latest is not None
         tested = [own for own in watch.tested if own.check == check and 0 < own.error < math.inf]
@@ -129,7 +129,7 @@ def _reveals(watch: Watch, check: CheckName, tested: Sequence[Tested], looks: in
 
 
 def _notes(
-    log: Log, records: Sequence[PeriodRecord], latest: Look | None, skip_last: bool
+    log: Log, records: Sequence[PeriodRecord], latest: MonitorWindow | None, skip_last: bool
 ) -> Iterator[str]:
     last = period_text(log.periods[-1])
     if skip_last:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from evenrank.auditing.monitor.looks import Look
+from evenrank.auditing.monitor.windows import MonitorWindow
 from evenrank.metrics.resampling import MOST_UNITS
 
 SLIPS = 2.0 ** np.arange(-3, 2)[:, None, None]
@@ -53,7 +53,7 @@ class RunningEvidence:
 
     def add(
         self,
-        look: Look,
+        look: MonitorWindow,
         sides: np.ndarray,
         shares: np.ndarray,
         z: np.ndarray,
@@ -107,7 +107,7 @@ class RunningEvidence:
         products, overlaps = self._agreement
         return np.clip(products / np.maximum(overlaps, 1e-12), 0, 1)
 
-    def _meet_owners(self, look: Look, sides: np.ndarray, residuals: np.ndarray) -> None:
+    def _meet_owners(self, look: MonitorWindow, sides: np.ndarray, residuals: np.ndarray) -> None:
         self._recent_overlaps = look.overlaps
         if look.units is None:
             return

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.auditing.monitor.excess import Excess, FigureHistory
-from evenrank.auditing.monitor.looks import Look
 from evenrank.auditing.monitor.result import Reading
 from evenrank.auditing.monitor.sequential import RunningEvidence, log_sum
-from evenrank.fairness.sides import Side
+from evenrank.auditing.monitor.windows import MonitorWindow
+from evenrank.fairness.inequalities import LinearInequality
 from evenrank.fairness.target import Bound, Target
-from evenrank.metrics.record import METRICS, Figure, Key
+from evenrank.metrics.record import METRICS, Key, MetricResult
 
 
 class CheckName(NamedTuple):
@@ -27,7 +27,7 @@ class Tested(NamedTuple):
     number: int
     check: CheckName
     category: str | None
-    side: Side
+    side: LinearInequality
     rival: Key | None
     error: float
     rival_rate: float
@@ -52,16 +52,16 @@ class Watch:
         self.histories: dict[tuple[CheckName, str | None], FigureHistory] = {}
         self.breaches: dict[CheckName, Breach] = {}
         self.bounds: dict[CheckName, dict[str | None, Bound]] = {}
-        self.figures: dict[CheckName, list[Figure]] = {}
+        self.figures: dict[CheckName, list[MetricResult]] = {}
         self.tested: list[Tested] = []
-        self._known: dict[tuple[CheckName, str | None, Side], Tested] = {}
+        self._known: dict[tuple[CheckName, str | None, LinearInequality], Tested] = {}
         self._looks = 0
 
     @property
     def is_alarmed(self) -> bool:
         return self.evidence.log_total >= math.log(self.threshold)
 
-    def add(self, look: Look) -> tuple[Reading, ...]:
+    def add(self, look: MonitorWindow) -> tuple[Reading, ...]:
         self.figures, self.tested, found = defaultdict(list), [], []
         for figure in (own for name in self.metrics for own in look.m.figures(name)):
             # E@k of item groups divides by a count of test items, which is no sum over lists.
@@ -81,14 +81,14 @@ class Watch:
         self._looks += 1
         return tuple(self._worst(check, figures) for check, figures in self.figures.items())
 
-    def _bounds(self, figure: Figure) -> dict[str | None, Bound]:
+    def _bounds(self, figure: MetricResult) -> dict[str | None, Bound]:
         """By group for shares, and else under None."""
         if bound := self.target.bound(figure.metric):
             return {None: bound}
         own = {group: self.target.bound(figure.metric, group) for group, _ in figure.keys}
         return {group: bound for group, bound in own.items() if bound}
 
-    def _test(self, check: CheckName, figure: Figure) -> Excess:
+    def _test(self, check: CheckName, figure: MetricResult) -> Excess:
         if (key := (check, figure.category)) not in self.histories:
             self.histories[key] = FigureHistory(figure, self.target)
         excess = self.histories[key].add(self._looks, figure)
@@ -101,7 +101,7 @@ class Watch:
             self.tested.append(tested)
         return excess
 
-    def _weigh(self, look: Look, found: list[Excess]) -> None:
+    def _weigh(self, look: MonitorWindow, found: list[Excess]) -> None:
         """Checks share the weight equally, so that one of many sides does not drown the others."""
         counts = Counter(own.check for own in self.tested)
         self.evidence.add(
@@ -135,7 +135,7 @@ class Watch:
                 self._looks, since, tested, (rate, rival), history.rates_metric
             )
 
-    def _worst(self, check: CheckName, figures: Iterable[Figure]) -> Reading:
+    def _worst(self, check: CheckName, figures: Iterable[MetricResult]) -> Reading:
         bounds, cells = self.bounds[check], []
         for figure in figures:
             for key, value in zip(figure.keys, figure.estimate.value.tolist(), strict=True):

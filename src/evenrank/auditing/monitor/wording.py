@@ -8,7 +8,7 @@ import numpy as np
 
 from evenrank.auditing.monitor.result import NO_ALARM, Cause, WatchedCheck
 from evenrank.auditing.monitor.watch import Breach, CheckName
-from evenrank.data.periods import period_text
+from evenrank.data.parsing.periods import period_text
 from evenrank.fairness.target import Target
 from evenrank.metrics.record import METRICS, Key, group_name, subject
 

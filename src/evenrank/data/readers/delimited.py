@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from evenrank.data.forks import check_polars_runs
+from evenrank.data.parsing.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
 from evenrank.data.readers.header import SAMPLE_ROWS, filled, has_header, header_of, usual_width
 from evenrank.data.readers.quotes import is_plainly_quoted, with_stray_quotes_escaped
 from evenrank.data.readers.trec import trec_columns
-from evenrank.data.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
 from evenrank.errors import InputError, log, option
 
 _SEPARATORS = "\t;,|"

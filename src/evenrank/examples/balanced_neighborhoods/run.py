@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.readers.movielens import is_movielens
 from evenrank.errors import InputError, note
-from evenrank.evaluate.recommender.audits import Auditor
-from evenrank.evaluate.recommender.run import Measured, RecommenderEvaluation, evaluate
-from evenrank.evaluate.recommender.splits import random_split
-from evenrank.evaluate.recommender.systems import Plan
+from evenrank.evaluation.recommender.audits import Auditor
+from evenrank.evaluation.recommender.run import Measured, RecommenderEvaluation, evaluate
+from evenrank.evaluation.recommender.splits import random_split
+from evenrank.evaluation.recommender.systems import Plan
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.slim import BalancedSLIM
 

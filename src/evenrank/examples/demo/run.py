@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from evenrank.api import audit
+from evenrank.api.auditing import audit
+from evenrank.api.monitoring import monitor
 from evenrank.auditing.monitor.result import Monitoring
 from evenrank.auditing.result import Audit
 from evenrank.errors import TargetMissedWarning
@@ -14,7 +15,6 @@ from evenrank.examples.demo.job_board import make_job_board
 from evenrank.models.ranker import FairRanker
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
-from evenrank.monitoring import monitor
 
 JOBS_SHOWN = 10
 JOB_CANDIDATES = 100

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.api import audit
+from evenrank.api.auditing import audit
 from evenrank.auditing.result import Audit
 from evenrank.errors import TargetMissedWarning
 from evenrank.examples.pairwise_fairness.gaussian import gaussian_ranking

@@ -7,8 +7,8 @@ from evenrank.kernels.live.counting import count_catalogue, count_items, count_p
 from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.prices import Pressed, add_strain
 from evenrank.kernels.live.pricing import (
+    CodeTables,
     ItemFacts,
-    Known,
     StreamRows,
     price_categories,
     price_groups,
@@ -26,7 +26,7 @@ from evenrank.kernels.live.totals import (
     UNSEEN,
     UNSENT,
     WANTED,
-    Law,
+    ControllerParams,
     TotalsView,
     inner,
     lasting,
@@ -104,8 +104,8 @@ def _providers(rows: StreamRows, market: ItemFacts, order: np.ndarray) -> np.nda
 @inner
 def _prices(
     ledger: TotalsView,
-    law: Law,
-    known: Known,
+    law: ControllerParams,
+    known: CodeTables,
     market: ItemFacts,
     rows: StreamRows,
     owner: int,
@@ -135,7 +135,7 @@ def _prices(
 
 @inner
 def _choose(
-    law: Law,
+    law: ControllerParams,
     merits: np.ndarray,
     prices: np.ndarray,
     providers: np.ndarray,
@@ -166,8 +166,8 @@ def _choose(
 @inner
 def _answer(
     ledger: TotalsView,
-    law: Law,
-    known: Known,
+    law: ControllerParams,
+    known: CodeTables,
     market: ItemFacts,
     rows: StreamRows,
     owner: int,
@@ -217,8 +217,8 @@ def answer_lists(
     layout: np.ndarray,
     era: np.ndarray,
     replicas: float,
-    law: Law,
-    known: Known,
+    law: ControllerParams,
+    known: CodeTables,
     market: ItemFacts,
     rows: StreamRows,
     discounts: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenrank.kernels.live.pricing import ItemFacts, Known, StreamRows, provider_of
+from evenrank.kernels.live.pricing import CodeTables, ItemFacts, StreamRows, provider_of
 from evenrank.kernels.live.totals import (
     CROWDING,
     DOUBTED_FULL,
@@ -24,7 +24,7 @@ from evenrank.kernels.live.totals import (
     UNSENT,
     USERS,
     WITHOUT_ID,
-    Law,
+    ControllerParams,
     TotalsView,
     cell,
     leaf,
@@ -33,7 +33,7 @@ from evenrank.kernels.live.totals import (
 
 @leaf
 def count_catalogue(
-    ledger: TotalsView, known: Known, market: ItemFacts, rows: StreamRows, owner: int
+    ledger: TotalsView, known: CodeTables, market: ItemFacts, rows: StreamRows, owner: int
 ) -> None:
     """The categories on offer, and the rows that stand for items where there are no ids."""
     own, offered, offers = ledger.cells[UNSENT], ledger.layout[OFFERED, 0], ledger.layout[OFFERS, 0]
@@ -73,7 +73,7 @@ def count_pool(ledger: TotalsView, scope: int, scores: np.ndarray, size: int, k:
 @leaf
 def count_scope(
     ledger: TotalsView,
-    known: Known,
+    known: CodeTables,
     market: ItemFacts,
     rows: StreamRows,
     owner: int,
@@ -114,8 +114,8 @@ def count_scope(
 @leaf
 def count_items(
     ledger: TotalsView,
-    law: Law,
-    known: Known,
+    law: ControllerParams,
+    known: CodeTables,
     market: ItemFacts,
     rows: StreamRows,
     chosen: np.ndarray,

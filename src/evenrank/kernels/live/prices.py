@@ -12,7 +12,7 @@ from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.totals import (
     LISTS,
     UNSENT,
-    Law,
+    ControllerParams,
     TotalsView,
     inner,
     lasting,
@@ -37,17 +37,19 @@ def largest_first(ledger: TotalsView, sizes: int, precedence: np.ndarray) -> np.
 
 
 @leaf
-def _settled(ledger: TotalsView, law: Law) -> float:
+def _settled(ledger: TotalsView, law: ControllerParams) -> float:
     return min(1.0, (lasting(ledger, LISTS) + 1) / law.settle)
 
 
 @leaf
-def _price(urgency: float, law: Law) -> float:
+def _price(urgency: float, law: ControllerParams) -> float:
     return math.exp(urgency) if urgency < 0 else min(1 + urgency, law.highest_price)
 
 
 @leaf
-def share_price(ledger: TotalsView, law: Law, slack: float, due: float, room: float) -> float:
+def share_price(
+    ledger: TotalsView, law: ControllerParams, slack: float, due: float, room: float
+) -> float:
     """For a floor or a ceiling at `due`, with `room` up to the bound on its other side."""
     settled = _settled(ledger, law)
     width = min(law.width * math.sqrt(due / settled), law.room * room / settled)
@@ -55,7 +57,7 @@ def share_price(ledger: TotalsView, law: Law, slack: float, due: float, room: fl
 
 
 @leaf
-def floor_price(ledger: TotalsView, law: Law, slack: float, due: float) -> float:
+def floor_price(ledger: TotalsView, law: ControllerParams, slack: float, due: float) -> float:
     """A provider is in few lists and cannot catch up at will, so this keeps a larger reserve."""
     settled = _settled(ledger, law)
     width = max(law.floor_width * math.sqrt(due / settled), law.least_width)
@@ -63,14 +65,14 @@ def floor_price(ledger: TotalsView, law: Law, slack: float, due: float) -> float
 
 
 @leaf
-def rare_lift(ledger: TotalsView, law: Law, shown: float) -> float:
+def rare_lift(ledger: TotalsView, law: ControllerParams, shown: float) -> float:
     """For a category that is `shown` so seldom that few whole counts lie within its bound."""
     room = shown * max(1 - law.equity, law.tightest)
     return law.lift * math.exp(-room - law.warm_up * (1 - _settled(ledger, law)))
 
 
 @kernel()
-def allowance(lists: float, law: Law) -> float:
+def allowance(lists: float, law: ControllerParams) -> float:
     """The strain beyond which a ratio is taken to be out of reach."""
     return law.patience * law.settle + law.probing * lists
 
@@ -78,7 +80,7 @@ def allowance(lists: float, law: Law) -> float:
 @inner
 def price_ratio(
     ledger: TotalsView,
-    law: Law,
+    law: ControllerParams,
     ratio: float,
     tallies: int,
     sizes: int,
@@ -134,7 +136,7 @@ def price_ratio(
 
 
 @inner
-def add_strain(ledger: TotalsView, law: Law, pressed: Pressed) -> None:
+def add_strain(ledger: TotalsView, law: ControllerParams, pressed: Pressed) -> None:
     """Once a list is counted, charge each pressed bound a toll, less the ground that it made up."""
     for tally_a, tally_b, size_a, size_b, strain, ratio, before, felt in pressed:
         n_a, n_b = recent(ledger, size_a), recent(ledger, size_b)

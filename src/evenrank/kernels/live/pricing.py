@@ -25,7 +25,7 @@ from evenrank.kernels.live.totals import (
     SLOTS,
     USERS,
     WITHOUT_ID,
-    Law,
+    ControllerParams,
     TotalsView,
     cell,
     inner,
@@ -56,7 +56,7 @@ class StreamRows(NamedTuple):
     given: np.ndarray
 
 
-class Known(NamedTuple):
+class CodeTables(NamedTuple):
     """What the codes stand for. A precedence orders groups by name, where their sizes tie.
 
     Kind i has the categories `members[kind_starts[i]:kind_starts[i + 1]]`. `shares` has the least
@@ -94,8 +94,8 @@ def provider_of(rows: StreamRows, market: ItemFacts, row: int) -> int:
 @inner
 def price_groups(
     ledger: TotalsView,
-    law: Law,
-    known: Known,
+    law: ControllerParams,
+    known: CodeTables,
     scope: int,
     groups: np.ndarray,
     prices: np.ndarray,
@@ -138,8 +138,8 @@ def price_groups(
 @inner
 def price_categories(
     ledger: TotalsView,
-    law: Law,
-    known: Known,
+    law: ControllerParams,
+    known: CodeTables,
     scope: int,
     user: int,
     k: int,
@@ -185,7 +185,7 @@ def price_categories(
 @leaf
 def price_providers(
     ledger: TotalsView,
-    law: Law,
+    law: ControllerParams,
     market: ItemFacts,
     scope: int,
     providers: np.ndarray,

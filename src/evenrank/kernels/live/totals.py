@@ -30,7 +30,7 @@ SCALE_BINS = 128
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
 
 
-class Law(NamedTuple):
+class ControllerParams(NamedTuple):
     """A target as the kernels need it, where 0 is no bound, and the constants of its prices."""
 
     settle: float
@@ -101,7 +101,9 @@ def lists_so_far(cells: np.ndarray) -> float:
 
 
 @kernel()
-def next_weight(cells: np.ndarray, layout: np.ndarray, era: np.ndarray, law: Law) -> float:
+def next_weight(
+    cells: np.ndarray, layout: np.ndarray, era: np.ndarray, law: ControllerParams
+) -> float:
     """The weight of the next list. It starts again from 1 in each era, so it cannot overflow."""
     if not law.fading:
         return 1.0

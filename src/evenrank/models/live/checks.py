@@ -16,8 +16,8 @@ from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.prices import allowance
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
 from evenrank.models.reranker.checks import TallyCheck
-from evenrank.models.reranker.layers import Counts, Layer
 
 # Under a window, less than about one row or list from a window ago is no evidence.
 _TRACE = 1 / 3
@@ -26,7 +26,7 @@ _TRACE = 1 / 3
 class _Tallied(NamedTuple):
     """A layer for all traffic, with its `tallies`, `sizes` and `strain` in every scope."""
 
-    layer: Layer
+    layer: TallyBlock
     tallies: np.ndarray
     sizes: np.ndarray | None = None
     strain: np.ndarray | None = None
@@ -52,7 +52,7 @@ def standing(snapshot: Snapshot) -> Standing:
             own = kept[layer.scope]
             layer = layer if sizes is None else replace(layer, sizes=sizes[own])
             totals = _without_traces(scopes[kept, : cells.ROWS], 1).T
-            counts = Counts(tallies[own].ravel(), *totals)
+            counts = TallyTotals(tallies[own].ravel(), *totals)
             for at, check in enumerate(layer.checks(counts, counts)):
                 if _needs_pool(check, snapshot) and not settings.target.whole_pool:
                     check = replace(check, doubt=doubts[check.segment])
@@ -101,7 +101,7 @@ def _layers(snapshot: Snapshot) -> Iterator[_Tallied]:
             codes = _groups(names["group"], groups[0, cells.ROWS], roles.group)
             own: Any = {"names": [names["group"][code] for code in codes], "attribute": attribute}
             yield _Tallied(
-                Layer(table=table, bounds=(bound,), sizes=np.zeros(0), **own),
+                TallyBlock(table=table, bounds=(bound,), sizes=np.zeros(0), **own),
                 _without_traces(groups[:, kinds[table], None][..., codes], 2),
                 _without_traces(groups[:, cells.ROWS, None][..., codes]),
                 snapshot.tables["group_strain"][:, kinds[table], None],
@@ -111,7 +111,7 @@ def _layers(snapshot: Snapshot) -> Iterator[_Tallied]:
     if shares := target.shares:
         table, count = "exposure" if target.share_of == "exposure" else "group", len(shares)
         own = {"names": names["group"][:count], "attribute": attribute, "sizes": np.ones(1)}
-        layer = Layer(table=table, bounds=tuple(shares.values()), **own)
+        layer = TallyBlock(table=table, bounds=tuple(shares.values()), **own)
         yield _Tallied(layer, groups[:, kinds[table], :count])
     catalogue, extent = snapshot.catalogue, snapshot.extent
     if bound := target.bound("provider_floor"):
@@ -121,11 +121,11 @@ def _layers(snapshot: Snapshot) -> Iterator[_Tallied]:
         if target.provider_shares == "equal":
             sizes[:] = 1 / max(catalogue.n_providers, 1)
         own = {"names": list(compress(names["provider"], is_met)), "attribute": roles.provider}
-        layer = Layer(table="provider", bounds=(bound,), sizes=sizes[is_met], **own)
+        layer = TallyBlock(table="provider", bounds=(bound,), sizes=sizes[is_met], **own)
         yield _Tallied(layer, snapshot.recent("providers")[..., is_met])
     if bound := target.bound("capacity_used"):
         limits = catalogue.limits[: extent.item]
-        layer = Layer(table="item", bounds=(bound,), names=names["item"], sizes=limits)
+        layer = TallyBlock(table="item", bounds=(bound,), names=names["item"], sizes=limits)
         yield _Tallied(layer, snapshot.tables["items"])
 
 
@@ -136,7 +136,7 @@ def _equity(snapshot: Snapshot) -> _Tallied:
     is_offered = (snapshot.recent("offered")[0, 0] > _TRACE) | (target.categories is not None)
     categories = _by_name(names["category"], is_offered)
     groups = _groups(names["user_group"], users[0, 0], roles.user_group)
-    layer = Layer(
+    layer = TallyBlock(
         table="category",
         bounds=(bound,),
         names=[names["user_group"][code] for code in groups],

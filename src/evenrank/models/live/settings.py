@@ -9,7 +9,7 @@ from evenrank.data.groups import name_key
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_count, option
 from evenrank.fairness.target import Target
-from evenrank.kernels.live.totals import Law
+from evenrank.kernels.live.totals import ControllerParams
 from evenrank.models.reranker.fitted import needed_roles
 
 DEFAULT_SETTLE = 1000
@@ -88,9 +88,9 @@ class LiveSettings:
             stated["unknown"] = sorted({*map(name_key, roles.unknown)})
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
-    def law(self) -> Law:
+    def law(self) -> ControllerParams:
         target, window = self.target, self.window
-        return Law(
+        return ControllerParams(
             settle=float(self.settle),
             fading=-math.log1p(-1 / window) if window else 0.0,
             era_length=float(_ERA * (window or 1)),

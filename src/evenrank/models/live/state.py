@@ -14,7 +14,7 @@ from evenrank.data.ids import as_text
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_count, listing, option
 from evenrank.kernels.live.answering import answer_lists
-from evenrank.kernels.live.pricing import Known, StreamRows
+from evenrank.kernels.live.pricing import CodeTables, StreamRows
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.capacities import RunningCapacities
@@ -68,7 +68,7 @@ class LiveState:
         self._longest, self._counts = 0, [-1] * len(self._coders)
         shares = np.array([bound[1:] for bound in target.shares.values()], float).reshape(-1, 2)
         kinds = self.kinds.starts, self.kinds.members
-        self._known = Known(NO_NUMBERS, NO_NUMBERS, 0, *kinds, shares, NO_CODES)
+        self._known = CodeTables(NO_NUMBERS, NO_NUMBERS, 0, *kinds, shares, NO_CODES)
         self._discounts = NO_NUMBERS
         self.make_room()
 

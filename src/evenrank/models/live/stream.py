@@ -15,15 +15,15 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, groups_named_in, match_names, translate
 from evenrank.data.ids import distinct_text, lookup_ids
 from evenrank.data.non_answers import note_non_answers
+from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.sides import side_key
-from evenrank.data.values import refuse_row
 from evenrank.errors import note, option
 from evenrank.kernels.live.pricing import StreamRows
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
-from evenrank.models.reranker.merit import contradicted_lists, with_merit
+from evenrank.models.reranker.effective_score import contradicted_lists, with_effective_scores
 from evenrank.models.reranker.slots import draws_for
 
 _LISTS_PER_STEP = 2000
@@ -219,7 +219,7 @@ def _merits(table: CandidateTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
 def _merits_by(
     given: Candidates, table: CandidateTable, by_rank: bool, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    lists = with_merit(given, table, by_rank, seed)
+    lists = with_effective_scores(given, table, by_rank, seed)
     assert lists.tie_keys is not None
     scores = np.array(lists.order if lists.fine_scores is None else lists.fine_scores, np.float64)
     if by_rank and given.ranks is not None and (unranked := np.isinf(given.ranks)).any():

@@ -5,14 +5,14 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.features import encode_features
 from evenrank.data.pool import Pool
 from evenrank.errors import InputError, TargetMissedWarning, check_number, option
 from evenrank.fairness.certificate import STEPS
 from evenrank.fairness.certifying import centre_of, certify
-from evenrank.fairness.checks import got_nothing, gravity
+from evenrank.fairness.checks import got_nothing, severity
 from evenrank.fairness.halves import split_in_halves
 from evenrank.metrics.measurement import check_confidence
 from evenrank.models.ranker.blending import Blends
@@ -69,12 +69,12 @@ def fit_certified(
                 f"candidates, or a smaller {option('k')}"
             )
         certificate = certify(
-            (Evidence(rows.with_scores(scores)) for scores in path),
+            (AuditData(rows.with_scores(scores)) for scores in path),
             halves,
             target,
             confidence,
             # Of several checks of one metric, the last is read.
-            fitted=sorted(run.fitted(centre, tolerance, ()).checks, key=gravity, reverse=True),
+            fitted=sorted(run.fitted(centre, tolerance, ()).checks, key=severity, reverse=True),
             doubt=doubt,
             n_jobs=settings.n_jobs,
         )

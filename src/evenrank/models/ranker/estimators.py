@@ -14,9 +14,9 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.files import PathLike
 from evenrank.data.frames import is_frame
 from evenrank.data.groups import as_names
+from evenrank.data.parsing.values import numbers
 from evenrank.data.propensities import BY_POSITION, ESTIMATE
 from evenrank.data.roles import Roles
-from evenrank.data.values import numbers
 from evenrank.errors import InputError, about_file, listing, note
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.pair_index import PairIndex

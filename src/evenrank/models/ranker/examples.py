@@ -23,9 +23,9 @@ from evenrank.data.frames import is_frame, to_series
 from evenrank.data.groups import Groups, encode_groups, group_columns, groups_per_owner
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.non_answers import note_non_answers, note_unused
+from evenrank.data.parsing.values import numbers
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.users import QueriesOfUsers
-from evenrank.data.values import numbers
 from evenrank.errors import InputError, check_count
 from evenrank.models.ranker.logs import LogColumns, with_labels
 from evenrank.models.ranker.problem import Sample

@@ -11,8 +11,8 @@ from evenrank.data.candidate_table import read_positions
 from evenrank.data.candidates import Candidates
 from evenrank.data.clicks import as_propensity, note_raw_clicks, weigh_clicks
 from evenrank.data.ids import encode_ids
+from evenrank.data.parsing.values import numbers
 from evenrank.data.propensities import ESTIMATE, Propensities
-from evenrank.data.values import numbers
 from evenrank.errors import InputError, note, option
 
 Column = Callable[[Any, str], pl.Series]

@@ -10,7 +10,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import as_names
-from evenrank.data.values import numbers
+from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, check_number, note
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.models.base import one_of

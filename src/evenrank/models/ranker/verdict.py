@@ -8,7 +8,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.errors import EvenrankWarning, TargetMissedWarning, flag_hint, option
-from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, gravity
+from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, severity
 from evenrank.fairness.target import Target
 from evenrank.models.ranker.holdout import draw_lots
 from evenrank.models.ranker.impact import IMPACT, impact_cautions, impact_checks
@@ -102,7 +102,7 @@ def miss(
     checks = [own for own in checks if own.metric != IMPACT]
     if not all_pass(ratios) and all(own.doubt != USELESS for own in ratios):
         also = miss(problem, method, checks, tolerance)
-        missed = _impact_miss(min(ratios, key=gravity), problem, method)
+        missed = _impact_miss(min(ratios, key=severity), problem, method)
         return TargetMissedWarning(f"{missed}. Also, {also}" if also else missed)
     if lack := next((check.undefined for check in checks if check.undefined), None):
         return TargetMissedWarning(

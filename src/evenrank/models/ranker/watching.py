@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.frames import is_frame, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, encode_groups, match_names
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_non_answers
-from evenrank.data.values import looks_numeric, measurements
+from evenrank.data.parsing.values import looks_numeric, measurements
 from evenrank.errors import InputError, SideEffectWarning, note, option
 from evenrank.fairness.checks import FAIL, Check
 from evenrank.fairness.judging import check_figures, measure, measurement
@@ -104,7 +104,7 @@ def watch(
     for groups in examples.watched:
         rows = replace(examples, groups=groups, user_groups=None, features=(), watched=())
         before, after = (rows.with_scores(own) for own in scores)
-        m = measurement(Evidence(after, before), target, settings)
+        m = measurement(AuditData(after, before), target, settings)
         assert m.evidence.baseline is not None
         earlier = replace(m, lists=m.evidence.baseline)
         olds, news = measure(earlier, metrics), measure(m, metrics)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.evidence import Evidence
 from evenrank.data.pool import Pool
 from evenrank.errors import InputError, option
 from evenrank.fairness.certificate import STEPS
@@ -52,10 +52,10 @@ def with_certificate(
     # Groups that are only looked on at need no figures.
     bare = tested if target.is_on_groups else replace(tested, groups=None)
 
-    def path() -> Iterator[Evidence]:
+    def path() -> Iterator[AuditData]:
         for step in range(STEPS + 1 if any(own.any() for own in centre.tables.values()) else 1):
             chosen = _weakened(centre, step).apply(tested, n_jobs=n_jobs)
-            yield Evidence(bare.with_lists(*chosen), pool=pool)
+            yield AuditData(bare.with_lists(*chosen), pool=pool)
 
     # What the whole table cannot show, such as a group with no candidates, half of it cannot.
     doubts = (

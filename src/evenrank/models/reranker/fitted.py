@@ -26,7 +26,7 @@ from evenrank.models.certified import certificate_fields, stored_certificate
 from evenrank.models.file import Stored, save_model
 from evenrank.models.reranker.certifying import certifiable, with_certificate
 from evenrank.models.reranker.checks import TallyCheck, stored_checks
-from evenrank.models.reranker.merit import goes_by_rank, with_merit
+from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import (
     apply_offsets,
@@ -75,7 +75,7 @@ class FittedReranker:
         if confidence is not None:
             certifiable(target, confidence)
         roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
-        lists = with_merit(in_market(table, roles, target), table, by_rank, seed)
+        lists = with_effective_scores(in_market(table, roles, target), table, by_rank, seed)
         check_segments_named(lists.segments)
         _note_unknown(lists)
         lists = _with_onlookers(with_small_aside(lists, target), table)
@@ -111,7 +111,7 @@ class FittedReranker:
         offsets = self.offsets
         lists = in_market(table, needed_roles(table.roles, offsets.target), offsets.target, 0)
         lists = replace(
-            with_merit(lists, table, self.by_rank, offsets.seed),
+            with_effective_scores(lists, table, self.by_rank, offsets.seed),
             groups=_under_fitted_names(lists.groups, offsets.groups),
             user_groups=_under_fitted_names(lists.user_groups, offsets.user_groups),
         )

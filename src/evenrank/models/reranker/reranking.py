@@ -7,26 +7,26 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.categories import Categories
-from evenrank.data.evidence import Evidence
 from evenrank.data.groups import match_names, translate
 from evenrank.data.ids import lookup_ids, stack_ids
 from evenrank.data.pool import Pool
 from evenrank.data.splits import random_folds
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
-from evenrank.fairness.checks import FAIL, all_pass, gravity
+from evenrank.fairness.checks import FAIL, all_pass, severity
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.offsets import Offsets
-from evenrank.models.reranker.problem import SelectionProblem
 from evenrank.models.reranker.result import Chosen, Reranking
 from evenrank.models.reranker.slots import Slots, gather
 from evenrank.models.reranker.small_groups import set_aside_in
-from evenrank.models.reranker.solve import Priced, choose_rows, find_prices
+from evenrank.models.reranker.solvers.problem import SelectionProblem
+from evenrank.models.reranker.solvers.solve import DualSolution, choose_rows, find_prices
 from evenrank.models.reranker.tallies import Tallies
 from evenrank.models.reranker.unserved import describe_unserved, find_unserved
 from evenrank.runtime.progress import stage
@@ -87,7 +87,7 @@ def concluded(
         result = replace(result, held_out=applied.outcomes)
         if intervals is not None:
             pool = Pool.of(new, target.k, vouched=True)
-            evidence = Evidence(new.with_lists(applied.rows, applied.ranks), pool=pool)
+            evidence = AuditData(new.with_lists(applied.rows, applied.ranks), pool=pool)
             result = replace(result, held_out_intervals=check_target(evidence, target, intervals))
     warn_of_misses(result)
     return result
@@ -151,7 +151,7 @@ def warn_of_shortfall(checks: Sequence[TallyCheck]) -> None:
 
 
 def describe_misses(checks: Sequence[TallyCheck]) -> str:
-    missed = sorted((own for own in checks if own.missed), key=gravity)
+    missed = sorted((own for own in checks if own.missed), key=severity)
     more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
     return "; ".join([*map(str, missed[:_MISSES_NAMED]), *more])
 
@@ -177,7 +177,7 @@ def _within_capacity(problem: SelectionProblem, chosen: np.ndarray) -> Chosen:
     return rows, np.arange(1, len(rows) + 1) - np.searchsorted(*[lists.queries[rows]] * 2)
 
 
-def _offsets(priced: Priced, seed: int) -> Offsets:
+def _offsets(priced: DualSolution, seed: int) -> Offsets:
     problem, dual, _ = priced
     lists, target, layers = problem.tallies.lists, problem.target, problem.tallies.layers
     of_users = next((own for own in layers if own.table == "category"), None)

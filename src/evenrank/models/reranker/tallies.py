@@ -20,8 +20,8 @@ from evenrank.limits import check_tallies
 from evenrank.metrics.market import rows_of_providers
 from evenrank.metrics.positions import position_weights
 from evenrank.metrics.record import METRICS
+from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
 from evenrank.models.reranker.checks import TallyCheck
-from evenrank.models.reranker.layers import Counts, Layer
 from evenrank.models.reranker.small_groups import sizes_by_segment
 
 # For some rows: which of them count, in which category, and toward which name.
@@ -41,7 +41,7 @@ class Tallies:
         )
         target.check_market(lists.providers, lists.items)
         self.lists, self.target, self.count = lists, target, 0
-        self.layers: list[Layer] = []
+        self.layers: list[TallyBlock] = []
         self.cells, examples = _cells(lists, target)
         segments = lists.segments if lists.segments and lists.segments.names else None
         self._segments = segments
@@ -68,27 +68,27 @@ class Tallies:
             marks[layer.span] = layer.table in tables
         return marks
 
-    def rows_in(self, layer: Layer) -> np.ndarray | None:
+    def rows_in(self, layer: TallyBlock) -> np.ndarray | None:
         """The rows of each of its segments, unless those cut through lists."""
         if layer.segments[0] is None or self._segments is None:
             return np.array([len(self.lists)])
         return self._segments.sizes if self._has_whole_lists else None
 
-    def _add(self, layer: Layer, segment: Any, category: Any, name: np.ndarray) -> np.ndarray:
+    def _add(self, layer: TallyBlock, segment: Any, category: Any, name: np.ndarray) -> np.ndarray:
         self.layers.append(layer := replace(layer, first=self.count))
         self.count = layer.span.stop
         check_tallies(self.count)
         _, categories, names = layer.shape
         return layer.first + (np.int64(segment) * categories + category) * names + name
 
-    def _layers(self) -> Iterator[tuple[Layer, _Finder]]:
+    def _layers(self) -> Iterator[tuple[TallyBlock, _Finder]]:
         lists, target = self.lists, self.target
         groups, catalogue = lists.groups, lists.catalogue
         for metric, table in [("impact_ratio", "group"), ("exposure_ratio", "exposure")]:
             if groups and (bound := target.bound(metric)):
                 own: Any = {"names": groups.names, "attribute": groups.attribute}
                 own["aside"] = groups.are_aside(None)
-                layer = Layer(table=table, bounds=(bound,), sizes=groups.sizes, **own)
+                layer = TallyBlock(table=table, bounds=(bound,), sizes=groups.sizes, **own)
                 yield layer, _by_codes(groups.codes)
         if (bound := target.bound("equity")) and lists.user_groups and lists.categories:
             users, categories = lists.user_groups, lists.categories
@@ -103,21 +103,24 @@ class Tallies:
             own = {"names": users.names, "attribute": users.attribute}
             own["aside"] = users.are_aside(None)
             own["categories"] = tuple(categories.names[column] for column in columns)
-            yield Layer(table="category", bounds=(bound,), sizes=users.sizes, **own), find
+            yield TallyBlock(table="category", bounds=(bound,), sizes=users.sizes, **own), find
         if groups and (shares := target.shares):
             named = groups.recode(names := [groups.names[groups.index(own)] for own in shares])
             table = "exposure" if target.share_of == "exposure" else "group"
             own = {"names": tuple(names), "attribute": groups.attribute, "sizes": np.ones(1)}
-            yield Layer(table=table, bounds=tuple(shares.values()), **own), _by_codes(named.codes)
+            yield (
+                TallyBlock(table=table, bounds=tuple(shares.values()), **own),
+                _by_codes(named.codes),
+            )
         if catalogue and (bound := target.bound("provider_floor")):
             own = {"names": catalogue.provider_ids, "attribute": catalogue.attribute}
             own["sizes"] = catalogue.shares(target.provider_shares)
-            yield Layer(table="provider", bounds=(bound,), **own), _by_codes(lists.providers)
+            yield TallyBlock(table="provider", bounds=(bound,), **own), _by_codes(lists.providers)
         if catalogue and target.capacity and (bound := target.bound("capacity_used")):
             own = {"names": catalogue.item_ids, "sizes": catalogue.limits(target.capacity)}
-            yield Layer(table="item", bounds=(bound,), **own), _by_codes(lists.items)
+            yield TallyBlock(table="item", bounds=(bound,), **own), _by_codes(lists.items)
 
-    def _by_segment(self, layer: Layer, segments: Groups) -> Layer:
+    def _by_segment(self, layer: TallyBlock, segments: Groups) -> TallyBlock:
         """A ratio has its own denominators in each segment. Other sizes are the same in all."""
         layer = replace(layer, segments=segments.names)
         if not layer.is_ratio:
@@ -133,14 +136,14 @@ class Tallies:
             return (exposure if self.weighted.any() else slots) @ self.membership
         return np.where(self.weighted, exposure @ self.membership, slots @ self.membership)
 
-    def counts(self, rows: np.ndarray, ranks: np.ndarray) -> Counts:
+    def counts(self, rows: np.ndarray, ranks: np.ndarray) -> TallyTotals:
         amounts, cells = (np.ones(len(rows)), position_weights(ranks)), self.cells[rows]
         totals = [np.array([own.sum()]) for own in amounts]
         if segments := self._segments:
             codes, size = segments.codes[rows] + 1, len(segments.names) + 1
             totals = [np.append(own.sum(), np.bincount(codes, own, size)[1:]) for own in amounts]
         by_cell = (np.bincount(cells, own, self.membership.shape[0]) for own in amounts)
-        return Counts(self.of_cells(*by_cell), *totals)
+        return TallyTotals(self.of_cells(*by_cell), *totals)
 
     def checks(
         self, before: tuple[np.ndarray, np.ndarray], after: tuple[np.ndarray, np.ndarray]

@@ -10,9 +10,9 @@ from scipy import sparse
 from evenrank.errors import listing
 from evenrank.metrics.market import at_least, at_most, rows_of_providers
 from evenrank.models.file import Stored
-from evenrank.models.reranker.goal import Goal
-from evenrank.models.reranker.layers import Counts, Layer
-from evenrank.models.reranker.problem import SelectionProblem
+from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
+from evenrank.models.reranker.solvers.bounds import SolverBounds
+from evenrank.models.reranker.solvers.problem import SelectionProblem
 
 CAUSES = {
     "no candidates": "no candidates",
@@ -39,7 +39,9 @@ class Unserved(NamedTuple):
     cause: str
 
 
-def find_unserved(problem: SelectionProblem, goal: Goal, counts: Counts) -> list[Unserved]:
+def find_unserved(
+    problem: SelectionProblem, goal: SolverBounds, counts: TallyTotals
+) -> list[Unserved]:
     """Those outside the target, given the `goal` that the solvers settled for."""
     supply, found, least = _Supply(problem), [], problem.weights.min(initial=1)
     for layer in problem.tallies.layers:
@@ -60,14 +62,16 @@ def find_unserved(problem: SelectionProblem, goal: Goal, counts: Counts) -> list
 _Outside = Iterator[tuple[tuple[int, ...], float | None, bool]]
 
 
-def _against_limits(layer: Layer, counts: Counts) -> _Outside:
+def _against_limits(layer: TallyBlock, counts: TallyTotals) -> _Outside:
     tallies, (low, high) = layer.of(counts.tallies), layer.limits(counts)
     is_short = tallies < low * (1 - 1e-12)
     for at in map(tuple, np.argwhere(is_short | (tallies > high * (1 + 1e-12))).tolist()):
         yield at, float(low[at] if is_short[at] else high[at]), bool(low[at] > high[at])
 
 
-def _against_ratio(layer: Layer, goal: Goal, counts: Counts, least: float) -> _Outside:
+def _against_ratio(
+    layer: TallyBlock, goal: SolverBounds, counts: TallyTotals, least: float
+) -> _Outside:
     """Against the groups that were not given up, so that one odd group is not the yardstick."""
     ratio, all_sizes = layer.bounds[0].low, layer.compared_sizes
     for at in np.ndindex(layer.shape[:2]):
@@ -109,7 +113,7 @@ class _Supply:
             self._open_rows = np.bincount(rows.col, open_rows, tallies.count)
         self._forced, self._reach = problem.extremes
 
-    def cause(self, layer: Layer, tally: int, got: float, needed: float | None) -> str:
+    def cause(self, layer: TallyBlock, tally: int, got: float, needed: float | None) -> str:
         if needed is None or not self._rows[tally]:
             return "no candidates"
         if got > needed:

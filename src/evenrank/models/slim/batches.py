@@ -19,8 +19,8 @@ from evenrank.data.readers.tables import read_table
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
-from evenrank.models.slim.lister import UNKNOWN_USER, Lister
-from evenrank.models.slim.single import Directory, id_collection
+from evenrank.models.slim.single import IdIndex, id_collection
+from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
 from evenrank.models.slim.toplists import TopLists
 from evenrank.runtime.blocks import run_blocks, spans
 
@@ -32,7 +32,7 @@ _NEWCOMERS_PER_BLOCK = 32
 class Batch:
     """The users `ids`, who are these `rows` of `lister`. Frames go back as `kind`."""
 
-    lister: Lister
+    lister: TopKRecommender
     ids: pl.Series
     rows: np.ndarray
     items: pl.Series
@@ -83,7 +83,7 @@ def id_series(given: Any, role: str) -> pl.Series:
     return to_series(given if is_array else list(id_collection(given)), role)
 
 
-def known_users(fitted: FittedSlim, lister: Lister, users: Any, strict: bool) -> Batch:
+def known_users(fitted: FittedSlim, lister: TopKRecommender, users: Any, strict: bool) -> Batch:
     """The batch of `users`, each once and in the order given, or of everyone."""
     problem = fitted.problem
     ids, rows = problem.users, np.arange(len(problem.users))
@@ -109,7 +109,12 @@ def is_table(history: Any) -> bool:
 
 
 def new_user(
-    fitted: FittedSlim, lister: Lister, directory: Directory, history: Any, group: Any, strict: bool
+    fitted: FittedSlim,
+    lister: TopKRecommender,
+    directory: IdIndex,
+    history: Any,
+    group: Any,
+    strict: bool,
 ) -> Batch:
     """The batch of one user, from item ids or from ratings by item id."""
     history = id_collection(history)
@@ -122,7 +127,12 @@ def new_user(
 
 
 def new_users(
-    fitted: FittedSlim, lister: Lister, history: Any, group: Any, strict: bool, n_jobs: int | None
+    fitted: FittedSlim,
+    lister: TopKRecommender,
+    history: Any,
+    group: Any,
+    strict: bool,
+    n_jobs: int | None,
 ) -> Batch:
     """The batch of the users of `history`, each with a row of weights of their own."""
     problem, settings = fitted.problem, fitted.problem.settings

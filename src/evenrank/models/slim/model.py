@@ -22,12 +22,12 @@ from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
 from evenrank.models.slim import batches, inspection, storage
 from evenrank.models.slim.correction import pool_size
+from evenrank.models.slim.fit_target import check_market, fit_correction
 from evenrank.models.slim.fitted import SlimProblem
-from evenrank.models.slim.lister import Lister
-from evenrank.models.slim.meeting import check_market, fit_correction
 from evenrank.models.slim.settings import DEFAULT_BALANCE
 from evenrank.models.slim.single import TopItems
 from evenrank.models.slim.state import RecommenderState
+from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.models.slim.toplists import TopLists
 
 _DEFAULT_K = 10
@@ -229,7 +229,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
         check_market(market, target)
         serving = fitted.in_market(market)
         how: Any = {"n_jobs": self.n_jobs, "client": client}
-        best = Lister.of(serving).everyone(size, **how)
+        best = TopKRecommender.of(serving).everyone(size, **how)
         how |= {"is_pool_given": pool is not None, "seed": self.random_state}
         met = fit_correction(serving, best, market, target, **how)
         return self._adopt(RecommenderState(fitted, *met))

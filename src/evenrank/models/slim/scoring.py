@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.data.interactions import Interactions
-from evenrank.data.times import DAY
+from evenrank.data.parsing.times import DAY
 from evenrank.errors import InputError, note, option
 
 _FEW_RECENT = 30

@@ -15,7 +15,7 @@ from evenrank.data.ratings import LARGEST_RATING, rating_values
 from evenrank.errors import InputError, check_number, listing
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
-from evenrank.models.slim.lister import UNKNOWN_USER, Lister
+from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
 
 
 class TopItems(NamedTuple):
@@ -26,7 +26,7 @@ class TopItems(NamedTuple):
     fallback: bool
 
 
-class Directory:
+class IdIndex:
     """The model's ids in plain dictionaries, by their text. Safe to share between threads."""
 
     def __init__(self, fitted: FittedSlim) -> None:
@@ -55,8 +55,8 @@ class Directory:
         return [item for item in ids if one_as_text(item) not in self._items]
 
     def asker(
-        self, lister: Lister, user: Any, history: Any, group: Any, strict: bool
-    ) -> tuple[Lister, int]:
+        self, lister: TopKRecommender, user: Any, history: Any, group: Any, strict: bool
+    ) -> tuple[TopKRecommender, int]:
         """A lister, and the row in it, for a user, a history, or a user's fresh history."""
         code = UNKNOWN_USER if user is None else self.code("user", user, strict=strict)
         if history is None:
@@ -65,12 +65,12 @@ class Directory:
 
     def newcomer(
         self,
-        lister: Lister,
+        lister: TopKRecommender,
         history: Collection[Any],
         group: Any,
         strict: bool,
         user: int = UNKNOWN_USER,
-    ) -> tuple[Lister, int]:
+    ) -> tuple[TopKRecommender, int]:
         """A lister, and the row in it, for a history of item ids or of ratings by item id.
 
         It adds to what the model knows of a `user`, whose own group comes before `group`.
@@ -106,7 +106,7 @@ class Directory:
         seen = self._fitted.barred_by(SparseRows.stacked([(items, values)]))
         return lister.for_newcomers(SparseRows.stacked([left]), seen, groups, user), 0
 
-    def top_items(self, lister: Lister, row: int, k: int) -> TopItems:
+    def top_items(self, lister: TopKRecommender, row: int, k: int) -> TopItems:
         items, scores = lister.lists(np.array([row]), k)
         ids = [self._item_ids[code] for code in items[0].tolist() if code >= 0]
         return TopItems(ids, scores[0, : len(ids)].tolist(), row == UNKNOWN_USER)

@@ -6,10 +6,10 @@ from functools import cached_property
 from evenrank.fairness.checks import Check
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.correction import Correction, Pairs
+from evenrank.models.slim.fit_target import recheck
 from evenrank.models.slim.fitted import FittedSlim
-from evenrank.models.slim.lister import Lister
-from evenrank.models.slim.meeting import recheck
-from evenrank.models.slim.single import Directory
+from evenrank.models.slim.single import IdIndex
+from evenrank.models.slim.top_k import TopKRecommender
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class RecommenderState:
             return ()
         if self.correction.checks is not None:
             return self.correction.checks
-        pool = Lister.of(self.fitted).everyone(self.correction.pool, n_jobs=None, client=None)
+        pool = TopKRecommender.of(self.fitted).everyone(
+            self.correction.pool, n_jobs=None, client=None
+        )
         return recheck(pool, self.correction)
 
     @cached_property
@@ -35,9 +37,9 @@ class RecommenderState:
         return self.fitted.in_market(self.correction.market) if self.correction else self.fitted
 
     @cached_property
-    def lister(self) -> Lister:
-        return Lister.of(self.serving, self.correction)
+    def lister(self) -> TopKRecommender:
+        return TopKRecommender.of(self.serving, self.correction)
 
     @cached_property
-    def directory(self) -> Directory:
-        return Directory(self.serving)
+    def directory(self) -> IdIndex:
+        return IdIndex(self.serving)

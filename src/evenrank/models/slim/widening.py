@@ -12,13 +12,13 @@ from evenrank.data.runs import lay_out
 from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, cheapest_pairs
 from evenrank.kernels.topk import Product, unseen_scores
-from evenrank.models.reranker.layers import Counts, Layer
+from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
 from evenrank.models.reranker.result import Chosen
 from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.slim.candidate_pool import CandidatePool
 from evenrank.models.slim.correction import Pairs
-from evenrank.models.slim.lister import Lister
-from evenrank.models.slim.offers import Offers
+from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.runtime.blocks import run_blocks
 
 _BLOCKS = 16
@@ -32,7 +32,7 @@ class Widener:
     `breadth` is the number of offers for each slot that is lacking.
     """
 
-    lister: Lister
+    lister: TopKRecommender
     target: Target
     lists: Candidates
     chosen: Chosen
@@ -40,7 +40,7 @@ class Widener:
     seed: int
     how: dict[str, Any]
 
-    def widened(self, offers: Offers, *, with_equity: bool) -> Offers:
+    def widened(self, offers: CandidatePool, *, with_equity: bool) -> CandidatePool:
         """Impact and exposure ratios get nothing: more rows would only move their denominators."""
         tallies, found = Tallies(self.lists, self.target), list[Pairs]()
         counts = tallies.counts(*self.chosen)
@@ -55,7 +55,7 @@ class Widener:
                 found += self._for_equity(layer, counts)
         return offers.plus(*map(np.concatenate, zip(*found, strict=True))) if found else offers
 
-    def deepened(self, offers: Offers) -> Offers:
+    def deepened(self, offers: CandidatePool) -> CandidatePool:
         """With more for the pools that a cap or closed items leave with little to choose from."""
         quotas, depth = self.lister.quotas, self.breadth * self.target.k
         is_open = self.lister.item_order.places[offers.items] >= 0
@@ -70,7 +70,7 @@ class Widener:
         usable = np.bincount(lists, room, self.lists.n_queries)
         return offers.plus(*self._best(np.flatnonzero(usable < depth), None, depth))
 
-    def _for_shares(self, layer: Layer, counts: Counts) -> Iterator[Pairs]:
+    def _for_shares(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
         groups = self.lister.market.item_groups
         assert groups is not None
         tallies, (low, high) = layer.of(counts.tallies), layer.limits(counts)
@@ -85,7 +85,7 @@ class Widener:
                 yield self._best(users, ~members[is_over].any(axis=0))
                 yield self._best(users, ~members[high[segment, 0] < np.inf].any(axis=0))
 
-    def _for_equity(self, layer: Layer, counts: Counts) -> Iterator[Pairs]:
+    def _for_equity(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
         """A category for the user groups that get too little, and others for those ahead."""
         categories, groups = self.lister.market.categories, self.lister.market.user_groups
         assert categories is not None and groups is not None
@@ -103,7 +103,7 @@ class Widener:
                 by_user = np.pad((marks & ~layer.is_aside)[:, at], (0, 1))[scopes, groups.codes]
                 yield self._best(np.flatnonzero(by_user), items)
 
-    def _for_floors(self, layer: Layer, counts: Counts) -> Iterator[Pairs]:
+    def _for_floors(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
         providers, tallies = self.lister.market.providers, layer.of(counts.tallies)
         assert providers is not None
         is_open = self.lister.item_order.places >= 0
@@ -126,7 +126,7 @@ class Widener:
             takers = owners[: int(lack.sum() * (1 + self.breadth / 8)) + 1]
             yield self._dealt(self._in_turn(providers, turns), takers)
 
-    def _for_capacities(self, layer: Layer, counts: Counts) -> Iterator[Pairs]:
+    def _for_capacities(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
         """Items with room, for the lists that are short or that hold an item beyond its limit."""
         spare, lists, rows = layer.sizes - counts.tallies[layer.span], self.lists, self.chosen[0]
         assert lists.items is not None
@@ -146,7 +146,7 @@ class Widener:
     def _width(self) -> int:
         return min(self.target.k, len(self.lister.market.items))
 
-    def _users(self, layer: Layer, segment: int) -> np.ndarray:
+    def _users(self, layer: TallyBlock, segment: int) -> np.ndarray:
         segments = self.lister.market.segments
         if segments is None or layer.segments[0] is None:
             return np.arange(self.lists.n_queries)

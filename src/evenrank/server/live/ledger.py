@@ -12,7 +12,7 @@ from evenrank.models.live.state import LiveState
 from evenrank.server.live.retries import Retries, Ticket
 from evenrank.server.log import reason, say
 from evenrank.server.stores.in_file import FileStore
-from evenrank.server.stores.protocol import STORED_ANSWERS, Deposit, Store
+from evenrank.server.stores.protocol import STORED_ANSWERS, Store, TotalsDelta
 
 _SECONDS_BETWEEN_SYNCS = 0.2
 _SYNCS_TO_SETTLE = 30  # With fewer, replicas act on each other's news too late.
@@ -32,9 +32,9 @@ class SharedTotals:
         self._replica, self._is_sending, self._is_closing = Replica(state), True, False
         self._unread: dict[str, float] = {}
         self._wake, self._pace = threading.Event(), 1
-        saved = Deposit(state.snapshot().lists, self._replica.changes())
+        saved = TotalsDelta(state.snapshot().lists, self._replica.changes())
         # Lists from a model file count in a new store only, as every replica has that file.
-        self.store = _open(place, state, saved if saved.requests else Deposit(0, {}))
+        self.store = _open(place, state, saved if saved.requests else TotalsDelta(0, {}))
         if not saved.requests:
             self.store.add(saved)
         try:
@@ -106,7 +106,7 @@ class SharedTotals:
                 amounts, answers = replica.changes(), list(self._answers)
                 requests, self._sent = self.counted - self._sent, self.counted
                 self._answers.clear()
-            store.add(Deposit(requests, amounts, answers, replica.stale_keys()))
+            store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
             self._is_sending = True
         update = store.exchange()
         if update.is_whole:
@@ -125,7 +125,7 @@ class SharedTotals:
         self._pace = 2**62 if is_alone else horizon // (_SYNCS_TO_SETTLE * update.replicas)
 
 
-def _open(place: str, state: LiveState, start: Deposit) -> Store:
+def _open(place: str, state: LiveState, start: TotalsDelta) -> Store:
     target = state.settings.fingerprint
     # Whatever looks like an address may hold a password, which an error about a file would show.
     if "://" not in place and not place.lower().startswith(("redis:", "rediss:")):

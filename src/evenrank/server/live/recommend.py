@@ -12,8 +12,8 @@ from evenrank.data.ids import as_text
 from evenrank.models.base import fitted_state
 from evenrank.models.live.state import Coded, LiveState
 from evenrank.models.slim import BalancedSLIM
-from evenrank.models.slim.lister import UNKNOWN_USER
-from evenrank.models.slim.offers import Offers
+from evenrank.models.slim.candidate_pool import CandidatePool
+from evenrank.models.slim.top_k import UNKNOWN_USER
 from evenrank.server import schemas
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.retries import Ticket
@@ -22,7 +22,7 @@ from evenrank.server.live.retries import Ticket
 class UserPool(NamedTuple):
     """What one list is chosen from, and the names of its user's group and segment."""
 
-    offers: Offers
+    offers: CandidatePool
     k: int
     user_group: str | None
     segment: str | None
@@ -59,7 +59,7 @@ class LiveRecommender:
         lister, row = ids.asker(lister, request.user, request.history, request.group, strict)
         rows, market = np.array([row]), lister.market
         plain = replace(lister, correction=None, exact_lists=None)
-        offers = Offers.of(plain.lists(rows, max(k, correction.pool)))
+        offers = CandidatePool.of(plain.lists(rows, max(k, correction.pool)))
         if correction.lifted is not None and row != UNKNOWN_USER and len(offers.items):
             width = min(k, len(lister.item_order.order))
             offers = offers.plus(*correction.favoured(lister.product, market, rows, width))

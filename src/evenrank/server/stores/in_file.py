@@ -8,8 +8,8 @@ from evenrank.data.files import check_writable
 from evenrank.errors import InputError
 from evenrank.server.stores.protocol import (
     STORED_ANSWERS,
-    Deposit,
     StoreDownError,
+    TotalsDelta,
     Update,
     counts_lists,
     other_target,
@@ -31,11 +31,11 @@ class FileStore:
 
     is_shared = False
 
-    def __init__(self, path: str, target: str, start: Deposit) -> None:
+    def __init__(self, path: str, target: str, start: TotalsDelta) -> None:
         check_writable(path)
         self.name = path
         self._totals: dict[str, float] = {}
-        self._queue: list[Deposit] = []
+        self._queue: list[TotalsDelta] = []
         # An absolute path, since SQLite gives some names a meaning of their own.
         self._path = Path(path).absolute()
         try:
@@ -51,7 +51,7 @@ class FileStore:
         if start.requests and not counts_lists(self._totals):
             self.add(start)
 
-    def add(self, batch: Deposit) -> None:
+    def add(self, batch: TotalsDelta) -> None:
         if any(batch):
             self._queue.append(batch)
         for name, amount in batch.amounts.items():

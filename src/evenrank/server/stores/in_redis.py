@@ -23,8 +23,8 @@ from redis.retry import Retry
 from evenrank.errors import InputError
 from evenrank.server.stores.protocol import (
     STORED_ANSWERS,
-    Deposit,
     StoreDownError,
+    TotalsDelta,
     Update,
     counts_lists,
     other_target,
@@ -40,7 +40,7 @@ _SAVED = f"{_COUNT}the saved model"
 _SECONDS_OF_SILENCE = 3
 _BATCHES_KEPT = 100
 _MOST_JOINS = 5
-_NOTHING = Deposit(0, {})
+_NOTHING = TotalsDelta(0, {})
 
 
 class _MarkLostError(Exception):
@@ -52,7 +52,7 @@ class RedisStore:
 
     is_shared = True
 
-    def __init__(self, url: str, target: str, start: Deposit) -> None:
+    def __init__(self, url: str, target: str, start: TotalsDelta) -> None:
         self._client, self.name = _connect(url)
         self._script = self._client.register_script(
             files(__package__).joinpath("exchange.lua").read_text("utf-8")
@@ -63,12 +63,12 @@ class RedisStore:
         self._replica, self._exchanges = secrets.token_hex(8), 0
         self._mark: str | None = None
         # Each with the count of this replica's requests up to its end.
-        self._batches: deque[tuple[int, Deposit]] = deque(maxlen=_BATCHES_KEPT)
+        self._batches: deque[tuple[int, TotalsDelta]] = deque(maxlen=_BATCHES_KEPT)
         self._changed: set[str] | None = None  # since the last update; None is everything
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
         self._replicas = 1
 
-    def add(self, batch: Deposit) -> None:
+    def add(self, batch: TotalsDelta) -> None:
         self._obsolete += batch.obsolete
         for name in batch.obsolete:
             self._copy.pop(name, None)
@@ -100,16 +100,16 @@ class RedisStore:
         self._copy, self._changed = {}, None
         self._take(reply)
 
-    def _lost(self, held: Mapping[str, Any]) -> Deposit | None:
+    def _lost(self, held: Mapping[str, Any]) -> TotalsDelta | None:
         """What to put into a store that has these totals, if anything."""
         mine, theirs, start = _counts(self._copy), _counts(held), self._start
         if not mine:
-            saved = Deposit(start.requests, {**start.amounts, _SAVED: start.requests})
+            saved = TotalsDelta(start.requests, {**start.amounts, _SAVED: start.requests})
             is_unused = _SAVED not in theirs and not counts_lists(held)
             return saved if start.requests and is_unused else None
         # Only the fuller copy may replace another, or two replicas could take turns for ever.
         if mine.keys().isdisjoint(theirs) or sum(mine.values()) > sum(theirs.values()):
-            return Deposit(self._requests, self._copy)
+            return TotalsDelta(self._requests, self._copy)
         return None
 
     def _send_uncounted(self) -> None:
@@ -122,7 +122,7 @@ class RedisStore:
             self._take(self._ask("add", batch, since=self._requests))
         self._obsolete = []
 
-    def _ask(self, step: str, batch: Deposit, *, since: int) -> dict[str, Any]:
+    def _ask(self, step: str, batch: TotalsDelta, *, since: int) -> dict[str, Any]:
         self._exchanges += 1
         # Until its reply has been taken in, nobody knows what this call did.
         last_mark, self._mark = self._mark, None

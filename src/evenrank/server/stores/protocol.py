@@ -8,7 +8,7 @@ from evenrank.errors import EvenrankError, InputError
 STORED_ANSWERS = 5_000
 
 
-class Deposit(NamedTuple):
+class TotalsDelta(NamedTuple):
     """What some requests added, the `answers` to keep for retries, and totals now `obsolete`."""
 
     requests: int
@@ -36,7 +36,7 @@ class Store(Protocol):
     name: str
     is_shared: bool
 
-    def add(self, batch: Deposit) -> None:
+    def add(self, batch: TotalsDelta) -> None:
         """Queue a batch. It is counted once, however many exchanges fail."""
 
     def exchange(self) -> Update:

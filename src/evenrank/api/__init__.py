@@ -1,0 +1,1 @@
+"""The public functions: `audit`, `monitor` and `evaluate`. Their results can display themselves."""

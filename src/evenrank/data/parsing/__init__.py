@@ -1,0 +1,1 @@
+"""Parsing of cells: numbers, times, periods and lists, as users write them."""

@@ -1,0 +1,111 @@
+"""Numbers with more digits than a float holds, such as times in nanoseconds, kept in order."""
+
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.parsing.times import timestamps
+from evenrank.data.parsing.values import bare_numbers
+from evenrank.kernels.sorting import dense_ranks, sort_order
+
+# From here on, floats skip whole numbers.
+_LARGE = 2.0**53
+_SIGN = np.int64(-(2**63))
+
+
+def kept_apart(column: pl.Series, values: np.ndarray) -> np.ndarray:
+    """The column's float `values`, with those that only rounding tied moved just apart."""
+    lost = _lost_in_rounding(column, values)
+    return values if lost is None else _untied(values, lost)
+
+
+def centered_by_list(
+    column: pl.Series, values: np.ndarray, queries: np.ndarray
+) -> np.ndarray | None:
+    """Large whole numbers less one from the middle of their list, so that the gaps are exact.
+
+    None if the column has none. `values` are its nearest floats.
+    """
+    if (lost := _lost_in_rounding(column, values)) is None:
+        return None
+    # Each value counts once, so that a filler in most of the rows is not the middle.
+    rows = sort_order([queries, values, lost])
+    steps = [own[rows][1:] != own[rows][:-1] for own in (queries, values, lost)]
+    distinct = rows[np.append(True, np.logical_or.reduce(steps))]
+    counts = np.bincount(queries[distinct])
+    middle = distinct[(np.cumsum(counts) - counts + counts // 2)[queries]]
+    centered = (values - values[middle]) + (lost - lost[middle])
+    return _untied(centered, dense_ranks([values, lost]), queries)
+
+
+def ordered_times(column: pl.Series) -> np.ndarray:
+    """Floats in the order of these times, down to the nanosecond."""
+    times = timestamps(column)
+    if column.dtype == pl.Datetime:
+        ticks = column.to_physical()
+        return kept_apart(ticks, ticks.to_numpy().astype(float))
+    if column.dtype == pl.String and column.str.contains(r":\d\d\.\d{7}").any():
+        fractions = column.str.extract(r":\d\d(\.\d+)").cast(pl.Float64).fill_null(0).to_numpy()
+        return _untied(times, (fractions - times % 1 + 0.5) % 1)
+    return kept_apart(column, times)
+
+
+def has_large(values: np.ndarray) -> bool:
+    """Whether any finite value is beyond the whole numbers that floats tell apart."""
+    if values.min(initial=0) > -_LARGE and values.max(initial=0) < _LARGE:
+        return False
+    return bool(_are_large(values).any())
+
+
+def _are_large(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (np.abs(values) >= _LARGE)
+
+
+def _lost_in_rounding(column: pl.Series, values: np.ndarray) -> np.ndarray | None:
+    """Each cell less its float. None unless some large number is given digit by digit."""
+    if column.dtype.is_float() or not has_large(values):
+        return None
+    rows = np.flatnonzero(_are_large(values))
+    cells, lost = column.gather(rows), np.zeros(len(values))
+    if not cells.dtype.is_integer():
+        cells = cells.cast(pl.String)
+    for kind in (pl.Int64, pl.UInt64):
+        if not (whole := cells.cast(kind, strict=False)).null_count():
+            high, low = np.divmod(whole.to_numpy(), 2**32)
+            lost[rows] = (high * 2.0**32 - values[rows]) + low
+            return lost
+    text = bare_numbers(cells.cast(pl.String))
+    # Three digits after each of several marks make them marks of thousands.
+    marked = text.str.contains(r"^[+-]?\d{1,3}([.,]\d{3}){2}").to_numpy()
+    plain = np.flatnonzero(text.str.contains(r"^[+-]?[\d.,]+$").to_numpy())
+    for at, cell in zip(plain, text.gather(plain), strict=True):
+        digits = cell.replace(cell.lstrip("+-0123456789")[0], "") if marked[at] else cell
+        lost[rows[at]] = Decimal(digits.replace(",", ".")) - Decimal(values[rows[at]])
+    return lost if len(plain) else None
+
+
+def _untied(values: np.ndarray, finer: np.ndarray, queries: np.ndarray | None = None) -> np.ndarray:
+    """Raise finite values by the fewest floats that put ties in the order of `finer`.
+
+    With `queries`, only ties within a list call for it.
+    """
+    rows = np.flatnonzero(np.isfinite(values))
+    lists = np.zeros(len(rows), np.int32) if queries is None else queries[rows]
+    order = sort_order([lists, values[rows], finer[rows]])
+    rows, lists = rows[order], lists[order]
+    ascending, untied = values[rows], values.copy()
+    same_list, same_value = lists[1:] == lists[:-1], ascending[1:] == ascending[:-1]
+    differ = finer[rows][1:] != finer[rows][:-1]
+    steps = np.append(0, np.cumsum(differ | ~same_value))
+    for query in np.unique(lists[1:][same_list & same_value & differ]):
+        own = slice(*np.searchsorted(lists, [query, query + 1]))
+        places = _counted(ascending[own].view(np.int64))
+        raised = np.maximum.accumulate(places - steps[own]) + steps[own]
+        untied[rows[own]] = _counted(raised).view(np.float64)
+    return untied
+
+
+def _counted(bits: np.ndarray) -> np.ndarray:
+    """A float's bits as the number of floats from zero to it, and the other way round."""
+    return np.where(bits < 0, _SIGN - bits, bits)

@@ -1,0 +1,61 @@
+"""Cells that hold a list: typed, or as the text that JSON or Python gives one."""
+
+import ast
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenrank.data.ids import as_text
+from evenrank.data.parsing.values import refuse_row
+
+_ELEMENT = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"\[\](){}]+""")
+_LIST = re.compile(rf"\[\s*+(?:(?>{_ELEMENT.pattern})\s*+(?:,\s*+|(?=\])))*+\]")
+
+
+def holds_lists(column: pl.Series, *, may_be_ids: bool = False) -> bool:
+    """If the column `may_be_ids`, brackets are not enough: `[Untitled]` could be one."""
+    if column.dtype != pl.String:
+        return column.dtype in (pl.List, pl.Array)
+    text = as_text(column)
+    if not pc.any(pc.starts_with(text, "[")).as_py():
+        return False
+
+    def share(pattern: str) -> float:
+        return pc.mean(pc.match_substring_regex(text, f"(?s)^\\[{pattern}\\]$")).as_py()
+
+    several = share(r"""(?:\d+|'[^']*'|"[^"]*")\s*,\s*[\d'"].*""")
+    return several > 0 or share(r".+[,\s].+" if may_be_ids else ".*") > 0.5
+
+
+def as_lists(column: pl.Series) -> pl.Series:
+    """Typed lists. What was text stays text, so that `1.10` is not `1.1`."""
+    if column.dtype != pl.String:
+        return column.arr.to_list() if column.dtype == pl.Array else column
+    lists = []
+    for row, cell in enumerate(column):
+        try:
+            lists.append(_elements(cell or "[]"))
+        except (ValueError, SyntaxError):
+            refuse_row(column, row, """a list such as [1, 2] or ["a", "b"] is needed""")
+    return pl.Series(column.name, pa.array(lists, pa.list_(pa.string())))
+
+
+def _elements(cell: str) -> list[bytes | None]:
+    written = _ELEMENT.findall(cell)
+    if not _LIST.fullmatch(cell) or "..." in written:  # NumPy's mark for what it left out.
+        raise ValueError(cell)
+    return [None if own in ("None", "null") else _unquoted(own).encode() for own in written]
+
+
+def _unquoted(element: str) -> str:
+    if element[0] not in "'\"":
+        return element
+    return json.loads(element) if element[0] == '"' else ast.literal_eval(element)
+
+
+def list_lengths(lists: pl.Series) -> np.ndarray:
+    return lists.to_arrow().value_lengths().fill_null(0).to_numpy()

@@ -1,0 +1,67 @@
+"""Re-ranked lists beside the original ones."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.auditing.result import Audit
+from evenrank.auditing.run import judge
+from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.columns import find_column
+from evenrank.data.parsing.values import numbers
+from evenrank.data.roles import ORDER
+from evenrank.errors import DataWarning, InputError, note
+from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.reranker.result import Reranking
+
+
+def read_lists(
+    reader: TableReader, source: Any, test: Any
+) -> tuple[CandidateTable, CandidateTable | None]:
+    """The candidates and any test table, whose groups the target speaks of too."""
+    table = reader.read(source, ORDER)
+    if test is None:
+        return table, None
+    held_out = read_other(table, "test", test)
+    return replace(table, also_naming=(*table.also_naming, held_out.frame)), held_out
+
+
+def audit_reranking(
+    table: CandidateTable, result: Reranking, test: Any, settings: MetricSettings
+) -> Audit | None:
+    """None if the table allows no comparison. `test` has held-out interactions."""
+    before, target = _with_labels(table), result.offsets.target
+    if not result.fitted:
+        # A few new lists may hold only one group, which leaves nothing to compare.
+        found, roles = table.grouped(table.roles, min_groups=0), before.roles
+        if not (found.groups and found.groups.names[1:]):
+            roles = replace(roles, group=())
+        if not (found.user_groups and found.user_groups.names[1:]):
+            roles = replace(roles, user_group=(), category=None)
+        if not (roles.group or roles.user_group):
+            return None
+        before = replace(before, roles=roles)
+    after = replace(before, candidates=before.candidates.with_lists(result.rows, result.ranks))
+    with warnings.catch_warnings():
+        if not result.fitted:  # New lists need not hold the unknown values that were saved.
+            warnings.filterwarnings("ignore", "no group is called", DataWarning)
+        evidence = read_evidence(after, target.k, baseline=before, test=test)
+    audit = judge(evidence, target, settings)
+    audit.data["columns"] = before.roles.columns()
+    return audit
+
+
+def _with_labels(table: CandidateTable) -> CandidateTable:
+    """Only the audit uses labels, so a column that was not asked for must not stop the command."""
+    named = table.reader.roles.optional_in(table.frame, "label").label
+    if (column := find_column(table.frame, "label", named)) is None:
+        return table
+    try:
+        labelled = replace(table.candidates, labels=numbers(table.frame[column]))
+    except InputError as error:
+        if named is not None:
+            raise
+        note(f"the audit does without labels: {error}")
+        return table
+    return replace(table, candidates=labelled, roles=replace(table.roles, label=column))

@@ -1,0 +1,105 @@
+"""A table's candidates as the re-ranker weighs them: one score each, and a key for ties."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.candidates import Candidates
+from evenrank.data.ids import as_text
+from evenrank.data.parsing.large_numbers import centered_by_list, has_large
+from evenrank.data.scores import numbers_or_masks
+from evenrank.errors import InputError, note, option
+from evenrank.kernels.rerank import hash_texts
+from evenrank.kernels.sorting import sort_order
+from evenrank.models.reranker.slots import draws_for
+
+_PAIRING = np.uint64(0x9E3779B97F4A7C15)
+
+
+def goes_by_rank(lists: Candidates) -> bool:
+    """Scores tell what a swap costs, so they are used unless the ranks contradict them."""
+    if lists.scores is None or lists.ranks is None:
+        return lists.scores is None
+    contradicted = bool(contradicted_lists(lists).any())
+    if contradicted:
+        note(
+            f"the ranks contradict the scores, so the ranks were used; {option('score')} overrules"
+        )
+    return contradicted
+
+
+def contradicted_lists(lists: Candidates) -> np.ndarray:
+    """Whether each list ranks a row above one with a higher score."""
+    scores, ranks, queries = lists.scores, lists.ranks, lists.queries
+    assert scores is not None and ranks is not None
+    order = sort_order([queries, ranks, -scores])
+    rises = (scores[order[1:]] > scores[order[:-1]]) & (np.diff(queries[order]) == 0)
+    return np.bincount(queries[order[1:][rises]], minlength=lists.n_queries) > 0
+
+
+def with_effective_scores(
+    lists: Candidates, table: CandidateTable, by_rank: bool, seed: int
+) -> Candidates:
+    """The table's `lists`, ordered by a score alone, which is minus the rank if `by_rank`."""
+    ranks, scores = lists.ranks, lists.scores
+    if by_rank and ranks is not None:
+        scores = _unranked_last(-ranks)
+        if lists.masked is not None:
+            scores[lists.masked] = -np.inf
+    elif by_rank or scores is None:
+        kind = "rank" if by_rank else "score"
+        raise InputError(
+            f"these offsets were fitted to {kind}s, so the table needs a {kind} column"
+        )
+    lists = lists.with_scores(scores)
+    if has_large(scores):
+        lists = replace(lists, fine_scores=_fine_scores(table, by_rank))
+    items = _places(lists) if table.item_ids is None else _hashes(table.item_ids)[lists.items]
+    keys = _hashes(table.query_ids)[lists.queries] * _PAIRING + items
+    if not by_rank and ranks is not None:
+        # Deal tied rows' keys anew, so that a better rank has a higher draw and more jitter.
+        draws = draws_for(keys, seed)
+        by_draw = keys[sort_order([lists.queries, scores, -draws])]
+        keys[sort_order([lists.queries, scores, ranks, -draws])] = by_draw
+    return replace(lists, tie_keys=keys)
+
+
+def _unranked_last(merits: np.ndarray) -> np.ndarray:
+    is_ranked = np.isfinite(merits)
+    last = merits[is_ranked].min() if is_ranked.any() else 0
+    return np.where(is_ranked, merits, min(last - 1, np.nextafter(last, -np.inf)))
+
+
+def _fine_scores(table: CandidateTable, by_rank: bool) -> np.ndarray | None:
+    """An offset would be lost in the rounding of a large score, and only gaps in a list matter."""
+    column = table.frame[str(table.roles.rank if by_rank else table.roles.score)]
+    values = numbers_or_masks(column, allow_missing=True)
+    rows = np.flatnonzero(np.isfinite(values))
+    centered = centered_by_list(column.gather(rows), values[rows], table.candidates.queries[rows])
+    if centered is None:
+        return None
+    merits = np.full(len(values), -np.inf)
+    merits[rows] = -centered if by_rank else centered
+    return _unranked_last(merits)
+
+
+def _places(lists: Candidates) -> np.ndarray:
+    """A stand-in for item ids: each row's place in its list, whatever the order of the rows."""
+    kinds = [each.codes for each in (lists.groups, lists.categories) if each is not None]
+    # The sort is not stable, so rows that are alike would take turns by what else the table holds.
+    order = sort_order([lists.queries, -lists.order, *kinds, np.arange(len(lists))])
+    places = np.empty(len(order), np.uint64)
+    places[order] = np.arange(len(order)) - np.searchsorted(*[lists.queries[order]] * 2)
+    return places
+
+
+def _hashes(ids: pl.Series) -> np.ndarray:
+    """Ties go by an id's text, so that a list is treated alike alone and in any batch."""
+    texts = as_text(ids)
+    _, starts, content = texts.buffers()
+    hashes = np.empty(len(ids), np.uint64)
+    starts = np.frombuffer(starts, np.int64)[texts.offset :]
+    hash_texts(starts.copy(), np.frombuffer(content or b"", np.uint8).copy(), hashes)
+    return hashes

@@ -1,0 +1,1 @@
+"""The solvers that choose each list's rows under bounds on tallies."""
