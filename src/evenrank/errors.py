@@ -119,6 +119,13 @@ def capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
+def plural(count: int, noun: str, irregular: str | None = None) -> str:
+    """A count with its noun, as in "1 list" or "2,000 lists". `irregular` replaces noun + "s"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {irregular or noun + 's'}"
+
+
 def in_a_row(texts: Sequence[str], word: str) -> str:
     """With commas between them, and `word` before the last."""
     return f" {word} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
