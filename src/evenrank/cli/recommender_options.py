@@ -1,4 +1,4 @@
-"""Options that `train recommender` and `evaluation recommender` share."""
+"""Options that `train recommender` and `evaluate recommender` share."""
 
 from dataclasses import dataclass, replace
 from itertools import product
