@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from product.released.record import applicants, applications, jobs, model, seekers
+from product.samples import applicants, applications, jobs, model, seekers
 
 FORMATS = ["csv", "tsv", "csv.gz", "tsv.gz", "parquet"]
 SPELLINGS = ["00{}", "={}", "'={}", "-{}x", 'a"{}', '"{}"', "{},5", "{}\t;|x", "a\n{}", "名{}"]

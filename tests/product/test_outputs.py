@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from product.released.record import applicants, applications, model, seekers
+from product.samples import applicants, applications, model, seekers
 
 from evenrank.errors import InputError, note
 
