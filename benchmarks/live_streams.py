@@ -23,7 +23,7 @@ def movielens():
     if kept.exists():
         return pl.read_parquet(kept)
     train, test, users, films = movielens_split()
-    model = BalancedSLIM(**PAPER, balance=25).fit(train, user_groups=users)
+    model = BalancedSLIM(**PAPER, balance=25).fit(train, user_group=users)
     pool = (
         model.recommend(k=POOL)
         .join(users, on="user")

@@ -48,7 +48,7 @@ def commands():
 
 def lists():
     train, _, genders = reference_split("ml-1m")
-    model = BalancedSLIM(n_jobs=1).fit(train, user_groups=genders)
+    model = BalancedSLIM(n_jobs=1).fit(train, user_group=genders)
     matrix = fitted_state(model).fitted.problem.liked
 
     def with_scipy():
@@ -70,7 +70,7 @@ def latency():
     requests = [{"history": histories[user], "group": group} for user, group in strangers.rows()]
     others = ratings.join(strangers, on="user", how="anti")
     for side in ("users", "items"):
-        groups = {"user_groups": genders} if side == "users" else {}
+        groups = {"user_group": genders} if side == "users" else {}
         model = BalancedSLIM().fit(others, **groups)
         for label, method, calls in [
             ("known user, top_items", model.top_items, [{"user": u} for u in model.users_[:300]]),
@@ -87,8 +87,8 @@ def defaults():
     for name in ("ml-1m", "ml-100k"):
         train, test, genders = reference_split(name)
         for label, params, groups in [
-            ("BN-SLIM, users", {}, {"user_groups": genders}),
-            ("SLIM-U", {"balance": 0}, {"user_groups": genders}),
+            ("BN-SLIM, users", {}, {"user_group": genders}),
+            ("SLIM-U", {"balance": 0}, {"user_group": genders}),
             ("SLIM, items", {}, {}),
         ]:
             model = BalancedSLIM(**params).fit(train, **groups)

@@ -38,7 +38,7 @@ def movielens():
     train, test, users, films = movielens_split()
 
     def top_100(balance):
-        model = BalancedSLIM(**PAPER, balance=balance).fit(train, user_groups=users)
+        model = BalancedSLIM(**PAPER, balance=balance).fit(train, user_group=users)
         return model.recommend(k=100).join(users, on="user").join(films, on="item")
 
     def row(name, lists):

@@ -29,12 +29,12 @@ def warm_up(client=None):
     """Compile or load the kernels of every path."""
     matrix, groups = generate(400, 100, 4000)
     for settings in ({}, {"l2": 1, "memory_budget": 0.0004}, {"max_neighbors": 5}):
-        BalancedSLIM(**settings).fit(matrix, user_groups=groups, client=client)
+        BalancedSLIM(**settings).fit(matrix, user_group=groups, client=client)
 
 
 def measure(matrix, groups=None, client=None, **settings):
     model = BalancedSLIM(**settings, n_jobs=THREADS)
-    seconds, _ = timed(lambda: model.fit(matrix, user_groups=groups, client=client))
+    seconds, _ = timed(lambda: model.fit(matrix, user_group=groups, client=client))
     print(
         f"{matrix.shape[0]:,} by {matrix.shape[1]:,}, {matrix.nnz:,} interactions, "
         f"{model.neighbors_}, l1 {model.l1_:.3g}, l2 {model.l2_:g}: {seconds:.1f} s, "

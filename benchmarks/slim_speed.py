@@ -48,11 +48,9 @@ def items(train, _test, _women):
 
 def balance(train, _test, women):
     models = [BalancedSLIM(**PAPER, balance=each, n_jobs=THREADS) for each in (0, 25, 1e6)]
-    models[0].fit(train, user_groups=women)
+    models[0].fit(train, user_group=women)
     # In turn, so that a slow spell of the machine falls on all alike.
-    rounds = [
-        [timed(lambda m=m: m.fit(train, user_groups=women))[0] for m in models] for _ in "abc"
-    ]
+    rounds = [[timed(lambda m=m: m.fit(train, user_group=women))[0] for m in models] for _ in "abc"]
     times = np.median(rounds, axis=0)
     for model, seconds in zip(models, times, strict=True):
         print(
@@ -86,10 +84,10 @@ def warm(train, _test, women):
 
 
 def nearest(train, test, women):
-    BalancedSLIM(max_neighbors=5).fit(train[:50], user_groups=women[:50])
+    BalancedSLIM(max_neighbors=5).fit(train[:50], user_group=women[:50])
     for limit in (None, 200, 400):
         model = BalancedSLIM(max_neighbors=limit, n_jobs=THREADS)
-        seconds, _ = timed(lambda m=model: m.fit(train, user_groups=women))
+        seconds, _ = timed(lambda m=model: m.fit(train, user_group=women))
         print(
             f"max_neighbors {limit}: {seconds:.1f} s, NDCG@10 {ndcg_at_10(model, test):.4f}, "
             f"objective {model.objective_:,.0f}, estimated gap {model.gap_:.1%}"

@@ -128,11 +128,9 @@ def write_current_format():
     kinds = table["item", "kind"].unique()
     models = {
         "recommender-users": BalancedSLIM(l1=0.1, l2=1)
-        .fit(table, user_groups="gender")
-        .meet(k=3, equity=0.1, categories=kinds),
-        "recommender-items": BalancedSLIM(l1=0.1, l2=1, use_ratings=True).fit(
-            table, item_groups="size"
-        ),
+        .fit(table, user_group="gender")
+        .meet(k=3, equity=0.1, category=kinds),
+        "recommender-items": BalancedSLIM(l1=0.1, l2=1, use_ratings=True).fit(table, group="size"),
         "ranker-linear": FairRanker(mixture=True).fit(y=table["label"], **rows),
         "ranker-trees": FairRanker(model="trees", n_rounds=5, tolerance=0.5).fit(
             y=table["label"], **rows

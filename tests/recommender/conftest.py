@@ -14,7 +14,7 @@ def model(request, shop):
     """A balanced model of each side. Tests must not change it."""
     ratings, people, goods = shop
     return BalancedSLIM(neighbors=request.param, l1=0.1, l2=5, tol=1e-6).fit(
-        ratings, user_groups=people["user", "team"], item_groups=goods["item", "maker"]
+        ratings, user_group=people["user", "team"], group=goods["item", "maker"]
     )
 
 

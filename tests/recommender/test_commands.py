@@ -28,7 +28,7 @@ def test_training_and_recommending_equal_the_library(cli, files, shop):
     assert "personal data" in run.err
     assert cli("recommend", "model", "-k", 3, "-o", "lists.parquet") == (0, "", "")
     model = BalancedSLIM(shares={"a": 1, "b": 3}, balance=40, use_ratings=True, min_rating=2, l2=9)
-    expected = model.fit(shop[0], user_groups=shop[1]["user", "team"]).recommend(k=3)
+    expected = model.fit(shop[0], user_group=shop[1]["user", "team"]).recommend(k=3)
     assert pl.read_parquet("lists.parquet").equals(expected)
 
 

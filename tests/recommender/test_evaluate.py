@@ -54,7 +54,7 @@ def test_a_test_file_gives_the_figures_of_plain_loops(cli, files, shop):
     popular, plain, balanced = result["systems"]
     assert [each["name"] for each in result["systems"]] == ["Most popular", "SLIM-U", "BN-SLIM"]
     for system, params in [(popular, {"l1": 1e6}), (plain, {"balance": 0}), (balanced, {})]:
-        model = BalancedSLIM(**params).fit(train, user_groups=people["user", "team"])
+        model = BalancedSLIM(**params).fit(train, user_group=people["user", "team"])
         lists = model.recommend(k=K).join(people, on="user", maintain_order="left")
         found = [value(system, metric) for metric in ("ndcg", "precision", "recall")]
         assert found == pytest.approx(plain_accuracy(lists, test))

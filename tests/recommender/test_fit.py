@@ -69,7 +69,7 @@ def test_weights_equal_an_elastic_net_on_the_augmented_matrix(side, variant):
 
     with pytest.warns(DataWarning, match="have no group"):
         model = BalancedSLIM(**params).fit(
-            sparse.coo_array(stars), **{f"{side[:-1]}_groups": labels}
+            sparse.coo_array(stars), **{"user_group" if side == "users" else "group": labels}
         )
 
     assert model.neighbors_ == side
@@ -96,14 +96,14 @@ def test_every_way_to_give_groups_gives_the_same_model(shop):
         (sparse.csr_matrix(dense(ratings)), people["team"].to_numpy()),
         (sparse.csc_array(dense(ratings)), by_id[::-1]),
     ]
-    first, *others = (BalancedSLIM().fit(data, user_groups=given).weights_ for data, given in ways)
+    first, *others = (BalancedSLIM().fit(data, user_group=given).weights_ for data, given in ways)
     assert first.nnz
     assert all((first != other).nnz == 0 for other in others)
 
 
 def test_crossed_columns_are_balanced_as_one_attribute(shop):
     ratings, people, _ = shop
-    model = BalancedSLIM(l1=0.1, l2=5, balance=1e5).fit(ratings, user_groups=people)
+    model = BalancedSLIM(l1=0.1, l2=5, balance=1e5).fit(ratings, user_group=people)
     shares = model.neighborhoods().select(pl.selectors.starts_with("share_"))
     assert shares.columns == [f"share_{t} & {a}" for t in "ab" for a in ["old", "young"]]
     np.testing.assert_allclose(shares.to_numpy(), 0.25, atol=1e-3)
@@ -142,8 +142,8 @@ def test_a_group_without_interactions_does_not_shrink_the_weights(shop):
     matrix = sparse.csr_matrix(np.vstack([dense(shop[0]), np.zeros(40)]))
     teams = shop[1]["team"].to_list()
     with pytest.warns(DataWarning, match="left out of the balance.*'c'"):
-        model = BalancedSLIM().fit(matrix, user_groups=[*teams, "c"])
-    without = BalancedSLIM().fit(matrix[:-1], user_groups=teams)
+        model = BalancedSLIM().fit(matrix, user_group=[*teams, "c"])
+    without = BalancedSLIM().fit(matrix[:-1], user_group=teams)
     np.testing.assert_allclose(
         model.weights_[:-1, :-1].toarray(), without.weights_.toarray(), atol=1e-4
     )
@@ -153,7 +153,7 @@ def test_spellings_of_a_group_are_one_group(shop):
     ratings, people, _ = shop
     teams = dict(people["user", "team"].iter_rows()) | {"u000": "A", "u003": "a "}
     with pytest.warns(DataWarning, match="count as one"):
-        model = BalancedSLIM().fit(ratings, user_groups=teams)
+        model = BalancedSLIM().fit(ratings, user_group=teams)
     assert set(model.neighborhoods()["group"]) == {"a", "b"}
 
 
@@ -162,13 +162,13 @@ def test_a_missing_group_is_unknown_and_counted(shop, missing):
     ratings, people, _ = shop
     teams = dict(people["user", "team"][1:].iter_rows()) | {"u001": missing}
     with pytest.warns(DataWarning, match="2 of 80 users have no group"):
-        model = BalancedSLIM().fit(ratings, user_groups=teams)
+        model = BalancedSLIM().fit(ratings, user_group=teams)
     assert model.neighborhoods()["group"].null_count() == 2
 
 
 def test_groups_on_the_other_side_balance_nothing_and_say_so(shop):
     with pytest.warns(DataWarning, match="nothing to balance"):
-        model = BalancedSLIM(neighbors="items").fit(shop[0], user_groups=shop[1])
+        model = BalancedSLIM(neighbors="items").fit(shop[0], user_group=shop[1])
     assert (model.weights_ != BalancedSLIM().fit(shop[0]).weights_).nnz == 0
 
 
@@ -182,7 +182,7 @@ def test_groups_on_the_other_side_balance_nothing_and_say_so(shop):
         ({"shares": {"a": 0, "b": 0}}, "with a share"),
         ({"shares": {"a": -1, "b": 2}}, "share of 'a'"),
         ({"balance_for": ["c"]}, "no group 'c'"),
-        ({"neighbors": "items", "balance_for": "a"}, "need item_groups"),
+        ({"neighbors": "items", "balance_for": "a"}, "need group="),
         ({"l1": -1}, "l1 must"),
         ({"balance": float("nan")}, "balance must"),
         ({"min_rating": 6}, "nothing to learn"),
@@ -192,7 +192,7 @@ def test_groups_on_the_other_side_balance_nothing_and_say_so(shop):
 )
 def test_bad_settings_are_named(shop, params, message):
     with pytest.raises(InputError, match=message):
-        BalancedSLIM(**params).fit(shop[0], user_groups=shop[1]["user", "team"])
+        BalancedSLIM(**params).fit(shop[0], user_group=shop[1]["user", "team"])
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, -1e30, 1e30])
@@ -216,7 +216,7 @@ def test_bad_groups_are_refused(shop):
         (sparse.eye(4), ["a", "b"], "array of 4"),
     ]:
         with pytest.raises(InputError, match=message):
-            BalancedSLIM().fit(data, user_groups=groups)
+            BalancedSLIM().fit(data, user_group=groups)
 
 
 def test_ratings_are_needed_to_use_them(shop):

@@ -12,7 +12,7 @@ from evenrank.errors import InputError
 def fitted(shop, **settings):
     ratings, people, _ = shop
     model = BalancedSLIM(l1=0, l2=5, balance_for="a", use_ratings=True, tol=1e-6, **settings)
-    return model.fit(ratings, user_groups=people["user", "team"])
+    return model.fit(ratings, user_group=people["user", "team"])
 
 
 @pytest.mark.parametrize("gram_bytes", [0, 2**28])

@@ -247,7 +247,7 @@ def test_only_a_default_pool_is_widened_for_equity():
     ]
     log = pl.DataFrame(rows, ["user", "item"], orient="row")
     model = BalancedSLIM(l1=1, l2=5).fit(log, user_group={user: user < 10 for user in range(60)})
-    target = {"k": 10, "equity": 0.1, "categories": dict.fromkeys(rare, "rare")}
+    target = {"k": 10, "equity": 0.1, "category": dict.fromkeys(rare, "rare")}
     assert model.meet(**target).satisfied_
     assert model.fix_.candidates > 60 * 100
     with pytest.warns(TargetMissedWarning):

@@ -57,9 +57,9 @@ def test_tuples_are_crossed():
 
 def test_groups_are_named_as_they_were_given(shop):
     matrix, groups = sparse.csr_matrix(dense(shop[0])), pd.Series(np.arange(80) % 3 // 2 * 1.0)
-    by_text = BalancedSLIM(shares="proportional", balance_for="1").fit(matrix, user_groups=groups)
+    by_text = BalancedSLIM(shares="proportional", balance_for="1").fit(matrix, user_group=groups)
     model = BalancedSLIM(shares=groups.value_counts(), balance_for=pd.Series([1.0]))
-    model.fit(matrix, user_groups=groups)
+    model.fit(matrix, user_group=groups)
     assert (model.weights_ != by_text.weights_).nnz == 0
     assert model.top_items(history=[1, 2], group=1.0) == by_text.top_items(
         history=[1, 2], group="1"

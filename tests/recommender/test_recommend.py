@@ -134,7 +134,7 @@ def test_an_explanation_adds_up_to_the_score(model, shop):
 def test_a_new_user_gets_one_balanced_row(shop, group, balance):
     ratings, people, _ = shop
     model = BalancedSLIM(l1=0, l2=5, balance_for="a", use_ratings=True, tol=1e-6)
-    model.fit(ratings, user_groups=people["user", "team"])
+    model.fit(ratings, user_group=people["user", "team"])
     history = {"i001": 5, "i002": 2, "i007": 4}
     matrix, wanted = dense(ratings, values=True), np.zeros(40 + 1 + 80)
     wanted[numbered(history)] = list(history.values())
@@ -184,7 +184,7 @@ def test_bad_requests_are_named(model, arguments, message):
 
 def fingerprint(n_jobs):
     matrix = sparse.random(700, 60, density=0.15, random_state=0)
-    model = BalancedSLIM(n_jobs=n_jobs).fit(matrix, user_groups=np.arange(700) % 3)
+    model = BalancedSLIM(n_jobs=n_jobs).fit(matrix, user_group=np.arange(700) % 3)
     lists = model.recommend([*range(0, 700)], k=3)
     return model.weights_.data.tobytes(), lists["item"].to_list(), lists["score"].to_list()
 

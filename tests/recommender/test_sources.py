@@ -24,7 +24,7 @@ def matrix_file(request, tmp_path):
 
 
 def test_a_matrix_file_is_read_as_the_matrix(matrix_file):
-    expected = BalancedSLIM(l1=0.1).fit(MATRIX, user_groups=["a", "b"] * 10)
+    expected = BalancedSLIM(l1=0.1).fit(MATRIX, user_group=["a", "b"] * 10)
     for source in (matrix_file, MATRIX):
         fitted = BalancedSLIM(l1=0.1).fit(source, users=PEOPLE, user_group="team")
         assert (len(fitted.users_), len(fitted.items_)) == (20, 12)

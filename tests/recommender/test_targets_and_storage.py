@@ -12,13 +12,13 @@ RATINGS, PEOPLE, GOODS = make_shop(users=150, items=60)
 
 def trained():
     return BalancedSLIM(l1=0.1, l2=20, shares={"a": 1, "b": 2}, balance_for=["a", "b"]).fit(
-        RATINGS, user_groups=PEOPLE["user", "team"], item_groups=GOODS["item", "maker"]
+        RATINGS, user_group=PEOPLE["user", "team"], group=GOODS["item", "maker"]
     )
 
 
 @pytest.fixture(scope="module")
 def fair():
-    return trained().meet(k=5, equity=0.05, categories=GOODS["item", "kind"], pool=30)
+    return trained().meet(k=5, equity=0.05, category=GOODS["item", "kind"], pool=30)
 
 
 def equities(lists):
@@ -68,32 +68,30 @@ def test_barred_items_stay_out_of_fitted_lists(fair):
 
 def test_a_target_out_of_reach_warns():
     with pytest.warns(TargetMissedWarning):
-        model = trained().meet(k=5, pool=5, equity=0.01, categories=GOODS["item", "kind"])
+        model = trained().meet(k=5, pool=5, equity=0.01, category=GOODS["item", "kind"])
     assert model.satisfied_ is False
 
 
 def test_categories_may_come_one_to_a_row():
     long = pl.concat([GOODS["item", "kind"], GOODS.select("item", kind="maker")])
     wide = GOODS.select("item", kinds=pl.col("kind") + "|" + pl.col("maker"))
-    one, other = (trained().meet(k=5, equity=0.1, categories=given) for given in (long, wide))
+    one, other = (trained().meet(k=5, equity=0.1, category=given) for given in (long, wide))
     assert one.recommend().equals(other.recommend())
     assert len(one.fix_.outcomes) == 5
 
 
 def test_a_target_needs_its_groups():
     plain = BalancedSLIM().fit(RATINGS)
-    with pytest.raises(InputError, match="item_groups"):
+    with pytest.raises(InputError, match="ranked: group="):
         plain.meet(min_impact=0.9)
-    with pytest.raises(InputError, match="categories"):
+    with pytest.raises(InputError, match="needs user_group= and category="):
         trained().meet(equity=0.1)
     with pytest.raises(InputError, match="pool"):
         trained().meet(min_impact=0.9, pool=3)
 
 
 def test_fitting_again_drops_the_target():
-    model = (
-        trained().meet(min_impact=1 - 0.02, k=3).fit(RATINGS, user_groups=PEOPLE["user", "team"])
-    )
+    model = trained().meet(min_impact=1 - 0.02, k=3).fit(RATINGS, user_group=PEOPLE["user", "team"])
     assert model.target_ is None
     assert model.recommend().equals(trained().recommend())
 

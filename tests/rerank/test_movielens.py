@@ -11,7 +11,7 @@ def test_every_genre_comes_within_five_percent_for_under_one_percent_of_ndcg(rea
     users = read_movielens(folder, "users").select("user", "gender")
     in_training = pl.Series(np.random.default_rng(0).random(len(ratings)) < 0.8)
     model = BalancedSLIM(l1=0.1, l2=0.001, balance=25)
-    pool = model.fit(ratings.filter(in_training), user_groups=users).recommend(k=100)
+    pool = model.fit(ratings.filter(in_training), user_group=users).recommend(k=100)
 
     columns = {"user_group": "gender", "category": "genres", "users": users, "items": folder}
     fixed = Reranker(k=10, equity=0.05).fit_transform(pool, **columns)

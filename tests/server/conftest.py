@@ -50,7 +50,7 @@ def recommender():
     users, items = np.nonzero(np.random.default_rng(0).random((40, 30)) < 0.25)
     interactions = pl.DataFrame({"user": [f"{user:03}" for user in users], "item": items})
     groups = {f"{user:03}": ["red", "blue"][user % 2] for user in range(40)}
-    return BalancedSLIM(l1=0.1, l2=1).fit(interactions, user_groups=groups)
+    return BalancedSLIM(l1=0.1, l2=1).fit(interactions, user_group=groups)
 
 
 @pytest.fixture(scope="session")

@@ -209,7 +209,7 @@ def shop():
     log = pl.DataFrame(np.argwhere(rng.random((80, 60)) < leaning), ["user", "item"])
     goods = pl.DataFrame({"item": items, "kind": items % 2, "seller": items // 5})
     teams = {user: ["red", "blue"][user % 2] for user in range(80)}
-    return lambda: BalancedSLIM(l1=0.1, l2=1, balance=0).fit(log, user_groups=teams), goods
+    return lambda: BalancedSLIM(l1=0.1, l2=1, balance=0).fit(log, user_group=teams), goods
 
 
 def recommended(client, **request):
@@ -220,7 +220,7 @@ def test_a_recommender_holds_both_sides_under_skewed_traffic(shop, tmp_path):
     fit, goods = shop
     target = {"equity": 0.1, "provider_floor": 0.5, "pool": 20}
     model = fit().meet(
-        k=4, categories=goods["item", "kind"], provider="seller", items=goods, **target
+        k=4, category=goods["item", "kind"], provider="seller", items=goods, **target
     )
     users = np.random.default_rng(1).integers(15, size=400)
     with live_service(model, tmp_path, settle=130) as (_, client):

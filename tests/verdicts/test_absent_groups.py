@@ -146,7 +146,7 @@ def test_a_saved_recommender_remembers_the_group_for_a_later_target(side, tmp_pa
             "items by id": {"group": dict(catalogue(new=new)["item", "seller"].rows())},
         }[side]
         BalancedSLIM(l1=0.1, l2=1).fit(likes(), **groups).save(tmp_path / "model")
-        equity = {"equity": 0.2, "categories": catalogue()["item", "kind"]}
+        equity = {"equity": 0.2, "category": catalogue()["item", "kind"]}
         target = equity if side == "users" else {"min_impact": 0.8}
         return load(tmp_path / "model").meet(k=K, **target)
 

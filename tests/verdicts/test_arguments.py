@@ -56,24 +56,23 @@ def test_both_spellings_of_a_rankers_groups_agree():
 
 
 @pytest.mark.parametrize(
-    ("new", "old", "column", "side", "table"),
+    ("role", "column", "side", "table"),
     [
-        ("group", "item_groups", "seller", "items", catalogue()),
-        ("user_group", "user_groups", "sex", "users", people()),
+        ("group", "seller", "items", catalogue()),
+        ("user_group", "sex", "users", people()),
     ],
     ids=["items", "users"],
 )
-def test_every_way_to_give_a_recommender_groups_agrees(new, old, column, side, table):
+def test_every_way_to_give_a_recommender_groups_agrees(role, column, side, table):
     def weights(log, **groups):
         return BalancedSLIM(l1=0.1, l2=1, neighbors=side).fit(log, **groups).weights_.toarray()
 
     by_id = dict(table[side[:-1], column].rows())
-    expected = weights(likes(), **{old: by_id})
+    expected = weights(likes(), **{role: by_id})
     assert not np.array_equal(weights(likes()), expected)
     for found in (
-        weights(likes(), **{new: by_id}),
-        weights(likes(), **{new: column, side: table}),
-        weights(likes().join(table, on=side[:-1]), **{new: column}),
+        weights(likes(), **{role: column, side: table}),
+        weights(likes().join(table, on=side[:-1]), **{role: column}),
     ):
         np.testing.assert_array_equal(found, expected)
 
@@ -99,7 +98,7 @@ def test_only_categories_limits_the_target():
         Reranker(equity=0.02, categories=["a"], only_categories=["b"])
 
     model = BalancedSLIM(l1=0.1, l2=1).fit(likes(), user_group="sex", users=people())
-    model.meet(k=K, equity=0.1, categories=catalogue()["item", "seller"], only_categories=["b"])
+    model.meet(k=K, equity=0.1, category=catalogue()["item", "seller"], only_categories=["b"])
     assert [check["category"] for check in model.checks_] == ["b"]
 
 

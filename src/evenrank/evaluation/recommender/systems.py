@@ -154,8 +154,8 @@ def _line_up(data: Interactions, plan: Plan) -> list[System]:
         plain = System(_name(problem.name, shown), params, baseline=systems[0])
         systems.append(plain)
         if problem.groups is None and any(plan.balance):
-            owner = problem.settings.neighbors.removesuffix("s")
-            raise InputError(f"there is nothing to balance without {option(owner + '_groups')}")
+            role = "user_group" if problem.on_users else "group"
+            raise InputError(f"there is nothing to balance without {option(role)}")
         for strength in sorted(strengths) if problem.groups is not None else [0]:
             model = plain
             if strength:

@@ -55,7 +55,7 @@ class Demo:
 def run_demo(seed: int = 0, n_jobs: int | None = None) -> Demo:
     tables = make_job_board(seed)
     plain, balanced = (
-        model.fit(tables["applications"], user_groups=tables["seekers"])
+        model.fit(tables["applications"], user_group=tables["seekers"])
         for model in (BalancedSLIM(balance=0, n_jobs=n_jobs), BalancedSLIM(n_jobs=n_jobs))
     )
     tables["recommendations"] = _job_candidates(plain, tables)

@@ -61,7 +61,7 @@ class _Attempt(NamedTuple):
 def check_market(market: Marketplace, target: Target) -> None:
     """Refuse a target that speaks of what the market lacks, before any long work."""
     target.check_given(
-        user_groups=market.user_groups, item_groups=market.item_groups, categories=market.categories
+        user_group=market.user_groups, group=market.item_groups, category=market.categories
     )
     Tallies(whole_catalogue(market.with_all_named(), np.zeros(1, int)), target)
     if market.item_groups and target.is_on_groups:

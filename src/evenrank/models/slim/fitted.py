@@ -64,10 +64,8 @@ class SlimProblem:
         groups = data.user_groups, data.item_groups
         problem = cls(settings, data.users, data.items, data.kind, history, *groups, recent)
         if problem.groups is None and (settings.balance_for or isinstance(settings.shares, dict)):
-            owner = settings.neighbors.removesuffix("s")
-            raise InputError(
-                f"{option('shares')} and {option('balance_for')} need {option(owner + '_groups')}"
-            )
+            role = "user_group" if problem.on_users else "group"
+            raise InputError(f"{option('shares')} and {option('balance_for')} need {option(role)}")
         return problem
 
     @property

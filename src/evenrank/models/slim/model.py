@@ -17,7 +17,7 @@ from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, check_count, note
 from evenrank.fairness.target import Target
-from evenrank.models.base import Estimator, fitted_state, one_of
+from evenrank.models.base import Estimator, fitted_state
 from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
 from evenrank.models.slim import batches, inspection, storage
@@ -109,8 +109,6 @@ class BalancedSLIM(Estimator[RecommenderState]):
         self,
         interactions: Any,
         *,
-        user_groups: Any = None,
-        item_groups: Any = None,
         client: Any = None,
         checkpoint: PathLike | None = None,
         group: Any = None,
@@ -136,8 +134,8 @@ class BalancedSLIM(Estimator[RecommenderState]):
         data = read_interactions(
             with_header(interactions, columns),
             Roles(user=user, item=item, rating=rating, timestamp=timestamp, unknown=unknown),
-            user_groups=one_of(user_group=user_group, user_groups=user_groups),
-            item_groups=one_of(group=group, item_groups=item_groups),
+            user_groups=user_group,
+            item_groups=group,
             users=users,
             items=items,
             dated=self.half_life is not None,
@@ -157,7 +155,6 @@ class BalancedSLIM(Estimator[RecommenderState]):
         min_impact: float | None = None,
         min_exposure: float | None = None,
         equity: float | None = None,
-        categories: Any = None,
         only_categories: Sequence[str] | None = None,
         pool: int | None = None,
         client: Any = None,
@@ -216,7 +213,7 @@ class BalancedSLIM(Estimator[RecommenderState]):
                 items=items,
                 group=group,
                 user_group=user_group,
-                category=one_of(category=category, categories=categories),
+                category=category,
                 provider=provider,
                 capacity=capacity if isinstance(target.capacity, str) else None,
                 by=by,
