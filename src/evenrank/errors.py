@@ -18,8 +18,33 @@ class EvenrankError(Exception):
         return printable(super().__str__())
 
 
+# What stands for an id or a value in an error's public words.
+WITHHELD = "(withheld)"
+
+
 class InputError(EvenrankError, ValueError):
-    """Bad data or a bad argument."""
+    """Bad data or a bad argument.
+
+    The message may quote ids and values, so the server never sends it to a client. It sends
+    `public`, or a general refusal if the error declares none.
+
+    Args:
+        message: What is wrong, and how to mend it.
+        public: The same with no id or value from the data. It may name columns and row numbers.
+
+    Example:
+        >>> InputError("there is no user 'ann'", public=f"there is no user {WITHHELD}").public
+        'there is no user (withheld)'
+    """
+
+    def __init__(self, message: str, *, public: str | None = None) -> None:
+        super().__init__(message)
+        self.public = public
+
+
+def public_error(message: str) -> InputError:
+    """An error whose message holds no id or value, so that a server may send it as it is."""
+    return InputError(message, public=message)
 
 
 class ModelFileError(InputError):

@@ -1,6 +1,6 @@
 """Stated limits, set above real use, so that a mistake is refused before it costs hours."""
 
-from evenrank.errors import InputError
+from evenrank.errors import public_error
 
 MAX_GROUPS = 200
 MAX_PROVIDERS = 1_000_000
@@ -19,9 +19,12 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 
 
 def check_limit(what: str, found: int, limit: int, advice: str = "") -> None:
-    """Refuse `found` things of the kind `what` if they are more than `limit`."""
+    """Refuse `found` things of the kind `what` if they are more than `limit`.
+
+    A server's clients are told the message, so `what` and `advice` must quote no id or value.
+    """
     if found > limit:
-        raise InputError(f"found {found:,} {what}; the limit is {limit:,}. {advice}".strip())
+        raise public_error(f"found {found:,} {what}; the limit is {limit:,}. {advice}".strip())
 
 
 def check_tallies(found: int) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
 from evenrank.data.parsing.values import whole_numbers
-from evenrank.errors import InputError, note, option
+from evenrank.errors import WITHHELD, InputError, note, option
 from evenrank.limits import MAX_PROVIDERS, check_limit
 
 
@@ -164,7 +164,10 @@ def agreed_capacities(
     capacities[items] = values
     if len(torn := np.flatnonzero(capacities[items] != values)):
         item, both = items[torn[0]], f"{values[torn[0]]:g} and {capacities[items[torn[0]]]:g}"
-        raise InputError(f"item {ids[int(item)]!r} has more than one {column!r}: {both}")
+        raise InputError(
+            f"item {ids[int(item)]!r} has more than one {column!r}: {both}",
+            public=f"item {WITHHELD} has more than one {column!r}",
+        )
     return capacities
 
 

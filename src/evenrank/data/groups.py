@@ -15,7 +15,7 @@ import polars as pl
 from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text, one_as_text
-from evenrank.errors import InputError, listing, note, option
+from evenrank.errors import WITHHELD, InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
 
 UNKNOWN = -1
@@ -68,7 +68,11 @@ class Groups:
         """The code of a group that the user named, in any letter case."""
         code = match_names([one_as_text(name)], self.names)[0]
         if code == UNKNOWN:
-            raise InputError(f"there is no group {name!r}; the groups are {listing(self.names)}")
+            known = f"the groups are {listing(self.names)}"
+            raise InputError(
+                f"there is no group {name!r}; {known}",
+                public=f"there is no group {WITHHELD}; {known}",
+            )
         return int(code)
 
     def index_or_unknown(self, name: object) -> int:
@@ -313,7 +317,10 @@ def groups_per_owner(
     if len(torn):
         owner = int(torn.min())
         names = [groups.names[code] for code in np.unique(stated[owners == owner])]
-        raise InputError(f"{role} {owner_ids[owner]!r} has more than one group: {listing(names)}")
+        raise InputError(
+            f"{role} {owner_ids[owner]!r} has more than one group: {listing(names)}",
+            public=f"{role} {WITHHELD} has more than one group",
+        )
     parts = tuple(groups_per_owner(part, owner_codes, owner_ids, role) for part in groups.parts)
     return replace(groups, codes=codes, parts=parts)
 

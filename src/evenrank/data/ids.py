@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError, note, public_error
 from evenrank.kernels.sorting import dense_ranks
 
 _SAMPLE = 100_000
@@ -59,7 +59,7 @@ def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     keys = _keys(ids)
     if keys.null_count:
         row = pc.index(keys.is_null(), True).as_py()
-        raise InputError(f"column {ids.name!r} has no id in row {row + 1:,}")
+        raise public_error(f"column {ids.name!r} has no id in row {row + 1:,}")
     if (codes := _codes_by_counting(keys)) is None:
         codes = _codes_by_sorting(keys) if _is_mostly_distinct(keys) else _codes_by_hashing(keys)
     row_of_code = np.empty(codes.max(initial=-1) + 1, np.int64)

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenrank.errors import InputError
+from evenrank.errors import WITHHELD, InputError
 
 TRUTH = {
     **dict.fromkeys(["yes", "y", "true"], "1"),
@@ -71,11 +71,16 @@ def looks_numeric(column: pl.Series) -> bool:
     return bool(_matches(bare, f"{POINT_STYLE}|{COMMA_STYLE}").sum() >= 0.9 * len(bare))
 
 
-def refuse_row(column: pl.Series, row: int, reason: str) -> NoReturn:
-    """Raise the error for one cell. Rows count from 1, below the header."""
+def refuse_row(column: pl.Series, row: int, reason: str, *, is_public: bool = False) -> NoReturn:
+    """Raise the error for one cell. Rows count from 1, below the header.
+
+    `is_public` declares that the `reason` quotes no value, so that a server may send it.
+    """
     value = column[row]
     found = "no value" if value is None else repr(str(value)[:60])
-    raise InputError(f"column {column.name!r} has {found} in row {row + 1:,}: {reason}")
+    start, end = f"column {column.name!r} has", f"in row {row + 1:,}: {reason}"
+    public = f"{start} {found if value is None else WITHHELD} {end}"
+    raise InputError(f"{start} {found} {end}", public=public if is_public else None)
 
 
 def arrow_text(column: pl.Series) -> pa.Array:
@@ -104,7 +109,7 @@ def _floats(column: pl.Series) -> np.ndarray:
 
 def _refuse_any(column: pl.Series, bad: np.ndarray) -> None:
     if bad.any():
-        refuse_row(column, int(bad.argmax()), "a finite number is needed")
+        refuse_row(column, int(bad.argmax()), "a finite number is needed", is_public=True)
 
 
 def _parse(column: pl.Series) -> pl.Series:
@@ -121,6 +126,7 @@ def _parse(column: pl.Series) -> pl.Series:
                 column,
                 pc.index(pc.match_substring(text, ","), True).as_py(),
                 "the comma could mark thousands or decimals; save the numbers without commas",
+                is_public=True,
             )
         if by_comma := as_comma.sum() > fits.sum():
             fits = as_comma
@@ -128,7 +134,8 @@ def _parse(column: pl.Series) -> pl.Series:
     parsed = pl.Series(plain).cast(pl.Float64, strict=False)
     bad = ~fits | (parsed.is_null().to_numpy() & np.asarray(text.is_valid()))
     if bad.any():
-        refuse_row(column, int(bad.argmax()), "a finite number, written like the rest, is needed")
+        reason = "a finite number, written like the rest, is needed"
+        refuse_row(column, int(bad.argmax()), reason, is_public=True)
     return parsed
 
 

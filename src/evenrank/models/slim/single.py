@@ -12,7 +12,7 @@ from evenrank.data.frames import is_frame
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import as_text, one_as_text
 from evenrank.data.ratings import LARGEST_RATING, rating_values
-from evenrank.errors import InputError, check_number, listing
+from evenrank.errors import WITHHELD, InputError, check_number, listing, public_error
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
@@ -41,7 +41,8 @@ class IdIndex:
             one_as_text(identifier), UNKNOWN_USER
         )
         if strict and code == UNKNOWN_USER:
-            raise InputError(f"the model does not know the {role} {listing([identifier])}")
+            start = f"the model does not know the {role}"
+            raise InputError(f"{start} {listing([identifier])}", public=f"{start} {WITHHELD}")
         return code
 
     def item_codes(self, ids: Any) -> np.ndarray | None:
@@ -92,7 +93,7 @@ class IdIndex:
         items, places = np.unique(codes[codes >= 0], return_inverse=True)
         if not len(items):
             if strict and user == UNKNOWN_USER:
-                raise InputError("the history holds no items")
+                raise public_error("the history holds no items")
             return lister, user
         highest = np.full(len(items), -np.inf, np.float32)
         np.maximum.at(highest, places, ratings[codes >= 0])
