@@ -30,7 +30,7 @@ def features(table):
 
 def ours(family, label, corrected, searches, log):
     rows = log if label == "click" else searches
-    given = {"query": rows["search"], "groups": rows["group"]}
+    given = {"query": rows["search"], "group": rows["group"]}
     if label == "click":
         given["impression"] = log["time"]
     if corrected:

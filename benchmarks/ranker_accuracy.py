@@ -26,7 +26,7 @@ def pair_figures(queries, labels, groups, scores):
 def trees():
     train, fresh = gaussian_ranking(20_000, 100_000, seed=0)
     ranker = FairRanker(constraint=["cross_group", "in_group"], tolerance=0.01, model="trees")
-    ranker.fit(train["x0", "x1"], train["label"], query=train["query"], groups=train["group"])
+    ranker.fit(train["x0", "x1"], train["label"], query=train["query"], group=train["group"])
     print(f"training: target met {ranker.satisfied_}, gaps {ranker.gaps_}")
     columns = [fresh[name].to_numpy() for name in ("query", "label", "group")]
     for name, model in [("unconstrained", ranker.baseline_), ("constrained", ranker)]:
@@ -40,7 +40,7 @@ def random_splits(model, features, labels, groups, n_splits=5):
     for seed in range(n_splits):
         order = np.random.default_rng(seed).permutation(len(labels))
         train, test = np.split(order, [int(0.6 * len(order))])
-        met += model.fit(features[train], labels[train], groups=groups[train]).satisfied_
+        met += model.fit(features[train], labels[train], group=groups[train]).satisfied_
         for own in (model.baseline_, model):
             scores = own.predict(features[test])
             figures = pair_figures(np.zeros(len(test), int), labels[test], groups[test], scores)

@@ -24,8 +24,8 @@ def beside_tfco(n_queries, python):
     X = table["x0", "x1"].to_numpy()
     query, y, groups = (table[name].to_numpy() for name in ("query", "label", "group"))
     ranker = FairRanker(constraint="cross_group", tolerance=0.01)
-    ranker.fit(X[:5000], y[:5000], query=query[:5000], groups=groups[:5000])  # Compiles.
-    seconds, _ = timed(lambda: ranker.fit(X, y, query=query, groups=groups), repeat=3)
+    ranker.fit(X[:5000], y[:5000], query=query[:5000], group=groups[:5000])  # Compiles.
+    seconds, _ = timed(lambda: ranker.fit(X, y, query=query, group=groups), repeat=3)
 
     better, worse = np.flatnonzero(y == 1).repeat(9), np.flatnonzero(y == 0)
     with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +61,7 @@ def long_query(n_rows):
 
 def one_long_query(sizes, model):
     def fit(X, y, groups):
-        return model.fit(X, y, groups=groups)
+        return model.fit(X, y, group=groups)
 
     fit(*long_query(1000))  # Compiles.
     first = None

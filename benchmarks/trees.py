@@ -71,7 +71,7 @@ def our_trees(train, constraint):
 
 
 def our_objective(train):
-    objective = FairObjective(train.y, query=train.query, groups=train.groups)
+    objective = FairObjective(train.y, query=train.query, group=train.groups)
     parameters = {"objective": objective, "verbose": -1, "learning_rate": 0.2}
     booster = lightgbm.train(parameters, lightgbm.Dataset(train.X, train.y), 200)
     return partial(booster.predict, num_iteration=objective.best_round_)
@@ -150,7 +150,7 @@ def mq2008(options):
     ]
     show("5 random halvings, both ways", [c for own in halvings for c in both_ways(own[query] > 0)])
     # One model, whose gap on all queries is known, shows what a half of them can measure.
-    model = FairRanker(tolerance=0.001).fit(X, y, query=query, groups=groups)
+    model = FairRanker(tolerance=0.001).fit(X, y, query=query, group=groups)
     scores, gaps = model.predict(X), []
     for seed in range(200):
         picks = np.random.default_rng(seed).integers(query.max() + 1, size=(query.max() + 1) // 2)

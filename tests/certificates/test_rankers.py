@@ -146,10 +146,10 @@ def test_what_cannot_be_certified_is_refused(parameters, roles, message):
 def test_a_regression_on_one_list_is_certified_by_rows():
     data, fresh = (biased(seed, rows, levels=0) for seed, rows in [(0, 5000), (1, 2500)])
     model = FairRegressor(tolerance=0.1, confidence=0.95)
-    model.fit(data["X"], 50 + 10 * data["y"], group=data["groups"])
+    model.fit(data["X"], 50 + 10 * data["y"], group=data["group"])
     assert model.certified_ and model.certificate_["unit"] == "rows"
     scores, labels = model.predict(fresh["X"]), 50 + 10 * fresh["y"]
-    assert np.ptp(plain_rates("cross_group", [0] * 2500, labels, fresh["groups"], scores)) < 0.12
+    assert np.ptp(plain_rates("cross_group", [0] * 2500, labels, fresh["group"], scores)) < 0.12
     assert np.mean((scores - labels) ** 2) == pytest.approx(model.results_["held_out"]["mse"], 0.1)
 
 

@@ -124,7 +124,7 @@ def write_current_format():
         }
     )
     table.write_csv(folder / "table.csv")
-    rows = {"X": table["skill", "kind"], "query": user, "groups": table["size"]}
+    rows = {"X": table["skill", "kind"], "query": user, "group": table["size"]}
     kinds = table["item", "kind"].unique()
     models = {
         "recommender-users": BalancedSLIM(l1=0.1, l2=1)
@@ -158,7 +158,7 @@ def write_current_format():
     rare = table.with_columns(table["size"].clone().scatter([0], "rare"))
     models["ranker-impact"] = FairRanker(
         min_impact=0.8, k=3, min_group_share=0.02, confidence=0.9, monotone={"skill": 1}
-    ).fit(y=table["label"], **rows | {"groups": rare["size"]})
+    ).fit(y=table["label"], **rows | {"group": rare["size"]})
     models["recommender-recent"] = BalancedSLIM(
         l1=0.1, l2=1, half_life=20, damp=True, repeats=True
     ).fit(table.with_columns(time=1_700_000_000 + 86_400 * rng.permutation(96)))

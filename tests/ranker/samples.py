@@ -14,7 +14,7 @@ def biased(seed, rows=1500, n_groups=2, n_queries=60, levels=3):
     y = merit + 0.5 * rng.normal(size=rows)
     if levels:
         y = np.digitize(y, np.quantile(y, np.arange(1, levels) / levels))
-    return {"X": X, "y": y, "query": rng.integers(0, n_queries, rows), "groups": groups}
+    return {"X": X, "y": y, "query": rng.integers(0, n_queries, rows), "group": groups}
 
 
 def as_arguments(table):
@@ -23,5 +23,5 @@ def as_arguments(table):
         "X": table["x0", "x1"],
         "y": table["label"],
         "query": table["query"],
-        "groups": table["group"],
+        "group": table["group"],
     }

@@ -16,7 +16,7 @@ DATA = biased(0, rows=900, n_queries=30)
 TABLE = pl.DataFrame(DATA["X"], [f"x{at}" for at in range(6)]).with_columns(
     qid=DATA["query"],
     item=pl.Series([f"{row:04}" for row in range(900)]),
-    gender=pl.Series(np.array(["<b>x</b>", "=1+1"])[DATA["groups"]]),
+    gender=pl.Series(np.array(["<b>x</b>", "=1+1"])[DATA["group"]]),
     label=DATA["y"],
     score=0.5,
 )
@@ -104,7 +104,7 @@ def test_evaluation_equals_folds_by_query_made_by_hand(cli):
         train = {name: values[folds != fold] for name, values in DATA.items()}
         ranker = FairRanker(tolerance=0.05).fit(**train)
         scores[folds == fold] = ranker.predict(DATA["X"][folds == fold])
-    expected = np.ptp(plain_rates("cross_group", DATA["query"], DATA["y"], DATA["groups"], scores))
+    expected = np.ptp(plain_rates("cross_group", DATA["query"], DATA["y"], DATA["group"], scores))
     result = as_json(
         cli,
         *("evaluate", "ranker", "table.csv", "--group", "gender", "--folds", 3),

@@ -75,13 +75,13 @@ def test_the_same_bits_on_any_threads_and_after_a_fork(model, monkeypatch):
 def test_pipelines_and_searches():
     X, y, query, groups = DATA.values()
     pipeline = make_pipeline(StandardScaler(), FairRanker(tolerance=0.02))
-    pipeline.fit(X, y, fairranker__query=query, fairranker__groups=groups)
+    pipeline.fit(X, y, fairranker__query=query, fairranker__group=groups)
     assert pipeline[-1].satisfied_
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(pipeline)).predict(X), pipeline.predict(X)
     )
     with config_context(enable_metadata_routing=True):
-        ranker = FairRanker().set_fit_request(query=True, groups="protected")
+        ranker = FairRanker().set_fit_request(query=True, group="protected")
         search = GridSearchCV(
             ranker.set_score_request(query=True), {"tolerance": [0.01, 1]}, cv=GroupKFold(2)
         )
@@ -92,8 +92,8 @@ def test_pipelines_and_searches():
 def test_containers_give_one_model():
     expected = fitted_scores(FairRanker())
     for convert in (pd.DataFrame, pl.DataFrame, sparse.csr_matrix, np.ndarray.tolist):
-        names = np.array(["a", "b"])[DATA["groups"]].tolist()
-        data = DATA | {"X": convert(DATA["X"]), "y": pd.Series(DATA["y"]), "groups": names}
+        names = np.array(["a", "b"])[DATA["group"]].tolist()
+        data = DATA | {"X": convert(DATA["X"]), "y": pd.Series(DATA["y"]), "group": names}
         np.testing.assert_array_equal(fitted_scores(FairRanker(), data), expected)
 
 
@@ -142,12 +142,12 @@ def test_one_wild_value_does_not_spoil_a_feature():
 
 
 def test_groups_are_crossed_merged_and_unknown():
-    sex = np.array(["F", "M"], dtype=object)[DATA["groups"]]
+    sex = np.array(["F", "M"], dtype=object)[DATA["group"]]
     sex[np.flatnonzero(sex == "F")[:5]] = "f "
     sex[-3:] = None
     groups = pd.DataFrame({"sex": sex, "region": np.where(np.arange(600) % 2, "NA", "EU")})
     with pytest.warns(DataWarning, match="3 rows have no group"):
-        ranker = FairRanker(constraint="marginal", tolerance=0.05).fit(**DATA | {"groups": groups})
+        ranker = FairRanker(constraint="marginal", tolerance=0.05).fit(**DATA | {"group": groups})
     names = [rate["group"] for rate in ranker.results_["train"]["rates"]]
     assert names == ["F & EU", "F & NA", "M & EU", "M & NA"]
 
@@ -161,9 +161,9 @@ def test_groups_are_crossed_merged_and_unknown():
         ({"model": "trees", "solver": "proxy_lagrangian"}, {}, "linear models only"),
         ({"robust": "marginal", "solver": "proxy_lagrangian"}, {}, "default solver"),
         ({"constraint": "continuous"}, {}, "needs a number for each row"),
-        ({"constraint": "parity"}, {"groups": None}, "needs each row's group"),
-        ({}, {"groups": ["a"] * 600}, "only the group 'a'"),
-        ({}, {"groups": np.arange(600)}, "600 groups"),
+        ({"constraint": "parity"}, {"group": None}, "needs each row's group"),
+        ({}, {"group": ["a"] * 600}, "only the group 'a'"),
+        ({}, {"group": np.arange(600)}, "600 groups"),
         ({}, {"y": np.r_[1, np.nan, np.ones(598)]}, "'y' has .* in row 2"),
         ({}, {"y": np.ones(600)}, "no pairs"),
         ({}, {"query": np.arange(599)}, "600 rows but query has 599"),
@@ -171,7 +171,7 @@ def test_groups_are_crossed_merged_and_unknown():
         ({}, {"X": np.ones(600)}, "2-D"),
         ({}, {"X": np.ones((600, 2001))}, "2,001 terms"),
         ({}, {"validation": (1, 2)}, "must be a dict"),
-        ({}, {"validation": DATA | {"groups": None}}, "validation set needs groups"),
+        ({}, {"validation": DATA | {"group": None}}, "validation set needs groups"),
         ({}, {"validation": biased(1, n_groups=3)}, "training set lacks: '2'"),
         ({}, {"y": None}, "y is None"),
     ],

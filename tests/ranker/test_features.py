@@ -127,7 +127,7 @@ def test_infinity_as_text_is_no_outlier():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("role", ["groups", "group", "user_group"])
+@pytest.mark.parametrize("role", ["group", "user_group"])
 def test_a_dict_of_columns_is_crossed_as_its_frame_is(role):
     query = np.unique(np.column_stack([*GROUPS.values()]), axis=0, return_inverse=True)[1]
     query = query if role == "user_group" else None
@@ -147,7 +147,7 @@ def test_a_dict_of_columns_is_crossed_as_its_frame_is(role):
         ({"group": GROUPS | {"age": [1, 2]}}, "differ in length: 'sex' has 400, 'age' has 2"),
         ({"group": dict(enumerate(GROUPS["sex"]))}, "0 maps to a single str"),
         ({"group": {}}, "no group column"),
-        ({"group": {"sex": pd.Series(GROUPS["sex"])[::-1]}}, r"groups\['sex'\] .* another order"),
+        ({"group": {"sex": pd.Series(GROUPS["sex"])[::-1]}}, r"group\['sex'\] .* another order"),
         ({"query": dict(enumerate(SHOPS))}, "query must be a list, array or Series, not a dict"),
     ],
 )

@@ -181,7 +181,7 @@ def test_what_it_cannot_combine_with():
 def test_an_objective_takes_it():
     X = TABLE["experience", "skills_test", "referral"].to_numpy()
     X = (X - X.mean(axis=0)) / X.std(axis=0)
-    given = {"query": TABLE["query"], "groups": TABLE["gender"], "held_out": 0}
+    given = {"query": TABLE["query"], "group": TABLE["gender"], "held_out": 0}
     objective, weights = FairObjective(TABLE["label"], min_impact=0.9, k=5, **given), [np.zeros(3)]
     for _ in range(100):
         weights.append(weights[-1] - X.T @ objective(X @ weights[-1])[0] / len(X))

@@ -19,7 +19,7 @@ QUIET = {"verbosity": -1, "num_threads": 1, "num_leaves": 8}
 
 
 def objective_of(**changes):
-    given = {"query": QUERY, "groups": GROUPS, "tolerance": 0.02, "held_out": UNSEEN}
+    given = {"query": QUERY, "group": GROUPS, "tolerance": 0.02, "held_out": UNSEEN}
     return FairObjective(Y, **given | changes)
 
 

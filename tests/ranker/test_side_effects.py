@@ -126,15 +126,15 @@ def test_a_monotone_regression_is_bounded_least_squares():
 @pytest.mark.filterwarnings("ignore")
 def test_a_monotone_fit_is_about_the_best_in_its_cone():
     data = biased(1, 600, n_queries=30)
-    data["X"] = np.column_stack([data["X"][:, [0, 4]], data["groups"] + data["X"][:, 5]])
+    data["X"] = np.column_stack([data["X"][:, [0, 4]], data["group"] + data["X"][:, 5]])
     model = FairRanker(tolerance=0.15, monotone={2: -1}).fit(**data)
     assert FairRanker(tolerance=0.15).fit(**data).coef_[2] > 0 >= model.coef_[2]
     errors = []
     for angle in np.linspace(0, np.pi / 2, 60):
         scores = data["X"][:, :2] @ [np.cos(angle), np.sin(angle)]
         rows = data["query"], data["y"]
-        if np.ptp(plain_rates("cross_group", *rows, data["groups"], scores)) <= 0.15:
-            errors += plain_rates("marginal", *rows, 0 * data["groups"], scores)
+        if np.ptp(plain_rates("cross_group", *rows, data["group"], scores)) <= 0.15:
+            errors += plain_rates("marginal", *rows, 0 * data["group"], scores)
     assert model.satisfied_ and model.results_["train"]["error"] <= min(errors) + 0.005
 
 

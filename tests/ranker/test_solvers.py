@@ -17,7 +17,7 @@ SEEDS = [NOTEBOOK_SEED, 0, 1, 2, 3, 4]
 
 def true_gap(model, name, data):
     scores = model.predict(data["X"])
-    groups = data["attribute" if name == "continuous" else "groups"]
+    groups = data["attribute" if name == "continuous" else "group"]
     return np.ptp(plain_rates(name, data["query"], data["y"], groups, scores))
 
 
@@ -59,7 +59,7 @@ def test_an_impossible_target_gives_the_closest_useful_ranker(seed):
 def test_each_constraint_is_met_on_the_true_rates(estimator, constraint, n_groups):
     data = biased(1, n_groups=n_groups, levels=3 if estimator is FairRanker else 0)
     if constraint == "continuous":
-        data["attribute"] = data.pop("groups") + np.round(data["X"][:, 5], 1) / 4
+        data["attribute"] = data.pop("group") + np.round(data["X"][:, 5], 1) / 4
     model = estimator(constraint=constraint, tolerance=0.02).fit(**data)
     assert model.satisfied_
     assert true_gap(model.baseline_, constraint, data) > 0.02 >= true_gap(model, constraint, data)
@@ -79,7 +79,7 @@ def test_the_robust_objective_lowers_the_worst_rate(family):
     data = biased(2)
     ranker = FairRanker(robust="cross_group", model=family, n_rounds=30).fit(**data)
     before, after = (
-        max(plain_rates("cross_group", data["query"], data["y"], data["groups"], scores))
+        max(plain_rates("cross_group", data["query"], data["y"], data["group"], scores))
         for scores in (ranker.baseline_.predict(data["X"]), ranker.predict(data["X"]))
     )
     assert after < before - 0.05
@@ -173,7 +173,7 @@ def test_mostly_tied_scores_never_meet_a_target():
 
 def test_a_cell_without_pairs_is_undefined_and_never_a_pass():
     data = biased(7)
-    data["groups"] = np.where((data["y"] == 0) & (data["query"] < 9), 2, data["groups"])
+    data["group"] = np.where((data["y"] == 0) & (data["query"] < 9), 2, data["group"])
     with pytest.warns(TargetMissedWarning, match="no pairs for marginal '2'"):
         ranker = FairRanker(constraint="marginal").fit(**data)
     assert not ranker.satisfied_
@@ -185,9 +185,9 @@ def test_warnings_say_when_a_met_target_means_little():
     with pytest.warns(DataWarning, match=r"too few pairs.*\(\d+ pairs\)"):
         FairRanker().fit(**biased(8, rows=60, n_queries=10))
     with pytest.warns(DataWarning, match="by heart"):
-        FairRanker(model="trees").fit(np.c_[:4], [0, 0, 1, 1], groups=[0, 1, 0, 1])
+        FairRanker(model="trees").fit(np.c_[:4], [0, 0, 1, 1], group=[0, 1, 0, 1])
     data = biased(8, levels=0)
-    data["y"] = data["y"] + 8 * data["groups"] * data["X"][:, 1].clip(0)
+    data["y"] = data["y"] + 8 * data["group"] * data["X"][:, 1].clip(0)
     with pytest.warns(DataWarning, match="lead over chance"):
         FairRegressor(constraint="parity").fit(**data)
 
@@ -212,7 +212,7 @@ def test_a_mixture_says_when_its_own_draws_miss():
     with pytest.warns(DataWarning, match="on average") as caught:
         model = FairRanker(mixture=True).fit(**data)
     scores = model.predict(data["X"], query=data["query"])
-    drawn = np.ptp(plain_rates("cross_group", data["query"], data["y"], data["groups"], scores))
+    drawn = np.ptp(plain_rates("cross_group", data["query"], data["y"], data["group"], scores))
     assert f"a gap of {drawn:.4f} " in str(caught[0].message)
 
 
@@ -228,8 +228,8 @@ def test_crime_on_held_out_rows(real_data):
     figures = []
     for seed in range(5):
         train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [1196])
-        ranker = FairRanker().fit(X[train], y[train], groups=groups[train])
-        held_out = {"X": X[test], "y": y[test], "groups": groups[test], "query": 0 * test}
+        ranker = FairRanker().fit(X[train], y[train], group=groups[train])
+        held_out = {"X": X[test], "y": y[test], "group": groups[test], "query": 0 * test}
         figures.append(
             [1 - ranker.score(X[test], y[test]), true_gap(ranker, "cross_group", held_out)]
         )

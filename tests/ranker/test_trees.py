@@ -90,8 +90,8 @@ def test_long_queries_are_dealt_anew_and_never_mixed():
 )
 def test_each_constraint_is_met_on_the_true_out_of_fold_rates(constraint, regression, n_queries):
     data = biased(1, rows=800, n_queries=n_queries, levels=0 if regression else 3)
-    data["X"][:, 1] += 2 * data["groups"]
-    data |= {"attribute": data["groups"] + data["X"][:, 5].round() / 4}
+    data["X"][:, 1] += 2 * data["group"]
+    data |= {"attribute": data["group"] + data["X"][:, 5].round() / 4}
     if constraint == "user_group":
         data["user_group"] = data["query"] % 2
     problem, fit = trained(constraint, regression, **data)
@@ -110,7 +110,7 @@ def test_the_gap_holds_on_new_rows_though_the_training_gap_is_off():
     train, fresh = biased(2, rows=3000, n_queries=150), biased(3, rows=4000, n_queries=100)
     ranker = FairRanker(model="trees", n_rounds=60).fit(**train)
     before, after, on_train = (
-        np.ptp(plain_rates("cross_group", d["query"], d["y"], d["groups"], own.predict(d["X"])))
+        np.ptp(plain_rates("cross_group", d["query"], d["y"], d["group"], own.predict(d["X"])))
         for own, d in [(ranker.baseline_, fresh), (ranker, fresh), (ranker, train)]
     )
     assert ranker.satisfied_
@@ -132,7 +132,7 @@ def test_noise_that_is_learnt_by_heart_is_seen_through(n_queries):
 def test_large_data_holds_out_one_fold_unless_a_rate_would_have_few_pairs():
     data = biased(5, rows=50_000, n_queries=2500)
     for rare, n_boosters in [(0, 1), (40, 5)]:
-        data["groups"][:rare] = 2
+        data["group"][:rare] = 2
         table = RateTable(["marginal"], read_examples(**data), 1)
         split, unseen = hold_out(table, 0)
         assert len(split.unseen) == n_boosters
@@ -173,7 +173,7 @@ def test_training_names_the_rows_of_its_verdict(cli, tmp_path):
     data = biased(8, rows=600, n_queries=30)
     table = pl.DataFrame(data.pop("X")).with_columns(**data).rename({"y": "label"})
     table.write_csv(path := tmp_path / "table.csv")
-    flags = "--group groups --model trees --rounds 10 --tolerance 0.9 -o"
+    flags = "--group group --model trees --rounds 10 --tolerance 0.9 -o"
     result = cli("train", "ranker", path, *flags.split(), tmp_path / "model")
     assert result.out.startswith("PASS: The tolerance of 0.9 is met on the out-of-fold data")
     assert load(tmp_path / "model").checks_[0]["verdict"] == "pass"

@@ -81,7 +81,7 @@ def test_what_is_not_set_aside():
 
 def test_an_objective_takes_both():
     table = with_value(with_value(TABLE, "x", 100), "Declined", 7)
-    given = {"query": table["query"], "groups": table["gender"], "min_impact": 0.8, "k": 5}
+    given = {"query": table["query"], "group": table["gender"], "min_impact": 0.8, "k": 5}
     with pytest.warns(DataWarning):
         objective = FairObjective(table["label"], unknown="Declined", min_group_share=0.02, **given)
     objective(table["skills_test"].to_numpy())

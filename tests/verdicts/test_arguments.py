@@ -42,17 +42,10 @@ def test_names_of_columns_give_a_ranker_what_arrays_do(kind, role, column):
         np.testing.assert_allclose(model.predict(rows), expected.predict(rows), atol=1e-6)
 
 
-def test_both_spellings_of_a_rankers_groups_agree():
+def test_a_ranker_leaves_the_keyword_groups_to_scikit_learn():
     rows = applicants(bias=0.3)
-
-    def scores(**groups):
-        model = FairRanker()
-        model.fit(rows[FEATURES], rows["label"], query=rows["query"], **groups)
-        return model.predict(rows).tolist()
-
-    assert scores(group=rows["sex"]) == scores(groups=rows["sex"])
-    with pytest.raises(InputError, match="group or groups"):
-        scores(group=rows["sex"], groups=rows["sex"])
+    with pytest.raises(TypeError, match="unexpected keyword argument 'groups'"):
+        FairRanker().fit(rows[FEATURES], rows["label"], query=rows["query"], groups=rows["sex"])
 
 
 @pytest.mark.parametrize(
@@ -106,7 +99,7 @@ def test_a_grid_search_scores_a_pipeline_within_its_queries():
     rows = applicants(bias=0.3)
     X, y, query, sex = (rows[name].to_numpy() for name in (FEATURES, "label", "query", "sex"))
     with sklearn.config_context(enable_metadata_routing=True):
-        ranker = FairRanker().set_fit_request(query=True, group=True, groups=False)
+        ranker = FairRanker().set_fit_request(query=True, group=True)
         search = GridSearchCV(
             make_pipeline(StandardScaler(), ranker.set_score_request(query=True)),
             {"fairranker__tolerance": [0.1, 0.5]},

@@ -171,13 +171,13 @@ def test_the_query_tells_lists_apart_and_the_user_finds_their_group(run):
 
 
 @pytest.mark.parametrize("kind", [FairRanker, FairRegressor])
-@pytest.mark.parametrize("unshuffled", ["y", "query", "groups"])
+@pytest.mark.parametrize("unshuffled", ["y", "query", "group"])
 def test_arguments_whose_index_is_in_another_order_are_refused(kind, unshuffled):
     rows = applicants(bias=1).to_pandas()
     shuffled = rows.sample(frac=1, random_state=0)
     given = {
         name: (rows if name == unshuffled else shuffled)[column]
-        for name, column in {"y": "label", "query": "query", "groups": "sex"}.items()
+        for name, column in {"y": "label", "query": "query", "group": "sex"}.items()
     }
     with pytest.raises(InputError, match=f"index of {unshuffled}"):
         kind().fit(shuffled[["skill"]], **given)
@@ -186,7 +186,7 @@ def test_arguments_whose_index_is_in_another_order_are_refused(kind, unshuffled)
 def test_shuffled_arguments_that_agree_give_the_same_model():
     rows = applicants().to_pandas()
     models = [
-        FairRanker().fit(own[["skill", "age"]], own["label"], query=own["query"], groups=own["sex"])
+        FairRanker().fit(own[["skill", "age"]], own["label"], query=own["query"], group=own["sex"])
         for own in (rows, rows.sample(frac=1, random_state=0))
     ]
     np.testing.assert_allclose(*(model.predict(rows) for model in models))

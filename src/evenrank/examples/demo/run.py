@@ -64,7 +64,7 @@ def run_demo(seed: int = 0, n_jobs: int | None = None) -> Demo:
         past.drop("query", "item", "gender", "label", "score"),
         past["label"],
         query=past["query"],
-        groups=past["gender"],
+        group=past["gender"],
     )
     settings: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
     reranker = _reranker(settings)

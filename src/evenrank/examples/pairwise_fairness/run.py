@@ -136,7 +136,7 @@ def _run(tables: list[pl.DataFrame], design: Design) -> Experiment:
     def fit(**settings: Any) -> FairRanker:
         ranker = FairRanker(constraint=design.constraints, tolerance=TOLERANCE, **settings)
         return ranker.fit(
-            train["x0", "x1"], train["label"], query=train["query"], groups=train["group"]
+            train["x0", "x1"], train["label"], query=train["query"], group=train["group"]
         )
 
     notebook = fit(

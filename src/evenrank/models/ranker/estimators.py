@@ -21,7 +21,7 @@ from evenrank.errors import InputError, about_file, listing, note
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import error_rate
-from evenrank.models.base import Estimator, fitted_state, one_of
+from evenrank.models.base import Estimator, fitted_state
 from evenrank.models.certified import Certifiable
 from evenrank.models.file import Stored, save_model
 from evenrank.models.ranker import storage
@@ -49,7 +49,6 @@ _VALIDATION_KEYS = (
     "X",
     "y",
     "query",
-    "groups",
     "attribute",
     "group",
     "user_group",
@@ -127,7 +126,6 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
         y: Any,
         *,
         query: Any = None,
-        groups: Any = None,
         attribute: Any = None,
         validation: Any = None,
         group: Any = None,
@@ -142,7 +140,7 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
     ) -> Self:
         """Train on the features X [rows, features] and the labels y [rows], in any row order.
 
-        `query`, `group` (or `groups`), `user_group` and the continuous `attribute` are [rows] too;
+        `query`, `group`, `user_group` and the continuous `attribute` are [rows] too;
         groups may be [rows, columns] or a dict of columns, which are crossed. Each, and y, may
         instead name columns of a frame X, which are then no features. If all are names, X is a
         whole table or a path: its query is also found by its usual name, and its item, score and
@@ -162,7 +160,7 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
         if isinstance(X, Candidates):
             return self._fit_examples(X, validation)
         given = {"y": y, "query": query, "attribute": attribute, "user_group": user_group}
-        given["groups"] = one_of(group=group, groups=groups)
+        given["group"] = group
         log = LogColumns(item, position, propensity, impression)._asdict()
         every = given | log | {"user": user, "watch": watch}
         names: Any = {role: column_names(X, own) for role, own in follow_rows(every).items()}
@@ -172,7 +170,7 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
             single = {"label": y, "query": query, "attribute": attribute, "user": user} | log
             several = {role: names.get(role) for role in ("user_group", "watch")}
             reader = TableReader(
-                Roles(group=names.get("groups"), unknown=unknown, **single, **several)
+                Roles(group=names.get("group"), unknown=unknown, **single, **several)
             )
         examples = read_training(reader, X) if reader else _read_arguments(X, every, unknown)
         if reader and not isinstance(validation, Mapping):
@@ -198,7 +196,6 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
                 )
             is_estimate = examples.propensities.source == ESTIMATE
             given["propensity"] = examples.propensities if is_estimate else propensity
-        given["groups"] = one_of(group=validation.get("group"), groups=given["groups"])
         with about_file("validation"):
             held_out = _read_arguments(validation["X"], given, unknown, examples)
         return self._fit_examples(examples, held_out)

@@ -64,7 +64,7 @@ def read_examples(
     X: Any,
     y: Any,
     query: Any = None,
-    groups: Any = None,
+    group: Any = None,
     attribute: Any = None,
     user_group: Any = None,
     *,
@@ -89,13 +89,13 @@ def read_examples(
     n_rows = len(columns[0])
     column = partial(as_column, n_rows=n_rows)
     y = column(y, "y")
-    watched, sides = watched_columns(watch), [groups, user_group]
+    watched, sides = watched_columns(watch), [group, user_group]
     for own in watched:
         _check_length("watch", len(own), n_rows)
     if unknown and like is None and not any(isinstance(own, Groups) for own in sides):
         stated = [part for own in sides if own is not None for part in group_columns(own)]
         note_unused(unknown, [*stated, *watched])
-    groups = _groups(groups, "groups", n_rows, unknown)
+    groups = _groups(group, "group", n_rows, unknown)
     by_row = _groups(user_group, "user_group", n_rows, unknown)
     ids = {"query": user if query is None else query, "impression": log.impression}
     named = [column(own, role) for role, own in ids.items() if own is not None]

@@ -13,7 +13,6 @@ from evenrank.data.groups import as_names
 from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, check_number, note
 from evenrank.fairness.checks import Check, all_pass
-from evenrank.models.base import one_of
 from evenrank.models.ranker import verdict
 from evenrank.models.ranker.caller import RoundCounter, as_scores, check_dataset, check_labels
 from evenrank.models.ranker.estimators import FairRanker
@@ -40,7 +39,7 @@ class FairObjective:
     moves its prices, and returns the gradient and the Hessian's diagonal, both [rows].
 
     Args:
-        y, query, groups, user_group, attribute, unknown: As for `FairRanker.fit`.
+        y, query, group, user_group, attribute, unknown: As for `FairRanker.fit`.
         item, position, propensity, impression: The same, for a log of clicks. No rows are merged.
         constraint, tolerance, min_impact, k, min_group_share: As for `FairRanker`. Keeping the
             group out of the features is up to you.
@@ -52,7 +51,7 @@ class FairObjective:
     >>> rng = np.random.default_rng(0)
     >>> X, sex = rng.normal(size=(2000, 3)), rng.choice(["f", "m"], 2000)
     >>> y = X[:, 0] + rng.normal(size=2000) > 0
-    >>> objective = FairObjective(y, query=np.arange(2000) // 20, groups=sex, tolerance=0.05)
+    >>> objective = FairObjective(y, query=np.arange(2000) // 20, group=sex, tolerance=0.05)
     >>> weights = [np.zeros(3)]
     >>> for _ in range(20):
     ...     gradient, hessian = objective(X @ weights[-1])
@@ -66,7 +65,6 @@ class FairObjective:
         y: Any,
         *,
         query: Any = None,
-        groups: Any = None,
         constraint: str | Sequence[str] | None = "auto",
         tolerance: float = DEFAULT_TOLERANCE,
         min_impact: float | None = None,
@@ -84,10 +82,9 @@ class FairObjective:
         n_jobs: int | None = None,
         random_state: int = 0,
     ) -> None:
-        groups = one_of(group=group, groups=groups)
         log = LogColumns(item, position, propensity, impression)
         unknown = as_names("unknown", unknown)
-        examples = _read(y, log, unknown, query, groups, attribute, user_group)
+        examples = _read(y, log, unknown, query, group, attribute, user_group)
         self._labels = np.nan_to_num(numbers(as_column(y, "y", len(y)), allow_missing=True))
         ranker = FairRanker(
             constraint=constraint,
