@@ -1,4 +1,8 @@
-"""Numbers with more digits than a float holds, such as times in nanoseconds, kept in order."""
+"""Keeps the order of numbers that have more digits than a float, such as times in nanoseconds.
+
+Past 2**53, different integers round to the same float64. The rounding error of each cell is
+recovered from the column, and values that only rounding tied are moved to neighbouring floats.
+"""
 
 from decimal import Decimal
 
@@ -15,7 +19,7 @@ _SIGN = np.int64(-(2**63))
 
 
 def kept_apart(column: pl.Series, values: np.ndarray) -> np.ndarray:
-    """The column's float `values`, with those that only rounding tied moved just apart."""
+    """Break the ties among a column's float `values` [rows] that are due to rounding alone."""
     lost = _lost_in_rounding(column, values)
     return values if lost is None else _untied(values, lost)
 
@@ -23,15 +27,21 @@ def kept_apart(column: pl.Series, values: np.ndarray) -> np.ndarray:
 def centered_by_list(
     column: pl.Series, values: np.ndarray, queries: np.ndarray
 ) -> np.ndarray | None:
-    """Large whole numbers less one from the middle of their list, so that the gaps are exact.
+    """Subtract each list's median from large integers, so that gaps within a list are exact.
 
-    None if the column has none. `values` are its nearest floats.
+    Args:
+        column: The numbers as they were given.
+        values: Their nearest floats, [rows].
+        queries: Each row's list, [rows].
+
+    Returns:
+        The centred values, [rows], or None if the column has no large integers.
     """
     if (lost := _lost_in_rounding(column, values)) is None:
         return None
-    # Each value counts once, so that a filler in most of the rows is not the middle.
+    # Take the median of the distinct values, so that a filler in most rows does not become it.
     rows = sort_order([queries, values, lost])
-    steps = [own[rows][1:] != own[rows][:-1] for own in (queries, values, lost)]
+    steps = [key[rows][1:] != key[rows][:-1] for key in (queries, values, lost)]
     distinct = rows[np.append(True, np.logical_or.reduce(steps))]
     counts = np.bincount(queries[distinct])
     middle = distinct[(np.cumsum(counts) - counts + counts // 2)[queries]]
@@ -40,7 +50,7 @@ def centered_by_list(
 
 
 def ordered_times(column: pl.Series) -> np.ndarray:
-    """Floats in the order of these times, down to the nanosecond."""
+    """Floats, [rows], that sort as these times do, down to the nanosecond."""
     times = timestamps(column)
     if column.dtype == pl.Datetime:
         ticks = column.to_physical()
@@ -52,7 +62,7 @@ def ordered_times(column: pl.Series) -> np.ndarray:
 
 
 def has_large(values: np.ndarray) -> bool:
-    """Whether any finite value is beyond the whole numbers that floats tell apart."""
+    """Whether any finite value is 2**53 or more in size, where floats start to skip integers."""
     if values.min(initial=0) > -_LARGE and values.max(initial=0) < _LARGE:
         return False
     return bool(_are_large(values).any())
@@ -63,7 +73,10 @@ def _are_large(values: np.ndarray) -> np.ndarray:
 
 
 def _lost_in_rounding(column: pl.Series, values: np.ndarray) -> np.ndarray | None:
-    """Each cell less its float. None unless some large number is given digit by digit."""
+    """Each cell's exact value minus its float, [rows].
+
+    None unless some large number is written out digit by digit.
+    """
     if column.dtype.is_float() or not has_large(values):
         return None
     rows = np.flatnonzero(_are_large(values))
@@ -76,7 +89,7 @@ def _lost_in_rounding(column: pl.Series, values: np.ndarray) -> np.ndarray | Non
             lost[rows] = (high * 2.0**32 - values[rows]) + low
             return lost
     text = bare_numbers(cells.cast(pl.String))
-    # Three digits after each of several marks make them marks of thousands.
+    # Several marks with three digits after each are thousands separators.
     marked = text.str.contains(r"^[+-]?\d{1,3}([.,]\d{3}){2}").to_numpy()
     plain = np.flatnonzero(text.str.contains(r"^[+-]?[\d.,]+$").to_numpy())
     for at, cell in zip(plain, text.gather(plain), strict=True):
@@ -86,9 +99,9 @@ def _lost_in_rounding(column: pl.Series, values: np.ndarray) -> np.ndarray | Non
 
 
 def _untied(values: np.ndarray, finer: np.ndarray, queries: np.ndarray | None = None) -> np.ndarray:
-    """Raise finite values by the fewest floats that put ties in the order of `finer`.
+    """Raise finite `values` by the fewest float steps that put ties in the order of `finer`.
 
-    With `queries`, only ties within a list call for it.
+    With `queries`, only ties within a list are broken. All arrays have shape [rows].
     """
     rows = np.flatnonzero(np.isfinite(values))
     lists = np.zeros(len(rows), np.int32) if queries is None else queries[rows]
@@ -99,13 +112,13 @@ def _untied(values: np.ndarray, finer: np.ndarray, queries: np.ndarray | None = 
     differ = finer[rows][1:] != finer[rows][:-1]
     steps = np.append(0, np.cumsum(differ | ~same_value))
     for query in np.unique(lists[1:][same_list & same_value & differ]):
-        own = slice(*np.searchsorted(lists, [query, query + 1]))
-        places = _counted(ascending[own].view(np.int64))
-        raised = np.maximum.accumulate(places - steps[own]) + steps[own]
-        untied[rows[own]] = _counted(raised).view(np.float64)
+        span = slice(*np.searchsorted(lists, [query, query + 1]))
+        places = _counted(ascending[span].view(np.int64))
+        raised = np.maximum.accumulate(places - steps[span]) + steps[span]
+        untied[rows[span]] = _counted(raised).view(np.float64)
     return untied
 
 
 def _counted(bits: np.ndarray) -> np.ndarray:
-    """A float's bits as the number of floats from zero to it, and the other way round."""
+    """Convert a float's bits to its signed count of floats from zero. The same call undoes it."""
     return np.where(bits < 0, _SIGN - bits, bits)

@@ -1,4 +1,4 @@
-"""Cells that hold a list: typed, or as the text that JSON or Python gives one."""
+"""Parses cells that hold a list: typed, or as the text that JSON or Python writes for one."""
 
 import ast
 import json
@@ -17,7 +17,10 @@ _LIST = re.compile(rf"\[\s*+(?:(?>{_ELEMENT.pattern})\s*+(?:,\s*+|(?=\])))*+\]")
 
 
 def holds_lists(column: pl.Series, *, may_be_ids: bool = False) -> bool:
-    """If the column `may_be_ids`, brackets are not enough: `[Untitled]` could be one."""
+    """Whether a column's cells are lists.
+
+    If the column `may_be_ids`, brackets alone are not enough, as `[Untitled]` could be an id.
+    """
     if column.dtype != pl.String:
         return column.dtype in (pl.List, pl.Array)
     text = as_text(column)
@@ -32,7 +35,7 @@ def holds_lists(column: pl.Series, *, may_be_ids: bool = False) -> bool:
 
 
 def as_lists(column: pl.Series) -> pl.Series:
-    """Typed lists. What was text stays text, so that `1.10` is not `1.1`."""
+    """Convert a column to typed lists. Elements of text stay text, so that `1.10` is not `1.1`."""
     if column.dtype != pl.String:
         return column.arr.to_list() if column.dtype == pl.Array else column
     lists = []
@@ -48,7 +51,9 @@ def _elements(cell: str) -> list[bytes | None]:
     written = _ELEMENT.findall(cell)
     if not _LIST.fullmatch(cell) or "..." in written:  # NumPy's mark for what it left out.
         raise ValueError(cell)
-    return [None if own in ("None", "null") else _unquoted(own).encode() for own in written]
+    return [
+        None if element in ("None", "null") else _unquoted(element).encode() for element in written
+    ]
 
 
 def _unquoted(element: str) -> str:
@@ -58,4 +63,5 @@ def _unquoted(element: str) -> str:
 
 
 def list_lengths(lists: pl.Series) -> np.ndarray:
+    """The number of elements in each cell, [rows]. A null has 0."""
     return lists.to_arrow().value_lengths().fill_null(0).to_numpy()

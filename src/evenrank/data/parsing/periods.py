@@ -1,14 +1,18 @@
-"""Periods in the order of time: from their names, or from times cut into equal spans."""
+"""Assigns rows to periods, and puts the periods in the order of time.
+
+A period is either each distinct value of a column, such as `2026-W09`, or a span of fixed length
+into which the column's times are cut.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from narwhals.dependencies import is_pandas_dataframe
 
-from evenrank.data.frames import frame_kind
 from evenrank.data.groups import name_key
 from evenrank.data.ids import distinct_text, one_as_text
 from evenrank.data.parsing.times import DAY, MONTHS, timestamps
@@ -28,21 +32,28 @@ _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 
 
 class Periods(NamedTuple):
-    """Each row's place among `values`, which are in order. With a span, also its exact time."""
+    """The periods of a table's rows.
+
+    Attributes:
+        codes: Each row's index into `values`, [rows].
+        values: The periods, in the order of time.
+        times: Each row's time in Unix seconds, [rows], if the periods were cut by a `Span`.
+    """
 
     codes: np.ndarray
-    values: list[Any]
+    values: list[object]
     times: np.ndarray | None = None
 
 
 class Span(NamedTuple):
-    """The length of a period. One of the two is 0."""
+    """The length of a period, in seconds or in calendar months. The other of the two is 0."""
 
     seconds: int
     months: int
 
     @classmethod
     def of(cls, every: object) -> "Span":
+        """Parse a length such as "30m", "1d", "2 weeks" or "1q"."""
         found = re.fullmatch(r"([1-9]\d{0,3})? ?([a-zA-Z]+)", str(every).strip())
         # To pandas 1M is a month, and to Polars 1m is a minute.
         if isinstance(every, str) and found and found[2] != "M":
@@ -55,7 +66,11 @@ class Span(NamedTuple):
         )
 
     def starts(self, times: np.ndarray) -> np.ndarray:
-        """Counted from a fixed day and not from the log's first, so that no row moves another."""
+        """The start of the period that holds each time. Both are in Unix seconds, [rows].
+
+        Periods are counted from a fixed day, not from the log's first, so no row moves another's
+        period.
+        """
         whole = np.floor(times).astype(np.int64)
         if self.seconds:
             return whole - (whole - _FIRST_MONDAY) % self.seconds
@@ -65,7 +80,11 @@ class Span(NamedTuple):
 
 
 def read_periods(column: pl.Series, span: Span | None) -> Periods:
-    """A period keeps the user's own value. With a `span`, it is the date or time of its start."""
+    """Read a column as periods.
+
+    Without a `span`, each distinct value is a period, and keeps the user's spelling. With one, a
+    period's value is the date or time of its start.
+    """
     rows, written = distinct_text(column)
     if blank := [at for at, text in enumerate(written) if not text.strip()]:
         refuse_row(column, int(np.isin(rows, blank).argmax()), "each row needs its period")
@@ -73,7 +92,7 @@ def read_periods(column: pl.Series, span: Span | None) -> Periods:
     firsts[rows[::-1]] = np.arange(len(rows))[::-1]
     if span is not None:
         why = f"{option('every')} needs dates or Unix times; without it, each value is a period"
-        times = _for_each_value(lambda own: unix_seconds(own, why), column, firsts)
+        times = _for_each_value(lambda cells: unix_seconds(cells, why), column, firsts)
         starts, places = np.unique(span.starts(times), return_inverse=True)
         unit = "datetime64[s]" if span.seconds % DAY else "datetime64[D]"
         values = starts.astype("datetime64[s]").astype(unit).tolist()
@@ -83,9 +102,9 @@ def read_periods(column: pl.Series, span: Span | None) -> Periods:
     return Periods(places[rows], column.gather(firsts[spelled]).to_list())
 
 
-def in_stated_order(column: pl.Series, source: Any) -> pl.Series:
-    """With the order of an ordered pandas categorical, which reading the frame has dropped."""
-    if frame_kind(source) != "pandas" or column.dtype != pl.String:
+def in_stated_order(column: pl.Series, source: object) -> pl.Series:
+    """Restore the order of an ordered pandas categorical in `source`, which reading dropped."""
+    if not is_pandas_dataframe(source) or column.dtype != pl.String:
         return column
     kind = source.dtypes.get(column.name)
     if not getattr(kind, "ordered", False):
@@ -94,13 +113,17 @@ def in_stated_order(column: pl.Series, source: Any) -> pl.Series:
 
 
 def period_text(value: object) -> str:
+    """A period's value as it is shown. A time at midnight is shown as its date."""
     if isinstance(value, datetime):
         is_day = value.time() == datetime.min.time()
         return str(value.date()) if is_day else value.isoformat(" ")
     return one_as_text(value)
 
 
-def _for_each_value(read: Any, column: pl.Series, firsts: np.ndarray) -> np.ndarray:
+def _for_each_value(
+    read: Callable[[pl.Series], np.ndarray], column: pl.Series, firsts: np.ndarray
+) -> np.ndarray:
+    """Apply `read` to each distinct value only. `firsts` holds the first row of each."""
     try:
         return read(column.gather(firsts))
     except InputError:
@@ -109,7 +132,10 @@ def _for_each_value(read: Any, column: pl.Series, firsts: np.ndarray) -> np.ndar
 
 
 def unix_seconds(column: pl.Series, why: str) -> np.ndarray:
-    """Of dates or Unix times. `why` goes with the refusal of numbers that are neither."""
+    """Read dates or Unix times as Unix seconds, [rows].
+
+    `why` is the reason in the error for numbers that are neither.
+    """
     times = timestamps(column)
     if column.dtype not in (pl.Date, pl.Datetime) and looks_numeric(column):
         if (compact := _compact_times(times, column.name)) is not None:
@@ -124,7 +150,7 @@ def unix_seconds(column: pl.Series, why: str) -> np.ndarray:
 
 
 def _compact_times(values: np.ndarray, name: str) -> np.ndarray | None:
-    """The Unix seconds of numbers such as 20240131, which hours, minutes and seconds may follow."""
+    """Read numbers such as 20240131 or 20240131173000 as Unix seconds. None for other numbers."""
     days, clock = values, list[np.ndarray]()
     while days.min() > 19e8 and len(clock) < len(_CLOCK):
         days, part = np.divmod(days, 100)
@@ -138,7 +164,7 @@ def _compact_times(values: np.ndarray, name: str) -> np.ndarray | None:
     ):
         return None
     distinct, rows = np.unique(days, return_inverse=True)
-    starts = timestamps(pl.Series(name, [_dashed(int(own)) for own in distinct]))
+    starts = timestamps(pl.Series(name, [_dashed(int(day)) for day in distinct]))
     return starts[rows] + sum(part * seconds for part, (_, seconds) in parts)
 
 
@@ -147,13 +173,15 @@ def _dashed(day: int) -> str:
 
 
 def _sort_keys(column: pl.Series) -> np.ndarray:
+    """Numbers, [rows], that sort as the periods do, and are equal for spellings of one period."""
     if column.dtype.is_temporal() or column.dtype.is_integer() or column.dtype == pl.Enum:
         return column.to_physical().to_numpy()
     if column.dtype not in (pl.String, pl.Categorical):
         return numbers(column)
     rows, written = distinct_text(column)
-    if all(ranges := [_RANGE.fullmatch(text) for text in written]):
-        return timestamps(pl.Series(column.name, [own and own[1] for own in ranges]))[rows]
+    range_starts = [found[1] for text in written if (found := _RANGE.fullmatch(text))]
+    if len(range_starts) == len(written):
+        return timestamps(pl.Series(column.name, range_starts))[rows]
     # As a number, 2026.10 would come before 2026.9, and be the same as 2026.1.
     is_dotted = all(re.fullmatch(r"\d{4}\.\d\d?|\d\d?\.\d{4}", text) for text in written)
     if looks_numeric(column) and not is_dotted:
@@ -167,28 +195,38 @@ def _sort_keys(column: pl.Series) -> np.ndarray:
 
 
 def _is_date(fields: Sequence[str]) -> bool:
-    return sum(own.isdecimal() or own in MONTHS for own in fields) > 2 and "w" not in fields
+    return sum(field.isdecimal() or field in MONTHS for field in fields) > 2 and "w" not in fields
 
 
-def _keys_of_names(name: str, written: list[str], fields: list[list[str]]) -> list[Any]:
-    """For names such as week 9, 2026-W9, Q1 2026 or March 2026: their numbers, the year first."""
-    counts = [[MONTHS.get(own) or int(own) for own in each if _counts(own)] for each in fields]
-    if not any(counts):
+def _keys_of_names(
+    name: str, written: list[str], fields: list[list[str]]
+) -> list[tuple[int | str, ...]]:
+    """Sort keys for names such as week 9, 2026-W9, Q1 2026 or March 2026.
+
+    A key is a name's numbers, the year first. `fields` holds the words and numbers of each name.
+    """
+    numbers_by_name = [
+        [MONTHS.get(field) or int(field) for field in name_fields if _is_number(field)]
+        for name_fields in fields
+    ]
+    if not any(numbers_by_name):
         note(f"the periods in column {name!r} hold no number, so they are in alphabetical order")
-        return [name_key(text) for text in written]
+        return [(name_key(text),) for text in written]
+    # Names can be ordered only if they have the same words, and equally many numbers.
     forms = [
-        (len(own), [word for word in each if not _counts(word)])
-        for own, each in zip(counts, fields, strict=True)
+        (len(found), [field for field in name_fields if not _is_number(field)])
+        for found, name_fields in zip(numbers_by_name, fields, strict=True)
     ]
     advice = "write periods as numbers, or with the year first, as in 2026-W09 or 2026-03"
-    for text, form, own in zip(written, forms, counts, strict=True):
+    for text, form, found in zip(written, forms, numbers_by_name, strict=True):
         if form != forms[0]:
             both = listing([written[0], text])
             raise InputError(f"column {name!r} has {both}, which have no order; {advice}")
-        if len(own) > 1 and max(own) < 1000:
+        if len(found) > 1 and max(found) < 1000:
             raise InputError(f"column {name!r} has {text!r}, whose year is unclear; {advice}")
-    return [tuple(sorted(own, key=lambda count: count < 1000)) for own in counts]
+    return [tuple(sorted(found, key=lambda number: number < 1000)) for found in numbers_by_name]
 
 
-def _counts(field: str) -> bool:
+def _is_number(field: str) -> bool:
+    """Whether a field is digits or a month's name."""
     return field.isdecimal() or field in MONTHS

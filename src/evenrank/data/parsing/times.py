@@ -1,4 +1,4 @@
-"""Dates and times as people write them.
+"""Parses dates and times in the forms that people write.
 
 Text is taken apart by Arrow, because Polars' text functions hang in a forked process.
 """
@@ -26,12 +26,15 @@ _MONTH_NAMES = [
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 ]
-MONTHS = {own: at for at, name in enumerate(_MONTH_NAMES, 1) for own in (name, name[:3])}
+MONTHS = {spelling: at for at, name in enumerate(_MONTH_NAMES, 1) for spelling in (name, name[:3])}
 _EPOCH = date(1970, 1, 1)
 
 
 def _form(fields: str) -> re.Pattern[str]:
-    """Y is a year, M and D are numbers, and N is a month's name. Spaces may be left out."""
+    """Compile the pattern of a date from an order of fields, such as "DMY".
+
+    Y is a year, M and D are numbers, and N is a month's name. Spaces between them are optional.
+    """
     parts = {"Y": r"(?P<year>\d{4})", "M": r"(?P<month>\d\d?+)", "D": r"(?P<day>\d\d?+)"}
     return re.compile(" ?".join(parts.get(field, "(?P<month>[a-z]+)") for field in fields))
 
@@ -41,7 +44,7 @@ _DAY_FIRST, _MONTH_FIRST = _form("DMY"), _form("MDY")
 
 
 def timestamps(column: pl.Series) -> np.ndarray:
-    """Times as float64 that sort as the times do: numbers as given, dates as Unix seconds."""
+    """Read a column as float64 times, [rows]: numbers as given, and dates as Unix seconds."""
     if column.dtype in (pl.Date, pl.Datetime):
         return numbers(column.cast(pl.Datetime("us")).to_physical()) / 1e6
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum) or looks_numeric(column):
@@ -52,19 +55,24 @@ def timestamps(column: pl.Series) -> np.ndarray:
 
 
 def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
+    """Each row's date as days since 1970, [rows].
+
+    The whole column is read day first or month first, whichever gives more valid dates. If both
+    read every row, and they differ, the column is refused.
+    """
     dates = pc.dictionary_encode(pc.replace_substring_regex(text, _CLOCK, " "))
-    written = [_WEEKDAY.sub("", own.strip().lower()) for own in dates.dictionary.to_pylist()]
+    written = [_WEEKDAY.sub("", cell.strip().lower()) for cell in dates.dictionary.to_pylist()]
     rows, readings = dates.indices.to_numpy(), np.empty((2, len(written)))
-    for at, own in enumerate(written):
-        readings[:, at] = both = _readings(own)
+    for at, cell in enumerate(written):
+        readings[:, at] = both = _readings(cell)
         if np.isnan(both).all():
             row = int(np.argmax(rows == at))
             refuse_row(column, row, "a date such as 2024-01-31 is needed")
     day_first, month_first = readings[:, rows]
     # Dates with dots put the day first everywhere.
-    if any(re.match(r"\d+\.\s?\d+\.", own) for own in written):
+    if any(re.match(r"\d+\.\s?\d+\.", cell) for cell in written):
         month_first = day_first
-    days = min(day_first, month_first, key=lambda own: np.isnan(own).sum())
+    days = min(day_first, month_first, key=lambda reading: np.isnan(reading).sum())
     if (unread := np.isnan(days)).any():
         refuse_row(column, int(unread.argmax()), "a date such as 2024-01-31 is needed")
     if not np.isnan(day_first + month_first).any() and (differ := day_first != month_first).any():
@@ -77,7 +85,7 @@ def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
 
 
 def _readings(written: str) -> tuple[float, float]:
-    """Days since 1970 if the day comes first, and if the month does. NaN is no date."""
+    """One date as days since 1970, read day first and read month first. NaN if it is no date."""
     text = re.sub(r"[-/.,\s]+", " ", re.sub(r"(\d)(st|nd|rd|th)\b", r"\1", written))
     # A two-digit year comes last; 69 to 99 are in the 1900s, as in POSIX.
     if short := re.fullmatch(r"(\w{1,2} \w+ |[a-z]+ \d+ |\d+[a-z]+)(\d\d)", text):
@@ -97,6 +105,7 @@ def _read(text: str, form: re.Pattern[str]) -> float:
 
 
 def _seconds_of_day(column: pl.Series, text: pa.Array) -> np.ndarray:
+    """Each row's seconds from midnight UTC of its date, [rows]. 0 where no time is written."""
     clock = pc.extract_regex(text, _CLOCK)
     part = {name: pc.struct_field(clock, name).fill_null("") for name in clock.type.names}
     hour, minute, second, zone_hour, zone_minute = (

@@ -1,4 +1,4 @@
-"""Numbers as people write them.
+"""Parses numbers in the forms that people write.
 
 Text is rewritten by Arrow, because Polars' text functions hang in a forked process.
 """
@@ -29,7 +29,7 @@ COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
 
 
 def numbers(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
-    """A column as finite float64, with NaN for missing values if they are allowed.
+    """Read a column as finite float64, [rows], with NaN for missing values if they are allowed.
 
     Text may use yes/no, TRUE/FALSE, a decimal comma, thousands marks, a currency sign or %.
     """
@@ -39,7 +39,7 @@ def numbers(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
 
 
 def whole_numbers(column: pl.Series, noun: str, *, allow_missing: bool = False) -> np.ndarray:
-    """`numbers` of things, each of which is a `noun`."""
+    """Like `numbers`, for whole numbers of at least 0. `noun`, such as "count", is for errors."""
     values = numbers(column, allow_missing=allow_missing)
     if (bad := (values < 0) | (values % 1 > 0)).any():
         refuse_row(column, int(bad.argmax()), f"a {noun} is a whole number of at least 0")
@@ -51,7 +51,10 @@ def whole_numbers(column: pl.Series, noun: str, *, allow_missing: bool = False) 
 
 
 def measurements(column: pl.Series) -> np.ndarray:
-    """`numbers` with NaN for the missing, and the largest float for a number written beyond it."""
+    """Like `numbers`, for a feature.
+
+    Missing values are NaN, and a number written beyond the largest float becomes that float.
+    """
     values = _floats(column)
     if not column.dtype.is_numeric() and len(rows := np.flatnonzero(np.isinf(values))):
         rows = rows[_matches(arrow_text(column).take(rows), r"\d")]
@@ -61,7 +64,7 @@ def measurements(column: pl.Series) -> np.ndarray:
 
 
 def looks_numeric(column: pl.Series) -> bool:
-    """Whether most of the values that are present are numbers, so that the rest are slips."""
+    """Whether at least 90% of the values present are numbers, so that the rest are typos."""
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
     text = column.cast(pl.String)
@@ -84,16 +87,20 @@ def refuse_row(column: pl.Series, row: int, reason: str, *, is_public: bool = Fa
 
 
 def arrow_text(column: pl.Series) -> pa.Array:
+    """A column as an Arrow array of large strings."""
     return column.cast(pl.String).to_arrow().cast(pa.large_string())
 
 
 def bare_numbers(text: pl.Series) -> pl.Series:
-    """Text without what decorates a number; words for a missing value become null."""
+    """Strip currency signs and thousands gaps, and rewrite %, brackets and yes/no as plain numbers.
+
+    Words for a missing value become null. Points and commas are left as they are.
+    """
     return pl.Series(text.name, _bare(arrow_text(text)))
 
 
 def with_decimal_points(text: pl.Series) -> pl.Series:
-    """`1.234,5` as `1234.5`."""
+    """Rewrite `1.234,5` as `1234.5`."""
     return pl.Series(text.name, _with_points(arrow_text(text)))
 
 
@@ -113,6 +120,7 @@ def _refuse_any(column: pl.Series, bad: np.ndarray) -> None:
 
 
 def _parse(column: pl.Series) -> pl.Series:
+    """Parse text as floats. The style of decimal mark that fits more cells holds for all."""
     parsed = column.cast(pl.Float64, strict=False)
     if parsed.null_count() == column.null_count():
         return parsed
@@ -140,7 +148,7 @@ def _parse(column: pl.Series) -> pl.Series:
 
 
 def _bare(text: pa.Array) -> pa.Array:
-    """Patterns are slow, so each is used only if the text has the marks that it is about."""
+    """`bare_numbers` on Arrow text. Patterns are slow, so each runs only if its marks occur."""
     text = pc.ascii_lower(pc.utf8_trim_whitespace(text))
     words = pc.index_in(text, pa.array(list(_WORDS), text.type))
     if words.null_count < len(words):
@@ -154,14 +162,14 @@ def _bare(text: pa.Array) -> pa.Array:
         text = pc.if_else(negative, pc.utf8_replace_slice(inside, 0, 0, "-"), text)
     if _marks_in(text, "%"):
         digits = pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(text, 0, -1))
-        suffix, joint = (pa.scalar(own, text.type) for own in ("e-2", ""))
+        suffix, joint = (pa.scalar(part, text.type) for part in ("e-2", ""))
         hundredths = pc.binary_join_element_wise(digits, suffix, joint)
         text = pc.if_else(pc.ends_with(text, "%"), hundredths, text)
     return text
 
 
 def _without_currencies(text: pa.Array) -> pa.Array:
-    """Without currency signs, or the spaces around them."""
+    """Remove currency signs and the spaces around them."""
     if not _marks_in(text, _CURRENCIES):
         return text
     text = pc.utf8_trim(text, _CURRENCIES + _SPACES)
@@ -176,7 +184,7 @@ def _without_currencies(text: pa.Array) -> pa.Array:
 
 
 def _without_thousands_gaps(text: pa.Array) -> pa.Array:
-    """`1 234 567` and `1'234'567` as `1234567`."""
+    """Rewrite `1 234 567` and `1'234'567` as `1234567`."""
     if not (gaps := _marks_in(text, _GAPS)):
         return text
     plain = text
@@ -196,7 +204,7 @@ def _replace(text: pa.Array, old: str, new: str) -> pa.Array:
 
 
 def _marks_in(text: pa.Array, marks: str) -> list[str]:
-    """Those of these characters that some value holds."""
+    """The characters of `marks` that occur in some value, by a scan of the array's raw bytes."""
     _, offsets, content = text.buffers()
     if not len(text) or content is None:
         return []
@@ -211,5 +219,5 @@ def _marks_in(text: pa.Array, marks: str) -> list[str]:
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
-    """A missing value matches."""
+    """Whether each value matches the pattern, [rows]. A missing value does."""
     return np.asarray(pc.match_substring_regex(text, pattern).fill_null(True))

@@ -1,1 +1,1 @@
-"""The file formats, behind `tables.read_table`."""
+"""One reader for each file format. `tables.read_table` detects the format and calls one."""

@@ -1,4 +1,4 @@
-"""Compressed input, refused before it unpacks past the limit."""
+"""Opens gzip and zip input, and refuses an archive that would unpack past the size limit."""
 
 import gzip
 import io
@@ -21,12 +21,13 @@ def _check_size(size: int) -> None:
 
 
 def unpacked(content: bytes) -> bytes:
-    """What a gzip file holds; any other content as it is."""
+    """Decompress gzipped bytes. Any other content is returned unchanged."""
     if not content.startswith(GZIP):
         return content
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
-            # The size that gzip records wraps at 4 GB, so measure it first, holding nothing.
+            # The size that gzip records wraps at 4 GB. Seeking measures the real size, and
+            # discards the data on the way.
             _check_size(stream.seek(limits.MAX_UNPACKED_BYTES + 1))
             stream.seek(0)
             return stream.read()
@@ -36,6 +37,10 @@ def unpacked(content: bytes) -> bytes:
 
 @contextmanager
 def open_zip(source: Path | io.BytesIO) -> Iterator[zipfile.ZipFile]:
+    """Open a zip archive after checking its unpacked size.
+
+    Damage that shows up while the caller reads a member also becomes an InputError.
+    """
     try:
         with zipfile.ZipFile(source) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()))

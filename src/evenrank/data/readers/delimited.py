@@ -1,4 +1,8 @@
-"""Delimited text as columns of text."""
+"""Reads CSV and other delimited text into columns of text.
+
+The encoding, the separator and the header are detected from a sample. Arrow then parses the rest
+strictly: a row with the wrong number of cells is an error that gives its line.
+"""
 
 import codecs
 import csv
@@ -7,6 +11,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import charset_normalizer
 import polars as pl
@@ -24,8 +29,19 @@ _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**21
 
 
+class _SeparatorFit(NamedTuple):
+    """Whether a separator splits rows at all, how many have the usual width, and that width."""
+
+    splits: bool
+    regular_rows: int
+    width: int
+
+
 def decode(content: bytes, encoding: str | None) -> str:
-    """Bytes as text. More candidates than these three make the guess worse."""
+    """Decode a file's bytes with the user's `encoding`, or else with a detected one.
+
+    Detection chooses among UTF-8, UTF-16 and Windows-1252 only, as more candidates make it worse.
+    """
     if encoding is not None:
         try:
             return content.decode(_unless_utf8(content, encoding)).removeprefix("\ufeff")
@@ -46,7 +62,10 @@ def decode(content: bytes, encoding: str | None) -> str:
 
 
 def _unless_utf8(content: bytes, encoding: str) -> str:
-    """One encoding is named for all files, and those that evenrank wrote are in UTF-8."""
+    """The encoding to use: "utf-8" if the content is valid UTF-8, and else the user's `encoding`.
+
+    One encoding is named for all of a command's files, but those that evenrank wrote are in UTF-8.
+    """
     extends_ascii = "a,\n".encode(encoding) == b"a,\n"
     if b"\0" in content or (extends_ascii and content.isascii()):
         return encoding
@@ -60,13 +79,22 @@ def _unless_utf8(content: bytes, encoding: str) -> str:
 
 
 def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.DataFrame, str]:
-    """The header's cells, the rows below it, and the separator. `names` stand in for a header."""
+    """Parse delimited text, skipping any title above the header.
+
+    Args:
+        text: The whole file.
+        names: Column names to use if the file has no header.
+
+    Returns:
+        The header's cells, the rows below it as columns of text named "0", "1", ..., and the
+        separator.
+    """
     sample = text[:_SAMPLE_CHARACTERS]
     lines = [line.rstrip("\r\n") for line in islice(io.StringIO(sample, newline=""), SAMPLE_ROWS)]
     lines = [line for line in lines if line.strip()]
     separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
     trec = None if names else trec_columns(lines)
-    if trec or _is_cut_by_spaces(lines, names, separator, _fit(sample, separator)[2]):
+    if trec or _is_cut_by_spaces(lines, names, separator, _fit(sample, separator).width):
         text, separator, names = _single_spaced(text), " ", trec or names
         sample = text[:_SAMPLE_CHARACTERS]
     records = list(islice(_records(sample, separator), SAMPLE_ROWS))
@@ -76,21 +104,27 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     return header, split_rows(text[start:], separator, len(header), header_line), separator
 
 
-def _is_cut_by_spaces(lines: list[str], names: Sequence[str], other: str, other_width: int) -> bool:
-    """A file of one column may hold `Ann Lee`, so spaces cut only where something shows it."""
+def _is_cut_by_spaces(
+    lines: list[str], names: Sequence[str], separator: str, separated_width: int
+) -> bool:
+    """Whether spaces separate the cells, rather than the best `separator` of the usual ones.
+
+    A file of one column may hold `Ann Lee`, so spaces count only with evidence: a header of known
+    names, the number of `names` given, or lines of nothing but numbers.
+    """
     rows = [re.split("[ \t]+", line.strip()) for line in lines]
     width = usual_width(rows)[0]
     is_headed = has_header(rows[:1]) and len(rows[0]) == width
-    if other_width > 1:
-        if has_header([line.split(other) for line in lines], names):
+    if separated_width > 1:
+        if has_header([line.split(separator) for line in lines], names):
             return False
-        return is_headed or other_width < len(names) == width
+        return is_headed or separated_width < len(names) == width
     is_numbers = all(re.fullmatch(r"[\d. ]+", line) for line in lines)
     return len(names) > 1 or is_headed or is_numbers
 
 
 def _single_spaced(text: str) -> str:
-    """Without the blanks that only line up columns. Quoted cells keep theirs."""
+    """Remove the blanks that only align columns. Quoted cells keep theirs."""
     if "  " in text or "\t" in text:
         text = re.sub(r'(?<!\S)("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", text)
     return re.sub(r"(?m)^ | (?=\r?$)", "", text)
@@ -99,10 +133,21 @@ def _single_spaced(text: str) -> str:
 def split_rows(
     text: str, separator: str, width: int, lines_above: int = 0, *, quoted: bool = True
 ) -> pl.DataFrame:
-    """Rows of exactly `width` cells. Blank rows are skipped, and any other is an error."""
+    """Parse rows of exactly `width` cells. Blank rows are skipped, and any other row is an error.
+
+    Args:
+        text: The rows, without a header.
+        separator: The character between cells.
+        width: The number of cells in a row.
+        lines_above: How many lines of the file precede `text`, for line numbers in messages.
+        quoted: Whether quote marks enclose cells. If not, they are ordinary characters.
+
+    Returns:
+        Columns of text, named "0", "1", ...
+    """
     check_polars_runs()
     names = [str(at) for at in range(width)]
-    # A last row of our own shows whether a quote that was never closed swallowed the rest.
+    # A sentinel row at the end shows whether a quote that was never closed swallowed the rest.
     last_row = f"\n{separator.join(names)}\n"
     content = (text + last_row).encode()
     if quoted and not is_plainly_quoted(content, separator):
@@ -170,15 +215,16 @@ def _records(text: str, separator: str, quoted: bool = True) -> Iterator[tuple[i
         return
 
 
-def _fit(sample: str, separator: str) -> tuple[bool, int, int]:
-    """How well a separator cuts the first rows into a table of one width."""
+def _fit(sample: str, separator: str) -> _SeparatorFit:
+    """Score a separator on the first rows. Scores compare as tuples, and higher is better."""
     rows = [cells for _, cells in islice(_records(sample, separator), SAMPLE_ROWS)]
     width, count = usual_width(rows)
     # A comma or bar inside values, as in `0,5` or `Drama|War`, leaves the header uncut.
-    return width > 1, count, width
+    return _SeparatorFit(width > 1, count, width)
 
 
 def _first_fault(text: str, separator: str, width: int, lines_above: int, quoted: bool) -> str:
+    """The error message for text that Arrow refused. Arrow's own gives no line number."""
     start = last_start = lines_above + 1
     for line, cells in _records(text, separator, quoted):
         if len(cells) != width and filled(cells):

@@ -1,4 +1,4 @@
-"""Finding the header below a table's title, for text files and workbooks alike."""
+"""Finds the header among the first rows of a text file or a workbook, below any title."""
 
 import re
 from collections import Counter
@@ -17,6 +17,7 @@ Row = Sequence[str | None]
 
 
 def filled(row: Row) -> list[str]:
+    """A row's cells that are not blank, stripped of spaces."""
     return [cell.strip() for cell in row if cell and cell.strip()]
 
 
@@ -27,7 +28,15 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
 
 
 def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list[str]]:
-    """The index of the last row above the data, and the header: the table's own or else `names`."""
+    """Choose a table's header: the one in the file if there is one, and else `names`.
+
+    Args:
+        rows: The table's first rows.
+        names: The column names that the user gave, if any.
+
+    Returns:
+        The index of the last row above the data (-1 if the data starts at once), and the header.
+    """
     if not names or has_header(rows, names):
         at = find_header(rows)
         return at, [cell or "" for cell in rows[at]]
@@ -35,7 +44,7 @@ def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list
     if not width:
         raise InputError("the table is empty")
     _refuse_adjacency_lists(rows)
-    # A separator at the end of each line names nothing.
+    # A separator at the end of each line adds an empty cell, which needs no name.
     if width < len(names) or any(filled(row[len(names) :]) for row in rows if len(row) == width):
         raise InputError(f"{option('columns')} has {len(names)} names, but rows have {width} cells")
     first = next(
@@ -53,7 +62,10 @@ def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list
 
 
 def has_header(rows: Sequence[Row], names: Sequence[str] = ()) -> bool:
-    """Whether a row above the first one of data holds two names that we know or were given."""
+    """Whether a row above the data holds two column names that are usual or among `names`.
+
+    One is enough if only one name was given.
+    """
     known = _KNOWN_NAMES | {*map(plain_name, names)}
     needed = 1 if len(names) == 1 else 2
     width = usual_width(rows)[0]
@@ -62,6 +74,7 @@ def has_header(rows: Sequence[Row], names: Sequence[str] = ()) -> bool:
 
 
 def _numbers_in(row: Row) -> set[int]:
+    """The positions of a row's cells that are numbers."""
     return {at for at, cell in enumerate(row) if _NUMBER.fullmatch((cell or "").strip())}
 
 
@@ -77,8 +90,8 @@ def _refuse_adjacency_lists(rows: Sequence[Row]) -> None:
 def find_header(rows: Sequence[Row]) -> int:
     """The index of the header among a table's first rows.
 
-    It is the first row as wide as the table, unless that names no column that we know and a
-    row nearby plainly does.
+    It is the first row that is as wide as the table and more than half filled. If that row has no
+    usual column name and a row nearby does, the latter is taken.
     """
     width, _ = usual_width(rows)
     if not width:
@@ -104,4 +117,5 @@ def find_header(rows: Sequence[Row]) -> int:
 
 
 def _known_names(row: Row) -> int:
+    """How many of the usual column names a row holds."""
     return len({plain_name(cell) for cell in filled(row)} & _KNOWN_NAMES)

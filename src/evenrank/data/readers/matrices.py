@@ -1,4 +1,4 @@
-"""Sparse matrices of users by items: SciPy's `.npz` and Matrix Market."""
+"""Reads sparse matrices of users by items: SciPy's `.npz` and Matrix Market."""
 
 import io
 import zipfile
@@ -16,11 +16,12 @@ _BANNER = b"%%MatrixMarket"
 
 
 def is_matrix(content: bytes) -> bool:
+    """Whether these decompressed bytes are a matrix in one of the two formats."""
     return content.startswith(_BANNER) or (content.startswith(ZIP) and _is_npz(io.BytesIO(content)))
 
 
 def is_matrix_file(path: Path) -> bool:
-    """`is_matrix`, without reading the whole file or using up a pipe."""
+    """Like `is_matrix` for a path. It reads only the file's start, and never consumes a pipe."""
     if not path.is_file():
         return False
     with path.open("rb") as stream:
@@ -39,7 +40,11 @@ def _is_npz(source: Path | io.BytesIO) -> bool:
 
 
 def parse_matrix(content: bytes) -> sparse.coo_matrix:
-    """As in SciPy, rows and columns count from 0, and repeated entries add up."""
+    """Parse a matrix file, gzipped or not, into a matrix of shape [users, items].
+
+    As in SciPy, rows and columns count from 0 and repeated entries add up. Stored zeros are
+    dropped.
+    """
     content = unpacked(content)
     try:
         matrix = _market(content) if content.startswith(_BANNER) else _npz(content)
@@ -59,7 +64,7 @@ def parse_matrix(content: bytes) -> sparse.coo_matrix:
 def _market(content: bytes) -> sparse.coo_matrix:
     from scipy.io import mminfo, mmread
 
-    # The reader sets memory aside for all that the header promises.
+    # SciPy allocates memory for as many entries as the header states, so check that first.
     rows, columns, entries, layout, _, symmetry = mminfo(io.BytesIO(content))
     if entries > len(content) or (layout == "array" and rows * columns > len(content)):
         raise InputError(f"the header promises {entries:,} entries, and the file is too short")
@@ -76,4 +81,5 @@ def _npz(content: bytes) -> sparse.spmatrix:
 
 
 def matrix_table(matrix: sparse.coo_matrix) -> pl.DataFrame:
+    """The matrix as a table of `user`, `item` and `rating`, with a row for each entry."""
     return pl.DataFrame({"user": matrix.row, "item": matrix.col, "rating": matrix.data})

@@ -1,9 +1,8 @@
-"""MovieLens folders and zips: the 1M, 100K and CSV editions."""
+"""Reads MovieLens folders and zips: the 1M, 100K and CSV editions."""
 
 import os
 import zipfile
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import polars as pl
 
@@ -37,7 +36,7 @@ _LAYOUTS: dict[str, dict[str, tuple[str, tuple[str, ...]] | None]] = {
 }
 
 
-def is_movielens(source: Any) -> bool:
+def is_movielens(source: object) -> bool:
     """Whether `source` is a folder or a zip that holds MovieLens ratings."""
     if not isinstance(source, str | os.PathLike):
         return False
@@ -46,12 +45,15 @@ def is_movielens(source: Any) -> bool:
 
 
 def movielens_files(folder: Path) -> list[Path]:
-    """Those that are read if they are there."""
+    """The paths in a MovieLens folder that are read if they exist."""
     return [folder / name for layouts in _LAYOUTS.values() for name in layouts]
 
 
-def read_movielens(source: Any, part: str) -> pl.DataFrame | None:
-    """The `interactions`, `users` or `items`, as text. The CSV editions have no users."""
+def read_movielens(source: str | os.PathLike[str], part: str) -> pl.DataFrame | None:
+    """Read one `part` of a MovieLens folder or zip: "interactions", "users" or "items".
+
+    Returns columns of text, or None if the part is absent. The CSV editions have no users.
+    """
     path = Path(source)
     members = _members(path)
     name = next((name for name in _LAYOUTS[part] if name in members), None)
@@ -78,7 +80,7 @@ def _read_member(path: Path, part: str, name: str, member: str) -> pl.DataFrame:
 
 
 def movielens_part(path: Path) -> pl.DataFrame | None:
-    """The table, if `path` is one of MovieLens's files without a header, such as `u.data`."""
+    """Read one of MovieLens's headerless files, such as `u.data`. None for any other path."""
     for part, layouts in _LAYOUTS.items():
         if layouts.get(path.name) and path.is_file():
             with path.open("rb") as stream:
@@ -88,6 +90,7 @@ def movielens_part(path: Path) -> pl.DataFrame | None:
 
 
 def _members(path: Path) -> dict[str, str]:
+    """Map the name of each file in a folder or zip to its path there. Empty for any other path."""
     if path.is_dir():
         return {child.name: child.name for child in path.iterdir()}
     if not (path.is_file() and zipfile.is_zipfile(path)):

@@ -1,9 +1,9 @@
-"""A Parquet file, or a folder of parts as Spark, Dask and Hive write one."""
+"""Reads a Parquet file, or a folder of parts as Spark, Dask and Hive write one."""
 
 import io
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from urllib.parse import unquote
 
 import polars as pl
@@ -19,27 +19,49 @@ UNNAMED_INDEX = "__index_level_"
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
+class _RangeIndex(TypedDict):
+    name: str | None
+    start: int
+    stop: int
+    step: int
+
+
+class _PandasMetadata(TypedDict, total=False):
+    """The keys that are read of what pandas adds to a Parquet file's schema."""
+
+    index_columns: list[str | _RangeIndex]
+    columns: list[dict[str, str]]
+
+
 def read_parquet(content: bytes, id_names: Collection[str] = ID_NAMES) -> pl.DataFrame:
+    """Parse one Parquet file. `id_names` are the normalised names of the columns that hold ids."""
     import pyarrow.parquet
 
     try:
         table = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
         table.validate(full=True)
-        # One by one, since Polars converts a whole table on threads that a fork has lost.
+        # Column by column: Polars converts a whole table in its thread pool, which hangs in a
+        # forked process.
         columns = [
-            pl.Series(name, own) for name, own in zip(table.column_names, table, strict=True)
+            pl.Series(name, column) for name, column in zip(table.column_names, table, strict=True)
         ]
     except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
         raise InputError(f"the Parquet file cannot be read: {error}") from None
     frame = distinct_columns(columns)
     try:
-        return _as_in_pandas(frame, table.schema.pandas_metadata or {}, id_names)
+        return _as_in_pandas(frame, table.schema.pandas_metadata or _PandasMetadata(), id_names)
     except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError):
         raise InputError("the Parquet file's pandas metadata is damaged") from None
 
 
-def _as_in_pandas(frame: pl.DataFrame, saved: Any, id_names: Collection[str]) -> pl.DataFrame:
-    """Restore what pandas keeps in its metadata alone: a range of ids, and codes as categories."""
+def _as_in_pandas(
+    frame: pl.DataFrame, saved: _PandasMetadata, id_names: Collection[str]
+) -> pl.DataFrame:
+    """Restore what pandas keeps only in the file's metadata.
+
+    A range index that is named as an id becomes a column, and a numeric column that pandas declared
+    categorical becomes categorical again.
+    """
     for index in saved.get("index_columns", ()):
         if isinstance(index, str):
             if not index.startswith(UNNAMED_INDEX) and plain_name(index) not in id_names:
@@ -49,20 +71,22 @@ def _as_in_pandas(frame: pl.DataFrame, saved: Any, id_names: Collection[str]) ->
             if len(ids) == frame.height:
                 frame = pl.DataFrame([pl.Series(name, ids), *frame])
     declared = {
-        own.get("field_name", own["name"])
-        for own in saved.get("columns", ())
-        if own["pandas_type"] == "categorical"
+        column.get("field_name", column["name"])
+        for column in saved.get("columns", ())
+        if column["pandas_type"] == "categorical"
     }
     return pl.DataFrame(
-        pl.Series(own.name, as_text(own)).cast(pl.Categorical)
-        if own.name in declared and own.dtype.is_numeric() and plain_name(own.name) not in id_names
-        else own
-        for own in frame
+        pl.Series(column.name, as_text(column)).cast(pl.Categorical)
+        if column.name in declared
+        and column.dtype.is_numeric()
+        and plain_name(column.name) not in id_names
+        else column
+        for column in frame
     )
 
 
 def parquet_parts(folder: Path) -> list[Path]:
-    """A folder's files, without the markers and checksums that writers leave among the parts."""
+    """A folder's data files, without the markers and checksums that writers leave among them."""
     return sorted(filter(Path.is_file, _entries(folder)))
 
 
@@ -75,7 +99,11 @@ def _entries(folder: Path) -> Iterator[Path]:
 
 
 def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame:
-    """All parts in order of their names. A subfolder such as `land=DE` gives a column of text."""
+    """Concatenate all parts, in the order of their names.
+
+    A partition folder such as `land=DE` gives a column of text. The parts must have the same
+    columns and types.
+    """
     if (folder / "_delta_log").exists():
         raise InputError("a Delta table keeps the files of deleted rows; export it to Parquet")
     parts = [path for path in parquet_parts(folder) if path.stat().st_size]
@@ -91,7 +119,7 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
         if {*frame.columns} != {*frames[0].columns}:
             raise InputError(f"{path.name!r} and {parts[0].name!r} have different columns")
     for name in frames[0].columns:
-        # Among floats, large whole numbers would lose digits.
+        # Concatenating integers with floats would lose digits of large ids.
         kinds = {_kind(frame[name]) for frame in frames if frame[name].null_count() < frame.height}
         if len(kinds) > 1:
             raise InputError(f"the parts hold column {name!r} as {listing(sorted(kinds))}")
@@ -102,8 +130,11 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
 
 
 def _untyped_if_empty(frame: pl.DataFrame) -> pl.DataFrame:
-    """pandas gives a column of missing values the type float, whatever the other parts hold."""
-    empty = [own.name for own in frame if own.null_count() == frame.height]
+    """Give all-null columns the Null type, so that they take the type of the other parts.
+
+    pandas writes such a column as floats, whatever the other parts hold.
+    """
+    empty = [column.name for column in frame if column.null_count() == frame.height]
     return frame.with_columns(pl.lit(None).alias(name) for name in empty)
 
 

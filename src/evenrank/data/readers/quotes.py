@@ -1,4 +1,4 @@
-"""Quote marks in delimited text that are part of a value, as in `12" single`."""
+"""Handles quote marks in delimited text that are part of a value, as in `12" single`."""
 
 import re
 
@@ -9,7 +9,10 @@ from evenrank.errors import InputError, note
 
 
 def is_plainly_quoted(content: bytes, separator: str) -> bool:
-    """Whether each quoted cell ends on its own line, and at the end of the cell."""
+    """Whether every quoted cell is closed on the same line, at the end of the cell.
+
+    This is the fast test that lets most files skip `with_stray_quotes_escaped`.
+    """
     if b'"' not in content:
         return True
     ends = f"{separator}\\r\\n"
@@ -20,12 +23,20 @@ def is_plainly_quoted(content: bytes, separator: str) -> bool:
 
 
 def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above: int) -> str:
-    """The text, in which every cell that starts with a quote is a well-formed quoted one.
+    """Rewrite the text so that every cell that starts with a quote is a well-formed quoted cell.
 
-    A CSV parser would drop such a stray mark, and join all rows up to the next one into a cell.
+    A CSV parser would drop a stray mark, and join all rows up to the next mark into one cell.
+    Between tabs, a stray mark becomes text. Between other separators, a lone one is an error.
+
+    Args:
+        text: The rows, without a header.
+        separator: The character between cells.
+        width: The number of cells in a row.
+        lines_above: How many lines of the file precede `text`, for line numbers in messages.
     """
     inside = rf"[^{re.escape(separator)}\r\n]"
     closed = rf'"(?= *(?!{inside}))' if separator != " " else rf'"(?!{inside})'
+    # Matches text up to the next quote that opens a cell and is not closed on its line.
     harmless = re.compile(
         rf'[^"]*+(?:(?:(?<={inside})"|"[^"\r\n]*+(?:""[^"\r\n]*+)*+{closed})[^"]*+)*+'
     )
@@ -38,7 +49,7 @@ def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above
     while (at := harmless.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         if cell := quoted.match(text, at):
             holds_rows = _spans_rows(text, cell, separator, width)
-            # Prose has commas, but no cell has just the tabs that would make its lines rows.
+            # Prose in a cell may have as many commas as a row by chance, but not as many tabs.
             if not (holds_rows and separator == "\t"):
                 if holds_rows and not warned:
                     note(f"a quoted cell from line {line()} looks like rows; is a quote astray?")

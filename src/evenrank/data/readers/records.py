@@ -1,10 +1,9 @@
-"""JSON records: one object on each line, or an array of objects."""
+"""Reads JSON records: one object on each line, or an array of objects."""
 
 import json
 import re
 from contextlib import suppress
 from itertools import chain
-from typing import Any
 
 import polars as pl
 
@@ -18,32 +17,39 @@ _ADVICE = 'JSON must hold records, as in [{"user": 1, "item": 2}] or with one on
 
 
 def is_json(text: str) -> bool:
+    """Whether text starts like JSON records."""
     return _START.match(text) is not None
 
 
 def read_json(text: str) -> pl.DataFrame:
-    """A column for each key. One that mixes numbers and text becomes text."""
-    records = _parsed(text, 0) if text.lstrip().startswith("[") else _parsed_lines(text)
-    if not all(isinstance(record, dict) for record in records):
+    """Parse records into a table with a column for each key.
+
+    A column that mixes numbers and text becomes text.
+    """
+    values = _parsed(text, 0) if text.lstrip().startswith("[") else _parsed_lines(text)
+    if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
         raise InputError(_ADVICE)
+    records: list[dict[str, object]] = values
     names = dict.fromkeys(chain.from_iterable(records))
-    if len(records) == 1 and all(isinstance(own, list | dict) for own in records[0].values()):
+    if len(records) == 1 and all(isinstance(value, list | dict) for value in records[0].values()):
         raise InputError(f"{_ADVICE}; pandas writes them with orient='records'")
     check_limit("columns", len(names), MAX_COLUMNS)
     try:
-        return pl.DataFrame([_column([own.get(name) for own in records], name) for name in names])
+        return pl.DataFrame(
+            [_column([record.get(name) for record in records], name) for name in names]
+        )
     except (UnicodeError, RecursionError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the JSON cannot be read as a table: {error}") from None
 
 
-def _parsed_lines(text: str) -> list[Any]:
+def _parsed_lines(text: str) -> list[object]:
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    with suppress(ValueError, RecursionError):  # All at once is quicker, but names no line.
+    with suppress(ValueError, RecursionError):  # One parse is faster, but names no line.
         return json.loads(f"[{','.join(filter(str.strip, lines))}]")
     return [_parsed(line, at) for at, line in enumerate(lines) if line.strip()]
 
 
-def _parsed(text: str, lines_above: int) -> Any:
+def _parsed(text: str, lines_above: int) -> object:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -53,5 +59,5 @@ def _parsed(text: str, lines_above: int) -> Any:
         raise InputError(f"the JSON cannot be read: {error}") from None
 
 
-def _column(values: list[Any], name: str) -> pl.Series:
+def _column(values: list[object], name: str) -> pl.Series:
     return to_series(values, name).alias(name)

@@ -1,10 +1,10 @@
-"""What a path stands for, beyond the bytes of one file."""
+"""What a path implies besides its bytes: column names for it, and files that are read with it."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard, TypeVar
 
 from scipy import sparse
 
@@ -15,10 +15,12 @@ from evenrank.data.readers.parquet import parquet_parts
 from evenrank.data.readers.svmlight import sizes_file
 from evenrank.errors import InputError, about_file, option
 
+Source = TypeVar("Source")
+
 
 @dataclass(frozen=True)
 class Headerless:
-    """A file's path, with the names that its columns have if it gives none itself."""
+    """A file's path, with the column names to use if the file has no header."""
 
     path: str | os.PathLike[str]
     columns: tuple[str, ...]
@@ -29,12 +31,17 @@ class Headerless:
     __str__ = __fspath__
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    """Whether a source is a path, as opposed to a frame or a matrix."""
     return isinstance(source, str | os.PathLike)
 
 
-def with_header(source: Any, columns: str | Sequence[str] | None) -> Any:
-    """A path that carries these names for `read_table`. Anything else comes back as it is."""
+def with_header(source: Source, columns: str | Sequence[str] | None) -> Source | Headerless:
+    """Attach the user's column names to a path, for `read_table`.
+
+    `columns` is a list of names, or one text with commas between them. Without it, or if `source`
+    is no path, `source` is returned unchanged.
+    """
     if columns is None or not is_path(source):
         return source
     names = columns.split(",") if isinstance(columns, str) else columns
@@ -47,28 +54,31 @@ def with_header(source: Any, columns: str | Sequence[str] | None) -> Any:
     return Headerless(source, names)
 
 
-def recbole_sides(source: Any) -> dict[str, Path]:
-    """The files of users and of items that stand beside RecBole's `X.inter`."""
+def recbole_sides(source: object) -> dict[str, Path]:
+    """The paths of `X.user` and `X.item` beside RecBole's `X.inter`, by role, where they exist."""
     if not is_path(source) or Path(source).suffix != ".inter":
         return {}
     beside = {role: Path(source).with_suffix(f".{role}") for role in ("user", "item")}
     return {role: path for role, path in beside.items() if path.is_file()}
 
 
-def has_sides(source: Any) -> bool:
+def has_sides(source: object) -> bool:
     """Whether a source of interactions brings its own tables of users and items."""
     return bool(recbole_sides(source)) or is_movielens(source)
 
 
 def companions(path: str | os.PathLike[str]) -> list[Path]:
-    """The other files that reading this path may read."""
+    """The other files that reading this path may read, so that no output overwrites one."""
     if Path(path).is_dir():
         return movielens_files(Path(path)) if is_movielens(path) else parquet_parts(Path(path))
-    return [*recbole_sides(path).values(), *filter(None, [sizes_file(Path(path))])]
+    files = list(recbole_sides(path).values())
+    if sizes := sizes_file(Path(path)):
+        files.append(sizes)
+    return files
 
 
-def read_matrix(source: Any) -> sparse.coo_matrix | None:
-    """The matrix of users by items, if `source` is SciPy's `.npz` or a Matrix Market file."""
+def read_matrix(source: object) -> sparse.coo_matrix | None:
+    """The matrix of users by items, if `source` is a `.npz` or Matrix Market file. Else None."""
     if not is_path(source):
         return None
     with about_file(source):

@@ -1,4 +1,4 @@
-"""SVMlight files, the usual form of learning-to-rank data."""
+"""Reads SVMlight files, the usual format of learning-to-rank data."""
 
 import io
 import re
@@ -15,17 +15,22 @@ _FIRST_ROW = re.compile(r"(?:\s|#[^\n]*+)*+[-+\d.eE]+[ \t]+(qid|\d+):[-+\d.eE]+\
 
 
 def is_svmlight(text: str) -> bool:
+    """Whether the first line that is no comment looks like `1 qid:3 ...` or `1 4:0.5 ...`."""
     return _FIRST_ROW.match(text) is not None
 
 
 def sizes_file(path: Path) -> Path | None:
-    """The file of each query's number of rows that LightGBM or XGBoost would read beside this."""
+    """The `.query` or `.group` file beside `path`, if there is one.
+
+    LightGBM and XGBoost read each query's number of rows from it.
+    """
     names = path.name, path.name.removesuffix(".gz")
     beside = (path.parent / f"{name}.{kind}" for name in names for kind in ("query", "group"))
-    return next((own for own in beside if own.is_file()), None)
+    return next((candidate for candidate in beside if candidate.is_file()), None)
 
 
 def _queries_of(sizes: Path, rows: int) -> np.ndarray:
+    """Each row's query number, of shape [rows], from a file of the queries' sizes."""
     with about_file(sizes.name):
         written = decode(sizes.read_bytes(), None).split()
         if not all(re.fullmatch("[0-9]{1,12}", size) for size in written):
@@ -37,7 +42,11 @@ def _queries_of(sizes: Path, rows: int) -> np.ndarray:
 
 
 def read_svmlight(text: str, sizes: Path | None = None) -> pl.DataFrame:
-    """Columns `label`, `query` from qids or `sizes`, and `feature_N` as numbered in the file."""
+    """Parse SVMlight text into the columns `label`, `query` and `feature_N`.
+
+    Features are numbered as in the file. Queries come from the `qid` fields, or else from the file
+    `sizes`. With neither, there is no `query` column.
+    """
     from sklearn.datasets import load_svmlight_file
 
     try:

@@ -1,8 +1,9 @@
-"""The one table reader."""
+"""`read_table`, through which every table is read. It detects the format and calls its reader."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -21,24 +22,35 @@ from evenrank.data.readers.svmlight import is_svmlight, read_svmlight, sizes_fil
 from evenrank.errors import InputError, about_file, note
 from evenrank.limits import MAX_COLUMNS, check_limit
 
-# How the names of columns start that only number the rows.
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The prefixes that pandas gives to columns which only number the rows.
 UNNAMED = "Unnamed: ", UNNAMED_INDEX
 
 
 def read_table(
-    source: Any,
+    source: object,
     *,
     encoding: str | None = None,
     ids: Collection[str | None] = (),
     named: Collection[str] = (),
     allow_empty: bool = False,
 ) -> pl.DataFrame:
-    """Read a pandas or Polars frame, a file, Parquet parts, or MovieLens (its ratings).
+    """Read a table from a frame or a path. A file's format is detected from its content.
 
-    A file's format is told from its content. Delimited text and workbooks give columns of
-    text, so that ids stay as written, with null for an empty cell. `ids` names columns of ids
-    beyond the usual ones, whose `1.234` must not be taken for a number. They, and the other
-    columns that the user has `named`, may be levels of a pandas index.
+    Args:
+        source: A pandas or Polars frame, a file, a folder of Parquet parts, or MovieLens (of which
+            the ratings are read).
+        encoding: The encoding of a text file. It is detected if None.
+        ids: Columns of ids besides the usual ones. In them, `1.234` is never taken for a number.
+        named: Other columns that the user has named. These and the ids may be levels of a pandas
+            index.
+        allow_empty: Whether a table may have no rows.
+
+    Returns:
+        The table. Delimited text and workbooks give columns of text, so that ids stay as written,
+        with null for an empty cell.
     """
     if isinstance(source, pl.LazyFrame):
         check_polars_runs()
@@ -61,8 +73,10 @@ def read_table(
         return _checked(_read_path(source, encoding, id_names), allow_empty)
 
 
-def _with_index_levels(table: pl.DataFrame, source: Any, wanted: set[str]) -> pl.DataFrame:
-    """The `wanted` levels of a pandas index become columns, unless they are already."""
+def _with_index_levels(
+    table: pl.DataFrame, source: "pl.DataFrame | pd.DataFrame", wanted: set[str]
+) -> pl.DataFrame:
+    """Add the `wanted` levels of a pandas index as columns, unless the table has them already."""
     if isinstance(source, pl.DataFrame):
         return table
     missing = wanted - {plain_name(name) for name in table.columns}
@@ -82,7 +96,9 @@ def _checked(table: pl.DataFrame, allow_empty: bool) -> pl.DataFrame:
     return table
 
 
-def _read_path(source: Any, encoding: str | None, id_names: set[str]) -> pl.DataFrame:
+def _read_path(
+    source: str | os.PathLike[str], encoding: str | None, id_names: set[str]
+) -> pl.DataFrame:
     path, names = Path(source), source.columns if isinstance(source, Headerless) else ()
     if path.is_dir():
         return read_parquet_folder(path, id_names)
@@ -110,7 +126,7 @@ def _read_path(source: Any, encoding: str | None, id_names: set[str]) -> pl.Data
 
 
 def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
-    """Name the columns, and drop what only laid the table out: padding, empty rows and columns."""
+    """Name the columns, and drop mere layout: padding, empty rows and columns, and a total."""
     names = unescape_formulas(pl.Series([" ".join(cell.split()) for cell in header]))
     columns = []
     for at, (name, written) in enumerate(zip(names, rows, strict=False)):
@@ -130,7 +146,7 @@ def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _bare_cells(written: pl.Series, name: str) -> pl.Series:
-    """Without padding and our own guard against formulas, and null where nothing is left."""
+    """Strip padding and the apostrophe that guards against formulas. Empty cells become null."""
     cells = written.str.strip_chars()
     lengths = cells.str.len_bytes()
     if (lengths != written.str.len_bytes()).any():

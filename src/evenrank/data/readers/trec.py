@@ -1,4 +1,4 @@
-"""TREC's runs and relevance judgements, which have no header."""
+"""Recognises TREC's runs and relevance judgements, which have no header."""
 
 import re
 
@@ -11,9 +11,9 @@ _LAYOUTS = {
 
 
 def trec_columns(lines: list[str]) -> tuple[str, ...] | None:
-    """The names of the fields, if these first lines of a file are TREC's."""
+    """The column names, if these first lines of a file are in a TREC layout. Else None."""
     for names, layout in _LAYOUTS.items():
-        line = re.compile(layout.replace(" ", "[ \t]+"), re.ASCII)
-        if lines and all(line.fullmatch(own.strip(" \t")) for own in lines):
+        pattern = re.compile(layout.replace(" ", "[ \t]+"), re.ASCII)
+        if lines and all(pattern.fullmatch(line.strip(" \t")) for line in lines):
             return names
     return None
