@@ -1,9 +1,7 @@
 """Clicks as evidence of relevance: each counts as one over the chance that its row was seen."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 import polars as pl
@@ -12,12 +10,13 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.dependence import are_enough, joined
 from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.propensities import (
-    ESTIMATE,
     FEW_CLICKS,
     LISTED,
     Propensities,
     estimate_propensities,
 )
+from evenrank.data.roles import PROPENSITY_RANGE
+from evenrank.data.roles import as_propensity as as_propensity
 from evenrank.errors import InputError, note, option
 
 _CLICK_NAME = re.compile(r"click|(^|[\s_.-])(ctr|tap(s|ped)?)($|[\s_.-])", re.IGNORECASE)
@@ -25,29 +24,6 @@ _HEAVY_WEIGHT = 100
 _REPEATED_SHARE = 0.2
 _FEWEST_LISTS, _UNCLICKED_SHARE = 50, 0.01
 _FILTERED = "nearly every list has a click, as if those without one were left out"
-_RANGE = "a propensity is a chance: above 0, and at most 1"
-
-
-def as_propensity(given: object) -> str | tuple[float, ...] | None:
-    """`ESTIMATE`, a column's name, or a value for each position, which text parts with commas."""
-    if isinstance(given, str):
-        if given.strip().casefold() == ESTIMATE:
-            return ESTIMATE
-        try:
-            given = [float(part) for part in given.split(",")]
-        except ValueError:
-            return str(given)
-    if given is None:
-        return None
-    values = [*given] if isinstance(given, Iterable) and not isinstance(given, dict) else []
-    if not values or not all(isinstance(own, Real) for own in values):
-        raise InputError(
-            f"{option('propensity')} takes {ESTIMATE!r}, the name of a column, or a list of "
-            "numbers, one for each position"
-        )
-    if odd := [own for own in values if not 0 < own <= 1]:
-        raise InputError(f"{option('propensity')} has {odd[0]:g}; {_RANGE}")
-    return tuple(map(float, values))
 
 
 def note_raw_clicks(label: str) -> None:
@@ -133,7 +109,7 @@ def as_logged(log: Candidates) -> Candidates:
 def _stated_chances(column: pl.Series) -> np.ndarray:
     chances = np.nan_to_num(numbers(column, allow_missing=True))
     if (bad := (chances < 0) | (chances > 1)).any():
-        refuse_row(column, int(bad.argmax()), f"{_RANGE}, and not its inverse")
+        refuse_row(column, int(bad.argmax()), f"{PROPENSITY_RANGE}, and not its inverse")
     return chances
 
 

@@ -7,30 +7,10 @@ from functools import lru_cache
 import polars as pl
 
 from evenrank.data.frames import check_distinct_names
+from evenrank.data.roles import ROLES
 from evenrank.errors import InputError, listing, option
 
-
-def _with_ids(*nouns: str) -> tuple[str, ...]:
-    return tuple(name for noun in nouns for name in (noun, f"{noun}id"))
-
-
-_USER = (*_with_ids("user"), "uid", *_with_ids("customer", "seeker"))
-# In order of preference, spelled as `plain_name` gives them.
-ALIASES = {
-    "user": _USER,
-    "item": (
-        *_with_ids("item"),
-        "iid",
-        *_with_ids("movie", "product"),
-        *("docid", "candidateid", "applicantid", "jobid"),
-    ),
-    "query": (*_with_ids("query"), "qid", *_USER),
-    "rating": ("rating", "ratings", "stars"),
-    "timestamp": ("timestamp", "datetime", "time", "date"),
-    "score": ("score", "scores", "prediction"),
-    "rank": ("rank", "ranking"),
-    "label": ("label", "labels", "relevance", "relevant"),
-}
+ALIASES = {role.name: role.aliases for role in ROLES if role.aliases}
 ID_NAMES = {*ALIASES["query"], *ALIASES["item"]}
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 

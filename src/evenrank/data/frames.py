@@ -4,8 +4,9 @@ Conversions go through Arrow, column by column: Polars' own use its thread pool,
 a process that was forked after the pool had started.
 """
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,13 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from evenrank.errors import InputError, listing
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+# pandas is optional, so it is named as text, which only `Union` accepts.
+Frame: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
+# What a user may pass as a table: a frame, or the path of a file or folder.
+TableLike: TypeAlias = Frame | pl.LazyFrame | str | os.PathLike[str]
 FrameKind = Literal["pandas", "polars"]
 
 

@@ -1,7 +1,6 @@
 """Protected groups: spelling, crossing, unknowns, and one group for each person."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,9 @@ import polars as pl
 
 from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_column, is_frame, to_polars, to_series
-from evenrank.data.ids import distinct_text, one_as_text
+from evenrank.data.ids import distinct_text
+from evenrank.data.names import as_names as as_names
+from evenrank.data.names import name_key, one_as_text
 from evenrank.errors import WITHHELD, InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
 
@@ -157,20 +158,6 @@ def set_small_aside(
     is_small = too_small(sizes, least_share or 0) & (sizes > 0)
     is_small &= match_names(groups.names, kept) == UNKNOWN
     return groups.recode([*compress(groups.names, ~is_small)]), (*compress(groups.names, is_small),)
-
-
-def name_key(name: object) -> str:
-    """What two spellings of one name have in common."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
-
-
-def as_names(argument: str, values: object) -> tuple[str, ...]:
-    """One group or several, as the user gave them, written as a group's name is."""
-    listed = [*values] if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    is_nested = any(isinstance(own, Iterable) and not isinstance(own, str) for own in listed)
-    if is_nested or isinstance(values, Mapping):
-        raise InputError(f"{option(argument)} takes a value of a group column, or a list of them")
-    return tuple(dict.fromkeys(one_as_text(own) for own in listed if own is not None))
 
 
 def match_names(wanted: Sequence[object], names: Sequence[str]) -> np.ndarray:

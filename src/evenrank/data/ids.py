@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.names import one_as_text
 from evenrank.errors import InputError, note, public_error
 from evenrank.kernels.sorting import dense_ranks
 
@@ -33,13 +34,6 @@ def as_text(values: pl.Series) -> pa.Array:
         raise InputError(
             f"column {values.name!r} holds {values.dtype} values that are not text or numbers"
         ) from None
-
-
-def one_as_text(value: object) -> str:
-    """One id or name as it would be typed: the float 7.0 is `7`."""
-    if isinstance(value, (float, np.floating)) and value.is_integer():
-        return str(int(value))
-    return str(value)
 
 
 def distinct_text(values: pl.Series) -> tuple[np.ndarray, list[str]]:

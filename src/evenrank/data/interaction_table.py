@@ -36,7 +36,8 @@ from evenrank.data.ratings import (
 )
 from evenrank.data.readers.sources import has_sides, read_matrix
 from evenrank.data.readers.tables import read_table
-from evenrank.data.roles import Roles, guess_column
+from evenrank.data.role_columns import guess_column
+from evenrank.data.roles import Roles
 from evenrank.data.sides import attach_columns, read_side
 from evenrank.errors import InputError, about_file, note, option
 

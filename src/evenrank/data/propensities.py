@@ -8,10 +8,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
+from evenrank.data.roles import ESTIMATE
 from evenrank.errors import InputError, option
 from evenrank.limits import MAX_ESTIMATED_POSITIONS, check_limit
 
-ESTIMATE, LISTED = BY_POSITION = "estimate", "list"
+LISTED = "list"
+BY_POSITION = (ESTIMATE, LISTED)
 FEW_CLICKS = 30
 _HARMLESS_SHARE = 0.05  # of the clicks, at positions that nothing ties to the others
 _STEPS, _LONGEST_STEP = 100, 1.0

@@ -7,7 +7,7 @@ import polars as pl
 
 from evenrank.data.columns import named_column, plain_name, usual_columns
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
-from evenrank.data.roles import guess_column
+from evenrank.data.role_columns import guess_column
 from evenrank.errors import note, option
 
 # Products of two ratings are summed in float32.

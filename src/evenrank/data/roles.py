@@ -1,201 +1,380 @@
-"""Which column of a table plays which part."""
+"""The roles that a table's columns can play, such as `score` or `user_group`.
 
+Each role is declared once, as a field of `Roles`. `ROLES` lists those declarations, and the
+command line's flags, the keys of a target file and the search for columns by their usual names
+all derive from it. To add a role, declare it in `Roles`, add it to the TypedDict of the jobs that
+take it, and write the code that reads the column.
+
+Imports nothing heavy, so that `evenrank --help` stays quick. `role_columns.py` matches roles to
+the columns of a frame.
+"""
+
+import copy
 import math
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
-import numpy as np
-import polars as pl
+from evenrank.data.names import as_names
+from evenrank.errors import InputError, check_number, option
 
-from evenrank.data.clicks import as_propensity
-from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
-from evenrank.data.groups import as_names
-from evenrank.data.ids import distinct_text
-from evenrank.errors import InputError, check_number, listing, log, note, option
+if TYPE_CHECKING:
+    import polars as pl
 
-# The parts that put a list in order, and all that say where a row stands.
+# The roles that put a list in order, and all the roles that say where a row stands in its list.
 ORDER = ("score", "rank")
 PLACES = (*ORDER, "position")
-_SEVERAL = ("group", "user_group", "by", "watch", "features", "drop")
-_ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
+# The value of `propensity` that asks for an estimate from the click log itself.
+ESTIMATE = "estimate"
+PROPENSITY_RANGE = "a propensity is a chance: above 0, and at most 1"
+
+RoleValue = str | float | list[str] | list[float]
+
+
+class Level(Enum):
+    """What a role's values describe: a row, a list, a list's recipient, or a thing ranked."""
+
+    ROW = "row"
+    LIST = "list"
+    USER = "user"
+    ITEM = "item"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Role:
+    """The declaration of one role.
+
+    Attributes:
+        name: The keyword in Python and in a target file. The flag is the same, with hyphens.
+        level: What its values describe.
+        help: One or two sentences, as the command line shows them.
+        aliases: The usual names of its column, likeliest first, as `columns.plain_name` spells
+            them. A role with none is read only when the user names its column.
+        several: Whether it takes a list of values.
+        names_column: Whether its value is a column's name. Such roles stand under `[columns]` in
+            a target file, and the others are top-level keys.
+        is_id: Whether its column holds ids, which must never be parsed as numbers.
+        is_attribute: Whether its column may come from a side table of users or items.
+        metavar: What stands for its value in the command line's help.
+        other_flags: Further spellings of its flag.
+    """
+
+    name: str
+    level: Level
+    help: str
+    aliases: tuple[str, ...] = ()
+    several: bool = False
+    names_column: bool = True
+    is_id: bool = False
+    is_attribute: bool = False
+    metavar: str = "COLUMN"
+    other_flags: tuple[str, ...] = ()
+
+
+def _role(level: Level, help: str, *, several: bool = False, **traits: object) -> Any:
+    """A field of `Roles` that carries its declaration. `traits` are other fields of `Role`."""
+    declaration = {"level": level, "help": help, "several": several, **traits}
+    return field(default=() if several else None, metadata=declaration)
+
+
+def _found_by_name(contents: str) -> str:
+    return f"The column of {contents}, if not found by name."
+
+
+_USER_ALIASES = ("user", "userid", "uid", "customer", "customerid", "seeker", "seekerid")
+_ITEM_ALIASES = (
+    *("item", "itemid", "iid", "movie", "movieid", "product", "productid"),
+    *("docid", "candidateid", "applicantid", "jobid"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """Names of columns. None leaves a part to be found by its usual name, if it has one.
+    """The column that the user named for each role. Compares and hashes by value.
 
-    `query` tells lists apart, and `user` says who gets them: one user may make several queries.
-    Scores of at least `cutoff` are selected, and the values in `unknown` name no group. With
-    an `impression`, that tells lists apart, and `query` is the search that they answer.
+    A role left as None is looked for under its usual names, if it has any. A role that takes
+    several values accepts one name or a list, and holds a tuple.
+
+    `query` tells lists apart, and `user` says who receives them: one user may make several
+    queries. If `impression` is given, it tells lists apart, and `query` is the search that they
+    answer.
     """
 
-    query: str | None = None
-    user: str | None = None
-    item: str | None = None
-    score: str | None = None
-    rank: str | None = None
-    position: str | None = None
-    label: str | None = None
-    rating: str | None = None
-    timestamp: str | None = None
-    person: str | None = None
-    category: str | None = None
-    attribute: str | None = None
-    provider: str | None = None
-    capacity: str | None = None
-    impression: str | None = None
-    selected: str | None = None
-    count: str | None = None
-    by: Sequence[str] = ()
-    group: Sequence[str] = ()
-    user_group: Sequence[str] = ()
-    watch: Sequence[str] = ()
-    features: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    propensity: str | Sequence[float] | None = None
-    cutoff: float | None = None
-    unknown: Sequence[str] = ()
+    query: str | None = _role(
+        Level.LIST,
+        _found_by_name("query ids"),
+        aliases=("query", "queryid", "qid", *_USER_ALIASES),
+        is_id=True,
+    )
+    user: str | None = _role(
+        Level.USER, _found_by_name("user ids"), aliases=_USER_ALIASES, is_id=True
+    )
+    item: str | None = _role(
+        Level.ITEM, _found_by_name("item ids"), aliases=_ITEM_ALIASES, is_id=True
+    )
+    score: str | None = _role(
+        Level.ROW, _found_by_name("scores"), aliases=("score", "scores", "prediction")
+    )
+    rank: str | None = _role(Level.ROW, _found_by_name("ranks"), aliases=("rank", "ranking"))
+    position: str | None = _role(
+        Level.ROW, "The column of places where rows were shown, gaps and all."
+    )
+    label: str | None = _role(
+        Level.ROW,
+        _found_by_name("relevance labels"),
+        aliases=("label", "labels", "relevance", "relevant"),
+    )
+    rating: str | None = _role(
+        Level.ROW, _found_by_name("ratings"), aliases=("rating", "ratings", "stars")
+    )
+    timestamp: str | None = _role(
+        Level.ROW, _found_by_name("times"), aliases=("timestamp", "datetime", "time", "date")
+    )
+    period: str | None = _role(Level.LIST, "The column of periods, or of times with --every.")
+    group: Sequence[str] = _role(
+        Level.ITEM,
+        "The protected group of what is ranked. Repeat to cross columns.",
+        several=True,
+        is_attribute=True,
+        other_flags=("--item-group",),
+    )
+    user_group: Sequence[str] = _role(
+        Level.USER,
+        "The protected group of those who receive the lists. Repeat to cross columns.",
+        several=True,
+        is_attribute=True,
+    )
+    watch: Sequence[str] = _role(
+        Level.ITEM,
+        "Other attributes, to audit before and after.",
+        several=True,
+        is_attribute=True,
+        metavar="COLUMNS",
+    )
+    features: Sequence[str] = _role(
+        Level.ROW,
+        "The model's columns, separated by commas. By default all but the query, item, label, "
+        "score, rank, group and attribute.",
+        several=True,
+        is_attribute=True,
+        metavar="COLUMNS",
+    )
+    drop: Sequence[str] = _role(Level.ROW, "Columns to leave out.", several=True, metavar="COLUMNS")
+    category: str | None = _role(Level.ITEM, "Item categories, separated by |.", is_attribute=True)
+    person: str | None = _role(Level.ITEM, "People in many lists count once.", is_attribute=True)
+    attribute: str | None = _role(
+        Level.ITEM, "A continuous protected attribute, such as age.", is_attribute=True
+    )
+    provider: str | None = _role(
+        Level.ITEM, "Who owns each item, such as a seller.", is_id=True, is_attribute=True
+    )
+    capacity: str | None = _role(
+        Level.ITEM, "The most lists that each item may be in.", is_attribute=True
+    )
+    by: Sequence[str] = _role(
+        Level.LIST,
+        "The target must also hold within each of these segments.",
+        several=True,
+        is_attribute=True,
+    )
+    impression: str | None = _role(
+        Level.LIST, "Tells apart the times that one query's list was shown.", is_id=True
+    )
+    selected: str | None = _role(
+        Level.ROW, "Who was selected, or with --count how many. Replaces the top k."
+    )
+    count: str | None = _role(Level.ROW, "How many people each row stands for.")
+    propensity: str | Sequence[float] | None = _role(
+        Level.ROW,
+        "For clicks, the chance of being seen: estimate, a column, or 1,0.5,0.3.",
+        names_column=False,
+        metavar="HOW",
+    )
+    cutoff: float | None = _role(
+        Level.ROW, "Scores of at least X are selected.", names_column=False, metavar="X"
+    )
+    unknown: Sequence[str] = _role(
+        Level.ROW,
+        "A value that names no group, such as Declined. Repeatable.",
+        several=True,
+        names_column=False,
+        metavar="VALUE",
+    )
 
     def __post_init__(self) -> None:
-        for part in _SEVERAL:
-            object.__setattr__(self, part, _column_names(getattr(self, part)))
-        object.__setattr__(self, "unknown", as_names("unknown", self.unknown))
-        object.__setattr__(self, "propensity", as_propensity(self.propensity))
-        if self.cutoff is not None:
-            object.__setattr__(self, "cutoff", check_number("cutoff", self.cutoff, -math.inf))
-            if self.selected:
-                raise InputError(f"give {option('selected')} or {option('cutoff')}, not both")
-        if isinstance(self.category, list | tuple):
-            raise InputError(
-                "category takes one column's name; to choose some, use only_categories="
-            )
+        for role in ROLES:
+            object.__setattr__(self, role.name, _checked(role, getattr(self, role.name)))
+        if self.cutoff is not None and self.selected:
+            raise InputError(f"give {option('selected')} or {option('cutoff')}, not both")
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def stated(self) -> dict[str, RoleValue]:
+        """The roles that have a value, by name, with lists for tuples as JSON and TOML want."""
+        stated: dict[str, RoleValue] = {}
+        for role in ROLES:
+            value = getattr(self, role.name)
+            if value not in (None, (), []):
+                stated[role.name] = list(value) if isinstance(value, tuple | list) else value
+        return stated
+
+    def overridden(self, given: Mapping[str, object]) -> Self:
+        """A copy in which each role that `given` has, and not as None, takes that value.
+
+        Keys that name no role are ignored, so a job can pass all its keywords. `selected` and
+        `cutoff` are two ways to say who was selected, so either replaces the other.
+        """
+        changes = {name: value for name, value in given.items() if value is not None}
+        if "selected" in changes or "cutoff" in changes:
+            return self.without("selected", "cutoff")._changed(changes)
+        return self._changed(changes)
+
+    def without(self, *names: str) -> Self:
+        """A copy in which these roles have no value."""
+        return self._changed(dict.fromkeys(names))
+
+    def only(self, names: Iterable[str]) -> Self:
+        """A copy with just these roles, such as the keys of a job's TypedDict."""
+        kept = set(names)
+        return self.without(*(role.name for role in ROLES if role.name not in kept))
+
+    def _changed(self, changes: Mapping[str, object]) -> Self:
+        changed = copy.copy(self)
+        for name in changes.keys() & ROLE_BY_NAME.keys():
+            object.__setattr__(changed, name, changes[name])
+        changed.__post_init__()
+        return changed
 
     @property
     def has_top(self) -> bool:
-        """As `Candidates.has_top`."""
+        """Whether each list's top k is what was selected, and not decisions, counts or a cutoff."""
         return not (self.selected or self.count) and self.cutoff is None
 
     @property
-    def ids(self) -> list[str | None]:
-        return [self.query, self.user, self.item, self.provider, self.impression]
+    def ids(self) -> list[str]:
+        """The named columns that hold ids."""
+        return self._columns_of(role for role in ROLES if role.is_id)
 
     @property
     def attributes(self) -> list[str]:
-        """The columns that describe users and items, and so may come from a side table."""
-        single = filter(None, [self.category, self.person, self.attribute])
-        market = filter(None, [self.provider, self.capacity, *self.by])
-        groups = [*self.group, *self.user_group, *self.watch]
-        return _column_names([*groups, *self.features, *single, *market])
+        """The named columns that describe users and items, and so may come from a side table."""
+        return self._columns_of(role for role in ROLES if role.is_attribute)
+
+    def _columns_of(self, roles: Iterable[Role]) -> list[str]:
+        names: list[str] = []
+        for role in roles:
+            if value := getattr(self, role.name):
+                names += value if role.several else [value]
+        return list(dict.fromkeys(names))
 
     def columns(self) -> dict[str, str]:
-        """Those that tell the lists, their order and their labels."""
-        parts = "query", "item", "label", *PLACES, "selected", "count", "impression"
-        return {part: name for part in parts if (name := getattr(self, part))}
+        """The columns that give the lists, their order and their labels, as results report them."""
+        reported = "query", "item", "label", *PLACES, "selected", "count", "impression"
+        return {role: column for role in reported if (column := getattr(self, role))}
 
-    def found_in(self, frame: pl.DataFrame, *parts: str) -> "Roles":
-        """With the frame's own column, or None, for each of `parts` and for the ids."""
-        named: Any = vars(self) | {"query": self.query or self.user}
-        stated = [part for part in ("selected", "count", "impression") if named[part]]
-        parts = ("query", "item", *stated, *parts)
-        found: Any = {part: named[part] and named_column(frame, named[part]) for part in parts}
-        for part in (part for part in parts if not named[part]):
-            taken = [found[own] for own in ("query", "item", *stated)]
-            usual = [column for column in usual_columns(frame, part) if column not in taken]
-            if (
-                part == "item"
-                and not found["query"]
-                and len(usual) > 1
-                and self.has_top
-                and not self.impression
-            ):
-                _refuse_rival_ids(frame, usual)
-            if part == "item" and not self.has_top:
-                usual = [own for own in usual if _names_each_once(frame, own, found["query"])][:1]
-            # A column of users is no rival to one of queries.
-            found[part] = guess_column(part, usual[:1] if part == "query" else usual)
-        if self.impression:
-            return replace(self, **found)
-        if not found["query"] and self.has_top:
-            _note_unused_ids(frame, found["item"], self.attributes)
-        elif not found["query"]:
-            _note_repeated_ids(frame, [*self.attributes, found["item"]])
-        elif not self.query:
-            _note_unused_query(frame, found["query"])
-        return replace(self, **found)
+    def found_in(self, frame: "pl.DataFrame", *parts: str) -> "Roles":
+        from evenrank.data.role_columns import find_roles
 
-    def optional_in(self, frame: pl.DataFrame, *parts: str) -> "Roles":
-        """For a frame that may call these parts by their usual names instead."""
-        absent = [part for part in parts if not lookup_column(frame, getattr(self, part) or "")]
-        return replace(self, **dict.fromkeys(absent))  # type: ignore[arg-type]
+        return find_roles(frame, self, *parts)
+
+    def optional_in(self, frame: "pl.DataFrame", *parts: str) -> "Roles":
+        from evenrank.data.role_columns import without_absent
+
+        return without_absent(frame, self, *parts)
 
 
-def guess_column(part: str, usual: Sequence[str]) -> str | None:
-    """The first of the columns that go by a part's usual names. A real guess is pointed out."""
-    if len(usual) > 1:
-        note(
-            f"took column {usual[0]!r} for the {part}, and not {listing(usual[1:])}; "
-            f"name the right one with {option(part)}"
-        )
-    elif usual and not plain_name(usual[0]).startswith((part, "user", "qid", "uid", "iid")):
-        log.info("took column %r for the %s", usual[0], part)
-    return usual[0] if usual else None
+ROLES: tuple[Role, ...] = tuple(
+    Role(name=declared.name, **declared.metadata) for declared in fields(Roles)
+)
+ROLE_BY_NAME: Mapping[str, Role] = {role.name: role for role in ROLES}
 
 
-def _repeats(column: pl.Series) -> bool:
-    return not column.dtype.is_nested() and len(distinct_text(column)[1]) < len(column)
+class ListColumns(TypedDict, total=False):
+    """The roles that every job on scored lists takes as keywords."""
+
+    group: str | Sequence[str] | None
+    user_group: str | Sequence[str] | None
+    category: str | None
+    provider: str | None
+    by: str | Sequence[str] | None
+    unknown: str | Sequence[str] | None
+    query: str | None
+    user: str | None
+    item: str | None
+    score: str | None
+    rank: str | None
 
 
-def _names_each_once(frame: pl.DataFrame, name: str, query: str | None) -> bool:
-    """Decisions are never merged on a guess at who they are about."""
-    rows, texts = distinct_text(frame[name])
-    lists = distinct_text(frame[query])[0].astype(np.int64) if query else 0
-    return "" not in texts and len(np.unique(lists * len(texts) + rows)) == len(rows)
+class AuditColumns(ListColumns, total=False):
+    """The roles that the audit and the monitor take as keywords."""
+
+    position: str | None
+    label: str | None
+    person: str | None
+    selected: str | None
+    cutoff: float | None
+    count: str | None
+    propensity: str | Sequence[float] | None
+    impression: str | None
 
 
-def _refuse_rival_ids(frame: pl.DataFrame, names: list[str]) -> None:
-    """Applicants are ranked for a job as often as jobs are for an applicant."""
-    if any(_repeats(frame[name]) for name in names):
+def as_propensity(given: object) -> str | tuple[float, ...] | None:
+    """Normalise `propensity` to `ESTIMATE`, a column's name, or a chance for each position.
+
+    Text such as `1,0.5,0.3` is a list of chances.
+    """
+    if given is None:
+        return None
+    if isinstance(given, str):
+        if given.strip().casefold() == ESTIMATE:
+            return ESTIMATE
+        try:
+            given = [float(part) for part in given.split(",")]
+        except ValueError:
+            return str(given)
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else []
+    if not values or not all(isinstance(value, Real) for value in values):
         raise InputError(
-            f"found no query column, and each of {listing(names)} could be the item or tell the "
-            f"lists apart; name the one that tells them apart with {option('query')}"
+            f"{option('propensity')} takes {ESTIMATE!r}, the name of a column, or a list of "
+            "numbers, one for each position"
         )
+    if outside := [value for value in values if not 0 < value <= 1]:
+        raise InputError(f"{option('propensity')} has {outside[0]:g}; {PROPENSITY_RANGE}")
+    return tuple(map(float, values))
 
 
-def _repeated_ids(frame: pl.DataFrame, used: Sequence[str | None]) -> list[str]:
-    known = {lookup_column(frame, name) for name in used if name}
-    ids = [*usual_columns(frame, "item"), *filter(_ID_NAME.search, frame.columns)]
-    return [name for name in dict.fromkeys(ids) if name not in known and _repeats(frame[name])]
+def _checked(role: Role, value: object) -> object:
+    """A role's value in the one form that `Roles` holds, or an InputError."""
+    if role.name == "unknown":
+        return as_names(role.name, value)
+    if role.name == "propensity":
+        return as_propensity(value)
+    if role.several:
+        return list(_column_names(value))
+    if value is None:
+        return None
+    if role.name == "cutoff":
+        return check_number(role.name, value, -math.inf)
+    return _column_name(role, value)
 
 
-def _note_repeated_ids(frame: pl.DataFrame, used: Sequence[str | None]) -> None:
-    if unused := _repeated_ids(frame, used):
-        note(
-            f"every row counts by itself, though {listing(unused, 3)} repeats; name a column of "
-            f"people with {option('person')}, and one of openings with {option('query')}"
-        )
+def _column_name(role: Role, name: object) -> str:
+    # pandas numbers the columns of a frame that has no header.
+    if isinstance(name, str | Integral):
+        return str(name)
+    if role.name == "category" and isinstance(name, list | tuple):
+        raise InputError("category takes one column's name; to choose some, use only_categories=")
+    raise InputError(f"{option(role.name)} takes one column's name, not a {type(name).__name__}")
 
 
-def _note_unused_ids(frame: pl.DataFrame, item: str | None, others: list[str]) -> None:
-    if unused := _repeated_ids(frame, [item, *others]):
-        note(
-            f"found no query column, so all rows are one list; if {listing(unused, 3)} tells lists "
-            f"apart, name it with {option('query')}"
-        )
-
-
-def _note_unused_query(frame: pl.DataFrame, taken: str) -> None:
-    query = next(usual_columns(frame, "query"), taken)
-    if query != taken and plain_name(query).startswith("q"):
-        note(
-            f"lists are told apart by {taken!r}; if {query!r} tells them apart, name it with "
-            f"{option('query')} too"
-        )
-
-
-def _column_names(names: str | Sequence[str] | None) -> list[str]:
-    given = [names] if isinstance(names, str) else [] if names is None else names
-    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
+def _column_names(names: object) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    if isinstance(names, str):
+        return (names,)
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise InputError(f"give a column's name or a list of names, not a {type(names).__name__}")
-    return list(dict.fromkeys(given))
+    return tuple(dict.fromkeys(names))

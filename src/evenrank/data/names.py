@@ -1,0 +1,39 @@
+"""How ids and the names of groups are written as text, and when two spellings are one name.
+
+Imports nothing heavy, because the command line's flags depend on it through `roles.py`.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from numbers import Rational, Real
+
+from evenrank.errors import InputError, option
+
+
+def one_as_text(value: object) -> str:
+    """One id or name as it would be typed: the float 7.0, Python's or NumPy's, is `7`."""
+    if isinstance(value, (str, int)):  # The usual case skips the slow abstract type checks.
+        return str(value)
+    if isinstance(value, Real) and not isinstance(value, Rational) and float(value).is_integer():
+        return str(int(float(value)))
+    return str(value)
+
+
+def name_key(name: object) -> str:
+    """A key that is equal for names that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+
+
+def as_names(argument: str, values: object) -> tuple[str, ...]:
+    """Normalise an argument that takes one group or a list of them to distinct names, in order.
+
+    `argument` is the keyword to name in an error. None gives no names.
+    """
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        listed = list(values)
+    else:
+        listed = [values]
+    is_nested = any(isinstance(value, Iterable) and not isinstance(value, str) for value in listed)
+    if is_nested or isinstance(values, Mapping):
+        raise InputError(f"{option(argument)} takes a value of a group column, or a list of them")
+    return tuple(dict.fromkeys(one_as_text(value) for value in listed if value is not None))

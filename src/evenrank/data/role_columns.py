@@ -1,0 +1,127 @@
+"""Matching `Roles` to the columns of a frame.
+
+A column that the user named is looked up in any spelling. Any other is guessed from the role's
+usual names, with a warning when another column could be meant, and an error when a wrong guess
+would change what the lists are.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
+from evenrank.data.ids import distinct_text
+from evenrank.data.roles import Roles
+from evenrank.errors import InputError, listing, log, note, option
+
+_ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
+# These change what a row or a list is, so they are always read if they are named.
+_READ_IF_NAMED = ("selected", "count", "impression")
+
+
+def find_roles(frame: pl.DataFrame, roles: Roles, *wanted: str) -> Roles:
+    """A copy of `roles` with the frame's column, or None, for the query, the item and `wanted`.
+
+    The query defaults to the user's column. Other roles stay as the user wrote them.
+    """
+    structural = ["query", "item", *(role for role in _READ_IF_NAMED if getattr(roles, role))]
+    named = {role: getattr(roles, role) for role in (*structural, *wanted)}
+    named["query"] = roles.query or roles.user
+    found = {role: named_column(frame, name) if name else None for role, name in named.items()}
+    for role in named:
+        if named[role]:
+            continue
+        taken = [found[other] for other in structural]
+        usual = [column for column in usual_columns(frame, role) if column not in taken]
+        if role == "item":
+            usual = _possible_items(frame, roles, usual, found["query"])
+        elif role == "query":
+            usual = usual[:1]  # A column of users is no rival to one of queries.
+        found[role] = guess_column(role, usual)
+    if not roles.impression:
+        _note_doubtful_lists(frame, roles, found["query"], found["item"])
+    return roles.without(*found).overridden(found)
+
+
+def without_absent(frame: pl.DataFrame, roles: Roles, *optional: str) -> Roles:
+    """Drop those `optional` roles whose named column the frame lacks, so that usual names apply.
+
+    A second table, such as a pool, need not spell its columns as the main table does.
+    """
+    absent = [role for role in optional if not lookup_column(frame, getattr(roles, role) or "")]
+    return roles.without(*absent)
+
+
+def guess_column(role: str, usual: Sequence[str]) -> str | None:
+    """The first of the `usual` columns for a role. The user is told unless the choice is plain."""
+    if len(usual) > 1:
+        note(
+            f"took column {usual[0]!r} for the {role}, and not {listing(usual[1:])}; "
+            f"name the right one with {option(role)}"
+        )
+    elif usual and not plain_name(usual[0]).startswith((role, "user", "qid", "uid", "iid")):
+        log.info("took column %r for the %s", usual[0], role)
+    return usual[0] if usual else None
+
+
+def _possible_items(
+    frame: pl.DataFrame, roles: Roles, usual: list[str], query: str | None
+) -> list[str]:
+    """Those of the `usual` columns that can safely be guessed to hold the item."""
+    if not roles.has_top:
+        # Rows that repeat an item are merged, and decisions must not be merged on a guess.
+        return [name for name in usual if _is_unique_in_lists(frame, name, query)][:1]
+    # Applicants are ranked for a job as often as jobs are for an applicant.
+    are_rivals = len(usual) > 1 and not query and not roles.impression
+    if are_rivals and any(_has_repeats(frame[name]) for name in usual):
+        raise InputError(
+            f"found no query column, and each of {listing(usual)} could be the item or tell the "
+            f"lists apart; name the one that tells them apart with {option('query')}"
+        )
+    return usual
+
+
+def _has_repeats(column: pl.Series) -> bool:
+    return not column.dtype.is_nested() and len(distinct_text(column)[1]) < len(column)
+
+
+def _is_unique_in_lists(frame: pl.DataFrame, name: str, query: str | None) -> bool:
+    """Whether column `name` has a value in every row, and none twice in one list."""
+    codes, texts = distinct_text(frame[name])
+    lists = distinct_text(frame[query])[0].astype(np.int64) if query else 0
+    return "" not in texts and len(np.unique(lists * len(texts) + codes)) == len(codes)
+
+
+def _note_doubtful_lists(
+    frame: pl.DataFrame, roles: Roles, query: str | None, item: str | None
+) -> None:
+    """Warn of an unused column that may be the one that tells the lists apart."""
+    if query:
+        if roles.query:
+            return
+        likeliest = next(usual_columns(frame, "query"), query)
+        if likeliest != query and plain_name(likeliest).startswith("q"):
+            note(
+                f"lists are told apart by {query!r}; if {likeliest!r} tells them apart, name it "
+                f"with {option('query')} too"
+            )
+    elif unused := _unused_repeating_ids(frame, [item, *roles.attributes]):
+        if roles.has_top:
+            note(
+                f"found no query column, so all rows are one list; if {listing(unused, 3)} tells "
+                f"lists apart, name it with {option('query')}"
+            )
+        else:
+            note(
+                f"every row counts by itself, though {listing(unused, 3)} repeats; name a column "
+                f"of people with {option('person')}, and one of openings with {option('query')}"
+            )
+
+
+def _unused_repeating_ids(frame: pl.DataFrame, used: Sequence[str | None]) -> list[str]:
+    """The columns, other than those `used`, that are named like ids and repeat a value."""
+    known = {lookup_column(frame, name) for name in used if name}
+    ids = [*usual_columns(frame, "item"), *filter(_ID_NAME.search, frame.columns)]
+    return [name for name in dict.fromkeys(ids) if name not in known and _has_repeats(frame[name])]
