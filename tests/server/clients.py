@@ -24,10 +24,14 @@ def client_of(model, token=None):
     return TestClient(create_app(model, token=token, hosts=None))
 
 
-@contextmanager
 def live_service(model, folder, **options):
     model.save(folder / "model")
-    service = Service(folder / "model", Access("", None, None), Options(**{"live": True} | options))
+    return service_of(folder / "model", **{"live": True} | options)
+
+
+@contextmanager
+def service_of(path, **options):
+    service = Service(path, Access("", None, None), Options(**options))
     client = TestClient(service)
     # One event loop for all requests, without the lifespan events that the server does not use.
     with closing(service), start_blocking_portal() as client.portal:
@@ -40,7 +44,7 @@ def hiring(count, gap=1, seed=0):
     is_woman = rng.random((count, 10)) < 0.4
     scores, genders = rng.normal(size=(count, 10)) - gap * is_woman, ["male", "female"]
     return [
-        [{"score": score, "gender": genders[own]} for score, own in zip(*rows, strict=True)]
+        [{"score": score, "gender": genders[woman]} for score, woman in zip(*rows, strict=True)]
         for rows in zip(scores.tolist(), is_woman.tolist(), strict=True)
     ]
 
@@ -68,8 +72,10 @@ def wait_for(client, name, value):
 def sample(client, name, **labels):
     """One value of /metrics, or None."""
     families = text_string_to_metric_families(client.get("/metrics").text)
-    samples = (own for family in families for own in family.samples)
-    return next((own.value for own in samples if (own.name, own.labels) == (name, labels)), None)
+    samples = (entry for family in families for entry in family.samples)
+    return next(
+        (entry.value for entry in samples if (entry.name, entry.labels) == (name, labels)), None
+    )
 
 
 @contextmanager
