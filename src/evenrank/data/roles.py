@@ -57,6 +57,8 @@ class Role:
             a target file, and the others are top-level keys.
         is_id: Whether its column holds ids, which must never be parsed as numbers.
         is_attribute: Whether its column may come from a side table of users or items.
+        is_number: Whether its value is a number.
+        comma_separated: Whether its flag also takes several names with commas between them.
         metavar: What stands for its value in the command line's help.
         other_flags: Further spellings of its flag.
     """
@@ -69,6 +71,8 @@ class Role:
     names_column: bool = True
     is_id: bool = False
     is_attribute: bool = False
+    is_number: bool = False
+    comma_separated: bool = False
     metavar: str = "COLUMN"
     other_flags: tuple[str, ...] = ()
 
@@ -151,6 +155,7 @@ class Roles:
         "Other attributes, to audit before and after.",
         several=True,
         is_attribute=True,
+        comma_separated=True,
         metavar="COLUMNS",
     )
     features: Sequence[str] = _role(
@@ -159,9 +164,12 @@ class Roles:
         "score, rank, group and attribute.",
         several=True,
         is_attribute=True,
+        comma_separated=True,
         metavar="COLUMNS",
     )
-    drop: Sequence[str] = _role(Level.ROW, "Columns to leave out.", several=True, metavar="COLUMNS")
+    drop: Sequence[str] = _role(
+        Level.ROW, "Columns to leave out.", several=True, comma_separated=True, metavar="COLUMNS"
+    )
     category: str | None = _role(Level.ITEM, "Item categories, separated by |.", is_attribute=True)
     person: str | None = _role(Level.ITEM, "People in many lists count once.", is_attribute=True)
     attribute: str | None = _role(
@@ -193,7 +201,11 @@ class Roles:
         metavar="HOW",
     )
     cutoff: float | None = _role(
-        Level.ROW, "Scores of at least X are selected.", names_column=False, metavar="X"
+        Level.ROW,
+        "Scores of at least X are selected.",
+        names_column=False,
+        is_number=True,
+        metavar="X",
     )
     unknown: Sequence[str] = _role(
         Level.ROW,
@@ -356,7 +368,7 @@ def _checked(role: Role, value: object) -> object:
         return list(_column_names(value))
     if value is None:
         return None
-    if role.name == "cutoff":
+    if role.is_number:
         return check_number(role.name, value, -math.inf)
     return _column_name(role, value)
 

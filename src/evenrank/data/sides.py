@@ -1,6 +1,8 @@
 """Columns that live in a table of users or of items."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,13 @@ from evenrank.data.readers.sources import recbole_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, listing, option
+
+
+def bundled_side(source: object, role: str) -> Path | None:
+    """Where a MovieLens or RecBole data set keeps its table of each `role`, or None."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    return Path(source) if is_movielens(source) else recbole_sides(source).get(role)
 
 
 def read_side(
