@@ -1,22 +1,29 @@
-"""A figure held against a bound. Every verdict, of an audit or of a fit, is given here."""
+"""`Check`, a figure held against a bound, and `Finding`, its flat public form.
+
+Every verdict, of an audit, a fit, a certificate or a live server, comes from `Check.verdict`.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NotRequired, TypedDict
 
-from evenrank.errors import listing
+from evenrank import reasons
 from evenrank.fairness.target import Bound
-from evenrank.metrics.record import METRICS, subject, within
+from evenrank.metrics.record import METRICS, subject
+from evenrank.reasons import Reason, within
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
-SEVERITY = {FAIL: 0, INCONCLUSIVE: 1, PASS: 2, None: 3}
+SEVERITY = {FAIL: 0, INCONCLUSIVE: 1, PASS: 2, None: 3}  # sorts the worst verdict first
 _ROUNDING = 1e-12
 
 Identity = tuple[str | None, ...]
+SortKey = tuple[int, bool, bool, bool, float]
 
 
-class _Fields(NamedTuple):
+class FindingRecord(TypedDict):
+    """A finding as JSON gives it. Only a finding about one segment has the key `segment`."""
+
     metric: str
     group: str | None
     versus: str | None
@@ -29,33 +36,133 @@ class _Fields(NamedTuple):
     attribute: str | None
     small: bool
     note: str | None
+    segment: NotRequired[str]
 
 
-class Finding(_Fields):
-    """One figure as a flat record. A field is None where it does not apply or is undefined.
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One figure of an audit. A field is None where it does not apply or is undefined.
 
-    Programs unpack its twelve fields, so the `segment` of a figure that has one stands beside them.
+    Attributes:
+        metric: The metric's name, such as "impact_ratio".
+        group: The group that the figure is about; for a limit, the provider or item that is worst.
+        versus: The second group, for a figure about two.
+        category: The category of items, for a figure about one.
+        value: The figure.
+        low: The lower end of its confidence interval.
+        high: The upper end of its confidence interval.
+        n: The rows, lists or pairs that it rests on.
+        verdict: "pass", "fail" or "inconclusive". None if no bound applies.
+        attribute: The column that the groups come from.
+        small: Whether one of its groups is under 2% of the data.
+        note: Why it is undefined, cannot pass or fails, where its value does not show that.
+        segment: The segment that it is about. None for all the lists.
+
+    Example:
+        >>> import polars as pl
+        >>> from evenrank import audit
+        >>> hired = [1, 1, 0, 1, 0, 0, 0, 0] * 25
+        >>> table = pl.DataFrame({"sex": ["f", "m"] * 100, "hired": hired})
+        >>> finding = audit(table, group="sex", selected="hired").find("impact_ratio", "f")
+        >>> finding.value, finding.n, finding.attribute
+        (0.5, 100, 'sex')
     """
 
+    metric: str
+    group: str | None
+    versus: str | None
+    category: str | None
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    verdict: str | None
+    attribute: str | None
+    small: bool
+    note: str | None
     segment: str | None = None
-
-    def _asdict(self) -> dict[str, Any]:
-        return super()._asdict() | ({} if self.segment is None else {"segment": self.segment})
 
     @property
     def identity(self) -> Identity:
-        """What tells it from an audit's other findings, and pairs it with a baseline's."""
-        segment = () if self.segment is None else (self.segment,)
-        group = None if METRICS[self.metric].names_worst else self.group
-        return self.metric, self.attribute, group, self.versus, self.category, *segment
+        """What tells it from an audit's other findings, and pairs it with a baseline's.
+
+        Returns:
+            (metric, attribute, group, versus, category), and then the segment if it has one.
+        """
+        return _identity(self)
+
+    def to_dict(self) -> FindingRecord:
+        """The finding as `evenrank audit --json` prints it.
+
+        Returns:
+            Its fields by name. `segment` is left out if it is None.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import audit
+            >>> hired = [1, 1, 0, 1, 0, 0, 0, 0] * 25
+            >>> table = pl.DataFrame({"sex": ["f", "m"] * 100, "hired": hired})
+            >>> finding = audit(table, group="sex", selected="hired").find("impact_ratio", "f")
+            >>> finding.to_dict()["value"]
+            0.5
+        """
+        record = FindingRecord(
+            metric=self.metric,
+            group=self.group,
+            versus=self.versus,
+            category=self.category,
+            value=self.value,
+            low=self.low,
+            high=self.high,
+            n=self.n,
+            verdict=self.verdict,
+            attribute=self.attribute,
+            small=self.small,
+            note=self.note,
+        )
+        if self.segment is not None:
+            record["segment"] = self.segment
+        return record
+
+    # BRIDGE begins
+    _fields: ClassVar[tuple[str, ...]] = tuple(FindingRecord.__annotations__)[:-1]
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(self.to_dict())
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self._fields)
+
+    def __getitem__(self, at: Any) -> Any:
+        return tuple(self)[at]
+
+    # BRIDGE ends
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """A `value`, NaN if undefined, and the `bound` on it, if any.
+    """A metric's value in one cell, and the bound on it.
 
-    Without an `interval` it speaks of the given lists alone. `undefined` says why it might have no
-    value, a `doubt` why it cannot pass whatever its value, and a `failure` why it then fails.
+    Attributes:
+        metric: The metric's name in the registry.
+        bound: The range that the value has to lie in. None for a figure that is only reported.
+        value: The figure. NaN if it is undefined.
+        interval: Its confidence interval. Without one, the check is about the given lists alone.
+        group: Whom the figure is about. For a counted ratio, the group with the lowest rate.
+        versus: The second group. For a counted ratio, the group with the highest rate.
+        category: The category of items, for equity.
+        attribute: The column that the groups or providers come from.
+        segment: The segment that it is about. None for all the lists.
+        n: The rows, lists, pairs, providers or items that it rests on.
+        small: Whether one of its groups is flagged as small.
+        before: The same figure before re-ranking. NaN if there is none.
+        outside: For a limit, how many of the `n` providers, items or lists break it.
+        fewest: For a counted ratio, the size of the smaller of `group` and `versus`.
+        undefined: The reason to give if the value is not finite. The default is the metric's own.
+        doubt: Why it cannot pass, whatever its value. It can still fail.
+        failure: Why it fails, whatever its value.
+        remark: A note that does not bear on the verdict.
+        describe: Gives a sentence that states the value, in the metric's own words.
     """
 
     metric: str
@@ -69,15 +176,21 @@ class Check:
     segment: str | None = None
     n: int = 0
     small: bool = False
-    undefined: str | None = None
-    doubt: str | None = None
-    failure: str | None = None
-    remark: str | None = None
+    before: float = math.nan
+    outside: int | None = None
+    fewest: int | None = None
+    undefined: Reason | str | None = None
+    doubt: Reason | str | None = None
+    failure: Reason | None = None
+    remark: Reason | None = None
     describe: Callable[[], str] | None = field(default=None, compare=False, repr=False)
 
     @property
     def verdict(self) -> str | None:
-        """Pass if all that the figure could be meets the bound, and fail if none of it does."""
+        """Pass if the whole interval meets the bound, fail if none of it does, else inconclusive.
+
+        None if there is no bound. A doubt turns a pass into inconclusive.
+        """
         if self.bound is None:
             return None
         if self.failure:
@@ -91,27 +204,54 @@ class Check:
         return PASS if least <= low and high <= most and not self.doubt else INCONCLUSIVE
 
     @property
-    def note(self) -> str | None:
-        if remark := self.failure or self.remark:
-            return remark
-        undefined = self.undefined or METRICS[self.metric].undefined
+    def reason(self) -> Reason | None:
+        """The one reason that a reader needs, of those that it carries. None if none applies."""
+        if stated := self.failure or self.remark:
+            return stated
         if not math.isfinite(self.value):
-            return undefined
+            return self._why_undefined()
         if self.doubt and self.verdict == INCONCLUSIVE:
-            return self.doubt
-        is_open = self.interval is not None and math.isinf(self.interval[1])
-        return f"no upper bound: {undefined}" if is_open else None
+            return reasons.as_reason(self.doubt)
+        if self.interval is not None and math.isinf(self.interval[1]):
+            return reasons.no_upper_bound(self._why_undefined())
+        return None
+
+    def _why_undefined(self) -> Reason:
+        undefined = reasons.as_reason(self.undefined)
+        return undefined or reasons.by_definition(METRICS[self.metric].undefined)
+
+    @property
+    def note(self) -> str | None:
+        """The words of its `reason`."""
+        reason = self.reason
+        return None if reason is None else str(reason)
+
+    @property
+    def identity(self) -> Identity:
+        """The same as its finding's."""
+        return _identity(self)
 
     @property
     def finding(self) -> Finding:
-        ends = self.interval if self.interval and not math.isnan(self.value) else [math.nan] * 2
-        value, low, high = (float(x) if math.isfinite(x) else None for x in (self.value, *ends))
-        whose = self.metric, self.group, self.versus, self.category
-        rest: Any = self.n, self.verdict, self.attribute, self.small, self.note
-        finding = Finding(*whose, value, low, high, *rest)
-        if self.segment is not None:
-            finding.segment = self.segment
-        return finding
+        """Its flat form, with None for each figure that is not finite."""
+        low = high = math.nan
+        if self.interval and not math.isnan(self.value):
+            low, high = self.interval
+        return Finding(
+            metric=self.metric,
+            group=self.group,
+            versus=self.versus,
+            category=self.category,
+            value=_if_finite(self.value),
+            low=_if_finite(low),
+            high=_if_finite(high),
+            n=self.n,
+            verdict=self.verdict,
+            attribute=self.attribute,
+            small=self.small,
+            note=self.note,
+            segment=self.segment,
+        )
 
     @property
     def required(self) -> float | None:
@@ -122,47 +262,58 @@ class Check:
         return self.bound.high if is_over else self.bound.required
 
     def record(self) -> dict[str, Any]:
-        """An entry of a model's `checks_`."""
-        return {**self.finding._asdict(), "required": self.required}
+        """An entry of a model's `checks_`: the fields of its finding, and `required`."""
+        return {**self.finding.to_dict(), "required": self.required}
+
+
+def _identity(figure: Check | Finding) -> Identity:
+    # Who fares worst can differ between two systems whose figures are to be paired.
+    group = None if METRICS[figure.metric].names_worst else figure.group
+    overall = figure.metric, figure.attribute, group, figure.versus, figure.category
+    return overall if figure.segment is None else (*overall, figure.segment)
+
+
+def _if_finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
 def overall_verdict(verdicts: Iterable[str | None]) -> str:
-    """Fail if any does, and pass if some were judged and all pass."""
+    """Fail if any fails, pass if some were judged and all of those pass, else inconclusive."""
     judged = set(verdicts) - {None}
-    return FAIL if FAIL in judged else PASS if judged == {PASS} else INCONCLUSIVE
+    if FAIL in judged:
+        return FAIL
+    return PASS if judged == {PASS} else INCONCLUSIVE
 
 
 def all_pass(checks: Iterable[Check]) -> bool:
+    """Whether every check passes. True if there are none."""
     return all(check.verdict == PASS for check in checks)
 
 
 def got_nothing(names: Sequence[str], are_ranked: bool) -> str:
-    """Why groups that a table names, and no list holds, keep a check from passing."""
-    lack = "no candidates" if are_ranked else "no lists"
-    if len(names) == 1:
-        return f"group {listing(names)} has {lack} and gets nothing"
-    return f"groups {listing(names)} have {lack} and get nothing"
+    """BRIDGE: use `reasons.got_nothing`."""
+    return str(reasons.got_nothing(names, are_ranked))
 
 
 def name_of(finding: Finding, k: int | None) -> str:
-    """Which figure it is, for the middle of a sentence."""
-    whose = finding.attribute, finding.group, finding.category
-    return subject(finding.metric, *whose, k) + within(finding.segment)
+    """Which figure it is, for the middle of a sentence. `k` is None for a table of decisions."""
+    name = subject(finding.metric, finding.attribute, finding.group, finding.category, k)
+    return name + within(finding.segment)
 
 
 def against_bound(finding: Finding, bound: Bound, k: int | None) -> str:
-    """A figure, its interval if it has one, and what was asked of it."""
-    named = name_of(finding, k)
+    """A clause that gives a figure, its interval if it has one, and what was asked of it."""
+    name = name_of(finding, k)
     if finding.value is None:
-        return f"the {named} is undefined, as {finding.note}"
+        return f"the {name} is undefined, as {finding.note}"
     low, high = finding.low, finding.high
     interval = "" if low is None or high is None else f" (interval {low:.3f} to {high:.3f})"
     but = f"; {finding.note}" if finding.note and finding.verdict == INCONCLUSIVE else ""
-    return f"the {named} is {finding.value:.3f}{interval}, and needs to be {bound}{but}"
+    return f"the {name} is {finding.value:.3f}{interval}, and needs to be {bound}{but}"
 
 
 def badness(finding: Finding) -> float:
-    """How far a figure is from its metric's best. An undefined one is furthest."""
+    """How far a figure is from its metric's best value; a log for ratios. Infinite if undefined."""
     value, best = finding.value, METRICS[finding.metric].best
     if value is None or (value <= 0 and best != "low"):
         return math.inf
@@ -172,15 +323,19 @@ def badness(finding: Finding) -> float:
     return value if best == "low" else abs(math.log(value))
 
 
-def concern(finding: Finding) -> tuple[int, bool, bool, bool, float]:
-    """Sorts the finding that most deserves a mention first."""
-    is_absent = finding.value is None and finding.small and not finding.n
-    lesser = not is_absent, finding.small, finding.value is None
-    return SEVERITY[finding.verdict], *lesser, -badness(finding)
+def concern(finding: Finding) -> SortKey:
+    """A sort key that puts first the finding that most deserves a mention.
+
+    It orders by verdict. Within one, absent groups come first, small groups after large ones and
+    undefined figures after defined ones. The worst value decides the rest.
+    """
+    is_undefined = finding.value is None
+    is_absent = is_undefined and finding.small and not finding.n
+    return SEVERITY[finding.verdict], not is_absent, finding.small, is_undefined, -badness(finding)
 
 
-def severity(check: Check) -> tuple[int, bool, bool, bool, float]:
-    """As `concern`, but a share has no best value, and so is held against its own bound."""
+def severity(check: Check) -> SortKey:
+    """`concern` for a check. A share has no best value, so its room within its bound decides."""
     order, bound = concern(check.finding), check.bound
     if bound is None or not bound.is_share or math.isnan(check.value):
         return order

@@ -10,7 +10,7 @@ import numpy as np
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
-from evenrank.data.pool import Pool
+from evenrank.data.truncation import Truncation
 from evenrank.errors import check_choice, check_count, check_number
 from evenrank.metrics.accuracy import GAINS, label_gains
 from evenrank.metrics.positions import Placement
@@ -147,8 +147,12 @@ class Measurement:
         return Placement(lists.queries, lists.order, lists.n_queries, lists.positions is not None)
 
     @cached_property
-    def pool(self) -> Pool:
-        return self.evidence.pool or Pool.of(self.evidence.lists, self.k)
+    def truncation(self) -> Truncation:
+        return self.evidence.pool or Truncation.of(self.evidence.lists, self.k)
+
+    @property
+    def pool(self) -> Truncation:  # BRIDGE
+        return self.truncation
 
     @cached_property
     def selected(self) -> np.ndarray:

@@ -154,6 +154,7 @@ def top_item_share(m: Measurement) -> Iterator[MetricResult]:
     "The worst-served provider’s slots in the top {k}, over its fair share of all the slots.",
     undefined="no slot is filled, or no item has a provider",
     threshold="provider_floor",
+    needs_catalogue=True,
     sentence="{group} gets {value:.3f} times its fair share of the slots in the top {k}",
     **_LIMIT,
 )

@@ -9,6 +9,8 @@ import numpy as np
 
 from evenrank.data.groups import Groups
 from evenrank.metrics.intervals import Estimate, difference
+from evenrank.reasons import group_name
+from evenrank.reasons import within as within  # BRIDGE
 
 Key = tuple[str | None, str | None]  # group, versus
 OVERALL: Sequence[Key] = [(None, None)]
@@ -27,6 +29,7 @@ class Metric:
     threshold: str | None = None  # the field of `Target` that bounds it
     sentence: str | Callable[[dict[str, Any]], str] = "the {subject} is {value:.2f}"
     needs_pool: bool = False  # says nothing of lists that hide who was passed over
+    needs_catalogue: bool = False  # has to know every provider, also those that got nothing
     on_request: bool = False  # measured only for a target that names it
     of_lists: bool = True  # if not, it is the same for every system
     table: str | None = "other"  # the report's table of groups that has it
@@ -133,17 +136,6 @@ class MetricResult:
     def _named(self, prefix: str, key: Key) -> dict[str, str]:
         group, versus = (group_name(name, self.attribute) for name in key)
         return {f"{prefix}group": group, f"{prefix}versus": versus}
-
-
-def group_name(group: str | None, attribute: str | None) -> str:
-    """A code such as 1 or yes means nothing without its column."""
-    is_code = str(group).isdecimal() or str(group).lower() in ("yes", "no", "true", "false")
-    return f"“{attribute} {group}”" if is_code else f"“{group}”"
-
-
-def within(segment: str | None) -> str:
-    """What follows the name of a figure that is about one segment."""
-    return "" if segment is None else f" in segment “{segment}”"
 
 
 def subject(

@@ -69,12 +69,7 @@ def _pool(m: Measurement, lists: Candidates, held: np.ndarray, part: Placement |
         return own
     has_rates = own.has_rates if part is None else bool((part.selected(m.k) < 1).any())
     places = m.shared(_places)[held] if part is None else part.places(m.k)
-    return own._replace(
-        whole=whole,
-        has_rates=m.pool.has_rates and has_rates,
-        doubted_lists=int(np.count_nonzero(~whole)),
-        doubted_places=float(places[~whole].sum() / max(places.sum(), 1)),
-    )
+    return replace(own.with_complete(whole, places), has_rates=m.pool.has_rates and has_rates)
 
 
 def _places(m: Measurement) -> np.ndarray:
