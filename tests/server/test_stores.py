@@ -51,7 +51,7 @@ def test_totals_outlive_their_server_and_only_changes_travel(open_store):
         assert store.exchange().amounts == {}
     with open_store() as store:
         update = store.exchange()
-    assert (update.amounts, update.is_whole) == ({"a": 1 / 3 + 1, odd: 5}, True)
+    assert (update.amounts, update.is_complete) == ({"a": 1 / 3 + 1, odd: 5}, True)
 
 
 def test_obsolete_totals_are_dropped(open_store):

@@ -1,4 +1,4 @@
-"""Who may reach a server on a given address."""
+"""Access control: whether a server needs a token, and which Host headers it accepts."""
 
 import ipaddress
 import os
@@ -11,7 +11,13 @@ TOKEN_VARIABLE = "EVENRANK_TOKEN"
 
 
 class Access(NamedTuple):
-    """The address to bind, the token to demand, and the only host names to answer to."""
+    """How a server is exposed.
+
+    Attributes:
+        address: The address to bind.
+        token: The bearer token that clients must send, or None.
+        hosts: The only Host headers that are answered, or None for any.
+    """
 
     address: str
     token: str | None
@@ -19,7 +25,10 @@ class Access(NamedTuple):
 
 
 def access_for(host: str, *, no_token: bool) -> Access:
-    """Refuse an address that other machines can reach, unless it has a token or was meant to."""
+    """The access rules for listening on `host`, with the token from the environment.
+
+    An address that other machines may reach is refused unless there is a token, or `no_token`.
+    """
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise InputError(f"{TOKEN_VARIABLE} must be ASCII without spaces, to fit in a header")
@@ -27,9 +36,9 @@ def access_for(host: str, *, no_token: bool) -> Access:
     if token is not None:
         return Access(address, token, None)
     if _is_loopback(address):
-        # A web page can point its own name at this machine; its requests then carry that name.
-        own = f"[{address}]" if ":" in address else address
-        return Access(address, None, ["localhost", "127.0.0.1", "[::1]", own])
+        # Against DNS rebinding: a web page that points its name at this machine sends that name.
+        host_name = f"[{address}]" if ":" in address else address
+        return Access(address, None, ["localhost", "127.0.0.1", "[::1]", host_name])
     if not no_token:
         raise InputError(
             f"other machines may be able to reach {host!r}. Set {TOKEN_VARIABLE} to a secret that "

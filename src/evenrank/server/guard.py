@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it: the token and the limit on its size."""
+"""Middleware that checks the token and the body's size, and hides the text of internal errors."""
 
 import hashlib
 import hmac
@@ -36,6 +36,7 @@ class Guard:
         await refusal(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
+        """The 401 or 413 response that a request's headers call for, or None if it may proceed."""
         headers = Headers(scope=scope)
         if self._token is not None and scope["path"] != "/health":
             scheme, _, offered = headers.get("authorization", "").partition(" ")
@@ -54,7 +55,7 @@ def _digest(token: str) -> bytes:
 
 
 def _counted(receive: Receive) -> Receive:
-    """A chunked body states no length, so it is measured as it arrives."""
+    """Wrap `receive` to enforce the size limit on a chunked body, which states no length."""
     received = 0
 
     async def receive_within_limit() -> Message:

@@ -1,4 +1,4 @@
-"""The server's figures for Prometheus. No label takes its value from a request."""
+"""The server's Prometheus metrics. No label takes its value from a request."""
 
 import time
 
@@ -10,7 +10,7 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics:
-    """One for each process, so that the counts go on across a reload."""
+    """The registry and the metrics of one process. They keep counting across a reload."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -37,6 +37,7 @@ class Metrics:
             self._reloads.labels(outcome)
 
     def count_reload(self, *, ok: bool) -> None:
+        """Record that a reload succeeded or was refused."""
         self._last_reload.set(ok)
         self._reloads.labels("ok" if ok else "refused").inc()
 

@@ -1,9 +1,8 @@
-"""Listening on a socket until stopped."""
+"""Running the server: bind the socket and hand it to Uvicorn, until a signal stops it."""
 
 import socket
 import warnings
 from contextlib import closing, suppress
-from typing import cast
 
 import uvicorn
 
@@ -17,14 +16,23 @@ _SECONDS_TO_FINISH = 10
 
 
 class _Server(uvicorn.Server):
+    """A Uvicorn server that stores the running totals before the process ends."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
-        # Uvicorn now raises the signal again, and SIGTERM then ends the process on the spot.
-        cast(Service, self.config.app).close()
+        # After this, Uvicorn raises the signal again, and SIGTERM ends the process at once.
+        self._service.close()
 
 
-def run_server(path: PathLike, access: Access, port: int, options: Options) -> None:
-    """Warm the model, and only then listen. Port 0 takes any free port."""
+def run_server(path: PathLike | None, access: Access, port: int, options: Options) -> None:
+    """Load and compile the model, and only then listen until stopped. Port 0 takes a free port.
+
+    `path` is the model's file. It may be None if `options` has a target to serve live.
+    """
     # The library's notes quote the data that they are about, which here is people's requests.
     warnings.simplefilter("ignore")
     with hangups() as signals, closing(Service(path, access, options)) as service:
@@ -57,4 +65,4 @@ def _listen(service: Service, access: Access, port: int) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{access.address}]" if is_ipv6 else access.address
         say(f"Serving on http://{host}:{listener.getsockname()[1]}")
-        _Server(config).run([listener])
+        _Server(config, service).run([listener])

@@ -1,4 +1,7 @@
-"""What requests and answers hold, and the limits on a request."""
+"""The pydantic schemas of requests and responses, and the limits on a request.
+
+A schema's docstring is also its description in /openapi.json.
+"""
 
 import math
 from typing import Annotated, Any, Literal, NotRequired, Self
@@ -34,13 +37,17 @@ Ratings = Annotated[
 ]
 
 
+# One validated row of `candidates`. The type under each key depends on the model's columns.
+Candidate = dict[str, Any]
+
+
 def _finite_or_masked(score: float) -> float:
     if not -math.inf <= score < math.inf:
         raise ValueError("Input should be a finite number, or minus infinity")
     return score
 
 
-# Whole numbers stay whole, as large ones would tie as floats.
+# Integers stay integers, since large ones would tie as floats.
 Rank = Number | int
 Capacity = Annotated[float, Field(ge=0, le=2**53, multiple_of=1)] | None
 Score = Rank | Annotated[float, AfterValidator(_finite_or_masked)]
@@ -80,13 +87,25 @@ class RecommendRequest(ListRequest):
         return self
 
 
+class CandidatesRequest(ListRequest):
+    """What a route may assume of a request whose schema `candidates_request` built."""
+
+    candidates: list[Candidate]
+
+
 def candidates_request(
-    required: dict[str, Any], optional: dict[str, Any], base: type[Request] = Request
+    required: dict[str, object], optional: dict[str, object], base: type[Request] = Request
 ) -> type[BaseModel]:
-    """The request for one list of candidates with these columns and types; others are ignored."""
+    """Build the schema of a request for one list, whose columns depend on the model.
+
+    Args:
+        required: The type of each key that every candidate must have.
+        optional: The type of each key that a candidate may have. Other keys are ignored.
+        base: The schema with the request's other fields.
+    """
     fields = {name: NotRequired[kind] for name, kind in optional.items()} | required
     # Dicts are validated several times as fast as models.
-    row: Any = TypedDict("Candidate", fields)  # type: ignore[misc]
+    row = TypedDict("Candidate", fields)  # type: ignore[misc]
     candidate: Any = with_config(strict=True, extra="ignore")(row)
     limits = Field(min_length=1, max_length=MAX_CANDIDATES, fail_fast=True)
     return create_model("Candidates", __base__=base, candidates=(list[candidate], limits))
@@ -122,7 +141,7 @@ class ModelInfo(BaseModel):
     kind: str
     version: str
     checksum: str | None = Field(description="The SHA-256 of the model's file.")
-    details: dict[str, Any]
+    details: dict[str, object]
     limits: dict[str, int] = {
         "body_bytes": MAX_BODY_BYTES,
         "k": MAX_K,

@@ -1,4 +1,15 @@
-"""A target held on live traffic, by feedback from running totals."""
+"""Live re-ranking: holding a target on a stream of lists by feedback control.
+
+Each list is chosen by score plus offsets, and the offsets (Lagrange multipliers) follow from the
+running totals of the lists before it. The control law is in `kernels.live`, and docs/live.md has
+its formulas. This package keeps the state around it:
+
+- `estimator` and `recommender` are the public classes, and `starting` builds their state.
+- `state` is the core: it encodes a list, runs the kernel and holds the lock.
+- `settings`, `names`, `totals`, `catalogue` and `capacities` are the parts of that state.
+- `stream` reads tables, `checks` judges the totals, and `snapshot` copies them.
+- `sharing` exchanges totals between replicas.
+"""
 
 from evenrank.models.live.estimator import LiveReranker
 

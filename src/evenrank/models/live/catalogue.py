@@ -1,4 +1,8 @@
-"""The catalogue so far: a table of items, if there is one, and what the lists have added to it."""
+"""The catalogue of a stream: which provider owns each item, and how many items each one has.
+
+A provider's floor is a share of the catalogue, so these sizes set what it is due. They come from a
+table of items or a fitted model, and grow as lists bring new items.
+"""
 
 import copy
 from collections.abc import Iterator
@@ -13,12 +17,25 @@ from evenrank.models.live.names import grown
 
 
 class RunningCatalogue:
-    """It counts as `data.catalogue.read_catalogue` does, and its arrays are those of a `ItemFacts`.
+    """The items and providers known so far, counted as `data.catalogue.read_catalogue` counts them.
 
-    `several` has the pairs of an item and a provider for items that have more than one, and
-    `unnamed` the items of each provider that were counted without their ids. `listed_owners` are
-    those of the latest table of items. While `news` is a list, it gathers each new pair, in which
-    either may be −1.
+    Arrays are indexed by the state's codes, and may be longer than the codes in use.
+
+    Attributes:
+        owners: int32[items]. A provider's code, or NO_OWNER, MANY_OWNERS or UNSEEN.
+        several: The (item, provider) pairs of the items that have MANY_OWNERS.
+        listed_owners: int32[items]. The owners according to the latest table of items.
+        provider_sizes: int64[providers]. Each one's number of items, or -1 if it is not yet seen.
+        unnamed: int64[providers]. How many of those items a fitted model counted without their ids.
+        size: The number of items. One with several providers counts once for each.
+        n_providers: The number of providers seen.
+        capacities: The items' capacities.
+        lists_owners: Whether a table or a model gave the providers.
+        lists_limits: Whether a table or a model gave capacities.
+        is_listed: Whether the catalogue also has the providers that are in no list.
+        lacks_limits: Whether a fit had capacities, which its model file does not keep.
+        news: The (item, provider) pairs that other replicas have not been told of, in which either
+            may be -1. None if the totals are not shared.
     """
 
     def __init__(self, capacity: int | str | None) -> None:
@@ -27,17 +44,17 @@ class RunningCatalogue:
         self.owners, self.listed_owners = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self.provider_sizes, self.unnamed = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.size = self.n_providers = 0
-        self.lists_owners = self.lists_limits = False  # whether a table or a model gave them
-        self.is_listed = False  # whether it has even the providers that are in no list
-        self.lacks_limits = False  # whether a fit had capacities, which its model does not keep
+        self.lists_owners = self.lists_limits = self.is_listed = self.lacks_limits = False
         self.several: set[tuple[int, int]] = set()
         self.news: list[tuple[int, int]] | None = None
 
     @property
     def limits(self) -> np.ndarray:
+        """float64[items], the capacities in force. Infinity is no limit."""
         return self.capacities.limits
 
     def make_room(self, items: int, providers: int) -> None:
+        """Grow the arrays to at least so many items and providers."""
         self.owners = grown(self.owners, items, UNSEEN)
         self.listed_owners = grown(self.listed_owners, items, UNSEEN)
         self.capacities.make_room(items)
@@ -45,7 +62,11 @@ class RunningCatalogue:
         self.unnamed = grown(self.unnamed, providers, 0)
 
     def start_from(self, providers: np.ndarray, sizes: np.ndarray, size: int) -> None:
-        """Take sizes alone. Items that are met later are supposed to be among those counted."""
+        """Take the providers' sizes from a fitted model, which does not have the items' ids.
+
+        Items that lists bring later are assumed to be among those counted, until `unnamed` runs
+        out.
+        """
         self.provider_sizes[providers] = self.unnamed[providers] = sizes
         self.size, self.n_providers, self.lists_owners = size, len(providers), True
 
@@ -55,18 +76,20 @@ class RunningCatalogue:
         return self.lists_owners and not self.unnamed.any()
 
     def market(self) -> ItemFacts:
+        """The catalogue as the kernel takes it."""
         arrays = self.owners, self.limits, self.provider_sizes
         return ItemFacts(*arrays, self.size, self.n_providers, self.lists_owners)
 
     def copy(self) -> "RunningCatalogue":
+        """A copy that shares no array with this one."""
         twin = copy.copy(self)
-        vars(twin).update({name: copy.copy(own) for name, own in vars(self).items()})
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
-    def learn(self, rows: StreamRows, owner: int) -> None:
-        """Take in what one list says."""
-        own = slice(rows.starts[owner], rows.starts[owner + 1])
-        items, providers, capacities = rows.items[own], rows.providers[own], rows.capacities[own]
+    def learn(self, rows: StreamRows, index: int) -> None:
+        """Add the items, providers and capacities that list `index` of `rows` states."""
+        span = slice(rows.starts[index], rows.starts[index + 1])
+        items, providers, capacities = rows.items[span], rows.providers[span], rows.capacities[span]
         if len(providers) and not len(items):
             items = np.full(len(providers), -1)
         if len(providers):
@@ -80,14 +103,18 @@ class RunningCatalogue:
             self.capacities.take_stated(items[stated], capacities[stated])
 
     def pairs(self) -> Iterator[tuple[int, int]]:
-        """All that `add` was told and that still holds."""
+        """The (item, provider) pairs from which `add` rebuilds the owners. -1 stands for none."""
         items = np.flatnonzero(self.owners >= NO_OWNER)
         yield from zip(items.tolist(), self.owners[items].tolist(), strict=True)
         yield from sorted(self.several)
-        yield from ((-1, own) for own in np.flatnonzero(self.provider_sizes == 0).tolist())
+        yield from ((-1, code) for code in np.flatnonzero(self.provider_sizes == 0).tolist())
 
     def take_table(self, items: np.ndarray, providers: np.ndarray) -> None:
-        """An item loses its providers to those of a table, unless the last table said the same."""
+        """Take the rows of a table of items, as parallel arrays of codes.
+
+        The table's providers replace those known of an item, unless the previous table said the
+        same. So giving one table twice does not undo a second provider that a list has added.
+        """
         owned, named = items[providers >= 0], providers[providers >= 0]
         listed = np.full(len(self.owners), UNSEEN, np.int32)
         listed[owned] = named
@@ -100,7 +127,7 @@ class RunningCatalogue:
     def take_owners(
         self, other: "RunningCatalogue", items: np.ndarray, providers: np.ndarray
     ) -> None:
-        """What another knows, whose items and providers have these codes here."""
+        """Merge in another catalogue. `items` and `providers` map its codes to this one's."""
         listed = other.listed_owners[: len(items)]
         self.take_table(items[listed >= 0], providers[listed[listed >= 0]])
         pairs = np.array(list(other.pairs()), np.int32).reshape(-1, 2)
@@ -116,14 +143,17 @@ class RunningCatalogue:
         self.is_listed |= other.is_listed
 
     def _add_all(self, items: np.ndarray, providers: np.ndarray) -> None:
+        """`add` each pair that is not already known."""
         is_new = self.owners[items] != providers
         for pair in zip(items[is_new].tolist(), providers[is_new].tolist(), strict=True):
             self.add(*pair)
 
     def _disown(self, is_moved: np.ndarray) -> None:
+        """Take the items that are marked in bool[items] away from their providers."""
         is_moved = is_moved & (self.owners != NO_OWNER)
         shared = {pair for pair in self.several if is_moved[pair[0]]}
-        former = self.owners[is_moved & (self.owners >= 0)].tolist() + [own for _, own in shared]
+        former = self.owners[is_moved & (self.owners >= 0)].tolist()
+        former += [provider for _, provider in shared]
         for provider in former:
             if self.unnamed[provider]:  # Its size is a model's, to which this item added nothing.
                 self.unnamed[provider] += 1
@@ -134,7 +164,10 @@ class RunningCatalogue:
         self.owners[is_moved] = UNSEEN
 
     def add(self, item: int, provider: int) -> bool:
-        """Whether it is news that the item is this provider's, or no one's."""
+        """Record that an item belongs to a provider, and return whether that was new.
+
+        An item of -1 only makes the provider known. A provider of -1 is none.
+        """
         is_new = provider >= 0 and bool(self.provider_sizes[provider] < 0)
         if is_new:
             self.provider_sizes[provider] = 0
@@ -146,7 +179,7 @@ class RunningCatalogue:
         elif provider < 0 or (item, provider) in self.several:
             return False
         else:
-            self.several |= {(item, own) for own in (owner, provider) if own >= 0}
+            self.several |= {(item, code) for code in (owner, provider) if code >= 0}
             self.owners[item] = MANY_OWNERS
         if provider >= 0 and self.unnamed[provider]:
             self.unnamed[provider] -= 1

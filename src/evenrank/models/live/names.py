@@ -1,15 +1,14 @@
-"""Codes for the names of a stream, which may bring a new one at any time."""
+"""Dictionary encoding for a stream: dense codes for names, where a new one may come at any time."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from evenrank.data.categories import SEPARATOR
 from evenrank.data.groups import CROSSED, UNKNOWN, name_key
 from evenrank.data.ids import NO_BREAK_SPACES, one_as_text
-from evenrank.errors import InputError
+from evenrank.errors import public_error
 from evenrank.limits import MAX_CATEGORIES, check_limit
 
 _SPACES = str.maketrans(dict.fromkeys(NO_BREAK_SPACES, " "))
@@ -17,21 +16,24 @@ _SPARE_SPELLINGS = 10_000
 
 
 def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
-    """With at least `size` entries. It doubles, so that growing by one costs little on average."""
+    """`array` padded with `fill` to at least `size`. It doubles, so growth is amortised."""
     if size <= len(array):
         return array
     return np.append(array, np.full(max(size - len(array), len(array)), fill, array.dtype))
 
 
 def id_key(text: str) -> str:
-    """Ids keep their spelling, but for what no one can tell apart on a screen."""
+    """The form in which ids are compared. Case counts, but look-alike Unicode spellings merge."""
     if not text.strip():
         return ""
     return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPACES)
 
 
-def _as_text(value: Any, what: str) -> str:
-    """A tuple is a crossed group, which is unknown if any of its parts is."""
+def _as_text(value: object, what: str) -> str:
+    """A value as a name, which is "" if it is missing.
+
+    A tuple is a crossed group, and is missing if any part is. `what` names the axis in an error.
+    """
     if isinstance(value, tuple | list):
         parts = [_as_text(part, what).strip() for part in value]
         return CROSSED.join(parts) if all(parts) else ""
@@ -40,26 +42,28 @@ def _as_text(value: Any, what: str) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if not isinstance(value, str | int | float | np.number):
-        raise InputError(f"{what} are named by text or numbers, not by a {type(value).__name__}")
+        raise public_error(f"{what} are named by text or numbers, not by a {type(value).__name__}")
     text = one_as_text(value)
     if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
-        raise InputError(f"a name among the {what} is not valid Unicode")
+        raise public_error(f"a name among the {what} is not valid Unicode")
     return text
 
 
 class _Coder:
-    """Remembers each value's code, so that a known one takes a single look-up."""
+    """Base class of the encoders. It caches each raw value's code, for one look-up a value."""
 
     def __init__(self) -> None:
-        self._seen: dict[Any, int] = {}
+        self._seen: dict[object, int] = {}
 
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def _find(self, value: Any) -> int:
+    def _find(self, value: object) -> int:
+        """The code of a value that is not in the cache. A new name gets the next code."""
         raise NotImplementedError
 
-    def code(self, value: Any) -> int:
+    def code(self, value: object) -> int:
+        """The code of one value, or UNKNOWN."""
         value = tuple(value) if isinstance(value, list) else value
         try:
             return self._seen[value]
@@ -67,12 +71,14 @@ class _Coder:
             code = self._find(value)
         except TypeError:
             return self._find(value)
+        # Endless spellings of the same few names must not fill the memory.
         if len(self._seen) > 2 * len(self) + _SPARE_SPELLINGS:
             self._seen.clear()
         self._seen[value] = code
         return code
 
-    def codes(self, values: Sequence[Any]) -> np.ndarray:
+    def codes(self, values: Sequence[object]) -> np.ndarray:
+        """int32[values], the code of each."""
         try:
             return np.fromiter(map(self._seen.__getitem__, values), np.int32, len(values))
         except (KeyError, TypeError):
@@ -80,9 +86,18 @@ class _Coder:
 
 
 class Names(_Coder):
-    """At most `limit` names of `what`. Spellings with one `key` share a code.
+    """Codes for the names along one axis, such as groups or items, in order of first appearance.
 
-    A blank names nothing, and neither does a value in `unknown` or a crossing with one.
+    Args:
+        what: The plural noun for these names, in errors.
+        limit: The most names that are accepted.
+        key: Normalises a name. Spellings with the same key share a code.
+        unknown: Values that, like a blank, get the code UNKNOWN. So does a crossed name with one.
+
+    Attributes:
+        names: Each code's name, as it was first spelled.
+        keys: Each code's normalised name.
+        is_closed: If set, a new name is UNKNOWN, and gets no code.
     """
 
     def __init__(
@@ -97,18 +112,19 @@ class Names(_Coder):
         self.what, self.limit, self.key = what, limit, key
         self.names: list[str] = []
         self.keys: list[str] = []
-        self.is_closed = False  # Any other name is then unknown.
+        self.is_closed = False  # object other name is then unknown.
         self._codes: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def _find(self, value: Any) -> int:
+    def _find(self, value: object) -> int:
         text = _as_text(value, self.what)
         key = self.key(text)
-        parts = value if isinstance(value, tuple) else [value]
-        if self._unknown and self._unknown & {self.key(_as_text(own, self.what)) for own in parts}:
-            return UNKNOWN
+        if self._unknown:
+            parts = value if isinstance(value, tuple) else [value]
+            if self._unknown & {self.key(_as_text(part, self.what)) for part in parts}:
+                return UNKNOWN
         if key in self._codes or not key or self.is_closed:
             return self._codes.get(key, UNKNOWN)
         check_limit(self.what, len(self) + 1, self.limit)
@@ -118,7 +134,7 @@ class Names(_Coder):
         return len(self) - 1
 
     def truncate(self, count: int) -> None:
-        """Forget all but the first names."""
+        """Forget all but the first `count` names, to undo a call that failed."""
         if count < len(self):
             for key in self.keys[count:]:
                 del self._codes[key]
@@ -126,15 +142,25 @@ class Names(_Coder):
             self._seen.clear()
 
     def precedence(self) -> np.ndarray:
-        """Highest for the name that sorts first."""
+        """float64[names], highest for the name that sorts first.
+
+        The kernel breaks ties by it, so that lists do not depend on the order in which names
+        arrived.
+        """
         order = sorted(range(len(self)), key=self.keys.__getitem__)
         return -np.argsort(order).astype(np.float64)
 
 
-class Kinds(_Coder):
-    """A code for each set of categories, from a cell such as `Drama|War` or from a list of names.
+class CategorySets(_Coder):
+    """A code for each distinct set of categories, from a cell such as `Drama|War` or a tuple.
 
-    Kind i has the categories `members[starts[i]:starts[i + 1]]`, in the order of their names.
+    Args:
+        only: The only categories that count, or None for all.
+
+    Attributes:
+        categories: The codes of the single categories.
+        starts, members: The sets in CSR form. Set i has the categories
+            `members[starts[i]:starts[i + 1]]`, in the order of their names.
     """
 
     def __init__(self, only: Sequence[str] | None) -> None:
@@ -148,7 +174,7 @@ class Kinds(_Coder):
     def __len__(self) -> int:
         return len(self._codes)
 
-    def _find(self, value: Any) -> int:
+    def _find(self, value: object) -> int:
         cells, known = value if isinstance(value, tuple) else [value], self.categories
         names = [name for cell in cells for name in _as_text(cell, known.what).split(SEPARATOR)]
         kind = tuple(sorted({*map(known.code, names)} - {UNKNOWN}, key=known.keys.__getitem__))
@@ -161,7 +187,7 @@ class Kinds(_Coder):
         return self._codes[kind]
 
     def truncate(self, count: int) -> None:
-        """Forget all but the first kinds."""
+        """Forget all but the first `count` sets, to undo a call that failed."""
         while count < len(self):
             self._codes.popitem()
             self._seen.clear()

@@ -1,9 +1,15 @@
-"""Totals that replicas share, through a store that need only add numbers up under keys.
+"""Sharing running totals between replicas, through a store that only adds numbers under keys.
 
-A key is the JSON text of a table's name, an era, and the names along its three axes. Under a window
-later lists count for more within an era, and so a store never has to fade anything. Other keys
-state a fact, such as an item's provider, and their amounts mean nothing. The key of a capacity
-says when it was stated, so that all replicas take the same one.
+The key of a total is the JSON text of `[table, era, scope, kind, name]`. It has names and not
+codes, since each replica gives out its own codes. Under a window, later lists get larger weights
+within an era, so the store never has to decay anything. Other tables have the era null.
+
+Three other kinds of key state a fact, and their amounts mean nothing:
+
+- `["name", null, axis, spelling]`: how a name was first spelled.
+- `["owner", null, item, provider]`: an item's provider. Either may be "".
+- `["limit", null, item, stamp, limit, listed]`: a stated capacity. It has its time, so that all
+  replicas agree on the latest.
 """
 
 import json
@@ -20,34 +26,38 @@ from evenrank.models.live.capacities import precedence
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, TABLES
 
+# A table's name and a cell's three codes.
 _Place = tuple[str, int, int, int]
+# The count of lists, by which a window ages.
 _CLOCK: _Place = ("traffic", 0, LISTS, 0)
-_SPELT = ("segment", "group", "user_group", "category")
-_FACTS = {"name": 2, "owner": 2, "limit": 4}  # and the number of parts of each
+# The axes whose keys lose a name's spelling, which is therefore shared as a fact.
+_SPELLED_AXES = ("segment", "group", "user_group", "category")
+_FACTS = {"name": 2, "owner": 2, "limit": 4}  # with the parts of a key after its era
 _key = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Replica:
-    """A `state` as one of several. One thread calls these methods, while any others answer.
+    """The link between one `LiveState` and the shared totals.
 
-    Whatever the state had counted before is sent with the first changes.
+    A sync is `changes`, then the store's exchange, then `receive`. One thread makes these calls,
+    while any others answer lists. What the state had counted before is sent with the first changes.
     """
 
     def __init__(self, state: LiveState, replicas: int = 1) -> None:
         self.state, self.replicas = state, replicas
-        self._sent: dict[str, float] | None = None
+        self._sent: dict[str, float] | None = None  # the changes that await confirmation
         self._shared: dict[str, float] = {}
-        self._places: dict[str, tuple[_Place, int]] = {}
+        self._places: dict[str, tuple[_Place, int]] = {}  # each key's cell and era
         self._by_era: dict[_Place, dict[int, float]] = {}
-        self._spelt, self._oldest_era = dict.fromkeys(_SPELT, 0), math.inf
+        self._spellings_sent, self._oldest_era = dict.fromkeys(_SPELLED_AXES, 0), math.inf
         self._latest_limits: dict[int, tuple[tuple[int, float, float], str]] = {}
-        self._overruled: list[str] = []
+        self._superseded: list[str] = []
         with state.lock:
             state.catalogue.news, state.catalogue.capacities.revised = [], set()
 
     @property
     def replicas(self) -> int:
-        """How many are answering. It may change at any time."""
+        """How many replicas are answering lists. It may change at any time."""
         return int(self.state.replicas)
 
     @replicas.setter
@@ -55,7 +65,7 @@ class Replica:
         self.state.replicas = float(max(count, 1))
 
     def changes(self) -> dict[str, float]:
-        """What to add to the store. It stays the same until `receive` is told that it was added."""
+        """The amount to add under each key. It is repeated until `receive` confirms that it was."""
         if self._sent is not None:
             return self._sent
         state, found = self.state, {}
@@ -76,16 +86,20 @@ class Replica:
         return self._sent
 
     def receive(self, shared: Mapping[str, float], *, has_changes: bool) -> None:
-        """Take the store's totals for these keys; other keys keep theirs.
+        """Take the store's totals for some keys. Other keys keep the totals that they had.
 
-        `has_changes` says that they include the last `changes`, and then all of its keys must be
-        among them.
+        Args:
+            shared: The total under each key. Damaged ones are refused, and then nothing changes.
+            has_changes: The totals include the last `changes`, all of whose keys must then be among
+                them.
         """
         state = self.state
-        fresh = {key: float(own) for key, own in shared.items() if own != self._shared.get(key)}
-        if not all(map(math.isfinite, fresh.values())):
+        updated = {
+            key: float(total) for key, total in shared.items() if total != self._shared.get(key)
+        }
+        if not all(map(math.isfinite, updated.values())):
             raise InputError("the shared totals are damaged: one is not a finite number")
-        new = {key: _parsed(key) for key in fresh if key not in self._shared}
+        new = {key: _parsed(key) for key in updated if key not in self._shared}
         # A name's spelling has to come before any total under it.
         new = dict(sorted(new.items(), key=lambda pair: pair[1][0] != "name"))
         with state.lock:
@@ -93,25 +107,26 @@ class Replica:
                 places = {key: self._place(parts[0], *parts[2:]) for key, parts in new.items()}
             self._learn(places, new)
             changed = set()
-            for key in fresh.keys() & self._places.keys():
+            for key in updated.keys() & self._places.keys():
                 place, era = self._places[key]
-                self._by_era.setdefault(place, {})[era] = fresh[key]
+                self._by_era.setdefault(place, {})[era] = updated[key]
                 changed.add(place)
-            self._shared |= fresh
+            self._shared |= updated
             self._write(changed, has_changes)
 
     def shared(self) -> dict[str, float]:
-        """The store's totals as they were last received, to fill a store that has lost them."""
+        """The store's totals as they were last received, by key."""
         return dict(self._shared)
 
     def stale_keys(self) -> list[str]:
-        """Overruled capacities and faded lists. They are forgotten, and the store may drop them."""
-        overruled, self._overruled = self._overruled, []
-        for key in overruled:
+        """Forget the keys of superseded capacities and old eras, and return them for deletion."""
+        superseded, self._superseded = self._superseded, []
+        for key in superseded:
             self._shared.pop(key, None)
-        return overruled + self._faded_keys()
+        return superseded + self._faded_keys()
 
     def _faded_keys(self) -> list[str]:
+        """Forget and return the keys from before the previous era, whose weight is negligible."""
         oldest = int(self.state.totals.era[0]) - 1
         if self._oldest_era >= oldest:
             return []
@@ -124,11 +139,12 @@ class Replica:
             del self._by_era[place][era], self._shared[key]
         return stale
 
-    def _facts(self) -> Iterator[tuple[Any, ...]]:
+    def _facts(self) -> Iterator[tuple[str | float, ...]]:
+        """Each fact that has not been sent, as its kind and then the rest of its key."""
         names, catalogue = self.state.names, self.state.catalogue
-        for axis, count in self._spelt.items():
+        for axis, count in self._spellings_sent.items():
             yield from (("name", axis, name) for name in names[axis].names[count:])
-            self._spelt[axis] = len(names[axis])
+            self._spellings_sent[axis] = len(names[axis])
         items, providers = names["item"].keys, names["provider"].keys
         for item, owner in catalogue.news or ():
             yield "owner", items[item] if item >= 0 else "", providers[owner] if owner >= 0 else ""
@@ -136,6 +152,7 @@ class Replica:
             yield "limit", items[at], *catalogue.capacities.statements[at].item()
 
     def _names(self, table: str, place: list[int]) -> Iterator[str | int | None]:
+        """A cell's place in a table, with names for its codes."""
         names = self.state.names
         for axis, at in zip(TABLES[table], place, strict=True):
             if axis == "scope":
@@ -144,6 +161,7 @@ class Replica:
                 yield names[str(axis)].keys[at] if axis in names else at
 
     def _place(self, table: str, *along: Any) -> _Place:
+        """The reverse of `_names`, for totals and facts alike. New names get codes."""
         names, codes = self.state.names, []
         if table == "name":
             return table, names[along[0]].code(along[1]), 0, 0
@@ -163,6 +181,7 @@ class Replica:
         return table, codes[0], codes[1], codes[2]
 
     def _learn(self, places: dict[str, _Place], parts: dict[str, list[Any]]) -> None:
+        """Index the keys that are new to this replica, and apply those that are facts."""
         for key, (table, item, provider, count) in places.items():
             if table in TABLES:
                 self._places[key] = places[key], parts[key][1] or 0
@@ -176,14 +195,16 @@ class Replica:
                 self._learn_limit(key, item, tuple(parts[key][3:]))
 
     def _learn_limit(self, key: str, item: int, statement: tuple[int, float, float]) -> None:
+        """Apply a stated capacity. Of two keys for one item, the superseded one becomes stale."""
         self.state.catalogue.capacities.take_shared(item, statement)
         latest = precedence(*statement), key
         if (other := self._latest_limits.get(item, latest)) != latest:
-            self._overruled.append(min(latest, other)[1])
+            self._superseded.append(min(latest, other)[1])
             latest = max(latest, other)
         self._latest_limits[item] = latest
 
     def _write(self, changed: set[_Place], has_changes: bool) -> None:
+        """Write the changed totals into the state's SHARED plane, weighted for the present era."""
         totals, law = self.state.totals, self.state.law
         clock = totals.cells[: SENT + 1, LISTS].sum()
         if has_changes:
@@ -192,23 +213,24 @@ class Replica:
         least = clock - totals.cells[SENT, LISTS] if law.fading else 0
         totals.cells[SHARED, LISTS] = max(sum(self._by_era.get(_CLOCK, {}).values()), least)
         next_weight(totals.cells, totals.layout, totals.era, law)
-        tables = {name: totals.table(name)[SHARED] for name in {own[0] for own in changed}}
+        tables = {name: totals.table(name)[SHARED] for name in {place[0] for place in changed}}
         present, step = int(totals.era[0]), law.era_length * law.fading
         for place in changed - {_CLOCK}:
             eras, fades = self._by_era[place].items(), place[0] in FADING
             tables[place[0]][place[1:]] = sum(
-                own * math.exp(min(era - present, 1) * step * fades) for era, own in eras
+                total * math.exp(min(era - present, 1) * step * fades) for era, total in eras
             )
 
 
 def _parsed(key: str) -> list[Any]:
+    """The parts of a key. A key that no replica could have written is refused."""
     try:
         table, era, *along = parts = json.loads(key)
         is_sound = (
             len(along) == (_FACTS.get(table) or len(TABLES[table]))
             and (type(era) is int if table in FADING else era is None)
-            and (table != "name" or along[0] in _SPELT)
-            and (table != "limit" or (all(own >= 0 for own in along[1:]) and along[1] < 2**62))
+            and (table != "name" or along[0] in _SPELLED_AXES)
+            and (table != "limit" or (all(part >= 0 for part in along[1:]) and along[1] < 2**62))
         )
     except (ValueError, TypeError, KeyError):
         is_sound = False

@@ -20,7 +20,7 @@ from evenrank.metrics.positions import discounts
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import standing
-from evenrank.models.live.names import Kinds, Names, grown, id_key
+from evenrank.models.live.names import CategorySets, Names, grown, id_key
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
@@ -33,7 +33,7 @@ NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)
 class Coded(NamedTuple):
     """What `LiveState.encode` made of some names. Only that state can use it."""
 
-    coder: Names | Kinds
+    coder: Names | CategorySets
     codes: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Coded":
@@ -50,7 +50,7 @@ class LiveState:
         target, unknown = settings.target, settings.roles.unknown
         self.settings, self.law, self.replicas = settings, settings.law(), 1.0
         self.lock = threading.RLock()
-        self.kinds = Kinds(target.categories)
+        self.kinds = CategorySets(target.categories)
         self.names = {
             "segment": Names("segments", MAX_GROUPS),
             "group": Names("groups", MAX_GROUPS, unknown=unknown),
@@ -64,7 +64,7 @@ class LiveState:
         if len(self.names["group"]) < len(target.shares):
             raise InputError("a share needs the name of its group, and not of an unknown value")
         self.totals, self.catalogue = Totals(), RunningCatalogue(target.capacity)
-        self._coders: list[Names | Kinds] = [*self.names.values(), self.kinds]
+        self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
         self._longest, self._counts = 0, [-1] * len(self._coders)
         shares = np.array([bound[1:] for bound in target.shares.values()], float).reshape(-1, 2)
         kinds = self.kinds.starts, self.kinds.members
@@ -86,7 +86,7 @@ class LiveState:
         state.catalogue.news, capacities = None, state.catalogue.capacities
         state.catalogue.capacities = RunningCapacities(capacities.usual, capacities.limits)
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
-        state.make_room(snapshot.extent.count - 1)
+        state.make_room(snapshot.extent.crowding - 1)
         return state
 
     @property
@@ -306,7 +306,7 @@ def _numbers(role: str, values: Any, count: int | None = None) -> np.ndarray:
     return numbers
 
 
-def _codes(coder: Names | Kinds, role: str, values: Any, count: int) -> np.ndarray:
+def _codes(coder: Names | CategorySets, role: str, values: Any, count: int) -> np.ndarray:
     if isinstance(values, Coded):
         if values.coder is coder and values.codes.shape == (count,):
             return values.codes

@@ -1,4 +1,8 @@
-"""The running totals: one array of cells, which grows as a stream brings new names."""
+"""The storage of the running totals: one flat array, re-laid as the stream brings new names.
+
+The array holds all the `TABLES` one after another, so that the kernel takes a single argument.
+Each table is [scope, kind, name], where scope 0 is all traffic and scope s + 1 is segment s.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,26 +13,44 @@ import numpy as np
 from evenrank.kernels.live.totals import JUST_UNDER, SCALE_BINS, SCALES, UNSENT, WITHOUT_ID
 
 # The axes of each table, in the order of the kernels' constants. A number is a fixed length.
+# The tables' names are part of stored keys and of model files, so they cannot change.
 TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
+    # Lists, slots wanted and filled, lists left short, and candidates with no item id.
     "traffic": (1, WITHOUT_ID + 1, 1),
-    "crowding": (1, 1, "count"),
+    # A histogram of lists, by the most rows that one provider has in them.
+    "crowding": (1, 1, "crowding"),
+    # The lists that each item is in.
     "items": (1, 1, "item"),
+    # Each provider's candidates that had no item id, and so count as one item each.
     "offers": (1, 1, "provider"),
+    # How long a ratio has stayed broken without gaining ground: see `kernels.live.prices`.
     "group_strain": ("scope", 2, "group"),
     "category_strain": ("scope", "category", "user_group"),
+    # A histogram of the lists' ranges of scores, which gives the unit of the offsets.
     "scales": (1, 2, SCALE_BINS),
+    # Slots, exposure and candidates, and the signs that lists were truncated.
     "scopes": ("scope", JUST_UNDER + 1, 1),
+    # Each group's slots, exposure and candidates.
     "groups": ("scope", 3, "group"),
+    # Each user group's lists.
     "users": ("scope", 1, "user_group"),
+    # Each category's candidates.
     "offered": (1, 1, "category"),
+    # The slots of each category in the lists of each user group.
     "shown": ("scope", "category", "user_group"),
+    # Each provider's slots.
     "providers": ("scope", 1, "provider"),
 }
+# The tables in which, under a window, older lists count for less.
 FADING = tuple(TABLES)[SCALES:]
 
 
 class Extent(NamedTuple):
-    """The length of each axis that grows. `count` is for the rows of one provider in a list."""
+    """The length of each axis that can grow.
+
+    `scope` is 1 + the number of segments. `crowding` is 1 + the longest list under a provider cap,
+    and else 1. The others are the numbers of names seen.
+    """
 
     scope: int = 1
     group: int = 0
@@ -36,25 +58,38 @@ class Extent(NamedTuple):
     category: int = 0
     provider: int = 0
     item: int = 0
-    count: int = 1  # type: ignore[assignment]
+    crowding: int = 1
 
     def shape(self, table: str) -> tuple[int, ...]:
-        return tuple(own if isinstance(own, int) else getattr(self, own) for own in TABLES[table])
+        """The [scope, kind, name] shape of one of the `TABLES`."""
+        return tuple(
+            axis if isinstance(axis, int) else getattr(self, axis) for axis in TABLES[table]
+        )
 
     @property
     def tallies(self) -> int:
+        """The number of tallies that are steered, for the limit on a state's size."""
         by_scope = self.group + self.category * self.user_group + self.provider
         return self.scope * by_scope + self.item
 
 
 class Totals:
-    """`cells` and `layout` are as in `kernels.live.totals`, with `room` for more names."""
+    """All the running totals.
+
+    Attributes:
+        cells: float64[3, cells]. A total is the sum of three planes: what the replicas share, what
+            this one has sent to them, and what it has not yet sent.
+        layout: int64[tables, 3]. Each table's first cell, and its strides for a scope and a kind.
+        room: The extent that is allocated, which may exceed the one in use.
+        era: int64[1]. Under a window, list weights grow within an era and restart at 1 in the next.
+    """
 
     def __init__(self) -> None:
         self.era = np.zeros(1, np.int64)
         self._lay_out(Extent())
 
     def _lay_out(self, room: Extent) -> None:
+        """Allocate zeros for this much room."""
         shapes = [room.shape(table) for table in TABLES]
         firsts = np.cumsum([0, *map(math.prod, shapes)])
         strides = [(kinds * names, names) for _, kinds, names in shapes]
@@ -62,27 +97,30 @@ class Totals:
         self.room, self.layout = room, np.column_stack([firsts[:-1], strides]).astype(np.int64)
 
     def table(self, name: str, extent: Extent | None = None) -> np.ndarray:
-        """A view of [plane, scope, kind, name]."""
+        """A view [plane, scope, kind, name] of one table, cut to `extent` if that is given."""
         shape, first = self.room.shape(name), self.layout[list(TABLES).index(name), 0]
-        whole = self.cells[:, first : first + math.prod(shape)].reshape(len(self.cells), *shape)
-        return whole[:, *map(slice, (extent or self.room).shape(name))]
+        table = self.cells[:, first : first + math.prod(shape)].reshape(len(self.cells), *shape)
+        return table[:, *map(slice, (extent or self.room).shape(name))]
 
     def make_room(self, extent: Extent) -> None:
+        """Grow to at least `extent`. An axis grows by half at least, so that this is rare."""
         if all(needed <= room for needed, room in zip(extent, self.room, strict=True)):
             return
         old, tables = self.room, {name: self.table(name) for name in TABLES}
-        pairs = zip(extent, old, strict=True)
-        self._lay_out(
-            Extent(*(own if new <= own else max(new, own * 3 // 2) for new, own in pairs))
-        )
+        lengths = [
+            room if needed <= room else max(needed, room * 3 // 2)
+            for needed, room in zip(extent, old, strict=True)
+        ]
+        self._lay_out(Extent(*lengths))
         for name, table in tables.items():
             self.table(name, old)[:] = table
 
     def summed(self, extent: Extent) -> dict[str, np.ndarray]:
-        """A copy of each table, as far as this process knows it."""
+        """A copy of each table [scope, kind, name], with its planes added up."""
         return {name: self.table(name, extent).sum(axis=0) for name in TABLES}
 
     def restore(self, tables: Mapping[str, np.ndarray], extent: Extent, era: int) -> None:
+        """Take tables that `summed` gave, as totals that have not been sent to any replica."""
         self.make_room(extent)
         self.era[0] = era
         for name, table in tables.items():

@@ -1,4 +1,4 @@
-"""Counting each request once, and keeping the totals in step with a store in the background."""
+"""A live server's totals: each request is counted once, and a thread syncs with the store."""
 
 import re
 import threading
@@ -20,7 +20,21 @@ _LONGEST_STORED_ANSWER = 4096
 
 
 class SharedTotals:
-    """A `state`, and the `store` at some `place`, if any. No request ever waits for the store."""
+    """A `LiveState`, kept in step with a store in the background. No request waits for the store.
+
+    Args:
+        state: The totals. Those that it already has are a saved model's, and only start a new
+            store.
+        place: A file's path or a Redis address. With None, the totals end with the process.
+
+    Attributes:
+        store: The open store, or None.
+        is_in_step: Whether the last exchange with the store succeeded.
+        counted: The requests that this process has counted.
+        stored: How many of those the store is known to have.
+        repeated: The retries that got an earlier answer.
+        failures: The exchanges that failed.
+    """
 
     def __init__(self, state: LiveState, place: str | None) -> None:
         self.state, self.store, self.is_in_step = state, None, True
@@ -29,9 +43,11 @@ class SharedTotals:
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
         if place is None:
             return
-        self._replica, self._is_sending, self._is_closing = Replica(state), True, False
-        self._unread: dict[str, float] = {}
-        self._wake, self._pace = threading.Event(), 1
+        self._replica, self._is_closing = Replica(state), False
+        self._is_sending = True  # whether the store has a queued batch that it has not confirmed
+        self._unread: dict[str, float] = {}  # totals from the store that are not yet applied
+        self._wake = threading.Event()
+        self._pace = 1  # After so many unsent requests, a sync does not wait for its interval.
         saved = TotalsDelta(state.snapshot().lists, self._replica.changes())
         # Lists from a model file count in a new store only, as every replica has that file.
         self.store = _open(place, state, saved if saved.requests else TotalsDelta(0, {}))
@@ -48,7 +64,7 @@ class SharedTotals:
         self._thread.start()
 
     def once(self, ticket: Ticket | None, answer: Callable[[], str]) -> str:
-        """The result of `answer`, which moves the totals, unless the ticket has had one."""
+        """Call `answer`, which counts a list and returns its JSON, unless this is a retry."""
         with self.state.lock:
             if ticket and (earlier := self._retries.answer_to(ticket)) is not None:
                 self.repeated += 1
@@ -64,7 +80,7 @@ class SharedTotals:
             return text
 
     def close(self) -> None:
-        """Store what is left. Requests must have ended."""
+        """Store what is left, and close the store. All requests must have ended."""
         if self.store is None or self._is_closing:
             return
         self._is_closing = True
@@ -78,12 +94,14 @@ class SharedTotals:
         self.store.close()
 
     def _keep_in_step(self, store: Store) -> None:
+        """The background thread: sync at intervals, or sooner when `once` wakes it."""
         while not self._is_closing:
             self._wake.wait(_SECONDS_BETWEEN_SYNCS)
             self._wake.clear()
             self._sync(store)
 
     def _sync(self, store: Store, refusing: type[Exception] | tuple[()] = ()) -> None:
+        """Make one exchange. A failure is only logged, unless it is of a `refusing` type."""
         try:
             self._exchange(store)
         except refusing:
@@ -99,6 +117,7 @@ class SharedTotals:
             self.is_in_step = True
 
     def _exchange(self, store: Store) -> None:
+        """Send this process's changes, and take in the store's totals and the others' answers."""
         replica = self._replica
         if not self._is_sending:
             # Under one lock, so that an answer is stored with the very totals that count it.
@@ -109,7 +128,7 @@ class SharedTotals:
             store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
             self._is_sending = True
         update = store.exchange()
-        if update.is_whole:
+        if update.is_complete:
             self._unread = dict.fromkeys(replica.shared(), 0.0)
         # The store tells of a change once, so one that is refused has to be offered again.
         self._unread.update(update.amounts)
@@ -120,13 +139,14 @@ class SharedTotals:
             self._retries.remember(update.answers)
         settings = self.state.settings
         horizon = min(settings.settle, settings.window or settings.settle)
-        # A lone server knows all that there is, and has no reason to hurry.
+        # A lone server already knows every request, so the regular interval is enough.
         is_alone = update.replicas == 1
         self._pace = 2**62 if is_alone else horizon // (_SYNCS_TO_SETTLE * update.replicas)
 
 
 def _open(place: str, state: LiveState, start: TotalsDelta) -> Store:
-    target = state.settings.fingerprint
+    """The store at `place`, which is a Redis address or else a file."""
+    fingerprint = state.settings.fingerprint
     # Whatever looks like an address may hold a password, which an error about a file would show.
     if "://" not in place and not place.lower().startswith(("redis:", "rediss:")):
         if _may_be_address(place):
@@ -134,14 +154,15 @@ def _open(place: str, state: LiveState, start: TotalsDelta) -> Store:
                 "--state looks like a mistyped address. Write redis://[:PASSWORD@]HOST[:PORT], "
                 "or put ./ before the name of a file"
             )
-        return FileStore(place, target, start)
+        return FileStore(place, fingerprint, start)
     import_extra("redis", "redis")
     from evenrank.server.stores.in_redis import RedisStore
 
-    return RedisStore(place, target, start)
+    return RedisStore(place, fingerprint, start)
 
 
 def _may_be_address(place: str) -> bool:
+    """Whether a name that is not a Redis address could be a mistyped one."""
     if place.startswith(("./", "../")):
         return False
     is_rooted = Path(place).is_absolute() and not place.startswith("//")

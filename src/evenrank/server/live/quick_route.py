@@ -1,7 +1,10 @@
-"""A route whose good requests skip FastAPI's general machinery, which costs more than a list."""
+"""A FastAPI route class that parses valid JSON bodies directly.
+
+FastAPI's general handling of a request takes longer than re-ranking one list does. It is used only
+for requests that will be refused, so that they get the same errors as on every other route.
+"""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
@@ -10,9 +13,9 @@ from starlette.requests import ClientDisconnect
 
 
 class QuickRoute(APIRoute):
-    """For an async endpoint that takes one body, as `request`, and returns a Response."""
+    """A route for an async endpoint that takes one body, as `request`, and returns a Response."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def get_route_handler(self) -> Callable[[Request], Coroutine[None, None, Response]]:
         usual, body = super().get_route_handler(), self.endpoint.__annotations__["request"]
 
         async def handle(request: Request) -> Response:
@@ -21,7 +24,7 @@ class QuickRoute(APIRoute):
             try:
                 parsed = body.model_validate_json(await request.body())
             except ValidationError:
-                return await usual(request)  # It words the refusal as on every other route.
+                return await usual(request)
             except ClientDisconnect:
                 return Response(status_code=400)
             return await self.endpoint(parsed)

@@ -1,4 +1,4 @@
-"""The latest answers to requests that had an id, so that a retry is not counted again."""
+"""Idempotent requests: a retry with the same `request_id` gets the first answer, uncounted."""
 
 import hashlib
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from evenrank.errors import InputError
+from evenrank.errors import public_error
 from evenrank.server.schemas import ListRequest
 
 MOST_ANSWERS = 100_000
@@ -16,38 +16,47 @@ _DIGITS = 32
 
 
 class Ticket(NamedTuple):
-    """Digests of a request's id and of its content. Neither is kept as it was sent."""
+    """What identifies a request that has a `request_id`. Nothing is kept as it was sent.
+
+    Attributes:
+        key: A digest of the `request_id`.
+        content: A digest of the rest of the request, to notice an id that is reused for another.
+    """
 
     key: str
     content: str
 
     @classmethod
     def of(cls, request: ListRequest) -> "Ticket | None":
+        """The ticket of a request, or None if it has no `request_id`."""
         if request.request_id is None:
             return None
         content = to_json(vars(request) | {"request_id": None})
         return cls(_digest(str(request.request_id).encode()), _digest(content))
 
     def record(self, answer: str) -> str:
+        """The text that is remembered and stored: both digests, and then the answer."""
         return self.key + self.content + answer
 
 
 class Retries:
-    """Records by key. The oldest go first when there are too many, or they take too much room."""
+    """The records of the latest answers. The oldest go first when they are too many or too long."""
 
     def __init__(self) -> None:
         self._records: OrderedDict[str, str] = OrderedDict()
         self._characters = 0
 
     def answer_to(self, ticket: Ticket) -> str | None:
+        """The earlier answer to this request, or None. An id with other content is refused."""
         record = self._records.get(ticket.key)
         if record is None:
             return None
         if not record.startswith(ticket.content, _DIGITS):
-            raise InputError("this request_id was already used for a different request")
+            raise public_error("this request_id was already used for a different request")
         return record[2 * _DIGITS :]
 
     def remember(self, records: Iterable[str]) -> None:
+        """Keep these results of `Ticket.record`. The first answer under a key stays."""
         for record in records:
             if (key := record[:_DIGITS]) not in self._records:
                 self._records[key] = record

@@ -1,1 +1,1 @@
-"""Where a live server's totals are kept: in a file, or in Redis for several replicas."""
+"""Where a live server keeps its running totals: an SQLite file, or Redis for several replicas."""

@@ -1,4 +1,7 @@
-"""One server's totals in an SQLite file, which gives atomic writes of only what changed."""
+"""One server's running totals in an SQLite file.
+
+All totals are also held in memory. Each exchange writes those that changed, in one transaction.
+"""
 
 import os
 import sqlite3
@@ -24,26 +27,30 @@ _TABLES = (
 
 
 class FileStore:
-    """Holds the file's lock until it is closed, or the process dies.
+    """A `Store` that holds an exclusive lock on its file until it is closed or the process dies.
 
-    A file that counts no lists gets `start`.
+    Args:
+        path: The file, which is created if it does not exist.
+        fingerprint: That of the server's settings. A file with another one is refused.
+        start: The totals of a saved live model. They are added only if the file has counted no
+            list.
     """
 
     is_shared = False
 
-    def __init__(self, path: str, target: str, start: TotalsDelta) -> None:
+    def __init__(self, path: str, fingerprint: str, start: TotalsDelta) -> None:
         check_writable(path)
         self.name = path
         self._totals: dict[str, float] = {}
         self._queue: list[TotalsDelta] = []
-        # An absolute path, since SQLite gives some names a meaning of their own.
+        # An absolute path, since SQLite treats names such as ":memory:" specially.
         self._path = Path(path).absolute()
         try:
             self._file = sqlite3.connect(self._path, timeout=0, check_same_thread=False)
         except sqlite3.Error as error:
             raise InputError(f"cannot open {path}: {error}") from None
         try:
-            self._at_opening: list[str] | None = self._open(target)
+            self._at_opening: list[str] | None = self._open(fingerprint)
             self._opened = self._path.stat()
         except BaseException:
             self.close()
@@ -70,27 +77,27 @@ class FileStore:
         answers, self._at_opening, self._queue = self._at_opening, None, []
         if answers is None:
             return Update(changed)
-        return Update(dict(self._totals), answers, is_whole=True)
+        return Update(dict(self._totals), answers, is_complete=True)
 
     def close(self) -> None:
         self._file.close()
 
     def _is_in_place(self) -> bool:
-        """Writes to a deleted file succeed, and are lost when it is closed."""
+        """Whether the path still leads to the open file. Writes to a deleted one are lost."""
         try:
             return os.path.samestat(self._opened, self._path.stat())
         except OSError:
             return False
 
-    def _open(self, target: str) -> list[str]:
-        """Lock the file and read its totals. Gives its answers."""
+    def _open(self, fingerprint: str) -> list[str]:
+        """Lock the file, check its fingerprint and read its totals. Returns the stored answers."""
         file = self._file
         try:
             file.execute("PRAGMA locking_mode = EXCLUSIVE")
             with file:
                 file.execute("BEGIN EXCLUSIVE")
                 if not file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-                    self._create(target)
+                    self._create(fingerprint)
                 if file.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                     raise sqlite3.DatabaseError("it is another program's database")
                 (found,) = file.execute("SELECT target FROM about").fetchone()
@@ -104,21 +111,24 @@ class FileStore:
                     "totals with --state redis://HOST"
                 ) from None
             raise InputError(f"cannot read {self.name} as a server's state: {error}") from None
-        if found != target:
+        if found != fingerprint:
             raise other_target(self.name)
         return [answer for (answer,) in answers]
 
-    def _create(self, target: str) -> None:
+    def _create(self, fingerprint: str) -> None:
         for statement in (f"PRAGMA application_id = {_APPLICATION_ID}", *_TABLES):
             self._file.execute(statement)
-        self._file.execute("INSERT INTO about VALUES (?)", [target])
+        self._file.execute("INSERT INTO about VALUES (?)", [fingerprint])
 
     def _write(self) -> dict[str, float]:
-        """Whole totals and not additions, so that a write which failed can simply be repeated."""
+        """Write the queued batches, and return the totals that they changed.
+
+        It writes totals and not increments, so a write that failed can safely be repeated.
+        """
         file, oldest = self._file, "(SELECT max(place) FROM answers) - ?"
         changed: dict[str, float] = {}
         for batch in self._queue:
-            changed |= {own: self._totals[own] for own in batch.amounts if own in self._totals}
+            changed |= {key: self._totals[key] for key in batch.amounts if key in self._totals}
             file.executemany("DELETE FROM totals WHERE name = ?", zip(batch.obsolete))
             file.executemany("INSERT INTO answers (answer) VALUES (?)", zip(batch.answers))
             file.execute(f"DELETE FROM answers WHERE place <= {oldest}", [STORED_ANSWERS])

@@ -1,4 +1,8 @@
-"""What a server and its store send to each other: additive totals, by name."""
+"""The interface between a live server and its store.
+
+A store knows nothing of fairness. It keeps a number under each key, adds to those numbers, and
+keeps the latest answers so that retries are recognised. `models.live.sharing` makes the keys.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -9,7 +13,14 @@ STORED_ANSWERS = 5_000
 
 
 class TotalsDelta(NamedTuple):
-    """What some requests added, the `answers` to keep for retries, and totals now `obsolete`."""
+    """What some requests added to the totals.
+
+    Attributes:
+        requests: How many requests it covers.
+        amounts: The amount to add under each key.
+        answers: Their answers, to keep for retries.
+        obsolete: Keys that the store may delete.
+    """
 
     requests: int
     amounts: Mapping[str, float]
@@ -18,39 +29,53 @@ class TotalsDelta(NamedTuple):
 
 
 class Update(NamedTuple):
-    """The totals that changed, or all of them if `is_whole`, and the answers that are new."""
+    """What a store reports after an exchange.
+
+    Attributes:
+        amounts: The present total under each key that changed.
+        answers: The stored answers that this replica has not yet been told of.
+        is_complete: `amounts` has every key, so a key that it lacks has a total of 0.
+        replicas: How many servers share the store.
+    """
 
     amounts: Mapping[str, float]
     answers: Sequence[str] = ()
-    is_whole: bool = False
+    is_complete: bool = False
     replicas: int = 1
 
 
 class StoreDownError(EvenrankError):
-    """The store cannot be used now, and may be later."""
+    """The store cannot be used at the moment. A later exchange may succeed."""
 
 
 class Store(Protocol):
-    """`name` is fit for a log. One thread uses a store at a time."""
+    """A place for running totals. Only one thread may use it at a time.
+
+    Attributes:
+        name: Its path or address, with no password, so that it can be logged.
+        is_shared: Whether other replicas may add to it too.
+    """
 
     name: str
     is_shared: bool
 
     def add(self, batch: TotalsDelta) -> None:
-        """Queue a batch. It is counted once, however many exchanges fail."""
+        """Queue a batch. It is counted exactly once, however many exchanges fail."""
 
     def exchange(self) -> Update:
-        """Write what is queued, and tell what changed since the last exchange that succeeded."""
+        """Write the queued batches, and report what changed since the last successful exchange."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the file or the connection. Queued batches are not written."""
 
 
 def counts_lists(names: Iterable[str]) -> bool:
-    """Whether these totals are of any traffic. An idle server still stores what it knows."""
+    """Whether a store with these keys has counted a list. An idle server stores only names."""
     return any(name.startswith('["traffic",') for name in names)
 
 
 def other_target(store: str) -> InputError:
+    """The error for a store whose fingerprint is not this server's."""
     return InputError(
         f"{store} holds the totals of another target, or of other columns or another window. "
         "Give this one its own --state"
