@@ -8,7 +8,7 @@ code behind `monitor` as arrays, which saves only the reading.
 """
 
 import argparse
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -79,7 +79,7 @@ def simulate(traffic, ratios, seed):
 
 
 def watch(log, checks, **thresholds):
-    target = replace(Target(k=K, **thresholds).for_audit(), checks=checks)
+    target = Target(k=K, **thresholds).for_audit().replace(checks=checks)
     return watch_log(log, target, MetricSettings(n_jobs=1))
 
 

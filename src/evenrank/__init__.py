@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evenrank.api.auditing import audit
     from evenrank.api.monitoring import monitor
+    from evenrank.fairness.target import Target
     from evenrank.models.loading import load
     from evenrank.models.ranker import FairRanker, FairRegressor
     from evenrank.models.ranker.objective import FairObjective
@@ -19,6 +20,7 @@ __all__ = [
     "FairRanker",
     "FairRegressor",
     "Reranker",
+    "Target",
     "audit",
     "load",
     "monitor",
@@ -31,6 +33,7 @@ _HOMES = {
     "FairRanker": "models.ranker",
     "FairRegressor": "models.ranker",
     "Reranker": "models.reranker",
+    "Target": "fairness.target",
     "audit": "api.auditing",
     "load": "models.loading",
     "monitor": "api.monitoring",

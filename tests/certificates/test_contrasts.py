@@ -9,10 +9,11 @@ from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.fairness import certifying
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.certifying import centre_of, certify
 from evenrank.fairness.contrasts import Rates, find_limits
 from evenrank.fairness.halves import Halves
-from evenrank.fairness.target import Bound, Target
+from evenrank.fairness.target import Target
 from evenrank.metrics.unit_sums import SummedRates, Term
 
 

@@ -30,7 +30,7 @@ class _Default(int):
     """A layout takes the top k for a selection only if k was given, even as the usual number."""
 
 
-DEFAULT_K = _Default(Target.k)
+DEFAULT_K = _Default(10)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -154,21 +154,25 @@ def audit(
     0.0
     """
     policy: Any = {"checks": checks, "reference": reference, "min_group_share": min_group_share}
-    target = Target(
-        k=int(k) if k is DEFAULT_K else k,
-        min_impact=min_impact,
-        min_exposure=min_exposure,
-        min_accuracy=min_accuracy,
-        equity=equity,
-        tolerance=tolerance,
-        min_share=min_share,
-        max_share=max_share,
-        share_of=share_of,
-        provider_floor=provider_floor,
-        provider_shares=provider_shares,
-        capacity=capacity,
-        max_per_provider=max_per_provider,
-        **policy,
+    target = (
+        Target()
+        .for_audit()
+        .replace(
+            k=int(k) if k is DEFAULT_K else k,
+            min_impact=min_impact,
+            min_exposure=min_exposure,
+            min_accuracy=min_accuracy,
+            equity=equity,
+            tolerance=tolerance,
+            min_share=min_share,
+            max_share=max_share,
+            share_of=share_of,
+            provider_floor=provider_floor,
+            provider_shares=provider_shares,
+            capacity=capacity,
+            max_per_provider=max_per_provider,
+            **policy,
+        )
     )
     settings = MetricSettings(protected, gain, confidence, resamples, random_state, n_jobs)
     named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}

@@ -92,17 +92,21 @@ def monitor(
     >>> monitor(log, period="week", group="sex", k=1).alarm  # men always win from week 3
     3
     """
-    target = Target(
-        k=k,
-        min_impact=min_impact,
-        min_exposure=min_exposure,
-        min_accuracy=min_accuracy,
-        equity=equity,
-        tolerance=tolerance,
-        min_share=min_share,
-        max_share=max_share,
-        share_of=share_of,
-        checks=checks,  # type: ignore[arg-type]
+    target = (
+        Target()
+        .for_audit()
+        .replace(
+            k=k,
+            min_impact=min_impact,
+            min_exposure=min_exposure,
+            min_accuracy=min_accuracy,
+            equity=equity,
+            tolerance=tolerance,
+            min_share=min_share,
+            max_share=max_share,
+            share_of=share_of,
+            checks=checks,
+        )
     )
     settings = MetricSettings(protected, gain, confidence, n_jobs=n_jobs)
     named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}

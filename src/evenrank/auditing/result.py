@@ -10,8 +10,8 @@ from evenrank.data.frames import to_kind
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.ids import one_as_text
 from evenrank.errors import InputError, listing
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import FAIL, PASS, Check, Finding, concern, name_of, overall_verdict
-from evenrank.fairness.target import Bound
 from evenrank.metrics.record import METRICS, within
 
 _NUMBERS = {"value": pl.Float64, "low": pl.Float64, "high": pl.Float64, "n": pl.Int64}

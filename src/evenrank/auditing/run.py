@@ -42,7 +42,7 @@ def judge(
     warnings = cautions(m, every_bound) if "impact_ratio" in metrics else []
     context = Audit(
         data=data,
-        settings=replace(every_bound, checks=target.checks).thresholds()
+        settings=every_bound.replace(checks=target.checks).thresholds()
         | {"k": m.top}
         | vars(settings),
         notes=(*chain(*warnings), *caveats(m, data)),
@@ -54,7 +54,7 @@ def judge(
     # The adjusted ratio is only a summary of the segments' own, so these are shown beside it.
     in_segments = target
     if "adjusted_impact_ratio" in (target.checks or ()):
-        in_segments = replace(target, checks=(*target.named_metrics, "impact_ratio"))
+        in_segments = target.replace(checks=(*target.named_metrics, "impact_ratio"))
 
     def judged(m: Measurement, figures: list[MetricResult]) -> Audit:
         checks = check_figures(m, figures, every_bound)

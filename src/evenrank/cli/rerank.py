@@ -1,7 +1,6 @@
 """`evenrank rerank`: meet an outcome target, then audit before and after."""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,7 +64,7 @@ def rerank(
     replaying.check(offsets=offsets, test=test, label=tables.label, confidence=confidence)
     tables = tables.with_sides_of(table)
     if offsets is None:
-        target = replace(outcome.target(_DEFAULT_K if k is None else k), whole_pool=whole_pool)
+        target = outcome.target(_DEFAULT_K if k is None else k).replace(whole_pool=whole_pool)
         if replaying.live:
             common: Any = {"tables": tables, "showing": showing, "running": running}
             return replay_log(table, output, save, target, replaying=replaying, **common)

@@ -182,7 +182,7 @@ def evaluate_ranker(
             return Headline(result.verdict, f"Held out, with no target. {result.summary}")
         evidence = AuditData(replace(held_out, features=()).with_scores(pooled(tolerance)))
         checks = check_target(
-            evidence, replace(target, tolerance=tolerance), _metric_settings(model)
+            evidence, target.replace(tolerance=tolerance), _metric_settings(model)
         )
         own = Headline.of(checks, k, where, "it was missed in training" if met < folds else None)
         left_out = set_aside_sentence(aside, model.min_group_share)
@@ -238,7 +238,7 @@ def _audit_scores(
 ) -> Audit:
     rows = replace(examples, features=())
     evidence = AuditData(rows.with_scores(after), rows.with_scores(before))
-    target = replace(target, min_group_share=model.min_group_share)
+    target = target.replace(min_group_share=model.min_group_share)
     return judge(evidence, target, _metric_settings(model))
 
 

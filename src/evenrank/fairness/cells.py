@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from evenrank.errors import option
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import FAIL, PASS, Check, got_nothing
-from evenrank.fairness.target import Bound, Target
+from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import NO_POOL
 from evenrank.metrics.record import METRICS, MetricResult, group_name

@@ -14,13 +14,14 @@ import numpy as np
 
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import name_key
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import PASS, Check, all_pass
 from evenrank.fairness.contrasts import FEWEST_HOLDERS, Limits, Rates, find_limits, side_test
 from evenrank.fairness.halves import Halves
 from evenrank.fairness.inequalities import LinearInequality, compared_rates
 from evenrank.fairness.judging import cut_doubt, unmeasured
-from evenrank.fairness.target import Bound, Target
+from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement, MetricSettings
 from evenrank.metrics.record import METRICS, OVERALL, MetricResult, group_name
 from evenrank.metrics.segments import in_segment
@@ -58,7 +59,7 @@ def centre_of(target: Target) -> Target:
             )
             changes["min_share"][group] = low + min(rise, spare)
             changes["max_share"][group] = high - fall
-    return replace(target, **changes)
+    return target.tightened()
 
 
 def certify(

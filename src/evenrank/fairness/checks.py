@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NotRequired, TypedDict
 
 from evenrank import reasons
-from evenrank.fairness.target import Bound
+from evenrank.fairness.bound import Bound
 from evenrank.metrics.record import METRICS, subject
 from evenrank.reasons import Reason, within
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.inequalities import LinearInequality, sides_of
-from evenrank.fairness.target import Bound
 from evenrank.metrics.record import METRICS
 from evenrank.metrics.unit_sums import SummedRates
 

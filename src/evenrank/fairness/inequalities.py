@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from evenrank.fairness.target import Bound
+from evenrank.fairness.bound import Bound
 from evenrank.metrics.record import METRICS, Key, MetricResult
 
 

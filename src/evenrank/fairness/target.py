@@ -1,352 +1,471 @@
-"""A fairness goal, as bounds on metrics."""
+"""`Target`: a team's fairness requirements, stated once and held by every job."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar, Unpack
 
-from evenrank.data.groups import as_names, name_key
-from evenrank.data.ids import one_as_text
-from evenrank.errors import InputError, check_choice, check_count, check_number, in_a_row, option
+from evenrank.data.files import PathLike
+from evenrank.data.roles import ROLE_BY_NAME, Roles
+from evenrank.errors import InputError, about_file, check_count, in_a_row, option
+from evenrank.fairness.bound import SHARE_METRICS, Bound
+from evenrank.fairness.constraints import (
+    KINDS,
+    Capacity,
+    Constraint,
+    GroupShares,
+    Job,
+    TalliedConstraint,
+)
+from evenrank.fairness.constraints.base import LARGEST_COUNT
+from evenrank.fairness.policy import Policy
+from evenrank.fairness.target_file import flattened, nested, read_document, write_document
+from evenrank.keywords import DEFAULT_K, KEYWORDS, TargetKeywords, check_keywords
 from evenrank.metrics.record import METRICS
 
-_LONGEST_LIST = 2**31 - 1
-# Each threshold's largest value, and what an audit asks when the user does not.
-THRESHOLDS = {
-    "min_impact": (1, 0.8),
-    "min_exposure": (1, 0.8),
-    "min_accuracy": (1, 0.8),
-    "equity": (math.inf, 0.25),
-    "tolerance": (2, 0.05),
-}
-_OF_LISTS = ("min_impact", "min_exposure", "equity")
-_SHARES = ("min_share", "max_share")
-_OF_MARKETS = (*_SHARES, "provider_floor", "capacity", "max_per_provider")
-_OPTIONAL = {"share_of": "slots", "provider_shares": "catalogue", "whole_pool": False}
-SHARE_METRICS = {"slots": "slot_share", "exposure": "exposure_share"}
-# The arguments with which a user states a target for lists.
-STATED = ("k", *_OF_LISTS, *_OF_MARKETS, *_OPTIONAL, "min_group_share")
+Kind = TypeVar("Kind", bound=Constraint)
+# What an audit asks of lists when its user states no target.
+AUDIT_DEFAULTS = {kind.thresholds[0]: kind.audit_default for kind in KINDS if kind.audit_default}
 
 
-class Bound(NamedTuple):
-    """The range in which a metric has to lie."""
-
-    metric: str
-    low: float
-    high: float
-
-    @property
-    def is_share(self) -> bool:
-        return self.metric in SHARE_METRICS.values()
-
-    @property
-    def ceiling(self) -> float:
-        """A ratio to a reference that is not the highest can be above 1."""
-        return math.inf if METRICS[self.metric].best == "high" and not self.is_share else self.high
-
-    @property
-    def required(self) -> float:
-        """The end that a figure can fall short of."""
-        is_ceiling = METRICS[self.metric].best == "low" or (self.is_share and not self.low)
-        return self.high if is_ceiling else self.low
-
-    def room(self, share: float) -> float:
-        """How far a share is inside the ends that it could cross."""
-        above = share - self.low if self.low else math.inf
-        return min(above, self.high - share if self.high < 1 else math.inf)
-
-    def __str__(self) -> str:
-        if self.is_share and self.high < 1:
-            return f"{self.low:g} to {self.high:g}" if self.low else f"at most {self.high:g}"
-        return {
-            "high": f"at least {self.low:g}",
-            "low": f"at most {self.high:g}",
-            "one": f"{self.low:.3g} to {self.high:.3g}",
-        }[METRICS[self.metric].best]
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Target:
-    """Thresholds on the top `k` of all lists together, from which its `bounds` follow.
+    """What the top `k` of some lists have to meet, and which columns that speaks of.
 
-    A threshold bounds each metric that names it, or only those among `metrics`. `equity` keeps E@k
-    from 1 / (1 + equity) to 1 + equity, for `categories` or else for all. `whole_pool` is the
-    user's word that no list was cut short. `min_share` and `max_share` are by group, and `capacity`
-    is a number of lists or the name of a column. `checks` are the metrics of an audit's verdict.
-    Ratios are against the `reference` groups, and those under `min_group_share` take no part.
+    Every job takes one as `target=`, and a keyword given beside it overrides it. Targets are
+    immutable, and compare by value.
+
+    Args:
+        k: The length of a list.
+        columns: The column for each role, such as `{"provider": "seller"}`.
+        unknown: Values that name no group, such as "Declined".
+        cutoff: For a table of decisions: scores of at least this are selected.
+        propensity: For clicks: the chance that each position is seen, a column, or "estimate".
+        **keywords: The constraints, which all combine, and the policy.
+            `min_impact` and `min_exposure` bound each group's selection rate, or its exposure,
+            over the highest group's.
+            `equity` keeps E@k from 1 / (1 + equity) to 1 + equity, in `only_categories` or in all.
+            `min_share` and `max_share` map groups to their part of the slots or, with
+            `share_of="exposure"`, of the position weights.
+            `provider_floor` gives each provider that part of its share of the catalogue or, with
+            `provider_shares="equal"`, of an equal share.
+            `capacity` is the most lists that an item may be in: a number, or a column's name.
+            `max_per_provider` is the most rows of one provider in a list.
+            `min_accuracy` bounds each user group's NDCG over the highest group's.
+            `tolerance` bounds the pairwise gaps that `constraint` names, or else all of them.
+            `checks` names the metrics that decide an audit's verdict, and `reference` the group
+            that its ratios are against. Groups under `min_group_share` take no part in a ratio.
+            `whole_pool` vouches that lists of about k rows were not truncated.
+
+    Attributes:
+        k: As given.
+        constraints: One `Constraint` for each kind that was stated.
+        policy: How they are judged.
+        roles: The columns.
+        every_metric: Whether the verdict takes in every metric that a threshold applies to, as
+            that of an audit without a target does, and not only each constraint's own.
+
+    Example:
+        >>> target = Target(k=5, max_per_provider=2, columns={"provider": "seller"})
+        >>> print(target)
+        at most 2 of a list from one provider in the top 5
+        >>> target.save("target.toml")
+        >>> Target.load("target.toml") == target
+        True
     """
 
-    k: int = 10
-    min_impact: float | None = None
-    min_exposure: float | None = None
-    equity: float | None = None
-    categories: Sequence[str] | None = None
-    min_accuracy: float | None = None
-    tolerance: float | None = None
-    metrics: tuple[str, ...] | None = None
-    whole_pool: bool = False
-    min_share: Mapping[str, float] | None = None
-    max_share: Mapping[str, float] | None = None
-    share_of: str = "slots"
-    provider_floor: float | None = None
-    provider_shares: str = "catalogue"
-    capacity: int | str | None = None
-    max_per_provider: int | None = None
-    checks: tuple[str, ...] | None = None
-    reference: tuple[str, ...] | None = None
-    min_group_share: float | None = None
+    k: int
+    constraints: tuple[Constraint, ...]
+    policy: Policy
+    roles: Roles
+    every_metric: bool
 
-    def __post_init__(self) -> None:
-        checked: dict[str, object] = {"k": check_count("k", self.k, 1, _LONGEST_LIST)}
-        for name, (high, _) in THRESHOLDS.items():
-            if (value := getattr(self, name)) is not None:
-                checked[name] = check_number(name, value, 0, high)
-        if self.categories is not None:
-            is_one = isinstance(self.categories, str) or not isinstance(self.categories, Iterable)
-            names = [self.categories] if is_one else self.categories
-            checked["categories"] = tuple(dict.fromkeys(map(str, names))) or None
-        for name, value in (checked | self._checked_market() | self._checked_policy()).items():
-            object.__setattr__(self, name, value)
-        self._check_shares()
-        if unbounded := [name for name in self.checks or () if not self._is_bounded(name)]:
-            needs = option(METRICS[unbounded[0]].threshold or "min_share")
-            if unbounded[0] in SHARE_METRICS.values():
-                needs += f" or {option('max_share')}, and a matching {option('share_of')}"
-            raise InputError(f"{unbounded[0]} needs {needs}")
-
-    def _is_bounded(self, metric: str) -> bool:
-        return metric in self.market_metrics or METRICS[metric].threshold in THRESHOLDS
-
-    def _checked_policy(self) -> dict[str, object]:
-        checked: dict[str, object] = {}
-        if self.checks is not None:
-            names: Any = self.checks.split(",") if isinstance(self.checks, str) else self.checks
-            if not isinstance(names, list | tuple | set) or not names:
-                raise InputError(
-                    f"{option('checks')} takes the names of metrics, such as impact_ratio"
-                )
-            valid = [
-                *(name for name, own in METRICS.items() if own.threshold),
-                *SHARE_METRICS.values(),
-            ]
-            valid = [
-                name for name in valid if name != "continuous_gap"
-            ]  # Only a ranker has its column.
-            named = {check_choice("checks", name, valid) for name in names}
-            checked["checks"] = tuple(name for name in METRICS if name in named)
-        if self.reference is not None:
-            checked["reference"] = as_names("reference", self.reference) or None
-        if self.min_group_share is not None:
-            checked["min_group_share"] = check_number(
-                "min_group_share", self.min_group_share, 0, 0.5
-            )
-        return checked
-
-    def _checked_market(self) -> dict[str, object]:
-        checked: dict[str, object] = {
-            "whole_pool": bool(self.whole_pool),
-            "share_of": check_choice("share_of", self.share_of, SHARE_METRICS),
-            "provider_shares": check_choice(
-                "provider_shares", self.provider_shares, ("catalogue", "equal")
-            ),
-            **{name: _shares_by_group(name, getattr(self, name)) for name in _SHARES},
+    def __init__(
+        self,
+        k: int = DEFAULT_K,
+        *,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        unknown: str | Sequence[str] | None = None,
+        cutoff: float | None = None,
+        propensity: str | Sequence[float] | None = None,
+        **keywords: Unpack[TargetKeywords],
+    ) -> None:
+        check_keywords("Target", keywords, TargetKeywords)
+        reading = {
+            "columns": columns,
+            "unknown": unknown,
+            "cutoff": cutoff,
+            "propensity": propensity,
         }
-        if self.provider_floor is not None:
-            checked["provider_floor"] = check_number("provider_floor", self.provider_floor, 0, 1)
-        for name in ("capacity", "max_per_provider"):
-            value = getattr(self, name)
-            if value is not None and not (name == "capacity" and isinstance(value, str)):
-                checked[name] = check_count(name, value, 1, _LONGEST_LIST)
-        return checked
+        self._state(flattened({"k": k, **keywords, **reading}), Roles(), every_metric=False)
 
-    def _check_shares(self) -> None:
-        for group, bound in self.shares.items():
-            if bound.low > bound.high:
-                raise InputError(f"the least share of {group!r} is above its greatest")
-        if (total := sum(bound.low for bound in self.shares.values())) > 1 + 1e-12:
-            raise InputError(f"the shares of {option('min_share')} add up to {total:g}, above 1")
-        if self.share_of != "slots" and not self.shares:
-            raise InputError(f"{option('share_of')} goes with {' or '.join(map(option, _SHARES))}")
-        if self.provider_shares != "catalogue" and self.provider_floor is None:
-            raise InputError(f"{option('provider_shares')} goes with {option('provider_floor')}")
+    def _state(self, keywords: Mapping[str, object], roles: Roles, every_metric: bool) -> None:
+        """Set the fields from a flat mapping of keywords and roles, over the given `roles`."""
+        given = {name: value for name, value in keywords.items() if _is_given(value)}
+        k = check_count("k", given.get("k", DEFAULT_K), 1, LARGEST_COUNT)
+        constraints = tuple(filter(None, (kind.from_keywords(given) for kind in KINDS)))
+        policy = Policy.from_keywords(given)
+        # The keyword `capacity` is also the role of that name, if it names a column.
+        column = given.pop("capacity", None)
+        given["capacity"] = column if isinstance(column, str) else None
+        roles = roles.without("capacity").overridden(given)
+        vars(self).update(
+            k=k, constraints=constraints, policy=policy, roles=roles, every_metric=every_metric
+        )
+        for metric in policy.checks or ():
+            if self._constraint_on(metric) is None:
+                needed = option(METRICS[metric].threshold or "")
+                if metric in SHARE_METRICS.values():
+                    needed += f" or {option('max_share')}, and a matching {option('share_of')}"
+                raise InputError(f"{metric} needs {needed}")
 
     @classmethod
-    def of_lists(cls, **stated: Any) -> "Target":
-        """An outcome that re-ranking can meet."""
-        target = cls(**stated)
-        ratios = zip(("impact_ratio", "exposure_ratio", "equity"), _OF_LISTS, strict=True)
-        asked = [metric for metric, name in ratios if getattr(target, name) is not None]
-        target = replace(target, metrics=(*asked, *target.market_metrics))
-        if not target.metrics:
-            names = ", ".join(map(option, (*_OF_LISTS, *_OF_MARKETS)))
-            raise InputError(f"state a target: {names}")
-        if target.categories is not None and target.equity is None:
-            raise InputError(f"choosing categories needs an equity target ({option('equity')})")
+    def _of(cls, keywords: Mapping[str, object], roles: Roles, every_metric: bool = False) -> Self:
+        target = cls.__new__(cls)
+        target._state(keywords, roles, every_metric)
         return target
 
+    # Files and plain values
+
     @classmethod
-    def of_pairs(cls, constraints: Iterable[str], tolerance: float, k: int = 10) -> "Target":
-        """Each constraint's gap within a tolerance."""
-        return cls(k=k, tolerance=tolerance, metrics=tuple(f"{name}_gap" for name in constraints))
+    def load(cls, path: PathLike) -> Self:
+        """Read a target from a TOML file, or from a saved model that has one.
+
+        Args:
+            path: The file. In TOML, the keys are the arguments of `Target`; another is an error.
+
+        Returns:
+            The target.
+
+        Example:
+            >>> Target(k=3, min_impact=0.9).save("target.toml")
+            >>> Target.load("target.toml")
+            Target(k=3, min_impact=0.9)
+        """
+        document = read_document(path)
+        with about_file(path):
+            return cls.from_keywords(document)
+
+    def save(self, path: PathLike) -> None:
+        """Write it as TOML, for `Target.load` and `--target`.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> Target(equity=0.1, only_categories=["PRODUCE"]).save("target.toml")
+        """
+        write_document(path, self.to_keywords())
+
+    @classmethod
+    def from_keywords(cls, document: Mapping[str, object]) -> Self:
+        """The inverse of `to_keywords`.
+
+        Args:
+            document: The arguments of `Target`, as a target file holds them.
+
+        Returns:
+            The target. An unknown key is an InputError.
+
+        Example:
+            >>> Target.from_keywords({"k": 3, "columns": {"group": "sex"}, "min_impact": 0.9})
+            Target(k=3, min_impact=0.9, columns={'group': 'sex'})
+        """
+        return cls._of(flattened(document), Roles())
+
+    def to_keywords(self) -> dict[str, object]:
+        """The arguments that make this target, as a target file holds them.
+
+        Returns:
+            Plain values, without those at their defaults.
+
+        Example:
+            >>> Target(k=3, min_impact=0.9, columns={"group": "sex"}).to_keywords()
+            {'k': 3, 'min_impact': 0.9, 'columns': {'group': 'sex'}}
+        """
+        return nested(self._keywords(), self.roles)
+
+    def _keywords(self) -> dict[str, object]:
+        """k, the constraints and the policy, with lists for tuples as JSON and TOML want."""
+        stated: dict[str, object] = {"k": self.k}
+        for constraint in self.constraints:
+            stated |= constraint.keywords()
+        stated |= self.policy.keywords()
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in stated.items()
+        }
+
+    def to_dict(self) -> dict[str, object]:
+        """As results and the server report it. A live state's fingerprint hashes this."""
+        stated = self._keywords()
+        always = {name: stated.get(name) for name in ("k", "min_impact", "min_exposure", "equity")}
+        return always | {"categories": stated.pop("only_categories", None)} | stated
+
+    def thresholds(self) -> dict[str, object]:
+        """As an audit's and a monitor's settings report it."""
+        return dict.fromkeys(["k", *AUDIT_DEFAULTS]) | self._keywords()
+
+    # Other targets
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with some arguments changed.
+
+        Args:
+            **changes: Arguments of `Target`, or roles. None removes a keyword, and removing a
+                threshold removes what qualifies it.
+
+        Returns:
+            The new target.
+
+        Example:
+            >>> Target(k=3, min_impact=0.9, capacity=5).replace(k=4, capacity=None)
+            Target(k=4, min_impact=0.9)
+        """
+        changes = flattened(changes, takes_roles=True)
+        removed = {name for name, value in changes.items() if value is None}
+        keywords = self._keywords()
+        for constraint in self.constraints:
+            stated = constraint.keywords()
+            if stated.keys() & constraint.thresholds <= removed:
+                keywords = {name: keywords[name] for name in keywords if name not in stated}
+        return self._of(keywords | changes, self.roles.without(*removed), self.every_metric)
+
+    def with_constraints(self, constraints: Iterable[Constraint]) -> Self:
+        """The same k, policy and columns, with these constraints and no choice of `checks`."""
+        keywords = {"k": self.k} | self.policy.keywords() | {"checks": None}
+        for constraint in constraints:
+            keywords |= constraint.keywords()
+        return self._of(keywords, self.roles)
+
+    def with_roles(self, roles: Roles) -> Self:
+        """The same requirements, on other columns."""
+        return self._of(self._keywords(), roles, self.every_metric)
+
+    def tightened(self) -> Self:
+        """A stricter target, which leaves room for chance."""
+        return self.with_constraints(constraint.tightened() for constraint in self.constraints)
+
+    def for_audit(self) -> Self:
+        """With a bound on every metric: the audit's default wherever this target has none."""
+        keywords = AUDIT_DEFAULTS | self._keywords() | {"checks": None}
+        return self._of(keywords, self.roles, every_metric=True)
+
+    def for_job(self, job: Job) -> Self:
+        """Itself, if the job can hold all of it. Otherwise an InputError gives the reason."""
+        if not self.constraints:
+            usable = [
+                name for kind in KINDS if job not in kind.refusals for name in kind.thresholds
+            ]
+            raise InputError(f"state a target: {', '.join(map(option, usable))}")
+        for constraint in self.constraints:
+            if reason := constraint.refusal(job):
+                name = next(name for name in constraint.thresholds if name in constraint.keywords())
+                raise InputError(f"{job.value} cannot hold {option(name)}: {reason}")
+        if job not in (Job.AUDIT, Job.MONITOR):
+            held = {metric for constraint in self.constraints for metric in constraint.metrics}
+            if foreign := [metric for metric in self.policy.checks or () if metric not in held]:
+                raise InputError(
+                    f"{job.value} cannot hold {foreign[0]}, which {option('checks')} names: it "
+                    f"would hold {in_a_row(sorted(held), 'and')}, which an audit would not judge"
+                )
+        if job in (Job.LIVE, Job.SERVER) and self.policy.min_group_share:
+            raise InputError(
+                f"live re-ranking cannot take {option('min_group_share')}: a group's share is not "
+                "known until the lists have come. Leave it out, and name the small groups with "
+                f"{option('unknown')}"
+            )
+        return self
+
+    # Its constraints
+
+    def find(self, kind: type[Kind]) -> Kind | None:
+        """Its constraint of one kind, for code that implements that kind."""
+        return next((found for found in self.constraints if isinstance(found, kind)), None)
+
+    @property
+    def tallied(self) -> tuple[TalliedConstraint, ...]:
+        """The constraints that offsets steer."""
+        return tuple(found for found in self.constraints if isinstance(found, TalliedConstraint))
+
+    def needs(self, role: str) -> bool:
+        """Whether a constraint needs this role, such as "provider"."""
+        return any(role in constraint.roles for constraint in self.constraints)
+
+    def check_roles(self, **found: object) -> None:
+        """Refuse a constraint that needs one of these roles, if its value is None."""
+        lacking = {role for role, value in found.items() if value is None}
+        for constraint in self.constraints:
+            if lacking.intersection(constraint.roles):
+                options = {role: option(role) for role in constraint.roles}
+                raise InputError(constraint.missing_roles.format(**options))
 
     @property
     def shares(self) -> dict[str, Bound]:
         """The bound on each group whose share is stated."""
-        metric, stated = SHARE_METRICS[self.share_of], [self.min_share or {}, self.max_share or {}]
-        least, most = ({name_key(group): share for group, share in own.items()} for own in stated)
-        groups = {name_key(group): group for own in reversed(stated) for group in own}
-        return {
-            groups[key]: Bound(metric, least.get(key, 0.0), most.get(key, 1.0))
-            for key in least | most
-        }
+        constraint = self.find(GroupShares)
+        return {} if constraint is None else constraint.by_group
 
     @property
-    def market_metrics(self) -> tuple[str, ...]:
-        """Those that have no default threshold, and are bounded here."""
-        stated = {
-            SHARE_METRICS[self.share_of]: self.min_share or self.max_share,
-            "provider_floor": self.provider_floor,
-            "capacity_used": self.capacity,
-            "rows_per_provider": self.max_per_provider,
-        }
-        return tuple(metric for metric, value in stated.items() if value is not None)
+    def capacity(self) -> int | str | None:
+        """The most lists that an item may be in, or the column that says so."""
+        constraint = self.find(Capacity)
+        return None if constraint is None else constraint.capacity
 
     @property
-    def named_metrics(self) -> tuple[str, ...]:
-        """Those that the user named, and that so cannot go unmeasured in silence."""
-        return self.metrics or tuple(dict.fromkeys([*(self.checks or ()), *self.market_metrics]))
-
-    @property
-    def bounds(self) -> tuple[Bound, ...]:
-        names = METRICS if self.metrics is None else self.metrics
-        return (*filter(None, map(self.bound, names)), *self.shares.values())
-
-    def bound(self, metric: str, group: str | None = None) -> Bound | None:
-        """Only a share's bound depends on the `group`."""
-        record = METRICS[metric]
-        limit = getattr(self, record.threshold or "", None)
-        if metric in SHARE_METRICS.values():
-            named = (own for name, own in self.shares.items() if name_key(name) == name_key(group))
-            return next((own for own in named if own.metric == metric and group is not None), None)
-        if metric == "slots_filled" and self.capacity is not None:
-            return Bound(metric, 1.0, 1.0)
-        if limit is None or (self.metrics is not None and metric not in self.metrics):
-            return None
-        if metric == "capacity_used":
-            return Bound(metric, 0, 1.0)
-        if metric == "provider_floor":
-            return Bound(metric, limit, math.inf)
-        if record.best == "one":
-            return Bound(metric, 1 / (1 + limit), 1 + limit)
-        return Bound(metric, limit, 1.0) if record.best == "high" else Bound(metric, 0, limit)
-
-    def asks_for(self, metric: str, category: str | None, group: str | None = None) -> bool:
-        """Whether such a figure is part of what the user asked."""
-        if self.bound(metric, group) is None:
-            return False
-        if self.checks is not None:
-            return metric in self.named_metrics
-        if self.metrics is None or METRICS[metric].best != "one":
-            return True
-        chosen = self.categories is None or name_key(category) in map(name_key, self.categories)
-        return category is not None and chosen
-
-    def check_given(self, **given: object) -> None:
-        """Refuse a lack of user groups, groups or categories, which are `given` in that order."""
-        user_groups, groups, categories = given
-        if self.is_on_groups and given[groups] is None:
-            raise InputError(f"this target needs the group of what is ranked: {option(groups)}")
-        if self.equity is not None and (given[user_groups] is None or given[categories] is None):
-            raise InputError(
-                f"an equity target needs {option(user_groups)} and {option(categories)}"
-            )
-
-    def check_market(self, providers: object, items: object) -> None:
-        """Refuse a lack of the providers or the item ids that the target speaks of."""
-        if self.is_on_providers and providers is None:
-            raise InputError(f"this target needs each item's provider: {option('provider')}")
-        if self.capacity is not None and items is None:
-            raise InputError(f"a capacity is an item's, so name their column with {option('item')}")
-
-    def for_audit(self) -> "Target":
-        """Every metric, at the audit's own threshold where this target has none."""
-        unset = {name: own for name, (_, own) in THRESHOLDS.items() if getattr(self, name) is None}
-        return replace(self, metrics=None, checks=None, **unset)  # type: ignore[arg-type]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The arguments of `of_lists`: the ratios always, and the others where they were said."""
-        return {
-            name: getattr(self, name) for name in ("k", *_OF_LISTS, "categories")
-        } | self._said()
-
-    def _said(self) -> dict[str, Any]:
-        defaults = (
-            dict.fromkeys([*_OF_MARKETS, "checks", "reference", "min_group_share"]) | _OPTIONAL
-        )
-        stated = {name: getattr(self, name) for name in defaults}
-        said = {name: own for name, own in stated.items() if own != defaults[name]}
-        return {name: [*own] if isinstance(own, tuple) else own for name, own in said.items()}
-
-    def thresholds(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("k", *THRESHOLDS)} | self._said()
-
-    @property
-    def group_ratio(self) -> float | None:
-        """The bound on the groups of what is ranked, if there is one."""
-        return self.min_impact if self.min_exposure is None else self.min_exposure
-
-    @property
-    def capacity_column(self) -> str | None:
-        return self.capacity if isinstance(self.capacity, str) else None
-
-    @property
-    def is_on_groups(self) -> bool:
-        return self.group_ratio is not None or bool(self.min_share or self.max_share)
-
-    @property
-    def is_on_providers(self) -> bool:
-        return self.provider_floor is not None or self.max_per_provider is not None
+    def has_group_ratio(self) -> bool:
+        """Whether a ratio divides by each ranked group's candidates."""
+        return any(found.is_ratio and "group" in found.roles for found in self.constraints)
 
     @property
     def needs_whole_lists(self) -> bool:
-        """Whether a list must lie in one segment, as its choice would move a denominator."""
-        return bool(self.shares) or (self.equity, self.provider_floor) != (None, None)
+        """Whether all rows of a list must be in one segment."""
+        return any(constraint.needs_whole_lists for constraint in self.constraints)
 
     @property
     def by_position(self) -> bool:
         """Whether higher positions count for more."""
-        return self.min_exposure is not None or self.share_of == "exposure"
+        return any(constraint.by_position for constraint in self.constraints)
+
+    # Its metrics
+
+    @property
+    def market_metrics(self) -> tuple[str, ...]:
+        """Those of its constraints on shares, providers and items, which have no default."""
+        return _metrics_of(found for found in self.constraints if found.is_market)
+
+    @property
+    def named_metrics(self) -> tuple[str, ...]:
+        """Those that the user named, and that so cannot go unmeasured in silence."""
+        if self.policy.checks is not None:
+            return tuple(dict.fromkeys([*self.policy.checks, *self.market_metrics]))
+        return _metrics_of(
+            found for found in self.constraints if found.is_specific or not self.every_metric
+        )
+
+    @property
+    def bounds(self) -> tuple[Bound, ...]:
+        """The bounds on the metrics that its verdict may be about."""
+        metrics: Collection[str] = METRICS if self.every_metric else self.named_metrics
+        return (*filter(None, map(self.bound, metrics)), *self.shares.values())
+
+    def _constraint_on(self, metric: str) -> Constraint | None:
+        return next((found for found in self.constraints if found.applies_to(metric)), None)
+
+    def bound(self, metric: str, group: str | None = None) -> Bound | None:
+        """The range that a metric has to lie in. Only a share's depends on the `group`."""
+        if (constraint := self._constraint_on(metric)) is None:
+            return None
+        is_bounded = self.every_metric or constraint.is_market or metric in self.named_metrics
+        return constraint.bound(metric, group) if is_bounded else None
+
+    def asks_for(self, metric: str, category: str | None, group: str | None = None) -> bool:
+        """Whether a figure of this metric, category and group is part of the verdict."""
+        constraint = self._constraint_on(metric)
+        if constraint is None or self.bound(metric, group) is None:
+            return False
+        if self.policy.checks is not None and metric not in self.named_metrics:
+            return False
+        return constraint.asks_for(metric, category, self.every_metric)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Target):
+            return NotImplemented
+        return (self.to_keywords(), self.every_metric) == (other.to_keywords(), other.every_metric)
+
+    def __hash__(self) -> int:
+        return hash((self.k, *map(type, self.constraints)))
+
+    def __repr__(self) -> str:
+        arguments = (f"{name}={value!r}" for name, value in self.to_keywords().items())
+        return f"Target({', '.join(arguments)})"
 
     def __str__(self) -> str:
-        ratios = {"impact": self.min_impact, "exposure": self.min_exposure}
-        parts = [
-            f"an {k} ratio of at least {own:g}" for k, own in ratios.items() if own is not None
-        ]
-        if self.equity is not None:
-            parts.append(f"E@{self.k} within {100 * self.equity:g}% of parity")
-        for end, shares in [("least", self.min_share), ("most", self.max_share)]:
-            parts += [
-                f"at {end} {100 * share:g}% of the {self.share_of} for {group!r}"
-                for group, share in (shares or {}).items()
-            ]
-        if self.provider_floor is not None:
-            share = "an equal share" if self.provider_shares == "equal" else "its catalogue share"
-            parts.append(f"{self.provider_floor:g} of {share} for each provider")
-        if isinstance(self.capacity, str):
-            parts.append(f"no item in more lists than its {self.capacity!r}")
-        elif self.capacity is not None:
-            parts.append(f"no item in more than {self.capacity:,} list{'s' * (self.capacity > 1)}")
-        if self.max_per_provider is not None:
-            parts.append(f"at most {self.max_per_provider:,} of a list from one provider")
-        return f"{in_a_row(parts, 'and')} in the top {self.k}"
+        clauses = [clause for found in self.constraints for clause in found.clauses(self.k)]
+        return f"{in_a_row(clauses, 'and') or 'no constraint'} in the top {self.k}"
+
+    # BRIDGE: the flat fields, until their users have moved.
+    def _flat(self, name: str, default: object = None) -> "Any":
+        return next((getattr(c, name) for c in self.constraints if hasattr(c, name)), default)
+
+    min_impact = property(lambda self: self._flat("min_impact"))
+    min_exposure = property(lambda self: self._flat("min_exposure"))
+    equity = property(lambda self: self._flat("equity"))
+    categories = property(lambda self: self._flat("only_categories"))
+    min_accuracy = property(lambda self: self._flat("min_accuracy"))
+    tolerance = property(lambda self: self._flat("tolerance"))
+    min_share = property(lambda self: self._flat("min_share"))
+    max_share = property(lambda self: self._flat("max_share"))
+    share_of = property(lambda self: self._flat("share_of", "slots"))
+    provider_floor = property(lambda self: self._flat("provider_floor"))
+    provider_shares = property(lambda self: self._flat("provider_shares", "catalogue"))
+    max_per_provider = property(lambda self: self._flat("max_per_provider"))
+    metrics = property(lambda self: None if self.every_metric else self.named_metrics)
+    checks = property(lambda self: self.policy.checks)
+    reference = property(lambda self: self.policy.reference)
+    min_group_share = property(lambda self: self.policy.min_group_share)
+    whole_pool = property(lambda self: self.policy.whole_pool)
+    group_ratio = property(lambda self: self._flat("min_exposure", self.min_impact))
+    capacity_column = property(lambda self: self.roles.capacity)
+    is_on_groups = property(lambda self: self.needs("group"))
+    is_on_providers = property(lambda self: self.needs("provider"))
+
+    @classmethod
+    def of_lists(cls, **stated: "Any") -> "Target":
+        stated["only_categories"] = stated.pop("categories", None) or stated.get("only_categories")
+        return cls(**stated).for_job(Job.BATCH)
+
+    @classmethod
+    def of_pairs(cls, constraints: Iterable[str], tolerance: float, k: int = 10) -> "Target":
+        names = list(constraints)
+        return cls(k=k, tolerance=tolerance, constraint=names) if names else cls(k=k)
+
+    def check_given(self, **given: object) -> None:
+        self.check_roles(
+            **dict(zip(("user_group", "group", "category"), given.values(), strict=True))
+        )
+
+    def check_market(self, providers: object, items: object) -> None:
+        self.check_roles(provider=providers, item=items)
 
 
-def _shares_by_group(name: str, given: Any) -> dict[str, float] | None:
-    if given is None:
-        return None
-    if not hasattr(given, "items"):
-        raise InputError(f"{option(name)} takes a share for each group, such as {{'small': 0.2}}")
-    stated = [(one_as_text(group), share) for group, share in given.items()]
-    if len({name_key(group) for group, _ in stated}) < len(stated):
-        raise InputError(f"{option(name)} names a group twice")
-    return {group: check_number(name, share, 0, 1) for group, share in stated} or None
+TargetLike = Target | str | os.PathLike[str]
+
+
+def resolve_target(target: TargetLike | None, keywords: Mapping[str, object]) -> Target:
+    """The target of one call.
+
+    Args:
+        target: Its `target=`: a Target, the path of one, or None.
+        keywords: Its `k`, target keywords and roles. Each that is given overrides the target's.
+    """
+    if target is None:
+        target = Target()
+    elif isinstance(target, str | os.PathLike):
+        target = Target.load(target)
+    elif not isinstance(target, Target):
+        raise InputError(
+            f"{option('target')} takes a Target or the path of one, not a {type(target).__name__}"
+        )
+    known = {"k", *KEYWORDS, *ROLE_BY_NAME}
+    given = {name: value for name, value in keywords.items() if name in known and _is_given(value)}
+    return target.replace(**given) if given else target
+
+
+def resolve_audit_target(target: TargetLike | None, keywords: Mapping[str, object]) -> Target:
+    """As `resolve_target`, but without a `target`, every metric is held to a default threshold."""
+    return resolve_target(Target().for_audit() if target is None else target, keywords)
+
+
+def _is_given(value: object) -> bool:
+    """None and an empty mapping or tuple leave a keyword unstated."""
+    return value is not None and not (isinstance(value, tuple | Mapping) and not value)
+
+
+def _metrics_of(constraints: Iterable[Constraint]) -> tuple[str, ...]:
+    return tuple(metric for constraint in constraints for metric in constraint.metrics)
+
+
+from typing import Any  # noqa: E402  BRIDGE
+
+THRESHOLDS = dict.fromkeys(AUDIT_DEFAULTS)  # BRIDGE

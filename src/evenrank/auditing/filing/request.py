@@ -58,8 +58,7 @@ class FilingRequest:
     def settled(self, evidence: AuditData, target: Target) -> tuple[AuditData, Target]:
         """What to judge, so that the verdict is about the ratios that are filed."""
         kinds, lists = self.kinds(evidence), evidence.lists
-        target = replace(
-            target,
+        target = target.replace(
             checks=target.checks or tuple(KINDS[kind][1] for kind in kinds),
             min_group_share=target.min_group_share or 0.0,
         )

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.inequalities import LinearInequality, compared_rates, sides_of
-from evenrank.fairness.target import Bound, Target
+from evenrank.fairness.target import Target
 from evenrank.metrics.record import METRICS, Key, MetricResult
 from evenrank.metrics.unit_sums import SummedRates
 

@@ -11,8 +11,9 @@ from evenrank.auditing.monitor.excess import Excess, FigureHistory
 from evenrank.auditing.monitor.result import Reading
 from evenrank.auditing.monitor.sequential import RunningEvidence, log_sum
 from evenrank.auditing.monitor.windows import MonitorWindow
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.inequalities import LinearInequality
-from evenrank.fairness.target import Bound, Target
+from evenrank.fairness.target import Target
 from evenrank.metrics.record import METRICS, Key, MetricResult
 
 

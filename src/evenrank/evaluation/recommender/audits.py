@@ -159,7 +159,7 @@ def _over_folds(target: Target | None, folds: int) -> Target | None:
     """All folds' lists are audited together, and each fold has the capacity anew."""
     if target is None or not isinstance(target.capacity, int):
         return target
-    return replace(target, capacity=min(target.capacity * folds, 2**31 - 1))
+    return target.replace(capacity=min(target.capacity * folds, 2**31 - 1))
 
 
 def _ranked(folds: Sequence[TopLists]) -> Candidates:

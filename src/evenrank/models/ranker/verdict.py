@@ -56,10 +56,7 @@ def ranker_target(
     target = Target.of_pairs(constraints, tolerance, k)
     if min_impact is None:
         return target
-    gaps = target.metrics or ()
-    return Target(
-        k=k, min_impact=min_impact, tolerance=tolerance if gaps else None, metrics=(IMPACT, *gaps)
-    )
+    return target.replace(min_impact=min_impact)
 
 
 def target_checks(

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.ids import id_text
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import got_nothing
-from evenrank.fairness.target import Bound
 from evenrank.metrics.market import at_least, at_most, capacity_used, served
 from evenrank.metrics.standing import TOO_FEW_LEFT
 from evenrank.models.reranker.checks import TallyCheck

@@ -11,6 +11,7 @@ from evenrank.data.pool import Pool
 from evenrank.errors import InputError, option
 from evenrank.fairness.certificate import STEPS
 from evenrank.fairness.certifying import centre_of, certify
+from evenrank.fairness.constraints import Job
 from evenrank.fairness.halves import split_in_halves
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import check_confidence
@@ -23,19 +24,12 @@ from evenrank.models.reranker.result import Reranking
 def certifiable(target: Target, confidence: float) -> Target:
     """The part of a target that a certificate tests. A cap for each list always holds."""
     check_confidence(confidence)
-    for name in ("provider_floor", "capacity"):
-        if getattr(target, name) is not None:
-            raise InputError(
-                f"{option('confidence')} certifies rates, and {option(name)} bounds totals, which "
-                "fixed offsets cannot hold on new lists; live re-ranking can"
-            )
-    metrics = tuple(name for name in target.metrics or () if name != "rows_per_provider")
-    if not metrics:
+    if not target.for_job(Job.CERTIFICATE).tallied:
         raise InputError(
             f"{option('max_per_provider')} holds in every list, which leaves nothing for "
             f"{option('confidence')} to certify"
         )
-    return replace(target, metrics=metrics, max_per_provider=None)
+    return target.with_constraints(target.tallied)
 
 
 def with_certificate(

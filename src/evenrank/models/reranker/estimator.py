@@ -10,7 +10,8 @@ from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import check_count, note
 from evenrank.fairness.checks import all_pass
-from evenrank.fairness.target import STATED, Target
+from evenrank.fairness.target import Target
+from evenrank.keywords import RerankKeywords
 from evenrank.models.base import Estimator, fitted_state, one_of
 from evenrank.models.certified import Certifiable
 from evenrank.models.file import Stored
@@ -18,6 +19,7 @@ from evenrank.models.reranker.certifying import certifiable
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.result import Reranking
 
+STATED = ["k", *(n for n in RerankKeywords.__annotations__ if n != "only_categories")]
 if TYPE_CHECKING:
     from evenrank.models.live import LiveReranker
 

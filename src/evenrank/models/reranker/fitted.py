@@ -146,7 +146,7 @@ class FittedReranker:
             stored_checks(stored, name, offsets.target) for name in ("outcomes", "held_out")
         )
         by_rank = stored.field("by_rank", bool)
-        certificate = stored_certificate(stored, replace(offsets.target, max_per_provider=None))
+        certificate = stored_certificate(stored, offsets.target.replace(max_per_provider=None))
         return cls(offsets, roles, by_rank, checks, held_out, stored_unserved(stored), certificate)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from evenrank.auditing.result import Audit, CheckSummary
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import SEVERITY, Finding, Identity, badness
-from evenrank.fairness.target import Bound
 from evenrank.metrics.record import METRICS, Metric
 from evenrank.report.document import Interval, cell_text, range_text
 

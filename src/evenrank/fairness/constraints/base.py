@@ -1,0 +1,285 @@
+"""The base classes of the constraints, and the jobs that may hold one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import Enum
+from math import nan
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from evenrank import reasons
+from evenrank.data.candidates import Candidates
+from evenrank.data.groups import UNKNOWN
+from evenrank.errors import InputError, option
+from evenrank.fairness.bound import Bound
+from evenrank.fairness.checks import Check
+from evenrank.fairness.counts import Counts
+from evenrank.metrics.record import METRICS
+
+LARGEST_COUNT = 2**31 - 1
+# A certificate's search starts from a target that allows this part of the stated tolerance.
+TIGHTENED_TOLERANCE = 0.1
+
+
+class Job(Enum):
+    """What can be asked to hold a target. The value is the subject of a refusal."""
+
+    AUDIT = "an audit"
+    MONITOR = "a monitor"
+    BATCH = "re-ranking"
+    RECOMMENDER = "a recommender"
+    LIVE = "live re-ranking"
+    SERVER = "a live server"
+    RANKER = "a ranker"
+    CERTIFICATE = "a certificate"
+
+
+def refused_by(*jobs: Job, because: str) -> dict[Job, str]:
+    """Entries of `Constraint.refusals` that share one reason."""
+    return dict.fromkeys(jobs, because)
+
+
+NEEDS_LABELS = refused_by(
+    Job.BATCH,
+    Job.RECOMMENDER,
+    Job.LIVE,
+    Job.SERVER,
+    because="it is measured against relevance labels, which are not known when a list is chosen",
+)
+NEEDS_WHOLE_SELECTION = refused_by(
+    Job.RANKER,
+    because="a ranker scores each row by its features alone, and this bounds what is chosen "
+    "across rows and lists; re-rank the ranker's scores to meet it",
+)
+
+# The tables of offsets that a re-ranker fits, by what an offset is added for: a row's group (for
+# a slot, or weighted by position), its category and its user's group, its provider, or its item.
+OffsetTable = Literal["group", "exposure", "category", "provider", "item"]
+
+
+class Contributions(NamedTuple):
+    """Which of some rows count toward which tallies. A row may count in several categories."""
+
+    rows: np.ndarray  # places among the rows that were asked about
+    categories: np.ndarray | int
+    names: np.ndarray
+
+
+class Tally(NamedTuple):
+    """What a constraint counts in given lists. The fields are those of `Counts`.
+
+    `contributions` takes row numbers of the lists, and says what those rows count toward.
+    """
+
+    names: Sequence[str] | pl.Series
+    sizes: np.ndarray
+    contributions: Callable[[np.ndarray], Contributions]
+    attribute: str | None = None
+    categories: Sequence[str | None] = (None,)
+    set_aside: np.ndarray | bool = False
+
+
+def by_codes(codes: np.ndarray | None) -> Callable[[np.ndarray], Contributions]:
+    """For a `Tally` in which each row counts toward the name of its code, unless UNKNOWN."""
+    assert codes is not None
+
+    def contributions(rows: np.ndarray) -> Contributions:
+        known = np.flatnonzero(codes[rows] != UNKNOWN)
+        return Contributions(known, 0, codes[rows[known]])
+
+    return contributions
+
+
+class Axis(NamedTuple):
+    """How a sweep plots a constraint: its `metric`, times `unit`, and for `group` if it has one."""
+
+    label: str
+    metric: str
+    higher_is_better: bool
+    unit: float = 1
+    group: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constraint(ABC):
+    """One kind of fairness requirement, with its thresholds.
+
+    A subclass's fields are named as its keywords in `evenrank.keywords`. It bounds every metric
+    whose `threshold` is one of them. Jobs ask a constraint for its properties, never for its kind.
+    """
+
+    # The keywords that state it. Its other fields only qualify those.
+    thresholds: ClassVar[tuple[str, ...]]
+    # What an audit without a target applies, if it judges this kind unasked.
+    audit_default: ClassVar[float | None] = None
+    # The roles that the lists need for it, and the message if they lack one.
+    roles: ClassVar[tuple[str, ...]] = ()
+    missing_roles: ClassVar[str] = ""
+    # The jobs that cannot hold it, each with its reason of principle.
+    refusals: ClassVar[Mapping[Job, str]] = {}
+    # Who is left short when it is missed.
+    subject: ClassVar[str] = "group"
+    # Whether it bounds the lowest rate against the highest, and not each rate by itself.
+    is_ratio: ClassVar[bool] = False
+    # Whether re-ranking keeps it at any cost, by making lists shorter.
+    is_hard: ClassVar[bool] = False
+    # Whether all rows of a list must be in one segment, as their choice moves its denominator.
+    needs_whole_lists: ClassVar[bool] = False
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, object]) -> Self | None:
+        """The constraint of this kind that the keywords state, or None if they state none."""
+        defaults = {field.name: field.default for field in fields(cls)}
+        given = {name: keywords[name] for name in defaults if name in keywords}
+        if given.keys() & cls.thresholds:
+            return cls(**given)
+        for name, value in given.items():
+            if value != defaults[name]:
+                needed = " or ".join(map(option, cls.thresholds))
+                raise InputError(f"{option(name)} goes with {needed}")
+        return None
+
+    def keywords(self) -> dict[str, object]:
+        """The keywords that state it, without those at their defaults."""
+        values = {field: getattr(self, field.name) for field in fields(self)}
+        return {field.name: value for field, value in values.items() if value != field.default}
+
+    def _set(self, name: str, checked: object) -> None:
+        """For `__post_init__`, which replaces what was given with its checked form."""
+        object.__setattr__(self, name, checked)
+
+    @property
+    @abstractmethod
+    def metrics(self) -> tuple[str, ...]:
+        """The metrics that a verdict on it is about."""
+
+    @abstractmethod
+    def bound(self, metric: str, group: str | None = None) -> Bound | None:
+        """Its bound on a metric that it `applies_to`. Only a share's depends on the `group`."""
+
+    @abstractmethod
+    def clauses(self, k: int) -> list[str]:
+        """What it requires of lists of length `k`, as one or more noun phrases."""
+
+    @property
+    def brief(self) -> str:
+        """A few words that tell it from the others of a sweep."""
+        name = self.thresholds[0]
+        value = getattr(self, name)
+        words = name.removeprefix("min_").replace("_", " ")
+        return f"{words} {value}" if isinstance(value, str) else f"{words} {value:g}"
+
+    @property
+    def is_market(self) -> bool:
+        """Whether it bounds shares, providers or items, and so is judged only when it is stated."""
+        return self.audit_default is None
+
+    @property
+    def bounds(self) -> tuple[Bound, ...]:
+        """The bounds on its `metrics`."""
+        return tuple(filter(None, map(self.bound, self.metrics)))
+
+    def applies_to(self, metric: str) -> bool:
+        """Whether its threshold is the one for this metric."""
+        return METRICS[metric].threshold in self.thresholds
+
+    def asks_for(self, metric: str, category: str | None, every_metric: bool) -> bool:
+        """Whether a figure that it bounds is part of the verdict. See `Target.every_metric`."""
+        return True
+
+    @property
+    def is_specific(self) -> bool:
+        """Whether it says more than an audit assumes, and so may not go unmeasured in silence."""
+        return self.is_market or bool(self.keywords().keys() - set(self.thresholds))
+
+    @property
+    def by_position(self) -> bool:
+        """Whether a row counts for more, the higher it stands in its list."""
+        return False
+
+    def refusal(self, job: Job) -> str | None:
+        """Why a job cannot hold it, or None if it can."""
+        return self.refusals.get(job)
+
+    def tightened(self) -> Self:
+        """A stricter one, which leaves room for chance. A certificate's search starts from it."""
+        return self
+
+    @property
+    def axis(self) -> Axis | None:
+        """How a sweep of its threshold is plotted, unless the sweep has its own way."""
+        metric = METRICS[self.metrics[0]]
+        return Axis(metric.title, metric.name, metric.best == "high")
+
+    @property
+    def strictness(self) -> float:
+        """Larger for the stricter of two constraints of its kind."""
+        return sum(
+            -bound.high if METRICS[bound.metric].best == "low" else bound.low
+            for bound in self.bounds
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TalliedConstraint(Constraint):
+    """A constraint on tallies of the chosen rows over all lists, which offsets can steer."""
+
+    # Whether it must also hold within each segment.
+    by_segment: ClassVar[bool] = True
+
+    @property
+    def metric(self) -> str:
+        """Its one metric."""
+        return self.metrics[0]
+
+    @property
+    @abstractmethod
+    def table(self) -> OffsetTable:
+        """The table that its Lagrange multipliers are added to, as offsets."""
+
+    @abstractmethod
+    def tally(self, lists: Candidates) -> Tally:
+        """What it counts in these lists, which have its `roles`."""
+
+    def limits(self, sizes: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the most that each tally may be. A ratio has no such limits.
+
+        Args:
+            sizes: [segment, category, name], as in `Counts`.
+            totals: [segment, 1, 1], all the slots, or all the exposure if `by_position`.
+        """
+        raise NotImplementedError
+
+    def needs_pool(self, has_catalogue: bool) -> bool:
+        """Whether lists that were cut to their top k would make it look better than it is."""
+        metric = METRICS[self.metric]
+        return metric.needs_pool or (metric.needs_catalogue and not has_catalogue)
+
+    @abstractmethod
+    def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
+        """Its checks in one segment and category: copies of `blank`, with their figures."""
+
+    def judge(self, counts: Counts) -> Iterator[Check]:
+        """Its checks of some counts, by segment and then by category."""
+        bound = self.bounds[0]
+        for segment, segment_name in enumerate(counts.segments):
+            doubt = counts.doubt
+            if doubt is None and counts.truncation is not None:
+                doubt = counts.truncation[segment].doubt(
+                    METRICS[self.metric], counts.caller, has_catalogue=counts.has_catalogue
+                )
+            blank = Check(
+                metric=self.metric,
+                bound=bound,
+                value=nan,
+                attribute=counts.attribute,
+                segment=segment_name,
+                undefined=reasons.NO_ROWS,
+                doubt=doubt,
+            )
+            for category, category_name in enumerate(counts.categories):
+                in_category = replace(blank, category=category_name)
+                yield from self._checks(in_category, counts, segment, category)

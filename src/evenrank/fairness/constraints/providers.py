@@ -1,0 +1,172 @@
+"""Constraints on providers: a floor over all lists, and a cap within each."""
+
+from dataclasses import dataclass, replace
+from math import inf, nan
+
+import numpy as np
+
+from evenrank import reasons
+from evenrank.data.candidates import Candidates
+from evenrank.errors import check_choice, check_count, check_number
+from evenrank.fairness.bound import Bound
+from evenrank.fairness.checks import Check
+from evenrank.fairness.constraints.base import (
+    LARGEST_COUNT,
+    NEEDS_WHOLE_SELECTION,
+    Axis,
+    Constraint,
+    Job,
+    OffsetTable,
+    TalliedConstraint,
+    Tally,
+    by_codes,
+    refused_by,
+)
+from evenrank.fairness.counts import Counts
+from evenrank.metrics.market import at_least, served
+
+NEEDS_PROVIDER = "this target needs each item's provider: {provider}"
+BOUNDS_TOTALS = refused_by(
+    Job.CERTIFICATE,
+    because="it certifies rates, and this bounds totals, which fixed offsets cannot hold on new "
+    "lists; live re-ranking can",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderFloor(TalliedConstraint):
+    """Each provider gets at least `provider_floor` times its fair share of all the slots.
+
+    A fair share is the provider's part of the catalogue's items, or an equal part.
+    """
+
+    provider_floor: float
+    provider_shares: str = "catalogue"
+
+    thresholds = ("provider_floor",)
+    roles = ("provider",)
+    missing_roles = NEEDS_PROVIDER
+    refusals = NEEDS_WHOLE_SELECTION | BOUNDS_TOTALS
+    subject = "provider"
+    needs_whole_lists = True
+
+    def __post_init__(self) -> None:
+        self._set("provider_floor", check_number("provider_floor", self.provider_floor, 0, 1))
+        rule = check_choice("provider_shares", self.provider_shares, ("catalogue", "equal"))
+        self._set("provider_shares", rule)
+
+    @property
+    def floor(self) -> float:
+        """The part of its fair share that each provider is owed."""
+        return self.provider_floor
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("provider_floor",)
+
+    @property
+    def table(self) -> OffsetTable:
+        return "provider"
+
+    @property
+    def axis(self) -> Axis:
+        return Axis("Fair share of the worst-served provider", self.metric, higher_is_better=True)
+
+    @property
+    def brief(self) -> str:
+        return f"floor {self.floor:g}"
+
+    def bound(self, metric: str, group: str | None = None) -> Bound:
+        return Bound(metric, self.floor, inf)
+
+    def clauses(self, k: int) -> list[str]:
+        share = "an equal share" if self.provider_shares == "equal" else "its catalogue share"
+        return [f"{self.floor:g} of {share} for each provider"]
+
+    def tally(self, lists: Candidates) -> Tally:
+        catalogue = lists.catalogue
+        assert catalogue is not None
+        shares = catalogue.shares(self.provider_shares)
+        return Tally(catalogue.provider_ids, shares, by_codes(lists.providers), catalogue.attribute)
+
+    def limits(self, sizes: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return at_least(self.floor * (sizes * totals)), np.full(sizes.shape, inf)
+
+    def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
+        slots, total = counts.tallies[segment, category], counts.total(segment)
+        if not total:
+            return [blank]
+        if not len(slots):
+            return [replace(blank, undefined=reasons.NO_ITEM_HAS_PROVIDER)]
+        shares = counts.sizes_at(segment, category)
+        rates = served(slots, shares, total)
+        worst = int(rates.argmin())
+        short = int(np.count_nonzero(slots < at_least(self.floor * shares * total)))
+        return [
+            replace(
+                blank,
+                value=float(rates[worst]),
+                group=counts.name(worst),
+                n=len(rates),
+                outside=short,
+            )
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderCap(Constraint):
+    """No list has more than `max_per_provider` rows of one provider in its top k.
+
+    It needs no offsets: each list is filled under the cap.
+    """
+
+    max_per_provider: int
+
+    thresholds = ("max_per_provider",)
+    roles = ("provider",)
+    missing_roles = NEEDS_PROVIDER
+    refusals = NEEDS_WHOLE_SELECTION
+    subject = "list"
+    is_hard = True
+
+    def __post_init__(self) -> None:
+        most = check_count("max_per_provider", self.max_per_provider, 1, LARGEST_COUNT)
+        self._set("max_per_provider", most)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("rows_per_provider",)
+
+    @property
+    def axis(self) -> Axis:
+        return Axis("Most of a list from one provider", self.metrics[0], higher_is_better=False)
+
+    @property
+    def brief(self) -> str:
+        return f"{self.max_per_provider:g} per provider"
+
+    def bound(self, metric: str, group: str | None = None) -> Bound:
+        return Bound(metric, 0, self.max_per_provider)
+
+    def clauses(self, k: int) -> list[str]:
+        return [f"at most {self.max_per_provider:,} of a list from one provider"]
+
+    def judge(self, counts: Counts) -> list[Check]:
+        """Its one check, from counts that have `lists` and `lists_outside`.
+
+        The one tally, if any chosen row has a provider, is the most rows that a provider has in a
+        list. Its name is that provider, or None if that is not known.
+        """
+        has_rows = bool(counts.tallies.size)
+        check = Check(
+            metric=self.metrics[0],
+            bound=self.bounds[0],
+            value=float(counts.tallies.max()) if has_rows else nan,
+            group=counts.name(0) if has_rows else None,
+            attribute=counts.attribute,
+            n=counts.lists,
+            outside=counts.lists_outside,
+            undefined=reasons.NO_CHOSEN_PROVIDER,
+            doubt=counts.doubt,
+        )
+        return [check]

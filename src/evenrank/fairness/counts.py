@@ -1,0 +1,77 @@
+"""What a job counts for a constraint, and hands to that constraint to be judged.
+
+Batch re-ranking counts the chosen rows, live re-ranking reads its running totals, and a ranker
+counts the top k of its scores. None of them makes a check: `Constraint.judge` does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.ids import id_text
+from evenrank.data.truncation import Caller, Truncation
+from evenrank.reasons import Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    """One constraint's tallies in some lists, laid out as [segment, category, name].
+
+    Attributes:
+        names: The groups, providers or items along the last axis.
+        tallies: What each name got: its rows in the top k, or the sum of their position weights
+            if the constraint is `by_position`.
+        sizes: What each tally is measured against, broadcast to `tallies`: a group's candidates,
+            a user group's lists, a provider's fair share of all slots, or an item's capacity.
+        slots: [segment], the rows in the top k, whether or not they count toward a name.
+        exposure: [segment], the sum of those rows' position weights. Needed only `by_position`.
+        attribute: The column that the names come from.
+        segments: The first axis; `(None,)` for all the lists together.
+        categories: The second axis; `(None,)` unless the constraint goes by category.
+        set_aside: Marks the groups that are too small to take part in a ratio; broadcast too.
+        offered: [name], each one's candidates, where a name could be one that never occurred.
+        truncation: By segment, how much of its lists may have been cut to their top k. None if
+            the user vouches for them, or if the constraint has no `needs_pool`.
+        caller: The job that counted, so that a doubt names a remedy which that job offers.
+        has_catalogue: Whether the providers are those of a catalogue, and not only those met.
+        doubt: Why the counting itself may be incomplete, which keeps every check from passing.
+        lists: The number of lists, for a constraint that each list has to meet.
+        lists_outside: How many of them do not.
+    """
+
+    names: Sequence[str | None] | pl.Series
+    tallies: np.ndarray
+    sizes: np.ndarray | float = 1.0
+    slots: np.ndarray | None = None
+    exposure: np.ndarray | None = None
+    attribute: str | None = None
+    segments: Sequence[str | None] = (None,)
+    categories: Sequence[str | None] = (None,)
+    set_aside: np.ndarray | bool = False
+    offered: np.ndarray | None = None
+    truncation: Sequence[Truncation] | None = None
+    caller: Caller = "rerank"
+    has_catalogue: bool = True
+    doubt: Reason | None = None
+    lists: int = 0
+    lists_outside: int = 0
+
+    def name(self, code: int) -> str | None:
+        """The name at a place on the last axis."""
+        return id_text(self.names, code) if isinstance(self.names, pl.Series) else self.names[code]
+
+    def sizes_at(self, segment: int, category: int) -> np.ndarray:
+        """[name], the sizes in one segment and category."""
+        return np.broadcast_to(self.sizes, self.tallies.shape)[segment, category]
+
+    def set_aside_at(self, segment: int, category: int) -> np.ndarray:
+        """[name], who is set aside in one segment and category."""
+        return np.broadcast_to(self.set_aside, self.tallies.shape)[segment, category]
+
+    def total(self, segment: int, by_position: bool = False) -> float:
+        """All the slots of a segment, or `by_position` all its exposure."""
+        totals = self.exposure if by_position else self.slots
+        assert totals is not None
+        return float(totals[segment])

@@ -1,0 +1,63 @@
+"""The part of a target that says how lists are judged, whatever its constraints are."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evenrank.data.names import as_names
+from evenrank.errors import InputError, check_choice, check_number, option
+from evenrank.metrics.record import METRICS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How a target's constraints are judged.
+
+    Attributes:
+        checks: The metrics that decide an audit's verdict, in place of the constraints' usual ones.
+        reference: The groups that an audit's ratios are against, in place of the highest.
+        min_group_share: Groups with less than this part of the rows take no part in a ratio.
+        whole_pool: The user's word that no list was truncated.
+    """
+
+    checks: tuple[str, ...] | None = None
+    reference: tuple[str, ...] | None = None
+    min_group_share: float | None = None
+    whole_pool: bool = False
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, object]) -> Self:
+        """The policy that a target's keywords state, checked."""
+        checks, least = keywords.get("checks"), keywords.get("min_group_share")
+        whole_pool = keywords.get("whole_pool", False)
+        if not isinstance(whole_pool, int | np.bool_):  # The text "false" would count as true.
+            raise InputError(f"{option('whole_pool')} is true or false, not {whole_pool!r}")
+        return cls(
+            checks=None if checks is None else _checked_metrics(checks),
+            reference=as_names("reference", keywords.get("reference")) or None,
+            min_group_share=None
+            if least is None
+            else check_number("min_group_share", least, 0, 0.5),
+            whole_pool=bool(whole_pool),
+        )
+
+    def keywords(self) -> dict[str, object]:
+        """The keywords that state it, without those at their defaults."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and value is not False
+        }
+
+
+def _checked_metrics(given: object) -> tuple[str, ...]:
+    """Metrics that can have a verdict, from a list or from text with commas, in their own order."""
+    names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, Collection) or isinstance(names, Mapping) or not len(names):
+        raise InputError(f"{option('checks')} takes the names of metrics, such as impact_ratio")
+    # Only a ranker reads the column that the continuous gap needs.
+    valid = [name for name in METRICS if METRICS[name].threshold and name != "continuous_gap"]
+    chosen = {check_choice("checks", name, valid) for name in names}
+    return tuple(name for name in METRICS if name in chosen)
