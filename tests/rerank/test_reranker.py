@@ -210,7 +210,7 @@ def test_the_scale_of_the_scores_does_not_matter(candidates, scale):
         ({"min_impact": 90}, "from 0 to 1"),
         ({"equity": float("nan")}, "finite"),
         ({"k": 0, "equity": 0.1}, "k must be"),
-        ({"min_impact": 0.9, "categories": ["c0"]}, "needs an equity target"),
+        ({"min_impact": 0.9, "categories": ["c0"]}, "only_categories= goes with equity="),
     ],
 )
 def test_bad_targets(settings, message):

@@ -261,12 +261,12 @@ class Target:
         for constraint in self.constraints:
             if reason := constraint.refusal(job):
                 name = next(name for name in constraint.thresholds if name in constraint.keywords())
-                raise InputError(f"{job.value} cannot hold {option(name)}: {reason}")
+                raise InputError(f"{job} cannot hold {option(name)}: {reason}")
         if job not in (Job.AUDIT, Job.MONITOR):
             held = {metric for constraint in self.constraints for metric in constraint.metrics}
             if foreign := [metric for metric in self.policy.checks or () if metric not in held]:
                 raise InputError(
-                    f"{job.value} cannot hold {foreign[0]}, which {option('checks')} names: it "
+                    f"{job} cannot hold {foreign[0]}, which {option('checks')} names: it "
                     f"would hold {in_a_row(sorted(held), 'and')}, which an audit would not judge"
                 )
         if job in (Job.LIVE, Job.SERVER) and self.policy.min_group_share:

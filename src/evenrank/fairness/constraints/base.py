@@ -36,6 +36,9 @@ class Job(Enum):
     RANKER = "a ranker"
     CERTIFICATE = "a certificate"
 
+    def __str__(self) -> str:
+        return f"{self.value} ({option('confidence')})" if self is Job.CERTIFICATE else self.value
+
 
 def refused_by(*jobs: Job, because: str) -> dict[Job, str]:
     """Entries of `Constraint.refusals` that share one reason."""
