@@ -14,10 +14,10 @@ from evenrank.data.features import encode_features
 from evenrank.errors import InputError, ModelFileError
 from evenrank.fairness.halves import split_in_halves
 from evenrank.models.base import fitted_state
-from evenrank.models.file import read_model, save_model
 from evenrank.models.ranker import blending, certifying
 from evenrank.models.ranker.blending import Blends
 from evenrank.models.ranker.problem import Sample
+from evenrank.storage.file import read_model, save_model
 
 BOARD = board(500)
 

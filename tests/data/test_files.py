@@ -51,7 +51,7 @@ WRITER = """
 import os, resource, sys
 import numpy as np, polars as pl
 from evenrank.data.files import write_table
-from evenrank.models.file import save_model
+from evenrank.storage.file import save_model
 
 def parts():
     yield pl.DataFrame({"a": range(100_000)})

@@ -10,8 +10,8 @@ from live.streams import each_list, start, stream, values
 from evenrank import load
 from evenrank.errors import InputError, ModelFileError
 from evenrank.models.base import fitted_state
-from evenrank.models.file import read_model, save_model
 from evenrank.models.live.sharing import Replica
+from evenrank.storage.file import read_model, save_model
 
 
 @pytest.fixture
@@ -48,15 +48,22 @@ def test_every_array_is_checked_behind_a_valid_checksum(saved):
         {"settle": 0},
         {"window": "1"},
         {"era": 3},
-        {"group": []},
-        {"category": None},
-        {"catalogue_size": 1},
+        {"roles": {"user_group": ["gender"], "category": "kind"}},
+        {"roles": {"group": ["size"], "user_group": ["gender"]}},
+        {"catalogue": {"size": 1}},
         {"target": {"k": 4}},
         {"target": {"k": 4, "min_share": {"other": 0.1}}},
     ],
 )
 def test_fields_that_do_not_fit_are_refused(saved, change):
     stored = read_model(saved)
+    if "catalogue" in change:
+        change = {"catalogue": stored.fields["catalogue"] | change["catalogue"]}
+    if "roles" in change:
+        others = {"provider", "by", "capacity"} & stored.fields["roles"].keys()
+        change = {
+            "roles": change["roles"] | {name: stored.fields["roles"][name] for name in others}
+        }
     save_model(saved, stored.kind, stored.fields | change, stored.arrays)
     with pytest.raises(ModelFileError):
         load(saved)

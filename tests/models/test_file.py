@@ -1,3 +1,5 @@
+"""The model file's container, and the checks on its arrays."""
+
 import json
 import pickle
 
@@ -8,25 +10,29 @@ import safetensors.numpy
 from scipy import sparse
 
 from evenrank import load
-from evenrank.errors import ModelFileError
-from evenrank.models import file
-from evenrank.models.file import read_model, save_model
+from evenrank.errors import InputError, ModelFileError
+from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.storage import file
+from evenrank.storage.file import is_model_file, read_model, save_model
 
 MATRIX = sparse.csr_matrix(np.array([[0, 1.5, 2], [0, 0, 0]], np.float32))
 
 
 @pytest.fixture
 def path(tmp_path):
-    arrays = {"matrix": MATRIX, "codes": np.array([0, 3], np.int32)}
-    save_model(tmp_path / "m", "ranker", {"k": np.int64(3), "names": ("a",)}, arrays)
+    arrays = ArrayWriter()
+    arrays.add_csr("matrix", MATRIX)
+    arrays.add("codes", np.array([0, 3], np.int32))
+    save_model(tmp_path / "m", "ranker", {"k": np.int64(3), "names": ("a",)}, arrays.tensors)
     return tmp_path / "m"
 
 
 def test_fields_and_arrays_come_back(path):
     stored = read_model(path)
-    assert (stored.field("k", int), stored.names("names")) == (3, ("a",))
-    assert stored.array("codes", np.int32, [None], 0, 4).tolist() == [0, 3]
-    assert (stored.csr("matrix", np.float32, (2, 3)) != MATRIX).nnz == 0
+    assert (stored.kind, stored.fields) == ("ranker", {"k": 3, "names": ["a"]})
+    arrays = ArrayReader(stored.arrays)
+    assert arrays.array("codes", np.int32, [None], 0, 4).tolist() == [0, 3]
+    assert (arrays.csr("matrix", np.float32, (2, 3)) != MATRIX).nnz == 0
 
 
 @pytest.mark.parametrize(
@@ -38,30 +44,34 @@ def test_fields_and_arrays_come_back(path):
     ],
 )
 def test_ids_keep_type_and_spelling(tmp_path, ids):
-    save_model(tmp_path / "m", "ranker", {}, {"ids": ids})
-    assert read_model(tmp_path / "m").ids("ids").equals(ids, check_dtypes=True)
+    arrays = ArrayWriter()
+    arrays.add_ids("ids", ids)
+    save_model(tmp_path / "m", "ranker", {}, arrays.tensors)
+    assert ArrayReader(read_model(tmp_path / "m").arrays).ids("ids").equals(ids, check_dtypes=True)
 
 
 @pytest.mark.parametrize(
     "ask",
     [
-        lambda stored: stored.field("k", str),
-        lambda stored: stored.array("codes", np.int64, [2]),
-        lambda stored: stored.array("codes", np.int32, [3]),
-        lambda stored: stored.array("codes", np.int32, [2], 0, 3),
-        lambda stored: stored.csr("matrix", np.float32, (2, 2)),
-        lambda stored: stored.csr("matrix", np.float32, (3, 3)),
-        lambda stored: stored.ids("codes"),
+        lambda arrays: arrays.array("absent", np.int32, [2]),
+        lambda arrays: arrays.array("codes", np.int64, [2]),
+        lambda arrays: arrays.array("codes", np.int32, [3]),
+        lambda arrays: arrays.array("codes", np.int32, [2], 0, 3),
+        lambda arrays: arrays.csr("matrix", np.float32, (2, 2)),
+        lambda arrays: arrays.csr("matrix", np.float32, (3, 3)),
+        lambda arrays: arrays.csr("matrix", np.float32, (2, 3), 0, 2),
+        lambda arrays: arrays.ids("codes"),
     ],
 )
-def test_getters_refuse_what_a_kernel_could_not_use(path, ask):
-    with pytest.raises(ModelFileError, match="damaged"):
-        ask(read_model(path))
+def test_the_reader_refuses_what_a_kernel_could_not_use(path, ask):
+    with pytest.raises(InputError, match="its array"):
+        ask(ArrayReader(read_model(path).arrays))
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda content: content, "damaged: its field 'target'"),
         (lambda content: content[:-3], "truncated"),
         (lambda content: content[:30], "truncated"),
         (lambda content: content[:-1] + b"\x55", "checksum"),
@@ -83,3 +93,14 @@ def test_a_newer_file_says_so(path, monkeypatch):
         save_model(path, "ranker", {}, {})
     with pytest.raises(ModelFileError, match="newer evenrank"):
         load(path)
+    save_model(path, "oracle", {}, {})
+    with pytest.raises(ModelFileError, match="newer evenrank"):
+        load(path)
+
+
+@pytest.mark.parametrize("text", ["", "k = 3\n", "# evenrank\n", "columns={group='a'}\n"])
+def test_a_model_file_is_told_from_text(path, text):
+    assert is_model_file(path)
+    path.write_text(text)
+    assert not is_model_file(path)
+    assert not is_model_file(path.parent) and not is_model_file(path.with_name("absent"))

@@ -16,7 +16,7 @@ from mutations import mutate
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load
 from evenrank.errors import InputError
-from evenrank.models.file import FORMAT_VERSION, read_model, save_model
+from evenrank.storage.file import FORMAT_VERSION, read_model, save_model
 
 FOLDER = Path(__file__).with_name("saved_models")
 MODELS = sorted(FOLDER.glob("*/*.model"))

@@ -10,9 +10,7 @@ import pytest
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, load
 from evenrank.errors import DataWarning, InputError
-from evenrank.models.base import fitted_state
-from evenrank.models.file import save_model
-from evenrank.models.ranker.storage import to_stored
+from evenrank.storage.file import read_model, save_model
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -75,8 +73,9 @@ def test_codes_score_the_same_in_any_spelling(tmp_path):
 
 
 def test_an_earlier_file_keeps_its_scores_even_when_saved_again(tmp_path):
-    fields, arrays = to_stored(fitted_state(fit(table(CATEGORICALS["polars"]))))
-    del fields["exact_codes"]
+    fit(table(CATEGORICALS["polars"])).save(tmp_path / "old")
+    _, fields, arrays = read_model(tmp_path / "old")
+    fields["exact_codes"] = True  # as the migration marks a file of format 1
     save_model(tmp_path / "old", "regressor", fields, arrays)
     load(tmp_path / "old").save(tmp_path / "again")
     for name in ("old", "again"):

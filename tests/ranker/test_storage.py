@@ -8,9 +8,9 @@ from ranker.samples import biased
 
 from evenrank import FairRanker, FairRegressor, load
 from evenrank.errors import InputError, ModelFileError
-from evenrank.models.file import read_model, save_model
 from evenrank.models.ranker.scorer import Forest
 from evenrank.models.ranker.trees import _as_arrays
+from evenrank.storage.file import read_model, save_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 DATA = biased(0, rows=400, n_queries=10)

@@ -13,8 +13,8 @@ from scipy.optimize import LinearConstraint, milp
 
 from evenrank import BalancedSLIM, load
 from evenrank.errors import DataWarning, InputError, ModelFileError, TargetMissedWarning
-from evenrank.models.file import read_model, save_model
 from evenrank.models.slim import fit_target as meeting
+from evenrank.storage.file import read_model, save_model
 
 K, USERS = 4, 90
 RATINGS, PEOPLE, _KNOWN = make_shop(users=USERS, items=60)
@@ -203,7 +203,10 @@ def test_no_damage_to_a_market_reaches_a_kernel(tmp_path):
     met(**ALL, by="age", users=PEOPLE).save(path)
     stored = read_model(path)
     spoilt = [({name: [[]]}, {}) for name in stored.fields]
-    spoilt += [({"satisfied": not stored.fields["satisfied"]}, {}), ({"outcomes": []}, {})]
+    correction = stored.fields["correction"]
+    changes = [{name: [[]]} for name in correction]
+    for change in [*changes, {"satisfied": not correction["satisfied"]}, {"checks": []}]:
+        spoilt.append(({"correction": correction | change}, {}))
     for name, array in stored.arrays.items():
         spoilt += [({}, {name: array[:-1]})] * bool(array.size)
         if array.dtype == np.int32:

@@ -5,7 +5,7 @@ from recommender.shop import KINDS, make_shop
 
 from evenrank import BalancedSLIM, load
 from evenrank.errors import DataWarning, InputError, ModelFileError, TargetMissedWarning
-from evenrank.models.file import read_model, save_model
+from evenrank.storage.file import read_model, save_model
 
 RATINGS, PEOPLE, GOODS = make_shop(users=150, items=60)
 

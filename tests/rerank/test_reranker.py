@@ -10,9 +10,9 @@ from rerank.cases import skewed_lists
 from evenrank import Reranker, load
 from evenrank.errors import DataWarning, InputError, ModelFileError
 from evenrank.fairness.target import Target
-from evenrank.models.file import read_model, save_model
 from evenrank.models.reranker import slots
 from evenrank.models.reranker.reranking import rerank
+from evenrank.storage.file import read_model, save_model
 
 BOTH = {"group": "team", "user_group": "gender", "category": "genres"}
 
@@ -113,7 +113,7 @@ def test_saved_offsets_give_the_same_lists(candidates, model, tmp_path):
 def test_a_file_whose_parts_disagree_is_refused(model, tmp_path, change):
     model.save(tmp_path / "model")
     stored = read_model(tmp_path / "model")
-    stored.fields["offsets"].update(change)
+    stored.fields["target" if change.keys() & {"k", "min_exposure"} else "offsets"].update(change)
     save_model(tmp_path / "model", "reranker", stored.fields, stored.arrays)
     with pytest.raises(ModelFileError, match="damaged"):
         load(tmp_path / "model")

@@ -50,6 +50,7 @@ def replay_log(
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.roles import ORDER
     from evenrank.evaluation.live import replay
+    from evenrank.models.live import LiveReranker
     from evenrank.models.live.settings import LiveSettings
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped
@@ -64,7 +65,7 @@ def replay_log(
     keys = [*lists.roles.ids, *lists.roles.attributes]
     write_table(lists.ranked(result.rows, result.ranks), output, keys)
     if save is not None:
-        result.state.snapshot().save(save)
+        LiveReranker(result.state).save(save)
     showing.show(replay_document(result, table.name), result.to_dict(), to_stderr=output is None)
     if not result.satisfied:
         raise typer.Exit(TARGET_MISSED)

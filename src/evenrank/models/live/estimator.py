@@ -3,26 +3,26 @@
 import warnings
 from typing import Any, Self
 
-from evenrank.data.files import PathLike
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import ORDER
 from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.checks import all_pass
-from evenrank.models.file import Stored
+from evenrank.models.base import Model
 from evenrank.models.live.checks import Standing, standing
-from evenrank.models.live.snapshot import KIND, Snapshot
+from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import StreamReader, read_stream, take_in_sides
 from evenrank.models.reranker.reranking import describe_misses
 
 
-class LiveReranker:
+class LiveReranker(Model[LiveState]):
     """Answers lists one at a time, and steers each by the totals of those before it.
 
     `satisfied_` and `checks_` are about the lists so far, which a window weighs by their age.
     """
 
     kind = KIND
+    _state: LiveState
 
     def __init__(
         self, state: LiveState, users: Any = None, items: Any = None, columns: Any = None
@@ -61,15 +61,6 @@ class LiveReranker:
         """Whether the lists so far are shown to meet the target."""
         return all_pass(self._state.checks)
 
-    @property
-    def checks_(self) -> list[dict[str, Any]]:
-        """Each check of the target: a finding's fields, and the bound that it `required`."""
-        return [check.record() for check in self._state.checks]
-
-    def save(self, path: PathLike) -> None:
-        """Write the totals, from which `evenrank.load` carries on. Side tables are not saved."""
-        self._state.snapshot().save(path)
-
     def _warn_once(self) -> None:
         snapshot = self._state.snapshot()
         if snapshot.lists >= snapshot.settings.settle:
@@ -85,8 +76,8 @@ class LiveReranker:
         return f"<live re-ranker for {settings.target}; settle={settings.settle}{window}>"
 
     @classmethod
-    def _from_stored(cls, stored: Stored) -> Self:
-        return cls(LiveState.resumed(Snapshot.from_stored(stored)))
+    def _from_state(cls, state: LiveState) -> Self:
+        return cls(state)
 
 
 def shortfall(found: Standing, lists: int) -> str:

@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
-from evenrank.data.files import PathLike
 from evenrank.data.frames import is_frame
 from evenrank.data.groups import as_names
 from evenrank.data.parsing.values import numbers
@@ -21,10 +20,8 @@ from evenrank.errors import InputError, about_file, listing, note
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import error_rate
-from evenrank.models.base import Estimator, fitted_state
+from evenrank.models.base import fitted_state
 from evenrank.models.certified import Certifiable
-from evenrank.models.file import Stored, save_model
-from evenrank.models.ranker import storage
 from evenrank.models.ranker.arguments import column_names, follow_rows, with_named_columns
 from evenrank.models.ranker.certifying import fit_certified
 from evenrank.models.ranker.examples import (
@@ -80,7 +77,7 @@ _PARAMETERS = """
     """
 
 
-class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
+class FairModel(Certifiable[FittedRanker], BaseEstimator):
     """What FairRanker and FairRegressor share."""
 
     def __init__(
@@ -210,10 +207,6 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
         query = with_named_columns(X, query=query)[1]["query"] if len(self.shares_) > 1 else None
         return fitted.predict(columns, query_codes(query, len(columns[0]))[0], self.n_jobs)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model, with the parameters that it was fitted with, for `evenrank.load`."""
-        save_model(path, self.kind, *storage.to_stored(fitted_state(self)))
-
     @property
     def terms_(self) -> list[str]:
         """The encoded features: each number, each category of a text, each missing-value flag."""
@@ -228,11 +221,10 @@ class FairModel(Certifiable, Estimator[FittedRanker], BaseEstimator):
         return own_weights(fitted.scorer, fitted.features, fitted.label_scale)
 
     @classmethod
-    def _from_stored(cls, stored: Stored) -> Self:
-        parameters = stored.field("parameters", dict)
-        if not set(parameters) <= set(cls().get_params()) - {"n_jobs"}:
-            stored.refuse("it has parameters that this release does not know")
-        return cls(**parameters)._adopt(storage.from_stored(stored))
+    def _from_state(cls, state: FittedRanker) -> Self:
+        if not set(state.parameters) <= set(cls().get_params()) - {"n_jobs"}:
+            raise InputError("it has parameters that this release does not know")
+        return cls(**state.parameters)._adopt(state)
 
     def _fit_examples(self, examples: Candidates, validation: Candidates | None) -> Self:
         parameters, regression = self.get_params(), self.kind == "regressor"

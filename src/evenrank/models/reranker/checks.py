@@ -5,10 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenrank.fairness.checks import FAIL, PASS, Check
-from evenrank.fairness.target import Target
-from evenrank.models.file import Stored
-
-_TEXTS = ("category", "attribute", "segment", "undefined", "doubt")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +15,7 @@ class TallyCheck(Check):
     size of the smaller of the two groups in a ratio.
     """
 
-    before: float
+    before: float = math.nan
     outside: int | None = None
     fewest: int | None = None
 
@@ -56,9 +52,6 @@ class TallyCheck(Check):
             for name, own in values.items()
         }
 
-    def to_stored(self) -> dict[str, Any]:
-        return self.to_dict() | {name: getattr(self, name) for name in ("n", "fewest", *_TEXTS)}
-
     def __str__(self) -> str:
         assert self.bound is not None
         if math.isnan(self.value):
@@ -73,29 +66,3 @@ class TallyCheck(Check):
         whose = "" if self.bound.is_share or self.group is None else f" for {self.group!r}"
         many = f" ({self.outside:,} of {self.n:,} miss it)" if self.outside else ""
         return f"{self.name} is {self.value:.6g}{whose}, where {self.bound} is required{many}"
-
-
-def stored_checks(stored: Stored, name: str, target: Target) -> tuple[TallyCheck, ...]:
-    """Read and check a field of what `to_stored` gave."""
-    checks = []
-    metrics = {bound.metric for bound in target.bounds} | {"slots_filled"}
-    for own in stored.records(name):
-        metric, group = own.field("metric", str), own.field("behind", str, None)
-        if metric not in metrics or (bound := target.bound(metric, group)) is None:
-            stored.refuse("its results are not of its target")
-        before, value = (own.field(key, float, None) for key in ("before", "reached"))
-        checks.append(
-            TallyCheck(
-                metric=metric,
-                bound=bound,
-                before=math.nan if before is None else before,
-                value=math.nan if value is None else value,
-                group=group,
-                versus=own.field("ahead", str, None),
-                n=own.field("n", int, None) or 0,
-                outside=own.field("outside", int, None),
-                fewest=own.field("fewest", int, None),
-                **{key: own.field(key, str, None) for key in _TEXTS},
-            )
-        )
-    return tuple(checks)

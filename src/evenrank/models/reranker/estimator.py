@@ -5,16 +5,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
-from evenrank.data.files import PathLike
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import check_count, note
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
 from evenrank.keywords import RerankKeywords
-from evenrank.models.base import Estimator, fitted_state, one_of
+from evenrank.models.base import fitted_state, one_of
 from evenrank.models.certified import Certifiable
-from evenrank.models.file import Stored
 from evenrank.models.reranker.certifying import certifiable
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.result import Reranking
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
     from evenrank.models.live import LiveReranker
 
 
-class Reranker(Certifiable, Estimator[FittedReranker]):
+class Reranker(Certifiable[FittedReranker]):
     """Chooses each list's top `k` so that a target holds over all lists, at the least cost.
 
     `min_impact` and `min_exposure` bound every group's rate over the highest group's. `equity`
@@ -235,10 +233,6 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
                 state.start_from(replace(fitted.offsets.catalogue, capacities=None))
         return LiveReranker(state, users, items, columns)
 
-    def save(self, path: PathLike) -> None:
-        """Write the offsets and what they reached. The file holds no list's id and no score."""
-        fitted_state(self).save(path)
-
     def _fit(
         self, source: Any, users: Any, items: Any, **named: Any
     ) -> tuple[CandidateTable, Reranking]:
@@ -261,8 +255,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         return self
 
     @classmethod
-    def _from_stored(cls, stored: Stored) -> Self:
-        state = FittedReranker.from_stored(stored)
+    def _from_state(cls, state: FittedReranker) -> Self:
         model = cls(equity=0, random_state=state.offsets.seed)
         model.target = state.offsets.target
         model.confidence = state.certificate.confidence if state.certificate else None

@@ -10,7 +10,6 @@ import numpy as np
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue
-from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, Groups, check_segments_named, match_names
 from evenrank.data.pool import Pool
 from evenrank.data.roles import Roles
@@ -18,14 +17,12 @@ from evenrank.data.scores import masks_note
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, listing, note
 from evenrank.fairness.certificate import Certificate
-from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.checks import Check
 from evenrank.fairness.judging import rank_gaps_doubt
 from evenrank.fairness.target import Target
 from evenrank.metrics.positions import ranks_as_positions
-from evenrank.models.certified import certificate_fields, stored_certificate
-from evenrank.models.file import Stored, save_model
 from evenrank.models.reranker.certifying import certifiable, with_certificate
-from evenrank.models.reranker.checks import TallyCheck, stored_checks
+from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import (
@@ -39,8 +36,7 @@ from evenrank.models.reranker.reranking import (
 )
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.small_groups import with_small_aside
-from evenrank.models.reranker.stored_roles import roles_to_stored, stored_roles
-from evenrank.models.reranker.unserved import Unserved, stored_unserved
+from evenrank.models.reranker.unserved import Unserved
 from evenrank.runtime.progress import stage
 
 _FEWEST_SLOTS_TO_JUDGE = 100
@@ -125,29 +121,6 @@ class FittedReranker:
             if unseen := list(compress(names, match_names(names, offsets.categories) == UNKNOWN)):
                 note(f"categories that were not seen in fitting get no offset: {listing(unseen)}")
         return with_small_aside(lists, offsets.target, offsets.set_aside)
-
-    def save(self, path: PathLike) -> None:
-        fields, arrays = self.offsets.to_stored()
-        fields |= {
-            **roles_to_stored(self.roles),
-            "by_rank": self.by_rank,
-            "satisfied": all_pass(self.checks),
-            "outcomes": [check.to_stored() for check in self.outcomes],
-            "held_out": [check.to_stored() for check in self.held_out],
-            "unserved": [own._asdict() for own in self.unserved if own.metric != "slots_filled"],
-            **certificate_fields(self.certificate),
-        }
-        save_model(path, "reranker", fields, arrays)
-
-    @classmethod
-    def from_stored(cls, stored: Stored) -> "FittedReranker":
-        offsets, roles = Offsets.from_stored(stored), stored_roles(stored)
-        checks, held_out = (
-            stored_checks(stored, name, offsets.target) for name in ("outcomes", "held_out")
-        )
-        by_rank = stored.field("by_rank", bool)
-        certificate = stored_certificate(stored, offsets.target.replace(max_per_provider=None))
-        return cls(offsets, roles, by_rank, checks, held_out, stored_unserved(stored), certificate)
 
 
 def _certified(

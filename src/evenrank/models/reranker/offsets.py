@@ -10,11 +10,10 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import UNKNOWN, Groups, match_names, translate
 from evenrank.data.ids import as_text, lookup_ids
-from evenrank.errors import check_count, check_number
+from evenrank.errors import check_count
 from evenrank.fairness.target import Target
-from evenrank.models.file import Stored
 from evenrank.models.reranker.slots import Cap, Slots, gather
-from evenrank.models.set_aside import SetAside, stored_set_aside
+from evenrank.models.set_aside import SetAside
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,80 +152,6 @@ class Offsets:
                 record |= {"by_position": True} if name == "exposure" else {}
                 records.append(record | {"offset": float(table[scope, category, code])})
         return records
-
-    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Fields and arrays for a model file, under names that another model's will not have."""
-        catalogue = self.catalogue
-        fields = {
-            **self.target.to_dict(),
-            "fitted_categories": self.categories,
-            **{name: getattr(self, name) for name in ("groups", "user_groups", "segments")},
-            "jitter": self.jitter,
-            "seed": self.seed,
-            "catalogue_size": catalogue.size,
-            "is_listed": catalogue.is_listed,
-            "set_aside": [own._asdict() for own in self.set_aside],
-        }
-        arrays: dict[str, Any] = dict(self.tables)
-        if "provider" in arrays:
-            arrays |= {"providers": catalogue.provider_ids, "sizes": catalogue.provider_sizes}
-        if "item" in arrays and catalogue.item_ids is not None:
-            priced = np.flatnonzero(arrays["item"])
-            arrays |= {
-                "items": catalogue.item_ids.gather(priced),
-                "item": arrays["item"][..., priced],
-            }
-        return {"offsets": fields}, {f"offsets.{name}": own for name, own in arrays.items()}
-
-    @classmethod
-    def from_stored(cls, stored: Stored) -> "Offsets":
-        """Read and check what `to_stored` gave."""
-        stored = replace(stored, fields=stored.field("offsets", dict))
-        target, catalogue = stored_target(stored), Catalogue(size=0)
-        if target.provider_floor is not None:
-            ids = stored.ids("offsets.providers")
-            sizes = stored.array("offsets.sizes", np.int64, [len(ids)], 0, 2**40)
-            size = check_count(
-                "size", stored.field("catalogue_size", int), max(sizes.sum(), 1), 2**62
-            )
-            is_listed = bool(stored.field("is_listed", bool, None))
-            catalogue = Catalogue(
-                size=size, provider_ids=ids, provider_sizes=sizes, is_listed=is_listed
-            )
-        if target.capacity is not None:
-            catalogue = replace(catalogue, item_ids=stored.ids("offsets.items"))
-        is_old = stored.has("offsets.by_group")
-        offsets = cls(
-            target=target,
-            tables={},
-            groups=stored.names("groups"),
-            categories=stored.names("fitted_categories"),
-            user_groups=stored.names("user_groups"),
-            segments=() if is_old else stored.names("segments"),
-            catalogue=catalogue,
-            jitter=check_number("jitter", stored.field("jitter", float)),
-            seed=check_count("seed", stored.field("seed", int), 0),
-            set_aside=stored_set_aside(stored),
-        )
-        for name, shape in offsets.shapes().items():
-            if is_old:  # Formats 1 and 2 have one array for either kind of group offset.
-                old = ("category", shape[1:]) if name == "category" else ("group", shape[2:])
-                table = stored.array(f"offsets.by_{old[0]}", np.float64, old[1]).reshape(shape)
-            else:
-                table = stored.array(f"offsets.{name}", np.float64, shape)
-            offsets.tables[name] = table
-        return offsets
-
-
-def stored_target(stored: Stored) -> Target:
-    """Read and check the fields that `Target.to_dict` gave."""
-    kinds: dict[str, Any] = {"categories": [list], "whole_pool": [bool], "capacity": [int, str]}
-    kinds |= {name: [float] for name in ("min_impact", "min_exposure", "equity", "provider_floor")}
-    kinds |= {"min_share": [dict], "max_share": [dict], "max_per_provider": [int]}
-    kinds |= {"share_of": [str], "provider_shares": [str], "min_group_share": [float]}
-    stated = {name: stored.field(name, *kind, None) for name, kind in kinds.items()}
-    given = {name: value for name, value in stated.items() if value is not None}
-    return Target.of_lists(k=stored.field("k", int), **given)
 
 
 def _ids(table: str, catalogue: Catalogue | None) -> pl.Series | None:

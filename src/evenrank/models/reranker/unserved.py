@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from evenrank.errors import listing
 from evenrank.metrics.market import at_least, at_most, rows_of_providers
-from evenrank.models.file import Stored
 from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
 from evenrank.models.reranker.solvers.bounds import SolverBounds
 from evenrank.models.reranker.solvers.problem import SelectionProblem
@@ -150,15 +149,3 @@ def describe_unserved(unserved: Sequence[Unserved]) -> list[str]:
         who = f"{kind}s {listing(names, _NAMED)} have" if names[1:] else f"{kind} {names[0]!r} has"
         clauses.append(f"{who} {CAUSES[cause]}")
     return clauses
-
-
-def stored_unserved(stored: Stored) -> tuple[Unserved, ...]:
-    """Read and check the field `unserved`, of records as `_asdict` gives them."""
-    kinds: dict[str, Any] = {"metric": [str], "name": [str], "cause": [str], "got": [float]}
-    kinds |= {"category": [str, None], "segment": [str, None], "needed": [float, None]}
-    found = []
-    for own in stored.records("unserved", optional=True):
-        found.append(Unserved(**{name: own.field(name, *kind) for name, kind in kinds.items()}))
-        if found[-1].cause not in CAUSES:
-            stored.refuse("it gives an unknown cause for a miss")
-    return tuple(found)

@@ -18,9 +18,8 @@ from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, check_count, note
 from evenrank.fairness.target import Target
 from evenrank.models.base import Estimator, fitted_state
-from evenrank.models.file import Stored
 from evenrank.models.neighbors import DEFAULT_TOL
-from evenrank.models.slim import batches, inspection, storage
+from evenrank.models.slim import batches, inspection
 from evenrank.models.slim.correction import pool_size
 from evenrank.models.slim.fit_target import check_market, fit_correction
 from evenrank.models.slim.fitted import SlimProblem
@@ -311,17 +310,10 @@ class BalancedSLIM(Estimator[RecommenderState]):
         """
         return inspection.neighborhoods(fitted_state(self).fitted)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model for `evenrank.load`. The file holds users' histories and groups."""
-        state = fitted_state(self)
-        storage.save(path, state.fitted, state.correction)
-
     @classmethod
-    def _from_stored(cls, stored: Stored) -> Self:
-        fitted, correction = storage.restore(stored)
-        seed = 0 if correction is None else correction.offsets.seed
-        model = cls(**asdict(fitted.problem.settings), random_state=seed)
-        return model._adopt(RecommenderState(fitted, correction))
+    def _from_state(cls, state: RecommenderState) -> Self:
+        seed = 0 if state.correction is None else state.correction.offsets.seed
+        return cls(**asdict(state.fitted.problem.settings), random_state=seed)._adopt(state)
 
     def _adopt(self, state: RecommenderState) -> Self:
         problem, solution, correction = (

@@ -1,0 +1,157 @@
+"""The saved state of a live re-ranker: its settings, its running totals and its catalogue."""
+
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.roles import Roles
+from evenrank.errors import InputError
+from evenrank.fairness.constraints import Job
+from evenrank.kernels.live.totals import MANY_OWNERS, UNSEEN
+from evenrank.models.live.capacities import RunningCapacities
+from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.settings import LiveSettings
+from evenrank.models.live.snapshot import AXES, Snapshot, extent_of
+from evenrank.models.live.state import LiveState
+from evenrank.models.live.totals import FADING, TABLES, Extent
+from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.offsets import LARGEST_CATALOGUE, LARGEST_PROVIDER
+from evenrank.models.storage.schema import (
+    Count,
+    ModelRecord,
+    Record,
+    StatedRoles,
+    restore_target,
+    target_fields,
+)
+
+_LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
+_NO_LIMIT = -1
+
+
+class CatalogueRecord(Record):
+    """A `RunningCatalogue`.
+
+    Arrays:
+        owners, listed_owners: [items], each item's provider.
+        several: [pairs, 2], an item and a provider, for each provider of an item that has several.
+        limits: [items], each item's capacity, or -1 for none.
+        provider_sizes, unnamed: [providers], their item counts, and how many of those have no id.
+    """
+
+    size: Count
+    lists_owners: bool
+    lists_limits: bool
+    is_listed: bool
+    lacks_limits: bool
+
+    @classmethod
+    def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
+        limits = catalogue.limits[: extent.item]
+        arrays.add("owners", catalogue.owners[: extent.item])
+        arrays.add("listed_owners", catalogue.listed_owners[: extent.item])
+        arrays.add("several", np.array(sorted(catalogue.several), np.int64).reshape(-1, 2))
+        arrays.add("limits", np.where(np.isinf(limits), _NO_LIMIT, limits))
+        arrays.add("provider_sizes", catalogue.provider_sizes[: extent.provider])
+        arrays.add("unnamed", catalogue.unnamed[: extent.provider])
+        return cls(
+            size=catalogue.size,
+            lists_owners=catalogue.lists_owners,
+            lists_limits=catalogue.lists_limits,
+            is_listed=catalogue.is_listed,
+            lacks_limits=catalogue.lacks_limits,
+        )
+
+    def restore(
+        self, arrays: ArrayReader, capacity: int | str | None, extent: Extent
+    ) -> RunningCatalogue:
+        items, providers = extent.item, extent.provider
+        owners = arrays.array("owners", np.int32, [items], UNSEEN, providers)
+        listed_owners = arrays.array("listed_owners", np.int32, [items], UNSEEN, providers)
+        several = arrays.array("several", np.int64, [None, 2], 0)
+        limits = arrays.array("limits", np.float64, [items], _NO_LIMIT)
+        sizes = arrays.array("provider_sizes", np.int64, [providers], -1, LARGEST_PROVIDER)
+        unnamed = arrays.array("unnamed", np.int64, [providers], 0, LARGEST_PROVIDER)
+        if (several >= [items, providers]).any() or (owners[several[:, 0]] != MANY_OWNERS).any():
+            raise InputError("its items' providers do not agree")
+        named = np.bincount(np.append(owners[owners >= 0], several[:, 1]), minlength=providers)
+        owned = named + unnamed
+        if (
+            owned != np.maximum(sizes, 0)
+        ).any() or not owned.sum() <= self.size < LARGEST_CATALOGUE:
+            raise InputError("its catalogue does not add up")
+
+        catalogue = RunningCatalogue(capacity)
+        catalogue.owners, catalogue.listed_owners = owners.copy(), listed_owners.copy()
+        catalogue.several = {(item, provider) for item, provider in several.tolist()}
+        catalogue.provider_sizes, catalogue.unnamed = sizes, unnamed
+        catalogue.size, catalogue.n_providers = self.size, int(np.count_nonzero(sizes >= 0))
+        # Items have capacities of their own only if the target names a column of them.
+        usual = catalogue.capacities.usual
+        has_limit = (limits >= 0) & isinstance(capacity, str)
+        catalogue.capacities = RunningCapacities(usual, np.where(has_limit, limits, usual))
+        catalogue.lists_owners, catalogue.lists_limits = self.lists_owners, self.lists_limits
+        catalogue.is_listed, catalogue.lacks_limits = self.is_listed, self.lacks_limits
+        return catalogue
+
+
+class LiveRecord(ModelRecord):
+    """A `LiveState`, as one consistent `Snapshot` of it.
+
+    Arrays:
+        names.<axis>: The names of the segments, groups, items and so on that have been seen.
+        totals.<table>: Each table of running totals, in the shape of `Extent.shape`.
+    """
+
+    roles: StatedRoles
+    settle: int
+    window: int | None
+    seed: int
+    era: int
+    catalogue: CatalogueRecord
+
+    @classmethod
+    def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
+        snapshot = state.snapshot()
+        settings = snapshot.settings
+        for axis, names in snapshot.names.items():
+            arrays.add_ids(f"names.{axis}", pl.Series(names, dtype=pl.String))
+        for name, table in snapshot.tables.items():
+            arrays.add(f"totals.{name}", table)
+        return cls(
+            target=target_fields(settings.target, settings.roles),
+            roles=settings.roles.stated(),
+            settle=settings.settle,
+            window=settings.window,
+            seed=settings.seed,
+            era=snapshot.era,
+            catalogue=CatalogueRecord.of(snapshot.catalogue, snapshot.extent, arrays),
+        )
+
+    def restore(self, arrays: ArrayReader) -> LiveState:
+        target, roles = restore_target(self.target, Job.LIVE), Roles().overridden(self.roles)
+        settings = LiveSettings.of(target, roles, self.settle, self.window, self.seed)
+        names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
+        crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
+        extent = extent_of(names, max(crowding.shape[-1], 1))
+        snapshot = Snapshot(
+            settings=settings,
+            names=names,
+            tables={name: _totals(arrays, name, extent) for name in TABLES},
+            era=self.era,
+            catalogue=self.catalogue.restore(arrays, target.capacity, extent),
+        )
+        # The era is that of the last list or of the next. Without a window it stays 0.
+        lists, era_length = snapshot.lists if settings.window else 0, settings.law().era_length
+        if self.era not in (max(lists - 1, 0) // era_length, lists // era_length):
+            raise InputError("its window is not at its latest list")
+        return LiveState.resumed(snapshot)
+
+
+def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
+    # Replicas that relieve one strain at once can take it below zero.
+    low = -_LARGEST_TOTAL if "strain" in name else 0
+    # Under a window, later lists are weighted up, so such tables outgrow any count.
+    high = np.inf if name in FADING else _LARGEST_TOTAL
+    return arrays.array(f"totals.{name}", np.float64, extent.shape(name), low, high)

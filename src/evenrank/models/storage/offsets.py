@@ -1,0 +1,130 @@
+"""The records that a re-ranker and a recommender with a target share: offsets and the unserved."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from evenrank.data.catalogue import Catalogue
+from evenrank.errors import InputError, check_count
+from evenrank.fairness.target import Target
+from evenrank.models.reranker.offsets import Offsets
+from evenrank.models.reranker.unserved import CAUSES, Unserved
+from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.schema import (
+    Count,
+    Number,
+    Record,
+    SetAsideRecord,
+    restore_set_aside,
+    set_aside_records,
+)
+
+# These keep sums of sizes within 64 bits.
+LARGEST_PROVIDER, LARGEST_CATALOGUE = 2**40, 2**62
+
+
+class OffsetsRecord(Record):
+    """`Offsets` without their target.
+
+    Arrays:
+        offsets.<table>: Each table that the target calls for, in the shape of `Offsets.shapes`.
+        offsets.providers, offsets.sizes: With a table "provider", its ids and their item counts.
+        offsets.items: With a table "item", its ids. Items whose offset is 0 are left out.
+    """
+
+    groups: list[str]
+    categories: list[str]
+    user_groups: list[str]
+    segments: list[str]
+    jitter: Annotated[Number, Field(ge=0)]
+    seed: Count
+    catalogue_size: Count
+    is_listed: bool
+    set_aside: list[SetAsideRecord]
+
+    @classmethod
+    def of(cls, offsets: Offsets, arrays: ArrayWriter) -> Self:
+        catalogue = offsets.catalogue
+        for name, table in offsets.tables.items():
+            if name == "provider":
+                arrays.add_ids("offsets.providers", catalogue.provider_ids)
+                arrays.add("offsets.sizes", catalogue.provider_sizes)
+            elif name == "item" and catalogue.item_ids is not None:
+                nonzero = np.flatnonzero(table)
+                arrays.add_ids("offsets.items", catalogue.item_ids.gather(nonzero))
+                table = table[..., nonzero]
+            arrays.add(f"offsets.{name}", table)
+        return cls(
+            groups=list(offsets.groups),
+            categories=list(offsets.categories),
+            user_groups=list(offsets.user_groups),
+            segments=list(offsets.segments),
+            jitter=offsets.jitter,
+            seed=offsets.seed,
+            catalogue_size=catalogue.size,
+            is_listed=catalogue.is_listed,
+            set_aside=set_aside_records(offsets.set_aside),
+        )
+
+    def restore(self, arrays: ArrayReader, target: Target) -> Offsets:
+        offsets = Offsets(
+            target=target,
+            tables={},
+            groups=tuple(self.groups),
+            categories=tuple(self.categories),
+            user_groups=tuple(self.user_groups),
+            segments=tuple(self.segments),
+            jitter=self.jitter,
+            seed=self.seed,
+            set_aside=restore_set_aside(self.set_aside),
+        )
+        # The target says which tables there are, and the catalogue how wide two of them are.
+        offsets = replace(offsets, catalogue=self._catalogue(arrays, set(offsets.shapes())))
+        for name, shape in offsets.shapes().items():
+            offsets.tables[name] = arrays.array(f"offsets.{name}", np.float64, shape)
+        return offsets
+
+    def _catalogue(self, arrays: ArrayReader, tables: set[str]) -> Catalogue:
+        catalogue = Catalogue(size=0)
+        if "provider" in tables:
+            ids = arrays.ids("offsets.providers")
+            sizes = arrays.array("offsets.sizes", np.int64, [len(ids)], 0, LARGEST_PROVIDER)
+            size = check_count("size", self.catalogue_size, max(sizes.sum(), 1), LARGEST_CATALOGUE)
+            catalogue = Catalogue(
+                size=size, provider_ids=ids, provider_sizes=sizes, is_listed=self.is_listed
+            )
+        if "item" in tables:
+            catalogue = replace(catalogue, item_ids=arrays.ids("offsets.items"))
+        return catalogue
+
+
+class UnservedRecord(Record):
+    """An `Unserved`."""
+
+    metric: str
+    name: str
+    category: str | None
+    segment: str | None
+    got: Number
+    needed: Number | None
+    cause: str
+
+    def restore(self) -> Unserved:
+        if self.cause not in CAUSES:
+            raise InputError("it gives an unknown cause for a miss")
+        return Unserved(
+            metric=self.metric,
+            name=self.name,
+            category=self.category,
+            segment=self.segment,
+            got=self.got,
+            needed=self.needed,
+            cause=self.cause,
+        )
+
+
+def unserved_records(unserved: Iterable[Unserved]) -> list[UnservedRecord]:
+    return [UnservedRecord.model_validate(entry, from_attributes=True) for entry in unserved]

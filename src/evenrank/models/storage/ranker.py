@@ -1,0 +1,277 @@
+"""The saved state of a `FairRanker` or a `FairRegressor`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from evenrank.data.features import Feature, NumberFeature, TextFeature
+from evenrank.errors import InputError
+from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.target import Target
+from evenrank.models.ranker.fitted import FittedRanker
+from evenrank.models.ranker.impact import IMPACT
+from evenrank.models.ranker.scorer import Forest, Scorer
+from evenrank.models.ranker.verdict import ranker_target, target_checks
+from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.schema import (
+    CertificateRecord,
+    Count,
+    ModelRecord,
+    Record,
+    SetAsideRecord,
+    restore_set_aside,
+    set_aside_records,
+)
+from evenrank.storage.migrations import Fields
+
+_LARGEST = 1e150  # so that no product or sum of stored numbers overflows
+
+
+class FeatureRecord(Record):
+    """A feature: a text with its common `categories`, or else a number."""
+
+    name: str
+    categories: list[str] | None
+
+
+class RateRecord(Record):
+    """One pairwise rate in `results_`."""
+
+    constraint: str
+    group: str | None
+    versus: str | None
+    pairs: Count
+    value: float | None
+
+
+class GroupImpactRecord(Record):
+    """One group's selection rate in `results_`, and its ratio to the highest."""
+
+    group: str
+    rows: Count
+    rate: float | None
+    ratio: float | None
+
+
+class ImpactRecord(Record):
+    """The impact ratios in `results_`."""
+
+    k: Count
+    ratio: float | None
+    ratio_in_whole_lists: float | None
+    stretched: bool = False
+    groups: list[GroupImpactRecord]
+    required: float
+
+
+class ResultRecord(Record):
+    """An entry of `results_`: the model's figures on one set of data."""
+
+    pairs: Count
+    error: float
+    gaps: dict[str, float | None]
+    rates: list[RateRecord]
+    impact: ImpactRecord | None = None
+    propensities: str | None = None
+    unseen: str | None = None
+    lists: Count | None = None
+    tied: float
+    mse: float | None
+
+
+def _check_result(result: Fields) -> Fields:
+    """Validate an entry of `results_`, and keep the plain dict that users get."""
+    ResultRecord.model_validate(result, strict=True)
+    return result
+
+
+class RankerRecord(ModelRecord):
+    """A `FittedRanker`. Its checks are derived from `results`, or are its certificate's.
+
+    `attributes` names the column of each constraint's groups. `parameters` are the estimator's.
+
+    Arrays:
+        numeric_features: [numeric features, 5], the fields of each `NumberFeature` after its name.
+        label_moments: [2], the labels' mean and scale.
+        shares, n_trees: [members], each member's share of a mixture and its number of trees.
+        coefficients: [members, terms + 1], with the intercept last.
+        trees.roots, trees.columns, trees.values, trees.children: The `Forest`.
+        history: [models tried, 3], each one's loss, pairwise error and worst gap.
+    """
+
+    features: list[FeatureRecord]
+    exact_codes: bool
+    named: bool
+    seed: Annotated[int, Field(ge=0, lt=2**64)]
+    satisfied: bool
+    results: dict[str, Annotated[Fields, AfterValidator(_check_result)]]
+    attributes: dict[str, str]
+    by_query: bool
+    parameters: Fields
+    set_aside: list[SetAsideRecord]
+    certificate: CertificateRecord | None
+
+    @classmethod
+    def of(cls, state: FittedRanker, arrays: ArrayWriter) -> Self:
+        numeric = [feature[1:] for feature in state.features if isinstance(feature, NumberFeature)]
+        texts = [feature for feature in state.features if isinstance(feature, TextFeature)]
+        arrays.add("numeric_features", np.array(numeric, np.float64).reshape(-1, 5))
+        arrays.add("label_moments", np.array([state.label_mean, state.label_scale]))
+        arrays.add("history", state.history)
+        _add_scorer(state.scorer, arrays)
+        return cls(
+            target=_target_fields(state),
+            features=[_feature_record(feature) for feature in state.features],
+            exact_codes=any(feature.exact for feature in texts),
+            named=state.named,
+            seed=state.seed,
+            satisfied=state.satisfied,
+            results={name: _plain(result) for name, result in state.results.items()},
+            attributes={
+                check.metric.removesuffix("_gap"): check.attribute
+                for check in state.checks
+                if check.attribute is not None
+            },
+            by_query=state.by_query,
+            parameters={
+                name: _plain_value(value)
+                for name, value in state.parameters.items()
+                if name != "n_jobs"
+            },
+            set_aside=set_aside_records(state.set_aside),
+            certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
+        )
+
+    def restore(self, arrays: ArrayReader) -> FittedRanker:
+        features = self._features(arrays)
+        scorer = _restore_scorer(arrays, sum(len(feature.terms) for feature in features))
+        label_mean, label_scale = arrays.array("label_moments", np.float64, [2]).tolist()
+        checks: Sequence[Check] = self._checks()
+        certificate = None
+        if self.certificate is not None:
+            certificate = self.certificate.restore(self._target(checks))
+            checks = certificate.checks
+        if self.set_aside and not isinstance(self.parameters.get("min_group_share"), float):
+            raise InputError("it sets groups aside without a least share")
+        return FittedRanker(
+            features=features,
+            named=self.named,
+            scorer=scorer,
+            label_mean=label_mean,
+            label_scale=label_scale,
+            seed=self.seed,
+            checks=checks,
+            certificate=certificate,
+            set_aside=list(restore_set_aside(self.set_aside)),
+            results=self.results,
+            by_query=self.by_query,
+            parameters=self.parameters,
+            history=arrays.array("history", np.float64, [None, 3]),
+        )
+
+    def _features(self, arrays: ArrayReader) -> list[Feature]:
+        if len({feature.name for feature in self.features}) < len(self.features):
+            raise InputError("it has a feature twice")
+        n_numeric = sum(feature.categories is None for feature in self.features)
+        numeric = iter(arrays.array("numeric_features", np.float64, [n_numeric, 5]).tolist())
+        features: list[Feature] = []
+        for feature in self.features:
+            name = feature.name
+            if feature.categories is not None:
+                features.append(TextFeature(name, tuple(feature.categories), self.exact_codes))
+                continue
+            median, scale, low, high, flags_missing = next(numeric)
+            if not (scale > 0 and low <= median <= high and high - low < _LARGEST * scale):
+                raise InputError(f"the range of feature {name!r} makes no sense")
+            features.append(NumberFeature(name, median, scale, low, high, bool(flags_missing)))
+        return features
+
+    def _tolerance(self) -> float:
+        tolerance = (self.target or {}).get("tolerance", 0.01)
+        if not isinstance(tolerance, int | float):
+            raise InputError("its tolerance is no number")
+        return tolerance
+
+    def _target(self, checks: Sequence[Check]) -> Target:
+        gaps = [check.metric.removesuffix("_gap") for check in checks if check.metric != IMPACT]
+        min_impact = next((check.required for check in checks if check.metric == IMPACT), None)
+        return ranker_target(gaps, self._tolerance(), min_impact, 10)
+
+    def _checks(self) -> list[Check]:
+        try:
+            checks = target_checks(self.results, self._tolerance(), self.attributes, useful=True)
+            if self.satisfied or not all_pass(checks):
+                return checks
+            # A fit whose gaps are all within the tolerance can only have missed by being no
+            # better than chance.
+            return target_checks(self.results, self._tolerance(), self.attributes, useful=False)
+        except (KeyError, TypeError, ValueError):
+            raise InputError("its training results are incomplete") from None
+
+
+def _target_fields(state: FittedRanker) -> Fields | None:
+    """BRIDGE until FittedRanker has a target."""
+    from evenrank.storage.migrations import _ranker_target
+
+    old: Fields = {"parameters": state.parameters, "results": state.results}
+    return _ranker_target(old, {c.metric.removesuffix("_gap"): c.attribute for c in state.checks})
+
+
+def _feature_record(feature: Feature) -> FeatureRecord:
+    categories = list(feature.categories) if isinstance(feature, TextFeature) else None
+    return FeatureRecord(name=feature.name, categories=categories)
+
+
+def _plain(mapping: Mapping[str, object]) -> Fields:
+    return {str(key): _plain_value(value) for key, value in mapping.items()}
+
+
+def _plain_value(value: object) -> object:
+    """A value in the types that JSON has: text for keys, lists for sets, and no NumPy scalars."""
+    if isinstance(value, Mapping):
+        return _plain(value)
+    if isinstance(value, set | frozenset):
+        value = sorted(value)
+    if isinstance(value, list | tuple):
+        return [_plain_value(entry) for entry in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _add_scorer(scorer: Scorer, arrays: ArrayWriter) -> None:
+    arrays.add("shares", scorer.shares)
+    arrays.add("coefficients", scorer.coefficients)
+    arrays.add("n_trees", scorer.n_trees)
+    for name, array in scorer.forest._asdict().items():
+        arrays.add(f"trees.{name}", array)
+
+
+def _restore_scorer(arrays: ArrayReader, n_terms: int) -> Scorer:
+    forest = _restore_forest(arrays, n_terms)
+    shares = arrays.array("shares", np.float64, [None], 0, 2)
+    if not (n_terms and abs(shares.sum() - 1) < 1e-6):
+        raise InputError("it has no features, or its models' shares do not sum to 1")
+    shape = [len(shares), n_terms + 1]
+    return Scorer(
+        shares=shares,
+        coefficients=arrays.array("coefficients", np.float64, shape, -_LARGEST, _LARGEST),
+        n_trees=arrays.array("n_trees", np.int64, shares.shape, 0, len(forest.roots) + 1),
+        forest=forest,
+    )
+
+
+def _restore_forest(arrays: ArrayReader, n_terms: int) -> Forest:
+    columns = arrays.array("trees.columns", np.int64, [None], -1, n_terms)
+    n_nodes = len(columns)
+    children = arrays.array("trees.children", np.int64, [n_nodes], 0, n_nodes)
+    splits = np.flatnonzero(columns >= 0)
+    # Children come after their parent, so that every walk from a root ends.
+    if ((children[splits] <= splits) | (children[splits] + 1 >= n_nodes)).any():
+        raise InputError("one of its trees has a loop or a missing branch")
+    return Forest(
+        roots=arrays.array("trees.roots", np.int64, [None], 0, n_nodes),
+        columns=columns,
+        values=arrays.array("trees.values", np.float64, [n_nodes], -_LARGEST, _LARGEST),
+        children=children,
+    )

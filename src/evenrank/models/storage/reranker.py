@@ -1,0 +1,61 @@
+"""The saved state of a fitted `Reranker`."""
+
+from typing import Self
+
+from evenrank.data.roles import Roles
+from evenrank.fairness.constraints import Job
+from evenrank.models.reranker.fitted import FittedReranker
+from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.offsets import OffsetsRecord, UnservedRecord, unserved_records
+from evenrank.models.storage.schema import (
+    CertificateRecord,
+    CheckRecord,
+    ModelRecord,
+    StatedRoles,
+    check_records,
+    restore_checks,
+    restore_target,
+    target_fields,
+)
+
+
+class RerankerRecord(ModelRecord):
+    """A `FittedReranker`. Its only arrays are those of its offsets."""
+
+    roles: StatedRoles
+    by_rank: bool
+    offsets: OffsetsRecord
+    checks: list[CheckRecord]
+    held_out: list[CheckRecord]
+    unserved: list[UnservedRecord]
+    certificate: CertificateRecord | None
+
+    @classmethod
+    def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
+        # A list that was left short is named by its id, and the file must hold no list's id.
+        unserved = [entry for entry in state.unserved if entry.metric != "slots_filled"]
+        return cls(
+            target=target_fields(state.offsets.target, state.roles),
+            roles=state.roles.stated(),
+            by_rank=state.by_rank,
+            offsets=OffsetsRecord.of(state.offsets, arrays),
+            checks=check_records(state.outcomes),
+            held_out=check_records(state.held_out),
+            unserved=unserved_records(unserved),
+            certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
+        )
+
+    def restore(self, arrays: ArrayReader) -> FittedReranker:
+        target, certificate = restore_target(self.target, Job.BATCH), None
+        if self.certificate is not None:
+            # What is kept in each list, whatever the offsets, needs no certificate.
+            certificate = self.certificate.restore(target.with_constraints(target.tallied))
+        return FittedReranker(
+            offsets=self.offsets.restore(arrays, target),
+            roles=Roles().overridden(self.roles),
+            by_rank=self.by_rank,
+            outcomes=restore_checks(self.checks, target),
+            held_out=restore_checks(self.held_out, target),
+            unserved=tuple(record.restore() for record in self.unserved),
+            certificate=certificate,
+        )
