@@ -58,8 +58,8 @@ def test_kernels_import_nothing_that_the_stamp_leaves_out():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 imported |= {prefix + alias.name for alias in node.names}
-    own = {name.removeprefix("evenrank.") for name in imported if name.startswith("evenrank")}
-    outside = {name for name in own if not name.startswith(("kernels.", "runtime.jit."))}
+    internal = {name.removeprefix("evenrank.") for name in imported if name.startswith("evenrank")}
+    outside = {name for name in internal if not name.startswith(("kernels.", "runtime.jit."))}
     # Numba cannot compile these, so no kernel holds them.
     assert outside <= {"runtime.blocks.run_blocks", "runtime.blocks.spans"}
 

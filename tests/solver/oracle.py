@@ -93,10 +93,10 @@ class Judge:
     def solve_exactly(self):
         """By SciPy's active-set method, which a huge balance does not slow. Needs l2 > 0."""
         weights = np.zeros((len(self.data), len(self.data)))
-        for target in np.flatnonzero(self.present):
-            others = self.present & (np.arange(len(weights)) != target)
+        for predicted in np.flatnonzero(self.present):
+            others = self.present & (np.arange(len(weights)) != predicted)
             rows = np.hstack([self.data, self.extra])[others]
             factor = np.linalg.cholesky(rows @ rows.T + self.l2 * np.eye(len(rows)))
-            linear = self.data[others] @ self.data[target] - self.l1
-            weights[target, others] = nnls(factor.T, np.linalg.solve(factor, linear))[0]
+            linear = self.data[others] @ self.data[predicted] - self.l1
+            weights[predicted, others] = nnls(factor.T, np.linalg.solve(factor, linear))[0]
         return weights

@@ -23,7 +23,7 @@ VARIANTS = {
     "shares": {"groups": THREE, "shares": np.array([0.2, 0.3, 0.5]), "balance": 25.0},
     "a share of zero": {"groups": THREE, "shares": np.array([0, 0.4, 0.6]), "balance": 25.0},
     "a group with no rows": {"groups": TWO, "shares": np.array([0.5, 0.4, 0.1]), "balance": 25.0},
-    "chosen targets": {"groups": THREE, "balanced": THREE == 1, "balance": 25.0},
+    "chosen rows": {"groups": THREE, "balanced": THREE == 1, "balance": 25.0},
 }
 
 
@@ -62,7 +62,7 @@ def test_both_paths_are_optimal_and_agree_on_random_problems(monkeypatch, seed):
     for solution in solutions:
         weights = solution.weights
         assert solution.violation <= DEFAULT_TOL
-        # The judge has no prices, so it sees the last trace of imbalance magnified.
+        # The judge has no multipliers, so it sees the last trace of imbalance magnified.
         assert judge.violation(weights) < 2 * DEFAULT_TOL
         assert solution.objective == pytest.approx(judge.objective(weights), rel=1e-6)
         assert weights.has_canonical_format and weights.dtype == np.float32
@@ -178,7 +178,7 @@ def test_rows_with_nothing_in_common_get_no_weights(monkeypatch, path, dense):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_stopping_short_is_reported(monkeypatch, path):
-    # The one member of a group with a tiny share cannot balance itself, and prices move slowly.
+    # The one member of a group with a tiny share cannot balance itself. Multipliers move slowly.
     groups, shares = np.append(2, TWO[1:]), np.array([0.5, 0.499, 0.001])
     settings = {"groups": groups, "shares": shares, "l1": 0.1, "l2": 1, "balance": 1e12}
     with pytest.warns(ConvergenceWarning, match="of 69 neighbourhoods stopped short"):

@@ -1,7 +1,11 @@
-"""A list's best rows under a cap for each provider, or prices on both slots and exposure.
+"""Choosing a list's best rows where a plain top k will not do.
 
-Row i at position p is worth `weights[p] * values[i] + bonuses[i]`. `used` has a zero for each
-provider, and a last one for the unknown, and is left so. A `cap` of 0 is none.
+That is under a cap on each provider's rows, or with Lagrange multipliers on both slots and
+exposure. Row i at position p is then worth `weights[p] * values[i] + bonuses[i]`: `values` are the
+scores plus the multipliers on exposure, and `bonuses` the multipliers on slots.
+
+`providers` has each row's provider, or -1. A `cap` of 0 means no cap. `used` [providers + 1] is
+scratch space that must be all 0, and is left so. Its last entry takes the counts of provider -1.
 """
 
 import numpy as np
@@ -10,8 +14,8 @@ from evenrank.runtime.jit import kernel
 
 
 @kernel(inline="always")
-def _sink(heap: np.ndarray, size: int, at: int, keys: np.ndarray, draws: np.ndarray) -> None:
-    """Let a row down a heap that keeps the highest key, and then the highest draw, on top."""
+def _sift_down(heap: np.ndarray, size: int, at: int, keys: np.ndarray, draws: np.ndarray) -> None:
+    """Sift `heap[at]` down a max-heap of rows, ordered by key and then by draw."""
     row = heap[at]
     while 2 * at + 1 < size:
         child = 2 * at + 1
@@ -36,14 +40,17 @@ def _take_best(
     used: np.ndarray,
     taken: np.ndarray,
 ) -> tuple[int, int]:
-    """Move the best rows that the cap allows to `taken`. Counts them, and those left in `heap`."""
+    """Pop the best rows that the cap allows from `heap` into `taken`, counting them in `used`.
+
+    `heap` may come in any order. Returns the number taken, and the number left in `heap`.
+    """
     size, count = len(heap), 0
     for at in range(size // 2 - 1, -1, -1):
-        _sink(heap, size, at, keys, draws)
+        _sift_down(heap, size, at, keys, draws)
     while size and count < len(taken):
         row, size = heap[0], size - 1
         heap[0] = heap[size]
-        _sink(heap, size, 0, keys, draws)
+        _sift_down(heap, size, 0, keys, draws)
         if cap and providers[row] >= 0:
             if used[providers[row]] == cap:
                 continue
@@ -61,17 +68,21 @@ def _assign(
     weights: np.ndarray,
     chosen: np.ndarray,
 ) -> None:
-    """The best of `rows` for the positions. They are sorted by value, as any best list is."""
+    """Fill `chosen` with the subsequence of `rows` that is worth most, by dynamic programming.
+
+    `rows` must be sorted by descending value. Position weights fall, so a best list is in that
+    order too, and it only remains to decide which rows to skip.
+    """
     size, spare = len(chosen), len(rows) - len(chosen)
     best = np.full(size + 1, -np.inf)
     best[0] = 0
-    # By the rows that were passed over before it, whether a position takes its row.
+    # takes[place, skipped]: whether `place` takes the next row, after `skipped` rows were left out.
     takes = np.zeros((size, spare + 1), np.bool_)
     for at in range(len(rows)):
         for place in range(min(at, size - 1), max(at - spare, 0) - 1, -1):
-            worth = best[place] + weights[place] * values[rows[at]] + bonuses[rows[at]]
-            if worth > best[place + 1] or at == place:
-                best[place + 1], takes[place, at - place] = worth, True
+            utility = best[place] + weights[place] * values[rows[at]] + bonuses[rows[at]]
+            if utility > best[place + 1] or at == place:
+                best[place + 1], takes[place, at - place] = utility, True
     for place in range(size - 1, -1, -1):
         while not takes[place, spare]:
             spare -= 1
@@ -89,10 +100,11 @@ def choose_list(
     weights: np.ndarray,
     chosen: np.ndarray,
 ) -> int:
-    """Fill `chosen` with one list's rows, as far as the cap allows, and count them.
+    """Fill `chosen` [k] with the indices of one list's best rows. Returns how many the cap allowed.
 
-    With no `bonuses`, the rows go by value. With them and a cap, a provider is represented by the
-    rows that are best at the last position, which is not always the best list.
+    `values`, `draws` and `providers` are [n], and `weights` is [k]. `bonuses` is [n], or empty to
+    go by value alone. With both bonuses and a cap the result may not be optimal, since a provider
+    is represented by the rows that are best at the last position.
     """
     n, size = len(values), min(len(chosen), len(values))
     heap, taken = np.empty(n, np.int64), np.empty(n, np.int64)
@@ -138,26 +150,32 @@ def choose_lists(
     weights: np.ndarray,
     chosen: np.ndarray,
 ) -> None:
-    """`choose_list` for lists laid out as in `rerank.fill_slots`, whose slots the cap can fill."""
-    for owner in range(len(starts) - 1):
-        first, stop = starts[owner], starts[owner + 1]
+    """Run `choose_list` on every list, in the layout of `kernels.rerank`.
+
+    A row's value is its score plus its cell's offset, and its bonus is its cell's. `cell_bonuses`
+    may be empty. No list may have more slots than it can fill under the cap.
+    """
+    for list_index in range(len(starts) - 1):
+        first, stop = starts[list_index], starts[list_index + 1]
         values = np.empty(stop - first)
         bonuses = np.empty(stop - first if len(cell_bonuses) else 0)
         for at in range(len(values)):
             values[at] = scores[first + at] + cell_offsets[cells[first + at]]
         for at in range(len(bonuses)):
             bonuses[at] = cell_bonuses[cells[first + at]]
-        rows = chosen[slot_starts[owner] : slot_starts[owner + 1]]
-        own = providers[first:stop]
+        rows = chosen[slot_starts[list_index] : slot_starts[list_index + 1]]
+        list_providers = providers[first:stop]
         for at in range(
-            choose_list(values, bonuses, draws[first:stop], own, cap, used, weights, rows)
+            choose_list(
+                values, bonuses, draws[first:stop], list_providers, cap, used, weights, rows
+            )
         ):
             rows[at] += first
 
 
 @kernel(_nrt=False, forceinline=True)
 def could_hold(providers: np.ndarray, size: int, cap: int, used: np.ndarray) -> int:
-    """The rows that a list of this `size` could hold under the cap."""
+    """How many of a list's `size` rows could be shown together under the cap."""
     if cap:
         for provider in providers:
             used[provider] += 1
@@ -171,7 +189,7 @@ def could_hold(providers: np.ndarray, size: int, cap: int, used: np.ndarray) -> 
 def count_under_cap(
     starts: np.ndarray, providers: np.ndarray, cap: int, used: np.ndarray, counts: np.ndarray
 ) -> None:
-    """The most rows that each list can hold."""
-    for owner in range(len(starts) - 1):
-        own = providers[starts[owner] : starts[owner + 1]]
-        counts[owner] = could_hold(own, len(own), cap, used)
+    """Fill `counts` [lists] with `could_hold` of each list."""
+    for list_index in range(len(starts) - 1):
+        list_providers = providers[starts[list_index] : starts[list_index + 1]]
+        counts[list_index] = could_hold(list_providers, len(list_providers), cap, used)

@@ -1,4 +1,4 @@
-"""Shortest paths where arcs may cost less than nothing, and no cycle does."""
+"""Shortest paths in a graph with negative arc costs but no negative cycle, for min-cost flow."""
 
 import numpy as np
 
@@ -11,9 +11,10 @@ FAR = 2**62
 def shorten(
     starts: np.ndarray, heads: np.ndarray, costs: np.ndarray, distances: np.ndarray
 ) -> None:
-    """Lower `distances` until no arc offers a shorter way, by Bellman and Ford's queue.
+    """Lower `distances` [nodes] in place to the shortest ones, by queue-based Bellman–Ford.
 
-    The arcs of node v are `starts[v]:starts[v + 1]`. A node at FAR has not been reached.
+    Node v has the arcs `starts[v]:starts[v + 1]`, which lead to `heads` at the integer `costs`.
+    Every node that starts below FAR is a source. A node that ends at FAR cannot be reached.
     """
     count = len(distances)
     queue, is_queued = np.empty(count, np.int64), np.zeros(count, np.bool_)

@@ -1,4 +1,4 @@
-"""How far the mix of groups at the top of each list is from the mix in its pool."""
+"""The sums behind NDKL: the KL divergence of each top-i's mix of groups from its pool's mix."""
 
 import math
 
@@ -23,9 +23,19 @@ def discounted_divergence(
 ) -> None:
     """divergence[query] += Σ_i discounts[i] · E[KL(mix of the first i + 1 rows ‖ mix of the pool)].
 
-    `groups` and `run_ends` follow the lists, which begin at `starts`. Within a run of tied rows a
-    group's count is hypergeometric, which gives the expectation over their orders exactly.
-    `counts` [3, group] and `chances` [len(discounts) + 1] are scratch space.
+    The expectation is over all orders of tied rows. It is exact, since within a run of ties the
+    number of a group's rows among the first few is hypergeometric.
+
+    Args:
+        groups: [rows]. The group of each ranked row, by query and then by rank.
+        run_ends: [rows]. The position in its list just after the row's run of ties.
+        starts: [queries + 1]. Where each query begins in those two.
+        pool_groups: [pool rows]. The group of each candidate, by query.
+        pool_starts: [queries + 1]. Where each query begins in that.
+        discounts: [depth]. The weight of each position.
+        counts: [3, groups]. Scratch space, which must come zeroed.
+        chances: [depth + 1]. Scratch space.
+        divergence: [queries]. The result, which is added to.
     """
     in_pool, above, tied = counts[0], counts[1], counts[2]
     for query in range(len(divergence)):

@@ -1,4 +1,9 @@
-"""Entries of a sparse product that its rows' plain top k would pass over."""
+"""Variants of the recommender's top k that find the candidates which fairness constraints need.
+
+A plain top k passes over the items of small providers and rare groups. These functions select from
+the same sparse product (see `topk`) under quotas, with bonuses, or across users for each provider.
+An item's *owner* is whatever the quotas are for, usually its provider.
+"""
 
 from typing import NamedTuple
 
@@ -17,13 +22,20 @@ from evenrank.runtime.jit import kernel
 
 
 class Quotas(NamedTuple):
-    """Each item's owner, or -1. Owner o may have `starts[o + 1] - starts[o]` of what is chosen."""
+    """A limit on how much may be chosen from each owner.
+
+    Attributes:
+        owners: int32 [items]. Each item's owner, or -1 for no limit.
+        starts: int64 [owners + 1]. Owner o's quota is `starts[o + 1] - starts[o]`, and that
+            slice of a flat array holds its heap.
+    """
 
     owners: np.ndarray
     starts: np.ndarray
 
     @classmethod
     def of(cls, owners: np.ndarray, most: np.ndarray) -> "Quotas":
+        """From each item's owner [items], and each owner's quota `most` [owners]."""
         return cls(owners.astype(np.int32), np.append(0, np.cumsum(most)).astype(np.int64))
 
 
@@ -34,14 +46,17 @@ _NO_BONUSES = np.zeros(0, np.float32)
 def top_k_within(
     product: Product, rows: np.ndarray, k: int, quotas: Quotas
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `top_k`, with no more of an owner's items in one row than its quota, which is above 0."""
+    """As `top_k`, with no owner above its quota in any row. Quotas must be above 0."""
     return _top(product, rows, k, quotas, _NO_BONUSES)
 
 
 def top_k_with_bonuses(
     product: Product, rows: np.ndarray, k: int, bonuses: np.ndarray
 ) -> np.ndarray:
-    """As the items of `top_k`, among those that score, by score plus a float32 of at least 0."""
+    """The top items [rows, k] by score plus `bonuses`, among the items with a positive score.
+
+    `bonuses` is float32 [items], and not negative. The result has -1 where no item is left.
+    """
     return _top(product, rows, k, _NO_QUOTAS, bonuses)[0]
 
 
@@ -56,21 +71,27 @@ def _top(
 
 
 def cheapest_pairs(
-    product: Product, rows: np.ndarray, prices: np.ndarray, quotas: Quotas
+    product: Product, rows: np.ndarray, baselines: np.ndarray, quotas: Quotas
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each owner, up to its quota, the pairs whose score is most above their row's price.
+    """For each owner, the (row, item) pairs that would cost least to recommend, up to its quota.
 
-    Only a row's best item of an owner counts, and only if it scores. Every item on offer must have
-    an owner with a quota above 0. Returns the rows, the items and the scores less the prices.
+    Those are the pairs with the highest score less their row's baseline. `baselines` has an entry
+    for each of `rows`. Only a row's best item of each owner counts, and only with a positive score.
+    Every item on offer must have an owner, with a quota above 0.
+
+    Returns three arrays [pairs]: the rows, the items, and the scores less the baselines.
     """
     gains, pairs = np.full(quotas.starts[-1], -np.inf), np.full(quotas.starts[-1], -1, np.int64)
     scratch = _blank(product), np.full(len(quotas.starts) - 1, -1, np.int64)
-    _cheapest(*product, rows.astype(np.int64), prices.astype(float), quotas, *scratch, gains, pairs)
+    _cheapest(
+        *product, rows.astype(np.int64), baselines.astype(float), quotas, *scratch, gains, pairs
+    )
     found = pairs >= 0
     return pairs[found] >> 32, pairs[found] & LAST_PLACE, gains[found]
 
 
 def _blank(product: Product) -> np.ndarray:
+    """Zeroed totals for one row of the product, float32 [items]."""
     return np.zeros(len(product[3].places), np.float32)
 
 
@@ -88,7 +109,11 @@ def _select(
     by_owner: np.ndarray,
     keys: np.ndarray,
 ) -> None:
-    """An item reaches its row's heap by way of its owner's, if it has an owner."""
+    """Fill `keys` [rows, k] with a heap of each row's best items, as `topk._select` does.
+
+    An item with an owner first competes in that owner's heap, a slice of `by_owner` as long as its
+    quota. The survivors then compete in the row's heap.
+    """
     for slot in range(len(rows)):
         heap = keys[slot]
         score_row(left, right, seen, rows[slot], totals)
@@ -118,13 +143,17 @@ def _cheapest(
     seen: SparseRows,
     item_order: ItemOrder,
     rows: np.ndarray,
-    prices: np.ndarray,
+    baselines: np.ndarray,
     quotas: Quotas,
     totals: np.ndarray,
     best: np.ndarray,
     gains: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
+    """Keep each owner's best pairs in a min-heap: its slice of `gains`, and of `pairs`.
+
+    A pair is packed as row << 32 | item. `best` [owners] is scratch space, filled with -1.
+    """
     for slot in range(len(rows)):
         score_row(left, right, seen, rows[slot], totals)
         for item in item_order.order:
@@ -135,7 +164,7 @@ def _cheapest(
         for owner in range(len(best)):
             if best[owner] >= 0:
                 first, stop = quotas.starts[owner], quotas.starts[owner + 1]
-                gain, pair = totals[best[owner]] - prices[slot], (rows[slot] << 32) + best[owner]
+                gain, pair = totals[best[owner]] - baselines[slot], (rows[slot] << 32) + best[owner]
                 if gain > gains[first]:
                     _replace_least_pair(gains[first:stop], pairs[first:stop], gain, pair)
                 best[owner] = -1
@@ -143,6 +172,7 @@ def _cheapest(
 
 @kernel()
 def _replace_least_pair(gains: np.ndarray, pairs: np.ndarray, gain: float, pair: int) -> None:
+    """Replace the root of a min-heap of `gains`, and move `pairs` along with them."""
     parent, child = 0, 1
     while child < len(gains):
         if child + 1 < len(gains) and gains[child + 1] < gains[child]:

@@ -1,11 +1,15 @@
-"""Sums over the pairs of a query, without building the pairs of a long one.
+"""Counts of correctly and wrongly ordered pairs by group, for pairwise accuracy and its gradients.
 
-A pair is a better row and a worse row of one query, and its margin is the better row's score less
-the worse row's. Everything follows from one count: for each row, its partners in each group whose
-margin lies in a window. The window [0, 0] gives wrong and tied pairs; a wider one gives the value
-and the gradient of a hinge or a ramp, which are linear inside it.
+A *pair* is two rows of one query with different labels: a better row and a worse row. Its *margin*
+is the better row's score less the worse row's. Everything follows from one count: for each row, its
+partners in each group whose margin lies in a *window* [low, high]. The window [0, 0] gives the
+wrong and the tied pairs. A wider one gives the value and the gradient of a hinge or a ramp loss,
+which are linear inside it.
 
-Rows are sorted by query and then by label. `levels` numbers a query's distinct labels from 0.
+Short queries are counted pair by pair, and long ones by a sweep in O(n log n).
+
+Unless stated, rows are sorted by query and then by ascending label, and query q has the rows
+`starts[q]:starts[q + 1]`. `levels` [rows] numbers each query's distinct labels from 0.
 """
 
 import numpy as np
@@ -30,10 +34,11 @@ def count_directly(
     as_better: np.ndarray,
     as_worse: np.ndarray,
 ) -> None:
-    """Visit every pair of the short queries.
+    """Count the pairs of each query that is not marked in `is_long` [queries], one by one.
 
-    Adds pairs with margin < low to below[better group, worse group]. Adds those with
-    low <= margin <= high to `inside` likewise, and to as_better and as_worse[row, partner's group].
+    `below` and `inside` are [better group, worse group], and get the pairs under the window and in
+    it. `as_better` and `as_worse` are [rows, partner's group], and get the pairs in the window in
+    which the row has that role. All four are added to.
     """
     for query in range(len(is_long)):
         if is_long[query]:
@@ -58,7 +63,10 @@ def count_directly(
 
 @kernel()
 def list_pairs(levels: np.ndarray, starts: np.ndarray, pairs: np.ndarray) -> int:
-    """Write each pair's better and worse row to `pairs`, as far as they fit; return their count."""
+    """Write each pair's better row to `pairs[0]` and its worse row to `pairs[1]`, while they fit.
+
+    Returns the number of all pairs, so a first call with no room tells how much is needed.
+    """
     count = 0
     for query in range(len(starts) - 1):
         start = level_start = starts[query]
@@ -81,10 +89,13 @@ def sum_listed(
     high: float,
     sums: np.ndarray,
 ) -> None:
-    """Add to sums[cell] the pairs under the window, those inside, and these ones' differences.
+    """Add listed pairs to `sums` [cells, 2 + columns], where a cell is a pair of groups.
 
-    `pairs` is [(better row, worse row, cell), pair], unsigned. Whether a pair is in the window
-    cannot be predicted, so pairs are sifted by moving a count and not by branching.
+    Column 0 counts the pairs under the window, and column 1 those in it. The rest sum, over the
+    pairs in it, the better row's `features` [rows, columns] less the worse row's.
+
+    `pairs` is unsigned [3, pairs]: the better row, the worse row and the cell. The processor cannot
+    predict whether a pair is in the window, so pairs are filtered without branches.
     """
     better, worse, cells = pairs[0], pairs[1], pairs[2]
     kept, n_kept, n_inside = np.empty(len(cells), np.uint32), 0, 0
@@ -92,22 +103,23 @@ def sum_listed(
         kept[n_kept] = pair
         n_kept += scores[better[pair]] - scores[worse[pair]] <= high
     for at in range(n_kept):
-        own = kept[at]
-        is_inside = scores[better[own]] - scores[worse[own]] >= low
-        sums[cells[own], np.uint32(is_inside)] += 1
-        kept[n_inside] = own
+        kept_pair = kept[at]
+        is_inside = scores[better[kept_pair]] - scores[worse[kept_pair]] >= low
+        sums[cells[kept_pair], np.uint32(is_inside)] += 1
+        kept[n_inside] = kept_pair
         n_inside += is_inside
-    for own in kept[:n_inside]:
-        cell, first, second = cells[own], better[own], worse[own]
+    for kept_pair in kept[:n_inside]:
+        cell, first, second = cells[kept_pair], better[kept_pair], worse[kept_pair]
         for column in range(features.shape[1]):
             sums[cell, 2 + column] += features[first, column] - features[second, column]
 
 
 @kernel()
 def place_in_buckets(levels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each row's bucket, its slot there, its level's first slot and its group; the bucket count.
+    """Cut one query's rows into buckets for `count_by_sweep`. Returns `places`, and their number.
 
-    A bucket holds whole levels of one query, which all start within its first 64 slots.
+    A bucket holds whole levels, which all start within its first 64 slots. `places` is int32
+    [rows, 4]: the row's bucket, its slot in the bucket, its level's first slot, and its group.
     """
     places = np.empty((len(levels), 4), np.int32)
     bucket, bucket_start, level_start = 0, 0, 0
@@ -130,11 +142,12 @@ def count_by_sweep(
     inclusive: bool,
     counts: np.ndarray,
 ) -> None:
-    """Add to counts[row, group] the worse rows of one query whose margin is under `limit`.
+    """For one query, add to `counts` [rows, groups] the worse rows with a margin under `limit`.
 
-    Rows come by descending score, so partners only ever join. A Fenwick tree counts them by bucket
-    and a word of bits marks them within one: O(n log n). A tree over the levels themselves would
-    be 64 times as large for real-valued labels, and most of its time would go to cache misses.
+    With `inclusive`, a margin equal to `limit` counts too. `scores` and `places` must come by
+    descending score, so that partners only ever join. A Fenwick tree counts them by bucket, and a
+    64-bit word marks them within one: O(n log n). A tree over the levels themselves would be 64
+    times as large for real-valued labels, and most of its time would go to cache misses.
     """
     n_groups = counts.shape[1]
     tree = np.zeros((n_buckets + 1, n_groups), np.int32)
@@ -190,7 +203,11 @@ def sum_differences(
     features: np.ndarray,
     cells: np.ndarray,
 ) -> None:
-    """Add the better row's features less the worse row's to cells[better group, worse group, :]."""
+    """Sum the better row's features less the worse row's, over the pairs in the window.
+
+    `as_better` and `as_worse` are as from `count_directly`, and `features` is [rows, columns]. The
+    sums are added to `cells` [better group, worse group, columns].
+    """
     for row in range(len(groups)):
         group = groups[row]
         for partner in range(as_better.shape[1]):
@@ -212,7 +229,11 @@ def weigh_rows(
     slopes: np.ndarray,
     masses: np.ndarray,
 ) -> None:
-    """Give each row the derivative of Σ weights[cell]·margin, and its pairs' Σ |weights[cell]|."""
+    """Differentiate Σ weights[better group, worse group] · margin, over the pairs in the window.
+
+    Adds the derivative by each row's score to `slopes` [rows], and the sum of its pairs' absolute
+    weights to `masses` [rows].
+    """
     for row in range(len(groups)):
         group = groups[row]
         for partner in range(as_better.shape[1]):

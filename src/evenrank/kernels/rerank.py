@@ -1,7 +1,10 @@
-"""Top rows of many lists under score offsets, and the cheapest swaps away from them.
+"""The batch re-ranker's loops: the top k of many lists under score offsets, and nearby swaps.
 
-List `l` owns rows `starts[l]:starts[l + 1]` and slots `slot_starts[l]:slot_starts[l + 1]`.
-`chosen[slot]` is the row that fills a slot. Rows of one cell count alike toward every target.
+All lists share flat arrays. List i has the candidate rows `starts[i]:starts[i + 1]` and the output
+slots `slot_starts[i]:slot_starts[i + 1]`. `chosen` [slots] has the row that fills each slot.
+
+`cells` [rows] has each row's *cell*. Rows of one cell count alike toward every constraint (they
+have the same group, provider and so on), so they share one offset. `draws` [rows] breaks ties.
 """
 
 import numpy as np
@@ -13,7 +16,7 @@ from evenrank.runtime.jit import kernel
 def _sift_down(
     values: np.ndarray, rows: np.ndarray, size: int, value: float, row: int, draws: np.ndarray
 ) -> None:
-    """Replace the root of a heap that keeps its worst row on top."""
+    """Replace the root of a min-heap of `size` (value, row) pairs, and restore the heap."""
     parent = 0
     while 2 * parent + 1 < size:
         child = 2 * parent + 1
@@ -41,13 +44,14 @@ def fill_slots(
     values: np.ndarray,
     chosen: np.ndarray,
 ) -> None:
-    """Fill each list's slots by descending `scores + cell_offsets[cells]`, then by `draws`.
+    """Fill `chosen` with each list's best rows by `scores + cell_offsets[cells]`, the best first.
 
-    `values` is scratch space for the longest list's slots. O(n log k) for a list of n rows.
+    The higher draw wins a tie. A heap makes it O(n log k) for a list of n rows. `values` is
+    scratch space, with an entry for each slot of the longest list.
     """
-    for owner in range(len(starts) - 1):
-        first = starts[owner]
-        rows = chosen[slot_starts[owner] : slot_starts[owner + 1]]
+    for list_index in range(len(starts) - 1):
+        first = starts[list_index]
+        rows = chosen[slot_starts[list_index] : slot_starts[list_index + 1]]
         size = len(rows)
         # Entering in reverse makes rows that are nearly sorted form the heap with few moves.
         for filled in range(size):
@@ -63,7 +67,7 @@ def fill_slots(
                 values[child], rows[child] = values[parent], rows[parent]
                 child = parent
             values[child], rows[child] = value, row
-        for row in range(first + size, starts[owner + 1]):
+        for row in range(first + size, starts[list_index + 1]):
             value = scores[row] + cell_offsets[cells[row]]
             if value > values[0] or (value == values[0] and draws[row] > draws[rows[0]]):
                 _sift_down(values, rows, size, value, row, draws)
@@ -75,10 +79,10 @@ def fill_slots(
 
 @kernel()
 def descend_by_gaps(starts: np.ndarray, values: np.ndarray) -> None:
-    """Turn each row's gap to the row above into its score, counted down from 0 in each list."""
-    for owner in range(len(starts) - 1):
+    """Turn `values` [rows] from gaps to the row above into scores, from 0 down in each list."""
+    for list_index in range(len(starts) - 1):
         score = 0.0
-        for row in range(starts[owner], starts[owner + 1]):
+        for row in range(starts[list_index], starts[list_index + 1]):
             score -= values[row]
             values[row] = score
 
@@ -91,7 +95,10 @@ def add_up_slots(
     cells: np.ndarray,
     by_cell: np.ndarray,
 ) -> float:
-    """Add each slot, and its weight, to its row's cell in two rows. Returns Σ weight × score."""
+    """Tally a selection. Returns Σ slot_weights × the scores of the `chosen` rows.
+
+    Adds to `by_cell` [2, cells] each cell's number of slots, and its sum of `slot_weights`.
+    """
     total = 0.0
     for slot in range(len(chosen)):
         by_cell[0, cells[chosen[slot]]] += 1
@@ -110,21 +117,23 @@ def nearest_swaps(
     cells: np.ndarray,
     partners: np.ndarray,
 ) -> None:
-    """Give each row the closest row of another cell with which a swap changes their weights.
+    """Find each row's nearest swap partner in its list: a row of another cell and weight.
 
-    A row that was left out looks up to the chosen ones. A chosen row looks up too if that gains
-    it weight, and otherwise down to the rows left out. `partners` stays -1 where there is none.
+    `row_weights` [rows] has the weight of each row's position, or 0 if it was left out, and
+    `values` [rows] its score with offsets. A row that was left out gets the lowest such chosen
+    row. A chosen row gets the nearest above it if that has more weight, and otherwise the best row
+    that was left out. `partners` [rows] must come filled with -1, which stays where there is none.
     """
-    for owner in range(len(starts) - 1):
+    for list_index in range(len(starts) - 1):
         last = above_last = best = next_best = -1
-        for slot in range(slot_starts[owner], slot_starts[owner + 1]):
+        for slot in range(slot_starts[list_index], slot_starts[list_index + 1]):
             row = chosen[slot]
             if last >= 0 and cells[last] != cells[row]:
                 above_last = last
             if above_last >= 0 and row_weights[above_last] > row_weights[row]:
                 partners[row] = above_last
             last = row
-        for row in range(starts[owner], starts[owner + 1]):
+        for row in range(starts[list_index], starts[list_index + 1]):
             if row_weights[row] > 0:
                 continue
             partners[row] = last if cells[last] != cells[row] else above_last
@@ -134,7 +143,7 @@ def nearest_swaps(
                 best = row
             elif cells[row] != cells[best] and (next_best < 0 or values[row] > values[next_best]):
                 next_best = row
-        for slot in range(slot_starts[owner], slot_starts[owner + 1]):
+        for slot in range(slot_starts[list_index], slot_starts[list_index + 1]):
             row = chosen[slot]
             if best >= 0 and partners[row] < 0:
                 partners[row] = best if cells[best] != cells[row] else next_best
@@ -142,7 +151,10 @@ def nearest_swaps(
 
 @kernel()
 def hash_texts(starts: np.ndarray, content: np.ndarray, hashes: np.ndarray) -> None:
-    """FNV-1a of each `content[starts[i]:starts[i + 1]]`: the same in every release and process."""
+    """Set hashes[i] to the 64-bit FNV-1a hash of the bytes `content[starts[i]:starts[i + 1]]`.
+
+    Unlike the hashes of Python and Polars, it is the same in every release and process.
+    """
     for text in range(len(hashes)):
         mixed = np.uint64(0xCBF29CE484222325)
         for at in range(starts[text], starts[text + 1]):

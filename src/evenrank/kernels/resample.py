@@ -1,4 +1,7 @@
-"""Totals of many resamples at once."""
+"""The bootstrap's inner loops: the totals of many resamples at once.
+
+A *unit* is what is drawn with replacement, such as a query. A *cell* is one quantity to total.
+"""
 
 import numpy as np
 
@@ -7,7 +10,7 @@ from evenrank.runtime.jit import kernel
 
 @kernel()
 def count_picks(picks: np.ndarray, draws: np.ndarray) -> None:
-    """draws[unit, resample] += the number of times that picks[:, resample] holds the unit."""
+    """Add to `draws` [units, resamples] how often each unit is in `picks` [picks, resamples]."""
     for pick in range(picks.shape[0]):
         for resample in range(picks.shape[1]):
             draws[picks[pick, resample], resample] += 1
@@ -15,9 +18,10 @@ def count_picks(picks: np.ndarray, draws: np.ndarray) -> None:
 
 @kernel()
 def add_resampled(sums: np.ndarray, draws: np.ndarray, totals: np.ndarray) -> None:
-    """totals[cell, resample] += Σ_unit sums[unit, cell] · draws[unit, resample].
+    """Add sumsᵀ @ draws to `totals` [cells, resamples].
 
-    A matrix product in one fixed order, so its bits do not depend on a BLAS or its threads.
+    `sums` is [units, cells], and `draws` is [units, resamples]. The order of additions is fixed,
+    so the result's bits do not depend on a BLAS library or its threads.
     """
     for cell in range(sums.shape[1]):
         total = totals[cell]

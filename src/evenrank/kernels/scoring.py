@@ -1,4 +1,8 @@
-"""Scores of rows under a linear model or a forest. Equal rows get equal bits wherever they are."""
+"""A ranker's predictions, from a linear model or a forest of regression trees.
+
+Equal rows get bit-identical scores wherever they stand in the input, so ties stay ties. `features`
+is [rows, columns], and `scores` [rows] is added to.
+"""
 
 import numpy as np
 
@@ -10,7 +14,7 @@ _SMALL_TREE = 64  # nodes
 
 @kernel()
 def add_products(features: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
-    """scores += features @ weights. BLAS would round a row differently by its position."""
+    """Add `features @ weights` to `scores`. BLAS would round a row differently by its position."""
     # A loop over a few columns costs more than its sums, unless the compiler knows their number.
     if len(weights) == 2:
         _add_columns(features, weights, 2, scores)
@@ -40,10 +44,11 @@ def add_trees(
     children: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Add each tree's leaf to each row's score.
+    """Add to each row's score the value of the leaf that it reaches in each tree.
 
+    `roots` [trees] has each tree's first node, and `columns`, `values` and `children` are [nodes].
     A node with columns[node] < 0 is a leaf worth values[node]. From any other, a row goes to
-    children[node] if its feature is at most values[node], and else to the node after that.
+    children[node] if its feature is at most values[node], and else to children[node] + 1.
     """
     tile, places = np.empty((features.shape[1], _TILE_ROWS)), np.empty(_TILE_ROWS, np.int64)
     for start in range(0, len(scores), _TILE_ROWS):
@@ -80,7 +85,11 @@ def add_contributions(
     children: np.ndarray,
     contributions: np.ndarray,
 ) -> None:
-    """Add to contributions[row, column] the steps in the mean leaf that its splits make."""
+    """Attribute the trees' scores to features, by Saabas's method. Trees are as in `add_trees`.
+
+    A node's mean is the mean leaf value of the given rows that pass through it. Each split on a
+    row's path adds the change of that mean to `contributions` [rows, columns], at its column.
+    """
     sums, counts = np.zeros(len(columns)), np.zeros(len(columns))
     parents, leaves = np.zeros(len(columns), np.int64), np.zeros(len(features), np.int64)
     for root in roots:

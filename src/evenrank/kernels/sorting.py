@@ -1,6 +1,6 @@
-"""Sorting by several keys, on NumPy's vectorised sort of one 64-bit key.
+"""Sorting rows by several keys, by packing the keys into one int64 for NumPy's vectorised sort.
 
-It is several times as fast as `numpy.lexsort`, and unlike Polars' sort it survives a fork.
+It is several times as fast as `numpy.lexsort`, and unlike Polars' sort it works after a fork.
 """
 
 from collections.abc import Iterable
@@ -11,17 +11,20 @@ _LARGEST = 2**63 - 1
 
 
 def sort_order(keys: Iterable[np.ndarray]) -> np.ndarray:
-    """Row numbers in ascending order of the first key, then the second, and so on."""
+    """The indices [n] that sort rows by the first of `keys` (each [n]), then the second, and so on.
+
+    The sort is ascending. Rows that agree in every key come in no particular order.
+    """
     return np.argsort(_merge(keys))
 
 
 def dense_ranks(keys: Iterable[np.ndarray]) -> np.ndarray:
-    """Codes from 0 in that order, equal for rows that agree in every key."""
+    """Each row's rank [n] by `keys`, from 0 and with no gaps. Rows with equal keys share a rank."""
     return _ranks(_merge(keys))
 
 
 def _merge(keys: Iterable[np.ndarray]) -> np.ndarray:
-    """One integer key that sorts as all of them do. Keys past the deciding one are not read."""
+    """One int64 key that sorts as all `keys` do. It stops at a key known to have no ties."""
     merged = None
     for key in keys:
         if not len(key):
@@ -39,6 +42,7 @@ def _merge(keys: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def _ranks(key: np.ndarray) -> np.ndarray:
+    """The dense ranks of one key."""
     order = np.argsort(key)
     ascending = key[order]
     ranks = np.zeros(len(key), np.int64)

@@ -1,7 +1,8 @@
-"""Exchanges of two rows of a list: what they cost, and a search that makes the gainful ones.
+"""Local search for the batch re-ranker: swaps of two rows within a list, and what they cost.
 
-Lists are laid out as in `rerank`, with each one's rows by falling score, and caps are as in
-`choosing`. The tallies of cell c are `members[member_starts[c]:member_starts[c + 1]]`, in order.
+Lists are laid out as in `kernels.rerank`, with each one's rows by descending score. `providers`,
+`cap` and `used` are as in `kernels.choosing`. A *tally* is a total over the chosen rows that a
+constraint bounds, such as one group's slots or one provider's exposure.
 """
 
 from typing import NamedTuple
@@ -11,15 +12,24 @@ import numpy as np
 from evenrank.runtime.jit import kernel
 
 _LEAST_GAIN = 1e-11
-# In positions. It keeps a sweep over a very long list linear.
+# The most positions that a row rises in one swap. It keeps a sweep over a very long list linear.
 _LONGEST_RISE = 200
-# The columns of `worth`, by tally. A unit is worth BELOW under its LOW, WITHIN up to its HIGH, and
-# ABOVE after that. At a kink, any slope between its two sides is right, and PRICE picks one.
-COUNT, WEIGHTED, LOW, HIGH, BELOW, WITHIN, ABOVE, PRICE = range(8)
+# The columns of `utility` [tallies, 8], a concave, piecewise linear function of each tally's COUNT.
+# Its slope is BELOW under the bound LOW, WITHIN up to HIGH, and ABOVE after that. At a kink, any
+# slope between the two sides is a supergradient, and the one nearest to MULTIPLIER is used.
+# WEIGHTED is nonzero if the tally counts position weights.
+COUNT, WEIGHTED, LOW, HIGH, BELOW, WITHIN, ABOVE, MULTIPLIER = range(8)
 
 
 class Counting(NamedTuple):
-    """Which tallies a row adds to. A `weighted` tally gets the weight of its position, not 1."""
+    """Which tallies each row adds to when it is chosen.
+
+    Attributes:
+        cells: [rows]. Each row's cell.
+        member_starts: [cells + 1]. Cell c adds to `members[member_starts[c]:member_starts[c + 1]]`.
+        members: The tallies of all cells, ascending within each cell.
+        weighted: [tallies]. Whether a row adds the weight of its position, or else 1.
+    """
 
     cells: np.ndarray
     member_starts: np.ndarray
@@ -38,17 +48,21 @@ def find_extremes(
     least: np.ndarray,
     most: np.ndarray,
 ) -> None:
-    """The `least` and the `most` that each tally could be, were it the only one.
+    """Add to `least` and `most` [tallies] the range that each tally could reach on its own.
 
-    A list gives it at most `caps[tally]` rows.
+    `weights_until[p]` is the total weight of the first p positions. One list gives a tally at most
+    `caps[tally]` rows. `counts` [tallies] is scratch space that must be all 0.
     """
     cells, member_starts, members, weighted = counting
-    for owner in range(len(starts) - 1):
-        n, size = starts[owner + 1] - starts[owner], slot_starts[owner + 1] - slot_starts[owner]
-        for row in range(starts[owner], starts[owner + 1]):
+    for list_index in range(len(starts) - 1):
+        n, size = (
+            starts[list_index + 1] - starts[list_index],
+            slot_starts[list_index + 1] - slot_starts[list_index],
+        )
+        for row in range(starts[list_index], starts[list_index + 1]):
             for at in range(member_starts[cells[row]], member_starts[cells[row] + 1]):
                 counts[members[at]] += 1
-        for row in range(starts[owner], starts[owner + 1]):
+        for row in range(starts[list_index], starts[list_index + 1]):
             for at in range(member_starts[cells[row]], member_starts[cells[row] + 1]):
                 tally = members[at]
                 if counts[tally]:
@@ -73,10 +87,14 @@ def find_regrets(
     used: np.ndarray,
     regrets: np.ndarray,
 ) -> None:
-    """What each row's list would lose by its cheapest exchange, in or out. Infinite if none."""
+    """Fill `regrets` [rows] with the least loss of `values` at which each row could change sides.
+
+    That is the cheapest swap within the cap that takes a chosen row out of its list, or brings
+    another in. It is infinite if there is none.
+    """
     worst_of, best_of = np.full(len(used), np.inf), np.full(len(used), -np.inf)
-    for owner in range(len(starts) - 1):
-        rows = range(starts[owner], starts[owner + 1])
+    for list_index in range(len(starts) - 1):
+        rows = range(starts[list_index], starts[list_index + 1])
         worst, best = np.inf, -np.inf
         for row in rows:
             if is_chosen[row]:
@@ -95,47 +113,54 @@ def find_regrets(
         for row in rows:
             if is_chosen[row]:
                 regrets[row] = values[row] - (max(best, best_of[providers[row]]) if cap else best)
-        for row in range(starts[owner], starts[owner + 1] if cap else 0):
+        for row in range(starts[list_index], starts[list_index + 1] if cap else 0):
             used[providers[row]] = 0
             worst_of[providers[row]], best_of[providers[row]] = np.inf, -np.inf
 
 
 @kernel(inline="always")
-def _slope(worth: np.ndarray, tally: int) -> float:
-    count, low, high = worth[tally, COUNT], worth[tally, LOW], worth[tally, HIGH]
-    left = worth[tally, BELOW if count <= low else ABOVE if count > high else WITHIN]
-    right = worth[tally, ABOVE if count >= high else BELOW if count < low else WITHIN]
-    return min(max(worth[tally, PRICE], right), left)
+def _slope(utility: np.ndarray, tally: int) -> float:
+    """The slope of a tally's utility at its present count."""
+    count, low, high = utility[tally, COUNT], utility[tally, LOW], utility[tally, HIGH]
+    left = utility[tally, BELOW if count <= low else ABOVE if count > high else WITHIN]
+    right = utility[tally, ABOVE if count >= high else BELOW if count < low else WITHIN]
+    return min(max(utility[tally, MULTIPLIER], right), left)
 
 
 @kernel(inline="always")
 def _shift(
     member_starts: np.ndarray,
     members: np.ndarray,
-    worth: np.ndarray,
+    utility: np.ndarray,
     rising: int,
     falling: int,
     slots: float,
     weight: float,
     is_done: bool,
 ) -> float:
-    """The worth of moving slots and weight from one cell's tallies to another's."""
+    """The gain in utility if `slots` and `weight` move from cell `falling` to cell `rising`.
+
+    It merges the two cells' sorted tallies, and skips those in both. With `is_done`, it also
+    updates the counts in `utility`.
+    """
     up, up_end = member_starts[rising], member_starts[rising + 1]
     down, down_end = member_starts[falling], member_starts[falling + 1]
     gain = 0.0
     while up < up_end or down < down_end:
-        gains = members[up] if up < up_end else len(worth)
-        loses = members[down] if down < down_end else len(worth)
+        gains = members[up] if up < up_end else len(utility)
+        loses = members[down] if down < down_end else len(utility)
         up, down = up + (gains <= loses), down + (loses <= gains)
         if gains != loses:
             tally = min(gains, loses)
-            old, low, high = worth[tally, COUNT], worth[tally, LOW], worth[tally, HIGH]
-            new = old + (weight if worth[tally, WEIGHTED] else slots) * (1 if gains < loses else -1)
-            gain += worth[tally, BELOW] * (min(new, low) - min(old, low))
-            gain += worth[tally, WITHIN] * (min(max(new, low), high) - min(max(old, low), high))
-            gain += worth[tally, ABOVE] * (max(new - high, 0) - max(old - high, 0))
+            old, low, high = utility[tally, COUNT], utility[tally, LOW], utility[tally, HIGH]
+            new = old + (weight if utility[tally, WEIGHTED] else slots) * (
+                1 if gains < loses else -1
+            )
+            gain += utility[tally, BELOW] * (min(new, low) - min(old, low))
+            gain += utility[tally, WITHIN] * (min(max(new, low), high) - min(max(old, low), high))
+            gain += utility[tally, ABOVE] * (max(new - high, 0) - max(old - high, 0))
             if is_done:
-                worth[tally, COUNT] = new
+                utility[tally, COUNT] = new
     return gain
 
 
@@ -150,21 +175,23 @@ def make_swaps(
     providers: np.ndarray,
     cap: int,
     used: np.ndarray,
-    worth: np.ndarray,
+    utility: np.ndarray,
 ) -> int:
-    """Offer each row once the best higher place of its list, and count the exchanges made.
+    """One sweep of local search: try each row in the best higher slot. Returns the swaps made.
 
-    An exchange must add to the score plus the tallies' worth, or else restore the scores' order
-    for free. Worth is concave, so its slopes bound a gain, and rule out nearly all exchanges.
+    It updates `chosen` and the counts in `utility`. `weights` [slots] has each slot's weight. A
+    swap must raise the weighted score plus the tallies' utility, or else restore the order of the
+    scores at no cost. Utility is concave, so its slopes bound a swap's gain from above, which rules
+    out nearly all swaps without evaluating them.
     """
     cells, member_starts, members, weighted = counting
     made = longest = 0
-    for owner in range(len(starts) - 1):
-        longest = max(longest, starts[owner + 1] - starts[owner])
+    for list_index in range(len(starts) - 1):
+        longest = max(longest, starts[list_index + 1] - starts[list_index])
     values, bonuses, places = np.empty(longest), np.empty(longest), np.empty(longest, np.int64)
-    for owner in range(len(starts) - 1):
-        first, n = starts[owner], starts[owner + 1] - starts[owner]
-        top, end = slot_starts[owner], slot_starts[owner + 1]
+    for list_index in range(len(starts) - 1):
+        first, n = starts[list_index], starts[list_index + 1] - starts[list_index]
+        top, end = slot_starts[list_index], slot_starts[list_index + 1]
         if top == end:
             continue
         is_flat = weights[top] == weights[end - 1]
@@ -172,9 +199,9 @@ def make_swaps(
             value, bonus, cell = scores[first + at], 0.0, cells[first + at]
             for member in range(member_starts[cell], member_starts[cell + 1]):
                 if weighted[members[member]]:
-                    value += _slope(worth, members[member])
+                    value += _slope(utility, members[member])
                 else:
-                    bonus += _slope(worth, members[member])
+                    bonus += _slope(utility, members[member])
             values[at], bonuses[at], places[at] = value, bonus, end
         lowest = np.inf
         for slot in range(top, end):
@@ -199,7 +226,7 @@ def make_swaps(
                 if is_full and providers[rival] != providers[row]:
                     continue
                 one, other = cells[row], cells[rival]
-                gain = _shift(member_starts, members, worth, one, other, enters, rise, False)
+                gain = _shift(member_starts, members, utility, one, other, enters, rise, False)
                 gain += rise * (scores[row] - scores[rival])
                 if gain > best_gain and gain >= (0 if row < rival else _LEAST_GAIN):
                     best, best_gain = slot, gain
@@ -207,7 +234,7 @@ def make_swaps(
                 continue
             rival, rise = chosen[best], weights[best] - held
             one, other, made = cells[row], cells[rival], made + 1
-            _shift(member_starts, members, worth, one, other, enters, rise, True)
+            _shift(member_starts, members, utility, one, other, enters, rise, True)
             chosen[best], places[at], places[rival - first] = row, best, place
             if not enters:
                 chosen[place] = rival

@@ -1,11 +1,23 @@
-"""The best entries of each row of a sparse product, holding one dense row at a time."""
+"""The recommender's top k: the best entries of each row of a sparse product `left @ right`.
+
+The product is users by items: neighbour weights times interactions, or interactions times item
+weights. It is never stored. Each row is summed into one dense array of `totals` (Gustavson's
+method), and its best entries go through a heap. `seen`, users by items, has the items to leave out.
+
+A heap holds int64 *keys*: a score's float32 bits in the upper half, and LAST_PLACE less the item's
+place in the tie order in the lower. Non-negative floats sort as their bits do, so one integer
+comparison orders by score and settles ties. An empty entry is -1.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from evenrank.runtime.jit import kernel
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 TAKEN = -1.0  # No score is negative, so this marks an item that must not be offered.
 LAST_PLACE = 2**32 - 1
@@ -14,7 +26,10 @@ LAST_PLACE = 2**32 - 1
 class SparseRows(NamedTuple):
     """A CSR matrix of non-negative values, in the one layout that the kernels are compiled for.
 
-    The columns are unsigned, which spares the inner loop a test for negative indices.
+    Attributes:
+        starts: int64 [rows + 1]. Row i has the entries `starts[i]:starts[i + 1]`.
+        columns: uint32 [entries]. Unsigned, which spares Numba its test for negative indices.
+        values: float32 [entries].
     """
 
     starts: np.ndarray
@@ -22,8 +37,8 @@ class SparseRows(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: Any) -> "SparseRows":
-        """View a SciPy CSR matrix."""
+    def of(cls, matrix: "sparse.csr_matrix") -> "SparseRows":
+        """Convert a SciPy CSR matrix, sharing its columns and values if their types allow."""
         return cls(
             matrix.indptr.astype(np.int64),
             np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32),
@@ -42,9 +57,11 @@ class SparseRows(NamedTuple):
 
 
 class ItemOrder(NamedTuple):
-    """The items that may be chosen, in the order that breaks ties.
+    """The items that may be recommended, in the order that breaks ties.
 
-    `places[item]` is the item's position in `order`, or -1 if it may not be chosen.
+    Attributes:
+        order: uint32. Those items. The earlier one wins a tie.
+        places: int32 [all items]. Each item's position in `order`, or -1 if it is not there.
     """
 
     order: np.ndarray
@@ -52,12 +69,13 @@ class ItemOrder(NamedTuple):
 
     @classmethod
     def of(cls, order: np.ndarray, item_count: int) -> "ItemOrder":
+        """Index an `order` of some of the `item_count` items."""
         places = np.full(item_count, -1, np.int32)
         places[order] = np.arange(len(order), dtype=np.int32)
         return cls(order.astype(np.uint32), places)
 
 
-# The rows of `left @ right`, the items that each has seen, and those on offer.
+# The arguments that define the scores: (left, right, seen, item_order). See the module's docstring.
 Product = tuple[SparseRows, SparseRows, SparseRows, ItemOrder]
 
 
@@ -83,7 +101,7 @@ def top_k(
 
 
 def decoded(keys: np.ndarray, item_order: ItemOrder) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's heap as items and scores, the best first."""
+    """Turn heaps of `keys` [rows, k] into items and scores [rows, k], as `top_k` returns them."""
     keys = np.sort(keys)[:, ::-1]
     filled = keys >= 0
     items = np.full(keys.shape, -1, np.int32)
@@ -94,14 +112,18 @@ def decoded(keys: np.ndarray, item_order: ItemOrder) -> tuple[np.ndarray, np.nda
 def entries(
     left: SparseRows, right: SparseRows, width: int, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """`(left @ right)[rows, columns]` as float32, for a product `width` wide. Sort by row first."""
+    """The entries `(left @ right)[rows[i], columns[i]]`, as float32 [pairs].
+
+    `width` is the product's number of columns. Sort the pairs by row: each change of row computes
+    a whole row of the product.
+    """
     nothing = SparseRows(np.zeros_like(left.starts), left.columns[:0], left.values[:0])
     every = ItemOrder.of(np.arange(width), width)
     return unseen_scores((left, right, nothing, every), rows, columns)
 
 
 def unseen_scores(product: Product, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """The pairs' scores, negative for an item that was seen or is not on offer. Sort by row."""
+    """As `entries`, but negative for an item that the row has seen, or that is not on offer."""
     found, totals = np.empty(len(rows), np.float32), np.zeros(len(product[3].places), np.float32)
     _gather(*product, rows.astype(np.int64), items.astype(np.int64), totals, found)
     return found
@@ -109,7 +131,7 @@ def unseen_scores(product: Product, rows: np.ndarray, items: np.ndarray) -> np.n
 
 @kernel()
 def _add_product(left: SparseRows, right: SparseRows, row: int, totals: np.ndarray) -> int:
-    """Add `left[row] @ right` to `totals`, and count the terms."""
+    """Add `left[row] @ right` to `totals` [items]. Returns the number of terms added."""
     terms = 0
     for link in range(left.starts[row], left.starts[row + 1]):
         weight = left.values[link]
@@ -132,9 +154,10 @@ def _select(
     queue: np.ndarray,
     keys: np.ndarray,
 ) -> None:
-    """Leave in each row of `keys` a heap of the best items, as score bits above the reversed place.
+    """Fill `keys` [rows, k] with a heap of each row's best items.
 
-    Non-negative floats sort as their bits do, so one integer comparison also settles ties.
+    `totals` [items] is all 0 before and after, and `bits` is the same memory as int32. `queue`
+    [2 × items on offer] is scratch space.
     """
     for slot in range(len(rows)):
         row, heap = rows[slot], keys[slot]
@@ -144,7 +167,8 @@ def _select(
             totals[item] = TAKEN
         offered = item_order.order
         if 2 * terms < len(item_order.order):
-            # Of the items that scored nothing, only the first few on the item_order can be needed.
+            # Few items scored, so visit only those, and enough from the head of the tie order to
+            # fill the list with zeros.
             count = min(len(heap) + len(history), len(item_order.order))
             for place in range(count):
                 queue[place] = item_order.order[place]
@@ -166,7 +190,8 @@ def _select(
 
 
 @kernel()
-def replace_least(heap: np.ndarray, key: Any) -> None:
+def replace_least(heap: np.ndarray, key: np.int64) -> None:
+    """Replace the smallest key of a min-heap with `key`, and restore the heap."""
     parent, child = 0, 1
     while child < len(heap):
         if child + 1 < len(heap) and heap[child + 1] < heap[child]:
@@ -182,6 +207,7 @@ def replace_least(heap: np.ndarray, key: Any) -> None:
 def score_row(
     left: SparseRows, right: SparseRows, seen: SparseRows, row: int, totals: np.ndarray
 ) -> None:
+    """Set `totals` [items] to `left[row] @ right`, with TAKEN for the items in `seen[row]`."""
     for item in range(len(totals)):
         totals[item] = 0
     _add_product(left, right, row, totals)
@@ -200,6 +226,7 @@ def _gather(
     totals: np.ndarray,
     found: np.ndarray,
 ) -> None:
+    """Fill `found` [pairs] for `unseen_scores`."""
     for pair in range(len(rows)):
         if pair == 0 or rows[pair] != rows[pair - 1]:
             score_row(left, right, seen, rows[pair], totals)

@@ -1,6 +1,8 @@
-"""Sums over pairs whose weight is a product: one factor of the better row, and one of the worse.
+"""The sums of `kernels.pairs` for weighted pairs, such as clicks under inverse propensities.
 
-Any two rows of a query are such a pair, in both orders. The windows are those of `pairs`.
+Every two rows of a query form a pair, in both orders. Its weight is a product: one factor from the
+row taken as the better, and one from the row taken as the worse. Margins and windows are as in
+`kernels.pairs`.
 """
 
 import numpy as np
@@ -21,19 +23,22 @@ def weigh_directly(
     as_better: np.ndarray,
     as_worse: np.ndarray,
 ) -> None:
-    """As `pairs.count_directly`, with weights[row] = (as the better row, as the worse)."""
+    """As `pairs.count_directly`, adding each pair's weight in place of 1.
+
+    `weights` [rows, 2] has each row's factor as the better row, and as the worse.
+    """
     for query in range(len(is_long)):
         if is_long[query]:
             continue
         for better in range(starts[query], starts[query + 1]):
-            own, group = weights[better, 0], groups[better]
-            if own == 0:
+            better_weight, group = weights[better, 0], groups[better]
+            if better_weight == 0:
                 continue
             for worse in range(starts[query], starts[query + 1]):
                 margin = scores[better] - scores[worse]
                 if worse == better or margin > high:
                     continue
-                weight = own * weights[worse, 1]
+                weight = better_weight * weights[worse, 1]
                 if margin < low:
                     below[group, groups[worse]] += weight
                 else:
@@ -50,9 +55,10 @@ def weigh_by_sweep(
     inclusive: bool,
     sums: np.ndarray,
 ) -> None:
-    """Add to sums[row, group] the weights of one query's other rows whose margin is under `limit`.
+    """For one query, add to `sums` [rows, groups] the `weights` [rows] of each row's partners.
 
-    Rows come by descending score, so partners only ever join a running sum.
+    A partner is any other row whose margin is under `limit`, or equal to it if `inclusive`. Rows
+    must come by descending score, so that partners only ever join a running sum: O(n × groups).
     """
     running, joined = np.zeros(sums.shape[1]), 0
     for row in range(len(scores)):

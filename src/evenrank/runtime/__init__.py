@@ -1,1 +1,1 @@
-"""How work is run: blocks in parallel, memory, and compiled code."""
+"""How work is run: parallel blocks, Numba compilation, memory limits, progress bars and Ctrl-C."""

@@ -1,4 +1,4 @@
-"""One BLAS thread, so that sums round the same way on any machine and cores are not overbooked."""
+"""One BLAS thread, so that sums round alike on any machine and no core is overbooked."""
 
 import threading
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so it is lifted only when its last user leaves."""
+    """Run the block with BLAS on one thread. It may be nested, and used from several threads.
+
+    The limit applies to the whole process, so it is lifted only when the last block ends.
+    """
     global _users
     with _lock:
         if not _users:

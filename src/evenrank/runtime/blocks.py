@@ -1,16 +1,26 @@
-"""The one way to run independent blocks of work in parallel."""
+"""Running independent blocks of work in parallel, on a thread pool or on a Dask cluster.
+
+All of evenrank's parallelism goes through `run_blocks`. Callers cut their work into blocks that do
+not depend on the number of workers, and get the results in order, so the answer is always the same.
+"""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from evenrank.errors import EvenrankError, InputError, check_count, import_extra, log
 from evenrank.runtime.progress import counted
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+Shared = TypeVar("Shared")
+Block = TypeVar("Block")
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 _POOL_NAME = "evenrank-block"
 _WAKE_SECONDS = 0.1
 _CLUSTER_WAIT_SECONDS = 15
@@ -19,10 +29,14 @@ _CLUSTER_ATTEMPTS = 3
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`: None or -1 is every core that this process may use."""
+    """The number of threads for `n_jobs`, which is checked.
+
+    None or -1 means every core that this process may use, or one thread if the caller is not on
+    the main thread.
+    """
     if n_jobs is not None and n_jobs != -1:
         return check_count("n_jobs", n_jobs, 1, 1024)
-    # A caller's own pool already fills the cores.
+    # Off the main thread, the caller probably runs a pool that already fills the cores.
     if threading.current_thread() is not threading.main_thread():
         return 1
     from joblib import cpu_count
@@ -36,19 +50,27 @@ def spans(total: int, size: int) -> list[tuple[int, int]]:
 
 
 def run_blocks(
-    function: Callable[[Any, Any], Result],
-    shared: Any,
-    blocks: Sequence[Any],
+    function: Callable[[Shared, Block], Result],
+    shared: Shared,
+    blocks: Sequence[Block],
     *,
     n_jobs: int | None = None,
-    client: Any = None,
+    client: object = None,
     progress: str | None = None,
 ) -> Iterator[Result]:
     """Yield `function(shared, block)` for each block, in order.
 
-    Only a few blocks run ahead of the consumer, so results can be streamed and Ctrl-C is prompt.
-    With a Dask `client` the blocks run on its workers, and `shared` is sent to each of them once.
-    `progress` labels a bar, which is drawn only when standard error is a terminal.
+    On threads, only a few blocks run ahead of the consumer, so results can be streamed and Ctrl-C
+    is prompt.
+
+    Args:
+        function: The work for one block. Threads only help if it releases the GIL.
+        shared: What all blocks need. It is sent to each Dask worker once.
+        blocks: What differs between the calls.
+        n_jobs: The number of threads. See `thread_count`.
+        client: A `dask.distributed.Client` to run on in place of threads, or None. Anything
+            else raises InputError.
+        progress: The label of a progress bar, drawn only if standard error is a terminal.
     """
     if client is None:
         results = _on_threads(function, shared, blocks, min(thread_count(n_jobs), len(blocks)))
@@ -57,15 +79,21 @@ def run_blocks(
     return results if progress is None else counted(results, progress, len(blocks))
 
 
-def on_own_thread(solve: Callable[..., Result], *given: Any, **named: Any) -> Result:
-    """HiGHS keeps workers for the thread that calls it, and a forked child would wait on them."""
+def on_own_thread(
+    solve: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Call `solve` on a short-lived thread, and return its result.
+
+    This is for SciPy's HiGHS solvers. HiGHS keeps worker threads for the thread that calls it, and
+    a child process forked from that thread would wait on them for ever.
+    """
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(solve, *given, **named).result()
+        return thread.submit(solve, *args, **kwargs).result()
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[Any]:
-    """A Dask client for the scheduler at `address`, or None if there is no address."""
+def connect(address: str | None) -> Iterator["Client | None"]:
+    """Open a Dask client for the scheduler at `address`. Yields None if `address` is None."""
     if address is None:
         yield None
         return
@@ -82,7 +110,10 @@ def connect(address: str | None) -> Iterator[Any]:
 
 
 def _on_threads(
-    function: Callable[[Any, Any], Result], shared: Any, blocks: Sequence[Any], threads: int
+    function: Callable[[Shared, Block], Result],
+    shared: Shared,
+    blocks: Sequence[Block],
+    threads: int,
 ) -> Iterator[Result]:
     if threads <= 1:
         yield from (function(shared, block) for block in blocks)
@@ -112,8 +143,12 @@ def _result_of(future: Future[Result]) -> Result:
 
 
 def _on_cluster(
-    function: Callable[[Any, Any], Result], shared: Any, blocks: Sequence[Any], client: Any
+    function: Callable[[Shared, Block], Result],
+    shared: Shared,
+    blocks: Sequence[Block],
+    client: object,
 ) -> Iterator[Result]:
+    """Run the blocks on Dask workers. If they all die, resume at the first unfinished block."""
     distributed = import_extra("distributed", "dask")
     if not isinstance(client, distributed.Client):
         raise InputError(f"client must be a dask.distributed.Client, not {client!r}")
@@ -149,7 +184,8 @@ def _on_cluster(
     )
 
 
-def _wait_for_a_worker(client: Any) -> None:
+def _wait_for_a_worker(client: "Client") -> None:
+    """Return once the cluster has a worker, or raise InputError if none comes."""
     with suppress(TimeoutError):
         client.wait_for_workers(1, timeout=_CLUSTER_WAIT_SECONDS)
         return

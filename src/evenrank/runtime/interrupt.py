@@ -1,4 +1,4 @@
-"""Ending a command promptly and quietly on Ctrl-C."""
+"""Ending a command promptly and without a traceback on Ctrl-C, even inside compiled code."""
 
 import os
 import signal
@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # The exit status that shells give for SIGINT.
 _SECONDS_TO_UNWIND = 1.0
 _STDERR = 2
 _SHOW_CURSOR = b"\x1b[?25h"
@@ -56,7 +56,11 @@ def ending_on_interrupt() -> Iterator[None]:
 
 
 class _Watch:
-    """Python runs a handler only between bytecodes, so a thread keeps time for compiled code."""
+    """A SIGINT handler, and a watchdog thread that ends the process a second after the signal.
+
+    Python runs a handler only between bytecodes, so a long kernel would delay it. The watchdog
+    learns of the signal at once, through `signal.set_wakeup_fd`.
+    """
 
     def __init__(self) -> None:
         self.interrupted = False
@@ -68,6 +72,7 @@ class _Watch:
         threading.Thread(target=self._keep_time, name="evenrank-interrupt", daemon=True).start()
 
     def end(self, status: int) -> NoReturn:
+        """Delete the scratch files, restore the cursor, and exit without waiting for any thread."""
         for path in _scratch_files.copy():
             with suppress(OSError):
                 path.unlink()
@@ -76,7 +81,8 @@ class _Watch:
                 os.write(self._terminal, _SHOW_CURSOR + b"\n")
         os._exit(status)
 
-    def _unwind(self, *_: Any) -> None:
+    def _unwind(self, *_: object) -> None:
+        """The signal handler: silence standard error, and raise KeyboardInterrupt once."""
         if self.interrupted:  # A second exception would cut the cleaning up short.
             return
         self.interrupted = True
@@ -85,12 +91,14 @@ class _Watch:
         os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
         raise KeyboardInterrupt
 
-    def _end_if_swallowed(self, unraisable: Any) -> None:
+    def _end_if_swallowed(self, unraisable: "sys.UnraisableHookArgs") -> None:
+        """Exit if the KeyboardInterrupt was raised where Python can only ignore it."""
         # LLVM, for one, would go on without the answer of the callback that was interrupted.
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
             self.end(INTERRUPTED)
 
     def _keep_time(self) -> None:
+        """The watchdog: wait for SIGINT, give the main thread time to unwind, and then exit."""
         while signal.SIGINT not in self._signals.recv(64):
             pass
         # A server puts in a handler of its own, since Ctrl-C is its normal way to stop.

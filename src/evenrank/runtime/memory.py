@@ -11,7 +11,10 @@ _LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_by
 
 
 def allowed_bytes(root: Path = Path("/")) -> int:
-    """The least of the machine's memory, the container's or batch job's limit and `ulimit -v`."""
+    """The least of the machine's memory, any cgroup limit, and what is left of `ulimit -v`.
+
+    Containers and batch jobs set cgroup limits. `root` is where /proc and /sys are looked for.
+    """
     limits = [psutil.virtual_memory().total]
     for file in _limit_files(root):
         with suppress(OSError, ValueError):  # No such file, or "max".
@@ -25,7 +28,7 @@ def allowed_bytes(root: Path = Path("/")) -> int:
 
 
 def _limit_files(root: Path) -> list[Path]:
-    """The files of this process's control group and of those above it."""
+    """The files that may hold a memory limit: this process's cgroup's, and its ancestors'."""
     try:
         lines = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
@@ -34,6 +37,7 @@ def _limit_files(root: Path) -> list[Path]:
     for _, controller, place in (line.split(":", 2) for line in lines):
         if controller in _LIMIT_FILES:
             mount, name = _LIMIT_FILES[controller]
-            own = Path(place.lstrip("/"))
-            files += [root / "sys/fs/cgroup" / mount / each / name for each in (own, *own.parents)]
+            cgroup = Path(place.lstrip("/"))
+            for folder in (cgroup, *cgroup.parents):
+                files.append(root / "sys/fs/cgroup" / mount / folder / name)
     return files

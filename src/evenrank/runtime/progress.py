@@ -1,17 +1,21 @@
-"""Signs of life on standard error, drawn only when that is a terminal."""
+"""Progress bars and spinners on standard error, drawn only when that is a terminal."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Step = TypeVar("Step")
-_display: ContextVar[Any] = ContextVar("display", default=None)
+# The display of the outermost running stage. Rich can draw only one at a time.
+_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
 def counted(steps: Iterator[Step], label: str, total: int) -> Iterator[Step]:
-    """The same steps, under a bar."""
+    """Pass on `steps` under a bar that fills after `total` of them, unless a stage is running."""
     if not sys.stderr.isatty() or _display.get() is not None:
         return steps
     from rich.console import Console
@@ -22,7 +26,7 @@ def counted(steps: Iterator[Step], label: str, total: int) -> Iterator[Step]:
 
 @contextmanager
 def stage(label: str) -> Iterator[None]:
-    """Name work of unknown length, with the time that it has taken. Stages may be nested."""
+    """Show a spinner, `label` and the elapsed time while the block runs. Stages may be nested."""
     if (display := _display.get()) is not None:
         task = display.add_task(label, total=None)
         try:

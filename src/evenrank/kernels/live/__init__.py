@@ -1,1 +1,9 @@
-"""Lists that are answered one at a time, from running totals."""
+"""The live re-ranker's loop: answer one list at a time, steered by running totals.
+
+It is a feedback controller. Each bound of the fairness target has a Lagrange multiplier, worked
+out from the totals so far, which is added to the scores of the rows that would help to meet it.
+
+`totals` has the layout of the state, so read it first. `answering` is the loop. `scale` normalises
+scores, `prices` has the formula of each multiplier, `pricing` applies them to a list's rows, and
+`counting` adds the answer to the totals. docs/live.md gives the formulas.
+"""

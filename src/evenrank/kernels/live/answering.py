@@ -1,21 +1,30 @@
-"""Answering lists in turn: price the rows, choose the best, and count them."""
+"""The live re-ranker's main loop.
+
+For each list in turn: normalise its scores, drop the items that are out of capacity, add the
+Lagrange multipliers, choose the top k under the provider cap, and add the result to the totals.
+"""
 
 import numpy as np
 
 from evenrank.kernels.choosing import choose_list, could_hold
-from evenrank.kernels.live.counting import count_catalogue, count_items, count_pool, count_scope
+from evenrank.kernels.live.counting import (
+    count_catalogue,
+    count_items,
+    count_scope,
+    count_truncation,
+)
 from evenrank.kernels.live.ordering import in_order
-from evenrank.kernels.live.prices import Pressed, add_strain
+from evenrank.kernels.live.prices import ViolatedBounds, add_strain
 from evenrank.kernels.live.pricing import (
     CodeTables,
     ItemFacts,
     StreamRows,
-    price_categories,
-    price_groups,
-    price_providers,
+    add_category_multipliers,
+    add_group_multipliers,
+    add_provider_multipliers,
     provider_of,
 )
-from evenrank.kernels.live.scale import in_units, list_unit, score_range
+from evenrank.kernels.live.scale import list_unit, score_range, to_effective_scores
 from evenrank.kernels.live.totals import (
     EXPOSURE,
     FILLED,
@@ -29,8 +38,8 @@ from evenrank.kernels.live.totals import (
     ControllerParams,
     TotalsView,
     inner,
-    lasting,
     leaf,
+    lifetime_total,
     lists_so_far,
     next_weight,
 )
@@ -38,27 +47,27 @@ from evenrank.runtime.jit import kernel
 
 
 @leaf
-def _brings_news(rows: StreamRows, market: ItemFacts, owner: int) -> bool:
-    """Whether a list may tell of a provider, an item or a capacity that the catalogue lacks."""
-    for row in range(rows.starts[owner], rows.starts[owner + 1]):
+def _has_unseen_facts(rows: StreamRows, catalogue: ItemFacts, list_index: int) -> bool:
+    """Whether a list may name a provider, an item or a capacity that the catalogue lacks."""
+    for row in range(rows.starts[list_index], rows.starts[list_index + 1]):
         item = rows.items[row] if len(rows.items) else -1
         if len(rows.providers):
             provider = rows.providers[row]
-            if provider >= 0 and market.provider_sizes[provider] < 0:
+            if provider >= 0 and catalogue.provider_sizes[provider] < 0:
                 return True
-            if item >= 0 and provider >= 0 and market.owners[item] != provider:
+            if item >= 0 and provider >= 0 and catalogue.owners[item] != provider:
                 return True
-            if item >= 0 and market.owners[item] == UNSEEN and not market.is_listed:
+            if item >= 0 and catalogue.owners[item] == UNSEEN and not catalogue.is_listed:
                 return True
         stated = rows.capacities[row] if len(rows.capacities) else np.nan
-        if not np.isnan(stated) and stated != market.limits[item]:
+        if not np.isnan(stated) and stated != catalogue.limits[item]:
             return True
     return False
 
 
 @leaf
 def _draw(seed: int, clock: float, row: int) -> float:
-    """SplitMix64 of a row's place in the stream."""
+    """A reproducible tie-breaker in [0, 1): SplitMix64 of the seed, the list and the row."""
     mixed = (np.uint64(clock) << np.uint64(24)) + np.uint64(row)
     mixed = (mixed ^ np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -68,95 +77,113 @@ def _draw(seed: int, clock: float, row: int) -> float:
 
 @inner
 def _best_first(
-    rows: StreamRows, owner: int, seed: int, clock: float
+    rows: StreamRows, list_index: int, seed: int, clock: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A list's rows that are not masked, and their scores."""
-    first, count = rows.starts[owner], 0
-    own = rows.scores[first : rows.starts[owner + 1]].copy()
-    draws, scores = np.empty(len(own)), np.empty(len(own))
-    for at in range(len(own)):
+    """The indices of a list's unmasked rows, by descending score, and those scores."""
+    first, count = rows.starts[list_index], 0
+    list_scores = rows.scores[first : rows.starts[list_index + 1]].copy()
+    draws, scores = np.empty(len(list_scores)), np.empty(len(list_scores))
+    for at in range(len(list_scores)):
         draws[at] = rows.draws[first + at] if len(rows.draws) else _draw(seed, clock, at)
-    order = in_order(own, draws)
-    while count < len(own) and own[order[count]] > -np.inf:
-        scores[count] = own[order[count]]
+    order = in_order(list_scores, draws)
+    while count < len(list_scores) and list_scores[order[count]] > -np.inf:
+        scores[count] = list_scores[order[count]]
         order[count] += first
         count += 1
     return order[:count], scores[:count]
 
 
 @inner
-def _scopes(rows: StreamRows, owner: int) -> list[int]:
+def _scopes(rows: StreamRows, list_index: int) -> list[int]:
+    """The scopes that a list counts in: 0 for all traffic, and s + 1 for each of its segments s."""
     scopes = [0]
-    for segment in rows.segments[rows.starts[owner] : rows.starts[owner + 1]]:
+    for segment in rows.segments[rows.starts[list_index] : rows.starts[list_index + 1]]:
         if segment + 1 != scopes[-1] and segment + 1 not in scopes:
             scopes.append(segment + 1)
     return scopes
 
 
 @inner
-def _providers(rows: StreamRows, market: ItemFacts, order: np.ndarray) -> np.ndarray:
+def _providers(rows: StreamRows, catalogue: ItemFacts, order: np.ndarray) -> np.ndarray:
+    """The provider of each row in `order`, or an empty array if the stream has no providers."""
     providers = np.empty(len(order) if len(rows.providers) else 0, np.int32)
     for at in range(len(providers)):
-        providers[at] = provider_of(rows, market, order[at])
+        providers[at] = provider_of(rows, catalogue, order[at])
     return providers
 
 
 @inner
-def _prices(
-    ledger: TotalsView,
-    law: ControllerParams,
-    known: CodeTables,
-    market: ItemFacts,
+def _row_multipliers(
+    totals: TotalsView,
+    params: ControllerParams,
+    tables: CodeTables,
+    catalogue: ItemFacts,
     rows: StreamRows,
-    owner: int,
+    list_index: int,
     order: np.ndarray,
     k: int,
-    pressed: Pressed,
+    violated: ViolatedBounds,
 ) -> np.ndarray:
-    """Each row's price for a slot, and the one for its exposure."""
-    prices, codes = np.zeros((2, len(order))), np.empty(len(order), np.int32)
-    for scope in _scopes(rows, owner):
+    """The offsets of the rows in `order`, summed over bounds and scopes.
+
+    Returns [2, rows]: the offset for a slot, and the offset for a unit of exposure.
+    """
+    multipliers, codes = np.zeros((2, len(order))), np.empty(len(order), np.int32)
+    for scope in _scopes(rows, list_index):
         if len(rows.groups):
             for at, row in enumerate(order):
                 is_in = not scope or rows.segments[row] + 1 == scope
                 codes[at] = rows.groups[row] if is_in else -1
-            price_groups(ledger, law, known, scope, codes, prices, pressed)
-        # For these targets, all rows of a list are in one segment.
-        if law.equity and rows.users[owner] >= 0:
+            add_group_multipliers(totals, params, tables, scope, codes, multipliers, violated)
+        # Under equity or a floor, all rows of a list are in one segment.
+        if params.equity and rows.users[list_index] >= 0:
             for at, row in enumerate(order):
                 codes[at] = rows.kinds[row]
-            user = int(rows.users[owner])
-            price_categories(ledger, law, known, scope, user, k, codes, prices[SLOTS], pressed)
-        if law.floor:
-            providers = _providers(rows, market, order)
-            price_providers(ledger, law, market, scope, providers, prices[SLOTS])
-    return prices
+            user = int(rows.users[list_index])
+            add_category_multipliers(
+                totals, params, tables, scope, user, k, codes, multipliers[SLOTS], violated
+            )
+        if params.floor:
+            providers = _providers(rows, catalogue, order)
+            add_provider_multipliers(
+                totals, params, catalogue, scope, providers, multipliers[SLOTS]
+            )
+    return multipliers
 
 
 @inner
 def _choose(
-    law: ControllerParams,
-    merits: np.ndarray,
-    prices: np.ndarray,
+    params: ControllerParams,
+    effective_scores: np.ndarray,
+    multipliers: np.ndarray,
     providers: np.ndarray,
     used: np.ndarray,
     discounts: np.ndarray,
     chosen: np.ndarray,
 ) -> int:
-    """Fill `chosen` with places among the falling `merits`, and count them."""
-    values, draws, has_bonuses = np.empty(len(merits)), np.empty(len(merits)), False
-    for at in range(len(merits)):
-        values[at] = merits[at] + prices[EXPOSURE if law.by_position else SLOTS, at]
-        has_bonuses |= law.by_position and prices[SLOTS, at] != 0
+    """Fill `chosen` [k] with indices into the descending `effective_scores`. Returns their number.
+
+    Unless a bound depends on position, the chosen rows keep the order of their scores.
+    """
+    values, draws, has_bonuses = (
+        np.empty(len(effective_scores)),
+        np.empty(len(effective_scores)),
+        False,
+    )
+    for at in range(len(effective_scores)):
+        values[at] = (
+            effective_scores[at] + multipliers[EXPOSURE if params.by_position else SLOTS, at]
+        )
+        has_bonuses |= params.by_position and multipliers[SLOTS, at] != 0
         draws[at] = -at
-    bonuses = prices[SLOTS] if has_bonuses else np.empty(0)
-    count = choose_list(values, bonuses, draws, providers, law.cap, used, discounts, chosen)
-    if not law.by_position:
-        is_chosen = np.zeros(len(merits), np.bool_)
+    bonuses = multipliers[SLOTS] if has_bonuses else np.empty(0)
+    count = choose_list(values, bonuses, draws, providers, params.cap, used, discounts, chosen)
+    if not params.by_position:
+        is_chosen = np.zeros(len(effective_scores), np.bool_)
         for at in chosen[:count]:
             is_chosen[at] = True
         count = 0
-        for at in range(len(merits)):
+        for at in range(len(effective_scores)):
             if is_chosen[at]:
                 chosen[count] = at
                 count += 1
@@ -165,21 +192,25 @@ def _choose(
 
 @inner
 def _answer(
-    ledger: TotalsView,
-    law: ControllerParams,
-    known: CodeTables,
-    market: ItemFacts,
+    totals: TotalsView,
+    params: ControllerParams,
+    tables: CodeTables,
+    catalogue: ItemFacts,
     rows: StreamRows,
-    owner: int,
+    list_index: int,
     discounts: np.ndarray,
     k: int,
     chosen: np.ndarray,
 ) -> int:
-    order, scores = _best_first(rows, owner, law.seed, lists_so_far(ledger.cells))
-    own, first, stop = ledger.cells[UNSENT], rows.starts[owner], rows.starts[owner + 1]
-    pressed = [(0, 0, 0, 0, 0, 0.0, 0.0, 0.0) for _ in range(0)]
-    wanted = min(could_hold(_providers(rows, market, order), len(order), law.cap, known.used), k)
-    count_catalogue(ledger, known, market, rows, owner)
+    """Answer and count one list. Writes its rows to `chosen`, top first, and returns how many."""
+    order, scores = _best_first(rows, list_index, params.seed, lists_so_far(totals.cells))
+    unsent, first, stop = totals.cells[UNSENT], rows.starts[list_index], rows.starts[list_index + 1]
+    # Numba infers the type of an empty list from this comprehension.
+    violated = [(0, 0, 0, 0, 0, 0.0, 0.0, 0.0) for _ in range(0)]
+    wanted = min(
+        could_hold(_providers(rows, catalogue, order), len(order), params.cap, tables.used), k
+    )
+    count_catalogue(totals, tables, catalogue, rows, list_index)
     count = 0
     if len(rows.given):
         for row in range(first, stop):
@@ -187,27 +218,37 @@ def _answer(
                 chosen[rows.given[row] - 1] = row
                 count += 1
     else:
-        merits, left = in_units(scores, list_unit(ledger, score_range(scores, k))), 0
+        effective_scores, left = (
+            to_effective_scores(scores, list_unit(totals, score_range(scores, k))),
+            0,
+        )
         for at, row in enumerate(order):
-            item = rows.items[row] if law.has_capacity else -1
-            if item < 0 or lasting(ledger, ledger.layout[ITEMS, 0] + item) < market.limits[item]:
-                order[left], merits[left] = row, merits[at]
+            item = rows.items[row] if params.has_capacity else -1
+            if (
+                item < 0
+                or lifetime_total(totals, totals.layout[ITEMS, 0] + item) < catalogue.limits[item]
+            ):
+                order[left], effective_scores[left] = row, effective_scores[at]
                 left += 1
-        order, merits = order[:left], merits[:left]
-        prices = _prices(ledger, law, known, market, rows, owner, order, k, pressed)
-        providers = _providers(rows, market, order)
-        count = _choose(law, merits, prices, providers, known.used, discounts, chosen[:k])
+        order, effective_scores = order[:left], effective_scores[:left]
+        multipliers = _row_multipliers(
+            totals, params, tables, catalogue, rows, list_index, order, k, violated
+        )
+        providers = _providers(rows, catalogue, order)
+        count = _choose(
+            params, effective_scores, multipliers, providers, tables.used, discounts, chosen[:k]
+        )
         for at in range(count):
             chosen[at] = order[chosen[at]]
-    for scope in _scopes(rows, owner):
-        count_scope(ledger, known, market, rows, owner, scope, chosen[:count], discounts)
-        count_pool(ledger, scope, scores, stop - first, k)
-    count_items(ledger, law, known, market, rows, chosen[:count])
-    add_strain(ledger, law, pressed)
-    own[LISTS] += 1
-    own[WANTED] += wanted
-    own[FILLED] += count
-    own[LEFT_SHORT] += count < wanted
+    for scope in _scopes(rows, list_index):
+        count_scope(totals, tables, catalogue, rows, list_index, scope, chosen[:count], discounts)
+        count_truncation(totals, scope, scores, stop - first, k)
+    count_items(totals, params, tables, catalogue, rows, chosen[:count])
+    add_strain(totals, params, violated)
+    unsent[LISTS] += 1
+    unsent[WANTED] += wanted
+    unsent[FILLED] += count
+    unsent[LEFT_SHORT] += count < wanted
     return count
 
 
@@ -217,26 +258,34 @@ def answer_lists(
     layout: np.ndarray,
     era: np.ndarray,
     replicas: float,
-    law: ControllerParams,
-    known: CodeTables,
-    market: ItemFacts,
+    params: ControllerParams,
+    tables: CodeTables,
+    catalogue: ItemFacts,
     rows: StreamRows,
     discounts: np.ndarray,
     k: int,
     first: int,
     stop: int,
-    learnt: int,
+    registered: int,
     chosen: np.ndarray,
     lengths: np.ndarray,
 ) -> int:
-    """Answer lists `first` to `stop`. List l gets the rows `chosen[starts[l]:][:lengths[l]]`.
+    """Answer the lists `first:stop` of `rows` in order, and update the totals in `cells`.
 
-    It stops at a list that brings news, unless that is list `learnt`, and says where it stopped.
+    `cells`, `layout` and `replicas` are as in TotalsView, and `era` as in `next_weight`.
+    `discounts` has the weight of each position. List i's answer is written to
+    `chosen[rows.starts[i]:][:lengths[i]]`, as indices into `rows`.
+
+    A kernel cannot grow the catalogue, so it stops before a list with facts that the catalogue
+    lacks, and returns that list's index. The caller records them, and calls again with that index
+    as `registered`. Returns `stop` once all lists are answered.
     """
-    for owner in range(first, stop):
-        if owner != learnt and _brings_news(rows, market, owner):
-            return owner
-        ledger = TotalsView(cells, layout, replicas, next_weight(cells, layout, era, law))
-        own = chosen[rows.starts[owner] : rows.starts[owner + 1]]
-        lengths[owner] = _answer(ledger, law, known, market, rows, owner, discounts, k, own)
+    for list_index in range(first, stop):
+        if list_index != registered and _has_unseen_facts(rows, catalogue, list_index):
+            return list_index
+        totals = TotalsView(cells, layout, replicas, next_weight(cells, layout, era, params))
+        list_chosen = chosen[rows.starts[list_index] : rows.starts[list_index + 1]]
+        lengths[list_index] = _answer(
+            totals, params, tables, catalogue, rows, list_index, discounts, k, list_chosen
+        )
     return stop

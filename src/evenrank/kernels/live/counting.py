@@ -1,4 +1,8 @@
-"""What one list adds to the totals."""
+"""Adding one answered list to the running totals.
+
+All counts go to the UNSENT plane (see `totals`). `chosen` has the indices of the list's chosen rows
+in `rows`, the top position first.
+"""
 
 import numpy as np
 
@@ -33,103 +37,123 @@ from evenrank.kernels.live.totals import (
 
 @leaf
 def count_catalogue(
-    ledger: TotalsView, known: CodeTables, market: ItemFacts, rows: StreamRows, owner: int
+    totals: TotalsView, tables: CodeTables, catalogue: ItemFacts, rows: StreamRows, list_index: int
 ) -> None:
-    """The categories on offer, and the rows that stand for items where there are no ids."""
-    own, offered, offers = ledger.cells[UNSENT], ledger.layout[OFFERED, 0], ledger.layout[OFFERS, 0]
-    for row in range(rows.starts[owner], rows.starts[owner + 1]):
+    """Count the list's candidates by category, and those without an id by provider.
+
+    Where rows have no item id, their number stands in for the size of a provider's catalogue.
+    """
+    unsent, offered, offers = (
+        totals.cells[UNSENT],
+        totals.layout[OFFERED, 0],
+        totals.layout[OFFERS, 0],
+    )
+    for row in range(rows.starts[list_index], rows.starts[list_index + 1]):
         if len(rows.kinds):
             kind = rows.kinds[row]
-            for member in range(known.kind_starts[kind], known.kind_starts[kind + 1]):
-                own[offered + known.members[member]] += ledger.weight
+            for member in range(tables.kind_starts[kind], tables.kind_starts[kind + 1]):
+                unsent[offered + tables.members[member]] += totals.weight
         if len(rows.providers) and not (len(rows.items) and rows.items[row] >= 0):
             provider = rows.providers[row]
-            if not market.is_listed or (provider >= 0 and not market.provider_sizes[provider]):
-                own[WITHOUT_ID] += 1
+            if not catalogue.is_listed or (
+                provider >= 0 and not catalogue.provider_sizes[provider]
+            ):
+                unsent[WITHOUT_ID] += 1
                 if provider >= 0:
-                    own[offers + provider] += 1
+                    unsent[offers + provider] += 1
 
 
 @leaf
-def count_pool(ledger: TotalsView, scope: int, scores: np.ndarray, size: int, k: int) -> None:
-    """Whether a list of `size` rows, whose unmasked ones have these falling scores, is whole."""
-    own, first, places = (
-        ledger.cells[UNSENT],
-        cell(ledger, SCOPES, scope, 0, 0),
+def count_truncation(totals: TotalsView, scope: int, scores: np.ndarray, size: int, k: int) -> None:
+    """Count the evidence that a list was truncated to its top k before it arrived.
+
+    The list has `size` rows, and `scores` has the unmasked ones' scores, descending. It is complete
+    if it has a row that scores below its k-th. PLACES counts all lists' slots. DOUBTED_LISTS and
+    DOUBTED_PLACES count the lists that are not complete and their slots, and DOUBTED_FULL those of
+    them with at least k rows. JUST_OVER counts complete lists of k + 1 rows, and JUST_UNDER lists
+    of k − 1.
+    """
+    unsent, first, places = (
+        totals.cells[UNSENT],
+        cell(totals, SCOPES, scope, 0, 0),
         min(len(scores), k),
     )
     if not places:
         return
-    is_whole = len(scores) > k and scores[k - 1] > scores[-1]
-    own[first + PLACES] += ledger.weight * places
-    own[first + JUST_OVER] += ledger.weight * (is_whole and size == k + 1)
-    own[first + JUST_UNDER] += ledger.weight * (size == k - 1)
-    if not is_whole:
-        own[first + DOUBTED_PLACES] += ledger.weight * places
-        own[first + DOUBTED_LISTS] += ledger.weight
-        own[first + DOUBTED_FULL] += ledger.weight * (size >= k)
+    is_complete = len(scores) > k and scores[k - 1] > scores[-1]
+    unsent[first + PLACES] += totals.weight * places
+    unsent[first + JUST_OVER] += totals.weight * (is_complete and size == k + 1)
+    unsent[first + JUST_UNDER] += totals.weight * (size == k - 1)
+    if not is_complete:
+        unsent[first + DOUBTED_PLACES] += totals.weight * places
+        unsent[first + DOUBTED_LISTS] += totals.weight
+        unsent[first + DOUBTED_FULL] += totals.weight * (size >= k)
 
 
 @leaf
 def count_scope(
-    ledger: TotalsView,
-    known: CodeTables,
-    market: ItemFacts,
+    totals: TotalsView,
+    tables: CodeTables,
+    catalogue: ItemFacts,
     rows: StreamRows,
-    owner: int,
+    list_index: int,
     scope: int,
     chosen: np.ndarray,
     discounts: np.ndarray,
 ) -> None:
-    """A list's sizes, and the tallies of its `chosen` rows, as far as they are in the scope."""
-    own, weight = ledger.cells[UNSENT], ledger.weight
-    totals, sizes = cell(ledger, SCOPES, scope, 0, 0), cell(ledger, GROUPS, scope, ROWS, 0)
-    user = rows.users[owner] if len(rows.users) else -1
+    """Count the list's candidates and its chosen rows that are in `scope`.
+
+    They are counted by group, user group, category and provider. `discounts` [k] has the weight of
+    each position.
+    """
+    unsent, weight = totals.cells[UNSENT], totals.weight
+    scope_cells, sizes = cell(totals, SCOPES, scope, 0, 0), cell(totals, GROUPS, scope, ROWS, 0)
+    user = rows.users[list_index] if len(rows.users) else -1
     if user >= 0:
-        own[cell(ledger, USERS, scope, 0, user)] += weight
-    for row in range(rows.starts[owner], rows.starts[owner + 1]):
+        unsent[cell(totals, USERS, scope, 0, user)] += weight
+    for row in range(rows.starts[list_index], rows.starts[list_index + 1]):
         if not scope or rows.segments[row] + 1 == scope:
-            own[totals + ROWS] += weight
+            unsent[scope_cells + ROWS] += weight
             if len(rows.groups) and rows.groups[row] >= 0:
-                own[sizes + rows.groups[row]] += weight
+                unsent[sizes + rows.groups[row]] += weight
     for place, row in enumerate(chosen):
         if scope and rows.segments[row] + 1 != scope:
             continue
-        own[totals + SLOTS] += weight
-        own[totals + EXPOSURE] += weight * discounts[place]
+        unsent[scope_cells + SLOTS] += weight
+        unsent[scope_cells + EXPOSURE] += weight * discounts[place]
         if len(rows.groups) and rows.groups[row] >= 0:
-            own[cell(ledger, GROUPS, scope, SLOTS, rows.groups[row])] += weight
-            own[cell(ledger, GROUPS, scope, EXPOSURE, rows.groups[row])] += (
+            unsent[cell(totals, GROUPS, scope, SLOTS, rows.groups[row])] += weight
+            unsent[cell(totals, GROUPS, scope, EXPOSURE, rows.groups[row])] += (
                 weight * discounts[place]
             )
         if user >= 0:
             kind = rows.kinds[row]
-            for member in range(known.kind_starts[kind], known.kind_starts[kind + 1]):
-                own[cell(ledger, SHOWN, scope, known.members[member], user)] += weight
-        provider = provider_of(rows, market, row) if len(rows.providers) else -1
+            for member in range(tables.kind_starts[kind], tables.kind_starts[kind + 1]):
+                unsent[cell(totals, SHOWN, scope, tables.members[member], user)] += weight
+        provider = provider_of(rows, catalogue, row) if len(rows.providers) else -1
         if provider >= 0:
-            own[cell(ledger, PROVIDERS, scope, 0, provider)] += weight
+            unsent[cell(totals, PROVIDERS, scope, 0, provider)] += weight
 
 
 @leaf
 def count_items(
-    ledger: TotalsView,
-    law: ControllerParams,
-    known: CodeTables,
-    market: ItemFacts,
+    totals: TotalsView,
+    params: ControllerParams,
+    tables: CodeTables,
+    catalogue: ItemFacts,
     rows: StreamRows,
     chosen: np.ndarray,
 ) -> None:
-    """The capacity that a list uses, and the most rows that it has of one provider."""
-    own, most = ledger.cells[UNSENT], 0
-    if law.has_capacity:
+    """Count each chosen item against its capacity, and record the most rows of one provider."""
+    unsent, most = totals.cells[UNSENT], 0
+    if params.has_capacity:
         for row in chosen:
-            own[ledger.layout[ITEMS, 0] + rows.items[row]] += 1
-    if law.cap:
+            unsent[totals.layout[ITEMS, 0] + rows.items[row]] += 1
+    if params.cap:
         for row in chosen:
-            provider = provider_of(rows, market, row)
-            known.used[provider] += provider >= 0
-            most = max(most, known.used[provider])
+            provider = provider_of(rows, catalogue, row)
+            tables.used[provider] += provider >= 0
+            most = max(most, tables.used[provider])
         for row in chosen:
-            known.used[provider_of(rows, market, row)] = 0
-        own[ledger.layout[CROWDING, 0] + most] += 1
+            tables.used[provider_of(rows, catalogue, row)] = 0
+        unsent[totals.layout[CROWDING, 0] + most] += 1

@@ -1,4 +1,4 @@
-"""A merge sort for one list, which takes a single pass if the list is in order already."""
+"""A merge sort for the rows of one list, which takes a single pass if they are sorted already."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ def _is_ahead(row: int, other: int, values: np.ndarray, draws: np.ndarray) -> bo
 
 @inner
 def in_order(values: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """The places of the highest values first. The higher draw settles a tie."""
+    """The indices that sort `values` [n] from the highest down. The higher of `draws` wins a tie.
+
+    Runs of 16 are sorted by insertion, and then merged bottom-up.
+    """
     size, width = len(values), _RUN
     order, left = np.empty(size, np.int64), np.empty(size, np.int64)
     for row in range(size):

@@ -1,7 +1,14 @@
-"""The control law: a price for each bound, which grows exponentially as its slack runs out.
+"""The control law: each bound's Lagrange multiplier, as a function of its slack.
 
-Prices are in units of a list's range of scores. Nothing here depends on the order of codes, nor on
-a name that has no total yet.
+A bound's *slack* is how far the totals are inside it, in rows, and is negative when it is violated.
+Its *urgency* is about −slack / width, where the width follows the totals' standard deviation. The
+multiplier is exp(urgency) up to 1, and grows linearly after that, up to a limit. Its unit is a
+typical list's range of scores (see `scale`).
+
+A ratio may be impossible to meet, and would then cost accuracy for nothing. Its *strain* adds up
+the lists in which it stayed violated without progress. Past an allowance, its multiplier is mild.
+
+Nothing here depends on the order of codes, or on a name that has no total yet.
 """
 
 import math
@@ -14,73 +21,90 @@ from evenrank.kernels.live.totals import (
     UNSENT,
     ControllerParams,
     TotalsView,
+    decayed_total,
     inner,
-    lasting,
     leaf,
-    recent,
+    lifetime_total,
 )
 from evenrank.runtime.jit import kernel
 
-# A broken bound at its full price: the cells of its two tallies, of their sizes and of its strain;
-# and its ratio, its slack, and how much of the price the list feels.
-Pressed = list[tuple[int, int, int, int, int, float, float, float]]
+# The violated ratio bounds whose full multiplier applied to the current list. Each has the cells of
+# its two tallies, of their two sizes and of its strain; then its ratio, its slack before the list,
+# and the fraction of the multiplier that the list's rows could feel.
+ViolatedBounds = list[tuple[int, int, int, int, int, float, float, float]]
 
 
 @inner
-def largest_first(ledger: TotalsView, sizes: int, precedence: np.ndarray) -> np.ndarray:
-    """The groups that have a size, whose cells start at `sizes`."""
+def largest_first(totals: TotalsView, sizes: int, precedence: np.ndarray) -> np.ndarray:
+    """The codes of the groups with a size above 0, the largest first.
+
+    `sizes` is the cell of group 0's size. The higher `precedence` [groups] wins a tie.
+    """
     values, count = np.empty(len(precedence)), 0
     for group in range(len(values)):
-        values[group] = recent(ledger, sizes + group)
+        values[group] = decayed_total(totals, sizes + group)
         count += values[group] > 0
     return in_order(values, precedence)[:count]
 
 
 @leaf
-def _settled(ledger: TotalsView, law: ControllerParams) -> float:
-    return min(1.0, (lasting(ledger, LISTS) + 1) / law.settle)
+def _warm_up_progress(totals: TotalsView, params: ControllerParams) -> float:
+    """How far the stream is toward `settle` lists, from just above 0 to 1."""
+    return min(1.0, (lifetime_total(totals, LISTS) + 1) / params.settle)
 
 
 @leaf
-def _price(urgency: float, law: ControllerParams) -> float:
-    return math.exp(urgency) if urgency < 0 else min(1 + urgency, law.highest_price)
+def _multiplier_for(urgency: float, params: ControllerParams) -> float:
+    return math.exp(urgency) if urgency < 0 else min(1 + urgency, params.highest_price)
 
 
 @leaf
-def share_price(
-    ledger: TotalsView, law: ControllerParams, slack: float, due: float, room: float
+def share_multiplier(
+    totals: TotalsView, params: ControllerParams, slack: float, due: float, room: float
 ) -> float:
-    """For a floor or a ceiling at `due`, with `room` up to the bound on its other side."""
-    settled = _settled(ledger, law)
-    width = min(law.width * math.sqrt(due / settled), law.room * room / settled)
-    return _price(-slack / max(width, law.least_width) - law.warm_up * (1 - settled), law)
+    """The multiplier of a floor or a ceiling on a group's share.
+
+    `due` is the bound in slots or exposure, and `room` its distance from the opposite bound.
+    """
+    progress = _warm_up_progress(totals, params)
+    width = min(params.width * math.sqrt(due / progress), params.room * room / progress)
+    return _multiplier_for(
+        -slack / max(width, params.least_width) - params.warm_up * (1 - progress), params
+    )
 
 
 @leaf
-def floor_price(ledger: TotalsView, law: ControllerParams, slack: float, due: float) -> float:
-    """A provider is in few lists and cannot catch up at will, so this keeps a larger reserve."""
-    settled = _settled(ledger, law)
-    width = max(law.floor_width * math.sqrt(due / settled), law.least_width)
-    return _price(law.floor_margin * settled - slack / width - law.warm_up * (1 - settled), law)
+def floor_multiplier(
+    totals: TotalsView, params: ControllerParams, slack: float, due: float
+) -> float:
+    """The multiplier of a provider's floor of `due` slots.
+
+    A provider is in few lists and cannot catch up at will, so it keeps more reserve than a group.
+    """
+    progress = _warm_up_progress(totals, params)
+    width = max(params.floor_width * math.sqrt(due / progress), params.least_width)
+    return _multiplier_for(
+        params.floor_margin * progress - slack / width - params.warm_up * (1 - progress), params
+    )
 
 
 @leaf
-def rare_lift(ledger: TotalsView, law: ControllerParams, shown: float) -> float:
-    """For a category that is `shown` so seldom that few whole counts lie within its bound."""
-    room = shown * max(1 - law.equity, law.tightest)
-    return law.lift * math.exp(-room - law.warm_up * (1 - _settled(ledger, law)))
+def rare_category_bonus(totals: TotalsView, params: ControllerParams, shown: float) -> float:
+    """A bonus for a category that was `shown` so seldom that few integer counts meet its bound."""
+    room = shown * max(1 - params.equity, params.tightest)
+    return params.lift * math.exp(-room - params.warm_up * (1 - _warm_up_progress(totals, params)))
 
 
 @kernel()
-def allowance(lists: float, law: ControllerParams) -> float:
-    """The strain beyond which a ratio is taken to be out of reach."""
-    return law.patience * law.settle + law.probing * lists
+def allowance(lists: float, params: ControllerParams) -> float:
+    """The strain beyond which a ratio counts as out of reach, after so many `lists`."""
+    return params.patience * params.settle + params.probing * lists
 
 
 @inner
-def price_ratio(
-    ledger: TotalsView,
-    law: ControllerParams,
+def add_ratio_multipliers(
+    totals: TotalsView,
+    params: ControllerParams,
     ratio: float,
     tallies: int,
     sizes: int,
@@ -89,46 +113,70 @@ def price_ratio(
     present: np.ndarray,
     is_offered: bool,
     ahead: float,
-    prices: np.ndarray,
-    pressed: Pressed,
+    multipliers: np.ndarray,
+    violated: ViolatedBounds,
 ) -> None:
-    """Add to the `prices` of the groups that are `present` in a list, if their tally `is_offered`.
+    """Add each group's offset under the bounds rate_a ≥ `ratio` · rate_b to `multipliers`.
 
-    Those are for a row with so many of the same tally `ahead` of it, which are supposed chosen.
+    A group's rate is its tally over its size. Each group is compared with the highest and the
+    lowest rate among larger groups. Those two bounds imply all others, and the noise of a small
+    group cannot hide a gap between large ones.
 
-    Each group is held against the highest and the lowest rate among larger groups. Those two bounds
-    imply all others, and the noise of a small group cannot hide a gap between large ones.
+    Args:
+        totals: The running totals.
+        params: The controller's parameters.
+        ratio: The least ratio of two groups' rates.
+        tallies: The cell of group 0's tally. The other groups' follow it.
+        sizes: Likewise for the groups' sizes.
+        strains: Likewise for their strains.
+        order: The groups, from `largest_first`.
+        present: bool [groups]. The groups that this list can affect.
+        is_offered: Whether the list has a row that adds to these tallies.
+        ahead: Rows to count as chosen already, in the tallies of the present groups.
+        multipliers: [groups]. The offsets, which are added to.
+        violated: Receives the violated bounds, for `add_strain`.
     """
-    settled, allowed = _settled(ledger, law), allowance(lasting(ledger, LISTS), law)
+    progress, allowed = (
+        _warm_up_progress(totals, params),
+        allowance(lifetime_total(totals, LISTS), params),
+    )
     highest, lowest, most, least = -1, -1, -np.inf, np.inf
     for group in order:
         for side in range(2 if highest >= 0 else 0):
             a, b = (lowest, group) if side else (group, highest)
             if not (present[a] or present[b]):
                 continue
-            size = recent(ledger, sizes + group)
-            of_a, of_b = size / recent(ledger, sizes + a), size / recent(ledger, sizes + b)
-            x_a = of_a * (recent(ledger, tallies + a) + ahead * present[a])
-            x_b = of_b * (recent(ledger, tallies + b) + ahead * present[b])
+            size = decayed_total(totals, sizes + group)
+            of_a, of_b = (
+                size / decayed_total(totals, sizes + a),
+                size / decayed_total(totals, sizes + b),
+            )
+            x_a = of_a * (decayed_total(totals, tallies + a) + ahead * present[a])
+            x_b = of_b * (decayed_total(totals, tallies + b) + ahead * present[b])
             slack, variance = x_a - ratio * x_b, of_a * x_a + ratio * ratio * of_b * x_b
             room = (1 - ratio) * (x_a + x_b) / 2
             # Steering within less room than this would swing from one end to the other.
-            least_room = min(law.tightest * (x_a + x_b) / 2, law.least_room * math.sqrt(variance))
+            least_room = min(
+                params.tightest * (x_a + x_b) / 2, params.least_room * math.sqrt(variance)
+            )
             grace = max(least_room - room, 0.0)
             width = min(
-                law.width * math.sqrt(variance / settled), law.room * (room + grace) / settled
+                params.width * math.sqrt(variance / progress),
+                params.room * (room + grace) / progress,
             )
-            urgency = -(slack + grace) / max(width, law.least_width) - law.warm_up * (1 - settled)
-            price = _price(urgency, law)
-            if lasting(ledger, strains + group) > allowed:
-                price = min(price, law.mild_price)
+            urgency = -(slack + grace) / max(width, params.least_width) - params.warm_up * (
+                1 - progress
+            )
+            multiplier = _multiplier_for(urgency, params)
+            if lifetime_total(totals, strains + group) > allowed:
+                multiplier = min(multiplier, params.mild_price)
             elif urgency > 0 and not ahead:
                 felt = max(of_a * present[a], of_b * present[b]) * is_offered
                 cells = tallies + a, tallies + b, sizes + a, sizes + b, strains + group
-                pressed.append((*cells, ratio, slack, felt))
-            prices[a] += price * of_a
-            prices[b] -= price * ratio * of_b
-        rate = recent(ledger, tallies + group) / recent(ledger, sizes + group)
+                violated.append((*cells, ratio, slack, felt))
+            multipliers[a] += multiplier * of_a
+            multipliers[b] -= multiplier * ratio * of_b
+        rate = decayed_total(totals, tallies + group) / decayed_total(totals, sizes + group)
         if rate > most:
             highest, most = group, rate
         if rate < least:
@@ -136,10 +184,15 @@ def price_ratio(
 
 
 @inner
-def add_strain(ledger: TotalsView, law: ControllerParams, pressed: Pressed) -> None:
-    """Once a list is counted, charge each pressed bound a toll, less the ground that it made up."""
-    for tally_a, tally_b, size_a, size_b, strain, ratio, before, felt in pressed:
-        n_a, n_b = recent(ledger, size_a), recent(ledger, size_b)
-        gap = recent(ledger, tally_a) / n_a - ratio * recent(ledger, tally_b) / n_b
-        charge = (abs(min(n_a, n_b) * gap) - abs(before)) / ledger.replicas + law.toll * felt
-        ledger.cells[UNSENT, strain] += max(charge, -lasting(ledger, strain) / ledger.replicas)
+def add_strain(totals: TotalsView, params: ControllerParams, violated: ViolatedBounds) -> None:
+    """Update the strain of each violated bound, once the list is in the totals.
+
+    It rises by a toll, falls by the rows by which the list closed the gap, and stays at least 0.
+    """
+    for tally_a, tally_b, size_a, size_b, strain, ratio, before, felt in violated:
+        n_a, n_b = decayed_total(totals, size_a), decayed_total(totals, size_b)
+        gap = decayed_total(totals, tally_a) / n_a - ratio * decayed_total(totals, tally_b) / n_b
+        charge = (abs(min(n_a, n_b) * gap) - abs(before)) / totals.replicas + params.toll * felt
+        totals.cells[UNSENT, strain] += max(
+            charge, -lifetime_total(totals, strain) / totals.replicas
+        )

@@ -1,16 +1,20 @@
-"""The prices of one list's rows under every target, within one scope."""
+"""The score offsets of one list's rows: the sum of the multipliers of the bounds that they affect.
+
+There is one function for each kind of bound, and each works within one scope (see `totals`). The
+formulas are in `prices`. This module also declares the arrays that describe a stream of lists.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.kernels.live.prices import (
-    Pressed,
-    floor_price,
+    ViolatedBounds,
+    add_ratio_multipliers,
+    floor_multiplier,
     largest_first,
-    price_ratio,
-    rare_lift,
-    share_price,
+    rare_category_bonus,
+    share_multiplier,
 )
 from evenrank.kernels.live.totals import (
     CATEGORY_STRAIN,
@@ -28,19 +32,31 @@ from evenrank.kernels.live.totals import (
     ControllerParams,
     TotalsView,
     cell,
+    decayed_total,
     inner,
-    lasting,
     leaf,
-    recent,
+    lifetime_total,
 )
 
 
 class StreamRows(NamedTuple):
-    """Lists whose rows stand together, from `starts`. A column that no target needs is empty.
+    """A batch of lists. Arrays are [rows] unless stated, and empty if the target does not use them.
 
-    Codes are −1 where unknown. `users` has each list's user group, and `kinds` a code for each set
-    of categories. `capacities` is NaN where a row states none. With `given` ranks, from 1 and 0 for
-    a row that was passed over, lists are only counted.
+    Codes are −1 where unknown.
+
+    Attributes:
+        starts: [lists + 1]. List i has the rows `starts[i]:starts[i + 1]`.
+        scores: The model's scores. −inf masks a row.
+        draws: Numbers that break ties, or empty to derive them from the seed.
+        users: [lists]. Each list's user group.
+        groups: Each row's group.
+        kinds: A code for the row's set of categories. See CodeTables.
+        segments: Each row's segment.
+        providers: Each row's provider.
+        items: Each row's item.
+        capacities: The capacity that a row states for its item, or NaN.
+        given: If not empty, the lists were ranked elsewhere and are only counted. It has each
+            row's rank from 1, or 0 for a row that was not shown.
     """
 
     starts: np.ndarray
@@ -57,10 +73,17 @@ class StreamRows(NamedTuple):
 
 
 class CodeTables(NamedTuple):
-    """What the codes stand for. A precedence orders groups by name, where their sizes tie.
+    """Lookup tables for the codes in StreamRows.
 
-    Kind i has the categories `members[kind_starts[i]:kind_starts[i + 1]]`. `shares` has the least
-    and the most of the first groups. `used` is a zero for each provider, and one more.
+    Attributes:
+        group_precedence: [groups]. Orders groups by name, to break ties in size.
+        user_precedence: [user groups]. Likewise.
+        n_categories: The number of categories.
+        kind_starts: [kinds + 1]. Kind i has `members[kind_starts[i]:kind_starts[i + 1]]`.
+        members: The categories of all kinds.
+        shares: [bounded groups, 2]. The least and the greatest share. Groups with such bounds
+            have the first codes.
+        used: [providers + 1]. Scratch counts, all 0 between uses.
     """
 
     group_precedence: np.ndarray
@@ -73,7 +96,16 @@ class CodeTables(NamedTuple):
 
 
 class ItemFacts(NamedTuple):
-    """Each item's owner and capacity, and each provider's items, which is −1 until it is met."""
+    """What is known of the catalogue.
+
+    Attributes:
+        owners: [items]. Each item's provider, or NO_OWNER, MANY_OWNERS or UNSEEN.
+        limits: [items]. Each item's capacity.
+        provider_sizes: [providers]. Each provider's number of items, or −1 until it is seen.
+        size: The number of items that fair shares are measured against.
+        n_providers: The number of providers.
+        is_listed: Whether an item table gave the providers, or else the stream reveals them.
+    """
 
     owners: np.ndarray
     limits: np.ndarray
@@ -84,123 +116,145 @@ class ItemFacts(NamedTuple):
 
 
 @leaf
-def provider_of(rows: StreamRows, market: ItemFacts, row: int) -> int:
-    """An empty cell defers to what is known of the item, or it would escape its provider's cap."""
+def provider_of(rows: StreamRows, catalogue: ItemFacts, row: int) -> int:
+    """A row's provider, or −1.
+
+    A row that names none takes its item's from the catalogue, or it would escape the cap.
+    """
     if rows.providers[row] >= 0 or not len(rows.items) or rows.items[row] < 0:
         return rows.providers[row]
-    return max(market.owners[rows.items[row]], -1)
+    return max(catalogue.owners[rows.items[row]], -1)
 
 
 @inner
-def price_groups(
-    ledger: TotalsView,
-    law: ControllerParams,
-    known: CodeTables,
+def add_group_multipliers(
+    totals: TotalsView,
+    params: ControllerParams,
+    tables: CodeTables,
     scope: int,
     groups: np.ndarray,
-    prices: np.ndarray,
-    pressed: Pressed,
+    multipliers: np.ndarray,
+    violated: ViolatedBounds,
 ) -> None:
-    """Add to `prices[SLOTS]` and `prices[EXPOSURE]` for rows of these `groups`."""
-    count = len(known.group_precedence)
-    own, present = np.zeros((2, count)), np.zeros(count, np.bool_)
+    """Add the offsets for the impact ratio, the exposure ratio and the groups' shares.
+
+    `groups` [n] has each row's group, or −1 to skip it. `multipliers` is [2, n]: `[SLOTS]` is
+    earned by being chosen, and `[EXPOSURE]` in proportion to the position's weight.
+    """
+    count = len(tables.group_precedence)
+    by_group, present = np.zeros((2, count)), np.zeros(count, np.bool_)
     for group in groups:
         if group >= 0:
             present[group] = True
-    if law.impact or law.exposure:
-        sizes = cell(ledger, GROUPS, scope, ROWS, 0)
-        order = largest_first(ledger, sizes, known.group_precedence)
+    if params.impact or params.exposure:
+        sizes = cell(totals, GROUPS, scope, ROWS, 0)
+        order = largest_first(totals, sizes, tables.group_precedence)
         for kind in range(2):
-            ratio = law.exposure if kind == EXPOSURE else law.impact
-            tallies = cell(ledger, GROUPS, scope, kind, 0)
-            strains = cell(ledger, GROUP_STRAIN, scope, kind, 0)
+            ratio = params.exposure if kind == EXPOSURE else params.impact
+            tallies = cell(totals, GROUPS, scope, kind, 0)
+            strains = cell(totals, GROUP_STRAIN, scope, kind, 0)
             if ratio:
                 bounds = ratio, tallies, sizes, strains, order
-                price_ratio(ledger, law, *bounds, present, len(groups) > 0, 0.0, own[kind], pressed)
-    kind = EXPOSURE if law.shares_exposure else SLOTS
-    total = recent(ledger, cell(ledger, SCOPES, scope, kind, 0))
-    for group in range(len(known.shares)):
-        low, high = known.shares[group, 0], known.shares[group, 1]
-        got = recent(ledger, cell(ledger, GROUPS, scope, kind, group))
+                add_ratio_multipliers(
+                    totals, params, *bounds, present, len(groups) > 0, 0.0, by_group[kind], violated
+                )
+    kind = EXPOSURE if params.shares_exposure else SLOTS
+    total = decayed_total(totals, cell(totals, SCOPES, scope, kind, 0))
+    for group in range(len(tables.shares)):
+        low, high = tables.shares[group, 0], tables.shares[group, 1]
+        got = decayed_total(totals, cell(totals, GROUPS, scope, kind, group))
         room = (high - low) * total
         if low > 0:
             due = low * total
-            own[kind, group] += share_price(ledger, law, got - due, due, room)
+            by_group[kind, group] += share_multiplier(totals, params, got - due, due, room)
         if high < 1:
             due = high * total
-            own[kind, group] -= share_price(ledger, law, due - got, due, room)
+            by_group[kind, group] -= share_multiplier(totals, params, due - got, due, room)
     for at, group in enumerate(groups):
         if group >= 0:
-            prices[SLOTS, at] += own[SLOTS, group]
-            prices[EXPOSURE, at] += own[EXPOSURE, group]
+            multipliers[SLOTS, at] += by_group[SLOTS, group]
+            multipliers[EXPOSURE, at] += by_group[EXPOSURE, group]
 
 
 @inner
-def price_categories(
-    ledger: TotalsView,
-    law: ControllerParams,
-    known: CodeTables,
+def add_category_multipliers(
+    totals: TotalsView,
+    params: ControllerParams,
+    tables: CodeTables,
     scope: int,
     user: int,
     k: int,
     kinds: np.ndarray,
-    prices: np.ndarray,
-    pressed: Pressed,
+    multipliers: np.ndarray,
+    violated: ViolatedBounds,
 ) -> None:
-    """Add the prices of each row's categories, best row first, for a list of this user group."""
-    count, sizes = len(known.user_precedence), cell(ledger, USERS, scope, 0, 0)
-    order = largest_first(ledger, sizes, known.user_precedence)
-    own, present = np.zeros(count), np.zeros(count, np.bool_)
+    """Add the offsets for equity to `multipliers` [n], for a list of the user group `user`.
+
+    `kinds` [n] has the rows' sets of categories, the best row first. A row gets the sum over its
+    categories.
+    """
+    count, sizes = len(tables.user_precedence), cell(totals, USERS, scope, 0, 0)
+    order = largest_first(totals, sizes, tables.user_precedence)
+    by_group, present = np.zeros(count), np.zeros(count, np.bool_)
     present[user] = True
-    starts, members = known.kind_starts, known.members
-    seen, by_category = np.zeros(known.n_categories, np.int64), np.zeros(known.n_categories)
-    shown, strains = cell(ledger, SHOWN, scope, 0, 0), cell(ledger, CATEGORY_STRAIN, scope, 0, 0)
-    stride, size = ledger.layout[SHOWN, 2], recent(ledger, sizes + user)
-    as_smallest = recent(ledger, sizes + order[-1]) / size if size > 0 else 1.0
+    starts, members = tables.kind_starts, tables.members
+    seen, by_category = np.zeros(tables.n_categories, np.int64), np.zeros(tables.n_categories)
+    shown, strains = cell(totals, SHOWN, scope, 0, 0), cell(totals, CATEGORY_STRAIN, scope, 0, 0)
+    stride, size = totals.layout[SHOWN, 2], decayed_total(totals, sizes + user)
+    as_smallest = decayed_total(totals, sizes + order[-1]) / size if size > 0 else 1.0
     for kind in kinds:
         for member in range(starts[kind], starts[kind + 1]):
             seen[members[member]] = 1
     # A list that offers none of a category sets its user's group back, and that is a strain too.
-    for category in range(known.n_categories):
-        own[user], step = 0, category * stride
-        bounds = law.equity, shown + step, sizes, strains + step, order
-        price_ratio(ledger, law, *bounds, present, seen[category] > 0, 0.0, own, pressed)
-        by_category[category], seen[category] = own[user], 0
+    for category in range(tables.n_categories):
+        by_group[user], step = 0, category * stride
+        bounds = params.equity, shown + step, sizes, strains + step, order
+        add_ratio_multipliers(
+            totals, params, *bounds, present, seen[category] > 0, 0.0, by_group, violated
+        )
+        by_category[category], seen[category] = by_group[user], 0
     for at, kind in enumerate(kinds):
         for member in range(starts[kind], starts[kind + 1]):
             category = members[member]
             step = category * stride
-            tally = recent(ledger, shown + step + user)
-            # One list can take a rare category right past its bound, so each row has its own price.
-            if seen[category] < k and tally < law.rare * k:
-                own[user], ahead = 0, seen[category] + law.lead
-                bounds = law.equity, shown + step, sizes, strains + step, order
-                price_ratio(ledger, law, *bounds, present, len(kinds) > 0, ahead, own, pressed)
-                lift = rare_lift(ledger, law, (tally + ahead) * as_smallest)
-                by_category[category] = own[user] + lift
-            prices[at] += by_category[category]
+            tally = decayed_total(totals, shown + step + user)
+            # One list can take a rare category past its bound, so each row gets a new multiplier.
+            if seen[category] < k and tally < params.rare * k:
+                by_group[user], ahead = 0, seen[category] + params.lead
+                bounds = params.equity, shown + step, sizes, strains + step, order
+                add_ratio_multipliers(
+                    totals, params, *bounds, present, len(kinds) > 0, ahead, by_group, violated
+                )
+                lift = rare_category_bonus(totals, params, (tally + ahead) * as_smallest)
+                by_category[category] = by_group[user] + lift
+            multipliers[at] += by_category[category]
             seen[category] += 1
 
 
 @leaf
-def price_providers(
-    ledger: TotalsView,
-    law: ControllerParams,
-    market: ItemFacts,
+def add_provider_multipliers(
+    totals: TotalsView,
+    params: ControllerParams,
+    catalogue: ItemFacts,
     scope: int,
     providers: np.ndarray,
-    prices: np.ndarray,
+    multipliers: np.ndarray,
 ) -> None:
-    """Add the price of each row's floor. Only the list's own providers are looked at."""
-    total = law.floor * recent(ledger, cell(ledger, SCOPES, scope, SLOTS, 0))
-    tallies, offers = cell(ledger, PROVIDERS, scope, 0, 0), cell(ledger, OFFERS, 0, 0, 0)
-    catalogue = market.size + lasting(ledger, WITHOUT_ID)
+    """Add the offsets for provider floors to `multipliers` [n], for rows of these `providers` [n].
+
+    Only the list's providers are read, so the cost does not grow with the catalogue.
+    """
+    total = params.floor * decayed_total(totals, cell(totals, SCOPES, scope, SLOTS, 0))
+    tallies, offers = cell(totals, PROVIDERS, scope, 0, 0), cell(totals, OFFERS, 0, 0, 0)
+    catalogue_size = catalogue.size + lifetime_total(totals, WITHOUT_ID)
     for at, provider in enumerate(providers):
         if provider < 0:
             continue
-        if law.has_equal_shares:
-            due = total / market.n_providers
+        if params.has_equal_shares:
+            due = total / catalogue.n_providers
         else:
-            size = market.provider_sizes[provider] + lasting(ledger, offers + provider)
-            due = total * size / max(catalogue, 1.0)
-        prices[at] += floor_price(ledger, law, recent(ledger, tallies + provider) - due, due)
+            size = catalogue.provider_sizes[provider] + lifetime_total(totals, offers + provider)
+            due = total * size / max(catalogue_size, 1.0)
+        multipliers[at] += floor_multiplier(
+            totals, params, decayed_total(totals, tallies + provider) - due, due
+        )

@@ -1,4 +1,7 @@
-"""Scores in units of a typical list's range, so that prices need not know their scale."""
+"""Normalising scores to *effective scores*, whose unit is a typical list's range of scores.
+
+Multipliers are added to effective scores, so the controller works alike for a model of any scale.
+"""
 
 import math
 
@@ -10,22 +13,27 @@ from evenrank.kernels.live.totals import (
     UNSENT,
     TotalsView,
     cell,
+    decayed_total,
     inner,
     leaf,
-    recent,
 )
 
-# A gap this many times the usual one parts sunk or pinned rows from the rest.
+# A gap this many times the median gap is a cliff: the rows beyond it were pinned to the top or the
+# bottom with an extreme score, and do not count toward the list's range.
 _CLIFF = 1e4
 _MOST_GAPS = 41
-# How far a list's unit may be from its own range, and the widest gap in those units.
+# The factor by which a list's unit may differ from its range, and the widest gap in that unit.
 _LEEWAY, _WIDEST_GAP = 16.0, 1e6
 _LEAST_RANGE, _MOST_RANGE = 2.0**-1000, 2.0**700
 
 
 @inner
 def score_range(scores: np.ndarray, k: int) -> float:
-    """The range of falling scores, between the cliffs on either side of their usual gap."""
+    """The range of one list's descending `scores`, without pinned rows. 0 if all are equal.
+
+    It takes the median of the first few positive gaps, and extends from that gap in both
+    directions up to the first cliff.
+    """
     gaps, places = np.empty(_MOST_GAPS), np.empty(_MOST_GAPS, np.int64)
     count, most = 0, min(2 * k + 5, _MOST_GAPS)
     for row in range(1, len(scores)):
@@ -47,36 +55,42 @@ def score_range(scores: np.ndarray, k: int) -> float:
 
 
 @leaf
-def list_unit(ledger: TotalsView, own: float) -> float:
-    """Count a list's range, and give the mean of those near the median of all.
+def list_unit(totals: TotalsView, list_range: float) -> float:
+    """Record a list's range of scores, and return the unit to divide its scores by.
 
-    Ranges are counted and summed in bins that are each 16 times the last: unlike a median itself,
-    those add up across replicas.
+    The unit is the mean of the ranges near the median of all lists, kept within a factor of 16 of
+    this list's. Ranges are counted and summed in a histogram whose bins grow by a factor of 16,
+    since histograms add up across replicas and medians do not.
     """
-    if not own:
+    if not list_range:
         return 1.0
-    counts, sums = cell(ledger, SCALES, 0, 0, 0), cell(ledger, SCALES, 0, 1, 0)
-    place = min(max(math.frexp(own)[1] // 4 + SCALE_BINS // 2, 0), SCALE_BINS - 1)
-    ledger.cells[UNSENT, counts + place] += ledger.weight
-    ledger.cells[UNSENT, sums + place] += ledger.weight * own
+    counts, sums = cell(totals, SCALES, 0, 0, 0), cell(totals, SCALES, 0, 1, 0)
+    place = min(max(math.frexp(list_range)[1] // 4 + SCALE_BINS // 2, 0), SCALE_BINS - 1)
+    totals.cells[UNSENT, counts + place] += totals.weight
+    totals.cells[UNSENT, sums + place] += totals.weight * list_range
     half = 0.0
     for place in range(SCALE_BINS):
-        half += recent(ledger, counts + place) / 2
-    middle, below = 0, recent(ledger, counts)
+        half += decayed_total(totals, counts + place) / 2
+    middle, below = 0, decayed_total(totals, counts)
     while below < half and middle + 1 < SCALE_BINS:
         middle += 1
-        below += recent(ledger, counts + middle)
+        below += decayed_total(totals, counts + middle)
     count, total = 0.0, 0.0
     for place in range(max(middle - 1, 0), min(middle + 2, SCALE_BINS)):
-        count += recent(ledger, counts + place)
-        total += recent(ledger, sums + place)
-    return min(max(total / count, own / _LEEWAY), own * _LEEWAY)
+        count += decayed_total(totals, counts + place)
+        total += decayed_total(totals, sums + place)
+    return min(max(total / count, list_range / _LEEWAY), list_range * _LEEWAY)
 
 
 @inner
-def in_units(scores: np.ndarray, unit: float) -> np.ndarray:
-    """Falling scores, from 0. Cliffs are lowered, so that rounding cannot swallow a price."""
-    merits = np.zeros(len(scores))
+def to_effective_scores(scores: np.ndarray, unit: float) -> np.ndarray:
+    """Convert descending `scores` [n] to multiples of `unit`, counted down from 0.
+
+    Huge gaps are capped, so that a multiplier added to the result is not lost to rounding.
+    """
+    effective_scores = np.zeros(len(scores))
     for row in range(1, len(scores)):
-        merits[row] = merits[row - 1] - min((scores[row - 1] - scores[row]) / unit, _WIDEST_GAP)
-    return merits
+        effective_scores[row] = effective_scores[row - 1] - min(
+            (scores[row - 1] - scores[row]) / unit, _WIDEST_GAP
+        )
+    return effective_scores

@@ -1,8 +1,11 @@
-"""Where the running totals lie, and the rules that steer by them.
+"""The layout of the live re-ranker's running totals, and the controller's parameters.
 
-Every total is a cell of one array, in a table of [scope, kind, name]. Scope 0 is all traffic, and
-segment s is scope s + 1. A cell has three planes, which add up to the total: what the replicas
-share, what this one has sent to them, and what it has not.
+Every total is a *cell* of one array, addressed as table[scope, kind, name]. A *scope* is a part of
+the traffic in which the target must hold: 0 is all of it, and s + 1 is segment s. The *kind* says
+what is counted, and the *name* is the code of a group, an item or a provider.
+
+Several replicas of a server may share their totals, so a cell has three planes that add up to its
+value: what the replicas SHARED, what this one has SENT to them since, and what is still UNSENT.
 """
 
 import math
@@ -18,20 +21,71 @@ inner = kernel(no_cfunc_wrapper=True, no_cpython_wrapper=True)
 leaf = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 SHARED, SENT, UNSENT = range(3)
-# The tables. Under a window, those from SCALES on fade.
+# The tables. These never decay:
+#   TRAFFIC          counts of lists and slots, by the kinds below
+#   CROWDING         lists, by the most rows that one provider has in them
+#   ITEMS            the times that each item was shown, for capacities
+#   OFFERS           each provider's candidate rows that had no item id
+#   GROUP_STRAIN     the strain of each group's ratio bounds (see `prices.add_strain`)
+#   CATEGORY_STRAIN  the same for equity, by category and user group
 TRAFFIC, CROWDING, ITEMS, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(6)
+# Under a window, these decay:
+#   SCALES           a histogram of the lists' score ranges: counts, and sums
+#   SCOPES           each scope's totals, by the kinds below
+#   GROUPS           each group's slots, exposure and candidate rows
+#   USERS            lists, by user group
+#   OFFERED          candidate rows, by category
+#   SHOWN            chosen rows, by category and user group
+#   PROVIDERS        each provider's slots
 SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS = range(6, 13)
-# The kinds of TRAFFIC, of GROUPS and SCOPES, and of SCOPES alone.
+# The kinds of TRAFFIC: lists answered, slots that could be filled, slots filled, lists that came
+# out short, and candidate rows that stand in for an item because they have no id.
 LISTS, WANTED, FILLED, LEFT_SHORT, WITHOUT_ID = range(5)
+# The kinds of GROUPS and SCOPES: chosen rows, their position weights, and candidate rows.
 SLOTS, EXPOSURE, ROWS = range(3)
+# Further kinds of SCOPES, the evidence of truncated lists (see `counting.count_truncation`).
 PLACES, DOUBTED_PLACES, DOUBTED_LISTS, DOUBTED_FULL, JUST_OVER, JUST_UNDER = range(3, 9)
 SCALE_BINS = 128
-# An item's owner, where that is not a provider's code.
+# In place of an item's provider: it has none, it has had several, or the item has not been seen.
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
 
 
 class ControllerParams(NamedTuple):
-    """A target as the kernels need it, where 0 is no bound, and the constants of its prices."""
+    """The fairness target as plain numbers, where 0 means no bound, and the controller's tuning.
+
+    The tuning constants, from `width` on, get their values in `models.live.settings`.
+
+    Attributes:
+        settle: The number of lists after which the totals should meet the target.
+        fading: The decay for each list, −log(1 − 1/window), or 0 with no window.
+        era_length: The lists between two rescalings of the decaying totals. See `next_weight`.
+        impact: The least ratio of two groups' selection rates.
+        exposure: The least ratio of two groups' exposure for each candidate row.
+        equity: The least ratio of two user groups' rates of seeing a category.
+        floor: The fraction of its fair share of the slots that each provider must get.
+        cap: The most rows of one provider in a list.
+        has_capacity: Whether items have a limit on how often they are shown.
+        has_equal_shares: Whether providers' fair shares are equal, or else by catalogue size.
+        shares_exposure: Whether groups' shares are of exposure, or else of slots.
+        by_position: Whether any bound depends on the order within a list.
+        seed: The seed for breaking ties.
+        width: The slack over which a multiplier falls by a factor e, in standard deviations.
+        least_width: The least such width, in rows.
+        room: The greatest width, as a fraction of the room between two opposite bounds.
+        tightest: The least room that a ratio is steered within, as a fraction of its tallies.
+        least_room: A limit on that least room, in standard deviations.
+        rare: A category is rare for a user group until it has been shown `rare` × k times.
+        lead: The fraction of a row of a rare category that is counted before it is chosen.
+        lift: The largest bonus for a row of a rare category.
+        warm_up: Multipliers start at exp(−warm_up) of their size, and reach it at `settle`.
+        highest_price: The largest multiplier.
+        floor_width: As `width`, for a provider's floor.
+        floor_margin: The reserve that a provider aims to keep above its floor, in widths.
+        toll: The strain that a list adds to a violated ratio on which it makes no progress.
+        patience: The strain that is tolerated at the start, as a fraction of `settle`.
+        probing: The further strain that is tolerated with each list.
+        mild_price: The largest multiplier of a ratio that is out of reach.
+    """
 
     settle: float
     fading: float  # −log(1 − 1/window), or 0
@@ -65,9 +119,14 @@ class ControllerParams(NamedTuple):
 
 
 class TotalsView(NamedTuple):
-    """`layout` has each table's first cell and two strides. A new list counts `weight`.
+    """The running totals, as the kernels see them while they answer one list.
 
-    Raising that weight with every list fades all older ones, without touching their cells.
+    Attributes:
+        cells: float64 [3 planes, cells].
+        layout: int64 [tables, 3]. Each table's first cell, and its strides by scope and kind.
+        replicas: The number of replicas that share the totals.
+        weight: What this list counts for in a decaying total. It grows with every list, which
+            decays all older lists without touching their cells.
     """
 
     cells: np.ndarray
@@ -77,42 +136,48 @@ class TotalsView(NamedTuple):
 
 
 @leaf
-def cell(ledger: TotalsView, table: int, scope: int, kind: int, name: int) -> int:
-    layout = ledger.layout
+def cell(totals: TotalsView, table: int, scope: int, kind: int, name: int) -> int:
+    """The index of table[scope, kind, name] in a plane of `cells`."""
+    layout = totals.layout
     return layout[table, 0] + scope * layout[table, 1] + kind * layout[table, 2] + name
 
 
 @leaf
-def lasting(ledger: TotalsView, at: int) -> float:
-    """A total, supposing that every replica has done as this one has since they last shared."""
-    cells = ledger.cells
-    return cells[SHARED, at] + ledger.replicas * (cells[SENT, at] + cells[UNSENT, at])
+def lifetime_total(totals: TotalsView, at: int) -> float:
+    """The total in cell `at`, assuming that all replicas did as this one since they shared."""
+    cells = totals.cells
+    return cells[SHARED, at] + totals.replicas * (cells[SENT, at] + cells[UNSENT, at])
 
 
 @leaf
-def recent(ledger: TotalsView, at: int) -> float:
-    """The same for a total that fades."""
-    return lasting(ledger, at) / ledger.weight
+def decayed_total(totals: TotalsView, at: int) -> float:
+    """As `lifetime_total`, for a table that decays: in units where the current list counts 1."""
+    return lifetime_total(totals, at) / totals.weight
 
 
 @leaf
 def lists_so_far(cells: np.ndarray) -> float:
+    """The number of lists that this replica knows to have been answered."""
     return cells[SHARED, LISTS] + cells[SENT, LISTS] + cells[UNSENT, LISTS]
 
 
 @kernel()
 def next_weight(
-    cells: np.ndarray, layout: np.ndarray, era: np.ndarray, law: ControllerParams
+    cells: np.ndarray, layout: np.ndarray, era: np.ndarray, params: ControllerParams
 ) -> float:
-    """The weight of the next list. It starts again from 1 in each era, so it cannot overflow."""
-    if not law.fading:
+    """The weight of the next list in the decaying totals, or 1 with no window.
+
+    The weight grows exponentially. So that it cannot overflow, it restarts from 1 every
+    `era_length` lists, when this rescales the decaying cells and advances `era[0]`.
+    """
+    if not params.fading:
         return 1.0
     clock = lists_so_far(cells)
-    passed = int(clock // law.era_length) - era[0]
+    passed = int(clock // params.era_length) - era[0]
     if passed > 0:
-        factor = math.exp(-passed * law.era_length * law.fading)
+        factor = math.exp(-passed * params.era_length * params.fading)
         for plane in range(len(cells)):
             for at in range(layout[SCALES, 0], cells.shape[1]):
                 cells[plane, at] *= factor
         era[0] += passed
-    return math.exp((clock - era[0] * law.era_length) * law.fading)
+    return math.exp((clock - era[0] * params.era_length) * params.fading)

@@ -1,9 +1,11 @@
-"""The balance term, through multipliers.
+"""The balance term, handled by the method of multipliers (an augmented Lagrangian).
 
 A large `balance` makes coordinate descent crawl, since no single weight can move without
-upsetting the shares. So descent sees the term only at a mild `stiffness`, and a price for each
-group, corrected between steps, does the rest. With excess_g = s_g − π_g·S, the optimum has
-price = 2·balance·excess, and the term's gradient in group g is price_g − π·price.
+upsetting the groups' shares. So descent sees the quadratic term only at a mild strength, the
+`stiffness`, and a Lagrange multiplier for each group, updated between steps, supplies the rest.
+
+With excess_g = s_g − π_g·S, the optimum has multiplier_g = 2·balance·excess_g, and the term's
+gradient for a weight in group g is multiplier_g − π·multipliers.
 """
 
 import math
@@ -14,30 +16,40 @@ import numpy as np
 from evenrank.kernels.slim.lanes import entry_kernel, inner_kernel
 from evenrank.kernels.slim.problem import Problem
 
-SUMS, EXCESS, PRICES, PULL = range(4)  # The rows of a ledger's memory.
+SUMS, EXCESS, MULTIPLIERS, GRADIENT = range(4)  # The rows of the array behind a BalanceState.
 
-_STIFFNESS = 0.15  # As a part of the members' own curvature.
+_STIFFNESS = 0.15  # As a fraction of the members' curvature, ‖R_k‖² + l2.
 _FLOAT32_RESOLUTION = 2e-7
 
 
-class Ledger(NamedTuple):
-    """One target's balance. Each array has an entry for each group, and a last for the unknown."""
+class BalanceState(NamedTuple):
+    """One predicted row's balance term. Each array is float64 [groups + 1], the unknown last.
 
-    sums: np.ndarray  # s_g
+    Attributes:
+        sums: s_g, the total weight on each group.
+        excess: s_g − π_g·S, as of the last update.
+        multipliers: The Lagrange multipliers.
+        gradient: The term's gradient, or its last change. Always 0 for the unknown group.
+    """
+
+    sums: np.ndarray
     excess: np.ndarray
-    prices: np.ndarray
-    pull: np.ndarray  # The term's gradient, or a change in it; always 0 for the unknown.
+    multipliers: np.ndarray
+    gradient: np.ndarray
 
 
 @inner_kernel
-def ledger_in(memory: np.ndarray) -> Ledger:
-    """View a (4, groups + 1) array as a ledger."""
-    return Ledger(memory[SUMS], memory[EXCESS], memory[PRICES], memory[PULL])
+def view_balance(memory: np.ndarray) -> BalanceState:
+    """View a [4, groups + 1] array as a BalanceState, without copying."""
+    return BalanceState(memory[SUMS], memory[EXCESS], memory[MULTIPLIERS], memory[GRADIENT])
 
 
 @entry_kernel
 def stiffness_for(problem: Problem, members: np.ndarray) -> float:
-    """As much of the balance term as descent can bear."""
+    """The strength at which descent on `members` sees the balance term.
+
+    It is `balance`, capped at 15% of the harmonic mean of the members' curvatures.
+    """
     softness = 0.0
     for member in members:
         softness += problem.scales[member] * problem.scales[member]
@@ -46,6 +58,7 @@ def stiffness_for(problem: Problem, members: np.ndarray) -> float:
 
 @inner_kernel
 def _grouped_weight(sums: np.ndarray) -> float:
+    """S, the total weight on neighbours whose group is known."""
     total = 0.0
     for group in range(len(sums) - 1):
         total += sums[group]
@@ -53,60 +66,74 @@ def _grouped_weight(sums: np.ndarray) -> float:
 
 
 @inner_kernel
-def _centre(shares: np.ndarray, pull: np.ndarray) -> None:
+def _centre(shares: np.ndarray, gradient: np.ndarray) -> None:
+    """Subtract the share-weighted mean, which turns multipliers into the term's gradient."""
     mean = 0.0
     for group in range(len(shares)):
-        mean += shares[group] * pull[group]
+        mean += shares[group] * gradient[group]
     for group in range(len(shares)):
-        pull[group] -= mean
+        gradient[group] -= mean
 
 
 @inner_kernel
-def reprice(ledger: Ledger, shares: np.ndarray, balance: float, stiffness: float) -> float:
-    """Correct the prices for new `sums`. Sets `pull` to the change, and returns it as a slope."""
-    total, largest = _grouped_weight(ledger.sums), 0.0
+def update_multipliers(
+    balance_state: BalanceState, shares: np.ndarray, balance: float, stiffness: float
+) -> float:
+    """Take one step of the method of multipliers, after the caller has refreshed `sums`.
+
+    Leaves the change of the gradient in `gradient`. Returns the largest change of a multiplier,
+    scaled so that it can be compared with a slope.
+    """
+    total, largest = _grouped_weight(balance_state.sums), 0.0
     for group in range(len(shares)):
-        excess = ledger.sums[group] - shares[group] * total
-        # Descent has already felt this part, through the stiffness.
-        price = ledger.prices[group] + 2 * stiffness * (excess - ledger.excess[group])
-        change = stiffness * (2 * excess - price / balance)
-        ledger.excess[group] = excess
-        ledger.prices[group] = price + change
-        ledger.pull[group] = change
+        excess = balance_state.sums[group] - shares[group] * total
+        # Descent has already applied this part of the change, through the stiffness.
+        multiplier = balance_state.multipliers[group] + 2 * stiffness * (
+            excess - balance_state.excess[group]
+        )
+        change = stiffness * (2 * excess - multiplier / balance)
+        balance_state.excess[group] = excess
+        balance_state.multipliers[group] = multiplier + change
+        balance_state.gradient[group] = change
         largest = max(largest, abs(change))
-    _centre(shares, ledger.pull)
+    _centre(shares, balance_state.gradient)
     return largest * math.sqrt(_STIFFNESS / stiffness)
 
 
 @inner_kernel
-def settling_factors(ledger: Ledger, shares: np.ndarray, balance: float) -> None:
-    """Replace `sums` by the factor on each group's weights that makes them agree with the prices.
+def rescaling_factors(balance_state: BalanceState, shares: np.ndarray, balance: float) -> None:
+    """Overwrite `sums` with the factor on each group's weights that fits them to the multipliers.
 
-    The last trace of imbalance is dear at a large balance, and descent would be slow to remove it.
+    The last trace of imbalance is costly at a large `balance`, and descent is slow to remove it.
     """
-    total = _grouped_weight(ledger.sums)
+    total = _grouped_weight(balance_state.sums)
     for group in range(len(shares)):
-        wanted = max(0.0, shares[group] * total + ledger.prices[group] / (2 * balance))
-        ledger.sums[group] = wanted / ledger.sums[group] if ledger.sums[group] > 0 else 1.0
-    ledger.sums[len(shares)] = 1.0
+        wanted = max(0.0, shares[group] * total + balance_state.multipliers[group] / (2 * balance))
+        balance_state.sums[group] = (
+            wanted / balance_state.sums[group] if balance_state.sums[group] > 0 else 1.0
+        )
+    balance_state.sums[len(shares)] = 1.0
 
 
 @inner_kernel
-def review(ledger: Ledger, shares: np.ndarray, balance: float) -> tuple[float, float]:
-    """Set `pull` to the term's gradient. Returns the term, and the mismatch of the prices.
+def evaluate_balance(
+    balance_state: BalanceState, shares: np.ndarray, balance: float
+) -> tuple[float, float]:
+    """Set `excess` and the term's `gradient`. Returns the term's value, and the mismatch.
 
-    Half the square of √(2·balance)·‖excess − price / (2·balance)‖ bounds what the objective can
-    gain, as that of a slope does for one weight. The mismatch is a tenth of it, which allows the
-    prices as much as a hundred weights.
+    The mismatch says, in the units of a slope, how far the multipliers are from their optimum.
+    With d = √(2·balance)·‖excess − multipliers / (2·balance)‖, the objective can still fall by at
+    most d²/2, just as one weight can lower it by slope²/2. The mismatch is d/10, which allows the
+    multipliers as much error as a hundred weights.
     """
-    total, term, squared = _grouped_weight(ledger.sums), 0.0, 0.0
+    total, term, squared = _grouped_weight(balance_state.sums), 0.0, 0.0
     for group in range(len(shares)):
-        excess = ledger.sums[group] - shares[group] * total
-        ledger.excess[group] = excess
-        ledger.pull[group] = ledger.prices[group]
+        excess = balance_state.sums[group] - shares[group] * total
+        balance_state.excess[group] = excess
+        balance_state.gradient[group] = balance_state.multipliers[group]
         term += balance * excess * excess
-        miss = excess - ledger.prices[group] / (2 * balance)
+        miss = excess - balance_state.multipliers[group] / (2 * balance)
         squared += miss * miss
-    _centre(shares, ledger.pull)
+    _centre(shares, balance_state.gradient)
     distance = max(0.0, math.sqrt(squared) - _FLOAT32_RESOLUTION * total)
     return term, math.sqrt(2 * balance) * distance / 10

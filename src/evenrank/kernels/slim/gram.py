@@ -1,7 +1,7 @@
-"""The Gram matrix RRᵀ, mostly in single bytes.
+"""The Gram matrix G = RRᵀ of the candidates, stored mostly as single bytes.
 
-Reading its rows is the Gram path's largest cost. With the rows of R in order of falling sum, the
-products of counts pass 255 only near the top left corner, so only that corner needs floats.
+Reading its rows is the Gram path's largest cost. The rows of R are sorted by falling sum, so
+products of counts exceed 255 only near the top left corner, and only that corner needs floats.
 """
 
 from typing import NamedTuple
@@ -30,7 +30,15 @@ _BYTE = 255
 
 
 class Gram(NamedTuple):
-    """G[j, k] is in `corner` if k < splits[j], and otherwise in `counts`. The diagonal is 0."""
+    """G in two parts: G[j, k] is in `corner` if k < splits[j], and in `counts` otherwise.
+
+    The diagonal is stored as 0. `Problem.squares` has its true values.
+
+    Attributes:
+        corner: float32 [c, c], for the c heaviest candidates.
+        counts: uint8 [padded, padded], or empty if the corner is the whole matrix.
+        splits: intp [padded]. Multiples of 64.
+    """
 
     corner: np.ndarray  # float32
     counts: np.ndarray  # uint8; empty if the corner is the whole matrix
@@ -50,19 +58,19 @@ def _corner_size(problem: Problem) -> int:
 
 
 def gram_bytes(problem: Problem) -> int:
-    """The memory that `build_gram` will take."""
+    """The bytes that `build_gram` will allocate."""
     corner, width = _corner_size(problem), len(problem.scales)
     return 4 * corner**2 + (width**2 if corner < width else 0)
 
 
 def build_gram(problem: Problem, n_jobs: int | None, progress: str | None = None) -> Gram:
-    """The Gram matrix of all candidates."""
+    """Compute the Gram matrix of all candidates, on `n_jobs` threads. `progress` labels a bar."""
     gram = _empty_gram(_corner_size(problem), len(problem.scales))
-    everyone = problem.everyone()
+    candidates = problem.all_candidates()
     # Strips are whole cache lines wide, so that two threads never write to the same line.
-    strips = spans(len(everyone), 2 * LINE)
+    strips = spans(len(candidates), 2 * LINE)
     for _ in run_blocks(
-        _fill_strip, (problem, everyone, gram), strips, n_jobs=n_jobs, progress=progress
+        _fill_strip, (problem, candidates, gram), strips, n_jobs=n_jobs, progress=progress
     ):
         pass
     if len(gram.counts):
@@ -74,7 +82,7 @@ def build_gram(problem: Problem, n_jobs: int | None, progress: str | None = None
 
 
 def gram_of(problem: Problem, chosen: np.ndarray) -> Gram:
-    """The Gram matrix of a few candidates, in floats."""
+    """Compute the Gram matrix of the few candidates `chosen`, all in float32."""
     width = round_up(len(chosen), LINE)
     gram = _empty_gram(width, width)
     _fill_strip((problem, chosen, gram), (0, len(chosen)))
@@ -91,6 +99,7 @@ def _empty_gram(corner: int, width: int) -> Gram:
 
 
 def _fill_strip(shared: tuple[Problem, np.ndarray, Gram], strip: tuple[int, int]) -> None:
+    """Fill the rows and columns `strip` = (start, stop) of the matrix, from the diagonal on."""
     problem, chosen, gram = shared
     table = aligned_zeros(problem.feature_count, LANES)
     products = aligned_zeros(len(gram.splits), LANES)
@@ -107,7 +116,10 @@ def _fill(
     products: np.ndarray,
     gram: Gram,
 ) -> None:
-    """Compute each product once, along the shorter of its two rows, and mirror it."""
+    """Compute 16 columns at a time, each product once along its lighter row, and mirror them.
+
+    `table` [features, 16] and `products` [padded, 16] are scratch space.
+    """
     for first in range(start, stop, LANES):
         place_rows(rows, chosen[first : first + LANES], 1.0, table)
         multiply(rows, chosen[first:], table, products[first:])
@@ -130,7 +142,7 @@ def _mirror(products: np.ndarray, first: int, part: np.ndarray) -> None:
 
 @inner_kernel
 def read_row(gram: Gram, row: int, out: np.ndarray) -> None:
-    """out = G[row]."""
+    """Copy G[row] to `out`, float32 [padded]."""
     for column in range(0, gram.splits[row], LANES):
         store(out, column, load(gram.corner, row * len(gram.corner) + column))
     for column in range(gram.splits[row], len(out), LANES):
@@ -139,7 +151,7 @@ def read_row(gram: Gram, row: int, out: np.ndarray) -> None:
 
 @inner_kernel
 def gather(gram: Gram, row: int, columns: np.ndarray, out: np.ndarray) -> None:
-    """out[i] = G[row, columns[i]]."""
+    """Set out[i] = G[row, columns[i]]."""
     split, corner, counts = gram.splits[row], gram.corner[row], gram.counts[row]
     for position in range(len(columns)):
         column = columns[position]
@@ -150,7 +162,10 @@ def gather(gram: Gram, row: int, columns: np.ndarray, out: np.ndarray) -> None:
 def add_rows(
     part: np.ndarray, rows: np.ndarray, amounts: np.ndarray, start: int, stop: int, out: np.ndarray
 ) -> None:
-    """out[start:stop] += Σ amounts[i] · part[rows[i], start:stop], over the first eight rows."""
+    """Add Σ_i amounts[i] · part[rows[i], start:stop] to out[start:stop], for eight rows.
+
+    `part` is a Gram's `corner` or `counts`. `start` and `stop` are multiples of 64.
+    """
     for column in range(start, stop, LINE):
         first, second = load(out, column), load(out, column + LANES)
         third, fourth = load(out, column + 2 * LANES), load(out, column + 3 * LANES)

@@ -1,10 +1,10 @@
-"""The check of every candidate's gradient, through the Gram matrix."""
+"""The Gram path's optimality check: every candidate's gradient, from rows of the Gram matrix."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.slim.balance import ledger_in, review
+from evenrank.kernels.slim.balance import evaluate_balance, view_balance
 from evenrank.kernels.slim.gram import ROWS_A_PASS, Gram, add_rows
 from evenrank.kernels.slim.greedy import WorkingSet, sum_groups
 from evenrank.kernels.slim.lanes import (
@@ -21,29 +21,39 @@ from evenrank.kernels.slim.lanes import (
 from evenrank.kernels.slim.problem import Problem
 
 
-class Neighbors(NamedTuple):
-    """One target's arrays over all candidates, and scratch space."""
+class CandidateArrays(NamedTuple):
+    """One predicted row's values for all candidates. The first four are float32 [padded].
 
-    overlaps: np.ndarray  # R·r, or BARRED
+    Attributes:
+        overlaps: R·r, or BARRED for the row itself and for padding.
+        slopes: The slopes at the last check.
+        scores: A copy of the slopes, in which the choice of a working set marks the members.
+        weights: All zero, except while a working set is rebuilt.
+        queued_rows: [8]. Scratch: the members whose Gram rows are added next.
+        queued_amounts: [8]. Scratch: minus their weights.
+        best_by_group: [groups + 1]. Scratch for `add_missing_groups`.
+    """
+
+    overlaps: np.ndarray
     slopes: np.ndarray
-    scores: np.ndarray  # A copy of the slopes, in which members are marked.
-    weights: np.ndarray  # All zero, except while a working set is rebuilt.
+    scores: np.ndarray
+    weights: np.ndarray
     queued_rows: np.ndarray
     queued_amounts: np.ndarray
-    leaders: np.ndarray
+    best_by_group: np.ndarray
 
 
-def new_candidates(problem: Problem) -> Neighbors:
-    """Space for one target at a time."""
+def new_candidates(problem: Problem) -> CandidateArrays:
+    """Allocate the arrays, which one predicted row after another reuses."""
     width = len(problem.scales)
-    return Neighbors(
+    return CandidateArrays(
         overlaps=aligned_zeros(width),
         slopes=aligned_zeros(width),
         scores=aligned_zeros(width),
         weights=aligned_zeros(width),
         queued_rows=np.zeros(ROWS_A_PASS, np.uint32),
         queued_amounts=np.zeros(ROWS_A_PASS, np.float32),
-        leaders=np.zeros(len(problem.shares) + 1, np.intp),
+        best_by_group=np.zeros(len(problem.shares) + 1, np.intp),
     )
 
 
@@ -53,12 +63,13 @@ def check(
     gram: Gram,
     work: WorkingSet,
     size: int,
-    candidates: Neighbors,
+    candidates: CandidateArrays,
     balanced: bool,
 ) -> tuple[float, float, float]:
-    """Compute all slopes afresh.
+    """Recompute every candidate's slope from the weights of the first `size` members of `work`.
 
-    Returns the objective less ½‖r‖², the largest violation, and the mismatch of the prices.
+    Fills `candidates.slopes` and `candidates.scores`. Returns the objective less ½‖r‖², the
+    largest violation, and the mismatch of the balance multipliers (see `evaluate_balance`).
     """
     slopes, objective, violation, mismatch = candidates.slopes, 0.0, 0.0, 0.0
     for start in range(0, len(slopes), LANES):
@@ -71,11 +82,11 @@ def check(
         objective += weight * (problem.l1 - fit / 2)
         slopes[member] -= diagonal
     if balanced:
-        ledger = ledger_in(work.ledger)
+        balance_state = view_balance(work.balance_state)
         sum_groups(problem, work, size)
-        term, mismatch = review(ledger, problem.shares, problem.balance)
+        term, mismatch = evaluate_balance(balance_state, problem.shares, problem.balance)
         objective += term
-        _subtract_pull(problem.membership, ledger.pull, slopes)
+        _subtract_balance_gradient(problem.membership, balance_state.gradient, slopes)
     steepest = splat(0.0)
     for start in range(0, len(slopes), LANES):
         scaled = (load(slopes, start) - splat(problem.l1)) * load(problem.scales, start)
@@ -89,9 +100,11 @@ def check(
 
 
 @inner_kernel
-def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: Neighbors) -> None:
+def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: CandidateArrays) -> None:
+    """Subtract G·w from `candidates.slopes`, reading only the rows of members with a weight."""
     rows, amounts, slopes = candidates.queued_rows, candidates.queued_amounts, candidates.slopes
-    # Rows with a part in the corner go together, since a pass splits all its rows alike.
+    # Eight rows are added at once, and share one split between floats and bytes. So the rows
+    # that reach into the float corner are batched apart from the rest.
     for sweep in range(2):
         queued = split = as_index(0)
         for slot in range(size + 1):
@@ -110,9 +123,12 @@ def _subtract_members(gram: Gram, work: WorkingSet, size: int, candidates: Neigh
 
 
 @inner_kernel
-def _subtract_pull(membership: np.ndarray, pull: np.ndarray, slopes: np.ndarray) -> None:
+def _subtract_balance_gradient(
+    membership: np.ndarray, gradient: np.ndarray, slopes: np.ndarray
+) -> None:
+    """Subtract from each candidate's slope the balance term's gradient for its group."""
     for group in range(len(membership)):
-        amount = splat(pull[group])
+        amount = splat(gradient[group])
         for start in range(0, len(slopes), LANES):
             members = load(membership, group * len(slopes) + start)
             store(slopes, start, load(slopes, start) - amount * members)

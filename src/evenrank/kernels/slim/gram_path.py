@@ -1,7 +1,8 @@
-"""The exact solver for problems whose Gram matrix fits in memory.
+"""The exact solver for problems whose Gram matrix fits in memory: a working-set method.
 
-A target alternates between descent on a working set and a check of every candidate's gradient,
-which either proves the weights optimal or names the candidates to add.
+For each predicted row, greedy coordinate descent on a small working set (`greedy`) alternates with
+a check of every candidate's gradient (`gram_check`). The check either proves the weights optimal,
+or names the candidates to add.
 """
 
 import math
@@ -10,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from evenrank.kernels.slim.balance import ledger_in, stiffness_for
+from evenrank.kernels.slim.balance import stiffness_for, view_balance
 from evenrank.kernels.slim.gram import Gram, gather, read_row
-from evenrank.kernels.slim.gram_check import Neighbors, check, new_candidates
+from evenrank.kernels.slim.gram_check import CandidateArrays, check, new_candidates
 from evenrank.kernels.slim.greedy import (
     DONE,
     WorkingSet,
@@ -21,7 +22,7 @@ from evenrank.kernels.slim.greedy import (
     finish_row,
     new_working_set,
     rebalance,
-    settle,
+    rescale_groups,
 )
 from evenrank.kernels.slim.lanes import (
     LANES,
@@ -31,7 +32,7 @@ from evenrank.kernels.slim.lanes import (
     inner_kernel,
     round_up,
 )
-from evenrank.kernels.slim.problem import BARRED, Problem, Solved, Targets, yardstick
+from evenrank.kernels.slim.problem import BARRED, PredictedRows, Problem, Solved, violation_unit
 from evenrank.kernels.slim.selection import (
     KEPT,
     MAX_ROUNDS,
@@ -45,15 +46,19 @@ from evenrank.kernels.slim.selection import (
 MAX_MEMBERS = TAG_LIMIT
 _FIRST_SIZE = 64
 _FEWEST_ADDED = 96
-_LOOSE = 0.04  # While members are still missing, descent stops at this part of the violation.
-_FINEST = 0.7  # At the end it stops at this part of the tolerance, to leave room for rounding.
-_MAX_STINTS = 100
+_LOOSE = 0.04  # While members are missing, descent stops at this fraction of the violation.
+_FINEST = 0.7  # The last descent stops at this fraction of tol, to leave room for rounding.
+_MAX_MULTIPLIER_UPDATES = 100
 
 
 class _Batch(NamedTuple):
-    """Targets and their results. Weights, in and out, are in CSR form."""
+    """The predicted rows and their results as plain arrays, since kernels take no SciPy matrix.
 
-    own: np.ndarray
+    The three `first_` arrays are the starting weights in CSR form. `starts`, `neighbors` and
+    `weights` receive the result in the same form. The rest are as in PredictedRows and Solved.
+    """
+
+    self_index: np.ndarray
     squares: np.ndarray
     balanced: np.ndarray
     first_starts: np.ndarray
@@ -67,24 +72,25 @@ class _Batch(NamedTuple):
 
 
 def solve_with_gram(
-    problem: Problem, gram: Gram, targets: Targets, overlaps: np.ndarray | None = None
+    problem: Problem, gram: Gram, predicted: PredictedRows, overlaps: np.ndarray | None = None
 ) -> Solved:
-    """Solve the targets, one after another.
+    """Fit the weights of the `predicted` rows, one after another.
 
-    A target that is no candidate comes alone, with `overlaps` = R·r. One that needs more than
-    MAX_MEMBERS candidates at once gets no weights and an infinite violation.
+    A row that is not a candidate has no row in `gram`, so it must come alone, with `overlaps`
+    [candidates] = R·r. A row that needs more than MAX_MEMBERS candidates at once gets no weights
+    and an infinite violation.
     """
-    count, capacity = len(targets.own), min(len(problem.scales), MAX_MEMBERS)
+    count, capacity = len(predicted.self_index), min(len(problem.scales), MAX_MEMBERS)
     work, candidates = new_working_set(problem, capacity), new_candidates(problem)
     if overlaps is not None:
         candidates.overlaps[: len(overlaps)] = overlaps
     batch = _Batch(
-        targets.own,
-        targets.squares,
-        targets.balanced,
-        targets.start.indptr.astype(np.intp),
-        targets.start.indices.astype(np.uint32),
-        targets.start.data.astype(np.float32),
+        predicted.self_index,
+        predicted.squares,
+        predicted.balanced,
+        predicted.start.indptr.astype(np.intp),
+        predicted.start.indices.astype(np.uint32),
+        predicted.start.data.astype(np.float32),
         starts=np.zeros(count + 1, np.int32),
         neighbors=np.empty(count * capacity, np.int32),
         weights=np.empty(count * capacity, np.float32),
@@ -100,34 +106,35 @@ def solve_with_gram(
 
 @entry_kernel
 def _solve_batch(
-    problem: Problem, gram: Gram, work: WorkingSet, candidates: Neighbors, batch: _Batch
+    problem: Problem, gram: Gram, work: WorkingSet, candidates: CandidateArrays, batch: _Batch
 ) -> None:
+    """For each row: check, grow the working set and descend, until the check passes."""
     used = 0
-    for target in range(len(batch.own)):
-        size = _begin(problem, gram, work, candidates, batch, target)
+    for position in range(len(batch.self_index)):
+        size = _begin(problem, gram, work, candidates, batch, position)
         warm = size > 0
-        balanced, square = batch.balanced[target], batch.squares[target]
+        balanced, square = batch.balanced[position], batch.squares[position]
         finest, stride, stiffness = _FINEST * problem.tol, as_index(0), 0.0
         for rounds in range(MAX_ROUNDS + 1):
             objective, violation, mismatch = check(problem, gram, work, size, candidates, balanced)
-            unit = yardstick(square, square / 2 + objective, problem.tol)
-            batch.objectives[target] = square / 2 + objective
-            batch.violations[target] = max(violation, mismatch) / unit
-            if batch.violations[target] <= problem.tol or rounds == MAX_ROUNDS:
+            unit = violation_unit(square, square / 2 + objective, problem.tol)
+            batch.objectives[position] = square / 2 + objective
+            batch.violations[position] = max(violation, mismatch) / unit
+            if batch.violations[position] <= problem.tol or rounds == MAX_ROUNDS:
                 break
             violation = max(violation, problem.tol * unit)
             first, size = _choose(
                 problem, work, size, stride, candidates, violation, rounds, balanced
             )
             if size > len(work.weights):
-                size, batch.violations[target] = as_index(0), math.inf
+                size, batch.violations[position] = as_index(0), math.inf
                 break
             if first == 0:
                 # An odd number of cache lines keeps the rows from competing for cache sets.
                 stride = min(round_up(size + size // 2, LANES) | LANES, len(work.weights))
                 if balanced:
                     stiffness = stiffness_for(problem, work.members[:size])
-            elif first == size:  # Nobody is missing, so descent was not exact enough.
+            elif first == size:  # No candidate is missing, so descent was not precise enough.
                 finest /= 2
             admit(problem, work, first, size, stiffness)
             for slot in range(size):
@@ -138,7 +145,7 @@ def _solve_batch(
             if work.weights[slot] > 0:
                 batch.neighbors[used], batch.weights[used] = work.members[slot], work.weights[slot]
                 used += 1
-        batch.starts[target + 1] = used
+        batch.starts[position + 1] = used
 
 
 @inner_kernel
@@ -146,20 +153,20 @@ def _begin(
     problem: Problem,
     gram: Gram,
     work: WorkingSet,
-    candidates: Neighbors,
+    candidates: CandidateArrays,
     batch: _Batch,
-    target: int,
+    position: int,
 ) -> int:
-    """Load a target's overlaps and first weights. Returns the size of its working set."""
-    if batch.own[target] >= 0:
-        read_row(gram, as_index(batch.own[target]), candidates.overlaps)
-        candidates.overlaps[batch.own[target]] = BARRED
+    """Load the overlaps and starting weights of the row at `position`. Returns the set's size."""
+    if batch.self_index[position] >= 0:
+        read_row(gram, as_index(batch.self_index[position]), candidates.overlaps)
+        candidates.overlaps[batch.self_index[position]] = BARRED
     for padding in range(len(problem.squares), len(problem.scales)):
         candidates.overlaps[padding] = BARRED
     for group in range(len(problem.shares)):
-        ledger_in(work.ledger).prices[group] = 0
-    first = batch.first_starts[target]
-    size = min(batch.first_starts[target + 1] - first, len(work.weights))
+        view_balance(work.balance_state).multipliers[group] = 0
+    first = batch.first_starts[position]
+    size = min(batch.first_starts[position + 1] - first, len(work.weights))
     for slot in range(size):
         work.members[slot] = batch.first_neighbors[first + slot]
         work.weights[slot] = batch.first_weights[first + slot]
@@ -172,15 +179,15 @@ def _choose(
     work: WorkingSet,
     size: int,
     room: int,
-    candidates: Neighbors,
+    candidates: CandidateArrays,
     violation: float,
     rounds: int,
     balanced: bool,
 ) -> tuple[int, int]:
-    """Add the most promising candidates. Returns the first slot that changed, and the new size.
+    """Add the candidates with the largest slopes. Returns (first slot that changed, new size).
 
-    A few are appended, which keeps the rows gathered so far. If there are many, or no `room`,
-    the set starts afresh, without the members whose weight is zero.
+    A few are appended, which keeps the Hessian rows gathered so far. If there are many, or the
+    set would outgrow `room` slots, it is rebuilt without the members whose weight is zero.
     """
     scores, active = candidates.scores, 0
     for slot in range(size):
@@ -188,7 +195,7 @@ def _choose(
         active += work.weights[slot] > 0
     violators = count_scores(scores, 0.0)
     if room and violators <= active:
-        # As many again that nearly violate, since each one missed costs a further check.
+        # Take as many near-violators as violators, since each one missed costs another check.
         threshold = threshold_for(scores, 2 * violators, violation)
         grown = collect(scores, threshold, work.members, size) if violators else size
         if grown <= room:
@@ -204,7 +211,9 @@ def _choose(
         wanted += stays
     size = collect(scores, threshold_for(scores, wanted, violation), work.members, as_index(0))
     if balanced:
-        size = add_missing_groups(scores, problem.groups, work.members, size, candidates.leaders)
+        size = add_missing_groups(
+            scores, problem.groups, work.members, size, candidates.best_by_group
+        )
     for slot in range(size):
         if slot < len(work.weights):
             work.weights[slot] = candidates.weights[work.members[slot]]
@@ -222,10 +231,13 @@ def _optimise(
     stiffness: float,
     limit: float,
 ) -> None:
-    """Solve the working set to `limit`, gathering a member's row only once its weight moves."""
-    stint = size // 4 + 8
-    for _ in range(_MAX_STINTS):
-        steps = stint
+    """Descend until no member's violation is above `limit`, updating the multipliers on the way.
+
+    A member's Hessian row is gathered from `gram` only when its weight first moves.
+    """
+    step_budget = size // 4 + 8
+    for _ in range(_MAX_MULTIPLIER_UPDATES):
+        steps = step_budget
         while True:
             slot, steps = descend(work, size, stride, limit, steps)
             if slot == DONE:
@@ -237,7 +249,7 @@ def _optimise(
         change = rebalance(problem, work, size, stiffness) if stiffness > 0 else 0.0
         if steps > 0 and change <= limit:
             if stiffness > 0:
-                settle(problem, work, size)
+                rescale_groups(problem, work, size)
             break
-        # Ever longer stints approach the exact method of multipliers, which must converge.
-        stint += stint // 16
+        # More steps between updates approach the exact method of multipliers, which converges.
+        step_budget += step_budget // 16

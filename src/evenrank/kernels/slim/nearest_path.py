@@ -1,37 +1,43 @@
-"""The approximate solver: each target may use only its nearest candidates, by cosine."""
+"""The approximate solver behind `max_neighbors`: SLIM on a shortlist of nearest neighbours.
+
+Each predicted row may use only the candidates nearest to it by cosine similarity, with places
+reserved for each group so that balance stays possible. The Gram path solves that small problem.
+"""
 
 import numpy as np
 from scipy import sparse
 
 from evenrank.kernels.slim.gram import gram_of
 from evenrank.kernels.slim.gram_path import solve_with_gram
-from evenrank.kernels.slim.problem import Problem, Solved, Targets, join, restrict
+from evenrank.kernels.slim.problem import PredictedRows, Problem, Solved, join, restrict
 from evenrank.kernels.slim.products import overlaps_with
 
-_RESERVED = 0.75  # The part of the places that is divided among the groups, by their shares.
+_RESERVED = 0.75  # The fraction of the shortlist that is divided among the groups, by share.
 
 
-def solve_among_nearest(problem: Problem, targets: Targets, count: int) -> Solved:
-    """Solve each target on `count` candidates, fewer than there are, and from zero weights.
+def solve_among_nearest(problem: Problem, predicted: PredictedRows, count: int) -> Solved:
+    """Fit each predicted row on a shortlist of `count` candidates, starting from zero weights.
 
-    The violations cover only those candidates.
+    `count` is less than the number of candidates. The violations cover only the shortlist.
     """
-    return join([_solve_bundle(problem, each, count) for each in targets.bundles()])
+    return join([_solve_bundle(problem, each, count) for each in predicted.bundles()])
 
 
-def _choose(problem: Problem, targets: Targets, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to 16 targets' candidates, ascending, and their overlaps: two arrays [targets, count].
+def _choose(
+    problem: Problem, predicted: PredictedRows, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shortlist candidates for up to 16 rows. Returns them, ascending, and their overlaps R·r.
 
-    First comes each group's nearest member, then the others for which it has reserved places,
-    and then the nearest of the rest.
+    Both are [predicted, count]. Candidates are taken by tier, and by distance within a tier: 0 is
+    each group's nearest, 1 the rest of its reserved places, 2 all others, and 3 the row itself.
     """
     finalists = []
     for group, share in enumerate([*problem.shares, None]):
         members = np.flatnonzero(problem.groups[: len(problem.squares)] == group).astype(np.uint32)
-        overlaps = overlaps_with(problem, targets, members)
+        overlaps = overlaps_with(problem, predicted, members)
         distances = overlaps * -(problem.squares[members] ** -0.5).astype(np.float32)
-        lanes = np.flatnonzero(np.isin(targets.own, members))
-        distances[lanes, np.searchsorted(members, targets.own[lanes])] = np.inf
+        lanes = np.flatnonzero(np.isin(predicted.self_index, members))
+        distances[lanes, np.searchsorted(members, predicted.self_index[lanes])] = np.inf
         best = _smallest(distances, count)
         overlaps, distances = (np.take_along_axis(a, best, 1) for a in (overlaps, distances))
         tiers = np.full(best.shape, 2)
@@ -46,30 +52,31 @@ def _choose(problem: Problem, targets: Targets, count: int) -> tuple[np.ndarray,
 
 
 def _smallest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of each row's `count` smallest values, in order."""
+    """The column indices of each row's `count` smallest values, the smallest first."""
     if count >= values.shape[1]:
         return values.argsort()
     places = np.argpartition(values, count)[:, :count]
     return np.take_along_axis(places, np.take_along_axis(values, places, 1).argsort(), 1)
 
 
-def _solve_bundle(problem: Problem, targets: Targets, count: int) -> Solved:
+def _solve_bundle(problem: Problem, predicted: PredictedRows, count: int) -> Solved:
+    """Solve up to 16 rows on their shortlists, and map the weights back to all candidates."""
     outside, zero = np.full(1, -1, np.int32), sparse.csr_matrix((1, count), dtype=np.float32)
-    candidates, overlaps = _choose(problem, targets, count)
+    candidates, overlaps = _choose(problem, predicted, count)
     parts = []
     for lane, chosen in enumerate(candidates):
         one = slice(lane, lane + 1)
-        target = Targets(
-            targets.rows,
-            targets.ids[one],
+        single = PredictedRows(
+            predicted.rows,
+            predicted.ids[one],
             outside,
-            targets.squares[one],
-            targets.balanced[one],
+            predicted.squares[one],
+            predicted.balanced[one],
             zero,
         )
         gram = gram_of(problem, chosen)
-        parts.append(solve_with_gram(restrict(problem, chosen), gram, target, overlaps[lane]))
+        parts.append(solve_with_gram(restrict(problem, chosen), gram, single, overlaps[lane]))
     solved = join(parts)
     local = solved.weights.tocoo()
     entries = local.data, candidates[local.row, local.col], solved.weights.indptr
-    return solved._replace(weights=sparse.csr_matrix(entries, shape=targets.start.shape))
+    return solved._replace(weights=sparse.csr_matrix(entries, shape=predicted.start.shape))

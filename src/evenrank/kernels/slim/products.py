@@ -1,11 +1,14 @@
-"""Products of sparse rows with a vector, or with a table of features by lanes that holds 16."""
+"""Dot products of sparse rows with one dense vector, or with 16 at once.
 
-from typing import Any
+Sixteen vectors are held as a `table`, float32 [features, 16], so that one SIMD load fetches a
+feature's value in all of them.
+"""
 
 import numpy as np
 
 from evenrank.kernels.slim.lanes import (
     LANES,
+    Vector,
     aligned_zeros,
     as_index,
     entry_kernel,
@@ -15,12 +18,12 @@ from evenrank.kernels.slim.lanes import (
     splat,
     store,
 )
-from evenrank.kernels.slim.problem import Problem, Rows, Targets
+from evenrank.kernels.slim.problem import PredictedRows, Problem, Rows
 
 
 @inner_kernel
-def dot_row(rows: Rows, row: int, table: np.ndarray) -> Any:
-    """Σ_f R[row, f] · table[f], as a vector."""
+def dot_row(rows: Rows, row: int, table: np.ndarray) -> Vector:
+    """The products of R[row] with the 16 columns of `table`, one in each lane."""
     entry, stop = as_index(rows.starts[row]), as_index(rows.starts[row + 1])
     # Four sums, so that an addition need not wait for the one before it.
     first = second = third = fourth = splat(0.0)
@@ -41,8 +44,8 @@ def dot_row(rows: Rows, row: int, table: np.ndarray) -> Any:
 
 
 @inner_kernel
-def sum_of_eight(features: np.ndarray, at: Any, vector: np.ndarray) -> Any:
-    """The sum of `vector` at features[at : at + 8]."""
+def sum_of_eight(features: np.ndarray, at: np.uintp, vector: np.ndarray) -> np.float32:
+    """The sum of `vector` at the indices `features[at : at + 8]`, in independent pairs."""
     first = vector[features[at]] + vector[features[at + np.uintp(1)]]
     second = vector[features[at + np.uintp(2)]] + vector[features[at + np.uintp(3)]]
     third = vector[features[at + np.uintp(4)]] + vector[features[at + np.uintp(5)]]
@@ -51,8 +54,8 @@ def sum_of_eight(features: np.ndarray, at: Any, vector: np.ndarray) -> Any:
 
 
 @inner_kernel
-def weighted_sum(rows: Rows, start: Any, stop: Any, vector: np.ndarray) -> Any:
-    """The product of `vector` with some entries of a matrix that has values."""
+def weighted_sum(rows: Rows, start: int, stop: int, vector: np.ndarray) -> np.float32:
+    """Σ value · vector[feature] over the entries `start:stop`. `rows` must have values."""
     first = second = third = fourth = np.float32(0)
     for entry in range(start, stop):
         product = rows.values[entry] * vector[rows.features[entry]]
@@ -61,8 +64,8 @@ def weighted_sum(rows: Rows, start: Any, stop: Any, vector: np.ndarray) -> Any:
 
 
 @inner_kernel
-def dot_vector(rows: Rows, row: int, vector: np.ndarray) -> Any:
-    """R[row] · vector."""
+def dot_vector(rows: Rows, row: int, vector: np.ndarray) -> np.float32:
+    """The product of R[row] with a dense `vector` [features]."""
     entry, stop, total = rows.starts[row], rows.starts[row + 1], np.float32(0)
     if len(rows.values):
         return weighted_sum(rows, entry, stop, vector)
@@ -77,7 +80,7 @@ def dot_vector(rows: Rows, row: int, vector: np.ndarray) -> Any:
 
 @entry_kernel
 def place_rows(rows: Rows, chosen: np.ndarray, factor: float, table: np.ndarray) -> None:
-    """Write `factor` times each chosen row to its own lane. A factor of 0 wipes them again."""
+    """Scatter `factor` times row `chosen[i]` into column i of `table`. Factor 0 clears them."""
     for lane in range(len(chosen)):
         for entry in range(rows.starts[chosen[lane]], rows.starts[chosen[lane] + 1]):
             value = rows.values[entry] if len(rows.values) else np.float32(1)
@@ -86,15 +89,15 @@ def place_rows(rows: Rows, chosen: np.ndarray, factor: float, table: np.ndarray)
 
 @entry_kernel
 def multiply(rows: Rows, chosen: np.ndarray, table: np.ndarray, products: np.ndarray) -> None:
-    """products[i] = R[chosen[i]] · table."""
+    """Fill `products` [len(chosen), 16] with R[chosen] @ table."""
     for position in range(len(chosen)):
         store(products, position * LANES, dot_row(rows, as_index(chosen[position]), table))
 
 
-def overlaps_with(problem: Problem, targets: Targets, chosen: np.ndarray) -> np.ndarray:
-    """R[chosen]·r for up to 16 targets: an array of targets by candidates."""
+def overlaps_with(problem: Problem, predicted: PredictedRows, chosen: np.ndarray) -> np.ndarray:
+    """The products R[chosen]·r for up to 16 predicted rows, as float32 [predicted, chosen]."""
     table = aligned_zeros(problem.feature_count, LANES)
     products = aligned_zeros(len(chosen), LANES)
-    place_rows(targets.rows, targets.ids, 1.0, table)
+    place_rows(predicted.rows, predicted.ids, 1.0, table)
     multiply(problem.rows, chosen, table, products)
-    return np.ascontiguousarray(products.T[: len(targets.ids)])
+    return np.ascontiguousarray(products.T[: len(predicted.ids)])

@@ -1,21 +1,24 @@
-"""One pass over the candidates that finds, for 32 targets, all who may be worth a weight.
+"""Safe screening: one pass over the candidates finds all that 32 predicted rows may need.
 
-The targets' residuals r − Rᵀw are rounded up to 16-bit integers, in a table of features by lanes.
-R has no negative value, so a candidate's product with the table bounds its slope from above in
-every lane. A candidate whose bound is above a lane's threshold is that lane's *suspect*.
+Each predicted row has one SIMD *lane*. The residuals r − Rᵀw are rounded up to 16-bit integers, in
+a table of features by lanes. R has no negative value, so a candidate's product with the table is
+an upper bound on its slope in every lane. A candidate whose bound is above a lane's threshold is a
+*suspect* of that lane, and joins its working set.
 
-A pass skips those who cannot have become suspects. A slope rises by at most ‖R_k‖ times the length
-of the residual's rise. The *drift* adds up those lengths, each the largest of any lane, and a
-candidate's *ceiling* is minus the drift up to which it is safe.
+A pass skips the candidates that cannot have become suspects. By Cauchy–Schwarz, minus a gradient
+rises by at most ‖R_k‖ times the norm of the residual's rise. The *drift* is the running sum of
+those norms, each the largest of any lane. A candidate's *ceiling* is its last bound less the drift
+at that time, so it is skipped for as long as ceiling + drift ≤ 0.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.kernels.slim.lanes import (
     LANES,
+    Vector,
     add_shorts,
     aligned_zeros,
     as_index,
@@ -53,25 +56,42 @@ _DRIFT_MARGIN = 1 + 1e-6  # For the rounding of the ceilings.
 
 
 class Screen(NamedTuple):
-    """The last axis is the lane. Slopes are multiplied by `factors`, to make lanes comparable."""
+    """The screen's state for one bundle of 32 lanes.
 
-    table: np.ndarray  # [feature, lane]
-    factors: np.ndarray  # Powers of two, like `steps`, so that a tie with l1 stays a tie.
-    steps: np.ndarray  # The slope for a 1 in the table.
-    penalties: np.ndarray  # [group, lane]: l1 and the balance term's gradient; KEPT if solved
-    wanted: np.ndarray  # About how many suspects a lane can use.
+    Attributes:
+        table: int16 [features, 32]. The residuals, rounded up.
+        factors: [32]. About 1 / ‖r‖. Slopes are multiplied by it, to make lanes comparable.
+        steps: [32]. The slope that a 1 in the table stands for. Like `factors`, these are
+            powers of two, so that a tie with l1 stays a tie.
+        penalties: [groups + 1, 32]. l1 plus the balance term's gradient, or KEPT in a closed lane.
+        wanted: [32]. About how many suspects each lane can use.
+        thresholds: [32]. The bound above which a candidate is a suspect.
+        sample: [candidates / 16, 32]. The bounds from which the thresholds are set.
+        inverse_norms: [candidates]. 1 / ‖R_k‖.
+        ceilings: [candidates]. KEPT forces a visit, and BARRED rules out all further ones.
+        kept_by: [candidates]. A bit for each lane that has it as a member, suspect or not.
+        pool: The candidates that the last pass listed.
+        masks: For each entry of `pool`, a bit for each lane that lists it.
+        shortest: The least ‖R_k‖, which converts a fall in a penalty to drift.
+    """
+
+    table: np.ndarray
+    factors: np.ndarray
+    steps: np.ndarray
+    penalties: np.ndarray
+    wanted: np.ndarray
     thresholds: np.ndarray
-    sample: np.ndarray  # The scores from which the thresholds are set.
-    inverse_norms: np.ndarray  # One for each candidate, as in the next two.
+    sample: np.ndarray
+    inverse_norms: np.ndarray
     ceilings: np.ndarray
-    holders: np.ndarray  # A bit for each lane that keeps the candidate, suspect or not.
-    pool: np.ndarray  # Those whom the last pass listed.
-    masks: np.ndarray  # For each of the pool, a bit for each lane that lists it.
-    shortest: float  # The least ‖R_k‖, with which a fall in a penalty counts as drift.
+    kept_by: np.ndarray
+    pool: np.ndarray
+    masks: np.ndarray
+    shortest: float
 
 
 def new_screen(problem: Problem) -> Screen:
-    """Room for one bundle at a time."""
+    """Allocate a screen, which one bundle after another reuses."""
     count = len(problem.scales)
     return Screen(
         table=aligned_zeros(round_up(problem.feature_count, LANES), BUNDLE, dtype=np.int16),
@@ -83,7 +103,7 @@ def new_screen(problem: Problem) -> Screen:
         sample=np.empty((count // _SAMPLE_STRIDE, BUNDLE), np.float32),
         inverse_norms=1 / np.sqrt(problem.squares.astype(np.float32)),
         ceilings=np.empty(count, np.float32),
-        holders=np.zeros(count, np.uint32),
+        kept_by=np.zeros(count, np.uint32),
         pool=np.empty(count + 1, np.uint32),
         masks=np.empty(count + _WORD, np.uint32),
         shortest=math.sqrt(problem.squares.min()),
@@ -98,7 +118,7 @@ def _power_above(value: float) -> float:
 
 @inner_kernel
 def reset(problem: Problem, screen: Screen, squares: np.ndarray) -> None:
-    """Begin on targets with these ‖r‖², of whom no candidate is yet known to be safe."""
+    """Start a bundle whose rows have these ‖r‖². The next pass will visit every candidate."""
     for candidate in range(len(screen.ceilings)):
         screen.ceilings[candidate] = KEPT if candidate < len(problem.squares) else BARRED
     for lane in range(BUNDLE):
@@ -109,14 +129,17 @@ def reset(problem: Problem, screen: Screen, squares: np.ndarray) -> None:
 
 @inner_kernel
 def close_lane(screen: Screen, lane: int) -> None:
-    """Leave a lane without suspects, until its penalties are set again."""
+    """Give a lane no more suspects, until its penalties are set again."""
     for group in range(len(screen.penalties)):
         screen.penalties[group, lane] = KEPT
 
 
 @inner_kernel
 def tabulate(problem: Problem, screen: Screen, residuals: np.ndarray, lanes: np.ndarray) -> None:
-    """Round up these lanes' residuals into the table. A lone lane needs no table."""
+    """Round up the `residuals` [lanes, features] of these `lanes` into the table.
+
+    A single lane needs no table, since it is screened on its float residual.
+    """
     if len(lanes) == 1:
         screen.steps[lanes[0]] = screen.factors[lanes[0]]
         return
@@ -138,13 +161,14 @@ def tabulate(problem: Problem, screen: Screen, residuals: np.ndarray, lanes: np.
 
 
 @inner_kernel
-def _cell(rows: Rows, entry: Any, table: np.ndarray) -> Any:
+def _cell(rows: Rows, entry: int, table: np.ndarray) -> Vector:
+    """The table's 32 integers for the feature of one entry of R."""
     return load_shorts(table, rows.features[np.uintp(entry)] * BUNDLE)
 
 
 @inner_kernel
-def _dot_table(rows: Rows, row: int, table: np.ndarray) -> tuple[Any, Any]:
-    """Σ_f R[row, f] · table[f], as two vectors."""
+def _dot_table(rows: Rows, row: int, table: np.ndarray) -> tuple[Vector, Vector]:
+    """The products of R[row] with the table, as two vectors: lanes 0 to 15, and 16 to 31."""
     entry, stop = as_index(rows.starts[np.uintp(row)]), as_index(rows.starts[np.uintp(row + 1)])
     first = second = splat(0.0)
     if len(rows.values):
@@ -168,10 +192,12 @@ def _dot_table(rows: Rows, row: int, table: np.ndarray) -> tuple[Any, Any]:
 
 
 @inner_kernel
-def _bounds(problem: Problem, screen: Screen, candidate: int, lone: np.ndarray) -> tuple[Any, Any]:
-    """In each lane, the most that minus a candidate's gradient can be, over ‖R_k‖."""
-    if len(lone):
-        first = second = splat(dot_vector(problem.rows, candidate, lone))
+def _bounds(
+    problem: Problem, screen: Screen, candidate: int, single_residual: np.ndarray
+) -> tuple[Vector, Vector]:
+    """Upper bounds on minus a candidate's gradient over ‖R_k‖, in all lanes, as two vectors."""
+    if len(single_residual):
+        first = second = splat(dot_vector(problem.rows, candidate, single_residual))
     else:
         first, second = _dot_table(problem.rows, candidate, screen.table)
     penalties = problem.groups[np.uintp(candidate)] * BUNDLE
@@ -182,15 +208,15 @@ def _bounds(problem: Problem, screen: Screen, candidate: int, lone: np.ndarray) 
 
 
 @inner_kernel
-def set_thresholds(problem: Problem, screen: Screen, lone: np.ndarray) -> bool:
-    """From a sample, set thresholds that leave each lane as many suspects as it wants.
+def set_thresholds(problem: Problem, screen: Screen, single_residual: np.ndarray) -> bool:
+    """Set each lane's threshold to admit about `wanted` suspects, by bisection on a sample.
 
-    That of a lane which can take them all is 0. Returns whether any is higher.
+    A lane that can take all its suspects gets 0. Returns whether any threshold is higher.
     """
-    size, zero, crowded = 0, splat(0.0), False
+    size, zero, is_oversubscribed = 0, splat(0.0), False
     for candidate in range(_SAMPLE_STRIDE // 2, len(problem.squares), _SAMPLE_STRIDE):
         if screen.ceilings[candidate] > BARRED:
-            first, second = _bounds(problem, screen, candidate, lone)
+            first, second = _bounds(problem, screen, candidate, single_residual)
             store(screen.sample, size * BUNDLE, first)
             store(screen.sample, size * BUNDLE + LANES, second)
             size += lanes_above(maximum(first, second), zero) != 0
@@ -205,27 +231,32 @@ def set_thresholds(problem: Problem, screen: Screen, lone: np.ndarray) -> bool:
                 surplus = surplus + where_positive(above, splat(1.0), zero)
             low, high = where_positive(surplus, middle, low), where_positive(surplus, high, middle)
         store(screen.thresholds, half, low)
-        crowded |= lanes_above(low, zero) != 0
-    return crowded
+        is_oversubscribed |= lanes_above(low, zero) != 0
+    return is_oversubscribed
 
 
 @inner_kernel
 def find_suspects(
-    problem: Problem, screen: Screen, lone: np.ndarray, drift: float, falling: bool
+    problem: Problem,
+    screen: Screen,
+    single_residual: np.ndarray,
+    drift: float,
+    slopes_only_fall: bool,
 ) -> int:
-    """List the candidates who are a suspect or are kept in some lane. Returns their number.
+    """Fill `pool` and `masks` with every lane's suspects and members. Returns the pool's size.
 
-    `lone` is the residual of the only unsolved target, which fits a faster cache than the table,
-    or else empty. `falling` says that no slope will ever be higher than it is now.
+    `single_residual` is empty unless only one row is unsolved. It is then that row's residual,
+    which fits a faster cache than the table. With `slopes_only_fall`, no slope will ever be higher
+    than it is in this pass, so a candidate with no positive bound is dropped for good.
     """
     size, pool = 0, screen.pool
     unsafe = collect(screen.ceilings, -drift * _DRIFT_MARGIN, pool, as_index(0))
     for candidate in pool[:unsafe]:
-        first, second = _bounds(problem, screen, as_index(candidate), lone)
+        first, second = _bounds(problem, screen, as_index(candidate), single_residual)
         steepest = largest(maximum(first, second))
         ceiling = steepest - np.float32(drift)
-        screen.ceilings[candidate] = BARRED if falling & (steepest <= 0) else ceiling
-        mask = lanes_above(first, load(screen.thresholds, 0)) | screen.holders[candidate]
+        screen.ceilings[candidate] = BARRED if slopes_only_fall & (steepest <= 0) else ceiling
+        mask = lanes_above(first, load(screen.thresholds, 0)) | screen.kept_by[candidate]
         mask |= lanes_above(second, load(screen.thresholds, LANES)) << LANES
         pool[np.uintp(size)], screen.masks[np.uintp(size)] = candidate, mask
         size += mask != 0
@@ -235,8 +266,11 @@ def find_suspects(
 
 
 @inner_kernel
-def list_lane(screen: Screen, pooled: int, lane: int, own: int, members: np.ndarray) -> int:
-    """Write a lane's part of the pool to `members`, without the target itself. Returns its size."""
+def list_lane(screen: Screen, pooled: int, lane: int, self_index: int, members: np.ndarray) -> int:
+    """Copy a lane's candidates from `pool[:pooled]` to `members`, and return their number.
+
+    The predicted row itself, candidate `self_index`, is left out.
+    """
     size = 0
     for start in range(0, pooled, _WORD):
         bits = np.uint64(0)
@@ -244,6 +278,6 @@ def list_lane(screen: Screen, pooled: int, lane: int, own: int, members: np.ndar
             bits |= lanes_with_bit(load(screen.masks, start + part), lane) << np.uint64(part)
         while bits:
             candidate = members[np.uintp(size)] = screen.pool[np.uint64(start) + lowest_bit(bits)]
-            size += candidate != own
+            size += candidate != self_index
             bits &= bits - np.uint64(1)
     return size

@@ -1,11 +1,15 @@
-"""Choosing the candidates that enter a working set."""
+"""Choosing which candidates enter a working set, by a threshold on their scores.
+
+`scores` is float32 [padded candidates], higher for a more promising one. BARRED excludes a
+candidate and KEPT forces it in.
+"""
 
 import numpy as np
 
 from evenrank.kernels.slim.lanes import LANES, count_above, entry_kernel, inner_kernel, load, splat
 from evenrank.kernels.slim.problem import BARRED
 
-KEPT = np.float32(1e30)  # The score of a member that must stay.
+KEPT = np.float32(1e30)  # A score above any threshold, for a member that must stay.
 MAX_ROUNDS = 60
 ROUNDS_THAT_DROP = 12  # Later rounds only add members, which rules out a cycle.
 _BISECTIONS = 14
@@ -22,9 +26,9 @@ def count_scores(scores: np.ndarray, threshold: float) -> int:
 
 @entry_kernel
 def threshold_for(scores: np.ndarray, wanted: int, highest: float) -> float:
-    """A threshold within ±`highest` that about `wanted` scores pass, or more if they are tied.
+    """A threshold within ±`highest` that about `wanted` scores exceed, or more if they are tied.
 
-    Counting is vectorised, which makes bisection several times faster than a partial sort.
+    It bisects: counting is vectorised, which makes that several times faster than a partial sort.
     """
     low, high = -highest, highest
     if count_scores(scores, low) <= wanted:
@@ -43,9 +47,9 @@ def threshold_for(scores: np.ndarray, wanted: int, highest: float) -> float:
 
 @entry_kernel
 def collect(scores: np.ndarray, threshold: float, members: np.ndarray, size: int) -> int:
-    """Append to members[:size] the candidates above `threshold`, and return the new size.
+    """Append the candidates that score above `threshold` to `members[:size]`. Returns the new size.
 
-    `members` must have one entry more than can be needed.
+    The loop writes before it tests, to avoid a branch, so `members` needs one spare entry.
     """
     for start in range(0, len(scores), LANES):
         if count_above(load(scores, start), splat(threshold)):
@@ -57,26 +61,31 @@ def collect(scores: np.ndarray, threshold: float, members: np.ndarray, size: int
 
 @entry_kernel
 def add_missing_groups(
-    scores: np.ndarray, groups: np.ndarray, members: np.ndarray, size: int, leaders: np.ndarray
+    scores: np.ndarray,
+    groups: np.ndarray,
+    members: np.ndarray,
+    size: int,
+    best_by_group: np.ndarray,
 ) -> int:
-    """Append the best candidate of each group that has no member, and return the new size.
+    """Append the best candidate of each group that has no member. Returns the new size.
 
-    Without one, balance would force every weight to zero. `leaders` is scratch, one a group.
+    With a group missing, the balance term would force every weight to zero. `best_by_group`
+    [groups + 1] is scratch space.
     """
     present, unseen, missing = -2, -1, 0
-    for group in range(len(leaders)):
-        leaders[group] = unseen
+    for group in range(len(best_by_group)):
+        best_by_group[group] = unseen
     for slot in range(size):
-        leaders[groups[members[slot]]] = present
-    leaders[len(leaders) - 1] = present  # The unknown need no member.
-    for leader in leaders:
-        missing += leader == unseen
+        best_by_group[groups[members[slot]]] = present
+    best_by_group[len(best_by_group) - 1] = present  # The unknown group needs no member.
+    for best in best_by_group:
+        missing += best == unseen
     for candidate in range(len(scores) if missing else 0):
-        leader = leaders[groups[candidate]]
-        if leader != present and scores[candidate] > (BARRED if leader < 0 else scores[leader]):
-            leaders[groups[candidate]] = candidate
-    for leader in leaders:
-        if leader >= 0:
-            members[size] = leader
+        best = best_by_group[groups[candidate]]
+        if best != present and scores[candidate] > (BARRED if best < 0 else scores[best]):
+            best_by_group[groups[candidate]] = candidate
+    for best in best_by_group:
+        if best >= 0:
+            members[size] = best
             size += 1
     return size

@@ -1,10 +1,13 @@
-"""A folder of finished blocks, from which a killed fit resumes."""
+"""Checkpoints: a folder of finished blocks, from which a killed fit resumes.
+
+The folder has one .npz file for each block, and a manifest, checkpoint.json, that identifies the
+fit by its settings and by hashes of its data.
+"""
 
 import hashlib
 import json
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +24,12 @@ _FIGURES = Solved._fields[1:]
 
 
 class Checkpoint:
-    """Opening one refuses a folder that holds another fit. `path` is None in a new one."""
+    """An open checkpoint folder. Opening creates it, or raises InputError if it holds another fit.
+
+    Attributes:
+        path: The solver that the stored fit used ("gram", "sparse" or "nearest"), or None if
+            the folder is new.
+    """
 
     def __init__(
         self,
@@ -40,12 +48,12 @@ class Checkpoint:
         self.path = self._read_manifest()
 
     def begin(self, path: str) -> None:
-        """Record the fit and its solver path."""
+        """Write the manifest, with `path` as the solver that a resumed fit must use."""
         with atomic_path(self._folder / _MANIFEST) as scratch:
             scratch.write_text(json.dumps({**self._fit, "path": path}, indent=2))
 
     def load(self, number: int, ids: np.ndarray) -> Solved | None:
-        """A finished block, or None if it is missing or damaged."""
+        """The result of block `number`, or None if it is missing, damaged or not for `ids`."""
         try:
             with self._block(number).open("rb") as file, np.load(file) as stored:
                 if not np.array_equal(stored["ids"], ids):
@@ -58,7 +66,7 @@ class Checkpoint:
             return None
 
     def save(self, number: int, ids: np.ndarray, solved: Solved) -> None:
-        """Store a block, whole or not at all."""
+        """Store the result of block `number`, for the rows `ids`, atomically."""
         weights = solved.weights
         arrays = {"weights": weights.data, "neighbors": weights.indices, "starts": weights.indptr}
         arrays.update(zip(_FIGURES, solved[1:], strict=True), ids=ids)
@@ -69,6 +77,7 @@ class Checkpoint:
         return self._folder / f"block-{number:06}.npz"
 
     def _read_manifest(self) -> str | None:
+        """Check that the folder holds this fit. Returns its solver, or None if it is new."""
         manifest, remedy = self._folder / _MANIFEST, "Give another folder, or delete this one"
         if not manifest.exists() and not any(self._folder.glob("block-*.npz")):
             return None
@@ -89,8 +98,8 @@ class Checkpoint:
 
 def _describe(
     prepared: Prepared, max_neighbors: int | None, start: sparse.csr_matrix | None
-) -> dict[str, Any]:
-    """All that the weights depend on."""
+) -> dict[str, object]:
+    """Everything that the weights depend on. The keys name any difference in an error message."""
     problem = prepared.problem
     extent = np.array([prepared.size, problem.feature_count, prepared.unit])
     return {

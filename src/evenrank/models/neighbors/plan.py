@@ -1,4 +1,4 @@
-"""Choosing the solver's path, before anything large is allocated."""
+"""Choosing the solver (the *path*) by estimates of time and memory, before any large allocation."""
 
 import numpy as np
 
@@ -18,16 +18,20 @@ _PROBE_TOL = 3e-3
 
 
 def evenly_spaced(total: int, count: int) -> np.ndarray:
-    """A sample of the candidates that covers heavy and light rows alike."""
+    """Up to `count` evenly spaced indices below `total`.
+
+    Candidates are sorted by activity, so such a sample covers heavy and light rows alike.
+    """
     return np.unique(((np.arange(count) + 0.5) * total / count).astype(np.intp))
 
 
 def choose_path(
     prepared: Prepared, max_neighbors: int | None, budget: float, recorded: str | None
 ) -> str:
-    """The fastest path that fits `budget` bytes, or the one that a checkpoint `recorded`.
+    """The fastest solver that fits in `budget` bytes. Raises InputError if none does.
 
-    The choice rests on counts, never on timings or threads, so that a fit can be repeated.
+    `max_neighbors` forces "nearest", and a checkpoint forces the path that it `recorded`. The
+    choice rests on counts, never on timings or threads, so that a fit can be repeated exactly.
     """
     problem = prepared.problem
     count, gram = len(problem.squares), gram_bytes(problem)
@@ -39,8 +43,8 @@ def choose_path(
     worst_case = base + gram + _BYTES_PER_WEIGHT * count**2
     if count <= MAX_MEMBERS and worst_case <= budget and recorded is None:
         return GRAM
-    # Time and memory both hang on the size of a neighbourhood, which only solving can tell.
-    sample = prepared.targets(evenly_spaced(count, LANES))
+    # Time and memory both depend on the size of a neighbourhood, so solve a few rows roughly.
+    sample = prepared.predicted_rows(evenly_spaced(count, LANES))
     weights = solve_without_gram(problem._replace(tol=_PROBE_TOL), sample).weights
     sizes = np.diff(weights.indptr).astype(np.float64)
     needed = base + _BYTES_PER_WEIGHT * count * sizes.mean()
@@ -50,7 +54,7 @@ def choose_path(
     if recorded is not None:
         return recorded
     lengths = np.diff(problem.rows.starts).astype(np.float64)
-    # Microseconds a target, fitted to `benchmarks/slim_speed.py paths`. Only the ratio matters.
+    # Microseconds for each row, fitted to `benchmarks/slim_speed.py paths`. Only the ratio matters.
     row_reads = np.mean(sizes * (gram / count / 1700 + sizes / 500))
     with_gram = row_reads + count / 90 + lengths.sum() / 40_000
     sweeps = np.sum(lengths[weights.indices] + 25) / len(sizes) / 44

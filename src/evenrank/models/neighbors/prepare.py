@@ -1,4 +1,4 @@
-"""From a caller's matrix and settings to the solver's problem."""
+"""Turning a caller's matrix and settings into the solver's `Problem`, and mapping weights back."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.errors import check_number
-from evenrank.kernels.slim.problem import FINEST_TOL, Problem, Targets, build_problem
+from evenrank.kernels.slim.problem import FINEST_TOL, PredictedRows, Problem, build_problem
 
 DEFAULT_TOL = 1e-4
 _LARGEST_PENALTY = 1e15
@@ -15,18 +15,34 @@ _LARGEST_PENALTY = 1e15
 
 @dataclass(frozen=True)
 class Prepared:
-    """A problem whose candidates are the non-empty rows, by falling sum and in a safe unit."""
+    """A problem, and how it relates to the caller's matrix.
+
+    Its candidates are the non-empty rows, sorted by falling sum, which the Gram matrix's layout
+    needs. Its values are rescaled so that float32 can hold their products.
+
+    Attributes:
+        problem: The problem, for the kernels.
+        order: int32 [candidates]. The caller's row for each candidate.
+        size: The caller's number of rows.
+        unit: The caller's values are this many times the problem's.
+        balanced: bool [candidates]. Whether the balance term applies when that row is predicted.
+    """
 
     problem: Problem
-    order: np.ndarray  # The caller's row for each candidate.
-    size: int  # The caller's number of rows.
-    unit: float  # The caller's values are this many times the problem's.
-    balanced: np.ndarray  # Whether each candidate, as a target, gets the balance term.
+    order: np.ndarray
+    size: int
+    unit: float
+    balanced: np.ndarray
 
-    def targets(self, ids: np.ndarray, start: sparse.csr_matrix | None = None) -> Targets:
-        """Some candidates as targets. `start` has first weights for all of them."""
+    def predicted_rows(
+        self, ids: np.ndarray, start: sparse.csr_matrix | None = None
+    ) -> PredictedRows:
+        """The candidates `ids` as rows to predict.
+
+        `start` has starting weights, candidates by candidates, or is None for zeros.
+        """
         shape = len(ids), len(self.order)
-        return Targets(
+        return PredictedRows(
             self.problem.rows,
             ids.astype(np.uint32),
             ids.astype(np.int32),
@@ -36,7 +52,7 @@ class Prepared:
         )
 
     def restore_columns(self, weights: sparse.csr_matrix) -> sparse.csr_matrix:
-        """Weights on candidates as weights on the caller's rows."""
+        """Renumber the columns of `weights` from candidates to the caller's rows, and sort them."""
         parts = weights.data, self.order[weights.indices], weights.indptr
         restored = sparse.csr_matrix(parts, shape=(weights.shape[0], self.size))
         if restored.nnz > self.size:
@@ -56,7 +72,10 @@ def prepare(
     balance: float,
     tol: float,
 ) -> Prepared:
-    """Check the settings and arrange the rows. `matrix` has no duplicates and no negatives."""
+    """Check the settings, and sort and rescale the rows. The arguments are `solve_weights`'.
+
+    `matrix` must have no duplicate entries and no negative values.
+    """
     penalties = {"l1": l1, "l2": l2, "balance": balance if groups is not None else 0}
     check_number("balance", balance)
     tol = check_number("tol", tol, FINEST_TOL, 1)

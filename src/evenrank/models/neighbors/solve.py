@@ -1,8 +1,7 @@
-"""Solving every row of the weight matrix."""
+"""Fitting SLIM's whole weight matrix: choose a solver, run it in blocks, and join the results."""
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,7 @@ from evenrank.data.files import PathLike
 from evenrank.errors import ConvergenceWarning, InputError, check_count, check_number
 from evenrank.kernels.slim.gram_path import MAX_MEMBERS
 from evenrank.kernels.slim.nearest_path import solve_among_nearest
-from evenrank.kernels.slim.problem import Problem, Solved, Targets
+from evenrank.kernels.slim.problem import PredictedRows, Problem, Solved
 from evenrank.kernels.slim.sparse_path import first_violation, solve_without_gram
 from evenrank.limits import check_limit
 from evenrank.models.neighbors.checkpoint import Checkpoint
@@ -27,18 +26,26 @@ _GAP_SAMPLE = 128
 
 @dataclass(frozen=True)
 class Solution:
-    """The weights, and how well they solve the problem.
+    """The fitted weights, and how well they solve the problem.
 
-    With max_neighbors, `converged` speaks of the chosen candidates, while `violation` and `gap`
-    compare a sample of the targets with the full problem.
+    With `max_neighbors`, `converged` is about the shortlisted candidates, while `violation` and
+    `gap` compare a sample of the rows with the full problem.
+
+    Attributes:
+        weights: float32 [rows, rows]. Row i has the neighbour weights that predict row i.
+        objective: The objective, summed over the rows.
+        violation: The largest relative violation of optimality, to be compared with `tol`.
+        converged: Whether every row was solved to `tol`.
+        gap: The fraction that `max_neighbors` adds to the objective, or 0 without it.
+        path: The solver that was used: "gram", "sparse" or "nearest".
     """
 
-    weights: sparse.csr_matrix  # float32; row t predicts target t
-    objective: float  # summed over the targets
-    violation: float  # the largest of any target and any candidate, comparable to tol
+    weights: sparse.csr_matrix
+    objective: float
+    violation: float
     converged: bool
-    gap: float  # what max_neighbors adds to the objective, relatively; else 0
-    path: str  # "gram", "sparse" or "nearest"
+    gap: float
+    path: str
 
 
 def solve_weights(
@@ -56,13 +63,32 @@ def solve_weights(
     checkpoint: PathLike | None = None,
     warm_start: sparse.csr_matrix | None = None,
     n_jobs: int | None = None,
-    client: Any = None,
+    client: object = None,
 ) -> Solution:
-    """Predict each row r of `matrix` (R, targets by features) from the others.
+    """Regress each row of `matrix` on the other rows, with non-negative, sparse weights.
 
-    `Problem` states the objective. `groups` has -1 for unknown, `shares` are equal by default, and
-    `balanced` marks the targets that get the balance term.
-    `memory_budget` is in GB. `warm_start` is the weights of a similar fit on the same rows.
+    `kernels.slim.problem.Problem` states the objective. A ConvergenceWarning counts any rows that
+    stop short of `tol`.
+
+    Args:
+        matrix: [rows, features], with no negative or duplicate entries. Users by items for user
+            neighbourhoods, or the transpose.
+        groups: [rows]. Each row's group from 0, or -1 for unknown. None turns balance off.
+        shares: [groups]. The share of the weight that each group should have. Equal by default.
+        balanced: bool [rows]. The predicted rows that get the balance term. All by default.
+        l1: The lasso penalty.
+        l2: The ridge penalty.
+        balance: The strength of the balance term.
+        tol: The largest relative violation of optimality to accept.
+        max_neighbors: Approximate, by fitting each row on this many nearest rows only.
+        memory_budget: In GB. By default, 75% of what the process may use.
+        checkpoint: A folder in which to store finished blocks, and from which to resume.
+        warm_start: [rows, rows]. The weights of a similar fit on the same rows.
+        n_jobs: The number of threads. None means all cores.
+        client: A Dask client, to solve the blocks on its workers.
+
+    Returns:
+        The weights, with their objective and their convergence.
     """
     thread_count(n_jobs)
     if memory_budget is None:
@@ -99,7 +125,7 @@ def solve_weights(
 
 
 def _binding_limit(max_neighbors: int | None, prepared: Prepared) -> int | None:
-    """`max_neighbors`, or None if it leaves nobody out."""
+    """Check `max_neighbors` and return it, or None if it would exclude no candidate."""
     if max_neighbors is None:
         return None
     name = "max_neighbors"
@@ -113,15 +139,16 @@ def _binding_limit(max_neighbors: int | None, prepared: Prepared) -> int | None:
 
 
 def _first_weights(warm_start: sparse.csr_matrix, prepared: Prepared) -> sparse.csr_matrix:
+    """Reorder a warm start from the caller's rows to the candidates."""
     if warm_start.shape != (prepared.size, prepared.size):
         raise InputError("warm_start must be the weights of a fit on the same rows")
     return warm_start[prepared.order][:, prepared.order]
 
 
 def _solve_blocks(
-    job: Job, store: Checkpoint | None, n_jobs: int | None, client: Any
+    job: Job, store: Checkpoint | None, n_jobs: int | None, client: object
 ) -> tuple[list[np.ndarray], list[Solved]]:
-    """Each block's targets and its result, solved or read from the checkpoint."""
+    """Solve the blocks that the checkpoint lacks. Returns every block's rows, and its result."""
     blocks, parts = job.blocks(), {}
     if store:
         store.begin(job.path)
@@ -145,7 +172,10 @@ def _solve_blocks(
 def _assemble(
     prepared: Prepared, blocks: list[np.ndarray], parts: list[Solved]
 ) -> sparse.csr_matrix:
-    """Write each block's rows straight to their places; stacking and sorting would copy twice."""
+    """Join the blocks' weights into one matrix, in the caller's order of rows.
+
+    Each block is written straight to its place, since stacking and sorting would copy twice.
+    """
     lengths = np.zeros(prepared.size, np.int64)
     for ids, part in zip(blocks, parts, strict=True):
         lengths[prepared.order[ids]] = np.diff(part.weights.indptr)
@@ -164,17 +194,21 @@ def _assemble(
 def _distance_from_optimal(
     prepared: Prepared, max_neighbors: int, n_jobs: int | None
 ) -> tuple[float, float]:
-    """On a sample: the relative excess of the objective, and the violation over all candidates."""
-    bundles = prepared.targets(evenly_spaced(len(prepared.order), _GAP_SAMPLE)).bundles()
+    """Estimate what `max_neighbors` costs, by solving a sample of rows exactly as well.
+
+    Returns the relative excess of the objective, and the largest violation over all candidates.
+    """
+    bundles = prepared.predicted_rows(evenly_spaced(len(prepared.order), _GAP_SAMPLE)).bundles()
     compared = run_blocks(_compare, (prepared.problem, max_neighbors), bundles, n_jobs=n_jobs)
     reached, optimum, violations = np.array(list(compared)).T
     excess = reached.sum() - optimum.sum()
     return (float(excess / optimum.sum()) if excess > 0 else 0.0), float(violations.max())
 
 
-def _compare(shared: tuple[Problem, int], targets: Targets) -> tuple[float, float, float]:
+def _compare(shared: tuple[Problem, int], predicted: PredictedRows) -> tuple[float, float, float]:
+    """Some rows' approximate and exact objectives, and the approximation's violation."""
     problem, max_neighbors = shared
-    nearest = solve_among_nearest(problem, targets, max_neighbors)
-    targets = targets._replace(start=nearest.weights)
-    exact = solve_without_gram(problem, targets)
-    return nearest.objectives.sum(), exact.objectives.sum(), first_violation(problem, targets)
+    nearest = solve_among_nearest(problem, predicted, max_neighbors)
+    predicted = predicted._replace(start=nearest.weights)
+    exact = solve_without_gram(problem, predicted)
+    return nearest.objectives.sum(), exact.objectives.sum(), first_violation(problem, predicted)

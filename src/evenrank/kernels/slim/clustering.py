@@ -1,7 +1,7 @@
-"""An order of the targets in which those with similar tastes are adjacent.
+"""Ordering the predicted rows so that similar ones are adjacent, by spherical k-means.
 
-Targets that share a bundle of the sparse path then share neighbours, so that its screen can
-rule out more candidates. Only speed depends on it.
+The sparse path solves 32 adjacent rows together. Similar rows have similar neighbours, so its
+screen can skip more candidates. Only speed depends on this order.
 """
 
 import numpy as np
@@ -15,8 +15,8 @@ _PASSES = 3
 _ROWS_AT_ONCE = 65_536
 
 
-def order_by_taste(problem: Problem) -> np.ndarray:
-    """A few passes of spherical k-means. Rows keep their order within a cluster."""
+def order_by_cluster(problem: Problem) -> np.ndarray:
+    """A permutation of the candidates that sorts them by cluster, and is stable within each."""
     count, matrix = len(problem.squares), problem.matrix()
     seeds = np.unique(np.linspace(0, count // 2, _CLUSTERS).astype(np.intp))
     centres, labels = matrix[seeds], np.zeros(count, np.intp)
