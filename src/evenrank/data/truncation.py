@@ -148,6 +148,11 @@ class Truncation:
             self, complete=complete, suspect_lists=suspect_lists, suspect_share=suspect_share
         )
 
+    def vouched_for(self) -> "Truncation":
+        """With every list taken as complete, on the user's word."""
+        complete = np.ones_like(self.complete)
+        return replace(self, complete=complete, suspect_lists=0, suspect_share=0.0)
+
     @property
     def needs_retest(self) -> bool:
         """Whether a ratio also has to hold among the complete lists alone."""

@@ -1,4 +1,9 @@
-"""Each metric once, as a record in `record.METRICS`, with the position weights and intervals."""
+"""The audit's metrics, with the position weights and confidence intervals that they share.
+
+A metric is a function from a `measurement.Measurement` to `record.MetricResult`s, which the
+`@metric` decorator enters in `record.METRICS`. The `of_*` modules hold them, one family each. They
+share no counting code with the re-ranker's tallies, so an audit is a second opinion on those.
+"""
 
 from importlib import import_module
 

@@ -1,7 +1,7 @@
-"""Accuracy of each query's top k, averaged over the orders of tied rows.
+"""The formulas of NDCG, precision and recall at k, averaged over the orders of tied rows.
 
-`gains` has one value of at least 0 for each row, and `relevant` one from 0 to 1.
-Relevant rows that are in no list count against it. A query with nothing relevant gives NaN.
+`gains` is float[rows] and at least 0, and `relevant` is float[rows] from 0 to 1. Relevant rows
+that are in no list count against their query. A query with nothing relevant gives NaN.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,10 @@ def are_measurements(labels: np.ndarray) -> bool:
 
 
 def label_gains(labels: np.ndarray, gain: str = "linear") -> np.ndarray:
-    """The label, or 2^label − 1. A grade below 0 counts as 0; measurements are raised to 0."""
+    """Each label's gain: the label, or 2^label − 1 if `gain` is "exponential".
+
+    A grade below 0 counts as 0. Measurements on a scale are shifted up until the lowest is 0.
+    """
     labels = labels - labels.min(initial=0) if are_measurements(labels) else np.maximum(labels, 0)
     if gain == "linear":
         return labels
@@ -32,9 +35,13 @@ def label_gains(labels: np.ndarray, gain: str = "linear") -> np.ndarray:
 
 
 class Accuracy(NamedTuple):
-    """A metric row by row. In each query that has something relevant, `credit` sums to its value.
+    """An accuracy metric, broken down by row so that it can be resampled by row.
 
-    `basis` marks the rows that the value is an average over, which matters to resampling by row.
+    Attributes:
+        placement: The rows' places.
+        credit: float[rows], which sums to the metric's value within each query.
+        basis: float[rows], the weight of each row among those that the value is an average over.
+        defined: bool[lists], whether the query has anything relevant.
     """
 
     placement: Placement
@@ -43,6 +50,7 @@ class Accuracy(NamedTuple):
     defined: np.ndarray
 
     def per_query(self) -> np.ndarray:
+        """float[lists]: the metric's value, or NaN where it is undefined."""
         return np.where(self.defined, np.minimum(self.placement.per_query(self.credit), 1), np.nan)
 
 

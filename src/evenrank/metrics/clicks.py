@@ -1,26 +1,35 @@
-"""What the metrics need to know of weighted clicks."""
+"""Helpers for metrics whose labels are clicks, weighted by the inverse of their propensities.
+
+They cover what a click log cannot show (rows that were never displayed), and how the error of
+estimated propensities enters an interval (by the delta method: a figure's *drift* is its slope in
+the logarithm of each position's propensity).
+"""
 
 from collections.abc import Container, Iterable, Iterator
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.errors import option
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import Key, group_name
+from evenrank.metrics.record import Key
 from evenrank.metrics.standing import set_aside
+from evenrank.reasons import Reason
 
-# Of a group's relevant rows. Were all its unseen rows relevant, an error could move by about this.
+# Unseen rows are harmless up to this share of a group's relevant rows: were they all relevant, an
+# error rate could move by about this much.
 _HARMLESS_SHARE = 0.01
 
 
 def stand_ins(lists: Candidates) -> list[str]:
-    """Clicks give no NDCG ratio, so user groups are judged by their pairwise errors."""
+    """Metrics to add for clicks. They give no NDCG, so user groups are judged by pairwise error."""
     return [] if lists.propensities is None else ["user_group_gap"]
 
 
 def click_caveats(lists: Candidates) -> Iterator[str]:
+    """Notes on how a log of clicks was read. None for other tables."""
     if lists.propensities is None or lists.shown_at is None:
         return
     if lists.order is lists.scores:
@@ -32,7 +41,8 @@ def click_caveats(lists: Candidates) -> Iterator[str]:
         yield "Only the log's rows are judged: candidates that were never shown can hide a gap."
 
 
-def unseen_doubt(m: Measurement) -> str | None:
+def unseen_doubt(m: Measurement) -> Reason | None:
+    """`never_shown` for the groups that take part in a measurement."""
     if m.lists.propensities is None:
         return None
     return never_shown(m.lists, m.groups, m.user_groups, m.shared(set_aside))
@@ -43,40 +53,55 @@ def never_shown(
     of_rows: Iterable[Groups],
     of_users: Iterable[Groups],
     aside: Container[Key] = (),
-) -> str | None:
-    """Why no gap in the errors of a log can pass, if too many of some group's rows are unseen."""
+) -> Reason | None:
+    """Why no gap in pairwise errors can pass, if a log never showed too many of a group's rows.
+
+    Args:
+        lists: The log's rows.
+        of_rows: The groups of the rows, for each attribute.
+        of_users: The groups of the lists' users, for each attribute.
+        aside: Each (attribute, group) to ignore.
+
+    Returns:
+        A reason that names the group with the largest unseen share, or None.
+    """
     if lists.shown_at is None or lists.propensities is None:
         return None
-    counted = [np.isinf(lists.shown_at), np.asarray(lists.labels), np.ones(len(lists))]
-    totals = {"the rows": np.sum(counted, axis=1)}
-    for groups in (*of_rows, *(own.take(lists.queries) for own in of_users)):
-        sums = [groups.totals(own)[1:] for own in counted]
-        for name, own in zip(groups.names, np.transpose(sums), strict=True):
+    columns = [np.isinf(lists.shown_at), np.asarray(lists.labels), np.ones(len(lists))]
+    totals: dict[reasons.Group | None, np.ndarray] = {None: np.sum(columns, axis=1)}
+    for groups in (*of_rows, *(users.take(lists.queries) for users in of_users)):
+        by_group = np.transpose([groups.totals(column)[1:] for column in columns])
+        for name, sums in zip(groups.names, by_group, strict=True):
             if (groups.attribute, name) not in aside:
-                totals[f"the rows of {group_name(name, groups.attribute)}"] = own
-    hiding = {
-        rows: unseen / size
-        for rows, (unseen, relevant, size) in totals.items()
+                totals[name, groups.attribute] = sums
+    unseen_shares = {
+        group: unseen / size
+        for group, (unseen, relevant, size) in totals.items()
         if unseen > _HARMLESS_SHARE * relevant
     }
-    if not hiding:
+    if not unseen_shares:
         return None
-    rows, share = max(hiding.items(), key=lambda each: each[1])
-    return f"{100 * share:.3g}% of {rows} were never shown, and clicks say nothing of their pairs"
+    worst = max(unseen_shares, key=lambda group: unseen_shares[group])
+    return reasons.never_shown(unseen_shares[worst], worst)
 
 
 def estimated_places(m: Measurement) -> tuple[np.ndarray, int] | None:
     """Each row's position from 0, and the number of positions, if propensities were estimated."""
-    found, shown_at = m.lists.propensities, m.lists.shown_at
-    if found is None or m.units.rows.errors is None or shown_at is None:
+    propensities, shown_at = m.lists.propensities, m.lists.shown_at
+    if propensities is None or m.units.rows.errors is None or shown_at is None:
         return None
-    return np.rint(np.where(np.isinf(shown_at), 0, shown_at - 1)).astype(np.intp), len(found.values)
+    places = np.rint(np.where(np.isinf(shown_at), 0, shown_at - 1)).astype(np.intp)
+    return places, len(propensities.values)
 
 
 def drift_of_sum(
     m: Measurement, amounts: np.ndarray, cells: np.ndarray | int, count: int
 ) -> np.ndarray | None:
-    """[position, cell]: the slope of Σ amounts, each a multiple of its row's label."""
+    """float[position, cell]: the drift of each cell's Σ amounts. None unless it was estimated.
+
+    `amounts` and `cells` go by row, and there are `count` cells. Each amount is a multiple of its
+    row's label, which is a click over a propensity, so its slope is minus itself.
+    """
     if (estimated := m.shared(estimated_places)) is None:
         return None
     places, width = estimated

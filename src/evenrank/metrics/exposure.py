@@ -1,4 +1,8 @@
-"""What the top of each list holds: groups against the pool, and categories."""
+"""Formulas for what the top of each list holds: NDKL of its groups, and its totals by category.
+
+NDKL is the normalised discounted Kullback–Leibler divergence between the mix of groups in each
+prefix of a list and the mix in its pool of candidates.
+"""
 
 from collections.abc import Iterator
 
@@ -13,7 +17,7 @@ from evenrank.metrics.positions import Placement, discounts, position_weights
 
 
 def chance_of_selection(placement: Placement, k: int) -> np.ndarray:
-    """Each row's chance of the top k if its query's places were drawn by lot from the pool."""
+    """float[rows]: each row's chance of the top k if its list's places were drawn by lot."""
     return (placement.places(k) / np.maximum(placement.pool_sizes, 1))[placement.queries]
 
 
@@ -42,7 +46,7 @@ def ndkl(placement: Placement, groups: Groups, k: int) -> np.ndarray:
 
 
 def ndkl_ceiling(placement: Placement, groups: Groups) -> float:
-    """The most that any of these lists could diverge: by holding only its pool's rarest group."""
+    """The highest NDKL that any of these lists could have: if it held only its rarest group."""
     rarest = 0.5
     for code in range(UNKNOWN, len(groups.names)):
         counts = np.bincount(placement.queries[groups.codes == code], minlength=placement.n_queries)
@@ -54,7 +58,7 @@ def ndkl_ceiling(placement: Placement, groups: Groups) -> float:
 def ndkl_influence(
     placement: Placement, groups: Groups, k: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """Each row's part in its query's NDKL: the value, less the value without that row.
+    """float[rows]: each row's jackknife influence, its query's NDKL less the NDKL without it.
 
     Without a row, each prefix that held it takes in the next row instead. That change is exact,
     for one random order of the ties; the change in the pool's mix is taken to first order.
@@ -78,19 +82,19 @@ def ndkl_influence(
     weights /= np.bincount(queries, weights)[queries] * sizes
     reach = sum_from_here(weights)
     weights_above = np.where(sizes > 1, np.roll(weights, 1), 0)
-    influence, own_steps = np.zeros(len(placement.queries)), np.zeros(len(rows))
+    influence, row_steps = np.zeros(len(placement.queries)), np.zeros(len(rows))
     for code in np.unique(codes):
         in_pool, in_top = groups.codes == code, codes == code
         pooled = np.maximum(placement.per_query(in_pool), 1)
         counts = np.maximum(np.cumsum(in_top) - sum_before(in_top, starts), 1)
         steps = xlogy(counts, counts) - xlogy(counts - 1, counts - 1)
         steps -= np.log(pooled[queries] / placement.pool_sizes[queries])
-        own_steps[in_top] = steps[in_top]
+        row_steps[in_top] = steps[in_top]
         terms = weights_above * steps
         influence[rows[in_top]] += (sum_from_here(terms) - terms)[in_top]
         top_shares = np.bincount(queries, reach * in_top, placement.n_queries)
         influence[in_pool] -= (top_shares / pooled)[placement.queries[in_pool]]
-    terms = weights_above * own_steps
+    terms = weights_above * row_steps
     influence[rows] -= sum_from_here(terms) - terms
     return placement.centered(influence)
 
@@ -98,7 +102,7 @@ def ndkl_influence(
 def category_totals(
     owners: np.ndarray, n_owners: int, categories: Categories, amounts: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """For each category in turn, each owner's sum of amounts[row] over its rows of that kind."""
+    """For each category in turn, float[owners]: the sum of amounts[row] over each owner's rows in it."""
     rows = np.flatnonzero(amounts)
     owners, cells, amounts = owners[rows], categories.codes[rows], amounts[rows]
     for is_member in categories.membership.T:

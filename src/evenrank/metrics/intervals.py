@@ -1,8 +1,9 @@
-"""Figures that carry their own confidence bounds through ratios, differences and gaps.
+"""`Estimate`: figures that carry their confidence bounds through ratios, differences and gaps.
 
 Two figures are combined by the method of variance estimates recovery (MOVER): each keeps its own
 skewed bounds, and their correlation comes from resamples that they share. So a paired comparison
-is tight, and a count of zero or a tiny group still gives an honest interval.
+is tight, and a count of zero or a tiny group still gives an honest interval. Several comparisons
+share an error rate by Bonferroni's rule.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,11 +22,15 @@ _quiet = np.errstate(divide="ignore", invalid="ignore", over="ignore")
 
 @dataclass(frozen=True)
 class Estimate:
-    """Some cells' values, NaN where undefined, and the count `n` behind each.
+    """The values of some cells, with what is needed for their intervals.
 
-    `replicates[cell, layer, resample]` are the values on resampled data, and each layer's
-    covariance counts with its entry in `signs`. `bounds(alpha)` leaves out a cell's true value
-    with chance alpha. The error rate is shared among `family` comparisons.
+    Attributes:
+        value: float[cells], NaN where undefined.
+        n: float[cells], the count behind each.
+        replicates: float[cell, layer, resample], the values on resampled data.
+        signs: [layers], whether each layer's covariance is added or subtracted.
+        bounds: From alpha to (low, high), which miss a cell's true value with chance alpha.
+        family: The number of comparisons that share the error rate.
     """
 
     value: np.ndarray
@@ -44,24 +49,28 @@ class Estimate:
 
     @property
     def is_exact(self) -> bool:
+        """Whether it has no interval. Whatever is computed from exact estimates is exact too."""
         return not len(self.signs)
 
     @_quiet
     def interval(self, confidence: float) -> Bounds:
         """Bounds that hold for all cells at once. An open end is infinite."""
+        if self.is_exact:
+            return self.value, self.value
         low, high = self.bounds((1 - confidence) / self.family)
         low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
         return np.fmin(low, self.value), np.fmax(high, self.value)
 
     def take(self, cells: Sequence[int] | np.ndarray) -> "Estimate":
+        """The estimate of these cells, in this order."""
         chosen = np.asarray(cells, dtype=np.intp)
 
         def bounds(alpha: float) -> Bounds:
             low, high = self.bounds(alpha)
             return low[chosen], high[chosen]
 
-        parts = self.value[chosen], self.n[chosen], self.replicates[chosen]
-        return Estimate(*parts, self.signs, bounds, len(chosen))
+        value, n, replicates = self.value[chosen], self.n[chosen], self.replicates[chosen]
+        return Estimate(value, n, replicates, self.signs, bounds, len(chosen))
 
     @_quiet
     def scaled(self, factor: float | np.ndarray) -> "Estimate":
@@ -78,9 +87,12 @@ class Estimate:
         return replace(self, value=self.value * factor, replicates=replicates, bounds=bounds)
 
     def plus(self, other: "Estimate") -> "Estimate":
+        """The sum with another estimate, cell by cell."""
         return difference(self, other.scaled(-1))
 
     def shifted(self, by: float) -> "Estimate":
+        """Plus a constant."""
+
         def bounds(alpha: float) -> Bounds:
             low, high = self.bounds(alpha)
             return low + by, high + by
@@ -89,6 +101,8 @@ class Estimate:
 
     @_quiet
     def log(self) -> "Estimate":
+        """The natural logarithm."""
+
         def bounds(alpha: float) -> Bounds:
             low, high = self.bounds(alpha)
             return np.log(low), np.log(high)
@@ -104,18 +118,20 @@ class Estimate:
 
 
 def covariance_by_layer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """[cell, layer] from two arrays of deviations."""
+    """float[cell, layer]: the covariance over resamples of two arrays of `Estimate.deviations`."""
     return np.einsum("clr,clr->cl", first, second) / first.shape[-1]
 
 
 def _correlation(first: Estimate, second: Estimate) -> np.ndarray:
+    """Each cell's correlation over the shared resamples; 0 where either figure does not vary."""
+
+    def covariance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return (covariance_by_layer(one, other) * first.signs).sum(axis=1)
+
     one, other = first.deviations(), second.deviations()
-    shared, *own = (
-        (covariance_by_layer(*pair) * first.signs).sum(axis=1)
-        for pair in [(one, other), (one, one), (other, other)]
-    )
-    varies = np.minimum(*own) > 1e-26
-    return np.where(varies, np.clip(shared / np.sqrt(own[0] * own[1]), -1, 1), 0)
+    variance, other_variance = covariance(one, one), covariance(other, other)
+    correlation = covariance(one, other) / np.sqrt(variance * other_variance)
+    return np.where(np.minimum(variance, other_variance) > 1e-26, np.clip(correlation, -1, 1), 0)
 
 
 @_quiet
@@ -169,9 +185,16 @@ def ratio(first: Estimate, second: Estimate) -> Estimate:
 def ratios_to_best(
     rates: Estimate, bases: np.ndarray, compared: np.ndarray
 ) -> tuple[Estimate, Estimate]:
-    """Each rate over the highest among `bases`. `high` is below 1 only if it is shown to trail.
+    """Each rate over the highest rate among `bases`, with bounds that allow for that choice.
 
-    Then, for each other cell that is `compared`, the lowest compared rate over its own.
+    Args:
+        rates: The cells' rates.
+        bases: bool[cells], those that can be the reference.
+        compared: bool[cells], those that take part. With fewer than two defined, all is NaN.
+
+    Returns:
+        The ratios, whose upper bound is below 1 only for a cell that is shown to trail. Then, for
+        each compared cell outside `bases`, the lowest compared rate over its own (NaN elsewhere).
     """
     each_pair = cache(_pair_bounds(rates, ratio, np.divide, 1, int(compared.sum())))
     is_other = compared & ~bases
@@ -200,7 +223,7 @@ def ratios_to_best(
 
 @_quiet
 def gap_to_best(rates: Estimate) -> Estimate:
-    """The highest rate less each rate. `low` is above 0 only if a cell is shown to trail."""
+    """The highest rate less each rate. A lower bound is above 0 only for a cell shown to trail."""
     each_pair = _pair_bounds(rates, difference, np.subtract, 0, len(rates.value))
 
     def bounds(alpha: float) -> Bounds:
@@ -235,7 +258,11 @@ def _pair_bounds(
     same: float,
     compared: int,
 ) -> Callable[[float], Bounds]:
-    """Bounds on [cell, other cell] that hold at once for every pair of the `compared` cells."""
+    """From alpha to bounds by [cell, other cell], which hold for all compared pairs at once.
+
+    `combine` is `ratio` or `difference`, `operation` is the same for arrays, and `same` is what it
+    gives for a cell and itself. `compared` is the number of cells that share the error rate.
+    """
     size = len(rates.value)
     paired = size <= _MOST_CELLS_PAIRED
     first, second = np.indices((size, size)).reshape(2, -1) if paired else ([], [])

@@ -1,4 +1,7 @@
-"""How slots fall to providers and items, from counts. The audit and the re-ranker share these."""
+"""Formulas for provider floors, capacities and caps, which the audit and the re-ranker share.
+
+They take counts of slots, the places in the lists' top k. Each caller does its own counting.
+"""
 
 import numpy as np
 
@@ -14,25 +17,29 @@ def served(slots: np.ndarray, shares: np.ndarray, total: float) -> np.ndarray:
 
 
 def at_least(count: np.ndarray) -> np.ndarray:
-    """Rounded up, but not for an error in the last bits."""
+    """The smallest whole number that reaches `count`, forgiving a rounding error in `count`."""
     return np.ceil(count * (1 - 1e-13))
 
 
 def at_most(count: np.ndarray) -> np.ndarray:
-    """Rounded down, but not for an error in the last bits."""
+    """The largest whole number within `count`, forgiving a rounding error in `count`."""
     return np.floor(count * (1 + 1e-13))
 
 
 @_quiet
 def capacity_used(slots: np.ndarray, capacities: np.ndarray) -> np.ndarray:
-    """Each item's lists over its capacity. Infinite if it has none, and is shown."""
+    """Each item's slots over its capacity. Infinite if it is shown with a capacity of 0."""
     return np.where(slots > 0, slots / capacities, 0)
 
 
 def rows_of_providers(
     queries: np.ndarray, providers: np.ndarray, amounts: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair of a list and a known provider, with the number of its rows or their `amounts`."""
+    """Group rows by list and provider. All arguments go by row; unknown providers are left out.
+
+    Returns three arrays with an entry for each (list, provider) that occurs: the list, the provider,
+    and the number of its rows or the sum of their `amounts`.
+    """
     known = providers != UNKNOWN
     pairs, places = np.unique(
         queries[known].astype(np.int64) << 32 | providers[known], return_inverse=True

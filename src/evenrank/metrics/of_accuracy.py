@@ -1,14 +1,17 @@
-"""Metrics of how well the lists serve those who receive them."""
+"""Metrics of how well the lists serve their users: NDCG, precision, recall and coverage.
+
+Each is a mean over lists, overall and for each user group. `accuracy` has the formulas. With
+weighted clicks for labels, only DCG and precision can be estimated, as they are sums of labels.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from evenrank.errors import capitalised
-from evenrank.metrics import accuracy
+from evenrank.metrics import accuracy, ties
 from evenrank.metrics.clicks import drift_of_sum
 from evenrank.metrics.intervals import Estimate, gap_to_best
 from evenrank.metrics.measurement import Measurement
@@ -16,29 +19,30 @@ from evenrank.metrics.positions import Placement
 from evenrank.metrics.record import METRICS, OVERALL, Metric, MetricResult, metric
 from evenrank.metrics.standing import against_reference
 
-_MEAN: dict[str, Any] = {"undefined": "no list has anything relevant", "table": "accuracy"}
+_NOTHING_RELEVANT = "no list has anything relevant"
 _NOT_COMPARABLE = "a group has nothing relevant, or none was found for any"
 
 
 def _means(m: Measurement, values: np.ndarray) -> Iterator[MetricResult]:
+    """The mean of values[list]: overall, and then for each attribute's user groups."""
     yield MetricResult(None, OVERALL, m.units.lists.mean(values))
     for groups in m.user_groups:
         yield MetricResult.by_group(groups, m.units.lists.mean(values, groups))
 
 
 def _with_missed_rows(m: Measurement) -> Placement:
+    """The placement with the relevant test rows that were no candidates, as rows in no list."""
     if m.gains is None or not m.gains[len(m.lists) :].any():
         return m.placement
-    queries, order = (
-        m.with_missed(lambda rows: rows.queries),
-        m.with_missed(lambda rows: rows.order),
-    )
+    queries = m.with_missed(lambda rows: rows.queries)
+    order = m.with_missed(lambda rows: rows.order)
     return Placement(queries, order, m.lists.n_queries, m.placement.positional)
 
 
 def _accuracies(
-    m: Measurement, measure: Callable[..., accuracy.Accuracy]
+    m: Measurement, measure: Callable[[Placement, np.ndarray, int], accuracy.Accuracy]
 ) -> Iterator[MetricResult]:
+    """The means of one formula of `accuracy`. None for a segment that holds parts of lists."""
     if m.gains is None or m.placement.is_part:
         return
     placement = m.shared(_with_missed_rows)
@@ -51,7 +55,23 @@ def _accuracies(
         # NDCG and recall are over the list's relevant rows, which a better row adds to.
         margin = placement.near_cut(m.k) if measure is accuracy.precision else None
         overall = replace(overall, estimate=_by_row(m, rows, gains, margin))
-    yield from [overall, *by_group]
+    yield overall
+    if measure is accuracy.ndcg and m.shared(ties.has_open_ties):
+        yield from _with_tie_ranges(m, by_group, rows.per_query(), gains[: len(m.lists)])
+    else:
+        yield from by_group
+
+
+def _with_tie_ranges(
+    m: Measurement, by_group: list[MetricResult], ndcg: np.ndarray, gains: np.ndarray
+) -> Iterator[MetricResult]:
+    """With each user group's NDCG if ties put the worse rows first, and if the better."""
+    dcg = m.placement.per_query(m.placement.exposure(m.k) * gains)
+    per_dcg = ndcg / np.where(dcg > 0, dcg, 1)
+    extremes = ties.list_range(m, gains, by_position=True)
+    for groups, figure in zip(m.user_groups, by_group, strict=True):
+        low, high = (m.units.lists.mean(end * per_dcg, groups).value for end in extremes)
+        yield replace(figure, tie_range=(low, high))
 
 
 def _weighted_totals(m: Measurement, seen: np.ndarray) -> Iterator[MetricResult]:
@@ -60,8 +80,8 @@ def _weighted_totals(m: Measurement, seen: np.ndarray) -> Iterator[MetricResult]
     amounts, lists = m.lists.labels * seen, m.units.lists
     totals, once = m.placement.per_query(amounts), lists.once(np.ones(m.lists.n_queries, bool))
     for groups in (None, *m.user_groups):
-        cells = (groups.codes[m.lists.queries], len(groups.names)) if groups else (0, 1)
-        drift = drift_of_sum(m, amounts * once[m.lists.queries], *cells)
+        cells, count = (groups.codes[m.lists.queries], len(groups.names)) if groups else (0, 1)
+        drift = drift_of_sum(m, amounts * once[m.lists.queries], cells, count)
         mean = lists.mean(totals, groups, top=totals.max() or 1, drift=drift)
         yield MetricResult.by_group(groups, mean) if groups else MetricResult(None, OVERALL, mean)
 
@@ -69,7 +89,10 @@ def _weighted_totals(m: Measurement, seen: np.ndarray) -> Iterator[MetricResult]
 def _by_row(
     m: Measurement, rows: accuracy.Accuracy, gains: np.ndarray, margin: np.ndarray | None
 ) -> Estimate:
-    """With a `margin`, one more row in the top k pushes out one of those, not an average one."""
+    """The overall mean with an interval from rows or people, where lists are too few to resample.
+
+    With a `margin`, one more row in the top k pushes out one of those rows, not an average one.
+    """
     placement, credit, basis, defined = rows
     totals = np.where(defined, placement.per_query(basis), np.inf)
     weights = basis / totals[placement.queries]
@@ -88,7 +111,8 @@ def _by_row(
     column="NDCG@{k}",
     in_brief=True,
     of_clicks=False,
-    **_MEAN,
+    undefined=_NOTHING_RELEVANT,
+    table="accuracy",
 )
 def ndcg(m: Measurement) -> Iterator[MetricResult]:
     return _accuracies(m, accuracy.ndcg)
@@ -100,14 +124,21 @@ def ndcg(m: Measurement) -> Iterator[MetricResult]:
     "relevant items there.",
     column="DCG@{k}",
     in_brief=True,
-    **_MEAN,
+    undefined=_NOTHING_RELEVANT,
+    table="accuracy",
 )
 def dcg(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.propensities is not None and not m.placement.is_part:
         yield from _weighted_totals(m, m.placement.exposure(m.k))
 
 
-@metric("Precision@{k}", "Relevant items in the top {k}, over {k}.", column="Precision", **_MEAN)
+@metric(
+    "Precision@{k}",
+    "Relevant items in the top {k}, over {k}.",
+    column="Precision",
+    undefined=_NOTHING_RELEVANT,
+    table="accuracy",
+)
 def precision(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.propensities is None:
         yield from _accuracies(m, accuracy.precision)
@@ -120,13 +151,19 @@ def precision(m: Measurement) -> Iterator[MetricResult]:
     "Relevant items in the top {k}, over all of the relevant items.",
     column="Recall",
     of_clicks=False,
-    **_MEAN,
+    undefined=_NOTHING_RELEVANT,
+    table="accuracy",
 )
 def recall(m: Measurement) -> Iterator[MetricResult]:
     return _accuracies(m, accuracy.recall)
 
 
-@metric("Coverage", "The share of users or queries that got a list.", **_MEAN)
+@metric(
+    "Coverage",
+    "The share of users or queries that got a list.",
+    undefined=_NOTHING_RELEVANT,
+    table="accuracy",
+)
 def coverage(m: Measurement) -> Iterator[MetricResult]:
     return _means(m, (m.placement.lengths > 0).astype(float))
 
@@ -144,7 +181,9 @@ def ndcg_ratio(m: Measurement) -> Iterator[MetricResult]:
 
 
 def _shortfalls(name: str, m: Measurement) -> Iterator[MetricResult]:
-    return (replace(means, estimate=gap_to_best(means.estimate)) for means in m.figures(name)[1:])
+    """How far each user group's mean of the metric `name` is under the highest group's."""
+    for means in m.figures(name)[1:]:
+        yield replace(means, estimate=gap_to_best(means.estimate), tie_range=None)
 
 
 for _name, _title in [("ndcg", "NDCG"), ("precision", "precision"), ("recall", "recall")]:

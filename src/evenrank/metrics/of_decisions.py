@@ -1,4 +1,7 @@
-"""Metrics of a decision: the tests of each gap, and the rates among the qualified."""
+"""Metrics of a yes-or-no decision: significance tests of each gap, and rates among the qualified.
+
+The impact ratio among the qualified compares true positive rates, as equal opportunity does.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,16 +14,14 @@ from evenrank.metrics.record import MetricResult, metric
 from evenrank.metrics.significance import TwoByTwo, fisher_p, pooled_z
 from evenrank.metrics.standing import against_reference
 
-_TEST = {
-    "undefined": "it is the reference, or the two cannot differ",
-    "of_decisions": {},
-    "is_test": True,
-    "table": "rates",
-}
+_NO_TEST = "it is the reference, or the two cannot differ"
 
 
 def _tables(m: Measurement) -> Iterator[tuple[MetricResult, TwoByTwo]]:
-    for ratios in () if m.lists.has_top else m.figures("impact_ratio"):
+    """For each attribute: its selection rates, and each group's 2×2 table with the reference."""
+    if m.lists.has_top:  # The rows of a list compete for its places, so they are not independent.
+        return
+    for ratios in m.figures("impact_ratio"):
         if ratios.reference is not None and ratios.rates is not None:
             rates, at = ratios.rates.estimate, ratios.keys.index((ratios.reference, None))
             hits, trials = np.nan_to_num(rates.value) * rates.n, rates.n
@@ -33,7 +34,10 @@ def _tables(m: Measurement) -> Iterator[tuple[MetricResult, TwoByTwo]]:
     "Z score",
     "A group’s selection rate less the reference’s, in standard errors under one common rate. "
     "Beyond ±1.96 is the rule of two standard deviations.",
-    **_TEST,
+    undefined=_NO_TEST,
+    of_decisions={},
+    is_test=True,
+    table="rates",
 )
 def z_score(m: Measurement) -> Iterator[MetricResult]:
     for rates, tables in _tables(m):
@@ -46,15 +50,17 @@ def z_score(m: Measurement) -> Iterator[MetricResult]:
     "p-value",
     "Fisher’s exact test, two-sided, that a group and the reference are selected at one rate. It "
     "takes people to be independent, is for one comparison, and does not enter the verdict.",
+    undefined=_NO_TEST,
+    of_decisions={},
+    is_test=True,
+    table="rates",
     column="p-value",
-    **_TEST,
 )
 def p_value(m: Measurement) -> Iterator[MetricResult]:
     for rates, tables in _tables(m):
         counts = np.rint(tables).astype(np.int64).T.tolist()
-        yield replace(
-            rates, estimate=Estimate.exact([fisher_p(*own) for own in counts], tables.trials)
-        )
+        values = [fisher_p(*table) for table in counts]
+        yield replace(rates, estimate=Estimate.exact(values, tables.trials))
 
 
 @metric(
@@ -68,9 +74,8 @@ def p_value(m: Measurement) -> Iterator[MetricResult]:
 def qualified_rate(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.decisions is not None and m.lists.labels is not None:
         chosen = np.where(m.lists.labels > 0, m.lists.decisions, np.nan)
-        yield from (
-            MetricResult.by_group(own, m.units.people.mean(chosen, own)) for own in m.groups
-        )
+        for groups in m.groups:
+            yield MetricResult.by_group(groups, m.units.people.mean(chosen, groups))
 
 
 @metric(

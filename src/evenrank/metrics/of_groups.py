@@ -1,10 +1,15 @@
-"""Metrics of those who are ranked: selection, scoring, exposure and the mix at the top."""
+"""Metrics of the groups that are ranked: selection, scoring, exposure and the mix at the top.
+
+Each rate has a metric of its own, and a ratio to the reference group that a threshold can bound.
+Skew and NDKL compare the mix of groups in each top k with that of the list's pool.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.metrics import exposure as mix
 from evenrank.metrics.clicks import drift_of_sum
 from evenrank.metrics.intervals import ratio
@@ -13,24 +18,35 @@ from evenrank.metrics.positions import Placement
 from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.resampling import Cut
 from evenrank.metrics.standing import against_reference, taking_part
+from evenrank.metrics.ties import rate_range
 
-NO_POOL = "too few lists are longer than k to show who was passed over"
-_ALL_SELECTED = "everyone who is compared was selected, so the table may lack the rejected"
+NO_POOL = str(reasons.NO_POOL)  # BRIDGE
 _BEST = "divided by the reference group’s, which is the highest unless the notes say otherwise"
-# Fewer places often hold one group alone, and then leaving out a row shows no spread in NDKL.
+# NDKL is resampled by row only with this many places. Fewer often hold one group alone, and then
+# leaving out a row shows no spread.
 _FEWEST_PLACES = 30
 
 
 def _rates(m: Measurement, values: np.ndarray, cut: Cut | None) -> Iterator[MetricResult]:
+    """For each attribute, its groups' means of values[row]."""
     for groups in m.groups:
         yield MetricResult.by_group(groups, m.units.people.mean(values, groups, cut=cut))
 
 
+def _with_tie_ranges(
+    m: Measurement, rates: Iterator[MetricResult], *, by_position: bool
+) -> Iterator[MetricResult]:
+    for groups, figure in zip(m.groups, rates, strict=True):
+        yield replace(figure, tie_range=rate_range(m, groups, by_position=by_position))
+
+
 def _against_best(m: Measurement, name: str) -> Iterator[MetricResult]:
+    """The ratios to the reference of the rates of the metric `name`."""
     return (against_reference(m, rates) for rates in m.figures(name))
 
 
 def _top_cut(m: Measurement) -> Cut | None:
+    """Tells the bootstrap that a top k has a fixed size: one more row in it pushes another out."""
     if not m.lists.has_top:
         return None
     if m.placement.is_part:  # The cut fixes the whole list's total, and not this part's.
@@ -39,6 +55,7 @@ def _top_cut(m: Measurement) -> Cut | None:
 
 
 def _exposures(m: Measurement, depth: int) -> Iterator[MetricResult]:
+    """Each group's mean exposure, where places beyond `depth` count as 0."""
     seen = m.placement.exposure(depth)
     if m.placement.is_part:
         return _rates(m, seen, None)
@@ -54,8 +71,9 @@ def _exposures(m: Measurement, depth: int) -> Iterator[MetricResult]:
     of_decisions={"definition": "The share of a group who were selected.", "column": "Rate"},
 )
 def selection_rate(m: Measurement) -> Iterator[MetricResult]:
-    if m.groups and m.pool.has_rates and (m.lists.has_top or m.lists.decisions is not None):
-        yield from _rates(m, m.selected, m.shared(_top_cut))
+    if m.groups and m.truncation.has_rates and (m.lists.has_top or m.lists.decisions is not None):
+        rates = _rates(m, m.selected, m.shared(_top_cut))
+        yield from _with_tie_ranges(m, rates, by_position=False)
 
 
 @metric(
@@ -77,17 +95,22 @@ def impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for ratios in _against_best(m, "selection_rate"):
         assert ratios.rates is not None
         rates = ratios.rates.estimate.value[taking_part(m, ratios)]
-        is_all = not m.lists.has_top and not (rates < 1).any()
-        yield replace(ratios, doubt=_ALL_SELECTED) if is_all else ratios
-    for groups in () if m.pool.has_rates else m.groups:
-        nothing = MetricResult.by_group(
-            groups, m.units.rows.mean(m.selected, groups).scaled(np.nan)
-        )
-        yield replace(against_reference(m, nothing), rates=None, undefined=NO_POOL)
+        all_selected = not m.lists.has_top and not (rates < 1).any()
+        yield replace(ratios, doubt=reasons.ALL_SELECTED) if all_selected else ratios
+    if m.truncation.has_rates:
+        return
+    # There are no selection rates. The ratios are given as undefined, so that they cannot pass.
+    for groups in m.groups:
+        undefined = m.units.rows.mean(m.selected, groups).scaled(np.nan)
+        ratios = against_reference(m, MetricResult.by_group(groups, undefined))
+        yield replace(ratios, rates=None, undefined=reasons.NO_POOL)
 
 
 def score_quantiles(m: Measurement, levels: Sequence[float], sign: int = 1) -> np.ndarray | None:
-    """Scores that some row has, counted from the top if `sign` is −1. None unless all have one."""
+    """The scores at these quantile `levels`, each the score of some row, with people counted once.
+
+    The levels count from the top if `sign` is −1. None unless every row has a score.
+    """
     lists = m.lists
     if not (m.groups and m.is_complete) or lists.scores is None or m.evidence.lists.scores is None:
         return None
@@ -135,8 +158,8 @@ def scoring_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     column="Mean exposure",
 )
 def top_exposure(m: Measurement) -> Iterator[MetricResult]:
-    if m.groups and (m.pool.has_rates or m.is_complete):
-        yield from _exposures(m, m.k)
+    if m.groups and (m.truncation.has_rates or m.is_complete):
+        yield from _with_tie_ranges(m, _exposures(m, m.k), by_position=True)
 
 
 @metric(
@@ -173,8 +196,8 @@ def exposure_per_label(m: Measurement) -> Iterator[MetricResult]:
         gains = m.gains[: len(m.lists)]
         for groups, seen in zip(m.groups, m.figures("exposure"), strict=False):
             drift = drift_of_sum(m, gains * m.people, groups.codes, len(groups.names))
-            merit = m.units.rows.mean(gains, groups, top=gains.max() or 1, drift=drift)
-            yield MetricResult.by_group(groups, ratio(seen.estimate, merit))
+            mean_gain = m.units.rows.mean(gains, groups, top=gains.max() or 1, drift=drift)
+            yield MetricResult.by_group(groups, ratio(seen.estimate, mean_gain))
 
 
 @metric(
@@ -185,7 +208,7 @@ def exposure_per_label(m: Measurement) -> Iterator[MetricResult]:
     table="rates",
 )
 def skew(m: Measurement) -> Iterator[MetricResult]:
-    if not (m.groups and m.pool.has_rates):
+    if not (m.groups and m.truncation.has_rates):
         return
     chance = mix.chance_of_selection(m.placement, m.k)
     lift = np.divide(m.selected, chance, out=np.full(len(chance), np.nan), where=chance > 0)
@@ -204,7 +227,9 @@ def skew(m: Measurement) -> Iterator[MetricResult]:
     best="low",
 )
 def ndkl(m: Measurement) -> Iterator[MetricResult]:
-    for groups in m.groups if m.pool.has_rates else ():
+    if not m.truncation.has_rates:
+        return
+    for groups in m.groups:
         placement, queries = m.placement, m.lists.queries
         if placement.positional:  # Its prefixes are of rows, so the gaps between them close.
             placement = Placement(

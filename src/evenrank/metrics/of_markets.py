@@ -1,41 +1,59 @@
-"""Metrics of a market: shares of the slots, and how providers and items fare."""
+"""Metrics of a market: groups' shares of the slots, and how providers and items fare.
+
+A slot is a place in some list's top k. The figures of providers and items are counts over the
+given lists, with no interval. Their value is the mean over the orders of tied rows, and a limit
+passes only if it also holds in the worst order.
+"""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from evenrank import reasons
+from evenrank.data.groups import Groups
 from evenrank.data.ids import id_text
-from evenrank.errors import option
-from evenrank.metrics import market
-from evenrank.metrics.intervals import Estimate
+from evenrank.metrics import market, ties
+from evenrank.metrics.intervals import Bounds, Estimate
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.record import OVERALL, MetricResult, metric
+from evenrank.metrics.record import METRICS, OVERALL, MetricResult, metric
 from evenrank.metrics.slots import SlotCounts, gini, slots_by_list
 
-_EMPTY = "no slot is filled"
-_SHARE: dict[str, Any] = {"undefined": _EMPTY, "threshold": "min_share"}
-_FACT: dict[str, Any] = {"of_market": True, "table": None}
-_LIMIT: dict[str, Any] = {**_FACT, "names_worst": True, "on_request": True}
+_EMPTY = str(reasons.NO_SLOT_FILLED)
 _NO_PROVIDER = "no slot goes to a known provider"
 
 
-def _shares(m: Measurement, amounts: np.ndarray) -> Iterator[MetricResult]:
+def _shares(m: Measurement, *, by_position: bool) -> Iterator[MetricResult]:
+    """Each group's share of the slots, or of their exposure if `by_position`."""
+    if not m.groups:
+        return
+    amounts = m.placement.exposure(m.k) if by_position else m.selected
     for groups in m.groups:
-        yield MetricResult.by_group(groups, m.units.rows.share(amounts, groups, of_all=True))
+        shares = m.units.rows.share(amounts, groups, of_all=True)
+        yield MetricResult.by_group(groups, shares, tie_range=_share_range(m, groups, by_position))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _share_range(m: Measurement, groups: Groups, by_position: bool) -> Bounds | None:
+    if not m.shared(ties.has_open_ties):
+        return None
+    least, most = ties.total_range(m, groups, by_position=by_position)
+    # The total is fixed, but for a segment that shares its lists with other segments.
+    least_total, most_total = ties.list_range(m, np.ones(len(m.lists)), by_position=by_position)
+    return least / most_total.sum(), np.minimum(np.nan_to_num(most / least_total.sum()), 1)
 
 
 @metric(
     "Share of the slots",
     "A group’s rows in the top {k}, over all the rows there, those of no known group too.",
     sentence="{group} gets {value:.1%} of the slots in the top {k}",
+    undefined=_EMPTY,
+    threshold="min_share",
     table="rates",
-    **_SHARE,
 )
 def slot_share(m: Measurement) -> Iterator[MetricResult]:
-    if m.groups:
-        yield from _shares(m, m.selected)
+    return _shares(m, by_position=False)
 
 
 @metric(
@@ -43,11 +61,12 @@ def slot_share(m: Measurement) -> Iterator[MetricResult]:
     "A group’s share of the slots in the top {k}, each weighted by 1 / log₂(1 + rank).",
     sentence="{group} gets {value:.1%} of the exposure in the top {k}",
     table="exposure",
+    undefined=_EMPTY,
+    threshold="min_share",
     on_request=True,
-    **_SHARE,
 )
 def exposure_share(m: Measurement) -> Iterator[MetricResult]:
-    return _shares(m, m.placement.exposure(m.k))
+    return _shares(m, by_position=True)
 
 
 def _providers_by_list(m: Measurement) -> SlotCounts:
@@ -56,48 +75,53 @@ def _providers_by_list(m: Measurement) -> SlotCounts:
 
 
 def provider_slots(m: Measurement) -> SlotCounts | None:
-    """Those of each provider in the catalogue."""
+    """The slots of each provider in the catalogue. None without providers."""
     if m.lists.providers is None or m.lists.catalogue is None:
         return None
     return m.shared(_providers_by_list).in_all(len(m.lists.catalogue.provider_ids))
 
 
 def item_slots(m: Measurement) -> SlotCounts | None:
-    """Those of each item among the candidates."""
+    """The slots of each item among the candidates. None without item ids."""
     if (items := m.lists.items) is None:
         return None
     return slots_by_list(m.placement, m.k, items).in_all(items.max(initial=0) + 1)
 
 
 def filled_slots(m: Measurement) -> SlotCounts:
-    """Those of all rows together. Only in a part of the lists can ties change their number."""
+    """The slots of all rows together. Ties change their number only in a segment that splits lists."""
     return slots_by_list(m.placement, m.k, np.zeros(len(m.lists), np.int32)).in_all(1)
 
 
 def item_ids(m: Measurement) -> pl.Series | None:
+    """The id of each item code, if it is known."""
     return m.lists.catalogue.item_ids if m.lists.catalogue else m.evidence.item_ids
 
 
 def worst_served(served: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The providers in order of need. Of those served alike, the one owed most comes first."""
+    """The providers' codes, worst served first. Of those served alike, the one owed most is first."""
     return np.lexsort([-shares, served])
 
 
-def _of_providers(
-    m: Measurement, value: float, worst: int | None = None, **more: Any
-) -> MetricResult:
+def _of_providers(m: Measurement, value: float, worst: int | None = None) -> MetricResult:
+    """A figure with one cell, which names the provider with the code `worst`, if given."""
     assert m.lists.catalogue is not None
     ids = m.lists.catalogue.provider_ids
     keys = OVERALL if worst is None else [(id_text(ids, worst), None)]
-    return MetricResult(m.lists.catalogue.attribute, keys, Estimate.exact(value, len(ids)), **more)
+    return MetricResult(m.lists.catalogue.attribute, keys, Estimate.exact(value, len(ids)))
 
 
-def _of_items(
-    m: Measurement, value: float, n: int, worst: int | None = None, **more: Any
-) -> MetricResult:
+def _of_items(m: Measurement, value: float, n: int, worst: int | None = None) -> MetricResult:
+    """A figure with one cell, which names the item with the code `worst`, if given."""
     ids = item_ids(m)
     keys = OVERALL if worst is None or ids is None else [(id_text(ids, worst), None)]
-    return MetricResult("item" if ids is None else ids.name, keys, Estimate.exact(value, n), **more)
+    return MetricResult("item" if ids is None else ids.name, keys, Estimate.exact(value, n))
+
+
+def _at_worst(figure: MetricResult, worst_case: float) -> MetricResult:
+    """With the value that the worst order of tied rows would give."""
+    value = figure.estimate.value
+    return replace(figure, tie_range=(np.minimum(value, worst_case), np.maximum(value, worst_case)))
 
 
 @metric(
@@ -107,7 +131,8 @@ def _of_items(
     undefined=_NO_PROVIDER,
     best="low",
     in_brief=True,
-    **_FACT,
+    of_market=True,
+    table=None,
 )
 def provider_gini(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is not None:
@@ -119,7 +144,8 @@ def provider_gini(m: Measurement) -> Iterator[MetricResult]:
     "The share of the catalogue’s providers that are in some top {k}.",
     undefined="no item has a provider",
     in_brief=True,
-    **_FACT,
+    of_market=True,
+    table=None,
 )
 def providers_shown(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is not None:
@@ -130,7 +156,8 @@ def providers_shown(m: Measurement) -> Iterator[MetricResult]:
     "Items shown",
     "The share of the catalogue’s items that are in some top {k}.",
     in_brief=True,
-    **_FACT,
+    of_market=True,
+    table=None,
 )
 def items_shown(m: Measurement) -> Iterator[MetricResult]:
     if (catalogue := m.lists.catalogue) and (slots := m.shared(item_slots)) is not None:
@@ -142,7 +169,8 @@ def items_shown(m: Measurement) -> Iterator[MetricResult]:
     "The share of the lists whose top {k} holds the item that is shown most.",
     best="low",
     in_brief=True,
-    **_FACT,
+    of_market=True,
+    table=None,
 )
 def top_item_share(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.catalogue and (slots := m.shared(item_slots)) is not None:
@@ -156,7 +184,10 @@ def top_item_share(m: Measurement) -> Iterator[MetricResult]:
     threshold="provider_floor",
     needs_catalogue=True,
     sentence="{group} gets {value:.3f} times its fair share of the slots in the top {k}",
-    **_LIMIT,
+    of_market=True,
+    table=None,
+    names_worst=True,
+    on_request=True,
 )
 def provider_floor(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is None or (catalogue := m.lists.catalogue) is None:
@@ -165,18 +196,21 @@ def provider_floor(m: Measurement) -> Iterator[MetricResult]:
     if not (len(slots.owners) and filled.mean[0]):
         yield _of_providers(m, np.nan)
         return
-    shares = catalogue.shares(m.terms.provider_shares)
+    shares = catalogue.shares(m.params.provider_shares)
     served = market.served(slots.mean, shares, filled.mean[0])
     least = np.flatnonzero(served == served.min())
     worst = int(least[worst_served(served[least], shares[least])[0]])
-    doubt = None
-    if not catalogue.is_listed and m.whole.pool.looks_cut:
-        doubt = (
-            "the lists may have been cut to their top k, which hides the providers that got "
-            f"nothing; give the catalogue with {option('items')}"
-        )
     worst_case = market.served(slots.fewest, shares, filled.most[0]).min()
-    yield _of_providers(m, served[worst], worst, worst_case=worst_case, doubt=doubt)
+    figure = _at_worst(_of_providers(m, served[worst], worst), worst_case)
+    if catalogue.is_listed:
+        yield figure
+        return
+    # The providers are those of all the lists, so truncation anywhere can hide one from a segment.
+    overall, here = (
+        scope.truncation.doubt(METRICS["provider_floor"], "audit", has_catalogue=False)
+        for scope in (m.whole, m)
+    )
+    yield replace(figure, doubt=overall or here)
 
 
 @metric(
@@ -187,10 +221,13 @@ def provider_floor(m: Measurement) -> Iterator[MetricResult]:
     best="low",
     sentence="{group} is in {value:.3f} times as many lists as its capacity allows",
     by_segment=False,
-    **_LIMIT,
+    of_market=True,
+    table=None,
+    names_worst=True,
+    on_request=True,
 )
 def capacity_used(m: Measurement) -> Iterator[MetricResult]:
-    capacity, catalogue = m.terms.capacity, m.lists.catalogue
+    capacity, catalogue = m.params.capacity, m.lists.catalogue
     if capacity is None or (slots := m.shared(item_slots)) is None:
         return
     if not isinstance(capacity, str):
@@ -200,11 +237,11 @@ def capacity_used(m: Measurement) -> Iterator[MetricResult]:
     else:
         return
     if not slots.mean.any():
-        yield _of_items(m, np.nan, 0, undefined=_EMPTY)
+        yield replace(_of_items(m, np.nan, 0), undefined=reasons.NO_SLOT_FILLED)
         return
-    used, most = (market.capacity_used(own, limits) for own in (slots.mean, slots.most))
-    worst = int(used.argmax())
-    yield _of_items(m, used[worst], m.lists.n_queries, worst, worst_case=most.max())
+    used = market.capacity_used(slots.mean, limits)
+    worst, worst_case = int(used.argmax()), market.capacity_used(slots.most, limits).max()
+    yield _at_worst(_of_items(m, used[worst], m.lists.n_queries, worst), worst_case)
 
 
 @metric(
@@ -215,7 +252,10 @@ def capacity_used(m: Measurement) -> Iterator[MetricResult]:
     best="low",
     sentence="{group} has {value:.3g} of the top {k} of one list",
     by_segment=False,
-    **_LIMIT,
+    of_market=True,
+    table=None,
+    names_worst=True,
+    on_request=True,
 )
 def rows_per_provider(m: Measurement) -> Iterator[MetricResult]:
     if m.shared(provider_slots) is None:
@@ -224,7 +264,7 @@ def rows_per_provider(m: Measurement) -> Iterator[MetricResult]:
         yield _of_providers(m, np.nan)
         return
     worst = slots.mean.argmax()
-    yield _of_providers(m, slots.mean[worst], slots.owners[worst], worst_case=slots.most.max())
+    yield _at_worst(_of_providers(m, slots.mean[worst], slots.owners[worst]), slots.most.max())
 
 
 @metric(
@@ -235,8 +275,9 @@ def rows_per_provider(m: Measurement) -> Iterator[MetricResult]:
     sentence="{value:.1%} of the slots in the top {k} are filled",
     on_request=True,
     by_segment=False,
-    **_FACT,
+    of_market=True,
+    table=None,
 )
 def slots_filled(m: Measurement) -> Iterator[MetricResult]:
-    """Only a re-ranker knows why a list is short, so only it gives this figure."""
+    """Registered for its texts alone: only a re-ranker knows why a list is short."""
     yield from ()

@@ -1,13 +1,18 @@
-"""Metrics of pairs: the error matrix, and the gap of each constraint."""
+"""Pairwise metrics: how often a worse row is ranked above a better one, and the gaps between groups.
+
+`pairwise` defines the rates that each constraint holds equal, and `pair_index` counts the pairs.
+This module counts them by unit of resampling, and registers a gap metric for each constraint.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.groups import Groups
 from evenrank.kernels.sorting import dense_ranks
 from evenrank.metrics.clicks import estimated_places, unseen_doubt
@@ -26,19 +31,15 @@ from evenrank.metrics.pairwise import (
 )
 from evenrank.metrics.record import METRICS, OVERALL, Metric, MetricResult, metric
 from evenrank.metrics.resampling import Sums
-from evenrank.metrics.standing import TOO_FEW_LEFT, taking_part
+from evenrank.metrics.standing import taking_part
 
-MOST_GROUPS = 50
-_ERROR: dict[str, Any] = {
-    "undefined": "no two rows of one list with different labels fall in this cell",
-    "best": "low",
-    "of_decisions": {},
-}
-_GAP: dict[str, Any] = _ERROR | {"undefined": "a cell has no pairs", "threshold": "tolerance"}
+MOST_GROUPS = 50  # An attribute with more gets no pairwise figures, which grow as its square.
+_NO_PAIRS = "no two rows of one list with different labels fall in this cell"
+_EMPTY_CELL = "a cell has no pairs"
 
 
 class _Counts(NamedTuple):
-    """Pairs by unit in each layer, and their slopes in each estimated propensity's logarithm."""
+    """The pairs by unit for each layer of resampling, and their drift; see `clicks`."""
 
     layers: list[PairCounts]
     drift: PairCounts | None = None
@@ -46,19 +47,24 @@ class _Counts(NamedTuple):
 
 def _index(m: Measurement, groups: Groups) -> PairIndex:
     assert m.lists.labels is not None
-    rows = m.lists.queries, m.lists.labels, groups.codes
     return PairIndex(
-        *rows, len(groups.names), n_jobs=m.settings.n_jobs, weights=m.lists.pair_weights
+        m.lists.queries,
+        m.lists.labels,
+        groups.codes,
+        len(groups.names),
+        n_jobs=m.settings.n_jobs,
+        weights=m.lists.pair_weights,
     )
 
 
 def _finite_order(m: Measurement) -> np.ndarray:
-    """Pairs are compared by subtraction, under which two masked rows would not tie."""
+    """The lists' order with no −inf: pairs are compared by subtraction, and −inf − −inf is NaN."""
     order = m.lists.order
     return order if order.min() > -np.inf else dense_ranks([order]).astype(float)
 
 
 def _count(m: Measurement, index: PairIndex) -> list[PairCounts]:
+    """The index's pairs under the lists' order, by unit, for each layer of resampling."""
     order = _finite_order(m)
     return [
         index.count_by_unit(order, layer.units, len(layer.draws), split=layer.splits_lists)
@@ -78,15 +84,16 @@ def _has_pairs(m: Measurement) -> bool:
     if m.is_complete or lists.propensities is None or lists.shown_at is None:
         return m.is_complete
     shown = np.flatnonzero(np.isfinite(lists.shown_at))
-    return all(own.take(shown).is_complete for own in (lists, m.evidence.lists))
+    return lists.take(shown).is_complete and m.evidence.lists.take(shown).is_complete
 
 
 def _drift(
     m: Measurement, index: PairIndex, groups: Groups, units: np.ndarray, count: int
 ) -> PairCounts:
-    """By unit, the slope of the pairs in a factor by which its rows' propensities all grow.
+    """By unit: the slope of the pair counts in a factor that scales all its rows' propensities.
 
-    A pair weighs a·(1 − b), so the slope is −a·(1 − b) in the better row and a·b in the worse.
+    With weighted clicks a and b, a pair weighs a·(1 − b). So the slope is −a·(1 − b) in the better
+    row's propensity, and a·b in the worse row's. `units` has each row's unit, of `count`.
     """
     lists, order = m.lists, _finite_order(m)
     assert lists.labels is not None
@@ -103,10 +110,14 @@ def _drift(
 
 def _counts(m: Measurement, groups: Groups) -> _Counts:
     index, estimated = _index(m, groups), m.shared(estimated_places)
-    return _Counts(_count(m, index), estimated and _drift(m, index, groups, *estimated))
+    if estimated is None:
+        return _Counts(_count(m, index))
+    places, n_places = estimated
+    return _Counts(_count(m, index), _drift(m, index, groups, places, n_places))
 
 
 def _labelled_pairs(m: Measurement) -> list[tuple[Groups, _Counts]]:
+    """For each attribute, the counts of the pairs in one list whose labels differ."""
     if not _has_pairs(m):
         return []
     few = [groups for groups in m.groups if len(groups.names) <= MOST_GROUPS] or [_ungrouped(m)]
@@ -114,9 +125,11 @@ def _labelled_pairs(m: Measurement) -> list[tuple[Groups, _Counts]]:
 
 
 def _mixed_pairs(m: Measurement) -> list[tuple[Groups, _Counts]]:
+    """For each attribute, the counts of the pairs in one list whose groups differ, for parity."""
+
     def count(groups: Groups) -> _Counts:
-        rows = m.lists.queries, groups.codes, len(groups.names)
-        index = parity_index(*rows, n_jobs=m.settings.n_jobs)
+        queries, n_jobs = m.lists.queries, m.settings.n_jobs
+        index = parity_index(queries, groups.codes, len(groups.names), n_jobs=n_jobs)
         return _Counts(list(map(mirror_parity, _count(m, index))))
 
     return [
@@ -127,13 +140,15 @@ def _mixed_pairs(m: Measurement) -> list[tuple[Groups, _Counts]]:
 
 
 def _errors(m: Measurement, counts: _Counts, cells: Sequence[Cell]) -> Estimate:
-    def sums(own: PairCounts) -> Sums:
-        tables = own.wrong, own.pairs
-        return Sums(
-            *(np.stack([cell_total(table, cell) for cell in cells], -1) for table in tables)
-        )
+    """The share of pairs in the wrong order, in each of these cells."""
 
-    drift = counts.drift and sums(counts.drift)
+    def by_cell(table: np.ndarray) -> np.ndarray:
+        return np.stack([cell_total(table, cell) for cell in cells], -1)
+
+    def sums(by_unit: PairCounts) -> Sums:
+        return Sums(hits=by_cell(by_unit.wrong), trials=by_cell(by_unit.pairs))
+
+    drift = None if counts.drift is None else sums(counts.drift)
     return m.units.rows.proportion(list(map(sums, counts.layers)), of_pairs=True, drift=drift)
 
 
@@ -141,10 +156,12 @@ def _errors(m: Measurement, counts: _Counts, cells: Sequence[Cell]) -> Estimate:
     "Pairwise error",
     "Of the pairs in one list with different labels, the share in which the worse row is ranked "
     "above the better. A tie counts as half.",
+    undefined=_NO_PAIRS,
+    best="low",
     table=None,
     column="Pairwise error",
     in_brief=True,
-    **_ERROR,
+    of_decisions={},
 )
 def pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     for place, (groups, counts) in enumerate(m.shared(_labelled_pairs)):
@@ -159,6 +176,7 @@ def pairwise_error(m: Measurement) -> Iterator[MetricResult]:
 
 
 def _compared_rates(rule: PairwiseCriterion, m: Measurement) -> Iterator[MetricResult]:
+    """For each attribute, the rates that a constraint holds equal."""
     for groups, counts in m.shared(_labelled_pairs if rule.uses_labels else _mixed_pairs):
         if not (names := groups.names):
             continue
@@ -166,17 +184,17 @@ def _compared_rates(rule: PairwiseCriterion, m: Measurement) -> Iterator[MetricR
         terms = [_errors(m, counts, cells) for cells in zip(*(r.cells for r in rates), strict=True)]
         summed = reduce(lambda total, term: total.plus(term), terms)
         keys = [(names[r.group], None if r.versus is None else names[r.versus]) for r in rates]
-        yield MetricResult(
-            groups.attribute, keys, summed, metric=(rule.own_rates or ["pairwise_error"])[0]
-        )
+        name = "pairwise_error" if rule.rate_metric is None else rule.rate_metric.name
+        yield MetricResult(groups.attribute, keys, summed, metric=name)
 
 
 def _spread(m: Measurement, rates: MetricResult) -> MetricResult:
+    """The highest less the lowest of the rates whose groups take part, as a figure with one cell."""
     if len(cells := np.flatnonzero(taking_part(m, rates)).tolist()) < len(rates.keys):
         if len(cells) < 2:
             nothing = largest(rates.estimate.scaled(np.nan))
             return MetricResult(
-                rates.attribute, OVERALL, nothing, rates=rates, undefined=TOO_FEW_LEFT
+                rates.attribute, OVERALL, nothing, rates=rates, undefined=reasons.TOO_FEW_LEFT
             )
         rates = replace(
             rates, keys=[rates.keys[at] for at in cells], estimate=rates.estimate.take(cells)
@@ -185,37 +203,52 @@ def _spread(m: Measurement, rates: MetricResult) -> MetricResult:
 
 
 def _gaps(rule: PairwiseCriterion, m: Measurement) -> Iterator[MetricResult]:
-    for gap in map(partial(_spread, m), _compared_rates(rule, m)):
-        once = replace(gap.estimate, n=gap.estimate.n / 2)  # Parity lists each pair twice.
-        yield (
-            replace(gap, doubt=m.shared(unseen_doubt))
-            if rule.uses_labels
-            else replace(gap, estimate=once)
+    for rates in _compared_rates(rule, m):
+        gap = _spread(m, rates)
+        if rule.uses_labels:
+            yield replace(gap, doubt=m.shared(unseen_doubt))
+        else:  # Parity counts each pair once for each of its two groups.
+            yield replace(gap, estimate=replace(gap.estimate, n=gap.estimate.n / 2))
+
+
+def _register(name: str, rule: PairwiseCriterion) -> None:
+    """Register a constraint's gap as a metric, and its rates too if they are of a new kind."""
+    if (rates := rule.rate_metric) is not None:
+        METRICS[rates.name] = Metric(
+            rates.name,
+            partial(_compared_rates, rule),
+            rates.title,
+            rates.definition,
+            undefined=_NO_PAIRS,
+            best="low",
+            table=None,
+            of_decisions={},
         )
+    METRICS[f"{name}_gap"] = Metric(
+        f"{name}_gap",
+        partial(_gaps, rule),
+        f"{name.replace('_', '-').capitalize()} gap",
+        f"The highest less the lowest of {rule.compares}.",
+        undefined=_EMPTY_CELL,
+        best="low",
+        threshold="tolerance",
+        sentence=rule.sentence,
+        in_brief=name == "cross_group",
+        of_decisions={},
+    )
 
 
 for _name, _rule in CONSTRAINTS.items():
-    if _rule.own_rates is not None:
-        _own, *_words = _rule.own_rates
-        METRICS[_own] = Metric(
-            _own, partial(_compared_rates, _rule), _words[0], _words[1], table=None, **_ERROR
-        )
-    METRICS[f"{_name}_gap"] = Metric(
-        f"{_name}_gap",
-        partial(_gaps, _rule),
-        f"{_name.replace('_', '-').capitalize()} gap",
-        f"The highest less the lowest of {_rule.compares}.",
-        sentence=_rule.sentence,
-        in_brief=_name == "cross_group",
-        **_GAP,
-    )
+    _register(_name, _rule)
 
 
 @metric(
     "Pairwise error for users",
     "The pairwise error in the lists that a group receives.",
+    undefined=_NO_PAIRS,
+    best="low",
     table="shortfall",
-    **_ERROR,
+    of_decisions={},
 )
 def user_pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     lists = m.lists
@@ -227,12 +260,18 @@ def user_pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     for groups in m.user_groups:
         size, drift = len(groups.names), None
         if estimated is not None:
-            units = estimated[0] * (size + 1) + groups.codes[lists.queries] + 1
-            slopes = _drift(m, index, everyone, units, estimated[1] * (size + 1))
-            drift = Sums(*(own.reshape(-1, size + 1)[:, 1:] for own in slopes[::-1]))
-        # Rates pool pairs, whoever receives them.
+            places, n_places = estimated
+            units = places * (size + 1) + groups.codes[lists.queries] + 1
+            slopes = _drift(m, index, everyone, units, n_places * (size + 1))
+            drift = Sums(
+                hits=slopes.wrong.reshape(-1, size + 1)[:, 1:],
+                trials=slopes.pairs.reshape(-1, size + 1)[:, 1:],
+            )
+        # A group's rate pools all its pairs, so a user with many lists counts for more.
+        layer = m.units.lists.layers[0]
         sums = Sums(
-            *(m.units.lists.layers[0].sums(own.ravel(), groups.codes, size) for own in counts[::-1])
+            hits=layer.sums(counts.wrong.ravel(), groups.codes, size),
+            trials=layer.sums(counts.pairs.ravel(), groups.codes, size),
         )
         yield MetricResult.by_group(groups, m.units.lists.proportion([sums], drift=drift))
 
@@ -242,8 +281,11 @@ def user_pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     "The highest less the lowest of the pairwise errors for users.",
     sentence="pairs are misranked {highest_rate:.0%} of the time in the lists of {highest_group}, "
     "against {lowest_rate:.0%} in those of {lowest_group}",
+    undefined=_EMPTY_CELL,
+    best="low",
+    threshold="tolerance",
     on_request=True,
-    **_GAP,
+    of_decisions={},
 )
 def user_group_gap(m: Measurement) -> Iterator[MetricResult]:
     for rates in m.figures("user_pairwise_error"):
@@ -256,11 +298,15 @@ def user_group_gap(m: Measurement) -> Iterator[MetricResult]:
     "continuous attribute, and where it has the smaller.",
     sentence="pairs are misranked {highest_rate:.0%} of the time where the better row has the "
     "{highest_group} value, against {lowest_rate:.0%} where it has the {lowest_group}",
+    undefined=_EMPTY_CELL,
+    best="low",
+    threshold="tolerance",
     on_request=True,
     of_clicks=False,
-    **_GAP,
+    of_decisions={},
 )
 def continuous_gap(m: Measurement) -> Iterator[MetricResult]:
+    """`pairwise.continuous_indexes` derives the two errors from the counts that are made here."""
     queries, labels, attribute = m.lists.queries, m.lists.labels, m.lists.attribute
     if labels is None or attribute is None or not m.is_complete:
         return
@@ -269,15 +315,14 @@ def continuous_gap(m: Measurement) -> Iterator[MetricResult]:
         *continuous_indexes(queries, labels, attribute, m.settings.n_jobs),
     ]
     by_attribute = _count(replace(m, lists=m.lists.with_scores(attribute)), indexes[0])
-    sums = []
-    for against, *counts in zip(by_attribute, *(_count(m, own) for own in indexes), strict=True):
+    by_order, sums = [_count(m, index) for index in indexes], []
+    for against, *counts in zip(by_attribute, *by_order, strict=True):
         (pairs, wrong), (equal, wrong_if_equal), (_, above), (_, above_if_equal) = counts
         smaller = against.wrong - equal / 2
         both, lead = wrong - wrong_if_equal, above - above_if_equal - smaller
-        hits, trials = [(both + lead) / 2, (both - lead) / 2], [pairs - equal - smaller, smaller]
-        sums.append(
-            Sums(*(np.column_stack([own.ravel() for own in side]) for side in (hits, trials)))
-        )
+        hits = np.column_stack([(both + lead).ravel(), (both - lead).ravel()]) / 2
+        trials = np.column_stack([(pairs - equal - smaller).ravel(), smaller.ravel()])
+        sums.append(Sums(hits, trials))
     errors = m.units.rows.proportion(sums, of_pairs=True)
     keys = [("larger", None), ("smaller", None)]
     yield _spread(m, MetricResult("the attribute", keys, errors, metric="pairwise_error"))

@@ -1,22 +1,30 @@
-"""Metrics that tell a gap within segments from one that comes of who applies where."""
+"""Metrics that tell a gap within segments from one that comes of who applies where.
+
+They guard against Simpson's paradox. Each group is compared with the reference in every segment,
+and the comparisons are combined by Mantel and Haenszel's weights. `strata` has the formulas.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from evenrank import reasons
+from evenrank.metrics import ties
 from evenrank.metrics.intervals import Bounds, Estimate
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import MetricResult, metric
 from evenrank.metrics.standing import named_reference, taking_part
 from evenrank.metrics.strata import Strata
 
-_LEAST_OVERLAP = 0.5
-_ONE_FOR_ALL = {"of_decisions": {}, "by_segment": False, "table": None}
+_LEAST_OVERLAP = 0.5  # of the selected, who have to be in segments that can compare the groups
 
 
 def against(m: Measurement, codes: np.ndarray) -> Iterator[tuple[MetricResult, Strata]]:
-    """Each attribute's impact ratios, and the comparison with their reference in these strata."""
+    """For each attribute: its pooled impact ratios, and its strata against their reference.
+
+    `codes` has each row's stratum, from 0.
+    """
     for groups, ratios in zip(m.groups, m.figures("impact_ratio"), strict=False):
         if ratios.reference is not None:
             reference = groups.names.index(ratios.reference)
@@ -24,28 +32,29 @@ def against(m: Measurement, codes: np.ndarray) -> Iterator[tuple[MetricResult, S
 
 
 def _by_segment(m: Measurement) -> list[tuple[MetricResult, Strata]]:
-    """The rows of no segment are one more, or leaving a cell empty would hide who lost."""
+    """`against` by segment. Rows with no segment form one more, or a blank could hide who lost."""
     return [] if m.lists.segments is None else list(against(m, m.lists.segments.codes + 1))
 
 
 def _pinned(ratios: Estimate, reference: int, family: int) -> Estimate:
-    """The reference's own ratio is 1 for certain, if any group can be compared with it."""
-    is_own = np.arange(len(ratios.value)) == reference
+    """The ratios with the reference's own fixed at exactly 1, and infinite ones left undefined."""
+    is_reference = np.arange(len(ratios.value)) == reference
     value = np.where(np.isfinite(ratios.value), ratios.value, np.nan)
 
     def bounds(alpha: float) -> Bounds:
-        low, high = np.where(is_own, 1, ratios.bounds(alpha))
+        low, high = np.where(is_reference, 1, ratios.bounds(alpha))
         return low, high
 
-    return replace(ratios, value=np.where(is_own, 1, value), bounds=bounds, family=family)
+    return replace(ratios, value=np.where(is_reference, 1, value), bounds=bounds, family=family)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _leads(ratios: Estimate, compared: np.ndarray, strata: Strata, is_exact: bool) -> Estimate:
-    """For each group, the lowest of the others' ratios over its own.
+def _leads(ratios: Estimate, compared: np.ndarray, strata: Strata, independent: bool) -> Estimate:
+    """For each group, the lowest ratio of any other group to it. NaN for the reference.
 
     Two groups are compared through the reference and also directly, since they may meet where it
-    has nobody. Direct intervals take people to be independent: unless `is_exact`, they only doubt.
+    has nobody. The direct intervals assume that people are `independent`. If they are not, those
+    intervals can withhold a pass, but cannot make a check fail.
     """
     others = compared[:, None] & ~np.eye(len(compared), dtype=bool)
     rivals = [at for at in np.flatnonzero(compared).tolist() if at != strata.reference]
@@ -56,20 +65,33 @@ def _leads(ratios: Estimate, compared: np.ndarray, strata: Strata, is_exact: boo
 
     def lowest_direct(read: Callable[[Estimate], np.ndarray]) -> np.ndarray:
         found = np.full(len(compared), np.nan)
-        for at, own in direct.items():
-            met = [rival for rival in rivals if rival != at and not np.isnan(own.value[rival])]
-            found[at] = np.fmin.reduce(read(own)[met], initial=np.nan)
+        for at, to_it in direct.items():
+            met = [rival for rival in rivals if rival != at and not np.isnan(to_it.value[rival])]
+            found[at] = np.fmin.reduce(read(to_it)[met], initial=np.nan)
         return found
 
     def bounds(alpha: float) -> Bounds:
         (low, high), each = ratios.bounds(alpha), alpha / max(len(rivals) - 1, 1)
-        top = lowest_direct(lambda own: own.bounds(each)[1]) if is_exact else np.nan
-        bottom = lowest_direct(lambda own: own.bounds(alpha)[0])
+        top = lowest_direct(lambda to_it: to_it.bounds(each)[1]) if independent else np.nan
+        bottom = lowest_direct(lambda to_it: to_it.bounds(alpha)[0])
         return np.fmin(lowest(low) / high, bottom), np.fmin(lowest(high) / low, top)
 
-    value = np.fmin(lowest(ratios.value) / ratios.value, lowest_direct(lambda own: own.value))
+    value = np.fmin(lowest(ratios.value) / ratios.value, lowest_direct(lambda to_it: to_it.value))
     value[~compared | (np.arange(len(value)) == strata.reference)] = np.nan
     return replace(ratios, value=value, bounds=bounds)
+
+
+def _lowest_under_ties(m: Measurement, strata: Strata, bases: np.ndarray) -> np.ndarray:
+    """Each group's lowest adjusted ratio to any of the `bases`, if that one wins every tie."""
+    groups, weights = strata.groups, ties.place_weights(m, by_position=False)
+    least, most = ties.row_extremes(m.placement, weights, groups.codes, m.people)
+    lowest = np.full(len(bases), np.nan)
+    for base in np.flatnonzero(bases).tolist():
+        selected = np.where(groups.codes == base, most, least)
+        lowest = np.fmin(
+            lowest, Strata(selected, m.people, groups, strata.strata, base).ratio().value
+        )
+    return lowest
 
 
 @metric(
@@ -82,34 +104,39 @@ def _leads(ratios: Estimate, compared: np.ndarray, strata: Strata, is_exact: boo
     "{highest_group}",
     needs_pool=True,
     column="Adjusted",
-    **_ONE_FOR_ALL,
+    of_decisions={},
+    by_segment=False,
+    table=None,
 )
 def adjusted_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in m.shared(_by_segment):
         compared, units = taking_part(m, pooled), m.units
         ratios = strata.ratio() if units.are_independent else strata.resampled_ratio(units.rows)
-        # Unless all are held against one named group, any two are.
         is_named = named_reference(m, pooled.attribute) is not None
         ratios = _pinned(ratios, strata.reference, int(compared.sum()) - 1)
         others = compared & (np.arange(len(compared)) != strata.reference)
         doubt = pooled.doubt
         if (strata.overlap()[others] < _LEAST_OVERLAP).any():
-            doubt = (
-                "most of the selected are in segments that lack one of the groups, or in which "
-                "everyone was selected"
-            )
+            doubt = reasons.LITTLE_OVERLAP
+        # Without a named reference, the bound has to hold between any two groups.
         leads = None if is_named else _leads(ratios, compared, strata, units.are_independent)
+        tie_range = None
+        if m.shared(ties.has_open_ties):
+            lowest = _lowest_under_ties(m, strata, compared & ~others if is_named else compared)
+            tie_range = np.fmin(lowest, ratios.value), ratios.value
         yield replace(
             pooled,
             estimate=ratios,
             leads=leads,
             bases=None,
             doubt=doubt,
+            tie_range=tie_range,
             rates=replace(pooled, estimate=ratios),
         )
 
 
 def _described(pooled: MetricResult, values: np.ndarray) -> MetricResult:
+    """A figure with no interval, over the same cells as `pooled`."""
     return MetricResult(pooled.attribute, pooled.keys, Estimate.exact(values, pooled.estimate.n))
 
 
@@ -119,10 +146,14 @@ def _described(pooled: MetricResult, values: np.ndarray) -> MetricResult:
     "group and the reference have equal rates in every segment.",
     undefined="it is the reference, or no segment compares the two",
     is_test=True,
-    **_ONE_FOR_ALL,
+    of_decisions={},
+    by_segment=False,
+    table=None,
 )
 def adjusted_p_value(m: Measurement) -> Iterator[MetricResult]:
-    for pooled, strata in () if m.lists.has_top else m.shared(_by_segment):
+    if m.lists.has_top:  # The rows of a list compete for its places, so they are not independent.
+        return
+    for pooled, strata in m.shared(_by_segment):
         values = strata.p_values()
         values[strata.reference] = np.nan
         yield _described(pooled, values)
@@ -132,7 +163,9 @@ def adjusted_p_value(m: Measurement) -> Iterator[MetricResult]:
     "Gap within segments",
     "The part of a group’s selection rate less the reference’s that remains when both apply to the "
     "segments alike: each segment’s gap, weighted by the mean of the two groups’ shares in it.",
-    **_ONE_FOR_ALL,
+    of_decisions={},
+    by_segment=False,
+    table=None,
 )
 def gap_within_segments(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in m.shared(_by_segment):
@@ -142,7 +175,9 @@ def gap_within_segments(m: Measurement) -> Iterator[MetricResult]:
 @metric(
     "Gap between segments",
     "The rest of that difference, which comes from who applies where.",
-    **_ONE_FOR_ALL,
+    of_decisions={},
+    by_segment=False,
+    table=None,
 )
 def gap_between_segments(m: Measurement) -> Iterator[MetricResult]:
     for pooled, strata in m.shared(_by_segment):

@@ -1,4 +1,8 @@
-"""What those whose group is unknown could do to the impact ratios."""
+"""Metrics of missing group labels: how far they could move the impact ratios.
+
+The extremes are worst-case bounds, over every way to assign the unknown to the groups. They are
+measured only for an attribute that is unknown for at least 5% of the people.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,12 +15,15 @@ from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.standing import group_sizes
 
-MANY_UNKNOWN = 0.05
-_TRAITS = {"of_decisions": {}, "table": "unknown"}
+_MANY_UNKNOWN = 0.05
 
 
-class _Unplaced(NamedTuple):
-    """Each group's selected and size, and the unknown who were and were not selected."""
+class _Outcomes(NamedTuple):
+    """One attribute's impact `ratios`, and the counts behind them.
+
+    `hits` and `trials` are each group's selected and its size. `chosen` and `rejected` are the
+    people of unknown group who were and were not selected.
+    """
 
     ratios: MetricResult
     hits: np.ndarray
@@ -26,25 +33,28 @@ class _Unplaced(NamedTuple):
 
 
 def _with_many_unknown(m: Measurement) -> Iterator[tuple[Groups, MetricResult, float]]:
+    """Each such attribute's groups, its impact ratios and its number of unknown."""
     for (groups, sizes), ratios in zip(
         m.shared(group_sizes), m.figures("impact_ratio"), strict=False
     ):
-        if ratios.rates is not None and sizes[0] >= MANY_UNKNOWN * sizes.sum():
+        if ratios.rates is not None and sizes[0] >= _MANY_UNKNOWN * sizes.sum():
             yield groups, ratios, sizes[0]
 
 
-def _unplaced(m: Measurement) -> list[_Unplaced]:
+def _outcomes(m: Measurement) -> list[_Outcomes]:
     found = []
     for groups, ratios, unknown in _with_many_unknown(m):
         hits = groups.totals(m.selected * m.people)
-        found.append(_Unplaced(ratios, hits[1:], ratios.estimate.n, hits[0], unknown - hits[0]))
+        found.append(_Outcomes(ratios, hits[1:], ratios.estimate.n, hits[0], unknown - hits[0]))
     return found
 
 
 def _lowest_highest(hits: np.ndarray, trials: np.ndarray, rejected: float) -> float:
-    """How far these groups' highest rate can be brought down by adding whole rejected people."""
+    """How low these groups' highest rate can get by sharing out rejected people. By bisection."""
     low, high = 0.0, np.max(hits / np.maximum(trials, 1e-300), initial=0)
-    for _ in range(60 if high else 0):
+    if not high:
+        return high
+    for _ in range(60):
         middle = (low + high) / 2
         needed = np.ceil(np.maximum(hits / middle - trials, 0)).sum()
         low, high = (low, middle) if needed <= np.ceil(rejected - 1e-9) else (middle, high)
@@ -53,21 +63,25 @@ def _lowest_highest(hits: np.ndarray, trials: np.ndarray, rejected: float) -> fl
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _extremes(m: Measurement, is_greatest: bool) -> list[MetricResult]:
+    """At its greatest, a group gets all the selected unknown and its rivals get the rejected.
+
+    At its least, it gets the rejected, and the selected go to whichever rival they lift highest.
+    """
     figures = []
-    for ratios, hits, trials, chosen, rejected in m.shared(_unplaced):
+    for ratios, hits, trials, chosen, rejected in m.shared(_outcomes):
         assert ratios.bases is not None
         values = np.empty(len(hits))
         for code in range(len(hits)):
             rivals = ratios.bases & (np.arange(len(hits)) != code)
             if is_greatest:
-                own = (hits[code] + chosen) / (trials[code] + chosen)
+                rate = (hits[code] + chosen) / (trials[code] + chosen)
                 best = _lowest_highest(hits[rivals], trials[rivals], rejected)
             else:
-                own = hits[code] / (trials[code] + rejected)
+                rate = hits[code] / (trials[code] + rejected)
                 best = np.fmax.reduce(
                     (hits + chosen)[rivals] / (trials + chosen)[rivals], initial=0
                 )
-            values[code] = own / max(best, own if ratios.bases[code] else 0)
+            values[code] = rate / max(best, rate if ratios.bases[code] else 0)
         figures.append(MetricResult(ratios.attribute, ratios.keys, Estimate.exact(values, trials)))
     return figures
 
@@ -75,21 +89,22 @@ def _extremes(m: Measurement, is_greatest: bool) -> list[MetricResult]:
 _OVER = "that a group’s impact ratio could be, over every way to assign the unknown to the groups."
 
 
-@metric("Least impact ratio", f"The lowest {_OVER}", **_TRAITS)
+@metric("Least impact ratio", f"The lowest {_OVER}", of_decisions={}, table="unknown")
 def least_impact_ratio(m: Measurement) -> list[MetricResult]:
-    return _extremes(m, False)
+    return _extremes(m, is_greatest=False)
 
 
-@metric("Greatest impact ratio", f"The highest {_OVER}", **_TRAITS)
+@metric("Greatest impact ratio", f"The highest {_OVER}", of_decisions={}, table="unknown")
 def greatest_impact_ratio(m: Measurement) -> list[MetricResult]:
-    return _extremes(m, True)
+    return _extremes(m, is_greatest=True)
 
 
 @metric(
     "Unknown against known",
     "The selection rate of those whose group is unknown, over that of all the others.",
     undefined="nobody of a known group was selected",
-    **_TRAITS,
+    of_decisions={},
+    table="unknown",
 )
 def unknown_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for groups, _, _ in _with_many_unknown(m):

@@ -1,4 +1,11 @@
-"""The pairs of a table of queries, indexed once and counted under any scores."""
+"""Counts the pairs of rows that scores put in the wrong order, by the groups of the two rows.
+
+`PairIndex` sorts a table by query and label once, and then counts under any scores: for the audit,
+and at every step of a ranker's training. A short query's pairs are visited one by one. A long one
+is sorted by score and swept, in O(n log n). Blocks of whole queries run in parallel.
+
+A pair's *margin* is the better row's score less the worse row's. It is wrong if that is negative.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -34,17 +41,32 @@ class PairCounts(NamedTuple):
 
 
 class Window(NamedTuple):
-    """One block's pairs by their margin, the better row's score less the worse row's."""
+    """One block's pairs, counted by whether their margin is under, or inside, a range [low, high].
 
-    rows: np.ndarray | slice  # where the block's rows are in the caller's table
+    Attributes:
+        rows: Where the block's rows are in the caller's table.
+        groups: Their groups, with the unknown as the last code.
+        below: [better group, worse group], the pairs with a margin under `low`.
+        inside: The same for the pairs with a margin in the range.
+        as_better: [row, partner's group], the pairs in the range in which the row is the better.
+        as_worse: The same where it is the worse.
+    """
+
+    rows: np.ndarray | slice
     groups: np.ndarray
-    below: np.ndarray  # [better group, worse group]: margins under the window
+    below: np.ndarray
     inside: np.ndarray
-    as_better: np.ndarray  # [row, partner's group]: margins inside it
+    as_better: np.ndarray
     as_worse: np.ndarray
 
 
 class _Block(NamedTuple):
+    """Whole queries, sorted by query and label.
+
+    `levels` ranks each row's label within its query, from 0. Query q has the rows from `starts[q]`
+    to `starts[q + 1]`, and is swept if `is_long[q]`.
+    """
+
     rows: np.ndarray | slice
     levels: np.ndarray
     groups: np.ndarray
@@ -55,11 +77,20 @@ class _Block(NamedTuple):
 class PairIndex:
     """Every two rows of one query that have different labels.
 
-    `queries` are integer codes in any order, `groups` are codes below `n_groups` with -1 for
-    unknown. A count takes O(n log n) time for a query of n rows, and O(n) memory for each group.
+    A count takes O(n log n) time for a query of n rows, and O(n) memory for each group.
 
-    With `weights`[row, (as the better row, as the worse)], labels play no part: every two rows of a
-    query are a pair in both orders, and it counts as the product of their weights.
+    Args:
+        queries: int[rows], in any order.
+        labels: float[rows]. The row with the higher label is the better one.
+        groups: int[rows], codes below `n_groups`, with −1 for unknown.
+        n_groups: The number of known groups.
+        n_jobs: The threads to count with.
+        weights: For clicks, float[row, (as the better row, as the worse)]. Labels then play no part:
+            every two rows of a query are a pair in both orders, which counts as their weights' product.
+
+    Attributes:
+        size: The length of a group axis: `n_groups` + 1, with the unknown last.
+        pairs: [better group, worse group], the number of pairs.
     """
 
     def __init__(
@@ -127,7 +158,7 @@ class PairIndex:
 
     @property
     def has_few_pairs(self) -> bool:
-        """Whether `sum_listed` is worth its memory."""
+        """Whether the pairs are few enough for `sum_listed`, which stores them all."""
         is_short = not any(block.is_long.any() for block in self._blocks)
         return (
             self._weights is None
@@ -136,12 +167,13 @@ class PairIndex:
         )
 
     def sum_listed(self, values_of: Values, low: float, high: float) -> np.ndarray:
-        """By cell: the pairs under the window, those inside it, and their features' differences.
+        """Sum over a stored list of the pairs, which is made on first use and then serves every count.
 
-        The pairs are listed on first use, and from then on every count goes by that list.
+        Returns float[cell, 2 + features], where a cell is better group · size + worse group: the pairs
+        with a margin under `low`, those from `low` to `high`, and the latter's differences in features.
         """
         if self._listed is None:
-            self._listed = [(own.rows, _list_pairs(own, self.size)) for own in self._blocks]
+            self._listed = [(block.rows, _list_pairs(block, self.size)) for block in self._blocks]
 
         def sum_blocks(listed: list[_Listed], span: tuple[int, int]) -> np.ndarray:
             parts = []
@@ -155,7 +187,7 @@ class PairIndex:
         return sum(run_blocks(sum_blocks, self._listed, tasks, n_jobs=self._n_jobs), np.zeros(()))
 
     def _count_rows(self, block: _Block, scores: np.ndarray) -> tuple[PairCounts, PairCounts]:
-        """Each row's own pairs by [row, partner's group], as the better row and as the worse."""
+        """Each row's pairs by [row, partner's group]: as the better row, and as the worse."""
         every, not_right, tied = (
             self._window(block, scores, low, high)
             for low, high in [(-np.inf, np.inf), (-np.inf, 0), (0, 0)]
@@ -174,16 +206,26 @@ class PairIndex:
             return _weighted_window(block, scores, weights, low, high, self.size)
         below, inside = np.zeros((2, self.size, self.size), np.int64)
         as_better, as_worse = np.zeros((2, len(scores), self.size), np.int32)
-        kernels.count_directly(scores, *block[1:], low, high, below, inside, as_better, as_worse)
+        _, levels, groups, starts, is_long = block
+        kernels.count_directly(
+            scores, levels, groups, starts, is_long, low, high, below, inside, as_better, as_worse
+        )
         for query in np.flatnonzero(block.is_long):
             rows = slice(block.starts[query], block.starts[query + 1])
-            own, levels, groups = scores[rows], block.levels[rows], block.groups[rows]
-            ascending = np.argsort(own)
-            under, as_better[rows] = _sweep(own, levels, groups, ascending, low, high, self.size)
+            values, levels, groups = scores[rows], block.levels[rows], block.groups[rows]
+            ascending = np.argsort(values)
+            under, as_better[rows] = _sweep(values, levels, groups, ascending, low, high, self.size)
             # With the scores negated and the rows reversed, the better rows pass for worse ones.
-            mirrored = (-own[::-1], levels[::-1].copy(), groups[::-1].copy())
-            order = len(own) - 1 - ascending[::-1]
-            as_worse[rows] = _sweep(*mirrored, order, low, high, self.size)[1][::-1]
+            _, mirrored = _sweep(
+                -values[::-1],
+                levels[::-1].copy(),
+                groups[::-1].copy(),
+                len(values) - 1 - ascending[::-1],
+                low,
+                high,
+                self.size,
+            )
+            as_worse[rows] = mirrored[::-1]
             below += under
             kernels.add_to_cells(as_better[rows], groups, inside)
         return Window(block.rows, block.groups, below, inside, as_better, as_worse)
@@ -192,15 +234,19 @@ class PairIndex:
 def _weighted_window(
     block: _Block, scores: np.ndarray, weights: np.ndarray, low: float, high: float, size: int
 ) -> Window:
+    """`PairIndex._window` for weighted pairs."""
     groups, below = block.groups, np.zeros((size, size))
     as_better, as_worse = np.zeros((2, len(scores), size))
-    weighted.weigh_directly(scores, weights, *block[2:], low, high, below, as_better, as_worse)
+    weighted.weigh_directly(
+        scores, weights, groups, block.starts, block.is_long, low, high, below, as_better, as_worse
+    )
 
     def partners(rows: np.ndarray, sign: int, limit: float, inclusive: bool) -> np.ndarray:
-        """With the scores negated, the better rows pass for worse ones."""
+        """[row, partner's group]: pairs with a margin up to `limit`. Sign −1: as the worse row."""
         sums, side = np.zeros((len(rows), size)), int(sign > 0)
-        lined_up = sign * scores[rows], weights[rows, side], groups[rows]
-        weighted.weigh_by_sweep(*lined_up, limit, inclusive, sums)
+        weighted.weigh_by_sweep(
+            sign * scores[rows], weights[rows, side], groups[rows], limit, inclusive, sums
+        )
         return sums * weights[rows, 1 - side, None]
 
     for query in np.flatnonzero(block.is_long):
@@ -215,10 +261,12 @@ def _weighted_window(
 
 
 def _by_group(sums: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.bincount(groups, own, sums.shape[1]) for own in sums.T])
+    """From [row, partner's group] to [row's group, partner's group]."""
+    return np.column_stack([np.bincount(groups, column, sums.shape[1]) for column in sums.T])
 
 
 def _list_pairs(block: _Block, size: int) -> np.ndarray:
+    """uint32[3, pairs]: each pair's better row, its worse row and its cell."""
     count = kernels.list_pairs(block.levels, block.starts, np.empty((3, 0), np.uint32))
     pairs = np.empty((3, count), np.uint32)
     kernels.list_pairs(block.levels, block.starts, pairs)
@@ -238,13 +286,13 @@ def _sweep(
     """One long query's pairs under the window by cell, and inside it by [better row, group]."""
     descending = ascending[::-1]
     places, n_buckets = kernels.place_in_buckets(levels, groups)
-    lined_up = (scores.take(descending), places.take(descending, axis=0), n_buckets)
+    falling, places = scores.take(descending), places.take(descending, axis=0)
     below, counts = np.zeros((size, size), np.int64), np.zeros((len(scores), size), np.int32)
     if low > -np.inf:
-        kernels.count_by_sweep(*lined_up, low, False, counts)
+        kernels.count_by_sweep(falling, places, n_buckets, low, False, counts)
         kernels.add_to_cells(counts, groups.take(descending), below)
         np.negative(counts, out=counts)
-    kernels.count_by_sweep(*lined_up, high, True, counts)
+    kernels.count_by_sweep(falling, places, n_buckets, high, True, counts)
     positions = np.empty_like(ascending)
     positions[descending] = np.arange(len(scores))
     return below, counts.take(positions, axis=0)
@@ -282,7 +330,7 @@ def _cut_blocks(
     blocks = []
     for first, last in pairwise(cuts):
         span = slice(starts[first], starts[last])
-        own_starts = starts[first : last + 1] - span.start
+        offsets = starts[first : last + 1] - span.start
         rows = span if order is None else order[span]
-        blocks.append(_Block(rows, levels[span], groups[span], own_starts, is_long[first:last]))
+        blocks.append(_Block(rows, levels[span], groups[span], offsets, is_long[first:last]))
     return blocks

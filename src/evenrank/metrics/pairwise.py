@@ -25,14 +25,30 @@ class Rate(NamedTuple):
     cells: list[Cell]
 
 
+class RateMetric(NamedTuple):
+    """The texts with which a constraint's rates are registered as a metric."""
+
+    name: str
+    title: str
+    definition: str
+
+
 class PairwiseCriterion(NamedTuple):
-    """The rates to hold equal among a number of groups, and the words of its gap's metric."""
+    """One pairwise constraint.
+
+    Attributes:
+        rates: From the number of groups to the rates that should be equal.
+        compares: Words for those rates, in the definition of the gap.
+        sentence: The template that states the gap; see `MetricResult.sentence`.
+        rate_metric: For rates that are not plain pairwise errors, their metric.
+        uses_labels: If False, its counts come from `parity_index` and `mirror_parity`.
+    """
 
     rates: Callable[[int], list[Rate]]
     compares: str
     sentence: str
-    own_rates: tuple[str, str, str] | None = None  # their metric's name, title and definition
-    uses_labels: bool = True  # if not, its counts come from `parity_index` and `mirror_parity`
+    rate_metric: RateMetric | None = None
+    uses_labels: bool = True
 
 
 def _marginal(n_groups: int) -> list[Rate]:
@@ -77,7 +93,7 @@ CONSTRAINTS = {
         _cross_group,
         "the outranked rates",
         "{highest_versus} outranks {highest_group} in {highest_rate:.0%} of the pairs between them",
-        ("outranked_rate", "Outranked rate", _OUTRANKED),
+        RateMetric("outranked_rate", "Outranked rate", _OUTRANKED),
         uses_labels=False,
     ),
     "symmetric": PairwiseCriterion(
@@ -85,7 +101,7 @@ CONSTRAINTS = {
         "the symmetric errors",
         "errors for and against {highest_group} add up to {highest_rate:.0%}, and those of "
         "{lowest_group} to {lowest_rate:.0%}",
-        ("symmetric_error", "Symmetric error", _SYMMETRIC),
+        RateMetric("symmetric_error", "Symmetric error", _SYMMETRIC),
     ),
 }
 
@@ -93,19 +109,20 @@ CONSTRAINTS = {
 def parity_index(
     queries: np.ndarray, groups: np.ndarray, n_groups: int, *, n_jobs: int | None = 1
 ) -> PairIndex:
-    """Every two rows of one query from different groups, with the higher code as the better row."""
+    """Index every two rows of one query from different groups. The higher code counts as better."""
     return PairIndex(queries, groups, groups, n_groups, n_jobs=n_jobs)
 
 
 def continuous_indexes(
     queries: np.ndarray, labels: np.ndarray, attribute: np.ndarray, n_jobs: int | None
 ) -> list[PairIndex]:
-    """Pairs by label among equal attributes, by attribute, and by attribute among equal labels.
+    """The three indexes that, with the plain one, give the errors by a continuous attribute.
 
-    Three orders are involved, but counts over two suffice. Among pairs that differ in both label
-    and attribute, let A be those scored against the label and B against the attribute. With e⁺ and
-    e⁻ the errors where the better row has the larger and the smaller attribute, and N⁻ the pairs
-    of the second kind, A = e⁺ + e⁻ and B = e⁺ + N⁻ − e⁻.
+    They hold the pairs by label among equal attributes, by attribute, and by attribute among equal
+    labels. Three orders are involved (label, attribute and score), but counts over two suffice.
+    Among pairs that differ in both label and attribute, let A be those scored against the label and
+    B those against the attribute. Let e⁺ and e⁻ be the errors where the better row has the larger and
+    the smaller attribute, and N⁻ the pairs of the second kind. Then A = e⁺ + e⁻ and B = e⁺ + N⁻ − e⁻.
     """
     orders = [
         (_subdivide(queries, attribute), labels),

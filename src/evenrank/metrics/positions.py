@@ -1,4 +1,8 @@
-"""Where rows stand in their lists, averaged over every order of tied rows."""
+"""Where rows stand in their lists, and what each place is worth.
+
+Ties are not broken: a row's figure is its mean over every order of the rows that it ties with.
+Two rows that tie for the last place of a top k are each half selected.
+"""
 
 from functools import cached_property
 
@@ -10,7 +14,7 @@ from evenrank.limits import MAX_POSITION
 
 
 def position_weights(positions: np.ndarray) -> np.ndarray:
-    """How much each position, from 1, is seen."""
+    """The exposure of each position, counted from 1: 1 / log₂(1 + position), as in DCG."""
     return 1 / np.log2(1 + positions)
 
 
@@ -20,14 +24,24 @@ def discounts(length: int) -> np.ndarray:
 
 
 class Placement:
-    """Each query's rows by falling score. A score of −inf marks a row that is in no list.
+    """The places of all rows in their lists, with ties.
 
-    `queries` holds codes below `n_queries`. A run of tied rows shares the places from `first`
-    up to, but not including, `last`, counted from 0. Both arrays follow `order`. If
-    `positional`, a score is minus the row's position, at which its run of ties begins.
+    Args:
+        queries: int[rows], codes below `n_queries`.
+        scores: float[rows]. Higher comes first, and −inf marks a row that is in no list.
+        n_queries: The number of lists.
+        positional: Whether a score is minus the row's position, so that gaps stay open. A run of
+            ties then begins at that position.
+
+    Attributes:
+        order: The numbers of the listed rows, by query and then by falling score.
+        first: Along `order`, the first place of the row's run of ties, counted from 0.
+        last: Along `order`, the place after the end of that run.
+        lengths: int[lists], the listed rows of each.
+        is_part: Whether these are parts of longer lists, whose other rows hold the places between.
     """
 
-    is_part = False  # of longer lists, whose other rows hold the places between these
+    is_part = False
 
     def __init__(
         self, queries: np.ndarray, scores: np.ndarray, n_queries: int, positional: bool = False
@@ -49,7 +63,7 @@ class Placement:
             self.first, self.last = self.first + shift, self.last + shift
 
     def part(self, rows: np.ndarray, queries: np.ndarray, n_queries: int) -> "Placement":
-        """Some `rows`, with their `queries` numbered anew, at the places that they have here."""
+        """The placement of some `rows`, which keep their places. `queries` numbers their lists anew."""
         places = self._place_in_order[rows]
         listed = np.flatnonzero(places >= 0)
         part = object.__new__(Placement)
@@ -73,11 +87,12 @@ class Placement:
 
     @cached_property
     def pool_sizes(self) -> np.ndarray:
-        """Each query's rows, in its list or not."""
+        """Each query's candidates, listed or not."""
         return np.bincount(self.queries, minlength=self.n_queries)
 
     @cached_property
     def longest(self) -> int:
+        """The last place that any row holds, counted from 1."""
         return int(self.last.max(initial=0))
 
     def selected(self, k: int) -> np.ndarray:
@@ -85,7 +100,7 @@ class Placement:
         return self._average(np.ones(min(k, self.longest)))
 
     def places(self, k: int) -> np.ndarray:
-        """The rows in each query's top k."""
+        """The number of rows in each query's top k."""
         return self.per_query(self.selected(k)) if self.positional else np.minimum(self.lengths, k)
 
     def near_cut(self, k: int) -> np.ndarray:
@@ -105,6 +120,7 @@ class Placement:
         return values - (self.per_query(values) / np.maximum(self.pool_sizes, 1))[self.queries]
 
     def _average(self, place_weights: np.ndarray) -> np.ndarray:
+        """float[rows]: the mean weight of the places in each row's run of ties. 0 if it is unlisted."""
         running = np.concatenate([[0.0], np.cumsum(place_weights)])
         held = running.take(self.last, mode="clip") - running.take(self.first, mode="clip")
         weights = np.zeros(len(self.queries))
@@ -113,7 +129,11 @@ class Placement:
 
 
 def ranks_as_positions(lists: Candidates, k: int) -> np.ndarray | None:
-    """Ranks from 0 or 1 as positions, if some row of the top k then stands below its place."""
+    """The ranks read as positions from 1, if that reading differs from taking them as an order.
+
+    It differs if the ranks have gaps, so that closing them moves some row of a top k up. Ranks may
+    count from 0 or 1. Returns None if there are no such gaps, or the ranks cannot be places.
+    """
     if lists.positions is not None or lists.ranks is None or (lowest := lists.ranks.min()) < 0:
         return None
     queries, positions = lists.queries, np.floor(lists.ranks) + (lowest < 1)
@@ -136,6 +156,7 @@ def ranks_as_positions(lists: Candidates, k: int) -> np.ndarray | None:
 
 
 def _listed_in_order(queries: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The numbers of the listed rows, by query and falling score. Sorted input skips the sort."""
     listed = np.flatnonzero(scores > -np.inf)
     queries, scores = queries[listed], scores[listed]
     falls = (queries[1:] == queries[:-1]) & (scores[1:] <= scores[:-1])

@@ -1,57 +1,121 @@
-"""What describes a metric, and the figures that it yields."""
+"""The registry of metrics: `Metric` describes one, and `MetricResult` holds what it measured."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from evenrank.data.groups import Groups
-from evenrank.metrics.intervals import Estimate, difference
-from evenrank.reasons import group_name
+from evenrank.metrics.intervals import Bounds, Estimate, difference
+from evenrank.reasons import Reason, group_name
 from evenrank.reasons import within as within  # BRIDGE
 
-Key = tuple[str | None, str | None]  # group, versus
-OVERALL: Sequence[Key] = [(None, None)]
+if TYPE_CHECKING:
+    from evenrank.metrics.measurement import Measurement
+
+Key = tuple[str | None, str | None]  # names a cell: (group, versus)
+OVERALL: Sequence[Key] = [(None, None)]  # the keys of a figure with one cell and no group
+
+Compute = Callable[["Measurement"], Iterable["MetricResult"]]
+Words = Mapping[str, str | float | None]  # the fields that a metric's sentence can use
+Best = Literal["high", "low", "one"]
+
+
+class DecisionWords(TypedDict, total=False):
+    """The texts of a metric that differ for a table of decisions, which has no top k."""
+
+    title: str
+    definition: str
+    undefined: str
+    sentence: str
+    column: str
+
+
+class Traits(TypedDict, total=False):
+    """The keywords of `@metric`. `Metric` describes them."""
+
+    undefined: str
+    best: Best
+    threshold: str
+    sentence: str | Callable[[Words], str]
+    needs_pool: bool
+    needs_catalogue: bool
+    on_request: bool
+    of_lists: bool
+    table: str | None
+    column: str
+    in_brief: bool
+    of_market: bool
+    names_worst: bool
+    by_segment: bool
+    of_clicks: bool
+    is_test: bool
+    of_decisions: DecisionWords
 
 
 @dataclass(frozen=True)
 class Metric:
-    """All that is known about a metric. In its words, {k} stands for the length of a list."""
+    """A metric's computation, texts and traits. In the texts, {k} stands for the list length.
+
+    Attributes:
+        name: Its name in findings and in `checks=`.
+        compute: Yields its figures, or none if the lists lack what it needs.
+        title: Its name in reports.
+        definition: A sentence or two for a report's appendix.
+        undefined: The usual reason why a cell has no value.
+        best: Which values are good: high ones, low ones, or those near 1.
+        threshold: The keyword of the target that bounds it, if any.
+        sentence: States a cell's value: a template, or a function of the same fields. See
+            `MetricResult.sentence` for those.
+        needs_pool: Whether it divides by all the candidates, so that truncated lists flatter it.
+        needs_catalogue: Whether it has to know every provider, also those that got nothing.
+        on_request: Whether it is measured only for a target that names it.
+        of_lists: Whether it depends on the lists. If not, it is the same for a baseline.
+        table: The report's table of groups that shows it, if any.
+        column: Its heading in the terminal's table of groups, if it is there.
+        in_brief: Whether it is among the few figures that are shown before and after.
+        of_market: Whether it is a fact about providers or items, which has no interval.
+        names_worst: Whether it has a single cell, whose group is whoever fares worst.
+        by_segment: Whether its bound must also hold within each segment.
+        of_clicks: Whether weighted clicks can estimate it, as they can any sum of labels.
+        is_test: Whether it is a test statistic, whose change from a baseline means nothing.
+        of_decisions: None if it needs a top k. Otherwise, the texts that differ for decisions.
+    """
 
     name: str
-    compute: Callable[[Any], Iterable["MetricResult"]]  # takes a Measurement
+    compute: Compute
     title: str
     definition: str
-    undefined: str = "the group has no candidates"  # why a cell might have no value
-    best: Literal["high", "low", "one"] = "high"
-    threshold: str | None = None  # the field of `Target` that bounds it
-    sentence: str | Callable[[dict[str, Any]], str] = "the {subject} is {value:.2f}"
-    needs_pool: bool = False  # says nothing of lists that hide who was passed over
-    needs_catalogue: bool = False  # has to know every provider, also those that got nothing
-    on_request: bool = False  # measured only for a target that names it
-    of_lists: bool = True  # if not, it is the same for every system
-    table: str | None = "other"  # the report's table of groups that has it
-    column: str | None = None  # its heading in the terminal's table of groups
-    in_brief: bool = False  # among the few figures that are shown before and after
-    of_market: bool = False  # a fact about providers or items, which has no interval
-    names_worst: bool = False  # its one figure has for its group whoever fares worst
-    by_segment: bool = True  # whether its bound must also hold within each segment
-    of_clicks: bool = True  # whether weighted clicks estimate it, as they do any sum of labels
-    is_test: bool = False  # a statistic whose change from a baseline means nothing
-    # If it does not need a top k: the words that differ where a decision takes that one's place.
-    of_decisions: Mapping[str, Any] | None = None
+    undefined: str = "the group has no candidates"
+    best: Best = "high"
+    threshold: str | None = None
+    sentence: str | Callable[[Words], str] = "the {subject} is {value:.2f}"
+    needs_pool: bool = False
+    needs_catalogue: bool = False
+    on_request: bool = False
+    of_lists: bool = True
+    table: str | None = "other"
+    column: str | None = None
+    in_brief: bool = False
+    of_market: bool = False
+    names_worst: bool = False
+    by_segment: bool = True
+    of_clicks: bool = True
+    is_test: bool = False
+    of_decisions: DecisionWords | None = None
 
     def worded(self, k: int | None) -> "Metric":
-        """With the words for a decision if `k` is None."""
+        """The metric itself, or with its texts for a table of decisions if `k` is None."""
         return self._for_decisions if k is None else self
 
     @cached_property
     def _for_decisions(self) -> "Metric":
-        return replace(self, **self.of_decisions or {})
+        return self if self.of_decisions is None else replace(self, **self.of_decisions)
 
     def titled(self, k: int | None, *, mid_sentence: bool = False) -> str:
+        """The title with `k` filled in. Mid-sentence it starts in lower case, unless an acronym."""
         text = self.worded(k).title.format(k=k)
         return text[0].lower() + text[1:] if mid_sentence and text[1].islower() else text
 
@@ -59,10 +123,10 @@ class Metric:
 METRICS: dict[str, Metric] = {}
 
 
-def metric(title: str, definition: str, **traits: Any) -> Callable[[Any], Any]:
-    """Register a function from a `Measurement` to figures, as the metric of its name."""
+def metric(title: str, definition: str, **traits: Unpack[Traits]) -> Callable[[Compute], Compute]:
+    """A decorator that registers a function as the metric of the same name."""
 
-    def register(compute: Any) -> Any:
+    def register(compute: Compute) -> Compute:
         METRICS[compute.__name__] = Metric(compute.__name__, compute, title, definition, **traits)
         return compute
 
@@ -71,63 +135,92 @@ def metric(title: str, definition: str, **traits: Any) -> Callable[[Any], Any]:
 
 @dataclass(frozen=True)
 class MetricResult:
-    """One metric over some cells. `rates` is the figure whose cells it compares."""
+    """A figure: one metric over some cells, which are usually the groups of one attribute.
+
+    Attributes:
+        attribute: The column that the groups come from. None for an overall figure.
+        keys: Each cell's (group, versus).
+        estimate: The cells' values and intervals.
+        category: The category of items that it is about, if any.
+        rates: For a ratio to the reference or a gap, the figure whose cells it compares.
+        undefined: Why a cell has no value, in place of the metric's usual reason.
+        judged: Whether the metric's threshold applies to it.
+        metric: The metric's name, which `Measurement.figures` fills in.
+        between: For a figure whose keys are pairs of groups, the figure of the single groups.
+        tie_range: Each cell's least and greatest value over all orders of tied rows. A check
+            passes only if this whole range does. None if the mean over those orders is judged.
+        doubt: Why it cannot pass, whatever its value.
+        reference: The group that ratios are against.
+        bases: bool[cells], the groups from which the reference was chosen.
+        leads: For each compared group outside `bases`, the lowest rate of any group over its own.
+            NaN for the other cells.
+    """
 
     attribute: str | None
     keys: Sequence[Key]
     estimate: Estimate
     category: str | None = None
     rates: "MetricResult | None" = None
-    undefined: str | None = None  # in place of the metric's own reason
-    judged: bool = True  # whether the metric's threshold applies to it
+    undefined: Reason | None = None
+    judged: bool = True
     metric: str = ""
-    between: "MetricResult | None" = None  # the figure whose cells its keys pair up
-    worst_case: float | None = None  # an exact value, if the ties at the cut fall badly
-    doubt: str | None = None  # why it cannot pass, whatever its value
-    reference: str | None = None  # the group that ratios are against
-    bases: np.ndarray | None = None  # whether each cell could have been that group
-    leads: Estimate | None = None  # for the others, the lowest rate of any group over their own
+    between: "MetricResult | None" = None
+    tie_range: Bounds | None = None
+    doubt: Reason | None = None
+    reference: str | None = None
+    bases: np.ndarray | None = None
+    leads: Estimate | None = None
 
     @classmethod
     def by_group(
-        cls, groups: Groups, estimate: Estimate, category: str | None = None
+        cls,
+        groups: Groups,
+        estimate: Estimate,
+        category: str | None = None,
+        tie_range: Bounds | None = None,
     ) -> "MetricResult":
-        return cls(groups.attribute, [(name, None) for name in groups.names], estimate, category)
+        """A figure with a cell for each group."""
+        keys = [(name, None) for name in groups.names]
+        return cls(groups.attribute, keys, estimate, category, tie_range=tie_range)
 
     @property
     def identity(self) -> tuple[str | None, ...]:
+        """What pairs it with the same figure of a baseline."""
         key = OVERALL[0] if METRICS[self.metric].names_worst else self.keys[0]
         return self.metric, self.attribute, *key, self.category
 
-    def compared(self, estimate: Estimate) -> "MetricResult":
-        """A figure over the same cells that compares this one's."""
-        return replace(self, estimate=estimate, rates=self)
-
     def change_from(self, before: "MetricResult") -> "MetricResult":
+        """This figure less a baseline's, with a paired interval. No threshold applies to it."""
         change = difference(self.estimate, before.estimate)
-        return replace(self, estimate=change, judged=False, rates=None, leads=None)
+        return replace(self, estimate=change, judged=False, rates=None, leads=None, tie_range=None)
 
     def sentence(self, cell: int, k: int | None) -> str:
-        """What a cell that has a value says, in its metric's words."""
-        words = {
+        """State the value of a defined cell, in its metric's words.
+
+        The metric's template can use k, value, category, subject, group and versus. If the figure
+        has `rates`, it can also use lowest_rate, lowest_group and lowest_versus, and the same for
+        highest, which are about the other cells of those rates.
+        """
+        value = self.estimate.value[cell]
+        words: dict[str, str | float | None] = {
             "k": k,
-            "value": self.estimate.value[cell],
+            "value": value,
             "category": self.category,
             "subject": subject(self.metric, self.attribute, self.keys[cell][0], self.category, k),
             **self._named("", self.keys[cell]),
         }
+        record = METRICS[self.metric].worded(k)
         if (rates := self.rates) is not None:
             values = rates.estimate.value
             rising = [at for at in np.argsort(values, kind="stable") if not np.isnan(values[at])]
             others = [at for at in rising if rates.keys[at] != self.keys[cell]] or rising
             for end, at in [("lowest_", others[0]), ("highest_", others[-1])]:
                 words |= {f"{end}rate": values[at], **self._named(end, rates.keys[at])}
-        record = METRICS[self.metric].worded(k)
-        if self.reference is not None and words["value"] == 1:
-            name = record.titled(k, mid_sentence=True)
-            if words["highest_rate"] > values[cell]:
-                return f"{words['group']} is the reference of the {name}"
-            return f"{words['group']} is not behind {words['highest_group']} in {name}"
+            if self.reference is not None and value == 1:
+                title = record.titled(k, mid_sentence=True)
+                if values[others[-1]] > values[cell]:
+                    return f"{words['group']} is the reference of the {title}"
+                return f"{words['group']} is not behind {words['highest_group']} in {title}"
         if self.reference is not None:
             words |= self._named("highest_", (self.reference, None))
         template = record.sentence
@@ -141,7 +234,7 @@ class MetricResult:
 def subject(
     name: str, attribute: str | None, group: str | None, category: str | None, k: int | None
 ) -> str:
-    """Which figure is meant, for the middle of a sentence."""
+    """Words that identify a figure of the metric `name`, for the middle of a sentence."""
     title = METRICS[name].titled(k, mid_sentence=True)
     if attribute is None:
         return title if group is None else f"{title} for “{group}”"

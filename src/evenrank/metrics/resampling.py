@@ -1,7 +1,8 @@
-"""A seeded bootstrap over per-unit sums, and the interval of a bounded mean.
+"""A seeded cluster bootstrap over per-unit sums, and the interval of a bounded mean.
 
-A mean's resampled variance gives its effective sample size, and the interval is Clopper and
-Pearson's at that size, widened by Student's t when few units hold the cell.
+Rows are summed by unit (a list, user or person) and by cell (usually a group), and the units are
+resampled. A mean's resampled variance gives its effective sample size. Its interval is Clopper
+and Pearson's at that size, widened by Student's t when few units hold the cell.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,14 @@ _ROUNDING = 1e-12
 
 
 class DrawLayer(NamedTuple):
-    """One way to resample: `draws[unit, resample]` copies of the rows of each unit."""
+    """One way to resample the rows.
+
+    Attributes:
+        units: int[rows], each row's unit.
+        draws: float32[unit, resample], how many times each unit is drawn.
+        sign: 1 if this layer's variance is added to the others', and −1 if it is subtracted.
+        splits_lists: Whether the rows of one list can be in different units.
+    """
 
     units: np.ndarray
     draws: np.ndarray
@@ -30,7 +38,7 @@ class DrawLayer(NamedTuple):
     splits_lists: bool
 
     def sums(self, amounts: np.ndarray, cells: np.ndarray | int, n_cells: int) -> np.ndarray:
-        """Sum amounts[row] by [unit, cell], leaving out the unknown cell."""
+        """float[unit, cell]: the sums of amounts[row]. Rows whose cell is −1 are left out."""
         slots = self.units * (n_cells + 1)
         slots += cells + 1
         sums = np.bincount(slots, amounts, len(self.draws) * (n_cells + 1))
@@ -38,9 +46,13 @@ class DrawLayer(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """A total that is fixed by a cut-off: one more row above it pushes one at the margin below.
+    """Corrects the bootstrap for a total that a cut-off fixes, such as the k places of a list.
 
-    `excess` is what each row takes beyond the average, and `margin` weighs the rows near the cut.
+    Drawing a row above the cut again pushes a row at the margin below it.
+
+    Attributes:
+        excess: float[rows], what each row takes beyond the average of its list.
+        margin: float[rows], a weight that is high for the rows near the cut.
     """
 
     excess: np.ndarray
@@ -55,7 +67,7 @@ def draw_layer(
     sign: int = 1,
     splits_lists: bool = False,
 ) -> DrawLayer:
-    """Resample rows by owner, where `owners` holds each row's code."""
+    """Draw the resamples of a layer in which each owner is a unit. `owners` is int[rows]."""
     present = np.flatnonzero(np.bincount(owners))
     size = min(len(present), MOST_UNITS)
     unit_of = np.zeros(present[-1] + 1, np.intp)
@@ -67,19 +79,23 @@ def draw_layer(
 
 @dataclass(frozen=True)
 class Resampler:
-    """Every figure from one resampler shares its draws, so any two can be compared as a pair.
+    """Computes means and shares with intervals. Its figures share their draws, and so can be paired.
 
-    With `persons` (a code for each row), the rows of one person together weigh as one. With
-    `counts`, a row weighs as that many.
+    Attributes:
+        layers: The ways to resample, whose variances are combined.
+        persons: int[rows]. If given, the rows of one person together weigh as one.
+        counts: float[rows]. If given, a row weighs as that many.
+        errors: float[position, resample], draws of the error in the logarithm of each estimated
+            propensity.
     """
 
     layers: Sequence[DrawLayer]
     persons: np.ndarray | None = None
     counts: np.ndarray | None = None
-    errors: np.ndarray | None = None  # [position, resample], of estimated propensities' logarithms
+    errors: np.ndarray | None = None
 
     def once(self, counted: np.ndarray) -> np.ndarray:
-        """The weight of each row among those that are counted."""
+        """float[rows]: each row's weight, given which rows are `counted`. The others weigh 0."""
         if self.counts is not None:
             return counted * self.counts
         if self.persons is None:
@@ -96,9 +112,16 @@ class Resampler:
         cut: Cut | None = None,
         drift: np.ndarray | None = None,
     ) -> Estimate:
-        """Each group's mean of values from 0 to `top`, or the overall mean. NaN is left out.
+        """Each group's mean, or the overall mean.
 
-        `drift`[position, cell] is the slope of the values' total in a propensity's logarithm.
+        Args:
+            values: float[rows], from 0 to `top`. A row with NaN is left out.
+            groups: The rows' groups. None gives one cell for all rows.
+            weights: float[rows], for a weighted mean.
+            top: The largest possible value, which bounds the interval.
+            cut: The cut-off that produced the values, if any.
+            drift: float[position, cell], the slope of the values' total in the logarithm of each
+                estimated propensity.
         """
         cells, n_cells = (0, 1) if groups is None else (groups.codes, len(groups.names))
         counted = ~np.isnan(values)
@@ -119,7 +142,7 @@ class Resampler:
         return self.proportion(sums, drift=slopes).scaled(top)
 
     def share(self, amounts: np.ndarray, groups: Groups, *, of_all: bool = False) -> Estimate:
-        """Each group's share of the amounts that fall to known groups, or `of_all` of them."""
+        """Each group's share of Σ amounts[row] over known groups, or over all rows if `of_all`."""
         sums = []
         for layer in self.layers:
             hits = layer.sums(amounts, groups.codes, len(groups.names))
@@ -137,8 +160,7 @@ class Resampler:
         Drawing a row again repeats its pairs in full, so that layer's deviations are doubled.
         `drift` has the slopes of both sums in the logarithm of each estimated propensity.
         """
-        n = np.maximum(sums[0].trials.sum(axis=0), 0)  # A few weighted pairs can total under 0.
-        value = np.where(n > 0, np.clip(sums[0].hits.sum(axis=0) / n, 0, 1), np.nan)
+        value, n = sums[0].quotients()
         is_mixed = np.minimum(value, 1 - value) > _ROUNDING
         replicates, units = [], []
         for layer, (hits, trials, moved) in zip(self.layers, sums, strict=True):
@@ -164,17 +186,36 @@ class Resampler:
         return replace(estimate, bounds=bounds)
 
 
+class Counting(Resampler):
+    """For an exact audit: all rows are one unit, and a mean is a fact with no interval."""
+
+    @classmethod
+    def of(
+        cls, n_rows: int, persons: np.ndarray | None = None, counts: np.ndarray | None = None
+    ) -> "Counting":
+        return cls([_one_unit(n_rows, splits_lists=False)], persons, counts)
+
+    def proportion(
+        self, sums: Sequence["Sums"], *, of_pairs: bool = False, drift: "Sums | None" = None
+    ) -> Estimate:
+        return Estimate.exact(*sums[0].quotients())
+
+
 class Independent(Resampler):
-    """People who owe nothing to one another, so that a rate's interval is exact with no draws."""
+    """For people who are independent trials: a rate's interval is binomial, and needs no draws."""
 
     @classmethod
     def of(cls, n_rows: int, counts: np.ndarray | None) -> "Independent":
-        return cls([DrawLayer(np.zeros(n_rows, np.intp), np.empty((1, 0)), 1, True)], None, counts)
+        return cls([_one_unit(n_rows, splits_lists=True)], None, counts)
 
     def proportion(
         self, sums: Sequence["Sums"], *, of_pairs: bool = False, drift: "Sums | None" = None
     ) -> Estimate:
         return binomial(sums[0].hits[0], sums[0].trials[0])
+
+
+def _one_unit(n_rows: int, *, splits_lists: bool) -> DrawLayer:
+    return DrawLayer(np.zeros(n_rows, np.intp), np.empty((1, 0)), 1, splits_lists)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -190,14 +231,24 @@ def binomial(hits: np.ndarray, trials: np.ndarray) -> Estimate:
 
 
 class Sums(NamedTuple):
-    """One layer's [unit, cell] sums. `moved` hits go to other units when a unit is drawn again."""
+    """One layer's sums, each float[unit, cell].
+
+    `moved` are the hits that a unit takes from the others when it is drawn again; see `Cut`.
+    """
 
     hits: np.ndarray
     trials: np.ndarray
     moved: np.ndarray | float = 0.0
 
+    @np.errstate(divide="ignore", invalid="ignore")
+    def quotients(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell: Σ hits / Σ trials, or NaN if there are no trials, and Σ trials."""
+        n = np.maximum(self.trials.sum(axis=0), 0)  # A few weighted pairs can total under 0.
+        return np.where(n > 0, np.clip(self.hits.sum(axis=0) / n, 0, 1), np.nan), n
+
 
 def _totals(sums: np.ndarray, layer: DrawLayer) -> np.ndarray:
+    """float[cell, resample]: the totals of sums[unit, cell] under each resample."""
     totals = np.zeros((sums.shape[1], layer.draws.shape[1]))
     add_resampled(np.array(sums, np.float64, order="C"), layer.draws, totals)
     return totals
@@ -230,6 +281,7 @@ def _effective_size(estimate: Estimate, sums: Sums, units: np.ndarray) -> np.nda
 def _clopper_pearson(
     value: np.ndarray, size: np.ndarray, freedom: np.ndarray | float, alpha: float
 ) -> Bounds:
+    """The interval at `size` trials, shrunk by (z / t)² for few degrees of `freedom`."""
     tail = alpha / 2
     size = size * (ndtri(tail) / stdtrit(np.maximum(freedom, 0.5), tail)) ** 2
     hits, misses = value * size, (1 - value) * size

@@ -1,17 +1,18 @@
-"""The usual tests of whether two groups' selection rates differ."""
+"""Tests of whether two groups' selection rates differ: the pooled z test and Fisher's exact test."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-# In standard deviations: where a table's chance is below any float, and where it adds no digit.
+# Distances from the mean, in standard deviations. Beyond the first, a table's probability is below
+# any float. Beyond the second, it adds no digit to a p-value.
 _VANISHING, _NEGLIGIBLE = 40, 9
 SMALLEST_P = 1e-300  # A p-value is never 0, even where a float cannot hold it.
 
 
 class TwoByTwo(NamedTuple):
-    """A group's selected and its size, and the same of the group that it is compared with."""
+    """Arrays of 2×2 tables: a group's selected and its size, and the same for a base group."""
 
     hits: np.ndarray
     trials: np.ndarray
@@ -38,7 +39,11 @@ def pooled_z(tables: TwoByTwo) -> np.ndarray:
 
 
 def fisher_p(hits: int, trials: int, base_hits: int, base_trials: int) -> float:
-    """Two-sided: the chance of a table with these margins that is no likelier than this one."""
+    """Fisher's two-sided p-value: the total chance of the tables no likelier than this one.
+
+    Only the tables near enough to matter are summed, so large counts stay quick. NaN if either
+    group is empty.
+    """
     if not (trials and base_trials):
         return math.nan
     size, chosen = trials + base_trials, hits + base_hits

@@ -1,4 +1,8 @@
-"""The slots that fall to each owner of rows, over every order of the ties at the cut."""
+"""Counts the top-k slots of each owner (a provider or an item), over every order of tied rows.
+
+Where a tie lies across the cut, an owner's slots are hypergeometric. So the mean, the extremes and
+the chance of none are all exact. The Gini coefficient and Lorenz curve of the slots are here too.
+"""
 
 from typing import NamedTuple
 
@@ -11,7 +15,10 @@ from evenrank.metrics.positions import Placement
 
 
 class SlotCounts(NamedTuple):
-    """For each of some `owners`: its mean, fewest and most slots, and its chance of none."""
+    """Parallel arrays: an owner's code, and its mean, fewest and most slots.
+
+    `log_none` is the logarithm of its chance of getting no slot.
+    """
 
     owners: np.ndarray
     mean: np.ndarray
@@ -21,7 +28,7 @@ class SlotCounts(NamedTuple):
 
     def in_all(self, count: int) -> "SlotCounts":
         """Summed over the lists, whose ties fall independently, for owners 0 to `count` − 1."""
-        sums = (np.bincount(self.owners, own, count).astype(float) for own in self[1:])
+        sums = (np.bincount(self.owners, column, count).astype(float) for column in self[1:])
         return SlotCounts(np.arange(count), *sums)
 
     @property
@@ -31,7 +38,7 @@ class SlotCounts(NamedTuple):
 
 
 def slots_by_list(placement: Placement, k: int, owners: np.ndarray) -> SlotCounts:
-    """An entry for each list and each known owner that can be in its top k."""
+    """An entry for each list and each owner that can be in its top k. `owners` is int[rows]."""
     near = (placement.first < k) & (owners[placement.order] != UNKNOWN)
     rows, first, last = placement.order[near], placement.first[near], placement.last[near]
     queries, is_tied = placement.queries[rows], last > k
@@ -54,11 +61,12 @@ def slots_by_list(placement: Placement, k: int, owners: np.ndarray) -> SlotCount
 
 
 def _log_ways(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The logarithm of the number of ways to fill `places` in order from `rows`."""
     return gammaln(rows + 1) - gammaln(rows - places + 1)
 
 
 def gini(amounts: np.ndarray) -> float:
-    """Σ |xᵢ − xⱼ| / (2 n Σ x), or NaN if there is nothing to share."""
+    """The Gini coefficient, Σ |xᵢ − xⱼ| / (2 n Σ x). NaN if there is nothing to share."""
     count, total = len(amounts), amounts.sum()
     if not total:
         return np.nan
@@ -67,7 +75,7 @@ def gini(amounts: np.ndarray) -> float:
 
 
 def lorenz(amounts: np.ndarray, most_points: int = 200) -> tuple[np.ndarray, np.ndarray]:
-    """Shares of the owners, poorest first, and the share of the amounts that they hold."""
+    """Points of the Lorenz curve: shares of the owners, poorest first, and of what they hold."""
     held = np.append(0, np.cumsum(np.sort(amounts)))
     points = np.unique(np.linspace(0, len(amounts), most_points + 1).round().astype(int))
     return points / len(amounts), held[points] / held[-1]

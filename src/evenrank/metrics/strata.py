@@ -1,4 +1,8 @@
-"""Groups compared with a reference within strata, such as segments or lists."""
+"""Stratified 2×2 tables: each group against a reference group, within segments or within lists.
+
+It gives Mantel and Haenszel's combined ratio of rates, the Cochran–Mantel–Haenszel test, and
+Kitagawa's split of a gap into a part within strata and a part between them.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -8,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from evenrank.data.groups import Groups
 from evenrank.metrics.intervals import Bounds, Estimate, ratio
-from evenrank.metrics.resampling import Resampler, Sums, binomial
+from evenrank.metrics.resampling import DrawLayer, Resampler, Sums, binomial
 from evenrank.metrics.significance import SMALLEST_P, TwoByTwo
 
 # With fewer expected outcomes of either kind, a normal interval on the logarithm covers too seldom.
@@ -17,9 +21,20 @@ _quiet = np.errstate(divide="ignore", invalid="ignore")
 
 
 class Strata:
-    """A 2×2 table for each stratum and group that has rows. Results have an entry for each group.
+    """A 2×2 table for each stratum and each group that shares it with the reference.
 
-    `selected` is each row's rate, `people` its weight, and `strata` its code, from 0.
+    The methods return an entry for each group.
+
+    Args:
+        selected: float[rows], each row's chance or rate of selection.
+        people: float[rows], how many people it counts for.
+        groups: The rows' groups.
+        strata: int[rows], each row's stratum, from 0.
+        reference: The code of the reference group.
+
+    Attributes:
+        tables: The tables, as parallel arrays.
+        codes: The group of each table.
     """
 
     def __init__(
@@ -34,16 +49,19 @@ class Strata:
         self.strata, self.reference = strata, reference
         width, self.n_strata = len(groups.names) + 1, int(strata.max()) + 1
         self._cell_of = strata.astype(np.int64) * width + groups.codes + 1
-        cells = np.arange(self.n_strata * width if self.n_strata * width <= 2 * len(strata) else 0)
-        if not len(cells):
+        if self.n_strata * width <= 2 * len(strata):
+            cells = np.arange(self.n_strata * width)
+        else:  # Most cells would be empty, so only those with rows are kept.
             cells, self._cell_of = np.unique(self._cell_of, return_inverse=True)
         self._stratum, codes = np.divmod(cells, width)
-        sums = [np.bincount(self._cell_of, own, len(cells)) for own in (selected * people, people)]
+        hits = np.bincount(self._cell_of, selected * people, len(cells))
+        trials = np.bincount(self._cell_of, people, len(cells))
         is_base = codes == reference + 1
-        base = [np.bincount(self._stratum, own * is_base)[self._stratum] for own in sums]
-        self._all, self._codes = TwoByTwo(*sums, *base), codes
-        self._kept = (codes > 0) & (sums[1] > 0) & (base[1] > 0)
-        self.tables = TwoByTwo(*(own[self._kept] for own in self._all))
+        base_hits = np.bincount(self._stratum, hits * is_base)[self._stratum]
+        base_trials = np.bincount(self._stratum, trials * is_base)[self._stratum]
+        self._all, self._codes = TwoByTwo(hits, trials, base_hits, base_trials), codes
+        self._kept = (codes > 0) & (trials > 0) & (base_trials > 0)
+        self.tables = TwoByTwo(*(column[self._kept] for column in self._all))
         self.codes = codes[self._kept] - 1
 
     def against(self, reference: int) -> "Strata":
@@ -61,25 +79,30 @@ class Strata:
         """Mantel and Haenszel's numerator and denominator, and the weight that both share."""
         hits, trials, base_hits, base_trials = self.tables
         terms = hits * base_trials, base_hits * trials, trials * base_trials
-        above, below, weight = (self.total(own / self.tables.size) for own in terms)
+        above, below, weight = (self.total(term / self.tables.size) for term in terms)
         return above, below, weight
 
     @_quiet
     def ratio(self) -> Estimate:
-        """Mantel and Haenszel's ratio of rates, where people are independent of one another."""
+        """Mantel and Haenszel's ratio of rates, with an interval for independent people.
+
+        The interval is normal on the logarithm. With few outcomes, it is that of a ratio of two
+        binomial rates at their effective sizes.
+        """
         (above, below, weight), tables = self._weighed, self.tables
         hits, trials, base_hits, base_trials = tables
         # Greenland and Robins's variance of its logarithm.
         spread = trials * base_trials * (hits + base_hits) - hits * base_hits * tables.size
         error = np.sqrt(self.total(spread / tables.size**2) / (above * below))
         shares = (trials * base_trials / tables.size) ** 2
-        sizes = [weight**2 / self.total(shares / own) for own in (trials, base_trials)]
-        rates = [
-            binomial(size * own / weight, size)
-            for size, own in zip(sizes, (above, below), strict=True)
-        ]
-        exact = ratio(*rates)
-        fewest = np.min([own.n * np.minimum(own.value, 1 - own.value) for own in rates], axis=0)
+        size = weight**2 / self.total(shares / trials)
+        base_size = weight**2 / self.total(shares / base_trials)
+        rate = binomial(size * above / weight, size)
+        base_rate = binomial(base_size * below / weight, base_size)
+        exact = ratio(rate, base_rate)
+        fewest = np.min(
+            [side.n * np.minimum(side.value, 1 - side.value) for side in (rate, base_rate)], axis=0
+        )
 
         def bounds(alpha: float) -> Bounds:
             reach = np.exp(-ndtri(alpha / 2) * error)
@@ -93,26 +116,27 @@ class Strata:
     def resampled_ratio(self, resampler: Resampler) -> Estimate:
         """The same ratio, as one of two weighted rates whose units are resampled together."""
         tables, count = self._all, len(self.groups.names)
-        own_share = np.where(self._kept, tables.base_trials / tables.size, 0)[self._cell_of]
-        amounts = self.selected * self.people, self.people
-        own = [
-            Sums(*(layer.sums(each * own_share, self.groups.codes, count) for each in amounts))
-            for layer in resampler.layers
-        ]
-        base_share = np.zeros((self.n_strata, count))
-        base_share[self._stratum[self._kept], self.codes] = self.tables.trials / self.tables.size
-        strata = np.where(self.groups.codes == self.reference, self.strata, -1)
-        base = [
-            Sums(
-                *(
-                    np.einsum("us,sg->ug", layer.sums(each, strata, self.n_strata), base_share)
-                    for each in amounts
-                )
+        # A group's row weighs the reference's share of its table, and the other way round.
+        row_weights = np.where(self._kept, tables.base_trials / tables.size, 0)[self._cell_of]
+        base_weights = np.zeros((self.n_strata, count))
+        base_weights[self._stratum[self._kept], self.codes] = self.tables.trials / self.tables.size
+        base_strata = np.where(self.groups.codes == self.reference, self.strata, -1)
+
+        def of_groups(layer: DrawLayer, amounts: np.ndarray) -> np.ndarray:
+            return layer.sums(amounts * row_weights, self.groups.codes, count)
+
+        def of_reference(layer: DrawLayer, amounts: np.ndarray) -> np.ndarray:
+            by_stratum = layer.sums(amounts, base_strata, self.n_strata)
+            return np.einsum("us,sg->ug", by_stratum, base_weights)
+
+        hits = self.selected * self.people
+        rates, base_rates = (
+            resampler.proportion(
+                [Sums(sums(layer, hits), sums(layer, self.people)) for layer in resampler.layers]
             )
-            for layer in resampler.layers
-        ]
-        ratios = ratio(resampler.proportion(own), resampler.proportion(base))
-        return replace(ratios, n=self.total(self.tables.trials))
+            for sums in (of_groups, of_reference)
+        )
+        return replace(ratio(rates, base_rates), n=self.total(self.tables.trials))
 
     @_quiet
     def p_values(self) -> np.ndarray:
@@ -137,13 +161,16 @@ class Strata:
 
     @_quiet
     def unevenness(self) -> tuple[np.ndarray, np.ndarray]:
-        """How far strata lean both ways: their variance over that of chance, and its z score."""
+        """A test of heterogeneity: whether some strata favour a group and others the reference.
+
+        Returns the variance between strata over what chance would give, and its z score.
+        """
         excess, variance = self.tables.excess()
         common = np.nan_to_num(self.total(excess) / self.total(variance))[self.codes]
         beyond = (excess - common * variance) ** 2 - variance
         total = self.total(beyond)
         # A few strata show no spread of their own, and chance gives their total a long tail.
         by_chance = total / np.sqrt(2 * self.total(variance**2))
-        by_own = total / np.sqrt(self.total(beyond**2))
+        by_spread = total / np.sqrt(self.total(beyond**2))
         is_few = self.total(variance > 0) < 30
-        return 1 + total / self.total(variance), np.where(is_few, by_chance / 3, by_own)
+        return 1 + total / self.total(variance), np.where(is_few, by_chance / 3, by_spread)

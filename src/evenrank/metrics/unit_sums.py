@@ -1,6 +1,7 @@
-"""Rates that keep each unit's hits and trials, for a test that is not an interval.
+"""Rates that keep each unit's hits and trials, for the tests of certificates and of the monitor.
 
-Measured with `summing_units`, every metric gives its usual values, and nothing is resampled.
+Measured with `summing_units`, every metric gives its usual values as `SummedRates`. Nothing is
+resampled, and there are no intervals: the caller builds its own test from the sums.
 """
 
 from collections.abc import Sequence
@@ -16,9 +17,14 @@ from evenrank.metrics.units import Units
 
 
 class Term(NamedTuple):
-    """scale[cell] · Σ hits / Σ trials, from sums by [unit, cell].
+    """A rate for each cell: scale · Σ hits / Σ trials.
 
-    `spread`[source, cell] is how far the error of estimated propensities moves the quotient.
+    Attributes:
+        hits: float[unit, cell].
+        trials: float[unit, cell].
+        scale: float[cell].
+        spread: float[source, cell], how far each source of error in the estimated propensities
+            moves the quotient.
     """
 
     hits: np.ndarray
@@ -29,12 +35,12 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class SummedRates(Estimate):
-    """Each cell's value is the sum of its `terms`."""
+    """An estimate whose value in each cell is the sum of its `terms`."""
 
     terms: tuple[Term, ...] = ()
 
     def scaled(self, factor: float | np.ndarray) -> "SummedRates":
-        terms = tuple(own._replace(scale=own.scale * factor) for own in self.terms)
+        terms = tuple(term._replace(scale=term.scale * factor) for term in self.terms)
         return replace(self, value=self.value * factor, terms=terms)
 
     def plus(self, other: Estimate) -> "SummedRates":
@@ -43,13 +49,14 @@ class SummedRates(Estimate):
 
 
 class _Summer(Resampler):
+    """A resampler with one layer and no draws, whose proportions are `SummedRates`."""
+
     @np.errstate(divide="ignore", invalid="ignore")
     def proportion(
         self, sums: Sequence[Sums], *, of_pairs: bool = False, drift: Sums | None = None
     ) -> SummedRates:
         ((hits, trials, moved),) = sums
-        n = np.maximum(trials.sum(axis=0), 0)
-        value = np.where(n > 0, np.clip(hits.sum(axis=0) / n, 0, 1), np.nan)
+        value, n = sums[0].quotients()
         spread = np.zeros((0, len(n)))
         if drift is not None and self.errors is not None:
             spread = self.errors.T @ ((drift.hits - value * drift.trials) / n)
@@ -63,7 +70,7 @@ class _Summer(Resampler):
 
 
 def summing_units(lists: Candidates, units: np.ndarray) -> Units:
-    """`units` has each list's unit, as dense codes."""
+    """Units that sum by list. `units` is int[lists], each list's unit as a dense code."""
     by_list = DrawLayer(units.astype(np.intp), np.empty((units.max() + 1, 0), np.float32), 1, False)
     by_row = by_list._replace(units=by_list.units[lists.queries])
     errors = lists.propensities.spread if lists.propensities else None
@@ -72,7 +79,7 @@ def summing_units(lists: Candidates, units: np.ndarray) -> Units:
 
 
 def summing_rows(lists: Candidates, units: np.ndarray) -> Units:
-    """For the pairs of a single list. `units` has each row's, which gets half of each pair."""
+    """Units for the pairs of a single list. `units` is int[rows], and a row gets half of each pair."""
     by_row = DrawLayer(units.astype(np.intp), np.empty((units.max() + 1, 0), np.float32), 1, True)
     errors = lists.propensities.spread if lists.propensities else None
     return Units(_Summer([by_row], errors=errors), _Summer([]), "rows")
