@@ -75,9 +75,11 @@ def set_aside_remark() -> str:
 
 
 def _open_ties(figure: MetricResult, bound: Bound | None) -> str | None:
-    if figure.worst_case is None:
+    if figure.tie_range is None:
         return None
-    at_worst = Check(metric=figure.metric, bound=bound, value=figure.worst_case)
+    low, high = figure.tie_range
+    ends = float(low[0]), float(high[0])
+    at_worst = Check(metric=figure.metric, bound=bound, value=ends[0], interval=ends)
     return None if at_worst.verdict == PASS else _OPEN_TIES
 
 

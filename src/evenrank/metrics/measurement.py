@@ -77,7 +77,7 @@ class MetricSettings:
         return settings
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class TargetParams:
     """What a target says that changes the figures themselves, and not only their bounds.
 

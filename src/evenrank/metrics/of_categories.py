@@ -41,7 +41,7 @@ def category_count(m: Measurement) -> Iterator[MetricResult]:
     most = m.placement.places(m.k).max(initial=1)
     for column, (category, values) in enumerate(zip(categories.names, counts, strict=True)):
         extremes = None
-        if m.user_groups and m.shared(ties.has_open_ties):
+        if m.shared(ties.has_open_ties):
             is_member = categories.membership[categories.codes, column]
             extremes = ties.list_range(m, is_member, by_position=False)
         for groups in m.user_groups:
