@@ -8,7 +8,7 @@ import pytest
 
 def expect(name, seen, tolerance=1e-6):
     """`seen` holds all that is recorded under this name. Any mapping may have more keys."""
-    _compare(recorded(name), json.loads(json.dumps(seen)), name, tolerance)
+    compare(recorded(name), json.loads(json.dumps(seen)), name, tolerance)
 
 
 def recorded(name):
@@ -17,16 +17,16 @@ def recorded(name):
     ]
 
 
-def _compare(old, new, where, tolerance):
+def compare(old, new, where, tolerance):
     if isinstance(old, dict):
         assert isinstance(new, dict), where
         assert not old.keys() - new.keys(), f"{where} has lost {sorted(old.keys() - new.keys())}"
         for key in old:
-            _compare(old[key], new[key], f"{where} / {key}", tolerance)
+            compare(old[key], new[key], f"{where} / {key}", tolerance)
     elif isinstance(old, list):
         assert isinstance(new, list) and len(new) == len(old), f"{where}: {new}, not {old}"
         for at, pair in enumerate(zip(old, new, strict=True)):
-            _compare(*pair, f"{where} / {at}", tolerance)
+            compare(*pair, f"{where} / {at}", tolerance)
     else:
         wanted = pytest.approx(old, abs=tolerance) if isinstance(old, float) else old
         assert new == wanted, f"{where}: {new!r}, not {old!r}"

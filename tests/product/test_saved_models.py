@@ -16,6 +16,7 @@ from mutations import mutate
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load
 from evenrank.errors import InputError
+from evenrank.storage import file
 from evenrank.storage.file import FORMAT_VERSION, read_model, save_model
 
 FOLDER = Path(__file__).with_name("saved_models")
@@ -25,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning
 
 
 def answers(model, table):
+    assert isinstance(model.checks_, list) and repr(model)
     if isinstance(model, BalancedSLIM):
         lists = [model.recommend(k=3), model.recommend(k=3, history=["i1", "i2"])]
         model.neighborhoods()
@@ -65,8 +67,11 @@ def test_damaged_bytes_give_the_same_model_or_a_clear_error(path, tmp_path):
 
 def damage_field(fields, rng):
     name = rng.choice(sorted(fields))
-    if isinstance(fields[name], dict) and fields[name] and rng.random() < 0.8:
-        damage_field(fields[name], rng)
+    inner = fields[name]
+    if isinstance(inner, list) and inner:
+        inner = rng.choice(inner)
+    if isinstance(inner, dict) and inner and rng.random() < 0.8:
+        damage_field(inner, rng)
     else:
         odd = [None, -1, 0, 2**70, 1e300, float("nan"), "x", [], ["x"], [[1]], {}, {"x": 1}, True]
         fields[name] = rng.choice(odd)
@@ -85,10 +90,15 @@ def damage_array(arrays, rng):
 
 @each_model
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_damage_behind_a_valid_checksum_gives_an_answer_or_a_clear_error(path, tmp_path):
+def test_damage_behind_a_valid_checksum_gives_an_answer_or_a_clear_error(
+    path, tmp_path, monkeypatch
+):
+    """The damage is done in the file's own format, so that it passes through the migrations."""
     table, rng, refused = pl.read_csv(path.with_name("table.csv")), random.Random(0), 0
+    version, written = file._read_container(path)
+    monkeypatch.setattr(file, "FORMAT_VERSION", version)
     for attempt in range(200):
-        stored = copy.deepcopy(read_model(path))
+        stored = copy.deepcopy(written)
         if attempt % 2:
             damage_field(stored.fields, rng)
         else:

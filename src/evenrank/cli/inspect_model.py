@@ -1,4 +1,4 @@
-"""`evenrank show`: what a saved model has reached."""
+"""`evenrank show`: prints the checks and the certificate of a saved model."""
 
 from evenrank.cli import options
 from evenrank.cli.app import app

@@ -1,9 +1,10 @@
-"""The page of a model file: what it is, and what its fit has shown."""
+"""What `evenrank show` prints for a model file: the kind of model, its checks, its certificate."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from evenrank.fairness.checks import FAIL, PASS, overall_verdict
-from evenrank.models.base import fitted_state
+from evenrank.fairness.certificate import Certificate
+from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, overall_verdict
+from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
 from evenrank.report.document import Code, Document, Table, Text, Verdict
@@ -11,61 +12,79 @@ from evenrank.report.document import Code, Document, Table, Text, Verdict
 _MOST_ROWS = 40
 
 
-def saved_model_summary(model: Any) -> dict[str, Any]:
-    checks = model.checks_
+def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
+    """The command's JSON. `satisfied` is None for a model with no target."""
+    checks, certificate = fitted_state(model).checks, _certificate(model)
+    # A recommender of format 1 or 2 keeps the verdict that it was saved with.
+    satisfied = getattr(model, "satisfied_", all_pass(checks))
     return {
         "kind": model.kind,
-        "satisfied": model.satisfied_ if checks else None,
-        "checks": checks,
-        "certificate": getattr(model, "certificate_", None),
+        "satisfied": satisfied if checks else None,
+        "checks": [check.record() for check in checks],
+        "certificate": None if certificate is None else certificate.to_dict(),
     }
 
 
-def saved_model_document(model: Any, source: str) -> Document:
-    document, checks = Document(f"A saved {model.kind}", source), model.checks_
-    certificate = getattr(fitted_state(model), "certificate", None)
-    verdict = overall_verdict(check["verdict"] for check in checks)
-    left_out = getattr(fitted_state(model), "left_out", "")
-    if certificate and (verdict == PASS or not certificate.certified):
-        headline = certificate_verdict(certificate)
-        document.add(headline._replace(text=headline.text + left_out))
-    elif checks:
-        outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
-        text = f"The target was {outcome} on the data that the model was given.{left_out}"
-        document.add(Verdict(verdict, text, headline=True))
-    else:
-        document.add(Text("The model has no target."))
-    document.add(*map(Text, _set_aside(model)))
+def saved_model_document(model: Model[FittedState], source: str) -> Document:
+    """The command's text or page, for a model that was read from the file named `source`."""
+    checks, certificate = fitted_state(model).checks, _certificate(model)
+    document = Document(f"A saved {model.kind}", source)
+    document.add(_headline(model, checks, certificate))
+    document.add(*map(Text, _set_aside_sentences(model)))
     document.add(Code(repr(model)))
-    if fitted := checks[: len(checks) - len(certificate.checks if certificate else ())]:
-        document.add(*_check_blocks(fitted))
+    # A certificate's checks come last, and have a table to themselves.
+    n_certified = len(certificate.checks) if certificate else 0
+    if fitted_checks := checks[: len(checks) - n_certified]:
+        document.add(*_check_blocks(fitted_checks))
     if certificate:
         return document.add(*certificate_blocks(certificate))
     return document.add(Text("It has no certificate for new data.", quiet=True))
 
 
-def _set_aside(model: Any) -> list[str]:
+def _certificate(model: Model[FittedState]) -> Certificate | None:
+    """Only the states of rankers and fitted re-rankers can have one."""
+    return getattr(fitted_state(model), "certificate", None)
+
+
+def _headline(
+    model: Model[FittedState], checks: Sequence[Check], certificate: Certificate | None
+) -> Verdict | Text:
+    verdict = overall_verdict(check.verdict for check in checks)
+    # A ranker names the groups that it set aside in its headline.
+    left_out = getattr(fitted_state(model), "left_out", "")
+    # A granted certificate must not hide a miss on the fitted lists.
+    if certificate and (verdict == PASS or not certificate.certified):
+        headline = certificate_verdict(certificate)
+        return headline._replace(text=headline.text + left_out)
+    if not checks:
+        return Text("The model has no target.")
+    outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
+    text = f"The target was {outcome} on the data that the model was given.{left_out}"
+    return Verdict(verdict, text, headline=True)
+
+
+def _set_aside_sentences(model: Model[FittedState]) -> list[str]:
+    """For a model with offsets: a re-ranker, or a recommender that has met a target."""
     state = fitted_state(model)
     offsets = getattr(getattr(state, "correction", state), "offsets", None)
     return [] if offsets is None else describe_set_aside(offsets.set_aside, offsets.target)
 
 
-def _check_blocks(checks: list[dict[str, Any]]) -> list[Table | Text]:
-    shown = sorted(checks, key=lambda check: check["verdict"] == PASS)[:_MOST_ROWS]
+def _check_blocks(checks: Sequence[Check]) -> list[Table | Text]:
+    """A table of the checks, those that do not pass first."""
+    shown = sorted(checks, key=lambda check: check.verdict == PASS)[:_MOST_ROWS]
     rows = [
         [
-            check["metric"].replace("_", " "),
-            ", ".join(filter(None, map(check.get, ["attribute", "group", "category", "segment"]))),
-            check["value"],
-            check["required"],
-            check["verdict"],
+            check.metric.replace("_", " "),
+            ", ".join(filter(None, [check.attribute, check.group, check.category, check.segment])),
+            check.finding.value,
+            check.required,
+            check.verdict,
         ]
         for check in shown
     ]
-    rest = [Text(f"The JSON has all {len(checks):,} checks.", quiet=True)] * (
-        len(checks) > len(rows)
-    )
-    return [
-        Table(["Figure", "Of", "Reached", "Required", "Verdict"], rows, "On its own data"),
-        *rest,
-    ]
+    header = ["Figure", "Of", "Reached", "Required", "Verdict"]
+    blocks: list[Table | Text] = [Table(header, rows, "On its own data")]
+    if len(checks) > len(rows):
+        blocks.append(Text(f"The JSON has all {len(checks):,} checks.", quiet=True))
+    return blocks

@@ -223,6 +223,9 @@ _REASON_CODES = {
     "there are not two groups to compare": "not_two_groups",
     "no item has a provider": "no_item_has_provider",
     "no chosen row has a provider": "no_chosen_provider",
+    "the segment has no candidates": "empty_segment",
+    "its lists do not allow it": "not_in_segment",
+    "these lists do not allow it": "not_measurable",
     "fewer than two groups are large enough to take part": "too_few_left",
     "too few lists are longer than k to show who was passed over": "no_pool",
     "too few lists are longer than k to show who was passed over, or their scores are tied": (
