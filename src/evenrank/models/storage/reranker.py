@@ -3,6 +3,7 @@
 from typing import Self
 
 from evenrank.data.roles import Roles
+from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
@@ -50,11 +51,15 @@ class RerankerRecord(ModelRecord):
         if self.certificate is not None:
             # What is kept in each list, whatever the offsets, needs no certificate.
             certificate = self.certificate.restore(target.with_constraints(target.tallied))
+        checks = restore_checks(self.checks, target)
+        # Without any checks, the model would count as satisfied.
+        if not checks:
+            raise InputError("its results are not of its target")
         return FittedReranker(
             offsets=self.offsets.restore(arrays, target),
             roles=Roles().overridden(self.roles),
             by_rank=self.by_rank,
-            outcomes=restore_checks(self.checks, target),
+            outcomes=checks,
             held_out=restore_checks(self.held_out, target),
             unserved=tuple(record.restore() for record in self.unserved),
             certificate=certificate,
