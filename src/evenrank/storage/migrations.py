@@ -157,10 +157,20 @@ def _target_for_lists(stated: Fields, roles: Fields) -> Fields:
         raise InputError("its target has no k")
     if stated.get("categories") is not None:
         target["only_categories"] = stated["categories"]
+    return _with_columns(target, roles)
+
+
+def _with_columns(target: Fields, roles: Fields) -> Fields:
+    """A target's keywords with its roles, laid out as in a target file."""
+    target = dict(target)
     if "unknown" in roles:
         target["unknown"] = roles["unknown"]
-    # A column of capacities is named by the keyword `capacity`.
-    columns = {role: name for role, name in roles.items() if role not in ("unknown", "capacity")}
+    columns = {
+        role: names[0] if isinstance(names, list) and len(names) == 1 else names
+        for role, names in roles.items()
+        # A column of capacities is named by the keyword `capacity`.
+        if role not in ("unknown", "capacity")
+    }
     return {**target, "columns": columns} if columns else target
 
 
@@ -207,10 +217,10 @@ def _ranker_target(old: Fields, attributes: Fields) -> Fields | None:
         return None
     if parameters.get("min_group_share") is not None:
         target["min_group_share"] = parameters["min_group_share"]
-    columns: Fields = {}
+    roles: Fields = {}
     for name, attribute in attributes.items():
-        columns |= _role_of_attribute("user_group" if name == "user_group" else "group", attribute)
-    return {**target, "columns": columns} if columns else target
+        roles |= _role_of_attribute("user_group" if name == "user_group" else "group", attribute)
+    return _with_columns(target, roles)
 
 
 # Formats 1 to 4, to format 5: checks, and their reasons.
