@@ -18,11 +18,11 @@ from scipy import sparse
 from evenrank import audit
 from evenrank.data.categories import encode_categories
 from evenrank.data.columns import find_column
+from evenrank.data.entity_reader import read_side
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.readers.sources import companions, read_matrix, with_header
 from evenrank.data.readers.tables import read_table
-from evenrank.data.sides import read_side
 from evenrank.errors import DataWarning, InputError
 
 MATRIX = sparse.csr_matrix([[0, 2.5, 0], [1, 0, 0], [0, 0, 0]])
@@ -53,7 +53,7 @@ def saved(write, value):
     ],
 )
 def test_stray_quotes_between_tabs_are_text(read, titles):
-    text = "item\ttitle\tg\n" + "".join(f"{at}\t{own}\tf\n" for at, own in enumerate(titles))
+    text = "item\ttitle\tg\n" + "".join(f"{at}\t{title}\tf\n" for at, title in enumerate(titles))
     assert read(text)["title"].to_list() == titles
 
 
@@ -103,7 +103,9 @@ def test_trec_files_give_the_accuracy_worked_out_by_hand(cli, tmp_path, gap):
     (tmp_path / "run").write_text(run.replace(" ", gap))
     (tmp_path / "qrels").write_text("q1 0 a 1\nq1 0 b 0\nq2 0 c -2\nq2 0 d 1\n".replace(" ", gap))
     result = cli("audit", tmp_path / "run", "--test", tmp_path / "qrels", "-k", "2", "--json")
-    ndcg = next(own for own in json.loads(result.out)["findings"] if own["metric"] == "ndcg")
+    ndcg = next(
+        finding for finding in json.loads(result.out)["findings"] if finding["metric"] == "ndcg"
+    )
     assert ndcg["value"] == pytest.approx((1 + 1 / np.log2(3)) / 2)
 
 

@@ -4,10 +4,11 @@ import polars as pl
 import pytest
 
 from evenrank.data.categories import encode_categories
+from evenrank.data.entities import attach_columns
+from evenrank.data.entity_reader import EntityReader
 from evenrank.data.groups import encode_groups, set_small_aside
-from evenrank.data.id_column import IdColumn
 from evenrank.data.ids import encode_ids, lookup_ids
-from evenrank.data.sides import attach_columns
+from evenrank.data.roles import Roles
 from evenrank.errors import DataWarning, InputError
 
 
@@ -77,27 +78,27 @@ def test_too_few_or_too_many_groups(values, message):
 )
 def test_groups_by_id_leave_the_unlisted_unknown(source):
     with pytest.warns(DataWarning, match="1 of 3 users have no group"):
-        groups = IdColumn("user", pl.Series([1, 2, 3])).groups(source)
+        groups = EntityReader("user", pl.Series([1, 2, 3])).groups(source)
     assert (groups.codes.tolist(), groups.names) == ([0, 1, -1], ("F", "M"))
 
 
 def test_a_user_with_two_groups_is_named():
     users = pl.DataFrame({"user": ["a", "b", "b"], "gender": ["F", "M", "F"]})
     with pytest.raises(InputError, match="user 'b'"):
-        IdColumn("user", users["user"]).groups(users)
+        EntityReader("user", users["user"]).groups(users)
     with pytest.raises(InputError, match="user 'b'"):
-        attach_columns(users.select("user"), ["gender"], users=users)
+        attach_columns(users.select("user"), ["gender"], Roles(), users=users)
 
 
 def test_side_columns_follow_the_rows():
     frame = pl.DataFrame({"user": ["b", "c", "a"], "item": [1, 1, 2]})
     users = pl.DataFrame({"User ID": ["a", "b"], "Gender": ["F", "M"]})
     items = pl.DataFrame({"id": ["2", "1"], "band": ["low", "high"]})
-    joined = attach_columns(frame, ["gender", "band"], users=users, items=items)
+    joined = attach_columns(frame, ["gender", "band"], Roles(), users=users, items=items)
     assert joined["Gender"].to_list() == ["M", None, "F"]
     assert joined["band"].to_list() == ["high", "high", "low"]
     with pytest.raises(InputError, match="no column 'age'"):
-        attach_columns(frame, ["age"], users=users)
+        attach_columns(frame, ["age"], Roles(), users=users)
 
 
 @pytest.mark.parametrize(

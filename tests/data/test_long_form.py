@@ -19,7 +19,7 @@ WIDE = LONG.group_by("user", maintain_order=True).agg(items="item", scores="scor
 
 def figures(table, **given):
     found = audit(table, group="seller", k=K, resamples=50, **given).findings
-    return {(own.metric, own.group): own.value for own in found}
+    return {(finding.metric, finding.group): finding.value for finding in found}
 
 
 @quiet
@@ -58,7 +58,7 @@ def test_a_reranker_answers_with_a_row_for_each_item():
 def test_a_recommender_learns_from_lists_of_items():
     wide = likes().group_by("user").agg(item_ids="item").to_pandas()
     one, other = (
-        BalancedSLIM(l1=0.1).fit(own).recommend(k=K) for own in (wide, likes().to_pandas())
+        BalancedSLIM(l1=0.1).fit(table).recommend(k=K) for table in (wide, likes().to_pandas())
     )
     assert one.equals(other)
 

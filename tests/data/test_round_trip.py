@@ -27,7 +27,8 @@ def random_table(seed, words):
     rows = rng.integers(5, 150)
     # A workbook holds 16 digits.
     scores = [
-        float(f"{own:.15g}") for own in rng.normal(size=rows) * 10.0 ** rng.integers(-20, 20, rows)
+        float(f"{value:.15g}")
+        for value in rng.normal(size=rows) * 10.0 ** rng.integers(-20, 20, rows)
     ]
     return pl.DataFrame(
         {"user": rng.choice(words, rows), "item": rng.choice(words, rows), "score": scores}
@@ -124,8 +125,10 @@ def test_matrices_come_back(tmp_path, seed):
     matrix.data = np.round(matrix.data + 1, 14)
     sparse.save_npz(tmp_path / "m.npz", matrix)
     scipy.io.mmwrite(tmp_path / "m.mtx", matrix)
-    entries = sorted(zip(*(own.tolist() for own in sparse.find(matrix)), strict=True))
-    (tmp_path / "u.data").write_text("".join("{}\t{}\t{!r}\t0\n".format(*own) for own in entries))
+    entries = sorted(zip(*(array.tolist() for array in sparse.find(matrix)), strict=True))
+    (tmp_path / "u.data").write_text(
+        "".join("{}\t{}\t{!r}\t0\n".format(*entry) for entry in entries)
+    )
     for source in (tmp_path / "m.npz", tmp_path / "m.mtx", tmp_path):
         assert read_table(source)["user", "item", "rating"].cast(float).rows() == entries
     dump_svmlight_file(matrix, np.arange(9), str(tmp_path / "m.svm"), query_id=np.arange(9) // 3)

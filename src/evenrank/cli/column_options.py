@@ -93,12 +93,12 @@ class Tables(RoleFlags):
 
     def with_sides_of(self, table: Path) -> Self:
         """A copy in which the side tables that come with `table` replace those not given."""
-        from evenrank.data.sides import bundled_side
+        from evenrank.data.entity_reader import side_source
 
         return replace(
             self,
-            users=self.users or bundled_side(table, "user"),
-            items=self.items or bundled_side(table, "item"),
+            users=side_source(self.users, table, "user"),
+            items=side_source(self.items, table, "item"),
         )
 
     def reader(self, roles: Roles | None = None) -> "TableReader":

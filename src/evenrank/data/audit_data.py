@@ -1,55 +1,64 @@
-"""Several sets of candidates for the same queries, laid over one another for an audit."""
+"""`AuditData`, the input of an audit, and the outer join of several tables that builds it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.pool import Pool
+from evenrank.data.truncation import Truncation
 from evenrank.errors import note
 from evenrank.kernels.sorting import sort_order
 
 
 @dataclass(frozen=True)
 class AuditData:
-    """The `lists` to judge, and the same rows as a `baseline` ordered them.
+    """The lists to judge, and whatever else an audit knows about them.
 
-    `missed` has the rows of a test table that were not even candidates, and `history` the users'
-    past interactions, with ratings for labels.
+    Attributes:
+        lists: Every candidate, ordered as the audited system ordered them.
+        baseline: The same rows, as another system ordered them.
+        missed: The rows of a test table that were not even candidates.
+        history: The users' past interactions, with ratings for labels.
+        pool: Which lists may be truncated. None leaves that to be told from `lists`.
+        item_ids: The id of each item code, to name an item where there is no catalogue.
     """
 
     lists: Candidates
     baseline: Candidates | None = None
     missed: Candidates | None = None
     history: Candidates | None = None
-    pool: Pool | None = None  # by default, what the lists themselves show
-    item_ids: pl.Series | None = None  # to name an item, where there is no catalogue
+    pool: Truncation | None = None
+    item_ids: pl.Series | None = None
 
     def in_content_order(self) -> "AuditData":
-        """With the rows in an order that does not depend on the order in which they came."""
+        """A copy with the rows sorted by content, so that no result depends on their order."""
         lists, baseline = self.lists, self.baseline
-        ties: list[Any] = [lists.items]
+        ties: list[np.ndarray | None] = [lists.items]
         if lists.items is None:
             coded = [*(lists.groups.attributes if lists.groups else ()), lists.categories]
             ties = [-baseline.order if baseline else None, lists.labels, lists.persons]
-            ties += [part and part.codes for part in coded]
+            ties += [part.codes for part in coded if part is not None]
             ties += [lists.scores, baseline.scores if baseline else None]
-            ties += [lists.providers, lists.segments and lists.segments.codes]
-        ties += [lists.shown_at, lists.decisions, lists.counts, baseline and baseline.decisions]
+            ties += [lists.providers, lists.segments.codes if lists.segments else None]
+        ties += [lists.shown_at, lists.decisions, lists.counts]
+        ties += [baseline.decisions if baseline else None]
         rows = sort_order(key for key in [lists.queries, -lists.order, *ties] if key is not None)
         return replace(self, lists=lists.take(rows), baseline=baseline and baseline.take(rows))
 
 
 class Overlay:
-    """One row for each (query, item) of the `parts`, which share their codes.
+    """The outer join, on (query, item), of several `Candidates` that share their codes.
 
-    The parts are named "table", "baseline", "pool" and "test", and `places[name]` finds a part's
-    rows among `rows`. Parts that are `aligned` already hold the same rows.
+    Attributes:
+        parts: The candidates of the "table", and of any "baseline", "pool" and "test".
+        rows: One row for each distinct (query, item), with only those two codes.
+        places: For each part, the position of each of its rows in `rows`.
+        in_pool: bool[row], whether it was a candidate: in any part but the test table.
     """
 
     def __init__(self, parts: dict[str, Candidates], *, aligned: bool = False) -> None:
+        """`aligned` says that the parts already hold the same rows in the same order."""
         self.parts, main = parts, parts["table"]
         queries, items = main.queries, main.items
         self.places = dict.fromkeys(parts, np.arange(len(main)))
@@ -57,7 +66,7 @@ class Overlay:
             keys = [part.pairs for part in parts.values()]
             pairs, places = np.unique(np.concatenate(keys), return_inverse=True)
             queries, items = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
-            ends = np.cumsum([len(own) for own in keys])
+            ends = np.cumsum([len(part) for part in parts.values()])
             self.places = dict(zip(parts, np.split(places, ends[:-1]), strict=True))
         self.rows = Candidates(queries=queries, n_queries=main.n_queries, items=items)
         self.in_pool = self.holds("table", "baseline", "pool")
@@ -70,7 +79,10 @@ class Overlay:
         return held
 
     def evidence(self, rows: Candidates, k: int) -> AuditData:
-        """`rows` are this overlay's own, with their groups. Earlier parts' labels are believed."""
+        """The audit's input, from this overlay's `rows` once they have been given their groups.
+
+        Where parts disagree on a label, the table is believed before the baseline and the pool.
+        """
         in_pool = self.in_pool
         labels = self._spread("labels", ["pool", "baseline", "table"])
         if labels is not None:
@@ -92,16 +104,22 @@ class Overlay:
         return AuditData(lists, baseline, missed, pool=self._pool(lists, k))
 
     def _ordered(self, rows: Candidates, name: str) -> Candidates | None:
+        """The candidates in the order of part `name`. Those that it lacks are not shown."""
         if name not in self.parts:
             return None
-        unlisted = {"scores": -np.inf, "ranks": np.inf, "positions": np.inf, "decisions": 0.0}
-        order: Any = {field: self._spread(field, [name], fill) for field, fill in unlisted.items()}
-        masked = None if self.parts[name].masked is None else self._spread("masked", [name], False)
-        ordered = replace(rows, masked=masked, counts=self.parts[name].counts, **order)
+        ordered = replace(
+            rows,
+            scores=self._spread("scores", [name], -np.inf),
+            ranks=self._spread("ranks", [name], np.inf),
+            positions=self._spread("positions", [name], np.inf),
+            decisions=self._spread("decisions", [name], 0.0),
+            masked=self._spread("masked", [name], False),
+            counts=self.parts[name].counts,
+        )
         return ordered if self.in_pool.all() else ordered.take(np.flatnonzero(self.in_pool))
 
     def _spread(self, field: str, names: list[str], fill: float = np.nan) -> np.ndarray | None:
-        """Each row's value in the last of these parts to have one."""
+        """A field of the parts on the joined rows. The last of `names` to hold a row decides."""
         spread = None
         for name in names:
             if (values := getattr(self.parts.get(name), field, None)) is not None:
@@ -109,11 +127,15 @@ class Overlay:
                 spread[self.places[name]] = values
         return spread
 
-    def _pool(self, lists: Candidates, k: int) -> Pool:
-        """The rows that only a baseline's top k holds are no fair sample of who was passed over."""
+    def _pool(self, lists: Candidates, k: int) -> Truncation:
+        """Which lists may be truncated. Any list that the pool table covers is complete.
+
+        The baseline is inspected apart: the rows that only its top k holds are no fair sample of
+        those whom the audited system passed over.
+        """
         sources = [lists]
         if "baseline" in self.parts:
             offered = np.flatnonzero(self.holds("table", "pool")[self.in_pool])
             sources = [lists.take(offered), self.parts["baseline"]]
         vouched = np.bincount(self.rows.queries, self.holds("pool"), lists.n_queries) > 0
-        return Pool.of(lists, k, sources, vouched)
+        return Truncation.of(lists, k, sources, vouched)

@@ -1,82 +1,110 @@
-"""From a user's table to `Candidates`, and from chosen rows back to the table."""
+"""Reading a user's table of lists as `Candidates`, and giving chosen rows back as such a table.
+
+It takes two steps. `TableReader.read` gives a `CandidateTable` with the lists' ids, order and
+labels. `CandidateTable.grouped` then adds the groups, categories, segments and providers that a
+job needs, so that a job never fails on a column that it does not use.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from evenrank.data.candidate_rows import check_shared_positions, columns_to_read, read_candidates
+from evenrank.data.candidate_rows import list_codes as list_codes
+from evenrank.data.candidate_rows import lists_of as lists_of
+from evenrank.data.candidate_rows import propensity_in as propensity_in
+from evenrank.data.candidate_rows import read_positions as read_positions
 from evenrank.data.candidates import Candidates
-from evenrank.data.catalogue import ItemColumns, read_catalogue
+from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
 from evenrank.data.categories import encode_categories
-from evenrank.data.clicks import as_logged, note_raw_clicks, weigh_clicks
-from evenrank.data.columns import (
-    earlier_name,
-    find_column,
-    header_hint,
-    lookup_column,
-    named_column,
-    plain_name,
-)
-from evenrank.data.decisions import with_decisions
-from evenrank.data.frames import frame_kind, is_frame, to_kind
+from evenrank.data.clicks import as_logged
+from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column, plain_name
+from evenrank.data.entities import attach_columns, side_key
+from evenrank.data.entity_reader import read_side, side_source
+from evenrank.data.frames import Frame, TableLike, frame_kind, is_frame, take_rows, to_kind
 from evenrank.data.groups import (
     CROSSED,
     Groups,
-    encode_groups,
+    cross_columns,
     groups_named_in,
     groups_per_owner,
-    name_key,
 )
-from evenrank.data.ids import as_text, encode_ids
+from evenrank.data.ids import encode_ids
 from evenrank.data.long_form import in_long_form, users_without_lists
+from evenrank.data.names import name_key
 from evenrank.data.non_answers import note_non_answers, note_unused
-from evenrank.data.own_lists import note_unused_rank, under_given_names
-from evenrank.data.parsing.large_numbers import kept_apart
-from evenrank.data.parsing.values import numbers, refuse_row
-from evenrank.data.propensities import ESTIMATE
-from evenrank.data.readers.sources import has_sides
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats
-from evenrank.data.roles import ORDER, PLACES, Roles
-from evenrank.data.scores import note_unread_masks, numbers_or_masks, read_scores
-from evenrank.data.sides import attach_columns, read_side, side_key
+from evenrank.data.reread_output import note_unused_rank, under_given_names
+from evenrank.data.role_columns import without_absent
+from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
+from evenrank.data.scores import note_unread_masks
 from evenrank.data.totals import without_totals
-from evenrank.errors import InputError, listing, note, option
-from evenrank.limits import MAX_POSITION
+from evenrank.errors import listing
+
+# Gives each candidate's cell of a named column. Its second argument says whether the column
+# describes items, in which case a row may take the cell from another row of the same item.
+ColumnSource = Callable[[str, bool], pl.Series]
 
 
 @dataclass(frozen=True)
 class CandidateTable:
-    """`frame` follows the `candidates`, and has their side columns. `rows` finds both in `source`.
+    """`Candidates` with the way back to the user's rows and ids.
 
-    `roles` has the columns that were found, and the ids turn codes back into the user's own.
+    Attributes:
+        candidates: The lists, without groups so far.
+        frame: A row for each candidate, with any columns that were joined from side tables.
+        rows: [candidate], its row in `source`. Rows that repeated an item are left out.
+        source: The user's table, as the kind of frame that they gave, with a row for each item.
+        roles: The columns that were found.
+        query_ids: The id of each list, by its code.
+        item_ids: The id of each item, by its code, if there is an item column.
+        reader: The reader, which holds the side tables.
+        also_naming: Frames of other rows, such as merged repeats. A group that only they name
+            still counts, as a group with no candidates.
     """
 
     candidates: Candidates
     frame: pl.DataFrame
     rows: np.ndarray
-    source: Any
+    source: Frame
     roles: Roles
     query_ids: pl.Series
     item_ids: pl.Series | None
     reader: "TableReader"
-    also_naming: tuple[pl.DataFrame, ...] = ()  # other rows whose groups count, such as repeats
+    also_naming: tuple[pl.DataFrame, ...] = ()
 
     def column(self, name: str, of_items: bool = True) -> pl.Series:
+        """Each candidate's cell of a column of the table or a side table: a `ColumnSource`."""
         frame = self.reader.attach(self.frame, [name], self.roles)
         return frame[named_column(frame, name)]
 
-    def grouped(self, roles: Roles, min_groups: int = 2) -> Candidates:
-        """The candidates, with the groups and categories that `roles` names."""
-        own = self.candidates, self.column, self.query_ids, self.item_ids
-        return self.reader.with_groups(*own, roles, self.also_naming, min_groups)
+    def grouped(
+        self, roles: Roles, min_groups: int = 2, *, needs_catalogue: bool = False
+    ) -> Candidates:
+        """The candidates with the groups, categories, segments and market that `roles` names.
 
-    def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Any:
-        """These candidates with their own columns and `rank`, in the kind of frame that came in."""
+        With `needs_catalogue`, lists with items get a catalogue of those items even if no column
+        of providers or capacities is named, as one capacity for all items requires.
+        """
+        lists = self.reader.with_groups(
+            self.candidates,
+            self.column,
+            self.query_ids,
+            self.item_ids,
+            roles,
+            self.also_naming,
+            min_groups,
+        )
+        if needs_catalogue and lists.catalogue is None and self.item_ids is not None:
+            catalogue = Catalogue(size=len(self.item_ids), item_ids=self.item_ids)
+            return replace(lists, catalogue=catalogue)
+        return lists
+
+    def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Frame:
+        """The user's rows for these candidates, with a new `rank`, as the kind of frame given."""
         source, rows = self.source, self.rows[rows]
         names = {name: name for name in source.columns}
         if old_rank := lookup_column(self.frame, "rank"):
@@ -90,19 +118,33 @@ class CandidateTable:
 
 
 class TableReader:
-    """Reads tables under one set of `roles`, with the side tables `users` and `items`."""
+    """Reads any number of tables of lists under one set of roles and side tables.
 
-    sides_must_match = True  # A side table that knows none of a table's ids is then refused.
+    Attributes:
+        roles: The columns as the user named them.
+        users: The side table of users, if there is one.
+        items: The side table of items, if there is one.
+        encoding: That of text files.
+        sides_must_match: Whether to refuse a side table that lists none of a table's ids.
+    """
+
+    sides_must_match = True
 
     def __init__(
-        self, roles: Roles, users: Any = None, items: Any = None, encoding: str | None = None
+        self,
+        roles: Roles,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        encoding: str | None = None,
     ) -> None:
         self.roles, self.encoding = roles, encoding
-        self.users = read_side(users, "user", encoding, roles.user or roles.query)
-        self.items = read_side(items, "item", encoding, roles.item, roles.provider)
-        self._from_sides: set[str] = set()
+        self.users: pl.DataFrame | None = None
+        self.items: pl.DataFrame | None = None
+        self._joined_columns: set[str] = set()
+        self._read_sides(users, items)
 
-    def frame(self, source: Any) -> pl.DataFrame:
+    def frame(self, source: TableLike) -> pl.DataFrame:
+        """A table as it was saved, before any reshaping or join."""
         roles, users, user = self.roles, self.users, self.roles.user
         # The queries are the users if they are the only key to the table of users.
         if not user and roles.query and users is not None and not find_column(users, "user"):
@@ -111,121 +153,140 @@ class TableReader:
         return under_given_names(frame, user, roles.item)
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:
-        self._from_sides |= {plain_name(name) for name in names if not lookup_column(frame, name)}
-        sides: Any = {"users": self.users, "items": self.items}
-        return attach_columns(frame, names, roles, must_match=self.sides_must_match, **sides)
+        """Join the columns `names` that `frame` lacks from the side tables, on `roles`' ids."""
+        self._joined_columns |= {
+            plain_name(name) for name in names if not lookup_column(frame, name)
+        }
+        return attach_columns(
+            frame,
+            names,
+            roles,
+            users=self.users,
+            items=self.items,
+            must_match=self.sides_must_match,
+        )
 
     def read(
         self,
-        source: Any,
+        source: TableLike,
         parts: Sequence[str],
         roles: Roles | None = None,
         *,
         mean_label: bool = True,
     ) -> CandidateTable:
-        """The ids, and those of the score, rank, position and label that are among `parts`.
+        """Read a table's lists. With no query column, all rows are one list.
 
-        No query column means one list. Rows that repeat an item in a list are merged. A
-        label that was named may be in another table.
+        Args:
+            source: The table.
+            parts: Which of score, rank, position and label to read. The label may be absent even
+                if it was named, as it may be in another table.
+            roles: The columns of this table, if they differ from the reader's.
+            mean_label: Whether rows that repeat an item in a list are merged under their mean
+                label, and not their highest.
         """
-        self._adopt_sides(source)
-        frame = as_read = saved = self.frame(source)
-        # In a table of features, a list describes its row.
-        if {*ORDER} & {*parts}:
-            frame = as_read = in_long_form(saved, self.roles)
-        if frame is not saved:
-            self.users = users_without_lists(saved, self.roles, self.roles.attributes, self.users)
-        roles = (roles or self.roles).optional_in(frame, "label")
+        if self.roles.attributes:
+            self._read_sides(side_source(None, source, "user"), side_source(None, source, "item"))
+        saved = self.frame(source)
+        # Without an order the table holds features, and there a cell's list describes its row.
+        frame = self._in_long_form(saved) if {*ORDER} & {*parts} else saved
+        roles = without_absent(frame, roles or self.roles, "label")
         if roles.count:
             frame = without_totals(frame, roles)
-        if frame is not saved or not is_frame(source):
-            source = to_kind(frame, frame_kind(source))
-        if from_index := frame.columns[: frame.width - len(source.columns)]:
-            source = source.reset_index(from_index)
-        found = _found_columns(frame, roles, parts)
-        sides = [side for side in (self.users, self.items) if side is not None]
-        offered = [name for name in roles.attributes if any(lookup_column(s, name) for s in sides)]
-        frame = self.attach(frame, offered, found)
-        candidates, query_ids, item_ids = _candidates(frame, found)
-        note_unused_rank(as_read, candidates, found)
+        original = _as_given(source, frame, is_reshaped=frame is not saved)
+        found = columns_to_read(frame, roles, parts)
+        joined = self.attach(frame, self._side_attributes(roles), found)
+        candidates, query_ids, item_ids = read_candidates(joined, found)
+        note_unused_rank(frame, candidates, found)
         if (found.rank or found.position) and not found.score:
-            note_unread_masks(frame)
-        rows, candidates = merge_repeats(candidates, mean_label=mean_label)
-        if (
-            candidates.scores is None
-            and candidates.ranks is None
-            and candidates.shown_at is not None
-        ):
-            candidates = as_logged(candidates)
-        if candidates.positions is not None:
-            _check_shared_positions(candidates, query_ids)
-        table = CandidateTable(candidates, frame, rows, source, found, query_ids, item_ids, self)
-        if len(rows) == frame.height:
+            note_unread_masks(joined)
+        rows, candidates = _distinct_in_order(candidates, query_ids, mean_label)
+        table = CandidateTable(candidates, joined, rows, original, found, query_ids, item_ids, self)
+        if len(rows) == joined.height:
             return table
-        kept = pl.DataFrame([column.gather(rows) for column in frame])
-        return replace(table, frame=kept, also_naming=(frame,))
+        return replace(table, frame=take_rows(joined, rows), also_naming=(joined,))
 
-    def _adopt_sides(self, source: Any) -> None:
-        """A source with its own users and items stands in for a side table that was not given."""
-        if self.roles.attributes and has_sides(source):
-            if self.users is None:
-                self.users = read_side(source, "user", self.encoding, self.roles.user)
-            if self.items is None:
-                self.items = read_side(source, "item", self.encoding, self.roles.item)
+    def _read_sides(self, users: TableLike | None, items: TableLike | None) -> None:
+        """Read those of the side tables that the reader does not have yet."""
+        roles = self.roles
+        if self.users is None:
+            self.users = read_side(users, "user", self.encoding, roles.user or roles.query)
+        if self.items is None:
+            self.items = read_side(items, "item", self.encoding, roles.item, roles.provider)
+
+    def _in_long_form(self, saved: pl.DataFrame) -> pl.DataFrame:
+        """A row for each item. Users whose list is empty live on in the side table of users."""
+        frame = in_long_form(saved, self.roles)
+        if frame is not saved:
+            self.users = users_without_lists(saved, self.roles, self.roles.attributes, self.users)
+        return frame
+
+    def _side_attributes(self, roles: Roles) -> list[str]:
+        """The named attributes that a side table has."""
+        sides = [side for side in (self.users, self.items) if side is not None]
+        return [name for name in roles.attributes if any(lookup_column(s, name) for s in sides)]
 
     def with_groups(
         self,
         candidates: Candidates,
-        column: Callable[[str, bool], pl.Series],
+        column: ColumnSource,
         query_ids: pl.Series,
         item_ids: pl.Series | None,
         roles: Roles,
         others: Sequence[pl.DataFrame | None],
         min_groups: int = 2,
     ) -> Candidates:
-        """Add the groups, categories and market that `roles` names. `column` gives rows' values."""
+        """Add the groups, categories, segments and market that `roles` names.
 
-        stated: list[pl.Series] = []
+        The candidates may come from several tables, so `column` supplies their cells. `others`
+        and `min_groups` are as for `groups`.
+        """
 
-        def crossed(names: Sequence[str], of_items: bool) -> Groups | None:
-            stated.extend(columns := [column(own, of_items) for own in names])
-            return self.groups(columns, of_items, others, min_groups)
+        def columns(role: str, names: Sequence[str]) -> list[pl.Series]:
+            return [column(name, ROLE_BY_NAME[role].level is Level.ITEM) for name in names]
 
         if roles.provider or roles.capacity:
             candidates = self.in_market(candidates, column, item_ids, roles)
-        segments = {own.name: own for own in (column(name, False) for name in roles.by)}
-        groups, by_row = crossed(roles.group, True), crossed(roles.user_group, False)
-        if min_groups and stated:
-            note_unused(self.roles.unknown, stated)
+        segment_columns = _distinct(columns("by", roles.by))
+        item_columns = columns("group", roles.group)
+        groups = self.groups(item_columns, True, others, min_groups)
+        user_columns = columns("user_group", roles.user_group)
+        user_groups = self.groups(user_columns, False, others, min_groups)
+        if min_groups and (item_columns or user_columns):
+            note_unused(self.roles.unknown, [*item_columns, *user_columns])
+        segments = cross_columns(segment_columns, min_groups=0) if segment_columns else None
+        if user_groups is not None:
+            user_groups = groups_per_owner(user_groups, candidates.queries, query_ids, "user")
         return replace(
             candidates,
             groups=groups,
-            segments=encode_groups(pl.DataFrame(segments), min_groups=0) if segments else None,
-            user_groups=by_row and groups_per_owner(by_row, candidates.queries, query_ids, "user"),
+            segments=segments,
+            user_groups=user_groups,
             categories=encode_categories(column(roles.category, True)) if roles.category else None,
         )
 
     def in_market(
-        self,
-        candidates: Candidates,
-        column: Callable[[str, bool], pl.Series],
-        item_ids: pl.Series | None,
-        roles: Roles,
+        self, candidates: Candidates, column: ColumnSource, item_ids: pl.Series | None, roles: Roles
     ) -> Candidates:
-        """Add the providers and the catalogue that `roles` names."""
-        codes = np.arange(len(candidates)) if candidates.items is None else candidates.items
-        cells = (column(name, True) if name else None for name in (roles.provider, roles.capacity))
+        """Add each candidate's provider, and the catalogue, which a table of items completes."""
+        offered = ItemColumns(
+            codes=np.arange(len(candidates)) if candidates.items is None else candidates.items,
+            ids=item_ids,
+            providers=column(roles.provider, True) if roles.provider else None,
+            capacities=column(roles.capacity, True) if roles.capacity else None,
+        )
         listed = None
-        if self.items is not None and item_ids is not None:
-            columns = (
-                lookup_column(self.items, own or "") for own in (roles.provider, roles.capacity)
-            )
+        if (items := self.items) is not None and item_ids is not None:
+            codes, ids = encode_ids(items[side_key(items, "item", item_ids.name)])
+            provider = lookup_column(items, roles.provider or "")
+            capacity = lookup_column(items, roles.capacity or "")
             listed = ItemColumns(
-                *encode_ids(self.items[side_key(self.items, "item", item_ids.name)]),
-                *(self.items[name] if name else None for name in columns),
+                codes=codes,
+                ids=ids,
+                providers=items[provider] if provider else None,
+                capacities=items[capacity] if capacity else None,
             )
-        catalogue, owners = read_catalogue(ItemColumns(codes, item_ids, *cells), listed)
-        return replace(candidates, providers=owners, catalogue=catalogue)
+        catalogue, providers = read_catalogue(offered, listed)
+        return replace(candidates, providers=providers, catalogue=catalogue)
 
     def groups(
         self,
@@ -234,181 +295,78 @@ class TableReader:
         others: Sequence[pl.DataFrame | None] = (),
         min_groups: int = 2,
     ) -> Groups | None:
-        """The columns crossed, with every group that a side table or one of the `others` names."""
-        if not (distinct := {column.name: column for column in columns}):
+        """Each row's group, crossed over `columns`, or None if there are no columns.
+
+        A group that only a side table or one of the `others` names is included with no rows, so
+        that a group which got nothing is still judged. Fewer than `min_groups` are refused, and
+        a `min_groups` of 0 also silences the warning about non-answers.
+        """
+        if not (columns := _distinct(columns)):
             return None
-        names, (own, opposite) = list(distinct), [self.users, self.items][:: -1 if of_items else 1]
-        tables = [*others, own]
-        # The opposite side may have a column of this name about other people.
-        if {*map(plain_name, names)} <= self._from_sides and not groups_named_in([own], names):
-            tables.append(opposite)
-        unknown = self.roles.unknown
-        groups = encode_groups(
-            pl.DataFrame(distinct), min_groups=0, with_parts=True, unknown=unknown
+        names, unknown = [column.name for column in columns], self.roles.unknown
+        tables = [*others, *self._sides_naming(names, of_items)]
+        found = cross_columns(columns, min_groups=0, with_parts=True, unknown=unknown)
+        parts = tuple(
+            part.including(groups_named_in(tables, [part.attribute], unknown))
+            for part in found.parts
         )
-        parts = [
-            own.including(groups_named_in(tables, [own.attribute], unknown)) for own in groups.parts
-        ]
-        groups = groups.including(groups_named_in(tables, names, unknown))
+        groups = replace(found.including(groups_named_in(tables, names, unknown)), parts=parts)
         if min_groups:
-            note_non_answers(replace(groups, parts=tuple(parts)))
-        crossed = name_key(CROSSED.join(["_", *groups.names, "_"]))
-        lost = [
-            name
-            for old, new in zip(groups.parts, parts, strict=True)
-            for name in new.names[len(old.names) :]
-            if f"{CROSSED}{name_key(name)}{CROSSED}" not in crossed
-        ]
-        groups = replace(groups.including(lost), parts=tuple(own for own in parts if own.names[1:]))
+            note_non_answers(groups)
+        groups = groups.including(_in_no_crossing(groups, found.parts))
+        groups = replace(groups, parts=tuple(part for part in parts if len(part.names) > 1))
         groups.check_enough(min_groups, f"column {listing(names)}")
         return groups
 
-
-def _found_columns(frame: pl.DataFrame, roles: Roles, parts: Sequence[str]) -> Roles:
-    """`roles` with the frame's own columns for the `parts`, and None for those not to be read."""
-    # The column that the user named is the one to order by.
-    unnamed = [part for part in ORDER if getattr(roles, part) is None]
-    parts = [part for part in parts if part not in unnamed or len(unnamed) == len(ORDER)]
-    # Beside numbers selected, a column "score" is rather a mean than every person's own.
-    if roles.count and roles.selected:
-        parts = [part for part in parts if part not in unnamed]
-    # Beside a propensity, a position only says where the logger put a row.
-    is_rank = lookup_column(frame, roles.position or "") == find_column(frame, "rank", roles.rank)
-    if "position" in parts and roles.position and (roles.propensity is None or is_rank):
-        parts = [part for part in parts if part != "rank"]
-    unread: dict[str, Any] = dict.fromkeys({*PLACES, "label"} - {*parts})
-    found = replace(roles.found_in(frame, *parts), **unread)
-    if roles.selected:
-        return _without_unfit_guesses(frame, roles, found)
-    if not roles.has_top and not found.score:
-        raise InputError(
-            f"found no score column among {listing(frame.columns, 30)}; name one with "
-            f"{option('score')}, or a column of decisions with {option('selected')}"
-        )
-    if {*ORDER} & {*parts} and not any(getattr(found, part) for part in PLACES):
-        ways = " or ".join(option(part) for part in PLACES if part in parts)
-        decisions = f", or a decision with {option('selected')}" * ("position" in parts)
-        raise InputError(
-            f"found no score or rank column among {listing(frame.columns, 30)}; "
-            f"name one with {ways}{decisions}{header_hint(frame)}"
-        )
-    return found
+    def _sides_naming(self, names: list[str], of_items: bool) -> list[pl.DataFrame | None]:
+        """The side tables whose columns `names` are about the same people as the main table's."""
+        side, opposite = (self.items, self.users) if of_items else (self.users, self.items)
+        # The opposite table may have a column of this name about other people. It counts only if
+        # the columns must have been joined from it.
+        were_joined = {*map(plain_name, names)} <= self._joined_columns
+        return [side, opposite] if were_joined and not groups_named_in([side], names) else [side]
 
 
-def _without_unfit_guesses(frame: pl.DataFrame, roles: Roles, found: Roles) -> Roles:
-    """Decisions need no score or label, so one that was not named is used only if it is whole."""
-    for part in (*ORDER, "label"):
-        if (name := getattr(found, part)) and not getattr(roles, part):
-            try:
-                numbers_or_masks(frame[name], allow_missing=part == "rank")
-            except InputError as error:
-                note(f"went without a {part}, as {error}")
-                found = replace(found, **{part: None})  # type: ignore[arg-type]
-    return found
+def _as_given(source: TableLike, frame: pl.DataFrame, *, is_reshaped: bool) -> Frame:
+    """The rows of `frame` as the kind of frame that the user gave; their own object if possible."""
+    original: Frame
+    if is_frame(source) and not is_reshaped:
+        original = source
+    else:
+        original = to_kind(frame, frame_kind(source))
+    # `read_table` puts the levels of a pandas index that it used before the other columns.
+    index_levels = frame.columns[: frame.width - len(original.columns)]
+    if index_levels and not isinstance(original, pl.DataFrame):
+        return original.reset_index(index_levels)
+    return original
 
 
-def list_codes(
-    frame: pl.DataFrame, found: Roles
-) -> tuple[np.ndarray, pl.Series, np.ndarray | None]:
-    """Each row's list, the lists' ids, and each list's search if the two are named apart."""
-    return lists_of([frame[own] for own in (found.query, found.impression) if own], frame.height)
+def _distinct_in_order(
+    candidates: Candidates, query_ids: pl.Series, mean_label: bool
+) -> tuple[np.ndarray, Candidates]:
+    """Merge repeated rows, and order a click log with no score or rank as it was shown.
+
+    Returns the rows that were kept, and their candidates.
+    """
+    rows, candidates = merge_repeats(candidates, mean_label=mean_label)
+    if candidates.scores is None and candidates.ranks is None and candidates.shown_at is not None:
+        candidates = as_logged(candidates)
+    if candidates.positions is not None:
+        check_shared_positions(candidates, query_ids)
+    return rows, candidates
 
 
-def lists_of(
-    columns: Sequence[pl.Series], n_rows: int
-) -> tuple[np.ndarray, pl.Series, np.ndarray | None]:
-    """As `list_codes`, from whichever of the query and the impression there are."""
-    named = [encode_ids(own) for own in columns]
-    if not named:
-        return np.zeros(n_rows, np.int32), pl.Series("query", ["all"]), None
-    if len(named) == 1:
-        return *named[0], None
-    # An impression may be numbered within its search.
-    (searches, search_ids), (times, time_ids) = named
-    pairs, queries = np.unique(searches.astype(np.int64) << 32 | times, return_inverse=True)
-    parts = as_text(search_ids).take(pairs >> 32), as_text(time_ids).take(pairs & 0xFFFFFFFF)
-    joined = pc.binary_join_element_wise(*parts, pa.scalar(" / ", pa.large_string()))
-    return queries.astype(np.int32), pl.Series(search_ids.name, joined), pairs >> 32
+def _distinct(columns: Sequence[pl.Series]) -> list[pl.Series]:
+    """Each column once, though it was named in several spellings."""
+    return list({column.name: column for column in columns}.values())
 
 
-def _candidates(
-    frame: pl.DataFrame, found: Roles
-) -> tuple[Candidates, pl.Series, pl.Series | None]:
-    """A candidate for each row, and the ids of the lists and of the items."""
-    queries, query_ids, searches = list_codes(frame, found)
-    items, item_ids = encode_ids(frame[found.item]) if found.item else (None, None)
-    positions = read_positions(frame[found.position]) if found.position else None
-    is_log = found.propensity is not None
-    lists = Candidates(
-        queries=queries,
-        n_queries=len(query_ids),
-        searches=searches,
-        items=items,
-        scores=read_scores(frame[found.score]) if found.score else None,
-        ranks=_ranks(frame[found.rank]) if found.rank else None,
-        positions=None if is_log else positions,
-        shown_at=positions if is_log else None,
-        labels=numbers(frame[found.label]) if found.label and not is_log else None,
-    )
-    if found.label and is_log:
-        lists = weigh_clicks(lists, frame[found.label], propensity_in(frame, found))
-    elif found.label and not found.position:
-        note_raw_clicks(found.label)
-    lists = _with_masks(lists)
-    return lists if found.has_top else with_decisions(lists, frame, found), query_ids, item_ids
-
-
-def propensity_in(frame: pl.DataFrame, roles: Roles) -> Any:
-    """What `weigh_clicks` takes: a name becomes its column."""
-    given = roles.propensity
-    return (
-        frame[named_column(frame, given)] if isinstance(given, str) and given != ESTIMATE else given
-    )
-
-
-def _with_masks(lists: Candidates) -> Candidates:
-    """A row that scores −inf is in no list, whatever its rank or position."""
-    if lists.scores is None or lists.scores.min() > -np.inf:
-        return lists
-    masked = lists.scores == -np.inf
-    ranks, positions = (
-        None if own is None else np.where(masked, np.inf, own)
-        for own in (lists.ranks, lists.positions)
-    )
-    return replace(lists, masked=masked, ranks=ranks, positions=positions)
-
-
-def _ranks(column: pl.Series) -> np.ndarray:
-    ranks = numbers(column, allow_missing=True)
-    empty = np.isnan(ranks)
-    if empty.all():
-        raise InputError(
-            f"column {column.name!r} holds no rank; name a score with {option('score')}"
-        )
-    if empty.any():
-        note(f"{empty.sum():,} rows with nothing in column {column.name!r} count as not shown")
-    return np.where(empty, np.inf, kept_apart(column, ranks))
-
-
-def read_positions(column: pl.Series) -> np.ndarray:
-    positions = _ranks(column)
-    fits = (positions >= 1) & (positions <= MAX_POSITION) & (positions == np.floor(positions))
-    if (bad := np.isfinite(positions) & ~fits).any():
-        refuse_row(
-            column, int(bad.argmax()), f"a position is a whole number from 1 to {MAX_POSITION:,}"
-        )
-    return positions
-
-
-def _check_shared_positions(lists: Candidates, query_ids: pl.Series) -> None:
-    """Rows at one position are tied for it and for the next ones, which then have to be free."""
-    shown = np.flatnonzero(lists.order > -np.inf)
-    places = lists.queries[shown].astype(np.int64) << 32 | (-lists.order[shown]).astype(np.int64)
-    places, counts = np.unique(places, return_counts=True)
-    if (crowded := counts[:-1] > np.diff(places)).any():
-        query, position = divmod(int(places[crowded.argmax()]), 2**32)
-        raise InputError(
-            f"list {query_ids[query]!r} has {counts[crowded.argmax()]} rows at position "
-            f"{position}, and others right after it; if it was shown several times, name the "
-            f"column that tells those times apart with {option('impression')}"
-        )
+def _in_no_crossing(groups: Groups, parts_with_rows: Sequence[Groups]) -> list[str]:
+    """The groups of single columns that have no rows, and are part of no crossed group's name."""
+    crossings = name_key(CROSSED.join(["_", *groups.names, "_"]))
+    return [
+        name
+        for with_rows, part in zip(parts_with_rows, groups.parts, strict=True)
+        for name in part.names[len(with_rows.names) :]
+        if f"{CROSSED}{name_key(name)}{CROSSED}" not in crossings
+    ]

@@ -1,4 +1,4 @@
-"""Lists of candidates as arrays: what every job works on."""
+"""`Candidates`: ranked lists as parallel arrays of dense codes, which every job works on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,79 +12,115 @@ from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.propensities import Propensities
 
-_BY_LIST = ("user_groups", "users", "receivers", "searches")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Candidates:
     """One row for each candidate of each list, in any order. Ids are codes from 0.
 
-    `user_groups`, `users`, `receivers` and `searches` have an entry for each list; all other arrays
-    have one for each row. With `propensities`, a label is a click over the chance that it was seen.
+    An array has an entry for each row, unless it is marked [list]. None means that the input had
+    no such column.
+
+    Attributes:
+        queries: The row's list.
+        n_queries: The number of lists, of which some may have no rows.
+        items: The row's item.
+        scores: Higher is better.
+        ranks: Lower is better, and only their order matters. Infinite for a row that is not shown.
+        positions: As `ranks`, but the actual places from 1, with any gaps between them.
+        masked: Whether the score is −inf, which keeps the row out of every list. None if none is.
+        fine_scores: The scores less a constant for each list, where they are so large that
+            adding an offset to them would be lost to rounding.
+        decisions: The share of the row's people who were selected. Replaces the top k.
+        counts: The number of people whom the row stands for. None means one each.
+        labels: Relevance. With `propensities`, a click divided by the chance that it was seen.
+        labels_are_rates: Whether rows were merged, so that a label is the share of a row's copies
+            that were relevant.
+        shown_at: The row's position in a click log; infinite if it was never shown.
+        propensities: The chance that each position of a click log is seen.
+        test_labels: Relevance from held-out data; NaN for a row that it lacks.
+        groups: The protected group of what is ranked.
+        watched: Other attributes, which a fit reports on and does not constrain.
+        categories: The item's categories.
+        segments: The parts of the data within each of which a target must also hold.
+        providers: The item's provider, as a code in `catalogue`, or UNKNOWN.
+        catalogue: All items and providers, whether they are candidates or not.
+        attribute: A continuous protected value.
+        features: A ranker's input columns.
+        named_features: Whether the features' names are the user's, and not x0, x1 and so on.
+        tie_keys: Integers that identify a (list, item) pair in any batch, to break ties alike.
+        persons: Who is ranked, where one person is in several lists.
+        user_groups: [list], the protected group of the list's recipient.
+        users: [list], a code shared by lists that are not independent, such as one user's.
+        receivers: [list], the list's recipient, where each recipient is to count once.
+        searches: [list], the search that the list answers, where one search is shown many times.
     """
 
     queries: np.ndarray
     n_queries: int
     items: np.ndarray | None = None
     scores: np.ndarray | None = None
-    ranks: np.ndarray | None = None  # infinite for a row that is in no list
-    positions: np.ndarray | None = None  # the same, but from 1 and with any gaps that they have
-    masked: np.ndarray | None = None  # true where the score is −inf, if it is anywhere
-    fine_scores: np.ndarray | None = None  # less a constant in each list, if too large to add to
-    decisions: np.ndarray | None = None  # the share of the row's people who were selected
-    counts: np.ndarray | None = None  # the people whom the row stands for, if not one
+    ranks: np.ndarray | None = None
+    positions: np.ndarray | None = None
+    masked: np.ndarray | None = None
+    fine_scores: np.ndarray | None = None
+    decisions: np.ndarray | None = None
+    counts: np.ndarray | None = None
     labels: np.ndarray | None = None
-    labels_are_rates: bool = False  # each is then the share of a row's copies that were relevant
-    shown_at: np.ndarray | None = None  # the position in a log of clicks; infinite if never shown
+    labels_are_rates: bool = False
+    shown_at: np.ndarray | None = None
     propensities: Propensities | None = None
-    test_labels: np.ndarray | None = None  # from held-out data; NaN for a row that it lacks
+    test_labels: np.ndarray | None = None
     groups: Groups | None = None
-    watched: tuple[Groups, ...] = ()  # other attributes, which a fit reports on and ignores
+    watched: tuple[Groups, ...] = ()
     categories: Categories | None = None
-    segments: Groups | None = None  # the parts of the data within which a target must also hold
-    providers: np.ndarray | None = None  # codes in the `catalogue`, or UNKNOWN
+    segments: Groups | None = None
+    providers: np.ndarray | None = None
     catalogue: Catalogue | None = None
-    attribute: np.ndarray | None = None  # a continuous protected value
+    attribute: np.ndarray | None = None
     features: Sequence[pl.Series] = ()
-    named_features: bool = True  # whether their names are the user's
-    tie_keys: np.ndarray | None = None  # integers that name a (list, item) pair in any batch
-    persons: np.ndarray | None = None  # who is ranked, where people recur
+    named_features: bool = True
+    tie_keys: np.ndarray | None = None
+    persons: np.ndarray | None = None
     user_groups: Groups | None = None
-    users: np.ndarray | None = None  # whose lists are not independent of one another
-    receivers: np.ndarray | None = None  # who gets the list, where each is to count once
-    searches: np.ndarray | None = None  # what the list answers, where one search is shown often
+    users: np.ndarray | None = None
+    receivers: np.ndarray | None = None
+    searches: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.queries)
 
     @property
     def order(self) -> np.ndarray:
-        """Higher comes first, and −inf is in no list. Positions decide, then ranks, then scores."""
+        """[row], a sort key from the positions, else the ranks, else the scores.
+
+        Higher comes first, and a row at −inf is not shown.
+        """
         if (places := self.ranks if self.positions is None else self.positions) is not None:
             return -places
         return np.full(len(self), -np.inf) if self.scores is None else self.scores
 
     @property
     def has_top(self) -> bool:
-        """Whether the top k of each list is what matters. With decisions or counts, it is not."""
+        """Whether each list's top k is what was selected. With decisions or counts it is not."""
         return self.decisions is None and self.counts is None
 
     @property
     def is_complete(self) -> bool:
-        """Whether every row's place is known. That of a masked row is: it is below all others."""
+        """Whether every row's place in the order is known. A masked row's is: below all others."""
         placed = self.order > -np.inf
         return bool((placed if self.masked is None else placed | self.masked).all())
 
     @property
     def pairs(self) -> np.ndarray:
-        """Each row's list and item as one number."""
+        """[row], int64, with the list in the high 32 bits and the item in the low ones."""
         return self.queries.astype(np.int64) << 32 | np.asarray(self.items)
 
     @property
     def pair_weights(self) -> np.ndarray | None:
-        """For clicks, [row, (as the better row, as the worse)]. A pair weighs their product.
+        """[row, 2] for a click log: the row's weight as a pair's better row, and as its worse row.
 
-        The second is negative for a click below the top, which is what removes the bias.
+        A pair weighs their product. The second is 1 less the weighted click, so it is negative
+        for a click at a position that is not always seen. That is what removes the position bias.
         """
         if self.propensities is None or self.labels is None or self.shown_at is None:
             return None
@@ -92,6 +128,7 @@ class Candidates:
 
     @property
     def groups_or_unknown(self) -> Groups:
+        """`groups`, or else no groups with every row unknown."""
         return self.groups or Groups(np.full(len(self), UNKNOWN, np.int32), ())
 
     def with_scores(self, scores: np.ndarray) -> "Candidates":
@@ -99,29 +136,60 @@ class Candidates:
         return replace(self, scores=scores, ranks=None, positions=None)
 
     def with_lists(self, rows: np.ndarray, ranks: np.ndarray) -> "Candidates":
-        """The same candidates, of which only these rows are listed, at these ranks."""
-        spread = np.full(len(self), np.inf)
-        spread[rows] = ranks
-        return replace(self, ranks=spread, positions=None)
+        """The same candidates, of which only these rows are shown, at these ranks."""
+        all_ranks = np.full(len(self), np.inf)
+        all_ranks[rows] = ranks
+        return replace(self, ranks=all_ranks, positions=None)
 
     def take(self, rows: np.ndarray) -> "Candidates":
-        """Some of the rows, by their numbers, among the same lists."""
-        taken: dict[str, Any] = {
-            name: values.take(rows)
-            for name, values in vars(self).items()
-            if name not in _BY_LIST and isinstance(values, np.ndarray | Groups | Categories)
-        }
-        taken["watched"] = tuple(own.take(rows) for own in self.watched)
-        return replace(self, features=[column.gather(rows) for column in self.features], **taken)
+        """The rows with these numbers. The lists keep their codes, even if left with no rows."""
+        return replace(
+            self,
+            queries=self.queries.take(rows),
+            items=_take(self.items, rows),
+            scores=_take(self.scores, rows),
+            ranks=_take(self.ranks, rows),
+            positions=_take(self.positions, rows),
+            masked=_take(self.masked, rows),
+            fine_scores=_take(self.fine_scores, rows),
+            decisions=_take(self.decisions, rows),
+            counts=_take(self.counts, rows),
+            labels=_take(self.labels, rows),
+            shown_at=_take(self.shown_at, rows),
+            test_labels=_take(self.test_labels, rows),
+            groups=self.groups and self.groups.take(rows),
+            watched=tuple(groups.take(rows) for groups in self.watched),
+            categories=self.categories and self.categories.take(rows),
+            segments=self.segments and self.segments.take(rows),
+            providers=_take(self.providers, rows),
+            attribute=_take(self.attribute, rows),
+            features=[column.gather(rows) for column in self.features],
+            tie_keys=_take(self.tie_keys, rows),
+            persons=_take(self.persons, rows),
+        )
 
     def take_lists(self, kept: np.ndarray) -> "Candidates":
-        """The lists for which `kept` is true, numbered anew."""
-        taken, lists = self.take(np.flatnonzero(kept[self.queries])), np.flatnonzero(kept)
-        queries = (np.cumsum(kept) - 1)[taken.queries]
-        return replace(taken, queries=queries, n_queries=len(lists), **self.of_lists(lists))
+        """The lists for which `kept`, bool[list], is true, renumbered from 0."""
+        taken = self.take(np.flatnonzero(kept[self.queries]))
+        return taken.renumbered((np.cumsum(kept) - 1)[taken.queries], np.flatnonzero(kept))
+
+    def renumbered(self, queries: np.ndarray, old_lists: np.ndarray) -> "Candidates":
+        """The same rows in the new lists `queries`. New list i inherits from `old_lists[i]`."""
+        return replace(
+            self,
+            queries=queries,
+            n_queries=len(old_lists),
+            user_groups=self.user_groups and self.user_groups.take(old_lists),
+            users=_take(self.users, old_lists),
+            receivers=_take(self.receivers, old_lists),
+            searches=_take(self.searches, old_lists),
+        )
 
     def of_lists(self, lists: np.ndarray) -> dict[str, Any]:
-        """The fields that go by list, for these lists."""
-        return {
-            name: own.take(lists) for name in _BY_LIST if (own := getattr(self, name)) is not None
-        }
+        taken = self.renumbered(self.queries, lists)
+        by_list = "user_groups", "users", "receivers", "searches"
+        return {name: getattr(taken, name) for name in by_list}
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values.take(rows)

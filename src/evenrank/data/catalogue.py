@@ -1,4 +1,8 @@
-"""All the items of a market, with who provides them and how many lists each can be in."""
+"""`Catalogue`: all the items of a market, with their providers and capacities.
+
+A provider's fair share follows from the whole catalogue, and not only from the candidates, so a
+provider with no candidate at all is still owed its floor.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.data.groups import UNKNOWN
+from evenrank.data.groups import UNKNOWN, translate
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
 from evenrank.data.parsing.values import whole_numbers
 from evenrank.errors import WITHHELD, InputError, note, option
@@ -16,10 +20,17 @@ from evenrank.limits import MAX_PROVIDERS, check_limit
 
 @dataclass(frozen=True, kw_only=True)
 class Catalogue:
-    """`size` items, of which each of `provider_ids` has `provider_sizes`, as candidates or not.
+    """The size of a market, its providers and its items' capacities.
 
-    `Candidates.providers` index `provider_ids`, which come from the column `attribute`.
-    `Candidates.items` index `item_ids` and `capacities`, where infinity is no limit.
+    Attributes:
+        size: The number of items. One with several providers counts once for each.
+        item_ids: The id of each code in `Candidates.items`.
+        attribute: The name of the column of providers.
+        provider_ids: The id of each code in `Candidates.providers`.
+        provider_sizes: [provider], its number of items, whether they are candidates or not.
+        capacities: [item], the most lists that it may be in, with infinity for no limit.
+        is_listed: Whether a table of items gave the catalogue, and not just the candidates.
+        distinct: The number of known items, each counted once. None if that is `size`.
     """
 
     size: int
@@ -28,34 +39,42 @@ class Catalogue:
     provider_ids: pl.Series = field(default_factory=lambda: pl.Series("provider", [], pl.String))
     provider_sizes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     capacities: np.ndarray | None = None
-    is_listed: bool = False  # by a table of items, and not only by the candidates
-    distinct: int | None = None  # all the items that are known, each once, if that is not `size`
+    is_listed: bool = False
+    distinct: int | None = None
 
     @property
     def n_items(self) -> int:
+        """The number of distinct items."""
         return self.size if self.distinct is None else self.distinct
 
     def shares(self, rule: str) -> np.ndarray:
-        """Each provider's fair share of the slots."""
+        """[provider], its fair share of the slots under the `rule` "equal" or "catalogue"."""
         if rule == "equal":
             return np.full(len(self.provider_ids), 1 / max(len(self.provider_ids), 1))
         return self.provider_sizes / self.size
 
     def limits(self, capacity: float | str) -> np.ndarray:
-        """The number of lists that each item may be in, under a target's `capacity`."""
+        """[item], the most lists that it may be in: from its column, or else `capacity`."""
         if self.capacities is not None:
             return self.capacities
         return np.full(0 if self.item_ids is None else len(self.item_ids), float(capacity))
 
     def for_part(self, capacity: float | str | None, part: float) -> "Catalogue":
-        """For that part of the lists, with as much of each capacity, rounded up."""
+        """The catalogue for the fraction `part` of the lists: capacities scaled, rounded up."""
         if capacity is None:
             return self
         return replace(self, capacities=np.ceil(self.limits(capacity) * part))
 
 
 class ItemColumns(NamedTuple):
-    """Rows that speak of items: their codes into `ids`, and their cells, where a table has any."""
+    """Rows that describe items, as `read_catalogue` takes them.
+
+    Attributes:
+        codes: [row], its item's position in `ids`.
+        ids: The distinct items. None if there is no item column, and each row is an item.
+        providers: [row], the cells of the column of providers, if there is one.
+        capacities: [row], the same for capacities.
+    """
 
     codes: np.ndarray
     ids: pl.Series | None
@@ -66,10 +85,14 @@ class ItemColumns(NamedTuple):
 def read_catalogue(
     rows: ItemColumns, listed: ItemColumns | None = None
 ) -> tuple[Catalogue, np.ndarray | None]:
-    """The catalogue of some `rows`, or of the table of items `listed`, and each row's provider."""
+    """Build the catalogue from the candidates' `rows` and any table of items, `listed`.
+
+    Returns it with each candidate's provider code, or with None if the rows name no providers.
+    """
     capacities = None if rows.capacities is None else _capacities(rows, listed)
     items, n_listed = rows.codes.astype(np.int64), 0
     if listed is not None and listed.ids is not None and rows.ids is not None:
+        # Renumber the items: first those of the table of items, then those that it lacks.
         n_listed, places = len(listed.ids), lookup_ids(listed.ids, rows.ids)
         items = np.where(places >= 0, places, n_listed + np.arange(len(places)))[rows.codes]
     is_offered = np.bincount(items) > 0
@@ -105,8 +128,11 @@ def read_catalogue(
 
 
 def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
-    """Providers are ids, so `007` is not `7`. An empty cell is unknown."""
-    cells = stack_ids(columns) if columns[1:] else columns[0]
+    """The code of each cell of the columns, laid end to end, and the providers' ids.
+
+    Providers are ids, so `007` is not `7`. A blank cell is UNKNOWN.
+    """
+    cells = stack_ids(columns) if len(columns) > 1 else columns[0]
     if cells.dtype.is_float():
         cells = pl.Series(cells.name, as_text(cells))
     stated = np.flatnonzero(cells.is_not_null().to_numpy())
@@ -115,13 +141,14 @@ def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
     check_limit(f"providers in column {cells.name!r}", len(ids), MAX_PROVIDERS)
     if not ids.dtype.is_integer():
         is_named = np.array([bool(text.strip()) for text in as_text(ids).to_pylist()], bool)
-        anew = np.append(np.where(is_named, np.cumsum(is_named) - 1, UNKNOWN), UNKNOWN)
-        codes, ids = anew.astype(np.int32)[codes], ids.gather(np.flatnonzero(is_named))
+        codes = translate(codes, np.where(is_named, np.cumsum(is_named) - 1, UNKNOWN))
+        ids = ids.gather(np.flatnonzero(is_named))
         _note_lookalikes(ids, cells.name)
     return codes, ids
 
 
 def _note_lookalikes(ids: pl.Series, column: str) -> None:
+    """Warn once of providers that differ only in letter case or outer spaces."""
     first: dict[str, str] = {}
     for text in as_text(ids).to_pylist():
         if (other := first.setdefault(text.strip().casefold(), text)) != text:
@@ -135,11 +162,16 @@ def _note_lookalikes(ids: pl.Series, column: str) -> None:
 def _items_of_providers(
     items: np.ndarray, providers: np.ndarray, count: int, column: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How many items each provider has, each item's only provider, and whether it has any."""
+    """From rows of (item, provider) codes, which may repeat or give an item several providers.
+
+    Returns each provider's number of items, each item's provider (UNKNOWN unless it has exactly
+    one), and whether each item has any provider.
+    """
     owner = np.full(items.max(initial=-1) + 1, UNKNOWN, np.int32)
     items, providers = items[providers != UNKNOWN], providers[providers != UNKNOWN]
     owner[items] = providers
     owned, differs = owner != UNKNOWN, owner[items] != providers
+    # The further (item, provider) pairs of items that have several providers.
     others = np.unique(items[differs] << 32 | providers[differs])
     if len(others):
         shared = len(np.unique(others >> 32))
@@ -150,7 +182,7 @@ def _items_of_providers(
 
 
 def stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    """The codes of the rows that state a capacity, and what they state."""
+    """The item codes and the capacities of those rows that state one, leaving out code -1."""
     values = whole_numbers(column, "capacity", allow_missing=True)
     stated = np.flatnonzero(~np.isnan(values) & (codes >= 0))
     return codes[stated], values[stated]
@@ -159,11 +191,15 @@ def stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray,
 def agreed_capacities(
     items: np.ndarray, values: np.ndarray, ids: pl.Series | Sequence[str], column: str
 ) -> np.ndarray:
-    """The one capacity that is stated for each of the `ids`, or else infinity."""
+    """The capacity of each of `ids`, or infinity if none is stated. Two that differ are refused.
+
+    `items` and `values` are as `stated_capacities` gives them, and `column` is named in the error.
+    """
     capacities = np.full(len(ids), np.inf)
     capacities[items] = values
-    if len(torn := np.flatnonzero(capacities[items] != values)):
-        item, both = items[torn[0]], f"{values[torn[0]]:g} and {capacities[items[torn[0]]]:g}"
+    if len(conflicts := np.flatnonzero(capacities[items] != values)):
+        item = items[conflicts[0]]
+        both = f"{values[conflicts[0]]:g} and {capacities[item]:g}"
         raise InputError(
             f"item {ids[int(item)]!r} has more than one {column!r}: {both}",
             public=f"item {WITHHELD} has more than one {column!r}",
@@ -172,7 +208,7 @@ def agreed_capacities(
 
 
 def _capacities(rows: ItemColumns, listed: ItemColumns | None) -> np.ndarray:
-    """What either table says of each item. They may not disagree."""
+    """Each candidate item's capacity, from either table. The two may not disagree."""
     if rows.ids is None:
         raise InputError(f"a capacity is an item's, so name the item column with {option('item')}")
     column = rows.capacities

@@ -1,15 +1,15 @@
-"""Kinds of item, of which one item can have several."""
+"""`Categories`: kinds of item, such as genres, of which one item can have several."""
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.frames import join_lists, to_series
-from evenrank.data.groups import UNKNOWN, match_names, merge_spellings, name_key
+from evenrank.data.groups import UNKNOWN, match_names, merge_spellings
 from evenrank.data.ids import distinct_text
+from evenrank.data.names import name_key
 from evenrank.limits import MAX_CATEGORIES, check_limit
 
 SEPARATOR = "|"
@@ -17,18 +17,43 @@ SEPARATOR = "|"
 
 @dataclass(frozen=True)
 class Categories:
-    """Row i is in category c if `membership[codes[i], c]`. Equal cells share one code."""
+    """Each row's set of categories: row i is in category c if `membership[codes[i], c]`.
+
+    Attributes:
+        codes: int32[row], which of the distinct sets it has.
+        membership: bool[set, category].
+        names: [category].
+    """
 
     codes: np.ndarray
     membership: np.ndarray
     names: tuple[str, ...]
 
     def take(self, rows: np.ndarray) -> "Categories":
+        """The categories of these rows."""
         return Categories(self.codes[rows], self.membership, self.names)
 
+    def merged_by(self, owners: np.ndarray, n_owners: int) -> "Categories":
+        """A row for each owner, with the union of its rows' categories. Owner -1 is left out."""
+        n_sets = len(self.membership)
+        pairs = np.unique((owners.astype(np.int64) * n_sets + self.codes)[owners >= 0])
+        bits = np.packbits(self.membership, axis=1)
+        unions = np.zeros((n_owners, bits.shape[1]), np.uint8)
+        np.bitwise_or.at(unions, pairs // n_sets, bits[pairs % n_sets])
+        distinct, codes = np.unique(unions, axis=0, return_inverse=True)
+        membership = np.unpackbits(distinct, axis=1, count=len(self.names)).astype(bool)
+        return Categories(codes.astype(np.int32), membership, self.names)
 
-def encode_categories(values: Any) -> Categories:
-    """Categories from cells such as `Drama|War`, or from lists. An empty cell has none."""
+    def padded(self, n_rows: int) -> "Categories":
+        """Extended to `n_rows` with rows that are in no category."""
+        if not (n_new := n_rows - len(self.codes)):
+            return self
+        codes = np.pad(self.codes, (0, n_new), constant_values=len(self.membership))
+        return Categories(codes, np.pad(self.membership, ((0, 1), (0, 0))), self.names)
+
+
+def encode_categories(values: object) -> Categories:
+    """Code a column of cells such as `Drama|War`, or of lists. An empty cell has no category."""
     column = to_series(values, getattr(values, "name", None) or "category")
     if column.dtype == pl.List:
         column = join_lists(column, SEPARATOR)
@@ -42,12 +67,11 @@ def encode_categories(values: Any) -> Categories:
     check_limit(f"categories in column {column.name!r}", found, MAX_CATEGORIES, "Is it an id?")
     names = merge_spellings(uses, column.name)
     code_of = dict(zip(uses, match_names(list(uses), names).tolist(), strict=True))
-    kinds = [tuple(sorted({code_of[part] for part in cell} - {UNKNOWN})) for cell in parts]
+    sets = [tuple(sorted({code_of[part] for part in cell} - {UNKNOWN})) for cell in parts]
     # Sorted, so that the codes do not depend on the order of the rows.
-    place_of = {kind: place for place, kind in enumerate(sorted(set(kinds)))}
-    membership = np.zeros((len(place_of), len(names)), bool)
-    for kind, place in place_of.items():
-        membership[place, list(kind)] = True
-    return Categories(
-        np.array([place_of[kind] for kind in kinds], np.int32)[rows], membership, names
-    )
+    set_codes = {members: code for code, members in enumerate(sorted(set(sets)))}
+    membership = np.zeros((len(set_codes), len(names)), bool)
+    for members, code in set_codes.items():
+        membership[code, list(members)] = True
+    codes = np.array([set_codes[members] for members in sets], np.int32)[rows]
+    return Categories(codes, membership, names)

@@ -1,4 +1,9 @@
-"""Clicks as evidence of relevance: each counts as one over the chance that its row was seen."""
+"""Inverse propensity weighting: turning a log's clicks into unbiased labels of relevance.
+
+Under the position-based click model, a row is clicked if it is seen and relevant, and the chance
+of being seen (the propensity) depends on its position alone. A click divided by its propensity is
+then an unbiased estimate of relevance. `propensities.py` estimates those chances from the log.
+"""
 
 import re
 from dataclasses import replace
@@ -19,14 +24,20 @@ from evenrank.data.roles import PROPENSITY_RANGE
 from evenrank.data.roles import as_propensity as as_propensity
 from evenrank.errors import InputError, note, option
 
+PropensitySource = str | tuple[float, ...] | pl.Series | Propensities
+
 _CLICK_NAME = re.compile(r"click|(^|[\s_.-])(ctr|tap(s|ped)?)($|[\s_.-])", re.IGNORECASE)
+# A click that counts more than this many times is pointed out.
 _HEAVY_WEIGHT = 100
+# Searches are taken to recur if more than this share of the rows repeats a (query, item).
 _REPEATED_SHARE = 0.2
+# A log looks filtered if it has so many lists, and under this share of them has no click.
 _FEWEST_LISTS, _UNCLICKED_SHARE = 50, 0.01
 _FILTERED = "nearly every list has a click, as if those without one were left out"
 
 
 def note_raw_clicks(label: str) -> None:
+    """Warn if the column of labels is named like clicks, for a table read with no propensities."""
     if _CLICK_NAME.search(label):
         note(
             f"column {label!r} looks like clicks, which favour whatever was shown on top; to "
@@ -37,11 +48,16 @@ def note_raw_clicks(label: str) -> None:
 def weigh_clicks(
     log: Candidates,
     clicks: pl.Series,
-    propensity: str | tuple[float, ...] | pl.Series | Propensities,
+    propensity: PropensitySource,
 ) -> Candidates:
-    """With each click over its propensity for a label. `log` still has its repeated rows.
+    """The log with each click divided by its propensity as the label, and with `propensities`.
 
-    Its `shown_at` is None only if the `propensity` is a column.
+    Args:
+        log: The log's rows, with repeats not yet merged. Its `shown_at` may be None only if the
+            propensity is a column.
+        clicks: [row], 1 or 0, or a click rate.
+        propensity: `ESTIMATE`, a chance for each position, a column with one for each row, or
+            the propensities of a training log.
     """
     values = numbers(clicks, allow_missing=True)
     places, chances = log.shown_at, None
@@ -53,19 +69,19 @@ def weigh_clicks(
     _check_clicks(clicks, values, is_shown := np.isfinite(places))
     values = np.nan_to_num(values)
     at, seen = places[is_shown].astype(np.intp) - 1, values[is_shown]
-    totals = np.bincount(at), np.bincount(at, seen)
+    n_shown, n_clicks = np.bincount(at), np.bincount(at, seen)
     is_filtered = log.shown_at is not None and _are_all_clicked(log.queries[is_shown], at, seen)
     if chances is not None:
         assert isinstance(propensity, pl.Series)
-        means = np.bincount(at, chances[is_shown]) / np.where(totals[0] > 0, totals[0], np.nan)
-        found = Propensities(f"column {propensity.name!r}", means, *totals)
+        means = np.bincount(at, chances[is_shown]) / np.where(n_shown > 0, n_shown, np.nan)
+        found = Propensities(f"column {propensity.name!r}", means, n_shown, n_clicks)
     elif isinstance(propensity, tuple):
         if len(propensity) <= at.max():
             raise InputError(
                 f"{option('propensity')} has {len(propensity):,} values, and rows were shown down "
                 f"to position {at.max() + 1:,}; give one for each position"
             )
-        found = Propensities(LISTED, np.array(propensity[: at.max() + 1]), *totals)
+        found = Propensities(LISTED, np.array(propensity[: at.max() + 1]), n_shown, n_clicks)
     elif isinstance(propensity, Propensities):
         found = propensity
         if len(found.values) <= at.max():
@@ -96,17 +112,18 @@ def weigh_clicks(
 
 
 def as_logged(log: Candidates) -> Candidates:
-    """In the logger's order. Merged rows have mean positions, which give only an order."""
+    """The log ordered as it was shown. Merged rows have mean positions, which become ranks."""
     assert log.shown_at is not None
     shown = np.flatnonzero(np.isfinite(log.shown_at))
     unordered = replace(log, scores=None, ranks=None, positions=None, masked=None)
     if _are_single_showings(log.queries[shown], log.shown_at[shown]):
         return replace(unordered, positions=log.shown_at)
-    # In steps of 10, which no one takes for places with gaps.
+    # In steps of 10, so that the audit does not suspect these ranks of being positions with gaps.
     return replace(unordered, ranks=np.round(log.shown_at * 1e6) * 10)
 
 
 def _stated_chances(column: pl.Series) -> np.ndarray:
+    """[row], the propensities in a column, with 0 for an empty cell: a row that was not shown."""
     chances = np.nan_to_num(numbers(column, allow_missing=True))
     if (bad := (chances < 0) | (chances > 1)).any():
         refuse_row(column, int(bad.argmax()), f"{PROPENSITY_RANGE}, and not its inverse")
@@ -114,6 +131,7 @@ def _stated_chances(column: pl.Series) -> np.ndarray:
 
 
 def _check_clicks(column: pl.Series, values: np.ndarray, is_shown: np.ndarray) -> None:
+    """Refuse clicks outside 0 to 1, clicks on rows that were not shown, and a log with none."""
     for bad, why in [
         (is_shown & ~((values >= 0) & (values <= 1)), "a click is 1 or 0, or a rate between them"),
         (~is_shown & (values > 0), "that row has no position or no propensity, so was never shown"),
@@ -125,7 +143,10 @@ def _check_clicks(column: pl.Series, values: np.ndarray, is_shown: np.ndarray) -
 
 
 def _are_all_clicked(lists: np.ndarray, places: np.ndarray, clicks: np.ndarray) -> bool:
-    """Rates, and lists that fill a position twice, stand for many showings and tell nothing."""
+    """Whether the log seems to hold only those lists that got a click.
+
+    Click rates, and lists that fill a position twice, stand for many showings and tell nothing.
+    """
     totals = np.bincount(lists, clicks)[np.bincount(lists) > 0]
     if len(totals) < _FEWEST_LISTS or np.mean(totals == 0) >= _UNCLICKED_SHARE:
         return False
@@ -133,13 +154,16 @@ def _are_all_clicked(lists: np.ndarray, places: np.ndarray, clicks: np.ndarray) 
 
 
 def _are_single_showings(lists: np.ndarray, places: np.ndarray) -> bool:
-    """Whether the places are whole, and no list fills one twice."""
+    """Whether all positions are whole numbers, and no list fills one twice."""
     cells = lists.astype(np.int64) << 32 | places.astype(np.int64)
     return not (places % 1).any() and bool(np.diff(np.sort(cells)).all())
 
 
 def _judged_alike(log: Candidates) -> np.ndarray:
-    """A code for the rows that are equally relevant: one item for one search, if searches recur."""
+    """[row], a code shared by rows that the estimate takes to be equally relevant.
+
+    Those are one item's rows for one search if searches recur, and else all of an item's rows.
+    """
     if log.items is None:
         raise InputError(
             "the propensities are estimated from items that change position, so name their "
@@ -159,7 +183,10 @@ def _judged_alike(log: Candidates) -> np.ndarray:
 
 
 def searches_by_items(log: Candidates) -> np.ndarray | None:
-    """Lists that share items are not independent. None if that leaves too few sets of them."""
+    """[list], a code shared by lists that are linked by common items, and so not independent.
+
+    None if no lists are linked, or if too few clusters are left to resample.
+    """
     if log.items is None:
         return None
     count = log.n_queries
@@ -173,9 +200,12 @@ def searches_by_items(log: Candidates) -> np.ndarray | None:
 def _note_thin_evidence(
     found: Propensities, chances: np.ndarray, clicks: np.ndarray, *, has_positions: bool
 ) -> None:
+    """Warn of positions with few clicks, of rows never shown, and of very large weights."""
     thin = np.flatnonzero((found.shown > 0) & (found.clicks < FEW_CLICKS)) + 1
     if len(thin) and has_positions:
-        named = ", ".join(map(str, thin[:6])) + f" and {len(thin) - 6:,} more" * (len(thin) > 6)
+        named = ", ".join(map(str, thin[:6]))
+        if len(thin) > 6:
+            named += f" and {len(thin) - 6:,} more"
         note(
             f"under {FEW_CLICKS} clicks fell at position {named}, so little is known of the rows "
             "there, and the intervals may be too narrow"

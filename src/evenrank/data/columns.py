@@ -1,4 +1,8 @@
-"""Finding columns by name, in any letter case and under their usual aliases."""
+"""Finding a frame's column by a name that the user gave, or by a role's usual names.
+
+Names match whatever their letter case, spaces and separators. `role_columns.py` builds on this to
+resolve a whole set of roles.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -17,30 +21,37 @@ _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    """A header without its letter case, spaces and separators: `User ID` is `userid`.
+    """A header in lower case with no spaces, separators or RecBole type.
 
-    So is RecBole's `user_id:token`.
+    Both `User ID` and `user_id:token` become `userid`.
     """
     return re.sub(r"[\s_.-]+", "", _RECBOLE_TYPE.sub("", name)).casefold()
 
 
 def distinct_columns(columns: Sequence[pl.Series]) -> pl.DataFrame:
-    """A frame in which unlike columns of one name are `name (1)` and `name (2)`. Copies go."""
+    """A frame from columns whose names may repeat.
+
+    Exact copies are dropped, and columns that differ become `name (1)` and `name (2)`. Columns of
+    ids that differ are refused, as no guess between them is safe.
+    """
     namesakes: dict[str, list[pl.Series]] = {}
     kept = []
     for column in columns:
         earlier = namesakes.setdefault(column.name, [])
-        if not any(column.equals(own, check_dtypes=True) for own in earlier):
+        if not any(column.equals(other, check_dtypes=True) for other in earlier):
             earlier.append(column)
             kept.append((column, len(earlier)))
-    check_distinct_names([own.name for own, _ in kept if plain_name(own.name) in ID_NAMES])
-    named = [own.alias(f"{own.name} ({n})") if namesakes[own.name][1:] else own for own, n in kept]
-    check_distinct_names([own.name for own in named])
+    check_distinct_names([column.name for column, _ in kept if plain_name(column.name) in ID_NAMES])
+    named = [
+        column.alias(f"{column.name} ({number})") if len(namesakes[column.name]) > 1 else column
+        for column, number in kept
+    ]
+    check_distinct_names([column.name for column in named])
     return pl.DataFrame(named)
 
 
 def lookup_column(frame: pl.DataFrame, name: str) -> str | None:
-    """The column spelled `name` exactly or, failing that, loosely."""
+    """The column spelled `name` exactly, or else loosely, or None. Ambiguity is refused."""
     return _lookup(tuple(frame.columns), str(name))
 
 
@@ -58,7 +69,7 @@ def _lookup(columns: tuple[str, ...], name: str) -> str | None:
 
 
 def named_column(frame: pl.DataFrame, name: str) -> str:
-    """The column that the user named."""
+    """As `lookup_column`, but a missing column is an error."""
     column = lookup_column(frame, name)
     if column is None:
         raise InputError(f"no column {name!r}; the table has {listing(frame.columns, 30)}")
@@ -73,11 +84,12 @@ def find_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str 
 
 
 def usual_columns(frame: pl.DataFrame, role: str) -> Iterator[str]:
-    """Those that go by one of a role's usual names, the likeliest first."""
+    """The columns that have one of a role's usual names, the likeliest first."""
     return filter(None, (lookup_column(frame, alias) for alias in ALIASES.get(role, ())))
 
 
 def require_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str:
+    """As `find_column`, but finding none is an error."""
     column = find_column(frame, role, name)
     if column is None:
         raise InputError(
@@ -95,7 +107,7 @@ def header_hint(frame: pl.DataFrame) -> str:
 
 
 def earlier_name(role: str, taken: Collection[object]) -> str:
-    """What to call a score or a rank that a new one replaces, so that no column is lost."""
+    """A free name, such as `original_rank`, for the column that a new score or rank replaces."""
     name = f"original_{role}"
     while name in taken:
         name = f"original_{name}"

@@ -1,4 +1,8 @@
-"""Who was selected: from a column of decisions, a cutoff on the score, or a table of counts."""
+"""Reading who was selected, for tables of decisions such as hiring records, which have no top k.
+
+The selection comes from a yes/no column, a cutoff on the score, or a column of how many of each
+row's `count` of people were selected.
+"""
 
 from dataclasses import replace
 
@@ -8,8 +12,8 @@ import pyarrow.compute as pc
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
-from evenrank.data.groups import name_key
 from evenrank.data.ids import as_text, distinct_text
+from evenrank.data.names import name_key
 from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row, whole_numbers
 from evenrank.data.roles import Roles
 from evenrank.data.scores import numbers_or_masks
@@ -27,7 +31,7 @@ _GROUPED_DIGITS = r"^(\d{1,3}|[1-9]\d{0,2}([.,]\d{3})+)$"
 
 
 def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Candidates:
-    """`roles` has the frame's own columns."""
+    """Add `decisions` and `counts` to the candidates of a frame, from the found columns `roles`."""
     counts = read_counts(frame[roles.count]) if roles.count else None
     decisions = None
     if counts is not None:
@@ -52,7 +56,10 @@ def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Cand
 
 
 def _reaching(scores: pl.Series, cutoff: float) -> np.ndarray:
-    """In single precision, a score of 0.7 lies just under the cutoff 0.7."""
+    """Whether each score is at least the cutoff, compared in the scores' precision.
+
+    A float32 score of 0.7 would otherwise lie just under the cutoff 0.7.
+    """
     if scores.dtype.is_float():
         with np.errstate(over="ignore"):
             cutoff = float(scores.head(0).to_numpy().dtype.type(cutoff))
@@ -60,16 +67,21 @@ def _reaching(scores: pl.Series, cutoff: float) -> np.ndarray:
 
 
 def _present(frame: pl.DataFrame, names: list[str | None]) -> list[str]:
+    """The frame's columns for those of `names` that it has."""
     return [found for name in names if name and (found := lookup_column(frame, name))]
 
 
 def _tell_rows_apart(frame: pl.DataFrame, names: list[str]) -> bool:
-    codes = [np.zeros(frame.height, np.int32), *(distinct_text(frame[own])[0] for own in names)]
+    """Whether no two rows are equal in all the columns `names`."""
+    codes = [np.zeros(frame.height, np.int32), *(distinct_text(frame[name])[0] for name in names)]
     return len(np.unique(np.column_stack(codes), axis=0)) == frame.height
 
 
 def read_counts(column: pl.Series) -> np.ndarray:
-    """People are whole, so a mark before three digits is for thousands, unless all end in .000."""
+    """Whole numbers of people, as floats.
+
+    People are whole, so `1.234` and `1,234` both mark thousands, unless every cell ends in `.000`.
+    """
     if column.dtype == pl.String:
         text = pc.utf8_trim_whitespace(as_text(column))
         if (
@@ -84,9 +96,10 @@ def read_counts(column: pl.Series) -> np.ndarray:
 
 
 def _outcomes(column: pl.Series) -> np.ndarray:
+    """1.0 or 0.0 for each cell of a column of decisions, such as yes/no or hired/rejected."""
     rows, texts = distinct_text(column)
     keys = [name_key(text).replace("_", " ") for text in texts]
-    # Beside a yes, an x is a cross.
+    # An x is a tick only where it is the sole mark. Beside a yes it could mean no.
     words = _OUTCOMES | {"x": 1.0} if {*keys} <= {"x", ""} else _OUTCOMES
     meanings = np.array([words.get(key, np.nan) for key in keys])
     if len(stages := [word for word in _GOOD if word in keys]) > 1:
@@ -111,7 +124,11 @@ def _outcomes(column: pl.Series) -> np.ndarray:
 
 
 def _is_outcome(frame: pl.DataFrame, roles: Roles, counts: np.ndarray) -> bool:
-    """Whether `selected` says yes or no of a row's people, rather than how many were selected."""
+    """Whether `selected` is a yes or no for all of a row's people, and not a number selected.
+
+    A column of only 0 and 1 could be either. It is a number if each group, segment and query has
+    one row, and a decision if it is needed to tell their rows apart. Anything else is refused.
+    """
     column = frame[str(roles.selected)]
     keys = {name_key(text) for text in distinct_text(column)[1]} - {""}
     if not keys <= {"0", "1", "0.0", "1.0"}:

@@ -1,4 +1,9 @@
-"""Which lists or rows are no independent evidence, and so stay on one side of every split."""
+"""Clustering the lists or rows that are not independent evidence.
+
+Copies of a list, one search's impressions and one user's lists must stay on one side of a split,
+and be resampled together, or held-out figures and intervals would look better than they are.
+Clusters are the connected components of those links.
+"""
 
 from collections.abc import Sequence
 
@@ -17,41 +22,49 @@ _FEWEST_UNITS = 10
 
 
 def are_enough(sizes: np.ndarray) -> bool:
-    """To resample, by Kish's count: a few large units among many small ones are still a few."""
+    """Whether clusters of these sizes are enough to resample, by Kish's effective sample size.
+
+    A few large clusters among many small ones count as few.
+    """
     sizes = sizes.astype(float)
     return bool(sizes.sum() ** 2 >= _FEWEST_UNITS * (sizes**2).sum() > 0)
 
 
 def list_copies(lists: Candidates, content: Sequence[np.ndarray]) -> np.ndarray:
-    """A dense code for each list, shared by copies. Those of a row equal it in its `content`."""
+    """[list], a dense code shared by copies of a list. `content` has the arrays to compare."""
     return _copies(lists.queries, row_keys(content))
 
 
 def row_copies(content: Sequence[np.ndarray]) -> np.ndarray:
-    """The same for each row. Its values are to it what its rows are to a list."""
+    """[row], a dense code shared by copies of a row: rows equal in all the arrays of `content`.
+
+    As for lists, rows that could well be equal by chance are not copies.
+    """
     size = len(content[0])
-    parts = [row_keys([np.full(size, at), own]) for at, own in enumerate(content)]
+    parts = [row_keys([np.full(size, at), column]) for at, column in enumerate(content)]
     return _copies(np.tile(np.arange(size), len(parts)), np.concatenate(parts))
 
 
 def joined(units: np.ndarray, *owners: np.ndarray | None) -> np.ndarray:
-    """One code for all the units that some owner links.
+    """Merge the `units` that share an owner, and give each element its cluster's dense code.
 
-    The codes are in the order of first appearance, so that a mended cell leaves a split as it was.
+    `units` and each of `owners` are codes for the same elements. Clusters are numbered in order of
+    first appearance, so that correcting one cell of a table does not reshuffle a split.
     """
-    for own in owners:
-        if own is not None:
-            size = int(units.max() + own.max()) + 2
-            links = coo_array((np.ones(len(units)), (units, units.max() + 1 + own)), (size, size))
+    for owner in owners:
+        if owner is not None:
+            size = int(units.max() + owner.max()) + 2
+            links = coo_array((np.ones(len(units)), (units, units.max() + 1 + owner)), (size, size))
             units = connected_components(links, directed=False)[1][units]
     _, firsts, codes = np.unique(units, return_index=True, return_inverse=True)
     return dense_ranks([firsts])[codes]
 
 
 def kept_together(lists: Candidates, content: Sequence[np.ndarray] = ()) -> np.ndarray:
-    """A dense code for each row: one for copies of a list, and for a search's or a user's lists.
+    """[row], the cluster that a split must keep whole: copies, and a search's or a user's lists.
 
-    A search or a user that is much of the data would leave folds empty, and stays in its parts.
+    Copies are found by `content`, if it is given. A search or a user that holds over a tenth of
+    the rows would leave folds empty, so its lists are not merged.
     """
     present, queries = np.unique(lists.queries, return_inverse=True)
     units = _copies(queries, row_keys(content)) if content else np.arange(len(present))
@@ -64,10 +77,11 @@ def kept_together(lists: Candidates, content: Sequence[np.ndarray] = ()) -> np.n
 
 
 def _copies(owners: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """A dense code for each owner of some `parts`, shared by those that are copies of each other.
+    """[owner], a dense code shared by owners that are copies: they have the same parts.
 
-    Short lists of few values are often equal by chance, and those are no copies. The chance is
-    that of holding all the parts, were each held as often as among the owners of other kinds.
+    `parts` are uint64 hashes, and `owners` says whose each is. Short lists of few values are often
+    equal by chance, and those are no copies. That chance is estimated as the product, over an
+    owner's parts, of the share of other distinct owners that have the part.
     """
     sums = np.zeros(owners.max() + 1, np.uint64)
     np.add.at(sums, owners, parts)

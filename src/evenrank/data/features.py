@@ -1,18 +1,24 @@
-"""Users' feature columns as one matrix of numbers, the same way in training and prediction."""
+"""Encoding a ranker's feature columns as one matrix of floats, alike in training and prediction.
+
+`learn_features` fits an encoder to each training column: numbers are clipped, centred and scaled,
+and text is one-hot encoded. `encode_features` applies the encoders. Each column of the resulting
+matrix is called a term.
+"""
 
 import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from evenrank.data.frames import categorical_columns, is_frame, to_polars, to_series
-from evenrank.data.groups import match_names, name_key
+from evenrank.data.groups import match_names
 from evenrank.data.ids import as_text, distinct_text
+from evenrank.data.names import name_key
 from evenrank.data.parsing.times import timestamps
 from evenrank.data.parsing.values import looks_numeric, measurements
 from evenrank.errors import InputError, flag_hint, note
@@ -26,12 +32,16 @@ _FENCE = 10
 # Values this large stand for "none" or "unbounded", and leave no room for a fence beyond them.
 _HUGE = 1e300
 _WHOLE_WITH_DECIMALS = re.compile(r"^(-?\d+)\.0+$")
-# Shares of rows from which unknown text is pointed out, and blanks that training also had.
+# The shares of new rows that earn a warning: with unknown text, and blank if training had blanks.
 _NOTABLE_SHARE, _NEARLY_ALL = 0.25, 0.99
 
 
 class NumberFeature(NamedTuple):
-    """(value − median) / scale, with 0 for a missing value and, if any was, a term to say so."""
+    """Encodes a number as (value − median) / scale, after clipping it to [low, high].
+
+    A missing value becomes 0. With `flags_missing`, as when training had blanks, a second term is
+    1 for a missing value.
+    """
 
     name: str
     median: float
@@ -45,6 +55,7 @@ class NumberFeature(NamedTuple):
         return [self.name, f"{self.name} is missing"] if self.flags_missing else [self.name]
 
     def encode(self, column: pl.Series, out: np.ndarray) -> None:
+        """Write the column's terms into `out`, float64[row, term]."""
         values = _as_numbers(column)
         missing = np.isnan(values)
         values = np.clip(values, self.low, self.high)
@@ -56,6 +67,7 @@ class NumberFeature(NamedTuple):
             out[:, 1] = missing
 
     def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
+        """The share of new rows that are unusable and why, if worth a warning. After `encode`."""
         if self.flags_missing:
             return (share, "blank") if (share := out[:, 1].mean()) >= _NEARLY_ALL else None
         # A blank is encoded as 0, so only those rows need another look.
@@ -64,7 +76,7 @@ class NumberFeature(NamedTuple):
 
 
 class TextFeature(NamedTuple):
-    """One 0/1 term for each common value. A rare, new or missing value sets none.
+    """Encodes text as a 0/1 term for each of `categories`. A rare, new or blank value sets none.
 
     The code `2.0` is the code `2`, unless the feature is `exact`.
     """
@@ -78,12 +90,14 @@ class TextFeature(NamedTuple):
         return [f"{self.name} = {category}" for category in self.categories]
 
     def encode(self, column: pl.Series, out: np.ndarray) -> None:
+        """Write the column's terms into `out`, float64[row, term]."""
         rows, spellings = distinct_text(column)
         names = spellings if self.exact else [_value_key(spelling) for spelling in spellings]
         codes = match_names(names, self.categories)[rows]
         out[:] = codes[:, None] == np.arange(len(self.categories))
 
     def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
+        """As `NumberFeature.fault`."""
         unused, blank = 1 - out.sum() / len(out), column.null_count() / len(out)
         if unused - blank >= _NOTABLE_SHARE:
             return unused - blank, "a value that the model does not know"
@@ -93,25 +107,26 @@ class TextFeature(NamedTuple):
 Feature = NumberFeature | TextFeature
 
 
-def feature_columns(table: Any) -> list[pl.Series]:
+def feature_columns(table: object) -> list[pl.Series]:
     """The columns of a frame, or those of a 2-D array under the names x0, x1 and so on."""
     if is_frame(table):
         return to_polars(table).get_columns()
-    if sparse.issparse(table):
+    if isinstance(table, sparse.spmatrix | sparse.sparray):
         check_limit("bytes of features", 8 * int(np.prod(table.shape)), MAX_UNPACKED_BYTES)
         table = table.toarray()
-    table = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
-    if table.ndim != 2 or table.dtype.kind == "c":
-        advice = ". Reshape your data to one row for each example" if table.ndim == 1 else ""
+    array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+    if array.ndim != 2 or array.dtype.kind == "c":
+        advice = ". Reshape your data to one row for each example" if array.ndim == 1 else ""
         raise InputError(f"X must be a frame, or a 2-D array of real numbers or text{advice}")
-    check_limit("columns", table.shape[1], MAX_COLUMNS)
-    return [to_series(values, f"x{at}") for at, values in enumerate(np.asarray(table).T)]
+    check_limit("columns", array.shape[1], MAX_COLUMNS)
+    return [to_series(values, f"x{at}") for at, values in enumerate(np.asarray(array).T)]
 
 
-def training_columns(table: Any) -> list[pl.Series]:
-    """`feature_columns`, with numbers and times as floats, so that a slip is found by its row.
+def training_columns(table: object) -> list[pl.Series]:
+    """`feature_columns`, with numbers and times parsed as floats.
 
-    Numbers of a categorical type are codes, and stay categorical.
+    Parsing comes before any split, so that an error names the user's row. Numbers of a categorical
+    type are codes, and stay categorical.
     """
     columns, categorical = feature_columns(table), categorical_columns(table)
     for at, column in enumerate(columns):
@@ -125,14 +140,14 @@ def training_columns(table: Any) -> list[pl.Series]:
 
 
 def as_categorical(column: pl.Series) -> pl.Series:
-    """A column that was declared categorical, under that type unless it holds times."""
+    """Cast a column that was declared categorical to that type, unless it holds times."""
     if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_temporal():
         return column
     return pl.Series(column.name, as_text(column)).cast(pl.Categorical)
 
 
 def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
-    """How to encode columns that came from `training_columns`. The order of rows plays no part."""
+    """Fit an encoder to each column from `training_columns`. The rows' order does not matter."""
     return [
         _learn_numbers(column) if column.dtype.is_float() else _learn_text(column)
         for column in columns
@@ -142,7 +157,7 @@ def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
 def encode_features(
     features: Sequence[Feature], columns: Sequence[pl.Series], *, are_new: bool = False
 ) -> np.ndarray:
-    """The float64 matrix [row, term]. If the rows `are_new`, it points out unusable values."""
+    """The float64 matrix [row, term]. If the rows `are_new`, warn of values that it cannot use."""
     ends = np.cumsum([len(feature.terms) for feature in features])
     matrix = np.empty((len(columns[0]), ends[-1]))
     for feature, column, end in zip(features, columns, ends, strict=True):
@@ -155,15 +170,15 @@ def encode_features(
 
 
 def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """A uint64 hash of each row's values, to put rows in an order that ignores their given one."""
+    """uint64[row], a hash of each row's values, to sort rows by content or to find equal ones."""
     keys = np.zeros(len(columns[0]), np.uint64)
     for start, stop in spans(len(keys), _ROWS_IN_CACHE):
-        own = keys[start:stop]
+        block = keys[start:stop]
         for column in columns:
-            own ^= np.asarray(column[start:stop], np.float64).view(np.uint64)
+            block ^= np.asarray(column[start:stop], np.float64).view(np.uint64)
             for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing
-                own ^= own >> np.uint64(31)
-                own *= np.uint64(multiplier)
+                block ^= block >> np.uint64(31)
+                block *= np.uint64(multiplier)
     return keys
 
 
@@ -176,6 +191,7 @@ def _as_numbers(column: pl.Series) -> np.ndarray:
 
 
 def _learn_numbers(column: pl.Series) -> NumberFeature:
+    """Centre on the median, and scale by the power of ten nearest the mean absolute deviation."""
     values = np.sort(column.to_numpy())
     present = values[: np.searchsorted(values, np.nan)]
     if not len(present):
@@ -193,12 +209,14 @@ def _learn_numbers(column: pl.Series) -> NumberFeature:
     deviations -= median
     deviations /= len(present)
     spread = np.abs(deviations, out=deviations).sum()
-    # A power of ten leaves well-scaled features as they are, as the notebook's method needs.
+    # A power of ten leaves well-scaled features as they are, which the proxy-Lagrangian
+    # solver relies on.
     scale = 10.0 ** round(np.log10(spread)) if spread > 1e-300 else 1.0
     return NumberFeature(column.name, median, scale, low, high, len(present) < len(values))
 
 
 def _fences(ascending: np.ndarray) -> tuple[float, float]:
+    """The clipping limits for sorted values: far outside their middle 99%."""
     edge = len(ascending) // 200
     low, high = float(ascending[edge]), float(ascending[-1 - edge])
     if low == high:
@@ -211,6 +229,7 @@ def _value_key(spelling: str) -> str:
 
 
 def _learn_text(column: pl.Series) -> TextFeature:
+    """Keep the commonest values that occur more than once."""
     rows, spellings = distinct_text(column)
     uses: Counter[str] = Counter()
     for spelling, count in zip(spellings, np.bincount(rows), strict=True):

@@ -1,4 +1,8 @@
-"""Writing files whole or not at all, and CSV that is safe to open in a spreadsheet."""
+"""Writing files atomically, and tables as Parquet or as CSV that is safe in a spreadsheet.
+
+A file is written under a scratch name and renamed once complete. In CSV, a cell that a spreadsheet
+would run as a formula gets a leading apostrophe, which our readers remove again.
+"""
 
 import gzip
 import os
@@ -56,7 +60,7 @@ def check_table_output(path: PathLike | None, columns: pl.DataFrame | None = Non
 
 @contextmanager
 def _scratch_beside(path: PathLike) -> Iterator[Path]:
-    """An empty file beside the one that `path` leads to."""
+    """Create an empty scratch file beside `path`, after following links. It is removed on exit."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
@@ -76,6 +80,7 @@ def _scratch_beside(path: PathLike) -> Iterator[Path]:
 
 
 def is_stream(path: Path) -> bool:
+    """Whether the path is a device or a pipe, which is written directly and never replaced."""
     return path.is_char_device() or path.is_fifo()
 
 
@@ -131,7 +136,7 @@ def write_table(
 
 
 def _with_keys_as_text(frame: pl.DataFrame, keys: Collection[str | None]) -> pl.DataFrame:
-    """Spelled as they are when matched: the float 7.0 meets the text `7`, and not `7.0`."""
+    """Spell float and datetime keys as they are matched: 7.0 as `7`, which other tables have."""
     names = ID_NAMES | {plain_name(key) for key in keys if key}
     for name, dtype in frame.schema.items():
         if (dtype.is_float() or dtype == pl.Datetime) and plain_name(name) in names:
@@ -142,6 +147,7 @@ def _with_keys_as_text(frame: pl.DataFrame, keys: Collection[str | None]) -> pl.
 
 
 def _write_csv(parts: Iterable[pl.DataFrame], separator: str, stream: BinaryIO) -> None:
+    """Write CSV. On a terminal, control characters are spelled out, so no cell can steer it."""
     chunks = _as_csv(parts, separator)
     if stream.isatty():
         chunks = (printable(chunk.decode(), keep=f"\n{separator}").encode() for chunk in chunks)
@@ -160,6 +166,7 @@ def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
+    """The CSV's bytes in chunks, so that a large table is never held as text all at once."""
     with_header = True
     for part in parts:
         check_table_output(None, part)
@@ -172,6 +179,7 @@ def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
 
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that starts like a formula, unless it is a plain number."""
     if column.dtype == pl.List:
         column = join_lists(column, "|")
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):

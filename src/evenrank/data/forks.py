@@ -1,4 +1,7 @@
-"""A clear error in place of a hang, where Polars' threads did not survive a fork."""
+"""Raising a clear error where Polars would hang: in a process forked after its threads started.
+
+A fork copies no threads, so work sent to the parent's thread pool never finishes.
+"""
 
 import os
 import re
@@ -27,7 +30,11 @@ def check_polars_runs() -> None:
 
 @cache
 def _pool_is_dead(pid: int) -> bool:
-    """A pool that the parent never started starts here. One that it did has no threads."""
+    """Probe the pool with a small job. `pid` only keys the cache, so each process probes once.
+
+    A pool that the parent never started starts here, perhaps slowly. One that it did start has no
+    threads.
+    """
     if not _is_forked():
         return False
     probe = threading.Thread(target=pl.Series(["a"]).str.strip_chars, daemon=True)

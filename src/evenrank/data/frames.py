@@ -1,12 +1,12 @@
-"""Users' containers in, Polars inside, and the same kind of frame out.
+"""Converting users' frames and columns to Polars, and results back to their kind of frame.
 
-Conversions go through Arrow, column by column: Polars' own use its thread pool, which hangs in
-a process that was forked after the pool had started.
+Conversions go through Arrow, column by column. Polars' own conversions use its thread pool, which
+hangs in a process that was forked after the pool had started.
 """
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeGuard, Union
 
 import numpy as np
 import polars as pl
@@ -26,22 +26,24 @@ TableLike: TypeAlias = Frame | pl.LazyFrame | str | os.PathLike[str]
 FrameKind = Literal["pandas", "polars"]
 
 
-def is_frame(source: Any) -> bool:
+def is_frame(source: object) -> TypeGuard[Frame]:
+    """Whether this is a pandas or Polars DataFrame. Does not import pandas."""
     return isinstance(source, pl.DataFrame) or is_pandas_dataframe(source)
 
 
-def frame_kind(source: Any) -> FrameKind:
+def frame_kind(source: object) -> FrameKind:
     """The kind of frame to give back for this input."""
     return "pandas" if is_pandas_dataframe(source) else "polars"
 
 
-def to_kind(frame: pl.DataFrame, kind: str) -> Any:
+def to_kind(frame: pl.DataFrame, kind: str) -> Frame:
+    """The frame as a "polars" or a "pandas" frame."""
     if kind == "polars":
         return frame
     return pa.table({column.name: column.to_arrow() for column in frame}).to_pandas()
 
 
-def to_polars(source: Any) -> pl.DataFrame:
+def to_polars(source: Frame) -> pl.DataFrame:
     """A pandas or Polars frame as a Polars frame. A pandas index is left behind."""
     if isinstance(source, pl.DataFrame):
         return source
@@ -51,21 +53,25 @@ def to_polars(source: Any) -> pl.DataFrame:
 
 
 def check_distinct_names(names: Sequence[str]) -> None:
+    """Refuse column names that repeat."""
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
         raise InputError(f"more than one column is named {listing(repeated)}")
 
 
-def to_series(values: Any, name: str = "") -> pl.Series:
-    """Any one-dimensional container as a Series. Values of mixed types become text."""
+def to_series(values: object, name: str = "") -> pl.Series:
+    """Any one-dimensional container as a Series. Values of mixed types become text.
+
+    A Polars Series keeps its name if it has one. Anything else is called `name`, if that is given.
+    """
     if isinstance(values, pl.Series):
         return values.alias(values.name or name)
-    if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
+    if isinstance(values, str | bytes) or not _has_length(values):
         raise InputError(f"{name or 'a column'} must be a list, array or Series, not {values!r}")
     if isinstance(values, Mapping):
         raise InputError(f"{name or 'a column'} must be a list, array or Series, not a dict")
-    if getattr(values, "ndim", 1) != 1:
-        raise InputError(f"{name or 'a column'} must have one dimension, not {values.ndim}")
+    if (ndim := getattr(values, "ndim", 1)) != 1:
+        raise InputError(f"{name or 'a column'} must have one dimension, not {ndim}")
     name = name or str(getattr(values, "name", None) or "")
     try:
         array = pa.array(values, from_pandas=True)
@@ -80,13 +86,17 @@ def to_series(values: Any, name: str = "") -> pl.Series:
     return pl.Series(name, array)
 
 
-def is_column(values: Any) -> bool:
+def _has_length(values: object) -> TypeGuard[Collection[object]]:
+    return hasattr(values, "__len__")
+
+
+def is_column(values: object) -> TypeGuard[Collection[object]]:
     """Whether this is a list, array or the like, and not one value."""
     is_single = isinstance(values, str | bytes | Mapping) or getattr(values, "ndim", 1) == 0
-    return hasattr(values, "__len__") and not is_single
+    return _has_length(values) and not is_single
 
 
-def categorical_columns(source: Any) -> set[str]:
+def categorical_columns(source: object) -> set[str]:
     """The names of a frame's categorical columns, which `to_polars` gives their values' type."""
     if not is_frame(source):
         return set()
@@ -97,19 +107,24 @@ def categorical_columns(source: Any) -> set[str]:
     }
 
 
-def _cell_text(value: Any) -> str | None:
+def _cell_text(value: object) -> str | None:
     is_missing = value is None or (not isinstance(value, str) and str(value) in {"nan", "<NA>"})
     return None if is_missing else str(value)
 
 
 def join_lists(column: pl.Series, separator: str) -> pl.Series:
-    """Each list's values as one text, without those that are missing."""
+    """Join each cell's list into one text, leaving out missing values."""
     lists = column.cast(pl.List(pl.String)).to_arrow().cast(pa.large_list(pa.large_string()))
     stated_before = np.append(0, np.cumsum(np.asarray(lists.values.is_valid())))
     stated = pa.LargeListArray.from_arrays(
         stated_before[lists.offsets], lists.values.drop_null(), mask=lists.is_null()
     )
     return pl.Series(column.name, pc.binary_join(stated, pa.scalar(separator, pa.large_string())))
+
+
+def take_rows(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    """The rows with these numbers. Unlike Polars' row selection, it works in a forked process."""
+    return pl.DataFrame([column.gather(rows) for column in frame])
 
 
 def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:

@@ -1,12 +1,15 @@
-"""Protected groups: spelling, crossing, unknowns, and one group for each person."""
+"""`Groups`: protected groups as integer codes, and how users' columns become them.
+
+Spellings that differ only in case or spacing are one group. Several columns are crossed into
+groups such as `F & 40+`. A row with no group is UNKNOWN: it stays in the data and is in no group.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import compress, filterfalse
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -31,12 +34,18 @@ _OF_PROBABILITIES = (
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's index into `names` (int32), with UNKNOWN where no group was given.
+    """The group of each row. Also used for segments, and with a row for each user or item.
 
-    `attribute` is the column that they come from. Crossed groups may keep their `parts`.
-    `absent` has the names that some table gave, and that are not among `names`. `unknown` has
-    values that `without` took for no group. Each segment (None for all rows) and name in `aside` is
-    of a group that takes no part in a ratio there.
+    Attributes:
+        codes: int32[row], a position in `names`, or UNKNOWN.
+        names: The groups. Some may have no rows.
+        attribute: The column that they come from, or the crossed columns joined by ` & `.
+        parts: For crossed groups, the groups of each column alone, if those were asked for.
+        absent: Groups that some table named and that are not in `names`, such as those whose users
+            have no interactions.
+        unknown: The values that `without` has turned into no group.
+        aside: (segment, name) for each group that is too small to take part in a ratio in that
+            segment. The segment None is all the rows.
     """
 
     codes: np.ndarray
@@ -49,11 +58,12 @@ class Groups:
 
     @property
     def attributes(self) -> tuple["Groups", ...]:
-        """Each column alone, and then all of them crossed."""
+        """The groups of each column alone, and then the crossed groups."""
         return (*self.parts, self)
 
     @property
     def sizes(self) -> np.ndarray:
+        """[group], its number of rows."""
         return self.totals()[1:]
 
     @property
@@ -62,7 +72,7 @@ class Groups:
         return list(compress(self.names, self.sizes == 0))
 
     def totals(self, amounts: np.ndarray | None = None) -> np.ndarray:
-        """The rows, or the sum of their `amounts`: first of the unknown, and then of each group."""
+        """[1 + group], the number of rows or the sum of their `amounts`. Entry 0 is UNKNOWN's."""
         return np.bincount(self.codes + 1, amounts, len(self.names) + 1)
 
     def index(self, name: object) -> int:
@@ -77,25 +87,25 @@ class Groups:
         return int(code)
 
     def index_or_unknown(self, name: object) -> int:
-        """As `index`, but None and the `unknown` values are no group, and no error."""
+        """As `index`, but None and the `unknown` values give UNKNOWN and no error."""
         return UNKNOWN if name is None or self._is_unknown(one_as_text(name)) else self.index(name)
 
     def _is_unknown(self, name: str) -> bool:
-        values = [name, *name.split(CROSSED) * (CROSSED in self.attribute)]
+        """Whether a name, or any part of a crossed name, is one of the `unknown` values."""
+        values = [name, *name.split(CROSSED)] if CROSSED in self.attribute else [name]
         return bool(self.unknown) and bool((match_names(values, self.unknown) != UNKNOWN).any())
 
     def without(self, unknown: Sequence[str]) -> "Groups":
-        """With these values as no group, for groups that were read without them."""
+        """A copy in which the values `unknown` are no group, for groups that are already coded."""
         if {*unknown} <= {*self.unknown}:
             return self
-        own = replace(self, unknown=tuple(dict.fromkeys([*self.unknown, *unknown])))
-        names, absent = (
-            tuple(filterfalse(own._is_unknown, each)) for each in (self.names, self.absent)
-        )
-        return replace(own.recode(names), absent=absent)
+        groups = replace(self, unknown=tuple(dict.fromkeys([*self.unknown, *unknown])))
+        names = [name for name in self.names if not groups._is_unknown(name)]
+        absent = tuple(name for name in self.absent if not groups._is_unknown(name))
+        return replace(groups.recode(names), absent=absent)
 
     def are_aside(self, segment: str | None) -> np.ndarray:
-        """Whether each group takes no part in a ratio there."""
+        """bool[group], whether it takes no part in a ratio in this segment."""
         aside = {name for scope, name in self.aside if scope == segment}
         return np.array([name in aside for name in self.names], bool)
 
@@ -107,24 +117,26 @@ class Groups:
         return replace(self, codes=codes, parts=tuple(part.take(rows) for part in self.parts))
 
     def including(self, names: Sequence[str]) -> "Groups":
-        """With these names too, after its own."""
+        """A copy with those of `names` that it lacks appended, as groups with no rows."""
         new = compress(names, match_names(names, self.names) == UNKNOWN)
-        return replace(self, names=(*self.names, *{name_key(own): own for own in new}.values()))
+        return replace(self, names=(*self.names, *{name_key(name): name for name in new}.values()))
 
     def with_absent(self, named: Sequence[str]) -> "Groups":
-        """Remembering which of these names it lacks."""
+        """A copy whose `absent` has those of `named` that are not among its names."""
         return replace(self, absent=self.including(named).names[len(self.names) :])
 
     def with_all_named(self) -> "Groups":
-        """With the absent as groups of no rows, so that no check can leave them out."""
+        """A copy with the absent groups as groups with no rows, so no check leaves them out."""
         return replace(self.including(self.absent), absent=())
 
     def without_empty(self) -> "Groups":
+        """A copy without the groups that have no rows, renumbered."""
         used = self.sizes > 0
         names = tuple(name for name, keep in zip(self.names, used, strict=True) if keep)
         return replace(self, codes=translate(self.codes, np.cumsum(used) - 1), names=names)
 
     def check_enough(self, min_groups: int, where: str) -> None:
+        """Refuse fewer than `min_groups` groups. `where` names their source in the message."""
         if len(self.names) < min_groups:
             found = f"only the group {listing(self.names)}" if self.names else "no group"
             raise InputError(f"found {found} in {where}; fairness needs two groups to compare")
@@ -167,7 +179,11 @@ def match_names(wanted: Sequence[object], names: Sequence[str]) -> np.ndarray:
 
 
 def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
-    """The distinct names, sorted, each under its commonest spelling. Blank is no name."""
+    """The distinct names, sorted, each in its commonest spelling, with a warning of any merge.
+
+    `uses` has the number of rows of each spelling in the column. A blank is no name. Whole numbers
+    sort by value, before all other names.
+    """
     spellings = defaultdict(list)
     for spelling in sorted(uses, key=lambda text: (-uses[text], text)):
         spellings[name_key(spelling)].append(spelling)
@@ -184,15 +200,33 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
 
 
 def encode_groups(
-    values: Any, *, min_groups: int = 2, with_parts: bool = False, unknown: Sequence[str] = ()
+    values: object, *, min_groups: int = 2, with_parts: bool = False, unknown: Sequence[str] = ()
 ) -> Groups:
-    """Groups from one column of values, or crossed from a frame, dict, 2-D array or tuples.
+    """Code a column of groups, or cross the columns of a frame, dict, 2-D array or tuples.
 
-    The values in `unknown` count as empty. A crossed group is unknown if any of its parts is.
+    The keywords are those of `cross_columns`. `Groups` are returned as they are.
     """
     if isinstance(values, Groups):
         return values
     columns = group_columns(values)
+    return cross_columns(columns, min_groups=min_groups, with_parts=with_parts, unknown=unknown)
+
+
+def cross_columns(
+    columns: Sequence[pl.Series],
+    *,
+    min_groups: int = 2,
+    with_parts: bool = False,
+    unknown: Sequence[str] = (),
+) -> Groups:
+    """Code each column as groups, and cross them. A row is unknown if any of its cells is.
+
+    Args:
+        columns: One or more columns of equal length.
+        min_groups: Fewer groups than this are refused.
+        with_parts: Whether to keep each column's groups too, as `Groups.parts`.
+        unknown: Values that count as an empty cell.
+    """
     parts = tuple(_encode_column(column, unknown) for column in columns)
     groups = reduce(_cross, parts)
     if with_parts and len(parts) > 1:
@@ -201,14 +235,14 @@ def encode_groups(
     return groups
 
 
-def group_columns(values: Any) -> list[pl.Series]:
+def group_columns(values: object) -> list[pl.Series]:
     """The columns of whatever `encode_groups` takes."""
     if is_frame(values):
         columns = to_polars(values).get_columns()
     elif isinstance(values, Mapping):
         columns = _dict_columns(values)
     elif getattr(values, "ndim", 1) == 2:
-        columns = [to_series(column, "group") for column in values.T]
+        columns = [to_series(column, "group") for column in np.asanyarray(values).T]
     elif isinstance(values, list) and (crossed := tuple_columns(values)):
         columns = crossed
     else:
@@ -221,30 +255,32 @@ def group_columns(values: Any) -> list[pl.Series]:
 def groups_named_in(
     tables: Iterable[pl.DataFrame | None], columns: Sequence[str], unknown: Sequence[str] = ()
 ) -> list[str]:
-    """The groups, crossed over the columns, of each table that has them all."""
+    """The names of the groups, crossed over `columns`, in each table that has all those columns."""
     names: list[str] = []
     for table in tables:
         found = [None if table is None else lookup_column(table, name) for name in columns]
         if table is not None and found and all(found):
-            own = pl.DataFrame([table[str(name)] for name in dict.fromkeys(found)])
-            names += encode_groups(own, min_groups=0, unknown=unknown).names
+            cells = [table[str(name)] for name in dict.fromkeys(found)]
+            names += cross_columns(cells, min_groups=0, unknown=unknown).names
     return names
 
 
-def tuple_columns(rows: list[Any]) -> list[pl.Series]:
-    """A column for each place in a list of tuples, where None is missing; else no columns."""
-    stated = [row for row in rows if row is not None]
-    if not stated or not all(isinstance(row, tuple) for row in stated):
+def tuple_columns(rows: Sequence[object]) -> list[pl.Series]:
+    """Split a list of tuples into columns; a row may be None. Any other list gives no columns."""
+    if not all(row is None or isinstance(row, tuple) for row in rows):
         return []
-    if len({len(row) for row in stated}) > 1:
+    tuples = [row if isinstance(row, tuple) else None for row in rows]
+    widths = {len(row) for row in tuples if row is not None}
+    if len(widths) > 1:
         raise InputError("the tuples of groups to cross differ in length")
     return [
-        to_series([row and row[at] for row in rows], f"group {at + 1}")
-        for at in range(len(stated[0]))
+        to_series([row and row[at] for row in tuples], f"group {at + 1}")
+        for at in range(max(widths, default=0))
     ]
 
 
-def _dict_columns(given: Mapping[Any, Any]) -> list[pl.Series]:
+def _dict_columns(given: Mapping[object, object]) -> list[pl.Series]:
+    """The columns of a dict from each column's name to its values."""
     for name, values in given.items():
         if not is_column(values):
             raise InputError(
@@ -264,8 +300,8 @@ def _encode_column(column: pl.Series, unknown: Sequence[str]) -> Groups:
     advice = "Is it an id or a measurement? Cut it into bands first."
     if unknown:
         spellings = [
-            "" if at >= 0 else own
-            for own, at in zip(spellings, match_names(spellings, unknown), strict=True)
+            "" if at >= 0 else spelling
+            for spelling, at in zip(spellings, match_names(spellings, unknown), strict=True)
         ]
     if are_probabilities := _are_probabilities(spellings):
         advice = _OF_PROBABILITIES.capitalize() + "."
@@ -277,11 +313,13 @@ def _encode_column(column: pl.Series, unknown: Sequence[str]) -> Groups:
 
 
 def _are_probabilities(spellings: Sequence[str]) -> bool:
-    others = [own for own in map(str.strip, spellings) if not _CERTAIN.fullmatch(own)]
+    """Whether the values look like probabilities or percentages, and not only 0 and 1."""
+    others = [text for text in map(str.strip, spellings) if not _CERTAIN.fullmatch(text)]
     return bool(others) and all(map(_FRACTION.fullmatch, others))
 
 
 def _cross(first: Groups, second: Groups) -> Groups:
+    """The combinations of two groupings that occur. A row is unknown if either part is."""
     width = len(second.names)
     known = (first.codes != UNKNOWN) & (second.codes != UNKNOWN)
     cells = np.where(known, first.codes * width + second.codes, UNKNOWN)
@@ -295,14 +333,18 @@ def _cross(first: Groups, second: Groups) -> Groups:
 def groups_per_owner(
     groups: Groups, owner_codes: np.ndarray, owner_ids: pl.Series, role: str
 ) -> Groups:
-    """One group for each user or item, from rows that repeat it. An empty cell defers to others."""
+    """Reduce groups by row to groups by user or item. An owner with two groups is refused.
+
+    `owner_codes` has each row's position in `owner_ids`, and `role` is the noun for the message. A
+    row with no group defers to its owner's other rows.
+    """
     known = groups.codes != UNKNOWN
     owners, stated = owner_codes[known], groups.codes[known]
     codes = np.full(len(owner_ids), UNKNOWN, np.int32)
     codes[owners] = stated
-    torn = owners[codes[owners] != stated]
-    if len(torn):
-        owner = int(torn.min())
+    conflicting = owners[codes[owners] != stated]
+    if len(conflicting):
+        owner = int(conflicting.min())
         names = [groups.names[code] for code in np.unique(stated[owners == owner])]
         raise InputError(
             f"{role} {owner_ids[owner]!r} has more than one group: {listing(names)}",
@@ -313,10 +355,12 @@ def groups_per_owner(
 
 
 def check_named_group(name: str | None, *sides: Groups | None, argument: str = "protected") -> None:
-    """Refuse a name that no attribute of these groups has."""
+    """Refuse a value of the keyword `argument` that names no group of any of `sides`."""
     if name is None:
         return
-    names = tuple(own for side in sides if side for part in side.attributes for own in part.names)
+    names = tuple(
+        group for side in sides if side for part in side.attributes for group in part.names
+    )
     if not names:
         raise InputError(f"{option(argument)} names a group: give {option('group')} too")
     Groups(np.empty(0, np.int32), names).index(name)

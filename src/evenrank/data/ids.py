@@ -1,6 +1,7 @@
-"""Outside ids to dense codes and back. Ids keep their type and spelling.
+"""Coding users' ids as dense integers, and looking ids up. Ids keep their type and spelling.
 
-Written on Arrow's serial functions, which keep working in a forked process.
+Ids are compared as text, so the number 7 is the id `7`, but `007` is another. This module uses
+Arrow's single-threaded functions, which keep working in a forked process.
 """
 
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 
 
 def as_text(values: pl.Series) -> pa.Array:
-    """Values as they would be typed: the float 7.0 is `7`, and NaN is missing."""
+    """Values as Arrow text, as they would be typed: the float 7.0 is `7`, and NaN is missing."""
     if values.dtype.is_nested() or values.dtype == pl.Object:
         raise InputError(f"column {values.name!r} holds {values.dtype} values, not text or numbers")
     if values.dtype.is_float():
@@ -37,7 +38,10 @@ def as_text(values: pl.Series) -> pa.Array:
 
 
 def distinct_text(values: pl.Series) -> tuple[np.ndarray, list[str]]:
-    """Each row's index into the distinct values as text; a missing value is the empty text."""
+    """Each row's position among the distinct values, and those values as text.
+
+    They are in order of first appearance. A missing value is the empty text.
+    """
     if values.dtype.is_integer() and len(values) and not values.null_count():
         encoded = pc.dictionary_encode(_keys(values))  # Only the distinct ones need spelling.
         return encoded.indices.to_numpy(), encoded.dictionary.cast(pa.string()).to_pylist()
@@ -46,9 +50,10 @@ def distinct_text(values: pl.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
-    """Each row's int32 code, and the distinct ids in an order that ignores the rows' order.
+    """Each row's int32 code, and the distinct ids, sorted. A missing id is refused.
 
-    Text made of digits sorts as numbers do, so a CSV file and its typed frame give one order.
+    Text made of digits sorts as numbers do, so a CSV file and its typed frame give the same codes.
+    Counting, sorting and hashing all give those codes, and the fastest for the data is used.
     """
     keys = _keys(ids)
     if keys.null_count:
@@ -62,14 +67,14 @@ def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
 
 
 def _as_seen(text: pa.Array) -> pa.Array:
-    """Text in one spelling of those that no one can tell apart on a screen."""
+    """Normalise accents and no-break spaces, whose forms look alike. ASCII text is not copied."""
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         return text
     return pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), f"[{NO_BREAK_SPACES}]", " ")
 
 
 def _lookalikes_merged(codes: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
-    """An id that is written in two such ways takes the plain one. Any other keeps its own."""
+    """Merge ids that are equal under `_as_seen`, under that spelling. The others keep theirs."""
     if ids.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return codes, ids
     written = as_text(ids)
@@ -88,14 +93,14 @@ def _lookalikes_merged(codes: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, p
 
 
 def _is_mostly_distinct(keys: pa.Array) -> bool:
-    """Whether a hash table of these ids would outgrow the cache, and they are short."""
+    """Whether sorting will beat hashing: the ids are short, and too many to hash in the cache."""
     if len(keys) < _SAMPLE or len(pc.unique(keys[:: len(keys) // _SAMPLE])) < 0.97 * _SAMPLE:
         return False
     return keys.type != pa.large_string() or pc.max(pc.binary_length(keys)).as_py() <= 64
 
 
 def _codes_by_counting(keys: pa.Array) -> np.ndarray | None:
-    """For whole numbers in a range no wider than the table is long."""
+    """Codes for integers whose range is no wider than their number, or else None."""
     if not (pa.types.is_signed_integer(keys.type) and len(keys)):
         return None
     values = keys.to_numpy().astype(np.int64, copy=False)
@@ -107,6 +112,7 @@ def _codes_by_counting(keys: pa.Array) -> np.ndarray | None:
 
 
 def _codes_by_hashing(keys: pa.Array) -> np.ndarray:
+    """Find the distinct ids with a hash table, and sort only those."""
     encoded = pc.dictionary_encode(keys)
     distinct = encoded.dictionary
     sort_keys = {"id": distinct}
@@ -119,12 +125,13 @@ def _codes_by_hashing(keys: pa.Array) -> np.ndarray:
 
 
 def _codes_by_sorting(keys: pa.Array) -> np.ndarray:
+    """Rank all the rows by integer sort keys."""
     is_text = keys.type == pa.large_string()
     return dense_ranks(_text_as_numbers(keys) if is_text else [keys.to_numpy()]).astype(np.int32)
 
 
 def _text_as_numbers(text: pa.Array) -> Iterator[np.ndarray]:
-    """Sort keys that order the text as its bytes do, eight bytes to a key."""
+    """Integer sort keys, most significant first, that order text by its bytes: eight to a key."""
     _, offsets, content = text.buffers()
     edges = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
     padded = np.append(np.frombuffer(content, np.uint8), np.zeros(8, np.uint8))
@@ -155,12 +162,13 @@ def lookup_ids(known: pl.Series, wanted: pl.Series) -> np.ndarray:
 
 
 def _keys(ids: pl.Series) -> pa.Array:
+    """The ids as Arrow integers if they are integers that Arrow can hold, and else as text."""
     fits_arrow = ids.dtype.is_integer() and ids.dtype not in (pl.Int128, pl.UInt128)
     return ids.to_arrow() if fits_arrow else as_text(ids)
 
 
 def stack_ids(parts: list[pl.Series]) -> pl.Series:
-    """One Series, as text unless the types agree, so that the number 7 meets the text `7`."""
+    """Concatenate ids, as text unless their types agree, so that the number 7 matches `7`."""
     name = parts[0].name
     if len({part.dtype for part in parts}) > 1 or parts[0].dtype in (pl.Categorical, pl.Enum):
         parts = [pl.Series(name, as_text(part)) for part in parts]
@@ -168,6 +176,22 @@ def stack_ids(parts: list[pl.Series]) -> pl.Series:
     return pl.Series(name, pa.concat_arrays([part.to_arrow() for part in parts]))
 
 
+def extend_ids(known: pl.Series, listed: pl.Series) -> pl.Series:
+    """`known`, followed by the distinct ids of `listed` that it lacks.
+
+    Numeric ids keep their type if it can spell the new ones, and otherwise all become text.
+    """
+    distinct = encode_ids(listed)[1]
+    new = distinct.gather(np.flatnonzero(lookup_ids(known, distinct) < 0))
+    if not len(new):
+        return known
+    if known.dtype.is_numeric():
+        as_numbers = pl.Series(as_text(new)).cast(known.dtype, strict=False)
+        if as_text(as_numbers).equals(as_text(new)):
+            new = as_numbers
+    return stack_ids([known, new])
+
+
 def id_text(ids: pl.Series, code: int) -> str:
-    """One of the ids, as it would be typed."""
+    """The id with this code, as it would be typed."""
     return one_as_text(ids[int(code)])

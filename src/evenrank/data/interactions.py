@@ -1,7 +1,7 @@
-"""Who interacted with what, as codes."""
+"""`Interactions`: who interacted with what, as codes. A recommender is trained on them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,17 +9,12 @@ from scipy import sparse
 
 from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
-from evenrank.data.ratings import (
-    rating_values,
-)
+from evenrank.data.ratings import rating_values
 from evenrank.errors import InputError, option
-
-# Of a pair's rows, the highest of each of these counts.
-HIGHEST = ("ratings", "dates")
 
 
 class Repeats(NamedTuple):
-    """The rows after a pair's first moment, with `Interactions.pairs` as the key."""
+    """The rows that repeat a pair after its earliest time. `pairs` is as `Interactions.pairs`."""
 
     pairs: np.ndarray
     times: np.ndarray
@@ -29,12 +24,22 @@ class Repeats(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Interactions:
-    """Distinct (user, item) pairs, sorted. The codes index `users` and `items`.
+    """Distinct (user, item) pairs, sorted by user and then item.
 
-    Groups and categories are by user or by item. `kind` is the kind of frame to answer in.
-    `times` only put the pairs in order, and `dates` are Unix seconds. With `times`, the `ratings`
-    and `dates` are those of each pair's first moment, and `later` has the others.
-    `columns` has any of the table's own that were kept, beside each row's user and item.
+    Attributes:
+        users: The id of each user code.
+        items: The id of each item code.
+        user_codes: [pair].
+        item_codes: [pair].
+        ratings: [pair], its highest rating. With `times`, the highest at its earliest time.
+        times: [pair], its earliest time. Times only put the pairs in order, for a split.
+        dates: [pair], its last date in Unix seconds, for a half-life. With `times`, its first.
+        later: With `times`, the rows that came later. See `rated_until`.
+        kind: The kind of frame to give results in: "polars" or "pandas".
+        user_groups: [user].
+        item_groups: [item].
+        categories: [item].
+        columns: Columns of the table that were asked to be kept, with each row's user and item.
     """
 
     users: pl.Series
@@ -56,7 +61,7 @@ class Interactions:
 
     @property
     def pairs(self) -> np.ndarray:
-        """Each pair as one number: user × items + item."""
+        """int64[pair], the user's code × the number of items + the item's code."""
         return self.user_codes.astype(np.int64) * len(self.items) + self.item_codes
 
     def take(self, rows: np.ndarray) -> "Interactions":
@@ -72,19 +77,28 @@ class Interactions:
         )
 
     def rated_until(self, limits: np.ndarray | float = np.inf) -> "Interactions":
-        """With the highest rating and the last date that each pair had by its time in `limits`."""
-        if self.later is None:
+        """A copy in which each pair has the highest rating and last date that it had by a time.
+
+        `limits` has that time for each pair, or one for all. Training then sees nothing from after
+        a split.
+        """
+        if (later := self.later) is None:
             return self
-        rows, changes = np.searchsorted(self.pairs, self.later.pairs), dict[str, Any]()
-        known = self.later.times <= np.broadcast_to(limits, len(self))[rows]
-        for name in HIGHEST:
-            if (own := getattr(self, name)) is not None:
-                changes[name] = own.copy()
-                np.maximum.at(changes[name], rows[known], getattr(self.later, name)[known])
-        return replace(self, later=None, **changes)
+        rows = np.searchsorted(self.pairs, later.pairs)
+        is_known = later.times <= np.broadcast_to(limits, len(self))[rows]
+
+        def highest(first: np.ndarray | None, repeated: np.ndarray | None) -> np.ndarray | None:
+            if first is None or repeated is None:
+                return first
+            values = first.copy()
+            np.maximum.at(values, rows[is_known], repeated[is_known])
+            return values
+
+        ratings, dates = highest(self.ratings, later.ratings), highest(self.dates, later.dates)
+        return replace(self, later=None, ratings=ratings, dates=dates)
 
     def liked_again(self, limits: np.ndarray, min_rating: float | None) -> np.ndarray:
-        """Which pairs were liked once more, after their time in `limits`."""
+        """bool[pair], whether it was liked again after its time in `limits`."""
         again = np.zeros(len(self), bool)
         if (later := self.later) is not None:
             rows = np.searchsorted(self.pairs, later.pairs)
@@ -93,7 +107,7 @@ class Interactions:
         return again
 
     def liked(self, min_rating: float | None) -> np.ndarray:
-        """Which pairs count: those rated `min_rating` or more, or by default above 0."""
+        """bool[pair], whether it is rated `min_rating` or more (by default above 0), or unrated."""
         if self.ratings is None:
             return np.ones(len(self), bool)
         return rating_values(self.ratings, False, min_rating) > 0
@@ -101,7 +115,10 @@ class Interactions:
     def history(
         self, use_ratings: bool, min_rating: float | None, damp: bool = False
     ) -> sparse.csr_matrix:
-        """Users by items, float32: 1 or the rating where liked, and a stored 0 where only seen."""
+        """The float32 matrix of users by items. A pair that was seen but not liked is a stored 0.
+
+        A liked pair is 1, or its rating with `use_ratings`, or log2(1 + rating) with `damp`.
+        """
         if self.ratings is None and (use_ratings or damp or min_rating is not None):
             raise InputError(
                 f"{option('use_ratings')}, {option('damp')} and {option('min_rating')} need a "

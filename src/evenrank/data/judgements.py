@@ -1,4 +1,7 @@
-"""Which rows of a test table with no label are relevant."""
+"""Deciding which rows of a test table are relevant, when it has no column of labels.
+
+Every row is, unless a rating or score marks it as 0 or less.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -7,14 +10,15 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.columns import find_column
+from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import Roles
 from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, listing, note, option
 
 
 def relevant_rows(test: pl.DataFrame, roles: Roles, parts: Collection[str]) -> np.ndarray:
-    """All but those at 0 or less in the first of these parts that the table has."""
-    roles = roles.optional_in(test, *parts)
+    """bool[row], false where the first of the roles `parts` that the table has is 0 or less."""
+    roles = without_absent(test, roles, *parts)
     for part in parts:
         if column := find_column(test, part, getattr(roles, part)):
             rejected = _not_above_zero(test[column])
@@ -25,7 +29,7 @@ def relevant_rows(test: pl.DataFrame, roles: Roles, parts: Collection[str]) -> n
 
 
 def note_unread_judgements(test: pl.DataFrame, taken: Collection[str | None]) -> None:
-    """Point out a column that looks like labels, in a table whose every row counts as relevant."""
+    """Warn of a column, other than those `taken`, that looks like labels and is not being read."""
     alike = [
         column.name
         for column in test
@@ -39,7 +43,7 @@ def note_unread_judgements(test: pl.DataFrame, taken: Collection[str | None]) ->
 
 
 def _not_above_zero(column: pl.Series, most: float = np.inf) -> np.ndarray:
-    """All false unless the column holds numbers, of at `most` so many values."""
+    """bool[row], whether it is 0 or less. All false for text, or over `most` distinct values."""
     with suppress(InputError):
         values = numbers_or_masks(column, allow_missing=True)
         if np.isinf(most) or len(np.unique(values)) <= most:

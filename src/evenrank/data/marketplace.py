@@ -1,8 +1,7 @@
-"""What a target can say of a recommender's users and items, read from side tables or by id."""
+"""`Marketplace`: the coded attributes of a recommender's users and items, for a target or audit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,21 +9,33 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
 from evenrank.data.categories import Categories
-from evenrank.data.frames import take_or_null
-from evenrank.data.groups import Groups
-from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
+from evenrank.data.columns import lookup_column
+from evenrank.data.entities import Entities, EntityKind
+from evenrank.data.entity_reader import (
+    AttributeLike,
+    EntityReader,
+    check_counted_from_zero,
+    read_side,
+)
+from evenrank.data.frames import TableLike, is_column
+from evenrank.data.groups import CROSSED, Groups
+from evenrank.data.ids import encode_ids, extend_ids
 from evenrank.data.interactions import Interactions
-from evenrank.data.side_table import SideTable
 from evenrank.errors import note, option
-
-_BY_ITEM = ("item_groups", "categories", "providers")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Marketplace:
-    """`items` are those that can be offered: a model's own, and then any that nobody has met.
+    """The items that a recommender can offer, and what is known of them and of its users.
 
-    `user_groups` and `segments` are by user, and the other codes by item.
+    Attributes:
+        items: The ids of the trained items, followed by any that have no interactions.
+        item_groups: [item].
+        categories: [item].
+        providers: [item], codes into the catalogue's providers, or UNKNOWN.
+        catalogue: The providers' sizes and the items' capacities.
+        user_groups: [user].
+        segments: [user].
     """
 
     items: pl.Series
@@ -37,29 +48,31 @@ class Marketplace:
 
     @classmethod
     def of(cls, data: Interactions) -> "Marketplace":
-        named = ("items", "item_groups", "categories", "user_groups")
-        return cls(**{name: getattr(data, name) for name in named})
+        """What was read together with the interactions."""
+        return cls(
+            items=data.items,
+            item_groups=data.item_groups,
+            categories=data.categories,
+            user_groups=data.user_groups,
+        )
 
     def with_all_named(self) -> "Marketplace":
-        """With the groups that a table names and no list could hold, so that checks count them."""
-        named: Any = {
-            name: own.with_all_named()
-            for name, own in vars(self).items()
-            if isinstance(own, Groups)
-        }
-        return replace(self, **named)
+        """A copy whose absent groups are groups with no members, so that checks count them."""
+        return replace(
+            self,
+            item_groups=self.item_groups and self.item_groups.with_all_named(),
+            user_groups=self.user_groups and self.user_groups.with_all_named(),
+            segments=self.segments and self.segments.with_all_named(),
+        )
 
     def describe(self, rows: Candidates, users: np.ndarray) -> Candidates:
-        """The rows with all that is known of their items, and of the `users` of their lists."""
-        by_item: Any = [getattr(self, name) for name in _BY_ITEM]
-        groups, categories, providers = (
-            None if own is None else own.take(rows.items) for own in by_item
-        )
+        """Give candidates their items' and users' attributes. `users` has each list's user code."""
+        items = np.asarray(rows.items)
         return replace(
             rows,
-            groups=groups,
-            categories=categories,
-            providers=providers,
+            groups=self.item_groups and self.item_groups.take(items),
+            categories=self.categories and self.categories.take(items),
+            providers=None if self.providers is None else self.providers.take(items),
             catalogue=self.catalogue,
             user_groups=self.user_groups and self.user_groups.take(users),
             segments=self.segments and self.segments.take(users[rows.queries]),
@@ -70,91 +83,128 @@ def read_marketplace(
     user_ids: pl.Series,
     known: Marketplace,
     *,
-    users: Any = None,
-    items: Any = None,
-    group: Any = None,
-    user_group: Any = None,
-    category: Any = None,
-    provider: Any = None,
-    capacity: Any = None,
-    by: Any = None,
+    users: TableLike | None = None,
+    items: TableLike | None = None,
+    group: AttributeLike | None = None,
+    user_group: AttributeLike | None = None,
+    category: AttributeLike | None = None,
+    provider: AttributeLike | None = None,
+    capacity: AttributeLike | None = None,
+    by: AttributeLike | None = None,
     offers_new: bool = False,
     needs_groups: bool = False,
 ) -> Marketplace:
-    """Add to what is `known` from the interactions. A value is by id, or names a side's column.
+    """Add attributes, given by id or as columns of side tables, to what is `known` from training.
 
-    The catalogue is `items`, or else the known items and those that `provider` lists. Its new items
-    can be offered if `offers_new`, unless the target `needs_groups` and theirs were not given.
+    The catalogue is the table `items`, or else the trained items and those that `provider` lists.
+    With `offers_new`, its items that have no interactions can be offered too, unless the target
+    `needs_groups` and their groups are not known.
     """
-    spelled = provider if isinstance(provider, str) else None
-    goods = SideTable.read("item", known.items, items, spelled)
-    people = SideTable.read("user", user_ids, users)
-    owners = None if provider is None else goods.stated(provider, "provider")
-    limits = None if capacity is None else goods.stated(capacity, "capacity")
-    listed = goods.keys
+    group, user_group, category, by = map(_unless_empty, (group, user_group, category, by))
+    provider_column = provider if isinstance(provider, str) else None
+    item_reader = _reader("item", known.items, items, provider_column)
+    user_reader = _reader("user", user_ids, users)
+    owners = item_reader.single(provider, "provider")
+    capacities = item_reader.single(capacity, "capacity")
+    listed = item_reader.side_keys()
     if listed is None and owners is not None:
-        listed = _joined(known.items, owners[0])
-    offered = known.items if listed is None or not offers_new else _joined(known.items, listed)
-    columns = goods.columns_of(known.item_groups) if group is None else None
-    new = len(offered) - len(known.items)
-    if new and needs_groups and known.item_groups and group is None and columns is None:
+        listed = extend_ids(known.items, owners.ids)
+    offered = extend_ids(known.items, listed) if offers_new and listed is not None else known.items
+    side_groups = _source_of(known.item_groups, item_reader) if group is None else None
+    n_new = len(offered) - len(known.items)
+    if n_new and needs_groups and known.item_groups and group is None and side_groups is None:
         # Counted in no group, they could slip under a group's ceiling.
         note(
-            f"{new:,} items that nobody has interacted with are not offered, as their groups are "
+            f"{n_new:,} items that nobody has interacted with are not offered, as their groups are "
             f"not known; give those with {option('group')}"
         )
         offered = known.items
-    goods, catalogue, providers = replace(goods, ids=offered), None, None
+    catalogue, providers = None, None
     if provider is not None or offers_new:
-        catalogue, providers = _catalogue(offered, listed, owners, limits)
-    trained = people.completed(known.user_groups, people.columns_of(known.user_groups))
+        catalogue, providers = _catalogue(offered, listed, owners, capacities)
+    side_user_groups = _source_of(known.user_groups, user_reader)
+    item_reader = replace(item_reader, ids=offered)
+    item_groups = item_reader.groups(group) or _extended(known.item_groups, side_groups, offered)
+    categories = item_reader.categories(category) or known.categories
     return Marketplace(
         items=offered,
-        item_groups=goods.groups(group) or goods.completed(known.item_groups, columns),
-        categories=_padded(goods.categories(category) or known.categories, len(offered)),
+        item_groups=item_groups,
+        categories=categories and categories.padded(len(offered)),
         providers=providers,
         catalogue=catalogue,
-        user_groups=people.groups(user_group) or trained,
-        segments=people.groups(by, min_groups=1),
+        user_groups=user_reader.groups(user_group)
+        or _extended(known.user_groups, side_user_groups, user_ids),
+        segments=user_reader.groups(by, min_groups=1),
     )
 
 
-def is_by_id(given: Any) -> bool:
-    """Whether this gives a value for each of several owners."""
-    return isinstance(given, Mapping) or (hasattr(given, "__len__") and not isinstance(given, str))
+def is_by_id(given: object) -> bool:
+    """Whether an argument such as `capacity=` has a value for each item, and not one for all."""
+    return is_column(given) or isinstance(given, Mapping)
 
 
-def _joined(known: pl.Series, listed: pl.Series) -> pl.Series:
-    """The known ids and then the others, under the known ones' type if it can spell them."""
-    distinct = encode_ids(listed)[1]
-    new = distinct.gather(np.flatnonzero(lookup_ids(known, distinct) < 0))
-    if not len(new):
-        return known
-    if known.dtype.is_numeric():
-        alike = pl.Series(as_text(new)).cast(known.dtype, strict=False)
-        new = alike if as_text(alike).equals(as_text(new)) else new
-    return stack_ids([known, new])
+def _unless_empty(given: AttributeLike | None) -> AttributeLike | None:
+    """An empty list names no column, which is the same as leaving the argument out."""
+    return None if isinstance(given, list | tuple) and not given else given
 
 
-def _padded(categories: Categories | None, size: int) -> Categories | None:
-    """With more items, which are in no category."""
-    if categories is None or not (lacking := size - len(categories.codes)):
-        return categories
-    codes = np.pad(categories.codes, (0, lacking), constant_values=len(categories.membership))
-    return Categories(codes, np.pad(categories.membership, ((0, 1), (0, 0))), categories.names)
+def _reader(
+    kind: EntityKind, ids: pl.Series, side_table: TableLike | None, id_column: str | None = None
+) -> EntityReader:
+    side = read_side(side_table, kind, None, ids.name, id_column)
+    # These are the ids that a matrix gives.
+    if ids.name == kind and ids.dtype.is_integer() and (ids[0], ids[-1]) == (0, len(ids) - 1):
+        check_counted_from_zero(side, kind, len(ids))
+    return EntityReader(kind, ids, side)
+
+
+def _source_of(trained: Groups | None, reader: EntityReader) -> Entities | None:
+    """The side table's columns that the `trained` groups came from, if it has them unchanged."""
+    if trained is None or reader.side is None:
+        return None
+    names = trained.attribute.split(CROSSED)
+    if not all(lookup_column(reader.side, name) for name in names):
+        return None
+    if (entities := reader.read(names, "group")) is not None:
+        groups = entities.groups(reader.ids, min_groups=0)
+        if np.array_equal(groups.recode(trained.names).codes, trained.codes):
+            return entities
+    note(
+        f"the table of {reader.kind}s has other values of {trained.attribute!r} than the model "
+        "was trained with, and they are not used"
+    )
+    return None
+
+
+def _extended(trained: Groups | None, source: Entities | None, ids: pl.Series) -> Groups | None:
+    """The `trained` groups for all `ids`. A new id's group comes from `source`, or is unknown."""
+    if trained is None:
+        return None
+    if source is not None:
+        groups = source.groups(ids, min_groups=0).without(trained.unknown)
+        return groups.with_absent([*groups.absent, *trained.names, *trained.absent])
+    codes = np.arange(len(ids))
+    is_trained = codes < len(trained.codes)
+    return trained if is_trained.all() else trained.take(np.where(is_trained, codes, -1))
 
 
 def _catalogue(
     offered: pl.Series,
     listed: pl.Series | None,
-    owners: tuple[pl.Series, pl.Series] | None,
-    limits: tuple[pl.Series, pl.Series] | None,
+    owners: Entities | None,
+    capacities: Entities | None,
 ) -> tuple[Catalogue, np.ndarray | None]:
-    def columns(ids: pl.Series, *stated: tuple[pl.Series, pl.Series] | None) -> ItemColumns:
-        cells = (own and take_or_null(own[1], lookup_ids(own[0], ids)) for own in stated)
-        return ItemColumns(np.arange(len(ids)), ids, *cells)
+    """The catalogue, and the provider of each offered item. Items not on offer count in it too."""
+
+    def values(entities: Entities | None, ids: pl.Series) -> pl.Series | None:
+        return None if entities is None else entities.values(entities.positions(ids), exact=True)[0]
 
     every = offered if listed is None else encode_ids(listed)[1]
     if owners is not None:
-        every = _joined(every, owners[0])
-    return read_catalogue(columns(offered, owners, limits), columns(every, owners))
+        every = extend_ids(every, owners.ids)
+    return read_catalogue(
+        ItemColumns(
+            np.arange(len(offered)), offered, values(owners, offered), values(capacities, offered)
+        ),
+        ItemColumns(np.arange(len(every)), every, values(owners, every)),
+    )

@@ -1,4 +1,8 @@
-"""Values of a group column that are no group."""
+"""Non-answers in a column of groups, such as `Declined` or `N/A`.
+
+They count as a group unless the user lists them in `unknown=`. This module warns of likely ones,
+and applies that list to groups that are already coded.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,8 +10,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from evenrank.data.groups import CROSSED, UNKNOWN, Groups, match_names, name_key
+from evenrank.data.groups import CROSSED, UNKNOWN, Groups, match_names
 from evenrank.data.ids import distinct_text
+from evenrank.data.names import name_key
 from evenrank.errors import listing, note, option
 
 _NON_ANSWER = re.compile(
@@ -22,9 +27,10 @@ _NON_ANSWER = re.compile(
 
 
 def note_non_answers(groups: Groups) -> None:
+    """Warn of the groups whose names look like non-answers."""
     for part in groups.parts or [groups]:
         if odd := [
-            own for own in part.names if _NON_ANSWER.search(name_key(own).replace("_", " "))
+            name for name in part.names if _NON_ANSWER.search(name_key(name).replace("_", " "))
         ]:
             note(
                 f"in column {part.attribute!r}, {listing(odd, 4)} counts as a group and looks like "
@@ -33,20 +39,25 @@ def note_non_answers(groups: Groups) -> None:
 
 
 def note_unused(unknown: Sequence[str], columns: Iterable[pl.Series]) -> None:
-    """A value for "unknown" that no column holds is likely mistyped."""
+    """Warn of a value of `unknown` that none of the columns holds, as it is likely mistyped."""
     held = [text for column in columns for text in distinct_text(column)[1]] if unknown else []
     if unused := np.array(unknown)[match_names(unknown, held) == UNKNOWN].tolist():
         note(f"no group is called {listing(unused)}, so {option('unknown')} changes nothing there")
 
 
 def without_non_answers(unknown: Sequence[str], *sides: Groups | None) -> list[Groups | None]:
-    """Groups that are already coded, with the values in `unknown` as no group."""
+    """Each of `sides`, such as the users' and the items' groups, with `unknown` as no group."""
     if not unknown:
         return list(sides)
-    held = [name for own in sides if own for name in (*own.names, *own.absent, *own.unknown)]
+    held = [
+        name
+        for groups in sides
+        if groups
+        for name in (*groups.names, *groups.absent, *groups.unknown)
+    ]
     parts = [part for name in held for part in name.split(CROSSED)]
     note_unused(unknown, [pl.Series([*held, *parts], dtype=pl.String)])
-    rest = [own and own.without(unknown) for own in sides]
-    for own in filter(None, rest):
-        own.check_enough(2, f"{own.attribute!r}, but for the unknown")
+    rest = [groups and groups.without(unknown) for groups in sides]
+    for groups in filter(None, rest):
+        groups.check_enough(2, f"{groups.attribute!r}, but for the unknown")
     return rest

@@ -1,7 +1,10 @@
-"""How often each position is looked at, and its estimate from items that change position."""
+"""`Propensities`, the chance that each position is seen, and their estimate from a click log.
+
+The estimate is the conditional maximum likelihood of the position-based click model. It needs
+items that were shown at more than one position.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,16 +17,23 @@ from evenrank.limits import MAX_ESTIMATED_POSITIONS, check_limit
 
 LISTED = "list"
 BY_POSITION = (ESTIMATE, LISTED)
+# Fewer clicks than this say little about a position.
 FEW_CLICKS = 30
-_HARMLESS_SHARE = 0.05  # of the clicks, at positions that nothing ties to the others
+# The share of all clicks that may be at positions with no estimate.
+_HARMLESS_SHARE = 0.05
 _STEPS, _LONGEST_STEP = 100, 1.0
 
 
 @dataclass(frozen=True)
 class Propensities:
-    """By position, from 1, with NaN where there is none. `source` says where they came from.
+    """The chance that a row is seen at each position. Entry 0 is position 1.
 
-    An estimate has the `covariance` of its logarithms.
+    Attributes:
+        source: `ESTIMATE`, `LISTED`, or words that name the column they came from.
+        values: [position], with NaN where none is known.
+        shown: [position], the number of rows shown there.
+        clicks: [position], the number of clicks there.
+        covariance: [position, position], that of the logarithms of `values`, if they are estimated.
     """
 
     source: str
@@ -32,27 +42,33 @@ class Propensities:
     clicks: np.ndarray
     covariance: np.ndarray | None = None
 
-    def records(self, confidence: float) -> list[dict[str, Any]]:
-        """Each position that was shown, as plain values. An interval holds for its own alone."""
+    def records(self, confidence: float) -> list[dict[str, float | None]]:
+        """A JSON record for each position that was shown. Intervals are pointwise."""
         reach = np.full(len(self.values), np.nan)
         if self.covariance is not None:
             reach = np.exp(ndtri((1 + confidence) / 2) * np.sqrt(self.covariance.diagonal()))
         ends = {"propensity": self.values, "low": self.values / reach, "high": self.values * reach}
         return [
             {"position": at + 1, "shown": int(self.shown[at]), "clicks": round(self.clicks[at])}
-            | {name: None if np.isnan(own[at]) else float(own[at]) for name, own in ends.items()}
+            | {
+                name: None if np.isnan(values[at]) else float(values[at])
+                for name, values in ends.items()
+            }
             for at in np.flatnonzero(self.shown).tolist()
         ]
 
     def errors(self, generator: np.random.Generator, count: int) -> np.ndarray | None:
-        """[position, draw]: what the logarithms of an estimate could be off by."""
+        """[position, draw], `count` random errors of the log propensities, if estimated."""
         if (root := self.spread) is None:
             return None
         return np.einsum("pq,qr->pr", root, generator.normal(size=(root.shape[1], count)))
 
     @property
     def spread(self) -> np.ndarray | None:
-        """[position, source]: one standard deviation of each independent source of that error."""
+        """[position, factor], the Cholesky factor of `covariance`. None unless estimated.
+
+        Each column is one standard deviation of an independent component of the error.
+        """
         if self.covariance is None:
             return None
         free = np.flatnonzero(self.covariance.diagonal())
@@ -64,35 +80,41 @@ class Propensities:
 def estimate_propensities(
     items: np.ndarray, places: np.ndarray, clicks: np.ndarray
 ) -> Propensities:
-    """The best fit of clicks = propensity[place] · relevance[item]. Places count from 0.
+    """Fit click rate = propensity[place] × relevance[item], scaled so that the highest is 1.
 
-    Given an item's total of clicks, how they fall to its positions depends on the propensities
-    alone. That likelihood is concave, and Newton's method climbs it in a few steps.
+    The arguments have an entry for each shown row, and places count from 0. Given an item's total
+    of clicks, how they fall to its positions depends on the propensities alone. That likelihood is
+    concave, and Newton's method maximises it in a few steps.
     """
     width = int(places.max()) + 1
     advice = f"Leave out the rows below them, or give {option('propensity')} as a list."
     check_limit("positions to estimate", width, MAX_ESTIMATED_POSITIONS, advice)
-    totals = np.bincount(places), np.bincount(places, clicks)
-    shown, clicked = (
-        sparse.csr_array((own, (items, places))) for own in (np.ones(len(items)), clicks)
-    )
-    known = _connected(shown, clicked, *totals)
+    n_shown, n_clicks = np.bincount(places), np.bincount(places, clicks)
+    shown = sparse.csr_array((np.ones(len(items)), (items, places)))
+    clicked = sparse.csr_array((clicks, (items, places)))
+    known = _connected(shown, clicked, n_shown, n_clicks)
     shown, clicked = shown[:, known], clicked[:, known]
     by_item = clicked.sum(axis=1)
-    telling = np.flatnonzero((by_item > 0) & (np.diff(shown.indptr) > 1))
-    logs, information = _fit(shown[telling], by_item[telling], clicked[telling].sum(axis=0))
-    # Only ratios can be known, and the model has every relevant item clicked where looks are sure.
+    # Only items that were clicked, and shown at two positions or more, carry information.
+    moved = np.flatnonzero((by_item > 0) & (np.diff(shown.indptr) > 1))
+    logs, information = _fit(shown[moved], by_item[moved], clicked[moved].sum(axis=0))
+    # Only ratios can be estimated, so the best position is taken to be always seen.
     free = np.flatnonzero(np.arange(len(known)) != logs.argmax())
     values, covariance = np.full(width, np.nan), np.zeros((width, width))
     values[known] = np.exp(logs - logs.max())
     covariance[np.ix_(known[free], known[free])] = np.linalg.inv(information[np.ix_(free, free)])
-    return Propensities(ESTIMATE, values, *totals, covariance)
+    return Propensities(ESTIMATE, values, n_shown, n_clicks, covariance)
 
 
 def _connected(
     shown: sparse.csr_array, clicked: sparse.csr_array, rows: np.ndarray, clicks: np.ndarray
 ) -> np.ndarray:
-    """The positions that have an estimate: from each to each, a chain of clicked items leads."""
+    """The positions whose propensities can be estimated, or an error if too many clicks are lost.
+
+    Position p links to q if an item clicked at p was also shown at q. The likelihood has a maximum
+    only within a strongly connected component, and the one with the most clicks is used. `shown`
+    and `clicked` are [item, position], and `rows` and `clicks` are their totals by position.
+    """
     links = clicked.T @ shown
     links.eliminate_zeros()
     parts = connected_components(links, connection="strong")[1]
@@ -118,7 +140,10 @@ def _connected(
 def _fit(
     shown: sparse.csr_array, by_item: np.ndarray, by_place: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithms of the propensities, less the first's, and their Fisher information."""
+    """Newton's method. Returns the log propensities, the first being 0, and Fisher's information.
+
+    `shown` is [item, position], and `by_item` and `by_place` are the totals of clicks.
+    """
     logs = np.zeros(shown.shape[1])
     for _ in range(_STEPS):
         looks = shown @ sparse.diags_array(np.exp(logs))

@@ -1,4 +1,4 @@
-"""Ratings: which column holds them, which are allowed, and which mean that an item was liked."""
+"""Ratings: finding their column, checking them, and turning them into a recommender's inputs."""
 
 from collections.abc import Collection
 
@@ -12,23 +12,27 @@ from evenrank.errors import note, option
 
 # Products of two ratings are summed in float32.
 LARGEST_RATING = 1e9
+# The share of the sum of squares above which the largest 1% of the ratings get a warning.
 _LOPSIDED = 0.2
 RATING_RULE = f"a rating must be a number from {-LARGEST_RATING:,.0f} to {LARGEST_RATING:,.0f}"
 
 
 def rating_column(table: pl.DataFrame, name: str | None, taken: Collection[str] = ()) -> str | None:
-    """The one named, else one by a rating's name, else a label that is not `taken` for a role."""
+    """The column of ratings: the one named, else one with a usual name, else numeric labels.
+
+    A column of labels is not used if it is `taken` by another role.
+    """
     if name is not None:
         return named_column(table, name)
     if usual := list(usual_columns(table, "rating")):
         return guess_column("rating", usual)
     others = set(map(plain_name, taken))
     labels = [
-        own
-        for own in usual_columns(table, "label")
-        if plain_name(own) not in others and table[own].null_count() < table.height
+        label
+        for label in usual_columns(table, "label")
+        if plain_name(label) not in others and table[label].null_count() < table.height
     ]
-    numeric = [own for own in labels if looks_numeric(table[own])]
+    numeric = [label for label in labels if looks_numeric(table[label])]
     if labels and not numeric:
         note(
             f"column {labels[0]!r} holds no numbers, so every row counts as liked; if some are "
@@ -48,7 +52,10 @@ def read_ratings(column: pl.Series) -> np.ndarray:
 def rating_values(
     ratings: np.ndarray, use_ratings: bool, min_rating: float | None, damp: bool = False
 ) -> np.ndarray:
-    """The matrix's entries, float32, for these ratings. None is below 0, as `min_rating` is not."""
+    """The float32 entries of the interaction matrix: 0 unless liked, and never negative.
+
+    A liked rating gives 1, or itself with `use_ratings`, or log2(1 + rating) with `damp`.
+    """
     liked = ratings > 0 if min_rating is None else ratings >= np.float32(min_rating)
     if damp:
         return np.log1p(np.where(liked, ratings, np.float32(0))) / np.log(np.float32(2))
@@ -56,7 +63,7 @@ def rating_values(
 
 
 def note_counts(values: np.ndarray) -> None:
-    """The error is squared, so a few large counts can outweigh all other interactions."""
+    """Warn if the largest 1% of the values would dominate the squared error, as play counts do."""
     top = len(values) // 100
     squares = np.partition(np.square(values, dtype=float), -top)
     if top and squares[-top:].sum() > _LOPSIDED * squares.sum():
@@ -68,6 +75,7 @@ def note_counts(values: np.ndarray) -> None:
 
 
 def note_not_liked(ratings: np.ndarray) -> None:
+    """Warn that ratings of 0 or less count as seen but not liked."""
     if count := np.count_nonzero(ratings <= 0):
         rated = "a rating of 0 or less" if ratings.min() < 0 else "the rating 0"
         note(f"{count:,} interactions have {rated}, which by default means seen but not liked")

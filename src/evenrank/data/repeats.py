@@ -1,4 +1,4 @@
-"""Rows that repeat an item within a list."""
+"""Merging the rows that repeat an item within a list, so that no item is counted twice."""
 
 from dataclasses import replace
 
@@ -9,9 +9,11 @@ from evenrank.errors import note, option
 
 
 def merge_repeats(lists: Candidates, *, mean_label: bool = True) -> tuple[np.ndarray, Candidates]:
-    """The best-placed row of each item in each list, and those rows under their copies' mean label.
+    """Keep one row of each (list, item): a selected one if any is, and else the best placed.
 
-    Without `mean_label` the highest counts, as for interactions, of which one is enough.
+    Returns the numbers of the kept rows, and their candidates. Those have their copies' mean
+    `shown_at`, and their mean label. Without `mean_label` a kept row keeps its label, and ties go
+    to the highest, as suits interactions. Rows of counts are never merged.
     """
     if lists.items is None or lists.counts is not None or np.diff(np.sort(lists.pairs)).all():
         return np.arange(len(lists)), lists
@@ -41,8 +43,12 @@ def merge_repeats(lists: Candidates, *, mean_label: bool = True) -> tuple[np.nda
 
 
 def _mean(values: np.ndarray, copy_of: np.ndarray, counted: np.ndarray, none: float) -> np.ndarray:
-    """Summed in the order of the values, so that the order of the rows changes no bit."""
+    """The mean of the `counted` values for each kept row, or `none` if it has no such copy.
+
+    Values are summed in ascending order, so that the order of the rows changes no bit.
+    """
     rows = np.flatnonzero(counted)
     rows, size = rows[np.argsort(values[rows], kind="stable")], int(copy_of.max()) + 1
-    totals, counts = (np.bincount(copy_of[rows], own, size) for own in (values[rows], None))
+    totals = np.bincount(copy_of[rows], values[rows], size)
+    counts = np.bincount(copy_of[rows], minlength=size)
     return np.divide(totals, counts, out=np.full(size, none), where=counts > 0)

@@ -216,8 +216,13 @@ class Roles:
     )
 
     def __post_init__(self) -> None:
-        for role in ROLES:
-            object.__setattr__(self, role.name, _checked(role, getattr(self, role.name)))
+        self._assign({role.name: getattr(self, role.name) for role in ROLES})
+
+    def _assign(self, values: Mapping[str, object]) -> None:
+        """Check and set the roles among `values`, on an instance that is still being built."""
+        for name, value in values.items():
+            if role := ROLE_BY_NAME.get(name):
+                object.__setattr__(self, name, _checked(role, value))
         if self.cutoff is not None and self.selected:
             raise InputError(f"give {option('selected')} or {option('cutoff')}, not both")
 
@@ -255,9 +260,7 @@ class Roles:
 
     def _changed(self, changes: Mapping[str, object]) -> Self:
         changed = copy.copy(self)
-        for name in changes.keys() & ROLE_BY_NAME.keys():
-            object.__setattr__(changed, name, changes[name])
-        changed.__post_init__()
+        changed._assign(changes)
         return changed
 
     @property

@@ -1,4 +1,4 @@
-"""A column of scores, in which −inf masks a row: it is a candidate, and is never shown."""
+"""Reading scores. A score of −inf masks its row: it is a candidate, but is never shown."""
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,12 @@ _MINUS_INFINITY = r"(?i)^[\s\pZ]*[-−](inf|infinity|∞)[\s\pZ]*$"
 
 
 def read_scores(column: pl.Series) -> np.ndarray:
-    """Floats in exactly the order of the scores."""
+    """The scores as floats, in exactly their order even if they have more digits than a float."""
     return kept_apart(column, numbers_or_masks(column))
 
 
 def numbers_or_masks(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
-    """As `numbers`, but −inf is allowed."""
+    """Parse a column as `parsing.values.numbers` does, but accept −inf."""
     try:
         return numbers(column, allow_missing=allow_missing)
     except InputError:
@@ -33,6 +33,7 @@ def numbers_or_masks(column: pl.Series, *, allow_missing: bool = False) -> np.nd
 
 
 def _masks(column: pl.Series) -> np.ndarray:
+    """bool[row], whether the cell is −inf, as a float or as text."""
     if column.dtype.is_float():
         return column.to_numpy() == -np.inf
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -41,6 +42,7 @@ def _masks(column: pl.Series) -> np.ndarray:
 
 
 def masks_note(masked: np.ndarray) -> str:
+    """The remark that reports make on masked rows."""
     return (
         f"a score of -inf masks {np.count_nonzero(masked):,} of the rows: they are never shown, "
         "and count as candidates who were passed over"
@@ -48,7 +50,7 @@ def masks_note(masked: np.ndarray) -> str:
 
 
 def note_unread_masks(frame: pl.DataFrame) -> None:
-    """For lists that are ordered by a rank or a position alone."""
+    """Warn of scores of −inf that mask nothing, as only a rank or a position is being read."""
     if (name := find_column(frame, "score")) and _masks(frame[name]).any():
         note(
             f"column {name!r} has scores of -inf, which mask no row unless it is named with "

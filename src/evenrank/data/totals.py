@@ -1,16 +1,16 @@
-"""Rows of a table of counts that add up other rows."""
+"""Dropping the total and subtotal rows of a table of counts, which would count people twice."""
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.columns import lookup_column, named_column
 from evenrank.data.decisions import read_counts
-from evenrank.data.groups import name_key
+from evenrank.data.frames import take_rows
 from evenrank.data.ids import distinct_text
+from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, note
 
@@ -20,11 +20,16 @@ _PERHAPS_TOTAL = re.compile(r"^(all(?! other)|overall|totals?)\b")
 
 
 def without_totals(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """Rows are totals if they are named so, and together count everyone once or several times."""
-    texts = [own for own in frame if own.dtype in (pl.String, pl.Categorical, pl.Enum)]
+    """The frame without its rows of totals.
+
+    Rows are totals if a cell names them so, and their counts add up to a whole multiple of the
+    other rows'. Rows that are plainly named as totals and do not add up are refused.
+    """
+    texts = [column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
     groups = {lookup_column(frame, name) for name in roles.group}
-    surely = _named(texts, _TOTAL) | _named((c for c in texts if c.name in groups), _PERHAPS_TOTAL)
-    if not np.any(perhaps := surely | _named(texts, _PERHAPS_TOTAL)):
+    of_groups = [column for column in texts if column.name in groups]
+    surely = _named(texts, _TOTAL, len(frame)) | _named(of_groups, _PERHAPS_TOTAL, len(frame))
+    if not np.any(perhaps := surely | _named(texts, _PERHAPS_TOTAL, len(frame))):
         return frame
     counts = read_counts(frame[named_column(frame, str(roles.count))])
     for is_total in filter(np.any, (perhaps, surely)):
@@ -43,19 +48,20 @@ def without_totals(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     )
 
 
-def _named(columns: Iterable[pl.Series], pattern: re.Pattern[str]) -> np.ndarray:
-    """The rows with such a cell, in a column that has other cells too."""
-    found: Any = np.False_
+def _named(columns: Iterable[pl.Series], pattern: re.Pattern[str], n_rows: int) -> np.ndarray:
+    """bool[row], whether a cell matches, in a column in which not every cell does."""
+    found = np.zeros(n_rows, bool)
     for rows, texts in map(distinct_text, columns):
         matches = np.array([bool(pattern.search(name_key(text))) for text in texts])
-        found = found | (matches[rows] & ~matches.all())
+        if not matches.all():
+            found |= matches[rows]
     return found
 
 
 def _rows(frame: pl.DataFrame, kept: np.ndarray) -> pl.DataFrame:
-    return pl.DataFrame([column.gather(np.flatnonzero(kept)) for column in frame])
+    return take_rows(frame, np.flatnonzero(kept))
 
 
 def _repeats_a_row(totals: pl.DataFrame) -> bool:
-    """Tables of the same people, stacked, each end in the same total."""
+    """Whether two totals are equal rows, as when tables of the same people are stacked."""
     return len(set(map(repr, totals.iter_rows()))) < totals.height

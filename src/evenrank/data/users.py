@@ -1,4 +1,8 @@
-"""Tables in which one user makes several queries."""
+"""The link between users and queries, for tables in which one user makes several queries.
+
+It lets a table by user, such as a test table or a history, be joined to lists by query, and lets
+one user's lists be resampled together.
+"""
 
 from typing import NamedTuple
 
@@ -15,7 +19,7 @@ from evenrank.errors import InputError
 
 
 class QueriesOfUsers(NamedTuple):
-    """The distinct pairs of a user and a query, as codes into their ids, in order of the users."""
+    """The distinct (user, query) pairs, sorted by user, as positions in the two Series of ids."""
 
     users: np.ndarray
     queries: np.ndarray
@@ -24,7 +28,7 @@ class QueriesOfUsers(NamedTuple):
 
     @classmethod
     def of(cls, table: CandidateTable) -> "QueriesOfUsers | None":
-        """None unless the table has a column of users apart from its queries."""
+        """From a table of lists. None unless it has a column of users apart from its queries."""
         column = find_column(table.frame, "user", table.roles.user)
         if column in (None, table.roles.query, table.roles.item) or table.roles.query is None:
             return None
@@ -34,7 +38,7 @@ class QueriesOfUsers(NamedTuple):
     def of_column(
         cls, users: pl.Series, queries: np.ndarray, query_ids: pl.Series
     ) -> "QueriesOfUsers | None":
-        """From each row's user and query. None if no row has a user."""
+        """From each row's user id and query code. None if no row has a user."""
         stated = users.is_not_null().to_numpy()
         if not stated.any():
             return None
@@ -43,7 +47,10 @@ class QueriesOfUsers(NamedTuple):
         return cls(pairs >> 32, pairs & 0xFFFFFFFF, ids, query_ids)
 
     def by_query(self, query_ids: pl.Series) -> np.ndarray | None:
-        """The user of each of these queries, if users recur and no query has two."""
+        """A user code for each of `query_ids`; a query with no known user gets a code to itself.
+
+        None unless some user makes several queries, and no query has two users.
+        """
         if not len(self.user_ids) < len(self.queries) == len(np.unique(self.queries)):
             return None
         users = len(self.user_ids) + np.arange(len(query_ids))
@@ -51,7 +58,10 @@ class QueriesOfUsers(NamedTuple):
         return users
 
     def users_of(self, queries: pl.Series) -> pl.Series:
-        """The column of users that a table by query lacks, so that no user is joined on a query."""
+        """The user id for each of these query ids, or null, for a table that has only queries.
+
+        Without it, a side table of users would be joined on the query ids.
+        """
         users = np.full(len(self.query_ids) + 1, -1)
         users[self.queries] = self.users
         return take_or_null(self.user_ids, users[lookup_ids(self.query_ids, queries)])
@@ -59,11 +69,12 @@ class QueriesOfUsers(NamedTuple):
     def with_queries(
         self, frame: pl.DataFrame, user: str, name: str, *, once: bool
     ) -> pl.DataFrame:
-        """A table by user, with each row under every query of its user, or `once` under the first.
+        """Add a column of queries, called `name`, to a frame that has only the column `user`.
 
-        A user who made no query gets one of their own, with no list.
+        Each row is repeated under every query of its user, or put `once` under the first. A user
+        who made no query gets a placeholder query, which has no list.
         """
-        encode_ids(frame[user])  # Names an empty cell.
+        encode_ids(frame[user])  # Refuses an empty cell, by its row.
         users = lookup_ids(self.user_ids, frame[user])
         if (users < 0).all():
             raise InputError(f"its column {user!r} shares no user with the audited table")
@@ -71,7 +82,9 @@ class QueriesOfUsers(NamedTuple):
         counts = np.ones(len(users), int) if once else np.maximum(stop - first, 1)
         rows, places = lay_out(counts)
         pairs = first[rows] + places
-        own = pl.Series(as_text(frame[user].gather(rows))).str.replace("^", "none of user ")
+        placeholders = pl.Series(as_text(frame[user].gather(rows))).str.replace(
+            "^", "none of user "
+        )
         known = as_text(self.query_ids.gather(self.queries[pairs]))
-        queries = pc.if_else(users[rows] >= 0, known, as_text(own))
+        queries = pc.if_else(users[rows] >= 0, known, as_text(placeholders))
         return pl.DataFrame([*(column.gather(rows) for column in frame), pl.Series(name, queries)])

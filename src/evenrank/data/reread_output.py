@@ -1,4 +1,4 @@
-"""Lists that evenrank wrote, read under the names that the user gave for their own tables."""
+"""Reading tables that evenrank itself wrote, when a user passes them back with the same flags."""
 
 import numpy as np
 import polars as pl
@@ -8,28 +8,33 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.roles import Roles
 from evenrank.errors import log, note, option
 
+# The columns that follow the user and the item in a recommender's output.
 _BESIDE_IDS = {"rank", "score", "fallback"}
 
 
 def under_given_names(frame: pl.DataFrame, user: str | None, item: str | None) -> pl.DataFrame:
-    """A recommender's lists say `user` and `item`, whatever its training table called them.
+    """Rename the `user` and `item` of a recommender's output to the names that the user gave.
 
-    Any other table is left as it is, so that a mistyped name is still refused.
+    The output has those two names, whatever the training table called them. Any other table is
+    left as it is, so that a mistyped name is still refused.
     """
     rest = {name.replace("original_", "") for name in frame.columns[2:]}
     if frame.columns[:2] != ["user", "item"] or not {"rank", "score"} <= rest <= _BESIDE_IDS:
         return frame
-    for own, given in (("user", user), ("item", item)):
+    for role, given in (("user", user), ("item", item)):
         if given and not lookup_column(frame, given):
-            log.info("took column %r of the lists for %r", own, given)
+            log.info("took column %r of the lists for %r", role, given)
             frame = pl.DataFrame(
-                [each.alias(given) if each.name == own else each for each in frame]
+                [each.alias(given) if each.name == role else each for each in frame]
             )
     return frame
 
 
 def note_unused_rank(frame: pl.DataFrame, lists: Candidates, found: Roles) -> None:
-    """Re-ranked lists end in a new `rank`, and keep the column that they were ordered by before."""
+    """Warn if the re-ranker's output is being read in its old order.
+
+    That output ends in a new column `rank`, and keeps the column that ordered it before.
+    """
     named = found.position or found.rank or found.score
     if frame.columns[-1] != "rank" or named in (None, "rank"):
         return

@@ -1,0 +1,207 @@
+"""Turning a frame's columns into `Candidates`, with one candidate for each row.
+
+This reads ids, order, labels and decisions. `candidate_table.py` calls it, and adds the side
+tables, the merging of repeated rows, and the groups.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenrank.data.candidates import Candidates
+from evenrank.data.clicks import PropensitySource, note_raw_clicks, weigh_clicks
+from evenrank.data.columns import find_column, header_hint, lookup_column, named_column
+from evenrank.data.decisions import with_decisions
+from evenrank.data.ids import as_text, encode_ids
+from evenrank.data.parsing.large_numbers import kept_apart
+from evenrank.data.parsing.values import numbers, refuse_row
+from evenrank.data.role_columns import find_roles
+from evenrank.data.roles import ESTIMATE, ORDER, PLACES, Roles
+from evenrank.data.scores import numbers_or_masks, read_scores
+from evenrank.errors import InputError, listing, note, option
+from evenrank.limits import MAX_POSITION
+
+
+class ListCodes(NamedTuple):
+    """Which list each row is in.
+
+    Attributes:
+        queries: [row], int32 positions in `ids`.
+        ids: The lists' ids.
+        searches: [list], a code for the search that it answers, if lists are impressions.
+    """
+
+    queries: np.ndarray
+    ids: pl.Series
+    searches: np.ndarray | None
+
+
+def columns_to_read(frame: pl.DataFrame, roles: Roles, wanted: Sequence[str]) -> Roles:
+    """`roles` with the frame's columns for the ids and for those `wanted` roles that are read.
+
+    `wanted` is some of score, rank, position and label. Those that are not read become None.
+    """
+    unnamed = [role for role in ORDER if getattr(roles, role) is None]
+    # A score or rank that the user named decides the order, so the other is not guessed. Beside
+    # numbers selected, a column "score" is likelier a mean than each person's score.
+    if len(unnamed) < len(ORDER) or (roles.count and roles.selected):
+        wanted = [role for role in wanted if role not in unnamed]
+    # A position replaces the rank. But beside a propensity it only says where the log put a row.
+    is_rank = lookup_column(frame, roles.position or "") == find_column(frame, "rank", roles.rank)
+    if "position" in wanted and roles.position and (roles.propensity is None or is_rank):
+        wanted = [role for role in wanted if role != "rank"]
+    unread = [role for role in (*PLACES, "label") if role not in wanted]
+    found = find_roles(frame, roles, *wanted).without(*unread)
+    if roles.selected:
+        return _without_unreadable_guesses(frame, roles, found)
+    if not roles.has_top and not found.score:
+        raise InputError(
+            f"found no score column among {listing(frame.columns, 30)}; name one with "
+            f"{option('score')}, or a column of decisions with {option('selected')}"
+        )
+    if {*ORDER} & {*wanted} and not (found.score or found.rank or found.position):
+        ways = " or ".join(option(role) for role in PLACES if role in wanted)
+        if "position" in wanted:
+            ways += f", or a decision with {option('selected')}"
+        raise InputError(
+            f"found no score or rank column among {listing(frame.columns, 30)}; "
+            f"name one with {ways}{header_hint(frame)}"
+        )
+    return found
+
+
+def _without_unreadable_guesses(frame: pl.DataFrame, roles: Roles, found: Roles) -> Roles:
+    """Decisions need no score, rank or label, so a guessed one that will not parse is dropped."""
+    for role in (*ORDER, "label"):
+        if (name := getattr(found, role)) and not getattr(roles, role):
+            try:
+                numbers_or_masks(frame[name], allow_missing=role == "rank")
+            except InputError as error:
+                note(f"went without a {role}, as {error}")
+                found = found.without(role)
+    return found
+
+
+def read_candidates(
+    frame: pl.DataFrame, found: Roles
+) -> tuple[Candidates, pl.Series, pl.Series | None]:
+    """A candidate for each row, the lists' ids, and the items' ids if there is an item column.
+
+    `found` comes from `columns_to_read`.
+    """
+    queries, query_ids, searches = list_codes(frame, found)
+    items, item_ids = encode_ids(frame[found.item]) if found.item else (None, None)
+    positions = read_positions(frame[found.position]) if found.position else None
+    is_click_log = found.propensity is not None
+    lists = Candidates(
+        queries=queries,
+        n_queries=len(query_ids),
+        searches=searches,
+        items=items,
+        scores=read_scores(frame[found.score]) if found.score else None,
+        ranks=_read_ranks(frame[found.rank]) if found.rank else None,
+        positions=None if is_click_log else positions,
+        shown_at=positions if is_click_log else None,
+        labels=numbers(frame[found.label]) if found.label and not is_click_log else None,
+    )
+    if found.label and (propensity := propensity_in(frame, found)) is not None:
+        lists = weigh_clicks(lists, frame[found.label], propensity)
+    elif found.label and not found.position:
+        note_raw_clicks(found.label)
+    lists = _with_masks(lists)
+    if not found.has_top:
+        lists = with_decisions(lists, frame, found)
+    return lists, query_ids, item_ids
+
+
+def list_codes(frame: pl.DataFrame, found: Roles) -> ListCodes:
+    """The list of each row of a frame, by the `found` query and impression columns."""
+    return lists_of([frame[name] for name in (found.query, found.impression) if name], frame.height)
+
+
+def lists_of(columns: Sequence[pl.Series], n_rows: int) -> ListCodes:
+    """As `list_codes`, from the query column, the impression column, both or neither.
+
+    With neither, all rows are one list. With both, a list's id is `query / impression`, since
+    impressions may be numbered within each search.
+    """
+    if not columns:
+        return ListCodes(np.zeros(n_rows, np.int32), pl.Series("query", ["all"]), None)
+    queries, query_ids = encode_ids(columns[0])
+    if len(columns) == 1:
+        return ListCodes(queries, query_ids, None)
+    impressions, impression_ids = encode_ids(columns[1])
+    pairs, lists = np.unique(queries.astype(np.int64) << 32 | impressions, return_inverse=True)
+    searches = pairs >> 32
+    ids = pc.binary_join_element_wise(
+        as_text(query_ids).take(searches),
+        as_text(impression_ids).take(pairs & 0xFFFFFFFF),
+        pa.scalar(" / ", pa.large_string()),
+    )
+    return ListCodes(lists.astype(np.int32), pl.Series(query_ids.name, ids), searches)
+
+
+def propensity_in(frame: pl.DataFrame, roles: Roles) -> PropensitySource | None:
+    """The propensity as `weigh_clicks` takes it: a column's name becomes that column."""
+    given = roles.propensity
+    if isinstance(given, str):
+        return given if given == ESTIMATE else frame[named_column(frame, given)]
+    return None if given is None else tuple(given)
+
+
+def _with_masks(lists: Candidates) -> Candidates:
+    """Take the rows that score −inf out of their lists, whatever their rank or position."""
+    if lists.scores is None or lists.scores.min() > -np.inf:
+        return lists
+    masked = lists.scores == -np.inf
+    ranks, positions = (
+        None if places is None else np.where(masked, np.inf, places)
+        for places in (lists.ranks, lists.positions)
+    )
+    return replace(lists, masked=masked, ranks=ranks, positions=positions)
+
+
+def _read_ranks(column: pl.Series) -> np.ndarray:
+    """Floats in the order of the ranks, with infinity for an empty cell: a row not shown."""
+    ranks = numbers(column, allow_missing=True)
+    empty = np.isnan(ranks)
+    if empty.all():
+        raise InputError(
+            f"column {column.name!r} holds no rank; name a score with {option('score')}"
+        )
+    if empty.any():
+        note(f"{empty.sum():,} rows with nothing in column {column.name!r} count as not shown")
+    return np.where(empty, np.inf, kept_apart(column, ranks))
+
+
+def read_positions(column: pl.Series) -> np.ndarray:
+    """Whole positions from 1, as floats, with infinity for a row that was not shown."""
+    positions = _read_ranks(column)
+    fits = (positions >= 1) & (positions <= MAX_POSITION) & (positions == np.floor(positions))
+    if (bad := np.isfinite(positions) & ~fits).any():
+        refuse_row(
+            column, int(bad.argmax()), f"a position is a whole number from 1 to {MAX_POSITION:,}"
+        )
+    return positions
+
+
+def check_shared_positions(lists: Candidates, query_ids: pl.Series) -> None:
+    """Refuse positions such as 1, 1, 2, which suggest that a list was shown more than once.
+
+    Rows at one position are tied for it and for the next ones, so 1, 1, 3 is accepted.
+    """
+    shown = np.flatnonzero(lists.order > -np.inf)
+    places = lists.queries[shown].astype(np.int64) << 32 | (-lists.order[shown]).astype(np.int64)
+    places, counts = np.unique(places, return_counts=True)
+    if (crowded := counts[:-1] > np.diff(places)).any():
+        query, position = divmod(int(places[crowded.argmax()]), 2**32)
+        raise InputError(
+            f"list {query_ids[query]!r} has {counts[crowded.argmax()]} rows at position "
+            f"{position}, and others right after it; if it was shown several times, name the "
+            f"column that tells those times apart with {option('impression')}"
+        )
