@@ -128,7 +128,7 @@ class Overlay:
         return spread
 
     def _pool(self, lists: Candidates, k: int) -> Truncation:
-        """Which lists may be truncated. Any list that the pool table covers is complete.
+        """Which lists may be truncated. A list that the pool table covers is complete.
 
         The baseline is inspected apart: the rows that only its top k holds are no fair sample of
         those whom the audited system passed over.

@@ -60,7 +60,7 @@ def check_distinct_names(names: Sequence[str]) -> None:
 
 
 def to_series(values: object, name: str = "") -> pl.Series:
-    """Any one-dimensional container as a Series. Values of mixed types become text.
+    """A one-dimensional container as a Series. Values of mixed types become text.
 
     A Polars Series keeps its name if it has one. Anything else is called `name`, if that is given.
     """

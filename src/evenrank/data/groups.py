@@ -266,7 +266,7 @@ def groups_named_in(
 
 
 def tuple_columns(rows: Sequence[object]) -> list[pl.Series]:
-    """Split a list of tuples into columns; a row may be None. Any other list gives no columns."""
+    """Split a list of tuples into columns; a row may be None. Other lists give no columns."""
     if not all(row is None or isinstance(row, tuple) for row in rows):
         return []
     tuples = [row if isinstance(row, tuple) else None for row in rows]

@@ -15,8 +15,8 @@ _BESIDE_IDS = {"rank", "score", "fallback"}
 def under_given_names(frame: pl.DataFrame, user: str | None, item: str | None) -> pl.DataFrame:
     """Rename the `user` and `item` of a recommender's output to the names that the user gave.
 
-    The output has those two names, whatever the training table called them. Any other table is
-    left as it is, so that a mistyped name is still refused.
+    The output has those two names, whatever the training table called them. Other tables are
+    left as they are, so that a mistyped name is still refused.
     """
     rest = {name.replace("original_", "") for name in frame.columns[2:]}
     if frame.columns[:2] != ["user", "item"] or not {"rank", "score"} <= rest <= _BESIDE_IDS:

@@ -1,6 +1,6 @@
 """Matching `Roles` to the columns of a frame.
 
-A column that the user named is looked up in any spelling. Any other is guessed from the role's
+A column that the user named is looked up in any spelling. The rest are guessed from the role's
 usual names, with a warning when another column could be meant, and an error when a wrong guess
 would change what the lists are.
 """
