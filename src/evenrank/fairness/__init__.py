@@ -1,1 +1,1 @@
-"""What a user asks for, and the one place that decides whether it was shown to be so."""
+"""Targets and their constraints, the checks that judge lists against them, and certificates."""

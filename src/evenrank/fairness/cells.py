@@ -1,129 +1,163 @@
-"""A check for each cell of a figure, with what is known of the cell's groups."""
+"""Turns an audit's figures into checks, one for each cell.
+
+A check gets the target's bound, the cell's interval, and any reason that comes from its groups:
+a group is absent, small or set aside, or the reference is not the group with the highest rate.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.errors import option
+from evenrank import reasons
+from evenrank.data.small_groups import FLAGGED_SHARE, is_flagged
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import FAIL, PASS, Check, got_nothing
+from evenrank.fairness.checks import FAIL, PASS, Check
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.of_groups import NO_POOL
-from evenrank.metrics.record import METRICS, MetricResult, group_name
+from evenrank.metrics.record import METRICS, Key, MetricResult
 from evenrank.metrics.standing import group_sizes, set_aside, taking_part
+from evenrank.reasons import Reason
 
-SMALL_SHARE = 0.02
-_OPEN_TIES = "it depends on how the ties at the cut are broken; give each list a strict order"
+SMALL_SHARE = FLAGGED_SHARE  # BRIDGE
+
+
+def set_aside_remark() -> str:  # BRIDGE
+    return str(reasons.SET_ASIDE)
+
+
+class _GroupFacts(NamedTuple):
+    """Each (attribute, group) that is flagged as `small`, set `aside`, or `absent` and why."""
+
+    small: set[Key]
+    aside: set[Key]
+    absent: dict[Key, Reason]
+
+
+class _Objection(NamedTuple):
+    """What keeps a cell from passing, or makes it fail, though its own ratio may be in bounds."""
+
+    doubt: Reason | None = None
+    failure: Reason | None = None
 
 
 def cell_checks(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
-    small, absent, aside = set(), {}, m.shared(set_aside)
+    """A check for each cell of each figure. It has a bound if the target has one for it."""
+    facts = _group_facts(m)
+    return [check for figure in figures for check in _checks_of(m, figure, target, facts)]
+
+
+def _group_facts(m: Measurement) -> _GroupFacts:
+    facts = _GroupFacts(set(), m.shared(set_aside), {})
     for place, (groups, sizes) in enumerate(m.shared(group_sizes)):
-        least = SMALL_SHARE * sizes.sum()
+        total = sizes.sum()
         for name, size in zip(groups.names, sizes[1:].tolist(), strict=True):
-            if size < least:
-                small.add((groups.attribute, name))
-            if not size and (groups.attribute, name) not in aside:
-                absent[groups.attribute, name] = got_nothing([name], place < len(m.groups))
-                if m.segment is not None:
-                    absent[groups.attribute, name] += " there"
-
-    def cells(figure: MetricResult) -> Iterator[Check]:
-        estimate, record = figure.estimate, METRICS[figure.metric].worded(m.top)
-        ends = None if estimate.is_exact else np.transpose(estimate.interval(m.confidence)).tolist()
-        hides_pool = record.needs_pool and not m.pool.has_rates
-        # The column of providers may be a column of groups too.
-        attribute = None if record.of_market else figure.attribute
-        lacking = {name: why for (of, name), why in absent.items() if of == attribute}
-        ahead = _ahead_of_reference(m, figure, target.bound(figure.metric))
-        for cell, (group, versus) in enumerate(figure.keys):
-            own = lacking.get(group or "") or lacking.get(versus or "")
-            bound = target.bound(figure.metric, group) if figure.judged else None
-            said = ahead.get(cell, {})
-            # The user asked for a share by its group's name, whatever that group's size.
-            if bound and not bound.is_share and {(attribute, group), (attribute, versus)} & aside:
-                bound, said = None, {"remark": set_aside_remark()}
-            doubt = figure.doubt or (NO_POOL if hides_pool else _open_ties(figure, bound))
-            yield Check(
-                metric=figure.metric,
-                bound=bound,
-                value=float(estimate.value[cell]),
-                interval=ends and tuple(ends[cell]),
-                group=group,
-                versus=versus,
-                category=figure.category,
-                attribute=figure.attribute,
-                segment=m.segment.name if m.segment else None,
-                n=round(estimate.n[cell]),
-                small=(attribute, group) in small or (attribute, versus) in small,
-                undefined=own or figure.undefined or record.undefined,
-                doubt=next(iter(lacking.values()), doubt or said.get("doubt")),
-                failure=said.get("failure"),
-                remark=said.get("remark"),
-                describe=partial(figure.sentence, cell, m.top),
-            )
-
-    return [check for figure in figures for check in cells(figure)]
+            key = groups.attribute, name
+            if is_flagged(size, total):
+                facts.small.add(key)
+            if not size and key not in facts.aside:
+                reason = reasons.got_nothing([name], are_ranked=place < len(m.groups))
+                facts.absent[key] = reason if m.segment is None else reasons.there(reason)
+    return facts
 
 
-def set_aside_remark() -> str:
-    return f"set aside, as under {option('min_group_share')}"
+def _checks_of(
+    m: Measurement, figure: MetricResult, target: Target, facts: _GroupFacts
+) -> Iterator[Check]:
+    estimate, record = figure.estimate, METRICS[figure.metric].worded(m.top)
+    intervals = None
+    if not estimate.is_exact:
+        intervals = np.transpose(estimate.interval(m.confidence)).tolist()
+    # A provider is not judged as a group, even if the column of providers also gives the groups.
+    attribute = None if record.of_market else figure.attribute
+    absent = {group: why for (column, group), why in facts.absent.items() if column == attribute}
+    any_absent = next(iter(absent.values()), None)
+    undefined = figure.undefined or reasons.by_definition(record.undefined)
+    figure_doubt = figure.doubt or m.truncation.doubt(record, "audit")
+    objections = _reference_objections(m, figure, target.bound(figure.metric))
+    for cell, (group, versus) in enumerate(figure.keys):
+        keys = {(attribute, group), (attribute, versus)}
+        bound = target.bound(figure.metric, group) if figure.judged else None
+        objection, remark = objections.get(cell, _Objection()), None
+        # The user asked for a share by its group's name, whatever that group's size.
+        if bound and not bound.is_share and keys & facts.aside:
+            bound, objection, remark = None, _Objection(), reasons.SET_ASIDE
+        absence = any_absent
+        if m.settings.exact and bound and bound.is_share:
+            # A counted share is vacuous only if its own group is in none of the lists.
+            absence = absent.get(group) if m.segment is None else None
+        yield Check(
+            metric=figure.metric,
+            bound=bound,
+            value=float(estimate.value[cell]),
+            interval=None if intervals is None else tuple(intervals[cell]),
+            group=group,
+            versus=versus,
+            category=figure.category,
+            attribute=figure.attribute,
+            segment=m.segment.name if m.segment else None,
+            n=round(estimate.n[cell]),
+            small=bool(keys & facts.small),
+            undefined=absent.get(group) or absent.get(versus) or undefined,
+            doubt=absence or figure_doubt or _open_ties(figure, cell, bound) or objection.doubt,
+            failure=objection.failure,
+            remark=remark,
+            describe=partial(figure.sentence, cell, m.top),
+        )
 
 
-def _open_ties(figure: MetricResult, bound: Bound | None) -> str | None:
-    if figure.tie_range is None:
+def _open_ties(figure: MetricResult, cell: int, bound: Bound | None) -> Reason | None:
+    """A doubt unless the cell meets its bound under every order of the tied rows."""
+    if figure.tie_range is None or bound is None:
         return None
-    low, high = figure.tie_range
-    ends = float(low[0]), float(high[0])
-    at_worst = Check(metric=figure.metric, bound=bound, value=ends[0], interval=ends)
-    return None if at_worst.verdict == PASS else _OPEN_TIES
+    low, high = (float(end[cell]) for end in figure.tie_range)
+    in_any_order = Check(metric=figure.metric, bound=bound, value=low, interval=(low, high))
+    return None if in_any_order.verdict == PASS else reasons.OPEN_TIES
 
 
-def _ahead_of_reference(
+def _reference_objections(
     m: Measurement, figure: MetricResult, bound: Bound | None
-) -> dict[int, dict[str, Any]]:
-    """By cell, a `doubt` or a `failure` that comes of a group which is not the reference."""
+) -> dict[int, _Objection]:
+    """By cell, the objections that come of a group whose rate may be above the reference's.
+
+    Ratios to such a reference can all be within the bound while two groups are far apart.
+    """
     if figure.reference is None or bound is None or not figure.judged:
         return {}
-    values = np.where(taking_part(m, figure), figure.estimate.value, np.nan)
-    names = [group_name(group, figure.attribute) for group, _ in figure.keys]
-    best, worst = int(np.nanargmax(values)), int(np.nanargmin(values))
-    if figure.leads is None:
-        if bound.low * values[best] <= 1 + 1e-12:
+    ratios = np.where(taking_part(m, figure), figure.estimate.value, np.nan)
+    groups = [(group, figure.attribute) for group, _ in figure.keys]
+    best, worst = int(np.nanargmax(ratios)), int(np.nanargmin(ratios))
+    if figure.leads is None:  # The user named the reference.
+        if bound.low * ratios[best] <= 1 + 1e-12:
             return {}
         at = figure.keys.index((figure.reference, None))
-        behind = f"{1 / values[best]:.2f} times the rate of {names[best]}"
-        return {at: {"doubt": f"the reference, {names[at]}, is itself at {behind}"}}
-    said: dict[int, dict[str, Any]] = {}
-    is_sized = figure.bases is not None
-    if not len(cells := np.flatnonzero(~np.isnan(figure.leads.value)).tolist()):
-        return said
+        doubt = reasons.reference_is_behind(groups[at], groups[best], 1 / ratios[best])
+        return {at: _Objection(doubt)}
+    objections: dict[int, _Objection] = {}
+    if not (rivals := np.flatnonzero(~np.isnan(figure.leads.value)).tolist()):
+        return objections
+    # With `bases`, the rivals are the groups too small to be the reference. Without, the figure is
+    # the adjusted ratio, whose reference was chosen on the pooled rates.
+    rivals_are_small = figure.bases is not None
     lows, highs = figure.leads.interval(m.confidence)
-    for cell in cells:
-        value, who = figure.leads.value[cell], names[cell]
-        if is_sized:
-            who += f", a group of only {round(figure.estimate.n[cell]):,}"
-        lead = Check(
-            metric=figure.metric, bound=bound, value=value, interval=(lows[cell], highs[cell])
-        )
-        if lead.verdict == FAIL:
-            rate = f"{value:.2f} times the rate of {who}"
-            # Within segments, it need not be the lowest against the reference that trails.
-            is_lowest = is_sized or math.isclose(value * values[cell], values[worst])
-            trailing = names[worst] if is_lowest else "another group"
-            said[cell] = {"failure": f"{trailing} is shown to trail, at {rate}"}
-        elif lead.verdict != PASS and math.isfinite(value):
-            said[cell] = {"doubt": f"a group could be under {bound.low:g} times the rate of {who}"}
-    if is_sized and values[best] > 1:
-        count = round(figure.estimate.n[best])
-        doubt = (
-            f"{names[best]}, a group of only {count:,}, has the highest rate, and {names[worst]} "
-            f"is at {values[worst] / values[best]:.2f} times it; to set small groups aside, give "
-            f"{option('min_group_share')}"
-        )
-        said = {cell: said.get(cell, {}) | {"doubt": doubt} for cell in range(len(names))}
-    return said
+    for cell in rivals:
+        lowest = figure.leads.value[cell]
+        size = round(figure.estimate.n[cell]) if rivals_are_small else None
+        interval = lows[cell], highs[cell]
+        verdict = Check(metric=figure.metric, bound=bound, value=lowest, interval=interval).verdict
+        if verdict == FAIL:
+            # Within segments, the group that trails need not be the lowest against the reference.
+            is_known = rivals_are_small or math.isclose(lowest * ratios[cell], ratios[worst])
+            trailing = groups[worst] if is_known else None
+            failure = reasons.shown_to_trail(trailing, lowest, groups[cell], size)
+            objections[cell] = _Objection(failure=failure)
+        elif verdict != PASS and math.isfinite(lowest):
+            objections[cell] = _Objection(reasons.could_trail(bound.low, groups[cell], size))
+    if rivals_are_small and ratios[best] > 1:
+        size, ratio = round(figure.estimate.n[best]), ratios[worst] / ratios[best]
+        doubt = reasons.small_group_is_highest(groups[best], size, groups[worst], ratio)
+        for cell in range(len(groups)):
+            objections[cell] = objections.get(cell, _Objection())._replace(doubt=doubt)
+    return objections

@@ -1,64 +1,51 @@
-"""From a path of models to a certificate, for any target that bounds rates.
+"""Certifies a model for new lists, by fixed-sequence testing along a path of models.
 
-The models are tested in a fixed order, on lists that played no part in making them, and the walk
-ends at the first that fails. To certify one that breaks the target, it has to pass the first such
-one, so the number of steps needs no correction.
+The caller fits a model to a tightened target on half of the data, and blends it in steps with the
+unconstrained model. `certify` tests these in order on the other half, stops at the first that
+fails, and keeps the last that passed. To certify a model that breaks the target, the walk has to
+pass the first such model, so the number of steps needs no correction.
+
+It works for any target that bounds rates. `contrasts` has the test of one bound.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.audit_data import AuditData
-from evenrank.data.groups import name_key
+from evenrank.data.groups import Groups
+from evenrank.data.names import name_key
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import PASS, Check, all_pass
-from evenrank.fairness.contrasts import FEWEST_HOLDERS, Limits, Rates, find_limits, side_test
+from evenrank.fairness.contrasts import FEWEST_UNITS, Limits, Rates, find_limits, side_test
 from evenrank.fairness.halves import Halves
 from evenrank.fairness.inequalities import LinearInequality, compared_rates
-from evenrank.fairness.judging import cut_doubt, unmeasured
+from evenrank.fairness.judging import unmeasured
 from evenrank.fairness.target import Target
-from evenrank.metrics.measurement import Measurement, MetricSettings
-from evenrank.metrics.record import METRICS, OVERALL, MetricResult, group_name
+from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
+from evenrank.metrics.record import METRICS, OVERALL, MetricResult
 from evenrank.metrics.segments import in_segment
 from evenrank.metrics.unit_sums import SummedRates, summing_rows, summing_units
+from evenrank.reasons import Reason
 
-_CENTRE_SHARE, _CENTRE_RATIO = 0.1, 0.995
-_SHARE_MARGIN = 0.25  # of the distance from a share's bound to 0 or 1, whichever is nearer
 # Beyond this many sums, units are dealt into buckets, which are independent as well.
 _MOST_SUMS, _FEWEST_BUCKETS = 500_000, 1000
-_LEAST_GROWTH = 1.25
-_NO_BETTER = "the model is not shown to order pairs better than chance, which is no solution"
+_LEAST_GROWTH = 1.25  # of the data, in the advice on how much a certificate would take
 
 
 class _Tested(NamedTuple):
+    """A check, and the limits behind its interval. Those are None if it could not be measured."""
+
     check: Check
     limits: Limits | None
 
 
-def centre_of(target: Target) -> Target:
-    """The stricter target that the path starts from, which leaves room for chance."""
-    changes: dict[str, Any] = {}
-    for name in ("tolerance", "equity", "min_impact", "min_exposure"):
-        if (limit := getattr(target, name)) is not None:
-            is_ratio = name.startswith("min_")
-            changes[name] = (
-                max(_CENTRE_RATIO, (1 + limit) / 2) if is_ratio else _CENTRE_SHARE * limit
-            )
-    if shares := target.shares:
-        spare = (1 - sum(bound.low for bound in shares.values())) / (2 * len(shares))
-        changes |= {"min_share": {}, "max_share": {}}
-        for group, (_, low, high) in shares.items():
-            rise, fall = (
-                min(_SHARE_MARGIN * min(end, 1 - end), (1 - _CENTRE_SHARE) * (high - low) / 2)
-                for end in (low, high)
-            )
-            changes["min_share"][group] = low + min(rise, spare)
-            changes["max_share"][group] = high - fall
+def centre_of(target: Target) -> Target:  # BRIDGE
     return target.tightened()
 
 
@@ -69,78 +56,93 @@ def certify(
     confidence: float,
     *,
     fitted: Sequence[Check],
-    doubt: str | None = None,
+    doubt: Reason | str | None = None,
     n_jobs: int | None = None,
 ) -> Certificate:
-    """The certificate of the last model to pass, or else of the first.
+    """The certificate of the last model on the path to pass, or else of the first.
 
-    `path` has `halves.testing` as each model orders it, from the centre of the target on. `fitted`
-    are the first model's figures on the other half. A `doubt` is a reason, which more data would
-    not remove, why nothing can be certified.
+    Args:
+        path: `halves.testing` as each model orders it, from the strictest model to the loosest.
+        halves: The split of the data.
+        target: What is to be certified.
+        confidence: The level of each one-sided test.
+        fitted: The first model's checks on the other half, to estimate the data that is needed.
+        doubt: A reason, which more data would not remove, why nothing can be certified.
+        n_jobs: The threads that count pairs.
     """
     settings = MetricSettings(resamples=50, n_jobs=n_jobs)
     kept: list[_Tested] = []
-    step = 0
-    for place, evidence in enumerate(path):
-        m = _measurement(evidence, halves, target.k, settings)
-        tested = list(_test(m, halves.by_row, target, confidence))
-        reason = doubt or _doubt(m, halves.by_row, target, confidence, tested)
+    kept_step, is_hopeless = 0, False
+    for step, evidence in enumerate(path):
+        m = _measurement(evidence, halves, target, settings)
+        tests = list(_test(m, halves.by_row, target, confidence))
+        reason = doubt or _doubt(m, halves.by_row, target, confidence, tests)
         if reason:
-            tested = [own._replace(check=replace(own.check, doubt=reason)) for own in tested]
-        passes = all_pass(own.check for own in tested)
-        if passes or not place:
-            kept, step, is_void = tested, place, bool(reason)
+            tests = [_Tested(replace(check, doubt=reason), limits) for check, limits in tests]
+        passes = all_pass(test.check for test in tests)
+        if passes or step == 0:
+            kept, kept_step, is_hopeless = tests, step, bool(reason)
         if not passes:
             break
-    failed = [own for own in kept if own.check.verdict != PASS]
+    failed = [test for test in kept if test.check.verdict != PASS]
     return Certificate(
         confidence=confidence,
-        checks=tuple(own.check for own in kept),
+        checks=tuple(test.check for test in kept),
         k=target.k,
         by_row=halves.by_row,
         size=halves.size,
         tested=len(halves.units),
         independent=int(halves.units.max()) + 1,
-        step=step,
-        needed=None if is_void else _needed(failed, fitted, target, halves.size, confidence),
+        step=kept_step,
+        needed=None if is_hopeless else _needed(failed, fitted, target, halves.size, confidence),
     )
 
 
 def _measurement(
-    evidence: AuditData, halves: Halves, k: int, settings: MetricSettings
+    evidence: AuditData, halves: Halves, target: Target, settings: MetricSettings
 ) -> Measurement:
+    """A measurement whose rates keep their sums by independent unit."""
     lists = evidence.lists
     cells = (len(lists.groups_or_unknown.names) + 1) ** 2
     codes = halves.units % max(_MOST_SUMS // cells, _FEWEST_BUCKETS)
-    # The target is about the crossed groups. As `users`, the codes follow lists into a segment.
-    sides: Any = {
-        name: own and replace(own, parts=())
-        for name, own in [("groups", lists.groups), ("user_groups", lists.user_groups)]
-    }
-    lists = replace(lists, users=None if halves.by_row else codes, **sides)
+    lists = replace(
+        lists,
+        users=None if halves.by_row else codes,  # In this field, they follow lists into a segment.
+        groups=_crossed_only(lists.groups),
+        user_groups=_crossed_only(lists.user_groups),
+    )
     units = summing_rows(lists, codes) if halves.by_row else summing_units(lists, codes)
-    return Measurement(replace(evidence, lists=lists), lists, units, k, settings)
+    params = TargetParams(whole_pool=target.policy.whole_pool)
+    return Measurement(replace(evidence, lists=lists), lists, units, target.k, settings, params)
+
+
+def _crossed_only(groups: Groups | None) -> Groups | None:
+    """A fit's target is about the crossed groups, and not about each attribute alone."""
+    return None if groups is None else replace(groups, parts=())
 
 
 def _test(m: Measurement, by_row: bool, target: Target, confidence: float) -> Iterator[_Tested]:
+    """Test each of the target's bounds, over all the lists and within each segment."""
     parts: dict[str | None, Measurement | None] = {None: m}
     for code, name in enumerate(m.lists.segments.names if m.lists.segments else ()):
         if (part := in_segment(m, code)) is not None:
             part = replace(part, units=summing_units(part.lists, np.asarray(part.lists.users)))
         parts[name] = part
+    metrics = dict.fromkeys(bound.metric for bound in target.bounds)
     for segment, part in parts.items():
-        found = [
-            own
-            for metric in dict.fromkeys(bound.metric for bound in target.bounds if part)
-            for figure in (part.figures(metric) if part else ())
-            if figure.judged
-            for own in _test_figure(figure, by_row, target, confidence, _aside(m, metric, segment))
-        ]
-        found += [_Tested(own, None) for own in unmeasured(target, [own.check for own in found])]
-        yield from (own._replace(check=replace(own.check, segment=segment)) for own in found)
+        tests: list[_Tested] = []
+        for metric in metrics:
+            aside = _set_aside(m, metric, segment)
+            for figure in part.figures(metric) if part else ():
+                if figure.judged:
+                    tests += _test_figure(figure, by_row, target, confidence, aside)
+        lacking = unmeasured(target, [test.check for test in tests])
+        for check, limits in [*tests, *(_Tested(check, None) for check in lacking)]:
+            yield _Tested(replace(check, segment=segment), limits)
 
 
-def _aside(m: Measurement, metric: str, segment: str | None) -> set[str]:
+def _set_aside(m: Measurement, metric: str, segment: str | None) -> set[str]:
+    """The groups that the fit set aside. They were found on all the data, not on this half."""
     groups = m.lists.user_groups if metric == "equity" else m.lists.groups
     return {name for scope, name in (groups.aside if groups else ()) if scope == segment}
 
@@ -148,28 +150,29 @@ def _aside(m: Measurement, metric: str, segment: str | None) -> set[str]:
 def _test_figure(
     figure: MetricResult, by_row: bool, target: Target, confidence: float, aside: set[str]
 ) -> Iterator[_Tested]:
+    """One test for a ratio or a gap, or one for each group's share."""
     compared = compared_rates(figure)
     if not isinstance(compared.estimate, SummedRates):
         return
-    rates, keys = Rates.of(compared.estimate, by_row), compared.keys
-    cells = [cell for cell, key in enumerate(keys) if aside.isdisjoint(key)]
-    families = [(None, rates.take(*cells), [keys[cell] for cell in cells])]
-    if aside and len(cells) < 2:
-        families = []
-    if compared is figure:  # Each share has a bound of its own.
-        families = [(key[0], rates.take(cell), [key]) for cell, key in enumerate(keys)]  # type: ignore[misc]
-    for group, own, names in families:
+    all_rates, keys = Rates.of(compared.estimate, by_row), compared.keys
+    cells_by_group: dict[str | None, list[int]]
+    if compared is figure:
+        cells_by_group = {group: [cell] for cell, (group, _) in enumerate(keys)}
+    else:
+        cells_by_group = {None: [cell for cell, key in enumerate(keys) if aside.isdisjoint(key)]}
+        if aside and len(cells_by_group[None]) < 2:
+            return
+    for group, cells in cells_by_group.items():
         bound = target.bound(figure.metric, group)
         if bound is None or not target.asks_for(figure.metric, figure.category, group):
             continue
-        limits, rarest = find_limits(own, bound, confidence), names[int(own.holders.argmin())]
-        whose = " over ".join(group_name(name, figure.attribute) for name in rarest if name)
-        few = None
-        if limits.holders < FEWEST_HOLDERS:
-            few = (
-                f"the rate of {whose} rests on the weight of {math.floor(limits.holders + 1e-9)} "
-                f"{'rows' if by_row else 'queries'}, and a test needs {FEWEST_HOLDERS}"
-            )
+        rates = all_rates.take(cells)
+        limits, too_few = find_limits(rates, bound, confidence), None
+        if limits.units < FEWEST_UNITS:
+            rarest = keys[cells[int(rates.units.argmin())]]
+            whose = [(name, figure.attribute) for name in rarest if name]
+            units = math.floor(limits.units + 1e-9)
+            too_few = reasons.too_few_units(whose, units, FEWEST_UNITS, by_row)
         check = Check(
             metric=figure.metric,
             bound=bound,
@@ -179,67 +182,75 @@ def _test_figure(
             category=figure.category,
             attribute=figure.attribute,
             n=round(compared.estimate.n.sum()),
-            undefined=few or "no group is shown any",
-            doubt=figure.doubt or few,
+            undefined=too_few or reasons.NO_GROUP_SHOWN,
+            doubt=figure.doubt or too_few,
         )
         yield _Tested(check, limits)
 
 
 def _doubt(
-    m: Measurement, by_row: bool, target: Target, confidence: float, tested: list[_Tested]
-) -> str | None:
-    """Lists that hide who lost look even, and so do scores that are mere noise."""
-    needs_pool = any(METRICS[bound.metric].needs_pool for bound in target.bounds)
-    if needs_pool and not target.whole_pool and (cut := cut_doubt(m.pool)):
-        return cut
-    if not all_pass(own.check for own in tested):
+    m: Measurement, by_row: bool, target: Target, confidence: float, tests: list[_Tested]
+) -> Reason | None:
+    """Why a model may only seem fair: its lists are truncated, or its scores are mere noise."""
+    for bound in target.bounds:
+        if doubt := m.truncation.doubt(METRICS[bound.metric], "rerank"):
+            return doubt
+    if not all_pass(test.check for test in tests):
         return None
-    for figure in m.figures("pairwise_error")[:1]:
-        assert isinstance(figure.estimate, SummedRates)
-        below_chance = LinearInequality(OVERALL[0], 1, 0, -0.5)
-        excess, reach, *_ = side_test(Rates.of(figure.estimate, by_row), below_chance, confidence)
-        if not (excess + reach).item() < 0:
-            return _NO_BETTER
+    if errors := m.figures("pairwise_error"):
+        overall = errors[0].estimate
+        assert isinstance(overall, SummedRates)
+        above_chance = LinearInequality(OVERALL[0], 1, 0, -0.5)
+        test = side_test(Rates.of(overall, by_row), above_chance, confidence)
+        if not (test.excess + test.reach).item() < 0:
+            return reasons.NO_BETTER_THAN_CHANCE
     return None
 
 
 def _needed(
     failed: list[_Tested], fitted: Sequence[Check], target: Target, size: int, confidence: float
 ) -> int | None:
-    """The size at which all would be likely to pass, rounded up to two digits."""
-    reached, centre, growth = {_key(own): own.value for own in fitted}, centre_of(target), 0.0
+    """The size at which the `failed` tests would likely pass, rounded up to two digits.
+
+    None if none failed, or if more data would not help.
+    """
+    if not failed:
+        return None
+    reached = {_key(check): check.value for check in fitted}
+    tightened, growth = target.tightened(), 0.0
     for check, limits in failed:
         if limits is None:
             if check.segment is None:
                 return None
             # The half has no list of this segment, or too few to give a figure.
-            growth = max(growth, 2 * FEWEST_HOLDERS)
+            growth = max(growth, 2 * FEWEST_UNITS)
             continue
-        bound, aim = check.bound, centre.bound(check.metric, check.group)
+        bound, aim = check.bound, tightened.bound(check.metric, check.group)
         assert bound is not None and aim is not None
         planned = min(_room(bound, aim.low), _room(bound, aim.high))
         margin = _room(bound, reached.get(_key(check), math.nan))
         if not margin > 0:
             # A fit to a handful of lists shows little of what is within reach.
-            if not planned > 0 or (margin <= 0 and limits.holders >= FEWEST_HOLDERS):
+            if not planned > 0 or (margin <= 0 and limits.units >= FEWEST_UNITS):
                 return None
             margin = planned
         drift = margin - _room(bound, check.value)
         growth = max(growth, _LEAST_GROWTH, limits.growth(margin, drift, confidence))
-    if not failed:
-        return None
     grain = 10 ** max(math.floor(math.log10(growth * size)) - 1, 0)
     return math.ceil(growth * size / grain) * grain
 
 
 def _key(check: Check) -> tuple[str | None, ...]:
+    """What pairs a held-out check with the fitted check of the same bound."""
     group = name_key(check.group) if check.bound and check.bound.is_share else None
     return check.metric, check.category, check.segment, group
 
 
 def _room(bound: Bound, value: float) -> float:
-    """How far a value is inside the ends of a bound that can be crossed."""
-    if not bound.is_share:
-        return bound.high - value if METRICS[bound.metric].best == "low" else value - bound.low
+    """How far a value is inside the ends of a bound that can be crossed. Negative if outside."""
     above, below = value - bound.low, bound.high - value
-    return below if not bound.low else above if bound.high == 1 else min(above, below)
+    if not bound.is_share:
+        return below if METRICS[bound.metric].best == "low" else above
+    if not bound.low:
+        return below
+    return above if bound.high == 1 else min(above, below)

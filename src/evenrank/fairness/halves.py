@@ -1,4 +1,7 @@
-"""Lists split into a half to fit and a half to test, with nothing in common."""
+"""Splits lists at random into a half to fit and a half to test, for a certificate.
+
+Lists that depend on one another go to the same half, so that the test is of unseen data.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,10 +14,14 @@ from evenrank.errors import InputError, note, option
 
 
 class Halves(NamedTuple):
-    """`units` has a code for each list of `testing`, which is equal for those that belong together.
+    """The two halves of some lists.
 
-    A single list is split `by_row`, and then it has a code for each row. `size` counts the lists,
-    or those rows, in both halves.
+    Attributes:
+        fitting: The lists to fit a model to.
+        testing: The held-out lists.
+        units: The independent unit of each list of `testing`, or of each row if `by_row`.
+        by_row: Whether the data is a single list, whose rows were split.
+        size: The number of lists, or of rows if `by_row`, in both halves together.
     """
 
     fitting: Candidates
@@ -27,7 +34,10 @@ class Halves(NamedTuple):
 def split_in_halves(lists: Candidates, content: Sequence[np.ndarray], seed: int) -> Halves:
     """Split at random. A user's lists stay together, as do a search's, and copies of a list.
 
-    `content` has the columns, as numbers, in which a copy of a row would equal it.
+    Args:
+        lists: The data.
+        content: The columns, each as a number for each row, in which a copy of a row equals it.
+        seed: The seed of the split.
     """
     by_row = lists.n_queries == 1
     units = row_copies(content) if by_row else list_copies(lists, content)
@@ -45,7 +55,7 @@ def split_in_halves(lists: Candidates, content: Sequence[np.ndarray], seed: int)
     places = np.random.default_rng(seed).permutation(count)[units]
     is_tested = places % 2 == 1
     fitting, testing = (
-        lists.take(np.flatnonzero(own)) if by_row else lists.take_lists(own)
-        for own in (~is_tested, is_tested)
+        lists.take(np.flatnonzero(is_in)) if by_row else lists.take_lists(is_in)
+        for is_in in (~is_tested, is_tested)
     )
     return Halves(fitting, testing, places[is_tested] // 2, by_row, len(units))

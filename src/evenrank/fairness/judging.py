@@ -1,30 +1,45 @@
-"""From measured figures to checks, and the reasons why a figure within its bound may not pass."""
+"""Judges lists against a target with the audit's metrics: it measures them, and makes the checks.
+
+`check_target` does all of it. The audit calls the steps one by one, as it also reports the figures
+that the target does not ask for. `cells` makes the checks of one figure. This module adds those
+within segments, those of metrics that could not be measured, and the second readings: where a
+table can be read in two ways, a check passes only if it does in both.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.audit_data import AuditData
-from evenrank.data.groups import name_key
-from evenrank.data.pool import Pool
-from evenrank.errors import option
+from evenrank.data.names import name_key
+from evenrank.data.truncation import Truncation
+from evenrank.fairness.bound import Bound
 from evenrank.fairness.cells import cell_checks
 from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
-from evenrank.metrics.measurement import Measurement, MetricSettings, Terms
+from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.metrics.record import METRICS, MetricResult
 from evenrank.metrics.segments import in_segment
+from evenrank.reasons import Reason
 
-_OF_THE_CUT = ("impact_ratio", "adjusted_impact_ratio")
+# The metrics that count who is in the top k, and would count decisions if the table had them.
+_OF_SELECTION = ("impact_ratio", "adjusted_impact_ratio")
+_BESIDE_IMPACT_RATIO = ("selection_rate", "z_score", "p_value")
+_WHY_UNMEASURED = {
+    "adjusted_impact_ratio": reasons.NEEDS_SEGMENTS,
+    "qualified_impact_ratio": reasons.NEEDS_LABELS,
+}
 
 
 def check_target(
     evidence: AuditData, target: Target, settings: MetricSettings
 ) -> tuple[Check, ...]:
-    """The checks, with intervals, of the metrics that the target names and of nothing else."""
+    """The checks that the target asks for and no others, overall and within each segment."""
     m = measurement(evidence, target, settings)
     metrics = dict.fromkeys(bound.metric for bound in target.bounds)
     checks = check_figures(m, measure(m, metrics), target)
@@ -33,122 +48,124 @@ def check_target(
     return (*checks, *unmeasured(target, checks))
 
 
-def measurement(evidence: AuditData, target: Target, settings: MetricSettings) -> Measurement:
-    terms = Terms(
-        target.provider_shares, target.capacity, target.reference or (), target.min_group_share
+def target_params(target: Target) -> TargetParams:
+    """The part of a target that the metrics need."""
+    params = TargetParams(
+        capacity=target.capacity,
+        reference=target.policy.reference or (),
+        min_group_share=target.policy.min_group_share,
+        whole_pool=target.policy.whole_pool,
     )
-    return Measurement.of(evidence.in_content_order(), target.k, settings, terms)
+    floor = target.find(ProviderFloor)
+    return params if floor is None else replace(params, provider_shares=floor.provider_shares)
+
+
+def measurement(evidence: AuditData, target: Target, settings: MetricSettings) -> Measurement:
+    """The lists, ready to measure. They are sorted, so that their order moves no interval."""
+    return Measurement.of(evidence.in_content_order(), target.k, settings, target_params(target))
 
 
 def is_asked(check: Check, target: Target) -> bool:
+    """Whether the check is part of the verdict on this target."""
     return target.asks_for(check.metric, check.category, check.group)
 
 
 def measure(m: Measurement, metrics: Iterable[str]) -> list[MetricResult]:
+    """The figures of these metrics, in their order."""
     # Pairs come last and need the most memory, so they are counted before anything else is held.
     measured = {name: m.figures(name) for name in reversed(list(metrics))}
     return [figure for figures in reversed(measured.values()) for figure in figures]
 
 
 def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
-    """A check for each cell of these figures, under the target's bound if it has one.
-
-    Where the table can be read in two ways, a check passes only if it does in both.
-    """
+    """A check for each cell of these figures. A pass has to survive any second reading."""
     checks = cell_checks(m, figures, target)
     if not m.lists.has_top:
         return checks
     if m.whole.shared(scores_are_decisions):
+        doubt = reasons.SCORES_ARE_DECISIONS
         checks = [
-            replace(check, doubt=decisions_doubt()) if check.metric in _OF_THE_CUT else check
+            replace(check, doubt=doubt) if check.metric in _OF_SELECTION else check
             for check in checks
         ]
-    for reading in (_with_whole_lists_alone, _with_ranks_as_positions):
+    for find_reading in (_without_suspect_lists, _with_ranks_as_positions):
         passed = {check.metric for check in checks if check.verdict == PASS}
-        if passed and (found := reading(m, passed)):
-            doubt, other, metrics = found
-            again = cell_checks(other, measure(other, metrics), target) if other else []
-            upheld = {check.finding.identity for check in again if check.verdict == PASS}
-            checks = [
-                replace(check, doubt=doubt)
-                if check.metric in metrics
-                and check.verdict == PASS
-                and check.finding.identity not in upheld
-                else check
-                for check in checks
-            ]
+        if passed and (reading := find_reading(m, [name for name in METRICS if name in passed])):
+            checks = _upheld_by(reading, checks, target)
     return checks
 
 
 def check_segments(m: Measurement, overall: Iterable[Check], target: Target) -> list[Check]:
-    """Within each segment, the `overall` checks that the target asks for, and selection rates."""
+    """Within each segment, the checks of the `overall` figures that the target asks for.
+
+    A figure that a segment cannot give gets an undefined check, so that it cannot pass. An impact
+    ratio comes with its selection rates and their tests, which have no bound.
+    """
     wanted = {
-        check.finding.identity[:2]: check
+        (check.metric, check.attribute): check
         for check in overall
         if check.bound is not None and is_asked(check, target) and METRICS[check.metric].by_segment
     }
     if m.lists.segments is None or not wanted:
         return []
-    rates = ["selection_rate", "z_score", "p_value"] * any(
-        name == "impact_ratio" for name, _ in wanted
-    )
-    metrics = [*rates, *dict.fromkeys(check.metric for check in wanted.values())]
+    judged = dict.fromkeys(metric for metric, _ in wanted)
+    beside = _BESIDE_IMPACT_RATIO if "impact_ratio" in judged else ()
     checks = []
     for code, name in enumerate(m.lists.segments.names):
-        own, why = [], "the segment has no candidates"
+        found, why = [], reasons.EMPTY_SEGMENT
         if (part := in_segment(m, code)) is not None:
-            figures = [figure for figure in measure(part, metrics) if figure.judged]
-            own = check_figures(part, figures, target)
-            own = [check for check in own if check.metric in rates or is_asked(check, target)]
-            why = "its lists do not allow it"
-            if part.lists.has_top and part.placement.is_part:
-                why = "it is a figure of whole lists, and these span several segments"
-        checks += own
-        measured = {(check.metric, check.attribute) for check in own}
+            figures = [figure for figure in measure(part, [*beside, *judged]) if figure.judged]
+            found = check_figures(part, figures, target)
+            found = [check for check in found if check.metric in beside or is_asked(check, target)]
+            splits_lists = part.lists.has_top and part.placement.is_part
+            why = reasons.LISTS_SPAN_SEGMENTS if splits_lists else reasons.NOT_IN_SEGMENT
+        measured = {(check.metric, check.attribute) for check in found}
+        checks += found
         checks += [
-            _undefined(like, name, why) for key, like in wanted.items() if key not in measured
+            _undefined_in(name, like, why) for key, like in wanted.items() if key not in measured
         ]
     return checks
 
 
-def _undefined(like: Check, segment: str, why: str) -> Check:
-    group = like.group if like.bound and like.bound.is_share else None
-    whose: Any = {"metric": like.metric, "attribute": like.attribute, "group": group}
-    return Check(**whose, segment=segment, bound=like.bound, value=np.nan, undefined=why)
+def _undefined_in(segment: str, like: Check, why: Reason) -> Check:
+    return Check(
+        metric=like.metric,
+        bound=like.bound,
+        value=np.nan,
+        group=like.group if like.bound and like.bound.is_share else None,
+        attribute=like.attribute,
+        segment=segment,
+        undefined=why,
+    )
 
 
 def unmeasured(target: Target, checks: list[Check]) -> list[Check]:
-    """An undefined check for each metric that the target names and the lists could not give."""
+    """An undefined check for each metric or share that the target names and `checks` lack."""
     judged = [check for check in checks if check.bound is not None and check.segment is None]
     measured = {check.metric for check in judged}
     shares = {name_key(check.group) for check in judged if check.bound and check.bound.is_share}
-    lacking: list[Any] = [
+    lacking: list[tuple[Bound, str | None]] = [
         (bound, None)
         for name in target.named_metrics
         if name not in measured and (bound := target.bound(name))
     ]
     lacking += [
-        (own, group) for group, own in target.shares.items() if name_key(group) not in shares
+        (bound, group) for group, bound in target.shares.items() if name_key(group) not in shares
     ]
     return [
-        Check(metric=own.metric, group=group, bound=own, value=np.nan, undefined=_lack(own.metric))
-        for own, group in lacking
+        Check(
+            metric=bound.metric,
+            bound=bound,
+            value=np.nan,
+            group=group,
+            undefined=_WHY_UNMEASURED.get(bound.metric, reasons.NOT_MEASURABLE),
+        )
+        for bound, group in lacking
     ]
-
-
-def _lack(metric: str) -> str:
-    needs = {"adjusted_impact_ratio": "by", "qualified_impact_ratio": "label"}.get(metric)
-    return "these lists do not allow it" + (f" without {option(needs)}" if needs else "")
-
-
-def decisions_doubt() -> str:
-    return (
-        "the scores are all 0 or 1, and the top k is not those who score 1; if they are decisions, "
-        f"name their column with {option('selected')}"
-    )
 
 
 def scores_are_decisions(m: Measurement) -> bool:
+    """Whether the lists are ordered by scores of 0 and 1, and the top k is not those with 1."""
     scores = m.lists.scores
     if scores is None or m.lists.order is not scores or not m.groups:
         return False
@@ -156,55 +173,72 @@ def scores_are_decisions(m: Measurement) -> bool:
     return is_binary and not np.array_equal(scores, m.selected)
 
 
-def cut_doubt(pool: Pool) -> str | None:
-    """Why a figure that depends on who was passed over cannot pass, if it cannot."""
-    if not pool.looks_cut:
-        return None
-    return (
-        f"in {pool.doubted_lists:,} lists every candidate is in the top k or tied with it, so they "
-        f"may have been cut; if they are whole, say {option('whole_pool', True)}"
-    )
-
-
-def rank_gaps_doubt() -> str:
-    return (
-        "the ranks have gaps in the top k, which were closed up; if they are where rows were "
-        f"shown, audit them with {option('position')}, and else number them from 1"
-    )
-
-
 def rank_gaps(m: Measurement) -> np.ndarray | None:
+    """The ranks as positions, if they have gaps in the top k, and else None."""
     return ranks_as_positions(m.lists, m.k)
 
 
-# Why a check may not pass, the lists as read the other way, and the metrics that this bears on.
-_Reading = tuple[str, Measurement | None, list[str]]
+# BRIDGE begins
+def decisions_doubt() -> str:
+    return str(reasons.SCORES_ARE_DECISIONS)
 
 
-def _with_whole_lists_alone(m: Measurement, passed: set[str]) -> _Reading | None:
-    metrics = [name for name in METRICS if name in passed and METRICS[name].needs_pool]
-    if not (metrics and m.pool.is_in_doubt):
+def cut_doubt(pool: Truncation) -> str | None:
+    doubt = pool.doubt(METRICS["impact_ratio"], "rerank")
+    return None if doubt is None else str(doubt)
+
+
+def rank_gaps_doubt() -> str:
+    return str(reasons.RANK_GAPS)
+
+
+# BRIDGE ends
+
+
+class _Reading(NamedTuple):
+    """Another way to read the table.
+
+    `doubts` has the reason for each metric that it bears on. `lists` is None if nothing is left.
+    """
+
+    lists: Measurement | None
+    doubts: dict[str, Reason]
+
+
+def _upheld_by(reading: _Reading, checks: list[Check], target: Target) -> list[Check]:
+    """The checks, with a doubt on each that passes here and not in the other reading."""
+    other, doubts = reading
+    again = cell_checks(other, measure(other, doubts), target) if other else []
+    upheld = {check.identity for check in again if check.verdict == PASS}
+    return [
+        replace(check, doubt=doubts[check.metric])
+        if check.metric in doubts and check.verdict == PASS and check.identity not in upheld
+        else check
+        for check in checks
+    ]
+
+
+def _without_suspect_lists(m: Measurement, passed: list[str]) -> _Reading | None:
+    doubts = {
+        name: doubt
+        for name in passed
+        if (doubt := m.truncation.doubt(METRICS[name], "audit", passes_retest=False))
+    }
+    return _Reading(_read_again(m, _complete_lists), doubts) if doubts else None
+
+
+def _complete_lists(m: Measurement) -> Measurement | None:
+    complete = m.lists.take_lists(m.truncation.complete)
+    if not (complete.order > -np.inf).any():
         return None
-    doubt = (
-        f"{m.pool.doubted_lists:,} lists may have been cut to their top k, and the others alone do "
-        f"not show it; give all candidates with {option('pool')}"
-    )
-    return doubt, _read_again(m, _whole_lists), metrics
+    evidence = AuditData(complete, pool=Truncation.of(complete, m.k, vouched=True))
+    return Measurement.of(evidence, m.k, m.settings, m.params)
 
 
-def _whole_lists(m: Measurement) -> Measurement | None:
-    rest = m.lists.take_lists(m.pool.whole)
-    if not (rest.order > -np.inf).any():
-        return None
-    evidence = AuditData(rest, pool=Pool.of(rest, m.k, vouched=True))
-    return Measurement.of(evidence, m.k, m.settings, m.terms)
-
-
-def _with_ranks_as_positions(m: Measurement, passed: set[str]) -> _Reading | None:
+def _with_ranks_as_positions(m: Measurement, passed: list[str]) -> _Reading | None:
     if m.whole.shared(rank_gaps) is None:
         return None
-    metrics = [name for name in METRICS if name in passed]
-    return rank_gaps_doubt(), _read_again(m, _at_their_ranks), metrics
+    return _Reading(_read_again(m, _at_their_ranks), dict.fromkeys(passed, reasons.RANK_GAPS))
 
 
 def _at_their_ranks(m: Measurement) -> Measurement:
@@ -213,10 +247,10 @@ def _at_their_ranks(m: Measurement) -> Measurement:
 
 
 def _read_again(
-    m: Measurement, reading: Callable[[Measurement], Measurement | None]
+    m: Measurement, read: Callable[[Measurement], Measurement | None]
 ) -> Measurement | None:
-    """A segment is cut from the other reading of all the lists, since places depend on them."""
+    """`read(m)`. A segment's places depend on all the lists, so those are read again first."""
     if m.segment is None:
-        return reading(m)
-    other = m.segment.whole.shared(reading)
-    return other and in_segment(other, m.segment.code)
+        return read(m)
+    other = m.segment.whole.shared(read)
+    return None if other is None else in_segment(other, m.segment.code)

@@ -102,7 +102,7 @@ def ndkl_influence(
 def category_totals(
     owners: np.ndarray, n_owners: int, categories: Categories, amounts: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """For each category in turn, float[owners]: the sum of amounts[row] over each owner's rows in it."""
+    """For each category in turn, float[owners]: Σ amounts[row] over each owner's rows in it."""
     rows = np.flatnonzero(amounts)
     owners, cells, amounts = owners[rows], categories.codes[rows], amounts[rows]
     for is_member in categories.membership.T:

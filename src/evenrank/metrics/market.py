@@ -37,7 +37,7 @@ def rows_of_providers(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Group rows by list and provider. All arguments go by row; unknown providers are left out.
 
-    Returns three arrays with an entry for each (list, provider) that occurs: the list, the provider,
+    Returns three arrays, with an entry for each such pair that occurs: the list, the provider,
     and the number of its rows or the sum of their `amounts`.
     """
     known = providers != UNKNOWN

@@ -177,7 +177,7 @@ def mean_rating(m: Measurement) -> Iterator[MetricResult]:
 
 
 class _History(NamedTuple):
-    """One category and attribute, with each user's `interactions` in it and the sum of `ratings`."""
+    """One category and attribute, with each user's `interactions` and summed `ratings` in it."""
 
     category: str
     groups: Groups

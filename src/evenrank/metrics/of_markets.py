@@ -89,7 +89,7 @@ def item_slots(m: Measurement) -> SlotCounts | None:
 
 
 def filled_slots(m: Measurement) -> SlotCounts:
-    """The slots of all rows together. Ties change their number only in a segment that splits lists."""
+    """The slots of all rows together. Ties change that only in a segment that splits lists."""
     return slots_by_list(m.placement, m.k, np.zeros(len(m.lists), np.int32)).in_all(1)
 
 
@@ -99,7 +99,7 @@ def item_ids(m: Measurement) -> pl.Series | None:
 
 
 def worst_served(served: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The providers' codes, worst served first. Of those served alike, the one owed most is first."""
+    """The providers' codes, worst served first. Among equals, the one owed most is first."""
     return np.lexsort([-shares, served])
 
 

@@ -1,4 +1,4 @@
-"""Pairwise metrics: how often a worse row is ranked above a better one, and the gaps between groups.
+"""Pairwise metrics: how often a worse row is ranked above a better one, and groups' gaps in that.
 
 `pairwise` defines the rates that each constraint holds equal, and `pair_index` counts the pairs.
 This module counts them by unit of resampling, and registers a gap metric for each constraint.
@@ -189,7 +189,7 @@ def _compared_rates(rule: PairwiseCriterion, m: Measurement) -> Iterator[MetricR
 
 
 def _spread(m: Measurement, rates: MetricResult) -> MetricResult:
-    """The highest less the lowest of the rates whose groups take part, as a figure with one cell."""
+    """The highest less the lowest of the rates whose groups take part, as a single cell."""
     if len(cells := np.flatnonzero(taking_part(m, rates)).tolist()) < len(rates.keys):
         if len(cells) < 2:
             nothing = largest(rates.estimate.scaled(np.nan))

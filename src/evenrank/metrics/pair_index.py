@@ -85,8 +85,9 @@ class PairIndex:
         groups: int[rows], codes below `n_groups`, with −1 for unknown.
         n_groups: The number of known groups.
         n_jobs: The threads to count with.
-        weights: For clicks, float[row, (as the better row, as the worse)]. Labels then play no part:
-            every two rows of a query are a pair in both orders, which counts as their weights' product.
+        weights: For clicks, float[row, (as the better row, as the worse)]. Labels then play no
+            part: every two rows of a query are a pair in both orders, which counts as the product
+            of their weights.
 
     Attributes:
         size: The length of a group axis: `n_groups` + 1, with the unknown last.
@@ -167,10 +168,11 @@ class PairIndex:
         )
 
     def sum_listed(self, values_of: Values, low: float, high: float) -> np.ndarray:
-        """Sum over a stored list of the pairs, which is made on first use and then serves every count.
+        """Sum over a stored list of the pairs. It is made on first use, and serves every count.
 
-        Returns float[cell, 2 + features], where a cell is better group · size + worse group: the pairs
-        with a margin under `low`, those from `low` to `high`, and the latter's differences in features.
+        Returns float[cell, 2 + features], where a cell is better group · size + worse group. The
+        columns are the pairs with a margin under `low`, those from `low` to `high`, and the sum of
+        the latter's differences in each feature.
         """
         if self._listed is None:
             self._listed = [(block.rows, _list_pairs(block, self.size)) for block in self._blocks]

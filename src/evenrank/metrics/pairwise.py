@@ -121,8 +121,9 @@ def continuous_indexes(
     They hold the pairs by label among equal attributes, by attribute, and by attribute among equal
     labels. Three orders are involved (label, attribute and score), but counts over two suffice.
     Among pairs that differ in both label and attribute, let A be those scored against the label and
-    B those against the attribute. Let e⁺ and e⁻ be the errors where the better row has the larger and
-    the smaller attribute, and N⁻ the pairs of the second kind. Then A = e⁺ + e⁻ and B = e⁺ + N⁻ − e⁻.
+    B those against the attribute. Let e⁺ and e⁻ be the errors where the better row has the larger
+    and the smaller attribute, and N⁻ the pairs of the second kind. Then A = e⁺ + e⁻ and
+    B = e⁺ + N⁻ − e⁻.
     """
     orders = [
         (_subdivide(queries, attribute), labels),

@@ -63,7 +63,7 @@ class Placement:
             self.first, self.last = self.first + shift, self.last + shift
 
     def part(self, rows: np.ndarray, queries: np.ndarray, n_queries: int) -> "Placement":
-        """The placement of some `rows`, which keep their places. `queries` numbers their lists anew."""
+        """That of some `rows`, which keep their places. `queries` numbers their lists anew."""
         places = self._place_in_order[rows]
         listed = np.flatnonzero(places >= 0)
         part = object.__new__(Placement)
@@ -120,7 +120,7 @@ class Placement:
         return values - (self.per_query(values) / np.maximum(self.pool_sizes, 1))[self.queries]
 
     def _average(self, place_weights: np.ndarray) -> np.ndarray:
-        """float[rows]: the mean weight of the places in each row's run of ties. 0 if it is unlisted."""
+        """float[rows]: the mean weight of the places in each row's run of ties, or 0."""
         running = np.concatenate([[0.0], np.cumsum(place_weights)])
         held = running.take(self.last, mode="clip") - running.take(self.first, mode="clip")
         weights = np.zeros(len(self.queries))

@@ -79,7 +79,7 @@ def draw_layer(
 
 @dataclass(frozen=True)
 class Resampler:
-    """Computes means and shares with intervals. Its figures share their draws, and so can be paired.
+    """Computes means and shares with intervals. They share their draws, and so can be paired.
 
     Attributes:
         layers: The ways to resample, whose variances are combined.

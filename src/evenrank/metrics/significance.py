@@ -1,4 +1,4 @@
-"""Tests of whether two groups' selection rates differ: the pooled z test and Fisher's exact test."""
+"""Tests of whether two selection rates differ: the pooled z test and Fisher's exact test."""
 
 import math
 from typing import NamedTuple

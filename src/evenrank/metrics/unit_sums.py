@@ -79,7 +79,7 @@ def summing_units(lists: Candidates, units: np.ndarray) -> Units:
 
 
 def summing_rows(lists: Candidates, units: np.ndarray) -> Units:
-    """Units for the pairs of a single list. `units` is int[rows], and a row gets half of each pair."""
+    """Units for the pairs of one list. `units` is int[rows]. A row gets half of each pair."""
     by_row = DrawLayer(units.astype(np.intp), np.empty((units.max() + 1, 0), np.float32), 1, True)
     errors = lists.propensities.spread if lists.propensities else None
     return Units(_Summer([by_row], errors=errors), _Summer([]), "rows")

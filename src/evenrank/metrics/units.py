@@ -121,10 +121,7 @@ def _drawn_units(candidates: Candidates, resamples: int, generator: np.random.Ge
     owners = next(codes for codes in (receivers, searches, users, each_list) if codes is not None)
     by_list = by_owner = draw_layer(owners, resamples, generator)
     enough_lists = _are_enough(owners, candidates)
-    if owners is each_list:
-        unit = "lists"
-    else:
-        unit = "searches" if owners is searches else "users"
+    unit = "lists" if owners is each_list else "searches" if owners is searches else "users"
     # With too few users or searches, their lists are still a better unit than rows.
     if not enough_lists and (owners is users or owners is searches):
         by_list, unit = draw_layer(each_list, resamples, generator), "lists"
