@@ -29,7 +29,7 @@ def with_warnings(fit, *arguments, **named):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = fit(*arguments, **named)
-    model.said = "\n".join(f"{own.category.__name__}: {own.message}" for own in caught)
+    model.said = "\n".join(f"{warning.category.__name__}: {warning.message}" for warning in caught)
     return model
 
 

@@ -5,12 +5,13 @@ import pytest
 from ranker.oracles import plain_rates
 from scipy import stats
 
+from evenrank import reasons
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.fairness import certifying
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.certifying import centre_of, certify
+from evenrank.fairness.certifying import certify
 from evenrank.fairness.contrasts import Rates, find_limits
 from evenrank.fairness.halves import Halves
 from evenrank.fairness.target import Target
@@ -69,14 +70,14 @@ def test_a_gaps_error_is_the_jackknifes(name, shape, monkeypatch):
     sides = lists.attribute if name == "continuous" else lists.groups.codes
 
     def contrast(kept):
-        rows = (own[kept] for own in (lists.queries, lists.labels, sides, lists.scores))
+        rows = (column[kept] for column in (lists.queries, lists.labels, sides, lists.scores))
         return (
             np.ptp(plain_rates(name, *rows)) if kept.all() else np.diff(plain_rates(name, *rows))[0]
         )
 
     units = lists.queries if lists.n_queries > 1 else np.arange(len(lists))
     gap, error = contrast(units >= 0), jackknife_limit(contrast, units)[1]
-    (check,) = certified([lists], Target.of_pairs([name], 0.05)).checks
+    (check,) = certified([lists], Target(constraint=[name], tolerance=0.05)).checks
     assert check.value == pytest.approx(gap)
     assert found[0].error == pytest.approx(error, rel=0.02)
     assert check.interval[1] >= gap + 1.645 * error
@@ -92,10 +93,10 @@ def test_a_scores_impact_ratio_is_certified_as_a_gap_is():
         return 0.5 * chosen[kept & is_b].mean() - chosen[kept & ~is_b].mean()
 
     expected = 0.5 - jackknife_limit(contrast, lists.queries)[0] / ahead
-    (check,) = certified([lists], Target.of_lists(k=3, min_impact=0.5)).checks
+    (check,) = certified([lists], Target(k=3, min_impact=0.5)).checks
     assert check.value == pytest.approx(chosen[~is_b].mean() / ahead)
     assert check.interval[0] == pytest.approx(expected, abs=0.002)
-    cut = certified([lists], Target.of_lists(k=10, min_impact=0.5))
+    cut = certified([lists], Target(k=10, min_impact=0.5))
     assert not cut.certified and cut.needed is None and "may have been cut" in cut.summary
 
 
@@ -115,23 +116,25 @@ def test_on_the_bound_few_samples_pass(units, trials, rates, bound):
     found = [
         limits(rng.binomial(trials, rates, tried.shape) * 1.0, tried, bound) for _ in range(600)
     ]
-    assert np.mean([bound.low <= own.low and own.high <= bound.high for own in found]) <= 0.07
+    assert (
+        np.mean([bound.low <= tested.low and tested.high <= bound.high for tested in found]) <= 0.07
+    )
 
 
 def test_the_walk_ends_at_the_first_failure():
     lists = random_lists(3, 300, 8)
     fair = lists.with_scores(lists.scores - 0.5 * lists.groups.codes)
-    target = Target.of_pairs(["cross_group"], 0.1)
+    target = Target(constraint=["cross_group"], tolerance=0.1)
     walked = certified([fair, fair, lists, fair], target)
     assert walked.certified and walked.step == 1
     assert not certified([lists, fair], target).certified
-    assert not certified([fair], target, doubt="it is so").certified
+    assert not certified([fair], target, doubt=reasons.USELESS).certified
 
 
-def test_the_centre_of_shares_is_within_reach_and_within_the_target():
+def test_tightened_shares_are_within_reach_and_within_the_target():
     least, most = {"a": 0.5, "b": 0.45}, {"a": 0.52, "c": 0.04}
-    target = Target.of_lists(min_share=least, max_share=most, min_impact=0.999)
-    centre = centre_of(target)
+    target = Target(min_share=least, max_share=most, min_impact=0.999)
+    centre = target.tightened()
     assert centre.min_impact > 0.999 and sum(centre.min_share.values()) < 1
     for group, bound in target.shares.items():
         _, low, high = centre.shares[group]

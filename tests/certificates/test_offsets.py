@@ -14,7 +14,7 @@ BOARD, FRESH = board(900, seed=2, each=20), board(4000, seed=1, each=20)
 
 
 def impact(chosen, table):
-    counts = [own["gender"].value_counts().sort("gender")["count"] for own in (chosen, table)]
+    counts = [frame["gender"].value_counts().sort("gender")["count"] for frame in (chosen, table)]
     rates = counts[0] / counts[1]
     return rates.min() / rates.max()
 
@@ -62,7 +62,11 @@ def test_each_kind_of_target_is_tested_on_the_figures_that_the_reranker_counts(t
     )
     model = reranker(table, roles, **target)
     assert model.certified_, model.said
-    counted = [own["reached"] for own in model.held_out_ if own["metric"] != "rows_per_provider"]
+    counted = [
+        outcome["reached"]
+        for outcome in model.held_out_
+        if outcome["metric"] != "rows_per_provider"
+    ]
     tested = [check["value"] for check in model.certificate_["checks"]]
     assert sorted(tested) == pytest.approx(sorted(counted))
     assert len(tested) >= 3 or "by" not in roles

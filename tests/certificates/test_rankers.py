@@ -47,7 +47,7 @@ def test_the_kept_model_is_the_one_that_was_tested(monkeypatch):
     assert gap < model.checks_[0]["high"] <= 0.1
 
     # Nothing is learnt from the tested half, not even a feature's scale.
-    wild = [own * 1000 if own.dtype.is_float() else own for own in tested.features]
+    wild = [column * 1000 if column.dtype.is_float() else column for column in tested.features]
     other = seen[0]._replace(testing=type(tested)(**vars(tested) | {"features": wild}))
     monkeypatch.setattr(certifying, "split_in_halves", lambda *_: other)
     again = ranker(board(300, each=20), tolerance=0.1)
@@ -100,9 +100,9 @@ def rare_group():
 def test_little_independent_evidence_certifies_nothing(table, roles, why):
     if why == "a test needs 20":  # Whichever half has the long list, some seed tests on it.
         model = next(
-            own
+            fitted
             for seed in range(9)
-            if why in (own := ranker(table, tolerance=0.3, random_state=seed)).said
+            if why in (fitted := ranker(table, tolerance=0.3, random_state=seed)).said
         )
     else:
         model = ranker(table, roles, tolerance=0.3)
@@ -160,7 +160,9 @@ def test_every_kind_of_constraint_is_certified_at_once(monkeypatch):
     roles = {"user_group": "region", "attribute": "age"}
     model = ranker(table, roles, constraint=names, robust="marginal", tolerance=0.15)
     assert model.certified_
-    assert {own["metric"][:-4]: own["value"] for own in model.checks_} == pytest.approx(model.gaps_)
+    assert {check["metric"][:-4]: check["value"] for check in model.checks_} == pytest.approx(
+        model.gaps_
+    )
 
 
 @pytest.mark.parametrize("kind", ["linear", "trees"])
@@ -171,26 +173,26 @@ def test_a_blend_scores_as_the_sum_of_its_models(kind):
     features = encode_features(fitted_state(fair).features, [table[name] for name in FEATURES])
     sample = Sample(features, None, table["query"].to_numpy(), None)
     for last in (fair.baseline_, other):
-        ends = [fitted_state(own).scorer for own in (fair, last)]
+        ends = [fitted_state(end).scorer for end in (fair, last)]
         blends = Blends(*ends, sample)
         path = list(blends.scores(features))
         for step in (0, 1, 37, 100):
             np.testing.assert_allclose(
                 blends.scorer(step).scores(features, 0), path[step], atol=1e-9
             )
-        first, final = (own.scores(features, 0).reshape(-1, 30) for own in ends)
-        spreads = [(own - own.mean(axis=1, keepdims=True)).std() for own in (first, final)]
+        first, final = (scorer.scores(features, 0).reshape(-1, 30) for scorer in ends)
+        spreads = [(scores - scores.mean(axis=1, keepdims=True)).std() for scores in (first, final)]
         expected = np.mean(spreads) * (first / spreads[0] + final / spreads[1]) / 2
         np.testing.assert_allclose(path[50], expected.ravel(), atol=1e-9)
 
 
 def test_the_file_keeps_the_certificate(model, tmp_path):
-    for own in (model, ranker(board(10)), ranker(board(2))):
-        own.save(tmp_path / "model")
+    for saved in (model, ranker(board(10)), ranker(board(2))):
+        saved.save(tmp_path / "model")
         loaded = load(tmp_path / "model")
-        assert loaded.certificate_ == own.certificate_ and loaded.checks_ == own.checks_
-        assert (loaded.satisfied_, loaded.confidence) == (own.certified_, 0.95)
-        np.testing.assert_array_equal(loaded.predict(BOARD), own.predict(BOARD))
+        assert loaded.certificate_ == saved.certificate_ and loaded.checks_ == saved.checks_
+        assert (loaded.satisfied_, loaded.confidence) == (saved.certified_, 0.95)
+        np.testing.assert_array_equal(loaded.predict(BOARD), saved.predict(BOARD))
 
 
 @pytest.mark.parametrize(

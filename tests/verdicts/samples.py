@@ -20,7 +20,7 @@ def catalogue(*, new=0):
     return pl.DataFrame(
         {
             "item": item,
-            "seller": ["abc"[own % 3] if own < 30 else "new" for own in item],
+            "seller": ["abc"[code % 3] if code < 30 else "new" for code in item],
             "kind": np.where(item % 2, "x", "y"),
         }
     )

@@ -72,7 +72,7 @@ def test_a_crossed_group_is_missed_even_where_each_of_its_parts_is_served():
     (absent,) = [finding for finding in result.select("impact_ratio") if not finding.n]
     assert absent.verdict != "pass"
     assert absent.group in result.summary
-    assert {own.verdict for own in result.select("impact_ratio", "seller")} == {"pass"}
+    assert {finding.verdict for finding in result.select("impact_ratio", "seller")} == {"pass"}
     model = Reranker(K, min_impact=0.8).fit(even_lists(), items=items, group=asked["group"])
     assert not model.satisfied_
     assert absent.group in str(model.checks_)

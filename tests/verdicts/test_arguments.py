@@ -119,7 +119,7 @@ def test_a_grid_search_scores_a_pipeline_within_its_queries():
 def test_a_ranker_warns_if_it_is_scored_without_its_queries(tmp_path):
     rows = applicants()
     X, y, query = rows[FEATURES], rows["label"], rows["query"]
-    by_query, as_one_list = (FairRanker().fit(X, y, query=own) for own in (query, None))
+    by_query, as_one_list = (FairRanker().fit(X, y, query=queries) for queries in (query, None))
     by_query.save(tmp_path / "model")
     for model in (by_query, load(tmp_path / "model")):
         with pytest.warns(DataWarning, match="without query="):

@@ -81,7 +81,7 @@ def test_a_baseline_gives_both_accuracies_and_the_change(run, group):
     assert re.search(row, unwrapped(text))
     assert re.search(row, page_text("page.html"))
     accuracy = printed(run(f"{command} --json"))["baseline"]["accuracy"]
-    ndcg = next(own for own in accuracy if own["metric"] == "ndcg")
+    ndcg = next(figure for figure in accuracy if figure["metric"] == "ndcg")
     figures = [ndcg[name] for name in ("baseline", "value", "change")]
     assert figures == pytest.approx([before, 1, 1 - before])
 

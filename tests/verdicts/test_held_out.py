@@ -128,7 +128,7 @@ def test_a_grid_of_tolerances_leads_with_the_tightest_that_holds(run):
     command = "evaluate ranker train.csv --test test.csv --group sex --features skill --json"
     tables = {"train": applicants(), "test": applicants(1, 200, bias=0.5)}
     data = printed(run(f"{command} --tolerance 0.9,0.5,0.1 --strict", **tables))
-    assert [own["verdict"] == "pass" for own in data["settings"]] == [False, True, True]
+    assert [setting["verdict"] == "pass" for setting in data["settings"]] == [False, True, True]
     assert data["verdict"] == "pass"
     assert "at most 0.5" in data["summary"]
 
@@ -138,7 +138,7 @@ def test_a_grid_of_penalties_leads_with_the_most_accurate(run, grid):
     log = likes().with_columns(item=pl.col("item") // 2 + 15 * (pl.col("user") % 2)).unique()
     command = f"evaluate recommender likes.csv -k 3 --folds 2 --l2 1 --l1 {grid} --json"
     data = printed(run(command, likes=log))
-    accuracy = {own["name"]: own["ndcg"] for own in data["systems"] if own["settings"]}
+    accuracy = {system["name"]: system["ndcg"] for system in data["systems"] if system["settings"]}
     assert len(set(accuracy.values())) == 2
     assert data["tested"] == max(accuracy, key=accuracy.get)
 

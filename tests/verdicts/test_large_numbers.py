@@ -29,17 +29,17 @@ def places(values):
         (SIGNED, pl.Series(SIGNED)),
         (UNSIGNED, pl.Series(UNSIGNED, dtype=pl.UInt64)),
         (WIDE, pl.Series(WIDE, dtype=pl.Int128)),
-        (WIDE, pl.Series([Decimal(own) for own in WIDE])),
+        (WIDE, pl.Series([Decimal(number) for number in WIDE])),
         (SIGNED, pl.Series(map(str, SIGNED))),
         (WIDE, pl.Series(map(str, WIDE))),
-        (SIGNED, pl.Series([f"{own:,}.0" for own in SIGNED])),
+        (SIGNED, pl.Series([f"{number:,}.0" for number in SIGNED])),
         ([*SIGNED, 0.5, -np.inf], pl.Series([*map(str, SIGNED), "0.5", "-inf"])),
     ],
 )
 def test_scores_keep_their_order_and_their_size(values, column):
     scores = read_scores(column)
     assert rankdata(scores, "dense").tolist() == places(values)
-    assert scores == pytest.approx([float(own) for own in values], rel=1e-12)
+    assert scores == pytest.approx([float(value) for value in values], rel=1e-12)
 
 
 def test_nanoseconds_keep_their_order():
@@ -58,7 +58,9 @@ def test_adding_a_large_constant_changes_no_result(role, kind):
     large = small.with_columns((pl.col(role) + 2**62).cast(kind))
     found = []
     for table in (small, large):
-        figures = [own.value for own in audit(table, group="sex", k=3, resamples=50).findings]
+        figures = [
+            finding.value for finding in audit(table, group="sex", k=3, resamples=50).findings
+        ]
         reranker = Reranker(k=3, min_impact=0.9)
         fixed = reranker.fit_transform(table, group="sex")["item"].to_list()
         found.append((figures, fixed, reranker.transform(table)["item"].to_list()))

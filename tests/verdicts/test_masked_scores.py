@@ -34,8 +34,8 @@ def masked(table, where, by=-np.inf):
 def test_it_is_not_shown_even_in_a_short_list(text):
     rows = {"query": 1, "item": ["a", "b", "c"], "score": ["0,5", "1,5", text], "label": [0, 0, 1]}
     table = pl.DataFrame(rows)
-    for own in (table, table.with_columns(rank=pl.Series([3, 2, 1]))):
-        result = audit(own, k=5, baseline=own, **QUICK)
+    for lists in (table, table.with_columns(rank=pl.Series([3, 2, 1]))):
+        result = audit(lists, k=5, baseline=lists, **QUICK)
         assert result.find("recall").value == result.baseline.find("recall").value == 0
 
 
@@ -53,9 +53,9 @@ def test_masks_drop_no_check_and_count_as_the_lowest_scores(length):
     result, lowest = (
         audit(masked(table, where, by), group="sex", k=3, **QUICK) for by in (-np.inf, -1e9)
     )
-    judged = [own for own in lowest.findings if own.verdict]
-    assert {"scoring_impact_ratio", "parity_gap"} <= {own.metric for own in judged}
-    assert [own for own in result.findings if own.verdict] == judged
+    judged = [finding for finding in lowest.findings if finding.verdict]
+    assert {"scoring_impact_ratio", "parity_gap"} <= {finding.metric for finding in judged}
+    assert [finding for finding in result.findings if finding.verdict] == judged
     assert any("never shown" in note for note in result.notes)
 
 
@@ -99,7 +99,7 @@ def test_reranking_never_chooses_it_and_counts_it(by_rank, target):
     assert reranker.transform(table)["score"].is_finite().all()
     again = audit(fixed, pool=table, group="sex", k=3, **QUICK)
     ratios = again.select(target.removeprefix("min_") + "_ratio")
-    assert min(own.value for own in ratios) == pytest.approx(reranker.outcomes_[0]["reached"])
+    assert min(ratio.value for ratio in ratios) == pytest.approx(reranker.outcomes_[0]["reached"])
 
 
 def test_the_command_reranks_and_audits(cli, tmp_path):

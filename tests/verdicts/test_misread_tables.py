@@ -35,7 +35,7 @@ def test_one_tie_does_not_turn_cut_lists_into_a_pool(run):
     tie = top.filter(places() == K).head(1).with_columns(item=pl.lit(99, pl.Int64))
     for table in (top, pl.concat([top, tie])):
         result = audit(table, group="seller", k=K)
-        assert {own.value for own in result.select("impact_ratio")} == {None}
+        assert {finding.value for finding in result.select("impact_ratio")} == {None}
         assert verdicts(result, "impact_ratio") == {"inconclusive"}
         command = "rerank t.csv --group seller -k 3 --min-impact 0.8 -o out.csv --json"
         assert printed(run(command, t=table))["satisfied"] is False
@@ -94,7 +94,7 @@ def judged(column, *, rejected=0):
 def test_rows_judged_zero_or_less_are_not_relevant(run, column, rejected, label):
     lists, test = judged(column, rejected=rejected)
     result = audit(lists, test=test, users=people(40), user_group="sex", k=2, label=label)
-    assert [own.value for own in result.select("ndcg")] == pytest.approx([0.5, 1, 0])
+    assert [finding.value for finding in result.select("ndcg")] == pytest.approx([0.5, 1, 0])
     assert result.verdict == "fail"
 
     flags = "lists.csv --users users.csv --user-group sex -k 2 --test test.csv --json"
@@ -118,7 +118,7 @@ def test_a_negative_label_in_the_lists_is_not_relevant_either(run):
     command = "evaluate ranker train.csv --test test.csv --features skill -k 3 --json"
     plain, marked = (printed(run(command, train=rows, test=test)) for test in (rows, spam))
     assert marked["unconstrained"]["ndcg"] == pytest.approx(plain["unconstrained"]["ndcg"])
-    plain, marked = (audit(own, score="skill", k=K).find("ndcg").value for own in (rows, spam))
+    plain, marked = (audit(frame, score="skill", k=K).find("ndcg").value for frame in (rows, spam))
     assert marked == pytest.approx(plain)
 
 
@@ -128,7 +128,7 @@ def test_a_recommender_gains_nothing_from_test_rows_judged_zero(run, column):
     test = unseen.with_columns((pl.col("item") % 2).alias(column))
     command = f"evaluate recommender train.csv --test test.csv -k 3 {SLIM} --json"
     both = test, test.filter(pl.col(column) > 0)
-    with_zeros, without = (printed(run(command, train=likes(), test=own)) for own in both)
+    with_zeros, without = (printed(run(command, train=likes(), test=test)) for test in both)
     assert with_zeros["systems"][-1]["ndcg"] == pytest.approx(without["systems"][-1]["ndcg"])
 
 
@@ -153,19 +153,19 @@ def test_the_query_tells_lists_apart_and_the_user_finds_their_group(run):
     joined = lists.join(users, on="member").drop("member")
     expected = audit(joined, query="search", user_group="sex", k=K)
     result = audit(lists, query="search", user="member", users=users, user_group="sex", k=K)
-    assert [own.value for own in result.select("ndcg")] == pytest.approx([0.5, 1, 0])
+    assert [finding.value for finding in result.select("ndcg")] == pytest.approx([0.5, 1, 0])
     assert result.data["queries"] == expected.data["queries"] == 120
 
     flags = "t.csv --query search --user member --users users.csv --user-group sex -k 3 --json"
     data = printed(run(f"audit {flags}", t=lists, users=users))
-    assert [own["value"] for own in findings(data, "ndcg")] == pytest.approx([0.5, 1, 0])
+    assert [finding["value"] for finding in findings(data, "ndcg")] == pytest.approx([0.5, 1, 0])
 
     asked = {"query": "search", "user_group": "sex", "category": "kind"}
     model = Reranker(K, equity=0.01).fit(with_sellers(lists), user="member", users=users, **asked)
     assert model.checks_ == Reranker(K, equity=0.01).fit(with_sellers(joined), **asked).checks_
 
     train = "train ranker -o m --features skill --tolerance 0.5 --json --user-group sex"
-    lists, joined = (own.rename({"score": "skill"}) for own in (lists, joined))
+    lists, joined = (frame.rename({"score": "skill"}) for frame in (lists, joined))
     by_side = printed(run(f"{train} {flags}", t=lists))
     assert by_side["checks"] == printed(run(f"{train} t.csv --query search", t=joined))["checks"]
 
@@ -186,8 +186,10 @@ def test_arguments_whose_index_is_in_another_order_are_refused(kind, unshuffled)
 def test_shuffled_arguments_that_agree_give_the_same_model():
     rows = applicants().to_pandas()
     models = [
-        FairRanker().fit(own[["skill", "age"]], own["label"], query=own["query"], group=own["sex"])
-        for own in (rows, rows.sample(frac=1, random_state=0))
+        FairRanker().fit(
+            frame[["skill", "age"]], frame["label"], query=frame["query"], group=frame["sex"]
+        )
+        for frame in (rows, rows.sample(frac=1, random_state=0))
     ]
     np.testing.assert_allclose(*(model.predict(rows) for model in models))
 

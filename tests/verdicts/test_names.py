@@ -31,7 +31,7 @@ FLAG, ARGUMENT = r"(?<![\w-])--[a-z][a-z-]*", r"\b[a-z_]+=(?!=)"
 @pytest.mark.parametrize("name", evenrank.__all__)
 def test_a_public_docstring_has_an_example_that_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    public = {own: getattr(evenrank, own) for own in evenrank.__all__}
+    public = {exported: getattr(evenrank, exported) for exported in evenrank.__all__}
     example = doctest.DocTestParser().get_doctest(public[name].__doc__, public, name, None, 0)
     result = doctest.DocTestRunner().run(example)
     assert result.attempted

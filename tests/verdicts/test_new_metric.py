@@ -42,14 +42,17 @@ def test_a_new_metric_is_judged_and_shown_everywhere(run, register):
 
     register()
     result = audit(lists, group="seller", k=K, min_exposure=0.4)
-    values = {own.group: (own.value, own.verdict) for own in result.select("first_place_ratio")}
+    values = {
+        finding.group: (finding.value, finding.verdict)
+        for finding in result.select("first_place_ratio")
+    }
     assert values == {"a": (1, "pass"), "b": (0, "fail"), "c": (0, "fail")}
     assert result.verdict == "fail"
 
     command = "audit t.csv --group seller -k 3 --min-exposure 0.4 --check"
     data = printed(run(f"{command} --json", t=lists))
     assert data["verdict"] == "fail"
-    assert [own["value"] for own in findings(data, "first_place_ratio")] == [1, 0, 0]
+    assert [finding["value"] for finding in findings(data, "first_place_ratio")] == [1, 0, 0]
     shown = run(f"{command} --report page.html")
     assert shown.status == 3
     assert page_headlines("page.html") == ["fail"]

@@ -40,28 +40,30 @@ def by_definition(rows, k):
     def seen(row):
         return 1 / math.log2(1 + row["shown_at"]) if chosen(row) else 0
 
-    def ndcg(own):
-        best = sorted((row["label"] for row in own), reverse=True)[:k]
+    def ndcg(listed):
+        best = sorted((row["label"] for row in listed), reverse=True)[:k]
         ideal = sum(label / math.log2(2 + place) for place, label in enumerate(best))
-        return sum(row["label"] * seen(row) for row in own) / ideal
+        return sum(row["label"] * seen(row) for row in listed) / ideal
 
     lists = [[row for row in rows if row["query"] == query] for query in range(40)]
-    figures = {("ndcg",): mean(ndcg(own) for own in lists if any(row["label"] for row in own))}
+    figures = {
+        ("ndcg",): mean(ndcg(listed) for listed in lists if any(row["label"] for row in listed))
+    }
     for seller in "abc":
-        own = [row for row in rows if row["seller"] == seller]
-        by_lot = sum(mean(map(chosen, lists[row["query"]])) for row in own)
-        figures["selection_rate", seller] = mean(map(chosen, own))
-        figures["top_exposure", seller] = mean(map(seen, own))
-        figures["skew", seller] = math.log(sum(map(chosen, own)) / by_lot)
+        of_seller = [row for row in rows if row["seller"] == seller]
+        by_lot = sum(mean(map(chosen, lists[row["query"]])) for row in of_seller)
+        figures["selection_rate", seller] = mean(map(chosen, of_seller))
+        figures["top_exposure", seller] = mean(map(seen, of_seller))
+        figures["skew", seller] = math.log(sum(map(chosen, of_seller)) / by_lot)
     for ratio, rate in [("impact_ratio", "selection_rate"), ("exposure_ratio", "top_exposure")]:
         best = max(figures[rate, seller] for seller in "abc")
         figures |= {(ratio, seller): figures[rate, seller] / best for seller in "abc"}
     for kind in "xy":
         women, men = (
             mean(
-                sum(chosen(row) and row["kind"] == kind for row in own)
-                for own in lists
-                if own[0]["sex"] == sex
+                sum(chosen(row) and row["kind"] == kind for row in listed)
+                for listed in lists
+                if listed[0]["sex"] == sex
             )
             for sex in "fm"
         )
@@ -84,7 +86,10 @@ def test_places_without_gaps_are_ranks():
     table = pl.DataFrame(shown_rows(0)).drop("score")
     table = table.with_columns(pl.col("shown_at").rank("ordinal").over("query"))
     as_places, as_ranks = (
-        {own.identity: own.value for own in audit(table, group="seller", k=3, **named).findings}
+        {
+            finding.identity: finding.value
+            for finding in audit(table, group="seller", k=3, **named).findings
+        }
         for named in ({"position": "shown_at"}, {"rank": "shown_at"})
     )
     assert as_places == pytest.approx(as_ranks)

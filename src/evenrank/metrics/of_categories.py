@@ -19,7 +19,7 @@ from evenrank.metrics.exposure import category_totals
 from evenrank.metrics.intervals import ratio
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import MetricResult, Words, metric
-from evenrank.metrics.resampling import Counting, Resampler, draw_layer
+from evenrank.metrics.resampling import ExactCounter, Resampler, draw_layer
 from evenrank.metrics.standing import taking_part
 
 _MOST_GROUPS_PAIRED = 8  # With more, each group is compared with one, and not with every other.
@@ -190,7 +190,7 @@ def _histories(m: Measurement) -> Iterator[_History]:
     past, shown = m.evidence.history, m.lists.categories
     if past is None or past.categories is None or past.user_groups is None or shown is None:
         return
-    users: Resampler = Counting.of(past.n_queries)
+    users: Resampler = ExactCounter.of(past.n_queries)
     if not m.settings.exact:
         each_user = np.arange(past.n_queries)
         users = Resampler([draw_layer(each_user, m.settings.resamples, m.settings.generator(1))])

@@ -186,13 +186,13 @@ class Resampler:
         return replace(estimate, bounds=bounds)
 
 
-class Counting(Resampler):
+class ExactCounter(Resampler):
     """For an exact audit: all rows are one unit, and a mean is a fact with no interval."""
 
     @classmethod
     def of(
         cls, n_rows: int, persons: np.ndarray | None = None, counts: np.ndarray | None = None
-    ) -> "Counting":
+    ) -> "ExactCounter":
         return cls([_one_unit(n_rows, splits_lists=False)], persons, counts)
 
     def proportion(

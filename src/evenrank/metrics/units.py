@@ -14,7 +14,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.dependence import are_enough, joined
 from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.positions import Placement
-from evenrank.metrics.resampling import Counting, Cut, Independent, Resampler, draw_layer
+from evenrank.metrics.resampling import Cut, ExactCounter, Independent, Resampler, draw_layer
 
 NOTHING = "nothing"  # the name of the units if nothing is resampled
 
@@ -78,8 +78,8 @@ class Units(NamedTuple):
 
 def counting_units(candidates: Candidates) -> Units:
     """Units for an exact audit: the same means, with no resamples and no intervals."""
-    rows = Counting.of(len(candidates), candidates.persons, candidates.counts)
-    return Units(rows, Counting.of(candidates.n_queries, candidates.receivers), NOTHING)
+    rows = ExactCounter.of(len(candidates), candidates.persons, candidates.counts)
+    return Units(rows, ExactCounter.of(candidates.n_queries, candidates.receivers), NOTHING)
 
 
 def choose_units(
