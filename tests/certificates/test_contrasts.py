@@ -134,8 +134,9 @@ def test_the_walk_ends_at_the_first_failure():
 def test_tightened_shares_are_within_reach_and_within_the_target():
     least, most = {"a": 0.5, "b": 0.45}, {"a": 0.52, "c": 0.04}
     target = Target(min_share=least, max_share=most, min_impact=0.999)
-    centre = target.tightened()
-    assert centre.min_impact > 0.999 and sum(centre.min_share.values()) < 1
+    tightened = target.tightened()
+    assert tightened.bound("impact_ratio").low > 0.999
+    assert sum(bound.low for bound in tightened.shares.values()) < 1
     for group, bound in target.shares.items():
-        _, low, high = centre.shares[group]
+        _, low, high = tightened.shares[group]
         assert (bound.low < low or not low) and low < high and (high < bound.high or high == 1)
