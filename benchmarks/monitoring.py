@@ -12,15 +12,18 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import polars as pl
 from scipy.optimize import brentq
 from scipy.stats import binom, norm
 
+from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.reading import Log
-from evenrank.auditing.monitor.run import HORIZON, watch_log
+from evenrank.auditing.monitor.run import watch_log
+from evenrank.auditing.monitor.scopes import HORIZON
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
-from evenrank.data.pool import Pool
+from evenrank.data.truncation import Truncation
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 
@@ -75,12 +78,13 @@ def simulate(traffic, ratios, seed):
         labels=1.0 * (rng.random(len(scores)) < 0.3) if traffic.labels else None,
         groups=Groups(codes.astype(np.int32), names),
     )
-    return Log(AuditData(lists, pool=Pool.of(lists, K)), list(range(len(ratios))), periods, owners)
+    data, names = AuditData(lists, pool=Truncation.of(lists, K)), pl.Series(np.arange(len(periods)))
+    return Log(data, list(range(len(ratios))), periods, owners, names)
 
 
 def watch(log, checks, **thresholds):
     target = Target(k=K, **thresholds).for_audit().replace(checks=checks)
-    return watch_log(log, target, MetricSettings(n_jobs=1))
+    return watch_log(log, Plan.of(target), MetricSettings(n_jobs=1))
 
 
 def interval_alarms(log, bound=BOUND):
@@ -88,7 +92,7 @@ def interval_alarms(log, bound=BOUND):
 
     For an interval on each period alone, and for one on all the lists so far.
     """
-    is_lowered = log.evidence.lists.groups.codes.reshape(len(log.periods), -1, LENGTH) > 0
+    is_lowered = log.data.lists.groups.codes.reshape(len(log.periods), -1, LENGTH) > 0
     hits, rows = is_lowered[..., :K].sum(axis=2), is_lowered.sum(axis=2)
     counts = np.stack([hits, rows, K - hits, LENGTH - rows], axis=2).astype(float)
     alone = counts.sum(axis=1), np.einsum("pli,plj->pij", counts, counts)

@@ -1,133 +1,156 @@
-"""`monitor`, whose result can show itself, and so stands above both the monitor and the report."""
+"""The public `monitor`. Its result displays itself, so it lies in a layer above the reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from evenrank.api.auditing import check_shared_groups
+from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.reading import read_log
 from evenrank.auditing.monitor.result import Monitoring
-from evenrank.auditing.monitor.run import chosen_metrics, watch_log
+from evenrank.auditing.monitor.run import watch_log
+from evenrank.auditing.reading import check_decisions
+from evenrank.auditing.run import check_references
 from evenrank.data.candidate_table import TableReader
-from evenrank.data.frames import frame_kind
+from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.groups import check_named_group
 from evenrank.data.parsing.periods import Span
 from evenrank.data.readers.sources import with_header
-from evenrank.data.roles import Roles
+from evenrank.data.roles import AuditColumns, Roles
 from evenrank.errors import InputError, option
-from evenrank.fairness.target import Target
+from evenrank.fairness.target import TargetLike, resolve_audit_target
+from evenrank.keywords import TargetKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.report.display import Displayed
 from evenrank.report.document import Document
 from evenrank.report.monitor import monitor_document
 
 
+class MonitorKeywords(TargetKeywords, AuditColumns, total=False):
+    """The target keywords and column roles that `monitor` takes."""
+
+
 class MonitorResult(Displayed, Monitoring):
-    """A log's figures and alarm, as text at a prompt and as HTML in a notebook."""
+    """A log's figures and alarm, shown as text at a prompt and as HTML in a notebook.
+
+    Attributes:
+        alarm: The first period that raised an alarm, or None.
+        status: "alarm", "no alarm" or "not watched".
+        summary: The headline.
+        causes: Each check that raised an alarm, with its groups, its value and its likeliest start.
+        blind_spots: Sentences on what could not raise an alarm.
+        sensitivity: How large a slip this traffic can reveal.
+        checks: Each check's state, and the value that it would reveal within `horizon` periods.
+        periods: Each period's readings and evidence.
+        notes: Sentences on how the log was read.
+
+    Example:
+        >>> import polars as pl
+        >>> log = pl.DataFrame({"week": [1, 2], "query": [1, 2], "item": "a", "rank": 1})
+        >>> result = monitor(log, period="week", capacity=1)
+        >>> result.status, result.causes[0].group
+        ('alarm', 'a')
+    """
 
     def _document(self) -> Document:
         return monitor_document(self)
 
 
 def monitor(
-    log: Any,
+    log: TableLike,
     *,
-    period: str,
+    target: TargetLike | None = None,
+    k: int | None = None,
+    period: str | None = None,
     every: str | None = None,
     skip_last: bool = False,
-    checks: str | Sequence[str] | None = None,
-    group: str | Sequence[str] | None = None,
-    user_group: str | Sequence[str] | None = None,
-    category: str | None = None,
-    k: int = 10,
-    pool: Any = None,
-    test: Any = None,
-    users: Any = None,
-    items: Any = None,
-    person: str | None = None,
+    pool: TableLike | None = None,
+    test: TableLike | None = None,
+    users: TableLike | None = None,
+    items: TableLike | None = None,
     protected: str | None = None,
-    unknown: str | Sequence[str] | None = None,
-    query: str | None = None,
-    user: str | None = None,
-    item: str | None = None,
-    score: str | None = None,
-    rank: str | None = None,
-    position: str | None = None,
-    label: str | None = None,
-    propensity: str | Sequence[float] | None = None,
-    impression: str | None = None,
-    min_impact: float = 0.8,
-    min_exposure: float = 0.8,
-    min_accuracy: float = 0.8,
-    equity: float = 0.25,
-    tolerance: float = 0.05,
-    min_share: Mapping[str, float] | None = None,
-    max_share: Mapping[str, float] | None = None,
-    share_of: str = "slots",
     gain: str = "linear",
     confidence: float = 0.95,
     n_jobs: int | None = None,
     encoding: str | None = None,
     columns: str | Sequence[str] | None = None,
+    **keywords: Unpack[MonitorKeywords],
 ) -> MonitorResult:
-    """Watch a system's log period by period, and raise an alarm when a threshold is broken.
+    """Watch a system's log period by period, and raise an alarm when its target is broken.
 
-    `log` is a table as `audit` takes it, with a `period` column that sorts, or with a column of
-    times and a span such as `every="1w"`. `skip_last` leaves out a last period that is still
-    running. `checks` names the metrics to watch, by default all that `audit` would judge. The
-    other arguments are those of `audit`.
+    If the target holds throughout, the chance of ever raising an alarm is at most about
+    1 − `confidence`, however often this is run. No alarm is not a pass: the result's `sensitivity`
+    says how large a slip the traffic can reveal, and its `blind_spots` what cannot be watched.
 
-    If every threshold holds throughout, the chance of ever raising an alarm is at most about
-    1 − `confidence`, however often this is run. No alarm is not a pass: `sensitivity` says how
-    large a slip the traffic can reveal, and `blind_spots` what cannot be watched at all.
+    Args:
+        log: A table as `audit` takes it, with a column of periods.
+        target: A `Target`, or the path of one. Only that target is then watched. Without one,
+            every ratio and gap is watched at the audit's default threshold.
+        k: The length of a list: the target's, or else 10.
+        period: The column of periods, or of times if `every` is given. By default, the target's.
+        every: A span into which times are cut, such as "1w".
+        skip_last: Whether to leave out the last period, as it is still running.
+        pool: All the candidates behind a log of top-k lists.
+        test: Held-out interactions.
+        users: A side table of users.
+        items: A side table of items. It is the catalogue that providers' floors are measured on.
+        protected: The one group for which to watch E@k.
+        gain: How NDCG turns labels into gains: "linear" or "exponential".
+        confidence: The chance of never raising a false alarm.
+        n_jobs: The number of threads.
+        encoding: That of text files.
+        columns: The names of the columns of a file that has no header.
+        **keywords: The keywords of `Target`, and the column roles of `audit`, such as `group` or
+            `by`. Each overrides the target's.
 
-    The result also has `alarm`, `causes`, `summary`, `to_frame`, `to_dict` and `save_report`.
+    Returns:
+        The alarm and its causes, each period's figures, and the blind spots.
 
-    >>> import polars as pl
-    >>> rows = [
-    ...     (week, query, sex, int((sex == "f") == (week < 3 and query % 2 == 0)))
-    ...     for week in (1, 2, 3, 4) for query in range(100) for sex in "fm"
-    ... ]
-    >>> log = pl.DataFrame(rows, ["week", "query", "sex", "score"], orient="row")
-    >>> monitor(log, period="week", group="sex", k=1).alarm  # men always win from week 3
-    3
+    Example:
+        >>> import polars as pl
+        >>> rows = [
+        ...     (week, query, sex, int((sex == "f") == (week < 3 and query % 2 == 0)))
+        ...     for week in (1, 2, 3, 4) for query in range(100) for sex in "fm"
+        ... ]
+        >>> log = pl.DataFrame(rows, ["week", "query", "sex", "score"], orient="row")
+        >>> monitor(log, period="week", group="sex", k=1).alarm  # men always win from week 3
+        3
     """
-    target = (
-        Target()
-        .for_audit()
-        .replace(
-            k=k,
-            min_impact=min_impact,
-            min_exposure=min_exposure,
-            min_accuracy=min_accuracy,
-            equity=equity,
-            tolerance=tolerance,
-            min_share=min_share,
-            max_share=max_share,
-            share_of=share_of,
-            checks=checks,
-        )
-    )
+    check_keywords("monitor", keywords, MonitorKeywords)
+    plan = Plan.of(resolve_audit_target(target, {"k": k, "period": period, **keywords}))
     settings = MetricSettings(protected, gain, confidence, n_jobs=n_jobs)
-    named: dict[str, Any] = {"group": group, "user_group": user_group, "category": category}
-    named |= {"query": query, "user": user, "item": item, "person": person, "unknown": unknown}
-    named |= {"propensity": propensity, "impression": impression}
-    roles = Roles(score=score, rank=rank, position=position, label=label, **named)
-    if not isinstance(period, str):
-        raise InputError(
-            f"{option('period')} takes one column's name, not a {type(period).__name__}"
+    roles = plan.target.roles.only([*AuditColumns.__annotations__, "period", "capacity"])
+    _check_roles(plan, roles)
+    if not roles.has_top:
+        check_decisions(roles, plan.target, {"pool": pool, "test": test})
+    span = None if every is None else Span.of(every)
+    read = read_log(
+        TableReader(roles, users, items, encoding),
+        with_header(log, columns),
+        span,
+        plan.target.k,
+        pool=None if pool is None else with_header(pool, columns),
+        test=None if test is None else with_header(test, columns),
+    )
+    lists = read.data.lists
+    plan.target.check_roles(item=lists.items)
+    check_named_group(settings.protected, lists.user_groups, lists.groups)
+    check_shared_groups(plan.target, lists.groups)
+    check_references(plan.target.policy.reference or (), lists)
+    result = watch_log(read, plan, settings, bool(skip_last))
+    return MonitorResult(**vars(replace(result, frame_kind=frame_kind(log))))
+
+
+def _check_roles(plan: Plan, roles: Roles) -> None:
+    """Refuse a lack of the columns that the plan needs, before a long read."""
+    if roles.period is None:
+        raise InputError(f"name the column of periods, or of times, with {option('period')}")
+    plan.target.check_roles(provider=roles.provider)
+    if not plan.target.every_metric:
+        plan.target.check_roles(
+            group=roles.group or None, user_group=roles.user_group or None, category=roles.category
         )
-    if not (roles.group or roles.user_group):
+    if not (roles.group or roles.user_group or plan.counts_slots):
         raise InputError(
             f"name the groups to watch, with {option('group')} or {option('user_group')}"
         )
-    chosen_metrics(target)  # Refuses before a long read.
-    span = None if every is None else Span.of(every)
-    source, pool, test = (with_header(own, columns) for own in (log, pool, test))
-    reader = TableReader(roles, users, items, encoding)
-    read = read_log(reader, source, period, span, target.k, pool=pool, test=test)
-    lists = read.evidence.lists
-    check_named_group(settings.protected, lists.user_groups, lists.groups)
-    check_shared_groups(target, lists.groups)
-    result = watch_log(read, target, settings, bool(skip_last))
-    return MonitorResult(**vars(replace(result, frame_kind=frame_kind(log))))

@@ -1,5 +1,6 @@
-"""`evenrank monitor`."""
+"""The command `evenrank monitor`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -7,53 +8,33 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
+from evenrank.cli.column_options import AuditTables, with_role_flags
 from evenrank.cli.options import option
 from evenrank.cli.show import Showing
+from evenrank.cli.target_options import AuditFlags
+
+
+@dataclass
+@with_role_flags("period")
+class MonitorTables(AuditTables):
+    """The audit's columns and side tables, and the column of periods."""
 
 
 @app.command(
     "monitor", epilog="Example: evenrank monitor log.csv --period week --group gender -k 5 --check"
 )
 def monitor_command(
-    context: typer.Context,
     table: options.Table,
     *,
-    period: Annotated[str, option("The column of periods, or of times with --every.", "COLUMN")],
+    target: AuditFlags,
+    tables: MonitorTables,
     every: Annotated[str | None, option("Cut times into spans: 6h, 1d, 1w, 1mo.", "SPAN")] = None,
     skip_last: Annotated[
         bool, option("Leave out the last period, as it is still running.", None, "--skip-last")
     ] = False,
-    checks: options.Checks = None,
-    group: options.Group = None,
-    user_group: options.UserGroup = None,
-    category: options.Category = None,
-    unknown: options.Unknown = None,
-    k: options.K = 10,
-    tables: options.ListTables,
-    score: options.ScoreColumn = None,
-    rank: options.RankColumn = None,
-    position: options.Position = None,
-    propensity: options.Propensity = None,
-    impression: options.Impression = None,
-    label: options.LabelColumn = None,
     pool: options.Pool = None,
     test: options.Test = None,
-    person: options.Person = None,
     protected: Annotated[str | None, option("Watch E@k only for this group.", "GROUP")] = None,
-    min_impact: options.MinImpact = 0.8,
-    min_exposure: options.MinExposure = 0.8,
-    min_accuracy: options.MinAccuracy = 0.8,
-    equity: options.Equity = 0.25,
-    tolerance: options.Tolerance = 0.05,
-    min_share: Annotated[
-        list[str] | None, option("A group's least share. Repeatable.", "GROUP=X")
-    ] = None,
-    max_share: Annotated[
-        list[str] | None, option("A group's greatest share. Repeatable.", "GROUP=X")
-    ] = None,
-    share_of: Annotated[
-        str, option("What those are shares of: slots or exposure.", "WHAT")
-    ] = "slots",
     check: Annotated[bool, option("Exit 3 on an alarm.", None, "--check")] = False,
     strict: Annotated[
         bool, option("As --check, and exit 3 if anything is not watched.", None, "--strict")
@@ -72,17 +53,27 @@ def monitor_command(
     from evenrank.data.files import write_table
     from evenrank.report.monitor import monitor_document
 
-    # The other options are named as the arguments are.
-    same = {name: own for name, own in context.params.items() if name in monitor.__annotations__}
     tables = tables.with_sides_of(table)
-    same |= {
-        "users": tables.users,
-        "items": tables.items,
-        "checks": ",".join(checks) if checks else None,
-    }
-    same |= {"min_share": None, "max_share": None}
-    same |= options.Market(min_share or None, max_share or None).stated()
-    result = monitor(table, **same, n_jobs=jobs)
+    result = monitor(
+        table,
+        target=target.target,
+        k=target.k,
+        period=tables.roles.period,
+        every=every,
+        skip_last=skip_last,
+        pool=pool,
+        test=test,
+        users=tables.users,
+        items=tables.items,
+        protected=protected,
+        gain=gain,
+        confidence=confidence,
+        n_jobs=jobs,
+        encoding=tables.encoding,
+        columns=tables.columns,
+        **target.keywords(),
+        **tables.audit_columns(),
+    )
     if output is not None:
         write_table(result.to_frame(), output)
     showing.show(monitor_document(result), result.to_dict())

@@ -1,127 +1,174 @@
-"""How far each cell of a figure is beyond its bound in one look, in standard errors.
+"""How far each cell of a figure is beyond its bound in one window, in standard errors.
 
-A bound is linear in rates: r · rival − own ≤ 0 for a ratio, own − rival − tolerance ≤ 0 for a gap,
-and floor − own ≤ 0 for a share. Multiplied by the rates' denominators it is a polynomial in sums
-over units, whose jackknife has no bias for up to two rates, however few units hold a group.
+A *cell* is one rate of a figure, such as a group's selection rate. A bound is linear in rates:
+
+    ratio   r · rival's rate − cell's rate ≤ 0
+    gap     cell's rate − rival's rate − tolerance ≤ 0
+    share   floor − cell's rate ≤ 0
+
+The left side is the *excess*. Multiplied by the rates' denominators it is a polynomial in sums over
+units, whose jackknife has no bias for up to two rates, however few units hold a group.
 """
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.auditing.monitor.units import UnitSums
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.inequalities import LinearInequality, compared_rates, sides_of
 from evenrank.fairness.target import Target
 from evenrank.metrics.record import METRICS, Key, MetricResult
-from evenrank.metrics.unit_sums import SummedRates
 
 # A variance means little until this many units have held the cell, and this many should have hit.
 _FEWEST_HOLDERS, _FEWEST_EVENTS = 20, 10
 # Units that all agree show no spread, yet about three could be unlike them.
 _UNSEEN_UNITS = 3
-_MEMORY = 0.8  # the weight that a look keeps, after each later one, in what counts as recent
+_MEMORY = 0.8  # the weight that a window keeps, after each later one, in what counts as recent
 _NO_RIVAL = -1
 _quiet = np.errstate(divide="ignore", invalid="ignore")
 
 
 class Excess(NamedTuple):
-    """One look's results for the `sides` that had enough data. `residuals` are by [unit, side]."""
+    """One window's results for the n inequalities of a figure that had enough data.
 
-    sides: list[LinearInequality]
+    Attributes:
+        inequalities: Those that were tested.
+        rivals: For each, the cell that it compares with, or None for a share.
+        z: float[n], the excess over its usual standard error.
+        variance: float[n], that of z.
+        residuals: float[unit, n], each unit's part in the excess, in columns of unit length.
+        error: float[n], the standard error of a recent window, in the rates' units. It is infinite
+            if this window lacks a cell.
+        rival_rates: float[n], the rival's recent rate.
+    """
+
+    inequalities: list[LinearInequality]
     rivals: list[Key | None]
     z: np.ndarray
-    variance: np.ndarray  # of z
+    variance: np.ndarray
     residuals: np.ndarray
-    error: np.ndarray  # of a recent look, in the rates' units; infinite if this one lacks a cell
+    error: np.ndarray
     rival_rates: np.ndarray
 
 
-class _Totals:
-    """Running sums for things that keep appearing."""
+class _RunningSums:
+    """Sums of a fixed shape for each key, along a last axis that grows as keys appear."""
 
     def __init__(self, *shape: int) -> None:
-        self.places: dict[object, int] = {}
+        self.places: dict[Hashable, int] = {}
         self.sums = np.zeros((*shape, 0))
 
-    def find(self, keys: list) -> np.ndarray:
+    def find(self, keys: Sequence[Hashable]) -> np.ndarray:
+        """The keys' places on the last axis."""
         places = np.array([self.places.setdefault(key, len(self.places)) for key in keys], int)
         if more := len(self.places) - self.sums.shape[-1]:
             self.sums = np.concatenate([self.sums, np.zeros((*self.sums.shape[:-1], more))], -1)
         return places
 
-    def add(self, places: np.ndarray, sums: list, keep: float = 1) -> np.ndarray:
+    def add(self, places: np.ndarray, sums: list[np.ndarray], keep: float = 1) -> np.ndarray:
+        """Add `sums` to `keep` times the old ones, and return the result."""
         self.sums[..., places] = updated = keep * self.sums[..., places] + np.array(sums)
         return updated
 
 
 class FigureHistory:
-    """What the looks so far have shown of one figure."""
+    """What the windows so far have shown of one figure.
 
-    def __init__(self, figure: MetricResult, target: Target) -> None:
-        self.target, self._is_gap = target, METRICS[figure.metric].best == "low"
-        rates = compared_rates(figure)
-        self.rates_metric, estimate = rates.metric, rates.estimate
-        assert isinstance(estimate, SummedRates)
-        terms = len(estimate.terms)
-        self._counts, self._recent = _Totals(6, terms), _Totals(3, terms)
-        self._spread, self._recent_spread = _Totals(2), _Totals(3)
-        self._looks: list[tuple[int, list[Key], np.ndarray]] = []
-        self.waiting: list[Key] = []  # the cells that have had too little data
-        # The units of the latest look that held each cell, and those that had any hit.
+    Attributes:
+        rates_metric: The metric of the rates that the figure compares.
+        waiting: The cells that have had too little data to be tested.
+        holders: By cell, the units of the latest window that held it.
+        hitters: The units of the latest window that had a hit in any cell.
+        missers: Those that had a trial without a hit.
+    """
+
+    def __init__(self, figure: MetricResult, target: Target, n_terms: int) -> None:
+        self._target, self._is_gap = target, METRICS[figure.metric].best == "low"
+        self.rates_metric = compared_rates(figure).metric
+        self._counts, self._recent = _RunningSums(6, n_terms), _RunningSums(3, n_terms)
+        self._spread, self._recent_spread = _RunningSums(2), _RunningSums(3)
+        # Each window's number, its cells, and their totals as float[(amounts, trials), term, cell].
+        self._windows: list[tuple[int, list[Key], np.ndarray]] = []
+        self.waiting: list[Key] = []
         self.holders: dict[Key, int] = {}
-        self.hitters = 0
+        self.hitters = self.missers = 0
 
     @_quiet
-    def add(self, look: int, figure: MetricResult) -> Excess:
-        rates = compared_rates(figure)
-        assert isinstance(rates.estimate, SummedRates)
-        keys = list(rates.keys)
-        # By [term, unit, cell].
-        hits, trials, scale, _ = map(np.array, zip(*rates.estimate.terms, strict=True))
-        trials = trials * np.isfinite(scale)[:, None]
-        amounts = hits * np.nan_to_num(scale)[:, None]
-        self._looks.append((look, keys, np.array([amounts.sum(axis=1), trials.sum(axis=1)])))
+    def add(
+        self,
+        window: int,
+        figure: MetricResult,
+        sums: UnitSums,
+        compared: np.ndarray,
+        reference: str | None,
+    ) -> Excess:
+        """Test the figure in the next window.
+
+        Args:
+            window: The window's number.
+            figure: The figure, as measured there.
+            sums: The sums behind the rates that it compares.
+            compared: bool[cells], which of those take part.
+            reference: The group that all others are held against, if the user named one.
+        """
+        keys = list(compared_rates(figure).keys)
+        hits, trials = sums.hits, sums.trials * np.isfinite(sums.scale)[:, None]
+        amounts = hits * np.nan_to_num(sums.scale)[:, None]
+        self._windows.append((window, keys, np.array([amounts.sum(axis=1), trials.sum(axis=1)])))
         self.holders = dict(zip(keys, (trials > 0).sum(axis=1).min(axis=0).tolist(), strict=True))
         self.hitters = int((hits > 1e-9).any(axis=(0, 2)).sum())
+        self.missers = int((trials - hits > 1e-9).any(axis=(0, 2)).sum())
 
-        bounds = [self.target.bound(figure.metric, key[0]) for key in keys]
+        bounds = [self._target.bound(figure.metric, key[0]) for key in keys]
         is_ready, usual_trials = self._count(keys, hits, trials, bounds)
         self.waiting = [
             key
-            for key, bound, ready in zip(keys, bounds, is_ready, strict=True)
-            if bound and not ready
+            for key, bound, is_waiting in zip(keys, bounds, compared & ~is_ready, strict=True)
+            if bound and is_waiting
         ]
+        if reference is not None and (reference, None) not in keys:
+            self.waiting.append((reference, None))
+        is_ready &= compared
         recent_rates, standing = self._standing(keys, amounts, trials)
-        rivals = _rivals(figure, keys, standing, is_ready, trials.sum(axis=1).min(axis=0))
+        may_rival = is_ready
+        if reference is not None:
+            may_rival = is_ready & np.array([key[0] == reference for key in keys])
+        rival_of = _rivals(figure, keys, standing, may_rival, trials.sum(axis=1).min(axis=0))
         found = [
-            (side, cell, rivals[cell] if side.rival else cell)
+            (inequality, cell)
             for cell in np.flatnonzero(is_ready)
-            for side in sides_of(keys[cell], bounds[cell])
-            if not side.rival or rivals[cell] != _NO_RIVAL
+            for inequality in sides_of(keys[cell], bounds[cell])
+            if not inequality.rival or rival_of[cell] != _NO_RIVAL
         ]
-        sides = [side for side, _, _ in found]
-        own, rival = (np.array([each[at] for each in found], int) for at in (1, 2))
-        factors = np.array([side[1:] for side in sides]).reshape(-1, 3).T
-        amounts, trials = (each / usual_trials[:, None] for each in (amounts, trials))
-        terms = [(factors[0] * x[:, own], n[:, own]) for x, n in zip(amounts, trials, strict=True)]
-        if factors[1].any():
-            terms += [
-                (factors[1] * x[:, rival], n[:, rival])
-                for x, n in zip(amounts, trials, strict=True)
-            ]
-        values, weight = _pseudovalues(terms, factors[2])
-        size = np.fmax(np.fmax(recent_rates[own], recent_rates[rival]), abs(factors[2]))
-        z, variance, residuals, error = self._standardised(sides, values, weight, size)
-        names = [keys[at] if side.rival else None for side, _, at in found]
-        return Excess(sides, names, z, variance, residuals, error, recent_rates[rival])
+        inequalities = [inequality for inequality, _ in found]
+        cells = np.array([cell for _, cell in found], int)
+        cell_factors, rival_factors, constants = (
+            np.array([inequality[1:] for inequality in inequalities]).reshape(-1, 3).T
+        )
+        rivals = np.where(rival_factors != 0, rival_of[cells], cells)
+
+        amounts, trials = amounts / usual_trials[:, None], trials / usual_trials[:, None]
+        terms = list(zip(cell_factors * amounts[..., cells], trials[..., cells], strict=True))
+        if rival_factors.any():
+            terms += zip(rival_factors * amounts[..., rivals], trials[..., rivals], strict=True)
+        values, weight = _pseudovalues(terms, constants)
+        size = np.fmax(np.fmax(recent_rates[cells], recent_rates[rivals]), abs(constants))
+        z, variance, residuals, error = self._standardised(inequalities, values, weight, size)
+        rival_keys = [
+            keys[rival] if inequality.rival else None
+            for inequality, rival in zip(inequalities, rivals, strict=True)
+        ]
+        return Excess(inequalities, rival_keys, z, variance, residuals, error, recent_rates[rivals])
 
     @_quiet
-    def rate_since(self, look: int, key: Key | None) -> float:
-        """A cell's rate over that look and all later ones."""
+    def rate_since(self, window: int, key: Key | None) -> float:
+        """A cell's rate over that window and all later ones."""
         held = [
-            sums[..., keys.index(key)]
-            for at, keys, sums in self._looks
-            if at >= look and key in keys
+            totals[..., keys.index(key)]
+            for number, keys, totals in self._windows
+            if number >= window and key in keys
         ]
         if not held:
             return np.nan
@@ -131,11 +178,11 @@ class FigureHistory:
     def _count(
         self, keys: list[Key], hits: np.ndarray, trials: np.ndarray, bounds: list[Bound | None]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each cell has had enough data, and its mean trials in a unit."""
+        """Whether each cell has had enough data, and its mean trials in a unit, [term, cell]."""
         places = self._counts.find(keys)
-        is_born = (self._counts.sums[1][:, places] > 0) | trials.any(axis=1)
-        held = [hits, trials, trials > 0, hits > 1e-9, trials - hits > 1e-9]
-        sums = [*(own.sum(axis=1) for own in held), is_born * hits.shape[1]]
+        has_appeared = (self._counts.sums[1][:, places] > 0) | trials.any(axis=1)
+        by_unit = [hits, trials, trials > 0, hits > 1e-9, trials - hits > 1e-9]
+        sums = [*(values.sum(axis=1) for values in by_unit), has_appeared * hits.shape[1]]
         hit, tried, holders, hitters, missers, units = self._counts.add(places, sums)
         is_ready = holders >= _FEWEST_HOLDERS
         for events, bearers in [(hit, hitters), (tried - hit, missers)]:
@@ -154,7 +201,10 @@ class FigureHistory:
     def _standing(
         self, keys: list[Key], amounts: np.ndarray, trials: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Recent rates, and how surely each cell was ahead before this look."""
+        """Each cell's recent rate, and how surely it was ahead before this window.
+
+        The latter is its rate less one standard error, with the sign turned for a gap's errors.
+        """
         places = self._recent.find(keys)
         total, tried, squares = self._recent.sums[..., places]
         sign = -1 if self._is_gap else 1
@@ -167,27 +217,36 @@ class FigureHistory:
 
     def _standardised(
         self,
-        sides: list[LinearInequality],
+        inequalities: list[LinearInequality],
         values: np.ndarray,
         weight: np.ndarray,
         size: np.ndarray,
-    ) -> tuple[np.ndarray, ...]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The z, variance, residuals and error of an `Excess`.
+
+        Args:
+            inequalities: The n that are tested.
+            values: float[unit, n], their pseudovalues.
+            weight: float[n], the product of denominators by which each excess was multiplied.
+            size: float[n], about how far a unit that is unlike all those seen could lie.
+        """
         units, mean = len(values), values.mean(axis=0)
         residuals = values - mean
-        squares, ones = (residuals**2).sum(axis=0), np.ones(len(sides))
-        total, freedom = self._spread.add(self._spread.find(sides), [squares, (units - 1) * ones])
+        squares, ones = (residuals**2).sum(axis=0), np.ones(len(inequalities))
+        places = self._spread.find(inequalities)
+        total, freedom = self._spread.add(places, [squares, (units - 1) * ones])
         usual = (total + _UNSEEN_UNITS * size**2) / freedom / units
         current = squares / (units - 1) / units
         # A third of the squares seen and two thirds of those expected allow for skewed sums.
         variance = np.maximum(current, (current + 2 * usual) / 3)
-        places = self._recent_spread.find(sides)
-        recent, weights, looks = self._recent_spread.add(places, [variance, weight, ones], _MEMORY)
+        places = self._recent_spread.find(inequalities)
+        recent, weights, count = self._recent_spread.add(places, [variance, weight, ones], _MEMORY)
         varies = usual > 1e-24
         return (
             np.where(varies, mean / np.sqrt(usual), 0),
             np.where(varies, variance / usual, 0),
             np.where(squares > 1e-24, residuals / np.sqrt(squares), 0),
-            np.where(weight > 0, np.sqrt(recent * looks) / weights, np.inf),
+            np.where(weight > 0, np.sqrt(recent * count) / weights, np.inf),
         )
 
 
@@ -195,32 +254,38 @@ def _rivals(
     figure: MetricResult,
     keys: list[Key],
     standing: np.ndarray,
-    is_ready: np.ndarray,
+    may_rival: np.ndarray,
     sizes: np.ndarray,
 ) -> np.ndarray:
-    """For each cell, the other one that was best before this look, or else the largest.
+    """int[cells]: for each, the other one that was best before this window, or else the largest.
 
-    The bound holds against every other cell, so any choice is valid that ignores this look's hits.
+    The bound holds against every cell that `may_rival`, so any choice among those is valid that
+    ignores this window's hits.
     """
     order = np.lexsort([-sizes, -np.nan_to_num(standing, nan=-np.inf), sizes == 0])
-    order = order[is_ready[order]].tolist()
+    best_first = order[may_rival[order]].tolist()
     pairs = {frozenset(key) for key in figure.keys} if figure.between else None
 
-    def may_meet(cell: int, other: int) -> bool:
-        return other != cell and (pairs is None or {keys[cell][0], keys[other][0]} in pairs)
+    def rival_of(cell: int) -> int:
+        for other in best_first:
+            if other != cell and (pairs is None or {keys[cell][0], keys[other][0]} in pairs):
+                return other
+        return _NO_RIVAL
 
-    return np.array(
-        [next((at for at in order if may_meet(cell, at)), _NO_RIVAL) for cell in range(len(keys))]
-    )
+    return np.array([rival_of(cell) for cell in range(len(keys))])
 
 
 def _pseudovalues(
     terms: list[tuple[np.ndarray, np.ndarray]], constant: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The jackknife, by [unit, side], of (Σ x̄ / n̄ + constant) · Π n̄; and that product."""
+    """The jackknife's pseudovalues of (Σ x̄ / n̄ + constant) · Π n̄, and that product.
+
+    Each term is a pair (x, n) of float[unit, inequality], which is also the pseudovalues' shape.
+    """
     units = len(terms[0][0])
 
     def means(values: np.ndarray) -> np.ndarray:
+        """The mean of all units, and then the mean without each."""
         total = values.sum(axis=0, keepdims=True)
         return np.concatenate([total / units, (total - values) / (units - 1)])
 

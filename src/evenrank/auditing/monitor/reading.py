@@ -1,156 +1,210 @@
-"""A log's tables, read as an audit's are, with each query of each period as a list of its own."""
+"""Reads a log's tables as an audit's are, with each query of each period as a list of its own.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+The audit's readers know one column of lists. So each row's period is replaced by the name of its
+list, such as "17 in 2026-W09", and the column of periods is read as the query. Messages then name
+only columns that the user wrote, and quote lists by those names.
+"""
+
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from evenrank.auditing.reading import read_evidence, read_other
 from evenrank.data.audit_data import AuditData
-from evenrank.data.candidate_table import CandidateTable, TableReader, list_codes
-from evenrank.data.columns import find_column, lookup_column, named_column
+from evenrank.data.candidate_rows import list_codes
+from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column
+from evenrank.data.frames import TableLike
 from evenrank.data.ids import distinct_text, lookup_ids
 from evenrank.data.long_form import in_long_form
 from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period_text, read_periods
+from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
 from evenrank.errors import InputError, about_file, note, option
 
-_LIST = "list of the log"
-
 
 class Log(NamedTuple):
-    """For each list of the `evidence`, its place among the `periods` and a code for its owner.
+    """A log's lists, with their periods.
 
-    The owner is whoever makes lists alike from one period to the next: the user, or else the query.
+    Attributes:
+        data: All the lists, as an audit takes them.
+        periods: The periods' values, in the order of time.
+        period_of: int[lists], each list's index into `periods`.
+        owners: int[lists], a code for whoever makes lists alike from one period to the next: the
+            user, or else the query.
+        list_names: Each list's name, to quote.
     """
 
-    evidence: AuditData
-    periods: list[Any]
+    data: AuditData
+    periods: list[object]
     period_of: np.ndarray
     owners: np.ndarray
+    list_names: pl.Series
 
 
 def read_log(
-    reader: TableReader, source: Any, period: str, span: Span | None, k: int, **others: Any
+    reader: TableReader,
+    source: TableLike,
+    span: Span | None,
+    k: int,
+    *,
+    pool: TableLike | None = None,
+    test: TableLike | None = None,
 ) -> Log:
-    """`others` are a pool and a test table, if given."""
+    """Read a log under the reader's roles, which name its `period`.
+
+    Args:
+        reader: Has the roles and the side tables. Its roles are changed.
+        source: The log.
+        span: The length of a period, if that column holds times to be cut.
+        k: The length of a list.
+        pool: All the candidates behind a log of top-k lists.
+        test: Held-out interactions.
+    """
+    assert reader.roles.period is not None
     frame = in_long_form(reader.frame(source), reader.roles)
-    period = named_column(frame, period)
+    period = named_column(frame, reader.roles.period)
     periods = read_periods(in_stated_order(frame[period], source), span)
-    given = reader.roles.found_in(frame)
+    given = find_roles(frame, reader.roles).without("period")
     if not given.query:
         given = replace(given, query=given.impression, impression=None)
     user = find_column(frame, "user", given.user)
-    frame = _with_sides(reader, frame, given)
-    lists = _ListNames(frame, given, periods, k)
-    # With its groups attached, no table needs its users any more.
-    reader.roles = replace(given, query=_LIST, user=_LIST)
+    frame = _with_user_columns(reader, frame, given)
+    # A column of periods that has another role too must stay as it is.
+    is_free = period not in _columns_in_use(frame, given, user)
+    column = period if is_free else earlier_name(period, frame.columns)
+    lists = _ListNames(frame, given, periods, k, column)
+    # With the users' columns attached, no table needs its user ids any more.
+    reader.roles = replace(given, query=column, user=column)
     if given.impression:  # Clicks on one item are compared over all periods of its search.
-        reader.roles = replace(given, user=given.query, impression=_LIST)
-    with _hiding_our_column():
-        table = reader.read(pl.DataFrame([lists.names, *frame]), [*PLACES, "label"])
-        tables: dict[str, CandidateTable] = {}
-        for name, other in others.items():
-            if other is not None:
-                with about_file(f"in the {name} table"):
-                    own = in_long_form(reader.frame(other), given)
-                    own = lists.beside(own, user, period, span)
-                tables[name] = read_other(table, name, own)
-        evidence = read_evidence(table, k, **tables)
-    rows = np.empty(len(table.query_ids), np.int64)
-    rows[table.candidates.queries] = table.rows
-    owners = evidence.lists.receivers
+        reader.roles = replace(given, user=given.query, impression=column)
+    table = reader.read(_with_column(frame, lists.names), [*PLACES, "label"])
+    others: dict[str, CandidateTable] = {}
+    for name, other in [("pool", pool), ("test", test)]:
+        if other is not None:
+            with about_file(f"in the {name} table"):
+                rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
+            others[name] = read_other(table, name, rows)
+    data = read_evidence(table, k, **others)
+    owners = data.lists.receivers
     if owners is None:
-        owners = evidence.lists.searches
+        owners = data.lists.searches
     if owners is None:
         owners = _owners(table, given.query, None if user == given.item else user)
-    return Log(evidence, periods.values, periods.codes[rows], owners)
+    # By name, since reading drops rows: repeats, and the totals of a table of counts.
+    row_of_list = np.empty(len(table.query_ids), np.int64)
+    row_of_list[table.candidates.queries] = np.arange(len(table.candidates))
+    names = table.frame[column].gather(row_of_list)
+    return Log(data, periods.values, lists.periods_of(names), owners, names)
 
 
-@contextmanager
-def _hiding_our_column() -> Iterator[None]:
-    """Messages list a table's columns, and the user never wrote this one."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error).replace(f"{_LIST!r}, ", "")) from None
-
-
-def _with_sides(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+def _with_user_columns(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """The frame with the attributes that the table of users holds."""
     users = reader.users
-    offered = [own for own in roles.attributes if users is not None and lookup_column(users, own)]
-    return reader.attach(frame, offered, roles)
+    names = [name for name in roles.attributes if users is not None and lookup_column(users, name)]
+    return reader.attach(frame, names, roles)
+
+
+def _columns_in_use(frame: pl.DataFrame, roles: Roles, user: str | None) -> set[str | None]:
+    values = roles.without("unknown").stated().values()
+    names = [name for value in values for name in (value if isinstance(value, list) else [value])]
+    return {user, *(lookup_column(frame, name) for name in names if isinstance(name, str))}
+
+
+def _with_column(frame: pl.DataFrame, new: pl.Series) -> pl.DataFrame:
+    """The frame with this column in the place of its namesake, or else at its end."""
+    return pl.DataFrame({column.name: column for column in frame} | {new.name: new})
 
 
 class _ListNames:
-    """The `names` of each row's list, which messages quote."""
+    """Tells a log's lists apart.
 
-    def __init__(self, frame: pl.DataFrame, roles: Roles, periods: Periods, k: int) -> None:
-        self.frame, self.query, self.periods = frame, roles.query, periods
+    Attributes:
+        names: Each row's list, as text.
+    """
+
+    def __init__(
+        self, frame: pl.DataFrame, roles: Roles, periods: Periods, k: int, column: str
+    ) -> None:
+        """`column` is what to call the series of `names`."""
+        self._frame, self._query, self._periods = frame, roles.query, periods
         queries, distinct, _ = list_codes(frame, roles)
-        ids = [str(own) for own in distinct]
-        _, self.firsts, lists = np.unique(
+        ids = [str(query) for query in distinct]
+        _, self._first_rows, lists = np.unique(
             periods.codes.astype(np.int64) * len(ids) + queries,
             return_index=True,
             return_inverse=True,
         )
-        when = [period_text(own) for own in periods.values]
         visits = np.zeros(frame.height)
-        if periods.times is not None:
+        if periods.times is not None and roles.has_top:
             visits = _visits(lists, periods.times, k)
             moments = np.unique(visits, return_inverse=True)[1]
-            _, self.firsts, lists = np.unique(
+            _, self._first_rows, lists = np.unique(
                 lists * len(lists) + moments, return_index=True, return_inverse=True
             )
-        parts = (own[self.firsts].tolist() for own in (queries, periods.codes, visits))
+        when = [period_text(value) for value in periods.values]
         names = [
             f"{ids[query]} in {when[period]}"
-            + (f" at {np.datetime64(int(at), 'us')}" if at else "")
-            for query, period, at in zip(*parts, strict=True)
+            + (f" at {np.datetime64(int(visit), 'us')}" if visit else "")
+            for query, period, visit in zip(
+                queries[self._first_rows].tolist(),
+                periods.codes[self._first_rows].tolist(),
+                visits[self._first_rows].tolist(),
+                strict=True,
+            )
         ]
-        self.names = pl.Series(_LIST, names).gather(lists)
+        self._distinct = pl.Series(column, names)
+        self.names = self._distinct.gather(lists)
 
-    def beside(
+    def periods_of(self, names: pl.Series) -> np.ndarray:
+        """The period of the list of each name."""
+        return self._periods.codes[self._first_rows[lookup_ids(self._distinct, names)]]
+
+    def matched(
         self, other: pl.DataFrame, user: str | None, period: str, span: Span | None
     ) -> pl.DataFrame:
         """Another table, with each row under every list of its query (or user) and its period."""
-        key = next((own for own in (self.query, user) if own and lookup_column(other, own)), None)
-        ours, theirs = np.zeros(len(self.firsts), np.int64), np.zeros(other.height, np.int64)
-        if key:
-            keys = self.frame[key].gather(self.firsts)
-            ours, theirs = (
-                lookup_ids(keys, own).astype(np.int64)
-                for own in (keys, other[named_column(other, key)])
-            )
-        elif self.query:
-            named_column(other, self.query)  # Says what is missing.
-        codes = self.periods.codes[self.firsts]
-        if found := lookup_column(other, period):
-            own = read_periods(other[found], span)
-            known, wanted = (
-                pl.Series([period_text(value) for value in each.values])
-                for each in (self.periods, own)
-            )
-            places = lookup_ids(known, wanted)[own.codes]
-            ours = ours * len(known) + codes
-            theirs = np.where(places < 0, -1, theirs * len(known) + places)
-        elif len(np.unique(ours)) < len(np.unique(ours * len(self.periods.values) + codes)):
-            raise InputError(f"queries recur in several periods, so it needs the column {period!r}")
+        ours, theirs = self._keys(other, user, period, span)
         order = np.argsort(ours, kind="stable")
-        first, stop = (np.searchsorted(ours[order], theirs, side) for side in ("left", "right"))
-        counts = stop - first
+        starts = np.searchsorted(ours[order], theirs, "left")
+        counts = np.searchsorted(ours[order], theirs, "right") - starts
         if not counts.any():
             raise InputError("no row belongs to a list of the log; are the ids written alike?")
         if strays := np.count_nonzero(counts == 0):
             note(f"left out {strays:,} rows of a pool or test table that match no list of the log")
         rows, steps = lay_out(counts)
-        lists = order[first[rows] + steps]
-        names = self.names.gather(self.firsts[lists])
-        return pl.DataFrame([names, *(column.gather(rows) for column in other)])
+        names = self._distinct.gather(order[starts[rows] + steps])
+        return _with_column(pl.DataFrame([column.gather(rows) for column in other]), names)
+
+    def _keys(
+        self, other: pl.DataFrame, user: str | None, period: str, span: Span | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Numbers for the log's lists and for the other table's rows, equal where they match."""
+        shared = [name for name in (self._query, user) if name and lookup_column(other, name)]
+        ours, theirs = np.zeros(len(self._first_rows), np.int64), np.zeros(other.height, np.int64)
+        if shared:
+            ids = self._frame[shared[0]].gather(self._first_rows)
+            ours = lookup_ids(ids, ids).astype(np.int64)
+            theirs = lookup_ids(ids, other[named_column(other, shared[0])]).astype(np.int64)
+        elif self._query:
+            named_column(other, self._query)  # Says what is missing.
+        n_periods = len(self._periods.values)
+        ours_by_period = ours * n_periods + self._periods.codes[self._first_rows]
+        if found := lookup_column(other, period):
+            their_periods = read_periods(other[found], span)
+            places = lookup_ids(_as_texts(self._periods), _as_texts(their_periods))
+            places = places[their_periods.codes]
+            return ours_by_period, np.where(places < 0, -1, theirs * n_periods + places)
+        if len(np.unique(ours)) < len(np.unique(ours_by_period)):
+            raise InputError(f"queries recur in several periods, so it needs the column {period!r}")
+        return ours, theirs
+
+
+def _as_texts(periods: Periods) -> pl.Series:
+    return pl.Series([period_text(value) for value in periods.values])
 
 
 def _visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
@@ -170,14 +224,15 @@ def _visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
 
 
 def _owners(table: CandidateTable, query: str | None, user: str | None) -> np.ndarray:
-    lists, count = table.candidates.queries, table.candidates.n_queries
-    owners = np.zeros(count, np.int64)
+    """int[lists]: a code for each list's user, or for its query if its rows name no one user."""
+    lists, n_lists = table.candidates.queries, table.candidates.n_queries
+    queries = np.zeros(n_lists, np.int64)
     if query:
-        owners[lists] = distinct_text(table.frame[query])[0]
+        queries[lists] = distinct_text(table.frame[query])[0]
     if user is None or user == query:
-        return owners
+        return queries
     codes, ids = distinct_text(table.frame[user])
-    users = np.empty(count, np.int64)
+    users = np.empty(n_lists, np.int64)
     users[lists] = codes
     is_unclear = (codes != users[lists]) | (codes == (ids.index("") if "" in ids else -1))
-    return np.where(np.bincount(lists, is_unclear, count) > 0, len(ids) + owners, users)
+    return np.where(np.bincount(lists, is_unclear, n_lists) > 0, len(ids) + queries, users)

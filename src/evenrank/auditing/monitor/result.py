@@ -1,5 +1,6 @@
-"""What a monitor returns."""
+"""What a monitor returns: each period's figures, the alarm with its causes, and the blind spots."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
@@ -7,16 +8,29 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from evenrank.data.frames import to_kind
+from evenrank.data.frames import Frame, FrameKind, to_kind
 from evenrank.data.parsing.periods import period_text
+from evenrank.errors import plural
 
 ALARM, NO_ALARM, NOT_WATCHED = "alarm", "no alarm", "not watched"
 NO_PASS = "That is not a pass: a slip may go unseen, and only an audit shows that a target holds."
-_WHOSE = ("metric", "attribute", "group", "versus", "category")
 
 
 class Reading(NamedTuple):
-    """A check's worst figure in one look, as an audit of that look's lists gives it."""
+    """A check's worst figure in one period.
+
+    A ratio, share, gap or cap is as an audit of that window's lists gives it. A floor or a capacity
+    is as an audit of the log so far gives it.
+
+    Attributes:
+        metric: The metric's name, such as "impact_ratio".
+        attribute: The column of the groups, providers or items.
+        group: Whoever fares worst.
+        versus: The group that it is compared with, for a figure of two groups.
+        category: The category, for E@k.
+        value: The figure, or None if it is undefined.
+        segment: The segment, or None for all traffic.
+    """
 
     metric: str
     attribute: str | None
@@ -24,12 +38,22 @@ class Reading(NamedTuple):
     versus: str | None
     category: str | None
     value: float | None
+    segment: str | None = None
 
 
 class PeriodRecord(NamedTuple):
-    """A period with too few lists has no `readings`: it is measured with the next."""
+    """One period of the log.
 
-    period: Any
+    Attributes:
+        period: Its value, as the log spells it.
+        lists: The number of its lists. In a log of decisions, the number of people.
+        evidence: The evidence of a slip so far. It raises an alarm at `Monitoring.threshold`.
+        alarm: Whether the evidence was that high, or a capacity or cap was breached.
+        readings: One for each check that was measured. A period with too few lists is measured
+            together with the next.
+    """
+
+    period: object
     lists: int
     evidence: float
     alarm: bool
@@ -37,10 +61,23 @@ class PeriodRecord(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """A check that raised an alarm in `period`. `value` is its figure from `since` until then."""
+    """A check that raised an alarm.
 
-    period: Any
-    since: Any
+    Attributes:
+        period: The period in which it did.
+        since: The likeliest start of the slip. For a running total, the first period counted.
+        metric: The metric's name.
+        attribute: The column of the groups, providers or items.
+        group: The group, provider or item that broke the bound.
+        versus: The group that it was compared with, if there is one.
+        category: The category, for E@k.
+        value: The figure from `since` until `period`, or None if it is not finite.
+        sentence: All of that in words.
+        segment: The segment, or None for all traffic.
+    """
+
+    period: object
+    since: object
     metric: str
     attribute: str | None
     group: str | None
@@ -48,13 +85,23 @@ class Cause(NamedTuple):
     category: str | None
     value: float | None
     sentence: str
+    segment: str | None = None
 
 
 class WatchedCheck(NamedTuple):
-    """One metric on one attribute.
+    """One metric on one attribute, in all traffic or in one segment.
 
-    A move to the value `reveals`, of any group that is watched, would probably raise an alarm
-    within the monitor's `horizon`. None means that no move would.
+    Attributes:
+        metric: The metric's name.
+        attribute: The column of the groups, providers or items.
+        status: "alarm", "no alarm" or "not watched".
+        needs: Its bound, in words.
+        limits: The ends of the bound that a reading can cross.
+        reveals: If any watched group moved to this value, an alarm would probably follow within
+            `Monitoring.horizon` periods. For a floor, the running figure at which the smallest
+            provider would raise one. None if no value would, and for a capacity or a cap, where
+            every breach does.
+        segment: The segment, or None for all traffic.
     """
 
     metric: str
@@ -63,11 +110,32 @@ class WatchedCheck(NamedTuple):
     needs: str
     limits: tuple[float, ...]
     reveals: float | None
+    segment: str | None = None
+
+
+def check_key(record: Reading | Cause | WatchedCheck) -> tuple[str, str | None, str | None]:
+    """What the records of one check have in common."""
+    return record.metric, record.attribute, record.segment
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Monitoring:
-    """Each period's figures and evidence, and what raised an alarm or could not."""
+    """The outcome of watching a log.
+
+    Attributes:
+        periods: A `PeriodRecord` for each period, in order.
+        checks: A `WatchedCheck` for each check.
+        causes: A `Cause` for each check that raised an alarm, the earliest first.
+        blind_spots: Sentences on what could not raise an alarm.
+        sensitivity: How large a slip this traffic can reveal, in words.
+        horizon: The number of periods that `sensitivity` and each check's `reveals` speak of.
+        notes: Sentences on how the log was read.
+        settings: The thresholds and options that were used, by keyword.
+        has_segments: Whether the checks were also watched within segments.
+        has_decisions: Whether decisions took the place of each list's top k.
+        hard_metrics: The metrics of which one breach raises an alarm.
+        frame_kind: The library of the frame that `to_frame` returns.
+    """
 
     periods: tuple[PeriodRecord, ...]
     checks: tuple[WatchedCheck, ...]
@@ -77,82 +145,125 @@ class Monitoring:
     horizon: int
     notes: tuple[str, ...]
     settings: dict[str, Any]
-    frame_kind: str = "polars"
+    has_segments: bool = False
+    has_decisions: bool = False
+    hard_metrics: tuple[str, ...] = ()
+    frame_kind: FrameKind = "polars"
 
     @property
-    def alarm(self) -> Any:
+    def alarm(self) -> object:
         """The first period that raised an alarm, or None. A period can be 0: test for None."""
         return self.causes[0].period if self.causes else None
 
     @property
     def status(self) -> str:
+        """One of "alarm", "no alarm", and "not watched" if no check can be watched."""
         if self.causes:
             return ALARM
-        return NO_ALARM if any(own.status == NO_ALARM for own in self.checks) else NOT_WATCHED
+        return NO_ALARM if any(check.status == NO_ALARM for check in self.checks) else NOT_WATCHED
 
     @property
     def threshold(self) -> float:
+        """The evidence that raises an alarm: 1 / (1 − confidence)."""
         return round(1 / (1 - self.settings["confidence"]), 9)
 
     @property
     def summary(self) -> str:
+        """The headline: the alarm's first cause, or else the first blind spot."""
         if self.causes:
             return f"Alarm in period {period_text(self.alarm)}: {self.causes[0].sentence}."
         if self.status == NOT_WATCHED:
             return f"Nothing can be watched, so the silence means nothing. {self.blind_spots[0]}"
-        count = len(self.periods)
-        quiet = f"No alarm in {count:,} period{'s' * (count > 1)}"
+        quiet = f"No alarm in {plural(len(self.periods), 'period')}"
         if self.blind_spots:
             return f"{quiet}, but not everything is watched. {self.blind_spots[0]} {NO_PASS}"
         return f"{quiet}. {NO_PASS}"
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, as `evenrank monitor --json` prints them."""
+        """The result as plain values.
+
+        Returns:
+            What `evenrank monitor --json` prints. Readings, causes and checks have a "segment"
+            only if segments were watched.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import monitor
+            >>> log = pl.DataFrame({"week": [1, 2], "query": [1, 2], "item": "a", "rank": 1})
+            >>> monitor(log, period="week", capacity=1).to_dict()["alarm"]
+            2
+        """
         return {
             "alarm": _plain_period(self.alarm),
             "status": self.status,
             "summary": self.summary,
             "causes": [
-                own._asdict()
-                | {"period": _plain_period(own.period), "since": _plain_period(own.since)}
-                for own in self.causes
+                self._fields(cause)
+                | {"period": _plain_period(cause.period), "since": _plain_period(cause.since)}
+                for cause in self.causes
             ],
-            "checks": [own._asdict() | {"limits": list(own.limits)} for own in self.checks],
+            "checks": [
+                self._fields(check) | {"limits": list(check.limits)} for check in self.checks
+            ],
             "blind_spots": list(self.blind_spots),
             "sensitivity": self.sensitivity,
             "horizon": self.horizon,
             "threshold": self.threshold,
             "periods": [
-                own._asdict()
-                | {"period": _plain_period(own.period)}
-                | {"readings": [reading._asdict() for reading in own.readings]}
-                for own in self.periods
+                record._asdict()
+                | {"period": _plain_period(record.period)}
+                | {"readings": [self._fields(reading) for reading in record.readings]}
+                for record in self.periods
             ],
             "notes": list(self.notes),
             "settings": self.settings,
         }
 
-    def to_frame(self) -> Any:
-        """A row for each check in each period, in the kind of frame that was given."""
+    def _fields(self, record: Reading | Cause | WatchedCheck) -> dict[str, object]:
+        fields = record._asdict()
+        if not self.has_segments:
+            del fields["segment"]
+        return fields
+
+    def to_frame(self) -> Frame:
+        """The series of readings.
+
+        Returns:
+            A row for each reading of each period, or one with empty cells for a period that has
+            none, in the kind of frame that was given. The column `segment` is there only if
+            segments were watched.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import monitor
+            >>> log = pl.DataFrame({"week": [1, 2], "query": [1, 2], "item": "a", "rank": 1})
+            >>> monitor(log, period="week", capacity=4).to_frame()["value"].to_list()
+            [0.25, 0.5]
+        """
         rows = [
-            (own.period, own.lists, *reading, own.evidence, own.alarm)
-            for own in self.periods
-            for reading in own.readings or [(None,) * len(Reading._fields)]
+            (record, reading) for record in self.periods for reading in record.readings or [None]
         ]
-        kinds: dict[str, Any] = {
-            "period": None,
-            "lists": pl.Int64,
-            **dict.fromkeys(_WHOSE, pl.String),
+        names = ["metric", "attribute", "group", "versus", "category"]
+        if self.has_segments:
+            names.append("segment")
+        of_readings: Mapping[str, type[pl.DataType]] = {
+            **dict.fromkeys(names, pl.String),
+            "value": pl.Float64,
         }
-        kinds |= {"value": pl.Float64, "evidence": pl.Float64, "alarm": pl.Boolean}
         columns = [
-            pl.Series(name, [row[at] for row in rows], kind)
-            for at, (name, kind) in enumerate(kinds.items())
+            pl.Series("period", [record.period for record, _ in rows]),
+            pl.Series("lists", [record.lists for record, _ in rows], pl.Int64),
+            *(
+                pl.Series(name, [getattr(reading, name, None) for _, reading in rows], dtype)
+                for name, dtype in of_readings.items()
+            ),
+            pl.Series("evidence", [record.evidence for record, _ in rows], pl.Float64),
+            pl.Series("alarm", [record.alarm for record, _ in rows], pl.Boolean),
         ]
         return to_kind(pl.DataFrame(columns), self.frame_kind)
 
 
-def _plain_period(period: Any) -> Any:
+def _plain_period(period: object) -> object:
     if isinstance(period, date | time):
         return period.isoformat()
     return str(period) if isinstance(period, Decimal) else period

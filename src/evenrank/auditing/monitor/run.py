@@ -1,136 +1,186 @@
-"""The monitoring of a `Log`."""
+"""Runs a plan's tests on a log, and merges their tracks into one result.
 
-import math
-from collections.abc import Iterator, Sequence
+The false-alarm rate is divided by Bonferroni's rule: first among the scopes, and within a scope
+equally between the rates and the floor. Capacities and caps raise no false alarm, and get no part.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from evenrank.auditing.monitor.blind_spots import Presence, doubt, unwatched
-from evenrank.auditing.monitor.lapses import Lapses
+from evenrank import reasons
+from evenrank.auditing.monitor.floors import watch_floor
+from evenrank.auditing.monitor.hard_limits import watch_cap, watch_capacity
+from evenrank.auditing.monitor.plan import Plan
+from evenrank.auditing.monitor.rates import watch_rates
 from evenrank.auditing.monitor.reading import Log
-from evenrank.auditing.monitor.result import (
-    ALARM,
-    NO_ALARM,
-    NOT_WATCHED,
-    Monitoring,
-    PeriodRecord,
-    WatchedCheck,
+from evenrank.auditing.monitor.result import Monitoring, PeriodRecord, Reading
+from evenrank.auditing.monitor.scopes import (
+    FEWEST_LISTS,
+    HORIZON,
+    Scope,
+    budget_shares,
+    split_into_scopes,
 )
-from evenrank.auditing.monitor.watch import CheckName, Tested, Watch, limits
-from evenrank.auditing.monitor.windows import FEWEST_LISTS, MonitorWindow, cut_looks
-from evenrank.auditing.monitor.wording import cause, sensitivity
+from evenrank.auditing.monitor.slots import SlotCounter
+from evenrank.auditing.monitor.track import ErrorBudget, Track
+from evenrank.auditing.monitor.windows import WindowCutter
+from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
-from evenrank.data.propensities import ESTIMATE
-from evenrank.errors import InputError, capitalised, listing, option
-from evenrank.fairness.judging import rank_gaps, rank_gaps_doubt
-from evenrank.fairness.target import THRESHOLDS, Target
+from evenrank.data.roles import ESTIMATE
+from evenrank.errors import capitalised, listing, option
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.metrics.record import METRICS
+from evenrank.metrics.positions import ranks_as_positions
+from evenrank.metrics.record import METRICS, subject
 
-HORIZON = 12
-_NOT_IN_LOGS = ("continuous_gap", "adjusted_impact_ratio", "qualified_impact_ratio")
-_MOST_LOG_EVIDENCE = math.log(1e100)
-
-
-def chosen_metrics(target: Target) -> list[str]:
-    """Those named, or else all that an audit would judge. A stated share is always watched."""
-    offered = [name for name, own in METRICS.items() if own.threshold in THRESHOLDS]
-    offered = [name for name in offered if name not in _NOT_IN_LOGS]
-    if target.checks is None:
-        return [name for name in offered if not METRICS[name].on_request] + [*target.market_metrics]
-    if lacking := [name for name in target.checks if name in _NOT_IN_LOGS]:
-        raise InputError(f"a monitor cannot watch {lacking[0]}; choose from {listing(offered)}")
-    return [name for name in offered if name in target.checks] + [*target.market_metrics]
+_NOTHING_NEW = "This log can reveal no new slip, however large."
 
 
 def watch_log(
-    log: Log, target: Target, settings: MetricSettings, skip_last: bool = False
+    log: Log, plan: Plan, settings: MetricSettings, skip_last: bool = False
 ) -> Monitoring:
-    count = len(log.periods) - skip_last
-    metrics = chosen_metrics(target)
-    if target.checks is None:
-        metrics += stand_ins(log.evidence.lists)
-    watch = Watch(target, metrics, 1 / (1 - settings.confidence))
-    presence, sizes = Presence(log), np.bincount(log.period_of).tolist()
-    lapses = Lapses(log.periods)
-    records: list[PeriodRecord] = []
-    spans: list[tuple[int, int]] = []
-    latest = None
-
-    def wait_until(stop: int) -> None:
-        evidence, alarm = records[-1][2:4] if records else (1.0, False)
-        for at in range(len(records), stop):
-            records.append(PeriodRecord(log.periods[at], sizes[at], evidence, alarm, ()))
-
-    for latest in cut_looks(log, count, target.k, settings, list(target.shares)):
-        wait_until(latest.last)
-        readings = watch.add(latest)
-        presence.add(latest)
-        lapses.add(latest, watch)
-        spans.append((latest.first, latest.last))
-        evidence = math.exp(min(watch.evidence.log_total, _MOST_LOG_EVIDENCE))
-        period = log.periods[latest.last], sizes[latest.last]
-        records.append(PeriodRecord(*period, evidence, watch.is_alarmed, readings))
-    wait_until(count)
-
-    # Small periods are taken together, so the horizon holds fewer looks than periods.
-    recent = spans[-HORIZON:]
-    periods_a_look = (recent[-1][1] + 1 - recent[0][0]) / len(recent) if recent else 1
-    looks = max(1, round(HORIZON / periods_a_look))
-    horizon = round(looks * periods_a_look)
-    watched = tuple(_checks(watch, latest, looks))
-    named = watch.metrics if target.checks is not None else target.market_metrics
+    """Watch every period of the log, or with `skip_last` all but the last."""
+    log = log._replace(data=log.data.in_content_order())
+    n_periods = len(log.periods) - 1 if skip_last else len(log.periods)
+    scopes = split_into_scopes(log, n_periods)
+    overall = scopes[0]
+    # Small periods are taken together, so the horizon is a whole number of windows.
+    horizon = round(max(1, round(HORIZON / overall.periods_a_window)) * overall.periods_a_window)
+    tracks = list(_tracks(scopes, plan, settings, horizon))
+    of_all_traffic = [track for segment, track in tracks if segment is None]
+    records = _records(overall, n_periods, [track for _, track in tracks])
+    places = {period_text(period): place for place, period in enumerate(log.periods)}
+    causes = [cause for _, track in tracks for cause in track.causes]
+    sensitivities = dict.fromkeys(filter(None, (track.sensitivity for track in of_all_traffic)))
     return Monitoring(
-        periods=tuple(records),
-        checks=watched,
-        causes=tuple(
-            cause(own, target, log.periods[spans[own.since][0]], log.periods[spans[own.look][1]])
-            for own in watch.breaches.values()
-        ),
+        periods=records,
+        checks=tuple(check for _, track in tracks for check in track.checks),
+        causes=tuple(sorted(causes, key=lambda cause: places[period_text(cause.period)])),
         blind_spots=(
-            *presence.gaps(latest),
-            *unwatched(watch, latest, named, sum(sizes[:count])),
-            *lapses.sentences(watch, latest),
+            *_hidden_providers(log, plan),
+            *_by_segment((segment, track.blind_spots) for segment, track in tracks),
         ),
-        sensitivity=sensitivity(watched, horizon, target.k),
+        sensitivity=" ".join(sensitivities) or _NOTHING_NEW,
         horizon=horizon,
-        notes=tuple(_notes(log, records, latest, skip_last)),
-        settings=target.thresholds()
-        | {name: getattr(settings, name) for name in ("protected", "gain", "confidence")},
+        notes=_notes(overall, plan, records, tracks, skip_last),
+        settings=plan.target.thresholds()
+        | {"protected": settings.protected, "gain": settings.gain}
+        | {"confidence": settings.confidence},
+        has_segments=len(scopes) > 1,
+        has_decisions=not log.data.lists.has_top,
+        hard_metrics=tuple(
+            metric for limit in (plan.capacity, plan.cap) if limit for metric in limit.metrics
+        ),
     )
 
 
-def _checks(watch: Watch, latest: MonitorWindow | None, looks: int) -> Iterator[WatchedCheck]:
-    for check, bounds in watch.bounds.items():
-        assert latest is not None
-        tested = [own for own in watch.tested if own.check == check and 0 < own.error < math.inf]
-        if doubt(check.metric, latest):
-            tested = []
-        status = ALARM if check in watch.breaches else NO_ALARM if tested else NOT_WATCHED
-        needs = "; ".join(f"{group}: " * bool(group) + str(own) for group, own in bounds.items())
-        ends = tuple(end for own in bounds.values() for end in limits(own))
-        yield WatchedCheck(*check, status, needs, ends, _reveals(watch, check, tested, looks))
+def _tracks(
+    scopes: list[Scope], plan: Plan, settings: MetricSettings, horizon: int
+) -> Iterator[tuple[str | None, Track]]:
+    """Each test's track, with the name of its segment. Those of all traffic come first."""
+    data, target = scopes[0].log.data, plan.target
+    metrics, named = list(plan.rate_metrics), plan.named_rate_metrics
+    if plan.takes_every_metric:
+        metrics += [name for name in stand_ins(data.lists) if name not in metrics]
+    has_groups = data.lists.groups is not None or data.lists.user_groups is not None
+    watches_rates = bool(named or (metrics and has_groups))
+    test_share = 0.5 if watches_rates and plan.floor else 1.0
+    cutter = WindowCutter(data, target, settings) if watches_rates else None
+    counter = SlotCounter(data.lists, target.k) if plan.counts_slots else None
+    for scope, share in zip(scopes, budget_shares(scopes), strict=True):
+        budget = ErrorBudget(1 - settings.confidence, share * test_share)
+        if cutter and metrics:
+            track = watch_rates(
+                scope, cutter, target, metrics=metrics, named=named, budget=budget, horizon=horizon
+            )
+            yield scope.name, track
+            if scope.segment is None:
+                # What all traffic allows, a segment has to allow too, or it is a blind spot.
+                measured = {check.metric for check in track.checks}
+                metrics = named = [
+                    name for name in metrics if name in measured and METRICS[name].by_segment
+                ]
+        if counter and plan.floor:
+            yield scope.name, watch_floor(scope, counter, plan.floor, target.k, budget)
+        if counter and plan.capacity and scope.segment is None:
+            yield None, watch_capacity(scope, counter, plan.capacity, target.k)
+        if counter and plan.cap and scope.segment is None:
+            yield None, watch_cap(scope, counter, plan.cap, target.k)
 
 
-def _reveals(watch: Watch, check: CheckName, tested: Sequence[Tested], looks: int) -> float | None:
-    """The value for the side that has to move furthest beyond its bound."""
-    furthest, found = 0.0, None
-    for own in tested:
-        if own.side.own < 0 and own.side.rival and own.rival_rate <= 0:
-            continue  # No group can fall behind one that gets nothing.
-        excess = own.error * watch.evidence.visible_slip(own.number, looks, watch.threshold)
-        value, bound = (own.side.value_at(by, own.rival_rate) for by in (excess, 0))
-        if abs(value - bound) > furthest:
-            furthest, found = abs(value - bound), value
-    most = 2 if check.metric == "symmetric_gap" else 1
-    return found if found is not None and 0 <= found <= most else None
+def _records(overall: Scope, n_periods: int, tracks: Sequence[Track]) -> tuple[PeriodRecord, ...]:
+    """Each period, with the highest evidence that any test had by its end."""
+    evidence, alarms = np.zeros(n_periods), np.zeros(n_periods, bool)
+    readings: list[list[Reading]] = [[] for _ in range(n_periods)]
+    for track in tracks:
+        steps = track.steps
+        steps_taken = np.searchsorted([step.period for step in steps], range(n_periods), "right")
+        levels = np.array([track.initial_evidence, *(step.evidence for step in steps)])
+        evidence = np.maximum(evidence, levels[steps_taken])
+        alarms |= np.array([False, *(step.alarm for step in steps)])[steps_taken]
+        for step in steps:
+            readings[step.period] += step.readings
+    sizes = np.bincount(overall.periods, overall.sizes, n_periods)
+    return tuple(
+        PeriodRecord(
+            period=overall.log.periods[period],
+            lists=int(sizes[period]),
+            evidence=float(evidence[period]),
+            alarm=bool(alarms[period]),
+            readings=tuple(readings[period]),
+        )
+        for period in range(n_periods)
+    )
+
+
+def _by_segment(said: Iterable[tuple[str | None, list[str]]]) -> Iterator[str]:
+    """Each sentence once, led by the segments that it is about unless it holds of all traffic."""
+    segments_of: dict[str, dict[str | None, None]] = defaultdict(dict)
+    for segment, sentences in said:
+        for sentence in sentences:
+            segments_of[sentence][segment] = None
+    for sentence, segments in segments_of.items():
+        if None in segments:
+            yield sentence
+        else:
+            noun = "segment" if len(segments) == 1 else "segments"
+            yield f"In {noun} {listing(segments, 4)}: {sentence[0].lower()}{sentence[1:]}"
+
+
+def _hidden_providers(log: Log, plan: Plan) -> Iterator[str]:
+    """Without a catalogue, truncated lists have lost the providers that got nothing."""
+    catalogue, truncation = log.data.lists.catalogue, log.data.pool
+    if plan.floor is None or plan.target.policy.whole_pool:
+        return
+    assert catalogue is not None and truncation is not None
+    metric = METRICS[plan.floor.metric]
+    if why := truncation.doubt(metric, "monitor", has_catalogue=catalogue.is_listed):
+        title = subject(metric.name, catalogue.attribute, None, None, plan.target.k)
+        yield unseen_slip([title], why)
 
 
 def _notes(
-    log: Log, records: Sequence[PeriodRecord], latest: MonitorWindow | None, skip_last: bool
-) -> Iterator[str]:
+    overall: Scope,
+    plan: Plan,
+    records: Sequence[PeriodRecord],
+    tracks: list[tuple[str | None, Track]],
+    skip_last: bool,
+) -> tuple[str, ...]:
+    log = overall.log
+    notes = list(_last_period_note(log, records, skip_last))
+    of_tests = list(_by_segment((segment, track.notes) for segment, track in tracks))
+    if overall.windows:
+        notes += _traffic_notes(overall, plan, records)
+        notes += [note for note in of_tests if note == FEW_OWNERS]
+        notes += _dependence_notes(log)
+    notes += _market_notes(log, plan)
+    return tuple(dict.fromkeys([*notes, *of_tests]))
+
+
+def _last_period_note(log: Log, records: Sequence[PeriodRecord], skip_last: bool) -> Iterator[str]:
     last = period_text(log.periods[-1])
     if skip_last:
         yield f"The last period, {last}, is left out as unfinished."
@@ -139,17 +189,28 @@ def _notes(
             f"The last period, {last}, is taken as complete. If it is still running, what is said "
             f"of it can change: leave it out with {option('skip_last', True)}."
         )
-    if latest is None:
-        return
-    if any(own.lists < FEWEST_LISTS for own in records):
-        yield f"A period is measured together with later ones until they hold {FEWEST_LISTS} lists."
-    lists = log.evidence.lists
-    for side, unit in [(lists.groups, "rows"), (lists.user_groups, "lists")]:
-        if side and (unknown := np.count_nonzero(side.codes == UNKNOWN)):
-            yield f"The {side.attribute} of {unknown:,} of the {unit} is unknown."
-    if latest.units is None:
-        yield "A few users or queries have most of the lists, so an alarm speaks of them only."
-    if lists.persons is not None:
+
+
+def _traffic_notes(overall: Scope, plan: Plan, records: Sequence[PeriodRecord]) -> Iterator[str]:
+    lists, windows = overall.log.data.lists, overall.windows
+    if len(windows) < len(records) and (plan.rate_metrics or plan.floor):
+        noun = "decisions" if windows[-1].by_people else "lists"
+        enough = f"{FEWEST_LISTS} {noun}"
+        yield f"A period is measured together with later ones until they hold {enough}."
+    row_noun = "rows" if lists.counts is None else "people"
+    for side, noun in [(lists.groups, row_noun), (lists.user_groups, "lists")]:
+        if side and (unknown := round(side.totals(lists.counts)[0])):
+            yield f"The {side.attribute} of {unknown:,} of the {noun} is unknown."
+    if lists.segments and (unknown := round(lists.segments.totals(lists.counts)[0])):
+        yield (
+            f"The {lists.segments.attribute} of {unknown:,} of the {row_noun} is unknown: they "
+            "count in all traffic, and in no segment."
+        )
+
+
+def _dependence_notes(log: Log) -> Iterator[str]:
+    lists = log.data.lists
+    if lists.persons is not None and (lists.has_top or log.owners.any()):
         yield "People recur among those ranked, so an alarm speaks of these people only."
     yield from click_caveats(lists)
     if lists.propensities is not None:
@@ -159,5 +220,21 @@ def _notes(
                 "Those chances are estimated from the whole log, so earlier periods' figures move "
                 f"as it grows. To fix them, give {option('propensity')} as a list."
             )
-    if rank_gaps(latest.m) is not None:
-        yield f"{capitalised(rank_gaps_doubt())}."
+
+
+def _market_notes(log: Log, plan: Plan) -> Iterator[str]:
+    lists, catalogue = log.data.lists, log.data.lists.catalogue
+    if plan.counts_slots and ranks_as_positions(lists, plan.target.k) is not None:
+        yield f"{capitalised(str(reasons.RANK_GAPS))}."
+    if catalogue is None or lists.providers is None or not (plan.floor or plan.cap):
+        return
+    if plan.floor and not catalogue.is_listed:
+        yield (
+            "The whole log's candidates are taken for the catalogue, so a provider with none is "
+            f"not watched: give every item and its provider with {option('items')}."
+        )
+    if unowned := np.count_nonzero(lists.providers == UNKNOWN):
+        yield (
+            f"The {catalogue.attribute} of {unowned:,} of the rows is unknown, so they count "
+            "toward no provider’s slots or cap."
+        )

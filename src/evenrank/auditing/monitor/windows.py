@@ -1,164 +1,179 @@
-"""A log cut into looks: a period, or several small ones, measured with no later data."""
+"""Cuts a scope into windows, and prepares each for the audit's metrics with no later data."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from evenrank.auditing.monitor.reading import Log
+from evenrank.auditing.monitor.scopes import Scope, WindowSpan
+from evenrank.auditing.monitor.units import UnitChooser, WindowUnits
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.dependence import are_enough, joined
 from evenrank.data.groups import Groups, match_names, translate
-from evenrank.data.pool import Pool
-from evenrank.metrics.measurement import Measurement, MetricSettings, Terms
-from evenrank.metrics.resampling import MOST_UNITS
+from evenrank.data.runs import lay_out
+from evenrank.data.truncation import Truncation
+from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
+from evenrank.metrics.segments import in_segment
 from evenrank.metrics.unit_sums import summing_units
 
-FEWEST_LISTS = 20
-
-# Every two groups are tested, so any of them can be the reference of a reading.
-_EVERY_PAIR = Terms(min_group_share=0)
+# No group is too small to be the reference of a reading, since every two groups are tested. The
+# target's own reference and least share are applied afterwards, by `policy`.
+_EVERY_PAIR = TargetParams(min_group_share=0)
 
 
 class MonitorWindow(NamedTuple):
-    """The periods from `first` to `last`.
+    """One window of a scope, ready to be measured.
 
-    `units` numbers its independent units as every look does, or is None if its owners are too few
-    and lists stand in for them. `overlaps` is how far each earlier look had the same owners, from
-    0 to 1.
+    Attributes:
+        number: Its place among the scope's windows.
+        span: Its periods.
+        measurement: Its lists, as the audit's metrics take them.
+        units: Its independent units.
     """
 
-    first: int
-    last: int
-    m: Measurement
-    units: np.ndarray | None
-    overlaps: np.ndarray
+    number: int
+    span: WindowSpan
+    measurement: Measurement
+    units: WindowUnits
+
+    @property
+    def noun(self) -> str:
+        """What it holds, for a sentence."""
+        return "decisions" if self.span.by_people else "lists"
 
 
-def cut_looks(
-    log: Log, n_periods: int, k: int, settings: MetricSettings, named: Sequence[str] = ()
-) -> Iterator[MonitorWindow]:
-    """The looks among the first `n_periods`. The groups `named` are in all, even with no rows."""
-    lasts = _last_periods(np.bincount(log.period_of, minlength=len(log.periods))[:n_periods])
-    look_of = np.searchsorted(lasts, log.period_of)
-    order = np.lexsort([np.arange(len(look_of)), log.period_of])
-    edges = np.searchsorted(look_of[order], np.arange(len(lasts) + 1))
-    owners = joined(log.owners[order])
-    shares = _owner_shares(look_of[order], owners, len(lasts))
-    by_owner = shares.T.tocsr()
-    recur = np.diff(by_owner.indptr).max(initial=0) > 1
-    evidence = log.evidence.in_content_order()
-    lists, missed = (own and _Slicer(own, order) for own in (evidence.lists, evidence.missed))
-    assert lists and evidence.pool is not None
-    seen = _SeenGroups(named)
-    for look, last in enumerate(lasts):
-        start, stop = edges[look : look + 2]
-        own = lists.between(start, stop)
-        lost = missed.between(start, stop) if missed else None
-        if evidence.missed is not None and not missed:
-            lost = own.take(np.arange(0))
-        own, lost = seen.only(own, lost)
-        pool = Pool.of(own, k, vouched=evidence.pool.whole[order[start:stop]])
-        units, codes = _units(owners[start:stop])
-        m = Measurement(
-            AuditData(own, missed=lost, pool=pool),
-            own,
-            summing_units(own, codes),
-            k,
-            settings,
-            _EVERY_PAIR,
-        )
-        overlaps = np.zeros(look)
-        if recur and units is not None:
-            overlaps = (shares[look : look + 1] @ by_owner).toarray()[0, :look]
-        yield MonitorWindow(lasts[look - 1] + 1 if look else 0, last, m, units, overlaps)
+class WindowCutter:
+    """Cuts the scopes of one log. Each window takes time in proportion to its own rows."""
+
+    def __init__(self, data: AuditData, target: Target, settings: MetricSettings) -> None:
+        """`data` must be in content order, so that the rows of each list stand together."""
+        self._data, self._target, self._settings = data, target, settings
+        self._candidates = _RowFinder(data.lists, np.arange(len(data.lists)))
+        self._missed = None
+        if data.missed is not None:
+            self._missed = _RowFinder(data.missed, np.argsort(data.missed.queries, kind="stable"))
+
+    def windows(self, scope: Scope) -> Iterator[MonitorWindow]:
+        if not scope.windows:
+            return
+        data, k = self._data, self._target.k
+        assert data.pool is not None
+        # A row's place in a top k depends on its whole list, and a decision does not.
+        finder = self._candidates if data.lists.has_top else _RowFinder(data.lists, scope.rows)
+        chooser, seen = UnitChooser(scope), _SeenGroups(list(self._target.shares))
+        for index, span in enumerate(scope.windows):
+            kept = scope.lists[span.lists]
+            rows, lists = finder.take(kept)
+            missed = None if self._missed is None else self._missed.take(kept)[1]
+            places = np.arange(span.lists.start, span.lists.stop)
+            vouched = data.pool.complete[kept] | self._target.policy.whole_pool
+            truncation = Truncation.of(lists, k, vouched=vouched)
+            part = None
+            if scope.segment is not None and lists.has_top:
+                part = self._in_segment(AuditData(lists, missed=missed, pool=truncation), scope)
+                assert part.lists.users is not None
+                places = places[part.lists.users]
+                lists, missed = replace(part.lists, users=None), part.evidence.missed
+                truncation = part.truncation
+            lists, missed = seen.hide_unseen(lists, missed)
+            if span.by_people:
+                units = chooser.by_person(index, lists, rows)
+            else:
+                units = chooser.by_list(index, lists, places)
+            measurement = Measurement(
+                AuditData(lists, missed=missed, pool=truncation),
+                lists,
+                units.summing,
+                k,
+                self._settings,
+                _EVERY_PAIR,
+                part.segment if part else None,
+            )
+            yield MonitorWindow(index, span, measurement, units)
+
+    def _in_segment(self, data: AuditData, scope: Scope) -> Measurement:
+        """The segment's rows of a window. Its lists' `users` are their places in the window."""
+        numbers = np.arange(data.lists.n_queries)
+        lists = replace(data.lists, users=numbers)
+        # `in_segment` draws resamples that a monitor does not use, so it gets the fewest allowed.
+        settings = replace(self._settings, resamples=50)
+        units = summing_units(lists, numbers)
+        whole = Measurement(replace(data, lists=lists), lists, units, self._target.k, settings)
+        assert scope.segment is not None
+        if (part := in_segment(whole, scope.segment)) is not None:
+            return part
+        return whole  # None of its lists has a candidate, so they are wholly the segment's.
 
 
-def _last_periods(sizes: np.ndarray) -> list[int]:
-    lasts, held = [], 0
-    for period, size in enumerate(sizes.tolist()):
-        if (held := held + size) >= FEWEST_LISTS:
-            lasts.append(period)
-            held = 0
-    return lasts
+class _RowFinder:
+    """Takes lists out of some rows, which are given in the order of their lists' codes."""
 
+    def __init__(self, candidates: Candidates, rows: np.ndarray) -> None:
+        self._candidates, self._rows = candidates, rows
+        self._queries = candidates.queries[rows]
 
-def _owner_shares(looks: np.ndarray, owners: np.ndarray, n_looks: int) -> csr_array:
-    """[look, owner]: each owner's lists, in rows of unit length."""
-    counts = csr_array((np.ones(len(looks)), (looks, owners)), (n_looks + 1, owners.max() + 1))
-    lengths = np.sqrt(counts.power(2).sum(axis=1))
-    counts.data /= np.repeat(lengths, np.diff(counts.indptr))
-    return counts
-
-
-def _units(owners: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-    """Many owners share units, as in an audit. An owner keeps one unit throughout."""
-    units, codes, sizes = np.unique(owners % MOST_UNITS, return_inverse=True, return_counts=True)
-    if are_enough(sizes):
-        return units, codes
-    return None, np.arange(len(owners)) % MOST_UNITS
-
-
-class _Slicer:
-    """Runs of lists in a given order, each in time that does not grow with the log."""
-
-    def __init__(self, lists: Candidates, order: np.ndarray) -> None:
-        self.lists, self.order, self.places = lists, order, np.argsort(order)
-        places = self.places[lists.queries]
-        self.rows = np.argsort(places, kind="stable")
-        self.edges = np.append(0, np.cumsum(np.bincount(places, minlength=len(order))))
-
-    def between(self, start: int, stop: int) -> Candidates:
-        rows, kept = self.rows[self.edges[start] : self.edges[stop]], self.order[start:stop]
-        whole = self.lists
-        own = whole.take(rows)
-        dense: dict[str, Any] = {
-            name: np.unique(codes, return_inverse=True)[1]
-            for name, codes in [
-                ("persons", own.persons),
-                ("receivers", None if whole.receivers is None else whole.receivers[kept]),
-            ]
-            if codes is not None
-        }
-        return replace(
-            own,
-            queries=(self.places[own.queries] - start).astype(np.int32),
+    def take(self, kept: np.ndarray) -> tuple[np.ndarray, Candidates]:
+        """The rows of these lists, and the lists, numbered from 0 in the order of `kept`."""
+        # In the queries' own type, or NumPy would convert all of those for each search.
+        codes, whole = kept.astype(self._queries.dtype), self._candidates
+        starts = np.searchsorted(self._queries, codes, "left")
+        queries, steps = lay_out(np.searchsorted(self._queries, codes, "right") - starts)
+        rows = self._rows[starts[queries] + steps]
+        taken = whole.take(rows)
+        return rows, replace(
+            taken,
+            queries=queries.astype(np.int32),
             n_queries=len(kept),
             user_groups=whole.user_groups and whole.user_groups.take(kept),
             users=None,
             searches=None,
-            **dense,
+            persons=None if taken.persons is None else _dense(taken.persons),
+            receivers=None if whole.receivers is None else _dense(whole.receivers[kept]),
         )
 
 
+def _dense(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes, return_inverse=True)[1]
+
+
 class _SeenGroups:
-    """Hides the groups that only later periods hold."""
+    """Hides the groups that only later windows hold, so that those change no earlier figure."""
 
     def __init__(self, named: Sequence[str]) -> None:
-        self.named = named
-        self.seen: dict[tuple[str, str], np.ndarray] = {}
+        """The `named` groups of what is ranked are never hidden, even if they have no rows."""
+        self._named = named
+        # By whether the groups are of what is ranked, and by attribute: bool[groups].
+        self._seen: dict[tuple[bool, str], np.ndarray] = {}
 
-    def only(self, lists: Candidates, missed: Candidates | None) -> tuple[Candidates, Any]:
-        for side in ("groups", "user_groups"):
-            groups = getattr(lists, side)
-            for own in groups.attributes if groups else ():
-                if (key := (side, own.attribute)) not in self.seen:
-                    named = match_names(self.named if side == "groups" else (), own.names)
-                    self.seen[key] = np.isin(np.arange(len(own.names)), named)
-                self.seen[key] |= own.sizes > 0
+    def hide_unseen(
+        self, lists: Candidates, missed: Candidates | None
+    ) -> tuple[Candidates, Candidates | None]:
+        """Count the groups of `lists` as seen, and return both tables without the others."""
+        for are_ranked, side in [(True, lists.groups), (False, lists.user_groups)]:
+            for groups in side.attributes if side else ():
+                key = are_ranked, groups.attribute
+                if key not in self._seen:
+                    named = match_names(self._named if are_ranked else (), groups.names)
+                    self._seen[key] = np.isin(np.arange(len(groups.names)), named)
+                self._seen[key] |= groups.sizes > 0
         return self._recoded(lists), None if missed is None else self._recoded(missed)
 
     def _recoded(self, lists: Candidates) -> Candidates:
-        sides: dict[str, Any] = {}
-        for side in ("groups", "user_groups"):
-            groups, kept = getattr(lists, side), []
-            for own in groups.attributes if groups else ():
-                if (seen := self.seen[side, own.attribute]).sum() > 1:
-                    codes = translate(own.codes, np.where(seen, np.cumsum(seen) - 1, -1))
-                    names = tuple(own.names[at] for at in np.flatnonzero(seen))
-                    kept.append(Groups(codes, names, own.attribute))
-            sides[side] = replace(kept[-1], parts=tuple(kept[:-1])) if kept else None
-        return replace(lists, **sides)
+        return replace(
+            lists,
+            groups=self._seen_only(lists.groups, are_ranked=True),
+            user_groups=self._seen_only(lists.user_groups, are_ranked=False),
+        )
+
+    def _seen_only(self, side: Groups | None, *, are_ranked: bool) -> Groups | None:
+        """An attribute is left out until two of its groups have been seen."""
+        kept = []
+        for groups in side.attributes if side else ():
+            seen = self._seen[are_ranked, groups.attribute]
+            if seen.sum() > 1:
+                codes = translate(groups.codes, np.where(seen, np.cumsum(seen) - 1, -1))
+                names = tuple(groups.names[code] for code in np.flatnonzero(seen))
+                kept.append(Groups(codes, names, groups.attribute))
+        return replace(kept[-1], parts=tuple(kept[:-1])) if kept else None
