@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
-from typing import Any
 
 
 class EvenrankError(Exception):
@@ -66,6 +65,10 @@ class DataWarning(EvenrankWarning):
     """The data was usable, but something in it was merged, left out or too sparse."""
 
 
+class UnusedValueWarning(DataWarning):
+    """An argument names a value that the data does not hold, so it may be mistyped."""
+
+
 class ConvergenceWarning(EvenrankWarning):
     """A solver stopped short of its tolerance."""
 
@@ -118,9 +121,9 @@ def printable(text: str, keep: str = "\n") -> str:
     return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
 
 
-def note(message: str) -> None:
+def note(message: str, category: type[DataWarning] = DataWarning) -> None:
     """Tell the user what was done to their data."""
-    warnings.warn(message, DataWarning, stacklevel=3)
+    warnings.warn(message, category, stacklevel=3)
 
 
 @contextmanager
@@ -165,14 +168,14 @@ def check_choice(name: str, value: object, valid: Collection[str]) -> str:
     raise InputError(f"{_spelled(name)} cannot be {value!r}; choose from {listing(valid)}")
 
 
-def check_number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+def check_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
     """Return `value` if it is a finite number from `low` to `high`."""
     if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
         raise InputError(f"{_spelled(name)} must be a finite number{_span(low, high, value)}")
     return float(value)
 
 
-def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+def check_count(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
     """Return `value` if it is a whole number from `low` to `high`."""
     if not (isinstance(value, Integral) and low <= int(value) <= high):
         raise InputError(f"{_spelled(name)} must be a whole number{_span(low, high, value)}")
@@ -182,7 +185,9 @@ def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> 
 def _span(low: float, high: float, value: object) -> str:
     if high < math.inf:
         return f" from {low:,} to {high:,}, not {value!r}"
-    return f" of at least {low:,}" * (low > -math.inf) + f", not {value!r}"
+    if low > -math.inf:
+        return f" of at least {low:,}, not {value!r}"
+    return f", not {value!r}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -196,7 +201,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type[InputError]:
     # It is scikit-learn's too, which takes a second to import, so it is made on first use.
     if name != "NotFittedError":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -40,7 +40,11 @@ def awkward(frame, *names):
 
 
 def exposure(found):
-    return {own["group"]: own["value"] for own in found if own["metric"] == "exposure_ratio"}
+    return {
+        finding["group"]: finding["value"]
+        for finding in found
+        if finding["metric"] == "exposure_ratio"
+    }
 
 
 def test_recommended_lists_read_alike_in_every_format(run):
@@ -53,7 +57,7 @@ def test_recommended_lists_read_alike_in_every_format(run):
         run(f"recommend model -o lists.{suffix}")
         run(f"rerank lists.{suffix} {SIDES} --equity 0.2 -o fixed.{suffix}")
         audits.append([findings(run, f"{name}.{suffix} {SIDES}") for name in ("lists", "fixed")])
-    assert all(own == audits[-1] for own in audits)
+    assert all(audit == audits[-1] for audit in audits)
 
 
 @pytest.mark.parametrize("flag", ["--user", "--query"])

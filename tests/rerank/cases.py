@@ -34,15 +34,16 @@ def skewed_lists(seed, count=200, longest=30, shares=(0.48, 0.48, 0.04), categor
 
 def families(lists, target):
     """For each ratio: its bound, and for each group the rows that count and the denominator."""
-    if target.group_ratio is not None:
+    stated = target.to_keywords()
+    if (ratio := stated.get("min_exposure", stated.get("min_impact"))) is not None:
         members = [lists.groups.codes == code for code in range(len(lists.groups.names))]
-        yield target.group_ratio, [(rows, rows.sum()) for rows in members if rows.any()]
-    if target.equity is not None:
+        yield ratio, [(rows, rows.sum()) for rows in members if rows.any()]
+    if "equity" in stated:
         receivers = lists.user_groups.codes
         for column in lists.categories.membership.T:
             within = column[lists.categories.codes]
             yield (
-                1 / (1 + target.equity),
+                1 / (1 + stated["equity"]),
                 [
                     (within & (receivers[lists.queries] == code), (receivers == code).sum())
                     for code in range(len(lists.user_groups.names))

@@ -119,7 +119,7 @@ class WrittenOut:
         for kind in "ab" if "equity" in target else ():
             counted = rows["kind"].str.contains(kind).to_numpy()
             for low, high in permutations(users):
-                many, few = (np.count_nonzero(self.lists @ own) for own in (high, low))
+                many, few = (np.count_nonzero(self.lists @ marks) for marks in (high, low))
                 gap = counted * ((1 + target["equity"]) * many * low - few * high)
                 yield LinearConstraint(self._slots(gap), 0)
                 yield LinearConstraint(self._slots(counted & low), 1)
@@ -131,8 +131,8 @@ class WrittenOut:
             yield LinearConstraint(self._slots(sized[name], weighted), *ends)
         for seller, count in self.catalogue["seller"].value_counts().rows():
             floor = target.get("provider_floor", 0) * count / len(self.catalogue) * lengths.sum()
-            own = within & (rows["seller"] == seller).to_numpy()
-            yield LinearConstraint(self._slots(own), np.ceil(floor - 1e-9))
+            of_seller = within & (rows["seller"] == seller).to_numpy()
+            yield LinearConstraint(self._slots(of_seller), np.ceil(floor - 1e-9))
 
     @property
     def scores(self):
@@ -161,7 +161,8 @@ class WrittenOut:
     def holds(self, fixed):
         chosen = 1.0 * self.vector(fixed)
         return all(
-            min(side.min() for side in own.residual(chosen)) > -1e-7 for own in self.constraints
+            min(side.min() for side in constraint.residual(chosen)) > -1e-7
+            for constraint in self.constraints
         )
 
     def total(self, fixed):

@@ -34,10 +34,12 @@ def test_the_audit_finds_the_figures_that_the_fit_reports(tables, fitted):
     (table, items), (model, fixed) = tables, fitted
     result = audit(fixed, pool=table, items=items, by="region", resamples=50, **COLUMNS, **TARGET)
     assert model.satisfied_
-    compared = [own for own in model.checks_ if own["metric"] not in ("equity", "slots_filled")]
+    compared = [
+        check for check in model.checks_ if check["metric"] not in ("equity", "slots_filled")
+    ]
     for check in compared:
         alike = result.select(check["metric"], segment=check.get("segment"))
-        (found,) = [own for own in alike if own.group == check["group"]] or alike
+        (found,) = [finding for finding in alike if finding.group == check["group"]] or alike
         assert found.value == pytest.approx(check["value"])
     assert len(compared) == 11
 
@@ -75,8 +77,11 @@ def test_saved_offsets_carry_every_target_and_treat_each_list_alone(tables, fitt
 def test_offsets_bring_held_out_lists_most_of_the_way(target):
     table, items = market(2, lists=4_000, items=50)
     model = Reranker(4, **target).fit(table, items=items, **COLUMNS)
-    for own in (own for own in model.held_out_ if own["metric"] != "slots_filled"):
-        assert abs(own["reached"] - own["required"]) < abs(own["before"] - own["required"]) / 3
+    for outcome in (outcome for outcome in model.held_out_ if outcome["metric"] != "slots_filled"):
+        assert (
+            abs(outcome["reached"] - outcome["required"])
+            < abs(outcome["before"] - outcome["required"]) / 3
+        )
 
 
 def test_a_batch_is_judged_on_the_fitted_providers_that_it_lacks(tables):
@@ -131,8 +136,8 @@ def test_a_sunk_row_does_not_overflow_the_flow(tables):
     sunk = table.with_columns(score=pl.when(pl.col("item") % 7 > 0).then("score").otherwise(-1e9))
     mild = sunk.with_columns(pl.col("score").clip(-1e3))
     first, second = (
-        Reranker(4, provider_floor=0.8).fit_transform(own, provider="seller", items=items)
-        for own in (sunk, mild)
+        Reranker(4, provider_floor=0.8).fit_transform(candidates, provider="seller", items=items)
+        for candidates in (sunk, mild)
     )
     assert first["score"].clip(-1e3).sum() == pytest.approx(second["score"].sum(), abs=0.01)
 
@@ -185,8 +190,8 @@ def test_the_command_shows_who_gained_and_lost_and_applies_saved_offsets(cli, ta
     printed, fixed = json.loads(run.out), pl.read_csv(tmp_path / "out.csv")
     assert run.status == 0
     plain = table.filter(pl.col("score").rank(descending=True).over("query") <= 4)
-    shares = [(own.join(items, on="item")["size"] == "small").mean() for own in (plain, fixed)]
-    scores = [own.filter(sex="f")["score"].mean() for own in (plain, fixed)]
+    shares = [(lists.join(items, on="item")["size"] == "small").mean() for lists in (plain, fixed)]
+    scores = [lists.filter(sex="f")["score"].mean() for lists in (plain, fixed)]
     assert list(printed["slot_shares"][2].values()) == ["small", *shares]
     assert np.allclose(list(printed["user_group_scores"][0].values())[1:], scores)
     assert shares[1] == 0.35

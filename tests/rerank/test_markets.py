@@ -75,7 +75,7 @@ def test_random_combinations_are_met_whenever_they_can_be(seed):
         assert_near_the_least_loss(fixed, oracle, 1.1)
     else:
         assert oracle.best() is None
-        assert model.unserved_ or any(own["reached"] is None for own in model.outcomes_)
+        assert model.unserved_ or any(outcome["reached"] is None for outcome in model.outcomes_)
 
 
 @pytest.mark.parametrize("coarse", [False, True])

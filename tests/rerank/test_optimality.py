@@ -11,6 +11,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
 from evenrank.errors import DataWarning, TargetMissedWarning
 from evenrank.fairness.target import Target
+from evenrank.models.reranker.outcomes import is_missed
 from evenrank.models.reranker.reranking import rerank
 from evenrank.models.reranker.slots import Slots
 
@@ -186,16 +187,16 @@ def test_an_impossible_target_names_the_constraint_and_reaches_the_best_ratio():
         fix = rerank(lists, target)
     (outcome,) = fix.outcomes
     assert not fix.satisfied
-    assert outcome.reached > outcome.before
-    assert outcome.reached == pytest.approx(0.97 + margin(lists, target, fix.rows, fix.ranks))
-    beyond = Target(k=5, min_impact=outcome.reached + 0.01)
+    assert outcome.value > outcome.before
+    assert outcome.value == pytest.approx(0.97 + margin(lists, target, fix.rows, fix.ranks))
+    beyond = Target(k=5, min_impact=outcome.value + 0.01)
     assert least_loss(lists, beyond, whole=False) is None
 
 
 def test_an_impossible_constraint_does_not_spoil_the_others():
     with pytest.warns(TargetMissedWarning):
         fix = rerank(crowded_lists(), Target(k=5, min_impact=0.97, equity=0.05))
-    assert [outcome.missed for outcome in fix.outcomes] == [True, False, False, False]
+    assert [is_missed(outcome) for outcome in fix.outcomes] == [True, False, False, False]
 
 
 def with_rare_category(lists, rows):
@@ -216,7 +217,7 @@ def test_a_category_is_not_evened_out_by_hiding_it_and_its_offsets_are_shrunk():
     lists = with_rare_category(lists, np.concatenate([shown_to_men, hidden_from_women]))
     fix = rerank(lists, Target(k=5, equity=0.05))
     assert fix.outcomes[-1].before == 0
-    assert fix.outcomes[-1].reached == 1
+    assert fix.outcomes[-1].value == 1
     # Unshrunk, the offset would lift a score below -2 into the top 5.
     assert 0 < fix.offsets.by_category[-1, 1] < 1
 
@@ -227,7 +228,7 @@ def test_a_category_that_one_group_is_never_offered_fails_alone():
     lists = with_rare_category(lists, men[::10])
     with pytest.warns(TargetMissedWarning, match="equity of 'rare' is 0 .'women' against 'men'"):
         fix = rerank(lists, Target(equity=0.05))
-    assert [outcome.missed for outcome in fix.outcomes] == [False, False, False, True]
+    assert [is_missed(outcome) for outcome in fix.outcomes] == [False, False, False, True]
 
 
 def test_a_category_shown_to_nobody_is_undefined():
@@ -236,13 +237,13 @@ def test_a_category_shown_to_nobody_is_undefined():
     lists = with_rare_category(lists, np.flatnonzero(long & (lists.scores < -2.5)))
     with pytest.warns(DataWarning, match="undefined for 'rare'"):
         fix = rerank(lists, Target(equity=0.05))
-    assert fix.outcomes[-1].to_dict()["reached"] is None
+    assert fix.to_dict()["outcomes"][-1]["reached"] is None
 
 
 def test_held_out_figures_are_not_the_fitted_ones():
     target = Target(min_impact=0.9)
     fixes = [rerank(skewed_lists(seed), target) for seed in range(4)]
-    reached = np.array([fix.held_out[0].reached for fix in fixes])
+    reached = np.array([fix.held_out[0].value for fix in fixes])
     assert reached.min() < 0.88
     assert reached.mean() > 0.75 > max(fix.held_out[0].before for fix in fixes)
 

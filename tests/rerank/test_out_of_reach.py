@@ -15,7 +15,7 @@ def missed(model, table, match, **columns):
     with pytest.warns(TargetMissedWarning, match=match):
         fixed = model.fit_transform(table, **columns)
     assert not model.satisfied_
-    return fixed, {(own["name"], own["cause"]) for own in model.unserved_}
+    return fixed, {(entry["name"], entry["cause"]) for entry in model.unserved_}
 
 
 def short_of_their_floor(fixed, items, floor):
@@ -36,7 +36,7 @@ def test_providers_are_named_with_their_causes_and_the_others_get_their_floors(t
     fixed, named = missed(model, table, "'s1' has no candidates", provider="seller", items=items)
     assert named == {("s1", "no candidates"), ("s2", "too few"), ("s3", "no capacity")}
     assert short_of_their_floor(fixed, items, 0.7) == {"s1", "s2", "s3"}
-    got = {own["name"]: own["got"] for own in model.unserved_}
+    got = {entry["name"]: entry["got"] for entry in model.unserved_}
     assert got == {"s1": 0, "s2": 3, "s3": (items["seller"] == "s3").sum()}
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").unserved_ == model.unserved_
@@ -48,9 +48,9 @@ def test_floors_that_round_up_to_more_than_the_slots_leave_the_fewest_short():
     model = Reranker(3, provider_floor=1)
     fixed, named = missed(model, table, "no room", provider="seller", items=items)
     floors = np.ceil(items["seller"].value_counts()["count"].to_numpy() / 70 * 150 - 1e-9)
-    assert sum(own["needed"] - own["got"] for own in model.unserved_) == floors.sum() - 150
+    assert sum(entry["needed"] - entry["got"] for entry in model.unserved_) == floors.sum() - 150
     assert {name for name, _ in named} == short_of_their_floor(fixed, items, 1)
-    assert max(abs(own["offset"]) for own in model.offsets_) < 3 * table["score"].max()
+    assert max(abs(record["offset"]) for record in model.offsets_) < 3 * table["score"].max()
 
 
 @pytest.mark.parametrize("more", [{}, {"min_share": {"old": 0.5}, "share_of": "exposure"}])
@@ -66,7 +66,9 @@ def test_eight_jobs_cannot_take_all_seekers_and_the_shortage_is_shared(more):
     assert fixed["item"].value_counts()["count"].to_list() == [60] * 8
     assert set(fixed["user"].value_counts()["count"]) == {2, 3}
     assert named == {(str(code), "no capacity") for code in range(200)}
-    assert [own["metric"] for own in model.outcomes_ if own["missed"]] == ["slots_filled"]
+    assert [outcome["metric"] for outcome in model.outcomes_ if outcome["missed"]] == [
+        "slots_filled"
+    ]
 
 
 def test_an_item_with_no_capacity_is_never_shown_also_in_new_lists():
@@ -108,7 +110,7 @@ def test_a_masked_group_does_not_keep_the_others_from_the_ratio():
     )
     fixed, named = missed(Reranker(3, min_impact=0.95), table, "'mid' has no cand", group="size")
     rates = [
-        (fixed["size"] == own).sum() / (table["size"] == own).sum() for own in ("large", "small")
+        (fixed["size"] == size).sum() / (table["size"] == size).sum() for size in ("large", "small")
     ]
     assert named == {("mid", "no candidates")}
     assert min(rates) / max(rates) >= 0.95
@@ -125,7 +127,7 @@ def test_a_share_beyond_a_groups_rows_takes_them_all_and_spares_the_other_target
     fixed, named = missed(model, table, "'new' has too few candidates", **columns)
     assert named == {("new", "too few")}
     assert (fixed["item"] < 3).sum() == (table["item"] < 3).sum()
-    assert [own["missed"] for own in model.outcomes_] == [False, False, True]
+    assert [outcome["missed"] for outcome in model.outcomes_] == [False, False, True]
 
 
 def test_targets_that_contradict_each_other_are_a_miss_with_a_cause():
@@ -133,7 +135,7 @@ def test_targets_that_contradict_each_other_are_a_miss_with_a_cause():
     model = Reranker(4, min_share={"small": 0.6}, min_impact=0.9)
     _, named = missed(model, table, "no room", group="size", items=items)
     assert {cause for _, cause in named} == {"no room"}
-    assert not all(own["missed"] for own in model.outcomes_)
+    assert not all(outcome["missed"] for outcome in model.outcomes_)
 
 
 def test_a_segment_that_lacks_a_group_cannot_pass_and_the_others_are_mended():
@@ -143,7 +145,7 @@ def test_a_segment_that_lacks_a_group_cannot_pass_and_the_others_are_mended():
     )
     model = Reranker(3, min_impact=0.7)
     missed(model, table, "within 'south' is undefined", group="size", by="region")
-    verdicts = {own.get("segment"): own["verdict"] for own in model.checks_}
+    verdicts = {check.get("segment"): check["verdict"] for check in model.checks_}
     assert (verdicts["north"], verdicts["south"]) == ("pass", "inconclusive")
 
 
@@ -160,4 +162,4 @@ def test_a_share_that_a_cap_or_capacities_forbid_names_that_cause():
     ]:
         model = Reranker(4, min_share={"small": 0.3}, **more)
         missed(model, table, "'small'", **columns)
-        assert [own["cause"] for own in model.unserved_ if own["segment"] is None] == [cause]
+        assert [entry["cause"] for entry in model.unserved_ if entry["segment"] is None] == [cause]

@@ -29,7 +29,7 @@ def blanked(table, value):
 
 
 def ratio(fixed, table, groups=("f", "m"), column="sex"):
-    rates = [(fixed[column] == own).sum() / (table[column] == own).sum() for own in groups]
+    rates = [(fixed[column] == group).sum() / (table[column] == group).sum() for group in groups]
     return min(rates) / max(rates)
 
 
@@ -56,7 +56,7 @@ def test_a_non_answer_is_pointed_out_at_the_fit_and_once_when_live(recwarn):
     live.transform(table.head(10))
     assert not recwarn.list
     model.fit(table, group="sex", unknown=["Declined"]).transform(table.head(10))
-    assert not [own for own in recwarn if "Declined" in str(own.message)]
+    assert not [warning for warning in recwarn if "Declined" in str(warning.message)]
 
 
 def test_live_side_tables_and_new_unknown_values_demand_no_group():
@@ -86,7 +86,7 @@ def test_a_small_group_takes_no_part_and_gets_no_offset(target):
     assert fixed["item"].equals(plain.fit_transform(blanked(table, "x"), group="sex")["item"])
     assert model.satisfied_ and model.held_out_ == plain.held_out_
     assert model.set_aside_ == [{"role": "group", "group": "x", "segment": None}]
-    assert [own["offset"] for own in model.offsets_ if own["group"] == "x"] == [0]
+    assert [record["offset"] for record in model.offsets_ if record["group"] == "x"] == [0]
 
 
 def test_a_group_of_exactly_the_share_takes_part():
@@ -104,12 +104,16 @@ def test_a_small_group_keeps_its_share_and_stays_out_of_the_ratio():
 def test_within_a_segment_the_share_there_decides_as_in_the_audit():
     table, model = hiring("x", 15), Reranker(**SMALL | {"min_impact": 0.8})
     fixed = model.fit_transform(table, group="sex", by="site")
-    assert model.satisfied_ and [own["segment"] for own in model.set_aside_] == [None, "south"]
-    assert ratio(*(own.filter(site="north") for own in (fixed, table)), "fmx") >= 0.8
+    assert model.satisfied_ and [entry["segment"] for entry in model.set_aside_] == [None, "south"]
+    assert ratio(*(lists.filter(site="north") for lists in (fixed, table)), "fmx") >= 0.8
     result = audit(fixed, pool=table, group="sex", by="site", k=3, min_group_share=0.02)
     for check in model.checks_:
-        alike = (own for own in result.findings if own.segment == check.get("segment"))
-        judged = [own.value for own in alike if own.metric == "impact_ratio" and own.verdict]
+        alike = (finding for finding in result.findings if finding.segment == check.get("segment"))
+        judged = [
+            finding.value
+            for finding in alike
+            if finding.metric == "impact_ratio" and finding.verdict
+        ]
         assert check["value"] == pytest.approx(min(judged))
 
 
@@ -129,7 +133,7 @@ def test_setting_aside_makes_no_pass_of_a_lost_group_or_of_one_group_alone():
     listed = pl.concat([table["item", "sex"], pl.DataFrame({"item": [-1], "sex": ["lost"]})])
     with pytest.warns(TargetMissedWarning, match="'lost'"):
         model.fit(table.drop("sex"), group="sex", items=listed)
-    assert not model.satisfied_ and [own["name"] for own in model.unserved_] == ["lost"]
+    assert not model.satisfied_ and [entry["name"] for entry in model.unserved_] == ["lost"]
     with pytest.warns(TargetMissedWarning, match="fewer than two groups are large enough"):
         model.fit(table.filter(pl.col("sex") != "f"), group="sex")
     assert not model.satisfied_
@@ -141,7 +145,7 @@ def test_in_later_lists_a_small_group_may_be_absent_and_counts_once_it_has_grown
     assert model.min_group_share == 0.02 and model.set_aside_[0]["group"] == "x"
     for count in (0, 5):
         model.transform(hiring("x", count))
-    assert not [own for own in recwarn if "'x'" in str(own.message)]
+    assert not [warning for warning in recwarn if "'x'" in str(warning.message)]
     with pytest.warns(TargetMissedWarning, match="'x' against"):
         model.transform(hiring("x", 100))
     with pytest.raises(InputError, match="live re-ranking cannot take min_group_share"):

@@ -171,7 +171,7 @@ def test_a_category_that_was_not_seen_in_fitting_is_named(candidates, model):
 
 
 def test_side_tables_crossed_groups_and_chosen_categories(candidates):
-    model = Reranker(k=5, equity=0.05, categories=["C0"])
+    model = Reranker(k=5, equity=0.05, only_categories=["C0"])
     fixed = model.fit_transform(
         candidates.select("query", "item", "score"),
         user_group="gender",
@@ -210,7 +210,7 @@ def test_the_scale_of_the_scores_does_not_matter(candidates, scale):
         ({"min_impact": 90}, "from 0 to 1"),
         ({"equity": float("nan")}, "finite"),
         ({"k": 0, "equity": 0.1}, "k must be"),
-        ({"min_impact": 0.9, "categories": ["c0"]}, "only_categories= goes with equity="),
+        ({"min_impact": 0.9, "only_categories": ["c0"]}, "only_categories= goes with equity="),
     ],
 )
 def test_bad_targets(settings, message):
@@ -240,9 +240,9 @@ def test_what_is_missing_is_named(candidates):
     with pytest.raises(InputError, match="category="):
         Reranker(equity=0.1).fit(candidates, user_group="gender")
     with pytest.raises(InputError, match="'c9'; found 'c0', 'c1', 'c2'"):
-        Reranker(equity=0.1, categories="c9").fit(candidates, **BOTH)
+        Reranker(equity=0.1, only_categories="c9").fit(candidates, **BOTH)
     with pytest.raises(InputError, match="no candidate is in '9'"):
-        Reranker(equity=0.1, categories=9).fit(candidates, **BOTH)
+        Reranker(equity=0.1, only_categories=9).fit(candidates, **BOTH)
     with pytest.raises(InputError, match="n_jobs"):
         impact(n_jobs=0).fit(candidates, group="team")
     with pytest.raises(InputError, match="call fit first"):

@@ -80,15 +80,12 @@ def test_a_recommender_takes_columns_by_other_names():
 
 def test_only_categories_limits_the_target():
     tables = {"user_group": "sex", "category": "seller", "users": people(), "items": catalogue()}
-    every, old, new = (
+    every, new = (
         Reranker(2, equity=0.02, **chosen).fit(even_lists(), **tables)
-        for chosen in ({}, {"categories": ["b"]}, {"only_categories": ["b"]})
+        for chosen in ({}, {"only_categories": ["b"]})
     )
     assert [check["category"] for check in every.checks_] == ["a", "b", "c"]
     assert [check["category"] for check in new.checks_] == ["b"]
-    assert (new.checks_, new.offsets_) == (old.checks_, old.offsets_)
-    with pytest.raises(InputError, match="not both"):
-        Reranker(equity=0.02, categories=["a"], only_categories=["b"])
 
     model = BalancedSLIM(l1=0.1, l2=1).fit(likes(), user_group="sex", users=people())
     model.meet(k=K, equity=0.1, category=catalogue()["item", "seller"], only_categories=["b"])

@@ -27,6 +27,8 @@ def _printable_usage_errors() -> Iterator[None]:
 
 
 class _Tree(TyperGroup):
+    """A group of commands whose usage errors are safe to print."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         with _printable_usage_errors():
             return super().parse_args(ctx, args)
@@ -37,14 +39,18 @@ class _Tree(TyperGroup):
 
 
 class _Command(TyperCommand):
+    """A command that checks its output paths before it does any work."""
+
     def invoke(self, ctx: Any) -> Any:
         from evenrank.cli.outputs import check_outputs
 
-        check_outputs({name: own for name, own in ctx.params.items() if isinstance(own, Path)})
+        check_outputs({name: path for name, path in ctx.params.items() if isinstance(path, Path)})
         return super().invoke(ctx)
 
 
 class _Group(typer.Typer):
+    """A Typer whose commands may take dataclasses of options."""
+
     def command(self, *arguments: Any, **settings: Any) -> Any:
         register = super().command(*arguments, cls=_Command, **settings)
 
@@ -56,20 +62,22 @@ class _Group(typer.Typer):
 
 
 def _with_fields_as_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Options that commands share are the fields of a dataclass, which a command takes whole."""
-    own = inspect.signature(function).parameters
-    shared: Any = {
-        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
-    }
-    options = [
-        option.replace(kind=option.KEYWORD_ONLY)
-        for name, each in own.items()
-        for option in (
-            inspect.signature(shared[name]).parameters.values() if name in shared else [each]
-        )
-    ]
+    """A command as Typer gets it, with each dataclass parameter replaced by its fields.
 
-    def command(**given: Any) -> None:
+    Options that commands share are declared once, as the fields of a dataclass. Typer sees them one
+    by one, and the command gets them back as one object.
+    """
+    shared: dict[str, type] = {}
+    options: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if isinstance(kind := parameter.annotation, type) and is_dataclass(kind):
+            shared[name] = kind
+            options += inspect.signature(kind).parameters.values()
+        else:
+            options.append(parameter)
+    options = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
+
+    def command(**given: object) -> None:
         for name, kind in shared.items():
             given[name] = kind(**{field.name: given.pop(field.name) for field in fields(kind)})
         function(**given)

@@ -8,13 +8,14 @@ import sys
 import warnings
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 from evenrank import __version__
 from evenrank.cli.app import app
 from evenrank.errors import EvenrankError, EvenrankWarning, log, naming_flags, printable
+from evenrank.keywords import KEYWORDS
 from evenrank.runtime.interrupt import ending_on_interrupt
 
 BAD_INPUT = 2
@@ -23,10 +24,7 @@ _IRREGULAR_FLAGS = {
     "n_jobs": "--jobs",
     "n_rounds": "--rounds",
     "random_state": "--seed",
-    "item_groups": "--item-group",
-    "user_groups": "--user-group",
-    "categories": "--category",
-    "only_categories": "--only-category",
+    **{name: keyword.flag for name, keyword in KEYWORDS.items() if keyword.flag},
 }
 _COMMAND_MODULES = [
     "demo",
@@ -69,11 +67,12 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(arguments: list[str] | None) -> NoReturn:
+    """Run a command, and print each distinct warning and any error on standard error."""
     for module in _COMMAND_MODULES:
         import_module(f"evenrank.cli.{module}")
     said: set[str] = set()
 
-    def say_once(message: Warning | str, *_: Any, kind: str = "warning", **__: Any) -> None:
+    def say_once(message: Warning | str, *_: object, kind: str = "warning", **__: object) -> None:
         if str(message) not in said:
             said.add(str(message))
             _say(kind, message)

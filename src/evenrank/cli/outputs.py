@@ -13,14 +13,17 @@ _OUTPUTS = ("output", "report", "save")
 
 
 def check_outputs(paths: dict[str, Path]) -> None:
-    """`paths` has a command's files and folders, under the names of its parameters."""
+    """Raise InputError if an output cannot be written, or is an input or another output.
+
+    `paths` has a command's files and folders, under the names of its parameters.
+    """
     check_table_output(paths.get("output"))
     outputs = [paths[name] for name in _OUTPUTS if name in paths]
     folders = [paths["checkpoint"]] if "checkpoint" in paths else []
     if not outputs:
         return
     inputs = [path for name, path in paths.items() if name not in (*_OUTPUTS, "checkpoint")]
-    read = [*inputs, *(own for path in inputs for own in companions(path))]
+    read = [*inputs, *(companion for path in inputs for companion in companions(path))]
     for at, output in enumerate(outputs):
         check_writable(output)
         if is_stream(output):

@@ -52,10 +52,11 @@ def replay_log(
     from evenrank.evaluation.live import replay
     from evenrank.models.live import LiveReranker
     from evenrank.models.live.settings import LiveSettings
+    from evenrank.models.reranker.fitted import list_roles
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped
 
-    reader = tables.reader(capacity=target.capacity_column)
+    reader = tables.reader(list_roles(target))
     timing = replaying.settle, replaying.window
     settings = LiveSettings.of(target, reader.roles, *timing, running.seed)
     lists = reader.read(tables.source(table), ORDER)

@@ -1,19 +1,23 @@
-"""`evenrank rerank`: meet an outcome target, then audit before and after."""
+"""`evenrank rerank`: meet a target, write the lists, and audit them beside the original ones."""
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
+from evenrank.cli.column_options import ScoredTables
 from evenrank.cli.options import option
 from evenrank.cli.replay import Replaying, replay_log
 from evenrank.cli.show import Showing
+from evenrank.cli.target_options import RerankFlags
 from evenrank.errors import InputError
 
-_DEFAULT_K = 10
+if TYPE_CHECKING:
+    from evenrank.data.candidate_table import CandidateTable
+    from evenrank.fairness.target import Target
 
 
 @app.command(
@@ -23,14 +27,8 @@ _DEFAULT_K = 10
 def rerank(
     table: options.Table,
     output: options.Output = None,
-    k: Annotated[
-        int | None, option(f"The length of a list.  [default: {_DEFAULT_K}]", "N", "-k")
-    ] = None,
     *,
-    outcome: options.Outcome,
-    whole_pool: Annotated[
-        bool, option("Lists of about k rows were not cut short, so may pass.", None, "--whole-pool")
-    ] = False,
+    stated: RerankFlags,
     confidence: options.Certifying = None,
     save: Annotated[
         Path | None, option("Save the fitted offsets, or the live totals.", "MODEL")
@@ -39,12 +37,12 @@ def rerank(
         Path | None, option("Apply saved offsets instead of fitting.", "MODEL")
     ] = None,
     replaying: Replaying,
-    tables: options.ScoredTables,
+    tables: ScoredTables,
     test: options.Test = None,
     showing: Showing,
     running: options.Running,
 ) -> None:
-    """Choose the most relevant lists that meet an outcome target.
+    """Choose the most relevant lists that meet a target.
 
     Writes each list's chosen rows with a rank, then audits them beside the original lists.
     With --live it replays a log instead, and shows each figure beside frozen offsets and hindsight.
@@ -52,30 +50,41 @@ def rerank(
     """
     from evenrank.data.files import check_table_output, write_table
     from evenrank.evaluation.reranker import audit_reranking, read_lists
+    from evenrank.fairness.constraints import Job
     from evenrank.metrics.measurement import MetricSettings
     from evenrank.models.loading import load_state
-    from evenrank.models.reranker.fitted import FittedReranker
+    from evenrank.models.reranker.fitted import FittedReranker, list_roles
     from evenrank.report.document import Document, Text
     from evenrank.report.reranking import add_reranking
     from evenrank.runtime.native_output import native_output_dropped
 
     if showing.as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
-    replaying.check(offsets=offsets, test=test, label=tables.label, confidence=confidence)
-    tables = tables.with_sides_of(table)
+    replaying.check(offsets=offsets, test=test, label=tables.roles.label, confidence=confidence)
+    tables, flagged = tables.with_sides_of(table), tables.roles.stated()
     if offsets is None:
-        target = outcome.target(_DEFAULT_K if k is None else k).replace(whole_pool=whole_pool)
+        target = stated.resolved(flagged).for_job(Job.LIVE if replaying.live else Job.BATCH)
         if replaying.live:
-            common: Any = {"tables": tables, "showing": showing, "running": running}
-            return replay_log(table, output, save, target, replaying=replaying, **common)
-        reader = tables.reader(capacity=target.capacity_column)
-    elif options.given(outcome) or k is not None or save or whole_pool or confidence is not None:
+            return replay_log(
+                table,
+                output,
+                save,
+                target,
+                replaying=replaying,
+                tables=tables,
+                showing=showing,
+                running=running,
+            )
+        roles = list_roles(target).overridden({"label": target.roles.label})
+    elif stated.states_target or stated.k is not None or save or confidence is not None:
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:
         fitted = load_state(offsets, "reranker")
-        unknown = [*fitted.roles.unknown, *(tables.unknown or ())]
-        reader = tables.reader(fitted.roles, unknown=unknown)
-    lists, held_out = read_lists(reader, tables.source(table), tables.source(test))
+        unknown = [*fitted.roles.unknown, *tables.roles.unknown]
+        roles = fitted.roles.overridden({**flagged, "unknown": unknown})
+    lists, held_out = read_lists(
+        tables.reader(roles), tables.source(table), tables.optional_source(test)
+    )
     check_table_output(output, lists.source)
     if offsets is None:
         with native_output_dropped():
@@ -89,18 +98,31 @@ def rerank(
     keys = [*lists.roles.ids, *lists.roles.attributes]
     write_table(lists.ranked(result.rows, result.ranks), output, keys)
     if save is not None:
-        fitted.save(save)
+        from evenrank.models.storage.kinds import write_model
+
+        write_model(save, "reranker", fitted)
     document = Document("Re-ranking", table.name)
     add_reranking(document, result, audit)
-    advice = "The output holds only the chosen rows: to audit it later, add "
-    advice += f"--pool {shlex.quote(str(table))}"
-    advice += "".join(f" --unknown {shlex.quote(own)}" for own in lists.roles.unknown)
-    if least := result.offsets.target.min_group_share:
-        advice += f" --min-group-share {least:g}"
-    if tables.score or lists.roles.rank not in (None, "rank"):
-        advice += " --rank rank"  # Or else the same flags would order by the old column.
+    flags = _flags_to_audit(table, lists, result.offsets.target, stated.target)
+    advice = f"The output holds only the chosen rows: to audit it later, add {shlex.join(flags)}"
     document.add(Text(advice, quiet=True), only="terminal")
     data = {**result.to_dict(), "audit": audit and audit.to_dict()}
     showing.show(document, data, to_stderr=output is None)
     if result.fitted and not result.satisfied:
         raise typer.Exit(TARGET_MISSED)
+
+
+def _flags_to_audit(
+    table: Path, lists: "CandidateTable", target: "Target", target_file: Path | None
+) -> list[str]:
+    """What `evenrank audit` needs to read the output as this command wrote it."""
+    flags = ["--pool", str(table)]
+    if target_file is not None:
+        return [*flags, "--target", str(target_file), "--exact"]
+    for value in lists.roles.unknown:
+        flags += ["--unknown", value]
+    if least_share := target.policy.min_group_share:
+        flags += ["--min-group-share", f"{least_share:g}"]
+    if lists.reader.roles.score or lists.roles.rank not in (None, "rank"):
+        flags += ["--rank", "rank"]  # Or else the same flags would order by the old column.
+    return flags

@@ -3,9 +3,10 @@
 import json
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from evenrank.cli.options import option
 from evenrank.errors import printable
@@ -14,11 +15,18 @@ from evenrank.report.document import Document
 
 @dataclass
 class Showing:
+    """The options that choose how a result is shown."""
+
     as_json: Annotated[bool, option("Print the result as JSON.", None, "--json")] = False
     report: Annotated[Path | None, option("Write an HTML report.", "FILE")] = None
 
-    def show(self, document: Document, data: dict[str, Any], *, to_stderr: bool = False) -> None:
-        """`to_stderr` is for a command whose table has taken standard output."""
+    def show(
+        self, document: Document, data: Mapping[str, object], *, to_stderr: bool = False
+    ) -> None:
+        """Print the `document`, or with --json the `data`, and write any report.
+
+        `to_stderr` is for a command whose table has taken standard output.
+        """
         if self.report is not None:
             from evenrank.report.html import write_html
 
@@ -39,8 +47,8 @@ def tell(line: str) -> None:
     print(printable(line, keep=""), file=sys.stderr)
 
 
-def _plain(value: Any) -> Any:
-    """Strict JSON has no NaN or infinity, and knows nothing of NumPy."""
+def _plain(value: object) -> object:
+    """The value as strict JSON can hold it: lists for arrays, and None for NaN and infinity."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

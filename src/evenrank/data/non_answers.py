@@ -13,7 +13,7 @@ import polars as pl
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, match_names
 from evenrank.data.ids import distinct_text
 from evenrank.data.names import name_key
-from evenrank.errors import listing, note, option
+from evenrank.errors import UnusedValueWarning, listing, note, option
 
 _NON_ANSWER = re.compile(
     r"^(#?n[/.]?a\.?|<na>|nan|null|none|\\n|unk|[-?.–—]+|\(?(blank|empty)\)?)$"
@@ -42,7 +42,9 @@ def note_unused(unknown: Sequence[str], columns: Iterable[pl.Series]) -> None:
     """Warn of a value of `unknown` that none of the columns holds, as it is likely mistyped."""
     held = [text for column in columns for text in distinct_text(column)[1]] if unknown else []
     if unused := np.array(unknown)[match_names(unknown, held) == UNKNOWN].tolist():
-        note(f"no group is called {listing(unused)}, so {option('unknown')} changes nothing there")
+        names = listing(unused)
+        message = f"no group is called {names}, so {option('unknown')} changes nothing there"
+        note(message, UnusedValueWarning)
 
 
 def without_non_answers(unknown: Sequence[str], *sides: Groups | None) -> list[Groups | None]:

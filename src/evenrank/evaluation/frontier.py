@@ -1,9 +1,8 @@
-"""Accuracy against fairness over a sweep of settings, and which settings no other one beats."""
+"""Accuracy against fairness over a sweep of settings, and its Pareto frontier."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,7 +12,7 @@ class Axis:
     name: str
     higher_is_better: bool
 
-    def merit(self, value: float) -> float:
+    def signed(self, value: float) -> float:
         """The value, signed so that more is better."""
         return value if self.higher_is_better else -value
 
@@ -43,16 +42,16 @@ class Tradeoff:
     @property
     def on_frontier(self) -> list[bool]:
         """For each point, that no other is as good on both axes and better on one."""
-        rivals = [self._merits(point) for point in self.points if point.defined]
+        rivals = [self._signed(point) for point in self.points if point.defined]
         return [
-            point.defined and not any(_beats(rival, self._merits(point)) for rival in rivals)
+            point.defined and not any(_beats(rival, self._signed(point)) for rival in rivals)
             for point in self.points
         ]
 
-    def _merits(self, point: Point) -> tuple[float, float]:
-        return self.accuracy.merit(point.accuracy), self.fairness.merit(point.fairness)
+    def _signed(self, point: Point) -> tuple[float, float]:
+        return self.accuracy.signed(point.accuracy), self.fairness.signed(point.fairness)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The axes and points, ready for JSON."""
         points = [
             {

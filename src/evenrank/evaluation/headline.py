@@ -14,12 +14,17 @@ from evenrank.fairness.checks import (
 
 
 class Headline(NamedTuple):
+    """A verdict ("pass", "fail" or "inconclusive") and a summary of the worst check behind it."""
+
     verdict: str
     summary: str
 
     @classmethod
     def of(cls, checks: Sequence[Check], k: int, where: str, doubt: str | None) -> "Headline":
-        """From the checks of the user's own target. A `doubt` keeps them from passing."""
+        """The headline of the checks of a user's target on lists of length `k`.
+
+        `where` opens the sentence by naming the data. A `doubt` keeps the checks from passing.
+        """
         worst = min(checks, key=severity)
         assert worst.bound is not None
         verdict = overall_verdict(check.verdict for check in checks)

@@ -1,25 +1,26 @@
-"""Re-ranked lists beside the original ones."""
+"""The audit that `evenrank rerank` shows: the re-ranked lists, with the originals as baseline."""
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 from evenrank.auditing.reading import read_evidence, read_other
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.columns import find_column
+from evenrank.data.frames import TableLike
 from evenrank.data.parsing.values import numbers
+from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import ORDER
-from evenrank.errors import DataWarning, InputError, note
+from evenrank.errors import InputError, UnusedValueWarning, note
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.result import Reranking
 
 
 def read_lists(
-    reader: TableReader, source: Any, test: Any
+    reader: TableReader, source: TableLike, test: TableLike | None
 ) -> tuple[CandidateTable, CandidateTable | None]:
-    """The candidates and any test table, whose groups the target speaks of too."""
+    """Read the candidates and any test table. The target also covers groups that only it names."""
     table = reader.read(source, ORDER)
     if test is None:
         return table, None
@@ -28,9 +29,12 @@ def read_lists(
 
 
 def audit_reranking(
-    table: CandidateTable, result: Reranking, test: Any, settings: MetricSettings
+    table: CandidateTable, result: Reranking, test: CandidateTable | None, settings: MetricSettings
 ) -> Audit | None:
-    """None if the table allows no comparison. `test` has held-out interactions."""
+    """Audit the `result` of re-ranking a `table`, with any held-out interactions in `test`.
+
+    It is None if saved offsets were applied to lists that have no two groups to compare.
+    """
     before, target = _with_labels(table), result.offsets.target
     if not result.fitted:
         # A few new lists may hold only one group, which leaves nothing to compare.
@@ -45,7 +49,7 @@ def audit_reranking(
     after = replace(before, candidates=before.candidates.with_lists(result.rows, result.ranks))
     with warnings.catch_warnings():
         if not result.fitted:  # New lists need not hold the unknown values that were saved.
-            warnings.filterwarnings("ignore", "no group is called", DataWarning)
+            warnings.simplefilter("ignore", UnusedValueWarning)
         evidence = read_evidence(after, target.k, baseline=before, test=test)
     audit = judge(evidence, target, settings)
     audit.data["columns"] = before.roles.columns()
@@ -53,8 +57,11 @@ def audit_reranking(
 
 
 def _with_labels(table: CandidateTable) -> CandidateTable:
-    """Only the audit uses labels, so a column that was not asked for must not stop the command."""
-    named = table.reader.roles.optional_in(table.frame, "label").label
+    """With the table's labels, if it has any.
+
+    Only the audit uses them, so a bad column that the user did not name must not stop the command.
+    """
+    named = without_absent(table.frame, table.reader.roles, "label").label
     if (column := find_column(table.frame, "label", named)) is None:
         return table
     try:

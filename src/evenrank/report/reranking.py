@@ -1,16 +1,16 @@
-"""What re-ranking reached, what it cost, and how well its offsets carry to other lists."""
+"""The page of a re-ranking: what it reached, what it cost, and how its offsets do on new lists."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from evenrank.auditing.result import Audit
-from evenrank.errors import capitalised
+from evenrank.errors import capitalised, plural
 from evenrank.fairness.certificate import required_text
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict, severity
-from evenrank.models.reranker.checks import TallyCheck
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, overall_verdict, severity
+from evenrank.models.reranker.offsets import OffsetRecord
+from evenrank.models.reranker.outcomes import describe_outcome, is_missed, outcome_name
 from evenrank.models.reranker.result import Change, Reranking
-from evenrank.models.reranker.unserved import describe_unserved, whom
+from evenrank.models.reranker.unserved import Unserved, describe_unserved, whom
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.report.audit import add_appendix, add_beside
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
@@ -33,35 +33,46 @@ _CERTIFIED_OFFSETS = (
 
 
 def add_reranking(
-    document: Document, reranking: Reranking, result: Audit | None, *, headline: bool = True
+    document: Document, reranking: Reranking, audit: Audit | None, *, headline: bool = True
 ) -> None:
-    """A re-ranking and its audit. `result` has the original lists as its baseline."""
-    document.add(*_opening(reranking) * headline, *reranking_blocks(reranking))
+    """Add a re-ranking to a page, and any `audit` of it that has the original lists as baseline."""
+    if headline:
+        document.add(*_opening(reranking))
+    document.add(*reranking_blocks(reranking))
     if reranking.certificate:
         document.add(*certificate_blocks(reranking.certificate))
     document.add(*_offset_blocks(reranking), only="report")
-    if result is not None:
-        add_beside(document, result, "Audit, before and after")
-        add_appendix(document, result)
+    if audit is not None:
+        add_beside(document, audit, "Audit, before and after")
+        add_appendix(document, audit)
 
 
 def _opening(reranking: Reranking) -> list[Block]:
-    """Where the lists meet the target, the verdict rests on any certificate."""
+    """The headline. Where the lists meet the target, it is about any certificate."""
     of_lists = reranking_headline(reranking)
     if reranking.certificate is None:
         return [of_lists]
     of_offsets = certificate_verdict(reranking.certificate, "The offsets are")
     if of_lists.verdict != PASS:
         return [of_lists, Text(of_offsets.text)]
-    aside = describe_set_aside(reranking.set_aside, reranking.offsets.target)
     return [
-        Verdict(of_offsets.verdict, " ".join([of_offsets.text, *aside]), headline=True),
-        Text(of_lists.text.removesuffix(" ".join(["", *aside]))),
+        Verdict(of_offsets.verdict, " ".join([of_offsets.text, *_set_aside(reranking)]), True),
+        Text(" ".join([_outcome(reranking)[1], *_scope(reranking)])),
     ]
 
 
+def reranking_headline(reranking: Reranking) -> Verdict:
+    """Whether the lists meet the target. Lists that only had offsets applied get no verdict."""
+    verdict, sentence = _outcome(reranking)
+    text = " ".join([sentence, *_scope(reranking), *_set_aside(reranking)])
+    if reranking.fitted:
+        return Verdict(verdict, text, headline=True)
+    caveat = "Only fitting to the lists themselves makes a target exact."
+    return Verdict(None, f"Applied saved offsets. {text} {caveat}")
+
+
 def reranking_blocks(reranking: Reranking) -> list[Block]:
-    """Each figure before and after, who was not served, who gained and lost, and new lists' lot."""
+    """The cost, each figure before and after, the held-out check, and who gained and lost."""
     blocks: list[Block] = [Text(_cost(reranking)), *_outcome_table(reranking)]
     if reranking.certificate:
         blocks.append(Text(_CERTIFIED_OFFSETS))
@@ -72,50 +83,50 @@ def reranking_blocks(reranking: Reranking) -> list[Block]:
     return blocks + _unserved_blocks(reranking) + _share_table(reranking) + _score_table(reranking)
 
 
-def outcome_of(
-    checks: Sequence[TallyCheck], count: int, target: str, how: str = ""
-) -> tuple[str, str]:
-    """The verdict on `count` lists, and a sentence. `how` follows their number in it."""
-    lists, s = (f"This one list{how}", "s") if count == 1 else (f"These {count:,} lists{how}", "")
-    verdict = overall_verdict(own.verdict for own in checks)
+def outcome_of(checks: Sequence[Check], count: int, target: str, how: str = "") -> tuple[str, str]:
+    """The verdict on `count` lists, and a sentence in which `how` follows their number."""
+    lists, meet, miss = f"These {count:,} lists{how}", "meet", "miss"
+    if count == 1:
+        lists, meet, miss = f"This one list{how}", "meets", "misses"
+    verdict = overall_verdict(check.verdict for check in checks)
+    worst = describe_outcome(min(checks, key=severity))
     return verdict, {
-        PASS: f"{lists} meet{s} the target: {target}.",
-        FAIL: f"{lists} miss{'es' * len(s)} the target: {target}.",
-        INCONCLUSIVE: f"{lists} cannot be shown to have {target}: the {min(checks, key=severity)}.",
+        PASS: f"{lists} {meet} the target: {target}.",
+        FAIL: f"{lists} {miss} the target: {target}.",
+        INCONCLUSIVE: f"{lists} cannot be shown to have {target}: the {worst}.",
     }[verdict]
 
 
-def reranking_headline(reranking: Reranking) -> Verdict:
-    verdict, text = outcome_of(reranking.outcomes, reranking.lists, _goal(reranking))
-    text = " ".join([text, *_scope(reranking)])
-    if reranking.fitted:
-        return Verdict(verdict, text, headline=True)
-    exact = "Only fitting to the lists themselves makes a target exact."
-    return Verdict(None, f"Applied saved offsets. {text} {exact}")
-
-
-def _goal(reranking: Reranking) -> str:
-    segments = {own.segment for own in reranking.outcomes} - {None}
-    within = f", overall and in each segment ({len(segments):,})" if segments else ""
-    return f"{reranking.offsets.target}{within}"
+def _outcome(reranking: Reranking) -> tuple[str, str]:
+    target = str(reranking.offsets.target)
+    if segments := {check.segment for check in reranking.outcomes} - {None}:
+        target += f", overall and in each segment ({len(segments):,})"
+    return outcome_of(reranking.outcomes, reranking.lists, target)
 
 
 def _scope(reranking: Reranking) -> list[str]:
-    """The denominators, and any lists that came out short."""
+    """Sentences that give the figures' denominators, and any lists that came out short."""
     target, catalogue = reranking.offsets.target, reranking.offsets.catalogue
-    over = [f"its rows among the {reranking.candidates:,} candidates"] * (
-        target.group_ratio is not None
-    )
-    over += ["its users"] * (target.equity is not None)
-    scope = [f"A group’s rate is over {', or over '.join(over)}."] * bool(over)
-    if target.shares or target.provider_floor is not None:
-        scope.append(f"Shares are of all slots ({len(reranking.rows):,}).")
-    if target.provider_floor is not None and reranking.fitted:
+    sentences, denominators = [], []
+    if target.has_group_ratio:
+        denominators.append(f"its rows among the {reranking.candidates:,} candidates")
+    if target.needs("user_group"):
+        denominators.append("its users")
+    if denominators:
+        sentences.append(f"A group’s rate is over {', or over '.join(denominators)}.")
+    is_by_provider = "provider" in reranking.offsets.tables
+    if target.shares or is_by_provider:
+        sentences.append(f"Shares are of all slots ({len(reranking.rows):,}).")
+    if is_by_provider and reranking.fitted:
         known = "in the catalogue" if catalogue.is_listed else "among the candidates"
-        scope.append(f"The providers are the {len(catalogue.provider_ids):,} {known}.")
+        sentences.append(f"The providers are the {len(catalogue.provider_ids):,} {known}.")
     if count := reranking.lists_shortened:
-        scope.append(f"{count:,} {'lists are' if count > 1 else 'list is'} shorter than before.")
-    return scope + describe_set_aside(reranking.set_aside, target)
+        sentences.append(f"{plural(count, 'list is', 'lists are')} shorter than before.")
+    return sentences
+
+
+def _set_aside(reranking: Reranking) -> list[str]:
+    return describe_set_aside(reranking.set_aside, reranking.offsets.target)
 
 
 def _offset_blocks(reranking: Reranking) -> list[Block]:
@@ -126,132 +137,161 @@ def _offset_blocks(reranking: Reranking) -> list[Block]:
         lambda record: -abs(record["offset"]),
         "largest",
     )
+    if not records:
+        return []
     rows = [[_offset_name(record), record["offset"]] for record in records]
     caption = "Added to a candidate's score when a list is chosen."
-    return [Heading("Offsets"), Table(["Candidates", "Offset"], rows, caption), *rest] * bool(rows)
+    return [Heading("Offsets"), Table(["Candidates", "Offset"], rows, caption), *rest]
 
 
-def _offset_name(record: dict[str, Any]) -> str:
-    name = record["group"] or f"{record['category']}, for {record['user_group']}"
-    name = next((f"{key} {record[key]}" for key in ("provider", "item") if key in record), name)
-    name += f", within {record['segment']}" if "segment" in record else ""
-    return name + ", weighted by position" * ("by_position" in record)
+def _offset_name(record: OffsetRecord) -> str:
+    """Whose rows get an offset."""
+    if "provider" in record:
+        name = f"provider {record['provider']}"
+    elif "item" in record:
+        name = f"item {record['item']}"
+    else:
+        name = record["group"] or f"{record['category']}, for {record['user_group']}"
+    if "segment" in record:
+        name += f", within {record['segment']}"
+    if "by_position" in record:
+        name += ", weighted by position"
+    return name
 
 
 def _cost(reranking: Reranking) -> str:
+    """How many lists changed, and the mean score before and after."""
     if not reranking.lists_changed:
         return "No list was changed."
-    before, after = reranking.score_before, reranking.score_after
     changed = f"{reranking.lists_changed:,} of {reranking.lists:,} lists changed."
     if not len(reranking.rows):
         return f"{changed} No row was chosen."
     mean = "position-weighted mean" if reranking.offsets.target.by_position else "mean"
-    merit = "original rank" if reranking.from_ranks else "score"
+    measure, before, after, percentage = "score", reranking.score_before, reranking.score_after, ""
     if reranking.from_ranks:
-        before, after = -before, -after
-    # A percentage of a score that can be negative would mean nothing.
-    share = (
-        f" ({after / before - 1:+.2%})"
-        if min(before, after) > 0 and not reranking.from_ranks
-        else ""
-    )
+        measure, before, after = "original rank", -before, -after
+    elif min(before, after) > 0:  # A percentage of a score that can be negative means nothing.
+        percentage = f" ({after / before - 1:+.2%})"
     return (
-        f"{changed} The {mean} {merit} of the chosen rows "
-        f"went from {before:,.5g} to {after:,.5g}{share}."
+        f"{changed} The {mean} {measure} of the chosen rows "
+        f"went from {before:,.5g} to {after:,.5g}{percentage}."
     )
 
 
 def _outcome_table(reranking: Reranking) -> list[Block]:
+    """A row for each check, or for the worst if there are many."""
     are_ratios = not reranking.offsets.target.market_metrics
     figure, whose = ("Lowest over highest rate", "Behind") if are_ratios else ("Figure", "Worst")
     columns = [figure, "Required", "Before", "After", whose, "Met"]
-    outcomes, rest = worst_rows(reranking.outcomes, _MOST_ROWS, severity)
-    held_out = {own.name: own.value for own in reranking.held_out}
+    checks, rest = worst_rows(reranking.outcomes, _MOST_ROWS, severity)
     rows = [
         [
-            check_label(own, are_ratios),
-            own.required if are_ratios else required_text(own),
-            own.before,
-            own.reached,
-            None if own.bound.is_share else own.behind,
-            not own.missed,
-            *[held_out.get(own.name)] * bool(held_out),
+            check_label(check, are_ratios),
+            check.required if are_ratios else required_text(check),
+            check.before,
+            check.value,
+            None if check.bound and check.bound.is_share else check.group,
+            not is_missed(check),
         ]
-        for own in outcomes
+        for check in checks
     ]
-    return [Table(columns + ["Held out"] * bool(held_out), rows), *rest]
+    if held_out := {outcome_name(check): check.value for check in reranking.held_out}:
+        columns.append("Held out")
+        for row, check in zip(rows, checks, strict=True):
+            row.append(held_out.get(outcome_name(check)))
+    return [Table(columns, rows), *rest]
 
 
-def check_label(check: TallyCheck, are_ratios: bool = True) -> str:
+def check_label(check: Check, are_ratios: bool = True) -> str:
+    """A check's name in a table. Where all checks `are_ratios`, a category alone names its own."""
     if check.category is None or not are_ratios:
-        return capitalised(check.name)
-    return check.category + f", within {check.segment}" * (check.segment is not None)
+        return capitalised(outcome_name(check))
+    return check.category if check.segment is None else f"{check.category}, within {check.segment}"
 
 
 def _held_out_summary(reranking: Reranking) -> str:
+    """What offsets reached on lists that they were not fitted to."""
     held_out = reranking.held_out
     method = "Offsets fitted to half of the lists and applied to the other half"
     if reranking.offsets.target.capacity is not None:
         method += ", each with half of the capacities,"
-    defined = [outcome for outcome in held_out if not math.isnan(outcome.value)]
+    defined = [check for check in held_out if not math.isnan(check.value)]
     if not defined:
         return f"{method} gave no figure: {held_out[0].note}."
     worst = min(defined, key=severity)
-    figure = f"{cell_text(worst.reached)} ({cell_text(worst.before)} without them)"
-    if len(held_out) == 1:
-        found = f"gave {figure}"
-    else:
-        met = sum(not outcome.missed for outcome in defined)
-        found = f"met {met} of {len(held_out)} bounds; the worst was the {worst.name}, at {figure}"
-    counts = [
-        f" {own.outside:,} of {own.n:,} {whom(own.metric)}s were outside their bound."
-        for own in defined
-        if own.outside and own.segment is None
+    figure = f"{cell_text(worst.value)} ({cell_text(worst.before)} without them)"
+    found = f"gave {figure}"
+    if len(held_out) > 1:
+        met = sum(not is_missed(check) for check in defined)
+        found = (
+            f"met {met} of {len(held_out)} bounds; the worst was the {outcome_name(worst)}, "
+            f"at {figure}"
+        )
+    outside = [
+        f"{check.outside:,} of {check.n:,} {whom(check.metric)}s were outside their bound."
+        for check in defined
+        if check.outside and check.segment is None
     ]
     advice = "Expect such figures, not the exact target, on new lists."
-    return f"{method} {found}.{''.join(counts)} {advice}"
+    return " ".join([f"{method} {found}.", *outside, advice])
 
 
 def _unserved_blocks(reranking: Reranking) -> list[Block]:
+    """Who is left outside the target, the furthest first, and why."""
     if not reranking.unserved:
         return []
-    unserved, rest = worst_rows(
-        reranking.unserved, _MOST_NAMES, lambda own: -abs((own.needed or math.inf) - own.got)
-    )
+    unserved, rest = worst_rows(reranking.unserved, _MOST_NAMES, _furthest_first)
     rows = [
         [
-            f"{whom(own.metric).capitalize()} {own.name}",
-            ", ".join(filter(None, [own.metric.replace("_", " "), own.category, own.segment])),
-            *(int(count) if count is not None and count % 1 == 0 else count for count in own[4:6]),
-            own.cause,
+            f"{whom(entry.metric).capitalize()} {entry.name}",
+            ", ".join(
+                filter(None, [entry.metric.replace("_", " "), entry.category, entry.segment])
+            ),
+            _whole_if_possible(entry.got),
+            _whole_if_possible(entry.needed),
+            entry.cause,
         ]
-        for own in unserved
+        for entry in unserved
     ]
     causes = Text(f"Out of reach: {'; '.join(describe_unserved(reranking.unserved))}.")
     return [causes, Table(["Not served", "In", "Got", "Bound", "Why"], rows), *rest]
 
 
+def _furthest_first(entry: Unserved) -> float:
+    return -abs((entry.needed or math.inf) - entry.got)
+
+
+def _whole_if_possible(amount: float | None) -> float | None:
+    return int(amount) if amount is not None and amount % 1 == 0 else amount
+
+
 def _share_table(reranking: Reranking) -> list[Block]:
-    shares, rest = worst_rows(reranking.slot_shares, _MOST_NAMES, _gain)
-    rows = [[own.group, *(None if x is None else f"{x:.1%}" for x in own[1:])] for own in shares]
-    return [Table(["Share of the slots", "Before", "After"], rows), *rest] * bool(rows)
+    """Each group's share of the slots, those that lost most first."""
+    changes, rest = worst_rows(reranking.slot_shares, _MOST_NAMES, _gain)
+    rows = [[change.group, _percent(change.before), _percent(change.after)] for change in changes]
+    return [Table(["Share of the slots", "Before", "After"], rows), *rest] if rows else []
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"
 
 
 def _score_table(reranking: Reranking) -> list[Block]:
-    scores, rest = worst_rows(reranking.user_group_scores, _MOST_NAMES, _gain)
+    """Each user group's mean score, those that lost most first."""
+    changes, rest = worst_rows(reranking.user_group_scores, _MOST_NAMES, _gain)
     sign = -1 if reranking.from_ranks else 1
     rows = [
         [
-            own.group,
-            f"{sign * own.before:,.5g}",
-            f"{sign * own.after:,.5g}",
-            f"{-_gain(own) + 0:,.3g}",
+            change.group,
+            f"{sign * change.before:,.5g}",
+            f"{sign * change.after:,.5g}",
+            f"{change.before - change.after:,.3g}",
         ]
-        for own in scores
-        if own.before is not None and own.after is not None
+        for change in changes
+        if change.before is not None and change.after is not None
     ]
     title = f"Mean {'original rank' if reranking.from_ranks else 'score'} by user group"
-    return [Table([title, "Before", "After", "Given up"], rows), *rest] * bool(rows)
+    return [Table([title, "Before", "After", "Given up"], rows), *rest] if rows else []
 
 
 def _gain(change: Change) -> float:

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.report.document import Block, Heading, Plot, Table
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 # In shares of an axis' length: numbers for points this close are written as one label.
 _CROWDED = 0.03
-_FRONTIER: dict[str, Any] = {"label": "On the frontier", "color": COLORS[0]}
-_BEATEN: dict[str, Any] = {"label": "Beaten", "color": COLORS[-1], "ls": "", "fillstyle": "none"}
 
 
 def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
@@ -49,10 +47,11 @@ def _draw(tradeoff: Tradeoff, figure: "Figure") -> None:
     axes = figure.subplots()
     best = list(compress(tradeoff.points, tradeoff.on_frontier))
     others = [point for point in tradeoff.points if point.defined and point not in best]
-    for points, style in [(best, _FRONTIER), (others, _BEATEN)]:
-        if points:
-            places = sorted((point.fairness, point.accuracy) for point in points)
-            axes.plot(*zip(*places, strict=True), marker="o", markersize=7, **style)
+    if best:
+        axes.plot(*_coordinates(best), "o-", markersize=7, label="On the frontier", color=COLORS[0])
+    if others:
+        x, y = _coordinates(others)
+        axes.plot(x, y, "o", markersize=7, label="Beaten", color=COLORS[-1], fillstyle="none")
     axes.margins(0.1)
     axes.set(xlabel=_title(tradeoff.fairness), ylabel=_title(tradeoff.accuracy))
     axes.xaxis.set_inverted(not tradeoff.fairness.higher_is_better)
@@ -65,9 +64,16 @@ def _draw(tradeoff: Tradeoff, figure: "Figure") -> None:
         axes.annotate(", ".join(numbers), place, xytext=(6, 6), textcoords="offset points")
 
 
+def _coordinates(points: list[Point]) -> tuple[list[float], list[float]]:
+    """The points' fairness and their accuracy, from left to right."""
+    places = sorted((point.fairness, point.accuracy) for point in points)
+    return [fairness for fairness, _ in places], [accuracy for _, accuracy in places]
+
+
 def _labels(
     tradeoff: Tradeoff, across: float, upward: float
 ) -> dict[tuple[float, float], list[str]]:
+    """The points' numbers by the place to write them. Points within these distances share one."""
     labels: dict[tuple[float, float], list[str]] = {}
     for number, point in enumerate(tradeoff.points, 1):
         if point.defined:

@@ -96,7 +96,7 @@ def by_codes(codes: np.ndarray | None) -> Callable[[np.ndarray], Contributions]:
     return contributions
 
 
-class Axis(NamedTuple):
+class SweepAxis(NamedTuple):
     """How a sweep plots a constraint: its `metric`, times `unit`, and for `group` if it has one."""
 
     label: str
@@ -212,10 +212,10 @@ class Constraint(ABC):
         return self
 
     @property
-    def axis(self) -> Axis | None:
+    def axis(self) -> SweepAxis | None:
         """How a sweep of its threshold is plotted, unless the sweep has its own way."""
         metric = METRICS[self.metrics[0]]
-        return Axis(metric.title, metric.name, metric.best == "high")
+        return SweepAxis(metric.title, metric.name, metric.best == "high")
 
     @property
     def strictness(self) -> float:

@@ -13,8 +13,8 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints.base import (
     LARGEST_COUNT,
     NEEDS_WHOLE_SELECTION,
-    Axis,
     OffsetTable,
+    SweepAxis,
     TalliedConstraint,
     Tally,
     by_codes,
@@ -58,11 +58,11 @@ class Capacity(TalliedConstraint):
         return "item"
 
     @property
-    def axis(self) -> Axis:
+    def axis(self) -> SweepAxis:
         if isinstance(self.capacity, str):
-            return Axis("Most of an item’s capacity used", self.metric, higher_is_better=False)
+            return SweepAxis("Most of an item’s capacity used", self.metric, higher_is_better=False)
         label = "Most lists that hold one item"
-        return Axis(label, self.metric, higher_is_better=False, unit=self.capacity)
+        return SweepAxis(label, self.metric, higher_is_better=False, unit=self.capacity)
 
     @property
     def strictness(self) -> float:

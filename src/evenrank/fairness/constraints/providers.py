@@ -13,10 +13,10 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints.base import (
     LARGEST_COUNT,
     NEEDS_WHOLE_SELECTION,
-    Axis,
     Constraint,
     Job,
     OffsetTable,
+    SweepAxis,
     TalliedConstraint,
     Tally,
     by_codes,
@@ -69,8 +69,10 @@ class ProviderFloor(TalliedConstraint):
         return "provider"
 
     @property
-    def axis(self) -> Axis:
-        return Axis("Fair share of the worst-served provider", self.metric, higher_is_better=True)
+    def axis(self) -> SweepAxis:
+        return SweepAxis(
+            "Fair share of the worst-served provider", self.metric, higher_is_better=True
+        )
 
     @property
     def brief(self) -> str:
@@ -138,8 +140,10 @@ class ProviderCap(Constraint):
         return ("rows_per_provider",)
 
     @property
-    def axis(self) -> Axis:
-        return Axis("Most of a list from one provider", self.metrics[0], higher_is_better=False)
+    def axis(self) -> SweepAxis:
+        return SweepAxis(
+            "Most of a list from one provider", self.metrics[0], higher_is_better=False
+        )
 
     @property
     def brief(self) -> str:

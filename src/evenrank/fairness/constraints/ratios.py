@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import compress
 from math import isnan, nan
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from evenrank.errors import check_number
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints.base import (
-    Axis,
     Job,
     OffsetTable,
+    SweepAxis,
     TalliedConstraint,
     Tally,
     by_codes,
@@ -33,7 +33,7 @@ class RatioConstraint(TalliedConstraint):
 
     is_ratio = True
     # The role whose groups are compared.
-    compares: ClassVar[str] = "group"
+    compares: ClassVar[Literal["group", "user_group"]] = "group"
 
     def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
         tallies, set_aside = (
@@ -106,8 +106,8 @@ class ImpactRatio(RatioConstraint):
         return "group"
 
     @property
-    def axis(self) -> Axis:
-        return Axis("Lowest impact ratio", self.metric, higher_is_better=True)
+    def axis(self) -> SweepAxis:
+        return SweepAxis("Lowest impact ratio", self.metric, higher_is_better=True)
 
     def bound(self, metric: str, group: str | None = None) -> Bound:
         return Bound(metric, self.min_impact, 1.0)
@@ -154,8 +154,8 @@ class ExposureRatio(RatioConstraint):
         return True
 
     @property
-    def axis(self) -> Axis:
-        return Axis("Lowest exposure ratio", self.metric, higher_is_better=True)
+    def axis(self) -> SweepAxis:
+        return SweepAxis("Lowest exposure ratio", self.metric, higher_is_better=True)
 
     def bound(self, metric: str, group: str | None = None) -> Bound:
         return Bound(metric, self.min_exposure, 1.0)

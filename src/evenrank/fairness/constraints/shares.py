@@ -16,8 +16,8 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints.base import (
     NEEDS_WHOLE_SELECTION,
     TIGHTENED_TOLERANCE,
-    Axis,
     OffsetTable,
+    SweepAxis,
     TalliedConstraint,
     Tally,
     by_codes,
@@ -83,10 +83,10 @@ class GroupShares(TalliedConstraint):
         return "exposure" if self.by_position else "group"
 
     @property
-    def axis(self) -> Axis:
+    def axis(self) -> SweepAxis:
         group = next(iter(self.min_share or self.max_share or {}))
         label = f"Share of the {self.share_of} for {group}"
-        return Axis(label, self.metric, higher_is_better=bool(self.min_share), group=group)
+        return SweepAxis(label, self.metric, higher_is_better=bool(self.min_share), group=group)
 
     @property
     def brief(self) -> str:

@@ -27,7 +27,7 @@ _PickledJob = tuple[Prepared, str, int, sparse.csr_matrix | None]
 
 
 @dataclass
-class Job:
+class SolverJob:
     """What all blocks of a fit share.
 
     The Gram matrix is too large to send, so it is never pickled: a worker builds it on first use.
@@ -51,7 +51,7 @@ class Job:
 
     def __setstate__(self, state: _PickledJob) -> None:
         # Arrays from Dask can be read-only, for which every kernel would be compiled again.
-        vars(self).update(vars(Job(*copy.deepcopy(state))))
+        vars(self).update(vars(SolverJob(*copy.deepcopy(state))))
 
     def gram(self, n_jobs: int | None = 1, progress: str | None = None) -> Gram:
         """The Gram matrix. The first caller builds it, while other threads wait."""
@@ -72,7 +72,7 @@ class Job:
         return [ids[start:stop] for start, stop in spans(len(ids), width * int(bundles))]
 
 
-def solve_block(job: Job, ids: np.ndarray) -> Solved:
+def solve_block(job: SolverJob, ids: np.ndarray) -> Solved:
     """Fit the candidates `ids`. The columns of the weights are the rows of the caller's matrix."""
     problem, predicted = job.prepared.problem, job.prepared.predicted_rows(ids, job.start)
     if job.path == GRAM:

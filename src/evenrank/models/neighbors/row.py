@@ -7,7 +7,7 @@ from evenrank.kernels.slim.gram import gram_bytes
 from evenrank.kernels.slim.gram_path import MAX_MEMBERS, solve_with_gram
 from evenrank.kernels.slim.problem import BARRED, Problem, outside_row
 from evenrank.kernels.slim.sparse_path import solve_without_gram
-from evenrank.models.neighbors.job import Job, finish_overflow
+from evenrank.models.neighbors.job import SolverJob, finish_overflow
 from evenrank.models.neighbors.plan import GRAM, SPARSE
 from evenrank.models.neighbors.prepare import DEFAULT_TOL, prepare
 
@@ -43,7 +43,7 @@ class RowSolver:
     ) -> None:
         prepared = prepare(matrix, groups, shares, None, l1=l1, l2=l2, balance=balance, tol=tol)
         with_gram = _gram_pays(prepared.problem)
-        self._job = Job(prepared, GRAM if with_gram else SPARSE)
+        self._job = SolverJob(prepared, GRAM if with_gram else SPARSE)
         self._columns = prepared.problem.matrix().T.tocsr() if with_gram else None
 
     def solve(

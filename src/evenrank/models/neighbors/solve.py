@@ -14,7 +14,7 @@ from evenrank.kernels.slim.problem import PredictedRows, Problem, Solved
 from evenrank.kernels.slim.sparse_path import first_violation, solve_without_gram
 from evenrank.limits import check_limit
 from evenrank.models.neighbors.checkpoint import Checkpoint
-from evenrank.models.neighbors.job import Job, solve_block
+from evenrank.models.neighbors.job import SolverJob, solve_block
 from evenrank.models.neighbors.plan import GRAM, choose_path, evenly_spaced
 from evenrank.models.neighbors.prepare import DEFAULT_TOL, Prepared, prepare
 from evenrank.runtime.blocks import run_blocks, thread_count
@@ -105,7 +105,7 @@ def solve_weights(
     store = None if checkpoint is None else Checkpoint(checkpoint, prepared, max_neighbors, start)
     path = choose_path(prepared, max_neighbors, budget, store.path if store else None)
     blocks, parts = _solve_blocks(
-        Job(prepared, path, max_neighbors or 0, start), store, n_jobs, client
+        SolverJob(prepared, path, max_neighbors or 0, start), store, n_jobs, client
     )
     objective = sum(float(part.objectives.sum()) for part in parts) * prepared.unit * prepared.unit
     violations = np.concatenate([part.violations for part in parts])
@@ -146,7 +146,7 @@ def _first_weights(warm_start: sparse.csr_matrix, prepared: Prepared) -> sparse.
 
 
 def _solve_blocks(
-    job: Job, store: Checkpoint | None, n_jobs: int | None, client: object
+    job: SolverJob, store: Checkpoint | None, n_jobs: int | None, client: object
 ) -> tuple[list[np.ndarray], list[Solved]]:
     """Solve the blocks that the checkpoint lacks. Returns every block's rows, and its result."""
     blocks, parts = job.blocks(), {}

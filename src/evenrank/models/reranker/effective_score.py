@@ -1,4 +1,9 @@
-"""A table's candidates as the re-ranker weighs them: one score each, and a key for ties."""
+"""The one score by which a re-ranker orders a table's rows, and the keys that settle its ties.
+
+A table may have scores, ranks or both. The *effective score* is the score, or else minus the rank.
+A tie is settled by a seeded draw from the list's and the item's ids, so that it does not depend on
+the order of the rows or on the other lists in the table.
+"""
 
 from dataclasses import replace
 
@@ -19,7 +24,7 @@ _PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
 
 def goes_by_rank(lists: Candidates) -> bool:
-    """Scores tell what a swap costs, so they are used unless the ranks contradict them."""
+    """Whether to use the ranks. Scores tell what a swap costs, so they win unless contradicted."""
     if lists.scores is None or lists.ranks is None:
         return lists.scores is None
     contradicted = bool(contradicted_lists(lists).any())
@@ -42,7 +47,7 @@ def contradicted_lists(lists: Candidates) -> np.ndarray:
 def with_effective_scores(
     lists: Candidates, table: CandidateTable, by_rank: bool, seed: int
 ) -> Candidates:
-    """The table's `lists`, ordered by a score alone, which is minus the rank if `by_rank`."""
+    """The `lists` with effective scores, minus the ranks if `by_rank`, and with keys for ties."""
     ranks, scores = lists.ranks, lists.scores
     if by_rank and ranks is not None:
         scores = _unranked_last(-ranks)
@@ -66,23 +71,27 @@ def with_effective_scores(
     return replace(lists, tie_keys=keys)
 
 
-def _unranked_last(merits: np.ndarray) -> np.ndarray:
-    is_ranked = np.isfinite(merits)
-    last = merits[is_ranked].min() if is_ranked.any() else 0
-    return np.where(is_ranked, merits, min(last - 1, np.nextafter(last, -np.inf)))
+def _unranked_last(scores: np.ndarray) -> np.ndarray:
+    """The scores, with each one that is not finite replaced by a number below all the others."""
+    is_ranked = np.isfinite(scores)
+    last = scores[is_ranked].min() if is_ranked.any() else 0
+    return np.where(is_ranked, scores, min(last - 1, np.nextafter(last, -np.inf)))
 
 
 def _fine_scores(table: CandidateTable, by_rank: bool) -> np.ndarray | None:
-    """An offset would be lost in the rounding of a large score, and only gaps in a list matter."""
+    """The effective scores less a constant in each list, or None if that would not help.
+
+    An offset would be lost in the rounding of a large score, and only gaps within a list matter.
+    """
     column = table.frame[str(table.roles.rank if by_rank else table.roles.score)]
     values = numbers_or_masks(column, allow_missing=True)
     rows = np.flatnonzero(np.isfinite(values))
     centered = centered_by_list(column.gather(rows), values[rows], table.candidates.queries[rows])
     if centered is None:
         return None
-    merits = np.full(len(values), -np.inf)
-    merits[rows] = -centered if by_rank else centered
-    return _unranked_last(merits)
+    scores = np.full(len(values), -np.inf)
+    scores[rows] = -centered if by_rank else centered
+    return _unranked_last(scores)
 
 
 def _places(lists: Candidates) -> np.ndarray:
@@ -96,7 +105,7 @@ def _places(lists: Candidates) -> np.ndarray:
 
 
 def _hashes(ids: pl.Series) -> np.ndarray:
-    """Ties go by an id's text, so that a list is treated alike alone and in any batch."""
+    """A hash of each id's text, which is the same in any table and for any type of column."""
     texts = as_text(ids)
     _, starts, content = texts.buffers()
     hashes = np.empty(len(ids), np.uint64)

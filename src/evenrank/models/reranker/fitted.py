@@ -1,4 +1,4 @@
-"""A fitted re-ranker: its offsets, the columns that they speak of, and what they reached."""
+"""The state of a fitted re-ranker, and the steps from a user's table to lists that it can solve."""
 
 import warnings
 from contextlib import suppress
@@ -7,22 +7,21 @@ from itertools import compress
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
-from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import UNKNOWN, Groups, check_segments_named, match_names
-from evenrank.data.pool import Pool
-from evenrank.data.roles import Roles
+from evenrank.data.roles import ListColumns, Roles
 from evenrank.data.scores import masks_note
+from evenrank.data.truncation import Truncation
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, listing, note
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check
-from evenrank.fairness.judging import rank_gaps_doubt
+from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.target import Target
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.models.reranker.certifying import certifiable, with_certificate
-from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import (
@@ -36,6 +35,7 @@ from evenrank.models.reranker.reranking import (
 )
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.small_groups import with_small_aside
+from evenrank.models.reranker.tallies import Chosen
 from evenrank.models.reranker.unserved import Unserved
 from evenrank.runtime.progress import stage
 
@@ -44,13 +44,23 @@ _FEWEST_SLOTS_TO_JUDGE = 100
 
 @dataclass(frozen=True)
 class FittedReranker:
-    """`roles` has the columns that the user named, of those that the target needs."""
+    """All that a `Reranker` learns, and saves.
+
+    Attributes:
+        offsets: The model for new lists, with its target.
+        roles: The columns that new lists need.
+        by_rank: Whether it was fitted to ranks, and not to scores.
+        outcomes: The checks of the fitted lists.
+        held_out: The checks of half of them, under offsets fitted to the other half.
+        unserved: Who was left outside a target that was out of reach.
+        certificate: The test of the offsets on held-out lists, if one was asked for.
+    """
 
     offsets: Offsets
     roles: Roles
     by_rank: bool
-    outcomes: tuple[TallyCheck, ...]
-    held_out: tuple[TallyCheck, ...]
+    outcomes: tuple[Check, ...]
+    held_out: tuple[Check, ...]
     unserved: tuple[Unserved, ...] = ()
     certificate: Certificate | None = None
 
@@ -68,44 +78,60 @@ class FittedReranker:
         n_jobs: int | None,
         confidence: float | None = None,
     ) -> tuple["FittedReranker", Reranking]:
+        """Fit to a table, and return the state with the table's own re-ranked lists."""
         if confidence is not None:
             certifiable(target, confidence)
         roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
         lists = with_effective_scores(in_market(table, roles, target), table, by_rank, seed)
         check_segments_named(lists.segments)
         _note_unknown(lists)
-        lists = _with_onlookers(with_small_aside(lists, target), table)
+        lists = _with_reported_groups(with_small_aside(lists, target), table)
         if lists.masked is not None:
             if lists.masked.all():
                 raise InputError("every score is -inf, so there is no row to choose")
             note(masks_note(lists.masked))
-        _note_cut_lists(table.candidates, lists, target)
+        _note_truncation(table.candidates, lists, target)
         if confidence is None:
             result = rerank(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
         else:
             result = _certified(lists, table, target, seed, n_jobs, confidence)
-        reached = result.outcomes, result.held_out, result.unserved, result.certificate
-        return cls(result.offsets, roles, by_rank, *reached), replace(result, from_ranks=by_rank)
+        state = cls(
+            offsets=result.offsets,
+            roles=roles,
+            by_rank=by_rank,
+            outcomes=result.outcomes,
+            held_out=result.held_out,
+            unserved=result.unserved,
+            certificate=result.certificate,
+        )
+        return state, replace(result, from_ranks=by_rank)
 
     def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
-        """Re-rank new lists, and measure what that reaches."""
-        result = apply_offsets(_with_onlookers(self.new_lists(table), table), self.offsets, n_jobs)
+        """Re-rank new lists with the offsets, and measure all that this reaches and costs."""
+        lists = _with_reported_groups(self.new_lists(table), table)
+        result = apply_offsets(lists, self.offsets, n_jobs)
         warn_of_shortfall(result.outcomes)
         return replace(result, from_ranks=self.by_rank)
 
-    def choose(self, table: CandidateTable, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and their ranks. A batch that is large enough to judge is judged."""
-        lists = self.new_lists(table)
+    def choose(self, table: CandidateTable, n_jobs: int | None) -> Chosen:
+        """As `apply`, but only the rows and ranks.
+
+        Rates mean little in a small batch, so there only a broken capacity is warned of.
+        """
+        lists, target = self.new_lists(table), self.offsets.target
         rows, ranks = self.offsets.apply(lists, n_jobs=n_jobs)
-        target, is_large = self.offsets.target, len(rows) >= _FEWEST_SLOTS_TO_JUDGE
-        if is_large or (target.capacity is not None and lists.n_queries > 1):
+        is_large, capacity = len(rows) >= _FEWEST_SLOTS_TO_JUDGE, target.find(Capacity)
+        if is_large or (capacity and lists.n_queries > 1):
             checks = check_lists(in_fitted_terms(lists, self.offsets), target, rows, ranks)
-            warn_of_shortfall([own for own in checks if is_large or own.metric == "capacity_used"])
+            if capacity and not is_large:
+                checks = tuple(check for check in checks if check.metric == capacity.metric)
+            warn_of_shortfall(checks)
         return rows, ranks
 
     def new_lists(self, table: CandidateTable) -> Candidates:
-        offsets = self.offsets
-        lists = in_market(table, needed_roles(table.roles, offsets.target), offsets.target, 0)
+        """A new table's lists, with their groups under the fit's names. New names get a note."""
+        offsets, target = self.offsets, self.offsets.target
+        lists = in_market(table, needed_roles(table.roles, target), target, min_groups=0)
         lists = replace(
             with_effective_scores(lists, table, self.by_rank, offsets.seed),
             groups=_under_fitted_names(lists.groups, offsets.groups),
@@ -113,14 +139,11 @@ class FittedReranker:
         )
         _note_unknown(lists)
         if lists.segments is not None:
-            names = lists.segments.names
-            if unseen := list(compress(names, match_names(names, offsets.segments) == UNKNOWN)):
-                note(f"segments that were not seen in fitting get no offset: {listing(unseen)}")
-        if lists.categories is not None and offsets.target.categories is None:
-            names = lists.categories.names
-            if unseen := list(compress(names, match_names(names, offsets.categories) == UNKNOWN)):
-                note(f"categories that were not seen in fitting get no offset: {listing(unseen)}")
-        return with_small_aside(lists, offsets.target, offsets.set_aside)
+            _note_unseen("segments", lists.segments.names, offsets.segments)
+        equity = target.find(Equity)
+        if lists.categories is not None and not (equity and equity.only_categories):
+            _note_unseen("categories", lists.categories.names, offsets.categories)
+        return with_small_aside(lists, target, offsets.set_aside)
 
 
 def _certified(
@@ -131,9 +154,11 @@ def _certified(
     n_jobs: int | None,
     confidence: float,
 ) -> Reranking:
+    """As `rerank`, with offsets that are certified for new lists if they can be."""
     result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
-    if makers := QueriesOfUsers.of(table):
-        lists = replace(lists, users=makers.by_query(table.query_ids))
+    # One user's lists are not independent, so they have to stay on one side of the split.
+    if queries_of_users := QueriesOfUsers.of(table):
+        lists = replace(lists, users=queries_of_users.by_query(table.query_ids))
     with stage("Certifying the offsets"):
         result = with_certificate(result, lists, confidence, n_jobs)
     warn_of_misses(result)
@@ -142,58 +167,61 @@ def _certified(
     return result
 
 
+def list_roles(target: Target) -> Roles:
+    """Those of a target's columns that a table of scored candidates has: no labels or clicks."""
+    return target.roles.only([*ListColumns.__annotations__, "capacity"])
+
+
 def needed_roles(roles: Roles, target: Target) -> Roles:
     """Without the attributes that the target does not use, so that new lists need not have them."""
-    if not target.is_on_groups:
-        roles = replace(roles, group=())
-    if target.equity is None:
-        roles = replace(roles, user_group=(), category=None)
-    return replace(
-        roles,
-        provider=roles.provider if target.is_on_providers else None,
-        capacity=target.capacity_column,
-    )
+    attributes = "group", "user_group", "category", "provider"
+    unused = [role for role in attributes if not target.needs(role)]
+    return roles.without(*unused, "capacity").overridden({"capacity": target.roles.capacity})
 
 
 def in_market(
     table: CandidateTable, roles: Roles, target: Target, min_groups: int = 2
 ) -> Candidates:
-    """The table's lists, with a catalogue wherever the target speaks of items."""
-    lists = table.grouped(roles, min_groups)
-    if lists.catalogue is None and target.capacity is not None and table.item_ids is not None:
-        return replace(
-            lists, catalogue=Catalogue(size=len(table.item_ids), item_ids=table.item_ids)
-        )
-    return lists
+    """The table's lists with the groups of `roles`, and a catalogue if the target bounds items."""
+    return table.grouped(roles, min_groups, needs_catalogue=target.needs("item"))
 
 
-def _with_onlookers(lists: Candidates, table: CandidateTable) -> Candidates:
+def _with_reported_groups(lists: Candidates, table: CandidateTable) -> Candidates:
     """With groups that were named and that the target does not use, to show how they fare."""
-    for role, field in [("group", "groups"), ("user_group", "user_groups")]:
-        if getattr(lists, field) is None and (named := getattr(table.reader.roles, role)):
-            with suppress(InputError):
-                found = getattr(table.grouped(Roles(**{role: named}), 0), field)
-                lists = replace(lists, **{field: found})
+    named = table.reader.roles
+    if lists.groups is None and named.group:
+        with suppress(InputError):
+            lists = replace(lists, groups=table.grouped(Roles(group=named.group), 0).groups)
+    if lists.user_groups is None and named.user_group:
+        with suppress(InputError):
+            found = table.grouped(Roles(user_group=named.user_group), 0)
+            lists = replace(lists, user_groups=found.user_groups)
     return lists
 
 
-def _note_cut_lists(given: Candidates, lists: Candidates, target: Target) -> None:
+def _note_truncation(given: Candidates, lists: Candidates, target: Target) -> None:
+    """Point out gaps in the ranks, and suspect lists that are too few to withhold a pass."""
     if ranks_as_positions(given, target.k) is not None:
-        note(rank_gaps_doubt())
-    if target.group_ratio is not None and not target.whole_pool:
-        pool = Pool.of(lists, target.k)
-        if pool.caveat and not pool.looks_cut:
-            note(f"in {pool.caveat}; if they were cut short, the ratio looks fairer than it is")
+        note(str(reasons.RANK_GAPS))
+    if target.has_group_ratio and not target.policy.whole_pool:
+        truncation = Truncation.of(lists, target.k)
+        if (caveat := truncation.caveat) and not truncation.looks_truncated:
+            note(f"in {caveat}; if they were cut short, the ratio looks fairer than it is")
 
 
 def _under_fitted_names(groups: Groups | None, fitted: tuple[str, ...]) -> Groups | None:
-    """A group that is new gets no offset, and still counts in the target."""
+    """Recoded with the fit's names first. A new group gets no offset, but counts in the target."""
     if groups is None:
         return None
     names = replace(groups, names=fitted).including(groups.names).names
     if new := names[len(fitted) :]:
         note(f"groups that were not seen in fitting get no offset: {listing(new)}")
     return groups.recode(names)
+
+
+def _note_unseen(what: str, names: tuple[str, ...], fitted: tuple[str, ...]) -> None:
+    if unseen := list(compress(names, match_names(names, fitted) == UNKNOWN)):
+        note(f"{what} that were not seen in fitting get no offset: {listing(unseen)}")
 
 
 def _note_unknown(lists: Candidates) -> None:

@@ -1,7 +1,7 @@
-"""Fitted offsets: the small model that re-ranks new lists, each on its own."""
+"""Fitted offsets: the Lagrange multipliers as a model that re-ranks each new list by itself."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import polars as pl
@@ -16,15 +16,36 @@ from evenrank.models.reranker.slots import Cap, Slots, gather
 from evenrank.models.set_aside import SetAside
 
 
+class OffsetRecord(TypedDict):
+    """One offset, and whose rows get it."""
+
+    group: str | None
+    user_group: str | None
+    category: str | None
+    provider: NotRequired[str]
+    item: NotRequired[str]
+    segment: NotRequired[str]
+    by_position: NotRequired[bool]
+    offset: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Offsets:
     """What is added to a row's score before its list is cut at k, in the scores' own units.
 
-    Each of the `tables` is [1 + segments, categories or 1, names], with the offsets for all lists
-    first. "group" and "exposure" are by group, "category" by user group, and "provider" and "item"
-    by the `catalogue`'s ids. A row gets all that apply to it, and a draw from [0, `jitter`). A name
-    that was not seen in fitting gets nothing, and a group gets nothing for a ratio where it was
-    `set_aside`.
+    A row gets every offset that applies to it. A name that was not seen in fitting gets none.
+
+    Attributes:
+        target: The target that they were fitted to.
+        tables: Each is [1 + segments, categories or 1, names]: the offsets for all the lists, and
+            then what each segment adds. "group" and "exposure" are by group, "category" is by
+            category and user group, and "provider" and "item" are by the `catalogue`'s ids.
+        groups: The names along an axis of those tables, as are `categories`, `user_groups` and
+            `segments`.
+        catalogue: The providers and items of the fit.
+        jitter: A row also gets a seeded draw from [0, jitter), which splits ties.
+        seed: The seed of those draws.
+        set_aside: The groups that took no part in a ratio, and got no offset for it.
     """
 
     target: Target
@@ -49,32 +70,29 @@ class Offsets:
         return self.tables.get("category", np.zeros((1, 0, 0)))[0]
 
     def shapes(self) -> dict[str, tuple[int, int, int]]:
-        """The tables that the target calls for."""
-        target, scopes, items = self.target, 1 + len(self.segments), self.catalogue.item_ids
-        shares, by_group = target.shares and target.share_of, (scopes, 1, len(self.groups))
+        """The shape of each table that the target calls for."""
+        scopes, items = 1 + len(self.segments), self.catalogue.item_ids
         shapes = {
-            "group": (target.min_impact is not None or shares == "slots", by_group),
-            "exposure": (target.by_position, by_group),
-            "category": (
-                target.equity is not None,
-                (scopes, len(self.categories), len(self.user_groups)),
-            ),
-            "provider": (
-                target.provider_floor is not None,
-                (scopes, 1, len(self.catalogue.provider_ids)),
-            ),
-            "item": (target.capacity is not None, (1, 1, 0 if items is None else len(items))),
+            "group": (scopes, 1, len(self.groups)),
+            "exposure": (scopes, 1, len(self.groups)),
+            "category": (scopes, len(self.categories), len(self.user_groups)),
+            "provider": (scopes, 1, len(self.catalogue.provider_ids)),
+            "item": (1, 1, 0 if items is None else len(items)),
         }
-        return {name: shape for name, (is_needed, shape) in shapes.items() if is_needed}
+        needed = {constraint.table for constraint in self.target.tallied}
+        return {name: shape for name, shape in shapes.items() if name in needed}
 
     def apply(
         self, lists: Candidates, k: int | None = None, n_jobs: int | None = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The chosen rows, by list and then by rank, and their ranks from 1."""
+        """Each list's top k under the offsets: rows by list and then by rank, and ranks from 1.
+
+        Unless positions count in the target, the chosen rows keep the order of their own scores.
+        """
         order, scores, draws, lengths = gather(lists, self.seed, self.target)
         k = self.target.k if k is None else min(check_count("k", k), len(order))
         slots = Slots(lengths, k, n_jobs, Cap.of(lists, self.target, order))
-        for_slots, for_exposure = (own.take(order) for own in self.of_rows(lists))
+        for_slots, for_exposure = (offsets.take(order) for offsets in self.of_rows(lists))
         values = scores + self.jitter * draws
         if self.target.by_position:
             each = np.arange(len(order), dtype=np.int32)
@@ -83,36 +101,37 @@ class Offsets:
         return order[slots.in_score_order(chosen, scores, draws)], slots.ranks
 
     def of_rows(self, lists: Candidates) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's offset for a slot, and the one that is weighted by position, as its score."""
+        """[rows] twice: the offset for any slot, and the one that is weighted by position."""
         for_slots, for_exposure = np.zeros(len(lists)), np.zeros(len(lists))
         segments = lists.segments.recode(self.segments).codes if lists.segments else None
         for name, table in self.tables.items():
             if (codes := self._codes(name, lists)) is None:
                 continue
-            kinds: Any = 0
+            kinds: np.ndarray | int = 0
             if name == "category" and lists.categories is not None:
                 table, kinds = self._by_kind(table, lists), lists.categories.codes
             offsets = table[0, kinds, codes] if table.size else 0.0
             if segments is not None and len(table) > 1 and table.size:
                 offsets = offsets + table[segments + 1, kinds, codes] * (segments != UNKNOWN)
-            own = for_exposure if name == "exposure" else for_slots
-            own += offsets * (codes != UNKNOWN)
+            sums = for_exposure if name == "exposure" else for_slots
+            sums += offsets * (codes != UNKNOWN)
         return for_slots, for_exposure
 
     def _codes(self, table: str, lists: Candidates) -> np.ndarray | None:
-        """Each row's place among a table's names."""
+        """[rows], each one's place among a table's names, or None if the lists lack that role."""
         if table == "category":
             users: Groups | None = lists.user_groups if lists.categories else None
             return users.recode(self.user_groups).codes[lists.queries] if users else None
         if table in ("group", "exposure"):
             return lists.groups.recode(self.groups).codes if lists.groups else None
         codes = lists.providers if table == "provider" else lists.items
-        known, wanted = (_ids(table, own) for own in (self.catalogue, lists.catalogue))
+        known, wanted = (_ids(table, catalogue) for catalogue in (self.catalogue, lists.catalogue))
         if codes is None or known is None or wanted is None:
             return None
         return codes if known is wanted else translate(codes, lookup_ids(known, wanted))
 
     def _by_kind(self, table: np.ndarray, lists: Candidates) -> np.ndarray:
+        """A table by category as one by the lists' sets of categories, whose offsets add up."""
         assert lists.categories is not None
         membership = lists.categories.membership
         by_kind = np.zeros((len(table), len(membership), table.shape[2]))
@@ -131,30 +150,35 @@ class Offsets:
             tables[name] = padded[:, :, lookup_ids(known, wanted)]
         return replace(self, tables=tables, catalogue=catalogue)
 
-    def to_records(self) -> list[dict[str, Any]]:
-        """One record of `group`, `user_group`, `category` and `offset` for each offset.
-
-        Where they apply, it also has `segment`, `provider`, `item` and `by_position`. Offsets of 0
-        for providers and items are left out.
-        """
-        records, blank = [], dict.fromkeys(["group", "user_group", "category"])
+    def to_records(self) -> list[OffsetRecord]:
+        """One record for each offset, but for those of providers and items that are 0."""
+        records = []
         for name, table in self.tables.items():
-            key, names = "user_group", list(self.user_groups)
-            is_shown = np.ones(table.shape, bool)
-            if name in ("group", "exposure"):
-                key, names = "group", list(self.groups)
-            elif (ids := _ids(name, self.catalogue)) is not None:
-                key, names, is_shown = name, as_text(ids).to_pylist(), table != 0
+            ids = _ids(name, self.catalogue)
+            id_texts = [] if ids is None else as_text(ids).to_pylist()
+            is_shown = np.ones(table.shape, bool) if ids is None else table != 0
             for scope, category, code in np.argwhere(is_shown).tolist():
-                record: dict[str, Any] = {**blank, key: names[code]}
-                record |= {"category": self.categories[category]} if name == "category" else {}
-                record |= {"segment": self.segments[scope - 1]} if scope else {}
-                record |= {"by_position": True} if name == "exposure" else {}
-                records.append(record | {"offset": float(table[scope, category, code])})
+                offset = float(table[scope, category, code])
+                record = OffsetRecord(group=None, user_group=None, category=None, offset=offset)
+                if name == "provider":
+                    record["provider"] = id_texts[code]
+                elif name == "item":
+                    record["item"] = id_texts[code]
+                elif name == "category":
+                    record["user_group"] = self.user_groups[code]
+                    record["category"] = self.categories[category]
+                else:
+                    record["group"] = self.groups[code]
+                if scope:
+                    record["segment"] = self.segments[scope - 1]
+                if name == "exposure":
+                    record["by_position"] = True
+                records.append(record)
         return records
 
 
 def _ids(table: str, catalogue: Catalogue | None) -> pl.Series | None:
+    """The catalogue's ids that a table is by, or None if it is by group."""
     if catalogue is None or table not in ("provider", "item"):
         return None
     return catalogue.provider_ids if table == "provider" else catalogue.item_ids

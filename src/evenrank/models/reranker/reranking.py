@@ -1,4 +1,7 @@
-"""Meeting a target: rows that meet it exactly, offsets for new lists, and a check of those."""
+"""A fit from start to end: rows that meet the target, offsets for new lists, and a test of those.
+
+The functions here take `Candidates`, so the recommender calls them too.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -13,27 +16,28 @@ from evenrank.data.catalogue import Catalogue
 from evenrank.data.categories import Categories
 from evenrank.data.groups import match_names, translate
 from evenrank.data.ids import lookup_ids, stack_ids
-from evenrank.data.pool import Pool
 from evenrank.data.splits import random_folds
+from evenrank.data.truncation import Truncation
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
-from evenrank.fairness.checks import FAIL, all_pass, severity
+from evenrank.fairness.checks import FAIL, Check, all_pass
+from evenrank.fairness.constraints import ProviderCap
+from evenrank.fairness.constraints.capacity import SLOTS_FILLED
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.offsets import Offsets
-from evenrank.models.reranker.result import Chosen, Reranking
+from evenrank.models.reranker.outcomes import describe_misses
+from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.slots import Slots, gather
 from evenrank.models.reranker.small_groups import set_aside_in
 from evenrank.models.reranker.solvers.problem import SelectionProblem
-from evenrank.models.reranker.solvers.solve import DualSolution, choose_rows, find_prices
-from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.reranker.solvers.solve import DualSolution, choose_rows, find_multipliers
+from evenrank.models.reranker.tallies import Chosen, Tallies
 from evenrank.models.reranker.unserved import describe_unserved, find_unserved
 from evenrank.runtime.progress import stage
 
 # A category that is shown this many times keeps half of its fitted offsets.
 _SHRINKAGE_ROWS = 10
-_MISSES_NAMED = 5
 
 
 def rerank(
@@ -45,7 +49,16 @@ def rerank(
     intervals: MetricSettings | None = None,
     list_ids: pl.Series | None = None,
 ) -> Reranking:
-    """Choose the top k of every list so that the target holds, giving up the least score."""
+    """Choose the top k of every list so that the target holds, giving up the least score.
+
+    Args:
+        lists: The candidates, with effective scores and keys for ties.
+        target: What has to hold.
+        seed: Settles ties, and picks the lists that are held out.
+        n_jobs: Threads.
+        intervals: If given, the held-out half is also checked with confidence intervals.
+        list_ids: The lists' ids, to name any that a capacity leaves short.
+    """
     result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=list_ids)
     return concluded(result, lists, n_jobs=n_jobs, intervals=intervals)
 
@@ -61,18 +74,19 @@ def meet_target(
     """`rerank` with no held-out check and no warning, for a caller who may try other lists."""
     seed = check_count("random_state", seed, 0)
     with stage("Meeting the target"):
-        priced = find_prices(SelectionProblem(lists, target, seed, n_jobs))
-        problem, after = priced.problem, _within_capacity(priced.problem, choose_rows(priced))
+        solution = find_multipliers(SelectionProblem(lists, target, seed, n_jobs))
+        problem = solution.problem
+        after = _within_capacity(problem, choose_rows(solution))
     before = problem.order[problem.plain], problem.slots.ranks
-    if target.capacity is not None or target.max_per_provider is not None:
-        before = _untouched(lists, target.k, seed, n_jobs)
-    result = Reranking.of(problem.tallies, _offsets(priced, seed), before, after)
+    if any(constraint.is_hard for constraint in target.constraints):
+        before = _plain_top_k(
+            lists, target.k, seed, n_jobs
+        )  # The problem's own already obeys them.
+    result = Reranking.of(problem.tallies, _offsets(solution, seed), before, after)
     if not result.satisfied:
-        unserved = find_unserved(problem, priced.dual.goal, problem.tallies.counts(*after))
+        unserved = find_unserved(problem, solution.dual.bounds, problem.tallies.totals(*after))
         result = replace(result, unserved=tuple(unserved))
-    if target.capacity is not None:
-        result = result.with_capacity_gaps(lists, list_ids)
-    return replace(result, fitted=True)
+    return replace(result.with_fill_check(lists, list_ids), fitted=True)
 
 
 def concluded(
@@ -81,89 +95,77 @@ def concluded(
     """What `meet_target` gave for these lists, with its held-out check. A miss is warned of."""
     target = result.offsets.target
     with stage("Checking on held-out lists"):
-        halves = _held_out(lists, target, result.offsets.seed, n_jobs)
-    if halves is not None:
-        new, applied = halves
+        held_out = _held_out(lists, target, result.offsets.seed, n_jobs)
+    if held_out is not None:
+        new_lists, applied = held_out
         result = replace(result, held_out=applied.outcomes)
         if intervals is not None:
-            pool = Pool.of(new, target.k, vouched=True)
-            evidence = AuditData(new.with_lists(applied.rows, applied.ranks), pool=pool)
-            result = replace(result, held_out_intervals=check_target(evidence, target, intervals))
+            truncation = Truncation.of(new_lists, target.k, vouched=True)
+            data = AuditData(new_lists.with_lists(applied.rows, applied.ranks), pool=truncation)
+            result = replace(result, held_out_intervals=check_target(data, target, intervals))
     warn_of_misses(result)
     return result
 
 
 def fit_offsets(lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> Offsets:
     """The offsets alone, with no exact choice of rows."""
-    return _offsets(find_prices(SelectionProblem(lists, target, seed, n_jobs)), seed)
+    return _offsets(find_multipliers(SelectionProblem(lists, target, seed, n_jobs)), seed)
 
 
 def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
-    """With the fitted categories and providers, so that a batch is judged on those it lacks too."""
+    """With the fit's categories and providers, so that a batch is also judged on those it lacks."""
     if lists.categories is not None and offsets.categories:
         # A fitted category may be absent here; code -1 selects the empty column that is added.
         membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
         columns = match_names(offsets.categories, lists.categories.names)
-        fitted = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
-        lists = replace(lists, categories=fitted)
-    own, known = lists.catalogue, offsets.catalogue
-    if "provider" not in offsets.tables or not own or own.is_listed or lists.providers is None:
+        categories = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
+        lists = replace(lists, categories=categories)
+    batch, fitted = lists.catalogue, offsets.catalogue
+    if "provider" not in offsets.tables or not batch or batch.is_listed or lists.providers is None:
         return lists
-    codes = lookup_ids(known.provider_ids, own.provider_ids)
+    codes = lookup_ids(fitted.provider_ids, batch.provider_ids)
     new = np.flatnonzero(codes < 0)
-    codes[new] = len(known.provider_ids) + np.arange(len(new))
+    codes[new] = len(fitted.provider_ids) + np.arange(len(new))
     catalogue = replace(
-        own,
-        is_listed=known.is_listed,
-        size=known.size + int(own.provider_sizes[new].sum()),
-        provider_ids=stack_ids([known.provider_ids, own.provider_ids.gather(new)]),
-        provider_sizes=np.append(known.provider_sizes, own.provider_sizes[new]),
+        batch,
+        is_listed=fitted.is_listed,
+        size=fitted.size + int(batch.provider_sizes[new].sum()),
+        provider_ids=stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)]),
+        provider_sizes=np.append(fitted.provider_sizes, batch.provider_sizes[new]),
     )
     return replace(lists, catalogue=catalogue, providers=translate(lists.providers, codes))
 
 
 def check_lists(
     lists: Candidates, target: Target, rows: np.ndarray, ranks: np.ndarray
-) -> tuple[TallyCheck, ...]:
-    """What these rows reach at these ranks."""
-    return Tallies(lists, target).checks((rows, ranks), (rows, ranks))
+) -> tuple[Check, ...]:
+    """The target's checks of these rows at these ranks."""
+    chosen = rows, ranks
+    return Tallies(lists, target).checks(chosen, chosen)
 
 
 def apply_offsets(lists: Candidates, offsets: Offsets, n_jobs: int | None) -> Reranking:
     """Re-rank lists to which the offsets were not fitted, and measure what that reaches."""
     lists, target = in_fitted_terms(lists, offsets), offsets.target
-    before = _untouched(lists, target.k, offsets.seed, n_jobs)
+    before = _plain_top_k(lists, target.k, offsets.seed, n_jobs)
     result = Reranking.of(
         Tallies(lists, target), offsets, before, offsets.apply(lists, None, n_jobs)
     )
-    return result if target.capacity is None else result.with_capacity_gaps(lists, None)
+    return result.with_fill_check(lists, None)
 
 
-def warn_of_shortfall(checks: Sequence[TallyCheck]) -> None:
-    if any(check.missed for check in checks):
-        can_mend = any(check.verdict == FAIL for check in checks)
-        warnings.warn(
-            f"the offsets leave these lists short of the target: {describe_misses(checks)}"
-            + ". Fitting to these lists meets it exactly, if they allow it" * can_mend,
-            TargetMissedWarning,
-            stacklevel=4,
-        )
-
-
-def describe_misses(checks: Sequence[TallyCheck]) -> str:
-    missed = sorted((own for own in checks if own.missed), key=severity)
-    more = [f"and {len(missed) - _MISSES_NAMED} more"] if len(missed) > _MISSES_NAMED else []
-    return "; ".join([*map(str, missed[:_MISSES_NAMED]), *more])
-
-
-def _untouched(lists: Candidates, k: int, seed: int, n_jobs: int | None) -> Chosen:
+def _plain_top_k(lists: Candidates, k: int, seed: int, n_jobs: int | None) -> Chosen:
+    """Each list's top k by score alone."""
     order, scores, draws, lengths = gather(lists, seed)
     slots = Slots(lengths, k, n_jobs)
     return order[slots.fill(scores, draws)], slots.ranks
 
 
 def _within_capacity(problem: SelectionProblem, chosen: np.ndarray) -> Chosen:
-    """The candidates' own rows. Should a search have left an item over its capacity, it is cut."""
+    """A solver's choice as rows of the candidates, and their ranks.
+
+    Should a search have left an item over its capacity, the item's lowest rows are dropped.
+    """
     lists, target, ranks = problem.tallies.lists, problem.target, problem.slots.ranks
     rows = problem.order[chosen if target.by_position else np.sort(chosen)]
     if not (target.capacity and lists.catalogue) or lists.items is None:
@@ -172,44 +174,54 @@ def _within_capacity(problem: SelectionProblem, chosen: np.ndarray) -> Chosen:
     if (np.bincount(items, minlength=len(limits)) <= limits).all():
         return rows, ranks
     by_item = np.lexsort([ranks, items])
-    turns = np.arange(len(rows)) - np.searchsorted(*[items[by_item]] * 2)
-    rows = rows[np.sort(by_item[turns < limits[items[by_item]]])]
-    return rows, np.arange(1, len(rows) + 1) - np.searchsorted(*[lists.queries[rows]] * 2)
+    rows = rows[np.sort(by_item[_places_in_runs(items[by_item]) < limits[items[by_item]]])]
+    return rows, 1 + _places_in_runs(lists.queries[rows])
 
 
-def _offsets(priced: DualSolution, seed: int) -> Offsets:
-    problem, dual, _ = priced
-    lists, target, layers = problem.tallies.lists, problem.target, problem.tallies.layers
-    of_users = next((own for own in layers if own.table == "category"), None)
+def _places_in_runs(keys: np.ndarray) -> np.ndarray:
+    """For sorted keys, each one's place from 0 among those that equal it."""
+    return np.arange(len(keys)) - np.searchsorted(keys, keys)
+
+
+def _offsets(solution: DualSolution, seed: int) -> Offsets:
+    """The multipliers as tables of offsets, in the units of the user's scores."""
+    problem, dual = solution.problem, solution.dual
+    lists, target, blocks = problem.tallies.lists, problem.target, problem.tallies.blocks
+    by_category = next((block for block in blocks if block.table == "category"), None)
     offsets = Offsets(
         target=target,
         tables={},
-        groups=lists.groups.names if lists.groups and target.is_on_groups else (),
-        categories=tuple(map(str, of_users.categories)) if of_users else (),
-        user_groups=tuple(of_users.names) if of_users else (),
+        groups=lists.groups.names if lists.groups and target.needs("group") else (),
+        categories=tuple(map(str, by_category.categories)) if by_category else (),
+        user_groups=tuple(by_category.names) if by_category else (),
         segments=lists.segments.names if lists.segments else (),
         catalogue=lists.catalogue or Catalogue(size=0),
-        jitter=float(problem.spread * dual.jitter) if dual.prices.any() else 0.0,
+        jitter=float(problem.spread * dual.jitter) if dual.multipliers.any() else 0.0,
         seed=seed,
         set_aside=set_aside_in(lists),
     )
     offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
-    for layer in layers:
-        prices, columns = problem.spread * layer.of(dual.prices), slice(None)
-        if layer.table == "category":
+    for block in blocks:
+        amounts = problem.spread * block.of(dual.multipliers)
+        columns: slice | np.ndarray = slice(None)
+        if block.table == "category":
             # An offset fitted to a handful of rows is mostly their noise.
-            shown = layer.of(problem.before.tallies).sum(axis=2, keepdims=True)
-            prices = prices * shown / (shown + _SHRINKAGE_ROWS)
-        elif layer.bounds[0].is_share:
-            columns = match_names(list(layer.names), offsets.groups)  # type: ignore[assignment]
-        offsets.tables[layer.table][layer.scope, :, columns] += prices
+            shown = block.of(problem.before.tallies).sum(axis=2, keepdims=True)
+            amounts = amounts * shown / (shown + _SHRINKAGE_ROWS)
+        elif block.table in ("group", "exposure"):  # A block may be of only some of the groups.
+            columns = match_names(list(block.names), offsets.groups)
+        offsets.tables[block.table][block.scope, :, columns] += amounts
     return offsets
 
 
 def _held_out(
     lists: Candidates, target: Target, seed: int, n_jobs: int | None
 ) -> tuple[Candidates, Reranking] | None:
-    """One split, not two pooled: each half's error would cancel the other's and flatter both."""
+    """A random half of the lists, and what offsets fitted to the other half reach there.
+
+    It is None for a single list. The halves do not also swap roles: pooled, each half's error
+    would cancel the other's, and flatter both.
+    """
     offered = lists.queries if lists.masked is None else lists.queries[~lists.masked]
     filled = np.flatnonzero(np.bincount(offered))
     if len(filled) < 2:
@@ -220,32 +232,42 @@ def _held_out(
         catalogue = replace(lists.catalogue, is_listed=True).for_part(target.capacity, 1 / 2)
         lists = replace(lists, catalogue=catalogue)
     offsets = fit_offsets(lists.take_lists(~is_held_out), target, seed, n_jobs)
-    new = lists.take_lists(is_held_out)
-    return new, apply_offsets(new, offsets, n_jobs)
+    new_lists = lists.take_lists(is_held_out)
+    return new_lists, apply_offsets(new_lists, offsets, n_jobs)
+
+
+def warn_of_shortfall(checks: Sequence[Check]) -> None:
+    """Warn if saved offsets leave new lists short of the target."""
+    if all_pass(checks):
+        return
+    message = f"the offsets leave these lists short of the target: {describe_misses(checks)}"
+    if any(check.verdict == FAIL for check in checks):
+        message += ". Fitting to these lists meets it exactly, if they allow it"
+    warnings.warn(message, TargetMissedWarning, stacklevel=4)
 
 
 def warn_of_misses(result: Reranking) -> None:
+    """Warn if a fit missed its target, and point out lists that a cap made shorter."""
     target, outcomes = result.offsets.target, result.outcomes
-    never_shown = [own.category for own in outcomes if own.category and own.group is None]
+    never_shown = [check.category for check in outcomes if check.category and check.group is None]
     if never_shown:
         note(
             f"E@{target.k} is undefined for {listing(dict.fromkeys(never_shown))}: no group is "
             f"shown any. To aim at the others alone, name them with {option('only_categories')}"
         )
-    if capped := result.lists_shortened * (target.max_per_provider is not None):
-        capped -= sum(own.metric == "slots_filled" for own in result.unserved)
-    if capped:
-        note(
-            f"{capped:,} lists are shorter than they were, since their candidates have too few "
-            f"providers for {option('max_per_provider', target.max_per_provider)}"
-        )
+    if (cap := target.find(ProviderCap)) and result.lists_shortened:
+        out_of_capacity = sum(entry.metric == SLOTS_FILLED for entry in result.unserved)
+        if capped := result.lists_shortened - out_of_capacity:
+            note(
+                f"{capped:,} lists are shorter than they were, since their candidates have too few "
+                f"providers for {option('max_per_provider', cap.max_per_provider)}"
+            )
     if all_pass(outcomes):
         return
     message = f"the target is not shown to be met: {describe_misses(outcomes)}"
-    if any(outcome.verdict == FAIL for outcome in outcomes):
-        causes = "; ".join(describe_unserved(result.unserved))
-        message = (
-            f"the target was missed{f': {causes}' * bool(causes)}. The best reached from these "
-            f"candidates: {describe_misses(outcomes)}"
-        )
+    if any(check.verdict == FAIL for check in outcomes):
+        message = "the target was missed"
+        if causes := describe_unserved(result.unserved):
+            message += f": {'; '.join(causes)}"
+        message += f". The best reached from these candidates: {describe_misses(outcomes)}"
     warnings.warn(message, TargetMissedWarning, stacklevel=7)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,16 +12,14 @@ from evenrank.data.groups import Groups
 from evenrank.data.ids import id_text
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
-from evenrank.models.reranker.checks import TallyCheck
+from evenrank.fairness.constraints import Capacity
 from evenrank.models.reranker.offsets import Offsets
+from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
 from evenrank.models.reranker.small_groups import set_aside_in
-from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.reranker.tallies import Chosen, Tallies
 from evenrank.models.reranker.unserved import Unserved
 from evenrank.models.set_aside import SetAside
-
-# Rows of the candidates, by list and then by rank, and their ranks from 1.
-Chosen = tuple[np.ndarray, np.ndarray]
 
 
 class Change(NamedTuple):
@@ -32,21 +30,53 @@ class Change(NamedTuple):
     after: float | None
 
 
+class _WeightedRows(NamedTuple):
+    """Chosen rows, with their scores and the weights of their slots."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def mean_score(self) -> float:
+        mean = _ratio((self.scores * self.weights).sum(), self.weights.sum())
+        return math.nan if mean is None else mean
+
+    def mean_scores(self, groups: Groups) -> list[float | None]:
+        totals = _sums(groups, self.rows, self.scores * self.weights)
+        return list(map(_ratio, totals, _sums(groups, self.rows, self.weights)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reranking:
-    """Re-ranked lists: `rows` index the candidates, by list and then by `ranks`, from 1.
+    """The outcome of fitting to some lists, or of applying saved offsets to them.
 
-    The scores are means over the chosen rows, weighted by position under an exposure target.
-    They are minus the ranks if `from_ranks`. If the offsets were `fitted` to these lists,
-    `held_out` is for half of them, under offsets fitted to the other half, and
-    `held_out_intervals` allows for chance in that half, if it was asked for. With a
-    `certificate`, the offsets are the very ones that it tested on that half.
+    Attributes:
+        rows: The chosen rows of the candidates, by list and then by rank.
+        ranks: Their ranks, from 1.
+        offsets: The offsets that were fitted or applied, with their target.
+        outcomes: The target's checks of the chosen rows, each with its figure before.
+        score_before: The mean score of the plain top k, weighted by position if the target is.
+        score_after: The same for the chosen rows.
+        lists: The number of lists.
+        lists_changed: How many differ from their plain top k, in rows or in order.
+        lists_shortened: How many have fewer rows than that.
+        candidates: The number of rows that were offered.
+        slot_shares: Each group's part of the slots.
+        user_group_scores: Each user group's mean score.
+        unserved: Who is left outside a target that is out of reach.
+        set_aside: The groups that are too small to take part in a ratio.
+        fitted: Whether the offsets were fitted to these lists.
+        held_out: If so, the checks of half of the lists under offsets fitted to the other half.
+        held_out_intervals: The same with confidence intervals, if they were asked for.
+        from_ranks: Whether the scores are minus the ranks.
+        certificate: The test of these very offsets on that half, if one was asked for.
     """
 
     rows: np.ndarray
     ranks: np.ndarray
     offsets: Offsets
-    outcomes: tuple[TallyCheck, ...]
+    outcomes: tuple[Check, ...]
     score_before: float
     score_after: float
     lists: int
@@ -58,98 +88,105 @@ class Reranking:
     unserved: tuple[Unserved, ...] = ()
     set_aside: tuple[SetAside, ...] = ()
     fitted: bool = False
-    held_out: tuple[TallyCheck, ...] = ()
+    held_out: tuple[Check, ...] = ()
     held_out_intervals: tuple[Check, ...] = ()
     from_ranks: bool = False
     certificate: Certificate | None = None
 
     @classmethod
     def of(cls, tallies: Tallies, offsets: Offsets, before: Chosen, after: Chosen) -> "Reranking":
-        lists, target = tallies.lists, tallies.target
-        is_kept = np.zeros(len(lists))
-        is_kept[before[0]] = before[1]
-        changed = np.bincount(
-            lists.queries[after[0]], is_kept[after[0]] != after[1], lists.n_queries
-        )
-        lengths = [
-            np.bincount(lists.queries[rows], minlength=lists.n_queries)
-            for rows, _ in (before, after)
-        ]
-        merits = [
-            (rows, lists.order[rows], slot_weights(ranks, target))
+        """Measure the rows that were chosen `after` re-ranking against those `before`."""
+        lists = tallies.lists
+        old, new = (
+            _WeightedRows(rows, lists.order[rows], slot_weights(ranks, tallies.target))
             for rows, ranks in (before, after)
-        ]
-        scores = [_ratio((own * weights).sum(), weights.sum()) for _, own, weights in merits]
-        receivers = lists.user_groups and lists.user_groups.take(lists.queries)
+        )
+        old_ranks = np.zeros(len(lists))
+        old_ranks[old.rows] = before[1]
+        is_moved = old_ranks[new.rows] != after[1]
+        has_moved_row = np.bincount(lists.queries[new.rows], is_moved, lists.n_queries) > 0
+        is_shorter = _lengths(lists, new.rows) < _lengths(lists, old.rows)
+        user_group_scores: tuple[Change, ...] = ()
+        if lists.user_groups is not None:
+            by_row = lists.user_groups.take(lists.queries)
+            means = old.mean_scores(by_row), new.mean_scores(by_row)
+            user_group_scores = tuple(map(Change, by_row.names, *means))
         return cls(
-            rows=after[0],
+            rows=new.rows,
             ranks=after[1],
             offsets=offsets,
             outcomes=tallies.checks(before, after),
-            score_before=math.nan if scores[0] is None else scores[0],
-            score_after=math.nan if scores[1] is None else scores[1],
+            score_before=old.mean_score,
+            score_after=new.mean_score,
             lists=lists.n_queries,
             candidates=len(lists),
-            lists_changed=int(np.count_nonzero(changed + (lengths[1] < lengths[0]))),
-            lists_shortened=int(np.count_nonzero(lengths[1] < lengths[0])),
-            slot_shares=_slot_shares(lists.groups, before[0], after[0]),
-            user_group_scores=_mean_scores(receivers, merits),
+            lists_changed=int(np.count_nonzero(has_moved_row | is_shorter)),
+            lists_shortened=int(np.count_nonzero(is_shorter)),
+            slot_shares=_slot_shares(lists.groups, old.rows, new.rows),
+            user_group_scores=user_group_scores,
             set_aside=set_aside_in(lists),
         )
 
     @property
     def checks(self) -> tuple[Check, ...]:
+        """The `outcomes`, and then those of any certificate."""
         return (*self.outcomes, *(self.certificate.checks if self.certificate else ()))
 
     @property
     def satisfied(self) -> bool:
-        """Whether these lists meet the target."""
+        """Whether all the `checks` pass."""
         return all_pass(self.checks)
 
-    def with_capacity_gaps(self, lists: Candidates, names: pl.Series | None) -> "Reranking":
-        """With a check that no list is short of the rows that it could hold but for capacities."""
+    def with_fill_check(self, lists: Candidates, list_ids: pl.Series | None) -> "Reranking":
+        """Under a capacity, with a check that it left no list short, and those that it did."""
         target = self.offsets.target
+        if (capacity := target.find(Capacity)) is None:
+            return self
         order, _, _, lengths = gather(lists, 0)
         wanted = Slots(lengths, target.k, 1, Cap.of(lists, target, order)).lengths
-        got = np.bincount(lists.queries[self.rows], minlength=lists.n_queries)
+        got = _lengths(lists, self.rows)
         short = np.flatnonzero(got < wanted).tolist()
-        check = TallyCheck(
-            metric="slots_filled",
-            bound=target.bound("slots_filled"),
-            value=float(got.sum() / max(wanted.sum(), 1)),
-            before=1.0,
-            n=lists.n_queries,
-            outside=len(short),
-        )
+        check = capacity.judge_fill(int(got.sum()), max(int(wanted.sum()), 1), len(got), len(short))
         unserved = [
             Unserved(
-                check.metric, name, None, None, float(got[at]), float(wanted[at]), "no capacity"
+                metric=check.metric,
+                name=str(query) if list_ids is None else id_text(list_ids, query),
+                category=None,
+                segment=None,
+                got=float(got[query]),
+                needed=float(wanted[query]),
+                cause="no capacity",
             )
-            for at in short
-            for name in [str(at) if names is None else id_text(names, at)]
+            for query in short
         ]
-        return replace(self, outcomes=(*self.outcomes, check), unserved=(*self.unserved, *unserved))
+        outcomes = (*self.outcomes, replace(check, before=1.0))
+        return replace(self, outcomes=outcomes, unserved=(*self.unserved, *unserved))
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but the rows, ready for JSON."""
+    def to_dict(self) -> dict[str, object]:
+        """Everything but the rows, as `evenrank rerank --json` prints it."""
         return {
             "target": self.offsets.target.to_dict(),
             "satisfied": self.satisfied,
             "checks": [check.record() for check in self.checks],
             **({"certificate": self.certificate.to_dict()} if self.certificate else {}),
-            "outcomes": [outcome.to_dict() for outcome in self.outcomes],
-            "held_out": [outcome.to_dict() for outcome in self.held_out],
+            "outcomes": [outcome_record(check) for check in self.outcomes],
+            "held_out": [outcome_record(check) for check in self.held_out],
             "score_before": self.score_before,
             "score_after": self.score_after,
             "lists": self.lists,
             "lists_changed": self.lists_changed,
             "lists_shortened": self.lists_shortened,
             "offsets": self.offsets.to_records(),
-            **{
-                name: [each._asdict() for each in getattr(self, name)]
-                for name in ("slot_shares", "user_group_scores", "unserved", "set_aside")
-            },
+            "slot_shares": [change._asdict() for change in self.slot_shares],
+            "user_group_scores": [change._asdict() for change in self.user_group_scores],
+            "unserved": [entry._asdict() for entry in self.unserved],
+            "set_aside": [entry._asdict() for entry in self.set_aside],
         }
+
+
+def _lengths(lists: Candidates, rows: np.ndarray) -> np.ndarray:
+    """[lists], how many of these rows each has."""
+    return np.bincount(lists.queries[rows], minlength=lists.n_queries)
 
 
 def _ratio(total: float, count: float) -> float | None:
@@ -157,23 +194,14 @@ def _ratio(total: float, count: float) -> float | None:
 
 
 def _sums(groups: Groups, rows: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:
+    """[groups], the number of these rows in each, or the sum of their `amounts`."""
     return np.bincount(groups.codes[rows] + 1, amounts, len(groups.names) + 1)[1:]
 
 
-def _slot_shares(groups: Groups | None, *chosen: np.ndarray) -> tuple[Change, ...]:
-    if groups is None:
-        return ()
-    shares = [[_ratio(slots, len(rows)) for slots in _sums(groups, rows)] for rows in chosen]
-    return tuple(map(Change, groups.names, *shares))
-
-
-def _mean_scores(
-    groups: Groups | None, merits: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
+def _slot_shares(
+    groups: Groups | None, before: np.ndarray, after: np.ndarray
 ) -> tuple[Change, ...]:
     if groups is None:
         return ()
-    means = [
-        list(map(_ratio, _sums(groups, rows, scores * weights), _sums(groups, rows, weights)))
-        for rows, scores, weights in merits
-    ]
-    return tuple(map(Change, groups.names, *means))
+    old, new = ([_ratio(n, len(rows)) for n in _sums(groups, rows)] for rows in (before, after))
+    return tuple(map(Change, groups.names, old, new))

@@ -1,4 +1,4 @@
-"""The choice of each list's top rows."""
+"""Fills each list's top k with its best rows, in compiled blocks, under any provider cap."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.data.candidates import Candidates
+from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.target import Target
 from evenrank.kernels.choosing import choose_lists, count_under_cap
 from evenrank.kernels.rerank import fill_slots
@@ -27,7 +28,7 @@ def draws_for(keys: np.ndarray, seed: int) -> np.ndarray:
 
 
 class Cap(NamedTuple):
-    """At most `most` rows of a list from each of `n_providers`. A cap of 0 is none."""
+    """At most `most` rows of a list from one provider; 0 is no cap. `providers` has each row's."""
 
     providers: np.ndarray = np.zeros(0, np.int32)
     most: int = 0
@@ -35,17 +36,24 @@ class Cap(NamedTuple):
 
     @classmethod
     def of(cls, lists: Candidates, target: Target, order: np.ndarray) -> "Cap":
-        if target.max_per_provider is None or lists.providers is None:
+        """The target's cap on the rows that `order` lists, in that order."""
+        cap = target.find(ProviderCap)
+        if cap is None or lists.providers is None:
             return cls()
         providers = lists.providers.take(order).astype(np.int32, copy=False)
-        return cls(providers, target.max_per_provider, int(providers.max(initial=0)) + 1)
+        return cls(providers, cap.max_per_provider, int(providers.max(initial=0)) + 1)
 
     def room(
-        self, owners: np.ndarray, free: np.ndarray, staying: np.ndarray
+        self, list_of_row: np.ndarray, free: np.ndarray, staying: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each free row's pair of a list and a provider, each pair's list, and the room it has."""
+        """What the cap leaves for the `free` rows, beside the chosen rows that are `staying`.
+
+        Returns:
+            Each free row's place among the pairs of a list and a provider, each pair's list, and
+            how many more rows each pair may have. Rows with no provider have no limit.
+        """
         keys, kept = (
-            owners[rows].astype(np.int64) << 32 | (self.providers[rows] + 1)
+            list_of_row[rows].astype(np.int64) << 32 | (self.providers[rows] + 1)
             for rows in (free, staying)
         )
         pairs, places = np.unique(keys, return_inverse=True)
@@ -54,13 +62,20 @@ class Cap(NamedTuple):
         return places, pairs >> 32, np.where(pairs & 0xFFFFFFFF, self.most - taken, len(free))
 
     def for_kernel(self) -> tuple[np.ndarray, int, np.ndarray]:
+        """The kernels' arguments: each row's provider, the cap, and a counter for each provider."""
         return self.providers, self.most, np.zeros(self.n_providers + 1, np.int32)
 
 
 class Slots:
-    """The first `k` positions of lists whose rows stand together, `lengths[l]` for list l.
+    """The first `k` positions of some lists, whose rows stand together: `lengths[l]` for list l.
 
-    `k` may be given for each list. A list has fewer slots if its rows or the `cap` allow no more.
+    `k` may be given for each list.
+
+    Attributes:
+        lengths: [lists], the number of slots, which is less than k if the rows or the cap allow no
+            more.
+        starts: [lists + 1], where each list's slots start.
+        row_starts: [lists + 1], where each list's rows start.
     """
 
     def __init__(
@@ -122,10 +137,14 @@ class Slots:
 def gather(
     lists: Candidates, seed: int, target: Target | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The row order that brings each list's rows together, their scores and draws, and lengths.
+    """Bring each list's rows together.
 
-    Masked rows are left out, so that no offset can bring one back. So are items to which a
-    `target` gives a capacity of 0.
+    Masked rows are left out, so that no offset can bring one back. So are items to which a `target`
+    gives a capacity of 0.
+
+    Returns:
+        The rows' numbers in their new order, their scores and draws in that order, and each list's
+        number of rows.
     """
     assert lists.tie_keys is not None
     # Sorting values is vectorised, and several times as fast as a stable argsort.
@@ -136,13 +155,14 @@ def gather(
     if target and target.capacity and lists.catalogue and lists.items is not None:
         order = order[(lists.catalogue.limits(target.capacity) > 0)[lists.items[order]]]
     kept = lists.queries if len(order) == len(lists) else lists.queries[order]
-    merits = lists.order if lists.fine_scores is None else lists.fine_scores
+    scores = lists.order if lists.fine_scores is None else lists.fine_scores
     scores, draws = (
-        merits.take(order).astype(np.float64, copy=False),
+        scores.take(order).astype(np.float64, copy=False),
         draws_for(lists.tie_keys.take(order), seed),
     )
     return order, scores, draws, np.bincount(kept, minlength=lists.n_queries)
 
 
 def slot_weights(ranks: np.ndarray, target: Target) -> np.ndarray:
+    """What a slot at each rank counts for: its position weight if the target has any, or else 1."""
     return position_weights(ranks) if target.by_position else np.ones(len(ranks))

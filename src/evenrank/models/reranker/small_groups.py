@@ -1,58 +1,33 @@
-"""The groups that are under `min_group_share`, and so take no part in a ratio."""
+"""Applies the rule for small groups to the roles that a re-ranker's ratios compare."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN, match_names, too_small
+from evenrank.data.small_groups import mark_set_aside
+from evenrank.fairness.constraints import RatioConstraint
 from evenrank.fairness.target import Target
 from evenrank.models.set_aside import SetAside
-
-
-def sizes_by_segment(lists: Candidates, role: str) -> np.ndarray:
-    """[segment, group]: the rows of each group, or the lists of each user group."""
-    groups, segments = getattr(lists, f"{role}s"), lists.segments
-    if segments is None:
-        return np.zeros((0, len(groups.names)), np.int64)
-    codes = segments.codes
-    if role == "user_group":
-        codes = np.full(lists.n_queries, UNKNOWN)
-        codes[lists.queries] = segments.codes
-    shape = len(segments.names) + 1, len(groups.names) + 1
-    sizes = np.bincount((codes + 1) * shape[1] + groups.codes + 1, minlength=math.prod(shape))
-    return sizes.reshape(shape)[1:, 1:]
 
 
 def with_small_aside(
     lists: Candidates, target: Target, at_fit: Sequence[SetAside] = ()
 ) -> Candidates:
-    """With the small groups marked, as an audit would find them. Any part of the lists keeps that.
+    """The lists with the groups under `min_group_share` marked, as an audit would find them.
 
-    A group with no rows at all lost its candidates, unless it was already small `at_fit`.
+    A group with no rows at all has lost its candidates, unless it was already set aside `at_fit`.
     """
-    if not (least := target.min_group_share):
+    if not (least_share := target.policy.min_group_share):
         return lists
-    scopes = [None, *(lists.segments.names if lists.segments else ())]
-    for role, ratio in [("group", target.group_ratio), ("user_group", target.equity)]:
-        if ratio is None or (groups := getattr(lists, f"{role}s")) is None:
-            continue
-        known = [own.group for own in at_fit if (own.role, own.segment) == (role, None)]
-        may_be_small = (groups.sizes > 0) | (match_names(groups.names, known) != UNKNOWN)
-        aside = tuple(
-            (scope, groups.names[code])
-            for scope, sizes in zip(
-                scopes, [groups.sizes, *sizes_by_segment(lists, role)], strict=True
-            )
-            for code in np.flatnonzero(too_small(sizes, least) & may_be_small)
-        )
-        lists = replace(lists, **{f"{role}s": replace(groups, aside=aside)})
+    ratios = [found for found in target.constraints if isinstance(found, RatioConstraint)]
+    for role in dict.fromkeys(ratio.compares for ratio in ratios):
+        if (lists.groups if role == "group" else lists.user_groups) is not None:
+            known = [aside.group for aside in at_fit if (aside.role, aside.segment) == (role, None)]
+            lists = mark_set_aside(lists, role, least_share, known)
     return lists
 
 
 def set_aside_in(lists: Candidates) -> tuple[SetAside, ...]:
+    """The groups that `with_small_aside` marked."""
     return tuple(
         SetAside(role, name, segment)
         for role, groups in [("group", lists.groups), ("user_group", lists.user_groups)]

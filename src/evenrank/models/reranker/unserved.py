@@ -1,6 +1,6 @@
-"""Who is left outside a target that is out of reach, and why."""
+"""Explains a target that is out of reach: who is left outside their bound, and why."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,10 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.errors import listing
+from evenrank.fairness.constraints import KINDS
+from evenrank.fairness.constraints.capacity import SLOTS_FILLED
 from evenrank.metrics.market import at_least, at_most, rows_of_providers
-from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.solvers.bounds import SolverBounds
 from evenrank.models.reranker.solvers.problem import SelectionProblem
+from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
 
 CAUSES = {
     "no candidates": "no candidates",
@@ -21,13 +24,21 @@ CAUSES = {
     "no rivals": "too few other candidates to give way to",
     "no room": "no room beside the rest of the target",
 }
-_WHOM = {"provider_floor": "provider", "capacity_used": "item", "slots_filled": "list"}
-_WHOM |= {"rows_per_provider": "list", "equity": "user group"}
 _NAMED = 5
 
 
 class Unserved(NamedTuple):
-    """A group, provider or list, by `name`, that `got` other than it `needed` under a metric."""
+    """A group, provider, item or list that is outside its bound on a metric.
+
+    Attributes:
+        metric: The metric.
+        name: Who it is.
+        category: The category, for equity.
+        segment: The segment, or None for all the lists.
+        got: Its slots or its exposure.
+        needed: The bound that it is beyond, in the same unit. None if it has no candidates.
+        cause: A key of `CAUSES`.
+    """
 
     metric: str
     name: str
@@ -39,50 +50,55 @@ class Unserved(NamedTuple):
 
 
 def find_unserved(
-    problem: SelectionProblem, goal: SolverBounds, counts: TallyTotals
+    problem: SelectionProblem, bounds: SolverBounds, counts: TallyTotals
 ) -> list[Unserved]:
-    """Those outside the target, given the `goal` that the solvers settled for."""
+    """Those whom the `counts` leave outside the target, given the `bounds` that were reached."""
     supply, found, least = _Supply(problem), [], problem.weights.min(initial=1)
-    for layer in problem.tallies.layers:
+    for block in problem.tallies.blocks:
         outside = (
-            _against_ratio(layer, goal, counts, least)
-            if layer.is_ratio
-            else _against_limits(layer, counts)
+            _against_ratio(block, bounds, counts, least)
+            if block.is_ratio
+            else _against_limits(block, counts)
         )
         for at, needed, is_granular in outside:
-            tally = layer.first + int(np.ravel_multi_index(at, layer.shape))
+            tally = block.first + int(np.ravel_multi_index(at, block.shape))
             got = float(counts.tallies[tally])
-            cause = "too small" if is_granular else supply.cause(layer, tally, got, needed)
-            whose = layer.name(at[2]), layer.categories[at[1]], layer.segments[at[0]]
-            found.append(Unserved(layer.metric, *whose, got, needed, cause))
+            cause = "too small" if is_granular else supply.cause(block, tally, got, needed)
+            whose = block.name(at[2]), block.categories[at[1]], block.segments[at[0]]
+            found.append(Unserved(block.metric, *whose, got, needed, cause))
     return found
 
 
 _Outside = Iterator[tuple[tuple[int, ...], float | None, bool]]
 
 
-def _against_limits(layer: TallyBlock, counts: TallyTotals) -> _Outside:
-    tallies, (low, high) = layer.of(counts.tallies), layer.limits(counts)
+def _against_limits(block: TallyBlock, counts: TallyTotals) -> _Outside:
+    """For each tally outside its limits: its place, that limit, and whether no whole count fits."""
+    tallies, (low, high) = block.of(counts.tallies), block.limits(counts)
     is_short = tallies < low * (1 - 1e-12)
     for at in map(tuple, np.argwhere(is_short | (tallies > high * (1 + 1e-12))).tolist()):
         yield at, float(low[at] if is_short[at] else high[at]), bool(low[at] > high[at])
 
 
 def _against_ratio(
-    layer: TallyBlock, goal: SolverBounds, counts: TallyTotals, least: float
+    block: TallyBlock, bounds: SolverBounds, counts: TallyTotals, least: float
 ) -> _Outside:
-    """Against the groups that were not given up, so that one odd group is not the yardstick."""
-    ratio, all_sizes = layer.bounds[0].low, layer.compared_sizes
-    for at in np.ndindex(layer.shape[:2]):
-        tallies, sizes = layer.of(counts.tallies)[at] * ~layer.is_aside[at], all_sizes[at]
-        absent = np.flatnonzero((sizes == 0) & ~layer.is_aside[at]).tolist()
+    """The same for a ratio.
+
+    Rates are held against the groups that were not given up, so that one odd group is not the
+    yardstick for all the others.
+    """
+    ratio, all_sizes = block.bounds[0].low, block.compared_sizes
+    for at in np.ndindex(block.shape[:2]):
+        tallies, sizes = block.of(counts.tallies)[at] * ~block.is_aside[at], all_sizes[at]
+        absent = np.flatnonzero((sizes == 0) & ~block.is_aside[at]).tolist()
         yield from (((*at, code), None, False) for code in absent)
         rates = tallies / np.maximum(sizes, 1)
-        rest = (sizes > 0) & ~layer.of(goal.is_given_up)[at]
+        rest = (sizes > 0) & ~block.of(bounds.is_given_up)[at]
         if not (rest := rest if rest.any() else sizes > 0).any() or not ratio:
             continue
         low, high = ratio * rates[rest].max() * sizes, rates[rest].min() / ratio * sizes
-        if not layer.is_weighted:
+        if not block.constraint.by_position:
             low, high = at_least(low), at_most(high)
         is_short = tallies < low * (1 - 1e-12)
         for code in np.flatnonzero(is_short | (~rest & (tallies > high * (1 + 1e-12)))).tolist():
@@ -95,7 +111,7 @@ def _against_ratio(
 
 
 class _Supply:
-    """How much each tally's own rows could give it."""
+    """How much each tally's own rows could give it, which tells the causes of a miss apart."""
 
     def __init__(self, problem: SelectionProblem) -> None:
         tallies, lists, capacity = problem.tallies, problem.tallies.lists, problem.target.capacity
@@ -112,14 +128,15 @@ class _Supply:
             self._open_rows = np.bincount(rows.col, open_rows, tallies.count)
         self._forced, self._reach = problem.extremes
 
-    def cause(self, layer: TallyBlock, tally: int, got: float, needed: float | None) -> str:
+    def cause(self, block: TallyBlock, tally: int, got: float, needed: float | None) -> str:
+        """Why a tally `got` other than it `needed`, as a key of `CAUSES`."""
         if needed is None or not self._rows[tally]:
             return "no candidates"
         if got > needed:
             return "no rivals" if self._forced[tally] > needed else "no room"
         if self._open_rows[tally] < needed <= self._rows[tally]:
             return "no capacity"
-        is_capped = self._problem.slots.cap.most and layer.table != "provider"
+        is_capped = self._problem.slots.cap.most and block.table != "provider"
         is_few = self._reach[tally] < needed or (is_capped and self._under_cap(tally) < needed)
         return "too few" if is_few else "no room"
 
@@ -127,25 +144,31 @@ class _Supply:
         """The most slots that its rows can fill, each provider's within the cap."""
         problem, (providers, most, _) = self._problem, self._problem.slots.cap
         is_own = problem.tallies.membership[:, [tally]].toarray()[problem.cells, 0] > 0
-        owners, _, counts = rows_of_providers(problem.owners[is_own], providers[is_own])
+        list_of_row, _, counts = rows_of_providers(problem.list_of_row[is_own], providers[is_own])
         count = len(problem.slots.lengths)
-        barred = np.bincount(owners, np.maximum(counts - most, 0), count)
-        usable = np.bincount(problem.owners[is_own], minlength=count) - barred
+        barred = np.bincount(list_of_row, np.maximum(counts - most, 0), count)
+        usable = np.bincount(problem.list_of_row[is_own], minlength=count) - barred
         return int(np.minimum(usable, problem.slots.lengths).sum())
 
 
 def whom(metric: str) -> str:
-    return _WHOM.get(metric, "group")
+    """Who is left short when a metric misses its bound: a "group", a "provider" and so on."""
+    if metric == SLOTS_FILLED:
+        return "list"
+    return next(kind.subject for kind in KINDS if METRICS[metric].threshold in kind.thresholds)
 
 
 def describe_unserved(unserved: Sequence[Unserved]) -> list[str]:
-    """A clause for each kind of them and each cause, the commonest first."""
+    """A clause for each kind of subject and each cause, the commonest first."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    subjects = {metric: whom(metric) for metric in {entry.metric for entry in unserved}}
+    for entry in unserved:
+        alike[subjects[entry.metric], entry.cause].append(entry.name)
     clauses = []
-    for (kind, cause), _ in Counter(
-        (whom(own.metric), own.cause) for own in unserved
-    ).most_common():
-        alike = (own for own in unserved if (whom(own.metric), own.cause) == (kind, cause))
-        names = list(dict.fromkeys(own.name for own in alike))
-        who = f"{kind}s {listing(names, _NAMED)} have" if names[1:] else f"{kind} {names[0]!r} has"
-        clauses.append(f"{who} {CAUSES[cause]}")
+    for (subject, cause), named in sorted(alike.items(), key=lambda pair: -len(pair[1])):
+        names = list(dict.fromkeys(named))
+        if len(names) == 1:
+            clauses.append(f"{subject} {names[0]!r} has {CAUSES[cause]}")
+        else:
+            clauses.append(f"{subject}s {listing(names, _NAMED)} have {CAUSES[cause]}")
     return clauses

@@ -1,36 +1,48 @@
-"""Bounds on tallies that nest are a minimum-cost flow, whose optimum is exact and whole.
+"""Bounds on tallies that nest, solved as a minimum-cost flow, whose optimum is exact and integral.
 
-A unit runs from a list, under any cap for its provider, through a row to the row's innermost tally,
-and on through the tallies around that to the sink. Only the rows that prices leave in doubt are
-arcs. The flow's own prices then show whether any other row should have been.
+Tallies nest if each is inside one other, as items are inside providers. Each slot is then a unit of
+flow. It runs from its list, through a node for the row's provider if there is a cap, along the
+row's arc to the row's innermost tally, and on through the tallies around that to the sink.
+
+To keep the network small, rough multipliers first settle most rows as in or out. Only the *free*
+rows, those near their list's cut, are arcs. The flow's own multipliers then show whether any other
+row should have been free, and if so the flow is solved again with more.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evenrank.kernels.distances import FAR, shorten
 from evenrank.models.reranker.solvers.bounds import SolverBounds
-from evenrank.models.reranker.solvers.dual import Dual, tune_prices
+from evenrank.models.reranker.solvers.dual import Dual, tune_multipliers
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 
 _SINK = -1
 _OUTERMOST_FIRST = ("group", "category", "provider", "item")
 _ALL_ROWS_UP_TO = 8_000
 _TUNING_PASSES = 16
-_DOUBTED_PER_SLOT = 0.25
+_UNDECIDED_PER_SLOT = 0.25
 _ROUNDS = 6
 _CLOSE_ENOUGH = 1e-4  # of the loss
 _COARSEST_COST = 2.0**-24
 # In a bound's penalties. Each further gap in a list costs more, so that lists share a shortage.
-_EMPTY_SLOT, _MOST_GAPS_PRICED = 8, 10
+_EMPTY_SLOT, _MOST_GAPS_COSTED = 8, 10
 _NUDGE = 0.02
 _Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Nesting(NamedTuple):
-    """The tallies that a flow holds, each one's `parents` among them, and each cell's innermost."""
+    """The forest of the tallies that a flow can hold.
+
+    Attributes:
+        is_held: bool[tallies], whether a tally is a node of the flow.
+        parents: [tallies], the held tally around each, or `_SINK`.
+        innermost: [cells], the innermost held tally of each cell's rows, or `_SINK`.
+        outermost_first: The tallies of each block that was taken, with parents before children.
+    """
 
     is_held: np.ndarray
     parents: np.ndarray
@@ -39,19 +51,19 @@ class Nesting(NamedTuple):
 
     @classmethod
     def of(cls, problem: SelectionProblem, dual: Dual) -> "Nesting":
-        """Layers of bounded tallies are taken as long as they nest, the most priced first."""
-        membership, is_bounded = problem.tallies.membership.tocoo(), dual.goal.is_bounded
-        cells, tallies = (own[is_bounded[membership.col]] for own in membership.coords)
-        layers = [layer for layer in problem.tallies.layers if not layer.is_weighted]
-        layers.sort(key=lambda own: (_OUTERMOST_FIRST.index(own.table), own.scope.start))
+        """Take each block of bounded tallies that still nests, those with active bounds first."""
+        membership, is_bounded = problem.tallies.membership.tocoo(), dual.bounds.is_bounded
+        cells, tallies = (axis[is_bounded[membership.col]] for axis in membership.coords)
+        blocks = [block for block in problem.tallies.blocks if not block.constraint.by_position]
+        blocks.sort(key=lambda block: (_OUTERMOST_FIRST.index(block.table), block.scope.start))
         members = []
-        for layer in layers:
-            own = (layer.span.start <= tallies) & (tallies < layer.span.stop)
-            members.append((layer.span, cells[own], tallies[own]))
-        concern = is_bounded * (1 + 10 * (dual.prices != 0))
+        for block in blocks:
+            is_inside = (block.span.start <= tallies) & (tallies < block.span.stop)
+            members.append((block.span, cells[is_inside], tallies[is_inside]))
+        concern = is_bounded * (1 + 10 * (dual.multipliers != 0))
         taken: list[int] = []
         nesting = cls._nested([], *membership.shape)
-        for at in sorted(range(len(layers)), key=lambda at: -concern[layers[at].span].sum()):
+        for at in sorted(range(len(blocks)), key=lambda at: -concern[blocks[at].span].sum()):
             if found := cls._nested([members[i] for i in sorted([*taken, at])], *membership.shape):
                 taken, nesting = [*taken, at], found
         assert nesting is not None
@@ -59,72 +71,84 @@ class Nesting(NamedTuple):
 
     @classmethod
     def _nested(
-        cls, layers: list[tuple[slice, np.ndarray, np.ndarray]], n_cells: int, n_tallies: int
+        cls, blocks: list[tuple[slice, np.ndarray, np.ndarray]], n_cells: int, n_tallies: int
     ) -> "Nesting | None":
+        """That of blocks given outermost first as (span, cells, tallies); None if they cross."""
         is_held, parents = np.zeros(n_tallies, bool), np.full(n_tallies, _SINK)
         innermost = np.full(n_cells, _SINK)
-        for span, cells, tallies in layers:
+        for span, cells, tallies in blocks:
             parents[tallies] = innermost[cells]
             if (np.diff(cells) == 0).any() or (parents[tallies] != innermost[cells]).any():
                 return None
             is_held[span], innermost[cells] = True, tallies
-        return cls(is_held, parents, innermost, [np.r_[span] for span, _, _ in layers])
+        return cls(is_held, parents, innermost, [np.r_[span] for span, _, _ in blocks])
 
 
 def solve_flow(
     problem: SelectionProblem, dual: Dual, nesting: Nesting, leaves_gaps: bool
 ) -> tuple[np.ndarray, Dual]:
-    """The best rows, in order, for the bounds that are held, while other tallies keep their prices.
+    """The best rows under the bounds that `nesting` holds. Other tallies keep their multipliers.
 
-    Also the prices of all. If it `leaves_gaps`, slots stay empty where capacities allow no more.
+    Args:
+        problem: The lists.
+        dual: The bounds, and the multipliers to start from.
+        nesting: Which bounds the flow holds.
+        leaves_gaps: Whether a slot may stay empty where capacities allow no more.
+
+    Returns:
+        The chosen rows in ascending order, and multipliers under which the lists would choose them.
     """
-    goal, scores = dual.goal.only(nesting.is_held), problem.jittered(dual.jitter)
-    fixed = np.where(nesting.is_held, 0, dual.prices)
-    values, prices = problem.values(scores, fixed), dual.prices
+    bounds, scores = dual.bounds.only(nesting.is_held), problem.jittered(dual.jitter)
+    fixed = np.where(nesting.is_held, 0, dual.multipliers)
+    values, multipliers = problem.values(scores, fixed), dual.multipliers
     is_free = np.full(len(scores), len(scores) <= _ALL_ROWS_UP_TO)
-    doubts, unit = np.zeros(len(prices)), _COARSEST_COST
+    uncertainty, unit = np.zeros(len(multipliers)), _COARSEST_COST
     if problem.has_ties and dual.jitter:
         unit = min(unit, dual.jitter / 1_000)
     if not is_free.all():
-        tuned, doubts = tune_prices(problem, replace(dual, goal=goal), _TUNING_PASSES)
-        prices = tuned.prices
-    best = is_chosen = problem.marked(problem.choose(scores, prices))
+        tuned, uncertainty = tune_multipliers(problem, replace(dual, bounds=bounds), _TUNING_PASSES)
+        multipliers = tuned.multipliers
+    best = is_chosen = problem.marked(problem.choose(scores, multipliers))
     for turn in range(_ROUNDS + 1):
-        regrets = problem.regrets(best, problem.values(scores, prices))
-        doubted = min(int(_DOUBTED_PER_SLOT * len(problem.plain) * 1.5**turn), len(scores) - 1)
-        near = np.partition(regrets, doubted)[doubted]
-        is_free |= regrets <= near + (problem.tallies.membership @ doubts)[problem.cells]
+        regrets = problem.regrets(best, problem.values(scores, multipliers))
+        n_undecided = min(
+            int(_UNDECIDED_PER_SLOT * len(problem.plain) * 1.5**turn), len(scores) - 1
+        )
+        near = np.partition(regrets, n_undecided)[n_undecided]
+        is_free |= regrets <= near + (problem.tallies.membership @ uncertainty)[problem.cells]
         is_free |= (best != is_chosen) | (turn == _ROUNDS)
-        network = _Network(problem, goal, nesting, values, is_chosen, is_free, leaves_gaps, unit)
-        is_chosen, doubts = network.solve(), 0 * doubts
+        network = _Network(problem, bounds, nesting, values, is_chosen, is_free, leaves_gaps, unit)
+        is_chosen, uncertainty = network.solve(), 0 * uncertainty
         if np.count_nonzero(is_chosen) < len(problem.plain) and not is_free.all():
             is_free[:] = True
             network = _Network(
-                problem, goal, nesting, values, is_chosen, is_free, leaves_gaps, unit
+                problem, bounds, nesting, values, is_chosen, is_free, leaves_gaps, unit
             )
             is_chosen = network.solve()
-        prices = fixed + network.prices(prices - fixed)
+        multipliers = fixed + network.multipliers(multipliers - fixed)
         if is_free.all():
             break
-        best = problem.marked(problem.choose(scores, prices))
-        priced = problem.values(scores, prices)
-        gap = priced[best & ~is_chosen].sum() - priced[is_chosen & ~best].sum()
+        best = problem.marked(problem.choose(scores, multipliers))
+        solution = problem.values(scores, multipliers)
+        gap = solution[best & ~is_chosen].sum() - solution[is_chosen & ~best].sum()
         loss = problem.best_total - problem.scores[is_chosen].sum()
         if gap <= _CLOSE_ENOUGH * abs(loss) + network.unit * np.count_nonzero(best != is_chosen):
             break
-    return np.flatnonzero(is_chosen), replace(dual, prices=prices)
+    return np.flatnonzero(is_chosen), replace(dual, multipliers=multipliers)
 
 
 class _Network:
     """The free rows as arcs, which compete for the slots that the other chosen rows leave.
 
-    Nodes are the tallies, the sink, the lists, and the pairs of a list and a provider.
+    The nodes are the held tallies, the sink, the lists, and the pairs of a list and a provider.
+    Three arcs lead from each tally to its parent: rewarded up to its lower bound, free up to its
+    upper bound, and penalised beyond. Costs are whole multiples of `unit`.
     """
 
     def __init__(
         self,
         problem: SelectionProblem,
-        goal: SolverBounds,
+        bounds: SolverBounds,
         nesting: Nesting,
         values: np.ndarray,
         is_chosen: np.ndarray,
@@ -139,8 +163,9 @@ class _Network:
         self._nodes = nodes = np.append(np.cumsum(nesting.is_held) - 1, sink)
         self._rows, self._stays = np.flatnonzero(is_free), is_chosen & ~is_free
         staying, lengths = np.flatnonzero(self._stays), problem.slots.lengths
-        self._open = lengths - np.bincount(problem.owners[staying], minlength=len(lengths))
-        self._count, self._arcs = sink + 1 + len(lengths), list[Any]()
+        self._open = lengths - np.bincount(problem.list_of_row[staying], minlength=len(lengths))
+        self._count = sink + 1 + len(lengths)
+        self._arcs: list[tuple[np.ndarray, ...]] = []
 
         sources, caps = self._through_caps(staying)
         heads = nodes[nesting.innermost[problem.cells[self._rows]]]
@@ -149,38 +174,42 @@ class _Network:
         settled = np.bincount(nodes[nesting.innermost[problem.cells[staying]]], minlength=sink + 1)
         self._supplies, most = np.append(settled, self._open), len(problem.plain)
         self._supplies[sink] -= most
-        low = np.minimum(goal.low[held], most)
-        high = np.clip(goal.high[held], low, most)
-        arcs, penalty = (nodes[held], nodes[nesting.parents[held]]), goal.penalty[held]
+        low = np.minimum(bounds.low[held], most)
+        high = np.clip(bounds.high[held], low, most)
+        arcs, penalty = (nodes[held], nodes[nesting.parents[held]]), bounds.penalty[held]
         self._add(*arcs, low, -penalty)
         self._add(*arcs, high - low, 0.0)
         self._add(*arcs, most + 1, penalty)
         if leaves_gaps:
-            for gaps in range(1, min(_MOST_GAPS_PRICED, lengths.max(initial=0)) + 1):
-                room = self._open if gaps == _MOST_GAPS_PRICED else self._open >= gaps
+            for gaps in range(1, min(_MOST_GAPS_COSTED, lengths.max(initial=0)) + 1):
+                room = self._open if gaps == _MOST_GAPS_COSTED else self._open >= gaps
                 lists = np.flatnonzero(room)
                 self._add(
-                    sink + 1 + lists, sink, room[lists], goal.usual_penalty * (_EMPTY_SLOT + gaps)
+                    sink + 1 + lists, sink, room[lists], bounds.usual_penalty * (_EMPTY_SLOT + gaps)
                 )
         self._tails, self._heads, self._sizes, costs = map(
             np.concatenate, zip(*self._arcs, strict=True)
         )
-        # OR-Tools multiplies whole costs by the number of nodes, and its prices grow beyond that.
+        # OR-Tools multiplies whole costs by the number of nodes, and potentials grow beyond that.
         self.unit = max(unit, np.abs(costs).max(initial=0) * self._count * 2.0**-56)
         self._costs = np.round(costs / self.unit).astype(np.int64)
 
-    def _add(self, tails: Any, heads: Any, sizes: Any, costs: Any) -> None:
+    def _add(self, tails: ArrayLike, heads: ArrayLike, sizes: ArrayLike, costs: ArrayLike) -> None:
+        """Add arcs with these capacities and costs. The arguments are broadcast together."""
         tails, heads, sizes, costs = np.broadcast_arrays(tails, heads, sizes, costs)
         ends = tails.astype(np.int32), heads.astype(np.int32)
         self._arcs.append((*ends, sizes.astype(np.int64), costs))
 
-    def _through_caps(self, staying: np.ndarray) -> tuple[np.ndarray, tuple[Any, Any, Any]]:
+    def _through_caps(
+        self, staying: np.ndarray
+    ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The node that each free row leaves, and the arcs from lists to those that are capped."""
-        owners, cap = self._problem.owners, self._problem.slots.cap
-        sources = self._sink + 1 + owners[self._rows].astype(np.int64)
+        list_of_row, cap = self._problem.list_of_row, self._problem.slots.cap
+        sources = self._sink + 1 + list_of_row[self._rows].astype(np.int64)
         if not cap.most:
-            return sources, (sources[:0],) * 3
-        places, lists, room = cap.room(owners, self._rows, staying)
+            no_arcs = sources[:0]
+            return sources, (no_arcs, no_arcs, no_arcs)
+        places, lists, room = cap.room(list_of_row, self._rows, staying)
         binds = np.bincount(places) > room
         nodes = self._count + np.cumsum(binds) - 1
         self._count += int(binds.sum())
@@ -188,7 +217,7 @@ class _Network:
         return np.where(binds[places], nodes[places], sources), arcs
 
     def solve(self) -> np.ndarray:
-        """Whether each row is chosen."""
+        """Solve with OR-Tools, and return whether each row of the problem is chosen."""
         from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
         solver = SimpleMinCostFlow()
@@ -203,10 +232,11 @@ class _Network:
         is_chosen[self._rows] = self._flows[: len(self._rows)] > 0
         return is_chosen
 
-    def prices(self, wanted: np.ndarray) -> np.ndarray:
-        """Prices under which each list would choose these rows by itself, near the `wanted` ones.
+    def multipliers(self, wanted: np.ndarray) -> np.ndarray:
+        """Multipliers under which each list would choose the flow's rows by itself, near `wanted`.
 
-        OR-Tools gives none. They are differences of distances among the arcs that have room left.
+        OR-Tools gives none. They are differences of node potentials, which are shortest distances
+        in the residual graph.
         """
         nesting, sink, held = self._nesting, self._sink, self._held
         forward, backward = self._flows < self._sizes, self._flows > 0
@@ -230,15 +260,16 @@ class _Network:
         least = -greatest_below(up, np.full(sink, FAR))
         near = np.maximum(least, np.round(summed[held] / self.unit).astype(np.int64))
         near = greatest_below(down, near)
-        # At the edge of their range, prices leave a row tied with its rival.
+        # At the edge of their range, multipliers leave a row tied with its rival.
         nudge = int(_NUDGE / self.unit) * (near != 0)
         middle = (greatest_below(down, near + nudge) - greatest_below(up, nudge - near)) / 2
         middle = np.append(middle, 0)
-        prices = np.zeros(len(wanted))
-        prices[held] = (middle[:sink] - middle[self._nodes[nesting.parents[held]]]) * self.unit
-        return prices
+        multipliers = np.zeros(len(wanted))
+        multipliers[held] = (middle[:sink] - middle[self._nodes[nesting.parents[held]]]) * self.unit
+        return multipliers
 
 
 def _graph(tails: np.ndarray, heads: np.ndarray, costs: np.ndarray, count: int) -> _Graph:
+    """Arcs in compressed form: where each node's arcs start, their heads and their costs."""
     order = np.sort(tails.astype(np.int64) << 32 | np.arange(len(tails))) & 0xFFFFFFFF
     return np.append(0, np.cumsum(np.bincount(tails, minlength=count))), heads[order], costs[order]

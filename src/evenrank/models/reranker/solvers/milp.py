@@ -1,4 +1,4 @@
-"""An integer programme that deals some rows anew and leaves all others in place."""
+"""A mixed-integer program, solved by HiGHS, that chooses among some rows and fixes all others."""
 
 import numpy as np
 from scipy import sparse
@@ -20,50 +20,59 @@ _OPTIMAL, _INFEASIBLE = 0, 2
 class RepairMILP:
     """The `free` rows compete for the slots that they hold in `chosen`.
 
-    A level is a list's free slots of equal weight. The variables are, in order: a 0/1 for each
-    free row and each level of its list (`size` of them), the tallies, and the ratios' levels.
+    Within this class, a *tier* is a list's free slots of equal weight: all of them, or one each if
+    positions count. The variables are, in order: a 0/1 for each free row and each tier of its list,
+    the tallies, and the ratios' levels.
+
+    Attributes:
+        slots: The slots that are open, as places in `chosen`.
+        size: The number of 0/1 variables.
+        rows: The row of each of those.
     """
 
     def __init__(
         self,
         problem: SelectionProblem,
-        goal: SolverBounds,
+        bounds: SolverBounds,
         chosen: np.ndarray,
         free: np.ndarray,
     ) -> None:
         self.chosen = chosen
         self._free = free
-        self._kinds = problem.owners[free].astype(np.int64) << 32 | problem.cells[free]
+        self._kinds = problem.list_of_row[free].astype(np.int64) << 32 | problem.cells[free]
         is_free = np.zeros(len(problem.scores), bool)
         is_free[free] = True
         self.slots = np.flatnonzero(is_free[chosen])
         holders, slot_weights = chosen[self.slots], problem.weights[self.slots]
-        _, level_slots, capacities = np.unique(
-            self.slots if problem.by_position else problem.owners[holders],
+        _, tier_slots, capacities = np.unique(
+            self.slots if problem.by_position else problem.list_of_row[holders],
             return_index=True,
             return_counts=True,
         )
-        free_owners, level_owners = problem.owners[free], problem.owners[holders[level_slots]]
-        first = np.searchsorted(free_owners, level_owners)
-        rivals = np.searchsorted(free_owners, level_owners, "right") - first
+        free_lists, tier_lists = (
+            problem.list_of_row[free],
+            problem.list_of_row[holders[tier_slots]],
+        )
+        first = np.searchsorted(free_lists, tier_lists)
+        rivals = np.searchsorted(free_lists, tier_lists, "right") - first
         self.size = int(rivals.sum())
-        levels, steps = lay_out(rivals)
-        places = first[levels] + steps
-        self.rows, weights = free[places], slot_weights[level_slots][levels]
+        tiers, steps = lay_out(rivals)
+        places = first[tiers] + steps
+        self.rows, weights = free[places], slot_weights[tier_slots][tiers]
 
-        self._problem, self._goal = problem, goal
-        self._weights, self._levels, self._places = weights, levels, places
+        self._problem, self._bounds = problem, bounds
+        self._weights, self._tiers, self._places = weights, tiers, places
         self._capacities = capacities
 
     def cheapest(self) -> tuple[np.ndarray | None, bool]:
-        """The least costly choice that meets the goal, and whether that is proven."""
+        """The best row for each slot within the bounds, or None; and whether that is proven."""
         from scipy.optimize import Bounds, LinearConstraint, milp
 
         problem, size, holders = self._problem, self.size, self.chosen[self.slots]
         total, tallies = problem.add_up(self.chosen, problem.scores)
         adds = self._amounts(self.rows, self._weights)
         fixed = tallies - self._amounts(holders, problem.weights[self.slots]).sum(axis=1)
-        matrix, on_levels, floors, _ = self._goal.constraints()
+        matrix, on_levels, floors, _ = self._bounds.constraints()
         kept = np.flatnonzero(abs(matrix) @ adds.sum(axis=1) + abs(on_levels).sum(axis=1))
         used = np.unique(matrix[kept].indices)
         choosing, lowest, highest = self._choosing()
@@ -100,36 +109,40 @@ class RepairMILP:
         return chosen, settled
 
     def _amounts(self, rows: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
-        """[tally, row]: what each adds at its weight."""
+        """[tally, row], what each of these rows adds to each tally in a slot of its weight."""
         tallies = self._problem.tallies
         amounts = tallies.membership[self._problem.cells[rows]].T.tocoo()
         amounts.data = np.where(tallies.weighted[amounts.row], weights[amounts.col], 1.0)
         return amounts.tocsr()
 
     def _choosing(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Each level is filled, each row is used at most once, and no cap is exceeded."""
-        sets, highest = [self._levels, self._places], [self._capacities, np.ones(len(self._free))]
+        """Constraints that fill each tier, use each row at most once and keep any cap.
+
+        They are a matrix on the 0/1 variables, and the lower and upper limits of its rows.
+        """
+        sets, highest = [self._tiers, self._places], [self._capacities, np.ones(len(self._free))]
         if (cap := self._problem.slots.cap).most:
             staying = np.delete(self.chosen, self.slots)
-            pairs, _, room = cap.room(self._problem.owners, self.rows, staying)
+            pairs, _, room = cap.room(self._problem.list_of_row, self.rows, staying)
             sets, highest = [*sets, pairs], [*highest, room]
         ones, variables = np.ones(self.size), np.arange(self.size)
         blocks = [
-            sparse.csr_array((ones, (own, variables)), (len(limits), self.size))
-            for own, limits in zip(sets, highest, strict=True)
+            sparse.csr_array((ones, (members, variables)), (len(limits), self.size))
+            for members, limits in zip(sets, highest, strict=True)
         ]
         lowest = np.pad(self._capacities, (0, sum(map(len, highest[1:]))))
         return sparse.vstack(blocks), lowest, np.concatenate(highest)
 
     def _is_narrow(self, tallies: np.ndarray) -> np.ndarray:
+        """bool[tallies]: whether to branch on a tally, since few whole counts fit its ratio."""
         is_narrow = np.zeros(len(tallies), bool)
-        for family in self._goal.families:
-            leeway = (1 - family.ratio) * tallies[family.tallies].min()
-            is_narrow[family.tallies] = leeway < _NARROW_LEEWAY
+        for ratio_bound in self._bounds.ratio_bounds:
+            leeway = (1 - ratio_bound.ratio) * tallies[ratio_bound.tallies].min()
+            is_narrow[ratio_bound.tallies] = leeway < _NARROW_LEEWAY
         return is_narrow & ~self._problem.tallies.weighted
 
     def _foremost(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, the best unused one of its list and cell: the solver is blind to ties."""
+        """For each row, the best unused one of its list and cell, as HiGHS is blind to ties."""
         kinds = self._kinds[np.searchsorted(self._free, rows)]
         by_kind, takers = np.argsort(self._kinds, kind="stable"), np.argsort(kinds, kind="stable")
         kinds = kinds[takers]

@@ -1,4 +1,4 @@
-"""Lists made ready for fitting: sorted once, with scores on a common scale."""
+"""The optimisation problem that every solver works on: lists sorted once, on a common scale."""
 
 from copy import copy
 from functools import cached_property
@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError
+from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
 from evenrank.kernels.swaps import Counting, find_extremes, find_regrets
@@ -27,9 +28,22 @@ _TIE = 1e-9
 class SelectionProblem:
     """Maximise Σ slot weight × score over the choice of rows, subject to the target.
 
-    Rows are sorted by list and then by score, so that nothing depends on the order they came in;
-    `order` leads back to it. `scores` are relative to the best of their list, in units of
-    `spread`, the range of a typical list. `plain` is the best choice under any cap alone.
+    Rows are sorted by list and then by score, so that nothing depends on the order they came in. A
+    *choice* is an array with the row in each slot, list after list.
+
+    Attributes:
+        tallies: What each row counts toward.
+        order: [rows], each one's number among the candidates.
+        scores: [rows], relative to the best of their list, in units of `spread`.
+        spread: The range of a typical list's scores.
+        draws: [rows], seeded numbers in [0, 1) that settle ties.
+        cells: [rows], each one's cell in `tallies`.
+        list_of_row: [rows], each one's list.
+        slots: The slots to fill, and `weights` their position weights, or ones.
+        plain: The best choice under any cap alone. `best_total` is its score, and `before` its
+            totals.
+        finest_gap: The smallest gap between two scores that are not tied.
+        widest: The range of the widest list, and at least 1.
     """
 
     def __init__(self, lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> None:
@@ -46,7 +60,7 @@ class SelectionProblem:
         self.order, self.draws, scores = order[by_score], draws[by_score], scores[by_score]
         self.cells = self.tallies.cells[self.order]
         self.slots = Slots(lengths, target.k, n_jobs, Cap.of(lists, target, self.order))
-        self.owners = np.repeat(np.arange(lists.n_queries, dtype=np.int32), lengths)
+        self.list_of_row = np.repeat(np.arange(lists.n_queries, dtype=np.int32), lengths)
 
         gaps = -np.diff(scores, prepend=0)
         gaps[self.slots.row_starts[:-1][lengths > 0]] = 0
@@ -69,10 +83,10 @@ class SelectionProblem:
         if slots.cap.most:
             self.plain = slots.fill(-np.arange(len(self.scores), dtype=float), self.draws)
         self.best_total = self.add_up(self.plain, self.scores)[0]
-        self.before = self.tallies.counts(self.order[self.plain], slots.ranks)
+        self.before = self.tallies.totals(self.order[self.plain], slots.ranks)
 
     def shortened(self, lengths: np.ndarray) -> "SelectionProblem":
-        """The same, with only so many slots in each list."""
+        """The same problem with only `lengths[l]` slots in list l."""
         shorter, slots = copy(self), self.slots
         vars(shorter).pop("extremes", None)
         shorter.slots = Slots(np.diff(slots.row_starts), lengths, slots.n_jobs, slots.cap)
@@ -80,31 +94,34 @@ class SelectionProblem:
         return shorter
 
     def flattened(
-        self, dual_scores: np.ndarray, prices: np.ndarray, chosen: np.ndarray
+        self, dual_scores: np.ndarray, multipliers: np.ndarray, chosen: np.ndarray
     ) -> "SelectionProblem":
-        """A problem in which positions do not count, and that is much like this one near `chosen`.
+        """An approximation around `chosen` that has no positions, so that a flow solves it.
 
         A row that rises past chosen ones gains at the weight of the position that it has reached.
-        Its score holds the prices of exposure.
+        Its new score is that piecewise linear gain, and includes the multipliers of exposure.
         """
-        values, slots = dual_scores + self.by_cell(prices)[0][self.cells], self.slots
+        values, slots = dual_scores + self.by_cell(multipliers)[0][self.cells], self.slots
         weights = discounts(slots.lengths.max(initial=1))
         flat, slopes = copy(self), np.convolve(np.pad(weights, 1, "edge"), [0.5, 0.5], "valid")
-        flat.scores, lengths = slopes[0] * values, slots.lengths[self.owners]
+        flat.scores, lengths = slopes[0] * values, slots.lengths[self.list_of_row]
         for place, fall in enumerate(-np.diff(slopes)):
-            rivals = values[chosen.take(slots.starts[:-1] + place, mode="clip")][self.owners]
+            rivals = values[chosen.take(slots.starts[:-1] + place, mode="clip")][self.list_of_row]
             flat.scores -= fall * np.minimum(values, rivals) * (place < lengths)
         flat.by_position, flat.weights = False, np.ones(len(self.weights))
-        flat.best_total = flat.add_up(flat.choose(flat.scores, 0 * prices), flat.scores)[0]
+        flat.best_total = flat.add_up(flat.choose(flat.scores, 0 * multipliers), flat.scores)[0]
         return flat
 
     def _typical_range(self, scores: np.ndarray, gaps: np.ndarray) -> float:
-        """Leaves out leaps, as to a row masked by -1e9, beside which all else would be a tie."""
-        places = np.arange(len(gaps)) - self.slots.row_starts[self.owners]
+        """The median range of a list's scores.
+
+        It leaves out leaps, as to a row masked by -1e9, beside which all else would be a tie.
+        """
+        places = np.arange(len(gaps)) - self.slots.row_starts[self.list_of_row]
         is_real = gaps > _ROUNDING * np.abs(scores)
         near_cut = gaps[is_real & (places <= 2 * self.target.k)]
         leap = _LEAP * np.median(near_cut) if len(near_cut) else np.inf
-        ranges = np.bincount(self.owners, gaps * (is_real & (gaps < leap)))
+        ranges = np.bincount(self.list_of_row, gaps * (is_real & (gaps < leap)))
         return float(np.median(ranges[ranges > 0])) if ranges.any() else 1.0
 
     @cached_property
@@ -113,14 +130,15 @@ class SelectionProblem:
         slots, count = self.slots, self.tallies.count
         least, most = np.zeros(count), np.zeros(count)
         until = np.append(0, np.cumsum(discounts(slots.lengths.max(initial=0))))
-        caps, k = np.full(count, self.target.k), self.target.max_per_provider
-        caps[self.tallies.of_table("provider")] = k or self.target.k
+        caps = np.full(count, self.target.k)
+        if cap := self.target.find(ProviderCap):
+            caps[self.tallies.of_table("provider")] = cap.max_per_provider
         lists = slots.row_starts, slots.starts, self.counting
         find_extremes(*lists, until, caps, np.zeros(count, np.int64), least, most)
         return least, most
 
     def jittered(self, jitter: float) -> np.ndarray:
-        """The scores to which offsets are added."""
+        """The scores plus `jitter` times each row's draw."""
         return self.scores + jitter * self.draws
 
     def add_up(self, chosen: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
@@ -129,32 +147,33 @@ class SelectionProblem:
         total = add_up_slots(chosen, self.weights, scores, self.cells, by_cell)
         return total, self.tallies.of_cells(*by_cell)
 
-    def by_cell(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Each cell's offset, and where positions count, its bonus for a slot at any of them."""
+    def by_cell(self, multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each cell's offset, and where positions count, its bonus for a slot at any position."""
         membership, weighted = self.tallies.membership, self.tallies.weighted
         if not self.by_position or weighted.all():
-            return membership @ prices, None
-        return membership @ (prices * weighted), membership @ (prices * ~weighted)
+            return membership @ multipliers, None
+        return membership @ (multipliers * weighted), membership @ (multipliers * ~weighted)
 
-    def choose(self, scores: np.ndarray, prices: np.ndarray) -> np.ndarray:
-        """The row in each slot, given a price for each tally."""
-        return self.slots.fill(scores, self.draws, self.cells, *self.by_cell(prices))
+    def choose(self, scores: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+        """The choice that each list makes by itself, given a multiplier for each tally."""
+        return self.slots.fill(scores, self.draws, self.cells, *self.by_cell(multipliers))
 
-    def values(self, scores: np.ndarray, prices: np.ndarray) -> np.ndarray:
-        """What each row is worth in the last slot of a list."""
-        offsets, bonuses = self.by_cell(prices)
+    def values(self, scores: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+        """[rows], what each is worth, with its multipliers, in the last slot of a list."""
+        offsets, bonuses = self.by_cell(multipliers)
         values = scores + offsets[self.cells]
         if self.by_position:
             values *= self.weights.min(initial=1)
         return values if bonuses is None else values + bonuses[self.cells]
 
     def marked(self, rows: np.ndarray) -> np.ndarray:
+        """bool[rows], true for these."""
         marks = np.zeros(len(self.scores), bool)
         marks[rows] = True
         return marks
 
     def regrets(self, is_chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """What the cheapest exchange that takes each row in or out would cost."""
+        """[rows], what the cheapest swap that takes each one in or out would cost."""
         regrets, slots = np.empty(len(values)), self.slots
         find_regrets(slots.row_starts, is_chosen, values, *slots.cap.for_kernel(), regrets)
         return regrets

@@ -1,4 +1,9 @@
-"""The last few rows: which ones the prices leave in doubt, and how many of them to reconsider."""
+"""The last step of a solve: an integer program on the few rows whose swaps cost least.
+
+The multipliers' own choice is usually a few rows outside the bounds, or slightly costlier than need
+be. This picks ever larger sets of rows to reconsider, and gives each to `RepairMILP` until the
+result is good enough. A small problem is given to it whole.
+"""
 
 from collections.abc import Iterator
 
@@ -19,14 +24,18 @@ _EXACT = 1.001
 
 
 def is_small(problem: SelectionProblem) -> bool:
-    levels = problem.slots.lengths.max() if problem.by_position else 1
-    return len(problem.scores) * levels <= _SMALL_ENOUGH_FOR_ALL_ROWS
+    """Whether an integer program can take all the rows at once."""
+    tiers = problem.slots.lengths.max() if problem.by_position else 1
+    return len(problem.scores) * tiers <= _SMALL_ENOUGH_FOR_ALL_ROWS
 
 
 def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: float) -> np.ndarray:
-    """`chosen`, or a better choice near it, unless its loss is within `close` times the bound."""
+    """`chosen`, or a better row for each slot.
+
+    It stops once the bounds hold and the loss is within `close` times the dual's lower bound on it.
+    """
     total, tallies = problem.add_up(chosen, problem.scores)
-    goal = dual.goal.settling_for(tallies, where=dual.goal.is_given_up)
+    bounds = dual.bounds.settling_for(tallies, where=dual.bounds.is_given_up)
     least_loss = dual.least_loss(problem)
     if is_small(problem):
         if (
@@ -34,8 +43,8 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: flo
             and problem.best_total - total <= _EXACT * least_loss
         ):
             return chosen
-        # Prices only suggest that a goal is out of reach, and the whole programme can tell.
-        for each in (SolverBounds.of(problem), goal):
+        # The multipliers only suggest that a bound is out of reach; a program on all rows can tell.
+        for each in (SolverBounds.of(problem), bounds):
             found = RepairMILP(problem, each, chosen, np.arange(len(problem.scores))).cheapest()[0]
             if found is not None and _is_better(problem, each, found, chosen):
                 return found
@@ -43,43 +52,52 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: flo
                 break
         return chosen
     enough = problem.best_total - close * least_loss
-    if goal.holds(tallies) and total >= enough:
+    if bounds.holds(tallies) and total >= enough:
         return chosen
-    for free in _Swaps(problem, dual, chosen).growing(_worth_moving(goal, tallies, dual.prices)):
-        programme = RepairMILP(problem, goal, chosen, free)
-        if programme.size > (_MOST_VARIABLES_TO_POLISH if goal.holds(tallies) else _MOST_VARIABLES):
+    for free in _Swaps(problem, dual, chosen).growing(
+        _worth_moving(bounds, tallies, dual.multipliers)
+    ):
+        program = RepairMILP(problem, bounds, chosen, free)
+        if program.size > (_MOST_VARIABLES_TO_POLISH if bounds.holds(tallies) else _MOST_VARIABLES):
             break
-        found, settled = programme.cheapest()
-        if found is not None and _is_better(problem, goal, found, chosen):
+        found, settled = program.cheapest()
+        if found is not None and _is_better(problem, bounds, found, chosen):
             chosen, (total, tallies) = found, problem.add_up(found, problem.scores)
-        if not settled or (goal.holds(tallies) and total >= enough):
+        if not settled or (bounds.holds(tallies) and total >= enough):
             break
     return chosen
 
 
 def _is_better(
-    problem: SelectionProblem, goal: SolverBounds, new: np.ndarray, old: np.ndarray
+    problem: SelectionProblem, bounds: SolverBounds, new: np.ndarray, old: np.ndarray
 ) -> bool:
+    """Whether `new` meets the bounds, and `old` either does not or has a lower score."""
     (total, tallies), (old_total, old_tallies) = (
-        problem.add_up(own, problem.scores) for own in (new, old)
+        problem.add_up(chosen, problem.scores) for chosen in (new, old)
     )
-    return goal.holds(tallies) and (total > old_total + 1e-9 or not goal.holds(old_tallies))
+    return bounds.holds(tallies) and (total > old_total + 1e-9 or not bounds.holds(old_tallies))
 
 
-def _worth_moving(goal: SolverBounds, tallies: np.ndarray, prices: np.ndarray) -> np.ndarray:
-    """The tallies whose exchanges are offered: first those that miss, then those with a price."""
-    concern = 4 * (goal.excess(tallies) != 0) + (prices != 0)
-    for family in goal.families:
-        concern[family.tallies] += 2 if family.holds(tallies) else 4
+def _worth_moving(bounds: SolverBounds, tallies: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+    """The tallies whose swaps are offered: first those that miss, then those with a multiplier."""
+    concern = 4 * (bounds.excess(tallies) != 0) + (multipliers != 0)
+    for ratio_bound in bounds.ratio_bounds:
+        concern[ratio_bound.tallies] += 2 if ratio_bound.holds(tallies) else 4
     return np.argsort(-concern, kind="stable")[: min(np.count_nonzero(concern), _MOST_TALLIES)]
 
 
 class _Swaps:
-    """Each row's nearest swap away from the prices' choice, and its cost net of the prices."""
+    """Each row's nearest swap away from the multipliers' choice, and its cost net of them.
+
+    `moved` are the rows that the `current` choice has already placed differently.
+    """
 
     def __init__(self, problem: SelectionProblem, dual: Dual, current: np.ndarray) -> None:
         slots, cells, scores = problem.slots, problem.cells, problem.jittered(dual.jitter)
-        chosen, values = problem.choose(scores, dual.prices), problem.values(scores, dual.prices)
+        chosen, values = (
+            problem.choose(scores, dual.multipliers),
+            problem.values(scores, dual.multipliers),
+        )
         weights, held = np.zeros(len(values)), np.zeros(len(values))
         weights[chosen], held[current] = problem.weights, problem.weights
         self.moved = np.flatnonzero(weights != held)
@@ -105,6 +123,7 @@ class _Swaps:
                 return
 
     def _queues(self, tally: int) -> Iterator[np.ndarray]:
+        """The swaps that raise a tally, then those that lower it, each cheapest first."""
         counted = self.by_tally[[tally]].toarray()[0].astype(np.int8)
         change, most = counted[self.rising] - counted[self.falling], _SWAPS_PER_TALLY[-1]
         for direction in (1, -1):

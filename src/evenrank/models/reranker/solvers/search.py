@@ -1,7 +1,9 @@
-"""From the prices' choice to one within every bound, by exchanges of rows within lists.
+"""Local search: from the multipliers' choice to one within every single bound, by swaps in lists.
 
-A tally outside its bounds outbids its price by a little, and by twice as much in each sweep that
-leaves it outside. So the cheapest exchanges are made first, and a conflict is settled by force.
+A sweep goes through the lists, and makes each swap of two rows that gains, counting both the score
+and what the tallies are worth. A tally outside its bounds is worth its multiplier plus a small
+*bid*, which doubles with each sweep that leaves it outside. So the cheapest swaps are made first,
+and a conflict between bounds is settled by their penalties.
 """
 
 import numpy as np
@@ -20,34 +22,36 @@ _MARGIN = 1e-10
 
 
 def mend(problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> np.ndarray:
-    """A choice near `chosen` within the goal's single bounds, or as near to them as was found."""
-    goal, scores, size = dual.goal, problem.jittered(dual.jitter), np.abs(dual.prices)
+    """The row in each slot: near `chosen`, and within the single bounds or as near as was found."""
+    bounds, scores, size = dual.bounds, problem.jittered(dual.jitter), np.abs(dual.multipliers)
     chosen, tallies = chosen.copy(), problem.add_up(chosen, scores)[1]
     bids, best, least, stale = _FIRST_BID / (tallies + 1), chosen, np.inf, 0
     for _ in range(_MOST_SWEEPS):
-        excess = goal.excess(tallies)
+        excess = bounds.excess(tallies)
         stale += 1
-        if (shortfall := (goal.penalty * np.abs(excess)).sum()) < least:
+        if (shortfall := (bounds.penalty * np.abs(excess)).sum()) < least:
             best, least, stale = chosen.copy(), shortfall, 0
         if not least or stale > _SWEEPS_WITHOUT_PROGRESS:
             break
-        within = np.sign(dual.prices) * np.maximum(size - bids, 0)
+        within = np.sign(dual.multipliers) * np.maximum(size - bids, 0)
         made = _sweep(problem, dual, chosen, scores, within, bids)
         tallies = problem.add_up(chosen, scores)[1]
-        is_outside = goal.excess(tallies) != 0
-        if not made and (bids >= goal.penalty)[is_outside].all():
+        is_outside = bounds.excess(tallies) != 0
+        if not made and (bids >= bounds.penalty)[is_outside].all():
             break
-        bids = np.where(is_outside, np.minimum(bids * (2 if made else 4), goal.penalty), bids)
+        bids = np.where(is_outside, np.minimum(bids * (2 if made else 4), bounds.penalty), bids)
     for share in _FADING:
-        _sweep(problem, dual, best, scores, share * dual.prices, goal.penalty)
+        _sweep(problem, dual, best, scores, share * dual.multipliers, bounds.penalty)
     return tidy(problem, dual, best)
 
 
 def tidy(problem: SelectionProblem, dual: Dual, chosen: np.ndarray) -> np.ndarray:
-    """After every exchange that the bounds allow, and that gains score or restores its order."""
+    """`chosen` after every swap within the bounds that gains score or restores its order."""
     chosen = chosen.copy()
     for _ in range(_LAST_SWEEPS):
-        if not _sweep(problem, dual, chosen, problem.scores, 0 * dual.prices, dual.goal.penalty):
+        if not _sweep(
+            problem, dual, chosen, problem.scores, 0 * dual.multipliers, dual.bounds.penalty
+        ):
             break
     return chosen
 
@@ -60,12 +64,16 @@ def _sweep(
     within: np.ndarray,
     bids: np.ndarray,
 ) -> int:
-    goal, prices, slots = dual.goal, dual.prices, problem.slots
+    """One pass of swaps, which changes `chosen` in place and returns their number.
+
+    A unit of a tally is worth `within` inside its bounds, and its multiplier plus its bid outside.
+    """
+    bounds, multipliers, slots = dual.bounds, dual.multipliers, problem.slots
     # Sums of weights are rounded, and a sliver beyond a bound would cost next to nothing.
     margin = _MARGIN * problem.tallies.weighted
-    low = goal.low * (1 + margin)
-    below, above = np.maximum(prices, 0) + bids, np.minimum(prices, 0) - bids
-    high, tallies = np.maximum(goal.high * (1 - margin), low), problem.add_up(chosen, scores)[1]
-    worth = np.column_stack([tallies, margin, low, high, below, within, above, prices])
+    low = bounds.low * (1 + margin)
+    below, above = np.maximum(multipliers, 0) + bids, np.minimum(multipliers, 0) - bids
+    high, tallies = np.maximum(bounds.high * (1 - margin), low), problem.add_up(chosen, scores)[1]
+    worth = np.column_stack([tallies, margin, low, high, below, within, above, multipliers])
     lists = slots.row_starts, slots.starts, chosen, problem.weights, scores, problem.counting
     return make_swaps(*lists, *slots.cap.for_kernel(), worth)

@@ -1,4 +1,11 @@
-"""From a problem to its prices, and from those to rows that meet the target exactly."""
+"""Picks among the solvers: first for the Lagrange multipliers, then for rows that meet the target.
+
+`find_multipliers` uses a minimum-cost flow (`flow.py`) for single bounds that nest, which also
+gives the exact rows. It uses the dual (`dual.py`) for a few bounds of any kind, and the two in turn
+where there are both many providers or items and some ratios. `choose_rows` then fixes each ratio at
+a level (`levels.py`), and goes on by a flow, by swaps (`search.py`) and last by an integer program
+(`repair.py`), until the loss is close to the dual's lower bound.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.models.reranker.solvers.bounds import SolverBounds
-from evenrank.models.reranker.solvers.dual import Dual, solve_dual, tune_prices
+from evenrank.models.reranker.solvers.dual import Dual, solve_dual, tune_multipliers
 from evenrank.models.reranker.solvers.flow import Nesting, solve_flow
 from evenrank.models.reranker.solvers.levels import at_levels, within_reach
 from evenrank.models.reranker.solvers.problem import SelectionProblem
@@ -29,76 +36,91 @@ _CLOSE_FOR_A_FLOW, _CLOSE = (1.0002, 1.01), (1.003, 1.05)
 
 
 class DualSolution(NamedTuple):
-    """The `problem`, with any lists shortened for want of capacity, and any `exact` choice."""
+    """What `find_multipliers` found.
+
+    Attributes:
+        problem: The problem, with any lists shortened for want of capacity.
+        dual: The multipliers.
+        exact: The best choice, if it was found on the way.
+    """
 
     problem: SelectionProblem
     dual: Dual
     exact: np.ndarray | None = None
 
 
-def find_prices(problem: SelectionProblem) -> DualSolution:
-    """Prices under which the lists meet the target up to a few rows, or all of it that they can."""
-    goal, jitter = SolverBounds.of(problem), _jitter(problem)
-    dual = Dual(goal, np.zeros(problem.tallies.count), jitter)
-    if goal.holds(problem.before.tallies):
+def find_multipliers(problem: SelectionProblem) -> DualSolution:
+    """Multipliers under which the lists meet the target up to a few rows, if they can."""
+    bounds, jitter = SolverBounds.of(problem), _jitter(problem)
+    dual = Dual(bounds, np.zeros(problem.tallies.count), jitter)
+    if bounds.holds(problem.before.tallies):
         return DualSolution(problem, dual, problem.plain)
-    if (of_items := problem.tallies.of_table("item") & goal.is_bounded).any():
-        chosen, dual = _flow(problem, replace(dual, goal=goal.only(of_items)), leaves_gaps=True)
+    if (of_items := problem.tallies.of_table("item") & bounds.is_bounded).any():
+        chosen, dual = _flow(problem, replace(dual, bounds=bounds.only(of_items)), leaves_gaps=True)
         if len(chosen) < len(problem.plain):
-            lengths = np.bincount(problem.owners[chosen], minlength=len(problem.slots.lengths))
-            return find_prices(problem.shortened(lengths))
+            lengths = np.bincount(problem.list_of_row[chosen], minlength=len(problem.slots.lengths))
+            return find_multipliers(problem.shortened(lengths))
         if not problem.by_position:
             chosen, dual = _sharpened(problem, chosen, dual)
-            if goal.holds(problem.add_up(chosen, problem.scores)[1]):
-                dual = replace(dual, goal=goal)
+            if bounds.holds(problem.add_up(chosen, problem.scores)[1]):
+                dual = replace(dual, bounds=bounds)
                 return DualSolution(problem, dual, tidy(problem, dual, chosen))
-    dual = replace(dual, goal=(goal := within_reach(problem, goal)))
-    if not goal.families and _is_flow(problem, goal):
+    dual = replace(dual, bounds=(bounds := within_reach(problem, bounds)))
+    if not bounds.ratio_bounds and _is_flow(problem, bounds):
         chosen, dual = _sharpened(problem, *_nearest_flow(problem, dual))
         return DualSolution(problem, dual, tidy(problem, dual, chosen))
-    many = problem.tallies.of_table("provider", "item") & goal.is_bounded
+    many = problem.tallies.of_table("provider", "item") & bounds.is_bounded
     if np.count_nonzero(many) <= _MANY_BOUNDS:
-        return DualSolution(problem, solve_dual(problem, goal))
+        return DualSolution(problem, solve_dual(problem, bounds))
     return DualSolution(problem, _alternate(problem, dual, many))
 
 
-def choose_rows(priced: DualSolution) -> np.ndarray:
-    """The row in each slot."""
-    problem, dual, exact = priced
+def choose_rows(solution: DualSolution) -> np.ndarray:
+    """The row in each slot, such that the bounds hold exactly if they can."""
+    problem, dual, exact = solution
     if exact is not None:
         return exact
     scores, bound = problem.jittered(dual.jitter), dual.least_loss(problem)
     tries = int(np.clip(_ROWS_FOR_LEVELS // max(len(scores), 1), 2, _MOST_LEVELS))
-    goals = at_levels(problem, dual.goal, scores, dual.prices, tries)
+    level_bounds = at_levels(problem, dual.bounds, scores, dual.multipliers, tries)
 
     def fault(chosen: np.ndarray) -> tuple[float, float]:
         total, tallies = problem.add_up(chosen, problem.scores)
-        return dual.goal.shortfall(tallies), problem.best_total - total
+        return dual.bounds.shortfall(tallies), problem.best_total - total
 
     # With many rows to each tally, the prices' own choice is a few cheap exchanges from the best.
-    best = mend(problem, replace(dual, goal=goals[0]), problem.choose(scores, dual.prices))
-    is_flow = _is_flow(problem, goals[0])
+    best = mend(
+        problem, replace(dual, bounds=level_bounds[0]), problem.choose(scores, dual.multipliers)
+    )
+    is_flow = _is_flow(problem, level_bounds[0])
     enough, too_much = _CLOSE_FOR_A_FLOW if is_flow else _CLOSE
-    for tried, goal in enumerate(goals):
+    for tried, bounds in enumerate(level_bounds):
         missed, loss = fault(best)
         if not missed and (loss <= enough * bound or (tried > 1 and not is_flow)):
             break
-        found = _within(problem, replace(dual, goal=goal), _is_flow(problem, goal))
+        found = _within(problem, replace(dual, bounds=bounds), _is_flow(problem, bounds))
         best = min(best, found, key=fault)
-    if is_flow and len(dual.goal.families) < 2 and not fault(best)[0] and not is_small(problem):
+    if (
+        is_flow
+        and len(dual.bounds.ratio_bounds) < 2
+        and not fault(best)[0]
+        and not is_small(problem)
+    ):
         return best
     with stage("Repairing the last rows"):
         return repair(problem, dual, best, too_much)
 
 
 def _jitter(problem: SelectionProblem) -> float:
+    """Enough noise to split ties, and where possible less than any real gap between scores."""
     least = _JITTER_FOR_TIES * problem.has_ties
     return float(np.clip(problem.finest_gap / 4, least, _WIDEST_JITTER))
 
 
-def _is_flow(problem: SelectionProblem, goal: SolverBounds) -> bool:
-    is_held = Nesting.of(problem, Dual(goal, np.zeros(problem.tallies.count), 0)).is_held
-    return not problem.by_position and bool((is_held == goal.is_bounded).all())
+def _is_flow(problem: SelectionProblem, bounds: SolverBounds) -> bool:
+    """Whether a flow can hold every single bound."""
+    is_held = Nesting.of(problem, Dual(bounds, np.zeros(problem.tallies.count), 0)).is_held
+    return not problem.by_position and bool((is_held == bounds.is_bounded).all())
 
 
 def _flow(
@@ -117,7 +139,9 @@ def _sharpened(
         return problem.best_total - problem.add_up(rows, problem.scores)[0]
 
     while dual.jitter > _FINEST_JITTER and loss(chosen) > _FINEST_JITTER * len(chosen):
-        bound = replace(dual, credit=dual.goal.credit(problem, dual.prices)).least_loss(problem)
+        bound = replace(dual, credit=dual.bounds.credit(problem, dual.multipliers)).least_loss(
+            problem
+        )
         if loss(chosen) <= _BLURRED * bound:
             break
         finer = _flow(problem, replace(dual, jitter=dual.jitter / 100))
@@ -128,50 +152,54 @@ def _sharpened(
 
 
 def _nearest_flow(problem: SelectionProblem, dual: Dual) -> tuple[np.ndarray, Dual]:
-    """Bounds that conflict are eased to what the flow reached, which brings their prices down."""
-    chosen, priced = _flow(problem, dual)
+    """A flow. Bounds that conflict are eased to what it reached, to keep their multipliers low."""
+    chosen, solution = _flow(problem, dual)
     tallies = np.round(problem.add_up(chosen, problem.scores)[1])
-    if not dual.goal.excess(tallies).any():
-        return chosen, priced
-    return _flow(problem, replace(dual, goal=dual.goal.settling_for(tallies)))
+    if not dual.bounds.excess(tallies).any():
+        return chosen, solution
+    return _flow(problem, replace(dual, bounds=dual.bounds.settling_for(tallies)))
 
 
 def _alternate(problem: SelectionProblem, dual: Dual, many: np.ndarray) -> Dual:
-    """The `many` single bounds and the few others are priced in turn."""
-    few, market = dual.goal.only(~many), replace(dual.goal.only(many), families=())
+    """Block coordinate descent: the `many` single bounds, then the few others, and again."""
+    few, market = dual.bounds.only(~many), replace(dual.bounds.only(many), ratio_bounds=())
     for _ in range(_ALTERNATIONS):
-        dual = replace(dual, goal=market)
+        dual = replace(dual, bounds=market)
         if _is_flow(problem, market):
             dual = _nearest_flow(problem, dual)[1]
         else:
-            dual = tune_prices(problem, dual, 2 * _TUNING_PASSES)[0]
-        market, fixed = dual.goal, replace(dual, prices=dual.prices * many)
+            dual = tune_multipliers(problem, dual, 2 * _TUNING_PASSES)[0]
+        market, fixed = dual.bounds, replace(dual, multipliers=dual.multipliers * many)
         dual = solve_dual(problem, few, fixed)
-        few = dual.goal
+        few = dual.bounds
     ends = (np.where(many, getattr(market, end), getattr(few, end)) for end in ("low", "high"))
-    goal = replace(few, low=next(ends), high=next(ends))
-    return replace(dual, goal=goal, credit=dual.credit + market.credit(problem, fixed.prices))
+    bounds = replace(few, low=next(ends), high=next(ends))
+    return replace(
+        dual, bounds=bounds, credit=dual.credit + market.credit(problem, fixed.multipliers)
+    )
 
 
 def _within(problem: SelectionProblem, dual: Dual, is_flow: bool) -> np.ndarray:
-    """Rows within the single bounds of the dual's goal."""
+    """A choice within the dual's single bounds: by a flow if one holds them all, else by swaps."""
     if is_flow:
         return tidy(problem, dual, _sharpened(problem, *_flow(problem, dual))[0])
-    is_wide = np.count_nonzero(dual.goal.is_bounded) > _WORTH_A_FLOW
+    is_wide = np.count_nonzero(dual.bounds.is_bounded) > _WORTH_A_FLOW
     passes = np.clip(
         is_wide * _ROWS_FOR_TUNING // len(problem.scores), _TUNING_PASSES, _MOST_PASSES
     )
-    dual = tune_prices(problem, dual, int(passes))[0]
+    dual = tune_multipliers(problem, dual, int(passes))[0]
     scores = problem.jittered(dual.jitter)
-    chosen = problem.choose(scores, dual.prices)
+    chosen = problem.choose(scores, dual.multipliers)
     if np.count_nonzero(Nesting.of(problem, dual).is_held) > _WORTH_A_FLOW:
         for _ in range(_FLATTENINGS if problem.by_position else 0):
-            weighted = dual.prices * problem.tallies.weighted
-            flat = problem.flattened(scores, dual.prices, chosen)
-            chosen, found = _flow(flat, replace(dual, prices=dual.prices - weighted, jitter=0))
-            values = scores + problem.by_cell(dual.prices)[0][problem.cells]
+            weighted = dual.multipliers * problem.tallies.weighted
+            flat = problem.flattened(scores, dual.multipliers, chosen)
+            chosen, found = _flow(
+                flat, replace(dual, multipliers=dual.multipliers - weighted, jitter=0)
+            )
+            values = scores + problem.by_cell(dual.multipliers)[0][problem.cells]
             chosen = problem.slots.in_score_order(chosen, values, problem.draws)
-            dual = replace(dual, prices=found.prices + weighted)
+            dual = replace(dual, multipliers=found.multipliers + weighted)
         if not problem.by_position:
             chosen, dual = _flow(problem, dual)
     with stage("Exchanging rows"):
