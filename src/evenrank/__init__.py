@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evenrank.api.auditing import audit
+    from evenrank.api.evaluating import evaluate
     from evenrank.api.monitoring import monitor
     from evenrank.fairness.target import Target
     from evenrank.models.loading import load
@@ -22,6 +23,7 @@ __all__ = [
     "Reranker",
     "Target",
     "audit",
+    "evaluate",
     "load",
     "monitor",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "Reranker": "models.reranker",
     "Target": "fairness.target",
     "audit": "api.auditing",
+    "evaluate": "api.evaluating",
     "load": "models.loading",
     "monitor": "api.monitoring",
 }

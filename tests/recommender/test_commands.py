@@ -124,7 +124,7 @@ def test_names_stay_text(cli, files, shop):
         (["--neighbors", "both"], "'users', 'items'"),
         (["--shares", "a=half"], "F=0.4"),
         (["--equity", 0.1], "--category"),
-        (["--min-impact", 0.9], "--item-group"),
+        (["--min-impact", 0.9], "--group"),
         (["--pool", 50], "state a target"),
         (["--category", "colour"], "no column 'colour'"),
         (["--protected", "c"], "no group 'c'"),

@@ -7,7 +7,7 @@ from recommender.shop import KINDS
 
 from evenrank import BalancedSLIM
 from evenrank.data.interaction_table import read_interactions
-from evenrank.evaluation.recommender.splits import random_split, time_split
+from evenrank.models.slim.splits import random_split, time_split
 
 SIDES = ["--users", "people.csv", "--items", "goods.csv"]
 GROUPED = ["ratings.csv", *SIDES, "--user-group", "team", "--category", "kind", "-k", 5]
@@ -73,12 +73,12 @@ def test_a_test_file_gives_the_figures_of_plain_loops(cli, files, shop):
 def test_the_groups_own_histories_stand_beside_equity(cli, files, shop):
     ratings, people, goods = shop
     result = evaluate(cli, *GROUPED, "--folds", 2)
-    own = ratings.join(people.filter(team="a"), on="user").join(goods, on="item")
-    share = own.group_by("user").agg((pl.col("kind") == "comic").mean())["kind"].mean()
+    history = ratings.join(people.filter(team="a"), on="user").join(goods, on="item")
+    share = history.group_by("user").agg((pl.col("kind") == "comic").mean())["kind"].mean()
     where = {"group": "a", "category": "comic"}
     assert value(result, "profile_share", **where) == pytest.approx(share)
     assert value(result, "mean_rating", **where) == pytest.approx(
-        own.filter(kind="comic")["rating"].mean()
+        history.filter(kind="comic")["rating"].mean()
     )
 
 
@@ -151,9 +151,9 @@ def test_splits_hold_out_what_they_say(shop):
     assert late.sum() == len(data) // 4
     (late,) = time_split(data, 0.25, per_user=True).folds
     for user in range(80):
-        own = data.user_codes == user
-        assert late[own].sum() == own.sum() // 4
-        assert (data.times[own & late] > data.times[own & ~late].max()).all()
+        of_user = data.user_codes == user
+        assert late[of_user].sum() == of_user.sum() // 4
+        assert (data.times[of_user & late] > data.times[of_user & ~late].max()).all()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from scipy.optimize import LinearConstraint, milp
 
 from evenrank import BalancedSLIM, load
 from evenrank.errors import DataWarning, InputError, ModelFileError, TargetMissedWarning
-from evenrank.models.slim import fit_target as meeting
+from evenrank.models.slim import fit_target
 from evenrank.storage.file import read_model, save_model
 
 K, USERS = 4, 90
@@ -44,7 +44,7 @@ def met(side="items", **target):
 @pytest.fixture(autouse=True)
 def _as_if_large(monkeypatch):
     """A market this small would be offered whole, which would hide any fault in the widening."""
-    monkeypatch.setattr(meeting, "_FEW_PAIRS", 0)
+    monkeypatch.setattr(fit_target, "_FEW_PAIRS", 0)
 
 
 @pytest.fixture(scope="module", params=["users", "items"])
@@ -61,7 +61,9 @@ def shown(model, **request):
 
 def least_served(lists, goods=GOODS):
     sizes = goods["seller"].value_counts().iter_rows()
-    return min(len(lists.filter(seller=own)) / len(lists) * len(goods) / n for own, n in sizes)
+    return min(
+        len(lists.filter(seller=seller)) / len(lists) * len(goods) / n for seller, n in sizes
+    )
 
 
 def most(lists, *columns):
@@ -129,7 +131,7 @@ def test_new_items_of_unknown_group_cannot_slip_under_a_ceiling():
             provider="seller",
             items=GOODS.drop("maker"),
         )
-    assert {(own["name"], own["cause"]) for own in model.unserved_} >= {
+    assert {(record["name"], record["cause"]) for record in model.unserved_} >= {
         ("x", "no candidates"),
         ("y", "no candidates"),
     }
@@ -139,7 +141,7 @@ def test_a_seller_whose_items_are_closed_is_named_and_the_rest_are_served(tmp_pa
     goods = GOODS.with_columns(places=(pl.col("seller") != "007") * 90)
     with pytest.warns(TargetMissedWarning, match="'007' has no capacity"):
         model = met(provider_floor=0.5, capacity="places", provider="seller", items=goods)
-    assert [own["name"] for own in model.unserved_] == ["007"]
+    assert [record["name"] for record in model.unserved_] == ["007"]
     assert shown(model)["seller"].n_unique() == GOODS["seller"].n_unique() - 1
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
@@ -227,8 +229,8 @@ def test_values_may_be_given_by_id():
 
 def test_groups_may_come_after_the_fit_and_keys_go_by_the_interactions_names(tmp_path):
     ratings, people, goods = (
-        own.rename({"user": "home", "item": "sku"}, strict=False)
-        for own in (RATINGS, PEOPLE, GOODS)
+        table.rename({"user": "home", "item": "sku"}, strict=False)
+        for table in (RATINGS, PEOPLE, GOODS)
     )
     plain = BalancedSLIM(neighbors="users", l1=1, l2=20).fit(ratings, user="home", item="sku")
     plain.save(tmp_path / "model")
@@ -293,7 +295,9 @@ def test_widening_says_what_it_does_to_a_ratio():
         model = met(min_impact=0.9, provider_floor=0.8, pool=12, **SELLERS)
     best, lists = shown(_trained("items"), k=12), shown(model)
     rates = [len(lists.filter(maker=m)) / len(best.filter(maker=m)) for m in ("small", "large")]
-    assert any(f"ratio is {min(rates) / max(rates):.3g}" in str(own.message) for own in notes)
+    assert any(
+        f"ratio is {min(rates) / max(rates):.3g}" in str(warning.message) for warning in notes
+    )
 
 
 def test_offers_that_no_list_took_do_not_even_out_a_ratio():
@@ -352,7 +356,7 @@ def test_the_command_meets_and_audits_a_market(cli, market_files):
     run = cli(*line.split(), "--json", "--report", "page.html")
     lists, found = shown(load("model")), json.loads(run.out)["audit"]["findings"]
     assert run.status == 0
-    floor = next(own for own in found if own["metric"] == "provider_floor")
+    floor = next(check for check in found if check["metric"] == "provider_floor")
     assert (floor["n"], floor["value"]) == (12, pytest.approx(least_served(lists)))
     assert min(map(least_served, lists.partition_by("age"))) >= 0.5
     assert "new0" in cli("recommend", "model").out
@@ -395,8 +399,8 @@ def test_a_sweep_shows_what_it_bounds(cli, market_files, flags, axis, tested, ho
     assert axis in str(result["tradeoff"]["fairness"])
     assert point["label"] == f"SLIM + {tested}"
     assert holds(point["fairness"])
-    limits = [own for own in result["findings"] if own["metric"] == "capacity_used"]
-    assert all(own["value"] <= 1 for own in limits)
+    limits = [finding for finding in result["findings"] if finding["metric"] == "capacity_used"]
+    assert all(finding["value"] <= 1 for finding in limits)
 
 
 @pytest.mark.parametrize("command", ["train recommender -o model", "evaluate recommender"])

@@ -68,11 +68,11 @@ def test_groups_are_named_as_they_were_given(shop):
 
 def test_a_series_of_ratings_is_a_history_by_item(shop):
     model = BalancedSLIM(use_ratings=True).fit(shop[0])
-    own = pd.DataFrame({"item": ["i001", "i002"], "rating": [5, 1]})
-    assert model.top_items(history=own.set_index("item")["rating"]) == (
+    rated = pd.DataFrame({"item": ["i001", "i002"], "rating": [5, 1]})
+    assert model.top_items(history=rated.set_index("item")["rating"]) == (
         model.top_items(history={"i001": 5, "i002": 1})
     )
-    assert model.top_items(history=own["item"]) == model.top_items(history=["i001", "i002"])
+    assert model.top_items(history=rated["item"]) == model.top_items(history=["i001", "i002"])
 
 
 def test_a_history_whose_user_column_is_not_found_says_so(model):
@@ -156,11 +156,11 @@ def test_unrated_test_rows_stay_out_of_the_mean_ratings(cli, files, shop):
     sides = ["--users", "people.csv", "--items", "goods.csv", "--user-group", "team"]
     flags = ["--category", "kind", "--test", "test.csv", "--json"]
     run = cli("evaluate", "recommender", "ratings.csv", *sides, *flags)
-    own = ratings.filter(~held_out).join(people, on="user").join(goods, on="item")
+    history = ratings.filter(~held_out).join(people, on="user").join(goods, on="item")
     means = [f for f in json.loads(run.out)["findings"] if f["metric"] == "mean_rating"]
     assert len(means) == 6
     for found in means:
-        rows = own.filter(team=found["group"], kind=found["category"])
+        rows = history.filter(team=found["group"], kind=found["category"])
         assert found["value"] == pytest.approx(rows["rating"].mean())
 
 

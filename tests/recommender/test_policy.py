@@ -29,12 +29,12 @@ def trained(**given):
 def test_the_unknown_and_the_few_count_in_no_ratio_and_get_no_offset(to_fit, to_meet, tmp_path):
     trained(**to_fit).meet(**EQUITY, **to_meet).save(tmp_path / "model")
     model = load(tmp_path / "model")
-    assert model.satisfied_ and {own["n"] for own in model.checks_} == {80}
+    assert model.satisfied_ and {check["n"] for check in model.checks_} == {80}
     assert model.set_aside_ == [{"role": "user_group", "group": "few", "segment": None}]
     shown = model.recommend().join(PEOPLE, on="user").join(GOODS, on="item")
-    for kind in {own["category"] for own in model.checks_}:
-        own = shown.filter(pl.col("kind").str.contains(kind))
-        counts = [own.filter(team=team).height for team in "ab"]
+    for kind in {check["category"] for check in model.checks_}:
+        in_kind = shown.filter(pl.col("kind").str.contains(kind))
+        counts = [in_kind.filter(team=team).height for team in "ab"]
         assert max(counts) <= 1.1 * min(counts)
     history = RATINGS["item"][:3].to_list()
     for group in ("Declined", "few"):

@@ -10,7 +10,7 @@ from scipy import sparse
 from evenrank import BalancedSLIM, audit, load
 from evenrank.data.interaction_table import read_interactions
 from evenrank.errors import DataWarning
-from evenrank.evaluation.recommender.splits import time_split
+from evenrank.models.slim.splits import time_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 
@@ -58,8 +58,8 @@ def test_a_negative_rating_is_seen_but_not_liked(neighbors, use_ratings, tmp_pat
     users, items, ratings = table.to_numpy().T
     matrix = sparse.coo_matrix((ratings, (users, items)))
     expected, *others = (
-        model(neighbors=neighbors, use_ratings=use_ratings).fit(own)
-        for own in (votes(0), table, matrix)
+        model(neighbors=neighbors, use_ratings=use_ratings).fit(source)
+        for source in (votes(0), table, matrix)
     )
     others[0].save(tmp_path / "model")
     for fitted in (*others, load(tmp_path / "model")):

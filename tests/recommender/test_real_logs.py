@@ -102,7 +102,7 @@ def test_a_return_makes_no_purchase_recent():
         time=log["time"].max() + DAY * pl.lit(1, pl.Int64), rating=-1
     )
     lists = [
-        BalancedSLIM(half_life=7).fit(own).top_items("x") for own in (log, log.vstack(returns))
+        BalancedSLIM(half_life=7).fit(table).top_items("x") for table in (log, log.vstack(returns))
     ]
     assert lists[0] == lists[1]
 
@@ -125,7 +125,7 @@ def test_damped_counts_are_their_logarithms_and_raw_ones_are_warned_of(recwarn):
     damped = BalancedSLIM(damp=True).fit(log)
     by_hand = log.with_columns((pl.col("rating") + 1).log(2))
     expected = scores_of(BalancedSLIM(use_ratings=True).fit(by_hand))
-    assert not [own for own in recwarn if "look like counts" in str(own.message)]
+    assert not [warning for warning in recwarn if "look like counts" in str(warning.message)]
     for found in (scores_of(damped), scores_of(damped, history=log)):
         np.testing.assert_allclose(found, expected, atol=2e-3)
     with pytest.warns(DataWarning, match="look like counts"):
@@ -134,7 +134,7 @@ def test_damped_counts_are_their_logarithms_and_raw_ones_are_warned_of(recwarn):
 
 def ndcgs(cli, *arguments):
     systems = json.loads(cli("evaluate", "recommender", *arguments, "--json").out)["systems"]
-    return {own["name"]: own["ndcg"] for own in systems}
+    return {system["name"]: system["ndcg"] for system in systems}
 
 
 @pytest.mark.parametrize("by_table", [False, True])
@@ -145,9 +145,9 @@ def test_evaluation_knows_no_later_date_and_finds_repeats(by_table, cli, tmp_pat
     past, later = (
         pl.concat(
             pl.DataFrame({"user": users, "item": item, "time": START + day * DAY})
-            for item, day, users in own
+            for item, day, users in periods
         )
-        for own in (stages, [(0, 99, people[:29]), (4, 99, people[:1])])
+        for periods in (stages, [(0, 99, people[:29]), (4, 99, people[:1])])
     )
     (past if by_table else pl.concat([past, later])).write_csv(log := tmp_path / "log.csv")
     later.write_csv(tmp_path / "later.csv")

@@ -156,8 +156,8 @@ def test_a_table_of_new_users_is_served_as_each_alone(model):
         lists = model.recommend(history=history, group={1: "a", 2: "a", 3: "a"}, k=4)
     for (user,), rows in history.group_by("user"):
         alone = model.top_items(history=rows["item"].to_list() * 2, group="a", k=4)
-        own = lists.filter(user=user)
-        assert alone == (own["item"].to_list(), own["score"].to_list(), own["fallback"][0])
+        rows = lists.filter(user=user)
+        assert alone == (rows["item"].to_list(), rows["score"].to_list(), rows["fallback"][0])
 
 
 def test_a_known_history_on_the_item_side_gives_the_known_list(shop):

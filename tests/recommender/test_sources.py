@@ -55,8 +55,16 @@ def test_columns_name_a_file_with_no_header(tmp_path):
     PEOPLE.write_csv(people := tmp_path / "people.csv")
     names = LISTS.columns
     bare, named = (
-        audit(own, test=own, baseline=own, users=people, user_group="team", columns=names, k=2)
-        for own in (path, LISTS)
+        audit(
+            source,
+            test=source,
+            baseline=source,
+            users=people,
+            user_group="team",
+            columns=names,
+            k=2,
+        )
+        for source in (path, LISTS)
     )
     assert bare.findings == named.findings
     assert len(BalancedSLIM().fit(path, columns="user,item,rating").users_) == 20

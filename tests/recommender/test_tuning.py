@@ -8,7 +8,8 @@ import pytest
 from recommender.test_real_logs import DAY, START, ndcgs, shop
 
 from evenrank import BalancedSLIM, load
-from evenrank.evaluation.recommender.tuning import Trial, _chosen_by_others
+from evenrank.errors import InputError
+from evenrank.models.slim.tuning import cross_fitted
 
 
 @pytest.fixture
@@ -26,10 +27,12 @@ def test_the_best_trial_is_refitted_and_has_the_ndcg_that_evaluate_gives(tuned, 
     found, text = tuned(shop())
     best = found["settings"]
     assert best["half_life"] <= 14 and found["ndcg"] > found["untuned_ndcg"] + 0.1
-    assert {own["neighbors"] for own in found["trials"]} == {"users", "items"}
-    flags = [part for name, own in best.items() for part in (f"--{name.replace('_', '-')}", own)]
+    assert {trial["neighbors"] for trial in found["trials"]} == {"users", "items"}
+    flags = [
+        part for name, value in best.items() for part in (f"--{name.replace('_', '-')}", value)
+    ]
     measured = list(ndcgs(cli, tmp_path / "log.csv", "--split", "time", *flags).values())[-1]
-    assert measured == pytest.approx(max(own["ndcg"] for own in found["trials"]))
+    assert measured == pytest.approx(max(trial["ndcg"] for trial in found["trials"]))
     refitted = BalancedSLIM(**best).fit(tmp_path / "log.csv")
     assert load(tmp_path / "model").recommend().equals(refitted.recommend())
     # Everyone here follows the same fashion, so there is nothing else to learn.
@@ -49,13 +52,13 @@ def test_tastes_beat_popularity_on_a_random_split(tuned):
 def test_what_is_given_and_the_balanced_side_are_kept(tuned):
     log = shop().with_columns(sex=pl.col("user") % 2)
     found, _ = tuned(log, "--user-group", "sex", "--l2", 5, "--half-life", 20)
-    tried = {(own["neighbors"], own["l2"], own["half_life"]) for own in found["trials"]}
+    tried = {(trial["neighbors"], trial["l2"], trial["half_life"]) for trial in found["trials"]}
     assert tried == {("users", 5, 20)} and len(found["trials"]) == 3
 
 
 def test_trying_many_settings_does_not_flatter_the_result():
     noise = np.random.default_rng(0).normal(size=(500, 400))
-    found = _chosen_by_others([Trial({}, own) for own in noise], np.arange(400) % 5)
+    found = cross_fitted(list(noise), np.arange(400) % 5)
     assert noise.mean(axis=1).max() > 0.12 > abs(found.mean())
 
 
@@ -76,3 +79,21 @@ def test_repeats_are_tuned_on_the_latest_rows_though_every_pair_is_old(tuned):
     log = pl.concat(first.with_columns(pl.col("time") + week * 7 * DAY) for week in range(8))
     found, _ = tuned(log, "--repeats", "--neighbors", "items")
     assert found["users"] == 80 and "latest 20%" in found["split"]
+
+
+@pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
+def test_fit_tunes_as_the_command_does(tuned, tmp_path):
+    found, _ = tuned(shop(), "-k", 5, "--l1", 1)
+    model = BalancedSLIM(l1=1).fit(tmp_path / "log.csv", tune=True, k=5)
+    assert model.tuning_.to_dict() == found
+    assert model.recommend().equals(load(tmp_path / "model").recommend())
+    used = model.neighbors_, model.l1_, model.l2_, model.half_life_
+    assert used == tuple(found["settings"].values())
+    assert model.get_params() == BalancedSLIM(l1=1).get_params()
+    assert model.meet(capacity=80).tuning_ is not None
+    assert model.fit(shop()).tuning_ is None
+
+
+def test_a_length_without_tuning_is_refused():
+    with pytest.raises(InputError, match="k= goes with tune=True"):
+        BalancedSLIM().fit(shop(), k=5)

@@ -1,17 +1,24 @@
 """`evenrank train recommender` and `evenrank recommend`."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evenrank.cli import options
-from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, app, train
+from evenrank.cli.column_options import RoleFlags, with_role_flags
 from evenrank.cli.options import option
+from evenrank.cli.recommender_options import L1, L2, Balance, Data, InteractionOptions, SlimOptions
 from evenrank.cli.show import Showing, tell
-from evenrank.errors import InputError
+from evenrank.cli.target_options import OutcomeFlags
+from evenrank.errors import InputError, about_file
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from evenrank.data.interactions import Interactions
 
 
 @train.command(
@@ -20,15 +27,15 @@ from evenrank.errors import InputError
     "--user-group gender -o model",
 )
 def train_recommender(
-    data: own.Data,
+    data: Data,
     save: options.ModelOutput,
     *,
-    interactions: own.InteractionOptions,
-    l1: own.L1 = None,
-    l2: own.L2 = None,
-    balance: own.Balance = None,
-    slim: own.SlimOptions,
-    outcome: options.Outcome,
+    interactions: InteractionOptions,
+    l1: L1 = None,
+    l2: L2 = None,
+    balance: Balance = None,
+    slim: SlimOptions,
+    outcome: OutcomeFlags,
     checkpoint: Annotated[
         Path | None, option("Keep finished blocks here, and resume from them.", "DIR")
     ] = None,
@@ -38,7 +45,6 @@ def train_recommender(
             "Choose the side, l1, l2 and half-life on held-out data, unless given.", None, "--tune"
         ),
     ] = False,
-    timestamp: options.TimestampColumn = None,
     scheduler: options.Scheduler = None,
     showing: Showing,
     running: options.Running,
@@ -48,48 +54,85 @@ def train_recommender(
     With a target, the model's lists meet it, and are audited before and after; if they cannot,
     the exit status is 3. The model file holds users' histories and groups.
     """
-    from evenrank.evaluation.recommender import tuning
-    from evenrank.models.slim.correction import pool_size
-    from evenrank.models.slim.fit_target import check_market
-    from evenrank.report.recommender_training import training_document, training_summary
+    from evenrank.evaluation.recommender.reading import Sources
+    from evenrank.evaluation.recommender.training import TrainingRun
+    from evenrank.models.base import fitted_state
+    from evenrank.models.slim.market import MarketColumns, stated_target
+    from evenrank.report.recommender_training import TrainingReport
     from evenrank.runtime.blocks import connect
     from evenrank.runtime.native_output import native_output_dropped
 
-    model = slim.model(running, l1=l1, l2=l2, balance=balance)
-    k, pool, target = interactions.k, interactions.pool, None
-    if options.given(outcome) or pool is not None:
-        target = outcome.target(k)
-        pool_size(pool, k)
-    if_any = None if tune else False
-    times: Any = {
-        "timestamp": timestamp,
-        "timed": if_any,
-        "dated": slim.half_life is not None or if_any,
-    }
-    auditor = interactions.read(
-        data, running, target, use_genres=outcome.equity is not None, **times
+    model = slim.model(running, l1, l2, balance)
+    columns, target = MarketColumns.of(interactions.roles), None
+    if outcome.states_target or interactions.pool is not None:
+        target = stated_target(outcome.target, outcome.k, outcome.keywords(), columns)
+    sources = Sources(
+        interactions=data,
+        users=interactions.users,
+        items=interactions.items,
+        roles=interactions.roles.only(["user", "item", "rating", "timestamp"]),
+        header=interactions.columns,
+        encoding=interactions.encoding,
     )
-    timed, known, audit, tuned = auditor.data, auditor.data.rated_until(), None, None
-    auditor = replace(auditor, data=known)
-    if target is not None:
-        check_market(auditor.market, target)
+    run = TrainingRun(
+        model,
+        sources,
+        columns,
+        target,
+        k=outcome.k,
+        pool=interactions.pool,
+        protected=interactions.protected,
+        tune=tune,
+    )
     with connect(scheduler) as client, native_output_dropped():
-        if tune:
-            tuned = tuning.tune(timed, model.get_params(), k, client)
-            model.set_params(**tuned.settings)
-        model.fit(known, client=client, checkpoint=checkpoint)
-        if target is not None:
-            model.meet(k=k, items=auditor.market, pool=pool, client=client, **outcome.stated())
+        run.train(client, checkpoint)
         model.save(save)
-        if target is not None or known.categories is not None or interactions.provider:
-            audit = auditor.fitted_lists(model, client)
-    summary, fix = training_summary(model), model.fix_
-    result = {**summary, "fix": fix and fix.to_dict(), "audit": audit and audit.to_dict()}
-    result |= {"tuning": tuned._asdict()} if tuned else {}
-    showing.show(training_document(summary, fix, audit, data.name, tuned), result)
+        audit = run.audit(client)
+    report = TrainingReport(fitted_state(model), audit)
+    showing.show(report.document(data.name), report.to_dict())
     tell(f"Saved {save}. It holds users' histories: treat it as personal data.")
     if model.satisfied_ is False:
         raise typer.Exit(TARGET_MISSED)
+
+
+@dataclass
+@with_role_flags("user_group", "user", "item", "rating")
+class RequestTables(RoleFlags):
+    """How `recommend` reads its tables of users, items and histories."""
+
+    encoding: options.Encoding = None
+    columns: options.Columns = None
+
+    def ids(self, path: Path | None, role: str) -> "pl.Series | None":
+        """A table's column of user or item ids."""
+        from evenrank.data.columns import require_column
+        from evenrank.data.readers.tables import read_table
+
+        if path is None:
+            return None
+        name = getattr(self.roles, role)
+        table = read_table(path, encoding=self.encoding, ids=[name], allow_empty=True)
+        with about_file(path):
+            return table[require_column(table, role, name)]
+
+    def history(self, path: Path, users: Path | None) -> "Interactions":
+        """New users' interactions, with their groups from that table or from `users`."""
+        from evenrank.data.entity_reader import side_source
+        from evenrank.data.interaction_table import read_interactions
+        from evenrank.data.readers.sources import with_header
+        from evenrank.data.readers.tables import read_table
+        from evenrank.models.slim.batches import with_user_column
+
+        roles = self.roles
+        table = read_table(with_header(path, self.columns), encoding=self.encoding, ids=roles.ids)
+        return read_interactions(
+            with_user_column(table, roles.user),
+            roles.without("user_group"),
+            user_groups=roles.user_group or None,
+            users=side_source(users, path, "user"),
+            min_groups=1,
+            encoding=self.encoding,
+        )
 
 
 @app.command(epilog="Example: evenrank recommend model -k 10 -o lists.csv")
@@ -115,61 +158,42 @@ def recommend(
         Path | None,
         option("Serve new users from these interactions, or one from a list of items.", "TABLE"),
     ] = None,
-    user_group: options.UserGroup = None,
     as_group: Annotated[str | None, option("The group of everyone in --history.", "GROUP")] = None,
-    user: options.UserColumn = None,
-    item: options.ItemColumn = None,
-    rating: options.RatingColumn = None,
+    *,
+    tables: RequestTables,
     scheduler: options.Scheduler = None,
-    encoding: options.Encoding = None,
-    columns: options.Columns = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Write each user's best unseen items: user, item, rank and score.
 
     Serves every user of the training data unless some are named, and streams its output.
     """
-    from evenrank.data.columns import require_column
     from evenrank.data.files import write_table
-    from evenrank.data.interaction_table import read_interactions
-    from evenrank.data.readers.tables import read_table
-    from evenrank.data.roles import Roles
-    from evenrank.errors import about_file
     from evenrank.models.loading import load_kind
-    from evenrank.models.slim.batches import with_user_column
     from evenrank.runtime.blocks import connect
 
-    def read_ids(path: Path | None, role: str, name: str | None) -> Any:
-        if path is None:
-            return None
-        table = read_table(path, encoding=encoding, ids=[name], allow_empty=True)
-        with about_file(path):
-            return table[require_column(table, role, name)]
-
+    user_group = tables.roles.user_group
     if history is None and (user_group or as_group):
         raise InputError("--user-group and --as-group are for new users; give --history too")
     if history is not None and users is not None and not user_group:
         raise InputError("with --history, --users holds groups: name the column with --user-group")
-    if (user_ids and (users or history)) or (user_group and as_group):
-        clash = "--for, or --users or --history" if user_ids else "--user-group or --as-group"
-        raise InputError(f"give {clash}, but not both")
+    if user_ids and (users or history):
+        raise InputError("give --for, or --users or --history, but not both")
+    if user_group and as_group:
+        raise InputError("give --user-group or --as-group, but not both")
     recommender = load_kind(model, "recommender").set_params(n_jobs=jobs)
-    request = {"allowed": read_ids(allow, "item", item), "barred": read_ids(bar, "item", item)}
-    if history is None:
-        request["users"] = user_ids or read_ids(users, "user", user)
-    else:
-        tables = options.Tables(users=users, columns=columns).with_sides_of(history)
-        table = read_table(tables.source(history), encoding=encoding, ids=[user, item])
-        roles = Roles(user=user, item=item, rating=rating)
-        request["group"] = as_group
-        request["history"] = read_interactions(
-            with_user_column(table, user),
-            roles,
-            user_groups=user_group,
-            users=tables.users,
-            min_groups=1,
-            encoding=encoding,
-        )
+    allowed, barred = tables.ids(allow, "item"), tables.ids(bar, "item")
+    known = (user_ids or tables.ids(users, "user")) if history is None else None
+    new = None if history is None else tables.history(history, users)
     with connect(scheduler) as client:
-        batches = recommender.recommend_batches(k=k, unknown=unknown, client=client, **request)
+        batches = recommender.recommend_batches(
+            known,
+            k,
+            history=new,
+            group=as_group,
+            allowed=allowed,
+            barred=barred,
+            unknown=unknown,
+            client=client,
+        )
         write_table(batches, output)

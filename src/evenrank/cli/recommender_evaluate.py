@@ -1,18 +1,23 @@
 """`evenrank evaluate recommender` and `evenrank reproduce balanced-neighborhoods`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from evenrank.cli import options
-from evenrank.cli import recommender_options as own
 from evenrank.cli.app import TARGET_MISSED, evaluate, reproduce
 from evenrank.cli.options import option
+from evenrank.cli.recommender_options import (
+    BalanceValues,
+    Data,
+    InteractionOptions,
+    L1Values,
+    L2Values,
+    SlimOptions,
+)
 from evenrank.cli.show import Showing
-from evenrank.errors import InputError, check_choice
-
-_TEST_SHARE = 0.2
+from evenrank.cli.target_options import SweptOutcomeFlags
 
 
 @evaluate.command(
@@ -20,10 +25,10 @@ _TEST_SHARE = 0.2
     epilog="Example: evenrank evaluate recommender ml-1m --user-group gender --balance 1,25 "
     "--report report.html",
 )
-def evaluate_recommender(
-    data: own.Data,
+def evaluate_command(
+    data: Data,
     *,
-    interactions: own.InteractionOptions,
+    interactions: InteractionOptions,
     split: Annotated[
         str,
         option(
@@ -32,20 +37,17 @@ def evaluate_recommender(
         ),
     ] = "random",
     folds: options.Folds = 5,
-    test_share: Annotated[
-        float, option("The share that a split by time holds out.", "X")
-    ] = _TEST_SHARE,
+    test_share: Annotated[float, option("The share that a split by time holds out.", "X")] = 0.2,
     test: Annotated[
         Path | None, option("Held-out interactions, in place of a split.", "TABLE")
     ] = None,
-    l1: own.L1Values = None,
-    l2: own.L2Values = None,
-    balance: own.BalanceValues = None,
-    slim: own.SlimOptions,
-    outcomes: own.Outcomes,
+    l1: L1Values = None,
+    l2: L2Values = None,
+    balance: BalanceValues = None,
+    slim: SlimOptions,
+    outcomes: SweptOutcomeFlags,
     scheduler: options.Scheduler = None,
     gate: options.Gate,
-    timestamp: options.TimestampColumn = None,
     showing: Showing,
     running: options.Running,
 ) -> None:
@@ -55,53 +57,46 @@ def evaluate_recommender(
     fairness, and the best is audited. Exits with status 3 if the fitted lists miss a target.
     --check and --strict go by the held-out data.
     """
-    from evenrank.evaluation.recommender import run, splits
-    from evenrank.evaluation.recommender.systems import Plan
+    from evenrank.evaluation.recommender.run import evaluate_recommender
     from evenrank.report.recommender import evaluation_document
     from evenrank.runtime.blocks import connect
     from evenrank.runtime.native_output import native_output_dropped
 
-    def values(flag: str, given: list[str] | None) -> list[Any]:
-        return list(dict.fromkeys(options.number_list(flag, given)))
-
-    method = check_choice("--split", split, splits.METHODS)
-    if test is not None and method != "random":
-        raise InputError("give --test or --split, but not both")
-    if test_share != _TEST_SHARE and method == "random":
-        raise InputError("--test-share goes with --split time or --split user-time")
-    k, pool = interactions.k, interactions.pool
-    targets = outcomes.targets(k) if options.given(outcomes) or pool is not None else []
-    penalties = {
-        "l1": values("--l1", l1),
-        "l2": values("--l2", l2),
-        "balance": values("--balance", balance),
-    }
-    params = slim.model(running).get_params()
-    auditor = interactions.read(
-        data,
-        running,
-        next(iter(targets), None),
-        use_genres=True,
-        timestamp=timestamp,
-        timed=method != "random",
-        dated=slim.half_life is not None,
-        repeats=slim.repeats,
-        test=interactions.source(test),
-    )
-    if test is not None:
-        held_out = splits.given_split(auditor.data)
-    elif method == "random":
-        held_out = splits.random_split(auditor.data, folds, running.seed)
-    else:
-        held_out = splits.time_split(
-            auditor.data, test_share, per_user=method == "user-time", repeats=slim.repeats
-        )
+    roles = interactions.roles
     with connect(scheduler) as client, native_output_dropped():
-        plan = Plan(params=params, k=k, targets=targets, pool=pool, client=client, **penalties)
-        evaluation = run.evaluate(held_out, plan, auditor)
-    document = evaluation_document(evaluation, data.name)
-    showing.show(document, evaluation.to_dict())
-    gate.close(evaluation.tested.headline.verdict)
+        evaluation = evaluate_recommender(
+            slim.model(running),
+            data,
+            target=outcomes.target,
+            k=outcomes.k,
+            split=split,
+            folds=folds,
+            test_share=test_share,
+            test=test,
+            l1=options.number_list("--l1", l1) or None,
+            l2=options.number_list("--l2", l2) or None,
+            balance=options.number_list("--balance", balance) or None,
+            pool=interactions.pool,
+            users=interactions.users,
+            items=interactions.items,
+            group=roles.group or None,
+            user_group=roles.user_group or None,
+            category=roles.category,
+            provider=roles.provider,
+            by=roles.by or None,
+            unknown=roles.unknown or None,
+            protected=interactions.protected,
+            user=roles.user,
+            item=roles.item,
+            rating=roles.rating,
+            timestamp=roles.timestamp,
+            columns=interactions.columns,
+            encoding=interactions.encoding,
+            client=client,
+            **outcomes.swept_keywords(),
+        )
+    showing.show(evaluation_document(evaluation, data.name), evaluation.to_dict())
+    gate.close(evaluation.headline.verdict)
     if not evaluation.satisfied:
         raise typer.Exit(TARGET_MISSED)
 

@@ -1,13 +1,18 @@
-"""What training a recommender reached, and how it compares on held-out data."""
+"""The page of a recommender's evaluation: its systems side by side, the trade-off, the audits."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from evenrank.auditing.result import Audit
 from evenrank.evaluation.recommender.audits import UNSEEN_PER_USER
-from evenrank.evaluation.recommender.run import Measured, RecommenderEvaluation, measure_inequity
+from evenrank.evaluation.recommender.results import (
+    Measured,
+    RecommenderEvaluation,
+    comparison_of,
+    measure_inequity,
+)
 from evenrank.fairness.checks import Finding
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit import add_appendix, add_details
@@ -27,7 +32,7 @@ from evenrank.report.tradeoff import tradeoff_blocks
 
 
 def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Document:
-    """The systems side by side, then the tested one's audit against its baseline."""
+    """The whole page. `source` names the data, under the title."""
     data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
     document = Document(f"{tested.name} on held-out data", source)
     document.add(Verdict(*tested.headline, headline=True))
@@ -50,7 +55,10 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
 
 
 def add_audits(document: Document, evaluation: RecommenderEvaluation, heading: str) -> None:
-    """The audits of the lists and of the scores, and the definitions that they use."""
+    """Append the audits of the tested system's lists and scores, and their metrics' definitions.
+
+    Nothing is added if there are neither groups nor providers to audit.
+    """
     lists, pairwise = evaluation.tested.audit, evaluation.pairwise
     groups = evaluation.data.user_groups or evaluation.data.item_groups
     if groups is None and not lists.select("provider_gini"):
@@ -79,7 +87,9 @@ def add_audits(document: Document, evaluation: RecommenderEvaluation, heading: s
 def accuracy_change(evaluation: RecommenderEvaluation) -> str:
     """The tested system's gain or cost in NDCG, with its paired interval."""
     tested, baseline = evaluation.tested, evaluation.baseline
-    change = next(f for f in tested.audit.changes if f.metric == "ndcg" and f.group is None)
+    change = next(
+        change for change in tested.audit.changes if (change.metric, change.group) == ("ndcg", None)
+    )
     share = f" ({tested.ndcg / baseline.ndcg - 1:+.1%})" if baseline.ndcg else ""
     return (
         f"NDCG@{evaluation.k} is {cell_text(tested.ndcg)} for {tested.name} and "
@@ -89,7 +99,11 @@ def accuracy_change(evaluation: RecommenderEvaluation) -> str:
 
 
 def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
-    """Accuracy, balance, equity and the market. Equity is shown for only a part of a sweep."""
+    """The tables of accuracy, balance, equity and concentration, less any that would be empty.
+
+    To keep a sweep readable, figures by group are shown only for the popularity baseline, the
+    tested system and the models that it is built on or compared with.
+    """
     tested = evaluation.tested
     main = [
         evaluation.systems[0].system,
@@ -97,7 +111,7 @@ def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
         tested.system.model,
         tested.system,
     ]
-    chosen = [each for each in evaluation.systems if each.system in main]
+    chosen = [measured for measured in evaluation.systems if measured.system in main]
     tables = [
         _accuracy_table(evaluation, chosen),
         _balance_table(evaluation),
@@ -109,20 +123,21 @@ def overview_tables(evaluation: RecommenderEvaluation) -> list[Table]:
 
 
 def _accuracy_table(evaluation: RecommenderEvaluation, by_group: list[Measured]) -> Table:
+    """A row for each system, and under those in `by_group` a row for each group of users."""
     k, rows = evaluation.k, []
-    for each in evaluation.systems:
-        findings = each.audit.select("ndcg")
-        for ndcg in findings if any(each is one for one in by_group) else findings[:1]:
+    for measured in evaluation.systems:
+        findings = measured.audit.select("ndcg")
+        for ndcg in findings if any(measured is shown for shown in by_group) else findings[:1]:
             overall = ndcg.group is None
             others = ("precision", "recall", "coverage")
             rows.append(
                 [
-                    each.name if overall else "",
+                    measured.name if overall else "",
                     "all" if overall else ndcg.group,
                     ndcg.value,
                     range_text(ndcg.low, ndcg.high),
-                    *(each.audit.find(metric, ndcg.group).value for metric in others),
-                    each.item_coverage if overall else "",
+                    *(measured.audit.find(metric, ndcg.group).value for metric in others),
+                    measured.item_coverage if overall else "",
                 ]
             )
     columns = ["Model", "Users", "NDCG", "95% interval", "Precision", "Recall", "Served", "Items"]
@@ -133,18 +148,21 @@ def _accuracy_table(evaluation: RecommenderEvaluation, by_group: list[Measured])
 
 
 def _balance_table(evaluation: RecommenderEvaluation) -> Table:
+    """Each trained model's mean share of neighbourhood weight on each group."""
     models = [
-        each for each in evaluation.systems if each.system.balances and not each.system.target
+        measured
+        for measured in evaluation.systems
+        if measured.system.balances and not measured.system.target
     ]
     settings, data = evaluation.tested.system.settings, evaluation.data
     groups = data.user_groups if settings and settings.neighbors == "users" else data.item_groups
     rows = [
         [
-            each.name,
-            *np.mean([balance.shares for balance in each.system.balances], axis=0).tolist(),
-            each.imbalance,
+            measured.name,
+            *np.mean([balance.shares for balance in measured.system.balances], axis=0).tolist(),
+            measured.imbalance,
         ]
-        for each in models
+        for measured in models
     ]
     caption = (
         "Neighbourhoods: each group's mean share of the weight, and the share that is misplaced."
@@ -154,50 +172,53 @@ def _balance_table(evaluation: RecommenderEvaluation) -> Table:
 
 
 def _category_table(k: int, systems: list[Measured]) -> Table:
+    """E@k of each category, with a column for each system. The last one is the tested system."""
     tested = systems[-1]
     equities = tested.equities(of_categories=True)
-    pairs = list(dict.fromkeys((finding.group, finding.versus) for finding in equities))
-    tastes = {
-        title: {(f.category, f.group): f.value for f in findings}
+    is_one_pair = len({(finding.group, finding.versus) for finding in equities}) == 1
+    histories = {
+        title: findings
         for title, metric in [("Profile share", "profile_share"), ("Mean rating", "mean_rating")]
         if (findings := tested.audit.select(metric))
     }
-    values = [{f[1:4]: f.value for f in each.equities(of_categories=True)} for each in systems]
-    rows: list[list[Any]] = [
+    by_system = [system.equity_values(of_categories=True) for system in systems]
+    rows: list[list[object]] = [
         [
-            finding.category if len(pairs) == 1 else f"{finding.category}: {_pair(finding)}",
-            *(own.get(finding[1:4]) for own in values),
+            finding.category if is_one_pair else f"{finding.category}: {_pair(finding)}",
+            *(values.get(comparison_of(finding)) for values in by_system),
             range_text(finding.low, finding.high),
-            *(_both(figures, finding) for figures in tastes.values()),
+            *(_for_both_groups(findings, finding) for findings in histories.values()),
         ]
         for finding in equities
     ]
     if rows:
         means, count = measure_inequity(systems, of_categories=True)
-        rows.append([f"Mean |ln E| of {count}", *means.values(), *[""] * (1 + len(tastes))])
-    whose = _pair(equities[0]) if len(pairs) == 1 else "one group / another"
+        blanks = [""] * (1 + len(histories))
+        rows.append([f"Mean |ln E| of {count}", *means.values(), *blanks])
+    whose = _pair(equities[0]) if is_one_pair else "one group / another"
     caption = f"E@{k} by category ({whose}), beside the two groups' own histories."
-    return Table(
-        ["Category", *(each.name for each in systems), "95% interval", *tastes], rows, caption
-    )
+    names = [system.name for system in systems]
+    return Table(["Category", *names, "95% interval", *histories], rows, caption)
 
 
 def _item_table(k: int, systems: list[Measured]) -> Table:
+    """E@k between groups of items, for each system."""
     rows = [
-        [each.name, _pair(finding), finding.value, range_text(finding.low, finding.high)]
-        for each in systems
-        for finding in each.equities(of_categories=False)
+        [measured.name, _pair(finding), finding.value, range_text(finding.low, finding.high)]
+        for measured in systems
+        for finding in measured.equities(of_categories=False)
     ]
     caption = f"E@{k} of the items: places in the lists per test item, one group's over another's."
     return Table(["Model", "Groups", f"E@{k}", "95% interval"], rows, caption)
 
 
 def _market_table(evaluation: RecommenderEvaluation) -> Table:
+    """How concentrated each system's slots are on providers and items."""
     metrics = ["provider_gini", "providers_shown", "top_item_share"]
     metrics = [name for name in metrics if evaluation.tested.audit.select(name)]
     rows = [
-        [each.name, *(each.audit.find(name).value for name in metrics)]
-        for each in evaluation.systems
+        [measured.name, *(measured.audit.find(name).value for name in metrics)]
+        for measured in evaluation.systems
         if metrics
     ]
     caption = "How the slots fall to the catalogue, in the lists of all folds together."
@@ -207,6 +228,7 @@ def _market_table(evaluation: RecommenderEvaluation) -> Table:
 
 
 def _pairwise_table(result: Audit) -> Table:
+    """The pairwise error overall and by group, beside the unbalanced model's if there is one."""
     before = result.baseline.findings if result.baseline else [None] * len(result.findings)
     rows = []
     for finding, old in zip(result.findings, before, strict=True):
@@ -228,6 +250,7 @@ def _pair(finding: Finding) -> str:
     return f"{finding.group} / {finding.versus}"
 
 
-def _both(figures: dict[Any, float | None], finding: Finding) -> str:
-    sides = finding.group, finding.versus
-    return " / ".join(cell_text(figures.get((finding.category, group))) for group in sides)
+def _for_both_groups(findings: Sequence[Finding], equity: Finding) -> str:
+    """The values of `findings` for the two groups that `equity` compares, in its category."""
+    values = {found.group: found.value for found in findings if found.category == equity.category}
+    return f"{cell_text(values.get(equity.group))} / {cell_text(values.get(equity.versus))}"

@@ -1,108 +1,132 @@
-"""What training a recommender reached."""
+"""The JSON and the page of `evenrank train recommender`."""
 
-from typing import Any
+from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.auditing.result import Audit
-from evenrank.evaluation.recommender.tuning import Tuning
-from evenrank.models.base import fitted_state
-from evenrank.models.reranker.result import Reranking
-from evenrank.models.slim import BalancedSLIM
-from evenrank.models.slim.inspection import measure_balance
+from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.inspection import Balance, measure_balance
+from evenrank.models.slim.state import RecommenderState
+from evenrank.models.slim.tuning import Tuning
 from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.document import Document, Table, Text, cell_text
 from evenrank.report.reranking import add_reranking, reranking_headline
 
 
-def training_summary(model: BalancedSLIM) -> dict[str, Any]:
-    """The sizes, the settings and the solver's figures, ready for JSON."""
-    fitted = fitted_state(model).fitted
-    problem, solution = fitted.problem, fitted.solution
-    balance, groups = measure_balance(fitted), []
-    if problem.groups is not None and problem.shares is not None and balance is not None:
-        columns = problem.groups.sizes.tolist(), problem.shares.tolist(), balance.shares.tolist()
-        keys = "name", "size", "wanted_share", "mean_share"
-        groups = [
-            dict(zip(keys, row, strict=True))
-            for row in zip(problem.groups.names, *columns, strict=True)
-        ]
-    return {
-        "model": problem.name,
-        "settings": vars(problem.settings),
-        "users": len(problem.users),
-        "items": len(problem.items),
-        "interactions": problem.history.nnz,
-        "mean_neighbors": float(np.diff(solution.weights.indptr).mean()),
-        "objective": solution.objective,
-        "violation": solution.violation,
-        "converged": solution.converged,
-        "gap": solution.gap,
-        "groups": groups,
-        "imbalance": balance and balance.imbalance,
-    }
+class _GroupRow(NamedTuple):
+    """A group of neighbours, with its wanted and its mean share of a neighbourhood's weight."""
+
+    name: str
+    size: int
+    wanted_share: float
+    mean_share: float
 
 
-def training_document(
-    summary: dict[str, Any],
-    fix: Reranking | None,
-    audit: Audit | None,
-    source: str,
-    tuned: Tuning | None = None,
-) -> Document:
-    """A few lines on the model, then any target and the audit of its users' lists."""
-    settings = summary["settings"]
-    penalties = ["l1", "l2", "balance"] if summary["groups"] else ["l1", "l2"]
-    penalties += ["half_life"] * (settings["half_life"] is not None)
-    if settings["max_neighbors"] is not None:
-        reached = f"Approximate: on a sample, {summary['gap']:.2%} above the optimal objective"
-    else:
-        reached = "Converged" if summary["converged"] else "Did not converge"
-    document = Document(f"{summary['model']}, as trained", source)
-    if fix is not None:
-        document.add(reranking_headline(fix))
-    document.add(
-        Text(
-            f"Trained {summary['model']} "
-            f"({', '.join(f'{name} {settings[name]:.4g}' for name in penalties)}) on "
-            f"{summary['interactions']:,} interactions of {summary['users']:,} users with "
-            f"{summary['items']:,} items. {reached}, with an optimality violation of "
-            f"{summary['violation']:.1e}. A neighbourhood holds {summary['mean_neighbors']:,.0f} "
-            f"{settings['neighbors']} on average."
+class TrainingReport:
+    """A trained model's figures, with any `audit` of its users' lists."""
+
+    def __init__(self, state: RecommenderState, audit: Audit | None) -> None:
+        self._state, self._audit = state, audit
+        self._balance = measure_balance(state.fitted)
+        self._groups = _group_rows(state.fitted, self._balance)
+        self._mean_neighbors = float(np.diff(state.fitted.solution.weights.indptr).mean())
+
+    def to_dict(self) -> dict[str, object]:
+        """The sizes, the settings, the solver's figures, and any target, audit and tuning."""
+        state = self._state
+        problem, solution = state.fitted.problem, state.fitted.solution
+        result: dict[str, object] = {
+            "model": problem.name,
+            "settings": asdict(problem.settings),
+            "users": len(problem.users),
+            "items": len(problem.items),
+            "interactions": problem.history.nnz,
+            "mean_neighbors": self._mean_neighbors,
+            "objective": solution.objective,
+            "violation": solution.violation,
+            "converged": solution.converged,
+            "gap": solution.gap,
+            "groups": [row._asdict() for row in self._groups],
+            "imbalance": None if self._balance is None else self._balance.imbalance,
+            "fix": None if state.reranking is None else state.reranking.to_dict(),
+            "audit": None if self._audit is None else self._audit.to_dict(),
+        }
+        if state.tuning is not None:
+            result["tuning"] = state.tuning.to_dict()
+        return result
+
+    def document(self, source: str) -> Document:
+        """A few lines on the model, then any target and the audit. `source` names the data."""
+        state, audit = self._state, self._audit
+        problem = state.fitted.problem
+        document = Document(f"{problem.name}, as trained", source)
+        if state.reranking is not None:
+            document.add(reranking_headline(state.reranking))
+        document.add(Text(self._description()))
+        if state.tuning is not None:
+            _add_tuning(document, state.tuning)
+        if self._balance is not None:
+            members = problem.settings.neighbors.capitalize()
+            document.add(
+                Table(
+                    ["Group", members, "Wanted share", "Mean share of weight"],
+                    [list(row) for row in self._groups],
+                ),
+                Text(
+                    f"Mean imbalance: {cell_text(self._balance.imbalance)} of a neighbourhood's "
+                    "weight. For accuracy and equity on held-out data, run "
+                    "`evenrank evaluate recommender`."
+                ),
+            )
+        if state.reranking is not None:
+            add_reranking(document, state.reranking, audit, headline=False)
+        elif audit is not None:
+            add_audit(document, audit)
+            add_appendix(document, audit)
+        return document
+
+    def _description(self) -> str:
+        problem, solution = self._state.fitted.problem, self._state.fitted.solution
+        settings = problem.settings
+        shown = [f"l1 {settings.l1:.4g}", f"l2 {settings.l2:.4g}"]
+        if self._groups:
+            shown.append(f"balance {settings.balance:.4g}")
+        if settings.half_life is not None:
+            shown.append(f"half_life {settings.half_life:.4g}")
+        if settings.max_neighbors is not None:
+            reached = f"Approximate: on a sample, {solution.gap:.2%} above the optimal objective"
+        else:
+            reached = "Converged" if solution.converged else "Did not converge"
+        return (
+            f"Trained {problem.name} ({', '.join(shown)}) on {problem.history.nnz:,} interactions "
+            f"of {len(problem.users):,} users with {len(problem.items):,} items. {reached}, with "
+            f"an optimality violation of {solution.violation:.1e}. A neighbourhood holds "
+            f"{self._mean_neighbors:,.0f} {settings.neighbors} on average."
         )
-    )
-    if tuned is not None:
-        _add_tuning(document, tuned)
-    if summary["groups"]:
-        document.add(
-            Table(
-                [
-                    "Group",
-                    settings["neighbors"].capitalize(),
-                    "Wanted share",
-                    "Mean share of weight",
-                ],
-                [list(group.values()) for group in summary["groups"]],
-            ),
-            Text(
-                f"Mean imbalance: {cell_text(summary['imbalance'])} of a neighbourhood's weight. "
-                "For accuracy and equity on held-out data, run `evenrank evaluate recommender`."
-            ),
-        )
-    if fix is not None:
-        add_reranking(document, fix, audit, headline=False)
-    elif audit is not None:
-        add_audit(document, audit)
-        add_appendix(document, audit)
-    return document
+
+
+def _group_rows(fitted: FittedSlim, balance: Balance | None) -> list[_GroupRow]:
+    groups, wanted = fitted.problem.groups, fitted.problem.shares
+    if groups is None or wanted is None or balance is None:
+        return []
+    sizes, reached = groups.sizes.tolist(), balance.shares.tolist()
+    return list(map(_GroupRow, groups.names, sizes, wanted.tolist(), reached))
 
 
 def _add_tuning(document: Document, tuned: Tuning) -> None:
+    """Whether the tuned model beats popularity, by the paired interval of its lead."""
     low, high = tuned.lead
     rival, days = "the most popular items", tuned.popular_half_life
     if days is not None:
         rival = f"recent popularity (half-life {days:g} days)"
-    outcome = "beats" if low > 0 else "is worse than" if high < 0 else "is not shown to beat"
+    if low > 0:
+        outcome = "beats"
+    elif high < 0:
+        outcome = "is worse than"
+    else:
+        outcome = "is not shown to beat"
     rows = [
         ["Tuned", tuned.ndcg],
         ["Untuned", tuned.untuned_ndcg],

@@ -1,16 +1,22 @@
-"""Training every system of a comparison on each fold, and keeping what will be measured."""
+"""The systems that an evaluation compares, and their training on each fold.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+A system is one way to make lists: the popularity baseline, a model with some penalties, or such a
+model re-ranked for a target. Only its lists and a few figures are kept, and not its weights.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evenrank.data.interactions import Interactions
 from evenrank.data.marketplace import Marketplace
 from evenrank.errors import InputError, check_number, option
+from evenrank.evaluation.recommender.sweep import target_label
 from evenrank.fairness.target import Target
+from evenrank.keywords import DEFAULT_K
 from evenrank.limits import check_limit
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.result import Reranking
@@ -18,179 +24,195 @@ from evenrank.models.slim.correction import pool_size
 from evenrank.models.slim.fit_target import check_market, fit_correction
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.inspection import Balance, measure_balance
-from evenrank.models.slim.settings import SlimSettings
+from evenrank.models.slim.settings import SlimParams, SlimSettings
 from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.models.slim.toplists import TopLists
+from evenrank.models.slim.workers import Workers
 
-POPULAR = "Most popular", "Recently popular"  # without a half-life, and with one
+if TYPE_CHECKING:
+    from distributed import Client
+
 _MOST_SYSTEMS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """`BalancedSLIM`'s `params`, and the values to try in place of three of them.
+    """What to compare.
 
-    Each pair of `l1` and `l2` is also tried unbalanced. Each of `targets` is met from each model
-    that was asked for, starting from `pool` items.
+    Attributes:
+        params: The model's parameters.
+        l1, l2, balance: Distinct values to try in place of its own, in every combination. Each
+            pair of penalties is also tried unbalanced.
+        targets: Each is met from each of those models, but for the unbalanced extra ones.
+        pool: How many of each user's top-scoring items a target starts from.
     """
 
-    params: Mapping[str, Any]
-    k: int = 10
+    params: SlimParams
+    k: int = DEFAULT_K
     l1: Sequence[float] = ()
     l2: Sequence[float] = ()
     balance: Sequence[float] = ()
     targets: Sequence[Target] = ()
     pool: int | None = None
-    client: Any = None
+    client: "Client | None" = None
 
-    def values(self, name: str) -> list[Any]:
-        return list(dict.fromkeys(getattr(self, name))) or [self.params[name]]
+    @property
+    def workers(self) -> Workers:
+        """Where the training runs."""
+        return Workers(self.params.n_jobs, self.client)
+
+    @property
+    def is_sweep(self) -> bool:
+        """Whether anything has several values."""
+        return any(len(values) > 1 for values in (self.l1, self.l2, self.balance, self.targets))
 
 
 @dataclass(eq=False)
 class System:
-    """One way to make lists, and its results on each fold so far.
+    """One way to make lists, and its results on the folds so far.
 
-    `model` is the system whose scores a target re-ranks, and `baseline` the one to compare with.
-    `settings` are the `params` with the defaults that the first fold's training data gave. A system
-    that was not `asked` for is only there to compare with.
+    Attributes:
+        params: Its model's parameters. None for the popularity baseline.
+        target: The target that it meets, if any.
+        model: With a target, the system whose scores it re-ranks.
+        baseline: The system to compare it with.
+        asked: Whether the user asked for it. The others are only there to compare with.
+        settings: The `params`, with the defaults that the first fold's training data gave.
+        pair_scores: The first fold's scores for the pairs of the pairwise audit.
+        lists: Every user's list, for each fold.
+        balances: The neighbourhoods' balance in each fold, if there are groups.
+        fixes: The re-ranking in each fold, if there is a target.
     """
 
     name: str
-    params: Mapping[str, Any] | None = None
+    params: SlimParams | None = None
     target: Target | None = None
     model: "System | None" = None
     baseline: "System | None" = None
-    settings: SlimSettings | None = None
     asked: bool = False
+    settings: SlimSettings | None = None
     pair_scores: np.ndarray | None = None
     lists: list[TopLists] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     fixes: list[Reranking] = field(default_factory=list)
 
+    @property
+    def satisfied(self) -> bool:
+        """Whether its fitted lists met any target in every fold."""
+        return all(fix.satisfied for fix in self.fixes)
 
-def compare(
+
+def train_systems(
     data: Interactions,
     market: Marketplace,
     folds: Sequence[np.ndarray],
     plan: Plan,
     score_pairs: Callable[[FittedSlim], np.ndarray] | None,
 ) -> list[System]:
-    """Train on all but each fold in turn. `score_pairs` is given each model of the first fold."""
+    """Train every system of the plan on all but each fold in turn. The first is the baseline.
+
+    `folds` are masks of the held-out pairs. `score_pairs` is given each model of the first fold.
+    """
     for target in plan.targets:
         check_market(market, target)
         pool_size(plan.pool, target.k)
     systems = _line_up(data, plan)
-    models = [system for system in systems if system.params and not system.target]
-    how = {"n_jobs": plan.params["n_jobs"], "client": plan.client}
-    # One held-out half in each fold has to pass, so they share the chance of an error.
-    seed, confidence = plan.params["random_state"], 1 - 0.05 / len(folds)
-    intervals = MetricSettings(confidence=confidence, random_state=seed, n_jobs=how["n_jobs"])
+    popular, params = systems[0], plan.params
+    # A held-out half in each fold has to pass, so they share the chance of an error (Bonferroni).
+    intervals = MetricSettings(
+        confidence=1 - 0.05 / len(folds), random_state=params.random_state, n_jobs=params.n_jobs
+    )
     for fold, held_out in enumerate(folds):
         training, weights = data.take(~held_out), None
-        for model in models:
-            assert model.params is not None
-            problem = SlimProblem.of(training, model.params)
+        for model in systems:
+            if model.params is None or model.target is not None:
+                continue
             # Each solve starts from the one before, whose settings are the nearest.
-            fitted = problem.solve(
-                warm_start=weights, memory_budget=plan.params["memory_budget"], **how
+            fitted = SlimProblem.of(training, model.params).solve(
+                plan.workers, memory_budget=params.memory_budget, warm_start=weights
             )
             weights = fitted.solution.weights
-            _record(
-                model, fitted, [s for s in systems if s.model is model], market, plan, intervals
-            )
+            reranked = [system for system in systems if system.model is model]
+            _record_fold(model, reranked, fitted, market, plan, intervals)
             if fold == 0 and score_pairs is not None:
                 model.pair_scores = score_pairs(fitted)
-        systems[0].lists.append(TopKRecommender.of(fitted).without_scores().everyone(plan.k, **how))
+        # Popularity does not depend on the weights, so the last model serves.
+        by_popularity = TopKRecommender.of(fitted).by_popularity()
+        popular.lists.append(by_popularity.for_all_users(plan.k, plan.workers))
     return systems
 
 
-def _record(
+def _record_fold(
     model: System,
+    reranked: list[System],
     fitted: FittedSlim,
-    fixed: list[System],
     market: Marketplace,
     plan: Plan,
     intervals: MetricSettings,
 ) -> None:
-    n_jobs = plan.params["n_jobs"]
-    size = pool_size(plan.pool, plan.k) if fixed else plan.k
+    """Append one fold's results to a `model`, and to the systems that re-rank its scores."""
+    size = pool_size(plan.pool, plan.k) if reranked else plan.k
     serving = fitted.in_market(market)
-    best = TopKRecommender.of(serving).everyone(size, n_jobs=n_jobs, client=plan.client)
+    best = TopKRecommender.of(serving).for_all_users(size, plan.workers)
     model.lists.append(best.head(plan.k))
     balance = measure_balance(fitted)
-    for system in [model, *fixed]:
+    for system in [model, *reranked]:
         system.settings = system.settings or fitted.problem.settings
-        system.balances += [] if balance is None else [balance]
-    for system in fixed:
+        if balance is not None:
+            system.balances.append(balance)
+    for system in reranked:
         assert system.target is not None
-        correction, fix, _ = fit_correction(
+        fit = fit_correction(
             serving,
             best,
             market,
             system.target,
             is_pool_given=plan.pool is not None,
-            seed=plan.params["random_state"],
-            n_jobs=n_jobs,
-            client=plan.client,
+            seed=plan.params.random_state,
+            workers=plan.workers,
             intervals=intervals,
         )
-        system.lists.append(correction.lists)
-        system.fixes.append(fix)
+        system.lists.append(fit.correction.lists)
+        system.fixes.append(fit.reranking)
 
 
 def _line_up(data: Interactions, plan: Plan) -> list[System]:
-    """Every system of the plan, checked before any is trained."""
-    penalties = list(product(plan.values("l1"), plan.values("l2")))
-    strengths = plan.values("balance")
+    """Every system of the plan, with its parameters checked before any is trained."""
+    params = plan.params
+    l1s: Sequence[float | None] = list(plan.l1) or [params.l1]
+    l2s: Sequence[float | None] = list(plan.l2) or [params.l2]
+    penalties = list(product(l1s, l2s))
+    strengths = plan.balance or [params.balance]
     count = len(penalties) * len(strengths) * (1 + len(plan.targets))
     check_limit("settings to compare", count, _MOST_SYSTEMS, "Give fewer values.")
-    systems = [System(POPULAR[plan.params["half_life"] is not None])]
+    popular = System("Most popular" if params.half_life is None else "Recently popular")
+    systems = [popular]
     for l1, l2 in penalties:
-        params = {**plan.params, "l1": l1, "l2": l2, "balance": 0}
-        problem = SlimProblem.of(data, params)
-        swept = [name for name in ("l1", "l2") if len(plan.values(name)) > 1]
-        shown = [f"{name} {params[name]:g}" for name in swept]
-        plain = System(_name(problem.name, shown), params, baseline=systems[0])
-        systems.append(plain)
+        unbalanced = replace(params, l1=l1, l2=l2, balance=0)
+        problem = SlimProblem.of(data, unbalanced)
         if problem.groups is None and any(plan.balance):
-            role = "user_group" if problem.on_users else "group"
-            raise InputError(f"there is nothing to balance without {option(role)}")
-        for strength in sorted(strengths) if problem.groups is not None else [0]:
+            raise InputError(f"there is nothing to balance without {option(problem.group_role)}")
+        swept = _if_swept("l1", l1, plan.l1) + _if_swept("l2", l2, plan.l2)
+        plain = System(_name(problem.name, swept), unbalanced, baseline=popular)
+        systems.append(plain)
+        for strength in [0] if problem.groups is None else sorted(strengths):
             model = plain
             if strength:
-                balanced = {**params, "balance": check_number("balance", strength)}
-                own = [f"balance {strength:g}"] if len(strengths) > 1 else []
-                model = System(_name("BN-SLIM", shown + own), balanced, baseline=plain)
+                balanced = replace(unbalanced, balance=check_number("balance", strength))
+                name = _name("BN-SLIM", swept + _if_swept("balance", strength, strengths))
+                model = System(name, balanced, baseline=plain)
                 systems.append(model)
             model.asked = not plan.targets
-            systems += [
-                System(
-                    f"{model.name} + {_brief(target)}",
-                    model.params,
-                    target,
-                    model,
-                    plain,
-                    asked=True,
-                )
-                for target in plan.targets
-            ]
+            for target in plan.targets:
+                name = f"{model.name} + {target_label(target, plan.targets)}"
+                systems.append(System(name, model.params, target, model, plain, asked=True))
     return systems
+
+
+def _if_swept(name: str, value: float | None, values: Sequence[float]) -> list[str]:
+    """A parameter's part of a system's name, which it has only if it takes several values."""
+    return [f"{name} {value:g}"] if len(values) > 1 else []
 
 
 def _name(family: str, settings: list[str]) -> str:
     return f"{family} ({', '.join(settings)})" if settings else family
-
-
-def _brief(target: Target) -> str:
-    bounds = {"impact": target.min_impact, "exposure": target.min_exposure, "equity": target.equity}
-    bounds |= {f"{group} ≥": share for group, share in (target.min_share or {}).items()}
-    bounds |= {f"{group} ≤": share for group, share in (target.max_share or {}).items()}
-    parts = [f"{name} {bound:g}" for name, bound in bounds.items() if bound is not None]
-    if target.provider_floor is not None:
-        parts.append(f"floor {target.provider_floor:g}")
-    if target.capacity is not None:
-        parts.append(f"capacity {target.capacity}")
-    if target.max_per_provider is not None:
-        parts.append(f"{target.max_per_provider} per provider")
-    return ", ".join(parts)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenrank.evaluation.recommender.run import measure_inequity
+from evenrank.evaluation.recommender.results import measure_inequity
 from evenrank.examples.balanced_neighborhoods.run import (
     PAPER_CHARTS,
     PAPER_HORROR_GAIN,

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evenrank.data.interaction_table import read_interactions
+from evenrank.data.marketplace import Marketplace
 from evenrank.data.readers.movielens import is_movielens
 from evenrank.errors import InputError, note
 from evenrank.evaluation.recommender.audits import Auditor
-from evenrank.evaluation.recommender.run import Measured, RecommenderEvaluation, evaluate
-from evenrank.evaluation.recommender.splits import random_split
+from evenrank.evaluation.recommender.results import Measured, RecommenderEvaluation
+from evenrank.evaluation.recommender.run import compare_systems
 from evenrank.evaluation.recommender.systems import Plan
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.slim import BalancedSLIM
+from evenrank.models.slim.splits import random_split
 
 PAPER_NDCG = {"SLIM-U": 0.053, "BN-SLIM": 0.052}
 _PAPER_SETTINGS: dict[str, Any] = {"l1": 0.1, "l2": 0.001, "balance": 25, "use_ratings": True}
@@ -90,9 +92,10 @@ def reproduce_balanced_neighborhoods(
         note(
             f"these are {len(data):,} ratings, but the paper used MovieLens 1M's {_PAPER_RATINGS:,}"
         )
-    auditor = Auditor(data, _K, MetricSettings("F", random_state=seed, n_jobs=n_jobs))
-    plan = Plan(params=BalancedSLIM(**_PAPER_SETTINGS, n_jobs=n_jobs).get_params(), k=_K)
-    evaluation = evaluate(random_split(data, _FOLDS, seed), plan, auditor)
+    settings = MetricSettings("F", random_state=seed, n_jobs=n_jobs)
+    auditor = Auditor(data, _K, settings, Marketplace.of(data))
+    plan = Plan(params=BalancedSLIM(**_PAPER_SETTINGS, n_jobs=n_jobs), k=_K)
+    evaluation = compare_systems(random_split(data, _FOLDS, seed), plan, auditor)
     before, after = _by_genre(evaluation.baseline), _by_genre(evaluation.tested)
     return MovieLensReproduction(
         evaluation, {name: Genre(name, before[name], after[name]) for name in after}

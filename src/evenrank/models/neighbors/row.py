@@ -53,7 +53,6 @@ class RowSolver:
         *,
         balanced: bool = True,
         excluded_row: int = -1,
-        own: int = -1,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fit the weights that predict one sparse row from the matrix's rows.
 
@@ -79,7 +78,7 @@ class RowSolver:
         predicted = outside_row(
             features, values / size, balanced and bool(prepared.balanced[0]), problem
         )
-        itself = np.flatnonzero(prepared.order == max(excluded_row, own)).astype(np.int32)
+        itself = np.flatnonzero(prepared.order == excluded_row).astype(np.int32)
         without_itself = predicted._replace(self_index=itself) if len(itself) else predicted
         if self._columns is not None:
             # Given a `self_index`, this path would read the old row's overlaps from the Gram

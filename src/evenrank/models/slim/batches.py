@@ -1,16 +1,20 @@
-"""Recommendations for many users: outside ids in, frames out."""
+"""Recommendations for many users at once: ids or histories in, frames out.
+
+`known_users`, `new_user` and `new_users` each turn a request into a `Batch`. With `strict`, an
+unknown id is an error, and otherwise a warning.
+"""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from evenrank.data.columns import find_column, require_column
-from evenrank.data.frames import frame_kind, is_frame, to_series
+from evenrank.data.frames import TableLike, frame_kind, is_frame, to_series
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.interaction_table import read_interactions
@@ -19,10 +23,14 @@ from evenrank.data.readers.tables import read_table
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
-from evenrank.models.slim.single import IdIndex, id_collection
+from evenrank.models.slim.single import IdIndex, Ids, id_collection
 from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
 from evenrank.models.slim.toplists import TopLists
 from evenrank.runtime.blocks import run_blocks, spans
+
+# Ids, which may also be a column of a table.
+IdsOrTable: TypeAlias = Ids | TableLike
+InteractionSource: TypeAlias = TableLike | sparse.spmatrix | sparse.sparray | Interactions
 
 _NEW_USER = "new"
 _NEWCOMERS_PER_BLOCK = 32
@@ -30,22 +38,30 @@ _NEWCOMERS_PER_BLOCK = 32
 
 @dataclass(frozen=True)
 class Batch:
-    """The users `ids`, who are these `rows` of `lister`. Frames go back as `kind`."""
+    """The users of one request.
 
-    lister: TopKRecommender
+    Attributes:
+        recommender: Makes their lists.
+        ids: Their ids, as the output shows them.
+        rows: Their rows in `recommender`, with UNKNOWN_USER for those who get popular items.
+        items: The item ids, by code.
+        kind: The kind of frame to answer in.
+    """
+
+    recommender: TopKRecommender
     ids: pl.Series
     rows: np.ndarray
     items: pl.Series
     kind: str
 
-    def restricted(self, allowed: Any, barred: Any) -> "Batch":
+    def restricted(self, allowed: IdsOrTable | None, barred: IdsOrTable | None) -> "Batch":
         """The same batch, with only the `allowed` item ids and none of the `barred` ones."""
-        lister = self.lister.restricted(
+        recommender = self.recommender.restricted(
             self._codes(allowed, "allowed"), self._codes(barred, "barred")
         )
-        return replace(self, lister=lister)
+        return replace(self, recommender=recommender)
 
-    def _codes(self, given: Any, what: str) -> np.ndarray | None:
+    def _codes(self, given: IdsOrTable | None, what: str) -> np.ndarray | None:
         if given is None:
             return None
         ids = id_series(given, "item")
@@ -54,8 +70,11 @@ class Batch:
             note(f"the model does not know the {what} items {listing(_where(ids, codes < 0), 5)}")
         return codes
 
-    def frames(self, blocks: Iterator[TopLists]) -> Iterator[pl.DataFrame]:
-        """One frame for each block of the batch's lists."""
+    def frames(self, blocks: Iterable[TopLists]) -> Iterator[pl.DataFrame]:
+        """A frame of user, item, rank and score for each consecutive block of the batch's lists.
+
+        If any user is unknown, every frame also has the column `fallback`.
+        """
         marked, start = bool((self.rows < 0).any()), 0
         for block in blocks:
             lists, places = block.cells()
@@ -72,7 +91,7 @@ class Batch:
             yield pl.DataFrame(columns)
 
 
-def id_series(given: Any, role: str) -> pl.Series:
+def id_series(given: IdsOrTable, role: str) -> pl.Series:
     """Ids from one value, any collection, or the `role` column of a frame or file."""
     if is_frame(given) or isinstance(given, os.PathLike | pl.LazyFrame):
         table = read_table(given, allow_empty=True)
@@ -83,23 +102,26 @@ def id_series(given: Any, role: str) -> pl.Series:
     return to_series(given if is_array else list(id_collection(given)), role)
 
 
-def known_users(fitted: FittedSlim, lister: TopKRecommender, users: Any, strict: bool) -> Batch:
+def known_users(
+    fitted: FittedSlim, recommender: TopKRecommender, users: IdsOrTable | None, strict: bool
+) -> Batch:
     """The batch of `users`, each once and in the order given, or of everyone."""
     problem = fitted.problem
     ids, rows = problem.users, np.arange(len(problem.users))
     if users is not None:
         asked = id_series(users, "user")
         if len(asked):
-            asked = asked.gather(np.sort(np.unique(encode_ids(asked)[0], return_index=True)[1]))
+            _, first_mentions = np.unique(encode_ids(asked)[0], return_index=True)
+            asked = asked.gather(np.sort(first_mentions))
         rows = lookup_ids(problem.users, asked)
         if (rows < 0).any():
             strangers = f"the model does not know the users {listing(_where(asked, rows < 0), 5)}"
             _report_unknown_users(strangers, strict)
         ids = asked if (rows < 0).any() else problem.users.gather(rows)
-    return Batch(lister, ids, rows, problem.items, problem.kind)
+    return Batch(recommender, ids, rows, problem.items, problem.kind)
 
 
-def is_table(history: Any) -> bool:
+def is_table(history: object) -> bool:
     """Whether a history is a table of interactions, and not a collection of one user's items."""
     return (
         is_frame(history)
@@ -110,38 +132,42 @@ def is_table(history: Any) -> bool:
 
 def new_user(
     fitted: FittedSlim,
-    lister: TopKRecommender,
-    directory: IdIndex,
-    history: Any,
-    group: Any,
+    recommender: TopKRecommender,
+    index: IdIndex,
+    history: object,
+    group: object,
     strict: bool,
 ) -> Batch:
     """The batch of one user, from item ids or from ratings by item id."""
-    history = id_collection(history)
-    lister, row = directory.newcomer(lister, history, group, strict)
-    _report_unknown_items(directory.unknown_items(history), strict)
+    items = id_collection(history)
+    recommender, row = index.with_history(recommender, items, group, strict)
+    _report_unknown_items(index.unknown_items(items), strict)
     if row == UNKNOWN_USER:
         _report_unknown_users("the history holds no known item", strict)
     ids = pl.Series("user", [_NEW_USER])
-    return Batch(lister, ids, np.array([row]), fitted.problem.items, fitted.problem.kind)
+    return Batch(recommender, ids, np.array([row]), fitted.problem.items, fitted.problem.kind)
 
 
 def new_users(
     fitted: FittedSlim,
-    lister: TopKRecommender,
-    history: Any,
-    group: Any,
+    recommender: TopKRecommender,
+    history: InteractionSource,
+    group: object,
     strict: bool,
     n_jobs: int | None,
 ) -> Batch:
-    """The batch of the users of `history`, each with a row of weights of their own."""
+    """The batch of all users in a table of interactions, who are all treated as new.
+
+    `group` is one group for all of them, or each one's by id. On the user side, each gets a
+    regression of their own.
+    """
     problem, settings = fitted.problem, fitted.problem.settings
     data, groups = _read_history(history, group, problem.user_groups)
     codes = lookup_ids(problem.items, data.items)
     _report_unknown_items(_where(data.items, codes < 0), strict)
     if data.ratings is None:
         data = replace(data, ratings=np.full(len(data), problem.unstated_rating, np.float32))
-    given = data.history(*settings.of_ratings).tocoo()
+    given = settings.history_of(data).tocoo()
     kept = codes[given.col] >= 0
     seen = sparse.csr_matrix(
         (given.data[kept], (given.row[kept], codes[given.col[kept]])),
@@ -154,7 +180,7 @@ def new_users(
     left = _left_rows(fitted, seen, groups, n_jobs)
     kind = frame_kind(history) if is_frame(history) else problem.kind
     return Batch(
-        lister.for_newcomers(left, fitted.barred_by(SparseRows.of(seen)), groups),
+        recommender.for_newcomers(left, fitted.barred_by(SparseRows.of(seen)), groups),
         data.users,
         rows,
         problem.items,
@@ -163,9 +189,9 @@ def new_users(
 
 
 def _read_history(
-    history: Any, group: Any, trained: Groups | None
+    history: InteractionSource, group: object, trained: Groups | None
 ) -> tuple[Interactions, Groups | None]:
-    """The history, and its users' groups under the model's names."""
+    """The history as interactions, and its users' groups in the codes of the `trained` ones."""
     if not isinstance(history, Interactions) and not sparse.issparse(history):
         history = with_user_column(read_table(history))
     one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
@@ -176,15 +202,16 @@ def _read_history(
         code = trained.index_or_unknown(group)
         return data, Groups(np.full(len(data.users), code, np.int32), trained.names)
     for name in data.user_groups.names:
-        trained.index_or_unknown(name)
+        trained.index_or_unknown(name)  # Raises for a group that the model does not have.
     return data, data.user_groups.recode(trained.names)
 
 
 def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataFrame:
-    """A table with no column of users is all one new user's."""
+    """The table, with a column of users added if it has none: it is then one new user's history."""
     if find_column(history, "user", user) is not None:
         return history
-    if history.width > 1 + any(find_column(history, role) for role in ("rating", "label")):
+    has_ratings = any(find_column(history, role) for role in ("rating", "label"))
+    if history.width > (2 if has_ratings else 1):
         note(
             f"found no user column among {listing(history.columns)}, so the whole history is one "
             f"user's; if it is not, call the column 'user'{flag_hint('user')}"
@@ -195,6 +222,8 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
 def _left_rows(
     fitted: FittedSlim, seen: sparse.csr_matrix, groups: Groups | None, n_jobs: int | None
 ) -> SparseRows:
+    """The rows of the left score factor for the histories in `seen`, solved in parallel."""
+
     def solve_block(_: None, span: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
         solved = []
         for user in range(*span):
@@ -209,7 +238,7 @@ def _left_rows(
     return SparseRows.stacked([row for block in results for row in block])
 
 
-def _report_unknown_items(items: Any, strict: bool) -> None:
+def _report_unknown_items(items: Collection[Hashable] | pl.Series, strict: bool) -> None:
     if len(items):
         message = f"the model does not know the items {listing(items, 5)}"
         if strict:
@@ -224,4 +253,5 @@ def _report_unknown_users(message: str, strict: bool) -> None:
 
 
 def _where(ids: pl.Series, chosen: np.ndarray) -> pl.Series:
+    """The ids that the mask `chosen` marks."""
     return ids.gather(np.flatnonzero(chosen))

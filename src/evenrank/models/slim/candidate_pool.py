@@ -1,5 +1,6 @@
-"""The items that each list is chosen from, and their passage through the re-ranker."""
+"""The candidates that each user's list is chosen from, and their conversion for the re-ranker."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,32 @@ from evenrank.models.slim.toplists import TopLists
 _STEP_PER_PLACE = 1e-12
 
 
+class Pairs(NamedTuple):
+    """(list, item) pairs with the model's score for each, as three arrays of one length."""
+
+    lists: np.ndarray
+    items: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["Pairs"]) -> "Pairs":
+        """Concatenate one or more sets of pairs. Duplicates are kept."""
+        lists, items, scores = zip(*parts, strict=True)
+        return cls(np.concatenate(lists), np.concatenate(items), np.concatenate(scores))
+
+    def take(self, rows: np.ndarray) -> "Pairs":
+        """Some of the pairs, by mask or by index."""
+        return Pairs(self.lists[rows], self.items[rows], self.scores[rows])
+
+
 class CandidatePool(NamedTuple):
-    """Distinct pairs of a list and an item: each user's `best`, and then any that were added."""
+    """Distinct (list, item) pairs: each user's top-scoring items, then any that widening added.
+
+    Attributes:
+        best: The top-scoring items that the pool started from, [lists, pool size].
+        lists, items, scores: One entry for each candidate.
+        places: Each candidate's position in `best`, from 0. An added one has the pool size.
+    """
 
     best: TopLists
     lists: np.ndarray
@@ -23,49 +48,71 @@ class CandidatePool(NamedTuple):
 
     @classmethod
     def of(cls, best: TopLists) -> "CandidatePool":
-        cells = best.cells()
-        return cls(best, cells[0], best.items[cells], best.scores[cells], cells[1])
+        """The pool that holds just these lists."""
+        lists, places = best.cells()
+        return cls(best, lists, best.items[lists, places], best.scores[lists, places], places)
+
+    @property
+    def pairs(self) -> Pairs:
+        """Every candidate."""
+        return Pairs(self.lists, self.items, self.scores)
 
     @property
     def is_added(self) -> np.ndarray:
+        """Which candidates came from widening; bool[candidates]."""
         return self.places == self.best.items.shape[1]
 
     @property
-    def merits(self) -> np.ndarray:
-        """The scores, with ties broken."""
+    def effective_scores(self) -> np.ndarray:
+        """The scores as float64, with ties broken by position in `best`."""
         return self.scores - _STEP_PER_PLACE * self.places
 
-    def plus(self, lists: np.ndarray, items: np.ndarray, scores: np.ndarray) -> "CandidatePool":
-        """With those of these pairs that it lacks."""
-        held = np.sort(np.append(self.lists.astype(np.int64) << 32 | self.items, -1))
-        pairs, new = np.unique(lists.astype(np.int64) << 32 | items, return_index=True)
-        new = new[held.take(np.searchsorted(held, pairs), mode="clip") != pairs]
-        added = lists[new], items[new], scores[new], np.full(len(new), self.best.items.shape[1])
-        joined = (
-            np.append(old, own.astype(old.dtype)) for old, own in zip(self[1:], added, strict=True)
+    def plus(self, pairs: Pairs) -> "CandidatePool":
+        """The pool with those of `pairs` that it does not hold yet, appended once each."""
+        # The -1 keeps the array non-empty for `take`, and equals no key.
+        held = np.sort(np.append(pair_keys(self.lists, self.items), -1))
+        keys, first = np.unique(pair_keys(pairs.lists, pairs.items), return_index=True)
+        new = pairs.take(first[held.take(np.searchsorted(held, keys), mode="clip") != keys])
+        places = np.full(len(new.items), self.best.items.shape[1], self.places.dtype)
+        return CandidatePool(
+            self.best,
+            np.append(self.lists, new.lists.astype(self.lists.dtype)),
+            np.append(self.items, new.items.astype(self.items.dtype)),
+            np.append(self.scores, new.scores.astype(self.scores.dtype)),
+            np.append(self.places, places),
         )
-        return CandidatePool(self.best, *joined)
 
     def trimmed(self, rows: np.ndarray) -> "CandidatePool":
-        """With none of the added pairs but those among these rows."""
+        """The pool without its added candidates, except those at the indices `rows`."""
         is_kept = ~self.is_added
         is_kept[rows] = True
-        return CandidatePool(self.best, *(own[is_kept] for own in self[1:]))
+        lists, items, scores = self.pairs.take(is_kept)
+        return CandidatePool(self.best, lists, items, scores, self.places[is_kept])
 
     def as_candidates(self, market: Marketplace, users: np.ndarray) -> Candidates:
-        """`users` holds the code of each list's user."""
+        """The re-ranker's input, with a row for each candidate and the market's attributes.
+
+        `users` holds the user code of each list; int[lists].
+        """
         rows = Candidates(
             queries=self.lists.astype(np.int32),
             n_queries=len(users),
             items=self.items,
-            scores=self.merits,
+            scores=self.effective_scores,
+            # By user and not by list, so that a user's ties fall the same way in any batch.
             tie_keys=(users[self.lists].astype(np.int64) << 32) + self.items,
         )
         return market.describe(rows, users)
 
     def choose(self, rows: np.ndarray, ranks: np.ndarray, k: int) -> TopLists:
-        """Lists of the `rows` of `as_candidates` that the re-ranker chose, at their `ranks`."""
+        """The re-ranker's output as lists: candidates `rows` at `ranks`, which count from 1."""
         chosen = TopLists.empty(len(self.best.items), min(k, self.best.items.shape[1]))
         cells = self.lists[rows], ranks - 1
-        chosen.items[cells], chosen.scores[cells] = self.items[rows], self.scores[rows]
+        chosen.items[cells] = self.items[rows]
+        chosen.scores[cells] = self.scores[rows]
         return chosen
+
+
+def pair_keys(lists: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Each (list, item) pair as one int64, as in `Candidates.pairs`."""
+    return lists.astype(np.int64) << 32 | items

@@ -1,4 +1,4 @@
-"""An outcome target on a recommender's lists: the re-ranker's offsets, and the exact lists."""
+"""What a recommender keeps from meeting an outcome target: offsets, and the lists themselves."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,26 +9,37 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
 from evenrank.errors import check_count
+from evenrank.fairness.checks import Check
+from evenrank.fairness.constraints import ProviderCap
+from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, top_k_with_bonuses
-from evenrank.kernels.topk import Product, unseen_scores
-from evenrank.models.reranker.checks import TallyCheck
+from evenrank.kernels.topk import Product, SparseRows, unseen_scores
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.unserved import Unserved
+from evenrank.models.slim.candidate_pool import Pairs
 from evenrank.models.slim.toplists import TopLists
 
-# Lists, items and scores.
-Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
-_MOST_BONUSES_KEPT = 2**24
+_MOST_BONUSES_CACHED = 2**24
+# A user's group and segment, as far as the market has them. Users of one kind share their offsets.
+_UserKind = tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Correction:
-    """Offsets that re-rank each user's `pool` best items.
+    """The result of meeting a target, as far as serving and the model file need it.
 
-    Offsets are shrunk to suit new lists, so alone they come only near the target. `lists` holds the
-    known users' lists as repaired, which meet it exactly. If pools may be widened, `lifted` has the
-    item of each of their slots that came from beyond the best. Older files have no `checks`.
+    Attributes:
+        offsets: Additive score adjustments, with the target. They re-rank the lists of new users,
+            and of another k. They are shrunk to suit new lists, so they only come near the target.
+        pool: How many of a user's top-scoring items the offsets re-rank.
+        market: The items on offer and the attributes that the target is about.
+        lists: The known users' lists as the solver chose them, which `satisfied` is about.
+        satisfied: Whether those lists meet the target.
+        checks: The target's checks on them, or None if they are to be computed on first use.
+        unserved: The providers, groups or lists that were left outside the target.
+        lifted: The item code of each slot of `lists` that widening supplied. None if pools are
+            not to be widened.
     """
 
     offsets: Offsets
@@ -36,85 +47,99 @@ class Correction:
     market: Marketplace
     lists: TopLists
     satisfied: bool
-    checks: tuple[TallyCheck, ...] | None = None
+    checks: tuple[Check, ...] | None = None
     unserved: tuple[Unserved, ...] = ()
     lifted: np.ndarray | None = None
-    _bonuses: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict, init=False)
+    _bonuses: dict[_UserKind, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
     def quotas(self) -> Quotas | None:
-        return cap_quotas(self.market, self.offsets.target.max_per_provider)
+        """The target's cap on providers, for the top-k kernel."""
+        return cap_quotas(self.market, self.offsets.target)
 
     @cached_property
     def mean_score(self) -> float:
+        """The mean score in the stored lists, which is the scale that the offsets are on."""
         return float(self.lists.scores.mean(dtype=float))
 
-    def favoured(self, product: Product, market: Marketplace, rows: np.ndarray, k: int) -> Pairs:
-        """What the offsets could bring into the top k of these users of the `market`."""
-        items = np.full((len(rows), 2 * k), -1, np.int32)
-        sides = [own.codes[rows] for own in (market.user_groups, market.segments) if own]
-        alike: dict[tuple[int, ...], list[int]] = {}
-        for at, kind in enumerate(np.reshape(sides, (len(sides), len(rows))).T.tolist()):
-            alike.setdefault(tuple(kind), []).append(at)
-        for kind, own in alike.items():
-            bonuses = self._bonuses_of(kind, market, rows[own[:1]])
-            items[own] = top_k_with_bonuses(product, rows[own], 2 * k, bonuses)
-        items = np.hstack([items, self._drawn(product, rows, k)])
-        lists, places = np.nonzero(items >= 0)
-        items = items[lists, places]
-        scores = unseen_scores(product, rows[lists], items)
-        return lists[scores >= 0], items[scores >= 0], scores[scores >= 0]
+    def boosted_pairs(
+        self, product: Product, market: Marketplace, rows: np.ndarray, k: int
+    ) -> Pairs:
+        """Candidates that the offsets could lift into a top k, from beyond the top-scoring items.
 
-    def _bonuses_of(
-        self, kind: tuple[int, ...], market: Marketplace, user: np.ndarray
-    ) -> np.ndarray:
-        """Each item's offset for a kind of user, above the least."""
+        For each of the users `rows` of the `market`, these are the 2k best items by score plus
+        offset, and k drawn from `lifted`. The result's lists index `rows`.
+        """
+        items = np.full((len(rows), 2 * k), -1, np.int32)
+        for kind, places in _users_by_kind(market, rows).items():
+            bonuses = self._bonuses_of(kind, market, rows[places[:1]])
+            items[places] = top_k_with_bonuses(product, rows[places], 2 * k, bonuses)
+        items = np.hstack([items, self._drawn(product, rows, k)])
+        lists, columns = np.nonzero(items >= 0)
+        items = items[lists, columns]
+        scores = unseen_scores(product, rows[lists], items)
+        return Pairs(lists, items, scores).take(scores >= 0)  # A seen item's score is negative.
+
+    def _bonuses_of(self, kind: _UserKind, market: Marketplace, user: np.ndarray) -> np.ndarray:
+        """Each item's offset for one `user` of this kind, less the lowest; float32[items]."""
         if (bonuses := self._bonuses.get(kind)) is None:
-            offsets = np.add(*self.offsets.of_rows(whole_catalogue(market, user)))
+            for_slots, for_exposure = self.offsets.of_rows(whole_catalogue(market, user))
+            offsets = for_slots + for_exposure
             bonuses = (offsets - offsets.min()).astype(np.float32)
-            if len(self._bonuses) * len(bonuses) < _MOST_BONUSES_KEPT:
+            if len(self._bonuses) * len(bonuses) < _MOST_BONUSES_CACHED:
                 self._bonuses[kind] = bonuses
         return bonuses
 
     def _drawn(self, product: Product, rows: np.ndarray, k: int) -> np.ndarray:
-        """Items that score 0 are tied for all users, and offsets alone would give all the same few.
+        """For each user, k items drawn from `lifted` by a hash of their history; int32[rows, k].
 
-        So each history draws its own, as often as the fitted lists needed them.
+        Items that score 0 are tied for all users, so offsets alone would give everyone the same
+        few. The draws spread them as often as the fitted lists needed them.
         """
-        (left, _, seen, _), lifted = product, self.lifted
-        if lifted is None or not len(lifted):
+        left, _, seen, _ = product
+        if self.lifted is None or not len(self.lifted):
             return np.zeros((len(rows), 0), np.int32)
         # With repeats, most users have nothing that is barred as seen.
-        sources = (seen if seen.starts[row] < seen.starts[row + 1] else left for row in rows)
-        histories = (
-            own.columns[own.starts[row] : own.starts[row + 1]]
-            for own, row in zip(sources, rows, strict=True)
-        )
-        keys = np.array([crc32(own.tobytes()) for own in histories], np.int64)
+        keys = np.array([crc32(_row(seen, row) or _row(left, row)) for row in rows], np.int64)
         draws = draws_for((keys[:, None] << 30) + np.arange(k), self.offsets.seed)
-        return lifted[(draws * len(lifted)).astype(np.int64)]
+        return self.lifted[(draws * len(self.lifted)).astype(np.int64)]
 
 
 def pool_size(pool: int | None, k: int) -> int:
-    """How many of each user's best items a target starts from."""
+    """How many of each user's top-scoring items a target starts from: `pool`, or its default."""
     return max(100, 10 * k) if pool is None else check_count("pool", pool, k)
 
 
 def whole_catalogue(market: Marketplace, user: np.ndarray) -> Candidates:
-    """Every item, as the list of one user."""
+    """Every item, as the candidates of one list. `user` holds its user's code; int[1]."""
     items = np.arange(len(market.items), dtype=np.int32)
     return market.describe(Candidates(queries=np.zeros_like(items), n_queries=1, items=items), user)
 
 
-def cap_quotas(market: Marketplace, most: int | None) -> Quotas | None:
-    """The items that each provider may have in one list, if there is a cap."""
-    if most is None or market.providers is None:
+def cap_quotas(market: Marketplace, target: Target) -> Quotas | None:
+    """How many items each provider may have in one list, if the target caps that."""
+    cap = target.find(ProviderCap)
+    if cap is None or market.providers is None:
         return None
     sizes = np.bincount(market.providers + 1)[1:]
-    return Quotas.of(market.providers, np.clip(sizes, 1, most))
+    return Quotas.of(market.providers, np.clip(sizes, 1, cap.max_per_provider))
 
 
 def closed_items(market: Marketplace) -> np.ndarray:
-    """The codes of those with a capacity of 0."""
+    """The codes of the items with a capacity of 0, which no list may hold."""
     capacities = None if market.catalogue is None else market.catalogue.capacities
     return np.zeros(0, np.int64) if capacities is None else np.flatnonzero(capacities == 0)
+
+
+def _users_by_kind(market: Marketplace, rows: np.ndarray) -> dict[_UserKind, list[int]]:
+    """The places in `rows` of the users of each kind."""
+    codes = [groups.codes[rows] for groups in (market.user_groups, market.segments) if groups]
+    by_kind: dict[_UserKind, list[int]] = {}
+    for place, kind in enumerate(np.reshape(codes, (len(codes), len(rows))).T.tolist()):
+        by_kind.setdefault(tuple(kind), []).append(place)
+    return by_kind
+
+
+def _row(matrix: SparseRows, row: int) -> bytes:
+    """The column indices of one row, as bytes to hash."""
+    return matrix.columns[matrix.starts[row] : matrix.starts[row + 1]].tobytes()

@@ -1,14 +1,19 @@
-"""A trained recommender's data, and what is derived from it on first use."""
+"""SLIM's training problem, its solution, and the arrays that scoring derives from them.
 
-from collections.abc import Mapping
+SLIM (Ning and Karypis, 2011) predicts each row of the interaction matrix R as a sparse,
+non-negative mix of the other rows, by elastic-net regression. The rows are users or items, by the
+`neighbors` setting. BN-SLIM (Burke and others, 2017) adds a term that balances each neighbourhood's
+weight between groups. The solver is in `models.neighbors`.
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.interactions import Interactions
 from evenrank.data.marketplace import Marketplace
@@ -17,16 +22,26 @@ from evenrank.errors import InputError, note, option
 from evenrank.kernels.topk import ItemOrder, SparseRows
 from evenrank.models.neighbors import RowSolver, Solution, solve_weights
 from evenrank.models.slim.scoring import Scoring, recent_counts
-from evenrank.models.slim.settings import SlimSettings, default_penalties
+from evenrank.models.slim.settings import (
+    SlimParams,
+    SlimSettings,
+    default_penalties,
+    note_empty_groups,
+)
+from evenrank.models.slim.workers import Workers
 
 
 @dataclass(frozen=True)
 class SlimProblem:
-    """What a recommender is trained on.
+    """The data and the settings that a recommender is trained on.
 
-    `history` is users by items. Its stored zeros are items that were seen but not liked: they
-    teach the model nothing, and are never recommended again. With a half-life, `recent` has the
-    items' `recent_counts`.
+    Attributes:
+        users, items: The ids, in the order of their codes.
+        kind: The kind of frame to answer in, "pandas" or "polars".
+        history: [users, items]. Its stored zeros are items that were seen but not liked: they
+            teach the model nothing, and are never recommended again.
+        user_groups, item_groups: The group of each user and of each item, if known.
+        recent: With a half-life, the items' `recent_counts`.
     """
 
     settings: SlimSettings
@@ -39,37 +54,52 @@ class SlimProblem:
     recent: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Interactions, params: Mapping[str, Any]) -> "SlimProblem":
-        """The problem that `BalancedSLIM`'s `params` pose on `data`."""
-        side = params["neighbors"]
+    def of(cls, data: Interactions, params: SlimParams) -> "SlimProblem":
+        """Validate `params`, fill in the defaults that depend on `data`, and build the matrix."""
+        side = params.neighbors
         if side is None:
             side = "items" if data.user_groups is None else "users"
-        unset = [name for name in ("l1", "l2") if params[name] is None]
-        settings = SlimSettings.checked({**params, "neighbors": side, **dict.fromkeys(unset, 0)})
-        history = data.history(*settings.of_ratings)
+        # The default penalties need the matrix, which needs the other settings. 0 stands in.
+        unset = {name: 0 for name in ("l1", "l2") if getattr(params, name) is None}
+        settings = SlimSettings.checked({**vars(params), "neighbors": side, **unset})
+        history = settings.history_of(data)
         if not history.data.any():
-            floor = settings.min_rating
-            wanted = "above 0" if floor is None else f"of {floor:g} or more"
+            least = settings.min_rating
+            wanted = "above 0" if least is None else f"of {least:g} or more"
             raise InputError(
                 f"there is nothing to learn from: no interaction has a rating {wanted}"
             )
         if unset:
-            defaults: dict[str, Any] = default_penalties(history, settings.neighbors)
-            settings = replace(settings, **{name: defaults[name] for name in unset})
+            l1, l2 = default_penalties(history, settings.neighbors)
+            settings = replace(
+                settings,
+                l1=l1 if params.l1 is None else settings.l1,
+                l2=l2 if params.l2 is None else settings.l2,
+            )
         recent = None
         if settings.half_life is not None:
             recent = recent_counts(data, settings.min_rating, settings.half_life)
         if settings.use_ratings and not settings.damp:
             note_counts(history.data[history.data > 0])
-        groups = data.user_groups, data.item_groups
-        problem = cls(settings, data.users, data.items, data.kind, history, *groups, recent)
+        problem = cls(
+            settings=settings,
+            users=data.users,
+            items=data.items,
+            kind=data.kind,
+            history=history,
+            user_groups=data.user_groups,
+            item_groups=data.item_groups,
+            recent=recent,
+        )
         if problem.groups is None and (settings.balance_for or isinstance(settings.shares, dict)):
-            role = "user_group" if problem.on_users else "group"
-            raise InputError(f"{option('shares')} and {option('balance_for')} need {option(role)}")
+            raise InputError(
+                f"{option('shares')} and {option('balance_for')} need {option(problem.group_role)}"
+            )
         return problem
 
     @property
     def on_users(self) -> bool:
+        """Whether the neighbours are users, and not items."""
         return self.settings.neighbors == "users"
 
     @property
@@ -85,18 +115,25 @@ class SlimProblem:
         return self.user_groups if self.on_users else self.item_groups
 
     @property
-    def target_ids(self) -> pl.Series:
+    def group_role(self) -> str:
+        """The keyword that gives those groups."""
+        return "user_group" if self.on_users else "group"
+
+    @property
+    def predicted_ids(self) -> pl.Series:
+        """The ids of the predicted users or items, which index both axes of the weights."""
         return self.users if self.on_users else self.items
 
     @property
     def market(self) -> Marketplace:
+        """The items and groups of the training data, before a target adds to them."""
         return Marketplace(
             items=self.items, item_groups=self.item_groups, user_groups=self.user_groups
         )
 
     @cached_property
     def liked(self) -> sparse.csr_matrix:
-        """R, users by items."""
+        """R, users by items: the history without its stored zeros."""
         if self.history.data.all():
             return self.history
         matrix = self.history.copy()
@@ -105,58 +142,68 @@ class SlimProblem:
 
     @cached_property
     def audiences(self) -> np.ndarray:
-        """How many users liked each item."""
+        """How many users liked each item; int[items]."""
         return np.bincount(self.liked.indices, minlength=len(self.items))
 
     @cached_property
     def audience_shares(self) -> np.ndarray:
-        """Their share of all users, in which an old liking counts less under a half-life."""
+        """Each item's popularity: the share of users who liked it, decayed by any half-life."""
         counts = self.audiences if self.recent is None else self.recent
         return (counts / len(self.users)).astype(np.float32)
 
     @cached_property
     def unstated_rating(self) -> float:
-        """What an item counts as in a new history that gives no ratings: a typical liking."""
+        """The rating of an item in a new history that gives none: the mean liked rating."""
         typical = float(self.liked.data.mean(dtype=np.float64))
         typical = 2**typical - 1 if self.settings.damp else typical
         return max(typical, self.settings.min_rating or 0)
 
     @cached_property
     def active(self) -> np.ndarray:
-        """Which targets have any interaction, and so can be neighbours."""
+        """Which predicted users or items have a liking, and so can be neighbours."""
         return np.diff(self.liked.indptr) > 0 if self.on_users else self.audiences > 0
 
     @cached_property
     def shares(self) -> np.ndarray | None:
-        return (
-            None if self.groups is None else self.settings.wanted_shares(self.groups, self.active)
-        )
+        """Each group's wanted share of a neighbourhood's weight; None without groups."""
+        if self.groups is None:
+            return None
+        return self.settings.wanted_shares(self.groups, self.active)
 
-    def solver_arguments(self) -> dict[str, Any]:
-        """The objective, as `solve_weights` and `RowSolver` both take it."""
-        settings = self.settings
-        return {
-            "matrix": self.liked if self.on_users else self.liked.T.tocsr(),
-            "groups": None if self.groups is None else self.groups.codes,
-            "shares": self.shares,
-            "l1": settings.l1,
-            "l2": settings.l2,
-            "balance": 0.0 if self.groups is None else settings.balance,
-            "tol": settings.tol,
-        }
+    @property
+    def regression_rows(self) -> sparse.csr_matrix:
+        """R with a row for each predicted user or item."""
+        return self.liked if self.on_users else self.liked.T.tocsr()
 
-    def solve(self, **how: Any) -> "FittedSlim":
-        """Find the weights. `how` goes to `solve_weights`, and does not change the objective."""
-        balanced = None
-        if self.groups is not None:
-            self.settings.note_empty_groups(self.groups, self.active)
-            if self.settings.balance_for is not None:
-                balanced = self.settings.balanced_groups(self.groups)[self.groups.codes]
+    def solve(
+        self,
+        workers: Workers,
+        *,
+        memory_budget: float | None = None,
+        checkpoint: PathLike | None = None,
+        warm_start: sparse.csr_matrix | None = None,
+    ) -> "FittedSlim":
+        """Find the weights. The arguments are `solve_weights`', and do not change the objective."""
+        settings, groups, balanced = self.settings, self.groups, None
+        if groups is not None:
+            note_empty_groups(groups, self.active)
+            if settings.balance_for is not None:
+                balanced = settings.balanced_groups(groups)[groups.codes]
         solution = solve_weights(
-            **self.solver_arguments(),
+            self.regression_rows,
+            groups=None if groups is None else groups.codes,
+            shares=self.shares,
             balanced=balanced,
-            max_neighbors=self.settings.max_neighbors,
-            **how,
+            l1=settings.l1,
+            l2=settings.l2,
+            balance=0.0 if groups is None else settings.balance,
+            tol=settings.tol,
+            max_neighbors=settings.max_neighbors,
+            memory_budget=memory_budget,
+            checkpoint=checkpoint,
+            warm_start=warm_start,
+            n_jobs=workers.n_jobs,
+            client=workers.client,
         )
         if not solution.weights.nnz:
             note(
@@ -168,23 +215,27 @@ class SlimProblem:
 
 @dataclass(frozen=True)
 class FittedSlim:
-    """A problem and its weights W. The scores are `left @ right`: W R, or R Wᵀ on the item side.
+    """A problem and its weights W, with the kernels' inputs cached on first use.
 
-    `scoring` adds any recency to that product.
+    The scores are `left @ right`, which is W R on the user side and R Wᵀ on the item side, with any
+    recency as `scoring` describes.
     """
 
     problem: SlimProblem
     solution: Solution
 
     def in_market(self, market: Marketplace) -> "FittedSlim":
-        """The same scores, with 0 for the market's new items, and with any new groups of users."""
+        """The model extended to a target's market, with the same scores.
+
+        Items that only the market has get a score of 0. If training had no groups of users, the
+        market's are taken, so that a new user's group can be looked up.
+        """
         problem, weights, count = self.problem, self.solution.weights, len(market.items)
         if problem.user_groups is None and market.user_groups is not None:
-            # Groups that came after the training balance no new user's neighbourhood.
-            settings = replace(problem.settings, balance=0.0) if problem.on_users else None
-            problem = replace(
-                problem, settings=settings or problem.settings, user_groups=market.user_groups
-            )
+            problem = replace(problem, user_groups=market.user_groups)
+            if problem.on_users:
+                # Training was not balanced by these groups, so no new user's neighbourhood is.
+                problem = replace(problem, settings=replace(problem.settings, balance=0.0))
         if count > len(problem.items):
             recent = problem.recent
             codes = np.where(np.arange(count) < len(problem.items), np.arange(count), UNKNOWN)
@@ -208,19 +259,22 @@ class FittedSlim:
 
     @cached_property
     def left(self) -> SparseRows:
+        """The left factor of the scores, with a row for each user."""
         links = self.solution.weights if self.problem.on_users else self.problem.liked
         return SparseRows.of(self.scoring.left(links))
 
     @cached_property
     def right(self) -> SparseRows:
+        """The right factor of the scores, with a column for each item."""
         return SparseRows.of(self.scoring.right)
 
     @cached_property
     def seen(self) -> SparseRows:
+        """The items that must not be recommended to each known user."""
         return self.barred_by(SparseRows.of(self.problem.history))
 
     def barred_by(self, histories: SparseRows) -> SparseRows:
-        """The items that are not recommended again: all, or with repeats those not liked."""
+        """The entries of `histories` not to recommend: all, or with repeats the disliked."""
         if not self.problem.settings.repeats:
             return histories
         rows = np.flatnonzero(histories.values == 0)
@@ -229,27 +283,46 @@ class FittedSlim:
 
     @cached_property
     def item_order(self) -> ItemOrder:
-        """Every item, the most popular first."""
+        """Every item, the most popular first. This order breaks ties between scores."""
         order = np.lexsort((-self.problem.audiences, -self.problem.audience_shares))
         return ItemOrder.of(order, len(order))
 
     @cached_property
     def row_solver(self) -> RowSolver:
-        return RowSolver(**self.problem.solver_arguments())
+        """Solves the training objective for one new user."""
+        problem = self.problem
+        settings, groups = problem.settings, problem.groups
+        return RowSolver(
+            problem.regression_rows,
+            groups=None if groups is None else groups.codes,
+            shares=problem.shares,
+            l1=settings.l1,
+            l2=settings.l2,
+            balance=0.0 if groups is None else settings.balance,
+            tol=settings.tol,
+        )
 
     def new_left_row(
         self, items: np.ndarray, values: np.ndarray, group: int, user: int = -1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The columns and values of `left` for this history and group code, of a `user` or none."""
+        """The row of `left` for a history that was not trained on, as its columns and values.
+
+        The history is item codes and their `values` in R. On the user side this solves one more
+        regression, balanced according to the `group` code. If the history extends that of a known
+        `user`, that user is not their own neighbour.
+        """
         items, values = items[values > 0], values[values > 0]
-        problem, links = self.problem, (items, values)
-        if problem.on_users and len(items):
-            groups = problem.groups
-            balanced = groups is None or bool(problem.settings.balanced_groups(groups)[group])
-            links = self.row_solver.solve(items, values, balanced=balanced, own=user)
-        return self.scoring.left_row(*links)
+        if not (self.problem.on_users and len(items)):
+            return self.scoring.left_row(items, values)
+        groups = self.problem.groups
+        balanced = groups is None or bool(self.problem.settings.balanced_groups(groups)[group])
+        neighbors, weights = self.row_solver.solve(
+            items, values, balanced=balanced, excluded_row=user
+        )
+        return self.scoring.left_row(neighbors, weights)
 
 
 def _padded(matrix: sparse.csr_matrix, rows: int, columns: int) -> sparse.csr_matrix:
+    """The matrix with empty rows and columns appended, up to this shape."""
     starts = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
     return sparse.csr_matrix((matrix.data, matrix.indices, starts), shape=(rows, columns))

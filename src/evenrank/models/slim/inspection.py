@@ -1,36 +1,52 @@
-"""Who stands behind a recommendation, and how balanced each neighbourhood is."""
+"""Looking inside a recommender: the neighbours behind a score, and each neighbourhood's balance."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenrank.data.frames import to_kind
+from evenrank.data.frames import Frame, to_kind
 from evenrank.data.groups import Groups
 from evenrank.models.slim.fitted import FittedSlim
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """One score, taken apart.
+    """One score as a sum over neighbours, as `BalancedSLIM.explain` returns it.
 
-    `neighbors` has the columns neighbor, group, weight, rating and contribution (weight × rating,
-    scaled by any recency), the largest first. `shares` is each group's part of `score`; None keys
-    the neighbours of unknown group. It is empty when they give nothing. `trend` is the rest of the
-    score, which comes from recent popularity under a half-life.
+    Attributes:
+        score: The model's score, without any offsets of a target.
+        neighbors: A frame with the columns neighbor, group, weight, rating and contribution, the
+            largest first. A contribution is weight × rating, scaled by any recency.
+        shares: Each group's part of `score`. The key None is for neighbours of unknown group. It
+            is empty if no neighbour contributes.
+        trend: The rest of the score, which comes from recent popularity under a half-life.
+
+    Example:
+        >>> import polars as pl
+        >>> from evenrank import BalancedSLIM
+        >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+        >>> why = BalancedSLIM(l1=0.1, l2=1).fit(log).explain("c", "y")
+        >>> why.shares, why.trend
+        ({None: 1.0}, 0.0)
     """
 
     score: float
-    neighbors: Any
+    neighbors: Frame
     shares: dict[str | None, float]
     trend: float = 0.0
 
 
 class Balance(NamedTuple):
-    """Means over the neighbourhoods that have weight on any group; NaN if none has.
+    """How the neighbourhoods' weight falls on the groups, on average.
 
-    `shares` is by group. Targets that `balance_for` leaves out are left out here too.
+    The means are over the neighbourhoods that get the balance term and have weight on any group.
+    They are NaN if there is none.
+
+    Attributes:
+        shares: Each group's mean share of the weight; float[groups].
+        imbalance: The mean share of the weight that would have to move to reach the wanted shares.
     """
 
     shares: np.ndarray
@@ -51,7 +67,7 @@ def explain(fitted: FittedSlim, user: int, item: int) -> Explanation:
     contributions = freshness * row.data.astype(np.float64) * ratings
     order = np.argsort(-contributions, kind="stable")[: np.count_nonzero(contributions)]
     neighbors, score = row.indices[order], float(contributions.sum()) + trend
-    names = group_names(problem.groups, neighbors)
+    names = _group_names(problem.groups, neighbors)
     shares: dict[str | None, float] = {}
     if len(order):
         shares = dict.fromkeys(problem.groups.names if problem.groups else (), 0.0)
@@ -59,7 +75,7 @@ def explain(fitted: FittedSlim, user: int, item: int) -> Explanation:
             shares[name] = shares.get(name, 0.0) + contribution / score
     frame = pl.DataFrame(
         {
-            "neighbor": problem.target_ids.gather(neighbors),
+            "neighbor": problem.predicted_ids.gather(neighbors),
             "group": names,
             "weight": row.data[order],
             "rating": ratings[order],
@@ -70,7 +86,10 @@ def explain(fitted: FittedSlim, user: int, item: int) -> Explanation:
 
 
 def _weight_shares(fitted: FittedSlim, groups: Groups) -> np.ndarray:
-    """s_g / S for each target; float[targets, groups], NaN where no neighbour has a group."""
+    """Each group's share of each neighbourhood's weight; float[predicted rows, groups].
+
+    A row is NaN if none of its neighbours has a group.
+    """
     weights, count = fitted.solution.weights, len(groups.names)
     # Unknown neighbours land in one column more, which is dropped.
     by_group = type(weights)(
@@ -82,8 +101,9 @@ def _weight_shares(fitted: FittedSlim, groups: Groups) -> np.ndarray:
         return sums / sums.sum(axis=1, keepdims=True)
 
 
-def _imbalance(shares: np.ndarray, wanted: Any) -> np.ndarray:
-    """½ Σ_g |s_g/S − π_g|: the part of each neighbourhood's weight that is on the wrong group."""
+def _imbalance(shares: np.ndarray, wanted: np.ndarray | None) -> np.ndarray:
+    """The total variation distance of each row of `shares` from the `wanted` ones."""
+    assert wanted is not None
     return np.abs(shares - wanted).sum(axis=1) / 2
 
 
@@ -100,23 +120,23 @@ def measure_balance(fitted: FittedSlim) -> Balance | None:
     return Balance(shares.mean(axis=0), float(_imbalance(shares, problem.shares).mean()))
 
 
-def neighborhoods(fitted: FittedSlim) -> Any:
-    """One row for each target. See `BalancedSLIM.neighborhoods`."""
+def neighborhoods(fitted: FittedSlim) -> Frame:
+    """A row for each predicted user or item. See `BalancedSLIM.neighborhoods`."""
     problem = fitted.problem
     columns = {
-        "user" if problem.on_users else "item": problem.target_ids,
+        "user" if problem.on_users else "item": problem.predicted_ids,
         "neighbors": pl.Series(np.diff(fitted.solution.weights.indptr)),
     }
     if (groups := problem.groups) is not None:
         shares = _weight_shares(fitted, groups)
-        columns["group"] = group_names(groups, np.arange(len(shares)))
+        columns["group"] = _group_names(groups, np.arange(len(shares)))
         columns["imbalance"] = pl.Series(_imbalance(shares, problem.shares), nan_to_null=True)
         for code, name in enumerate(groups.names):
             columns[f"share_{name}"] = pl.Series(shares[:, code], nan_to_null=True)
     return to_kind(pl.DataFrame(columns), problem.kind)
 
 
-def group_names(groups: Groups | None, members: np.ndarray) -> pl.Series:
+def _group_names(groups: Groups | None, members: np.ndarray) -> pl.Series:
     """The name of each member's group, null where it is unknown."""
     if groups is None:
         return pl.Series([None] * len(members), dtype=pl.String)

@@ -1,135 +1,152 @@
-"""The recommender as its users see it."""
+"""`BalancedSLIM`, the public class. It checks arguments, and the other modules do the work."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from typing import Any, Self
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Self, Unpack
 
 import polars as pl
 from scipy import sparse
 
+from evenrank.data.entity_reader import AttributeLike
 from evenrank.data.files import PathLike
-from evenrank.data.frames import to_kind
-from evenrank.data.groups import as_names
+from evenrank.data.frames import Frame, TableLike, to_kind
 from evenrank.data.interaction_table import read_interactions
-from evenrank.data.marketplace import Marketplace, is_by_id, read_marketplace
-from evenrank.data.non_answers import without_non_answers
+from evenrank.data.marketplace import Marketplace
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, check_choice, check_count, note
-from evenrank.fairness.target import Target
+from evenrank.errors import InputError, check_count, note, option
+from evenrank.fairness.target import Target, TargetLike
+from evenrank.keywords import DEFAULT_K, OutcomeKeywords, check_keywords
 from evenrank.models.base import Estimator, fitted_state
-from evenrank.models.neighbors import DEFAULT_TOL
 from evenrank.models.slim import batches, inspection
+from evenrank.models.slim.batches import IdsOrTable, InteractionSource
 from evenrank.models.slim.correction import pool_size
 from evenrank.models.slim.fit_target import check_market, fit_correction
 from evenrank.models.slim.fitted import SlimProblem
-from evenrank.models.slim.settings import DEFAULT_BALANCE
-from evenrank.models.slim.single import TopItems
+from evenrank.models.slim.market import (
+    MarketColumns,
+    capacities_by_id,
+    read_market,
+    stated_target,
+    with_trained_columns,
+)
+from evenrank.models.slim.settings import SlimParams
+from evenrank.models.slim.single import Ids, TopItems
 from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.top_k import TopKRecommender
-from evenrank.models.slim.toplists import TopLists
+from evenrank.models.slim.tuning import times_to_read, tune_settings
+from evenrank.models.slim.workers import Workers
 
-_DEFAULT_K = 10
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-class BalancedSLIM(Estimator[RecommenderState]):
-    """A sparse linear recommender whose neighbourhoods draw evenly on protected groups.
+@dataclass(kw_only=True, eq=False, repr=False)
+class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
+    """A sparse linear recommender (SLIM) whose neighbourhoods draw evenly on protected groups.
 
-    Each row of R, which is users by items or the reverse, is fitted as a non-negative mix of the
-    others. The `balance` term draws the groups' weights toward their `shares`; without groups, this
-    is plain SLIM. docs/balanced-neighborhoods.md has the objective.
+    Each row of the interaction matrix R, which is users by items or the reverse, is fitted as a
+    non-negative mix of the others, by elastic-net regression. The `balance` term draws the groups'
+    weights toward their `shares` (Burke and others, 2017); without groups, this is plain SLIM.
+    docs/balanced-neighborhoods.md has the objective. Balancing promises nothing about what is
+    shown: `meet` does.
 
     Args:
         neighbors: "users" or "items". By default the side that has groups, else "items".
-        l1, l2: By default, l1 is the median target's number of interactions over 50, and at
-            least 1; l2 is 100. Both are multiplied by the mean square of R's non-zero entries.
+        l1: The penalty that keeps neighbourhoods small. By default the median predicted user's or
+            item's number of interactions over 50, and at least 1.
+        l2: The penalty that spreads weight; by default 100. The defaults of both penalties are
+            multiplied by the mean square of R's non-zero entries.
         balance: The strength of the balance term.
         shares: "equal", "proportional" to the groups' sizes, or a mapping from group to share.
         balance_for: The groups whose members' neighbourhoods are balanced; by default everyone's.
-        use_ratings: R holds the ratings, not ones.
-        damp: R holds log₂(1 + rating), which suits counts such as plays or quantities.
-        half_life: In days. Scores, and unknown users' lists, favour what was liked lately.
-        repeats: Recommend the items that a user has liked again.
+        use_ratings: R holds the ratings, and not ones.
         min_rating: Lower ratings count as seen but not liked. By default 0 or less does.
-        max_neighbors: Solve approximately, among this many candidates for each target.
+        max_neighbors: Solve approximately, among this many candidates for each row.
         tol: The violation of the optimality conditions at which the solver stops.
         memory_budget: Gigabytes for the solver; by default what the machine allows.
         n_jobs: Threads; by default all cores.
-        random_state: Seeds the ties and the held-out check of `meet`. Fitting draws nothing.
+        random_state: Seeds the ties and the held-out check of `meet`, and the random splits of
+            tuning and `evaluate`. Training itself draws nothing.
+        half_life: In days. Scores, and unknown users' lists, favour what was liked lately.
+        damp: R holds log₂(1 + rating), which suits counts such as plays or quantities.
+        repeats: Recommend the items that a user has liked again.
 
-    Fitting sets `weights_` [users, users] or [items, items], in the order of `users_` or `items_`.
+    Attributes:
+        weights_: SciPy CSR, [users, users] or [items, items]. Row t predicts user or item t.
+        users_, items_: The ids, in the order of the weights.
+        neighbors_, l1_, l2_, half_life_: The values that were used.
+        objective_, violation_, converged_: What the solver reached.
+        gap_: With `max_neighbors`, the estimated relative excess over the optimal objective.
+        tuning_: The `Tuning` of `fit(tune=True)`, or None. A model file does not keep it.
+        target_: The `Target` of `meet`, or None.
+        satisfied_: Whether the known users' lists meet it, or None.
+        checks_: Its checks, as dicts.
+        unserved_: A dict for each provider, group or list that was left outside it.
+        set_aside_: A dict for each group that was under its `min_group_share`.
+        fix_: The figures of `meet`, with `to_dict()`. A model file does not keep them.
 
-    >>> import polars as pl
-    >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
-    >>> BalancedSLIM(l1=0.1, l2=1).fit(log).top_items("c", k=1).items
-    ['y']
+    Example:
+        >>> import polars as pl
+        >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+        >>> BalancedSLIM(l1=0.1, l2=1).fit(log).top_items("c", k=1).items
+        ['y']
     """
 
     kind = "recommender"
 
-    def __init__(
-        self,
-        *,
-        neighbors: str | None = None,
-        l1: float | None = None,
-        l2: float | None = None,
-        balance: float = DEFAULT_BALANCE,
-        shares: str | Mapping[Any, float] = "equal",
-        balance_for: Any = None,
-        use_ratings: bool = False,
-        min_rating: float | None = None,
-        max_neighbors: int | None = None,
-        tol: float = DEFAULT_TOL,
-        memory_budget: float | None = None,
-        n_jobs: int | None = None,
-        random_state: int = 0,
-        half_life: float | None = None,
-        damp: bool = False,
-        repeats: bool = False,
-    ) -> None:
-        self.neighbors = neighbors
-        self.l1 = l1
-        self.l2 = l2
-        self.balance = balance
-        self.shares = shares
-        self.balance_for = balance_for
-        self.use_ratings = use_ratings
-        self.min_rating = min_rating
-        self.max_neighbors = max_neighbors
-        self.tol = tol
-        self.memory_budget = memory_budget
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.half_life = half_life
-        self.damp = damp
-        self.repeats = repeats
-
     def fit(
         self,
-        interactions: Any,
+        interactions: InteractionSource,
         *,
-        client: Any = None,
-        checkpoint: PathLike | None = None,
-        group: Any = None,
-        user_group: Any = None,
-        users: Any = None,
-        items: Any = None,
+        user_group: AttributeLike | None = None,
+        group: AttributeLike | None = None,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        unknown: str | Sequence[str] = (),
         user: str | None = None,
         item: str | None = None,
         rating: str | None = None,
-        columns: str | Sequence[str] | None = None,
-        unknown: Any = (),
         timestamp: str | None = None,
+        columns: str | Sequence[str] | None = None,
+        tune: bool = False,
+        k: int | None = None,
+        client: "Client | None" = None,
+        checkpoint: PathLike | None = None,
     ) -> Self:
-        """Learn the weights from a table of interactions or a sparse users-by-items matrix.
+        """Learn the weights. Any earlier target is dropped.
 
-        `user_group` (or `user_groups`) and the items' `group` (or `item_groups`) are given by id (a
-        mapping, a pandas Series or a frame), or as names of columns of the table or of the side
-        tables `users` and `items`; with a matrix, as an array in its order. Several columns are
-        crossed. `user`, `item`, `rating` and `timestamp` name columns that go by other names, and
-        `columns` those of a file with no header. `client` is a Dask client, and `checkpoint` a
-        folder from which a killed fit resumes. The values in `unknown` name no group.
+        Args:
+            interactions: A frame or file with a row for each interaction, a MovieLens folder, or
+                a sparse users-by-items matrix.
+            user_group: The users' protected groups: by id (a mapping, a pandas Series or a frame),
+                or as names of columns of `interactions` or `users`. With a matrix, also an array
+                in its order. Several columns are crossed.
+            group: The items' protected groups, likewise.
+            users, items: Side tables that hold those columns.
+            unknown: Values that name no group, such as "Declined".
+            user, item, rating, timestamp: The names of these columns, if not the usual ones.
+            columns: The column names of a file that has no header.
+            tune: First choose `neighbors`, `l1`, `l2` and `half_life` on held-out interactions,
+                except those that were given. The constructor's arguments stay as they are.
+            k: Tuning maximises NDCG at this length; by default 10.
+            client: A Dask client, to train on its cluster.
+            checkpoint: A folder in which finished blocks are kept, so that a killed fit resumes.
+
+        Returns:
+            The model itself.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> sex = {"a": "f", "b": "m", "c": "f"}
+            >>> BalancedSLIM(l1=0.1, l2=1).fit(log, user_group=sex).weights_.shape
+            (3, 3)
         """
+        if k is not None and not tune:
+            raise InputError(f"{option('k')} goes with {option('tune', True)}, or with a target")
+        k = DEFAULT_K if k is None else check_count("k", k)
+        timed, dated = times_to_read(self, tune)
         data = read_interactions(
             with_header(interactions, columns),
             Roles(user=user, item=item, rating=rating, timestamp=timestamp, unknown=unknown),
@@ -137,233 +154,308 @@ class BalancedSLIM(Estimator[RecommenderState]):
             item_groups=group,
             users=users,
             items=items,
-            dated=self.half_life is not None,
+            timed=timed,
+            dated=dated,
         )
-        problem = SlimProblem.of(data, self.get_params())
+        workers = Workers(self.n_jobs, client)
+        tuning = tune_settings(data, self, k, workers) if tune else None
+        params = self if tuning is None else tuning.settings.applied_to(self)
+        problem = SlimProblem.of(data.rated_until(), params)
         if problem.groups is None and self.balance and (data.user_groups or data.item_groups):
             side = problem.settings.neighbors
             note(f"the neighbours are {side}, which have no groups, so there is nothing to balance")
-        how = {"memory_budget": self.memory_budget, "n_jobs": self.n_jobs}
-        fitted = problem.solve(**how, client=client, checkpoint=checkpoint)
-        return self._adopt(RecommenderState(fitted))
+        fitted = problem.solve(workers, memory_budget=self.memory_budget, checkpoint=checkpoint)
+        return self._adopt(RecommenderState(fitted, tuning=tuning))
 
     def meet(
         self,
         *,
-        k: int = _DEFAULT_K,
-        min_impact: float | None = None,
-        min_exposure: float | None = None,
-        equity: float | None = None,
-        only_categories: Sequence[str] | None = None,
+        target: TargetLike | None = None,
+        k: int | None = None,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        provider: AttributeLike | None = None,
+        category: AttributeLike | None = None,
+        group: AttributeLike | None = None,
+        user_group: AttributeLike | None = None,
+        by: AttributeLike | None = None,
+        unknown: str | Sequence[str] | None = None,
         pool: int | None = None,
-        client: Any = None,
-        min_share: Mapping[Any, float] | None = None,
-        max_share: Mapping[Any, float] | None = None,
-        share_of: str = "slots",
-        provider_floor: float | None = None,
-        provider_shares: str = "catalogue",
-        capacity: Any = None,
-        max_per_provider: int | None = None,
-        provider: Any = None,
-        category: Any = None,
-        group: Any = None,
-        user_group: Any = None,
-        by: Any = None,
-        users: Any = None,
-        items: Any = None,
-        min_group_share: float | None = None,
-        unknown: Any = (),
+        client: "Client | None" = None,
+        **keywords: Unpack[OutcomeKeywords],
     ) -> Self:
-        """Make all users' top k meet an outcome target, as `Reranker` states it.
+        """Make all users' top k meet an outcome target, giving up as little score as possible.
 
-        The items' `provider`, `category` (or `categories`), `group` and `capacity` are given by id
-        or as columns of `items`, which is also the catalogue; a capacity may be one number. The
-        users' segments `by`, and a `user_group` that `fit` lacked, are by id or columns of `users`.
-        The values in `unknown` name no group, beside any that `fit` was told of.
+        The model stores those lists, and offsets that bring other lists near the target. If the
+        target cannot be met, it warns and keeps the nearest lists. Any earlier target is replaced.
 
-        A list is chosen from its user's `pool` best items, by default 10 × k and at least 100, and
-        from the best items of whoever is short. With only ratios and equity, a `pool` that is given
-        is not widened. Sets `satisfied_`, `checks_`, `unserved_`, `set_aside_` and `fix_`.
+        Args:
+            target: A `Target`, or the path of a TOML file or a saved model. Every argument that
+                is given beside it overrides it.
+            k: The length of a list; by default the target's, or 10.
+            users: A side table of users.
+            items: A side table of items, which is also the catalogue.
+            provider, category, group: The items' attributes, by id or as columns of `items`.
+            user_group: The users' groups, by id or as columns of `users`. If `fit` was given
+                groups of users, those are used, and other ones are refused.
+            by: Segments of users, likewise, in each of which the target must hold too.
+            unknown: Values that name no group, beside any that `fit` was told of.
+            pool: Each list is chosen from its user's `pool` top-scoring items, by default 10 × k
+                and at least 100, and from the best items of whoever is short. With only ratios
+                and equity, a `pool` that is given is not widened.
+            client: A Dask client, to score on its cluster.
+            **keywords: Any of Target's keywords that bound what the lists hold. `capacity` may
+                also be given by item id.
+
+        Returns:
+            The model itself, with `target_`, `satisfied_`, `checks_` and `unserved_` set.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import Target
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> items = pl.DataFrame({"item": list("wxyz"), "seller": list("qppq")})
+            >>> target = Target(k=2, max_per_provider=1, columns={"provider": "seller"})
+            >>> model = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(target=target, items=items)
+            >>> model.satisfied_, model.top_items("a").items
+            (True, ['z'])
         """
-        target = Target.of_lists(
-            k=k,
-            min_impact=min_impact,
-            min_exposure=min_exposure,
-            equity=equity,
-            categories=only_categories,
-            min_share=min_share,
-            max_share=max_share,
-            share_of=share_of,
-            provider_floor=provider_floor,
-            provider_shares=provider_shares,
-            capacity="capacity" if is_by_id(capacity) else capacity,
-            max_per_provider=max_per_provider,
-            min_group_share=min_group_share,
+        check_keywords("BalancedSLIM.meet", keywords, OutcomeKeywords)
+        given = MarketColumns(
+            provider=provider,
+            category=category,
+            group=group,
+            user_group=user_group,
+            by=by,
+            capacity=capacities_by_id(keywords),
+            unknown=unknown,
         )
-        fitted, size = fitted_state(self).fitted, pool_size(pool, target.k)
-        if user_group is not None and fitted.problem.user_groups is not None:
-            raise InputError("the users' groups were given to fit; leave out user_group=")
-        market = items
-        if not isinstance(market, Marketplace):
-            market = read_marketplace(
-                fitted.problem.users,
-                fitted.problem.market,
-                users=users,
-                items=items,
-                group=group,
-                user_group=user_group,
-                category=category,
-                provider=provider,
-                capacity=capacity if isinstance(target.capacity, str) else None,
-                by=by,
-                offers_new=bool(target.market_metrics),
-                needs_groups=target.is_on_groups,
-            )
-        sides = market.user_groups, market.item_groups
-        by_user, by_item = without_non_answers(as_names("unknown", unknown), *sides)
-        market = replace(market, user_groups=by_user, item_groups=by_item)
-        check_market(market, target)
-        serving = fitted.in_market(market)
-        how: Any = {"n_jobs": self.n_jobs, "client": client}
-        best = TopKRecommender.of(serving).everyone(size, **how)
-        how |= {"is_pool_given": pool is not None, "seed": self.random_state}
-        met = fit_correction(serving, best, market, target, **how)
-        return self._adopt(RecommenderState(fitted, *met))
+        resolved = stated_target(target, k, keywords, given)
+        problem = fitted_state(self).fitted.problem
+        market = read_market(problem, resolved, given, users, items)
+        meet_in_market(self, market, with_trained_columns(resolved, problem, given), pool, client)
+        return self
 
     def recommend(
         self,
-        users: Any = None,
+        users: IdsOrTable | None = None,
         k: int | None = None,
         *,
-        history: Any = None,
-        group: Any = None,
-        allowed: Any = None,
-        barred: Any = None,
+        history: Ids | InteractionSource | None = None,
+        group: AttributeLike | Hashable | None = None,
+        allowed: IdsOrTable | None = None,
+        barred: IdsOrTable | None = None,
         unknown: str = "popular",
-        client: Any = None,
-    ) -> Any:
-        """Each user's k best unseen items, as a frame of user, item, rank and score.
+        client: "Client | None" = None,
+    ) -> Frame:
+        """Give each user's k best unseen items.
 
         Args:
-            users: One id or several; by default everyone.
+            users: One id, several, or a table of them; by default everyone.
             k: By default the k of the outcome target, else 10.
-            history: New users, in place of `users`: one's item ids, or ratings by item id, or a
-                table of interactions. `group` is their group, or each one's by id.
-            allowed, barred: Item ids.
+            history: New users, in place of `users`: one user's item ids or ratings by item id,
+                or a table of interactions.
+            group: The new users' group, or each one's by id.
+            allowed: Recommend only these item ids.
+            barred: Never recommend these item ids.
             unknown: "popular" gives unknown users the most popular items, and adds the column
                 `fallback` to mark them; "error" refuses them.
+            client: A Dask client, to score on its cluster.
+
+        Returns:
+            A frame of user, item, rank and score, of the kind that `fit` was given.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> lists = BalancedSLIM(l1=0.1, l2=1).fit(log).recommend(["c"], k=2)
+            >>> lists["user", "item", "rank"].rows()
+            [('c', 'y', 1), ('c', 'z', 2)]
         """
-        batch, blocks = self._blocks(users, k, history, group, (allowed, barred), unknown, client)
-        return to_kind(next(batch.frames(iter([TopLists.joined(blocks)]))), batch.kind)
+        batch, k = self._batch(users, k, history, group, allowed, barred, unknown)
+        lists = batch.recommender.for_users(batch.rows, k, Workers(self.n_jobs, client))
+        return to_kind(next(batch.frames([lists])), batch.kind)
 
     def recommend_batches(
         self,
-        users: Any = None,
+        users: IdsOrTable | None = None,
         k: int | None = None,
         *,
-        history: Any = None,
-        group: Any = None,
-        allowed: Any = None,
-        barred: Any = None,
+        history: Ids | InteractionSource | None = None,
+        group: AttributeLike | Hashable | None = None,
+        allowed: IdsOrTable | None = None,
+        barred: IdsOrTable | None = None,
         unknown: str = "popular",
-        client: Any = None,
+        client: "Client | None" = None,
     ) -> Iterator[pl.DataFrame]:
-        """`recommend` as a stream of Polars frames, each for a few hundred users."""
-        batch, blocks = self._blocks(users, k, history, group, (allowed, barred), unknown, client)
-        return batch.frames(blocks)
+        """Stream the lists of `recommend`, so that they need not fit in memory.
+
+        Args:
+            users, k, history, group, allowed, barred, unknown, client: As in `recommend`.
+
+        Returns:
+            Polars frames, each for a few hundred users.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> [len(frame) for frame in BalancedSLIM(l1=0.1, l2=1).fit(log).recommend_batches()]
+            [3]
+        """
+        batch, k = self._batch(users, k, history, group, allowed, barred, unknown)
+        return batch.frames(batch.recommender.blocks(batch.rows, k, Workers(self.n_jobs, client)))
 
     def top_items(
         self,
-        user: Any = None,
+        user: Hashable | None = None,
         k: int | None = None,
         *,
-        history: Any = None,
-        group: Any = None,
-        allowed: Any = None,
-        barred: Any = None,
+        history: Ids | None = None,
+        group: Hashable | None = None,
+        allowed: Ids | None = None,
+        barred: Ids | None = None,
         unknown: str = "popular",
     ) -> TopItems:
-        """`recommend` for one user or one history, as plain lists. Quick, silent, thread-safe.
+        """Give one user's list as plain lists. It is quick and thread-safe, and never warns.
 
-        With both, the history is added to what the model knows of that user, for this call alone.
+        Args:
+            user: A user's id.
+            k, group, allowed, barred, unknown: As in `recommend`.
+            history: Item ids, or ratings by item id. With a `user`, it is added to what the model
+                knows of them, for this call alone.
+
+        Returns:
+            The `items`, their `scores`, and whether they are a `fallback` to the most popular.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> BalancedSLIM(l1=0.1, l2=1).fit(log).top_items(history=["x"], barred=["y"]).items
+            ['z']
         """
         if user is None and history is None:
             raise InputError("give either a user or a history")
-        k, strict = self._checked(k, history, group, unknown)
         state = fitted_state(self)
-        ids = state.directory
-        lister = state.lister.restricted(ids.item_codes(allowed), ids.item_codes(barred))
-        return ids.top_items(*ids.asker(lister, user, history, group, strict), k)
+        k, strict = state.checked_request(k, history, group, unknown)
+        ids = state.ids
+        recommender = state.recommender.restricted(ids.item_codes(allowed), ids.item_codes(barred))
+        recommender, row = ids.resolve(recommender, user, history, group, strict)
+        return ids.top_items(recommender, row, k)
 
-    def explain(self, user: Any, item: Any) -> inspection.Explanation:
-        """The neighbours behind one score, and each group's share of it."""
+    def explain(self, user: Hashable, item: Hashable) -> inspection.Explanation:
+        """Take one score apart by neighbour. On the user side, the result names other users.
+
+        Args:
+            user: A known user's id.
+            item: A known item's id.
+
+        Returns:
+            The `score`, the `neighbors` behind it, each group's `shares` of it, and any `trend`.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> why = BalancedSLIM(l1=0.1, l2=1).fit(log).explain("c", "y")
+            >>> why.neighbors["neighbor"].to_list()
+            ['x']
+        """
         state = fitted_state(self)
-        user_code = state.directory.code("user", user, strict=True)
-        item_code = state.directory.code("item", item, strict=True)
+        user_code = state.ids.code("user", user, strict=True)
+        item_code = state.ids.code("item", item, strict=True)
         return inspection.explain(state.serving, user_code, item_code)
 
-    def neighborhoods(self) -> Any:
-        """A frame with each target's id and its number of `neighbors`.
+    def neighborhoods(self) -> Frame:
+        """Describe the neighbourhood of each predicted user or item.
 
-        With groups, it also has the target's `group`, each group's `share_<name>` of its weights,
-        and `imbalance`: the part of the weight that would have to move to reach the wanted shares.
+        Returns:
+            A frame with its id and its number of `neighbors`. With groups, it also has its
+            `group`, each group's `share_<name>` of its weights, and `imbalance`: the part of the
+            weight that would have to move to reach the wanted shares.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> BalancedSLIM(l1=0.1, l2=1).fit(log).neighborhoods().columns
+            ['item', 'neighbors']
         """
         return inspection.neighborhoods(fitted_state(self).fitted)
 
     @classmethod
     def _from_state(cls, state: RecommenderState) -> Self:
+        """The model for a state that was read from a file."""
         seed = 0 if state.correction is None else state.correction.offsets.seed
         return cls(**asdict(state.fitted.problem.settings), random_state=seed)._adopt(state)
 
     def _adopt(self, state: RecommenderState) -> Self:
-        problem, solution, correction = (
-            state.fitted.problem,
-            state.fitted.solution,
-            state.correction,
-        )
+        """Take this state, and set the public attributes from it."""
         self._state = state
+        problem, solution = state.fitted.problem, state.fitted.solution
         self.users_: pl.Series = problem.users
         self.items_: pl.Series = problem.items
-        self.neighbors_ = problem.settings.neighbors
+        self.neighbors_, self.half_life_ = problem.settings.neighbors, problem.settings.half_life
         self.l1_, self.l2_ = problem.settings.l1, problem.settings.l2
         self.weights_: sparse.csr_matrix = solution.weights
         self.objective_, self.gap_ = solution.objective, solution.gap
         self.violation_, self.converged_ = solution.violation, solution.converged
+        self.tuning_, self.fix_ = state.tuning, state.reranking
+        correction = state.correction
         self.target_ = None if correction is None else correction.offsets.target
         self.satisfied_ = None if correction is None else correction.satisfied
-        self.unserved_ = [own._asdict() for own in correction.unserved] if correction else []
-        aside = correction.offsets.set_aside if correction else ()
-        self.set_aside_ = [own._asdict() for own in aside]
-        self.fix_ = state.reranking
+        unserved = () if correction is None else correction.unserved
+        set_aside = () if correction is None else correction.offsets.set_aside
+        self.unserved_ = [record._asdict() for record in unserved]
+        self.set_aside_ = [record._asdict() for record in set_aside]
         return self
 
-    def _checked(self, k: int | None, history: Any, group: Any, unknown: str) -> tuple[int, bool]:
-        """The length of a list, and whether an unknown id is an error."""
-        if group is not None and history is None:
-            raise InputError("a group goes with a history; the model has its own users' groups")
-        correction = fitted_state(self).correction
-        default = _DEFAULT_K if correction is None else correction.offsets.target.k
-        strict = check_choice("unknown", unknown, ("popular", "error")) == "error"
-        return default if k is None else check_count("k", k), strict
-
-    def _blocks(
-        self, users: Any, k: Any, history: Any, group: Any, offer: Any, unknown: str, client: Any
-    ) -> tuple[batches.Batch, Iterator[TopLists]]:
-        k, strict = self._checked(k, history, group, unknown)
+    def _batch(
+        self,
+        users: IdsOrTable | None,
+        k: int | None,
+        history: Ids | InteractionSource | None,
+        group: AttributeLike | Hashable | None,
+        allowed: IdsOrTable | None,
+        barred: IdsOrTable | None,
+        unknown: str,
+    ) -> tuple[batches.Batch, int]:
+        """The users and the list length that the arguments of `recommend` ask for."""
         state = fitted_state(self)
-        model = state.serving, state.lister
+        k, strict = state.checked_request(k, history, group, unknown)
+        fitted, recommender = state.serving, state.recommender
         if history is None:
-            batch = batches.known_users(*model, users, strict)
+            batch = batches.known_users(fitted, recommender, users, strict)
         elif users is not None:
             raise InputError("give either users or a history")
         elif batches.is_table(history):
-            batch = batches.new_users(*model, history, group, strict, self.n_jobs)
+            batch = batches.new_users(fitted, recommender, history, group, strict, self.n_jobs)
         else:
-            batch = batches.new_user(*model, state.directory, history, group, strict)
-        batch = batch.restricted(*offer)
-        if self.target_ is not None and history is None and not batch.lister.is_exact(k):
+            batch = batches.new_user(fitted, recommender, state.ids, history, group, strict)
+        batch = batch.restricted(allowed, barred)
+        if self.target_ is not None and history is None and not batch.recommender.is_exact(k):
             note(
                 f"the model was fitted to {self.target_}; with another k or a choice of items, "
                 "its offsets still apply but the target may not hold"
             )
-        return batch, batch.lister.blocks(batch.rows, k, n_jobs=self.n_jobs, client=client)
+        return batch, k
+
+
+def meet_in_market(
+    model: BalancedSLIM,
+    market: Marketplace,
+    target: Target,
+    pool: int | None,
+    client: "Client | None",
+) -> None:
+    """`BalancedSLIM.meet`, for a caller that has read the market and resolved the target."""
+    state, size = fitted_state(model), pool_size(pool, target.k)
+    check_market(market, target)
+    serving, workers = state.fitted.in_market(market), Workers(model.n_jobs, client)
+    correction, reranking, added = fit_correction(
+        serving,
+        TopKRecommender.of(serving).for_all_users(size, workers),
+        market,
+        target,
+        is_pool_given=pool is not None,
+        seed=model.random_state,
+        workers=workers,
+    )
+    model._adopt(replace(state, correction=correction, reranking=reranking, added=added))

@@ -1,4 +1,16 @@
-"""Scores as one sparse product, with recency as one more term of it."""
+"""A user's scores as one sparse product, with recency folded in as one more term.
+
+Without recency, scores are `links @ rows`. On the user side, `links` are a user's weights on other
+users and `rows` are those users' likings. On the item side, `links` are the user's own likings and
+`rows` are the transposed item weights.
+
+With a half-life, a user's score s for an item becomes
+
+    freshness[item] × s + trend[item] × (the sum of the user's freshness-scaled scores)
+
+The second term is one more column of `links` and one more row of `rows`, so the top-k kernels need
+not know about recency.
+"""
 
 from dataclasses import dataclass
 
@@ -14,7 +26,11 @@ _NEGLIGIBLE_SHARE = 1e-12  # Products of smaller ones underflow, which is slow.
 
 
 def recent_counts(data: Interactions, min_rating: float | None, half_life: float) -> np.ndarray:
-    """Each item's likings, of which one that is `half_life` days older than the last counts ½."""
+    """Each item's number of likings with exponential decay; float32[items].
+
+    A liking that is `half_life` days older than the log's last one counts ½. Warns if the decayed
+    total is so small that popularity rests on a handful of interactions.
+    """
     if data.dates is None:
         raise InputError(f"{option('half_life')} needs a table with the time of each interaction")
     liked = data.liked(min_rating)
@@ -31,10 +47,14 @@ def recent_counts(data: Interactions, min_rating: float | None, half_life: float
 
 @dataclass(frozen=True)
 class Scoring:
-    """A user's scores are their row of `left` times `right`, which has a row for each neighbour.
+    """The right factor of the score product, and the means to build the left one.
 
-    With recency, each item is scaled by its `freshness`, and a last row has the items' shares of
-    the `trend`. A user weighs that by the total of their other scores, from each row's `totals`.
+    Attributes:
+        right: [neighbours, items]. With recency its columns are scaled by `freshness`, and
+            `trend` is one more row. The other attributes are None without recency.
+        freshness: float[items], the square root of the smoothed ratio of decayed to all likings.
+        trend: float[items], each item's share of all decayed likings.
+        totals: float[neighbours], the sum of each scaled row.
     """
 
     right: sparse.csr_matrix
@@ -46,7 +66,7 @@ class Scoring:
     def of(
         cls, rows: sparse.csr_matrix, counts: np.ndarray, recent: np.ndarray | None
     ) -> "Scoring":
-        """`rows` is neighbours by items. The items have `counts` likings, weighing `recent`."""
+        """From `rows` [neighbours, items], each item's likings, and any `recent_counts`."""
         if recent is None:
             return cls(rows)
         total = recent.sum(dtype=float)
@@ -58,14 +78,14 @@ class Scoring:
         return cls(right, freshness, trend, scaled @ np.ones(len(counts)))
 
     def left(self, links: sparse.csr_matrix) -> sparse.csr_matrix:
-        """For users with these weights on the neighbours' rows."""
+        """The left factor: `links` [users, neighbours], and with recency each user's total."""
         if self.totals is None:
             return links
         totals = sparse.csr_matrix((links @ self.totals)[:, None])
         return sparse.hstack([links, totals], "csr", np.float32)
 
     def left_row(self, neighbors: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One row of `left`, as its columns and values, without the cost of a matrix."""
+        """One row of `left`, as its columns and values, without the cost of building a matrix."""
         if self.totals is None:
             return neighbors, links
         total = links @ self.totals[neighbors]

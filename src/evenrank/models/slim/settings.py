@@ -1,27 +1,56 @@
-"""A recommender's settings: their checks, and the defaults that depend on the data."""
+"""A recommender's hyperparameters: as the user gave them, and as validated for the solver."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from evenrank.data.groups import Groups
 from evenrank.data.ids import one_as_text
+from evenrank.data.interactions import Interactions
+from evenrank.data.ratings import rating_values
 from evenrank.errors import InputError, check_choice, check_count, check_number, listing, note
+from evenrank.models.neighbors import DEFAULT_TOL
 
 _SIDES = ("users", "items")
-_SWITCHES = ("use_ratings", "damp", "repeats")
-DEFAULT_BALANCE = 25.0
 _DEFAULT_L2 = 100.0
 _INTERACTIONS_PER_UNIT_L1 = 50
-_LARGEST_PENALTY = 1e30
+LARGEST_PENALTY = 1e30
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SlimParams:
+    """The arguments of `BalancedSLIM`, which inherits and documents them.
+
+    They are kept unchecked, as scikit-learn's `clone` requires. Tuning and evaluation make
+    variants with `dataclasses.replace`.
+    """
+
+    neighbors: str | None = None
+    l1: float | None = None
+    l2: float | None = None
+    balance: float = 25.0
+    shares: str | Mapping[str, float] | Mapping[int, float] = "equal"
+    balance_for: Hashable | Iterable[Hashable] | None = None
+    use_ratings: bool = False
+    min_rating: float | None = None
+    max_neighbors: int | None = None
+    tol: float = DEFAULT_TOL
+    memory_budget: float | None = None
+    n_jobs: int | None = None
+    random_state: int = 0
+    half_life: float | None = None
+    damp: bool = False
+    repeats: bool = False
 
 
 @dataclass(frozen=True)
 class SlimSettings:
-    """What defines the weights, with every default filled in. See `BalancedSLIM`."""
+    """The parameters that define a trained model, validated and with every default filled in.
+
+    Those that only affect how the work is run, such as `n_jobs`, are left out.
+    """
 
     neighbors: str
     l1: float
@@ -38,39 +67,43 @@ class SlimSettings:
     repeats: bool = False
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> "SlimSettings":
-        """Check a value for every field."""
-        floor, most = given["min_rating"], given["max_neighbors"]
-        for name in _SWITCHES:
-            if not isinstance(given[name], bool | np.bool_):
-                raise InputError(f"{name} must be True or False, not {given[name]!r}")
+    def checked(cls, given: Mapping[str, object]) -> "SlimSettings":
+        """Validate a value for every field. Other keys are ignored."""
+        min_rating, max_neighbors = given["min_rating"], given["max_neighbors"]
         half_life = given["half_life"]
         return cls(
+            use_ratings=_checked_switch("use_ratings", given["use_ratings"]),
+            damp=_checked_switch("damp", given["damp"]),
+            repeats=_checked_switch("repeats", given["repeats"]),
             neighbors=check_choice("neighbors", given["neighbors"], _SIDES),
-            l1=check_number("l1", given["l1"], high=_LARGEST_PENALTY),
-            l2=check_number("l2", given["l2"], high=_LARGEST_PENALTY),
-            balance=check_number("balance", given["balance"], high=_LARGEST_PENALTY),
+            l1=check_number("l1", given["l1"], high=LARGEST_PENALTY),
+            l2=check_number("l2", given["l2"], high=LARGEST_PENALTY),
+            balance=check_number("balance", given["balance"], high=LARGEST_PENALTY),
             shares=_checked_shares(given["shares"]),
             balance_for=_checked_names(given["balance_for"]),
-            min_rating=None if floor is None else check_number("min_rating", floor),
-            max_neighbors=None if most is None else check_count("max_neighbors", most),
+            min_rating=None if min_rating is None else check_number("min_rating", min_rating),
+            max_neighbors=(
+                None if max_neighbors is None else check_count("max_neighbors", max_neighbors)
+            ),
             tol=check_number("tol", given["tol"], high=1),
-            half_life=None
-            if half_life is None
-            else check_number("half_life", half_life, 1e-6, 1e9),
-            **{name: bool(given[name]) for name in _SWITCHES},
+            half_life=(
+                None if half_life is None else check_number("half_life", half_life, 1e-6, 1e9)
+            ),
         )
 
-    @property
-    def of_ratings(self) -> tuple[bool, float | None, bool]:
-        """How ratings become the matrix's entries, as `rating_values` takes it."""
-        return self.use_ratings, self.min_rating, self.damp
+    def history_of(self, data: Interactions) -> sparse.csr_matrix:
+        """The interactions as a users-by-items matrix. A stored 0 is seen but not liked."""
+        return data.history(self.use_ratings, self.min_rating, self.damp)
+
+    def values_of(self, ratings: np.ndarray) -> np.ndarray:
+        """The entries that these ratings would have in such a matrix."""
+        return rating_values(ratings, self.use_ratings, self.min_rating, self.damp)
 
     def wanted_shares(self, groups: Groups, active: np.ndarray) -> np.ndarray:
         """Each group's wanted share of a neighbourhood's weight; float[groups], summing to 1.
 
-        `active` marks who has interactions. A group with no such member can supply no neighbour,
-        and asking for its share would only shrink every weight.
+        `active` marks the members that have interactions. A group with none gets a share of 0: it
+        can supply no neighbour, and asking for its share would only shrink every weight.
         """
         sizes = groups.take(np.flatnonzero(active)).sizes
         if isinstance(self.shares, str):
@@ -87,20 +120,24 @@ class SlimSettings:
             raise InputError(f"no {self.neighbors} of a group with a share have any interactions")
         return shares / shares.sum()
 
-    def note_empty_groups(self, groups: Groups, active: np.ndarray) -> None:
-        """Name the groups that `wanted_shares` leaves out."""
-        if empty := groups.take(np.flatnonzero(active)).empty:
-            note(f"left out of the balance, for want of interactions: {listing(empty)}")
-
     def balanced_groups(self, groups: Groups) -> np.ndarray:
-        """Whether the term applies to a target, by its group code; the last entry is unknown."""
+        """Whose neighbourhoods get the balance term, by group code; bool[groups + 1].
+
+        The last entry is for members of unknown group, whose code is -1.
+        """
         chosen = np.full(len(groups.names) + 1, self.balance_for is None)
         chosen[[groups.index(name) for name in self.balance_for or []]] = True
         return chosen
 
 
-def default_penalties(history: sparse.csr_matrix, side: str) -> dict[str, float]:
-    """`l1` and `l2` to suit a users-by-items matrix.
+def note_empty_groups(groups: Groups, active: np.ndarray) -> None:
+    """Warn of the groups that `SlimSettings.wanted_shares` leaves out."""
+    if empty := groups.take(np.flatnonzero(active)).empty:
+        note(f"left out of the balance, for want of interactions: {listing(empty)}")
+
+
+def default_penalties(history: sparse.csr_matrix, side: str) -> tuple[float, float]:
+    """The `l1` and `l2` that suit a users-by-items matrix, with neighbours from this `side`.
 
     Longer histories overlap more by chance, which a larger l1 ignores at no cost in accuracy and
     a large saving in time. Both penalties grow with the ratings' square, as the error does.
@@ -109,20 +146,28 @@ def default_penalties(history: sparse.csr_matrix, side: str) -> dict[str, float]
     counts = np.bincount(users if side == "users" else items)
     scale = float(np.square(history.data, dtype=np.float64).sum() / len(users))
     l1 = max(1.0, float(np.median(counts[counts > 0])) / _INTERACTIONS_PER_UNIT_L1)
-    return {"l1": l1 * scale, "l2": _DEFAULT_L2 * scale}
+    return l1 * scale, _DEFAULT_L2 * scale
 
 
-def _checked_shares(shares: Any) -> str | dict[str, float]:
+def _checked_switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _checked_shares(shares: object) -> str | dict[str, float]:
+    # A pandas Series has `items` too, without being a Mapping.
     if not hasattr(shares, "items"):
         return check_choice("shares, unless a mapping,", shares, ("equal", "proportional"))
     return {
-        one_as_text(name): check_number(f"the share of {str(name)!r}", share, high=_LARGEST_PENALTY)
+        one_as_text(name): check_number(f"the share of {str(name)!r}", share, high=LARGEST_PENALTY)
         for name, share in shares.items()
     }
 
 
-def _checked_names(names: Any) -> list[str] | None:
+def _checked_names(names: object) -> list[str] | None:
     if names is None:
         return None
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return sorted(map(one_as_text, names if several else [names]))
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return sorted(map(one_as_text, names))
+    return [one_as_text(names)]

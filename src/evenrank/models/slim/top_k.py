@@ -1,8 +1,10 @@
-"""Top-k lists from a trained recommender, as arrays of codes."""
+"""Top-k lists from a trained recommender, as arrays of item codes.
+
+Ids are handled by the callers: `single` for one user, and `batches` for many.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from evenrank.models.slim.candidate_pool import CandidatePool
 from evenrank.models.slim.correction import Correction, closed_items
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.toplists import TopLists
+from evenrank.models.slim.workers import Workers
 from evenrank.runtime.blocks import run_blocks, spans
 
 UNKNOWN_USER = -1
@@ -23,11 +26,21 @@ _NO_HISTORY = SparseRows.stacked([(np.zeros(0), np.zeros(0))])
 
 @dataclass(frozen=True)
 class TopKRecommender:
-    """All that is needed to make lists, and so what a worker is sent.
+    """All that is needed to make lists, and so what a Dask worker is sent.
 
-    A user is a row of `left`, `seen` and the `market`'s users. The row UNKNOWN_USER gets the most
-    popular items, scored by the share of users who liked them. `quotas` cap every list, and a
-    `correction` moves every one.
+    A user is a row number, which indexes `left`, `seen` and the `market`'s users. The row
+    UNKNOWN_USER gets the most popular items. It is immutable: a request that has a new history or
+    a restriction on items makes a cheap copy.
+
+    Attributes:
+        left, right: The factors of the scores, `left @ right`.
+        seen: The items that each user must not be offered.
+        item_order: The items on offer, in the order that breaks ties.
+        audience_shares: float32[items], the popularity that scores an unknown user's list.
+        market: The groups, categories, providers and segments that offsets depend on.
+        correction: The offsets of an outcome target, which re-rank every list.
+        exact_lists: The stored lists that meet that target. None in any copy that they do not fit.
+        quotas: The most items that each provider may have in one list.
     """
 
     left: SparseRows
@@ -42,9 +55,15 @@ class TopKRecommender:
 
     @classmethod
     def of(cls, fitted: FittedSlim, correction: Correction | None = None) -> "TopKRecommender":
-        """For the users that the model was trained on. It must be in the correction's market."""
-        scoring = fitted.left, fitted.right, fitted.seen, fitted.item_order
-        plain = cls(*scoring, fitted.problem.audience_shares, fitted.problem.market)
+        """For the known users. With a correction, `fitted` must be `in_market` of its market."""
+        plain = cls(
+            left=fitted.left,
+            right=fitted.right,
+            seen=fitted.seen,
+            item_order=fitted.item_order,
+            audience_shares=fitted.problem.audience_shares,
+            market=fitted.problem.market,
+        )
         if correction is None:
             return plain
         return replace(
@@ -57,31 +76,36 @@ class TopKRecommender:
 
     @property
     def product(self) -> Product:
+        """The arrays that the top-k kernels take."""
         return self.left, self.right, self.seen, self.item_order
 
     def for_newcomers(
         self, left: SparseRows, seen: SparseRows, groups: Groups | None, user: int = UNKNOWN_USER
     ) -> "TopKRecommender":
-        """They are in no segment, unless they are one `user` whom the model knows."""
-        segments = self.market.segments if user != UNKNOWN_USER else None
-        segments = segments and segments.take(np.array([user]))
+        """A copy whose users are the rows of this `left`, `seen` and `groups`.
+
+        They are in no segment, unless the one row is a new history of a known `user`.
+        """
+        segments = None
+        if user != UNKNOWN_USER and self.market.segments:
+            segments = self.market.segments.take(np.array([user]))
         if groups and self.market.user_groups:
             groups = groups.recode(self.market.user_groups.names)
         market = replace(self.market, user_groups=groups, segments=segments)
         return replace(self, left=left, seen=seen, market=market, exact_lists=None)
 
-    def without_scores(self) -> "TopKRecommender":
-        """Nothing scores, so each user gets the most popular items that they have not seen."""
+    def by_popularity(self) -> "TopKRecommender":
+        """The popularity baseline: all scores are 0, so `item_order` ranks the unseen items."""
         return replace(self, left=self.left._replace(starts=np.zeros_like(self.left.starts)))
 
     def restricted(
         self, allowed: np.ndarray | None, barred: np.ndarray | None
     ) -> "TopKRecommender":
-        """Offer only the `allowed` item codes, and none of the `barred`; -1 is ignored."""
+        """A copy that offers only the `allowed` item codes and no `barred` one; -1 is ignored."""
         if allowed is None and (barred is None or not (barred >= 0).any()):
             return self
         item_count = len(self.item_order.places)
-        offered = np.full(item_count + 1, allowed is None)
+        offered = np.full(item_count + 1, allowed is None)  # The last entry absorbs code -1.
         if allowed is not None:
             offered[allowed] = True
         if barred is not None:
@@ -90,7 +114,7 @@ class TopKRecommender:
         return replace(self, item_order=item_order, exact_lists=None)
 
     def is_exact(self, k: int) -> bool:
-        """Whether lists of this length are the very ones that were fitted to an outcome target."""
+        """Whether lists of this length are the stored ones, which meet the outcome target."""
         return (
             self.correction is not None
             and self.exact_lists is not None
@@ -98,7 +122,7 @@ class TopKRecommender:
         )
 
     def lists(self, rows: np.ndarray, k: int) -> TopLists:
-        """The top k of each of `rows`."""
+        """The top k of each user in `rows`, on this thread; [rows, min(k, items on offer)]."""
         known = rows >= 0
         if known.all():
             return self._known_lists(rows, k)
@@ -108,14 +132,45 @@ class TopKRecommender:
             items[known], scores[known] = self._known_lists(rows[known], k)
         return TopLists(items, scores)
 
+    def blocks(self, rows: np.ndarray, k: int, workers: Workers) -> Iterator[TopLists]:
+        """`lists` in parallel, yielded in order a block at a time. No rows give one empty block."""
+        tasks = [(rows[start:stop], k) for start, stop in spans(len(rows) or 1, _USERS_PER_BLOCK)]
+        # Counting the cores takes longer than making one list.
+        n_jobs = workers.n_jobs if len(tasks) > 1 else 1
+        return run_blocks(
+            _list_block, self, tasks, n_jobs=n_jobs, client=workers.client, progress="Recommending"
+        )
+
+    def for_users(self, rows: np.ndarray, k: int, workers: Workers) -> TopLists:
+        """`lists` in parallel, as one result."""
+        return TopLists.joined(self.blocks(rows, k, workers))
+
+    def for_all_users(self, k: int, workers: Workers) -> TopLists:
+        """The top k of every user."""
+        return self.for_users(np.arange(len(self.seen.starts) - 1), k, workers)
+
+    def pool_of(self, row: int, k: int) -> CandidatePool:
+        """One user's candidates for a list of k, before any offsets. It needs a correction.
+
+        Live recommending chooses among them by its running totals.
+        """
+        assert self.correction is not None
+        rows = np.array([row])
+        if row != UNKNOWN_USER:
+            return self._pool(self.correction, rows, k)
+        plain = replace(self, correction=None, exact_lists=None)
+        return CandidatePool.of(plain.lists(rows, max(k, self.correction.pool)))
+
     def _popular(self, k: int) -> np.ndarray:
-        """Offsets are in units of the known users' scores, so popularity is brought to those."""
+        """The item codes of an unknown user's list, under any cap and offsets."""
         if self.correction is None and self.quotas is None:
             return self.item_order.order[:k].astype(np.int32)
         shares, scale = self.audience_shares, 1.0
         if self.correction is not None:
+            # Offsets are in units of the known users' scores, so popularity is scaled to those.
             length = min(self.correction.offsets.target.k, len(shares))
             scale = self.correction.mean_score / np.partition(shares, -length)[-length:].mean() or 1
+        # One user, whose only neighbour's row holds every item's popularity.
         stranger = self.for_newcomers(
             SparseRows.stacked([(np.zeros(1), np.full(1, scale))]), _NO_HISTORY, None
         )
@@ -123,43 +178,39 @@ class TopKRecommender:
         return stranger._known_lists(np.zeros(1, np.int64), k).items[0]
 
     def _known_lists(self, rows: np.ndarray, k: int) -> TopLists:
-        width, correction = min(k, len(self.item_order.order)), self.correction
+        """The stored lists if they apply, else the top scores, re-ranked by any offsets."""
+        width = self._width(k)
         if self.exact_lists is not None and self.is_exact(k):
-            return TopLists(*(own[rows, :width] for own in self.exact_lists))
-        if correction is None:
+            stored = self.exact_lists
+            return TopLists(stored.items[rows, :width], stored.scores[rows, :width])
+        if self.correction is None:
             return self._best(rows, k)
-        offers = CandidatePool.of(self._best(rows, max(k, correction.pool)))
-        if not len(offers.items):
-            return offers.best.head(k)
-        if correction.lifted is not None:
-            offers = offers.plus(*correction.favoured(self.product, self.market, rows, width))
-        candidates = offers.as_candidates(self.market, rows)
-        return offers.choose(*correction.offsets.apply(candidates, k=width), k)
+        pool = self._pool(self.correction, rows, k)
+        if not len(pool.items):
+            return pool.best.head(k)
+        candidates = pool.as_candidates(self.market, rows)
+        chosen, ranks = self.correction.offsets.apply(candidates, k=width)
+        return pool.choose(chosen, ranks, k)
+
+    def _pool(self, correction: Correction, rows: np.ndarray, k: int) -> CandidatePool:
+        """These users' best items, widened if the fit's pools could be."""
+        pool = CandidatePool.of(self._best(rows, max(k, correction.pool)))
+        if correction.lifted is None or not len(pool.items):
+            return pool
+        return pool.plus(correction.boosted_pairs(self.product, self.market, rows, self._width(k)))
 
     def _best(self, rows: np.ndarray, k: int) -> TopLists:
-        width = min(k, len(self.item_order.order))
+        """The top k by score alone, within any cap on providers."""
         if self.quotas is None:
-            return TopLists(*top_k(*self.product, rows, width))
-        return TopLists(*top_k_within(self.product, rows, width, self.quotas))
+            items, scores = top_k(*self.product, rows, self._width(k))
+        else:
+            items, scores = top_k_within(self.product, rows, self._width(k), self.quotas)
+        return TopLists(items, scores)
 
-    def blocks(
-        self, rows: np.ndarray, k: int, *, n_jobs: int | None, client: Any
-    ) -> Iterator[TopLists]:
-        """The lists of `rows`, a block at a time. No rows still give one, empty, block."""
-        tasks = [(rows[slice(*span)], k) for span in spans(max(len(rows), 1), _USERS_PER_BLOCK)]
-        n_jobs = n_jobs if len(tasks) > 1 else 1  # Counting the cores takes longer than one list.
-        return run_blocks(
-            _list_block, self, tasks, n_jobs=n_jobs, client=client, progress="Recommending"
-        )
-
-    def everyone(self, k: int, *, n_jobs: int | None, client: Any) -> TopLists:
-        """The lists of all users at once."""
-        return self.of_users(np.arange(len(self.seen.starts) - 1), k, n_jobs=n_jobs, client=client)
-
-    def of_users(self, rows: np.ndarray, k: int, *, n_jobs: int | None, client: Any) -> TopLists:
-        """The lists of `rows` at once."""
-        return TopLists.joined(self.blocks(rows, k, n_jobs=n_jobs, client=client))
+    def _width(self, k: int) -> int:
+        return min(k, len(self.item_order.order))
 
 
-def _list_block(lister: TopKRecommender, task: tuple[np.ndarray, int]) -> TopLists:
-    return lister.lists(*task)
+def _list_block(recommender: TopKRecommender, task: tuple[np.ndarray, int]) -> TopLists:
+    rows, k = task
+    return recommender.lists(rows, k)

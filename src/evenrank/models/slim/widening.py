@@ -1,210 +1,319 @@
-"""More offers for whoever falls short of a target, from the pairs that cost least."""
+"""Pool widening: more candidates for whoever a target leaves outside its limits.
+
+A user's top-scoring items seldom include a small provider's or a rare category's, and then no
+re-ranking of them can meet the target. Like column generation in linear programming, widening adds
+only the (user, item) pairs that are likely to help, and the solver is run again.
+
+It knows no kind of constraint. It reads each tally block's limits and what counts toward its
+tallies, and picks a method by what the tallies are of:
+
+- Item groups. Every user gets their best items of a group that is under its lower limit, and of
+  the other groups if one is over its upper limit.
+- User groups, by category. A group that is under gets its users' best items in the category, and
+  one that is over their best outside it.
+- Providers or items. One that is under gets the pairs that cost the least score. The lists that
+  hold one that is over get items that have room.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import match_names
+from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.runs import lay_out
+from evenrank.fairness.constraints import Constraint, TalliedConstraint
 from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, cheapest_pairs
 from evenrank.kernels.topk import Product, unseen_scores
-from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
-from evenrank.models.reranker.result import Chosen
 from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.tallies import Tallies
-from evenrank.models.slim.candidate_pool import CandidatePool
-from evenrank.models.slim.correction import Pairs
+from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
+from evenrank.models.slim.candidate_pool import CandidatePool, Pairs, pair_keys
+from evenrank.models.slim.correction import whole_catalogue
 from evenrank.models.slim.top_k import TopKRecommender
+from evenrank.models.slim.workers import Workers
 from evenrank.runtime.blocks import run_blocks
 
 _BLOCKS = 16
 _ROUNDING = 1e-12
+_NO_PAIRS = Pairs(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+
+def is_relative_to_pool(constraint: Constraint) -> bool:
+    """Whether its rates have the candidates for their denominators, as an impact ratio's do.
+
+    Widening could meet such a ratio by changing the denominators alone, so it gets no candidates.
+    """
+    return (
+        isinstance(constraint, TalliedConstraint)
+        and constraint.is_ratio
+        and constraint.needs_pool(has_catalogue=True)
+    )
+
+
+class _Standing(NamedTuple):
+    """A block's tallies and the limits on them, each [segment, category, name]."""
+
+    tallies: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, block: TallyBlock, totals: TallyTotals) -> "_Standing":
+        tallies = block.of(totals.tallies)
+        if not block.is_ratio:
+            low, high = block.limits(totals)
+            return cls(tallies, low, high)
+        # A ratio has no fixed limits. These hold each rate against the highest and the lowest.
+        sizes = block.compared_sizes
+        is_compared = sizes > 0
+        rates = np.where(is_compared, tallies, 0) / np.where(is_compared, sizes, 1)
+        highest = rates.max(axis=2, keepdims=True)
+        lowest = np.where(is_compared, rates, highest).min(axis=2, keepdims=True)
+        ratio = max(block.bounds[0].low, _ROUNDING)
+        high = np.where(is_compared, lowest / ratio * sizes, np.inf)
+        return cls(tallies, ratio * highest * sizes, high)
+
+    @property
+    def is_under(self) -> np.ndarray:
+        return self.tallies < self.low * (1 - _ROUNDING)
+
+    @property
+    def is_over(self) -> np.ndarray:
+        return self.tallies > self.high * (1 + _ROUNDING)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Widener:
-    """Finds pairs for those whom the `chosen` rows of some `lists` leave short.
+    """Finds candidates that would mend one choice of lists. List i is that of user i.
 
-    `breadth` is the number of offers for each slot that is lacking.
+    Attributes:
+        recommender: Scores the pairs. It has the target's market, cap and closed items.
+        lists: The candidates that were chosen from.
+        rows, ranks: The chosen ones among them, and their ranks from 1.
+        breadth: The number of candidates to add for each slot that is lacking.
     """
 
-    lister: TopKRecommender
+    recommender: TopKRecommender
     target: Target
     lists: Candidates
-    chosen: Chosen
+    rows: np.ndarray
+    ranks: np.ndarray
     breadth: int
     seed: int
-    how: dict[str, Any]
+    workers: Workers
 
-    def widened(self, offers: CandidatePool, *, with_equity: bool) -> CandidatePool:
-        """Impact and exposure ratios get nothing: more rows would only move their denominators."""
-        tallies, found = Tallies(self.lists, self.target), list[Pairs]()
-        counts = tallies.counts(*self.chosen)
-        for layer in tallies.layers:
-            if layer.table == "provider":
-                found += self._for_floors(layer, counts)
-            elif layer.table == "item":
-                found += self._for_capacities(layer, counts)
-            elif layer.bounds[0].is_share:
-                found += self._for_shares(layer, counts)
-            elif layer.table == "category" and with_equity:
-                found += self._for_equity(layer, counts)
-        return offers.plus(*map(np.concatenate, zip(*found, strict=True))) if found else offers
+    def widened(self, pool: CandidatePool, *, for_ratios: bool) -> CandidatePool:
+        """The pool with candidates for each tally outside its limits; a ratio's only if asked."""
+        tallies = Tallies(self.lists, self.target)
+        totals = tallies.totals(self.rows, self.ranks)
+        found: list[Pairs] = []
+        for block in tallies.blocks:
+            if is_relative_to_pool(block.constraint) or (block.is_ratio and not for_ratios):
+                continue
+            standing = _Standing.of(block, totals)
+            if block.table == "category":
+                found += self._for_categories(block, standing)
+            elif block.table in ("provider", "item"):
+                owners = self._owners(block)
+                found += self._for_floors(block, standing, owners)
+                found += self._for_ceilings(block, standing, owners)
+            else:
+                found += self._for_item_groups(block, standing)
+        return pool.plus(Pairs.joined(found)) if found else pool
 
-    def deepened(self, offers: CandidatePool) -> CandidatePool:
-        """With more for the pools that a cap or closed items leave with little to choose from."""
-        quotas, depth = self.lister.quotas, self.breadth * self.target.k
-        is_open = self.lister.item_order.places[offers.items] >= 0
+    def deepened(self, pool: CandidatePool) -> CandidatePool:
+        """The pool with more for the users whom a cap or closed items leave too little choice."""
+        quotas, depth = self.recommender.quotas, self.breadth * self.target.k
+        is_open = self.recommender.item_order.places[pool.items] >= 0
         if quotas is None and is_open.all():
-            return offers
-        lists, room = offers.lists[is_open], None
+            return pool
+        lists, counted = pool.lists[is_open], None
         if quotas is not None:
-            keys = lists << 32 | (quotas.owners[offers.items[is_open]] + 1)
-            keys, rows = np.unique(keys, return_counts=True)
-            most = np.append(depth, np.diff(quotas.starts))[keys & 0xFFFFFFFF]
-            lists, room = keys >> 32, np.minimum(rows, most)
-        usable = np.bincount(lists, room, self.lists.n_queries)
-        return offers.plus(*self._best(np.flatnonzero(usable < depth), None, depth))
+            # Of a provider's items in one pool, only as many as the cap allows are usable.
+            providers = quotas.owners[pool.items[is_open]] + 1  # 0 is for those without one.
+            keys, counts = np.unique(pair_keys(lists, providers), return_counts=True)
+            caps = np.append(depth, np.diff(quotas.starts))[keys & 0xFFFFFFFF]
+            lists, counted = keys >> 32, np.minimum(counts, caps)
+        usable = np.bincount(lists, counted, self.lists.n_queries)
+        return pool.plus(self._best(np.flatnonzero(usable < depth), None, depth))
 
-    def _for_shares(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
-        groups = self.lister.market.item_groups
-        assert groups is not None
-        tallies, (low, high) = layer.of(counts.tallies), layer.limits(counts)
-        codes = match_names(list(layer.names), groups.names)
-        members = groups.codes == codes[:, None]
-        for segment in range(layer.shape[0]):
-            users = self._users(layer, segment)
-            for own in members[tallies[segment, 0] < low[segment, 0] * (1 - _ROUNDING)]:
-                yield self._best(users, own)
-            if (is_over := tallies[segment, 0] > high[segment, 0] * (1 + _ROUNDING)).any():
-                # Rivals that have a ceiling of their own might have no room either.
+    def _for_item_groups(self, block: TallyBlock, standing: _Standing) -> Iterator[Pairs]:
+        """Every user's best items of a group that is under, and of others if one is over."""
+        members = self._owners(block) == np.arange(block.shape[2])[:, None]  # [name, item]
+        for segment in range(block.shape[0]):
+            users = self._users(block, segment)
+            for items in members[standing.is_under[segment, 0]]:
+                yield self._best(users, items)
+            if (is_over := standing.is_over[segment, 0]).any():
                 yield self._best(users, ~members[is_over].any(axis=0))
-                yield self._best(users, ~members[high[segment, 0] < np.inf].any(axis=0))
+                # Other groups that have a ceiling might have no room either.
+                has_ceiling = standing.high[segment, 0] < np.inf
+                yield self._best(users, ~members[has_ceiling].any(axis=0))
 
-    def _for_equity(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
-        """A category for the user groups that get too little, and others for those ahead."""
-        categories, groups = self.lister.market.categories, self.lister.market.user_groups
+    def _for_categories(self, block: TallyBlock, standing: _Standing) -> Iterator[Pairs]:
+        """A category's items for the user groups that are under, and others for those over."""
+        market = self.recommender.market
+        categories, groups = market.categories, market.user_groups
         assert categories is not None and groups is not None
-        sizes = layer.compared_sizes
-        rates = layer.of(counts.tallies) * ~layer.is_aside / np.maximum(sizes, 1)
-        most = rates.max(axis=2, keepdims=True)
-        least = np.where(sizes > 0, rates, np.inf).min(axis=2, keepdims=True)
-        ratio = max(layer.bounds[0].low - _ROUNDING, _ROUNDING)
-        segments = self.lister.market.segments
-        scopes = segments.codes if segments and layer.segments[0] is not None else 0
-        for at, column in enumerate(match_names(layer.categories, categories.names)):
+        segments = market.segments.codes if market.segments and block.segments[0] is not None else 0
+        is_under, is_over = standing.is_under, standing.is_over
+        for category, column in enumerate(match_names(block.categories, categories.names)):
             within = categories.membership[categories.codes, column]
-            for items, marks in [(within, rates < ratio * most), (~within, ratio * rates > least)]:
-                # The row and the column that are added are for the unknown.
-                by_user = np.pad((marks & ~layer.is_aside)[:, at], (0, 1))[scopes, groups.codes]
+            for items, marks in [(within, is_under), (~within, is_over)]:
+                # The added row and column are for users of unknown segment or group.
+                by_user = np.pad(marks[:, category], (0, 1))[segments, groups.codes]
                 yield self._best(np.flatnonzero(by_user), items)
 
-    def _for_floors(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
-        providers, tallies = self.lister.market.providers, layer.of(counts.tallies)
-        assert providers is not None
-        is_open = self.lister.item_order.places >= 0
-        has_items = np.bincount(providers[is_open] + 1, minlength=layer.shape[2] + 1)[1:] > 0
-        for segment, floors in enumerate(layer.limits(counts)[0][:, 0].astype(np.int64)):
-            lack = np.maximum(floors - tallies[segment, 0].astype(np.int64), 0) * has_items
-            if not lack.any():
+    def _for_floors(
+        self, block: TallyBlock, standing: _Standing, owners: np.ndarray
+    ) -> Iterator[Pairs]:
+        """Pairs for the providers or items that are under, where they cost the least score."""
+        is_open = self.recommender.item_order.places >= 0
+        has_items = np.bincount(owners[is_open] + 1, minlength=block.shape[2] + 1)[1:] > 0
+        for segment in range(block.shape[0]):
+            is_short = standing.is_under[segment, 0] & has_items
+            if not is_short.any():
                 continue
-            users, wanted = self._users(layer, segment), self.breadth * (floors + 1) * (lack > 0)
-            # One item for each user would not be enough for these.
-            for large in np.flatnonzero((lack > 0) & (2 * floors > len(users))):
-                yield self._best(users, providers == large)
-            owners, costs = self._slots(users)
-            prices = np.full(self.lists.n_queries, np.inf)
-            np.minimum.at(prices, owners, costs)
-            # No slot will go for less than the last one that has to be given up.
-            prices = np.maximum(prices, costs[: lack.sum()].max())
-            yield self._cheapest(users, prices, np.minimum(wanted, len(users)))
-            turns = np.minimum(self.breadth * (lack + 1) * (lack > 0), len(owners))
-            takers = owners[: int(lack.sum() * (1 + self.breadth / 8)) + 1]
-            yield self._dealt(self._in_turn(providers, turns), takers)
+            floors = np.ceil(standing.low[segment, 0]).astype(np.int64)
+            lack = np.where(is_short, floors - standing.tallies[segment, 0].astype(np.int64), 0)
+            users = self._users(block, segment)
+            # `_cheapest` gives an owner one item for each user, which is not enough for these.
+            for large in np.flatnonzero(is_short & (2 * floors > len(users))):
+                yield self._best(users, owners == large)
 
-    def _for_capacities(self, layer: TallyBlock, counts: TallyTotals) -> Iterator[Pairs]:
-        """Items with room, for the lists that are short or that hold an item beyond its limit."""
-        spare, lists, rows = layer.sizes - counts.tallies[layer.span], self.lists, self.chosen[0]
+            # A user's price is the score that they would give up: that of their weakest slot.
+            slot_users, slot_scores = self._slots(users)
+            prices = np.full(self.lists.n_queries, np.inf)
+            np.minimum.at(prices, slot_users, slot_scores)
+            # No slot will go for less than the last one that has to be given up.
+            prices = np.maximum(prices, slot_scores[: lack.sum()].max())
+            wanted = np.where(is_short, self.breadth * (floors + 1), 0)
+            yield self._cheapest(users, prices, owners, np.minimum(wanted, len(users)))
+
+            # Most of a long tail scores 0 for everyone, so it is also dealt to the weakest slots.
+            turns = np.minimum(np.where(is_short, self.breadth * (lack + 1), 0), len(slot_users))
+            takers = slot_users[: int(lack.sum() * (1 + self.breadth / 8)) + 1]
+            yield self._dealt(self._in_turn(owners, turns), takers)
+
+    def _for_ceilings(
+        self, block: TallyBlock, standing: _Standing, owners: np.ndarray
+    ) -> Iterator[Pairs]:
+        """Items with room, for the lists that are short or hold one whose owner is over."""
+        lists, order = self.lists, self.recommender.item_order.order
         assert lists.items is not None
-        kept = rows[spare[lists.items[rows]] >= 0]
-        gaps = self._width - np.bincount(lists.queries[kept], minlength=lists.n_queries)
-        short = np.flatnonzero(gaps)
-        if not len(short) or not (spare > 0).any():
-            return
-        yield self._best(short, spare > 0, self.breadth * self.target.k)
-        # Those are much the same for everyone, so what is spare is also dealt out.
-        order, total = self.lister.item_order.order, self.breadth * int(gaps.sum())
-        units = np.clip(spare[order], 0, len(short)).astype(np.int64)
-        units[np.cumsum(units) - units >= total] = 0
-        yield self._dealt(np.resize(np.repeat(order, units), total), np.repeat(short, gaps[short]))
+        for segment in range(block.shape[0]):
+            if np.isinf(standing.high[segment, 0]).all() and not block.constraint.is_hard:
+                continue
+            # By item. One that counts toward no tally has no limit.
+            room = np.append(standing.high[segment, 0] - standing.tallies[segment, 0], np.inf)
+            room = room[owners]
+            kept = self.rows[room[lists.items[self.rows]] >= 0]
+            gaps = self._width - np.bincount(lists.queries[kept], minlength=lists.n_queries)
+            users = self._users(block, segment)
+            short = users[gaps[users] > 0]
+            if not len(short) or not (room > 0).any():
+                continue
+            yield self._best(short, room > 0, self.breadth * self.target.k)
+            # Those are much the same for everyone, so the room is also dealt out, by popularity.
+            total = self.breadth * int(gaps[short].sum())
+            copies = np.clip(room[order], 0, len(short)).astype(np.int64)
+            copies[np.cumsum(copies) - copies >= total] = 0
+            items = np.resize(np.repeat(order, copies), total)
+            yield self._dealt(items, np.repeat(short, gaps[short]))
 
     @property
     def _width(self) -> int:
-        return min(self.target.k, len(self.lister.market.items))
+        """The length of a full list."""
+        return min(self.target.k, len(self.recommender.market.items))
 
-    def _users(self, layer: TallyBlock, segment: int) -> np.ndarray:
-        segments = self.lister.market.segments
-        if segments is None or layer.segments[0] is None:
+    def _owners(self, block: TallyBlock) -> np.ndarray:
+        """The name in the block that each item counts toward, or UNKNOWN; int[items]."""
+        catalogue = whole_catalogue(self.recommender.market, np.zeros(1, np.int64))
+        counted = block.constraint.tally(catalogue).contributions(np.arange(len(catalogue)))
+        owners = np.full(len(catalogue), UNKNOWN, np.int32)
+        owners[counted.rows] = counted.names
+        return owners
+
+    def _users(self, block: TallyBlock, segment: int) -> np.ndarray:
+        """The users whose lists count in one segment of a block."""
+        segments = self.recommender.market.segments
+        if segments is None or block.segments[0] is None:
             return np.arange(self.lists.n_queries)
         return np.flatnonzero(segments.codes == segment)
 
     def _slots(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whose each of these users' slots is, and the score in it, the lowest first."""
-        rows, ranks = self.chosen
-        costs = np.zeros((self.lists.n_queries, self._width))
-        costs[self.lists.queries[rows], ranks - 1] = np.maximum(self.lists.order[rows], 0)
-        costs = costs[users].ravel()
-        order = np.lexsort([draws_for(np.arange(len(costs)), self.seed), costs])
-        return users[order // self._width], costs[order]
+        """The user and the score of each of these users' slots, the lowest score first."""
+        scores = np.zeros((self.lists.n_queries, self._width))
+        cells = self.lists.queries[self.rows], self.ranks - 1
+        scores[cells] = np.maximum(self.lists.order[self.rows], 0)
+        scores = scores[users].ravel()
+        order = np.lexsort([draws_for(np.arange(len(scores)), self.seed), scores])
+        return users[order // self._width], scores[order]
 
-    def _best(self, users: np.ndarray, items: np.ndarray | None, depth: int = 0) -> Pairs:
-        """Each user's best of the marked items. A list has no use for more than k, at first."""
+    def _best(self, users: np.ndarray, items: np.ndarray | None, depth: int | None = None) -> Pairs:
+        """Each user's `depth` top-scoring items, among those that the mask `items` marks."""
         if not len(users):
-            return users, users, np.zeros(0, np.float32)
-        lister = self.lister.restricted(None if items is None else np.flatnonzero(items), None)
-        best = lister.of_users(users, depth or self.target.k * self.breadth // 2, **self.how)
-        cells = best.cells()
-        return users[cells[0]], best.items[cells], best.scores[cells]
+            return _NO_PAIRS
+        if depth is None:
+            depth = self.target.k * self.breadth // 2  # At first k: a list has no use for more.
+        allowed = None if items is None else np.flatnonzero(items)
+        best = self.recommender.restricted(allowed, None).for_users(users, depth, self.workers)
+        rows, places = best.cells()
+        return Pairs(users[rows], best.items[rows, places], best.scores[rows, places])
 
-    def _cheapest(self, users: np.ndarray, prices: np.ndarray, wanted: np.ndarray) -> Pairs:
-        """For each provider, as many as `wanted` of the pairs that score most above the price."""
-        providers = np.asarray(self.lister.market.providers)
-        is_wanted = np.append(wanted, 0)[providers] > 0
-        product = self.lister.restricted(np.flatnonzero(is_wanted), None).product
-        # Each block keeps four times its share, which bounds the memory.
-        quotas = Quotas.of(providers, np.minimum(wanted, wanted * 4 // _BLOCKS + 4))
-        blocks = [(own, prices[own]) for own in (users[at::_BLOCKS] for at in range(_BLOCKS))]
-        found = run_blocks(_cheapest_block, (product, quotas), blocks, **self.how)
-        lists, items, gains = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort([-gains, providers[items]])
-        owners = providers[items[order]]
-        kept = order[np.arange(len(order)) - np.searchsorted(owners, owners) < wanted[owners]]
+    def _cheapest(
+        self, users: np.ndarray, prices: np.ndarray, owners: np.ndarray, wanted: np.ndarray
+    ) -> Pairs:
+        """For each owner, the `wanted` number of pairs whose score is most above their price."""
+        is_wanted = np.append(wanted, 0)[owners] > 0
+        product = self.recommender.restricted(np.flatnonzero(is_wanted), None).product
+        # Each block of users keeps four times its share, which bounds the memory.
+        quotas = Quotas.of(owners, np.minimum(wanted, wanted * 4 // _BLOCKS + 4))
+        parts = [users[start::_BLOCKS] for start in range(_BLOCKS)]
+        found = run_blocks(
+            _cheapest_block,
+            (product, quotas),
+            [(part, prices[part]) for part in parts],
+            n_jobs=self.workers.n_jobs,
+            client=self.workers.client,
+        )
+        lists, items, gains = Pairs.joined(found)
+        order = np.lexsort([-gains, owners[items]])
+        sorted_owners = owners[items[order]]
+        place_in_owner = np.arange(len(order)) - np.searchsorted(sorted_owners, sorted_owners)
+        kept = order[place_in_owner < wanted[sorted_owners]]
         return self._scored(lists[kept], items[kept])
 
-    def _in_turn(self, providers: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        """So many items of each provider: its most popular first, and then round again."""
-        order = self.lister.item_order.order
-        order = order[np.argsort(providers[order], kind="stable")]
-        starts = np.searchsorted(providers[order], np.arange(len(turns) + 1))
-        owners, steps = lay_out(turns)
-        return order[starts[owners] + steps % np.diff(starts)[owners]]
+    def _in_turn(self, owners: np.ndarray, turns: np.ndarray) -> np.ndarray:
+        """`turns[owner]` items of each owner, cycling through them from the most popular."""
+        order = self.recommender.item_order.order
+        order = order[np.argsort(owners[order], kind="stable")]
+        starts = np.searchsorted(owners[order], np.arange(len(turns) + 1))
+        owner, step = lay_out(turns)
+        return order[starts[owner] + step % np.diff(starts)[owner]]
 
     def _dealt(self, items: np.ndarray, takers: np.ndarray) -> Pairs:
-        """The items, dealt evenly to the takers in an order that only the seed decides."""
-        places = np.arange(-(-len(items) // len(takers)) * len(takers))
+        """The items, dealt evenly to the users `takers` in an order that the seed decides."""
+        rounds = -(-len(items) // len(takers))
+        places = np.arange(rounds * len(takers))
+        # The breadth is in the key, so that each attempt deals differently.
         shuffled = np.argsort(draws_for(places + (self.breadth << 40), self.seed), kind="stable")
         return self._scored(takers[shuffled[: len(items)] % len(takers)], items)
 
     def _scored(self, users: np.ndarray, items: np.ndarray) -> Pairs:
+        """These pairs with their scores, less those that their user has seen."""
         order = np.argsort(users, kind="stable")
         users, items = users[order], items[order].astype(np.int32)
-        scores = unseen_scores(self.lister.product, users, items)
-        return users[scores >= 0], items[scores >= 0], scores[scores >= 0]
+        scores = unseen_scores(self.recommender.product, users, items)
+        return Pairs(users, items, scores).take(scores >= 0)
 
 
 def _cheapest_block(shared: tuple[Product, Quotas], block: tuple[np.ndarray, np.ndarray]) -> Pairs:
-    return cheapest_pairs(shared[0], *block, shared[1])
+    """One block of `Widener._cheapest`. Its scores are less the prices."""
+    product, quotas = shared
+    users, prices = block
+    return Pairs._make(cheapest_pairs(product, users, prices, quotas))

@@ -198,7 +198,7 @@ class RecommenderRecord(ModelRecord):
 
     def restore(self, arrays: ArrayReader) -> RecommenderState:
         problem = self._problem(arrays)
-        fitted = FittedSlim(problem, self.solution.restore(arrays, len(problem.target_ids)))
+        fitted = FittedSlim(problem, self.solution.restore(arrays, len(problem.predicted_ids)))
         if self.correction is None:
             if self.target is not None or "lists.items" in arrays:
                 raise InputError("it lacks the offsets of its target")

@@ -1,6 +1,5 @@
 """A live `/recommend`: running totals, and not the fitted offsets, choose from a user's pool."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +33,7 @@ class LiveRecommender:
 
     def __init__(self, model: BalancedSLIM, state: LiveState) -> None:
         self._state, self._fitted = state, fitted_state(model)
-        market, roles = self._fitted.lister.market, state.settings.roles
+        market, roles = self._fitted.recommender.market, state.settings.roles
         self._ids = market.items.to_list()
         self._by_item: dict[str, Coded] = {}
         if roles.group and (groups := market.item_groups):
@@ -48,21 +47,16 @@ class LiveRecommender:
             self._by_item["item"] = state.encode("item", as_text(market.items).to_pylist())
 
     def pool(self, request: schemas.RecommendRequest) -> UserPool:
-        ids, correction = self._fitted.directory, self._fitted.correction
+        ids, correction = self._fitted.ids, self._fitted.correction
         assert correction is not None
         k, strict = request.k or correction.offsets.target.k, request.unknown == "error"
-        lister = self._fitted.lister
+        lister = self._fitted.recommender
         lister = lister.restricted(ids.item_codes(request.allowed), ids.item_codes(request.barred))
         if self._state.settings.target.capacity:
             # Or a pool would fill up with items that can no longer be shown.
             lister = lister.restricted(None, self._full_items())
-        lister, row = ids.asker(lister, request.user, request.history, request.group, strict)
-        rows, market = np.array([row]), lister.market
-        plain = replace(lister, correction=None, exact_lists=None)
-        offers = CandidatePool.of(plain.lists(rows, max(k, correction.pool)))
-        if correction.lifted is not None and row != UNKNOWN_USER and len(offers.items):
-            width = min(k, len(lister.item_order.order))
-            offers = offers.plus(*correction.favoured(lister.product, market, rows, width))
+        lister, row = ids.resolve(lister, request.user, request.history, request.group, strict)
+        offers, market = lister.pool_of(row, k), lister.market
         names = _name(market.user_groups, row), _name(market.segments, row)
         return UserPool(offers, k, *names, row == UNKNOWN_USER)
 
@@ -71,7 +65,11 @@ class LiveRecommender:
         if len(offers.items):
             known: Any = {role: own.take(offers.items) for role, own in self._by_item.items()}
             chosen = self._state.answer(
-                offers.merits, k=pool.k, user_group=pool.user_group, segment=pool.segment, **known
+                offers.effective_scores,
+                k=pool.k,
+                user_group=pool.user_group,
+                segment=pool.segment,
+                **known,
             )
         return schemas.Recommendations(
             items=[self._ids[code] for code in offers.items[chosen].tolist()],

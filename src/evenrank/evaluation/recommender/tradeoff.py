@@ -1,0 +1,90 @@
+"""A sweep's accuracy against its fairness: which figure stands for fairness, and its values."""
+
+from collections.abc import Sequence
+
+from evenrank.data.interactions import Interactions
+from evenrank.data.names import name_key
+from evenrank.evaluation.frontier import Axis, Point, Tradeoff
+from evenrank.evaluation.recommender.results import Measured, mean_or_nan, measure_inequity
+from evenrank.evaluation.recommender.systems import Plan, System
+from evenrank.fairness.constraints import Constraint
+from evenrank.fairness.target import Target
+
+
+def tradeoff_of(data: Interactions, plan: Plan, trained: Sequence[Measured]) -> Tradeoff:
+    """A point for each of the `trained` systems, with held-out NDCG for its accuracy."""
+    axis, values = _fairness(data, plan, trained)
+    points = [
+        Point(measured.name, measured.ndcg, value)
+        for measured, value in zip(trained, values, strict=True)
+    ]
+    return Tradeoff(accuracy=Axis(f"NDCG@{plan.k}", True), fairness=axis, points=points)
+
+
+def _fairness(
+    data: Interactions, plan: Plan, trained: Sequence[Measured]
+) -> tuple[Axis, list[float]]:
+    """What the targets bound, or else the nearest to an outcome that the data has."""
+    constraint = _plotted_constraint(plan.targets)
+    if constraint is not None and (axis := constraint.axis) is not None:
+        label = f"{axis.label}, as fitted" if constraint.is_market else axis.label
+        systems = [measured.system for measured in trained]
+        values = [_fitted_figure(system, systems, type(constraint)) for system in systems]
+        return Axis(label, axis.higher_is_better), values
+    of_categories = data.user_groups is not None and data.categories is not None
+    if of_categories or data.item_groups is not None:
+        means = measure_inequity(trained, of_categories=of_categories).means
+        label = f"Mean |ln E@{plan.k}| of {'categories' if of_categories else 'item groups'}"
+        return Axis(label, False), [means[measured.name] for measured in trained]
+    if any(measured.system.balances for measured in trained):
+        return Axis("Neighbourhood imbalance", False), [measured.imbalance for measured in trained]
+    return Axis("Share of items shown", True), [measured.item_coverage for measured in trained]
+
+
+def _plotted_constraint(targets: Sequence[Target]) -> Constraint | None:
+    """A constraint of the first target that the sweep varies, or else one that it holds fixed."""
+    if not targets:
+        return None
+    stated = targets[0].constraints
+    varied = [
+        constraint
+        for constraint in stated
+        if any(constraint not in target.constraints for target in targets)
+    ]
+    return min(varied or stated, key=_plotting_order)
+
+
+def _plotting_order(constraint: Constraint) -> tuple[bool, ...]:
+    """Less comes first, and says more about a system as a whole.
+
+    First is what the held-out audit measures, which has no axis of its own. Then come ratios, then
+    figures over all providers, then one group's figure, and last the hard limits. Exposure comes
+    before slots.
+    """
+    axis = constraint.axis
+    return (
+        axis is not None,
+        not constraint.is_ratio,
+        constraint.is_hard,
+        axis is not None and axis.group is not None,
+        not constraint.by_position,
+    )
+
+
+def _fitted_figure(system: System, systems: Sequence[System], kind: type[Constraint]) -> float:
+    """The figure that a `kind` of constraint bounds in a system's lists, as a mean over the folds.
+
+    For a system without a target, it is the figure from before re-ranking, in one that is built on
+    it. It is NaN if none is.
+    """
+    fixes = system.fixes or next((other.fixes for other in systems if other.model is system), [])
+    figures = []
+    for fix in fixes:
+        constraint = fix.offsets.target.find(kind)
+        axis = None if constraint is None else constraint.axis
+        assert axis is not None
+        for check in fix.outcomes:
+            is_of_group = axis.group is None or name_key(check.group) == name_key(axis.group)
+            if (check.metric, check.segment) == (axis.metric, None) and is_of_group:
+                figures.append(axis.unit * (check.value if system.fixes else check.before))
+    return mean_or_nan(figures)

@@ -1,0 +1,161 @@
+"""`evenrank.evaluate` from Python, against the command and against plain counts."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from recommender.shop import dense
+from recommender.test_evaluate import plain_accuracy
+from scipy import sparse
+
+from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, Target, evaluate
+from evenrank.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
+SIDES = "--users people.csv --items goods.csv"
+
+
+def printed(cli, command):
+    return json.loads(cli("evaluate", *command.split(), "--json").out)
+
+
+def names(result):
+    return [system["name"] for system in result.to_dict()["systems"]]
+
+
+@pytest.mark.parametrize(
+    ("params", "keywords", "flags"),
+    [
+        ({}, {"folds": 2}, "--folds 2"),
+        (
+            {"random_state": 3, "l2": 5},
+            {"user_group": "team", "category": "kind", "folds": 2, "balance": [1, 100]},
+            "--seed 3 --l2 5 --user-group team --category kind --folds 2 --balance 1,100",
+        ),
+        (
+            {},
+            {"user_group": "team", "category": "kind", "split": "time", "equity": (0.3, 0.1)},
+            "--user-group team --category kind --split time --equity 0.3,0.1",
+        ),
+        (
+            {},
+            {"provider": "maker", "split": "user-time", "k": 3, "capacity": np.array([20, 9])},
+            "--provider maker --split user-time -k 3 --capacity 20,9",
+        ),
+    ],
+)
+def test_a_recommenders_result_is_the_commands(cli, files, shop, params, keywords, flags):
+    ratings, people, goods = shop
+    result = evaluate(BalancedSLIM(**params), ratings, users=people, items=goods, **keywords)
+    expected = printed(cli, f"recommender ratings.csv {SIDES} {flags}")
+    assert result.to_dict() == expected
+    assert (result.verdict, result.summary) == (expected["verdict"], expected["summary"])
+
+
+def test_the_figures_are_those_of_the_lists_that_meet_gives(shop):
+    ratings = shop[0]
+    held_out = pl.col("timestamp") % 5 == 0
+    train, test = ratings.filter(~held_out), ratings.filter(held_out)
+    target = Target(k=5, capacity=14)
+    model = BalancedSLIM(l1=0.5)
+    result = evaluate(model, train.to_pandas(), test=test.to_pandas(), target=target)
+    assert not hasattr(model, "weights_") and result.satisfied
+    lists = model.fit(train).meet(target=target).recommend()
+    assert lists["item"].value_counts()["count"].max() == 14
+    assert result.to_dict()["systems"][-1]["ndcg"] == pytest.approx(plain_accuracy(lists, test)[0])
+    # A model that has a target is evaluated under it.
+    assert evaluate(model, train, test=test).to_dict() == result.to_dict()
+
+
+def test_attributes_may_be_given_by_id(shop):
+    ratings, people, goods = shop
+    goods = goods.with_columns(capacity=30)
+    common = {"split": "time", "k": 4, "equity": 0.2, "max_per_provider": 3}
+    roles = {"user_group": "team", "category": "kind", "provider": "maker", "capacity": "capacity"}
+    by_name = evaluate(BalancedSLIM(), ratings, users=people, items=goods, **roles, **common)
+    by_id = {role: goods["item", column] for role, column in roles.items() if column in goods}
+    by_id["user_group"] = people["user", "team"]
+    assert evaluate(BalancedSLIM(), ratings, **by_id, **common).to_dict() == by_name.to_dict()
+
+
+def test_a_matrix_is_evaluated_as_its_table_is(shop):
+    found, expected = (
+        evaluate(BalancedSLIM(), source, folds=2).to_dict()["systems"][-1]["ndcg"]
+        for source in (sparse.csr_matrix(dense(shop[0])), shop[0])
+    )
+    assert found == expected
+
+
+def test_any_keyword_with_a_list_of_values_is_swept(shop):
+    ratings, _, goods = shop
+    common = {"items": goods, "group": "maker", "split": "time", "k": 4}
+    shares = [{"small": 0.4}, {"small": 0.6}, {"small": 0.4}]
+    result = evaluate(BalancedSLIM(), ratings, min_share=shares, **common)
+    assert names(result)[-2:] == ["BN-SLIM + small ≥ 0.4", "BN-SLIM + small ≥ 0.6"]
+    reached = [point["fairness"] for point in result.to_dict()["tradeoff"]["points"][-2:]]
+    assert reached == pytest.approx([0.4, 0.6], abs=0.01)
+    both = ["slots", "exposure"]
+    result = evaluate(BalancedSLIM(), ratings, min_share=shares[0], share_of=both, **common)
+    assert names(result)[-1] == "BN-SLIM + small ≥ 0.4, share of exposure"
+
+
+def test_the_result_displays_itself_as_the_command_does(cli, files):
+    result = evaluate(BalancedSLIM(), "ratings.csv", folds=2)
+    text = cli("evaluate", "recommender", "ratings.csv", "--folds", 2, "--report", "cli.html").out
+    assert repr(result).split() == text.split()
+    assert "Most popular" in result._repr_html_()
+    result.save_report("page.html")
+    assert (files / "page.html").read_text() == (files / "cli.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"tolerance": 0.1}, TypeError, "unexpected keyword argument 'tolerance'"),
+        ({"target": Target(tolerance=0.1)}, InputError, "a recommender cannot hold tolerance="),
+        ({"capacity": []}, InputError, "capacity= takes a value, or a list"),
+        ({"capacity": [5, None]}, InputError, "capacity= takes a value, or a list"),
+        ({"capacity": [5, "stock"]}, InputError, "several numbers, or one column"),
+        ({"l1": [1, "big"]}, InputError, "l1 must be"),
+        ({"k": [5, 10]}, InputError, "k must be"),
+        ({"split": "time", "test": "later.csv"}, InputError, "give test= or split="),
+        ({"test_share": 0.5}, InputError, "test_share= goes with split='time'"),
+        ({"by": "age"}, InputError, "by= names the segments"),
+        ({"category": "kind"}, InputError, "give user_group= too"),
+        ({"pool": 50}, InputError, "state a target"),
+    ],
+)
+def test_bad_arguments_are_named(shop, keywords, error, message):
+    with pytest.raises(error, match=message):
+        evaluate(BalancedSLIM(), shop[0], **keywords)
+
+
+def test_another_kind_of_model_is_refused(shop):
+    with pytest.raises(InputError, match="not a Reranker"):
+        evaluate(Reranker(min_impact=0.9), shop[0])
+
+
+@pytest.mark.parametrize("estimator", [FairRanker, FairRegressor])
+def test_a_rankers_result_is_the_commands(cli, files, estimator):
+    random = np.random.default_rng(0)
+    skill, sex = random.normal(size=400), random.integers(2, size=400)
+    columns = {"query": np.arange(400) // 10, "sex": np.array(["f", "m"])[sex]}
+    columns |= {"test": skill + sex, "school": skill + random.normal(size=400)}
+    table = pl.DataFrame(columns | {"label": (skill > 0.3) * 1})
+    table.write_csv("rows.csv")
+    result = evaluate(estimator(), table, group="sex", folds=2, tolerance=[0.02, 0.2])
+    command = f"{estimator.kind} rows.csv --group sex --folds 2 --tolerance 0.02,0.2"
+    assert result.to_dict() == printed(cli, command)
+    assert "Accuracy against fairness" in repr(result)
+
+
+def test_a_recommender_does_not_import_scikit_learn(files):
+    program = (
+        "import sys; from evenrank import BalancedSLIM, evaluate;"
+        "repr(evaluate(BalancedSLIM(), 'ratings.csv', folds=2));"
+        "assert 'sklearn' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
