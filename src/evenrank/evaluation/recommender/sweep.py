@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from evenrank.errors import InputError, option
-from evenrank.fairness.target import Target, TargetLike
+from evenrank.fairness.target import Target, TargetLike, resolve_target
 from evenrank.keywords import KEYWORDS
 from evenrank.models.slim.market import MarketColumns, stated_target
 
@@ -34,11 +34,10 @@ def swept_targets(
     for name in sorted(KEYWORDS, key=lambda name: name != "equity"):
         if name in keywords and KEYWORDS[name].form != "names":
             choices[name] = swept_values(name, keywords[name]) or [keywords[name]]
-    targets: list[Target] = []
+    base, targets = resolve_target(target, {}), []  # Any file is read once.
     for values in product(*choices.values()):
         chosen = {**keywords, **dict(zip(choices, values, strict=True))}
-        # Later ones start from the first, so that a file is read once.
-        targets.append(stated_target(targets[0] if targets else target, k, chosen, given))
+        targets.append(stated_target(base, k, chosen, given))
     return list(dict.fromkeys(targets))
 
 
