@@ -70,15 +70,28 @@ def test_the_figures_are_those_of_the_lists_that_meet_gives(shop):
     assert evaluate(model, train, test=test).to_dict() == result.to_dict()
 
 
-def test_attributes_may_be_given_by_id(shop):
+@pytest.mark.parametrize("form", ["frame", "series", "mapping"])
+def test_attributes_by_id_also_cover_items_that_nobody_has_met(shop, form):
     ratings, people, goods = shop
-    goods = goods.with_columns(capacity=30)
-    common = {"split": "time", "k": 4, "equity": 0.2, "max_per_provider": 3}
-    roles = {"user_group": "team", "category": "kind", "provider": "maker", "capacity": "capacity"}
-    by_name = evaluate(BalancedSLIM(), ratings, users=people, items=goods, **roles, **common)
-    by_id = {role: goods["item", column] for role, column in roles.items() if column in goods}
-    by_id["user_group"] = people["user", "team"]
-    assert evaluate(BalancedSLIM(), ratings, **by_id, **common).to_dict() == by_name.to_dict()
+    new = pl.DataFrame({"item": ["new0", "new1"], "kind": "comic", "maker": "small"})
+    goods = pl.concat([goods, new]).with_columns(capacity=30, seller=pl.col("item"))
+
+    def by_id(table, column):
+        pairs = table[table.columns[0], column]
+        series = pairs.to_pandas().set_index(table.columns[0])[column]
+        return {"frame": pairs, "series": series, "mapping": dict(pairs.rows())}[form]
+
+    def figures(**attributes):
+        bounds = {"equity": 0.2, "provider_floor": 0.8, "max_share": {"small": 0.3}}
+        result = evaluate(BalancedSLIM(), ratings, split="time", k=4, **bounds, **attributes)
+        tested = result.to_dict()["systems"][-1]
+        assert result.satisfied and tested["item_coverage"] == 1
+        return tested["ndcg"], [check["value"] for check in tested["fixes"][0]["checks"]]
+
+    roles = {"group": "maker", "category": "kind", "provider": "seller", "capacity": "capacity"}
+    values = {role: by_id(goods, column) for role, column in roles.items()}
+    expected = figures(users=people, items=goods, user_group="team", **roles)
+    assert figures(user_group=by_id(people, "team"), **values) == expected
 
 
 def test_a_matrix_is_evaluated_as_its_table_is(shop):

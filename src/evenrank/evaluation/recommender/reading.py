@@ -4,14 +4,21 @@
 capacities and segments may also be among their columns.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
 from evenrank.data.columns import lookup_column
-from evenrank.data.entity_reader import AttributeLike, column_names, read_side, side_source
+from evenrank.data.entity_reader import (
+    AttributeLike,
+    EntityReader,
+    column_names,
+    read_side,
+    side_source,
+)
 from evenrank.data.frames import TableLike
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.interactions import Interactions
@@ -94,21 +101,29 @@ def read_with_market(
         encoding=sources.encoding,
         keep=[*_names(columns.provider), *_names(columns.capacity), *_names(columns.by)],
     )
-    market = Marketplace.of(data)
-    if needs_market:
-        market = read_marketplace(
-            data.users,
-            market,
-            users=user_table,
-            items=item_table,
-            # They were read with the interactions, but the catalogue may have further items.
-            category=_for_catalogue(category, item_table) if is_market else None,
-            provider=_located(columns.provider, item_table, data.columns, data.items.name),
-            capacity=_located(columns.capacity, item_table, data.columns, data.items.name),
-            by=_located(columns.by, user_table, data.columns, data.users.name),
-            offers_new=is_market,
-            needs_groups=target is not None and target.needs("group"),
-        )
+    if not needs_market:
+        return data, Marketplace.of(data)
+    # Groups and categories were read with the interactions. A market may offer further items, so
+    # they are read again if they can speak of those. `read_marketplace` sees to named groups.
+    has_group = is_market and _is_by_id(columns.group, data, sources)
+    has_category = is_market and (
+        bool(_columns_in(item_table, _names(category))) or _is_by_id(category, data, sources)
+    )
+    market = read_marketplace(
+        data.users,
+        Marketplace.of(data),
+        users=user_table,
+        items=item_table,
+        group=columns.group if has_group else None,
+        category=category if has_category else None,
+        provider=_located(columns.provider, item_table, data.columns, data.items.name),
+        capacity=_located(columns.capacity, item_table, data.columns, data.items.name),
+        by=_located(columns.by, user_table, data.columns, data.users.name),
+        offers_new=is_market,
+        needs_groups=target is not None and target.needs("group"),
+    )
+    if has_group and market.item_groups and roles.unknown:
+        market = replace(market, item_groups=market.item_groups.without(roles.unknown))
     return replace(data, columns=None), market
 
 
@@ -138,11 +153,12 @@ def _columns_in(table: pl.DataFrame | None, names: list[str]) -> list[str]:
     return [column for column in found if column] if all(found) else []
 
 
-def _for_catalogue(given: AttributeLike | None, items: pl.DataFrame | None) -> AttributeLike | None:
-    """An attribute, if it can speak of items beyond the interactions: by id, or in `items`."""
-    if names := _names(given):
-        return given if _columns_in(items, names) else None
-    return given if isinstance(given, Mapping | pl.DataFrame) else None
+def _is_by_id(given: AttributeLike | None, data: Interactions, sources: Sources) -> bool:
+    """Whether an attribute of the items came with their ids, and not by name or by position."""
+    table = sources.interactions
+    index = table.index if is_pandas_dataframe(table) else None
+    reader = EntityReader("item", data.items, index=index, is_matrix=sparse.issparse(table))
+    return given is not None and reader._is_by_id(given)
 
 
 def _located(

@@ -34,7 +34,7 @@ def swept_targets(
     for name in sorted(KEYWORDS, key=lambda name: name != "equity"):
         if name in keywords and KEYWORDS[name].form != "names":
             choices[name] = swept_values(name, keywords[name]) or [keywords[name]]
-    base, targets = resolve_target(target, {}), []  # Any file is read once.
+    base, targets = resolve_target(target, {}), []  # So that a file is read once.
     for values in product(*choices.values()):
         chosen = {**keywords, **dict(zip(choices, values, strict=True))}
         targets.append(stated_target(base, k, chosen, given))

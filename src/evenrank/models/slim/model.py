@@ -114,7 +114,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         client: "Client | None" = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Learn the weights. Any earlier target is dropped.
+        """Learn the weights, and drop the target of an earlier `meet`.
 
         Args:
             interactions: A frame or file with a row for each interaction, a MovieLens folder, or
@@ -187,7 +187,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         """Make all users' top k meet an outcome target, giving up as little score as possible.
 
         The model stores those lists, and offsets that bring other lists near the target. If the
-        target cannot be met, it warns and keeps the nearest lists. Any earlier target is replaced.
+        target cannot be met, it warns and keeps the nearest lists. It replaces an earlier target.
 
         Args:
             target: A `Target`, or the path of a TOML file or a saved model. Every argument that
