@@ -1,6 +1,10 @@
-"""Reasons to think that the pooled impact ratios do not tell the whole story."""
+"""Reasons to think that the pooled impact ratios do not tell the whole story.
 
-from collections.abc import Iterable, Iterator
+There are two. Pooling can hide or make a gap (Simpson's paradox), which a comparison within each
+segment or list shows. And people of unknown group may belong mostly to one group.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,89 +13,111 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_segments import against
-from evenrank.metrics.record import MetricResult, group_name
+from evenrank.metrics.record import MetricResult
 from evenrank.metrics.standing import taking_part
+from evenrank.reasons import group_name
 
-_LEAST_FACTOR = 1.1  # between two ratios, for their difference to be worth a sentence
-_UNEVEN, _UNEVEN_Z = 1.5, 3.5
+# Two ratios have to differ by this factor to be worth a sentence.
+_LEAST_FACTOR = 1.1
+# Lists lean both ways if their ratios spread this many times wider than by chance, at this z.
+_UNEVEN_SPREAD, _UNEVEN_Z = 1.5, 3.5
 
 
 def cautions(m: Measurement, target: Target) -> list[list[str]]:
-    """Sentences on like with like, and on the unknown. Each kind has its gravest first."""
-    assert target.min_impact is not None
-    within: Iterable[str] = ()
+    """The sentences on pooling, and those on the unknown, with the gravest of each kind first.
+
+    `target` has to bound the impact ratio, as `Target.for_audit` does.
+    """
+    bound = target.bound("impact_ratio")
+    assert bound is not None
+    on_pooling: list[str] = []
     if m.lists.segments is not None:
-        within = _within_segments(m, target.min_impact, m.lists.segments.attribute)
+        on_pooling += _within_segments(m, bound.low, m.lists.segments.attribute)
     elif 1 < m.lists.n_queries < len(m.lists):
-        within = _within_lists(m, target.min_impact)
-    return [list(within), [sentence for _, sentence in sorted(_of_unknown(m))]]
+        on_pooling += _within_lists(m, bound.low)
+    return [on_pooling, [sentence for _, sentence in sorted(_of_unknown(m))]]
 
 
-def _within_segments(m: Measurement, least: float, name: str) -> Iterator[str]:
-    pooled = {own.attribute: own for own in m.figures("impact_ratio")}
+def _within_segments(m: Measurement, threshold: float, column: str) -> Iterator[str]:
+    pooled = {figure.attribute: figure for figure in m.figures("impact_ratio")}
     for adjusted in m.figures("adjusted_impact_ratio"):
-        if said := _disagreement(m, pooled[adjusted.attribute], adjusted.estimate, least, name):
-            yield f"{said}."
+        ratios = pooled[adjusted.attribute]
+        if sentence := _disagreement(m, ratios, adjusted.estimate, threshold, column):
+            yield f"{sentence}."
 
 
-def _within_lists(m: Measurement, least: float) -> Iterator[str]:
+def _within_lists(m: Measurement, threshold: float) -> Iterator[str]:
+    """Where no segments were named, each list is tried as one."""
     advice = f"to judge each kind of list by itself, give {option('by')}"
     for pooled, strata in against(m, m.lists.queries):
-        if said := _disagreement(m, pooled, strata.ratio(), least, "list"):
-            yield f"{said}; {advice}."
+        if sentence := _disagreement(m, pooled, strata.ratio(), threshold, "list"):
+            yield f"{sentence}; {advice}."
             continue
         spread, z = strata.unevenness()
-        is_uneven = (spread > _UNEVEN) & (z > _UNEVEN_Z) & (pooled.estimate.value >= least)
-        if len(cells := np.flatnonzero(is_uneven & _others(m, pooled))):
-            one, other = (
-                group_name(own, pooled.attribute)
-                for own in (pooled.keys[cells[0]][0], pooled.reference)
-            )
+        is_uneven = (spread > _UNEVEN_SPREAD) & (z > _UNEVEN_Z)
+        is_hidden = is_uneven & (pooled.estimate.value >= threshold) & _compared(m, pooled)
+        if is_hidden.any():
+            group, reference = _names(pooled, int(is_hidden.argmax()))
             yield (
-                f"Within lists, some favour {one} and others {other} by more than chance would, "
-                f"which cancels when they are pooled; {advice}."
+                f"Within lists, some favour {group} and others {reference} by more than chance "
+                f"would, which cancels when they are pooled; {advice}."
             )
 
 
-def _others(m: Measurement, ratios: MetricResult) -> np.ndarray:
+def _compared(m: Measurement, ratios: MetricResult) -> np.ndarray:
+    """bool[cells]: the groups that take part, other than the reference."""
     return taking_part(m, ratios) & [group != ratios.reference for group, _ in ratios.keys]
+
+
+def _names(ratios: MetricResult, cell: int) -> tuple[str, str]:
+    """A cell's group and the reference, quoted for a sentence."""
+    group = ratios.keys[cell][0]
+    return group_name(group, ratios.attribute), group_name(ratios.reference, ratios.attribute)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _disagreement(
-    m: Measurement, pooled: MetricResult, within: Estimate, least: float, where: str
+    m: Measurement, pooled: MetricResult, stratified: Estimate, threshold: float, stratum: str
 ) -> str | None:
-    """Where the two lie on different sides of a threshold or of 1, and not by chance."""
-    outside, inside = pooled.estimate.value, within.value
-    low, high = within.interval(m.confidence)
-    edges = [least, 1, 1 / least if least else np.inf]
-    distance = np.abs(np.log(inside / outside))
-    differs = (np.digitize(outside, edges) != np.digitize(inside, edges)) & (
-        distance > np.log(_LEAST_FACTOR)
+    """On the group whose ratio within strata is furthest from its pooled one, if that matters.
+
+    It does if the two lie on different sides of the threshold or of 1, and not by chance.
+    """
+    overall, within = pooled.estimate.value, stratified.value
+    low, high = stratified.interval(m.confidence)
+    edges = [threshold, 1, 1 / threshold if threshold else np.inf]
+    distance = np.abs(np.log(within / overall))
+    differs = (
+        (np.digitize(overall, edges) != np.digitize(within, edges))
+        & (distance > np.log(_LEAST_FACTOR))
+        & ((overall < low) | (overall > high))
+        & _compared(m, pooled)
     )
-    if not (differs := differs & ((outside < low) | (outside > high)) & _others(m, pooled)).any():
+    if not differs.any():
         return None
     cell = int(np.where(differs, distance, -1).argmax())
-    one, other = (
-        group_name(own, pooled.attribute) for own in (pooled.keys[cell][0], pooled.reference)
-    )
-    if np.isinf(inside[cell]):
-        one, other, inside, outside = other, one, 1 / inside, 1 / outside
+    group, other = _names(pooled, cell)
+    if np.isinf(within[cell]):  # Stated the other way round, it is 0.
+        group, other, within, overall = other, group, 1 / within, 1 / overall
     return (
-        f"Within each {where} that has both, {one} is selected at {inside[cell]:.2f} times the "
-        f"rate of {other}, and pooled at {outside[cell]:.2f}: the difference comes from who "
+        f"Within each {stratum} that has both, {group} is selected at {within[cell]:.2f} times the "
+        f"rate of {other}, and pooled at {overall[cell]:.2f}: the difference comes from who "
         "applies where"
     )
 
 
 def _of_unknown(m: Measurement) -> Iterator[tuple[float, str]]:
     """For each attribute, the lowest ratio that the unknown could hide, and a sentence on it."""
-    pooled = {own.attribute: own for own in m.figures("impact_ratio")}
-    names = "least_impact_ratio", "greatest_impact_ratio", "unknown_impact_ratio"
-    for lowest, highest, unknown in zip(*map(m.figures, names), strict=True):
-        ratios = pooled[lowest.attribute]
+    pooled = {figure.attribute: figure for figure in m.figures("impact_ratio")}
+    for lowest, highest, unknown in zip(
+        m.figures("least_impact_ratio"),
+        m.figures("greatest_impact_ratio"),
+        m.figures("unknown_impact_ratio"),
+        strict=True,
+    ):
+        ratios, against_known = pooled[lowest.attribute], unknown.estimate.value[0]
         values = np.where(taking_part(m, ratios), lowest.estimate.value, np.nan)
-        if np.isnan(values).all() or not np.isfinite(against_known := unknown.estimate.value[0]):
+        if np.isnan(values).all() or not np.isfinite(against_known):
             continue
         cell = int(np.nanargmin(values))
         sentence = (

@@ -1,10 +1,11 @@
-"""How the slots fall to providers, in a size that does not grow with their number."""
+"""How the slots fall to providers, summed up in a size that does not grow with their number."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from evenrank.data.ids import id_text
+from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.metrics import market
 from evenrank.metrics.measurement import Measurement
@@ -14,34 +15,69 @@ from evenrank.metrics.slots import lorenz
 _MOST_NAMED = 20
 
 
-def describe_providers(m: Measurement, target: Target) -> dict[str, Any] | None:
-    """The Lorenz curve and the worst-served providers, as plain values."""
-    if (slots := m.shared(provider_slots)) is None or (catalogue := m.lists.catalogue) is None:
+class ServedProvider(TypedDict):
+    """One provider. `served` is its `slots` over its `fair_slots`."""
+
+    provider: str
+    items: int
+    slots: float
+    fair_slots: float
+    served: float
+
+
+class LorenzCurve(TypedDict):
+    """Points of a curve: a share of the providers, least shown first, and of the slots they hold."""
+
+    providers: list[float]
+    slots: list[float]
+
+
+class ProviderSummary(TypedDict):
+    """A result's `providers`."""
+
+    name: str | None  # the column
+    count: int
+    items: int  # in the catalogue
+    slots: float  # filled, in all the lists
+    shares: str  # the rule for fair shares
+    below_floor: int | None  # None without a floor
+    worst: list[ServedProvider]
+    lorenz: LorenzCurve
+
+
+def describe_providers(m: Measurement, target: Target) -> ProviderSummary | None:
+    """The Lorenz curve and the worst-served providers. None if the lists have no providers."""
+    slots, catalogue = m.shared(provider_slots), m.lists.catalogue
+    if slots is None or catalogue is None:
         return None
-    shares, total = catalogue.shares(target.provider_shares), float(m.shared(filled_slots).mean[0])
+    shares = catalogue.shares(m.params.provider_shares)
+    total = float(m.shared(filled_slots).mean[0])
     served = market.served(slots.mean, shares, total)
     worst = [
-        {
-            "provider": id_text(catalogue.provider_ids, at),
-            "items": int(catalogue.provider_sizes[at]),
-            "slots": float(slots.mean[at]),
-            "fair_slots": float(shares[at] * total),
-            "served": float(served[at]),
-        }
-        for at in worst_served(served, shares)[:_MOST_NAMED]
-        if np.isfinite(served[at])
+        ServedProvider(
+            provider=id_text(catalogue.provider_ids, code),
+            items=int(catalogue.provider_sizes[code]),
+            slots=float(slots.mean[code]),
+            fair_slots=float(shares[code] * total),
+            served=float(served[code]),
+        )
+        for code in worst_served(served, shares)[:_MOST_NAMED]
+        if np.isfinite(served[code])
     ]
-    below = None
-    if target.provider_floor is not None:
-        below = int(np.count_nonzero(served < target.provider_floor * (1 - 1e-12)))
-    curve = [side.tolist() for side in lorenz(slots.mean)] if slots.mean.any() else [[], []]
-    return {
-        "name": catalogue.attribute,
-        "count": len(shares),
-        "items": catalogue.n_items,
-        "slots": total,
-        "shares": target.provider_shares,
-        "below_floor": below,
-        "worst": worst,
-        "lorenz": dict(zip(["providers", "slots"], curve, strict=True)),
-    }
+    below_floor = None
+    if (constraint := target.find(ProviderFloor)) is not None:
+        below_floor = int(np.count_nonzero(served < constraint.floor * (1 - 1e-12)))
+    curve = LorenzCurve(providers=[], slots=[])
+    if slots.mean.any():
+        of_providers, of_slots = lorenz(slots.mean)
+        curve = LorenzCurve(providers=of_providers.tolist(), slots=of_slots.tolist())
+    return ProviderSummary(
+        name=catalogue.attribute,
+        count=len(shares),
+        items=catalogue.n_items,
+        slots=total,
+        shares=m.params.provider_shares,
+        below_floor=below_floor,
+        worst=worst,
+        lorenz=curve,
+    )

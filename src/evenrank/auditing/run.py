@@ -1,14 +1,22 @@
-"""The audit of `AuditData`, wherever it came from."""
+"""`judge`: measures `AuditData`, holds each figure to its bound, and gathers the result.
+
+Every figure that has a threshold gets a verdict, under the target's bound or else the audit's
+default. The checks are then parted into those that the target asks for, which decide the audit's
+verdict, and the others, which are only shown.
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
+from math import isinf
 
 from evenrank.auditing.cautions import cautions
-from evenrank.auditing.context import caveats, describe_data, hints, set_aside_in_segments
+from evenrank.auditing.description import describe_data
 from evenrank.auditing.leveling import leveled_down
+from evenrank.auditing.notes import caveats, hints, set_aside_in_segments, target_notes
 from evenrank.auditing.providers import describe_providers
 from evenrank.auditing.result import Audit, CheckSummary
+from evenrank.auditing.stated_target import ExactAgreement, absent_categories, skipped_attributes
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, check_named_group, match_names
@@ -25,114 +33,173 @@ from evenrank.fairness.judging import (
 from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import stand_ins
 from evenrank.metrics.measurement import Measurement, MetricSettings
-from evenrank.metrics.record import METRICS, MetricResult, within
+from evenrank.metrics.record import METRICS, MetricResult
+from evenrank.reasons import within
 
 
 def judge(
-    evidence: AuditData, target: Target, settings: MetricSettings, metrics: Iterable[str] = METRICS
+    evidence: AuditData,
+    target: Target,
+    settings: MetricSettings,
+    metrics: Iterable[str] = METRICS,
+    *,
+    is_stated: bool = False,
+    has_pool: bool = False,
 ) -> Audit:
-    """Measure `metrics`. The target's own bounds give the verdict, and the defaults the others'."""
+    """Audit some lists and, if there is one, their baseline.
+
+    Args:
+        evidence: The lists, and what else is known of them.
+        target: Its bounds decide the verdict.
+        settings: How to measure.
+        metrics: What to measure. Those that are `on_request` need the target to name them too.
+        is_stated: Whether the user gave the target as `target=`, so that the result names it.
+        has_pool: Whether the user gave the candidates as `pool=`.
+    """
     check_named_group(settings.protected, evidence.lists.user_groups, evidence.lists.groups)
-    check_references(target.reference or (), evidence.lists)
-    m, every_bound = measurement(evidence, target, settings), target.for_audit()
-    evidence, named = m.evidence, (*target.named_metrics, *stand_ins(m.lists))
+    _check_references(target.policy.reference or (), evidence.lists)
+    m, with_defaults = measurement(evidence, target, settings), target.for_audit()
+    named = (*target.named_metrics, *stand_ins(m.lists))
     metrics = [name for name in metrics if name in named or not METRICS[name].on_request]
-    after = measure(m, metrics)
+    figures = measure(m, metrics)
     data = describe_data(m)
-    warnings = cautions(m, every_bound) if "impact_ratio" in metrics else []
-    context = Audit(
+    doubts = cautions(m, with_defaults) if "impact_ratio" in metrics else []
+    thresholds = with_defaults.replace(checks=target.policy.checks).thresholds()
+    blank = Audit(
         data=data,
-        settings=every_bound.replace(checks=target.checks).thresholds()
-        | {"k": m.top}
-        | vars(settings),
-        notes=(*chain(*warnings), *caveats(m, data)),
-        caution=" ".join(kind[0] for kind in warnings if kind),
+        settings=thresholds | {"k": m.top} | settings.to_dict(),
+        target=target if is_stated else None,
+        notes=(*chain(*doubts), *caveats(m, data), *target_notes(m, target, has_pool)),
+        caution=" ".join(sentences[0] for sentences in doubts if sentences),
         hints=tuple(hints(m)),
     )
-    del context.settings["n_jobs"]
-
-    # The adjusted ratio is only a summary of the segments' own, so these are shown beside it.
-    in_segments = target
-    if "adjusted_impact_ratio" in (target.checks or ()):
-        in_segments = target.replace(checks=(*target.named_metrics, "impact_ratio"))
-
-    def judged(m: Measurement, figures: list[MetricResult]) -> Audit:
-        checks = check_figures(m, figures, every_bound)
-        checks += check_segments(m, checks, in_segments)
-        findings = tuple(check.finding for check in checks)
-        asked: list[Check] = []
-        others: list[Check] = []
-        for check in checks:
-            (asked if is_asked(check, target) else others).append(check)
-        asked += unmeasured(target, asked)
-        return replace(
-            context,
-            notes=(*context.notes, *set_aside_in_segments(m, findings)),
-            findings=findings,
-            asked=_summaries(asked, m.top),
-            others=_summaries(others, m.top),
-            providers=describe_providers(m, target),
-        )
-
-    result = judged(m, after)
-    if evidence.baseline is None:
+    judging = _Judging(blank, target, has_pool)
+    result = judging.result(m, figures)
+    if m.evidence.baseline is None:
         return result
-    m = replace(m, lists=evidence.baseline)
-    figures = measure(m, metrics)
-    # A baseline with only ranks, or only the top of each list, lacks some of the figures.
-    before = {own.identity: own for own in figures if METRICS[own.metric].of_lists}
-    before = {key: own for key, own in before.items() if not METRICS[own.metric].is_test}
-    paired = [(new, before[new.identity]) for new in after if new.identity in before]
-    changes = check_figures(m, [new.change_from(old) for new, old in paired], target)
-    sentences = (leveled_down(new, old, m.top, settings.confidence) for new, old in paired)
+
+    baseline = replace(m, lists=m.evidence.baseline)
+    old_figures = measure(baseline, metrics)
+    pairs = _paired(figures, old_figures)
+    changes = check_figures(baseline, [new.change_from(old) for new, old in pairs], target)
+    sentences = (leveled_down(new, old, m.top, settings.confidence) for new, old in pairs)
     return replace(
         result,
-        baseline=judged(m, figures),
+        baseline=judging.result(baseline, old_figures),
         changes=tuple(change.finding for change in changes),
         leveled_down=tuple(filter(None, sentences)),
     )
 
 
-def check_references(names: Sequence[str], lists: Candidates) -> None:
-    """Each has to be a group, and no attribute can have two."""
+@dataclass(frozen=True)
+class _Judging:
+    """What a system and its baseline share. `blank` is a result with no findings yet."""
+
+    blank: Audit
+    target: Target
+    has_pool: bool
+
+    def result(self, m: Measurement, figures: list[MetricResult]) -> Audit:
+        """One system's result, from its figures."""
+        target, is_stated = self.target, self.blank.target is not None
+        checks = check_figures(m, figures, target.for_audit())
+        checks += check_segments(m, checks, _in_segments(target))
+        agreement = None
+        if is_stated and m.settings.exact and m.lists.has_top:
+            agreement = ExactAgreement(m, target, self.has_pool)
+            checks = [agreement.with_doubt(check) for check in checks]
+
+        asked = [check for check in checks if is_asked(check, target)]
+        others = [check for check in checks if not is_asked(check, target)]
+        lacking = absent_categories(target, asked)
+        if is_stated:
+            lacking += skipped_attributes(m, asked)
+        asked += [*lacking, *unmeasured(target, [*asked, *lacking])]
+        if agreement is not None:
+            others += filter(agreement.is_of_one_part, asked)
+            asked = [check for check in asked if not agreement.is_of_one_part(check)]
+            fill_checks = agreement.fill_checks()
+            checks += fill_checks
+            asked += fill_checks
+
+        other_summaries = _summaries(others, m)
+        # Under the default thresholds, only the user's own narrowing leaves a check out.
+        is_narrowed = target.every_metric and bool(other_summaries)
+        return replace(
+            self.blank,
+            notes=(*self.blank.notes, *set_aside_in_segments(m, checks)),
+            findings=tuple(check.finding for check in checks),
+            asked=_summaries(asked, m),
+            others=other_summaries,
+            has_chosen_checks=is_stated or is_narrowed or target.policy.checks is not None,
+            providers=describe_providers(m, target),
+        )
+
+
+def _in_segments(target: Target) -> Target:
+    """The adjusted ratio only sums up the segments' impact ratios, so those are shown beside it."""
+    if "adjusted_impact_ratio" in (target.policy.checks or ()):
+        return target.replace(checks=(*target.named_metrics, "impact_ratio"))
+    return target
+
+
+def _paired(
+    figures: Sequence[MetricResult], baseline: Sequence[MetricResult]
+) -> list[tuple[MetricResult, MetricResult]]:
+    """Each figure that can change, with the baseline's. One with only ranks or tops lacks some."""
+    before = {
+        figure.identity: figure
+        for figure in baseline
+        if METRICS[figure.metric].of_lists and not METRICS[figure.metric].is_test
+    }
+    return [(figure, before[figure.identity]) for figure in figures if figure.identity in before]
+
+
+def _check_references(names: Sequence[str], lists: Candidates) -> None:
+    """Refuse a reference that is no group, and two references for one attribute."""
     for name in names:
         check_named_group(name, lists.user_groups, lists.groups, argument="reference")
     for side in filter(None, [lists.groups, lists.user_groups]):
         for groups in side.attributes:
             codes = set(match_names(names, groups.names).tolist()) - {UNKNOWN}
-            if len(named := [groups.names[at] for at in sorted(codes)]) > 1:
+            if len(named := [groups.names[code] for code in sorted(codes)]) > 1:
                 raise InputError(
                     f"{option('reference')} names {listing(named)}, which are all groups of "
                     f"{groups.attribute!r}; name one"
                 )
 
 
-def _summaries(checks: Sequence[Check], k: int | None) -> tuple[CheckSummary, ...]:
+def _summaries(checks: Sequence[Check], m: Measurement) -> tuple[CheckSummary, ...]:
+    """Gather the checks that have a bound by metric and attribute, with the segments' apart."""
     gathered: dict[object, list[Check]] = {}
     for check in checks:
         if check.bound is not None:
-            # Each group's share has a bound of its own.
-            group = check.group if check.bound.is_share else None
+            group = check.group if check.bound.is_share else None  # Each share has its own bound.
             kind = check.category is None, check.segment is None
-            key = check.metric, check.attribute, group, kind
-            gathered.setdefault(key, []).append(check)
-    return tuple(_summary(alike, k) for alike in gathered.values())
+            gathered.setdefault((check.metric, check.attribute, group, kind), []).append(check)
+    return tuple(_summary(alike, m) for alike in gathered.values())
 
 
-def _summary(checks: list[Check], k: int | None) -> CheckSummary:
+def _summary(checks: list[Check], m: Measurement) -> CheckSummary:
     if checks[0].segment is not None:
         checks = sorted(checks, key=severity)
-    findings, check = [check.finding for check in checks], min(checks, key=severity)
-    worst = check.finding
-    assert check.bound is not None
-    named = name_of(worst, k)
+    worst = min(checks, key=severity)
+    assert worst.bound is not None
+    findings = [check.finding for check in checks]
+    return CheckSummary(worst.finding, findings, worst.bound[1:], _sentence(worst, m))
+
+
+def _sentence(check: Check, m: Measurement) -> str:
+    """A clause that states the check's figure, or why it has none or cannot pass."""
+    finding, metric = check.finding, METRICS[check.metric]
     if check.failure:
-        title = METRICS[check.metric].titled(k, mid_sentence=True)
-        sentence = f"in the {title}{within(worst.segment)}, {check.failure}"
-    elif check.describe is None or (worst.value is None and worst.low is None):
-        sentence = f"the {named} is undefined, as {worst.note}"
-    elif check.doubt and worst.verdict == INCONCLUSIVE:
-        sentence = f"the {named} cannot pass, as {check.doubt}"
-    else:
-        sentence = check.describe() + within(worst.segment)
-    return CheckSummary(worst, findings, check.bound[1:], sentence)
+        title = metric.titled(m.top, mid_sentence=True)
+        return f"in the {title}{within(check.segment)}, {check.failure}"
+    # An infinite ratio has words of its own: one group is shown something and the other is not.
+    is_infinite_ratio = m.settings.exact and isinf(check.value) and metric.best == "one"
+    has_figure = finding.value is not None or finding.low is not None or is_infinite_ratio
+    if check.describe is None or not has_figure:
+        return f"the {name_of(finding, m.top)} is undefined, as {finding.note}"
+    if check.doubt and finding.verdict == INCONCLUSIVE:
+        return f"the {name_of(finding, m.top)} cannot pass, as {check.doubt}"
+    return check.describe() + within(check.segment)

@@ -1,14 +1,14 @@
-"""`evenrank audit`."""
+"""`evenrank audit`: turns its flags into a call of `evenrank.audit`, and shows the result."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from evenrank.cli import options
 from evenrank.cli.app import app
+from evenrank.cli.column_options import AuditTables
 from evenrank.cli.options import option
 from evenrank.cli.show import Showing
+from evenrank.cli.target_options import AuditFlags
 from evenrank.errors import InputError
 
 
@@ -16,17 +16,13 @@ from evenrank.errors import InputError
     "audit", epilog="Example: evenrank audit applicants.csv --group gender --report report.html"
 )
 def audit_command(
-    context: typer.Context,
     table: options.Table,
     *,
-    tables: options.ScoredTables,
-    k: options.K = 10,
-    selected: Annotated[
-        str | None,
-        option("Who was selected, or with --count how many. Replaces the top k.", "COLUMN"),
-    ] = None,
-    cutoff: Annotated[float | None, option("Scores of at least X are selected.", "X")] = None,
-    count: Annotated[str | None, option("How many people each row stands for.", "COLUMN")] = None,
+    tables: AuditTables,
+    flags: AuditFlags,
+    exact: Annotated[
+        bool, option("Judge these very lists, with no intervals.", None, "--exact")
+    ] = False,
     baseline: Annotated[
         Path | None, option("Another system's lists, to compare with.", "TABLE")
     ] = None,
@@ -35,17 +31,7 @@ def audit_command(
     history: Annotated[
         Path | None, option("Past interactions, for each group's own tastes.", "TABLE")
     ] = None,
-    person: options.Person = None,
-    position: options.Position = None,
-    propensity: options.Propensity = None,
-    impression: options.Impression = None,
     protected: options.Protected = None,
-    checks: options.Checks = None,
-    reference: Annotated[
-        list[str] | None,
-        option("Compare with this group, not the highest. One for each column.", "GROUP"),
-    ] = None,
-    min_group_share: options.MinGroupShare = None,
     layout: Annotated[
         str | None,
         option("nyc-ll144: the tables of New York City's bias audit, by sex and race.", "NAME"),
@@ -54,12 +40,6 @@ def audit_command(
         list[str] | None,
         option("Fill in a field of the layout, such as auditor. Repeatable.", "FIELD=TEXT"),
     ] = None,
-    min_impact: options.MinImpact = 0.8,
-    min_exposure: options.MinExposure = 0.8,
-    min_accuracy: options.MinAccuracy = 0.8,
-    equity: options.Equity = 0.25,
-    tolerance: options.Tolerance = 0.05,
-    market: options.Market,
     gate: options.Gate,
     showing: Showing,
     output: Annotated[
@@ -70,22 +50,39 @@ def audit_command(
     resamples: Annotated[int, option("Bootstrap resamples.", "N")] = 1000,
     running: options.Running,
 ) -> None:
-    """Say whether any system's rankings or recommendations are fair, and how sure that is."""
+    """Say whether any system's rankings or recommendations are fair, and how sure that is.
+
+    With --target, the verdict is about that target alone. Without it, --min-impact, --min-exposure
+    and --min-accuracy are 0.8, --equity is 0.25 and --tolerance is 0.05, unless they are given.
+    """
     from evenrank.api.auditing import audit, document_of
     from evenrank.data.files import write_table
 
-    # The other options are named as the arguments are.
-    same = {name: own for name, own in context.params.items() if name in audit.__annotations__}
-    same = {name: own for name, own in same.items() if name not in vars(market)} | market.stated()
     tables = tables.with_sides_of(table)
-    same |= {"users": tables.users, "items": tables.items}
-    same["checks"] = ",".join(checks) if checks else None
-    same["filing"] = _fields(filing or [])
-    if getattr(context.get_parameter_source("k"), "name", None) == "DEFAULT":
-        del same["k"]  # A layout tells the default from a 10 that was given.
-    for name in ("table", "baseline", "pool", "test", "history"):
-        same[name] = tables.source(same[name])
-    result = audit(**same, random_state=running.seed, n_jobs=running.jobs)
+    result = audit(
+        table,
+        target=flags.target,
+        exact=exact,
+        k=flags.k,
+        baseline=baseline,
+        pool=pool,
+        test=test,
+        history=history,
+        users=tables.users,
+        items=tables.items,
+        protected=protected,
+        layout=layout,
+        filing=_fields(filing or []),
+        gain=gain,
+        confidence=confidence,
+        resamples=resamples,
+        random_state=running.seed,
+        n_jobs=running.jobs,
+        encoding=tables.encoding,
+        columns=tables.columns,
+        **flags.keywords(),
+        **tables.audit_columns(),
+    )
     if output is not None:
         write_table(result.to_frame(), output)
     showing.show(document_of(result), result.to_dict())
@@ -93,6 +90,7 @@ def audit_command(
 
 
 def _fields(values: list[str]) -> dict[str, str]:
+    """The values of --filing, each FIELD=TEXT, as a dict."""
     fields: dict[str, str] = {}
     for value in values:
         name, equals, text = value.partition("=")

@@ -1,21 +1,21 @@
-"""What the rule lets an employer choose, and what it settles."""
+"""The arguments of a filing: what the rule lets an employer choose, and what it settles."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from evenrank.auditing.reading import OF_USERS_AND_MARKETS, stated_arguments
+from evenrank.auditing.request import OF_TOP_LISTS, AuditRequest
 from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
-from evenrank.data.pool import Pool
-from evenrank.data.roles import Roles
+from evenrank.data.truncation import Truncation
 from evenrank.errors import InputError, check_choice, option
 from evenrank.fairness.target import Target
 
 LAYOUT = "nyc-ll144"
+# The rule lets an auditor leave a category under this share out of the ratios.
 EXCLUDABLE_SHARE = 0.02
+# The fields that the user can fill in, with their labels on the page.
 FIELDS = {
     "employer": "Employer or agency",
     "tool": "Tool, with vendor and version",
@@ -27,22 +27,30 @@ FIELDS = {
     "test_data": "If test data: why historical data was not used, and how it was made and obtained",
     "justification": "The auditor’s justification for excluding them",
 }
-# Each kind of table, with the metrics of its rates and of its ratios.
-KINDS = {
-    "selection": ("selection_rate", "impact_ratio"),
-    "scoring": ("scoring_rate", "scoring_impact_ratio"),
-}
-_UNFIT = {
+# The metrics behind each kind of table: a tool either selects applicants, or scores them.
+RATE_METRICS = {"selection": "selection_rate", "scoring": "scoring_rate"}
+RATIO_METRICS = {"selection": "impact_ratio", "scoring": "scoring_impact_ratio"}
+_OUT_OF_SCOPE = "a filing is only about applicants’ sex and race"
+_ONLY_IMPACT = "a filing’s verdict is only about impact ratios"
+# The arguments that would give other figures than the rule's, each with the reason.
+_REFUSED = {
     "reference": "the rule compares each category with the one whose rate is highest",
     "baseline": "a filing is about one tool, so make one for each",
     "person": "the tables count whole applications; to count people once, give each one row",
-    **dict.fromkeys(OF_USERS_AND_MARKETS, "a filing is only about applicants’ sex and race"),
+    **dict.fromkeys(OF_TOP_LISTS, _OUT_OF_SCOPE),
 }
 
 
 @dataclass(frozen=True)
 class FilingRequest:
-    """`fields` has None for each blank. With `has_k`, the user said how many a list selects."""
+    """What the user said of a filing.
+
+    Attributes:
+        fields: The text of each of `FIELDS`, or None for a blank.
+        columns: The one or two columns of groups.
+        has_k: Whether the user said how many of a list the tool selects.
+        unknown: The values that name no category.
+    """
 
     fields: dict[str, str | None]
     columns: tuple[str, ...]
@@ -50,68 +58,76 @@ class FilingRequest:
     unknown: tuple[str, ...]
 
     def kinds(self, evidence: AuditData) -> list[str]:
-        lists = evidence.lists
+        """The kinds of table that the data gives: "selection", "scoring", or both."""
+        lists, kinds = evidence.lists, []
         has_scores = lists.scores is not None and lists.is_complete
-        selects = lists.decisions is not None or (lists.has_top and (self.has_k or not has_scores))
-        return ["selection"] * selects + ["scoring"] * has_scores
+        if lists.decisions is not None or (lists.has_top and (self.has_k or not has_scores)):
+            kinds.append("selection")
+        if has_scores:
+            kinds.append("scoring")
+        return kinds
 
     def settled(self, evidence: AuditData, target: Target) -> tuple[AuditData, Target]:
-        """What to judge, so that the verdict is about the ratios that are filed."""
-        kinds, lists = self.kinds(evidence), evidence.lists
-        target = target.replace(
-            checks=target.checks or tuple(KINDS[kind][1] for kind in kinds),
-            min_group_share=target.min_group_share or 0.0,
-        )
+        """The data and the target to judge, so that the verdict is about the filed ratios.
+
+        A target that the user stated keeps its own checks.
+        """
+        kinds, lists, checks = self.kinds(evidence), evidence.lists, target.policy.checks
+        if checks is None and target.every_metric:
+            checks = tuple(RATIO_METRICS[kind] for kind in kinds)
+        # Any share, even 0, makes the highest category the reference whatever its size.
+        target = target.replace(checks=checks, min_group_share=target.policy.min_group_share or 0.0)
         if not lists.has_top:
             return evidence, target
-        pool = evidence.pool or Pool.of(lists, target.k)
-        if "selection" in kinds and not pool.has_rates:
+        truncation = evidence.pool or Truncation.of(lists, target.k)
+        if "selection" in kinds and not truncation.has_rates:
             raise InputError(
                 f"the top {target.k} of these lists shows too few who were passed over to give "
                 f"selection rates: give all the applicants with {option('pool')}, a smaller "
                 f"{option('k')}, or a column of decisions with {option('selected')}"
             )
-        # Lists that may have been cut keep their top k, and with it the doubt about their pool.
-        is_whole = lists.n_queries in (1, len(lists)) or (pool.has_rates and not pool.is_in_doubt)
-        if "selection" not in kinds and is_whole and target.checks == (KINDS["scoring"][1],):
+        # Lists that may be truncated keep their top k, and with it the doubt about their pool.
+        is_complete = lists.n_queries in (1, len(lists)) or (
+            truncation.has_rates and not truncation.needs_retest
+        )
+        only_scores = "selection" not in kinds and checks == (RATIO_METRICS["scoring"],)
+        if only_scores and is_complete:
             # Scores alone select nobody, like a table of counts with one person in each row.
-            evidence = replace(
-                evidence, lists=replace(lists, counts=np.ones(len(lists))), pool=None
-            )
+            one_each = replace(lists, counts=np.ones(len(lists)))
+            evidence = replace(evidence, lists=one_each, pool=None)
         return evidence, target
 
 
 def filing_request(
-    layout: str | None,
-    fields: Mapping[str, object] | None,
-    roles: Roles,
-    target: Target,
-    tables: Mapping[str, Any],
-    has_k: bool,
+    layout: str | None, fields: Mapping[str, object] | None, request: AuditRequest
 ) -> FilingRequest | None:
-    """None without a layout. Refuses what would give other figures than the rule's."""
+    """Check `audit`'s `layout` and `filing` against its other arguments. None without a layout."""
     named = option("layout", LAYOUT)
     if layout is None:
         if fields:
             raise InputError(f"{option('filing')} fills in the fields of a layout: give {named}")
         return None
     check_choice("layout", layout, [LAYOUT])
-    stated = stated_arguments(roles, target, tables)
-    for name, why in _UNFIT.items():
-        if name in stated:
-            raise InputError(f"{option(name)} cannot go with {named}: {why}")
-    if (target.min_group_share or 0) > EXCLUDABLE_SHARE:
+    refused = {name: why for name, why in _REFUSED.items() if name in request.arguments}
+    for keyword, constraint in request.stated_constraints.items():
+        if not constraint.applies_to(RATIO_METRICS["selection"]):
+            refused[keyword] = _OUT_OF_SCOPE if constraint.is_market else _ONLY_IMPACT
+    if refused:
+        name, why = next(iter(refused.items()))
+        raise InputError(f"{option(name)} cannot go with {named}: {why}")
+    if (request.target.policy.min_group_share or 0) > EXCLUDABLE_SHARE:
         raise InputError(
             f"with {named}, {option('min_group_share')} is at most {EXCLUDABLE_SHARE}: the rule "
             f"lets an auditor exclude only a category under {EXCLUDABLE_SHARE:.0%} of the data"
         )
+    roles = request.roles
     columns = tuple({plain_name(name): name for name in roles.group}.values())
     if not 1 <= len(columns) <= 2:
         advice = "; if ethnicity has its own column, merge it into race" if columns else ""
         raise InputError(
             f"{named} takes one or two columns with {option('group')}, sex and then race{advice}"
         )
-    return FilingRequest(_checked_fields(fields), columns, has_k, tuple(roles.unknown))
+    return FilingRequest(_checked_fields(fields), columns, request.has_k, tuple(roles.unknown))
 
 
 def _checked_fields(given: Mapping[str, object] | None) -> dict[str, str | None]:

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from evenrank.auditing.context import describe_data
+from evenrank.auditing.description import describe_data
 from evenrank.auditing.filing.categories import TITLES, Column, category_of, sex_and_race
 from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, LAYOUT, FilingRequest
 from evenrank.auditing.filing.tables import FiledTable, filed_tables

@@ -1,0 +1,239 @@
+"""One call of `audit`: its target, columns and tables, checked against each other and then read.
+
+There are two modes. Without `target=`, every metric that the table allows is held to a default
+threshold. With it, the verdict is about that target alone, so each of its constraints has to be
+measurable: what cannot be is refused here, before any work.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from evenrank.auditing.ordering import OrderRule
+from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.data.audit_data import AuditData
+from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.columns import plain_name
+from evenrank.data.entity_reader import side_source
+from evenrank.data.frames import TableLike
+from evenrank.data.groups import UNKNOWN, Groups, check_named_group, match_names
+from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
+from evenrank.errors import InputError, listing, log, note, option
+from evenrank.fairness.constraints import Constraint, Job
+from evenrank.fairness.target import AUDIT_DEFAULTS, Target, TargetLike, resolve_audit_target
+from evenrank.keywords import DEFAULT_K
+from evenrank.metrics.record import METRICS
+
+# The roles and tables that only mean something where each list has a top k.
+OF_TOP_LISTS = ("user_group", "category", "provider", "test", "history")
+# The roles that an audit can do without if no constraint needs them.
+_DISPENSABLE = ("group", "user_group", "category", "provider", "label")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditRequest:
+    """The arguments of an audit, but for the audited table and the settings of the metrics.
+
+    Attributes:
+        target: What to judge against: the user's target, or else the default thresholds.
+        is_stated: Whether it is the user's.
+        exact: Whether the lists are judged as they are, with no intervals.
+        has_k: Whether k is the user's choice, and not the default.
+        roles: The columns to read.
+        spare_roles: Those that only the target names, and that none of its constraints needs.
+        order_rule: Chooses the column that orders a table. None leaves that to `roles`.
+        tables: The "baseline", "pool", "test" and "history", where they were given.
+    """
+
+    target: Target
+    is_stated: bool
+    exact: bool
+    has_k: bool
+    roles: Roles
+    spare_roles: tuple[str, ...]
+    order_rule: OrderRule | None
+    tables: Mapping[str, TableLike]
+
+    @classmethod
+    def of(
+        cls,
+        target: TargetLike | None,
+        k: int | None,
+        keywords: Mapping[str, object],
+        tables: Mapping[str, TableLike],
+        *,
+        exact: bool,
+    ) -> Self:
+        """Combine `audit`'s arguments, and refuse those that cannot go together."""
+        in_file = resolve_audit_target(target, {})
+        resolved = resolve_audit_target(in_file, {**keywords, "k": k}).for_job(Job.AUDIT)
+        is_stated = not resolved.every_metric
+        roles = resolved.roles.only([*AuditColumns.__annotations__, "capacity"])
+        overriding = Roles().overridden({**keywords, "capacity": None}).stated()
+        order_rule = None
+        if is_stated or exact:
+            longest = max(resolved.k, in_file.k)
+            order_rule = OrderRule(frozenset(overriding), longest, "pool" in tables)
+        spare = _spare_roles(resolved, roles, tables) if is_stated else []
+        request = cls(
+            target=resolved,
+            is_stated=is_stated,
+            exact=exact,
+            has_k=is_stated or k is not None,
+            roles=roles,
+            spare_roles=tuple(name for name in spare if name not in overriding),
+            order_rule=order_rule,
+            tables=tables,
+        )
+        if exact and roles.propensity is not None and _may_need_labels(resolved):
+            raise InputError(
+                f"figures from clicks weighted by {option('propensity')} are estimates, which "
+                f"{option('exact', True)} cannot count; leave out one of the two"
+            )
+        return request if roles.has_top else request.without_spare(OF_TOP_LISTS)
+
+    def without_spare(self, names: tuple[str, ...]) -> Self:
+        """A copy that does not read those of these roles that are spare."""
+        dropped = [name for name in self.spare_roles if name in names]
+        return replace(self, roles=self.roles.without(*dropped))
+
+    @property
+    def arguments(self) -> set[str]:
+        """The names of the roles, tables and policy keywords that have a value."""
+        return {*self.roles.stated(), *self.tables, *self.target.policy.keywords()}
+
+    @property
+    def stated_constraints(self) -> dict[str, Constraint]:
+        """The constraints that are no mere defaults, each under the keyword that states it."""
+        found = {}
+        for constraint in self.target.constraints:
+            keywords = list(constraint.keywords())
+            if self.is_stated or constraint.is_market:
+                found[keywords[0]] = constraint
+            elif constraint.is_specific:
+                found[next(name for name in keywords if name not in AUDIT_DEFAULTS)] = constraint
+        return found
+
+    def check_decisions(self, k: int | None) -> None:
+        """For a table of decisions or counts: refuse what needs a top k, or a row per person."""
+        roles, arguments = self.roles, self.arguments
+        if roles.count:
+            given = option("count")
+        else:
+            given = option("selected" if roles.selected else "cutoff")
+        of_top = [name for name in OF_TOP_LISTS if name in arguments]
+        of_top += [
+            keyword
+            for keyword, constraint in self.stated_constraints.items()
+            if all(METRICS[metric].of_decisions is None for metric in constraint.metrics)
+        ]
+        if "propensity" in arguments:
+            of_top.append("propensity")
+        if of_top:
+            raise InputError(
+                f"{option(of_top[0])} is about each list's top k, and cannot go with {given}"
+            )
+        for name in ("person", "baseline", "pool"):
+            if roles.count and name in arguments:
+                raise InputError(
+                    f"{option(name)} needs a row for each person, and cannot go with {given}"
+                )
+        if roles.count and roles.selected and plain_name(roles.count) == plain_name(roles.selected):
+            raise InputError(
+                f"{given} names the number who applied, and {option('selected')} another column"
+            )
+        if not roles.group:
+            raise InputError(
+                f"name the column of groups whose rates to compare, with {option('group')}"
+            )
+        if k not in (None, DEFAULT_K):
+            note(f"with {given} there is no top k, so {option('k')} is not used")
+
+    def read(
+        self,
+        table: TableLike,
+        users: TableLike | None,
+        items: TableLike | None,
+        encoding: str | None,
+    ) -> tuple[AuditData, Roles]:
+        """The data to judge, and the columns that were found in the audited `table`.
+
+        The frames do not outlive this call, as ten million rows leave no room for them.
+        """
+        main = self._read_main(table, users, items, encoding)
+        self._check_roles(main.roles)
+        others = {
+            name: read_other(main, name, source, self.order_rule) if self.order_rule else source
+            for name, source in self.tables.items()
+        }
+        k, reads_masks = self.target.k, self.is_stated and self.exact
+        try:
+            evidence = read_evidence(main, k, reads_pool_masks=reads_masks, **others)
+        except InputError as error:
+            if not self.spare_roles:
+                raise
+            # The other jobs ignore these columns, so their input need not have them.
+            main.reader.roles = main.reader.roles.without(*self.spare_roles)
+            attributes = [name for name in self.spare_roles if name != "label"]
+            main = replace(main, roles=main.roles.without(*attributes))
+            evidence = read_evidence(main, k, reads_pool_masks=reads_masks, **others)
+            log.info("left out the columns that the target does not need: %s", error)
+        check_shared_groups(self.target, evidence.lists.groups)
+        return evidence, main.roles
+
+    def _read_main(
+        self,
+        table: TableLike,
+        users: TableLike | None,
+        items: TableLike | None,
+        encoding: str | None,
+    ) -> CandidateTable:
+        parts = [*PLACES, "label"]
+        if self.order_rule is None:
+            return TableReader(self.roles, users, items, encoding).read(table, parts)
+        # The rule has to see the frame, which no longer knows the side tables beside its file.
+        if self.roles.attributes:
+            users, items = side_source(users, table, "user"), side_source(items, table, "item")
+        reader = TableReader(self.roles, users, items, encoding)
+        frame = reader.frame(table)
+        return reader.read(frame, parts, self.order_rule.roles_for(frame, self.roles))
+
+    def _check_roles(self, found: Roles) -> None:
+        """A default threshold whose roles are missing is merely not judged; no other is."""
+        names = ROLE_BY_NAME if self.is_stated else ("provider", "item")
+        columns = found.stated()
+        self.target.check_roles(**{name: columns.get(name) for name in names})
+
+
+def _may_need_labels(target: Target) -> bool:
+    """A constraint that declares no role is measured against labels, on either kind of group."""
+    declares_roles = all(constraint.roles for constraint in target.constraints)
+    return not declares_roles or target.policy.checks is not None
+
+
+def _spare_roles(target: Target, roles: Roles, tables: Mapping[str, TableLike]) -> list[str]:
+    if _may_need_labels(target):
+        return []
+    needed = set()
+    if "history" in tables:
+        needed |= {"user_group", "category"}
+    if roles.propensity is not None:
+        needed.add("label")
+    stated = roles.stated().keys() - needed
+    return [name for name in _DISPENSABLE if name in stated and not target.needs(name)]
+
+
+def check_shared_groups(target: Target, groups: Groups | None) -> None:
+    """Refuse a share unless its group is a value of just one column, or a crossing of them all."""
+    for name in target.shares:
+        if groups is None:
+            raise InputError(f"a share is that of a group of what is ranked: {option('group')}")
+        check_named_group(name, groups)
+        columns = [
+            part.attribute for part in groups.parts if match_names([name], part.names)[0] != UNKNOWN
+        ]
+        if len(columns) > 1:
+            raise InputError(
+                f"{name!r} is a group of each of {listing(columns)}; for its share, audit one "
+                "column at a time"
+            )

@@ -1,0 +1,143 @@
+"""What an audit adds to its checks when the user states the target.
+
+Nothing that the target names may go unjudged, so a figure that could not be measured becomes an
+inconclusive check. An exact audit of top-k lists also has to reach the re-ranker's verdict, which
+`ExactAgreement` sees to.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+
+import numpy as np
+
+from evenrank import reasons
+from evenrank.data.candidates import Candidates
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.names import name_key
+from evenrank.data.truncation import Truncation
+from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.constraints import Capacity, Equity, ProviderCap
+from evenrank.fairness.target import Target
+from evenrank.metrics.market import rows_of_providers
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.record import METRICS
+
+
+def absent_categories(target: Target, asked: Sequence[Check]) -> list[Check]:
+    """An undefined check for each of `only_categories` that no row has, if others were measured."""
+    equity = target.find(Equity)
+    measured = [check for check in asked if check.category is not None]
+    if equity is None or not measured:
+        return []
+    found = {name_key(check.category) for check in measured}
+    return [
+        Check(
+            metric=equity.metric,
+            bound=equity.bound(equity.metric),
+            value=nan,
+            attribute=measured[-1].attribute,
+            category=category,
+            undefined=reasons.NO_GROUP_SHOWN,
+        )
+        for category in equity.only_categories or ()
+        if name_key(category) not in found
+    ]
+
+
+def skipped_attributes(m: Measurement, asked: Sequence[Check]) -> Iterator[Check]:
+    """An undefined check where a metric was judged for some columns of groups and not for all.
+
+    Pairs, for one, are not counted for a crossing with too many groups.
+    """
+    judged: dict[str, list[Check]] = {}
+    for check in asked:
+        is_of_groups = check.bound and not (check.bound.is_share or METRICS[check.metric].of_market)
+        if is_of_groups and check.segment is None:
+            judged.setdefault(check.metric, []).append(check)
+    for metric, checks in judged.items():
+        covered = {check.attribute for check in checks}
+        for side in (m.groups, m.user_groups):
+            attributes = [groups.attribute for groups in side]
+            if covered.isdisjoint(attributes):
+                continue
+            for attribute in attributes:
+                if attribute not in covered:
+                    yield Check(
+                        metric=metric,
+                        bound=checks[0].bound,
+                        value=nan,
+                        attribute=attribute,
+                        undefined=reasons.NOT_MEASURABLE,
+                    )
+
+
+@dataclass(frozen=True)
+class ExactAgreement:
+    """The three ways in which the re-ranker's verdict differs from an audit's figures alone.
+
+    Attributes:
+        m: The measurement of the lists, joined with their pool.
+        target: The user's target.
+        has_pool: Whether the user gave the candidates.
+    """
+
+    m: Measurement
+    target: Target
+    has_pool: bool
+
+    def is_of_one_part(self, check: Check) -> bool:
+        """Whether a check is about one of several crossed columns. Jobs hold the crossing only."""
+        if check.bound is None or check.bound.is_share or METRICS[check.metric].of_market:
+            return False
+        if not any(check.metric == constraint.metric for constraint in self.target.tallied):
+            return False
+        sides = filter(None, [self.m.lists.groups, self.m.lists.user_groups])
+        crossed = {side.attribute: side.parts for side in sides}
+        parts = {part.attribute for parts in crossed.values() for part in parts}
+        return check.attribute in parts - crossed.keys()
+
+    def with_doubt(self, check: Check) -> Check:
+        """Withhold a pass if the candidates themselves look truncated, as the re-ranker does.
+
+        A pipeline passes its candidates as the pool whatever they are, so that is no guarantee.
+        """
+        if check.verdict != PASS or self.target.policy.whole_pool:
+            return check
+        catalogue = self.m.lists.catalogue
+        doubt = self._truncation[check.segment].doubt(
+            METRICS[check.metric], "rerank", has_catalogue=bool(catalogue and catalogue.is_listed)
+        )
+        return check if doubt is None else replace(check, doubt=doubt)
+
+    @cached_property
+    def _truncation(self) -> dict[str | None, Truncation]:
+        # Only the number of each list's candidates matters here, so any strict order will do.
+        lists = self.m.lists
+        return Truncation.by_segment(lists.with_scores(np.arange(len(lists), 0.0, -1)), self.m.k)
+
+    def fill_checks(self) -> list[Check]:
+        """The check that capacities were not kept by leaving slots empty. It needs the pool."""
+        capacity, m = self.target.find(Capacity), self.m
+        if capacity is None or not self.has_pool:
+            return []
+        wanted = np.minimum(_usable_rows(m.lists, self.target.find(ProviderCap)), m.k)
+        filled = np.minimum(m.placement.places(m.k), wanted)
+        short_lists = int(np.count_nonzero(filled < wanted))
+        check = capacity.judge_fill(filled.sum(), wanted.sum(), m.lists.n_queries, short_lists)
+        template = METRICS[check.metric].sentence
+        assert isinstance(template, str)
+        return [replace(check, describe=lambda: template.format(value=check.value, k=m.k))]
+
+
+def _usable_rows(lists: Candidates, cap: ProviderCap | None) -> np.ndarray:
+    """[list], the most rows that it could show: those not masked, and within any cap."""
+    rows = np.arange(len(lists)) if lists.masked is None else np.flatnonzero(~lists.masked)
+    queries = lists.queries[rows]
+    if cap is None or lists.providers is None:
+        return np.bincount(queries, minlength=lists.n_queries)
+    providers = lists.providers[rows]
+    owners, _, counts = rows_of_providers(queries, providers)
+    capped = np.bincount(owners, np.minimum(counts, cap.max_per_provider), lists.n_queries)
+    return capped + np.bincount(queries[providers == UNKNOWN], minlength=lists.n_queries)
