@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from evenrank.auditing.arguments import OF_TOP_LISTS, check_decisions
+from evenrank.auditing.arguments import check_shared_groups as check_shared_groups
 from evenrank.auditing.description import FileDigest
 from evenrank.auditing.filing.request import filing_request
 from evenrank.auditing.filing.summary import Filing, summarise
-from evenrank.auditing.request import OF_TOP_LISTS, AuditRequest
-from evenrank.auditing.request import check_shared_groups as check_shared_groups
+from evenrank.auditing.request import AuditRequest
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
+from evenrank.data.audit_data import AuditData
 from evenrank.data.frames import FrameKind, TableLike, frame_kind
 from evenrank.data.readers.sources import is_path, with_header
 from evenrank.data.roles import AuditColumns
@@ -180,21 +182,27 @@ def audit(
         request = request.without_spare(OF_TOP_LISTS)
     form = filing_request(layout, filing, request)
     if not request.roles.has_top:
-        request.check_decisions(k)
+        check_decisions(request.roles, request.target, others)
+    found_columns: dict[str, str] = {}
 
-    evidence, found = request.read(table, users, items, encoding)
-    judged = request.target
-    if form is not None:
-        evidence, judged = form.settled(evidence, judged)
-    result = judge(
-        evidence, judged, settings, is_stated=request.is_stated, has_pool=pool is not None
-    )
-    filed = None if form is None else summarise(form, evidence, judged, settings)
+    # A function, so that nothing here holds on to the data, and `judge` can free it.
+    def read() -> AuditData:
+        evidence, found = request.read(table, users, items, encoding)
+        found_columns.update(found.columns())
+        return evidence
 
-    result.data["columns"] = found.columns()
+    is_stated, has_pool, filed = request.is_stated, pool is not None, None
+    if form is None:
+        result = judge(read(), request.target, settings, is_stated=is_stated, has_pool=has_pool)
+    else:
+        evidence, judged = form.settled(read(), request.target)
+        result = judge(evidence, judged, settings, is_stated=is_stated, has_pool=has_pool)
+        filed = summarise(form, evidence, judged, settings)
+
+    result.data["columns"] = found_columns
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
     result.settings.update(request.roles.only(["cutoff", "unknown"]).stated())
-    if request.is_stated:
+    if is_stated:
         result.settings["target"] = request.target.to_keywords()
     return replace(_displayed(result, frame_kind(table)), filing=filed)
 

@@ -1,4 +1,4 @@
-"""What was audited, as plain values: counts, groups, columns and hashes. It is a result's `data`."""
+"""A result's `data`: the counts, groups, columns and hashes of what was audited."""
 
 import hashlib
 from typing import Literal, NotRequired, TypedDict
@@ -111,7 +111,9 @@ def describe_data(m: Measurement) -> DataDescription:
     )
     if (segments := lists.segments) is not None:
         unknown, *sizes = segments.totals(lists.counts).astype(np.int64).tolist()
-        parts = [SegmentCount(name=name, n=n) for name, n in zip(segments.names, sizes, strict=True)]
+        parts = [
+            SegmentCount(name=name, n=n) for name, n in zip(segments.names, sizes, strict=True)
+        ]
         data["segments"] = SegmentCounts(name=segments.attribute, parts=parts, unknown=unknown)
     if lists.decisions is not None:
         data["selected"] = round(float((lists.decisions * m.people).sum()))

@@ -17,13 +17,11 @@ _MOST_CATEGORIES = 4
 
 def headline(result: "Audit") -> str:
     """A few sentences, of which the first is about the worst finding."""
-    # A pass needs its cautions beside it, and with segments so does any verdict.
-    is_cautioned = result.verdict == PASS or "segments" in result.data
     sentences = [
         _outcome(result),
         None if result.target is None else _target(result, result.target),
         _unchosen(result),
-        result.caution if is_cautioned else None,
+        *result.notes_in_summary,
         _accuracy_change(result),
         _scope(result),
     ]

@@ -73,7 +73,9 @@ class OrderRule:
                 f"re-ranked, give {option('rank', written)}; to order them by {column!r}, "
                 f"{other_way}"
             )
-        log.info("ordered the lists by %r, as re-ranking writes them, and not by %r", written, column)
+        log.info(
+            "ordered the lists by %r, as re-ranking writes them, and not by %r", written, column
+        )
         return roles.overridden({"rank": written})
 
     def _without_unused(
@@ -86,7 +88,8 @@ class OrderRule:
             unused += [
                 name
                 for name in places
-                if name not in self.keywords and not lookup_column(frame, getattr(roles, name) or "")
+                if name not in self.keywords
+                and not lookup_column(frame, getattr(roles, name) or "")
             ]
         return roles.without(*unused)
 

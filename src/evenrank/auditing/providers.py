@@ -26,7 +26,7 @@ class ServedProvider(TypedDict):
 
 
 class LorenzCurve(TypedDict):
-    """Points of a curve: a share of the providers, least shown first, and of the slots they hold."""
+    """Points: a share of the providers, least shown first, and the share of slots they hold."""
 
     providers: list[float]
     slots: list[float]

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.arguments import check_decisions as check_decisions
 from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables

@@ -9,23 +9,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from evenrank.auditing.arguments import OF_TOP_LISTS, check_shared_groups
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.reading import read_evidence, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
-from evenrank.data.columns import plain_name
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
-from evenrank.data.groups import UNKNOWN, Groups, check_named_group, match_names
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
-from evenrank.errors import InputError, listing, log, note, option
-from evenrank.fairness.constraints import Constraint, Job
-from evenrank.fairness.target import AUDIT_DEFAULTS, Target, TargetLike, resolve_audit_target
-from evenrank.keywords import DEFAULT_K
-from evenrank.metrics.record import METRICS
+from evenrank.errors import InputError, log, option
+from evenrank.fairness.constraints import Job
+from evenrank.fairness.target import Target, TargetLike, resolve_audit_target
 
-# The roles and tables that only mean something where each list has a top k.
-OF_TOP_LISTS = ("user_group", "category", "provider", "test", "history")
 # The roles that an audit can do without if no constraint needs them.
 _DISPENSABLE = ("group", "user_group", "category", "provider", "label")
 
@@ -96,58 +91,6 @@ class AuditRequest:
         """A copy that does not read those of these roles that are spare."""
         dropped = [name for name in self.spare_roles if name in names]
         return replace(self, roles=self.roles.without(*dropped))
-
-    @property
-    def arguments(self) -> set[str]:
-        """The names of the roles, tables and policy keywords that have a value."""
-        return {*self.roles.stated(), *self.tables, *self.target.policy.keywords()}
-
-    @property
-    def stated_constraints(self) -> dict[str, Constraint]:
-        """The constraints that are no mere defaults, each under the keyword that states it."""
-        found = {}
-        for constraint in self.target.constraints:
-            keywords = list(constraint.keywords())
-            if self.is_stated or constraint.is_market:
-                found[keywords[0]] = constraint
-            elif constraint.is_specific:
-                found[next(name for name in keywords if name not in AUDIT_DEFAULTS)] = constraint
-        return found
-
-    def check_decisions(self, k: int | None) -> None:
-        """For a table of decisions or counts: refuse what needs a top k, or a row per person."""
-        roles, arguments = self.roles, self.arguments
-        if roles.count:
-            given = option("count")
-        else:
-            given = option("selected" if roles.selected else "cutoff")
-        of_top = [name for name in OF_TOP_LISTS if name in arguments]
-        of_top += [
-            keyword
-            for keyword, constraint in self.stated_constraints.items()
-            if all(METRICS[metric].of_decisions is None for metric in constraint.metrics)
-        ]
-        if "propensity" in arguments:
-            of_top.append("propensity")
-        if of_top:
-            raise InputError(
-                f"{option(of_top[0])} is about each list's top k, and cannot go with {given}"
-            )
-        for name in ("person", "baseline", "pool"):
-            if roles.count and name in arguments:
-                raise InputError(
-                    f"{option(name)} needs a row for each person, and cannot go with {given}"
-                )
-        if roles.count and roles.selected and plain_name(roles.count) == plain_name(roles.selected):
-            raise InputError(
-                f"{given} names the number who applied, and {option('selected')} another column"
-            )
-        if not roles.group:
-            raise InputError(
-                f"name the column of groups whose rates to compare, with {option('group')}"
-            )
-        if k not in (None, DEFAULT_K):
-            note(f"with {given} there is no top k, so {option('k')} is not used")
 
     def read(
         self,
@@ -221,19 +164,3 @@ def _spare_roles(target: Target, roles: Roles, tables: Mapping[str, TableLike]) 
         needed.add("label")
     stated = roles.stated().keys() - needed
     return [name for name in _DISPENSABLE if name in stated and not target.needs(name)]
-
-
-def check_shared_groups(target: Target, groups: Groups | None) -> None:
-    """Refuse a share unless its group is a value of just one column, or a crossing of them all."""
-    for name in target.shares:
-        if groups is None:
-            raise InputError(f"a share is that of a group of what is ranked: {option('group')}")
-        check_named_group(name, groups)
-        columns = [
-            part.attribute for part in groups.parts if match_names([name], part.names)[0] != UNKNOWN
-        ]
-        if len(columns) > 1:
-            raise InputError(
-                f"{name!r} is a group of each of {listing(columns)}; for its share, audit one "
-                "column at a time"
-            )

@@ -14,7 +14,7 @@ from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.names import one_as_text
 from evenrank.errors import InputError, listing
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import Finding, overall_verdict
+from evenrank.fairness.checks import PASS, Finding, overall_verdict
 from evenrank.fairness.target import Target
 from evenrank.reasons import within
 
@@ -86,7 +86,7 @@ class Audit:
         changes: Each figure less the baseline's, with a paired interval.
         leveled_down: A sentence for each gap that narrowed at nobody's gain.
         providers: The Lorenz curve and the worst-served providers, if providers were named.
-        caution: The notes that a pass should not be read without.
+        cautions: The notes that a pass should not be read without.
         frame_kind: What `to_frame` returns: "pandas" or "polars".
     """
 
@@ -103,18 +103,23 @@ class Audit:
     changes: tuple[Finding, ...] = ()
     leveled_down: tuple[str, ...] = ()
     providers: ProviderSummary | None = None
-    caution: str = ""
+    cautions: tuple[str, ...] = ()
     frame_kind: FrameKind = "polars"
 
     @property
     def verdict(self) -> str:
-        """The result in a word: "fail" if any check fails, "pass" if all do, else "inconclusive"."""
+        """It is "fail" if any check fails, "pass" if all pass, and else "inconclusive"."""
         return overall_verdict(check.worst.verdict for check in self.asked)
 
     @property
     def summary(self) -> str:
         """The headline: the worst finding, what was judged, and on which data."""
         return headline(self)
+
+    @property
+    def notes_in_summary(self) -> tuple[str, ...]:
+        """The notes that the headline repeats: the cautions, on a pass or if there are segments."""
+        return self.cautions if self.verdict == PASS or "segments" in self.data else ()
 
     @property
     def k(self) -> int | None:
@@ -137,7 +142,8 @@ class Audit:
             >>> import polars as pl
             >>> from evenrank import audit
             >>> table = pl.DataFrame({"sex": ["f", "m"] * 2, "hired": [1, 1, 0, 1]})
-            >>> [check.worst.group for check in audit(table, group="sex", selected="hired").checks()]
+            >>> result = audit(table, group="sex", selected="hired")
+            >>> [check.worst.group for check in result.checks()]
             ['f']
         """
         return [*self.asked, *self.others]
@@ -266,8 +272,8 @@ class Audit:
         """The result as `evenrank audit --json` prints it.
 
         Returns:
-            Plain values under "verdict", "summary", "findings", "baseline", "notes", "hints", "data"
-            and "settings", and under "providers" if they were named.
+            Plain values under "verdict", "summary", "findings", "baseline", "notes", "hints",
+            "data" and "settings", and under "providers" if they were named.
 
         Example:
             >>> import polars as pl

@@ -10,17 +10,21 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from math import isinf
 
+from evenrank.auditing.arguments import check_references as check_references
 from evenrank.auditing.cautions import cautions
 from evenrank.auditing.description import describe_data
 from evenrank.auditing.leveling import leveled_down
 from evenrank.auditing.notes import caveats, hints, set_aside_in_segments, target_notes
 from evenrank.auditing.providers import describe_providers
 from evenrank.auditing.result import Audit, CheckSummary
-from evenrank.auditing.stated_target import ExactAgreement, absent_categories, skipped_attributes
+from evenrank.auditing.stated_target import (
+    ExactAgreement,
+    absent_categories,
+    emptied_segments,
+    skipped_attributes,
+)
 from evenrank.data.audit_data import AuditData
-from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN, check_named_group, match_names
-from evenrank.errors import InputError, listing, option
+from evenrank.data.groups import check_named_group
 from evenrank.fairness.checks import INCONCLUSIVE, Check, name_of, severity
 from evenrank.fairness.judging import (
     check_figures,
@@ -57,8 +61,9 @@ def judge(
         has_pool: Whether the user gave the candidates as `pool=`.
     """
     check_named_group(settings.protected, evidence.lists.user_groups, evidence.lists.groups)
-    _check_references(target.policy.reference or (), evidence.lists)
+    check_references(target.policy.reference or (), evidence.lists)
     m, with_defaults = measurement(evidence, target, settings), target.for_audit()
+    del evidence  # `m` has a sorted copy, and a large table leaves no room for both.
     named = (*target.named_metrics, *stand_ins(m.lists))
     metrics = [name for name in metrics if name in named or not METRICS[name].on_request]
     figures = measure(m, metrics)
@@ -70,7 +75,7 @@ def judge(
         settings=thresholds | {"k": m.top} | settings.to_dict(),
         target=target if is_stated else None,
         notes=(*chain(*doubts), *caveats(m, data), *target_notes(m, target, has_pool)),
-        caution=" ".join(sentences[0] for sentences in doubts if sentences),
+        cautions=tuple(sentences[0] for sentences in doubts if sentences),
         hints=tuple(hints(m)),
     )
     judging = _Judging(blank, target, has_pool)
@@ -113,7 +118,7 @@ class _Judging:
         others = [check for check in checks if not is_asked(check, target)]
         lacking = absent_categories(target, asked)
         if is_stated:
-            lacking += skipped_attributes(m, asked)
+            lacking += [*skipped_attributes(m, asked), *emptied_segments(target, asked)]
         asked += [*lacking, *unmeasured(target, [*asked, *lacking])]
         if agreement is not None:
             others += filter(agreement.is_of_one_part, asked)
@@ -153,20 +158,6 @@ def _paired(
         if METRICS[figure.metric].of_lists and not METRICS[figure.metric].is_test
     }
     return [(figure, before[figure.identity]) for figure in figures if figure.identity in before]
-
-
-def _check_references(names: Sequence[str], lists: Candidates) -> None:
-    """Refuse a reference that is no group, and two references for one attribute."""
-    for name in names:
-        check_named_group(name, lists.user_groups, lists.groups, argument="reference")
-    for side in filter(None, [lists.groups, lists.user_groups]):
-        for groups in side.attributes:
-            codes = set(match_names(names, groups.names).tolist()) - {UNKNOWN}
-            if len(named := [groups.names[code] for code in sorted(codes)]) > 1:
-                raise InputError(
-                    f"{option('reference')} names {listing(named)}, which are all groups of "
-                    f"{groups.attribute!r}; name one"
-                )
 
 
 def _summaries(checks: Sequence[Check], m: Measurement) -> tuple[CheckSummary, ...]:

@@ -73,6 +73,26 @@ def skipped_attributes(m: Measurement, asked: Sequence[Check]) -> Iterator[Check
                     )
 
 
+def emptied_segments(target: Target, asked: Sequence[Check]) -> Iterator[Check]:
+    """An undefined check where every figure of a segment involves a group that is set aside."""
+    by_scope: dict[tuple[str, str | None, str], list[Check]] = {}
+    for check in asked:
+        if check.segment is not None:
+            by_scope.setdefault((check.metric, check.attribute, check.segment), []).append(check)
+    for (metric, attribute, segment), checks in by_scope.items():
+        if all(check.remark == reasons.SET_ASIDE for check in checks):
+            for category in dict.fromkeys(check.category for check in checks):
+                yield Check(
+                    metric=metric,
+                    bound=target.bound(metric),
+                    value=nan,
+                    category=category,
+                    attribute=attribute,
+                    segment=segment,
+                    undefined=reasons.TOO_FEW_LEFT,
+                )
+
+
 @dataclass(frozen=True)
 class ExactAgreement:
     """The three ways in which the re-ranker's verdict differs from an audit's figures alone.

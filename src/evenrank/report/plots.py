@@ -3,7 +3,6 @@
 import io
 import math
 import warnings
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from evenrank.report.document import IntervalPlot, Plot
@@ -42,19 +41,6 @@ def plot_svg(plot: Plot) -> str:
         figure.savefig(page, format="svg", metadata=no_metadata)
     svg = page.getvalue()
     return svg[svg.index("<svg") :]
-
-
-def draw_lorenz(curves: Mapping[str, Mapping[str, list[float]]], figure: Any) -> None:
-    """Each named curve has shares of the `providers`, and of the `slots` that those hold."""
-    axes = figure.subplots()
-    axes.plot([0, 100], [0, 100], color=COLORS[-1], linestyle=":", label="All served alike")
-    for (name, curve), style in zip(curves.items(), ("-", "--"), strict=False):
-        across, up = ([100 * share for share in curve[side]] for side in ("providers", "slots"))
-        axes.plot(across, up, linestyle=style, label=name, clip_on=False)
-    axes.set(xlim=(0, 100), ylim=(0, 100), ylabel="Their share of the slots (%)")
-    axes.set_xlabel("Providers, those with the fewest slots first (%)")
-    axes.grid()
-    axes.legend(loc="upper left")
 
 
 class Scale(NamedTuple):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenrank.auditing.request import OF_TOP_LISTS, AuditRequest
+from evenrank.auditing.arguments import OF_TOP_LISTS, given_arguments, stated_constraints
+from evenrank.auditing.request import AuditRequest
 from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
 from evenrank.data.truncation import Truncation
@@ -108,19 +109,20 @@ def filing_request(
             raise InputError(f"{option('filing')} fills in the fields of a layout: give {named}")
         return None
     check_choice("layout", layout, [LAYOUT])
-    refused = {name: why for name, why in _REFUSED.items() if name in request.arguments}
-    for keyword, constraint in request.stated_constraints.items():
+    roles, target = request.roles, request.target
+    arguments = given_arguments(roles, target, request.tables)
+    refused = {name: why for name, why in _REFUSED.items() if name in arguments}
+    for keyword, constraint in stated_constraints(target).items():
         if not constraint.applies_to(RATIO_METRICS["selection"]):
             refused[keyword] = _OUT_OF_SCOPE if constraint.is_market else _ONLY_IMPACT
     if refused:
         name, why = next(iter(refused.items()))
         raise InputError(f"{option(name)} cannot go with {named}: {why}")
-    if (request.target.policy.min_group_share or 0) > EXCLUDABLE_SHARE:
+    if (target.policy.min_group_share or 0) > EXCLUDABLE_SHARE:
         raise InputError(
             f"with {named}, {option('min_group_share')} is at most {EXCLUDABLE_SHARE}: the rule "
             f"lets an auditor exclude only a category under {EXCLUDABLE_SHARE:.0%} of the data"
         )
-    roles = request.roles
     columns = tuple({plain_name(name): name for name in roles.group}.values())
     if not 1 <= len(columns) <= 2:
         advice = "; if ethnicity has its own column, merge it into race" if columns else ""

@@ -1,13 +1,15 @@
-"""What lets a reader check an audit: its data, its settings, and its definitions."""
+"""The end of the report, which lets a reader check an audit: its data, settings and definitions."""
 
 from collections.abc import Iterator, Sequence
 
+from evenrank.auditing.description import DataDescription
 from evenrank.auditing.result import Audit
 from evenrank.metrics.record import METRICS
+from evenrank.report.audit.cells import starred
 from evenrank.report.audit.summary import counts_line
 from evenrank.report.document import Block, Definitions, Heading, Table
 
-_READING = [
+_READING_INTERVALS = [
     ("Pass", "The whole interval meets the threshold."),
     ("Fail", "None of the interval meets the threshold."),
     (
@@ -23,15 +25,34 @@ _READING = [
     ),
     ("Ties", "Rows with equal scores share their places evenly."),
 ]
+_READING_EXACT_FIGURES = [
+    ("Pass", "The figure meets the threshold in the data that was given."),
+    ("Fail", "The figure misses the threshold in that data, by however little."),
+    (
+        "Inconclusive",
+        "The figure is undefined, depends on how ties are broken, or the table may not show all "
+        "that happened. This is not a pass.",
+    ),
+    (
+        "Exact",
+        "The figures are counts, with no intervals. They make no allowance for chance, so they do "
+        "not show how the system would treat other queries or people.",
+    ),
+    (
+        "Ties",
+        "Rows with equal scores share their places evenly. A check passes only if it does in "
+        "every order of those rows.",
+    ),
+]
 
 
 def data_section(result: Audit) -> Iterator[Block]:
-    data = result.data
+    """The groups' sizes, and the `provenance`."""
     rows: list[list[object]] = []
-    for attribute in data["attributes"]:
+    for attribute in result.data["attributes"]:
         name = f"{attribute['name']} ({attribute['side']})"
         rows += [
-            [name, group["name"] + " *" * group["small"], group["n"], f"{group['share']:.1%}"]
+            [name, starred(group["name"], group["small"]), group["n"], f"{group['share']:.1%}"]
             for group in attribute["groups"]
         ]
         rest = max(1 - sum(group["share"] for group in attribute["groups"]), 0)
@@ -39,28 +60,45 @@ def data_section(result: Audit) -> Iterator[Block]:
     yield Heading("Data and settings")
     if rows:
         yield Table(["Attribute", "Group", "Count", "Share"], rows)
+    yield provenance(result)
+
+
+def provenance(result: Audit) -> Definitions:
+    """What is needed to repeat the audit: the columns, the settings, and the hashes."""
+    data = result.data
+    entries = [
+        ("Data", counts_line(result)),
+        ("Columns", ", ".join(f"{role}: {name}" for role, name in data["columns"].items())),
+    ]
+    if result.k is not None:
+        entries.append(("Ordered by", _ordering_role(data)))
+    entries.append(("Resampled", data["resampled"]))
+    if result.target is not None:
+        entries.append(("Target", repr(result.target)))
+    settings = [
+        f"{name} = {value}"
+        for name, value in result.settings.items()
+        if value is not None and name != "target"
+    ]
+    entries += [("Settings", ", ".join(settings)), ("SHA-256 of the values", data["sha256"])]
+    entries += [(f"SHA-256 of {file['name']}", file["sha256"]) for file in data["files"]]
+    return Definitions(entries)
+
+
+def _ordering_role(data: DataDescription) -> str:
+    # In a click log, a position only weighs the clicks, unless nothing else gives an order.
     deciding = ("rank", "score", "position") if "propensities" in data else ("position", "rank")
-    order = next((own for own in deciding if own in data["columns"]), "score")
-    settings = {name: value for name, value in result.settings.items() if value is not None}
-    yield Definitions(
-        [
-            ("Data", counts_line(result)),
-            ("Columns", ", ".join(f"{role}: {name}" for role, name in data["columns"].items())),
-            *[("Ordered by", order)] * (result.settings["k"] is not None),
-            ("Resampled", data["resampled"]),
-            ("Settings", ", ".join(f"{name} = {value}" for name, value in settings.items())),
-            ("SHA-256 of the values", data["sha256"]),
-            *((f"SHA-256 of {file['name']}", file["sha256"]) for file in data["files"]),
-        ]
-    )
+    return next((role for role in deciding if role in data["columns"]), "score")
 
 
 def appendix(results: Sequence[Audit]) -> Iterator[Block]:
-    used = {(each.metric, result.settings["k"]) for result in results for each in result.findings}
-    entries = {
-        (metric.titled(k), metric.worded(k).definition.format(k=k)): None
+    """How to read a verdict, and the definition of each metric in these results."""
+    used = {(finding.metric, result.k) for result in results for finding in result.findings}
+    definitions = dict.fromkeys(
+        (metric.titled(k), metric.worded(k).definition.format(k=k))
         for metric in METRICS.values()
         for k in sorted((k for name, k in used if name == metric.name), key=lambda k: k or 0)
-    }
+    )
+    is_exact = bool(results) and all(result.is_exact for result in results)
     yield Heading("Definitions")
-    yield Definitions([*_READING, *entries])
+    yield Definitions([*(_READING_EXACT_FIGURES if is_exact else _READING_INTERVALS), *definitions])
