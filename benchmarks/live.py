@@ -218,7 +218,7 @@ def impossible(runs=2):
                 live = Reranker(k=K, equity=equity).live(settle=1000, **GENRES)
                 if not relents:
                     state = fitted_state(live)
-                    state.law = state.law._replace(tightest=0.0, patience=np.inf)
+                    state.params = state.params._replace(tightest=0.0, patience=np.inf)
                 lists = rows_of(live.transform(stream.with_row_index("row")))
                 assert not live.satisfied_
                 costs.append(1 - ndcg(stream, lists) / ndcg(stream, original(stream)))

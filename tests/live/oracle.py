@@ -49,8 +49,12 @@ class Oracle:
 
     def ratio(self, tally, size, ratio, present, felt=1, ahead=0):
         x, n = (lambda group: self.fading[*tally, group]), (lambda group: self.fading[*size, group])
-        known = [key[-1] for key, own in self.fading.items() if key[:-1] == size and own]
-        groups, prices, f = sorted(known, key=lambda own: (-n(own), own)), Counter(), self.settled
+        known = [key[-1] for key, total in self.fading.items() if key[:-1] == size and total]
+        groups, prices, f = (
+            sorted(known, key=lambda group: (-n(group), group)),
+            Counter(),
+            self.settled,
+        )
         for at, group in list(enumerate(groups))[1:]:
             highest, lowest = (end(groups[:at], key=lambda g: x(g) / n(g)) for end in (max, min))
             for a, b in [(group, highest), (lowest, group)]:
@@ -63,14 +67,14 @@ class Oracle:
                 grace = max(min(0.03 * (x_a + x_b) / 2, 0.5 * variance**0.5) - room, 0)
                 width = max(0.5, min(0.3 * (variance / f) ** 0.5, 0.25 * (room + grace) / f))
                 urgency = -(slack + grace) / width - 5 * (1 - f)
-                own = price(urgency)
+                multiplier = price(urgency)
                 if self.strain[tally, group] > 0.05 * self.settle + 0.01 * self.lists:
-                    own = min(own, 0.02)
+                    multiplier = min(multiplier, 0.02)
                 elif urgency > 0 and not ahead:
                     toll = felt * max(u_a * (a in present), u_b * (b in present))
                     self.broken.append((tally, size, group, a, b, ratio, slack, toll))
-                prices[a] += own * u_a
-                prices[b] -= own * ratio * u_b
+                prices[a] += multiplier * u_a
+                prices[b] -= multiplier * ratio * u_b
         return prices
 
     def add_strain(self):
@@ -96,8 +100,8 @@ class Oracle:
                 width = max(0.5, min(0.3 * (share * total / f) ** 0.5, 0.25 * room / f))
                 prices[kind][group] += sign * price(-slack / width - 5 * (1 - f))
         for row in rows:
-            for kind, own in prices.items():
-                row[kind] += own[row["team"]]
+            for kind, by_team in prices.items():
+                row[kind] += by_team[row["team"]]
 
     def price_categories(self, scope, user, rows):
         sizes = {key[2]: n for key, n in self.fading.items() if key[:2] == (scope, "users")}
@@ -109,12 +113,12 @@ class Oracle:
                 1 / (1 + self.target["equity"]),
                 {user},
             )
-            own = [row for row in rows if name in genres(row)]
+            members = [row for row in rows if name in genres(row)]
             tally, found = (
                 self.fading[scope, "shown", name, user],
-                self.ratio(*bound, bool(own))[user],
+                self.ratio(*bound, bool(members))[user],
             )
-            for at, row in enumerate(own):
+            for at, row in enumerate(members):
                 if at < self.k and tally < 20 * self.k:
                     room = (tally + at + 0.25) * as_smallest * max(1 - bound[2], 0.03)
                     lift = math.exp(-room - 5 * (1 - self.settled))
@@ -138,13 +142,15 @@ class Oracle:
         weights = [1 / math.log2(2 + at) if by_position else 1 for at in range(size)]
         return max(
             (
-                own
-                for own in (permutations if by_position else combinations)(rows, size)
-                if all([row["seller"] for row in own].count(row["seller"]) <= cap for row in own)
+                choice
+                for choice in (permutations if by_position else combinations)(rows, size)
+                if all(
+                    [row["seller"] for row in choice].count(row["seller"]) <= cap for row in choice
+                )
             ),
-            key=lambda own: sum(
+            key=lambda choice: sum(
                 weight * row["exposure"] + row["slots"]
-                for weight, row in zip(weights, own, strict=True)
+                for weight, row in zip(weights, choice, strict=True)
             ),
         )
 

@@ -75,7 +75,7 @@ def picks(table):
 def values(model):
     """Each check's value and verdict, by what it is of."""
     found = {}
-    for own in model.checks_:
-        whose = own["group"] if own["metric"].endswith("_share") else own["category"]
-        found[own["metric"], whose, own.get("segment")] = own["value"], own["verdict"]
+    for check in model.checks_:
+        whose = check["group"] if check["metric"].endswith("_share") else check["category"]
+        found[check["metric"], whose, check.get("segment")] = check["value"], check["verdict"]
     return found

@@ -12,7 +12,7 @@ from evenrank import Reranker, load
 from evenrank.errors import InputError
 from evenrank.fairness.checks import all_pass
 from evenrank.models.live.sharing import Replica
-from evenrank.server.live.states import new_state, take_in
+from evenrank.models.live.starting import new_state, take_in
 
 ROWS = pl.DataFrame({"item": [1, 2, 3], "score": [3.0, 2.0, 1.0]})
 
@@ -53,7 +53,9 @@ def sellers(*names):
 def test_a_floor_on_cut_lists_needs_a_catalogue_or_the_users_word(reopened):
     cut, floor = stream(0, lists=60, size=4), {"provider_floor": 0.1}
     items = cut.select("item", "seller").unique()
-    fits = [Reranker(k=4, **floor).fit(cut, provider="seller", items=own) for own in (None, items)]
+    fits = [
+        Reranker(k=4, **floor).fit(cut, provider="seller", items=listed) for listed in (None, items)
+    ]
     for live, passes in [
         (start(floor), False),
         (start(floor, items=items), True),

@@ -16,7 +16,7 @@ CONFLICT = {"min_impact": 0.9, "min_share": {"c": 0.4}}
 @pytest.mark.parametrize(
     ("target", "more"),
     [
-        *[(own, {}) for name, own in TARGETS.items() if name != "all"],
+        *[(target, {}) for name, target in TARGETS.items() if name != "all"],
         (BOTH_SIDES, {"by": "family"}),
         (BOTH_SIDES, {"window": 30}),
         (CONFLICT, {}),
@@ -26,7 +26,7 @@ CONFLICT = {"min_impact": 0.9, "min_share": {"c": 0.4}}
 def test_the_lists_are_those_of_the_law_in_plain_python(target, more):
     table = stream(1, lists=90, size=8, late=True)
     oracle = Oracle(2, 31, **more, **target)
-    expected = [row["item"] for own in each_list(table) for row in oracle.answer(own.to_dicts())]
+    expected = [row["item"] for rows in each_list(table) for row in oracle.answer(rows.to_dicts())]
     assert start(target, 31, k=2, **more).transform(table)["item"].to_list() == expected
 
 
@@ -58,7 +58,7 @@ def test_names_that_come_midway_are_served_and_judged():
     live.transform(stream(4, lists=900, late=True))
     assert live.satisfied_
     assert ("equity", "Action", None) in values(live)
-    assert next(own["n"] for own in live.checks_ if own["metric"] == "provider_floor") == 12
+    assert next(check["n"] for check in live.checks_ if check["metric"] == "provider_floor") == 12
 
 
 def test_two_hundred_groups_are_evened_out():
@@ -93,8 +93,8 @@ def test_lists_of_one_true_score_do_not_upset_the_scale():
     is_sunk = (pl.col("query") % 5 == 0) & (pl.int_range(pl.len()) % 15 > 0)
     sunk = table.with_columns(score=pl.when(is_sunk).then(-1e9).otherwise("score"))
     kept = [
-        start("impact").transform(own).filter(pl.col("query") % 5 > 0)["score"].mean()
-        for own in (sunk, table)
+        start("impact").transform(lists).filter(pl.col("query") % 5 > 0)["score"].mean()
+        for lists in (sunk, table)
     ]
     assert kept[0] > kept[1] - 0.01
 
@@ -150,8 +150,11 @@ def test_a_window_weighs_each_list_by_its_age():
     lists = live.transform(table)
     ages = table.select("query").unique(maintain_order=True).reverse().with_row_index("age")
     got, size = (
-        own.join(ages, on="query").group_by("team").agg((0.95 ** pl.col("age")).sum()).sort("team")
-        for own in (lists, table)
+        frame.join(ages, on="query")
+        .group_by("team")
+        .agg((0.95 ** pl.col("age")).sum())
+        .sort("team")
+        for frame in (lists, table)
     )
     rates = got[:, 1] / size[:, 1]
     assert live.checks_[0]["value"] == pytest.approx(rates.min() / rates.max())

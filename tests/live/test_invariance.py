@@ -49,7 +49,9 @@ def test_neither_cuts_nor_saves_change_a_bit(seed, tmp_path):
             cut.save(tmp_path / "state")
             cut = load(tmp_path / "state")
     assert found == expected
-    assert [own[0] for own in values(cut).values()] == [own[0] for own in values(whole).values()]
+    assert [pair[0] for pair in values(cut).values()] == [
+        pair[0] for pair in values(whole).values()
+    ]
 
 
 def test_a_window_survives_a_save_where_its_weights_start_again(tmp_path):
@@ -80,8 +82,8 @@ def test_side_tables_serve_single_lists_even_of_a_user_whom_they_lack(tmp_path):
         {"users": users, "items": items},
     )
     whole, cut, found = start("all", 5, **sides), start("all", 5, **sides), []
-    for own in bare.iter_slices(15):
-        found.append(cut.transform(own, **sides))
+    for part in bare.iter_slices(15):
+        found.append(cut.transform(part, **sides))
         cut.save(tmp_path / "state")
         cut = load(tmp_path / "state")
     assert pl.concat(found).equals(whole.transform(bare))
@@ -98,16 +100,16 @@ def test_part_of_a_crossed_group_is_not_absent_once_it_has_come():
     assert live.satisfied_
 
 
-def answer(state, own):
-    named = {role: own[COLUMNS[role]].to_list() for role in ("group", "category", "provider")}
-    one = {"user_group": own["gender"][0], "segment": own["family"][0]}
-    return state.answer(own["score"].to_numpy(), item=own["item"].to_numpy(), **named, **one)
+def answer(state, rows):
+    named = {role: rows[COLUMNS[role]].to_list() for role in ("group", "category", "provider")}
+    one = {"user_group": rows["gender"][0], "segment": rows["family"][0]}
+    return state.answer(rows["score"].to_numpy(), item=rows["item"].to_numpy(), **named, **one)
 
 
 def test_one_list_of_plain_values_is_answered_as_in_a_table():
     table = stream(4, lists=80, late=True)
     by_table, plain = start("all", 30, by="family"), start("all", 30, by="family")
-    found = [own["item"][answer(fitted_state(plain), own)] for own in each_list(table)]
+    found = [rows["item"][answer(fitted_state(plain), rows)] for rows in each_list(table)]
     assert pl.concat(found).equals(by_table.transform(table)["item"])
     assert plain.checks_ == by_table.checks_
 
@@ -115,12 +117,14 @@ def test_one_list_of_plain_values_is_answered_as_in_a_table():
 def test_threads_lose_no_list_and_exceed_no_capacity():
     live, lists = start({"min_impact": 0.8, "capacity": 20}), each_list(stream(5))
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda own: own[answer(fitted_state(live), own)], lists))
+        found = list(pool.map(lambda rows: rows[answer(fitted_state(live), rows)], lists))
     assert pl.concat(found).group_by("item").len()["len"].max() == 20
     assert live.checks_[0]["n"] == 300 * 15
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda own: pickle.loads(pickle.dumps(own))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
 def test_a_copy_carries_on_by_itself(duplicate):
     table, live = stream(6, lists=40), start("all", 10)
     live.transform(table[:300])
@@ -139,8 +143,8 @@ def test_a_copy_carries_on_by_itself(duplicate):
 def test_a_failed_call_leaves_no_trace(spoil):
     table, target = stream(7, lists=40, late=True), TARGETS["all"] | {"capacity": "places"}
     live, twin = start(target, 10, by="family"), start(target, 10, by="family")
-    for own in (live, twin):
-        own.transform(table[:300])
+    for model in (live, twin):
+        model.transform(table[:300])
     with pytest.raises(InputError):
         live.transform(table[300:].with_columns(**spoil))
     assert live.checks_ == twin.checks_
@@ -186,5 +190,5 @@ def test_a_bad_list_of_plain_values_leaves_no_trace(wrong):
 def test_ties_without_item_ids_do_not_depend_on_the_cuts():
     table = stream(10, lists=30).with_columns(pl.col("score").round(0)).rename({"item": "mark"})
     cut = start("impact", 10)
-    parts = [cut.transform(own) for own in table.iter_slices(45)]
+    parts = [cut.transform(part) for part in table.iter_slices(45)]
     assert pl.concat(parts).equals(start("impact", 10).transform(table))

@@ -81,4 +81,4 @@ def test_no_course_meets_a_floor_on_cut_lists(cli):
     run = cli("rerank", "log.csv", "-k", 4, *floor, "-o", "out.csv", "--json")
     courses = json.loads(run.out)["courses"]
     assert (run.status, courses["hindsight"]["satisfied"]) == (3, False)
-    assert not any(own["satisfied"] for own in courses.values())
+    assert not any(course["satisfied"] for course in courses.values())

@@ -36,8 +36,8 @@ def test_every_array_is_checked_behind_a_valid_checksum(saved):
         wrong = [np.append(array, array.dtype.type(1)), array.astype(np.float32)]
         if array.size and array.dtype != np.uint8 and "strain" not in name:
             wrong.append(np.full_like(array, -5))
-        for own in wrong:
-            save_model(saved, stored.kind, stored.fields, stored.arrays | {name: own})
+        for damaged in wrong:
+            save_model(saved, stored.kind, stored.fields, stored.arrays | {name: damaged})
             with pytest.raises(ModelFileError):
                 load(saved)
 
@@ -94,22 +94,26 @@ def exchange(replica, store):
     replica.receive(store, has_changes=True)
 
 
-def send(live, own):
+def send(live, rows):
     named = {"group": "team", "category": "genres", "provider": "seller", "item": "item"}
-    named = {role: own[column].to_list() for role, column in named.items()}
-    return fitted_state(live).answer(own["score"].to_numpy(), user_group=own["gender"][0], **named)
+    named = {role: rows[column].to_list() for role, column in named.items()}
+    return fitted_state(live).answer(
+        rows["score"].to_numpy(), user_group=rows["gender"][0], **named
+    )
 
 
 @pytest.mark.parametrize("window", [None, 10])
 def test_replicas_that_share_after_every_list_act_as_one(window):
     alone, *several = (start("all", 50, window=window) for _ in range(3))
     replicas, store = [Replica(fitted_state(live)) for live in several], Counter()
-    for at, own in enumerate(each_list(stream(2, lists=1100 if window else 80, size=8, late=True))):
+    for at, rows in enumerate(
+        each_list(stream(2, lists=1100 if window else 80, size=8, late=True))
+    ):
         if at % 50 == 0 or not window:
             for replica in [*replicas, *replicas]:
                 exchange(replica, store)
         live = several[(at // 50 if window else at) % 2]
-        assert send(live, own).tolist() == send(alone, own).tolist()
+        assert send(live, rows).tolist() == send(alone, rows).tolist()
     for replica in [*replicas, *replicas]:
         exchange(replica, store)
     for live in several:
@@ -122,8 +126,8 @@ def test_replicas_that_share_after_every_list_act_as_one(window):
 def test_four_replicas_that_share_now_and_then_meet_the_target():
     several = [start({"min_impact": 0.9, "equity": 0.1}, 600) for _ in range(4)]
     replicas, store = [Replica(fitted_state(live), 4) for live in several], Counter()
-    for at, own in enumerate(each_list(stream(3, lists=1500))):
-        send(several[at % 4], own)
+    for at, rows in enumerate(each_list(stream(3, lists=1500))):
+        send(several[at % 4], rows)
         if at % 5 == 0:
             exchange(replicas[at % 4], store)
     for replica in [*replicas, *replicas]:

@@ -9,11 +9,13 @@ from live.streams import TARGETS, start, stream, values
 
 from evenrank import Reranker
 from evenrank.errors import DataWarning, InputError, TargetMissedWarning
+from evenrank.fairness.constraints import ProviderCap
+from evenrank.models.live import settings
 
 
 def notes(live):
     assert not live.satisfied_
-    return " ".join(str(own["note"]) for own in live.checks_)
+    return " ".join(str(check["note"]) for check in live.checks_)
 
 
 def after(table, target, **more):
@@ -25,7 +27,7 @@ def after(table, target, **more):
 @pytest.mark.parametrize("name", TARGETS)
 def test_no_lists_meet_no_target(name):
     live = start(name)
-    assert {own["verdict"] for own in live.checks_} == {"inconclusive"}
+    assert {check["verdict"] for check in live.checks_} == {"inconclusive"}
     assert not live.satisfied_
 
 
@@ -78,7 +80,7 @@ def test_rows_stand_for_items_that_have_no_ids():
     live = start("floors")
     lists = live.transform(table)
     got, size = (
-        own["seller"].value_counts(normalize=True).sort("seller") for own in (lists, table)
+        frame["seller"].value_counts(normalize=True).sort("seller") for frame in (lists, table)
     )
     assert live.checks_[0]["value"] == pytest.approx((got[:, 1] / size[:, 1]).min())
 
@@ -170,7 +172,7 @@ def test_a_miss_is_warned_of_once_and_not_before_the_totals_have_to_settle():
     for part in table.iter_slices(150):
         with warnings.catch_warnings(record=True, action="always") as caught:
             live.transform(part)
-        counts.append(sum(own.category is TargetMissedWarning for own in caught))
+        counts.append(sum(warning.category is TargetMissedWarning for warning in caught))
     assert counts == [0, 1, 0]
 
 
@@ -188,3 +190,10 @@ def test_a_miss_is_warned_of_once_and_not_before_the_totals_have_to_settle():
 def test_bad_arguments_are_refused_at_once(target, arguments, said):
     with pytest.raises(InputError, match=said):
         Reranker(**target).live(**arguments)
+
+
+def test_a_kind_of_constraint_that_has_no_running_totals_is_refused(monkeypatch):
+    known = tuple(kind for kind in settings._STEERED if kind is not ProviderCap)
+    monkeypatch.setattr(settings, "_STEERED", known)
+    with pytest.raises(InputError, match="cannot hold max_per_provider=: it keeps no running"):
+        start("floors")

@@ -15,7 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evenrank.server.access import Access
 from evenrank.server.app import create_app
-from evenrank.server.service import Options, Service
+from evenrank.server.service import Service
+from evenrank.server.source import Options
 
 PATIENCE = 180  # seconds, enough to compile the kernels on a busy machine
 

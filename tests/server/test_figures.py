@@ -15,7 +15,7 @@ def test_a_model_that_is_not_live_gives_its_fitted_checks_and_says_so(reranker, 
     assert (answer["source"], answer["requests"], answer["satisfied"]) == ("fitted", None, True)
     assert "not the requests" in answer["about"]
     assert answer["checks"] == [
-        {"segment": None, "out_of_reach": False, **own} for own in reranker.checks_
+        {"segment": None, "out_of_reach": False, **check} for check in reranker.checks_
     ]
 
 
@@ -32,8 +32,8 @@ def test_no_item_or_provider_is_named(market):
     for page in ("/model", "/checks", "/metrics", "/openapi.json"):
         assert "person-" not in client.get(page).text
         assert "agency-" not in client.get(page).text
-    told = [(own["value"], own["verdict"]) for own in client.get("/checks").json()["checks"]]
-    assert told == [(own["value"], own["verdict"]) for own in model.checks_]
+    told = [(check["value"], check["verdict"]) for check in client.get("/checks").json()["checks"]]
+    assert told == [(check["value"], check["verdict"]) for check in model.checks_]
 
 
 @pytest.mark.parametrize("target", [{"min_impact": 0.9}, {"min_share": {"rare": 0.2}}])
@@ -64,7 +64,7 @@ def test_a_group_of_one_is_not_named_where_it_is_absent(live, tmp_path):
                 order_of(client, rows)
             answer = client.get("/checks")
     assert "rare" not in answer.text
-    (note,) = [own["note"] for own in answer.json()["checks"] if own["segment"] == "b"]
+    (note,) = [check["note"] for check in answer.json()["checks"] if check["segment"] == "b"]
     assert note == "group (withheld) has no candidates and gets nothing"
 
 

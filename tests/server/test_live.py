@@ -57,8 +57,10 @@ def test_a_saved_live_reranker_carries_on_as_in_the_library(market, tmp_path, ta
             assert rows["item"][order].equals(live.transform(rows)["item"])
         pages = {page: client.get(page) for page in ("/checks", "/model", "/metrics")}
     told = pages["/checks"].json()
-    assert [own["verdict"] for own in told["checks"]] == [own["verdict"] for own in live.checks_]
-    assert not any("person-" in own.text or "agency-" in own.text for own in pages.values())
+    assert [check["verdict"] for check in told["checks"]] == [
+        check["verdict"] for check in live.checks_
+    ]
+    assert not any("person-" in page.text or "agency-" in page.text for page in pages.values())
 
 
 def test_a_provider_of_the_fit_that_is_never_offered_keeps_the_floor_from_passing(market, tmp_path):
@@ -121,7 +123,7 @@ def test_a_retry_is_counted_once_and_gets_the_same_answer(reranker, tmp_path):
 @pytest.mark.parametrize("limit", [("MOST_ANSWERS", 2), ("MOST_CHARACTERS", 150)])
 def test_the_oldest_answers_are_forgotten(monkeypatch, limit):
     monkeypatch.setattr(retries, *limit)
-    kept, tickets = retries.Retries(), [retries.Ticket(own * 32, "0" * 32) for own in "abc"]
+    kept, tickets = retries.Retries(), [retries.Ticket(letter * 32, "0" * 32) for letter in "abc"]
     kept.remember(ticket.record("answer") for ticket in tickets)
     assert list(map(kept.answer_to, tickets)) == [None, "answer", "answer"]
 

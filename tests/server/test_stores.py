@@ -140,7 +140,7 @@ def test_a_file_that_is_gone_is_down_until_it_is_put_back(tmp_path, is_replaced)
 def test_replicas_see_each_other_until_one_leaves_or_falls_silent(redis_server, monkeypatch):
     monkeypatch.setattr("evenrank.server.stores.in_redis._SECONDS_OF_SILENCE", 3600)
     first, second, third = (replica(redis_server) for _ in range(3))
-    assert [send(own, a=1).replicas for own in (first, second, third)] == [1, 2, 3]
+    assert [send(store, a=1).replicas for store in (first, second, third)] == [1, 2, 3]
     third.close()
     assert (update := first.exchange()).amounts == {"a": 3} and update.replicas == 2
     monkeypatch.setattr("evenrank.server.stores.in_redis._SECONDS_OF_SILENCE", 0)

@@ -8,6 +8,7 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED
+from evenrank.cli.column_options import ScoredTables
 from evenrank.cli.options import option
 from evenrank.cli.show import Showing
 from evenrank.errors import InputError
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class Replaying:
+    """The flags of `evenrank rerank` for a live replay."""
+
     live: Annotated[
         bool, option("Answer the lists in turn, from running totals, with no fit.", None, "--live")
     ] = False
@@ -29,10 +32,10 @@ class Replaying:
     ] = None
 
     def check(self, **others: object) -> None:
-        """Refuse what needs --live, and those `others` that cannot go with it."""
+        """Refuse flags that need --live without it, and with it any of `others` that was given."""
         if not self.live and (self.settle, self.window) != (None, None):
             raise InputError("--settle and --window go with --live")
-        if self.live and (given := [name for name, own in others.items() if own is not None]):
+        if self.live and (given := [name for name, value in others.items() if value is not None]):
             raise InputError(f"--live cannot go with --{given[0]}")
 
 
@@ -43,22 +46,25 @@ def replay_log(
     target: "Target",
     *,
     replaying: Replaying,
-    tables: options.ScoredTables,
+    tables: ScoredTables,
     showing: Showing,
     running: options.Running,
 ) -> None:
+    """Replay `table`, write the lists to `output` and the totals to `save`, and show the result.
+
+    The `target` has the columns. Exits with status 3 unless the totals meet it at the end.
+    """
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.roles import ORDER
     from evenrank.evaluation.live import replay
     from evenrank.models.live import LiveReranker
     from evenrank.models.live.settings import LiveSettings
-    from evenrank.models.reranker.fitted import list_roles
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped
 
-    reader = tables.reader(list_roles(target))
-    timing = replaying.settle, replaying.window
-    settings = LiveSettings.of(target, reader.roles, *timing, running.seed)
+    settings = LiveSettings.of(target, replaying.settle, replaying.window, running.seed)
+    # A target file may name columns for other jobs, but a column that a flag names has to be there.
+    reader = tables.reader(settings.roles.overridden(tables.roles.stated()))
     lists = reader.read(tables.source(table), ORDER)
     check_table_output(output, lists.source)
     with native_output_dropped():

@@ -1,10 +1,10 @@
-"""`evenrank serve`: a saved model over HTTP."""
+"""`evenrank serve`: a saved model, or live re-ranking for a target, over HTTP."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenrank.cli import options
 from evenrank.cli.app import app
 from evenrank.cli.options import option
 from evenrank.errors import import_extra, naming_flags
@@ -12,7 +12,12 @@ from evenrank.errors import import_extra, naming_flags
 
 @app.command(epilog="Example: evenrank serve model --port 8000")
 def serve(
-    model: options.Model,
+    model: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[MODEL]", help="A saved model. Optional with --target.", show_default=False
+        ),
+    ] = None,
     host: Annotated[str, option("The address to listen on.", "ADDRESS")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(metavar="N", min=0, max=65535, help="The port; 0 takes a free one.")
@@ -23,6 +28,16 @@ def serve(
     live: Annotated[
         bool, option("Hold the target on the traffic, by its running totals.", None, "--live")
     ] = False,
+    target: Annotated[
+        Path | None,
+        option("With --live: a TOML file or a saved model, whose target is held.", "FILE"),
+    ] = None,
+    users: Annotated[
+        Path | None, option("With --live: a side table of users, looked up by id.", "TABLE")
+    ] = None,
+    items: Annotated[
+        Path | None, option("With --live: the catalogue, looked up by item id.", "TABLE")
+    ] = None,
     settle: Annotated[
         int | None,
         option("With --live: meet the target from request N on; by default 1,000.", "N"),
@@ -35,11 +50,11 @@ def serve(
         option("With --live: keep the totals in a file, or share them at redis://HOST.", "PLACE"),
     ] = None,
 ) -> None:
-    """Serve a saved model over HTTP.
+    """Serve a saved model over HTTP, or with --live and --target re-rank for a target alone.
 
     The routes are listed at /openapi.json. If EVENRANK_TOKEN is set, clients must send it as a
     bearer token. An address that other machines can reach needs that, or --no-token. SIGHUP
-    reloads the model.
+    reloads the model, the target and the side tables.
     """
     from evenrank.server.access import access_for
 
@@ -48,7 +63,16 @@ def serve(
         import_extra(module, "serve")
 
     from evenrank.server.run import run_server
-    from evenrank.server.service import Options
+    from evenrank.server.source import Options
 
+    options = Options(
+        live=live,
+        settle=settle,
+        window=window,
+        state=state,
+        target=target,
+        users=users,
+        items=items,
+    )
     with naming_flags(None):  # A request has fields, and no flags.
-        run_server(model, access, port, Options(live, settle, window, state))
+        run_server(model, access, port, options)

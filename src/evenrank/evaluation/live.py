@@ -1,58 +1,75 @@
-"""A log replayed through the live re-ranker, beside what else could have been done with it."""
+"""Replay a log through the live re-ranker, and compare it with three other ways of choosing.
+
+Those are the original order, offsets that were fitted to the start of the log and then frozen, and
+a batch fit to the whole log (hindsight). Each is judged by the same running totals, at the same
+checkpoints. A checkpoint is called a *look*.
+"""
 
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning
-from evenrank.fairness.checks import all_pass
+from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.target import Target
-from evenrank.models.live.checks import Standing, standing
-from evenrank.models.live.estimator import shortfall
+from evenrank.models.live.checks import LiveChecks, judge_totals
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import Stream, read_stream, take_in_sides
-from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.fitted import in_market
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import meet_target
-from evenrank.models.reranker.result import Chosen
 from evenrank.models.reranker.slots import slot_weights
+from evenrank.models.reranker.tallies import Chosen
 
 LIVE, ORIGINAL, FROZEN, HINDSIGHT = "live", "original", "frozen offsets", "hindsight"
 _MOST_LOOKS, _FEWEST_LOOKS, _CHECKS_IN_ALL = 100, 10, 20_000
 
 
 class ReplayTrace(NamedTuple):
-    """One way of choosing: its checks at each look, and the mean score of its rows."""
+    """The record of one way of choosing.
 
-    looks: list[tuple[TallyCheck, ...]]
+    Attributes:
+        looks: Its checks at each look.
+        score: The mean score of its chosen rows, weighted by position if the target is.
+    """
+
+    looks: list[tuple[Check, ...]]
     score: float
 
     @property
-    def checks(self) -> tuple[TallyCheck, ...]:
+    def checks(self) -> tuple[Check, ...]:
+        """Its checks at the end of the log."""
         return self.looks[-1]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Replay:
-    """The live lists, as `rows` of the candidates with their `ranks`, and the `state` they left.
+    """The result of `replay`.
 
-    Each of the `courses` was looked at after the numbers of lists in `looks`. Scores are minus the
-    ranks if `from_ranks`.
+    Attributes:
+        rows: The candidates that the live re-ranker chose.
+        ranks: Their ranks, from 1.
+        state: The live state at the end of the log.
+        standing: The checks of that state.
+        looks: The number of lists that had been answered at each look.
+        courses: The trace of each way of choosing, under LIVE, ORIGINAL, FROZEN and HINDSIGHT.
+            The last two are absent if the lists allow no fit.
+        candidates: The number of rows in the log.
+        from_ranks: Whether the log had only ranks to go by. Scores are then minus the ranks.
     """
 
     rows: np.ndarray
     ranks: np.ndarray
     state: LiveState
-    standing: Standing
+    standing: LiveChecks
     looks: list[int]
     courses: dict[str, ReplayTrace]
     candidates: int
@@ -67,12 +84,12 @@ class Replay:
         return all_pass(self.standing.checks)
 
     def held(self, course: str) -> tuple[int, int]:
-        """How many of the looks from list `settle` on found the target met, and their number."""
+        """How many of the looks from list `settle` on found the target met, and out of how many."""
         looks = zip(self.looks, self.courses[course].looks, strict=True)
         met = [all_pass(checks) for lists, checks in looks if lists >= self.settings.settle]
         return sum(met), len(met)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Everything but the rows, ready for JSON."""
         return {
             "target": self.settings.target.to_dict(),
@@ -96,7 +113,10 @@ class Replay:
 
 
 def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) -> Replay:
-    """Answer the lists in order. Frozen offsets are fitted to the first `settle` of them."""
+    """Answer the table's lists in order, and trace the alternatives on the same lists.
+
+    Warns with `TargetMissedWarning` if the live totals miss the target at the end.
+    """
     state, stream = _start(table, settings)
     count, target = len(stream), settings.target
     most = np.clip(_CHECKS_IN_ALL // _most_checks(state), _FEWEST_LOOKS, _MOST_LOOKS)
@@ -111,22 +131,13 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
             in_market(table, settings.roles, target, 0), table, by_rank, settings.seed
         )
 
-        def course(own: Chosen, seen: list[tuple[TallyCheck, ...]]) -> ReplayTrace:
-            weights = slot_weights(own[1], target)
-            return ReplayTrace(
-                seen, float(lists.order[own[0]] @ weights / (weights.sum() or np.nan))
-            )
-
-        courses = {LIVE: course(chosen, seen)}
-        for name, own in _others(lists, stream, settings, n_jobs).items():
-            counter, same = _start(table, settings)
-            given = np.zeros(len(lists), np.int32)
-            given[own[0]] = own[1]
-            same = replace(same, rows=same.rows._replace(given=given[same.order]))
-            courses[name] = course(own, _follow(counter, same, looks)[1])
-    found = standing(state.snapshot())
+        courses = {LIVE: ReplayTrace(seen, _mean_score(lists, chosen, target))}
+        for name, other in _others(lists, stream, settings, n_jobs).items():
+            seen = _checks_of_given(table, settings, other, looks)
+            courses[name] = ReplayTrace(seen, _mean_score(lists, other, target))
+    found = judge_totals(state.snapshot())
     if not all_pass(found.checks):
-        warnings.warn(shortfall(found, count), TargetMissedWarning, stacklevel=2)
+        warnings.warn(found.describe_miss(count), TargetMissedWarning, stacklevel=2)
     return Replay(
         rows=chosen[0],
         ranks=chosen[1],
@@ -140,18 +151,21 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
 
 
 def _start(table: CandidateTable, settings: LiveSettings) -> tuple[LiveState, Stream]:
+    """A state with no totals, and the table's lists in its codes."""
     state = LiveState(settings)
     take_in_sides(state, table.reader)
     return state, read_stream(state, table)
 
 
 def _most_checks(state: LiveState) -> int:
+    """A rough count of the checks at one look, by which the number of looks is limited."""
     return state.extent.scope * (1 + state.extent.category)
 
 
 def _follow(
     state: LiveState, stream: Stream, looks: list[int]
-) -> tuple[Chosen, list[tuple[TallyCheck, ...]]]:
+) -> tuple[Chosen, list[tuple[Check, ...]]]:
+    """Run the whole stream. Returns the chosen rows with their ranks, and each look's checks."""
     parts, seen = [], []
     for first, stop in pairwise([0, *looks]):
         parts.append(stream.answered(state, first, stop))
@@ -160,10 +174,32 @@ def _follow(
     return (rows, ranks), seen
 
 
+def _checks_of_given(
+    table: CandidateTable, settings: LiveSettings, chosen: Chosen, looks: list[int]
+) -> list[tuple[Check, ...]]:
+    """Each look's checks of rows that were chosen elsewhere. The kernel only counts them."""
+    state, stream = _start(table, settings)
+    rows, ranks = chosen
+    given = np.zeros(len(table.candidates), np.int32)
+    given[rows] = ranks
+    stream = replace(stream, rows=stream.rows._replace(given=given[stream.order]))
+    return _follow(state, stream, looks)[1]
+
+
+def _mean_score(lists: Candidates, chosen: Chosen, target: Target) -> float:
+    """The mean score of the chosen rows, weighted by position if the target is. NaN for none."""
+    rows, ranks = chosen
+    weights = slot_weights(ranks, target)
+    return float(lists.order[rows] @ weights / (weights.sum() or np.nan))
+
+
 def _others(
     lists: Candidates, stream: Stream, settings: LiveSettings, n_jobs: int | None
 ) -> dict[str, Chosen]:
-    """A fit that the data do not allow, as when a group is yet to come, is left out."""
+    """The rows that each alternative chooses, with their ranks.
+
+    A fit that the data do not allow, as when a group has not yet appeared, is left out.
+    """
     target, seed = settings.target, settings.seed
     nothing = Offsets(target=Target(k=target.k), tables={}, seed=seed)
     found = {ORIGINAL: nothing.apply(lists, n_jobs=n_jobs)}
@@ -172,7 +208,7 @@ def _others(
         is_early[lists.queries[stream.order[: stream.rows.starts[settings.settle]]]] = True
         early, part = lists.take_lists(is_early), settings.settle / len(stream)
         if early.catalogue is not None:
-            # Offsets that let the first lists use up every item would be no fair rival.
+            # The first lists get only their part of each capacity, or the fit would ignore it.
             early = replace(early, catalogue=early.catalogue.for_part(target.capacity, part))
         with suppress(InputError):
             offsets = meet_target(early, target, seed=seed, n_jobs=n_jobs).offsets

@@ -1,15 +1,15 @@
-"""A replay of a log through the live re-ranker, as a document."""
+"""The report of `rerank --live`: a verdict, two tables, and plots of each check over time."""
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from evenrank.errors import printable
 from evenrank.evaluation.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
 from evenrank.fairness.certificate import required_text
-from evenrank.fairness.checks import all_pass, severity
-from evenrank.models.reranker.checks import TallyCheck
+from evenrank.fairness.checks import Check, all_pass, severity
+from evenrank.models.reranker.outcomes import is_missed, outcome_name
 from evenrank.report.document import (
     Block,
     Document,
@@ -27,41 +27,59 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ROWS, _MOST_PANELS = 40, 24
-_STYLES: dict[str, dict[str, Any]] = {
-    ORIGINAL: {"color": "#a9b0b9", "linewidth": 1.0},
-    HINDSIGHT: {"color": COLORS[2], "linewidth": 1.1, "linestyle": ":"},
-    FROZEN: {"color": COLORS[1], "linewidth": 1.1, "linestyle": "-."},
-    LIVE: {"color": COLORS[0], "linewidth": 1.8},
+
+
+class _LineStyle(NamedTuple):
+    color: str
+    width: float
+    dashes: str = "-"
+
+
+# In drawing order, so that the live line is on top.
+_STYLES = {
+    ORIGINAL: _LineStyle("#a9b0b9", 1.0),
+    HINDSIGHT: _LineStyle(COLORS[2], 1.1, ":"),
+    FROZEN: _LineStyle(COLORS[1], 1.1, "-."),
+    LIVE: _LineStyle(COLORS[0], 1.8),
 }
 
 
 def replay_document(replay: Replay, name: str) -> Document:
+    """The document for a replay of the log called `name`. Only the HTML report has the plots."""
     document = Document("Live re-ranking", name)
     document.add(_headline(replay), *_courses(replay), *_figures(replay))
     return document.add(*_plots(replay), only="report")
 
 
 def _headline(replay: Replay) -> Verdict:
+    """The verdict on the live totals at the end of the log."""
     settings, checks, count = replay.settings, replay.standing.checks, replay.looks[-1]
-    segments = {own.segment for own in checks} - {None}
     target = str(settings.target)
-    target += f", overall and in each of {len(segments):,} segments" * bool(segments)
-    how = ", answered one at a time" * (count > 1)
-    how += f" and weighted toward the latest {settings.window:,}" if settings.window else ""
-    verdict, text = outcome_of(checks, count, target, how + "," * (count > 1))
-    over = ["its candidates"] * (settings.target.group_ratio is not None)
-    over += ["its lists"] * (settings.target.equity is not None)
-    text += f" A group’s rate is over {', or over '.join(over)}." * bool(over)
+    if segments := {check.segment for check in checks} - {None}:
+        target += f", overall and in each of {len(segments):,} segments"
+    how = f" and weighted toward the latest {settings.window:,}" if settings.window else ""
+    if count > 1:
+        how = f", answered one at a time{how},"
+    verdict, text = outcome_of(checks, count, target, how)
+    denominators = []
+    if settings.target.has_group_ratio:
+        denominators.append("its candidates")
+    if settings.target.needs("user_group"):
+        denominators.append("its lists")
+    if denominators:
+        text += f" A group’s rate is over {', or over '.join(denominators)}."
     if count < settings.settle:
         text += f" The log ends before list {settings.settle:,}, from which the target is to hold."
     return Verdict(verdict, text, headline=True)
 
 
 def _names(replay: Replay) -> list[str]:
+    """The ways of choosing that the replay has, in the order in which they are shown."""
     return [name for name in (ORIGINAL, LIVE, FROZEN, HINDSIGHT) if name in replay.courses]
 
 
 def _courses(replay: Replay) -> list[Block]:
+    """A table with a row for each way of choosing: how often it met the target, and its score."""
     settle, sign = replay.settings.settle, -1 if replay.from_ranks else 1
     rows = [
         [
@@ -72,31 +90,35 @@ def _courses(replay: Replay) -> list[Block]:
         ]
         for name in _names(replay)
     ]
-    merit = "Mean original rank" if replay.from_ranks else "Mean score"
-    columns = ["Lists", "Met at the end", f"Looks met from list {settle:,}", merit]
+    quality = "Mean original rank" if replay.from_ranks else "Mean score"
+    columns = ["Lists", "Met at the end", f"Looks met from list {settle:,}", quality]
     notes = {
         FROZEN: f"Frozen offsets were fitted to the first {settle:,} lists, and applied to all.",
         HINDSIGHT: "Hindsight is a fit to the whole log, which no live system can have.",
     }
-    said = " ".join(text for name, text in notes.items() if name in replay.courses)
-    return [Table(columns, rows), *[Text(said, quiet=True)] * bool(said)]
+    blocks: list[Block] = [Table(columns, rows)]
+    if said := " ".join(text for name, text in notes.items() if name in replay.courses):
+        blocks.append(Text(said, quiet=True))
+    return blocks
 
 
-def _value(checks: Sequence[TallyCheck], name: str) -> float:
-    return next((own.value for own in checks if own.name == name), math.nan)
+def _value(checks: Sequence[Check], name: str) -> float:
+    """The value of the check with this name, or NaN."""
+    return next((check.value for check in checks if outcome_name(check) == name), math.nan)
 
 
 def _figures(replay: Replay) -> list[Block]:
+    """A table of the worst checks, with their final value under each way of choosing."""
     checks, rest = worst_rows(replay.standing.checks, _MOST_ROWS, severity)
     names = _names(replay)
     rows = [
         [
-            check_label(own),
-            required_text(own),
-            *(_value(replay.courses[name].checks, own.name) for name in names),
-            "out of reach" if own in replay.standing.out_of_reach else not own.missed,
+            check_label(check),
+            required_text(check),
+            *(_value(replay.courses[name].checks, outcome_name(check)) for name in names),
+            "out of reach" if check in replay.standing.out_of_reach else not is_missed(check),
         ]
-        for own in checks
+        for check in checks
     ]
     figure = "Figure" if replay.settings.target.market_metrics else "Lowest over highest rate"
     table = Table([figure, "Required", *map(str.capitalize, names), "Met live"], rows)
@@ -104,6 +126,7 @@ def _figures(replay: Replay) -> list[Block]:
 
 
 def _plots(replay: Replay) -> list[Block]:
+    """A figure with a panel for each of the worst checks."""
     checks = worst_rows(replay.standing.checks, _MOST_PANELS, severity)[0]
     window = replay.settings.window
     across = 1 if len(checks) == 1 else 2 if len(checks) <= 6 else 3
@@ -120,18 +143,27 @@ def _plots(replay: Replay) -> list[Block]:
     ]
 
 
-def _outside(check: TallyCheck, bottom: float, top: float) -> list[tuple[float, float]]:
-    """The parts of an axis that miss the bound, and that the figure can reach."""
+def _outside(check: Check, bottom: float, top: float) -> list[tuple[float, float]]:
+    """The ranges of the y axis to shade: those that miss the bound and that a value can be in."""
     assert check.bound is not None
     low, high = check.bound.low, check.bound.high
     has_ceiling = high < 1 if check.bound.is_share else check.required == high != low
-    return [(bottom, low)] * (max(bottom, 0) < low) + [(high, top)] * (has_ceiling and high < top)
+    ranges = []
+    if max(bottom, 0) < low:
+        ranges.append((bottom, low))
+    if has_ceiling and high < top:
+        ranges.append((high, top))
+    return ranges
 
 
-def _draw(replay: Replay, checks: Sequence[TallyCheck], across: int, figure: "Figure") -> None:
+def _draw(replay: Replay, checks: Sequence[Check], across: int, figure: "Figure") -> None:
+    """Plot each check's value against the lists answered, with `across` panels in a row."""
     looks, settle = replay.looks, replay.settings.settle
     by_name = {
-        course: [{own.name: own.value for own in look} for look in replay.courses[course].looks]
+        course: [
+            {outcome_name(check): check.value for check in look}
+            for look in replay.courses[course].looks
+        ]
         for course in _STYLES
         if course in replay.courses
     }
@@ -139,9 +171,18 @@ def _draw(replay: Replay, checks: Sequence[TallyCheck], across: int, figure: "Fi
         assert check.required is not None
         axes = figure.add_subplot(math.ceil(len(checks) / across), across, place)
         for course, figures in by_name.items():
-            values = [look.get(check.name, math.nan) for look in figures]
+            values = [look.get(outcome_name(check), math.nan) for look in figures]
             marker = "." if len(looks) < 3 else None
-            axes.plot(looks, values, label=course.capitalize(), marker=marker, **_STYLES[course])
+            style = _STYLES[course]
+            axes.plot(
+                looks,
+                values,
+                label=course.capitalize(),
+                marker=marker,
+                color=style.color,
+                linewidth=style.width,
+                linestyle=style.dashes,
+            )
         axes.axhline(check.required, color=COLORS[-1], linestyle="--", linewidth=0.8)
         bottom, top = map(float, axes.get_ylim())
         for low, high in _outside(check, bottom, top) if settle < looks[-1] else ():

@@ -1,4 +1,8 @@
-"""The HTTP application for a model of any kind."""
+"""The FastAPI application: the routes that every model has, the refusals, and the middleware.
+
+Clients log errors, so a refusal never repeats an id or a value. That holds by construction: the
+message of an `InputError` is never sent, but only the `public` words that its raiser declared.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -11,14 +15,17 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from evenrank import __version__
 from evenrank.errors import InputError
+from evenrank.models.base import FittedState, Model
 from evenrank.server import schemas
-from evenrank.server.figures import without_values
 from evenrank.server.guard import Guard
 from evenrank.server.metrics import Meter, Metrics
 from evenrank.server.routes import Served, add_model_route
 
+# For an error that declares no public words.
+UNDECLARED = "the model cannot use a value in this request; the details are withheld"
+# Pydantic's faults that mean a limit. Of a union's many faults, these say the most.
 _LIMITS = {"too_long", "string_too_long", "less_than_equal", "greater_than_equal"}
-_REFUSALS: dict[int | str, dict[str, Any]] = {
+_REFUSALS: dict[int | str, dict[str, object]] = {
     status: {"model": schemas.Refusal, "description": description}
     for status, description in [
         (400, "The body cannot be read."),
@@ -30,15 +37,24 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(
-    model: Any,
+    model: Model[FittedState],
     *,
     token: str | None,
     hosts: Sequence[str] | None,
     checksum: str | None = None,
     metrics: Metrics | None = None,
-    add_route: Callable[[FastAPI, Any], Served] = add_model_route,
+    add_route: Callable[[FastAPI], Served] | None = None,
 ) -> FastAPI:
-    """A warm application. With `hosts`, it answers only requests addressed to one of them."""
+    """Build the application for a model, with its kernels compiled.
+
+    Args:
+        model: What is served.
+        token: The bearer token that clients must send, or None.
+        hosts: The only Host headers that are answered, or None for any.
+        checksum: That of the model's file, for /model.
+        metrics: Where requests are counted; by default a new registry.
+        add_route: Adds the POST route, in place of the model's usual one.
+    """
     metrics = metrics or Metrics()
     app = FastAPI(
         title="evenrank",
@@ -51,7 +67,7 @@ def create_app(
         # Its logs would record what a refused request held.
         telemetry={"logs": False, "tracing": False, "metrics": False, "auto_configure": False},
     )
-    served = add_route(app, model)
+    served = add_model_route(app, model) if add_route is None else add_route(app)
     info = schemas.ModelInfo(
         kind=served.kind, version=__version__, checksum=checksum, details=served.details
     )
@@ -83,7 +99,7 @@ def create_app(
 
     @app.exception_handler(InputError)
     async def refuse_values(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": without_values(str(error), served.names)}, 422)
+        return JSONResponse({"detail": error.public or UNDECLARED}, 422)
 
     app.add_middleware(Guard, token=token)
     if hosts is not None:
@@ -95,7 +111,11 @@ def create_app(
 
 
 def _describe(error: RequestValidationError, fields: Collection[str]) -> str:
-    """One fault and its place. Clients log errors, so neither a value nor a key is repeated."""
+    """The words for a body that breaks its schema: one fault, and its place.
+
+    Pydantic's words come from the schema, and not from the input. A step of the place is kept
+    only if it is a position or one of the `fields`, since a key of `history` is an item's id.
+    """
     if isinstance(error.body, bytes):
         return "send a JSON object, with the header 'Content-Type: application/json'"
     faults = error.errors()
@@ -105,10 +125,11 @@ def _describe(error: RequestValidationError, fields: Collection[str]) -> str:
     steps = [] if fault["type"] == "json_invalid" else fault["loc"][1:]
     place = ".".join(str(step) for step in steps if isinstance(step, int) or step in fields)
     advice = " (a limit of this server)" if "max_length" in fault.get("ctx", {}) else ""
-    return f"{place or 'body'}: {fault['msg'].removeprefix('Value error, ')}{advice}"
+    return f"{place or 'body'}: {fault['msg']}{advice}"
 
 
 def _declare_token(schema: dict[str, Any]) -> None:
+    """Say in the OpenAPI schema that every route but /health needs the bearer token."""
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"token": []}]
     schema["paths"]["/health"]["get"]["security"] = []

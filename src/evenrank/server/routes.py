@@ -1,8 +1,11 @@
-"""The one route that each kind of model adds. Each is called once here, to compile its kernels."""
+"""The POST route of each kind of model, when it is served without --live.
+
+Each route is called once as it is added, so that its kernels are compiled before any request.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,14 +15,17 @@ from fastapi.concurrency import run_in_threadpool
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import to_series
 from evenrank.data.roles import ORDER, Roles
-from evenrank.errors import InputError
+from evenrank.errors import public_error
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
-from evenrank.models.base import fitted_state
+from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
 from evenrank.server.figures import public_check, public_offsets
+
+if TYPE_CHECKING:
+    from evenrank.models.ranker import FairRanker, FairRegressor
 
 SEVERAL_LISTS = "a request holds one list, but these candidates are of several queries"
 _WARMING_HISTORY = 20
@@ -28,104 +34,145 @@ _FITTED = "the data that the model was fitted to, and not the requests that it h
 
 
 class Served(NamedTuple):
-    """`details` go into /model. `names` are the model's own words, which an error may quote."""
+    """What the application needs to know of the route that was added.
+
+    Attributes:
+        kind: The kind of model, for /model.
+        details: Its settings, for /model.
+        names: The keys of a request that come from the model, and that an error may so name.
+        checks: Gives the answer to /checks.
+    """
 
     kind: str
-    details: dict[str, Any]
+    details: dict[str, object]
     names: Sequence[str]
     checks: Callable[[], schemas.Checks]
 
 
-class ListColumns(NamedTuple):
-    """The keys of a candidate in /rerank: its `merit`, its `ids` by role, and each one's type."""
+class CandidateKeys(NamedTuple):
+    """The keys of a candidate in /rerank.
 
-    merit: str
+    Attributes:
+        order: The key of its score, or `by_rank` of its rank.
+        by_rank: Whether lower values of `order` are better.
+        query: The key of its list's id.
+        item: The key of its item's id.
+        required: The type of each key that it must have.
+        optional: The type of each key that it may have.
+    """
+
+    order: str
     by_rank: bool
-    ids: dict[str, str]
-    required: dict[str, Any]
+    query: str
+    item: str
+    required: dict[str, object]
+    optional: dict[str, object]
 
     @classmethod
-    def of(cls, roles: Roles, target: Target, *, by_rank: bool) -> "ListColumns":
-        merit = (roles.rank or "rank") if by_rank else (roles.score or "score")
-        ids = {"query": roles.query or roles.user or "query", "item": roles.item or "item"}
-        required: dict[str, Any] = dict.fromkeys(roles.attributes, schemas.Cell)
+    def of(cls, roles: Roles, target: Target, *, by_rank: bool) -> "CandidateKeys":
+        """The keys for a re-ranker of this target, on these columns."""
+        order = (roles.rank or "rank") if by_rank else (roles.score or "score")
+        query, item = roles.query or roles.user or "query", roles.item or "item"
+        required: dict[str, object] = dict.fromkeys(roles.attributes, schemas.Cell)
         if roles.capacity is not None:
             required[roles.capacity] = schemas.Capacity
-        if target.capacity is not None:
-            required[ids["item"]] = schemas.Id
-        return cls(
-            merit, by_rank, ids, required | {merit: schemas.Rank if by_rank else schemas.Score}
-        )
+        if target.needs("item"):
+            required[item] = schemas.Id
+        required[order] = schemas.Rank if by_rank else schemas.Score
+        optional: dict[str, object] = dict.fromkeys([query, item], schemas.Id | None)
+        return cls(order, by_rank, query, item, required, optional)
+
+    def with_optional(self, name: str, id_keys: Sequence[str]) -> "CandidateKeys":
+        """With the key `name` optional, since it can be looked up by one of the `id_keys`."""
+        required = dict(self.required)
+        optional: dict[str, object] = dict.fromkeys(id_keys, schemas.Id | None)
+        optional |= self.optional | {name: required.pop(name)}
+        return self._replace(required=required, optional=optional)
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.required, *self.ids.values()]))
+        """All the keys."""
+        return list(self.required | self.optional)
 
-    def request(self) -> Any:
-        optional = dict.fromkeys(self.ids.values(), schemas.Id | None)
-        return schemas.candidates_request(self.required, optional, schemas.ListRequest)
+    def request(self) -> type[schemas.Request]:
+        """The schema of a request with such candidates."""
+        return schemas.candidates_request(self.required, self.optional, schemas.ListRequest)
 
-    def example(self) -> dict[str, Any]:
+    def example(self) -> schemas.Candidate:
         """A candidate to compile the kernels with."""
-        return dict.fromkeys(self.required, 1) | {self.ids["item"]: "any"}
+        return dict.fromkeys(self.required, 1) | {self.item: "any"}
 
 
-def add_model_route(app: FastAPI, model: Any) -> Served:
-    """Add the route for this kind of model, warm."""
+def add_model_route(app: FastAPI, model: Model[FittedState]) -> Served:
+    """Add the route for this kind of model, and compile what it needs."""
     if isinstance(model, BalancedSLIM):
         return _add_recommend(app, model)
-    return _add_rerank(app, model) if isinstance(model, Reranker) else _add_score(app, model)
+    if isinstance(model, Reranker):
+        return _add_rerank(app, model)
+    # Only here, since the rankers import scikit-learn.
+    from evenrank.models.ranker import FairRanker, FairRegressor
+
+    assert isinstance(model, FairRanker | FairRegressor)
+    return _add_score(app, model)
 
 
 def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
+    def top_items(request: schemas.RecommendRequest) -> schemas.Recommendations:
+        top = model.top_items(
+            request.user,
+            k=request.k,
+            history=request.history,
+            group=request.group,
+            allowed=request.allowed,
+            barred=request.barred,
+            unknown=request.unknown,
+        )
+        return schemas.Recommendations.of(top)
+
     @app.post("/recommend")
     async def recommend(request: schemas.RecommendRequest) -> schemas.Recommendations:
         """The best unseen items for a known user, for a history, or for both together."""
-        asked = {name: value for name, value in vars(request).items() if name != "request_id"}
         if request.history is None:
-            # Quicker than handing it to a thread.
-            top = model.top_items(**asked)
-        else:
-            top = await run_in_threadpool(model.top_items, **asked)
-        return schemas.Recommendations(**top._asdict())
+            # A known user's list takes less time than handing the work to a thread does.
+            return top_items(request)
+        return await run_in_threadpool(top_items, request)
 
     return warm_recommender(model)
 
 
 def warm_recommender(model: BalancedSLIM) -> Served:
-    """Compile what a request can need, and describe the model."""
+    """Compile the kernels that any request to a recommender can need, and describe the model."""
     history = model.items_.head(_WARMING_HISTORY).to_list()
     model.top_items(model.users_[0], schemas.MAX_K)
     model.top_items(history=history)
     model.top_items(history=history, barred=history)
     problem = fitted_state(model).fitted.problem
     groups = problem.user_groups
-    names = () if groups is None else groups.names
-    details = {
+    details: dict[str, object] = {
         "settings": asdict(problem.settings),
         "users": len(model.users_),
         "items": len(model.items_),
-        "user_groups": names,
+        "user_groups": () if groups is None else groups.names,
         "target": model.target_ and model.target_.to_dict(),
         "satisfied": model.satisfied_,
     }
-    return Served("recommender", details, names, lambda: _fitted_checks(model))
+    return Served("recommender", details, (), lambda: _fitted_checks(model))
 
 
-def _add_score(app: FastAPI, model: Any) -> Served:
+def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
     features = [feature.name for feature in fitted_state(model).features]
     body: Any = schemas.candidates_request(dict.fromkeys(features, schemas.Cell), {})
 
     @app.post("/score")
     def score(request: body) -> schemas.Scores:
         """Score one list of candidates, and rank it. Use null for a missing feature."""
-        scores = model.predict(_frame(request, features))
+        scores = model.predict(_frame(request.candidates, features))
         order = np.argsort(-scores, kind="stable")
         return schemas.Scores(scores=scores.tolist(), order=order.tolist())
 
     score(body(candidates=[dict.fromkeys(features)]))
     parameters = fitted_state(model).parameters.items()
-    details = {
+    details: dict[str, object] = {
         "settings": {name: value for name, value in parameters if name != "n_jobs"},
         "columns": features,
         "gaps": model.gaps_,
@@ -135,33 +182,33 @@ def _add_score(app: FastAPI, model: Any) -> Served:
 
 
 def _add_rerank(app: FastAPI, model: Reranker) -> Served:
-    state = fitted_state(model)
-    fitted, role = state.roles, "rank" if state.by_rank else "score"
-    keys = ListColumns.of(fitted, state.offsets.target, by_rank=state.by_rank)
+    fitted = fitted_state(model)
+    keys = CandidateKeys.of(fitted.roles, fitted.offsets.target, by_rank=fitted.by_rank)
     body: Any = keys.request()
+    # A request has the fit's attributes, and only the one column that gave the fit its order.
+    roles = fitted.roles.without("query", "user", "item", *ORDER)
+    roles = roles.overridden({"rank" if fitted.by_rank else "score": keys.order})
 
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
         """Apply the offsets to one list. Query and item ids settle ties."""
-        frame, ids = _frame(request, keys.names), keys.ids
-        if fitted.capacity is not None:
+        frame = _frame(request.candidates, keys.names)
+        if roles.capacity is not None:
             # A table with no capacity at all is a mistake, but one such list is not.
-            limits = frame[fitted.capacity].cast(pl.Float64).fill_null(_NO_LIMIT)
+            limits = frame[roles.capacity].cast(pl.Float64).fill_null(_NO_LIMIT)
             frame = frame.with_columns(limits)
-        absent = [name for name in ids.values() if frame[name].null_count() == frame.height]
-        named: dict[str, Any] = {key: None if name in absent else name for key, name in ids.items()}
-        columns = replace(
-            fitted, **{"user": None, "score": None, "rank": None, role: keys.merit, **named}
-        )
-        table = TableReader(columns).read(frame.drop(set(absent) - set(keys.required)), ORDER)
+        ids = {"query": keys.query, "item": keys.item}
+        absent = {key for key in ids.values() if frame[key].null_count() == frame.height}
+        sent = roles.overridden({role: key for role, key in ids.items() if key not in absent})
+        table = TableReader(sent).read(frame.drop(absent - keys.required.keys()), ORDER)
         if table.candidates.n_queries > 1:
-            raise InputError(SEVERAL_LISTS)
-        chosen, _ = state.offsets.apply(state.new_lists(table), request.k)
+            raise public_error(SEVERAL_LISTS)
+        chosen, _ = fitted.offsets.apply(fitted.new_lists(table), request.k)
         return schemas.Order(order=table.rows[chosen].tolist())
 
     rerank(body(candidates=[keys.example()]))
-    details = {
-        "target": state.offsets.target.to_dict(),
+    details: dict[str, object] = {
+        "target": fitted.offsets.target.to_dict(),
         "columns": list(keys.required),
         "offsets": public_offsets(model.offsets_),
         "satisfied": model.satisfied_,
@@ -169,19 +216,20 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     return Served("reranker", details, keys.names, lambda: _fitted_checks(model))
 
 
-def _fitted_checks(model: Any) -> schemas.Checks:
+def _fitted_checks(model: Model[FittedState]) -> schemas.Checks:
+    """The answer to /checks for a model that is not live: the checks of its fit."""
     checks = fitted_state(model).checks
     return schemas.Checks(
         source="fitted",
         about=_FITTED,
         requests=None,
         satisfied=all_pass(checks) if checks else None,
-        checks=[schemas.PublicCheck(**public_check(check)) for check in checks],
+        checks=[public_check(check) for check in checks],
     )
 
 
-def _frame(request: Any, names: Sequence[str]) -> pl.DataFrame:
-    rows = request.candidates
+def _frame(rows: Sequence[schemas.Candidate], names: Sequence[str]) -> pl.DataFrame:
+    """The candidates as a table of these columns, with null for a key that one lacks."""
     return pl.DataFrame(
         [to_series([row.get(name) for row in rows], name) for name in dict.fromkeys(names)]
     )

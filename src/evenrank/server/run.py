@@ -10,7 +10,8 @@ from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.server.access import Access
 from evenrank.server.log import say
-from evenrank.server.service import Options, Service, hangups
+from evenrank.server.service import Service, hangups
+from evenrank.server.source import Options
 
 _SECONDS_TO_FINISH = 10
 

@@ -15,9 +15,11 @@ from pydantic import (
     model_validator,
     with_config,
 )
+from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
 from evenrank.data.ratings import LARGEST_RATING
+from evenrank.models.slim.single import TopItems
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_K = 1_000
@@ -43,7 +45,7 @@ Candidate = dict[str, Any]
 
 def _finite_or_masked(score: float) -> float:
     if not -math.inf <= score < math.inf:
-        raise ValueError("Input should be a finite number, or minus infinity")
+        raise PydanticCustomError("score", "Input should be a finite number, or minus infinity")
     return score
 
 
@@ -81,21 +83,17 @@ class RecommendRequest(ListRequest):
     @model_validator(mode="after")
     def _says_for_whom(self) -> Self:
         if self.history is None and self.user is None:
-            raise ValueError("give either a user or a history, or both")
+            raise PydanticCustomError("whom", "give either a user or a history, or both")
         if self.history is None and self.group is not None:
-            raise ValueError("a group goes with a history; the model has its own users' groups")
+            raise PydanticCustomError(
+                "whom", "a group goes with a history; the model has its own users' groups"
+            )
         return self
-
-
-class CandidatesRequest(ListRequest):
-    """What a route may assume of a request whose schema `candidates_request` built."""
-
-    candidates: list[Candidate]
 
 
 def candidates_request(
     required: dict[str, object], optional: dict[str, object], base: type[Request] = Request
-) -> type[BaseModel]:
+) -> type[Request]:
     """Build the schema of a request for one list, whose columns depend on the model.
 
     Args:
@@ -117,6 +115,11 @@ class Recommendations(BaseModel):
     items: list[str | int | float]
     scores: list[float]
     fallback: bool
+
+    @classmethod
+    def of(cls, top: TopItems) -> Self:
+        """The response for a recommender's list."""
+        return cls(**top._asdict())
 
 
 class Order(BaseModel):

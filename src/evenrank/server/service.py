@@ -1,25 +1,23 @@
-"""A model file as an application that can be swapped while it answers."""
+"""The ASGI entry point, which swaps in a new application when SIGHUP asks for a reload."""
 
-import hashlib
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from starlette.types import Receive, Scope, Send
 
 from evenrank import __version__
 from evenrank.data.files import PathLike
 from evenrank.errors import InputError
-from evenrank.models.loading import load
 from evenrank.server.access import Access
 from evenrank.server.app import create_app
 from evenrank.server.log import reason, say
 from evenrank.server.metrics import Metrics
-from evenrank.server.routes import add_model_route
+from evenrank.server.source import Options, Source, read_source
 
 if TYPE_CHECKING:
     from evenrank.server.live.session import LiveSession
@@ -27,24 +25,24 @@ if TYPE_CHECKING:
 _LIVE_KIND = "live reranker"
 
 
-class Options(NamedTuple):
-    """The flags for live traffic. `state` is a file, or the address of a Redis server."""
-
-    live: bool = False
-    settle: int | None = None
-    window: int | None = None
-    state: str | None = None
-
-
 class Service:
-    """ASGI. A request stays with the application that it began on, so a reload drops none."""
+    """Passes each request to the application of the model that is loaded at that moment.
 
-    def __init__(self, path: PathLike, access: Access, options: Options) -> None:
-        self._path, self._access, self._metrics = path, access, Metrics()
-        model, checksum = _read(path)
-        self._live = _live_session(model, options, self._metrics)
+    A request stays with the application that it began on, so a reload drops none. The metrics
+    and a live server's totals belong to the service, and so outlast a reload.
+
+    Args:
+        path: The model's file. None if `options` has a target to serve live.
+        access: Who is answered.
+        options: The flags for live traffic.
+    """
+
+    def __init__(self, path: PathLike | None, access: Access, options: Options) -> None:
+        self._path, self._access, self._options, self._metrics = path, access, options, Metrics()
+        source = read_source(path, options)
+        self._live = _live_session(source, options, self._metrics)
         try:
-            self._adopt(model, checksum)
+            self._adopt(source)
         except BaseException:
             self.close()
             raise
@@ -53,19 +51,22 @@ class Service:
         await self._app(scope, receive, send)
 
     def reload(self) -> None:
-        """Serve what the file now holds, once that is warm. If it cannot be, nothing changes."""
+        """Read all the files again, and serve them once compiled. On failure, nothing changes."""
+        name = self._path or self._options.target
         try:
-            model, checksum = _read(self._path)
-            kinds = {model.kind, self._kind}
-            if len(kinds) > 1 and not (self._live and kinds == {"reranker", _LIVE_KIND}):
-                raise InputError(f"it holds a {model.kind}, and clients expect a {self._kind}")
-            self._adopt(model, checksum)
+            source = read_source(self._path, self._options)
+            kind = source.model.kind
+            # A live server answers the same route from a fitted re-ranker and from a live one.
+            is_same_route = self._live and {kind, self._kind} == {"reranker", _LIVE_KIND}
+            if kind != self._kind and not is_same_route:
+                raise InputError(f"it holds a {kind}, and clients expect a {self._kind}")
+            self._adopt(source)
         except Exception as error:
             self._metrics.count_reload(ok=False)
-            say(f"error: did not reload {self._path}: {reason(error)}. The old model stays")
+            say(f"error: did not reload {name}: {reason(error)}. The old model stays")
         else:
             self._metrics.count_reload(ok=True)
-            say(f"Reloaded {self._path}, with the checksum {checksum}")
+            say(f"Reloaded {name}, with the checksum {source.checksum}")
 
     def reload_on(self, signals: SimpleQueue[bool]) -> None:
         """Reload in the background for each signal that `hangups` passes on."""
@@ -77,18 +78,20 @@ class Service:
         threading.Thread(target=watch, name="evenrank-reload", daemon=True).start()
 
     def close(self) -> None:
-        """Store what a live server has counted. Requests must have ended."""
+        """Store what a live server has counted. All requests must have ended."""
         if self._live is not None:
             self._live.ledger.close()
 
-    def _adopt(self, model: Any, checksum: str) -> None:
+    def _adopt(self, source: Source) -> None:
+        """Build and compile the application for a source, and then switch to it."""
+        model, checksum = source.model, source.checksum or ""
         self._app = create_app(
             model,
             token=self._access.token,
             hosts=self._access.hosts,
             checksum=checksum,
             metrics=self._metrics,
-            add_route=add_model_route if self._live is None else self._live.add_route,
+            add_route=None if self._live is None else partial(self._live.add_route, source=source),
         )
         self._kind = model.kind
         self._metrics.model.info({"kind": model.kind, "checksum": checksum, "version": __version__})
@@ -108,24 +111,12 @@ def hangups() -> Iterator[SimpleQueue[bool]]:
             signal.signal(signal.SIGHUP, before)
 
 
-def _live_session(model: Any, options: Options, metrics: Metrics) -> "LiveSession | None":
-    if options.live or model.kind == _LIVE_KIND:
+def _live_session(source: Source, options: Options, metrics: Metrics) -> "LiveSession | None":
+    """The running totals, if this server is live. A server that is not never imports them."""
+    if options.live or source.model.kind == _LIVE_KIND:
         from evenrank.server.live.session import LiveSession
 
-        return LiveSession(model, options.settle, options.window, options.state, metrics)
+        return LiveSession(source, options, metrics)
     if options != Options():
         raise InputError("--settle, --window and --state go with --live")
     return None
-
-
-def _read(path: PathLike) -> tuple[Any, str]:
-    """The model, and the checksum of the very bytes that it came from."""
-    checksum, model = _checksum(path), load(path)
-    if _checksum(path) != checksum:
-        raise InputError(f"{path} changed while it was being read")
-    return model, checksum
-
-
-def _checksum(path: PathLike) -> str:
-    with Path(path).open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

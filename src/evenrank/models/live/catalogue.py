@@ -30,12 +30,12 @@ class RunningCatalogue:
         size: The number of items. One with several providers counts once for each.
         n_providers: The number of providers seen.
         capacities: The items' capacities.
-        lists_owners: Whether a table or a model gave the providers.
-        lists_limits: Whether a table or a model gave capacities.
+        has_listed_owners: Whether a table or a model gave the providers.
+        has_listed_limits: Whether a table or a model gave capacities.
         is_listed: Whether the catalogue also has the providers that are in no list.
-        lacks_limits: Whether a fit had capacities, which its model file does not keep.
-        news: The (item, provider) pairs that other replicas have not been told of, in which either
-            may be -1. None if the totals are not shared.
+        fit_had_limits: Whether a fit had capacities, which its model file does not keep.
+        unshared_pairs: The (item, provider) pairs that other replicas have not been told of, in
+            which either may be -1. None if the totals are not shared.
     """
 
     def __init__(self, capacity: int | str | None) -> None:
@@ -44,9 +44,11 @@ class RunningCatalogue:
         self.owners, self.listed_owners = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self.provider_sizes, self.unnamed = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.size = self.n_providers = 0
-        self.lists_owners = self.lists_limits = self.is_listed = self.lacks_limits = False
+        self.has_listed_owners = self.has_listed_limits = self.is_listed = self.fit_had_limits = (
+            False
+        )
         self.several: set[tuple[int, int]] = set()
-        self.news: list[tuple[int, int]] | None = None
+        self.unshared_pairs: list[tuple[int, int]] | None = None
 
     @property
     def limits(self) -> np.ndarray:
@@ -68,17 +70,17 @@ class RunningCatalogue:
         out.
         """
         self.provider_sizes[providers] = self.unnamed[providers] = sizes
-        self.size, self.n_providers, self.lists_owners = size, len(providers), True
+        self.size, self.n_providers, self.has_listed_owners = size, len(providers), True
 
     @property
     def knows_owners(self) -> bool:
         """Whether an item's id is enough to tell its provider."""
-        return self.lists_owners and not self.unnamed.any()
+        return self.has_listed_owners and not self.unnamed.any()
 
     def market(self) -> ItemFacts:
         """The catalogue as the kernel takes it."""
         arrays = self.owners, self.limits, self.provider_sizes
-        return ItemFacts(*arrays, self.size, self.n_providers, self.lists_owners)
+        return ItemFacts(*arrays, self.size, self.n_providers, self.has_listed_owners)
 
     def copy(self) -> "RunningCatalogue":
         """A copy that shares no array with this one."""
@@ -93,12 +95,12 @@ class RunningCatalogue:
         if len(providers) and not len(items):
             items = np.full(len(providers), -1)
         if len(providers):
-            is_new = (providers >= 0) | (not self.lists_owners)
+            is_new = (providers >= 0) | (not self.has_listed_owners)
             if len(self.owners):
                 is_new &= (items < 0) | (self.owners[items] != providers)
             for pair in zip(items[is_new].tolist(), providers[is_new].tolist(), strict=True):
-                if self.add(*pair) and self.news is not None:
-                    self.news.append(pair)
+                if self.add(*pair) and self.unshared_pairs is not None:
+                    self.unshared_pairs.append(pair)
         if len(stated := np.flatnonzero(~np.isnan(capacities))):
             self.capacities.take_stated(items[stated], capacities[stated])
 

@@ -1,207 +1,284 @@
-"""The target's checks, from running totals."""
+"""From running totals to the target's checks.
 
-import math
+This module only reads the totals into `Counts`. Each constraint judges its own, as it does in a
+batch. Under a window, the counts are the decayed totals.
+"""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.data.groups import CROSSED, name_key
-from evenrank.data.pool import Pool
-from evenrank.fairness.checks import FAIL, got_nothing
-from evenrank.fairness.judging import cut_doubt
+from evenrank import reasons
+from evenrank.data.groups import CROSSED
+from evenrank.data.names import name_key
+from evenrank.data.truncation import Truncation
+from evenrank.fairness.checks import FAIL, Check
+from evenrank.fairness.constraints import (
+    Capacity,
+    Equity,
+    ExposureRatio,
+    GroupShares,
+    ImpactRatio,
+    ProviderCap,
+    ProviderFloor,
+    TalliedConstraint,
+)
+from evenrank.fairness.counts import Counts
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.prices import allowance
-from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import Snapshot
-from evenrank.models.reranker.blocks import TallyBlock, TallyTotals
-from evenrank.models.reranker.checks import TallyCheck
+from evenrank.models.reranker.outcomes import describe_misses, outcome_name
+from evenrank.reasons import Reason
 
-# Under a window, less than about one row or list from a window ago is no evidence.
+# Under a window, a total below this counts as 0. It is about one row or list from a window ago.
 _TRACE = 1 / 3
+_MOST_NAMED = 3
+
+
+class LiveChecks(NamedTuple):
+    """The verdict on some running totals.
+
+    Attributes:
+        checks: Every check of the target.
+        out_of_reach: The failed ratios that the controller has given up on, since its highest
+            offsets gained no ground.
+    """
+
+    checks: tuple[Check, ...]
+    out_of_reach: tuple[Check, ...]
+
+    def describe_miss(self, lists: int) -> str:
+        """The warning for totals that miss the target after so many lists."""
+        message = f"after {lists:,} lists the target is not met: {describe_misses(self.checks)}"
+        if not self.out_of_reach:
+            return message
+        names = ", ".join(map(outcome_name, self.out_of_reach[:_MOST_NAMED]))
+        if len(self.out_of_reach) > _MOST_NAMED:
+            names += f" and {len(self.out_of_reach) - _MOST_NAMED:,} more"
+        return (
+            f"{message}. High offsets did not mend the {names}, so it looks out of reach, and "
+            "they are now mild. Give each list more candidates, or loosen the target"
+        )
 
 
 class _Tallied(NamedTuple):
-    """A layer for all traffic, with its `tallies`, `sizes` and `strain` in every scope."""
+    """One constraint's totals. Their first axis is the state's scopes, and not yet segments.
 
-    layer: TallyBlock
-    tallies: np.ndarray
-    sizes: np.ndarray | None = None
+    Attributes:
+        counts: `tallies` and `sizes` in every scope. `_in_scopes` fills in the rest.
+        strain: For a ratio, [scope, category, name]: how long each group's bound has resisted.
+    """
+
+    counts: Counts
     strain: np.ndarray | None = None
 
 
-class Standing(NamedTuple):
-    """All `checks`, and those that fail and were found to be `out_of_reach`."""
-
-    checks: tuple[TallyCheck, ...]
-    out_of_reach: tuple[TallyCheck, ...]
-
-
-def standing(snapshot: Snapshot) -> Standing:
-    scopes, settings = snapshot.recent("scopes")[:, :, 0], snapshot.settings
-    segments = _by_name(snapshot.names["segment"], scopes[1:, cells.ROWS] > _TRACE)
-    names = [snapshot.names["segment"][code] for code in segments]
-    kept, allowed = np.append(0, segments + 1), allowance(float(snapshot.lists), settings.law())
-    doubts = dict(zip([None, *names], map(_pool_doubt, scopes[kept]), strict=True))
+def judge_totals(snapshot: Snapshot) -> LiveChecks:
+    """Judge each constraint over all traffic, and then in each segment that has had a row."""
+    settings = snapshot.settings
+    has_rows = snapshot.recent("scopes")[1:, cells.ROWS, 0] > _TRACE
+    segment_scopes = 1 + _sorted_by_name(snapshot.names["segment"], has_rows)
+    most_strain = allowance(float(snapshot.lists), settings.controller_params())
     checks, out_of_reach = [], []
-    for whole, tallies, sizes, strain in _layers(snapshot):
-        by_segment = [replace(whole, segments=names)] * (bool(names) and whole.table != "item")
-        for layer in [whole, *by_segment]:
-            own = kept[layer.scope]
-            layer = layer if sizes is None else replace(layer, sizes=sizes[own])
-            totals = _without_traces(scopes[kept, : cells.ROWS], 1).T
-            counts = TallyTotals(tallies[own].ravel(), *totals)
-            for at, check in enumerate(layer.checks(counts, counts)):
-                if _needs_pool(check, snapshot) and not settings.target.whole_pool:
-                    check = replace(check, doubt=doubts[check.segment])
-                checks.append(check := _unless_vacuous(check, snapshot))
-                if strain is not None and check.verdict == FAIL:
-                    scope, category = divmod(at, layer.shape[1])
-                    out_of_reach += [check] * bool(strain[own[scope], category].max() > allowed)
-    checks += _of_lists(snapshot)
-    if settings.roles.by and not names:
-        doubt = f"no row has a {CROSSED.join(settings.roles.by)!r}"
+    for constraint in settings.target.tallied:
+        everywhere, strain = _tallied(constraint, snapshot)
+        scope_sets = [np.zeros(1, np.int64)]
+        if constraint.by_segment and len(segment_scopes):
+            scope_sets.append(segment_scopes)
+        for scopes in scope_sets:
+            judged = list(constraint.judge(_in_scopes(everywhere, scopes, snapshot)))
+            checks += judged
+            if strain is None:
+                continue
+            # A ratio has one check for each scope and category, in that order.
+            for at, check in enumerate(judged):
+                place, category = divmod(at, len(everywhere.categories))
+                if check.verdict == FAIL and strain[scopes[place], category].max() > most_strain:
+                    out_of_reach.append(check)
+    checks += _checks_of_each_list(snapshot)
+    if settings.roles.by and not len(segment_scopes):
+        doubt = reasons.no_row_has_segment(CROSSED.join(settings.roles.by))
         checks = [replace(check, doubt=check.doubt or doubt) for check in checks]
-    return Standing(tuple(checks), tuple(out_of_reach))
+    return LiveChecks(tuple(checks), tuple(out_of_reach))
 
 
-def _needs_pool(check: TallyCheck, snapshot: Snapshot) -> bool:
-    """Without a catalogue, providers that got nothing were cut with their rows."""
-    is_unlisted = check.metric == "provider_floor" and not snapshot.catalogue.is_listed
-    return is_unlisted or METRICS[check.metric].needs_pool
+def _tallied(constraint: TalliedConstraint, snapshot: Snapshot) -> _Tallied:
+    """Read the tables that the kernel keeps for this kind of constraint."""
+    match constraint:
+        case ImpactRatio() | ExposureRatio():
+            return _group_rates(snapshot, constraint.by_position)
+        case Equity():
+            return _category_rates(snapshot, constraint)
+        case GroupShares():
+            return _Tallied(_group_shares(snapshot, constraint))
+        case ProviderFloor():
+            return _Tallied(_provider_slots(snapshot, constraint))
+        case Capacity():
+            return _Tallied(_item_lists(snapshot))
+    raise AssertionError("LiveSettings refuses any other kind")
 
 
-def _by_name(names: Sequence[str], is_kept: Any) -> np.ndarray:
+def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts:
+    """The counts of some scopes, with their names, their slots and their signs of truncation."""
+    totals = snapshot.recent("scopes")[scopes, :, 0]
+    slots, exposure = _without_traces(totals[:, [cells.SLOTS, cells.EXPOSURE]], axis=1).T
+    names, vouched = [None, *snapshot.names["segment"]], snapshot.settings.target.policy.whole_pool
+    return replace(
+        counts,
+        tallies=counts.tallies[scopes],
+        sizes=np.broadcast_to(counts.sizes, counts.tallies.shape)[scopes],
+        slots=slots,
+        exposure=exposure,
+        segments=[names[scope] for scope in scopes],
+        truncation=[_truncation(scope_totals, vouched) for scope_totals in totals],
+    )
+
+
+def _truncation(totals: np.ndarray, vouched: bool) -> Truncation:
+    """From one scope's row of the table "scopes"."""
+    return Truncation.from_totals(
+        suspect_lists=totals[cells.DOUBTED_LISTS],
+        suspect_share=totals[cells.DOUBTED_PLACES] / max(totals[cells.PLACES], _TRACE),
+        full=totals[cells.DOUBTED_FULL],
+        beside=max(totals[cells.JUST_OVER], totals[cells.JUST_UNDER]),
+        vouched=vouched,
+    )
+
+
+def _group_rates(snapshot: Snapshot, by_position: bool) -> _Tallied:
+    """Each group's slots, or its exposure, against its candidates."""
+    names, columns = snapshot.names["group"], snapshot.settings.roles.group
+    table, kind = snapshot.recent("groups"), cells.EXPOSURE if by_position else cells.SLOTS
+    groups = _compared_groups(names, table[0, cells.ROWS], columns)
+    counts = Counts(
+        names=[names[code] for code in groups],
+        tallies=_without_traces(table[:, kind, None][..., groups], axis=2),
+        sizes=_without_traces(table[:, cells.ROWS, None][..., groups]),
+        attribute=CROSSED.join(columns),
+    )
+    return _Tallied(counts, snapshot.tables["group_strain"][:, kind, None])
+
+
+def _category_rates(snapshot: Snapshot, equity: Equity) -> _Tallied:
+    """Each user group's slots of each category, against its lists."""
+    names, columns = snapshot.names, snapshot.settings.roles.user_group
+    lists = snapshot.recent("users")
+    is_judged = (snapshot.recent("offered")[0, 0] > _TRACE) | (equity.only_categories is not None)
+    categories = _sorted_by_name(names["category"], is_judged)
+    groups = _compared_groups(names["user_group"], lists[0, 0], columns)
+    # With no category there is still one check, which is undefined.
+    shown = snapshot.recent("shown")[:, categories] if len(categories) else np.zeros(lists.shape)
+    counts = Counts(
+        names=[names["user_group"][code] for code in groups],
+        tallies=_without_traces(shown[..., groups], axis=2),
+        sizes=_without_traces(lists[..., groups]),
+        attribute=CROSSED.join(columns),
+        categories=[names["category"][code] for code in categories] or (None,),
+    )
+    return _Tallied(counts, snapshot.tables["category_strain"][:, categories])
+
+
+def _group_shares(snapshot: Snapshot, shares: GroupShares) -> Counts:
+    """The slots, or the exposure, of the groups that have a share. They have the first codes."""
+    table, count = snapshot.recent("groups"), len(shares.bounds)
+    kind = cells.EXPOSURE if shares.by_position else cells.SLOTS
+    return Counts(
+        names=snapshot.names["group"][:count],
+        tallies=table[:, kind, None, :count],
+        attribute=CROSSED.join(snapshot.settings.roles.group),
+        offered=_without_traces(table[0, cells.ROWS, :count]),
+    )
+
+
+def _provider_slots(snapshot: Snapshot, floor: ProviderFloor) -> Counts:
+    """Each known provider's slots, against its share of the catalogue so far."""
+    catalogue = snapshot.catalogue
+    sizes = catalogue.provider_sizes[: snapshot.extent.provider]
+    is_known = sizes >= 0
+    if floor.provider_shares == "equal":
+        shares = np.full(len(sizes), 1 / max(catalogue.n_providers, 1))
+    else:
+        # A candidate that came without an item id counts as one more item.
+        without_id = snapshot.tables["traffic"][0, cells.WITHOUT_ID, 0]
+        shares = (sizes + snapshot.tables["offers"][0, 0]) / max(catalogue.size + without_id, 1)
+    return Counts(
+        names=list(compress(snapshot.names["provider"], is_known)),
+        tallies=snapshot.recent("providers")[..., is_known],
+        sizes=shares[is_known],
+        attribute=snapshot.settings.roles.provider,
+        has_catalogue=catalogue.is_listed,
+    )
+
+
+def _item_lists(snapshot: Snapshot) -> Counts:
+    """The lists that each item is in, against its capacity. These never fade."""
+    return Counts(
+        names=snapshot.names["item"],
+        tallies=snapshot.tables["items"],
+        sizes=snapshot.catalogue.limits[: snapshot.extent.item],
+        doubt=_missing_capacities(snapshot),
+    )
+
+
+def _missing_capacities(snapshot: Snapshot) -> Reason | None:
+    """Why the capacities may have been kept only because they were not known."""
+    catalogue = snapshot.catalogue
+    is_unlimited = np.isinf(catalogue.limits[np.flatnonzero(snapshot.tables["items"][0, 0])])
+    if is_unlimited.all():
+        return reasons.no_chosen_capacity(snapshot.settings.target.capacity)
+    if is_unlimited.any() and catalogue.fit_had_limits and not catalogue.has_listed_limits:
+        return reasons.CAPACITIES_LOST
+    return None
+
+
+def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
+    """The checks that every single list has to meet, and that therefore never fade."""
+    target, traffic = snapshot.settings.target, snapshot.tables["traffic"][0, :, 0]
+    if cap := target.find(ProviderCap):
+        histogram = snapshot.tables["crowding"][0, 0]
+        most = np.flatnonzero(histogram).max(initial=0)
+        yield from cap.judge(
+            Counts(
+                names=[None],  # The totals do not say which provider it was.
+                tallies=np.array([most] if most else []),
+                attribute=snapshot.settings.roles.provider,
+                lists=snapshot.lists,
+                lists_outside=int(histogram[cap.max_per_provider + 1 :].sum()),
+            )
+        )
+    if capacity := target.find(Capacity):
+        yield capacity.judge_fill(
+            filled=float(traffic[cells.FILLED]),
+            wanted=float(traffic[cells.WANTED]),
+            lists=snapshot.lists,
+            short_lists=int(traffic[cells.LEFT_SHORT]),
+        )
+
+
+def _sorted_by_name(names: Sequence[str], is_kept: np.ndarray) -> np.ndarray:
+    """The codes that are kept, sorted by name, so that the order of arrival does not show."""
     codes = compress(range(len(names)), is_kept)
     return np.array(sorted(codes, key=lambda code: name_key(names[code])), np.int64)
 
 
 def _without_traces(table: np.ndarray, axis: int | None = None) -> np.ndarray:
-    return table * ((table if axis is None else table.sum(axis, keepdims=True)) > _TRACE)
+    """With 0 for each total that has all but faded, or whose sum along `axis` has."""
+    weights = table if axis is None else table.sum(axis, keepdims=True)
+    return np.where(weights > _TRACE, table, 0.0)
 
 
-def _groups(names: list[str], sizes: np.ndarray, columns: Sequence[str]) -> np.ndarray:
-    """A side table can name one part of a crossed group, which is absent only until that comes."""
+def _compared_groups(names: list[str], sizes: np.ndarray, columns: Sequence[str]) -> np.ndarray:
+    """The codes of the groups that a ratio compares, sorted by name.
+
+    If columns are crossed, a side table may have named just one part of a group, such as "female".
+    That counts as an absent group only until a crossed group with that part has come.
+    """
     crossed = name_key(CROSSED.join(["_", *(name for name in names if CROSSED in name), "_"]))
     is_part = [
         len(columns) > 1 and CROSSED not in name and CROSSED + name_key(name) + CROSSED in crossed
         for name in names
     ]
-    return _by_name(names, (sizes > 0) | ~np.array(is_part, bool))
-
-
-def _layers(snapshot: Snapshot) -> Iterator[_Tallied]:
-    target, roles, names = snapshot.settings.target, snapshot.settings.roles, snapshot.names
-    groups, attribute = snapshot.recent("groups"), CROSSED.join(roles.group)
-    kinds = {"group": cells.SLOTS, "exposure": cells.EXPOSURE}
-    for metric, table in [("impact_ratio", "group"), ("exposure_ratio", "exposure")]:
-        if bound := target.bound(metric):
-            codes = _groups(names["group"], groups[0, cells.ROWS], roles.group)
-            own: Any = {"names": [names["group"][code] for code in codes], "attribute": attribute}
-            yield _Tallied(
-                TallyBlock(table=table, bounds=(bound,), sizes=np.zeros(0), **own),
-                _without_traces(groups[:, kinds[table], None][..., codes], 2),
-                _without_traces(groups[:, cells.ROWS, None][..., codes]),
-                snapshot.tables["group_strain"][:, kinds[table], None],
-            )
-    if target.equity is not None:
-        yield _equity(snapshot)
-    if shares := target.shares:
-        table, count = "exposure" if target.share_of == "exposure" else "group", len(shares)
-        own = {"names": names["group"][:count], "attribute": attribute, "sizes": np.ones(1)}
-        layer = TallyBlock(table=table, bounds=tuple(shares.values()), **own)
-        yield _Tallied(layer, groups[:, kinds[table], :count])
-    catalogue, extent = snapshot.catalogue, snapshot.extent
-    if bound := target.bound("provider_floor"):
-        listed = catalogue.provider_sizes[: extent.provider]
-        is_met, without_id = listed >= 0, snapshot.tables["traffic"][0, cells.WITHOUT_ID, 0]
-        sizes = (listed + snapshot.tables["offers"][0, 0]) / max(catalogue.size + without_id, 1)
-        if target.provider_shares == "equal":
-            sizes[:] = 1 / max(catalogue.n_providers, 1)
-        own = {"names": list(compress(names["provider"], is_met)), "attribute": roles.provider}
-        layer = TallyBlock(table="provider", bounds=(bound,), sizes=sizes[is_met], **own)
-        yield _Tallied(layer, snapshot.recent("providers")[..., is_met])
-    if bound := target.bound("capacity_used"):
-        limits = catalogue.limits[: extent.item]
-        layer = TallyBlock(table="item", bounds=(bound,), names=names["item"], sizes=limits)
-        yield _Tallied(layer, snapshot.tables["items"])
-
-
-def _equity(snapshot: Snapshot) -> _Tallied:
-    target, roles, names = snapshot.settings.target, snapshot.settings.roles, snapshot.names
-    bound, users = target.bound("equity"), snapshot.recent("users")
-    assert bound is not None
-    is_offered = (snapshot.recent("offered")[0, 0] > _TRACE) | (target.categories is not None)
-    categories = _by_name(names["category"], is_offered)
-    groups = _groups(names["user_group"], users[0, 0], roles.user_group)
-    layer = TallyBlock(
-        table="category",
-        bounds=(bound,),
-        names=[names["user_group"][code] for code in groups],
-        sizes=np.zeros(0),
-        attribute=CROSSED.join(roles.user_group),
-        # With no category there is still a check, which is undefined.
-        categories=[names["category"][code] for code in categories] or (None,),
-    )
-    shown, strain = (snapshot.recent(own)[:, categories] for own in ("shown", "category_strain"))
-    if not len(categories):
-        shown = np.zeros(users.shape)
-    tallies, sizes = _without_traces(shown[..., groups], 2), _without_traces(users[..., groups])
-    return _Tallied(layer, tallies, sizes, strain)
-
-
-def _pool_doubt(scope: np.ndarray) -> str | None:
-    doubted = round(scope[cells.DOUBTED_LISTS])
-    pool = Pool.of_counts(
-        doubted,
-        scope[cells.DOUBTED_PLACES] / max(scope[cells.PLACES], _TRACE),
-        scope[cells.DOUBTED_FULL],
-        max(scope[cells.JUST_OVER], scope[cells.JUST_UNDER]),
-    )
-    return cut_doubt(pool)
-
-
-def _unless_vacuous(check: TallyCheck, snapshot: Snapshot) -> TallyCheck:
-    """Any lists keep a ceiling on a misspelt group, or the capacities of other items."""
-    if check.bound and check.bound.is_share:
-        code = snapshot.names["group"].index(str(check.group))
-        if snapshot.recent("groups")[0, cells.ROWS, code] <= _TRACE:
-            return replace(check, doubt=got_nothing([str(check.group)], are_ranked=True))
-    elif check.metric == "capacity_used":
-        catalogue, capacity = snapshot.catalogue, snapshot.settings.target.capacity
-        unlimited = np.isinf(catalogue.limits[np.flatnonzero(snapshot.tables["items"][0, 0])])
-        if unlimited.all():
-            return replace(check, doubt=f"no item that was chosen has a {capacity!r}")
-        if unlimited.any() and catalogue.lacks_limits and not catalogue.lists_limits:
-            why = "some chosen items were given no capacity, and may have had one in the fit"
-            return replace(check, doubt=why)
-    return check
-
-
-def _of_lists(snapshot: Snapshot) -> Iterator[TallyCheck]:
-    """The checks that each list has to meet, which therefore never fade."""
-    target, traffic = snapshot.settings.target, snapshot.tables["traffic"][0, :, 0]
-    common: Any = {"before": math.nan, "n": snapshot.lists}
-    if bound := target.bound("rows_per_provider"):
-        lists = snapshot.tables["crowding"][0, 0]
-        yield TallyCheck(
-            metric=bound.metric,
-            bound=bound,
-            value=float(np.flatnonzero(lists).max(initial=0)) or math.nan,
-            attribute=snapshot.settings.roles.provider,
-            outside=int(lists[int(bound.high) + 1 :].sum()),
-            undefined="no chosen row has a provider",
-            **common,
-        )
-    if bound := target.bound("slots_filled"):
-        wanted, short = traffic[cells.WANTED], int(traffic[cells.LEFT_SHORT])
-        yield TallyCheck(
-            metric=bound.metric,
-            bound=bound,
-            value=float(min(traffic[cells.FILLED] / wanted, 1)) if wanted else math.nan,
-            outside=short,
-            undefined="no list holds a row",
-            **common,
-        )
+    return _sorted_by_name(names, (sizes > 0) | ~np.array(is_part, bool))

@@ -1,93 +1,132 @@
-"""`LiveReranker`: what `Reranker.live` returns."""
+"""`LiveReranker`, which `Reranker.live` returns: live re-ranking of tables of candidates."""
 
-import warnings
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
+from evenrank.data.frames import Frame, TableLike
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import ORDER
-from evenrank.errors import TargetMissedWarning
-from evenrank.fairness.checks import all_pass
-from evenrank.models.base import Model
-from evenrank.models.live.checks import Standing, standing
-from evenrank.models.live.snapshot import KIND
+from evenrank.fairness.target import Target
+from evenrank.models.live.base import LiveModel
+from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import StreamReader, read_stream, take_in_sides
-from evenrank.models.reranker.reranking import describe_misses
+from evenrank.models.reranker.fitted import FittedReranker
 
 
-class LiveReranker(Model[LiveState]):
-    """Answers lists one at a time, and steers each by the totals of those before it.
+class LiveReranker(LiveModel):
+    """Re-ranks lists one at a time, and steers each by the running totals of those before it.
 
-    `satisfied_` and `checks_` are about the lists so far, which a window weighs by their age.
+    Get one from `Reranker.live`, or from `evenrank.load` to carry on from saved totals. It is safe
+    to share between threads.
+
+    Attributes:
+        target_: The target.
+        satisfied_: Whether the lists so far meet it. A window weighs them by their age.
+        checks_: The figures behind that verdict.
+
+    Example:
+        >>> import polars as pl
+        >>> from evenrank import Reranker
+        >>> live = Reranker(k=1, min_impact=0.9).live(settle=2, group="sex")
+        >>> rows = pl.DataFrame({"sex": ["f", "m"], "score": [0.2, 0.9]})
+        >>> [live.transform(rows)["sex"].item() for _ in range(2)], live.satisfied_
+        (['m', 'f'], True)
     """
 
-    kind = KIND
-    _state: LiveState
+    _noun = "live re-ranker"
 
     def __init__(
-        self, state: LiveState, users: Any = None, items: Any = None, columns: Any = None
+        self,
+        state: LiveState,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        columns: str | Sequence[str] | None = None,
     ) -> None:
-        self._state, self._columns, self._has_warned = state, columns, False
+        super().__init__(state)
+        self._columns = columns
         reader = StreamReader(state.settings.roles, users, items)
         with state.all_or_nothing():
             take_in_sides(state, reader)
         self._users, self._items = reader.users, reader.items
 
     def transform(
-        self, candidates: Any, *, users: Any = None, items: Any = None, columns: Any = None
-    ) -> Any:
-        """At most k rows of each list, with a column `rank`, in order of first appearance.
+        self,
+        candidates: TableLike,
+        *,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        columns: str | Sequence[str] | None = None,
+    ) -> Frame:
+        """Answer the table's lists in order of first appearance, and count each in the totals.
 
-        Each list moves the totals, unless the call fails. Side tables that are given here replace
-        earlier ones. From list `settle` on, it warns when the totals come to miss the target.
+        If the call fails, nothing is counted. From list `settle` on, it warns with
+        `TargetMissedWarning` when the totals come to miss the target.
+
+        Args:
+            candidates: A frame or a file, with a row for each candidate. With no query column, it
+                is one list.
+            users: A side table of users. It replaces any earlier one, for later calls too.
+            items: Likewise a side table of items, which is also the catalogue.
+            columns: The names of the columns of a file that has no header.
+
+        Returns:
+            At most k rows of each list, with a column `rank`, in the kind of frame that came in.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import Reranker
+            >>> live = Reranker(k=1, min_impact=0.9).live(settle=2, group="sex")
+            >>> rows = {"query": [1, 1, 2, 2], "sex": ["f", "m"] * 2, "score": [0.2, 0.9] * 2}
+            >>> live.transform(pl.DataFrame(rows))["sex"].to_list()
+            ['m', 'f']
         """
         state = self._state
+        has_new_sides = users is not None or items is not None
         with state.all_or_nothing():
-            sides = self._users if users is None else users, self._items if items is None else items
-            reader = StreamReader(state.settings.roles, *sides)
+            reader = StreamReader(
+                state.settings.roles,
+                self._users if users is None else users,
+                self._items if items is None else items,
+            )
             source = with_header(candidates, self._columns if columns is None else columns)
             table = reader.read(source, ORDER)
-            if users is not None or items is not None or reader.items is not self._items:
+            # A source such as a MovieLens folder brings its own side tables.
+            if has_new_sides or reader.items is not self._items:
                 take_in_sides(state, reader)
             stream = read_stream(state, table)
-            chosen = table.ranked(*stream.answered(state, 0, len(stream)))
-            self._warn_once()
-            if users is not None or items is not None:
+            rows, ranks = stream.answered(state, 0, len(stream))
+            chosen = table.ranked(rows, ranks)
+            self._warn_if_newly_missed()
+            if has_new_sides:
                 self._users, self._items = reader.users, reader.items
             return chosen
-
-    @property
-    def satisfied_(self) -> bool:
-        """Whether the lists so far are shown to meet the target."""
-        return all_pass(self._state.checks)
-
-    def _warn_once(self) -> None:
-        snapshot = self._state.snapshot()
-        if snapshot.lists >= snapshot.settings.settle:
-            found = standing(snapshot)
-            is_missed = not all_pass(found.checks)
-            if is_missed and not self._has_warned:
-                warnings.warn(shortfall(found, snapshot.lists), TargetMissedWarning, stacklevel=3)
-            self._has_warned = is_missed
-
-    def __repr__(self) -> str:
-        settings = self._state.settings
-        window = f", window={settings.window}" * (settings.window is not None)
-        return f"<live re-ranker for {settings.target}; settle={settings.settle}{window}>"
 
     @classmethod
     def _from_state(cls, state: LiveState) -> Self:
         return cls(state)
 
 
-def shortfall(found: Standing, lists: int) -> str:
-    """What the totals miss, in words."""
-    message = f"after {lists:,} lists the target is not met: {describe_misses(found.checks)}"
-    if not found.out_of_reach:
-        return message
-    names = ", ".join(check.name for check in found.out_of_reach[:3])
-    more = f" and {len(found.out_of_reach) - 3:,} more" * (len(found.out_of_reach) > 3)
-    return (
-        f"{message}. High offsets did not mend the {names}{more}, so it looks out of reach, and "
-        "they are now mild. Give each list more candidates, or loosen the target"
-    )
+def start_reranker(
+    target: Target,
+    *,
+    fitted: FittedReranker | None = None,
+    settle: int | None = None,
+    window: int | None = None,
+    seed: int = 0,
+    users: TableLike | None = None,
+    items: TableLike | None = None,
+    columns: str | Sequence[str] | None = None,
+) -> LiveReranker:
+    """A live re-ranker that has counted no list, on the columns in `target.roles`.
+
+    A `fitted` re-ranker supplies its groups, and its providers unless `items` does. The other
+    arguments are those of `Reranker.live`.
+    """
+    state = LiveState(LiveSettings.of(target, settle, window, seed))
+    if fitted is not None:
+        state.take_in_fit(fitted.offsets, fitted.roles)
+        if items is None and target.roles.provider == fitted.roles.provider:
+            state.start_from(replace(fitted.offsets.catalogue, capacities=None))
+    return LiveReranker(state, users, items, columns)

@@ -1,45 +1,46 @@
-"""What a live re-ranker is told, and the constants of its control law."""
+"""The settings of a live model, and their translation into the kernel's parameters."""
 
 import hashlib
 import json
 import math
 from dataclasses import dataclass
 
-from evenrank.data.groups import name_key
+from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_count, option
+from evenrank.fairness.constraints import (
+    Capacity,
+    Equity,
+    ExposureRatio,
+    GroupShares,
+    ImpactRatio,
+    Job,
+    ProviderCap,
+    ProviderFloor,
+)
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ControllerParams
-from evenrank.models.reranker.fitted import needed_roles
+from evenrank.models.reranker.fitted import list_roles, needed_roles
 
 DEFAULT_SETTLE = 1000
 _SHORTEST_WINDOW, _MOST_LISTS = 10, 10**12
-# In windows. A list from two eras ago counts less than e⁻⁵⁰.
+# The length of an era, in windows. A list from two eras ago has a weight below e⁻⁵⁰.
 _ERA = 50
-# Measured, and not derived. docs/live.md has the formulas.
-CONSTANTS = {
-    "width": 0.3,
-    "least_width": 0.5,
-    "room": 0.25,
-    "tightest": 0.03,
-    "least_room": 0.5,
-    "rare": 20.0,
-    "lead": 0.25,
-    "lift": 1.0,
-    "warm_up": 5.0,
-    "highest_price": 32.0,
-    "floor_width": 0.6,
-    "floor_margin": 1.0,
-    "toll": 1.0,
-    "patience": 0.05,
-    "probing": 0.01,
-    "mild_price": 0.02,
-}
+# The kinds of constraint that the kernel keeps totals for. Any other is refused.
+_STEERED = (ImpactRatio, ExposureRatio, Equity, GroupShares, ProviderFloor, Capacity, ProviderCap)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LiveSettings:
-    """The totals are to meet the `target` from list `settle` on. `roles` names the columns."""
+    """What a live model is asked to do. Build one with `of`, which checks it.
+
+    Attributes:
+        target: What the running totals have to meet, with all the columns that were named.
+        roles: Those of the columns that live re-ranking reads for this target.
+        settle: The list from which the target is to hold. Steering is gentler before it.
+        window: If given, each list multiplies the totals by 1 − 1/window.
+        seed: For the draws that break ties.
+    """
 
     target: Target
     roles: Roles
@@ -49,25 +50,29 @@ class LiveSettings:
 
     @classmethod
     def of(
-        cls, target: Target, roles: Roles, settle: int | None, window: int | None, seed: int
+        cls, target: Target, settle: int | None, window: int | None, seed: int
     ) -> "LiveSettings":
-        """Checked, and without the columns that the target does not use."""
-        target.check_given(
-            user_group=roles.user_group or None, group=roles.group or None, category=roles.category
+        """Check the arguments. `settle` is by default the window, or else DEFAULT_SETTLE."""
+        for constraint in target.for_job(Job.LIVE).constraints:
+            if type(constraint) not in _STEERED:
+                raise InputError(
+                    f"live re-ranking cannot hold {option(constraint.thresholds[0])}: it keeps no "
+                    "running totals for that kind of target. Re-rank the lists in a batch"
+                )
+        roles = needed_roles(list_roles(target), target)
+        target.check_roles(
+            group=roles.group or None,
+            user_group=roles.user_group or None,
+            category=roles.category,
+            provider=roles.provider,
         )
-        target.check_market(roles.provider, items=True)
-        if target.min_group_share:
-            raise InputError(
-                f"live re-ranking cannot take {option('min_group_share')}: a group's share is not "
-                "known until the lists have come. Leave it out, and name the small groups with "
-                f"{option('unknown')}"
-            )
         if window is not None:
             window = check_count("window", window, _SHORTEST_WINDOW, _MOST_LISTS)
-        settle = window or DEFAULT_SETTLE if settle is None else settle
+        if settle is None:
+            settle = window or DEFAULT_SETTLE
         return cls(
             target=target,
-            roles=needed_roles(roles, target),
+            roles=roles,
             settle=check_count("settle", settle, 1, _MOST_LISTS),
             window=window,
             seed=check_count("random_state", seed, 0),
@@ -75,34 +80,63 @@ class LiveSettings:
 
     @property
     def fingerprint(self) -> str:
-        """The same for settings whose totals mean the same, whatever their `settle` and seed."""
-        target, roles = self.target, self.roles
+        """A hash of all that gives the totals their meaning, which `settle` and the seed do not.
+
+        Stores keep it, so for the same settings it must never change from release to release.
+        """
+        target, roles, equity = self.target, self.roles, self.target.find(Equity)
+        categories = equity.only_categories if equity else None
         stated = target.to_dict() | {
-            "categories": sorted(map(name_key, target.categories or ())),
-            "min_share": {name_key(group): bound[1:] for group, bound in target.shares.items()},
+            "categories": sorted(map(name_key, categories or ())),
+            # Both ends of each share, in a form that does not depend on a group's spelling.
+            "min_share": {
+                name_key(group): (bound.low, bound.high) for group, bound in target.shares.items()
+            },
             "max_share": None,
             "columns": [roles.group, roles.user_group, roles.category, roles.provider, roles.by],
             "window": self.window,
         }
+        # Only an audit reads these.
+        stated = {name: stated[name] for name in stated.keys() - {"checks", "reference"}}
         if roles.unknown:
             stated["unknown"] = sorted({*map(name_key, roles.unknown)})
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
-    def law(self) -> ControllerParams:
+    def controller_params(self) -> ControllerParams:
+        """The parameters of the kernel's control law. A bound of 0 stands for none."""
         target, window = self.target, self.window
+        impact, exposure = target.find(ImpactRatio), target.find(ExposureRatio)
+        equity, shares = target.find(Equity), target.find(GroupShares)
+        floor, cap = target.find(ProviderFloor), target.find(ProviderCap)
         return ControllerParams(
             settle=float(self.settle),
             fading=-math.log1p(-1 / window) if window else 0.0,
             era_length=float(_ERA * (window or 1)),
-            impact=target.min_impact or 0.0,
-            exposure=target.min_exposure or 0.0,
-            equity=0.0 if target.equity is None else 1 / (1 + target.equity),
-            floor=target.provider_floor or 0.0,
-            cap=target.max_per_provider or 0,
+            impact=impact.min_impact if impact else 0.0,
+            exposure=exposure.min_exposure if exposure else 0.0,
+            equity=1 / (1 + equity.equity) if equity else 0.0,
+            floor=floor.floor if floor else 0.0,
+            cap=cap.max_per_provider if cap else 0,
             has_capacity=target.capacity is not None,
-            has_equal_shares=target.provider_shares == "equal",
-            shares_exposure=target.share_of == "exposure",
+            has_equal_shares=floor is not None and floor.provider_shares == "equal",
+            shares_exposure=shares is not None and shares.by_position,
             by_position=target.by_position,
             seed=self.seed % 2**63,
-            **CONSTANTS,
+            # These constants were tuned by measurement. docs/live.md has their formulas.
+            width=0.3,
+            least_width=0.5,
+            room=0.25,
+            tightest=0.03,
+            least_room=0.5,
+            rare=20.0,
+            lead=0.25,
+            lift=1.0,
+            warm_up=5.0,
+            highest_price=32.0,
+            floor_width=0.6,
+            floor_margin=1.0,
+            toll=1.0,
+            patience=0.05,
+            probing=0.01,
+            mild_price=0.02,
         )

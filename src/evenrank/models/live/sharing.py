@@ -53,7 +53,7 @@ class Replica:
         self._latest_limits: dict[int, tuple[tuple[int, float, float], str]] = {}
         self._superseded: list[str] = []
         with state.lock:
-            state.catalogue.news, state.catalogue.capacities.revised = [], set()
+            state.catalogue.unshared_pairs, state.catalogue.capacities.revised = [], set()
 
     @property
     def replicas(self) -> int:
@@ -77,7 +77,7 @@ class Replica:
                 found[name] = np.transpose(places), unsent[places]
             totals.cells[SENT], totals.cells[UNSENT] = totals.cells[UNSENT], 0
             era, facts = int(totals.era[0]), list(self._facts())
-            catalogue.news, catalogue.capacities.revised = [], set()
+            catalogue.unshared_pairs, catalogue.capacities.revised = [], set()
         self._sent = {
             _key([name, era if name in FADING else None, *self._names(name, place)]): amount
             for name, (places, amounts) in found.items()
@@ -146,7 +146,7 @@ class Replica:
             yield from (("name", axis, name) for name in names[axis].names[count:])
             self._spellings_sent[axis] = len(names[axis])
         items, providers = names["item"].keys, names["provider"].keys
-        for item, owner in catalogue.news or ():
+        for item, owner in catalogue.unshared_pairs or ():
             yield "owner", items[item] if item >= 0 else "", providers[owner] if owner >= 0 else ""
         for at in catalogue.capacities.revised or ():
             yield "limit", items[at], *catalogue.capacities.statements[at].item()
@@ -205,16 +205,16 @@ class Replica:
 
     def _write(self, changed: set[_Place], has_changes: bool) -> None:
         """Write the changed totals into the state's SHARED plane, weighted for the present era."""
-        totals, law = self.state.totals, self.state.law
+        totals, params = self.state.totals, self.state.params
         clock = totals.cells[: SENT + 1, LISTS].sum()
         if has_changes:
             totals.cells[SENT], self._sent = 0, None
         # A window's clock never runs backwards, even if the store's does.
-        least = clock - totals.cells[SENT, LISTS] if law.fading else 0
+        least = clock - totals.cells[SENT, LISTS] if params.fading else 0
         totals.cells[SHARED, LISTS] = max(sum(self._by_era.get(_CLOCK, {}).values()), least)
-        next_weight(totals.cells, totals.layout, totals.era, law)
+        next_weight(totals.cells, totals.layout, totals.era, params)
         tables = {name: totals.table(name)[SHARED] for name in {place[0] for place in changed}}
-        present, step = int(totals.era[0]), law.era_length * law.fading
+        present, step = int(totals.era[0]), params.era_length * params.fading
         for place in changed - {_CLOCK}:
             eras, fades = self._by_era[place].items(), place[0] in FADING
             tables[place[0]][place[1:]] = sum(

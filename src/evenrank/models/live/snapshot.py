@@ -1,4 +1,4 @@
-"""A live state at one moment, to be judged or saved while lists go on being answered."""
+"""A copy of a live state, which can be judged or saved while the state goes on answering."""
 
 import math
 from dataclasses import dataclass
@@ -11,12 +11,22 @@ from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.totals import FADING, Extent
 
 KIND = "live reranker"
+# The axes along which a stream brings new names, in the order of the fields of `Extent`.
 AXES = ("segment", "group", "user_group", "category", "provider", "item")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """`names` are by axis, and `tables` that fade are weighted as in their `era`."""
+    """A `LiveState` at one moment.
+
+    Attributes:
+        settings: The state's settings.
+        names: The names along each of the `AXES`, in the order of their codes.
+        tables: Each of `totals.TABLES`, as [scope, kind, name]. Those that fade are in the
+            weights of the `era`; `recent` rescales them.
+        era: Under a window, the era that those weights belong to. Else 0.
+        catalogue: A copy of the catalogue.
+    """
 
     settings: LiveSettings
     names: dict[str, list[str]]
@@ -26,19 +36,22 @@ class Snapshot:
 
     @property
     def lists(self) -> int:
+        """How many lists have been counted, without any decay."""
         return int(self.tables["traffic"][0, LISTS, 0])
 
     @property
     def extent(self) -> Extent:
+        """The length of each axis of the tables."""
         return extent_of(self.names, self.tables["crowding"].shape[-1])
 
     def recent(self, table: str) -> np.ndarray:
-        """A table in which the latest list counts 1."""
-        law = self.settings.law()
-        age = self.lists - 1 - self.era * law.era_length
-        return self.tables[table] / (math.exp(age * law.fading) if table in FADING else 1)
+        """A table, scaled so that the latest list has the weight 1."""
+        params = self.settings.controller_params()
+        age = self.lists - 1 - self.era * params.era_length
+        return self.tables[table] / (math.exp(age * params.fading) if table in FADING else 1)
 
 
-def extent_of(names: dict[str, list[str]], counts: int) -> Extent:
+def extent_of(names: dict[str, list[str]], crowding: int) -> Extent:
+    """The extent for these names along each of the `AXES`, and this length of "crowding"."""
     segments, *others = (len(names[axis]) for axis in AXES)
-    return Extent(1 + segments, *others, counts)  # type: ignore[call-arg]
+    return Extent(1 + segments, *others)._replace(crowding=crowding)

@@ -1,56 +1,81 @@
-"""All that a live re-ranker knows, and the way in which lists move it."""
+"""`LiveState`: the running totals of a live model, and the entry point to the kernel.
+
+To answer a list, it turns the list's names into codes, grows the totals if a name is new, and calls
+`kernels.live.answering.answer_lists`, which chooses the rows and adds them to the totals.
+"""
 
 import copy
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import CROSSED
 from evenrank.data.ids import as_text
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, check_count, listing, option
+from evenrank.errors import WITHHELD, InputError, check_count, listing, option, public_error
+from evenrank.fairness.checks import Check
+from evenrank.fairness.constraints import Equity
 from evenrank.kernels.live.answering import answer_lists
 from evenrank.kernels.live.pricing import CodeTables, StreamRows
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
-from evenrank.models.live.checks import standing
+from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.names import CategorySets, Names, grown, id_key
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
-from evenrank.models.reranker.checks import TallyCheck
 from evenrank.models.reranker.offsets import Offsets
 
 NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)
 
 
 class Coded(NamedTuple):
-    """What `LiveState.encode` made of some names. Only that state can use it."""
+    """Names that `LiveState.encode` has turned into `codes`. Only that state accepts them."""
 
     coder: Names | CategorySets
     codes: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Coded":
+        """The codes of some rows."""
         return Coded(self.coder, self.codes.take(rows))
 
 
-class LiveState:
-    """`answer`, `encode`, `snapshot` and `checks` may be called from any thread.
+# A name for each row of a list.
+RowNames = Sequence[object] | np.ndarray | Coded
 
-    The rest needs the `lock`. Each of the `replicas` is supposed to have done as this one has.
+
+class LiveState:
+    """Everything that a live re-ranker or recommender knows about the lists so far.
+
+    `answer`, `encode`, `snapshot` and `checks` take the lock, and may be called from any
+    thread. For the other methods, the caller holds it.
+
+    Attributes:
+        settings: The target, the columns and the timing.
+        params: The same, as the kernel's parameters.
+        replicas: How many processes share the totals. The kernel assumes that, since the last
+            exchange, each of the others has added what this one has.
+        lock: Guards all of the state.
+        names: The codes along each axis, such as "group" or "item".
+        kinds: The codes of the sets of categories that items have.
+        totals: The tallies and sizes.
+        catalogue: The items' providers and capacities.
     """
 
     def __init__(self, settings: LiveSettings) -> None:
         target, unknown = settings.target, settings.roles.unknown
-        self.settings, self.law, self.replicas = settings, settings.law(), 1.0
+        self.settings, self.params, self.replicas = settings, settings.controller_params(), 1.0
         self.lock = threading.RLock()
-        self.kinds = CategorySets(target.categories)
+        equity = target.find(Equity)
+        self.kinds = CategorySets(equity.only_categories if equity else None)
+        self._needs_whole_lists = target.needs_whole_lists
         self.names = {
             "segment": Names("segments", MAX_GROUPS),
             "group": Names("groups", MAX_GROUPS, unknown=unknown),
@@ -65,6 +90,7 @@ class LiveState:
             raise InputError("a share needs the name of its group, and not of an unknown value")
         self.totals, self.catalogue = Totals(), RunningCatalogue(target.capacity)
         self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
+        # The longest list and the coders' lengths that there is room for. -1 forces a refresh.
         self._longest, self._counts = 0, [-1] * len(self._coders)
         shares = np.array([bound[1:] for bound in target.shares.values()], float).reshape(-1, 2)
         kinds = self.kinds.starts, self.kinds.members
@@ -72,18 +98,20 @@ class LiveState:
         self._discounts = NO_NUMBERS
         self.make_room()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[Snapshot], "LiveState"], tuple[Snapshot]]:
+        """Pickle and copy it by its snapshot, since a lock can be neither."""
         return LiveState.resumed, (self.snapshot(),)
 
     @classmethod
     def resumed(cls, snapshot: Snapshot) -> "LiveState":
+        """A state that carries on from a snapshot."""
         state = cls(snapshot.settings)
         for axis, names in snapshot.names.items():
             known = state.names[axis]
             if known.codes(names).tolist() != list(range(len(known))):
                 raise InputError(f"its {known.what} are not distinct, or not those of its target")
         state.catalogue = snapshot.catalogue.copy()
-        state.catalogue.news, capacities = None, state.catalogue.capacities
+        state.catalogue.unshared_pairs, capacities = None, state.catalogue.capacities
         state.catalogue.capacities = RunningCapacities(capacities.usual, capacities.limits)
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
         state.make_room(snapshot.extent.crowding - 1)
@@ -91,35 +119,42 @@ class LiveState:
 
     @property
     def extent(self) -> Extent:
+        """The part of the totals that is in use."""
         segments, *others = self._counts[: len(AXES)]
-        return Extent(1 + segments, *others, 1 + self._longest * bool(self.law.cap))  # type: ignore[call-arg]
+        crowding = 1 + self._longest if self.params.cap else 1
+        return Extent(1 + segments, *others)._replace(crowding=crowding)
 
     def snapshot(self) -> Snapshot:
+        """A copy of the state, which can be judged or saved without holding the lock."""
         with self.lock:
             return Snapshot(
                 settings=self.settings,
-                names={axis: list(own.names) for axis, own in self.names.items()},
+                names={axis: list(known.names) for axis, known in self.names.items()},
                 tables=self.totals.summed(self.extent),
                 era=int(self.totals.era[0]),
                 catalogue=self.catalogue.copy(),
             )
 
     @property
-    def checks(self) -> tuple[TallyCheck, ...]:
-        return standing(self.snapshot()).checks
+    def checks(self) -> tuple[Check, ...]:
+        """The target's checks on the lists so far."""
+        return judge_totals(self.snapshot()).checks
 
     def take_in_fit(self, offsets: Offsets, fitted: Roles) -> None:
-        """What a fit knew of the columns that are still in use: their groups have to come."""
+        """Learn the groups of a fit, where its columns (`fitted`) are the ones in use here.
+
+        A check then cannot pass until each of those groups has had candidates.
+        """
         roles = self.settings.roles
         with self.lock:
             for role, names in [("group", offsets.groups), ("user_group", offsets.user_groups)]:
                 if getattr(roles, role) and getattr(roles, role) == getattr(fitted, role):
                     joints = len(getattr(roles, role)) - 1
                     self.encode(role, [tuple(name.split(CROSSED, joints)) for name in names])
-            self.catalogue.lacks_limits |= bool(roles.capacity and fitted.capacity)
+            self.catalogue.fit_had_limits |= bool(roles.capacity and fitted.capacity)
 
     def start_from(self, catalogue: Catalogue) -> None:
-        """For a new state: the providers of a catalogue, and any capacities of its items."""
+        """Fill an empty catalogue with a model's providers, their sizes and any capacities."""
         with self.lock:
             if self.settings.roles.provider and len(ids := catalogue.provider_ids):
                 codes = self.encode("provider", as_text(ids).to_pylist()).codes
@@ -128,46 +163,52 @@ class LiveState:
             if catalogue.capacities is not None and catalogue.item_ids is not None:
                 codes = self.encode("item", as_text(catalogue.item_ids).to_pylist()).codes
                 self.catalogue.capacities.take_listed(codes, catalogue.capacities, is_latest=False)
-                self.catalogue.lists_limits = True
+                self.catalogue.has_listed_limits = True
 
-    def warm_up(self) -> None:
-        """Compile or load the kernel, and count nothing."""
-        nothing = np.zeros(0, np.int64)
-        codes = NO_CODES, NO_CODES, NO_CODES, NO_CODES, NO_CODES, NO_CODES
-        with self.lock:
-            rows = StreamRows(nothing, NO_NUMBERS, NO_NUMBERS, *codes, NO_NUMBERS, NO_CODES)
-            self.run(rows, 1, 0, 0, nothing, nothing)
+    def encode(self, role: str, values: Sequence[object]) -> Coded:
+        """Look names up once, for many calls of `answer`.
 
-    def encode(self, role: str, values: Sequence[Any]) -> Coded:
-        """Look names up once, for many calls of `answer`. A group among them counts as named."""
+        `role` is "category" or an axis of `names`. A group that is encoded counts as known, so a
+        check cannot pass while it has had no candidates.
+        """
         with self.lock, self.new_names():
             coder = self.kinds if role == "category" else self.names[role]
             return Coded(coder, coder.codes(values))
 
     def answer(
         self,
-        scores: Any,
+        scores: ArrayLike,
         *,
         k: int | None = None,
-        group: Any = None,
-        user_group: Any = None,
-        category: Any = None,
-        segment: Any = None,
-        provider: Any = None,
-        item: Any = None,
-        capacity: Any = None,
+        group: RowNames | None = None,
+        user_group: object = None,
+        category: RowNames | None = None,
+        segment: object = None,
+        provider: RowNames | None = None,
+        item: RowNames | None = None,
+        capacity: Sequence[object] | np.ndarray | None = None,
     ) -> np.ndarray:
-        """The chosen rows of one list, in order. They count in the totals, whatever `k` is.
+        """Choose from one list, and count it in the totals. This is the server's hot path.
 
-        `user_group` is one name. The others have a name for each row, or are `Coded`; `segment` may
-        also be one name. None is unknown, and a tuple is a crossed name. What the target does not
-        use is ignored. Without `provider` or `capacity`, an item keeps what is known of it.
+        Arguments that the target does not use are ignored. A name of None is unknown, and a
+        tuple is a crossed name. If the call fails, nothing is counted.
+
+        Args:
+            scores: Each row's score. A row that scores -inf is never chosen.
+            k: How many rows to choose; by default the target's k. They all count as shown.
+            group, category, item: Each row's.
+            user_group: The group of whoever receives the list.
+            segment: Each row's, or one for all.
+            provider, capacity: Each row's. Without one, an item keeps what is known of it.
+
+        Returns:
+            int64[at most k], the chosen rows, best first.
         """
-        roles, target = self.settings.roles, self.settings.target
-        k = target.k if k is None else check_count("k", k)
+        roles, has_capacity = self.settings.roles, self.params.has_capacity
+        k = self.settings.target.k if k is None else check_count("k", k)
         scores = _numbers("score", scores)
         if not len(scores) or not scores.max() < np.inf:
-            raise InputError("a list needs scores, each a finite number or -inf")
+            raise public_error("a list needs scores, each a finite number or -inf")
         count, limits = len(scores), NO_NUMBERS
         users = groups = kinds = segments = providers = items = NO_CODES
         with self.lock:
@@ -180,28 +221,41 @@ class LiveState:
                     kinds = _codes(self.kinds, "category", category, count)
                 if roles.by:
                     segments = self._segments(segment, count)
-                if target.capacity or (roles.provider and (item is not None or provider is None)):
+                if has_capacity or (roles.provider and (item is not None or provider is None)):
                     items = _codes(self.names["item"], "item", item, count)
                 if roles.provider:
                     provider = [None] * count if provider is None else provider
                     providers = _codes(self.names["provider"], "provider", provider, count)
                 if roles.capacity and capacity is not None:
                     limits = _numbers("capacity", capacity, count)
-                codes = users, groups, kinds, segments, providers, items
-                starts = np.array([0, count], np.int64)
-                rows = StreamRows(starts, scores, NO_NUMBERS, *codes, limits, NO_CODES)
+                starts, draws, given = np.array([0, count], np.int64), NO_NUMBERS, NO_CODES
+                rows = StreamRows(
+                    starts,
+                    scores,
+                    draws,
+                    users,
+                    groups,
+                    kinds,
+                    segments,
+                    providers,
+                    items,
+                    limits,
+                    given,
+                )
                 self.check_rows(rows)
-                if target.capacity and len(set(items.tolist())) < count:
-                    raise InputError("under a capacity, a list may offer each item only once")
+                if has_capacity and len(set(items.tolist())) < count:
+                    raise public_error("under a capacity, a list may offer each item only once")
                 self.make_room(min(k, count))
             except BaseException:
                 self._forget_names(counts)
                 raise
             chosen, lengths = np.empty(count, np.int64), np.empty(1, np.int64)
+            # Any k beyond count + 1 acts alike, and this keeps a huge one within int64.
             self.run(rows, min(k, count + 2), 0, 1, chosen, lengths)
         return chosen[: lengths[0]]
 
-    def _segments(self, segment: Any, count: int) -> np.ndarray:
+    def _segments(self, segment: object, count: int) -> np.ndarray:
+        """int32[count], each row's segment, from one name or one for each row."""
         known = self.names["segment"]
         if isinstance(segment, Coded | list | np.ndarray):
             return _codes(known, "segment", segment, count)
@@ -209,26 +263,28 @@ class LiveState:
 
     def check_rows(self, rows: StreamRows) -> None:
         """Refuse what the kernel could not count."""
-        if self.law.has_capacity and rows.items.min() < 0:
-            raise InputError("a capacity is an item's, so every row needs an item id")
+        if self.params.has_capacity and rows.items.min() < 0:
+            raise public_error("a capacity is an item's, so every row needs an item id")
         if len(rows.capacities):
             stated = np.flatnonzero(~np.isnan(rows.capacities))
             values = rows.capacities[stated]
             if not (np.isfinite(values) & (values >= 0) & (values == np.floor(values))).all():
-                raise InputError("a capacity is a whole number of at least 0")
-        if len(rows.segments) and self.settings.target.needs_whole_lists:
+                raise public_error("a capacity is a whole number of at least 0")
+        if len(rows.segments) and self._needs_whole_lists:
             is_torn = rows.segments[1:] != rows.segments[:-1]
             is_torn[rows.starts[1:-1] - 1] = False
             if is_torn.any():
                 names = [*self.names["segment"].names, ""]
                 both = listing(names[code] for code in rows.segments[is_torn.argmax() :][:2])
+                rule = "for this target, all rows of a list must be in one segment"
+                advice = f"{option('by')} can name a column of the queries or users"
                 raise InputError(
-                    f"for this target, all rows of a list must be in one segment, but one list has "
-                    f"{both}; {option('by')} can name a column of the queries or users"
+                    f"{rule}, but one list has {both}; {advice}",
+                    public=f"{rule}, but one list has {WITHHELD}, {WITHHELD}; {advice}",
                 )
 
     def make_room(self, longest: int = 0) -> None:
-        """For the names so far, and lists of which so many rows are chosen."""
+        """Grow the arrays for the names so far, and for choosing up to `longest` rows."""
         counts = [len(coder) for coder in self._coders]
         if counts == self._counts and longest <= self._longest:
             return
@@ -236,10 +292,11 @@ class LiveState:
         check_tallies(extent.tallies)
         if longest > self._longest:
             self._longest, self._discounts = longest, discounts(longest)
-        known, changed, self._counts = self._known, counts[1:3] != self._counts[1:3], counts
+        has_new_groups = counts[1:3] != self._counts[1:3]  # of the rows, or of the users
+        known, self._counts = self._known, counts
         self.totals.make_room(self.extent)
         self.catalogue.make_room(extent.item, extent.provider)
-        if changed:
+        if has_new_groups:
             groups, users = (self.names[axis].precedence() for axis in ("group", "user_group"))
             known = known._replace(group_precedence=groups, user_precedence=users)
         self._known = known._replace(
@@ -258,16 +315,37 @@ class LiveState:
         chosen: np.ndarray,
         lengths: np.ndarray,
     ) -> None:
-        """As `answer_lists`, for rows that were checked and given room."""
+        """Answer lists `first` to `stop` of `rows`, which have been checked and given room.
+
+        The results go into `chosen` and `lengths`, as `answer_lists` describes. The kernel stops
+        at each list that has something new for the catalogue, which only Python can extend.
+        """
         totals, learnt = self.totals, -1
-        own = totals.cells, totals.layout, totals.era, self.replicas, self.law, self._known
         while True:
-            given = *own, self.catalogue.market(), rows, self._discounts, k, first, stop, learnt
-            if (first := answer_lists(*given, chosen, lengths)) == stop:
+            first = answer_lists(
+                totals.cells,
+                totals.layout,
+                totals.era,
+                self.replicas,
+                self.params,
+                self._known,
+                self.catalogue.market(),
+                rows,
+                self._discounts,
+                k,
+                first,
+                stop,
+                learnt,
+                chosen,
+                lengths,
+            )
+            if first == stop:
                 return
-            self.catalogue.learn(rows, learnt := first)
+            self.catalogue.learn(rows, first)
+            learnt = first
 
     def _forget_names(self, counts: list[int]) -> None:
+        """Cut each coder back to its length in `counts`."""
         for coder, count in zip(self._coders, counts, strict=True):
             coder.truncate(count)
         self._counts = [-1] * len(counts)
@@ -296,17 +374,21 @@ class LiveState:
                 raise
 
 
-def _numbers(role: str, values: Any, count: int | None = None) -> np.ndarray:
+def _numbers(role: str, values: object, count: int | None = None) -> np.ndarray:
+    """float64[count], from a caller's scores or capacities."""
     try:
         numbers = np.array(values, np.float64)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"each {role} must be a number") from None
+        raise public_error(f"each {role} must be a number") from None
     if numbers.ndim != 1 or count not in (None, len(numbers)):
-        raise InputError(f"give one {role} for each row")
+        raise public_error(f"give one {role} for each row")
     return numbers
 
 
-def _codes(coder: Names | CategorySets, role: str, values: Any, count: int) -> np.ndarray:
+def _codes(
+    coder: Names | CategorySets, role: str, values: RowNames | None, count: int
+) -> np.ndarray:
+    """int32[count], the code of each row's name."""
     if isinstance(values, Coded):
         if values.coder is coder and values.codes.shape == (count,):
             return values.codes
@@ -314,4 +396,4 @@ def _codes(coder: Names | CategorySets, role: str, values: Any, count: int) -> n
         values = values.tolist() if isinstance(values, np.ndarray) else values
         if isinstance(values, list) and len(values) == count:
             return coder.codes(values)
-    raise InputError(f"give one {role} for each of the {count:,} rows")
+    raise public_error(f"give one {role} for each of the {count:,} rows")

@@ -1,9 +1,12 @@
-"""From tables to the rows of a stream. No list's rows depend on another list of the same table."""
+"""From a user's table of candidates to the kernel's `StreamRows`.
+
+No list's rows depend on the other lists of the table. So a stream gives the same answers however it
+is cut into calls.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,14 +14,15 @@ import polars as pl
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import agreed_capacities, stated_capacities
+from evenrank.data.categories import Categories
 from evenrank.data.columns import lookup_column
+from evenrank.data.entities import side_key
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, groups_named_in, match_names, translate
 from evenrank.data.ids import distinct_text, lookup_ids
 from evenrank.data.non_answers import note_non_answers
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
-from evenrank.data.sides import side_key
 from evenrank.errors import note, option
 from evenrank.kernels.live.pricing import StreamRows
 from evenrank.models.live.names import Names
@@ -30,14 +34,22 @@ _LISTS_PER_STEP = 2000
 
 
 class StreamReader(TableReader):
-    """A call may hold only users or items that are newer than the side tables."""
+    """A `TableReader` that accepts side tables which know none of a call's ids.
+
+    A call may hold only users or items that are newer than those tables.
+    """
 
     sides_must_match = False
 
 
 @dataclass(frozen=True)
 class Stream:
-    """A table's lists in order of first appearance. Row i of `rows` is its candidate `order[i]`."""
+    """A table's lists, in order of first appearance.
+
+    Attributes:
+        rows: The rows as the kernel takes them, with each list's rows together.
+        order: int64[rows]. Row i of `rows` is candidate `order[i]` of the table.
+    """
 
     rows: StreamRows
     order: np.ndarray
@@ -46,7 +58,7 @@ class Stream:
         return len(self.rows.starts) - 1
 
     def answered(self, state: LiveState, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Answer some of the lists. Gives the chosen candidates, and their ranks from 1."""
+        """Answer lists `first` to `stop`. Returns the chosen candidates, and their ranks from 1."""
         starts, k = self.rows.starts, state.settings.target.k
         chosen, lengths = np.empty(starts[-1], np.int64), np.zeros(len(self), np.int64)
         state.make_room(min(k, int(np.diff(starts[first : stop + 1]).max(initial=0))))
@@ -58,7 +70,7 @@ class Stream:
 
 
 def take_in_sides(state: LiveState, reader: TableReader) -> None:
-    """The groups that side tables name, and the catalogue in the table of items."""
+    """Teach the state the groups that the side tables name, and the catalogue of `items`."""
     roles, items = state.settings.roles, reader.items
     for role, side in [("group", items), ("user_group", reader.users)]:
         columns = getattr(roles, role)
@@ -67,9 +79,8 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
             state.names[role].codes(named)
     if items is None:
         return
-    providers, limits = (
-        lookup_column(items, own or "") for own in (roles.provider, roles.capacity)
-    )
+    providers = lookup_column(items, roles.provider or "")
+    limits = lookup_column(items, roles.capacity or "")
     if not (providers or limits):
         return
     codes, owners = _listed_items(state, items), NO_CODES
@@ -78,17 +89,18 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
     state.make_room()
     catalogue = state.catalogue
     if providers:
-        catalogue.lists_owners = True
+        catalogue.has_listed_owners = True
         catalogue.is_listed |= bool((owners >= 0).any())
         catalogue.take_table(codes, owners)
     if limits:
         codes, values = stated_capacities(codes, items[limits])
         agreed_capacities(codes, values, state.names["item"].names, limits)
         catalogue.capacities.take_listed(codes, values, is_latest=True)
-        catalogue.lists_limits = True
+        catalogue.has_listed_limits = True
 
 
 def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
+    """The code of each row's item in a table of items."""
     key = items[side_key(items, "item", state.settings.roles.item or "item")]
     codes = _id_codes(state.names["item"], key, np.arange(len(key)))
     if codes.min(initial=0) < 0:
@@ -97,7 +109,7 @@ def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
 
 
 def read_stream(state: LiveState, table: CandidateTable) -> Stream:
-    """Give codes to the table's names, which the state then has to make room for."""
+    """Encode and check a table's lists, and make room for them. Nothing is counted yet."""
     settings, names = state.settings, state.names
     roles, target = settings.roles, settings.target
     lists = table.grouped(replace(roles, provider=None, capacity=None), min_groups=0)
@@ -109,22 +121,20 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
     kinds = items = providers = NO_CODES
     capacities = NO_NUMBERS
     if lists.categories is not None:
-        own = np.array(lists.categories.names, object)
-        each = [tuple(own[row]) for row in lists.categories.membership]
-        kinds = state.kinds.codes(each)[lists.categories.codes[order]]
-    target.check_market(providers=True, items=table.item_ids)
+        kinds = state.kinds.codes(category_sets(lists.categories))[lists.categories.codes[order]]
+    target.check_roles(item=table.item_ids)
     if table.roles.item and (target.capacity is not None or roles.provider):
         items = _id_codes(names["item"], table.frame[table.roles.item], order)
     if roles.provider:
         column = _column(table, roles.provider, state.catalogue.knows_owners and bool(len(items)))
         providers = _id_codes(names["provider"], column, order)
     if roles.capacity:
-        column = _column(table, roles.capacity, state.catalogue.lists_limits)
+        column = _column(table, roles.capacity, state.catalogue.has_listed_limits)
         stated, values = stated_capacities(np.arange(len(column)), column)
         capacities = np.full(len(column), np.nan)
         capacities[stated] = values
         capacities = capacities[order]
-    scores, draws = _merits(table, settings.seed)
+    scores, draws = _effective_scores(table, settings.seed)
     rows = StreamRows(
         starts=starts.astype(np.int64),
         scores=scores[order],
@@ -146,8 +156,17 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
     return Stream(rows, order)
 
 
+def category_sets(categories: Categories) -> list[tuple[str, ...]]:
+    """The names in each distinct set of categories, in the order of the sets' codes."""
+    names = np.array(categories.names, object)
+    return [tuple(names[is_member]) for is_member in categories.membership]
+
+
 def _turns(table: CandidateTable) -> np.ndarray:
-    """Each list's place in the stream. A row that was merged into a later one counts too."""
+    """int64[lists], each list's place in the stream, by its first row in the user's table.
+
+    That row counts even if it was a repeat that was merged into a later one.
+    """
     queries = table.candidates.queries
     if table.also_naming and table.roles.query:
         queries = lookup_ids(table.query_ids, table.also_naming[0][table.roles.query])
@@ -155,17 +174,19 @@ def _turns(table: CandidateTable) -> np.ndarray:
 
 
 def _by_first_appearance(codes: np.ndarray) -> np.ndarray:
+    """The distinct codes 0 to max, in the order in which they first occur."""
     firsts = np.full(codes.max(initial=-1) + 1, len(codes))
     np.minimum.at(firsts, codes, np.arange(len(codes)))
     return np.argsort(firsts)
 
 
 def _group_codes(known: Names, groups: Groups | None, order: np.ndarray) -> np.ndarray:
+    """A table's group codes, taken in this `order`, as the state's codes."""
     return NO_CODES if groups is None else translate(groups.codes[order], known.codes(groups.names))
 
 
 def _note_new_non_answers(known: Names, groups: Groups | None) -> None:
-    """Once for each name, and not in every call."""
+    """Warn of names such as "Declined" that are taken for groups, once for each name."""
     if groups is not None:
         is_new = match_names(groups.names, known.names) == UNKNOWN
         if is_new.any():
@@ -173,6 +194,7 @@ def _note_new_non_answers(known: Names, groups: Groups | None) -> None:
 
 
 def _id_codes(known: Names, column: pl.Series, order: np.ndarray) -> np.ndarray:
+    """The state's code for each id, taken in this `order`. New ids are coded in that order too."""
     cells, texts = distinct_text(column)
     codes, met = np.empty(len(texts), np.int32), _by_first_appearance(cells[order])
     codes[met] = known.codes([texts[at] for at in met.tolist()])
@@ -180,7 +202,7 @@ def _id_codes(known: Names, column: pl.Series, order: np.ndarray) -> np.ndarray:
 
 
 def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
-    """What a table of items said is remembered, so the rows need not repeat it."""
+    """A column of providers or capacities. It may be absent if a table of items listed them."""
     if is_listed and not lookup_column(table.frame, name):
         return pl.Series(name, np.full(table.frame.height, np.nan))
     return table.column(name)
@@ -189,40 +211,48 @@ def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
 def _refuse_other_capacities(
     state: LiveState, rows: StreamRows, items: pl.DataFrame, name: str
 ) -> None:
-    """As in a fit, the candidates may not contradict the table of items."""
+    """Refuse candidates that contradict a capacity in the table of items, as a fit does."""
     listed, column = state.catalogue.capacities.listed[rows.items], lookup_column(items, name)
     differs = np.isfinite(listed) & ~np.isnan(rows.capacities) & (rows.capacities != listed)
     if column and differs.any():
-        # What is listed may be from an earlier table, which binds no one now.
+        # `listed` may come from an earlier table, and only the present one is binding.
         codes, values = stated_capacities(_listed_items(state, items), items[column])
         differs &= np.isin(rows.items, codes)
-        both = np.append(codes, rows.items[differs]), np.append(values, rows.capacities[differs])
-        agreed_capacities(*both, state.names["item"].names, column)
+        codes = np.append(codes, rows.items[differs])
+        values = np.append(values, rows.capacities[differs])
+        agreed_capacities(codes, values, state.names["item"].names, column)
 
 
-def _merits(table: CandidateTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's score and draw. Whether ranks overrule scores is settled list by list."""
+def _effective_scores(table: CandidateTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's effective score, and its random draw for breaking ties.
+
+    Where a table has both scores and ranks, the ranks are used only in the lists in which the
+    two disagree.
+    """
     lists = table.candidates
     if lists.scores is None or lists.ranks is None:
-        return _merits_by(lists, table, lists.scores is None, seed)
-    scores, draws = _merits_by(lists, table, False, seed)
+        return _effective_scores_by(lists, table, lists.scores is None, seed)
+    scores, draws = _effective_scores_by(lists, table, False, seed)
     if (is_contradicted := contradicted_lists(lists)).any():
         note(
             f"in {is_contradicted.sum():,} lists the ranks contradict the scores, so the ranks "
             f"were used; {option('score')} overrules"
         )
-        rows, others = is_contradicted[lists.queries], _merits_by(lists, table, True, seed)
-        scores, draws = np.where(rows, others[0], scores), np.where(rows, others[1], draws)
+        rows = is_contradicted[lists.queries]
+        rank_scores, rank_draws = _effective_scores_by(lists, table, True, seed)
+        scores, draws = np.where(rows, rank_scores, scores), np.where(rows, rank_draws, draws)
     return scores, draws
 
 
-def _merits_by(
+def _effective_scores_by(
     given: Candidates, table: CandidateTable, by_rank: bool, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Effective scores and draws from the scores alone, or `by_rank` from the ranks alone."""
     lists = with_effective_scores(given, table, by_rank, seed)
     assert lists.tie_keys is not None
     scores = np.array(lists.order if lists.fine_scores is None else lists.fine_scores, np.float64)
     if by_rank and given.ranks is not None and (unranked := np.isinf(given.ranks)).any():
+        # An unranked row goes just below its own list's last, whatever the other lists hold.
         last = np.full(lists.n_queries, np.inf)
         np.minimum.at(last, lists.queries[~unranked], scores[~unranked])
         last[np.isinf(last)] = 0
@@ -235,10 +265,11 @@ def _merits_by(
 
 
 def _note_unknown(state: LiveState, rows: StreamRows, roles: Roles) -> None:
-    unowned: Any = rows.providers == UNKNOWN
+    """Warn of the rows that lack a group, a segment, a provider or a capacity."""
+    unowned = rows.providers == UNKNOWN
     if len(rows.providers) and len(rows.items):
         unowned &= state.catalogue.owners[rows.items] < 0
-    unlimited: Any = NO_CODES
+    unlimited = np.zeros(0, bool)
     if roles.capacity:
         has_limit = np.isfinite(state.catalogue.limits)
         has_limit[rows.items[~np.isnan(rows.capacities)]] = True

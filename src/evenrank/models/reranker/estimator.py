@@ -1,7 +1,6 @@
 """`Reranker`, the public estimator: it reads tables, and leaves the work to `FittedReranker`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Self, Unpack
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -227,9 +226,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             >>> [live.transform(rows)["sex"].item() for _ in range(2)], live.satisfied_
             (['m', 'f'], True)
         """
-        from evenrank.models.live import LiveReranker
-        from evenrank.models.live.settings import LiveSettings
-        from evenrank.models.live.state import LiveState
+        from evenrank.models.live.estimator import start_reranker
 
         target, fitted = self._resolved("live", roles), self._state
         if self.confidence is not None:
@@ -238,14 +235,16 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             unknown = (*fitted.roles.unknown, *target.roles.unknown)
             named = target.roles.stated() | {"unknown": list(unknown)}
             target = target.with_roles(fitted.roles.overridden(named))
-        state = LiveState(
-            LiveSettings.of(target, list_roles(target), settle, window, self.random_state)
+        return start_reranker(
+            target,
+            fitted=fitted,
+            settle=settle,
+            window=window,
+            seed=self.random_state,
+            users=users,
+            items=items,
+            columns=columns,
         )
-        if fitted is not None:
-            state.take_in_fit(fitted.offsets, fitted.roles)
-            if items is None and target.roles.provider == fitted.roles.provider:
-                state.start_from(replace(fitted.offsets.catalogue, capacities=None))
-        return LiveReranker(state, users, items, columns)
 
     def _fit(
         self, source: TableLike, users: TableLike | None, items: TableLike | None, target: Target

@@ -5,7 +5,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.kernels.live.totals import MANY_OWNERS, UNSEEN
@@ -57,10 +56,10 @@ class CatalogueRecord(Record):
         arrays.add("unnamed", catalogue.unnamed[: extent.provider])
         return cls(
             size=catalogue.size,
-            lists_owners=catalogue.lists_owners,
-            lists_limits=catalogue.lists_limits,
+            lists_owners=catalogue.has_listed_owners,
+            lists_limits=catalogue.has_listed_limits,
             is_listed=catalogue.is_listed,
-            lacks_limits=catalogue.lacks_limits,
+            lacks_limits=catalogue.fit_had_limits,
         )
 
     def restore(
@@ -91,8 +90,11 @@ class CatalogueRecord(Record):
         usual = catalogue.capacities.usual
         has_limit = (limits >= 0) & isinstance(capacity, str)
         catalogue.capacities = RunningCapacities(usual, np.where(has_limit, limits, usual))
-        catalogue.lists_owners, catalogue.lists_limits = self.lists_owners, self.lists_limits
-        catalogue.is_listed, catalogue.lacks_limits = self.is_listed, self.lacks_limits
+        catalogue.has_listed_owners, catalogue.has_listed_limits = (
+            self.lists_owners,
+            self.lists_limits,
+        )
+        catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.lacks_limits
         return catalogue
 
 
@@ -130,8 +132,11 @@ class LiveRecord(ModelRecord):
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
-        target, roles = restore_target(self.target, Job.LIVE), Roles().overridden(self.roles)
-        settings = LiveSettings.of(target, roles, self.settle, self.window, self.seed)
+        target = restore_target(self.target, Job.LIVE)
+        roles = target.roles.overridden(self.roles)
+        settings = LiveSettings.of(target.with_roles(roles), self.settle, self.window, self.seed)
+        if settings.roles.stated().keys() - self.roles.keys():
+            raise InputError("its columns are not those of its target")
         names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))
@@ -143,7 +148,10 @@ class LiveRecord(ModelRecord):
             catalogue=self.catalogue.restore(arrays, target.capacity, extent),
         )
         # The era is that of the last list or of the next. Without a window it stays 0.
-        lists, era_length = snapshot.lists if settings.window else 0, settings.law().era_length
+        lists, era_length = (
+            snapshot.lists if settings.window else 0,
+            settings.controller_params().era_length,
+        )
         if self.era not in (max(lists - 1, 0) // era_length, lists // era_length):
             raise InputError("its window is not at its latest list")
         return LiveState.resumed(snapshot)

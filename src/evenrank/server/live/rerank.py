@@ -1,4 +1,9 @@
-"""A live `/rerank`. A request's values go straight to arrays, since a table would cost more."""
+"""The live POST /rerank.
+
+A request's values go straight to `LiveState.answer`, since building a table would take far longer
+than the choice does. So this module applies the table reader's rules itself: one query, an id for
+every row or for none, the best row of a repeated item, and one user group for a list.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,28 +15,33 @@ import numpy as np
 from fastapi import FastAPI, Response
 from pydantic_core import to_json
 
-from evenrank.data.groups import name_key
-from evenrank.errors import InputError
+from evenrank.data.names import name_key
+from evenrank.errors import public_error
 from evenrank.models.live.names import id_key
 from evenrank.models.live.state import LiveState
 from evenrank.server import schemas
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.quick_route import QuickRoute
 from evenrank.server.live.retries import Ticket
-from evenrank.server.routes import SEVERAL_LISTS, ListColumns
+from evenrank.server.live.side_columns import SideColumn
+from evenrank.server.routes import SEVERAL_LISTS, CandidateKeys
 
-Rows = Sequence[dict[str, Any]]
+Rows = Sequence[schemas.Candidate]
 _LARGE = 2**32
 
 
-def add_rerank(app: FastAPI, ledger: SharedTotals, keys: ListColumns) -> None:
+def add_rerank(
+    app: FastAPI, ledger: SharedTotals, keys: CandidateKeys, looked_up: Sequence[SideColumn]
+) -> None:
+    """Add the route, for candidates with these `keys`. Columns in `looked_up` may be left out."""
     body: Any = keys.request()
 
     async def rerank(request: body) -> Response:
         """Choose from one list, steering by the running totals, which it then moves."""
-        answer = ledger.once(
-            Ticket.of(request), lambda: order_of(ledger.state, keys, request.candidates, request.k)
-        )
+        ticket, rows = Ticket.of(request), request.candidates
+        for column in looked_up:
+            column.fill(rows)
+        answer = ledger.once(ticket, lambda: order_of(ledger.state, keys, rows, request.k))
         return Response(answer, media_type="application/json")
 
     app.router.add_api_route(
@@ -43,13 +53,13 @@ def add_rerank(app: FastAPI, ledger: SharedTotals, keys: ListColumns) -> None:
     )
 
 
-def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> str:
-    """The answer to one list, as JSON."""
+def order_of(state: LiveState, keys: CandidateKeys, rows: Rows, k: int | None) -> str:
+    """Choose from one list and count it. Returns the response, as JSON."""
     roles = state.settings.roles
-    queries, items = _ids(rows, keys.ids["query"]), _ids(rows, keys.ids["item"])
-    if queries and len({str(own) for own in set(queries)}) > 1:
-        raise InputError(SEVERAL_LISTS)
-    scores = _merits(list(map(itemgetter(keys.merit), rows)), by_rank=keys.by_rank)
+    queries, items = _ids(rows, keys.query), _ids(rows, keys.item)
+    if queries and len(set(map(str, set(queries)))) > 1:
+        raise public_error(SEVERAL_LISTS)
+    scores = _as_scores(list(map(itemgetter(keys.order), rows)), by_rank=keys.by_rank)
     kept = _best_of_repeats(scores, items) if items else None
     if items and kept is not None:
         scores, rows, items = scores[kept], [rows[at] for at in kept], [items[at] for at in kept]
@@ -68,49 +78,50 @@ def order_of(state: LiveState, keys: ListColumns, rows: Rows, k: int | None) -> 
     return to_json({"order": order.tolist()}).decode()
 
 
-def _cells(rows: Rows, columns: Sequence[str | None]) -> list[Any] | None:
-    """Each row's value, or its tuple of values if several columns are crossed."""
+def _cells(rows: Rows, columns: Sequence[str | None]) -> list[object] | None:
+    """Each row's value, or a tuple of them if columns are crossed. None if there is no column."""
     return list(map(itemgetter(*columns), rows)) if columns and columns[0] is not None else None
 
 
-def _ids(rows: Rows, column: str) -> list[Any] | None:
+def _ids(rows: Rows, column: str) -> list[object] | None:
+    """Each row's id, or None if no row has one. A list in which only some do is refused."""
     ids = list(map(dict.get, rows, repeat(column)))
     distinct = set(ids)
     if None in distinct and len(distinct) > 1:
-        raise InputError(f"column {column!r} has no id in row {ids.index(None) + 1:,}")
+        raise public_error(f"column {column!r} has no id in row {ids.index(None) + 1:,}")
     return None if None in distinct else ids
 
 
-def _merits(values: list[float], *, by_rank: bool) -> np.ndarray:
+def _as_scores(values: list[float], *, by_rank: bool) -> np.ndarray:
+    """float64[rows], higher for better, from scores or `by_rank` from ranks."""
     try:
         # Only gaps within a list matter, and those of large whole numbers would be rounded away.
         if _LARGE < abs(top := max(values)) < math.inf:
             values = [value - top for value in values]
-        merits = np.array(values, np.float64)
+        scores = np.array(values, np.float64)
     except OverflowError:
-        raise InputError("a score or a rank is too large") from None
-    return -merits if by_rank else merits
+        raise public_error("a score or a rank is too large") from None
+    return -scores if by_rank else scores
 
 
-def _best_of_repeats(scores: np.ndarray, items: list[Any]) -> np.ndarray | None:
-    """The best row of each item, as in a table; None if the list holds no item twice."""
+def _best_of_repeats(scores: np.ndarray, items: Sequence[object]) -> np.ndarray | None:
+    """The sorted places of each item's best row, or None if the list holds no item twice."""
     if set(map(type, items)) != {int}:
-        items = list(map(str, items))
-        if not "".join(items).isascii():
-            items = list(map(id_key, items))
+        texts = list(map(str, items))
+        items = texts if "".join(texts).isascii() else list(map(id_key, texts))
     if len(set(items)) == len(items):
         return None
     best = {items[row]: row for row in np.argsort(-scores, kind="stable")[::-1].tolist()}
     return np.sort(list(best.values()))
 
 
-def _user_group(cells: Sequence[Any], unknown: Sequence[str]) -> Any:
-    """The one that the rows state. An empty or `unknown` cell defers to the others."""
+def _user_group(cells: Sequence[object], unknown: Sequence[str]) -> object:
+    """The one user group that the rows state. An empty or `unknown` cell defers to the others."""
     stated, blank = {}, {"", *map(name_key, unknown)}
     for cell in dict.fromkeys(cells):
         parts = cell if isinstance(cell, tuple) else (cell,)
         if blank.isdisjoint(key := tuple("" if part is None else name_key(part) for part in parts)):
             stated[key] = cell
     if len(stated) > 1:
-        raise InputError("a list goes to one user, but its candidates state several user groups")
+        raise public_error("a list goes to one user, but its candidates state several user groups")
     return next(iter(stated.values()), None)

@@ -1,4 +1,4 @@
-"""The running figures, as /checks and /metrics tell them."""
+"""The checks of a live server's running totals, for /checks and /metrics."""
 
 import threading
 from collections import Counter
@@ -8,41 +8,47 @@ from dataclasses import replace
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from evenrank import reasons
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass
 from evenrank.kernels.live.totals import ROWS
-from evenrank.models.live.checks import standing
+from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.ledger import SharedTotals
 
 _DECIMALS = 3
-_OUT_OF_STEP = "the store is out of reach, so other replicas’ latest requests are not counted"
 
 
 class RunningFigures(Collector):
-    """They move in steps and are rounded, so that two looks do not show what one request added."""
+    """The published view of the running totals, and their collector for Prometheus.
+
+    The figures are rounded, and are renewed only every `FEWEST_TO_SHOW` requests. Otherwise two
+    calls of /checks would show what the one request between them added.
+    """
 
     def __init__(self, ledger: SharedTotals) -> None:
         self._ledger, self._lock = ledger, threading.Lock()
         snapshot = ledger.state.snapshot()
-        self._lists, self._standing = snapshot.lists, standing(snapshot)
+        self._lists, self._judged = snapshot.lists, judge_totals(snapshot)
         self._rare = _rare_groups(snapshot)
 
     def checks(self) -> schemas.Checks:
+        """The answer to /checks."""
         ledger = self._ledger
         with self._lock:
             snapshot = ledger.state.snapshot()
-            now = standing(snapshot)
+            now = judge_totals(snapshot)
             # A pass that has ceased to hold cannot wait for the next step.
-            has_slipped = all_pass(self._standing.checks) and not all_pass(now.checks)
+            has_slipped = all_pass(self._judged.checks) and not all_pass(now.checks)
             if has_slipped or abs(snapshot.lists - self._lists) >= FEWEST_TO_SHOW:
-                self._lists, self._standing = snapshot.lists, now
+                self._lists, self._judged = snapshot.lists, now
                 self._rare = _rare_groups(snapshot)
-            lists, (checks, out_of_reach), rare = self._lists, self._standing, self._rare
+            lists, (checks, out_of_reach), rare = self._lists, self._judged, self._rare
         hopeless = [check in out_of_reach for check in checks]
         if ledger.store and ledger.store.is_shared and not ledger.is_in_step:
-            checks = tuple(replace(own, doubt=own.doubt or _OUT_OF_STEP) for own in checks)
+            doubt = reasons.STORE_OUT_OF_REACH
+            checks = tuple(replace(check, doubt=check.doubt or doubt) for check in checks)
         window = snapshot.settings.window
         return schemas.Checks(
             source="running",
@@ -50,24 +56,28 @@ class RunningFigures(Collector):
             + (f", weighted toward the latest {window:,}" if window else ""),
             requests=lists,
             satisfied=all_pass(checks),
-            checks=[_told(*own, rare) for own in zip(checks, hopeless, strict=True)],
+            checks=[
+                _published(check, is_hopeless, rare)
+                for check, is_hopeless in zip(checks, hopeless, strict=True)
+            ],
         )
 
     def collect(self) -> Iterator[Metric]:
-        ledger, told = self._ledger, self.checks()
-        verdicts = Counter((own.metric, own.verdict) for own in told.checks)
+        """The live metrics, which Prometheus' registry asks for at each scrape."""
+        ledger, published = self._ledger, self.checks()
+        verdicts = Counter((check.metric, check.verdict) for check in published.checks)
         by_verdict = GaugeMetricFamily(
             "evenrank_checks", "The target's checks.", labels=["metric", "verdict"]
         )
-        for metric in sorted({own.metric for own in told.checks}):
+        for metric in sorted({check.metric for check in published.checks}):
             for verdict in (PASS, FAIL, INCONCLUSIVE):
                 by_verdict.add_metric([metric, verdict], verdicts[metric, verdict])
         yield by_verdict
-        hopeless = sum(own.out_of_reach for own in told.checks)
+        hopeless = sum(check.out_of_reach for check in published.checks)
         gauges: list[tuple[str, str, float | None]] = [
-            ("target_met", "1 if the running totals pass every check.", told.satisfied),
+            ("target_met", "1 if the running totals pass every check.", published.satisfied),
             ("checks_out_of_reach", "Failed checks that steering did not mend.", hopeless),
-            ("checked_requests", "The requests that the checks count.", told.requests),
+            ("checked_requests", "The requests that the checks count.", published.requests),
         ]
         counters = [("retries", "Requests that got an earlier answer again.", ledger.repeated)]
         if ledger.store is not None:
@@ -85,20 +95,25 @@ class RunningFigures(Collector):
 
 
 def _rare_groups(snapshot: Snapshot) -> set[str]:
-    """Under a window, a group that counts for nothing may be one person who has faded."""
+    """The groups with too few members to be named.
+
+    Under a window, that includes a group with a total of 0, which may be one person who has faded.
+    """
     sizes = {
         "group": snapshot.recent("groups")[0, ROWS],
         "user_group": snapshot.recent("users")[0, 0],
     }
     return {
         name
-        for axis, own in sizes.items()
-        for name, size in zip(snapshot.names[axis], own.tolist(), strict=False)
+        for axis, by_code in sizes.items()
+        for name, size in zip(snapshot.names[axis], by_code.tolist(), strict=False)
         if size < FEWEST_TO_SHOW and (size or snapshot.settings.window)
     }
 
 
-def _told(check: Check, out_of_reach: bool, rare: set[str]) -> schemas.PublicCheck:
-    record = public_check(check, rare)
-    record.update(value=record["value"] and round(record["value"], _DECIMALS), n=None)
-    return schemas.PublicCheck(**record, out_of_reach=out_of_reach)
+def _published(check: Check, out_of_reach: bool, rare: set[str]) -> schemas.PublicCheck:
+    """A check's public form, rounded and without its count."""
+    public = public_check(check, rare)
+    public.value = public.value and round(public.value, _DECIMALS)
+    public.n, public.out_of_reach = None, out_of_reach
+    return public

@@ -1,78 +1,92 @@
-"""One run of a live server, whose totals outlast each model that it is given."""
-
-from typing import Any
+"""One run of a live server: its running totals, which outlast each model that it loads."""
 
 from fastapi import FastAPI
 
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
+from evenrank.models.live.recommender import PoolChooser
+from evenrank.models.live.starting import new_state, take_in
 from evenrank.models.live.state import LiveState
-from evenrank.server import schemas
+from evenrank.models.reranker import Reranker
+from evenrank.models.slim import BalancedSLIM
 from evenrank.server.live.ledger import SharedTotals
-from evenrank.server.live.recommend import LiveRecommender, add_recommend
+from evenrank.server.live.recommend import add_recommend
 from evenrank.server.live.rerank import add_rerank, order_of
 from evenrank.server.live.running import RunningFigures
-from evenrank.server.live.states import new_state, take_in
+from evenrank.server.live.side_columns import side_columns
 from evenrank.server.metrics import Metrics
-from evenrank.server.routes import ListColumns, Served, warm_recommender
+from evenrank.server.routes import CandidateKeys, Served, warm_recommender
+from evenrank.server.source import Options, Source
 
 
 class LiveSession:
-    """`place` is where the totals are stored, if anywhere."""
+    """Starts the totals from the first `source`, and opens the store that the `options` name.
 
-    def __init__(
-        self,
-        model: Any,
-        settle: int | None,
-        window: int | None,
-        place: str | None,
-        metrics: Metrics,
-    ) -> None:
-        self._timing = settle, window
-        self.ledger = SharedTotals(new_state(model, *self._timing), place)
+    Attributes:
+        ledger: The totals and their store.
+    """
+
+    def __init__(self, source: Source, options: Options, metrics: Metrics) -> None:
+        self._settle, self._window = options.settle, options.window
+        self.ledger = SharedTotals(self._new_state(source), options.state)
         self._figures = RunningFigures(self.ledger)
         metrics.registry.register(self._figures)
 
-    def add_route(self, app: FastAPI, model: Any) -> Served:
-        """The model is tried on totals of its own first, so that a bad one changes nothing."""
-        trial, state = new_state(model, *self._timing), self.ledger.state
+    def add_route(self, app: FastAPI, source: Source) -> Served:
+        """Add the live route for a model, at the start or at a reload.
+
+        The model is first compiled and tried on a state of its own. So one that fails leaves the
+        running totals as they were, and the trial requests are not counted.
+        """
+        trial = self._new_state(source)
         settings = trial.settings
-        if settings.fingerprint != state.settings.fingerprint:
+        if settings.fingerprint != self.ledger.state.settings.fingerprint:
             raise InputError(
                 "the running totals are of another target, or of other columns or another window"
             )
-        if model.kind == "recommender":
-            served = _warm_recommender(model, trial)
-            self._move_to(model, trial)
-            add_recommend(app, self.ledger, model)
+        if isinstance(source.model, BalancedSLIM):
+            served = self._add_recommend(app, source, source.model, trial)
         else:
-            keys = _columns(model, trial)
-            order_of(trial, keys, [keys.example()], None)
-            details = {"target": settings.target.to_dict(), "columns": list(keys.required)}
-            served = Served("reranker", details, keys.names, self._figures.checks)
-            self._move_to(model, trial)
-            add_rerank(app, self.ledger, keys)
-        # Whether the fit met the target says nothing of these lists.
+            served = self._add_rerank(app, source, trial)
+        # Whether a fit met the target says nothing of these lists.
         live = {"satisfied": None, "live": {"settle": settings.settle, "window": settings.window}}
         return served._replace(details=served.details | live, checks=self._figures.checks)
 
-    def _move_to(self, model: Any, trial: LiveState) -> None:
+    def _new_state(self, source: Source) -> LiveState:
+        return new_state(source.model, self._settle, self._window)
+
+    def _add_recommend(
+        self, app: FastAPI, source: Source, model: BalancedSLIM, trial: LiveState
+    ) -> Served:
+        fitted = fitted_state(model)
+        chooser = PoolChooser(fitted, trial)
+        chooser.choose(chooser.pool(model.users_[0], None))
+        chooser.choose(chooser.pool(None, None, history=[]))
+        served = warm_recommender(model)
+        self._move_to(source, trial)
+        add_recommend(app, self.ledger, PoolChooser(fitted, self.ledger.state))
+        return served
+
+    def _add_rerank(self, app: FastAPI, source: Source, trial: LiveState) -> Served:
+        roles, target = trial.settings.roles, trial.settings.target
+        by_rank = bool(roles.rank and not roles.score)
+        if isinstance(source.model, Reranker):
+            by_rank = fitted_state(source.model).by_rank
+        keys = CandidateKeys.of(roles, target, by_rank=by_rank)
+        order_of(trial, keys, [keys.example()], None)
+        looked_up = side_columns(roles, source.users, source.items)
+        for column in looked_up:
+            keys = keys.with_optional(column.name, column.id_keys)
+        details: dict[str, object] = {"target": target.to_dict(), "columns": list(keys.required)}
+        if looked_up:
+            details["side_columns"] = {column.name: column.id_keys[0] for column in looked_up}
+        self._move_to(source, trial)
+        add_rerank(app, self.ledger, keys, looked_up)
+        return Served("reranker", details, keys.names, self._figures.checks)
+
+    def _move_to(self, source: Source, trial: LiveState) -> None:
+        """Give the running state the model's catalogue, groups and settings."""
         state = self.ledger.state
         with state.lock:
-            take_in(state, model)
-            state.settings, state.law = trial.settings, trial.law
-
-
-def _warm_recommender(model: Any, state: LiveState) -> Served:
-    live = LiveRecommender(model, state)
-    asked: list[dict[str, Any]] = [{"user": str(model.users_[0])}, {"history": []}]
-    for request in map(schemas.RecommendRequest.model_validate, asked):
-        live.answer(live.pool(request))
-    return warm_recommender(model)
-
-
-def _columns(model: Any, state: LiveState) -> ListColumns:
-    roles, target = state.settings.roles, state.settings.target
-    is_fitted = model.kind == "reranker"
-    by_rank = fitted_state(model).by_rank if is_fitted else bool(roles.rank and not roles.score)
-    return ListColumns.of(roles, target, by_rank=by_rank)
+            take_in(state, source.model)
+            state.settings, state.params = trial.settings, trial.params

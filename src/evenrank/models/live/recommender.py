@@ -1,0 +1,329 @@
+"""`LiveRecommender`, which `BalancedSLIM.live` returns, and which a live server answers with.
+
+A list is made in two steps. The model first finds the user's candidate pool, which takes most of
+the time and changes nothing. The live state then chooses from that pool by its running totals, in
+place of the fitted offsets, and counts the list.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.files import PathLike
+from evenrank.data.frames import Frame, to_kind
+from evenrank.data.groups import UNKNOWN, Groups, translate
+from evenrank.data.ids import as_text, lookup_ids
+from evenrank.errors import InputError, option
+from evenrank.fairness.target import Target
+from evenrank.models.base import Model, fitted_state
+from evenrank.models.live.base import LiveModel
+from evenrank.models.live.snapshot import KIND
+from evenrank.models.live.starting import new_state, take_in
+from evenrank.models.live.state import Coded, LiveState
+from evenrank.models.live.stream import category_sets
+from evenrank.models.loading import load_kind
+from evenrank.models.slim import batches
+from evenrank.models.slim.candidate_pool import CandidatePool
+from evenrank.models.slim.single import Ids, TopItems
+from evenrank.models.slim.state import RecommenderState
+from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
+from evenrank.models.slim.toplists import TopLists
+
+
+class UserPool(NamedTuple):
+    """What one list is chosen from.
+
+    Attributes:
+        candidates: The items and their scores.
+        k: How many to choose.
+        user_group: The name of the user's group, if that is known.
+        segment: Likewise their segment.
+        fallback: Whether the user is unknown, so that the candidates are the most popular items.
+    """
+
+    candidates: CandidatePool
+    k: int
+    user_group: str | None
+    segment: str | None
+    fallback: bool
+
+
+class PoolChooser:
+    """The two steps of a live recommendation, for one fitted recommender and one live state."""
+
+    def __init__(self, fitted: RecommenderState, state: LiveState) -> None:
+        self._fitted, self._state = fitted, state
+        market, roles = fitted.recommender.market, state.settings.roles
+        self._item_ids = market.items.to_list()
+        # Every item's attributes in the state's codes, so that a request looks up no name.
+        self._groups = self._categories = self._items = None
+        if roles.group and (groups := market.item_groups):
+            coder, codes = state.encode("group", groups.names)
+            self._groups = Coded(coder, translate(groups.codes, codes))
+        if roles.category and (categories := market.categories):
+            sets = state.encode("category", category_sets(categories))
+            self._categories = sets.take(categories.codes)
+        if roles.provider or state.params.has_capacity:
+            self._items = state.encode("item", as_text(market.items).to_pylist())
+
+    def pool(
+        self,
+        user: Hashable | None,
+        k: int | None,
+        *,
+        history: Ids | None = None,
+        group: Hashable | None = None,
+        allowed: Ids | None = None,
+        barred: Ids | None = None,
+        strict: bool = False,
+    ) -> UserPool:
+        """The pool for the arguments of `top_items`. With `strict`, an unknown id is an error."""
+        ids = self._fitted.ids
+        offering = self._fitted.recommender.restricted(
+            ids.item_codes(allowed), ids.item_codes(barred)
+        )
+        recommender, row = ids.resolve(offering, user, history, group, strict)
+        return self.pool_of(recommender, row, k or self._state.settings.target.k)
+
+    def pool_of(self, recommender: TopKRecommender, row: int, k: int) -> UserPool:
+        """The pool of one of a recommender's rows."""
+        if self._state.params.has_capacity:
+            # Or the pool would fill up with items that can no longer be shown.
+            recommender = recommender.restricted(None, self._full_items())
+        market = recommender.market
+        return UserPool(
+            recommender.pool_of(row, k),
+            k,
+            _name_of(market.user_groups, row),
+            _name_of(market.segments, row),
+            fallback=row == UNKNOWN_USER,
+        )
+
+    def choose(self, pool: UserPool) -> np.ndarray:
+        """Choose a list and count it. Returns its places in the pool. An empty pool is no list."""
+        items = pool.candidates.items
+        if not len(items):
+            return np.zeros(0, np.int64)
+        return self._state.answer(
+            pool.candidates.effective_scores,
+            k=pool.k,
+            user_group=pool.user_group,
+            segment=pool.segment,
+            group=None if self._groups is None else self._groups.take(items),
+            category=None if self._categories is None else self._categories.take(items),
+            item=None if self._items is None else self._items.take(items),
+        )
+
+    def top_items(self, pool: UserPool) -> TopItems:
+        """As `choose`, but returns the items' ids and scores."""
+        candidates, chosen = pool.candidates, self.choose(pool)
+        ids = [self._item_ids[code] for code in candidates.items[chosen].tolist()]
+        return TopItems(ids, candidates.scores[chosen].tolist(), pool.fallback)
+
+    def _full_items(self) -> np.ndarray:
+        """The recommender's codes of the items that have used up their capacity."""
+        assert self._items is not None
+        state, codes = self._state, self._items.codes
+        with state.lock:
+            shown = state.totals.table("items").sum(axis=0)[0, 0]
+            return np.flatnonzero(shown[codes] >= state.catalogue.limits[codes])
+
+
+def _name_of(groups: Groups | None, row: int) -> str | None:
+    """The name of a user's group, or None if the user or the group is unknown."""
+    if groups is None or row == UNKNOWN_USER or groups.codes[row] == UNKNOWN:
+        return None
+    return groups.names[groups.codes[row]]
+
+
+class LiveRecommender(LiveModel):
+    """Recommends one list at a time, and steers each by the running totals of those before it.
+
+    A fitted target holds when every user gets one list. This holds it on the traffic that comes,
+    however skewed. Every list that is returned counts as shown. Get one from `BalancedSLIM.live`.
+    It gives the same lists as `evenrank serve --live`, and is safe to share between threads.
+
+    `save(path)` writes the running totals alone, and `model.live(totals=path)` carries on.
+
+    Attributes:
+        target_: The target.
+        satisfied_: Whether the lists so far meet it. A window weighs them by their age.
+        checks_: The figures behind that verdict.
+
+    Example:
+        >>> import polars as pl
+        >>> from evenrank import BalancedSLIM
+        >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+        >>> model = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity=2)
+        >>> live = model.live()
+        >>> live.top_items("c").items, live.top_items("c").items
+        (['y'], ['y'])
+        >>> live.save("totals.evenrank")
+        >>> model.live(totals="totals.evenrank").top_items("c").items  # y is used up
+        ['z']
+    """
+
+    _noun = "live recommender"
+
+    def __init__(self, fitted: RecommenderState, state: LiveState) -> None:
+        super().__init__(state)
+        self._fitted, self._chooser = fitted, PoolChooser(fitted, state)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[RecommenderState, LiveState]]:
+        """A copy of the state has new encoders, so the items have to be encoded again."""
+        return type(self), (self._fitted, self._state)
+
+    @property
+    def target_(self) -> Target:
+        """The target that the running totals are steered to.
+
+        Returns:
+            The recommender's own `target_`.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import BalancedSLIM
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity=2).live().target_
+            Target(k=1, capacity=2)
+        """
+        assert self._fitted.correction is not None
+        return self._fitted.correction.offsets.target
+
+    def top_items(
+        self,
+        user: Hashable | None = None,
+        k: int | None = None,
+        *,
+        history: Ids | None = None,
+        group: Hashable | None = None,
+        allowed: Ids | None = None,
+        barred: Ids | None = None,
+        unknown: str = "popular",
+    ) -> TopItems:
+        """One list, which is counted in the totals. It is quick, and never warns.
+
+        Args:
+            user: A user's id.
+            k: The length of the list; by default the target's k.
+            history: Item ids, or ratings by item id. Alone, it is a new user's. With `user`, it is
+                added to what the model knows of them, for this call alone.
+            group: With a `history`: that person's group, unless the model knows it.
+            allowed: Offer only these item ids.
+            barred: Never offer these item ids.
+            unknown: "popular" gives an unknown user popular items; "error" refuses an unknown id.
+
+        Returns:
+            `items`, best first, their `scores`, and `fallback`, which marks popular items.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import BalancedSLIM
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> live = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity=2).live()
+            >>> [live.top_items("c").items for _ in range(3)]
+            [['y'], ['y'], ['z']]
+        """
+        if user is None and history is None:
+            raise InputError("give either a user or a history")
+        k, strict = self._fitted.checked_request(k, history, group, unknown)
+        pool = self._chooser.pool(
+            user, k, history=history, group=group, allowed=allowed, barred=barred, strict=strict
+        )
+        return self._chooser.top_items(pool)
+
+    def recommend(
+        self,
+        users: batches.IdsOrTable | None = None,
+        k: int | None = None,
+        *,
+        allowed: batches.IdsOrTable | None = None,
+        barred: batches.IdsOrTable | None = None,
+        unknown: str = "popular",
+    ) -> Frame:
+        """A list for each of these users in turn, as if `top_items` were called for each.
+
+        If the call fails, nothing is counted. From list `settle` on, it warns with
+        `TargetMissedWarning` when the totals come to miss the target.
+
+        Args:
+            users: Their ids, or a table with a column of them; by default everyone. A user who is
+                named twice gets two lists.
+            k: The length of a list; by default the target's k.
+            allowed: Offer only these item ids.
+            barred: Never offer these item ids.
+            unknown: "popular" gives unknown users popular items; "error" refuses them.
+
+        Returns:
+            A frame of user, item, rank and score. If a user is unknown, it also has `fallback`. If
+            a user has several lists, it starts with `query`: the list's place in `users`, from 0.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import BalancedSLIM
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> live = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity=2).live()
+            >>> live.recommend(["c", "c", "c"]).select("query", "item").rows()
+            [(0, 'y'), (1, 'y'), (2, 'z')]
+        """
+        fitted = self._fitted
+        k, strict = fitted.checked_request(k, None, None, unknown)
+        asked = None if users is None else batches.id_series(users, "user")
+        batch = batches.known_users(fitted.serving, fitted.recommender, asked, strict)
+        batch = batch.restricted(allowed, barred)
+        has_repeats = asked is not None and len(asked) > len(batch.ids)
+        if asked is not None and has_repeats:  # `known_users` has kept each one once.
+            turns = lookup_ids(batch.ids, asked)
+            batch = replace(batch, ids=batch.ids.gather(turns), rows=batch.rows[turns])
+        with self._state.all_or_nothing():
+            lists = self._lists_in_turn(batch, k)
+            frame = next(batch.frames(iter([lists])))
+            if has_repeats:
+                frame = frame.insert_column(0, pl.Series("query", lists.cells()[0]))
+            self._warn_if_newly_missed()
+            return to_kind(frame, batch.kind)
+
+    def _lists_in_turn(self, batch: batches.Batch, k: int) -> TopLists:
+        lists = TopLists.empty(len(batch.rows), min(k, len(batch.items)))
+        for turn, row in enumerate(batch.rows.tolist()):
+            pool = self._chooser.pool_of(batch.recommender, row, k)
+            chosen = self._chooser.choose(pool)
+            lists.items[turn, : len(chosen)] = pool.candidates.items[chosen]
+            lists.scores[turn, : len(chosen)] = pool.candidates.scores[chosen]
+        return lists
+
+
+def start_recommender(
+    model: Model[RecommenderState],
+    *,
+    settle: int | None = None,
+    window: int | None = None,
+    totals: PathLike | None = None,
+) -> LiveRecommender:
+    """What `BalancedSLIM.live` returns, for its arguments.
+
+    With `totals`, `settle` and `window` are by default those that the totals were saved with.
+    """
+    fitted = fitted_state(model)
+    if fitted.correction is None:
+        raise InputError("a live recommender holds the model's target, so call meet first")
+    if totals is None:
+        return LiveRecommender(fitted, new_state(model, settle, window))
+    state: LiveState = fitted_state(load_kind(totals, KIND))
+    saved = state.settings
+    settle, window = (
+        saved.settle if settle is None else settle,
+        saved.window if window is None else window,
+    )
+    fresh = new_state(model, settle, window)
+    if fresh.settings.fingerprint != saved.fingerprint:
+        raise InputError(
+            f"{totals} holds the totals of another target, or of other columns or another window. "
+            f"Leave out {option('totals')} to start afresh"
+        )
+    state.settings, state.params = fresh.settings, fresh.params
+    take_in(state, model)
+    return LiveRecommender(fitted, state)

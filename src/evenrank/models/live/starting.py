@@ -1,0 +1,136 @@
+"""From a fitted or saved model to a live state.
+
+`new_state` builds one. `take_in` teaches a running state the groups and the catalogue of a model
+that has the same target, as when a server reloads or a recommender has been refitted.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evenrank.data.catalogue import Catalogue
+from evenrank.data.groups import Groups, translate
+from evenrank.data.ids import as_text
+from evenrank.data.marketplace import Marketplace
+from evenrank.data.roles import Roles
+from evenrank.errors import InputError
+from evenrank.fairness.constraints import ProviderFloor
+from evenrank.kernels.live.totals import NO_OWNER
+from evenrank.models.base import FittedState, Model, fitted_state
+from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.settings import LiveSettings
+from evenrank.models.live.state import LiveState
+from evenrank.models.reranker.fitted import FittedReranker
+from evenrank.models.slim.correction import Correction
+from evenrank.models.slim.state import RecommenderState
+
+
+def new_state(model: Model[FittedState], settle: int | None, window: int | None) -> LiveState:
+    """A state for the model's target. It has no totals, unless it is a copy of a live model's."""
+    source = _source(model)
+    if isinstance(source, LiveState):
+        return _copy_of(source, settle, window)
+    roles = _market_roles(source.market) if isinstance(source, Correction) else source.roles
+    offsets = source.offsets
+    target = offsets.target.with_roles(roles)
+    state = LiveState(LiveSettings.of(target, settle, window, offsets.seed))
+    take_in(state, model)
+    return state
+
+
+def take_in(state: LiveState, model: Model[FittedState]) -> None:
+    """Learn the groups and the catalogue of a model of the state's target. The totals stay."""
+    source = _source(model)
+    with state.lock:
+        if isinstance(source, LiveState):
+            _take_in_live(state, source)
+            return
+        state.take_in_fit(source.offsets, state.settings.roles)
+        if isinstance(source, Correction):
+            _take_in_market(state, source.market)
+        elif source.offsets.target.find(ProviderFloor):
+            _take_in_providers(state, source.offsets.catalogue)
+
+
+def _source(model: Model[FittedState]) -> LiveState | FittedReranker | Correction:
+    """The part of a model that has its target. A model with none is refused."""
+    fitted = fitted_state(model)
+    if isinstance(fitted, LiveState | FittedReranker):
+        return fitted
+    if isinstance(fitted, RecommenderState) and fitted.correction is not None:
+        return fitted.correction
+    found = "recommender without one" if isinstance(fitted, RecommenderState) else model.kind
+    raise InputError(f"--live needs a re-ranker or a recommender with a target, not a {found}")
+
+
+def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveState:
+    """A copy, perhaps with another `settle`. Its totals mean nothing under another window."""
+    snapshot = saved.snapshot()
+    before = snapshot.settings
+    if window not in (None, before.window):
+        raise InputError("a saved live re-ranker's totals go with its own --window")
+    settle = before.settle if settle is None else settle
+    settings = LiveSettings.of(before.target, settle, before.window, before.seed)
+    return LiveState.resumed(replace(snapshot, settings=settings))
+
+
+def _market_roles(market: Marketplace) -> Roles:
+    """Names for a recommender's attributes, which are not read from any table here.
+
+    The fingerprint hashes them, so the stand-ins "category" and "provider" cannot change.
+    """
+
+    def column(groups: Groups | None) -> list[str]:
+        return [groups.attribute] if groups is not None and groups.attribute is not None else []
+
+    return Roles(
+        category="category",
+        provider="provider",
+        group=column(market.item_groups),
+        user_group=column(market.user_groups),
+        by=column(market.segments),
+    )
+
+
+def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:
+    """Start again from a model's providers. Capacities and unshared pairs stay."""
+    before, catalogue = state.catalogue, RunningCatalogue(state.settings.target.capacity)
+    catalogue.capacities, catalogue.unshared_pairs = before.capacities, before.unshared_pairs
+    catalogue.fit_had_limits = before.fit_had_limits
+    catalogue.make_room(len(before.owners), len(before.provider_sizes))
+    state.catalogue = catalogue
+    state.start_from(listed)
+
+
+def _take_in_providers(state: LiveState, listed: Catalogue) -> None:
+    """Take a fitted re-ranker's providers and their sizes."""
+    before = state.catalogue
+    _replace_catalogue(state, replace(listed, capacities=None))
+    # The model has no item ids, so every pair that was known came from a request, and is kept.
+    for item, provider in before.pairs():
+        state.catalogue.add(item, provider)
+
+
+def _take_in_market(state: LiveState, market: Marketplace) -> None:
+    """Take a recommender's catalogue. It is complete, since no request can bring another item."""
+    if (listed := market.catalogue) is None:
+        return
+    if not state.settings.target.find(ProviderFloor):  # A file keeps the sizes only for a floor.
+        listed = replace(listed, provider_sizes=np.ones(len(listed.provider_ids), np.int64))
+    _replace_catalogue(state, replace(listed, is_listed=True))
+    if state.settings.roles.provider and market.providers is not None:
+        items = state.encode("item", as_text(market.items).to_pylist()).codes
+        providers = state.encode("provider", as_text(listed.provider_ids).to_pylist()).codes
+        owners = translate(market.providers, providers)
+        state.catalogue.owners[items] = np.where(owners < 0, NO_OWNER, owners)
+
+
+def _take_in_live(state: LiveState, other: LiveState) -> None:
+    """Merge in another state's names, providers and capacities, but not its totals."""
+    codes = {axis: state.encode(axis, known.names).codes for axis, known in other.names.items()}
+    items, catalogue = codes["item"], state.catalogue
+    catalogue.take_owners(other.catalogue, items, codes["provider"])
+    limits = other.catalogue.limits[: len(items)]
+    is_limited = np.isfinite(limits)
+    catalogue.capacities.take_listed(items[is_limited], limits[is_limited], is_latest=False)
+    catalogue.fit_had_limits |= other.catalogue.fit_had_limits

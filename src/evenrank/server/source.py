@@ -1,0 +1,90 @@
+"""Reading what a server serves: a model's file, a target file, or both, and any side tables."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from evenrank.data.files import PathLike
+from evenrank.errors import InputError
+from evenrank.models.base import FittedState, Model
+from evenrank.models.loading import load
+
+
+class Options(NamedTuple):
+    """The flags of `evenrank serve` for live traffic.
+
+    Attributes:
+        live: Whether to steer by running totals. A saved live re-ranker does so anyway.
+        settle: The request from which the target is to hold.
+        window: About how many recent requests it is held over.
+        state: Where the totals are kept: a file, or the address of a Redis server.
+        target: A target file or a saved model, whose target replaces the model's own.
+        users: A side table of users.
+        items: A side table of items, which is also the catalogue.
+    """
+
+    live: bool = False
+    settle: int | None = None
+    window: int | None = None
+    state: str | None = None
+    target: PathLike | None = None
+    users: PathLike | None = None
+    items: PathLike | None = None
+
+
+class Source(NamedTuple):
+    """A model that is ready to be served.
+
+    Attributes:
+        model: The model, with any other target already in place of its own.
+        checksum: The SHA-256 of the model's file, or with no model of the target's.
+        users: The side table in which a live /rerank looks up what a request leaves out.
+        items: Likewise, of items.
+    """
+
+    model: Model[FittedState]
+    checksum: str | None = None
+    users: pl.DataFrame | None = None
+    items: pl.DataFrame | None = None
+
+
+def read_source(path: PathLike | None, options: Options) -> Source:
+    """Read the model at `path`, if any, and apply the target and the tables of the `options`."""
+    _check_options(path, options)
+    main_file = path or options.target
+    assert main_file is not None
+    checksum = _checksum(main_file)
+    model = None if path is None else load(path)
+    if model is not None and (options.target, options.users, options.items) == (None, None, None):
+        source = Source(model)
+    else:
+        from evenrank.server.live.retargeting import retargeted
+
+        source = retargeted(model, options)
+    # The checksum has to be that of the very bytes that are served.
+    if _checksum(main_file) != checksum:
+        raise InputError(f"{main_file} changed while it was being read")
+    return source._replace(checksum=checksum)
+
+
+def _check_options(path: PathLike | None, options: Options) -> None:
+    if path is None and options.target is None:
+        raise InputError("give a saved MODEL, or --live with --target FILE")
+    if options.live:
+        return
+    if path is None:
+        raise InputError("a target alone has no fitted offsets to serve; add --live")
+    if options.target is not None:
+        raise InputError(
+            "a model's fitted offsets belong to its own target, so --target needs --live. To serve "
+            "fixed offsets for another target, fit them to it"
+        )
+    if options.users is not None or options.items is not None:
+        raise InputError("--users and --items go with --live")
+
+
+def _checksum(path: PathLike) -> str:
+    with Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,131 @@
+"""Live recommending from Python: against a plain count, the server, and itself after a save."""
+
+import copy
+import pickle
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+from server.clients import live_service
+
+from evenrank import BalancedSLIM
+from evenrank.errors import InputError, TargetMissedWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
+ITEMS = np.arange(60)
+GOODS = pl.DataFrame({"item": ITEMS, "kind": ITEMS % 2, "seller": ITEMS // 5})
+TRAFFIC = np.random.default_rng(1).integers(15, size=400).tolist()
+
+
+def fitted(seed=0):
+    """Red users lean to the even items, and the first items are popular."""
+    leaning = (np.arange(80)[:, None] % 2 == ITEMS % 2) * 0.2 + 0.3 * (ITEMS < 10) + 0.03
+    log = pl.DataFrame(
+        np.argwhere(np.random.default_rng(seed).random((80, 60)) < leaning), ["user", "item"]
+    )
+    teams = {user: ["red", "blue"][user % 2] for user in range(80)}
+    return BalancedSLIM(l1=0.1, l2=1, balance=0).fit(log, user_group=teams)
+
+
+def with_target(model, floor=0.5):
+    target = {"equity": 0.1, "provider_floor": floor, "max_per_provider": 2, "capacity": 90}
+    return model.meet(k=4, category="kind", provider="seller", items=GOODS, pool=20, **target)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return with_target(fitted())
+
+
+def lists_of(live, users):
+    return [live.top_items(user).items for user in users]
+
+
+def test_the_target_holds_on_skewed_traffic_by_a_plain_count(model):
+    live = model.live(130)
+    lists, teams = np.array(lists_of(live, TRAFFIC)), np.array(TRAFFIC) % 2
+    rates = [[(lists[teams == team] % 2 == kind).mean() for team in (0, 1)] for kind in (0, 1)]
+    counted = [
+        *(min(pair) / max(pair) for pair in rates),
+        np.bincount(lists.ravel() // 5, minlength=12).min() / (lists.size / 12),
+        np.bincount(lists.ravel()).max() / 90,
+        max(max(Counter(items // 5).values()) for items in lists),
+        1,
+    ]
+    assert [check["value"] for check in live.checks_] == pytest.approx(counted)
+    assert live.satisfied_ and live.target_ == model.target_
+    fixed = np.array(lists_of(model, TRAFFIC))
+    assert np.bincount(fixed.ravel() // 5, minlength=12).min() < 0.5 * fixed.size / 12
+
+
+@pytest.mark.parametrize("window", [None, 50])
+def test_the_server_gives_the_same_lists(model, tmp_path, window):
+    requests = [
+        {"user": 1},
+        {"user": "stranger"},
+        {"history": [1, 3], "group": "blue"},
+        {"user": 2, "history": {"3": 1.0}, "k": 6},
+        {"user": 4, "allowed": list(range(30)), "barred": [0, 2]},
+        {"user": 5, "allowed": []},
+    ]
+    live = model.live(40, window=window)
+    with live_service(model, tmp_path, settle=40, window=window) as (_, client):
+        for request in requests * 18:
+            answer = client.post("/recommend", json=request).json()
+            assert answer == live.top_items(**request)._asdict()
+        told = client.get("/checks").json()["checks"]
+    assert [check["verdict"] for check in told] == [check["verdict"] for check in live.checks_]
+
+
+def test_a_batch_is_its_users_in_turn(model):
+    users = [*TRAFFIC[:60], 999]
+    frame = model.live(20).recommend(users)
+    assert frame.columns == ["query", "user", "item", "rank", "score", "fallback"]
+    lists = frame.group_by("query", maintain_order=True).agg(pl.col("user").first(), "item")
+    assert lists["user"].to_list() == users
+    assert lists["item"].to_list() == lists_of(model.live(20), users)
+    everyone = model.live(20).recommend(k=2, barred=[0])
+    assert everyone.columns == ["user", "item", "rank", "score"]
+    assert len(everyone) == 2 * 80 and 0 not in everyone["item"]
+    assert model.live().recommend([]).is_empty()
+
+
+def test_a_refused_call_counts_nothing_and_a_miss_is_warned_of(model):
+    live = model.live(5)
+    for call, message in [
+        (lambda: live.recommend([1, 999], unknown="error"), "does not know"),
+        (lambda: live.top_items(), "either a user or a history"),
+        (lambda: live.top_items(1, group="red"), "goes with a history"),
+        (lambda: live.top_items(1, k=0), "k must be"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    assert live.checks_ == model.live(5).checks_
+    with pytest.warns(TargetMissedWarning, match="after 6 lists"):
+        live.recommend(range(6), allowed=range(20))
+
+
+@pytest.mark.parametrize("window", [None, 30])
+def test_saved_or_copied_totals_carry_on_as_if_unbroken(model, tmp_path, window):
+    live = model.live(50, window=window)
+    lists_of(live, TRAFFIC[:200])
+    live.save(tmp_path / "totals")
+    others = model.live(totals=tmp_path / "totals"), copy.deepcopy(live)
+    others += (pickle.loads(pickle.dumps(live)),)
+    expected = lists_of(live, TRAFFIC[200:])
+    for other in others:
+        assert lists_of(other, TRAFFIC[200:]) == expected
+        assert other.checks_ == live.checks_
+
+
+def test_totals_carry_over_to_a_refit_but_not_to_another_target(model, tmp_path):
+    live = model.live(50)
+    lists_of(live, TRAFFIC[:100])
+    live.save(tmp_path / "totals")
+    assert with_target(fitted(1)).live(totals=tmp_path / "totals").checks_ == live.checks_
+    for other, window in [(with_target(fitted(), floor=0.4), None), (model, 20)]:
+        with pytest.raises(InputError, match="another target"):
+            other.live(window=window, totals=tmp_path / "totals")
+    with pytest.raises(InputError, match="call meet first"):
+        fitted().live()
