@@ -40,6 +40,8 @@ from evenrank.models.slim.workers import Workers
 if TYPE_CHECKING:
     from distributed import Client
 
+    from evenrank.models.live.recommender import LiveRecommender
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
@@ -235,6 +237,41 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         market = read_market(problem, resolved, given, users, items)
         meet_in_market(self, market, with_trained_columns(resolved, problem, given), pool, client)
         return self
+
+    def live(
+        self,
+        settle: int | None = None,
+        *,
+        window: int | None = None,
+        totals: PathLike | None = None,
+    ) -> "LiveRecommender":
+        """Start a recommender that holds the target of `meet` on the lists that are really served.
+
+        It chooses each list by the running totals of those before it, so the target holds however
+        often each user comes. The model itself is not changed.
+
+        Args:
+            settle: The running totals are to meet the target from this list on. By default 1,000,
+                or the `window`.
+            window: Hold the target over about the last W lists: each new list multiplies the
+                totals by 1 − 1/W.
+            totals: A file that a live recommender's `save` wrote, to carry on from its totals.
+                The model may have been refitted since, but the target must be the same.
+
+        Returns:
+            A `LiveRecommender`, with `top_items`, `recommend`, `satisfied_`, `checks_` and `save`.
+
+        Example:
+            >>> import polars as pl
+            >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+            >>> live = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity=2).live()
+            >>> [live.top_items("c").items for _ in range(3)]
+            [['y'], ['y'], ['z']]
+        """
+        # Imported here, as that module imports this package.
+        from evenrank.models.live.recommender import start_recommender
+
+        return start_recommender(self, settle=settle, window=window, totals=totals)
 
     def recommend(
         self,
