@@ -55,7 +55,7 @@ def train_recommender(
     the exit status is 3. The model file holds users' histories and groups.
     """
     from evenrank.evaluation.recommender.reading import Sources
-    from evenrank.evaluation.recommender.training import TrainingRun
+    from evenrank.evaluation.recommender.training import RecommenderTraining
     from evenrank.models.base import fitted_state
     from evenrank.models.slim.market import MarketColumns, stated_target
     from evenrank.report.recommender_training import TrainingReport
@@ -74,7 +74,7 @@ def train_recommender(
         header=interactions.columns,
         encoding=interactions.encoding,
     )
-    run = TrainingRun(
+    run = RecommenderTraining(
         model,
         sources,
         columns,

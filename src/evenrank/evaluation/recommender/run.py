@@ -18,7 +18,7 @@ from evenrank.evaluation.recommender.audits import Auditor, score_pairs
 from evenrank.evaluation.recommender.reading import Sources, read_with_market
 from evenrank.evaluation.recommender.results import Measured, RecommenderEvaluation, mean_or_nan
 from evenrank.evaluation.recommender.sweep import strictness, swept_targets, swept_values
-from evenrank.evaluation.recommender.systems import Plan, System, train_systems
+from evenrank.evaluation.recommender.systems import ComparisonPlan, System, train_systems
 from evenrank.evaluation.recommender.tradeoff import tradeoff_of
 from evenrank.fairness.checks import SEVERITY
 from evenrank.fairness.target import TargetLike
@@ -96,7 +96,7 @@ def evaluate_recommender(
         k = targets[0].k
     if len({swept.roles for swept in targets}) > 1:
         raise InputError(f"{option('capacity')} takes several numbers, or one column")
-    plan = Plan(
+    plan = ComparisonPlan(
         params=model,
         k=DEFAULT_K if k is None else check_count("k", k),
         l1=_penalties("l1", l1),
@@ -137,7 +137,7 @@ def evaluate_recommender(
     return compare_systems(held_out, plan, auditor)
 
 
-def compare_systems(split: Split, plan: Plan, auditor: Auditor) -> RecommenderEvaluation:
+def compare_systems(split: Split, plan: ComparisonPlan, auditor: Auditor) -> RecommenderEvaluation:
     """Train the plan's systems on each fold of the auditor's data, and audit their lists."""
     relevant = split.relevant(auditor.data, plan.params.min_rating, plan.params.repeats)
     data = split.visible(auditor.data)

@@ -36,7 +36,7 @@ _MOST_SYSTEMS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class ComparisonPlan:
     """What to compare.
 
     Attributes:
@@ -106,7 +106,7 @@ def train_systems(
     data: Interactions,
     market: Marketplace,
     folds: Sequence[np.ndarray],
-    plan: Plan,
+    plan: ComparisonPlan,
     score_pairs: Callable[[FittedSlim], np.ndarray] | None,
 ) -> list[System]:
     """Train every system of the plan on all but each fold in turn. The first is the baseline.
@@ -147,7 +147,7 @@ def _record_fold(
     reranked: list[System],
     fitted: FittedSlim,
     market: Marketplace,
-    plan: Plan,
+    plan: ComparisonPlan,
     intervals: MetricSettings,
 ) -> None:
     """Append one fold's results to a `model`, and to the systems that re-rank its scores."""
@@ -176,7 +176,7 @@ def _record_fold(
         system.fixes.append(fit.reranking)
 
 
-def _line_up(data: Interactions, plan: Plan) -> list[System]:
+def _line_up(data: Interactions, plan: ComparisonPlan) -> list[System]:
     """Every system of the plan, with its parameters checked before any is trained."""
     params = plan.params
     l1s: Sequence[float | None] = list(plan.l1) or [params.l1]

@@ -6,12 +6,12 @@ from evenrank.data.interactions import Interactions
 from evenrank.data.names import name_key
 from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.evaluation.recommender.results import Measured, mean_or_nan, measure_inequity
-from evenrank.evaluation.recommender.systems import Plan, System
+from evenrank.evaluation.recommender.systems import ComparisonPlan, System
 from evenrank.fairness.constraints import Constraint
 from evenrank.fairness.target import Target
 
 
-def tradeoff_of(data: Interactions, plan: Plan, trained: Sequence[Measured]) -> Tradeoff:
+def tradeoff_of(data: Interactions, plan: ComparisonPlan, trained: Sequence[Measured]) -> Tradeoff:
     """A point for each of the `trained` systems, with held-out NDCG for its accuracy."""
     axis, values = _fairness(data, plan, trained)
     points = [
@@ -22,7 +22,7 @@ def tradeoff_of(data: Interactions, plan: Plan, trained: Sequence[Measured]) -> 
 
 
 def _fairness(
-    data: Interactions, plan: Plan, trained: Sequence[Measured]
+    data: Interactions, plan: ComparisonPlan, trained: Sequence[Measured]
 ) -> tuple[Axis, list[float]]:
     """What the targets bound, or else the nearest to an outcome that the data has."""
     constraint = _plotted_constraint(plan.targets)

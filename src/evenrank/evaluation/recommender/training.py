@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
-class TrainingRun:
+class RecommenderTraining:
     """Reads the tables and checks every argument on construction, so before any long work.
 
     `k` is the length of the lists that are tuned and audited, if there is no `target` to say.

@@ -12,7 +12,7 @@ from evenrank.errors import InputError, note
 from evenrank.evaluation.recommender.audits import Auditor
 from evenrank.evaluation.recommender.results import Measured, RecommenderEvaluation
 from evenrank.evaluation.recommender.run import compare_systems
-from evenrank.evaluation.recommender.systems import Plan
+from evenrank.evaluation.recommender.systems import ComparisonPlan
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.splits import random_split
@@ -94,7 +94,7 @@ def reproduce_balanced_neighborhoods(
         )
     settings = MetricSettings("F", random_state=seed, n_jobs=n_jobs)
     auditor = Auditor(data, _K, settings, Marketplace.of(data))
-    plan = Plan(params=BalancedSLIM(**_PAPER_SETTINGS, n_jobs=n_jobs), k=_K)
+    plan = ComparisonPlan(params=BalancedSLIM(**_PAPER_SETTINGS, n_jobs=n_jobs), k=_K)
     evaluation = compare_systems(random_split(data, _FOLDS, seed), plan, auditor)
     before, after = _by_genre(evaluation.baseline), _by_genre(evaluation.tested)
     return MovieLensReproduction(

@@ -94,7 +94,7 @@ def fit_correction(
         intervals: If given, the check of the offsets on held-out users gets intervals.
     """
     market = _needed(market, target)
-    kept = _Search(fitted, market, target, seed, workers).run(best, is_pool_given)
+    kept = _PoolSearch(fitted, market, target, seed, workers).run(best, is_pool_given)
     reranking = concluded(kept.reranking, kept.lists, n_jobs=workers.n_jobs, intervals=intervals)
     pool, is_added = kept.pool, kept.pool.is_added
     if is_added.any() and _has_pool_ratio(target):
@@ -125,7 +125,7 @@ def check_stored_lists(best: TopLists, correction: Correction) -> tuple[Check, .
 
 
 @dataclass(frozen=True)
-class _Search:
+class _PoolSearch:
     """Alternates between solving and widening."""
 
     fitted: FittedSlim

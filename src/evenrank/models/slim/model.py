@@ -216,11 +216,11 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             >>> import polars as pl
             >>> from evenrank import Target
             >>> log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
-            >>> items = pl.DataFrame({"item": list("wxyz"), "seller": list("qppq")})
+            >>> items = pl.DataFrame({"item": list("vwxyz"), "seller": list("pqqqq")})
             >>> target = Target(k=2, max_per_provider=1, columns={"provider": "seller"})
             >>> model = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(target=target, items=items)
-            >>> model.satisfied_, model.top_items("a").items
-            (True, ['z'])
+            >>> model.satisfied_, model.top_items("c").items
+            (True, ['y', 'v'])
         """
         check_keywords("BalancedSLIM.meet", keywords, OutcomeKeywords)
         given = MarketColumns(
