@@ -79,6 +79,11 @@ def test_an_argument_overrides_the_target():
     assert {check["group"] for check in model.checks_} & {"old", "young"}
 
 
+def test_an_empty_list_drops_the_targets_segments():
+    model = trained().meet(target=TARGET.replace(by="region"), by=[], **SIDES)
+    assert model.target_ == TARGET
+
+
 def test_values_by_id_take_the_place_of_the_targets_column():
     owners = {item: at % 5 for at, item in enumerate(GOODS["item"])}
     limits = dict.fromkeys(owners, 8)

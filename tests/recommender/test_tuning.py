@@ -94,6 +94,8 @@ def test_fit_tunes_as_the_command_does(tuned, tmp_path):
     assert model.fit(shop()).tuning_ is None
 
 
-def test_a_length_without_tuning_is_refused():
+def test_bad_arguments_of_tuning_are_named():
+    with pytest.raises(InputError, match="tune must be True or False"):
+        BalancedSLIM().fit(shop(), tune="no")
     with pytest.raises(InputError, match="k= goes with tune=True"):
         BalancedSLIM().fit(shop(), k=5)

@@ -129,7 +129,7 @@ def read_with_market(
 
 def _with_target_columns(given: MarketColumns, target: Target | None) -> MarketColumns:
     """The `given` columns over the target's. Refuses those that nothing could use."""
-    columns = given if target is None else given.over(MarketColumns.of(target.roles))
+    columns = given.over(MarketColumns() if target is None else MarketColumns.of(target.roles))
     if columns.by is not None and target is None:
         raise InputError(
             f"{option('by')} names the segments in which a target must hold: state one"

@@ -58,8 +58,12 @@ class MarketColumns:
         )
 
     def over(self, defaults: "MarketColumns") -> "MarketColumns":
-        """These columns, with `defaults` for those that were not given."""
-        given = {role: value for role, value in vars(self).items() if value is not None}
+        """These columns, with `defaults` for those not given. An empty list removes a default."""
+        given = {
+            role: None if isinstance(value, list | tuple) and not value else value
+            for role, value in vars(self).items()
+            if value is not None
+        }
         return replace(defaults, **given)
 
 

@@ -30,7 +30,7 @@ from evenrank.models.slim.market import (
     stated_target,
     with_trained_columns,
 )
-from evenrank.models.slim.settings import SlimParams
+from evenrank.models.slim.settings import SlimParams, checked_switch
 from evenrank.models.slim.single import Ids, TopItems
 from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.top_k import TopKRecommender
@@ -145,6 +145,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             >>> BalancedSLIM(l1=0.1, l2=1).fit(log, user_group=sex).weights_.shape
             (3, 3)
         """
+        tune = checked_switch("tune", tune)
         if k is not None and not tune:
             raise InputError(f"{option('k')} goes with {option('tune', True)}, or with a target")
         k = DEFAULT_K if k is None else check_count("k", k)

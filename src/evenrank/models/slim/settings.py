@@ -72,9 +72,9 @@ class SlimSettings:
         min_rating, max_neighbors = given["min_rating"], given["max_neighbors"]
         half_life = given["half_life"]
         return cls(
-            use_ratings=_checked_switch("use_ratings", given["use_ratings"]),
-            damp=_checked_switch("damp", given["damp"]),
-            repeats=_checked_switch("repeats", given["repeats"]),
+            use_ratings=checked_switch("use_ratings", given["use_ratings"]),
+            damp=checked_switch("damp", given["damp"]),
+            repeats=checked_switch("repeats", given["repeats"]),
             neighbors=check_choice("neighbors", given["neighbors"], _SIDES),
             l1=check_number("l1", given["l1"], high=LARGEST_PENALTY),
             l2=check_number("l2", given["l2"], high=LARGEST_PENALTY),
@@ -149,7 +149,8 @@ def default_penalties(history: sparse.csr_matrix, side: str) -> tuple[float, flo
     return l1 * scale, _DEFAULT_L2 * scale
 
 
-def _checked_switch(name: str, value: object) -> bool:
+def checked_switch(name: str, value: object) -> bool:
+    """The value as a bool. Anything else is refused, as the text "no" would count as True."""
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)

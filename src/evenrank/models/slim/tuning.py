@@ -70,7 +70,7 @@ class Tuning(NamedTuple):
         popular_ndcg: That of the most popular items, with their half-life tuned in the same way.
         popular_half_life: That half-life in days, or None for all-time popularity.
         lead: The paired 95% t-interval of `ndcg - popular_ndcg`.
-        trials: Every model that was tried.
+        trials: The settings of every model that was tried, each with its plain mean NDCG@k.
 
     Example:
         >>> import polars as pl
@@ -91,7 +91,7 @@ class Tuning(NamedTuple):
     popular_ndcg: float
     popular_half_life: float | None
     lead: tuple[float, float]
-    trials: list[Trial]
+    trials: list[tuple[TunedSettings, float]]
 
     def to_dict(self) -> dict[str, object]:
         """Give the attributes as plain values.
@@ -99,9 +99,7 @@ class Tuning(NamedTuple):
         Returns:
             What `evenrank train recommender --tune --json` prints under `tuning`.
         """
-        trials = [
-            trial.settings._asdict() | {"ndcg": float(trial.ndcgs.mean())} for trial in self.trials
-        ]
+        trials = [settings._asdict() | {"ndcg": mean} for settings, mean in self.trials]
         plain = {"settings": self.settings._asdict(), "lead": list(self.lead), "trials": trials}
         return self._asdict() | plain
 
@@ -135,7 +133,7 @@ def tune_settings(data: Interactions, params: SlimParams, k: int, workers: Worke
         popular_ndcg=float(popular.mean()),
         popular_half_life=max(search.popular, key=lambda days: search.popular[days].mean()),
         lead=(float(leads.mean() - margin), float(leads.mean() + margin)),
-        trials=trials,
+        trials=[(trial.settings, float(trial.ndcgs.mean())) for trial in trials],
     )
 
 
