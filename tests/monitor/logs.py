@@ -1,4 +1,8 @@
-"""Seeded logs of lists of 10 candidates."""
+"""Seeded logs of lists of 10 candidates, and the benchmark's simulations."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -6,6 +10,9 @@ import polars as pl
 from evenrank import monitor
 
 LENGTH, K = 10, 3
+simulation = SimpleNamespace(
+    **runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "monitoring.py"))
+)
 
 
 def make_log(penalties, lists=60, seed=0, shares=(0.4, 0.6), tastes=0.0):
@@ -38,4 +45,4 @@ def watch(log, **arguments):
 
 
 def evidence(result):
-    return [own.evidence for own in result.periods]
+    return [period.evidence for period in result.periods]

@@ -38,7 +38,7 @@ def renamed(periods):
 )
 def test_periods_are_in_the_order_of_time_and_keep_their_spelling(periods):
     result = watch(renamed(periods), checks="impact_ratio")
-    assert [own.period for own in result.periods] == periods
+    assert [record.period for record in result.periods] == periods
     assert result.alarm == periods[2]
     assert result.to_frame()["period"].to_list() == periods
 
@@ -59,6 +59,12 @@ def test_periods_are_in_the_order_of_time_and_keep_their_spelling(periods):
         ([1, 2, 3], {"checks": "slot_share"}, "needs min_share="),
         ([1, 2, 3], {"min_share": {"q": 0.1}}, "no group 'q'"),
         ([1, 2, 3], {"group": None}, "name the groups"),
+        ([1, 2, 3], {"period": None}, "name the column of periods"),
+        ([1, 2, 3], {"period": ["week"]}, "takes one column's name"),
+        ([1, 2, 3], {"reference": "q"}, "no group 'q'"),
+        ([1, 2, 3], {"max_per_provider": 1}, "provider="),
+        ([1, 2, 3], {"checks": "adjusted_impact_ratio"}, "cannot watch adjusted_impact_ratio"),
+        ([1, 2, 3], {"constraint": "continuous"}, "cannot watch continuous_gap"),
         ([1, 2, 3], {"pool": LOG.drop("week")}, "needs the column 'week'"),
     ],
 )
@@ -80,20 +86,25 @@ def test_bad_input_is_refused(periods, arguments, message):
 def test_weeks_start_on_monday(spell):
     times = [MONDAY + timedelta(hours=hours) for hours in (167, 168, 400)]
     result = watch(renamed(list(map(spell, times))), every="1w", checks="impact_ratio")
-    assert [own.period for own in result.periods] == [date(2026, 1, day) for day in (5, 12, 19)]
+    assert [record.period for record in result.periods] == [
+        date(2026, 1, day) for day in (5, 12, 19)
+    ]
 
 
 def test_an_ordered_categorical_keeps_its_order():
     phases = ["before", "during", "after"]
     log = renamed(phases).to_pandas().astype({"week": pd.CategoricalDtype(phases, ordered=True)})
-    assert [own.period for own in watch(log, checks="impact_ratio").periods] == phases
+    assert [record.period for record in watch(log, checks="impact_ratio").periods] == phases
 
 
 def test_a_users_visits_within_a_period_are_separate_lists():
     log = renamed([MONDAY + timedelta(days) for days in (0, 1, 30)])
     with pytest.warns(DataWarning, match="has a list for each"):
         result = watch(log, every="month")
-    assert [own[:2] for own in result.periods] == [(date(2026, 1, 1), 80), (date(2026, 2, 1), 40)]
+    assert [record[:2] for record in result.periods] == [
+        (date(2026, 1, 1), 80),
+        (date(2026, 2, 1), 40),
+    ]
 
 
 def test_groups_may_come_from_side_tables():
@@ -101,7 +112,7 @@ def test_groups_may_come_from_side_tables():
     users = pl.DataFrame({"user": range(40), "age": ["old", "young"] * 20})
     asked = {"user_group": "age", "category": "sex"}
     apart = watch(log.drop("sex"), items=log.select("item", "sex"), users=users, **asked)
-    assert "equity" in [own.metric for own in apart.checks]
+    assert "equity" in [check.metric for check in apart.checks]
     assert evidence(apart) == evidence(watch(log.join(users, on="user"), **asked))
 
 
@@ -202,3 +213,19 @@ def test_warming_up_and_a_small_groups_chance_absence_are_no_blind_spots():
     log = make_log([0] * 40, lists=20, shares=(0.01, 0.99))
     assert log.filter(sex="f")["week"].n_unique() < 40
     assert watch(log, checks="impact_ratio").blind_spots == ()
+
+
+def test_a_message_lists_the_logs_columns_and_no_other():
+    with pytest.raises(InputError, match=r"has 'week', 'query', 'item', 'sex', 'score'$"):
+        watch(LOG, label="click")
+
+
+def test_the_column_of_periods_may_have_another_role():
+    result = watch(LOG, by="week", checks="impact_ratio")
+    assert {cause.segment for cause in result.causes} == {None, "3"}
+
+
+def test_impressions_keep_their_periods():
+    log = LOG.with_columns(search=pl.col("query") // 2, time=pl.col("query") % 2).drop("query")
+    shown = watch(log, query="search", impression="time")
+    assert [record[:2] for record in shown.periods] == [(1, 40), (2, 40), (3, 40)]

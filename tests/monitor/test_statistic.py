@@ -14,13 +14,13 @@ EVERYTHING = {"user_group": "age", "category": "genre", "min_share": {"f": 0.3}}
 
 
 def counts_by_list(week, sex):
-    lists = [own.sort("score", descending=True)["sex"] for own in week.partition_by("query")]
-    return [((own[:K] == sex).sum(), (own == sex).sum()) for own in lists]
+    lists = [rows.sort("score", descending=True)["sex"] for rows in week.partition_by("query")]
+    return [((sexes[:K] == sex).sum(), (sexes == sex).sum()) for sexes in lists]
 
 
-def mean_over_pairs(own, rival):
-    pairs = list(permutations(range(len(own)), 2))
-    return sum(0.8 * rival[i][0] * own[j][1] - own[i][0] * rival[j][1] for i, j in pairs) / len(
+def mean_over_pairs(group, rival):
+    pairs = list(permutations(range(len(group)), 2))
+    return sum(0.8 * rival[i][0] * group[j][1] - group[i][0] * rival[j][1] for i, j in pairs) / len(
         pairs
     )
 
@@ -29,24 +29,24 @@ def plain_scores(log, sex, other):
     """Each week's z and its variance, from a mean over all pairs of different lists."""
     scores, seen, squares, freedom = [], [], 0, 0
     for week in log.partition_by("week"):
-        own, rival = counts_by_list(week, sex), counts_by_list(week, other)
-        seen.append(np.sum([own, rival], axis=1))
-        m, memory = len(own), 0.8 ** np.arange(len(seen))[::-1]
+        group, rival = counts_by_list(week, sex), counts_by_list(week, other)
+        seen.append(np.sum([group, rival], axis=1))
+        m, memory = len(group), 0.8 ** np.arange(len(seen))[::-1]
         scale = np.prod(np.sum(seen, axis=0)[:, 1] / (m * len(seen)))
         without = [
-            mean_over_pairs(own[:at] + own[at + 1 :], rival[:at] + rival[at + 1 :])
+            mean_over_pairs(group[:at] + group[at + 1 :], rival[:at] + rival[at + 1 :])
             for at in range(m)
         ]
         # The product of two means varies as their mean over pairs does, but for these factors.
         diagonal = np.array(
-            [0.8 * b[0] * a[1] - a[0] * b[1] for a, b in zip(own, rival, strict=True)]
+            [0.8 * b[0] * a[1] - a[0] * b[1] for a, b in zip(group, rival, strict=True)]
         )
         products = ((m - 2) * np.array(without) + (diagonal.sum() - diagonal) / (m - 1)) / (m - 1)
         current = (m - 1) * np.var(products / scale)
         squares, freedom = squares + current * m * (m - 1), freedom + m - 1
         recent = np.tensordot(memory, seen, 1)
         usual = (squares + 3 * max(recent[:, 0] / recent[:, 1]) ** 2) / freedom / m
-        z = mean_over_pairs(own, rival) / scale / math.sqrt(usual)
+        z = mean_over_pairs(group, rival) / scale / math.sqrt(usual)
         scores.append((z, max(current, (current + 2 * usual) / 3) / usual))
     return scores
 
@@ -69,18 +69,20 @@ def test_the_evidence_is_the_stated_sum():
     ]  # fmt: skip
     result = watch(log, checks=["impact_ratio"])
     assert evidence(result) == pytest.approx(expected, rel=1e-9)
-    assert result.alarm == 1 + [own >= 20 for own in expected].index(True)
+    assert result.alarm == 1 + [level >= 20 for level in expected].index(True)
 
 
 def test_a_period_has_the_audits_checks_and_figures():
     log = with_everything(make_log([0.2, 0.5], shares=(0.3, 0.4, 0.3)))
     readings = watch(log, **EVERYTHING).periods[1].readings
     audited = audit(log.filter(week=2), group="sex", k=K, resamples=50, **EVERYTHING)
-    judged = [own for own in audited.findings if own.verdict]
-    assert {own[:2] for own in readings} == {(own.metric, own.attribute) for own in judged}
+    judged = [finding for finding in audited.findings if finding.verdict]
+    assert {reading[:2] for reading in readings} == {
+        (finding.metric, finding.attribute) for finding in judged
+    }
     for reading in readings:
-        values = [own.value for own in judged if own.metric == reading.metric]
-        worst = min(min(own, 1 / own) for own in values)
+        values = [finding.value for finding in judged if finding.metric == reading.metric]
+        worst = min(min(value, 1 / value) for value in values)
         assert reading.value == pytest.approx(worst), reading
 
 
@@ -131,7 +133,7 @@ def test_the_same_users_every_week_are_not_new_evidence():
     strangers = log.with_columns(query=pl.col("query") + 100 * pl.col("week"))
     as_users = strangers.with_columns(user=pl.col("query") % 100)
     same, new, named = (
-        watch(own, checks="impact_ratio", min_impact=1) for own in (log, strangers, as_users)
+        watch(table, checks="impact_ratio", min_impact=1) for table in (log, strangers, as_users)
     )
     assert evidence(same)[-1] < evidence(new)[-1] / 100
     assert evidence(named) == pytest.approx(evidence(same))

@@ -87,13 +87,18 @@ class FigureHistory:
     def __init__(self, figure: MetricResult, target: Target, n_terms: int) -> None:
         self._target, self._is_gap = target, METRICS[figure.metric].best == "low"
         self.rates_metric = compared_rates(figure).metric
-        self._counts, self._recent = _RunningSums(6, n_terms), _RunningSums(3, n_terms)
-        self._spread, self._recent_spread = _RunningSums(2), _RunningSums(3)
+        self._n_terms, self._recent = n_terms, _RunningSums(3, n_terms)
+        self.forget_units()
         # Each window's number, its cells, and their totals as float[(amounts, trials), term, cell].
         self._windows: list[tuple[int, list[Key], np.ndarray]] = []
         self.waiting: list[Key] = []
         self.holders: dict[Key, int] = {}
         self.hitters = self.missers = 0
+
+    def forget_units(self) -> None:
+        """Start the units' usual size and spread anew, as units of another kind follow."""
+        self._counts = _RunningSums(6, self._n_terms)
+        self._spread, self._recent_spread = _RunningSums(2), _RunningSums(3)
 
     @_quiet
     def add(

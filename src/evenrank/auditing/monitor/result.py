@@ -151,7 +151,7 @@ class Monitoring:
     frame_kind: FrameKind = "polars"
 
     @property
-    def alarm(self) -> object:
+    def alarm(self) -> Any:
         """The first period that raised an alarm, or None. A period can be 0: test for None."""
         return self.causes[0].period if self.causes else None
 

@@ -98,6 +98,7 @@ class RateWatch:
         self.figures: dict[CheckName, list[MetricResult]] = {}
         self.tested: list[Tested] = []
         self._ever_tested: dict[tuple[CheckName, str | None, LinearInequality], Tested] = {}
+        self._by_people = False
 
     @property
     def is_alarmed(self) -> bool:
@@ -106,6 +107,10 @@ class RateWatch:
     def add(self, window: MonitorWindow) -> tuple[Reading, ...]:
         """Test the next window, and return each check's worst figure in it."""
         self.standing.add(window.measurement)
+        if window.span.by_people != self._by_people:
+            self._by_people = window.span.by_people
+            for history in self.histories.values():
+                history.forget_units()
         self.figures, self.tested, excesses = defaultdict(list), [], []
         for figure, bounds in self._bounded_figures(window):
             check = CheckName(figure.metric, figure.attribute)
