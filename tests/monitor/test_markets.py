@@ -120,7 +120,7 @@ def test_a_floor_says_what_it_cannot_see():
     tied = pl.DataFrame({"query": np.arange(400) // 2, "item": [0, 1] * 100 + [0, 2] * 100})
     tied = tied.with_columns(period=0, score=1, provider=pl.col("item") > 0)
     result = monitor(tied, period="period", k=1, provider="provider", provider_floor=0.5)
-    assert (result.alarm, "ties at the cut" in result.summary) == (None, True)
+    assert (result.alarm, "ties at the cut" in str(result.blind_spots)) == (None, True)
 
 
 def test_a_floor_is_watched_within_segments():

@@ -92,7 +92,7 @@ def test_a_file_drives_the_command_and_flags_override_it(cli, tmp_path):
     Target(k=K, min_impact=0.8, columns=COLUMNS).save(target := tmp_path / "target.toml")
     ran = cli("monitor", log, "--target", target, "--check", "--json")
     assert ran.status == 3
-    assert json.loads(ran.out)["causes"] == monitor(BIASED, target=target).to_dict()["causes"]
+    assert json.loads(ran.out)["causes"] == monitor(log, target=target).to_dict()["causes"]
     assert cli("monitor", log, "--target", target, "--strict", "--min-impact", 0.01).status == 0
 
 
@@ -189,13 +189,12 @@ def test_a_later_segment_leaves_the_past_as_it_was():
 
 
 def test_a_segment_that_cannot_be_watched_is_named():
-    log = make_log([0] * 3, 100).with_columns(
-        region=pl.col("query").cut([2, 40], labels=["tiny", "men", "rest"])
-    )
+    log, regions = make_log([0] * 3, 100), pl.Series(["tiny"] * 3 + ["men"] * 37 + ["rest"] * 60)
+    log = log.with_columns(region=regions.gather(log["query"]))
     log = log.filter((pl.col("region") != "men") | (pl.col("sex") == "m"))
     said = " ".join(watch(log, by="region", checks="impact_ratio").blind_spots)
     assert "In segment 'tiny': there are too few lists: 9" in said
-    assert "In segment 'men': by sex, 'f' has no candidates" in said
+    assert "In segment 'men': by sex, group 'f' has no candidates" in said
     assert "rest" not in said
 
 

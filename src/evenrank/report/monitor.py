@@ -72,8 +72,9 @@ def monitor_document(result: Monitoring) -> Document:
         document.add(_check_table(series, in_report), only="report")
         document.add(*_plots(series))
         document.add(_sparklines(series, in_terminal), only="terminal")
-        document.add(_period_table(series, _TERMINAL_PERIODS), only="terminal")
-        document.add(_period_table(series, _REPORT_PERIODS), only="report")
+        columns = 2 if result.has_segments else _MOST_COLUMNS  # Their titles are longer.
+        document.add(_period_table(series, _TERMINAL_PERIODS, columns), only="terminal")
+        document.add(_period_table(series, _REPORT_PERIODS, _MOST_COLUMNS), only="report")
     document.add(Bullets(result.notes))
     return document.add(*_appendix(result), only="report")
 
@@ -156,7 +157,8 @@ def _check_table(series: _Series, checks: Sequence[WatchedCheck]) -> Table:
     return Table(columns, rows)
 
 
-def _period_table(series: _Series, most: int) -> Table:
+def _period_table(series: _Series, most: int, most_checks: int) -> Table:
+    """At `most` so many periods: the latest, and those that led up to an alarm."""
     result, count = series.result, len(series.result.periods)
     places, caption = list(range(count)), "Each period’s worst figures"
     if count > most:
@@ -168,7 +170,7 @@ def _period_table(series: _Series, most: int) -> Table:
             caption += " and those up to the alarm"
         places = sorted(list(dict.fromkeys([*lead_up, *reversed(places)]))[:most])
         caption += f"; {count - most:,} left out"
-    checks = _alarmed_first(result)[:_MOST_COLUMNS]
+    checks = _alarmed_first(result)[:most_checks]
     values = np.transpose([series.values(check, places) for check in checks]).tolist()
     has_evidence = _has_evidence(result)
     rows = []

@@ -11,6 +11,7 @@ units, whose jackknife has no bias for up to two rates, however few units hold a
 """
 
 from collections.abc import Hashable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,11 +82,13 @@ class FigureHistory:
         waiting: The cells that have had too little data to be tested.
         holders: By cell, the units of the latest window that held it.
         hitters: The units of the latest window that had a hit in any cell.
-        missers: Those that had a trial without a hit.
     """
 
     def __init__(self, figure: MetricResult, target: Target, n_terms: int) -> None:
-        self._target, self._is_gap = target, METRICS[figure.metric].best == "low"
+        self._is_gap = METRICS[figure.metric].best == "low"
+        # Every window asks for the same few.
+        self._bound_of = cache(partial(target.bound, figure.metric))
+        self._inequalities_of = cache(sides_of)
         self.rates_metric = compared_rates(figure).metric
         self._n_terms, self._recent = n_terms, _RunningSums(3, n_terms)
         self.forget_units()
@@ -93,7 +96,7 @@ class FigureHistory:
         self._windows: list[tuple[int, list[Key], np.ndarray]] = []
         self.waiting: list[Key] = []
         self.holders: dict[Key, int] = {}
-        self.hitters = self.missers = 0
+        self.hitters = 0
 
     def forget_units(self) -> None:
         """Start the units' usual size and spread anew, as units of another kind follow."""
@@ -124,9 +127,8 @@ class FigureHistory:
         self._windows.append((window, keys, np.array([amounts.sum(axis=1), trials.sum(axis=1)])))
         self.holders = dict(zip(keys, (trials > 0).sum(axis=1).min(axis=0).tolist(), strict=True))
         self.hitters = int((hits > 1e-9).any(axis=(0, 2)).sum())
-        self.missers = int((trials - hits > 1e-9).any(axis=(0, 2)).sum())
 
-        bounds = [self._target.bound(figure.metric, key[0]) for key in keys]
+        bounds = [self._bound_of(key[0]) for key in keys]
         is_ready, usual_trials = self._count(keys, hits, trials, bounds)
         self.waiting = [
             key
@@ -144,7 +146,7 @@ class FigureHistory:
         found = [
             (inequality, cell)
             for cell in np.flatnonzero(is_ready)
-            for inequality in sides_of(keys[cell], bounds[cell])
+            for inequality in self._inequalities_of(keys[cell], bounds[cell])
             if not inequality.rival or rival_of[cell] != _NO_RIVAL
         ]
         inequalities = [inequality for inequality, _ in found]

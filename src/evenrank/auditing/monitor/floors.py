@@ -35,6 +35,8 @@ from evenrank.reasons import group_name, within
 
 _NO_ALARM = -1
 _MOST_NAMED = 4
+# Evidence that is surely under this part of the threshold is reported as 0.
+_NEGLIGIBLE = 1e-4
 
 
 def watch_floor(
@@ -107,6 +109,9 @@ class _FloorWatch:
     def _test(self, window: int, period: int) -> Step:
         totals, short = self._totals, self._find_short()
         self._filled_by_window.append(totals.filled)
+        # An e-value is at most e to the slots that are lacking, so most providers need none.
+        lacking = self._owed[short] * totals.filled - totals.slots[short]
+        short = short[lacking >= self._log_threshold + math.log(_NEGLIGIBLE)]
         logs = totals.log_e_values(short, self._owed[short], totals.slots[short])
         alarming = short[logs >= self._log_threshold]
         new = alarming[self._raised_in[alarming] == _NO_ALARM]
@@ -119,9 +124,11 @@ class _FloorWatch:
         provider, value = None, None
         if self._totals.filled:
             values = served(self._totals.slots, self._shares, self._totals.filled)
-            worst = self._neediest(np.flatnonzero(values == values.min()))[0]
+            lowest = np.flatnonzero(values == values.min())
+            worst = int(lowest[self._shares[lowest].argmax()])
             provider, value = id_text(self._ids, worst), float(values[worst])
-        return Reading(self._bound.metric, self._attribute, provider, None, None, value)
+        metric, segment = self._bound.metric, self._scope.name
+        return Reading(metric, self._attribute, provider, None, None, value, segment)
 
     def _neediest(self, providers: np.ndarray) -> list[int]:
         """The first few of these providers, by the slots that they lack."""

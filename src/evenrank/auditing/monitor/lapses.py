@@ -161,5 +161,7 @@ def _usable_units(check: CheckName, history: FigureHistory, window: MonitorWindo
     if METRICS[check.metric].best == "low":
         return second_most
     # A ratio of 0 to 0 tells nothing, and decisions that reject nobody may lack the rejected.
-    usable = min(second_most, history.hitters)
-    return usable if window.measurement.lists.has_top else min(usable, history.missers)
+    usable, m = min(second_most, history.hitters), window.measurement
+    if m.lists.decisions is None:
+        return usable
+    return min(usable, round((m.people * (1 - m.lists.decisions)).sum()))

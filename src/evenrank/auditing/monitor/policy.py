@@ -67,9 +67,10 @@ class Standing:
         aside = set(self.set_aside.get(figure.attribute or "", ()))
         return np.array([aside.isdisjoint(key) for key in figure.keys])
 
-    @np.errstate(divide="ignore", invalid="ignore")
     def values(self, figure: MetricResult) -> np.ndarray:
         """float[cells]: a ratio's or a gap's values among those who take part, NaN for others."""
+        if not (self.references or self.set_aside):
+            return figure.estimate.value
         rates, reference = compared_rates(figure), self.reference(figure)
         compared = self.taking_part(rates)
         if figure.undefined or (compared.all() and reference is None):
@@ -82,7 +83,7 @@ class Standing:
         if figure.bases is None:
             return np.array([np.nanmax(values) - np.nanmin(values)])
         if reference is None:
-            return values / np.nanmax(values)
+            return values / (np.nanmax(values) or np.nan)
         base = next((values[at] for at, key in enumerate(rates.keys) if key[0] == reference), 0)
         return values / (base or np.nan)
 

@@ -23,6 +23,7 @@ from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
+from evenrank.data.totals import without_totals
 from evenrank.errors import InputError, about_file, note, option
 
 
@@ -66,6 +67,8 @@ def read_log(
     """
     assert reader.roles.period is not None
     frame = in_long_form(reader.frame(source), reader.roles)
+    if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
+        frame = without_totals(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
     periods = read_periods(in_stated_order(frame[period], source), span)
     given = find_roles(frame, reader.roles).without("period")
@@ -94,11 +97,9 @@ def read_log(
         owners = data.lists.searches
     if owners is None:
         owners = _owners(table, given.query, None if user == given.item else user)
-    # By name, since reading drops rows: repeats, and the totals of a table of counts.
     row_of_list = np.empty(len(table.query_ids), np.int64)
-    row_of_list[table.candidates.queries] = np.arange(len(table.candidates))
-    names = table.frame[column].gather(row_of_list)
-    return Log(data, periods.values, lists.periods_of(names), owners, names)
+    row_of_list[table.candidates.queries] = table.rows
+    return Log(data, periods.values, periods.codes[row_of_list], owners, table.query_ids)
 
 
 def _with_user_columns(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
@@ -158,10 +159,6 @@ class _ListNames:
         ]
         self._distinct = pl.Series(column, names)
         self.names = self._distinct.gather(lists)
-
-    def periods_of(self, names: pl.Series) -> np.ndarray:
-        """The period of the list of each name."""
-        return self._periods.codes[self._first_rows[lookup_ids(self._distinct, names)]]
 
     def matched(
         self, other: pl.DataFrame, user: str | None, period: str, span: Span | None

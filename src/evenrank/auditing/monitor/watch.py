@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,8 @@ class RateWatch:
         self.tested: list[Tested] = []
         self._ever_tested: dict[tuple[CheckName, str | None, LinearInequality], Tested] = {}
         self._by_people = False
+        # Every window asks for the same few.
+        self._bound, self._asks_for = cache(target.bound), cache(target.asks_for)
 
     @property
     def is_alarmed(self) -> bool:
@@ -141,12 +144,12 @@ class RateWatch:
                 # E@k of item groups divides by a count of test items, which is no sum over lists.
                 if not figure.judged or (figure.between and figure.category is None):
                     continue
-                groups = [None] if self.target.bound(metric) else [key[0] for key in figure.keys]
+                groups = [None] if self._bound(metric) else [key[0] for key in figure.keys]
                 bounds = {
                     group: bound
                     for group in groups
-                    if self.target.asks_for(metric, figure.category, group)
-                    and (bound := self.target.bound(metric, group))
+                    if self._asks_for(metric, figure.category, group)
+                    and (bound := self._bound(metric, group))
                 }
                 if bounds:
                     yield figure, bounds
