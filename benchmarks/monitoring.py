@@ -329,6 +329,7 @@ def floors(runs):
         "20 providers": Market(20),
         "each list is one provider's": Market(bundled=1),
         "1% of the providers fill whole lists": Market(bundled=0.01),
+        "one provider of 200 does": Market(200, 50, bundled=0.006),
         "500 users, half of whose slots repeat": Market(200, users=500, loyalty=0.5),
         "2,000 users of unequal activity, whose lists repeat": Market(
             200, users=2000, skew=1.5, loyalty=1
@@ -345,7 +346,7 @@ def floors(runs):
     short = {
         "200 providers": (few, 0),
         "200 providers, at half of its floor": (replace(few, lists=2000), 0.25),
-        "2,000 providers": (Market(lists=1000), 0),
+        "2,000 providers": (Market(lists=1500), 0),
         "each list is one provider's": (replace(few, bundled=1), 0),
         "5,000 users, half of whose slots repeat": (replace(few, users=5000, loyalty=0.5), 0),
     }

@@ -242,3 +242,14 @@ def test_lists_that_were_reranked_for_the_target_raise_no_alarm(shop, is_live):
         lists = reranker.fit_transform(candidates, items=items)
     after = monitor(lists, target=SHOP_TARGET, items=items)
     assert (after.status, after.blind_spots, len(after.checks)) == ("no alarm", (), 4)
+
+
+def test_a_provider_that_could_fill_whole_lists_is_given_longer():
+    """It could be on its floor with a whole list now and then, unless a cap rules that out."""
+    queries, items = np.arange(6000) // 10, pl.DataFrame({"item": range(1000)})
+    log = pl.DataFrame({"period": queries // 20, "query": queries, "rank": np.arange(6000) % 10})
+    log = log.with_columns(item=10 * (np.arange(6000) % 99))
+    asked = {"period": "period", "provider": "provider", "provider_floor": 0.9}
+    asked["items"] = items.with_columns(provider=pl.col("item") // 10)
+    lists = [20 * (monitor(log, max_per_provider=cap, **asked).alarm + 1) for cap in (1, None)]
+    assert (1 - 0.009) ** lists[1] < 0.05 < (1 - 0.009) ** lists[0]

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.result import (
     ALARM,
     NO_ALARM,
@@ -28,7 +29,6 @@ from evenrank.auditing.monitor.wording import FEW_OWNERS, periods_text, unseen_s
 from evenrank.data.ids import id_text
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import listing, plural
-from evenrank.fairness.constraints import ProviderFloor
 from evenrank.metrics.market import served
 from evenrank.metrics.record import METRICS, subject
 from evenrank.reasons import group_name, within
@@ -39,20 +39,18 @@ _MOST_NAMED = 4
 _NEGLIGIBLE = 1e-4
 
 
-def watch_floor(
-    scope: Scope, counter: SlotCounter, floor: ProviderFloor, k: int, budget: ErrorBudget
-) -> Track:
+def watch_floor(scope: Scope, counter: SlotCounter, plan: Plan, budget: ErrorBudget) -> Track:
     """Test every provider of the catalogue after each window of the scope."""
-    return _FloorWatch(scope, counter, floor, k, budget).run()
+    return _FloorWatch(scope, counter, plan, budget).run()
 
 
 class _FloorWatch:
-    def __init__(
-        self, scope: Scope, counter: SlotCounter, floor: ProviderFloor, k: int, budget: ErrorBudget
-    ) -> None:
-        candidates = scope.log.data.lists
+    """The state of one scope's floor, from which `run` makes its track."""
+
+    def __init__(self, scope: Scope, counter: SlotCounter, plan: Plan, budget: ErrorBudget) -> None:
+        candidates, floor, k = scope.log.data.lists, plan.floor, plan.target.k
         catalogue = candidates.catalogue
-        assert candidates.providers is not None and catalogue is not None
+        assert candidates.providers is not None and catalogue is not None and floor is not None
         self._scope, self._k, self._bound = scope, k, floor.bounds[0]
         self._ids, self._attribute = catalogue.provider_ids, catalogue.attribute
         self._title = subject(self._bound.metric, self._attribute, None, None, k)
@@ -64,7 +62,12 @@ class _FloorWatch:
         self._entries = counter.count(scope, candidates.providers)
         self._has_few_owners = scope.owners.max(initial=-1) + 1 < FEWEST_OWNERS
         owners = np.arange(len(scope.lists)) if self._has_few_owners else scope.owners
-        self._totals = RunningTotals(self._entries, owners, n_providers)
+        # A provider might be the only one to fill whole lists, and not have been shown yet. With
+        # this part of its largest possible clump, its test would still keep the whole budget.
+        most_in_a_list = min(k, plan.cap.max_per_provider) if plan.cap else k
+        part = math.log(budget.threshold) / self._log_threshold
+        least_clumps = part * np.minimum(catalogue.provider_sizes, most_in_a_list)
+        self._totals = RunningTotals(self._entries, owners, least_clumps)
         # For each provider whose alarm stands: the window that raised it, and its slots then.
         self._raised_in = np.full(n_providers, _NO_ALARM)
         self._slots_then = np.zeros(n_providers)

@@ -104,7 +104,7 @@ def _tracks(
                     name for name in metrics if name in measured and METRICS[name].by_segment
                 ]
         if counter and plan.floor:
-            yield scope.name, watch_floor(scope, counter, plan.floor, target.k, budget)
+            yield scope.name, watch_floor(scope, counter, plan, budget)
         if counter and plan.capacity and scope.segment is None:
             yield None, watch_capacity(scope, counter, plan.capacity, target.k)
         if counter and plan.cap and scope.segment is None:

@@ -11,7 +11,8 @@ X / c and D / c (by Jensen's inequality). A user with n lists is given
     c = (clump within a list) · (1 + (n − 1) · (correlation of two lists of one user)).
 
 Both are estimated from the log so far. A provider that is short shows too little of its own
-clumps, so it is taken to be as clumped as the most clumped of all providers.
+clumps, so it is taken to be as clumped as the most clumped of all providers, and at least as
+clumped as the caller says.
 """
 
 import numpy as np
@@ -34,9 +35,16 @@ class RunningTotals:
         filled: All slots so far, also those of no known provider.
     """
 
-    def __init__(self, entries: ListSlots, owners: np.ndarray, n_providers: int) -> None:
-        """`owners` has the user or query of each list, numbered in order of first appearance."""
-        self._entries, self._owners = entries, owners
+    def __init__(self, entries: ListSlots, owners: np.ndarray, least_clumps: np.ndarray) -> None:
+        """Start before the first list.
+
+        Args:
+            entries: The providers' slots in each list.
+            owners: int[lists], the user or query of each, numbered in order of first appearance.
+            least_clumps: float[providers], the least clump within a list to assume of each.
+        """
+        self._entries, self._owners, self._least_clumps = entries, owners, least_clumps
+        n_providers = len(least_clumps)
         providers, amounts = entries.counts.owners, entries.counts.mean
         keys = owners[entries.lists].astype(np.int64) * n_providers + providers
         # What the entry's provider had in the earlier lists of the entry's owner.
@@ -93,7 +101,8 @@ class RunningTotals:
     def _clumps(self, providers: np.ndarray) -> np.ndarray:
         """The clump within a list: a provider's own size-weighted mean, if that is the larger."""
         slots = self.slots[providers]
-        return np.maximum(self._squares[providers] / np.where(slots > 0, slots, 1), self._clump)
+        shown = self._squares[providers] / np.where(slots > 0, slots, 1)
+        return np.maximum(shown, np.maximum(self._least_clumps[providers], self._clump))
 
     def log_e_values(
         self, providers: np.ndarray, owed: np.ndarray, slots: np.ndarray | float
@@ -115,5 +124,7 @@ class RunningTotals:
 
     def due_for_an_alarm(self, log_threshold: float) -> float:
         """The slots that a provider with none must be due to reach the threshold, at most."""
-        needed = self._clump * (log_threshold + np.log(len(_THETAS)))
+        needed = self._least_clumps.max(initial=self._clump) * (
+            log_threshold + np.log(len(_THETAS))
+        )
         return float(needed * self.filled / self._discounted.max())
