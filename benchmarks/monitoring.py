@@ -3,9 +3,9 @@
     python benchmarks/monitoring.py [false-alarms] [delay] [reveals] [--runs N]
     python benchmarks/monitoring.py [floors] [limits] [segments] [decisions] [--runs N]
 
-In the first three parts, lists have 20 candidates with normal scores, and a top 5. One group's scores are lowered by the
-amount that gives the stated impact ratio, which is found by integration. Logs are handed to the
-code behind `monitor` as arrays, which saves only the reading.
+In the first three parts, lists have 20 candidates with normal scores, and a top 5. One group's
+scores are lowered by the amount that gives the stated impact ratio, which is found by integration.
+Logs are handed to the code behind `monitor` as arrays, which saves only the reading.
 
 The other parts call `monitor` itself, on the tables of `market_log`, `segment_log` and
 `decision_log`.

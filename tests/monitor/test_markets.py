@@ -226,6 +226,7 @@ SHOP_TARGET = Target(
         "user_group": "income",
         "category": "department",
         "period": "week",
+        "score": "score",
     },
 )
 
@@ -242,6 +243,9 @@ def test_lists_that_were_reranked_for_the_target_raise_no_alarm(shop, is_live):
         lists = reranker.fit_transform(candidates, items=items)
     after = monitor(lists, target=SHOP_TARGET, items=items)
     assert (after.status, after.blind_spots, len(after.checks)) == ("no alarm", (), 4)
+    audited = audit(lists, target=SHOP_TARGET, items=items, pool=candidates, exact=True)
+    assert audited.verdict == "pass"
+    assert series(after, FLOOR)[-1] == pytest.approx(audited.find(FLOOR).value)
 
 
 def test_a_provider_that_could_fill_whole_lists_is_given_longer():

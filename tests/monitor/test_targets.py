@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from monitor.logs import K, evidence, make_log, simulation, top_only, watch, with_everything
 
-from evenrank import Target, audit, monitor
+from evenrank import Reranker, Target, audit, monitor
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.result import check_key
 from evenrank.errors import InputError
@@ -207,3 +207,20 @@ def test_segments_on_the_bound_seldom_raise_an_alarm(by_row):
 def test_a_slip_in_one_segment_of_many_is_caught():
     result = simulation.watch_segments(simulation.segment_log([0.95] * 3 + [0.4] * 6, 0))
     assert (result.causes[0].segment, result.causes[0].since) == ("0", 3)
+
+
+def test_a_reranked_log_is_ordered_by_its_new_ranks():
+    target = Target(k=K, min_exposure=0.9, columns={"group": "sex", "score": "score"})
+    pool = make_log([1.5] * 3, 100).with_columns(query=pl.col("query") + 100 * pl.col("week"))
+    lists = Reranker(target=target).fit_transform(pool)
+    assert monitor(pool, target=target, period="week").status == "alarm"
+    result = monitor(lists, target=target, period="week", pool=pool)
+    assert (result.status, result.blind_spots) == ("no alarm", ())
+    assert latest(result) == latest(
+        monitor(lists.drop("score"), target=target, period="week", pool=pool)
+    )
+
+
+def test_the_log_need_not_have_columns_that_the_target_does_not_need():
+    target = Target(k=K, min_impact=0.8, columns=COLUMNS | {"provider": "seller", "label": "y"})
+    assert monitor(make_log([2, 2]), target=target).alarm == 1

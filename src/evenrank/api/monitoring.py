@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from evenrank.api.auditing import check_shared_groups
+from evenrank.auditing.arguments import check_decisions, check_references, check_shared_groups
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.reading import read_log
 from evenrank.auditing.monitor.result import Monitoring
 from evenrank.auditing.monitor.run import watch_log
-from evenrank.auditing.reading import check_decisions
-from evenrank.auditing.run import check_references
+from evenrank.auditing.request import AuditRequest
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.groups import check_named_group
@@ -18,7 +17,7 @@ from evenrank.data.parsing.periods import Span
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import AuditColumns, Roles
 from evenrank.errors import InputError, option
-from evenrank.fairness.target import TargetLike, resolve_audit_target
+from evenrank.fairness.target import TargetLike
 from evenrank.keywords import TargetKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.report.display import Displayed
@@ -117,20 +116,24 @@ def monitor(
         3
     """
     check_keywords("monitor", keywords, MonitorKeywords)
-    plan = Plan.of(resolve_audit_target(target, {"k": k, "period": period, **keywords}))
+    given = {"pool": pool, "test": test}
+    others = {
+        name: with_header(source, columns) for name, source in given.items() if source is not None
+    }
+    request = AuditRequest.of(target, k, {"period": period, **keywords}, others, exact=False)
+    plan = Plan.of(request.target)
     settings = MetricSettings(protected, gain, confidence, n_jobs=n_jobs)
-    roles = plan.target.roles.only([*AuditColumns.__annotations__, "period", "capacity"])
+    if plan.target.policy.reference is None and protected is None:
+        # No test reads these columns, so the log need not have them.
+        request = request.without_spare(request.spare_roles)
+    roles = replace(request.roles, period=plan.target.roles.period)
     _check_roles(plan, roles)
     if not roles.has_top:
-        check_decisions(roles, plan.target, {"pool": pool, "test": test})
+        check_decisions(roles, plan.target, others)
     span = None if every is None else Span.of(every)
+    reader = TableReader(roles, users, items, encoding)
     read = read_log(
-        TableReader(roles, users, items, encoding),
-        with_header(log, columns),
-        span,
-        plan.target.k,
-        pool=None if pool is None else with_header(pool, columns),
-        test=None if test is None else with_header(test, columns),
+        reader, with_header(log, columns), others, span, plan.target.k, request.order_rule
     )
     lists = read.data.lists
     plan.target.check_roles(item=lists.items)

@@ -5,12 +5,14 @@ list, such as "17 in 2026-W09", and the column of periods is read as the query. 
 only columns that the user wrote, and quote lists by those names.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.reading import read_evidence, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
@@ -49,21 +51,20 @@ class Log(NamedTuple):
 def read_log(
     reader: TableReader,
     source: TableLike,
+    others: Mapping[str, TableLike],
     span: Span | None,
     k: int,
-    *,
-    pool: TableLike | None = None,
-    test: TableLike | None = None,
+    order_rule: OrderRule | None,
 ) -> Log:
     """Read a log under the reader's roles, which name its `period`.
 
     Args:
         reader: Has the roles and the side tables. Its roles are changed.
         source: The log.
+        others: The "pool" and the "test" table, where they were given.
         span: The length of a period, if that column holds times to be cut.
         k: The length of a list.
-        pool: All the candidates behind a log of top-k lists.
-        test: Held-out interactions.
+        order_rule: Chooses the column that orders the lists. None leaves that to the roles.
     """
     assert reader.roles.period is not None
     frame = in_long_form(reader.frame(source), reader.roles)
@@ -84,14 +85,15 @@ def read_log(
     reader.roles = replace(given, query=column, user=column)
     if given.impression:  # Clicks on one item are compared over all periods of its search.
         reader.roles = replace(given, user=given.query, impression=column)
-    table = reader.read(_with_column(frame, lists.names), [*PLACES, "label"])
-    others: dict[str, CandidateTable] = {}
-    for name, other in [("pool", pool), ("test", test)]:
-        if other is not None:
-            with about_file(f"in the {name} table"):
-                rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
-            others[name] = read_other(table, name, rows)
-    data = read_evidence(table, k, **others)
+    frame = _with_column(frame, lists.names)
+    ordered = None if order_rule is None else order_rule.roles_for(frame, reader.roles)
+    table = reader.read(frame, [*PLACES, "label"], ordered)
+    tables: dict[str, CandidateTable] = {}
+    for name, other in others.items():
+        with about_file(f"in the {name} table"):
+            rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
+        tables[name] = read_other(table, name, rows)
+    data = read_evidence(table, k, pool=tables.get("pool"), test=tables.get("test"))
     owners = data.lists.receivers
     if owners is None:
         owners = data.lists.searches

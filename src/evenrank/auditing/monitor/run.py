@@ -31,6 +31,7 @@ from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
 from evenrank.errors import capitalised, listing, option
+from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.positions import ranks_as_positions
@@ -66,15 +67,22 @@ def watch_log(
         sensitivity=" ".join(sensitivities) or _NOTHING_NEW,
         horizon=horizon,
         notes=_notes(overall, plan, records, tracks, skip_last),
-        settings=plan.target.thresholds()
-        | {"protected": settings.protected, "gain": settings.gain}
-        | {"confidence": settings.confidence},
+        settings=_stated_settings(plan.target, settings),
         has_segments=len(scopes) > 1,
         has_decisions=not log.data.lists.has_top,
         hard_metrics=tuple(
             metric for limit in (plan.capacity, plan.cap) if limit for metric in limit.metrics
         ),
     )
+
+
+def _stated_settings(target: Target, settings: MetricSettings) -> dict[str, object]:
+    stated = target.thresholds()
+    stated.update(protected=settings.protected, gain=settings.gain, confidence=settings.confidence)
+    stated.update(target.roles.only(["cutoff"]).stated())
+    if not target.every_metric:
+        stated["target"] = target.to_keywords()
+    return stated
 
 
 def _tracks(
