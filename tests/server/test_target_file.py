@@ -220,6 +220,32 @@ def test_a_hang_up_reloads_the_tables_and_refuses_another_target(shop):
         assert sample(client, "evenrank_reloads_total", outcome="refused") == 2
 
 
+def test_a_reload_that_reorders_the_shares_keeps_each_with_its_group(shop):
+    Target(k=1, min_share={"a": 0.7, "b": 0.1}, columns={"group": "team"}).save(shop.target)
+    rows = [{"team": "a", "score": 0}, {"team": "b", "score": 1}]
+    with shop.service(users=None, items=None, settle=20) as (service, client):
+        Target.load(shop.target).replace(min_share={"b": 0.1, "a": 0.7}).save(shop.target)
+        service.reload()
+        assert sample(client, "evenrank_reloads_total", outcome="ok") == 1
+        chosen = Counter(rows[order_of(client, rows)[0]]["team"] for _ in range(200))
+        checks = client.get("/checks").json()["checks"]
+    told = [(check["group"], check["required"], check["value"]) for check in checks]
+    assert told == [("a", 0.7, chosen["a"] / 200), ("b", 0.1, chosen["b"] / 200)]
+
+
+def test_a_floor_beside_a_fit_without_one_goes_by_the_true_catalogue(shop):
+    table = shop.joined().head(16 * 90).with_columns(seller=pl.col("item") // 36)
+    items = table["item", "seller"].unique()
+    Reranker(k=2, max_per_provider=2).fit(table, provider="seller", items=items).save(
+        shop.folder / "model"
+    )
+    Target(k=2, provider_floor=0.5).save(shop.target)
+    with shop.service(shop.folder / "model", users=None, items=None) as (_, client):
+        slots = Counter(served(client, table)["seller"])
+        (check,) = client.get("/checks").json()["checks"]
+    assert check["value"] == round(min(slots[0] / 0.75, slots[1] / 0.25) / slots.total(), 3)
+
+
 def test_what_cannot_be_served_is_refused_with_its_reason(cli, shop, reranker, recommender):
     folder, live = shop.folder, ["--live", "--target", shop.target]
     reranker.save(folder / "reranker")

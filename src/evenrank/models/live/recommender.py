@@ -324,6 +324,6 @@ def start_recommender(
             f"{totals} holds the totals of another target, or of other columns or another window. "
             f"Leave out {option('totals')} to start afresh"
         )
-    state.settings, state.params = fresh.settings, fresh.params
+    state.take_settings(fresh.settings)
     take_in(state, model)
     return LiveRecommender(fitted, state)

@@ -26,7 +26,7 @@ DEFAULT_SETTLE = 1000
 _SHORTEST_WINDOW, _MOST_LISTS = 10, 10**12
 # The length of an era, in windows. A list from two eras ago has a weight below e⁻⁵⁰.
 _ERA = 50
-# The kinds of constraint that the kernel keeps totals for. Any other is refused.
+# The kinds of constraint that the kernel keeps totals for. Every other is refused.
 _STEERED = (ImpactRatio, ExposureRatio, Equity, GroupShares, ProviderFloor, Capacity, ProviderCap)
 
 

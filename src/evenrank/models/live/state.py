@@ -8,6 +8,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,9 +93,17 @@ class LiveState:
         self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
         # The longest list and the coders' lengths that there is room for. -1 forces a refresh.
         self._longest, self._counts = 0, [-1] * len(self._coders)
-        shares = np.array([bound[1:] for bound in target.shares.values()], float).reshape(-1, 2)
-        kinds = self.kinds.starts, self.kinds.members
-        self._known = CodeTables(NO_NUMBERS, NO_NUMBERS, 0, *kinds, shares, NO_CODES)
+        shares = [(bound.low, bound.high) for bound in target.shares.values()]
+        # `make_room` keeps all but the shares up to date.
+        self._known = CodeTables(
+            group_precedence=NO_NUMBERS,
+            user_precedence=NO_NUMBERS,
+            n_categories=0,
+            kind_starts=self.kinds.starts,
+            members=self.kinds.members,
+            shares=np.array(shares, float).reshape(-1, 2),
+            used=NO_CODES,
+        )
         self._discounts = NO_NUMBERS
         self.make_room()
 
@@ -139,6 +148,18 @@ class LiveState:
     def checks(self) -> tuple[Check, ...]:
         """The target's checks on the lists so far."""
         return judge_totals(self.snapshot()).checks
+
+    def take_settings(self, settings: LiveSettings) -> None:
+        """Switch to settings of the same fingerprint, such as another `settle` or score column.
+
+        The constraints stay as they were first stated. The new ones are equivalent, but may list
+        their groups or categories in another order than the codes that those have here.
+        """
+        with self.lock:
+            assert settings.fingerprint == self.settings.fingerprint
+            target = settings.target.with_constraints(self.settings.target.constraints)
+            self.settings = replace(settings, target=target)
+            self.params = settings.controller_params()
 
     def take_in_fit(self, offsets: Offsets, fitted: Roles) -> None:
         """Learn the groups of a fit, where its columns (`fitted`) are the ones in use here.
@@ -250,7 +271,7 @@ class LiveState:
                 self._forget_names(counts)
                 raise
             chosen, lengths = np.empty(count, np.int64), np.empty(1, np.int64)
-            # Any k beyond count + 1 acts alike, and this keeps a huge one within int64.
+            # Every k beyond count + 1 acts alike, and this keeps a huge one within int64.
             self.run(rows, min(k, count + 2), 0, 1, chosen, lengths)
         return chosen[: lengths[0]]
 

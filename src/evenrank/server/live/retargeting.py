@@ -23,7 +23,7 @@ def retargeted(model: Model[FittedState] | None, options: Options) -> Source:
     fitted, seed = None, 0
     if isinstance(model, Reranker):
         fitted = fitted_state(model)
-        known, seed = ordered_by_one(fitted.roles, fitted.by_rank), fitted.offsets.seed
+        known, seed = _ordered_as_fitted(fitted.roles, fitted.by_rank), fitted.offsets.seed
         if target is None:
             target = fitted.offsets.target.with_roles(known)
         else:
@@ -44,7 +44,7 @@ def retargeted(model: Model[FittedState] | None, options: Options) -> Source:
     return Source(live, users=tables.users, items=tables.items)
 
 
-def ordered_by_one(roles: Roles, by_rank: bool) -> Roles:
+def _ordered_as_fitted(roles: Roles, by_rank: bool) -> Roles:
     """The roles with only the column that a fit went by: its ranks, or else its scores."""
     if by_rank:
         return roles.without("score").overridden({"rank": roles.rank or "rank"})
@@ -86,7 +86,7 @@ def _saved_totals(model: LiveReranker, target: Target | None, options: Options) 
                 "a saved live re-ranker's totals belong to its own target. To start afresh with "
                 "another, give --target and no model"
             )
-        state.settings = stated
+        state.take_settings(stated)
     tables = StreamReader(state.settings.roles, options.users, options.items)
     live = LiveReranker(state, tables.users, tables.items)
     return Source(live, users=tables.users, items=tables.items)

@@ -89,4 +89,4 @@ class LiveSession:
         state = self.ledger.state
         with state.lock:
             take_in(state, source.model)
-            state.settings, state.params = trial.settings, trial.params
+            state.take_settings(trial.settings)
