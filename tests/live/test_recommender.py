@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from server.clients import live_service
 
-from evenrank import BalancedSLIM
+from evenrank import BalancedSLIM, load
 from evenrank.errors import InputError, TargetMissedWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
@@ -117,6 +117,18 @@ def test_saved_or_copied_totals_carry_on_as_if_unbroken(model, tmp_path, window)
     for other in others:
         assert lists_of(other, TRAFFIC[200:]) == expected
         assert other.checks_ == live.checks_
+
+
+def test_the_totals_of_a_cap_alone_are_saved_from_a_loaded_model(tmp_path):
+    fitted().meet(k=4, max_per_provider=1, provider="seller", items=GOODS).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    live = model.live()
+    lists = lists_of(live, range(5))
+    live.save(tmp_path / "totals")
+    live = model.live(totals=tmp_path / "totals")
+    lists += lists_of(live, range(5))
+    assert {len({item // 5 for item in items}) for items in lists} == {4}
+    assert (live.checks_[0]["n"], live.satisfied_) == (10, True)
 
 
 def test_totals_carry_over_to_a_refit_but_not_to_another_target(model, tmp_path):

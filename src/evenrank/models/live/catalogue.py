@@ -72,6 +72,15 @@ class RunningCatalogue:
         self.provider_sizes[providers] = self.unnamed[providers] = sizes
         self.size, self.n_providers, self.has_listed_owners = size, len(providers), True
 
+    def name_items(self, items: np.ndarray, providers: np.ndarray) -> None:
+        """After `start_from`, give distinct items their providers (-1 for none) all at once."""
+        self.owners[items] = np.where(providers < 0, NO_OWNER, providers)
+        named = np.bincount(providers[providers >= 0], minlength=len(self.unnamed))
+        uncounted = np.maximum(named - self.unnamed, 0)
+        self.provider_sizes += uncounted
+        self.unnamed += uncounted - named
+        self.size = max(self.size, int(np.maximum(self.provider_sizes, 0).sum()))
+
     @property
     def knows_owners(self) -> bool:
         """Whether an item's id is enough to tell its provider."""

@@ -15,7 +15,6 @@ from evenrank.data.marketplace import Marketplace
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderFloor
-from evenrank.kernels.live.totals import NO_OWNER
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
@@ -121,8 +120,7 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
     if state.settings.roles.provider and market.providers is not None:
         items = state.encode("item", as_text(market.items).to_pylist()).codes
         providers = state.encode("provider", as_text(listed.provider_ids).to_pylist()).codes
-        owners = translate(market.providers, providers)
-        state.catalogue.owners[items] = np.where(owners < 0, NO_OWNER, owners)
+        state.catalogue.name_items(items, translate(market.providers, providers))
 
 
 def _take_in_live(state: LiveState, other: LiveState) -> None:
