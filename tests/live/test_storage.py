@@ -48,8 +48,8 @@ def test_every_array_is_checked_behind_a_valid_checksum(saved):
         {"settle": 0},
         {"window": "1"},
         {"era": 3},
-        {"roles": {"user_group": ["gender"], "category": "kind"}},
-        {"roles": {"group": ["size"], "user_group": ["gender"]}},
+        {"columns": {"group": None}},
+        {"columns": {"category": None}},
         {"catalogue": {"size": 1}},
         {"target": {"k": 4}},
         {"target": {"k": 4, "min_share": {"other": 0.1}}},
@@ -59,11 +59,9 @@ def test_fields_that_do_not_fit_are_refused(saved, change):
     stored = read_model(saved)
     if "catalogue" in change:
         change = {"catalogue": stored.fields["catalogue"] | change["catalogue"]}
-    if "roles" in change:
-        others = {"provider", "by", "capacity"} & stored.fields["roles"].keys()
-        change = {
-            "roles": change["roles"] | {name: stored.fields["roles"][name] for name in others}
-        }
+    if "columns" in change:
+        target = stored.fields["target"]
+        change = {"target": target | {"columns": target["columns"] | change["columns"]}}
     save_model(saved, stored.kind, stored.fields | change, stored.arrays)
     with pytest.raises(ModelFileError):
         load(saved)

@@ -60,7 +60,7 @@ def test_a_verdict_follows_from_the_figures_and_the_target(saved):
         (lambda fields: fields.update(surplus=1), "'surplus'"),
         (lambda fields: fields["offsets"].update(seed="0"), "'offsets.seed'"),
         (lambda fields: fields["offsets"].update(seed=True), "'offsets.seed'"),
-        (lambda fields: fields["roles"].update(colour="x"), "no role 'colour'"),
+        (lambda fields: fields["target"]["columns"].update(colour="x"), "colour"),
         (lambda fields: fields["checks"][0].update(metric="equity"), "not of its target"),
         (lambda fields: fields["checks"][0]["undefined"].update(code="x"), "unknown reason"),
         (lambda fields: fields.update(checks=[]), "not of its target"),

@@ -155,11 +155,3 @@ def fitted_state(model: Model[State]) -> State:
         name = type(model).__name__
         raise errors.NotFittedError(f"this {name} is not fitted yet; call fit first")
     return model._state
-
-
-def one_of(**spellings: Any) -> Any:
-    """The value of an argument that goes by two names."""
-    given = [value for value in spellings.values() if value is not None]
-    if len(given) > 1:
-        raise InputError(f"give {' or '.join(spellings)}, but not both")
-    return given[0] if given else None

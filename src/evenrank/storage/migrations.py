@@ -41,10 +41,9 @@ def migrate(version: int, kind: str, fields: Fields, arrays: Arrays) -> tuple[Fi
 
 
 def _reranker(old: Fields) -> Fields:
-    offsets, roles = _record(old, "offsets"), _roles(old)
+    offsets = _record(old, "offsets")
     return {
-        "target": _target_for_lists(offsets, roles),
-        "roles": roles,
+        "target": _target_for_lists(offsets, _roles(old)),
         "by_rank": old.get("by_rank"),
         "offsets": _offsets(offsets),
         "checks": _checks(old, "outcomes"),
@@ -55,13 +54,16 @@ def _reranker(old: Fields) -> Fields:
 
 
 def _live_reranker(old: Fields) -> Fields:
-    roles = _roles(old)
-    flags = _picked(old, ["lists_owners", "lists_limits", "is_listed", "lacks_limits"])
     return {
-        "target": _target_for_lists(_record(old, "target"), roles),
-        "roles": roles,
+        "target": _target_for_lists(_record(old, "target"), _roles(old)),
         **_picked(old, ["settle", "window", "seed", "era"]),
-        "catalogue": {"size": old.get("catalogue_size"), **flags},
+        "catalogue": {
+            "size": old.get("catalogue_size"),
+            "has_listed_owners": old.get("lists_owners"),
+            "has_listed_limits": old.get("lists_limits"),
+            "is_listed": old.get("is_listed"),
+            "fit_had_limits": old.get("lacks_limits"),
+        },
     }
 
 
@@ -138,7 +140,7 @@ _TARGET_KEYWORDS = (
     *("min_group_share", "whole_pool"),
 )
 _ROLES = (
-    *("group", "user_group", "category", "provider", "capacity", "by", "unknown"),
+    *("group", "user_group", "category", "provider", "by", "unknown"),
     *("query", "user", "item", "score", "rank"),
 )
 _CROSSED = " & "  # between the columns of crossed groups
@@ -168,8 +170,7 @@ def _with_columns(target: Fields, roles: Fields) -> Fields:
     columns = {
         role: names[0] if isinstance(names, list) and len(names) == 1 else names
         for role, names in roles.items()
-        # A column of capacities is named by the keyword `capacity`.
-        if role not in ("unknown", "capacity")
+        if role != "unknown"
     }
     return {**target, "columns": columns} if columns else target
 

@@ -20,9 +20,7 @@ from evenrank.models.storage.schema import (
     Count,
     ModelRecord,
     Record,
-    StatedRoles,
     restore_target,
-    target_fields,
 )
 
 _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
@@ -40,10 +38,10 @@ class CatalogueRecord(Record):
     """
 
     size: Count
-    lists_owners: bool
-    lists_limits: bool
+    has_listed_owners: bool
+    has_listed_limits: bool
     is_listed: bool
-    lacks_limits: bool
+    fit_had_limits: bool
 
     @classmethod
     def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
@@ -56,10 +54,10 @@ class CatalogueRecord(Record):
         arrays.add("unnamed", catalogue.unnamed[: extent.provider])
         return cls(
             size=catalogue.size,
-            lists_owners=catalogue.has_listed_owners,
-            lists_limits=catalogue.has_listed_limits,
+            has_listed_owners=catalogue.has_listed_owners,
+            has_listed_limits=catalogue.has_listed_limits,
             is_listed=catalogue.is_listed,
-            lacks_limits=catalogue.fit_had_limits,
+            fit_had_limits=catalogue.fit_had_limits,
         )
 
     def restore(
@@ -90,11 +88,9 @@ class CatalogueRecord(Record):
         usual = catalogue.capacities.usual
         has_limit = (limits >= 0) & isinstance(capacity, str)
         catalogue.capacities = RunningCapacities(usual, np.where(has_limit, limits, usual))
-        catalogue.has_listed_owners, catalogue.has_listed_limits = (
-            self.lists_owners,
-            self.lists_limits,
-        )
-        catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.lacks_limits
+        catalogue.has_listed_owners = self.has_listed_owners
+        catalogue.has_listed_limits = self.has_listed_limits
+        catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.fit_had_limits
         return catalogue
 
 
@@ -106,7 +102,6 @@ class LiveRecord(ModelRecord):
         totals.<table>: Each table of running totals, in the shape of `Extent.shape`.
     """
 
-    roles: StatedRoles
     settle: int
     window: int | None
     seed: int
@@ -122,8 +117,7 @@ class LiveRecord(ModelRecord):
         for name, table in snapshot.tables.items():
             arrays.add(f"totals.{name}", table)
         return cls(
-            target=target_fields(settings.target, settings.roles),
-            roles=settings.roles.stated(),
+            target=settings.target.to_keywords(),
             settle=settings.settle,
             window=settings.window,
             seed=settings.seed,
@@ -133,10 +127,7 @@ class LiveRecord(ModelRecord):
 
     def restore(self, arrays: ArrayReader) -> LiveState:
         target = restore_target(self.target, Job.LIVE)
-        roles = target.roles.overridden(self.roles)
-        settings = LiveSettings.of(target.with_roles(roles), self.settle, self.window, self.seed)
-        if settings.roles.stated().keys() - self.roles.keys():
-            raise InputError("its columns are not those of its target")
+        settings = LiveSettings.of(target, self.settle, self.window, self.seed)
         names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))
@@ -148,10 +139,8 @@ class LiveRecord(ModelRecord):
             catalogue=self.catalogue.restore(arrays, target.capacity, extent),
         )
         # The era is that of the last list or of the next. Without a window it stays 0.
-        lists, era_length = (
-            snapshot.lists if settings.window else 0,
-            settings.controller_params().era_length,
-        )
+        lists = snapshot.lists if settings.window else 0
+        era_length = settings.controller_params().era_length
         if self.era not in (max(lists - 1, 0) // era_length, lists // era_length):
             raise InputError("its window is not at its latest list")
         return LiveState.resumed(snapshot)

@@ -2,28 +2,24 @@
 
 from typing import Self
 
-from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
-from evenrank.models.reranker.fitted import FittedReranker
+from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.offsets import OffsetsRecord, UnservedRecord, unserved_records
 from evenrank.models.storage.schema import (
     CertificateRecord,
     CheckRecord,
     ModelRecord,
-    StatedRoles,
     check_records,
     restore_checks,
     restore_target,
-    target_fields,
 )
 
 
 class RerankerRecord(ModelRecord):
     """A `FittedReranker`. Its only arrays are those of its offsets."""
 
-    roles: StatedRoles
     by_rank: bool
     offsets: OffsetsRecord
     checks: list[CheckRecord]
@@ -35,9 +31,9 @@ class RerankerRecord(ModelRecord):
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
         # A list that was left short is named by its id, and the file must hold no list's id.
         unserved = [entry for entry in state.unserved if entry.metric != "slots_filled"]
+        target = state.offsets.target
         return cls(
-            target=target_fields(state.offsets.target, state.roles),
-            roles=state.roles.stated(),
+            target=target.with_roles(target.roles.overridden(state.roles.stated())).to_keywords(),
             by_rank=state.by_rank,
             offsets=OffsetsRecord.of(state.offsets, arrays),
             checks=check_records(state.outcomes),
@@ -57,7 +53,7 @@ class RerankerRecord(ModelRecord):
             raise InputError("its results are not of its target")
         return FittedReranker(
             offsets=self.offsets.restore(arrays, target),
-            roles=Roles().overridden(self.roles),
+            roles=needed_roles(list_roles(target), target),
             by_rank=self.by_rank,
             outcomes=checks,
             held_out=restore_checks(self.held_out, target),

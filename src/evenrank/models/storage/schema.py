@@ -12,8 +12,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from evenrank.data.roles import ROLE_BY_NAME, Roles, RoleValue
-from evenrank.errors import InputError, listing
+from evenrank.errors import InputError
 from evenrank.fairness.certificate import STEPS, Certificate
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Job
@@ -35,7 +34,11 @@ class Record(BaseModel):
 
 
 class ModelRecord(Record):
-    """All the fields of one kind of model. `target` is in the shape of `Target.to_keywords`."""
+    """All the fields of one kind of model.
+
+    `target` is in the shape of `Target.to_keywords`. It holds the model's columns too, so a role
+    that is added to `Roles` is stored with no change here.
+    """
 
     target: Fields | None
 
@@ -63,29 +66,11 @@ class ModelRecord(Record):
             raise InputError(f"its field {name!r} is not valid ({fault['msg']})") from None
 
 
-# Targets and roles.
-
-
-def target_fields(target: Target, roles: Roles) -> Fields:
-    """The stored form of a target, with the columns that the fit was given in `roles`."""
-    return target.with_roles(target.roles.overridden(roles.stated())).to_keywords()
-
-
 def restore_target(keywords: Fields | None, job: Job) -> Target:
     """The target of a model that must have one, and whose `job` must be able to hold it."""
     if keywords is None:
         raise InputError("it has no target")
     return Target.from_keywords(keywords).for_job(job)
-
-
-def _check_role_names(stated: dict[str, RoleValue]) -> dict[str, RoleValue]:
-    if unknown := stated.keys() - ROLE_BY_NAME.keys():
-        raise ValueError(f"there is no role {listing(sorted(unknown))}")
-    return stated
-
-
-# What `Roles.stated` gives, and `Roles.overridden` takes back.
-StatedRoles = Annotated[dict[str, RoleValue], AfterValidator(_check_role_names)]
 
 
 # Numbers.
@@ -178,15 +163,13 @@ class CheckRecord(Record):
 
     def restore(self, target: Target) -> Check:
         """The check, under the bound that `target` sets on its metric."""
-        from evenrank.models.reranker.checks import TallyCheck  # BRIDGE
-
         bound = target.bound(self.metric, self.group) if self.metric in METRICS else None
         if bound is None:
             raise InputError("its results are not of its target")
         interval = None
         if self.interval is not None:
             interval = _from_figure(self.interval[0]), _from_figure(self.interval[1])
-        return (TallyCheck if interval is None else Check)(
+        return Check(
             metric=self.metric,
             bound=bound,
             value=_from_figure(self.value),
@@ -212,7 +195,7 @@ def check_records(checks: Iterable[Check]) -> list[CheckRecord]:
     return [CheckRecord.of(check) for check in checks]
 
 
-def restore_checks(records: Iterable[CheckRecord], target: Target) -> tuple[Any, ...]:
+def restore_checks(records: Iterable[CheckRecord], target: Target) -> tuple[Check, ...]:
     return tuple(record.restore(target) for record in records)
 
 
