@@ -27,7 +27,7 @@ from evenrank.metrics.accuracy import mean_ndcg
 FAIRGBM = """
 import sys, time, numpy as np, fairgbm
 data = np.load(sys.argv[1])
-X, y, groups = data["X"], data["y"] > 0, data["groups"]
+X, y, groups = data["X"], data["y"] > 0, data["group"]
 parameters = {"objective": "constrained_cross_entropy", "constraint_type": "FPR,FNR", "verbose": -1}
 start = time.perf_counter()
 model = fairgbm.train(parameters, fairgbm.Dataset(X, y.astype(int), constraint_group=groups))
@@ -39,7 +39,7 @@ class Lists(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     query: np.ndarray
-    groups: np.ndarray
+    group: np.ndarray
 
 
 def nonlinear(rows, seed, hint=2):
@@ -71,7 +71,7 @@ def our_trees(train, constraint):
 
 
 def our_objective(train):
-    objective = FairObjective(train.y, query=train.query, group=train.groups)
+    objective = FairObjective(train.y, query=train.query, group=train.group)
     parameters = {"objective": objective, "verbose": -1, "learning_rate": 0.2}
     booster = lightgbm.train(parameters, lightgbm.Dataset(train.X, train.y), 200)
     return partial(booster.predict, num_iteration=objective.best_round_)
@@ -106,7 +106,7 @@ def compare(train, fresh, python):
     return {
         name: (
             mean_ndcg(fresh.query, fresh.y, scores.astype(float), 10),
-            pair_figures(fresh.query, fresh.y, fresh.groups, scores)[1],
+            pair_figures(fresh.query, fresh.y, fresh.group, scores)[1],
             seconds,
         )
         for name, (seconds, scores) in runs.items()

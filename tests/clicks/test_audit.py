@@ -29,11 +29,11 @@ def test_weights_recover_the_gap_that_raw_clicks_hide():
 
 def test_the_command_prefers_the_fair_system_to_the_logger(cli, tmp_path):
     click_log(100).write_csv(log := tmp_path / "log.csv")
-    flags = [part for name, own in ESTIMATED.items() for part in (f"--{name}", own)]
+    flags = [part for name, value in ESTIMATED.items() for part in (f"--{name}", value)]
     flags[flags.index("--k")] = "-k"
     flags += "--score", "fair", "--baseline", log, "--report", tmp_path / "page.html"
     printed = json.loads(cli("audit", log, *flags, "--json").out)
-    (change,) = (own for own in printed["baseline"]["accuracy"] if own["metric"] == "dcg")
+    (change,) = (figure for figure in printed["baseline"]["accuracy"] if figure["metric"] == "dcg")
     second = printed["data"]["propensities"]["positions"][1]
     assert change["change_low"] > 0 and second["low"] < 0.5 < second["high"]
     assert "How often each position is seen" in (tmp_path / "page.html").read_text()
@@ -49,7 +49,7 @@ def test_a_baseline_may_score_each_search_once():
 def test_showing_the_same_searches_more_often_does_not_make_more_searches():
     once = searches(100).with_columns(time=0, shown_at=1, click="relevant").with_row_index("item")
     often = pl.concat(once.with_columns(time=time) for time in range(20))
-    few, many = (gap(own, **CLICKS, propensity=[1]) for own in (once, often))
+    few, many = (gap(table, **CLICKS, propensity=[1]) for table in (once, often))
     assert (many.low, many.high) == pytest.approx((few.low, few.high))
 
 
@@ -86,7 +86,7 @@ def test_a_small_group_that_was_mostly_not_shown_keeps_a_gap_from_passing():
 
 def test_lists_can_be_judged_as_they_were_shown():
     log = click_log(100).with_columns(score="fair")
-    by_score, as_shown = (audit(log, rank=own, **GIVEN) for own in (None, "shown_at"))
+    by_score, as_shown = (audit(log, rank=column, **GIVEN) for column in (None, "shown_at"))
     assert "in the order of their scores" in str(by_score.notes)
     assert as_shown.find("impact_ratio", "1").value < 0.6 < by_score.find("impact_ratio", "1").value
 
@@ -125,7 +125,7 @@ def test_no_estimate_where_items_keep_their_position_or_their_page():
 
 def test_row_order_changes_no_bit():
     log = click_log(30)
-    first, second = (audit(own, score="biased", **ESTIMATED) for own in (log, log.reverse()))
+    first, second = (audit(table, score="biased", **ESTIMATED) for table in (log, log.reverse()))
     assert first.to_dict() == second.to_dict()
 
 

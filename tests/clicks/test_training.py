@@ -14,7 +14,7 @@ from evenrank.errors import DataWarning, InputError
 FEATURES, PROPENSITIES = simulation.FEATURES, simulation.PROPENSITIES
 NAMES = {"query": "search", "impression": "time", "group": "group"}
 NAMES |= {"item": "item", "position": "shown_at"}
-FLAGS = [part for name, own in NAMES.items() for part in (f"--{name}", own)]
+FLAGS = [part for name, value in NAMES.items() for part in (f"--{name}", value)]
 FLAGS += ["--label", "click", "--propensity", "estimate"]
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -42,11 +42,11 @@ def test_the_gap_is_that_of_every_weighted_pair():
     model = fit(log, FairRanker(constraint="cross_group", tolerance=0.2), propensity=PROPENSITIES)
     weight = log["click"].to_numpy() / PROPENSITIES[log["shown_at"].to_numpy() - 1]
     weight, score, group = (
-        np.reshape(own, (-1, 10)) for own in (weight, model.predict(log), log["group"])
+        np.reshape(values, (-1, 10)) for values in (weight, model.predict(log), log["group"])
     )
     pairs = weight[:, :, None] * (1 - weight[:, None])
     is_wrong = score[:, :, None] < score[:, None]
-    cells = [(group[:, :, None] == own) & (group[:, None] != own) for own in (0, 1)]
+    cells = [(group[:, :, None] == code) & (group[:, None] != code) for code in (0, 1)]
     rates = [(pairs * is_wrong)[cell].sum() / pairs[cell].sum() for cell in cells]
     assert model.gaps_["cross_group"] == pytest.approx(abs(rates[0] - rates[1]))
 
@@ -131,7 +131,7 @@ def test_a_short_log_warns_how_roughly_it_gives_the_gap(recwarn):
         objective(log["x0"].to_numpy())
     recwarn.clear()
     fit(click_log(1000), FairRanker(tolerance=0.05), propensity=PROPENSITIES)
-    assert not [own for own in recwarn if "only to within" in str(own.message)]
+    assert not [warning for warning in recwarn if "only to within" in str(warning.message)]
 
 
 def test_a_position_is_no_feature_beside_a_column_of_propensities():

@@ -22,7 +22,7 @@ def test_short_and_long_lists_give_the_sums_over_every_pair(length, window):
     queries, groups = rng.integers(2, size=2 * length), rng.integers(-1, 2, size=2 * length)
     scores, weights = rng.integers(6, size=2 * length) * 1.0, rng.normal(size=(2 * length, 2))
     index = PairIndex(queries, weights[:, 0], groups, 2, weights=weights)
-    (found,) = index.map_windows(scores, *window, lambda own: own)
+    (found,) = index.map_windows(scores, *window, lambda block: block)
     pairs = np.outer(*weights.T) * (queries[:, None] == queries) * ~np.eye(len(scores), dtype=bool)
     margins, member = scores[:, None] - scores, np.eye(3)[groups]
     inside = pairs * ((window[0] <= margins) & (margins <= window[1]))
@@ -47,7 +47,7 @@ def test_over_every_way_to_be_seen_clicks_give_the_figures_of_the_labels():
             table, group="group", k=2, label="click", position="at", propensity=propensity
         )
         for metric in ("pairwise_error", "cross_group_gap", "precision", "exposure_per_label"):
-            values = [[each.value for each in own.select(metric)] for own in (found, truth)]
+            values = [[each.value for each in result.select(metric)] for result in (found, truth)]
             assert values[0] == pytest.approx(values[1])
         assert found.find("dcg").value == pytest.approx((1 + 1 / np.log2(3)) / 2)
         assert not found.select("ndcg") and "NDCG and recall are left out" in str(found.notes)
@@ -61,6 +61,6 @@ def test_the_estimate_is_a_poisson_regression_on_item_and_position():
     family, shown = sm.families.Poisson(), cells["len"].to_numpy()
     peer = sm.GLM(cells["click"].to_numpy(), design, family, exposure=shown).fit(tol=1e-12)
     arrays = log["item"], log["shown_at"] - 1, log["click"] * 1.0
-    found = estimate_propensities(*(own.to_numpy() for own in arrays))
+    found = estimate_propensities(*(column.to_numpy() for column in arrays))
     assert found.values[1:] == pytest.approx(np.exp(peer.params[:9]), rel=1e-6)
     assert np.sqrt(found.covariance.diagonal()[1:]) == pytest.approx(peer.bse[:9], rel=1e-5)

@@ -47,8 +47,8 @@ def sweep_the_plane(table):
     turns = np.argsort(np.r_[angles + np.pi / 2, angles - np.pi / 2] % (2 * np.pi))
     wrong = (differences[:, 0] < 0) @ cells + np.vstack([cells, -cells])[turns].cumsum(axis=0)
 
-    def rate(*own):
-        return wrong[:, own].sum(axis=1) / cells[:, own].sum()
+    def rate(*columns):
+        return wrong[:, columns].sum(axis=1) / cells[:, columns].sum()
 
     return rate(0, 1, 2, 3), {
         "marginal": abs(rate(0, 1) - rate(2, 3)),

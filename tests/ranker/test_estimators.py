@@ -137,7 +137,9 @@ def test_forgotten_groups_are_pointed_out():
 def test_one_wild_value_does_not_spoil_a_feature():
     X = DATA["X"].copy()
     X[0, 0] = X[1, 4] = 1e15
-    clean, wild = (FairRanker().fit(own, DATA["y"], query=DATA["query"]) for own in (DATA["X"], X))
+    clean, wild = (
+        FairRanker().fit(features, DATA["y"], query=DATA["query"]) for features in (DATA["X"], X)
+    )
     assert wild.results_["train"]["error"] < clean.results_["train"]["error"] + 0.02
 
 

@@ -51,9 +51,9 @@ def test_the_ratio_is_met_and_is_the_audits(linear):
 
 def test_it_is_no_less_accurate_than_a_blend_with_parity(linear):
     parity = fit(min_impact=None, constraint="parity")
-    free, even = (own.predict(TABLE) for own in (parity.baseline_, parity))
+    free, even = (model.predict(TABLE) for model in (parity.baseline_, parity))
     blends = ((1 - share) * free + share * even for share in np.linspace(0, 1.2, 61))
-    blend = next(own for own in blends if plain_ratio(TABLE, own) >= linear.impact_ratio_)
+    blend = next(scores for scores in blends if plain_ratio(TABLE, scores) >= linear.impact_ratio_)
     margins = np.subtract(*np.broadcast_arrays(blend.reshape(-1, 20, 1), blend.reshape(-1, 1, 20)))
     labels = TABLE["label"].to_numpy().reshape(-1, 20)
     error = (margins[labels[:, :, None] > labels[:, None, :]] < 0).mean()
@@ -110,7 +110,7 @@ def test_crossed_groups_validation_and_watch():
 def test_a_certificate_is_of_the_ratio_and_is_saved(tmp_path):
     model = fit(FRESH.head(16_000), min_impact=0.75, confidence=0.95)
     assert model.certified_
-    assert [own["metric"] for own in model.checks_] == ["impact_ratio"]
+    assert [check["metric"] for check in model.checks_] == ["impact_ratio"]
     assert 0.75 < plain_ratio(FRESH, model.predict(FRESH)) < 0.95
     model.save(tmp_path / "m")
     assert load(tmp_path / "m").certificate_ == model.certificate_
@@ -186,7 +186,7 @@ def test_an_objective_takes_it():
     for _ in range(100):
         weights.append(weights[-1] - X.T @ objective(X @ weights[-1])[0] / len(X))
     assert objective.satisfied_
-    lowest = min(own["value"] for own in objective.checks_)
+    lowest = min(check["value"] for check in objective.checks_)
     assert lowest == pytest.approx(plain_ratio(TABLE, X @ weights[objective.best_round_]))
 
 

@@ -111,7 +111,9 @@ def test_listed_pairs_give_the_sums_that_rows_give(n_terms, monkeypatch):
         monkeypatch.setattr(pair_index, "_LISTED_PAIRS_PER_ROW", most)
         table = RateTable(["cross_group", "parity"], lists, 2)
         windows = [(0, 0), (-0.5, 1), (-np.inf, 1), (-1, np.inf)]
-        sums = [part for own in windows for part in table.window_sums(features, weights, *own)]
+        sums = [
+            part for window in windows for part in table.window_sums(features, weights, *window)
+        ]
         found.append([*sums, *table.count(features @ weights)])
     for by_row, listed in zip(*found, strict=True):
         np.testing.assert_array_equal(by_row, listed)

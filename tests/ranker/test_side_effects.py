@@ -41,19 +41,21 @@ def fit(table=PEOPLE, watch=("band", "eyes"), **parameters):
         warnings.simplefilter("always")
         model = FairRanker(**{"constraint": "parity", "tolerance": 0.05} | parameters)
         model.fit(table, "label", group="group", watch=list(watch))
-    return model, [str(own.message) for own in caught if own.category is SideEffectWarning]
+    return model, [
+        str(warning.message) for warning in caught if warning.category is SideEffectWarning
+    ]
 
 
 def test_watched_figures_are_the_audits_and_harm_is_warned_of():
     model, said = fit(k=5)
     assert list(model.feature_names_in_) == ["test", "age"]
-    for when, own in [("before", model.baseline_), ("after", model)]:
-        scored = PEOPLE.with_columns(score=own.predict(PEOPLE))
+    for when, fitted in [("before", model.baseline_), ("after", model)]:
+        scored = PEOPLE.with_columns(score=fitted.predict(PEOPLE))
         audits = {name: audit(scored, group=name, k=5) for name in ("band", "eyes")}
         for figure in model.watched_:
             found = audits[figure["attribute"]].find(figure["metric"], figure["group"])
             assert figure[when] == pytest.approx(found.value)
-    assert {own["attribute"] for own in model.watched_ if own["worse"]} == {"band"}
+    assert {figure["attribute"] for figure in model.watched_ if figure["worse"]} == {"band"}
     assert "watched 'band' got worse: the top-5 impact ratio for “older”" in said[0]
 
 
@@ -84,7 +86,7 @@ def test_a_change_of_sign_is_warned_of_and_monotone_forbids_it(tmp_path):
     assert age["changed_sign"] and age["before"] > 0 > age["after"]
     assert "reverses the sign of 'age'" in said[-1]
     held, said = fit(monotone={"Age": 1})
-    assert held.coef_[1] >= 0 and not any("'age'" in own for own in said)
+    assert held.coef_[1] >= 0 and not any("'age'" in message for message in said)
     held.save(tmp_path / "model")
     assert load(tmp_path / "model").monotone == {"Age": 1}
 

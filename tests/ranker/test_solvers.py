@@ -223,7 +223,7 @@ def test_the_history_has_true_gaps_when_no_constraint_binds():
 
 def test_crime_on_held_out_rows(real_data):
     values = np.genfromtxt(real_data / "crime" / "communities.data", delimiter=",")[:, 5:]
-    y, groups = (own > np.quantile(own, 0.7) for own in (values[:, -1], values[:, 2]))
+    y, groups = (column > np.quantile(column, 0.7) for column in (values[:, -1], values[:, 2]))
     X = values[:, :-1][:, ~np.isnan(values[:, :-1]).any(axis=0)]
     figures = []
     for seed in range(5):

@@ -42,7 +42,7 @@ def test_a_saved_model_scores_the_same_without_lightgbm(model, tmp_path, monkeyp
     assert loaded.get_params() == model.get_params()
     assert (loaded.satisfied_, loaded.results_) == (model.satisfied_, model.results_)
     np.testing.assert_array_equal(
-        *(own.predict(DATA["X"], query=DATA["query"]) for own in (loaded, model))
+        *(fitted.predict(DATA["X"], query=DATA["query"]) for fitted in (loaded, model))
     )
 
 

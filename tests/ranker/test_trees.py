@@ -7,14 +7,18 @@ from ranker.samples import biased
 from scipy.stats import rankdata
 
 from evenrank import FairRanker, FairRegressor, load
+from evenrank.data.roles import Roles
 from evenrank.metrics.accuracy import mean_ndcg
-from evenrank.models.ranker.examples import read_examples
-from evenrank.models.ranker.fitting import TrainingRun
-from evenrank.models.ranker.holdout import hold_out
+from evenrank.models.ranker.arguments import RowArguments
+from evenrank.models.ranker.estimators import parameters_of
+from evenrank.models.ranker.fitting import TrainingSetup
+from evenrank.models.ranker.folds import hold_out
 from evenrank.models.ranker.losses import RankingLoss
 from evenrank.models.ranker.rates import RateTable
 from evenrank.models.ranker.scorer import Forest, Scorer, Tree, importances
 from evenrank.models.ranker.settings import check_settings
+from evenrank.models.ranker.stated_target import state_target
+from evenrank.models.ranker.training_data import read_examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -32,12 +36,16 @@ def test_a_terms_importance_is_the_spread_of_what_it_adds():
     np.testing.assert_allclose(importances(scorer, X), expected, atol=1e-12)
 
 
+def read(X, **arguments):
+    return read_examples(X, RowArguments(**arguments))
+
+
 def trained(constraint, regression=False, rounds=60, **data):
     """The problem with its out-of-fold rows, and the fit at a tolerance of 0.03."""
     estimator = FairRanker(constraint=constraint, model="trees", n_rounds=rounds, n_jobs=1)
-    examples = read_examples(**data)
-    settings = check_settings(estimator.get_params(), examples, regression)
-    run = TrainingRun(estimator.get_params(), settings, examples, None, regression)
+    examples, parameters = read(**data), parameters_of(estimator)
+    settings = check_settings(parameters, state_target(parameters, Roles()), examples, regression)
+    run = TrainingSetup(settings, examples, None)
     return run.problem, run.trainer.fit(0.03)
 
 
@@ -55,8 +63,8 @@ def test_the_ranking_gradient_is_that_of_the_weighted_logistic_loss(seed):
     up, down = all_pairs(queries, labels)
     weights = (gains[up] - gains[down]) * (0.05 + abs(seen[up] - seen[down])) / ideal[up]
 
-    def loss(own):
-        return weights @ np.log1p(np.exp(own[down] - own[up]))
+    def loss(point):
+        return weights @ np.log1p(np.exp(point[down] - point[up]))
 
     ahead, behind = (np.array([loss(scores + h) for h in s * np.eye(70)]) for s in (1e-3, -1e-3))
     expected = np.array([(ahead - behind) / 2e-3, (ahead - 2 * loss(scores) + behind) / 1e-6])
@@ -71,8 +79,8 @@ def test_long_queries_are_dealt_anew_and_never_mixed():
     first, second, extreme = map(loss.gradients, scores)
     assert (first.curvatures > 0).all()
     assert (first.slopes != second.slopes)[:1000].mean() > 0.9
-    for own in (first, extreme):
-        np.testing.assert_allclose(np.bincount(queries, own.slopes), 0, atol=1e-12)
+    for gradients in (first, extreme):
+        np.testing.assert_allclose(np.bincount(queries, gradients.slopes), 0, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -110,8 +118,8 @@ def test_the_gap_holds_on_new_rows_though_the_training_gap_is_off():
     train, fresh = biased(2, rows=3000, n_queries=150), biased(3, rows=4000, n_queries=100)
     ranker = FairRanker(model="trees", n_rounds=60).fit(**train)
     before, after, on_train = (
-        np.ptp(plain_rates("cross_group", d["query"], d["y"], d["group"], own.predict(d["X"])))
-        for own, d in [(ranker.baseline_, fresh), (ranker, fresh), (ranker, train)]
+        np.ptp(plain_rates("cross_group", d["query"], d["y"], d["group"], model.predict(d["X"])))
+        for model, d in [(ranker.baseline_, fresh), (ranker, fresh), (ranker, train)]
     )
     assert ranker.satisfied_
     assert ranker.gaps_ == ranker.results_["out_of_fold"]["gaps"]
@@ -133,7 +141,7 @@ def test_large_data_holds_out_one_fold_unless_a_rate_would_have_few_pairs():
     data = biased(5, rows=50_000, n_queries=2500)
     for rare, n_boosters in [(0, 1), (40, 5)]:
         data["group"][:rare] = 2
-        table = RateTable(["marginal"], read_examples(**data), 1)
+        table = RateTable(["marginal"], read(**data), 1)
         split, unseen = hold_out(table, 0)
         assert len(split.unseen) == n_boosters
         assert unseen.examples.n_queries == 500 * n_boosters

@@ -43,7 +43,10 @@ def test_unknown_is_an_empty_cell_in_every_table():
     by_values = with_warnings(
         FairRanker().fit, **arguments(train), validation=arguments(held), unknown=["Declined", "?"]
     )
-    assert {own["group"] for own in by_values.results_["validation"]["rates"]} == {"female", "male"}
+    assert {rate["group"] for rate in by_values.results_["validation"]["rates"]} == {
+        "female",
+        "male",
+    }
     assert "no group is called '?'" in by_values.said
 
 
@@ -66,10 +69,10 @@ def test_a_small_group_takes_no_part_and_is_named(kind, tmp_path):
     held = held.with_columns(pl.col("gender").replace(["x", "new"], None))
     empty = fit(with_value(TABLE, None, 100), kind(tolerance=0.05), validation=held)
     assert model.gaps_ == pytest.approx(empty.gaps_, abs=0.01)
-    assert {own["group"] for own in model.results_["validation"]["rates"]} == {"female", "male"}
+    assert {rate["group"] for rate in model.results_["validation"]["rates"]} == {"female", "male"}
     assert "nothing is claimed for 'x'" in model.said
     model.save(tmp_path / "m")
-    assert [own["group"] for own in load(tmp_path / "m").set_aside_] == ["x", "new"]
+    assert [entry["group"] for entry in load(tmp_path / "m").set_aside_] == ["x", "new"]
 
 
 def test_what_is_not_set_aside():
@@ -85,7 +88,7 @@ def test_an_objective_takes_both():
     with pytest.warns(DataWarning):
         objective = FairObjective(table["label"], unknown="Declined", min_group_share=0.02, **given)
     objective(table["skills_test"].to_numpy())
-    assert [own["group"] for own in objective.checks_] == ["female", "male"]
+    assert [check["group"] for check in objective.checks_] == ["female", "male"]
     assert objective.set_aside_ == [{"role": "group", "group": "x", "segment": None}]
 
 

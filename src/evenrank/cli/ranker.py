@@ -1,4 +1,4 @@
-"""Train, score with, evaluate and reproduce the pairwise-fair rankers and regressors."""
+"""The commands of the rankers and regressors: train, evaluate, score and reproduce."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,11 +7,10 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app, evaluate, reproduce, train
+from evenrank.cli.column_options import ListTables
 from evenrank.cli.options import option
-from evenrank.cli.ranker_options import RankerOptions
+from evenrank.cli.ranker_options import RankerOptions, RankerTables, WatchedTables
 from evenrank.cli.show import Showing
-
-_DEFAULT_TOLERANCE = 0.01
 
 
 @train.command(
@@ -33,47 +32,34 @@ def train_model(
     table: options.Table,
     save: options.ModelOutput,
     *,
-    tolerance: Annotated[float, option("The largest gap allowed.", "GAP")] = _DEFAULT_TOLERANCE,
-    confidence: options.Certifying = None,
-    watch: Annotated[
-        list[str] | None, option("Other attributes, to audit before and after.", "COLUMNS")
+    tolerance: Annotated[
+        float | None, option("The largest gap allowed.  [default: 0.01]", "GAP")
     ] = None,
+    confidence: options.Certifying = None,
     ranker: RankerOptions,
-    tables: options.ListTables,
+    tables: WatchedTables,
     showing: Showing,
     running: options.Running,
 ) -> None:
-    from evenrank.evaluation.ranker import audit_fit
-    from evenrank.models.ranker.examples import list_length
-    from evenrank.models.ranker.tables import read_held_out, read_training
+    from evenrank.evaluation.ranker.training import audit_training
+    from evenrank.models.ranker.estimators import fit_examples, parameters_of
+    from evenrank.models.ranker.stated_target import state_target
+    from evenrank.models.ranker.tables import TrainingTables
     from evenrank.report.ranker import training_document
 
     estimator = ranker.estimator(context.command.name, running)
     estimator.set_params(tolerance=tolerance, confidence=confidence)
-    reader = ranker.reader(tables.with_sides_of(table), watch)
-    examples = read_training(reader, tables.source(table))
-    held_out = read_held_out(reader, tables.source(ranker.validation), examples)
-    k = list_length(ranker.k, held_out or examples)
-    estimator.fit(examples, examples.labels, validation=held_out).save(save)
-    result = audit_fit(estimator, held_out or examples, k)
-    data = {
-        "satisfied": estimator.satisfied_,
-        "tolerance": tolerance,
-        "checks": estimator.checks_,
-        "gaps": estimator.gaps_,
-        "min_impact": ranker.min_impact,
-        "impact_ratio": estimator.impact_ratio_,
-        "set_aside": estimator.set_aside_,
-        "features": estimator.feature_names_in_,
-        "terms": estimator.term_changes_,
-        "watched": estimator.watched_,
-        **({} if confidence is None else {"certificate": estimator.certificate_}),
-        "shares": estimator.shares_,
-        "results": estimator.results_,
-        "unconstrained": estimator.baseline_.results_,
-        "audit": result.to_dict(),
-    }
-    showing.show(training_document(estimator, result, table.name), data)
+    stated, sides = (
+        state_target(parameters_of(estimator), tables.roles),
+        tables.with_sides_of(table),
+    )
+    reader = TrainingTables(stated, sides.users, sides.items, tables.encoding)
+    examples = reader.training(tables.source(table))
+    validation = reader.held_out(tables.optional_source(ranker.validation), examples)
+    fit_examples(estimator, stated, examples, validation)
+    estimator.save(save)
+    training = audit_training(estimator, validation or examples, stated.tolerance)
+    showing.show(training_document(training, table.name), training.to_dict())
     if not estimator.satisfied_:
         raise typer.Exit(TARGET_MISSED)
 
@@ -104,30 +90,42 @@ def evaluate_model(
     folds: options.Folds = 5,
     test: Annotated[Path | None, option("Score this table instead of folds.", "TABLE")] = None,
     ranker: RankerOptions,
-    tables: options.ListTables,
+    tables: RankerTables,
     showing: Showing,
     running: options.Running,
     gate: options.Gate,
     scheduler: options.Scheduler = None,
 ) -> None:
     from evenrank.evaluation.ranker import evaluate_ranker
-    from evenrank.models.ranker.tables import read_held_out, read_training
     from evenrank.report.ranker import evaluation_document
     from evenrank.runtime.blocks import connect
 
-    tolerances = options.number_list("--tolerance", tolerance) or [_DEFAULT_TOLERANCE]
-    reader = ranker.reader(tables.with_sides_of(table))
-    examples = read_training(reader, tables.source(table))
+    tolerances, roles = options.number_list("--tolerance", tolerance), tables.roles
     with connect(scheduler) as client:
         evaluation = evaluate_ranker(
             ranker.estimator(context.command.name, running),
-            examples,
-            tolerances,
+            tables.source(table),
+            tolerance=tolerances,
             folds=folds,
-            test=read_held_out(reader, tables.source(test), examples),
-            validation=read_held_out(reader, tables.source(ranker.validation), examples),
-            k=ranker.k,
+            test=tables.optional_source(test),
+            validation=tables.optional_source(ranker.validation),
+            users=tables.users,
+            items=tables.items,
+            encoding=tables.encoding,
             client=client,
+            query=roles.query,
+            user=roles.user,
+            item=roles.item,
+            label=roles.label,
+            group=roles.group,
+            user_group=roles.user_group,
+            attribute=roles.attribute,
+            unknown=roles.unknown,
+            features=roles.features,
+            drop=roles.drop,
+            position=roles.position,
+            propensity=roles.propensity,
+            impression=roles.impression,
         )
     document = evaluation_document(evaluation, table.name)
     showing.show(document, evaluation.to_dict())
@@ -142,7 +140,7 @@ def score(
     table: options.Table,
     output: options.Output = None,
     *,
-    tables: options.ListTables,
+    tables: ListTables,
     jobs: options.Jobs = None,
 ) -> None:
     """Score a table's rows with a ranker or a regressor.
@@ -150,7 +148,7 @@ def score(
     Writes the table with a score column. A score or a rank that it already has is kept as
     original_score or original_rank.
     """
-    from evenrank.data.columns import find_column
+    from evenrank.data.columns import find_column, lookup_column
     from evenrank.data.files import check_table_output, write_table
     from evenrank.errors import note
     from evenrank.models.loading import load_kind
@@ -158,10 +156,12 @@ def score(
 
     estimator = load_kind(model, "ranker", "regressor").set_params(n_jobs=jobs)
     features = list(getattr(estimator, "feature_names_in_", ()))
-    reader = tables.with_sides_of(table).reader(features=features)
+    reader = tables.with_sides_of(table).reader(tables.roles.overridden({"features": features}))
     frame = read_features(reader, tables.source(table), reader.roles)
     check_table_output(output, frame)
-    lists = find_column(frame, "query", tables.query or tables.user)
+    lists = find_column(frame, "query", reader.roles.query or reader.roles.user)
+    if lists is None and estimator.target is not None:
+        lists = lookup_column(frame, estimator.target_.roles.query or "")
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
     scores = estimator.predict(frame, query=frame[lists] if lists else None)

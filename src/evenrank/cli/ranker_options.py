@@ -4,24 +4,52 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from evenrank.cli import options
-from evenrank.cli.options import option
+from evenrank.cli.column_options import ListTables, split_at_commas, with_role_flags
+from evenrank.cli.options import Running, option
+from evenrank.cli.target_options import TargetFlags, with_target_flags
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
-    from evenrank.data.candidate_table import TableReader
     from evenrank.models.ranker.estimators import FairModel
 
 
 @dataclass
-class RankerOptions:
-    group: options.Group = None
-    user_group: options.UserGroup = None
+@with_role_flags(
+    *("group", "user_group", "attribute", "unknown", "features", "drop", "label"),
+    *("position", "propensity", "impression"),
+)
+class RankerTables(ListTables):
+    """The columns of a table of labelled rows."""
+
     group_feature: Annotated[
         list[int] | None, option("The feature of an SVMlight file that holds the group.", "N")
     ] = None
-    attribute: Annotated[
-        str | None, option("A continuous protected attribute, such as age.", "COLUMN")
+
+    @property
+    def roles(self) -> Roles:
+        """The roles whose flags were given, with each --group-feature as a group column."""
+        roles = super().roles
+        numbered = [f"feature_{number}" for number in self.group_feature or ()]
+        return roles.overridden({"group": [*roles.group, *numbered]})
+
+
+@dataclass
+@with_role_flags("watch")
+class WatchedTables(RankerTables):
+    """With the attributes that training watches for side effects."""
+
+
+@dataclass
+@with_target_flags(["min_group_share"])
+class RankerOptions(TargetFlags):
+    """The target, but for its tolerance, and the model's parameters."""
+
+    k: Annotated[
+        int | None,
+        option(
+            "The top k to bound and audit: by default 10, or a tenth of a single list.", "N", "-k"
+        ),
     ] = None
     constraint: Annotated[
         list[str] | None,
@@ -40,23 +68,12 @@ class RankerOptions:
             "R",
         ),
     ] = None
-    unknown: options.Unknown = None
-    min_group_share: options.MinGroupShare = None
     robust: Annotated[
         list[str] | None, option("For a ranker: minimise this constraint's worst rate.", "NAME")
     ] = None
     validation: Annotated[
         Path | None, option("Held-out rows whose gaps steer the fit and judge it.", "TABLE")
     ] = None
-    features: Annotated[
-        list[str] | None,
-        option(
-            "The model's columns, separated by commas. By default all but the query, item, label, "
-            "score, rank, group and attribute.",
-            "COLUMNS",
-        ),
-    ] = None
-    drop: Annotated[list[str] | None, option("Columns to leave out.", "COLUMNS")] = None
     monotone: Annotated[
         list[str] | None,
         option(
@@ -64,7 +81,7 @@ class RankerOptions:
         ),
     ] = None
     model: Annotated[str, option("linear or trees.", "FAMILY")] = "linear"
-    solver: Annotated[str, option("auto, or the notebook's proxy_lagrangian.", "NAME")] = "auto"
+    solver: Annotated[str, option("auto, or the paper's proxy_lagrangian.", "NAME")] = "auto"
     mixture: Annotated[
         bool, option("Allow a random mixture of models, drawn for each query.", None, "--mixture")
     ] = False
@@ -76,54 +93,33 @@ class RankerOptions:
         float | None, option("For trees (by the data's size) and the proxy-Lagrangian (1).", "RATE")
     ] = None
     max_leaves: Annotated[int, option("The leaves of each tree.", "N")] = 8
-    k: Annotated[
-        int | None,
-        option(
-            "The top k to bound and audit: by default 10, or a tenth of a single list.", "N", "-k"
-        ),
-    ] = None
-    label: options.LabelColumn = None
-    position: options.Position = None
-    propensity: options.Propensity = None
-    impression: options.Impression = None
 
-    def estimator(self, kind: str | None, running: options.Running) -> "FairModel":
+    def estimator(self, kind: str | None, running: Running) -> "FairModel":
+        """An unfitted model. `kind` is the command's name: "ranker" or "regressor"."""
         from evenrank.models.ranker import FairRanker, FairRegressor
 
-        same_name = "model", "solver", "mixture", "n_rounds", "learning_rate", "max_leaves"
-        return (FairRanker if kind == "ranker" else FairRegressor)(
-            constraint=_listed(self.constraint) or "auto",
-            robust=_listed(self.robust) or None,
-            monotone=dict(map(_sign, _listed(self.monotone))) or None,
+        estimator_class = FairRanker if kind == "ranker" else FairRegressor
+        return estimator_class(
+            target=self.target,
+            constraint=split_at_commas(self.constraint) or "auto",
             min_impact=self.min_impact,
-            min_group_share=self.min_group_share,
+            min_group_share=self.keywords().get("min_group_share"),
             k=self.k,
+            robust=split_at_commas(self.robust) or None,
+            monotone=dict(map(_parse_sign, split_at_commas(self.monotone))) or None,
+            model=self.model,
+            solver=self.solver,
+            mixture=self.mixture,
+            n_rounds=self.n_rounds,
+            learning_rate=self.learning_rate,
+            max_leaves=self.max_leaves,
             n_jobs=running.jobs,
             random_state=running.seed,
-            **{name: getattr(self, name) for name in same_name},
-        )
-
-    def reader(self, tables: options.ListTables, watch: list[str] | None = None) -> "TableReader":
-        return tables.reader(
-            group=[*(self.group or ()), *(f"feature_{n}" for n in self.group_feature or ())],
-            user_group=self.user_group,
-            attribute=self.attribute,
-            label=self.label,
-            position=self.position,
-            propensity=self.propensity,
-            impression=self.impression,
-            unknown=self.unknown or (),
-            watch=_listed(watch),
-            features=_listed(self.features),
-            drop=_listed(self.drop),
         )
 
 
-def _listed(values: list[str] | None) -> list[str]:
-    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
-
-
-def _sign(stated: str) -> tuple[str, int]:
+def _parse_sign(stated: str) -> tuple[str, int]:
+    """The feature and the sign in a value of --monotone, such as `age=1`."""
     name, _, sign = (part.strip() for part in stated.rpartition("="))
     if not name or sign not in ("1", "+1", "-1", "0"):
         raise InputError(f"--monotone takes a feature and 1 or -1, as in age=1, not {stated!r}")

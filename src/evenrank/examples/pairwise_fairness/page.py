@@ -120,7 +120,7 @@ def _draw_steps(experiment: Experiment, figure: "Figure") -> None:
             violation,
             "Violation: worst gap less the tolerance",
             history["gap"] - TOLERANCE,
-            max(default.gaps_.values()) - TOLERANCE,
+            max(gap or 0 for gap in default.gaps_.values()) - TOLERANCE,
         ),
     ]:
         axes.plot(steps, linewidth=1, label=_NOTEBOOK)

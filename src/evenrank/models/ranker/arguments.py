@@ -1,91 +1,251 @@
-"""The arguments of `fit` and `score` that follow the rows of X: by name, or in the same order."""
+"""The arguments of `fit` and `score` that go with the rows of X.
 
-from collections.abc import Mapping
-from typing import Any
+Each is either values in the order of X's rows, or the name of one of X's columns. This module
+replaces names by their columns, and catches pandas indexes that are not aligned.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Union
 
 import numpy as np
 import polars as pl
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from numpy.typing import ArrayLike
 
-from evenrank.data.columns import named_column
-from evenrank.data.frames import is_frame, to_polars
-from evenrank.data.id_column import IdColumn
+from evenrank.data.columns import lookup_column, named_column
+from evenrank.data.entity_reader import column_names as names_among
+from evenrank.data.frames import Frame, TableLike, is_frame, to_polars, to_series
 from evenrank.data.readers.sources import is_path
+from evenrank.data.roles import ESTIMATE, ROLE_BY_NAME, Roles, as_propensity
 from evenrank.errors import InputError, listing, note
-from evenrank.models.ranker.logs import names_a_column
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import sparray, spmatrix
+
+FeaturesLike: TypeAlias = Union[TableLike, ArrayLike, "sparray", "spmatrix"]
+# A value for each row, or a column's name.
+ColumnLike: TypeAlias = ArrayLike | pl.Series | str
+# As `ColumnLike`, or several such columns.
+ColumnsLike: TypeAlias = Union[ColumnLike, Frame, Sequence[str], Mapping[str, ColumnLike]]  # noqa: UP007
+# The roles whose values' own names, as of a Series, are recorded in the fitted model's target.
+_RECORDED_ROLES = ("query", "group", "user_group", "attribute")
 
 
-def column_names(X: Any, given: Any) -> list[str]:
-    """The columns of X that an argument names, if that is what it does."""
+@dataclass(frozen=True, kw_only=True)
+class RowArguments:
+    """As `FairRanker.fit` takes them, unchecked. None is an argument that was not given."""
+
+    y: object = None
+    query: object = None
+    attribute: object = None
+    user_group: object = None
+    group: object = None
+    item: object = None
+    position: object = None
+    propensity: object = None  # may also be by position, or "estimate"
+    impression: object = None
+    user: object = None
+    watch: object = None
+
+    def by_row(self) -> dict[str, object]:
+        """Those that were given, without a propensity that is plainly not one for each row."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if not (names_a_column(self.propensity) or hasattr(self.propensity, "name")):
+            given.pop("propensity", None)
+        return given
+
+    def are_all_names(self, X: object) -> bool:
+        """Whether none holds values, so that X is a whole table that has every role's column."""
+        if is_frame(X) and length_of(self.propensity) == length_of(X):
+            return False
+        return all(column_names(X, value) for value in self.by_row().values())
+
+    def roles(self, X: object) -> Roles:
+        """The columns that they name, and the names that protected values and queries carry."""
+        named: dict[str, object] = {}
+        for argument, value in self.by_row().items():
+            role = role_of_argument(argument)
+            names = column_names(X, value)
+            if not names and role in _RECORDED_ROLES:
+                names = _carried_names(value)
+            if len(names) == 1:
+                named[role] = names[0]
+            elif names and (ROLE_BY_NAME[role].several or isinstance(value, list | tuple)):
+                named[role] = names
+        is_by_position = isinstance(self.propensity, str) or length_of(
+            self.propensity
+        ) != length_of(X)
+        if is_by_position and "propensity" not in self.by_row():
+            named["propensity"] = self.propensity
+        return Roles().overridden(named)
+
+    def given_roles(self) -> list[str]:
+        """The roles of those that were given."""
+        return [role_of_argument(name) for name, value in vars(self).items() if value is not None]
+
+    def filled_from(self, roles: Roles, X: object) -> "RowArguments":
+        """With the column that `roles` names in place of each argument that was not given.
+
+        A column that no verdict depends on is taken only if X has it.
+        """
+        stated, filled = roles.stated(), dict[str, object]()
+        has_queries = self.query is not None or roles.query is not None
+        optional = {"item", "watch", "user"} if has_queries else {"item", "watch"}
+        for argument, value in vars(self).items():
+            role = role_of_argument(argument)
+            if value is not None or role not in stated:
+                continue
+            wanted = stated[role]
+            names = wanted if isinstance(wanted, list) else [wanted]
+            is_column = ROLE_BY_NAME[role].names_column or names_a_column(wanted)
+            lacking = [name for name in names if is_column and not has_column(X, str(name))]
+            if not lacking:
+                filled[argument] = wanted
+            elif role not in optional:
+                raise InputError(
+                    f"the target names the column {lacking[0]!r} for the {role}, but no frame with "
+                    f"that column was given; pass its values as {argument}="
+                )
+        return replace(self, **filled)
+
+
+def role_of_argument(name: str) -> str:
+    """The name of an argument's role. Only scikit-learn's y differs."""
+    return "label" if name == "y" else name
+
+
+def length_of(value: object) -> int | None:
+    """The number of rows of a frame, an array or a list. None for text or a single value."""
+    if shape := getattr(value, "shape", None):
+        return int(shape[0])
+    return len(value) if isinstance(value, Sequence) and not isinstance(value, str) else None
+
+
+def names_a_column(propensity: object) -> bool:
+    """Whether `propensity=` is a column's name, and not "estimate" or numbers with commas."""
+    return (
+        isinstance(propensity, str)
+        and isinstance(parsed := as_propensity(propensity), str)
+        and parsed != ESTIMATE
+    )
+
+
+def column_names(X: object, given: object) -> list[str]:
+    """The columns of X that an argument names. Empty if it holds values."""
     if isinstance(given, str):
         return [given]
     if not isinstance(given, list | tuple):
         return []
-    if not is_frame(X):
-        return list(given) if is_path(X) and all(isinstance(own, str) for own in given) else []
-    return IdColumn.column_names(given, [str(name) for name in X.columns], len(X))
+    if is_frame(X):
+        return names_among(given, _frame_columns(X), length_of(X) or 0)
+    return list(given) if is_path(X) and all(isinstance(name, str) for name in given) else []
 
 
-def follow_rows(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that were given, less a propensity that is plainly by position."""
-    propensity = given.get("propensity")
-    is_column = names_a_column(propensity) or hasattr(propensity, "name")
-    return {
-        role: own
-        for role, own in given.items()
-        if own is not None and (role != "propensity" or is_column)
-    }
+def has_column(X: object, name: str) -> bool:
+    """Whether X is a frame with this column, however it is capitalised."""
+    return lookup_column(pl.DataFrame(schema=_frame_columns(X)), name) is not None
 
 
-def with_named_columns(X: Any, **given: Any) -> tuple[Any, dict[str, Any]]:
-    """X without the columns that arguments name, and the arguments with those columns instead."""
-    by_row = follow_rows(given)
-    named = {role: names for role, own in by_row.items() if (names := column_names(X, own))}
-    _check_aligned({"X": X} | {role: own for role, own in by_row.items() if role not in named})
+def _frame_columns(X: object) -> list[str]:
+    return [str(name) for name in getattr(X, "columns", ())] if is_frame(X) else []
+
+
+def _carried_names(values: object) -> list[str]:
+    """The names of a Series, of a frame's columns or of a dict's."""
+    if isinstance(values, Mapping):
+        return [str(name) for name in values]
+    name = getattr(values, "name", None)
+    return _frame_columns(values) or ([name] if name and isinstance(name, str) else [])
+
+
+def take_named_columns(X: object, arguments: RowArguments) -> tuple[object, RowArguments]:
+    """X without the columns that arguments name, and the arguments with those columns' values."""
+    by_row = arguments.by_row()
+    named = {name: names for name, value in by_row.items() if (names := column_names(X, value))}
+    _check_aligned({"X": X} | {name: value for name, value in by_row.items() if name not in named})
     if not named:
-        return X, given
+        return X, arguments
     if not is_frame(X):
         raise InputError(f"{next(iter(named))} names a column, so X must be a frame")
-    frame, taken = to_polars(X), set()
-    for role, names in named.items():
+    frame, taken, values = to_polars(X), set[str](), dict[str, object]()
+    for argument, names in named.items():
         columns = [frame[named_column(frame, name)] for name in names]
-        given[role] = columns[0] if len(columns) == 1 else pl.DataFrame(columns)
+        values[argument] = columns[0] if len(columns) == 1 else pl.DataFrame(columns)
         taken |= {column.name for column in columns}
-    if is_pandas_dataframe(X):
-        return X.loc[:, [name not in taken for name in frame.columns]], given
-    return pl.DataFrame([column for column in frame if column.name not in taken]), given
+    return keep_columns(X, lambda name: name not in taken), replace(arguments, **values)
 
 
-def _check_aligned(given: dict[str, Any]) -> None:
+def keep_columns(frame: Frame, is_kept: Callable[[str], bool]) -> Frame:
+    """Some columns of a frame, in a frame of the same library, so that categoricals stay so."""
+    if isinstance(frame, pl.DataFrame):
+        return pl.DataFrame([column for column in frame if is_kept(column.name)])
+    return frame.loc[:, [is_kept(str(name)) for name in frame.columns]]
+
+
+class RowCount(NamedTuple):
+    """The number of rows that every argument must have, and the argument that sets it."""
+
+    n_rows: int
+    source: str = "X"
+
+    def check(self, argument: str, found: int) -> None:
+        """Raise an InputError unless an argument's length is the number of rows."""
+        if found != self.n_rows:
+            raise InputError(
+                f"{self.source} has {self.n_rows:,} rows but {argument} has {found:,}; give one "
+                "for each row"
+            )
+
+    def column(self, values: object, argument: str) -> pl.Series:
+        """An argument as a Series [row], under its own name if it has one."""
+        if hasattr(values, "__array__") and not hasattr(values, "shape"):
+            values = np.asarray(values)
+        if getattr(values, "shape", ())[1:] == (1,):
+            values = np.asarray(values)[:, 0]
+        column = to_series(values, str(getattr(values, "name", None) or argument))
+        self.check(argument, len(column))
+        return column
+
+
+def _check_aligned(given: Mapping[str, object]) -> None:
     """Rows are paired by position, so pandas indexes in different orders are most likely a slip."""
-    parts: dict[str, Any] = {}
-    for role, own in given.items():
-        is_dict = isinstance(own, Mapping)
-        parts |= {f"{role}[{name!r}]": own[name] for name in own} if is_dict else {role: own}
-    indexes = {
-        role: own.index
-        for role, own in parts.items()
-        if is_pandas_series(own) or is_pandas_dataframe(own)
-    }
+    indexes = _pandas_indexes(given)
     if not indexes:
         return
     (first, reference), *others = indexes.items()
     unlike = {
-        role: own
-        for role, own in others
-        if len(own) == len(reference) and not own.equals(reference)
+        name: index
+        for name, index in others
+        if len(index) == len(reference) and not index.equals(reference)
     }
     # A transformer numbers the rows of X anew, while the labels and all the rest keep their index.
-    agree = len(unlike) == len(others) and all(own.equals(others[0][1]) for _, own in others)
-    arguments = {role.partition("[")[0] for role in unlike}
+    agree = len(unlike) == len(others) and all(index.equals(others[0][1]) for _, index in others)
+    arguments = {name.partition("[")[0] for name in unlike}
     only_x_differs = first == "X" and agree and ("y" in unlike or len(arguments) > 1)
     renumbered = only_x_differs and np.array_equal(reference, np.arange(len(reference)))
-    for role, own in unlike.items():
-        if own.isin(reference).all() and not renumbered:
+    for name, index in unlike.items():
+        if index.isin(reference).all() and not renumbered:
             raise InputError(
-                f"the pandas index of {role} has the rows of {first} in another order. If their "
-                f"rows already match, pass {role}.to_numpy(); else align them: "
-                f"{role}.loc[{first}.index]"
+                f"the pandas index of {name} has the rows of {first} in another order. If their "
+                f"rows already match, pass {name}.to_numpy(); else align them: "
+                f"{name}.loc[{first}.index]"
             )
     if unlike:
         note(f"the pandas index of {listing(unlike)} is not {first}'s; rows are paired in order")
+
+
+def _pandas_indexes(given: Mapping[str, object]) -> dict[str, "pd.Index"]:
+    """The index of each pandas argument, and of each pandas column in a dict, by its spelling."""
+    parts: dict[str, object] = {}
+    for argument, value in given.items():
+        if isinstance(value, Mapping):
+            parts |= {f"{argument}[{name!r}]": column for name, column in value.items()}
+        else:
+            parts[argument] = value
+    return {
+        name: part.index
+        for name, part in parts.items()
+        if is_pandas_series(part) or is_pandas_dataframe(part)
+    }

@@ -1,114 +1,140 @@
-"""A fit whose target is to hold on the population: half of the data fits, and half certifies."""
+"""A fit under `confidence`, whose target is to hold on new queries too.
 
-from collections.abc import Mapping
+Half of the data trains a model under a tightened target. Blends of that model and the unconstrained
+one are then tested on the other half, from the fairest on, by `fairness.certifying.certify`. The
+last blend to pass is kept.
+"""
+
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
+from evenrank import reasons
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import encode_features
-from evenrank.data.pool import Pool
-from evenrank.errors import InputError, TargetMissedWarning, check_number, option
+from evenrank.data.truncation import Truncation
+from evenrank.errors import InputError, TargetMissedWarning, option
 from evenrank.fairness.certificate import STEPS
-from evenrank.fairness.certifying import centre_of, certify
-from evenrank.fairness.checks import got_nothing, severity
+from evenrank.fairness.certifying import certify
+from evenrank.fairness.checks import severity
 from evenrank.fairness.halves import split_in_halves
 from evenrank.metrics.measurement import check_confidence
+from evenrank.metrics.record import METRICS
 from evenrank.models.ranker.blending import Blends
-from evenrank.models.ranker.examples import content_columns, encode_sample
+from evenrank.models.ranker.cautions import data_notes
+from evenrank.models.ranker.encoding import content_columns, encode_sample
 from evenrank.models.ranker.fitted import FittedRanker
-from evenrank.models.ranker.fitting import TrainingRun, data_notes
+from evenrank.models.ranker.fitting import TrainingSetup
+from evenrank.models.ranker.impact import IMPACT
 from evenrank.models.ranker.problem import Sample
-from evenrank.models.ranker.rates import CONTINUOUS, USER_GROUP
-from evenrank.models.ranker.settings import RankerSettings, check_settings
-from evenrank.models.ranker.training import Fit
-from evenrank.models.ranker.verdict import HELD_OUT, USELESS, ranker_target
+from evenrank.models.ranker.results import HELD_OUT, TRAIN
+from evenrank.models.ranker.settings import RankerSettings
+from evenrank.models.ranker.stated_target import min_impact_of, role_of, tolerance_of
+from evenrank.models.ranker.trainer import Fit
+from evenrank.reasons import Reason
 from evenrank.runtime.blas import one_blas_thread
 
 
 def fit_certified(
-    parameters: Mapping[str, Any],
-    examples: Candidates,
-    validation: Candidates | None,
-    regression: bool,
+    settings: RankerSettings, confidence: float, examples: Candidates, validation: Candidates | None
 ) -> list[FittedRanker]:
     """The unconstrained model and the certified one. Neither learns anything from the test half."""
-    settings = check_settings(parameters, examples, regression)
-    confidence = check_confidence(parameters["confidence"])
-    tolerance = check_number("tolerance", parameters["tolerance"], 0, 1)
+    confidence = check_confidence(confidence)
     _refuse_conflicts(settings, examples, validation)
-    k = settings.top_of(examples)
-    settings = settings._replace(k=k)
-    target = ranker_target(settings.constraints, tolerance, settings.min_impact, k or 10)
-    by_name = replace(examples, features=sorted(examples.features, key=lambda own: own.name))
-    halves = split_in_halves(examples, content_columns(by_name), settings.method.seed)
-    notes, tested = data_notes(parameters, settings, examples), halves.testing
+    target, tolerance = settings.target, tolerance_of(settings.target)
+    settings = replace(settings, k=target.k)
+    # The split hashes the rows, and must not depend on the order of the columns.
+    by_name = replace(examples, features=sorted(examples.features, key=lambda column: column.name))
+    halves = split_in_halves(examples, content_columns(by_name), settings.solver.seed)
+    notes, test_rows = list(data_notes(settings, examples)), replace(halves.testing, features=())
     with one_blas_thread():
-        run = TrainingRun(parameters, settings, halves.fitting, None, regression)
-        problem, trainer = run.problem, run.trainer
-        strict = centre_of(target)
-        centre = trainer.fit(strict.tolerance or 0, strict.min_impact)
-        # A robust objective is kept at both ends of the path.
-        loose = trainer.fit(1) if settings.robust else trainer.baseline
-        blends = Blends(centre.scorer, loose.scorer, problem.train)
-        rows = replace(tested, features=())
-        features = encode_features(run.features, tested.features, are_new=True)
-        sample = encode_sample(tested, run.features, settings.watched, settings.n_jobs, False, k)
-        sample = run.standardised(sample)
-        steps = min(
-            _steps_to_try(blends, own, target.min_impact) for own in (problem.train, sample)
+        run = TrainingSetup(settings, halves.fitting, None)
+        problem, trainer, tight = run.problem, run.trainer, target.tightened()
+        fairest = trainer.fit(
+            tolerance_of(tight) if settings.constraints else 0, min_impact_of(tight)
         )
-        path = islice(blends.scores(features), max(steps, 1))
-        doubt = _absent(examples, settings) or (None if centre.useful else USELESS)
-        if not steps:
-            doubt = doubt or "in the lists that pass someone over, the ratio is missed"
-        if k and Pool.of(rows.with_scores(centre.scorer.scores(features, 0)), k).looks_cut:
-            doubt = doubt or (
-                "in many lists every candidate is in the top k or tied with it; give all the "
-                f"candidates, or a smaller {option('k')}"
-            )
+        # A robust objective is kept at both ends of the path.
+        loosest = trainer.fit(1) if settings.robust else trainer.baseline
+        blends = Blends(fairest.scorer, loosest.scorer, problem.train)
+        test_features = encode_features(run.features, halves.testing.features, are_new=True)
+        test = run.standardised(
+            encode_sample(halves.testing, run.features, settings, are_new=False)
+        )
+        n_steps = min(_steps_to_try(blends, sample, settings) for sample in (problem.train, test))
+        first_lists = test_rows.with_scores(fairest.scorer.scores(test_features, 0))
+        path = islice(blends.scores(test_features), max(n_steps, 1))
         certificate = certify(
-            (AuditData(rows.with_scores(scores)) for scores in path),
+            (AuditData(test_rows.with_scores(scores)) for scores in path),
             halves,
-            target,
+            target.replace(min_group_share=None),  # Small groups have already been taken out.
             confidence,
-            # Of several checks of one metric, the last is read.
-            fitted=sorted(run.fitted(centre, tolerance, ()).checks, key=severity, reverse=True),
-            doubt=doubt,
+            # Of several checks of one metric, the last is read, so the worst goes last.
+            fitted=sorted(run.fitted(fairest, tolerance, ()).checks, key=severity, reverse=True),
+            doubt=_absent_groups(examples, settings)
+            or _doubt(fairest, n_steps, first_lists, settings),
             n_jobs=settings.n_jobs,
         )
 
-    def described(fit: Fit) -> FittedRanker:
+    def with_test_results(fit: Fit) -> FittedRanker:
         fitted = run.fitted(fit, tolerance, notes)
-        if not sample.table.n_pairs:
+        if not test.table.n_pairs:
             return fitted
-        performance = problem.assess(sample, fit.scorer.scores(sample.features, 0))
-        return replace(
-            fitted, results=fitted.results | {HELD_OUT: run.figures(sample, performance)}
-        )
+        performance = problem.assess(test, fit.scorer.scores(test.features, 0))
+        return replace(fitted, results=fitted.results | {HELD_OUT: run.result(test, performance)})
 
     scorer = blends.scorer(certificate.step)
     in_training = problem.assess(problem.train, scorer.scores(problem.train.features, 0))
-    fitted = described(centre._replace(scorer=scorer, performances={"train": in_training}))
-    warnings = [own for own in fitted.warnings if not isinstance(own, TargetMissedWarning)]
+    blend = with_test_results(fairest._replace(scorer=scorer, performances={TRAIN: in_training}))
+    # The certificate gives the verdict, so a miss on the training half is not reported.
+    kept = [warning for warning in blend.warnings if not isinstance(warning, TargetMissedWarning)]
     certified = replace(
-        fitted,
+        blend,
         checks=certificate.checks,
         certificate=certificate,
         by_query=not halves.by_row,
-        warnings=[*warnings, *certificate.warnings],
+        warnings=[*kept, *certificate.warnings],
     )
-    return [described(trainer.baseline), certified]
+    return [with_test_results(trainer.baseline), certified]
 
 
-def _steps_to_try(blends: Blends, sample: Sample, min_impact: float | None) -> int:
-    """Short lists lift the ratio that is certified, so the path ends where the others miss it."""
-    if min_impact and (top := sample.table.top) and top.pool.is_in_doubt:
+def _steps_to_try(blends: Blends, sample: Sample, settings: RankerSettings) -> int:
+    """How many blends come before the first that misses `min_impact` in the complete lists.
+
+    The certificate tests the ratio over all lists, which lists of at most k rows would inflate.
+    """
+    min_impact, top = settings.min_impact, sample.table.top
+    if min_impact and top and top.truncation.needs_retest:
         for step, scores in enumerate(blends.scores(sample.features)):
-            if not (top.describe(top.count(scores))["ratio_in_whole_lists"] or 0) >= min_impact:
+            in_complete = top.describe(top.count(scores), min_impact)["ratio_in_whole_lists"]
+            if (in_complete or 0) < min_impact:
                 return step
     return STEPS + 1
+
+
+def _doubt(
+    fairest: Fit, n_steps: int, first_lists: Candidates, settings: RankerSettings
+) -> Reason | None:
+    """Why no blend can be certified. `first_lists` is the test half as `fairest` orders it."""
+    if not fairest.useful:
+        return reasons.USELESS
+    if not n_steps:
+        return reasons.MISSED_IN_COMPLETE_LISTS
+    if settings.min_impact is None:
+        return None
+    target = settings.target
+    truncation = Truncation.of(first_lists, target.k, vouched=target.policy.whole_pool)
+    return truncation.doubt(METRICS[IMPACT], "ranker")
+
+
+def _absent_groups(examples: Candidates, settings: RankerSettings) -> Reason | None:
+    """A group that only a side table names got nothing, so the target cannot be certified."""
+    roles = set(map(role_of, settings.constraints))
+    is_on_groups = "group" in roles or settings.min_impact is not None
+    if is_on_groups and examples.groups and examples.groups.empty:
+        return reasons.got_nothing(examples.groups.empty, are_ranked=True)
+    if "user_group" in roles and examples.user_groups and examples.user_groups.empty:
+        return reasons.got_nothing(examples.user_groups.empty, are_ranked=False)
+    return None
 
 
 def _refuse_conflicts(
@@ -120,24 +146,12 @@ def _refuse_conflicts(
             f"{confidence} certifies an impact ratio for new lists, and this is one list: give "
             f"{option('query')}"
         )
-    if not settings.has_target:
+    if not settings.target.constraints:
         raise InputError(f"{confidence} needs a constraint to certify: give {option('group')}")
     if validation is not None:
         raise InputError(
             f"{option('validation')} steers the fit, so it can certify nothing; add its rows to "
             f"the training data, of which {confidence} holds out half"
         )
-    if settings.method.mixture:
+    if settings.solver.mixture:
         raise InputError(f"{confidence} certifies a single model; leave out {option('mixture')}")
-
-
-def _absent(examples: Candidates, settings: RankerSettings) -> str | None:
-    """A group that only a side table names."""
-    of_rows = {*settings.constraints} - {USER_GROUP, CONTINUOUS}
-    sides = [(examples.groups, True)] * (bool(of_rows) or settings.min_impact is not None)
-    sides += [(examples.user_groups, False)] * (USER_GROUP in settings.constraints)
-    for groups, are_ranked in sides:
-        assert groups is not None
-        if names := groups.empty:
-            return got_nothing(names, are_ranked)
-    return None

@@ -1,97 +1,112 @@
-"""FairRanker and FairRegressor, in scikit-learn's conventions."""
+"""`FairRanker` and `FairRegressor`: the public estimators, in scikit-learn's conventions."""
 
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 
-from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
-from evenrank.data.frames import is_frame
-from evenrank.data.groups import as_names
+from evenrank.data.frames import TableLike
 from evenrank.data.parsing.values import numbers
-from evenrank.data.propensities import BY_POSITION, ESTIMATE
-from evenrank.data.roles import Roles
-from evenrank.errors import InputError, about_file, listing, note
+from evenrank.errors import InputError, note
+from evenrank.fairness.target import Target, TargetLike
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.pair_index import PairIndex
 from evenrank.metrics.pairwise import error_rate
 from evenrank.models.base import fitted_state
 from evenrank.models.certified import Certifiable
-from evenrank.models.ranker.arguments import column_names, follow_rows, with_named_columns
-from evenrank.models.ranker.certifying import fit_certified
-from evenrank.models.ranker.examples import (
-    as_column,
-    list_length,
-    query_codes,
-    read_examples,
-    select_columns,
-    without_repeats,
+from evenrank.models.ranker.arguments import (
+    ColumnLike,
+    ColumnsLike,
+    FeaturesLike,
+    RowArguments,
+    RowCount,
+    has_column,
+    take_named_columns,
 )
+from evenrank.models.ranker.arrays import read_arrays, read_validation
+from evenrank.models.ranker.certifying import fit_certified
+from evenrank.models.ranker.feature_weights import is_linear, term_names, unscaled_weights
 from evenrank.models.ranker.fitted import FittedRanker
 from evenrank.models.ranker.fitting import fit_models
-from evenrank.models.ranker.logs import LogColumns
-from evenrank.models.ranker.settings import DEFAULT_TOLERANCE
+from evenrank.models.ranker.parameters import AUTO, MonotoneSigns, RankerParameters
+from evenrank.models.ranker.results import TRAIN, judged_set
+from evenrank.models.ranker.settings import check_settings
 from evenrank.models.ranker.small_groups import without_small_groups
-from evenrank.models.ranker.tables import read_held_out, read_training
-from evenrank.models.ranker.terms import is_linear, own_weights, term_names
-from evenrank.models.ranker.verdict import judged_set
-from evenrank.models.ranker.watching import harm_warnings, watch
+from evenrank.models.ranker.stated_target import StatedTarget, state_target
+from evenrank.models.ranker.tables import TrainingTables, as_table
+from evenrank.models.ranker.training_data import query_codes, select_columns
+from evenrank.models.ranker.watched_attributes import compare_watched, harm_warnings
 
-_VALIDATION_KEYS = (
-    "X",
-    "y",
-    "query",
-    "attribute",
-    "group",
-    "user_group",
-    *LogColumns._fields,
-)
-_PARAMETERS = """
+_ARGS_AND_ATTRIBUTES = """
     Args:
+        target: A `Target`, or the path of a TOML file or a saved model. It gives the defaults of
+            `constraint`, `tolerance`, `min_impact`, `min_group_share` and `k`, and of the columns
+            in `fit`. What a ranker cannot hold, such as a floor for providers, is an error.
         constraint: None, or one or a list of "marginal", "cross_group", "in_group", "parity",
-            "symmetric", "user_group" and "continuous". "auto" is cross_group for a group,
-            user_group for a user group and continuous for an attribute, whichever `fit` is given.
-        tolerance: The largest gap allowed between a constraint's rates.
+            "symmetric", "user_group" and "continuous". "auto" is what the target states. With
+            none stated, it is cross_group for a group, user_group for a user group and continuous
+            for an attribute, whichever `fit` is given.
+        tolerance: The largest gap allowed between a constraint's rates. By default 0.01.
         min_impact: For a ranker: the least ratio of any group's rate of reaching the top `k` to the
             highest. The group may then be no feature, and "auto" adds no constraint.
-        min_group_share: Groups under this share of the training rows take no part in the target,
-            and are named in `set_aside_`.
+        min_group_share: Groups under this share of the training rows take no part in the target.
         confidence: Such as 0.95, to certify the target for the population. Half of the queries are
             then held out, and `certified_` or `queries_needed_` gives the outcome.
         monotone: 1 or -1 by a feature's name: the score may only rise, or only fall, with it.
-        k: The top k of `min_impact` and of watched attributes: 10, or a tenth of a single list.
+        k: The top k of `min_impact` and of watched attributes. By default 10, or a tenth of a
+            single list.
         model: "linear" or "trees".
-        solver: "auto", or the notebook's "proxy_lagrangian".
-        robust: Constraints whose largest rate, or else the overall error, a ranker minimises.
+        solver: "auto", or "proxy_lagrangian" for the method of Narasimhan et al. (2020).
+        robust: For a ranker: constraints whose largest rate is minimised, if it is above the
+            overall error.
         mixture: Allow a seeded random mixture of models, one of which is drawn for each query.
-        n_rounds, learning_rate: For the proxy-Lagrangian (500, 1.0), and for trees, which
-            suit both to the data by default.
+        n_rounds: The most rounds of trees (1,000), or the rounds of the proxy-Lagrangian (500).
+        learning_rate: For trees, by default set by the data's size, and the proxy-Lagrangian (1).
         max_leaves: Of each tree.
+        n_jobs: Threads, by default one for each core. The result does not depend on it.
+        random_state: Seeds the trees' folds, a certificate's split and a mixture's draws.
 
-    Fitting sets `satisfied_`, `checks_`, `gaps_`, `results_` and the unconstrained `baseline_`.
-    """
+    Attributes:
+        target_: The `Target` of the fit, with the keywords applied and "auto" filled in.
+        satisfied_: Whether the target is met on the data that judged the fit: the validation set,
+            a certificate's half, the trees' held-out folds, or else the training rows.
+        gaps_: Each constraint's gap on that data.
+        impact_ratio_: The lowest impact ratio there, or None without `min_impact`.
+        results_: For each data set by name, its pairwise error, gaps and rates.
+        baseline_: The same estimator, fitted without constraints. It is not saved.
+        set_aside_: The `role` and `group` of each group under `min_group_share`.
+        term_changes_: Each term's weight or importance, before and after. It is not saved.
+        watched_: Each figure of the watched attributes, before and after. It is not saved.
+        history_: The `loss`, `error` and worst `gap` of every model tried, as arrays.
+        shares_: The probability of each model of a mixture, and else `[1.0]`.
+        n_features_in_, feature_names_in_: As in scikit-learn.
+"""
 
 
 class FairModel(Certifiable[FittedRanker], BaseEstimator):
-    """What FairRanker and FairRegressor share."""
+    """Base class of `FairRanker` and `FairRegressor`, which differ in their loss alone."""
+
+    baseline_: Self
 
     def __init__(
         self,
         *,
-        constraint: str | Sequence[str] | None = "auto",
-        tolerance: float = DEFAULT_TOLERANCE,
+        target: TargetLike | None = None,
+        constraint: str | Sequence[str] | None = AUTO,
+        tolerance: float | None = None,
         min_impact: float | None = None,
         min_group_share: float | None = None,
         confidence: float | None = None,
-        monotone: Mapping[Any, int] | None = None,
+        monotone: MonotoneSigns | None = None,
         k: int | None = None,
         model: str = "linear",
-        solver: str = "auto",
+        solver: str = AUTO,
         robust: str | Sequence[str] | None = None,
         mixture: bool = False,
         n_rounds: int | None = None,
@@ -100,6 +115,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         n_jobs: int | None = None,
         random_state: int = 0,
     ) -> None:
+        self.target = target
         self.constraint = constraint
         self.tolerance = tolerance
         self.min_impact = min_impact
@@ -119,154 +135,226 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: FeaturesLike,
+        y: ColumnLike | None = None,
         *,
-        query: Any = None,
-        attribute: Any = None,
-        validation: Any = None,
-        group: Any = None,
-        user_group: Any = None,
-        user: Any = None,
-        watch: Any = None,
-        unknown: Any = None,
-        item: Any = None,
-        position: Any = None,
-        propensity: Any = None,
-        impression: Any = None,
+        query: ColumnLike | None = None,
+        group: ColumnsLike | None = None,
+        user_group: ColumnsLike | None = None,
+        attribute: ColumnLike | None = None,
+        validation: Mapping[str, object] | TableLike | None = None,
+        user: ColumnLike | None = None,
+        watch: ColumnsLike | None = None,
+        unknown: str | int | Sequence[str | int] | None = None,
+        item: ColumnLike | None = None,
+        position: ColumnLike | None = None,
+        propensity: ColumnLike | None = None,
+        impression: ColumnLike | None = None,
     ) -> Self:
-        """Train on the features X [rows, features] and the labels y [rows], in any row order.
+        """Train the model. The order of the rows plays no part.
 
-        `query`, `group`, `user_group` and the continuous `attribute` are [rows] too;
-        groups may be [rows, columns] or a dict of columns, which are crossed. Each, and y, may
-        instead name columns of a frame X, which are then no features. If all are names, X is a
-        whole table or a path: its query is also found by its usual name, and its item, score and
-        rank are no features.
+        Each argument that has a value for every row may instead name a column of a frame X, which
+        is then no feature. One that is left out is the column that the target names for it. If all
+        are names, X is a whole table or a path: its query is also found by its usual name, and its
+        item, score and rank are no features.
 
-        `user` says who made each query, where one makes several. `watch` has other attributes,
-        each audited before and after, with a warning if it gets worse. Both can be names too.
-        `unknown` has the values, such as "Declined", that name no group in any of these columns.
+        Args:
+            X: The features [row, feature]: a frame, an array or a sparse matrix.
+            y: The labels [row]; higher is better. Under `propensity`, the clicks. With a target it
+                may be left out, for the target's label column or the one called "label".
+            query: The list that each row is in. Without it, all rows are one list.
+            group: The protected group of each row. Several columns, as a frame, a dict or
+                [row, column], are crossed.
+            user_group: The protected group of whoever gets the list, in the same forms.
+            attribute: A continuous protected value, such as age.
+            validation: Held-out data, whose gaps then steer the fit and decide `satisfied_`. It is
+                a dict of these same arguments or, if X is a whole table, another table.
+            user: Who made each query, where one user makes several.
+            watch: Other attributes. Each is audited before and after, with a warning if it gets
+                worse.
+            unknown: The values, such as "Declined", that name no group in any of these columns.
+            item: The item in each row. One that a list holds twice gets the mean of its labels.
+            position: Where each row of a click log was shown.
+            propensity: The chance that a row was seen: a value for each row, one for each
+                `position`, or "estimate" to infer it from each `item` that changes position.
+            impression: Tells apart the times that one query's list was shown.
 
-        With a `propensity`, y holds clicks. It is the chance that a row was seen: a value for each
-        row, one for each `position`, or "estimate", from each `item` that changes position. An
-        `impression` tells apart the times that one query's list was shown.
+        Returns:
+            The estimator. If the target is missed, it warns and holds the closest useful model.
 
-        `validation` maps these same argument names to held-out data, or is another whole table.
-        Its gaps then steer the fit and decide `satisfied_`.
+        Example:
+            >>> import numpy as np, polars as pl
+            >>> from evenrank import FairRanker
+            >>> skill, noise = np.random.default_rng(0).normal(size=(2, 600))
+            >>> table = pl.DataFrame({"skill": skill, "hired": skill + noise > 0})
+            >>> table = table.with_columns(query=np.arange(600) // 20, sex=np.arange(600) % 2)
+            >>> FairRanker(tolerance=0.1).fit(table, "hired", group="sex").feature_names_in_
+            array(['skill'], dtype=object)
         """
-        if isinstance(X, Candidates):
-            return self._fit_examples(X, validation)
-        given = {"y": y, "query": query, "attribute": attribute, "user_group": user_group}
-        given["group"] = group
-        log = LogColumns(item, position, propensity, impression)._asdict()
-        every = given | log | {"user": user, "watch": watch}
-        names: Any = {role: column_names(X, own) for role, own in follow_rows(every).items()}
-        is_by_row = is_frame(X) and np.shape(propensity)[:1] == (len(X),)
-        reader, unknown = None, as_names("unknown", unknown)
-        if isinstance(y, str) and all(names.values()) and not is_by_row:
-            single = {"label": y, "query": query, "attribute": attribute, "user": user} | log
-            several = {role: names.get(role) for role in ("user_group", "watch")}
-            reader = TableReader(
-                Roles(group=names.get("group"), unknown=unknown, **single, **several)
-            )
-        examples = read_training(reader, X) if reader else _read_arguments(X, every, unknown)
-        if reader and not isinstance(validation, Mapping):
-            return self._fit_examples(examples, read_held_out(reader, validation, examples))
+        arguments = RowArguments(
+            y=y,
+            query=query,
+            group=group,
+            user_group=user_group,
+            attribute=attribute,
+            user=user,
+            watch=watch,
+            item=item,
+            position=position,
+            propensity=propensity,
+            impression=impression,
+        )
+        named = arguments.roles(X).overridden({"unknown": unknown})
+        stated = state_target(parameters_of(self), named, arguments.given_roles())
+        is_label_named = isinstance(y, str) or (y is None and stated.given is not None)
+        if is_label_named and arguments.are_all_names(X) and (table := as_table(X)) is not None:
+            tables = TrainingTables(stated)
+            examples = tables.training(table)
+            if not isinstance(validation, Mapping):
+                return self._fit(stated, examples, tables.held_out(validation, examples))
+        else:
+            examples = read_arrays(X, arguments, stated)
         if validation is None:
-            return self._fit_examples(examples, None)
-        keys = set(validation) if isinstance(validation, Mapping) else set()
-        if not {"X", "y"} <= keys <= set(_VALIDATION_KEYS):
-            raise InputError(
-                f"validation must be a dict with keys of {listing(_VALIDATION_KEYS, 12)}"
-            )
-        is_one_list = validation.get("query") is None and validation.get("impression") is None
-        if (query is None and examples.n_queries == 1) != is_one_list:
-            raise InputError(
-                "give a query for both the training and the validation set, or neither"
-            )
-        given = {role: validation.get(role) for role in given | log}
-        if examples.propensities and "propensity" not in validation:
-            if given["position"] is None or examples.propensities.source not in BY_POSITION:
-                raise InputError(
-                    "the validation set needs a position or a propensity, as the training set has; "
-                    "if its labels are no clicks, say 'propensity': None"
-                )
-            is_estimate = examples.propensities.source == ESTIMATE
-            given["propensity"] = examples.propensities if is_estimate else propensity
-        with about_file("validation"):
-            held_out = _read_arguments(validation["X"], given, unknown, examples)
-        return self._fit_examples(examples, held_out)
+            return self._fit(stated, examples, None)
+        return self._fit(stated, examples, read_validation(validation, arguments, stated, examples))
 
-    def predict(self, X: Any, *, query: Any = None) -> np.ndarray:
-        """The scores [rows] of X [rows, features]. A frame's columns are found by name.
+    def predict(self, X: FeaturesLike, *, query: ColumnLike | None = None) -> np.ndarray:
+        """Score rows. No protected attribute is needed, unless it is a feature.
 
-        Only a mixture uses `query`: without it, X is one list.
+        Args:
+            X: The features [row, feature]. A frame's are found by name, and its others ignored.
+            query: The list of each row. Only a mixture uses it, to draw one model for each list.
+                Without it or the target's column, X is one list.
+
+        Returns:
+            The scores [row]. A regressor's are in the label's units.
+
+        Example:
+            >>> import numpy as np
+            >>> from evenrank import FairRanker
+            >>> X = np.arange(6.0).reshape(-1, 1)
+            >>> FairRanker(constraint=None).fit(X, [0, 0, 1, 1, 2, 2]).predict(X).argmax().item()
+            5
         """
         fitted = fitted_state(self)
         columns = select_columns(X, [feature.name for feature in fitted.features], fitted.named)
-        query = with_named_columns(X, query=query)[1]["query"] if len(self.shares_) > 1 else None
-        return fitted.predict(columns, query_codes(query, len(columns[0]))[0], self.n_jobs)
+        lists = None
+        if len(fitted.scorer.shares) > 1:
+            lists = take_named_columns(X, RowArguments(query=self._query_in(X, query)))[1].query
+        return fitted.predict(columns, query_codes(lists, len(columns[0])), self.n_jobs)
 
     @property
     def terms_(self) -> list[str]:
-        """The encoded features: each number, each category of a text, each missing-value flag."""
+        """The encoded features.
+
+        Returns:
+            A name for each number, each category of a text, and each flag for missing values.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import FairRanker
+            >>> X = pl.DataFrame({"years": [1, 5, 2, 8], "degree": ["BA", "MA", "BA", "MA"]})
+            >>> FairRanker(constraint=None).fit(X, [0, 1, 0, 1]).terms_
+            ['years', 'degree = ba', 'degree = ma']
+        """
         return term_names(fitted_state(self).features)
 
     @property
     def coef_(self) -> np.ndarray:
-        """A linear model's weight for each of `terms_`, in the features' own units."""
+        """A single linear model's weights. Trees and mixtures have no such attribute.
+
+        Returns:
+            The weight of each of `terms_`, in the features' units.
+
+        Example:
+            >>> import numpy as np
+            >>> from evenrank import FairRegressor
+            >>> X = np.arange(100.0).reshape(-1, 1)
+            >>> FairRegressor(constraint=None).fit(X, 3 * X[:, 0]).coef_.round(3)
+            array([3.])
+        """
         fitted = fitted_state(self)
         if not is_linear(fitted.scorer):
             raise AttributeError("only a single linear model has coef_")
-        return own_weights(fitted.scorer, fitted.features, fitted.label_scale)
+        return unscaled_weights(fitted.scorer, fitted.features, fitted.label_scale)
 
-    @classmethod
-    def _from_state(cls, state: FittedRanker) -> Self:
-        if not set(state.parameters) <= set(cls().get_params()) - {"n_jobs"}:
-            raise InputError("it has parameters that this release does not know")
-        return cls(**state.parameters)._adopt(state)
+    def _query_in(self, X: FeaturesLike, query: ColumnLike | None) -> ColumnLike | None:
+        """`query`, or else the column that a given target names for it, if X has that."""
+        name = fitted_state(self).target.roles.query
+        if query is None and self.target is not None and name and has_column(X, name):
+            return name
+        return query
 
-    def _fit_examples(self, examples: Candidates, validation: Candidates | None) -> Self:
-        parameters, regression = self.get_params(), self.kind == "regressor"
-        k = list_length(self.k, examples)
-        aside, examples, (validation,) = without_small_groups(parameters, examples, validation)
+    def _fit(
+        self, stated: StatedTarget, examples: Candidates, validation: Candidates | None
+    ) -> Self:
+        set_aside, examples, (validation,) = without_small_groups(
+            stated.target, examples, validation
+        )
+        settings = check_settings(parameters_of(self), stated, examples, self.kind == "regressor")
         if self.confidence is None:
-            models = fit_models(parameters, [self.tolerance], examples, validation, regression)
+            baseline, fitted = fit_models(settings, [stated.tolerance], examples, validation)
         else:
-            models = fit_certified(parameters, examples, validation, regression)
-        baseline, fitted = (replace(own, set_aside=aside) for own in models)
+            baseline, fitted = fit_certified(settings, self.confidence, examples, validation)
         if examples.watched:
-            rows = examples.features, examples.queries, self.n_jobs, False
-            settings = MetricSettings(random_state=self.random_state, n_jobs=self.n_jobs)
-            scores = [own.predict(*rows) for own in models]
-            figures = list(watch(examples, scores, fitted.results["train"]["gaps"], k, settings))
+            before, after = (model.scores_of(examples, self.n_jobs) for model in (baseline, fitted))
+            options = MetricSettings(random_state=self.random_state, n_jobs=self.n_jobs)
+            figures = compare_watched(examples, before, after, settings.target, options)
             harms = harm_warnings(figures)
             fitted = replace(fitted, watched=figures, warnings=[*harms, *fitted.warnings])
+        columns_only = stated.given.with_constraints([]) if stated.given else None
         unconstrained = clone(self).set_params(
-            constraint=None, robust=None, mixture=False, confidence=None, min_impact=None
+            target=columns_only,
+            constraint=None,
+            robust=None,
+            mixture=False,
+            confidence=None,
+            min_impact=None,
         )
+        recorded = unconstrained._recorded_parameters(columns_only)
         self.baseline_ = unconstrained._adopt(
-            replace(baseline, parameters=unconstrained.get_params())
+            replace(baseline, set_aside=set_aside, parameters=recorded)
         )
-        self._adopt(fitted)
+        recorded = self._recorded_parameters(stated.given)
+        self._adopt(replace(fitted, set_aside=set_aside, parameters=recorded))
         for warning in fitted.warnings:
             warnings.warn(warning, stacklevel=3)
         return self
 
+    def _recorded_parameters(self, target: Target | None) -> dict[str, object]:
+        """The parameters as they are at a fit, with the `target` spelt out, as its file may go."""
+        recorded: dict[str, object] = self.get_params()
+        recorded["target"] = None if target is None else target.to_keywords()
+        return deepcopy(recorded)
+
+    @classmethod
+    def _from_state(cls, state: FittedRanker) -> Self:
+        model, parameters = cls(), dict(state.parameters)
+        if not parameters.keys() <= model.get_params().keys() - {"n_jobs"}:
+            raise InputError("it has parameters that this release does not know")
+        if isinstance(target := parameters.get("target"), Mapping):
+            parameters["target"] = Target.from_keywords(target)
+        elif target is not None:  # Text would be taken for the path of a file to read.
+            raise InputError("its parameter target is no target")
+        return model.set_params(**parameters)._adopt(state)
+
     def _adopt(self, fitted: FittedRanker) -> Self:
+        """Take `fitted` as the state, and set the public attributes from it."""
         self._state = fitted
+        self.target_ = fitted.target
         self.satisfied_ = fitted.satisfied
         self.results_ = fitted.results
         judged = fitted.results[judged_set(fitted.results)]
         self.gaps_ = judged["gaps"]
-        self.impact_ratio_ = judged.get("impact", {}).get("ratio")
-        self.set_aside_ = [own._asdict() for own in fitted.set_aside]
-        self.term_changes_ = [own._asdict() for own in fitted.terms]
-        self.watched_ = [own._asdict() for own in fitted.watched]
+        self.impact_ratio_ = judged["impact"]["ratio"] if "impact" in judged else None
+        self.set_aside_ = [group._asdict() for group in fitted.set_aside]
+        self.term_changes_ = [term._asdict() for term in fitted.terms]
+        self.watched_ = [figure._asdict() for figure in fitted.watched]
         self.history_ = dict(zip(("loss", "error", "gap"), fitted.history.T, strict=True))
         self.shares_ = fitted.scorer.shares
         self.n_features_in_ = len(fitted.features)
-        self.feature_names_in_ = np.array([own.name for own in fitted.features], dtype=object)
+        names = [feature.name for feature in fitted.features]
+        self.feature_names_in_ = np.array(names, dtype=object)
         if not fitted.named:
             del self.feature_names_in_
         return self
@@ -279,61 +367,109 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
 
 
 class FairRanker(FairModel):
-    __doc__ = f"""Minimises the share of pairs in the wrong order, with each gap within a tolerance.
+    __doc__ = f"""Learns to rank, with each pairwise fairness gap within a tolerance.
 
-    A pair is two rows of one query with different labels.
-    {_PARAMETERS}
-    >>> import numpy as np
-    >>> rng = np.random.default_rng(0)
-    >>> X, sex = rng.normal(size=(600, 3)), rng.choice(["f", "m"], 600)
-    >>> y = X[:, 0] + rng.normal(size=600) > 0
-    >>> ranker = FairRanker(tolerance=0.05).fit(X, y, query=np.arange(600) // 20, group=sex)
-    >>> ranker.satisfied_, ranker.predict(X).shape
-    (True, (600,))
+    It minimises the share of pairs in the wrong order, where a pair is two rows of one query with
+    different labels. The constraints are those of Narasimhan, Cotter, Gupta and Wang, "Pairwise
+    Fairness for Ranking and Regression" (AAAI 2020), and a bound on the top k's impact ratio.
+    {_ARGS_AND_ATTRIBUTES}
+    Example:
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X, sex = rng.normal(size=(600, 3)), rng.choice(["f", "m"], 600)
+        >>> y = X[:, 0] + rng.normal(size=600) > 0
+        >>> ranker = FairRanker(tolerance=0.05).fit(X, y, query=np.arange(600) // 20, group=sex)
+        >>> ranker.satisfied_, ranker.predict(X).shape
+        (True, (600,))
     """
 
     kind = "ranker"
 
-    def score(self, X: Any, y: Any, *, query: Any = None, sample_weight: None = None) -> float:
-        """The share of pairs in the right order; a tie counts ½. y and `query` are as in `fit`.
+    def score(
+        self,
+        X: FeaturesLike,
+        y: ColumnLike,
+        *,
+        query: ColumnLike | None = None,
+        sample_weight: None = None,
+    ) -> float:
+        """Measure pairwise accuracy.
 
-        A pipeline passes `sample_weight`, which has to be None.
+        Args:
+            X: The features, as in `predict`.
+            y: The labels [row], or their column.
+            query: The list of each row, or its column. By default the target's column.
+            sample_weight: Has to be None. A pipeline passes it, but pairs are not weighted.
+
+        Returns:
+            The share of pairs in the right order. A tie counts ½.
+
+        Example:
+            >>> import numpy as np
+            >>> X, y = np.arange(6.0).reshape(-1, 1), [0, 0, 1, 1, 2, 2]
+            >>> FairRanker(constraint=None).fit(X, y).score(X, y)
+            1.0
         """
         if sample_weight is not None:
             raise InputError("pairs are not weighted, so sample_weight has to be None")
+        query = self._query_in(X, query)
         if query is None and fitted_state(self).by_query:
             note(
                 "this ranker was trained on queries, and without query= all rows are scored as one "
                 "list; under metadata routing, ask for it with set_score_request(query=True)"
             )
-        if "propensities" in self.results_["train"]:
+        if "propensities" in self.results_[TRAIN]:
             note("this ranker was trained on weighted clicks, but score takes y for true labels")
-        given = with_named_columns(X, y=y, query=query)[1]
-        scores = self.predict(X, query=given["query"])
-        labels = numbers(as_column(given["y"], "y", n_rows := len(scores)))
-        index = PairIndex(query_codes(given["query"], n_rows)[0], labels, np.full(n_rows, -1), 0)
+        given = take_named_columns(X, RowArguments(y=y, query=query))[1]
+        scores = self.predict(X, query=query)
+        n_rows = len(scores)
+        labels = numbers(RowCount(n_rows).column(given.y, "y"))
+        index = PairIndex(query_codes(given.query, n_rows), labels, np.full(n_rows, -1), 0)
         return 1 - float(error_rate(index.count(scores)))
 
 
 class FairRegressor(RegressorMixin, FairModel):
-    __doc__ = f"""Minimises squared error, with each pairwise gap within a tolerance.
-    {_PARAMETERS}
-    >>> import numpy as np
-    >>> rng = np.random.default_rng(0)
-    >>> X, sex = rng.normal(size=(600, 3)), rng.choice(["f", "m"], 600)
-    >>> y = X[:, 0] + rng.normal(size=600)
-    >>> FairRegressor(tolerance=0.05).fit(X, y, group=sex).predict(X).shape
-    (600,)
+    __doc__ = f"""Minimises squared error, with each pairwise fairness gap within a tolerance.
+
+    The gaps are those of `FairRanker`: they compare how often groups' pairs of rows are predicted
+    in the wrong order.
+    {_ARGS_AND_ATTRIBUTES}
+    Example:
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X, sex = rng.normal(size=(600, 3)), rng.choice(["f", "m"], 600)
+        >>> y = X[:, 0] + rng.normal(size=600)
+        >>> FairRegressor(tolerance=0.05).fit(X, y, group=sex).predict(X).shape
+        (600,)
     """
 
     kind = "regressor"
 
 
-def _read_arguments(
-    X: Any, given: dict[str, Any], unknown: Sequence[str], like: Candidates | None = None
-) -> Candidates:
-    features, given = with_named_columns(X, **given)
-    log = LogColumns(*(given.pop(role) for role in LogColumns._fields))
-    X = features if like is None else X
-    examples = read_examples(X, **given, log=log, unknown=unknown, like=like)
-    return examples if log.item is None else without_repeats(examples, examples.n_queries > 1)
+def parameters_of(model: FairModel) -> RankerParameters:
+    """An estimator's parameters as they are now."""
+    return RankerParameters(
+        target=model.target,
+        constraint=model.constraint,
+        tolerance=model.tolerance,
+        min_impact=model.min_impact,
+        min_group_share=model.min_group_share,
+        monotone=model.monotone,
+        k=model.k,
+        model=model.model,
+        solver=model.solver,
+        robust=model.robust,
+        mixture=model.mixture,
+        n_rounds=model.n_rounds,
+        learning_rate=model.learning_rate,
+        max_leaves=model.max_leaves,
+        n_jobs=model.n_jobs,
+        random_state=model.random_state,
+    )
+
+
+def fit_examples(
+    model: FairModel, stated: StatedTarget, examples: Candidates, validation: Candidates | None
+) -> None:
+    """Fit `model` on rows that another layer has read, as with side tables."""
+    model._fit(stated, examples, validation)

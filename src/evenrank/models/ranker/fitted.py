@@ -1,19 +1,21 @@
-"""All that a fitted ranker or regressor knows, and its predictions."""
+"""The state of a fitted ranker or regressor, and its predictions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, encode_features
 from evenrank.errors import EvenrankWarning
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.target import Target
+from evenrank.models.ranker.feature_weights import TermChange
+from evenrank.models.ranker.results import SampleResult
 from evenrank.models.ranker.scorer import Scorer
-from evenrank.models.ranker.terms import TermChange
-from evenrank.models.ranker.watching import WatchedFigure
+from evenrank.models.ranker.watched_attributes import WatchedFigure
 from evenrank.models.set_aside import SetAside, set_aside_sentence
 from evenrank.runtime.blocks import run_blocks, spans
 
@@ -22,8 +24,25 @@ _PREDICT_ROWS = 16_384
 
 @dataclass(frozen=True)
 class FittedRanker:
-    """With a `certificate`, the `checks` are its own. `terms` and `watched` are not saved."""
+    """All that a fit has learnt and measured.
 
+    Attributes:
+        target: What the checks are of. An unconstrained baseline is checked against it too.
+        features: How each input column is encoded.
+        named: Whether the features' names are the user's, and not made up for an array.
+        scorer: The scoring function on encoded rows.
+        label_mean, label_scale: Turn a regressor's standardised scores into the label's units.
+        seed: For a mixture's draws.
+        checks: Those on the judging sample, or the `certificate`'s if there is one.
+        results: The figures of each sample, as `results_` has them.
+        history: [model tried, (loss, pairwise error, worst gap)].
+        by_query: Whether it was trained on more than one list.
+        parameters: The estimator's, as they were at the fit, with any target as its keywords.
+        set_aside: The groups under `min_group_share`.
+        terms, watched, warnings: Its side effects and its warnings. These are not saved.
+    """
+
+    target: Target
     features: list[Feature]
     named: bool
     scorer: Scorer
@@ -31,10 +50,10 @@ class FittedRanker:
     label_scale: float
     seed: int
     checks: Sequence[Check]
-    results: dict[str, dict[str, Any]]
-    history: np.ndarray  # [model tried, (loss, pairwise error, worst gap)]
-    by_query: bool  # whether it was trained on more than one list
-    parameters: dict[str, Any]  # the estimator's, as they were at the fit
+    results: dict[str, SampleResult]
+    history: np.ndarray
+    by_query: bool
+    parameters: Mapping[str, object] = field(default_factory=dict)
     certificate: Certificate | None = None
     set_aside: Sequence[SetAside] = ()
     terms: Sequence[TermChange] = ()
@@ -43,12 +62,13 @@ class FittedRanker:
 
     @property
     def satisfied(self) -> bool:
+        """Whether every check passes. True if there is none."""
         return all_pass(self.checks)
 
     @property
     def left_out(self) -> str:
-        """What a headline ends with."""
-        return set_aside_sentence(self.set_aside, self.parameters.get("min_group_share"))
+        """A sentence for the end of a headline that names any groups that were set aside."""
+        return set_aside_sentence(self.set_aside, self.target.policy.min_group_share)
 
     def predict(
         self,
@@ -57,6 +77,11 @@ class FittedRanker:
         n_jobs: int | None,
         are_new: bool = True,
     ) -> np.ndarray:
+        """The scores [row] of the feature `columns`, which are in the order of `features`.
+
+        A mixture draws a model for each of the `queries` [row]. If the rows `are_new`, the user is
+        warned of values that training did not see.
+        """
         matrix = encode_features(self.features, columns, are_new=are_new)
         scores = np.zeros(len(matrix))
         if len(self.scorer.shares) == 1:
@@ -66,6 +91,10 @@ class FittedRanker:
             for member in np.unique(members):
                 scores[members == member] = self._scores(matrix[members == member], member, n_jobs)
         return self.label_mean + self.label_scale * scores
+
+    def scores_of(self, examples: Candidates, n_jobs: int | None) -> np.ndarray:
+        """The scores [row] of rows that the fit has seen, and so has already warned about."""
+        return self.predict(examples.features, examples.queries, n_jobs, are_new=False)
 
     def _scores(self, matrix: np.ndarray, member: int, n_jobs: int | None) -> np.ndarray:
         blocks = [matrix[start:stop] for start, stop in spans(len(matrix), _PREDICT_ROWS)]

@@ -1,120 +1,87 @@
-"""What a target on the top k needs of the data, and what its figures show."""
+"""The checks of `min_impact`: a ranker's top k as `Counts`, judged by `ImpactRatio`.
 
-import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+The counts are taken from the `impact` entry of `results_`, so that a loaded model, which has no
+data, gets its checks in the same way as a newly fitted one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-import polars as pl
-from scipy import sparse
 
-from evenrank.data.candidates import Candidates
-from evenrank.data.groups import CROSSED, Groups
-from evenrank.data.ids import distinct_text
-from evenrank.errors import InputError, flag_hint, listing, option
-from evenrank.fairness.checks import FAIL, Check, got_nothing
-from evenrank.fairness.target import Target
-from evenrank.metrics.of_groups import NO_POOL
-from evenrank.metrics.standing import FEWEST_IN_REFERENCE
-from evenrank.models.ranker.selection import SelectionRates
+from evenrank import reasons
+from evenrank.data.small_groups import FEWEST_FOR_A_RATE, has_stable_rate
+from evenrank.errors import InputError, option
+from evenrank.fairness.checks import FAIL, Check
+from evenrank.fairness.constraints import ImpactRatio
+from evenrank.fairness.counts import Counts
+from evenrank.models.ranker.results import ImpactResult
+from evenrank.models.ranker.top_k import SelectionRates
+from evenrank.reasons import Reason
 
 IMPACT = "impact_ratio"
-_NOTABLE_TIES = 0.1  # of the places
-_GLANCE = 1_000  # rows, which are enough to clear nearly every feature
-_STRAYS = 0.05  # of the wrong guesses, which a spoiled copy of the group may leave
-_SPELLINGS = 4  # of each group, as in titles
 
 
-def refuse_group_features(examples: Candidates) -> None:
-    """By its name, or as a copy or an indicator under any other."""
-    groups = examples.groups_or_unknown
-    names, known = groups.attribute.split(CROSSED), np.flatnonzero(groups.codes >= 0)
-    if found := [
-        column.name
-        for column in examples.features
-        if column.name in names or _is_copy(column, groups, known)
-    ]:
+def refuse_short_lists(top: SelectionRates | None, data_name: str) -> None:
+    """Raise an InputError if a top k is measured, and too few rows can miss it."""
+    if top and not top.truncation.has_rates:
         raise InputError(
-            f"{option('min_impact')} gives a score that never sees the group, but the group is in "
-            f"the features, as {listing(found)}; leave that out{flag_hint('drop')}"
-        )
-
-
-def _is_copy(column: pl.Series, groups: Groups, known: np.ndarray) -> bool:
-    """Whether it follows from the group, or the group from its few values, but for stray cells."""
-    glance = column.gather(known[:: len(known) // _GLANCE + 1])
-    if 2 * len(distinct_text(glance)[1]) > max(len(glance), _SPELLINGS * len(groups.names)):
-        return False
-    values, texts = distinct_text(column.gather(known))
-    counts = sparse.csr_array((np.ones(len(known)), (values, groups.codes[known])))
-    return any(
-        _columns_tell_rows(own)
-        or (own.shape[0] <= _SPELLINGS * len(groups.names) and _columns_tell_rows(own.T))
-        for own in (counts, counts[np.flatnonzero(np.array(texts, object) != "")])
-        if own.sum() > 2 * len(groups.names)
-    )
-
-
-def _columns_tell_rows(counts: sparse.csr_array) -> bool:
-    """By Goodman and Kruskal's lambda: the wrong guesses of a row, with and without its column."""
-    total = counts.sum()
-    return bool(total - counts.max(axis=0).sum() < _STRAYS * (total - counts.sum(axis=1).max()))
-
-
-def refuse_short_lists(top: SelectionRates | None, role: str) -> None:
-    if top and not top.pool.has_rates:
-        raise InputError(
-            f"in the {role} data, too few lists are longer than {top.k} for an impact ratio to "
-            f"mean anything; give all the candidates, or a smaller {option('k')}"
+            f"in the {data_name} data, too few lists are longer than {top.k} for an impact ratio "
+            f"to mean anything; give all the candidates, or a smaller {option('k')}"
         )
 
 
 def impact_checks(
-    figures: Mapping[str, Any], attribute: str | None, doubt: str | None
-) -> list[Check]:
-    """Each group's ratio, from the `impact` of an entry of `results_`."""
-    bound, groups = Target(min_impact=figures["required"]).bound(IMPACT), figures["groups"]
-    absent = [own["group"] for own in groups if not own["rows"]]
-    undefined = got_nothing(absent, True) if absent else None
-    if figures["ratio"] is None:
-        undefined = f"{NO_POOL}, or their scores are tied"
-    if few := [own["group"] for own in groups if 0 < own["rows"] < FEWEST_IN_REFERENCE]:
-        doubt = doubt or (
-            f"a rate needs {FEWEST_IN_REFERENCE} rows, and there are fewer of {listing(few)}; to "
-            f"set small groups aside, give {option('min_group_share')}"
-        )
-    if figures.get("stretched"):
-        doubt = doubt or (
-            f"the lists are too few to hold some out, and their parts cannot share a top "
-            f"{figures['k']}; give a validation set, or a larger {option('k')}"
-        )
-    of_whole = figures["ratio_in_whole_lists"] or 0.0
-    is_diluted = of_whole != figures["ratio"]
-    if is_diluted and Check(metric=IMPACT, bound=bound, value=of_whole).verdict == FAIL:
-        doubt = doubt or f"in the lists that pass someone over, the lowest ratio is {of_whole:.3f}"
-    return [
-        Check(
-            metric=IMPACT,
-            bound=bound,
-            value=math.nan if own["ratio"] is None else float(own["ratio"]),
-            group=str(own["group"]),
+    constraint: ImpactRatio, impact: ImpactResult, attribute: str | None, doubt: Reason | None
+) -> Iterator[Check]:
+    """A check for each group, of its selection rate against the highest group's.
+
+    Args:
+        constraint: The bound.
+        impact: The figures of the sample that is judged.
+        attribute: The column that the groups come from.
+        doubt: Any other reason why the model cannot pass.
+    """
+    names = [group["group"] for group in impact["groups"]]
+    sizes = np.array([group["rows"] for group in impact["groups"]])
+    rates = np.array([group["rate"] or 0.0 for group in impact["groups"]])
+    undefined = _why_undefined(impact)
+    doubt = undefined or doubt or _why_in_doubt(constraint, impact)
+    # A constraint judges the lowest rate of those that it is given, so each group is paired with
+    # the highest.
+    for code, name in enumerate(names):
+        pair = [code, int(rates.argmax())]
+        counts = Counts(
+            names=[names[member] for member in pair],
+            tallies=(rates * sizes)[pair].reshape(1, 1, 2),
+            sizes=sizes[pair],
             attribute=attribute,
-            n=int(own["rows"]),
-            undefined=undefined,
-            doubt=undefined or doubt,
+            caller="ranker",
+            doubt=doubt,
         )
-        for own in groups
-    ]
+        for check in constraint.judge(counts):
+            yield replace(check, group=name, versus=None, n=int(sizes[code]), undefined=undefined)
 
 
-def impact_cautions(top: SelectionRates, scores: np.ndarray, min_impact: float) -> Iterator[str]:
-    if 0 < top.fewest_places * (1 - min_impact) < 1:
-        yield (
-            f"too few rows for an impact ratio of {min_impact:g} to mean much: the smallest group "
-            f"is due about {top.fewest_places:.0f} places in the top {top.k}"
-        )
-    if (tied := top.tied_places(scores)) > _NOTABLE_TIES:
-        yield (
-            f"ties decide {tied:.0%} of the places in the top {top.k}, and the impact ratio "
-            "holds only if they are broken at random"
-        )
+def _why_undefined(impact: ImpactResult) -> Reason | None:
+    if impact["ratio"] is None:
+        return reasons.NO_POOL_OR_TIED
+    absent = [group["group"] for group in impact["groups"] if not group["rows"]]
+    return reasons.got_nothing(absent, are_ranked=True) if absent else None
+
+
+def _why_in_doubt(constraint: ImpactRatio, impact: ImpactResult) -> Reason | None:
+    """Why ratios that are within their bound still do not show that the target is met."""
+    groups = impact["groups"]
+    is_stable = has_stable_rate(np.array([group["rows"] for group in groups]))
+    if few := [
+        group["group"] for group, stable in zip(groups, is_stable, strict=True) if not stable
+    ]:
+        return reasons.too_few_rows(few, FEWEST_FOR_A_RATE)
+    if impact.get("stretched"):
+        return reasons.too_few_lists_to_hold_out(impact["k"])
+    in_complete = impact["ratio_in_whole_lists"] or 0.0
+    retest = Check(metric=IMPACT, bound=constraint.bound(IMPACT), value=in_complete)
+    if in_complete != impact["ratio"] and retest.verdict == FAIL:
+        return reasons.ratio_in_complete_lists(in_complete)
+    return None

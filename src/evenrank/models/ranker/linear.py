@@ -1,9 +1,9 @@
-"""The default solver for linear models: smooth steps, corrected and finished on the true gaps.
+"""The default solver for linear models: sequential quadratic programming (SQP) on surrogate rates.
 
-Pair rates depend only on the direction of the weights, so scores are held at unit variance and
-cannot meet a target by shrinking. Sequential quadratic programming minimises the loss with each
-rate replaced by a ramp. Between rounds every ramp is shifted to agree with its true rate, and a
-search along one line, on the true rates alone, settles the last few pairs.
+Pairwise rates depend only on the direction of the weights, so scores are held at unit variance and
+cannot meet a target by shrinking. SQP minimises the loss with each 0/1 rate replaced by a linear
+ramp. Between rounds, every surrogate rate is shifted to agree with its exact rate. A line search on
+the exact rates alone then settles the last few pairs.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,18 +12,19 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import minimize, nnls
 
-from evenrank.models.ranker.problem import Attempt, Search, TrainingProblem, bands
+from evenrank.models.ranker.epigraph import epigraph_of
+from evenrank.models.ranker.problem import ModelTrial, Search, TrainingProblem
 from evenrank.models.ranker.rates import ERROR
 from evenrank.models.ranker.scorer import linear_scores
 from evenrank.runtime.blocks import spans
 
-_RANKING_RIDGE, _REGRESSION_RIDGE = 1.0, 0.1  # times features per row
-_WIDEST, _NARROWEST = 1.0, 0.2
+_RANKING_RIDGE, _REGRESSION_RIDGE = 1.0, 0.1  # the L2 penalty, in units of terms / rows
+_WIDEST, _NARROWEST = 1.0, 0.2  # the ramp's half-width, in standard deviations of the scores
 _SQP_STEPS = 60
 _ROWS_FOR_A_MEDIAN = 32_768
-_HELD = 1e-7  # a monotone term's weight, times its spread, below which it is 0
-# Until a round lands inside the tolerance, each aims at a smaller share of it, with the ramp
-# narrowed by a larger factor.
+_NEGLIGIBLE = 1e-7  # a monotone term's weight, times its spread, below which it is 0
+# For each round, the share of the tolerance to aim at and the factor by which to narrow the ramp.
+# The rounds end at the first whose exact gaps are within the tolerance.
 _ROUNDS = [
     (0.98, 1),
     (0.95, 1),
@@ -35,16 +36,26 @@ _ROUNDS = [
     (0.5, 8),
     (0, 2),
 ]
-_REACHES = (0.12, 0.025, 0.005)  # radians either way, of each pass of the line search
-# Steps in the true rates matter on small data, which is also where they are cheap to count.
+_SEARCH_ANGLES = (0.12, 0.025, 0.005)  # radians either way, of each pass of the line search
+# The exact rates are step functions. The steps matter on small data, where they are also cheap to
+# count, so a pass of the line search tries as many points as this budget of rows allows.
 _MOST_POINTS, _ROWS_A_PASS = 18, 200_000
 
 
 class LinearSpace:
-    """Unit directions in whitened features, which stand for linear models.
+    """The solver's parametrisation: a linear model is a unit vector in whitened feature space.
 
-    `monotone` has the sign that each term's weight must keep, or 0. The directions that keep them
-    are a cone: `walls @ direction >= 0`.
+    Features are whitened by their within-query covariance, so every unit direction gives scores of
+    unit variance. Constant and collinear terms are dropped on the way.
+
+    Args:
+        problem: Gives the training rows.
+        monotone: For each term, the sign that its weight must keep, or 0. Empty if all are free.
+
+    Attributes:
+        cone_normals: [signed term, dimension]. The directions that keep the signs are those with
+            `cone_normals @ direction >= 0`.
+        width: The half-width of the ramp that suits this much data.
     """
 
     def __init__(self, problem: TrainingProblem, monotone: Sequence[int] = ()) -> None:
@@ -68,8 +79,8 @@ class LinearSpace:
         kept = variances > 1e-9
         self._basis = inverse[:, None] * axes[:, kept] / np.sqrt(variances[kept])
         self._signs = np.array(monotone or [0] * n_features)
-        walls = (self._signs * spread)[:, None] * self._basis
-        self.walls = walls[walls.any(axis=1)]
+        cone_normals = (self._signs * spread)[:, None] * self._basis
+        self.cone_normals = cone_normals[cone_normals.any(axis=1)]
         density = kept.sum() / n_rows
         strength = _REGRESSION_RIDGE if problem.regression else _RANKING_RIDGE
         self._ridge = strength * density / variances[kept]
@@ -78,44 +89,53 @@ class LinearSpace:
         self._correlations = train.labels @ train.features @ self._basis / n_rows
 
     def start(self) -> np.ndarray:
-        """The ridge least-squares direction, on the labels or on the pairs' order."""
-        pull = self._correlations
+        """The first direction: ridge least squares, on the labels or on the pairs' order."""
+        gradient = self._correlations
         if not self._regression:
             table, features = self._train.table, self._train.features
             differences = table.window_sums(features, np.zeros_like(self._mean), 0, 0)[2]
-            pull = table.matrix[ERROR] @ differences @ self._basis
-        direction = pull / (1 + self._ridge)
+            gradient = table.matrix[ERROR] @ differences @ self._basis
+        direction = gradient / (1 + self._ridge)
         return _unit(direction if direction.any() else np.ones_like(direction))
 
     def coefficients(self, direction: np.ndarray) -> np.ndarray:
-        """The weights, then the intercept. A regression takes the scale of least squared error."""
+        """A direction's weights on the encoded terms, followed by the intercept: [term + 1].
+
+        A regression's weights are scaled to the least squared error.
+        """
         weights = self._basis @ direction
-        if len(self.walls):  # Rounding leaves a weight that is held at 0 on either side of it.
-            weights[(self._signs != 0) & (self._signs * self._spread * weights < _HELD)] = 0
+        if len(
+            self.cone_normals
+        ):  # Rounding leaves a weight that is held at 0 on either side of it.
+            weights[(self._signs != 0) & (self._signs * self._spread * weights < _NEGLIGIBLE)] = 0
         if self._regression:
             weights = weights * max(self._correlations @ direction, 0)
         return np.append(weights, -self._mean @ weights)
 
-    def attempt(self, search: Search, direction: np.ndarray) -> Attempt:
-        if (self.walls @ direction < 0).any():  # The nearest direction in the cone
-            direction = direction + nnls(self.walls.T, -direction)[0] @ self.walls
-            direction = direction * (np.linalg.norm(direction) > _HELD)
+    def try_direction(self, search: Search, direction: np.ndarray) -> ModelTrial:
+        """Make a direction monotone and of unit length, and add its model to the search."""
+        if (self.cone_normals @ direction < 0).any():  # Project onto the monotone cone.
+            direction = direction + nnls(self.cone_normals.T, -direction)[0] @ self.cone_normals
+            direction = direction * (np.linalg.norm(direction) > _NEGLIGIBLE)
         direction = _unit(direction)
-        scores = linear_scores(search.problem.judge.features, self.coefficients(direction))
-        return search.add(direction, scores)
+        scores = linear_scores(search.problem.judging_sample.features, self.coefficients(direction))
+        return search.add(scores, weights=direction)
 
     def smooth(
         self, near: np.ndarray, width: float
     ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-        """A function from a direction to [own loss, *ramp rates] and their Jacobian.
+        """The surrogate problem around the direction `near`, as a function of a direction.
 
-        The own loss is what the rates leave out: the ridge, and a regression's squared error.
-        `width` is in units of the typical score `near` a direction, which outliers do not move.
+        The function returns the values [1 + rate] and their Jacobian [1 + rate, dimension]. The
+        first value is the part of the loss that is no rate: the ridge penalty, and a regression's
+        squared error. The rest are the ramp rates. `width` is in robust standard deviations of the
+        scores at `near`, so that outliers do not move it.
         """
         weights = self._basis @ near
         scores = self._train.features.take(self._typical_rows, axis=0) @ weights
         deviations = np.abs(scores - (self._list_means @ weights)[self._their_lists])
         deviations = deviations[deviations > 1e-12]
+        # The median absolute deviation over 0.6745 estimates a standard deviation.
         width *= float(np.median(deviations)) / 0.6745 if len(deviations) else 1
 
         @lru_cache(maxsize=2)
@@ -131,14 +151,15 @@ class LinearSpace:
                 loss = slope * (loss - self._correlations @ unit)
                 gradient = slope * (gradient - self._correlations)
             jacobian = np.vstack([gradient, slopes @ self._basis])
-            jacobian -= np.outer(jacobian @ unit, unit)
+            jacobian -= np.outer(jacobian @ unit, unit)  # The length of `point` changes nothing.
             return np.append(loss, rates), jacobian / np.linalg.norm(point)
 
+        # SciPy asks for the objective, the constraints and their derivatives in separate calls.
         return lambda point: evaluate(point.tobytes())
 
 
 def _covariance(features: np.ndarray, lists: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Within lists: about each row's own list's `means`."""
+    """The within-list covariance [term, term], given each row's list and the lists' `means`."""
     total = np.zeros((features.shape[1],) * 2)
     for start, stop in spans(len(features), 32_768):
         centred = features[start:stop] - means.take(lists[start:stop], axis=0)
@@ -147,35 +168,43 @@ def _covariance(features: np.ndarray, lists: np.ndarray, means: np.ndarray) -> n
 
 
 def fit_unconstrained(space: LinearSpace, search: Search) -> None:
-    direction = space.attempt(search, space.start()).model
+    """Add the least-squares model to the search and, for a ranker, the one of least ramp error."""
+    direction = space.try_direction(search, space.start()).weights
     if not search.problem.regression and len(direction) > 1 and direction.any():
-        space.attempt(search, _solve_smooth(space, search.problem, direction, space.width, None, 0))
+        space.try_direction(
+            search, _solve_smooth(space, search.problem, direction, space.width, None, 0)
+        )
 
 
 def fit_constrained(space: LinearSpace, search: Search) -> None:
-    problem, origin = search.problem, search.attempts[0].model
+    """Add constrained models to a search whose first trial is the unconstrained model."""
+    problem, origin = search.problem, search.trials[0].weights
     if len(origin) < 2 or not origin.any():
         return
     # A wide ramp has few local minima, so it goes first.
-    current = space.attempt(search, _solve_smooth(space, problem, origin, _WIDEST, None, 1))
-    for aim, narrowing in _ROUNDS:
+    current = space.try_direction(search, _solve_smooth(space, problem, origin, _WIDEST, None, 1))
+    for tolerance_share, narrowing in _ROUNDS:
         width = space.width / narrowing
-        direction = _solve_smooth(space, problem, current.model, width, current, aim)
-        current = space.attempt(search, direction)
+        direction = _solve_smooth(space, problem, current.weights, width, current, tolerance_share)
+        current = space.try_direction(search, direction)
         if search.meets_target(current.performance):
             break
     _search_line(space, search, origin)
 
 
-def minimise_priced(space: LinearSpace, start: np.ndarray, prices: np.ndarray) -> np.ndarray:
-    """The direction near `start` with the least own loss + prices·rates."""
-    smooth, weights = space.smooth(start, space.width), np.append(1, prices)
+def minimise_lagrangian(
+    space: LinearSpace, start: np.ndarray, multipliers: np.ndarray
+) -> np.ndarray:
+    """The direction near `start` that minimises the surrogate loss + `multipliers` · rates."""
+    smooth, weights = space.smooth(start, space.width), np.append(1, multipliers)
 
-    def priced(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def lagrangian(point: np.ndarray) -> tuple[float, np.ndarray]:
         values, jacobian = smooth(point)
         return weights @ values, weights @ jacobian
 
-    return minimize(priced, start, jac=True, method="L-BFGS-B", options={"maxfun": _SQP_STEPS}).x
+    return minimize(
+        lagrangian, start, jac=True, method="L-BFGS-B", options={"maxfun": _SQP_STEPS}
+    ).x
 
 
 def _solve_smooth(
@@ -183,50 +212,73 @@ def _solve_smooth(
     problem: TrainingProblem,
     start: np.ndarray,
     width: float,
-    anchor: Attempt | None,
-    aim: float,
+    anchor: ModelTrial | None,
+    tolerance_share: float,
 ) -> np.ndarray:
-    """Solve the smooth problem, with each ramp shifted to the `anchor`'s true rate."""
-    smooth, band, size = space.smooth(start, width), bands(problem, aim), len(start)
+    """Run SQP from `start` on the surrogate problem, and return the direction that it finds.
+
+    Each surrogate rate is shifted to equal the `anchor`'s exact rate at `start`. If SQP breaks
+    down, the result is `start`.
+    """
+    smooth, epigraph, size = (
+        space.smooth(start, width),
+        epigraph_of(problem, tolerance_share),
+        len(start),
+    )
     rates = smooth(start)[0][1:]
     shift = np.zeros_like(rates) if anchor is None else anchor.performance.rates - rates
-    slack = band.slack + band.on_rates @ shift
-    rates, tolerance = rates + shift, aim * problem.tolerance
-    excess = max([0.0, *(np.ptp(rates[family]) - tolerance for family in problem.families)])
-    centres = [(rates[family].max() + rates[family].min()) / 2 for family in problem.families]
-    for family in problem.top_families:
+    slack = epigraph.slack + epigraph.on_rates @ shift
+    rates, tolerance = rates + shift, tolerance_share * problem.tolerance
+    excess = max([0.0, *(np.ptp(rates[family]) - tolerance for family in problem.gap_families)])
+    centres = [(rates[family].max() + rates[family].min()) / 2 for family in problem.gap_families]
+    for family in problem.ratio_families:
         centres.append(rates[family].max())
-        excess = max(excess, problem.least_ratio(aim) * centres[-1] - rates[family].min())
+        excess = max(
+            excess, problem.least_ratio(tolerance_share) * centres[-1] - rates[family].min()
+        )
 
     def margins(point: np.ndarray) -> np.ndarray:
-        return band.on_rates @ smooth(point[:size])[0][1:] + band.on_extras @ point[size:] + slack
+        return (
+            epigraph.on_rates @ smooth(point[:size])[0][1:]
+            + epigraph.on_auxiliary @ point[size:]
+            + slack
+        )
 
     def margin_slopes(point: np.ndarray) -> np.ndarray:
-        return np.hstack([band.on_rates @ smooth(point[:size])[1][1:], band.on_extras])
+        return np.hstack([epigraph.on_rates @ smooth(point[:size])[1][1:], epigraph.on_auxiliary])
 
     inequalities = [{"type": "ineq", "fun": margins, "jac": margin_slopes}]
-    if len(space.walls):
-        walls = np.pad(space.walls, ((0, 0), (0, len(band.cost))))
-        inequalities.append({"type": "ineq", "fun": walls.dot, "jac": lambda _: walls})
+    if len(space.cone_normals):
+        cone_normals = np.pad(space.cone_normals, ((0, 0), (0, len(epigraph.cost))))
+        inequalities.append(
+            {"type": "ineq", "fun": cone_normals.dot, "jac": lambda _: cone_normals}
+        )
     solution = minimize(
-        lambda point: smooth(point[:size])[0][0] + band.cost @ point[size:],
+        lambda point: smooth(point[:size])[0][0] + epigraph.cost @ point[size:],
         np.r_[start, excess, rates[problem.robust_rates].max(), centres],
-        jac=lambda point: np.append(smooth(point[:size])[1][0], band.cost),
+        jac=lambda point: np.append(smooth(point[:size])[1][0], epigraph.cost),
         method="SLSQP",
-        bounds=[(None, None)] * size + band.bounds,
+        bounds=[(None, None)] * size + epigraph.bounds,
         constraints=inequalities,
         options={"maxiter": _SQP_STEPS, "ftol": 1e-5},
     ).x[:size]
-    return solution if np.isfinite(solution).all() and np.linalg.norm(solution) > _HELD else start
+    return (
+        solution
+        if np.isfinite(solution).all() and np.linalg.norm(solution) > _NEGLIGIBLE
+        else start
+    )
 
 
 def _search_line(space: LinearSpace, search: Search, origin: np.ndarray) -> None:
-    """Search the great circle through the best model and the unconstrained one, ever closer."""
-    n_points = min(_ROWS_A_PASS // len(search.problem.judge.labels), _MOST_POINTS) // 2 * 2
-    centre, best = search.best().model, search.merit(search.best())
-    reaches = list(_REACHES)
+    """Grid search, on exact rates, along the great circle through the best model and `origin`.
+
+    `origin` is the unconstrained direction. Each pass is narrower, around the best angle so far.
+    """
+    n_points = min(_ROWS_A_PASS // len(search.problem.judging_sample.labels), _MOST_POINTS) // 2 * 2
+    centre, best = search.best().weights, search.sort_key(search.best())
+    reaches = list(_SEARCH_ANGLES)
     if not search.meets_target(search.best().performance):
-        n_points, reaches = max(2 * n_points, 6), [0.5, *_REACHES]
+        n_points, reaches = max(2 * n_points, 6), [0.5, *_SEARCH_ANGLES]
     across = origin - (origin @ centre) * centre
     if n_points < 4 or np.linalg.norm(across) < 1e-9:
         return
@@ -234,8 +286,8 @@ def _search_line(space: LinearSpace, search: Search, origin: np.ndarray) -> None
     for reach in reaches:
         for angle in best_angle + np.linspace(-reach, reach, n_points):
             turned = np.cos(angle) * centre + np.sin(angle) * across
-            if (merit := search.merit(space.attempt(search, turned))) < best:
-                best_angle, best = angle, merit
+            if (sort_key := search.sort_key(space.try_direction(search, turned))) < best:
+                best_angle, best = angle, sort_key
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

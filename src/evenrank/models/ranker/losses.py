@@ -1,4 +1,7 @@
-"""What boosting minimises, fairness aside. Rows are sorted by query and label."""
+"""The accuracy losses of boosting: squared error, and LambdaRank on labels or on clicks.
+
+All take rows that are sorted by query and then by label.
+"""
 
 from typing import NamedTuple, Protocol
 
@@ -9,29 +12,33 @@ from evenrank.kernels.ranking_loss import add_pair_gradients
 from evenrank.metrics.positions import position_weights
 from evenrank.runtime.blocks import run_blocks, spans
 
-_LONGEST_LIST = 128
+_LONGEST_LIST = 128  # a longer query is split, since the loss is quadratic in a list's length
 _BLOCK_LISTS = 2_048
 _FLOOR = 0.05  # the weight of a pair whose swap would not move NDCG, so that all pairs count
+# By half positions, because tied rows share their mean position.
 _DISCOUNTS = position_weights(1 + np.arange(2 * _LONGEST_LIST) / 2)
 
 
 class Gradients(NamedTuple):
-    """First and second derivatives by row."""
+    """The gradient [row] and the Hessian's diagonal [row], with respect to the scores."""
 
     slopes: np.ndarray
     curvatures: np.ndarray
 
 
 class Loss(Protocol):
-    """A mean over pairs or rows, so that its scale does not depend on their number."""
+    """A loss. It is a mean over pairs or rows, so its scale does not depend on their number."""
 
-    def gradients(self, scores: np.ndarray) -> Gradients: ...
+    def gradients(self, scores: np.ndarray) -> Gradients:
+        """The derivatives at `scores` [row]."""
 
     def ramp_width(self, scores: np.ndarray) -> float:
-        """The margin within which a pair's order is still open."""
+        """The half-width, in units of score, of the ramp that smooths a pair's 0/1 error."""
 
 
 class SquaredLoss:
+    """Mean squared error against `labels` [row]."""
+
     def __init__(self, labels: np.ndarray) -> None:
         self._labels = labels
 
@@ -44,13 +51,15 @@ class SquaredLoss:
 
 
 class RankingLoss:
-    """LambdaRank's loss, with a label's place among the distinct labels as its gain.
+    """LambdaRank: a logistic loss on pairs, each weighted by how much its swap would change NDCG.
 
-    A long query is dealt into short lists, anew at each call. That takes linear time, and makes
-    its top a share of it rather than a few rows.
+    A row's gain is the rank of its label among the distinct labels.
 
-    Labels that are `weighted` clicks are their own gains, and no list is scaled by its best DCG:
-    only what is linear in them has the mean that true labels would give.
+    A long query is split at random into short lists, stratified by label and anew at each call.
+    The loss then takes linear time, and its "top" is a share of the query and not a few rows.
+
+    If `weighted`, the labels are inverse-propensity-weighted clicks. They are then their own gains,
+    and no list is divided by its ideal DCG, because only what is linear in such labels is unbiased.
     """
 
     def __init__(
@@ -62,18 +71,18 @@ class RankingLoss:
         weighted: bool = False,
     ) -> None:
         self._random, self._n_jobs = np.random.default_rng(seed), n_jobs
-        self._gains = (labels if weighted else np.unique(labels, return_inverse=True)[1]).astype(
-            float
-        )
+        gains = labels if weighted else np.unique(labels, return_inverse=True)[1]
+        self._gains = gains.astype(float)
         bounds = np.flatnonzero(np.r_[True, queries[1:] != queries[:-1], True])
         sizes = np.diff(bounds)
         n_lists = -(-sizes // _LONGEST_LIST)
         query, rows = np.repeat(np.arange(len(sizes)), sizes), np.arange(len(queries))
-        # From the best row down, a query falls into tiers that hold one row for each of its lists.
+        # From its best label down, a query falls into tiers with one row for each of its short
+        # lists. A row's seat is its place in its tier, and so the short list that it starts in.
         tier, seat = np.divmod(bounds[query + 1] - 1 - rows, n_lists[query])
         lists = (np.cumsum(n_lists) - n_lists)[query] + seat
         self._starts = np.r_[0, np.cumsum(np.bincount(lists))]
-        self._tiers = None
+        self._tiers = None  # For each slot of the short lists: its tier's top row, seat and width.
         if len(self._starts) > len(bounds):
             tops = rows + seat
             widths = np.minimum(n_lists[query], tops - bounds[query] + 1)
@@ -82,7 +91,8 @@ class RankingLoss:
         ideal = np.bincount(query, above_worst * position_weights(1 + tier)) / n_lists
         scales = 1.0 if weighted else np.where(ideal > 0, ideal, 1)
         self._weights = np.repeat((ideal > 0) / scales, n_lists)
-        # At margins near 0, each pair gives a quarter of its weight to each of two curvatures.
+        # Scale the pairs' weights to a sum of 1. At margins near 0, each pair gives a quarter of
+        # its weight to each of two curvatures, so one call measures that sum.
         self._weights /= 2 * self.gradients(rows * 1e-12).curvatures.sum() or 1
 
     def gradients(self, scores: np.ndarray) -> Gradients:
@@ -90,19 +100,22 @@ class RankingLoss:
         dealt, gains, totals = scores[rows], self._gains[rows], np.zeros((2, len(scores)))
 
         def add(_: None, span: tuple[int, int]) -> None:
-            lists = self._starts[span[0] : span[1] + 1], self._weights[slice(*span)]
-            add_pair_gradients(dealt, gains, *lists, _DISCOUNTS, _FLOOR, *totals)
+            first, stop = span
+            starts, weights = self._starts[first : stop + 1], self._weights[first:stop]
+            add_pair_gradients(
+                dealt, gains, starts, weights, _DISCOUNTS, _FLOOR, totals[0], totals[1]
+            )
 
         list(run_blocks(add, None, spans(len(self._weights), _BLOCK_LISTS), n_jobs=self._n_jobs))
         if self._tiers is not None:
             totals[:, rows] = totals.copy()
-        return Gradients(*totals)
+        return Gradients(totals[0], totals[1])
 
     def ramp_width(self, scores: np.ndarray) -> float:
         return 1.0
 
     def _deal(self) -> np.ndarray | slice:
-        """The rows list by list, with each tier turned by a random number of seats."""
+        """The row for each slot of the short lists, with every tier rotated at random."""
         if self._tiers is None:
             return slice(None)
         tops, seats, widths = self._tiers
@@ -111,18 +124,20 @@ class RankingLoss:
 
 
 class ClickLoss:
-    """`RankingLoss` on the rows that were shown. The others are not known to be worse."""
+    """`RankingLoss` on the shown rows of a click log. Unshown rows are not known to be worse."""
 
     def __init__(self, log: Candidates, seed: int, n_jobs: int) -> None:
         self._rows = np.flatnonzero(np.isfinite(np.asarray(log.shown_at)))
-        shown = log.queries[self._rows], np.asarray(log.labels)[self._rows]
-        self._loss = RankingLoss(*shown, seed, n_jobs, weighted=True) if len(self._rows) else None
+        self._loss = None
+        if len(self._rows):
+            queries, clicks = log.queries[self._rows], np.asarray(log.labels)[self._rows]
+            self._loss = RankingLoss(queries, clicks, seed, n_jobs, weighted=True)
 
     def gradients(self, scores: np.ndarray) -> Gradients:
         totals = np.zeros((2, len(scores)))
         if self._loss:
             totals[:, self._rows] = self._loss.gradients(scores[self._rows])
-        return Gradients(*totals)
+        return Gradients(totals[0], totals[1])
 
     def ramp_width(self, scores: np.ndarray) -> float:
         return 1.0

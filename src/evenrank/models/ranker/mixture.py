@@ -1,7 +1,7 @@
-"""The best random mixture of the models that were tried.
+"""The best random mixture of the models that were tried, by linear programming.
 
-A mixture's expected rates are linear in its shares, so a linear programme finds them. A vertex of
-it uses at most m + 1 models for m constraints.
+A mixture draws one of its models for each query, so its expected rates are linear in the models'
+shares. The simplex method returns a vertex, which uses at most m + 1 models for m constraints.
 """
 
 from typing import NamedTuple
@@ -9,41 +9,46 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linprog
 
-from evenrank.models.ranker.problem import Attempt, Search, bands
+from evenrank.models.ranker.epigraph import epigraph_of
+from evenrank.models.ranker.problem import ModelTrial, Search
 from evenrank.runtime.blocks import on_own_thread
 
-_AIM = 0.999  # of the tolerance, which leaves room for the programme's rounding
+_TOLERANCE_SHARE = 0.999  # leaves room for the programme's rounding
 
 
 class Mixture(NamedTuple):
-    members: list[Attempt]
-    shares: np.ndarray
-    cost: float  # the loss, plus the price of any excess gap
-    prices: np.ndarray  # of each rate: a new model helps if its loss + prices·rates is low
+    """A solution of the linear programme."""
+
+    members: list[ModelTrial]
+    shares: np.ndarray  # [member], summing to 1
+    cost: float  # the expected loss, plus the penalty for any excess gap
+    # The dual values [rate]. A new model would help if its loss + multipliers · rates is low.
+    multipliers: np.ndarray
 
 
 def best_mixture(search: Search) -> Mixture | None:
-    """None if no model is of use."""
+    """Mix the search's useful trials. None if there are none, or if the programme fails."""
     problem = search.problem
-    useful = [attempt for attempt in search.attempts if search.is_useful(attempt.performance)]
+    useful = [trial for trial in search.trials if search.is_useful(trial.performance)]
     if not useful:
         return None
-    band = bands(problem, _AIM)
-    rates = np.column_stack([attempt.performance.rates for attempt in useful])
-    losses = [attempt.performance.loss * problem.regression for attempt in useful]
+    epigraph = epigraph_of(problem, _TOLERANCE_SHARE)
+    rates = np.column_stack([trial.performance.rates for trial in useful])
+    # A ranker's loss is a rate, and so is already in the epigraph's cost.
+    losses = [trial.performance.loss if problem.regression else 0.0 for trial in useful]
     result = on_own_thread(
         linprog,
-        np.r_[losses, band.cost],
-        A_ub=-np.hstack([band.on_rates @ rates, band.on_extras]),
-        b_ub=band.slack,
-        A_eq=[[1.0] * len(useful) + [0.0] * len(band.cost)],
+        np.r_[losses, epigraph.cost],
+        A_ub=-np.hstack([epigraph.on_rates @ rates, epigraph.on_auxiliary]),
+        b_ub=epigraph.slack,
+        A_eq=[np.r_[np.ones(len(useful)), np.zeros(len(epigraph.cost))]],
         b_eq=[1.0],
-        bounds=[(0.0, None)] * len(useful) + band.bounds,
+        bounds=[*((0.0, None) for _ in useful), *epigraph.bounds],
         method="highs-ds",
     )
     if not result.success:
         return None
     used = np.flatnonzero(result.x[: len(useful)] > 1e-9)
     shares = result.x[used] / result.x[used].sum()
-    prices = result.ineqlin.marginals @ band.on_rates
-    return Mixture([useful[i] for i in used], shares, result.fun, prices)
+    multipliers = result.ineqlin.marginals @ epigraph.on_rates
+    return Mixture([useful[i] for i in used], shares, result.fun, multipliers)

@@ -1,4 +1,4 @@
-"""FairObjective: the loss and the prices of our trees, for a model that the user trains."""
+"""`FairObjective`: the Lagrangian of our trees, as a custom objective for the user's own model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,86 +7,106 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from evenrank import reasons
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import as_names
 from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, check_number, note
 from evenrank.fairness.checks import Check, all_pass
-from evenrank.models.ranker import verdict
-from evenrank.models.ranker.caller import RoundCounter, as_scores, check_dataset, check_labels
-from evenrank.models.ranker.estimators import FairRanker
-from evenrank.models.ranker.examples import as_column, no_pairs, read_examples
-from evenrank.models.ranker.fitting import data_notes
-from evenrank.models.ranker.holdout import draw_lots
+from evenrank.fairness.target import TargetLike
+from evenrank.models.ranker.arguments import ColumnLike, ColumnsLike, RowArguments, RowCount
+from evenrank.models.ranker.callback import (
+    BoosterDataset,
+    RoundCounter,
+    as_scores,
+    check_dataset,
+    check_labels,
+    is_dataset,
+)
+from evenrank.models.ranker.cautions import click_noise, data_notes
+from evenrank.models.ranker.folds import sampling_keys
 from evenrank.models.ranker.impact import refuse_short_lists
 from evenrank.models.ranker.lagrangian import Lagrangian
-from evenrank.models.ranker.logs import LogColumns
-from evenrank.models.ranker.prices import AIM, Prices
-from evenrank.models.ranker.problem import Attempt, Sample, Search, TrainingProblem
+from evenrank.models.ranker.losses import Gradients
+from evenrank.models.ranker.multipliers import TOLERANCE_SHARE, Multipliers
+from evenrank.models.ranker.parameters import AUTO, RankerParameters
+from evenrank.models.ranker.problem import ModelTrial, Sample, Search, TrainingProblem
 from evenrank.models.ranker.rates import ERROR, RateTable
-from evenrank.models.ranker.settings import DEFAULT_TOLERANCE, check_settings
+from evenrank.models.ranker.results import HELD_OUT, TRAIN
+from evenrank.models.ranker.settings import check_settings
 from evenrank.models.ranker.small_groups import without_small_groups
+from evenrank.models.ranker.stated_target import StatedTarget, state_target
+from evenrank.models.ranker.training_data import no_pairs, read_rows
+from evenrank.models.ranker.verdict import attribute_names, target_checks
 
-_NO_WEIGHT = 1e-12  # the curvature of a row that is held out: above 0, which a caller may divide by
+_HELD_OUT_HESSIAN = 1e-12  # as good as none, but above 0, since a caller may divide by it
 _TRAINED_ERROR = 0.4  # first scores that misorder fewer pairs come from a trained model
 
 
 class FairObjective:
-    """A ranking loss under pairwise constraints, for LightGBM, XGBoost or any gradient method.
+    """A ranking loss under fairness constraints, for LightGBM, XGBoost or any gradient method.
 
-    Call it once a round with the scores [rows] of all rows, in the order of `y`. It judges them,
-    moves its prices, and returns the gradient and the Hessian's diagonal, both [rows].
+    Call it once a round with the scores of all rows. It measures their gaps, updates its Lagrange
+    multipliers, and returns the gradient and the Hessian's diagonal. Afterwards, keep the model's
+    first `best_round_` rounds.
 
     Args:
-        y, query, group, user_group, attribute, unknown: As for `FairRanker.fit`.
-        item, position, propensity, impression: The same, for a log of clicks. No rows are merged.
-        constraint, tolerance, min_impact, k, min_group_share: As for `FairRanker`. Keeping the
-            group out of the features is up to you.
-        held_out: Rows that get no gradient, as a share of the queries or a mask [rows]. They move
-            the prices, choose `best_round_` and decide `satisfied_`. With 0, the training rows do.
+        y: The labels [row], in the order of the model's rows.
+        target: As for `FairRanker`. An objective sees no table, so the columns that the target
+            names have to be given as values.
+        query, group, user_group, attribute, unknown: As for `FairRanker.fit`, as values.
+        item, position, propensity, impression: The same, for a click log. No rows are merged.
+        constraint, tolerance, min_impact, k, min_group_share, n_jobs: As for `FairRanker`. Keeping
+            the group out of the features is up to you.
+        held_out: Rows that get no gradient, as a share of the queries or a mask [row]. They update
+            the multipliers, choose `best_round_` and decide `satisfied_`. With 0, the training
+            rows do.
         random_state: Seeds the choice of held-out queries.
 
-    >>> import numpy as np
-    >>> rng = np.random.default_rng(0)
-    >>> X, sex = rng.normal(size=(2000, 3)), rng.choice(["f", "m"], 2000)
-    >>> y = X[:, 0] + rng.normal(size=2000) > 0
-    >>> objective = FairObjective(y, query=np.arange(2000) // 20, group=sex, tolerance=0.05)
-    >>> weights = [np.zeros(3)]
-    >>> for _ in range(20):
-    ...     gradient, hessian = objective(X @ weights[-1])
-    ...     weights.append(weights[-1] - X.T @ gradient / len(X))
-    >>> objective.satisfied_, weights[objective.best_round_].shape
-    (True, (3,))
+    Attributes:
+        target_: The `Target`, with the keywords applied and "auto" filled in.
+        set_aside_: The `role` and `group` of each group under `min_group_share`.
+
+    Example:
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X, sex = rng.normal(size=(2000, 3)), rng.choice(["f", "m"], 2000)
+        >>> y = X[:, 0] + rng.normal(size=2000) > 0
+        >>> objective = FairObjective(y, query=np.arange(2000) // 20, group=sex, tolerance=0.05)
+        >>> weights = [np.zeros(3)]
+        >>> for _ in range(20):
+        ...     gradient, hessian = objective(X @ weights[-1])
+        ...     weights.append(weights[-1] - X.T @ gradient / len(X))
+        >>> objective.satisfied_, weights[objective.best_round_].shape
+        (True, (3,))
     """
 
     def __init__(
         self,
-        y: Any,
+        y: ArrayLike,
         *,
-        query: Any = None,
-        constraint: str | Sequence[str] | None = "auto",
-        tolerance: float = DEFAULT_TOLERANCE,
+        target: TargetLike | None = None,
+        query: ColumnLike | None = None,
+        group: ColumnsLike | None = None,
+        constraint: str | Sequence[str] | None = AUTO,
+        tolerance: float | None = None,
         min_impact: float | None = None,
         k: int | None = None,
         min_group_share: float | None = None,
-        unknown: Any = None,
-        group: Any = None,
-        user_group: Any = None,
-        attribute: Any = None,
-        item: Any = None,
-        position: Any = None,
-        propensity: Any = None,
-        impression: Any = None,
-        held_out: Any = 0.2,
+        unknown: str | int | Sequence[str | int] | None = None,
+        user_group: ColumnsLike | None = None,
+        attribute: ColumnLike | None = None,
+        item: ColumnLike | None = None,
+        position: ColumnLike | None = None,
+        propensity: ColumnLike | None = None,
+        impression: ColumnLike | None = None,
+        held_out: float | ArrayLike = 0.2,
         n_jobs: int | None = None,
         random_state: int = 0,
     ) -> None:
-        log = LogColumns(item, position, propensity, impression)
-        unknown = as_names("unknown", unknown)
-        examples = _read(y, log, unknown, query, group, attribute, user_group)
-        self._labels = np.nan_to_num(numbers(as_column(y, "y", len(y)), allow_missing=True))
-        ranker = FairRanker(
+        parameters = RankerParameters(
+            target=target,
             constraint=constraint,
             tolerance=tolerance,
             min_impact=min_impact,
@@ -95,110 +115,204 @@ class FairObjective:
             n_jobs=n_jobs,
             random_state=random_state,
         )
-        aside, examples, _ = without_small_groups(ranker.get_params(), examples)
-        self._examples, self.set_aside_ = examples, [own._asdict() for own in aside]
-        settings = check_settings(ranker.get_params(), examples, regression=False)
-        constraints, self._seed = settings.constraints, settings.method.seed
-        tolerance = check_number("tolerance", tolerance, 0, 1)
-        self._order = np.lexsort((np.asarray(examples.labels), examples.queries))
-        rows, top = examples.take(self._order), settings.top_of(examples)
-        self._table = RateTable(constraints, rows, settings.n_jobs, top)
-        refuse_short_lists(self._table.top, "training")
-        self._is_unseen = _unseen_rows(held_out, self._table, self._order, self._seed)
-        self._knows_unseen = not isinstance(held_out, Real)
-        train = _sample(self._table, ~self._is_unseen, "training")
-        is_held = self._knows_unseen or held_out > 0
-        unseen = _sample(self._table, self._is_unseen, "held-out") if is_held else None
-        problem = TrainingProblem(
-            train, unseen, False, constraints, (), tolerance, min_impact=settings.min_impact
+        arguments = RowArguments(
+            y=y,
+            query=query,
+            group=group,
+            user_group=user_group,
+            attribute=attribute,
+            item=item,
+            position=position,
+            propensity=propensity,
+            impression=impression,
         )
-        self._search = Search(problem, aim=AIM)
-        self._inside = Search(problem.with_margin(), aim=AIM)
-        self._kept: Attempt | None = None  # its model is its number of rounds
+        if not np.ndim(y):
+            raise InputError("y must hold a label for each row")
+        count = RowCount(np.shape(y)[0], "y")
+        named = arguments.roles(y).overridden({"unknown": unknown})
+        stated = state_target(parameters, named, arguments.given_roles())
+        examples = _read(arguments, count, stated)
+        self._labels = np.nan_to_num(numbers(count.column(y, "y"), allow_missing=True))
+        set_aside, examples, _ = without_small_groups(stated.target, examples)
+        settings = check_settings(parameters, stated, examples, regression=False)
+        self.target_, self.set_aside_ = settings.target, [entry._asdict() for entry in set_aside]
+        self._examples, self._seed = examples, settings.solver.seed
+        # The losses need rows sorted by query and label. `_order` takes the user's rows there.
+        self._order = np.lexsort((np.asarray(examples.labels), examples.queries))
+        self._table = settings.rate_table(examples.take(self._order))
+        refuse_short_lists(self._table.top, "training")
+        self._is_held_out = _held_out_rows(held_out, self._table, self._order, self._seed)
+        self._has_user_mask = not isinstance(held_out, Real)
+        train, validation = _sample(self._table, ~self._is_held_out, "training"), None
+        if self._has_user_mask or held_out != 0:
+            validation = _sample(self._table, self._is_held_out, "held-out")
+        problem = TrainingProblem(
+            train=train,
+            validation=validation,
+            regression=False,
+            constraints=settings.constraints,
+            robust=(),
+            tolerance=stated.tolerance,
+            min_impact=settings.min_impact,
+        )
+        self._search = Search(problem, tolerance_share=TOLERANCE_SHARE)
+        self._search_with_margin = Search(problem.with_margin(), tolerance_share=TOLERANCE_SHARE)
+        self._best: ModelTrial | None = None
         self._rounds = RoundCounter(len(examples))
-        self._begin()
-        for message in data_notes(ranker.get_params(), settings, examples):
+        self._restart()
+        for message in data_notes(settings, examples):
             note(message)
 
-    def __call__(self, scores: Any, data: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """`data` is a booster's dataset. Its scikit-learn wrapper passes (labels, scores)."""
-        is_dataset = hasattr(data, "get_label")
-        if data is not None and not is_dataset:
-            labels, scores = scores, data
-            check_labels(as_scores(labels, len(self._order)), self._labels)
-        scores = as_scores(scores, len(self._order))
-        if is_dataset:
-            check_dataset(data, self._labels, self._examples)
-        rounds = self._rounds.count(scores, data)
-        scores = scores[self._order].astype(float, copy=False)
-        problem = self._search.problem
-        judged = scores[self._is_unseen] if problem.validation else scores
-        attempt = Attempt(rounds, problem.assess(problem.judge, judged))
-        if not rounds:
-            self._begin()
-            for message in self._cautions(attempt) if data is not None else ():
-                note(message)
-        elif rounds == 1 and (noise := verdict.click_noise(problem, judged, problem.tolerance)):
-            note(noise)
-        # Both libraries read 0 rounds as all of them, so the start is kept only until a round ends.
-        earlier = [self._kept] if self._kept and 0 < self._kept.model <= rounds else []
-        self._kept = min([*earlier, attempt], key=self._merit)
-        self._prices.move(attempt.performance.rates)
-        fitted = ~self._is_unseen
-        parts = self._lagrangian.gradients(scores[fitted], self._prices)
-        return _spread(parts, self._order[fitted], len(scores))
+    def __call__(
+        self, scores: ArrayLike, data: BoosterDataset | ArrayLike | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run one round: judge the scores, update the multipliers, and differentiate.
 
-    def batch(self, scores: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient and Hessian of some whole queries, at the prices of the last full call.
+        Args:
+            scores: The model's present scores [row] of all rows, in the order of `y`.
+            data: The booster's dataset, which is checked against `y` and `query`. The boosters'
+                scikit-learn wrappers pass (labels, scores) instead, which works too.
 
-        `rows` are their numbers in `y`, and `scores` theirs. Nothing is judged.
+        Returns:
+            The gradient [row] and the Hessian's diagonal [row]. Held-out rows have no gradient.
+
+        Example:
+            >>> import numpy as np
+            >>> objective = FairObjective([1, 0], constraint=None, held_out=0)
+            >>> gradient, hessian = objective([0.0, 0.0])
+            >>> np.sign(gradient)
+            array([-1.,  1.])
         """
-        rows, n_rows = np.asarray(rows), len(self._order)
-        is_valid = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows)
-        if not (is_valid and rows.min() >= 0 and rows.max() < n_rows):
-            raise InputError(f"rows must be a list of row numbers from 0 to {n_rows - 1:,}")
-        scores, places = as_scores(scores, len(rows)).astype(float), self._places[rows]
-        order = np.argsort(places)
-        order = order[~self._is_unseen[places[order]]]
-        if not len(order):
-            return _spread(np.zeros((2, 0)), order, len(rows))
-        lagrangian = Lagrangian(self._table.of_parts([places[order]]), self._seed)
-        return _spread(lagrangian.gradients(scores[order], self._prices), order, len(rows))
+        n_rows = len(self._order)
+        if is_dataset(data):
+            checked = as_scores(scores, n_rows)
+            check_dataset(data, self._labels, self._examples)
+        elif data is None:
+            checked = as_scores(scores, n_rows)
+        else:
+            check_labels(as_scores(scores, n_rows), self._labels)
+            checked = as_scores(data, n_rows)
+        rounds = self._rounds.count(checked, data)
+        sorted_scores = checked[self._order].astype(float, copy=False)
+        trial = self._judge(sorted_scores, rounds, is_booster=data is not None)
+        self._multipliers.update(trial.performance.rates)
+        is_fitted = ~self._is_held_out
+        gradients = self._lagrangian.gradients(sorted_scores[is_fitted], self._multipliers)
+        return _scatter(gradients, self._order[is_fitted], n_rows)
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def batch(self, scores: ArrayLike, rows: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Differentiate a mini-batch, at the multipliers of the last full call. Nothing is judged.
+
+        Args:
+            scores: The scores of the batch's rows.
+            rows: Their indices in `y`. A batch should hold whole queries.
+
+        Returns:
+            The gradient and the Hessian's diagonal, in the order of `rows`.
+
+        Example:
+            >>> import numpy as np
+            >>> y, query = [1, 0, 0, 1], [1, 1, 2, 2]
+            >>> objective = FairObjective(y, query=query, constraint=None, held_out=0)
+            >>> np.sign(objective.batch([0.0, 0.0], rows=[2, 3])[0])
+            array([ 1., -1.])
+        """
+        indices, n_rows = np.asarray(rows), len(self._order)
+        is_valid = indices.ndim == 1 and indices.dtype.kind in "iu" and len(indices)
+        if not (is_valid and indices.min() >= 0 and indices.max() < n_rows):
+            raise InputError(f"rows must be a list of row numbers from 0 to {n_rows - 1:,}")
+        checked, places = as_scores(scores, len(indices)).astype(float), self._places[indices]
+        order = np.argsort(places)
+        order = order[~self._is_held_out[places[order]]]
+        gradients = Gradients(np.zeros(0), np.zeros(0))
+        if len(order):
+            lagrangian = Lagrangian(self._table.of_parts([places[order]]), self._seed)
+            gradients = lagrangian.gradients(checked[order], self._multipliers)
+        return _scatter(gradients, order, len(indices))
+
+    def __deepcopy__(self, memo: object) -> Self:
         """LightGBM copies its parameters, and the caller has to see what the training did."""
         return self
 
     @property
     def best_round_(self) -> int:
-        """How many of this training's rounds to keep."""
-        return int(self._kept.model) if self._kept else 0
+        """The round of this training whose model did best on the judging rows.
+
+        Returns:
+            How many rounds to keep. It is 0 until the scores after a round have been seen.
+
+        Example:
+            >>> objective = FairObjective([1, 0], constraint=None, held_out=0)
+            >>> for scores in ([0.0, 0.0], [1.0, 0.0], [0.0, 1.0]):
+            ...     _ = objective(scores)
+            >>> objective.best_round_
+            1
+        """
+        return self._best.n_rounds if self._best else 0
 
     @property
     def satisfied_(self) -> bool:
-        """Whether the model of `best_round_` rounds is shown to meet the target."""
-        return self.best_round_ > 0 and all_pass(self._judged_checks())
+        """The verdict on the model of `best_round_` rounds.
+
+        Returns:
+            Whether it is shown to meet the target on the judging rows.
+
+        Example:
+            >>> FairObjective([1, 0], constraint=None, held_out=0).satisfied_
+            False
+        """
+        return self.best_round_ > 0 and all_pass(self._checks())
 
     @property
     def checks_(self) -> list[dict[str, Any]]:
-        """Each check at `best_round_`. Its `rows` are "held_out" or "train"."""
-        rows = "held_out" if self._search.problem.validation else "train"
-        return [check.record() | {"rows": rows} for check in self._judged_checks()]
+        """The checks of the model of `best_round_` rounds.
+
+        Returns:
+            As `FairRanker.checks_`, each with the `rows` that it is about: "held_out" or "train".
+
+        Example:
+            >>> objective = FairObjective([1, 0, 1, 0], group=list("aabb"), held_out=0)
+            >>> for scores in ([0.0, 0.0, 0.0, 0.0], [1.0, 0.0, 1.0, 0.0]):
+            ...     _ = objective(scores)
+            >>> [(check["metric"], check["verdict"], check["rows"]) for check in objective.checks_]
+            [('cross_group_gap', 'pass', 'train')]
+        """
+        rows = HELD_OUT if self._search.problem.validation else TRAIN
+        return [check.record() | {"rows": rows} for check in self._checks()]
 
     @cached_property
     def _places(self) -> np.ndarray:
+        """Where each of the user's rows is among the sorted ones."""
         return np.argsort(self._order)
 
-    def _merit(self, attempt: Attempt) -> tuple[int, int, float]:
-        return self._search.merit(attempt)[0], *self._inside.merit(attempt)
+    def _judge(self, sorted_scores: np.ndarray, rounds: int, is_booster: bool) -> ModelTrial:
+        """Measure the model of this many `rounds`, and keep it if it is the best so far."""
+        problem = self._search.problem
+        judged = sorted_scores[self._is_held_out] if problem.validation else sorted_scores
+        trial = ModelTrial(problem.assess(problem.judging_sample, judged), n_rounds=rounds)
+        if rounds == 0:
+            self._restart()
+            for message in self._booster_cautions(trial) if is_booster else ():
+                note(message)
+        elif rounds == 1:
+            for message in click_noise(problem, judged, problem.tolerance):
+                note(message)
+        # Both libraries read 0 rounds as all of them, so the start is kept only until a round ends.
+        earlier = [self._best] if self._best and 0 < self._best.n_rounds <= rounds else []
+        self._best = min([*earlier, trial], key=self._sort_key)
+        return trial
 
-    def _begin(self) -> None:
-        self._prices = Prices(self._inside.problem)
+    def _sort_key(self, trial: ModelTrial) -> tuple[int, int, float]:
+        """Meeting the target comes first, then meeting it with a safety margin, then the loss."""
+        return self._search.sort_key(trial)[0], *self._search_with_margin.sort_key(trial)
+
+    def _restart(self) -> None:
+        self._multipliers = Multipliers(self._search_with_margin.problem)
         self._lagrangian = Lagrangian(self._search.problem.train.table, self._seed)
 
-    def _cautions(self, start: Attempt) -> Iterator[str]:
+    def _booster_cautions(self, start: ModelTrial) -> Iterator[str]:
         """What a booster's user has to know to read the verdict rightly."""
-        if start.performance.rates[ERROR] < _TRAINED_ERROR and not self._knows_unseen:
+        if start.performance.rates[ERROR] < _TRAINED_ERROR and not self._has_user_mask:
             yield (
                 "training starts from a model's scores, so best_round_ counts only the rounds that "
                 "are added. If that model was fitted to these rows, its gaps on new ones may be "
@@ -210,56 +324,61 @@ class FairObjective:
                 "heart; audit the model on new ones"
             )
 
-    def _judged_checks(self) -> list[Check]:
-        if not self._kept:
+    def _checks(self) -> list[Check]:
+        if not self._best:
             return []
-        problem, (rounds, performance) = self._search.problem, self._kept
-        target = problem.constraints, problem.min_impact
-        checks = verdict.target_checks(
-            {"train": problem.judge.table.describe(performance.rates, *target)},
-            problem.tolerance,
-            verdict.attribute_names(self._examples, problem.constraints),
+        problem, performance = self._search.problem, self._best.performance
+        table = problem.judging_sample.table
+        checks = target_checks(
+            {TRAIN: table.describe(performance.rates, problem.constraints, problem.min_impact)},
+            self.target_,
+            attribute_names(self._examples, problem.constraints),
             useful=self._search.is_useful(performance),
         )
-        doubt = None if rounds else "the scores after a round have not been seen"
-        return [replace(own, doubt=own.doubt or doubt) for own in checks]
+        if self._best.n_rounds:
+            return checks
+        return [replace(check, doubt=check.doubt or reasons.NO_ROUND_SEEN) for check in checks]
 
 
-def _unseen_rows(held_out: Any, table: RateTable, order: np.ndarray, seed: int) -> np.ndarray:
+def _read(arguments: RowArguments, count: RowCount, stated: StatedTarget) -> Candidates:
+    """The rows in the model's order, which rules out merging an item that repeats."""
+    if not count.n_rows:
+        raise InputError("y has no rows")
+    roles = stated.read_roles
+    if stated.given:
+        # An objective takes no users, so a target's column of users stands for its queries.
+        roles = roles.overridden({"query": roles.query or roles.user}).without("user")
+        arguments = arguments.filled_from(roles, None)
+    examples = read_rows(arguments, count, roles.unknown)
+    if examples.items is not None and not np.diff(np.sort(examples.pairs)).all():
+        raise InputError(
+            "an item repeats within a query; tell apart the times that its list was shown with "
+            "impression="
+        )
+    return replace(examples, items=None)
+
+
+def _held_out_rows(held_out: object, table: RateTable, order: np.ndarray, seed: int) -> np.ndarray:
     """A mask of the table's rows, which are the user's in this `order`."""
     if isinstance(held_out, Real):
-        return draw_lots(table, seed) < check_number("held_out", held_out, 0, 0.9)
+        return sampling_keys(table, seed) < check_number("held_out", held_out, 0, 0.9)
     mask = np.asarray(held_out)
     if mask.dtype != bool or mask.shape != order.shape:
         raise InputError("held_out must be a share, or true or false for each row")
     return mask[order]
 
 
-def _sample(table: RateTable, rows: np.ndarray, role: str) -> Sample:
-    """Without features, which only the user's model sees."""
-    part = table.of_parts([np.flatnonzero(rows)]) if rows.any() else None
+def _sample(table: RateTable, mask: np.ndarray, data_name: str) -> Sample:
+    """Some of the table's rows. They have no features, which only the user's model sees."""
+    part = table.of_parts([np.flatnonzero(mask)]) if mask.any() else None
     if not (part and part.n_pairs):
-        raise InputError(f"{no_pairs(role, table.examples)}; see held_out= too")
-    own = part.examples
-    return Sample(np.zeros((len(own), 0)), np.asarray(own.labels), own.queries, part)
+        raise InputError(f"{no_pairs(data_name, table.examples)}; see held_out= too")
+    rows = part.examples
+    return Sample(np.zeros((len(rows), 0)), np.asarray(rows.labels), rows.queries, part)
 
 
-def _read(y: Any, log: LogColumns, unknown: Sequence[str], *others: Any) -> Candidates:
-    if not np.ndim(y):
-        raise InputError("y must hold a label for each row")
-    try:
-        examples = read_examples(np.zeros((len(y), 1)), y, *others, log=log, unknown=unknown)
-    except InputError as error:  # It speaks of the features, for which zeros stand in.
-        raise InputError(str(error).replace("X has", "y has")) from None
-    if examples.items is not None and not np.diff(np.sort(examples.pairs)).all():
-        raise InputError(
-            "an item repeats within a query; tell apart the times that its list was shown with "
-            "impression="
-        )
-    return replace(examples, features=(), items=None)
-
-
-def _spread(parts: Any, rows: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    gradient, hessian = np.zeros(n_rows), np.full(n_rows, _NO_WEIGHT)
-    gradient[rows], hessian[rows] = parts
+def _scatter(gradients: Gradients, rows: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Place the derivatives at these `rows` of arrays [n_rows]. The other rows are held out."""
+    gradient, hessian = np.zeros(n_rows), np.full(n_rows, _HELD_OUT_HESSIAN)
+    gradient[rows], hessian[rows] = gradients
     return gradient, hessian

@@ -1,26 +1,33 @@
-"""What a solver is asked, and how the models that it tries are judged."""
+"""The constrained optimisation problem of a fit, and the choice among the models tried for it.
+
+Every solver works the same way: it proposes models, `Search.add` measures each one exactly (0/1
+rates, no smoothing), and `Search.best` picks the one to keep. A solver therefore cannot claim more
+than its model reaches.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.models.ranker.rates import ERROR, RateTable
-from evenrank.models.ranker.selection import ALL_LISTS, SCOPES
+from evenrank.models.ranker.results import OUT_OF_FOLD, TRAIN, VALIDATION
+from evenrank.models.ranker.top_k import ALL_LISTS, SCOPES
 
-# When the target is missed, a unit of excess gap costs as much as this much loss.
-MISS_PRICE = 20.0
+# Among models that miss the target, one unit of excess gap costs this many units of loss.
+MISS_PENALTY = 20.0
 # The share of pairs that a useful model may tie: in all, and beyond the unconstrained model's.
 _MOST_TIES, _EXTRA_TIES = 0.5, 0.05
 _ROUNDING = 1e-13
-OUT_OF_FOLD = "out_of_fold"
+MEETS_TARGET, MISSES_TARGET, NOT_USEFUL = range(3)  # the tiers of `Search.sort_key`
+_NO_WEIGHTS = np.zeros(0)
 
 
-class Method(NamedTuple):
-    """How to search. `kind` is "linear", "trees" or "proxy_lagrangian"."""
+class SolverSettings(NamedTuple):
+    """Which solver runs, and its hyperparameters."""
 
-    kind: str
+    kind: str  # "linear", "trees" or "proxy_lagrangian"
     mixture: bool
     rounds: int
     learning_rate: float  # 0 lets trees set it by the number of rows
@@ -30,33 +37,41 @@ class Method(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Encoded rows, sorted by query and label."""
+    """A data set encoded for a solver, with its rows sorted by query and then by label."""
 
-    features: np.ndarray
-    labels: np.ndarray
-    queries: np.ndarray
-    table: RateTable
+    features: np.ndarray  # [row, term]
+    labels: np.ndarray  # [row]
+    queries: np.ndarray  # [row]
+    table: RateTable  # measures the rates of any scores of these rows
 
 
 class Performance(NamedTuple):
-    """One model's true figures on one sample."""
+    """The exact figures of one model on one sample."""
 
     loss: float  # pairwise error, the worst robust rate, or squared error over the label's variance
-    rates: np.ndarray
-    gaps: dict[str, float]
-    tied: float
-    impact: float  # see `RateTable.impact`
+    rates: np.ndarray  # in the order of `RateTable.names`
+    gaps: dict[str, float]  # by constraint; NaN where undefined
+    tied: float  # the share of pairs with equal scores
+    impact: float  # the lowest impact ratio; see `RateTable.impact`
 
     @property
     def worst_gap(self) -> float:
+        """The largest defined gap, or 0 if there is none."""
         return max((value for value in self.gaps.values() if not np.isnan(value)), default=0.0)
 
 
 @dataclass(frozen=True)
 class TrainingProblem:
-    """Minimise the loss on `train` with every constraint's gap on `judge` within the tolerance.
+    """Minimise the loss on `train`, subject to fairness constraints on `judging_sample`.
 
-    No impact ratio there may be under `min_impact`. A regression's labels are standardised.
+    Attributes:
+        train: The rows that give the gradients. A regression's labels are standardised.
+        validation: The user's held-out rows, if any.
+        regression: Whether the loss is squared error and not pairwise error.
+        constraints: The pairwise constraints whose gaps must be at most `tolerance`.
+        robust: The constraints whose largest rate a ranker minimises, beside the overall error.
+        out_of_fold: Rows of `train`, each scored by trees that did not fit it.
+        min_impact: The lower bound on every group's top-k impact ratio, if any.
     """
 
     train: Sample
@@ -65,158 +80,148 @@ class TrainingProblem:
     constraints: tuple[str, ...]
     robust: tuple[str, ...]
     tolerance: float
-    out_of_fold: Sample | None = None  # rows of `train`, each scored by trees that did not fit it
+    out_of_fold: Sample | None = None
     min_impact: float | None = None
 
     @property
-    def judge(self) -> Sample:
+    def judging_sample(self) -> Sample:
+        """The rows that steer the fit and decide its verdict: held-out ones if there are any."""
         return self.validation or self.out_of_fold or self.train
 
     @property
     def samples(self) -> dict[str, Sample]:
-        """By their names in `results_`, with the judge last."""
-        named = {"train": self.train, OUT_OF_FOLD: self.out_of_fold, "validation": self.validation}
+        """The samples by their names in `results_`. The judging sample is the last."""
+        named = {TRAIN: self.train, OUT_OF_FOLD: self.out_of_fold, VALIDATION: self.validation}
         return {name: sample for name, sample in named.items() if sample}
 
     @property
     def can_mix(self) -> bool:
-        """A mixture's rates are averages over queries, and one list would get one of its models."""
+        """Whether there are several queries. A mixture draws one of its models for each."""
         queries = (self.validation or self.train).queries
         return bool(queries[0] != queries[-1])
 
     @cached_property
-    def families(self) -> list[np.ndarray]:
-        """The positions of each constraint's rates, where there are two to compare."""
-        return [rates for rates in map(self._shared, self.constraints) if len(rates) > 1]
+    def gap_families(self) -> list[np.ndarray]:
+        """For each constraint with two or more defined rates, their positions among all rates."""
+        return [rates for rates in map(self._defined_rates, self.constraints) if len(rates) > 1]
 
     @cached_property
-    def top_families(self) -> list[np.ndarray]:
-        """The positions of the rates whose ratios are bounded."""
-        if not (self.min_impact and (top := self.judge.table.top)):
+    def ratio_families(self) -> list[np.ndarray]:
+        """The positions of the selection rates whose ratios `min_impact` bounds.
+
+        One family is over all lists. If some may be truncated, a second is over the complete ones.
+        """
+        if not (self.min_impact and (top := self.judging_sample.table.top)):
             return []
-        scopes = SCOPES if top.pool.is_in_doubt else [ALL_LISTS]
-        return [rates for rates in map(self._shared, scopes) if len(rates) > 1]
-
-    def with_margin(self) -> "TrainingProblem":
-        """A ratio that is fitted to its very bound is mostly under it on new lists."""
-        if not (self.min_impact and (top := self.judge.table.top)):
-            return self
-        return replace(
-            self, min_impact=min(self.min_impact + top.standard_error, self.least_ratio(0.5))
-        )
-
-    def least_ratio(self, aim: float) -> float:
-        """The impact ratio that uses this share of the room which the target leaves."""
-        return 1 - aim * (1 - (self.min_impact or 0))
-
-    def shortfall(self, performance: Performance) -> float:
-        """How far the impact ratio is under its bound."""
-        return max((self.min_impact or 0) - performance.impact, 0)
-
-    def is_met_by(self, performance: Performance) -> bool:
-        return performance.worst_gap <= self.tolerance and self.shortfall(performance) < _ROUNDING
+        scopes = SCOPES if top.truncation.needs_retest else [ALL_LISTS]
+        return [rates for rates in map(self._defined_rates, scopes) if len(rates) > 1]
 
     @cached_property
     def robust_rates(self) -> np.ndarray:
         """The positions of the rates whose largest is a ranker's loss."""
-        return np.concatenate([[ERROR], *map(self._shared, self.robust)]).astype(int)
+        return np.concatenate([[ERROR], *map(self._defined_rates, self.robust)]).astype(int)
+
+    def with_margin(self) -> "TrainingProblem":
+        """The problem with `min_impact` raised by a standard error, but at most halfway to 1.
+
+        A ratio that is fitted exactly to its bound is usually under the bound on new lists.
+        """
+        if not (self.min_impact and (top := self.judging_sample.table.top)):
+            return self
+        raised = min(self.min_impact + top.standard_error, self.least_ratio(0.5))
+        return replace(self, min_impact=raised)
+
+    def least_ratio(self, tolerance_share: float) -> float:
+        """The impact ratio that lies this share of the way from 1 down to `min_impact`."""
+        return 1 - tolerance_share * (1 - (self.min_impact or 0))
+
+    def shortfall(self, performance: Performance) -> float:
+        """How far the impact ratio is under its bound, or 0."""
+        return max((self.min_impact or 0) - performance.impact, 0)
+
+    def is_met_by(self, performance: Performance) -> bool:
+        """Whether every gap and the impact ratio are within their bounds."""
+        return performance.worst_gap <= self.tolerance and self.shortfall(performance) < _ROUNDING
 
     def assess(self, sample: Sample, scores: np.ndarray) -> Performance:
+        """Measure the `scores` [row] of a sample."""
         rates, tied = sample.table.count(scores)
-        if self.regression:
-            return self.performance(
-                sample, float(np.mean((scores - sample.labels) ** 2)), rates, tied
-            )
-        return self.performance(sample, None, rates, tied)
+        loss = float(np.mean((scores - sample.labels) ** 2)) if self.regression else None
+        return self.performance(sample, loss, rates, tied)
 
     def performance(
         self, sample: Sample, loss: float | None, rates: np.ndarray, tied: float
     ) -> Performance:
-        """Figures from rates. With no `loss` given, it is the largest robust rate."""
+        """Derive gaps and impact ratio from `rates`. `loss` defaults to the worst robust rate."""
         loss = float(rates[self.robust_rates].max()) if loss is None else loss
         gaps = sample.table.gaps(rates, self.constraints)
         return Performance(loss, rates, gaps, tied, sample.table.impact(rates))
 
-    def _shared(self, constraint: str) -> np.ndarray:
+    def _defined_rates(self, constraint: str) -> np.ndarray:
+        """A solver can only act on a rate that has pairs in both the samples that it uses."""
         in_training = self.train.table.defined(constraint)
-        return np.intersect1d(in_training, self.judge.table.defined(constraint))
+        return np.intersect1d(in_training, self.judging_sample.table.defined(constraint))
 
 
-class Attempt(NamedTuple):
-    """A model that was tried, in its solver's own terms, and its figures on the judging sample."""
+class ModelTrial(NamedTuple):
+    """A model that a solver tried, with its performance on the judging sample."""
 
-    model: Any
     performance: Performance
+    # A linear model: a unit direction in `LinearSpace`, or the proxy-Lagrangian's coefficients.
+    weights: np.ndarray = _NO_WEIGHTS
+    n_rounds: int = 0  # a boosted model: how many rounds it consists of
 
 
 @dataclass
 class Search:
-    """Every model tried for one problem, and the best of them."""
+    """The models tried for one problem, and the rule that picks the best of them.
+
+    Attributes:
+        baseline: The unconstrained model, or None while that is being fitted.
+        tolerance_share: Among models that meet the target, any gap above this share of the
+            tolerance is added to the loss. Below 1, that favours models with a safety margin.
+    """
 
     problem: TrainingProblem
-    baseline: Attempt | None = None  # the unconstrained model; None while that is being fitted
-    attempts: list[Attempt] = field(default_factory=list)
-    aim: float = 1.0  # of the tolerance: a gap beyond this counts as loss
+    baseline: ModelTrial | None = None
+    trials: list[ModelTrial] = field(default_factory=list)
+    tolerance_share: float = 1.0
 
-    def add(self, model: Any, scores: np.ndarray) -> Attempt:
-        """Record a model, given its scores on the judging sample."""
-        self.attempts.append(Attempt(model, self.problem.assess(self.problem.judge, scores)))
-        return self.attempts[-1]
+    def add(
+        self, scores: np.ndarray, *, weights: np.ndarray = _NO_WEIGHTS, n_rounds: int = 0
+    ) -> ModelTrial:
+        """Measure and record a model, given its `scores` [row] on the judging sample."""
+        performance = self.problem.assess(self.problem.judging_sample, scores)
+        self.trials.append(ModelTrial(performance, weights, n_rounds))
+        return self.trials[-1]
 
-    def best(self) -> Attempt:
-        return min(self.attempts, key=self.merit)
+    def best(self) -> ModelTrial:
+        """The trial with the lowest `sort_key`."""
+        return min(self.trials, key=self.sort_key)
 
     def is_useful(self, performance: Performance) -> bool:
-        """Better than chance, and not by ties, which would meet any constraint."""
+        """Whether a model beats chance without many ties. Equal scores meet any constraint."""
         most_tied = self.baseline.performance.tied + _EXTRA_TIES if self.baseline else 1
         beats_chance = performance.rates[ERROR] < 0.5 - 1e-9
         return bool(beats_chance and performance.tied <= min(most_tied, _MOST_TIES))
 
     def meets_target(self, performance: Performance) -> bool:
+        """Whether a model is useful and within every bound."""
         return self.is_useful(performance) and self.problem.is_met_by(performance)
 
-    def merit(self, attempt: Attempt) -> tuple[int, float]:
-        """Lower is better: those that meet the target by loss, then the useful by how close."""
-        performance = attempt.performance
+    def sort_key(self, trial: ModelTrial) -> tuple[int, float]:
+        """A trial's (tier, penalised loss). Lower is better.
+
+        Models that meet the target come first, by loss. Useful ones that miss it follow, mostly by
+        how far they miss. Models that are of no use come last.
+        """
+        performance = trial.performance
         if self.meets_target(performance):
-            beyond = performance.worst_gap - self.aim * self.problem.tolerance
-            return 0, performance.loss + max(beyond, 0)
+            beyond = performance.worst_gap - self.tolerance_share * self.problem.tolerance
+            return MEETS_TARGET, performance.loss + max(beyond, 0)
         if self.is_useful(performance):
             missed = performance.worst_gap
             if shortfall := self.problem.shortfall(performance):
                 missed = max(missed, self.problem.tolerance) + shortfall
-            return 1, performance.loss + MISS_PRICE * missed
-        return 2, performance.loss
-
-
-class Bands(NamedTuple):
-    """The problem as linear inequalities: on_rates @ rates + on_extras @ extras + slack >= 0.
-
-    The extras are the excess over the tolerance, the largest robust rate, and the centre of a
-    band for each constraint. A band takes two inequalities a rate, where gaps would take two for
-    every pair of rates. Last comes the highest rate of each family whose ratios are bounded.
-    """
-
-    on_rates: np.ndarray
-    on_extras: np.ndarray
-    slack: np.ndarray
-    cost: np.ndarray  # of each extra
-    bounds: list[tuple[float | None, None]]
-
-
-def bands(problem: TrainingProblem, aim: float) -> Bands:
-    """For the share `aim` of the room that the target leaves."""
-    tolerance, n_gaps = aim * problem.tolerance, len(problem.families)
-    n_extras = 2 + n_gaps + len(problem.top_families)
-    rates, extras = np.eye(len(problem.train.table.names)), np.eye(n_extras)
-    excess, largest, *centres = extras
-    lines = [(-rates[rate], largest, 0.0) for rate in problem.robust_rates]
-    for family, centre in zip(problem.families, centres[:n_gaps], strict=True):
-        for sign in (1, -1):
-            lines += [(sign * rates[r], excess / 2 - sign * centre, tolerance / 2) for r in family]
-    for family, highest in zip(problem.top_families, centres[n_gaps:], strict=True):
-        lines += [(-rates[r], highest, 0.0) for r in family]
-        lines += [(rates[r], excess - problem.least_ratio(aim) * highest, 0.0) for r in family]
-    on_rates, on_extras, slack = (np.array(part) for part in zip(*lines, strict=True))
-    cost = MISS_PRICE * excess + (0 if problem.regression else largest)
-    return Bands(on_rates, on_extras, slack, cost, [(0.0, None)] + [(None, None)] * (n_extras - 1))
+            return MISSES_TARGET, performance.loss + MISS_PENALTY * missed
+        return NOT_USEFUL, performance.loss

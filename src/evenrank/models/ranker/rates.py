@@ -1,14 +1,18 @@
-"""Every rate that a fit watches, as one affine map of one table of wrong-pair counts.
+"""Measures all the rates that a fit constrains, exactly or through smooth surrogates.
 
-Solvers see only `rates = matrix @ wrong + offset`, so a constraint that is added to
-`metrics.pairwise.CONSTRAINTS` works with all of them. Rates of reaching the top k are not of
-pairs, and follow the others.
+A `PairIndex` counts the pairs in the wrong order by cell, where a cell is (the better row's group,
+the worse row's group). Every pairwise rate is linear in those counts:
+
+    rates = matrix @ wrong + offset
+
+Solvers see only that map, so a constraint that is added to `metrics.pairwise.CONSTRAINTS` works
+with all of them. A pair's *margin* is the better row's score less the worse row's. Top-k selection
+rates are not about pairs: they come from `SelectionRates`, and follow the pairwise rates.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +31,9 @@ from evenrank.metrics.pairwise import (
     mirror_parity,
     parity_index,
 )
+from evenrank.models.ranker.results import RateResult, SampleResult
 from evenrank.models.ranker.scorer import linear_scores
-from evenrank.models.ranker.selection import SCOPES, SelectionRates
+from evenrank.models.ranker.top_k import SCOPES, SelectionRates
 
 CONTINUOUS, USER_GROUP = "continuous", "user_group"
 CONSTRAINT_NAMES = (*CONSTRAINTS, CONTINUOUS, USER_GROUP)
@@ -37,9 +42,9 @@ _FEW_TERMS = 4  # with no more columns, BLAS is slower than a plain loop
 
 
 class RateName(NamedTuple):
-    """Whose rate it is, and the pairs in its smallest cell. With none, it is undefined.
+    """What a rate measures, and the number of `pairs` in its smallest cell. With 0 it is undefined.
 
-    A rate of the top k has its group's rows in their place.
+    For a selection rate, `constraint` is its scope and `pairs` is its group's number of rows.
     """
 
     constraint: str
@@ -48,16 +53,31 @@ class RateName(NamedTuple):
     pairs: int
 
 
-class _Row(NamedTuple):
+class _RateRow(NamedTuple):
+    """One row of `RateTable.matrix`, before the indexes' cells are laid end to end."""
+
     name: RateName
     weights: dict[int, np.ndarray | float]  # for each index that it uses, a weight for each cell
     offset: float = 0.0
 
 
 class RateTable:
-    """The overall error, and the rates of the named constraints, on one set of rows.
+    """The overall pairwise error and the rates of some constraints, on one set of labelled rows.
 
-    With `k`, also those of the `top`; `places` are as in `SelectionRates`.
+    Args:
+        constraints: Names from `CONSTRAINT_NAMES`.
+        examples: The rows.
+        n_jobs: Threads for counting.
+        k: If given, the groups' selection rates in the top k are measured too.
+        places, whole_pool: As in `SelectionRates`.
+
+    Attributes:
+        names: What each rate measures. Every array of rates is in this order.
+        matrix: [rate, cell], over the cells of all pair indexes. A selection rate's row is zero.
+        offset: [rate].
+        n_pairs: The number of pairs.
+        top: Measures the selection rates. None without `k`.
+        top_k_slice: Where the selection rates are among all rates.
     """
 
     def __init__(
@@ -67,16 +87,17 @@ class RateTable:
         n_jobs: int,
         k: int | None = None,
         places: np.ndarray | None = None,
+        whole_pool: bool = False,
     ) -> None:
         assert examples.labels is not None
         queries, labels, groups = examples.queries, examples.labels, examples.groups_or_unknown
-        self.examples, self.n_jobs, self._watched = examples, n_jobs, constraints
+        self.examples, self.n_jobs, self._constraint_names = examples, n_jobs, constraints
         self._labelled = partial(
             PairIndex, queries, labels, n_jobs=n_jobs, weights=examples.pair_weights
         )
         self._indexes = [self._labelled(groups.codes, len(groups.names))]
         weights, self.n_pairs = _averaging(self._indexes[0].pairs, [(ANY, ANY)])
-        rows = [_Row(RateName("overall", None, None, self.n_pairs), {0: weights})]
+        rows = [_RateRow(RateName("overall", None, None, self.n_pairs), {0: weights})]
         for name in constraints:
             if name in CONSTRAINTS:
                 rows += self._group_rows(name, queries, groups)
@@ -84,14 +105,16 @@ class RateTable:
                 rows += self._user_group_rows(queries, examples.user_groups)
             elif name == CONTINUOUS and examples.attribute is not None:
                 rows += self._continuous_rows(queries, labels, examples.attribute)
-        self.top = None if k is None else SelectionRates(examples, k, places)
-        self.of_top = slice(len(rows), None)
+        self.top = None if k is None else SelectionRates(examples, k, places, whole_pool)
+        self.top_k_slice = slice(len(rows), None)
         for scope, sizes in zip(SCOPES, self.top.sizes if self.top else (), strict=False):
             by_group = zip(groups.names, sizes, strict=True)
-            rows += [_Row(RateName(scope, name, None, int(size)), {}) for name, size in by_group]
+            rows += [
+                _RateRow(RateName(scope, name, None, int(size)), {}) for name, size in by_group
+            ]
         self.names = [row.name for row in rows]
         self._constraints = np.array([name.constraint for name in self.names])
-        self._has_pairs = np.array([name.pairs > 0 for name in self.names])
+        self._is_defined = np.array([name.pairs > 0 for name in self.names])
         self.offset = np.array([row.offset for row in rows])
         self.matrix = np.zeros((len(rows), sum(index.size**2 for index in self._indexes)))
         for line, row in zip(self.matrix, rows, strict=True):
@@ -99,72 +122,86 @@ class RateTable:
                 cells[:] = row.weights.get(position, 0)
 
     def of_parts(self, parts: Sequence[np.ndarray]) -> "RateTable":
-        """The same rates on sets of rows, laid end to end. No pair joins two sets."""
+        """The same rates on subsets of the rows, given by index and laid end to end.
+
+        No pair joins two subsets: a query that is in several becomes a list in each, with a
+        proportional share of its top k.
+        """
         rows = self.examples.take(np.concatenate(parts))
-        part = np.repeat(np.arange(len(parts)), [len(own) for own in parts])
+        part = np.repeat(np.arange(len(parts)), [len(indices) for indices in parts])
         lists, queries = np.unique(part * rows.n_queries + rows.queries, return_inverse=True)
-        whole = lists % rows.n_queries
-        rows = replace(rows, queries=queries, n_queries=len(lists), **rows.of_lists(whole))
+        origins = lists % rows.n_queries  # the list that each new list is a part of
+        rows = rows.renumbered(queries, origins)
         if not self.top:
-            return RateTable(self._watched, rows, self.n_jobs)
-        places = self.top.ks[whole] * np.bincount(queries) / self.top.lengths[whole]
-        return RateTable(self._watched, rows, self.n_jobs, self.top.k, places)
+            return RateTable(self._constraint_names, rows, self.n_jobs)
+        places = self.top.ks[origins] * np.bincount(queries) / self.top.lengths[origins]
+        return RateTable(
+            self._constraint_names, rows, self.n_jobs, self.top.k, places, self.top.whole_pool
+        )
 
     def defined(self, constraint: str) -> np.ndarray:
         """The positions of a constraint's rates that have pairs."""
-        return np.flatnonzero((self._constraints == constraint) & self._has_pairs)
+        return np.flatnonzero((self._constraints == constraint) & self._is_defined)
 
     def count(self, scores: np.ndarray) -> tuple[np.ndarray, float]:
-        """The true 0/1 rates, and the share of pairs that are tied."""
+        """The exact 0/1 rates [rate] under `scores` [row], and the share of pairs that are tied."""
         counts = [index.wrong_and_tied(scores) for index in self._indexes]
         wrong = np.concatenate([cells.ravel() for cells, _ in counts])
         rates = self.matrix @ wrong + self.offset
         if self.top:
-            rates[self.of_top] = self.top.count(scores)
+            rates[self.top_k_slice] = self.top.count(scores)
         return rates, float(counts[0][1].sum() / self.n_pairs)
 
     def impact(self, rates: np.ndarray) -> float:
-        """The lowest impact ratio: 0 if it is undefined, and 1 if no top is counted."""
-        return self.top.lowest_ratio(rates[self.of_top]) if self.top else 1.0
+        """The lowest impact ratio: 0 if it is undefined, and 1 if no top k is measured."""
+        return self.top.lowest_ratio(rates[self.top_k_slice]) if self.top else 1.0
 
     def gaps(self, rates: np.ndarray, constraints: Sequence[str]) -> dict[str, float]:
         """Each constraint's gap; NaN if fewer than two of its rates are defined."""
-        rates = np.where(self._has_pairs, rates, np.nan)
+        rates = np.where(self._is_defined, rates, np.nan)
         return {name: float(gap(rates[self._constraints == name])) for name in constraints}
 
     def describe(
         self, rates: np.ndarray, constraints: Sequence[str], min_impact: float | None = None
-    ) -> dict[str, Any]:
-        """Rates and gaps as plain data, with None for what is undefined."""
+    ) -> SampleResult:
+        """An entry of `results_`, with the gaps of these `constraints`."""
         records = [
-            name._asdict() | {"value": float(value) if name.pairs else None}
+            RateResult(
+                constraint=name.constraint,
+                group=name.group,
+                versus=name.versus,
+                pairs=name.pairs,
+                value=float(value) if name.pairs else None,
+            )
             for name, value in zip(self.names, rates, strict=True)
         ]
         gaps = self.gaps(rates, constraints)
-        impact = self.top and self.top.describe(rates[self.of_top]) | {"required": min_impact}
-        return {
+        result: SampleResult = {
             "pairs": self.n_pairs,
             "error": float(rates[ERROR]),
             "gaps": {name: None if np.isnan(value) else value for name, value in gaps.items()},
-            "rates": records[ERROR + 1 : self.of_top.start],
-            **({"impact": impact} if impact else {}),
-            **self._of_clicks,
+            "rates": records[ERROR + 1 : self.top_k_slice.start],
         }
+        if self.top:
+            result["impact"] = self.top.describe(rates[self.top_k_slice], min_impact)
+        if self.examples.propensities:
+            result["propensities"] = self.examples.propensities.source
+            result["unseen"] = self._never_shown
+        return result
 
     @cached_property
-    def _of_clicks(self) -> dict[str, Any]:
+    def _never_shown(self) -> str | None:
+        """For clicks, why the rows that were never shown keep a gap from passing, if they do."""
         rows = self.examples
-        if rows.propensities is None:
-            return {}
-        unseen = never_shown(rows, filter(None, [rows.groups]), filter(None, [rows.user_groups]))
-        return {"propensities": rows.propensities.source, "unseen": unseen}
+        reason = never_shown(rows, filter(None, [rows.groups]), filter(None, [rows.user_groups]))
+        return None if reason is None else str(reason)
 
     def ramp(
         self, features: np.ndarray, weights: np.ndarray, width: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Smooth rates of a linear model, and their Jacobian [rate, feature].
+        """A linear model's surrogate rates [rate], and their Jacobian [rate, term].
 
-        A pair with margin d counts as clip((width − d) / (2·width), 0, 1).
+        A pair with margin d counts as clip((width − d) / (2·width), 0, 1) of an error.
         """
         below, inside, differences = self.window_sums(features, weights, -width, width)
         slopes = -differences / (2 * width)
@@ -172,23 +209,30 @@ class RateTable:
         rates, jacobian = self.matrix @ wrong + self.offset, self.matrix @ slopes
         if self.top:
             soft = self.top.soften(features @ weights, width)
-            rates[self.of_top] = soft.rates
+            rates[self.top_k_slice] = soft.rates
             # Short lists do not move, so a group's two rates differ in slope by a factor alone.
             sizes = np.maximum(self.top.sizes, 1)
-            own = [soft.slopes(unit) @ features for unit in np.eye(len(sizes.T), sizes.size)]
-            jacobian[self.of_top] = np.vstack([own, own * (sizes[0] / sizes[1])[:, None]])
+            of_all = [soft.slopes(unit) @ features for unit in np.eye(len(sizes.T), sizes.size)]
+            of_complete = of_all * (sizes[0] / sizes[1])[:, None]
+            jacobian[self.top_k_slice] = np.vstack([of_all, of_complete])
         return rates, jacobian
 
     def window_sums(
         self, features: np.ndarray, weights: np.ndarray, low: float, high: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By cell: pairs with margin < low, those up to high, and the latter's Σ (x_i − x_j)."""
+        """Sums over pairs by their margin under the linear model `features @ weights`.
+
+        Returns:
+            The pairs with a margin under `low` [cell]; those with a margin from `low` to `high`
+            [cell]; and over the latter, the sum of the better row's features less the worse row's
+            [cell, term].
+        """
 
         def values_of(rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-            own = features[rows]
+            block = features[rows]
             if len(weights) > _FEW_TERMS:
-                return own @ weights, own
-            return linear_scores(own, np.append(weights, 0)), own
+                return block @ weights, block
+            return linear_scores(block, np.append(weights, 0)), block
 
         tables, scores = [], None
         for index in self._indexes:
@@ -202,14 +246,18 @@ class RateTable:
         return table[:, 0], table[:, 1], table[:, 2:]
 
     def row_slopes(
-        self, scores: np.ndarray, prices: np.ndarray, low: float, high: float
+        self, scores: np.ndarray, multipliers: np.ndarray, low: float, high: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's derivative of prices·rates, were a pair in the window to count −margin.
+        """The gradient of `multipliers` · rates, if each pair's error has slope −1 in its margin.
 
-        Also the total weight of the row's pairs in the window, which bounds that derivative.
+        Only pairs with a margin from `low` to `high` count.
+
+        Returns:
+            The derivative by each score [row], and the total absolute weight of the row's pairs
+            [row], which bounds that derivative and stands in for a second one.
         """
         totals = np.zeros((2, len(scores)))
-        for index, cells in self._split(-prices @ self.matrix):
+        for index, cells in self._split(-multipliers @ self.matrix):
             if cells.any():
                 for rows, part in index.map_windows(scores, low, high, partial(_weigh, cells)):
                     totals[:, rows] += part
@@ -222,7 +270,8 @@ class RateTable:
             yield index, line[start : start + index.size**2].reshape(index.size, index.size)
             start += index.size**2
 
-    def _group_rows(self, name: str, queries: np.ndarray, groups: Groups) -> Iterator[_Row]:
+    def _group_rows(self, name: str, queries: np.ndarray, groups: Groups) -> Iterator[_RateRow]:
+        """The rates of a constraint on the groups of what is ranked."""
         constraint, n_groups = CONSTRAINTS[name], len(groups.names)
         rates = constraint.rates(n_groups)
         advice = f"{name} on {n_groups} groups needs that many: merge groups, or use marginal."
@@ -237,21 +286,25 @@ class RateTable:
             versus = None if rate.versus is None else groups.names[rate.versus]
             label = RateName(name, groups.names[rate.group], versus, n_pairs)
             if constraint.uses_labels:
-                yield _Row(label, {0: weights})
-            else:  # A mirrored cell is its twin's pairs less its twin's wrong ones.
+                yield _RateRow(label, {0: weights})
+            else:  # The index counts i over j. The errors of j over i are the other such pairs.
                 last = len(self._indexes) - 1
-                yield _Row(label, {last: weights - weights.T}, float(np.vdot(weights, mirrored)))
+                yield _RateRow(
+                    label, {last: weights - weights.T}, float(np.vdot(weights, mirrored))
+                )
 
-    def _user_group_rows(self, queries: np.ndarray, groups: Groups) -> Iterator[_Row]:
+    def _user_group_rows(self, queries: np.ndarray, groups: Groups) -> Iterator[_RateRow]:
         """The error in the lists that each group of users gets."""
         self._indexes.append(index := self._labelled(groups.codes[queries], len(groups.names)))
         for code, name in enumerate(groups.names):
             weights, n_pairs = _averaging(index.pairs, [(code, code)])
-            yield _Row(RateName(USER_GROUP, name, None, n_pairs), {len(self._indexes) - 1: weights})
+            yield _RateRow(
+                RateName(USER_GROUP, name, None, n_pairs), {len(self._indexes) - 1: weights}
+            )
 
     def _continuous_rows(
         self, queries: np.ndarray, labels: np.ndarray, attribute: np.ndarray
-    ) -> Iterator[_Row]:
+    ) -> Iterator[_RateRow]:
         """The error on pairs whose better row has the larger attribute, and the smaller.
 
         See `continuous_indexes`. It also holds for a ramp, which has f(d) + f(−d) = 1.
@@ -263,7 +316,7 @@ class RateTable:
         larger = int(self.n_pairs - equal - smaller)
         for side, n_pairs, sign in [("larger", larger, 1), ("smaller", smaller, -1)]:
             half = 0.5 / n_pairs if n_pairs else 0.0
-            yield _Row(
+            yield _RateRow(
                 RateName(CONTINUOUS, side, None, n_pairs),
                 {0: half, first: -half, first + 1: sign * half, first + 2: -sign * half},
                 -sign * half * smaller,
@@ -271,7 +324,10 @@ class RateTable:
 
 
 def _averaging(pairs: np.ndarray, cells: list[Cell]) -> tuple[np.ndarray, int]:
-    """Weights that turn wrong counts into the cells' summed error rates; the fewest pairs."""
+    """Weights [group, group] that turn counts of errors into the sum of the `cells`' error rates.
+
+    Also returns the number of pairs in the smallest of those cells.
+    """
     weights = np.zeros_like(pairs)
     totals = [float(pairs[cell].sum()) for cell in cells]
     fewest = max(round(min(totals)), 0)  # A few weighted clicks can total under 0.
@@ -282,6 +338,7 @@ def _averaging(pairs: np.ndarray, cells: list[Cell]) -> tuple[np.ndarray, int]:
 
 
 def _block_sums(features: np.ndarray, window: Window) -> np.ndarray:
+    """One block's part of `window_sums`: [group, group, 2 + term]."""
     differences = np.zeros((*window.below.shape, features.shape[1]))
     kernels.sum_differences(
         window.as_better, window.as_worse, window.groups, features[window.rows], differences
@@ -290,6 +347,7 @@ def _block_sums(features: np.ndarray, window: Window) -> np.ndarray:
 
 
 def _weigh(cells: np.ndarray, window: Window) -> tuple[np.ndarray | slice, np.ndarray]:
+    """One block's part of `row_slopes`: its rows, and their two sums [2, row]."""
     part = np.zeros((2, len(window.groups)))
-    kernels.weigh_rows(window.as_better, window.as_worse, window.groups, cells, *part)
+    kernels.weigh_rows(window.as_better, window.as_worse, window.groups, cells, part[0], part[1])
     return window.rows, part

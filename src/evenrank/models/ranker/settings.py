@@ -1,8 +1,8 @@
-"""An estimator's parameters, checked and with their defaults filled in."""
+"""The settings of one fit: its parameters and its target, checked against the training data."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,100 +19,173 @@ from evenrank.errors import (
     listing,
     option,
 )
-from evenrank.models.ranker.examples import list_length
-from evenrank.models.ranker.impact import refuse_group_features
-from evenrank.models.ranker.problem import Method
-from evenrank.models.ranker.rates import CONSTRAINT_NAMES, CONTINUOUS, USER_GROUP
+from evenrank.fairness.target import Target
+from evenrank.keywords import DEFAULT_K
+from evenrank.models.ranker.group_features import refuse_group_features
+from evenrank.models.ranker.parameters import AUTO, MonotoneSigns, RankerParameters
+from evenrank.models.ranker.problem import SolverSettings
+from evenrank.models.ranker.rates import CONTINUOUS, RateTable
+from evenrank.models.ranker.stated_target import (
+    DEFAULT_CONSTRAINTS,
+    StatedTarget,
+    constraint_names,
+    gap_names,
+    min_impact_of,
+    role_of,
+    with_gaps,
+)
 from evenrank.runtime.blocks import thread_count
 
-_ROUNDS = {"linear": 0, "trees": 1_000, "proxy_lagrangian": 500}
-_LEARNING_RATES = {"linear": 0.0, "trees": 0.0, "proxy_lagrangian": 1.0}
+_DEFAULT_ROUNDS = {"linear": 0, "trees": 1_000, "proxy_lagrangian": 500}
+_DEFAULT_LEARNING_RATES = {"linear": 0.0, "trees": 0.0, "proxy_lagrangian": 1.0}
+_WHAT_A_ROLE_GIVES = {
+    "group": "each row's group",
+    "user_group": "each query's group",
+    "attribute": "a number for each row",
+}
 
-DEFAULT_TOLERANCE = 0.01
 
+@dataclass(frozen=True, kw_only=True)
+class RankerSettings:
+    """All that a fit needs besides its data.
 
-class RankerSettings(NamedTuple):
-    constraints: tuple[str, ...]
-    robust: tuple[str, ...]
-    method: Method
-    n_jobs: int
-    min_impact: float | None
+    Attributes:
+        target: With the constraints that "auto" became, and the k of the training lists.
+        k: As stated. If None, each data set has its own default; see `list_length`.
+        robust: The constraints whose largest rate is minimised.
+        monotone: As given. `monotone_signs` checks it, once the features are known.
+        notes: What the user should be told of parameters that do less than they seem to.
+    """
+
+    target: Target
     k: int | None
+    regression: bool
+    robust: tuple[str, ...]
+    solver: SolverSettings
+    monotone: MonotoneSigns | None
+    n_jobs: int
+    notes: tuple[str, ...]
 
     @property
-    def has_target(self) -> bool:
-        return bool(self.constraints) or self.min_impact is not None
-
-    def top_of(self, examples: Candidates) -> int | None:
-        """The k in which the impact ratio of these lists is bounded, if it is."""
-        return None if self.min_impact is None else list_length(self.k, examples)
+    def constraints(self) -> tuple[str, ...]:
+        """The names of the pairwise constraints."""
+        return gap_names(self.target)
 
     @property
-    def watched(self) -> tuple[str, ...]:
-        """Every constraint whose rates are counted."""
-        return tuple(dict.fromkeys(self.constraints + self.robust))
+    def min_impact(self) -> float | None:
+        """The bound on the impact ratio, if there is one."""
+        return min_impact_of(self.target)
+
+    def rate_table(self, rows: Candidates) -> RateTable:
+        """What measures, on these rows, every rate that the target or a robust loss is about."""
+        measured = tuple(dict.fromkeys(self.constraints + self.robust))
+        k = None if self.min_impact is None else list_length(self.k, rows)
+        return RateTable(measured, rows, self.n_jobs, k, whole_pool=self.target.policy.whole_pool)
 
 
 def check_settings(
-    parameters: Mapping[str, Any], examples: Candidates, regression: bool
+    parameters: RankerParameters, stated: StatedTarget, examples: Candidates, regression: bool
 ) -> RankerSettings:
-    robust = _names("robust", parameters["robust"], examples)
-    constraint, min_impact = parameters["constraint"], parameters["min_impact"]
-    if isinstance(constraint, str) and constraint == "auto":
-        available = {
-            "cross_group": examples.groups is not None,
-            USER_GROUP: examples.user_groups is not None,
-            CONTINUOUS: examples.attribute is not None,
-        }
-        is_stated = robust or min_impact is not None
-        constraint = [name for name, given in available.items() if given and not is_stated]
-    constraints = _names("constraint", constraint, examples)
-    method = _method(parameters)
-    if robust and (regression or method.kind == "proxy_lagrangian"):
+    """Fill in the defaults, and refuse what does not go with the `examples` or with each other."""
+    values = {
+        "group": examples.groups,
+        "user_group": examples.user_groups,
+        "attribute": examples.attribute,
+    }
+    present = [role for role, value in values.items() if value is not None]
+    target = stated.target.replace(k=list_length(stated.k, examples))
+    if stated.is_auto:
+        names = constraint_names("constraint", [DEFAULT_CONSTRAINTS[role] for role in present])
+        target = with_gaps(target, names, stated.tolerance)
+    for argument, chosen in [("robust", stated.robust), ("constraint", gap_names(target))]:
+        for name in chosen:
+            if (role := role_of(name)) not in present:
+                needed = _WHAT_A_ROLE_GIVES[role]
+                raise InputError(f"{argument} {name!r} needs {needed}: {option(role)}")
+    solver = _solver_settings(parameters)
+    if stated.robust and (regression or solver.kind == "proxy_lagrangian"):
         raise InputError("robust is an objective for a ranker with the default solver")
-    if min_impact is not None:
-        min_impact = check_number("min_impact", min_impact, 0, 1)
-        _check_impact(method, examples, regression)
+    if min_impact_of(target) is not None:
+        _check_impact(solver, examples, regression)
     if examples.propensities:
-        _check_clicks(method, constraints + robust, examples, regression)
-    n_jobs = thread_count(parameters["n_jobs"])
-    return RankerSettings(constraints, robust, method, n_jobs, min_impact, parameters["k"])
+        _check_clicks(solver, gap_names(target) + stated.robust, examples, regression)
+    return RankerSettings(
+        target=target,
+        k=stated.k,
+        regression=regression,
+        robust=stated.robust,
+        solver=solver,
+        monotone=parameters.monotone,
+        n_jobs=thread_count(parameters.n_jobs),
+        notes=tuple(_parameter_notes(parameters, stated, target)),
+    )
 
 
-def _check_impact(method: Method, examples: Candidates, regression: bool) -> None:
+def list_length(k: int | None, examples: Candidates, parts: int = 1) -> int:
+    """The k of some lists: as given, or 10, or a tenth of each of a single list's `parts`."""
+    if k is not None:
+        return k
+    if np.ptp(examples.queries):
+        return DEFAULT_K
+    return max(DEFAULT_K, len(examples) // (10 * parts))
+
+
+def _parameter_notes(
+    parameters: RankerParameters, stated: StatedTarget, target: Target
+) -> Iterator[str]:
+    # The other constraints' rates for one column are averages of those of the crossed groups.
+    unbounded = [name for name in gap_names(target) if name in ("in_group", "symmetric")]
+    if stated.given and unbounded and len(target.roles.group) > 1:
+        yield (
+            f"the {unbounded[0]} gap is held between the crossed groups; an audit under this "
+            "target also judges it for each column alone, which that does not bound"
+        )
+    if stated.is_auto and not target.constraints:
+        yield (
+            f"no {option('group')} was given, so the model has no fairness constraint; if that is "
+            f"meant, say {option('constraint', None)}"
+        )
+    if parameters.tolerance is not None and target.constraints and not gap_names(target):
+        yield (
+            f"{option('tolerance')} bounds nothing: beside {option('min_impact')}, a gap is held "
+            f"only if {option('constraint')} names it"
+        )
+
+
+def _check_impact(solver: SolverSettings, examples: Candidates, regression: bool) -> None:
     name = option("min_impact")
     if regression:
         raise InputError(f"{name} is about the top k of lists, so it is for a ranker")
     if examples.groups is None:
         raise InputError(f"{name} needs each row's group: {option('group')}")
-    if method.kind == "proxy_lagrangian":
+    if solver.kind == "proxy_lagrangian":
         raise InputError(f"{name} needs the default solver; leave out {option('solver')}")
-    if method.mixture:
+    if solver.mixture:
         raise InputError(f"{name} is met by a single model; leave out {option('mixture')}")
     refuse_group_features(examples)
 
 
 def _check_clicks(
-    method: Method, constraints: Sequence[str], examples: Candidates, regression: bool
+    solver: SolverSettings, constraints: Sequence[str], examples: Candidates, regression: bool
 ) -> None:
     name = option("propensity")
     if CONTINUOUS in constraints:
         raise InputError(f"with {name}, cut the attribute into bands and give those as groups")
-    if method.kind == "proxy_lagrangian":
+    if solver.kind == "proxy_lagrangian":
         raise InputError(f"{name} needs the default solver; leave out {option('solver')}")
     if regression and np.isinf(np.asarray(examples.shown_at)).any():
         raise InputError("a row that was never shown has no label to predict; leave such rows out")
 
 
-def monotone_signs(given: Any, features: Sequence[Feature]) -> tuple[int, ...]:
-    """The sign that each term has to keep, from signs by a feature's name or position."""
+def monotone_signs(given: MonotoneSigns | None, features: Sequence[Feature]) -> tuple[int, ...]:
+    """Turn signs by a feature's name or position into a sign for each term. Empty if all are 0."""
     if given is None:
         return ()
     if not isinstance(given, Mapping):
         raise InputError(f"{option('monotone')} takes a sign for each feature: {{'experience': 1}}")
     names = [feature.name for feature in features]
-    firsts = np.cumsum([0, *(len(feature.terms) for feature in features)])
-    signs, header = np.zeros(firsts[-1], int), pl.DataFrame(schema=names)
+    first_terms = np.cumsum([0, *(len(feature.terms) for feature in features)])
+    signs, header = np.zeros(first_terms[-1], int), pl.DataFrame(schema=names)
     for key, sign in given.items():
         name = lookup_column(header, str(key))
         if name is None and str(key).isdecimal() and int(key) < len(names):
@@ -125,41 +198,29 @@ def monotone_signs(given: Any, features: Sequence[Feature]) -> tuple[int, ...]:
             raise InputError(f"the monotone sign of {name!r} must be 1, -1 or 0, not {sign!r}")
         if sign and not isinstance(features[names.index(name)], NumberFeature):
             raise InputError(f"feature {name!r} has no order to be monotone in; give it as numbers")
-        signs[firsts[names.index(name)]] = sign
+        signs[first_terms[names.index(name)]] = sign
     return tuple(signs.tolist()) if signs.any() else ()
 
 
-def _names(role: str, given: Any, examples: Candidates) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    if isinstance(given, str) or not isinstance(given, Collection):
-        given = str(given).split(",")
-    chosen = {check_choice(role, name, (*CONSTRAINT_NAMES, "none")) for name in given}
-    names = tuple(name for name in CONSTRAINT_NAMES if name in chosen)
-    for name in names:
-        if name == CONTINUOUS and examples.attribute is None:
-            raise InputError(f"{role} {name!r} needs a number for each row: {option('attribute')}")
-        if name == USER_GROUP and examples.user_groups is None:
-            raise InputError(f"{role} {name!r} needs each query's group: {option('user_group')}")
-        if name not in (CONTINUOUS, USER_GROUP) and examples.groups is None:
-            raise InputError(f"{role} {name!r} needs each row's group: {option('group')}")
-    return names
-
-
-def _method(parameters: Mapping[str, Any]) -> Method:
-    kind = check_choice("model", parameters["model"], ("linear", "trees"))
-    solver = check_choice("solver", parameters["solver"], ("auto", "proxy_lagrangian"))
+def _solver_settings(parameters: RankerParameters) -> SolverSettings:
+    kind = check_choice("model", parameters.model, ("linear", "trees"))
+    solver = check_choice("solver", parameters.solver, (AUTO, "proxy_lagrangian"))
     if kind == "trees":
-        if solver != "auto":
+        if solver != AUTO:
             raise InputError(f"the solver {solver!r} trains linear models only")
         import_extra("lightgbm", "trees")
-    kind = kind if solver == "auto" else solver
-    rounds, rate = parameters["n_rounds"], parameters["learning_rate"]
-    return Method(
-        kind,
-        bool(parameters["mixture"]),
-        _ROUNDS[kind] if rounds is None else check_count("n_rounds", rounds, 1, 100_000),
-        _LEARNING_RATES[kind] if rate is None else check_number("learning_rate", rate, 1e-6, 100),
-        check_count("max_leaves", parameters["max_leaves"], 2, 4096),
-        check_count("random_state", parameters["random_state"], 0, 2**63),
+    if solver != AUTO:
+        kind = solver
+    rounds, learning_rate = _DEFAULT_ROUNDS[kind], _DEFAULT_LEARNING_RATES[kind]
+    if parameters.n_rounds is not None:
+        rounds = check_count("n_rounds", parameters.n_rounds, 1, 100_000)
+    if parameters.learning_rate is not None:
+        learning_rate = check_number("learning_rate", parameters.learning_rate, 1e-6, 100)
+    return SolverSettings(
+        kind=kind,
+        mixture=bool(parameters.mixture),
+        rounds=rounds,
+        learning_rate=learning_rate,
+        max_leaves=check_count("max_leaves", parameters.max_leaves, 2, 4096),
+        seed=check_count("random_state", parameters.random_state, 0, 2**63),
     )

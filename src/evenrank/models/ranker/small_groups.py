@@ -1,44 +1,77 @@
-"""The groups that are under `min_group_share`, whose rows a fit takes as having no group."""
+"""Applies `min_group_share` to a fit's data sets, by the shared rule of `data.small_groups`.
 
-from collections.abc import Mapping
+The rows of a group that is set aside stay in the data, as rows with no group.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
+from evenrank import reasons
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import set_small_aside
+from evenrank.data.groups import CROSSED, Groups, match_names
+from evenrank.data.small_groups import drop_set_aside
 from evenrank.errors import InputError, note, option
+from evenrank.fairness.constraints import ImpactRatio
 from evenrank.fairness.target import Target
-from evenrank.metrics.standing import TOO_FEW_LEFT
-from evenrank.models.ranker.impact import refuse_group_features
+from evenrank.models.ranker.group_features import refuse_group_features
 from evenrank.models.set_aside import SetAside, unclaimed
 
-ROLES = ("group", "user_group")
+
+class WithoutSmallGroups(NamedTuple):
+    """The data sets that were given, in which the groups in `set_aside` have become unknown."""
+
+    set_aside: list[SetAside]
+    training: Candidates
+    held_out: list[Candidates | None]
 
 
 def without_small_groups(
-    parameters: Mapping[str, Any], examples: Candidates, *held_out: Candidates | None
-) -> tuple[list[SetAside], Candidates, list[Candidates | None]]:
-    """The training rows decide. A group that they lack is set aside where it is small."""
-    least = Target(min_group_share=parameters["min_group_share"]).min_group_share
-    aside: list[SetAside] = []
-    others = list(held_out)
-    if least and parameters["min_impact"] is not None:
-        refuse_group_features(examples)  # while a small group's indicator can still be seen
-    for role in ROLES:
-        if not (least and (groups := getattr(examples, side := f"{role}s"))):
+    target: Target, training: Candidates, *held_out: Candidates | None
+) -> WithoutSmallGroups:
+    """Set aside the groups and user groups that are under the target's `min_group_share`.
+
+    The training rows decide. A group that they lack is set aside in any held-out data where it is
+    small. A reference group always stays, as it does in an audit.
+    """
+    least, others = target.policy.min_group_share, list(held_out)
+    if not least:
+        return WithoutSmallGroups([], training, others)
+    if target.find(ImpactRatio):
+        refuse_group_features(training)  # while a small group's indicator can still be recognised
+    set_aside: list[SetAside] = []
+    for role in ("group", "user_group"):
+        if not (groups := _groups(training, role)):
             continue
-        kept, small = set_small_aside(groups, least)
-        if len(kept.names) < 2:
-            raise InputError(f"{TOO_FEW_LEFT}; lower {option('min_group_share')}")
-        aside += [SetAside(role, name) for name in small]
-        examples = replace(examples, **{side: kept})  # type: ignore[arg-type]
-        for at, other in enumerate(others):
-            if other is not None:
-                own, new = set_small_aside(getattr(other, side), least, kept=groups.names)
-                own = own.recode([name for name in own.names if name not in small])
-                others[at] = replace(other, **{side: own})  # type: ignore[arg-type]
-                aside += [SetAside(role, name) for name in new]
-    aside = list(dict.fromkeys(aside))
-    if aside:
-        note(unclaimed(aside, least))
-    return aside, examples, others
+        references = _references(groups, target.policy.reference or ())
+        remaining, small = drop_set_aside(groups, least, kept=references)
+        if len(remaining.names) < 2:
+            raise InputError(f"{reasons.TOO_FEW_LEFT}; lower {option('min_group_share')}")
+        set_aside += [SetAside(role, name) for name in small]
+        training = _with_groups(training, role, remaining)
+        for index, other in enumerate(others):
+            if other is not None and (theirs := _groups(other, role)):
+                theirs, new = drop_set_aside(theirs, least, kept=groups.names)
+                theirs = theirs.recode([name for name in theirs.names if name not in small])
+                others[index] = _with_groups(other, role, theirs)
+                set_aside += [SetAside(role, name) for name in new]
+    set_aside = list(dict.fromkeys(set_aside))
+    if set_aside:
+        note(unclaimed(set_aside, least))
+    return WithoutSmallGroups(set_aside, training, others)
+
+
+def _references(groups: Groups, wanted: Sequence[str]) -> list[str]:
+    """The groups that `reference` names: directly, or as the crossing of each column's."""
+    crossings = [
+        name for name in groups.names if (match_names(name.split(CROSSED), wanted) >= 0).all()
+    ]
+    return [*wanted, *crossings]
+
+
+def _groups(rows: Candidates, role: str) -> Groups | None:
+    return rows.groups if role == "group" else rows.user_groups
+
+
+def _with_groups(rows: Candidates, role: str, groups: Groups) -> Candidates:
+    return replace(rows, groups=groups) if role == "group" else replace(rows, user_groups=groups)

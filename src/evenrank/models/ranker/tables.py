@@ -1,14 +1,15 @@
-"""Training examples from one table: which column plays which role, and which are features."""
+"""Reads a fit's data from a whole table: each role's column, and the rest as features."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from evenrank.data.candidate_table import TableReader, propensity_in
+from evenrank.data.candidate_rows import propensity_in
+from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import (
     earlier_name,
@@ -18,40 +19,120 @@ from evenrank.data.columns import (
     require_column,
 )
 from evenrank.data.features import as_categorical
-from evenrank.data.frames import categorical_columns, is_frame
+from evenrank.data.frames import TableLike, categorical_columns, is_frame
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_unused
-from evenrank.data.propensities import ESTIMATE
 from evenrank.data.readers.tables import UNNAMED
-from evenrank.data.roles import Roles
+from evenrank.data.role_columns import find_roles
+from evenrank.data.roles import ESTIMATE, Roles
 from evenrank.errors import InputError, about_file, flag_hint, note
-from evenrank.models.ranker.examples import read_examples, without_repeats
-from evenrank.models.ranker.logs import LogColumns
+from evenrank.models.ranker.arguments import RowArguments
+from evenrank.models.ranker.stated_target import StatedTarget
+from evenrank.models.ranker.training_data import read_examples, without_repeats
 
 _SVMLIGHT_FEATURE = re.compile(r"feature_\d+")
 
 
-def read_training(reader: TableReader, source: Any) -> Candidates:
-    """An item that a query holds twice becomes one row, under the mean of its labels."""
-    frame = read_features(reader, source, reader.roles)
-    return _examples(frame, reader, reader.roles, None, categorical_columns(source))
+class TrainingTables:
+    """Reads a training table, and then held-out tables like it.
+
+    Rows come back in content order, and an item that a query holds twice has become one row with
+    the mean of its labels.
+
+    Args:
+        stated: Gives the columns.
+        users, items: Side tables, for named columns that a table lacks.
+        encoding: Of text files.
+    """
+
+    def __init__(
+        self,
+        stated: StatedTarget,
+        users: TableLike | None = None,
+        items: TableLike | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self._reader = TableReader(stated.read_roles, users, items, encoding)
+        self._reserved_columns = stated.reserved_columns
+
+    def training(self, source: TableLike) -> Candidates:
+        """The labelled rows of the training table."""
+        roles = self._reader.roles
+        frame = read_features(self._reader, source, roles)
+        return self._examples(frame, roles, None, categorical_columns(source))
+
+    def held_out(self, source: TableLike | None, training: Candidates) -> Candidates | None:
+        """The rows of a validation or test table, with the features and groups of `training`."""
+        if source is None:
+            return None
+        features = [column.name for column in training.features]
+        roles = replace(self._reader.roles, features=features, drop=(), watch=())
+        frame = read_features(self._reader, source, roles)
+        with about_file("validation" if is_frame(source) else source):
+            if training.n_queries > 1 and not roles.impression:
+                require_column(frame, "query", roles.query or roles.user)
+            return self._examples(frame, roles, training)
+
+    def _examples(
+        self,
+        frame: pl.DataFrame,
+        roles: Roles,
+        training: Candidates | None,
+        categorical: Collection[str] = (),
+    ) -> Candidates:
+        def column(name: str | None) -> pl.Series | None:
+            return frame[named_column(frame, name)] if name else None
+
+        label, found = require_column(frame, "label", roles.label), find_roles(frame, roles)
+        query, item, impression = found.query, found.item, found.impression
+        position, propensity = column(roles.position), propensity_in(frame, roles)
+        groups = [frame[named_column(frame, name)] for name in roles.group]
+        user_groups = [frame[named_column(frame, name)] for name in roles.user_group]
+        attribute, named_user = column(roles.attribute), column(roles.user)
+        watched = [frame[named_column(frame, name)] for name in roles.watch]
+        with_a_role = [position, propensity, attribute, named_user, *groups, *user_groups, *watched]
+        taken = {query, item, impression}
+        taken |= {values.name for values in with_a_role if isinstance(values, pl.Series)}
+        taken |= {lookup_column(frame, name) for name in self._reserved_columns}
+        features = [
+            as_categorical(frame[name]) if name in categorical else frame[name]
+            for name in _feature_names(frame, roles, label, taken)
+        ]
+        needs_query = roles.query or impression or (training is not None and training.n_queries > 1)
+        if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
+            note(f"no value repeats in column {query!r}, so the table counts as one list")
+            query = None
+        user = find_column(frame, "user", roles.user) if query else None
+        if training is None and (groups or user_groups):
+            note_unused(roles.unknown, [*groups, *user_groups, *watched])
+        estimated = training.propensities if training else None
+        arguments = RowArguments(
+            y=frame[label],
+            query=column(query),
+            group=self._reader.groups(groups, True),
+            user_group=self._reader.groups(user_groups, False),
+            attribute=attribute,
+            user=None if user in (query, item) else column(user),
+            watch={values.name: values for values in watched},
+            item=column(item) if query or impression or roles.propensity else None,
+            position=position,
+            # Held-out clicks are weighted by the estimate from the training log.
+            propensity=estimated if estimated and estimated.source == ESTIMATE else propensity,
+            impression=column(impression),
+        )
+        examples = read_examples(pl.DataFrame(features), arguments, roles.unknown, training)
+        return without_repeats(examples, bool(query or impression))
 
 
-def read_held_out(reader: TableReader, source: Any, training: Candidates) -> Candidates | None:
-    """A table of held-out rows, if there is one, with the training table's features."""
-    if source is None:
-        return None
-    features = [column.name for column in training.features]
-    roles = replace(reader.roles, features=features, drop=(), watch=())
-    frame = read_features(reader, source, roles)
-    with about_file("validation" if is_frame(source) else source):
-        if training.n_queries > 1 and not roles.impression:
-            require_column(frame, "query", roles.query or roles.user)
-        return _examples(frame, reader, roles, training)
+def as_table(X: object) -> TableLike | None:
+    """X if it is a frame or a path, and None if it is an array or the like."""
+    if is_frame(X):
+        return X
+    return X if isinstance(X, pl.LazyFrame | str | os.PathLike) else None
 
 
-def read_features(reader: TableReader, source: Any, roles: Roles) -> pl.DataFrame:
-    """The table, with every named column that it lacks brought in from the side tables."""
+def read_features(reader: TableReader, source: TableLike, roles: Roles) -> pl.DataFrame:
+    """The table, with every named column that it lacks joined in from the side tables."""
     frame = reader.frame(source)
     if all(_SVMLIGHT_FEATURE.fullmatch(name) for name in {*frame.columns} - {"label", "query"}):
         # SVMlight leaves out zeros, so a small file may never mention the last features.
@@ -61,62 +142,10 @@ def read_features(reader: TableReader, source: Any, roles: Roles) -> pl.DataFram
     return reader.attach(frame, roles.attributes, roles)
 
 
-def _examples(
-    frame: pl.DataFrame,
-    reader: TableReader,
-    roles: Roles,
-    like: Candidates | None,
-    categorical: Collection[str] = (),
-) -> Candidates:
-    label, found = require_column(frame, "label", roles.label), roles.found_in(frame)
-    query, item, impression = found.query, found.item, found.impression
-    position = roles.position and named_column(frame, roles.position)
-    propensity = propensity_in(frame, roles)
-    of_log = [impression, position, propensity.name if isinstance(propensity, pl.Series) else None]
-    groups, user_groups = (
-        [frame[named_column(frame, own)] for own in names]
-        for names in (roles.group, roles.user_group)
-    )
-    attribute = roles.attribute and named_column(frame, roles.attribute)
-    user = roles.user and named_column(frame, roles.user)
-    watched = {name: frame[name] for name in (named_column(frame, own) for own in roles.watch)}
-    protected = [attribute, *watched, *(own.name for own in (*groups, *user_groups))]
-    features = _features(frame, roles, label, {query, item, user, *of_log, *protected})
-    needs_query = roles.query or impression or (like is not None and like.n_queries > 1)
-    if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
-        note(f"no value repeats in column {query!r}, so the table counts as one list")
-        query = None
-    maker = find_column(frame, "user", roles.user) if query else None
-    columns = [as_categorical(frame[own]) if own in categorical else frame[own] for own in features]
-    if like is None and (groups or user_groups):
-        note_unused(roles.unknown, [*groups, *user_groups, *watched.values()])
-    is_item_used = query or impression or roles.propensity
-
-    if like and like.propensities and like.propensities.source == ESTIMATE:
-        propensity = like.propensities
-
-    def column(name: str | None) -> pl.Series | None:
-        return frame[name] if name else None
-
-    examples = read_examples(
-        pl.DataFrame(columns),
-        frame[label],
-        frame[query] if query else None,
-        reader.groups(groups, True),
-        frame[attribute] if attribute else None,
-        reader.groups(user_groups, False),
-        user=frame[maker] if maker and maker not in (query, item) else None,
-        watch=watched,
-        log=LogColumns(
-            column(item if is_item_used else None), column(position), propensity, column(impression)
-        ),
-        unknown=roles.unknown,
-        like=like,
-    )
-    return without_repeats(examples, bool(query or impression))
-
-
-def _features(frame: pl.DataFrame, roles: Roles, label: str, taken: set[str | None]) -> list[str]:
+def _feature_names(
+    frame: pl.DataFrame, roles: Roles, label: str, taken: set[str | None]
+) -> list[str]:
+    """`roles.features`, or else every column that is not `taken` by a role; less `roles.drop`."""
     dropped = {named_column(frame, name) for name in roles.drop}
     if roles.features:
         chosen = list(dict.fromkeys(named_column(frame, name) for name in roles.features))
@@ -126,14 +155,16 @@ def _features(frame: pl.DataFrame, roles: Roles, label: str, taken: set[str | No
         taken = taken | {label, find_column(frame, "score"), lookup_column(frame, "rank")}
         if roles.propensity is not None:
             taken.add(lookup_column(frame, "position"))
-        chosen = [own for own in frame.columns if own not in taken and not own.startswith(UNNAMED)]
+        chosen = [
+            name for name in frame.columns if name not in taken and not name.startswith(UNNAMED)
+        ]
     if not set(chosen) - dropped:
         raise InputError(f"no column is left to learn from{flag_hint('features')}")
     return [name for name in chosen if name not in dropped]
 
 
 def with_scores(frame: pl.DataFrame, scores: np.ndarray) -> pl.DataFrame:
-    """Add a `score` column. An earlier score or rank is renamed, lest an audit order by it."""
+    """Add a `score` column. An earlier score or rank is renamed, so that no audit orders by it."""
     for role in ("score", "rank"):
         if earlier := lookup_column(frame, role):
             frame = frame.rename({earlier: earlier_name(role, frame.columns)})

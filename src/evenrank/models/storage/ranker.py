@@ -1,7 +1,7 @@
 """The saved state of a `FairRanker` or a `FairRegressor`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeGuard
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -9,11 +9,12 @@ from pydantic import AfterValidator, Field
 from evenrank.data.features import Feature, NumberFeature, TextFeature
 from evenrank.errors import InputError
 from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target
 from evenrank.models.ranker.fitted import FittedRanker
-from evenrank.models.ranker.impact import IMPACT
+from evenrank.models.ranker.results import TRAIN, SampleResult
 from evenrank.models.ranker.scorer import Forest, Scorer
-from evenrank.models.ranker.verdict import ranker_target, target_checks
+from evenrank.models.ranker.verdict import target_checks
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.schema import (
     CertificateRecord,
@@ -22,6 +23,7 @@ from evenrank.models.storage.schema import (
     Record,
     SetAsideRecord,
     restore_set_aside,
+    restore_target,
     set_aside_records,
 )
 from evenrank.storage.migrations import Fields
@@ -87,6 +89,11 @@ def _check_result(result: Fields) -> Fields:
     return result
 
 
+def _are_results(results: Mapping[str, object]) -> TypeGuard[dict[str, SampleResult]]:
+    """`_check_result` has validated each entry, so only the samples' names are left to check."""
+    return TRAIN in results
+
+
 class RankerRecord(ModelRecord):
     """A `FittedRanker`. Its checks are derived from `results`, or are its certificate's.
 
@@ -122,7 +129,7 @@ class RankerRecord(ModelRecord):
         arrays.add("history", state.history)
         _add_scorer(state.scorer, arrays)
         return cls(
-            target=_target_fields(state),
+            target=state.target.to_keywords() if state.target.constraints else None,
             features=[_feature_record(feature) for feature in state.features],
             exact_codes=any(feature.exact for feature in texts),
             named=state.named,
@@ -148,14 +155,19 @@ class RankerRecord(ModelRecord):
         features = self._features(arrays)
         scorer = _restore_scorer(arrays, sum(len(feature.terms) for feature in features))
         label_mean, label_scale = arrays.array("label_moments", np.float64, [2]).tolist()
-        checks: Sequence[Check] = self._checks()
+        target = Target() if self.target is None else restore_target(self.target, Job.RANKER)
+        results: Mapping[str, object] = self.results
+        if not _are_results(results):
+            raise InputError("its training results are incomplete")
+        checks: Sequence[Check] = self._checks(results, target)
         certificate = None
         if self.certificate is not None:
-            certificate = self.certificate.restore(self._target(checks))
+            certificate = self.certificate.restore(target)
             checks = certificate.checks
-        if self.set_aside and not isinstance(self.parameters.get("min_group_share"), float):
+        if self.set_aside and target.constraints and not target.policy.min_group_share:
             raise InputError("it sets groups aside without a least share")
         return FittedRanker(
+            target=target,
             features=features,
             named=self.named,
             scorer=scorer,
@@ -165,7 +177,7 @@ class RankerRecord(ModelRecord):
             checks=checks,
             certificate=certificate,
             set_aside=list(restore_set_aside(self.set_aside)),
-            results=self.results,
+            results=results,
             by_query=self.by_query,
             parameters=self.parameters,
             history=arrays.array("history", np.float64, [None, 3]),
@@ -188,35 +200,16 @@ class RankerRecord(ModelRecord):
             features.append(NumberFeature(name, median, scale, low, high, bool(flags_missing)))
         return features
 
-    def _tolerance(self) -> float:
-        tolerance = (self.target or {}).get("tolerance", 0.01)
-        if not isinstance(tolerance, int | float):
-            raise InputError("its tolerance is no number")
-        return tolerance
-
-    def _target(self, checks: Sequence[Check]) -> Target:
-        gaps = [check.metric.removesuffix("_gap") for check in checks if check.metric != IMPACT]
-        min_impact = next((check.required for check in checks if check.metric == IMPACT), None)
-        return ranker_target(gaps, self._tolerance(), min_impact, 10)
-
-    def _checks(self) -> list[Check]:
+    def _checks(self, results: Mapping[str, SampleResult], target: Target) -> list[Check]:
         try:
-            checks = target_checks(self.results, self._tolerance(), self.attributes, useful=True)
+            checks = target_checks(results, target, self.attributes, useful=True)
             if self.satisfied or not all_pass(checks):
                 return checks
             # A fit whose gaps are all within the tolerance can only have missed by being no
             # better than chance.
-            return target_checks(self.results, self._tolerance(), self.attributes, useful=False)
+            return target_checks(results, target, self.attributes, useful=False)
         except (KeyError, TypeError, ValueError):
             raise InputError("its training results are incomplete") from None
-
-
-def _target_fields(state: FittedRanker) -> Fields | None:
-    """BRIDGE until FittedRanker has a target."""
-    from evenrank.storage.migrations import _ranker_target
-
-    old: Fields = {"parameters": state.parameters, "results": state.results}
-    return _ranker_target(old, {c.metric.removesuffix("_gap"): c.attribute for c in state.checks})
 
 
 def _feature_record(feature: Feature) -> FeatureRecord:

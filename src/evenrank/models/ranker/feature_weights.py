@@ -1,4 +1,7 @@
-"""What each encoded term counts for in a model, beside the unconstrained one."""
+"""Compares each term's weight in the constrained model with that in the unconstrained one.
+
+A model can meet a target by turning a feature against those whom it helped. Users should see that.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,27 +17,32 @@ _NOTABLE_SHARE = 0.03
 
 
 class TermChange(NamedTuple):
-    """A single linear model's weight in the feature's own units; else a share of all importance."""
+    """One term in the unconstrained model (`before`) and in the constrained one (`after`).
+
+    A single linear model's figures are weights in the feature's units. Those of trees and mixtures
+    are shares of all terms' importance.
+    """
 
     term: str
-    measure: str
+    measure: str  # "weight" or "importance"
     before: float
     after: float
     changed_sign: bool
-    importance: float  # the larger of its two shares
+    importance: float  # the larger of its shares of all importance, before and after
 
 
 def term_names(features: Sequence[Feature]) -> list[str]:
+    """The names of all the features' encoded columns, in order."""
     return [term for feature in features for term in feature.terms]
 
 
 def is_linear(scorer: Scorer) -> bool:
-    """Whether it is a single linear model."""
+    """Whether a scorer is a single linear model: no trees and no mixture."""
     return not len(scorer.forest.roots) and len(scorer.shares) == 1
 
 
-def own_weights(scorer: Scorer, features: Sequence[Feature], label_scale: float) -> np.ndarray:
-    """A linear model's weights in the features' own units."""
+def unscaled_weights(scorer: Scorer, features: Sequence[Feature], label_scale: float) -> np.ndarray:
+    """A linear model's weights [term], with the standardisation of features and label undone."""
     scales = [
         feature.scale if isinstance(feature, NumberFeature) and not position else 1.0
         for feature in features
@@ -46,17 +54,19 @@ def own_weights(scorer: Scorer, features: Sequence[Feature], label_scale: float)
 def term_changes(
     before: Scorer, after: Scorer, features: Sequence[Feature], label_scale: float, rows: np.ndarray
 ) -> list[TermChange]:
-    """`rows` are the encoded training rows. A mixture changes a sign if any of its models does."""
-    shares = np.array([importances(own, rows) for own in (before, after)])
+    """Compare two models, term by term, on the encoded training `rows` [row, term].
+
+    A sign counts as changed only if the term matters in both models. In a mixture, one member's
+    change is enough.
+    """
+    shares = np.array([importances(scorer, rows) for scorer in (before, after)])
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
     is_opposed = (np.sign(before.coefficients[0]) * after.coefficients < 0).any(axis=0)[:-1]
     changed = is_opposed & (shares >= _NOTABLE_SHARE).all(axis=0)
     measure, figures = "importance", list(shares)
     if is_linear(before) and is_linear(after):
-        measure, figures = (
-            "weight",
-            [own_weights(s, features, label_scale) for s in (before, after)],
-        )
+        measure = "weight"
+        figures = [unscaled_weights(scorer, features, label_scale) for scorer in (before, after)]
     return [
         TermChange(term, measure, float(old), float(new), bool(flag), float(most))
         for term, old, new, flag, most in zip(
@@ -68,10 +78,11 @@ def term_changes(
 def sign_warning(
     changes: Sequence[TermChange], features: Sequence[Feature]
 ) -> SideEffectWarning | None:
-    if not (terms := [own.term for own in changes if own.changed_sign]):
+    """A warning that names the terms whose sign changed, or None if none did."""
+    if not (terms := [change.term for change in changes if change.changed_sign]):
         return None
     numeric = {feature.name for feature in features if isinstance(feature, NumberFeature)}
-    remedy = f"; {option('monotone')} forbids that" * bool(numeric & {*terms})
+    remedy = f"; {option('monotone')} forbids that" if numeric.intersection(terms) else ""
     return SideEffectWarning(
         f"the target reverses the sign of {listing(terms, 6)}: what raised the unconstrained "
         f"model's score now lowers it, or the other way round{remedy}"

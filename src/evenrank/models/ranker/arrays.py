@@ -1,0 +1,86 @@
+"""Reads `fit`'s data when it comes as features X with values beside them, as in scikit-learn.
+
+`tables.py` reads the other form, in which X is a whole table and every argument is a name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+
+from evenrank.data.candidates import Candidates
+from evenrank.data.columns import lookup_column, named_column
+from evenrank.data.frames import is_frame, to_polars
+from evenrank.data.propensities import BY_POSITION, ESTIMATE
+from evenrank.errors import InputError, about_file, listing
+from evenrank.models.ranker.arguments import RowArguments, keep_columns, take_named_columns
+from evenrank.models.ranker.stated_target import StatedTarget
+from evenrank.models.ranker.training_data import read_examples, without_repeats
+
+_VALIDATION_KEYS = (
+    "X",
+    *(field.name for field in fields(RowArguments) if field.name not in ("user", "watch")),
+)
+
+
+def read_arrays(X: object, arguments: RowArguments, stated: StatedTarget) -> Candidates:
+    """The training rows. A target's columns stand in for arguments that were not given."""
+    if stated.given:
+        arguments = arguments.filled_from(stated.read_roles, X)
+    features, arguments = take_named_columns(X, arguments)
+    if stated.given:
+        features = _features_of_target(X, features, stated)
+    return _merged(read_examples(features, arguments, stated.read_roles.unknown), arguments)
+
+
+def read_validation(
+    validation: object, arguments: RowArguments, stated: StatedTarget, training: Candidates
+) -> Candidates:
+    """The rows of a `validation` dict. `arguments` are those of the `training` set."""
+    if not (isinstance(validation, Mapping) and {"X", "y"} <= {*validation} <= {*_VALIDATION_KEYS}):
+        raise InputError(f"validation must be a dict with keys of {listing(_VALIDATION_KEYS, 12)}")
+    X = validation["X"]
+    given = RowArguments(**{name: value for name, value in validation.items() if name != "X"})
+    if stated.given:
+        roles = stated.read_roles.without("watch", "propensity", *arguments.given_roles())
+        with about_file("validation"):
+            given = given.filled_from(roles, X)
+    is_one_list = given.query is None and given.impression is None and given.user is None
+    if (arguments.query is None and training.n_queries == 1) != is_one_list:
+        raise InputError("give a query for both the training and the validation set, or neither")
+    if training.propensities and "propensity" not in validation:
+        if given.position is None or training.propensities.source not in BY_POSITION:
+            raise InputError(
+                "the validation set needs a position or a propensity, as the training set has; "
+                "if its labels are no clicks, say 'propensity': None"
+            )
+        propensity = arguments.propensity
+        if training.propensities.source == ESTIMATE:
+            propensity = training.propensities
+        elif propensity is None:
+            propensity = stated.read_roles.propensity
+        given = replace(given, propensity=propensity)
+    with about_file("validation"):
+        given = take_named_columns(X, given)[1]
+        return _merged(read_examples(X, given, stated.read_roles.unknown, training), given)
+
+
+def _features_of_target(X: object, remaining: object, stated: StatedTarget) -> object:
+    """Apply a target's `features` and `drop` to a frame, and leave out its reserved columns.
+
+    `remaining` is X without the columns that the arguments name.
+    """
+    if not (is_frame(X) and is_frame(remaining)):
+        return remaining
+    header, roles = to_polars(X.head(0)), stated.read_roles
+    dropped = {lookup_column(header, name) for name in roles.drop}
+    if roles.features:
+        chosen = {named_column(header, name) for name in roles.features} - dropped
+        if roles.label and lookup_column(header, roles.label) in chosen:
+            raise InputError(f"the label {roles.label!r} cannot also be a feature")
+        return keep_columns(X, lambda name: name in chosen)
+    dropped |= {lookup_column(header, name) for name in stated.reserved_columns}
+    return keep_columns(remaining, lambda name: name not in dropped)
+
+
+def _merged(examples: Candidates, arguments: RowArguments) -> Candidates:
+    """Only item ids can show that a list repeats a row."""
+    return examples if arguments.item is None else without_repeats(examples, examples.n_queries > 1)
