@@ -5,9 +5,9 @@ import math
 from dataclasses import replace
 
 import pytest
-from product.samples import model
+from product.samples import FEATURES, applicants, applications, jobs, model
 
-from evenrank import load, reasons
+from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load, reasons
 from evenrank.errors import ModelFileError
 from evenrank.fairness.checks import Check
 from evenrank.fairness.target import Target
@@ -81,3 +81,47 @@ def test_every_kind_has_its_target_at_one_place(kind, tmp_path):
     model(kind).save(tmp_path / "model")
     target = read_target(tmp_path / "model")
     assert target == Target.from_keywords(target).to_keywords()
+
+
+LISTS = Target(
+    k=5,
+    min_impact=0.7,
+    reference="male",
+    unknown="declined",
+    columns={"group": "gender", "query": "query", "label": "label"},
+)
+PAIRS = LISTS.replace(min_impact=None, reference=None, constraint="marginal", tolerance=0.1)
+JOBS = Target(k=5, min_impact=0.7, capacity=30, whole_pool=True, columns={"group": "firm"})
+
+
+def fitted_ranker(estimator, target):
+    return estimator(target=target).fit(applicants().select("query", "gender", "label", *FEATURES))
+
+
+@pytest.mark.parametrize(
+    ("target", "fit"),
+    [
+        (LISTS, lambda target: Reranker(target=target).fit(applicants())),
+        (LISTS, lambda target: Reranker(target=target).live()),
+        (JOBS, lambda target: BalancedSLIM().fit(applications()).meet(target=target, items=jobs())),
+        (PAIRS, lambda target: fitted_ranker(FairRanker, target)),
+        (PAIRS, lambda target: fitted_ranker(FairRegressor, target)),
+    ],
+)
+def test_a_given_target_comes_back_equal(target, fit, tmp_path):
+    fitted = fit(target)
+    fitted.save(tmp_path / "model")
+    assert fitted.target_ == load(tmp_path / "model").target_ == target
+    assert Target.load(tmp_path / "model") == target
+
+
+def test_an_unconstrained_ranker_has_no_target_and_keeps_its_policy(tmp_path):
+    table = applicants()
+    groups = table["gender"].clone().scatter([0], "rare")
+    ranker = FairRanker(constraint=None, robust="marginal", min_group_share=0.02)
+    ranker.fit(table[FEATURES], table["label"], query=table["query"], group=groups)
+    ranker.save(tmp_path / "model")
+    assert read_target(tmp_path / "model") is None
+    loaded = load(tmp_path / "model")
+    assert (loaded.target_, loaded.set_aside_) == (ranker.target_, ranker.set_aside_)
+    assert loaded.target_.policy.min_group_share == 0.02

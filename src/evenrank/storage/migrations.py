@@ -107,15 +107,22 @@ def _ranker(old: Fields) -> Fields:
     if len(names) != len(categories):
         raise InputError("its lists of features disagree")
     attributes = _record(old, "attributes") if old.get("attributes") is not None else {}
+    target = _ranker_target(old, attributes)
+    is_constrained = "constraint" in target or "min_impact" in target
+    parameters = dict(_record(old, "parameters"))
+    if parameters.get("tolerance") == _DEFAULT_TOLERANCE:
+        parameters["tolerance"] = None  # which is how format 5 spells the default
     return {
-        "target": _ranker_target(old, attributes),
+        "target": target if is_constrained else None,
+        "unconstrained_target": None if is_constrained else target,
+        "parameters": parameters,
         "features": [
             {"name": name, "categories": values}
             for name, values in zip(names, categories, strict=True)
         ],
         # Before this field, a ranker took the texts `2.0` and `2` for different values.
         "exact_codes": _added(old, "exact_codes", True),
-        **_picked(old, ["named", "seed", "satisfied", "results", "parameters"]),
+        **_picked(old, ["named", "seed", "satisfied", "results"]),
         "by_query": _added(old, "by_query", False),
         "attributes": {name: column for name, column in attributes.items() if column is not None},
         "set_aside": _added(old, "set_aside", []),
@@ -143,6 +150,7 @@ _ROLES = (
     *("group", "user_group", "category", "provider", "by", "unknown"),
     *("query", "user", "item", "score", "rank"),
 )
+_DEFAULT_TOLERANCE = 0.01
 _CROSSED = " & "  # between the columns of crossed groups
 _UNNAMED = "group"  # the attribute of groups that came with no column name
 
@@ -204,18 +212,19 @@ def _role_of_attribute(role: str, attribute: object) -> Fields:
     return {role: columns}
 
 
-def _ranker_target(old: Fields, attributes: Fields) -> Fields | None:
+def _ranker_target(old: Fields, attributes: Fields) -> Fields:
     """A ranker's target. Its results show which constraints "auto" became, and which k."""
     parameters, trained = _record(old, "parameters"), _record(_record(old, "results"), "train")
     target: Fields = {"k": _added(parameters, "k", 10)}
     if constraints := list(_record(trained, "gaps")):
-        target |= {"constraint": constraints, "tolerance": parameters.get("tolerance", 0.01)}
-    if "impact" in trained:
-        impact = _record(trained, "impact")
+        target |= {
+            "constraint": constraints,
+            "tolerance": parameters.get("tolerance", _DEFAULT_TOLERANCE),
+        }
+    impact = _record(trained, "impact") if "impact" in trained else {}
+    if impact.get("required") is not None:
         target["k"] = _added(parameters, "k", impact.get("k"))
-        target["min_impact"] = impact.get("required")
-    elif not constraints:
-        return None
+        target["min_impact"] = impact["required"]
     if parameters.get("min_group_share") is not None:
         target["min_group_share"] = parameters["min_group_share"]
     roles: Fields = {}

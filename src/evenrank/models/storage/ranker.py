@@ -65,7 +65,7 @@ class ImpactRecord(Record):
     ratio_in_whole_lists: float | None
     stretched: bool = False
     groups: list[GroupImpactRecord]
-    required: float
+    required: float | None
 
 
 class ResultRecord(Record):
@@ -97,7 +97,9 @@ def _are_results(results: Mapping[str, object]) -> TypeGuard[dict[str, SampleRes
 class RankerRecord(ModelRecord):
     """A `FittedRanker`. Its checks are derived from `results`, or are its certificate's.
 
-    `attributes` names the column of each constraint's groups. `parameters` are the estimator's.
+    A ranker with no constraint has no `target`, and keeps its k, policy and columns as
+    `unconstrained_target`. `attributes` names the column of each constraint's groups. `parameters`
+    are the estimator's.
 
     Arrays:
         numeric_features: [numeric features, 5], the fields of each `NumberFeature` after its name.
@@ -108,6 +110,7 @@ class RankerRecord(ModelRecord):
         history: [models tried, 3], each one's loss, pairwise error and worst gap.
     """
 
+    unconstrained_target: Fields | None
     features: list[FeatureRecord]
     exact_codes: bool
     named: bool
@@ -128,8 +131,10 @@ class RankerRecord(ModelRecord):
         arrays.add("label_moments", np.array([state.label_mean, state.label_scale]))
         arrays.add("history", state.history)
         _add_scorer(state.scorer, arrays)
+        keywords, is_constrained = state.target.to_keywords(), bool(state.target.constraints)
         return cls(
-            target=state.target.to_keywords() if state.target.constraints else None,
+            target=keywords if is_constrained else None,
+            unconstrained_target=None if is_constrained else keywords,
             features=[_feature_record(feature) for feature in state.features],
             exact_codes=any(feature.exact for feature in texts),
             named=state.named,
@@ -155,7 +160,7 @@ class RankerRecord(ModelRecord):
         features = self._features(arrays)
         scorer = _restore_scorer(arrays, sum(len(feature.terms) for feature in features))
         label_mean, label_scale = arrays.array("label_moments", np.float64, [2]).tolist()
-        target = Target() if self.target is None else restore_target(self.target, Job.RANKER)
+        target = self._target()
         results: Mapping[str, object] = self.results
         if not _are_results(results):
             raise InputError("its training results are incomplete")
@@ -164,7 +169,7 @@ class RankerRecord(ModelRecord):
         if self.certificate is not None:
             certificate = self.certificate.restore(target)
             checks = certificate.checks
-        if self.set_aside and target.constraints and not target.policy.min_group_share:
+        if self.set_aside and not target.policy.min_group_share:
             raise InputError("it sets groups aside without a least share")
         return FittedRanker(
             target=target,
@@ -182,6 +187,14 @@ class RankerRecord(ModelRecord):
             parameters=self.parameters,
             history=arrays.array("history", np.float64, [None, 3]),
         )
+
+    def _target(self) -> Target:
+        if self.unconstrained_target is None:
+            return restore_target(self.target, Job.RANKER)
+        target = Target.from_keywords(self.unconstrained_target)
+        if target.constraints or self.target is not None:
+            raise InputError("it has two targets")
+        return target
 
     def _features(self, arrays: ArrayReader) -> list[Feature]:
         if len({feature.name for feature in self.features}) < len(self.features):

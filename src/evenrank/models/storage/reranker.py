@@ -31,9 +31,8 @@ class RerankerRecord(ModelRecord):
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
         # A list that was left short is named by its id, and the file must hold no list's id.
         unserved = [entry for entry in state.unserved if entry.metric != "slots_filled"]
-        target = state.offsets.target
         return cls(
-            target=target.with_roles(target.roles.overridden(state.roles.stated())).to_keywords(),
+            target=state.offsets.target.to_keywords(),
             by_rank=state.by_rank,
             offsets=OffsetsRecord.of(state.offsets, arrays),
             checks=check_records(state.outcomes),
