@@ -39,6 +39,7 @@ def test_roles_compare_and_hash_by_value():
     first = Roles(group="sex", unknown=[7.0], propensity="1,0.5")
     second = Roles(group=["sex", "sex"], unknown="7", propensity=np.array([1, 0.5]))
     assert first == second
+    assert (first.group, first.by, first.unknown) == (("sex",), (), ("7",))
     assert len({first, second, Roles()}) == 2
 
 

@@ -226,16 +226,13 @@ class Roles:
         if self.cutoff is not None and self.selected:
             raise InputError(f"give {option('selected')} or {option('cutoff')}, not both")
 
-    def __hash__(self) -> int:
-        return hash(repr(self))
-
     def stated(self) -> dict[str, RoleValue]:
         """The roles that have a value, by name, with lists for tuples as JSON and TOML want."""
         stated: dict[str, RoleValue] = {}
         for role in ROLES:
             value = getattr(self, role.name)
-            if value not in (None, (), []):
-                stated[role.name] = list(value) if isinstance(value, tuple | list) else value
+            if value not in (None, ()):
+                stated[role.name] = list(value) if isinstance(value, tuple) else value
         return stated
 
     def overridden(self, given: Mapping[str, object]) -> Self:
@@ -294,11 +291,6 @@ class Roles:
         from evenrank.data.role_columns import find_roles
 
         return find_roles(frame, self, *parts)
-
-    def optional_in(self, frame: "pl.DataFrame", *parts: str) -> "Roles":
-        from evenrank.data.role_columns import without_absent
-
-        return without_absent(frame, self, *parts)
 
 
 ROLES: tuple[Role, ...] = tuple(
@@ -368,7 +360,7 @@ def _checked(role: Role, value: object) -> object:
     if role.name == "propensity":
         return as_propensity(value)
     if role.several:
-        return list(_column_names(value))
+        return _column_names(value)
     if value is None:
         return None
     if role.is_number:
