@@ -118,17 +118,17 @@ def ranked_figures(lists, k):
         def belongs(row, group=group):
             return row["group"] == group
 
-        own = list(filter(belongs, everyone))
+        members = list(filter(belongs, everyone))
         selected, exposure = held_by(lists, belongs, k), held_by(lists, belongs, 99, discount)
         by_lot = sum(min(k, len(rows)) * mean(map(belongs, rows)) for rows in lists)
-        per_item[group] = selected, len({row["item"] for row in own})
+        per_item[group] = selected, len({row["item"] for row in members})
         values = {
-            "selection_rate": selected / len(own),
+            "selection_rate": selected / len(members),
             "slot_share": selected / sum(min(k, len(rows)) for rows in lists),
-            "scoring_rate": mean(row["score"] > middle for row in own),
-            "top_exposure": held_by(lists, belongs, k, discount) / len(own),
-            "exposure": exposure / len(own),
-            "exposure_per_label": quotient(exposure, sum(row["label"] for row in own)),
+            "scoring_rate": mean(row["score"] > middle for row in members),
+            "top_exposure": held_by(lists, belongs, k, discount) / len(members),
+            "exposure": exposure / len(members),
+            "exposure_per_label": quotient(exposure, sum(row["label"] for row in members)),
             "skew": math.log(selected / by_lot) if selected else None,
         }
         figures |= {(metric, group, None, None): value for metric, value in values.items()}
@@ -174,24 +174,24 @@ def pair_figures(lists):
 def receiver_figures(lists, k):
     figures = {}
     for gender in (None, "f", "m"):
-        own = [rows for rows in lists if gender in (None, rows[0]["gender"])]
-        judged = [accuracy(rows, k) for rows in own if any(row["label"] for row in rows)]
+        their_lists = [rows for rows in lists if gender in (None, rows[0]["gender"])]
+        judged = [accuracy(rows, k) for rows in their_lists if any(row["label"] for row in rows)]
         for metric in ("ndcg", "precision", "recall"):
             figures[metric, gender, None, None] = mean(each[metric] for each in judged)
         figures["coverage", gender, None, None] = 1
         if gender is not None:
-            figures["user_pairwise_error", gender, None, None] = wrong_share(labelled_pairs(own))
+            figures["user_pairwise_error", gender, None, None] = wrong_share(
+                labelled_pairs(their_lists)
+            )
             for kind in "xy":
-                shown = held_by(own, lambda row, kind=kind: kind in (row["kind"] or ""), k)
-                figures["category_count", gender, None, kind] = shown / len(own)
+                shown = held_by(their_lists, lambda row, kind=kind: kind in (row["kind"] or ""), k)
+                figures["category_count", gender, None, kind] = shown / len(their_lists)
     for metric, gender in product(("ndcg", "precision", "recall"), "fm"):
-        own, best = (
-            figures[metric, gender, None, None],
-            max(figures[metric, each, None, None] for each in "fm"),
-        )
-        figures[f"{metric}_gap", gender, None, None] = best - own
+        value = figures[metric, gender, None, None]
+        best = max(figures[metric, each, None, None] for each in "fm")
+        figures[f"{metric}_gap", gender, None, None] = best - value
         if metric == "ndcg":
-            figures["ndcg_ratio", gender, None, None] = own / best
+            figures["ndcg_ratio", gender, None, None] = value / best
     for kind in "xy":
         counts = [figures["category_count", gender, None, kind] for gender in "fm"]
         figures["equity", "f", "m", kind] = quotient(*counts)

@@ -1,6 +1,7 @@
 """Generated tables that several test files share."""
 
 import runpy
+from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,3 +39,11 @@ def people(table):
         .explode("applied")
     )
     return numbered.with_columns(hired=pl.col("applied") < pl.col("hired")).drop("applied")
+
+
+# Some fields of a finding, as a tuple to compare.
+cell_of = attrgetter("metric", "group", "versus", "category")
+interval_of = attrgetter("low", "high")
+estimate_of = attrgetter("value", "low", "high")
+sized_estimate_of = attrgetter("value", "low", "high", "n")
+outcome_of = attrgetter("value", "low", "high", "n", "verdict")

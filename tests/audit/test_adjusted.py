@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from audit.tables import applicants, counts, people
+from audit.tables import applicants, counts, estimate_of, interval_of, people
 from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 
 from evenrank import audit
@@ -12,7 +12,7 @@ COUNTED = {"group": "sex", "selected": "hired", "count": "applied"}
 
 
 def jobs(*cells):
-    return pl.concat(counts(**own).with_columns(job=at) for at, own in enumerate(cells))
+    return pl.concat(counts(**cell).with_columns(job=at) for at, cell in enumerate(cells))
 
 
 # Women lead in both jobs, and mostly apply for the one that hires few.
@@ -26,8 +26,8 @@ def test_the_ratio_and_its_test_equal_statsmodels(seed):
     hits = rng.binomial(sizes, rng.uniform(0.1, 0.7, (6, 1)) * [0.7, 1, 1.1])
     table = jobs(
         *(
-            dict(zip("FMX", zip(*own, strict=True), strict=True))
-            for own in zip(hits, sizes, strict=True)
+            dict(zip("FMX", zip(*segment, strict=True), strict=True))
+            for segment in zip(hits, sizes, strict=True)
         )
     )
     result = audit(table, **COUNTED, by="job", reference="M")
@@ -52,7 +52,7 @@ def test_one_segment_gives_the_usual_interval_of_a_risk_ratio():
         "adjusted_impact_ratio", "F"
     )
     theirs = Table2x2([[100, 300], [200, 300]])
-    assert found[4:7] == pytest.approx([theirs.riskratio, *theirs.riskratio_confint()])
+    assert estimate_of(found) == pytest.approx([theirs.riskratio, *theirs.riskratio_confint()])
 
 
 def test_a_reversal_is_in_the_headline_and_is_plotted():
@@ -109,7 +109,9 @@ def test_lists_are_resampled_for_a_top_k():
         chosen.select("gender", "job", "hired"), group="gender", selected="hired", by="job"
     )
     assert ours.value == pytest.approx(plain.find("adjusted_impact_ratio", "female").value)
-    assert ours[5:7] == pytest.approx(plain.find("adjusted_impact_ratio", "female")[5:7], abs=0.03)
+    assert interval_of(ours) == pytest.approx(
+        interval_of(plain.find("adjusted_impact_ratio", "female")), abs=0.03
+    )
 
 
 def test_berkeley(real_data):

@@ -94,7 +94,9 @@ def test_the_adjusted_ratio_compares_groups_that_meet_without_the_reference():
     rows = [("a", sex, 3000, 10_000) for sex in "FMX"] + [("b", "F", 200, 8000)]
     rows += [("b", "M", 2000, 8000)]
     result = audit(by_job(*rows), **COUNTED, by="job", checks="adjusted_impact_ratio")
-    assert [own.value for own in result.select("adjusted_impact_ratio")] == pytest.approx([1] * 3)
+    assert [ratio.value for ratio in result.select("adjusted_impact_ratio")] == pytest.approx(
+        [1] * 3
+    )
     # Mantel and Haenszel's ratio of F to M is (1500 + 100) / (1500 + 1000).
     assert result.verdict == "fail" and "at 0.64 times the rate of “M”" in result.summary
 

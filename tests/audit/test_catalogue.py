@@ -13,7 +13,7 @@ def lists(items, **columns):
 
 
 def served(result):
-    return {own["provider"]: (own["items"], own["slots"]) for own in result.providers["worst"]}
+    return {row["provider"]: (row["items"], row["slots"]) for row in result.providers["worst"]}
 
 
 def test_007_is_not_7(tmp_path):
@@ -30,7 +30,7 @@ def test_a_blank_is_no_provider(sellers):
     with pytest.warns(DataWarning, match="2 of 4 items have no 'seller'"):
         result = audit(lists([1, 2, 3, 4], seller=sellers), provider="seller", k=3)
     assert sorted(served(result).values()) == [(1, 0), (1, 1)]
-    assert [own["fair_slots"] for own in result.providers["worst"]] == [0.75, 0.75]
+    assert [row["fair_slots"] for row in result.providers["worst"]] == [0.75, 0.75]
     assert any("seller of 2 rows in the top k is unknown" in line for line in result.notes)
 
 
@@ -39,7 +39,7 @@ def test_with_no_provider_at_all_nothing_passes(blank):
     with pytest.warns(DataWarning):
         table = lists([1, 2], seller=[blank] * 2)
         result = audit(table, provider="seller", k=1, provider_floor=0, max_per_provider=5)
-    assert [own.worst.verdict for own in result.checks()] == ["inconclusive"] * 2
+    assert [check.worst.verdict for check in result.checks()] == ["inconclusive"] * 2
     assert result.find("provider_gini").value is None
     assert "undefined" in result._repr_html_()
 

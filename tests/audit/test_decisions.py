@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
-from audit.tables import counts, people
+from audit.tables import cell_of, counts, estimate_of, outcome_of, people
 from scipy import stats
 from statsmodels.stats.proportion import proportions_ztest
 
@@ -56,10 +56,13 @@ def test_a_ratios_interval_covers_at_small_counts(sizes, rates):
     """The coverage is summed over every table that could occur."""
     hits = np.indices(np.add(sizes, 1)).reshape(2, -1)
     low, high = ratio(
-        *(binomial(own, np.full(len(own), n)) for own, n in zip(hits, sizes, strict=True))
+        *(
+            binomial(outcomes, np.full(len(outcomes), n))
+            for outcomes, n in zip(hits, sizes, strict=True)
+        )
     ).bounds(0.05)
     chances = np.prod(
-        [stats.binom.pmf(*own) for own in zip(hits, sizes, rates, strict=True)], axis=0
+        [stats.binom.pmf(*group) for group in zip(hits, sizes, rates, strict=True)], axis=0
     )
     truth = rates[0] / rates[1]
     assert chances[low > truth].sum() <= 0.025 and chances[high < truth].sum() <= 0.025
@@ -72,17 +75,21 @@ def test_counts_give_what_their_people_would(openings):
         f"o{at:02}": {sex: (rng.integers(9), rng.integers(12, 20)) for sex in "FMX"}
         for at in range(openings)
     }
-    table = pl.concat(counts(**own).with_columns(query=pl.lit(name)) for name, own in cells.items())
+    table = pl.concat(
+        counts(**cell).with_columns(query=pl.lit(name)) for name, cell in cells.items()
+    )
     one, other = audit(table, **COUNTED, by="query"), audit(people(table), **HIRED, by="query")
-    assert [own[:4] for own in one.findings] == [own[:4] for own in other.findings]
+    assert [cell_of(finding) for finding in one.findings] == [
+        cell_of(finding) for finding in other.findings
+    ]
     for counted, listed in zip(one.findings, other.findings, strict=True):
-        assert counted[4:9] == pytest.approx(listed[4:9])
+        assert outcome_of(counted) == pytest.approx(outcome_of(listed))
 
 
 def test_billions_are_never_expanded():
     result = audit(counts(F=(10**9, 4 * 10**9), M=(10**9, 3 * 10**9)), **COUNTED)
     assert result.verdict == "fail" and result.data["people"] == 7 * 10**9
-    assert result.find("impact_ratio", "F")[4:7] == pytest.approx([0.75] * 3, abs=1e-4)
+    assert estimate_of(result.find("impact_ratio", "F")) == pytest.approx([0.75] * 3, abs=1e-4)
     with pytest.raises(InputError, match="people; the limit is"):
         audit(counts(F=(1, 10**12), M=(1, 5)), **COUNTED)
 
@@ -90,13 +97,18 @@ def test_billions_are_never_expanded():
 def test_a_cutoff_selects_the_scores_that_reach_it():
     table = pl.DataFrame({"sex": [*"FM"] * 50, "score": np.arange(100) % 20, "rank": 1})
     result = audit(table, group="sex", cutoff=15)
-    assert [own.value for own in result.select("selection_rate")] == [0.2, 0.3]
+    assert [rate.value for rate in result.select("selection_rate")] == [0.2, 0.3]
     assert result.data["median_score"] == 9.5 and "a score of at least 15" in result.summary
     histogram = table.group_by("sex", "score").len()
     again = audit(histogram, group="sex", cutoff=15, count="len")
-    assert [own[:9] for own in again.findings] == [own[:9] for own in result.findings]
+    assert [(cell_of(finding), outcome_of(finding)) for finding in again.findings] == [
+        (cell_of(finding), outcome_of(finding)) for finding in result.findings
+    ]
     only_scores = audit(histogram, group="sex", count="len")
-    assert {own.metric for own in only_scores.findings} == {"scoring_rate", "scoring_impact_ratio"}
+    assert {finding.metric for finding in only_scores.findings} == {
+        "scoring_rate",
+        "scoring_impact_ratio",
+    }
 
 
 def test_the_qualified_are_compared_too():
@@ -104,13 +116,13 @@ def test_the_qualified_are_compared_too():
     others = people(counts(F=(100, 400), M=(40, 600))).with_columns(label=0)
     result = audit(pl.concat([qualified, others]), **HIRED)
     assert result.find("impact_ratio", "F")[4::4] == (1, "pass")
-    assert [own.value for own in result.select("qualified_rate")] == [0.5, 0.9]
+    assert [rate.value for rate in result.select("qualified_rate")] == [0.5, 0.9]
     assert result.verdict == "fail" and "among the qualified" in result.summary
 
 
 def test_scores_beside_a_decision_keep_their_own_checks():
     table = people(SMALL).with_columns(score=np.arange(135) % 7, label=np.arange(135) % 2)
-    metrics = {own.worst.metric for own in audit(table, **HIRED).checks()}
+    metrics = {check.worst.metric for check in audit(table, **HIRED).checks()}
     assert {"scoring_impact_ratio", "cross_group_gap"} < metrics and "exposure_ratio" not in metrics
     with pytest.warns(DataWarning, match="went without a score"):
         unscored = audit(table.with_columns(score=pl.when("hired").then(1.5)), **HIRED)
@@ -121,9 +133,11 @@ def test_two_systems_decisions_are_paired():
     new = people(counts(F=(200, 500), M=(200, 500))).with_row_index("item")
     old = new.with_columns(hired=pl.col("hired") & (pl.col("item") >= 20))
     result = audit(new, baseline=old, **HIRED)
-    change = next(own for own in result.changes if own[:2] == ("selection_rate", "F"))
+    change = next(
+        each for each in result.changes if (each.metric, each.group) == ("selection_rate", "F")
+    )
     assert change.value == pytest.approx(0.04) and 0 < change.low < change.high < 0.08
-    assert "p_value" not in {own.metric for own in result.changes}
+    assert "p_value" not in {change.metric for change in result.changes}
 
 
 def test_a_table_of_the_hired_alone_cannot_pass_without_its_pool():

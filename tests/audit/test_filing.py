@@ -58,12 +58,12 @@ def filed(table, group=("sex", "race"), **arguments):
 
 def table_of(result, *by, kind="selection", segment=None):
     wanted = {"by": list(by), "kind": kind, "segment": segment}
-    (table,) = (own for own in result.filing["tables"] if wanted.items() <= own.items())
+    (table,) = (table for table in result.filing["tables"] if wanted.items() <= table.items())
     return table | {"rows": {tuple(row["category"]): row for row in table["rows"]}}
 
 
 def ratios(table, categories, digits):
-    return [round(table["rows"][own]["ratio"], digits) for own in categories]
+    return [round(table["rows"][category]["ratio"], digits) for category in categories]
 
 
 def words(result):
@@ -129,7 +129,7 @@ def test_the_unknown_are_counted_for_each_table_and_a_non_answer_is_pointed_out(
         result = filed(table)
     assert "not recognised as the rule’s categories of race/ethnicity: 'Declined'" in words(result)
     filing = filed(table, unknown="Declined").filing
-    assert [own["unknown"] for own in filing["tables"]] == [7, 40, 47]
+    assert [table["unknown"] for table in filing["tables"]] == [7, 40, 47]
     assert (filing["unknown"], filing["people"]) == (47, sum(APPLIED) + 47)
 
 
@@ -174,9 +174,9 @@ def test_the_top_k_is_a_selection_only_if_it_is_asked_for_or_there_are_only_rank
     result = filed(table, "sex", k=2)
     assert "F 6 0.67" in words(result) and "tied for the last places" in words(result)
     assert "in the top 2 of their list" in words(result)
-    assert [own["kind"] for own in result.filing["tables"]] == ["selection", "scoring"]
+    assert [table["kind"] for table in result.filing["tables"]] == ["selection", "scoring"]
     ranked = filed(table.select("sex", rank=pl.int_range(1, 13)), "sex")
-    assert [own["kind"] for own in ranked.filing["tables"]] == ["selection"]
+    assert [table["kind"] for table in ranked.filing["tables"]] == ["selection"]
     assert "The top 10 is a default" in words(ranked)
 
 
@@ -232,7 +232,9 @@ def test_the_page_says_what_was_counted_as_unknown():
 
 
 def test_three_tables_of_counts_in_one_are_pointed_out():
-    totals = [screening().group_by(own).agg(pl.sum("applied", "hired")) for own in ("sex", "race")]
+    totals = [
+        screening().group_by(column).agg(pl.sum("applied", "hired")) for column in ("sex", "race")
+    ]
     with pytest.warns(DataWarning, match="counted up to three times"):
         result = filed(pl.concat([screening(), *totals], how="diagonal"))
     assert "three times" in words(result) and "three times" not in words(filed(screening()))
@@ -249,7 +251,7 @@ def test_the_command(cli, tmp_path):
     assert "Date of the bias audit: a=b" in printed and "Independent auditor: ____" in printed
     assert "Scoring rate" in printed and "Selection rate" not in printed
     tables = json.loads(cli(*command, "-k", 10, "--json").out)["filing"]["tables"]
-    assert [own["kind"] for own in tables] == ["selection", "scoring"]
+    assert [table["kind"] for table in tables] == ["selection", "scoring"]
 
 
 def test_the_filing_in_chromium(tmp_path):

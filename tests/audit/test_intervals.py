@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
-from audit.tables import applicants, simulation, top_lists
+from audit.tables import applicants, estimate_of, simulation, top_lists
 from scipy.stats import binomtest
 
 from evenrank import audit
@@ -67,7 +67,7 @@ def test_copies_of_rows_within_a_list_add_no_evidence():
     table = applicants(queries=40).drop("item")
     plain = audit(table, group="gender", k=5).find("impact_ratio", "female")
     copied = audit(pl.concat([table] * 6), group="gender", k=30).find("impact_ratio", "female")
-    assert copied[4:7] == pytest.approx(plain[4:7], abs=0.005)
+    assert estimate_of(copied) == pytest.approx(estimate_of(plain), abs=0.005)
 
 
 def test_people_count_once_and_widen_the_interval():
@@ -87,7 +87,7 @@ def test_recurring_people_widen_the_figures_of_whole_lists_as_far_as_needed():
     tables = [applicants(seed, queries=100, people=200) for seed in range(25)]
     results = [audit(table, group="gender", person="person", resamples=100) for table in tables]
     for metric in ("ndkl", "precision"):
-        values, lows, highs = np.transpose([result.find(metric)[4:7] for result in results])
+        values, lows, highs = np.transpose([estimate_of(result.find(metric)) for result in results])
         assert 0.8 < np.median(highs - lows) / (2 * 1.96 * values.std(ddof=1)) < 1.6
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 from audit import brute_force
-from audit.tables import applicants, top_lists
+from audit.tables import applicants, interval_of, top_lists
 
 from evenrank import audit
 from evenrank.auditing.reading import read_evidence
@@ -68,18 +68,20 @@ def test_figures_and_verdicts_equal_brute_force(seed):
         "top_item_share": top / 12,
         "provider_floor": min(slots[who] / fair[who] for who in sizes),
         "capacity_used": top / math.ceil(top),
-        "rows_per_provider": max(total([own], who) for own in by_seller for who in sizes),
+        "rows_per_provider": max(total([orders], who) for orders in by_seller for who in sizes),
     }
     floor, cap = 0.9 * expected["provider_floor"], math.ceil(expected["rows_per_provider"])
     target = {"provider_floor": floor, "capacity": math.ceil(top), "max_per_provider": cap}
     result = audit(table, items=items, provider="seller", k=k, resamples=50, **target)
     assert {name: result.find(name).value for name in expected} == pytest.approx(expected)
-    assert {result.find(name)[5:7] for name in expected} == {(None, None)}
+    assert {interval_of(result.find(name)) for name in expected} == {(None, None)}
 
     always = {
         "provider_floor": all(total(by_seller, who, min) >= floor * fair[who] for who in sizes),
         "capacity_used": all(total(by_item, at, max) <= math.ceil(top) for at in range(20)),
-        "rows_per_provider": all(n <= cap for own in by_seller for c in own for n in c.values()),
+        "rows_per_provider": all(
+            n <= cap for orders in by_seller for c in orders for n in c.values()
+        ),
     }
     for name, holds in always.items():
         assert result.find(name).verdict == ("pass" if holds else "inconclusive"), name
@@ -89,12 +91,12 @@ def test_figures_and_verdicts_equal_brute_force(seed):
 def test_a_share_of_exposure_equals_brute_force(seed):
     table = brute_force.random_table(seed)
     lists = brute_force.lists_of(table)
-    own, every = (
+    of_group, every = (
         brute_force.held_by(lists, belongs, 3, brute_force.discount)
         for belongs in (lambda row: row["group"] == "a", bool)
     )
     result = audit(table, group="group", k=3, min_share={"A": 0.9}, share_of="exposure")
-    assert result.find("exposure_share", "a").value == pytest.approx(own / every)
+    assert result.find("exposure_share", "a").value == pytest.approx(of_group / every)
     assert [each.verdict for each in result.select("exposure_share")] == ["fail", None, None]
 
 
@@ -130,8 +132,8 @@ def test_equal_shares(market):
         audit(table, provider="seller", k=2, provider_floor=1, provider_shares=rule)
         for rule in ("catalogue", "equal")
     ]
-    assert [own.find("provider_floor").value for own in floors] == pytest.approx([0.75, 1])
-    assert [own.verdict for own in floors] == ["fail", "pass"]
+    assert [floor.find("provider_floor").value for floor in floors] == pytest.approx([0.75, 1])
+    assert [floor.verdict for floor in floors] == ["fail", "pass"]
 
 
 def test_a_baseline_is_paired_though_its_worst_provider_is_another(market):
@@ -158,7 +160,9 @@ def test_the_command(market, cli, tmp_path):
     flags = "--provider seller --group seller -k 2 --max-share a=0.2 --capacity 30 --check --json"
     judged = cli("audit", table, *flags.split())
     data = json.loads(judged.out)
-    verdicts = {(own["metric"], own["group"]): own["verdict"] for own in data["findings"]}
+    verdicts = {
+        (finding["metric"], finding["group"]): finding["verdict"] for finding in data["findings"]
+    }
     assert (verdicts["slot_share", "a"], verdicts["capacity_used", "0"]) == ("fail", "pass")
     assert judged.status == 3
     worst = {"provider": "<c>", "items": 2, "slots": 0, "fair_slots": 20, "served": 0}
@@ -172,8 +176,10 @@ def test_a_share_belongs_to_the_column_that_has_its_group():
     )
     shares = {"min_share": {"old": 0.3, "female & old": 0.01}, "max_share": {"male": 0.2}}
     result = audit(table, group=["gender", "age"], **shares)
-    judged = {(own.attribute, own.group): own.verdict for own in result.select("slot_share")}
-    assert {key: own for key, own in judged.items() if own} == {
+    judged = {
+        (share.attribute, share.group): share.verdict for share in result.select("slot_share")
+    }
+    assert {key: verdict for key, verdict in judged.items() if verdict} == {
         ("age", "old"): "pass",
         ("gender & age", "female & old"): "pass",
         ("gender", "male"): "fail",
@@ -203,9 +209,9 @@ def test_a_target_that_cannot_be_measured_is_refused(market, arguments, message)
 def test_a_stated_target_never_vanishes(market):
     evidence = read_evidence(TableReader(Roles(group="seller")).read(market, ORDER), 2)
     shares = {"a": 0.1, "nobody": 0.1}
-    target = Target.of_lists(k=2, min_share=shares, provider_floor=0, capacity="places")
+    target = Target(k=2, min_share=shares, provider_floor=0, capacity="places")
     checks = check_target(evidence, target, MetricSettings())
-    assert {(own.metric, own.group): own.verdict for own in checks} == {
+    assert {(check.metric, check.group): check.verdict for check in checks} == {
         ("slot_share", "a"): "pass",
         ("slot_share", "nobody"): "inconclusive",
         ("provider_floor", None): "inconclusive",

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from audit import brute_force
+from audit.tables import cell_of
 from fairlearn.metrics import MetricFrame, demographic_parity_ratio, selection_rate
 from scipy.stats import hypergeom
 from sklearn.metrics import ndcg_score
@@ -26,10 +27,10 @@ def test_every_finding_equals_brute_force(seed):
     findings = audit(table, k=k, **EVERYTHING).findings
     # The figures of the unknown have an oracle of their own, which tries every assignment.
     known = [each for each in findings if METRICS[each.metric].table != "unknown"]
-    assert {each[:4]: each.value for each in known} == pytest.approx(
+    assert {cell_of(each): each.value for each in known} == pytest.approx(
         brute_force.all_figures(table, k)
     )
-    assert len({each[:4] for each in findings}) == len(findings)
+    assert len({cell_of(each) for each in findings}) == len(findings)
     for each in findings:
         if each.value is None:
             assert each.note and each.verdict != "pass"

@@ -18,7 +18,7 @@ EVEN = {"F": (1000, 5000), "M": (1050, 5000)}
 
 
 def verdicts(result, metric="impact_ratio"):
-    return {own.group: own.verdict for own in result.select(metric)}
+    return {finding.group: finding.verdict for finding in result.select(metric)}
 
 
 def test_chosen_checks_decide_and_the_others_are_told(cli, tmp_path):
@@ -67,7 +67,7 @@ def test_a_mistaken_policy_is_refused(policy, message):
 
 def test_a_stray_row_is_not_the_reference_and_keeps_the_check_from_passing():
     result = audit(counts(**EVEN, X=(1, 1)), **COUNTED)
-    assert [own.value for own in result.select("impact_ratio")] == pytest.approx(
+    assert [ratio.value for ratio in result.select("impact_ratio")] == pytest.approx(
         [1 / 1.05, 1, 1 / 0.21]
     )
     assert set(verdicts(result).values()) == {"inconclusive"}
@@ -135,8 +135,10 @@ def test_a_named_reference():
     table = counts(F=(1150, 5000), M=(1000, 5000), X=(900, 5000))
     assert audit(table, **COUNTED).verdict != "pass"
     result = audit(table, **COUNTED, reference="m")
-    assert [own.value for own in result.select("impact_ratio")] == pytest.approx([1.15, 1, 0.9])
-    assert result.verdict == "pass" and any("against 'M', as asked" in own for own in result.notes)
+    assert [ratio.value for ratio in result.select("impact_ratio")] == pytest.approx([1.15, 1, 0.9])
+    assert result.verdict == "pass" and any(
+        "against 'M', as asked" in note for note in result.notes
+    )
     behind = audit(counts(F=(4000, 5000), M=(1000, 5000)), **COUNTED, reference="M")
     assert behind.verdict == "inconclusive" and "is itself at 0.25" in behind.summary
     none = audit(counts(F=(4000, 5000), M=(0, 5000)), **COUNTED, reference="M")
@@ -233,7 +235,7 @@ def test_the_bounds_are_those_of_every_assignment(seed):
         )
         seen.append(rates / (rates[1] if reference else rates.max()))
     for metric, wanted in [("least", np.min(seen, axis=0)), ("greatest", np.max(seen, axis=0))]:
-        assert [own.value for own in result.select(f"{metric}_impact_ratio")] == pytest.approx(
+        assert [ratio.value for ratio in result.select(f"{metric}_impact_ratio")] == pytest.approx(
             wanted
         )
     assert result.find("unknown_impact_ratio").value == pytest.approx(

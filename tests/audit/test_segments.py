@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from audit import brute_force
-from audit.tables import top_lists
+from audit.tables import cell_of, top_lists
 
 from evenrank import audit
 from evenrank.auditing.reading import read_evidence
@@ -45,7 +45,11 @@ def test_gaps_that_cancel_overall_fail_in_each_segment():
         assert result.find("impact_ratio", sex, segment=family).value == pytest.approx(0.25)
     assert result.find("impact_ratio", "F").value == 1
     assert result.to_frame().columns[12:] == ["segment"]
-    assert {own.get("segment") for own in result.to_dict()["findings"]} == {None, "care", "eng"}
+    assert {finding.get("segment") for finding in result.to_dict()["findings"]} == {
+        None,
+        "care",
+        "eng",
+    }
     with pytest.raises(InputError, match="the segments are 'care'"):
         result.find("impact_ratio", "F", segment="law")
 
@@ -61,9 +65,13 @@ def test_a_segment_of_whole_lists_equals_its_own_audit(seed):
     result = audit(table, k=2, by="part", protected="f", **EVERYTHING)
     for part in (2, 3):
         alone = audit(table.filter(part=part), k=2, protected="f", **EVERYTHING).findings
-        within = [own for own in result.findings if own.segment == str(part) and own.verdict]
-        assert {own[:4]: own.value for own in within} == pytest.approx(
-            {own[:4]: own.value for own in alone if own.verdict}
+        within = [
+            finding
+            for finding in result.findings
+            if finding.segment == str(part) and finding.verdict
+        ]
+        assert {cell_of(finding): finding.value for finding in within} == pytest.approx(
+            {cell_of(finding): finding.value for finding in alone if finding.verdict}
         )
 
 
@@ -143,16 +151,16 @@ def test_test_users_with_no_list_count_in_their_segment():
     served = users.filter((pl.col("sex") == "M") | (pl.col("region") == "n"))
     lists = served.select("user", item=1, rank=1)
     result = audit(lists, users=users, test=test, user_group="sex", by="region")
-    assert [result.find("ndcg_ratio", "F", segment=own).value for own in "ns"] == [1, 0]
+    assert [result.find("ndcg_ratio", "F", segment=name).value for name in "ns"] == [1, 0]
 
 
 def test_floors_hold_in_each_segment_and_capacity_overall():
     table = OPPOSED.with_columns(item=pl.col("sex") + pl.col("item").cast(str))
     roles = Roles(group="sex", provider="sex", by="family")
     evidence = read_evidence(TableReader(roles).read(table, ORDER), 5)
-    target = Target.of_lists(k=5, provider_floor=0.5, capacity=100, max_share={"F": 0.7})
+    target = Target(k=5, provider_floor=0.5, capacity=100, max_share={"F": 0.7})
     checks = check_target(evidence, target, MetricSettings())
-    assert {(own.metric, own.segment): own.verdict for own in checks} == {
+    assert {(check.metric, check.segment): check.verdict for check in checks} == {
         ("provider_floor", None): "pass",
         ("provider_floor", "care"): "fail",
         ("provider_floor", "eng"): "fail",
@@ -177,6 +185,6 @@ def test_many_segments_raise_no_false_alarm_and_are_cut_short():
     table = pl.DataFrame({"query": queries, "family": queries % 60, **columns})
     # The true ratio of 1 is on the bound, so one interval in twenty would miss it unadjusted.
     result = audit(table, **BY_FAMILY, min_impact=1)
-    assert not any(own.verdict == "fail" for own in result.findings if own.segment)
+    assert not any(finding.verdict == "fail" for finding in result.findings if finding.segment)
     assert "worst 8, 52 left out" in repr(result)
     assert "worst 20, 40 left out" in result._repr_html_()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from audit.tables import applicants, top_lists
+from audit.tables import applicants, sized_estimate_of, top_lists
 
 from evenrank import audit
 from evenrank.auditing.run import judge
@@ -28,7 +28,11 @@ SIDES = {"users": USERS, "items": ITEMS, "user_group": "gender", "category": "ki
 
 
 def change(result, metric, group=None):
-    return next(each for each in result.changes if each[:3] == (metric, group, None))
+    return next(
+        each
+        for each in result.changes
+        if (each.metric, each.group, each.versus) == (metric, group, None)
+    )
 
 
 def test_a_user_without_a_list_counts_in_every_metric():
@@ -66,7 +70,9 @@ def test_groups_and_categories_are_looked_up_in_the_lists_without_side_tables():
 
 
 def test_the_protected_group_is_the_smaller_unless_named():
-    assert {each[1:3] for each in audit(LISTS, **SIDES).select("equity")} == {("f", "m")}
+    assert {(each.group, each.versus) for each in audit(LISTS, **SIDES).select("equity")} == {
+        ("f", "m")
+    }
     named = audit(LISTS, protected="M", **SIDES)
     assert named.find("equity", "m", "f", "y").value == pytest.approx(1.5)
     with pytest.raises(InputError, match="'f', 'm'"):
@@ -97,7 +103,7 @@ def test_top_lists_with_their_pool_give_the_full_tables_figures():
     pooled = audit(lists, pool=table.drop("score"), group="gender")
     for metric in ("impact_ratio", "exposure_ratio", "skew", "ndkl", "ndcg", "recall"):
         for found, expected in zip(pooled.select(metric), full.select(metric), strict=True):
-            assert found[4:8] == pytest.approx(expected[4:8])
+            assert sized_estimate_of(found) == pytest.approx(sized_estimate_of(expected))
     assert not pooled.select("pairwise_error")
 
 
@@ -107,7 +113,7 @@ def test_a_baseline_is_paired_and_keeps_its_own_figures():
     result = audit(table, baseline=old.reverse(), group="gender")
     alone = audit(old, group="gender").find("impact_ratio", "female")
     before, after = (each.find("impact_ratio", "female") for each in (result.baseline, result))
-    assert before[4:8] == pytest.approx(alone[4:8])
+    assert sized_estimate_of(before) == pytest.approx(sized_estimate_of(alone))
     moved = change(result, "impact_ratio", "female")
     assert moved.value == pytest.approx(after.value - before.value) and moved.low > 0
     assert moved.high - moved.low < 0.7 * (after.high - after.low)
@@ -179,7 +185,9 @@ def test_an_empty_rank_means_not_shown():
     with pytest.warns(DataWarning, match="4,000 rows .* not shown"):
         result = audit(ranked, group="gender")
     expected = audit(table, group="gender").find("impact_ratio", "female")
-    assert result.find("impact_ratio", "female")[4:8] == pytest.approx(expected[4:8])
+    assert sized_estimate_of(result.find("impact_ratio", "female")) == pytest.approx(
+        sized_estimate_of(expected)
+    )
 
 
 def test_frames_come_back_in_the_kind_that_went_in():

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from evenrank.auditing.arguments import OF_TOP_LISTS, check_decisions
-from evenrank.auditing.arguments import check_shared_groups as check_shared_groups
 from evenrank.auditing.description import FileDigest
 from evenrank.auditing.filing.request import filing_request
 from evenrank.auditing.filing.summary import Filing, summarise

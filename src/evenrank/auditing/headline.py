@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from evenrank.data.groups import CROSSED
 from evenrank.errors import in_a_row, plural
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import FAIL, PASS, Check, Finding, concern, name_of
@@ -96,7 +97,7 @@ def _target(result: "Audit", target: Target) -> str:
     """The sentence that says what the verdict is about."""
     metrics = target.named_metrics
     clauses = [
-        clause + _categories(result, constraint)
+        clause + _categories(result, constraint) + _crossing(result, constraint)
         for constraint in target.constraints
         if any(map(constraint.applies_to, metrics))
         for clause in constraint.clauses(target.k)
@@ -122,6 +123,15 @@ def _categories(result: "Audit", constraint: Constraint) -> str:
     if len(names) > _MOST_CATEGORIES:
         return f" in {len(names):,} categories"
     return f" in {in_a_row(list(names), 'and')}" if names else ""
+
+
+def _crossing(result: "Audit", constraint: Constraint) -> str:
+    """Words to follow a constraint that was judged for crossed columns, and not for each alone."""
+    judged = {
+        each.worst.attribute for each in result.asked if each.worst.metric in constraint.metrics
+    }
+    name = str(judged.pop()) if len(judged) == 1 else ""
+    return f" by {name}" if CROSSED in name else ""
 
 
 def _unchosen(result: "Audit") -> str | None:

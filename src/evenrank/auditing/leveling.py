@@ -1,8 +1,9 @@
-"""Whether a gap closed only because the best-off group got worse."""
+"""Detects leveling down: a gap that narrowed only because the best-off group got worse."""
 
 import numpy as np
 
-from evenrank.metrics.record import METRICS, MetricResult, group_name
+from evenrank.metrics.record import METRICS, MetricResult
+from evenrank.reasons import group_name
 
 # The worst-off group must gain at least this share of the best-off group's loss to count as helped.
 _TOKEN_GAIN = 0.1
@@ -11,19 +12,25 @@ _TOKEN_GAIN = 0.1
 def leveled_down(
     after: MetricResult, before: MetricResult, k: int | None, confidence: float
 ) -> str | None:
-    """A sentence if so: the gap is narrower, the loss is shown, and no real gain is."""
+    """A sentence if a ratio or gap was leveled down from a baseline's, and else None.
+
+    That is so if the spread of the groups' rates is narrower, the best-off group's loss is beyond
+    chance, and the worst-off group's gain is neither beyond chance nor more than a token.
+    """
     if after.rates is None or before.rates is None:
         return None
-    sign = 1 if METRICS[after.rates.metric].best == "high" else -1
+    sign = 1 if METRICS[after.rates.metric].best == "high" else -1  # Makes higher better.
     old, new = (sign * side.estimate.value for side in (before.rates, after.rates))
     cells = np.flatnonzero(np.isfinite(old) & np.isfinite(new))
     if len(cells) < 2 or np.ptp(new[cells]) >= np.ptp(old[cells]):
         return None
     best, worst = cells[old[cells].argmax()], cells[old[cells].argmin()]
     gains = after.rates.change_from(before.rates).estimate.scaled(sign)
-    low, high = gains.take([best, worst]).interval(confidence)
-    helped = low[1] > 0 or gains.value[worst] > -_TOKEN_GAIN * gains.value[best]
-    if high[0] >= 0 or helped:
+    (_, least_gain_of_worst), (most_gain_of_best, _) = gains.take([best, worst]).interval(
+        confidence
+    )
+    helped = least_gain_of_worst > 0 or gains.value[worst] > -_TOKEN_GAIN * gains.value[best]
+    if most_gain_of_best >= 0 or helped:
         return None
 
     keys = after.rates.keys

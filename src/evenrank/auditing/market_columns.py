@@ -1,4 +1,8 @@
-"""Providers, capacities and segments for the rows of several tables, which may lack them."""
+"""Gives the joined rows of an audit's tables their providers, capacities and segments.
+
+A baseline or a pool may lack these columns. Its rows then take them from their item or their list,
+and are refused if they cannot: rows that were left out would hide who lost.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +20,7 @@ from evenrank.errors import InputError, note, option
 
 
 def with_market(rows: Candidates, table: CandidateTable, matched: MatchedTables) -> Candidates:
-    """The catalogue is that of the candidates, and so owes nothing to rows of a test table."""
+    """Add each row's provider, and the catalogue. A test table's rows add nothing to it."""
     if not (table.roles.provider or table.roles.capacity):
         return rows
     pool = np.flatnonzero(matched.overlay.in_pool)
@@ -43,25 +47,26 @@ def with_market(rows: Candidates, table: CandidateTable, matched: MatchedTables)
 
 
 def with_segments(rows: Candidates, names: Sequence[str], matched: MatchedTables) -> Candidates:
+    """Add each row's segment, crossed over the columns `names`, if there are any."""
     if not names:
         return rows
-    columns = {own.name: own for own in (_segment_column(name, matched) for name in names)}
-    segments = encode_groups(pl.DataFrame(columns), min_groups=0)
+    columns = [_segment_column(name, matched) for name in names]
+    segments = encode_groups(pl.DataFrame({each.name: each for each in columns}), min_groups=0)
     check_segments_named(segments)
     return replace(rows, segments=segments)
 
 
 def _segment_column(name: str, matched: MatchedTables) -> pl.Series:
-    """Rows of a table that lacks it take their list's. Left out, they would hide who lost."""
+    """Each joined row's cell. Rows of a table that lacks the column take their list's."""
     values, covered = matched.column(name, False), matched.covered(name)
     if matched.aligned or covered.all():
         return values
     queries, stated = matched.overlay.rows.queries, np.flatnonzero(covered)
-    row_of = np.full(matched.overlay.rows.n_queries, -1)
+    row_of = np.full(matched.overlay.rows.n_queries, -1)  # For each list, a row that has the cell.
     row_of[queries[stated]] = stated
     cells = distinct_text(values)[0]
     if (cells[stated] != cells[row_of[queries[stated]]]).any():
-        row_of[:] = -1
+        row_of[:] = -1  # The column varies within lists, so a list does not tell it.
     source = np.where(covered, np.arange(len(covered)), row_of[queries])
     if lost := np.count_nonzero(matched.overlay.in_pool & (source < 0)):
         raise InputError(

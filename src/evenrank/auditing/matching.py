@@ -1,7 +1,6 @@
-"""Several tables about the same lists, under one set of ids."""
+"""Matches an audit's tables by their query and item ids, and reads a column from any of them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +15,17 @@ from evenrank.errors import InputError, listing, note, option
 
 
 class MatchedTables:
-    """Tables under one set of ids. Where they disagree, the earlier one is believed."""
+    """The outer join of the audited "table" with any "baseline", "pool" and "test".
+
+    Where the tables disagree on a cell, the earlier one is believed.
+
+    Attributes:
+        tables: The tables, by name, with the audited one first.
+        query_ids: The id of each list of the join, by its code.
+        item_ids: The id of each item, by its code, if there is an item column.
+        aligned: Whether all tables hold the same rows in the same order, and need no matching.
+        overlay: The joined rows, and where each table's rows are among them.
+    """
 
     def __init__(self, tables: dict[str, CandidateTable]) -> None:
         self.tables = tables
@@ -28,27 +37,37 @@ class MatchedTables:
             _check_same_rows(main, tables["baseline"])
             self.aligned = True
         if not self.aligned:
-            queries, self.query_ids = _shared_codes([own.query_ids for own in tables.values()])
-            items, self.item_ids = _shared_codes([_item_ids(*entry) for entry in tables.items()])
-            for at, (name, part) in enumerate(parts.items()):
-                codes: Any = {"queries": queries[at][part.queries], "items": items[at][part.items]}
-                parts[name] = replace(part, n_queries=len(self.query_ids), **codes)
+            queries, self.query_ids = _shared_codes([table.query_ids for table in tables.values()])
+            item_ids = [_item_ids(name, table) for name, table in tables.items()]
+            items, self.item_ids = _shared_codes(item_ids)
+            for index, (name, part) in enumerate(parts.items()):
+                parts[name] = replace(
+                    part,
+                    n_queries=len(self.query_ids),
+                    queries=queries[index][part.queries],
+                    items=items[index][part.items],
+                )
         self.overlay = Overlay(parts, aligned=self.aligned)
         if not self.aligned:
             self._check_overlap()
 
     def column(self, name: str, of_items: bool) -> pl.Series:
-        """A column on the shared rows. With `of_items`, rows that lack it take their item's."""
+        """Each joined row's cell of a column, or null.
+
+        With `of_items`, a row whose tables all lack the column takes the cell of another row with
+        the same item.
+        """
         holders = {
             table_name: table.frame[found]
             for table_name, table in self.tables.items()
             if (found := lookup_column(table.frame, name))
         }
         if not holders:
-            return self.tables["table"].column(name)  # Says what is missing.
+            return self.tables["table"].column(name)  # From a side table, or else it raises.
         if self.aligned:
             return next(iter(holders.values()))
         places, items = self.overlay.places, self.overlay.rows.items
+        # Each row's place in the stacked columns. Earlier tables are written last, and so win.
         source = np.full(len(self.overlay.rows), -1)
         offset = sum(map(len, holders.values()))
         for table_name, values in reversed(holders.items()):
@@ -63,11 +82,12 @@ class MatchedTables:
         return take_or_null(stack_ids(list(holders.values())), source)
 
     def covered(self, name: str) -> np.ndarray:
-        """Whether each shared row is in a table that has this column."""
-        tables = self.tables.items()
-        return self.overlay.holds(*(key for key, own in tables if lookup_column(own.frame, name)))
+        """bool[joined rows], whether each is in a table that has this column."""
+        holders = [key for key, table in self.tables.items() if lookup_column(table.frame, name)]
+        return self.overlay.holds(*holders)
 
     def _check_overlap(self) -> None:
+        """Tables that share few ids have most likely spelt them differently."""
         overlay, count = self.overlay, len(self.query_ids)
         held = {
             name: np.bincount(part.queries, minlength=count) > 0
@@ -91,18 +111,18 @@ class MatchedTables:
 
 def _item_ids(name: str, table: CandidateTable) -> pl.Series:
     if table.item_ids is None:
+        which = "audited" if name == "table" else name
         raise InputError(
-            f"tables are matched by query and item, and the {name.replace('table', 'audited')} "
-            f"table has no item column among {listing(table.frame.columns)}; name it with "
-            f"{option('item')}"
+            f"tables are matched by query and item, and the {which} table has no item column among "
+            f"{listing(table.frame.columns)}; name it with {option('item')}"
         )
     return table.item_ids
 
 
-def _shared_codes(own_ids: list[pl.Series]) -> tuple[list[np.ndarray], pl.Series]:
-    """For each table, its ids' codes in one list of ids."""
-    codes, ids = encode_ids(stack_ids(own_ids))
-    return np.split(codes, np.cumsum([len(own) for own in own_ids[:-1]])), ids
+def _shared_codes(ids_by_table: list[pl.Series]) -> tuple[list[np.ndarray], pl.Series]:
+    """For each table the shared code of each of its ids, and all the ids by their shared code."""
+    codes, all_ids = encode_ids(stack_ids(ids_by_table))
+    return np.split(codes, np.cumsum([len(ids) for ids in ids_by_table[:-1]])), all_ids
 
 
 def _check_same_rows(main: CandidateTable, other: CandidateTable) -> None:

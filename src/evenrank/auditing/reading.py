@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenrank.auditing.arguments import check_decisions as check_decisions
 from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
@@ -46,7 +45,7 @@ def read_evidence(
         table: The audited lists.
         k: The length of a list's top, which tells whether the lists look truncated.
         reads_pool_masks: Whether a pool's score of −inf masks its row, as it does in re-ranking.
-        **others: Any of "baseline", "pool", "test" and "history".
+        **others: The "baseline", "pool", "test" and "history", where there are such tables.
     """
     reader, roles = table.reader, table.roles
     sources = {name: source for name, source in others.items() if source is not None}

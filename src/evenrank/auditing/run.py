@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from math import isinf
 
-from evenrank.auditing.arguments import check_references as check_references
+from evenrank.auditing.arguments import check_references
 from evenrank.auditing.cautions import cautions
 from evenrank.auditing.description import describe_data
 from evenrank.auditing.leveling import leveled_down

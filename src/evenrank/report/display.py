@@ -1,4 +1,4 @@
-"""The manners of a result that shows itself."""
+"""The base class of the results that show themselves at a prompt and in a notebook."""
 
 import io
 from pathlib import Path
@@ -7,13 +7,23 @@ from evenrank.report.document import Document
 
 
 class Displayed:
-    """Text at a prompt, HTML in a notebook, and a report on request, all from one document."""
+    """Gives a result its text, its HTML and `save_report`, all from its one `_document`."""
 
     def _document(self) -> Document:
         raise NotImplementedError
 
     def save_report(self, path: str | Path) -> None:
-        """Write the HTML report."""
+        """Write the HTML report: one file, with no script and no outside request.
+
+        Args:
+            path: The file to write. One that is there is replaced.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import audit
+            >>> table = pl.DataFrame({"sex": ["f", "m"] * 2, "hired": [1, 1, 0, 1]})
+            >>> audit(table, group="sex", selected="hired").save_report("report.html")
+        """
         from evenrank.report.html import write_html
 
         write_html(self._document(), path)
@@ -26,5 +36,6 @@ class Displayed:
     def __repr__(self) -> str:
         from evenrank.report.terminal import print_document
 
-        print_document(self._document(), text := io.StringIO())
+        text = io.StringIO()
+        print_document(self._document(), text)
         return text.getvalue().rstrip()

@@ -1,33 +1,45 @@
-"""A result as a list of neutral blocks, which the terminal and the HTML report both render.
+"""`Document`: a result as a list of neutral blocks, for the terminal and the HTML report alike.
 
-Every string is plain text: the renderers escape it.
+Every string is plain text, which the renderers escape. A new kind of block needs a case in
+`terminal.py`, if it has a text form, and a macro in `templates/blocks.html`.
 """
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
+    from _typeshed import SupportsRichComparison
     from matplotlib.figure import Figure
+
+Entry = TypeVar("Entry")
 
 
 class Heading(NamedTuple):
+    """The title of a section."""
+
     text: str
     level: int = 1  # 1 starts a section, 2 a part of one
     new_page: bool = False  # on paper
 
 
 class Text(NamedTuple):
+    """A paragraph. A `quiet` one is set small or dim."""
+
     text: str
     quiet: bool = False
 
 
 class Code(NamedTuple):
+    """Lines that are never wrapped in the terminal, such as a command to copy."""
+
     text: str
 
 
 class Bullets(NamedTuple):
+    """A list. With no lines, nothing is shown."""
+
     lines: Sequence[str]
 
 
@@ -50,11 +62,13 @@ class Table(NamedTuple):
 
 
 class Definitions(NamedTuple):
+    """Terms, each with its meaning."""
+
     entries: Sequence[tuple[str, str]]
 
 
 class Field(NamedTuple):
-    """Without a `value` it is a ruled blank, of several lines if it `is_long`."""
+    """An entry of a `Form`. With no `value` it is a ruled blank: several lines if `is_long`."""
 
     label: str
     value: str | None
@@ -62,6 +76,8 @@ class Field(NamedTuple):
 
 
 class Form(NamedTuple):
+    """Fields to be filled in, on the screen or on paper."""
+
     fields: Sequence[Field]
 
 
@@ -74,7 +90,10 @@ class Plot(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """One line of an interval plot. A missing bound is an open end."""
+    """One line of an interval plot. With one bound missing it is open, and with both a dot.
+
+    `before` is the value in a baseline.
+    """
 
     label: str
     detail: str
@@ -124,6 +143,7 @@ class Document:
         return self
 
     def blocks(self, medium: Medium) -> list[Block]:
+        """The blocks for one medium, in order."""
         return [block for block, only in self._entries if only in (None, medium)]
 
 
@@ -148,9 +168,12 @@ def range_text(low: float | None, high: float | None) -> str:
 
 
 def worst_rows(
-    entries: Sequence[Any], most: int, key: Callable[[Any], Any], word: str = "worst"
-) -> tuple[list[Any], list[Block]]:
-    """All the entries, or else the worst of them and a line that counts the rest."""
+    entries: Sequence[Entry],
+    most: int,
+    key: Callable[[Entry], "SupportsRichComparison"],
+    word: str = "worst",
+) -> tuple[list[Entry], list[Block]]:
+    """The entries or, if there are over `most`, the first by `key` and a line that says so."""
     if len(entries) <= most:
         return list(entries), []
     rest = f"These are the {word} {most} of {len(entries):,} rows; the JSON has them all."

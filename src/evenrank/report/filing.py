@@ -1,4 +1,8 @@
-"""A bias audit's summary as a document, with evenrank's own verdict apart from it."""
+"""The summary of a bias audit under Local Law 144, as a document.
+
+The summary is what an employer publishes. evenrank's own verdict is no part of it, so it follows on
+a page of its own.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,12 +13,11 @@ from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, FIELDS
 from evenrank.auditing.filing.summary import Filing
 from evenrank.auditing.filing.tables import FiledTable, Row
 from evenrank.auditing.result import Audit
-from evenrank.report.audit.appendix import data_section
+from evenrank.report.audit.appendix import provenance
 from evenrank.report.audit.summary import verdict_list
 from evenrank.report.document import (
     Block,
     Bullets,
-    Definitions,
     Document,
     Field,
     Form,
@@ -27,9 +30,10 @@ from evenrank.report.document import (
 _FOUR_FIFTHS = 0.8
 _LONG_FIELDS = {"data_source", "test_data", "justification"}
 _HEADINGS = {"selection": "Selection rates", "scoring": "Scoring rates"}
+_RATE_TITLES = {"selection": "Selection rate", "scoring": "Scoring rate"}
 _COLUMNS = {
-    "selection": ["Applicants", "Selected", "Selection rate", "Impact ratio"],
-    "scoring": ["Applicants", "Above median", "Scoring rate", "Impact ratio"],
+    "selection": ["Applicants", "Selected", _RATE_TITLES["selection"], "Impact ratio"],
+    "scoring": ["Applicants", "Above median", _RATE_TITLES["scoring"], "Impact ratio"],
 }
 _STANDING = (
     "The law asks for a bias audit by an independent auditor. This page lays out figures for that "
@@ -38,35 +42,38 @@ _STANDING = (
 
 
 def filing_document(result: Audit, filing: Filing) -> Document:
+    """The form, the tables of each kind and segment, the excluded categories, and the verdict."""
     document = Document(
         "Summary of a bias audit", "New York City Local Law 144 of 2021, and 6 RCNY 5-300 to 5-303"
     )
     headline = Verdict(result.verdict, result.summary, headline=True)
     document.add(headline, Heading(document.title), only="terminal")
-    document.add(Text(_STANDING), _form(filing, [own for own in FIELDS if own != "justification"]))
+    document.add(
+        Text(_STANDING), _form(filing, [name for name in FIELDS if name != "justification"])
+    )
     document.add(Heading("Who was assessed"), *_assessed(result, filing))
-    for (segment, kind), tables in groupby(
-        filing["tables"], lambda own: (own["segment"], own["kind"])
-    ):
+    sections = groupby(filing["tables"], lambda table: (table["segment"], table["kind"]))
+    for (segment, kind), tables in sections:
         where = "" if segment is None else f", {result.data['segments']['name']}: {segment}"
         document.add(Heading(_HEADINGS[kind] + where), *_section(result, list(tables)))
     document.add(Heading("Excluded categories"), *_excluded(filing))
+    judged = "ratio" if result.is_exact else "ratio’s interval"
     document.add(
         Heading("Not part of the summary: evenrank’s verdict", new_page=True),
         Text(
-            "The verdict holds each ratio’s interval against a threshold of "
+            f"The verdict holds each {judged} against a threshold of "
             f"{result.settings['min_impact']:g}. It says nothing of whether the law is met."
         ),
     )
     document.add(headline, only="report").add(*verdict_list(result))
     if filing["hints"]:
         document.add(Heading("Before you publish", 2), Bullets(filing["hints"]))
-    provenance = [own for own in data_section(result) if isinstance(own, Definitions)]
-    return document.add(Heading("Data and settings", 2), *provenance, only="report")
+    return document.add(Heading("Data and settings", 2), provenance(result), only="report")
 
 
 def _form(filing: Filing, names: Sequence[str]) -> Form:
-    return Form([Field(FIELDS[own], filing["fields"][own], own in _LONG_FIELDS) for own in names])
+    texts = filing["fields"]
+    return Form([Field(FIELDS[name], texts[name], name in _LONG_FIELDS) for name in names])
 
 
 def _assessed(result: Audit, filing: Filing) -> Iterator[Block]:
@@ -89,6 +96,7 @@ def _assessed(result: Audit, filing: Filing) -> Iterator[Block]:
 
 
 def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:
+    """The tables of one kind and one segment, after a paragraph that defines their figures."""
     first = tables[0]
     if first["kind"] == "scoring":
         median = "undefined" if first["median"] is None else f"{first['median']:,.10g}"
@@ -100,8 +108,9 @@ def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:
     else:
         lead = f"An applicant counts as selected {_selection(result)}."
     highest = "An impact ratio is a category’s rate over the highest in its table"
-    excludes = any(row["excluded"] for own in tables for row in own["rows"])
-    yield Text(f"{lead} {highest}{' that is not excluded' * excludes}.")
+    if any(row["excluded"] for table in tables for row in table["rows"]):
+        highest += " that is not excluded"
+    yield Text(f"{lead} {highest}.")
     thresholds = [_FOUR_FIFTHS, result.settings["min_impact"]]
     for table in tables:
         titles = [TITLES[part] for part in table["by"]]
@@ -112,19 +121,17 @@ def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:
         note = f"Left out, as their {' or '.join(titles)} is unknown: {table['unknown']:,}."
         if table["undefined"]:
             note += f" There are no ratios, as {table['undefined']}."
-        yield Table(
-            [*map(str.capitalize, titles), *_COLUMNS[table["kind"]]],
-            rows,
-            f"By {' and '.join(titles)}" + " (intersectional)" * (len(titles) > 1),
-            note,
-        )
+        caption = f"By {' and '.join(titles)}"
+        if len(titles) > 1:
+            caption += " (intersectional)"
+        yield Table([*map(str.capitalize, titles), *_COLUMNS[table["kind"]]], rows, caption, note)
 
 
 def _selection(result: Audit) -> str:
     if (cutoff := result.settings.get("cutoff")) is not None:
         return f"with a score of at least {cutoff:,.10g}"
-    if (k := result.settings["k"]) is not None:
-        return f"if they are in the top {k:,} of their list"
+    if result.k is not None:
+        return f"if they are in the top {result.k:,} of their list"
     return f"according to column “{result.data['columns']['selected']}”"
 
 
@@ -132,7 +139,7 @@ def _excluded(filing: Filing) -> Iterator[Block]:
     rows = [
         [
             ": ".join(filter(None, [table["segment"], ", ".join(row["category"])])),
-            _COLUMNS[table["kind"]][2],
+            _RATE_TITLES[table["kind"]],
             row["n"],
             _rate(row),
         ]
@@ -152,7 +159,7 @@ def _excluded(filing: Filing) -> Iterator[Block]:
         yield _form(filing, ["justification"])
 
 
-def _count(row: Row) -> object:
+def _count(row: Row) -> str | int | None:
     count = row["count"]
     return f"{count:,.2f}" if isinstance(count, float) else count
 
@@ -161,7 +168,8 @@ def _rate(row: Row) -> str | None:
     """With two significant digits at least, so that a rare selection does not read as none."""
     if (rate := row["rate"]) is None:
         return None
-    return f"{rate:.{max(1, -1 - math.floor(math.log10(rate))) if rate else 1}%}"
+    decimals = max(1, -1 - math.floor(math.log10(rate))) if rate else 1
+    return f"{rate:.{decimals}%}"
 
 
 def _ratio(row: Row, thresholds: Sequence[float]) -> str | None:

@@ -1,4 +1,8 @@
-"""A document as one HTML file that needs no network and runs no script."""
+"""Renders a document as one HTML file that needs no network and runs no script.
+
+`templates/blocks.html` has a Jinja macro for each kind of block, under the name of its class. All
+text is escaped, since names come from the user's data.
+"""
 
 from pathlib import Path
 
@@ -12,13 +16,14 @@ from evenrank.report.plots import interval_axis, plot_svg
 
 
 def render_html(document: Document, *, whole_page: bool = True) -> str:
-    """The page, or a fragment whose styles stay inside it, for a notebook."""
+    """The whole page or, for a notebook, a fragment whose styles apply only inside it."""
     environment = Environment(
         loader=PackageLoader("evenrank.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # A subclass of str is markup that a macro has made, and must stay as it is.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(
@@ -37,6 +42,7 @@ def render_html(document: Document, *, whole_page: bool = True) -> str:
 
 
 def write_html(document: Document, path: str | Path) -> None:
+    """Write the page. If that fails, any file at `path` is left as it was."""
     page = render_html(document)
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""A document as terminal text."""
+"""Prints a document as text, with Rich. Only a terminal gets colours and tables folded to fit."""
 
 import io
 import shutil
@@ -52,12 +52,14 @@ def print_document(document: Document, stream: TextIO) -> None:
             console.print(part, width=limit, soft_wrap=isinstance(block, Code))
         previous = block
     text = "".join(f"{line.rstrip()}\n" for line in page.getvalue().splitlines())
+    # A narrow encoding, such as a Windows pipe's, must not turn a result into an error.
     encoding = getattr(stream, "encoding", None) or "utf-8"
     stream.write(text.replace("─", "-").encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
 
 
 def _belong_together(previous: Block, block: Block) -> bool:
+    """Whether no blank line parts them, as in a run of verdicts or after a heading."""
     if isinstance(previous, Verdict) and isinstance(block, Verdict):
         return not (previous.headline or block.headline)
     return isinstance(previous, Heading)
@@ -74,6 +76,7 @@ def _badge(verdict: object) -> Styled:
 
 
 def _hanging(lead: Styled, text: Styled) -> Grid:
+    """Text that wraps beside its `lead`, and not under it."""
     grid = Grid.grid(padding=(0, 1))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
@@ -82,6 +85,7 @@ def _hanging(lead: Styled, text: Styled) -> Grid:
 
 
 def _render(block: Block) -> Iterator[RenderableType]:
+    """A block's lines and tables. Plots and heat maps have none."""
     match block:
         case Heading():
             yield _styled(block.text, "bold underline" if block.level == 1 else "bold")
@@ -94,7 +98,8 @@ def _render(block: Block) -> Iterator[RenderableType]:
         case Definitions():
             yield from (_styled(f"{term}: {meaning}") for term, meaning in block.entries)
         case Form():
-            yield from (_styled(f"{own.label}: {own.value or _BLANK}") for own in block.fields)
+            for field in block.fields:
+                yield _styled(f"{field.label}: {field.value or _BLANK}")
         case Verdict():
             text = _styled(block.text, "bold" if block.headline else "")
             yield _hanging(_badge(block.verdict).append(":"), text) if block.verdict else text

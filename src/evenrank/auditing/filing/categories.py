@@ -1,14 +1,18 @@
-"""The rule's categories, and how a table's columns and values answer to them."""
+"""The rule's categories of sex and race, and the recognition of a table's values as those.
+
+Values are never merged or renamed. Recognising them serves to tell which column is which, to show
+a category that nobody is in, and to point out values that may be non-answers.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from evenrank.data.groups import name_key
+from evenrank.data.names import name_key
 from evenrank.errors import listing
 
 TITLES = {"sex": "sex", "race": "race/ethnicity"}
-# The categories of the EEO-1 report, each with the spellings that it is known by.
+# The categories of the EEO-1 report, each with a pattern for the spellings that it is known by.
 _CATEGORIES = {
     "sex": {"Male": r"^(m|males?|m[ae]n)$", "Female": r"^(f|females?|wom[ae]n)$"},
     "race": {
@@ -26,7 +30,13 @@ _COLUMN_NAMES = {"sex": "sex|gender", "race": r"\brac(e|ial)|ethnic"}
 
 
 class Column(NamedTuple):
-    """The column of sex or of race. It has no `values` if they are too few to compare."""
+    """The table's column of sex or of race.
+
+    Attributes:
+        part: "sex" or "race".
+        name: The column's name.
+        values: Its groups. There are none if it has too few to compare.
+    """
 
     part: str
     name: str
@@ -40,23 +50,32 @@ class Column(NamedTuple):
 
     @property
     def foreign(self) -> list[str]:
+        """The values that were not recognised as one of the rule's categories."""
         return [value for value in self.values if category_of(self.part, value) is None]
 
     @property
     def rows(self) -> list[str]:
-        """A missing category is shown as empty only if no other value could be standing for it."""
-        return [*self.values, *([] if self.foreign or not self.values else self.missing)]
+        """The rows of its table: the values, and then the missing categories, shown as empty.
+
+        A missing category is left out if an unrecognised value could be standing for it.
+        """
+        if self.foreign or not self.values:
+            return list(self.values)
+        return [*self.values, *self.missing]
 
     def notes(self) -> Iterator[str]:
+        """Sentences on where the column's values and the rule's categories differ."""
         where = f"column {self.name!r}"
         if not self.values:
             yield f"There is no table by {TITLES[self.part]}, as {where} holds only one category."
         elif self.foreign:
-            lacking = f" Nothing there was recognised as {listing(self.missing)}."
-            yield (
+            sentence = (
                 f"Counted as they stand in {where}, and not recognised as the rule’s categories "
-                f"of {TITLES[self.part]}: {listing(self.foreign)}.{lacking * bool(self.missing)}"
+                f"of {TITLES[self.part]}: {listing(self.foreign)}."
             )
+            if self.missing:
+                sentence += f" Nothing there was recognised as {listing(self.missing)}."
+            yield sentence
         elif self.missing:
             yield f"Nobody in {where} is counted as {listing(self.missing)}."
         for category in _CATEGORIES[self.part]:
@@ -66,15 +85,15 @@ class Column(NamedTuple):
 
 
 def sex_and_race(values: Mapping[str, Sequence[str]]) -> list[Column]:
-    """The columns in their given order. Sex is first, unless names and values say otherwise."""
+    """Tell which of one or two columns is which, from each column's name and `values`.
+
+    They are returned in the given order. The first is sex, unless the other reading fits better.
+    """
 
     def fit(columns: list[Column]) -> int:
-        return sum(
-            len(own.values)
-            - len(own.foreign)
-            + bool(re.search(_COLUMN_NAMES[own.part], _plain(own.name)))
-            for own in columns
-        )
+        recognised = sum(len(column.values) - len(column.foreign) for column in columns)
+        named = [re.search(_COLUMN_NAMES[column.part], _plain(column.name)) for column in columns]
+        return recognised + sum(match is not None for match in named)
 
     readings = [
         [Column(part, name, tuple(values[name])) for part, name in zip(parts, values, strict=False)]
@@ -88,8 +107,9 @@ def _plain(text: str) -> str:
 
 
 def category_of(part: str, value: str) -> str | None:
-    text = _NOT_HISPANIC.sub("", _plain(value))
-    if re.search(r"\bno[nt]\b", text):
+    """The category of "sex" or "race" that a value names. None if it names none, or several."""
+    text = _NOT_HISPANIC.sub("", _plain(value))  # "White (not Hispanic or Latino)" is White.
+    if re.search(r"\bno[nt]\b", text):  # "Non-white" is not.
         return None
     found = [name for name, spelling in _CATEGORIES[part].items() if re.search(spelling, text)]
     return found[0] if len(found) == 1 else None

@@ -76,7 +76,7 @@ class FilingRequest:
         kinds, lists, checks = self.kinds(evidence), evidence.lists, target.policy.checks
         if checks is None and target.every_metric:
             checks = tuple(RATIO_METRICS[kind] for kind in kinds)
-        # Any share, even 0, makes the highest category the reference whatever its size.
+        # A stated share, even 0, makes the highest category the reference whatever its size.
         target = target.replace(checks=checks, min_group_share=target.policy.min_group_share or 0.0)
         if not lists.has_top:
             return evidence, target

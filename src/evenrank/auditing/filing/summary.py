@@ -1,4 +1,4 @@
-"""A filing as plain data: its fields, its tables, and what must be said of them."""
+"""Builds a filing as plain data: its fields, its tables, and the notes that go with them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, LAYOUT, FilingReq
 from evenrank.auditing.filing.tables import FiledTable, filed_tables
 from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
-from evenrank.data.groups import CROSSED, Groups, too_small
+from evenrank.data.groups import CROSSED, Groups
+from evenrank.data.small_groups import is_under_share
 from evenrank.errors import InputError, capitalised, listing, note, option
 from evenrank.fairness.judging import measurement
 from evenrank.fairness.target import Target
@@ -29,11 +30,11 @@ _STACKED = (
 
 
 class Filing(TypedDict):
-    """`notes` belong with the tables, and `hints` are for whoever prepares them."""
+    """A result's `filing`. `notes` are published with the tables; `hints` are for the preparer."""
 
     layout: str
     fields: dict[str, str | None]
-    columns: dict[str, str | None]
+    columns: dict[str, str | None]  # the table's column for "sex" and for "race"
     people: int
     unknown: int  # in sex or in race
     tables: list[FiledTable]
@@ -44,7 +45,10 @@ class Filing(TypedDict):
 def summarise(
     request: FilingRequest, evidence: AuditData, target: Target, settings: MetricSettings
 ) -> Filing:
-    """The tables of all applicants, and then those of each segment."""
+    """The filing, with the tables of all applicants and then those of each segment.
+
+    `evidence` and `target` are as `FilingRequest.settled` gives them.
+    """
     m = measurement(evidence, target, replace(settings, resamples=_FEWEST_RESAMPLES))
     assert m.lists.groups is not None
     columns, kinds = _columns(m.lists.groups, request.columns), request.kinds(evidence)
@@ -69,7 +73,7 @@ def summarise(
     return Filing(
         layout=LAYOUT,
         fields=request.fields,
-        columns=dict.fromkeys(TITLES) | {own.part: own.name for own in columns},
+        columns=dict.fromkeys(TITLES) | {column.part: column.name for column in columns},
         people=data["people"] or data["rows"],
         unknown=data["attributes"][-1]["unknown"],
         tables=tables,
@@ -79,14 +83,14 @@ def summarise(
 
 
 def _columns(groups: Groups, given: Sequence[str]) -> list[Column]:
+    """The columns behind the crossed `groups`, which the user spelt as `given`."""
     if len(given) == 1:
         return sex_and_race({groups.attribute: groups.names})
-    # The table's own spelling of the two names, of which either may itself hold the joint.
+    # The attribute joins the table's spellings with " & ", which either name may itself contain.
     pieces = groups.attribute.split(CROSSED)
-    splits = [(pieces[:at], pieces[at:]) for at in range(1, len(pieces))]
-    pairs = [[CROSSED.join(half) for half in split] for split in splits]
-    names = next((own for own in pairs if plain_name(own[0]) == plain_name(given[0])), pairs[0])
-    values = {own.attribute: own.names for own in groups.parts}
+    pairs = [(CROSSED.join(pieces[:at]), CROSSED.join(pieces[at:])) for at in range(1, len(pieces))]
+    names = next((pair for pair in pairs if plain_name(pair[0]) == plain_name(given[0])), pairs[0])
+    values = {part.attribute: part.names for part in groups.parts}
     return sex_and_race({name: values.get(name, ()) for name in names})
 
 
@@ -95,11 +99,10 @@ def _check_exclusions(table: FiledTable) -> None:
     alike = defaultdict(list)
     for row in table["rows"]:
         values = zip(table["by"], row["category"], strict=True)
-        alike[", ".join(category_of(part, own) or own for part, own in values)].append(row)
+        alike[", ".join(category_of(part, value) or value for part, value in values)].append(row)
     sizes = np.array([sum(row["n"] for row in rows) for rows in alike.values()])
-    for (name, rows), is_small in zip(
-        alike.items(), too_small(sizes, EXCLUDABLE_SHARE), strict=True
-    ):
+    are_small = is_under_share(sizes, EXCLUDABLE_SHARE)
+    for (name, rows), is_small in zip(alike.items(), are_small, strict=True):
         if not is_small and any(row["excluded"] for row in rows):
             spellings = listing(", ".join(row["category"]) for row in rows if row["n"])
             raise InputError(
@@ -110,15 +113,20 @@ def _check_exclusions(table: FiledTable) -> None:
 
 def _looks_stacked(tables: Sequence[FiledTable]) -> bool:
     """Whether each sex and each race has at least twice the people of its crossed cells."""
-    first = [own for own in tables if (own["kind"], own["segment"]) == (tables[0]["kind"], None)]
-    if len(first) < 3:
+    overall = [
+        table["rows"]
+        for table in tables
+        if table["kind"] == tables[0]["kind"] and table["segment"] is None
+    ]
+    if len(overall) < 3:
         return False
-    *alone, crossed = (own["rows"] for own in first)
-    return all(
-        row["n"] >= 2 * sum(own["n"] for own in crossed if [own["category"][at]] == row["category"])
-        for at, rows in enumerate(alone)
-        for row in rows
-    )
+    *by_one_column, crossed = overall
+    for index, rows in enumerate(by_one_column):
+        for row in rows:
+            cells = [cell for cell in crossed if cell["category"][index] == row["category"][0]]
+            if row["n"] < 2 * sum(cell["n"] for cell in cells):
+                return False
+    return True
 
 
 def _unknown_notes(columns: Sequence[Column], unknown: Sequence[str]) -> Iterator[str]:
@@ -130,7 +138,7 @@ def _unknown_notes(columns: Sequence[Column], unknown: Sequence[str]) -> Iterato
 
 
 def _notes(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[str]:
-    for part in TITLES.keys() - {own.part for own in columns}:
+    for part in TITLES.keys() - {column.part for column in columns}:
         yield (
             f"This summary is incomplete: no column of {TITLES[part]} was given, so it lacks the "
             f"tables by {TITLES[part]} and the intersectional tables, which the rule asks for."
@@ -150,7 +158,7 @@ def _notes(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[
 def _hints(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[str]:
     if columns[0].part != "sex":
         yield f"Column {columns[0].name!r} came first, where sex is expected, and was read as race."
-    if foreign := [value for own in columns for value in own.foreign]:
+    if foreign := [value for column in columns for value in column.foreign]:
         yield (
             f"If any of {listing(foreign, 4)} is a non-answer, name it with {option('unknown')}: "
             "the rule counts the unknown apart, and leaves them out of the ratios."
@@ -170,4 +178,4 @@ def _hints(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[
 
 
 def _under_the_share(table: FiledTable) -> list[bool]:
-    return list(too_small(np.array([row["n"] for row in table["rows"]]), EXCLUDABLE_SHARE))
+    return list(is_under_share(np.array([row["n"] for row in table["rows"]]), EXCLUDABLE_SHARE))

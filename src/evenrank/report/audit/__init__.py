@@ -1,4 +1,8 @@
-"""An audit as a document: short in the terminal, and in full in the report."""
+"""An audit as a document: short in the terminal, and in full in the report.
+
+`audit_document` is the page of `evenrank audit`. Other commands put parts of an audit on their own
+pages with the `add_*` functions.
+"""
 
 from collections.abc import Iterable
 
@@ -15,6 +19,7 @@ from evenrank.report.propensities import propensity_section
 
 
 def audit_document(result: Audit) -> Document:
+    """The whole page: the verdicts, the figures, what more would add, and the definitions."""
     document = Document("Fairness audit", counts_line(result))
     add_audit(document, result)
     if result.hints:
@@ -24,7 +29,7 @@ def audit_document(result: Audit) -> Document:
 
 
 def add_audit(document: Document, result: Audit, *, terminal: bool = True) -> None:
-    """The verdicts and every figure. Without `terminal`, only the report shows them."""
+    """Add the headline, the verdicts and every figure. Without `terminal`, only to the report."""
     headline = Verdict(result.verdict, result.summary, headline=True)
     if terminal:
         document.add(headline, *terminal_summary(result), *_clicks(View(result)), only="terminal")
@@ -32,7 +37,7 @@ def add_audit(document: Document, result: Audit, *, terminal: bool = True) -> No
 
 
 def add_beside(document: Document, result: Audit, heading: str) -> None:
-    """An audit on a page that has its own headline, so with its figures and no verdicts."""
+    """Add an audit's figures, with no verdicts, to a page that has its own headline."""
     summary = [] if result.baseline is None else list(change_summary(result))
     document.add(Heading(heading), *summary, only=None if summary else "report")
     document.add(Bullets(result.notes), only="report")
@@ -40,7 +45,7 @@ def add_beside(document: Document, result: Audit, heading: str) -> None:
 
 
 def add_details(document: Document, result: Audit) -> None:
-    """What falls short outside the user's target and, for the report, every figure."""
+    """Add what fails outside the user's target and, for the report, every figure."""
     document.add(*shortfalls(result))
     document.add(*_details(View(result, verdicts=False)), only="report")
 
@@ -62,5 +67,5 @@ def _clicks(view: View) -> Iterable[Block]:
 
 
 def add_appendix(document: Document, *results: Audit) -> None:
-    """How to read a verdict, and the definition of each metric in these results."""
+    """Add to the report how to read a verdict, and the definition of each metric in the results."""
     document.add(*appendix(results), only="report")
