@@ -1,7 +1,8 @@
-"""What evenrank raises and warns, and the argument checks that every layer shares."""
+"""evenrank's exceptions and warnings, with the helpers that check arguments and word messages."""
 
 import logging
 import math
+import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -81,15 +82,17 @@ class TargetMissedWarning(EvenrankWarning):
     """A fairness target was not met. The command line exits with status 3."""
 
 
+_LARGEST_FLOAT = sys.float_info.max
 _flags: Mapping[str, str] | None = None
 log = logging.getLogger("evenrank")
 
 
 @contextmanager
 def naming_flags(irregular: Mapping[str, str] | None) -> Iterator[None]:
-    """Let messages name flags, which are the arguments with hyphens unless `irregular`.
+    """Within the block, `option` names command-line flags and not Python's arguments.
 
-    None goes back to naming arguments.
+    A flag is the argument's name with hyphens, unless `irregular` maps it to another. None goes back
+    to naming arguments.
     """
     global _flags
     before, _flags = _flags, irregular
@@ -122,7 +125,7 @@ def printable(text: str, keep: str = "\n") -> str:
 
 
 def note(message: str, category: type[DataWarning] = DataWarning) -> None:
-    """Tell the user what was done to their data."""
+    """Tell the user, by a `DataWarning`, what was done to their data."""
     warnings.warn(message, category, stacklevel=3)
 
 
@@ -143,7 +146,7 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 
 def capitalised(text: str) -> str:
-    """To start a sentence. Unlike `str.capitalize`, it leaves names in their own case."""
+    """The text with a capital first letter. Unlike `str.capitalize`, it leaves the rest alone."""
     return text[0].upper() + text[1:]
 
 
@@ -155,7 +158,7 @@ def plural(count: int, noun: str, irregular: str | None = None) -> str:
 
 
 def in_a_row(texts: Sequence[str], word: str) -> str:
-    """With commas between them, and `word` before the last."""
+    """The texts joined by commas, with `word` before the last, as in "a, b and c"."""
     return f" {word} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
@@ -170,7 +173,9 @@ def check_choice(name: str, value: object, valid: Collection[str]) -> str:
 
 def check_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
     """Return `value` if it is a finite number from `low` to `high`."""
-    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+    if isinstance(value, bool) or not (
+        isinstance(value, Real) and abs(value) <= _LARGEST_FLOAT and low <= float(value) <= high
+    ):
         raise InputError(f"{_spelled(name)} must be a finite number{_span(low, high, value)}")
     return float(value)
 

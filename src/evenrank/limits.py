@@ -1,4 +1,4 @@
-"""Stated limits, set above real use, so that a mistake is refused before it costs hours."""
+"""The stated limits on input. They lie above real use, so that a mistake is refused at once."""
 
 from evenrank.errors import public_error
 

@@ -17,8 +17,8 @@ from evenrank.cli.app import app
 from evenrank.cli.main import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def printed_by(*arguments):
@@ -78,6 +78,9 @@ def test_examples_run(page, demo_folder, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo_folder, tmp_path / "evenrank-demo"))
     names = {}
     for language, code in FENCE.findall(page.read_text()):
+        if language == "toml":  # Its first line is a comment with the file's name.
+            Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
+            continue
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue

@@ -263,6 +263,11 @@ class Target:
                 name = next(name for name in constraint.thresholds if name in constraint.keywords())
                 raise InputError(f"{job} cannot hold {option(name)}: {reason}")
         if job not in (Job.AUDIT, Job.MONITOR):
+            if not self.roles.has_top:
+                raise InputError(
+                    f"{job} chooses a top k, and this target is about decisions that were made: "
+                    f"it has {option('selected')}, {option('cutoff')} or {option('count')}"
+                )
             held = {metric for constraint in self.constraints for metric in constraint.metrics}
             if foreign := [metric for metric in self.policy.checks or () if metric not in held]:
                 raise InputError(

@@ -1,6 +1,6 @@
 """Equity: user groups are shown each category about equally often (E@k, Burke et al. 2018)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.names import name_key
-from evenrank.errors import InputError, check_number, listing
+from evenrank.errors import InputError, check_number, listing, option
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.constraints.base import (
     NEEDS_WHOLE_SELECTION,
@@ -43,9 +43,8 @@ class Equity(RatioConstraint):
 
     def __post_init__(self) -> None:
         self._set("equity", check_number("equity", self.equity))
-        if (given := self.only_categories) is not None:
-            names = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-            self._set("only_categories", tuple(dict.fromkeys(map(str, names))) or None)
+        if self.only_categories is not None:
+            self._set("only_categories", _checked_categories(self.only_categories))
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -104,3 +103,11 @@ class Equity(RatioConstraint):
 
     def tightened(self) -> Self:
         return replace(self, equity=TIGHTENED_TOLERANCE * self.equity)
+
+
+def _checked_categories(given: object) -> tuple[str, ...] | None:
+    """One category or several, as distinct names. An empty list chooses all."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given, Mapping) or any(isinstance(name, list | Mapping) for name in names):
+        raise InputError(f"{option('only_categories')} takes a category's name, or a list of them")
+    return tuple(dict.fromkeys(map(str, names))) or None
