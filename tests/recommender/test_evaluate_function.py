@@ -12,7 +12,7 @@ from recommender.test_evaluate import plain_accuracy
 from scipy import sparse
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, Target, evaluate
-from evenrank.errors import InputError
+from evenrank.errors import InputError, naming_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 SIDES = "--users people.csv --items goods.csv"
@@ -159,7 +159,8 @@ def test_a_rankers_result_is_the_commands(cli, files, estimator):
     columns |= {"test": skill + sex, "school": skill + random.normal(size=400)}
     table = pl.DataFrame(columns | {"label": (skill > 0.3) * 1})
     table.write_csv("rows.csv")
-    result = evaluate(estimator(), table, group="sex", folds=2, tolerance=[0.02, 0.2])
+    with naming_flags({"k": "-k"}):  # Its hints would otherwise name keywords.
+        result = evaluate(estimator(), table, group="sex", folds=2, tolerance=[0.02, 0.2])
     command = f"{estimator.kind} rows.csv --group sex --folds 2 --tolerance 0.02,0.2"
     assert result.to_dict() == printed(cli, command)
     assert "Accuracy against fairness" in repr(result)

@@ -62,7 +62,7 @@ class Evaluation(Displayed):
         """Give every figure as plain values.
 
         Returns:
-            What `evenrank evaluate --json` prints.
+            What `evenrank evaluate --json` prints, but that notes name keywords and not flags.
 
         Example:
             >>> import polars as pl
@@ -92,7 +92,7 @@ def evaluate(
     unbalanced form and with the most popular items, and a ranker with its unconstrained form.
 
     A list of values for a threshold sweeps it: the result then has the trade-off between accuracy
-    and fairness, and its verdict is that of the best setting.
+    and fairness, and its verdict is that of the best setting. A ranker sweeps only `tolerance`.
 
     Args:
         model: A `BalancedSLIM`, `FairRanker` or `FairRegressor`.
