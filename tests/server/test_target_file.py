@@ -83,22 +83,23 @@ def plain_count(lists):
 
 
 def exact_audit(cli, shop, lists):
-    """Its exit status, and the worst judged figure of each metric."""
-    run = cli("audit", shop.written("lists", lists), *shop.flags, "--exact", "--json")
+    """Its exit status, and its three figures of the target."""
+    run = cli("audit", shop.written("lists", lists), *shop.flags, "--exact", "--strict", "--json")
     figures = {}
     for finding in json.loads(run.out)["findings"]:
-        if finding["verdict"] is not None:
-            value = finding["value"]
-            if finding["metric"] == "equity":
-                assert finding["category"] == "PRODUCE"
-                value = min(value, 1 / value)
-            figures[finding["metric"]] = min(value, figures.get(finding["metric"], value))
+        metric, value = finding["metric"], finding["value"]
+        if (metric, finding["category"]) == ("equity", "PRODUCE"):
+            figures[metric] = min(value, 1 / value)
+        elif metric in ("provider_floor", "rows_per_provider"):
+            figures[metric] = value
     return run.status, figures
 
 
 def monitored(cli, shop, lists):
+    """The monitor's status, and its exit status if every check has to be watched and quiet."""
     log = shop.written("log", lists.with_columns(week=pl.col("user") // 100))
-    return cli("monitor", log, *shop.flags, "--period", "week")
+    run = cli("monitor", log, *shop.flags, "--period", "week", "--strict", "--json")
+    return json.loads(run.out)["status"], run.status
 
 
 def test_one_file_drives_rerank_audit_serve_and_monitor_and_they_agree(cli, shop):
@@ -122,12 +123,11 @@ def test_one_file_drives_rerank_audit_serve_and_monitor_and_they_agree(cli, shop
         assert counted["rows_per_provider"] <= 2
         assert exact_audit(cli, shop, lists) == (0, pytest.approx(counted))
         # Dairy is far from parity, but nobody promised that.
-        assert monitored(cli, shop, lists).status == 0
+        assert monitored(cli, shop, lists) == ("no alarm", 0)
 
     best = shop.candidates.sort("user", -pl.col("score")).group_by("user").head(4).sort("user")
-    status, figures = exact_audit(cli, shop, best)
-    assert status != 0 and figures == pytest.approx(plain_count(best))
-    assert monitored(cli, shop, best).status not in (0, 2)
+    assert exact_audit(cli, shop, best) == (3, pytest.approx(plain_count(best)))
+    assert monitored(cli, shop, best) == ("alarm", 3)
 
 
 def test_side_tables_give_the_same_lists_as_sending_every_column(shop):

@@ -15,7 +15,7 @@ def serve(
     model: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[MODEL]", help="A saved model. Optional with --target.", show_default=False
+            metavar="MODEL", help="A saved model. Optional with --target.", show_default=False
         ),
     ] = None,
     host: Annotated[str, option("The address to listen on.", "ADDRESS")] = "127.0.0.1",
