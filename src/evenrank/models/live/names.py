@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from evenrank.data.categories import SEPARATOR
-from evenrank.data.groups import CROSSED, UNKNOWN, name_key
-from evenrank.data.ids import NO_BREAK_SPACES, one_as_text
+from evenrank.data.groups import CROSSED, UNKNOWN
+from evenrank.data.ids import NO_BREAK_SPACES
+from evenrank.data.names import name_key, one_as_text
 from evenrank.errors import public_error
 from evenrank.limits import MAX_CATEGORIES, check_limit
 
