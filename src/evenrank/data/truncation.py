@@ -209,19 +209,6 @@ class Truncation:
             return reasons.MANY_LISTS_TRUNCATED
         return reasons.looks_truncated(self.suspect_lists)
 
-    # BRIDGE begins
-    whole = property(lambda self: self.complete)
-    doubted_lists = property(lambda self: self.suspect_lists)
-    doubted_places = property(lambda self: self.suspect_share)
-    is_in_doubt = property(lambda self: self.needs_retest)
-    looks_cut = property(lambda self: self.looks_truncated)
-
-    @classmethod
-    def of_counts(cls, lists: int, places: float, full: float, beside: float) -> "Truncation":
-        return cls.from_totals(suspect_lists=lists, suspect_share=places, full=full, beside=beside)
-
-    # BRIDGE ends
-
 
 def _suspects(complete: np.ndarray, places: np.ndarray) -> tuple[int, float]:
     """The number of suspect lists, and their share of the places."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank import reasons
-from evenrank.data.small_groups import FLAGGED_SHARE, is_flagged
+from evenrank.data.small_groups import is_flagged
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import FAIL, PASS, Check
 from evenrank.fairness.target import Target
@@ -20,12 +20,6 @@ from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import METRICS, Key, MetricResult
 from evenrank.metrics.standing import group_sizes, set_aside, taking_part
 from evenrank.reasons import Reason
-
-SMALL_SHARE = FLAGGED_SHARE  # BRIDGE
-
-
-def set_aside_remark() -> str:  # BRIDGE
-    return str(reasons.SET_ASIDE)
 
 
 class _GroupFacts(NamedTuple):

@@ -45,10 +45,6 @@ class _Tested(NamedTuple):
     limits: Limits | None
 
 
-def centre_of(target: Target) -> Target:  # BRIDGE
-    return target.tightened()
-
-
 def certify(
     path: Iterable[AuditData],
     halves: Halves,
@@ -56,7 +52,7 @@ def certify(
     confidence: float,
     *,
     fitted: Sequence[Check],
-    doubt: Reason | str | None = None,
+    doubt: Reason | None = None,
     n_jobs: int | None = None,
 ) -> Certificate:
     """The certificate of the last model on the path to pass, or else of the first.

@@ -26,10 +26,6 @@ class LinearInequality(NamedTuple):
     rival: float
     constant: float
 
-    @property
-    def own(self) -> float:  # BRIDGE
-        return self.slope
-
     def value(self, rate: Number, rival_rate: Number) -> Number:
         """The figure that these rates make: a share, a gap or a ratio."""
         if not self.rival:

@@ -178,23 +178,6 @@ def rank_gaps(m: Measurement) -> np.ndarray | None:
     return ranks_as_positions(m.lists, m.k)
 
 
-# BRIDGE begins
-def decisions_doubt() -> str:
-    return str(reasons.SCORES_ARE_DECISIONS)
-
-
-def cut_doubt(pool: Truncation) -> str | None:
-    doubt = pool.doubt(METRICS["impact_ratio"], "rerank")
-    return None if doubt is None else str(doubt)
-
-
-def rank_gaps_doubt() -> str:
-    return str(reasons.RANK_GAPS)
-
-
-# BRIDGE ends
-
-
 class _Reading(NamedTuple):
     """Another way to read the table.
 

@@ -45,18 +45,10 @@ def unseen_doubt(m: Measurement) -> Reason | None:
     """`never_shown` for the groups that take part in a measurement."""
     if m.lists.propensities is None:
         return None
-    return _never_shown(m.lists, m.groups, m.user_groups, m.shared(set_aside))
+    return never_shown(m.lists, m.groups, m.user_groups, m.shared(set_aside))
 
 
 def never_shown(
-    lists: Candidates, of_rows: Iterable[Groups], of_users: Iterable[Groups]
-) -> str | None:
-    """BRIDGE: `_never_shown` in words."""
-    reason = _never_shown(lists, of_rows, of_users)
-    return None if reason is None else str(reason)
-
-
-def _never_shown(
     lists: Candidates,
     of_rows: Iterable[Groups],
     of_users: Iterable[Groups],

@@ -77,7 +77,7 @@ class MetricSettings:
         return settings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TargetParams:
     """What a target says that changes the figures themselves, and not only their bounds.
 
@@ -97,9 +97,6 @@ class TargetParams:
     reference: tuple[str, ...] = ()
     min_group_share: float | None = None
     whole_pool: bool = False
-
-
-Terms = TargetParams  # BRIDGE
 
 
 class Segment(NamedTuple):
@@ -228,17 +225,6 @@ class Measurement:
             return found
         # With next to no losers a sample says nothing of the system, but a count is still a count.
         return replace(found.vouched_for(), has_rates=found.has_rates or self.settings.exact)
-
-    # BRIDGE begins
-    @property
-    def pool(self) -> Truncation:
-        return self.truncation
-
-    @property
-    def terms(self) -> TargetParams:
-        return self.params
-
-    # BRIDGE ends
 
     @cached_property
     def selected(self) -> np.ndarray:

@@ -20,7 +20,6 @@ from evenrank.metrics.resampling import Cut
 from evenrank.metrics.standing import against_reference, taking_part
 from evenrank.metrics.ties import rate_range
 
-NO_POOL = str(reasons.NO_POOL)  # BRIDGE
 _BEST = "divided by the reference group’s, which is the highest unless the notes say otherwise"
 # NDKL is resampled by row only with this many places. Fewer often hold one group alone, and then
 # leaving out a row shows no spread.

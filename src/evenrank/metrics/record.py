@@ -10,7 +10,6 @@ import numpy as np
 from evenrank.data.groups import Groups
 from evenrank.metrics.intervals import Bounds, Estimate, difference
 from evenrank.reasons import Reason, group_name
-from evenrank.reasons import within as within  # BRIDGE
 
 if TYPE_CHECKING:
     from evenrank.metrics.measurement import Measurement

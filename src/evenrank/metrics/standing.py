@@ -16,7 +16,6 @@ from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import Key, MetricResult
 from evenrank.metrics.ties import lowest_ratios
 
-FEWEST_IN_REFERENCE = 30  # BRIDGE
 TOO_FEW_LEFT = str(reasons.TOO_FEW_LEFT)  # BRIDGE
 
 
