@@ -14,6 +14,7 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.ranker.small_groups import reference_groups
 
 
 def audit_scores(
@@ -28,7 +29,7 @@ def audit_scores(
 
     If the target has no constraint, the audit's default thresholds and `tolerance` stand in.
     """
-    target = target.with_roles(Roles())
+    target = _for_rows(target, examples)
     if not target.constraints:
         target = target.replace(tolerance=tolerance).for_audit()
     data = _audit_data(examples, after, target)
@@ -39,8 +40,15 @@ def check_scores(
     examples: Candidates, scores: np.ndarray, target: Target, settings: MetricSettings
 ) -> tuple[Check, ...]:
     """The target's checks alone, with intervals, on rows whose small groups are already unknown."""
-    target = target.replace(min_group_share=None)
+    target = _for_rows(target, examples).replace(min_group_share=None)
     return check_target(_audit_data(examples, scores, target), target, settings)
+
+
+def _for_rows(target: Target, examples: Candidates) -> Target:
+    """The target for rows that are already read, which have only the groups that the fit uses."""
+    references = reference_groups(target, examples.groups)
+    references += reference_groups(target, examples.user_groups)
+    return target.with_roles(Roles()).replace(reference=references or None)
 
 
 def _audit_data(examples: Candidates, scores: np.ndarray, target: Target) -> AuditData:

@@ -28,7 +28,7 @@ FeaturesLike: TypeAlias = Union[TableLike, ArrayLike, "sparray", "spmatrix"]
 # A value for each row, or a column's name.
 ColumnLike: TypeAlias = ArrayLike | pl.Series | str
 # As `ColumnLike`, or several such columns.
-ColumnsLike: TypeAlias = Union[ColumnLike, Frame, Sequence[str], Mapping[str, ColumnLike]]  # noqa: UP007
+ColumnsLike: TypeAlias = ColumnLike | Frame | Sequence[str] | Mapping[str, ColumnLike]
 # The roles whose values' own names, as of a Series, are recorded in the fitted model's target.
 _RECORDED_ROLES = ("query", "group", "user_group", "attribute")
 

@@ -90,12 +90,12 @@ class LinearSpace:
 
     def start(self) -> np.ndarray:
         """The first direction: ridge least squares, on the labels or on the pairs' order."""
-        gradient = self._correlations
+        moments = self._correlations
         if not self._regression:
             table, features = self._train.table, self._train.features
             differences = table.window_sums(features, np.zeros_like(self._mean), 0, 0)[2]
-            gradient = table.matrix[ERROR] @ differences @ self._basis
-        direction = gradient / (1 + self._ridge)
+            moments = table.matrix[ERROR] @ differences @ self._basis
+        direction = moments / (1 + self._ridge)
         return _unit(direction if direction.any() else np.ones_like(direction))
 
     def coefficients(self, direction: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 The rows of a group that is set aside stay in the data, as rows with no group.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,7 +42,7 @@ def without_small_groups(
     for role in ("group", "user_group"):
         if not (groups := _groups(training, role)):
             continue
-        references = _references(groups, target.policy.reference or ())
+        references = reference_groups(target, groups)
         remaining, small = drop_set_aside(groups, least, kept=references)
         if len(remaining.names) < 2:
             raise InputError(f"{reasons.TOO_FEW_LEFT}; lower {option('min_group_share')}")
@@ -61,12 +60,15 @@ def without_small_groups(
     return WithoutSmallGroups(set_aside, training, others)
 
 
-def _references(groups: Groups, wanted: Sequence[str]) -> list[str]:
-    """The groups that `reference` names: directly, or as the crossing of each column's."""
-    crossings = [
-        name for name in groups.names if (match_names(name.split(CROSSED), wanted) >= 0).all()
+def reference_groups(target: Target, groups: Groups | None) -> list[str]:
+    """Those of `groups` that the target's `reference` names, whole or for each crossed column."""
+    wanted = target.policy.reference or ()
+    return [
+        name
+        for name in (groups.names if groups else ())
+        if match_names([name], wanted)[0] >= 0
+        or (match_names(name.split(CROSSED), wanted) >= 0).all()
     ]
-    return [*wanted, *crossings]
 
 
 def _groups(rows: Candidates, role: str) -> Groups | None:

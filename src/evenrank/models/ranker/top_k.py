@@ -158,13 +158,10 @@ class SelectionRates:
         totals = np.maximum(self._by_list(density), 1e-300)
 
         def slopes(multipliers: np.ndarray) -> np.ndarray:
-            row_multipliers = np.append((multipliers.reshape(2, -1) * units).sum(axis=0), 0)[
-                self._groups.codes
-            ]
+            by_group = (multipliers.reshape(2, -1) * units).sum(axis=0)
+            by_row = np.append(by_group, 0)[self._groups.codes]  # The unknown's code is −1.
             # A list has k places, so what one row gains, the rows near its threshold lose.
-            return density * (
-                row_multipliers - (self._by_list(density * row_multipliers) / totals)[queries]
-            )
+            return density * (by_row - (self._by_list(density * by_row) / totals)[queries])
 
         return SoftTopK(rates.ravel(), slopes)
 
