@@ -65,6 +65,7 @@ def test_a_verdict_follows_from_the_figures_and_the_target(saved):
         (lambda fields: fields["checks"][0]["undefined"].update(code="x"), "unknown reason"),
         (lambda fields: fields.update(checks=[]), "not of its target"),
         (lambda fields: fields.update(target=None), "no target"),
+        (lambda fields: fields["target"].update(propensity=[10**400]), ""),
         (lambda fields: fields["target"].update(tolerance=0.1), "cannot hold"),
     ],
 )
@@ -125,3 +126,29 @@ def test_an_unconstrained_ranker_has_no_target_and_keeps_its_policy(tmp_path):
     loaded = load(tmp_path / "model")
     assert (loaded.target_, loaded.set_aside_) == (ranker.target_, ranker.set_aside_)
     assert loaded.target_.policy.min_group_share == 0.02
+
+
+NO_ROWS = {"code": "no_rows", "values": {}}
+FEW = {"groups": [["f", "sex"]], "units": 5, "needed": 20}
+
+
+@pytest.mark.parametrize(
+    ("code", "values"),
+    [
+        ("recorded", {"text": "a sentence"}),
+        ("by_definition", {"text": "a sentence"}),
+        ("in_segment", {"cause": NO_ROWS, "segment": "north"}),
+        ("among_other_groups", {"cause": NO_ROWS, "value": 0.9}),
+        ("group_without_candidates", {"groups": ["f"]}),
+        ("groups_without_candidates", {"groups": ["f", "m"]}),
+        ("group_without_lists", {"groups": ["f"]}),
+        ("groups_without_lists", {"groups": ["f", "m"]}),
+        ("looks_truncated", {"lists": 60}),
+        ("providers_hidden", {}),
+        ("rate_of_few_rows", FEW),
+        ("rate_of_few_queries", FEW),
+    ],
+)
+def test_a_reason_that_format_5_may_hold_is_still_known(code, values):
+    """To rename a code or one of its values, add a migration."""
+    assert str(reasons.Reason.from_dict({"code": code, "values": values}))

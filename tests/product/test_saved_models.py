@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from mutations import mutate
 
-from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load
+from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, Target, load
 from evenrank.errors import InputError
 from evenrank.storage import file
 from evenrank.storage.file import FORMAT_VERSION, read_model, save_model
@@ -40,6 +40,10 @@ def answers(model, table):
     return {"score": model.predict(table, query=table["user"]).tolist()}
 
 
+def verdicts(model):
+    return [[check["metric"], check["verdict"], check["note"]] for check in model.checks_]
+
+
 def test_the_current_format_has_a_file_of_each_kind():
     kinds = {read_model(path).kind for path in (FOLDER / f"v{FORMAT_VERSION}").glob("*.model")}
     assert kinds == {"recommender", "ranker", "regressor", "reranker", "live reranker"}
@@ -52,6 +56,8 @@ def test_a_released_file_answers_as_it_did(path, tmp_path):
     load(path).save(tmp_path / "again")
     for model in (load(path), load(tmp_path / "again")):
         found = answers(model, table)
+        if "verdicts" in expected:  # They are recorded from format 5 on.
+            assert verdicts(model) == expected["verdicts"]
         assert found.get("item") == expected.get("item")
         assert found.get("score", []) == pytest.approx(expected.get("score", []), abs=1e-3)
 
@@ -178,9 +184,14 @@ def write_current_format():
     models["reranker-certified"] = Reranker(
         k=3, min_impact=0.8, min_group_share=0.02, confidence=0.9
     ).fit(rare, group="size", unknown="declined")
+    models["reranker-doubted"] = Reranker(k=8, min_impact=0.8).fit(table, group="size", by="region")
+    stated = Target(k=3, constraint="marginal", tolerance=0.3, columns={"group": "size"})
+    models["ranker-target"] = FairRanker(target=stated).fit(y=table["label"], **rows)
+    models["ranker-unconstrained"] = FairRanker(constraint=None).fit(y=table["label"], **rows)
     for name, model in models.items():
         model.save(folder / f"{name}.model")
-        (folder / f"{name}.json").write_text(json.dumps(answers(model, table)) + "\n")
+        expected = answers(model, table) | {"verdicts": verdicts(model)}
+        (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":

@@ -46,6 +46,8 @@ def restore_model(path: PathLike, stored: ModelFile) -> Model[FittedState]:
         return model_class._from_state(record.restore(ArrayReader(stored.arrays)))
     except InputError as error:
         raise damaged(path, error) from None
+    except OverflowError:  # JSON's integers have no limit.
+        raise damaged(path, "one of its numbers is too large") from None
 
 
 def _record_class(kind: str) -> type[ModelRecord]:
