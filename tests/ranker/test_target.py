@@ -89,14 +89,19 @@ def test_a_model_without_a_target_records_the_one_that_it_was_held_to():
         ({"tolerance": 0.05}, "choose with constraint="),
         ({"checks": "adjusted_impact_ratio"}, "cannot hold adjusted_impact_ratio"),
         ({"by": "education"}, "within each segment of 'education'"),
-        ({"cutoff": 0.5}, "at the target's cutoff"),
-        ({"count": "people"}, "column of counts"),
+        ({"cutoff": 0.5}, "about decisions"),
+        ({"count": "people"}, "about decisions"),
         ({"min_impact": None}, "state a target"),
     ],
 )
 def test_what_a_ranker_cannot_hold_is_refused(changes, words):
     with pytest.raises(InputError, match=words):
         FairRanker(target=IMPACT.replace(**changes)).fit(RENAMED)
+
+
+def test_a_target_that_the_data_fills_in_is_refused_alike():
+    with pytest.raises(InputError, match="about decisions"):
+        FairRanker(target=Target(cutoff=0.5, columns=COLUMNS), tolerance=0.05).fit(RENAMED)
 
 
 def test_columns_that_the_fit_has_no_use_for_are_neither_needed_nor_features():

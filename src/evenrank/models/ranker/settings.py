@@ -19,6 +19,7 @@ from evenrank.errors import (
     listing,
     option,
 )
+from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target
 from evenrank.keywords import DEFAULT_K
 from evenrank.models.ranker.group_features import refuse_group_features
@@ -97,6 +98,8 @@ def check_settings(
     if stated.is_auto:
         names = constraint_names("constraint", [DEFAULT_CONSTRAINTS[role] for role in present])
         target = with_gaps(target, names, stated.tolerance)
+        if names:
+            target.for_job(Job.RANKER)
     for argument, chosen in [("robust", stated.robust), ("constraint", gap_names(target))]:
         for name in chosen:
             if (role := role_of(name)) not in present:

@@ -10,14 +10,14 @@ target that bears on an audit's verdict is either honoured or refused:
     min_group_share  sets small groups aside, but never a `reference` group
     whole_pool       spares the impact ratio its retest on the lists that are longer than k
     reference        is met by bounding ratios to the highest group, which is stricter
-    by, count        are refused, and so is a `cutoff` beside `min_impact`
+    by               is refused, as `Target.for_job` refuses the columns of past decisions
 """
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, check_choice, check_number, option
+from evenrank.errors import InputError, check_choice, check_number
 from evenrank.fairness.constraints import Constraint, ImpactRatio, Job, PairwiseGaps
 from evenrank.fairness.target import Target, resolve_target
 from evenrank.models.ranker.parameters import RankerParameters
@@ -32,7 +32,7 @@ _READ_ROLES = (
 )
 # A column that a target names for one of these is no feature by default, even if it is not read.
 _RESERVED_ROLES = (
-    *("query", "user", "item", "impression", "person", "period", "label", "selected"),
+    *("query", "user", "item", "impression", "person", "period", "label"),
     *("score", "rank", "position", *DEFAULT_CONSTRAINTS),
 )
 
@@ -97,7 +97,7 @@ def state_target(
     # A target that states nothing is refused too, unless a keyword says what to train for.
     if target.constraints or (given and is_auto and parameters.tolerance is None):
         target.for_job(Job.RANKER)
-    _refuse_roles(target)
+    _refuse_segments(target.roles)
     unused = _unused_roles(target, robust, is_auto) - named.stated().keys()
     return StatedTarget(
         given=given,
@@ -180,24 +180,13 @@ def _narrowed_to_checks(target: Target) -> Target:
     return narrowed
 
 
-def _refuse_roles(target: Target) -> None:
-    """Refuse the roles under which an audit would judge something else than the ranker does."""
-    roles = target.roles
+def _refuse_segments(roles: Roles) -> None:
+    """An audit would also judge the target within each segment, which a ranker does not."""
     if roles.by:
         raise InputError(
             f"a ranker cannot hold the target within each segment of {roles.by[0]!r}: its one "
             "scoring function is bounded over all the lists together. Train one for each segment, "
             "or leave 'by' out of the target's columns"
-        )
-    if roles.count:
-        raise InputError(
-            f"a ranker cannot take the target's column of counts, {roles.count!r}: it orders "
-            "single candidates, so give it a row for each"
-        )
-    if roles.cutoff is not None and target.find(ImpactRatio):
-        raise InputError(
-            f"a ranker cannot hold {option('min_impact')} at the target's cutoff: it learns an "
-            "order and no scale, so it bounds the ratio in the top k"
         )
 
 
