@@ -146,7 +146,7 @@ def test_reranker():
     assert chosen["rank"].to_list() == [1, 2, 3, 4, 5] * 40
     expect("reranker: lists", lists(chosen, "query"))
     expect("reranker: new lists", lists(reranker.transform(applicants(1)), "query"))
-    expect("reranker: target", reranker.target.to_dict())
+    expect("reranker: target", reranker.target_.to_dict())
     fitted = attributes(reranker, ["satisfied_", "outcomes_", "held_out_", "offsets_"])
     expect("reranker: fitted", fitted, SOLVED)
     assert isinstance(reranker.transform(applicants().to_pandas()), pd.DataFrame)
@@ -156,7 +156,7 @@ def test_the_other_targets():
     exposure = Reranker(k=5, min_exposure=0.9).fit(applicants(), group=["gender"])
     equity = Reranker(k=5, equity=0.1, only_categories=["high"])
     equity.fit(offers(), user_group="gender", category="band", users=seekers(), items=jobs())
-    assert list(equity.target.to_dict()["categories"]) == ["high"]
+    assert list(equity.target_.to_dict()["categories"]) == ["high"]
     assert len(equity.transform(offers(1), users=seekers(), items=jobs())) == 300
     for reranker, metric in [(exposure, "exposure_ratio"), (equity, "equity")]:
         (outcome,) = reranker.outcomes_

@@ -21,7 +21,7 @@ from evenrank.metrics.measurement import check_confidence
 from evenrank.metrics.record import METRICS
 from evenrank.models.set_aside import SetAside
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
-from evenrank.reasons import Reason, as_reason
+from evenrank.reasons import Reason
 from evenrank.storage.migrations import Fields
 
 _LARGEST_CERTIFIED_FIGURE = 2  # a ratio or a share is at most 1, and a gap at most 2
@@ -109,8 +109,7 @@ class ReasonRecord(Record):
     values: Fields
 
 
-def _to_reason_record(reason: Reason | str | None) -> ReasonRecord | None:
-    reason = as_reason(reason)
+def _to_reason_record(reason: Reason | None) -> ReasonRecord | None:
     return None if reason is None else ReasonRecord.model_validate(reason.to_dict())
 
 
