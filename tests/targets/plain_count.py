@@ -107,7 +107,7 @@ def cross_group_gap(shown, pool, items):
 
 
 class Case(NamedTuple):
-    """A target of one `kind`, which holds if the `count` of its `metric` is from `low` to `high`."""
+    """A target of one `kind`. It holds if the `count` of its `metric` is from `low` to `high`."""
 
     kind: type
     keywords: dict

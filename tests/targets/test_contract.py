@@ -106,7 +106,7 @@ def audited(target, shown):
 
 
 def monitored(target, shown):
-    """Its figures of all the lists as one period, and whether six periods of them raise an alarm."""
+    """Its figures of all the lists as one period, and whether six periods raise an alarm."""
 
     def watched(day):
         tables = (CANDIDATES, None) if shown is None else (shown, CANDIDATES)
@@ -135,7 +135,7 @@ def target_of(case):
 
 
 def assert_agrees(case, outcome):
-    """The job's worst figure is the counted one, it judged nothing else, and its verdict follows."""
+    """The job's worst figure is the counted one, it judged no other, and its verdict follows."""
     figure = counted(case, outcome.shown, outcome.pool)
     assert {check["metric"] for check in outcome.checks} - {"slots_filled"} == {case.metric}
     values = [check["value"] for check in outcome.checks if check["metric"] == case.metric]

@@ -1,4 +1,4 @@
-"""One target file drives `rerank`, `audit --exact`, `serve --live` and `monitor`, and they agree."""
+"""One file drives `rerank`, `audit --exact`, `serve --live` and `monitor`, and they agree."""
 
 import json
 

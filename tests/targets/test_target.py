@@ -125,7 +125,7 @@ def test_an_unknown_keyword_is_a_type_error():
     for call in (Target, Reranker):
         with pytest.raises(TypeError, match="unexpected keyword argument 'categories'"):
             call(equity=0.1, categories=["a"])
-    with pytest.raises(TypeError, match="fit.. got an unexpected keyword argument 'groups'"):
+    with pytest.raises(TypeError, match=r"fit\(\) got an unexpected keyword argument 'groups'"):
         Reranker(min_impact=0.8).fit(CANDIDATES, groups="size")
 
 

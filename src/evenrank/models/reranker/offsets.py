@@ -16,8 +16,8 @@ from evenrank.models.reranker.slots import Cap, Slots, gather
 from evenrank.models.set_aside import SetAside
 
 
-class OffsetRecord(TypedDict):
-    """One offset, and whose rows get it."""
+class _Recipients(TypedDict):
+    """Whose rows get an offset."""
 
     group: str | None
     user_group: str | None
@@ -26,6 +26,11 @@ class OffsetRecord(TypedDict):
     item: NotRequired[str]
     segment: NotRequired[str]
     by_position: NotRequired[bool]
+
+
+class OffsetRecord(_Recipients):
+    """One offset, and whose rows get it."""
+
     offset: float
 
 
@@ -158,8 +163,7 @@ class Offsets:
             id_texts = [] if ids is None else as_text(ids).to_pylist()
             is_shown = np.ones(table.shape, bool) if ids is None else table != 0
             for scope, category, code in np.argwhere(is_shown).tolist():
-                offset = float(table[scope, category, code])
-                record = OffsetRecord(group=None, user_group=None, category=None, offset=offset)
+                record = _Recipients(group=None, user_group=None, category=None)
                 if name == "provider":
                     record["provider"] = id_texts[code]
                 elif name == "item":
@@ -173,7 +177,7 @@ class Offsets:
                     record["segment"] = self.segments[scope - 1]
                 if name == "exposure":
                     record["by_position"] = True
-                records.append(record)
+                records.append(OffsetRecord(**record, offset=float(table[scope, category, code])))
         return records
 
 
