@@ -139,3 +139,15 @@ def test_a_market_has_no_decisions(keywords):
     log, _ = decision_log(Hiring(30), [1.0], 0)
     with pytest.raises(InputError, match="cannot go with selected="):
         monitor(log, period="period", group="group", selected="hired", **keywords)
+
+
+def test_counts_by_score_and_label_give_the_readings_of_their_people():
+    people = scored(0, 1).with_columns(pl.col("score").round())
+    counts = people.group_by(people.columns).len("applied")
+    asked = {"period": "period", "group": "group", "cutoff": 1}
+    asked["checks"] = "impact_ratio,scoring_impact_ratio,qualified_impact_ratio"
+    counted = monitor(counts, count="applied", **asked)
+    assert counted.to_frame()["value"].to_list() == pytest.approx(
+        monitor(people, **asked).to_frame()["value"].to_list()
+    )
+    assert len(counted.causes) == 3

@@ -30,7 +30,7 @@ from evenrank.data.ids import id_text
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import listing, plural
 from evenrank.metrics.market import served
-from evenrank.metrics.record import METRICS, subject
+from evenrank.metrics.record import METRICS
 from evenrank.reasons import group_name, within
 
 _NO_ALARM = -1
@@ -53,7 +53,7 @@ class _FloorWatch:
         assert candidates.providers is not None and catalogue is not None and floor is not None
         self._scope, self._k, self._bound = scope, k, floor.bounds[0]
         self._ids, self._attribute = catalogue.provider_ids, catalogue.attribute
-        self._title = subject(self._bound.metric, self._attribute, None, None, k)
+        self._title = METRICS[self._bound.metric].titled(k, mid_sentence=True)
         self._shares = catalogue.shares(floor.provider_shares)
         self._owed = floor.floor * self._shares  # each provider's part of all slots
         n_providers = len(self._ids)

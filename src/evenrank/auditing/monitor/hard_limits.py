@@ -27,7 +27,7 @@ from evenrank.errors import plural
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.constraints import Capacity, ProviderCap
 from evenrank.metrics.market import capacity_used
-from evenrank.metrics.record import METRICS, subject
+from evenrank.metrics.record import METRICS
 from evenrank.reasons import group_name
 
 
@@ -121,7 +121,7 @@ def watch_cap(scope: Scope, counter: SlotCounter, cap: ProviderCap, k: int) -> T
 
 def _track(scope: Scope, usage: _Usage, bound: Bound, k: int, if_empty: str) -> Track:
     metric, attribute, periods = bound.metric, usage.ids.name, scope.log.periods
-    title = subject(metric, attribute, None, None, k)
+    title = METRICS[metric].titled(k, mid_sentence=True)
     breaches = np.flatnonzero(usage.least > bound.high)
     track = Track(steps=_steps(scope, usage, metric, usage.periods[breaches]))
     status = NO_ALARM

@@ -35,7 +35,7 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.positions import ranks_as_positions
-from evenrank.metrics.record import METRICS, subject
+from evenrank.metrics.record import METRICS
 
 _NOTHING_NEW = "This log can reveal no new slip, however large."
 
@@ -166,8 +166,7 @@ def _hidden_providers(log: Log, plan: Plan) -> Iterator[str]:
     assert catalogue is not None and truncation is not None
     metric = METRICS[plan.floor.metric]
     if why := truncation.doubt(metric, "monitor", has_catalogue=catalogue.is_listed):
-        title = subject(metric.name, catalogue.attribute, None, None, plan.target.k)
-        yield unseen_slip([title], why)
+        yield unseen_slip([metric.titled(plan.target.k, mid_sentence=True)], why)
 
 
 def _notes(

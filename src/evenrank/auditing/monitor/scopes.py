@@ -138,11 +138,8 @@ def split_into_scopes(log: Log, n_periods: int) -> list[Scope]:
 
     rows = np.flatnonzero(is_watched[candidates.queries])
     scopes = [Scope(log, None, rows, in_time_order(np.flatnonzero(is_watched)))]
-    unserved = _unserved_lists(log, is_watched)
     for code, segment_rows in enumerate(_by_segment(candidates, rows)):
         lists = np.unique(candidates.queries[segment_rows])
-        if unserved and len(lists):
-            lists = np.union1d(lists, unserved[code])
         scopes.append(Scope(log, code, segment_rows, in_time_order(lists)))
     return scopes
 
@@ -153,16 +150,6 @@ def _by_segment(candidates: Candidates, rows: np.ndarray) -> list[np.ndarray]:
         return []
     rows = rows[np.argsort(segments.codes[rows], kind="stable")]
     return np.split(rows, np.searchsorted(segments.codes[rows], range(len(segments.names))))[1:]
-
-
-def _unserved_lists(log: Log, is_watched: np.ndarray) -> list[np.ndarray]:
-    """By segment, the lists that a test table names and that have no candidates."""
-    candidates, missed = log.data.lists, log.data.missed
-    if missed is None:
-        return []
-    is_empty = np.bincount(candidates.queries, minlength=candidates.n_queries) == 0
-    rows = np.flatnonzero((is_empty & is_watched)[missed.queries])
-    return [missed.queries[segment_rows] for segment_rows in _by_segment(missed, rows)]
 
 
 def budget_shares(scopes: list[Scope]) -> Iterator[float]:

@@ -89,9 +89,9 @@ class UnitChooser:
         lots = np.random.default_rng(0).integers(MOST_UNITS, size=len(firsts))
         self._person_units = lots[numbers[firsts]]
 
-    def by_list(self, window: int, lists: Candidates, places: np.ndarray) -> WindowUnits:
-        """Units of whole lists. `places` has each list's place in the scope's."""
-        owners = self._scope.owners[places] % MOST_UNITS
+    def by_list(self, window: int, lists: Candidates) -> WindowUnits:
+        """Units of whole lists."""
+        owners = self._scope.owners[self._scope.windows[window].lists] % MOST_UNITS
         numbers, codes, sizes = np.unique(owners, return_inverse=True, return_counts=True)
         if are_enough(sizes):
             summing = _weighted(summing_units(lists, codes), lists)
@@ -124,8 +124,8 @@ def _weighted(units: Units, lists: Candidates) -> Units:
     return units._replace(rows=replace(units.rows, persons=lists.persons, counts=lists.counts))
 
 
-def unit_sums(rates: MetricResult, window: int, by_people: bool) -> UnitSums:
-    """The sums behind rates that were measured with a `WindowUnits.summing`."""
+def unit_sums(rates: MetricResult, lists: Candidates, window: int, by_people: bool) -> UnitSums:
+    """The sums behind rates that were measured on a window's `lists` with its `summing`."""
     assert isinstance(rates.estimate, SummedRates)
     terms = rates.estimate.terms
     sums = UnitSums(
@@ -137,7 +137,9 @@ def unit_sums(rates: MetricResult, window: int, by_people: bool) -> UnitSums:
         return sums
     if METRICS[rates.metric].best == "low":
         return _with_whole_pairs(sums)
-    return _dealt(sums, window) if sums.hits.shape[1] == 1 else sums
+    if lists.counts is None:
+        return sums
+    return _dealt(sums, min(int(lists.counts.sum()), MOST_UNITS), window)
 
 
 def _with_whole_pairs(sums: UnitSums) -> UnitSums:
@@ -150,10 +152,9 @@ def _with_whole_pairs(sums: UnitSums) -> UnitSums:
     return sums._replace(hits=2 * sums.hits - rates * sums.trials)
 
 
-def _dealt(sums: UnitSums, window: int) -> UnitSums:
+def _dealt(sums: UnitSums, n_units: int, window: int) -> UnitSums:
     """Deal the people of a table of counts into units by lot, without a row for each."""
     hits, trials = (np.rint(values[:, 0]).astype(np.int64) for values in (sums.hits, sums.trials))
-    n_units = int(np.clip(trials.sum(), 2, MOST_UNITS))
     generator, chances = np.random.default_rng(window), np.full(n_units, 1 / n_units)
     dealt_hits, dealt_misses = (
         generator.multinomial(people, chances).swapaxes(1, 2).astype(float)

@@ -156,7 +156,7 @@ class RateWatch:
 
     def _test(self, window: MonitorWindow, check: CheckName, figure: MetricResult) -> Excess:
         rates, category = compared_rates(figure), figure.category
-        sums = unit_sums(rates, window.number, window.span.by_people)
+        sums = unit_sums(rates, window.measurement.lists, window.number, window.span.by_people)
         if (check, category) not in self.histories:
             self.histories[check, category] = FigureHistory(figure, self.target, len(sums.scale))
         compared = self.standing.taking_part(rates) | self._is_share(figure)

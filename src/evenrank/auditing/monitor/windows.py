@@ -63,25 +63,21 @@ class WindowCutter:
         # A row's place in a top k depends on its whole list, and a decision does not.
         finder = self._candidates if data.lists.has_top else _RowFinder(data.lists, scope.rows)
         chooser, seen = UnitChooser(scope), _SeenGroups(list(self._target.shares))
-        for index, span in enumerate(scope.windows):
+        for number, span in enumerate(scope.windows):
             kept = scope.lists[span.lists]
             rows, lists = finder.take(kept)
             missed = None if self._missed is None else self._missed.take(kept)[1]
-            places = np.arange(span.lists.start, span.lists.stop)
             vouched = data.pool.complete[kept] | self._target.policy.whole_pool
             truncation = Truncation.of(lists, k, vouched=vouched)
             part = None
             if scope.segment is not None and lists.has_top:
                 part = self._in_segment(AuditData(lists, missed=missed, pool=truncation), scope)
-                assert part.lists.users is not None
-                places = places[part.lists.users]
-                lists, missed = replace(part.lists, users=None), part.evidence.missed
-                truncation = part.truncation
+                lists, missed, truncation = part.lists, part.evidence.missed, part.truncation
             lists, missed = seen.hide_unseen(lists, missed)
             if span.by_people:
-                units = chooser.by_person(index, lists, rows)
+                units = chooser.by_person(number, lists, rows)
             else:
-                units = chooser.by_list(index, lists, places)
+                units = chooser.by_list(number, lists)
             measurement = Measurement(
                 AuditData(lists, missed=missed, pool=truncation),
                 lists,
@@ -91,20 +87,19 @@ class WindowCutter:
                 _EVERY_PAIR,
                 part.segment if part else None,
             )
-            yield MonitorWindow(index, span, measurement, units)
+            yield MonitorWindow(number, span, measurement, units)
 
     def _in_segment(self, data: AuditData, scope: Scope) -> Measurement:
-        """The segment's rows of a window. Its lists' `users` are their places in the window."""
-        numbers = np.arange(data.lists.n_queries)
-        lists = replace(data.lists, users=numbers)
+        """The segment's rows of a window, at their places in their whole lists."""
         # `in_segment` draws resamples that a monitor does not use, so it gets the fewest allowed.
         settings = replace(self._settings, resamples=50)
-        units = summing_units(lists, numbers)
-        whole = Measurement(replace(data, lists=lists), lists, units, self._target.k, settings)
+        units = summing_units(data.lists, np.arange(data.lists.n_queries))
         assert scope.segment is not None
-        if (part := in_segment(whole, scope.segment)) is not None:
-            return part
-        return whole  # None of its lists has a candidate, so they are wholly the segment's.
+        part = in_segment(
+            Measurement(data, data.lists, units, self._target.k, settings), scope.segment
+        )
+        assert part is not None  # Every list of the scope has a row of its segment.
+        return part
 
 
 class _RowFinder:
