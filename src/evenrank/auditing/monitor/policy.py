@@ -10,10 +10,9 @@ from itertools import compress
 
 import numpy as np
 
-from evenrank.data.groups import CROSSED, Groups, match_names
+from evenrank.data.groups import Groups
 from evenrank.data.small_groups import is_set_aside
 from evenrank.fairness.inequalities import compared_rates
-from evenrank.fairness.policy import Policy
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import MetricResult
 from evenrank.metrics.standing import group_sizes
@@ -27,11 +26,11 @@ class Standing:
         set_aside: By attribute, the groups that are too small in the windows so far.
     """
 
-    def __init__(self, policy: Policy, attributes: list[Groups]) -> None:
+    def __init__(
+        self, attributes: list[Groups], references: dict[str, str], min_share: float | None
+    ) -> None:
         """`attributes` has the groups of the whole log."""
-        self._min_share, self._attributes = policy.min_group_share, attributes
-        named = {groups.attribute: _reference(groups, policy) for groups in attributes}
-        self.references = {attribute: name for attribute, name in named.items() if name}
+        self._attributes, self.references, self._min_share = attributes, references, min_share
         self.set_aside: dict[str, list[str]] = {}
         self._sizes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
 
@@ -86,12 +85,3 @@ class Standing:
             return values / (np.nanmax(values) or np.nan)
         base = next((values[at] for at, key in enumerate(rates.keys) if key[0] == reference), 0)
         return values / (base or np.nan)
-
-
-def _reference(groups: Groups, policy: Policy) -> str | None:
-    """The group that the policy names. For crossed columns, also the crossing of their own."""
-    if not policy.reference:
-        return None
-    crossing = CROSSED.join(_reference(part, policy) or "" for part in groups.parts)
-    codes = match_names([*policy.reference, crossing], groups.names)
-    return next((groups.names[code] for code in codes if code >= 0), None)

@@ -51,7 +51,8 @@ def watch_rates(
     """
     lists = scope.log.data.lists
     sides = filter(None, [lists.groups, lists.user_groups])
-    standing = Standing(target.policy, [groups for side in sides for groups in side.attributes])
+    attributes = [groups for side in sides for groups in side.attributes]
+    standing = Standing(attributes, cutter.references, target.policy.min_group_share)
     watch = RateWatch(target, metrics, standing, budget.threshold, scope.name)
     presence, lapses = Presence(scope, standing), Lapses(scope)
     track, latest = Track(initial_evidence=budget.evidence(0)), None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from evenrank.data.truncation import Truncation
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
 from evenrank.metrics.segments import in_segment
+from evenrank.metrics.standing import named_reference
 from evenrank.metrics.unit_sums import summing_units
 
 # No group is too small to be the reference of a reading, since every two groups are tested. The
@@ -54,6 +56,17 @@ class WindowCutter:
         self._missed = None
         if data.missed is not None:
             self._missed = _RowFinder(data.missed, np.argsort(data.missed.queries, kind="stable"))
+
+    @cached_property
+    def references(self) -> dict[str, str]:
+        """By attribute, the target's reference among the groups of the whole log."""
+        if not (wanted := self._target.policy.reference):
+            return {}
+        lists, params = self._data.lists, TargetParams(reference=wanted)
+        units = summing_units(lists, np.zeros(lists.n_queries, np.intp))
+        whole = Measurement(self._data, lists, units, self._target.k, self._settings, params)
+        attributes = [groups.attribute for groups in (*whole.groups, *whole.user_groups)]
+        return {name: found for name in attributes if (found := named_reference(whole, name))}
 
     def windows(self, scope: Scope) -> Iterator[MonitorWindow]:
         if not scope.windows:
