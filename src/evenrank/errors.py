@@ -2,10 +2,9 @@
 
 import logging
 import math
-import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -82,7 +81,6 @@ class TargetMissedWarning(EvenrankWarning):
     """A fairness target was not met. The command line exits with status 3."""
 
 
-_LARGEST_FLOAT = sys.float_info.max
 _flags: Mapping[str, str] | None = None
 log = logging.getLogger("evenrank")
 
@@ -173,11 +171,13 @@ def check_choice(name: str, value: object, valid: Collection[str]) -> str:
 
 def check_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
     """Return `value` if it is a finite number from `low` to `high`."""
-    if isinstance(value, bool) or not (
-        isinstance(value, Real) and abs(value) <= _LARGEST_FLOAT and low <= float(value) <= high
-    ):
+    number = math.nan
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            number = float(value)
+    if not (math.isfinite(number) and low <= number <= high):
         raise InputError(f"{_spelled(name)} must be a finite number{_span(low, high, value)}")
-    return float(value)
+    return number
 
 
 def check_count(name: str, value: object, low: int = 1, high: float = math.inf) -> int:

@@ -99,4 +99,4 @@ def test_the_recommender_meets_it(run):
 )
 def test_a_job_that_has_no_method_for_it_refuses_it(run, job):
     refused = run(*job, *TARGET)
-    assert refused.returncode == 2 and "provider" in refused.stderr, refused.stdout + refused.stderr
+    assert refused.returncode == 2 and "cannot hold --max-provider-share" in refused.stderr

@@ -1,7 +1,6 @@
 """The one way for a command to present its result."""
 
 import json
-import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Annotated
 from evenrank.cli.options import option
 from evenrank.errors import printable
 from evenrank.report.document import Document
+from evenrank.report.plain import plain_dict
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Showing:
             write_html(document, self.report)
         stream = sys.stderr if to_stderr else sys.stdout
         if self.as_json:
-            print(json.dumps(_plain(data), indent=2, allow_nan=False), file=stream)
+            print(json.dumps(plain_dict(data), indent=2, allow_nan=False), file=stream)
         else:
             from evenrank.report.terminal import print_document
 
@@ -45,14 +45,3 @@ class Showing:
 def tell(line: str) -> None:
     """Say what a command did, apart from its result."""
     print(printable(line, keep=""), file=sys.stderr)
-
-
-def _plain(value: object) -> object:
-    """The value as strict JSON can hold it: lists for arrays, and None for NaN and infinity."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

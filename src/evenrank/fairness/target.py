@@ -389,50 +389,6 @@ class Target:
         clauses = [clause for found in self.constraints for clause in found.clauses(self.k)]
         return f"{in_a_row(clauses, 'and') or 'no constraint'} in the top {self.k}"
 
-    # BRIDGE: the flat fields, until their users have moved.
-    def _flat(self, name: str, default: object = None) -> "Any":
-        return next((getattr(c, name) for c in self.constraints if hasattr(c, name)), default)
-
-    min_impact = property(lambda self: self._flat("min_impact"))
-    min_exposure = property(lambda self: self._flat("min_exposure"))
-    equity = property(lambda self: self._flat("equity"))
-    categories = property(lambda self: self._flat("only_categories"))
-    min_accuracy = property(lambda self: self._flat("min_accuracy"))
-    tolerance = property(lambda self: self._flat("tolerance"))
-    min_share = property(lambda self: self._flat("min_share"))
-    max_share = property(lambda self: self._flat("max_share"))
-    share_of = property(lambda self: self._flat("share_of", "slots"))
-    provider_floor = property(lambda self: self._flat("provider_floor"))
-    provider_shares = property(lambda self: self._flat("provider_shares", "catalogue"))
-    max_per_provider = property(lambda self: self._flat("max_per_provider"))
-    metrics = property(lambda self: None if self.every_metric else self.named_metrics)
-    checks = property(lambda self: self.policy.checks)
-    reference = property(lambda self: self.policy.reference)
-    min_group_share = property(lambda self: self.policy.min_group_share)
-    whole_pool = property(lambda self: self.policy.whole_pool)
-    group_ratio = property(lambda self: self._flat("min_exposure", self.min_impact))
-    capacity_column = property(lambda self: self.roles.capacity)
-    is_on_groups = property(lambda self: self.needs("group"))
-    is_on_providers = property(lambda self: self.needs("provider"))
-
-    @classmethod
-    def of_lists(cls, **stated: "Any") -> "Target":
-        stated["only_categories"] = stated.pop("categories", None) or stated.get("only_categories")
-        return cls(**stated).for_job(Job.BATCH)
-
-    @classmethod
-    def of_pairs(cls, constraints: Iterable[str], tolerance: float, k: int = 10) -> "Target":
-        names = list(constraints)
-        return cls(k=k, tolerance=tolerance, constraint=names) if names else cls(k=k)
-
-    def check_given(self, **given: object) -> None:
-        self.check_roles(
-            **dict(zip(("user_group", "group", "category"), given.values(), strict=True))
-        )
-
-    def check_market(self, providers: object, items: object) -> None:
-        self.check_roles(provider=providers, item=items)
-
 
 TargetLike = Target | str | os.PathLike[str]
 
@@ -469,8 +425,3 @@ def _is_given(value: object) -> bool:
 
 def _metrics_of(constraints: Iterable[Constraint]) -> tuple[str, ...]:
     return tuple(metric for constraint in constraints for metric in constraint.metrics)
-
-
-from typing import Any  # noqa: E402  BRIDGE
-
-THRESHOLDS = dict.fromkeys(AUDIT_DEFAULTS)  # BRIDGE

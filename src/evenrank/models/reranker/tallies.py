@@ -85,8 +85,6 @@ class Tallies:
         self.membership.sort_indices()
         self.weighted = self.of_table("exposure")
 
-    layers = property(lambda self: self.blocks)  # BRIDGE
-
     def _add(
         self, block: TallyBlock, segments: np.ndarray | int, counted: Contributions
     ) -> np.ndarray:
@@ -139,8 +137,6 @@ class Tallies:
             np.bincount(cells, ones, n_cells), np.bincount(cells, weights, n_cells)
         )
         return TallyTotals(tallies, self._by_scope(rows, ones), self._by_scope(rows, weights))
-
-    counts = totals  # BRIDGE
 
     def _by_scope(self, rows: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """The sum of the rows' amounts: overall, and then in each segment."""

@@ -122,6 +122,3 @@ class TallyBlock:
             categories=self.categories,
             set_aside=self.set_aside,
         )
-
-    def checks(self, totals: TallyTotals, _: object = None) -> list:  # BRIDGE
-        return list(self.constraint.judge(self.counts(totals)))
