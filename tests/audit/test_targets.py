@@ -159,6 +159,11 @@ def test_they_agree_where_a_segment_keeps_only_one_group():
     assert assert_agreement(target, candidates, items).verdict == "inconclusive"
 
 
+def test_they_agree_though_the_target_names_people():
+    target = Target(K, min_impact=0.9, columns=COLUMNS | {"person": "item"})
+    assert assert_agreement(target, *shop()).data["people"] is None
+
+
 def test_masked_candidates_leave_no_slot_to_fill():
     candidates, items = shop()
     is_masked = (pl.col("user") < 10) & (pl.int_range(pl.len()).over("user") >= 2)
@@ -327,6 +332,16 @@ def test_top_lists_alone_pass_a_ratio_only_if_vouched_for():
     vouched = audit(fixed, target=target, items=items, exact=True, whole_pool=True)
     assert vouched.verdict == "pass" and "vouched for" in vouched.summary
     assert not any("pool=" in note for note in vouched.notes)
+
+
+def test_the_candidates_of_other_lists_are_refused():
+    candidates, items = shop()
+    target = Target(K, min_impact=0.9, columns=COLUMNS)
+    fixed, _ = reranked(target, candidates, items)
+    other = shop(seed=1)[0]
+    strays = fixed.join(other, on=["user", "item"], how="anti").height
+    with pytest.raises(InputError, match=f"the pool lacks {strays} listed rows"):
+        audit(fixed, target=target, pool=other, items=items, exact=True)
 
 
 def test_weighted_clicks_cannot_be_counted_exactly():

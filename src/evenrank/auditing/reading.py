@@ -22,7 +22,7 @@ from evenrank.data.columns import find_column, lookup_column, named_column, usua
 from evenrank.data.entity_reader import check_counted_from_zero
 from evenrank.data.frames import TableLike
 from evenrank.data.groups import groups_per_owner
-from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.ids import encode_ids, id_text, lookup_ids
 from evenrank.data.judgements import note_unread_judgements, relevant_rows
 from evenrank.data.long_form import in_long_form
 from evenrank.data.readers.sources import read_matrix
@@ -30,21 +30,22 @@ from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.scores import numbers_or_masks
 from evenrank.data.users import QueriesOfUsers
-from evenrank.errors import InputError, about_file, log, option
+from evenrank.errors import InputError, about_file, log, option, plural
 
 # A table as the user gave it, or as `read_other` has already read it.
 OtherTable = TableLike | CandidateTable
 
 
 def read_evidence(
-    table: CandidateTable, k: int, *, reads_pool_masks: bool = False, **others: OtherTable | None
+    table: CandidateTable, k: int, *, strict_pool: bool = False, **others: OtherTable | None
 ) -> AuditData:
     """Join the audited table with the others, and add the rows' groups, providers and segments.
 
     Args:
         table: The audited lists.
         k: The length of a list's top, which tells whether the lists look truncated.
-        reads_pool_masks: Whether a pool's score of −inf masks its row, as it does in re-ranking.
+        strict_pool: Whether a pool is just what the lists were chosen from, as in re-ranking. It
+            must then hold every listed row, and its scores of −inf mask their rows.
         **others: The "baseline", "pool", "test" and "history", where there are such tables.
     """
     reader, roles = table.reader, table.roles
@@ -77,7 +78,8 @@ def read_evidence(
     rows = with_segments(with_market(rows, table, matched), roles.by, matched)
     rows = _with_persons(_with_searches_and_users(rows, table, matched), matched, roles.person)
     evidence = matched.overlay.evidence(rows, k)
-    if reads_pool_masks and "pool" in tables:
+    if strict_pool and "pool" in tables and roles.has_top:
+        _check_listed_in_pool(evidence.lists, matched)
         evidence = replace(evidence, lists=_with_pool_masks(evidence.lists, matched))
     history = describe_history(past, matched, evidence.lists) if past else None
     return replace(evidence, history=history, item_ids=matched.item_ids)
@@ -233,6 +235,21 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
     if rows.groups is not None:  # Raises if a person has two groups.
         groups_per_owner(rows.groups.take(in_pool), persons[in_pool], ids, "person")
     return replace(rows, persons=persons)
+
+
+def _check_listed_in_pool(lists: Candidates, matched: MatchedTables) -> None:
+    """Another batch's candidates would give every ratio the wrong denominator."""
+    overlay = matched.overlay
+    is_stray = (lists.order > -np.inf) & ~overlay.holds("pool")[overlay.in_pool]
+    if is_stray.any():
+        assert lists.items is not None and matched.item_ids is not None
+        row = int(is_stray.argmax())
+        raise InputError(
+            f"the pool lacks {plural(int(is_stray.sum()), 'listed row')}, such as item "
+            f"{id_text(matched.item_ids, lists.items[row])!r} of list "
+            f"{id_text(matched.query_ids, lists.queries[row])!r}; give the candidates that these "
+            "lists were chosen from, with the ids written the same way"
+        )
 
 
 def _with_pool_masks(lists: Candidates, matched: MatchedTables) -> Candidates:

@@ -65,6 +65,10 @@ class AuditRequest:
         is_stated = not resolved.every_metric
         roles = resolved.roles.only([*AuditColumns.__annotations__, "capacity"])
         overriding = Roles().overridden({**keywords, "capacity": None}).stated()
+        is_inherited = roles.person is not None and "person" not in overriding
+        if exact and is_inherited and roles.has_top:
+            log.info("counted rows, as re-ranking does, and not people by %r", roles.person)
+            roles = roles.without("person")
         order_rule = None
         if is_stated or exact:
             longest = max(resolved.k, in_file.k)
@@ -109,9 +113,9 @@ class AuditRequest:
             name: read_other(main, name, source, self.order_rule) if self.order_rule else source
             for name, source in self.tables.items()
         }
-        k, reads_masks = self.target.k, self.is_stated and self.exact
+        k, strict_pool = self.target.k, self.is_stated and self.exact
         try:
-            evidence = read_evidence(main, k, reads_pool_masks=reads_masks, **others)
+            evidence = read_evidence(main, k, strict_pool=strict_pool, **others)
         except InputError as error:
             if not self.spare_roles:
                 raise
@@ -119,7 +123,7 @@ class AuditRequest:
             main.reader.roles = main.reader.roles.without(*self.spare_roles)
             attributes = [name for name in self.spare_roles if name != "label"]
             main = replace(main, roles=main.roles.without(*attributes))
-            evidence = read_evidence(main, k, reads_pool_masks=reads_masks, **others)
+            evidence = read_evidence(main, k, strict_pool=strict_pool, **others)
             log.info("left out the columns that the target does not need: %s", error)
         check_shared_groups(self.target, evidence.lists.groups)
         return evidence, main.roles

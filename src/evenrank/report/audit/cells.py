@@ -102,6 +102,15 @@ class View:
         is_shown = self._verdicts and finding.identity not in self._unchosen
         return finding.verdict if is_shown else None
 
+    def requirement(self, check: CheckSummary) -> str:
+        """Words for a plot's caption. A stated target does not need what it does not name."""
+        result = self.result
+        if result.target is None or any(
+            asked.worst.metric == check.worst.metric for asked in result.asked
+        ):
+            return f"needs {check.bound}"
+        return f"would need {check.bound}, if it were in the target"
+
     def line(self, finding: Finding, name: str, detail: str) -> Interval:
         """A finding as a line of an interval plot."""
         return Interval(

@@ -81,7 +81,7 @@ def _judged_plot(view: View, metric: str, attribute: str) -> Block:
     if all(finding.value is None for finding in findings):
         return Text(f"{view.title(metric)} is undefined: {findings[0].note}.")
     lines = [view.line(finding, label(finding), _size(finding)) for finding in findings]
-    return IntervalPlot(f"{view.title(metric)}: needs {check.bound}", lines, passing(check))
+    return IntervalPlot(f"{view.title(metric)}: {view.requirement(check)}", lines, passing(check))
 
 
 def _size(finding: Finding) -> str:
@@ -104,8 +104,9 @@ def _gap_plots(view: View, gaps: list[Finding]) -> Iterator[Block]:
     for band in dict.fromkeys(view.checks[gap.metric].band for gap in gaps):
         alike = [gap for gap in gaps if view.checks[gap.metric].band == band]
         lines = [view.line(gap, view.title(gap.metric), gap.note or "") for gap in alike]
-        bound = view.checks[alike[0].metric].bound
-        yield IntervalPlot(f"Gaps between groups: each needs {bound}", lines, band)
+        chosen = next((gap for gap in alike if view.verdict(gap)), alike[0])
+        requirement = view.requirement(view.checks[chosen.metric])
+        yield IntervalPlot(f"Gaps between groups: each {requirement}", lines, band)
 
 
 def _who_is_shown_what(view: View, attribute: str) -> Iterator[Block]:
@@ -146,9 +147,9 @@ def _equity_plot(view: View, findings: list[Finding], what: str) -> IntervalPlot
             detail = groups if finding.value is not None else f"{groups}: {finding.note}"
             lines.append(view.line(finding, finding.category, detail))
     caption, band = f"{view.title('equity')}, {what}", None
-    if findings[0].verdict:
+    if any(finding.verdict for finding in findings):
         check = view.checks["equity"]
-        caption, band = f"{caption}: needs {check.bound}", check.band
+        caption, band = f"{caption}: {view.requirement(check)}", check.band
     return IntervalPlot(caption, lines, band, log_scale=True)
 
 

@@ -88,9 +88,12 @@ def _closing_remarks(result: Audit) -> Iterator[Block]:
     if result.baseline is not None:
         yield Text(f"The baseline’s verdict: {result.baseline.verdict}.")
         yield from map(Text, result.leveled_down)
-    if result.has_chosen_checks:
-        yield from shortfalls(result)
-    yield Bullets([line for line in result.notes if line not in result.notes_in_summary])
+    failing = list(shortfalls(result)) if result.has_chosen_checks else []
+    notes = [line for line in result.notes if line not in result.notes_in_summary]
+    yield from failing
+    if failing and notes and result.target is not None:
+        yield Text("About the data:")
+    yield Bullets(notes)
 
 
 def _checks_by_attribute(result: Audit) -> dict[str | None, list[CheckSummary]]:
@@ -178,7 +181,9 @@ def _category_table(view: View, attribute: AttributeCounts) -> Iterator[Table]:
     if attribute["side"] != "users" or len(equity) < 2:
         return
     shown = worst_first(equity)
-    if any(map(view.verdict, shown)):  # The categories that were chosen come first.
+    # Where only some categories count, those come first, and only they get a verdict.
+    is_narrowed = result.target is not None or any(map(view.verdict, shown))
+    if is_narrowed:
         shown.sort(key=lambda finding: view.verdict(finding) is None)
     shown = shown[:_MOST_ROWS]
     has_history = bool(result.select("profile_share", name))
@@ -187,7 +192,7 @@ def _category_table(view: View, attribute: AttributeCounts) -> Iterator[Table]:
         row: list[object] = [label(finding), finding.value, *view.interval_cell(finding)]
         if has_history:
             row.append(_ratio_in_history(view, finding))
-        rows.append([*row, view.verdict(finding)])
+        rows.append([*row, view.verdict(finding) if is_narrowed else finding.verdict])
     more = len(equity) - len(shown)
     first = f"Worst {len(shown)}, {more:,} left out" if more else "Category"
     columns = [first, f"E@{view.k}", *view.interval_heading]
