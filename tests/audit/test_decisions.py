@@ -115,7 +115,8 @@ def test_the_qualified_are_compared_too():
     qualified = people(counts(F=(300, 600), M=(360, 400))).with_columns(label=1)
     others = people(counts(F=(100, 400), M=(40, 600))).with_columns(label=0)
     result = audit(pl.concat([qualified, others]), **HIRED)
-    assert result.find("impact_ratio", "F")[4::4] == (1, "pass")
+    ratio = result.find("impact_ratio", "F")
+    assert (ratio.value, ratio.verdict) == (1, "pass")
     assert [rate.value for rate in result.select("qualified_rate")] == [0.5, 0.9]
     assert result.verdict == "fail" and "among the qualified" in result.summary
 

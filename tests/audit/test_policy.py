@@ -88,7 +88,8 @@ def test_a_small_group_is_the_reference_if_named_or_needed():
     ):
         assert result.find("impact_ratio", "F").value == pytest.approx(0.4)
     nobody = audit(counts(F=(0, 50), M=(0, 50), X=(5, 5)), **COUNTED)
-    assert nobody.find("impact_ratio", "F")[4::4] == (0, "fail")
+    ratio = nobody.find("impact_ratio", "F")
+    assert (ratio.value, ratio.verdict) == (0, "fail")
 
 
 def test_a_small_group_that_could_lead_keeps_the_check_from_passing():
