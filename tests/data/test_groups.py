@@ -6,9 +6,10 @@ import pytest
 from evenrank.data.categories import encode_categories
 from evenrank.data.entities import attach_columns
 from evenrank.data.entity_reader import EntityReader
-from evenrank.data.groups import encode_groups, set_small_aside
+from evenrank.data.groups import encode_groups
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.roles import Roles
+from evenrank.data.small_groups import drop_set_aside
 from evenrank.errors import DataWarning, InputError
 
 
@@ -118,7 +119,7 @@ def test_a_group_with_a_stray_full_stop_is_pointed_out():
 def test_small_groups_are_set_aside_unless_kept_or_without_rows():
     values = ["a"] + ["b"] * 2 + ["c"] * 96 + ["d"] + [None] * 50
     groups = encode_groups(values).including(["lost"])
-    rest, aside = set_small_aside(groups, 0.02, kept=["D"])
+    rest, aside = drop_set_aside(groups, 0.02, kept=["D"])
     assert (rest.names, aside) == (("b", "c", "d", "lost"), ("a",))
     assert rest.codes.tolist() == [-1] + [0] * 2 + [1] * 96 + [2] + [-1] * 50
-    assert set_small_aside(groups, None) == (groups, ())
+    assert drop_set_aside(groups, None) == (groups, ())

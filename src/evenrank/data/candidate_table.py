@@ -12,9 +12,6 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.candidate_rows import check_shared_positions, columns_to_read, read_candidates
-from evenrank.data.candidate_rows import lists_of as lists_of
-from evenrank.data.candidate_rows import propensity_in as propensity_in
-from evenrank.data.candidate_rows import read_positions as read_positions
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
 from evenrank.data.categories import encode_categories

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -184,11 +183,6 @@ class Candidates:
             receivers=_take(self.receivers, old_lists),
             searches=_take(self.searches, old_lists),
         )
-
-    def of_lists(self, lists: np.ndarray) -> dict[str, Any]:
-        taken = self.renumbered(self.queries, lists)
-        by_list = "user_groups", "users", "receivers", "searches"
-        return {name: getattr(taken, name) for name in by_list}
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

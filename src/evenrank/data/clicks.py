@@ -21,7 +21,6 @@ from evenrank.data.propensities import (
     estimate_propensities,
 )
 from evenrank.data.roles import PROPENSITY_RANGE
-from evenrank.data.roles import as_propensity as as_propensity
 from evenrank.errors import InputError, note, option
 
 PropensitySource = str | tuple[float, ...] | pl.Series | Propensities

@@ -128,7 +128,7 @@ class EntityReader:
             return None
         if names := self._names(given):
             return self._from_columns(names)
-        if self._is_by_id(given):
+        if self.is_by_id(given):
             return self._from_ids(given, role)
         return self._from_array(given, role)
 
@@ -202,7 +202,8 @@ class EntityReader:
             return self._aligned(entities.values(entities.positions(self.ids)))
         return entities
 
-    def _is_by_id(self, given: AttributeLike) -> bool:
+    def is_by_id(self, given: AttributeLike) -> bool:
+        """Whether the values carry their ids, and so do not follow the order of any rows."""
         if isinstance(given, Mapping | os.PathLike):
             return True
         if is_frame(given) and self._key(to_polars(given[:1])) is not None:

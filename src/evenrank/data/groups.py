@@ -17,7 +17,6 @@ import polars as pl
 from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text
-from evenrank.data.names import as_names as as_names
 from evenrank.data.names import name_key, one_as_text
 from evenrank.errors import WITHHELD, InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
@@ -152,24 +151,6 @@ class Groups:
 def translate(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
     """`table[codes]` as int32, keeping UNKNOWN."""
     return np.append(table, UNKNOWN).astype(np.int32)[codes]
-
-
-def too_small(sizes: np.ndarray, least_share: float) -> np.ndarray:
-    """Whether each group holds less than this share of those whose group is known."""
-    return sizes < least_share * sizes.sum() * (1 - 1e-12)
-
-
-def set_small_aside(
-    groups: Groups, least_share: float | None, *, kept: Sequence[str] = ()
-) -> tuple[Groups, tuple[str, ...]]:
-    """The groups without those under this share, whose rows become unknown, and their names.
-
-    Those in `kept` stay. So does a group with no rows: it lost its candidates, however few.
-    """
-    sizes = groups.sizes
-    is_small = too_small(sizes, least_share or 0) & (sizes > 0)
-    is_small &= match_names(groups.names, kept) == UNKNOWN
-    return groups.recode([*compress(groups.names, ~is_small)]), (*compress(groups.names, is_small),)
 
 
 def match_names(wanted: Sequence[object], names: Sequence[str]) -> np.ndarray:

@@ -15,13 +15,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import Any, Self, TypedDict
 
 from evenrank.data.names import as_names
 from evenrank.errors import InputError, check_number, option
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # The roles that put a list in order, and all the roles that say where a row stands in its list.
 ORDER = ("score", "rank")
@@ -286,11 +283,6 @@ class Roles:
         """The columns that give the lists, their order and their labels, as results report them."""
         reported = "query", "item", "label", *PLACES, "selected", "count", "impression"
         return {role: column for role in reported if (column := getattr(self, role))}
-
-    def found_in(self, frame: "pl.DataFrame", *parts: str) -> "Roles":
-        from evenrank.data.role_columns import find_roles
-
-        return find_roles(frame, self, *parts)
 
 
 ROLES: tuple[Role, ...] = tuple(

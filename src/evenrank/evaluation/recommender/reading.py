@@ -158,7 +158,7 @@ def _is_by_id(given: AttributeLike | None, data: Interactions, sources: Sources)
     table = sources.interactions
     index = table.index if is_pandas_dataframe(table) else None
     reader = EntityReader("item", data.items, index=index, is_matrix=sparse.issparse(table))
-    return given is not None and reader._is_by_id(given)
+    return given is not None and reader.is_by_id(given)
 
 
 def _located(
