@@ -223,11 +223,6 @@ def among_other_groups(cause: Reason, value: float) -> Reason:
     return Reason("among_other_groups", {"cause": cause, "value": float(value)})
 
 
-def as_reason(given: "Reason | str | None") -> Reason | None:
-    """BRIDGE: a sentence as a `recorded` reason."""
-    return recorded(given) if isinstance(given, str) else given
-
-
 # There is nothing to measure.
 
 NO_GROUP_SHOWN = _declare("no_group_shown", "no group is shown any")

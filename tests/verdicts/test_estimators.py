@@ -47,7 +47,7 @@ def answer(model):
 
 @pytest.fixture(scope="module")
 def fields():
-    return {*audit(tilted_lists(), group="seller", k=K).findings[0]._fields, "required"}
+    return {*audit(tilted_lists(), group="seller", k=K).findings[0].to_dict(), "required"}
 
 
 @each_kind

@@ -4,9 +4,9 @@ Every verdict, of an audit, a fit, a certificate or a live server, comes from `C
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from evenrank import reasons
 from evenrank.fairness.bound import Bound
@@ -124,20 +124,6 @@ class Finding:
             record["segment"] = self.segment
         return record
 
-    # BRIDGE begins
-    _fields: ClassVar[tuple[str, ...]] = tuple(FindingRecord.__annotations__)[:-1]
-
-    def _asdict(self) -> dict[str, Any]:
-        return dict(self.to_dict())
-
-    def __iter__(self) -> Iterator[Any]:
-        return (getattr(self, name) for name in self._fields)
-
-    def __getitem__(self, at: Any) -> Any:
-        return tuple(self)[at]
-
-    # BRIDGE ends
-
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
@@ -179,8 +165,8 @@ class Check:
     before: float = math.nan
     outside: int | None = None
     fewest: int | None = None
-    undefined: Reason | str | None = None
-    doubt: Reason | str | None = None
+    undefined: Reason | None = None
+    doubt: Reason | None = None
     failure: Reason | None = None
     remark: Reason | None = None
     describe: Callable[[], str] | None = field(default=None, compare=False, repr=False)
@@ -211,14 +197,13 @@ class Check:
         if not math.isfinite(self.value):
             return self._why_undefined()
         if self.doubt and self.verdict == INCONCLUSIVE:
-            return reasons.as_reason(self.doubt)
+            return self.doubt
         if self.interval is not None and math.isinf(self.interval[1]):
             return reasons.no_upper_bound(self._why_undefined())
         return None
 
     def _why_undefined(self) -> Reason:
-        undefined = reasons.as_reason(self.undefined)
-        return undefined or reasons.by_definition(METRICS[self.metric].undefined)
+        return self.undefined or reasons.by_definition(METRICS[self.metric].undefined)
 
     @property
     def note(self) -> str | None:
@@ -288,11 +273,6 @@ def overall_verdict(verdicts: Iterable[str | None]) -> str:
 def all_pass(checks: Iterable[Check]) -> bool:
     """Whether every check passes. True if there are none."""
     return all(check.verdict == PASS for check in checks)
-
-
-def got_nothing(names: Sequence[str], are_ranked: bool) -> str:
-    """BRIDGE: use `reasons.got_nothing`."""
-    return str(reasons.got_nothing(names, are_ranked))
 
 
 def name_of(finding: Finding, k: int | None) -> str:

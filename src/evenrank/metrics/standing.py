@@ -16,8 +16,6 @@ from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import Key, MetricResult
 from evenrank.metrics.ties import lowest_ratios
 
-TOO_FEW_LEFT = str(reasons.TOO_FEW_LEFT)  # BRIDGE
-
 
 def group_sizes(m: Measurement) -> list[tuple[Groups, np.ndarray]]:
     """For each of `m.groups` and then of `m.user_groups`: the groups, and their sizes.
