@@ -1,1 +1,1 @@
-"""The balanced-neighbourhoods paper's experiment."""
+"""`evenrank reproduce balanced-neighborhoods`: SLIM-U against BN-SLIM on MovieLens 1M."""

@@ -1,4 +1,4 @@
-"""Fetch MovieLens 1M once, checked against its published checksum."""
+"""Download MovieLens 1M into the user's cache, and verify it against its published checksum."""
 
 import sys
 from pathlib import Path
@@ -18,14 +18,21 @@ _TIMEOUT_SECONDS = 30
 
 
 def fetch_movielens_1m() -> Path:
-    """The archive's path in the user's cache. Shows the terms before any download."""
+    """Return the path of the cached zip, downloading it first if it is missing or corrupt.
+
+    The data set's terms of use go to standard error before any download.
+
+    Raises:
+        InputError: If the download fails, or its checksum is wrong.
+    """
     import pooch
 
     path = Path(pooch.os_cache("evenrank")) / "ml-1m.zip"
 
-    def download(url: str, destination: str, owner: None) -> None:
+    def download(url: str, destination: str, registry: None) -> None:
+        """Pooch calls this only if the cache lacks the file, so the terms show only then."""
         print(f"{MOVIELENS_TERMS}\nDownloading {url} to {path}", file=sys.stderr)
-        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, destination, owner)
+        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, destination, registry)
 
     pooch.get_logger().setLevel("WARNING")
     try:

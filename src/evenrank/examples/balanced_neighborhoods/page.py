@@ -1,4 +1,4 @@
-"""Our run of the balanced-neighbourhoods experiment, beside the published figures."""
+"""Lay out our run of the balanced-neighbourhoods experiment beside the paper's figures."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,7 +23,12 @@ if TYPE_CHECKING:
 
 
 def reproduction_document(result: MovieLensReproduction, source: str) -> Document:
-    """The paper's table and its two charts, what agrees and what does not, and the audit."""
+    """Build the page: NDCG, the two charts of genres, a comparison with the paper, and the audit.
+
+    Args:
+        result: What `reproduce_balanced_neighborhoods` returned.
+        source: The name of the data's folder or zip, for the subtitle.
+    """
     evaluation = result.evaluation
     document = Document("Balanced neighbourhoods, reproduced", source).add(
         Text(
@@ -33,13 +38,16 @@ def reproduction_document(result: MovieLensReproduction, source: str) -> Documen
         ),
         Table(
             ["Model", "Paper", "Ours"],
-            [[each.name, PAPER_NDCG.get(each.name), each.ndcg] for each in evaluation.systems],
+            [
+                [system.name, PAPER_NDCG.get(system.name), system.ndcg]
+                for system in evaluation.systems
+            ],
             "NDCG@10",
         ),
         Text(accuracy_change(evaluation)),
     )
     for chart in PAPER_CHARTS:
-        ours, published = result.extremes(chart), f"{chart.low:.2f} to {chart.high:.2f}"
+        ours, published = result.extreme_genres(chart), f"{chart.low:.2f} to {chart.high:.2f}"
         document.add(
             Heading(f"The five {chart.title} genres under SLIM-U"),
             Plot(
@@ -48,7 +56,9 @@ def reproduction_document(result: MovieLensReproduction, source: str) -> Documen
                 f"{published}; a star marks a genre that the paper's chart has too.",
             ),
             _genre_table(ours, "Ours"),
-            _genre_table(result.named(chart), f"The paper's five, for which it has {published}"),
+            _genre_table(
+                result.paper_genres(chart), f"The paper's five, for which it has {published}"
+            ),
         )
     document.add(Heading("Against the paper"), Bullets(_comparisons(result)))
     document.add(Heading("All figures"), *overview_tables(evaluation), only="report")
@@ -57,11 +67,12 @@ def reproduction_document(result: MovieLensReproduction, source: str) -> Documen
 
 
 def _genre_table(genres: list[Genre], caption: str) -> Table:
-    rows = [[*genre, genre.closer] for genre in genres]
+    rows = [[genre.name, genre.slim_u, genre.bn_slim, genre.closer] for genre in genres]
     return Table(["Genre", "SLIM-U", "BN-SLIM", "Closer to 1"], rows, caption)
 
 
 def _comparisons(result: MovieLensReproduction) -> list[str]:
+    """Sentences that say where our run agrees with the paper, and where it does not."""
     before, after = result.evaluation.baseline, result.evaluation.tested
     inequity = measure_inequity([before, after], of_categories=True)
     lines = [
@@ -72,15 +83,19 @@ def _comparisons(result: MovieLensReproduction) -> list[str]:
         f"{cell_text(inequity.means[after.name])}.",
     ]
     for chart in PAPER_CHARTS:
-        named = result.named(chart)
-        shared = [genre.name for genre in result.extremes(chart) if genre.name in chart.genres]
+        paper_genres = result.paper_genres(chart)
+        shared = [
+            genre.name for genre in result.extreme_genres(chart) if genre.name in chart.genres
+        ]
         within = sum(
-            chart.low <= min(genre[1:]) and max(genre[1:]) <= chart.high for genre in named
+            chart.low <= min(genre.slim_u, genre.bn_slim)
+            and max(genre.slim_u, genre.bn_slim) <= chart.high
+            for genre in paper_genres
         )
         lines.append(
             f"Of the paper's five {chart.title} genres, our five include "
             f"{', '.join(shared) or 'none'}. In our run {within} of its five stay in its range, "
-            f"and {sum(genre.closer for genre in named)} move closer to 1."
+            f"and {sum(genre.closer for genre in paper_genres)} move closer to 1."
         )
     if (horror := result.genres.get("Horror")) and (war := result.genres.get("War")):
         lines.append(
@@ -92,6 +107,7 @@ def _comparisons(result: MovieLensReproduction) -> list[str]:
 
 
 def _draw(chart: Chart, genres: list[Genre], figure: "Figure") -> None:
+    """Plot a pair of bars for each of `genres`, over a band for the range of the paper's chart."""
     axes = figure.subplots()
     places = np.arange(len(genres))
     axes.axhspan(chart.low, chart.high, color="#e3e7ec", label="The paper's range", zorder=0)
@@ -102,7 +118,8 @@ def _draw(chart: Chart, genres: list[Genre], figure: "Figure") -> None:
         bars = axes.bar(places + shift, values, 0.38, label=label, color=color, hatch=hatch)
         axes.bar_label(bars, fmt="%.2f", padding=2)
     axes.axhline(1, color=COLORS[-1], linewidth=1, linestyle="--", label="Parity", zorder=0.5)
-    axes.set_xticks(places, [genre.name + "*" * (genre.name in chart.genres) for genre in genres])
+    names = [f"{genre.name}*" if genre.name in chart.genres else genre.name for genre in genres]
+    axes.set_xticks(places, names)
     axes.set_ylabel("E@10, women over men")
     axes.margins(y=0.1)
     figure.legend(loc="outside upper right", ncols=4)

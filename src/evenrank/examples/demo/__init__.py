@@ -1,1 +1,1 @@
-"""A synthetic job board, audited and mended."""
+"""`evenrank demo`: audit a synthetic job board, correct its biases, and monitor it."""

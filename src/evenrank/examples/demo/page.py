@@ -1,14 +1,16 @@
-"""The demo's story. Each step has the commands that repeat it from its tables."""
+"""Lay out the demo's results as a document in five steps.
+
+Each step shows its figures, and then the commands that repeat it on the tables that the demo wrote.
+"""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
+from evenrank.auditing.monitor.result import Monitoring
 from evenrank.auditing.result import Audit
 from evenrank.examples.demo import run as demo
 from evenrank.examples.demo.job_board import DRIFT_AFTER
-from evenrank.examples.demo.run import Demo, Story, Traffic
+from evenrank.examples.demo.run import Demo, SystemAudits, TrafficResults
 from evenrank.fairness.checks import INCONCLUSIVE, PASS
 from evenrank.report.audit import add_appendix, add_audit
 from evenrank.report.audit.cells import with_interval
@@ -19,17 +21,21 @@ from evenrank.report.plots import COLORS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SEEKERS = f"--user-group gender --category salary_band -k {demo.JOBS_SHOWN}"
-_SHORTLISTS = f"--group gender -k {demo.SHORTLIST}"
-_TARGET = f"{_SHORTLISTS} --min-impact {demo.RATIO} --min-exposure {demo.RATIO}"
-_WATCHED = f"--pool traffic.csv {_SHORTLISTS}"
+_JOB_FLAGS = f"--user-group gender --category salary_band -k {demo.JOBS_SHOWN}"
+_SHORTLIST_FLAGS = f"--group gender -k {demo.SHORTLIST}"
+_TARGET_FLAGS = f"{_SHORTLIST_FLAGS} --min-impact {demo.RATIO} --min-exposure {demo.RATIO}"
+_TRAFFIC_FLAGS = f"--pool traffic.csv {_SHORTLIST_FLAGS}"
 _JOB_SYSTEMS = ("The board (SLIM)", "BN-SLIM", "Re-ranker")
 _SHORTLIST_SYSTEMS = ("The board's score", "Constrained ranker", "Re-ranker")
-_REMEDIES = ("Saved offsets", "Live re-ranker")
 
 
 def demo_document(result: Demo, folder: str) -> Document:
-    """`folder` holds the tables, and is already quoted for a shell."""
+    """Build the demo's page. The full audits come last, in the report only.
+
+    Args:
+        result: What `run_demo` returned.
+        folder: Where the tables were written, already quoted for a shell.
+    """
     document = Document("A job board, audited and mended", "Synthetic data with planted biases")
     document.add(
         Text(
@@ -37,11 +43,11 @@ def demo_document(result: Demo, folder: str) -> Document:
             "commands repeat each step, also on your own files."
         ),
         Code(f"cd {folder}"),
-        *_audit(result),
-        *_fix_recommendations(result),
-        *_fix_shortlists(result),
-        *_hold(result.traffic),
-        *_monitor(result.traffic),
+        *_audit_step(result),
+        *_recommendations_step(result),
+        *_shortlists_step(result),
+        *_drift_step(result.traffic),
+        *_monitor_step(result.traffic),
     )
     _add_audits(document, "Recommendations", _JOB_SYSTEMS, result.recommendations)
     _add_audits(document, "Shortlists", _SHORTLIST_SYSTEMS, result.shortlists)
@@ -50,10 +56,12 @@ def demo_document(result: Demo, folder: str) -> Document:
 
 
 def _commands(*lines: str) -> Code:
+    """A block of shell commands, each given without the leading `evenrank`."""
     return Code("\n".join(f"evenrank {line}" for line in lines))
 
 
-def _audit(result: Demo) -> list[Block]:
+def _audit_step(result: Demo) -> list[Block]:
+    """Step 1: the verdicts on the board's two systems."""
     jobs, people = result.recommendations.board, result.shortlists.board
     return [
         Heading("1. Audit"),
@@ -62,18 +70,19 @@ def _audit(result: Demo) -> list[Block]:
         Text("Women are as often qualified, but the score for shortlists leans on referrals."),
         Verdict(people.verdict, people.summary),
         _commands(
-            f"audit recommendations.csv {_SEEKERS} --test later_applications.csv",
-            f"audit later_applicants.csv {_SHORTLISTS}",
+            f"audit recommendations.csv {_JOB_FLAGS} --test later_applications.csv",
+            f"audit later_applicants.csv {_SHORTLIST_FLAGS}",
         ),
     ]
 
 
-def _fix_recommendations(result: Demo) -> list[Block]:
+def _recommendations_step(result: Demo) -> list[Block]:
+    """Step 2: equity by salary band, and NDCG, for SLIM, BN-SLIM and the re-ranker."""
     k = demo.JOBS_SHOWN
     rows = [
         [
             name,
-            *(_value(audit, "equity", "female", "male", band) for band in ("high", "low")),
+            *(_finding_text(audit, "equity", "female", "male", band) for band in ("high", "low")),
             audit.find("ndcg").value,
             audit.verdict,
         ]
@@ -97,17 +106,21 @@ def _fix_recommendations(result: Demo) -> list[Block]:
         _commands(
             "train recommender applications.csv --users seekers.csv --user-group gender -o model",
             f"recommend model -k {k} -o balanced.csv",
-            f"rerank recommendations.csv {_SEEKERS} --equity {demo.EQUITY} -o equitable.csv",
+            f"rerank recommendations.csv {_JOB_FLAGS} --equity {demo.EQUITY} -o equitable.csv",
         ),
     ]
 
 
-def _fix_shortlists(result: Demo) -> list[Block]:
+def _shortlists_step(result: Demo) -> list[Block]:
+    """Step 3: women's two ratios, and NDCG, for the board's score, the ranker and the re-ranker."""
     k, gap = demo.SHORTLIST, result.ranker.gaps_["cross_group"]
     rows = [
         [
             name,
-            *(_value(audit, metric, "female") for metric in ("impact_ratio", "exposure_ratio")),
+            *(
+                _finding_text(audit, metric, "female")
+                for metric in ("impact_ratio", "exposure_ratio")
+            ),
             audit.find("ndcg").value,
             audit.verdict,
         ]
@@ -129,24 +142,29 @@ def _fix_shortlists(result: Demo) -> list[Block]:
         _commands(
             f"train ranker applicants.csv --group gender --tolerance {demo.TOLERANCE} -o ranker",
             "score ranker later_applicants.csv -o scored.csv",
-            f"audit scored.csv {_SHORTLISTS} --baseline later_applicants.csv",
-            f"rerank later_applicants.csv {_TARGET} -o shortlists.csv --save offsets",
+            f"audit scored.csv {_SHORTLIST_FLAGS} --baseline later_applicants.csv",
+            f"rerank later_applicants.csv {_TARGET_FLAGS} -o shortlists.csv --save offsets",
         ),
     ]
 
 
-def _weekly(traffic: Traffic) -> list[list[float]]:
-    frames = (own.to_frame().filter(metric="impact_ratio") for own in traffic[:2])
-    return [own["value"].to_list() for own in frames]
+def _monitors(traffic: TrafficResults) -> dict[str, Monitoring]:
+    """The monitor's result for each way of re-ranking, by its name on the page."""
+    return {"Saved offsets": traffic.frozen, "Live re-ranker": traffic.live}
 
 
-def _hold(traffic: Traffic) -> list[Block]:
-    weekly = _weekly(traffic)
-    weeks = [1, DRIFT_AFTER, (DRIFT_AFTER + len(weekly[0])) // 2, len(weekly[0])]
-    rows = [
-        [name, *(values[week - 1] for week in weeks)]
-        for name, values in zip(_REMEDIES, weekly, strict=True)
-    ]
+def _weekly_impact_ratios(monitoring: Monitoring) -> list[float]:
+    return monitoring.to_frame().filter(metric="impact_ratio")["value"].to_list()
+
+
+def _drift_step(traffic: TrafficResults) -> list[Block]:
+    """Step 4: the weekly impact ratio under saved offsets and under the live re-ranker."""
+    last_week = len(_weekly_impact_ratios(traffic.live))
+    weeks = [1, DRIFT_AFTER, (DRIFT_AFTER + last_week) // 2, last_week]
+    rows = []
+    for name, monitoring in _monitors(traffic).items():
+        ratios = _weekly_impact_ratios(monitoring)
+        rows.append([name, *(ratios[week - 1] for week in weeks)])
     return [
         Heading("4. Hold it on drifting traffic"),
         Text(
@@ -155,62 +173,76 @@ def _hold(traffic: Traffic) -> list[Block]:
             "steers each list by the totals so far."
         ),
         Table(["Remedy", *(f"Week {week}" for week in weeks)], rows, "The week's impact ratio"),
-        Plot(partial(_draw, traffic), "Week by week. The band breaks the four-fifths rule."),
+        Plot(partial(_draw_weeks, traffic), "Week by week. The band breaks the four-fifths rule."),
         _commands(
             "rerank traffic.csv --offsets offsets -o frozen.csv",
-            f"rerank traffic.csv {_TARGET} --live --settle {demo.SETTLE} -o live.csv",
+            f"rerank traffic.csv {_TARGET_FLAGS} --live --settle {demo.SETTLE} -o live.csv",
         ),
     ]
 
 
-def _draw(traffic: Traffic, figure: "Figure") -> None:
+def _draw_weeks(traffic: TrafficResults, figure: "Figure") -> None:
+    """Plot each system's impact ratio by week, with an arrow at the monitor's alarm."""
     axes, threshold = figure.add_subplot(), traffic.audit.settings["min_impact"]
-    lines = zip(_REMEDIES, _weekly(traffic), traffic[:2], COLORS[1::-1], strict=True)
-    for name, values, watched, color in lines:
-        axes.plot(range(1, len(values) + 1), values, "o-", color=color, label=name, markersize=4)
-        if (week := watched.alarm) is not None:
-            place: Any = {"xytext": (-75, -22), "textcoords": "offset points"}
-            arrow = {"arrowstyle": "->", "color": color}
-            axes.annotate("monitor's alarm", (week, values[week - 1]), arrowprops=arrow, **place)
+    colors, lowest = (COLORS[1], COLORS[0]), 1.0
+    for (name, monitoring), color in zip(_monitors(traffic).items(), colors, strict=True):
+        ratios = _weekly_impact_ratios(monitoring)
+        lowest = min(lowest, *ratios)
+        axes.plot(range(1, len(ratios) + 1), ratios, "o-", color=color, label=name, markersize=4)
+        if (week := monitoring.alarm) is not None:
+            axes.annotate(
+                "monitor's alarm",
+                (week, ratios[week - 1]),
+                xytext=(-75, -22),
+                textcoords="offset points",
+                arrowprops={"arrowstyle": "->", "color": color},
+            )
     axes.axhline(demo.RATIO, color=COLORS[-1], linestyle="--", linewidth=0.8, label="Target")
     axes.axhspan(0, threshold, color="#fbe9e0", zorder=0)
-    axes.set(xlabel="Week", ylabel="Impact ratio", ylim=(np.min(_weekly(traffic)) - 0.05, 1.02))
+    axes.set(xlabel="Week", ylabel="Impact ratio", ylim=(lowest - 0.05, 1.02))
     axes.legend(loc="lower left")
 
 
-def _monitor(traffic: Traffic) -> list[Block]:
-    audit, alarms = traffic.audit, [own.alarm for own in (traffic.frozen, traffic.live)]
-    said = [
-        f"{name}: {'no alarm' if week is None else f'an alarm in week {week}'}."
-        for name, week in zip(_REMEDIES, alarms, strict=True)
-    ]
+def _monitor_step(traffic: TrafficResults) -> list[Block]:
+    """Step 5: the monitor's alarms, and the live lists' audit. After an alarm it cannot pass."""
+    alarms = []
+    for name, monitoring in _monitors(traffic).items():
+        if monitoring.alarm is None:
+            alarms.append(f"{name}: no alarm.")
+        else:
+            alarms.append(f"{name}: an alarm in week {monitoring.alarm}.")
+    audit = traffic.audit
     verdict, summary = audit.verdict, f"These are the live lists. {audit.summary}"
-    if verdict == PASS and alarms[1] is not None:
-        verdict, summary = INCONCLUSIVE, f"{summary} But they raised an alarm in week {alarms[1]}."
+    if verdict == PASS and traffic.live.alarm is not None:
+        verdict = INCONCLUSIVE
+        summary += f" But they raised an alarm in week {traffic.live.alarm}."
     return [
         Heading("5. Monitor"),
         Text(
             f"The monitor looks every week for a ratio under {audit.settings['min_impact']:g}. "
-            f"{' '.join(said)} No alarm is not a pass, so an audit has the last word."
+            f"{' '.join(alarms)} No alarm is not a pass, so an audit has the last word."
         ),
         _commands(
-            *(f"monitor {name}.csv --period week {_WATCHED}" for name in ("frozen", "live")),
-            f"audit live.csv {_WATCHED}",
+            *(f"monitor {name}.csv --period week {_TRAFFIC_FLAGS}" for name in ("frozen", "live")),
+            f"audit live.csv {_TRAFFIC_FLAGS}",
         ),
         Verdict(verdict, summary),
     ]
 
 
-def _value(audit: Audit, *key: str) -> str:
+def _finding_text(audit: Audit, *key: str) -> str:
+    """The value and interval of the finding that `Audit.find(*key)` names."""
     return with_interval(audit.find(*key))
 
 
-def _add_audits(document: Document, topic: str, names: tuple[str, ...], story: Story) -> None:
-    """The board's audit in full, and each remedy beside it, for the report alone."""
+def _add_audits(
+    document: Document, topic: str, names: tuple[str, ...], audits: SystemAudits
+) -> None:
+    """Add the board's audit in full, then each correction's changes from it, to the report only."""
     details = Document("")
     details.add(Heading(f"{topic}: the board's audit"))
-    add_audit(details, story.board, terminal=False)
-    for name, audit in zip(names[1:], story[1:], strict=True):
+    add_audit(details, audits.board, terminal=False)
+    for name, audit in zip(names[1:], audits[1:], strict=True):
         details.add(Heading(f"{topic}: {name}, beside the board"))
         details.add(*change_summary(audit), Verdict(audit.verdict, audit.summary))
     document.add(*details.blocks("report"), only="report")

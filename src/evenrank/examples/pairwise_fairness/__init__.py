@@ -1,1 +1,1 @@
-"""The pairwise-fairness notebook's experiments."""
+"""`evenrank reproduce pairwise-fairness`: linear rankers under pairwise fairness constraints."""

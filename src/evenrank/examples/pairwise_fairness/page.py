@@ -1,4 +1,4 @@
-"""The page of the pairwise-fairness reproduction."""
+"""Lay out our run of the pairwise-fairness experiments beside the published figures."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from evenrank.examples.pairwise_fairness.run import (
-    METHODS,
+    DEFAULT,
+    NOTEBOOK,
     TOLERANCE,
+    UNCONSTRAINED,
     Experiment,
     NotebookReproduction,
 )
@@ -21,12 +23,12 @@ from evenrank.report.plots import COLORS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_UNCONSTRAINED, _NOTEBOOK, _DEFAULT = METHODS
-_LINE_STYLES = {_UNCONSTRAINED: ":", _NOTEBOOK: "--", _DEFAULT: "-"}
-_POINTS_A_CLOUD = 150
+_LINE_STYLES = {UNCONSTRAINED: ":", NOTEBOOK: "--", DEFAULT: "-"}
+_POINTS_PER_SAMPLE = 150
 
 
 def pairwise_fairness_document(reproduction: NotebookReproduction) -> Document:
+    """Build the page: an introduction, a section for each experiment, and the audits' appendix."""
     document = Document(
         "Pairwise fairness for ranking, reproduced",
         "The synthetic-data notebook of Narasimhan, Cotter, Gupta and Wang, AAAI 2020",
@@ -50,8 +52,9 @@ def pairwise_fairness_document(reproduction: NotebookReproduction) -> Document:
 
 
 def _experiment_blocks(experiment: Experiment, train: pl.DataFrame) -> Iterator[Block]:
+    """One experiment's section: two verdicts on training, the test figures, and two plots."""
     yield Heading(experiment.design.title)
-    for method in (_NOTEBOOK, _DEFAULT):
+    for method in (NOTEBOOK, DEFAULT):
         model = experiment.models[method]
         gaps = ", ".join(f"{name} gap {gap:.4f}" for name, gap in model.gaps_.items())
         outcome = "meets" if model.satisfied_ else "misses"
@@ -60,15 +63,13 @@ def _experiment_blocks(experiment: Experiment, train: pl.DataFrame) -> Iterator[
             "pass" if model.satisfied_ else "fail",
             f"{method.capitalize()} {outcome} the target in training: {gaps}, error {error:.4f}.",
         )
-    rows = [
-        [name]
-        + [
+    rows = []
+    for name in experiment.test[DEFAULT]:
+        beside_published = [
             f"{experiment.test[method][name]:.3f} [{published[name]:.3f}]"
             for method, published in experiment.published.items()
         ]
-        + [with_interval(experiment.finding(name))]
-        for name in experiment.test[_DEFAULT]
-    ]
+        rows.append([name, *beside_published, with_interval(experiment.finding(name))])
     columns = ["Figure", "Unconstrained", "Notebook's method", "Our default (95% interval)"]
     yield Table(columns, rows, "Test set")
     yield Plot(
@@ -85,12 +86,15 @@ def _experiment_blocks(experiment: Experiment, train: pl.DataFrame) -> Iterator[
 
 
 def _draw_data(experiment: Experiment, train: pl.DataFrame, figure: "Figure") -> None:
+    """Plot a sample of training rows by group and label, and a line of equal score per model."""
     axes = figure.subplots()
     for group, color in enumerate(COLORS[:2]):
         for label, kind, marker in [(1, "positive", "+x"[group]), (0, "negative", "os"[group])]:
-            cloud = train.filter(group=group, label=label).head(_POINTS_A_CLOUD)
+            sample = train.filter(group=group, label=label).head(_POINTS_PER_SAMPLE)
             axes.plot(
-                *(cloud["x0"], cloud["x1"], marker),
+                sample["x0"],
+                sample["x1"],
+                marker,
                 color=color,
                 markerfacecolor="none",
                 markersize=3 + 3 * label,
@@ -99,6 +103,7 @@ def _draw_data(experiment: Experiment, train: pl.DataFrame, figure: "Figure") ->
             )
     centre = np.array([-0.5, -0.25])
     for method, model in experiment.models.items():
+        # Scores are equal along the direction at right angles to the weights.
         along = centre + np.array([-model.coef_[1], model.coef_[0]]) / np.hypot(*model.coef_)
         style = _LINE_STYLES[method]
         axes.axline(tuple(centre), tuple(along), color="black", linestyle=style, label=method)
@@ -107,8 +112,9 @@ def _draw_data(experiment: Experiment, train: pl.DataFrame, figure: "Figure") ->
 
 
 def _draw_steps(experiment: Experiment, figure: "Figure") -> None:
+    """Plot the notebook's method's error and violation by step, with our default's final values."""
     objective, violation = figure.subplots(1, 2)
-    history, default = experiment.models[_NOTEBOOK].history_, experiment.models[_DEFAULT]
+    history, default = experiment.models[NOTEBOOK].history_, experiment.models[DEFAULT]
     for axes, title, steps, ours in [
         (
             objective,
@@ -123,8 +129,8 @@ def _draw_steps(experiment: Experiment, figure: "Figure") -> None:
             max(gap or 0 for gap in default.gaps_.values()) - TOLERANCE,
         ),
     ]:
-        axes.plot(steps, linewidth=1, label=_NOTEBOOK)
-        axes.axhline(ours, color=COLORS[1], linestyle="--", linewidth=1, label=_DEFAULT)
+        axes.plot(steps, linewidth=1, label=NOTEBOOK)
+        axes.axhline(ours, color=COLORS[1], linestyle="--", linewidth=1, label=DEFAULT)
         axes.set(title=title, xlabel="Step")
         axes.grid(axis="y")
     violation.legend()

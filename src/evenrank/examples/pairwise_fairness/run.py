@@ -1,8 +1,18 @@
-"""The three synthetic experiments of the pairwise-fairness notebook, by its method and by ours."""
+"""Repeat the three synthetic experiments of Narasimhan, Cotter, Gupta and Wang (AAAI 2020).
+
+Their paper, "Pairwise Fairness for Ranking and Regression", comes with a notebook of these
+experiments, which docs/pairwise-fairness.md describes. Each trains a linear ranker under
+constraints on its pairwise errors by group. We train three: one with no constraint, one by the
+notebook's method (the proxy-Lagrangian), and one by `FairRanker`'s default solver.
+
+A "figure" here is the overall pairwise error, one group's or pair of groups' error rate, or a
+constraint's gap between two such rates.
+"""
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,15 +28,22 @@ from evenrank.models.ranker import FairRanker
 from evenrank.runtime.blocks import run_blocks
 
 TOLERANCE = 0.01
-METHODS = ("unconstrained", "the notebook's method", "our default")
+UNCONSTRAINED, NOTEBOOK, DEFAULT = "unconstrained", "the notebook's method", "our default"
+METHODS = (UNCONSTRAINED, NOTEBOOK, DEFAULT)
 _N_QUERIES = 500
 _Key = tuple[str, str | None, str | None]  # a finding's metric, group and versus
 
 
 class Design(NamedTuple):
-    """One experiment, and the test figures that the notebook prints for it.
+    """The settings of one experiment, and the test figures that the notebook prints for it.
 
-    Those are in this order: the error, then each constraint's two rates and its gap.
+    Attributes:
+        title: Its heading on the page.
+        constraints: The gaps that must stay within `TOLERANCE`.
+        steps, learning_rate: Of the notebook's optimiser.
+        published_unconstrained: The unconstrained model's figures, in this order: the error, then
+            each constraint's two rates and its gap.
+        published_constrained: The same for the constrained model.
     """
 
     title: str
@@ -66,35 +83,45 @@ DESIGNS = (
 
 
 class Experiment(NamedTuple):
-    """Each field but the design and the audit has an entry for each of METHODS."""
+    """The results of one experiment.
+
+    Attributes:
+        design: Its settings.
+        models: The fitted ranker of each of `METHODS`.
+        train, test: Each method's figures on that set, by the figure's name.
+        audit: Of our default on the test set, with the unconstrained model as its baseline.
+    """
 
     design: Design
     models: dict[str, FairRanker]
     train: dict[str, dict[str, float]]
     test: dict[str, dict[str, float]]
-    audit: Audit  # of our default on the test set, beside the unconstrained model
+    audit: Audit
 
     def finding(self, figure: str) -> Finding:
-        """Our default's test figure, with its interval."""
+        """The audit's finding, with its interval, for our default's test figure of that name."""
         return self.audit.find(*_figure_keys(self.design)[figure])
 
     @property
     def published(self) -> dict[str, dict[str, float]]:
-        values = self.design.published_unconstrained, self.design.published_constrained
+        """The notebook's test figures, keyed like `test`. It has none for our default."""
+        names = _figure_keys(self.design)
         return {
-            method: dict(zip(self.test[method], own, strict=True))
-            for method, own in zip(METHODS, values, strict=False)
+            UNCONSTRAINED: dict(zip(names, self.design.published_unconstrained, strict=True)),
+            NOTEBOOK: dict(zip(names, self.design.published_constrained, strict=True)),
         }
 
 
 @dataclass(frozen=True)
 class NotebookReproduction:
+    """The results of all three experiments, and the training set that they share."""
+
     train: pl.DataFrame
     experiments: list[Experiment]
 
     @property
     def largest_difference(self) -> float:
-        """Between a figure of the notebook's and ours by the same method."""
+        """The largest distance between a published figure and ours by the same method."""
         return max(
             abs(experiment.test[method][name] - value)
             for experiment in self.experiments
@@ -102,17 +129,20 @@ class NotebookReproduction:
             for name, value in published.items()
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
+        """The JSON output."""
         experiments = [
             {
-                "constraints": own.design.constraints,
-                "satisfied": {method: own.models[method].satisfied_ for method in METHODS[1:]},
-                "train": own.train,
-                "test": own.test,
-                "published": own.published,
-                "audit": own.audit.to_dict(),
+                "constraints": experiment.design.constraints,
+                "satisfied": {
+                    method: experiment.models[method].satisfied_ for method in (NOTEBOOK, DEFAULT)
+                },
+                "train": experiment.train,
+                "test": experiment.test,
+                "published": experiment.published,
+                "audit": experiment.audit.to_dict(),
             }
-            for own in self.experiments
+            for experiment in self.experiments
         ]
         return {
             "tolerance": TOLERANCE,
@@ -122,28 +152,26 @@ class NotebookReproduction:
 
 
 def reproduce_pairwise_fairness() -> NotebookReproduction:
+    """Generate the notebook's data, and run each of `DESIGNS` on it."""
     tables = gaussian_ranking(_N_QUERIES, _N_QUERIES)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TargetMissedWarning)  # Misses are among the results.
-        # The steps are too short for threads to help.
+        # An optimiser's steps are too short for threads to help. This is for the progress bar.
         experiments = list(run_blocks(_run, tables, DESIGNS, n_jobs=1, progress="Experiments"))
     return NotebookReproduction(tables[0], experiments)
 
 
 def _run(tables: list[pl.DataFrame], design: Design) -> Experiment:
+    """Train and measure the three models of one experiment. `tables` is [training, test]."""
     train, test = tables
-
-    def fit(**settings: Any) -> FairRanker:
-        ranker = FairRanker(constraint=design.constraints, tolerance=TOLERANCE, **settings)
-        return ranker.fit(
-            train["x0", "x1"], train["label"], query=train["query"], group=train["group"]
-        )
-
-    notebook = fit(
+    make_ranker = partial(FairRanker, constraint=design.constraints, tolerance=TOLERANCE)
+    notebook = make_ranker(
         solver="proxy_lagrangian", n_rounds=design.steps, learning_rate=design.learning_rate
     )
-    ours = fit()
-    models = dict(zip(METHODS, (notebook.baseline_, notebook, ours), strict=True))
+    ours = make_ranker()
+    for ranker in (notebook, ours):
+        ranker.fit(train["x0", "x1"], train["label"], query=train["query"], group=train["group"])
+    models = {UNCONSTRAINED: notebook.baseline_, NOTEBOOK: notebook, DEFAULT: ours}
     on_train, on_test = (
         {name: _figures(table, model.predict(table), design) for name, model in models.items()}
         for table in tables
@@ -159,6 +187,7 @@ def _run(tables: list[pl.DataFrame], design: Design) -> Experiment:
 
 
 def _figures(table: pl.DataFrame, scores: np.ndarray, design: Design) -> dict[str, float]:
+    """The design's figures for a model's `scores` on `table`, by name."""
     queries, labels, groups = (table[name].to_numpy() for name in ("query", "label", "group"))
     counts = PairIndex(queries, labels, groups, 2).count(scores)
     values = [error_rate(counts)]
@@ -169,6 +198,7 @@ def _figures(table: pl.DataFrame, scores: np.ndarray, design: Design) -> dict[st
 
 
 def _figure_keys(design: Design) -> dict[str, _Key]:
+    """Each figure's name, in the notebook's order, with the key of its finding in an audit."""
     keys: dict[str, _Key] = {"error": ("pairwise_error", None, None)}
     for name in design.constraints:
         for rate in CONSTRAINTS[name].rates(2):
