@@ -1,4 +1,4 @@
-"""Whether the audit's intervals hold the truth, how wide they are, and how often they cry wolf.
+"""Simulate audits, to measure their intervals' coverage and width, and the rate of false alarms.
 
 python benchmarks/audit_coverage.py [--audits 500] [CASE ...]
 """
@@ -23,26 +23,27 @@ WITHOUT_INTERVAL = (
 
 
 def applicants(rng, *, queries=200, each=30, shares=(0.6, 0.4), penalty=0.4, people=None):
-    """The last group's scores are lowered by `penalty`, which differs from query to query.
+    """Lists of applicants, in which the last group's scores are lowered by `penalty` on average.
 
-    `old` is an earlier system with twice that penalty. With `people`, that many apply, again and
-    again, and each brings the same merit every time.
+    The penalty varies between queries. The column `old` is the score of an earlier system with
+    twice that penalty. With `people`, the rows are drawn from that many people, who each apply to
+    several queries with the same ability, so rows are correlated across queries.
     """
     query = np.repeat(np.arange(queries), each)
     person = np.arange(len(query))
     if people:
         person = np.concatenate([rng.choice(people, each, replace=False) for _ in range(queries)])
     group = rng.choice(len(shares), person.max() + 1, p=shares)[person]
-    merit = 0.8 * rng.normal(size=person.max() + 1)[person] + 0.6 * rng.normal(size=len(query))
+    ability = 0.8 * rng.normal(size=person.max() + 1)[person] + 0.6 * rng.normal(size=len(query))
     spread = rng.normal(1, 1, queries)[query] if queries >= 10 else 1
     bias = penalty * spread * (group == len(shares) - 1)
-    score = merit - bias + rng.normal(0, 0.3, queries)[query] * (queries >= 10)
+    score = ability - bias + rng.normal(0, 0.3, queries)[query] * (queries >= 10)
     return pl.DataFrame(
         {
             "query": query,
             "person": person,
             "group": group,
-            "label": merit + rng.normal(size=len(query)) > 0.7,
+            "label": ability + rng.normal(size=len(query)) > 0.7,
             "score": score,
             "old": score - bias + rng.normal(0, 0.2, len(query)),
         }
@@ -50,19 +51,19 @@ def applicants(rng, *, queries=200, each=30, shares=(0.6, 0.4), penalty=0.4, peo
 
 
 def recommendations(rng, *, users=400, each=20):
-    """Women (30%) are shown fewer items of one kind, and their lists are noisier."""
+    """Users' lists, in which women (30%) get fewer items of one category, and noisier scores."""
     query = np.repeat(np.arange(users), each)
     is_woman = (rng.random(users) < 0.3)[query]
     kind = rng.choice(["common", "other", "rare"], len(query), p=[0.5, 0.47, 0.03])
-    merit = rng.normal(size=len(query)) + rng.normal(size=users)[query] * (kind == "common")
-    score = merit + rng.normal(size=len(query)) * (0.6 + is_woman)
+    ability = rng.normal(size=len(query)) + rng.normal(size=users)[query] * (kind == "common")
+    score = ability + rng.normal(size=len(query)) * (0.6 + is_woman)
     bias = 0.6 * is_woman * (kind == "common")
     return pl.DataFrame(
         {
             "query": query,
             "gender": np.where(is_woman, "f", "m"),
             "kind": kind,
-            "label": merit > 1,
+            "label": ability > 1,
             "score": score - bias,
             "old": score - 2 * bias,
         }
@@ -70,7 +71,7 @@ def recommendations(rng, *, users=400, each=20):
 
 
 def in_segments(rng, *, segments=20, **shape):
-    """The segments' bars differ, and the last group applies more where they are high."""
+    """Applicants in segments with different cutoffs. Group 1 applies more where those are high."""
     table = applicants(rng, **shape)
     segment = table["query"].to_numpy() % segments
     moves = rng.random(table.height) < 0.3 * segment / segments
@@ -79,12 +80,16 @@ def in_segments(rng, *, segments=20, **shape):
 
 
 def decisions(rng, *, lists=False, **shape):
-    """With no `lists`, every person is drawn by themselves."""
+    """Hiring decisions. Unless `lists`, there is no query column and the rows are independent."""
     table = in_segments(rng, **shape if lists else {**shape, "each": 1})
-    return table.select("group", "segment", "hired", "label", *["query"] * lists)
+    columns = ["group", "segment", "hired", "label"]
+    if lists:
+        columns.append("query")
+    return table.select(columns)
 
 
 def counts(rng, **shape):
+    """The same decisions, as counts of applicants and hires by group and segment."""
     table = decisions(rng, **shape).group_by("group", "segment")
     return table.agg(pl.col("hired").sum(), applied=pl.len())
 
@@ -113,26 +118,29 @@ CASES = {
 
 
 def run_audit(table, arguments, **more):
-    """The findings of a system and its changes from the earlier one, by name."""
+    """Audit `table`, and return the findings and the changes from `old` that have intervals.
+
+    Each is keyed by (name, attribute, category, group, versus, segment).
+    """
     old = table.with_columns(score="old") if "old" in table and "by" not in arguments else None
     result = audit(table, baseline=old, **arguments, **more)
     return {
         (
-            prefix + each.metric + " in segments" * bool(each.segment),
-            each.attribute,
-            each.category,
-            each.group,
-            each.versus,
-            each.segment,
-        ): each
+            prefix + finding.metric + (" in segments" if finding.segment else ""),
+            finding.attribute,
+            finding.category,
+            finding.group,
+            finding.versus,
+            finding.segment,
+        ): finding
         for prefix, findings in [("", result.findings), ("change in ", result.changes)]
-        for each in findings
-        if each.metric not in WITHOUT_INTERVAL
+        for finding in findings
+        if finding.metric not in WITHOUT_INTERVAL
     }
 
 
 def true_values(make, arguments, rows):
-    """The figures of very many such tables laid end to end."""
+    """Estimate the population's figures, by auditing `rows` rows of many such tables together."""
     rng, tables, total = np.random.default_rng(12345), [], 0
     while total < rows:
         table = make(rng)
@@ -144,10 +152,11 @@ def true_values(make, arguments, rows):
 
 
 def calibration(case, audits, truth_rows=TRUTH_ROWS, resamples=1000):
-    """By metric: the share of audits that cover all its groups at once, and the width over need.
+    """By metric: its simultaneous coverage, and its intervals' relative width.
 
-    The need is the width of the narrowest fixed margin that would have covered 95% of these
-    estimates. The widest of the metric's cells is given.
+    Coverage is the share of audits whose intervals hold the truth for all the metric's groups at
+    once. The median width is divided by that of the narrowest fixed margin that would have covered
+    95% of the estimates. The largest such ratio among the metric's findings is given.
     """
     make, arguments = CASES[case]
     truth = true_values(make, arguments, truth_rows)
@@ -180,6 +189,7 @@ def calibration(case, audits, truth_rows=TRUTH_ROWS, resamples=1000):
 
 
 def impact_findings(audits, **shape):
+    """Yield the impact ratios of each of `audits` simulated audits."""
     rng = np.random.default_rng(1)
     for seed in range(audits):
         table = applicants(rng, **shape).drop("label", "score").rename({"old": "score"})
@@ -189,7 +199,7 @@ def impact_findings(audits, **shape):
 def false_alarms(audits):
     """The share of audits of six equal groups that show any of them behind another."""
     runs = impact_findings(audits, shares=[1 / 6] * 6, penalty=0)
-    return np.mean([any(each.high < 1 for each in findings) for findings in runs])
+    return np.mean([any(finding.high < 1 for finding in findings) for findings in runs])
 
 
 def false_alarms_in_segments(audits):
@@ -197,7 +207,9 @@ def false_alarms_in_segments(audits):
     rng, alarms = np.random.default_rng(2), {"lists": [], "counts": []}
     for seed in range(audits):
         tables = in_segments(rng, penalty=0).drop("label"), counts(rng, penalty=0, queries=60_000)
-        for own, table, arguments in zip(alarms.values(), tables, (RANKED, COUNTED), strict=True):
+        for raised, table, arguments in zip(
+            alarms.values(), tables, (RANKED, COUNTED), strict=True
+        ):
             result = audit(
                 table,
                 **arguments,
@@ -206,15 +218,17 @@ def false_alarms_in_segments(audits):
                 min_impact=1,
                 random_state=seed,
             )
-            own.append(any(each.segment and each.verdict == "fail" for each in result.findings))
-    return {name: np.mean(own) for name, own in alarms.items()}
+            raised.append(
+                any(finding.segment and finding.verdict == "fail" for finding in result.findings)
+            )
+    return {name: np.mean(raised) for name, raised in alarms.items()}
 
 
 def planted(audits):
     """The mean planted impact ratio, and the share of audits in which it fails."""
     worst = [findings[-1] for findings in impact_findings(audits, penalty=0.26)]
-    return np.mean([each.value for each in worst]), np.mean(
-        [each.verdict == "fail" for each in worst]
+    return np.mean([finding.value for finding in worst]), np.mean(
+        [finding.verdict == "fail" for finding in worst]
     )
 
 

@@ -31,7 +31,7 @@ def table_of(rows, one_list=False):
 
 
 def beside_fairlearn(resamples):
-    """Fairlearn gets the selections ready-made and computes one rate; the audit does all it can."""
+    """Fairlearn is given the selections and computes one rate. The audit computes every metric."""
     from fairlearn.metrics import MetricFrame, selection_rate
 
     table = table_of(100_000)
@@ -66,6 +66,7 @@ def small(one_list):
 
 
 def counts_of(people, segments, groups=5):
+    """A table of applicants and hires by segment and group, for `people` applicants in all."""
     rng = np.random.default_rng(0)
     applied = rng.multinomial(people, np.full(segments * groups, 1 / (segments * groups)))
     segment, race = np.divmod(np.arange(len(applied)), groups)
@@ -85,6 +86,7 @@ def counts():
 
 
 def segments():
+    """How much longer an audit takes by 100 segments, for counts, decisions and lists."""
     counted = {"group": "race", "selected": "hired", "count": "applied"}
     cases = [("500 rows of counts", counts_of(10_000_000, 100), counted)]
     for rows in (100_000, 1_000_000):
@@ -106,12 +108,13 @@ def write_table(path, rows, one_list):
 
 
 def audit_file(path):
+    """The seconds and peak memory of auditing a file, after a small audit to warm up."""
     audit(table_of(6_000), group="gender")
     return timed(lambda: audit(path, group="gender"))[0], peak_memory_gb()
 
 
 def in_new_process(function, *arguments):
-    """So that the peak memory is that of reading the file and auditing it."""
+    """Call `function` in a new process, so that its peak memory counts nothing else."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

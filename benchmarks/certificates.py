@@ -4,7 +4,8 @@ Run: python benchmarks/certificates.py linear 400            (queries in each dr
      python benchmarks/certificates.py trees 1000 --draws 100
      python benchmarks/certificates.py offsets 2500
 
-A model's true figure is counted here, without evenrank's metrics, on up to 100,000 fresh queries.
+A model's true figure is counted here, without evenrank's metrics, on up to 100,000 held-out
+queries.
 """
 
 import argparse
@@ -31,14 +32,17 @@ def draw(seed, n_queries):
 
 
 @cache
-def fresh(batch):
+def held_out(batch):
     return draw([1, batch], BATCH)
 
 
 def pair_counts(model, table):
-    """Wrong pairs and all pairs: of a woman over a man, of a man over a woman, and overall."""
+    """A (2, 3) array: the misordered pairs, and all pairs, of a positive row and a negative one.
+
+    Its columns are for a positive woman with a negative man, the reverse, and any such pair.
+    """
     columns = model.predict(table), table["label"].to_numpy() > 0, table["gender"] == "female"
-    scores, good, woman = (np.asarray(own).reshape(-1, EACH) for own in columns)
+    scores, good, woman = (np.asarray(column).reshape(-1, EACH) for column in columns)
     margins = np.sign(scores[:, None, :] - scores[:, :, None])
     wrong = (margins.astype(np.float32) + 1) / 2
     cells = [(good & woman, ~good & ~woman), (good & ~woman, ~good & woman), (good, ~good)]
@@ -54,18 +58,19 @@ def pair_counts(model, table):
 
 
 def selection_counts(model, table):
-    """Chosen rows and all rows, of women and of men."""
+    """A (2, 2) array: the selected rows, and all rows, of women and of men."""
     women = [
-        [(own["gender"] == "female").sum(), own.height] for own in (model.transform(table), table)
+        [(rows["gender"] == "female").sum(), rows.height]
+        for rows in (model.transform(table), table)
     ]
-    return np.array([[count, rows - count] for count, rows in women])
+    return np.array([[count, total - count] for count, total in women])
 
 
 def truth(model):
-    """How far the model is inside its bound on the population, and its rates there."""
+    """The model's slack on the population (negative if it breaks the bound), and its rates."""
     is_ranker, counts = model.kind == "ranker", 0
     for batch in range(MOST_BATCHES):
-        counts = counts + (pair_counts if is_ranker else selection_counts)(model, fresh(batch))
+        counts = counts + (pair_counts if is_ranker else selection_counts)(model, held_out(batch))
         rates = counts[0] / counts[1]
         room = TOLERANCE - np.ptp(rates[:2]) if is_ranker else rates.min() / rates.max() - RATIO
         if abs(room) > 4 * (GAP_ERROR if is_ranker else RATIO_ERROR) / np.sqrt(batch + 1):

@@ -1,4 +1,4 @@
-"""Audits of simulated clicks, against the relevance that the simulation knows.
+"""Audit simulated click logs, and compare the results with the simulation's true relevance.
 
 python benchmarks/click_audit.py synthetic | mq2008 | assumptions | monitor | speed [--runs N]
 """
@@ -37,7 +37,10 @@ def true_dcg(rows, score):
 
 
 def accuracy(population, runs):
-    """Each run draws new searches from the population, whose own gap is the truth."""
+    """The error and coverage of the propensity-weighted gap, and of the estimated propensities.
+
+    Each run draws new searches from `population`, whose gap by true relevance is the truth.
+    """
     truth, records = true_gap(population), []
     for run in range(runs):
         rng = np.random.default_rng(run)
@@ -45,7 +48,9 @@ def accuracy(population, runs):
         log = click_log(rng, searches, TIMES)
         weighted = audit(log, score="biased", **WEIGHTED, **QUICK)
         found, positions = gap(weighted), weighted.data["propensities"]["positions"][1:]
-        low, value, high = np.array([[own[end] for own in positions] for end in ENDS], float)
+        low, value, high = np.array(
+            [[position[end] for position in positions] for end in ENDS], float
+        )
         record = {
             "squared error": (found.value - truth) ** 2,
             "squared error against the log's own labels": (found.value - true_gap(searches)) ** 2,
@@ -64,10 +69,11 @@ def accuracy(population, runs):
 
 
 def _comparison(log, truth):
+    """Compare the logging system and a fair one by raw clicks, weighted clicks and the truth."""
     log = log.with_columns(logged=-pl.col("shown_at").cast(int))
-    raw = [audit(log, score=own, **RAW, **QUICK) for own in ("biased", "logged", "fair")]
+    raw = [audit(log, score=score, **RAW, **QUICK) for score in ("biased", "logged", "fair")]
     compared = audit(log, score="fair", baseline=log, **WEIGHTED, **QUICK)
-    change = next(own for own in compared.changes if own.metric == "dcg")
+    change = next(finding for finding in compared.changes if finding.metric == "dcg")
     return {
         "squared error of raw clicks": (gap(raw[0]).value - truth) ** 2,
         "raw NDCG of the logger": raw[1].find("ndcg").value,
@@ -89,6 +95,7 @@ def mq2008(runs):
 
 
 def assumptions(runs):
+    """The true, raw and weighted gaps when users do not follow the position-based click model."""
     cases = {"position alone": {}, "trust bias": {"behaviour": "trust"}}
     cases |= {"cascade": {"behaviour": "cascade"}, "five of ten shown": {"depth": 5}}
     for name, how in cases.items():
@@ -97,18 +104,21 @@ def assumptions(runs):
             rng = np.random.default_rng(run)
             searches = synthetic_searches(rng, SEARCHES)
             log = click_log(rng, searches, TIMES, **how)
-            found.append([true_gap(searches, own) for own in ("biased", "fair")])
+            found.append([true_gap(searches, score) for score in ("biased", "fair")])
             for arguments in (RAW, WEIGHTED):
                 results = [
-                    audit(log, score=own, **arguments, **QUICK) for own in ("biased", "fair")
+                    audit(log, score=score, **arguments, **QUICK) for score in ("biased", "fair")
                 ]
-                found[-1] += [gap(own).value for own in results]
+                found[-1] += [gap(result).value for result in results]
         means = np.mean(found, axis=0).reshape(3, 2).round(3).tolist()
         print(name, "(biased, fair):", dict(zip(["true", "raw", "weighted"], means, strict=True)))
 
 
 def false_alarms(runs):
-    """The tolerance is the true gap itself, which is the hardest case for false alarms."""
+    """The monitor's rate of alarms with the tolerance at the true gap, and at 0.1 under it.
+
+    The first is the hardest case for false alarms.
+    """
     population = synthetic_searches(np.random.default_rng(1), 100_000)
     truth, alarms = true_gap(population), []
     for run in range(runs):
@@ -125,6 +135,7 @@ def false_alarms(runs):
 
 
 def speed(_):
+    """The time to audit a million rows of clicks, relative to one with plain labels."""
     rng = np.random.default_rng(0)
     log = click_log(rng, synthetic_searches(rng, 10_000), TIMES).sample(fraction=1, shuffle=True)
     log = log.with_columns(list=pl.col("search") * TIMES + pl.col("time"))
@@ -134,14 +145,15 @@ def speed(_):
         "estimated propensities": WEIGHTED,
     }
     times = {
-        name: timed(partial(audit, log, score="biased", **own), 3)[0] for name, own in cases.items()
+        name: timed(partial(audit, log, score="biased", **keywords), 3)[0]
+        for name, keywords in cases.items()
     }
     for name, seconds in times.items():
         print(f"{len(log):,} rows, {name}: {seconds:.2f} s, {seconds / times['plain labels']:.2f}")
 
 
 if __name__ == "__main__":
-    cases = {own.__name__: own for own in (synthetic, mq2008, assumptions, speed)}
+    cases = {case.__name__: case for case in (synthetic, mq2008, assumptions, speed)}
     cases["monitor"] = false_alarms
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)

@@ -1,4 +1,4 @@
-"""Simulated logs of clicks, written by a biased system, with the true relevance beside them."""
+"""Simulate a biased system's click logs. Each row also keeps its true relevance."""
 
 import numpy as np
 import polars as pl
@@ -9,16 +9,19 @@ FEATURES = ["x0", "x1", "x2"]
 
 
 def synthetic_searches(rng, count):
-    """Ten items each. The groups are equally relevant, and `x0` understates group 1."""
+    """`count` searches of ten items. The groups are equally relevant, but `x0` understates group 1.
+
+    The columns `biased` and `fair` are two systems' scores, with and without that bias.
+    """
     size = count * LENGTH
-    group, merit = rng.random(size) < 0.4, rng.normal(size=size)
-    x0 = merit + rng.normal(0, 0.7, size) - 1.2 * group
-    x1, x2 = merit + rng.normal(size=size), group + rng.normal(0, 0.4, size)
+    group, relevance = rng.random(size) < 0.4, rng.normal(size=size)
+    x0 = relevance + rng.normal(0, 0.7, size) - 1.2 * group
+    x1, x2 = relevance + rng.normal(size=size), group + rng.normal(0, 0.4, size)
     return pl.DataFrame(
         {
             "search": np.arange(size) // LENGTH,
             **{"x0": x0, "x1": x1, "x2": x2, "group": group.astype(int)},
-            "relevant": (merit > 0.4).astype(int),
+            "relevant": (relevance > 0.4).astype(int),
             "biased": x0,
             "fair": x0 + 1.2 * group,
         }
@@ -53,7 +56,7 @@ def mq2008_searches(folder):
 
 
 def drawn(rng, searches, count):
-    """That many of the searches, with replacement, each as a new one."""
+    """Sample `count` of the searches with replacement, and give each a new id."""
     picks = pl.DataFrame({"search": rng.integers(searches["search"].max() + 1, size=count)})
     rows = picks.with_row_index("new").join(searches, on="search", maintain_order="left_right")
     return rows.drop("search").rename({"new": "search"})

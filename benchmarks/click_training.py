@@ -1,10 +1,10 @@
-"""Rankers trained on 20,000 simulated lists of clicks, and scored against the true relevance.
+"""Train rankers on 20,000 simulated lists of clicks, and score them against the true relevance.
 
 python benchmarks/click_training.py synthetic | mq2008 [--runs N]
 
 Each log draws its 2,000 searches from two thirds of a population. The models are scored on that
-part, whose gap is the one to close, and on the rest. MQ2008 has few queries, so trees learn the
-first part by heart, and a gap on the rest is mostly chance.
+part, whose gap the training should close, and on the held-out third. MQ2008 has few queries, so
+trees overfit the first part, and a gap on the held-out one is mostly noise.
 """
 
 import argparse
@@ -29,6 +29,7 @@ def features(table):
 
 
 def ours(family, label, corrected, searches, log):
+    """Fit a FairRanker, propensity-weighted if `corrected`. Returns `predict` and `satisfied_`."""
     rows = log if label == "click" else searches
     given = {"query": rows["search"], "group": rows["group"]}
     if label == "click":
@@ -40,6 +41,7 @@ def ours(family, label, corrected, searches, log):
 
 
 def lambdarank(corrected, _, log):
+    """Fit LightGBM, with its position correction if `corrected`. It has no target to satisfy."""
     sizes = log.group_by("search", "time", maintain_order=True).len()["len"].to_numpy()
     position = log["shown_at"].to_numpy().astype(np.int32) - 1 if corrected else None
     X, y = features(log).to_numpy(), log["click"].to_numpy()
@@ -63,7 +65,8 @@ MODELS = {
 
 
 def figures(predict, table):
-    queries, labels, groups = (table[own].to_numpy() for own in ("search", "relevant", "group"))
+    """NDCG and the cross-group gap on `table`, by true relevance."""
+    queries, labels, groups = (table[name].to_numpy() for name in ("search", "relevant", "group"))
     scores = predict(features(table))
     return mean_ndcg(queries, labels, scores, K), pair_figures(queries, labels, groups, scores)[1]
 
@@ -74,8 +77,8 @@ def compare(population, runs):
         rng = np.random.default_rng(run)
         is_logged = (rng.permutation(population["search"].max() + 1) % 3 > 0)[population["search"]]
         logged, unseen = (
-            population.filter(own).with_columns(pl.col("search").rank("dense").cast(int) - 1)
-            for own in (is_logged, ~is_logged)
+            population.filter(mask).with_columns(pl.col("search").rank("dense").cast(int) - 1)
+            for mask in (is_logged, ~is_logged)
         )
         searches = drawn(rng, logged, SEARCHES)
         log = click_log(rng, searches, TIMES)
@@ -83,11 +86,11 @@ def compare(population, runs):
             predict, met = fit(searches, log)
             records.append((name, met, *figures(predict, logged), *figures(predict, unseen)))
     columns = ["model", "met", "ndcg", "gap", "unseen ndcg", "unseen gap"]
-    for (name,), own in pl.DataFrame(records, columns, orient="row").group_by(
+    for (name,), rows in pl.DataFrame(records, columns, orient="row").group_by(
         "model", maintain_order=True
     ):
-        means = ", ".join(f"{column} {own[column].mean():.4f}" for column in columns[2:])
-        print(f"  {name:34} {means}; worst gap {own['gap'].max():.4f}; met in {own['met'].sum()}")
+        means = ", ".join(f"{column} {rows[column].mean():.4f}" for column in columns[2:])
+        print(f"  {name:34} {means}; worst gap {rows['gap'].max():.4f}; met in {rows['met'].sum()}")
 
 
 if __name__ == "__main__":

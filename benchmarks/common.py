@@ -1,4 +1,4 @@
-"""What the benchmarks share: a clock, a memory gauge and the data folder."""
+"""Shared helpers: timing, peak memory, the machine's description and the data folder."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ import psutil
 
 
 def timed(function, repeat=1):
-    """The least seconds over `repeat` calls, and the last result."""
+    """Call `function` `repeat` times. Returns the shortest time in seconds, and the last result."""
     best = float("inf")
     for _ in range(repeat):
         start = time.perf_counter()

@@ -1,13 +1,14 @@
-"""`min_impact` on a job board whose groups differ in labels too, beside a simpler way to the ratio.
+"""Train rankers with `min_impact`, and compare them with a simpler way to reach the same ratio.
 
 Run: python benchmarks/impact.py linear 2000 --draws 20      (queries in each draw)
      python benchmarks/impact.py trees 2000 --draws 10
      python benchmarks/impact.py linear 2500 --draws 200 --confidence 0.95
 
-The rival blends the standardised scores of the unconstrained and the `parity` model. It is given
-the advantage of choosing its blend on the fresh lists themselves: the most accurate one that
-reaches the target there, and the most accurate one that reaches our ratio. All figures are counted
-here, without evenrank's metrics, on fresh lists.
+The data is a job board whose groups differ in their labels too. The baseline blends the
+standardised scores of the unconstrained model and the `parity` model. It has the advantage of
+choosing its blend on the held-out lists themselves: the most accurate one that reaches the target
+there, and the most accurate one that reaches our ratio. All figures are counted here, without
+evenrank's metrics, on held-out lists.
 """
 
 import argparse
@@ -48,18 +49,18 @@ def draw(seed, n_queries):
 
 
 @cache
-def fresh(batch):
+def held_out(batch):
     return draw([1, batch], BATCH)
 
 
 def figures(scores, table):
-    """The selection rates of women and men, the pairwise error and NDCG. Ties fall by row."""
+    """Women's and men's selection rates, the pairwise error and NDCG. Earlier rows win ties."""
     order = np.argsort(-scores.reshape(-1, EACH), axis=1, kind="stable")
     good, woman = (
         np.take_along_axis(table[name].to_numpy().reshape(-1, EACH), order, axis=1)
         for name in ("label", "woman")
     )
-    rates = [own[:, :K].sum() / own.sum() for own in (woman, ~woman)]
+    rates = [members[:, :K].sum() / members.sum() for members in (woman, ~woman)]
     counts = good.sum(axis=1)
     error = (np.cumsum(~good, axis=1) * good).sum() / (counts @ (EACH - counts))
     ideal = np.cumsum(DISCOUNTS)[np.minimum(counts, K) - 1]
@@ -67,7 +68,7 @@ def figures(scores, table):
 
 
 def summary(scores):
-    *rates, error, ndcg = figures(scores, fresh(0))
+    *rates, error, ndcg = figures(scores, held_out(0))
     return {"ratio": min(rates) / max(rates), "error": error, "ndcg": ndcg}
 
 
@@ -82,19 +83,22 @@ def compare(family, n_queries, seeds):
         table = draw([0, seed], n_queries)
         ours = fit(table, model=family, min_impact=RATIO, k=K)
         parity = fit(table, model=family, constraint="parity")
-        free, even = (own.predict(fresh(0)) for own in (parity.baseline_, parity))
+        free, even = (model.predict(held_out(0)) for model in (parity.baseline_, parity))
         blends = pl.DataFrame(
             summary((1 - share) * free / free.std() + share * even / even.std())
             for share in np.linspace(0, 1, 101)
         )
-        own = summary(ours.predict(fresh(0)))
+        reached = summary(ours.predict(held_out(0)))
         found = {"unconstrained": blends.row(0, named=True), "parity": blends.row(-1, named=True)}
-        found["min_impact"] = own
-        for name, least in [("blend at the target", RATIO), ("blend at our ratio", own["ratio"])]:
+        found["min_impact"] = reached
+        for name, least in [
+            ("blend at the target", RATIO),
+            ("blend at our ratio", reached["ratio"]),
+        ]:
             if (enough := blends.filter(pl.col("ratio") >= least)).height:
                 found[name] = enough.sort("error").row(0, named=True)
         records += [
-            {"model": name, **row, "ours_better": own["error"] <= row["error"]}
+            {"model": name, **row, "ours_better": reached["error"] <= row["error"]}
             for name, row in found.items()
         ]
     print(f"{family}, {len(seeds)} draws of {n_queries:,} queries")
@@ -108,10 +112,10 @@ def compare(family, n_queries, seeds):
 
 
 def true_ratio(model):
-    """Counted until it is four standard errors from the target."""
+    """Estimate the population's impact ratio, until it is four standard errors from the target."""
     rates = np.zeros(2)
     for batch in range(MOST_BATCHES):
-        rates += figures(model.predict(fresh(batch)), fresh(batch))[:2]
+        rates += figures(model.predict(held_out(batch)), held_out(batch))[:2]
         ratio = rates.min() / rates.max()
         if abs(ratio - RATIO) > 4 * BATCH_ERROR / np.sqrt(batch + 1):
             break
@@ -119,6 +123,7 @@ def true_ratio(model):
 
 
 def certify(family, n_queries, seeds, confidence):
+    """Count the certified models, and those among them whose true ratio misses the target."""
     models = (
         fit(draw([0, seed], n_queries), model=family, min_impact=RATIO, k=K, confidence=confidence)
         for seed in seeds

@@ -1,9 +1,10 @@
-"""The live re-ranker, beside frozen offsets and proportional control, with and without drift.
+"""Compare the live re-ranker with frozen offsets and proportional control, with and without drift.
 
 python benchmarks/live.py genres | long | impact | floors | impossible | window | speed [RUNS]
 
-The MovieLens pools are kept in the temporary folder. The constants of the control law were chosen
-on seeds from 1,000 up, and these runs use those from 0.
+"Hindsight" is the batch re-ranker on the whole stream, whose loss of score is the yardstick. The
+MovieLens candidates are cached in the temporary folder. The controller's constants were tuned on
+seeds from 1,000 up, and these runs use seeds from 0.
 """
 
 import sys
@@ -27,15 +28,21 @@ GAINS = (0.01, 0.1)
 
 
 def by_list(stream, column):
+    """A column as a (lists, candidates) array. All lists have the same length."""
     return stream[column].to_numpy().reshape(stream["query"][-1] + 1, -1)
 
 
 def rows_of(lists):
+    """The stream's row numbers in re-ranked `lists`, as a (lists, K) array."""
     return lists["row"].to_numpy().reshape(-1, K)
 
 
 class Ratios:
-    """Row i is in the `kinds[i]`, and counts for the group `groups[i]`: its own, or its user's."""
+    """An independent count of a ratio between groups, for FairCo and for judging every method.
+
+    `kinds` is a (rows, categories) matrix of membership. Row i counts for the group `groups[i]`,
+    which is its user's if `are_users`, and otherwise its item's.
+    """
 
     def __init__(self, kinds, groups, are_users):
         self.kinds, self.groups, self.are_users = kinds, groups, are_users
@@ -54,11 +61,14 @@ class Ratios:
         return (self.kinds[rows] * behind.T[self.groups[rows]]).sum(axis=1)
 
     def figure(self, chosen):
+        """The lowest ratio of two groups' rates in any category, for the `chosen` rows."""
         rates = self.tallies(chosen.ravel()) / self.sizes(slice(None))
         return (rates.min(axis=1) / np.maximum(rates.max(axis=1), 1e-300)).min()
 
 
 class Floors:
+    """The same interface as `Ratios`, for a floor on each provider's share of the slots."""
+
     def __init__(self, providers, shares, floor):
         self.providers, self.shares, self.floor = providers, shares, floor
 
@@ -72,34 +82,45 @@ class Floors:
         return np.maximum(self.floor * sizes - tallies, 0)[self.providers[rows]]
 
     def figure(self, chosen):
+        """The least fraction of its fair share that any provider gets in the `chosen` rows."""
         return (self.tallies(chosen.ravel()) / (self.shares * chosen.size)).min()
 
 
-def fairco(scores, goal, gain):
-    """Proportional control: a row gains `gain` ranges of scores for each slot that it lags."""
-    unit, tallies, sizes, chosen = np.ptp(scores[:100], axis=1).mean(), goal.tallies([]), 0, []
-    for at, own in enumerate(scores):
-        rows = np.arange(len(own)) + at * len(own)
-        sizes = sizes + goal.sizes(rows)
-        best = np.argsort(-(own + gain * unit * goal.lags(rows, tallies, sizes)))[:K]
-        chosen.append(rows[best[np.argsort(-own[best])]])
-        tallies = tallies + goal.tallies(chosen[-1])
+def fairco(scores, counter, gain):
+    """FairCo's proportional control. Returns the chosen rows, as a (lists, K) array.
+
+    For each slot that a row's group lags, its score gains `gain` times a list's mean range of
+    scores.
+    """
+    unit, tallies, sizes, chosen = np.ptp(scores[:100], axis=1).mean(), counter.tallies([]), 0, []
+    for at, list_scores in enumerate(scores):
+        rows = np.arange(len(list_scores)) + at * len(list_scores)
+        sizes = sizes + counter.sizes(rows)
+        best = np.argsort(-(list_scores + gain * unit * counter.lags(rows, tallies, sizes)))[:K]
+        chosen.append(rows[best[np.argsort(-list_scores[best])]])
+        tallies = tallies + counter.tallies(chosen[-1])
     return np.array(chosen)
 
 
 def ndcg(stream, chosen):
+    """NDCG@K of the `chosen` rows against held-out ratings, summed over the lists."""
     held_out = np.minimum(by_list(stream, "held_out")[:, 0], K)
     ideal = np.append(np.inf, np.cumsum(discounts(K)))[held_out]
     return (stream["gain"].to_numpy()[chosen] @ discounts(K) / ideal).sum()
 
 
 def original(stream):
+    """The top K rows of each list, before any re-ranking."""
     scores = by_list(stream, "score")
     return np.argsort(-scores, axis=1)[:, :K] + scores.shape[1] * np.arange(len(scores))[:, None]
 
 
-def one_run(past, stream, target, columns, goal, *, frozen=True, hindsight=True):
-    """For each method: its worst figure, its loss of score over hindsight's, and of NDCG."""
+def one_run(past, stream, target, columns, counter, *, frozen=True, hindsight=True):
+    """Run every method on one stream. Offsets are fitted on `past`.
+
+    Returns, by method: its worst ratio, its loss of score over hindsight's, and its relative loss
+    of NDCG.
+    """
     stream, scores, plain = stream.with_row_index("row"), by_list(stream, "score"), original(stream)
     model = Reranker(k=K, **target)
     live = model.live(settle=len(scores) // 3, **columns)
@@ -107,31 +128,32 @@ def one_run(past, stream, target, columns, goal, *, frozen=True, hindsight=True)
     if frozen:
         offset = model.fit(past, **columns).transform(stream, items=columns.get("items"))
         lists["frozen"] = rows_of(offset.sort("query", "rank"))
-    lists |= {f"FairCo {gain}": fairco(scores, goal, gain) for gain in GAINS}
-    assert np.isclose(goal.figure(lists["live"]), min(own["value"] for own in live.checks_))
+    lists |= {f"FairCo {gain}": fairco(scores, counter, gain) for gain in GAINS}
+    assert np.isclose(counter.figure(lists["live"]), min(check["value"] for check in live.checks_))
     best, least = scores.ravel()[plain].sum(), np.nan
     if hindsight:
         least = best - model.fit_transform(stream, **columns)["score"].sum()
     return {
         name: (
-            goal.figure(own),
-            (best - scores.ravel()[own].sum()) / least,
-            1 - ndcg(stream, own) / ndcg(stream, plain) if "gain" in stream else np.nan,
+            counter.figure(chosen),
+            (best - scores.ravel()[chosen].sum()) / least,
+            1 - ndcg(stream, chosen) / ndcg(stream, plain) if "gain" in stream else np.nan,
         )
-        for name, own in lists.items()
+        for name, chosen in lists.items()
     }
 
 
 def compare(title, required, runs, run, orders=ORDERS):
+    """Print each method's results over `runs` seeds, for each kind of drift in `orders`."""
     for order in orders:
         found = defaultdict(list)
         for seed in range(int(runs)):
             for name, figures in run(seed, order).items():
                 found[name].append(figures)
-        for name, own in found.items():
-            figure, loss, cost = np.transpose(own)
+        for name, results in found.items():
+            figure, loss, cost = np.transpose(results)
             met = (figure >= required - 1e-12).sum()
-            line = f"{title}, {order:22} {name:12} met {met:3} of {len(own)}"
+            line = f"{title}, {order:22} {name:12} met {met:3} of {len(results)}"
             line += f"  worst {figure.min():.3f}"
             if np.isfinite(loss).any():
                 line += f"  loss x{np.nanmean(loss):.2f}"
@@ -143,7 +165,7 @@ def compare(title, required, runs, run, orders=ORDERS):
 def genre_ratios(stream):
     names = stream["genres"].unique().str.split("|").explode().unique().sort()
     kinds = stream.select(
-        pl.col("genres").str.contains(own, literal=True).alias(own) for own in names
+        pl.col("genres").str.contains(name, literal=True).alias(name) for name in names
     )
     return Ratios(kinds.to_numpy(), (stream["gender"] == "F").to_numpy().astype(int), True)
 
@@ -151,8 +173,8 @@ def genre_ratios(stream):
 def genres(runs=10, length=3020):
     def run(seed, order):
         past, stream = film_stream(seed, order, length)
-        goal = genre_ratios(stream)
-        return one_run(past, stream, {"equity": 0.05}, GENRES, goal, hindsight=False)
+        counter = genre_ratios(stream)
+        return one_run(past, stream, {"equity": 0.05}, GENRES, counter, hindsight=False)
 
     compare(f"{length:,} requests", 1 / 1.05, runs, run)
 
@@ -166,10 +188,10 @@ def impact(runs=50):
 
         def run(seed, order, count=count):
             past, stream = applicant_stream(seed, order, count)
-            goal = Ratios(np.ones((len(stream), 1)), stream["group"].to_numpy(), False)
+            counter = Ratios(np.ones((len(stream), 1)), stream["group"].to_numpy(), False)
             # Fits for six groups are slow, so only ten runs have them.
             fits = dict.fromkeys(["frozen", "hindsight"], count == 2 or seed < 10)
-            return one_run(past, stream, {"min_impact": 0.9}, {"group": "group"}, goal, **fits)
+            return one_run(past, stream, {"min_impact": 0.9}, {"group": "group"}, counter, **fits)
 
         compare(f"{count} groups", 0.9, runs, run, [*ORDERS, GROWING])
     even = np.mean([in_sixths(seed) for seed in range(12)])
@@ -177,12 +199,15 @@ def impact(runs=50):
 
 
 def in_sixths(seed):
-    """Hindsight meets the target where that is cheapest. This is its loss if it may not wait."""
+    """Hindsight's loss if it must meet the target in each sixth of the stream, over its usual loss.
+
+    Usually it corrects wherever in the stream that is cheapest, which no live method can know.
+    """
     stream, model = applicant_stream(seed, GROWING, 2)[1], Reranker(k=K, min_impact=0.9)
     best = by_list(stream, "score").ravel()[original(stream)].sum()
     whole, *parts = (
-        model.fit_transform(own, group="group")["score"].sum()
-        for own in (stream, *stream.iter_slices(len(stream) // 6))
+        model.fit_transform(part, group="group")["score"].sum()
+        for part in (stream, *stream.iter_slices(len(stream) // 6))
     )
     return (best - sum(parts)) / (best - whole)
 
@@ -193,15 +218,15 @@ def floors(runs=5):
         # A film that is in few pools has no provider, and takes the last code here.
         owners = stream.join(items, on="item", how="left", maintain_order="left")["provider"]
         shares = np.append(np.bincount(items["provider"]) / len(items), 1e-12)
-        goal = Floors(owners.fill_null(len(shares) - 1).to_numpy(), shares, 0.5)
+        counter = Floors(owners.fill_null(len(shares) - 1).to_numpy(), shares, 0.5)
         columns = {"provider": "provider", "items": items}
-        return one_run(past, stream, {"provider_floor": 0.5}, columns, goal)
+        return one_run(past, stream, {"provider_floor": 0.5}, columns, counter)
 
     compare("300 providers", 0.5, runs, run)
 
 
 def impossible(runs=2):
-    """The cost of targets that cannot be met, and what it would be if prices never relented."""
+    """The NDCG cost of infeasible targets, with and without relaxing the Lagrange multipliers."""
     hidden = pl.col("genres").str.replace_all("Drama|Comedy|Action", "")
     for title, equity, change in [
         ("exact parity", 0, "genres"),
@@ -226,7 +251,7 @@ def impossible(runs=2):
 
 
 def window(runs=10):
-    """How often the weighted totals pass, and the plain totals of the last W lists."""
+    """How often the decaying totals meet the target, and how often the last W lists alone do."""
     for count, size in [(2, 200), (6, 200), (6, 1000)]:
         weighted, plain = [], []
         for seed in range(int(runs)):
@@ -234,12 +259,13 @@ def window(runs=10):
             live = Reranker(k=K, min_impact=0.9).live(window=size, group="group")
             for at, part in enumerate(stream.iter_slices(len(stream) // 10)):
                 parts = [
-                    own["group"].value_counts().sort("group")
-                    for own in (live.transform(part), part)
+                    rows["group"].value_counts().sort("group")
+                    for rows in (live.transform(part), part)
                 ]
                 rates = parts[0]["count"] / parts[1]["count"]
-                weighted += [live.satisfied_] * (at > 0)
-                plain += [rates.min() / rates.max() >= 0.9] * (at > 0)
+                if at > 0:  # The totals need the first window to settle.
+                    weighted.append(live.satisfied_)
+                    plain.append(rates.min() / rates.max() >= 0.9)
         print(
             f"{count} groups, window {size:,}: satisfied at {sum(weighted)} of {len(weighted)} "
             f"looks; the last {size:,} lists alone met the target at {sum(plain)}"
@@ -277,18 +303,20 @@ def speed(runs=5):
     for title, (target, columns, given) in cases.items():
         state, best = fitted_state(Reranker(k=K, **target).live(**columns)), np.inf
         if "looked up" in title:
-            given = {"item": [state.encode("item", own) for own in given["item"]]}
-        requests = [{role: own[at] for role, own in given.items()} for at in range(lists)]
+            given = {"item": [state.encode("item", ids) for ids in given["item"]]}
+        requests = [{role: values[at] for role, values in given.items()} for at in range(lists)]
         for _ in range(int(runs)):
             start = time.process_time()
-            for own, named in zip(scores, requests, strict=True):
-                state.answer(own, **named)
+            for list_scores, named in zip(scores, requests, strict=True):
+                state.answer(list_scores, **named)
             best = min(best, time.process_time() - start)
         print(f"{title:36} {best / lists * 1e6:5.0f} µs")
 
 
 if __name__ == "__main__":
-    cases = {own.__name__: own for own in (genres, long, impact, floors, impossible, window, speed)}
+    cases = {
+        case.__name__: case for case in (genres, long, impact, floors, impossible, window, speed)
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in cases:
         sys.exit(__doc__)
     print(describe_machine())

@@ -1,4 +1,4 @@
-"""Streams of requests for benchmarks/live.py."""
+"""Generate streams of requests, with or without drift, for live.py and server_live.py."""
 
 import tempfile
 from functools import cache
@@ -18,7 +18,11 @@ POOL = 100
 
 @cache
 def movielens():
-    """Each user's top 100, as in reranking.py, with `gain` for a held-out rating, and `rated`."""
+    """Each user's top 100 under BN-SLIM, as in reranking.py, cached in the temporary folder.
+
+    `gain` is 1 for a film with a held-out rating. `held_out` and `rated` count the user's held-out
+    ratings and training ratings.
+    """
     kept = Path(tempfile.gettempdir()) / "evenrank-live-pools.parquet"
     if kept.exists():
         return pl.read_parquet(kept)
@@ -46,10 +50,11 @@ def _requests(pool, users):
 
 
 def film_stream(seed, order, length=3020, drifting="gender"):
-    """The lists of half of the users, and a stream from the other half, who recur if it is long.
+    """Past lists from half of the users, and a stream from the rest, who recur if it is long.
 
-    When the mix drifts, women come late, or the most active users do. When the scores drift, they
-    grow threefold, and those of a random third of the films gain another 30%.
+    When the mix drifts, women come late, or with `drifting="rated"` the most active users do. When
+    the scores drift, they grow threefold, and those of a random third of the films gain another
+    30%.
     """
     pool, rng = movielens(), np.random.default_rng(seed)
     firsts = pool[::POOL]
@@ -69,7 +74,7 @@ def film_stream(seed, order, length=3020, drifting="gender"):
 
 
 def film_providers(seed, count=300):
-    """The films that are in 40 pools or more, dealt to providers of unequal size."""
+    """Assign the films that are in 40 lists or more to `count` providers of unequal size."""
     rng = np.random.default_rng(seed)
     films = movielens().group_by("item").len().filter(pl.col("len") >= 40).sort("item")["item"]
     chances = 1 / (np.arange(count) + 10)
@@ -79,10 +84,10 @@ def film_providers(seed, count=300):
 
 
 def applicant_stream(seed, order, groups, length=600, size=40):
-    """Earlier lists and a stream. Each smaller group scores lower, by up to 0.8 deviations.
+    """Past lists and a stream. Each smaller group scores lower, by up to 0.8 standard deviations.
 
     When the mix drifts, the groups' shares tilt from the large ones to the small. When the scores
-    drift, the gaps between the groups double, and they may also grow threefold.
+    drift, the gaps between the groups double. With `GROWING`, the scores also grow threefold.
     """
     rng, query = np.random.default_rng(seed), np.repeat(np.arange(length), size)
     lags = np.linspace(0, 0.8, groups)

@@ -1,6 +1,11 @@
-"""The re-ranker on generated markets: floors beside a bare flow, growth, many groups, and loss.
+"""Time the re-ranker on generated markets, and compare its loss of score with the optimum.
 
 python benchmarks/markets.py floors | growth | groups | loss
+
+floors  provider floors, beside OR-Tools' minimum-cost flow alone
+growth  the same with one million and ten million rows
+groups  impact and exposure ratios among 50 to 200 groups
+loss    random combinations of targets, beside SciPy's solver
 """
 
 import sys
@@ -34,7 +39,10 @@ def marketplace(rows):
 
 
 def bare_flow(table, items):
-    """The same floors for OR-Tools alone: every row is an arc. Only its `solve` is timed."""
+    """Meet the same floors as one minimum-cost flow in OR-Tools, with an arc for every row.
+
+    Returns the seconds of its `solve` alone, and the total score of its lists.
+    """
     query, scores = table["query"].to_numpy(), table["score"].to_numpy()
     owners, lists = items["seller"].to_numpy(), int(query.max()) + 1
     floors = np.ceil(FLOOR * np.bincount(owners) / ITEMS * lists * K - 1e-9).astype(np.int64)
@@ -54,6 +62,7 @@ def bare_flow(table, items):
 
 
 def with_floors(table, items, repeats):
+    """Re-rank for the floors. Returns the seconds, the total score, and the held-out check."""
     model = Reranker(k=K, provider_floor=FLOOR)
     seconds, fixed = timed(
         lambda: model.fit_transform(table, provider="seller", items=items), repeats

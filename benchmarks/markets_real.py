@@ -1,4 +1,4 @@
-"""A market's targets on real data: whether the written lists meet them, and their cost in NDCG.
+"""Train recommenders for market targets on real data: do the lists meet them, and at what NDCG?
 
     EVENRANK_DATA=... python benchmarks/markets_real.py [grocery] [movielens]
 
@@ -19,6 +19,7 @@ SPLITS = {"grocery": ["--split", "user-time", "--timestamp", "transaction_timest
 
 
 def evenrank(*arguments):
+    """Run a command, and return its output. Exit status 3, a missed target, is a result here."""
     done = subprocess.run(
         [sys.executable, "-m", "evenrank", *map(str, arguments)], capture_output=True, text=True
     )
@@ -28,7 +29,7 @@ def evenrank(*arguments):
 
 
 def worst_equity(lists, people, group, category, wanted):
-    """The lowest group's rows of a category per user over the highest's, in the worst category."""
+    """In the worst `wanted` category, the lowest group's rows per user over the highest group's."""
     members = people.filter(pl.col("user").is_in(lists["user"].implode())).drop_nulls(group)
     counts = lists.join(members, on="user").group_by(group, category).len("rows")
     rates = (
@@ -43,6 +44,7 @@ def worst_equity(lists, people, group, category, wanted):
 
 
 def grocery(_):
+    """The flags for the data, the flags of each target, and a function that measures the lists."""
     folder = data_folder() / "grocery"
     goods = pl.read_csv(folder / "products.csv").rename({"product_id": "item"})
     people = pl.read_csv(folder / "households.csv").rename({"household_id": "user"})
@@ -67,6 +69,7 @@ def grocery(_):
 
 
 def movielens(scratch):
+    """As `grocery`. The table of films, split into head and tail, is written to `scratch`."""
     folder = data_folder() / "ml-1m"
 
     def table(name, *columns):
@@ -126,7 +129,7 @@ def main(names):
 def accuracy(flags):
     result = json.loads(evenrank("evaluate", "recommender", *flags, "--json"))
     *_, model, tested = result["systems"]
-    ndcg = next(own for own in tested["findings"] if own["metric"] == "ndcg")
+    ndcg = next(finding for finding in tested["findings"] if finding["metric"] == "ndcg")
     return (
         f"    NDCG@10 {model['ndcg']:.5f} without the target and {tested['ndcg']:.5f} with it "
         f"({tested['ndcg'] / model['ndcg'] - 1:+.1%}; interval {ndcg['low']:.4f} to "

@@ -24,25 +24,25 @@ def pair_figures(queries, labels, groups, scores):
 
 
 def trees():
-    train, fresh = gaussian_ranking(20_000, 100_000, seed=0)
+    train, held_out = gaussian_ranking(20_000, 100_000, seed=0)
     ranker = FairRanker(constraint=["cross_group", "in_group"], tolerance=0.01, model="trees")
     ranker.fit(train["x0", "x1"], train["label"], query=train["query"], group=train["group"])
     print(f"training: target met {ranker.satisfied_}, gaps {ranker.gaps_}")
-    columns = [fresh[name].to_numpy() for name in ("query", "label", "group")]
+    columns = [held_out[name].to_numpy() for name in ("query", "label", "group")]
     for name, model in [("unconstrained", ranker.baseline_), ("constrained", ranker)]:
-        figures = pair_figures(*columns, model.predict(fresh))
+        figures = pair_figures(*columns, model.predict(held_out))
         print("fresh, {}: error {:.4f}, cross-group {:.4f}, in-group {:.4f}".format(name, *figures))
 
 
 def random_splits(model, features, labels, groups, n_splits=5):
-    """Means over random 60/40 splits, each side one query."""
+    """Print the mean held-out figures over random 60/40 splits. Each part is one long query."""
     results, met = [], 0
     for seed in range(n_splits):
         order = np.random.default_rng(seed).permutation(len(labels))
         train, test = np.split(order, [int(0.6 * len(order))])
         met += model.fit(features[train], labels[train], group=groups[train]).satisfied_
-        for own in (model.baseline_, model):
-            scores = own.predict(features[test])
+        for fitted in (model.baseline_, model):
+            scores = fitted.predict(features[test])
             figures = pair_figures(np.zeros(len(test), int), labels[test], groups[test], scores)
             results.append([*figures[:2], np.mean((scores - labels[test]) ** 2)])
     means = np.reshape(results, (n_splits, 2, 3)).mean(axis=0)
@@ -53,12 +53,17 @@ def random_splits(model, features, labels, groups, n_splits=5):
 
 
 def crime_table():
+    """Communities and Crime. The label is a high rate of violent crime, and the group a high share
+    of Black residents: the top 30% of each.
+    """
     path = data_folder() / "crime" / "communities.data"
     values = np.genfromtxt(path, delimiter=",")[:, 5:]
     features, violent = values[:, :-1], values[:, -1]
     black_share = features[:, 2]
     features = features[:, ~np.isnan(features).any(axis=0)]
-    labels, groups = ((own > np.quantile(own, 0.7)).astype(int) for own in (violent, black_share))
+    labels, groups = (
+        (column > np.quantile(column, 0.7)).astype(int) for column in (violent, black_share)
+    )
     return features, labels, groups
 
 

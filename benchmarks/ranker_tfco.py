@@ -1,7 +1,7 @@
-"""The notebook's cross-group fit in TensorFlow Constrained Optimization, for ranker_speed.py.
+"""The pairwise-fairness paper's cross-group fit in TensorFlow Constrained Optimization (TFCO).
 
-Runs under an interpreter that has TensorFlow 2.15 and TFCO 0.2, and needs no evenrank. It takes
-an .npz of pairs, and prints the seconds and the weights as JSON.
+ranker_speed.py runs this under an interpreter that has TensorFlow 2.15 and TFCO 0.2. It needs no
+evenrank. It takes an .npz of pairs, and prints the seconds and the weights as JSON.
 """
 
 import json
@@ -17,7 +17,7 @@ STEPS, LEARNING_RATE, TOLERANCE = 500, 1.0, 0.01
 
 def main(path):
     pairs = np.load(path)
-    # The peer is handed its pairs ready made, outside its time.
+    # The pairs are built beforehand, so TFCO's time does not include that.
     differences = tf.constant(pairs["differences"], tf.float32)
     better, worse = pairs["better_groups"], pairs["worse_groups"]
     labels = tf.ones(len(better))

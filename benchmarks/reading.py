@@ -1,4 +1,4 @@
-"""A million rows read from each kind of file, beside pandas reading the same file as text."""
+"""Time reading a million rows from each kind of file, beside pandas, which reads CSV as text."""
 
 import tempfile
 from functools import partial

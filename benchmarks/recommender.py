@@ -3,7 +3,7 @@
 commands  train and recommend as two processes: time and peak memory
 lists     top 10 for all users, beside SciPy's sparse product and NumPy's partition
 latency   one known user's list, and one new user's
-defaults  NDCG@10 of the default settings on the reference split
+defaults  NDCG@10 of the default settings on a random 80/20 split
 """
 
 import subprocess
@@ -23,6 +23,7 @@ from evenrank.models.base import fitted_state
 
 
 def reference_split(name):
+    """A random 80% of the ratings for training, the held-out rest, and each user's gender."""
     folder = data_folder() / name
     ratings = read_movielens(folder, "interactions")
     trains = np.random.default_rng(0).random(ratings.height) < 0.8

@@ -35,6 +35,7 @@ def movielens_split():
 
 
 def movielens():
+    """NDCG and genre equity before and after re-ranking, and with offsets fitted on other users."""
     train, test, users, films = movielens_split()
 
     def top_100(balance):
@@ -69,6 +70,7 @@ def movielens():
 
 
 def bound():
+    """The re-ranker's loss of score, over the lower bound that the linear relaxation gives."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from rerank.cases import least_loss, loss, margin, skewed_lists
 
@@ -104,6 +106,7 @@ def generated(rows):
 
 
 def growth(name="impact"):
+    """The time of `fit_transform` from ten thousand to ten million rows."""
     reranker, previous = Reranker(k=10, **GROWTH_TARGETS[name]), None
     reranker.fit(generated(10_000), group="team", **GENRES)
     for rows in (10_000, 100_000, 1_000_000, 10_000_000):

@@ -35,7 +35,7 @@ COLUMNS = ["item", "score", "gender", "genres"]
 
 @contextmanager
 def started(command, is_ready):
-    """A process, and the line of its output that says it is ready."""
+    """Run a process within the block. Yields it, and its first line that contains `is_ready`."""
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(list(map(str, command)), **output) as process:
         try:
@@ -46,6 +46,7 @@ def started(command, is_ready):
 
 @contextmanager
 def server(*arguments):
+    """Start a server under this interpreter, and yield its process and its port."""
     with started([sys.executable, *arguments], "Serving on") as (process, line):
         yield process, int(line.rpartition(":")[2])
 
@@ -87,17 +88,18 @@ def ask(connection, path, body=None):
 
 
 def worst_equity(shown, users):
-    """The furthest that a genre's slots per woman are from its slots per man, and the genres."""
+    """The worst genre's disparity in slots per user between genders, and the number of genres."""
     sizes = dict(movielens()[users * POOL]["gender"].value_counts().rows())
     slots = shown.with_columns(pl.col("genres").str.split("|")).explode("genres")
     rates = slots.group_by("genres").agg(
-        ((pl.col("gender") == own).sum() / size).alias(own) for own, size in sizes.items()
+        ((pl.col("gender") == gender).sum() / size).alias(gender) for gender, size in sizes.items()
     )
     ratios = (rates["F"] / rates["M"]).to_numpy()
     return np.maximum(ratios, 1 / ratios).max() - 1, len(ratios)
 
 
 def run_replicas(requests, seed, comes_back):
+    """One run of `replicas`. Returns whether the lists that the clients got meet the target."""
     pool = movielens()
     users = np.random.default_rng(seed).integers(len(pool) // POOL, size=requests)
     lists, orders, retried, store_port = lists_as_json(users.tolist()), {}, [], free_port()
@@ -156,7 +158,7 @@ def replicas(requests=30_000, seed=0):
 
 
 def parser():
-    """The same Uvicorn and FastAPI, with none of evenrank's middleware or work."""
+    """Serve routes that only parse a request, on the same Uvicorn and FastAPI, as a baseline."""
     import uvicorn
     from fastapi import FastAPI, Request, Response
 
@@ -183,7 +185,7 @@ def parser():
 
 
 def load(process, port, path, bodies, seconds):
-    """Requests a second, and the server's CPU seconds for each."""
+    """Load one route for `seconds`. Returns requests a second, and server CPU time for each."""
 
     def client(_):
         with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
@@ -201,7 +203,7 @@ def load(process, port, path, bodies, seconds):
 
 def speed(seconds=15):
     lists, store_port = list(lists_as_json(range(1000)).values()), free_port()
-    plain = itertools.cycle([f'{{"candidates": {own}}}' for own in lists])
+    plain = itertools.cycle([f'{{"candidates": {candidates}}}' for candidates in lists])
     template = '{{"request_id": {}, "candidates": {}}}'.format
     with_ids = map(template, itertools.count(), itertools.cycle(lists))
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""`evenrank serve` on loopback under 8 clients, each sending its next request on an answer.
+"""Load `evenrank serve` on loopback with 8 clients, each with one request in flight at a time.
 
 python benchmarks/server_load.py MODEL [users | histories] [SECONDS]
 

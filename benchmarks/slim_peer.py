@@ -9,13 +9,17 @@ from evenrank import BalancedSLIM
 THREADS = 2
 
 
-def objective(targets, weights, l1, l2):
-    """In float64, so that both libraries are judged alike. `targets` is targets by features."""
-    targets, weights = targets.astype(np.float64), sparse.csr_matrix(weights, dtype=np.float64)
+def objective(predicted, weights, l1, l2):
+    """SLIM's objective, in float64 so that both libraries are measured alike.
+
+    `predicted` has a row for each predicted user or item, and `weights` is square, with as many
+    rows.
+    """
+    predicted, weights = predicted.astype(np.float64), sparse.csr_matrix(weights, dtype=np.float64)
     total = l1 * weights.sum() + l2 * np.sum(weights.data**2) / 2
-    for start in range(0, targets.shape[0], 1000):
+    for start in range(0, predicted.shape[0], 1000):
         rows = slice(start, start + 1000)
-        total += np.sum((weights[rows] @ targets - targets[rows]).data ** 2) / 2
+        total += np.sum((weights[rows] @ predicted - predicted[rows]).data ** 2) / 2
     return total
 
 
@@ -23,11 +27,11 @@ def race(matrix, side, l1, l2):
     """Fit both libraries to a users-by-items matrix. Ours runs before and after the peer."""
     from irspack import SLIMRecommender
 
-    targets = matrix if side == "users" else matrix.T.tocsr()
+    predicted = matrix if side == "users" else matrix.T.tocsr()
     model = BalancedSLIM(neighbors=side, l1=l1, l2=l2, n_jobs=THREADS)
     peer = SLIMRecommender(
-        targets.T.tocsr(),
-        alpha=(l1 + l2) / targets.shape[1],
+        predicted.T.tocsr(),
+        alpha=(l1 + l2) / predicted.shape[1],
         l1_ratio=l1 / (l1 + l2),
         n_threads=THREADS,
     )
@@ -36,7 +40,7 @@ def race(matrix, side, l1, l2):
     theirs, _ = timed(peer.learn)
     times += [timed(lambda: model.fit(matrix))[0] for _ in range(2)]
     ours = np.median(times)
-    reached, expected = (objective(targets, each, l1, l2) for each in (model.weights_, peer.W.T))
+    reached, expected = (objective(predicted, each, l1, l2) for each in (model.weights_, peer.W.T))
     print(
         f"{side}, l1 {l1}, l2 {l2}: {ours:.2f} s ({min(times):.2f} to {max(times):.2f}), "
         f"irspack {theirs:.1f} s, {theirs / ours:.1f} times as fast; objective {reached:,.2f}, "

@@ -25,7 +25,7 @@ PAPER = {"l1": 0.1, "l2": 0.001}
 
 
 def reference_split():
-    """The training and test matrices, and 1 for each woman."""
+    """The training and test matrices, and each user's group, which is 1 for women."""
     folder = data_folder() / "ml-1m"
     ratings = read_movielens(folder, "interactions")
     users, items = (ratings[name].cast(int).to_numpy() - 1 for name in ("user", "item"))

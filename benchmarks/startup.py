@@ -1,4 +1,4 @@
-"""Whole commands, from start to exit: the demo with an empty compile cache, again, and help."""
+"""Time commands from start to exit: the demo with and without compiling, and help."""
 
 import os
 import subprocess

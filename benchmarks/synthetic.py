@@ -1,4 +1,4 @@
-"""Interactions with taste clusters, and power laws of popularity and activity."""
+"""Generate interactions with taste clusters, and power laws of popularity and activity."""
 
 import numpy as np
 import polars as pl
@@ -24,8 +24,11 @@ def generate(users, items, interactions, seed=0):
     counts = _activity(rng, users, items, interactions)
     rows = [None] * users
     for cluster in range(CLUSTERS):
-        own = popularity * (genre == cluster)
-        chances = IN_TASTE * own / own.sum() + (1 - IN_TASTE) * popularity / popularity.sum()
+        in_cluster = popularity * (genre == cluster)
+        chances = (
+            IN_TASTE * in_cluster / in_cluster.sum()
+            + (1 - IN_TASTE) * popularity / popularity.sum()
+        )
         cumulative = np.cumsum(chances)
         for user in np.flatnonzero(taste == cluster):
             rows[user] = _distinct_draws(rng, cumulative, counts[user])
@@ -57,6 +60,7 @@ def _activity(rng, users, items, interactions):
 
 
 def _distinct_draws(rng, cumulative, count):
+    """`count` distinct items, sorted, sampled by the `cumulative` probabilities."""
     draws = np.empty(0, np.int32)
     while True:
         more = np.searchsorted(cumulative, rng.random(2 * count + len(draws)) * cumulative[-1])

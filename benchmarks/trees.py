@@ -1,4 +1,4 @@
-"""Default trees beside the default rankers of LightGBM and XGBoost, and FairGBM.
+"""Compare our boosted trees with LightGBM's and XGBoost's rankers and FairGBM, all at defaults.
 
 Run: python benchmarks/trees.py generated|mq2008|crime [--rows N] [--hint X] [--fairgbm PYTHON]
 FairGBM needs an environment of its own, whose interpreter --fairgbm names.
@@ -43,17 +43,19 @@ class Lists(NamedTuple):
 
 
 def nonlinear(rows, seed, hint=2):
-    """Queries of 25 rows, 50 features and five grades. Merit has curves, products and thresholds.
+    """Queries of 25 rows, with 50 features and five grades of relevance.
 
-    Group 1 holds 30% of the rows. It has lower labels, and three features are higher by `hint`.
+    Relevance has linear terms, curves, products and thresholds. Group 1 holds 30% of the rows. It
+    has lower labels, and three features are higher by `hint`, which makes them proxies for the
+    group.
     """
     rng = np.random.default_rng(seed)
     X, groups = rng.normal(size=(rows, 50)), (rng.random(rows) < 0.3).astype(int)
-    merit = X[:, :12] @ np.linspace(0.5, 0.1, 12) + np.sin(2 * X[:, 12:16]).sum(axis=1) / 2
-    merit += (X[:, 16:20] * X[:, 20:24]).sum(axis=1) / 2 + np.abs(X[:, 24:27]).sum(axis=1) / 2
-    merit += 1.5 * ((X[:, 27] > 0) & (X[:, 28] > -0.5) & (X[:, 29] < 0.5))
+    relevance = X[:, :12] @ np.linspace(0.5, 0.1, 12) + np.sin(2 * X[:, 12:16]).sum(axis=1) / 2
+    relevance += (X[:, 16:20] * X[:, 20:24]).sum(axis=1) / 2 + np.abs(X[:, 24:27]).sum(axis=1) / 2
+    relevance += 1.5 * ((X[:, 27] > 0) & (X[:, 28] > -0.5) & (X[:, 29] < 0.5))
     X[:, 47:] += hint * groups[:, None]
-    value = merit + rng.normal(size=rows) - 1.5 * groups
+    value = relevance + rng.normal(size=rows) - 1.5 * groups
     return Lists(X, np.digitize(value, [1.5, 2.8, 3.9, 4.9]), np.arange(rows) // 25, groups)
 
 
@@ -95,18 +97,18 @@ MODELS = {
 }
 
 
-def compare(train, fresh, python):
-    """Each model's NDCG@10, fresh cross-group gap and seconds to train."""
+def compare(train, held_out, python):
+    """By model: NDCG@10 and the cross-group gap on `held_out`, and the seconds to train."""
     runs = {}
     for name, fit in MODELS.items():
         seconds, predict = timed(partial(fit, train))
-        runs[name] = seconds, predict(fresh.X)
+        runs[name] = seconds, predict(held_out.X)
     if python:
-        runs["FairGBM"] = fairgbm(python, train, fresh.X)
+        runs["FairGBM"] = fairgbm(python, train, held_out.X)
     return {
         name: (
-            mean_ndcg(fresh.query, fresh.y, scores.astype(float), 10),
-            pair_figures(fresh.query, fresh.y, fresh.group, scores)[1],
+            mean_ndcg(held_out.query, held_out.y, scores.astype(float), 10),
+            pair_figures(held_out.query, held_out.y, held_out.group, scores)[1],
             seconds,
         )
         for name, (seconds, scores) in runs.items()
@@ -115,7 +117,9 @@ def compare(train, fresh, python):
 
 def show(title, comparisons):
     print(title)
-    means = {name: np.mean([own[name] for own in comparisons], axis=0) for name in comparisons[0]}
+    means = {
+        name: np.mean([figures[name] for figures in comparisons], axis=0) for name in comparisons[0]
+    }
     for name, (ndcg, gap, seconds) in means.items():
         ratio = seconds / means["LightGBM"][2]
         print(f"  {name:28} NDCG@10 {ndcg:.4f}, gap {gap:.4f}, {seconds:.2f} s, {ratio:.1f} times")
@@ -123,12 +127,12 @@ def show(title, comparisons):
 
 def generated(options):
     train = nonlinear(options.rows, 2026, options.hint)
-    fresh = nonlinear(200_000, 2027, options.hint)
-    show(f"{options.rows:,} rows", [compare(train, fresh, options.fairgbm)])
+    held_out = nonlinear(200_000, 2027, options.hint)
+    show(f"{options.rows:,} rows", [compare(train, held_out, options.fairgbm)])
 
 
 def mq2008(options):
-    """It has no groups, so rows whose PageRank (feature 41) is above the median stand in."""
+    """MQ2008 has no groups, so they are split at the median of PageRank (feature 41)."""
     parts = [read_table(data_folder() / "mq2008" / f"S{part}.txt") for part in (1, 2)]
     table = pl.concat(parts).sort("query")
     X, y = table.drop("label", "query").to_numpy(), table["label"].to_numpy().astype(int)
@@ -140,7 +144,7 @@ def mq2008(options):
             Lists(X[rows], y[rows], np.unique(query[rows], return_inverse=True)[1], groups[rows])
             for rows in (is_first, ~is_first)
         ]
-        return [compare(*own, options.fairgbm) for own in (halves, halves[::-1])]
+        return [compare(*pair, options.fairgbm) for pair in (halves, halves[::-1])]
 
     there, back = both_ways(np.isin(table["query"], parts[0]["query"]))
     show("S1 to S2", [there])
@@ -148,13 +152,16 @@ def mq2008(options):
     halvings = [
         np.random.default_rng(seed).permutation(query.max() + 1) % 2 for seed in range(50, 55)
     ]
-    show("5 random halvings, both ways", [c for own in halvings for c in both_ways(own[query] > 0)])
+    show(
+        "5 random halvings, both ways",
+        [c for halving in halvings for c in both_ways(halving[query] > 0)],
+    )
     # One model, whose gap on all queries is known, shows what a half of them can measure.
     model = FairRanker(tolerance=0.001).fit(X, y, query=query, group=groups)
     scores, gaps = model.predict(X), []
     for seed in range(200):
         picks = np.random.default_rng(seed).integers(query.max() + 1, size=(query.max() + 1) // 2)
-        rows = [np.flatnonzero(query == own) for own in picks]
+        rows = [np.flatnonzero(query == pick) for pick in picks]
         lists, rows = np.repeat(range(len(rows)), list(map(len, rows))), np.concatenate(rows)
         gaps.append(pair_figures(lists, y[rows], groups[rows], scores[rows])[1])
     print(f"a gap of {model.gaps_['cross_group']:.4f} reads {np.mean(gaps):.4f} on such a half")
