@@ -89,8 +89,8 @@ log = logging.getLogger("evenrank")
 def naming_flags(irregular: Mapping[str, str] | None) -> Iterator[None]:
     """Within the block, `option` names command-line flags and not Python's arguments.
 
-    A flag is the argument's name with hyphens, unless `irregular` maps it to another. None goes back
-    to naming arguments.
+    A flag is the argument's name with hyphens, unless `irregular` maps it to another. None goes
+    back to naming arguments.
     """
     global _flags
     before, _flags = _flags, irregular

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from verdicts.samples import K, applicants, catalogue, even_lists, likes, people, quiet
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load
-from evenrank.errors import DataWarning, InputError
+from evenrank.errors import DataWarning
 
 pytestmark = quiet
 FEATURES = ["skill", "tenure"]

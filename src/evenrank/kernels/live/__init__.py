@@ -4,6 +4,6 @@ It is a feedback controller. Each bound of the fairness target has a Lagrange mu
 out from the totals so far, which is added to the scores of the rows that would help to meet it.
 
 `totals` has the layout of the state, so read it first. `answering` is the loop. `scale` normalises
-scores, `prices` has the formula of each multiplier, `pricing` applies them to a list's rows, and
-`counting` adds the answer to the totals. docs/live.md gives the formulas.
+scores, `multipliers` has the formula of each multiplier, `offsets` applies them to a list's rows,
+and `counting` adds the answer to the totals. docs/live.md gives the formulas.
 """

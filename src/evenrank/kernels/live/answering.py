@@ -13,9 +13,8 @@ from evenrank.kernels.live.counting import (
     count_scope,
     count_truncation,
 )
-from evenrank.kernels.live.ordering import in_order
-from evenrank.kernels.live.prices import ViolatedBounds, add_strain
-from evenrank.kernels.live.pricing import (
+from evenrank.kernels.live.multipliers import ViolatedBounds, add_strain
+from evenrank.kernels.live.offsets import (
     CodeTables,
     ItemFacts,
     StreamRows,
@@ -24,6 +23,7 @@ from evenrank.kernels.live.pricing import (
     add_provider_multipliers,
     provider_of,
 )
+from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.scale import list_unit, score_range, to_effective_scores
 from evenrank.kernels.live.totals import (
     EXPOSURE,

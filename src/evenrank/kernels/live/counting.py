@@ -6,12 +6,9 @@ in `rows`, the top position first.
 
 import numpy as np
 
-from evenrank.kernels.live.pricing import CodeTables, ItemFacts, StreamRows, provider_of
+from evenrank.kernels.live.offsets import CodeTables, ItemFacts, StreamRows, provider_of
 from evenrank.kernels.live.totals import (
     CROWDING,
-    DOUBTED_FULL,
-    DOUBTED_LISTS,
-    DOUBTED_PLACES,
     EXPOSURE,
     GROUPS,
     ITEMS,
@@ -25,6 +22,9 @@ from evenrank.kernels.live.totals import (
     SCOPES,
     SHOWN,
     SLOTS,
+    SUSPECT_FULL,
+    SUSPECT_LISTS,
+    SUSPECT_PLACES,
     UNSENT,
     USERS,
     WITHOUT_ID,
@@ -68,8 +68,8 @@ def count_truncation(totals: TotalsView, scope: int, scores: np.ndarray, size: i
     """Count the evidence that a list was truncated to its top k before it arrived.
 
     The list has `size` rows, and `scores` has the unmasked ones' scores, descending. It is complete
-    if it has a row that scores below its k-th. PLACES counts all lists' slots. DOUBTED_LISTS and
-    DOUBTED_PLACES count the lists that are not complete and their slots, and DOUBTED_FULL those of
+    if it has a row that scores below its k-th. PLACES counts all lists' slots. SUSPECT_LISTS and
+    SUSPECT_PLACES count the lists that are not complete and their slots, and SUSPECT_FULL those of
     them with at least k rows. JUST_OVER counts complete lists of k + 1 rows, and JUST_UNDER lists
     of k − 1.
     """
@@ -85,9 +85,9 @@ def count_truncation(totals: TotalsView, scope: int, scores: np.ndarray, size: i
     unsent[first + JUST_OVER] += totals.weight * (is_complete and size == k + 1)
     unsent[first + JUST_UNDER] += totals.weight * (size == k - 1)
     if not is_complete:
-        unsent[first + DOUBTED_PLACES] += totals.weight * places
-        unsent[first + DOUBTED_LISTS] += totals.weight
-        unsent[first + DOUBTED_FULL] += totals.weight * (size >= k)
+        unsent[first + SUSPECT_PLACES] += totals.weight * places
+        unsent[first + SUSPECT_LISTS] += totals.weight
+        unsent[first + SUSPECT_FULL] += totals.weight * (size >= k)
 
 
 @leaf

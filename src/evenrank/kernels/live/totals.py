@@ -26,7 +26,7 @@ SHARED, SENT, UNSENT = range(3)
 #   CROWDING         lists, by the most rows that one provider has in them
 #   ITEMS            the times that each item was shown, for capacities
 #   OFFERS           each provider's candidate rows that had no item id
-#   GROUP_STRAIN     the strain of each group's ratio bounds (see `prices.add_strain`)
+#   GROUP_STRAIN     the strain of each group's ratio bounds (see `multipliers.add_strain`)
 #   CATEGORY_STRAIN  the same for equity, by category and user group
 TRAFFIC, CROWDING, ITEMS, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(6)
 # Under a window, these decay:
@@ -44,7 +44,7 @@ LISTS, WANTED, FILLED, LEFT_SHORT, WITHOUT_ID = range(5)
 # The kinds of GROUPS and SCOPES: chosen rows, their position weights, and candidate rows.
 SLOTS, EXPOSURE, ROWS = range(3)
 # Further kinds of SCOPES, the evidence of truncated lists (see `counting.count_truncation`).
-PLACES, DOUBTED_PLACES, DOUBTED_LISTS, DOUBTED_FULL, JUST_OVER, JUST_UNDER = range(3, 9)
+PLACES, SUSPECT_PLACES, SUSPECT_LISTS, SUSPECT_FULL, JUST_OVER, JUST_UNDER = range(3, 9)
 SCALE_BINS = 128
 # In place of an item's provider: it has none, it has had several, or the item has not been seen.
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
@@ -78,13 +78,13 @@ class ControllerParams(NamedTuple):
         lead: The fraction of a row of a rare category that is counted before it is chosen.
         lift: The largest bonus for a row of a rare category.
         warm_up: Multipliers start at exp(−warm_up) of their size, and reach it at `settle`.
-        highest_price: The largest multiplier.
+        max_multiplier: The largest multiplier.
         floor_width: As `width`, for a provider's floor.
         floor_margin: The reserve that a provider aims to keep above its floor, in widths.
         toll: The strain that a list adds to a violated ratio on which it makes no progress.
         patience: The strain that is tolerated at the start, as a fraction of `settle`.
         probing: The further strain that is tolerated with each list.
-        mild_price: The largest multiplier of a ratio that is out of reach.
+        mild_multiplier: The largest multiplier of a ratio that is out of reach.
     """
 
     settle: float
@@ -109,13 +109,13 @@ class ControllerParams(NamedTuple):
     lead: float
     lift: float
     warm_up: float
-    highest_price: float
+    max_multiplier: float
     floor_width: float
     floor_margin: float
     toll: float
     patience: float
     probing: float
-    mild_price: float
+    mild_multiplier: float
 
 
 class TotalsView(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evenrank.data.groups import translate
-from evenrank.kernels.live.pricing import ItemFacts, StreamRows
+from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.names import grown

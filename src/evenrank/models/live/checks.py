@@ -28,7 +28,7 @@ from evenrank.fairness.constraints import (
 )
 from evenrank.fairness.counts import Counts
 from evenrank.kernels.live import totals as cells
-from evenrank.kernels.live.prices import allowance
+from evenrank.kernels.live.multipliers import allowance
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
 from evenrank.reasons import Reason
@@ -140,9 +140,9 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
 def _truncation(totals: np.ndarray, vouched: bool) -> Truncation:
     """From one scope's row of the table "scopes"."""
     return Truncation.from_totals(
-        suspect_lists=totals[cells.DOUBTED_LISTS],
-        suspect_share=totals[cells.DOUBTED_PLACES] / max(totals[cells.PLACES], _TRACE),
-        full=totals[cells.DOUBTED_FULL],
+        suspect_lists=totals[cells.SUSPECT_LISTS],
+        suspect_share=totals[cells.SUSPECT_PLACES] / max(totals[cells.PLACES], _TRACE),
+        full=totals[cells.SUSPECT_FULL],
         beside=max(totals[cells.JUST_OVER], totals[cells.JUST_UNDER]),
         vouched=vouched,
     )

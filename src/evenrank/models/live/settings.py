@@ -132,11 +132,11 @@ class LiveSettings:
             lead=0.25,
             lift=1.0,
             warm_up=5.0,
-            highest_price=32.0,
+            max_multiplier=32.0,
             floor_width=0.6,
             floor_margin=1.0,
             toll=1.0,
             patience=0.05,
             probing=0.01,
-            mild_price=0.02,
+            mild_multiplier=0.02,
         )

@@ -22,7 +22,7 @@ from evenrank.errors import WITHHELD, InputError, check_count, listing, option, 
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Equity
 from evenrank.kernels.live.answering import answer_lists
-from evenrank.kernels.live.pricing import CodeTables, StreamRows
+from evenrank.kernels.live.offsets import CodeTables, StreamRows
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.capacities import RunningCapacities

@@ -24,7 +24,7 @@ from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
 from evenrank.errors import note, option
-from evenrank.kernels.live.pricing import StreamRows
+from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.reranker.effective_score import contradicted_lists, with_effective_scores

@@ -23,7 +23,7 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     "items": (1, 1, "item"),
     # Each provider's candidates that had no item id, and so count as one item each.
     "offers": (1, 1, "provider"),
-    # How long a ratio has stayed broken without gaining ground: see `kernels.live.prices`.
+    # How long a ratio has stayed broken without gaining ground: see `kernels.live.multipliers`.
     "group_strain": ("scope", 2, "group"),
     "category_strain": ("scope", "category", "user_group"),
     # A histogram of the lists' ranges of scores, which gives the unit of the offsets.

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.metrics.market import at_least, at_most
-from evenrank.models.reranker.solvers.problem import SelectionProblem
 from evenrank.models.reranker.solvers.bounds import RatioBound, SolverBounds
+from evenrank.models.reranker.solvers.problem import SelectionProblem
 
 # How many counts of each tally are tried on either side of a level, at first and at most.
 _NEAR, _FAR = 8, 2048

@@ -88,7 +88,7 @@ def choose_rows(solution: DualSolution) -> np.ndarray:
         total, tallies = problem.add_up(chosen, problem.scores)
         return dual.bounds.shortfall(tallies), problem.best_total - total
 
-    # With many rows to each tally, the prices' own choice is a few cheap exchanges from the best.
+    # With many rows to each tally, the multipliers' choice is a few cheap swaps from the best.
     best = mend(
         problem, replace(dual, bounds=level_bounds[0]), problem.choose(scores, dual.multipliers)
     )

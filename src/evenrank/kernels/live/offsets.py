@@ -1,14 +1,14 @@
 """The score offsets of one list's rows: the sum of the multipliers of the bounds that they affect.
 
 There is one function for each kind of bound, and each works within one scope (see `totals`). The
-formulas are in `prices`. This module also declares the arrays that describe a stream of lists.
+formulas are in `multipliers`. This module also declares the arrays that describe a stream of lists.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.live.prices import (
+from evenrank.kernels.live.multipliers import (
     ViolatedBounds,
     add_ratio_multipliers,
     floor_multiplier,

@@ -55,7 +55,7 @@ def _warm_up_progress(totals: TotalsView, params: ControllerParams) -> float:
 
 @leaf
 def _multiplier_for(urgency: float, params: ControllerParams) -> float:
-    return math.exp(urgency) if urgency < 0 else min(1 + urgency, params.highest_price)
+    return math.exp(urgency) if urgency < 0 else min(1 + urgency, params.max_multiplier)
 
 
 @leaf
@@ -169,7 +169,7 @@ def add_ratio_multipliers(
             )
             multiplier = _multiplier_for(urgency, params)
             if lifetime_total(totals, strains + group) > allowed:
-                multiplier = min(multiplier, params.mild_price)
+                multiplier = min(multiplier, params.mild_multiplier)
             elif urgency > 0 and not ahead:
                 felt = max(of_a * present[a], of_b * present[b]) * is_offered
                 cells = tallies + a, tallies + b, sizes + a, sizes + b, strains + group
