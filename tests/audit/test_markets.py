@@ -13,7 +13,7 @@ from audit import brute_force
 from audit.tables import applicants, interval_of, top_lists
 
 from evenrank import audit
-from evenrank.auditing.reading import read_evidence
+from evenrank.auditing.reading import read_audit_data
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.roles import ORDER, Roles
@@ -207,10 +207,10 @@ def test_a_target_that_cannot_be_measured_is_refused(market, arguments, message)
 
 
 def test_a_stated_target_never_vanishes(market):
-    evidence = read_evidence(TableReader(Roles(group="seller")).read(market, ORDER), 2)
+    audit_data = read_audit_data(TableReader(Roles(group="seller")).read(market, ORDER), 2)
     shares = {"a": 0.1, "nobody": 0.1}
     target = Target(k=2, min_share=shares, provider_floor=0, capacity="places")
-    checks = check_target(evidence, target, MetricSettings())
+    checks = check_target(audit_data, target, MetricSettings())
     assert {(check.metric, check.group): check.verdict for check in checks} == {
         ("slot_share", "a"): "pass",
         ("slot_share", "nobody"): "inconclusive",
@@ -218,7 +218,7 @@ def test_a_stated_target_never_vanishes(market):
         ("capacity_used", None): "inconclusive",
     }
     assert Headline.of(checks, 2, "Here", None).verdict == "inconclusive"
-    assert len(judge(evidence, target, MetricSettings()).asked) == 4
+    assert len(judge(audit_data, target, MetricSettings()).asked) == 4
 
 
 def test_the_interval_of_a_share_covers():

@@ -14,7 +14,7 @@ import pytest
 from audit.tables import applicants
 
 from evenrank import audit
-from evenrank.cli.show import Showing
+from evenrank.cli.show import OutputFlags
 from evenrank.report.document import Document, Interval, IntervalPlot, Plot
 from evenrank.report.html import render_html
 from evenrank.report.plots import interval_axis
@@ -129,11 +129,11 @@ def test_a_plot_is_drawn_only_for_a_report_and_keeps_names_as_text(capsys):
         drawn.append(figure.subplots().bar(HOSTILE, [1, 2, 3]))
 
     document = Document("Title").add(Plot(draw, "Caption"))
-    Showing().show(document, {})
+    OutputFlags().show(document, {})
     assert not drawn
     page = Page(render_html(document))
     assert set(HOSTILE) <= set(page.texts) and not page.tags & {"script", "img", "b"}
-    Showing(as_json=True).show(document, {"value": float("nan")})
+    OutputFlags(as_json=True).show(document, {"value": float("nan")})
     assert json.loads(capsys.readouterr().out) == {"value": None}
 
 

@@ -9,7 +9,7 @@ from audit import brute_force
 from audit.tables import cell_of, top_lists
 
 from evenrank import audit
-from evenrank.auditing.reading import read_evidence
+from evenrank.auditing.reading import read_audit_data
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import DataWarning, InputError
@@ -157,9 +157,9 @@ def test_test_users_with_no_list_count_in_their_segment():
 def test_floors_hold_in_each_segment_and_capacity_overall():
     table = OPPOSED.with_columns(item=pl.col("sex") + pl.col("item").cast(str))
     roles = Roles(group="sex", provider="sex", by="family")
-    evidence = read_evidence(TableReader(roles).read(table, ORDER), 5)
+    audit_data = read_audit_data(TableReader(roles).read(table, ORDER), 5)
     target = Target(k=5, provider_floor=0.5, capacity=100, max_share={"F": 0.7})
-    checks = check_target(evidence, target, MetricSettings())
+    checks = check_target(audit_data, target, MetricSettings())
     assert {(check.metric, check.segment): check.verdict for check in checks} == {
         ("provider_floor", None): "pass",
         ("provider_floor", "care"): "fail",

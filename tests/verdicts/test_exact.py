@@ -170,9 +170,9 @@ def test_a_share_does_not_depend_on_another_groups_absence_from_a_segment():
 def test_no_metric_has_an_interval_and_only_the_reference_moves_a_value():
     lists = random_lists(0, 60, 6, groups=3)
     lists = replace(lists, segments=coded(lists.queries % 2, "s"))
-    evidence, target = AuditData(lists, history=lists), Target(k=K, min_group_share=0).for_audit()
+    audit_data, target = AuditData(lists, history=lists), Target(k=K, min_group_share=0).for_audit()
     exact, sampled = (
-        measure(measurement(evidence, target, settings), METRICS)
+        measure(measurement(audit_data, target, settings), METRICS)
         for settings in (EXACT, MetricSettings(resamples=50))
     )
     assert len(exact) > 30

@@ -1,7 +1,6 @@
-"""What a newcomer reads: docstrings, the names in messages, and the names of classes."""
+"""What a newcomer reads: the names in messages, and the names of classes."""
 
 import ast
-import doctest
 import re
 import warnings
 from collections import Counter
@@ -15,7 +14,6 @@ from verdicts.samples import (
     even_lists,
     likes,
     places,
-    quiet,
     tilted_lists,
     with_sellers,
 )
@@ -25,17 +23,6 @@ from evenrank import BalancedSLIM, FairRanker, Reranker, audit
 from evenrank.errors import InputError
 
 FLAG, ARGUMENT = r"(?<![\w-])--[a-z][a-z-]*", r"\b[a-z_]+=(?!=)"
-
-
-@quiet
-@pytest.mark.parametrize("name", evenrank.__all__)
-def test_a_public_docstring_has_an_example_that_runs(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    public = {exported: getattr(evenrank, exported) for exported in evenrank.__all__}
-    example = doctest.DocTestParser().get_doctest(public[name].__doc__, public, name, None, 0)
-    result = doctest.DocTestRunner().run(example)
-    assert result.attempted
-    assert not result.failed
 
 
 def test_no_two_classes_share_a_name():

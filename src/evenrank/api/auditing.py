@@ -186,17 +186,17 @@ def audit(
 
     # A function, so that nothing here holds on to the data, and `judge` can free it.
     def read() -> AuditData:
-        evidence, found = request.read(table, users, items, encoding)
+        audit_data, found = request.read(table, users, items, encoding)
         found_columns.update(found.columns())
-        return evidence
+        return audit_data
 
     is_stated, has_pool, filed = request.is_stated, pool is not None, None
     if form is None:
         result = judge(read(), request.target, settings, is_stated=is_stated, has_pool=has_pool)
     else:
-        evidence, judged = form.settled(read(), request.target)
-        result = judge(evidence, judged, settings, is_stated=is_stated, has_pool=has_pool)
-        filed = summarise(form, evidence, judged, settings)
+        audit_data, judged = form.settled(read(), request.target)
+        result = judge(audit_data, judged, settings, is_stated=is_stated, has_pool=has_pool)
+        filed = summarise(form, audit_data, judged, settings)
 
     result.data["columns"] = found_columns
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})

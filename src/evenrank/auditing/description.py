@@ -162,14 +162,14 @@ def _lists_not_among(queries: np.ndarray, lists: Candidates) -> int:
 
 def _digest(m: Measurement) -> str:
     """SHA-256 of the audited values, whatever the file's format or the order of its rows."""
-    lists, missed = m.lists, m.evidence.missed
+    lists, missed = m.lists, m.audit_data.missed
     arrays = [lists.queries, lists.labels, lists.persons, lists.receivers]
     if m.gains is not None:
         of_candidates, of_missed = np.split(m.gains, [len(lists)])
         is_lost = of_missed > 0
         arrays += [of_candidates, missed.queries[is_lost] if missed else None, of_missed[is_lost]]
         arrays.append(np.array(missed is not None))
-    for system in filter(None, [lists, m.evidence.baseline]):
+    for system in filter(None, [lists, m.audit_data.baseline]):
         scores = system.scores
         unmasked = None if scores is None else np.where(scores > -np.inf, scores, np.nan)
         arrays += [system.order, unmasked, system.masked, system.decisions, system.counts]

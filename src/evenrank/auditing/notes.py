@@ -61,7 +61,7 @@ def caveats(m: Measurement, data: DataDescription) -> Iterator[str]:
         yield from _truncation_caveats(m)
     if lists.has_top and m.shared(scores_are_decisions):
         yield f"{capitalised(str(reasons.SCORES_ARE_DECISIONS))}."
-    has_p_values = not lists.has_top and m.evidence.baseline is None
+    has_p_values = not lists.has_top and m.audit_data.baseline is None
     if has_intervals and has_p_values and not m.units.are_independent:
         yield f"The intervals allow for what {units} share, and the p-values do not."
     if has_intervals and lists.persons is not None and m.user_groups:
@@ -148,7 +148,7 @@ def _segment_caveats(m: Measurement, described: SegmentCounts) -> Iterator[str]:
 
 
 def _label_caveats(m: Measurement) -> Iterator[str]:
-    has_test = m.evidence.missed is not None
+    has_test = m.audit_data.missed is not None
     labels = m.with_missed(lambda rows: rows.test_labels) if has_test else m.lists.labels
     if labels is not None and (negative := np.count_nonzero(labels < 0)):
         if are_measurements(labels[~np.isnan(labels)]):
@@ -244,5 +244,5 @@ def hints(m: Measurement) -> Iterator[str]:
         yield f"A group of users ({option('user_group')}) would compare what they are given."
     elif lists.categories is None:
         yield f"A category of items ({option('category')}) would add E@k: who is shown what."
-    elif m.evidence.history is None:
+    elif m.audit_data.history is None:
         yield f"Past interactions ({option('history')}) would show users' own tastes beside E@k."

@@ -36,7 +36,7 @@ from evenrank.errors import InputError, about_file, log, option, plural
 OtherTable = TableLike | CandidateTable
 
 
-def read_evidence(
+def read_audit_data(
     table: CandidateTable, k: int, *, strict_pool: bool = False, **others: OtherTable | None
 ) -> AuditData:
     """Join the audited table with the others, and add the rows' groups, providers and segments.
@@ -63,8 +63,8 @@ def read_evidence(
     matched = MatchedTables(tables)
 
     # A group that only another table names has no rows here, and has to be counted all the same.
-    naming = [frame for each in tables.values() for frame in each.also_naming]
-    naming += [
+    frames_with_groups = [frame for each in tables.values() for frame in each.also_naming]
+    frames_with_groups += [
         each.frame for each in (*tables.values(), past) if each and each.frame is not table.frame
     ]
     rows = reader.with_groups(
@@ -73,16 +73,16 @@ def read_evidence(
         matched.query_ids,
         matched.item_ids,
         roles.without("provider", "capacity", "by"),
-        naming,
+        frames_with_groups,
     )
     rows = with_segments(with_market(rows, table, matched), roles.by, matched)
     rows = _with_persons(_with_searches_and_users(rows, table, matched), matched, roles.person)
-    evidence = matched.overlay.evidence(rows, k)
+    data = matched.overlay.audit_data(rows, k)
     if strict_pool and "pool" in tables and roles.has_top:
-        _check_listed_in_pool(evidence.lists, matched)
-        evidence = replace(evidence, lists=_with_pool_masks(evidence.lists, matched))
-    history = describe_history(past, matched, evidence.lists) if past else None
-    return replace(evidence, history=history, item_ids=matched.item_ids)
+        _check_listed_in_pool(data.lists, matched)
+        data = replace(data, lists=_with_pool_masks(data.lists, matched))
+    history = describe_history(past, matched, data.lists) if past else None
+    return replace(data, history=history, item_ids=matched.item_ids)
 
 
 def _check_tables_fit_roles(table: CandidateTable, given: set[str]) -> None:
@@ -125,11 +125,11 @@ def read_other(
         frame, roles = _with_users_and_queries(frame, roles, main, once=name == "history")
 
         # A label that only counts an interaction is not averaged over the copies of its row.
-        is_counted = name == "history"
+        is_implied_label = name == "history"
         if name == "history":
             roles = replace(roles, label=find_column(frame, "rating"))
         elif name == "test" and not find_column(frame, "label", roles.label):
-            frame, is_counted = _with_implied_labels(frame, roles), True
+            frame, is_implied_label = _with_implied_labels(frame, roles), True
         if roles.impression and not lookup_column(frame, roles.impression):
             frame = _for_each_impression(frame, main, query)
 
@@ -138,10 +138,12 @@ def read_other(
         if name == "history" or roles.propensity is None:
             parts.append("label")
         if name != "baseline":
-            return reader.read(frame, parts, roles.without("propensity"), mean_label=not is_counted)
+            return reader.read(
+                frame, parts, roles.without("propensity"), mean_label=not is_implied_label
+            )
         if order_rule is not None:
             roles = replace(order_rule, has_pool=False).roles_for(frame, roles)
-        return _as_the_logger(reader.read(frame, parts, roles), main)
+        return _as_logging_policy(reader.read(frame, parts, roles), main)
 
 
 def _refuse_decisions_in_pool(pool: pl.DataFrame, roles: Roles) -> None:
@@ -169,7 +171,7 @@ def _with_users_and_queries(
 
 
 def _with_implied_labels(test: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """Label a test table that has no labels: a row is relevant unless it is rated 0 or less."""
+    """Label a test table that has no labels: a row is relevant unless rated or scored 0 or less."""
     relevant = relevant_rows(test, roles, ["rating", "score"])
     if relevant.all():
         ids = [*usual_columns(test, "query"), *usual_columns(test, "item"), *roles.ids]
@@ -180,19 +182,26 @@ def _with_implied_labels(test: pl.DataFrame, roles: Roles) -> pl.DataFrame:
 def _for_each_impression(
     frame: pl.DataFrame, main: CandidateTable, query: str | None
 ) -> pl.DataFrame:
-    """Repeat each row of a table by search under every list that was shown for that search."""
+    """For a table that has searches and no impressions: repeat each row under each impression.
+
+    A search is a query that was shown several times, and each showing is an impression.
+    """
     search, impression = main.roles.query, main.roles.impression
     assert impression is not None
     if not (search and query):
-        return frame.hstack([frame[named_column(frame, impression)]])  # Raises: it is missing.
+        # Nothing links the rows to lists but the column of impressions, which the table lacks.
+        return frame.hstack([frame[named_column(frame, impression)]])  # This raises.
     impressions, ids = encode_ids(main.frame[impression])
     displayed = QueriesOfUsers.of_column(main.frame[search], impressions, ids)
     assert displayed is not None
     return displayed.with_queries(frame, query, impression, once=False)
 
 
-def _as_the_logger(baseline: CandidateTable, main: CandidateTable) -> CandidateTable:
-    """A click log that is its own baseline stands for the system that wrote it."""
+def _as_logging_policy(baseline: CandidateTable, main: CandidateTable) -> CandidateTable:
+    """A baseline with the audited scores is the same click log, so it is ordered as it was shown.
+
+    It then stands for the logging policy, the system whose lists were clicked on.
+    """
     logged, audited = baseline.candidates, main.candidates
     if (
         logged.shown_at is None
@@ -218,10 +227,14 @@ def _with_searches_and_users(
 
 
 def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) -> Candidates:
-    """Read a person column: as who gets each list if no list has two, and else as who is ranked."""
+    """Read the column of people, who each count once.
+
+    They are who gets each list if there are several lists and none has two of them. Otherwise they
+    are who is ranked.
+    """
     if name is None:
         return rows
-    column = matched.column(name, False)
+    column = matched.column(name, of_items=False)
     stated = column.is_not_null().to_numpy()
     if len(matched.tables) == 1 or not stated.any():
         encode_ids(column)  # Raises at the first empty cell.
@@ -231,7 +244,7 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
     if np.array_equal(receivers[rows.queries[stated]], codes) and rows.n_queries > 1:
         return replace(rows, receivers=receivers)
     persons, in_pool = np.zeros(len(rows), np.int32), matched.overlay.in_pool
-    persons[in_pool], ids = encode_ids(matched.column(name, True).filter(in_pool))
+    persons[in_pool], ids = encode_ids(matched.column(name, of_items=True).filter(in_pool))
     if rows.groups is not None:  # Raises if a person has two groups.
         groups_per_owner(rows.groups.take(in_pool), persons[in_pool], ids, "person")
     return replace(rows, persons=persons)
@@ -240,7 +253,8 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
 def _check_listed_in_pool(lists: Candidates, matched: MatchedTables) -> None:
     """Another batch's candidates would give every ratio the wrong denominator."""
     overlay = matched.overlay
-    is_stray = (lists.order > -np.inf) & ~overlay.holds("pool")[overlay.in_pool]
+    is_listed = lists.order > -np.inf
+    is_stray = is_listed & ~overlay.holds("pool")[overlay.in_pool]
     if is_stray.any():
         assert lists.items is not None and matched.item_ids is not None
         row = int(is_stray.argmax())

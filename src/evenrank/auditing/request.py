@@ -11,7 +11,7 @@ from typing import Self
 
 from evenrank.auditing.arguments import OF_TOP_LISTS, check_shared_groups
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.auditing.reading import read_audit_data, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.entity_reader import side_source
@@ -115,7 +115,7 @@ class AuditRequest:
         }
         k, strict_pool = self.target.k, self.is_stated and self.exact
         try:
-            evidence = read_evidence(main, k, strict_pool=strict_pool, **others)
+            audit_data = read_audit_data(main, k, strict_pool=strict_pool, **others)
         except InputError as error:
             if not self.spare_roles:
                 raise
@@ -123,10 +123,10 @@ class AuditRequest:
             main.reader.roles = main.reader.roles.without(*self.spare_roles)
             attributes = [name for name in self.spare_roles if name != "label"]
             main = replace(main, roles=main.roles.without(*attributes))
-            evidence = read_evidence(main, k, strict_pool=strict_pool, **others)
+            audit_data = read_audit_data(main, k, strict_pool=strict_pool, **others)
             log.info("left out the columns that the target does not need: %s", error)
-        check_shared_groups(self.target, evidence.lists.groups)
-        return evidence, main.roles
+        check_shared_groups(self.target, audit_data.lists.groups)
+        return audit_data, main.roles
 
     def _read_main(
         self,

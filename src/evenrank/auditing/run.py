@@ -42,7 +42,7 @@ from evenrank.reasons import within
 
 
 def judge(
-    evidence: AuditData,
+    audit_data: AuditData,
     target: Target,
     settings: MetricSettings,
     metrics: Iterable[str] = METRICS,
@@ -53,17 +53,17 @@ def judge(
     """Audit some lists and, if there is one, their baseline.
 
     Args:
-        evidence: The lists, and what else is known of them.
+        audit_data: The lists, and what else is known of them.
         target: Its bounds decide the verdict.
         settings: How to measure.
         metrics: What to measure. Those that are `on_request` need the target to name them too.
         is_stated: Whether the user gave the target as `target=`, so that the result names it.
         has_pool: Whether the user gave the candidates as `pool=`.
     """
-    check_named_group(settings.protected, evidence.lists.user_groups, evidence.lists.groups)
-    check_references(target.policy.reference or (), evidence.lists)
-    m, with_defaults = measurement(evidence, target, settings), target.for_audit()
-    del evidence  # `m` has a sorted copy, and a large table leaves no room for both.
+    check_named_group(settings.protected, audit_data.lists.user_groups, audit_data.lists.groups)
+    check_references(target.policy.reference or (), audit_data.lists)
+    m, with_defaults = measurement(audit_data, target, settings), target.for_audit()
+    del audit_data  # `m` has a sorted copy, and a large table leaves no room for both.
     named = (*target.named_metrics, *stand_ins(m.lists))
     metrics = [name for name in metrics if name in named or not METRICS[name].on_request]
     figures = measure(m, metrics)
@@ -80,10 +80,10 @@ def judge(
     )
     judging = _Judging(blank, target, has_pool)
     result = judging.result(m, figures)
-    if m.evidence.baseline is None:
+    if m.audit_data.baseline is None:
         return result
 
-    baseline = replace(m, lists=m.evidence.baseline)
+    baseline = replace(m, lists=m.audit_data.baseline)
     old_figures = measure(baseline, metrics)
     pairs = _paired(figures, old_figures)
     changes = check_figures(baseline, [new.change_from(old) for new, old in pairs], target)

@@ -7,7 +7,7 @@ from evenrank.cli import options
 from evenrank.cli.app import app
 from evenrank.cli.column_options import AuditTables
 from evenrank.cli.options import option
-from evenrank.cli.show import Showing
+from evenrank.cli.show import OutputFlags
 from evenrank.cli.target_options import AuditFlags
 from evenrank.errors import InputError
 
@@ -41,14 +41,14 @@ def audit_command(
         option("Fill in a field of the layout, such as auditor. Repeatable.", "FIELD=TEXT"),
     ] = None,
     gate: options.Gate,
-    showing: Showing,
+    showing: OutputFlags,
     output: Annotated[
         Path | None, option("Write the findings as CSV or Parquet.", "FILE", "-o", "--output")
     ] = None,
     gain: options.Gain = "linear",
     confidence: Annotated[float, option("The level of the intervals.", "X")] = 0.95,
     resamples: Annotated[int, option("Bootstrap resamples.", "N")] = 1000,
-    running: options.Running,
+    running: options.RunFlags,
 ) -> None:
     """Say whether any system's rankings or recommendations are fair, and how sure that is.
 

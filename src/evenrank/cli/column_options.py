@@ -129,10 +129,6 @@ class ListTables(Tables):
 class ScoredTables(ListTables):
     """For scored lists with groups, as the re-ranker reads them."""
 
-    def list_columns(self) -> ListColumns:
-        """The flags that were given, as a job's keywords. The label is not among them."""
-        return self._keywords(ListColumns)
-
 
 @dataclass
 @with_role_flags(*AuditColumns.__annotations__)

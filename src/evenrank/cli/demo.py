@@ -7,7 +7,7 @@ from typing import Annotated
 from evenrank.cli import options
 from evenrank.cli.app import app
 from evenrank.cli.options import option
-from evenrank.cli.show import Showing, tell
+from evenrank.cli.show import OutputFlags, tell
 from evenrank.errors import InputError
 
 # An empty file that marks a folder as the demo's, so that a later run may overwrite it.
@@ -16,7 +16,7 @@ _MARK = ".evenrank-demo"
 
 @app.command(epilog="Example: evenrank demo -o evenrank-demo")
 def demo(
-    running: options.Running,
+    running: options.RunFlags,
     folder: Annotated[
         Path, option("For the tables and the report.", "DIR", "-o", "--output")
     ] = Path("evenrank-demo"),
@@ -35,7 +35,7 @@ def demo(
     for name, table in result.tables.items():
         write_table(table, folder / f"{name}.csv")
     document = demo_document(result, shlex.quote(str(folder)))
-    Showing(report=folder / "report.html").show(document, {})
+    OutputFlags(report=folder / "report.html").show(document, {})
 
 
 def _prepare_folder(folder: Path) -> None:

@@ -10,7 +10,7 @@ from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
 from evenrank.cli.column_options import AuditTables, with_role_flags
 from evenrank.cli.options import option
-from evenrank.cli.show import Showing
+from evenrank.cli.show import OutputFlags
 from evenrank.cli.target_options import AuditFlags
 
 
@@ -39,7 +39,7 @@ def monitor_command(
     strict: Annotated[
         bool, option("As --check, and exit 3 if anything is not watched.", None, "--strict")
     ] = False,
-    showing: Showing,
+    showing: OutputFlags,
     output: Annotated[
         Path | None,
         option("Write each period's figures as CSV or Parquet.", "FILE", "-o", "--output"),

@@ -74,7 +74,7 @@ Test = Annotated[Path | None, option("Held-out interactions, for accuracy.", "TA
 
 
 @dataclass
-class Running:
+class RunFlags:
     """The seed, and the number of threads."""
 
     seed: Seed = 0

@@ -10,7 +10,7 @@ from evenrank.cli.app import TARGET_MISSED, app, evaluate, reproduce, train
 from evenrank.cli.column_options import ListTables
 from evenrank.cli.options import option
 from evenrank.cli.ranker_options import RankerOptions, RankerTables, WatchedTables
-from evenrank.cli.show import Showing
+from evenrank.cli.show import OutputFlags
 
 
 @train.command(
@@ -38,8 +38,8 @@ def train_model(
     confidence: options.Certifying = None,
     ranker: RankerOptions,
     tables: WatchedTables,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
 ) -> None:
     from evenrank.evaluation.ranker.training import audit_training
     from evenrank.models.ranker.estimators import fit_examples, parameters_of
@@ -91,8 +91,8 @@ def evaluate_model(
     test: Annotated[Path | None, option("Score this table instead of folds.", "TABLE")] = None,
     ranker: RankerOptions,
     tables: RankerTables,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
     gate: options.Gate,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -171,7 +171,7 @@ def score(
 @reproduce.command(
     "pairwise-fairness", epilog="Example: evenrank reproduce pairwise-fairness --report pairs.html"
 )
-def pairwise_fairness(showing: Showing) -> None:
+def pairwise_fairness(showing: OutputFlags) -> None:
     """Run the pairwise-fairness notebook's three experiments, by its method and by ours.
 
     The data is generated, so this needs no network. The report has the plots.

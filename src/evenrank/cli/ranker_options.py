@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from evenrank.cli.column_options import ListTables, split_at_commas, with_role_flags
-from evenrank.cli.options import Running, option
+from evenrank.cli.options import RunFlags, option
 from evenrank.cli.target_options import TargetFlags, with_target_flags
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError
@@ -43,7 +43,11 @@ class WatchedTables(RankerTables):
 @dataclass
 @with_target_flags(["min_group_share"])
 class RankerOptions(TargetFlags):
-    """The target, but for its tolerance, and the model's parameters."""
+    """The target and the model's parameters.
+
+    Each command declares --tolerance itself, since `evaluate` takes several values, and reads the
+    file of --validation itself.
+    """
 
     k: Annotated[
         int | None,
@@ -56,7 +60,7 @@ class RankerOptions(TargetFlags):
         option(
             "marginal, cross_group, in_group, parity, symmetric, user_group, continuous or none. "
             "Repeat to combine. By default cross_group for a group, user_group for a user group "
-            "and continuous for an attribute.",
+            "and continuous for --attribute.",
             "NAME",
         ),
     ] = None
@@ -77,28 +81,36 @@ class RankerOptions(TargetFlags):
     monotone: Annotated[
         list[str] | None,
         option(
-            "The score may only rise (1) or only fall (-1) with it. Repeatable.", "FEATURE=SIGN"
+            "The score may only rise (1) or only fall (-1) with a feature. Repeatable.",
+            "FEATURE=SIGN",
         ),
     ] = None
     model: Annotated[str, option("linear or trees.", "FAMILY")] = "linear"
-    solver: Annotated[str, option("auto, or the paper's proxy_lagrangian.", "NAME")] = "auto"
+    solver: Annotated[
+        str, option("auto, or proxy_lagrangian as in Narasimhan et al. 2020.", "NAME")
+    ] = "auto"
     mixture: Annotated[
         bool, option("Allow a random mixture of models, drawn for each query.", None, "--mixture")
     ] = False
     n_rounds: Annotated[
         int | None,
-        option("The most for trees (1,000); for the proxy-Lagrangian (500).", "N", "--rounds"),
+        option(
+            "The most rounds. By default 1,000 for trees and 500 for proxy_lagrangian.",
+            "N",
+            "--rounds",
+        ),
     ] = None
     learning_rate: Annotated[
-        float | None, option("For trees (by the data's size) and the proxy-Lagrangian (1).", "RATE")
+        float | None,
+        option("By default by the data's size for trees, and 1 for proxy_lagrangian.", "RATE"),
     ] = None
     max_leaves: Annotated[int, option("The leaves of each tree.", "N")] = 8
 
-    def estimator(self, kind: str | None, running: Running) -> "FairModel":
+    def estimator(self, kind: str | None, running: RunFlags) -> "FairModel":
         """An unfitted model. `kind` is the command's name: "ranker" or "regressor"."""
         from evenrank.models.ranker import FairRanker, FairRegressor
 
-        estimator_class = FairRanker if kind == "ranker" else FairRegressor
+        estimator_class = {"ranker": FairRanker, "regressor": FairRegressor}[str(kind)]
         return estimator_class(
             target=self.target,
             constraint=split_at_commas(self.constraint) or "auto",
@@ -119,7 +131,7 @@ class RankerOptions(TargetFlags):
 
 
 def _parse_sign(stated: str) -> tuple[str, int]:
-    """The feature and the sign in a value of --monotone, such as `age=1`."""
+    """The feature and the sign in a value of --monotone, such as `age=1`. 0 leaves it free."""
     name, _, sign = (part.strip() for part in stated.rpartition("="))
     if not name or sign not in ("1", "+1", "-1", "0"):
         raise InputError(f"--monotone takes a feature and 1 or -1, as in age=1, not {stated!r}")

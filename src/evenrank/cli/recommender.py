@@ -11,7 +11,7 @@ from evenrank.cli.app import TARGET_MISSED, app, train
 from evenrank.cli.column_options import RoleFlags, with_role_flags
 from evenrank.cli.options import option
 from evenrank.cli.recommender_options import L1, L2, Balance, Data, InteractionOptions, SlimOptions
-from evenrank.cli.show import Showing, tell
+from evenrank.cli.show import OutputFlags, tell
 from evenrank.cli.target_options import OutcomeFlags
 from evenrank.errors import InputError, about_file
 
@@ -46,8 +46,8 @@ def train_recommender(
         ),
     ] = False,
     scheduler: options.Scheduler = None,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
 ) -> None:
     """Train a balanced-neighbourhood recommender; without groups, plain SLIM.
 

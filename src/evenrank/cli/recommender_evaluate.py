@@ -16,7 +16,7 @@ from evenrank.cli.recommender_options import (
     L2Values,
     SlimOptions,
 )
-from evenrank.cli.show import Showing
+from evenrank.cli.show import OutputFlags
 from evenrank.cli.target_options import SweptOutcomeFlags
 
 
@@ -48,8 +48,8 @@ def evaluate_command(
     outcomes: SweptOutcomeFlags,
     scheduler: options.Scheduler = None,
     gate: options.Gate,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
 ) -> None:
     """Compare the recommender with its unbalanced form and with the most popular items.
 
@@ -113,8 +113,8 @@ def balanced_neighborhoods(
         ),
     ] = None,
     *,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
 ) -> None:
     """SLIM-U and BN-SLIM on MovieLens 1M, beside the figures of Burke and others (2017).
 

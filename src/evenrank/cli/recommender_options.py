@@ -69,7 +69,7 @@ class SlimOptions:
 
     def model(
         self,
-        running: options.Running,
+        running: options.RunFlags,
         l1: float | None = None,
         l2: float | None = None,
         balance: float | None = None,

@@ -1,4 +1,4 @@
-"""`evenrank rerank --live`: replay a log, one list at a time."""
+"""`evenrank rerank --live`: replay a log list by list, beside frozen offsets and hindsight."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED
 from evenrank.cli.column_options import ScoredTables
 from evenrank.cli.options import option
-from evenrank.cli.show import Showing
+from evenrank.cli.show import OutputFlags
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Replaying:
+class ReplayFlags:
     """The flags of `evenrank rerank` for a live replay."""
 
     live: Annotated[
@@ -32,7 +32,10 @@ class Replaying:
     ] = None
 
     def check(self, **others: object) -> None:
-        """Refuse flags that need --live without it, and with it any of `others` that was given."""
+        """Refuse --settle or --window without --live, and the flags that cannot go with --live.
+
+        `others` has the values of those flags, by the flags' names.
+        """
         if not self.live and (self.settle, self.window) != (None, None):
             raise InputError("--settle and --window go with --live")
         if self.live and (given := [name for name, value in others.items() if value is not None]):
@@ -45,14 +48,14 @@ def replay_log(
     save: Path | None,
     target: "Target",
     *,
-    replaying: Replaying,
+    replaying: ReplayFlags,
     tables: ScoredTables,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
 ) -> None:
     """Replay `table`, write the lists to `output` and the totals to `save`, and show the result.
 
-    The `target` has the columns. Exits with status 3 unless the totals meet it at the end.
+    The `target` names the columns too. Exits with status 3 unless the totals meet it at the end.
     """
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.roles import ORDER
@@ -63,14 +66,15 @@ def replay_log(
     from evenrank.runtime.native_output import native_output_dropped
 
     settings = LiveSettings.of(target, replaying.settle, replaying.window, running.seed)
-    # A target file may name columns for other jobs, but a column that a flag names has to be there.
+    # The settings keep only the columns that this target needs, since a file may name some for
+    # other jobs. A flag's column is read all the same, so that a mistyped one is refused.
     reader = tables.reader(settings.roles.overridden(tables.roles.stated()))
     lists = reader.read(tables.source(table), ORDER)
     check_table_output(output, lists.source)
     with native_output_dropped():
         result = replay(lists, settings, running.jobs)
-    keys = [*lists.roles.ids, *lists.roles.attributes]
-    write_table(lists.ranked(result.rows, result.ranks), output, keys)
+    kept_as_written = [*lists.roles.ids, *lists.roles.attributes]
+    write_table(lists.ranked(result.rows, result.ranks), output, kept_as_written)
     if save is not None:
         LiveReranker(result.state).save(save)
     showing.show(replay_document(result, table.name), result.to_dict(), to_stderr=output is None)

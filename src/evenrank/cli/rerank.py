@@ -10,8 +10,8 @@ from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app
 from evenrank.cli.column_options import ScoredTables
 from evenrank.cli.options import option
-from evenrank.cli.replay import Replaying, replay_log
-from evenrank.cli.show import Showing
+from evenrank.cli.replay import ReplayFlags, replay_log
+from evenrank.cli.show import OutputFlags
 from evenrank.cli.target_options import RerankFlags
 from evenrank.errors import InputError
 
@@ -36,11 +36,11 @@ def rerank(
     offsets: Annotated[
         Path | None, option("Apply saved offsets instead of fitting.", "MODEL")
     ] = None,
-    replaying: Replaying,
+    replaying: ReplayFlags,
     tables: ScoredTables,
     test: options.Test = None,
-    showing: Showing,
-    running: options.Running,
+    showing: OutputFlags,
+    running: options.RunFlags,
 ) -> None:
     """Choose the most relevant lists that meet a target.
 

@@ -14,7 +14,7 @@ from evenrank.report.plain import plain_dict
 
 
 @dataclass
-class Showing:
+class OutputFlags:
     """The options that choose how a result is shown."""
 
     as_json: Annotated[bool, option("Print the result as JSON.", None, "--json")] = False

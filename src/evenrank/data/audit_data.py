@@ -78,7 +78,7 @@ class Overlay:
             held[self.places[name]] = True
         return held
 
-    def evidence(self, rows: Candidates, k: int) -> AuditData:
+    def audit_data(self, rows: Candidates, k: int) -> AuditData:
         """The audit's input, from this overlay's `rows` once they have been given their groups.
 
         Where parts disagree on a label, the table is believed before the baseline and the pool.

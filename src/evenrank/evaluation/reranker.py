@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 
-from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.auditing.reading import read_audit_data, read_other
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -50,8 +50,8 @@ def audit_reranking(
     with warnings.catch_warnings():
         if not result.fitted:  # New lists need not hold the unknown values that were saved.
             warnings.simplefilter("ignore", UnusedValueWarning)
-        evidence = read_evidence(after, target.k, baseline=before, test=test)
-    audit = judge(evidence, target, settings)
+        audit_data = read_audit_data(after, target.k, baseline=before, test=test)
+    audit = judge(audit_data, target, settings)
     audit.data["columns"] = before.roles.columns()
     return audit
 

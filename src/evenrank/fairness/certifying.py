@@ -69,8 +69,8 @@ def certify(
     settings = MetricSettings(resamples=50, n_jobs=n_jobs)
     kept: list[_Tested] = []
     kept_step, is_hopeless = 0, False
-    for step, evidence in enumerate(path):
-        m = _measurement(evidence, halves, target, settings)
+    for step, audit_data in enumerate(path):
+        m = _measurement(audit_data, halves, target, settings)
         tests = list(_test(m, halves.by_row, target, confidence))
         reason = doubt or _doubt(m, halves.by_row, target, confidence, tests)
         if reason:
@@ -95,10 +95,10 @@ def certify(
 
 
 def _measurement(
-    evidence: AuditData, halves: Halves, target: Target, settings: MetricSettings
+    audit_data: AuditData, halves: Halves, target: Target, settings: MetricSettings
 ) -> Measurement:
     """A measurement whose rates keep their sums by independent unit."""
-    lists = evidence.lists
+    lists = audit_data.lists
     cells = (len(lists.groups_or_unknown.names) + 1) ** 2
     codes = halves.units % max(_MOST_SUMS // cells, _FEWEST_BUCKETS)
     lists = replace(
@@ -109,7 +109,7 @@ def _measurement(
     )
     units = summing_rows(lists, codes) if halves.by_row else summing_units(lists, codes)
     params = TargetParams(whole_pool=target.policy.whole_pool)
-    return Measurement(replace(evidence, lists=lists), lists, units, target.k, settings, params)
+    return Measurement(replace(audit_data, lists=lists), lists, units, target.k, settings, params)
 
 
 def _crossed_only(groups: Groups | None) -> Groups | None:

@@ -37,10 +37,10 @@ _WHY_UNMEASURED = {
 
 
 def check_target(
-    evidence: AuditData, target: Target, settings: MetricSettings
+    audit_data: AuditData, target: Target, settings: MetricSettings
 ) -> tuple[Check, ...]:
     """The checks that the target asks for and no others, overall and within each segment."""
-    m = measurement(evidence, target, settings)
+    m = measurement(audit_data, target, settings)
     metrics = dict.fromkeys(bound.metric for bound in target.bounds)
     checks = check_figures(m, measure(m, metrics), target)
     checks += check_segments(m, checks, target)
@@ -60,9 +60,9 @@ def target_params(target: Target) -> TargetParams:
     return params if floor is None else replace(params, provider_shares=floor.provider_shares)
 
 
-def measurement(evidence: AuditData, target: Target, settings: MetricSettings) -> Measurement:
+def measurement(audit_data: AuditData, target: Target, settings: MetricSettings) -> Measurement:
     """The lists, ready to measure. They are sorted, so that their order moves no interval."""
-    return Measurement.of(evidence.in_content_order(), target.k, settings, target_params(target))
+    return Measurement.of(audit_data.in_content_order(), target.k, settings, target_params(target))
 
 
 def is_asked(check: Check, target: Target) -> bool:
@@ -214,8 +214,8 @@ def _complete_lists(m: Measurement) -> Measurement | None:
     complete = m.lists.take_lists(m.truncation.complete)
     if not (complete.order > -np.inf).any():
         return None
-    evidence = AuditData(complete, pool=Truncation.of(complete, m.k, vouched=True))
-    return Measurement.of(evidence, m.k, m.settings, m.params)
+    audit_data = AuditData(complete, pool=Truncation.of(complete, m.k, vouched=True))
+    return Measurement.of(audit_data, m.k, m.settings, m.params)
 
 
 def _with_ranks_as_positions(m: Measurement, passed: list[str]) -> _Reading | None:
@@ -226,7 +226,7 @@ def _with_ranks_as_positions(m: Measurement, passed: list[str]) -> _Reading | No
 
 def _at_their_ranks(m: Measurement) -> Measurement:
     lists = replace(m.lists, positions=m.shared(rank_gaps))
-    return replace(m, lists=lists, evidence=replace(m.evidence, lists=lists))
+    return replace(m, lists=lists, audit_data=replace(m.audit_data, lists=lists))
 
 
 def _read_again(

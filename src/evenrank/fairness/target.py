@@ -33,7 +33,8 @@ class Target:
     """What the top `k` of some lists have to meet, and which columns that speaks of.
 
     Every job takes one as `target=`, and a keyword given beside it overrides it. Targets are
-    immutable, and compare by value.
+    immutable, and compare by value. The public members are `k`, `load`, `save`, `replace`,
+    `from_keywords` and `to_keywords`; the others serve evenrank's jobs, and may change.
 
     Args:
         k: The length of a list.

@@ -122,8 +122,8 @@ class Measurement:
     """One system's lists under measurement. Metrics call it `m`.
 
     Attributes:
-        evidence: All the audit's data.
-        lists: The lists to measure: `evidence.lists`, or `evidence.baseline`.
+        audit_data: All the audit's data.
+        lists: The lists to measure: `audit_data.lists`, or `audit_data.baseline`.
         units: What is resampled. A baseline shares them, so that differences are paired.
         k: The length of the top of a list.
         settings: The audit's options.
@@ -131,7 +131,7 @@ class Measurement:
         segment: Which segment this is, if it is not all the lists.
     """
 
-    evidence: AuditData
+    audit_data: AuditData
     lists: Candidates
     units: Units
     k: int
@@ -144,18 +144,20 @@ class Measurement:
     @classmethod
     def of(
         cls,
-        evidence: AuditData,
+        audit_data: AuditData,
         k: int,
         settings: MetricSettings,
         params: TargetParams | None = None,
     ) -> "Measurement":
-        """The measurement of `evidence.lists`, with the units of resampling that suit them."""
+        """The measurement of `audit_data.lists`, with the units of resampling that suit them."""
         if settings.exact:
-            units = counting_units(evidence.lists)
+            units = counting_units(audit_data.lists)
         else:
-            paired = evidence.baseline is not None
-            units = choose_units(evidence.lists, settings.resamples, settings.generator(0), paired)
-        return cls(evidence, evidence.lists, units, k, settings, params or TargetParams())
+            paired = audit_data.baseline is not None
+            units = choose_units(
+                audit_data.lists, settings.resamples, settings.generator(0), paired
+            )
+        return cls(audit_data, audit_data.lists, units, k, settings, params or TargetParams())
 
     def figures(self, name: str) -> list[MetricResult]:
         """A metric's figures, computed once. Empty if the lists lack what it needs."""
@@ -207,7 +209,7 @@ class Measurement:
     @cached_property
     def is_complete(self) -> bool:
         """Whether every candidate has a place. A baseline's do only if the audited lists' do."""
-        return self.lists.is_complete and self.evidence.lists.is_complete
+        return self.lists.is_complete and self.audit_data.lists.is_complete
 
     @cached_property
     def placement(self) -> Placement:
@@ -220,7 +222,7 @@ class Measurement:
     @cached_property
     def truncation(self) -> Truncation:
         """How much of the audited lists may be truncated."""
-        found = self.evidence.pool or Truncation.of(self.evidence.lists, self.k)
+        found = self.audit_data.pool or Truncation.of(self.audit_data.lists, self.k)
         if not self.params.whole_pool:
             return found
         # With next to no losers a sample says nothing of the system, but a count is still a count.
@@ -235,7 +237,7 @@ class Measurement:
     @cached_property
     def gains(self) -> np.ndarray | None:
         """The gain of each candidate, and then of each missed test row. None without labels."""
-        lists, missed, gain = self.lists, self.evidence.missed, self.settings.gain
+        lists, missed, gain = self.lists, self.audit_data.missed, self.settings.gain
         if lists.labels_are_rates or lists.propensities is not None:
             gain = "linear"  # For a click and for none, either kind of gain is 1 and 0.
         if missed is None:
@@ -249,5 +251,5 @@ class Measurement:
     def with_missed(self, column: Callable[[Candidates], np.ndarray | None]) -> np.ndarray:
         """A column of the candidates and then of the missed test rows, in the order of `gains`."""
         values = np.asarray(column(self.lists))
-        missed = self.evidence.missed
+        missed = self.audit_data.missed
         return np.append(values, np.asarray(column(missed))) if missed else values

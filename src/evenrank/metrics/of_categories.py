@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.data.groups import UNKNOWN, Groups, match_names, name_key
+from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.data.names import name_key
 from evenrank.limits import MAX_CATEGORY_CELLS, check_limit
 from evenrank.metrics import ties
 from evenrank.metrics.exposure import category_totals
@@ -81,14 +82,14 @@ def equity(m: Measurement) -> Iterator[MetricResult]:
     for place in range(len(m.groups)):
         if (rates := _places_per_item(m, place)) is not None:
             # Groups of items are judged only per test item, which allows for their relevance.
-            yield replace(_between_groups(m, rates), judged=m.evidence.missed is not None)
+            yield replace(_between_groups(m, rates), judged=m.audit_data.missed is not None)
     for counts in m.figures("category_count"):
         yield _between_groups(m, counts)
 
 
 def _places_per_item(m: Measurement, place: int) -> MetricResult | None:
     """For `m.groups[place]`: each group's share of the slots, over its distinct (test) items."""
-    items, groups, tested = m.lists.items, m.groups[place], m.evidence.missed is not None
+    items, groups, tested = m.lists.items, m.groups[place], m.audit_data.missed is not None
     if not tested and (items is None or np.bincount(items).max() == 1):
         # Each row is an item of its own, so this is the selection rate.
         selection = m.figures("selection_rate")
@@ -153,7 +154,7 @@ def _between_groups(m: Measurement, rates: MetricResult) -> MetricResult:
     of_lists=False,
 )
 def profile_share(m: Measurement) -> Iterator[MetricResult]:
-    if (history := m.evidence.history) is not None:
+    if (history := m.audit_data.history) is not None:
         sizes = np.bincount(history.queries)
         for category, groups, users, count, _ in _histories(m):
             yield MetricResult.by_group(groups, users.mean(count / sizes, groups), category)
@@ -167,7 +168,7 @@ def profile_share(m: Measurement) -> Iterator[MetricResult]:
     of_lists=False,
 )
 def mean_rating(m: Measurement) -> Iterator[MetricResult]:
-    if (history := m.evidence.history) is not None and history.labels is not None:
+    if (history := m.audit_data.history) is not None and history.labels is not None:
         lowest = history.labels.min(initial=0)
         top = history.labels.max() - lowest or 1
         for category, groups, users, count, total in _histories(m):
@@ -187,7 +188,7 @@ class _History(NamedTuple):
 
 
 def _histories(m: Measurement) -> Iterator[_History]:
-    past, shown = m.evidence.history, m.lists.categories
+    past, shown = m.audit_data.history, m.lists.categories
     if past is None or past.categories is None or past.user_groups is None or shown is None:
         return
     users: Resampler = ExactCounter.of(past.n_queries)

@@ -111,7 +111,11 @@ def score_quantiles(m: Measurement, levels: Sequence[float], sign: int = 1) -> n
     The levels count from the top if `sign` is −1. None unless every row has a score.
     """
     lists = m.lists
-    if not (m.groups and m.is_complete) or lists.scores is None or m.evidence.lists.scores is None:
+    if (
+        not (m.groups and m.is_complete)
+        or lists.scores is None
+        or m.audit_data.lists.scores is None
+    ):
         return None
     weights = None if lists.persons is None and lists.counts is None else m.people
     if weights is not None and not weights.any():

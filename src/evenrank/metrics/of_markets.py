@@ -95,7 +95,7 @@ def filled_slots(m: Measurement) -> SlotCounts:
 
 def item_ids(m: Measurement) -> pl.Series | None:
     """The id of each item code, if it is known."""
-    return m.lists.catalogue.item_ids if m.lists.catalogue else m.evidence.item_ids
+    return m.lists.catalogue.item_ids if m.lists.catalogue else m.audit_data.item_ids
 
 
 def worst_served(served: np.ndarray, shares: np.ndarray) -> np.ndarray:

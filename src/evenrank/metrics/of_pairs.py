@@ -84,7 +84,7 @@ def _has_pairs(m: Measurement) -> bool:
     if m.is_complete or lists.propensities is None or lists.shown_at is None:
         return m.is_complete
     shown = np.flatnonzero(np.isfinite(lists.shown_at))
-    return lists.take(shown).is_complete and m.evidence.lists.take(shown).is_complete
+    return lists.take(shown).is_complete and m.audit_data.lists.take(shown).is_complete
 
 
 def _drift(

@@ -20,7 +20,7 @@ def in_segment(m: Measurement, code: int) -> Measurement | None:
     segments, rows = m.lists.segments, m.shared(_rows_by_segment)[code]
     if segments is None or not len(rows):
         return None
-    is_held, missed = np.zeros(m.lists.n_queries, bool), m.evidence.missed
+    is_held, missed = np.zeros(m.lists.n_queries, bool), m.audit_data.missed
     is_held[m.lists.queries[rows]] = True
     is_part = m.lists.has_top and m.placement.pool_sizes[is_held].sum() > len(rows)
     if missed is not None:
@@ -31,12 +31,12 @@ def in_segment(m: Measurement, code: int) -> Measurement | None:
             is_held[queries[m.placement.pool_sizes[queries] == 0]] = True
             lost = np.flatnonzero(is_held[missed.queries])
         missed = _take(missed, lost[is_held[missed.queries[lost]]], is_held)
-    audited = _take(m.evidence.lists, rows, is_held)
-    lists = audited if m.lists is m.evidence.lists else _take(m.lists, rows, is_held)
+    audited = _take(m.audit_data.lists, rows, is_held)
+    lists = audited if m.lists is m.audit_data.lists else _take(m.lists, rows, is_held)
     placement = m.placement.part(rows, lists.queries, lists.n_queries) if is_part else None
-    evidence = AuditData(audited, missed=missed, pool=_truncation(m, audited, is_held, placement))
+    audit_data = AuditData(audited, missed=missed, pool=_truncation(m, audited, is_held, placement))
     segment = Segment(m, code, segments.names[code], len(segments.names), placement)
-    measured = Measurement.of(evidence, m.k, m.settings, m.params)
+    measured = Measurement.of(audit_data, m.k, m.settings, m.params)
     return replace(measured, lists=lists, segment=segment)
 
 
@@ -61,7 +61,7 @@ def _rows_by_segment(m: Measurement) -> list[np.ndarray]:
 
 
 def _missed_by_segment(m: Measurement) -> list[np.ndarray]:
-    return _by_segment(m.evidence.missed)
+    return _by_segment(m.audit_data.missed)
 
 
 def _take(lists: Candidates, rows: np.ndarray, is_held: np.ndarray) -> Candidates:

@@ -35,7 +35,7 @@ from evenrank.report.tradeoff import tradeoff_blocks
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_RATES = 12  # of one constraint; beyond that, the highest and the lowest are shown
+_MOST_RATES = 12  # rows for one constraint, or for the groups' selection rates
 _MOST_TERMS = 20
 _CAPTIONS = {
     TRAIN: "Training data",
@@ -55,6 +55,7 @@ def training_document(training: RankerTraining, source: str) -> Document:
         headline = certificate_verdict(certificate) if certificate else _fit_verdict(training)
         document.add(Verdict(headline.verdict, headline.text + fitted.left_out, headline=True))
     document.add(*_fit_blocks(model), *_term_blocks(fitted.terms))
+    # Two points would be only the first model and the last, which the tables show.
     if len(fitted.history) > 2 and model.gaps_:
         document.add(Plot(partial(_draw_history, training), "Every model that the solver tried."))
     audited = "validation" if VALIDATION in model.results_ else "training"
@@ -72,6 +73,7 @@ def evaluation_document(evaluation: RankerEvaluation, source: str) -> Document:
     document, headline = Document(f"Evaluating a {evaluation.kind}", source), evaluation.headline
     document.add(Verdict(headline.verdict, headline.summary, headline=True))
     document.add(_features(evaluation.features))
+    # There is one setting for each tolerance, in ascending order.
     tightest, is_sweep = evaluation.settings[0], len(evaluation.settings) > 1
     has_target = tightest.figures["gaps"] or evaluation.min_impact is not None
     settings = evaluation.settings if has_target else []
@@ -111,7 +113,7 @@ def _fit_verdict(training: RankerTraining) -> Verdict:
     outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
     asked, where = _target_words(judged, training.tolerance), steering_set(model.results_)
     text = f"The {asked} is {outcome} on the {where} data"
-    if len(model.shares_) > 1:
+    if len(model.shares_) > 1:  # the weights of a random mixture of models
         text += ", on average over its draws"
     n_lists = judged.get("lists", training.audit.data["queries"])
     lists = "one list" if n_lists == 1 else plural(n_lists, "list")
@@ -123,11 +125,11 @@ def _fit_verdict(training: RankerTraining) -> Verdict:
 
 def _target_words(figures: SampleResult, tolerance: float) -> str:
     """The target as a noun phrase, to follow "the"."""
-    within = f"tolerance of {tolerance:g}"
+    of_gaps = f"tolerance of {tolerance:g}"
     if not (impact := figures.get("impact")):
-        return within
+        return of_gaps
     ratio = f"target of an impact ratio of {impact['required']:g} in the top {impact['k']}"
-    return f"{ratio}, with a {within}," if figures["gaps"] else ratio
+    return f"{ratio}, with a {of_gaps}," if figures["gaps"] else ratio
 
 
 def _fit_blocks(model: FairModel) -> Iterator[Block]:
@@ -203,7 +205,7 @@ def _watched_blocks(figures: Sequence[WatchedFigure]) -> Iterator[Block]:
 
 
 def _add_audit(document: Document, audit: Audit, heading: str) -> None:
-    """An audit without any protected attribute has nothing to show."""
+    """Add the audit under a heading, unless it has no protected attribute to show."""
     if audit.data["attributes"]:
         add_beside(document, audit, heading)
         add_appendix(document, audit)
@@ -231,6 +233,7 @@ def _comparison(
 def _constraint_rows(
     constraint: str, before: SampleResult, after: SampleResult
 ) -> list[list[object]]:
+    """A row for each of a constraint's error rates, or for the extremes of many, and its gap."""
     both = zip(before["rates"], after["rates"], strict=True)
     rates = [(old, new) for old, new in both if new["constraint"] == constraint]
     title = constraint
@@ -248,6 +251,10 @@ def _constraint_rows(
 
 
 def _rate_label(rate: RateResult) -> str:
+    """Which pairs an error rate is of. "A over B" are those in which A's row is the better one.
+
+    For a continuous attribute, the rate's group is "higher" or "lower".
+    """
     group, versus = rate["group"], rate["versus"]
     if rate["constraint"] == CONTINUOUS:
         return f"better row has the {group} value"

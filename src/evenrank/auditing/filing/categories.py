@@ -49,7 +49,7 @@ class Column(NamedTuple):
         return [name for name in _CATEGORIES[self.part] if name not in found]
 
     @property
-    def foreign(self) -> list[str]:
+    def unrecognised(self) -> list[str]:
         """The values that were not recognised as one of the rule's categories."""
         return [value for value in self.values if category_of(self.part, value) is None]
 
@@ -59,7 +59,7 @@ class Column(NamedTuple):
 
         A missing category is left out if an unrecognised value could be standing for it.
         """
-        if self.foreign or not self.values:
+        if self.unrecognised or not self.values:
             return list(self.values)
         return [*self.values, *self.missing]
 
@@ -68,10 +68,10 @@ class Column(NamedTuple):
         where = f"column {self.name!r}"
         if not self.values:
             yield f"There is no table by {TITLES[self.part]}, as {where} holds only one category."
-        elif self.foreign:
+        elif self.unrecognised:
             sentence = (
                 f"Counted as they stand in {where}, and not recognised as the rule’s categories "
-                f"of {TITLES[self.part]}: {listing(self.foreign)}."
+                f"of {TITLES[self.part]}: {listing(self.unrecognised)}."
             )
             if self.missing:
                 sentence += f" Nothing there was recognised as {listing(self.missing)}."
@@ -91,7 +91,7 @@ def sex_and_race(values: Mapping[str, Sequence[str]]) -> list[Column]:
     """
 
     def fit(columns: list[Column]) -> int:
-        recognised = sum(len(column.values) - len(column.foreign) for column in columns)
+        recognised = sum(len(column.values) - len(column.unrecognised) for column in columns)
         named = [re.search(_COLUMN_NAMES[column.part], _plain(column.name)) for column in columns]
         return recognised + sum(match is not None for match in named)
 

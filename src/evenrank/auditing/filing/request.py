@@ -58,9 +58,9 @@ class FilingRequest:
     has_k: bool
     unknown: tuple[str, ...]
 
-    def kinds(self, evidence: AuditData) -> list[str]:
+    def kinds(self, audit_data: AuditData) -> list[str]:
         """The kinds of table that the data gives: "selection", "scoring", or both."""
-        lists, kinds = evidence.lists, []
+        lists, kinds = audit_data.lists, []
         has_scores = lists.scores is not None and lists.is_complete
         if lists.decisions is not None or (lists.has_top and (self.has_k or not has_scores)):
             kinds.append("selection")
@@ -68,19 +68,19 @@ class FilingRequest:
             kinds.append("scoring")
         return kinds
 
-    def settled(self, evidence: AuditData, target: Target) -> tuple[AuditData, Target]:
+    def settled(self, audit_data: AuditData, target: Target) -> tuple[AuditData, Target]:
         """The data and the target to judge, so that the verdict is about the filed ratios.
 
         A target that the user stated keeps its own checks.
         """
-        kinds, lists, checks = self.kinds(evidence), evidence.lists, target.policy.checks
+        kinds, lists, checks = self.kinds(audit_data), audit_data.lists, target.policy.checks
         if checks is None and target.every_metric:
             checks = tuple(RATIO_METRICS[kind] for kind in kinds)
         # A stated share, even 0, makes the highest category the reference whatever its size.
         target = target.replace(checks=checks, min_group_share=target.policy.min_group_share or 0.0)
         if not lists.has_top:
-            return evidence, target
-        truncation = evidence.pool or Truncation.of(lists, target.k)
+            return audit_data, target
+        truncation = audit_data.pool or Truncation.of(lists, target.k)
         if "selection" in kinds and not truncation.has_rates:
             raise InputError(
                 f"the top {target.k} of these lists shows too few who were passed over to give "
@@ -95,8 +95,8 @@ class FilingRequest:
         if only_scores and is_complete:
             # Scores alone select nobody, like a table of counts with one person in each row.
             one_each = replace(lists, counts=np.ones(len(lists)))
-            evidence = replace(evidence, lists=one_each, pool=None)
-        return evidence, target
+            audit_data = replace(audit_data, lists=one_each, pool=None)
+        return audit_data, target
 
 
 def filing_request(

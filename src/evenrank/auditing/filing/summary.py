@@ -1,4 +1,7 @@
-"""Builds a filing as plain data: its fields, its tables, and the notes that go with them."""
+"""Builds a filing under New York City's Local Law 144 as plain data: fields, tables and notes.
+
+"The rule" is the City's rule for those bias audits, 6 RCNY 5-300 to 5-303.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +25,7 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.segments import in_segment
 
-_FEWEST_RESAMPLES = 50  # The tables have no intervals.
+_FEWEST_RESAMPLES = 50  # the least that a measurement takes; the tables show no intervals
 _STACKED = (
     "in every category, half or more lack the other column; if the counts by sex, by race and "
     "crossed were put in one table, each person is counted up to three times: give each once"
@@ -34,7 +37,7 @@ class Filing(TypedDict):
 
     layout: str
     fields: dict[str, str | None]
-    columns: dict[str, str | None]  # the table's column for "sex" and for "race"
+    columns: dict[str, str | None]  # the input's column for "sex" and for "race"
     people: int
     unknown: int  # in sex or in race
     tables: list[FiledTable]
@@ -43,15 +46,16 @@ class Filing(TypedDict):
 
 
 def summarise(
-    request: FilingRequest, evidence: AuditData, target: Target, settings: MetricSettings
+    request: FilingRequest, audit_data: AuditData, target: Target, settings: MetricSettings
 ) -> Filing:
     """The filing, with the tables of all applicants and then those of each segment.
 
-    `evidence` and `target` are as `FilingRequest.settled` gives them.
+    `audit_data` and `target` are as `FilingRequest.settled` gives them. It is an InputError if
+    a category that is not small would be excluded under several spellings.
     """
-    m = measurement(evidence, target, replace(settings, resamples=_FEWEST_RESAMPLES))
+    m = measurement(audit_data, target, replace(settings, resamples=_FEWEST_RESAMPLES))
     assert m.lists.groups is not None
-    columns, kinds = _columns(m.lists.groups, request.columns), request.kinds(evidence)
+    columns, kinds = _columns(m.lists.groups, request.columns), request.kinds(audit_data)
     data = describe_data(m)
     tables = list(filed_tables(m, data, columns, kinds))
     for code in range(len(m.lists.segments.names) if m.lists.segments else 0):
@@ -75,7 +79,7 @@ def summarise(
         fields=request.fields,
         columns=dict.fromkeys(TITLES) | {column.part: column.name for column in columns},
         people=data["people"] or data["rows"],
-        unknown=data["attributes"][-1]["unknown"],
+        unknown=data["attributes"][-1]["unknown"],  # The crossed attribute is the last.
         tables=tables,
         notes=[*_unknown_notes(columns, request.unknown), *_notes(columns, tables)],
         hints=hints,
@@ -112,7 +116,10 @@ def _check_exclusions(table: FiledTable) -> None:
 
 
 def _looks_stacked(tables: Sequence[FiledTable]) -> bool:
-    """Whether each sex and each race has at least twice the people of its crossed cells."""
+    """Whether counts by sex, by race and crossed seem to have been put in one input table.
+
+    Each sex and each race then has at least twice the people of its crossed cells.
+    """
     overall = [
         table["rows"]
         for table in tables
@@ -158,10 +165,11 @@ def _notes(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[
 def _hints(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[str]:
     if columns[0].part != "sex":
         yield f"Column {columns[0].name!r} came first, where sex is expected, and was read as race."
-    if foreign := [value for column in columns for value in column.foreign]:
+    if unrecognised := [value for column in columns for value in column.unrecognised]:
         yield (
-            f"If any of {listing(foreign, 4)} is a non-answer, name it with {option('unknown')}: "
-            "the rule counts the unknown apart, and leaves them out of the ratios."
+            f"If any of {listing(unrecognised, 4)} is a non-answer, name it with "
+            f"{option('unknown')}: the rule counts the unknown apart, and leaves "
+            "them out of the ratios."
         )
     small = {
         CROSSED.join(row["category"]): None

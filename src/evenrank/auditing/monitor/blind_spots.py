@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank import reasons
-from evenrank.auditing.monitor.policy import Standing
+from evenrank.auditing.monitor.policy import ComparedGroups
 from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.watch import CheckName, RateWatch
 from evenrank.auditing.monitor.windows import MonitorWindow
@@ -57,8 +57,8 @@ class _LastSeen(NamedTuple):
 class Presence:
     """Notices the groups that are not in the traffic, or no longer. No ratio can show those."""
 
-    def __init__(self, scope: Scope, standing: Standing) -> None:
-        self._scope, self._standing = scope, standing
+    def __init__(self, scope: Scope, compared: ComparedGroups) -> None:
+        self._scope, self._standing = scope, compared
         # The keys begin with whether the groups are of what is ranked, and their attribute.
         self._totals: dict[tuple[bool, str], float] = defaultdict(float)
         self._seen: dict[tuple[bool, str, str], _LastSeen] = {}
@@ -176,7 +176,7 @@ def lack(watch: RateWatch, check: CheckName, window: MonitorWindow) -> str | Non
             return f"{latest} do not hold two groups"
     if not (figures := watch.figures.get(check)):
         return f"{latest} do not allow that figure"
-    if not is_share and watch.standing.taking_part(compared_rates(figures[0])).sum() < 2:
+    if not is_share and watch.compared.taking_part(compared_rates(figures[0])).sum() < 2:
         return str(reasons.TOO_FEW_LEFT)
     if all(np.isnan(figure.estimate.value).all() for figure in figures):
         why = figures[0].undefined or METRICS[check.metric].worded(m.top).undefined

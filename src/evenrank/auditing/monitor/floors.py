@@ -89,13 +89,13 @@ class _FloorWatch:
         # The lists after the last window cannot raise an alarm yet, but they count toward a floor.
         self._totals.advance(len(scope.lists))
         short = self._find_short()
-        standing = np.flatnonzero(self._raised_in != _NO_ALARM)
+        compared = np.flatnonzero(self._raised_in != _NO_ALARM)
         quiet = short[self._raised_in[short] == _NO_ALARM]
-        if len(standing):
-            track.causes.append(self._cause(standing))
+        if len(compared):
+            track.causes.append(self._cause(compared))
         track.blind_spots += self._blind_spots(quiet)
-        track.notes += self._notes(standing, track.steps)
-        track.checks.append(self._check(ALARM if len(standing) else NO_ALARM))
+        track.notes += self._notes(compared, track.steps)
+        track.checks.append(self._check(ALARM if len(compared) else NO_ALARM))
         due = math.ceil(self._totals.due_for_an_alarm(self._log_threshold))
         track.sensitivity = (
             f"At this traffic, a provider that gets nothing raises an alarm once it is due about "
@@ -144,11 +144,11 @@ class _FloorWatch:
         more = len(providers) - _MOST_NAMED
         return f"{named} and {more:,} more" if more > 0 else named
 
-    def _cause(self, standing: np.ndarray) -> Cause:
+    def _cause(self, compared: np.ndarray) -> Cause:
         """That of the earliest alarm that stands. Of several, the provider that lacked most."""
-        scope, window = self._scope, self._raised_in[standing].min()
+        scope, window = self._scope, self._raised_in[compared].min()
         first, filled = (
-            standing[self._raised_in[standing] == window],
+            compared[self._raised_in[compared] == window],
             self._filled_by_window[window],
         )
         provider = int(first[(self._slots_then[first] - self._owed[first] * filled).argmin()])
@@ -212,16 +212,16 @@ class _FloorWatch:
                 "broken: give each list a strict order",
             )
 
-    def _notes(self, standing: np.ndarray, steps: list[Step]) -> Iterator[str]:
-        if len(standing) > 1:
-            yield f"Short of the floor by more than chance: {self._names(standing)}."
+    def _notes(self, compared: np.ndarray, steps: list[Step]) -> Iterator[str]:
+        if len(compared) > 1:
+            yield f"Short of the floor by more than chance: {self._names(compared)}."
         if len(made_up := np.flatnonzero(self._was_raised & (self._raised_in == _NO_ALARM))):
             alarmed = [
                 (window.first, window.last)
                 for window, step in zip(self._scope.windows, steps, strict=True)
                 if step.alarm
             ]
-            when = "" if len(standing) else f" in {periods_text(alarmed, self._scope.log.periods)}"
+            when = "" if len(compared) else f" in {periods_text(alarmed, self._scope.log.periods)}"
             yield (
                 f"Short of the floor by more than chance{when}, but made up since, so that no "
                 f"alarm stands for them: {self._names(made_up)}."

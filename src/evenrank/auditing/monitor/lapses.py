@@ -89,7 +89,7 @@ class Lapses:
         }
         absent = defaultdict(list)
         for (_, attribute, name), counts in self._groups.items():
-            if attribute not in watched or watch.standing.is_aside(attribute, name):
+            if attribute not in watched or watch.compared.is_aside(attribute, name):
                 continue
             if runs := [run for run in self._absences(counts) if run[0] and run[-1] < latest]:
                 when = self._when([window for run in runs for window in run])
@@ -106,7 +106,7 @@ class Lapses:
     ) -> Iterator[_Lapse]:
         runs = self._absences(self._checks[check])
         for cell, counts in self._cells[check].items():
-            if not any(watch.standing.is_aside(check.attribute, group) for group in cell):
+            if not any(watch.compared.is_aside(check.attribute, group) for group in cell):
                 runs += [run for run in self._absences(counts) if run[0]]  # It may join midway.
         lacking = {window for run in runs for window in run}
         is_told = lack(watch, check, latest) is not None

@@ -18,7 +18,7 @@ from evenrank.metrics.record import MetricResult
 from evenrank.metrics.standing import group_sizes
 
 
-class Standing:
+class ComparedGroups:
     """Which groups of one scope take part in comparisons, and against which group.
 
     Attributes:

@@ -1,7 +1,8 @@
 """Watches the ratios, gaps and shares of one scope, from its windows to a `Track`.
 
-In each window, `excess` measures how far each bound is broken, and `sequential` adds that to the
-evidence. `watch` holds the state of both.
+Each bound is a set of linear inequalities on groups' rates. In each window, `excess.py` measures
+how far each is broken, and `sequential.py` adds that to the evidence of a change. `RateWatch` holds
+the state of both. This module drives them, and words what they found.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from evenrank import reasons
 from evenrank.auditing.monitor.blind_spots import Presence, check_title, doubt, unwatched
 from evenrank.auditing.monitor.lapses import Lapses
-from evenrank.auditing.monitor.policy import Standing
+from evenrank.auditing.monitor.policy import ComparedGroups
 from evenrank.auditing.monitor.result import ALARM, NO_ALARM, NOT_WATCHED, Cause, WatchedCheck
 from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.track import ErrorBudget, Step, Track
@@ -45,16 +46,16 @@ def watch_rates(
         cutter: The source of its windows.
         target: The bounds and the policy.
         metrics: Those to test, as far as the log allows them.
-        named: Those of them that are a blind spot if it does not.
+        named: Those that the user asked for by name. One that cannot be tested is a blind spot.
         budget: This test's part of the false-alarm rate.
         horizon: The number of periods for which to say what the traffic can reveal.
     """
     lists = scope.log.data.lists
     sides = filter(None, [lists.groups, lists.user_groups])
     attributes = [groups for side in sides for groups in side.attributes]
-    standing = Standing(attributes, cutter.references, target.policy.min_group_share)
-    watch = RateWatch(target, metrics, standing, budget.threshold, scope.name)
-    presence, lapses = Presence(scope, standing), Lapses(scope)
+    compared = ComparedGroups(attributes, cutter.references, target.policy.min_group_share)
+    watch = RateWatch(target, metrics, compared, budget.threshold, scope.name)
+    presence, lapses = Presence(scope, compared), Lapses(scope)
     track, latest = Track(initial_evidence=budget.evidence(0)), None
     for latest in cutter.windows(scope):
         readings = watch.add(latest)
@@ -70,13 +71,13 @@ def watch_rates(
     track.blind_spots += [*unwatched(watch, latest, named), *lapses.sentences(watch, latest)]
     track.checks += _checks(watch, latest, round(horizon / scope.periods_a_window))
     track.causes += [_cause(breach, scope, target, k) for breach in watch.breaches.values()]
-    track.notes += _notes(scope, standing, latest, target.policy.min_group_share)
+    track.notes += _notes(scope, compared, latest, target.policy.min_group_share)
     track.sensitivity = _sensitivity(track.checks, horizon, k)
     return track
 
 
 def _checks(watch: RateWatch, latest: MonitorWindow, windows: int) -> Iterator[WatchedCheck]:
-    """Each check, with the value that it would reveal within so many `windows`."""
+    """Each check's status, and the smallest breach that more `windows` would likely show."""
     for check, bounds in watch.bounds.items():
         inequalities = [
             tested for tested in watch.tested if tested.check == check and 0 < tested.error < np.inf
@@ -97,7 +98,7 @@ def _checks(watch: RateWatch, latest: MonitorWindow, windows: int) -> Iterator[W
 
 
 def _limits(bound: Bound) -> list[float]:
-    """The ends that a reading can cross. E@k is read with the group that trails first."""
+    """The ends that a reading can cross. Equity is read with the trailing group first."""
     if bound.is_share:
         return [end for end in (bound.low, bound.high) if 0 < end < 1]
     return [bound.required]
@@ -106,11 +107,15 @@ def _limits(bound: Bound) -> list[float]:
 def _reveals(
     watch: RateWatch, check: CheckName, inequalities: Sequence[Tested], windows: int
 ) -> float | None:
-    """The value for the inequality that has to move furthest beyond its bound."""
+    """The smallest breach that would likely raise an alarm in time, as a value of the metric.
+
+    It is that of the inequality which is hardest to test, and None if no possible value would do.
+    """
     furthest, found = 0.0, None
     for tested in inequalities:
         inequality = tested.inequality
-        if inequality.slope < 0 and inequality.rival and tested.rival_rate <= 0:
+        is_ratio = inequality.slope < 0 and inequality.rival != 0  # Both are coefficients.
+        if is_ratio and tested.rival_rate <= 0:
             continue  # No group can fall behind one that gets nothing.
         excess = tested.error * watch.evidence.visible_slip(tested.number, windows, watch.threshold)
         value = inequality.value_at(excess, tested.rival_rate)
@@ -121,6 +126,7 @@ def _reveals(
 
 
 def _cause(breach: Breach, scope: Scope, target: Target, k: int | None) -> Cause:
+    """A breach in words: since when, for whom, and how far beyond its bound."""
     tested, inequality = breach.tested, breach.tested.inequality
     (metric, attribute), (group, versus) = tested.check, inequality.cell
     since = scope.log.periods[scope.windows[breach.since].first]
@@ -131,16 +137,16 @@ def _cause(breach: Breach, scope: Scope, target: Target, k: int | None) -> Cause
     def whose(key: Key) -> str:
         return " against ".join(group_name(name, attribute) for name in key if name is not None)
 
-    if tested.rival is None:
+    if tested.rival is None:  # a share
         who = f"for {whose(inequality.cell)}"
-    elif inequality.slope > 0:
+    elif inequality.slope > 0:  # a gap between two rates
         rates = METRICS[breach.rates_metric].titled(k, mid_sentence=True)
         who = (
             f"({rates} {breach.rate:.1%} for {whose(inequality.cell)}, and "
             f"{breach.rival_rate:.1%} for {whose(tested.rival)})"
         )
         versus = versus or tested.rival[0]
-    else:
+    else:  # a ratio
         who, versus = f"for {whose(inequality.cell)} against {whose(tested.rival)}", tested.rival[0]
     title = subject(metric, attribute, None, tested.category, k) + within(scope.name)
     when = "in that period" if since == period else f"from period {period_text(since)} on"
@@ -184,9 +190,9 @@ def _sensitivity(checks: Sequence[WatchedCheck], horizon: int, k: int | None) ->
 
 
 def _notes(
-    scope: Scope, standing: Standing, latest: MonitorWindow, min_share: float | None
+    scope: Scope, compared: ComparedGroups, latest: MonitorWindow, min_share: float | None
 ) -> Iterator[str]:
-    for attribute, names in standing.set_aside.items():
+    for attribute, names in compared.set_aside.items():
         if names and min_share:
             yield (
                 f"Set aside, as under {100 * min_share:g}% of those whose {attribute} is known: "
@@ -196,7 +202,7 @@ def _notes(
         yield FEW_OWNERS
     if scope.segment is not None:
         return
-    for attribute, name in standing.references.items():
+    for attribute, name in compared.references.items():
         yield f"Ratios by {attribute} are against {name!r}, as asked, and not against the highest."
     if latest.span.by_people and scope.owners.any():
         yield "There are too few openings to compare, so an alarm speaks of these openings only."

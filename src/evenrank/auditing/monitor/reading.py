@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.reading import read_evidence, read_other
+from evenrank.auditing.reading import read_audit_data, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -93,7 +93,7 @@ def read_log(
         with about_file(f"in the {name} table"):
             rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
         tables[name] = read_other(table, name, rows)
-    data = read_evidence(table, k, pool=tables.get("pool"), test=tables.get("test"))
+    data = read_audit_data(table, k, pool=tables.get("pool"), test=tables.get("test"))
     owners = data.lists.receivers
     if owners is None:
         owners = data.lists.searches

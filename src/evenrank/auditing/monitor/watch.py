@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.auditing.monitor.excess import Excess, FigureHistory
-from evenrank.auditing.monitor.policy import Standing
+from evenrank.auditing.monitor.policy import ComparedGroups
 from evenrank.auditing.monitor.result import Reading
 from evenrank.auditing.monitor.sequential import RunningEvidence, log_sum
 from evenrank.auditing.monitor.units import unit_sums
@@ -86,11 +86,11 @@ class RateWatch:
         self,
         target: Target,
         metrics: Sequence[str],
-        standing: Standing,
+        compared: ComparedGroups,
         threshold: float,
         segment: str | None,
     ) -> None:
-        self.target, self.metrics, self.standing = target, metrics, standing
+        self.target, self.metrics, self.compared = target, metrics, compared
         self.threshold, self.segment = threshold, segment
         self.evidence = RunningEvidence()
         self.histories: dict[tuple[CheckName, str | None], FigureHistory] = {}
@@ -109,7 +109,7 @@ class RateWatch:
 
     def add(self, window: MonitorWindow) -> tuple[Reading, ...]:
         """Test the next window, and return each check's worst figure in it."""
-        self.standing.add(window.measurement)
+        self.compared.add(window.measurement)
         if window.span.by_people != self._by_people:
             self._by_people = window.span.by_people
             for history in self.histories.values():
@@ -129,7 +129,7 @@ class RateWatch:
 
     def values(self, figure: MetricResult) -> np.ndarray:
         """float[cells]: a figure's values under the target's policy."""
-        return figure.estimate.value if self._is_share(figure) else self.standing.values(figure)
+        return figure.estimate.value if self._is_share(figure) else self.compared.values(figure)
 
     def _is_share(self, figure: MetricResult) -> bool:
         """A share is asked for by its group's name, so it is watched however small that group."""
@@ -159,9 +159,9 @@ class RateWatch:
         sums = unit_sums(rates, window.measurement.lists, window.number, window.span.by_people)
         if (check, category) not in self.histories:
             self.histories[check, category] = FigureHistory(figure, self.target, len(sums.scale))
-        compared = self.standing.taking_part(rates) | self._is_share(figure)
+        compared = self.compared.taking_part(rates) | self._is_share(figure)
         excess = self.histories[check, category].add(
-            window.number, figure, sums, compared, self.standing.reference(figure)
+            window.number, figure, sums, compared, self.compared.reference(figure)
         )
         for inequality, rival, error, rival_rate in zip(
             excess.inequalities,

@@ -85,7 +85,7 @@ class WindowCutter:
             part = None
             if scope.segment is not None and lists.has_top:
                 part = self._in_segment(AuditData(lists, missed=missed, pool=truncation), scope)
-                lists, missed, truncation = part.lists, part.evidence.missed, part.truncation
+                lists, missed, truncation = part.lists, part.audit_data.missed, part.truncation
             lists, missed = seen.hide_unseen(lists, missed)
             if span.by_people:
                 units = chooser.by_person(number, lists, rows)

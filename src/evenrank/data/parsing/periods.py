@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from narwhals.dependencies import is_pandas_dataframe
 
-from evenrank.data.groups import name_key
-from evenrank.data.ids import distinct_text, one_as_text
+from evenrank.data.ids import distinct_text
+from evenrank.data.names import name_key, one_as_text
 from evenrank.data.parsing.times import DAY, MONTHS, timestamps
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
 from evenrank.errors import InputError, listing, note, option

@@ -1,4 +1,4 @@
-"""`read_table`, through which every table is read. It detects the format and calls its reader."""
+"""`read_table`: a frame or a file as a Polars frame. It detects the format and calls its reader."""
 
 import os
 from collections.abc import Collection
@@ -41,12 +41,12 @@ def read_table(
 
     Args:
         source: A pandas or Polars frame, a file, a folder of Parquet parts, or MovieLens (of which
-            the ratings are read).
+            the ratings are read). A `Headerless` path brings the names of its columns.
         encoding: The encoding of a text file. It is detected if None.
-        ids: Columns of ids besides the usual ones. In them, `1.234` is never taken for a number.
+        ids: Columns of ids besides the usual ones. Their decimal commas are not made points.
         named: Other columns that the user has named. These and the ids may be levels of a pandas
             index.
-        allow_empty: Whether a table may have no rows.
+        allow_empty: Whether a table may have no rows. MovieLens has its own checks.
 
     Returns:
         The table. Delimited text and workbooks give columns of text, so that ids stay as written,
@@ -126,13 +126,18 @@ def _read_path(
 
 
 def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
-    """Name the columns, and drop mere layout: padding, empty rows and columns, and a total."""
+    """Name the columns, and drop what is only layout.
+
+    That is padding, empty rows, empty columns that have no name, rows that repeat the header, and a
+    last row of totals.
+    """
     names = unescape_formulas(pl.Series([" ".join(cell.split()) for cell in header]))
     columns = []
     for at, (name, written) in enumerate(zip(names, rows, strict=False)):
         cells = _bare_cells(written, name)
         if name or cells.null_count() < len(cells):
             columns.append(cells.alias(name or f"{UNNAMED[0]}{at}"))
+    # Numbered for now, as a frame cannot hold two columns of one name.
     table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(columns)])
     if table.is_empty():
         return distinct_columns(columns)
@@ -155,6 +160,7 @@ def _bare_cells(written: pl.Series, name: str) -> pl.Series:
 
 
 def _without_total(table: pl.DataFrame) -> pl.DataFrame:
+    """Drop, with a note, a last row that is headed "total" or "sum" and has an empty cell."""
     last = table.row(-1) if table.height else (None,)
     if None in last and plain_name(last[0] or "").rstrip(":") in ("total", "grandtotal", "sum"):
         note(f"left out the last row, {last[0]!r}")

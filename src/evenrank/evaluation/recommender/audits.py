@@ -126,7 +126,7 @@ class Auditor:
     ) -> AuditData:
         """The `parts` of an `Overlay` with their attributes, and the `past` as the history."""
         overlay = Overlay(parts)
-        audit_data = overlay.evidence(self._described(overlay.rows), self.k)
+        audit_data = overlay.audit_data(self._described(overlay.rows), self.k)
         if past is None or audit_data.lists.categories is None:
             return audit_data
         history = Candidates(

@@ -58,7 +58,7 @@ class Genre(NamedTuple):
 
     @property
     def closer(self) -> bool:
-        """Whether E@10 is closer to parity, which is 1, under BN-SLIM than under SLIM-U."""
+        """Whether E@10 differs less from 1 under BN-SLIM than under SLIM-U. False if NaN."""
         return abs(self.bn_slim - 1) < abs(self.slim_u - 1)
 
 
@@ -75,7 +75,7 @@ class MovieLensReproduction:
     genres: dict[str, Genre]
 
     def extreme_genres(self, chart: Chart) -> list[Genre]:
-        """The genres that `chart` would show for our run: the five lowest or highest, ascending."""
+        """The five genres with the lowest or the highest E@10 under our SLIM-U, ascending."""
         defined = [genre for genre in self.genres.values() if math.isfinite(genre.slim_u)]
         ranked, count = sorted(defined, key=lambda genre: genre.slim_u), len(chart.genres)
         return ranked[:count] if chart.title == "lowest" else ranked[-count:]
@@ -116,10 +116,12 @@ def reproduce_balanced_neighborhoods(
         note(
             f"these are {len(data):,} ratings, but the paper used MovieLens 1M's {_PAPER_RATINGS:,}"
         )
-    settings = MetricSettings("F", random_state=seed, n_jobs=n_jobs)
+    settings = MetricSettings(protected="F", random_state=seed, n_jobs=n_jobs)
     auditor = Auditor(data, _K, settings, Marketplace.of(data))
+    # The neighbours are users, by default, since it is the users who have groups.
     model = BalancedSLIM(l1=0.1, l2=0.001, balance=25, use_ratings=True, n_jobs=n_jobs)
-    plan = ComparisonPlan(params=model, k=_K)  # The plan adds SLIM-U: the same with no balance.
+    # The plan adds popularity, and as the baseline SLIM-U: the same model with no balance.
+    plan = ComparisonPlan(params=model, k=_K)
     evaluation = compare_systems(random_split(data, _FOLDS, seed), plan, auditor)
     slim_u, bn_slim = _equity_by_genre(evaluation.baseline), _equity_by_genre(evaluation.tested)
     genres = {name: Genre(name, slim_u[name], bn_slim[name]) for name in bn_slim}

@@ -9,7 +9,8 @@ from dataclasses import fields, replace
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column, named_column
 from evenrank.data.frames import is_frame, to_polars
-from evenrank.data.propensities import BY_POSITION, ESTIMATE
+from evenrank.data.propensities import BY_POSITION
+from evenrank.data.roles import ESTIMATE
 from evenrank.errors import InputError, about_file, listing
 from evenrank.models.ranker.arguments import RowArguments, keep_columns, take_named_columns
 from evenrank.models.ranker.stated_target import StatedTarget

@@ -126,8 +126,8 @@ def compare_watched(
 
 def _compare(after: Measurement, metrics: Sequence[str], target: Target) -> list[WatchedFigure]:
     """The figures of one attribute. The first of `metrics` is the impact ratio."""
-    assert after.evidence.baseline is not None
-    before = replace(after, lists=after.evidence.baseline)
+    assert after.audit_data.baseline is not None
+    before = replace(after, lists=after.audit_data.baseline)
     olds, news = measure(before, metrics), measure(after, metrics)
     changes = [new.change_from(old) for old, new in zip(olds, news, strict=True)]
     lowest_ratio = np.fmin.reduce(olds[0].estimate.value)

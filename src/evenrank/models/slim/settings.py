@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.data.groups import Groups
-from evenrank.data.ids import one_as_text
 from evenrank.data.interactions import Interactions
+from evenrank.data.names import one_as_text
 from evenrank.data.ratings import rating_values
 from evenrank.errors import InputError, check_choice, check_count, check_number, listing, note
 from evenrank.models.neighbors import DEFAULT_TOL

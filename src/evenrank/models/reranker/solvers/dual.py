@@ -4,6 +4,8 @@ With multipliers λ >= 0 on `A @ tallies >= b`, the lists decouple: each simply 
 Aᵀλ is added to the scores of each tally's rows. So one evaluation of the dual, which is convex, is
 one pass over the rows. Here "multipliers" are Aᵀλ, one for each tally, and "lambdas" are λ.
 
+A ratio bound holds its groups' rates from ratio × L to L, and its *level* L is a further unknown.
+
 `solve_dual` uses L-BFGS-B, for a few hundred bounds of any kind. `tune_multipliers` takes sign
 steps as Rprop does, for any number of single bounds.
 """
@@ -16,6 +18,7 @@ from evenrank.models.reranker.solvers.bounds import SolverBounds
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 from evenrank.runtime.blas import one_blas_thread
 
+# Passes over the rows in one run of L-BFGS-B.
 # Beside fixed multipliers, a descent is one step among several, and a rough result will do.
 _MOST_PASSES, _PASSES_BESIDE_FIXED, _JITTER_BESIDE_FIXED = 400, 60, 1e-2
 # In standard errors of a tally: far below anything that new lists could show.
@@ -23,7 +26,7 @@ _TOLERANCE, _NEGLIGIBLE = 0.005, 0.2
 _REPAIRABLE_ROWS = 16
 _WIDER_JITTERS = (1e-3, 1e-2, 1e-1)
 _RETREATS = 6
-# How far a level moves under unbalanced multipliers, against a tally's own response of about 4.
+# The augmented Lagrangian's step for a level, in the units that even out the curvature.
 _LEVEL_STEP = 20
 _LEVEL_ROUNDS = 6
 _LEVEL_TOLERANCE = 0.05
@@ -38,7 +41,7 @@ class Dual:
         bounds: The bounds that it is for, which may have given some up.
         multipliers: [tallies], added to the score of each row that counts toward a tally.
         jitter: The width of the seeded noise that is added to the scores, to split ties.
-        credit: The dual's constant term, λ·b.
+        credit: The dual's constant term: λ·b, with the ratios at their levels. 0 if not worked out.
     """
 
     bounds: SolverBounds
@@ -77,13 +80,14 @@ def solve_dual(problem: SelectionProblem, bounds: SolverBounds, fixed: Dual | No
     """Multipliers that meet the bounds up to a few rows. Those out of reach are given up.
 
     With ranks or rounded scores, one multiplier would tip thousands of lists at once. A seeded
-    jitter, smaller than any gap between scores, lets it tip only some. It is widened if that falls
-    short.
+    jitter, at first smaller than any gap between scores, lets it tip only some. It is widened if
+    that falls short.
 
     Args:
         problem: The lists.
         bounds: What to meet.
-        fixed: Multipliers of other bounds, which are kept and added to.
+        fixed: Multipliers of other bounds, which are kept and added to. The result keeps their
+            jitter too, though the search may use a wider one.
     """
     base, jitter, passes = np.zeros(problem.tallies.count), problem.finest_gap / 4, _MOST_PASSES
     if fixed is not None:
@@ -109,8 +113,9 @@ def _descend(
 ) -> _Descent:
     """Minimise the dual over the lambdas by L-BFGS-B, with `base` added to the multipliers.
 
-    The ratios' levels are found by the method of multipliers: fixed during a run, and moved after
-    it.
+    The ratios' levels are found by an augmented Lagrangian. At the optimum, the lambdas pull a
+    level up and down equally. Within a run, each level gives way in proportion to their net pull on
+    it, and after the run it is moved there.
     """
     from scipy.optimize import minimize  # Slow to import, and applying offsets does without it.
 
@@ -122,15 +127,15 @@ def _descend(
     # the curvature.
     levels = np.array([ratio_bound.mean_level(before) for ratio_bound in leveled])
     sizes = np.maximum(np.abs(on_levels) @ levels, floors)
-    noise = np.sqrt(np.maximum(matrix.power(2) @ (before + 1), sizes))
+    standard_errors = np.sqrt(np.maximum(matrix.power(2) @ (before + 1), sizes))
     limits = bounds.penalty[matrix.indices] / np.abs(matrix.data)
-    ceiling = noise * np.maximum.reduceat(limits, matrix.indptr[:-1])
+    ceiling = standard_errors * np.maximum.reduceat(limits, matrix.indptr[:-1])
     to_tallies, to_levels = matrix.T, on_levels.T
-    stiffness = to_levels.power(2) @ noise**-2
+    stiffness = to_levels.power(2) @ standard_errors**-2
     steps = _LEVEL_STEP / stiffness
 
     def evaluate(scaled: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        lambdas = scaled / noise
+        lambdas = scaled / standard_errors
         chosen = problem.choose(scores, base + to_tallies @ lambdas)
         total, tallies = problem.add_up(chosen, scores)
         pull = to_levels @ lambdas
@@ -138,7 +143,7 @@ def _descend(
         value = total - problem.best_total + (lambdas * slack).sum()
         return (
             value + (base * (tallies - before)).sum() - steps @ pull**2 / 2,
-            slack / noise,
+            slack / standard_errors,
             tallies,
         )
 
@@ -153,7 +158,7 @@ def _descend(
             options={"gtol": _TOLERANCE, "ftol": 1e-7, "maxfun": passes, "maxcor": 30},
         ).x
         _, slack, tallies = evaluate(scaled)
-        moves = steps * (to_levels @ (scaled / noise))
+        moves = steps * (to_levels @ (scaled / standard_errors))
         levels, passes = levels + moves, 2 * passes // 3
         if (np.abs(moves) * np.sqrt(stiffness) <= _LEVEL_TOLERANCE).all():
             break
@@ -165,9 +170,9 @@ def _descend(
         span = next(block.span for block in problem.tallies.blocks if tally < block.span.stop)
         is_stuck &= (span.start <= firsts) & (firsts < span.stop)
     off = np.where(scaled > 0, np.abs(slack), -slack)
-    residual = (off * noise).max(where=off > _NEGLIGIBLE, initial=0)
-    multipliers = base + to_tallies @ (scaled / noise)
-    credit = (scaled / noise * (floors - on_levels @ levels)).sum()
+    residual = (off * standard_errors).max(where=off > _NEGLIGIBLE, initial=0)
+    multipliers = base + to_tallies @ (scaled / standard_errors)
+    credit = (scaled / standard_errors * (floors - on_levels @ levels)).sum()
     return _Descent(
         multipliers, tallies, np.sign(to_tallies @ is_stuck.astype(float)), residual, credit
     )
@@ -187,13 +192,13 @@ def tune_multipliers(
     bounds, scores = start.bounds, problem.jittered(start.jitter)
     multipliers, best, least = start.multipliers, start.multipliers, np.inf
     steps = np.where(multipliers == 0, _FIRST_STEP, _FIRST_STEP / 8)
-    last, is_free = np.zeros(len(multipliers)), bounds.is_bounded
+    last, is_tuned = np.zeros(len(multipliers)), bounds.is_bounded
     for _ in range(passes):
         total, tallies = problem.add_up(problem.choose(scores, multipliers), scores)
         nearest = np.clip(tallies, bounds.low, bounds.high)
         aim = np.where(multipliers > 0, bounds.low, np.where(multipliers < 0, bounds.high, nearest))
-        lack = np.where(is_free, aim - tallies, 0)
-        if (value := total + (multipliers * np.where(is_free, -lack, tallies)).sum()) < least:
+        lack = np.where(is_tuned, aim - tallies, 0)
+        if (value := total + (multipliers * np.where(is_tuned, -lack, tallies)).sum()) < least:
             best, least = multipliers, value
         way = np.sign(lack)
         if not way.any():

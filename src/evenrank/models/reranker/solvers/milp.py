@@ -11,14 +11,14 @@ from evenrank.runtime.blocks import on_own_thread
 # Where a ratio allows fewer rows of leeway than this, few whole counts fit it, and branching on the
 # tallies finds them far sooner than branching on rows. Elsewhere it only costs time.
 _NARROW_LEEWAY = 3
-# A node limit, unlike a time limit, gives the same answer on a busy machine. Presolve would fold
-# the tallies away.
+# A node limit, unlike a time limit, gives the same answer on a busy machine. Presolve would
+# substitute the tallies' variables away, and leave none to branch on.
 _SOLVER_OPTIONS = {"mip_rel_gap": 0.01, "node_limit": 200, "presolve": False}
 _OPTIMAL, _INFEASIBLE = 0, 2
 
 
 class RepairMILP:
-    """The `free` rows compete for the slots that they hold in `chosen`.
+    """The `free` rows, given in ascending order, compete for the slots that they hold in `chosen`.
 
     Within this class, a *tier* is a list's free slots of equal weight: all of them, or one each if
     positions count. The variables are, in order: a 0/1 for each free row and each tier of its list,
@@ -39,7 +39,8 @@ class RepairMILP:
     ) -> None:
         self.chosen = chosen
         self._free = free
-        self._kinds = problem.list_of_row[free].astype(np.int64) << 32 | problem.cells[free]
+        # Each free row's list and its cell in `Tallies`, packed into one number.
+        self._list_cells = problem.list_of_row[free].astype(np.int64) << 32 | problem.cells[free]
         is_free = np.zeros(len(problem.scores), bool)
         is_free[free] = True
         self.slots = np.flatnonzero(is_free[chosen])
@@ -54,9 +55,9 @@ class RepairMILP:
             problem.list_of_row[holders[tier_slots]],
         )
         first = np.searchsorted(free_lists, tier_lists)
-        rivals = np.searchsorted(free_lists, tier_lists, "right") - first
-        self.size = int(rivals.sum())
-        tiers, steps = lay_out(rivals)
+        n_rivals = np.searchsorted(free_lists, tier_lists, "right") - first
+        self.size = int(n_rivals.sum())
+        tiers, steps = lay_out(n_rivals)
         places = first[tiers] + steps
         self.rows, weights = free[places], slot_weights[tier_slots][tiers]
 
@@ -65,7 +66,11 @@ class RepairMILP:
         self._capacities = capacities
 
     def cheapest(self) -> tuple[np.ndarray | None, bool]:
-        """The best row for each slot within the bounds, or None; and whether that is proven."""
+        """The best row for each slot within the bounds, or None; and whether that is settled.
+
+        Settled means that, among the free rows, the choice is within 1% of the least loss or there
+        is none.
+        """
         from scipy.optimize import Bounds, LinearConstraint, milp
 
         problem, size, holders = self._problem, self.size, self.chosen[self.slots]
@@ -116,9 +121,9 @@ class RepairMILP:
         return amounts.tocsr()
 
     def _choosing(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Constraints that fill each tier, use each row at most once and keep any cap.
+        """Constraints that fill each tier, use each candidate at most once and keep any cap.
 
-        They are a matrix on the 0/1 variables, and the lower and upper limits of its rows.
+        Returns a matrix on the 0/1 variables, and the lower and the upper limit of each constraint.
         """
         sets, highest = [self._tiers, self._places], [self._capacities, np.ones(len(self._free))]
         if (cap := self._problem.slots.cap).most:
@@ -142,11 +147,20 @@ class RepairMILP:
         return is_narrow & ~self._problem.tallies.weighted
 
     def _foremost(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, the best unused one of its list and cell, as HiGHS is blind to ties."""
-        kinds = self._kinds[np.searchsorted(self._free, rows)]
-        by_kind, takers = np.argsort(self._kinds, kind="stable"), np.argsort(kinds, kind="stable")
-        kinds = kinds[takers]
-        turns = np.arange(len(kinds)) - np.searchsorted(kinds, kinds)
+        """Each chosen row replaced by the best unused one of its list and cell.
+
+        Such rows count toward the same tallies, and HiGHS knows nothing of the draws that settle
+        their ties.
+        """
+        list_cells = self._list_cells[np.searchsorted(self._free, rows)]
+        by_list_cell, takers = (
+            np.argsort(self._list_cells, kind="stable"),
+            np.argsort(list_cells, kind="stable"),
+        )
+        list_cells = list_cells[takers]
+        turns = np.arange(len(list_cells)) - np.searchsorted(list_cells, list_cells)
         foremost = np.empty_like(rows)
-        foremost[takers] = self._free[by_kind[np.searchsorted(self._kinds[by_kind], kinds) + turns]]
+        foremost[takers] = self._free[
+            by_list_cell[np.searchsorted(self._list_cells[by_list_cell], list_cells) + turns]
+        ]
         return foremost
