@@ -59,12 +59,10 @@ def test_a_file_gives_the_model_that_its_keywords_give(kind, tmp_path):
         (GAPS, {"min_impact": 0.7, "k": 4}, GAPS.replace(min_impact=0.7, k=4)),
         (GAPS.replace(min_impact=0.7), {"constraint": None}, IMPACT.replace(k=10, min_impact=0.7)),
         (IMPACT, {"k": 10}, IMPACT.replace(k=10)),
-        (IMPACT, {"tolerance": 0.05}, IMPACT),
         (IMPACT, {"constraint": "in_group"}, IMPACT.replace(constraint="in_group", tolerance=0.01)),
         (GAPS.replace(constraint=None), {"constraint": "marginal"}, GAPS),
         (Target(columns=COLUMNS), {"tolerance": 0.03}, GAPS.replace(constraint="cross_group")),
         (GAPS.replace(constraint=None, checks="marginal_gap"), {}, GAPS),
-        (IMPACT.replace(tolerance=0.01, checks="impact_ratio"), {}, IMPACT),
     ],
 )
 def test_keywords_override_the_target_and_its_checks_narrow_it(target, keywords, expected):
@@ -221,7 +219,7 @@ def test_the_commands_take_a_file(cli, tmp_path, monkeypatch, command):
         IMPACT,
         GAPS,
         IMPACT.replace(reference="female"),
-        IMPACT.replace(tolerance=0.001, checks="impact_ratio"),
+        IMPACT.replace(checks="impact_ratio"),
     ],
     ids=repr,
 )

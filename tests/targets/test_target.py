@@ -164,3 +164,8 @@ def test_a_saved_model_is_a_target(tmp_path):
 def test_a_reranker_refuses_a_target_that_an_audit_would_read_otherwise(target, message):
     with pytest.raises(InputError, match=message):
         Reranker(target=target)
+
+
+def test_a_target_cannot_be_changed_through_its_keywords():
+    TARGET.to_keywords()["min_share"]["small"] = 0.9
+    assert TARGET.to_keywords()["min_share"] == {"small": 0.2}

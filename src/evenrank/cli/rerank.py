@@ -1,6 +1,7 @@
 """`evenrank rerank`: meet a target, write the lists, and audit them beside the original ones."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -100,11 +101,15 @@ def rerank(
     if save is not None:
         from evenrank.models.storage.kinds import write_model
 
-        write_model(save, "reranker", fitted)
+        write_model(save, "reranker", replace(fitted, was_given_target=stated.target is not None))
     document = Document("Re-ranking", table.name)
     add_reranking(document, result, audit)
-    flags = _flags_to_audit(table, lists, result.offsets.target, stated.target)
-    advice = f"The output holds only the chosen rows: to audit it later, add {shlex.join(flags)}"
+    advice = "The output holds only the chosen rows: to audit it later, "
+    if stated.target is None:
+        advice += f"add {shlex.join(_flags_to_audit(table, lists, result.offsets.target))}"
+    else:
+        advice += "give the same flags for the target, the columns and the side tables, and add "
+        advice += shlex.join(["--pool", str(table), "--exact"])
     document.add(Text(advice, quiet=True), only="terminal")
     data = {**result.to_dict(), "audit": audit and audit.to_dict()}
     showing.show(document, data, to_stderr=output is None)
@@ -112,13 +117,9 @@ def rerank(
         raise typer.Exit(TARGET_MISSED)
 
 
-def _flags_to_audit(
-    table: Path, lists: "CandidateTable", target: "Target", target_file: Path | None
-) -> list[str]:
+def _flags_to_audit(table: Path, lists: "CandidateTable", target: "Target") -> list[str]:
     """What `evenrank audit` needs to read the output as this command wrote it."""
     flags = ["--pool", str(table)]
-    if target_file is not None:
-        return [*flags, "--target", str(target_file), "--exact"]
     for value in lists.roles.unknown:
         flags += ["--unknown", value]
     if least_share := target.policy.min_group_share:

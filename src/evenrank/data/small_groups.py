@@ -19,7 +19,7 @@ from typing import Literal
 import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.data.groups import CROSSED, UNKNOWN, Groups, match_names
 
 FLAGGED_SHARE = 0.02
 FEWEST_FOR_A_RATE = 30
@@ -78,20 +78,26 @@ def sizes_by_segment(lists: Candidates, role: Role) -> np.ndarray:
 
 
 def mark_set_aside(
-    lists: Candidates, role: Role, min_share: float | None, known_small: Sequence[str] = ()
+    lists: Candidates,
+    role: Role,
+    min_share: float | None,
+    known_small: Sequence[str] = (),
+    references: Sequence[str] = (),
 ) -> Candidates:
     """The lists with `Groups.aside` filled in for one role, overall and for each segment.
 
     The rows keep their groups, and any subset of the lists keeps the marks. `known_small` names
-    the groups that were set aside overall in a fit.
+    the groups that were set aside overall in a fit. A group among the `references`, or a crossing
+    of them, is never set aside.
     """
     groups = _groups(lists, role)
     overall, was_small = groups.sizes, match_names(groups.names, known_small) != UNKNOWN
     scopes = [None, *(lists.segments.names if lists.segments else ())]
+    is_kept = np.array([is_reference(name, references) for name in groups.names], bool)
     aside: list[tuple[str | None, str]] = []
     for segment, sizes in zip(scopes, [overall, *sizes_by_segment(lists, role)], strict=True):
         is_aside = is_set_aside(sizes, min_share, overall=overall, known_small=was_small)
-        aside += [(segment, name) for name in compress(groups.names, is_aside)]
+        aside += [(segment, name) for name in compress(groups.names, is_aside & ~is_kept)]
     marked = replace(groups, aside=tuple(aside))
     return replace(lists, groups=marked) if role == "group" else replace(lists, user_groups=marked)
 
@@ -106,6 +112,12 @@ def drop_set_aside(
     is_aside = is_set_aside(groups.sizes, min_share) & (match_names(groups.names, kept) == UNKNOWN)
     remaining = groups.recode(list(compress(groups.names, ~is_aside)))
     return remaining, tuple(compress(groups.names, is_aside))
+
+
+def is_reference(group: str, references: Sequence[str]) -> bool:
+    """Whether the `references` name a group: whole, or each of its parts if it is crossed."""
+    whole, *parts = match_names([group, *group.split(CROSSED)], references)
+    return whole != UNKNOWN or UNKNOWN not in parts
 
 
 def _groups(lists: Candidates, role: Role) -> Groups:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Self, TypeVar, Unpack
 
 from evenrank.data.files import PathLike
 from evenrank.data.roles import ROLE_BY_NAME, Roles
-from evenrank.errors import InputError, about_file, check_count, in_a_row, option
+from evenrank.errors import InputError, about_file, check_count, in_a_row, naming_flags, option
 from evenrank.fairness.bound import SHARE_METRICS, Bound
 from evenrank.fairness.constraints import (
     KINDS,
@@ -118,7 +119,7 @@ class Target:
                 needed = option(METRICS[metric].threshold or "")
                 if metric in SHARE_METRICS.values():
                     needed += f" or {option('max_share')}, and a matching {option('share_of')}"
-                raise InputError(f"{metric} needs {needed}")
+                raise InputError(f"{metric} needs {needed}, since {option('checks')} names it")
 
     @classmethod
     def _of(cls, keywords: Mapping[str, object], roles: Roles, every_metric: bool = False) -> Self:
@@ -144,7 +145,7 @@ class Target:
             Target(k=3, min_impact=0.9)
         """
         document = read_document(path)
-        with about_file(path):
+        with about_file(path), naming_flags(None):  # A file has keys, and no flags.
             return cls.from_keywords(document)
 
     def save(self, path: PathLike) -> None:
@@ -193,7 +194,7 @@ class Target:
             stated |= constraint.keywords()
         stated |= self.policy.keywords()
         return {
-            name: list(value) if isinstance(value, tuple) else value
+            name: list(value) if isinstance(value, tuple) else copy(value)
             for name, value in stated.items()
         }
 
@@ -263,6 +264,7 @@ class Target:
             if reason := constraint.refusal(job):
                 name = next(name for name in constraint.thresholds if name in constraint.keywords())
                 raise InputError(f"{job} cannot hold {option(name)}: {reason}")
+        self.check_all_judged()
         if job not in (Job.AUDIT, Job.MONITOR):
             if not self.roles.has_top:
                 raise InputError(
@@ -282,6 +284,20 @@ class Target:
                 f"{option('unknown')}"
             )
         return self
+
+    def check_all_judged(self) -> None:
+        """Refuse `checks` that leave out a stated constraint, which only some jobs would hold."""
+        checks = self.policy.checks
+        if checks is None or self.every_metric:
+            return
+        for constraint in self.constraints:
+            left_out = [metric for metric in constraint.metrics if metric not in self.named_metrics]
+            # Another metric under the same threshold may stand in, unless the user named this one.
+            if left_out and (constraint.is_specific or not any(map(constraint.applies_to, checks))):
+                raise InputError(
+                    f"{option('checks')} leaves {option(constraint.thresholds[0])} unjudged: name "
+                    f"{left_out[0]} there too, or leave one of the two out"
+                )
 
     # Its constraints
 

@@ -86,7 +86,9 @@ class PairwiseGaps(Constraint):
     def clauses(self, k: int) -> list[str]:
         if self.constraint is None:
             return [f"pairwise gaps of at most {self.tolerance:g}"]
-        return [f"a {in_a_row(self.constraint, 'and')} gap of at most {self.tolerance:g}"]
+        names = in_a_row(self.constraint, "and")
+        article = "an" if names[0] in "aeio" else "a"
+        return [f"{article} {names} gap of at most {self.tolerance:g}"]
 
     def asks_for(self, metric: str, category: str | None, every_metric: bool) -> bool:
         return self.constraint is None or metric in self.metrics

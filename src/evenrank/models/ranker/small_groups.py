@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import CROSSED, Groups, match_names
-from evenrank.data.small_groups import drop_set_aside
+from evenrank.data.groups import Groups
+from evenrank.data.small_groups import drop_set_aside, is_reference
 from evenrank.errors import InputError, note, option
 from evenrank.fairness.constraints import ImpactRatio
 from evenrank.fairness.target import Target
@@ -63,12 +63,7 @@ def without_small_groups(
 def reference_groups(target: Target, groups: Groups | None) -> list[str]:
     """Those of `groups` that the target's `reference` names, whole or for each crossed column."""
     wanted = target.policy.reference or ()
-    return [
-        name
-        for name in (groups.names if groups else ())
-        if match_names([name], wanted)[0] >= 0
-        or (match_names(name.split(CROSSED), wanted) >= 0).all()
-    ]
+    return [name for name in (groups.names if groups else ()) if is_reference(name, wanted)]
 
 
 def _groups(rows: Candidates, role: str) -> Groups | None:

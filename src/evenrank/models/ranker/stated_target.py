@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_choice, check_number
-from evenrank.fairness.constraints import Constraint, ImpactRatio, Job, PairwiseGaps
+from evenrank.fairness.constraints import ImpactRatio, Job, PairwiseGaps
 from evenrank.fairness.target import Target, resolve_target
 from evenrank.models.ranker.parameters import RankerParameters
 from evenrank.models.ranker.rates import CONSTRAINT_NAMES, CONTINUOUS, USER_GROUP
@@ -93,6 +93,9 @@ def state_target(
         target = with_gaps(target, constraint_names("constraint", parameters.constraint), tolerance)
     elif gaps and gaps.constraint:
         target = with_gaps(target, constraint_names("constraint", gaps.constraint), tolerance)
+    elif given and target.constraints and parameters.tolerance is not None:
+        # An audit would judge every gap by it, so it cannot be dropped here.
+        target = target.replace(tolerance=tolerance)
     is_auto = not (parameters.is_constraint_given or target.constraints or robust)
     # A target that states nothing is refused too, unless a keyword says what to train for.
     if target.constraints or (given and is_auto and parameters.tolerance is None):
@@ -159,25 +162,15 @@ def with_tolerance(target: Target, tolerance: float) -> Target:
 
 
 def _narrowed_to_checks(target: Target) -> Target:
-    """The target without the gaps and the impact ratio that its `checks` leave unjudged."""
+    """The target with the gaps that its `checks` name as its pairwise constraints."""
     if (checks := target.policy.checks) is None:
         return target
-    kept: list[Constraint] = []
-    for constraint in target.constraints:
-        if isinstance(constraint, PairwiseGaps):
-            judged = [metric for metric in checks if metric in constraint.metrics]
-            if (
-                not constraint.constraint
-            ):  # `checks` may then name gaps that are not measured unasked.
-                judged = list(filter(constraint.applies_to, checks))
-            if names := [metric.removesuffix("_gap") for metric in judged]:
-                kept.append(PairwiseGaps(tolerance=constraint.tolerance, constraint=names))
-        elif constraint.is_market or any(map(constraint.applies_to, checks)):
-            kept.append(constraint)
-    narrowed = target.with_constraints(kept)
+    target.check_all_judged()
+    if gaps := target.find(PairwiseGaps):
+        names = [metric.removesuffix("_gap") for metric in filter(gaps.applies_to, checks)]
+        target = target.replace(constraint=names)
     # This refuses a metric, such as the adjusted impact ratio, that a ranker does not bound.
-    (narrowed.replace(checks=checks) if kept else target).for_job(Job.RANKER)
-    return narrowed
+    return target.for_job(Job.RANKER).replace(checks=None)
 
 
 def _refuse_segments(roles: Roles) -> None:

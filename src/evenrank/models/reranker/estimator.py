@@ -1,6 +1,7 @@
 """`Reranker`, the public estimator: it reads tables, and leaves the work to `FittedReranker`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self, Unpack
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -253,7 +254,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         state, result = FittedReranker.fit(
             table, target, self.random_state, self.n_jobs, self.confidence
         )
-        self._adopt(state)
+        self._adopt(replace(state, was_given_target=self.target is not None))
         return table, result
 
     def _adopt(self, state: FittedReranker) -> Self:
@@ -269,10 +270,12 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
 
     @classmethod
     def _from_state(cls, state: FittedReranker) -> Self:
-        """Its thresholds become parameters, so that `set_params` can change or remove each."""
+        """With its target as it was given: whole, or as keywords, which hold no columns."""
         target = state.offsets.target
         confidence = state.certificate.confidence if state.certificate else None
         model = cls(target=target, confidence=confidence, random_state=state.offsets.seed)
+        if state.was_given_target:
+            return model._adopt(state)
         stated = target.to_keywords()
         keywords = {name: stated[name] for name in ("k", *_KEYWORDS) if name in stated}
         return model.set_params(target=None, **keywords)._adopt(state)

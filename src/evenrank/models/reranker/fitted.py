@@ -54,6 +54,7 @@ class FittedReranker:
         held_out: The checks of half of them, under offsets fitted to the other half.
         unserved: Who was left outside a target that was out of reach.
         certificate: The test of the offsets on held-out lists, if one was asked for.
+        was_given_target: Whether the target came as `target=`, and not as keywords alone.
     """
 
     offsets: Offsets
@@ -63,6 +64,7 @@ class FittedReranker:
     held_out: tuple[Check, ...]
     unserved: tuple[Unserved, ...] = ()
     certificate: Certificate | None = None
+    was_given_target: bool = False
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -168,8 +170,14 @@ def _certified(
 
 
 def list_roles(target: Target) -> Roles:
-    """Those of a target's columns that a table of scored candidates has: no labels or clicks."""
-    return target.roles.only([*ListColumns.__annotations__, "capacity"])
+    """Those of a target's columns that a table of scored candidates has: no labels or clicks.
+
+    Impressions tell lists apart, as they do in an audit, so they take the place of the queries.
+    """
+    roles = target.roles
+    if roles.impression:
+        roles = roles.overridden({"query": roles.impression, "user": roles.user or roles.query})
+    return roles.only([*ListColumns.__annotations__, "capacity"])
 
 
 def needed_roles(roles: Roles, target: Target) -> Roles:

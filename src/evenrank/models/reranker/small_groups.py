@@ -22,7 +22,7 @@ def with_small_aside(
     for role in dict.fromkeys(ratio.compares for ratio in ratios):
         if (lists.groups if role == "group" else lists.user_groups) is not None:
             known = [aside.group for aside in at_fit if (aside.role, aside.segment) == (role, None)]
-            lists = mark_set_aside(lists, role, least_share, known)
+            lists = mark_set_aside(lists, role, least_share, known, target.policy.reference or ())
     return lists
 
 

@@ -92,13 +92,16 @@ def stated_target(
 def with_trained_columns(target: Target, problem: SlimProblem, given: MarketColumns) -> Target:
     """The target, with the columns of any groups that it needs and that only `fit` was given.
 
-    Another job that takes its target from the model then finds them too.
+    Another job that takes its target from the model then finds them too, with the values
+    that named no group in them.
     """
     roles = target.roles
     for role, trained in [("group", problem.item_groups), ("user_group", problem.user_groups)]:
         is_stated = getattr(given, role) is not None or getattr(roles, role)
         if trained and target.needs(role) and not is_stated and trained.attribute != _UNNAMED:
             roles = roles.overridden({role: trained.attribute.split(CROSSED)})
+        if trained and target.needs(role):
+            roles = roles.overridden({"unknown": [*roles.unknown, *trained.unknown]})
     return target.with_roles(roles)
 
 

@@ -26,6 +26,7 @@ class RerankerRecord(ModelRecord):
     held_out: list[CheckRecord]
     unserved: list[UnservedRecord]
     certificate: CertificateRecord | None
+    was_given_target: bool = False
 
     @classmethod
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
@@ -39,6 +40,7 @@ class RerankerRecord(ModelRecord):
             held_out=check_records(state.held_out),
             unserved=unserved_records(unserved),
             certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
+            was_given_target=state.was_given_target,
         )
 
     def restore(self, arrays: ArrayReader) -> FittedReranker:
@@ -58,4 +60,5 @@ class RerankerRecord(ModelRecord):
             held_out=restore_checks(self.held_out, target),
             unserved=tuple(record.restore() for record in self.unserved),
             certificate=certificate,
+            was_given_target=self.was_given_target,
         )
