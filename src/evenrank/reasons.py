@@ -12,6 +12,7 @@ A template's fields are those of `str.format`, with these formats:
     {x:name}  {x:names}   one name or several, in straight quotes
     {x:group} {x:groups}  one group or a ratio of two, each a pair (group, attribute)
     {x:segment}           a segment's name
+    {x:column}            the name of one of the target's columns, which is public
     {x:rates}             pairwise rates, each a triple (constraint, group, versus)
     {x:reason}            another reason
     {x:fixed}             text from the source code, which is public
@@ -135,6 +136,8 @@ def _format(value: Value, style: str, shown: frozenset[str] | None) -> str:
             return str(reason) if shown is None else reason.public(shown)
         case "fixed", str(text):
             return text
+        case "column", str(name):
+            return repr(name)
         case "recorded", str(text):
             return text if shown is None else _WITHHELD
         case "name", str() | None:
@@ -484,8 +487,8 @@ STORE_OUT_OF_REACH = _declare(
     "store_out_of_reach",
     "the store is out of reach, so other replicas’ latest requests are not counted",
 )
-_declare("no_row_has_segment", "no row has a {column:name}")
-_declare("no_chosen_capacity", "no item that was chosen has a {column:name}")
+_declare("no_row_has_segment", "no row has a {column:column}")
+_declare("no_chosen_capacity", "no item that was chosen has a {column:column}")
 
 
 def no_row_has_segment(column: str) -> Reason:

@@ -12,7 +12,7 @@ from evenrank import audit, reasons
 from evenrank.errors import InputError, naming_flags
 from evenrank.reasons import Reason
 
-# Every name holds "secret", and every number holds a 7.
+# Every name but a target's column holds "secret", and every number holds a 7.
 GROUP, RIVAL = ("secret's", "secret column"), ("77", "secret column")
 MANY = [f"secret {number}" for number in range(19)]
 ABSENT = reasons.got_nothing(["secret"], True)
@@ -42,8 +42,8 @@ WITH_VALUES = [
     reasons.too_few_lists_to_hold_out(7),
     reasons.too_few_units([GROUP, RIVAL], 7, 70, True),
     reasons.too_few_units([GROUP], 7, 70, False),
-    reasons.no_row_has_segment("secret"),
-    reasons.no_chosen_capacity("secret"),
+    reasons.no_row_has_segment("region"),
+    reasons.no_chosen_capacity("stock"),
 ]
 CONSTANTS = [value for value in vars(reasons).values() if isinstance(value, Reason)]
 EVERY = pytest.mark.parametrize("reason", WITH_VALUES + CONSTANTS, ids=lambda reason: reason.code)
