@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
-from server.clients import live_service
+from server.clients import live_service, sample
 
 from evenrank import BalancedSLIM, load
 from evenrank.errors import InputError, TargetMissedWarning
@@ -141,3 +141,66 @@ def test_totals_carry_over_to_a_refit_but_not_to_another_target(model, tmp_path)
             other.live(window=window, totals=tmp_path / "totals")
     with pytest.raises(InputError, match="call meet first"):
         fitted().live()
+
+
+@pytest.mark.parametrize("user", [3, "stranger"])
+@pytest.mark.parametrize("cap", [None, 1])
+def test_lists_that_capacities_shorten_or_empty_are_counted_as_short(tmp_path, user, cap):
+    target = {"capacity": 7, "max_per_provider": cap, "provider": "seller", "items": GOODS}
+    model = fitted().meet(k=4, pool=4, **target)
+    live = model.live()
+    lists = lists_of(live, [user] * 120)
+    assert not lists[-1] and max(Counter(item for items in lists for item in items).values()) == 7
+    filled = sum(map(len, lists)) / (4 * 120)
+    check = live.checks_[-1]
+    assert (check["metric"], check["n"]) == ("slots_filled", 120)
+    assert check["value"] == pytest.approx(filled) and not live.satisfied_
+    batch = model.live()
+    batch.recommend([user] * 120)
+    assert batch.checks_ == live.checks_
+    with live_service(model, tmp_path) as (_, client):
+        assert [
+            client.post("/recommend", json={"user": user}).json()["items"] for _ in lists
+        ] == lists
+        told = client.get("/checks").json()
+    assert (told["requests"], told["satisfied"]) == (120, False)
+    assert told["checks"][-1]["value"] == round(filled, 3)
+
+
+def test_a_list_that_is_short_without_capacities_is_not_held_against_them(model):
+    live = model.live()
+    assert [len(live.top_items("new", allowed=ids).items) for ids in ([], [0, 1, 2])] == [0, 2]
+    assert (live.checks_[-1]["value"], live.checks_[-1]["n"]) == (1, 1)
+
+
+@pytest.mark.parametrize("role", ["provider", "category"])
+def test_totals_of_another_column_are_refused(tmp_path, role):
+    goods, path = GOODS.with_columns(brand=ITEMS % 3), tmp_path / "totals"
+
+    def met(**columns):
+        columns = {"provider": "seller", "category": "kind"} | columns
+        return fitted().meet(k=4, equity=0.5, max_per_provider=2, items=goods, **columns)
+
+    first, other = met(), met(**{role: "brand"})
+    first.live().save(path)
+    # Values have no column to compare, and leave the saved name as it is.
+    met(**{role: {item: item % 2 for item in range(60)}}).live(totals=path).save(path)
+    first.live(totals=path)
+    other.save(tmp_path / "other")
+    for model in (other, load(tmp_path / "other")):
+        with pytest.raises(InputError, match="other columns"):
+            model.live(totals=path)
+    with live_service(first, tmp_path) as (service, client):
+        other.save(tmp_path / "model")
+        service.reload()
+        assert sample(client, "evenrank_last_reload_ok") == 0
+
+
+def test_a_list_that_a_capacity_of_zero_empties_is_short_as_in_the_fit():
+    log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+    model = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity={"x": 5, "y": 5, "z": 0})
+    live, batch = model.live(), model.live()
+    assert lists_of(live, "abc") == [[], [], ["y"]]
+    assert batch.recommend()["item"].to_list() == ["y"]
+    assert [each.checks_[-1]["value"] for each in (model, live, batch)] == [0.5] * 3
+    assert "z" not in live.top_items("stranger", 3).items + live.top_items(history=["x"], k=3).items

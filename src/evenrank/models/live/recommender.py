@@ -52,10 +52,16 @@ class UserPool(NamedTuple):
 
 
 class PoolChooser:
-    """The two steps of a live recommendation, for one fitted recommender and one live state."""
+    """The two steps of a live recommendation, for one fitted recommender and one live state.
+
+    Attributes:
+        recommender: The fitted one, with the items of capacity 0 on offer again. Here they are
+            full from the start, so that a list which they leave short counts as short.
+    """
 
     def __init__(self, fitted: RecommenderState, state: LiveState) -> None:
         self._fitted, self._state = fitted, state
+        self.recommender = replace(fitted.recommender, item_order=fitted.serving.item_order)
         market, roles = fitted.recommender.market, state.settings.roles
         self._item_ids = market.items.to_list()
         # Every item's attributes in the state's codes, so that a request looks up no name.
@@ -82,20 +88,19 @@ class PoolChooser:
     ) -> UserPool:
         """The pool for the arguments of `top_items`. With `strict`, an unknown id is an error."""
         ids = self._fitted.ids
-        offering = self._fitted.recommender.restricted(
-            ids.item_codes(allowed), ids.item_codes(barred)
-        )
+        offering = self.recommender.restricted(ids.item_codes(allowed), ids.item_codes(barred))
         recommender, row = ids.resolve(offering, user, history, group, strict)
         return self.pool_of(recommender, row, k or self._state.settings.target.k)
 
     def pool_of(self, recommender: TopKRecommender, row: int, k: int) -> UserPool:
         """The pool of one of a recommender's rows."""
         if self._state.params.has_capacity:
-            # Or the pool would fill up with items that can no longer be shown.
-            recommender = recommender.restricted(None, self._full_items())
+            candidates = _pool_under_capacities(recommender, row, k, self._full_items())
+        else:
+            candidates = recommender.pool_of(row, k)
         market = recommender.market
         return UserPool(
-            recommender.pool_of(row, k),
+            candidates,
             k,
             _name_of(market.user_groups, row),
             _name_of(market.segments, row),
@@ -103,7 +108,10 @@ class PoolChooser:
         )
 
     def choose(self, pool: UserPool) -> np.ndarray:
-        """Choose a list and count it. Returns its places in the pool. An empty pool is no list."""
+        """Choose a list and count it. Returns its places in the pool.
+
+        An empty pool is no list: there was nothing to offer, whatever the capacities.
+        """
         items = pool.candidates.items
         if not len(items):
             return np.zeros(0, np.int64)
@@ -130,6 +138,23 @@ class PoolChooser:
         with state.lock:
             shown = state.totals.table("items").sum(axis=0)[0, 0]
             return np.flatnonzero(shown[codes] >= state.catalogue.limits[codes])
+
+
+def _pool_under_capacities(
+    recommender: TopKRecommender, row: int, k: int, full_items: np.ndarray
+) -> CandidatePool:
+    """A row's pool of the items that are not full, so that it reaches as far as it has to.
+
+    If those are too few for k slots, it also has the full items that would have been in the list.
+    The kernel never chooses one, but counts the list as short by them, even if it is left empty.
+    """
+    pool = recommender.restricted(None, full_items).pool_of(row, k)
+    best = pool.best.items  # padded with -1, and within any cap on providers
+    if not len(full_items) or (best.shape[1] >= k and best[0, k - 1] >= 0):
+        return pool
+    unlimited = recommender.pool_of(row, k)
+    is_lost = (unlimited.places < k) & np.isin(unlimited.items, full_items)
+    return pool.plus(unlimited.pairs.take(is_lost))
 
 
 def _name_of(groups: Groups | None, row: int) -> str | None:
@@ -272,7 +297,7 @@ class LiveRecommender(LiveModel):
         fitted = self._fitted
         k, strict = fitted.checked_request(k, None, None, unknown)
         asked = None if users is None else batches.id_series(users, "user")
-        batch = batches.known_users(fitted.serving, fitted.recommender, asked, strict)
+        batch = batches.known_users(fitted.serving, self._chooser.recommender, asked, strict)
         batch = batch.restricted(allowed, barred)
         has_repeats = asked is not None and len(asked) > len(batch.ids)
         if asked is not None and has_repeats:  # `known_users` has kept each one once.
@@ -319,7 +344,7 @@ def start_recommender(
         saved.window if window is None else window,
     )
     fresh = new_state(model, settle, window)
-    if fresh.settings.fingerprint != saved.fingerprint:
+    if not fresh.settings.counts_like(saved):
         raise InputError(
             f"{totals} holds the totals of another target, or of other columns or another window. "
             f"Leave out {option('totals')} to start afresh"

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
@@ -40,6 +41,8 @@ class LiveSettings:
         settle: The list from which the target is to hold. Steering is gentler before it.
         window: If given, each list multiplies the totals by 1 − 1/window.
         seed: For the draws that break ties.
+        source_columns: By role, the columns that a recommender's categories and providers came
+            from, where they are known. Its `roles` have only stand-ins for those.
     """
 
     target: Target
@@ -47,6 +50,7 @@ class LiveSettings:
     settle: int
     window: int | None = None
     seed: int = 0
+    source_columns: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -101,6 +105,13 @@ class LiveSettings:
         if roles.unknown:
             stated["unknown"] = sorted({*map(name_key, roles.unknown)})
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
+
+    def counts_like(self, other: "LiveSettings") -> bool:
+        """Whether totals that were counted under the `other` settings mean the same under these."""
+        return self.fingerprint == other.fingerprint and all(
+            other.source_columns.get(role, column) == column
+            for role, column in self.source_columns.items()
+        )
 
     def controller_params(self) -> ControllerParams:
         """The parameters of the kernel's control law. A bound of 0 stands for none."""

@@ -15,6 +15,7 @@ from evenrank.data.marketplace import Marketplace
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderFloor
+from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
@@ -32,7 +33,10 @@ def new_state(model: Model[FittedState], settle: int | None, window: int | None)
     roles = _market_roles(source.market) if isinstance(source, Correction) else source.roles
     offsets = source.offsets
     target = offsets.target.with_roles(roles)
-    state = LiveState(LiveSettings.of(target, settle, window, offsets.seed))
+    settings = LiveSettings.of(target, settle, window, offsets.seed)
+    if isinstance(source, Correction):
+        settings = replace(settings, source_columns=_source_columns(offsets.target))
+    state = LiveState(settings)
     take_in(state, model)
     return state
 
@@ -70,6 +74,7 @@ def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveSt
         raise InputError("a saved live re-ranker's totals go with its own --window")
     settle = before.settle if settle is None else settle
     settings = LiveSettings.of(before.target, settle, before.window, before.seed)
+    settings = replace(settings, source_columns=before.source_columns)
     return LiveState.resumed(replace(snapshot, settings=settings))
 
 
@@ -89,6 +94,12 @@ def _market_roles(market: Marketplace) -> Roles:
         user_group=column(market.user_groups),
         by=column(market.segments),
     )
+
+
+def _source_columns(target: Target) -> dict[str, str]:
+    """The real columns behind the stand-ins. Attributes that were given as values have none."""
+    named = {"category": target.roles.category, "provider": target.roles.provider}
+    return {role: column for role, column in named.items() if column and target.needs(role)}
 
 
 def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:

@@ -158,7 +158,8 @@ class LiveState:
         with self.lock:
             assert settings.fingerprint == self.settings.fingerprint
             target = settings.target.with_constraints(self.settings.target.constraints)
-            self.settings = replace(settings, target=target)
+            columns = {**self.settings.source_columns, **settings.source_columns}
+            self.settings = replace(settings, target=target, source_columns=columns)
             self.params = settings.controller_params()
 
     def take_in_fit(self, offsets: Offsets, fitted: Roles) -> None:

@@ -1,5 +1,6 @@
 """The saved state of a live re-ranker: its settings, its running totals and its catalogue."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -107,6 +108,7 @@ class LiveRecord(ModelRecord):
     seed: int
     era: int
     catalogue: CatalogueRecord
+    source_columns: dict[str, str] | None = None
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
@@ -123,11 +125,13 @@ class LiveRecord(ModelRecord):
             seed=settings.seed,
             era=snapshot.era,
             catalogue=CatalogueRecord.of(snapshot.catalogue, snapshot.extent, arrays),
+            source_columns=dict(settings.source_columns) or None,
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
         target = restore_target(self.target, Job.LIVE)
         settings = LiveSettings.of(target, self.settle, self.window, self.seed)
+        settings = replace(settings, source_columns=self.source_columns or {})
         names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))
