@@ -151,11 +151,16 @@ def test_a_column_that_can_be_neither_read_nor_looked_up_is_refused(shop):
 
     with shop.service() as (_, client):
         assert refusal(client, item=1) == "candidates.0 needs 'income', or 'user' to look it up"
-        assert not refusal(client, item="unlisted", user="unlisted")
+        assert not refusal(client, item=1, user="unlisted")
+        assert "the table of items lacks its item" in refusal(client, item="unlisted", user=1)
         assert not refusal(client, item=1, income="low")
     shared = pl.concat([shop.items, shop.items.head(1).with_columns(seller=pl.col("seller") + 1)])
     with shop.service(items=shop.written("shared", shared)) as (_, client):
-        assert refusal(client, item=1, user=1) == "candidates.0.seller: Field required"
+        assert refusal(client, item=0, user=1) == (
+            "candidates.0 needs 'seller', as the table of items gives its item several"
+        )
+        assert not refusal(client, item=0, user=1, seller=1)
+        assert not refusal(client, item=1, user=1)
 
 
 def test_a_provider_of_the_catalogue_that_is_never_offered_fails_the_floor(shop):

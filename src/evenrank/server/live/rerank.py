@@ -23,26 +23,25 @@ from evenrank.server import schemas
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.quick_route import QuickRoute
 from evenrank.server.live.retries import Ticket
-from evenrank.server.live.side_columns import SideColumn
+from evenrank.server.live.side_columns import Rows, SideColumns
 from evenrank.server.routes import SEVERAL_LISTS, CandidateKeys
 
-Rows = Sequence[schemas.Candidate]
 _LARGE = 2**32
 
 
-def add_rerank(
-    app: FastAPI, ledger: SharedTotals, keys: CandidateKeys, looked_up: Sequence[SideColumn]
-) -> None:
-    """Add the route, for candidates with these `keys`. Columns in `looked_up` may be left out."""
+def add_rerank(app: FastAPI, ledger: SharedTotals, keys: CandidateKeys, sides: SideColumns) -> None:
+    """Add the route, for candidates with these `keys`. Columns in `sides` may be left out."""
     body: Any = keys.request()
 
     async def rerank(request: body) -> Response:
         """Choose from one list, steering by the running totals, which it then moves."""
-        ticket, rows = Ticket.of(request), request.candidates
-        for column in looked_up:
-            column.fill(rows)
-        answer = ledger.once(ticket, lambda: order_of(ledger.state, keys, rows, request.k))
-        return Response(answer, media_type="application/json")
+
+        def answer() -> str:
+            # Not for a retry, which keeps its answer even if a reload has dropped one of its items.
+            sides.fill(request.candidates)
+            return order_of(ledger.state, keys, request.candidates, request.k)
+
+        return Response(ledger.once(Ticket.of(request), answer), media_type="application/json")
 
     app.router.add_api_route(
         "/rerank",

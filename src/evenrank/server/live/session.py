@@ -13,7 +13,7 @@ from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.recommend import add_recommend
 from evenrank.server.live.rerank import add_rerank, order_of
 from evenrank.server.live.running import RunningFigures
-from evenrank.server.live.side_columns import side_columns
+from evenrank.server.live.side_columns import SideColumns
 from evenrank.server.metrics import Metrics
 from evenrank.server.routes import CandidateKeys, Served, warm_recommender
 from evenrank.server.source import Options, Source
@@ -40,7 +40,7 @@ class LiveSession:
         """
         trial = self._new_state(source)
         settings = trial.settings
-        if settings.fingerprint != self.ledger.state.settings.fingerprint:
+        if not settings.counts_like(self.ledger.state.settings):
             raise InputError(
                 "the running totals are of another target, or of other columns or another window"
             )
@@ -74,14 +74,14 @@ class LiveSession:
             by_rank = fitted_state(source.model).by_rank
         keys = CandidateKeys.of(roles, target, by_rank=by_rank)
         order_of(trial, keys, [keys.example()], None)
-        looked_up = side_columns(roles, source.users, source.items)
-        for column in looked_up:
-            keys = keys.with_optional(column.name, column.id_keys)
+        sides = SideColumns.read(trial.settings, source.users, source.items)
+        for name, id_keys in sides.id_keys.items():
+            keys = keys.with_optional(name, id_keys)
         details: dict[str, object] = {"target": target.to_dict(), "columns": list(keys.required)}
-        if looked_up:
-            details["side_columns"] = {column.name: column.id_keys[0] for column in looked_up}
+        if sides.id_keys:
+            details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
         self._move_to(source, trial)
-        add_rerank(app, self.ledger, keys, looked_up)
+        add_rerank(app, self.ledger, keys, sides)
         return Served("reranker", details, keys.names, self._figures.checks)
 
     def _move_to(self, source: Source, trial: LiveState) -> None:
