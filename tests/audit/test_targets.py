@@ -323,13 +323,15 @@ def test_a_filing_takes_a_target_of_impact_ratios_only():
         audit(table, target=Target(min_impact=0.8, tolerance=0.1, columns=columns), **arguments)
 
 
-def test_top_lists_alone_pass_a_ratio_only_if_vouched_for():
+def test_top_lists_pass_a_ratio_only_with_their_pool():
     candidates, items = shop()
     target = Target(K, min_impact=0.9, columns=COLUMNS)
     fixed, _ = reranked(target, candidates, items)
     alone = audit(fixed, target=target, items=items, exact=True)
     assert alone.verdict == "inconclusive" and any("pool=" in note for note in alone.notes)
-    vouched = audit(fixed, target=target, items=items, exact=True, whole_pool=True)
+    arguments = {"target": target, "items": items, "exact": True, "whole_pool": True}
+    assert audit(fixed, **arguments).verdict == "inconclusive"
+    vouched = audit(fixed, pool=candidates, **arguments)
     assert vouched.verdict == "pass" and "vouched for" in vouched.summary
     assert not any("pool=" in note for note in vouched.notes)
 

@@ -13,7 +13,6 @@ from evenrank.auditing.filing.summary import Filing, summarise
 from evenrank.auditing.request import AuditRequest
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
-from evenrank.data.audit_data import AuditData
 from evenrank.data.frames import FrameKind, TableLike, frame_kind
 from evenrank.data.readers.sources import is_path, with_header
 from evenrank.data.roles import AuditColumns
@@ -182,23 +181,19 @@ def audit(
     form = filing_request(layout, filing, request)
     if not request.roles.has_top:
         check_decisions(request.roles, request.target, others)
-    found_columns: dict[str, str] = {}
-
-    # A function, so that nothing here holds on to the data, and `judge` can free it.
-    def read() -> AuditData:
-        audit_data, found = request.read(table, users, items, encoding)
-        found_columns.update(found.columns())
-        return audit_data
-
-    is_stated, has_pool, filed = request.is_stated, pool is not None, None
+    audit_data, found, evidence = request.read(table, users, items, encoding)
+    judged, is_stated, filed = request.target, request.is_stated, None
     if form is None:
-        result = judge(read(), request.target, settings, is_stated=is_stated, has_pool=has_pool)
+        # Nothing here may hold on to the data, so that `judge` can free it.
+        handed_over = [audit_data]
+        del audit_data
+        result = judge(handed_over.pop(), judged, settings, is_stated=is_stated, evidence=evidence)
     else:
-        audit_data, judged = form.settled(read(), request.target)
-        result = judge(audit_data, judged, settings, is_stated=is_stated, has_pool=has_pool)
-        filed = summarise(form, audit_data, judged, settings)
+        audit_data, judged = form.settled(audit_data, judged)
+        result = judge(audit_data, judged, settings, is_stated=is_stated, evidence=evidence)
+        filed = summarise(form, audit_data, evidence.narrowed(judged), settings)
 
-    result.data["columns"] = found_columns
+    result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
     result.settings.update(request.roles.only(["cutoff", "unknown"]).stated())
     if is_stated:

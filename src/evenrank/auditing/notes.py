@@ -13,7 +13,7 @@ from evenrank.auditing.description import AttributeCounts, DataDescription, Segm
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.scores import masks_note
 from evenrank.data.small_groups import FEWEST_FOR_A_RATE, FLAGGED_SHARE
-from evenrank.errors import capitalised, listing, option
+from evenrank.errors import capitalised, listing, option, plural
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.judging import rank_gaps, scores_are_decisions
@@ -198,6 +198,16 @@ def target_notes(m: Measurement, target: Target, has_pool: bool) -> Iterator[str
         yield (
             f"{short:,} of the lists have fewer than {m.k:,} rows. To check that no capacity left "
             f"them short, give the candidates with {option('pool')}."
+        )
+
+
+def short_list_notes(m: Measurement, short_lists: int) -> Iterator[str]:
+    """On the lists that have fewer rows than their candidates allow, if there are any."""
+    if short_lists:
+        verb = "has" if short_lists == 1 else "have"
+        yield (
+            f"{short_lists:,} of {plural(m.lists.n_queries, 'list')} {verb} fewer rows in the top "
+            f"{m.k:,} than the candidates allow."
         )
 
 

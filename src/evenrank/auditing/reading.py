@@ -5,6 +5,7 @@ candidates), a test table (held-out interactions) and a history (past interactio
 its columns in the audited table's way or in a usual one.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.ordering import OrderRule
+from evenrank.auditing.pool_evidence import joined_column, masked_by
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
@@ -28,7 +30,6 @@ from evenrank.data.long_form import in_long_form
 from evenrank.data.readers.sources import read_matrix
 from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import PLACES, Roles
-from evenrank.data.scores import numbers_or_masks
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, about_file, log, option, plural
 
@@ -36,17 +37,29 @@ from evenrank.errors import InputError, about_file, log, option, plural
 OtherTable = TableLike | CandidateTable
 
 
-def read_audit_data(
-    table: CandidateTable, k: int, *, strict_pool: bool = False, **others: OtherTable | None
-) -> AuditData:
+def read_audit_data(table: CandidateTable, k: int, **others: OtherTable | None) -> AuditData:
+    """As `join_tables`, for a caller that needs the data alone."""
+    return join_tables(table, k, others)[0]
+
+
+def join_tables(
+    table: CandidateTable,
+    k: int,
+    others: Mapping[str, OtherTable | None],
+    *,
+    strict_pool: bool = False,
+) -> tuple[AuditData, MatchedTables]:
     """Join the audited table with the others, and add the rows' groups, providers and segments.
 
     Args:
         table: The audited lists.
         k: The length of a list's top, which tells whether the lists look truncated.
+        others: The "baseline", "pool", "test" and "history", where there are such tables.
         strict_pool: Whether a pool is just what the lists were chosen from, as in re-ranking. It
             must then hold every listed row, and its scores of −inf mask their rows.
-        **others: The "baseline", "pool", "test" and "history", where there are such tables.
+
+    Returns:
+        The data, and the tables that it was joined from.
     """
     reader, roles = table.reader, table.roles
     sources = {name: source for name, source in others.items() if source is not None}
@@ -80,9 +93,10 @@ def read_audit_data(
     data = matched.overlay.audit_data(rows, k)
     if strict_pool and "pool" in tables and roles.has_top:
         _check_listed_in_pool(data.lists, matched)
-        data = replace(data, lists=_with_pool_masks(data.lists, matched))
+        masked = masked_by(joined_column(matched, "pool", "score"), data.lists)
+        data = replace(data, lists=replace(data.lists, masked=masked))
     history = describe_history(past, matched, data.lists) if past else None
-    return replace(data, history=history, item_ids=matched.item_ids)
+    return replace(data, history=history, item_ids=matched.item_ids), matched
 
 
 def _check_tables_fit_roles(table: CandidateTable, given: set[str]) -> None:
@@ -264,22 +278,3 @@ def _check_listed_in_pool(lists: Candidates, matched: MatchedTables) -> None:
             f"{id_text(matched.query_ids, lists.queries[row])!r}; give the candidates that these "
             "lists were chosen from, with the ids written the same way"
         )
-
-
-def _with_pool_masks(lists: Candidates, matched: MatchedTables) -> Candidates:
-    """Mask the unlisted candidates that the pool scores −inf, as they could not have been shown."""
-    pool, overlay = matched.tables["pool"], matched.overlay
-    named = without_absent(pool.frame, pool.reader.roles, "score", "rank")
-    column = find_column(pool.frame, "score", named.score)
-    if column is None or (named.rank and not named.score):
-        return lists
-    try:
-        scores = numbers_or_masks(pool.frame[column], allow_missing=True)
-    except InputError:  # A pool needs no scores.
-        return lists
-    is_masked = np.zeros(len(overlay.rows), bool)
-    is_masked[overlay.places["pool"]] = scores == -np.inf
-    is_masked = is_masked[overlay.in_pool] & (lists.order == -np.inf)
-    if not is_masked.any():
-        return lists
-    return replace(lists, masked=is_masked if lists.masked is None else is_masked | lists.masked)

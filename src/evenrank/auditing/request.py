@@ -11,7 +11,8 @@ from typing import Self
 
 from evenrank.auditing.arguments import OF_TOP_LISTS, check_shared_groups
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.reading import read_audit_data, read_other
+from evenrank.auditing.pool_evidence import PoolEvidence
+from evenrank.auditing.reading import join_tables, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.entity_reader import side_source
@@ -102,8 +103,8 @@ class AuditRequest:
         users: TableLike | None,
         items: TableLike | None,
         encoding: str | None,
-    ) -> tuple[AuditData, Roles]:
-        """The data to judge, and the columns that were found in the audited `table`.
+    ) -> tuple[AuditData, Roles, PoolEvidence]:
+        """The data to judge, the columns found in `table`, and what is known of the candidates.
 
         The frames do not outlive this call, as ten million rows leave no room for them.
         """
@@ -115,7 +116,7 @@ class AuditRequest:
         }
         k, strict_pool = self.target.k, self.is_stated and self.exact
         try:
-            audit_data = read_audit_data(main, k, strict_pool=strict_pool, **others)
+            audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
         except InputError as error:
             if not self.spare_roles:
                 raise
@@ -123,10 +124,14 @@ class AuditRequest:
             main.reader.roles = main.reader.roles.without(*self.spare_roles)
             attributes = [name for name in self.spare_roles if name != "label"]
             main = replace(main, roles=main.roles.without(*attributes))
-            audit_data = read_audit_data(main, k, strict_pool=strict_pool, **others)
+            audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
             log.info("left out the columns that the target does not need: %s", error)
         check_shared_groups(self.target, audit_data.lists.groups)
-        return audit_data, main.roles
+        evidence = PoolEvidence()
+        if audit_data.lists.has_top and (self.order_rule or self.target.policy.whole_pool):
+            longest = self.order_rule.k if self.order_rule and self.is_stated else k
+            evidence = PoolEvidence.of(audit_data, matched, self.target, longest, exact=self.exact)
+        return evidence.applied_to(audit_data), main.roles, evidence
 
     def _read_main(
         self,

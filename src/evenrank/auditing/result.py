@@ -87,6 +87,7 @@ class Audit:
         leveled_down: A sentence for each gap that narrowed at nobody's gain.
         providers: The Lorenz curve and the worst-served providers, if providers were named.
         cautions: The notes that a pass should not be read without.
+        omissions: The notes on lists that were left short, which every headline repeats.
         frame_kind: What `to_frame` returns: "pandas" or "polars".
     """
 
@@ -104,6 +105,7 @@ class Audit:
     leveled_down: tuple[str, ...] = ()
     providers: ProviderSummary | None = None
     cautions: tuple[str, ...] = ()
+    omissions: tuple[str, ...] = ()
     frame_kind: FrameKind = "polars"
 
     @property
@@ -118,8 +120,10 @@ class Audit:
 
     @property
     def notes_in_summary(self) -> tuple[str, ...]:
-        """The notes that the headline repeats: the cautions, on a pass or if there are segments."""
-        return self.cautions if self.verdict == PASS or "segments" in self.data else ()
+        """The notes that the headline repeats. Cautions need a pass, or segments."""
+        if self.verdict == PASS or "segments" in self.data:
+            return (*self.omissions, *self.cautions)
+        return self.omissions
 
     @property
     def k(self) -> int | None:

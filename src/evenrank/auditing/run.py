@@ -14,18 +14,27 @@ from evenrank.auditing.arguments import check_references
 from evenrank.auditing.cautions import cautions
 from evenrank.auditing.description import describe_data
 from evenrank.auditing.leveling import leveled_down
-from evenrank.auditing.notes import caveats, hints, set_aside_in_segments, target_notes
+from evenrank.auditing.notes import (
+    caveats,
+    hints,
+    set_aside_in_segments,
+    short_list_notes,
+    target_notes,
+)
+from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.auditing.providers import describe_providers
 from evenrank.auditing.result import Audit, CheckSummary
 from evenrank.auditing.stated_target import (
     ExactAgreement,
     absent_categories,
-    emptied_segments,
+    count_short_lists,
     skipped_attributes,
+    with_short_lists,
+    without_pool,
 )
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
-from evenrank.fairness.checks import INCONCLUSIVE, Check, name_of, severity
+from evenrank.fairness.checks import INCONCLUSIVE, Check, all_pass, name_of, severity
 from evenrank.fairness.judging import (
     check_figures,
     check_segments,
@@ -48,7 +57,7 @@ def judge(
     metrics: Iterable[str] = METRICS,
     *,
     is_stated: bool = False,
-    has_pool: bool = False,
+    evidence: PoolEvidence | None = None,
 ) -> Audit:
     """Audit some lists and, if there is one, their baseline.
 
@@ -58,8 +67,11 @@ def judge(
         settings: How to measure.
         metrics: What to measure. Those that are `on_request` need the target to name them too.
         is_stated: Whether the user gave the target as `target=`, so that the result names it.
-        has_pool: Whether the user gave the candidates as `pool=`.
+        evidence: What is known of the candidates. By default, the lists are taken for them.
     """
+    evidence = evidence or PoolEvidence()
+    stated, target = target if is_stated else None, evidence.narrowed(target)
+    has_pool = evidence.usable_rows is not None
     check_named_group(settings.protected, audit_data.lists.user_groups, audit_data.lists.groups)
     check_references(target.policy.reference or (), audit_data.lists)
     m, with_defaults = measurement(audit_data, target, settings), target.for_audit()
@@ -73,12 +85,12 @@ def judge(
     blank = Audit(
         data=data,
         settings=thresholds | {"k": m.top} | settings.to_dict(),
-        target=target if is_stated else None,
+        target=stated,
         notes=(*chain(*doubts), *caveats(m, data), *target_notes(m, target, has_pool)),
         cautions=tuple(sentences[0] for sentences in doubts if sentences),
         hints=tuple(hints(m)),
     )
-    judging = _Judging(blank, target, has_pool)
+    judging = _Judging(blank, target, evidence)
     result = judging.result(m, figures)
     if m.audit_data.baseline is None:
         return result
@@ -102,37 +114,46 @@ class _Judging:
 
     blank: Audit
     target: Target
-    has_pool: bool
+    evidence: PoolEvidence
 
     def result(self, m: Measurement, figures: list[MetricResult]) -> Audit:
         """One system's result, from its figures."""
         target, is_stated = self.target, self.blank.target is not None
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
-        agreement = None
+        agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:
-            agreement = ExactAgreement(m, target, self.has_pool)
+            agreement = ExactAgreement(m, target, self.evidence)
             checks = [agreement.with_doubt(check) for check in checks]
+            fill_checks = agreement.fill_checks()
+        if self.evidence.is_hidden:
+            checks = [without_pool(check) for check in checks]
+        short_lists = count_short_lists(m, self.evidence)
+        if short_lists and all_pass(fill_checks):  # One that fails has said it already.
+            checks = [with_short_lists(each) if is_asked(each, target) else each for each in checks]
 
         asked = [check for check in checks if is_asked(check, target)]
         others = [check for check in checks if not is_asked(check, target)]
         lacking = absent_categories(target, asked)
         if is_stated:
-            lacking += [*skipped_attributes(m, asked), *emptied_segments(target, asked)]
+            lacking += skipped_attributes(m, asked)
         asked += [*lacking, *unmeasured(target, [*asked, *lacking])]
+        if self.evidence.is_hidden:  # Some ratios were not even measured.
+            asked = [without_pool(check) for check in asked]
         if agreement is not None:
             others += filter(agreement.is_of_one_part, asked)
             asked = [check for check in asked if not agreement.is_of_one_part(check)]
-            fill_checks = agreement.fill_checks()
             checks += fill_checks
             asked += fill_checks
 
+        omissions = tuple(short_list_notes(m, short_lists))
         other_summaries = _summaries(others, m)
         # Under the default thresholds, only the user's own narrowing leaves a check out.
         is_narrowed = target.every_metric and bool(other_summaries)
         return replace(
             self.blank,
-            notes=(*self.blank.notes, *set_aside_in_segments(m, checks)),
+            notes=(*omissions, *self.blank.notes, *set_aside_in_segments(m, checks)),
+            omissions=omissions,
             findings=tuple(check.finding for check in checks),
             asked=_summaries(asked, m),
             others=other_summaries,

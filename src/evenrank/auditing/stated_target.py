@@ -1,8 +1,8 @@
 """What an audit adds to its checks when the user states the target.
 
 Nothing that the target names may go unjudged, so a figure that could not be measured becomes an
-inconclusive check. An exact audit of top-k lists also has to reach the re-ranker's verdict, which
-`ExactAgreement` sees to.
+inconclusive check, and lists that were left short withhold every pass. An exact audit of top-k
+lists also has to reach the re-ranker's verdict, which `ExactAgreement` sees to.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,13 @@ from math import nan
 import numpy as np
 
 from evenrank import reasons
-from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN
+from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
+from evenrank.errors import option
 from evenrank.fairness.checks import PASS, Check
-from evenrank.fairness.constraints import Capacity, Equity, ProviderCap
+from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.target import Target
-from evenrank.metrics.market import rows_of_providers
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import METRICS
 
@@ -73,24 +72,30 @@ def skipped_attributes(m: Measurement, asked: Sequence[Check]) -> Iterator[Check
                     )
 
 
-def emptied_segments(target: Target, asked: Sequence[Check]) -> Iterator[Check]:
-    """An undefined check where every figure of a segment involves a group that is set aside."""
-    by_scope: dict[tuple[str, str | None, str], list[Check]] = {}
-    for check in asked:
-        if check.segment is not None:
-            by_scope.setdefault((check.metric, check.attribute, check.segment), []).append(check)
-    for (metric, attribute, segment), checks in by_scope.items():
-        if all(check.remark == reasons.SET_ASIDE for check in checks):
-            for category in dict.fromkeys(check.category for check in checks):
-                yield Check(
-                    metric=metric,
-                    bound=target.bound(metric),
-                    value=nan,
-                    category=category,
-                    attribute=attribute,
-                    segment=segment,
-                    undefined=reasons.TOO_FEW_LEFT,
-                )
+def without_pool(check: Check) -> Check:
+    """Undefined if it divides by all the candidates: on top lists, it neither passes nor fails."""
+    if not METRICS[check.metric].needs_pool:
+        return check
+    why = reasons.by_definition(
+        "the table seems to hold only the rows that were chosen; give all candidates with "
+        + option("pool")
+    )
+    return replace(check, value=nan, interval=None, undefined=why, failure=None)
+
+
+def count_short_lists(m: Measurement, evidence: PoolEvidence) -> int:
+    """The lists whose top k has fewer rows than their candidates allow. 0 if those are unknown."""
+    if evidence.usable_rows is None:
+        return 0
+    # With positions, a list's places are a sum of floats.
+    return int(np.count_nonzero(m.placement.places(m.k) < evidence.usable_rows - 1e-9))
+
+
+def with_short_lists(check: Check) -> Check:
+    """Withhold a pass: showing less, or nothing, is an easy way to meet any bound."""
+    if check.verdict != PASS:
+        return check
+    return replace(check, doubt=reasons.by_definition("some lists were left short"))
 
 
 @dataclass(frozen=True)
@@ -100,12 +105,12 @@ class ExactAgreement:
     Attributes:
         m: The measurement of the lists, joined with their pool.
         target: The user's target.
-        has_pool: Whether the user gave the candidates.
+        evidence: What is known of the candidates.
     """
 
     m: Measurement
     target: Target
-    has_pool: bool
+    evidence: PoolEvidence
 
     def is_of_one_part(self, check: Check) -> bool:
         """Whether a check is about one of several crossed columns. Jobs hold the crossing only."""
@@ -133,31 +138,21 @@ class ExactAgreement:
 
     @cached_property
     def _truncation(self) -> dict[str | None, Truncation]:
-        # Only the number of each list's candidates matters here, so any strict order will do.
+        if self.evidence.truncation is not None:
+            return self.evidence.truncation
+        # The audited table's own ties are judged in their worst order, so any strict one will do.
         lists = self.m.lists
         return Truncation.by_segment(lists.with_scores(np.arange(len(lists), 0.0, -1)), self.m.k)
 
     def fill_checks(self) -> list[Check]:
         """The check that capacities were not kept by leaving slots empty. It needs the pool."""
         capacity, m = self.target.find(Capacity), self.m
-        if capacity is None or not self.has_pool:
+        wanted = self.evidence.usable_rows
+        if capacity is None or wanted is None:
             return []
-        wanted = np.minimum(_usable_rows(m.lists, self.target.find(ProviderCap)), m.k)
         filled = np.minimum(m.placement.places(m.k), wanted)
-        short_lists = int(np.count_nonzero(filled < wanted))
+        short_lists = count_short_lists(m, self.evidence)
         check = capacity.judge_fill(filled.sum(), wanted.sum(), m.lists.n_queries, short_lists)
         template = METRICS[check.metric].sentence
         assert isinstance(template, str)
         return [replace(check, describe=lambda: template.format(value=check.value, k=m.k))]
-
-
-def _usable_rows(lists: Candidates, cap: ProviderCap | None) -> np.ndarray:
-    """[list], the most rows that it could show: those not masked, and within any cap."""
-    rows = np.arange(len(lists)) if lists.masked is None else np.flatnonzero(~lists.masked)
-    queries = lists.queries[rows]
-    if cap is None or lists.providers is None:
-        return np.bincount(queries, minlength=lists.n_queries)
-    providers = lists.providers[rows]
-    owners, _, counts = rows_of_providers(queries, providers)
-    capped = np.bincount(owners, np.minimum(counts, cap.max_per_provider), lists.n_queries)
-    return capped + np.bincount(queries[providers == UNKNOWN], minlength=lists.n_queries)

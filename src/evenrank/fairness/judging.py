@@ -6,7 +6,7 @@ within segments, those of metrics that could not be measured, and the second rea
 table can be read in two ways, a check passes only if it does in both.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -121,10 +121,30 @@ def check_segments(m: Measurement, overall: Iterable[Check], target: Target) -> 
             why = reasons.LISTS_SPAN_SEGMENTS if splits_lists else reasons.NOT_IN_SEGMENT
         measured = {(check.metric, check.attribute) for check in found}
         checks += found
+        checks += _all_set_aside(name, [check for check in found if check.metric in judged], target)
         checks += [
             _undefined_in(name, like, why) for key, like in wanted.items() if key not in measured
         ]
     return checks
+
+
+def _all_set_aside(segment: str, checks: list[Check], target: Target) -> Iterator[Check]:
+    """An undefined check where each of a metric's figures involves a group that is set aside."""
+    by_figure: dict[tuple[str, str | None], list[Check]] = {}
+    for check in checks:
+        by_figure.setdefault((check.metric, check.attribute), []).append(check)
+    for (metric, attribute), alike in by_figure.items():
+        if all(check.remark == reasons.SET_ASIDE for check in alike):
+            for category in dict.fromkeys(check.category for check in alike):
+                yield Check(
+                    metric=metric,
+                    bound=target.bound(metric),
+                    value=np.nan,
+                    category=category,
+                    attribute=attribute,
+                    segment=segment,
+                    undefined=reasons.TOO_FEW_LEFT,
+                )
 
 
 def _undefined_in(segment: str, like: Check, why: Reason) -> Check:
