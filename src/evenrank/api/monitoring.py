@@ -132,9 +132,7 @@ def monitor(
         check_decisions(roles, plan.target, others)
     span = None if every is None else Span.of(every)
     reader = TableReader(roles, users, items, encoding)
-    read = read_log(
-        reader, with_header(log, columns), others, span, plan.target.k, request.order_rule
-    )
+    read = read_log(reader, with_header(log, columns), others, span, plan, request.order_rule)
     lists = read.data.lists
     plan.target.check_roles(item=lists.items)
     check_named_group(settings.protected, lists.user_groups, lists.groups)

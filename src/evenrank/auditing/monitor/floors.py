@@ -5,10 +5,14 @@ Each provider has the e-process of `shortfall`, and an equal part of the false-a
 A floor is a promise about a total, and not about each period: a re-ranker may give a provider all
 its slots late in the log, and live re-ranking starts gently. So a provider's alarm is withdrawn if
 its running total later reaches the floor. A note then says that it had been raised.
+
+An e-value is at most e to the slots that a provider is due. So a window tests only the providers
+that are due enough, and a long tail of small ones costs it nothing.
 """
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +25,16 @@ from evenrank.auditing.monitor.result import (
     Reading,
     WatchedCheck,
 )
-from evenrank.auditing.monitor.scopes import FEWEST_OWNERS, Scope
+from evenrank.auditing.monitor.scopes import FEWEST_OWNERS, MOST_UNKNOWN, Scope
 from evenrank.auditing.monitor.shortfall import RunningTotals
 from evenrank.auditing.monitor.slots import SlotCounter
 from evenrank.auditing.monitor.track import ErrorBudget, Step, Track
 from evenrank.auditing.monitor.wording import FEW_OWNERS, periods_text, unseen_slip
+from evenrank.data.candidates import Candidates
 from evenrank.data.ids import id_text
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import listing, plural
+from evenrank.fairness.constraints import ProviderFloor
 from evenrank.metrics.market import served
 from evenrank.metrics.record import METRICS
 from evenrank.reasons import group_name, within
@@ -39,23 +45,57 @@ _MOST_NAMED = 4
 _NEGLIGIBLE = 1e-4
 
 
-def watch_floor(scope: Scope, counter: SlotCounter, plan: Plan, budget: ErrorBudget) -> Track:
+class FairShares(NamedTuple):
+    """The providers' shares, which are the same in every scope.
+
+    Attributes:
+        shares: float[providers], each one's fair share of the slots.
+        owed: float[providers], the part of all slots that its floor gives it.
+        largest_first: int[providers], by descending share, and then by code.
+        owed_ascending: `owed`, sorted.
+    """
+
+    shares: np.ndarray
+    owed: np.ndarray
+    largest_first: np.ndarray
+    owed_ascending: np.ndarray
+
+    @classmethod
+    def of(cls, candidates: Candidates, floor: ProviderFloor) -> "FairShares":
+        assert candidates.catalogue is not None
+        shares = candidates.catalogue.shares(floor.provider_shares)
+        owed = floor.floor * shares
+        return cls(shares, owed, np.argsort(-shares, kind="stable"), np.sort(owed))
+
+    def due_at_least(self, slots: float, filled: float) -> np.ndarray:
+        """The providers that are due so many `slots`, of the `filled` ones."""
+        if not filled:
+            return self.largest_first[:0]
+        n_smaller = np.searchsorted(self.owed_ascending, slots / filled)
+        return self.largest_first[: len(self.owed) - n_smaller]
+
+
+def watch_floor(
+    scope: Scope, counter: SlotCounter, plan: Plan, fair: FairShares, budget: ErrorBudget
+) -> Track:
     """Test every provider of the catalogue after each window of the scope."""
-    return _FloorWatch(scope, counter, plan, budget).run()
+    return _FloorWatch(scope, counter, plan, fair, budget).run()
 
 
 class _FloorWatch:
     """The state of one scope's floor, from which `run` makes its track."""
 
-    def __init__(self, scope: Scope, counter: SlotCounter, plan: Plan, budget: ErrorBudget) -> None:
+    def __init__(
+        self, scope: Scope, counter: SlotCounter, plan: Plan, fair: FairShares, budget: ErrorBudget
+    ) -> None:
         candidates, floor, k = scope.log.data.lists, plan.floor, plan.target.k
         catalogue = candidates.catalogue
         assert candidates.providers is not None and catalogue is not None and floor is not None
         self._scope, self._k, self._bound = scope, k, floor.bounds[0]
         self._ids, self._attribute = catalogue.provider_ids, catalogue.attribute
         self._title = METRICS[self._bound.metric].titled(k, mid_sentence=True)
-        self._shares = catalogue.shares(floor.provider_shares)
-        self._owed = floor.floor * self._shares  # each provider's part of all slots
+        self._fair, self._shares, self._owed = fair, fair.shares, fair.owed
+        self._n_largest_shown = 0  # So many at the start of `largest_first` have had a slot.
         n_providers = len(self._ids)
         self._budget = budget.part(1 / max(n_providers, 1))
         self._log_threshold = math.log(self._budget.threshold)
@@ -88,12 +128,13 @@ class _FloorWatch:
             track.steps.append(self._test(number, window.last))
         # The lists after the last window cannot raise an alarm yet, but they count toward a floor.
         self._totals.advance(len(scope.lists))
-        short = self._find_short()
+        short = self._find_short(np.arange(len(self._ids)))
         compared = np.flatnonzero(self._raised_in != _NO_ALARM)
         quiet = short[self._raised_in[short] == _NO_ALARM]
         if len(compared):
             track.causes.append(self._cause(compared))
         track.blind_spots += self._blind_spots(quiet)
+        track.blind_spots += self._unowned_slots(compared)
         track.notes += self._notes(compared, track.steps)
         track.checks.append(self._check(ALARM if len(compared) else NO_ALARM))
         due = math.ceil(self._totals.due_for_an_alarm(self._log_threshold))
@@ -103,18 +144,20 @@ class _FloorWatch:
         )
         return track
 
-    def _find_short(self) -> np.ndarray:
-        """The providers that are under their floors. The others' alarms are withdrawn."""
-        is_short = self._totals.slots < self._owed * self._totals.filled * (1 - 1e-12)
-        self._raised_in[~is_short] = _NO_ALARM
-        return np.flatnonzero(is_short)
+    def _find_short(self, providers: np.ndarray) -> np.ndarray:
+        """Which of these providers are under their floors. The others' alarms are withdrawn."""
+        due = self._owed[providers] * self._totals.filled
+        is_short = self._totals.slots[providers] < due * (1 - 1e-12)
+        self._raised_in[providers[~is_short]] = _NO_ALARM
+        return providers[is_short]
 
     def _test(self, window: int, period: int) -> Step:
-        totals, short = self._totals, self._find_short()
-        self._filled_by_window.append(totals.filled)
         # An e-value is at most e to the slots that are lacking, so most providers need none.
+        totals, least = self._totals, self._log_threshold + math.log(_NEGLIGIBLE)
+        short = self._find_short(self._fair.due_at_least(least, totals.filled))
+        self._filled_by_window.append(totals.filled)
         lacking = self._owed[short] * totals.filled - totals.slots[short]
-        short = short[lacking >= self._log_threshold + math.log(_NEGLIGIBLE)]
+        short = short[lacking >= least]
         logs = totals.log_e_values(short, self._owed[short], totals.slots[short])
         alarming = short[logs >= self._log_threshold]
         new = alarming[self._raised_in[alarming] == _NO_ALARM]
@@ -126,12 +169,24 @@ class _FloorWatch:
     def _reading(self) -> Reading:
         provider, value = None, None
         if self._totals.filled:
-            values = served(self._totals.slots, self._shares, self._totals.filled)
-            lowest = np.flatnonzero(values == values.min())
-            worst = int(lowest[self._shares[lowest].argmax()])
-            provider, value = id_text(self._ids, worst), float(values[worst])
+            worst = self._worst_served()
+            value = float(
+                served(self._totals.slots[worst], self._shares[worst], self._totals.filled)
+            )
+            provider = id_text(self._ids, worst)
         metric, segment = self._bound.metric, self._scope.name
         return Reading(metric, self._attribute, provider, None, None, value, segment)
+
+    def _worst_served(self) -> int:
+        """The provider with the least of its fair share. Of several, the largest."""
+        slots, largest_first = self._totals.slots, self._fair.largest_first
+        for provider in largest_first[self._n_largest_shown :]:
+            if not slots[provider] and self._shares[provider]:
+                return int(provider)
+            self._n_largest_shown += 1
+        values = served(slots, self._shares, self._totals.filled)
+        lowest = np.flatnonzero(values == values.min())
+        return int(lowest[self._shares[lowest].argmax()])
 
     def _neediest(self, providers: np.ndarray) -> list[int]:
         """The first few of these providers, by the slots that they lack."""
@@ -195,8 +250,12 @@ class _FloorWatch:
         totals, counts = self._totals, self._entries.counts
         if not self._bound.low:
             yield unseen_slip([self._title], "no value can break its bound")
-        with_nothing = totals.log_e_values(quiet, self._owed[quiet], 0.0)
-        if len(too_small := quiet[with_nothing < self._log_threshold]):
+        can_alarm = self._owed[quiet] * totals.filled >= self._log_threshold
+        large = quiet[can_alarm]
+        can_alarm[np.flatnonzero(can_alarm)] = (
+            totals.log_e_values(large, self._owed[large], 0.0) >= self._log_threshold
+        )
+        if len(too_small := quiet[~can_alarm]):
             yield unseen_slip(
                 [self._title],
                 "some providers are under it and are due too few slots so far to tell even none "
@@ -210,6 +269,22 @@ class _FloorWatch:
                 [self._title],
                 f"the slots of {self._names(at_risk)} depend on how the ties at the cut were "
                 "broken: give each list a strict order",
+            )
+
+    def _unowned_slots(self, alarmed: np.ndarray) -> Iterator[str]:
+        """Slots of no known provider count against all, as in an audit, but may be anyone's."""
+        totals = self._totals
+        unowned = totals.filled - totals.slots.sum()
+        lacking = self._owed[alarmed] * totals.filled - totals.slots[alarmed]
+        if unowned > MOST_UNKNOWN * totals.filled:
+            yield unseen_slip(
+                [self._title],
+                f"over {MOST_UNKNOWN:.0%} of the slots went to rows of unknown {self._attribute}",
+            )
+        if len(doubtful := alarmed[lacking <= unowned]):
+            yield (
+                f"The slots of unknown {self._attribute} would make up the floor of "
+                f"{self._names(doubtful)}, if they were theirs: give each item's {self._attribute}."
             )
 
     def _notes(self, compared: np.ndarray, steps: list[Step]) -> Iterator[str]:

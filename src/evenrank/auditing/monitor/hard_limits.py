@@ -1,7 +1,8 @@
 """Capacities and caps. They are counted exactly, so one breach is an alarm, with no statistics.
 
 Ties at the cut leave a count open. It is a breach only if it is over the limit in every order of
-the tied rows, and a blind spot if it is in some.
+the tied rows, and a blind spot if it is in some. So is a slot whose provider or capacity is not
+known, where it could be a breach.
 """
 
 from collections.abc import Callable
@@ -22,8 +23,9 @@ from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.slots import SlotCounter, earlier_totals
 from evenrank.auditing.monitor.track import Step, Track
 from evenrank.auditing.monitor.wording import periods_text, unseen_slip
+from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import id_text
-from evenrank.errors import plural
+from evenrank.errors import listing, option, plural
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.constraints import Capacity, ProviderCap
 from evenrank.metrics.market import capacity_used
@@ -43,6 +45,10 @@ class _Usage(NamedTuple):
         most: float[entries], its highest.
         is_running: Whether it is a running total over the log, and not a figure of one list.
         describe: Words for the breach at an entry.
+        unknown_periods: int[n], the period of each list that may hide a breach, for lack of a
+            provider or a capacity.
+        unknown_why: Words for that lack.
+        is_blind_at_end: Whether that is so of every slot of the last period.
     """
 
     ids: pl.Series
@@ -53,6 +59,9 @@ class _Usage(NamedTuple):
     most: np.ndarray
     is_running: bool
     describe: Callable[[int], str]
+    unknown_periods: np.ndarray
+    unknown_why: str
+    is_blind_at_end: bool
 
 
 def watch_capacity(scope: Scope, counter: SlotCounter, capacity: Capacity, k: int) -> Track:
@@ -66,6 +75,11 @@ def watch_capacity(scope: Scope, counter: SlotCounter, capacity: Capacity, k: in
         limits = catalogue.capacities[holders]
     else:
         limits = np.full(len(holders), float(capacity.capacity))
+    is_unknown = np.zeros(len(holders), bool)
+    if "capacity" in scope.log.unlisted:
+        is_unknown = scope.log.unlisted["capacity"][holders] & np.isinf(limits)
+    unlisted = listing([id_text(ids, item) for item in np.unique(holders[is_unknown])], 4)
+    periods = scope.periods[slots.lists]
     mean, least, most = (
         earlier_totals(holders, shown) + shown
         for shown in (slots.counts.mean, slots.counts.fewest, slots.counts.most)
@@ -81,12 +95,18 @@ def watch_capacity(scope: Scope, counter: SlotCounter, capacity: Capacity, k: in
     usage = _Usage(
         ids=ids,
         holders=holders,
-        periods=scope.periods[slots.lists],
+        periods=periods,
         mean=capacity_used(mean, limits),
         least=capacity_used(least, limits),
         most=capacity_used(most, limits),
         is_running=True,
         describe=describe,
+        unknown_periods=periods[is_unknown],
+        unknown_why=(
+            f"slots went to items that the table of items lacks ({unlisted}): bring "
+            f"{option('items')} up to date"
+        ),
+        is_blind_at_end=_is_blind_at_end(scope, periods[is_unknown], periods[~is_unknown]),
     )
     return _track(scope, usage, capacity.bounds[0], k, if_empty="no slot is filled")
 
@@ -97,6 +117,13 @@ def watch_cap(scope: Scope, counter: SlotCounter, cap: ProviderCap, k: int) -> T
     assert providers is not None and catalogue is not None and catalogue.attribute is not None
     slots, bound = counter.count(scope, providers), cap.bounds[0]
     ids, counts = catalogue.provider_ids.alias(catalogue.attribute), slots.counts
+    # At worst, all rows of unknown provider are of the provider that has most in their list.
+    unowned = counter.count(scope, np.where(providers == UNKNOWN, 0, UNKNOWN))
+    most_known = np.zeros(len(scope.lists))
+    np.maximum.at(most_known, slots.lists, counts.most)
+    at_worst = np.minimum(most_known[unowned.lists] + unowned.counts.most, k)
+    periods = scope.periods[slots.lists]
+    unknown_periods = scope.periods[unowned.lists[at_worst > bound.high]]
 
     def describe(entry: int) -> str:
         provider = group_name(id_text(ids, counts.owners[entry]), ids.name)
@@ -109,14 +136,25 @@ def watch_cap(scope: Scope, counter: SlotCounter, cap: ProviderCap, k: int) -> T
     usage = _Usage(
         ids=ids,
         holders=counts.owners,
-        periods=scope.periods[slots.lists],
+        periods=periods,
         mean=counts.mean,
         least=counts.fewest,
         most=counts.most,
         is_running=False,
         describe=describe,
+        unknown_periods=unknown_periods,
+        unknown_why=(
+            f"rows of unknown {ids.name} could have broken it: give each item's {ids.name}, in the "
+            f"log or with {option('items')}"
+        ),
+        is_blind_at_end=_is_blind_at_end(scope, unknown_periods, periods),
     )
     return _track(scope, usage, bound, k, if_empty=METRICS[bound.metric].undefined)
+
+
+def _is_blind_at_end(scope: Scope, unknown_periods: np.ndarray, known_periods: np.ndarray) -> bool:
+    last = scope.periods.max(initial=-1)
+    return last in unknown_periods and last not in known_periods
 
 
 def _track(scope: Scope, usage: _Usage, bound: Bound, k: int, if_empty: str) -> Track:
@@ -145,16 +183,28 @@ def _track(scope: Scope, usage: _Usage, bound: Bound, k: int, if_empty: str) -> 
     elif not len(usage.holders):
         status = NOT_WATCHED
         track.blind_spots.append(unseen_slip([title], if_empty))
-    elif len(open_periods := np.unique(usage.periods[usage.most > bound.high]).tolist()):
-        when = periods_text([(period, period) for period in open_periods], periods)
+    elif len(open_periods := usage.periods[usage.most > bound.high]):
+        when = _when(scope, open_periods)
         track.blind_spots.append(
             f"In {when}, whether the {title} kept its limit depends on how the ties at the cut "
             "were broken: give each list a strict order."
         )
+    if len(usage.holders) and len(usage.unknown_periods):
+        track.blind_spots.append(
+            f"In {_when(scope, usage.unknown_periods)}, a breach of the limit on the {title} could "
+            f"go unseen, as {usage.unknown_why}."
+        )
+    if status == NO_ALARM and usage.is_blind_at_end:
+        status = NOT_WATCHED
     track.checks.append(WatchedCheck(metric, attribute, status, str(bound), (bound.high,), None))
     if status == NO_ALARM:
         track.sensitivity = "One breach of a capacity or a cap raises an alarm at once."
     return track
+
+
+def _when(scope: Scope, periods: np.ndarray) -> str:
+    spans = [(period, period) for period in np.unique(periods).tolist()]
+    return periods_text(spans, scope.log.periods)
 
 
 def _steps(scope: Scope, usage: _Usage, metric: str, breached: np.ndarray) -> list[Step]:

@@ -19,7 +19,7 @@ from evenrank.fairness.bound import SHARE_METRICS
 from evenrank.metrics.record import METRICS, Key
 
 # An absence is no accident once the rest of the log would have had it in this many lists.
-_MISSED_LISTS = 10
+MISSED_LISTS = 10
 
 
 class _Lapse(NamedTuple):
@@ -135,7 +135,7 @@ class Lapses:
         before = np.append(0, np.cumsum(self._sizes))
         sizes = before[edges[:, 1]] - before[edges[:, 0]]
         expected = counts.sum() * sizes / np.maximum(before[-1] - sizes, 1)
-        return [range(start, stop) for start, stop in edges[expected >= _MISSED_LISTS].tolist()]
+        return [range(start, stop) for start, stop in edges[expected >= MISSED_LISTS].tolist()]
 
     def _when(self, windows: Sequence[int]) -> str:
         spans = (self._scope.windows[number] for number in windows)

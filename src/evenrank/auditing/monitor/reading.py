@@ -12,21 +12,24 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.monitor.plan import Plan
+from evenrank.auditing.monitor.visits import ExactVisits, full_visits
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.reading import read_audit_data, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column
+from evenrank.data.entities import side_key
 from evenrank.data.frames import TableLike
-from evenrank.data.ids import distinct_text, lookup_ids
+from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.long_form import in_long_form
 from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period_text, read_periods
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.totals import without_totals
-from evenrank.errors import InputError, about_file, note, option
+from evenrank.errors import InputError, about_file, note
 
 
 class Log(NamedTuple):
@@ -39,6 +42,9 @@ class Log(NamedTuple):
         owners: int[lists], a code for whoever makes lists alike from one period to the next: the
             user, or else the query.
         list_names: Each list's name, to quote.
+        unlisted: By role, "provider" or "capacity", if the table of items has its column:
+            bool[items], whether that table lacks the item.
+        blind_spots: Sentences on lists that could not be told apart.
     """
 
     data: AuditData
@@ -46,6 +52,8 @@ class Log(NamedTuple):
     period_of: np.ndarray
     owners: np.ndarray
     list_names: pl.Series
+    unlisted: Mapping[str, np.ndarray]
+    blind_spots: list[str]
 
 
 def read_log(
@@ -53,7 +61,7 @@ def read_log(
     source: TableLike,
     others: Mapping[str, TableLike],
     span: Span | None,
-    k: int,
+    plan: Plan,
     order_rule: OrderRule | None,
 ) -> Log:
     """Read a log under the reader's roles, which name its `period`.
@@ -63,11 +71,11 @@ def read_log(
         source: The log.
         others: The "pool" and the "test" table, where they were given.
         span: The length of a period, if that column holds times to be cut.
-        k: The length of a list.
+        plan: Has the length of a list, and says whether slots are counted.
         order_rule: Chooses the column that orders the lists. None leaves that to the roles.
     """
     assert reader.roles.period is not None
-    frame = in_long_form(reader.frame(source), reader.roles)
+    k, frame = plan.target.k, in_long_form(reader.frame(source), reader.roles)
     if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
         frame = without_totals(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
@@ -80,7 +88,11 @@ def read_log(
     # A column of periods that has another role too must stay as it is.
     is_free = period not in _columns_in_use(frame, given, user)
     column = period if is_free else earlier_name(period, frame.columns)
-    lists = _ListNames(frame, given, periods, k, column)
+    exact = None
+    if plan.counts_slots and given.has_top:
+        is_named = bool(reader.roles.query or reader.roles.impression)
+        exact = ExactVisits(frame, given, is_named or given.query not in (None, user))
+    lists = _ListNames(frame, given, periods, k, column, exact)
     # With the users' columns attached, no table needs its user ids any more.
     reader.roles = replace(given, query=column, user=column)
     if given.impression:  # Clicks on one item are compared over all periods of its search.
@@ -101,7 +113,28 @@ def read_log(
         owners = _owners(table, given.query, None if user == given.item else user)
     row_of_list = np.empty(len(table.query_ids), np.int64)
     row_of_list[table.candidates.queries] = table.rows
-    return Log(data, periods.values, periods.codes[row_of_list], owners, table.query_ids)
+    return Log(
+        data=data,
+        periods=periods.values,
+        period_of=periods.codes[row_of_list],
+        owners=owners,
+        list_names=table.query_ids,
+        unlisted=_unlisted(reader, data.item_ids) if plan.counts_slots else {},
+        blind_spots=exact.blind_spots if exact else [],
+    )
+
+
+def _unlisted(reader: TableReader, item_ids: pl.Series | None) -> dict[str, np.ndarray]:
+    """See `Log.unlisted`."""
+    items = reader.items
+    if items is None or item_ids is None:
+        return {}
+    columns = {"provider": reader.roles.provider, "capacity": reader.roles.capacity}
+    roles = [role for role, name in columns.items() if name and lookup_column(items, name)]
+    if not roles:
+        return {}
+    listed = encode_ids(items[side_key(items, "item", item_ids.name)])[1]
+    return dict.fromkeys(roles, lookup_ids(listed, item_ids) < 0)
 
 
 def _with_user_columns(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
@@ -130,9 +163,15 @@ class _ListNames:
     """
 
     def __init__(
-        self, frame: pl.DataFrame, roles: Roles, periods: Periods, k: int, column: str
+        self,
+        frame: pl.DataFrame,
+        roles: Roles,
+        periods: Periods,
+        k: int,
+        column: str,
+        exact: ExactVisits | None,
     ) -> None:
-        """`column` is what to call the series of `names`."""
+        """`column` is what to call the series of `names`. `exact` is for counting slots."""
         self._frame, self._query, self._periods = frame, roles.query, periods
         queries, distinct, _ = list_codes(frame, roles)
         ids = [str(query) for query in distinct]
@@ -143,7 +182,8 @@ class _ListNames:
         )
         visits = np.zeros(frame.height)
         if periods.times is not None and roles.has_top:
-            visits = _visits(lists, periods.times, k)
+            split = exact.split if exact else full_visits
+            visits = split(lists, periods.times, k)
             moments = np.unique(visits, return_inverse=True)[1]
             _, self._first_rows, lists = np.unique(
                 lists * len(lists) + moments, return_index=True, return_inverse=True
@@ -161,6 +201,8 @@ class _ListNames:
         ]
         self._distinct = pl.Series(column, names)
         self.names = self._distinct.gather(lists)
+        if exact:
+            exact.check(lists, self._distinct)
 
     def matched(
         self, other: pl.DataFrame, user: str | None, period: str, span: Span | None
@@ -204,22 +246,6 @@ class _ListNames:
 
 def _as_texts(periods: Periods) -> pl.Series:
     return pl.Series([period_text(value) for value in periods.values])
-
-
-def _visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
-    """A row's time in microseconds if its query was answered again within the period, else 0."""
-    moments = np.unique(times, return_inverse=True)[1]
-    counts = np.bincount(np.unique(lists * len(lists) + moments) // len(lists))
-    is_repeated = (counts > 1) & (np.bincount(lists) >= max(k, 2) * counts)
-    advice = f"to decide that yourself, give a column of periods and no {option('every')}"
-    if is_repeated.any():
-        note(f"a query with a full list at each of several times has a list for each; {advice}")
-    if (is_spread := (counts > 1) & ~is_repeated).any():
-        note(
-            f"{is_spread.sum():,} queries have a few rows at each of several times, which count as "
-            f"one list in each period; {advice}"
-        )
-    return np.where(is_repeated[lists], np.round(times * 1e6), 0)
 
 
 def _owners(table: CandidateTable, query: str | None, user: str | None) -> np.ndarray:

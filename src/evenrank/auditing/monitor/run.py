@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from evenrank import reasons
-from evenrank.auditing.monitor.floors import watch_floor
+from evenrank.auditing.monitor.floors import FairShares, watch_floor
 from evenrank.auditing.monitor.hard_limits import watch_cap, watch_capacity
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.rates import watch_rates
@@ -23,6 +23,7 @@ from evenrank.auditing.monitor.scopes import (
     budget_shares,
     split_into_scopes,
 )
+from evenrank.auditing.monitor.segment_gaps import SegmentGaps
 from evenrank.auditing.monitor.slots import SlotCounter
 from evenrank.auditing.monitor.track import ErrorBudget, Track
 from evenrank.auditing.monitor.windows import WindowCutter
@@ -30,7 +31,7 @@ from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
-from evenrank.errors import capitalised, listing, option
+from evenrank.errors import capitalised, listing, option, plural
 from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
@@ -50,7 +51,12 @@ def watch_log(
     overall = scopes[0]
     # Small periods are taken together, so the horizon is a whole number of windows.
     horizon = round(max(1, round(HORIZON / overall.periods_a_window)) * overall.periods_a_window)
-    tracks = list(_tracks(scopes, plan, settings, horizon))
+    gaps = SegmentGaps(overall)
+    tracks = [
+        (scope.name, gaps.marked(scope, track))
+        for scope, track in _tracks(scopes, plan, settings, horizon)
+    ]
+    watches_segments = any(segment is not None for segment, _ in tracks)
     of_all_traffic = [track for segment, track in tracks if segment is None]
     records = _records(overall, n_periods, [track for _, track in tracks])
     places = {period_text(period): place for place, period in enumerate(log.periods)}
@@ -61,7 +67,9 @@ def watch_log(
         checks=tuple(check for _, track in tracks for check in track.checks),
         causes=tuple(sorted(causes, key=lambda cause: places[period_text(cause.period)])),
         blind_spots=(
-            *_hidden_providers(log, plan),
+            *log.blind_spots,
+            *_hidden_providers(overall, plan),
+            *(gaps.unlabelled_sentences() if watches_segments else ()),
             *_by_segment((segment, track.blind_spots) for segment, track in tracks),
         ),
         sensitivity=" ".join(sensitivities) or _NOTHING_NEW,
@@ -87,8 +95,8 @@ def _stated_settings(target: Target, settings: MetricSettings) -> dict[str, obje
 
 def _tracks(
     scopes: list[Scope], plan: Plan, settings: MetricSettings, horizon: int
-) -> Iterator[tuple[str | None, Track]]:
-    """Each test's track, with the name of its segment. Those of all traffic come first."""
+) -> Iterator[tuple[Scope, Track]]:
+    """Each test's track, with its scope. Those of all traffic come first."""
     data, target = scopes[0].log.data, plan.target
     metrics, named = list(plan.rate_metrics), plan.named_rate_metrics
     if plan.takes_every_metric:
@@ -98,25 +106,26 @@ def _tracks(
     test_share = 0.5 if watches_rates and plan.floor else 1.0
     cutter = WindowCutter(data, target, settings) if watches_rates else None
     counter = SlotCounter(data.lists, target.k) if plan.counts_slots else None
+    fair_shares = FairShares.of(data.lists, plan.floor) if plan.floor else None
     for scope, share in zip(scopes, budget_shares(scopes), strict=True):
         budget = ErrorBudget(1 - settings.confidence, share * test_share)
         if cutter and metrics:
             track = watch_rates(
                 scope, cutter, target, metrics=metrics, named=named, budget=budget, horizon=horizon
             )
-            yield scope.name, track
+            yield scope, track
             if scope.segment is None:
                 # What all traffic allows, a segment has to allow too, or it is a blind spot.
                 measured = {check.metric for check in track.checks}
                 metrics = named = [
                     name for name in metrics if name in measured and METRICS[name].by_segment
                 ]
-        if counter and plan.floor:
-            yield scope.name, watch_floor(scope, counter, plan, budget)
+        if counter and fair_shares:
+            yield scope, watch_floor(scope, counter, plan, fair_shares, budget)
         if counter and plan.capacity and scope.segment is None:
-            yield None, watch_capacity(scope, counter, plan.capacity, target.k)
+            yield scope, watch_capacity(scope, counter, plan.capacity, target.k)
         if counter and plan.cap and scope.segment is None:
-            yield None, watch_cap(scope, counter, plan.cap, target.k)
+            yield scope, watch_cap(scope, counter, plan.cap, target.k)
 
 
 def _records(overall: Scope, n_periods: int, tracks: Sequence[Track]) -> tuple[PeriodRecord, ...]:
@@ -158,15 +167,27 @@ def _by_segment(said: Iterable[tuple[str | None, list[str]]]) -> Iterator[str]:
             yield f"In {noun} {listing(segments, 4)}: {sentence[0].lower()}{sentence[1:]}"
 
 
-def _hidden_providers(log: Log, plan: Plan) -> Iterator[str]:
-    """Without a catalogue, truncated lists have lost the providers that got nothing."""
-    catalogue, truncation = log.data.lists.catalogue, log.data.pool
-    if plan.floor is None or plan.target.policy.whole_pool:
+def _hidden_providers(overall: Scope, plan: Plan) -> Iterator[str]:
+    """Those that a table of items lacks or, without one, that truncated lists have lost."""
+    if plan.floor is None:
         return
-    assert catalogue is not None and truncation is not None
+    log, lists, rows = overall.log, overall.log.data.lists, overall.rows
+    catalogue, truncation = lists.catalogue, log.data.pool
+    assert catalogue is not None and truncation is not None and lists.providers is not None
     metric = METRICS[plan.floor.metric]
-    if why := truncation.doubt(metric, "monitor", has_catalogue=catalogue.is_listed):
-        yield unseen_slip([metric.titled(plan.target.k, mid_sentence=True)], why)
+    titles = [metric.titled(plan.target.k, mid_sentence=True)]
+    if not plan.target.policy.whole_pool and (
+        why := truncation.doubt(metric, "monitor", has_catalogue=catalogue.is_listed)
+    ):
+        yield unseen_slip(titles, why)
+    if "provider" in log.unlisted and lists.items is not None:
+        unowned = lists.items[rows[lists.providers[rows] == UNKNOWN]]
+        if count := len(np.unique(unowned[log.unlisted["provider"][unowned]])):
+            yield unseen_slip(
+                titles,
+                f"the table of items lacks {plural(count, 'item')} of the log, so providers' "
+                f"shares and slots may be wrong: bring {option('items')} up to date",
+            )
 
 
 def _notes(

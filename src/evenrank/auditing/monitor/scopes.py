@@ -23,6 +23,8 @@ FEWEST_LISTS = 20
 FEWEST_OWNERS = 10
 # What the traffic can reveal is stated for about this many periods, from as many recent windows.
 HORIZON = 12
+# More than this part of the traffic with no segment, or no provider, is a blind spot.
+MOST_UNKNOWN = 0.1
 # The part of the false-alarm rate that goes to all traffic, if there are segments too.
 _OVERALL_SHARE = 0.5
 

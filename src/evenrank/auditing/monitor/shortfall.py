@@ -49,6 +49,9 @@ class RunningTotals:
         keys = owners[entries.lists].astype(np.int64) * n_providers + providers
         # What the entry's provider had in the earlier lists of the entry's owner.
         self._earlier_slots = earlier_totals(keys, amounts)
+        # Only these can show a clump above 1, or a correlation above 0.
+        self._clumped = np.unique(providers[amounts > 1])
+        self._recurring = np.unique(providers[self._earlier_slots > 0])
         # The same owner's earlier lists, and the slots in those, for each list.
         self._earlier_lists = earlier_totals(owners, np.ones(len(owners)))
         self._earlier_filled = earlier_totals(owners, entries.filled)
@@ -83,12 +86,14 @@ class RunningTotals:
         self._estimate_clumps()
 
     def _estimate_clumps(self) -> None:
-        shown, n_lists = np.flatnonzero(self.slots), self._n_lists
+        shown, n_lists = self._clumped[self.slots[self._clumped] > 0], self._n_lists
         slots, squares = self.slots[shown], self._squares[shown]
         # Variance over mean, so that a large provider's several slots in every list are no clump.
         self._clump = float((squares / slots - slots / n_lists).max(initial=1))
         correlation = 1.0  # until there are enough owners to tell
         if self._list_pairs and self._n_owners >= FEWEST_OWNERS:
+            shown = self._recurring[self.slots[self._recurring] > 0]
+            slots, squares = self.slots[shown], self._squares[shown]
             within_owners = self._products[shown] / self._list_pairs
             between_any = (slots**2 - squares) / (n_lists * (n_lists - 1))
             covariance_over_mean = (within_owners - between_any) / (slots / n_lists)

@@ -1,0 +1,150 @@
+"""Tells apart the visits of one query or user within a period, each of which is a list.
+
+Merged visits hardly move a rate. But they hide slots from a floor or a capacity, and add up toward
+a cap. So where slots are counted, `ExactVisits` merges no rows silently.
+"""
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.ids import encode_ids
+from evenrank.data.roles import Roles
+from evenrank.errors import InputError, note, option, plural
+
+
+def _advice() -> str:
+    return f"to decide that yourself, give a column of periods and no {option('every')}"
+
+
+def _moments(lists: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct (list, time) pairs in order. Returns a row of each, and each row's."""
+    codes = np.unique(times, return_inverse=True)[1]
+    _, rows, moments = np.unique(lists * len(lists) + codes, return_index=True, return_inverse=True)
+    return rows, moments
+
+
+def _are_full(lists: np.ndarray, n_times: np.ndarray, k: int) -> np.ndarray:
+    """bool[lists], whether it has a full list's rows, on average, at each of several times."""
+    return (n_times > 1) & (np.bincount(lists) >= max(k, 2) * n_times)
+
+
+def full_visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
+    """A row's time in microseconds if its query was answered again within the period, else 0."""
+    n_times = np.bincount(lists[_moments(lists, times)[0]])
+    is_repeated = _are_full(lists, n_times, k)
+    if is_repeated.any():
+        note(f"a query with a full list at each of several times has a list for each; {_advice()}")
+    if (is_spread := (n_times > 1) & ~is_repeated).any():
+        note(
+            f"{is_spread.sum():,} queries have a few rows at each of several times, which count as "
+            f"one list in each period; {_advice()}"
+        )
+    return np.where(is_repeated[lists], np.round(times * 1e6), 0)
+
+
+class ExactVisits:
+    """Splits visits where the log shows them, and refuses the lists that still look merged.
+
+    In its methods, `lists` is int[rows], a code for each row's list so far, with none left out.
+
+    Attributes:
+        blind_spots: A sentence, if `split` left lists whole that may hold several visits.
+    """
+
+    def __init__(self, frame: pl.DataFrame, roles: Roles, has_list_ids: bool) -> None:
+        """`has_list_ids` is False if only users, or nothing, tell the lists of a period apart."""
+        self._has_list_ids, self._is_by_score = has_list_ids, roles.score is not None
+        self._items = encode_ids(frame[roles.item])[0] if roles.item else None
+        self._ranks = _ranks(frame, roles)
+        self.blind_spots: list[str] = []
+
+    def split(self, lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
+        """The start of each row's visit in microseconds, or 0 if its list has only one."""
+        rows, moments = _moments(lists, times)
+        list_of = lists[rows]
+        n_times = np.bincount(list_of)
+        is_spread = n_times > 1
+        if not is_spread.any():
+            return np.zeros(len(lists))
+        is_first = np.diff(list_of, prepend=-1) != 0
+        is_clear, begins = ~is_spread, is_first
+        if self._ranks is not None:
+            restarts, continues = _rank_steps(self._ranks, moments)
+            is_odd = ~restarts & (is_first | ~continues)
+            is_clear = is_clear | (np.bincount(list_of, is_odd) == 0)
+            begins = is_first | (restarts & is_clear[list_of])
+        # Times say nothing of visits in a log that stamps each row by itself.
+        are_shared = np.count_nonzero(is_spread[lists]) >= 2 * n_times[is_spread].sum()
+        if self._ranks is None or self._is_by_score:
+            by_time = _are_full(lists, n_times, k)
+            if are_shared:
+                by_time |= _repeats(lists, self._items) | (not self._has_list_ids)
+            begins = begins | (by_time & ~is_clear)[list_of]
+            is_clear = is_clear | by_time
+        if unclear := np.count_nonzero(~is_clear):
+            self._doubt(int(unclear))
+        is_split = np.bincount(list_of, begins) > 1
+        if is_split.any():
+            note(
+                f"a query or user with several visits in a period has a list for each; {_advice()}"
+            )
+        starts = times[rows[begins]][np.cumsum(begins) - 1]
+        return np.where(is_split[lists], np.round(starts[moments] * 1e6), 0)
+
+    def _doubt(self, count: int) -> None:
+        what = f"the rows of {plural(count, 'list')} have several times, and may be several visits"
+        if not self._has_list_ids:
+            raise _refusal(what)
+        self.blind_spots.append(
+            f"Slots may be miscounted, as {what}: name each visit's id with {option('query')}, "
+            f"and give a column of periods and no {option('every')}."
+        )
+
+    def check(self, lists: np.ndarray, names: pl.Series) -> None:
+        """Refuse a list that repeats an item or, with no id of its own, a rank."""
+        if (repeats := _repeats(lists, self._items)).any():
+            raise _refusal(
+                f"list {names[int(repeats.argmax())]!r} repeats an item, as if it were several "
+                "visits",
+                ", or drop the rows that were logged twice",
+            )
+        if not self._has_list_ids and (repeats := _repeats(lists, self._ranks)).any():
+            raise _refusal(
+                f"list {names[int(repeats.argmax())]!r} repeats a rank, as in several visits"
+            )
+
+
+def _refusal(what: str, other_remedy: str = "") -> InputError:
+    return InputError(
+        f"{what}; a floor, a capacity or a cap counts each list, so name the column that tells "
+        f"them apart with {option('query')}{other_remedy}"
+    )
+
+
+def _ranks(frame: pl.DataFrame, roles: Roles) -> np.ndarray | None:
+    """float[rows], the position or rank, with NaN for none. The reader refuses bad cells later."""
+    name = lookup_column(frame, roles.position or roles.rank or "") or find_column(frame, "rank")
+    if name is None or frame[name].dtype.is_nested():
+        return None
+    column = frame[name] if frame[name].dtype.is_numeric() else frame[name].cast(pl.String)
+    ranks = column.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.isfinite(ranks), ranks, np.nan) if np.isfinite(ranks).any() else None
+
+
+def _rank_steps(ranks: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two bool[moments]: its ranks start at the top, and they go on from the previous moment's."""
+    lowest, highest = np.full((2, moments.max() + 1), np.nan)
+    np.fmin.at(lowest, moments, ranks)
+    np.fmax.at(highest, moments, ranks)
+    return lowest == np.nanmin(ranks), lowest == np.append(np.nan, highest[:-1]) + 1
+
+
+def _repeats(lists: np.ndarray, values: np.ndarray | None) -> np.ndarray:
+    """bool[lists], whether two of its rows have the same value. NaN equals nothing."""
+    repeats = np.zeros(lists.max(initial=-1) + 1, bool)
+    if values is not None:
+        order = np.lexsort([values, lists])
+        is_repeat = (np.diff(lists[order]) == 0) & (np.diff(values[order]) == 0)
+        repeats[lists[order[1:][is_repeat]]] = True
+    return repeats
