@@ -348,6 +348,12 @@ NO_POOL_IN_LATEST_LISTS = _declare(
     "the latest lists do not show who was passed over, as if cut to their top k: give all "
     "candidates with {option:pool}, or a smaller k",
 )
+ONLY_CHOSEN_ROWS = _declare(
+    "only_chosen_rows",
+    "the table seems to hold only the rows that were chosen; give all candidates with "
+    "{option:pool}",
+)
+LISTS_LEFT_SHORT = _declare("lists_left_short", "some lists were left short")
 PROVIDERS_HIDDEN = _declare(
     "providers_hidden",
     "the lists may have been cut to their top k, which hides the providers that got nothing; give "

@@ -85,3 +85,10 @@ def test_a_recommenders_target_has_the_unknown_values_of_its_fit(tmp_path):
     lists = model.recommend()
     result = audit(lists, target=tmp_path / "model", users=users, items=ITEMS, exact=True)
     assert result.verdict == "pass"
+
+
+def test_a_reference_that_is_no_group_is_refused_by_both():
+    target = IMPACT.replace(reference="huge")
+    for job in (Reranker(target=target).fit, lambda table: audit(table, target=target)):
+        with pytest.raises(InputError, match="'huge'"):
+            job(TABLE)

@@ -16,7 +16,6 @@ from evenrank import reasons
 from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
-from evenrank.errors import option
 from evenrank.fairness.checks import PASS, Check
 from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.target import Target
@@ -76,11 +75,9 @@ def without_pool(check: Check) -> Check:
     """Undefined if it divides by all the candidates: on top lists, it neither passes nor fails."""
     if not METRICS[check.metric].needs_pool:
         return check
-    why = reasons.by_definition(
-        "the table seems to hold only the rows that were chosen; give all candidates with "
-        + option("pool")
+    return replace(
+        check, value=nan, interval=None, undefined=reasons.ONLY_CHOSEN_ROWS, failure=None
     )
-    return replace(check, value=nan, interval=None, undefined=why, failure=None)
 
 
 def count_short_lists(m: Measurement, evidence: PoolEvidence) -> int:
@@ -95,7 +92,7 @@ def with_short_lists(check: Check) -> Check:
     """Withhold a pass: showing less, or nothing, is an easy way to meet any bound."""
     if check.verdict != PASS:
         return check
-    return replace(check, doubt=reasons.by_definition("some lists were left short"))
+    return replace(check, doubt=reasons.LISTS_LEFT_SHORT)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,13 @@ import numpy as np
 from evenrank import reasons
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN, Groups, check_segments_named, match_names
+from evenrank.data.groups import (
+    UNKNOWN,
+    Groups,
+    check_named_group,
+    check_segments_named,
+    match_names,
+)
 from evenrank.data.roles import ListColumns, Roles
 from evenrank.data.scores import masks_note
 from evenrank.data.truncation import Truncation
@@ -88,6 +94,8 @@ class FittedReranker:
         check_segments_named(lists.segments)
         _note_unknown(lists)
         lists = _with_reported_groups(with_small_aside(lists, target), table)
+        for name in target.policy.reference or ():  # An audit under this target would refuse it.
+            check_named_group(name, lists.user_groups, lists.groups, argument="reference")
         if lists.masked is not None:
             if lists.masked.all():
                 raise InputError("every score is -inf, so there is no row to choose")

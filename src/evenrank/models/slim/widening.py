@@ -185,14 +185,14 @@ class Widener:
             for large in np.flatnonzero(is_short & (2 * floors > len(users))):
                 yield self._best(users, owners == large)
 
-            # A user's price is the score that they would give up: that of their weakest slot.
+            # A user's cost is the score that they would give up: that of their weakest slot.
             slot_users, slot_scores = self._slots(users)
-            prices = np.full(self.lists.n_queries, np.inf)
-            np.minimum.at(prices, slot_users, slot_scores)
+            user_costs = np.full(self.lists.n_queries, np.inf)
+            np.minimum.at(user_costs, slot_users, slot_scores)
             # No slot will go for less than the last one that has to be given up.
-            prices = np.maximum(prices, slot_scores[: lack.sum()].max())
+            user_costs = np.maximum(user_costs, slot_scores[: lack.sum()].max())
             wanted = np.where(is_short, self.breadth * (floors + 1), 0)
-            yield self._cheapest(users, prices, owners, np.minimum(wanted, len(users)))
+            yield self._cheapest(users, user_costs, owners, np.minimum(wanted, len(users)))
 
             # Most of a long tail scores 0 for everyone, so it is also dealt to the weakest slots.
             turns = np.minimum(np.where(is_short, self.breadth * (lack + 1), 0), len(slot_users))
@@ -266,9 +266,9 @@ class Widener:
         return Pairs(users[rows], best.items[rows, places], best.scores[rows, places])
 
     def _cheapest(
-        self, users: np.ndarray, prices: np.ndarray, owners: np.ndarray, wanted: np.ndarray
+        self, users: np.ndarray, user_costs: np.ndarray, owners: np.ndarray, wanted: np.ndarray
     ) -> Pairs:
-        """For each owner, the `wanted` number of pairs whose score is most above their price."""
+        """For each owner, the `wanted` number of pairs whose score is most above their cost."""
         is_wanted = np.append(wanted, 0)[owners] > 0
         product = self.recommender.restricted(np.flatnonzero(is_wanted), None).product
         # Each block of users keeps four times its share, which bounds the memory.
@@ -277,7 +277,7 @@ class Widener:
         found = run_blocks(
             _cheapest_block,
             (product, quotas),
-            [(part, prices[part]) for part in parts],
+            [(part, user_costs[part]) for part in parts],
             n_jobs=self.workers.n_jobs,
             client=self.workers.client,
         )
@@ -313,7 +313,7 @@ class Widener:
 
 
 def _cheapest_block(shared: tuple[Product, Quotas], block: tuple[np.ndarray, np.ndarray]) -> Pairs:
-    """One block of `Widener._cheapest`. Its scores are less the prices."""
+    """One block of `Widener._cheapest`. Its scores are less the costs."""
     product, quotas = shared
-    users, prices = block
-    return Pairs._make(cheapest_pairs(product, users, prices, quotas))
+    users, user_costs = block
+    return Pairs._make(cheapest_pairs(product, users, user_costs, quotas))
