@@ -115,7 +115,14 @@ def test_a_floor_says_what_it_cannot_see():
     log, items = market_log(Market(5, 100, 2), 0, served=0)
     rows = with_providers(log, items)
     assert "give the catalogue with items=" in watch_market(rows, None, provider_floor=0.5).summary
-    assert watch_market(rows, None, provider_floor=0.5, whole_pool=True).blind_spots == ()
+    vouched = watch_market(rows, None, provider_floor=0.5, whole_pool=True)
+    assert "give the catalogue with items=" in vouched.summary  # No list passes anyone over.
+    longer = pl.concat(
+        [rows, rows.head(1).with_columns(item=pl.lit(-1), rank=pl.lit(K + 1))],
+        how="vertical_relaxed",
+    )
+    assert watch_market(longer, None, provider_floor=0.5).blind_spots
+    assert watch_market(longer, None, provider_floor=0.5, whole_pool=True).blind_spots == ()
 
     tied = pl.DataFrame({"query": np.arange(400) // 2, "item": [0, 1] * 100 + [0, 2] * 100})
     tied = tied.with_columns(period=0, score=1, provider=pl.col("item") > 0)

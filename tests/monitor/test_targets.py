@@ -224,3 +224,13 @@ def test_a_reranked_log_is_ordered_by_its_new_ranks():
 def test_the_log_need_not_have_columns_that_the_target_does_not_need():
     target = Target(k=K, min_impact=0.8, columns=COLUMNS | {"provider": "seller", "label": "y"})
     assert monitor(make_log([2, 2]), target=target).alarm == 1
+
+
+def test_the_tail_of_a_reranked_list_is_not_its_pool():
+    columns = {"group": "sex", "period": "week"}
+    target = Target(k=K, min_impact=0.5, whole_pool=True, columns=columns)
+    pool = make_log([0] * 3, 100).with_columns(query=pl.col("query") + 100 * pl.col("week"))
+    lists = Reranker(target=target).fit_transform(pool)
+    result = monitor(lists, target=target, k=K - 1)
+    assert (result.status, "pool=" in result.summary) == ("not watched", True)
+    assert monitor(lists, target=target, k=K - 1, pool=pool).blind_spots == ()

@@ -15,7 +15,8 @@ import polars as pl
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.visits import ExactVisits, full_visits
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.reading import read_audit_data, read_other
+from evenrank.auditing.pool_evidence import PoolEvidence
+from evenrank.auditing.reading import join_tables, read_other
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -45,6 +46,7 @@ class Log(NamedTuple):
         unlisted: By role, "provider" or "capacity", if the table of items has its column:
             bool[items], whether that table lacks the item.
         blind_spots: Sentences on lists that could not be told apart.
+        evidence: Whether the log shows its candidates, or is only a re-ranker's output.
     """
 
     data: AuditData
@@ -54,6 +56,7 @@ class Log(NamedTuple):
     list_names: pl.Series
     unlisted: Mapping[str, np.ndarray]
     blind_spots: list[str]
+    evidence: PoolEvidence
 
 
 def read_log(
@@ -105,7 +108,12 @@ def read_log(
         with about_file(f"in the {name} table"):
             rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
         tables[name] = read_other(table, name, rows)
-    data = read_audit_data(table, k, pool=tables.get("pool"), test=tables.get("test"))
+    data, matched = join_tables(table, k, tables)
+    target, evidence = plan.target, PoolEvidence()
+    is_promised = not target.every_metric or plan.floor is not None
+    if is_promised and data.lists.has_top and (order_rule or target.policy.whole_pool):
+        longest = order_rule.k if order_rule and not target.every_metric else k
+        evidence = PoolEvidence.of(data, matched, target, longest, exact=False)
     owners = data.lists.receivers
     if owners is None:
         owners = data.lists.searches
@@ -114,13 +122,14 @@ def read_log(
     row_of_list = np.empty(len(table.query_ids), np.int64)
     row_of_list[table.candidates.queries] = table.rows
     return Log(
-        data=data,
+        data=evidence.applied_to(data),
         periods=periods.values,
         period_of=periods.codes[row_of_list],
         owners=owners,
         list_names=table.query_ids,
         unlisted=_unlisted(reader, data.item_ids) if plan.counts_slots else {},
         blind_spots=exact.blind_spots if exact else [],
+        evidence=evidence,
     )
 
 

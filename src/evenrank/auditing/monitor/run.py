@@ -6,6 +6,7 @@ equally between the rates and the floor. Capacities and caps raise no false alar
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,6 +47,8 @@ def watch_log(
 ) -> Monitoring:
     """Watch every period of the log, or with `skip_last` all but the last."""
     log = log._replace(data=log.data.in_content_order())
+    stated = _stated_settings(plan.target, settings)
+    plan = replace(plan, target=log.evidence.narrowed(plan.target))
     n_periods = len(log.periods) - 1 if skip_last else len(log.periods)
     scopes = split_into_scopes(log, n_periods)
     overall = scopes[0]
@@ -75,7 +78,7 @@ def watch_log(
         sensitivity=" ".join(sensitivities) or _NOTHING_NEW,
         horizon=horizon,
         notes=_notes(overall, plan, records, tracks, skip_last),
-        settings=_stated_settings(plan.target, settings),
+        settings=stated,
         has_segments=len(scopes) > 1,
         has_decisions=not log.data.lists.has_top,
         hard_metrics=tuple(

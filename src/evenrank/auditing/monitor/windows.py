@@ -86,6 +86,8 @@ class WindowCutter:
             if scope.segment is not None and lists.has_top:
                 part = self._in_segment(AuditData(lists, missed=missed, pool=truncation), scope)
                 lists, missed, truncation = part.lists, part.audit_data.missed, part.truncation
+            if scope.log.evidence.is_hidden:  # The rows below k are no fair sample of the losers.
+                truncation = replace(truncation, has_rates=False)
             lists, missed = seen.hide_unseen(lists, missed)
             if span.by_people:
                 units = chooser.by_person(number, lists, rows)
