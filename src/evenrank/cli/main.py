@@ -60,7 +60,8 @@ def main(arguments: list[str] | None = None) -> None:
         _run(arguments)
     # The process is ours. Searching the libraries' objects for cycles, while importing and
     # again at exit, would take a quarter of a short command's time.
-    gc.set_threshold(100_000)
+    # A server collects more often, as a search of that many would stall its requests.
+    gc.set_threshold(100_000 if sys.argv[1:2] == ["serve"] else 500_000)
     atexit.register(gc.freeze)
     with ending_on_interrupt():
         _run(None)
