@@ -13,12 +13,15 @@ from typer.exceptions import TyperException
 
 from evenrank.errors import printable
 
-TARGET_MISSED = 3
+TARGET_MISSED = 3  # An exit status.
 
 
 @contextmanager
 def _printable_usage_errors() -> Iterator[None]:
-    """They quote the arguments, and Typer lets such characters as a bidi override through."""
+    """Make the message of any usage error safe to print.
+
+    It quotes the arguments, and Typer lets such characters as a bidi override through.
+    """
     try:
         yield
     except TyperException as error:
@@ -26,7 +29,7 @@ def _printable_usage_errors() -> Iterator[None]:
         raise
 
 
-class _Tree(TyperGroup):
+class _PrintableErrorsGroup(TyperGroup):
     """A group of commands whose usage errors are safe to print."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -48,7 +51,7 @@ class _Command(TyperCommand):
         return super().invoke(ctx)
 
 
-class _Group(typer.Typer):
+class _DataclassTyper(typer.Typer):
     """A Typer whose commands may take dataclasses of options."""
 
     def command(self, *arguments: Any, **settings: Any) -> Any:
@@ -75,6 +78,7 @@ def _with_fields_as_options(function: Callable[..., None]) -> Callable[..., None
             options += inspect.signature(kind).parameters.values()
         else:
             options.append(parameter)
+    # Only keyword-only parameters may be required after one that has a default.
     options = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
 
     def command(**given: object) -> None:
@@ -90,8 +94,8 @@ def _with_fields_as_options(function: Callable[..., None]) -> Callable[..., None
 
 def _group(summary: str, example: str) -> typer.Typer:
     # Plain help: drawing it with Rich would double the time that it takes.
-    return _Group(
-        cls=_Tree,
+    return _DataclassTyper(
+        cls=_PrintableErrorsGroup,
         help=summary,
         epilog=f"Example: {example}",
         no_args_is_help=True,

@@ -1,6 +1,7 @@
 """Splits lists at random into a half to fit and a half to test, for a certificate.
 
-Lists that depend on one another go to the same half, so that the test is of unseen data.
+Lists that depend on one another go to the same half, so that the test is of unseen data. Each
+such cluster is a *unit*. The units are divided evenly, so the halves may differ in lists.
 """
 
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ class Halves(NamedTuple):
     Attributes:
         fitting: The lists to fit a model to.
         testing: The held-out lists.
-        units: The independent unit of each list of `testing`, or of each row if `by_row`.
+        units: The unit of each list of `testing`, or of each row if `by_row`, numbered from 0.
         by_row: Whether the data is a single list, whose rows were split.
         size: The number of lists, or of rows if `by_row`, in both halves together.
     """
@@ -36,7 +37,7 @@ def split_in_halves(lists: Candidates, content: Sequence[np.ndarray], seed: int)
 
     Args:
         lists: The data.
-        content: The columns, each as a number for each row, in which a copy of a row equals it.
+        content: The numeric columns, each [rows], that are compared to find copies.
         seed: The seed of the split.
     """
     by_row = lists.n_queries == 1
@@ -52,10 +53,11 @@ def split_in_halves(lists: Candidates, content: Sequence[np.ndarray], seed: int)
             f"{option('confidence')} tests on other queries than it fits, and these are all one "
             "user's or one search's, or copies of one"
         )
-    places = np.random.default_rng(seed).permutation(count)[units]
-    is_tested = places % 2 == 1
+    shuffled_units = np.random.default_rng(seed).permutation(count)[units]
+    # The odd units are tested, so halving their numbers leaves no gaps.
+    is_tested = shuffled_units % 2 == 1
     fitting, testing = (
         lists.take(np.flatnonzero(is_in)) if by_row else lists.take_lists(is_in)
         for is_in in (~is_tested, is_tested)
     )
-    return Halves(fitting, testing, places[is_tested] // 2, by_row, len(units))
+    return Halves(fitting, testing, shuffled_units[is_tested] // 2, by_row, len(units))

@@ -79,24 +79,28 @@ def _equity_sentence(words: Words) -> str:
     in_brief=True,
 )
 def equity(m: Measurement) -> Iterator[MetricResult]:
-    for place in range(len(m.groups)):
-        if (rates := _places_per_item(m, place)) is not None:
+    for attribute in range(len(m.groups)):
+        if (rates := _places_per_item(m, attribute)) is not None:
             # Groups of items are judged only per test item, which allows for their relevance.
             yield replace(_between_groups(m, rates), judged=m.audit_data.missed is not None)
     for counts in m.figures("category_count"):
         yield _between_groups(m, counts)
 
 
-def _places_per_item(m: Measurement, place: int) -> MetricResult | None:
-    """For `m.groups[place]`: each group's share of the slots, over its distinct (test) items."""
-    items, groups, tested = m.lists.items, m.groups[place], m.audit_data.missed is not None
+def _places_per_item(m: Measurement, attribute: int) -> MetricResult | None:
+    """Each group's share of the slots, divided by its number of distinct items.
+
+    `attribute` indexes `m.groups`. With a test table, only the relevant items are counted.
+    """
+    items, groups, tested = m.lists.items, m.groups[attribute], m.audit_data.missed is not None
     if not tested and (items is None or np.bincount(items).max() == 1):
         # Each row is an item of its own, so this is the selection rate.
         selection = m.figures("selection_rate")
-        return MetricResult.by_group(groups, selection[place].estimate) if selection else None
-    codes = m.with_missed(lambda rows: rows.groups_or_unknown.attributes[place].codes)
+        return MetricResult.by_group(groups, selection[attribute].estimate) if selection else None
+    codes = m.with_missed(lambda rows: rows.groups_or_unknown.attributes[attribute].codes)
     counted = (codes != UNKNOWN) & (m.gains > 0 if tested and m.gains is not None else True)
     items = m.with_missed(lambda rows: rows.items)
+    # Packing (group, item) into one integer lets a single sort find the distinct pairs.
     pairs = np.sort(codes[counted].astype(np.int64) << 32 | items[counted])
     counts = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32, minlength=len(groups.names))
     per_item = np.divide(1, counts, out=np.full(len(counts), np.nan), where=counts > 0)
@@ -109,11 +113,14 @@ def _places_per_item(m: Measurement, place: int) -> MetricResult | None:
 
 
 def _pairs_to_compare(m: Measurement, rates: MetricResult) -> list[tuple[int, int]]:
-    """The cells of `rates` to put above and below the line of each ratio.
+    """The (numerator, denominator) of each ratio, as indices of the groups in `rates`.
 
     That is the protected group over each other one. If none is named, it is the smaller over the
-    larger of every two groups, or among many groups, each over the largest. An exact audit always
-    includes the lowest and the highest rate, as the re-ranker's count does.
+    larger of every two groups, or among many groups, each over the largest.
+
+    An exact audit must compare the lowest rate with the highest, as the re-ranker's count does. So
+    it takes every two groups, with any protected one as the numerator, or among many groups, each
+    over the one with the highest rate, whichever is protected.
     """
     names = [str(name) for name, _ in rates.keys]
     by_size = np.argsort(rates.estimate.n, kind="stable").tolist()

@@ -34,7 +34,11 @@ class TrainingReport:
         self._mean_neighbors = float(np.diff(state.fitted.solution.weights.indptr).mean())
 
     def to_dict(self) -> dict[str, object]:
-        """The sizes, the settings, the solver's figures, and any target, audit and tuning."""
+        """The sizes, the settings, the solver's figures, and any target, audit and tuning.
+
+        "gap" is the fraction that `max_neighbors` adds to the objective. "imbalance" is the mean
+        total variation distance from the wanted shares. "fix" is the re-ranking to the target.
+        """
         state = self._state
         problem, solution = state.fitted.problem, state.fitted.solution
         result: dict[str, object] = {
@@ -96,13 +100,15 @@ class TrainingReport:
         if settings.half_life is not None:
             shown.append(f"half_life {settings.half_life:.4g}")
         if settings.max_neighbors is not None:
-            reached = f"Approximate: on a sample, {solution.gap:.2%} above the optimal objective"
+            convergence = (
+                f"Approximate: on a sample, {solution.gap:.2%} above the optimal objective"
+            )
         else:
-            reached = "Converged" if solution.converged else "Did not converge"
+            convergence = "Converged" if solution.converged else "Did not converge"
         return (
             f"Trained {problem.name} ({', '.join(shown)}) on {problem.history.nnz:,} interactions "
-            f"of {len(problem.users):,} users with {len(problem.items):,} items. {reached}, with "
-            f"an optimality violation of {solution.violation:.1e}. A neighbourhood holds "
+            f"of {len(problem.users):,} users with {len(problem.items):,} items. {convergence}, "
+            f"with an optimality violation of {solution.violation:.1e}. A neighbourhood holds "
             f"{self._mean_neighbors:,.0f} {settings.neighbors} on average."
         )
 
@@ -111,12 +117,12 @@ def _group_rows(fitted: FittedSlim, balance: Balance | None) -> list[_GroupRow]:
     groups, wanted = fitted.problem.groups, fitted.problem.shares
     if groups is None or wanted is None or balance is None:
         return []
-    sizes, reached = groups.sizes.tolist(), balance.shares.tolist()
-    return list(map(_GroupRow, groups.names, sizes, wanted.tolist(), reached))
+    sizes, mean_shares = groups.sizes.tolist(), balance.shares.tolist()
+    return list(map(_GroupRow, groups.names, sizes, wanted.tolist(), mean_shares))
 
 
 def _add_tuning(document: Document, tuned: Tuning) -> None:
-    """Whether the tuned model beats popularity, by the paired interval of its lead."""
+    """Add a table of NDCG, and whether the tuned model beats popularity by a paired interval."""
     low, high = tuned.lead
     rival, days = "the most popular items", tuned.popular_half_life
     if days is not None:

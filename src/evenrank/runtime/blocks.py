@@ -157,17 +157,18 @@ def _on_cluster(
     # worker that held it has died.
     for _ in range(_CLUSTER_ATTEMPTS):
         # An adaptive cluster starts a worker only for a task, and keeps one only for a result.
-        demand = client.submit(int, pure=False)
+        dummy_task = client.submit(int, pure=False)
         try:
             _wait_for_a_worker(client)
             # Dask drops an idle worker's copy of `shared`, and with it whatever that has cached.
             # So all blocks are queued at once, and workers fetch their copy with their first
-            # block. Only a few blocks would stay where the copy is, so then it goes to everyone.
+            # block. If there are few blocks, Dask would run them all on the worker that holds the
+            # copy, so `shared` is broadcast instead.
             rest = blocks[finished:]
             few = len(rest) <= 2 * sum(client.nthreads().values())
             (sent,) = client.scatter([shared], broadcast=few, hash=False)
         finally:
-            demand.release()
+            dummy_task.release()
         queued = deque(client.map(function, [sent] * len(rest), list(rest), pure=False))
         try:
             while queued:

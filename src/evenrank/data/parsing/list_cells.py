@@ -19,7 +19,9 @@ _LIST = re.compile(rf"\[\s*+(?:(?>{_ELEMENT.pattern})\s*+(?:,\s*+|(?=\])))*+\]")
 def holds_lists(column: pl.Series, *, may_be_ids: bool = False) -> bool:
     """Whether a column's cells are lists.
 
-    If the column `may_be_ids`, brackets alone are not enough, as `[Untitled]` could be an id.
+    Text counts if any cell starts like `[1, 2]` or `['a', 'b']` and ends in a bracket, or if most
+    cells are in brackets. If the column `may_be_ids`, those must also hold a comma or a space, as
+    `[Untitled]` could be an id.
     """
     if column.dtype != pl.String:
         return column.dtype in (pl.List, pl.Array)
@@ -35,7 +37,11 @@ def holds_lists(column: pl.Series, *, may_be_ids: bool = False) -> bool:
 
 
 def as_lists(column: pl.Series) -> pl.Series:
-    """Convert a column to typed lists. Elements of text stay text, so that `1.10` is not `1.1`."""
+    """Convert a column to a Polars list column.
+
+    A text column gives lists of strings, even of numbers, so that `1.10` is not `1.1`. Its null
+    and empty cells give empty lists.
+    """
     if column.dtype != pl.String:
         return column.arr.to_list() if column.dtype == pl.Array else column
     lists = []
@@ -48,9 +54,11 @@ def as_lists(column: pl.Series) -> pl.Series:
 
 
 def _elements(cell: str) -> list[bytes | None]:
+    """The elements of a written list as UTF-8. Raises ValueError or SyntaxError if malformed."""
     written = _ELEMENT.findall(cell)
     if not _LIST.fullmatch(cell) or "..." in written:  # NumPy's mark for what it left out.
         raise ValueError(cell)
+    # Encoding here makes a lone surrogate fail while its row is still known.
     return [
         None if element in ("None", "null") else _unquoted(element).encode() for element in written
     ]

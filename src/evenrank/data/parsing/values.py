@@ -17,11 +17,12 @@ TRUTH = {
     **dict.fromkeys(["yes", "y", "true"], "1"),
     **dict.fromkeys(["no", "n", "false"], "0"),
 }
+# Cells are lower-cased first, so the last entry matches \N, the null of database dumps.
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"]
 _WORDS = {**TRUTH, **dict.fromkeys(_MISSING)}
 _CURRENCIES = "$€£"
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-_GAPS = _SPACES + "'’"
+_GAPS = _SPACES + "'’"  # Thousands separators other than the point and the comma.
 # Arrow's own \s leaves out the no-break and thin spaces.
 SPACE = f"[{_SPACES}]"
 POINT_STYLE = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?$"
@@ -57,6 +58,7 @@ def measurements(column: pl.Series) -> np.ndarray:
     """
     values = _floats(column)
     if not column.dtype.is_numeric() and len(rows := np.flatnonzero(np.isinf(values))):
+        # A cell with a digit overflowed. One without says "inf", and is refused.
         rows = rows[_matches(arrow_text(column).take(rows), r"\d")]
         values[rows] = np.copysign(sys.float_info.max, values[rows])
     _refuse_any(column, np.isinf(values))
@@ -92,9 +94,11 @@ def arrow_text(column: pl.Series) -> pa.Array:
 
 
 def bare_numbers(text: pl.Series) -> pl.Series:
-    """Strip currency signs and thousands gaps, and rewrite %, brackets and yes/no as plain numbers.
+    """Rewrite text as plain numerals, still as text. Points and commas are left as they are.
 
-    Words for a missing value become null. Points and commas are left as they are.
+    Currency signs go, as do spaces and apostrophes between thousands. `5%` becomes `5e-2`, the
+    accounting negatives `(5)` and `5-` become `-5`, and yes/no becomes 1/0. Words for a missing
+    value become null.
     """
     return pl.Series(text.name, _bare(arrow_text(text)))
 
@@ -120,7 +124,10 @@ def _refuse_any(column: pl.Series, bad: np.ndarray) -> None:
 
 
 def _parse(column: pl.Series) -> pl.Series:
-    """Parse text as floats. The style of decimal mark that fits more cells holds for all."""
+    """Parse text as floats, with the decimal mark, point or comma, that fits more cells.
+
+    A column with commas that fits both throughout, as `1,234` does, is refused as ambiguous.
+    """
     parsed = column.cast(pl.Float64, strict=False)
     if parsed.null_count() == column.null_count():
         return parsed

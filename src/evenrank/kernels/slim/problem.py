@@ -43,7 +43,8 @@ class Problem(NamedTuple):
 
         ½‖r − Rᵀw‖² + l1·Σw + ½·l2·‖w‖² + balance·Σ_g (s_g − π_g·S)²
 
-    where s_g is the total weight on neighbours in group g, and S = Σ_g s_g.
+    where s_g is the total weight on neighbours in group g, and S = Σ_g s_g. Neighbours of unknown
+    group count in neither.
 
     Attributes:
         rows: R, candidates by features.
@@ -132,10 +133,11 @@ class Solved(NamedTuple):
 
 @inner_kernel
 def violation_unit(square: float, objective: float, tol: float) -> float:
-    """The scale of a row's violations: √(2·objective), between float32's resolution and ‖r‖.
+    """The scale of a row's violations: √(2·objective), clamped to [‖r‖·FINEST_TOL / tol, ‖r‖].
 
     `square` is ‖r‖². With violations under `tol` of this unit, no single weight can lower the
-    objective by more than tol² of it, however good the fit.
+    objective by more than tol² of it, however good the fit. The lower limit keeps `tol` units
+    within what float32 can resolve.
     """
     return math.sqrt(min(max(2 * objective, square * (FINEST_TOL / tol) ** 2), square))
 
@@ -194,6 +196,7 @@ def build_problem(
     else:
         squares = np.diff(matrix.indptr).astype(np.float64)
     codes = np.where(groups < 0, len(shares), groups)
+    # The Hessian of Σ_g (s_g − π_g·S)² in s is 2·AᵀA, with A = I − π·1ᵀ.
     couplings = 2 * (np.eye(len(shares)) - shares - shares[:, None] + np.sum(shares**2))
     return Problem(
         rows,

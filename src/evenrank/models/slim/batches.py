@@ -1,7 +1,8 @@
 """Recommendations for many users at once: ids or histories in, frames out.
 
 `known_users`, `new_user` and `new_users` each turn a request into a `Batch`. With `strict`, an
-unknown id is an error, and otherwise a warning.
+unknown user, or an unknown item in a history, is an error, and otherwise a warning. An unknown item
+among the allowed or barred ones is always a warning.
 """
 
 import os
@@ -45,7 +46,7 @@ class Batch:
         ids: Their ids, as the output shows them.
         rows: Their rows in `recommender`, with UNKNOWN_USER for those who get popular items.
         items: The item ids, by code.
-        kind: The kind of frame to answer in.
+        kind: The kind of frame to answer in, "pandas" or "polars".
     """
 
     recommender: TopKRecommender
@@ -158,8 +159,8 @@ def new_users(
 ) -> Batch:
     """The batch of all users in a table of interactions, who are all treated as new.
 
-    `group` is one group for all of them, or each one's by id. On the user side, each gets a
-    regression of their own.
+    `group` is one group for all of them, or each one's by id. If the neighbours are users, each
+    new user gets a regression of their own.
     """
     problem, settings = fitted.problem, fitted.problem.settings
     data, groups = _read_history(history, group, problem.user_groups)
@@ -222,7 +223,11 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
 def _left_rows(
     fitted: FittedSlim, seen: sparse.csr_matrix, groups: Groups | None, n_jobs: int | None
 ) -> SparseRows:
-    """The rows of the left score factor for the histories in `seen`, solved in parallel."""
+    """Fold in the histories `seen`, [users, items], in parallel.
+
+    Each gives a row of the left factor in the sparse product that makes scores: weights on other
+    users if the neighbours are users, and otherwise the liked items. See `scoring.py`.
+    """
 
     def solve_block(_: None, span: tuple[int, int]) -> list[tuple[np.ndarray, np.ndarray]]:
         solved = []

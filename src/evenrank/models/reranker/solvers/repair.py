@@ -20,7 +20,7 @@ _SMALL_ENOUGH_FOR_ALL_ROWS = 400
 _MOST_VARIABLES_TO_POLISH = 1_200
 _MOST_VARIABLES = 4_000
 _MOST_TALLIES = 200
-_EXACT = 1.001
+_SMALL_PROBLEM_LOSS_RATIO = 1.001
 
 
 def is_small(problem: SelectionProblem) -> bool:
@@ -29,10 +29,14 @@ def is_small(problem: SelectionProblem) -> bool:
     return len(problem.scores) * tiers <= _SMALL_ENOUGH_FOR_ALL_ROWS
 
 
-def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: float) -> np.ndarray:
-    """`chosen`, or a better row for each slot.
+def repair(
+    problem: SelectionProblem, dual: Dual, chosen: np.ndarray, max_loss_ratio: float
+) -> np.ndarray:
+    """Improve `chosen`, the row in each slot. The result may still miss the bounds.
 
-    It stops once the bounds hold and the loss is within `close` times the dual's lower bound on it.
+    The loss is the score given up against `problem.best_total`. The search stops once the bounds
+    hold and the loss is at most `max_loss_ratio` times the dual's lower bound on it, or when the
+    integer program grows too large or is left unsolved. A small problem has its own, tighter ratio.
     """
     total, tallies = problem.add_up(chosen, problem.scores)
     bounds = dual.bounds.settling_for(tallies, where=dual.bounds.is_given_up)
@@ -40,7 +44,7 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: flo
     if is_small(problem):
         if (
             SolverBounds.of(problem).holds(tallies)
-            and problem.best_total - total <= _EXACT * least_loss
+            and problem.best_total - total <= _SMALL_PROBLEM_LOSS_RATIO * least_loss
         ):
             return chosen
         # The multipliers only suggest that a bound is out of reach; a program on all rows can tell.
@@ -51,7 +55,7 @@ def repair(problem: SelectionProblem, dual: Dual, chosen: np.ndarray, close: flo
             if each.holds(tallies):
                 break
         return chosen
-    enough = problem.best_total - close * least_loss
+    enough = problem.best_total - max_loss_ratio * least_loss
     if bounds.holds(tallies) and total >= enough:
         return chosen
     for free in _Swaps(problem, dual, chosen).growing(
@@ -79,7 +83,10 @@ def _is_better(
 
 
 def _worth_moving(bounds: SolverBounds, tallies: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
-    """The tallies whose swaps are offered: first those that miss, then those with a multiplier."""
+    """The indices of the tallies whose swaps are offered, the most urgent first.
+
+    A missed bound weighs most, then being part of a ratio that holds, then having a multiplier.
+    """
     concern = 4 * (bounds.excess(tallies) != 0) + (multipliers != 0)
     for ratio_bound in bounds.ratio_bounds:
         concern[ratio_bound.tallies] += 2 if ratio_bound.holds(tallies) else 4
@@ -87,8 +94,10 @@ def _worth_moving(bounds: SolverBounds, tallies: np.ndarray, multipliers: np.nda
 
 
 class _Swaps:
-    """Each row's nearest swap away from the multipliers' choice, and its cost net of them.
+    """Each row's nearest swap away from the multipliers' choice, with its reduced cost.
 
+    Swap i exchanges `rows[i]` and `partners[i]`. It moves position weight from the cell
+    `falling[i]` to the cell `rising[i]`, and loses `costs[i]` of score, multipliers included.
     `moved` are the rows that the `current` choice has already placed differently.
     """
 
