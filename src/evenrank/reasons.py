@@ -353,6 +353,10 @@ ONLY_CHOSEN_ROWS = _declare(
     "the table seems to hold only the rows that were chosen; give all candidates with "
     "{option:pool}",
 )
+UNKNOWN_PROVIDERS = _declare(
+    "unknown_providers",
+    "chosen rows of unknown provider could break it; give each item's provider with {option:items}",
+)
 LISTS_LEFT_SHORT = _declare("lists_left_short", "some lists were left short")
 PROVIDERS_HIDDEN = _declare(
     "providers_hidden",

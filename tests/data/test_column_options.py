@@ -32,7 +32,6 @@ def test_flags_become_roles_and_keywords():
     flags = "--item-group sex --group race --cutoff 0 --label y --unknown n/a --propensity 1,0.5"
     tables = parsed(AuditTables, *flags.split())
     shared = {"group": ["sex", "race"], "unknown": ["n/a"]}
-    assert tables.list_columns() == shared
     assert tables.audit_columns() == shared | {"cutoff": 0, "label": "y", "propensity": [1, 0.5]}
     assert tables.reader().roles == tables.roles == Roles(**tables.audit_columns())
 

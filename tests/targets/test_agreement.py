@@ -92,3 +92,55 @@ def test_a_reference_that_is_no_group_is_refused_by_both():
     for job in (Reranker(target=target).fit, lambda table: audit(table, target=target)):
         with pytest.raises(InputError, match="'huge'"):
             job(TABLE)
+
+
+@pytest.mark.parametrize("has_query", [True, False])
+@pytest.mark.parametrize("repeats_items", [True, False])
+def test_a_users_visits_are_not_merged_into_one_list(has_query, repeats_items, cli, tmp_path):
+    table = TABLE.with_columns(shopper=pl.col("query") // 2)
+    if not repeats_items:
+        table = table.with_columns(item=pl.int_range(pl.len()))
+    target = IMPACT.replace(user="shopper")
+    assert audit(table, target=target, query="query").data["queries"] == len(USERS)
+    table = table if has_query else table.drop("query")
+    if not (has_query or repeats_items):  # Nothing then shows that there were several.
+        assert audit(table, target=target).data["queries"] == len(USERS) // 2
+        return
+    for job in (Reranker(target=target).fit, lambda rows: audit(rows, target=target)):
+        with pytest.raises(InputError, match=r"as in several visits.*query="):
+            job(table)
+    target.save(tmp_path / "target.toml")
+    table.write_csv(tmp_path / "log.csv")
+    for flags in ([], ["--live"]):
+        refused = cli("rerank", tmp_path / "log.csv", "--target", tmp_path / "target.toml", *flags)
+        assert refused.status == 2 and "several visits" in refused.err
+
+
+def test_a_recommender_takes_the_targets_ids_and_its_live_lists_can_be_audited(cli, tmp_path):
+    liked = CANDIDATES.filter(pl.col("score") > 1).select(shopper="query", sku="item")
+    liked.write_csv(tmp_path / "liked.csv")
+    items = ITEMS.rename({"item": "sku"})
+    items.write_csv(tmp_path / "items.csv")
+    columns = {"user": "shopper", "item": "sku", "provider": "seller"}
+    Target(k=3, max_per_provider=1, columns=columns).save(tmp_path / "target.toml")
+    files = ["--target", tmp_path / "target.toml", "--items", tmp_path / "items.csv"]
+    trained = cli("train", "recommender", tmp_path / "liked.csv", *files, "-o", tmp_path / "model")
+    assert trained.status == 0, trained.err
+    model = load(tmp_path / "model")
+    lists = model.live().recommend(liked["shopper"].head(50).to_list())
+    result = audit(lists, target=model.target_, query="query", items=items, exact=True)
+    assert result.verdict == "pass" and result.data["queries"] == 50
+
+
+@pytest.mark.parametrize(
+    ("sellers", "verdict"),
+    [
+        (["a", "b", None], "pass"),
+        (["a", "a", None], "inconclusive"),
+        (["a", None, None], "inconclusive"),
+    ],
+)
+def test_rows_of_unknown_provider_that_could_break_a_cap_withhold_its_pass(sellers, verdict):
+    shown = pl.DataFrame({"query": 1, "item": [1, 2, 3], "rank": [1, 2, 3], "seller": sellers})
+    target = Target(k=3, max_per_provider=2, columns={"provider": "seller"})
+    assert audit(shown, target=target, exact=True).verdict == verdict

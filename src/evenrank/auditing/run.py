@@ -30,6 +30,7 @@ from evenrank.auditing.stated_target import (
     count_short_lists,
     skipped_attributes,
     with_short_lists,
+    with_unknown_providers,
     without_pool,
 )
 from evenrank.data.audit_data import AuditData
@@ -121,6 +122,8 @@ class _Judging:
         target, is_stated = self.target, self.blank.target is not None
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
+        if is_stated:
+            checks = with_unknown_providers(checks, m, target)
         agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:
             agreement = ExactAgreement(m, target, self.evidence)

@@ -16,7 +16,14 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
 from evenrank.data.categories import encode_categories
 from evenrank.data.clicks import as_logged
-from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column, plain_name
+from evenrank.data.columns import (
+    earlier_name,
+    find_column,
+    lookup_column,
+    named_column,
+    plain_name,
+    usual_columns,
+)
 from evenrank.data.entities import attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
 from evenrank.data.frames import Frame, TableLike, frame_kind, is_frame, take_rows, to_kind
@@ -27,18 +34,18 @@ from evenrank.data.groups import (
     groups_named_in,
     groups_per_owner,
 )
-from evenrank.data.ids import encode_ids
+from evenrank.data.ids import distinct_text, encode_ids
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.names import name_key
 from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.reread_output import note_unused_rank, under_given_names
-from evenrank.data.role_columns import without_absent
+from evenrank.data.role_columns import is_query_name, without_absent
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.scores import note_unread_masks
 from evenrank.data.totals import without_totals
-from evenrank.errors import listing
+from evenrank.errors import InputError, listing, option, plural
 
 # Gives each candidate's cell of a named column. Its second argument says whether the column
 # describes items, in which case a row may take the cell from another row of the same item.
@@ -60,6 +67,7 @@ class CandidateTable:
         reader: The reader, which holds the side tables.
         also_naming: Frames of other rows, such as merged repeats. A group that only they name
             still counts, as a group with no candidates.
+        merged_rows: How many rows were left out because they repeated an item.
     """
 
     candidates: Candidates
@@ -71,6 +79,28 @@ class CandidateTable:
     item_ids: pl.Series | None
     reader: "TableReader"
     also_naming: tuple[pl.DataFrame, ...] = ()
+    merged_rows: int = 0
+
+    def check_visits_are_apart(self) -> None:
+        """Refuse lists that are told apart by user alone, if a user seems to have several.
+
+        A target counts each list that was shown, so merging a user's visits changes its figures.
+        """
+        named, user = self.reader.roles, self.roles.query
+        is_by_user = user and not (named.query or named.impression or is_query_name(user))
+        if not (is_by_user and self.roles.has_top):
+            return
+        rival = next(filter(is_query_name, usual_columns(self.frame, "query")), None)
+        if self.merged_rows:
+            sign = f"{plural(self.merged_rows, 'row repeats', 'rows repeat')} an item for one user"
+        elif rival and len(distinct_text(self.frame[rival])[1]) > len(self.query_ids):
+            sign = f"one user has several values of {rival!r}"
+        else:
+            return
+        raise InputError(
+            f"lists are told apart by {user!r}, but {sign}, as in several visits; name the column "
+            f"that tells them apart with {option('query')}, or {user!r} there if each has one list"
+        )
 
     def column(self, name: str, of_items: bool = True) -> pl.Series:
         """Each candidate's cell of a column of the table or a side table: a `ColumnSource`."""
@@ -199,7 +229,12 @@ class TableReader:
         table = CandidateTable(candidates, joined, rows, original, found, query_ids, item_ids, self)
         if len(rows) == joined.height:
             return table
-        return replace(table, frame=take_rows(joined, rows), also_naming=(joined,))
+        return replace(
+            table,
+            frame=take_rows(joined, rows),
+            also_naming=(joined,),
+            merged_rows=joined.height - len(rows),
+        )
 
     def _read_sides(self, users: TableLike | None, items: TableLike | None) -> None:
         """Read those of the side tables that the reader does not have yet."""

@@ -18,8 +18,10 @@ def under_given_names(frame: pl.DataFrame, user: str | None, item: str | None) -
     The output has those two names, whatever the training table called them. Other tables are
     left as they are, so that a mistyped name is still refused.
     """
-    rest = {name.replace("original_", "") for name in frame.columns[2:]}
-    if frame.columns[:2] != ["user", "item"] or not {"rank", "score"} <= rest <= _BESIDE_IDS:
+    # A live recommender numbers its lists in a first column, if a user has several.
+    columns = frame.columns[1:] if frame.columns[:1] == ["query"] else frame.columns
+    rest = {name.replace("original_", "") for name in columns[2:]}
+    if columns[:2] != ["user", "item"] or not {"rank", "score"} <= rest <= _BESIDE_IDS:
         return frame
     for role, given in (("user", user), ("item", item)):
         if given and not lookup_column(frame, given):

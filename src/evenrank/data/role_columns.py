@@ -54,6 +54,11 @@ def without_absent(frame: pl.DataFrame, roles: Roles, *optional: str) -> Roles:
     return roles.without(*absent)
 
 
+def is_query_name(column: str) -> bool:
+    """Among the usual names of the query's column, whether it is not one of a user's."""
+    return plain_name(column).startswith("q")
+
+
 def guess_column(role: str, usual: Sequence[str]) -> str | None:
     """The first of the `usual` columns for a role. The user is told unless the choice is plain."""
     if len(usual) > 1:
@@ -102,7 +107,7 @@ def _note_doubtful_lists(
         if roles.query:
             return
         likeliest = next(usual_columns(frame, "query"), query)
-        if likeliest != query and plain_name(likeliest).startswith("q"):
+        if likeliest != query and is_query_name(likeliest):
             note(
                 f"lists are told apart by {query!r}; if {likeliest!r} tells them apart, name it "
                 f"with {option('query')} too"

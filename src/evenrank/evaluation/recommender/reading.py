@@ -75,6 +75,10 @@ def read_with_market(
     roles = replace(
         sources.roles, provider=provider_column, unknown=as_names("unknown", columns.unknown)
     )
+    if target is not None:
+        roles = replace(
+            roles, user=roles.user or target.roles.user, item=roles.item or target.roles.item
+        )
     users = side_source(sources.users, sources.interactions, "user")
     items = side_source(sources.items, sources.interactions, "item")
     category, user_table, item_table = columns.category, None, None

@@ -251,6 +251,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         self, source: TableLike, users: TableLike | None, items: TableLike | None, target: Target
     ) -> tuple[CandidateTable, Reranking]:
         table = TableReader(list_roles(target), users, items).read(source, ORDER)
+        if self.target is not None:
+            table.check_visits_are_apart()
         state, result = FittedReranker.fit(
             table, target, self.random_state, self.n_jobs, self.confidence
         )
