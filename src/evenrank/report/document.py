@@ -160,6 +160,11 @@ def cell_text(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
+def whole_if_possible(count: float | None) -> float | None:
+    """An int if the count is whole, so that `cell_text` shows it without decimals."""
+    return int(count) if count is not None and count % 1 == 0 else count
+
+
 def range_text(low: float | None, high: float | None) -> str:
     """An interval in words, which may be open at either end."""
     if low is None:

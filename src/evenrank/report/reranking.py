@@ -22,6 +22,7 @@ from evenrank.report.document import (
     Text,
     Verdict,
     cell_text,
+    whole_if_possible,
     worst_rows,
 )
 
@@ -247,8 +248,8 @@ def _unserved_blocks(reranking: Reranking) -> list[Block]:
             ", ".join(
                 filter(None, [entry.metric.replace("_", " "), entry.category, entry.segment])
             ),
-            _whole_if_possible(entry.got),
-            _whole_if_possible(entry.needed),
+            whole_if_possible(entry.got),
+            whole_if_possible(entry.needed),
             entry.cause,
         ]
         for entry in unserved
@@ -259,10 +260,6 @@ def _unserved_blocks(reranking: Reranking) -> list[Block]:
 
 def _furthest_first(entry: Unserved) -> float:
     return -abs((entry.needed or math.inf) - entry.got)
-
-
-def _whole_if_possible(amount: float | None) -> float | None:
-    return int(amount) if amount is not None and amount % 1 == 0 else amount
 
 
 def _share_table(reranking: Reranking) -> list[Block]:

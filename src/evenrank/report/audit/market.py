@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from evenrank.auditing.providers import LorenzCurve, ProviderSummary
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit.cells import View
-from evenrank.report.document import Block, Heading, Plot, Table, Text
+from evenrank.report.document import Block, Heading, Plot, Table, Text, whole_if_possible
 from evenrank.report.plots import COLORS
 
 if TYPE_CHECKING:
@@ -54,7 +54,13 @@ def _figures(view: View, *, with_judged: bool) -> Iterator[Table]:
 
 def _worst_served(providers: ProviderSummary, most: int) -> Iterator[Block]:
     rows = [
-        [each["provider"], each["items"], _count(each["slots"]), each["fair_slots"], each["served"]]
+        [
+            each["provider"],
+            each["items"],
+            whole_if_possible(each["slots"]),  # Only ties make a fraction.
+            each["fair_slots"],
+            each["served"],
+        ]
         for each in providers["worst"][:most]
     ]
     if not rows:
@@ -65,11 +71,6 @@ def _worst_served(providers: ProviderSummary, most: int) -> Iterator[Block]:
     yield Table([first, "Items", "Slots", "Fair slots", "Served"], rows)
     if providers["below_floor"]:
         yield Text(f"Below the floor: {providers['below_floor']:,} of {providers['count']:,}.")
-
-
-def _count(slots: float) -> float:
-    """An int if it is whole, so that it is shown without decimals. Only ties make a fraction."""
-    return int(slots) if slots.is_integer() else slots
 
 
 def _draw_lorenz(curves: Mapping[str, LorenzCurve], figure: "Figure") -> None:
