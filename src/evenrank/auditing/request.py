@@ -32,7 +32,6 @@ class AuditRequest:
 
     Attributes:
         target: What to judge against: the user's target, or else the default thresholds.
-        is_stated: Whether it is the user's.
         exact: Whether the lists are judged as they are, with no intervals.
         has_k: Whether k is the user's choice, and not the default.
         roles: The columns to read.
@@ -42,7 +41,6 @@ class AuditRequest:
     """
 
     target: Target
-    is_stated: bool
     exact: bool
     has_k: bool
     roles: Roles
@@ -77,7 +75,6 @@ class AuditRequest:
         spare = _spare_roles(resolved, roles, tables) if is_stated else []
         request = cls(
             target=resolved,
-            is_stated=is_stated,
             exact=exact,
             has_k=is_stated or k is not None,
             roles=roles,
@@ -91,6 +88,11 @@ class AuditRequest:
                 f"{option('exact', True)} cannot count; leave out one of the two"
             )
         return request if roles.has_top else request.without_spare(OF_TOP_LISTS)
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the target is the user's, and not the default thresholds."""
+        return not self.target.every_metric
 
     def without_spare(self, names: tuple[str, ...]) -> Self:
         """A copy that does not read those of these roles that are spare."""

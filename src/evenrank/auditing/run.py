@@ -140,9 +140,10 @@ class _Judging:
         lacking = absent_categories(target, asked)
         if is_stated:
             lacking += skipped_attributes(m, asked)
-        asked += [*lacking, *unmeasured(target, [*asked, *lacking])]
+        lacking += unmeasured(target, [*asked, *lacking])
         if self.evidence.is_hidden:  # Some ratios were not even measured.
-            asked = [without_pool(check) for check in asked]
+            lacking = [without_pool(check) for check in lacking]
+        asked += lacking
         if agreement is not None:
             others += filter(agreement.is_of_one_part, asked)
             asked = [check for check in asked if not agreement.is_of_one_part(check)]

@@ -58,7 +58,7 @@ class Presence:
     """Notices the groups that are not in the traffic, or no longer. No ratio can show those."""
 
     def __init__(self, scope: Scope, compared: ComparedGroups) -> None:
-        self._scope, self._standing = scope, compared
+        self._scope, self._compared = scope, compared
         # The keys begin with whether the groups are of what is ranked, and their attribute.
         self._totals: dict[tuple[bool, str], float] = defaultdict(float)
         self._seen: dict[tuple[bool, str, str], _LastSeen] = {}
@@ -91,7 +91,7 @@ class Presence:
             if not scope.windows:
                 return
             groups = groups.take(scope.rows if are_ranked else scope.lists)
-        names = [name for name in groups.names if not self._standing.is_aside(key[1], name)]
+        names = [name for name in groups.names if not self._compared.is_aside(key[1], name)]
         if absent := [name for name in groups.empty if name in names]:
             yield f"{lead} {reasons.got_nothing(absent, are_ranked)}, which no ratio can show."
         elif scope.windows and not self._totals[key]:

@@ -138,11 +138,11 @@ class FigureHistory:
         if reference is not None and (reference, None) not in keys:
             self.waiting.append((reference, None))
         is_ready &= compared
-        recent_rates, compared = self._standing(keys, amounts, trials)
+        recent_rates, standing = self._standing(keys, amounts, trials)
         may_rival = is_ready
         if reference is not None:
             may_rival = is_ready & np.array([key[0] == reference for key in keys])
-        rival_of = _rivals(figure, keys, compared, may_rival, trials.sum(axis=1).min(axis=0))
+        rival_of = _rivals(figure, keys, standing, may_rival, trials.sum(axis=1).min(axis=0))
         found = [
             (inequality, cell)
             for cell in np.flatnonzero(is_ready)
@@ -215,12 +215,12 @@ class FigureHistory:
         places = self._recent.find(keys)
         total, tried, squares = self._recent.sums[..., places]
         sign = -1 if self._is_gap else 1
-        compared = sign * (total / tried).sum(axis=0) - np.sqrt((squares / tried**2).sum(axis=0))
+        standing = sign * (total / tried).sum(axis=0) - np.sqrt((squares / tried**2).sum(axis=0))
         sums = [amounts.sum(axis=1), trials.sum(axis=1)]
         rates = np.nan_to_num((_MEMORY * total + sums[0]) / (_MEMORY * tried + sums[1]))
         sums.append(((amounts - rates[:, None] * trials) ** 2).sum(axis=1))
         self._recent.add(places, sums, _MEMORY)
-        return rates.sum(axis=0), compared
+        return rates.sum(axis=0), standing
 
     def _standardised(
         self,
@@ -260,7 +260,7 @@ class FigureHistory:
 def _rivals(
     figure: MetricResult,
     keys: list[Key],
-    compared: np.ndarray,
+    standing: np.ndarray,
     may_rival: np.ndarray,
     sizes: np.ndarray,
 ) -> np.ndarray:
@@ -269,7 +269,7 @@ def _rivals(
     The bound holds against every cell that `may_rival`, so any choice among those is valid that
     ignores this window's hits.
     """
-    order = np.lexsort([-sizes, -np.nan_to_num(compared, nan=-np.inf), sizes == 0])
+    order = np.lexsort([-sizes, -np.nan_to_num(standing, nan=-np.inf), sizes == 0])
     best_first = order[may_rival[order]].tolist()
     pairs = {frozenset(key) for key in figure.keys} if figure.between else None
 

@@ -100,7 +100,7 @@ class _FloorWatch:
         self._budget = budget.part(1 / max(n_providers, 1))
         self._log_threshold = math.log(self._budget.threshold)
         self._entries = counter.count(scope, candidates.providers)
-        self._has_few_owners = scope.owners.max(initial=-1) + 1 < FEWEST_OWNERS
+        self._has_few_owners = scope.n_owners < FEWEST_OWNERS
         owners = np.arange(len(scope.lists)) if self._has_few_owners else scope.owners
         # A provider might be the only one to fill whole lists, and not have been shown yet. With
         # this part of its largest possible clump, its test would still keep the whole budget.
@@ -129,14 +129,14 @@ class _FloorWatch:
         # The lists after the last window cannot raise an alarm yet, but they count toward a floor.
         self._totals.advance(len(scope.lists))
         short = self._find_short(np.arange(len(self._ids)))
-        compared = np.flatnonzero(self._raised_in != _NO_ALARM)
+        alarmed = np.flatnonzero(self._raised_in != _NO_ALARM)
         quiet = short[self._raised_in[short] == _NO_ALARM]
-        if len(compared):
-            track.causes.append(self._cause(compared))
+        if len(alarmed):
+            track.causes.append(self._cause(alarmed))
         track.blind_spots += self._blind_spots(quiet)
-        track.blind_spots += self._unowned_slots(compared)
-        track.notes += self._notes(compared, track.steps)
-        track.checks.append(self._check(ALARM if len(compared) else NO_ALARM))
+        track.blind_spots += self._unowned_slots(alarmed)
+        track.notes += self._notes(alarmed, track.steps)
+        track.checks.append(self._check(ALARM if len(alarmed) else NO_ALARM))
         due = math.ceil(self._totals.due_for_an_alarm(self._log_threshold))
         track.sensitivity = (
             f"At this traffic, a provider that gets nothing raises an alarm once it is due about "
@@ -199,13 +199,10 @@ class _FloorWatch:
         more = len(providers) - _MOST_NAMED
         return f"{named} and {more:,} more" if more > 0 else named
 
-    def _cause(self, compared: np.ndarray) -> Cause:
+    def _cause(self, alarmed: np.ndarray) -> Cause:
         """That of the earliest alarm that stands. Of several, the provider that lacked most."""
-        scope, window = self._scope, self._raised_in[compared].min()
-        first, filled = (
-            compared[self._raised_in[compared] == window],
-            self._filled_by_window[window],
-        )
+        scope, window = self._scope, self._raised_in[alarmed].min()
+        first, filled = alarmed[self._raised_in[alarmed] == window], self._filled_by_window[window]
         provider = int(first[(self._slots_then[first] - self._owed[first] * filled).argmin()])
         slots, name = self._slots_then[provider], id_text(self._ids, provider)
         value = float(slots / (self._shares[provider] * filled))
@@ -287,16 +284,16 @@ class _FloorWatch:
                 f"{self._names(doubtful)}, if they were theirs: give each item's {self._attribute}."
             )
 
-    def _notes(self, compared: np.ndarray, steps: list[Step]) -> Iterator[str]:
-        if len(compared) > 1:
-            yield f"Short of the floor by more than chance: {self._names(compared)}."
+    def _notes(self, alarmed: np.ndarray, steps: list[Step]) -> Iterator[str]:
+        if len(alarmed) > 1:
+            yield f"Short of the floor by more than chance: {self._names(alarmed)}."
         if len(made_up := np.flatnonzero(self._was_raised & (self._raised_in == _NO_ALARM))):
-            alarmed = [
+            spans = [
                 (window.first, window.last)
                 for window, step in zip(self._scope.windows, steps, strict=True)
                 if step.alarm
             ]
-            when = "" if len(compared) else f" in {periods_text(alarmed, self._scope.log.periods)}"
+            when = "" if len(alarmed) else f" in {periods_text(spans, self._scope.log.periods)}"
             yield (
                 f"Short of the floor by more than chance{when}, but made up since, so that no "
                 f"alarm stands for them: {self._names(made_up)}."

@@ -77,6 +77,11 @@ class Scope:
         """int[lists], the owner of each of `lists`, numbered in order of first appearance."""
         return joined(self.log.owners[self.lists]) if len(self.lists) else self.lists
 
+    @property
+    def n_owners(self) -> int:
+        """The number of different `owners`."""
+        return int(self.owners.max(initial=-1)) + 1
+
     def places_of(self, rows: np.ndarray) -> np.ndarray:
         """For some of its rows, the place of each one's list in `lists`."""
         by_code = np.argsort(self.lists)
@@ -124,7 +129,7 @@ class Scope:
 
     def too_few_sentence(self) -> str:
         """The blind spot of a scope that has no window."""
-        if self.is_by_people(self.owners.max(initial=-1) + 1):
+        if self.is_by_people(self.n_owners):
             noun, count = "decisions", int(self.sizes.sum())
         else:
             noun, count = "lists", len(self.lists)

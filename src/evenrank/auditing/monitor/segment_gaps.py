@@ -25,7 +25,7 @@ class SegmentGaps:
 
     def __init__(self, overall: Scope) -> None:
         self._overall = overall
-        self._by_people = overall.is_by_people(overall.owners.max(initial=-1) + 1)
+        self._by_people = overall.is_by_people(overall.n_owners)
         traffic = np.bincount(overall.periods, self._sizes(overall))
         self._traffic_before = np.append(0, np.cumsum(traffic))  # [periods + 1]
         self._last_period = len(traffic) - 1
