@@ -65,7 +65,8 @@ class RowArguments:
     def roles(self, X: object) -> Roles:
         """The columns that they name, and the names that protected values and queries carry."""
         named: dict[str, object] = {}
-        for argument, value in self.by_row().items():
+        by_row = self.by_row()
+        for argument, value in by_row.items():
             role = role_of_argument(argument)
             names = column_names(X, value)
             if not names and role in _RECORDED_ROLES:
@@ -74,11 +75,10 @@ class RowArguments:
                 named[role] = names[0]
             elif names and (ROLE_BY_NAME[role].several or isinstance(value, list | tuple)):
                 named[role] = names
-        is_by_position = isinstance(self.propensity, str) or length_of(
-            self.propensity
-        ) != length_of(X)
-        if is_by_position and "propensity" not in self.by_row():
-            named["propensity"] = self.propensity
+        propensity = self.propensity
+        is_by_position = isinstance(propensity, str) or length_of(propensity) != length_of(X)
+        if is_by_position and "propensity" not in by_row:
+            named["propensity"] = propensity
         return Roles().overridden(named)
 
     def given_roles(self) -> list[str]:

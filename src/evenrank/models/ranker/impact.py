@@ -72,11 +72,9 @@ def _why_undefined(impact: ImpactResult) -> Reason | None:
 
 def _why_in_doubt(constraint: ImpactRatio, impact: ImpactResult) -> Reason | None:
     """Why ratios that are within their bound still do not show that the target is met."""
-    groups = impact["groups"]
-    is_stable = has_stable_rate(np.array([group["rows"] for group in groups]))
-    if few := [
-        group["group"] for group, stable in zip(groups, is_stable, strict=True) if not stable
-    ]:
+    names = [group["group"] for group in impact["groups"]]
+    is_stable = has_stable_rate(np.array([group["rows"] for group in impact["groups"]]))
+    if few := [name for name, stable in zip(names, is_stable, strict=True) if not stable]:
         return reasons.too_few_rows(few, FEWEST_FOR_A_RATE)
     if impact.get("stretched"):
         return reasons.too_few_lists_to_hold_out(impact["k"])

@@ -104,9 +104,8 @@ class LinearSpace:
         A regression's weights are scaled to the least squared error.
         """
         weights = self._basis @ direction
-        if len(
-            self.cone_normals
-        ):  # Rounding leaves a weight that is held at 0 on either side of it.
+        if len(self.cone_normals):
+            # Rounding leaves a weight that is held at 0 on either side of it.
             weights[(self._signs != 0) & (self._signs * self._spread * weights < _NEGLIGIBLE)] = 0
         if self._regression:
             weights = weights * max(self._correlations @ direction, 0)
@@ -220,11 +219,8 @@ def _solve_smooth(
     Each surrogate rate is shifted to equal the `anchor`'s exact rate at `start`. If SQP breaks
     down, the result is `start`.
     """
-    smooth, epigraph, size = (
-        space.smooth(start, width),
-        epigraph_of(problem, tolerance_share),
-        len(start),
-    )
+    smooth, size = space.smooth(start, width), len(start)
+    epigraph = epigraph_of(problem, tolerance_share)
     rates = smooth(start)[0][1:]
     shift = np.zeros_like(rates) if anchor is None else anchor.performance.rates - rates
     slack = epigraph.slack + epigraph.on_rates @ shift

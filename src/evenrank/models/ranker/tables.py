@@ -1,6 +1,5 @@
 """Reads a fit's data from a whole table: each role's column, and the rest as features."""
 
-import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -22,6 +21,7 @@ from evenrank.data.features import as_categorical
 from evenrank.data.frames import TableLike, categorical_columns, is_frame
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_unused
+from evenrank.data.readers.sources import is_path
 from evenrank.data.readers.tables import UNNAMED
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, Roles
@@ -126,9 +126,7 @@ class TrainingTables:
 
 def as_table(X: object) -> TableLike | None:
     """X if it is a frame or a path, and None if it is an array or the like."""
-    if is_frame(X):
-        return X
-    return X if isinstance(X, pl.LazyFrame | str | os.PathLike) else None
+    return X if is_frame(X) or is_path(X) or isinstance(X, pl.LazyFrame) else None
 
 
 def read_features(reader: TableReader, source: TableLike, roles: Roles) -> pl.DataFrame:
