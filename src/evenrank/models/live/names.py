@@ -113,7 +113,7 @@ class Names(_Coder):
         self.what, self.limit, self.key = what, limit, key
         self.names: list[str] = []
         self.keys: list[str] = []
-        self.is_closed = False  # object other name is then unknown.
+        self.is_closed = False  # Any other name is then unknown.
         self._codes: dict[str, int] = {}
 
     def __len__(self) -> int:

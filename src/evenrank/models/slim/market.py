@@ -97,11 +97,12 @@ def with_trained_columns(target: Target, problem: SlimProblem, given: MarketColu
     """
     roles = target.roles
     for role, trained in [("group", problem.item_groups), ("user_group", problem.user_groups)]:
+        if not trained or not target.needs(role):
+            continue
         is_stated = getattr(given, role) is not None or getattr(roles, role)
-        if trained and target.needs(role) and not is_stated and trained.attribute != _UNNAMED:
+        if not is_stated and trained.attribute != _UNNAMED:
             roles = roles.overridden({role: trained.attribute.split(CROSSED)})
-        if trained and target.needs(role):
-            roles = roles.overridden({"unknown": [*roles.unknown, *trained.unknown]})
+        roles = roles.overridden({"unknown": [*roles.unknown, *trained.unknown]})
     return target.with_roles(roles)
 
 
