@@ -23,6 +23,7 @@ _ID_TYPES = {
         *(pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
     )
 }
+_NO_LIMIT = -1
 
 
 class ArrayWriter:
@@ -38,6 +39,10 @@ class ArrayWriter:
         self.add(f"{name}.data", matrix.data)
         self.add(f"{name}.indices", matrix.indices)
         self.add(f"{name}.indptr", matrix.indptr)
+
+    def add_capacities(self, name: str, capacities: np.ndarray) -> None:
+        """A stored array must be finite, so an infinite capacity is stored as -1."""
+        self.add(name, np.where(np.isinf(capacities), _NO_LIMIT, capacities))
 
     def add_ids(self, name: str, ids: pl.Series) -> None:
         """Tensors cannot hold text, so ids are stored as the bytes of a JSON record."""
@@ -94,6 +99,11 @@ class ArrayReader:
         if not matrix.has_canonical_format:
             raise InputError(f"a row of its matrix {name!r} is out of order")
         return matrix
+
+    def capacities(self, name: str, n_items: int) -> np.ndarray:
+        """[items], each item's capacity, which is infinite if it has no limit."""
+        stored = self.array(name, np.float64, [n_items], _NO_LIMIT)
+        return np.where(stored < 0, np.inf, stored)
 
     def ids(self, name: str) -> pl.Series:
         """Distinct ids with none missing, as `ArrayWriter.add_ids` stored them."""

@@ -25,7 +25,6 @@ from evenrank.models.storage.schema import (
 )
 
 _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
-_NO_LIMIT = -1
 
 
 class CatalogueRecord(Record):
@@ -46,11 +45,10 @@ class CatalogueRecord(Record):
 
     @classmethod
     def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
-        limits = catalogue.limits[: extent.item]
         arrays.add("owners", catalogue.owners[: extent.item])
         arrays.add("listed_owners", catalogue.listed_owners[: extent.item])
         arrays.add("several", np.array(sorted(catalogue.several), np.int64).reshape(-1, 2))
-        arrays.add("limits", np.where(np.isinf(limits), _NO_LIMIT, limits))
+        arrays.add_capacities("limits", catalogue.limits[: extent.item])
         arrays.add("provider_sizes", catalogue.provider_sizes[: extent.provider])
         arrays.add("unnamed", catalogue.unnamed[: extent.provider])
         return cls(
@@ -68,7 +66,7 @@ class CatalogueRecord(Record):
         owners = arrays.array("owners", np.int32, [items], UNSEEN, providers)
         listed_owners = arrays.array("listed_owners", np.int32, [items], UNSEEN, providers)
         several = arrays.array("several", np.int64, [None, 2], 0)
-        limits = arrays.array("limits", np.float64, [items], _NO_LIMIT)
+        limits = arrays.capacities("limits", items)
         sizes = arrays.array("provider_sizes", np.int64, [providers], -1, LARGEST_PROVIDER)
         unnamed = arrays.array("unnamed", np.int64, [providers], 0, LARGEST_PROVIDER)
         if (several >= [items, providers]).any() or (owners[several[:, 0]] != MANY_OWNERS).any():
@@ -87,7 +85,7 @@ class CatalogueRecord(Record):
         catalogue.size, catalogue.n_providers = self.size, int(np.count_nonzero(sizes >= 0))
         # Items have capacities of their own only if the target names a column of them.
         usual = catalogue.capacities.usual
-        has_limit = (limits >= 0) & isinstance(capacity, str)
+        has_limit = np.isfinite(limits) & isinstance(capacity, str)
         catalogue.capacities = RunningCapacities(usual, np.where(has_limit, limits, usual))
         catalogue.has_listed_owners = self.has_listed_owners
         catalogue.has_listed_limits = self.has_listed_limits

@@ -15,8 +15,6 @@ from evenrank.fairness.target import Target
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.schema import Record
 
-_NO_LIMIT = -1
-
 
 class GroupsRecord(Record):
     """`Groups` of users or items. Their codes are an array, under the `name` that is given."""
@@ -84,8 +82,8 @@ class MarketRecord(Record):
             if market.providers is not None:
                 arrays.add("market.providers", market.providers)
                 arrays.add_ids("market.provider_ids", catalogue.provider_ids)
-            if (limits := catalogue.capacities) is not None:
-                arrays.add("market.capacities", np.where(np.isinf(limits), _NO_LIMIT, limits))
+            if catalogue.capacities is not None:
+                arrays.add_capacities("market.capacities", catalogue.capacities)
         item_groups = None if market.item_groups is trained.item_groups else market.item_groups
         user_groups = None if market.user_groups is trained.user_groups else market.user_groups
         return cls(
@@ -140,6 +138,5 @@ def _with_catalogue(market: Marketplace, arrays: ArrayReader, target: Target) ->
         providers = arrays.array("market.providers", np.int32, [n_items], UNKNOWN, len(ids))
         catalogue = replace(catalogue, provider_ids=ids)
     if target.roles.capacity is not None:
-        limits = arrays.array("market.capacities", np.float64, [n_items], _NO_LIMIT)
-        catalogue = replace(catalogue, capacities=np.where(limits < 0, np.inf, limits))
+        catalogue = replace(catalogue, capacities=arrays.capacities("market.capacities", n_items))
     return replace(market, providers=providers, catalogue=catalogue)
