@@ -30,12 +30,12 @@ from evenrank.auditing.stated_target import (
     count_short_lists,
     skipped_attributes,
     with_short_lists,
-    with_unknown_providers,
     without_pool,
 )
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
 from evenrank.fairness.checks import INCONCLUSIVE, Check, all_pass, name_of, severity
+from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.judging import (
     check_figures,
     check_segments,
@@ -122,8 +122,7 @@ class _Judging:
         target, is_stated = self.target, self.blank.target is not None
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
-        if is_stated:
-            checks = with_unknown_providers(checks, m, target)
+        checks = _with_unknown_providers(checks, m, target)
         agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:
             agreement = ExactAgreement(m, target, self.evidence)
@@ -219,3 +218,17 @@ def _sentence(check: Check, m: Measurement) -> str:
     if check.doubt and finding.verdict == INCONCLUSIVE:
         return f"the {name_of(finding, m.top)} cannot pass, as {check.doubt}"
     return check.describe() + within(check.segment)
+
+
+def _with_unknown_providers(checks: list[Check], m: Measurement, target: Target) -> list[Check]:
+    """Withhold a cap's pass if some list's chosen rows of unknown provider could break it."""
+    cap, lists = target.find(ProviderCap), m.lists
+    if cap is None or lists.providers is None:
+        return checks
+    is_chosen = m.selected > 0
+    doubt = cap.doubt(lists.queries[is_chosen], lists.providers[is_chosen], m.k)
+    if doubt is None:
+        return checks
+    return [
+        replace(check, doubt=doubt) if check.metric in cap.metrics else check for check in checks
+    ]

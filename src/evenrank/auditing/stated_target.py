@@ -14,13 +14,11 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.auditing.pool_evidence import PoolEvidence
-from evenrank.data.groups import UNKNOWN
 from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
 from evenrank.fairness.checks import PASS, Check
-from evenrank.fairness.constraints import Capacity, Equity, ProviderCap
+from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.target import Target
-from evenrank.metrics.market import rows_of_providers
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import METRICS
 
@@ -95,26 +93,6 @@ def with_short_lists(check: Check) -> Check:
     if check.verdict != PASS:
         return check
     return replace(check, doubt=reasons.LISTS_LEFT_SHORT)
-
-
-def with_unknown_providers(checks: list[Check], m: Measurement, target: Target) -> list[Check]:
-    """Withhold a cap's pass if some list's chosen rows of unknown provider could break it."""
-    cap, lists = target.find(ProviderCap), m.lists
-    if cap is None or lists.providers is None:
-        return checks
-    rows = np.flatnonzero(m.selected > 0)
-    queries, providers = lists.queries[rows], lists.providers[rows]
-    unknown = np.bincount(queries[providers == UNKNOWN], minlength=lists.n_queries)
-    most_known = np.zeros(lists.n_queries)
-    pair_queries, _, pair_rows = rows_of_providers(queries, providers)
-    np.maximum.at(most_known, pair_queries, pair_rows)
-    most = np.minimum(unknown + most_known, m.k)  # Ties at the cut can mark more than k rows.
-    if not (most[unknown > 0] > cap.max_per_provider).any():
-        return checks
-    return [
-        replace(check, doubt=reasons.UNKNOWN_PROVIDERS) if check.metric in cap.metrics else check
-        for check in checks
-    ]
 
 
 @dataclass(frozen=True)

@@ -117,13 +117,12 @@ def watch_cap(scope: Scope, counter: SlotCounter, cap: ProviderCap, k: int) -> T
     assert providers is not None and catalogue is not None and catalogue.attribute is not None
     slots, bound = counter.count(scope, providers), cap.bounds[0]
     ids, counts = catalogue.provider_ids.alias(catalogue.attribute), slots.counts
-    # At worst, all rows of unknown provider are of the provider that has most in their list.
     unowned = counter.count(scope, np.where(providers == UNKNOWN, 0, UNKNOWN))
     most_known = np.zeros(len(scope.lists))
     np.maximum.at(most_known, slots.lists, counts.most)
-    at_worst = np.minimum(most_known[unowned.lists] + unowned.counts.most, k)
+    is_open = cap.could_be_broken(most_known[unowned.lists], unowned.counts.most, k)
     periods = scope.periods[slots.lists]
-    unknown_periods = scope.periods[unowned.lists[at_worst > bound.high]]
+    unknown_periods = scope.periods[unowned.lists[is_open]]
 
     def describe(entry: int) -> str:
         provider = group_name(id_text(ids, counts.owners[entry]), ids.name)

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
+from evenrank.data.groups import UNKNOWN
 from evenrank.errors import check_choice, check_count, check_number
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import Check
@@ -23,7 +24,7 @@ from evenrank.fairness.constraints.base import (
     refused_by,
 )
 from evenrank.fairness.counts import Counts
-from evenrank.metrics.market import at_least, served
+from evenrank.metrics.market import at_least, rows_of_providers, served
 
 NEEDS_PROVIDER = "this target needs each item's provider: {provider}"
 BOUNDS_TOTALS = refused_by(
@@ -154,6 +155,26 @@ class ProviderCap(Constraint):
 
     def clauses(self, k: int) -> list[str]:
         return [f"at most {self.max_per_provider:,} of a list from one provider"]
+
+    def could_be_broken(self, most_known: np.ndarray, unknown: np.ndarray, k: int) -> np.ndarray:
+        """By list: whether its chosen rows of unknown provider could take it over the cap.
+
+        At worst, all `unknown` rows are of the provider that has the `most_known` rows there.
+        """
+        at_worst = np.minimum(most_known + unknown, k)  # Ties at the cut can mark more than k rows.
+        return (unknown > 0) & (at_worst > self.max_per_provider)
+
+    def doubt(self, queries: np.ndarray, providers: np.ndarray, k: int) -> reasons.Reason | None:
+        """Why the cap cannot pass, if it cannot, from each chosen row's list and provider."""
+        is_unknown = providers == UNKNOWN
+        if not is_unknown.any():
+            return None
+        unknown = np.bincount(queries, is_unknown)
+        most_known = np.zeros(len(unknown))
+        pair_queries, _, pair_rows = rows_of_providers(queries, providers)
+        np.maximum.at(most_known, pair_queries, pair_rows)
+        is_open = self.could_be_broken(most_known, unknown, k).any()
+        return reasons.UNKNOWN_PROVIDERS if is_open else None
 
     def judge(self, counts: Counts) -> list[Check]:
         """Its one check, from counts that have `lists` and `lists_outside`.

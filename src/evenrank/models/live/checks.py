@@ -234,6 +234,18 @@ def _missing_capacities(snapshot: Snapshot) -> Reason | None:
     return None
 
 
+def _unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> Reason | None:
+    """Why a cap cannot pass, if slots went to rows of unknown provider that could break it.
+
+    The totals do not say in which lists those were, so all are taken to be in the most crowded.
+    """
+    slots = snapshot.recent("scopes")[0, cells.SLOTS, 0]
+    unknown = np.ceil(slots - snapshot.recent("providers")[0].sum() - _TRACE)
+    longest = snapshot.extent.crowding - 1
+    is_open = cap.could_be_broken(np.array(most_known), unknown, longest)
+    return reasons.UNKNOWN_PROVIDERS if is_open else None
+
+
 def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
     """The checks that every single list has to meet, and that therefore never fade."""
     target, traffic = snapshot.settings.target, snapshot.tables["traffic"][0, :, 0]
@@ -245,6 +257,7 @@ def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
                 names=[None],  # The totals do not say which provider it was.
                 tallies=np.array([most] if most else []),
                 attribute=snapshot.settings.roles.provider,
+                doubt=_unknown_providers(snapshot, cap, most),
                 lists=snapshot.lists,
                 lists_outside=int(histogram[cap.max_per_provider + 1 :].sum()),
             )

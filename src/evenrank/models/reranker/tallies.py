@@ -179,6 +179,7 @@ class Tallies:
             names=[id_text(lists.catalogue.provider_ids, providers[pair]) for pair in worst],
             tallies=n_rows[worst].reshape(1, 1, -1),
             attribute=lists.catalogue.attribute,
+            doubt=cap.doubt(lists.queries[rows], lists.providers[rows], self.target.k),
             lists=lists.n_queries,
             lists_outside=len(np.unique(queries[n_rows > cap.max_per_provider])),
         )
