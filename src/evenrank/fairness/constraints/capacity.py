@@ -45,11 +45,6 @@ class Capacity(TalliedConstraint):
             self._set("capacity", check_count("capacity", self.capacity, 1, LARGEST_COUNT))
 
     @property
-    def column(self) -> str | None:
-        """The column of capacities, unless all items have the same."""
-        return self.capacity if isinstance(self.capacity, str) else None
-
-    @property
     def metrics(self) -> tuple[str, ...]:
         return ("capacity_used",)
 
