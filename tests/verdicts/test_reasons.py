@@ -1,9 +1,9 @@
 """A check's reason: its words, its public words, and its stored form."""
 
-import inspect
 import json
 import re
 from dataclasses import FrozenInstanceError, replace
+from pathlib import Path
 
 import pytest
 from verdicts.samples import K, tilted_lists
@@ -55,7 +55,8 @@ def codes_in(reason):
 
 
 def test_every_code_has_an_example_here():
-    declared = set(re.findall(r'_declare\(\s*"(\w+)"', inspect.getsource(reasons)))
+    source = "".join(path.read_text() for path in Path(reasons.__file__).parent.glob("*.py"))
+    declared = set(re.findall(r'declare\(\s*"(\w+)"', source))
     assert set().union(*map(codes_in, WITH_VALUES + CONSTANTS)) == declared
 
 

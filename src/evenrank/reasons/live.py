@@ -1,0 +1,23 @@
+"""Reasons that arise in live re-ranking."""
+
+from evenrank.reasons.reason import Reason, declare
+
+CAPACITIES_LOST = declare(
+    "capacities_lost", "some chosen items were given no capacity, and may have had one in the fit"
+)
+STORE_OUT_OF_REACH = declare(
+    "store_out_of_reach",
+    "the store is out of reach, so other replicas’ latest requests are not counted",
+)
+declare("no_row_has_segment", "no row has a {column:column}")
+declare("no_chosen_capacity", "no item that was chosen has a {column:column}")
+
+
+def no_row_has_segment(column: str) -> Reason:
+    """The target is to hold in each segment, and no request has filled in their `column`."""
+    return Reason("no_row_has_segment", {"column": column})
+
+
+def no_chosen_capacity(column: str | int | None) -> Reason:
+    """No item that was served has a value in the `column` of capacities."""
+    return Reason("no_chosen_capacity", {"column": str(column)})

@@ -1,0 +1,66 @@
+"""Reasons why the lists may hide their pool. `data.truncation` chooses among most of them."""
+
+from evenrank.reasons.reason import Reason, declare
+
+NO_POOL = declare("no_pool", "too few lists are longer than k to show who was passed over")
+NO_POOL_OR_TIED = declare(
+    "no_pool_or_tied",
+    "too few lists are longer than k to show who was passed over, or their scores are tied",
+)
+NO_POOL_IN_LATEST_LISTS = declare(
+    "no_pool_in_latest_lists",
+    "the latest lists do not show who was passed over, as if cut to their top k: give all "
+    "candidates with {option:pool}, or a smaller k",
+)
+ONLY_CHOSEN_ROWS = declare(
+    "only_chosen_rows",
+    "the table seems to hold only the rows that were chosen; give all candidates with "
+    "{option:pool}",
+)
+UNKNOWN_PROVIDERS = declare(
+    "unknown_providers",
+    "chosen rows of unknown provider could break it; give each item's provider with {option:items}",
+)
+LISTS_LEFT_SHORT = declare("lists_left_short", "some lists were left short")
+PROVIDERS_HIDDEN = declare(
+    "providers_hidden",
+    "the lists may have been cut to their top k, which hides the providers that got nothing; give "
+    "the catalogue with {option:items}",
+)
+MANY_LISTS_TRUNCATED = declare(
+    "many_lists_truncated",
+    "in many lists every candidate is in the top k or tied with it; give all the candidates, or a "
+    "smaller {option:k}",
+)
+MISSED_IN_COMPLETE_LISTS = declare(
+    "missed_in_complete_lists", "in the lists that pass someone over, the ratio is missed"
+)
+declare(
+    "ratio_in_complete_lists",
+    "in the lists that pass someone over, the lowest ratio is {ratio:.3f}",
+)
+declare(
+    "looks_truncated",
+    "in {lists:,} lists every candidate is in the top k or tied with it, so they may have been "
+    "cut; if they are whole, say {switch:whole_pool}",
+)
+declare(
+    "not_shown_in_complete_lists",
+    "{lists:,} lists may have been cut to their top k, and the others alone do not show it; give "
+    "all candidates with {option:pool}",
+)
+
+
+def ratio_in_complete_lists(ratio: float) -> Reason:
+    """A ranker's impact ratio misses its bound once the suspect lists are left out."""
+    return Reason("ratio_in_complete_lists", {"ratio": float(ratio)})
+
+
+def looks_truncated(lists: int) -> Reason:
+    """So many `lists` pass nobody over that a count over all lists cannot be trusted."""
+    return Reason("looks_truncated", {"lists": int(lists)})
+
+
+def not_shown_in_complete_lists(lists: int) -> Reason:
+    """An audit's check no longer passes once this many suspect `lists` are left out."""
+    return Reason("not_shown_in_complete_lists", {"lists": int(lists)})
