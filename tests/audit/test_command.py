@@ -46,9 +46,11 @@ def test_the_summary_leads_with_the_verdict_and_is_short(cli, saved):
 
 @pytest.mark.parametrize(
     ("shape", "check", "strict"),
-    [({}, 3, 3), ({"penalty": 0, "queries": 12}, 0, 3), ({"penalty": 0, "queries": 400}, 0, 0)],
+    [({}, 3, 3), ({"penalty": 0, "queries": 12}, 4, 3), ({"penalty": 0, "queries": 400}, 0, 0)],
 )
-def test_the_gate_exits_3_and_still_writes(cli, saved, tmp_path, shape, check, strict):
+def test_the_gate_exits_0_only_on_a_pass_and_still_writes(
+    cli, saved, tmp_path, shape, check, strict
+):
     arguments = ["audit", saved(applicants(**shape).drop("label")), "--group", "gender"]
     outputs = ["--report", tmp_path / "report.html", "-o", tmp_path / "findings.csv"]
     assert cli(*arguments, "--check", *outputs).status == check

@@ -23,7 +23,7 @@ def run(cli, tmp_path):
     [
         (make_log([0, 2]), [0, 3, 3]),
         (make_log([0, 0]), [0, 0, 0]),
-        (top_only(make_log([0, 0])), [0, 0, 3]),
+        (top_only(make_log([0, 0])), [0, 4, 3]),
     ],
 )
 def test_exit_statuses(run, log, statuses):

@@ -55,7 +55,7 @@ def test_the_statuses_of_audit(run):
     assert run(f"{lenient} --json --check", 3)["verdict"] == "fail"
     assert run(f"{lenient} --min-impact 0 --json --strict")["verdict"] == "pass"
     unsettled = f"{lenient} --min-impact 0.3"
-    assert run(f"{unsettled} --json --check")["verdict"] == "inconclusive"
+    assert run(f"{unsettled} --json --check", 4)["verdict"] == "inconclusive"
     run(f"{unsettled} --strict", 3)
 
 

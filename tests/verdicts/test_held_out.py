@@ -31,7 +31,7 @@ def statuses(run, command):
     ("test", "verdict", "expected"),
     [
         ({"count": 300}, "pass", [0, 0, 0]),
-        ({"count": 8}, "inconclusive", [0, 0, 3]),
+        ({"count": 8}, "inconclusive", [0, 4, 3]),
         ({"bias": 2}, "fail", [0, 3, 3]),
     ],
 )
@@ -64,7 +64,7 @@ def test_trees_that_meet_compas_in_training_lead_with_the_held_out_doubt(cli, re
 
 
 @pytest.mark.parametrize(
-    ("target", "verdict", "expected"), [(0.3, "pass", [0, 0, 0]), (0.9, "inconclusive", [0, 0, 3])]
+    ("target", "verdict", "expected"), [(0.3, "pass", [0, 0, 0]), (0.9, "inconclusive", [0, 4, 3])]
 )
 def test_a_recommender_whose_fitted_lists_meet_the_target(run, target, verdict, expected):
     command = f"evaluate recommender likes.csv --items items.csv --group seller -k 3 {SLIM}"

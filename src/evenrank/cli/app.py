@@ -13,7 +13,9 @@ from typer.exceptions import TyperException
 
 from evenrank.errors import printable
 
-TARGET_MISSED = 3  # An exit status.
+# Exit statuses.
+TARGET_MISSED = 3
+INCONCLUSIVE = 4
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evenrank.cli import options
-from evenrank.cli.app import TARGET_MISSED, app
+from evenrank.cli.app import INCONCLUSIVE, TARGET_MISSED, app
 from evenrank.cli.column_options import AuditTables, with_role_flags
 from evenrank.cli.options import option
 from evenrank.cli.show import OutputFlags
@@ -35,9 +35,11 @@ def monitor_command(
     pool: options.Pool = None,
     test: options.Test = None,
     protected: Annotated[str | None, option("Watch E@k only for this group.", "GROUP")] = None,
-    check: Annotated[bool, option("Exit 3 on an alarm.", None, "--check")] = False,
+    check: Annotated[
+        bool, option("Exit 3 on an alarm, and 4 if nothing is watched.", None, "--check")
+    ] = False,
     strict: Annotated[
-        bool, option("As --check, and exit 3 if anything is not watched.", None, "--strict")
+        bool, option("Exit 3 on an alarm, or if anything is not watched.", None, "--strict")
     ] = False,
     showing: OutputFlags,
     output: Annotated[
@@ -50,6 +52,7 @@ def monitor_command(
 ) -> None:
     """Watch any system's log, period by period, and raise an alarm when fairness slips."""
     from evenrank.api.monitoring import monitor
+    from evenrank.auditing.monitor.result import NOT_WATCHED
     from evenrank.data.files import write_table
     from evenrank.report.monitor import monitor_document
 
@@ -79,3 +82,5 @@ def monitor_command(
     showing.show(monitor_document(result), result.to_dict())
     if ((check or strict) and result.alarm is not None) or (strict and result.blind_spots):
         raise typer.Exit(TARGET_MISSED)
+    if check and result.status == NOT_WATCHED:
+        raise typer.Exit(INCONCLUSIVE)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from evenrank.cli.app import TARGET_MISSED
+from evenrank.cli.app import INCONCLUSIVE, TARGET_MISSED
 from evenrank.errors import InputError
 
 _SHARE = re.compile(r"(.+?)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%)?\s*(?:,|$)")
@@ -85,12 +85,13 @@ class RunFlags:
 class Gate:
     """The flags that turn a verdict into an exit status."""
 
-    check: Annotated[bool, option("Exit 3 if the verdict is fail.", None, "--check")] = False
-    strict: Annotated[
-        bool, option("As --check, and exit 3 if inconclusive too.", None, "--strict")
+    check: Annotated[
+        bool, option("Exit 0 only on a pass: 3 on a fail, 4 if inconclusive.", None, "--check")
     ] = False
+    strict: Annotated[bool, option("Exit 3 on anything but a pass.", None, "--strict")] = False
 
     def close(self, verdict: str) -> None:
-        """Exit with status 3 if the flags do not accept this verdict."""
-        if (self.check and verdict == "fail") or (self.strict and verdict != "pass"):
-            raise typer.Exit(TARGET_MISSED)
+        """Exit with the status that the flags give this verdict. Returns on a pass, or no flag."""
+        if verdict == "pass" or not (self.check or self.strict):
+            return
+        raise typer.Exit(TARGET_MISSED if self.strict or verdict == "fail" else INCONCLUSIVE)

@@ -129,9 +129,9 @@ def evaluate_model(
         )
     document = evaluation_document(evaluation, table.name)
     showing.show(document, evaluation.to_dict())
-    gate.close(evaluation.headline.verdict)
     if not evaluation.satisfied:
         raise typer.Exit(TARGET_MISSED)
+    gate.close(evaluation.headline.verdict)
 
 
 @app.command(epilog="Example: evenrank score model applicants.csv -o scored.csv")

@@ -96,9 +96,9 @@ def evaluate_command(
             **outcomes.swept_keywords(),
         )
     showing.show(evaluation_document(evaluation, data.name), evaluation.to_dict())
-    gate.close(evaluation.headline.verdict)
     if not evaluation.satisfied:
         raise typer.Exit(TARGET_MISSED)
+    gate.close(evaluation.headline.verdict)
 
 
 @reproduce.command(
