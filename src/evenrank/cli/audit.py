@@ -84,7 +84,7 @@ def audit_command(
         **tables.audit_columns(),
     )
     if output is not None:
-        write_table(result.to_frame(), output)
+        write_table(result.to_frame(), output, private=False)
     showing.show(document_of(result), result.to_dict())
     gate.close(result.verdict)
 

@@ -33,7 +33,7 @@ def demo(
     tell("Training and auditing. The first run also compiles, so it takes longer.")
     result = run_demo(running.seed, running.jobs)
     for name, table in result.tables.items():
-        write_table(table, folder / f"{name}.csv")
+        write_table(table, folder / f"{name}.csv", private=False)
     document = demo_document(result, shlex.quote(str(folder)))
     OutputFlags(report=folder / "report.html").show(document, {})
 

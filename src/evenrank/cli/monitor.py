@@ -78,7 +78,7 @@ def monitor_command(
         **tables.audit_columns(),
     )
     if output is not None:
-        write_table(result.to_frame(), output)
+        write_table(result.to_frame(), output, private=False)
     showing.show(monitor_document(result), result.to_dict())
     if ((check or strict) and result.alarm is not None) or (strict and result.blind_spots):
         raise typer.Exit(TARGET_MISSED)

@@ -1,7 +1,8 @@
 """Writing files atomically, and tables as Parquet or as CSV that is safe in a spreadsheet.
 
-A file is written under a scratch name and renamed once complete. In CSV, a cell that a spreadsheet
-would run as a formula gets a leading apostrophe, which our readers remove again.
+A file is written under a scratch name and renamed once complete. A new one is for its owner alone,
+unless its writer says that it holds no personal data. In CSV, a cell that a spreadsheet would run
+as a formula gets a leading apostrophe, which our readers remove again.
 """
 
 import gzip
@@ -10,7 +11,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +32,9 @@ _OTHER_FORMATS = (
     *(".npz", ".npy", ".mtx", ".feather", ".arrow", ".orc", ".avro", ".pq", ".pkl", ".pickle"),
     *(".zip", ".bz2", ".xz", ".zst", ".tar", ".tgz"),
 )
+
+OWNER_ONLY = 0o600  # the mode of a new file that holds personal data
+_BY_UMASK = 0o666
 
 PathLike = str | os.PathLike[str]
 
@@ -59,7 +63,7 @@ def check_table_output(path: PathLike | None, columns: pl.DataFrame | None = Non
 
 
 @contextmanager
-def _scratch_beside(path: PathLike) -> Iterator[Path]:
+def _scratch_beside(path: PathLike, private: bool = True) -> Iterator[Path]:
     """Create an empty scratch file beside `path`, after following links. It is removed on exit."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
@@ -74,7 +78,8 @@ def _scratch_beside(path: PathLike) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: it is read-only")
     # A name holds 255 bytes, and a letter takes up to four.
     scratch = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
-    scratch.touch(exist_ok=False)
+    # Whoever opens a file keeps that access, so a mode cannot be narrowed afterwards.
+    scratch.touch(OWNER_ONLY if private or target.exists() else _BY_UMASK, exist_ok=False)
     with scratch_file(scratch):
         yield scratch
 
@@ -85,16 +90,20 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Give a scratch path that replaces `path` only once the block has succeeded."""
+def atomic_path(path: PathLike, *, private: bool = True) -> Iterator[Path]:
+    """Give a scratch path that replaces `path` only once the block has succeeded.
+
+    A new file has mode 600 if it is `private`, and else follows the umask. One that replaces
+    another takes over its mode and group.
+    """
     if is_stream(Path(path)):
         yield Path(path)
         return
     try:
-        with _scratch_beside(path) as scratch:
+        with _scratch_beside(path, private) as scratch:
             target = Path(path).resolve()
             if target.exists():
-                shutil.copymode(target, scratch)
+                _copy_access(target, scratch)
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
@@ -103,14 +112,25 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
 
 
+def _copy_access(earlier: Path, new: Path) -> None:
+    """Give a file the group of an `earlier` one, where the system allows that, and its mode."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(new, -1, earlier.stat().st_gid)
+    shutil.copymode(earlier, new)
+
+
 def write_table(
     frames: pl.DataFrame | Iterable[pl.DataFrame],
     path: PathLike | None,
     keys: Collection[str | None] = (),
+    *,
+    private: bool = True,
 ) -> None:
     """Write one frame or a stream of them: to .parquet, .gz, .tsv or CSV, or to standard output.
 
     `keys` names the columns of ids and groups, beyond the usual ones, that other tables must match.
+    `private` is as in `atomic_path`: a table's rows are usually people, or what they were shown.
     """
     parts = [frames] if isinstance(frames, pl.DataFrame) else frames
     spelled = (_with_keys_as_text(part, keys) for part in parts)
@@ -121,7 +141,7 @@ def write_table(
         return
     check_table_output(path)
     name = Path(path).name.lower()
-    with atomic_path(path) as scratch:
+    with atomic_path(path, private=private) as scratch:
         if name.endswith(".parquet"):
             _write_parquet(parts, scratch)
             return

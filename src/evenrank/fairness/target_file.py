@@ -95,5 +95,5 @@ def read_document(path: PathLike) -> Mapping[str, object]:
 
 def write_document(path: PathLike, document: Mapping[str, object]) -> None:
     """Write a document as TOML, in place of any file that is there only once it is complete."""
-    with atomic_path(path) as scratch:
+    with atomic_path(path, private=False) as scratch:
         scratch.write_bytes(tomli_w.dumps(document).encode())

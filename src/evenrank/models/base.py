@@ -61,9 +61,11 @@ class Model(Generic[State]):
         it holds depends on the model:
 
         - A recommender's holds each user's history and group, and so is personal data.
-        - A ranker's holds the names and the text values of its features.
+        - A ranker's holds the names of its features, and their text values of 20 rows or more.
         - A re-ranker's holds its offsets, and no list's id and no score.
         - A live re-ranker's holds its running totals, and not its side tables.
+
+        A new file that holds ids of users, items or providers is readable by its owner alone.
 
         Args:
             path: The file to write. An earlier file is replaced only once the new one is complete.

@@ -44,5 +44,5 @@ def render_html(document: Document, *, whole_page: bool = True) -> str:
 def write_html(document: Document, path: str | Path) -> None:
     """Write the page. If that fails, any file at `path` is left as it was."""
     page = render_html(document)
-    with atomic_path(path) as temporary:
+    with atomic_path(path, private=False) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -36,9 +36,14 @@ class ModelFile(NamedTuple):
 
 
 def save_model(
-    path: PathLike, kind: str, fields: Mapping[str, object], arrays: Mapping[str, np.ndarray]
+    path: PathLike,
+    kind: str,
+    fields: Mapping[str, object],
+    arrays: Mapping[str, np.ndarray],
+    *,
+    private: bool = True,
 ) -> None:
-    """Write a file of the current format. It replaces `path` only once it is complete."""
+    """Write a file of the current format, by `atomic_path` and as `private` as that takes it."""
     tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     # The checksum is of the fields as a reader will see them, so they pass through JSON first.
     # NumPy's scalars and arrays become plain numbers and lists.
@@ -50,7 +55,7 @@ def save_model(
         "fields": plain_fields,
         "sha256": _checksum(plain_fields, tensors),
     }
-    with atomic_path(path) as scratch:
+    with atomic_path(path, private=private) as scratch:
         scratch.write_bytes(safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(record)}))
 
 

@@ -31,6 +31,7 @@ class ArrayWriter:
 
     def __init__(self) -> None:
         self.tensors: dict[str, np.ndarray] = {}
+        self.has_ids = False  # Users, items and providers can all be people.
 
     def add(self, name: str, array: np.ndarray) -> None:
         self.tensors[name] = array
@@ -48,6 +49,7 @@ class ArrayWriter:
         """Tensors cannot hold text, so ids are stored as the bytes of a JSON record."""
         record = {"type": str(ids.dtype), "ids": as_text(ids).to_pylist()}
         self.add(name, np.frombuffer(json.dumps(record).encode(), np.uint8))
+        self.has_ids = True
 
 
 class ArrayReader:

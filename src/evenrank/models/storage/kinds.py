@@ -34,7 +34,7 @@ def write_model(path: PathLike, kind: str, state: FittedState) -> None:
     """Write the fitted `state` of a model of this kind."""
     arrays = ArrayWriter()
     record = _record_class(kind).of(state, arrays)
-    save_model(path, kind, record.model_dump(), arrays.tensors)
+    save_model(path, kind, record.model_dump(), arrays.tensors, private=arrays.has_ids)
 
 
 def restore_model(path: PathLike, stored: ModelFile) -> Model[FittedState]:

@@ -7,7 +7,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from evenrank.data.files import check_writable
+from evenrank.data.files import OWNER_ONLY, check_writable
 from evenrank.errors import InputError
 from evenrank.server.stores.protocol import (
     STORED_ANSWERS,
@@ -46,8 +46,11 @@ class FileStore:
         # An absolute path, since SQLite treats names such as ":memory:" specially.
         self._path = Path(path).absolute()
         try:
+            # SQLite would create it by the umask. It gives its journals the mode of the database.
+            if not self._path.exists():
+                self._path.touch(OWNER_ONLY)
             self._file = sqlite3.connect(self._path, timeout=0, check_same_thread=False)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot open {path}: {error}") from None
         try:
             self._at_opening: list[str] | None = self._open(fingerprint)
