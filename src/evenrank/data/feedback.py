@@ -1,0 +1,89 @@
+"""Recognising a column that says whether a user liked an item, by its name or by its words.
+
+A training log and a test table share these lists, so that both read one column in one way.
+"""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.columns import plain_name
+from evenrank.data.ids import distinct_text
+from evenrank.data.parsing.values import TRUTH, looks_numeric, numbers
+from evenrank.errors import InputError
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Each is written as `plain_name` gives it, and serves as a column's name and as a cell's word.
+_FOR = _words(
+    "like liked likes love loved favorite favourite thumbsup upvote upvoted positive relevant "
+    "click clicked clicks apply applied purchase purchased buy bought convert converted conversion "
+    "booked watched played listened saved accept accepted engaged interacted interested"
+)
+_AGAINST = _words(
+    "dislike disliked dislikes hate hated thumbsdown downvote downvoted negative irrelevant "
+    "skip skipped ignore ignored dismiss dismissed hide hidden reject rejected"
+)
+# Names that say nothing of which way a column points, and words that mean something only in a cell.
+_NEUTRAL_NAMES = _words("feedback reaction response reward outcome target vote thumb thumbs")
+_GOOD_CELLS = _FOR | _words("up good") | {word for word, digit in TRUTH.items() if digit == "1"}
+_BAD_CELLS = (
+    _AGAINST
+    | _words("down bad impression shown")
+    | {word for word, digit in TRUTH.items() if digit == "0"}
+    | {negation + word for negation in ("no", "not", "non") for word in _FOR}
+)
+_PREFIX = re.compile(r"^(is|has|was|did|user)")
+_MOST_WORDS = 12
+
+
+def is_feedback_name(name: str) -> bool:
+    """Whether a header is one such as `clicked`, `is_liked`, `skipped` or `feedback`."""
+    return not _stems(name).isdisjoint(_FOR | _AGAINST | _NEUTRAL_NAMES)
+
+
+def is_in_words(column: pl.Series) -> bool:
+    """Whether its cells are words of feedback, such as like and dislike, whatever its name.
+
+    Yes and no alone are not: they are the values of any flag.
+    """
+    return not looks_numeric(column) and _by_words(column) is not None
+
+
+def liked_rows(column: pl.Series) -> np.ndarray | None:
+    """bool[row], whether it was liked. None unless the column has both liked rows and others.
+
+    A number is a liking if it is above 0, and a word unless it is one such as `dislike` or `skip`.
+    An empty cell is none. Under a name such as `skipped`, numbers are read the other way round.
+    """
+    if not looks_numeric(column):
+        return _by_words(column)
+    try:
+        liked = numbers(column, allow_missing=True) > 0
+    except InputError:
+        return None
+    if liked.all() or not liked.any():
+        return None
+    return liked if _stems(column.name).isdisjoint(_AGAINST) else ~liked
+
+
+def _stems(name: str) -> set[str]:
+    plain = plain_name(name)
+    return {plain, _PREFIX.sub("", plain)}
+
+
+def _by_words(column: pl.Series) -> np.ndarray | None:
+    """None unless some word is for an item and some other against it."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return None
+    rows, texts = distinct_text(column)
+    if len(texts) > _MOST_WORDS:
+        return None
+    words = [plain_name(text) for text in texts]
+    if _GOOD_CELLS.isdisjoint(words) or _BAD_CELLS.isdisjoint(words):
+        return None
+    return np.array([bool(word) and word not in _BAD_CELLS for word in words])[rows]
