@@ -108,6 +108,11 @@ def option(name: str, value: object = ...) -> str:
     return flag if value is ... or value is True else f"{flag} {str(value).lower()}"
 
 
+def in_python() -> bool:
+    """Whether messages go to a caller in Python, and not to the user of a command."""
+    return _flags is None
+
+
 def flag_hint(name: str) -> str:
     """` (--name)` in a command, for a flag that has no argument in Python."""
     return "" if _flags is None else f" ({option(name)})"

@@ -14,7 +14,7 @@ from evenrank.auditing.request import AuditRequest
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.frames import FrameKind, TableLike, frame_kind
-from evenrank.data.readers.sources import is_path, with_header
+from evenrank.data.readers.sources import is_path, sheet_names, with_header, with_sheet
 from evenrank.data.roles import AuditColumns
 from evenrank.fairness.target import TargetLike
 from evenrank.keywords import TargetKeywords, check_keywords
@@ -106,6 +106,7 @@ def audit(
     random_state: int = 0,
     n_jobs: int | None = None,
     encoding: str | None = None,
+    sheet: str | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
     **keywords: Unpack[AuditKeywords],
 ) -> AuditResult:
@@ -140,6 +141,7 @@ def audit(
         random_state: The seed of the bootstrap.
         n_jobs: The number of threads. By default all cores.
         encoding: That of text files which are not in UTF-8, UTF-16 or Windows-1252.
+        sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each workbook.
         columns: The column names of a file with no header, other than a side table.
         **keywords: Target's keywords, and the columns. Each overrides the `target`'s.
             `group` is the protected column of what is ranked, and `user_group` that of who gets
@@ -170,10 +172,13 @@ def audit(
     """
     check_keywords("audit", keywords, AuditKeywords)
     settings = MetricSettings(protected, gain, confidence, resamples, random_state, n_jobs, exact)
-    table = with_header(table, columns)
+    table = with_sheet(with_header(table, columns), sheet, is_main=True)
+    users, items = with_sheet(users, sheet), with_sheet(items, sheet)
     given = {"baseline": baseline, "pool": pool, "test": test, "history": history}
     others = {
-        name: with_header(source, columns) for name, source in given.items() if source is not None
+        name: with_sheet(with_header(source, columns), sheet)
+        for name, source in given.items()
+        if source is not None
     }
     request = AuditRequest.of(target, k, keywords, others, exact=settings.exact)
     if layout is not None:
@@ -196,6 +201,8 @@ def audit(
     result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
     result.settings.update(request.roles.only(["cutoff", "unknown"]).stated())
+    if sheet:
+        result.settings["sheet"] = list(sheet_names(sheet))
     if is_stated:
         result.settings["target"] = request.target.to_keywords()
     return replace(_displayed(result, frame_kind(table)), filing=filed)

@@ -3,13 +3,13 @@
 The work is done in `evaluation/`, by the same functions that `evenrank evaluate` calls.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evenrank.data.frames import TableLike
-from evenrank.data.readers.sources import is_path
+from evenrank.data.readers.sources import is_path, with_sheet
 from evenrank.errors import InputError
 from evenrank.evaluation.headline import Headline
 from evenrank.fairness.target import TargetLike
@@ -83,6 +83,7 @@ def evaluate(
     *,
     target: TargetLike | None = None,
     k: int | None = None,
+    sheet: str | Sequence[str] | None = None,
     **keywords: Any,
 ) -> Evaluation:
     """Compare a model with its baselines on held-out data, as `evenrank evaluate` does.
@@ -101,6 +102,7 @@ def evaluate(
         target: A `Target`, or the path of a TOML file or a saved model; by default the model's
             own, if it has one. Every argument that is given beside it overrides it.
         k: The length of a list.
+        sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each workbook.
         **keywords: Any of Target's keywords that the model can hold, and the command's other
             flags, with underscores for hyphens.
 
@@ -128,6 +130,9 @@ def evaluate(
         ['Most popular', 'SLIM (l2 10)', 'SLIM (l2 100)']
     """
     source = Path(table).name if is_path(table) else ""
+    table = with_sheet(table, sheet, is_main=True)
+    for name in keywords.keys() & {"test", "validation", "users", "items"}:
+        keywords[name] = with_sheet(keywords[name], sheet)
     # Each branch imports its own modules, so that a recommender does not pay for scikit-learn.
     if isinstance(model, BalancedSLIM):
         from evenrank.evaluation.recommender.run import evaluate_recommender

@@ -14,7 +14,7 @@ from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.groups import check_named_group
 from evenrank.data.parsing.periods import Span
-from evenrank.data.readers.sources import with_header
+from evenrank.data.readers.sources import sheet_names, with_header, with_sheet
 from evenrank.data.roles import AuditColumns, Roles
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import TargetLike
@@ -72,6 +72,7 @@ def monitor(
     confidence: float = 0.95,
     n_jobs: int | None = None,
     encoding: str | None = None,
+    sheet: str | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
     **keywords: Unpack[MonitorKeywords],
 ) -> MonitorResult:
@@ -98,6 +99,7 @@ def monitor(
         confidence: The chance of never raising a false alarm.
         n_jobs: The number of threads.
         encoding: That of text files.
+        sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each workbook.
         columns: The names of the columns of a file that has no header.
         **keywords: The keywords of `Target`, and the column roles of `audit`, such as `group` or
             `by`. Each overrides the target's.
@@ -118,7 +120,9 @@ def monitor(
     check_keywords("monitor", keywords, MonitorKeywords)
     given = {"pool": pool, "test": test}
     others = {
-        name: with_header(source, columns) for name, source in given.items() if source is not None
+        name: with_sheet(with_header(source, columns), sheet)
+        for name, source in given.items()
+        if source is not None
     }
     request = AuditRequest.of(target, k, {"period": period, **keywords}, others, exact=False)
     plan = Plan.of(request.target)
@@ -131,14 +135,17 @@ def monitor(
     if not roles.has_top:
         check_decisions(roles, plan.target, others)
     span = None if every is None else Span.of(every)
-    reader = TableReader(roles, users, items, encoding)
-    read = read_log(reader, with_header(log, columns), others, span, plan, request.order_rule)
+    reader = TableReader(roles, with_sheet(users, sheet), with_sheet(items, sheet), encoding)
+    log = with_sheet(with_header(log, columns), sheet, is_main=True)
+    read = read_log(reader, log, others, span, plan, request.order_rule)
     lists = read.data.lists
     plan.target.check_roles(item=lists.items)
     check_named_group(settings.protected, lists.user_groups, lists.groups)
     check_shared_groups(plan.target, lists.groups)
     check_references(plan.target.policy.reference or (), lists)
     result = watch_log(read, plan, settings, bool(skip_last))
+    if sheet:
+        result = replace(result, settings={**result.settings, "sheet": list(sheet_names(sheet))})
     return MonitorResult(**vars(replace(result, frame_kind=frame_kind(log))))
 
 

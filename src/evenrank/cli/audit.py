@@ -79,6 +79,7 @@ def audit_command(
         random_state=running.seed,
         n_jobs=running.jobs,
         encoding=tables.encoding,
+        sheet=tables.sheet,
         columns=tables.columns,
         **flags.keywords(),
         **tables.audit_columns(),

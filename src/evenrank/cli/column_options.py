@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Self, TypeGuard, TypeVar
 
 import typer
 
-from evenrank.cli.options import Columns, Encoding, option
+from evenrank.cli.options import Columns, Encoding, Sheet, option
 from evenrank.data.roles import ROLE_BY_NAME, ROLES, AuditColumns, ListColumns, Role, Roles
 
 if TYPE_CHECKING:
@@ -72,24 +72,39 @@ def split_at_commas(values: list[str] | None) -> list[str]:
 
 
 @dataclass
-@with_role_flags("user", "item")
-class Tables(RoleFlags):
-    """The side tables, the id columns that join them, and how to read text files."""
+class FileFlags(RoleFlags):
+    """How to read a command's files."""
 
-    users: Annotated[Path | None, option("A side table of users.", "TABLE")] = None
-    items: Annotated[Path | None, option("A side table of items.", "TABLE")] = None
     encoding: Encoding = None
+    sheet: Sheet = None
     columns: Columns = None
 
     def source(self, table: Path) -> "PathLike[str]":
-        """The main table, or one laid out like it, with the header that --columns gives."""
-        from evenrank.data.readers.sources import with_header
+        """The main table, with the header that --columns gives and the sheets of --sheet."""
+        from evenrank.data.readers.sources import with_header, with_sheet
 
-        return with_header(table, self.columns)
+        return with_sheet(with_header(table, self.columns), self.sheet, is_main=True)
 
     def optional_source(self, table: Path | None) -> "PathLike[str] | None":
-        """As `source`, for a table that may not have been given."""
-        return None if table is None else self.source(table)
+        """A table that is laid out like the main one, and may not have been given."""
+        from evenrank.data.readers.sources import with_header
+
+        return with_header(self.side(table), self.columns)
+
+    def side(self, table: Path | None) -> "PathLike[str] | None":
+        """A table that has a header of its own, and may not have been given."""
+        from evenrank.data.readers.sources import with_sheet
+
+        return with_sheet(table, self.sheet)
+
+
+@dataclass
+@with_role_flags("user", "item")
+class Tables(FileFlags):
+    """The side tables, and the id columns that join them."""
+
+    users: Annotated[Path | None, option("A side table of users.", "TABLE")] = None
+    items: Annotated[Path | None, option("A side table of items.", "TABLE")] = None
 
     def with_sides_of(self, table: Path) -> Self:
         """A copy in which the side tables that come with `table` replace those not given."""
@@ -105,7 +120,8 @@ class Tables(RoleFlags):
         """A reader with these side tables, for `roles` or else for the flags' roles."""
         from evenrank.data.candidate_table import TableReader
 
-        return TableReader(roles or self.roles, self.users, self.items, self.encoding)
+        users, items = self.side(self.users), self.side(self.items)
+        return TableReader(roles or self.roles, users, items, self.encoding)
 
     def _keywords(self, kind: type[_Keywords]) -> _Keywords:
         given = self.roles.only(kind.__annotations__).stated()

@@ -73,6 +73,7 @@ def monitor_command(
         confidence=confidence,
         n_jobs=jobs,
         encoding=tables.encoding,
+        sheet=tables.sheet,
         columns=tables.columns,
         **target.keywords(),
         **tables.audit_columns(),

@@ -61,6 +61,14 @@ Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The rando
 Jobs = Annotated[int | None, option("Threads; by default all cores.", "N")]
 Scheduler = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS")]
 Encoding = Annotated[str | None, option("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")]
+Sheet = Annotated[
+    list[str] | None,
+    option(
+        "A workbook's sheet; 'Q*' joins those that match. Repeat for other workbooks.",
+        "NAME",
+        "--sheet",
+    ),
+]
 Columns = Annotated[
     str | None, option("For a table with no header, as in user,item,rating.", "NAMES", "--columns")
 ]

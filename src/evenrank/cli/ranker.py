@@ -53,7 +53,9 @@ def train_model(
         state_target(parameters_of(estimator), tables.roles),
         tables.with_sides_of(table),
     )
-    reader = TrainingTables(stated, sides.users, sides.items, tables.encoding)
+    reader = TrainingTables(
+        stated, tables.side(sides.users), tables.side(sides.items), tables.encoding
+    )
     examples = reader.training(tables.source(table))
     validation = reader.held_out(tables.optional_source(ranker.validation), examples)
     fit_examples(estimator, stated, examples, validation)
@@ -109,8 +111,8 @@ def evaluate_model(
             folds=folds,
             test=tables.optional_source(test),
             validation=tables.optional_source(ranker.validation),
-            users=tables.users,
-            items=tables.items,
+            users=tables.side(tables.users),
+            items=tables.side(tables.items),
             encoding=tables.encoding,
             client=client,
             query=roles.query,

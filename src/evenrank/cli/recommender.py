@@ -8,7 +8,7 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app, train
-from evenrank.cli.column_options import RoleFlags, with_role_flags
+from evenrank.cli.column_options import FileFlags, with_role_flags
 from evenrank.cli.options import option
 from evenrank.cli.recommender_options import L1, L2, Balance, Data, InteractionOptions, SlimOptions
 from evenrank.cli.show import OutputFlags, tell
@@ -67,9 +67,9 @@ def train_recommender(
     if outcome.states_target or interactions.pool is not None:
         target = stated_target(outcome.target, outcome.k, outcome.keywords(), columns)
     sources = Sources(
-        interactions=data,
-        users=interactions.users,
-        items=interactions.items,
+        interactions=interactions.source(data),
+        users=interactions.side(interactions.users),
+        items=interactions.side(interactions.items),
         roles=interactions.roles.only(["user", "item", "rating", "timestamp"]),
         header=interactions.columns,
         encoding=interactions.encoding,
@@ -97,11 +97,8 @@ def train_recommender(
 
 @dataclass
 @with_role_flags("user_group", "user", "item", "rating")
-class RequestTables(RoleFlags):
+class RequestTables(FileFlags):
     """How `recommend` reads its tables of users, items and histories."""
-
-    encoding: options.Encoding = None
-    columns: options.Columns = None
 
     def ids(self, path: Path | None, role: str) -> "pl.Series | None":
         """A table's column of user or item ids."""
@@ -111,7 +108,7 @@ class RequestTables(RoleFlags):
         if path is None:
             return None
         name = getattr(self.roles, role)
-        table = read_table(path, encoding=self.encoding, ids=[name], allow_empty=True)
+        table = read_table(self.side(path), encoding=self.encoding, ids=[name], allow_empty=True)
         with about_file(path):
             return table[require_column(table, role, name)]
 
@@ -119,17 +116,16 @@ class RequestTables(RoleFlags):
         """New users' interactions, with their groups from that table or from `users`."""
         from evenrank.data.entity_reader import side_source
         from evenrank.data.interaction_table import read_interactions
-        from evenrank.data.readers.sources import with_header
         from evenrank.data.readers.tables import read_table
         from evenrank.models.slim.batches import with_user_column
 
         roles = self.roles
-        table = read_table(with_header(path, self.columns), encoding=self.encoding, ids=roles.ids)
+        table = read_table(self.source(path), encoding=self.encoding, ids=roles.ids)
         return read_interactions(
             with_user_column(table, roles.user),
             roles.without("user_group"),
             user_groups=roles.user_group or None,
-            users=side_source(users, path, "user"),
+            users=side_source(self.side(users), path, "user"),
             min_groups=1,
             encoding=self.encoding,
         )

@@ -10,7 +10,7 @@ from evenrank.errors import InputError, listing, option
 from evenrank.limits import MAX_COLUMNS, check_limit
 
 SAMPLE_ROWS = 100
-_KNOWN_NAMES = {alias for aliases in ALIASES.values() for alias in aliases}
+USUAL_NAMES = {alias for aliases in ALIASES.values() for alias in aliases}
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 Row = Sequence[str | None]
@@ -52,8 +52,8 @@ def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list
         for at, row in enumerate(rows)
         if filled(row) and (len(row) == width or not filled(row)[0].startswith(("#", "%")))
     )
-    below = [_numbers_in(row) for row in rows[first + 1 :] if filled(row)]
-    if not _numbers_in(rows[first]) and len(below) > 1 and set.intersection(*below):
+    below = [numbers_in(row) for row in rows[first + 1 :] if filled(row)]
+    if not numbers_in(rows[first]) and len(below) > 1 and set.intersection(*below):
         raise InputError(
             f"the first row ({listing(filled(rows[first]), 4)}) looks like a header; leave out "
             f"{option('columns')}, and name each column by its role, as with {option('item')}"
@@ -66,14 +66,14 @@ def has_header(rows: Sequence[Row], names: Sequence[str] = ()) -> bool:
 
     One is enough if only one name was given.
     """
-    known = _KNOWN_NAMES | {*map(plain_name, names)}
+    known = USUAL_NAMES | {*map(plain_name, names)}
     needed = 1 if len(names) == 1 else 2
     width = usual_width(rows)[0]
-    above = takewhile(lambda row: len(filled(row)) < width or not _numbers_in(row), rows[:10])
+    above = takewhile(lambda row: len(filled(row)) < width or not numbers_in(row), rows[:10])
     return any(len(known & {*map(plain_name, filled(row))}) >= needed for row in above)
 
 
-def _numbers_in(row: Row) -> set[int]:
+def numbers_in(row: Row) -> set[int]:
     """The positions of a row's cells that are numbers."""
     return {at for at, cell in enumerate(row) if _NUMBER.fullmatch((cell or "").strip())}
 
@@ -118,4 +118,4 @@ def find_header(rows: Sequence[Row]) -> int:
 
 def _known_names(row: Row) -> int:
     """How many of the usual column names a row holds."""
-    return len({plain_name(cell) for cell in filled(row)} & _KNOWN_NAMES)
+    return len({plain_name(cell) for cell in filled(row)} & USUAL_NAMES)

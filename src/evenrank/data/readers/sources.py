@@ -1,8 +1,8 @@
-"""What a path implies besides its bytes: column names for it, and files that are read with it."""
+"""What a path implies besides its bytes: its column names, its sheets, and files read with it."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeGuard, TypeVar
 
@@ -19,11 +19,25 @@ Source = TypeVar("Source")
 
 
 @dataclass(frozen=True)
-class Headerless:
-    """A file's path, with the column names to use if the file has no header."""
+class TableFile:
+    """A file's path, with what the user said of the table in it.
+
+    Attributes:
+        path: The file.
+        columns: The column names to use if it has no header.
+        sheets: Names or patterns, of which one says what to read if it is a workbook.
+        is_main: Whether it is a job's main table, which as a workbook must have one of `sheets`.
+    """
 
     path: str | os.PathLike[str]
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    sheets: tuple[str, ...] = ()
+    is_main: bool = False
+
+    @classmethod
+    def of(cls, path: str | os.PathLike[str]) -> "TableFile":
+        """The path itself if it is a `TableFile`, and else one with nothing said."""
+        return path if isinstance(path, TableFile) else cls(path)
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -36,7 +50,7 @@ def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike)
 
 
-def with_header(source: Source, columns: str | Sequence[str] | None) -> Source | Headerless:
+def with_header(source: Source, columns: str | Sequence[str] | None) -> Source | TableFile:
     """Attach the user's column names to a path, for `read_table`.
 
     `columns` is a list of names, or one text with commas between them. Without it, or if `source`
@@ -51,7 +65,29 @@ def with_header(source: Source, columns: str | Sequence[str] | None) -> Source |
             f"{option('columns')} takes a name for each column, as in user,item,rating"
         )
     check_distinct_names(names := tuple(name.strip() for name in names))
-    return Headerless(source, names)
+    return replace(TableFile.of(source), columns=names)
+
+
+def with_sheet(
+    source: Source, sheet: str | Sequence[str] | None, *, is_main: bool = False
+) -> Source | TableFile:
+    """Attach the names of the sheets to read to a path, for `read_table`.
+
+    Without `sheet`, or if `source` is no path, `source` is returned unchanged.
+    """
+    if not (names := sheet_names(sheet)) or not is_path(source):
+        return source
+    return replace(TableFile.of(source), sheets=names, is_main=is_main)
+
+
+def sheet_names(sheet: object) -> tuple[str, ...]:
+    """The argument `sheet` as distinct names. None gives no names."""
+    if sheet is None:
+        return ()
+    names = [sheet] if isinstance(sheet, str) else sheet
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{option('sheet')} takes the name of a sheet, or a list of names")
+    return tuple(dict.fromkeys(names))
 
 
 def recbole_sides(source: object) -> dict[str, Path]:

@@ -1,6 +1,5 @@
 """`read_table`: a frame or a file as a Polars frame. It detects the format and calls its reader."""
 
-import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,9 +16,9 @@ from evenrank.data.readers.matrices import is_matrix, matrix_table, parse_matrix
 from evenrank.data.readers.movielens import is_movielens, movielens_part, read_movielens
 from evenrank.data.readers.parquet import PARQUET, UNNAMED_INDEX, read_parquet, read_parquet_folder
 from evenrank.data.readers.records import is_json, read_json
-from evenrank.data.readers.sources import Headerless, is_path
+from evenrank.data.readers.sources import TableFile, is_path
 from evenrank.data.readers.svmlight import is_svmlight, read_svmlight, sizes_file
-from evenrank.errors import InputError, about_file, note
+from evenrank.errors import InputError, about_file, listing, note, option
 from evenrank.limits import MAX_COLUMNS, check_limit
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def read_table(
 
     Args:
         source: A pandas or Polars frame, a file, a folder of Parquet parts, or MovieLens (of which
-            the ratings are read). A `Headerless` path brings the names of its columns.
+            the ratings are read). A `TableFile` brings the names of its columns and sheets.
         encoding: The encoding of a text file. It is detected if None.
         ids: Columns of ids besides the usual ones. Their decimal commas are not made points.
         named: Other columns that the user has named. These and the ids may be levels of a pandas
@@ -56,8 +55,9 @@ def read_table(
         check_polars_runs()
         source = source.collect()
     id_names = ID_NAMES | {plain_name(name) for name in ids if name}
+    named_columns = {plain_name(name) for name in (*ids, *named) if name}
     if is_frame(source):
-        wanted = id_names | {*map(plain_name, named)}
+        wanted = id_names | named_columns
         return _checked(_with_index_levels(to_polars(source), source, wanted), allow_empty)
     if not is_path(source):
         raise InputError(
@@ -70,7 +70,8 @@ def read_table(
     if (part := movielens_part(Path(source))) is not None:
         return part
     with about_file(source):
-        return _checked(_read_path(source, encoding, id_names), allow_empty)
+        table = _read_path(TableFile.of(source), encoding, id_names, named_columns)
+        return _checked(table, allow_empty)
 
 
 def _with_index_levels(
@@ -97,9 +98,9 @@ def _checked(table: pl.DataFrame, allow_empty: bool) -> pl.DataFrame:
 
 
 def _read_path(
-    source: str | os.PathLike[str], encoding: str | None, id_names: set[str]
+    source: TableFile, encoding: str | None, id_names: set[str], named_columns: set[str]
 ) -> pl.DataFrame:
-    path, names = Path(source), source.columns if isinstance(source, Headerless) else ()
+    path, names = Path(source), source.columns
     if path.is_dir():
         return read_parquet_folder(path, id_names)
     content = unpacked(path.read_bytes())
@@ -111,7 +112,8 @@ def _read_path(
         from evenrank.data.readers.workbook import read_workbook
 
         check_polars_runs()
-        return _tidy(*read_workbook(content, names))
+        sheets = read_workbook(content, source, named_columns)
+        return _stacked({name: _tidy(*sheet) for name, sheet in sheets.items()})
     text = decode(content, encoding)
     del content
     if is_json(text):
@@ -123,6 +125,17 @@ def _read_path(
     table = _tidy(header, rows)
     values = [column for column in table if plain_name(column.name) not in id_names]
     return table.with_columns(decimal_commas_to_points(values, separator))
+
+
+def _stacked(sheets: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """The tables of a workbook's sheets, by name, one below the other."""
+    first, *others = sheets.values()
+    if any({*other.columns} != {*first.columns} for other in others):
+        raise InputError(
+            f"the sheets {listing(sheets)} have different columns, so they are not one table; "
+            f"name one with {option('sheet')}"
+        )
+    return pl.concat([table[first.columns] for table in sheets.values()]) if others else first
 
 
 def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:

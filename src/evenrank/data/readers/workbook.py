@@ -1,41 +1,60 @@
-"""Reads the table of an xlsx workbook into columns of text."""
+"""Reads the table of an xlsx workbook into columns of text, and chooses the sheet that holds it."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
+from fnmatch import fnmatchcase
 from functools import partial
 
 import fastexcel
 import polars as pl
 
+from evenrank.data.columns import plain_name
 from evenrank.data.ids import as_text
+from evenrank.data.names import name_key
 from evenrank.data.readers.archives import open_zip
-from evenrank.data.readers.header import SAMPLE_ROWS, filled, header_of
-from evenrank.errors import InputError, note
+from evenrank.data.readers.header import (
+    SAMPLE_ROWS,
+    USUAL_NAMES,
+    Row,
+    filled,
+    header_of,
+    numbers_in,
+)
+from evenrank.data.readers.sources import TableFile
+from evenrank.errors import InputError, in_python, listing, log, option
 
 
-def read_workbook(content: bytes, names: Sequence[str] = ()) -> tuple[list[str], pl.DataFrame]:
-    """Read the first visible sheet that holds a table.
+def read_workbook(
+    content: bytes, file: TableFile, named: Set[str]
+) -> dict[str, tuple[list[str], pl.DataFrame]]:
+    """Read the sheets that `file` names, or else the only one that could be the table.
 
-    Returns the header's cells and the rows below it. `names` stand in for a missing header.
+    `named` has the plain names of the columns that the user named. Returns each sheet's header
+    cells and the rows below them, by the sheet's name.
     """
     with open_zip(io.BytesIO(content)) as archive:
         if "[Content_Types].xml" not in archive.namelist():
             raise InputError("this zip is neither an xlsx workbook nor MovieLens; unpack it first")
     try:
         book = fastexcel.read_excel(content)
-        name, rows = _first_table(book)
-        if len(book.sheet_names) > 1:
-            note(f"read the sheet {name!r}, one of {len(book.sheet_names)} in the workbook")
-        at, header = header_of(rows, names)
-        # Read with types, because fastexcel keeps only nine decimals when it converts to text.
-        body = partial(book.load_sheet, name, header_row=None, skip_rows=at + 1)
-        columns = body(schema_sample_rows=None).to_polars().get_columns()
-        if any(map(_mixes_numbers_and_text, columns)):
-            columns = list(map(_with_all_digits, columns, body(dtypes="float").to_polars()))
-        columns = [pl.Series(column.name, as_text(column)) for column in columns]
+        sheets = _named_sheets(book, file) or _only_table(book, file.columns, named)
+        if (count := len(book.sheet_names)) > 1:
+            log.info("read %s, of the workbook's %d sheets", listing(sheets), count)
+        return {name: _read_sheet(book, name, rows, file.columns) for name, rows in sheets.items()}
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the workbook cannot be read: {str(error).splitlines()[0]}") from None
-    return header, pl.DataFrame(columns)
+
+
+def _read_sheet(
+    book: fastexcel.ExcelReader, name: str, first_rows: Sequence[Row], columns: Sequence[str]
+) -> tuple[list[str], pl.DataFrame]:
+    at, header = header_of(first_rows, columns)
+    # Read with types, because fastexcel keeps only nine decimals when it converts to text.
+    body = partial(book.load_sheet, name, header_row=None, skip_rows=at + 1)
+    typed = body(schema_sample_rows=None).to_polars().get_columns()
+    if any(map(_mixes_numbers_and_text, typed)):
+        typed = list(map(_with_all_digits, typed, body(dtypes="float").to_polars()))
+    return header, pl.DataFrame([pl.Series(column.name, as_text(column)) for column in typed])
 
 
 def _mixes_numbers_and_text(column: pl.Series) -> bool:
@@ -54,17 +73,99 @@ def _with_all_digits(column: pl.Series, exact: pl.Series) -> pl.Series:
     return column.zip_with(~was_rounded, pl.Series(as_text(exact)))
 
 
-def _first_table(book: fastexcel.ExcelReader) -> tuple[str, list[tuple[str | None, ...]]]:
-    """The name and first rows of the first visible sheet with a table, or else with any content."""
-    sheets = []
+def _first_rows(book: fastexcel.ExcelReader, name: str) -> tuple[Sequence[Row], bool]:
+    """A sheet's first rows as text, and whether the sheet is visible."""
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    return sheet.to_polars().head(SAMPLE_ROWS).rows(), sheet.visible == "visible"
+
+
+def _named_sheets(book: fastexcel.ExcelReader, file: TableFile) -> dict[str, Sequence[Row]]:
+    """The first rows, by name, of the sheets that match the one of the user's names that fits.
+
+    No sheet's name may hold *, ? or [, so those are wildcards. They pass over hidden sheets.
+    """
+    matches: dict[str, dict[str, Sequence[Row]]] = {}
+    for pattern in file.sheets:
+        for name in book.sheet_names:
+            if fnmatchcase(name_key(name), name_key(pattern)):
+                rows, is_visible = _first_rows(book, name)
+                if name_key(name) == name_key(pattern) or (is_visible and any(map(filled, rows))):
+                    matches.setdefault(pattern, {})[name] = rows
+    if len(matches) > 1:
+        raise InputError(
+            f"the workbook has the sheets {listing(matches)}, and {option('sheet')} takes one name "
+            "for each workbook; to join sheets, give one pattern such as 'Q*'"
+        )
+    if file.sheets and file.is_main and not matches:
+        raise InputError(
+            f"the workbook has no sheet {listing(file.sheets)}; {option('sheet')} has to name one "
+            f"of {listing(book.sheet_names)}"
+        )
+    return next(iter(matches.values()), {})
+
+
+def _only_table(
+    book: fastexcel.ExcelReader, columns: Sequence[str], named: Set[str]
+) -> dict[str, Sequence[Row]]:
+    """The first rows of the one visible sheet that could be the table, by its name."""
+    sheets = {}
     for name in book.sheet_names:
-        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        rows = sheet.to_polars().head(SAMPLE_ROWS).rows()
-        if sheet.visible == "visible" and any(map(filled, rows)):
-            # A cover sheet holds one column of notes; a table has rows of several cells.
-            if sum(len(filled(row)) > 1 for row in rows) > 1:
-                return name, rows
-            sheets.append((name, rows))
+        rows, is_visible = _first_rows(book, name)
+        if is_visible and any(map(filled, rows)):
+            sheets[name] = rows
     if not sheets:
         raise InputError("the workbook is empty")
-    return sheets[0]
+    first, *rivals = _possible_tables(sheets, columns, named)
+    if rivals:
+        advice = (
+            f"name the one to read with {option('sheet')}, or join them with a pattern like '*'"
+        )
+        if in_python():
+            advice += ". A model's methods take the table as a frame instead"
+        raise InputError(
+            f"the sheets {listing([first, *rivals])} could each be the table; {advice}"
+        )
+    return {first: sheets[first]}
+
+
+def _possible_tables(
+    sheets: Mapping[str, Sequence[Row]], columns: Sequence[str], named: Set[str]
+) -> list[str]:
+    """The names of the sheets that are not just notes. There is at least one.
+
+    A sheet could be the table if its header has columns that the job looks for, or shares a column
+    with such a sheet, or if it is as wide as one and goes on without a header.
+    """
+    # A cover sheet holds one column of notes; a table has rows of several cells.
+    grids = [name for name, rows in sheets.items() if sum(len(filled(row)) > 1 for row in rows) > 1]
+    headers = {name: _header_names(sheets[name], columns) for name in grids or sheets}
+    # One usual name, such as "Date", may well start a sheet of notes.
+    likely = [
+        name for name, header in headers.items() if header & named or len(header & USUAL_NAMES) > 1
+    ] or [name for name, header in headers.items() if header & USUAL_NAMES]
+    if not likely:
+        return list(headers)
+    shared = set().union(*(headers[name] for name in likely))
+    widths = {_width(sheets[name]) for name in likely}
+    return [
+        name
+        for name, header in headers.items()
+        if header & shared or (_width(sheets[name]) in widths and _starts_with_data(sheets[name]))
+    ]
+
+
+def _header_names(rows: Sequence[Row], columns: Sequence[str]) -> set[str]:
+    """The plain names in a sheet's header. Empty if it has none."""
+    try:
+        return {plain_name(cell) for cell in filled(header_of(rows, columns)[1])}
+    except InputError:
+        return set()
+
+
+def _width(rows: Sequence[Row]) -> int:
+    return max(len(filled(row)) for row in rows)
+
+
+def _starts_with_data(rows: Sequence[Row]) -> bool:
+    """Whether some column holds a number in every row, so that none of them is a header."""
+    return bool(set.intersection(*(numbers_in(row) for row in rows if filled(row))))
