@@ -285,13 +285,6 @@ def test_lists_numbered_from_1_are_not_paired_with_a_matrix(tmp_path):
         audit(lists, test=tmp_path / "test.mtx")
 
 
-@pytest.mark.parametrize("mask", [-np.inf, "-inf"])
-def test_masks_that_a_named_rank_leaves_unread_are_pointed_out(mask):
-    lists = pl.DataFrame({"rank": [1, 2], "score": [mask, type(mask)(1)], "g": ["a", "b"]})
-    with pytest.warns(DataWarning, match="mask no row"):
-        audit(lists, rank="rank", group="g")
-
-
 def test_a_table_of_users_may_be_a_pipe():
     reading, writing = os.pipe()
     os.write(writing, b"user,sex\n1,f\n2,m\n3,x\n")

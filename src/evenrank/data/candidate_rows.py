@@ -15,14 +15,21 @@ import pyarrow.compute as pc
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.clicks import PropensitySource, note_raw_clicks, weigh_clicks
-from evenrank.data.columns import find_column, header_hint, lookup_column, named_column
+from evenrank.data.columns import (
+    find_column,
+    header_hint,
+    lookup_column,
+    named_column,
+    usual_columns,
+)
 from evenrank.data.decisions import with_decisions
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import numbers, refuse_row
+from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, ORDER, PLACES, Roles
-from evenrank.data.scores import numbers_or_masks, read_scores
+from evenrank.data.scores import masks_in, numbers_or_masks, read_scores
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_POSITION
 
@@ -113,7 +120,7 @@ def read_candidates(
         lists = weigh_clicks(lists, frame[found.label], propensity)
     elif found.label and not found.position:
         note_raw_clicks(found.label)
-    lists = _with_masks(lists)
+    lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)
     return lists, query_ids, item_ids
@@ -154,16 +161,31 @@ def propensity_in(frame: pl.DataFrame, roles: Roles) -> PropensitySource | None:
     return None if given is None else tuple(given)
 
 
-def _with_masks(lists: Candidates) -> Candidates:
-    """Take the rows that score −inf out of their lists, whatever their rank or position."""
-    if lists.scores is None or lists.scores.min() > -np.inf:
+def _with_masks(lists: Candidates, frame: pl.DataFrame, found: Roles) -> Candidates:
+    """Take the rows that score −inf out of their lists, whichever column orders those."""
+    if lists.scores is not None:
+        masked = lists.scores == -np.inf if lists.scores.min() == -np.inf else None
+    else:
+        masked = unread_masks(frame) if found.rank or found.position else None
+    if masked is None:
         return lists
-    masked = lists.scores == -np.inf
     ranks, positions = (
         None if places is None else np.where(masked, np.inf, places)
         for places in (lists.ranks, lists.positions)
     )
     return replace(lists, masked=masked, ranks=ranks, positions=positions)
+
+
+def unread_masks(frame: pl.DataFrame) -> np.ndarray | None:
+    """bool[row], the scores of −inf in a table that is read for its ranks. None if it has none."""
+    masks = {name: masks_in(frame[name]) for name in usual_columns(frame, "score")}
+    first = next((name for name, masked in masks.items() if masked.any()), None)
+    if first is None:
+        return None
+    for name, masked in masks.items():
+        if not np.array_equal(masked, masks[first]):
+            raise rivals_error("score", first, name, "mask different rows with -inf")
+    return masks[first]
 
 
 def _read_ranks(column: pl.Series) -> np.ndarray:

@@ -17,7 +17,7 @@ from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
 from evenrank.data.categories import encode_categories
 from evenrank.data.clicks import as_logged
 from evenrank.data.columns import (
-    earlier_name,
+    earlier_names,
     find_column,
     lookup_column,
     named_column,
@@ -41,9 +41,8 @@ from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.reread_output import note_unused_rank, under_given_names
-from evenrank.data.role_columns import is_query_name, without_absent
+from evenrank.data.role_columns import columns_named, is_query_name, without_absent
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
-from evenrank.data.scores import note_unread_masks
 from evenrank.data.totals import without_totals
 from evenrank.errors import InputError, listing, option, plural
 
@@ -132,9 +131,8 @@ class CandidateTable:
     def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Frame:
         """The user's rows for these candidates, with a new `rank`, as the kind of frame given."""
         source, rows = self.source, self.rows[rows]
-        names = {name: name for name in source.columns}
-        if old_rank := lookup_column(self.frame, "rank"):
-            names[old_rank] = earlier_name("rank", source.columns)
+        earlier = earlier_names(self.frame, "rank")
+        names = {name: earlier.get(name, name) for name in source.columns}
         if isinstance(source, pl.DataFrame):
             # Column by column, since Polars' own row selection hangs in a forked process.
             taken = {new: source[old].gather(rows) for old, new in names.items()}
@@ -219,12 +217,10 @@ class TableReader:
         if roles.count:
             frame = without_totals(frame, roles)
         original = _as_given(source, frame, is_reshaped=frame is not saved)
-        found = columns_to_read(frame, roles, parts)
+        found = columns_to_read(frame, self._with_listed_item(frame, roles), parts)
         joined = self.attach(frame, self._side_attributes(roles), found)
         candidates, query_ids, item_ids = read_candidates(joined, found)
         note_unused_rank(frame, candidates, found)
-        if (found.rank or found.position) and not found.score:
-            note_unread_masks(joined)
         rows, candidates = _distinct_in_order(candidates, query_ids, mean_label)
         table = CandidateTable(candidates, joined, rows, original, found, query_ids, item_ids, self)
         if len(rows) == joined.height:
@@ -250,6 +246,15 @@ class TableReader:
         if frame is not saved:
             self.users = users_without_lists(saved, self.roles, self.roles.attributes, self.users)
         return frame
+
+    def _with_listed_item(self, frame: pl.DataFrame, roles: Roles) -> Roles:
+        """Of several columns that could be the item, the one that the table of items has is it."""
+        if self.items is None or roles.item or not roles.has_top:
+            return roles
+        usual = list(usual_columns(frame, "item"))
+        listed = [name for name in usual if lookup_column(self.items, name)]
+        is_free = len(listed) == 1 and listed[0] not in columns_named(frame, roles)
+        return replace(roles, item=listed[0]) if len(usual) > 1 and is_free else roles
 
     def _side_attributes(self, roles: Roles) -> list[str]:
         """The named attributes that a side table has."""

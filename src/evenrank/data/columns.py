@@ -112,3 +112,11 @@ def earlier_name(role: str, taken: Collection[object]) -> str:
     while name in taken:
         name = f"original_{name}"
     return name
+
+
+def earlier_names(frame: pl.DataFrame, role: str) -> dict[str, str]:
+    """A new name for each column that could be taken for a `role` that is about to be written."""
+    return {
+        column: earlier_name(plain_name(column), frame.columns)
+        for column in usual_columns(frame, role)
+    }

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.categories import Categories, encode_categories
-from evenrank.data.columns import find_column, lookup_column, require_column
+from evenrank.data.columns import find_column, lookup_column, require_column, usual_columns
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, cross_columns, groups_per_owner
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
@@ -172,7 +172,8 @@ def _main_key(frame: pl.DataFrame, side: pl.DataFrame, kind: EntityKind, roles: 
     """The frame's column to join `side` on. A table of users may be keyed by query instead."""
     if kind == "item":
         return require_column(frame, "item", roles.item)
-    user = find_column(frame, "user", roles.user)
+    shared = (name for name in usual_columns(frame, "user") if lookup_column(side, name))
+    user = find_column(frame, "user", roles.user or next(shared, None))
     query = find_column(frame, "query", roles.query)
     is_by_query = query and lookup_column(side, query) and not find_column(side, "user")
     if user and (lookup_column(side, user) or not is_by_query):

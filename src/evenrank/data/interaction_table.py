@@ -42,7 +42,7 @@ from evenrank.data.ratings import (
 )
 from evenrank.data.readers.sources import read_matrix
 from evenrank.data.readers.tables import read_table
-from evenrank.data.role_columns import guess_column
+from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, about_file, note, option
 
@@ -185,9 +185,9 @@ def _id_columns(table: pl.DataFrame, roles: Roles) -> tuple[str, str]:
     item = require_column(table, "item", roles.item)
     named = roles.user, roles.item
     for role, name in zip(("user", "item"), named, strict=True):
-        if name is None:  # This only tells the user of the guess, and of its rivals.
+        if name is None:  # This only tells the user of the guess, or refuses it.
             guess_column(
-                role, [usual for usual in usual_columns(table, role) if usual not in named]
+                table, role, [usual for usual in usual_columns(table, role) if usual not in named]
             )
     if user == item:
         raise InputError(f"column {user!r} cannot hold both the users and the items")

@@ -7,7 +7,7 @@ import polars as pl
 
 from evenrank.data.columns import named_column, plain_name, usual_columns
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
-from evenrank.data.role_columns import guess_column
+from evenrank.data.rivals import guess_column
 from evenrank.errors import note, option
 
 # Products of two ratings are summed in float32.
@@ -25,7 +25,7 @@ def rating_column(table: pl.DataFrame, name: str | None, taken: Collection[str] 
     if name is not None:
         return named_column(table, name)
     if usual := list(usual_columns(table, "rating")):
-        return guess_column("rating", usual)
+        return guess_column(table, "rating", usual)
     others = set(map(plain_name, taken))
     labels = [
         label
@@ -38,7 +38,7 @@ def rating_column(table: pl.DataFrame, name: str | None, taken: Collection[str] 
             f"column {labels[0]!r} holds no numbers, so every row counts as liked; if some are "
             f"not, give a column of 1 and 0 as {option('rating')}"
         )
-    return guess_column("rating", numeric)
+    return guess_column(table, "rating", numeric)
 
 
 def read_ratings(column: pl.Series) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Matching `Roles` to the columns of a frame.
 
 A column that the user named is looked up in any spelling. The rest are guessed from the role's
-usual names, with a warning when another column could be meant, and an error when a wrong guess
-would change what the lists are.
+usual names, and `rivals.py` refuses a guess that would decide the result.
 """
 
 import re
@@ -13,8 +12,10 @@ import polars as pl
 
 from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
 from evenrank.data.ids import distinct_text
+from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, listing, log, note, option
+from evenrank.data.runs import is_constant_within
+from evenrank.errors import InputError, listing, note, option
 
 _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
 # These change what a row or a list is, so they are always read if they are named.
@@ -35,11 +36,12 @@ def find_roles(frame: pl.DataFrame, roles: Roles, *wanted: str) -> Roles:
             continue
         taken = [found[other] for other in structural]
         usual = [column for column in usual_columns(frame, role) if column not in taken]
+        usual = _without_other_roles(frame, roles, usual)
         if role == "item":
             usual = _possible_items(frame, roles, usual, found["query"])
         elif role == "query":
-            usual = usual[:1]  # A column of users is no rival to one of queries.
-        found[role] = guess_column(role, usual)
+            usual = _possible_queries(usual)
+        found[role] = guess_column(frame, role, usual, roles.cutoff)
     if not roles.impression:
         _note_doubtful_lists(frame, roles, found["query"], found["item"])
     return roles.without(*found).overridden(found)
@@ -54,21 +56,30 @@ def without_absent(frame: pl.DataFrame, roles: Roles, *optional: str) -> Roles:
     return roles.without(*absent)
 
 
+def columns_named(frame: pl.DataFrame, roles: Roles) -> set[str]:
+    """The frame's columns that `roles` names, for whatever role."""
+    values = roles.without("unknown").stated().values()
+    names = [name for value in values for name in (value if isinstance(value, list) else [value])]
+    found = (lookup_column(frame, name) for name in names if isinstance(name, str))
+    return set(filter(None, found))
+
+
 def is_query_name(column: str) -> bool:
     """Among the usual names of the query's column, whether it is not one of a user's."""
     return plain_name(column).startswith("q")
 
 
-def guess_column(role: str, usual: Sequence[str]) -> str | None:
-    """The first of the `usual` columns for a role. The user is told unless the choice is plain."""
-    if len(usual) > 1:
-        note(
-            f"took column {usual[0]!r} for the {role}, and not {listing(usual[1:])}; "
-            f"name the right one with {option(role)}"
-        )
-    elif usual and not plain_name(usual[0]).startswith((role, "user", "qid", "uid", "iid")):
-        log.info("took column %r for the %s", usual[0], role)
-    return usual[0] if usual else None
+def _without_other_roles(frame: pl.DataFrame, roles: Roles, usual: list[str]) -> list[str]:
+    """Of several `usual` columns, those that the user gave no other role, if there are such."""
+    if len(usual) < 2:
+        return usual
+    named = columns_named(frame, roles.without("features", "user", "person"))
+    return [name for name in usual if name not in named] or usual
+
+
+def _possible_queries(usual: list[str]) -> list[str]:
+    """A column of users is no rival to one of queries."""
+    return list(filter(is_query_name, usual)) or usual
 
 
 def _possible_items(
@@ -85,7 +96,15 @@ def _possible_items(
             f"found no query column, and each of {listing(usual)} could be the item or tell the "
             f"lists apart; name the one that tells them apart with {option('query')}"
         )
-    return usual
+    if len(usual) < 2 or not query:
+        return usual
+    # An id with one value in each list describes the list, as a job does its applicants.
+    lists = distinct_text(frame[query])[0]
+    return [name for name in usual if _varies_in_lists(frame[name], lists)] or usual
+
+
+def _varies_in_lists(column: pl.Series, lists: np.ndarray) -> bool:
+    return not column.dtype.is_nested() and not is_constant_within(distinct_text(column)[0], lists)
 
 
 def _has_repeats(column: pl.Series) -> bool:

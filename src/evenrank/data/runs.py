@@ -1,4 +1,4 @@
-"""Expanding run lengths into rows."""
+"""Rows and their owners: expanding run lengths, and finding values that go by owner."""
 
 import numpy as np
 
@@ -10,3 +10,10 @@ def lay_out(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
+def is_constant_within(values: np.ndarray, owners: np.ndarray) -> bool:
+    """Whether the rows of each owner all have one value. `owners` is int[rows], from 0."""
+    of_owner = np.empty(owners.max(initial=-1) + 1, values.dtype)
+    of_owner[owners] = values
+    return bool((of_owner[owners] == values).all())

@@ -5,11 +5,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenrank.data.columns import find_column
 from evenrank.data.ids import as_text
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import numbers
-from evenrank.errors import InputError, note, option
+from evenrank.errors import InputError
 
 _MINUS_INFINITY = r"(?i)^[\s\pZ]*[-−](inf|infinity|∞)[\s\pZ]*$"
 
@@ -24,7 +23,7 @@ def numbers_or_masks(column: pl.Series, *, allow_missing: bool = False) -> np.nd
     try:
         return numbers(column, allow_missing=allow_missing)
     except InputError:
-        if not (masked := _masks(column)).any():
+        if not (masked := masks_in(column)).any():
             raise
     column = column if column.dtype.is_float() else column.cast(pl.String)
     cells = column.to_arrow()
@@ -32,7 +31,7 @@ def numbers_or_masks(column: pl.Series, *, allow_missing: bool = False) -> np.nd
     return np.where(masked, -np.inf, numbers(filled, allow_missing=allow_missing))
 
 
-def _masks(column: pl.Series) -> np.ndarray:
+def masks_in(column: pl.Series) -> np.ndarray:
     """bool[row], whether the cell is −inf, as a float or as text."""
     if column.dtype.is_float():
         return column.to_numpy() == -np.inf
@@ -47,12 +46,3 @@ def masks_note(masked: np.ndarray) -> str:
         f"a score of -inf masks {np.count_nonzero(masked):,} of the rows: they are never shown, "
         "and count as candidates who were passed over"
     )
-
-
-def note_unread_masks(frame: pl.DataFrame) -> None:
-    """Warn of scores of −inf that mask nothing, as only a rank or a position is being read."""
-    if (name := find_column(frame, "score")) and _masks(frame[name]).any():
-        note(
-            f"column {name!r} has scores of -inf, which mask no row unless it is named with "
-            f"{option('score')}"
-        )

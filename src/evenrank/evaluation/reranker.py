@@ -7,9 +7,9 @@ from evenrank.auditing.reading import read_audit_data, read_other
 from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
-from evenrank.data.columns import find_column
 from evenrank.data.frames import TableLike
 from evenrank.data.parsing.values import numbers
+from evenrank.data.rivals import chosen_column
 from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import ORDER
 from evenrank.errors import InputError, UnusedValueWarning, note
@@ -62,9 +62,9 @@ def _with_labels(table: CandidateTable) -> CandidateTable:
     Only the audit uses them, so a bad column that the user did not name must not stop the command.
     """
     named = without_absent(table.frame, table.reader.roles, "label").label
-    if (column := find_column(table.frame, "label", named)) is None:
-        return table
     try:
+        if (column := chosen_column(table.frame, "label", named)) is None:
+            return table
         labelled = replace(table.candidates, labels=numbers(table.frame[column]))
     except InputError as error:
         if named is not None:

@@ -11,7 +11,7 @@ from evenrank.data.candidate_rows import propensity_in
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import (
-    earlier_name,
+    earlier_names,
     find_column,
     lookup_column,
     named_column,
@@ -83,7 +83,8 @@ class TrainingTables:
         def column(name: str | None) -> pl.Series | None:
             return frame[named_column(frame, name)] if name else None
 
-        label, found = require_column(frame, "label", roles.label), find_roles(frame, roles)
+        found = find_roles(frame, roles, "label")
+        label = require_column(frame, "label", found.label)
         query, item, impression = found.query, found.item, found.impression
         position, propensity = column(roles.position), propensity_in(frame, roles)
         groups = [frame[named_column(frame, name)] for name in roles.group]
@@ -163,9 +164,5 @@ def _feature_names(
 
 def with_scores(frame: pl.DataFrame, scores: np.ndarray) -> pl.DataFrame:
     """Add a `score` column. An earlier score or rank is renamed, so that no audit orders by it."""
-    for role in ("score", "rank"):
-        if earlier := lookup_column(frame, role):
-            frame = frame.rename({earlier: earlier_name(role, frame.columns)})
-    if earlier := find_column(frame, "rank"):
-        note(f"to audit the new scores and not column {earlier!r}, give --score score")
-    return frame.with_columns(score=scores)
+    earlier = earlier_names(frame, "score") | earlier_names(frame, "rank")
+    return frame.rename(earlier).with_columns(score=scores)
