@@ -128,7 +128,7 @@ def test_a_short_log_warns_how_roughly_it_gives_the_gap(recwarn):
     objective = FairObjective(log["click"], propensity=PROPENSITIES, **columns(log))
     objective(np.zeros(len(log)))
     with pytest.warns(DataWarning, match="only to within about"):
-        objective(log["x0"].to_numpy())
+        objective.judge(log["x0"].to_numpy())
     recwarn.clear()
     fit(click_log(1000), FairRanker(tolerance=0.05), propensity=PROPENSITIES)
     assert not [warning for warning in recwarn if "only to within" in str(warning.message)]
@@ -163,7 +163,11 @@ def test_the_objective_trains_a_model_of_ones_own():
     booster = lightgbm.train(parameters, data, 100)
     X = fresh[FEATURES].to_numpy()
     scores = booster.predict(X, num_iteration=objective.best_round_, num_threads=1)
-    assert objective.satisfied_ and true_gap(scores, fresh) < 0.08
+    seen = log[FEATURES].to_numpy()
+    assert objective.judge(
+        booster.predict(seen, num_iteration=objective.best_round_, num_threads=1)
+    )
+    assert true_gap(scores, fresh) < 0.08
 
 
 def test_a_regressor_predicts_relevance_and_not_clicks():

@@ -185,7 +185,7 @@ def test_an_objective_takes_it():
     objective, weights = FairObjective(TABLE["label"], min_impact=0.9, k=5, **given), [np.zeros(3)]
     for _ in range(100):
         weights.append(weights[-1] - X.T @ objective(X @ weights[-1])[0] / len(X))
-    assert objective.satisfied_
+    assert objective.judge(X @ weights[objective.best_round_])
     lowest = min(check["value"] for check in objective.checks_)
     assert lowest == pytest.approx(plain_ratio(TABLE, X @ weights[objective.best_round_]))
 

@@ -1,7 +1,9 @@
 import copy
+import io
 import pickle
 import sys
 
+import joblib
 import lightgbm
 import numpy as np
 import pytest
@@ -9,8 +11,8 @@ import xgboost
 from ranker.oracles import plain_rates
 from ranker.samples import biased
 
-from evenrank import FairObjective
-from evenrank.errors import DataWarning, InputError
+from evenrank import FairObjective, FairRanker, FairRegressor
+from evenrank.errors import InputError
 
 DATA = biased(0, rows=3000, n_queries=150)
 X, Y, QUERY, GROUPS = DATA.values()
@@ -43,14 +45,42 @@ def by_xgboost(objective, rounds=40, start=None, **parameters):
     return booster.predict(data, iteration_range=(0, earlier + objective.best_round_))
 
 
+def lightgbm_wrapper(objective, kind=lightgbm.LGBMRegressor, **parameters):
+    return kind(
+        objective=objective, **{"n_estimators": 40, "n_jobs": 1, "verbose": -1} | parameters
+    )
+
+
+def xgboost_wrapper(objective, **parameters):
+    return xgboost.XGBRegressor(
+        objective=objective, **{"n_estimators": 40, "n_jobs": 1} | parameters
+    )
+
+
 def by_lightgbm_wrapper(objective):
-    model = lightgbm.LGBMRegressor(objective=objective, n_estimators=40, n_jobs=1, verbose=-1)
-    return model.fit(X, Y).booster_.predict(X, num_iteration=objective.best_round_, num_threads=1)
+    booster = lightgbm_wrapper(objective).fit(X, Y).booster_
+    return booster.predict(X, num_iteration=objective.best_round_, num_threads=1)
 
 
 def by_xgboost_wrapper(objective):
-    model = xgboost.XGBRegressor(objective=objective, n_estimators=40, max_depth=3, n_jobs=1)
-    return model.fit(X, Y).predict(X, iteration_range=(0, objective.best_round_))
+    model = xgboost_wrapper(objective, max_depth=3).fit(X, Y)
+    return model.predict(X, iteration_range=(0, objective.best_round_))
+
+
+def stopped_by_lightgbm(objective):
+    stopping = [lightgbm.early_stopping(30, verbose=False)]
+    model = lightgbm_wrapper(objective, metric="l2").fit(
+        X, Y, eval_X=X, eval_y=-Y, callbacks=stopping
+    )
+    assert model.booster_.current_iteration() < objective.best_round_
+    return model.predict(X, num_iteration=objective.best_round_)
+
+
+def stopped_by_xgboost(objective):
+    model = xgboost_wrapper(objective, max_depth=3, early_stopping_rounds=30)
+    model.fit(X, Y, eval_set=[(X, -Y)], verbose=False)
+    assert model.best_iteration + 1 < objective.best_round_
+    return model.predict(X)
 
 
 def by_batches(objective):
@@ -65,8 +95,9 @@ def by_batches(objective):
 
 
 def assert_truly_met(objective, scores):
+    assert (objective.satisfied_, objective.checks_) == (None, [])
+    assert objective.judge(scores) is objective.satisfied_ is True
     (check,) = objective.checks_
-    assert objective.satisfied_
     assert (check["verdict"], check["rows"], check["required"]) == ("pass", "held_out", 0.02)
     assert check["value"] == pytest.approx(true_gap(scores))
     assert check["value"] <= 0.02
@@ -90,6 +121,26 @@ def test_the_kept_rounds_have_the_gap_that_is_reported(train):
     assert_truly_met(objective, train(objective))
 
 
+@pytest.mark.parametrize(
+    "train",
+    [
+        stopped_by_lightgbm,
+        stopped_by_xgboost,
+        lambda given: by_lightgbm(given, boosting="dart", drop_rate=0.3),
+        lambda given: lightgbm_wrapper(given, boosting_type="dart").fit(X, Y).predict(X),
+        lambda given: by_xgboost(given, rounds=20, booster="dart", rate_drop=0.3),
+        lambda given: xgboost_wrapper(given, booster="gblinear").fit(X, Y).predict(X),
+    ],
+)
+def test_the_verdict_is_of_the_model_that_is_kept(train):
+    objective = objective_of()
+    scores = train(objective)
+    assert objective.satisfied_ is None
+    assert objective.judge(scores) == (true_gap(scores) <= 0.02)
+    assert objective.checks_[0]["value"] == pytest.approx(true_gap(scores))
+    assert np.corrcoef(scores, Y)[0, 1] > 0.4
+
+
 def test_a_trained_model_is_continued():
     seen = X[~UNSEEN], Y[~UNSEEN]
     starts = {
@@ -100,8 +151,10 @@ def test_a_trained_model_is_continued():
     for train, start in starts.items():
         objective = objective_of()
         assert_truly_met(objective, train(objective, start=start))
-        with pytest.warns(DataWarning, match="counts only the rounds that are added.*not seen"):
-            train(objective_of(held_out=0.2), rounds=2, start=start)
+        drawn = objective_of(held_out=0.2, tolerance=1)
+        assert not drawn.judge(train(drawn, rounds=2, start=start))
+        assert drawn.checks_[0]["verdict"] == "inconclusive"
+        assert "started from a model's scores" in drawn.checks_[0]["note"]
 
 
 def test_a_second_training_starts_afresh():
@@ -110,7 +163,7 @@ def test_a_second_training_starts_afresh():
     first = by_lightgbm(objective, data=data)
     np.testing.assert_array_equal(first, by_lightgbm(objective_of()))
     short = by_lightgbm(objective, rounds=3, data=data)
-    assert not objective.satisfied_
+    assert not objective.judge(short)
     assert objective.checks_[0]["value"] == pytest.approx(true_gap(short))
     assert_truly_met(objective, by_xgboost(objective))
 
@@ -127,17 +180,27 @@ def test_rounds_that_lightgbm_drops_are_not_counted():
     booster = lightgbm.train(QUIET | parameters, lightgbm.Dataset(X, Y), 30)
     assert 3 < booster.current_iteration() < 25
     kept = booster.predict(X, num_iteration=objective.best_round_, num_threads=1)
-    assert objective.checks_[0]["value"] == pytest.approx(true_gap(kept))
+    # The best of the distinct models, found without the objective's count of rounds.
+    replay, distinct = objective_of(tolerance=1), list({s.tobytes(): s for s in calls}.values())
+    for scores in distinct:
+        replay(scores)
+    np.testing.assert_allclose(kept, distinct[replay.best_round_], atol=1e-9)
 
 
-def test_nothing_passes_before_a_round_has_been_seen_to_end():
-    objective = objective_of(tolerance=1)
-    assert (objective.satisfied_, objective.checks_) == (False, [])
-    objective(Y + X[:, 0])
-    assert (objective.satisfied_, objective.best_round_) == (False, 0)
-    assert objective.checks_[0]["verdict"] == "inconclusive"
-    objective(Y + X[:, 4])
-    assert (objective.satisfied_, objective.best_round_) == (True, 1)
+def test_a_model_that_was_trained_elsewhere_passes_only_on_rows_that_are_vouched_for():
+    drawn, scores = objective_of(held_out=0.2, tolerance=1), Y + X[:, 0]
+    assert not drawn.judge(scores)
+    assert drawn.checks_[0]["verdict"] == "inconclusive"
+    assert drawn.checks_[0]["value"] == pytest.approx(true_gap(scores, drawn.held_out_))
+    assert objective_of(held_out=drawn.held_out_, tolerance=1).judge(scores)
+
+
+def test_more_training_withdraws_a_verdict():
+    objective, scores = objective_of(tolerance=1), Y + X[:, 0]
+    for train in (objective, lambda scores: objective.batch(scores, np.arange(len(Y)))):
+        assert objective.judge(scores)
+        train(scores)
+        assert (objective.satisfied_, objective.checks_) == (None, [])
 
 
 def test_learning_by_heart_meets_nothing():
@@ -157,11 +220,14 @@ def test_learning_by_heart_meets_nothing():
     assert np.corrcoef(scores[~unseen], Y[~unseen])[0, 1] > 0.5
 
 
-def test_with_nothing_held_out_the_checks_say_so():
-    objective = objective_of(held_out=0)
-    with pytest.warns(DataWarning, match="about the training rows"):
-        scores = by_lightgbm(objective, rounds=5)
-    assert objective.checks_[0]["rows"] == "train"
+def test_a_booster_cannot_pass_on_its_training_rows():
+    objective = objective_of(held_out=0, tolerance=1)
+    scores = by_lightgbm(objective, rounds=5)
+    assert not objective.judge(scores)
+    assert (objective.checks_[0]["rows"], objective.checks_[0]["verdict"]) == (
+        "train",
+        "inconclusive",
+    )
     assert objective.checks_[0]["value"] == pytest.approx(true_gap(scores, slice(None)))
 
 
@@ -179,7 +245,52 @@ def test_it_is_its_own_deep_copy_and_needs_no_booster(monkeypatch):
     objective = objective_of()
     objective(X[:, 0])
     assert copy.deepcopy({"objective": objective})["objective"] is objective
-    assert pickle.loads(pickle.dumps(objective)).checks_ == objective.checks_
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        lambda given: lightgbm_wrapper(given, n_estimators=2, num_leaves=2).fit(X, Y),
+        lambda given: xgboost_wrapper(given, n_estimators=2, max_depth=1).fit(X, Y),
+        lambda given: lightgbm.train(QUIET | {"objective": given}, lightgbm.Dataset(X, Y), 2),
+        lambda given: xgboost.train({"nthread": 1}, xgboost.DMatrix(X, Y), 2, obj=given),
+    ],
+)
+def test_a_pickled_model_holds_no_rows(train):
+    objective = objective_of()
+    model, dumped = train(objective), io.BytesIO()
+    objective.judge(X[:, 0])
+    joblib.dump(copy.deepcopy(model), dumped)
+    stored = pickle.dumps(model), dumped.getvalue()
+    # The same booster with an objective of two rows is smaller by less than a byte a row.
+    if isinstance(getattr(model, "objective", None), FairObjective):
+        model.objective = model._objective = FairObjective([1, 0], constraint=None, held_out=0)
+        assert len(stored[0]) - len(pickle.dumps(model)) < 1200
+    assert not any(b"Candidates" in data or b"Groups" in data for data in stored)
+
+
+def test_a_pickled_objective_keeps_its_results_and_cannot_train():
+    objective = objective_of()
+    objective.judge(scores := by_lightgbm(objective))
+    copied = pickle.loads(pickle.dumps(objective))
+    assert (copied.satisfied_, copied.checks_) == (True, objective.checks_)
+    assert copied.best_round_ == objective.best_round_
+    for call in (copied, copied.judge, lambda scores: copied.batch(scores[:1], [0])):
+        with pytest.raises(InputError, match="was pickled"):
+            call(scores)
+
+
+def test_equal_weights_change_nothing():
+    for wrapper in (lightgbm_wrapper, xgboost_wrapper):
+        plain, weighted = (wrapper(objective_of(), n_estimators=3) for _ in range(2))
+        weighted.fit(X, Y, sample_weight=np.full(len(Y), 2.0))
+        np.testing.assert_array_equal(weighted.predict(X), plain.fit(X, Y).predict(X))
+
+
+@pytest.mark.parametrize("estimator", [FairRanker, FairRegressor])
+def test_our_estimators_take_no_weights_either(estimator):
+    with pytest.raises(TypeError, match="sample_weight"):
+        estimator().fit(X, Y, group=GROUPS, sample_weight=1 + Y)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +303,15 @@ def test_it_is_its_own_deep_copy_and_needs_no_booster(monkeypatch):
         ),
         (lambda given: by_lightgbm(given, data=lightgbm.Dataset(X, Y, weight=1 + Y)), "weights"),
         (lambda given: by_lightgbm(given, data=lightgbm.Dataset(X[:99], Y[:99])), "3,000 rows"),
-        (lambda given: by_lightgbm(given, boosting="dart"), "DART"),
+        (lambda given: given(X[:, 0], xgboost.DMatrix(X, Y, weight=1 + Y)), "weights"),
+        (lambda given: lightgbm_wrapper(given).fit(X, Y, sample_weight=1 + Y), "weights"),
+        (lambda given: lightgbm_wrapper(given, class_weight={0: 1, 1: 3}).fit(X, Y), "weights"),
+        (lambda given: xgboost_wrapper(given).fit(X, Y, sample_weight=1 + Y), "weights"),
+        (
+            lambda given: lightgbm_wrapper(given, lightgbm.LGBMRanker).fit(X, Y, group=[20] * 150),
+            "queries",
+        ),
+        (lambda given: given.judge(X[UNSEEN, 0]), "each of 3,000 rows"),
         (lambda given: given(X[:, 0], xgboost.DMatrix(X, Y[::-1].copy())), "same order"),
         (lambda given: given(Y[::-1], X[:, 0]), "same order"),
         (lambda given: given(np.where(Y, 1, np.nan)), "not finite"),

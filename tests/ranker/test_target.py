@@ -188,7 +188,7 @@ def test_an_objective_takes_a_target():
     given = {"query": TABLE["query"], "group": TABLE["gender"], "held_out": 0}
     scores = TABLE["skills_test"].to_numpy() + np.linspace(0, 1e-6, TABLE.height)
     objective = FairObjective(TABLE["label"], target=GAPS.replace(k=5), min_impact=0.9, **given)
-    objective(scores)
+    objective.judge(scores)
     gap, *ratios = objective.checks_
     assert (gap["required"], gap["value"]) == (0.03, pytest.approx(plain_gap("marginal", scores)))
     assert min(check["value"] for check in ratios) == pytest.approx(plain_ratio(TABLE, scores))

@@ -87,7 +87,7 @@ def test_an_objective_takes_both():
     given = {"query": table["query"], "group": table["gender"], "min_impact": 0.8, "k": 5}
     with pytest.warns(DataWarning):
         objective = FairObjective(table["label"], unknown="Declined", min_group_share=0.02, **given)
-    objective(table["skills_test"].to_numpy())
+    objective.judge(table["skills_test"].to_numpy())
     assert [check["group"] for check in objective.checks_] == ["female", "male"]
     assert objective.set_aside_ == [{"role": "group", "group": "x", "segment": None}]
 

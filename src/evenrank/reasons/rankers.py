@@ -9,7 +9,21 @@ USELESS = declare(
     "no model orders the data better than chance with most pairs untied, and equal or random "
     "scores are no solution",
 )
-NO_ROUND_SEEN = declare("no_round_seen", "the scores after a round have not been seen")
+NO_ROUND_SEEN = declare(
+    "no_round_seen",
+    "the objective has trained no model, so this one may have fitted the rows that judge it; give "
+    "held_out= a mask of rows that it has not seen",
+)
+STARTED_TRAINED = declare(
+    "started_trained",
+    "training started from a model's scores, and that model may have fitted the rows that judge "
+    "it; give held_out= a mask of rows that it has not seen",
+)
+NOTHING_HELD_OUT = declare(
+    "nothing_held_out",
+    "a booster can learn its training rows by heart, and no other rows judge it; set held_out= "
+    "above 0",
+)
 declare("no_pairs", "there are no pairs for {rates:rates}")
 declare("too_few_clicks", "there are too few clicks for {rates:rates}")
 declare(

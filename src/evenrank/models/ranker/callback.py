@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError
 
-_BOOSTING = ("boosting", "boosting_type", "boost")  # LightGBM's spellings of one parameter
 _SAME_ORDER = "give the model and the objective the same rows in the same order"
 
 
@@ -61,23 +60,24 @@ def check_labels(labels: ArrayLike | None, y: np.ndarray) -> None:
         raise InputError(f"the model's labels are not the objective's y: {_SAME_ORDER}")
 
 
-def check_dataset(data: BoosterDataset, y: np.ndarray, examples: Candidates) -> None:
-    """Refuse a dataset under which the objective's verdict would be untrue.
+def check_queries(query_sizes: ArrayLike | None, examples: Candidates) -> None:
+    """Refuse a model whose queries, given as lengths of runs of rows, are not the objective's."""
+    if query_sizes is None or not np.size(query_sizes):
+        return
+    sizes = np.asarray(query_sizes, int)
+    firsts = examples.queries[np.cumsum(sizes[sizes > 0]) - 1]
+    is_contiguous = np.array_equal(firsts.repeat(sizes[sizes > 0]), examples.queries)
+    if not is_contiguous or len(firsts) != examples.n_queries:
+        raise InputError(f"the dataset's queries are not the objective's query=: {_SAME_ORDER}")
 
-    That is one with other labels or queries, with row weights, or set up for DART.
-    """
-    check_labels(data.get_label(), y)
-    if (group := data.get_group()) is not None and np.size(group):
-        sizes = np.asarray(group, int)
-        firsts = examples.queries[np.cumsum(sizes[sizes > 0]) - 1]
-        is_contiguous = np.array_equal(firsts.repeat(sizes[sizes > 0]), examples.queries)
-        if not is_contiguous or len(firsts) != examples.n_queries:
-            raise InputError(f"the dataset's queries are not the objective's query=: {_SAME_ORDER}")
-    if (weights := data.get_weight()) is not None and np.size(weights) and np.ptp(weights):
-        raise InputError("the objective weighs no rows, so it would ignore the dataset's weights")
-    parameters = getattr(data, "params", None) or {}
-    if any(str(parameters.get(name)).lower() == "dart" for name in _BOOSTING):
-        raise InputError("DART rescales earlier trees, so no round of it can be kept; use gbdt")
+
+def refuse_weights(weights: ArrayLike | None) -> None:
+    """Refuse row weights that differ. Neither library applies them to a custom gradient."""
+    if weights is not None and np.size(weights) and np.ptp(np.asarray(weights)):
+        raise InputError(
+            "the objective weighs no rows, so it would ignore the model's row or class weights; "
+            "leave them out. For clicks, give the objective propensity="
+        )
 
 
 class RoundCounter:

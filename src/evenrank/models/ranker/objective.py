@@ -1,6 +1,6 @@
 """`FairObjective`: the Lagrangian of our trees, as a custom objective for the user's own model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -13,16 +13,17 @@ from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, check_number, note
-from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import TargetLike
 from evenrank.models.ranker.arguments import ColumnLike, ColumnsLike, RowArguments, RowCount
 from evenrank.models.ranker.callback import (
     BoosterDataset,
     RoundCounter,
     as_scores,
-    check_dataset,
     check_labels,
+    check_queries,
     is_dataset,
+    refuse_weights,
 )
 from evenrank.models.ranker.cautions import click_noise, data_notes
 from evenrank.models.ranker.folds import sampling_keys
@@ -39,9 +40,11 @@ from evenrank.models.ranker.small_groups import without_small_groups
 from evenrank.models.ranker.stated_target import StatedTarget, state_target
 from evenrank.models.ranker.training_data import no_pairs, read_rows
 from evenrank.models.ranker.verdict import attribute_names, target_checks
+from evenrank.reasons import Reason
 
 _HELD_OUT_HESSIAN = 1e-12  # as good as none, but above 0, since a caller may divide by it
 _TRAINED_ERROR = 0.4  # first scores that misorder fewer pairs come from a trained model
+_PICKLED = ("target_", "set_aside_", "satisfied_", "checks_", "_best")  # None of these is by row.
 
 
 class FairObjective:
@@ -49,7 +52,9 @@ class FairObjective:
 
     Call it once a round with the scores of all rows. It measures their gaps, updates its Lagrange
     multipliers, and returns the gradient and the Hessian's diagonal. Afterwards, keep the model's
-    first `best_round_` rounds.
+    first `best_round_` rounds, and give that model's scores to `judge` for a verdict.
+
+    A pickle of it, or of a model that holds it, has its results and none of its rows.
 
     Args:
         y: The labels [row], in the order of the model's rows.
@@ -60,13 +65,17 @@ class FairObjective:
         constraint, tolerance, min_impact, k, min_group_share, n_jobs: As for `FairRanker`. Keeping
             the group out of the features is up to you.
         held_out: Rows that get no gradient, as a share of the queries or a mask [row]. They update
-            the multipliers, choose `best_round_` and decide `satisfied_`. With 0, the training
-            rows do.
+            the multipliers, choose `best_round_` and are judged. With 0 the training rows are,
+            on which a booster cannot pass.
         random_state: Seeds the choice of held-out queries.
 
     Attributes:
         target_: The `Target`, with the keywords applied and "auto" filled in.
         set_aside_: The `role` and `group` of each group under `min_group_share`.
+        satisfied_: Whether the model that `judge` saw meets the target. It is None before that,
+            and again once training goes on.
+        checks_: As `FairRanker.checks_`, each with the `rows` that it is about: "held_out" or
+            "train". It is empty while `satisfied_` is None.
 
     Example:
         >>> import numpy as np
@@ -78,9 +87,12 @@ class FairObjective:
         >>> for _ in range(20):
         ...     gradient, hessian = objective(X @ weights[-1])
         ...     weights.append(weights[-1] - X.T @ gradient / len(X))
-        >>> objective.satisfied_, weights[objective.best_round_].shape
-        (True, (3,))
+        >>> objective.judge(X @ weights[objective.best_round_])
+        True
     """
+
+    satisfied_: bool | None
+    checks_: list[dict[str, Any]]
 
     def __init__(
         self,
@@ -159,19 +171,28 @@ class FairObjective:
         self._search_with_margin = Search(problem.with_margin(), tolerance_share=TOLERANCE_SHARE)
         self._best: ModelTrial | None = None
         self._rounds = RoundCounter(len(examples))
+        self._doubt: Reason | None = None if self._has_user_mask else reasons.NO_ROUND_SEEN
         self._restart()
+        self._forget_verdict()
         for message in data_notes(settings, examples):
             note(message)
 
     def __call__(
-        self, scores: ArrayLike, data: BoosterDataset | ArrayLike | None = None
+        self,
+        scores: ArrayLike,
+        data: BoosterDataset | ArrayLike | None = None,
+        # LightGBM's wrapper passes these only to four parameters, and XGBoost's only to this name.
+        sample_weight: ArrayLike | None = None,
+        query_sizes: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Run one round: judge the scores, update the multipliers, and differentiate.
+        """Run one round: measure the scores, update the multipliers, and differentiate.
 
         Args:
             scores: The model's present scores [row] of all rows, in the order of `y`.
             data: The booster's dataset, which is checked against `y` and `query`. The boosters'
                 scikit-learn wrappers pass (labels, scores) instead, which works too.
+            sample_weight: A wrapper's row weights. They are refused unless all are equal.
+            query_sizes: A wrapper's queries, which are checked against `query`.
 
         Returns:
             The gradient [row] and the Hessian's diagonal [row]. Held-out rows have no gradient.
@@ -183,25 +204,30 @@ class FairObjective:
             >>> np.sign(gradient)
             array([-1.,  1.])
         """
+        self._require_rows()
+        self._forget_verdict()
         n_rows = len(self._order)
         if is_dataset(data):
             checked = as_scores(scores, n_rows)
-            check_dataset(data, self._labels, self._examples)
+            check_labels(data.get_label(), self._labels)
+            sample_weight, query_sizes = data.get_weight(), data.get_group()
         elif data is None:
             checked = as_scores(scores, n_rows)
         else:
             check_labels(as_scores(scores, n_rows), self._labels)
             checked = as_scores(data, n_rows)
+        check_queries(query_sizes, self._examples)
+        refuse_weights(sample_weight)
         rounds = self._rounds.count(checked, data)
         sorted_scores = checked[self._order].astype(float, copy=False)
-        trial = self._judge(sorted_scores, rounds, is_booster=data is not None)
+        trial = self._record_round(sorted_scores, rounds, is_booster=data is not None)
         self._multipliers.update(trial.performance.rates)
         is_fitted = ~self._is_held_out
         gradients = self._lagrangian.gradients(sorted_scores[is_fitted], self._multipliers)
         return _scatter(gradients, self._order[is_fitted], n_rows)
 
     def batch(self, scores: ArrayLike, rows: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Differentiate a mini-batch, at the multipliers of the last full call. Nothing is judged.
+        """Differentiate a mini-batch, at the multipliers of the last full call.
 
         Args:
             scores: The scores of the batch's rows.
@@ -217,6 +243,8 @@ class FairObjective:
             >>> np.sign(objective.batch([0.0, 0.0], rows=[2, 3])[0])
             array([ 1., -1.])
         """
+        self._require_rows()
+        self._forget_verdict()
         indices, n_rows = np.asarray(rows), len(self._order)
         is_valid = indices.ndim == 1 and indices.dtype.kind in "iu" and len(indices)
         if not (is_valid and indices.min() >= 0 and indices.max() < n_rows):
@@ -228,11 +256,60 @@ class FairObjective:
         if len(order):
             lagrangian = Lagrangian(self._table.of_parts([places[order]]), self._seed)
             gradients = lagrangian.gradients(checked[order], self._multipliers)
+        if self._doubt == reasons.NO_ROUND_SEEN:
+            self._doubt = None
         return _scatter(gradients, order, len(indices))
+
+    def judge(self, scores: ArrayLike) -> bool:
+        """Judge the model that you keep, on the held-out rows, and set `satisfied_` and `checks_`.
+
+        The rounds of a training cannot tell which model that is: early stopping drops some, and
+        DART shows each with trees left out.
+
+        Args:
+            scores: That model's scores [row] of all rows, in the order of `y`.
+
+        Returns:
+            `satisfied_`.
+
+        Example:
+            >>> import numpy as np
+            >>> rng = np.random.default_rng(0)
+            >>> skill, sex = rng.normal(size=2000), rng.choice(["f", "m"], 2000)
+            >>> y, query = skill + rng.normal(size=2000) > 0, np.arange(2000) // 20
+            >>> objective = FairObjective(y, query=query, group=sex, held_out=query < 50)
+            >>> objective.judge(skill + (sex == "m"))
+            False
+            >>> [(check["metric"], check["verdict"], check["rows"]) for check in objective.checks_]
+            [('cross_group_gap', 'fail', 'held_out')]
+        """
+        self._require_rows()
+        self._forget_verdict()
+        problem = self._search.problem
+        judged = self._judged(as_scores(scores, len(self._order))[self._order].astype(float))
+        performance = problem.assess(problem.judging_sample, judged)
+        table = problem.judging_sample.table
+        checks = target_checks(
+            {TRAIN: table.describe(performance.rates, problem.constraints, problem.min_impact)},
+            self.target_,
+            attribute_names(self._examples, problem.constraints),
+            useful=self._search.is_useful(performance),
+        )
+        checks = [replace(check, doubt=check.doubt or self._doubt) for check in checks]
+        for message in click_noise(problem, judged, problem.tolerance):
+            note(message)
+        rows = HELD_OUT if problem.validation else TRAIN
+        self.checks_ = [check.record() | {"rows": rows} for check in checks]
+        self.satisfied_ = all_pass(checks)
+        return self.satisfied_
 
     def __deepcopy__(self, memo: object) -> Self:
         """LightGBM copies its parameters, and the caller has to see what the training did."""
         return self
+
+    def __getstate__(self) -> dict[str, object]:
+        """A scikit-learn wrapper keeps its objective, whose rows must not travel with the model."""
+        return {name: getattr(self, name, None) for name in _PICKLED}
 
     @property
     def best_round_(self) -> int:
@@ -251,52 +328,38 @@ class FairObjective:
         return self._best.n_rounds if self._best else 0
 
     @property
-    def satisfied_(self) -> bool:
-        """The verdict on the model of `best_round_` rounds.
+    def held_out_(self) -> np.ndarray:
+        """The rows that get no gradient.
 
         Returns:
-            Whether it is shown to meet the target on the judging rows.
+            A mask [row], which another objective takes as `held_out` to go on with the same model.
 
         Example:
-            >>> FairObjective([1, 0], constraint=None, held_out=0).satisfied_
-            False
+            >>> FairObjective([1, 0], constraint=None, held_out=0).held_out_
+            array([False, False])
         """
-        return self.best_round_ > 0 and all_pass(self._checks())
-
-    @property
-    def checks_(self) -> list[dict[str, Any]]:
-        """The checks of the model of `best_round_` rounds.
-
-        Returns:
-            As `FairRanker.checks_`, each with the `rows` that it is about: "held_out" or "train".
-
-        Example:
-            >>> objective = FairObjective([1, 0, 1, 0], group=list("aabb"), held_out=0)
-            >>> for scores in ([0.0, 0.0, 0.0, 0.0], [1.0, 0.0, 1.0, 0.0]):
-            ...     _ = objective(scores)
-            >>> [(check["metric"], check["verdict"], check["rows"]) for check in objective.checks_]
-            [('cross_group_gap', 'pass', 'train')]
-        """
-        rows = HELD_OUT if self._search.problem.validation else TRAIN
-        return [check.record() | {"rows": rows} for check in self._checks()]
+        self._require_rows()
+        return self._is_held_out[self._places]
 
     @cached_property
     def _places(self) -> np.ndarray:
         """Where each of the user's rows is among the sorted ones."""
         return np.argsort(self._order)
 
-    def _judge(self, sorted_scores: np.ndarray, rounds: int, is_booster: bool) -> ModelTrial:
+    def _judged(self, sorted_scores: np.ndarray) -> np.ndarray:
+        """The scores of the judging sample, from those of all rows."""
+        return (
+            sorted_scores[self._is_held_out] if self._search.problem.validation else sorted_scores
+        )
+
+    def _record_round(self, sorted_scores: np.ndarray, rounds: int, is_booster: bool) -> ModelTrial:
         """Measure the model of this many `rounds`, and keep it if it is the best so far."""
         problem = self._search.problem
-        judged = sorted_scores[self._is_held_out] if problem.validation else sorted_scores
+        judged = self._judged(sorted_scores)
         trial = ModelTrial(problem.assess(problem.judging_sample, judged), n_rounds=rounds)
         if rounds == 0:
             self._restart()
-            for message in self._booster_cautions(trial) if is_booster else ():
-                note(message)
-        elif rounds == 1:
-            for message in click_noise(problem, judged, problem.tolerance):
-                note(message)
+            self._doubt = self._fitted_rows_doubt(trial) if is_booster else None
         # Both libraries read 0 rounds as all of them, so the start is kept only until a round ends.
         earlier = [self._best] if self._best and 0 < self._best.n_rounds <= rounds else []
         self._best = min([*earlier, trial], key=self._sort_key)
@@ -310,34 +373,22 @@ class FairObjective:
         self._multipliers = Multipliers(self._search_with_margin.problem)
         self._lagrangian = Lagrangian(self._search.problem.train.table, self._seed)
 
-    def _booster_cautions(self, start: ModelTrial) -> Iterator[str]:
-        """What a booster's user has to know to read the verdict rightly."""
-        if start.performance.rates[ERROR] < _TRAINED_ERROR and not self._has_user_mask:
-            yield (
-                "training starts from a model's scores, so best_round_ counts only the rounds that "
-                "are added. If that model was fitted to these rows, its gaps on new ones may be "
-                "wider than satisfied_ says: pass held_out= a mask of rows that it has not seen"
-            )
-        elif not self._search.problem.validation:
-            yield (
-                "with held_out=0, satisfied_ is about the training rows, which trees can learn by "
-                "heart; audit the model on new ones"
-            )
+    def _fitted_rows_doubt(self, start: ModelTrial) -> Reason | None:
+        """Why a booster that has these first scores may have fitted the rows that judge it."""
+        if not self._search.problem.validation:
+            return reasons.NOTHING_HELD_OUT
+        is_trained = start.performance.rates[ERROR] < _TRAINED_ERROR
+        return reasons.STARTED_TRAINED if is_trained and not self._has_user_mask else None
 
-    def _checks(self) -> list[Check]:
-        if not self._best:
-            return []
-        problem, performance = self._search.problem, self._best.performance
-        table = problem.judging_sample.table
-        checks = target_checks(
-            {TRAIN: table.describe(performance.rates, problem.constraints, problem.min_impact)},
-            self.target_,
-            attribute_names(self._examples, problem.constraints),
-            useful=self._search.is_useful(performance),
-        )
-        if self._best.n_rounds:
-            return checks
-        return [replace(check, doubt=check.doubt or reasons.NO_ROUND_SEEN) for check in checks]
+    def _forget_verdict(self) -> None:
+        self.satisfied_, self.checks_ = None, []
+
+    def _require_rows(self) -> None:
+        if "_examples" not in vars(self):
+            raise InputError(
+                "this FairObjective was pickled, which leaves out its rows since they are personal "
+                "data; make a new one, in the process that trains"
+            )
 
 
 def _read(arguments: RowArguments, count: RowCount, stated: StatedTarget) -> Candidates:

@@ -33,7 +33,7 @@ class RerankerRecord(ModelRecord):
         # A list that was left short is named by its id, and the file must hold no list's id.
         unserved = [entry for entry in state.unserved if entry.metric != "slots_filled"]
         # A cap has no offsets, but its check names a provider.
-        arrays.has_ids |= any(kind.is_market for kind in state.offsets.target.constraints)
+        arrays.has_ids |= any("provider" in kind.roles for kind in state.offsets.target.constraints)
         return cls(
             target=state.offsets.target.to_keywords(),
             by_rank=state.by_rank,
