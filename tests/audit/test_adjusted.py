@@ -70,16 +70,16 @@ def test_a_reversal_is_in_the_headline_and_is_plotted():
 def test_a_gap_that_pooling_hides_is_told_without_by():
     table = jobs({"F": (450, 900), "M": (95, 100)}, {"F": (20, 100), "M": (378, 900)})
     result = audit(table, **COUNTED, query="job")
-    assert result.verdict == "pass"
-    assert "Within each list that has both, “F” is selected at 0.51" in result.summary
+    assert result.verdict == "inconclusive"
+    assert "within the lists that have both, “F” is at 0.51" in result.summary
 
 
 def test_opposite_gaps_are_told_without_by_and_chance_is_not():
     table = applicants(penalty=0)
     assert not any("ithin" in line for line in audit(table, group="gender").notes)
     favoured = (pl.col("gender") == "female") == (pl.col("query") % 2 == 0)
-    opposed = audit(table.with_columns(pl.col("score") + favoured), group="gender")
-    assert any("cancels when they are pooled" in line for line in opposed.notes)
+    opposed = audit(table.with_columns(pl.col("score") + favoured), group="gender", min_impact=0.6)
+    assert any("cancels when they are pooled" in (each.note or "") for each in opposed.findings)
 
 
 def test_a_reference_that_trails_within_segments_fails_the_adjusted_ratio():

@@ -31,6 +31,8 @@ WITH_VALUES = [
     reasons.shown_to_trail(GROUP, 0.7, RIVAL, 7),
     reasons.shown_to_trail(None, 0.7, RIVAL, None),
     reasons.could_trail(0.7, RIVAL, 7),
+    reasons.gap_within_lists(GROUP, RIVAL, 0.7),
+    reasons.opposed_gaps(GROUP, RIVAL),
     reasons.small_group_is_highest(GROUP, 7, RIVAL, 0.7),
     reasons.ratio_in_complete_lists(0.7),
     reasons.looks_truncated(7000),

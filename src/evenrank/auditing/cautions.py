@@ -15,12 +15,8 @@ from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_segments import against
 from evenrank.metrics.record import MetricResult
 from evenrank.metrics.standing import taking_part
+from evenrank.metrics.within_lists import LEAST_FACTOR
 from evenrank.reasons import group_name
-
-# Two ratios have to differ by this factor to be worth a sentence.
-_LEAST_FACTOR = 1.1
-# Lists lean both ways if their ratios spread this many times wider than by chance, at this z.
-_UNEVEN_SPREAD, _UNEVEN_Z = 1.5, 3.5
 
 
 def cautions(m: Measurement, target: Target) -> list[list[str]]:
@@ -52,16 +48,6 @@ def _within_lists(m: Measurement, threshold: float) -> Iterator[str]:
     for pooled, strata in against(m, m.lists.queries):
         if sentence := _disagreement(m, pooled, strata.ratio(), threshold, "list"):
             yield f"{sentence}; {advice}."
-            continue
-        spread, z = strata.unevenness()
-        is_uneven = (spread > _UNEVEN_SPREAD) & (z > _UNEVEN_Z)
-        is_hidden = is_uneven & (pooled.estimate.value >= threshold) & _compared(m, pooled)
-        if is_hidden.any():
-            group, reference = _names(pooled, int(is_hidden.argmax()))
-            yield (
-                f"Within lists, some favour {group} and others {reference} by more than chance "
-                f"would, which cancels when they are pooled; {advice}."
-            )
 
 
 def _compared(m: Measurement, ratios: MetricResult) -> np.ndarray:
@@ -89,7 +75,7 @@ def _disagreement(
     distance = np.abs(np.log(within / overall))
     differs = (
         (np.digitize(overall, edges) != np.digitize(within, edges))
-        & (distance > np.log(_LEAST_FACTOR))
+        & (distance > np.log(LEAST_FACTOR))
         & ((overall < low) | (overall > high))
         & _compared(m, pooled)
     )

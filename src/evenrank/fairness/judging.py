@@ -20,6 +20,7 @@ from evenrank.fairness.bound import Bound
 from evenrank.fairness.cells import cell_checks
 from evenrank.fairness.checks import PASS, Check
 from evenrank.fairness.constraints import ProviderFloor
+from evenrank.fairness.hidden_gaps import with_hidden_gaps
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
 from evenrank.metrics.positions import ranks_as_positions
@@ -79,7 +80,7 @@ def measure(m: Measurement, metrics: Iterable[str]) -> list[MetricResult]:
 
 def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
     """A check for each cell of these figures. A pass has to survive any second reading."""
-    checks = cell_checks(m, figures, target)
+    checks = with_hidden_gaps(m, cell_checks(m, figures, target))
     if not m.lists.has_top:
         return checks
     if m.whole.shared(scores_are_decisions):

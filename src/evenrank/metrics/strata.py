@@ -6,6 +6,7 @@ Kitagawa's split of a gap into a part within strata and a part between them.
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -18,6 +19,15 @@ from evenrank.metrics.significance import SMALLEST_P, TwoByTwo
 # With fewer expected outcomes of either kind, a normal interval on the logarithm covers too seldom.
 _FEWEST_OUTCOMES = 10
 _quiet = np.errstate(divide="ignore", invalid="ignore")
+
+
+class Cells(NamedTuple):
+    """The first four arguments of `Strata`."""
+
+    selected: np.ndarray
+    people: np.ndarray
+    groups: Groups
+    strata: np.ndarray
 
 
 class Strata:
@@ -66,9 +76,20 @@ class Strata:
 
     def against(self, reference: int) -> "Strata":
         """The same strata, held against another group."""
+        return Strata(*self.cells(), reference)
+
+    def cells(self) -> Cells:
+        """The rows, merged into one for each stratum and group."""
         hits, trials = self._all[:2]
-        cells = replace(self.groups, codes=self._codes - 1, parts=())
-        return Strata(hits / np.where(trials, trials, 1), trials, cells, self._stratum, reference)
+        groups = replace(self.groups, codes=self._codes - 1, parts=())
+        return Cells(hits / np.where(trials, trials, 1), trials, groups, self._stratum)
+
+    @_quiet
+    def pooled_rates(self) -> np.ndarray:
+        """Each group's rate over all the strata together."""
+        size = len(self.groups.names) + 1
+        hits, trials = (np.bincount(self._codes, each, size)[1:] for each in self._all[:2])
+        return hits / trials
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Each group's sum over the strata that it shares with the reference."""
@@ -160,10 +181,11 @@ class Strata:
         return self.total(chosen * (chosen < self.tables.size)) / (hits + hits[self.reference])
 
     @_quiet
-    def unevenness(self) -> tuple[np.ndarray, np.ndarray]:
+    def unevenness(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A test of heterogeneity: whether some strata favour a group and others the reference.
 
-        Returns the variance between strata over what chance would give, and its z score.
+        Returns the variance between strata over what chance would give, its z score, and the
+        standard deviation between strata of the logarithm of their ratio of rates.
         """
         excess, variance = self.tables.excess()
         common = np.nan_to_num(self.total(excess) / self.total(variance))[self.codes]
@@ -173,4 +195,9 @@ class Strata:
         by_chance = total / np.sqrt(2 * self.total(variance**2))
         by_spread = total / np.sqrt(self.total(beyond**2))
         is_few = self.total(variance > 0) < 30
-        return 1 + total / self.total(variance), np.where(is_few, by_chance / 3, by_spread)
+        # A table's excess is about its variance times its log odds ratio. Times the share who
+        # were not selected, that is the log ratio of rates.
+        rejected = 1 - (self.tables.hits + self.tables.base_hits) / self.tables.size
+        deviation = np.sqrt(self.total(beyond * rejected**2) / self.total(variance**2))
+        z = np.where(is_few, by_chance / 3, by_spread)
+        return 1 + total / self.total(variance), z, deviation

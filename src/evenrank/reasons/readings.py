@@ -1,6 +1,6 @@
 """Reasons why a table can be read in another way, or leaves something out."""
 
-from evenrank.reasons.reason import declare
+from evenrank.reasons.reason import Group, Reason, declare
 
 OPEN_TIES = declare(
     "open_ties", "it depends on how the ties at the cut are broken; give each list a strict order"
@@ -23,3 +23,23 @@ LITTLE_OVERLAP = declare(
     "most of the selected are in segments that lack one of the groups, or in which everyone was "
     "selected",
 )
+declare(
+    "gap_within_lists",
+    "within the lists that have both, {group:group} is at {ratio:.2f} times the rate of "
+    "{versus:group}, which pooling hides; to hold each kind of list to the bound, give {option:by}",
+)
+declare(
+    "opposed_gaps",
+    "some lists favour {group:group} and others {versus:group} by far more than chance would, "
+    "which cancels when they are pooled; to hold each kind of list to the bound, give {option:by}",
+)
+
+
+def gap_within_lists(group: Group, versus: Group, ratio: float) -> Reason:
+    """Compared list by list, `group` misses the bound against `versus`."""
+    return Reason("gap_within_lists", {"group": group, "versus": versus, "ratio": float(ratio)})
+
+
+def opposed_gaps(group: Group, versus: Group) -> Reason:
+    """Compared list by list, each of two groups trails the other in some lists."""
+    return Reason("opposed_gaps", {"group": group, "versus": versus})

@@ -1,0 +1,67 @@
+"""Withholds the pass of a ratio over all the lists, if the lists one by one show a gap."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evenrank.fairness.checks import PASS, Check
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.record import MetricResult
+from evenrank.metrics.standing import named_reference, taking_part
+from evenrank.metrics.strata import Strata
+from evenrank.metrics.within_lists import (
+    POOLED_RATIOS,
+    Gap,
+    hidden_gap,
+    opposed_gap,
+    strata_of_lists,
+)
+
+
+def with_hidden_gaps(m: Measurement, checks: list[Check]) -> list[Check]:
+    """The checks, with a doubt on the passing ratio of a group that trails within lists."""
+    bounds = {
+        check.metric: check.bound
+        for check in checks
+        if check.metric in POOLED_RATIOS and check.bound and check.verdict == PASS
+    }
+    doubts = {}
+    for metric, bound in bounds.items():
+        for ratios, strata in zip(m.figures(metric), strata_of_lists(m, metric), strict=False):
+            if ratios.reference is not None and (gap := _gap(m, ratios, strata, bound.low)):
+                doubts[metric, ratios.attribute, ratios.keys[gap.group][0]] = gap.doubt
+    return [
+        replace(check, doubt=doubt)
+        if (doubt := doubts.get((check.metric, check.attribute, check.group)))
+        and check.verdict == PASS
+        else check
+        for check in checks
+    ]
+
+
+def _gap(m: Measurement, ratios: MetricResult, strata: Strata, least: float) -> Gap | None:
+    compared, base = taking_part(m, ratios), ratios.keys.index((ratios.reference, None))
+    gap = hidden_gap(
+        strata,
+        compared,
+        least,
+        claimed=ratios.estimate.value,
+        reference=base if named_reference(m, ratios.attribute) else None,
+        is_counted=m.settings.exact,
+    )
+    if gap is None and ratios.metric == "impact_ratio" and _should_lean_one_way(m):
+        return opposed_gap(strata.against(base), compared, least)
+    return gap
+
+
+def _should_lean_one_way(m: Measurement) -> bool:
+    """Whether lists that lean both ways are news: the audit is of people, and has no segments.
+
+    Lists of recurring items lean with each user's taste. An exact audit only counts.
+    """
+    lists = m.lists
+    if m.settings.exact or m.whole.lists.segments is not None:
+        return False
+    if not lists.has_top or lists.items is None or lists.persons is not None:
+        return True
+    return bool(2 * np.count_nonzero(np.bincount(lists.items)) > len(lists))

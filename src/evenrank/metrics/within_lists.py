@@ -1,0 +1,124 @@
+"""The one test for a gap within lists that a ratio over all the lists hides (Simpson's paradox).
+
+A group that loses in every list can look even if it mostly applies where many are selected. So
+each list is taken for a stratum, and every two groups are compared by Mantel and Haenszel's ratio.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank import reasons
+from evenrank.data.groups import Groups
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.of_groups import score_quantiles
+from evenrank.metrics.strata import Strata
+from evenrank.reasons import Reason
+
+# The ratios of a rate per candidate, which can be compared within lists.
+POOLED_RATIOS = (
+    "impact_ratio",
+    "adjusted_impact_ratio",
+    "qualified_impact_ratio",
+    "scoring_impact_ratio",
+    "exposure_ratio",
+)
+_ALPHA = 0.05
+# Two ratios have to differ by this factor to tell different stories.
+LEAST_FACTOR = 1.1
+# Lists lean both ways if their ratios spread this many times wider than by chance, at this z.
+_UNEVEN_SPREAD, _UNEVEN_Z = 1.5, 3.5
+
+
+class Gap(NamedTuple):
+    """The code of the group that trails, and why its ratio cannot pass."""
+
+    group: int
+    doubt: Reason
+
+
+def strata_of_lists(m: Measurement, metric: str) -> Iterator[Strata]:
+    """For each attribute, what its groups get in each list, for one of `POOLED_RATIOS`.
+
+    There are none if the rows are one list, or each row is a list.
+    """
+    lists, amounts, people = m.lists, m.selected, m.people
+    if not 1 < lists.n_queries < len(lists):
+        return
+    strata = lists.queries
+    if metric == "exposure_ratio":
+        amounts = m.placement.exposure(m.k)
+    elif metric == "scoring_impact_ratio":
+        if (median := score_quantiles(m, [0.5])) is None:
+            return
+        amounts = np.greater(np.asarray(lists.scores), median[0])
+    elif metric == "qualified_impact_ratio":
+        people = people * (np.asarray(lists.labels) > 0)
+    elif metric == "adjusted_impact_ratio" and lists.segments is not None:
+        cells = strata.astype(np.int64) << 32 | lists.segments.codes + 1
+        strata = np.unique(cells, return_inverse=True)[1]
+    for groups in m.groups:
+        yield Strata(amounts, people, groups, strata, 0)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def hidden_gap(
+    strata: Strata,
+    compared: np.ndarray,
+    least: float,
+    *,
+    claimed: np.ndarray | None = None,
+    reference: int | None = None,
+    is_counted: bool = False,
+) -> Gap | None:
+    """The widest gap within lists that is under `least`, and beyond chance from the pooled one.
+
+    Args:
+        strata: What the groups get in each list.
+        compared: bool[groups], those that take part.
+        least: The bound on the ratio.
+        claimed: float[groups], the rates whose ratios are judged. By default, the pooled rates.
+        reference: The group that every comparison has to include, if the user named one.
+        is_counted: Whether the pooled ratio is judged with no interval. A fit puts that on its
+            bound, where any difference would cross it, so the two must also be a tenth apart.
+    """
+    rates = strata.pooled_rates() if claimed is None else claimed
+    codes = np.flatnonzero(compared).tolist()
+    alpha = _ALPHA / max(len(codes) * (len(codes) - 1) // 2, 1)
+    found = []
+    for base in codes:
+        within, pooled = strata.against(base).ratio(), rates / rates[base]
+        is_hidden = compared & (within.value < least) & (within.bounds(alpha)[1] < pooled)
+        if is_counted:
+            is_hidden &= within.value * LEAST_FACTOR < pooled
+        found += [
+            (float(within.value[group]), group, base)
+            for group in np.flatnonzero(is_hidden).tolist()
+            if reference in (None, group, base)
+        ]
+    if not found:
+        return None
+    ratio, group, base = min(found)
+    names = _named(strata.groups)
+    return Gap(group, reasons.gap_within_lists(names[group], names[base], ratio))
+
+
+def opposed_gap(strata: Strata, compared: np.ndarray, least: float) -> Gap | None:
+    """Gaps that cancel: some lists favour a group and others the reference of the `strata`.
+
+    They count if the spread is beyond chance, and a list one standard deviation out would miss
+    `least`.
+    """
+    spread, z, deviation = strata.unevenness()
+    is_wide = (spread > _UNEVEN_SPREAD) & (z > _UNEVEN_Z) & (np.exp(-deviation) < least) & compared
+    is_wide[strata.reference] = False
+    if not is_wide.any():
+        return None
+    group = int(np.where(is_wide, deviation, 0).argmax())
+    names = _named(strata.groups)
+    return Gap(group, reasons.opposed_gaps(names[group], names[strata.reference]))
+
+
+def _named(groups: Groups) -> list[reasons.Group]:
+    return [(name, groups.attribute) for name in groups.names]

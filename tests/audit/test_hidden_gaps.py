@@ -1,0 +1,107 @@
+"""A gap within lists that the pooled ratio hides withholds the pass, in every job that sees it."""
+
+import numpy as np
+import polars as pl
+import pytest
+from statsmodels.stats.contingency_tables import StratifiedTable
+
+from evenrank import audit
+
+
+def openings(lists=240, seed=0, penalty=0.55):
+    """Locals mostly apply where many are taken, and are taken `penalty` times as often."""
+    rng, parts = np.random.default_rng(seed), []
+    for query in range(lists):
+        size, share = (24, 0.85) if query % 4 else (60, 0.15)
+        is_local = rng.random(size) < share
+        keys = -rng.exponential(size=size) / np.where(is_local, penalty**1.4, 1)
+        origin = np.where(is_local, "local", "abroad")
+        parts.append(pl.DataFrame({"query": query, "origin": origin, "score": keys}))
+    table = pl.concat(parts).with_row_index("item")
+    return table.with_columns(taken=pl.col("score").rank(descending=True).over("query") <= 5)
+
+
+def within_lists(table, column="taken"):
+    """Locals' rate over the others', by statsmodels."""
+    cells = [
+        [
+            [len(part.filter(**{"origin": origin, column: taken})) for taken in (True, False)]
+            for origin in ("local", "abroad")
+        ]
+        for part in table.partition_by("query")
+    ]
+    return StratifiedTable(cells).riskratio_pooled
+
+
+HIDDEN, FAIR = openings(), openings(penalty=1)
+ASKED = {"group": "origin", "min_impact": 0.6, "checks": "impact_ratio", "resamples": 100}
+
+
+def as_counts(table):
+    return table.group_by("query", "origin").agg(applied=pl.len(), taken=pl.sum("taken"))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(
+    ("table", "arguments"),
+    [
+        (HIDDEN, {"k": 5}),
+        (HIDDEN, {"selected": "taken"}),
+        (as_counts(HIDDEN), {"selected": "taken", "count": "applied"}),
+    ],
+    ids=["rankings", "decisions", "counts"],
+)
+def test_an_audit_gives_the_ratio_within_lists_and_no_pass(table, arguments, exact):
+    result = audit(table, **ASKED, **arguments, exact=exact)
+    assert min(finding.value for finding in result.select("impact_ratio")) > 0.65
+    assert result.verdict == "inconclusive"
+    assert f"“local” is at {within_lists(HIDDEN):.2f} times the rate of “abroad”" in result.summary
+
+
+def test_a_gap_within_lists_that_meets_the_bound_is_no_doubt():
+    least = within_lists(HIDDEN) - 0.01
+    assert audit(HIDDEN, **ASKED | {"min_impact": least}, k=5).verdict == "pass"
+    assert audit(FAIR, **ASKED | {"min_impact": 0.2}, k=5).verdict == "pass"
+
+
+def test_exposure_is_compared_within_lists_too():
+    result = audit(HIDDEN, group="origin", k=5, min_exposure=0.6, checks="exposure_ratio")
+    assert result.verdict == "inconclusive" and "pooling hides" in result.summary
+
+
+def test_segments_that_explain_nothing_do_not_settle_it():
+    table = HIDDEN.with_columns(region=pl.col("query") // 120)
+    for checks in ("impact_ratio", "adjusted_impact_ratio"):
+        result = audit(table, **ASKED | {"checks": checks}, k=5, by="region", exact=True)
+        assert result.verdict == "inconclusive" and "pooling hides" in result.summary
+
+
+def test_a_group_that_is_set_aside_raises_no_doubt():
+    is_stray = (pl.col("query") % 4 > 0) & ~pl.col("taken") & (pl.col("item") % 24 == 0)
+    table = FAIR.with_columns(origin=pl.when(is_stray).then(pl.lit("x")).otherwise("origin"))
+    assert audit(table, **ASKED | {"min_impact": 0.2}, k=5, min_group_share=0.05).verdict == "pass"
+
+
+def test_a_filing_of_scores_alone_compares_within_lists():
+    is_local = pl.col("origin") == "local"
+    noise = pl.Series(np.random.default_rng(1).normal(size=len(FAIR)))
+    table = FAIR.select(
+        "query",
+        sex=pl.when(is_local).then(pl.lit("Female")).otherwise(pl.lit("Male")),
+        score=noise - is_local + 1.6 * (pl.col("query") % 4 > 0),
+    )
+    result = audit(table, group="sex", layout="nyc-ll144")
+    assert min(row["ratio"] for row in result.filing["tables"][0]["rows"]) > 0.8
+    assert result.verdict == "inconclusive" and "pooling hides" in result.summary
+
+
+def test_lists_of_recurring_items_may_lean_with_their_users():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"user": np.arange(12_000) // 30, "item": np.arange(12_000) % 30})
+    is_indie = pl.col("item") % 2
+    table = table.with_columns(
+        indie=is_indie, score=pl.Series(rng.normal(size=12_000)) + (is_indie == pl.col("user") % 2)
+    )
+    asked = {"group": "indie", "checks": "impact_ratio", "min_impact": 0.7}
+    assert audit(table, **asked).verdict == "pass"
+    assert "cancels when they are pooled" in audit(table.drop("item"), **asked).summary
