@@ -11,6 +11,7 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.frames import take_or_null
 from evenrank.data.ids import encode_ids, stack_ids
 from evenrank.data.roles import PLACES
+from evenrank.data.truncation import with_cuts
 from evenrank.errors import InputError, listing, note, option
 
 
@@ -85,6 +86,19 @@ class MatchedTables:
         """bool[joined rows], whether each is in a table that has this column."""
         holders = [key for key, table in self.tables.items() if lookup_column(table.frame, name)]
         return self.overlay.holds(*holders)
+
+    def cut_at(self, name: str, k: int) -> np.ndarray:
+        """[joined lists], the rank at which one table may have cut each short, or 0."""
+        table, joined = self.tables[name], np.zeros(self.overlay.rows.n_queries, int)
+        lists = with_cuts(table.candidates, k, table.frame, table.roles.attributes)
+        if lists.cut_at is not None:
+            joined[self.overlay.parts[name].queries] = lists.cut_at[lists.queries]
+        return joined
+
+    def sizes(self, name: str) -> np.ndarray:
+        """[joined lists], the rows that one table has of each."""
+        part = self.overlay.parts[name]
+        return np.bincount(part.queries, minlength=part.n_queries)
 
     def _check_overlap(self) -> None:
         """Tables that share few ids have most likely spelt them differently."""

@@ -167,19 +167,6 @@ def _truncation_caveats(m: Measurement) -> Iterator[str]:
         )
     elif caveat := truncation.caveat:
         yield f"In {caveat}, which draws impact ratios towards 1: {advice}, or a smaller k."
-    elif not m.params.whole_pool and _looks_like_top_lists(m):
-        yield (
-            "The listed rows are taken for all the candidates. If the lists were cut short, the "
-            f"ratios can look fairer than they are: {advice}."
-        )
-
-
-def _looks_like_top_lists(m: Measurement) -> bool:
-    """Whether the table has the shape of a recommender's output: ranks, mostly of one length."""
-    if m.lists.ranks is None or m.lists.n_queries == 1 or not m.is_complete:
-        return False
-    sizes = m.placement.pool_sizes
-    return bool(np.mean(sizes == sizes.max()) > 0.5)
 
 
 def target_notes(m: Measurement, target: Target, has_pool: bool) -> Iterator[str]:

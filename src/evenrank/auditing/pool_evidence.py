@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenrank.auditing.matching import MatchedTables
+from evenrank.auditing.ordering import OrderRule
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
@@ -47,13 +48,23 @@ class PoolEvidence:
 
     @classmethod
     def of(
-        cls, data: AuditData, matched: MatchedTables, target: Target, longest: int, *, exact: bool
+        cls,
+        data: AuditData,
+        matched: MatchedTables,
+        target: Target,
+        order_rule: OrderRule | None,
+        *,
+        exact: bool = False,
     ) -> "PoolEvidence":
         """Inspect the `matched` tables, from which `data` was joined.
 
-        `longest` is the longest list that a re-ranker would have written for the target.
+        Only a call that may be about a re-ranker's output is looked into: one with `whole_pool`,
+        or with an `order_rule`, which also knows how long a list the re-ranker would have written.
         """
+        if not (data.lists.has_top and (order_rule or target.policy.whole_pool)):
+            return cls()
         tables, k = matched.tables, target.k
+        longest = order_rule.k if order_rule and not target.every_metric else k
         source = "pool"
         if source not in tables:
             if not _holds_only_tops(tables["table"], k, longest):
@@ -66,6 +77,8 @@ class PoolEvidence:
         if target.every_metric:
             return cls(can_vouch=can_vouch)
         candidates = _candidates(data.lists, matched, source)
+        if exact:
+            candidates = replace(candidates, cut_at=matched.cut_at(source, k))
         return cls(
             can_vouch=can_vouch,
             usable_rows=np.minimum(_usable_rows(candidates, target.find(ProviderCap)), k),

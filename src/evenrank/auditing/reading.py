@@ -90,13 +90,23 @@ def join_tables(
     )
     rows = with_segments(with_market(rows, table, matched), roles.by, matched)
     rows = _with_persons(_with_searches_and_users(rows, table, matched), matched, roles.person)
-    data = matched.overlay.audit_data(rows, k)
+    data = matched.overlay.audit_data(replace(rows, cut_at=_cut_at(matched, k)), k)
     if strict_pool and "pool" in tables and roles.has_top:
         _check_listed_in_pool(data.lists, matched)
         masked = masked_by(joined_column(matched, "pool", "score"), data.lists)
         data = replace(data, lists=replace(data.lists, masked=masked))
     history = describe_history(past, matched, data.lists) if past else None
     return replace(data, history=history, item_ids=matched.item_ids), matched
+
+
+def _cut_at(matched: MatchedTables, k: int) -> np.ndarray:
+    """[list], where it may have been cut: in whichever table has more of it, unless a pool does."""
+    cut_at = matched.cut_at("table", k)
+    if "baseline" in matched.tables:
+        in_baseline = matched.cut_at("baseline", k)
+        more = matched.sizes("baseline") - matched.sizes("table")
+        cut_at = np.maximum(cut_at * (more <= 0), in_baseline * (more >= 0))
+    return cut_at * (matched.sizes("pool") == 0) if "pool" in matched.tables else cut_at
 
 
 def _check_tables_fit_roles(table: CandidateTable, given: set[str]) -> None:

@@ -131,10 +131,9 @@ class AuditRequest:
             audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
             log.info("left out the columns that the target does not need: %s", error)
         check_shared_groups(self.target, audit_data.lists.groups)
-        evidence = PoolEvidence()
-        if audit_data.lists.has_top and (self.order_rule or self.target.policy.whole_pool):
-            longest = self.order_rule.k if self.order_rule and self.is_stated else k
-            evidence = PoolEvidence.of(audit_data, matched, self.target, longest, exact=self.exact)
+        evidence = PoolEvidence.of(
+            audit_data, matched, self.target, self.order_rule, exact=self.exact
+        )
         return evidence.applied_to(audit_data), main.roles, evidence
 
     def _read_main(

@@ -52,6 +52,8 @@ class Candidates:
         users: [list], a code shared by lists that are not independent, such as one user's.
         receivers: [list], the list's recipient, where each recipient is to count once.
         searches: [list], the search that the list answers, where one search is shown many times.
+        cut_at: [list], the rank at which its table may have cut it short, or 0. A job that divides
+            by the pool fills it in, with `truncation.with_cuts`.
     """
 
     queries: np.ndarray
@@ -84,6 +86,7 @@ class Candidates:
     users: np.ndarray | None = None
     receivers: np.ndarray | None = None
     searches: np.ndarray | None = None
+    cut_at: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -182,6 +185,7 @@ class Candidates:
             users=_take(self.users, old_lists),
             receivers=_take(self.receivers, old_lists),
             searches=_take(self.searches, old_lists),
+            cut_at=_take(self.cut_at, old_lists),
         )
 
 

@@ -1,4 +1,4 @@
-"""The one rule for lists that may have been truncated to their top k before we saw them.
+"""The one rule for lists that may have been truncated before we saw them.
 
 A selection rate divides by all the candidates. A truncated list has lost those who were passed
 over, so it looks fair whatever the system did. It also hides the providers that got nothing.
@@ -6,16 +6,24 @@ over, so it looks fair whatever the system did. It also hides the providers that
 A list is *complete* if some candidate has no chance of its top k, not even through a tie, or if
 the user vouches for it. Any other list is *suspect*: it may be short, or it may be truncated.
 `Truncation` counts the suspect lists, and `Truncation.doubt` says whether they withhold a pass.
+
+A list can also have been *cut* a little below its top k, as in a log of each top 20. It passes some
+over, and still hides most. That shows only in ranked lists that pile up at one length.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
+import polars as pl
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
+from evenrank.data.columns import lookup_column, usual_columns
+from evenrank.data.parsing.values import numbers
+from evenrank.errors import InputError
 from evenrank.reasons import Reason
 
 # Selection rates need more than this share of the rows to be in lists that pass someone over, or
@@ -24,6 +32,8 @@ _ROWS_IN_LOSING_LISTS, _ROWS_IN_LONG_LISTS = 0.1, 0.5
 # Shares of the places in the top k that suspect lists hold. The first cannot move a ratio by more
 # than a few thousandths.
 _HARMLESS, _NOTABLE, _MOST = 0.02, 0.1, 0.5
+# In multiples of k. Longer lists of one length are taken for what a first stage retrieved.
+_LONGEST_CUT = 3
 # How a list shows that it passes someone over: 0 if it does not.
 _BY_GAP_OR_MASK, _BY_A_CANDIDATE = 1, 2
 
@@ -43,6 +53,11 @@ class Needs(Protocol):
         """Whether it has to know every provider, also those that got nothing."""
 
 
+def is_flattered(metric: Needs, has_catalogue: bool) -> bool:
+    """Whether truncated lists would make a metric look better than it is."""
+    return metric.needs_pool or (metric.needs_catalogue and not has_catalogue)
+
+
 @dataclass(frozen=True)
 class Truncation:
     """How much of a set of lists may be truncated.
@@ -53,6 +68,7 @@ class Truncation:
         suspect_lists: The number of lists that are not complete.
         suspect_share: Their share of all the places in the top k.
         has_spike: Whether far more lists end exactly at k than at k − 1 or k + 1.
+        cut_length: The length beyond k at which most of the lists seem to have been cut, or 0.
     """
 
     complete: np.ndarray
@@ -60,6 +76,7 @@ class Truncation:
     suspect_lists: int
     suspect_share: float
     has_spike: bool
+    cut_length: int = 0
 
     @classmethod
     def of(
@@ -77,6 +94,7 @@ class Truncation:
             sources: If `lists` merges several tables, those that show who was a candidate. A list
                 is complete if it is so in any of them.
             vouched: Whether the user says that the lists are complete: for all, or bool[lists].
+                In the second case, those lists' `cut_at` has to be 0.
         """
         if not lists.has_top:  # A decision shows who was passed over, whatever the list's length.
             return cls(np.ones(lists.n_queries, bool), True, 0, 0.0, False)
@@ -94,7 +112,8 @@ class Truncation:
         just_under = np.count_nonzero(rows == k - 1) if k > 1 else 0
         full = np.count_nonzero(~complete & (sizes >= k))
         spike = _is_spike(int(full), int(max(just_over, just_under)))
-        return cls(complete, bool(has_rates), *_suspects(complete, places), spike)
+        cut_length = 0 if vouched is True else _cut_length(lists.cut_at, rows)
+        return cls(complete, bool(has_rates), *_suspects(complete, places), spike, cut_length)
 
     @classmethod
     def from_totals(
@@ -134,6 +153,7 @@ class Truncation:
             n_queries=lists.n_queries,
             masked=lists.masked,
             scores=lists.order,
+            cut_at=lists.cut_at,
         )
         for code, name in enumerate(lists.segments.names):
             queries = lists.queries[lists.segments.codes == code]
@@ -151,7 +171,7 @@ class Truncation:
     def vouched_for(self) -> "Truncation":
         """With every list taken as complete, on the user's word."""
         complete = np.ones_like(self.complete)
-        return replace(self, complete=complete, suspect_lists=0, suspect_share=0.0)
+        return replace(self, complete=complete, suspect_lists=0, suspect_share=0.0, cut_length=0)
 
     @property
     def needs_retest(self) -> bool:
@@ -182,32 +202,98 @@ class Truncation:
     ) -> Reason | None:
         """Why a check of this metric cannot pass on these lists, or None if it can.
 
-        The audit and the monitor measure ratios, so they need enough losers to measure; the audit
-        also measures again without the suspect lists. A figure that is only counted over all the
-        lists, as a re-ranker's, a certificate's or any provider's is, gets the coarser test of
-        `looks_truncated`.
+        The audit and the monitor measure ratios, so they need enough losers to measure. A figure
+        that is only counted, as a re-ranker's, a certificate's or any provider's is, gets the
+        coarser test of `looks_truncated`. Every ratio also has to hold without the suspect lists.
 
         Args:
             metric: What the figure needs.
             caller: The job that asks. The reason names a remedy that this job offers.
             has_catalogue: Whether a table of items lists every provider.
-            passes_retest: For an audit, whether the check passes on the complete lists alone.
+            passes_retest: Whether the check passes on the complete lists alone.
         """
-        is_measured = caller in ("audit", "monitor")
-        if metric.needs_pool and is_measured:
+        if not is_flattered(metric, has_catalogue):
+            return None
+        takes_pool = caller in ("audit", "monitor")
+        if metric.needs_pool and takes_pool:
             if not self.has_rates:
                 return reasons.NO_POOL if caller == "audit" else reasons.NO_POOL_IN_LATEST_LISTS
-            if self.needs_retest and not passes_retest:
-                return reasons.not_shown_in_complete_lists(self.suspect_lists)
-            return None
-        is_exposed = metric.needs_pool or (metric.needs_catalogue and not has_catalogue)
-        if not (is_exposed and self.looks_truncated):
-            return None
-        if is_measured:
-            return reasons.PROVIDERS_HIDDEN
-        if caller == "ranker":
-            return reasons.MANY_LISTS_TRUNCATED
-        return reasons.looks_truncated(self.suspect_lists)
+        elif self.looks_truncated:
+            if takes_pool:
+                return reasons.PROVIDERS_HIDDEN
+            if caller == "ranker":
+                return reasons.MANY_LISTS_TRUNCATED
+            return reasons.looks_truncated(self.suspect_lists)
+        if self.cut_length:
+            if not metric.needs_pool:
+                return reasons.cut_hides_providers(self.cut_length)
+            return reasons.cut_hides_pool(self.cut_length, takes_pool)
+        if metric.needs_pool and self.needs_retest and not passes_retest:
+            return reasons.not_shown_in_complete_lists(self.suspect_lists, takes_pool)
+        return None
+
+
+def with_cuts(
+    lists: Candidates, k: int, frame: pl.DataFrame, attributes: Collection[str] = ()
+) -> Candidates:
+    """The lists with `cut_at`: where each one's ranks end, if that could be where it was cut.
+
+    It could be from k + 1 to 3k. A re-ranker's output is a top list at any length. A list that has
+    a row with no rank shows its pool, and so does a table with no ranks at all.
+
+    Args:
+        lists: As they were read, before any job has reordered them.
+        k: The number of places that count.
+        frame: Their table, with a row for each of theirs. Its ranks count even if the user chose
+            to order it by score.
+        attributes: Its columns of groups and the like, which hold no ranks whatever their names.
+    """
+    queries, count = lists.queries, lists.n_queries
+    if not lists.has_top or count < 2:
+        return lists
+    longest = np.inf if lookup_column(frame, "original_rank") else _LONGEST_CUT * k
+    ranks = _given_ranks(lists, frame, attributes)
+    if ranks is None:
+        return lists
+    if lists.masked is not None:
+        queries, ranks = queries[~lists.masked], ranks[~lists.masked]
+    sizes = np.bincount(queries, minlength=count)
+    if sizes.min() > longest:
+        return lists
+    last = np.zeros(count)
+    np.maximum.at(last, queries, ranks)
+    # Rows may have been dropped since the cut. But prices, or ranks over the whole table, are no
+    # places, and grades that many rows share are no ranks.
+    ends = np.where(last <= np.minimum(longest, 2 * sizes), np.maximum(last, sizes), sizes)
+    is_ranked = np.isfinite(last) & (2 * last >= sizes)
+    return replace(lists, cut_at=(ends * (is_ranked & (k < ends) & (ends <= longest))).astype(int))
+
+
+def _given_ranks(
+    lists: Candidates, frame: pl.DataFrame, attributes: Collection[str]
+) -> np.ndarray | None:
+    """[row], the table's positions or ranks, infinite for a row that has none."""
+    for places in (lists.positions, lists.ranks, lists.shown_at):
+        if places is not None:
+            return places
+    taken = {lookup_column(frame, name) for name in attributes}
+    for column in usual_columns(frame, "rank"):
+        if column not in taken:
+            with suppress(InputError):
+                return np.nan_to_num(numbers(frame[column], allow_missing=True), nan=np.inf)
+    return None
+
+
+def _cut_length(cut_at: np.ndarray | None, sizes: np.ndarray) -> int:
+    """The length at which over half of the lists may have been cut, if they pile up there, or 0."""
+    if cut_at is None or not cut_at.any():
+        return 0
+    length = int(np.bincount(cut_at[cut_at > 0]).argmax())
+    ends = np.where(cut_at > 0, cut_at, sizes)
+    at_length = np.count_nonzero(cut_at == length)
+    beside = max(np.count_nonzero(ends == length + step) for step in (-1, 1))
+    is_most = at_length > _MOST * np.count_nonzero(sizes)
+    return length if is_most and _is_spike(int(at_length), int(beside)) else 0
 
 
 def _suspects(complete: np.ndarray, places: np.ndarray) -> tuple[int, float]:

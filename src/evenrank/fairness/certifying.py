@@ -19,6 +19,7 @@ from evenrank import reasons
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import Groups
 from evenrank.data.names import name_key
+from evenrank.data.truncation import Truncation
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import PASS, Check, all_pass
@@ -193,6 +194,8 @@ def _doubt(
             return doubt
     if not all_pass(test.check for test in tests):
         return None
+    if doubt := _doubt_in_complete_lists(m, target, confidence):
+        return doubt
     if errors := m.figures("pairwise_error"):
         overall = errors[0].estimate
         assert isinstance(overall, SummedRates)
@@ -201,6 +204,24 @@ def _doubt(
         if not (test.excess + test.reach).item() < 0:
             return reasons.NO_BETTER_THAN_CHANCE
     return None
+
+
+def _doubt_in_complete_lists(m: Measurement, target: Target, confidence: float) -> Reason | None:
+    """Why a ratio that passes over all the lists does not without the suspect ones."""
+    doubts = {
+        bound.metric: doubt
+        for bound in target.bounds
+        if (doubt := m.truncation.doubt(METRICS[bound.metric], "rerank", passes_retest=False))
+    }
+    if not doubts:
+        return None
+    lists = m.lists.take_lists(m.truncation.complete)
+    data = AuditData(lists, pool=Truncation.of(lists, m.k, vouched=True))
+    units = summing_units(lists, np.asarray(lists.users))
+    complete = Measurement(data, lists, units, m.k, m.settings, m.params)
+    checks = (test.check for test in _test(complete, False, target, confidence))
+    missed = (check.metric for check in checks if check.verdict != PASS)
+    return next((doubts[metric] for metric in missed if metric in doubts), None)
 
 
 def _needed(

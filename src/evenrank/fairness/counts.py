@@ -33,7 +33,8 @@ class Counts:
         set_aside: Marks the groups that are too small to take part in a ratio; broadcast too.
         offered: [name], each one's candidates, where a name could be one that never occurred.
         truncation: By segment, how much of its lists may have been cut to their top k. None if
-            the user vouches for them, or if the constraint has no `needs_pool`.
+            the user vouches for them, or if truncation cannot flatter the constraint.
+        in_complete_lists: The same counts without the suspect lists, if a ratio needs that retest.
         caller: The job that counted, so that a doubt names a remedy which that job offers.
         has_catalogue: Whether the providers are those of a catalogue, and not only those met.
         doubt: Why the counting itself may be incomplete, which keeps every check from passing.
@@ -52,6 +53,7 @@ class Counts:
     set_aside: np.ndarray | bool = False
     offered: np.ndarray | None = None
     truncation: Sequence[Truncation] | None = None
+    in_complete_lists: "Counts | None" = None
     caller: Caller = "rerank"
     has_catalogue: bool = True
     doubt: Reason | None = None

@@ -49,6 +49,20 @@ declare(
     "{lists:,} lists may have been cut to their top k, and the others alone do not show it; give "
     "all candidates with {option:pool}",
 )
+declare(
+    "not_held_in_complete_lists",
+    "{lists:,} lists may have been cut to their top k, and the others alone do not show it; if "
+    "they are whole, say {switch:whole_pool}",
+)
+_CUT = "most lists are ranked and end at {length:,}, as if cut there"
+_IF_WHOLE = "or if they are whole, say {switch:whole_pool}"
+declare("cut_hides_pool", _CUT + "; give all candidates with {option:pool}, " + _IF_WHOLE)
+declare("cut_hides_candidates", _CUT + "; give all the candidates, " + _IF_WHOLE)
+declare(
+    "cut_hides_providers",
+    _CUT + ", which hides the providers that got nothing; give the catalogue with "
+    "{option:items}, " + _IF_WHOLE,
+)
 
 
 def ratio_in_complete_lists(ratio: float) -> Reason:
@@ -61,6 +75,18 @@ def looks_truncated(lists: int) -> Reason:
     return Reason("looks_truncated", {"lists": int(lists)})
 
 
-def not_shown_in_complete_lists(lists: int) -> Reason:
-    """An audit's check no longer passes once this many suspect `lists` are left out."""
-    return Reason("not_shown_in_complete_lists", {"lists": int(lists)})
+def cut_hides_pool(length: int, takes_pool: bool) -> Reason:
+    """Ranked lists pile up at this `length`. `takes_pool` says whether the job has that option."""
+    code = "cut_hides_pool" if takes_pool else "cut_hides_candidates"
+    return Reason(code, {"length": int(length)})
+
+
+def cut_hides_providers(length: int) -> Reason:
+    """Ranked lists pile up at this `length`, and no catalogue names the providers below it."""
+    return Reason("cut_hides_providers", {"length": int(length)})
+
+
+def not_shown_in_complete_lists(lists: int, takes_pool: bool = True) -> Reason:
+    """A check no longer passes once this many suspect `lists` are left out."""
+    code = "not_shown_in_complete_lists" if takes_pool else "not_held_in_complete_lists"
+    return Reason(code, {"lists": int(lists)})

@@ -109,11 +109,7 @@ def read_log(
             rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
         tables[name] = read_other(table, name, rows)
     data, matched = join_tables(table, k, tables)
-    target, evidence = plan.target, PoolEvidence()
-    is_promised = not target.every_metric or plan.floor is not None
-    if is_promised and data.lists.has_top and (order_rule or target.policy.whole_pool):
-        longest = order_rule.k if order_rule and not target.every_metric else k
-        evidence = PoolEvidence.of(data, matched, target, longest, exact=False)
+    evidence = PoolEvidence.of(data, matched, plan.target, order_rule)
     owners = data.lists.receivers
     if owners is None:
         owners = data.lists.searches

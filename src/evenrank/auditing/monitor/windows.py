@@ -80,7 +80,9 @@ class WindowCutter:
             kept = scope.lists[span.lists]
             rows, lists = finder.take(kept)
             missed = None if self._missed is None else self._missed.take(kept)[1]
-            vouched = data.pool.complete[kept] | self._target.policy.whole_pool
+            vouched = self._target.policy.whole_pool or data.pool.complete[kept]
+            if vouched is True:
+                lists = replace(lists, cut_at=None)
             truncation = Truncation.of(lists, k, vouched=vouched)
             part = None
             if scope.segment is not None and lists.has_top:
@@ -139,6 +141,7 @@ class _RowFinder:
             user_groups=whole.user_groups and whole.user_groups.take(kept),
             users=None,
             searches=None,
+            cut_at=None if whole.cut_at is None else whole.cut_at[kept],
             persons=None if taken.persons is None else _dense(taken.persons),
             receivers=None if whole.receivers is None else _dense(whole.receivers[kept]),
         )

@@ -15,9 +15,10 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.errors import InputError, option
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import Check
+from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.counts import Counts
 from evenrank.metrics.record import METRICS
+from evenrank.reasons import Reason
 
 LARGEST_COUNT = 2**31 - 1
 # A certificate's search starts from a target that allows this part of the stated tolerance.
@@ -256,11 +257,6 @@ class TalliedConstraint(Constraint):
         """
         raise NotImplementedError
 
-    def needs_pool(self, has_catalogue: bool) -> bool:
-        """Whether lists that were cut to their top k would make it look better than it is."""
-        metric = METRICS[self.metric]
-        return metric.needs_pool or (metric.needs_catalogue and not has_catalogue)
-
     @abstractmethod
     def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
         """Its checks in one segment and category: copies of `blank`, with their figures."""
@@ -269,11 +265,6 @@ class TalliedConstraint(Constraint):
         """Its checks of some counts, by segment and then by category."""
         bound = self.bounds[0]
         for segment, segment_name in enumerate(counts.segments):
-            doubt = counts.doubt
-            if doubt is None and counts.truncation is not None:
-                doubt = counts.truncation[segment].doubt(
-                    METRICS[self.metric], counts.caller, has_catalogue=counts.has_catalogue
-                )
             blank = Check(
                 metric=self.metric,
                 bound=bound,
@@ -281,8 +272,24 @@ class TalliedConstraint(Constraint):
                 attribute=counts.attribute,
                 segment=segment_name,
                 undefined=reasons.NO_ROWS,
-                doubt=doubt,
             )
             for category, category_name in enumerate(counts.categories):
                 in_category = replace(blank, category=category_name)
+                doubt = counts.doubt or self._pool_doubt(in_category, counts, segment, category)
+                in_category = replace(in_category, doubt=doubt)
                 yield from self._checks(in_category, counts, segment, category)
+
+    def _pool_doubt(
+        self, blank: Check, counts: Counts, segment: int, category: int
+    ) -> Reason | None:
+        """Why lists that may have been truncated withhold a pass in one segment and category."""
+        if counts.truncation is None:
+            return None
+        complete = counts.in_complete_lists
+        retest = [] if complete is None else self._checks(blank, complete, segment, category)
+        return counts.truncation[segment].doubt(
+            METRICS[self.metric],
+            counts.caller,
+            has_catalogue=counts.has_catalogue,
+            passes_retest=all_pass(retest),
+        )

@@ -47,7 +47,8 @@ def with_certificate(
         raise InputError(f"{option('confidence')} is about new lists, and one list cannot show it")
     halves = split_in_halves(lists, _content(lists), seed)
     strongest = replace(
-        fit_offsets(halves.fitting, target.tightened(), seed, n_jobs), target=target
+        fit_offsets(halves.fitting, target.tightened(), seed, n_jobs, result.has_retests),
+        target=target,
     )
     tested = halves.testing
     truncation = Truncation.of(tested, target.k, vouched=target.policy.whole_pool)

@@ -19,7 +19,7 @@ from evenrank.data.groups import (
 )
 from evenrank.data.roles import ListColumns, Roles
 from evenrank.data.scores import masks_note
-from evenrank.data.truncation import Truncation
+from evenrank.data.truncation import with_cuts
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, listing, note
 from evenrank.fairness.certificate import Certificate
@@ -100,7 +100,9 @@ class FittedReranker:
             if lists.masked.all():
                 raise InputError("every score is -inf, so there is no row to choose")
             note(masks_note(lists.masked))
-        _note_truncation(table.candidates, lists, target)
+        if ranks_as_positions(table.candidates, target.k) is not None:
+            note(str(reasons.RANK_GAPS))
+        lists = _with_cuts(lists, table, target)
         if confidence is None:
             result = rerank(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
         else:
@@ -119,6 +121,7 @@ class FittedReranker:
     def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
         """Re-rank new lists with the offsets, and measure all that this reaches and costs."""
         lists = _with_reported_groups(self.new_lists(table), table)
+        lists = _with_cuts(lists, table, self.offsets.target)
         result = apply_offsets(lists, self.offsets, n_jobs)
         warn_of_shortfall(result.outcomes)
         return replace(result, from_ranks=self.by_rank)
@@ -215,14 +218,12 @@ def _with_reported_groups(lists: Candidates, table: CandidateTable) -> Candidate
     return lists
 
 
-def _note_truncation(given: Candidates, lists: Candidates, target: Target) -> None:
-    """Point out gaps in the ranks, and suspect lists that are too few to withhold a pass."""
-    if ranks_as_positions(given, target.k) is not None:
-        note(str(reasons.RANK_GAPS))
-    if target.has_group_ratio and not target.policy.whole_pool:
-        truncation = Truncation.of(lists, target.k)
-        if (caveat := truncation.caveat) and not truncation.looks_truncated:
-            note(f"in {caveat}; if they were cut short, the ratio looks fairer than it is")
+def _with_cuts(lists: Candidates, table: CandidateTable, target: Target) -> Candidates:
+    """The table's `lists`, marked where it may have cut them, unless the user vouches for them."""
+    if target.policy.whole_pool:
+        return lists
+    given = with_cuts(table.candidates, target.k, table.frame, table.roles.attributes)
+    return replace(lists, cut_at=given.cut_at)
 
 
 def _under_fitted_names(groups: Groups | None, fitted: tuple[str, ...]) -> Groups | None:

@@ -73,8 +73,20 @@ def meet_target(
 ) -> Reranking:
     """`rerank` with no held-out check and no warning, for a caller who may try other lists."""
     seed = check_count("random_state", seed, 0)
+    problem = SelectionProblem(lists, target, seed, n_jobs, retests=True)
+    result = _solved(problem, seed, n_jobs, list_ids)
+    if result.has_retests and not result.satisfied:
+        # Where the complete lists cannot meet a ratio, they must not keep all the lists from it.
+        return _solved(SelectionProblem(lists, target, seed, n_jobs), seed, n_jobs, list_ids)
+    return result
+
+
+def _solved(
+    problem: SelectionProblem, seed: int, n_jobs: int | None, list_ids: pl.Series | None
+) -> Reranking:
+    lists, target = problem.tallies.lists, problem.target
     with stage("Meeting the target"):
-        solution = find_multipliers(SelectionProblem(lists, target, seed, n_jobs))
+        solution = find_multipliers(problem)
         problem = solution.problem
         after = _within_capacity(problem, choose_rows(solution))
     before = problem.order[problem.plain], problem.slots.ranks
@@ -86,7 +98,8 @@ def meet_target(
     if not result.satisfied:
         unserved = find_unserved(problem, solution.dual.bounds, problem.tallies.totals(*after))
         result = replace(result, unserved=tuple(unserved))
-    return replace(result.with_fill_check(lists, list_ids), fitted=True)
+    result = result.with_fill_check(lists, list_ids)
+    return replace(result, fitted=True, has_retests=problem.tallies.has_retests)
 
 
 def concluded(
@@ -95,7 +108,7 @@ def concluded(
     """What `meet_target` gave for these lists, with its held-out check. A miss is warned of."""
     target = result.offsets.target
     with stage("Checking on held-out lists"):
-        held_out = _held_out(lists, target, result.offsets.seed, n_jobs)
+        held_out = _held_out(lists, target, result.offsets.seed, n_jobs, result.has_retests)
     if held_out is not None:
         new_lists, applied = held_out
         result = replace(result, held_out=applied.outcomes)
@@ -107,9 +120,11 @@ def concluded(
     return result
 
 
-def fit_offsets(lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> Offsets:
-    """The offsets alone, with no exact choice of rows."""
-    return _offsets(find_multipliers(SelectionProblem(lists, target, seed, n_jobs)), seed)
+def fit_offsets(
+    lists: Candidates, target: Target, seed: int, n_jobs: int | None, retests: bool
+) -> Offsets:
+    """The offsets alone, with no exact choice of rows. `retests` is as for `Tallies`."""
+    return _offsets(find_multipliers(SelectionProblem(lists, target, seed, n_jobs, retests)), seed)
 
 
 def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
@@ -215,7 +230,7 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
 
 
 def _held_out(
-    lists: Candidates, target: Target, seed: int, n_jobs: int | None
+    lists: Candidates, target: Target, seed: int, n_jobs: int | None, retests: bool
 ) -> tuple[Candidates, Reranking] | None:
     """A random half of the lists, and what offsets fitted to the other half reach there.
 
@@ -231,7 +246,7 @@ def _held_out(
     if lists.catalogue is not None:
         catalogue = replace(lists.catalogue, is_listed=True).for_part(target.capacity, 1 / 2)
         lists = replace(lists, catalogue=catalogue)
-    offsets = fit_offsets(lists.take_lists(~is_held_out), target, seed, n_jobs)
+    offsets = fit_offsets(lists.take_lists(~is_held_out), target, seed, n_jobs, retests)
     new_lists = lists.take_lists(is_held_out)
     return new_lists, apply_offsets(new_lists, offsets, n_jobs)
 

@@ -67,6 +67,7 @@ class Reranking:
         unserved: Who is left outside a target that is out of reach.
         set_aside: The groups that are too small to take part in a ratio.
         fitted: Whether the offsets were fitted to these lists.
+        has_retests: Whether that fit also held the ratios among the complete lists alone.
         held_out: If so, the checks of half of the lists under offsets fitted to the other half.
         held_out_intervals: The same with confidence intervals, if they were asked for.
         from_ranks: Whether the scores are minus the ranks.
@@ -88,6 +89,7 @@ class Reranking:
     unserved: tuple[Unserved, ...] = ()
     set_aside: tuple[SetAside, ...] = ()
     fitted: bool = False
+    has_retests: bool = False
     held_out: tuple[Check, ...] = ()
     held_out_intervals: tuple[Check, ...] = ()
     from_ranks: bool = False

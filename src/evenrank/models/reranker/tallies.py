@@ -14,16 +14,17 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import id_text
 from evenrank.data.small_groups import sizes_by_segment
-from evenrank.data.truncation import Truncation
+from evenrank.data.truncation import Truncation, is_flattered
 from evenrank.errors import InputError, listing, option
 from evenrank.fairness.checks import Check
-from evenrank.fairness.constraints import ProviderCap, RatioConstraint
+from evenrank.fairness.constraints import ProviderCap, RatioConstraint, TalliedConstraint
 from evenrank.fairness.constraints.base import Contributions
 from evenrank.fairness.counts import Counts
 from evenrank.fairness.target import Target
 from evenrank.limits import check_tallies
 from evenrank.metrics.market import rows_of_providers
 from evenrank.metrics.positions import position_weights
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
 
 # Rows of the candidates, by list and then by rank, and their ranks from 1.
@@ -36,6 +37,12 @@ class Tallies:
     Rows that count toward the same tallies share a *cell*, such as (group, provider, segment).
     There are far fewer cells than rows, so adding up by cell first makes counting quick.
 
+    Args:
+        lists: The candidates.
+        target: What is counted.
+        retests: Whether a ratio that has to hold among the complete lists too gets blocks for
+            those, so that the solvers meet it there. The checks ask for it either way.
+
     Attributes:
         blocks: For each constraint, its tallies over all the lists, and then within each segment.
         count: The number of tallies.
@@ -44,7 +51,7 @@ class Tallies:
         weighted: bool[tallies], whether a row adds its position's weight, and not 1.
     """
 
-    def __init__(self, lists: Candidates, target: Target) -> None:
+    def __init__(self, lists: Candidates, target: Target, *, retests: bool = False) -> None:
         target.check_roles(
             user_group=lists.user_groups,
             group=lists.groups,
@@ -54,13 +61,17 @@ class Tallies:
         )
         self.lists, self.target, self.count = lists, target, 0
         self.blocks: list[TallyBlock] = []
-        self.cells, example_rows = _cells(lists, target)
+        complete = self._complete_lists if retests else None
+        self.cells, example_rows = _cells(lists, target, complete)
         segments = lists.segments if lists.segments and lists.segments.names else None
         self._segments = segments
         self._has_whole_lists = not segments or _has_whole_lists(lists, segments, target)
         member_cells, member_tallies = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-        for constraint in target.tallied:
-            tally = constraint.tally(lists)
+        counted_in = [(constraint, lists) for constraint in target.tallied]
+        if complete is not None:
+            counted_in += [(constraint, complete) for constraint in self._pool_ratios]
+        for constraint, part in counted_in:
+            tally = constraint.tally(part)
             counted = tally.contributions(example_rows)
             block = TallyBlock(
                 constraint=constraint,
@@ -71,12 +82,13 @@ class Tallies:
                 segments=(None,),
                 categories=tally.categories,
                 set_aside=tally.set_aside,
+                is_retest=part is complete,
             )
             member_cells.append(counted.rows)
             member_tallies.append(self._add(block, 0, counted))
             if segments and constraint.by_segment:
                 codes = segments.codes[example_rows[counted.rows]]
-                tallies = self._add(self._by_segment(block, segments), codes, counted)
+                tallies = self._add(self._by_segment(block, segments, part), codes, counted)
                 member_cells.append(counted.rows[codes != UNKNOWN])
                 member_tallies.append(tallies[codes != UNKNOWN])
         entries = np.concatenate(member_cells), np.concatenate(member_tallies)
@@ -96,16 +108,16 @@ class Tallies:
         families = np.asarray(segments, np.int64) * n_categories + counted.categories
         return block.first + families * n_names + counted.names
 
-    def _by_segment(self, overall: TallyBlock, segments: Groups) -> TallyBlock:
+    def _by_segment(self, overall: TallyBlock, segments: Groups, lists: Candidates) -> TallyBlock:
         """A ratio has other denominators in each segment. Other sizes are the same in all."""
         block = replace(overall, first=self.count, segments=segments.names)
         if not isinstance(block.constraint, RatioConstraint):
             return block
         role = block.constraint.compares
-        groups = self.lists.groups if role == "group" else self.lists.user_groups
+        groups = lists.groups if role == "group" else lists.user_groups
         assert groups is not None
         set_aside = np.array([groups.are_aside(segment) for segment in segments.names])
-        sizes = sizes_by_segment(self.lists, role)
+        sizes = sizes_by_segment(lists, role)
         return replace(block, sizes=sizes[:, None], set_aside=set_aside[:, None])
 
     def of_table(self, *tables: str) -> np.ndarray:
@@ -156,11 +168,18 @@ class Tallies:
     def _judge(self, chosen: Chosen) -> Iterator[Check]:
         totals, catalogue = self.totals(*chosen), self.lists.catalogue
         has_catalogue = bool(catalogue and catalogue.is_listed)
+        retests = self._count_retests(chosen)
         for block in self.blocks:
+            if block.is_retest:
+                continue
             counts = replace(block.counts(totals), has_catalogue=has_catalogue)
-            if block.constraint.needs_pool(has_catalogue) and not self.target.policy.whole_pool:
-                truncation = [self._truncation[segment] for segment in block.segments]
-                counts = replace(counts, truncation=truncation)
+            is_vouched = self.target.policy.whole_pool
+            if is_flattered(METRICS[block.metric], has_catalogue) and not is_vouched:
+                counts = replace(
+                    counts,
+                    truncation=[self._truncation[segment] for segment in block.segments],
+                    in_complete_lists=retests.get((block.metric, block.segments[0])),
+                )
             yield from block.constraint.judge(counts)
         if cap := self.target.find(ProviderCap):
             yield from cap.judge(self._crowding(chosen[0], cap))
@@ -168,6 +187,43 @@ class Tallies:
     @cached_property
     def _truncation(self) -> dict[str | None, Truncation]:
         return Truncation.by_segment(self.lists, self.target.k)
+
+    @property
+    def _pool_ratios(self) -> list[TalliedConstraint]:
+        return [each for each in self.target.tallied if METRICS[each.metric].needs_pool]
+
+    @cached_property
+    def _complete_lists(self) -> Candidates | None:
+        """The same rows, with groups only in the complete lists. None if no retest is needed."""
+        lists, groups = self.lists, self.lists.groups
+        if groups is None or not self._pool_ratios or self.target.policy.whole_pool:
+            return None
+        scopes = self._truncation.values()
+        if not any(scope.needs_retest and not scope.looks_truncated for scope in scopes):
+            return None
+        codes = np.where(self._truncation[None].complete[lists.queries], groups.codes, UNKNOWN)
+        return replace(lists, groups=replace(groups, codes=codes, parts=()))
+
+    @property
+    def has_retests(self) -> bool:
+        """Whether some blocks count only the complete lists."""
+        return any(block.is_retest for block in self.blocks)
+
+    @cached_property
+    def _with_retests(self) -> "Tallies":
+        return Tallies(self.lists, self.target, retests=True)
+
+    def _count_retests(self, chosen: Chosen) -> dict[tuple[str, str | None], Counts]:
+        """The ratios' counts in the complete lists, by their block's metric and first segment."""
+        if self._complete_lists is None:
+            return {}
+        tallies = self if self.has_retests else self._with_retests
+        totals = tallies.totals(*chosen)
+        return {
+            (block.metric, block.segments[0]): block.counts(totals)
+            for block in tallies.blocks
+            if block.is_retest
+        }
 
     def _crowding(self, rows: np.ndarray, cap: ProviderCap) -> Counts:
         """The provider with most of these rows in one list, and the lists that are over the cap."""
@@ -185,10 +241,13 @@ class Tallies:
         )
 
 
-def _cells(lists: Candidates, target: Target) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's cell, and one row of each cell."""
+def _cells(
+    lists: Candidates, target: Target, complete: Candidates | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cell, and one row of each cell. `complete` is as `Tallies._complete_lists`."""
     cells, n_cells = np.zeros(len(lists), np.int32), 1
-    for codes in _traits(lists, target):
+    retested = [] if complete is None else [complete.groups_or_unknown.codes]
+    for codes in (*_traits(lists, target), *retested):
         n_values = int(codes.max(initial=0)) + 2  # UNKNOWN is a value too.
         crossed = cells * np.int64(n_values) + (codes + 1)
         # Both number the combinations that occur. Counting is quicker where few are possible.

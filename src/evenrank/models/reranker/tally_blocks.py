@@ -37,8 +37,8 @@ class TallyTotals(NamedTuple):
 class TallyBlock:
     """One constraint's tallies, either over all the lists or within each segment.
 
-    They are laid out as [segment, category, name], from the entry `first` of the flat vector. The
-    other fields are those of `Counts`.
+    They are laid out as [segment, category, name], from the entry `first` of the flat vector. A
+    block that `is_retest` counts only the complete lists. The other fields are those of `Counts`.
     """
 
     constraint: TalliedConstraint
@@ -49,6 +49,7 @@ class TallyBlock:
     segments: Sequence[str | None]
     categories: Sequence[str | None]
     set_aside: np.ndarray | bool
+    is_retest: bool = False
 
     @property
     def table(self) -> OffsetTable:

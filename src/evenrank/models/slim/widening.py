@@ -28,6 +28,7 @@ from evenrank.fairness.constraints import Constraint, TalliedConstraint
 from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, cheapest_pairs
 from evenrank.kernels.topk import Product, unseen_scores
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.tallies import Tallies
 from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
@@ -50,7 +51,7 @@ def is_relative_to_pool(constraint: Constraint) -> bool:
     return (
         isinstance(constraint, TalliedConstraint)
         and constraint.is_ratio
-        and constraint.needs_pool(has_catalogue=True)
+        and METRICS[constraint.metric].needs_pool
     )
 
 

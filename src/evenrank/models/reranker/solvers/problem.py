@@ -46,8 +46,15 @@ class SelectionProblem:
         widest: The range of the widest list, and at least 1.
     """
 
-    def __init__(self, lists: Candidates, target: Target, seed: int, n_jobs: int | None) -> None:
-        self.target, self.tallies = target, Tallies(lists, target)
+    def __init__(
+        self,
+        lists: Candidates,
+        target: Target,
+        seed: int,
+        n_jobs: int | None,
+        retests: bool = False,
+    ) -> None:
+        self.target, self.tallies = target, Tallies(lists, target, retests=retests)
         self.by_position = target.by_position
         order, scores, draws, lengths = gather(lists, seed, target)
         if np.abs(scores).max(initial=0) > _LARGEST_SCORE:
