@@ -136,7 +136,7 @@ def test_a_segment_that_only_the_chosen_have_cannot_pass():
 
 def test_gaps_in_ranks_are_those_of_the_whole_lists():
     table = families(a=EVEN).with_columns(rank=pl.col("item") + 1, family=pl.col("item") // 2 % 2)
-    asked = {**BY_FAMILY, "min_impact": 0.3, "min_exposure": 0.3}
+    asked = {**BY_FAMILY, "min_impact": 0.3, "min_exposure": 0.3, "whole_pool": True}
     assert audit(table.drop("score"), **asked).verdict == "pass"
     # Read as positions, nothing of segment 1 is in the top 5.
     gapped = table.drop("score").with_columns(pl.col("rank") + 7 * (pl.col("rank") > 2))

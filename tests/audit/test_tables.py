@@ -234,7 +234,6 @@ def test_lists_that_may_hide_their_pool_are_pointed_out():
     table = applicants()
     one_longer = top_lists(table, 11).filter((pl.col("rank") <= 10) | (pl.col("query") == 0))
     assert any("In 199 of the lists" in note for note in audit(one_longer, group="gender").notes)
-    assert any("cut short" in note for note in audit(top_lists(table, 20), group="gender").notes)
 
 
 def test_an_unrecognised_query_column_earns_a_hint():

@@ -386,9 +386,9 @@ class TestOrder:
 
     def test_a_baseline_is_read_by_its_own_columns(self, case):
         target, candidates, fixed = case
-        result = audit(fixed, target=target, baseline=candidates, exact=True)
+        result = audit(fixed, target=target, baseline=candidates, exact=True, whole_pool=True)
         assert (result.verdict, result.baseline.verdict) == ("pass", "fail")
-        swapped = audit(candidates, target=target, baseline=fixed, exact=True)
+        swapped = audit(candidates, target=target, baseline=fixed, exact=True, whole_pool=True)
         assert (swapped.verdict, swapped.baseline.verdict) == ("fail", "pass")
 
     def test_the_old_column_may_have_been_dropped(self, case):
@@ -403,8 +403,8 @@ class TestOrder:
         )
         with pytest.raises(InputError, match=r"order the lists differently.*rank='rank'"):
             audit(table, target=target)
-        by_score = audit(table, target=target, score="prediction")
-        expected = audit(candidates, target=target)
+        by_score = audit(table, target=target, score="prediction", whole_pool=True)
+        expected = audit(candidates, target=target, whole_pool=True)
         assert by_score.select("exposure_ratio") == expected.select("exposure_ratio")
         assert audit(table, target=target, rank="rank").data["columns"]["rank"] == "rank"
 

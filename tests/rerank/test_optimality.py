@@ -78,6 +78,7 @@ def test_small_cases_match_the_integer_optimum(seed, target, tied):
     lists = skewed_lists(seed, count=4 + seed, longest=7, shares=(0.5, 0.3, 0.2), categories=2)
     if tied:
         lists = replace(lists, scores=np.round(2 * lists.scores))
+    target = target.replace(whole_pool=True)  # Or the short lists would add bounds of their own.
     fix, best = rerank(lists, target), least_loss(lists, target, whole=True)
     assert_whole_lists(lists, target, fix)
     assert fix.satisfied == (best is not None)

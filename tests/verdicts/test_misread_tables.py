@@ -52,7 +52,7 @@ def gapped_lists():
 
 
 def test_a_far_rank_does_not_pass_for_a_place_at_the_top(run):
-    command = "audit t.csv --group seller -k 2 --min-exposure 0.5"
+    command = "audit t.csv --group seller -k 2 --min-exposure 0.5 --whole-pool"
     closed = gapped_lists().with_columns(pl.col("rank").rank().over("user"))
     assert run(f"{command} --strict", t=closed).status == 0
     result = run(f"{command} --strict", t=gapped_lists())

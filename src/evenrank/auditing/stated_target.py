@@ -14,10 +14,12 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.auditing.pool_evidence import PoolEvidence
+from evenrank.data.audit_data import AuditData
 from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
-from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.checks import PASS, Check, Identity
 from evenrank.fairness.constraints import Capacity, Equity
+from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.record import METRICS
@@ -128,10 +130,26 @@ class ExactAgreement:
         if check.verdict != PASS or self.target.policy.whole_pool:
             return check
         catalogue = self.m.lists.catalogue
-        doubt = self._truncation[check.segment].doubt(
-            METRICS[check.metric], "rerank", has_catalogue=bool(catalogue and catalogue.is_listed)
+        truncation, metric = self._truncation[check.segment], METRICS[check.metric]
+        is_retested = metric.needs_pool and truncation.needs_retest
+        doubt = truncation.doubt(
+            metric,
+            "rerank",
+            has_catalogue=bool(catalogue and catalogue.is_listed),
+            passes_retest=not is_retested or check.identity not in self._unmet_in_complete_lists,
         )
         return check if doubt is None else replace(check, doubt=doubt)
+
+    @cached_property
+    def _unmet_in_complete_lists(self) -> set[Identity]:
+        """The target's ratios that do not pass once the suspect lists of candidates are gone."""
+        lists = self.m.lists.take_lists(self._truncation[None].complete)
+        ratios = [each for each in self.target.tallied if METRICS[each.metric].needs_pool]
+        if not (ratios and len(lists)):
+            return set()
+        target = self.target.with_constraints(ratios).replace(whole_pool=True)
+        checks = check_target(AuditData(lists), target, self.m.settings)
+        return {check.identity for check in checks if check.verdict != PASS}
 
     @cached_property
     def _truncation(self) -> dict[str | None, Truncation]:

@@ -264,7 +264,7 @@ def with_cuts(
     np.maximum.at(last, queries, ranks)
     # Rows may have been dropped since the cut. But prices, or ranks over the whole table, are no
     # places, and grades that many rows share are no ranks.
-    ends = np.where(last <= np.minimum(longest, 2 * sizes), np.maximum(last, sizes), sizes)
+    ends = np.where(last <= 2 * sizes, np.maximum(last, sizes), sizes)
     is_ranked = np.isfinite(last) & (2 * last >= sizes)
     return replace(lists, cut_at=(ends * (is_ranked & (k < ends) & (ends <= longest))).astype(int))
 
