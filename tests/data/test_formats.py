@@ -65,7 +65,7 @@ def test_quoted_cells_stay_quoted_beside_a_stray_mark(read):
 def test_stray_quotes_between_commas_lose_no_row_in_silence(read):
     with pytest.raises(InputError, match="quote near line 3"):
         read('item,title\n0,a\n1,"Open\n2,plain\n3,12" single\n')
-    with pytest.warns(DataWarning, match="line 2 looks like rows"):
+    with pytest.raises(InputError, match="line 2 looks like whole rows"):
         read('item,title\n1,"Open\n2,plain\n3,single 12"\n')
 
 

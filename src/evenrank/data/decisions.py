@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
-from evenrank.data.ids import as_text, distinct_text
+from evenrank.data.counts import read_counts
+from evenrank.data.ids import distinct_text
 from evenrank.data.names import name_key
-from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row, whole_numbers
+from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, listing, note, option
@@ -27,12 +27,11 @@ _OUTCOMES = {
     **dict.fromkeys([f"not {word}" for word in _GOOD], 0.0),
     **dict.fromkeys(["rejected", "failed", "fail", "f", "0", "0.0"], 0.0),
 }
-_GROUPED_DIGITS = r"^(\d{1,3}|[1-9]\d{0,2}([.,]\d{3})+)$"
 
 
 def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Candidates:
     """Add `decisions` and `counts` to the candidates of a frame, from the found columns `roles`."""
-    counts = read_counts(frame[roles.count]) if roles.count else None
+    counts = read_counts(frame, roles.count, roles) if roles.count else None
     decisions = None
     if counts is not None:
         check_limit("people", int(counts.sum()), MAX_PEOPLE)
@@ -42,7 +41,7 @@ def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Cand
             why = "a label is true of all of a row's people, so give the qualified their own rows"
             refuse_row(frame[roles.label], int(over.argmax()), why)
     if roles.selected and counts is not None and not _is_outcome(frame, roles, counts):
-        chosen = read_counts(frame[roles.selected])
+        chosen = read_counts(frame, roles.selected, roles)
         if (over := chosen > counts).any():
             why = f"that is more than the {counts[over.argmax()]:,.0f} of column {roles.count!r}"
             refuse_row(frame[roles.selected], int(over.argmax()), why)
@@ -77,22 +76,12 @@ def _tell_rows_apart(frame: pl.DataFrame, names: list[str]) -> bool:
     return len(np.unique(np.column_stack(codes), axis=0)) == frame.height
 
 
-def read_counts(column: pl.Series) -> np.ndarray:
-    """Whole numbers of people, as floats.
-
-    People are whole, so `1.234` and `1,234` both mark thousands, unless every cell ends in `.000`.
-    """
-    if column.dtype == pl.String:
-        text = pc.utf8_trim_whitespace(as_text(column))
-        if (
-            pc.all(pc.match_substring_regex(text, _GROUPED_DIGITS)).as_py()
-            and pc.any(pc.match_substring_regex(text, "[.,]")).as_py()
-            and not pc.all(pc.match_substring_regex(text, r"^\d+\.000$")).as_py()
-        ):
-            if pc.any(pc.match_substring(text, ".")).as_py():
-                note(f"read the points in column {column.name!r} as marks of thousands")
-            column = pl.Series(column.name, pc.replace_substring_regex(text, "[.,]", ""))
-    return whole_numbers(column, "count")
+def _could_name_openings(frame: pl.DataFrame, name: str, cells: list[str], selected: str) -> bool:
+    """Whether a column tells the rows of `cells` apart, and does not just imply `selected`."""
+    if frame[name].dtype.is_nested() or not _tell_rows_apart(frame, [*cells, name]):
+        return False
+    (codes, values), (outcomes, _) = distinct_text(frame[name]), distinct_text(frame[selected])
+    return len(values) < len(np.unique(np.column_stack([codes, outcomes]), axis=0))
 
 
 def _outcomes(column: pl.Series) -> np.ndarray:
@@ -127,7 +116,7 @@ def _is_outcome(frame: pl.DataFrame, roles: Roles, counts: np.ndarray) -> bool:
     """Whether `selected` is a yes or no for all of a row's people, and not a number selected.
 
     A column of only 0 and 1 could be either. It is a number if each group, segment and query has
-    one row, and a decision if it is needed to tell their rows apart. Anything else is refused.
+    one row, and a decision if it alone tells their rows apart. Anything else is refused.
     """
     column = frame[str(roles.selected)]
     keys = {name_key(text) for text in distinct_text(column)[1]} - {""}
@@ -139,7 +128,11 @@ def _is_outcome(frame: pl.DataFrame, roles: Roles, counts: np.ndarray) -> bool:
     if _tell_rows_apart(frame, cells):
         note(f"read column {column.name!r} as the number selected; for a decision, write yes or no")
         return False
-    if _tell_rows_apart(frame, [*cells, *_present(frame, [roles.label, roles.score]), column.name]):
+    described = [*cells, *_present(frame, [roles.label, roles.score])]
+    if _tell_rows_apart(frame, [*described, column.name]) and not any(
+        _could_name_openings(frame, name, cells, column.name)
+        for name in {*frame.columns} - {*described, roles.count}
+    ):
         note(f"read column {column.name!r} as a decision on all of each row's people")
         return True
     raise InputError(

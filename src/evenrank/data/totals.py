@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.columns import lookup_column, named_column
-from evenrank.data.decisions import read_counts
+from evenrank.data.counts import read_counts
 from evenrank.data.frames import take_rows
 from evenrank.data.ids import distinct_text
 from evenrank.data.names import name_key
@@ -31,7 +31,7 @@ def without_totals(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     surely = _named(texts, _TOTAL, len(frame)) | _named(of_groups, _PERHAPS_TOTAL, len(frame))
     if not np.any(perhaps := surely | _named(texts, _PERHAPS_TOTAL, len(frame))):
         return frame
-    counts = read_counts(frame[named_column(frame, str(roles.count))])
+    counts = read_counts(frame, named_column(frame, str(roles.count)), roles)
     for is_total in filter(np.any, (perhaps, surely)):
         stated, others = counts[is_total].sum(), counts[~is_total].sum()
         if others and stated % others == 0 and not _repeats_a_row(_rows(frame, is_total)):

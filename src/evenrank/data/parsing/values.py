@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.parsing.thousands import MarkedCells, fits_both_ways
 from evenrank.errors import WITHHELD, InputError
 
 TRUTH = {
@@ -36,6 +37,7 @@ def numbers(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
     """
     values = _floats(column)
     _refuse_any(column, np.isinf(values) if allow_missing else ~np.isfinite(values))
+    _refuse_unclear_points(column, values)
     return values
 
 
@@ -121,6 +123,20 @@ def _floats(column: pl.Series) -> np.ndarray:
 def _refuse_any(column: pl.Series, bad: np.ndarray) -> None:
     if bad.any():
         refuse_row(column, int(bad.argmax()), "a finite number is needed", is_public=True)
+
+
+def _refuse_unclear_points(column: pl.Series, values: np.ndarray) -> None:
+    """Refuse a column such as 850, 990, 1.200, whose order depends on what the point means."""
+    # The first rows rule out most columns, and a lack of fractions nearly all the rest.
+    if column.dtype != pl.String or not fits_both_ways(arrow_text(column.head(100))):
+        return
+    cells = MarkedCells.of(arrow_text(column)) if np.any(values > np.floor(values)) else None
+    if cells and cells.lie_apart:
+        why = (
+            "beside the other numbers, the point could mark thousands; write thousands with no "
+            "mark, or decimals with as many digits in every cell"
+        )
+        refuse_row(column, cells.first_row, why, is_public=True)
 
 
 def _parse(column: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError
 
 
 def is_plainly_quoted(content: bytes, separator: str) -> bool:
@@ -26,7 +26,7 @@ def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above
     """Rewrite the text so that every cell that starts with a quote is a well-formed quoted cell.
 
     A CSV parser would drop a stray mark, and join all rows up to the next mark into one cell.
-    Between tabs, a stray mark becomes text. Between other separators, a lone one is an error.
+    Between tabs, a stray mark becomes text. Between other separators, it is an error.
 
     Args:
         text: The rows, without a header.
@@ -41,21 +41,21 @@ def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above
         rf'[^"]*+(?:(?:(?<={inside})"|"[^"\r\n]*+(?:""[^"\r\n]*+)*+{closed})[^"]*+)*+'
     )
     quoted, bare = re.compile(rf'"[^"]*+(?:""[^"]*+)*+{closed}'), re.compile(f"{inside}*")
-    pieces, copied, at, warned = [], 0, 0, False
+    pieces, copied, at = [], 0, 0
 
     def line() -> str:
         return format(lines_above + text.count("\n", 0, at) + 1, ",")
 
     while (at := harmless.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         if cell := quoted.match(text, at):
-            holds_rows = _spans_rows(text, cell, separator, width)
-            # Prose in a cell may have as many commas as a row by chance, but not as many tabs.
-            if not (holds_rows and separator == "\t"):
-                if holds_rows and not warned:
-                    note(f"a quoted cell from line {line()} looks like rows; is a quote astray?")
-                    warned = True
+            if not _spans_rows(text, cell, separator, width):
                 at = cell.end()
                 continue
+            if separator != "\t":
+                raise InputError(
+                    f"the quoted cell that starts in line {line()} looks like whole rows; remove "
+                    "the quote if it is astray, and else save the table as Parquet or xlsx"
+                )
         written = bare.match(text, at)[0]  # type: ignore[index]
         if separator != "\t" and written.count('"') == 1:
             raise InputError(f"a quote near line {line()} is never closed at the end of a cell")
@@ -71,4 +71,10 @@ def _spans_rows(text: str, cell: re.Match[str], separator: str, width: int) -> b
     start, stop = text.rfind("\n", 0, cell.start()) + 1, text.find("\n", cell.end())
     lines = text[start : stop if stop >= 0 else None].split("\n")
     filled = [line for line in lines if line.strip(f"{separator} \r")]
-    return len(filled) > 1 and all(line.count(separator) == width - 1 for line in filled)
+    if len(filled) < 2 or any(line.count(separator) != width - 1 for line in filled):
+        return False
+    if separator.isspace():
+        return True
+    # Prose may have as many commas as a row by chance. It has a space after each, and rows do not.
+    unspaced = re.compile(f"{re.escape(separator)}(?! )")
+    return bool(unspaced.search(cell[0])) or not any(map(unspaced.search, filled))

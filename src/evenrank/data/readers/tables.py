@@ -10,6 +10,7 @@ from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
 from evenrank.data.files import unescape_formulas
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
+from evenrank.data.parsing.values import looks_numeric
 from evenrank.data.readers.archives import ZIP, unpacked
 from evenrank.data.readers.delimited import decimal_commas_to_points, decode, read_delimited
 from evenrank.data.readers.matrices import is_matrix, matrix_table, parse_matrix
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # The prefixes that pandas gives to columns which only number the rows.
 UNNAMED = "Unnamed: ", UNNAMED_INDEX
+_TOTAL_NAMES = "total", "grandtotal", "sum"
 
 
 def read_table(
@@ -173,9 +175,16 @@ def _bare_cells(written: pl.Series, name: str) -> pl.Series:
 
 
 def _without_total(table: pl.DataFrame) -> pl.DataFrame:
-    """Drop, with a note, a last row that is headed "total" or "sum" and has an empty cell."""
+    """Drop, with a note, a last row that is headed "total" or "sum" and has an empty cell.
+
+    It stays if it repeats some text from the rows above, as a row about a firm called Total would.
+    """
     last = table.row(-1) if table.height else (None,)
-    if None in last and plain_name(last[0] or "").rstrip(":") in ("total", "grandtotal", "sum"):
-        note(f"left out the last row, {last[0]!r}")
-        return table.head(-1)
-    return table
+    if None not in last or plain_name(last[0] or "").rstrip(":") not in _TOTAL_NAMES:
+        return table
+    above = table.head(-1)
+    for cell, column in zip(last, above, strict=True):
+        if cell is not None and not looks_numeric(pl.Series([cell])) and (column == cell).any():
+            return table
+    note(f"left out the last row, {last[0]!r}")
+    return above
