@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from evenrank import audit
+from evenrank import audit, monitor
 
 
 def openings(lists=240, seed=0, penalty=0.55):
@@ -105,3 +105,18 @@ def test_lists_of_recurring_items_may_lean_with_their_users():
     asked = {"group": "indie", "checks": "impact_ratio", "min_impact": 0.7}
     assert audit(table, **asked).verdict == "pass"
     assert "cancels when they are pooled" in audit(table.drop("item"), **asked).summary
+
+
+@pytest.mark.parametrize("arguments", [{"k": 5}, {"selected": "taken"}], ids=["top", "decisions"])
+def test_a_monitor_does_not_call_such_a_ratio_watched(arguments):
+    asked = {"group": "origin", "min_impact": 0.6, "checks": "impact_ratio", "period": "week"}
+    is_local = pl.Series(np.random.default_rng(0).random(len(FAIR)) < 0.5)
+    even = FAIR.with_columns(origin=is_local.replace_strict({True: "local", False: "abroad"}))
+    past = pl.concat(
+        even.with_columns(query=pl.col("query") + 1000 * week, week=week) for week in range(1, 9)
+    )
+    assert monitor(past, **asked, **arguments).status == "no alarm"
+    log = pl.concat([past, HIDDEN.with_columns(week=9)], how="vertical_relaxed")
+    result = monitor(log, **asked, **arguments)
+    assert result.status == "not watched"
+    assert f"“local” is at {within_lists(HIDDEN):.2f} times" in result.summary

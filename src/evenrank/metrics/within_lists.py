@@ -95,7 +95,8 @@ def hidden_gap(
         found += [
             (float(within.value[group]), group, base)
             for group in np.flatnonzero(is_hidden).tolist()
-            if reference in (None, group, base)
+            # A named reference that trails in the pooled rates too has nothing hidden.
+            if reference in (None, base) or (reference == group and pooled[group] >= least)
         ]
     if not found:
         return None

@@ -6,7 +6,7 @@ the state of both. This module drives them, and words what they found.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.track import ErrorBudget, Step, Track
 from evenrank.auditing.monitor.watch import Breach, CheckName, RateWatch, Tested
 from evenrank.auditing.monitor.windows import MonitorWindow, WindowCutter
-from evenrank.auditing.monitor.wording import FEW_OWNERS
+from evenrank.auditing.monitor.within_lists import GapsWithinLists
+from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import capitalised, listing
 from evenrank.fairness.bound import SHARE_METRICS, Bound
@@ -56,33 +57,38 @@ def watch_rates(
     compared = ComparedGroups(attributes, cutter.references, target.policy.min_group_share)
     watch = RateWatch(target, metrics, compared, budget.threshold, scope.name)
     presence, lapses = Presence(scope, compared), Lapses(scope)
+    gaps = GapsWithinLists(scope, watch)
     track, latest = Track(initial_evidence=budget.evidence(0)), None
     for latest in cutter.windows(scope):
         readings = watch.add(latest)
         presence.add(latest)
         lapses.add(latest, watch)
+        gaps.add(latest)
         evidence = budget.evidence(watch.evidence.log_total)
         track.steps.append(Step(latest.span.last, evidence, watch.is_alarmed, readings))
     track.blind_spots += presence.sentences(watch)
     if latest is None:
         track.blind_spots.append(scope.too_few_sentence())
         return track
-    k = latest.measurement.top
+    k, hidden = latest.measurement.top, gaps.doubts()
+    track.blind_spots += [unseen_slip([check_title(each, k)], why) for each, why in hidden.items()]
     track.blind_spots += [*unwatched(watch, latest, named), *lapses.sentences(watch, latest)]
-    track.checks += _checks(watch, latest, round(horizon / scope.periods_a_window))
+    track.checks += _checks(watch, latest, round(horizon / scope.periods_a_window), hidden)
     track.causes += [_cause(breach, scope, target, k) for breach in watch.breaches.values()]
     track.notes += _notes(scope, compared, latest, target.policy.min_group_share)
     track.sensitivity = _sensitivity(track.checks, horizon, k)
     return track
 
 
-def _checks(watch: RateWatch, latest: MonitorWindow, windows: int) -> Iterator[WatchedCheck]:
+def _checks(
+    watch: RateWatch, latest: MonitorWindow, windows: int, doubted: Container[CheckName]
+) -> Iterator[WatchedCheck]:
     """Each check's status, and the smallest breach that more `windows` would likely show."""
     for check, bounds in watch.bounds.items():
         inequalities = [
             tested for tested in watch.tested if tested.check == check and 0 < tested.error < np.inf
         ]
-        if doubt(watch, check, latest):
+        if check in doubted or doubt(watch, check, latest):
             inequalities = []
         status = NO_ALARM if inequalities else NOT_WATCHED
         needs = (f"{group}: {bound}" if group else str(bound) for group, bound in bounds.items())
