@@ -123,12 +123,12 @@ def test_a_small_category_is_the_reference_until_it_is_excluded():
 
 
 def test_the_unknown_are_counted_for_each_table_and_a_non_answer_is_pointed_out():
-    more = [("Male", "Declined", 40, 9), (None, RACES[1], 7, 1)]
+    more = [("Male", "N/A", 40, 9), (None, RACES[1], 7, 1)]
     table = pl.concat([screening(), pl.DataFrame(more, screening().schema, orient="row")])
     with pytest.warns(DataWarning, match="non-answer"):
         result = filed(table)
-    assert "not recognised as the rule’s categories of race/ethnicity: 'Declined'" in words(result)
-    filing = filed(table, unknown="Declined").filing
+    assert "not recognised as the rule’s categories of race/ethnicity: 'N/A'" in words(result)
+    filing = filed(table, unknown="N/A").filing
     assert [table["unknown"] for table in filing["tables"]] == [7, 40, 47]
     assert (filing["unknown"], filing["people"]) == (47, sum(APPLIED) + 47)
 

@@ -169,15 +169,7 @@ def test_an_observed_ratio_under_the_threshold_is_the_headline(hired):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        "Decline to self-identify",
-        "NA",
-        "I don't wish to answer",
-        "Prefer not to say",
-        "not_specified",
-        "Unknown",
-        "?",
-    ],
+    ["NA", "Other or unknown", "not_applicable", "?"],
 )
 def test_a_non_answer_is_pointed_out_and_can_be_named(name):
     table = counts(**EVEN, **{name: (900, 1000)})

@@ -111,9 +111,9 @@ def test_categories(values):
     assert categories.membership[categories.codes].tolist() == [[1, 1], [0, 0], [0, 1]]
 
 
-def test_a_group_with_a_stray_full_stop_is_pointed_out():
-    with pytest.warns(DataWarning, match=r"'woman\.' and 'woman' are kept apart"):
-        assert len(encode_groups(["woman", "woman.", "man"]).names) == 3
+def test_a_group_with_a_stray_full_stop_is_merged():
+    with pytest.warns(DataWarning, match=r"count as one: 'woman', 'woman\.'"):
+        assert len(encode_groups(["woman", "woman.", "man"]).names) == 2
 
 
 def test_small_groups_are_set_aside_unless_kept_or_without_rows():

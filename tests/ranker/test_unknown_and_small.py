@@ -57,7 +57,7 @@ def test_a_code_for_unknown_is_in_no_watched_band():
 
 
 def test_a_non_answer_is_warned_of():
-    table = with_value(TABLE, "Prefer not to say", 7)
+    table = with_value(TABLE, "N/A", 7)
     assert "looks like a non-answer" in fit(table).said
     assert "looks like a non-answer" in with_warnings(FairRanker().fit, **arguments(table)).said
 

@@ -42,7 +42,7 @@ def test_the_unknown_and_the_few_count_in_no_ratio_and_get_no_offset(to_fit, to_
 
 
 def test_a_non_answer_is_pointed_out():
-    with pytest.warns(DataWarning, match="'Declined' counts as a group"):
+    with pytest.warns(DataWarning, match="'Declined' is a non-answer and counts as unknown"):
         trained(**TEAMS).meet(**EQUITY | {"equity": 9})
 
 

@@ -48,15 +48,15 @@ def test_an_unknown_value_is_an_empty_cell_also_after_saving(group, tmp_path):
 
 
 def test_a_non_answer_is_pointed_out_at_the_fit_and_once_when_live(recwarn):
-    table, model = hiring("Declined", 80), Reranker(3, min_impact=0.5)
+    table, model = hiring("N/A", 80), Reranker(3, min_impact=0.5)
     live = model.live(group="sex")
     for run in (lambda: live.transform(table), lambda: model.fit(table, group="sex")):
-        with pytest.warns(DataWarning, match="'Declined' counts as a group.*unknown="):
+        with pytest.warns(DataWarning, match="'N/A' counts as a group.*unknown="):
             run()
     live.transform(table.head(10))
     assert not recwarn.list
-    model.fit(table, group="sex", unknown=["Declined"]).transform(table.head(10))
-    assert not [warning for warning in recwarn if "Declined" in str(warning.message)]
+    model.fit(table, group="sex", unknown=["N/A"]).transform(table.head(10))
+    assert not [warning for warning in recwarn if "N/A" in str(warning.message)]
 
 
 def test_live_side_tables_and_new_unknown_values_demand_no_group():

@@ -18,7 +18,7 @@ from scipy import sparse
 from evenrank.data.frames import categorical_columns, is_frame, to_polars, to_series
 from evenrank.data.groups import match_names
 from evenrank.data.ids import as_text, distinct_text
-from evenrank.data.names import name_key
+from evenrank.data.names import text_key
 from evenrank.data.parsing.times import timestamps
 from evenrank.data.parsing.values import looks_numeric, measurements
 from evenrank.errors import InputError, flag_hint, note
@@ -225,7 +225,7 @@ def _fences(ascending: np.ndarray) -> tuple[float, float]:
 
 
 def _value_key(spelling: str) -> str:
-    return _WHOLE_WITH_DECIMALS.sub(r"\1", name_key(spelling))
+    return _WHOLE_WITH_DECIMALS.sub(r"\1", text_key(spelling))
 
 
 def _learn_text(column: pl.Series) -> TextFeature:

@@ -1,7 +1,8 @@
 """`Groups`: protected groups as integer codes, and how users' columns become them.
 
-Spellings that differ only in case or spacing are one group. Several columns are crossed into
-groups such as `F & 40+`. A row with no group is UNKNOWN: it stays in the data and is in no group.
+Spellings that differ only in case, spacing or a stray full stop are one group. Several columns are
+crossed into groups such as `F & 40+`. A row with no group is UNKNOWN: it stays in the data and is
+in no group.
 """
 
 import re
@@ -9,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import polars as pl
@@ -17,12 +18,12 @@ import polars as pl
 from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text
-from evenrank.data.names import name_key, one_as_text
+from evenrank.data.names import CROSSED, name_key, one_as_text, text_key
+from evenrank.data.unknown_values import EXCEPT, UnknownValues, is_plain_non_answer
 from evenrank.errors import WITHHELD, InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
 
 UNKNOWN = -1
-CROSSED = " & "
 _FRACTION = re.compile(r"0?[.,]\d*[1-9]\d*|\d(\.\d+)?e-\d+|\d{1,2}([.,]\d+)? ?%")
 _CERTAIN = re.compile(r"[01]([.,]0*)?|100 ?%|")
 _OF_PROBABILITIES = (
@@ -42,7 +43,8 @@ class Groups:
         parts: For crossed groups, the groups of each column alone, if those were asked for.
         absent: Groups that some table named and that are not in `names`, such as those whose users
             have no interactions.
-        unknown: The values that `without` has turned into no group.
+        unknown: The entries of `unknown=` that have been applied.
+        non_answers: The other values that were found, and taken for no group by default.
         aside: (segment, name) for each group that is too small to take part in a ratio in that
             segment. The segment None is all the rows.
     """
@@ -53,6 +55,7 @@ class Groups:
     parts: tuple["Groups", ...] = ()
     absent: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
+    non_answers: tuple[str, ...] = ()
     aside: tuple[tuple[str | None, str], ...] = ()
 
     @property
@@ -78,30 +81,43 @@ class Groups:
         """The code of a group that the user named, in any letter case."""
         code = match_names([one_as_text(name)], self.names)[0]
         if code == UNKNOWN:
-            known = f"the groups are {listing(self.names)}"
+            known, advice = f"the groups are {listing(self.names)}", ""
+            if is_plain_non_answer(name):
+                advice = f". To keep it as one, give {option('unknown', f'{EXCEPT}{name}')}"
             raise InputError(
-                f"there is no group {name!r}; {known}",
+                f"there is no group {name!r}; {known}{advice}",
                 public=f"there is no group {WITHHELD}; {known}",
             )
         return int(code)
 
     def index_or_unknown(self, name: object) -> int:
-        """As `index`, but None and the `unknown` values give UNKNOWN and no error."""
-        return UNKNOWN if name is None or self._is_unknown(one_as_text(name)) else self.index(name)
+        """As `index`, but None and the values that name no group give UNKNOWN and no error."""
+        if name is None:
+            return UNKNOWN
+        unknown = UnknownValues(self.unknown)
+        is_unknown = any(value in unknown for value in self._values(one_as_text(name)))
+        return UNKNOWN if is_unknown else self.index(name)
 
-    def _is_unknown(self, name: str) -> bool:
-        """Whether a name, or any part of a crossed name, is one of the `unknown` values."""
-        values = [name, *name.split(CROSSED)] if CROSSED in self.attribute else [name]
-        return bool(self.unknown) and bool((match_names(values, self.unknown) != UNKNOWN).any())
+    def _values(self, name: str) -> list[str]:
+        """A name, and each of its parts if it is crossed."""
+        return [name, *name.split(CROSSED)] if CROSSED in self.attribute else [name]
 
     def without(self, unknown: Sequence[str]) -> "Groups":
-        """A copy in which the values `unknown` are no group, for groups that are already coded."""
-        if {*unknown} <= {*self.unknown}:
+        """For groups that are already coded: a copy without those that `unknown=` rules out."""
+        entries = tuple(dict.fromkeys([*self.unknown, *unknown]))
+        values = UnknownValues(entries)
+        found = {
+            name: [value for value in self._values(name) if value in values]
+            for name in (*self.names, *self.absent)
+        }
+        if entries == self.unknown and not any(found.values()):
             return self
-        groups = replace(self, unknown=tuple(dict.fromkeys([*self.unknown, *unknown])))
-        names = [name for name in self.names if not groups._is_unknown(name)]
-        absent = tuple(name for name in self.absent if not groups._is_unknown(name))
-        return replace(groups.recode(names), absent=absent)
+        return replace(
+            self.recode([name for name in self.names if not found[name]]),
+            absent=tuple(name for name in self.absent if not found[name]),
+            unknown=entries,
+            non_answers=tuple(dict.fromkeys(filter(values.by_default, chain(*found.values())))),
+        )
 
     def are_aside(self, segment: str | None) -> np.ndarray:
         """bool[group], whether it takes no part in a ratio in this segment."""
@@ -154,9 +170,17 @@ def translate(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 
 def match_names(wanted: Sequence[object], names: Sequence[str]) -> np.ndarray:
-    """The position of each wanted name in `names`, whatever its spelling, or UNKNOWN."""
+    """The position of each wanted name in `names`, whatever its spelling, or UNKNOWN.
+
+    A saved model's `names` may have both `woman` and `woman.`, so the closer spelling comes first.
+    """
     positions = {name_key(name): at for at, name in enumerate(names)}
-    return np.array([positions.get(name_key(name), UNKNOWN) for name in wanted], np.int32)
+    positions |= {text_key(name): at for at, name in enumerate(names)}
+    found = (
+        positions[key] if key in positions else positions.get(name_key(key), UNKNOWN)
+        for key in map(text_key, wanted)
+    )
+    return np.fromiter(found, np.int32, len(wanted))
 
 
 def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
@@ -173,15 +197,16 @@ def merge_spellings(uses: Mapping[str, int], column: str) -> tuple[str, ...]:
     if merged:
         more = f"; and {len(merged) - 5:,} more" if merged[5:] else ""
         note(f"in column {column!r}, these count as one: {'; '.join(merged[:5])}{more}")
-    for key, (written, *_) in spellings.items():
-        if (bare := key.rstrip(".,;:")) != key and bare in spellings:
-            note(f"in column {column!r}, {written!r} and {spellings[bare][0]!r} are kept apart")
     keys = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else np.inf, key))
     return tuple(spellings[key][0].strip() for key in keys)
 
 
 def encode_groups(
-    values: object, *, min_groups: int = 2, with_parts: bool = False, unknown: Sequence[str] = ()
+    values: object,
+    *,
+    min_groups: int = 2,
+    with_parts: bool = False,
+    unknown: Sequence[str] | None = None,
 ) -> Groups:
     """Code a column of groups, or cross the columns of a frame, dict, 2-D array or tuples.
 
@@ -198,7 +223,7 @@ def cross_columns(
     *,
     min_groups: int = 2,
     with_parts: bool = False,
-    unknown: Sequence[str] = (),
+    unknown: Sequence[str] | None = None,
 ) -> Groups:
     """Code each column as groups, and cross them. A row is unknown if any of its cells is.
 
@@ -206,7 +231,8 @@ def cross_columns(
         columns: One or more columns of equal length.
         min_groups: Fewer groups than this are refused.
         with_parts: Whether to keep each column's groups too, as `Groups.parts`.
-        unknown: Values that count as an empty cell.
+        unknown: The entries of `unknown=`. They and plain non-answers count as an empty cell.
+            With None every value is a name, as it is for segments.
     """
     parts = tuple(_encode_column(column, unknown) for column in columns)
     groups = reduce(_cross, parts)
@@ -275,22 +301,30 @@ def _dict_columns(given: Mapping[object, object]) -> list[pl.Series]:
     return columns
 
 
-def _encode_column(column: pl.Series, unknown: Sequence[str]) -> Groups:
+def _encode_column(column: pl.Series, unknown: Sequence[str] | None) -> Groups:
     rows, spellings = distinct_text(column)
     where = f"groups in column {column.name!r}"
     advice = "Is it an id or a measurement? Cut it into bands first."
-    if unknown:
-        spellings = [
-            "" if at >= 0 else spelling
-            for spelling, at in zip(spellings, match_names(spellings, unknown), strict=True)
-        ]
+    non_answers: dict[str, str] = {}
+    if unknown is not None:
+        values = UnknownValues(unknown)
+        non_answers = {
+            name_key(text): text.strip() for text in spellings if values.by_default(text)
+        }
+        spellings = ["" if text in values else text for text in spellings]
     if are_probabilities := _are_probabilities(spellings):
         advice = _OF_PROBABILITIES.capitalize() + "."
     check_limit(where, len({name_key(text) for text in spellings} - {""}), MAX_GROUPS, advice)
     if are_probabilities:
         note(f"in column {column.name!r}, {_OF_PROBABILITIES}")
     names = merge_spellings(dict(zip(spellings, np.bincount(rows), strict=True)), column.name)
-    return Groups(match_names(spellings, names)[rows], names, column.name)
+    return Groups(
+        match_names(spellings, names)[rows],
+        names,
+        column.name,
+        unknown=tuple(unknown or ()),
+        non_answers=tuple(sorted(non_answers.values())),
+    )
 
 
 def _are_probabilities(spellings: Sequence[str]) -> bool:
@@ -306,7 +340,10 @@ def _cross(first: Groups, second: Groups) -> Groups:
     cells = np.where(known, first.codes * width + second.codes, UNKNOWN)
     names = [f"{one}{CROSSED}{other}" for one in first.names for other in second.names]
     attribute = f"{first.attribute}{CROSSED}{second.attribute}"
-    crossed = Groups(cells, tuple(names), attribute).without_empty()
+    non_answers = tuple(dict.fromkeys([*first.non_answers, *second.non_answers]))
+    crossed = Groups(
+        cells, tuple(names), attribute, unknown=first.unknown, non_answers=non_answers
+    ).without_empty()
     check_limit("crossed groups", len(crossed.names), MAX_GROUPS, "Cross fewer columns.")
     return crossed
 

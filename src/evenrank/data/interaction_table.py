@@ -127,7 +127,10 @@ def read_interactions(
     if data.ratings is not None:
         note_not_liked(data.ratings)
     of_users, of_items = without_non_answers(
-        roles.unknown, user_reader.groups(user_groups, min_groups), item_reader.groups(item_groups)
+        roles.unknown,
+        user_reader.groups(user_groups, min_groups),
+        item_reader.groups(item_groups),
+        is_request=min_groups < 2,
     )
     return replace(
         data,

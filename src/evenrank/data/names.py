@@ -3,11 +3,16 @@
 Imports nothing heavy, because the command line's flags depend on it through `roles.py`.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Rational, Real
 
 from evenrank.errors import InputError, option
+
+CROSSED = " & "
+# Punctuation at the end of a name, or of a part of a crossed one. Signs such as + and < do count.
+_STRAY_PUNCTUATION = re.compile(rf"(?<=[^ .,;:]) ?[.,;:]+(?={CROSSED}|$)")
 
 
 def one_as_text(value: object) -> str:
@@ -19,9 +24,14 @@ def one_as_text(value: object) -> str:
     return str(value)
 
 
+def text_key(text: object) -> str:
+    """A key that is equal for texts that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).split()).casefold()
+
+
 def name_key(name: object) -> str:
-    """A key that is equal for names that differ only in letter case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+    """As `text_key`, and also equal for `woman` and `woman.`: the key of a group or a category."""
+    return _STRAY_PUNCTUATION.sub("", text_key(name))
 
 
 def as_names(argument: str, values: object) -> tuple[str, ...]:

@@ -1,10 +1,8 @@
-"""Non-answers in a column of groups, such as `Declined` or `N/A`.
+"""Tells the user which values were taken for non-answers, and which might be.
 
-They count as a group unless the user lists them in `unknown=`. This module warns of likely ones,
-and applies that list to groups that are already coded.
+`unknown_values` has the rule. This module also applies it to groups that are already coded.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -12,34 +10,41 @@ import polars as pl
 
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, match_names
 from evenrank.data.ids import distinct_text
-from evenrank.data.names import name_key
+from evenrank.data.unknown_values import EXCEPT, UnknownValues
 from evenrank.errors import UnusedValueWarning, listing, note, option
-
-_NON_ANSWER = re.compile(
-    r"^(#?n[/.]?a\.?|<na>|nan|null|none|\\n|unk|[-?.–—]+|\(?(blank|empty)\)?)$"
-    r"|\b(unknown|missing|declin\w+|refused|withheld|opt(ed)?.out|rather not)\b"
-    r"|\b(un|not |non.?)(disclosed|specified|stated|reported|provided|given|known|answered)\b"
-    r"|\b(un|not |non.?)(declared|identified|indicated|applicable|selected)\b"
-    r"|\bnot (available|recorded|collected)\b|\bno (answer|response|data)\b"
-    r"|\b(prefer|choose|chose|wish)\w* (to )?not\b|\b(not|don.t) (wish|want)\b"
-    r"|\b(did not|didn.t|do not|don.t) (self.?)?(disclose|answer|identify|say|respond|state|know)$"
-)
 
 
 def note_non_answers(groups: Groups) -> None:
-    """Warn of the groups whose names look like non-answers."""
+    """Point out the values that were taken for no group, and the groups that might be none."""
     for part in groups.parts or [groups]:
-        if odd := [
-            name for name in part.names if _NON_ANSWER.search(name_key(name).replace("_", " "))
-        ]:
-            note(
-                f"in column {part.attribute!r}, {listing(odd, 4)} counts as a group and looks like "
-                f"a non-answer; if it is one, name it with {option('unknown')}"
-            )
+        _note_taken(part)
+        note_possible_non_answers(part)
+
+
+def _note_taken(groups: Groups) -> None:
+    if taken := groups.non_answers:
+        note(
+            f"in column {groups.attribute!r}, {listing(taken, 4)} is a non-answer and counts as "
+            f"unknown; to keep it as a group, give {option('unknown')} the value "
+            f"{EXCEPT + taken[0]!r}"
+        )
+
+
+def note_possible_non_answers(groups: Groups) -> None:
+    """Ask about the groups whose names, such as `NA`, may be non-answers."""
+    unknown = UnknownValues(groups.unknown)
+    values = dict.fromkeys(value for name in groups.names for value in name.split(CROSSED))
+    if odd := list(filter(unknown.is_in_question, values)):
+        note(
+            f"in column {groups.attribute!r}, {listing(odd, 4)} counts as a group and looks like "
+            f"a non-answer; if it is one, name it with {option('unknown')}, and if not, give "
+            f"that the value {EXCEPT + odd[0]!r}"
+        )
 
 
 def note_unused(unknown: Sequence[str], columns: Iterable[pl.Series]) -> None:
     """Warn of a value of `unknown` that none of the columns holds, as it is likely mistyped."""
+    unknown = UnknownValues(unknown).listed
     held = [text for column in columns for text in distinct_text(column)[1]] if unknown else []
     if unused := np.array(unknown)[match_names(unknown, held) == UNKNOWN].tolist():
         names = listing(unused)
@@ -47,10 +52,16 @@ def note_unused(unknown: Sequence[str], columns: Iterable[pl.Series]) -> None:
         note(message, UnusedValueWarning)
 
 
-def without_non_answers(unknown: Sequence[str], *sides: Groups | None) -> list[Groups | None]:
-    """Each of `sides`, such as the users' and the items' groups, with `unknown` as no group."""
-    if not unknown:
-        return list(sides)
+def without_non_answers(
+    unknown: Sequence[str], *sides: Groups | None, is_request: bool = False
+) -> list[Groups | None]:
+    """Each of `sides`, such as the users' and the items' groups, without the unknown values.
+
+    A request for some users' lists needs no two groups, and gets no warning.
+    """
+    rest = [groups and groups.without(unknown) for groups in sides]
+    if is_request:
+        return rest
     held = [
         name
         for groups in sides
@@ -59,7 +70,8 @@ def without_non_answers(unknown: Sequence[str], *sides: Groups | None) -> list[G
     ]
     parts = [part for name in held for part in name.split(CROSSED)]
     note_unused(unknown, [pl.Series([*held, *parts], dtype=pl.String)])
-    rest = [groups and groups.without(unknown) for groups in sides]
-    for groups in filter(None, rest):
-        groups.check_enough(2, f"{groups.attribute!r}, but for the unknown")
+    for given, groups in zip(sides, rest, strict=True):
+        if groups and groups is not given:
+            _note_taken(groups)
+            groups.check_enough(2, f"{groups.attribute!r}, but for the unknown")
     return rest

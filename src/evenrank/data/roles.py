@@ -206,7 +206,8 @@ class Roles:
     )
     unknown: Sequence[str] = _role(
         Level.ROW,
-        "A value that names no group, such as Declined. Repeatable.",
+        "A value that names no group, such as NA. Plain non-answers, such as Declined, already "
+        "do not; except:Declined keeps one as a group. Repeatable.",
         several=True,
         names_column=False,
         metavar="VALUE",

@@ -19,6 +19,7 @@ from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
 from evenrank.data.groups import CROSSED, Groups
 from evenrank.data.small_groups import is_under_share
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, capitalised, listing, note, option
 from evenrank.fairness.judging import measurement
 from evenrank.fairness.target import Target
@@ -74,6 +75,7 @@ def summarise(
         )
     elif m.lists.has_top and not request.has_k:
         hints.append(f"The top {target.k} is a default: give the tool’s own with {option('k')}.")
+    unknown = [*UnknownValues(request.unknown).listed, *m.lists.groups.non_answers]
     return Filing(
         layout=LAYOUT,
         fields=request.fields,
@@ -81,7 +83,7 @@ def summarise(
         people=data["people"] or data["rows"],
         unknown=data["attributes"][-1]["unknown"],  # The crossed attribute is the last.
         tables=tables,
-        notes=[*_unknown_notes(columns, request.unknown), *_notes(columns, tables)],
+        notes=[*_unknown_notes(columns, unknown), *_notes(columns, tables)],
         hints=hints,
     )
 

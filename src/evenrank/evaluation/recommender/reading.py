@@ -126,7 +126,7 @@ def read_with_market(
         offers_new=is_market,
         needs_groups=target is not None and target.needs("group"),
     )
-    if has_group and market.item_groups and roles.unknown:
+    if has_group and market.item_groups:
         market = replace(market, item_groups=market.item_groups.without(roles.unknown))
     return replace(data, columns=None), market
 

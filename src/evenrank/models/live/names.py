@@ -9,6 +9,7 @@ from evenrank.data.categories import SEPARATOR
 from evenrank.data.groups import CROSSED, UNKNOWN
 from evenrank.data.ids import NO_BREAK_SPACES
 from evenrank.data.names import name_key, one_as_text
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import public_error
 from evenrank.limits import MAX_CATEGORIES, check_limit
 
@@ -93,7 +94,8 @@ class Names(_Coder):
         what: The plural noun for these names, in errors.
         limit: The most names that are accepted.
         key: Normalises a name. Spellings with the same key share a code.
-        unknown: Values that, like a blank, get the code UNKNOWN. So does a crossed name with one.
+        unknown: For groups, the values that get the code UNKNOWN, as a blank does.
+        is_crossed: Whether each name has several parts. It is unknown if any of them is.
 
     Attributes:
         names: Each code's name, as it was first spelled.
@@ -106,10 +108,11 @@ class Names(_Coder):
         what: str,
         limit: int,
         key: Callable[[str], str] = name_key,
-        unknown: Sequence[str] = (),
+        unknown: UnknownValues | None = None,
+        is_crossed: bool = False,
     ) -> None:
         super().__init__()
-        self._unknown = set(map(key, unknown))
+        self._unknown, self._is_crossed = unknown, is_crossed
         self.what, self.limit, self.key = what, limit, key
         self.names: list[str] = []
         self.keys: list[str] = []
@@ -119,13 +122,16 @@ class Names(_Coder):
     def __len__(self) -> int:
         return len(self.names)
 
+    def is_unknown(self, name: str) -> bool:
+        """Whether a name, or a part of it, is one of the values that name no group."""
+        parts = [name, *name.split(CROSSED)] if self._is_crossed else [name]
+        return self._unknown is not None and any(part in self._unknown for part in parts)
+
     def _find(self, value: object) -> int:
         text = _as_text(value, self.what)
         key = self.key(text)
-        if self._unknown:
-            parts = value if isinstance(value, tuple) else [value]
-            if self._unknown & {self.key(_as_text(part, self.what)) for part in parts}:
-                return UNKNOWN
+        if self.is_unknown(text):
+            return UNKNOWN
         if key in self._codes or not key or self.is_closed:
             return self._codes.get(key, UNKNOWN)
         check_limit(self.what, len(self) + 1, self.limit)

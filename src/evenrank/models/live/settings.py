@@ -6,8 +6,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from evenrank.data.names import name_key
+from evenrank.data.names import text_key
 from evenrank.data.roles import Roles
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, check_count, option
 from evenrank.fairness.constraints import (
     Capacity,
@@ -91,10 +92,10 @@ class LiveSettings:
         target, roles, equity = self.target, self.roles, self.target.find(Equity)
         categories = equity.only_categories if equity else None
         stated = target.to_dict() | {
-            "categories": sorted(map(name_key, categories or ())),
+            "categories": sorted(map(text_key, categories or ())),
             # Both ends of each share, in a form that does not depend on a group's spelling.
             "min_share": {
-                name_key(group): (bound.low, bound.high) for group, bound in target.shares.items()
+                text_key(group): (bound.low, bound.high) for group, bound in target.shares.items()
             },
             "max_share": None,
             "columns": [roles.group, roles.user_group, roles.category, roles.provider, roles.by],
@@ -102,8 +103,9 @@ class LiveSettings:
         }
         # Only an audit reads these.
         stated = {name: stated[name] for name in stated.keys() - {"checks", "reference"}}
-        if roles.unknown:
-            stated["unknown"] = sorted({*map(name_key, roles.unknown)})
+        # Exceptions are left out: a group that is kept has totals apart, which change no other's.
+        if unknown := UnknownValues(roles.unknown).listed:
+            stated["unknown"] = sorted({*map(text_key, unknown)})
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
     def counts_like(self, other: "LiveSettings") -> bool:

@@ -23,6 +23,7 @@ from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
 from evenrank.models.live.capacities import precedence
+from evenrank.models.live.snapshot import SPELLED_AXES
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, TABLES
 
@@ -30,8 +31,6 @@ from evenrank.models.live.totals import FADING, TABLES
 _Place = tuple[str, int, int, int]
 # The count of lists, by which a window ages.
 _CLOCK: _Place = ("traffic", 0, LISTS, 0)
-# The axes whose keys lose a name's spelling, which is therefore shared as a fact.
-_SPELLED_AXES = ("segment", "group", "user_group", "category")
 _FACTS = {"name": 2, "owner": 2, "limit": 4}  # with the parts of a key after its era
 _key = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -48,8 +47,9 @@ class Replica:
         self._sent: dict[str, float] | None = None  # the changes that await confirmation
         self._shared: dict[str, float] = {}
         self._places: dict[str, tuple[_Place, int]] = {}  # each key's cell and era
-        self._by_era: dict[_Place, dict[int, float]] = {}
-        self._spellings_sent, self._oldest_era = dict.fromkeys(_SPELLED_AXES, 0), math.inf
+        # A cell has a key for each era, and for each spelling that the store has of its names.
+        self._keys: dict[_Place, dict[str, int]] = {}
+        self._spellings_sent, self._oldest_era = dict.fromkeys(SPELLED_AXES, 0), math.inf
         self._latest_limits: dict[int, tuple[tuple[int, float, float], str]] = {}
         self._superseded: list[str] = []
         with state.lock:
@@ -104,12 +104,16 @@ class Replica:
         new = dict(sorted(new.items(), key=lambda pair: pair[1][0] != "name"))
         with state.lock:
             with state.new_names():
-                places = {key: self._place(parts[0], *parts[2:]) for key, parts in new.items()}
+                places = {
+                    key: self._place(parts[0], *parts[2:])
+                    for key, parts in new.items()
+                    if not self._is_of_no_group(parts[0], parts[2:])
+                }
             self._learn(places, new)
             changed = set()
             for key in updated.keys() & self._places.keys():
                 place, era = self._places[key]
-                self._by_era.setdefault(place, {})[era] = updated[key]
+                self._keys.setdefault(place, {})[key] = era
                 changed.add(place)
             self._shared |= updated
             self._write(changed, has_changes)
@@ -135,8 +139,8 @@ class Replica:
             key for key, (place, era) in self._places.items() if place[0] in FADING and era < oldest
         ]
         for key in stale:
-            place, era = self._places.pop(key)
-            del self._by_era[place][era], self._shared[key]
+            place, _ = self._places.pop(key)
+            del self._keys[place][key], self._shared[key]
         return stale
 
     def _facts(self) -> Iterator[tuple[str | float, ...]]:
@@ -159,6 +163,13 @@ class Replica:
                 yield names["segment"].keys[at - 1] if at else None
             else:
                 yield names[str(axis)].keys[at] if axis in names else at
+
+    def _is_of_no_group(self, table: str, along: list[Any]) -> bool:
+        """Whether a total is of a group that is unknown here. Its rows then count as blanks do."""
+        return any(
+            axis in ("group", "user_group") and self.state.names[str(axis)].is_unknown(str(name))
+            for axis, name in zip(TABLES.get(table, ()), along, strict=False)
+        )
 
     def _place(self, table: str, *along: Any) -> _Place:
         """The reverse of `_names`, for totals and facts alike. New names get codes."""
@@ -211,14 +222,17 @@ class Replica:
             totals.cells[SENT], self._sent = 0, None
         # A window's clock never runs backwards, even if the store's does.
         least = clock - totals.cells[SENT, LISTS] if params.fading else 0
-        totals.cells[SHARED, LISTS] = max(sum(self._by_era.get(_CLOCK, {}).values()), least)
+        totals.cells[SHARED, LISTS] = max(
+            sum(self._shared[key] for key in self._keys.get(_CLOCK, ())), least
+        )
         next_weight(totals.cells, totals.layout, totals.era, params)
         tables = {name: totals.table(name)[SHARED] for name in {place[0] for place in changed}}
         present, step = int(totals.era[0]), params.era_length * params.fading
         for place in changed - {_CLOCK}:
-            eras, fades = self._by_era[place].items(), place[0] in FADING
+            eras, fades = self._keys[place].items(), place[0] in FADING
             tables[place[0]][place[1:]] = sum(
-                total * math.exp(min(era - present, 1) * step * fades) for era, total in eras
+                self._shared[key] * math.exp(min(era - present, 1) * step * fades)
+                for key, era in eras
             )
 
 
@@ -229,7 +243,7 @@ def _parsed(key: str) -> list[Any]:
         is_sound = (
             len(along) == (_FACTS.get(table) or len(TABLES[table]))
             and (type(era) is int if table in FADING else era is None)
-            and (table != "name" or along[0] in _SPELLED_AXES)
+            and (table != "name" or along[0] in SPELLED_AXES)
             and (table != "limit" or (all(part >= 0 for part in along[1:]) and along[1] < 2**62))
         )
     except (ValueError, TypeError, KeyError):

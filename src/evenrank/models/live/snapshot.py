@@ -1,18 +1,21 @@
 """A copy of a live state, which can be judged or saved while the state goes on answering."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evenrank.data.names import name_key
 from evenrank.kernels.live.totals import LISTS
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.totals import FADING, Extent
+from evenrank.models.live.totals import FADING, TABLES, Extent
 
 KIND = "live reranker"
 # The axes along which a stream brings new names, in the order of the fields of `Extent`.
 AXES = ("segment", "group", "user_group", "category", "provider", "item")
+# Those on which a name has several spellings. The others hold ids.
+SPELLED_AXES = AXES[:4]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,25 @@ class Snapshot:
         params = self.settings.controller_params()
         age = self.lists - 1 - self.era * params.era_length
         return self.tables[table] / (math.exp(age * params.fading) if table in FADING else 1)
+
+    def with_spellings_merged(self, axis: str) -> "Snapshot":
+        """With the totals of names such as `woman` and `woman.` added up, under the first."""
+        spellings: dict[str, list[int]] = {}
+        for code, name in enumerate(self.names[axis]):
+            spellings.setdefault(name_key(name), []).append(code)
+        if len(spellings) == len(self.names[axis]):
+            return self
+        along, merged = axis, list(spellings.values())
+        names = [self.names[axis][codes[0]] for codes in merged]
+        if axis == "segment":
+            along, merged = "scope", [[0], *([1 + code for code in codes] for codes in merged)]
+        tables = dict(self.tables)
+        for name, axes in TABLES.items():
+            if along in axes:
+                at = axes.index(along)
+                sums = [tables[name].take(codes, at).sum(at) for codes in merged]
+                tables[name] = np.stack(sums, at)
+        return replace(self, names=self.names | {axis: names}, tables=tables)
 
 
 def extent_of(names: dict[str, list[str]], crowding: int) -> Extent:

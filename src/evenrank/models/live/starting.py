@@ -13,6 +13,7 @@ from evenrank.data.groups import Groups, translate
 from evenrank.data.ids import as_text
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.roles import Roles
+from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
@@ -87,7 +88,9 @@ def _market_roles(market: Marketplace) -> Roles:
     def column(groups: Groups | None) -> list[str]:
         return [groups.attribute] if groups is not None and groups.attribute is not None else []
 
+    sides = filter(None, [market.item_groups, market.user_groups])
     return Roles(
+        unknown=keeping(name for groups in sides for name in (*groups.names, *groups.absent)),
         category="category",
         provider="provider",
         group=column(market.item_groups),

@@ -18,6 +18,7 @@ from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import CROSSED
 from evenrank.data.ids import as_text
 from evenrank.data.roles import Roles
+from evenrank.data.unknown_values import EXCEPT, UnknownValues
 from evenrank.errors import WITHHELD, InputError, check_count, listing, option, public_error
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Equity
@@ -71,7 +72,7 @@ class LiveState:
     """
 
     def __init__(self, settings: LiveSettings) -> None:
-        target, unknown = settings.target, settings.roles.unknown
+        target, roles = settings.target, settings.roles
         self.settings, self.params, self.replicas = settings, settings.controller_params(), 1.0
         self.lock = threading.RLock()
         equity = target.find(Equity)
@@ -79,8 +80,8 @@ class LiveState:
         self._needs_whole_lists = target.needs_whole_lists
         self.names = {
             "segment": Names("segments", MAX_GROUPS),
-            "group": Names("groups", MAX_GROUPS, unknown=unknown),
-            "user_group": Names("user groups", MAX_GROUPS, unknown=unknown),
+            "group": _group_names("groups", roles.group, roles.unknown),
+            "user_group": _group_names("user groups", roles.user_group, roles.unknown),
             "category": self.kinds.categories,
             "provider": Names("providers", MAX_PROVIDERS, id_key),
             "item": Names("items", MAX_TALLIES, id_key),
@@ -88,7 +89,10 @@ class LiveState:
         # The groups that have a share come first, so that their codes index its bounds.
         self.names["group"].codes(list(target.shares))
         if len(self.names["group"]) < len(target.shares):
-            raise InputError("a share needs the name of its group, and not of an unknown value")
+            raise InputError(
+                "a share needs the name of its group, and not of an unknown value; to keep a "
+                f"non-answer as a group, give {option('unknown')} the value {EXCEPT}NAME"
+            )
         self.totals, self.catalogue = Totals(), RunningCatalogue(target.capacity)
         self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
         # The longest list and the coders' lengths that there is room for. -1 forces a refresh.
@@ -394,6 +398,12 @@ class LiveState:
             except BaseException:
                 self.totals, self.catalogue = before
                 raise
+
+
+def _group_names(what: str, columns: Sequence[str], unknown: Sequence[str]) -> Names:
+    """The encoder of the groups in these columns. A recommender names a crossing as one column."""
+    is_crossed = CROSSED in CROSSED.join(columns)
+    return Names(what, MAX_GROUPS, unknown=UnknownValues(unknown), is_crossed=is_crossed)
 
 
 def _numbers(role: str, values: object, count: int | None = None) -> np.ndarray:

@@ -19,7 +19,7 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, groups_named_in, match_names, translate
 from evenrank.data.ids import distinct_text, lookup_ids
-from evenrank.data.non_answers import note_non_answers
+from evenrank.data.non_answers import note_possible_non_answers
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
@@ -75,7 +75,8 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
     for role, side in [("group", items), ("user_group", reader.users)]:
         columns = getattr(roles, role)
         if named := tuple(groups_named_in([side], columns, roles.unknown)):
-            _note_new_non_answers(state.names[role], Groups(NO_CODES, named, CROSSED.join(columns)))
+            groups = Groups(NO_CODES, named, CROSSED.join(columns), unknown=tuple(roles.unknown))
+            _note_new_non_answers(state.names[role], groups)
             state.names[role].codes(named)
     if items is None:
         return
@@ -186,11 +187,11 @@ def _group_codes(known: Names, groups: Groups | None, order: np.ndarray) -> np.n
 
 
 def _note_new_non_answers(known: Names, groups: Groups | None) -> None:
-    """Warn of names such as "Declined" that are taken for groups, once for each name."""
+    """Warn of names such as "NA" that are taken for groups, once for each name."""
     if groups is not None:
         is_new = match_names(groups.names, known.names) == UNKNOWN
         if is_new.any():
-            note_non_answers(replace(groups, names=tuple(compress(groups.names, is_new))))
+            note_possible_non_answers(replace(groups, names=tuple(compress(groups.names, is_new))))
 
 
 def _id_codes(known: Names, column: pl.Series, order: np.ndarray) -> np.ndarray:

@@ -14,10 +14,11 @@ import polars as pl
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.frames import is_frame, to_polars, to_series
-from evenrank.data.groups import UNKNOWN, Groups, encode_groups, match_names
+from evenrank.data.groups import UNKNOWN, Groups, encode_groups
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_non_answers
 from evenrank.data.parsing.values import looks_numeric, measurements
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, SideEffectWarning, note, option
 from evenrank.fairness.checks import FAIL, Check
 from evenrank.fairness.judging import check_figures, measure, measurement
@@ -65,15 +66,16 @@ def watched_columns(given: object) -> list[pl.Series]:
 
 def watched_groups(column: pl.Series, unknown: Sequence[str]) -> Groups:
     """A watched column's groups: its values, or two bands if it is a measurement."""
-    if unknown:
-        rows, texts = distinct_text(column)
-        is_unknown = match_names(texts, unknown)[rows] >= 0
-        column = column.clone().scatter(np.flatnonzero(is_unknown), None)
-    return _in_two_bands(column) or _as_groups(column)
+    (rows, texts), values = distinct_text(column), UnknownValues(unknown)
+    is_unknown = np.array([text in values for text in texts])[rows]
+    stated = (
+        column.clone().scatter(np.flatnonzero(is_unknown), None) if is_unknown.any() else column
+    )
+    return _in_two_bands(stated) or _as_groups(column, unknown)
 
 
-def _as_groups(column: pl.Series) -> Groups:
-    groups = encode_groups(column)
+def _as_groups(column: pl.Series, unknown: Sequence[str]) -> Groups:
+    groups = encode_groups(column, unknown=unknown)
     if len(groups.names) > MOST_GROUPS:
         raise InputError(
             f"column {column.name!r} has {len(groups.names):,} groups, and {option('watch')} takes "

@@ -14,7 +14,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
-from evenrank.data.non_answers import note_non_answers
+from evenrank.data.non_answers import note_possible_non_answers
 from evenrank.errors import note
 from evenrank.fairness.checks import Check
 from evenrank.fairness.target import Target
@@ -65,13 +65,13 @@ class _Attempt(NamedTuple):
 def check_market(market: Marketplace, target: Target) -> None:
     """Refuse a target that speaks of what the market lacks, before any long work.
 
-    Also warns of groups that look like non-answers, such as "Declined".
+    Also warns of groups that look like non-answers, such as "NA".
     """
     Tallies(whole_catalogue(market.with_all_named(), np.zeros(1, int)), target)
     if market.item_groups and target.needs("group"):
-        note_non_answers(market.item_groups)
+        note_possible_non_answers(market.item_groups)
     if market.user_groups and target.needs("user_group"):
-        note_non_answers(market.user_groups)
+        note_possible_non_answers(market.user_groups)
 
 
 def fit_correction(

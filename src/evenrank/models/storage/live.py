@@ -6,13 +6,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from evenrank.data.names import text_key
+from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.kernels.live.totals import MANY_OWNERS, UNSEEN
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.snapshot import AXES, Snapshot, extent_of
+from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_of
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, TABLES, Extent
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
@@ -128,9 +130,11 @@ class LiveRecord(ModelRecord):
 
     def restore(self, arrays: ArrayReader) -> LiveState:
         target = restore_target(self.target, Job.LIVE)
+        names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
+        unknown = keeping([*names["group"], *names["user_group"]], target.roles.unknown)
+        target = target.with_roles(target.roles.overridden({"unknown": unknown}))
         settings = LiveSettings.of(target, self.settle, self.window, self.seed)
         settings = replace(settings, source_columns=self.source_columns or {})
-        names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))
         snapshot = Snapshot(
@@ -145,6 +149,9 @@ class LiveRecord(ModelRecord):
         era_length = settings.controller_params().era_length
         if self.era not in (max(lists - 1, 0) // era_length, lists // era_length):
             raise InputError("its window is not at its latest list")
+        for axis in SPELLED_AXES:
+            if len(set(map(text_key, names[axis]))) == len(names[axis]):  # Or else it is damaged.
+                snapshot = snapshot.with_spellings_merged(axis)
         return LiveState.resumed(snapshot)
 
 

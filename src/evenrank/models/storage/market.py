@@ -10,6 +10,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import lookup_ids, stack_ids
 from evenrank.data.marketplace import Marketplace
+from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.target import Target
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
@@ -50,7 +51,7 @@ def restore_groups(
         names=tuple(record.names),
         attribute=record.attribute,
         absent=tuple(record.absent),
-        unknown=tuple(record.unknown),
+        unknown=tuple(keeping([*record.names, *record.absent], record.unknown)),
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
@@ -54,9 +55,14 @@ class RerankerRecord(ModelRecord):
         # Without any checks, the model would count as satisfied.
         if not checks:
             raise InputError("its results are not of its target")
+        offsets, roles = (
+            self.offsets.restore(arrays, target),
+            needed_roles(list_roles(target), target),
+        )
+        unknown = keeping([*offsets.groups, *offsets.user_groups], roles.unknown)
         return FittedReranker(
-            offsets=self.offsets.restore(arrays, target),
-            roles=needed_roles(list_roles(target), target),
+            offsets=offsets,
+            roles=roles.overridden({"unknown": unknown}),
             by_rank=self.by_rank,
             outcomes=checks,
             held_out=restore_checks(self.held_out, target),

@@ -16,6 +16,7 @@ from fastapi import FastAPI, Response
 from pydantic_core import to_json
 
 from evenrank.data.names import name_key
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import public_error
 from evenrank.models.live.names import id_key
 from evenrank.models.live.state import LiveState
@@ -116,10 +117,13 @@ def _best_of_repeats(scores: np.ndarray, items: Sequence[object]) -> np.ndarray 
 
 def _user_group(cells: Sequence[object], unknown: Sequence[str]) -> object:
     """The one user group that the rows state. An empty or `unknown` cell defers to the others."""
-    stated, blank = {}, {"", *map(name_key, unknown)}
-    for cell in dict.fromkeys(cells):
+    if len(distinct := dict.fromkeys(cells)) == 1:
+        return cells[0]
+    stated, unknown_values = {}, UnknownValues(unknown)
+    for cell in distinct:
         parts = cell if isinstance(cell, tuple) else (cell,)
-        if blank.isdisjoint(key := tuple("" if part is None else name_key(part) for part in parts)):
+        key = tuple("" if part is None else name_key(part) for part in parts)
+        if all(part and part not in unknown_values for part in key):
             stated[key] = cell
     if len(stated) > 1:
         raise public_error("a list goes to one user, but its candidates state several user groups")

@@ -20,6 +20,7 @@ from evenrank.data.entities import Entities, side_key
 from evenrank.data.ids import as_text
 from evenrank.data.names import name_key, one_as_text
 from evenrank.data.roles import Roles
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, public_error
 from evenrank.models.live.names import id_key
 from evenrank.models.live.settings import LiveSettings
@@ -69,14 +70,14 @@ class UserColumns(NamedTuple):
         values: For each column, its value by `id_key` of an id.
         crossed_groups: If the user group is crossed, its columns.
         crossed_segments: Likewise the segment's, if a list has to be in one segment.
-        unknown: The `name_key` of each value that names no group.
+        unknown: The values that name no group.
     """
 
     keys: tuple[str, ...]
     values: dict[str, dict[str, object]]
     crossed_groups: Sequence[str]
     crossed_segments: Sequence[str]
-    unknown: frozenset[str]
+    unknown: UnknownValues
 
     def fill(self, rows: Rows) -> None:
         """Give every candidate these columns. One that any candidate sends is not looked up."""
@@ -94,7 +95,7 @@ class UserColumns(NamedTuple):
         if user is None:
             raise _needs_id(0, unsent[0], self.keys[0])
         _check_sent_parts(rows, self.crossed_groups, unsent, ignored=self.unknown)
-        _check_sent_parts(rows, self.crossed_segments, unsent, ignored=())
+        _check_sent_parts(rows, self.crossed_segments, unsent, ignored=None)
         for name in unsent:
             value = self.values[name].get(user)
             for row in rows:
@@ -119,12 +120,12 @@ def _needs_id(place: int, name: str, key: str) -> InputError:
 
 
 def _check_sent_parts(
-    rows: Rows, crossed: Sequence[str], unsent: Sequence[str], ignored: Collection[str]
+    rows: Rows, crossed: Sequence[str], unsent: Sequence[str], ignored: UnknownValues | None
 ) -> None:
     """If one of some `crossed` columns is to be looked up, refuse rows that differ in another.
 
     A crossed name with a missing part is no name, so a later check of whole names would refuse
-    these rows only for a user who is listed. Cells whose `name_key` is `ignored` may differ.
+    these rows only for a user who is listed. With `ignored`, those and blanks may differ.
     """
     if not any(name in unsent for name in crossed):
         return
@@ -132,7 +133,9 @@ def _check_sent_parts(
         if name in unsent:
             continue
         cells = {"" if row[name] is None else row[name] for row in rows}
-        stated = [cell for cell in cells if name_key(cell) not in ignored]
+        stated = [
+            cell for cell in cells if ignored is None or (name_key(cell) and cell not in ignored)
+        ]
         # The number 1.0 and the text "1.0" are one name to some later checks, and two to others.
         if len({(name_key(cell), name_key(one_as_text(cell))) for cell in stated}) > 1:
             raise public_error(f"a list has one {name!r}, but its candidates state several")
@@ -193,7 +196,7 @@ def _user_columns(
         values,
         crossed_groups=roles.user_group if len(roles.user_group) > 1 else (),
         crossed_segments=list_segments if len(list_segments) > 1 else (),
-        unknown=frozenset({"", *map(name_key, roles.unknown)}),
+        unknown=UnknownValues(roles.unknown),
     )
 
 
