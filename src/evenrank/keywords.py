@@ -89,7 +89,7 @@ class RerankKeywords(OutcomeKeywords, total=False):
 
     whole_pool: Annotated[
         bool | None,
-        Keyword("switch", None, "Lists of about k rows are complete, so may pass.", is_policy=True),
+        Keyword("switch", None, "Each list holds all its candidates, however few.", is_policy=True),
     ]
 
 

@@ -41,7 +41,7 @@ class WatchedTables(RankerTables):
 
 
 @dataclass
-@with_target_flags(["min_group_share"])
+@with_target_flags(["min_group_share", "whole_pool"])
 class RankerOptions(TargetFlags):
     """The target and the model's parameters.
 
@@ -116,6 +116,7 @@ class RankerOptions(TargetFlags):
             constraint=split_at_commas(self.constraint) or "auto",
             min_impact=self.min_impact,
             min_group_share=self.keywords().get("min_group_share"),
+            whole_pool=self.keywords().get("whole_pool"),
             k=self.k,
             robust=split_at_commas(self.robust) or None,
             monotone=dict(map(_parse_sign, split_at_commas(self.monotone))) or None,

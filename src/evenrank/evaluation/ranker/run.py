@@ -70,6 +70,7 @@ class RankerEvaluationKeywords(RankerColumns, total=False):
     constraint: str | Sequence[str] | None
     min_impact: float | None
     min_group_share: float | None
+    whole_pool: bool | None
     folds: int
     test: TableLike | None
     validation: TableLike | None
@@ -95,7 +96,7 @@ def evaluate_ranker(
         target: Replaces the model's target. The model's other parameters still override it.
         k: Overrides the model's and the target's.
         **keywords: The columns, as in `RankerColumns`.
-            `constraint`, `min_impact` and `min_group_share` override as `k` does.
+            `constraint`, `min_impact`, `min_group_share` and `whole_pool` override as `k` does.
             So does `tolerance`, which may be a list of several to compare.
             `folds` is their number, unless `test` is a table to score in their place.
             `validation` is a table that steers each fit.
@@ -197,7 +198,7 @@ def _overridden(
 ) -> RankerParameters:
     """The model's parameters, with each that the call gives in its place."""
     constraint, min_impact = keywords.get("constraint"), keywords.get("min_impact")
-    least_share = keywords.get("min_group_share")
+    least_share, whole_pool = keywords.get("min_group_share"), keywords.get("whole_pool")
     return replace(
         parameters,
         target=parameters.target if target is None else target,
@@ -206,6 +207,7 @@ def _overridden(
         constraint=parameters.constraint if constraint is None else constraint,
         min_impact=parameters.min_impact if min_impact is None else min_impact,
         min_group_share=parameters.min_group_share if least_share is None else least_share,
+        whole_pool=parameters.whole_pool if whole_pool is None else whole_pool,
     )
 
 

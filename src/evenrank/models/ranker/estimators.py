@@ -56,6 +56,7 @@ _ARGS_AND_ATTRIBUTES = """
         min_impact: For a ranker: the least ratio of any group's rate of reaching the top `k` to the
             highest. The group may then be no feature, and "auto" adds no constraint.
         min_group_share: Groups under this share of the training rows take no part in the target.
+        whole_pool: Your word that each query holds all its candidates, for `min_impact`.
         confidence: Such as 0.95, to certify the target for the population. Half of the queries are
             then held out, and `certified_` or `queries_needed_` gives the outcome.
         monotone: 1 or -1 by a feature's name: the score may only rise, or only fall, with it.
@@ -102,6 +103,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         tolerance: float | None = None,
         min_impact: float | None = None,
         min_group_share: float | None = None,
+        whole_pool: bool | None = None,
         confidence: float | None = None,
         monotone: MonotoneSigns | None = None,
         k: int | None = None,
@@ -120,6 +122,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         self.tolerance = tolerance
         self.min_impact = min_impact
         self.min_group_share = min_group_share
+        self.whole_pool = whole_pool
         self.confidence = confidence
         self.monotone = monotone
         self.k = k
@@ -454,6 +457,7 @@ def parameters_of(model: FairModel) -> RankerParameters:
         tolerance=model.tolerance,
         min_impact=model.min_impact,
         min_group_share=model.min_group_share,
+        whole_pool=model.whole_pool,
         monotone=model.monotone,
         k=model.k,
         model=model.model,

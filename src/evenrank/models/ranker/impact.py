@@ -78,6 +78,8 @@ def _why_in_doubt(constraint: ImpactRatio, impact: ImpactResult) -> Reason | Non
         return reasons.too_few_rows(few, FEWEST_FOR_A_RATE)
     if impact.get("stretched"):
         return reasons.too_few_lists_to_hold_out(impact["k"])
+    if length := impact.get("cut_length"):
+        return reasons.cut_hides_pool(length, takes_pool=False)
     in_complete = impact["ratio_in_whole_lists"] or 0.0
     retest = Check(metric=IMPACT, bound=constraint.bound(IMPACT), value=in_complete)
     if in_complete != impact["ratio"] and retest.verdict == FAIL:

@@ -19,6 +19,7 @@ class RankerParameters:
     tolerance: float | None = None
     min_impact: float | None = None
     min_group_share: float | None = None
+    whole_pool: bool | None = None
     monotone: MonotoneSigns | None = None
     k: int | None = None
     model: str = "linear"

@@ -39,6 +39,7 @@ class ImpactResult(TypedDict):
     ratio: float | None  # the lowest of any group
     ratio_in_whole_lists: float | None  # the same over the lists that are surely not truncated
     stretched: NotRequired[bool]  # present if lists were split into parts that cannot share k
+    cut_length: NotRequired[int]  # present if most lists are ranked and end at this length
     groups: list[GroupImpact]
     required: float | None
 

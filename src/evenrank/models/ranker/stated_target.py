@@ -8,7 +8,7 @@ target that bears on an audit's verdict is either honoured or refused:
 
     checks           narrows the constraints to those that it names
     min_group_share  sets small groups aside, but never a `reference` group
-    whole_pool       spares the impact ratio its retest on the lists that are longer than k
+    whole_pool       vouches for lists that are short, or ranked and of one length
     reference        is met by bounding ratios to the highest group, which is stricter
     by               is refused, as `Target.for_job` refuses the columns of past decisions
 """
@@ -16,7 +16,11 @@ target that bears on an audit's verdict is either honoured or refused:
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+import polars as pl
+
+from evenrank.data.candidates import Candidates
 from evenrank.data.roles import Roles
+from evenrank.data.truncation import with_cuts
 from evenrank.errors import InputError, check_choice, check_number
 from evenrank.fairness.constraints import ImpactRatio, Job, PairwiseGaps
 from evenrank.fairness.target import Target, resolve_target
@@ -62,6 +66,16 @@ class StatedTarget:
     read_roles: Roles
     reserved_columns: tuple[str, ...]
 
+    def with_cuts(self, examples: Candidates, frame: pl.DataFrame | None = None) -> Candidates:
+        """The rows, marked where their lists may have been cut, unless the user vouches for them.
+
+        Ranks are sought in `frame`, which has the same rows, or else among the features.
+        """
+        if self.target.policy.whole_pool or examples.cut_at is not None:
+            return examples
+        frame = pl.DataFrame(list(examples.features)) if frame is None else frame
+        return with_cuts(examples, self.target.k, frame, self.read_roles.attributes)
+
 
 def state_target(
     parameters: RankerParameters, named: Roles, replaced: Collection[str] = ()
@@ -84,6 +98,7 @@ def state_target(
         "k": parameters.k,
         "min_impact": parameters.min_impact,
         "min_group_share": parameters.min_group_share,
+        "whole_pool": parameters.whole_pool,
     }
     target = resolve_target(base, overrides)
     # Labels are usually passed as values, and are then still those of the target's column.

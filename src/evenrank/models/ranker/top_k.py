@@ -64,7 +64,9 @@ class SelectionRates:
         self, examples: Candidates, k: int, places: np.ndarray | None, whole_pool: bool
     ) -> None:
         self.whole_pool = whole_pool
-        self._lists = Candidates(queries=examples.queries, n_queries=examples.n_queries)
+        self._lists = Candidates(
+            queries=examples.queries, n_queries=examples.n_queries, cut_at=examples.cut_at
+        )
         self._groups, queries = examples.groups_or_unknown, examples.queries
         self.k, self.lengths = k, np.bincount(queries, minlength=examples.n_queries)
         places = np.full(examples.n_queries, k) if places is None else places
@@ -141,6 +143,8 @@ class SelectionRates:
         )
         if self._is_stretched:
             result["stretched"] = True
+        if self.truncation.cut_length:
+            result["cut_length"] = self.truncation.cut_length
         return result
 
     def soften(self, scores: np.ndarray, width: float) -> SoftTopK:
