@@ -175,7 +175,8 @@ def test_users_are_resampled_with_all_of_their_searches():
     assert audit(few, score="fair", user="user", **GIVEN).data["resampled"] == "searches"
 
 
-def test_an_estimate_from_items_of_different_searches_says_what_it_assumes():
+def test_lists_with_the_same_items_are_one_search():
     log = click_log().with_columns(search=pl.col("search") * 10 + pl.col("time"))
-    with pytest.warns(DataWarning, match="as relevant in one list as in another"):
-        gap(log, **ESTIMATED | {"impression": None})
+    unnamed = audit(log, score="biased", **ESTIMATED | {"impression": None})
+    named = audit(click_log(), score="biased", **ESTIMATED)
+    assert unnamed.data["propensities"] == named.data["propensities"]

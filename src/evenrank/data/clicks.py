@@ -12,24 +12,21 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.dependence import are_enough, joined
 from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.propensities import (
-    FEW_CLICKS,
     LISTED,
     Propensities,
     estimate_propensities,
 )
 from evenrank.data.roles import PROPENSITY_RANGE
+from evenrank.data.searches import recurring_searches, searches_by_items
 from evenrank.errors import InputError, note, option
 
 PropensitySource = str | tuple[float, ...] | pl.Series | Propensities
 
 _CLICK_NAME = re.compile(r"click|(^|[\s_.-])(ctr|tap(s|ped)?)($|[\s_.-])", re.IGNORECASE)
-# A click that counts more than this many times is pointed out.
-_HEAVY_WEIGHT = 100
-# Searches are taken to recur if more than this share of the rows repeats a (query, item).
-_REPEATED_SHARE = 0.2
+# See `_barely_seen`: a rare chance, next to no clicks, and a harmless share of the relevant rows.
+_RARELY_SEEN, _NEXT_TO_NO_CLICKS, _HIDDEN = 0.05, 10, 0.025
 # A log looks filtered if it has so many lists, and under this share of them has no click.
 _FEWEST_LISTS, _UNCLICKED_SHARE = 50, 0.01
 _FILTERED = "nearly every list has a click, as if those without one were left out"
@@ -94,18 +91,22 @@ def weigh_clicks(
             f"wherever it stands. Add those lists, or give {option('propensity')} as a list"
         )
     else:
-        found = estimate_propensities(_judged_alike(log)[is_shown], at, seen)
+        found = estimate_propensities(_judged_alike(log, is_shown), at, seen)
     if chances is None:
         chances = np.zeros(len(log))
         chances[is_shown] = np.nan_to_num(found.values)[at]
     if is_filtered:
         note(f"{_FILTERED}; that makes DCG and precision too high, and leaves the gaps in errors")
-    _note_thin_evidence(found, chances, values, has_positions=log.shown_at is not None)
+    if unseen := np.count_nonzero(chances == 0):
+        note(
+            f"{unseen:,} rows were never shown, or only where no propensity is known; no weight "
+            "can tell whether they are relevant, so they are in no pair and earn no gain"
+        )
     return replace(
         log,
         labels=np.divide(values, chances, out=np.zeros(len(log)), where=chances > 0),
         shown_at=np.where(chances > 0, places, np.inf),
-        propensities=found,
+        propensities=replace(found, barely_seen=_barely_seen(chances, values)),
         searches=searches_by_items(log) if log.searches is None else log.searches,
     )
 
@@ -158,61 +159,37 @@ def _are_single_showings(lists: np.ndarray, places: np.ndarray) -> bool:
     return not (places % 1).any() and bool(np.diff(np.sort(cells)).all())
 
 
-def _judged_alike(log: Candidates) -> np.ndarray:
-    """[row], a code shared by rows that the estimate takes to be equally relevant.
-
-    Those are one item's rows for one search if searches recur, and else all of an item's rows.
-    """
+def _judged_alike(log: Candidates, is_shown: np.ndarray) -> np.ndarray:
+    """[shown row], a code shared by one item's rows for one search, which are equally relevant."""
     if log.items is None:
         raise InputError(
             "the propensities are estimated from items that change position, so name their "
             f"column with {option('item')}"
         )
-    searches = log.queries if log.searches is None else log.searches[log.queries]
-    pairs, codes = np.unique(searches.astype(np.int64) << 32 | log.items, return_inverse=True)
-    if log.searches is not None or len(pairs) < (1 - _REPEATED_SHARE) * len(log):
-        return codes
-    if np.bincount(log.items).max() > 1:
-        note(
-            "the estimate takes an item to be as relevant in one list as in another; if that "
-            f"depends on the search, name the search with {option('query')} and the displayed list "
-            f"with {option('impression')}"
+    searches = recurring_searches(log)[log.queries[is_shown]].astype(np.int64)
+    pairs, codes = np.unique(searches << 32 | log.items[is_shown], return_inverse=True)
+    if len(pairs) == len(codes):
+        raise InputError(
+            "the propensities cannot be estimated: no search recurs, so an item's better position "
+            f"cannot be told from its better fit to a search. Give {option('propensity')} as a "
+            f"list or a column; or, if searches do recur, name them with {option('query')} and "
+            f"each showing with {option('impression')}"
         )
-    return log.items
+    return codes
 
 
-def searches_by_items(log: Candidates) -> np.ndarray | None:
-    """[list], a code shared by lists that are linked by common items, and so not independent.
+def _barely_seen(chances: np.ndarray, clicks: np.ndarray) -> float:
+    """The share of the rows that were seen too rarely for the clicks to speak of them, or 0.
 
-    None if no lists are linked, or if too few clusters are left to resample.
+    Rows with the chance c of being seen can hold 3 / c relevant ones and get no click, by the rule
+    of three. Resampling cannot allow for clicks that never came, so this matters where the rarest
+    rows have next to none, and could hide more than a harmless share of all relevant rows.
     """
-    if log.items is None:
-        return None
-    count = log.n_queries
-    sets = count + np.arange(count)  # A list with no rows is a set of its own.
-    sets[log.queries] = joined(log.queries, log.items)
-    sets = joined(sets)  # Numbered by list, so that the order of the rows plays no part.
-    sizes = np.bincount(sets)
-    return sets if are_enough(sizes) and len(sizes) < count else None
-
-
-def _note_thin_evidence(
-    found: Propensities, chances: np.ndarray, clicks: np.ndarray, *, has_positions: bool
-) -> None:
-    """Warn of positions with few clicks, of rows never shown, and of very large weights."""
-    thin = np.flatnonzero((found.shown > 0) & (found.clicks < FEW_CLICKS)) + 1
-    if len(thin) and has_positions:
-        named = ", ".join(map(str, thin[:6]))
-        if len(thin) > 6:
-            named += f" and {len(thin) - 6:,} more"
-        note(
-            f"under {FEW_CLICKS} clicks fell at position {named}, so little is known of the rows "
-            "there, and the intervals may be too narrow"
-        )
-    if unseen := np.count_nonzero(chances == 0):
-        note(
-            f"{unseen:,} rows were never shown, or only where no propensity is known; no weight "
-            "can tell whether they are relevant, so they are in no pair and earn no gain"
-        )
-    if (least := chances[(clicks > 0) & (chances > 0)].min(initial=1)) * _HEAVY_WEIGHT < 1:
-        note(f"one click counts {1 / least:,.0f} times, so a few can decide a figure")
+    is_rare = (chances > 0) & (chances < _RARELY_SEEN)
+    if not is_rare.any():
+        return 0.0
+    levels, codes, sizes = np.unique(chances[is_rare], return_inverse=True, return_counts=True)
+    n_rows, n_clicks = np.cumsum(sizes), np.cumsum(np.bincount(codes, clicks[is_rare]))
+    relevant = np.divide(clicks, chances, out=np.zeros(len(clicks)), where=chances > 0).sum()
+    hides = (n_clicks < _NEXT_TO_NO_CLICKS) & (np.minimum(n_rows, 3 / levels) > _HIDDEN * relevant)
+    return float(n_rows[hides].max(initial=0) / len(chances))

@@ -18,7 +18,7 @@ from evenrank.limits import MAX_ESTIMATED_POSITIONS, check_limit
 LISTED = "list"
 BY_POSITION = (ESTIMATE, LISTED)
 # Fewer clicks than this say little about a position.
-FEW_CLICKS = 30
+_FEW_CLICKS = 30
 # The share of all clicks that may be at positions with no estimate.
 _HARMLESS_SHARE = 0.05
 _STEPS, _LONGEST_STEP = 100, 1.0
@@ -34,6 +34,7 @@ class Propensities:
         shown: [position], the number of rows shown there.
         clicks: [position], the number of clicks there.
         covariance: [position, position], that of the logarithms of `values`, if they are estimated.
+        barely_seen: The share of a log's rows that were seen too rarely to tell their relevance.
     """
 
     source: str
@@ -41,6 +42,7 @@ class Propensities:
     shown: np.ndarray
     clicks: np.ndarray
     covariance: np.ndarray | None = None
+    barely_seen: float = 0.0
 
     def records(self, confidence: float) -> list[dict[str, float | None]]:
         """A JSON record for each position that was shown. Intervals are pointwise."""
@@ -121,7 +123,11 @@ def _connected(
     is_known = parts == np.bincount(parts, clicks).argmax()
     lost = clicks[~is_known]
     is_alone = is_known.sum() == 1 < np.count_nonzero(rows)
-    if is_alone or lost.max(initial=0) >= FEW_CLICKS or lost.sum() > _HARMLESS_SHARE * clicks.sum():
+    if (
+        is_alone
+        or lost.max(initial=0) >= _FEW_CLICKS
+        or lost.sum() > _HARMLESS_SHARE * clicks.sum()
+    ):
         cause = "no item is shown at two positions, so"
         if np.diff(shown.indptr).max() > 1:
             apart = np.flatnonzero(~is_known & (clicks >= min(lost.max(), 1)) & (rows > 0))[0] + 1

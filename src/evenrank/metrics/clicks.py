@@ -63,7 +63,8 @@ def never_shown(
         aside: Each (attribute, group) to ignore.
 
     Returns:
-        A reason that names the group with the largest unseen share, or None.
+        A reason that names the group with the largest unseen share, or else says that too many rows
+        were barely seen, or None.
     """
     if lists.shown_at is None or lists.propensities is None:
         return None
@@ -80,7 +81,8 @@ def never_shown(
         if unseen > _HARMLESS_SHARE * relevant
     }
     if not unseen_shares:
-        return None
+        share = lists.propensities.barely_seen
+        return reasons.barely_seen(share) if share else None
     worst = max(unseen_shares, key=lambda group: unseen_shares[group])
     return reasons.never_shown(unseen_shares[worst], worst)
 
