@@ -44,7 +44,7 @@ def check_decisions(roles: Roles, target: Target, tables: Mapping[str, object]) 
         for keyword, constraint in stated_constraints(target).items()
         if all(METRICS[metric].of_decisions is None for metric in constraint.metrics)
     ]
-    if "propensity" in arguments:
+    if roles.weighs_clicks:
         of_top.append("propensity")
     if of_top:
         raise InputError(

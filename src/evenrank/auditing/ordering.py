@@ -42,7 +42,7 @@ class OrderRule:
         if written in {lookup_column(frame, name) for name in roles.attributes}:
             written = None  # It is a group, such as a military rank.
         # Beside a propensity, a position weighs the clicks and orders nothing.
-        places = _PRECEDENCE if roles.propensity is None else _PRECEDENCE[1:]
+        places = _PRECEDENCE[1:] if roles.weighs_clicks else _PRECEDENCE
         roles = self._without_unused(frame, roles, places, has_rank=written is not None)
         role = next((name for name in places if getattr(roles, name)), None)
         if role is None or written is None or not roles.has_top:

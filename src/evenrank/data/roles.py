@@ -25,6 +25,8 @@ ORDER = ("score", "rank")
 PLACES = (*ORDER, "position")
 # The value of `propensity` that asks for an estimate from the click log itself.
 ESTIMATE = "estimate"
+# The value of `propensity` by which the user vouches that clicks need no correction.
+NO_PROPENSITY = "none"
 PROPENSITY_RANGE = "a propensity is a chance: above 0, and at most 1"
 
 RoleValue = str | float | list[str] | list[float]
@@ -193,7 +195,7 @@ class Roles:
     count: str | None = _role(Level.ROW, "How many people each row stands for.")
     propensity: str | Sequence[float] | None = _role(
         Level.ROW,
-        "For clicks, the chance of being seen: estimate, a column, or 1,0.5,0.3.",
+        "For clicks, the chance of being seen: estimate, a column, 1,0.5,0.3, or none.",
         names_column=False,
         metavar="HOW",
     )
@@ -264,6 +266,11 @@ class Roles:
         return not (self.selected or self.count) and self.cutoff is None
 
     @property
+    def weighs_clicks(self) -> bool:
+        """Whether the labels are clicks to be divided by a propensity."""
+        return self.propensity not in (None, NO_PROPENSITY)
+
+    @property
     def ids(self) -> list[str]:
         """The named columns that hold ids."""
         return self._columns_of(role for role in ROLES if role.is_id)
@@ -322,15 +329,15 @@ class AuditColumns(ListColumns, total=False):
 
 
 def as_propensity(given: object) -> str | tuple[float, ...] | None:
-    """Normalise `propensity` to `ESTIMATE`, a column's name, or a chance for each position.
+    """Normalise `propensity` to `ESTIMATE`, `NO_PROPENSITY`, a column's name, or chances.
 
-    Text such as `1,0.5,0.3` is a list of chances.
+    Text such as `1,0.5,0.3` is a list of chances, one for each position.
     """
     if given is None:
         return None
     if isinstance(given, str):
-        if given.strip().casefold() == ESTIMATE:
-            return ESTIMATE
+        if (word := given.strip().casefold()) in (ESTIMATE, NO_PROPENSITY):
+            return word
         try:
             given = [float(part) for part in given.split(",")]
         except ValueError:
@@ -338,8 +345,8 @@ def as_propensity(given: object) -> str | tuple[float, ...] | None:
     values = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else []
     if not values or not all(isinstance(value, Real) for value in values):
         raise InputError(
-            f"{option('propensity')} takes {ESTIMATE!r}, the name of a column, or a list of "
-            "numbers, one for each position"
+            f"{option('propensity')} takes {ESTIMATE!r}, {NO_PROPENSITY!r}, the name of a column, "
+            "or a list of numbers, one for each position"
         )
     if outside := [value for value in values if not 0 < value <= 1]:
         raise InputError(f"{option('propensity')} has {outside[0]:g}; {PROPENSITY_RANGE}")

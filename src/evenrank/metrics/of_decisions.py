@@ -83,6 +83,7 @@ def qualified_rate(m: Measurement) -> Iterator[MetricResult]:
     "A group’s rate among the qualified, divided by the reference group’s.",
     undefined="none of the group is qualified, or none of the qualified was selected",
     threshold="min_impact",
+    uses_labels=True,
     sentence="among the qualified, {group} is selected at {value:.2f} times the rate of "
     "{highest_group}",
     of_decisions={},

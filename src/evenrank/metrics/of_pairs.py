@@ -232,6 +232,7 @@ def _register(name: str, rule: PairwiseCriterion) -> None:
         undefined=_EMPTY_CELL,
         best="low",
         threshold="tolerance",
+        uses_labels=rule.uses_labels,
         sentence=rule.sentence,
         in_brief=name == "cross_group",
         of_decisions={},
@@ -285,6 +286,7 @@ def user_pairwise_error(m: Measurement) -> Iterator[MetricResult]:
     best="low",
     threshold="tolerance",
     on_request=True,
+    uses_labels=True,
     of_decisions={},
 )
 def user_group_gap(m: Measurement) -> Iterator[MetricResult]:
@@ -302,6 +304,7 @@ def user_group_gap(m: Measurement) -> Iterator[MetricResult]:
     best="low",
     threshold="tolerance",
     on_request=True,
+    uses_labels=True,
     of_clicks=False,
     of_decisions={},
 )

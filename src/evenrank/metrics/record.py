@@ -49,6 +49,7 @@ class Traits(TypedDict, total=False):
     of_market: bool
     names_worst: bool
     by_segment: bool
+    uses_labels: bool
     of_clicks: bool
     is_test: bool
     of_decisions: DecisionWords
@@ -78,6 +79,7 @@ class Metric:
         of_market: Whether it is a fact about providers or items, which has no interval.
         names_worst: Whether it has a single cell, whose group is whoever fares worst.
         by_segment: Whether its bound must also hold within each segment.
+        uses_labels: Whether its check rests on the labels, so that raw clicks cannot pass it.
         of_clicks: Whether weighted clicks can estimate it, as they can any sum of labels.
         is_test: Whether it is a test statistic, whose change from a baseline means nothing.
         of_decisions: None if it needs a top k. Otherwise, the texts that differ for decisions.
@@ -101,6 +103,7 @@ class Metric:
     of_market: bool = False
     names_worst: bool = False
     by_segment: bool = True
+    uses_labels: bool = False
     of_clicks: bool = True
     is_test: bool = False
     of_decisions: DecisionWords | None = None

@@ -17,7 +17,7 @@ from evenrank.data.columns import lookup_column, named_column
 from evenrank.data.entity_reader import column_names as names_among
 from evenrank.data.frames import Frame, TableLike, is_frame, to_polars, to_series
 from evenrank.data.readers.sources import is_path
-from evenrank.data.roles import ESTIMATE, ROLE_BY_NAME, Roles, as_propensity
+from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, ROLE_BY_NAME, Roles, as_propensity
 from evenrank.errors import InputError, listing, note
 
 if TYPE_CHECKING:
@@ -124,11 +124,11 @@ def length_of(value: object) -> int | None:
 
 
 def names_a_column(propensity: object) -> bool:
-    """Whether `propensity=` is a column's name, and not "estimate" or numbers with commas."""
+    """Whether `propensity=` is a column's name, and not a keyword or numbers with commas."""
     return (
         isinstance(propensity, str)
         and isinstance(parsed := as_propensity(propensity), str)
-        and parsed != ESTIMATE
+        and parsed not in (ESTIMATE, NO_PROPENSITY)
     )
 
 
