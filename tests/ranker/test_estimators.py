@@ -109,7 +109,7 @@ def test_messy_features_are_handled_alike_at_prediction(family):
     np.testing.assert_array_equal(ranker.predict(reordered), scores)
     np.testing.assert_array_equal(ranker.predict(frame[:1]), scores[:1])
     assert ranker.predict(frame[:0]).shape == (0,)
-    assert np.isfinite(ranker.predict(frame.assign(grade="new", tiny=1e308, huge=None))).all()
+    assert np.isfinite(ranker.predict(frame[:50].assign(grade="new", tiny=1e308, huge=None))).all()
     with pytest.raises(InputError, match="no column 'tiny'"):
         ranker.predict(frame.drop(columns="tiny"))
 

@@ -218,8 +218,12 @@ def test_nor_is_a_spoiled_copy_of_it(spoiled):
         "one typo": pl.when(row > 0).then(gender).otherwise(pl.lit("mael")),
         "titles": gender + (row % 3).cast(str),
     }[spoiled]
+    table = TABLE.with_columns(sex=copy)
+    assert "sex" not in fit(table).feature_names_in_
     with pytest.raises(InputError, match="in the features, as 'sex'"):
-        fit(TABLE.with_columns(sex=copy))
+        FairRanker(min_impact=0.9, k=5).fit(
+            table["skills_test", "sex"], table["label"], query=table["query"], group=table["gender"]
+        )
 
 
 def test_a_rare_flag_is_no_copy():

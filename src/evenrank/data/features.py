@@ -7,8 +7,7 @@ matrix is called a term.
 
 import re
 import sys
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,26 +20,40 @@ from evenrank.data.ids import as_text, distinct_text
 from evenrank.data.names import text_key
 from evenrank.data.parsing.times import timestamps
 from evenrank.data.parsing.values import looks_numeric, measurements
+from evenrank.data.personal_text import identifies_people
 from evenrank.errors import InputError, flag_hint, note
 from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
 from evenrank.runtime.blocks import spans
 
 _MOST_CATEGORIES = 100
+# A model keeps a text value only if it has this many rows, as a rarer one can be a person's. In a
+# small table this share of the rows will do, unless the column is plainly personal.
+_FEWEST_USES, _SHARE_OF_FEW = 20, 0.2
 _ROWS_IN_CACHE = 16_384
 # Values are clipped this many spans beyond the middle 99%, which only a wild outlier reaches.
 _FENCE = 10
 # Values this large stand for "none" or "unbounded", and leave no room for a fence beyond them.
 _HUGE = 1e300
 _WHOLE_WITH_DECIMALS = re.compile(r"^(-?\d+)\.0+$")
-# The shares of new rows that earn a warning: with unknown text, and blank if training had blanks.
-_NOTABLE_SHARE, _NEARLY_ALL = 0.25, 0.99
+# A feature is lost if it is of no use in nearly all new rows, as it seldom was in training.
+_NEARLY_ALL, _SELDOM = 0.95, 0.1
+_NOTABLE_SHARE = 0.25  # of the new rows: this many more with unknown text earn a warning
+_LARGE_TABLE = 500  # rows. Fewer may be a single request, which can lack a feature.
+
+
+class Fault(NamedTuple):
+    """A feature is `what` in this `share` of new rows. If it `is_lost`, it was not in training."""
+
+    what: str
+    share: float
+    is_lost: bool
 
 
 class NumberFeature(NamedTuple):
     """Encodes a number as (value − median) / scale, after clipping it to [low, high].
 
     A missing value becomes 0. With `flags_missing`, as when training had blanks, a second term is
-    1 for a missing value.
+    1 for a missing value. `unused` is the share of blank training rows, if it is known.
     """
 
     name: str
@@ -49,6 +62,7 @@ class NumberFeature(NamedTuple):
     low: float
     high: float
     flags_missing: bool
+    unused: float | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -66,24 +80,40 @@ class NumberFeature(NamedTuple):
         if self.flags_missing:
             out[:, 1] = missing
 
-    def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
-        """The share of new rows that are unusable and why, if worth a warning. After `encode`."""
+    def fault(self, column: pl.Series, out: np.ndarray) -> Fault | None:
+        """What the user should know of new rows, which `encode` has written into `out`."""
+        if len(out) >= _LARGE_TABLE and self._is_in_other_units(column):
+            return Fault("far outside its range in training, as if in other units,", 1, True)
         if self.flags_missing:
-            return (share, "blank") if (share := out[:, 1].mean()) >= _NEARLY_ALL else None
+            share, was_filled = out[:, 1].mean(), self.unused is not None and self.unused <= _SELDOM
+            return Fault("blank", share, was_filled) if share >= _NEARLY_ALL else None
         # A blank is encoded as 0, so only those rows need another look.
         blank = np.isnan(_as_numbers(column.gather(np.flatnonzero(out[:, 0] == 0)))).sum()
-        return (blank / len(out), "blank, as it never was in training,") if blank else None
+        if not (share := blank / len(out)):
+            return None
+        return Fault("blank, as it never was in training,", share, share >= _NEARLY_ALL)
+
+    def _is_in_other_units(self, column: pl.Series) -> bool:
+        """Whether every value is clipped, and not as a time is that has merely moved on."""
+        for part in (column.head(1), column):  # The first row clears nearly every table.
+            values = _as_numbers(part)
+            is_near = np.abs(values / 2 - self.median / 2) < abs(self.median) / 4
+            if (is_near | ((values >= self.low) & (values <= self.high))).any():
+                return False
+        return not np.isnan(values).all()
 
 
 class TextFeature(NamedTuple):
     """Encodes text as a 0/1 term for each of `categories`. A rare, new or blank value sets none.
 
-    The code `2.0` is the code `2`, unless the feature is `exact`.
+    The code `2.0` is the code `2`, unless the feature is `exact`. `unused` is the share of training
+    rows that set no term, if it is known.
     """
 
     name: str
     categories: tuple[str, ...]
     exact: bool = False
+    unused: float | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -96,15 +126,56 @@ class TextFeature(NamedTuple):
         codes = match_names(names, self.categories)[rows]
         out[:] = codes[:, None] == np.arange(len(self.categories))
 
-    def fault(self, column: pl.Series, out: np.ndarray) -> tuple[float, str] | None:
+    def fault(self, column: pl.Series, out: np.ndarray) -> Fault | None:
         """As `NumberFeature.fault`."""
         unused, blank = 1 - out.sum() / len(out), column.null_count() / len(out)
-        if unused - blank >= _NOTABLE_SHARE:
-            return unused - blank, "a value that the model does not know"
-        return (unused, "blank") if unused >= _NEARLY_ALL else None
+        before = 1 if self.unused is None else self.unused
+        if unused - blank >= _NOTABLE_SHARE + (self.unused or 0):
+            # A long tail of rare values is ordinary, so here half of training may be unused.
+            is_lost = unused >= _NEARLY_ALL and before <= 0.5
+            return Fault("a value that the model does not know", unused - blank, is_lost)
+        return Fault("blank", blank, before <= _SELDOM) if blank >= _NEARLY_ALL else None
 
 
 Feature = NumberFeature | TextFeature
+
+
+class TextCounts(NamedTuple):
+    """How often a text column has each value. Spellings of one value count together.
+
+    Attributes:
+        codes: [row], a position in `values`.
+        values: [value], of which a blank is the empty text.
+        uses: [value], its rows.
+        common: The positions of the values that a model may keep.
+        is_personal: Whether the header or the common values show that it identifies people.
+    """
+
+    codes: np.ndarray
+    values: list[str]
+    uses: np.ndarray
+    common: list[int]
+    is_personal: bool
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "TextCounts":
+        rows, spellings = distinct_text(column)
+        places: dict[str, int] = {}
+        codes = np.array([places.setdefault(_value_key(text), len(places)) for text in spellings])
+        codes, values = codes[rows], list(places)
+        uses = np.bincount(codes)
+        fewest = min(max(_SHARE_OF_FEW * len(column), 2), _FEWEST_USES)
+        common = [int(at) for at in np.flatnonzero(uses >= fewest) if values[at]]
+        common = sorted(common, key=lambda at: (-uses[at], values[at]))[:_MOST_CATEGORIES]
+        is_personal = identifies_people(column.name, [values[at] for at in common], len(values))
+        if is_personal:
+            common = [at for at in common if uses[at] >= _FEWEST_USES]
+        return cls(codes, values, uses, common, is_personal)
+
+    @property
+    def filled(self) -> int:
+        """The number of rows that are not blank."""
+        return len(self.codes) - (int(self.uses[self.values.index("")]) if "" in self.values else 0)
 
 
 def feature_columns(table: object) -> list[pl.Series]:
@@ -155,17 +226,33 @@ def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
 
 
 def encode_features(
-    features: Sequence[Feature], columns: Sequence[pl.Series], *, are_new: bool = False
+    features: Sequence[Feature],
+    columns: Sequence[pl.Series],
+    *,
+    are_new: bool = False,
+    matters: Callable[[slice], bool] | None = None,
 ) -> np.ndarray:
-    """The float64 matrix [row, term]. If the rows `are_new`, warn of values that it cannot use."""
+    """The float64 matrix [row, term]. If the rows `are_new`, warn of values that it cannot use.
+
+    A large table of new rows that has lost a feature is refused, if `matters` says that the scores
+    depend on that feature's terms: they would not be those of the model that was judged.
+    """
     ends = np.cumsum([len(feature.terms) for feature in features])
     matrix = np.empty((len(columns[0]), ends[-1]))
     for feature, column, end in zip(features, columns, ends, strict=True):
-        feature.encode(column, out := matrix[:, end - len(feature.terms) : end])
+        terms = slice(end - len(feature.terms), end)
+        feature.encode(column, out := matrix[:, terms])
         is_used = out.size and (isinstance(feature, TextFeature) or feature.low < feature.high)
         if are_new and is_used and (fault := feature.fault(column, out)):
-            share, what = fault
-            note(f"feature {feature.name!r} is {what} in {100 * share:.3g}% of the rows")
+            found = (
+                f"feature {feature.name!r} is {fault.what} in {100 * fault.share:.3g}% of the rows"
+            )
+            if fault.is_lost and len(out) >= _LARGE_TABLE and matters and matters(terms):
+                raise InputError(
+                    f"{found}, so the model's figures would not hold. Give it as in training, or "
+                    f"train without it{flag_hint('drop')}"
+                )
+            note(found)
     return matrix
 
 
@@ -212,7 +299,8 @@ def _learn_numbers(column: pl.Series) -> NumberFeature:
     # A power of ten leaves well-scaled features as they are, which the proxy-Lagrangian
     # solver relies on.
     scale = 10.0 ** round(np.log10(spread)) if spread > 1e-300 else 1.0
-    return NumberFeature(column.name, median, scale, low, high, len(present) < len(values))
+    blank = 1 - len(present) / len(values)
+    return NumberFeature(column.name, median, scale, low, high, blank > 0, blank)
 
 
 def _fences(ascending: np.ndarray) -> tuple[float, float]:
@@ -229,17 +317,14 @@ def _value_key(spelling: str) -> str:
 
 
 def _learn_text(column: pl.Series) -> TextFeature:
-    """Keep the commonest values that occur more than once."""
-    rows, spellings = distinct_text(column)
-    uses: Counter[str] = Counter()
-    for spelling, count in zip(spellings, np.bincount(rows), strict=True):
-        uses[_value_key(spelling)] += count
-    del uses[""]
-    common = sorted((name for name in uses if uses[name] > 1), key=lambda name: (-uses[name], name))
-    if len(uses) > _MOST_CATEGORIES or not common:
+    """Keep the commonest values, and none that is rare."""
+    counts = TextCounts.of(column)
+    used = int(counts.uses[counts.common].sum())
+    if not used or used < (1 - _NOTABLE_SHARE) * counts.filled:
         note(
-            f"feature {column.name!r} is text with {len(uses):,} distinct values, of which the "
-            f"model uses the {min(len(common), _MOST_CATEGORIES)} commonest that repeat. "
-            f"If it is an id, leave it out{flag_hint('drop')}"
+            f"feature {column.name!r} is text with {sum(map(bool, counts.values)):,} distinct "
+            f"values, of which the model uses {len(counts.common)}: at most {_MOST_CATEGORIES}, "
+            f"with {_FEWEST_USES} rows or more each"
         )
-    return TextFeature(column.name, tuple(sorted(common[:_MOST_CATEGORIES])))
+    categories = tuple(sorted(counts.values[at] for at in counts.common))
+    return TextFeature(column.name, categories, unused=1 - used / len(column))

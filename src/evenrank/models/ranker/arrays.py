@@ -13,6 +13,7 @@ from evenrank.data.propensities import BY_POSITION
 from evenrank.data.roles import ESTIMATE
 from evenrank.errors import InputError, about_file, listing
 from evenrank.models.ranker.arguments import RowArguments, keep_columns, take_named_columns
+from evenrank.models.ranker.default_features import without_personal_data
 from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.training_data import read_examples, without_repeats
 
@@ -23,13 +24,19 @@ _VALIDATION_KEYS = (
 
 
 def read_arrays(X: object, arguments: RowArguments, stated: StatedTarget) -> Candidates:
-    """The training rows. A target's columns stand in for arguments that were not given."""
+    """The training rows. A target's columns stand in for arguments that were not given.
+
+    An X that holds nothing but features names them, so all are used. One in which an argument names
+    a column is a table, whose other columns are features only by default.
+    """
     if stated.given:
         arguments = arguments.filled_from(stated.read_roles, X)
     features, arguments = take_named_columns(X, arguments)
+    are_named = features is X or stated.read_roles.features
     if stated.given:
         features = _features_of_target(X, features, stated)
-    return _merged(read_examples(features, arguments, stated.read_roles.unknown), arguments)
+    examples = read_examples(features, arguments, stated.read_roles.unknown)
+    return _merged(examples if are_named else without_personal_data(examples), arguments)
 
 
 def read_validation(

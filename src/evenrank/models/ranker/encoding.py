@@ -22,9 +22,10 @@ def encode_sample(
 ) -> Sample:
     """Encode the rows by `features`, and sort them by query, label and content.
 
-    If they `are_new`, the user is warned of values that the encoding was not learnt on.
+    If they `are_new`, the user is warned of values that the encoding was not learnt on, and a
+    large sample that has lost a feature is refused, as no model is there yet to do without it.
     """
-    matrix = encode_features(features, examples.features, are_new=are_new)
+    matrix = encode_features(features, examples.features, are_new=are_new, matters=lambda _: True)
     levels = _label_levels(np.asarray(examples.labels))
     places = (examples.queries * (levels.max() + np.int64(1)) + levels).view(np.uint64)
     # One sort does for all: query and label go in the high bits, and what fits of the hash below.

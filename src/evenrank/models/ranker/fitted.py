@@ -20,6 +20,7 @@ from evenrank.models.set_aside import SetAside, set_aside_sentence
 from evenrank.runtime.blocks import run_blocks, spans
 
 _PREDICT_ROWS = 16_384
+_SLIGHT_WEIGHT = 0.01  # of a linear model's largest
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,10 @@ class FittedRanker:
         """The scores [row] of the feature `columns`, which are in the order of `features`.
 
         A mixture draws a model for each of the `queries` [row]. If the rows `are_new`, the user is
-        warned of values that training did not see.
+        warned of values that training did not see, and a large table that has lost a feature is
+        refused.
         """
-        matrix = encode_features(self.features, columns, are_new=are_new)
+        matrix = encode_features(self.features, columns, are_new=are_new, matters=self._depends_on)
         scores = np.zeros(len(matrix))
         if len(self.scorer.shares) == 1:
             scores = self._scores(matrix, 0, n_jobs)
@@ -95,6 +97,12 @@ class FittedRanker:
     def scores_of(self, examples: Candidates, n_jobs: int | None) -> np.ndarray:
         """The scores [row] of rows that the fit has seen, and so has already warned about."""
         return self.predict(examples.features, examples.queries, n_jobs, are_new=False)
+
+    def _depends_on(self, terms: slice) -> bool:
+        """Whether a tree splits on one of these terms, or one has more than a slight weight."""
+        splits, weights = self.scorer.forest.columns, np.abs(self.scorer.coefficients[:, :-1])
+        is_split = ((splits >= terms.start) & (splits < terms.stop)).any()
+        return bool(is_split or weights[:, terms].max() > _SLIGHT_WEIGHT * weights.max())
 
     def _scores(self, matrix: np.ndarray, member: int, n_jobs: int | None) -> np.ndarray:
         blocks = [matrix[start:stop] for start, stop in spans(len(matrix), _PREDICT_ROWS)]

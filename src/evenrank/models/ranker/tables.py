@@ -27,6 +27,7 @@ from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, Roles
 from evenrank.errors import InputError, about_file, flag_hint, note
 from evenrank.models.ranker.arguments import RowArguments
+from evenrank.models.ranker.default_features import without_personal_data
 from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.training_data import read_examples, without_repeats
 
@@ -122,6 +123,8 @@ class TrainingTables:
             impression=column(impression),
         )
         examples = read_examples(pl.DataFrame(features), arguments, roles.unknown, training)
+        if not roles.features:
+            examples = without_personal_data(examples)
         return without_repeats(examples, bool(query or impression))
 
 

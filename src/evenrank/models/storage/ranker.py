@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from evenrank.data.features import Feature, NumberFeature, TextFeature
+from evenrank.data.personal_text import identifies_people
 from evenrank.errors import InputError
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.constraints import Job
@@ -32,10 +33,14 @@ _LARGEST = 1e150  # so that no product or sum of stored numbers overflows
 
 
 class FeatureRecord(Record):
-    """A feature: a text with its common `categories`, or else a number."""
+    """A feature: a text with its common `categories`, or else a number.
+
+    `unused` is the share of training rows in which it was blank or rare, if that was recorded.
+    """
 
     name: str
     categories: list[str] | None
+    unused: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 class RateRecord(Record):
@@ -125,8 +130,11 @@ class RankerRecord(ModelRecord):
 
     @classmethod
     def of(cls, state: FittedRanker, arrays: ArrayWriter) -> Self:
-        numeric = [feature[1:] for feature in state.features if isinstance(feature, NumberFeature)]
+        numeric = [feature[1:6] for feature in state.features if isinstance(feature, NumberFeature)]
         texts = [feature for feature in state.features if isinstance(feature, TextFeature)]
+        arrays.has_ids |= any(
+            identifies_people(text.name, text.categories, len(text.categories)) for text in texts
+        )
         arrays.add("numeric_features", np.array(numeric, np.float64).reshape(-1, 5))
         arrays.add("label_moments", np.array([state.label_mean, state.label_scale]))
         arrays.add("history", state.history)
@@ -203,14 +211,18 @@ class RankerRecord(ModelRecord):
         numeric = iter(arrays.array("numeric_features", np.float64, [n_numeric, 5]).tolist())
         features: list[Feature] = []
         for feature in self.features:
-            name = feature.name
+            name, unused = feature.name, feature.unused
             if feature.categories is not None:
-                features.append(TextFeature(name, tuple(feature.categories), self.exact_codes))
+                features.append(
+                    TextFeature(name, tuple(feature.categories), self.exact_codes, unused)
+                )
                 continue
             median, scale, low, high, flags_missing = next(numeric)
             if not (scale > 0 and low <= median <= high and high - low < _LARGEST * scale):
                 raise InputError(f"the range of feature {name!r} makes no sense")
-            features.append(NumberFeature(name, median, scale, low, high, bool(flags_missing)))
+            features.append(
+                NumberFeature(name, median, scale, low, high, bool(flags_missing), unused)
+            )
         return features
 
     def _checks(self, results: Mapping[str, SampleResult], target: Target) -> list[Check]:
@@ -227,7 +239,7 @@ class RankerRecord(ModelRecord):
 
 def _feature_record(feature: Feature) -> FeatureRecord:
     categories = list(feature.categories) if isinstance(feature, TextFeature) else None
-    return FeatureRecord(name=feature.name, categories=categories)
+    return FeatureRecord(name=feature.name, categories=categories, unused=feature.unused)
 
 
 def _plain(mapping: Mapping[str, object]) -> Fields:

@@ -1,0 +1,75 @@
+"""Leaves personal data out of the features that a user did not name.
+
+That is a column that gives a protected attribute away, and one that holds ids, names, contact
+details or free text. A model would score people by the first, and store the second.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidates import Candidates
+from evenrank.data.features import TextCounts
+from evenrank.data.personal_text import is_header_of_ids
+from evenrank.errors import InputError, flag_hint, listing, note
+from evenrank.models.ranker.group_features import attribute_in
+
+# Text is a category if this share of its cells has values that a model can learn from.
+_LEAST_LEARNT = 1 / 3
+_ENOUGH_LISTS = 10  # with fewer, a category may well be in one list alone
+_MOST_CODES = 100  # the numbers of a `store_id` may be a category's; more are a register's
+
+
+def without_personal_data(examples: Candidates) -> Candidates:
+    """The training rows without such features. A note names each, and says why."""
+    left_out: dict[str, list[str]] = {}
+    kept = []
+    for column in examples.features:
+        if cause := _why_left_out(column, examples):
+            left_out.setdefault(cause, []).append(column.name)
+        else:
+            kept.append(column)
+    if not left_out:
+        return examples
+    causes = "; ".join(f"{listing(names)}, as {cause}" for cause, names in left_out.items())
+    how = flag_hint("features") or " (an X that holds only them, with the rest given as values)"
+    message = f"left out of the features: {causes}. To use such a column, name the features{how}"
+    if not kept:
+        raise InputError(f"no column is left to learn from; {message}")
+    note(message)
+    return replace(examples, features=kept)
+
+
+def _why_left_out(column: pl.Series, examples: Candidates) -> str | None:
+    if column.dtype.is_float():
+        if _are_id_numbers(column):
+            return "ids"
+    else:
+        counts = TextCounts.of(column)
+        if counts.is_personal:
+            return "personal data"
+        if _seldom_repeats(counts, examples):
+            return "text that seldom repeats, like ids or free text"
+    attribute = attribute_in(column, examples)
+    return None if attribute is None else f"giving {attribute!r} away"
+
+
+def _are_id_numbers(column: pl.Series) -> bool:
+    if not is_header_of_ids(column.name):
+        return False
+    values = np.unique(column.to_numpy())
+    values = values[~np.isnan(values)]
+    return len(values) > min(_MOST_CODES, len(column) / 2) and not (values % 1).any()
+
+
+def _seldom_repeats(counts: TextCounts, examples: Candidates) -> bool:
+    """Whether most cells have a rare value, or one of a single list or user, as a search's text."""
+    is_learnt = np.zeros(len(counts.values), bool)
+    is_learnt[counts.common] = True
+    owners = examples.queries if examples.users is None else examples.users[examples.queries]
+    if is_learnt.any() and owners.max() + 1 >= _ENOUGH_LISTS:
+        some_owner = np.empty(len(counts.values), owners.dtype)
+        some_owner[counts.codes] = owners
+        is_learnt &= np.bincount(counts.codes, owners != some_owner[counts.codes]) > 0
+    return bool(counts.uses[is_learnt].sum() < _LEAST_LEARNT * counts.filled)

@@ -1,0 +1,77 @@
+"""Tables to score that have lost a feature which the model depends on."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from evenrank import FairRanker, evaluate, load
+from evenrank.errors import DataWarning, InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
+
+N = 900
+RANDOM, ROW = np.random.default_rng(8), np.arange(N)
+YEARS, EXAM, ESSAY = RANDOM.normal(size=(3, N))
+GRADE = RANDOM.integers(3, size=N)
+TABLE = pl.DataFrame(
+    {
+        "query": ROW // 15,
+        "sex": RANDOM.choice(["f", "m"], N),
+        "years": YEARS + 10,
+        "exam": np.where(ROW % 100, EXAM, np.nan),
+        "essay": np.where(ROW % 2, ESSAY, np.nan),
+        "grade": np.array(["junior", "middle", "senior"])[GRADE],
+        "season": np.where(ROW < N / 2, "spring", "summer"),
+        "label": YEARS + EXAM + ESSAY + GRADE + RANDOM.normal(size=N) > 1,
+    }
+)
+LOST = {
+    "years is blank": {"years": None},
+    "exam is blank": {"exam": None},
+    "grade is blank": {"grade": None},
+    "grade is a value": {"grade": GRADE},
+    "years is far outside": {"years": pl.col("years") * 365},
+}
+
+
+@pytest.fixture(scope="module", params=["linear", "trees"])
+def saved(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("lost") / "model"
+    FairRanker(tolerance=0.5, model=request.param).fit(TABLE, "label", group="sex").save(path)
+    return path
+
+
+@pytest.mark.parametrize("case", LOST)
+def test_a_large_table_is_refused_and_a_request_is_not(saved, case):
+    table, (name, what) = TABLE.with_columns(**LOST[case]), case.split(" ", 1)
+    with pytest.raises(InputError, match=f"'{name}' {what}.* 100% of the rows"):
+        load(saved).predict(table)
+    assert np.isfinite(load(saved).predict(table.head(50))).all()
+
+
+def test_what_training_prepared_the_model_for_is_scored(saved):
+    with pytest.warns(DataWarning, match="'essay' is blank"):
+        load(saved).predict(TABLE.with_columns(essay=None))
+    with pytest.warns(DataWarning, match="'years' is blank.* 50%"):
+        load(saved).predict(TABLE.with_columns(years=pl.when(pl.col("query") < 30).then("years")))
+
+
+def test_a_feature_that_moves_no_order_may_be_new():
+    model = FairRanker(tolerance=0.5).fit(TABLE, "label", group="sex")
+    scores = model.predict(TABLE.with_columns(season=pl.lit("autumn")))
+    np.testing.assert_allclose(scores, model.predict(TABLE), atol=1e-6)
+
+
+def test_the_command_writes_nothing(saved, cli, tmp_path):
+    TABLE.with_columns(years=None).write_csv(tmp_path / "t.csv")
+    run = cli("score", saved, tmp_path / "t.csv", "-o", tmp_path / "scored.csv")
+    assert run.status == 2 and "'years' is blank" in run.err
+    assert not (tmp_path / "scored.csv").exists()
+
+
+def test_held_out_tables_are_refused_too():
+    blank = TABLE.with_columns(years=None)
+    with pytest.raises(InputError, match="'years' is blank"):
+        FairRanker().fit(TABLE, "label", group="sex", validation=blank)
+    with pytest.raises(InputError, match="'years' is blank"):
+        evaluate(FairRanker(), TABLE, group="sex", test=blank)
