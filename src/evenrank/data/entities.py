@@ -16,6 +16,7 @@ from evenrank.data.categories import Categories, encode_categories
 from evenrank.data.columns import find_column, lookup_column, require_column, usual_columns
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, cross_columns, groups_per_owner
+from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
@@ -158,6 +159,8 @@ def attach_columns(
                 f"no id in the table of {kind}s ({listing(entities.ids[:3])}, ...) matches one in "
                 f"column {keys.name!r} ({listing(keys[:3])}, ...)"
             )
+        if must_match and (positions < 0).any():
+            check_spelt_alike(keys, entities.ids, f"the table of {kind}s")
         frame = frame.with_columns(entities.values(positions))
         missing = [name for name in missing if name not in found]
     if missing:
