@@ -89,7 +89,7 @@ class FilingRequest:
             )
         # Lists that may be truncated keep their top k, and with it the doubt about their pool.
         is_complete = lists.n_queries in (1, len(lists)) or (
-            truncation.has_rates and not truncation.needs_retest
+            truncation.has_rates and not (truncation.needs_retest or truncation.cut_length)
         )
         only_scores = "selection" not in kinds and checks == (RATIO_METRICS["scoring"],)
         if only_scores and is_complete:

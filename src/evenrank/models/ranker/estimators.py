@@ -291,6 +291,8 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
     def _fit(
         self, stated: StatedTarget, examples: Candidates, validation: Candidates | None
     ) -> Self:
+        examples = stated.with_cuts(examples)
+        validation = None if validation is None else stated.with_cuts(validation)
         set_aside, examples, (validation,) = without_small_groups(
             stated.target, examples, validation
         )
