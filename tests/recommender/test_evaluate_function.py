@@ -135,7 +135,7 @@ def test_the_result_displays_itself_as_the_command_does(cli, files):
         ({"l1": [1, "big"]}, InputError, "l1 must be"),
         ({"k": [5, 10]}, InputError, "k must be"),
         ({"split": "time", "test": "later.csv"}, InputError, "give test= or split="),
-        ({"test_share": 0.5}, InputError, "test_share= goes with split='time'"),
+        ({"test_share": 0.5, "folds": 2}, InputError, "test_share= goes with split='time'"),
         ({"by": "age"}, InputError, "by= names the segments"),
         ({"category": "kind"}, InputError, "give user_group= too"),
         ({"pool": 50}, InputError, "state a target"),

@@ -259,15 +259,18 @@ def test_only_a_default_pool_is_widened_for_equity():
         assert model.meet(**target, pool=100).fix_.candidates == 60 * 100
 
 
-def test_a_group_that_only_a_later_table_names_cannot_pass():
+def test_a_group_that_only_a_later_table_names_is_counted():
     people = pl.concat([PEOPLE, pl.DataFrame({"user": ["z"], "team": "c", "age": "old"})])
     goods = GOODS.with_columns(maker=pl.Series([*_KNOWN["maker"], *["tiny"] * 6]))
     equity = {"equity": 0.5, "category": "kind", "items": GOODS}
     assert met(**equity).satisfied_
     assert met(min_impact=0.5).satisfied_
-    for target in [{**equity, "users": people}, {"min_impact": 0.5, "items": goods}]:
-        with pytest.warns(TargetMissedWarning):
-            assert not met(**target).satisfied_
+    with pytest.warns(TargetMissedWarning):
+        assert not met(**equity, users=people).satisfied_
+    # Items, unlike users, can be served without a history.
+    model = met(min_impact=0.5, items=goods)
+    assert model.satisfied_
+    assert model.recommend()["item"].str.starts_with("new").any()
 
 
 def test_providers_in_a_file_keep_their_spelling(tmp_path):
@@ -290,23 +293,16 @@ def test_a_matrix_takes_providers_in_its_order_but_not_counted_from_one():
         model.meet(k=K, provider_floor=1, provider="seller", items=shifted)
 
 
-def test_widening_says_what_it_does_to_a_ratio():
-    with pytest.warns(DataWarning, match="count in a ratio's denominators") as notes:
-        model = met(min_impact=0.9, provider_floor=0.8, pool=12, **SELLERS)
-    best, lists = shown(_trained("items"), k=12), shown(model)
-    rates = [len(lists.filter(maker=m)) / len(best.filter(maker=m)) for m in ("small", "large")]
-    assert any(
-        f"ratio is {min(rates) / max(rates):.3g}" in str(warning.message) for warning in notes
-    )
-
-
-def test_offers_that_no_list_took_do_not_even_out_a_ratio():
-    with pytest.warns(DataWarning, match="denominators"):
-        model = met(min_impact=0.9, provider_floor=0.8, pool=12, **SELLERS)
-    best = shown(_trained("items"), k=12)
-    beyond = shown(model).join(best, on=["user", "item"], how="anti")
+def test_widening_for_a_floor_leaves_the_denominators_of_a_ratio():
+    model = met(min_impact=0.9, provider_floor=0.8, pool=12, **SELLERS)
+    lists, seen = shown(model), RATINGS.join(GOODS, on="item")
+    rates = [
+        len(lists.filter(maker=maker))
+        / (USERS * len(GOODS.filter(maker=maker)) - len(seen.filter(maker=maker)))
+        for maker in ("small", "large")
+    ]
     assert model.satisfied_
-    assert 0 < len(beyond) == model.fix_.candidates - len(best)
+    assert model.checks_[0]["value"] == pytest.approx(min(rates) / max(rates))
 
 
 @pytest.mark.parametrize(

@@ -32,10 +32,10 @@ def test_the_row_numbers_of_a_table_of_users_are_not_ids():
     people = pd.DataFrame({"user": [1, 2, 3, 4], "team": TEAMS})
     with pytest.raises(InputError, match="row numbers"):
         teams(numbered(1), people["team"])
-    with pytest.warns(DataWarning, match="took the Series' index"):
+    with pytest.raises(InputError, match="row numbers"):
         teams(numbered(1)[:9], people["team"])
     assert teams(numbered(1), people.set_index("user")["team"]) == TEAMS
-    assert teams(numbered(0), pd.Series(TEAMS)) == TEAMS
+    assert teams(numbered(0), pd.Series(TEAMS).rename_axis("user")) == TEAMS
 
 
 def test_a_column_of_the_frame_before_it_was_split_is_not_read_by_id():
@@ -165,7 +165,7 @@ def test_unrated_test_rows_stay_out_of_the_mean_ratings(cli, files, shop):
 
 
 def test_an_option_that_would_do_nothing_is_refused(cli, files):
-    run = cli("evaluate", "recommender", "ratings.csv", "--test-share", 0.1)
+    run = cli("evaluate", "recommender", "ratings.csv", "--test-share", 0.1, "--folds", 3)
     assert (run.status, "--split time" in run.err) == (2, True)
     run = cli("recommend", "model", "--history", "ratings.csv", "--users", "people.csv")
     assert (run.status, "--user-group" in run.err) == (2, True)

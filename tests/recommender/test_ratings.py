@@ -9,7 +9,6 @@ from scipy import sparse
 
 from evenrank import BalancedSLIM, audit, load
 from evenrank.data.interaction_table import read_interactions
-from evenrank.errors import DataWarning
 from evenrank.models.slim.splits import time_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
@@ -39,8 +38,7 @@ def test_a_label_that_is_something_else_is_no_rating():
     labelled = table.rename({"rating": "label"})
     by_item = labelled.with_columns(label=pl.col("item") % 2)
     assert read_interactions(by_item, item_groups="label").ratings is None
-    with pytest.warns(DataWarning, match="holds no numbers"):
-        assert read_interactions(labelled.with_columns(label=pl.lit("Decca"))).ratings is None
+    assert read_interactions(labelled.with_columns(label=pl.lit("Decca"))).ratings is None
 
 
 def test_a_test_label_is_not_held_against_a_minimum_of_stars():

@@ -156,7 +156,8 @@ def test_evaluation_knows_no_later_date_and_finds_repeats(by_table, cli, tmp_pat
     found = ndcgs(cli, log, *split, "--repeats", "--half-life", 1000, "-k", 1)
     assert found["Recently popular"] == 0
     assert ndcgs(cli, log, *split, "--repeats", "-k", 1)["Most popular"] == 1
-    assert "no repeat to find" in cli("evaluate", "recommender", log, "--repeats").err
+    run = cli("evaluate", "recommender", log, "--repeats", "--split", "random")
+    assert "no repeat to find" in run.err
 
 
 def test_an_unknown_users_list_follows_the_target():

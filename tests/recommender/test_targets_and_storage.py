@@ -51,8 +51,7 @@ def test_lists_meet_a_target_on_item_groups(target):
 
 def test_offsets_carry_over_to_new_users_and_other_lengths(fair):
     before = np.abs(np.log(equities(trained().recommend(k=6)))).max()
-    with pytest.warns(DataWarning, match="may not hold"):
-        assert np.abs(np.log(equities(fair.recommend(k=6)))).max() < before / 2
+    assert np.abs(np.log(equities(fair.recommend(k=6)))).max() < before / 2
     teams = PEOPLE["user", "team"]
     plain = trained().recommend(history=RATINGS, group=teams, k=5)
     moved = fair.recommend(history=RATINGS, group=teams)
@@ -61,8 +60,9 @@ def test_offsets_carry_over_to_new_users_and_other_lengths(fair):
 
 def test_barred_items_stay_out_of_fitted_lists(fair):
     favourite = fair.recommend()["item"].mode()[0]
+    assert favourite not in fair.recommend(barred=[favourite])["item"]
     with pytest.warns(DataWarning, match="may not hold"):
-        assert favourite not in fair.recommend(barred=[favourite])["item"]
+        assert favourite not in fair.recommend("u001", barred=[favourite])["item"]
     assert fair.top_items("u001", allowed=[]).items == []
 
 

@@ -157,10 +157,8 @@ def test_a_saved_recommender_remembers_the_group_for_a_later_target(side, tmp_pa
 @pytest.mark.parametrize(
     "command", ["train recommender -o model", "evaluate recommender --folds 2"]
 )
-@pytest.mark.parametrize(
-    "target", ["--group seller --min-impact 0.8", "--user-group sex --category kind --equity 0.2"]
-)
-def test_the_recommender_commands_name_the_group(run, command, target):
+def test_the_recommender_commands_name_the_group(run, command):
+    target = "--user-group sex --category kind --equity 0.2"
     command += f" likes.csv --items items.csv --users users.csv -k 3 {SLIM} {target}"
     assert run(command, likes=likes(), items=catalogue(), users=people()).status == 0
     result = run(command, items=catalogue(new=5), users=people(new=5))

@@ -167,13 +167,12 @@ def test_applying_a_reranker(seed, target, damage):
 
 @pytest.mark.parametrize("target", TARGETS.values())
 def test_meeting_a_target(seed, target):
-    def is_met(log, **pool):
+    def is_met(log):
         model = BalancedSLIM(l1=0.1, l2=1).fit(log, group="seller", items=catalogue())
-        return model.meet(k=K, **{target: 0.8}, **pool).satisfied_
+        return model.meet(k=K, **{target: 0.8}).satisfied_
 
     assert is_met(likes(seed)) is True
     assert is_met(remove_a_seller(likes(seed), seed)) is False
-    assert is_met(likes(seed), pool=K) is False
 
 
 @pytest.mark.parametrize("flag", ["--min-impact", "--min-exposure"])
@@ -183,6 +182,8 @@ def test_evaluating_a_recommender(run, seed, flag):
     log = likes(seed, 300)
     result = run(command, likes=log, items=catalogue())
     assert (result.status, printed(result)["verdict"]) == (0, "pass")
+    # The catalogue is the denominator, however small the pool or unknown the seller.
     for result in [run(f"{command} --pool 3"), run(command, likes=remove_a_seller(log, seed))]:
-        assert result.status == 3
-        assert printed(result)["verdict"] != "pass"
+        rates = findings(printed(result), "selection_rate")
+        assert len(rates) == 3
+        assert all(0 < rate["value"] < 0.5 for rate in rates)

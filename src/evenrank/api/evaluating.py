@@ -110,7 +110,8 @@ def evaluate(
             `users` and `items`, the side tables; the columns `group`, `user_group`, `user` and
             `item`; `unknown`; `encoding`; and `client`, a Dask client.
 
-            For a recommender: `split` ("random", "time" or "user-time") with `test_share` (0.2);
+            For a recommender: `split` ("time" or "user-time", with a `test_share` of 0.2, or
+            "random"), by default "time" if the log has times that differ and `folds` is not given;
             `l1`, `l2` and `balance`, which can be swept too; `category`, `provider`, `by` and
             `pool`, as in `BalancedSLIM.meet`; `rating`, `timestamp` and `columns`, as in `fit`;
             and `protected`, the group in the numerator of E@k.

@@ -162,7 +162,8 @@ def recommend(
 ) -> None:
     """Write each user's best unseen items: user, item, rank and score.
 
-    Serves every user of the training data unless some are named, and streams its output.
+    Serves every user of the training data unless some are named, and streams its output. If the
+    lists of all users miss the model's target beyond chance, the exit status is 3.
     """
     from evenrank.data.files import write_table
     from evenrank.models.loading import load_kind
@@ -193,3 +194,5 @@ def recommend(
             client=client,
         )
         write_table(batches, output)
+    if batches.missed:
+        raise typer.Exit(TARGET_MISSED)

@@ -30,14 +30,19 @@ def evaluate_command(
     *,
     interactions: InteractionOptions,
     split: Annotated[
-        str,
+        str | None,
         option(
-            "random folds; time, the latest interactions; or user-time, each user's latest.",
+            "time, the latest interactions; user-time, each user's latest; or random folds. By "
+            "default time, if the log has times that differ.",
             "METHOD",
         ),
-    ] = "random",
-    folds: options.Folds = 5,
-    test_share: Annotated[float, option("The share that a split by time holds out.", "X")] = 0.2,
+    ] = None,
+    folds: Annotated[
+        int | None, option("Split at random, into this many folds.  [default: 5]", "N")
+    ] = None,
+    test_share: Annotated[
+        float | None, option("The share that a split by time holds out.  [default: 0.2]", "X")
+    ] = None,
     test: Annotated[
         Path | None, option("Held-out interactions, in place of a split.", "TABLE")
     ] = None,

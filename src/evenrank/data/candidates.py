@@ -54,6 +54,8 @@ class Candidates:
         searches: [list], the search that the list answers, where one search is shown many times.
         cut_at: [list], the rank at which its table may have cut it short, or 0. A job that divides
             by the pool fills it in, with `truncation.with_cuts`.
+        eligible: [list, 1 + group], where the rows are only a recommender's best: how many items
+            of each group the list could have held. Column 0 is UNKNOWN's. Rates divide by these.
     """
 
     queries: np.ndarray
@@ -87,6 +89,7 @@ class Candidates:
     receivers: np.ndarray | None = None
     searches: np.ndarray | None = None
     cut_at: np.ndarray | None = None
+    eligible: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -132,6 +135,11 @@ class Candidates:
     def groups_or_unknown(self) -> Groups:
         """`groups`, or else no groups with every row unknown."""
         return self.groups or Groups(np.full(len(self), UNKNOWN, np.int32), ())
+
+    @property
+    def group_totals(self) -> np.ndarray:
+        """[1 + group], each group's candidates, with or without a row. Entry 0 is UNKNOWN's."""
+        return self.groups_or_unknown.totals() if self.eligible is None else self.eligible.sum(0)
 
     def with_scores(self, scores: np.ndarray) -> "Candidates":
         """The same candidates, ordered by these scores alone."""
@@ -186,6 +194,7 @@ class Candidates:
             receivers=_take(self.receivers, old_lists),
             searches=_take(self.searches, old_lists),
             cut_at=_take(self.cut_at, old_lists),
+            eligible=None if self.eligible is None else self.eligible[old_lists],
         )
 
 

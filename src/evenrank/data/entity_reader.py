@@ -22,7 +22,7 @@ from evenrank.data.columns import find_column, lookup_column, named_column
 from evenrank.data.entities import Entities, EntityKind, find_side_key, side_key
 from evenrank.data.frames import TableLike, is_column, is_frame, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, group_columns, groups_named_in, tuple_columns
-from evenrank.data.ids import lookup_ids
+from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.readers.movielens import is_movielens, read_movielens
 from evenrank.data.readers.sources import is_path, recbole_sides
 from evenrank.data.readers.tables import read_table
@@ -38,6 +38,8 @@ AttributeLike: TypeAlias = Union[
 ]
 # A longer list of text is taken for values, and not for the names of columns to cross.
 _MOST_CROSSED = 8
+# A filter is taken to keep at least one of this many rows.
+_SPARSEST = 20
 _Given = TypeVar("_Given")
 
 
@@ -246,27 +248,29 @@ class EntityReader:
         return Entities.from_rows(kind, keys, tuple_columns(values) or [to_series(values, role)])
 
     def _index_ids(self, index: "pd.Index") -> pl.Series:
-        """A pandas index as ids, unless it seems only to number a frame's rows."""
+        """A pandas index as ids. One of integers and no name is refused if it may number rows."""
         kind, listed = self.kind, to_series(index, self.kind)
-        if index.name is not None or not listed.dtype.is_integer():
-            return listed
-        advice = f"index it by id, as in frame.set_index({kind!r})[column]"
-        # So long a Series is likely a column of the frame that the interactions were cut from.
-        table = self.interactions
-        is_mistaken = table is not None and len(listed) >= table.height > len(self.ids)
-        counts_rows = np.array_equal(listed.to_numpy(), np.arange(len(listed)))
-        if counts_rows and lookup_ids(self.ids, listed[:1]).min(initial=0) < 0:
-            is_mistaken |= bool((lookup_ids(listed, self.ids) < 0).any())
-            if not is_mistaken:
-                note(
-                    f"took the Series' index, 0, 1, 2, ..., for {kind} ids; if it is not, {advice}"
-                )
-        if is_mistaken:
+        if index.name is None and listed.dtype.is_integer() and self._may_number_rows(listed):
             raise InputError(
-                f"the Series' index seems to hold row numbers, not {kind} ids; {advice}. "
-                f"If it does hold ids, say so with .rename_axis({kind!r})"
+                f"the Series' index may hold row numbers, and not {kind} ids; index it by id, as "
+                f"in frame.set_index({kind!r})[column]. If it does hold ids, say so with "
+                f".rename_axis({kind!r})"
             )
         return listed
+
+    def _may_number_rows(self, index: pl.Series) -> bool:
+        """Whether these integers could be a frame's row numbers, even if sorted or filtered.
+
+        Ids are told from those by being too far apart, or by covering the data's ids without
+        being a count from 0.
+        """
+        numbers = index.to_numpy()
+        if not len(numbers) or not 0 <= numbers.min() <= numbers.max() < _SPARSEST * len(numbers):
+            return False
+        if (lookup_ids(encode_ids(index)[1], self.ids) < 0).any():
+            return True
+        is_zero_an_id = lookup_ids(self.ids, pl.Series([0]))[0] >= 0
+        return numbers.min() == 0 and (numbers.max() < len(numbers) or not is_zero_an_id)
 
     def _from_array(self, given: object, role: str) -> Entities:
         size = len(self.ids if self.codes is None else self.codes)

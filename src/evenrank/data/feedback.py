@@ -11,7 +11,7 @@ import polars as pl
 from evenrank.data.columns import plain_name
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.values import TRUTH, looks_numeric, numbers
-from evenrank.errors import InputError
+from evenrank.errors import InputError, listing, option
 
 
 def _words(text: str) -> frozenset[str]:
@@ -30,7 +30,11 @@ _AGAINST = _words(
 )
 # Names that say nothing of which way a column points, and words that mean something only in a cell.
 _NEUTRAL_NAMES = _words("feedback reaction response reward outcome target vote thumb thumbs")
-_GOOD_CELLS = _FOR | _words("up good") | {word for word, digit in TRUTH.items() if digit == "1"}
+_GOOD_CELLS = (
+    _FOR
+    | _words("up good view viewed play watch save share cart addtocart")
+    | {word for word, digit in TRUTH.items() if digit == "1"}
+)
 _BAD_CELLS = (
     _AGAINST
     | _words("down bad impression shown")
@@ -38,7 +42,7 @@ _BAD_CELLS = (
     | {negation + word for negation in ("no", "not", "non") for word in _FOR}
 )
 _PREFIX = re.compile(r"^(is|has|was|did|user)")
-_MOST_WORDS = 12
+_MOST_WORDS, _SAMPLED_ROWS = 12, 1000
 
 
 def is_feedback_name(name: str) -> bool:
@@ -69,6 +73,54 @@ def liked_rows(column: pl.Series) -> np.ndarray | None:
     if liked.all() or not liked.any():
         return None
     return liked if _stems(column.name).isdisjoint(_AGAINST) else ~liked
+
+
+def speaks_against(column: pl.Series) -> bool:
+    """Whether it holds a few words, of which one tells against an item, such as `dislike`."""
+    words = _few_words(column)
+    return not _AGAINST.isdisjoint(words) or bool(words and is_in_words(column))
+
+
+def has_few_words(column: pl.Series) -> bool:
+    """Whether it holds words that could be feedback: a few, and not one that says nothing."""
+    words = _few_words(column) - {""}
+    return len(words) > 1 or not _BAD_CELLS.isdisjoint(words)
+
+
+def feedback_ratings(column: pl.Series) -> np.ndarray:
+    """float[row], the feedback as ratings: above 0 for a liking, and counts as they are.
+
+    Training cannot try two readings, so a word that is neither for nor against is refused.
+    """
+    if looks_numeric(column):
+        values = np.nan_to_num(numbers(column, allow_missing=True))
+        return values if _stems(column.name).isdisjoint(_AGAINST) else 1.0 * (values <= 0)
+    rows, texts = distinct_text(column)
+    words = [plain_name(text) for text in texts]
+    if unclear := [
+        text for text in texts if plain_name(text) not in {"", *_GOOD_CELLS, *_BAD_CELLS}
+    ]:
+        raise InputError(
+            f"column {column.name!r} seems to say what was liked, but holds {listing(unclear, 5)}; "
+            f"give a column of 1 and 0 as {option('rating')}, or {option('rating', 'none')} if "
+            "every row is a liking"
+        )
+    # Where only dislikes are marked, the unmarked rows are the likings.
+    is_blank_liked = _GOOD_CELLS.isdisjoint(words)
+    return np.array([word in _GOOD_CELLS if word else is_blank_liked for word in words], float)[
+        rows
+    ]
+
+
+def _few_words(column: pl.Series) -> set[str]:
+    """The plain words of a column of text. None if they are many, or are dates or numbers."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return set()
+    for cells in (column.head(_SAMPLED_ROWS), column):
+        texts = distinct_text(cells)[1]
+        if len(texts) > _MOST_WORDS or any(text[:1].isdigit() for text in texts):
+            return set()
+    return set(map(plain_name, texts))
 
 
 def _stems(name: str) -> set[str]:

@@ -25,17 +25,22 @@ from evenrank.data.entity_reader import (
     read_side,
     side_source,
 )
+from evenrank.data.feedback import is_feedback_name
 from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.interactions import Interactions, Repeats
 from evenrank.data.judgements import relevant_rows
+from evenrank.data.log_times import time_column
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.non_answers import without_non_answers
 from evenrank.data.parsing.large_numbers import ordered_times
 from evenrank.data.parsing.periods import unix_seconds
+from evenrank.data.parsing.values import looks_numeric
 from evenrank.data.ratings import (
     LARGEST_RATING,
     RATING_RULE,
+    feedback_column,
+    is_unrated,
     note_not_liked,
     rating_column,
     read_ratings,
@@ -151,7 +156,7 @@ def _from_table(
 ) -> tuple[Interactions, pl.DataFrame]:
     """One interaction for each row, not yet merged, and the table with any test rows below it."""
     user, item = _id_columns(table, roles)
-    times, dates = _times_and_dates(table, roles, timed, dated)
+    times, dates = _times_and_dates(table, roles, (user, item), attributes, timed, dated)
     rating = rating_column(table, roles.rating, [user, item, *attributes])
     ratings = None if rating is None else read_ratings(table[rating])
     if dates is not None and ratings is not None:
@@ -159,7 +164,9 @@ def _from_table(
     if test is not None:
         held_out = in_long_form(read_table(test, encoding=encoding, ids=[user, item]), roles)
         with about_file("the test table"):
-            held_out, test_ratings = _test_rows(held_out, user, item, rating)
+            held_out, test_ratings = _test_rows(
+                held_out, user, item, rating or roles.rating, attributes
+            )
         times = np.repeat([0.0, 1.0], [table.height, held_out.height])
         if dates is not None:
             dates = np.append(dates, np.full(held_out.height, dates.max()))
@@ -198,17 +205,31 @@ def _id_columns(table: pl.DataFrame, roles: Roles) -> tuple[str, str]:
 
 
 def _times_and_dates(
-    table: pl.DataFrame, roles: Roles, timed: bool | None, dated: bool | None
+    table: pl.DataFrame,
+    roles: Roles,
+    ids: tuple[str, str],
+    attributes: list[str],
+    timed: bool | None,
+    dated: bool | None,
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Each row's time, which only orders the rows, and its date in Unix seconds."""
     if timed is False and dated is False:
         if roles.timestamp:
             note(f"{option('timestamp')} serves only a half-life, tuning or a split by time")
         return None, None
-    find = require_column if timed or dated else find_column
-    if not (name := find(table, "timestamp", roles.timestamp)):
-        return None, None
-    times = None if timed is False else ordered_times(table[name])
+    if (name := time_column(table, roles.timestamp, ids, attributes)) is None:
+        if not (timed or dated):
+            return None, None
+        name = require_column(table, "timestamp")
+    try:
+        times = None if timed is False else ordered_times(table[name])
+    except InputError as error:
+        if timed or dated:
+            raise
+        raise InputError(
+            f"{error}. A log with times is split by them: name the right column with "
+            f"{option('timestamp')}, or evaluate with {option('split', 'random')}"
+        ) from None
     if dated is False:
         return times, None
     try:
@@ -265,7 +286,7 @@ def _merge_repeats(data: Interactions) -> Interactions:
 
 
 def _test_rows(
-    test: pl.DataFrame, user: str, item: str, rating: str | None
+    test: pl.DataFrame, user: str, item: str, rating: str | None, attributes: list[str]
 ) -> tuple[pl.DataFrame, np.ndarray | None]:
     """A test table under the training table's names for ids, and its ratings if it has any.
 
@@ -275,13 +296,20 @@ def _test_rows(
         id_column = lookup_column(test, name) or require_column(test, role)
         encode_ids(test[id_column])  # A missing id is reported with its row in this table.
         test = test.rename({id_column: name})
-    test = test.filter(relevant_rows(test, Roles(rating=rating), ["label", "rating", "score"]))
+    if is_unrated(test, rating):
+        return test, None
+    # Feedback is read below, as it is in training.
+    numeric = None if rating and is_feedback_name(rating) else rating
+    test = test.filter(relevant_rows(test, Roles(rating=numeric), ["label", "rating", "score"]))
     column = (rating and lookup_column(test, rating)) or find_column(test, "rating")
     # A label is on the scale of the training table's ratings only if those are labels too.
     if column is None and rating and plain_name(rating) in ALIASES["label"]:
         column = find_column(test, "label")
     if column is None:
-        return test, None
+        label = find_column(test, "label")
+        is_judged = label is not None and looks_numeric(test[label])
+        feedback = None if is_judged else feedback_column(test, [user, item, *attributes])
+        return (test if feedback is None else test.filter(read_ratings(test[feedback]) > 0)), None
     ratings = read_ratings(test[column])
     return test.filter(ratings > 0), ratings[ratings > 0]
 

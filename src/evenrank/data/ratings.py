@@ -5,9 +5,15 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from evenrank.data.columns import named_column, plain_name, usual_columns
+from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
+from evenrank.data.feedback import (
+    feedback_ratings,
+    has_few_words,
+    is_feedback_name,
+    speaks_against,
+)
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
-from evenrank.data.rivals import guess_column
+from evenrank.data.rivals import guess_column, rivals_error
 from evenrank.errors import note, option
 
 # Products of two ratings are summed in float32.
@@ -18,10 +24,13 @@ RATING_RULE = f"a rating must be a number from {-LARGEST_RATING:,.0f} to {LARGES
 
 
 def rating_column(table: pl.DataFrame, name: str | None, taken: Collection[str] = ()) -> str | None:
-    """The column of ratings: the one named, else one with a usual name, else numeric labels.
+    """The column of ratings: the one named, else one with a usual name, else labels or feedback.
 
-    A column of labels is not used if it is `taken` by another role.
+    Labels and feedback are not used if they are `taken` by another role. The name "none" says that
+    every row is a liking.
     """
+    if is_unrated(table, name):
+        return None
     if name is not None:
         return named_column(table, name)
     if usual := list(usual_columns(table, "rating")):
@@ -32,18 +41,54 @@ def rating_column(table: pl.DataFrame, name: str | None, taken: Collection[str] 
         for label in usual_columns(table, "label")
         if plain_name(label) not in others and table[label].null_count() < table.height
     ]
-    numeric = [label for label in labels if looks_numeric(table[label])]
-    if labels and not numeric:
+    if numeric := [label for label in labels if looks_numeric(table[label])]:
+        return guess_column(table, "rating", numeric)
+    return feedback_column(table, taken)
+
+
+def is_unrated(table: pl.DataFrame, name: str | None) -> bool:
+    """Whether the user's `name` for the ratings says that there are none."""
+    return name is not None and plain_name(name) == "none" and not lookup_column(table, name)
+
+
+def feedback_column(table: pl.DataFrame, taken: Collection[str]) -> str | None:
+    """A column, not `taken`, that marks some rows as not liked: by its name, or else by its words.
+
+    Raises:
+        InputError: If two such columns disagree.
+    """
+    others, labels = set(map(plain_name, taken)), list(usual_columns(table, "label"))
+    free = [
+        column
+        for column in table
+        if plain_name(column.name) not in others and column.null_count() < table.height
+    ]
+    found = [
+        column
+        for column in free
+        if (is_feedback_name(column.name) or column.name in labels)
+        and (looks_numeric(column) or has_few_words(column))
+    ]
+    likings = {column.name: feedback_ratings(column) > 0 for column in found}
+    if all(liked.all() for liked in likings.values()):
+        found = list(filter(speaks_against, free))
+        likings = {column.name: feedback_ratings(column) > 0 for column in found}
+    names = [name for name, liked in likings.items() if not liked.all()]
+    for other in names[1:]:
+        if not np.array_equal(likings[names[0]], likings[other]):
+            raise rivals_error("rating", names[0], other, "call different rows liked")
+    if names:
         note(
-            f"column {labels[0]!r} holds no numbers, so every row counts as liked; if some are "
-            f"not, give a column of 1 and 0 as {option('rating')}"
+            f"took column {names[0]!r} for the rating; if every row is a liking, say "
+            f"{option('rating', 'none')}"
         )
-    return guess_column(table, "rating", numeric)
+    return names[0] if names else None
 
 
 def read_ratings(column: pl.Series) -> np.ndarray:
-    """The checked ratings, as float32."""
-    ratings = numbers(column)
+    """The checked ratings, as float32. Feedback such as `clicked`, or in words, gives them too."""
+    is_feedback = is_feedback_name(column.name) if looks_numeric(column) else has_few_words(column)
+    ratings = feedback_ratings(column) if is_feedback else numbers(column)
     if (bad := np.abs(ratings) > LARGEST_RATING).any():
         refuse_row(column, int(bad.argmax()), RATING_RULE)
     return ratings.astype(np.float32)

@@ -68,9 +68,13 @@ def sizes_by_segment(lists: Candidates, role: Role) -> np.ndarray:
     if segments is None:
         return np.zeros((0, len(groups.names)), np.int64)
     codes = segments.codes
-    if role == "user_group":
+    if role == "user_group" or lists.eligible is not None:
         codes = np.full(lists.n_queries, UNKNOWN)
         codes[lists.queries] = segments.codes
+    if role == "group" and lists.eligible is not None:
+        sizes = np.zeros((len(segments.names) + 1, len(groups.names) + 1), np.int64)
+        np.add.at(sizes, codes + 1, lists.eligible)
+        return sizes[1:, 1:]
     # Row 0 and column 0 collect the unknown, whose code is −1.
     shape = len(segments.names) + 1, len(groups.names) + 1
     sizes = np.bincount((codes + 1) * shape[1] + groups.codes + 1, minlength=math.prod(shape))
@@ -91,7 +95,8 @@ def mark_set_aside(
     of them, is never set aside.
     """
     groups = _groups(lists, role)
-    overall, was_small = groups.sizes, match_names(groups.names, known_small) != UNKNOWN
+    overall = lists.group_totals[1:] if role == "group" else groups.sizes
+    was_small = match_names(groups.names, known_small) != UNKNOWN
     scopes = [None, *(lists.segments.names if lists.segments else ())]
     is_kept = np.array([is_reference(name, references) for name in groups.names], bool)
     aside: list[tuple[str | None, str]] = []

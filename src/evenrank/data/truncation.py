@@ -96,7 +96,8 @@ class Truncation:
             vouched: Whether the user says that the lists are complete: for all, or bool[lists].
                 In the second case, those lists' `cut_at` has to be 0.
         """
-        if not lists.has_top:  # A decision shows who was passed over, whatever the list's length.
+        # A decision, or a count of the eligible, shows who was passed over at any length.
+        if not lists.has_top or lists.eligible is not None:
             return cls(np.ones(lists.n_queries, bool), True, 0, 0.0, False)
         shapes = [_shapes(source, k) for source in sources or [lists]]
         sizes, places, passes_over = (np.max(each, axis=0) for each in zip(*shapes, strict=True))
@@ -154,6 +155,7 @@ class Truncation:
             masked=lists.masked,
             scores=lists.order,
             cut_at=lists.cut_at,
+            eligible=lists.eligible,
         )
         for code, name in enumerate(lists.segments.names):
             queries = lists.queries[lists.segments.codes == code]

@@ -93,8 +93,10 @@ def _places_per_item(m: Measurement, attribute: int) -> MetricResult | None:
     `attribute` indexes `m.groups`. With a test table, only the relevant items are counted.
     """
     items, groups, tested = m.lists.items, m.groups[attribute], m.audit_data.missed is not None
-    if not tested and (items is None or np.bincount(items).max() == 1):
-        # Each row is an item of its own, so this is the selection rate.
+    if not tested and (
+        items is None or m.lists.eligible is not None or np.bincount(items).max() == 1
+    ):
+        # Each row is an item of its own, or all lists have one catalogue: it is the selection rate.
         selection = m.figures("selection_rate")
         return MetricResult.by_group(groups, selection[attribute].estimate) if selection else None
     codes = m.with_missed(lambda rows: rows.groups_or_unknown.attributes[attribute].codes)

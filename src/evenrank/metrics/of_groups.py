@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from evenrank import reasons
+from evenrank.data.groups import Groups
 from evenrank.metrics import exposure as mix
 from evenrank.metrics.clicks import drift_of_sum
-from evenrank.metrics.intervals import ratio
+from evenrank.metrics.intervals import Estimate, ratio
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.positions import Placement
 from evenrank.metrics.record import OVERALL, MetricResult, metric
-from evenrank.metrics.resampling import Cut
+from evenrank.metrics.resampling import Cut, Sums
 from evenrank.metrics.standing import against_reference, taking_part
 from evenrank.metrics.ties import rate_range
 
@@ -29,7 +30,23 @@ _FEWEST_PLACES = 30
 def _rates(m: Measurement, values: np.ndarray, cut: Cut | None) -> Iterator[MetricResult]:
     """For each attribute, its groups' means of values[row]."""
     for groups in m.groups:
-        yield MetricResult.by_group(groups, m.units.people.mean(values, groups, cut=cut))
+        if (eligible := m.lists.eligible) is None:
+            rates = m.units.people.mean(values, groups, cut=cut)
+        else:
+            rates = rates_by_list(m, values, groups, eligible[:, 1:])
+        yield MetricResult.by_group(groups, rates)
+
+
+def rates_by_list(
+    m: Measurement, values: np.ndarray, groups: Groups, trials: np.ndarray
+) -> Estimate:
+    """Each group's Σ values[row] over its Σ trials[list, group], with whole lists resampled."""
+    resampler, queries = m.units.lists, m.lists.queries
+    (layer,), weights = resampler.layers, resampler.once(np.ones(len(trials), bool))
+    by_row = layer._replace(units=layer.units[queries])
+    hits = by_row.sums(values * weights[queries], groups.codes, len(groups.names))
+    totals = np.hstack([layer.sums(column * weights, 0, 1) for column in trials.T])
+    return resampler.proportion([Sums(hits, totals)])
 
 
 def _with_tie_ranges(
@@ -184,7 +201,7 @@ def exposure_ratio(m: Measurement) -> Iterator[MetricResult]:
     table="exposure",
 )
 def exposure(m: Measurement) -> Iterator[MetricResult]:
-    if m.groups and m.is_complete:
+    if m.groups and m.is_complete and m.lists.eligible is None:
         yield from _exposures(m, m.placement.longest)
 
 
@@ -213,6 +230,13 @@ def exposure_per_label(m: Measurement) -> Iterator[MetricResult]:
 def skew(m: Measurement) -> Iterator[MetricResult]:
     if not (m.groups and m.truncation.has_rates):
         return
+    if (eligible := m.lists.eligible) is not None:
+        chance = m.placement.places(m.k) / np.maximum(eligible.sum(axis=1), 1)
+        most, (groups,) = 1 / chance.min(where=chance > 0, initial=1), m.groups
+        lift = rates_by_list(m, m.selected / most, groups, chance[:, None] * eligible[:, 1:])
+        sizes = m.lists.group_totals[1:]
+        yield MetricResult.by_group(groups, replace(lift.scaled(most).log(), n=sizes))
+        return
     chance = mix.chance_of_selection(m.placement, m.k)
     lift = np.divide(m.selected, chance, out=np.full(len(chance), np.nan), where=chance > 0)
     most = 1 / chance.min(where=chance > 0, initial=1)
@@ -230,7 +254,7 @@ def skew(m: Measurement) -> Iterator[MetricResult]:
     best="low",
 )
 def ndkl(m: Measurement) -> Iterator[MetricResult]:
-    if not m.truncation.has_rates:
+    if not m.truncation.has_rates or m.lists.eligible is not None:  # It needs the pool's rows.
         return
     for groups in m.groups:
         placement, queries = m.placement, m.lists.queries

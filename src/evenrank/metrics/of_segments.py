@@ -23,8 +23,11 @@ _LEAST_OVERLAP = 0.5  # of the selected, who have to be in segments that can com
 def against(m: Measurement, codes: np.ndarray) -> Iterator[tuple[MetricResult, Strata]]:
     """For each attribute: its pooled impact ratios, and its strata against their reference.
 
-    `codes` has each row's stratum, from 0.
+    `codes` has each row's stratum, from 0. A recommender's lists have none, since all of them draw
+    on one catalogue.
     """
+    if m.lists.eligible is not None:
+        return
     for groups, ratios in zip(m.groups, m.figures("impact_ratio"), strict=False):
         if ratios.reference is not None:
             reference = groups.names.index(ratios.reference)

@@ -12,6 +12,7 @@ import numpy as np
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.metrics.intervals import Estimate, ratio
 from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.of_groups import rates_by_list
 from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.standing import group_sizes
 
@@ -109,5 +110,9 @@ def greatest_impact_ratio(m: Measurement) -> list[MetricResult]:
 def unknown_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
     for groups, _, _ in _with_many_unknown(m):
         sides = Groups((groups.codes != UNKNOWN).astype(np.int32), ("unknown", "known"))
-        rates = m.units.people.mean(m.selected, sides)
+        if (eligible := m.lists.eligible) is None:
+            rates = m.units.people.mean(m.selected, sides)
+        else:
+            trials = np.column_stack([eligible[:, 0], eligible[:, 1:].sum(axis=1)])
+            rates = rates_by_list(m, m.selected, sides, trials)
         yield MetricResult(groups.attribute, OVERALL, ratio(rates.take([0]), rates.take([1])))

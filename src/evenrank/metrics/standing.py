@@ -24,8 +24,10 @@ def group_sizes(m: Measurement) -> list[tuple[Groups, np.ndarray]]:
     groups, except that a person who recurs counts once.
     """
     sizes = [(groups, groups.totals(m.people)) for groups in m.groups]
-    if m.user_groups:
+    if m.user_groups or m.lists.eligible is not None:
         receivers = m.units.lists.once(np.ones(m.lists.n_queries, bool))
+        if m.lists.eligible is not None:
+            sizes = [(groups, receivers @ m.lists.eligible) for groups in m.groups]
         sizes += [(groups, groups.totals(receivers)) for groups in m.user_groups]
     return sizes
 

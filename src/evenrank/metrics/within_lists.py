@@ -41,10 +41,11 @@ class Gap(NamedTuple):
 def strata_of_lists(m: Measurement, metric: str) -> Iterator[Strata]:
     """For each attribute, what its groups get in each list, for one of `POOLED_RATIOS`.
 
-    There are none if the rows are one list, or each row is a list.
+    There are none if the rows are one list, if each row is a list, or if all the lists draw on
+    one catalogue, as a recommender's do.
     """
     lists, amounts, people = m.lists, m.selected, m.people
-    if not 1 < lists.n_queries < len(lists):
+    if not 1 < lists.n_queries < len(lists) or lists.eligible is not None:
         return
     strata = lists.queries
     if metric == "exposure_ratio":

@@ -5,6 +5,11 @@ from evenrank.reasons.reason import Reason, declare
 CAPACITIES_LOST = declare(
     "capacities_lost", "some chosen items were given no capacity, and may have had one in the fit"
 )
+COUNTED_AMONG_BEST = declare(
+    "counted_among_best",
+    "the stored totals divide by each user’s top-scoring items, and not by all that could be "
+    "shown; start them afresh",
+)
 STORE_OUT_OF_REACH = declare(
     "store_out_of_reach",
     "the store is out of reach, so other replicas’ latest requests are not counted",

@@ -25,8 +25,6 @@ from evenrank.models.slim.toplists import TopLists
 from evenrank.models.slim.workers import Workers
 
 UNSEEN_PER_USER = 50
-# Top-k lists do not show who was passed over; E@k speaks for the items instead.
-_OF_TOP_LISTS = [name for name in METRICS if name != "impact_ratio"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,7 @@ class Auditor:
     def held_out(
         self,
         lists: Sequence[TopLists],
+        eligible: Sequence[np.ndarray],
         relevant: Sequence[np.ndarray],
         baseline: Sequence[TopLists] | None = None,
         trained: np.ndarray | None = None,
@@ -56,6 +55,7 @@ class Auditor:
     ) -> Audit:
         """Audit each fold's `lists` against the interactions that its mask in `relevant` marks.
 
+        `eligible` has each fold's `Candidates.eligible`, or nothing if the items have no groups.
         With a `baseline`'s lists, it is the full audit. That compares the two, judges any `target`,
         and describes the groups' histories: the interactions that the mask `trained` marks.
         """
@@ -69,28 +69,24 @@ class Auditor:
             labels=np.ones(len(rows)),
         )
         parts = {"table": _ranked(lists), "test": test}
+        sizes = np.concatenate(eligible) if eligible else None
         if baseline is None:
-            return self._judge(self._audit_data(parts), _OF_TOP_LISTS)
+            return self._judge(self._audit_data(parts, sizes), METRICS)
         parts["baseline"] = _ranked(baseline)
-        audit_data = self._audit_data(parts, data.take(np.asarray(trained)))
-        return self._judge(audit_data, _OF_TOP_LISTS, _over_folds(target, len(relevant)))
+        audit_data = self._audit_data(parts, sizes, data.take(np.asarray(trained)))
+        return self._judge(audit_data, METRICS, _over_folds(target, len(relevant)))
 
     def fitted_lists(self, state: RecommenderState, workers: Workers) -> Audit:
         """Audit the lists that a model gives its known users; with a target, before and after."""
         correction = state.correction
-        size = self.k if correction is None else correction.pool
-        best = TopKRecommender.of(state.serving).for_all_users(size, workers)
-        if correction is None:
-            audit_data = self._audit_data({"table": _ranked([best])}, self.data)
-            return self._judge(audit_data, _OF_TOP_LISTS)
-        # Ratios between groups of items have the whole pool for their denominators.
-        needs_pool = self.data.item_groups is not None
-        before = best if needs_pool else best.head(self.k)
-        parts = {"table": _ranked([correction.lists]), "baseline": _ranked([before])}
-        if needs_pool and (added := state.added) is not None and len(added.items):
-            n_users = len(best.items)
-            parts["pool"] = Candidates(queries=added.lists, n_queries=n_users, items=added.items)
-        return self._judge(self._audit_data(parts, self.data), METRICS, correction.offsets.target)
+        plain = replace(TopKRecommender.of(state.serving), market=self.market.with_all_named())
+        best = plain.for_all_users(self.k, workers)
+        parts, target = {"table": _ranked([best])}, None
+        if correction is not None:
+            parts = {"table": _ranked([correction.lists]), "baseline": parts["table"]}
+            target = correction.offsets.target
+        eligible = plain.eligible(np.arange(len(best.items)))
+        return self._judge(self._audit_data(parts, eligible, self.data), METRICS, target)
 
     def drawn_pairs(self, relevant: np.ndarray) -> Candidates | None:
         """The rows of the pairwise audit, by negative sampling. None if there are no groups.
@@ -122,11 +118,15 @@ class Auditor:
         )
 
     def _audit_data(
-        self, parts: dict[str, Candidates], past: Interactions | None = None
+        self,
+        parts: dict[str, Candidates],
+        eligible: np.ndarray | None,
+        past: Interactions | None = None,
     ) -> AuditData:
         """The `parts` of an `Overlay` with their attributes, and the `past` as the history."""
         overlay = Overlay(parts)
-        audit_data = overlay.audit_data(self._described(overlay.rows), self.k)
+        rows = replace(self._described(overlay.rows), eligible=eligible)
+        audit_data = overlay.audit_data(rows, self.k)
         if past is None or audit_data.lists.categories is None:
             return audit_data
         history = Candidates(

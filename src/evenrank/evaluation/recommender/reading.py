@@ -28,6 +28,7 @@ from evenrank.data.readers.sources import has_sides, with_header
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
+from evenrank.models.slim.correction import is_about_items
 from evenrank.models.slim.market import MarketColumns
 
 
@@ -69,7 +70,7 @@ def read_with_market(
     `timed`, `dated` and `repeats` are those of `read_interactions`.
     """
     columns = _with_target_columns(given, target)
-    is_market = target is not None and bool(target.market_metrics)
+    is_market = target is not None and is_about_items(target)
     needs_market = is_market or columns.provider is not None or columns.by is not None
     provider_column = columns.provider if isinstance(columns.provider, str) else None
     roles = replace(

@@ -27,12 +27,19 @@ from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.market import MarketColumns, capacities_by_id
 from evenrank.models.slim.settings import LARGEST_PENALTY
-from evenrank.models.slim.splits import METHODS, Split, given_split, random_split, time_split
+from evenrank.models.slim.splits import (
+    METHODS,
+    Split,
+    given_split,
+    has_timeline,
+    random_split,
+    time_split,
+)
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_TEST_SHARE = 0.2
+_FOLDS = 5
 
 
 def evaluate_recommender(
@@ -41,9 +48,9 @@ def evaluate_recommender(
     *,
     target: TargetLike | None = None,
     k: int | None = None,
-    split: str = "random",
-    folds: int = 5,
-    test_share: float = _TEST_SHARE,
+    split: str | None = None,
+    folds: int | None = None,
+    test_share: float | None = None,
     test: TableLike | None = None,
     l1: float | Sequence[float] | None = None,
     l2: float | Sequence[float] | None = None,
@@ -72,13 +79,7 @@ def evaluate_recommender(
     `keywords` are those of `OutcomeKeywords`, each as one value or as a list to sweep.
     """
     check_keywords("evaluate", keywords, OutcomeKeywords)
-    method = check_choice("split", split, METHODS)
-    if test is not None and method != "random":
-        raise InputError(f"give {option('test')} or {option('split')}, but not both")
-    if test_share != _TEST_SHARE and method == "random":
-        by_time = f"{option('split', 'time')} or {option('split', 'user-time')}"
-        raise InputError(f"{option('test_share')} goes with {by_time}")
-
+    method = _asked_method(split, folds, test_share, has_test=test is not None)
     is_swept = swept_values("capacity", keywords.get("capacity")) is not None
     given = MarketColumns(
         group=group,
@@ -121,20 +122,42 @@ def evaluate_recommender(
         given,
         targets[0] if targets else None,
         use_genres=True,
-        timed=method != "random",
+        timed=None if method is None else method != "random",
         dated=model.half_life is not None,
         repeats=model.repeats,
     )
+    if method is None:
+        method = "time" if has_timeline(data, model.repeats) else "random"
+        data = data if method == "time" else data.rated_until()
     settings = MetricSettings(protected, random_state=model.random_state, n_jobs=model.n_jobs)
     auditor = Auditor(data, plan.k, settings, market)
     if test is not None:
         held_out = given_split(data)
     elif method == "random":
-        held_out = random_split(data, folds, model.random_state)
+        held_out = random_split(data, _FOLDS if folds is None else folds, model.random_state)
     else:
         per_user = method == "user-time"
         held_out = time_split(data, test_share, per_user=per_user, repeats=model.repeats)
     return compare_systems(held_out, plan, auditor)
+
+
+def _asked_method(
+    split: str | None, folds: int | None, test_share: float | None, *, has_test: bool
+) -> str | None:
+    """The method that the arguments ask for, or None if the log's times are to decide.
+
+    A test table needs no times, and so counts as "random".
+    """
+    if split is not None:
+        split = check_choice("split", split, METHODS)
+    if has_test and split not in (None, "random"):
+        raise InputError(f"give {option('test')} or {option('split')}, but not both")
+    if split is None and (has_test or folds is not None):
+        split = "random"
+    if test_share is not None and split == "random":
+        by_time = f"{option('split', 'time')} or {option('split', 'user-time')}"
+        raise InputError(f"{option('test_share')} goes with {by_time}")
+    return "time" if split is None and test_share is not None else split
 
 
 def compare_systems(split: Split, plan: ComparisonPlan, auditor: Auditor) -> RecommenderEvaluation:
@@ -153,7 +176,7 @@ def compare_systems(split: Split, plan: ComparisonPlan, auditor: Auditor) -> Rec
 
     def measure(system: System) -> Measured:
         if system not in audits:
-            audits[system] = auditor.held_out(system.lists, relevant)
+            audits[system] = auditor.held_out(system.lists, system.eligible, relevant)
         return Measured(system, audits[system], _item_coverage(system, len(auditor.market.items)))
 
     asked = [system for system in systems if system.asked]
@@ -163,7 +186,9 @@ def compare_systems(split: Split, plan: ComparisonPlan, auditor: Auditor) -> Rec
     # The tested system gets the full audit, which also yields that of its baseline.
     baseline, ever_trained = tested.baseline, ~np.logical_and.reduce(split.folds)
     assert baseline is not None
-    full = auditor.held_out(tested.lists, relevant, baseline.lists, ever_trained, tested.target)
+    full = auditor.held_out(
+        tested.lists, tested.eligible, relevant, baseline.lists, ever_trained, tested.target
+    )
     audits |= {tested: full, baseline: full.baseline or full}
     measured = [measure(system) for system in systems]
 

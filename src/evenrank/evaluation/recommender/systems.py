@@ -80,6 +80,8 @@ class System:
         settings: The `params`, with the defaults that the first fold's training data gave.
         pair_scores: The first fold's scores for the pairs of the pairwise audit.
         lists: Every user's list, for each fold.
+        eligible: For each fold, how many items of each group each user could be shown, if the
+            items have groups.
         balances: The neighbourhoods' balance in each fold, if there are groups.
         fixes: The re-ranking in each fold, if there is a target.
     """
@@ -93,6 +95,7 @@ class System:
     settings: SlimSettings | None = None
     pair_scores: np.ndarray | None = None
     lists: list[TopLists] = field(default_factory=list)
+    eligible: list[np.ndarray] = field(default_factory=list)
     balances: list[Balance] = field(default_factory=list)
     fixes: list[Reranking] = field(default_factory=list)
 
@@ -139,6 +142,13 @@ def train_systems(
         # Popularity does not depend on the weights, so the last model serves.
         by_popularity = TopKRecommender.of(fitted).by_popularity()
         popular.lists.append(by_popularity.for_all_users(plan.k, plan.workers))
+        # Nor does what a user could be shown.
+        offering = replace(
+            TopKRecommender.of(fitted.in_market(market)), market=market.with_all_named()
+        )
+        if (eligible := offering.eligible(np.arange(len(data.users)))) is not None:
+            for system in systems:
+                system.eligible.append(eligible)
     return systems
 
 

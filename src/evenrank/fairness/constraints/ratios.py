@@ -72,7 +72,7 @@ def _tally_by_group(lists: Candidates) -> Tally:
     assert groups is not None
     return Tally(
         groups.names,
-        groups.sizes,
+        lists.group_totals[1:],
         by_codes(groups.codes),
         groups.attribute,
         set_aside=groups.are_aside(None),

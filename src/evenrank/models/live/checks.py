@@ -36,6 +36,8 @@ from evenrank.reasons import Reason
 # Under a window, a total below this counts as 0. It is about one row or list from a window ago.
 _TRACE = 1 / 3
 _MOST_NAMED = 3
+# So small a part of the slots cannot move a ratio by much.
+_HARMLESS = 0.02
 
 
 class LiveChecks(NamedTuple):
@@ -158,8 +160,16 @@ def _group_rates(snapshot: Snapshot, by_position: bool) -> _Tallied:
         tallies=_without_traces(table[:, kind, None][..., groups], axis=2),
         sizes=_without_traces(table[:, cells.ROWS, None][..., groups]),
         attribute=CROSSED.join(columns),
+        doubt=reasons.COUNTED_AMONG_BEST if _lacks_eligible(snapshot) else None,
     )
     return _Tallied(counts, snapshot.tables["group_strain"][:, kind, None])
+
+
+def _lacks_eligible(snapshot: Snapshot) -> bool:
+    """Whether a recommender's totals were resumed from ones that counted only its pools."""
+    slots = snapshot.recent("scopes")[0, cells.SLOTS, 0]
+    counted = snapshot.recent("eligible")[0, 0, 0]
+    return snapshot.settings.counts_eligible and bool(slots - counted > _HARMLESS * slots)
 
 
 def _category_rates(snapshot: Snapshot, equity: Equity) -> _Tallied:

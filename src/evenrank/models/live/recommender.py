@@ -18,6 +18,7 @@ from evenrank.data.groups import UNKNOWN, Groups, translate
 from evenrank.data.ids import as_text, lookup_ids
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
+from evenrank.kernels.live.totals import ROWS, UNSENT, next_weight
 from evenrank.models.base import Model, fitted_state
 from evenrank.models.live.base import LiveModel
 from evenrank.models.live.snapshot import KIND
@@ -42,6 +43,7 @@ class UserPool(NamedTuple):
         user_group: The name of the user's group, if that is known.
         segment: Likewise their segment.
         fallback: Whether the user is unknown, so that the candidates are the most popular items.
+        eligible: Under a ratio between groups of items, this list's row of `Candidates.eligible`.
     """
 
     candidates: CandidatePool
@@ -49,6 +51,7 @@ class UserPool(NamedTuple):
     user_group: str | None
     segment: str | None
     fallback: bool
+    eligible: np.ndarray | None
 
 
 class PoolChooser:
@@ -66,9 +69,10 @@ class PoolChooser:
         self._item_ids = market.items.to_list()
         # Every item's attributes in the state's codes, so that a request looks up no name.
         self._groups = self._categories = self._items = None
+        self._group_codes = np.zeros(0, np.int32)
         if roles.group and (groups := market.item_groups):
-            coder, codes = state.encode("group", groups.names)
-            self._groups = Coded(coder, translate(groups.codes, codes))
+            coder, self._group_codes = state.encode("group", groups.names)
+            self._groups = Coded(coder, translate(groups.codes, self._group_codes))
         if roles.category and (categories := market.categories):
             sets = state.encode("category", category_sets(categories))
             self._categories = sets.take(categories.codes)
@@ -99,12 +103,14 @@ class PoolChooser:
         else:
             candidates = recommender.pool_of(row, k)
         market = recommender.market
+        counts_eligible = self._state.settings.counts_eligible
         return UserPool(
             candidates,
             k,
             _name_of(market.user_groups, row),
             _name_of(market.segments, row),
             fallback=row == UNKNOWN_USER,
+            eligible=recommender.eligible(np.array([row])) if counts_eligible else None,
         )
 
     def choose(self, pool: UserPool) -> np.ndarray:
@@ -112,9 +118,34 @@ class PoolChooser:
 
         An empty pool is no list: there was nothing to offer, whatever the capacities.
         """
-        items = pool.candidates.items
-        if not len(items):
+        if not len(pool.candidates.items):
             return np.zeros(0, np.int64)
+        if pool.eligible is None:
+            return self._answer(pool)
+        state = self._state
+        with state.lock:
+            totals = state.totals
+            weight = next_weight(totals.cells, totals.layout, totals.era, state.params)
+            chosen = self._answer(pool)
+            self._count_beyond_pool(pool, len(chosen), weight)
+        return chosen
+
+    def _count_beyond_pool(self, pool: UserPool, slots: int, weight: float) -> None:
+        """Add the items that could have been shown and were not in the pool to the denominators."""
+        state, groups = self._state, self.recommender.market.item_groups
+        assert groups is not None and pool.eligible is not None
+        (eligible,) = pool.eligible
+        in_pool = np.bincount(groups.codes[pool.candidates.items] + 1, minlength=len(eligible))
+        beyond, codes = weight * (eligible - in_pool), self._group_codes
+        segment = state.names["segment"].code(pool.segment) if state.settings.roles.by else UNKNOWN
+        by_group, by_scope = (state.totals.table(name)[UNSENT] for name in ("groups", "scopes"))
+        for scope in {0, 1 + segment}:
+            by_group[scope, ROWS, codes[codes >= 0]] += beyond[1:][codes >= 0]
+            by_scope[scope, ROWS] += beyond.sum()
+        state.totals.table("eligible")[UNSENT] += weight * slots
+
+    def _answer(self, pool: UserPool) -> np.ndarray:
+        items = pool.candidates.items
         return self._state.answer(
             pool.candidates.effective_scores,
             k=pool.k,

@@ -44,6 +44,8 @@ class LiveSettings:
         seed: For the draws that break ties.
         source_columns: By role, the columns that a recommender's categories and providers came
             from, where they are known. Its `roles` have only stand-ins for those.
+        counts_eligible: Whether ratios divide by all that a recommender could have shown, and not
+            by the rows of each list.
     """
 
     target: Target
@@ -52,6 +54,7 @@ class LiveSettings:
     window: int | None = None
     seed: int = 0
     source_columns: Mapping[str, str] = field(default_factory=dict)
+    counts_eligible: bool = False
 
     @classmethod
     def of(

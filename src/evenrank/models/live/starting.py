@@ -22,7 +22,7 @@ from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.reranker.fitted import FittedReranker
-from evenrank.models.slim.correction import Correction
+from evenrank.models.slim.correction import Correction, item_ratios
 from evenrank.models.slim.state import RecommenderState
 
 
@@ -36,7 +36,11 @@ def new_state(model: Model[FittedState], settle: int | None, window: int | None)
     target = offsets.target.with_roles(roles)
     settings = LiveSettings.of(target, settle, window, offsets.seed)
     if isinstance(source, Correction):
-        settings = replace(settings, source_columns=_source_columns(offsets.target))
+        settings = replace(
+            settings,
+            source_columns=_source_columns(offsets.target),
+            counts_eligible=bool(item_ratios(target)),
+        )
     state = LiveState(settings)
     take_in(state, model)
     return state
@@ -75,7 +79,9 @@ def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveSt
         raise InputError("a saved live re-ranker's totals go with its own --window")
     settle = before.settle if settle is None else settle
     settings = LiveSettings.of(before.target, settle, before.window, before.seed)
-    settings = replace(settings, source_columns=before.source_columns)
+    settings = replace(
+        settings, source_columns=before.source_columns, counts_eligible=before.counts_eligible
+    )
     return LiveState.resumed(replace(snapshot, settings=settings))
 
 

@@ -40,6 +40,9 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     "shown": ("scope", "category", "user_group"),
     # Each provider's slots.
     "providers": ("scope", 1, "provider"),
+    # A recommender's slots in the lists for which "groups" has all that could have been shown.
+    # The kernel does not know this table.
+    "eligible": (1, 1, 1),
 }
 # The tables in which, under a window, older lists count for less.
 FADING = tuple(TABLES)[SCALES:]

@@ -128,10 +128,15 @@ class Tallies:
         return marks
 
     def rows_in(self, block: TallyBlock) -> np.ndarray | None:
-        """The number of rows in each of a block's segments; None if those cut through lists."""
-        if block.segments[0] is None or self._segments is None:
-            return np.array([len(self.lists)])
-        return self._segments.sizes if self._has_whole_lists else None
+        """The candidates in each of a block's segments; None if those cut through lists."""
+        lists, segments = self.lists, self._segments
+        if block.segments[0] is None or segments is None:
+            return np.array([len(lists) if lists.eligible is None else lists.eligible.sum()])
+        if lists.eligible is not None:
+            of_list = np.full(lists.n_queries, UNKNOWN)
+            of_list[lists.queries] = segments.codes
+            return np.bincount(of_list + 1, lists.eligible.sum(1), len(segments.names) + 1)[1:]
+        return segments.sizes if self._has_whole_lists else None
 
     def of_cells(self, slots: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """The tallies, from each cell's chosen rows and the sum of their positions' weights."""

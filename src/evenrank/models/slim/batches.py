@@ -47,6 +47,7 @@ class Batch:
         rows: Their rows in `recommender`, with UNKNOWN_USER for those who get popular items.
         items: The item ids, by code.
         kind: The kind of frame to answer in, "pandas" or "polars".
+        are_new: Whether the users came as histories, and not by id.
     """
 
     recommender: TopKRecommender
@@ -54,6 +55,7 @@ class Batch:
     rows: np.ndarray
     items: pl.Series
     kind: str
+    are_new: bool = True
 
     def restricted(self, allowed: IdsOrTable | None, barred: IdsOrTable | None) -> "Batch":
         """The same batch, with only the `allowed` item ids and none of the `barred` ones."""
@@ -119,7 +121,7 @@ def known_users(
             strangers = f"the model does not know the users {listing(_where(asked, rows < 0), 5)}"
             _report_unknown_users(strangers, strict)
         ids = asked if (rows < 0).any() else problem.users.gather(rows)
-    return Batch(recommender, ids, rows, problem.items, problem.kind)
+    return Batch(recommender, ids, rows, problem.items, problem.kind, are_new=False)
 
 
 def is_table(history: object) -> bool:

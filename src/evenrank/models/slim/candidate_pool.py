@@ -82,13 +82,6 @@ class CandidatePool(NamedTuple):
             np.append(self.places, places),
         )
 
-    def trimmed(self, rows: np.ndarray) -> "CandidatePool":
-        """The pool without its added candidates, except those at the indices `rows`."""
-        is_kept = ~self.is_added
-        is_kept[rows] = True
-        lists, items, scores = self.pairs.take(is_kept)
-        return CandidatePool(self.best, lists, items, scores, self.places[is_kept])
-
     def as_candidates(self, market: Marketplace, users: np.ndarray) -> Candidates:
         """The re-ranker's input, with a row for each candidate and the market's attributes.
 

@@ -10,7 +10,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
 from evenrank.errors import check_count
 from evenrank.fairness.checks import Check
-from evenrank.fairness.constraints import ProviderCap
+from evenrank.fairness.constraints import ProviderCap, RatioConstraint
 from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, top_k_with_bonuses
 from evenrank.kernels.topk import Product, SparseRows, unseen_scores
@@ -108,6 +108,20 @@ class Correction:
 def pool_size(pool: int | None, k: int) -> int:
     """How many of each user's top-scoring items a target starts from: `pool`, or its default."""
     return max(100, 10 * k) if pool is None else check_count("pool", pool, k)
+
+
+def item_ratios(target: Target) -> list[RatioConstraint]:
+    """Its ratios between groups of items, which divide by all that each user could be shown."""
+    ratios = [found for found in target.constraints if isinstance(found, RatioConstraint)]
+    return [ratio for ratio in ratios if ratio.compares == "group"]
+
+
+def is_about_items(target: Target) -> bool:
+    """Whether it bounds what items, their groups or their providers get, as all but equity do.
+
+    Such a target is about the whole catalogue, and the pools are widened for it.
+    """
+    return bool(target.market_metrics or item_ratios(target))
 
 
 def whole_catalogue(market: Marketplace, user: np.ndarray) -> Candidates:

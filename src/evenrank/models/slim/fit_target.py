@@ -15,21 +15,28 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.non_answers import note_possible_non_answers
-from evenrank.errors import note
 from evenrank.fairness.checks import Check
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.models.reranker.outcomes import distance_outside, is_missed, outcome_name
+from evenrank.models.reranker.outcomes import distance_outside, is_missed
 from evenrank.models.reranker.reranking import check_lists, concluded, meet_target
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.small_groups import with_small_aside
-from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.reranker.tallies import Chosen, Tallies
 from evenrank.models.slim.candidate_pool import CandidatePool, Pairs, pair_keys
-from evenrank.models.slim.correction import Correction, cap_quotas, closed_items, whole_catalogue
+from evenrank.models.slim.correction import (
+    Correction,
+    cap_quotas,
+    closed_items,
+    is_about_items,
+    item_ratios,
+    whole_catalogue,
+)
 from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.popular import bounds_item_groups
 from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.models.slim.toplists import TopLists
-from evenrank.models.slim.widening import Widener, is_relative_to_pool
+from evenrank.models.slim.widening import Widener
 from evenrank.models.slim.workers import Workers
 from evenrank.runtime.progress import stage
 
@@ -40,15 +47,14 @@ _FEW_PAIRS = 100_000
 
 
 class TargetFit(NamedTuple):
-    """What the model keeps, the re-ranker's figures, and the candidates that widening added."""
+    """What the model keeps, and the re-ranker's figures."""
 
     correction: Correction
     reranking: Reranking
-    added: Pairs
 
 
 class _Attempt(NamedTuple):
-    """One solve: a pool, the same as the re-ranker's `lists`, and the result."""
+    """One solve: a pool, the `lists` that the solver was given, and its choice from the pool."""
 
     pool: CandidatePool
     lists: Candidates
@@ -90,15 +96,13 @@ def fit_correction(
     Args:
         fitted: The model, `in_market` of `market`.
         best: Every user's top-scoring items, which the pools start from.
-        is_pool_given: Whether the user chose their number. Ratios alone then widen nothing.
+        is_pool_given: Whether the user chose their number. Equity alone then widens nothing.
         intervals: If given, the check of the offsets on held-out users gets intervals.
     """
     market = _needed(market, target)
     kept = _PoolSearch(fitted, market, target, seed, workers).run(best, is_pool_given)
     reranking = concluded(kept.reranking, kept.lists, n_jobs=workers.n_jobs, intervals=intervals)
     pool, is_added = kept.pool, kept.pool.is_added
-    if is_added.any() and _has_pool_ratio(target):
-        _note_denominators(kept, target)
     lifted = pool.items[reranking.rows[is_added[reranking.rows]]]
     correction = Correction(
         offsets=reranking.offsets,
@@ -108,20 +112,31 @@ def fit_correction(
         satisfied=reranking.satisfied,
         checks=reranking.outcomes,
         unserved=reranking.unserved,
-        lifted=np.sort(lifted) if target.market_metrics or is_added.any() else None,
+        lifted=np.sort(lifted) if is_about_items(target) or is_added.any() else None,
     )
-    return TargetFit(correction, reranking, pool.pairs.take(is_added))
+    return TargetFit(correction, reranking)
 
 
-def check_stored_lists(best: TopLists, correction: Correction) -> tuple[Check, ...]:
-    """The target's checks on a correction's lists, which were chosen from the items `best`."""
-    market, target = correction.market.with_all_named(), correction.offsets.target
-    lists = CandidatePool.of(best).as_candidates(market, np.arange(len(best.items)))
+def check_stored_lists(best: TopLists, recommender: TopKRecommender) -> tuple[Check, ...]:
+    """The target's checks on a recommender's stored lists, which were chosen from `best`."""
+    correction = recommender.correction
+    assert correction is not None
+    target = correction.offsets.target
+    recommender = replace(recommender, market=correction.market.with_all_named())
+    lists = _candidates(CandidatePool.of(best), recommender, target)
     users, places = correction.lists.cells()
     by_pair = np.argsort(lists.pairs)
     chosen = pair_keys(users, correction.lists.items[users, places])
     rows = by_pair.take(np.searchsorted(lists.pairs[by_pair], chosen), mode="clip")
     return check_lists(lists, target, rows, places + 1)
+
+
+def _candidates(pool: CandidatePool, recommender: TopKRecommender, target: Target) -> Candidates:
+    """All users' pools as the re-ranker's input, with the denominators of any ratio."""
+    users = np.arange(len(pool.best.items))
+    eligible = recommender.eligible(users) if item_ratios(target) else None
+    lists = replace(pool.as_candidates(recommender.market, users), eligible=eligible)
+    return with_small_aside(lists, target)
 
 
 @dataclass(frozen=True)
@@ -136,35 +151,56 @@ class _PoolSearch:
 
     def run(self, best: TopLists, is_pool_given: bool) -> _Attempt:
         """The first attempt that meets the target, or else the narrowest that came nearest."""
-        pool = CandidatePool.of(best)
-        is_market, has_pool_ratio = bool(self.target.market_metrics), _has_pool_ratio(self.target)
-        if is_market:
-            pool = self._widened_in_advance(pool, has_pool_ratio)
+        pool, is_of_items = CandidatePool.of(best), is_about_items(self.target)
+        if is_of_items:
+            pool = self._widened_in_advance(pool)
+        if (with_even_lists := self._sparing_unscored(pool)) is not None:
+            return with_even_lists
         kept = last = self._attempt(pool)
-        if is_market or not is_pool_given:
+        if is_of_items or not is_pool_given:
             kept, last = self._retried(kept)
         is_small = len(self._users) * len(self.market.items) <= _FEW_PAIRS
-        if is_market and is_small and not has_pool_ratio and not kept.reranking.satisfied:
+        if is_of_items and is_small and not kept.reranking.satisfied:
             pool = last.pool.plus(self._all_pairs())
             if len(pool.items) > len(last.pool.items):
                 kept = min(kept, self._attempt(pool), key=lambda attempt: attempt.fault)
-        if has_pool_ratio:
-            # Added candidates that no list took would lower their group's rate, and so could even
-            # out a ratio by themselves.
-            pool = kept.pool.trimmed(kept.reranking.rows)
-            if len(pool.items) < len(kept.pool.items):
-                kept = self._attempt(pool)
         return kept
 
-    def _widened_in_advance(self, pool: CandidatePool, has_pool_ratio: bool) -> CandidatePool:
+    def _widened_in_advance(self, pool: CandidatePool) -> CandidatePool:
         """Widen for what the plain top k lacks, to save a solve that would likely miss."""
         with stage("Widening the pools"):
-            top = np.flatnonzero(pool.places < self.target.k)
-            lists = pool.as_candidates(self._recommender.market, self._users)
-            widener = self._widener(lists, top, pool.places[top] + 1, _FIRST_BREADTH)
-            pool = widener.deepened(pool)
-            # A ratio's denominators stay as they are for as long as the target allows.
-            return pool if has_pool_ratio else widener.widened(pool, for_ratios=False)
+            lists = _candidates(pool, self._recommender, self.target)
+            widener = self._widener(lists, *self._plain_top(pool), _FIRST_BREADTH)
+            return widener.widened(widener.deepened(pool), for_equity=False)
+
+    def _sparing_unscored(self, pool: CandidatePool) -> _Attempt | None:
+        """An attempt in which users with no scores keep their popular lists, if it is satisfied.
+
+        Their slots cost no score, so the solver would otherwise fill them with whatever is short.
+        A floor or a capacity needs lists that differ, and so leaves those slots to the solver.
+        """
+        target, is_unscored = self.target, pool.best.scores[:, 0] <= 0
+        needs_variety = any(found.table in ("provider", "item") for found in target.tallied)
+        if needs_variety or not bounds_item_groups(target) or not is_unscored.any():
+            return None
+        users = np.flatnonzero(is_unscored)
+        even = CandidatePool.of(self._recommender.even_lists(users, target.k, target))
+        fixed = even.pairs._replace(lists=users[even.lists])
+        pool = pool.plus(fixed)
+        lists = _candidates(pool, self._recommender, target)
+        is_fixed = np.isin(lists.pairs, pair_keys(fixed.lists, fixed.items))
+        offered = np.flatnonzero(is_fixed | ~is_unscored[pool.lists])
+        narrowed = lists.take(offered)
+        if not (solved := self._solved(narrowed)).satisfied:
+            return None
+        # The figures from before re-ranking need the rows that the solver was not given.
+        after = offered[solved.rows], solved.ranks
+        result = Reranking.of(Tallies(lists, target), solved.offsets, self._plain_top(pool), after)
+        return _Attempt(pool, narrowed, replace(result, fitted=True))
+
+    def _plain_top(self, pool: CandidatePool) -> Chosen:
+        top = np.flatnonzero(pool.places < min(self.target.k, pool.best.items.shape[1]))
+        return top, pool.places[top] + 1
 
     def _retried(self, first: _Attempt) -> tuple[_Attempt, _Attempt]:
         """The best and the last attempt, after widening until it is met or twice gains nothing."""
@@ -176,7 +212,7 @@ class _PoolSearch:
             with stage("Widening the pools"):
                 rows, ranks = last.reranking.rows, last.reranking.ranks
                 widener = self._widener(last.lists, rows, ranks, breadth)
-                pool = widener.widened(last.pool, for_ratios=True)
+                pool = widener.widened(last.pool, for_equity=True)
             if len(pool.items) > len(last.pool.items):
                 last = self._attempt(pool)
                 if last.fault < kept.fault:
@@ -186,16 +222,17 @@ class _PoolSearch:
         return kept, last
 
     def _attempt(self, pool: CandidatePool) -> _Attempt:
-        candidates = pool.as_candidates(self._recommender.market, self._users)
-        lists = with_small_aside(candidates, self.target)
-        reranking = meet_target(
+        lists = _candidates(pool, self._recommender, self.target)
+        return _Attempt(pool, lists, self._solved(lists))
+
+    def _solved(self, lists: Candidates) -> Reranking:
+        return meet_target(
             lists,
             self.target,
             seed=self.seed,
             n_jobs=self.workers.n_jobs,
             list_ids=self.fitted.problem.users,
         )
-        return _Attempt(pool, lists, reranking)
 
     def _widener(
         self, lists: Candidates, rows: np.ndarray, ranks: np.ndarray, breadth: int
@@ -231,10 +268,6 @@ class _PoolSearch:
         return capped.restricted(None, closed_items(self.market))
 
 
-def _has_pool_ratio(target: Target) -> bool:
-    return any(map(is_relative_to_pool, target.constraints))
-
-
 def _needed(market: Marketplace, target: Target) -> Marketplace:
     """The market without what the target does not use. Groups stay, to show how they fare."""
     if not target.needs("category"):
@@ -244,21 +277,3 @@ def _needed(market: Marketplace, target: Target) -> Marketplace:
     if not (target.needs("provider") or target.needs("item")):
         market = replace(market, catalogue=None)
     return market
-
-
-def _note_denominators(kept: _Attempt, target: Target) -> None:
-    """Widening moves a ratio's denominators, either way, so give the ratio without it too."""
-    is_added, tallies = kept.pool.is_added, Tallies(kept.lists, target)
-    totals = tallies.totals(kept.reranking.rows, kept.reranking.ranks)
-    unwidened = kept.lists.take(np.flatnonzero(~is_added))
-    figures = []
-    for block in tallies.blocks:
-        if is_relative_to_pool(block.constraint) and block.segments[0] is None:
-            counts = replace(block.counts(totals), sizes=block.constraint.tally(unwidened).sizes)
-            for check in block.constraint.judge(counts):
-                figures.append(f"the {outcome_name(check)} is {check.value:.3g}")
-    note(
-        f"the pools were widened by {np.count_nonzero(is_added):,} candidates, which count in a "
-        f"ratio's denominators; over each user's {kept.pool.best.items.shape[1]:,} best items "
-        f"alone, {' and '.join(figures)}"
-    )

@@ -22,6 +22,7 @@ from evenrank.data.roles import ROLE_BY_NAME, Roles
 from evenrank.errors import InputError, option
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_target
+from evenrank.models.slim.correction import is_about_items
 from evenrank.models.slim.fitted import SlimProblem
 
 # The roles of a target's columns that a recommender reads, beside a capacity's.
@@ -147,7 +148,7 @@ def read_market(
         provider=columns.provider,
         capacity=columns.capacity,
         by=columns.by,
-        offers_new=bool(target.market_metrics),
+        offers_new=is_about_items(target),
         needs_groups=target.needs("group"),
     )
     by_user, by_item = market.user_groups, market.item_groups

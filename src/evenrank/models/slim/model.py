@@ -1,6 +1,6 @@
 """`BalancedSLIM`, the public class. It checks arguments, and the other modules do the work."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Self, Unpack
 
@@ -33,7 +33,9 @@ from evenrank.models.slim.market import (
 from evenrank.models.slim.settings import SlimParams, checked_switch
 from evenrank.models.slim.single import Ids, TopItems
 from evenrank.models.slim.state import RecommenderState
+from evenrank.models.slim.stream import ListStream
 from evenrank.models.slim.top_k import TopKRecommender
+from evenrank.models.slim.toplists import TopLists
 from evenrank.models.slim.tuning import times_to_read, tune_settings
 from evenrank.models.slim.workers import Workers
 
@@ -204,8 +206,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             by: Segments of users, likewise, in each of which the target must hold too.
             unknown: Values that name no group, beside any that `fit` was told of.
             pool: Each list is chosen from its user's `pool` top-scoring items, by default 10 × k
-                and at least 100, and from the best items of whoever is short. With only ratios
-                and equity, a `pool` that is given is not widened.
+                and at least 100, and from the best items of whoever is short. With only equity,
+                a `pool` that is given is not widened.
             client: A Dask client, to score on its cluster.
             **keywords: Any of Target's keywords that bound what the lists hold. `capacity` may
                 also be given by item id.
@@ -288,6 +290,9 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
     ) -> Frame:
         """Give each user's k best unseen items.
 
+        If the lists of all users miss the target of `meet` beyond chance, as they can with another
+        k or a choice of items, it warns with `TargetMissedWarning`.
+
         Args:
             users: One id, several, or a table of them; by default everyone.
             k: By default the k of the outcome target, else 10.
@@ -311,8 +316,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             [('c', 'y', 1), ('c', 'z', 2)]
         """
         batch, k = self._batch(users, k, history, group, allowed, barred, unknown)
-        lists = batch.recommender.for_users(batch.rows, k, Workers(self.n_jobs, client))
-        return to_kind(next(batch.frames([lists])), batch.kind)
+        stream = ListStream(fitted_state(self), batch, k, Workers(self.n_jobs, client))
+        return to_kind(next(batch.frames([TopLists.joined(stream.blocks())])), batch.kind)
 
     def recommend_batches(
         self,
@@ -325,14 +330,15 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         barred: IdsOrTable | None = None,
         unknown: str = "popular",
         client: "Client | None" = None,
-    ) -> Iterator[pl.DataFrame]:
+    ) -> ListStream:
         """Stream the lists of `recommend`, so that they need not fit in memory.
 
         Args:
             users, k, history, group, allowed, barred, unknown, client: As in `recommend`.
 
         Returns:
-            Polars frames, each for a few hundred users.
+            An iterator of Polars frames, each for a few hundred users. Once it has ended, its
+            `missed` says whether the lists of all users missed the target beyond chance.
 
         Example:
             >>> import polars as pl
@@ -341,7 +347,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             [3]
         """
         batch, k = self._batch(users, k, history, group, allowed, barred, unknown)
-        return batch.frames(batch.recommender.blocks(batch.rows, k, Workers(self.n_jobs, client)))
+        return ListStream(fitted_state(self), batch, k, Workers(self.n_jobs, client))
 
     def top_items(
         self,
@@ -467,13 +473,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             batch = batches.new_users(fitted, recommender, history, group, strict, self.n_jobs)
         else:
             batch = batches.new_user(fitted, recommender, state.ids, history, group, strict)
-        batch = batch.restricted(allowed, barred)
-        if self.target_ is not None and history is None and not batch.recommender.is_exact(k):
-            note(
-                f"the model was fitted to {self.target_}; with another k or a choice of items, "
-                "its offsets still apply but the target may not hold"
-            )
-        return batch, k
+        return batch.restricted(allowed, barred), k
 
 
 def meet_in_market(
@@ -487,7 +487,7 @@ def meet_in_market(
     state, size = fitted_state(model), pool_size(pool, target.k)
     check_market(market, target)
     serving, workers = state.fitted.in_market(market), Workers(model.n_jobs, client)
-    correction, reranking, added = fit_correction(
+    correction, reranking = fit_correction(
         serving,
         TopKRecommender.of(serving).for_all_users(size, workers),
         market,
@@ -496,4 +496,4 @@ def meet_in_market(
         seed=model.random_state,
         workers=workers,
     )
-    model._adopt(replace(state, correction=correction, reranking=reranking, added=added))
+    model._adopt(replace(state, correction=correction, reranking=reranking))

@@ -12,6 +12,7 @@ from evenrank.data.splits import random_folds
 from evenrank.errors import InputError, check_number, option
 
 METHODS = ("random", "time", "user-time")
+_TEST_SHARE = 0.2
 
 
 class Split(NamedTuple):
@@ -57,13 +58,17 @@ def random_split(data: Interactions, folds: int, seed: int) -> Split:
     return Split([fold_of == fold for fold in range(folds)], f"{folds} random folds")
 
 
-def time_split(data: Interactions, share: float, *, per_user: bool, repeats: bool = False) -> Split:
+def time_split(
+    data: Interactions, share: float | None, *, per_user: bool, repeats: bool = False
+) -> Split:
     """Hold out at most the latest `share`, of all interactions or of each user's.
 
     Those at the same moment stay on the same side, so the order of the rows plays no part. With
-    `repeats`, a pair's later occurrences count toward the share too.
+    `repeats`, a pair's later occurrences count toward the share too. With no `share` it is a fifth,
+    or the whole of the last moment if that alone has more, as in a log of three days.
     """
-    share = check_number("test_share", share, 0.001, 0.999)
+    is_default = share is None
+    share = _TEST_SHARE if share is None else check_number("test_share", share, 0.001, 0.999)
     assert data.times is not None
     users, times = data.user_codes, data.times
     if repeats and data.later:
@@ -76,6 +81,10 @@ def time_split(data: Interactions, share: float, *, per_user: bool, repeats: boo
     last_trained = np.cumsum(counts) - 1 - np.floor(counts * share + 1e-9).astype(int)
     cuts = in_order[last_trained[timelines]]
     is_after = times > cuts
+    if is_default and not per_user and not is_after.any() and np.ptp(times):
+        cuts = np.full(len(times), times[times < times.max()].max())
+        is_after = times > cuts
+        share = float(f"{is_after.mean():.2g}")
     if not is_after.any():
         raise InputError(
             "the times do not tell any later interactions from earlier ones; "
@@ -85,6 +94,16 @@ def time_split(data: Interactions, share: float, *, per_user: bool, repeats: boo
     whose = "each user's" if per_user else "all"
     description = f"the latest {100 * share:g}% of {whose} interactions"
     return Split([held_out], description, np.where(held_out, np.inf, cuts))
+
+
+def has_timeline(data: Interactions, repeats: bool) -> bool:
+    """Whether the log has times that differ, so that it is split by time unless the user objects.
+
+    A random split trains on what came after the held-out rows, which flatters a model.
+    """
+    if data.times is None:
+        return False
+    return bool(np.ptp(data.times) or (repeats and data.later and len(data.later.times)))
 
 
 def given_split(data: Interactions) -> Split:

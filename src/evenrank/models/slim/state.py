@@ -7,7 +7,6 @@ from evenrank.errors import InputError, check_choice, check_count
 from evenrank.fairness.checks import Check
 from evenrank.keywords import DEFAULT_K
 from evenrank.models.reranker.result import Reranking
-from evenrank.models.slim.candidate_pool import Pairs
 from evenrank.models.slim.correction import Correction
 from evenrank.models.slim.fit_target import check_stored_lists
 from evenrank.models.slim.fitted import FittedSlim
@@ -25,14 +24,12 @@ class RecommenderState:
         fitted: The training data and the weights.
         correction: What `meet` found, if it was called.
         reranking: The figures of that call, for reports.
-        added: The candidates by which it widened the pools.
         tuning: What `fit(tune=True)` found.
     """
 
     fitted: FittedSlim
     correction: Correction | None = None
     reranking: Reranking | None = None
-    added: Pairs | None = None
     tuning: Tuning | None = None
 
     @cached_property
@@ -43,7 +40,7 @@ class RecommenderState:
         if self.correction.checks is not None:
             return self.correction.checks
         best = TopKRecommender.of(self.fitted).for_all_users(self.correction.pool, Workers())
-        return check_stored_lists(best, self.correction)
+        return check_stored_lists(best, self.recommender)
 
     @cached_property
     def serving(self) -> FittedSlim:

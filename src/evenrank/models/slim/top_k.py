@@ -5,16 +5,20 @@ Ids are handled by the callers: `single` for one user, and `batches` for many.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from evenrank.data.groups import Groups
 from evenrank.data.marketplace import Marketplace
+from evenrank.data.runs import lay_out
+from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, top_k_within
 from evenrank.kernels.topk import ItemOrder, Product, SparseRows, top_k
-from evenrank.models.slim.candidate_pool import CandidatePool
+from evenrank.models.slim.candidate_pool import CandidatePool, Pairs
 from evenrank.models.slim.correction import Correction, closed_items
 from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.popular import PopularItems, bounds_item_groups
 from evenrank.models.slim.toplists import TopLists
 from evenrank.models.slim.workers import Workers
 from evenrank.runtime.blocks import run_blocks, spans
@@ -159,10 +163,76 @@ class TopKRecommender:
         if row != UNKNOWN_USER:
             return self._pool(self.correction, rows, k)
         plain = replace(self, correction=None, exact_lists=None)
-        return CandidatePool.of(plain.lists(rows, max(k, self.correction.pool)))
+        pool = CandidatePool.of(plain.lists(rows, max(k, self.correction.pool)))
+        if not self._evens_popular:
+            return pool
+        items = self._usual_leaders if k == self._target.k else self._leaders(k)
+        return pool.plus(Pairs(np.zeros(len(items), int), items, self.audience_shares[items]))
+
+    def eligible(self, rows: np.ndarray) -> np.ndarray | None:
+        """How many items of each group each user could be shown, as in `Candidates.eligible`.
+
+        Those are the items on offer that the user has not seen. None if the items have no groups.
+        """
+        if self.market.item_groups is None:
+            return None
+        columns, offered = self._offered_by_group
+        starts, width = self.seen.starts, len(offered) + 1
+        lists, steps = lay_out(np.where(rows >= 0, starts[rows + 1] - starts[rows], 0))
+        cells = lists * width + columns[self.seen.columns[starts[rows][lists] + steps]]
+        return offered - np.bincount(cells, minlength=len(rows) * width).reshape(-1, width)[:, :-1]
+
+    def even_lists(self, rows: np.ndarray, k: int, target: Target) -> TopLists:
+        """For each of these users, the most popular unseen items that keep the `target`."""
+        lists, order = TopLists.empty(len(rows), self._width(k)), self.item_order.order
+        by_history: dict[bytes, np.ndarray] = {}
+        for place, row in enumerate(rows):
+            seen = self.seen.columns[self.seen.starts[row] : self.seen.starts[row + 1]]
+            if (items := by_history.get(seen.tobytes())) is None:
+                unseen = PopularItems(order[~np.isin(order, seen)], self.market, target)
+                items = by_history[seen.tobytes()] = unseen.even_list(k)
+            lists.items[place, : len(items)] = items
+        return lists
+
+    @cached_property
+    def _offered_by_group(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's column in `eligible`, or one past the last, and the items in each column."""
+        groups = self.market.item_groups
+        assert groups is not None
+        width = len(groups.names) + 1
+        columns = np.where(self.item_order.places >= 0, groups.codes + 1, width)
+        columns[closed_items(self.market)] = width
+        return columns, np.bincount(columns, minlength=width + 1)[:-1]
+
+    @property
+    def _target(self) -> Target:
+        assert self.correction is not None
+        return self.correction.offsets.target
+
+    @cached_property
+    def _evens_popular(self) -> bool:
+        """Whether a list of popular items has a target on groups of items to keep."""
+        return self.correction is not None and bounds_item_groups(self._target)
+
+    @cached_property
+    def _usual_popular(self) -> np.ndarray:
+        return self._even_popular(self._target.k)
+
+    @cached_property
+    def _usual_leaders(self) -> np.ndarray:
+        return self._leaders(self._target.k)
+
+    def _leaders(self, k: int) -> np.ndarray:
+        return PopularItems(self.item_order.order, self.market, self._target).leaders(k)
+
+    def _even_popular(self, k: int) -> np.ndarray:
+        items = PopularItems(self.item_order.order, self.market, self._target).even_list(k)
+        return np.pad(items, (0, self._width(k) - len(items)), constant_values=-1)
 
     def _popular(self, k: int) -> np.ndarray:
-        """The item codes of an unknown user's list, under any cap and offsets."""
+        """The item codes of an unknown user's list, under any target."""
+        if self._evens_popular:
+            return self._usual_popular if k == self._target.k else self._even_popular(k)
         if self.correction is None and self.quotas is None:
             return self.item_order.order[:k].astype(np.int32)
         shares, scale = self.audience_shares, 1.0
@@ -190,7 +260,11 @@ class TopKRecommender:
             return pool.best.head(k)
         candidates = pool.as_candidates(self.market, rows)
         chosen, ranks = self.correction.offsets.apply(candidates, k=width)
-        return pool.choose(chosen, ranks, k)
+        lists = pool.choose(chosen, ranks, k)
+        if self._evens_popular and (is_unscored := pool.best.scores[:, 0] <= 0).any():
+            even = self.even_lists(rows[is_unscored], k, self._target)
+            lists.items[is_unscored], lists.scores[is_unscored] = even
+        return lists
 
     def _pool(self, correction: Correction, rows: np.ndarray, k: int) -> CandidatePool:
         """These users' best items, widened if the fit's pools could be."""

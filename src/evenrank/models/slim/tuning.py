@@ -23,7 +23,7 @@ from evenrank.metrics.accuracy import ndcg
 from evenrank.metrics.positions import Placement
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.settings import SlimParams
-from evenrank.models.slim.splits import Split, random_split, time_split
+from evenrank.models.slim.splits import Split, has_timeline, random_split, time_split
 from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.models.slim.workers import Workers
 
@@ -112,6 +112,8 @@ def times_to_read(params: SlimParams, tune: bool) -> tuple[bool | None, bool | N
 
 def tune_settings(data: Interactions, params: SlimParams, k: int, workers: Workers) -> Tuning:
     """Search those of the four tuned parameters that `params` leaves as None."""
+    if not has_timeline(data, params.repeats):
+        data = data.rated_until()
     split = _split(data, params)
     search = _Search(data, split, params, k, workers)
     with warnings.catch_warnings():
@@ -231,8 +233,8 @@ class _Search:
 
 
 def _split(data: Interactions, params: SlimParams) -> Split:
-    if data.times is not None and (params.repeats or np.ptp(data.times)):
-        return time_split(data, 1 / _FOLDS, per_user=False, repeats=params.repeats)
+    if has_timeline(data, params.repeats):
+        return time_split(data, None, per_user=False, repeats=params.repeats)
     fifth = random_split(data, _FOLDS, params.random_state).folds[:1]
     return Split(fifth, "a random fifth of the interactions")
 

@@ -24,11 +24,9 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.runs import lay_out
-from evenrank.fairness.constraints import Constraint, TalliedConstraint
 from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, cheapest_pairs
 from evenrank.kernels.topk import Product, unseen_scores
-from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.tallies import Tallies
 from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
@@ -41,18 +39,6 @@ from evenrank.runtime.blocks import run_blocks
 _BLOCKS = 16
 _ROUNDING = 1e-12
 _NO_PAIRS = Pairs(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
-
-
-def is_relative_to_pool(constraint: Constraint) -> bool:
-    """Whether its rates have the candidates for their denominators, as an impact ratio's do.
-
-    Widening could meet such a ratio by changing the denominators alone, so it gets no candidates.
-    """
-    return (
-        isinstance(constraint, TalliedConstraint)
-        and constraint.is_ratio
-        and METRICS[constraint.metric].needs_pool
-    )
 
 
 class _Standing(NamedTuple):
@@ -107,13 +93,13 @@ class Widener:
     seed: int
     workers: Workers
 
-    def widened(self, pool: CandidatePool, *, for_ratios: bool) -> CandidatePool:
-        """The pool with candidates for each tally outside its limits; a ratio's only if asked."""
+    def widened(self, pool: CandidatePool, *, for_equity: bool) -> CandidatePool:
+        """The pool with candidates for each tally outside its limits; equity's only if asked."""
         tallies = Tallies(self.lists, self.target)
         totals = tallies.totals(self.rows, self.ranks)
         found: list[Pairs] = []
         for block in tallies.blocks:
-            if is_relative_to_pool(block.constraint) or (block.is_ratio and not for_ratios):
+            if block.table == "category" and not for_equity:
                 continue
             standing = _Standing.of(block, totals)
             if block.table == "category":
@@ -149,7 +135,8 @@ class Widener:
             users = self._users(block, segment)
             for items in members[standing.is_under[segment, 0]]:
                 yield self._best(users, items)
-            if (is_over := standing.is_over[segment, 0]).any():
+            # Under a ratio, one group is over only because another is under.
+            if (is_over := standing.is_over[segment, 0]).any() and not block.is_ratio:
                 yield self._best(users, ~members[is_over].any(axis=0))
                 # Other groups that have a ceiling might have no room either.
                 has_ceiling = standing.high[segment, 0] < np.inf

@@ -109,6 +109,7 @@ class LiveRecord(ModelRecord):
     era: int
     catalogue: CatalogueRecord
     source_columns: dict[str, str] | None = None
+    counts_eligible: bool = False
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
@@ -126,6 +127,7 @@ class LiveRecord(ModelRecord):
             era=snapshot.era,
             catalogue=CatalogueRecord.of(snapshot.catalogue, snapshot.extent, arrays),
             source_columns=dict(settings.source_columns) or None,
+            counts_eligible=settings.counts_eligible,
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
@@ -134,7 +136,9 @@ class LiveRecord(ModelRecord):
         unknown = keeping([*names["group"], *names["user_group"]], target.roles.unknown)
         target = target.with_roles(target.roles.overridden({"unknown": unknown}))
         settings = LiveSettings.of(target, self.settle, self.window, self.seed)
-        settings = replace(settings, source_columns=self.source_columns or {})
+        settings = replace(
+            settings, source_columns=self.source_columns or {}, counts_eligible=self.counts_eligible
+        )
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))
         snapshot = Snapshot(
@@ -156,6 +160,8 @@ class LiveRecord(ModelRecord):
 
 
 def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
+    if name == "eligible" and f"totals.{name}" not in arrays:  # Not every file has it.
+        return np.zeros(extent.shape(name))
     # Replicas that relieve one strain at once can take it below zero.
     low = -_LARGEST_TOTAL if "strain" in name else 0
     # Under a window, later lists are weighted up, so such tables outgrow any count.

@@ -11,8 +11,9 @@ from evenrank.fairness.checks import all_pass
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target
 from evenrank.models.neighbors import Solution
-from evenrank.models.slim.correction import Correction
+from evenrank.models.slim.correction import Correction, item_ratios
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
+from evenrank.models.slim.judged import with_ratios_recounted
 from evenrank.models.slim.settings import SlimSettings
 from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.toplists import TopLists
@@ -204,7 +205,10 @@ class RecommenderRecord(ModelRecord):
                 raise InputError("it lacks the offsets of its target")
             return RecommenderState(fitted)
         target = restore_target(self.target, Job.RECOMMENDER)
-        return RecommenderState(fitted, self.correction.restore(arrays, problem, target))
+        state = RecommenderState(fitted, self.correction.restore(arrays, problem, target))
+        if not item_ratios(target):
+            return state
+        return replace(state, correction=with_ratios_recounted(state.recommender))
 
     def _problem(self, arrays: ArrayReader) -> SlimProblem:
         settings = SlimSettings.checked(self.settings.model_dump())
