@@ -55,7 +55,8 @@ def test_the_gap_is_that_of_every_weighted_pair():
 def test_weighted_clicks_close_the_true_gap(family):
     model, fresh = fit(click_log(1000), FairRanker(model=family)), searches(5000)
     assert true_gap(model.baseline_.predict(fresh), fresh) > 0.07
-    assert model.satisfied_ and true_gap(model.predict(fresh), fresh) < 0.04
+    gap = true_gap(model.predict(fresh), fresh)
+    assert model.gaps_["cross_group"] <= 0.01 and gap < min(0.04, model.gap_bounds_["cross_group"])
 
 
 def test_raw_clicks_are_warned_of_as_they_leave_a_true_gap():
@@ -71,7 +72,7 @@ def test_values_names_a_file_and_the_command_give_one_model(cli, tmp_path):
     as_table(log).sample(fraction=1, shuffle=True, seed=0).write_csv(path := tmp_path / "log.csv")
     named = FairRanker().fit(as_table(log), "click", propensity="estimate", **NAMES)
     from_file = FairRanker().fit(path, "click", propensity="estimate", **NAMES)
-    assert cli("train", "ranker", path, *FLAGS, "-o", tmp_path / "model").status == 0
+    assert cli("train", "ranker", path, *FLAGS, "-o", tmp_path / "model").status == 3  # few clicks
     saved, expected = load(tmp_path / "model"), fit(log)
     for model in (named, from_file, saved):
         assert model.predict(log) == pytest.approx(expected.predict(log), abs=1e-6)
@@ -121,17 +122,14 @@ def test_a_validation_set_may_have_an_estimate_of_its_own():
     assert model.results_["validation"]["pairs"] == fit(log).results_["train"]["pairs"]
 
 
-def test_a_short_log_warns_how_roughly_it_gives_the_gap(recwarn):
+def test_a_short_log_gives_the_gap_too_roughly_to_meet_a_tolerance(tmp_path):
     log = click_log(60)
-    with pytest.warns(DataWarning, match="only to within about"):
-        fit(log, FairRanker(tolerance=0.02), propensity=PROPENSITIES)
+    fit(log, FairRanker(tolerance=0.02), propensity=PROPENSITIES).save(tmp_path / "model")
+    [check] = load(tmp_path / "model").checks_
+    assert check["verdict"] == "inconclusive" and "only to within about" in check["note"]
     objective = FairObjective(log["click"], propensity=PROPENSITIES, **columns(log))
-    objective(np.zeros(len(log)))
-    with pytest.warns(DataWarning, match="only to within about"):
-        objective.judge(log["x0"].to_numpy())
-    recwarn.clear()
-    fit(click_log(1000), FairRanker(tolerance=0.05), propensity=PROPENSITIES)
-    assert not [warning for warning in recwarn if "only to within" in str(warning.message)]
+    assert not objective.judge(fit(log, propensity=PROPENSITIES).predict(log))
+    assert fit(click_log(1000), FairRanker(tolerance=0.05), propensity=PROPENSITIES).satisfied_
 
 
 def test_a_position_is_no_feature_beside_a_column_of_propensities():
@@ -164,9 +162,9 @@ def test_the_objective_trains_a_model_of_ones_own():
     X = fresh[FEATURES].to_numpy()
     scores = booster.predict(X, num_iteration=objective.best_round_, num_threads=1)
     seen = log[FEATURES].to_numpy()
-    assert objective.judge(
-        booster.predict(seen, num_iteration=objective.best_round_, num_threads=1)
-    )
+    objective.judge(booster.predict(seen, num_iteration=objective.best_round_, num_threads=1))
+    [check] = objective.checks_
+    assert check["value"] <= 0.01 and "only to within about" in check["note"]
     assert true_gap(scores, fresh) < 0.08
 
 

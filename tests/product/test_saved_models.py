@@ -21,6 +21,7 @@ from evenrank.storage.file import FORMAT_VERSION, read_model, save_model
 
 FOLDER = Path(__file__).with_name("saved_models")
 MODELS = sorted(FOLDER.glob("*/*.model"))
+ON_TOO_FEW_PAIRS = [FOLDER / "v5" / "ranker-linear.model"]  # Its figures earn no pass.
 each_model = pytest.mark.parametrize("path", MODELS, ids=lambda p: f"{p.parent.name}-{p.stem}")
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -56,7 +57,10 @@ def test_a_released_file_answers_as_it_did(path, tmp_path):
     load(path).save(tmp_path / "again")
     for model in (load(path), load(tmp_path / "again")):
         found = answers(model, table)
-        if "verdicts" in expected:  # They are recorded from format 5 on.
+        if path in ON_TOO_FEW_PAIRS:
+            [(_, verdict, note)] = verdicts(model)
+            assert verdict == "inconclusive" and "pairs are too few" in note
+        elif "verdicts" in expected:  # They are recorded from format 5 on.
             assert verdicts(model) == expected["verdicts"]
         assert found.get("item") == expected.get("item")
         assert found.get("score", []) == pytest.approx(expected.get("score", []), abs=1e-3)

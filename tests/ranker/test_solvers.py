@@ -181,21 +181,11 @@ def test_a_cell_without_pairs_is_undefined_and_never_a_pass():
     assert ranker.gaps_["marginal"] <= 0.01
 
 
-def test_warnings_say_when_a_met_target_means_little():
-    with pytest.warns(DataWarning, match=r"too few pairs.*\(\d+ pairs\)"):
-        FairRanker().fit(**biased(8, rows=60, n_queries=10))
-    with pytest.warns(DataWarning, match="by heart"):
-        FairRanker(model="trees").fit(np.c_[:4], [0, 0, 1, 1], group=[0, 1, 0, 1])
+def test_a_target_that_costs_most_of_the_accuracy_is_pointed_out():
     data = biased(8, levels=0)
     data["y"] = data["y"] + 8 * data["group"] * data["X"][:, 1].clip(0)
     with pytest.warns(DataWarning, match="lead over chance"):
         FairRegressor(constraint="parity").fit(**data)
-
-
-def test_a_feature_that_gives_the_label_away_is_pointed_out():
-    data = biased(8, levels=0)
-    with pytest.warns(DataWarning, match="derived from the label"):
-        FairRegressor().fit(**data | {"X": np.c_[data["X"], data["y"] - data["X"][:, 0]]})
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -207,13 +197,12 @@ def test_one_list_gets_one_model_whose_gap_is_the_true_one(seed):
     assert model.gaps_["cross_group"] == pytest.approx(true_gap(model, "cross_group", data))
 
 
-def test_a_mixture_says_when_its_own_draws_miss():
+def test_a_mixtures_limit_allows_for_its_draws():
     data = biased(0, rows=800, n_queries=30)
-    with pytest.warns(DataWarning, match="on average") as caught:
-        model = FairRanker(mixture=True).fit(**data)
+    model = FairRanker(mixture=True).fit(**data)
     scores = model.predict(data["X"], query=data["query"])
     drawn = np.ptp(plain_rates("cross_group", data["query"], data["y"], data["group"], scores))
-    assert f"a gap of {drawn:.4f} " in str(caught[0].message)
+    assert model.gaps_["cross_group"] <= 0.01 < drawn < model.gap_bounds_["cross_group"]
 
 
 def test_the_history_has_true_gaps_when_no_constraint_binds():

@@ -231,12 +231,6 @@ def test_an_exact_audit_under_the_same_target_agrees(target):
         assert passes == fitted.satisfied_ == (fitted is model)
 
 
-def test_a_gap_that_crossing_leaves_unbounded_for_each_column_is_pointed_out():
-    table = RENAMED.with_columns(site=np.arange(TABLE.height) % 2)
-    target = GAPS.replace(constraint="in_group", group=["gender", "site"])
-    assert "each column alone" in with_warnings(FairRanker(target=target).fit, table).said
-
-
 def test_a_reference_may_be_of_crossed_columns_or_of_one_that_is_not_read(cli, tmp_path):
     site = np.array(["north", "south"])[np.arange(TABLE.height) % 2]
     RENAMED.with_columns(site=site).write_csv(table := tmp_path / "t.csv")

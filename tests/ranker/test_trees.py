@@ -183,7 +183,7 @@ def test_training_names_the_rows_of_its_verdict(cli, tmp_path):
     table.write_csv(path := tmp_path / "table.csv")
     flags = "--group group --model trees --rounds 10 --tolerance 0.9 -o"
     result = cli("train", "ranker", path, *flags.split(), tmp_path / "model")
-    assert result.out.startswith("PASS: The tolerance of 0.9 is met on the out-of-fold data")
+    assert result.out.startswith("MET: The tolerance of 0.9 is met on the out-of-fold data")
     assert load(tmp_path / "model").checks_[0]["verdict"] == "pass"
 
 

@@ -62,7 +62,7 @@ def train_model(
     estimator.save(save)
     training = audit_training(estimator, validation or examples, stated.tolerance)
     showing.show(training_document(training, table.name), training.to_dict())
-    if not estimator.satisfied_:
+    if estimator.satisfied_ is False:
         raise typer.Exit(TARGET_MISSED)
 
 
@@ -131,7 +131,7 @@ def evaluate_model(
         )
     document = evaluation_document(evaluation, table.name)
     showing.show(document, evaluation.to_dict())
-    if not evaluation.satisfied:
+    if evaluation.satisfied is False:
         raise typer.Exit(TARGET_MISSED)
     gate.close(evaluation.headline.verdict)
 

@@ -85,6 +85,14 @@ class RankerOptions(TargetFlags):
             "FEATURE=SIGN",
         ),
     ] = None
+    trust_features: Annotated[
+        bool,
+        option(
+            "Vouch that every feature is known before the label is, however well it predicts it.",
+            None,
+            "--trust-features",
+        ),
+    ] = False
     model: Annotated[str, option("linear or trees.", "FAMILY")] = "linear"
     solver: Annotated[
         str, option("auto, or proxy_lagrangian as in Narasimhan et al. 2020.", "NAME")
@@ -120,6 +128,7 @@ class RankerOptions(TargetFlags):
             k=self.k,
             robust=split_at_commas(self.robust) or None,
             monotone=dict(map(_parse_sign, split_at_commas(self.monotone))) or None,
+            trust_features=self.trust_features,
             model=self.model,
             solver=self.solver,
             mixture=self.mixture,

@@ -15,3 +15,4 @@ from evenrank.reasons.pool import *
 from evenrank.reasons.rankers import *
 from evenrank.reasons.readings import *
 from evenrank.reasons.reason import Group, Reason, Value, group_name, within
+from evenrank.reasons.training import *

@@ -8,10 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from evenrank.auditing.result import Audit
-from evenrank.errors import SideEffectWarning, capitalised, plural
+from evenrank.errors import SideEffectWarning, capitalised
 from evenrank.evaluation.ranker.result import RankerEvaluation, ToleranceResult
 from evenrank.evaluation.ranker.training import RankerTraining
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS
 from evenrank.models.base import fitted_state
 from evenrank.models.ranker.estimators import FairModel
 from evenrank.models.ranker.feature_weights import TermChange
@@ -23,13 +23,12 @@ from evenrank.models.ranker.results import (
     VALIDATION,
     RateResult,
     SampleResult,
-    judged_set,
-    steering_set,
 )
 from evenrank.models.ranker.watched_attributes import WatchedFigure
 from evenrank.report.audit import add_appendix, add_beside
-from evenrank.report.certificate import certificate_blocks, certificate_verdict
+from evenrank.report.certificate import certificate_blocks
 from evenrank.report.document import Block, Bullets, Document, Heading, Plot, Table, Text, Verdict
+from evenrank.report.ranker_headline import fit_headline, target_words
 from evenrank.report.tradeoff import tradeoff_blocks
 
 if TYPE_CHECKING:
@@ -50,10 +49,7 @@ def training_document(training: RankerTraining, source: str) -> Document:
     """The page of `evenrank train ranker`. `source` names the table."""
     model, fitted = training.model, fitted_state(training.model)
     document = Document(f"Training a {model.kind}", source)
-    if fitted.checks:
-        certificate = fitted.certificate
-        headline = certificate_verdict(certificate) if certificate else _fit_verdict(training)
-        document.add(Verdict(headline.verdict, headline.text + fitted.left_out, headline=True))
+    document.add(fit_headline(fitted, training.audit.data["queries"]))
     document.add(*_fit_blocks(model), *_term_blocks(fitted.terms))
     # Two points would be only the first model and the last, which the tables show.
     if len(fitted.history) > 2 and model.gaps_:
@@ -94,42 +90,10 @@ def _outcome(setting: ToleranceResult, n_folds: int, is_sweep: bool) -> str:
     outcome = "met" if setting.folds_met == n_folds else "missed"
     if n_folds > 1:
         outcome = f"met in {setting.folds_met} of {n_folds} folds"
-    sentence = (
-        f"In training, the {_target_words(setting.figures, setting.tolerance)} was {outcome}."
-    )
+    sentence = f"In training, the {target_words(setting.figures, setting.tolerance)} was {outcome}."
     if is_sweep:
         sentence += f" Held out, it is {_HELD_OUT_WORDS[setting.headline.verdict]}."
     return sentence
-
-
-def _fit_verdict(training: RankerTraining) -> Verdict:
-    """The headline of a fit that has no certificate."""
-    model = training.model
-    judged, checks = model.results_[judged_set(model.results_)], fitted_state(model).checks
-    reached = [f"{name} gap {_figure_text(gap)}" for name, gap in model.gaps_.items()]
-    if impact := judged.get("impact"):
-        reached.insert(0, f"lowest impact ratio {_figure_text(impact['ratio'])}")
-    verdict = overall_verdict(check.verdict for check in checks)
-    outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
-    asked, where = _target_words(judged, training.tolerance), steering_set(model.results_)
-    text = f"The {asked} is {outcome} on the {where} data"
-    if len(model.shares_) > 1:  # the weights of a random mixture of models
-        text += ", on average over its draws"
-    n_lists = judged.get("lists", training.audit.data["queries"])
-    lists = "one list" if n_lists == 1 else plural(n_lists, "list")
-    clicks = ", estimated from weighted clicks," if "propensities" in judged else ""
-    size = f"{judged['pairs']:,} pairs{clicks} in {lists}"
-    why = next((f", and {check.note}" for check in checks if check.note), "")
-    return Verdict(verdict, f"{text} ({size}): {', '.join(reached)}{why}.")
-
-
-def _target_words(figures: SampleResult, tolerance: float) -> str:
-    """The target as a noun phrase, to follow "the"."""
-    of_gaps = f"tolerance of {tolerance:g}"
-    if not (impact := figures.get("impact")):
-        return of_gaps
-    ratio = f"target of an impact ratio of {impact['required']:g} in the top {impact['k']}"
-    return f"{ratio}, with a {of_gaps}," if figures["gaps"] else ratio
 
 
 def _fit_blocks(model: FairModel) -> Iterator[Block]:
@@ -164,10 +128,6 @@ def _impact_blocks(before: SampleResult, after: SampleResult) -> Iterator[Block]
     if len(rows) < len(worst_first):
         caption += f", the lowest {len(rows)} of {len(worst_first):,}"
     yield Table(columns, rows, caption)
-
-
-def _figure_text(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.4f}"
 
 
 def _features(names: list[str]) -> Text:

@@ -1,6 +1,7 @@
 """What `evenrank show` prints for a model file: the kind of model, its checks, its certificate."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
 
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, overall_verdict
@@ -8,6 +9,9 @@ from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
 from evenrank.report.document import Code, Document, Table, Text, Verdict
+
+if TYPE_CHECKING:
+    from evenrank.models.ranker.fitted import FittedRanker
 
 _MOST_ROWS = 40
 
@@ -17,25 +21,37 @@ def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
     checks, certificate = fitted_state(model).checks, _certificate(model)
     # A recommender of format 1 or 2 keeps the verdict that it was saved with.
     satisfied = getattr(model, "satisfied_", all_pass(checks))
-    return {
+    summary: dict[str, object] = {
         "kind": model.kind,
         "satisfied": satisfied if checks else None,
         "checks": [check.record() for check in checks],
         "certificate": None if certificate is None else certificate.to_dict(),
     }
+    if ranker := _ranker(model):
+        summary["verdict"] = ranker.verdict
+        summary |= {"gap_bounds": ranker.gap_bounds, "impact_bound": ranker.impact_bound}
+    return summary
 
 
 def saved_model_document(model: Model[FittedState], source: str) -> Document:
     """The command's text or page, for a model that was read from the file named `source`."""
     checks, certificate = fitted_state(model).checks, _certificate(model)
     document = Document(f"A saved {model.kind}", source)
-    document.add(_headline(model, checks, certificate))
+    passed = PASS
+    if ranker := _ranker(model):
+        from evenrank.models.ranker.verdict import MET
+        from evenrank.report.ranker_headline import fit_headline
+
+        document.add(fit_headline(ranker))
+        passed = MET
+    else:
+        document.add(_headline(checks, certificate))
     document.add(*map(Text, _set_aside_sentences(model)))
     document.add(Code(repr(model)))
     # A certificate's checks come last, and have a table to themselves.
     n_certified = len(certificate.checks) if certificate else 0
     if fitted_checks := checks[: len(checks) - n_certified]:
-        document.add(*_check_blocks(fitted_checks))
+        document.add(*_check_blocks(fitted_checks, passed))
     if certificate:
         return document.add(*certificate_blocks(certificate))
     return document.add(Text("It has no certificate for new data.", quiet=True))
@@ -46,20 +62,21 @@ def _certificate(model: Model[FittedState]) -> Certificate | None:
     return getattr(fitted_state(model), "certificate", None)
 
 
-def _headline(
-    model: Model[FittedState], checks: Sequence[Check], certificate: Certificate | None
-) -> Verdict | Text:
+def _ranker(model: Model[FittedState]) -> "FittedRanker | None":
+    """The state of a ranker or a regressor. No other kind loads their code, which is slow."""
+    is_ranker = model.kind in ("ranker", "regressor")
+    return cast("FittedRanker", fitted_state(model)) if is_ranker else None
+
+
+def _headline(checks: Sequence[Check], certificate: Certificate | None) -> Verdict | Text:
     verdict = overall_verdict(check.verdict for check in checks)
-    # A ranker names the groups that it set aside in its headline.
-    left_out = getattr(fitted_state(model), "left_out", "")
     # A granted certificate must not hide a miss on the fitted lists.
     if certificate and (verdict == PASS or not certificate.certified):
-        headline = certificate_verdict(certificate)
-        return headline._replace(text=headline.text + left_out)
+        return certificate_verdict(certificate)
     if not checks:
         return Text("The model has no target.")
     outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
-    text = f"The target was {outcome} on the data that the model was given.{left_out}"
+    text = f"The target was {outcome} on the data that the model was given."
     return Verdict(verdict, text, headline=True)
 
 
@@ -70,8 +87,8 @@ def _set_aside_sentences(model: Model[FittedState]) -> list[str]:
     return [] if offsets is None else describe_set_aside(offsets.set_aside, offsets.target)
 
 
-def _check_blocks(checks: Sequence[Check]) -> list[Table | Text]:
-    """A table of the checks, those that do not pass first."""
+def _check_blocks(checks: Sequence[Check], passed: str) -> list[Table | Text]:
+    """A table of the checks, those that do not pass first. `passed` is the word for the rest."""
     shown = sorted(checks, key=lambda check: check.verdict == PASS)[:_MOST_ROWS]
     rows = [
         [
@@ -79,7 +96,7 @@ def _check_blocks(checks: Sequence[Check]) -> list[Table | Text]:
             ", ".join(filter(None, [check.attribute, check.group, check.category, check.segment])),
             check.finding.value,
             check.required,
-            check.verdict,
+            passed if check.verdict == PASS else check.verdict,
         ]
         for check in shown
     ]

@@ -26,7 +26,7 @@ from evenrank.report.document import (
     is_numeric,
 )
 
-_COLORS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_COLORS = {"pass": "green", "met": "cyan", "fail": "red", "inconclusive": "yellow"}
 _PROSE_WIDTH = 100
 _UNLIMITED = 10_000
 _BLANK = "_" * 16

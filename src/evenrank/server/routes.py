@@ -176,6 +176,9 @@ def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
         "settings": {name: value for name, value in parameters if name != "n_jobs"},
         "columns": features,
         "gaps": model.gaps_,
+        "gap_bounds": model.gap_bounds_,
+        "impact_bound": model.impact_bound_,
+        "verdict": fitted_state(model).verdict,
         "satisfied": model.satisfied_,
     }
     return Served(model.kind, details, features, lambda: _fitted_checks(model))

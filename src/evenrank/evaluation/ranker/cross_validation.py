@@ -14,6 +14,7 @@ from evenrank.errors import EvenrankWarning, TargetMissedWarning
 from evenrank.models.ranker.encoding import content_columns
 from evenrank.models.ranker.fitting import fit_models
 from evenrank.models.ranker.settings import RankerSettings
+from evenrank.reasons import Reason
 from evenrank.runtime.blocks import run_blocks
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class FoldOutcome(NamedTuple):
     """One model of one fold: its held-out rows' scores, and how its training went."""
 
     scores: np.ndarray
-    satisfied: bool
+    satisfied: bool | None
+    doubt: Reason | None  # why a check of its training could not pass
     warnings: Sequence[EvenrankWarning]
 
 
@@ -119,6 +121,7 @@ def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[FoldOutcome]:
         FoldOutcome(
             fitted.predict(test.features, test.queries, 1, are_new=split.is_test_table),
             fitted.satisfied,
+            next(filter(None, [fitted.doubt, *(check.doubt for check in fitted.checks)]), None),
             fitted.warnings,
         )
         for fitted in fit_models(job.settings, tolerances, train, job.validation)
@@ -127,7 +130,7 @@ def _score_fold(job: _Job, block: tuple[int, list[float]]) -> list[FoldOutcome]:
 
 def warn_once(folds: Sequence[FoldOutcome]) -> None:
     """Pass on one fold's warnings, from a fold that missed its target if any did."""
-    missed = [fold for fold in folds if not fold.satisfied]
+    missed = [fold for fold in folds if fold.satisfied is False]
     for warning in (missed or folds)[0].warnings:
         place = "in one fold, " if len(folds) > 1 else ""
         if place and isinstance(warning, TargetMissedWarning):

@@ -68,6 +68,8 @@ class RankerEvaluation:
     @property
     def satisfied(self) -> bool:
         """Whether some tolerance was met in the training of every fold."""
+        if not self.unconstrained["gaps"] and self.min_impact is None:
+            return True
         return any(setting.folds_met == self.folds for setting in self.settings)
 
     @property

@@ -21,7 +21,7 @@ from evenrank.evaluation.ranker.cross_validation import (
     with_test_table,
 )
 from evenrank.evaluation.ranker.result import RankerEvaluation, ToleranceResult
-from evenrank.fairness.checks import SEVERITY
+from evenrank.fairness.checks import INCONCLUSIVE, PASS, SEVERITY
 from evenrank.fairness.target import TargetLike
 from evenrank.keywords import check_keywords
 from evenrank.metrics.accuracy import mean_dcg, mean_ndcg
@@ -151,10 +151,14 @@ def evaluate_ranker(
     results = []
     for tolerance, held_to in zip(tolerances, targets, strict=True):
         scores, folds = outcomes[tolerance]
-        folds_met = sum(fold.satisfied for fold in folds)
+        folds_met = sum(fold.satisfied is True for fold in folds)
         headline = Headline(audit.verdict, f"Held out, with no target. {audit.summary}")
+        doubt = next((f"in training {fold.doubt}" for fold in folds if fold.doubt), None)
+        if doubt and headline.verdict == PASS:
+            headline = Headline(INCONCLUSIVE, f"{headline.summary} But {doubt}.")
         if held_to.constraints:
-            doubt = "it was missed in training" if folds_met < split.n_folds else None
+            if folds_met < split.n_folds:
+                doubt = doubt or "it was missed in training"
             headline = Headline.of(
                 check_scores(held_out, scores, held_to, options), k, where, doubt
             )

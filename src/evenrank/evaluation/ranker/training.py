@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from evenrank.auditing.result import Audit
 from evenrank.data.candidates import Candidates
 from evenrank.evaluation.ranker.audits import audit_scores
+from evenrank.fairness.checks import PASS
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.base import fitted_state
 from evenrank.models.ranker.estimators import FairModel
 from evenrank.models.ranker.stated_target import min_impact_of
+from evenrank.models.ranker.verdict import MET
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,19 @@ class RankerTraining:
 
     def to_dict(self) -> dict[str, object]:
         """As `evenrank train ranker --json` prints it."""
-        model = self.model
+        model, audit = self.model, self.audit.to_dict()
+        if audit["verdict"] == PASS:  # Its rows trained the model or chose it.
+            audit["verdict"] = MET
         outcome: dict[str, object] = {
+            "verdict": fitted_state(model).verdict,
             "satisfied": model.satisfied_,
             "tolerance": self.tolerance,
             "checks": model.checks_,
             "gaps": model.gaps_,
+            "gap_bounds": model.gap_bounds_,
             "min_impact": min_impact_of(model.target_),
             "impact_ratio": model.impact_ratio_,
+            "impact_bound": model.impact_bound_,
             "set_aside": model.set_aside_,
             "features": model.feature_names_in_,
             "terms": model.term_changes_,
@@ -40,7 +47,7 @@ class RankerTraining:
             "shares": model.shares_,
             "results": model.results_,
             "unconstrained": model.baseline_.results_,
-            "audit": self.audit.to_dict(),
+            "audit": audit,
         }
 
 

@@ -114,6 +114,7 @@ def _recommendations_step(result: Demo) -> list[Block]:
 def _shortlists_step(result: Demo) -> list[Block]:
     """Step 3: women's two ratios, and NDCG, for the board's score, the ranker and the re-ranker."""
     k, gap = demo.SHORTLIST, result.ranker.gaps_["cross_group"]
+    bound = (result.ranker.gap_bounds_ or {})["cross_group"]
     rows = [
         [
             name,
@@ -130,7 +131,8 @@ def _shortlists_step(result: Demo) -> list[Block]:
         Heading("3. Fix the shortlists"),
         Text(
             f"The constrained ranker learns a new score from earlier postings, with a cross-group "
-            f"gap of {gap:.3f} (target {demo.TOLERANCE}), and ranks without knowing anyone's "
+            f"gap of {gap:.3f} there (target {demo.TOLERANCE}) and of at most {bound:.3f} on new "
+            "ones. It ranks without knowing anyone's "
             f"gender. The re-ranker shifts the board's own score until both ratios reach "
             f"{demo.RATIO}. It uses gender to decide, which the law forbids in some places."
         ),

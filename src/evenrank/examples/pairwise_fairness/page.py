@@ -15,10 +15,12 @@ from evenrank.examples.pairwise_fairness.run import (
     Experiment,
     NotebookReproduction,
 )
+from evenrank.models.base import fitted_state
 from evenrank.report.audit import add_appendix
 from evenrank.report.audit.cells import with_interval
 from evenrank.report.document import Block, Document, Heading, Plot, Table, Text, Verdict
 from evenrank.report.plots import COLORS
+from evenrank.report.ranker_headline import limits_sentence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,9 +61,12 @@ def _experiment_blocks(experiment: Experiment, train: pl.DataFrame) -> Iterator[
         gaps = ", ".join(f"{name} gap {gap:.4f}" for name, gap in model.gaps_.items())
         outcome = "meets" if model.satisfied_ else "misses"
         error = experiment.train[method]["error"]
+        fitted = fitted_state(model)
+        limits = f" {limits_sentence(fitted)}" if model.satisfied_ else ""
         yield Verdict(
-            "pass" if model.satisfied_ else "fail",
-            f"{method.capitalize()} {outcome} the target in training: {gaps}, error {error:.4f}.",
+            fitted.verdict,
+            f"{method.capitalize()} {outcome} the target in training: {gaps}, error {error:.4f}."
+            + limits,
         )
     rows = []
     for name in experiment.test[DEFAULT]:

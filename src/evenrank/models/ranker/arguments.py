@@ -164,7 +164,7 @@ def take_named_columns(X: object, arguments: RowArguments) -> tuple[object, RowA
     """X without the columns that arguments name, and the arguments with those columns' values."""
     by_row = arguments.by_row()
     named = {name: names for name, value in by_row.items() if (names := column_names(X, value))}
-    _check_aligned({"X": X} | {name: value for name, value in by_row.items() if name not in named})
+    check_aligned({"X": X} | by_row)
     if not named:
         return X, arguments
     if not is_frame(X):
@@ -209,31 +209,48 @@ class RowCount(NamedTuple):
         return column
 
 
-def _check_aligned(given: Mapping[str, object]) -> None:
-    """Rows are paired by position, so pandas indexes in different orders are most likely a slip."""
+def check_aligned(given: Mapping[str, object]) -> None:
+    """Refuse arguments, given by name, whose pandas indexes differ.
+
+    Rows are paired by position. An index that differs may have been reset after a sort, and
+    nothing in it tells. Only X may differ, since a transformer numbers its rows anew.
+    """
     indexes = _pandas_indexes(given)
+    of_x = indexes.pop("X", None)
     if not indexes:
         return
     (first, reference), *others = indexes.items()
-    unlike = {
-        name: index
-        for name, index in others
-        if len(index) == len(reference) and not index.equals(reference)
-    }
-    # A transformer numbers the rows of X anew, while the labels and all the rest keep their index.
-    agree = len(unlike) == len(others) and all(index.equals(others[0][1]) for _, index in others)
-    arguments = {name.partition("[")[0] for name in unlike}
-    only_x_differs = first == "X" and agree and ("y" in unlike or len(arguments) > 1)
-    renumbered = only_x_differs and np.array_equal(reference, np.arange(len(reference)))
-    for name, index in unlike.items():
-        if index.isin(reference).all() and not renumbered:
-            raise InputError(
-                f"the pandas index of {name} has the rows of {first} in another order. If their "
-                f"rows already match, pass {name}.to_numpy(); else align them: "
-                f"{name}.loc[{first}.index]"
-            )
-    if unlike:
-        note(f"the pandas index of {listing(unlike)} is not {first}'s; rows are paired in order")
+    for name, index in others:
+        if len(index) == len(reference) and not index.equals(reference):
+            if of_x is None:
+                raise _misaligned(name, index, first, reference)
+            odd = (first, reference) if index.equals(of_x) else (name, index)
+            raise _misaligned(*odd, "X", of_x)
+    if of_x is None or len(of_x) != len(reference) or of_x.equals(reference):
+        return
+    arguments = {name.partition("[")[0] for name in indexes}
+    is_renumbered = np.array_equal(of_x, np.arange(len(of_x)))
+    are_backed = "y" in arguments or len(arguments) > 1
+    if reference.isin(of_x).all():
+        is_accepted = is_renumbered and are_backed
+    else:
+        is_accepted = is_renumbered or "y" in arguments
+    # A label that is a column of X shares its index, so X is not alone.
+    if not is_accepted or isinstance(given.get("y"), str):
+        raise _misaligned(first, reference, "X", of_x)
+    note(f"the pandas index of {listing(indexes)} is not X's; rows are paired in order")
+
+
+def _misaligned(name: str, index: "pd.Index", other: str, reference: "pd.Index") -> InputError:
+    if index.isin(reference).all():
+        return InputError(
+            f"the pandas index of {name} has the rows of {other} in another order. If their rows "
+            f"already match, pass {name}.to_numpy(); else align them: {name}.loc[{other}.index]"
+        )
+    return InputError(
+        f"the pandas index of {name} is not that of {other}, so their rows may not match. If they "
+        f"do, pass {name}.to_numpy(); else take both from the same rows of one frame"
+    )
 
 
 def _pandas_indexes(given: Mapping[str, object]) -> dict[str, "pd.Index"]:

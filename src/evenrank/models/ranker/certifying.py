@@ -21,6 +21,7 @@ from evenrank.fairness.halves import split_in_halves
 from evenrank.metrics.measurement import check_confidence
 from evenrank.metrics.record import METRICS
 from evenrank.models.ranker.blending import Blends
+from evenrank.models.ranker.bounds import certified_bounds
 from evenrank.models.ranker.cautions import data_notes
 from evenrank.models.ranker.encoding import content_columns, encode_sample
 from evenrank.models.ranker.fitted import FittedRanker
@@ -71,7 +72,8 @@ def fit_certified(
             # Of several checks of one metric, the last is read, so the worst goes last.
             fitted=sorted(run.fitted(fairest, tolerance, ()).checks, key=severity, reverse=True),
             doubt=_absent_groups(examples, settings)
-            or _doubt(fairest, n_steps, first_lists, settings),
+            or _doubt(fairest, n_steps, first_lists, settings)
+            or run.leak,
             n_jobs=settings.n_jobs,
         )
 
@@ -91,6 +93,7 @@ def fit_certified(
         blend,
         checks=certificate.checks,
         certificate=certificate,
+        bounds=certified_bounds(certificate),
         by_query=not halves.by_row,
         warnings=[*kept, *certificate.warnings],
     )

@@ -60,6 +60,8 @@ _ARGS_AND_ATTRIBUTES = """
         confidence: Such as 0.95, to certify the target for the population. Half of the queries are
             then held out, and `certified_` or `queries_needed_` gives the outcome.
         monotone: 1 or -1 by a feature's name: the score may only rise, or only fall, with it.
+        trust_features: Vouches that every feature is known before the label is. Without it, no
+            check passes if the label can nearly be read from the features.
         k: The top k of `min_impact` and of watched attributes. By default 10, or a tenth of a
             single list.
         model: "linear" or "trees".
@@ -76,9 +78,14 @@ _ARGS_AND_ATTRIBUTES = """
     Attributes:
         target_: The `Target` of the fit, with the keywords applied and "auto" filled in.
         satisfied_: Whether the target is met on the data that judged the fit: the validation set,
-            a certificate's half, the trees' held-out folds, or else the training rows.
+            a certificate's half, the trees' held-out folds, or else the training rows. None if
+            there is no constraint.
         gaps_: Each constraint's gap on that data.
         impact_ratio_: The lowest impact ratio there, or None without `min_impact`.
+        gap_bounds_: By constraint, the most that its gap may be on new queries, at 95% confidence
+            or a certificate's; None where the data supports no limit. It is None as a whole for
+            `baseline_`, and for a model file that has no limits.
+        impact_bound_: Likewise the least that the impact ratio may be, or None.
         results_: For each data set by name, its pairwise error, gaps and rates.
         baseline_: The same estimator, fitted without constraints. It is not saved.
         set_aside_: The `role` and `group` of each group under `min_group_share`.
@@ -106,6 +113,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         whole_pool: bool | None = None,
         confidence: float | None = None,
         monotone: MonotoneSigns | None = None,
+        trust_features: bool = False,
         k: int | None = None,
         model: str = "linear",
         solver: str = AUTO,
@@ -125,6 +133,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         self.whole_pool = whole_pool
         self.confidence = confidence
         self.monotone = monotone
+        self.trust_features = trust_features
         self.k = k
         self.model = model
         self.solver = solver
@@ -298,7 +307,9 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         )
         settings = check_settings(parameters_of(self), stated, examples, self.kind == "regressor")
         if self.confidence is None:
-            baseline, fitted = fit_models(settings, [stated.tolerance], examples, validation)
+            baseline, fitted = fit_models(
+                settings, [stated.tolerance], examples, validation, with_bounds=True
+            )
         else:
             baseline, fitted = fit_certified(settings, self.confidence, examples, validation)
         if examples.watched:
@@ -351,6 +362,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         self.results_ = fitted.results
         judged = fitted.results[judged_set(fitted.results)]
         self.gaps_ = judged["gaps"]
+        self.gap_bounds_, self.impact_bound_ = fitted.gap_bounds, fitted.impact_bound
         self.impact_ratio_ = judged["impact"]["ratio"] if "impact" in judged else None
         self.set_aside_ = [group._asdict() for group in fitted.set_aside]
         self.term_changes_ = [term._asdict() for term in fitted.terms]
@@ -461,6 +473,7 @@ def parameters_of(model: FairModel) -> RankerParameters:
         min_group_share=model.min_group_share,
         whole_pool=model.whole_pool,
         monotone=model.monotone,
+        trust_features=model.trust_features,
         k=model.k,
         model=model.model,
         solver=model.solver,

@@ -10,13 +10,16 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, encode_features
 from evenrank.errors import EvenrankWarning
 from evenrank.fairness.certificate import Certificate
-from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.checks import PASS, Check, overall_verdict
 from evenrank.fairness.target import Target
 from evenrank.models.ranker.feature_weights import TermChange
+from evenrank.models.ranker.impact import IMPACT
 from evenrank.models.ranker.results import SampleResult
 from evenrank.models.ranker.scorer import Scorer
+from evenrank.models.ranker.verdict import MET, satisfied
 from evenrank.models.ranker.watched_attributes import WatchedFigure
 from evenrank.models.set_aside import SetAside, set_aside_sentence
+from evenrank.reasons import Reason
 from evenrank.runtime.blocks import run_blocks, spans
 
 _PREDICT_ROWS = 16_384
@@ -38,6 +41,8 @@ class FittedRanker:
         results: The figures of each sample, as `results_` has them.
         history: [model tried, (loss, pairwise error, worst gap)].
         by_query: Whether it was trained on more than one list.
+        doubt: Why no check can pass, where `results` alone do not show it.
+        bounds: The limits for new queries; see `bounds.Bounds`. None if they were not worked out.
         parameters: The estimator's, as they were at the fit, with any target as its keywords.
         set_aside: The groups under `min_group_share`.
         terms, watched, warnings: Its side effects and its warnings. These are not saved.
@@ -54,6 +59,8 @@ class FittedRanker:
     results: dict[str, SampleResult]
     history: np.ndarray
     by_query: bool
+    doubt: Reason | None = None
+    bounds: Mapping[str, float | None] | None = None
     parameters: Mapping[str, object] = field(default_factory=dict)
     certificate: Certificate | None = None
     set_aside: Sequence[SetAside] = ()
@@ -62,9 +69,29 @@ class FittedRanker:
     warnings: Sequence[EvenrankWarning] = ()
 
     @property
-    def satisfied(self) -> bool:
-        """Whether every check passes. True if there is none."""
-        return all_pass(self.checks)
+    def satisfied(self) -> bool | None:
+        """Whether every check passes. None if there is none."""
+        return satisfied(self.checks)
+
+    @property
+    def verdict(self) -> str | None:
+        """The headline: "met", "fail" or "inconclusive", and "pass" only from a certificate."""
+        if not self.checks:
+            return None
+        verdict = overall_verdict(check.verdict for check in self.checks)
+        return MET if verdict == PASS and self.certificate is None else verdict
+
+    @property
+    def gap_bounds(self) -> dict[str, float | None] | None:
+        """The `bounds` of the gaps, by constraint."""
+        if self.bounds is None:
+            return None
+        return {name: bound for name, bound in self.bounds.items() if name != IMPACT}
+
+    @property
+    def impact_bound(self) -> float | None:
+        """The one of the `bounds` that is on the impact ratio, if there is one."""
+        return None if self.bounds is None else self.bounds.get(IMPACT)
 
     @property
     def left_out(self) -> str:

@@ -1,26 +1,32 @@
 """A fit from checked rows to `FittedRanker`s: encode the rows, train, and judge the result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, learn_features
 from evenrank.errors import DataWarning, EvenrankWarning, InputError, listing
 from evenrank.limits import check_limit
+from evenrank.models.ranker.bounds import Bounds, bound_names, fit_bounds
 from evenrank.models.ranker.cautions import data_notes, fit_cautions
+from evenrank.models.ranker.click_noise import click_errors
 from evenrank.models.ranker.encoding import encode_sample
 from evenrank.models.ranker.feature_weights import sign_warning, term_changes
 from evenrank.models.ranker.fitted import FittedRanker
 from evenrank.models.ranker.impact import refuse_short_lists
+from evenrank.models.ranker.leakage import leak_doubt
 from evenrank.models.ranker.problem import Performance, Sample, TrainingProblem
 from evenrank.models.ranker.rates import ERROR
-from evenrank.models.ranker.results import SampleResult
+from evenrank.models.ranker.results import SampleResult, judged_set
 from evenrank.models.ranker.settings import RankerSettings, list_length, monotone_signs
 from evenrank.models.ranker.stated_target import with_tolerance
 from evenrank.models.ranker.trainer import Fit, Trainer
 from evenrank.models.ranker.training_data import no_pairs
 from evenrank.models.ranker.verdict import attribute_names, miss_warning, target_checks
+from evenrank.reasons import Reason
 from evenrank.runtime.blas import one_blas_thread
 from evenrank.runtime.memory import GB, allowed_bytes
 
@@ -32,10 +38,13 @@ def fit_models(
     tolerances: Sequence[float],
     examples: Candidates,
     validation: Candidates | None,
+    *,
+    with_bounds: bool = False,
 ) -> list[FittedRanker]:
     """The unconstrained model, followed by a constrained one for each of the `tolerances`.
 
-    They share the encoded rows, and each starts from the unconstrained model.
+    They share the encoded rows, and each starts from the unconstrained model. `with_bounds` gives
+    the constrained ones their limits for new queries.
     """
     with one_blas_thread():
         run = TrainingSetup(settings, examples, validation)
@@ -43,7 +52,8 @@ def fit_models(
     notes = list(data_notes(settings, examples))
     models = [run.fitted(run.trainer.baseline, max(tolerances), notes)]
     for fit, tolerance in zip(fits, tolerances, strict=True):
-        models.append(run.fitted(fit, tolerance, notes))
+        model = run.fitted(fit, tolerance, notes)
+        models.append(replace(model, bounds=run.bounds(fit, tolerance)) if with_bounds else model)
     return models
 
 
@@ -54,6 +64,7 @@ class TrainingSetup:
         features: The encoding that was learnt from the training rows.
         trainer: Fits constrained models.
         problem: The trainer's.
+        leak: The doubt, if any, that a feature gives the label away.
     """
 
     def __init__(
@@ -84,6 +95,9 @@ class TrainingSetup:
         )
         self.trainer = Trainer(problem, self._solver)
         self.problem = self.trainer.problem
+        self._trust_features, self.leak = settings.trust_features, None
+        if not settings.trust_features:
+            self.leak = leak_doubt(self.trainer.baseline, self.problem.judging_sample, features)
 
     def standardised(self, sample: Sample) -> Sample:
         """For a regression, the sample with its labels in the training labels' standard units."""
@@ -107,12 +121,23 @@ class TrainingSetup:
             name: self.result(problem.samples[name], performance)
             for name, performance in fit.performances.items()
         }
+        if (sample := problem.judging_sample).table.examples.propensities:
+            errors = click_errors(sample.table, fit.judged_scores[0], problem.constraints)
+            results[judged_set(results)]["click_errors"] = errors
         attributes = attribute_names(self._examples, problem.constraints)
-        checks = target_checks(results, target, attributes, useful=fit.useful)
+        doubt = self._doubt(fit)
+        checks = target_checks(
+            results,
+            target,
+            attributes,
+            useful=fit.useful,
+            trust_features=self._trust_features,
+            doubt=doubt,
+        )
         terms = term_changes(
             baseline.scorer, fit.scorer, self.features, self._scale, problem.train.features
         )
-        cautions = [*notes, *fit_cautions(problem, solver, fit, baseline, tolerance)]
+        cautions = [*notes, *fit_cautions(problem, solver, fit, baseline)]
         warnings: list[EvenrankWarning] = [DataWarning(caution) for caution in cautions]
         if reversal := sign_warning(terms, self.features):
             warnings.append(reversal)
@@ -133,9 +158,25 @@ class TrainingSetup:
             by_query=self._examples.n_queries > 1,
             results=results,
             history=np.array(history),
+            doubt=doubt,
             terms=terms,
             warnings=warnings,
         )
+
+    def bounds(self, fit: Fit, tolerance: float) -> Bounds:
+        """A trainer's `fit`'s limits for new queries. A fit that is in doubt has none."""
+        if self._doubt(fit):
+            return dict.fromkeys(bound_names(self.problem))
+        with one_blas_thread():
+            return fit_bounds(replace(self.problem, tolerance=tolerance), self._solver, fit)
+
+    def _doubt(self, fit: Fit) -> Reason | None:
+        """Why no check of a fit can pass, whatever its figures."""
+        if not fit.useful:
+            return reasons.USELESS
+        if self._solver.kind == "trees" and self.problem.judging_sample is self.problem.train:
+            return reasons.TREES_SAW_EVERY_ROW
+        return self.leak
 
 
 def _check_no_new_groups(examples: Candidates, validation: Candidates) -> None:

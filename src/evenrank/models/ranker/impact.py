@@ -20,6 +20,7 @@ from evenrank.models.ranker.top_k import SelectionRates
 from evenrank.reasons import Reason
 
 IMPACT = "impact_ratio"
+_ROUNDING = 1e-9
 
 
 def refuse_short_lists(top: SelectionRates | None, data_name: str) -> None:
@@ -73,13 +74,18 @@ def _why_undefined(impact: ImpactResult) -> Reason | None:
 def _why_in_doubt(constraint: ImpactRatio, impact: ImpactResult) -> Reason | None:
     """Why ratios that are within their bound still do not show that the target is met."""
     names = [group["group"] for group in impact["groups"]]
-    is_stable = has_stable_rate(np.array([group["rows"] for group in impact["groups"]]))
+    sizes = np.array([group["rows"] for group in impact["groups"]])
+    is_stable = has_stable_rate(sizes)
     if few := [name for name, stable in zip(names, is_stable, strict=True) if not stable]:
         return reasons.too_few_rows(few, FEWEST_FOR_A_RATE)
     if impact.get("stretched"):
         return reasons.too_few_lists_to_hold_out(impact["k"])
     if length := impact.get("cut_length"):
         return reasons.cut_hides_pool(length, takes_pool=False)
+    selected = sum(group["rows"] * (group["rate"] or 0.0) for group in impact["groups"])
+    due = selected * sizes.min() / sizes.sum()
+    if 0 < due * (1 - constraint.min_impact) < 1 - _ROUNDING:
+        return reasons.too_few_places(names[sizes.argmin()], due)
     in_complete = impact["ratio_in_whole_lists"] or 0.0
     retest = Check(metric=IMPACT, bound=constraint.bound(IMPACT), value=in_complete)
     if in_complete != impact["ratio"] and retest.verdict == FAIL:

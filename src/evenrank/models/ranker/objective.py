@@ -25,7 +25,8 @@ from evenrank.models.ranker.callback import (
     is_dataset,
     refuse_weights,
 )
-from evenrank.models.ranker.cautions import click_noise, data_notes
+from evenrank.models.ranker.cautions import data_notes
+from evenrank.models.ranker.click_noise import click_errors
 from evenrank.models.ranker.folds import sampling_keys
 from evenrank.models.ranker.impact import refuse_short_lists
 from evenrank.models.ranker.lagrangian import Lagrangian
@@ -289,15 +290,16 @@ class FairObjective:
         judged = self._judged(as_scores(scores, len(self._order))[self._order].astype(float))
         performance = problem.assess(problem.judging_sample, judged)
         table = problem.judging_sample.table
+        result = table.describe(performance.rates, problem.constraints, problem.min_impact)
+        if table.examples.propensities:
+            result["click_errors"] = click_errors(table, judged, problem.constraints)
         checks = target_checks(
-            {TRAIN: table.describe(performance.rates, problem.constraints, problem.min_impact)},
+            {TRAIN: result},
             self.target_,
             attribute_names(self._examples, problem.constraints),
             useful=self._search.is_useful(performance),
         )
         checks = [replace(check, doubt=check.doubt or self._doubt) for check in checks]
-        for message in click_noise(problem, judged, problem.tolerance):
-            note(message)
         rows = HELD_OUT if problem.validation else TRAIN
         self.checks_ = [check.record() | {"rows": rows} for check in checks]
         self.satisfied_ = all_pass(checks)

@@ -21,6 +21,7 @@ class RankerParameters:
     min_group_share: float | None = None
     whole_pool: bool | None = None
     monotone: MonotoneSigns | None = None
+    trust_features: bool = False
     k: int | None = None
     model: str = "linear"
     solver: str = AUTO

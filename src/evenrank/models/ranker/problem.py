@@ -102,8 +102,13 @@ class TrainingProblem:
 
     @cached_property
     def gap_families(self) -> list[np.ndarray]:
-        """For each constraint with two or more defined rates, their positions among all rates."""
-        return [rates for rates in map(self._defined_rates, self.constraints) if len(rates) > 1]
+        """For each gap between two or more defined rates, their positions among all rates."""
+        families = [
+            self._defined_rates(name, column)
+            for name in self.constraints
+            for column in self.train.table.columns(name)
+        ]
+        return [rates for rates in families if len(rates) > 1]
 
     @cached_property
     def ratio_families(self) -> list[np.ndarray]:
@@ -157,10 +162,10 @@ class TrainingProblem:
         gaps = sample.table.gaps(rates, self.constraints)
         return Performance(loss, rates, gaps, tied, sample.table.impact(rates))
 
-    def _defined_rates(self, constraint: str) -> np.ndarray:
+    def _defined_rates(self, constraint: str, column: str | None = None) -> np.ndarray:
         """A solver can only act on a rate that has pairs in both the samples that it uses."""
-        in_training = self.train.table.defined(constraint)
-        return np.intersect1d(in_training, self.judging_sample.table.defined(constraint))
+        in_training = self.train.table.defined(constraint, column)
+        return np.intersect1d(in_training, self.judging_sample.table.defined(constraint, column))
 
 
 class ModelTrial(NamedTuple):

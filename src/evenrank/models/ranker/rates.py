@@ -27,7 +27,6 @@ from evenrank.metrics.pairwise import (
     CONSTRAINTS,
     Cell,
     continuous_indexes,
-    gap,
     mirror_parity,
     parity_index,
 )
@@ -37,6 +36,9 @@ from evenrank.models.ranker.top_k import SCOPES, SelectionRates
 
 CONTINUOUS, USER_GROUP = "continuous", "user_group"
 CONSTRAINT_NAMES = (*CONSTRAINTS, CONTINUOUS, USER_GROUP)
+# Several group columns are held as their crossing. One column's rates under the other constraints
+# are averages of the crossed groups', and so are bounded with them. Under these they are not.
+HELD_BY_COLUMN = ("in_group", "symmetric")
 ERROR = 0  # the overall pairwise error is always the first rate
 _FEW_TERMS = 4  # with no more columns, BLAS is slower than a plain loop
 
@@ -45,12 +47,14 @@ class RateName(NamedTuple):
     """What a rate measures, and the number of `pairs` in its smallest cell. With 0 it is undefined.
 
     For a selection rate, `constraint` is its scope and `pairs` is its group's number of rows.
+    `column` is set if the groups are those of one of several crossed columns.
     """
 
     constraint: str
     group: str | None
     versus: str | None
     pairs: int
+    column: str | None = None
 
 
 class _RateRow(NamedTuple):
@@ -105,6 +109,9 @@ class RateTable:
                 rows += self._user_group_rows(queries, examples.user_groups)
             elif name == CONTINUOUS and examples.attribute is not None:
                 rows += self._continuous_rows(queries, labels, examples.attribute)
+        if by_column := [name for name in constraints if name in HELD_BY_COLUMN]:
+            for part in groups.parts:
+                rows += self._column_rows(by_column, part)
         self.top = None if k is None else SelectionRates(examples, k, places, whole_pool)
         self.top_k_slice = slice(len(rows), None)
         for scope, sizes in zip(SCOPES, self.top.sizes if self.top else (), strict=False):
@@ -113,8 +120,10 @@ class RateTable:
                 _RateRow(RateName(scope, name, None, int(size)), {}) for name, size in by_group
             ]
         self.names = [row.name for row in rows]
-        self._constraints = np.array([name.constraint for name in self.names])
-        self._is_defined = np.array([name.pairs > 0 for name in self.names])
+        self._families: dict[str, dict[str | None, list[int]]] = {}
+        for position, rate in enumerate(self.names):
+            families = self._families.setdefault(rate.constraint, {})
+            families.setdefault(rate.column, []).extend([position] if rate.pairs else [])
         self.offset = np.array([row.offset for row in rows])
         self.matrix = np.zeros((len(rows), sum(index.size**2 for index in self._indexes)))
         for line, row in zip(self.matrix, rows, strict=True):
@@ -139,9 +148,13 @@ class RateTable:
             self._constraint_names, rows, self.n_jobs, self.top.k, places, self.top.whole_pool
         )
 
-    def defined(self, constraint: str) -> np.ndarray:
-        """The positions of a constraint's rates that have pairs."""
-        return np.flatnonzero((self._constraints == constraint) & self._is_defined)
+    def defined(self, constraint: str, column: str | None = None) -> np.ndarray:
+        """The positions of a constraint's rates that have pairs: the groups', or one column's."""
+        return np.array(self._families.get(constraint, {}).get(column, []), np.intp)
+
+    def columns(self, constraint: str) -> list[str | None]:
+        """None for the groups, and then each crossed column that a constraint is also held for."""
+        return list(self._families.get(constraint, [None]))
 
     def count(self, scores: np.ndarray) -> tuple[np.ndarray, float]:
         """The exact 0/1 rates [rate] under `scores` [row], and the share of pairs that are tied."""
@@ -157,9 +170,14 @@ class RateTable:
         return self.top.lowest_ratio(rates[self.top_k_slice]) if self.top else 1.0
 
     def gaps(self, rates: np.ndarray, constraints: Sequence[str]) -> dict[str, float]:
-        """Each constraint's gap; NaN if fewer than two of its rates are defined."""
-        rates = np.where(self._is_defined, rates, np.nan)
-        return {name: float(gap(rates[self._constraints == name])) for name in constraints}
+        """Each constraint's gap, the widest of its `columns`. NaN with under two defined rates."""
+
+        def widest(name: str) -> float:
+            families = (rates[self.defined(name, column)] for column in self.columns(name))
+            spreads = [np.ptp(family) for family in families if len(family) > 1]
+            return float(max(spreads, default=np.nan))
+
+        return {name: widest(name) for name in constraints}
 
     def describe(
         self, rates: np.ndarray, constraints: Sequence[str], min_impact: float | None = None
@@ -175,6 +193,9 @@ class RateTable:
             )
             for name, value in zip(self.names, rates, strict=True)
         ]
+        for record, name in zip(records, self.names, strict=True):
+            if name.column is not None:
+                record["column"] = name.column
         gaps = self.gaps(rates, constraints)
         result: SampleResult = {
             "pairs": self.n_pairs,
@@ -292,6 +313,16 @@ class RateTable:
                 yield _RateRow(
                     label, {last: weights - weights.T}, float(np.vdot(weights, mirrored))
                 )
+
+    def _column_rows(self, constraints: Sequence[str], groups: Groups) -> Iterator[_RateRow]:
+        """The rates of some constraints on the groups of one of the crossed columns."""
+        self._indexes.append(index := self._labelled(groups.codes, len(groups.names)))
+        for name in constraints:
+            for rate in CONSTRAINTS[name].rates(len(groups.names)):
+                weights, n_pairs = _averaging(index.pairs, rate.cells)
+                versus = None if rate.versus is None else groups.names[rate.versus]
+                label = RateName(name, groups.names[rate.group], versus, n_pairs, groups.attribute)
+                yield _RateRow(label, {len(self._indexes) - 1: weights})
 
     def _user_group_rows(self, queries: np.ndarray, groups: Groups) -> Iterator[_RateRow]:
         """The error in the lists that each group of users gets."""

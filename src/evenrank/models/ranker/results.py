@@ -21,6 +21,7 @@ class RateResult(TypedDict):
     versus: str | None
     pairs: int
     value: float | None
+    column: NotRequired[str]  # present if the groups are those of one of several crossed columns
 
 
 class GroupImpact(TypedDict):
@@ -54,6 +55,7 @@ class SampleResult(TypedDict):
     impact: NotRequired[ImpactResult]  # under `min_impact`
     propensities: NotRequired[str]  # for clicks: where the propensities came from
     unseen: NotRequired[str | None]  # for clicks: why rows that were never shown prevent a pass
+    click_errors: NotRequired[dict[str, float]]  # for judged clicks: each gap's standard error
     lists: NotRequired[int]  # for the out-of-fold sample: its number of lists
     tied: NotRequired[float]  # the share of pairs with equal scores
     mse: NotRequired[float | None]  # for a regressor

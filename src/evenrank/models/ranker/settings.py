@@ -55,6 +55,7 @@ class RankerSettings:
         k: As stated. If None, each data set has its own default; see `list_length`.
         robust: The constraints whose largest rate is minimised.
         monotone: As given. `monotone_signs` checks it, once the features are known.
+        trust_features: The user's word that no feature is derived from the label.
         notes: What the user should be told of parameters that do less than they seem to.
     """
 
@@ -64,6 +65,7 @@ class RankerSettings:
     robust: tuple[str, ...]
     solver: SolverSettings
     monotone: MonotoneSigns | None
+    trust_features: bool
     n_jobs: int
     notes: tuple[str, ...]
 
@@ -105,6 +107,8 @@ def check_settings(
             if (role := role_of(name)) not in present:
                 needed = _WHAT_A_ROLE_GIVES[role]
                 raise InputError(f"{argument} {name!r} needs {needed}: {option(role)}")
+    if (trusted := parameters.trust_features) not in (True, False):
+        raise InputError(f"{option('trust_features')} takes True or False, not {trusted!r}")
     solver = _solver_settings(parameters)
     if stated.robust and (regression or solver.kind == "proxy_lagrangian"):
         raise InputError("robust is an objective for a ranker with the default solver")
@@ -119,6 +123,7 @@ def check_settings(
         robust=stated.robust,
         solver=solver,
         monotone=parameters.monotone,
+        trust_features=bool(parameters.trust_features),
         n_jobs=thread_count(parameters.n_jobs),
         notes=tuple(_parameter_notes(parameters, stated, target)),
     )
@@ -136,13 +141,6 @@ def list_length(k: int | None, examples: Candidates, parts: int = 1) -> int:
 def _parameter_notes(
     parameters: RankerParameters, stated: StatedTarget, target: Target
 ) -> Iterator[str]:
-    # The other constraints' rates for one column are averages of those of the crossed groups.
-    unbounded = [name for name in gap_names(target) if name in ("in_group", "symmetric")]
-    if stated.given and unbounded and len(target.roles.group) > 1:
-        yield (
-            f"the {unbounded[0]} gap is held between the crossed groups; an audit under this "
-            "target also judges it for each column alone, which that does not bound"
-        )
     if stated.is_auto and not target.constraints:
         yield (
             f"no {option('group')} was given, so the model has no fairness constraint; if that is "

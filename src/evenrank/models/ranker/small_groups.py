@@ -47,12 +47,19 @@ def without_small_groups(
         if len(remaining.names) < 2:
             raise InputError(f"{reasons.TOO_FEW_LEFT}; lower {option('min_group_share')}")
         set_aside += [SetAside(role, name) for name in small]
-        training = _with_groups(training, role, remaining)
+        # As in an audit, each crossed column's groups are also sized up alone.
+        parts = tuple(
+            drop_set_aside(part, least, kept=reference_groups(target, part))[0]
+            for part in groups.parts
+        )
+        training = _with_groups(training, role, replace(remaining, parts=parts))
         for index, other in enumerate(others):
             if other is not None and (theirs := _groups(other, role)):
                 theirs, new = drop_set_aside(theirs, least, kept=groups.names)
                 theirs = theirs.recode([name for name in theirs.names if name not in small])
-                others[index] = _with_groups(other, role, theirs)
+                both = zip(theirs.parts, parts, strict=True)
+                recoded = tuple(part.recode(like.names) for part, like in both)
+                others[index] = _with_groups(other, role, replace(theirs, parts=recoded))
                 set_aside += [SetAside(role, name) for name in new]
     set_aside = list(dict.fromkeys(set_aside))
     if set_aside:

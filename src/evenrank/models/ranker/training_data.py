@@ -133,14 +133,14 @@ def query_codes(query: object, n_rows: int) -> np.ndarray:
 def _read_groups(
     given: object, argument: str, count: RowCount, unknown: Sequence[str]
 ) -> Groups | None:
-    """Each row's group. Several columns are crossed, and only the crossing is constrained."""
+    """Each row's group. Several columns are crossed, and kept as the crossing's `parts`."""
     if given is None:
         return None
     groups = encode_groups(given, with_parts=True, unknown=unknown)
     count.check(argument, len(groups.codes))
     if groups is not given:
         note_non_answers(groups)
-    return replace(groups, parts=())
+    return groups
 
 
 def _with_groups_of(training: Candidates, held_out: Candidates) -> Candidates:
@@ -157,4 +157,10 @@ def _recoded(known: Groups | None, held_out: Groups | None, noun: str) -> Groups
         return None
     if held_out is None:
         raise InputError(f"the validation set needs {noun}, as the training set has")
-    return held_out.recode(known.including(held_out.names).names)
+    if len(held_out.parts) < len(known.parts):
+        raise InputError(f"the validation set needs the columns {known.attribute!r} for its {noun}")
+    parts = tuple(
+        replace(part.recode(like.names), attribute=like.attribute)
+        for like, part in zip(known.parts, held_out.parts, strict=False)
+    )
+    return replace(held_out.recode(known.including(held_out.names).names), parts=parts)

@@ -3,18 +3,24 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.errors import TargetMissedWarning, option
-from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, severity
+from evenrank.fairness.checks import FAIL, Check, all_pass, severity
 from evenrank.fairness.constraints import ImpactRatio, PairwiseGaps
 from evenrank.fairness.target import Target
+from evenrank.metrics.pairwise import gap
 from evenrank.models.ranker.impact import IMPACT, impact_checks
 from evenrank.models.ranker.problem import SolverSettings, TrainingProblem
-from evenrank.models.ranker.rates import CONTINUOUS, USER_GROUP
-from evenrank.models.ranker.results import SampleResult, judged_set, steering_set
+from evenrank.models.ranker.rates import CONTINUOUS, HELD_BY_COLUMN, USER_GROUP
+from evenrank.models.ranker.results import RateResult, SampleResult, judged_set, steering_set
 from evenrank.models.ranker.stated_target import min_impact_of, tolerance_of
 from evenrank.reasons import Reason
+
+MET = "met"  # the headline in place of a pass, for rows that trained a model or chose it
+LEAKED_ERROR = 0.005  # a pairwise error under this suggests that a feature gives the label away
 
 
 def attribute_names(examples: Candidates, constraints: Sequence[str]) -> dict[str, str]:
@@ -33,42 +39,76 @@ def target_checks(
     attributes: Mapping[str, str],
     *,
     useful: bool,
+    trust_features: bool = False,
+    doubt: Reason | None = None,
 ) -> list[Check]:
     """The check of each gap, and then of each group's impact ratio, on the sample that is judged.
+
+    Every doubt that the figures themselves raise is found here, so a loaded model has it too.
 
     Args:
         results: As in `results_`.
         target: The bounds.
         attributes: From `attribute_names`.
         useful: Whether the model beats chance without many ties. If not, no check passes.
+        trust_features: The user's word that no feature is derived from the label.
+        doubt: Any other reason why no check can pass.
     """
-    result, doubt = results[judged_set(results)], None if useful else reasons.USELESS
+    result = results[judged_set(results)]
+    if not useful:
+        doubt = reasons.USELESS
+    elif result["error"] < LEAKED_ERROR and not trust_features:
+        doubt = doubt or reasons.NEARLY_PERFECT
     checks: list[Check] = []
     if gaps := target.find(PairwiseGaps):
-        checks += _gap_checks(gaps, result, attributes, doubt)
+        is_crossed = len(target.roles.group) > 1
+        for name in gaps.constraint or ():
+            checks += _gap_checks(name, gaps, result, attributes.get(name), doubt, is_crossed)
     if ratio := target.find(ImpactRatio):
         checks += impact_checks(ratio, result["impact"], attributes.get(IMPACT), doubt)
     return checks
 
 
+def satisfied(checks: Sequence[Check]) -> bool | None:
+    """Whether every check passes. None if there is none, since then nothing was shown."""
+    return all_pass(checks) if checks else None
+
+
 def _gap_checks(
-    gaps: PairwiseGaps, result: SampleResult, attributes: Mapping[str, str], doubt: Reason | None
+    name: str,
+    gaps: PairwiseGaps,
+    result: SampleResult,
+    attribute: str | None,
+    doubt: Reason | None,
+    is_crossed: bool,
 ) -> Iterator[Check]:
-    for name, metric in zip(gaps.constraint or (), gaps.metrics, strict=True):
-        rates = [rate for rate in result["rates"] if rate["constraint"] == name]
-        empty = [(name, rate["group"], rate["versus"]) for rate in rates if not rate["pairs"]]
+    """One constraint's checks: for any columns that are held alone, and last for the groups."""
+    by_column: dict[str | None, list[RateResult]] = {}
+    for rate in result["rates"]:
+        if rate["constraint"] == name:
+            by_column.setdefault(rate.get("column"), []).append(rate)
+    of_groups = by_column.pop(None, [])
+    if is_crossed and name in HELD_BY_COLUMN and not by_column:
+        doubt = doubt or reasons.COLUMNS_NOT_MEASURED
+    # Parity uses no labels, so it is known even for rows that a click log never showed.
+    if name != "parity" and (unseen := result.get("unseen")):
+        doubt = doubt or reasons.recorded_never_shown(unseen)
+    if (error := result.get("click_errors", {}).get(name, 0)) > gaps.tolerance:
+        doubt = doubt or reasons.clicks_too_rough(2 * error)
+    for column, rates in [*by_column.items(), (attribute, of_groups)]:
+        pairs = {(name, rate["group"], rate["versus"]): rate["pairs"] for rate in rates}
+        empty = [rate for rate, count in pairs.items() if not count]
+        few = [rate for rate, count in pairs.items() if count * gaps.tolerance < 1]
         undefined = reasons.no_pairs(empty, "propensities" in result) if empty else None
-        # Parity uses no labels, so it is known even for rows that a click log never showed.
-        unseen = None if name == "parity" else result.get("unseen")
-        gap = result["gaps"][name]
+        values = [rate["value"] for rate in rates if rate["value"] is not None]
         yield Check(
-            metric=metric,
-            bound=gaps.bound(metric),
-            value=math.nan if gap is None else float(gap),
-            attribute=attributes.get(name),
-            n=sum(rate["pairs"] for rate in rates),
+            metric=f"{name}_gap",
+            bound=gaps.bound(f"{name}_gap"),
+            value=float(gap(np.array([math.nan, *values]))),
+            attribute=column,
+            n=sum(pairs.values()),
             undefined=undefined,
-            doubt=undefined or doubt or (reasons.recorded_never_shown(unseen) if unseen else None),
+            doubt=undefined or doubt or (reasons.too_few_pairs(few) if few else None),
         )
 
 
@@ -104,14 +144,15 @@ def _gap_miss(
         )
     if is_useless:
         return f"the target is not met: {reasons.USELESS}. Check the features and the label"
-    if never_shown := next((check.doubt for check in gaps if check.doubt), None):
-        return (
-            f"the target is not shown to be met: in the {where} data {never_shown}. Show such rows "
-            "now and then; or leave them out, for a claim about the shown rows alone"
-        )
-    over = [check for check in gaps if check.verdict != PASS]
+    over = [check for check in gaps if check.verdict == FAIL]
+    doubt = next((check.doubt for check in gaps if check.doubt), None)
+    if not over:
+        return f"the target is not shown to be met: in the {where} data {doubt}"
+    also = f"; also, {doubt}" if doubt else ""
+    ascending = sorted(over, key=lambda check: check.value)
+    worst = {check.metric: check.value for check in [*over, *ascending]}
     reached = " and ".join(
-        f"the {check.metric.removesuffix('_gap')} gap is {check.value:.4f}" for check in over
+        f"the {metric.removesuffix('_gap')} gap is {value:.4f}" for metric, value in worst.items()
     )
     widest = math.ceil(max(check.value for check in over) * 1000) / 1000
     remedies = [f"a tolerance of {widest:g} or more"]
@@ -125,7 +166,7 @@ def _gap_miss(
         remedies.append(f"a random mixture of models ({option('mixture', True)})")
     return (
         f"the tolerance of {tolerance_of(target):g} is not met: on the {where} data {reached}. "
-        f"This is {kept}. Try {', or '.join(remedies)}"
+        f"This is {kept}. Try {', or '.join(remedies)}{also}"
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Self, TypeGuard
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from evenrank import reasons
 from evenrank.data.features import Feature, NumberFeature, TextFeature
 from evenrank.data.personal_text import identifies_people
 from evenrank.errors import InputError
@@ -21,12 +22,14 @@ from evenrank.models.storage.schema import (
     CertificateRecord,
     Count,
     ModelRecord,
+    ReasonRecord,
     Record,
     SetAsideRecord,
     restore_set_aside,
     restore_target,
     set_aside_records,
 )
+from evenrank.reasons import Reason
 from evenrank.storage.migrations import Fields
 
 _LARGEST = 1e150  # so that no product or sum of stored numbers overflows
@@ -51,6 +54,7 @@ class RateRecord(Record):
     versus: str | None
     pairs: Count
     value: float | None
+    column: str | None = None
 
 
 class GroupImpactRecord(Record):
@@ -83,6 +87,7 @@ class ResultRecord(Record):
     impact: ImpactRecord | None = None
     propensities: str | None = None
     unseen: str | None = None
+    click_errors: dict[str, float] = Field(default_factory=dict)
     lists: Count | None = None
     tied: float
     mse: float | None
@@ -104,7 +109,8 @@ class RankerRecord(ModelRecord):
 
     A ranker with no constraint has no `target`, and keeps its k, policy and columns as
     `unconstrained_target`. `attributes` names the column of each constraint's groups. `parameters`
-    are the estimator's.
+    are the estimator's. `doubt` keeps every check from passing. `bounds` are the limits for new
+    queries.
 
     Arrays:
         numeric_features: [numeric features, 5], the fields of each `NumberFeature` after its name.
@@ -120,13 +126,15 @@ class RankerRecord(ModelRecord):
     exact_codes: bool
     named: bool
     seed: Annotated[int, Field(ge=0, lt=2**64)]
-    satisfied: bool
+    satisfied: bool | None
     results: dict[str, Annotated[Fields, AfterValidator(_check_result)]]
     attributes: dict[str, str]
     by_query: bool
     parameters: Fields
     set_aside: list[SetAsideRecord]
     certificate: CertificateRecord | None
+    doubt: ReasonRecord | None = None
+    bounds: dict[str, Annotated[float, Field(ge=0, le=2)] | None] | None = None
 
     @classmethod
     def of(cls, state: FittedRanker, arrays: ArrayWriter) -> Self:
@@ -162,6 +170,8 @@ class RankerRecord(ModelRecord):
             },
             set_aside=set_aside_records(state.set_aside),
             certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
+            doubt=ReasonRecord.model_validate(state.doubt.to_dict()) if state.doubt else None,
+            bounds=None if state.bounds is None else dict(state.bounds),
         )
 
     def restore(self, arrays: ArrayReader) -> FittedRanker:
@@ -172,7 +182,12 @@ class RankerRecord(ModelRecord):
         results: Mapping[str, object] = self.results
         if not _are_results(results):
             raise InputError("its training results are incomplete")
-        checks: Sequence[Check] = self._checks(results, target)
+        doubt = Reason.from_dict(dict(self.doubt)) if self.doubt else None
+        checks: Sequence[Check] = self._checks(results, target, doubt)
+        if self.satisfied is False and checks and all_pass(checks):
+            # In a file with no `doubt`, such a fit can only have been no better than chance.
+            doubt = reasons.USELESS
+            checks = self._checks(results, target, doubt)
         certificate = None
         if self.certificate is not None:
             certificate = self.certificate.restore(target)
@@ -192,6 +207,8 @@ class RankerRecord(ModelRecord):
             set_aside=list(restore_set_aside(self.set_aside)),
             results=results,
             by_query=self.by_query,
+            doubt=doubt,
+            bounds=self.bounds,
             parameters=self.parameters,
             history=arrays.array("history", np.float64, [None, 3]),
         )
@@ -225,14 +242,14 @@ class RankerRecord(ModelRecord):
             )
         return features
 
-    def _checks(self, results: Mapping[str, SampleResult], target: Target) -> list[Check]:
+    def _checks(
+        self, results: Mapping[str, SampleResult], target: Target, doubt: Reason | None
+    ) -> list[Check]:
+        trusted = bool(self.parameters.get("trust_features"))
         try:
-            checks = target_checks(results, target, self.attributes, useful=True)
-            if self.satisfied or not all_pass(checks):
-                return checks
-            # A fit whose gaps are all within the tolerance can only have missed by being no
-            # better than chance.
-            return target_checks(results, target, self.attributes, useful=False)
+            return target_checks(
+                results, target, self.attributes, useful=True, trust_features=trusted, doubt=doubt
+            )
         except (KeyError, TypeError, ValueError):
             raise InputError("its training results are incomplete") from None
 
