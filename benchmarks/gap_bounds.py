@@ -5,12 +5,13 @@ Run: python benchmarks/gap_bounds.py linear 30 100 1000        (queries in each 
      python benchmarks/gap_bounds.py linear 30 100 --case wide --draws 100
 
 Each draw trains at the defaults. Its model's true gap is counted here, without evenrank's metrics,
-on 10,000 held-out queries. For the case `impact`, the figure is the impact ratio's distance from 1.
+on 50 times as many held-out queries, but at most 10,000. For the case `impact`, the figure is the
+impact ratio's distance from 1.
 """
 
 import argparse
 import warnings
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,8 @@ import polars as pl
 from evenrank import FairRanker, FairRegressor
 from evenrank.errors import EvenrankWarning
 
-EACH, K, POPULATION, SHOWINGS = 20, 5, 10_000, 10
+EACH, K, SHOWINGS = 20, 5, 10
+DRAWS_A_POPULATION = 10  # The held-out queries change, so that their own error averages out.
 CASES = {
     "plain": "four features, and two groups of equal size",
     "wide": "46 more features, which are noise",
@@ -67,18 +69,18 @@ def as_clicks(rows, seed):
     }
 
 
-@cache
-def population(case):
+@lru_cache(maxsize=1)
+def population(n_queries, case, seed):
     """The held-out rows, and the better and the worse row of each pair between two groups."""
-    rows = draw([1], POPULATION, case)
+    rows = draw([1, seed], min(50 * n_queries, 10_000), case)
     y, group = (rows[name].reshape(-1, EACH) for name in ("y", "group"))
     is_pair = (y[:, :, None] > y[:, None]) & (group[:, :, None] != group[:, None])
     query, better, worse = np.nonzero(is_pair)
     return rows, query * EACH + better, query * EACH + worse
 
 
-def true_figure(model, case):
-    rows, better, worse = population(case)
+def true_figure(model, n_queries, case, seed):
+    rows, better, worse = population(n_queries, case, seed // DRAWS_A_POPULATION)
     scores, group = model.predict(rows["X"], query=rows.get("query")), rows["group"]
     if case == "impact":
         is_selected = (-scores).reshape(-1, EACH).argsort().argsort().ravel() < K
@@ -102,7 +104,7 @@ def limit_and_truth(family, n_queries, case, seed):
     limit = model.impact_bound_ if case == "impact" else model.gap_bounds_["cross_group"]
     if limit is None:
         return np.nan, np.nan
-    return 1 - limit if case == "impact" else limit, true_figure(model, case)
+    return 1 - limit if case == "impact" else limit, true_figure(model, n_queries, case, seed)
 
 
 def report(family, n_queries, case, draws):
