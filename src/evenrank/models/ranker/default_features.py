@@ -32,8 +32,8 @@ def without_personal_data(examples: Candidates) -> Candidates:
             kept.append(column)
     if not left_out:
         return examples
-    causes = "; ".join(f"{listing(names)}, as {cause}" for cause, names in left_out.items())
-    how = flag_hint("features") or " (an X that holds only them, with the rest given as values)"
+    causes = "; ".join(f"{listing(names)} ({cause})" for cause, names in left_out.items())
+    how = flag_hint("features") or " in the target, or pass an X that holds only them"
     message = f"left out of the features: {causes}. To use such a column, name the features{how}"
     if not kept:
         raise InputError(f"no column is left to learn from; {message}")
@@ -50,9 +50,9 @@ def _why_left_out(column: pl.Series, examples: Candidates) -> str | None:
         if counts.is_personal:
             return "personal data"
         if _seldom_repeats(counts, examples):
-            return "text that seldom repeats, like ids or free text"
+            return "ids or free text, by how seldom a value repeats"
     attribute = attribute_in(column, examples)
-    return None if attribute is None else f"giving {attribute!r} away"
+    return None if attribute is None else f"another form of {attribute!r}"
 
 
 def _are_id_numbers(column: pl.Series) -> bool:
