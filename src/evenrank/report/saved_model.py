@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, cast
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, overall_verdict
 from evenrank.models.base import FittedState, Model, fitted_state
+from evenrank.models.reranker import Reranker
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
 from evenrank.report.document import Code, Document, Table, Text, Verdict
+from evenrank.report.saved_offsets import saved_offsets_blocks
 
 if TYPE_CHECKING:
     from evenrank.models.ranker.fitted import FittedRanker
@@ -30,6 +32,8 @@ def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
     if ranker := _ranker(model):
         summary["verdict"] = ranker.verdict
         summary |= {"gap_bounds": ranker.gap_bounds, "impact_bound": ranker.impact_bound}
+    if isinstance(model, Reranker):
+        summary["held_out"] = model.held_out_
     return summary
 
 
@@ -44,6 +48,9 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
 
         document.add(fit_headline(ranker))
         passed = MET
+    elif isinstance(model, Reranker) and certificate is None:
+        document.add(*saved_offsets_blocks(fitted_state(model)))
+        passed = "met"
     else:
         document.add(_headline(checks, certificate))
     document.add(*map(Text, _set_aside_sentences(model)))

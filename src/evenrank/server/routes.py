@@ -214,6 +214,7 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
         "target": fitted.offsets.target.to_dict(),
         "columns": list(keys.required),
         "offsets": public_offsets(model.offsets_),
+        "held_out": [public_check(check).model_dump() for check in fitted.held_out],
         "satisfied": model.satisfied_,
     }
     return Served("reranker", details, keys.names, lambda: _fitted_checks(model))
