@@ -63,8 +63,8 @@ class FairObjective:
             names have to be given as values.
         query, group, user_group, attribute, unknown: As for `FairRanker.fit`, as values.
         item, position, propensity, impression: The same, for a click log. No rows are merged.
-        constraint, tolerance, min_impact, k, min_group_share, n_jobs: As for `FairRanker`. Keeping
-            the group out of the features is up to you.
+        constraint, tolerance, min_impact, k, min_group_share, whole_pool, n_jobs: As for
+            `FairRanker`. Keeping the group out of the features is up to you.
         held_out: Rows that get no gradient, as a share of the queries or a mask [row]. They update
             the multipliers, choose `best_round_` and are judged. With 0 the training rows are,
             on which a booster cannot pass.
@@ -107,6 +107,7 @@ class FairObjective:
         min_impact: float | None = None,
         k: int | None = None,
         min_group_share: float | None = None,
+        whole_pool: bool | None = None,
         unknown: str | int | Sequence[str | int] | None = None,
         user_group: ColumnsLike | None = None,
         attribute: ColumnLike | None = None,
@@ -125,6 +126,7 @@ class FairObjective:
             min_impact=min_impact,
             k=k,
             min_group_share=min_group_share,
+            whole_pool=whole_pool,
             n_jobs=n_jobs,
             random_state=random_state,
         )
@@ -408,7 +410,7 @@ def _read(arguments: RowArguments, count: RowCount, stated: StatedTarget) -> Can
             "an item repeats within a query; tell apart the times that its list was shown with "
             "impression="
         )
-    return replace(examples, items=None)
+    return stated.with_cuts(replace(examples, items=None))
 
 
 def _held_out_rows(held_out: object, table: RateTable, order: np.ndarray, seed: int) -> np.ndarray:
