@@ -32,6 +32,7 @@ from evenrank.metrics.measurement import Measurement, MetricSettings, TargetPara
 from evenrank.metrics.record import METRICS, OVERALL, MetricResult
 from evenrank.metrics.segments import in_segment
 from evenrank.metrics.unit_sums import SummedRates, summing_rows, summing_units
+from evenrank.metrics.within_lists import POOLED_RATIOS, hidden_gap, strata_of_lists
 from evenrank.reasons import Reason
 
 # Beyond this many sums, units are dealt into buckets, which are independent as well.
@@ -196,6 +197,8 @@ def _doubt(
         return None
     if doubt := _doubt_in_complete_lists(m, target, confidence):
         return doubt
+    if doubt := _doubt_within_lists(m, target):
+        return doubt
     if errors := m.figures("pairwise_error"):
         overall = errors[0].estimate
         assert isinstance(overall, SummedRates)
@@ -203,6 +206,15 @@ def _doubt(
         test = side_test(Rates.of(overall, by_row), above_chance, confidence)
         if not (test.excess + test.reach).item() < 0:
             return reasons.NO_BETTER_THAN_CHANCE
+    return None
+
+
+def _doubt_within_lists(m: Measurement, target: Target) -> Reason | None:
+    """Why a ratio that passes over all the lists does not within them."""
+    for bound in target.bounds:
+        for strata in strata_of_lists(m, bound.metric) if bound.metric in POOLED_RATIOS else ():
+            if gap := hidden_gap(strata, ~strata.groups.are_aside(None), bound.low):
+                return gap.doubt
     return None
 
 

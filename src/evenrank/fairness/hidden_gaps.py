@@ -1,17 +1,21 @@
 """Withholds the pass of a ratio over all the lists, if the lists one by one show a gap."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from evenrank.data.candidates import Candidates
 from evenrank.fairness.checks import PASS, Check
 from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.positions import position_weights
 from evenrank.metrics.record import MetricResult
 from evenrank.metrics.standing import named_reference, taking_part
 from evenrank.metrics.strata import Strata
 from evenrank.metrics.within_lists import (
     POOLED_RATIOS,
     Gap,
+    has_strata,
     hidden_gap,
     opposed_gap,
     strata_of_lists,
@@ -37,6 +41,26 @@ def with_hidden_gaps(m: Measurement, checks: list[Check]) -> list[Check]:
         else check
         for check in checks
     ]
+
+
+def with_gaps_in_chosen(
+    checks: Iterable[Check], lists: Candidates, rows: np.ndarray, ranks: np.ndarray
+) -> Iterator[Check]:
+    """The same for a fit's checks of the chosen `rows` at these `ranks`, as an exact audit does."""
+    groups, segments = lists.groups, lists.segments
+    for check in checks:
+        is_pooled = check.metric in POOLED_RATIOS and check.verdict == PASS
+        if not (is_pooled and check.bound and groups and has_strata(lists)):
+            yield check
+            continue
+        amounts, is_counted = np.zeros(len(lists)), np.ones(len(lists), bool)
+        amounts[rows] = position_weights(ranks) if check.metric == "exposure_ratio" else 1
+        if segments and check.segment is not None:
+            is_counted = segments.codes == segments.names.index(check.segment)
+        strata = Strata(amounts, is_counted, groups, lists.queries, 0)
+        compared = ~groups.are_aside(check.segment)
+        gap = hidden_gap(strata, compared, check.bound.low, is_counted=True)
+        yield check if gap is None else replace(check, doubt=gap.doubt)
 
 
 def _gap(m: Measurement, ratios: MetricResult, strata: Strata, least: float) -> Gap | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank import reasons
+from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import score_quantiles
@@ -38,14 +39,19 @@ class Gap(NamedTuple):
     doubt: Reason
 
 
-def strata_of_lists(m: Measurement, metric: str) -> Iterator[Strata]:
-    """For each attribute, what its groups get in each list, for one of `POOLED_RATIOS`.
+def has_strata(lists: Candidates) -> bool:
+    """Whether groups can be compared list by list.
 
-    There are none if the rows are one list, if each row is a list, or if all the lists draw on
-    one catalogue, as a recommender's do.
+    They cannot if the rows are one list, if each row is a list, or if all the lists draw on one
+    catalogue, as a recommender's do.
     """
+    return 1 < lists.n_queries < len(lists) and lists.eligible is None
+
+
+def strata_of_lists(m: Measurement, metric: str) -> Iterator[Strata]:
+    """For each attribute, what its groups get in each list, for one of `POOLED_RATIOS`."""
     lists, amounts, people = m.lists, m.selected, m.people
-    if not 1 < lists.n_queries < len(lists) or lists.eligible is not None:
+    if not has_strata(lists):
         return
     strata = lists.queries
     if metric == "exposure_ratio":

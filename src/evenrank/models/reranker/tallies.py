@@ -20,6 +20,7 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import ProviderCap, RatioConstraint, TalliedConstraint
 from evenrank.fairness.constraints.base import Contributions
 from evenrank.fairness.counts import Counts
+from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
 from evenrank.limits import check_tallies
 from evenrank.metrics.market import rows_of_providers
@@ -164,7 +165,7 @@ class Tallies:
 
     def checks(self, before: Chosen, after: Chosen) -> tuple[Check, ...]:
         """The target's checks of the rows `after` re-ranking, each with its figure `before`."""
-        new = list(self._judge(after))
+        new = list(with_gaps_in_chosen(self._judge(after), self.lists, *after))
         old = new if before is after else self._judge(before)
         return tuple(
             replace(check, before=earlier.value) for earlier, check in zip(old, new, strict=True)
