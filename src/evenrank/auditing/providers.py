@@ -37,7 +37,7 @@ class ProviderSummary(TypedDict):
 
     name: str | None  # the column
     count: int
-    items: int  # in the catalogue
+    items: int  # on which the fair shares rest
     slots: float  # filled, in all the lists
     shares: str  # the rule for fair shares
     below_floor: int | None  # None without a floor
@@ -74,7 +74,8 @@ def describe_providers(m: Measurement, target: Target) -> ProviderSummary | None
     return ProviderSummary(
         name=catalogue.attribute,
         count=len(shares),
-        items=catalogue.n_items,
+        # `size` has only those behind the fair shares, and `n_items` has each of them once.
+        items=min(catalogue.size, catalogue.n_items),
         slots=total,
         shares=m.params.provider_shares,
         below_floor=below_floor,

@@ -15,7 +15,6 @@ import numpy as np
 from evenrank import reasons
 from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.data.audit_data import AuditData
-from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
 from evenrank.fairness.checks import PASS, Check, Identity
 from evenrank.fairness.constraints import Capacity, Equity
@@ -31,7 +30,6 @@ def absent_categories(target: Target, asked: Sequence[Check]) -> list[Check]:
     measured = [check for check in asked if check.category is not None]
     if equity is None or not measured:
         return []
-    found = {name_key(check.category) for check in measured}
     return [
         Check(
             metric=equity.metric,
@@ -41,8 +39,7 @@ def absent_categories(target: Target, asked: Sequence[Check]) -> list[Check]:
             category=category,
             undefined=reasons.NO_GROUP_SHOWN,
         )
-        for category in equity.only_categories or ()
-        if name_key(category) not in found
+        for category in equity.absent_among([str(check.category) for check in measured])
     ]
 
 

@@ -15,7 +15,7 @@ from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.watch import CheckName, RateWatch
 from evenrank.auditing.monitor.windows import MonitorWindow
 from evenrank.auditing.monitor.wording import unseen_slip
-from evenrank.data.groups import Groups, match_names
+from evenrank.data.groups import Groups
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import listing, option
 from evenrank.fairness.bound import SHARE_METRICS
@@ -160,10 +160,7 @@ def _lack_of_columns(window: MonitorWindow) -> str:
 def _absent_categories(watch: RateWatch, window: MonitorWindow) -> list[str]:
     """Those that the target names, and that are nowhere in the log."""
     equity, categories = watch.target.find(Equity), window.measurement.lists.categories
-    if equity is None or equity.only_categories is None or categories is None:
-        return []
-    codes = match_names(equity.only_categories, categories.names)
-    return [name for name, code in zip(equity.only_categories, codes, strict=True) if code < 0]
+    return equity.absent_among(categories.names) if equity and categories else []
 
 
 def lack(watch: RateWatch, check: CheckName, window: MonitorWindow) -> str | None:

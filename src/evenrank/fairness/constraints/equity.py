@@ -71,15 +71,18 @@ class Equity(RatioConstraint):
         chosen = self.only_categories
         return chosen is None or name_key(category) in map(name_key, chosen)
 
+    def absent_among(self, names: Sequence[str]) -> list[str]:
+        """Those of `only_categories` that are not among these `names` of categories."""
+        wanted = self.only_categories or ()
+        return list(compress(wanted, match_names(wanted, names) == UNKNOWN))
+
     def chosen_among(self, names: Sequence[str]) -> np.ndarray:
         """The sorted places of its categories in `names`. One that is not there is refused."""
         if not names:
             raise InputError("no candidate has a category, so there is no E@k to even out")
-        wanted = self.only_categories or names
-        places = match_names(wanted, names)
-        if missing := list(compress(wanted, places == UNKNOWN)):
+        if missing := self.absent_among(names):
             raise InputError(f"no candidate is in {listing(missing)}; found {listing(names, 30)}")
-        return np.unique(places)
+        return np.unique(match_names(self.only_categories or names, names))
 
     def tally(self, lists: Candidates) -> Tally:
         user_groups, categories = lists.user_groups, lists.categories
