@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from evenrank import audit, monitor
+from evenrank import Reranker, Target, audit, monitor
+from evenrank.errors import TargetMissedWarning
 
 
 def openings(lists=240, seed=0, penalty=0.55):
@@ -120,3 +121,36 @@ def test_a_monitor_does_not_call_such_a_ratio_watched(arguments):
     result = monitor(log, **asked, **arguments)
     assert result.status == "not watched"
     assert f"“local” is at {within_lists(HIDDEN):.2f} times" in result.summary
+
+
+@pytest.mark.parametrize("keyword", ["min_impact", "min_exposure"])
+def test_a_reranker_does_not_pass_it_and_an_exact_audit_agrees(keyword):
+    target = Target(k=5, **{keyword: 0.62}, columns={"group": "origin"})
+    model = Reranker(target=target)
+    with pytest.warns(TargetMissedWarning, match="pooling hides"):
+        fixed = model.fit_transform(HIDDEN)
+    assert not model.satisfied_ and model.checks_[0]["value"] >= 0.62
+    assert model.checks_[0]["note"] in audit(fixed, target=target, pool=HIDDEN, exact=True).summary
+
+    kinds, by_kind = HIDDEN.with_columns(kind=pl.col("query") % 4 > 0), target.replace(by="kind")
+    model = Reranker(target=by_kind)
+    fixed = model.fit_transform(kinds)
+    assert model.satisfied_
+    assert audit(fixed, target=by_kind, pool=kinds, exact=True).verdict == "pass"
+
+
+def test_no_certificate_is_given_for_it():
+    model = Reranker(k=5, min_impact=0.6, confidence=0.9)
+    with pytest.warns(TargetMissedWarning):
+        model.fit(HIDDEN, group="origin")
+    assert "pooling hides" in model.certificate_["checks"][0]["note"]
+
+
+def test_a_gap_among_rows_with_no_segment_withholds_the_pass():
+    rows = [("a", "F", 900), ("a", "M", 900), (None, "F", 30), (None, "M", 90)]
+    table = pl.DataFrame(rows, ["job", "sex", "hired"], orient="row")
+    table = table.with_columns(applied=pl.Series([3000, 3000, 300, 300]))
+    asked = {"group": "sex", "selected": "hired", "count": "applied", "by": "job"}
+    assert "rows that have no segment" in audit(table, **asked).summary
+    even = table.with_columns(pl.col("hired").replace(30, 80))
+    assert audit(even, **asked).verdict == "pass"

@@ -108,7 +108,7 @@ class MatchedTables:
             for name, part in overlay.parts.items()
         }
         for name, table in self.tables.items():
-            if not (held[name] & held["table"]).any():
+            if name != "empty" and not (held[name] & held["table"]).any():
                 audited = self.tables["table"].query_ids
                 raise InputError(
                     f"the {name} table shares no query with the audited one: it has "

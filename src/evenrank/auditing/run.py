@@ -32,6 +32,7 @@ from evenrank.auditing.stated_target import (
     with_short_lists,
     without_pool,
 )
+from evenrank.auditing.unsegmented import with_unsegmented
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
 from evenrank.fairness.checks import INCONCLUSIVE, Check, all_pass, name_of, severity
@@ -122,6 +123,7 @@ class _Judging:
         target, is_stated = self.target, self.blank.target is not None
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
+        checks = with_unsegmented(m, checks, target)
         checks = _with_unknown_providers(checks, m, target)
         agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:

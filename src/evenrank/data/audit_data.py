@@ -1,11 +1,13 @@
 """`AuditData`, the input of an audit, and the outer join of several tables that builds it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.label_reach import label_reach, labelled_rows, masks_candidates
 from evenrank.data.truncation import Truncation
 from evenrank.errors import note
 from evenrank.kernels.sorting import sort_order
@@ -22,6 +24,9 @@ class AuditData:
         history: The users' past interactions, with ratings for labels.
         pool: Which lists may be truncated. None leaves that to be told from `lists`.
         item_ids: The id of each item code, to name an item where there is no catalogue.
+        empty: A row for each list that the audited table gave as empty, for its segment.
+        unlabelled_share: The share of the candidates that have no label, though others have one.
+        unlisted_users: By attribute, int[user group]: its users whom only a side table names.
     """
 
     lists: Candidates
@@ -30,6 +35,9 @@ class AuditData:
     history: Candidates | None = None
     pool: Truncation | None = None
     item_ids: pl.Series | None = None
+    empty: Candidates | None = None
+    unlabelled_share: float = 0.0
+    unlisted_users: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def in_content_order(self) -> "AuditData":
         """A copy with the rows sorted by content, so that no result depends on their order."""
@@ -51,10 +59,10 @@ class Overlay:
     """The outer join, on (query, item), of several `Candidates` that share their codes.
 
     Attributes:
-        parts: The candidates of the "table", and of any "baseline", "pool" and "test".
+        parts: The candidates of the "table", and of any "baseline", "pool", "test" and "empty".
         rows: One row for each distinct (query, item), with only those two codes.
         places: For each part, the position of each of its rows in `rows`.
-        in_pool: bool[row], whether it was a candidate: in any part but the test table.
+        in_pool: bool[row], whether it was a candidate: in the table, the baseline or the pool.
     """
 
     def __init__(self, parts: dict[str, Candidates], *, aligned: bool = False) -> None:
@@ -85,15 +93,17 @@ class Overlay:
         """
         in_pool = self.in_pool
         labels = self._spread("labels", ["pool", "baseline", "table"])
+        unlabelled = np.zeros(0, int)
         if labels is not None:
-            if unlabelled := np.count_nonzero(np.isnan(labels) & in_pool):
-                note(f"{unlabelled:,} candidates have no label, and count as irrelevant")
+            if len(unlabelled := rows.queries[np.isnan(labels) & in_pool]):
+                note(f"{len(unlabelled):,} candidates have no label, and count as irrelevant")
             labels = np.nan_to_num(labels, nan=min(np.nanmin(labels), 0))
         main = self.parts["table"]
         rows = replace(
             rows,
             labels=labels,
             test_labels=self._spread("labels", ["test"]),
+            rival_labels=self._rival_labels(),
             labels_are_rates=self.parts.get("test", main).labels_are_rates,
             shown_at=self._spread("shown_at", ["table"], np.inf),
             propensities=main.propensities,
@@ -101,7 +111,34 @@ class Overlay:
         lists, baseline = (self._ordered(rows, name) for name in ("table", "baseline"))
         assert lists is not None
         missed = rows.take(np.flatnonzero(~in_pool)) if "test" in self.parts else None
-        return AuditData(lists, baseline, missed, pool=self._pool(lists, k))
+        empty = rows.take(self.places["empty"]) if "empty" in self.parts else None
+        pool = self._pool(lists, k)
+        if labels is not None and missed is None:
+            lists = replace(lists, label_reach=self._label_reach(lists, k, pool, unlabelled))
+            baseline = baseline and replace(baseline, label_reach=lists.label_reach)
+        share = len(unlabelled) / max(len(lists), 1)
+        return AuditData(lists, baseline, missed, pool=pool, empty=empty, unlabelled_share=share)
+
+    def _rival_labels(self) -> dict[str | None, np.ndarray]:
+        """The test table's, on the joined rows."""
+        spread = {}
+        for column, relevant in self.parts.get("test", self.rows).rival_labels.items():
+            spread[column] = np.zeros(len(self.rows), bool)
+            spread[column][self.places["test"]] = relevant
+        return spread
+
+    def _label_reach(
+        self, lists: Candidates, k: int, pool: Truncation, unlabelled: np.ndarray
+    ) -> np.ndarray:
+        """How far each list's labels reach. `unlabelled` has the list of each row with none."""
+        sizes = {name: labelled_rows(part) for name, part in self.parts.items()}
+        return label_reach(
+            np.max(list(sizes.values()), axis=0),
+            k,
+            is_cut=lists.cut_at > 0 if pool.cut_length and lists.cut_at is not None else False,
+            is_pool=self._pooled_lists() | masks_candidates(lists),
+            lacks_labels=np.bincount(unlabelled, minlength=lists.n_queries) > 0,
+        )
 
     def _ordered(self, rows: Candidates, name: str) -> Candidates | None:
         """The candidates in the order of part `name`. Those that it lacks are not shown."""
@@ -118,11 +155,11 @@ class Overlay:
         )
         return ordered if self.in_pool.all() else ordered.take(np.flatnonzero(self.in_pool))
 
-    def _spread(self, field: str, names: list[str], fill: float = np.nan) -> np.ndarray | None:
-        """A field of the parts on the joined rows. The last of `names` to hold a row decides."""
+    def _spread(self, array: str, names: list[str], fill: float = np.nan) -> np.ndarray | None:
+        """An array of the parts on the joined rows. The last of `names` to hold a row decides."""
         spread = None
         for name in names:
-            if (values := getattr(self.parts.get(name), field, None)) is not None:
+            if (values := getattr(self.parts.get(name), array, None)) is not None:
                 spread = np.full(len(self.rows), fill) if spread is None else spread
                 spread[self.places[name]] = values
         return spread
@@ -137,5 +174,9 @@ class Overlay:
         if "baseline" in self.parts:
             offered = np.flatnonzero(self.holds("table", "pool")[self.in_pool])
             sources = [lists.take(offered), self.parts["baseline"]]
-        vouched = np.bincount(self.rows.queries, self.holds("pool"), lists.n_queries) > 0
-        return Truncation.of(lists, k, sources, vouched)
+        return Truncation.of(lists, k, sources, self._pooled_lists())
+
+    def _pooled_lists(self) -> np.ndarray:
+        """bool[list], whether the pool table holds it."""
+        queries = self.parts["pool"].queries if "pool" in self.parts else np.zeros(0, int)
+        return np.bincount(queries, minlength=self.rows.n_queries) > 0

@@ -1,7 +1,7 @@
 """`Candidates`: ranked lists as parallel arrays of dense codes, which every job works on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,8 @@ class Candidates:
         shown_at: The row's position in a click log; infinite if it was never shown.
         propensities: The chance that each position of a click log is seen.
         test_labels: Relevance from held-out data; NaN for a row that it lacks.
+        rival_labels: Whether it is relevant in each other reading of the held-out data, by the
+            column that says so. Under None, every row of that data is.
         groups: The protected group of what is ranked.
         watched: Other attributes, which a fit reports on and does not constrain.
         categories: The item's categories.
@@ -56,6 +58,7 @@ class Candidates:
             by the pool fills it in, with `truncation.with_cuts`.
         eligible: [list, 1 + group], where the rows are only a recommender's best: how many items
             of each group the list could have held. Column 0 is UNKNOWN's. Rates divide by these.
+        label_reach: [list], the `Reach` of its labels. None leaves that to be told from its rows.
     """
 
     queries: np.ndarray
@@ -73,6 +76,7 @@ class Candidates:
     shown_at: np.ndarray | None = None
     propensities: Propensities | None = None
     test_labels: np.ndarray | None = None
+    rival_labels: Mapping[str | None, np.ndarray] = field(default_factory=dict)
     groups: Groups | None = None
     watched: tuple[Groups, ...] = ()
     categories: Categories | None = None
@@ -90,6 +94,7 @@ class Candidates:
     searches: np.ndarray | None = None
     cut_at: np.ndarray | None = None
     eligible: np.ndarray | None = None
+    label_reach: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -167,6 +172,7 @@ class Candidates:
             labels=_take(self.labels, rows),
             shown_at=_take(self.shown_at, rows),
             test_labels=_take(self.test_labels, rows),
+            rival_labels={name: each.take(rows) for name, each in self.rival_labels.items()},
             groups=self.groups and self.groups.take(rows),
             watched=tuple(groups.take(rows) for groups in self.watched),
             categories=self.categories and self.categories.take(rows),
@@ -195,6 +201,7 @@ class Candidates:
             searches=_take(self.searches, old_lists),
             cut_at=_take(self.cut_at, old_lists),
             eligible=None if self.eligible is None else self.eligible[old_lists],
+            label_reach=_take(self.label_reach, old_lists),
         )
 
 

@@ -33,7 +33,7 @@ _ROWS_IN_LOSING_LISTS, _ROWS_IN_LONG_LISTS = 0.1, 0.5
 # than a few thousandths.
 _HARMLESS, _NOTABLE, _MOST = 0.02, 0.1, 0.5
 # In multiples of k. Longer lists of one length are taken for what a first stage retrieved.
-_LONGEST_CUT = 3
+LONGEST_CUT = 3
 # How a list shows that it passes someone over: 0 if it does not.
 _BY_GAP_OR_MASK, _BY_A_CANDIDATE = 1, 2
 
@@ -112,7 +112,7 @@ class Truncation:
         just_over = np.count_nonzero(complete & (rows == k + 1))
         just_under = np.count_nonzero(rows == k - 1) if k > 1 else 0
         full = np.count_nonzero(~complete & (sizes >= k))
-        spike = _is_spike(int(full), int(max(just_over, just_under)))
+        spike = is_spike(int(full), int(max(just_over, just_under)))
         cut_length = 0 if vouched is True else _cut_length(lists.cut_at, rows)
         return cls(complete, bool(has_rates), *_suspects(complete, places), spike, cut_length)
 
@@ -137,7 +137,7 @@ class Truncation:
         """
         if vouched:
             return cls(np.zeros(0, bool), True, 0, 0.0, False)
-        spike = _is_spike(full, beside)
+        spike = is_spike(full, beside)
         return cls(np.zeros(0, bool), True, round(suspect_lists), float(suspect_share), spike)
 
     @classmethod
@@ -253,7 +253,7 @@ def with_cuts(
     queries, count = lists.queries, lists.n_queries
     if not lists.has_top or count < 2:
         return lists
-    longest = np.inf if lookup_column(frame, "original_rank") else _LONGEST_CUT * k
+    longest = np.inf if lookup_column(frame, "original_rank") else LONGEST_CUT * k
     ranks = _given_ranks(lists, frame, attributes)
     if ranks is None:
         return lists
@@ -295,7 +295,7 @@ def _cut_length(cut_at: np.ndarray | None, sizes: np.ndarray) -> int:
     at_length = np.count_nonzero(cut_at == length)
     beside = max(np.count_nonzero(ends == length + step) for step in (-1, 1))
     is_most = at_length > _MOST * np.count_nonzero(sizes)
-    return length if is_most and _is_spike(int(at_length), int(beside)) else 0
+    return length if is_most and is_spike(int(at_length), int(beside)) else 0
 
 
 def _suspects(complete: np.ndarray, places: np.ndarray) -> tuple[int, float]:
@@ -304,7 +304,7 @@ def _suspects(complete: np.ndarray, places: np.ndarray) -> tuple[int, float]:
     return int(np.count_nonzero(~complete)), float(share)
 
 
-def _is_spike(at_k: float, beside: float) -> bool:
+def is_spike(at_k: float, beside: float) -> bool:
     """Lists that are merely short have a smooth spread of lengths; truncated ones pile up at k."""
     return bool(at_k > 3 * beside + 5)
 

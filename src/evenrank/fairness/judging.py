@@ -16,6 +16,7 @@ from evenrank import reasons
 from evenrank.data.audit_data import AuditData
 from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
+from evenrank.fairness.accuracy_readings import with_accuracy_doubts, with_missing_labels
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.cells import cell_checks
 from evenrank.fairness.checks import PASS, Check
@@ -80,7 +81,7 @@ def measure(m: Measurement, metrics: Iterable[str]) -> list[MetricResult]:
 
 def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
     """A check for each cell of these figures. A pass has to survive any second reading."""
-    checks = with_hidden_gaps(m, cell_checks(m, figures, target))
+    checks = with_missing_labels(m, with_hidden_gaps(m, cell_checks(m, figures, target)))
     if not m.lists.has_top:
         return checks
     if m.whole.shared(scores_are_decisions):
@@ -89,6 +90,7 @@ def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Targe
             replace(check, doubt=doubt) if check.metric in _OF_SELECTION else check
             for check in checks
         ]
+    checks = with_accuracy_doubts(m, checks, target)
     for find_reading in (_without_suspect_lists, _with_ranks_as_positions):
         passed = {check.metric for check in checks if check.verdict == PASS}
         if passed and (reading := find_reading(m, [name for name in METRICS if name in passed])):

@@ -1,13 +1,15 @@
 """The formulas of NDCG, precision and recall at k, averaged over the orders of tied rows.
 
 `gains` is float[rows] and at least 0, and `relevant` is float[rows] from 0 to 1. Relevant rows
-that are in no list count against their query. A query with nothing relevant gives NaN.
+that are in no list count against their query. A query with nothing relevant gives NaN, unless
+`Accuracy.counting` says that it is a miss.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.data.label_reach import Reach, label_reach
 from evenrank.errors import InputError
 from evenrank.metrics.positions import Placement
 
@@ -41,13 +43,17 @@ class Accuracy(NamedTuple):
         placement: The rows' places.
         credit: float[rows], which sums to the metric's value within each query.
         basis: float[rows], the weight of each row among those that the value is an average over.
-        defined: bool[lists], whether the query has anything relevant.
+        defined: bool[lists], whether the query has a value.
     """
 
     placement: Placement
     credit: np.ndarray
     basis: np.ndarray
     defined: np.ndarray
+
+    def counting(self, reach: np.ndarray) -> "Accuracy":
+        """With 0 for a list that has no hit, if its labels `reach` no further than its top."""
+        return self._replace(defined=self.defined | (reach >= Reach.TOP))
 
     def per_query(self) -> np.ndarray:
         """float[lists]: the metric's value, or NaN where it is undefined."""
@@ -77,10 +83,18 @@ def recall(placement: Placement, relevant: np.ndarray, k: int) -> Accuracy:
     return Accuracy(placement, credit, relevant, wanted > 0)
 
 
-def mean_ndcg(queries: np.ndarray, labels: np.ndarray, scores: np.ndarray, k: int) -> float:
-    """NDCG@k over the queries (codes from 0) that have something relevant; NaN if none has."""
+def mean_ndcg(
+    queries: np.ndarray, labels: np.ndarray, scores: np.ndarray, k: int, *, vouched: bool = False
+) -> float:
+    """NDCG@k over the queries (codes from 0), but for whole pools with nothing relevant.
+
+    With `vouched`, every list is a whole pool. NaN if no query is left.
+    """
     placement = Placement(queries, scores, int(queries.max(initial=0)) + 1)
-    values = ndcg(placement, label_gains(labels), k).per_query()
+    sizes = placement.pool_sizes
+    reach = label_reach(sizes, k, is_pool=vouched)
+    # A code with no rows is a list of another fold.
+    values = ndcg(placement, label_gains(labels), k).counting(reach).per_query()[sizes > 0]
     values = values[~np.isnan(values)]
     return float(values.mean()) if len(values) else np.nan
 

@@ -13,6 +13,7 @@ import numpy as np
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
+from evenrank.data.label_reach import Reach, reach_of
 from evenrank.data.truncation import Truncation
 from evenrank.errors import InputError, check_choice, check_count, check_number, option
 from evenrank.metrics.accuracy import GAINS, label_gains
@@ -247,6 +248,13 @@ class Measurement:
         gains, judged = np.zeros(len(labels)), ~np.isnan(labels)
         gains[judged] = label_gains(labels[judged], gain)
         return gains
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """int[lists]: what each one's labels cover. A test table names all that is relevant."""
+        if self.audit_data.missed is not None:
+            return np.full(self.lists.n_queries, Reach.POOL)
+        return reach_of(self.lists, self.k, vouched=self.params.whole_pool)
 
     def with_missed(self, column: Callable[[Candidates], np.ndarray | None]) -> np.ndarray:
         """A column of the candidates and then of the missed test rows, in the order of `gains`."""

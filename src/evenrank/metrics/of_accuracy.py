@@ -10,6 +10,8 @@ from functools import partial
 
 import numpy as np
 
+from evenrank import reasons
+from evenrank.data.label_reach import Reach
 from evenrank.errors import capitalised
 from evenrank.metrics import accuracy, ties
 from evenrank.metrics.clicks import drift_of_sum
@@ -21,6 +23,8 @@ from evenrank.metrics.standing import against_reference
 
 _NOTHING_RELEVANT = "no list has anything relevant"
 _NOT_COMPARABLE = "a group has nothing relevant, or none was found for any"
+
+Formula = Callable[[Placement, np.ndarray, int], accuracy.Accuracy]
 
 
 def _means(m: Measurement, values: np.ndarray) -> Iterator[MetricResult]:
@@ -39,17 +43,40 @@ def _with_missed_rows(m: Measurement) -> Placement:
     return Placement(queries, order, m.lists.n_queries, m.placement.positional)
 
 
-def _accuracies(
-    m: Measurement, measure: Callable[[Placement, np.ndarray, int], accuracy.Accuracy]
-) -> Iterator[MetricResult]:
-    """The means of one formula of `accuracy`. None for a segment that holds parts of lists."""
-    if m.gains is None or m.placement.is_part:
-        return
+def _measured(m: Measurement, measure: Formula) -> tuple[accuracy.Accuracy, np.ndarray]:
+    """One formula of `accuracy` on the lists, and the gains that it was given."""
+    assert m.gains is not None
     placement = m.shared(_with_missed_rows)
     gains = m.gains[: len(placement.queries)]
     if measure is not accuracy.ndcg and not m.lists.labels_are_rates:
         gains = gains > 0
-    rows = measure(placement, gains, m.k)
+    rows = measure(placement, gains, m.k).counting(m.reach)
+    if measure is accuracy.recall:
+        rows = rows._replace(defined=rows.defined & ~m.shared(_lacks_recall))
+    return rows, gains
+
+
+def _lacks_recall(m: Measurement) -> np.ndarray:
+    """bool[lists]: those whose relevant items are unknown, and all if those are most of them.
+
+    An empty list finds none of its relevant items, whatever they are.
+    """
+    is_shown = m.placement.lengths > 0
+    is_unknown = is_shown & (m.reach >= Reach.TOP)
+    return is_unknown | (2 * np.count_nonzero(is_unknown) > np.count_nonzero(is_shown))
+
+
+def ndcg_by_list(m: Measurement) -> np.ndarray:
+    """float[lists]: each one's NDCG, or NaN if it is left out."""
+    return _measured(m, accuracy.ndcg)[0].per_query()
+
+
+def _accuracies(m: Measurement, measure: Formula) -> Iterator[MetricResult]:
+    """The means of one formula of `accuracy`. None for a segment that holds parts of lists."""
+    if m.gains is None or m.placement.is_part:
+        return
+    rows, gains = _measured(m, measure)
+    placement = rows.placement
     overall, *by_group = _means(m, rows.per_query())
     if placement is m.placement and placement.places(m.k).all() and m.units.splits_lists:
         # NDCG and recall are over the list's relevant rows, which a better row adds to.
@@ -107,7 +134,8 @@ def _by_row(
 @metric(
     "NDCG@{k}",
     "The gain in the top {k}, discounted by 1 / log₂(1 + rank), over that of the best possible "
-    "list. A user with no list scores 0; one with nothing relevant is left out.",
+    "list. A list that is empty, or is only a top {k} with no hit, scores 0. A whole pool with "
+    "nothing relevant is left out.",
     column="NDCG@{k}",
     in_brief=True,
     of_clicks=False,
@@ -155,7 +183,9 @@ def precision(m: Measurement) -> Iterator[MetricResult]:
     table="accuracy",
 )
 def recall(m: Measurement) -> Iterator[MetricResult]:
-    return _accuracies(m, accuracy.recall)
+    for means in _accuracies(m, accuracy.recall):
+        is_unknown = m.shared(_lacks_recall).any()
+        yield replace(means, undefined=reasons.RELEVANT_UNKNOWN) if is_unknown else means
 
 
 @metric(

@@ -23,6 +23,8 @@ def in_segment(m: Measurement, code: int) -> Measurement | None:
     is_held, missed = np.zeros(m.lists.n_queries, bool), m.audit_data.missed
     is_held[m.lists.queries[rows]] = True
     is_part = m.lists.has_top and m.placement.pool_sizes[is_held].sum() > len(rows)
+    if (empty := m.audit_data.empty) is not None and empty.segments is not None:
+        is_held[empty.queries[empty.segments.codes == code]] = True
     if missed is not None:
         lost = np.zeros(0, int) if missed.segments is None else m.shared(_missed_by_segment)[code]
         if not is_part:

@@ -23,6 +23,43 @@ LITTLE_OVERLAP = declare(
     "most of the selected are in segments that lack one of the groups, or in which everyone was "
     "selected",
 )
+FAILS_WITHOUT_SEGMENT = declare(
+    "fails_without_segment", "it fails among the rows that have no segment; give them one"
+)
+UNLABELLED_CANDIDATES = declare(
+    "unlabelled_candidates",
+    "many candidates have no label, and were taken for irrelevant; give labels in every table",
+)
+RELEVANT_UNKNOWN = declare(
+    "relevant_unknown",
+    "only the top of each list has labels, so what it missed is unknown; give {option:test}, or "
+    "labelled candidates with {option:pool}",
+)
+LISTS_LEFT_OUT = declare(
+    "lists_left_out",
+    "it is not shown once the empty and the short lists with nothing relevant score 0; remove "
+    "those that had nothing to find, or vouch for short ones with {switch:whole_pool}",
+)
+USERS_WITHOUT_LISTS = declare(
+    "users_without_lists",
+    "more of one group have no list, and it is not shown once they score 0; if they asked for "
+    "none, remove them from {option:users}",
+)
+FEWER_HITS = declare(
+    "fewer_hits",
+    "this group's lists hold far fewer hits, and with labels for the top lists alone nothing shows "
+    "that there was less to find; give {option:test}, or labelled candidates with {option:pool}",
+)
+EVERY_TEST_ROW = declare(
+    "every_test_row",
+    "it does not hold if every row of the test table is relevant; name the column that says "
+    "which are with {option:label}",
+)
+declare(
+    "relevant_by_column",
+    "it does not hold if column {column:name} says which rows of the test table are relevant; "
+    "name the column that does with {option:label}, or drop this one",
+)
 declare(
     "gap_within_lists",
     "within the lists that have both, {group:group} is at {ratio:.2f} times the rate of "
@@ -43,3 +80,8 @@ def gap_within_lists(group: Group, versus: Group, ratio: float) -> Reason:
 def opposed_gaps(group: Group, versus: Group) -> Reason:
     """Compared list by list, each of two groups trails the other in some lists."""
     return Reason("opposed_gaps", {"group": group, "versus": versus})
+
+
+def other_relevance(column: str | None) -> Reason:
+    """A check misses its bound if a test table is read by this `column`, or by none."""
+    return EVERY_TEST_ROW if column is None else Reason("relevant_by_column", {"column": column})

@@ -101,7 +101,7 @@ class WindowCutter:
                 units.summing,
                 k,
                 self._settings,
-                _EVERY_PAIR,
+                replace(_EVERY_PAIR, whole_pool=self._target.policy.whole_pool),
                 part.segment if part else None,
             )
             yield MonitorWindow(number, span, measurement, units)
@@ -142,6 +142,7 @@ class _RowFinder:
             users=None,
             searches=None,
             cut_at=None if whole.cut_at is None else whole.cut_at[kept],
+            label_reach=None if whole.label_reach is None else whole.label_reach[kept],
             persons=None if taken.persons is None else _dense(taken.persons),
             receivers=None if whole.receivers is None else _dense(whole.receivers[kept]),
         )

@@ -1,0 +1,118 @@
+"""Other readings of what was relevant, and to whom. A check passes only if they uphold it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from evenrank import reasons
+from evenrank.data.candidates import Candidates
+from evenrank.data.label_reach import Reach
+from evenrank.fairness.cells import cell_checks
+from evenrank.fairness.checks import FAIL, PASS, Check
+from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.of_accuracy import ndcg_by_list
+from evenrank.metrics.record import METRICS, MetricResult
+from evenrank.metrics.significance import TwoByTwo, pooled_z
+from evenrank.metrics.standing import against_reference
+from evenrank.reasons import Reason
+
+# Users with no list are taken for left out by chance, up to this z between a group and the rest.
+_UNEVEN_Z = 3.0
+_HARMLESS_SHARE = 0.02
+# The judged metrics that read a test table. Equity does so for groups of items.
+OF_RELEVANCE = ("ndcg_ratio", "equity")
+
+
+def with_accuracy_doubts(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
+    """The checks, with a doubt on each that passes only in the reading that was measured."""
+    passed = {check.metric for check in checks if check.verdict == PASS}
+    if m.gains is None or passed.isdisjoint(OF_RELEVANCE):
+        return checks
+
+    def withhold(doubt: Reason, figures: list[MetricResult], *, if_failed: bool = False) -> None:
+        verdicts = {check.identity: check.verdict for check in cell_checks(m, figures, target)}
+        for at, check in enumerate(checks):
+            verdict = verdicts.get(check.identity, PASS)
+            if check.verdict == PASS and (verdict == FAIL if if_failed else verdict != PASS):
+                checks[at] = replace(check, doubt=doubt)
+
+    checks = list(checks)
+    for column in m.lists.rival_labels:
+        other = _under_rival_labels(m, column)
+        figures = [each for name in OF_RELEVANCE if name in passed for each in other.figures(name)]
+        withhold(reasons.other_relevance(column), figures)
+    if "ndcg_ratio" in passed:
+        withhold(reasons.LISTS_LEFT_OUT, list(_with_doubtful_lists(m)))
+        withhold(reasons.USERS_WITHOUT_LISTS, list(_with_unlisted_users(m)))
+        withhold(reasons.FEWER_HITS, list(_against_one_ideal(m)), if_failed=True)
+    return checks
+
+
+def with_missing_labels(m: Measurement, checks: list[Check]) -> list[Check]:
+    """The checks, with a doubt on those that compare by label, if many candidates have none.
+
+    A pool of the rejected with no labels would make every qualified person one who was selected.
+    """
+    if m.whole.audit_data.unlabelled_share <= _HARMLESS_SHARE:
+        return checks
+    doubt = reasons.UNLABELLED_CANDIDATES
+    return [
+        replace(check, doubt=check.doubt or doubt) if METRICS[check.metric].uses_labels else check
+        for check in checks
+    ]
+
+
+def with_rival_labels(rows: Candidates, column: str | None) -> Candidates:
+    """The rows with one of their `rival_labels` for the test table's labels."""
+    return replace(rows, test_labels=rows.rival_labels[column].astype(float), rival_labels={})
+
+
+def _under_rival_labels(m: Measurement, column: str | None) -> Measurement:
+    assert m.audit_data.missed is not None
+    audit_data = replace(m.audit_data, missed=with_rival_labels(m.audit_data.missed, column))
+    return replace(m, lists=with_rival_labels(m.lists, column), audit_data=audit_data)
+
+
+def _ratios(m: Measurement, means: MetricResult) -> MetricResult:
+    return replace(against_reference(m, means), metric="ndcg_ratio")
+
+
+def _ratios_of_means(m: Measurement, values: np.ndarray) -> Iterator[MetricResult]:
+    for groups in m.user_groups:
+        yield _ratios(m, MetricResult.by_group(groups, m.units.lists.mean(values, groups)))
+
+
+def _with_doubtful_lists(m: Measurement) -> Iterator[MetricResult]:
+    """With 0 for the lists that were left out, though they are empty or may be only a top k."""
+    values = m.shared(ndcg_by_list)
+    is_doubtful = np.isnan(values) & ((m.reach == Reach.SHORT_POOL) | (m.placement.lengths == 0))
+    if is_doubtful.any():
+        yield from _ratios_of_means(m, np.where(is_doubtful, 0, values))
+
+
+def _with_unlisted_users(m: Measurement) -> Iterator[MetricResult]:
+    """With 0 for the users whom only the table of users names, if they lean to some group.
+
+    If they do not, the lists are those of a sample of the users, and speak for the others.
+    """
+    for groups, means in zip(m.user_groups, m.figures("ndcg")[1:], strict=True):
+        if (unlisted := m.audit_data.unlisted_users.get(groups.attribute)) is None:
+            continue
+        listed, users = groups.sizes.astype(float), (groups.sizes + unlisted).astype(float)
+        z = pooled_z(TwoByTwo(listed, users, listed.sum() - listed, users.sum() - users))
+        if (np.abs(z) > _UNEVEN_Z).any():
+            scaled = means.estimate.scaled(listed / np.maximum(users, 1))
+            yield _ratios(m, replace(means, estimate=scaled, tie_range=None))
+
+
+def _against_one_ideal(m: Measurement) -> Iterator[MetricResult]:
+    """By DCG, if only the top lists have labels.
+
+    A list's ideal is then made of its own hits, so one hit can score as well as ten.
+    """
+    assert m.gains is not None
+    if (m.reach >= Reach.TOP).all():
+        dcg = m.placement.per_query(m.placement.exposure(m.k) * m.gains)
+        yield from _ratios_of_means(m, dcg / (dcg.max() or 1))
