@@ -237,5 +237,5 @@ def test_lists_that_may_hide_their_pool_are_pointed_out():
 
 
 def test_an_unrecognised_query_column_earns_a_hint():
-    result = audit(applicants(queries=20).rename({"query": "vacancy"}), group="gender")
+    result = audit(applicants(queries=20).rename({"query": "round"}), group="gender")
     assert any("query=" in hint for hint in result.hints)

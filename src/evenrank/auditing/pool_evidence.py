@@ -14,6 +14,7 @@ import numpy as np
 from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.ordering import OrderRule
 from evenrank.data.audit_data import AuditData
+from evenrank.data.candidate_rows import unread_masks
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column, lookup_column
@@ -116,7 +117,7 @@ def _candidates(lists: Candidates, matched: MatchedTables, source: str) -> Candi
     """The rows of `lists` that are listed or in table `source`, ordered and masked as there."""
     overlay = matched.overlay
     scores, ranks = (joined_column(matched, source, role) for role in ("score", "rank"))
-    masked = masked_by(scores, lists)
+    masked = masked_in(matched, source, lists)
     if scores is not None:
         scores = np.fmax(scores, _LAST)
     if ranks is not None:
@@ -160,11 +161,18 @@ def joined_column(matched: MatchedTables, source: str, role: str) -> np.ndarray 
     return None
 
 
-def masked_by(scores: np.ndarray | None, lists: Candidates) -> np.ndarray | None:
-    """The masks of `lists`, and also the unlisted rows whose `scores` in the pool are −inf."""
-    if scores is None:
+def masked_in(matched: MatchedTables, source: str, lists: Candidates) -> np.ndarray | None:
+    """The masks of `lists`, and also the unlisted rows that table `source` scores −inf."""
+    overlay = matched.overlay
+    if (scores := joined_column(matched, source, "score")) is not None:
+        is_masked = scores == -np.inf
+    elif (unread := unread_masks(matched.tables[source].frame)) is not None:
+        is_masked = np.zeros(len(overlay.rows), bool)
+        is_masked[overlay.places[source]] = unread
+        is_masked = is_masked[overlay.in_pool]
+    else:
         return lists.masked
-    is_masked = (scores == -np.inf) & (lists.order == -np.inf)
+    is_masked &= lists.order == -np.inf
     if not is_masked.any():
         return lists.masked
     return is_masked if lists.masked is None else is_masked | lists.masked

@@ -15,7 +15,7 @@ from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.pool_evidence import joined_column, masked_by
+from evenrank.auditing.pool_evidence import masked_in
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
@@ -93,7 +93,7 @@ def join_tables(
     data = matched.overlay.audit_data(replace(rows, cut_at=_cut_at(matched, k)), k)
     if strict_pool and "pool" in tables and roles.has_top:
         _check_listed_in_pool(data.lists, matched)
-        masked = masked_by(joined_column(matched, "pool", "score"), data.lists)
+        masked = masked_in(matched, "pool", data.lists)
         data = replace(data, lists=replace(data.lists, masked=masked))
     history = describe_history(past, matched, data.lists) if past else None
     return replace(data, history=history, item_ids=matched.item_ids), matched
@@ -250,6 +250,16 @@ def _with_searches_and_users(
     return rows
 
 
+def _with_recurring(rows: Candidates, matched: MatchedTables) -> Candidates:
+    """Mark the people who were found to recur in the audited table. Any other row is one person."""
+    found = matched.tables["table"].candidates.persons
+    if found is None:
+        return rows
+    persons = len(found) + np.arange(len(rows))
+    persons[matched.overlay.places["table"]] = found
+    return replace(rows, persons=np.unique(persons, return_inverse=True)[1])
+
+
 def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) -> Candidates:
     """Read the column of people, who each count once.
 
@@ -257,7 +267,7 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
     are who is ranked.
     """
     if name is None:
-        return rows
+        return _with_recurring(rows, matched)
     column = matched.column(name, of_items=False)
     stated = column.is_not_null().to_numpy()
     if len(matched.tables) == 1 or not stated.any():

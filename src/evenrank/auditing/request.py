@@ -112,8 +112,6 @@ class AuditRequest:
         """
         main = self._read_main(table, users, items, encoding)
         self._check_roles(main.roles)
-        if self.is_stated:
-            main.check_visits_are_apart()
         others = {
             name: read_other(main, name, source, self.order_rule) if self.order_rule else source
             for name, source in self.tables.items()

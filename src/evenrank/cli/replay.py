@@ -48,7 +48,6 @@ def replay_log(
     save: Path | None,
     target: "Target",
     *,
-    is_from_file: bool,
     replaying: ReplayFlags,
     tables: ScoredTables,
     showing: OutputFlags,
@@ -56,8 +55,7 @@ def replay_log(
 ) -> None:
     """Replay `table`, write the lists to `output` and the totals to `save`, and show the result.
 
-    The `target` names the columns too, and `is_from_file` if --target gave it. Exits with status 3
-    unless the totals meet it at the end.
+    The `target` names the columns too. Exits with status 3 unless the totals meet it at the end.
     """
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.roles import ORDER
@@ -73,8 +71,6 @@ def replay_log(
     reader = tables.reader(settings.roles.overridden(tables.roles.stated()))
     lists = reader.read(tables.source(table), ORDER)
     check_table_output(output, lists.source)
-    if is_from_file:
-        lists.check_visits_are_apart()
     with native_output_dropped():
         result = replay(lists, settings, running.jobs)
     kept_as_written = [*lists.roles.ids, *lists.roles.attributes]

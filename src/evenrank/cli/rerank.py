@@ -71,7 +71,6 @@ def rerank(
                 output,
                 save,
                 target,
-                is_from_file=stated.target is not None,
                 replaying=replaying,
                 tables=tables,
                 showing=showing,
@@ -88,8 +87,6 @@ def rerank(
         tables.reader(roles), tables.source(table), tables.optional_source(test)
     )
     check_table_output(output, lists.source)
-    if stated.target is not None:
-        lists.check_visits_are_apart()
     if offsets is None:
         with native_output_dropped():
             fitted, result = FittedReranker.fit(

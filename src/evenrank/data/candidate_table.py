@@ -38,13 +38,17 @@ from evenrank.data.ids import distinct_text, encode_ids
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.names import name_key
 from evenrank.data.non_answers import note_non_answers, note_unused
+from evenrank.data.one_list import check_one_list
+from evenrank.data.persons import with_recurring_people
 from evenrank.data.readers.tables import read_table
-from evenrank.data.repeats import merge_repeats
+from evenrank.data.repeats import merge_repeats, repeats_items
 from evenrank.data.reread_output import note_unused_rank, under_given_names
-from evenrank.data.role_columns import columns_named, is_query_name, without_absent
+from evenrank.data.role_columns import columns_named, without_absent
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
+from evenrank.data.runs import is_constant_within
+from evenrank.data.showings import ListKey, check_showings
 from evenrank.data.totals import without_totals
-from evenrank.errors import InputError, listing, option, plural
+from evenrank.errors import listing
 
 # Gives each candidate's cell of a named column. Its second argument says whether the column
 # describes items, in which case a row may take the cell from another row of the same item.
@@ -66,7 +70,6 @@ class CandidateTable:
         reader: The reader, which holds the side tables.
         also_naming: Frames of other rows, such as merged repeats. A group that only they name
             still counts, as a group with no candidates.
-        merged_rows: How many rows were left out because they repeated an item.
     """
 
     candidates: Candidates
@@ -78,28 +81,6 @@ class CandidateTable:
     item_ids: pl.Series | None
     reader: "TableReader"
     also_naming: tuple[pl.DataFrame, ...] = ()
-    merged_rows: int = 0
-
-    def check_visits_are_apart(self) -> None:
-        """Refuse lists that are told apart by user alone, if a user seems to have several.
-
-        A target counts each list that was shown, so merging a user's visits changes its figures.
-        """
-        named, user = self.reader.roles, self.roles.query
-        is_by_user = user and not (named.query or named.impression or is_query_name(user))
-        if not (is_by_user and self.roles.has_top):
-            return
-        rival = next(filter(is_query_name, usual_columns(self.frame, "query")), None)
-        if self.merged_rows:
-            sign = f"{plural(self.merged_rows, 'row repeats', 'rows repeat')} an item for one user"
-        elif rival and len(distinct_text(self.frame[rival])[1]) > len(self.query_ids):
-            sign = f"one user has several values of {rival!r}"
-        else:
-            return
-        raise InputError(
-            f"lists are told apart by {user!r}, but {sign}, as in several visits; name the column "
-            f"that tells them apart with {option('query')}, or {user!r} there if each has one list"
-        )
 
     def column(self, name: str, of_items: bool = True) -> pl.Series:
         """Each candidate's cell of a column of the table or a side table: a `ColumnSource`."""
@@ -150,9 +131,11 @@ class TableReader:
         items: The side table of items, if there is one.
         encoding: That of text files.
         sides_must_match: Whether to refuse a side table that lists none of a table's ids.
+        reads_requests: Whether a table may be one request to a running re-ranker.
     """
 
     sides_must_match = True
+    reads_requests = False
 
     def __init__(
         self,
@@ -197,6 +180,7 @@ class TableReader:
         roles: Roles | None = None,
         *,
         mean_label: bool = True,
+        key: ListKey | None = None,
     ) -> CandidateTable:
         """Read a table's lists. With no query column, all rows are one list.
 
@@ -207,6 +191,7 @@ class TableReader:
             roles: The columns of this table, if they differ from the reader's.
             mean_label: Whether rows that repeat an item in a list are merged under their mean
                 label, and not their highest.
+            key: What told the lists apart, if the caller has since given them ids of its own.
         """
         if self.roles.attributes:
             self._read_sides(side_source(None, source, "user"), side_source(None, source, "item"))
@@ -217,20 +202,31 @@ class TableReader:
         if roles.count:
             frame = without_totals(frame, roles)
         original = _as_given(source, frame, is_reshaped=frame is not saved)
+        if tuple(parts) == ORDER:
+            roles = _by_impression_alone(frame, roles)
         found = columns_to_read(frame, self._with_listed_item(frame, roles), parts)
         joined = self.attach(frame, self._side_attributes(roles), found)
         candidates, query_ids, item_ids = read_candidates(joined, found)
         note_unused_rank(frame, candidates, found)
-        rows, candidates = _distinct_in_order(candidates, query_ids, mean_label)
+        has_repeats = repeats_items(candidates)
+        if {*ORDER} & {*parts}:
+            ranks = candidates.ranks if candidates.positions is None else candidates.positions
+            check_one_list(frame, roles, found, ranks, may_be_request=self.reads_requests)
+            check_showings(
+                frame,
+                candidates,
+                found,
+                key or ListKey.of(roles, found),
+                repeats_items=has_repeats,
+                takes_impressions="position" in parts,
+            )
+        rows = np.arange(len(candidates))
         table = CandidateTable(candidates, joined, rows, original, found, query_ids, item_ids, self)
-        if len(rows) == joined.height:
-            return table
-        return replace(
-            table,
-            frame=take_rows(joined, rows),
-            also_naming=(joined,),
-            merged_rows=joined.height - len(rows),
-        )
+        if has_repeats:
+            table = _narrowed(table, *merge_repeats(candidates, mean_label=mean_label))
+        if recurring := with_recurring_people(table.frame, table.candidates, roles, found):
+            table = _narrowed(table, *recurring)
+        return replace(table, candidates=_in_order(table.candidates, query_ids))
 
     def _read_sides(self, users: TableLike | None, items: TableLike | None) -> None:
         """Read those of the side tables that the reader does not have yet."""
@@ -377,19 +373,40 @@ def _as_given(source: TableLike, frame: pl.DataFrame, *, is_reshaped: bool) -> F
     return original
 
 
-def _distinct_in_order(
-    candidates: Candidates, query_ids: pl.Series, mean_label: bool
-) -> tuple[np.ndarray, Candidates]:
-    """Merge repeated rows, and order a click log with no score or rank as it was shown.
+def _by_impression_alone(frame: pl.DataFrame, roles: Roles) -> Roles:
+    """For re-ranking: the impressions as the queries, unless they are numbered within a search.
 
-    Returns the rows that were kept, and their candidates.
+    A list is then known by the same id as in a request, which need not name its search.
     """
-    rows, candidates = merge_repeats(candidates, mean_label=mean_label)
+    if not roles.impression:
+        return roles
+    impressions = distinct_text(frame[named_column(frame, roles.impression)])[0]
+    search = lookup_column(frame, roles.query) if roles.query else find_column(frame, "query")
+    if search and not is_constant_within(distinct_text(frame[search])[0], impressions):
+        return replace(roles, query=search)
+    return replace(roles, query=roles.impression, impression=None)
+
+
+def _narrowed(table: CandidateTable, rows: np.ndarray, kept: Candidates) -> CandidateTable:
+    """The table with only these of its `rows`, whose candidates are `kept`."""
+    if len(rows) == table.frame.height:
+        return replace(table, candidates=kept)
+    return replace(
+        table,
+        candidates=kept,
+        frame=take_rows(table.frame, rows),
+        rows=table.rows[rows],
+        also_naming=table.also_naming or (table.frame,),
+    )
+
+
+def _in_order(candidates: Candidates, query_ids: pl.Series) -> Candidates:
+    """Order a click log with no score or rank as it was shown, and check any positions."""
     if candidates.scores is None and candidates.ranks is None and candidates.shown_at is not None:
         candidates = as_logged(candidates)
     if candidates.positions is not None:
         check_shared_positions(candidates, query_ids)
-    return rows, candidates
+    return candidates
 
 
 def _distinct(columns: Sequence[pl.Series]) -> list[pl.Series]:

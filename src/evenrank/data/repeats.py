@@ -8,14 +8,23 @@ from evenrank.data.candidates import Candidates
 from evenrank.errors import note, option
 
 
-def merge_repeats(lists: Candidates, *, mean_label: bool = True) -> tuple[np.ndarray, Candidates]:
+def repeats_items(lists: Candidates) -> bool:
+    """Whether some list holds an item twice. Rows of counts never do."""
+    if lists.items is None or lists.counts is not None:
+        return False
+    return not np.diff(np.sort(lists.pairs)).all()
+
+
+def merge_repeats(
+    lists: Candidates, *, mean_label: bool = True, is_noted: bool = True
+) -> tuple[np.ndarray, Candidates]:
     """Keep one row of each (list, item): a selected one if any is, and else the best placed.
 
     Returns the numbers of the kept rows, and their candidates. Those have their copies' mean
     `shown_at`, and their mean label. Without `mean_label` a kept row keeps its label, and ties go
-    to the highest, as suits interactions. Rows of counts are never merged.
+    to the highest, as suits interactions. Without `is_noted`, the caller tells the user.
     """
-    if lists.items is None or lists.counts is not None or np.diff(np.sort(lists.pairs)).all():
+    if not repeats_items(lists):
         return np.arange(len(lists)), lists
     pairs, labels = lists.pairs, lists.labels
     ties = [-values for values in (labels, lists.scores) if values is not None]
@@ -38,7 +47,8 @@ def merge_repeats(lists: Candidates, *, mean_label: bool = True) -> tuple[np.nda
             ", with the mean of its labels. If one query's list was shown many times, name the "
             f"column that tells those times apart with {option('impression')}"
         )
-    note(f"merged {len(pairs) - len(kept):,} rows that repeat an item within a query; {how}")
+    if is_noted:
+        note(f"merged {len(pairs) - len(kept):,} rows that repeat an item within a query; {how}")
     return kept, merged
 
 

@@ -4,8 +4,6 @@ A column that the user named is looked up in any spelling. The rest are guessed 
 usual names, and `rivals.py` refuses a guess that would decide the result.
 """
 
-import re
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -15,9 +13,8 @@ from evenrank.data.ids import distinct_text
 from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
 from evenrank.data.runs import is_constant_within
-from evenrank.errors import InputError, listing, note, option
+from evenrank.errors import InputError, listing, option
 
-_ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[Dd]$")
 # These change what a row or a list is, so they are always read if they are named.
 _READ_IF_NAMED = ("selected", "count", "impression")
 
@@ -42,8 +39,6 @@ def find_roles(frame: pl.DataFrame, roles: Roles, *wanted: str) -> Roles:
         elif role == "query":
             usual = _possible_queries(usual)
         found[role] = guess_column(frame, role, usual, roles.cutoff)
-    if not roles.impression:
-        _note_doubtful_lists(frame, roles, found["query"], found["item"])
     return roles.without(*found).overridden(found)
 
 
@@ -116,36 +111,3 @@ def _is_unique_in_lists(frame: pl.DataFrame, name: str, query: str | None) -> bo
     codes, texts = distinct_text(frame[name])
     lists = distinct_text(frame[query])[0].astype(np.int64) if query else 0
     return "" not in texts and len(np.unique(lists * len(texts) + codes)) == len(codes)
-
-
-def _note_doubtful_lists(
-    frame: pl.DataFrame, roles: Roles, query: str | None, item: str | None
-) -> None:
-    """Warn of an unused column that may be the one that tells the lists apart."""
-    if query:
-        if roles.query:
-            return
-        likeliest = next(usual_columns(frame, "query"), query)
-        if likeliest != query and is_query_name(likeliest):
-            note(
-                f"lists are told apart by {query!r}; if {likeliest!r} tells them apart, name it "
-                f"with {option('query')} too"
-            )
-    elif unused := _unused_repeating_ids(frame, [item, *roles.attributes]):
-        if roles.has_top:
-            note(
-                f"found no query column, so all rows are one list; if {listing(unused, 3)} tells "
-                f"lists apart, name it with {option('query')}"
-            )
-        else:
-            note(
-                f"every row counts by itself, though {listing(unused, 3)} repeats; name a column "
-                f"of people with {option('person')}, and one of openings with {option('query')}"
-            )
-
-
-def _unused_repeating_ids(frame: pl.DataFrame, used: Sequence[str | None]) -> list[str]:
-    """The columns, other than those `used`, that are named like ids and repeat a value."""
-    known = {lookup_column(frame, name) for name in used if name}
-    ids = [*usual_columns(frame, "item"), *filter(_ID_NAME.search, frame.columns)]
-    return [name for name in dict.fromkeys(ids) if name not in known and _has_repeats(frame[name])]

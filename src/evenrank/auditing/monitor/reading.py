@@ -25,10 +25,12 @@ from evenrank.data.entities import side_key
 from evenrank.data.frames import TableLike
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.long_form import in_long_form
+from evenrank.data.one_list import check_one_list
 from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period_text, read_periods
-from evenrank.data.role_columns import find_roles
+from evenrank.data.role_columns import columns_named, find_roles
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
+from evenrank.data.showings import ListKey
 from evenrank.data.totals import without_totals
 from evenrank.errors import InputError, about_file, note
 
@@ -84,12 +86,14 @@ def read_log(
     period = named_column(frame, reader.roles.period)
     periods = read_periods(in_stated_order(frame[period], source), span)
     given = find_roles(frame, reader.roles).without("period")
+    check_one_list(frame, reader.roles, given)
+    key = ListKey.of(reader.roles, given)
     if not given.query:
         given = replace(given, query=given.impression, impression=None)
     user = find_column(frame, "user", given.user)
     frame = _with_user_columns(reader, frame, given)
     # A column of periods that has another role too must stay as it is.
-    is_free = period not in _columns_in_use(frame, given, user)
+    is_free = period not in {user, *columns_named(frame, given)}
     column = period if is_free else earlier_name(period, frame.columns)
     exact = None
     if plan.counts_slots and given.has_top:
@@ -102,7 +106,7 @@ def read_log(
         reader.roles = replace(given, user=given.query, impression=column)
     frame = _with_column(frame, lists.names)
     ordered = None if order_rule is None else order_rule.roles_for(frame, reader.roles)
-    table = reader.read(frame, [*PLACES, "label"], ordered)
+    table = reader.read(frame, [*PLACES, "label"], ordered, key=key)
     tables: dict[str, CandidateTable] = {}
     for name, other in others.items():
         with about_file(f"in the {name} table"):
@@ -147,12 +151,6 @@ def _with_user_columns(reader: TableReader, frame: pl.DataFrame, roles: Roles) -
     users = reader.users
     names = [name for name in roles.attributes if users is not None and lookup_column(users, name)]
     return reader.attach(frame, names, roles)
-
-
-def _columns_in_use(frame: pl.DataFrame, roles: Roles, user: str | None) -> set[str | None]:
-    values = roles.without("unknown").stated().values()
-    names = [name for value in values for name in (value if isinstance(value, list) else [value])]
-    return {user, *(lookup_column(frame, name) for name in names if isinstance(name, str))}
 
 
 def _with_column(frame: pl.DataFrame, new: pl.Series) -> pl.DataFrame:

@@ -40,6 +40,7 @@ class StreamReader(TableReader):
     """
 
     sides_must_match = False
+    reads_requests = True
 
 
 @dataclass(frozen=True)

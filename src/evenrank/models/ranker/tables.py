@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenrank.data.candidate_rows import propensity_in
+from evenrank.data.candidate_rows import list_codes, propensity_in
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import (
@@ -21,10 +21,12 @@ from evenrank.data.features import as_categorical
 from evenrank.data.frames import TableLike, categorical_columns, is_frame
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_unused
+from evenrank.data.one_list import check_one_list
 from evenrank.data.readers.sources import is_path
 from evenrank.data.readers.tables import UNNAMED
-from evenrank.data.role_columns import find_roles
+from evenrank.data.role_columns import columns_named, find_roles
 from evenrank.data.roles import ESTIMATE, Roles
+from evenrank.data.showings import ListKey, check_showings
 from evenrank.errors import InputError, about_file, flag_hint, note
 from evenrank.models.ranker.arguments import RowArguments
 from evenrank.models.ranker.default_features import without_personal_data
@@ -86,6 +88,8 @@ class TrainingTables:
 
         found = find_roles(frame, roles, "label")
         label = require_column(frame, "label", found.label)
+        if training is None:
+            _check_lists_are_apart(frame, roles, found)
         query, item, impression = found.query, found.item, found.impression
         position, propensity = column(roles.position), propensity_in(frame, roles)
         groups = [frame[named_column(frame, name)] for name in roles.group]
@@ -126,6 +130,17 @@ class TrainingTables:
         if not roles.features:
             examples = without_personal_data(examples)
         return without_repeats(examples, bool(query or impression))
+
+
+def _check_lists_are_apart(frame: pl.DataFrame, named: Roles, found: Roles) -> None:
+    """Refuse an id with no role that could tell lists apart, or one user's visits."""
+    check_one_list(frame, named, found)
+    if found.query and not (key := ListKey.of(named, found)).is_named:
+        queries, ids, _ = list_codes(frame, found)
+        lists = Candidates(queries=queries, n_queries=len(ids))
+        in_use = columns_named(frame, named)
+        unused = pl.DataFrame([column for column in frame if column.name not in in_use])
+        check_showings(unused, lists, found, key, repeats_items=False, takes_impressions=True)
 
 
 def as_table(X: object) -> TableLike | None:

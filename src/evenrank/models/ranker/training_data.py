@@ -15,9 +15,10 @@ from evenrank.data.frames import is_frame
 from evenrank.data.groups import Groups, encode_groups, group_columns, groups_per_owner
 from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.parsing.values import numbers
-from evenrank.data.repeats import merge_repeats
+from evenrank.data.repeats import merge_repeats, repeats_items
+from evenrank.data.showings import most_have_moved
 from evenrank.data.users import QueriesOfUsers
-from evenrank.errors import InputError
+from evenrank.errors import InputError, option
 from evenrank.models.ranker.arguments import RowArguments, RowCount
 from evenrank.models.ranker.click_logs import with_labels
 from evenrank.models.ranker.encoding import as_numbers, content_order
@@ -104,9 +105,20 @@ def no_pairs(data_name: str, examples: Candidates) -> str:
 def without_repeats(examples: Candidates, has_lists: bool) -> Candidates:
     """The rows in content order. An item that a list holds twice gets one, with the mean label."""
     rows = examples.take(content_order(examples))
-    if has_lists:
+    if has_lists and repeats_items(rows):
+        _refuse_showings(rows)
         rows = merge_repeats(rows)[1]
     return replace(rows, items=None, labels_are_rates=False)
+
+
+def _refuse_showings(rows: Candidates) -> None:
+    """Merged rows keep one set of features, which would get the labels of the others."""
+    content = np.unique(row_keys(as_numbers(rows.features)), return_inverse=True)[1]
+    if most_have_moved(rows, content):
+        raise InputError(
+            "a list holds most of its items several times with different features, as in several "
+            f"showings; name the column that tells them apart with {option('impression')}"
+        )
 
 
 def select_columns(X: object, names: Sequence[str], named: bool) -> list[pl.Series]:

@@ -188,7 +188,9 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             [('f', 0.79, 1)]
         """
         state = fitted_state(self)
-        table = TableReader(state.roles, users, items).read(with_header(candidates, columns), ORDER)
+        reader = TableReader(state.roles, users, items)
+        reader.reads_requests = True
+        table = reader.read(with_header(candidates, columns), ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))
 
     def live(
@@ -251,8 +253,6 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         self, source: TableLike, users: TableLike | None, items: TableLike | None, target: Target
     ) -> tuple[CandidateTable, Reranking]:
         table = TableReader(list_roles(target), users, items).read(source, ORDER)
-        if self.target is not None:
-            table.check_visits_are_apart()
         state, result = FittedReranker.fit(
             table, target, self.random_state, self.n_jobs, self.confidence
         )

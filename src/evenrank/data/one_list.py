@@ -1,0 +1,86 @@
+"""Refusing to read a table with no query column as one list, if another id could be the query."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from evenrank.data import id_names
+from evenrank.data.columns import usual_columns
+from evenrank.data.ids import distinct_text
+from evenrank.data.role_columns import columns_named
+from evenrank.data.roles import Roles
+from evenrank.errors import listing, option, public_error
+
+# A call to a running re-ranker with more rows than this is not taken for one request.
+_LONGEST_REQUEST = 5000
+_BEYOND_CHANCE = math.log(1e-9)
+
+
+def check_one_list(
+    frame: pl.DataFrame,
+    named: Roles,
+    found: Roles,
+    ranks: np.ndarray | None = None,
+    *,
+    may_be_request: bool = False,
+) -> None:
+    """Refuse a table that has no query, if a column with no role could tell lists apart.
+
+    Args:
+        frame: The table.
+        named: The columns that the user gave a role.
+        found: The columns that are read.
+        ranks: [row], the ranks or positions, if there are any. If none repeats, there is one list.
+        may_be_request: Whether the table may be one request to a running re-ranker. An id that
+            some of its items happen to share must not stop that.
+    """
+    if found.query or found.impression or not found.has_top:
+        return
+    may_be_request &= frame.height <= _LONGEST_REQUEST
+    ids = [name for name in frame.columns if id_names.is_list(name) or _is_other_id(name)]
+    ids += [name for name in usual_columns(frame, "item") if name not in ids]
+    ids = [name for name in ids if name != found.item or id_names.is_list(name)]
+    if not ids or _are_distinct(ranks):
+        return
+    in_use = columns_named(frame, named)
+    possible = [
+        name
+        for name in ids
+        if name not in in_use
+        and _could_be_query(frame[name], may_be_request and not id_names.is_list(name))
+    ]
+    if possible:
+        raise public_error(
+            f"found no query column, and {listing(possible, 3)} could tell lists apart; name it "
+            f"with {option('query')}. If all rows are one list, drop that column, or add a column "
+            "'query' with one value"
+        )
+
+
+def _is_other_id(name: str) -> bool:
+    return id_names.is_id(name) and not id_names.is_item_trait(name)
+
+
+def _are_distinct(ranks: np.ndarray | None) -> bool:
+    return ranks is not None and bool(np.diff(np.sort(ranks[np.isfinite(ranks)])).all())
+
+
+def _could_be_query(column: pl.Series, must_be_sorted: bool) -> bool:
+    """Whether it would give several lists, most of whose rows have others to be ranked with."""
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        return False
+    codes, texts = distinct_text(column)
+    sizes = np.bincount(codes)[[text != "" for text in texts]]
+    if len(sizes) < 2 or 2 * sizes[sizes > 1].sum() <= len(codes):
+        return False
+    return not must_be_sorted or _stand_together(codes)
+
+
+def _stand_together(codes: np.ndarray) -> bool:
+    """Whether each id's rows are consecutive, which a random order would hardly ever give."""
+    if (np.diff(codes) < 0).any():  # Codes go by first appearance.
+        return False
+    sizes = np.bincount(codes).tolist()
+    such_orders = math.lgamma(len(sizes) + 1) + sum(math.lgamma(size + 1) for size in sizes)
+    return such_orders - math.lgamma(len(codes) + 1) < _BEYOND_CHANCE

@@ -1,0 +1,123 @@
+"""Finding the people who recur in a table of decisions, where no column of people was named.
+
+A join copies a person's row, and the copies count once. Someone who applied several times counts
+each time, but is one piece of evidence.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from evenrank.data import id_names
+from evenrank.data.candidates import Candidates
+from evenrank.data.columns import lookup_column
+from evenrank.data.ids import distinct_text
+from evenrank.data.repeats import merge_repeats
+from evenrank.data.role_columns import columns_named
+from evenrank.data.roles import Roles
+from evenrank.data.runs import is_constant_within
+from evenrank.errors import log, note, option
+from evenrank.kernels.sorting import dense_ranks
+
+# If more of the repeated applications than this have both outcomes, the rows are no copies.
+_MIXED_SHARE = 0.05
+# Under this design effect, rows are as good as independent, and keep their exact intervals.
+_DESIGN_EFFECT = 1.1
+
+
+def with_recurring_people(
+    frame: pl.DataFrame, people: Candidates, named: Roles, found: Roles
+) -> tuple[np.ndarray, Candidates] | None:
+    """Merge the copies of each application, and mark the people who still recur.
+
+    Args:
+        frame: The table, with a row for each of `people`.
+        people: Its candidates.
+        named: The columns that the user gave a role.
+        found: The columns that were read.
+
+    Returns:
+        The numbers of the kept rows, and their candidates. None if nobody is seen to recur.
+    """
+    if people.decisions is None or people.counts is not None or named.person:
+        return None
+    columns = {
+        column.name: column
+        for column in frame
+        if not column.dtype.is_nested() and column.dtype != pl.Object
+    }
+    attributes = [
+        distinct_text(columns[name])[0]
+        for name in (lookup_column(frame, attribute) for attribute in (*named.group, *named.by))
+        if name in columns
+    ]
+    in_use = columns_named(frame, named.without("item"))
+    person = _person_column(columns, in_use, attributes[: len(named.group)])
+    if person is None:
+        return None
+    persons = _codes(columns[person])
+    if persons.max() + 1 == len(persons):
+        return None
+    others = [
+        distinct_text(column)[0]
+        for name, column in columns.items()
+        if name == found.item or id_names.is_list(name) or id_names.is_application(name)
+    ]
+    applications = dense_ranks([persons, people.queries, *others, *attributes])
+    rows, kept = np.arange(len(people)), people
+    if _are_copies(applications, people.decisions):
+        copies = dense_ranks([applications, people.decisions])
+        rows, kept = merge_repeats(replace(people, items=copies), is_noted=False)
+        kept = replace(kept, items=None if people.items is None else people.items[rows])
+        note(
+            f"merged {len(people) - len(rows):,} rows that repeat one {person!r} and its decision; "
+            f"if they are separate applications, name what tells them apart with {option('query')}"
+        )
+    assert kept.decisions is not None
+    persons = dense_ranks([persons[rows]])
+    if _design_effect(persons, kept.decisions) > _DESIGN_EFFECT:
+        log.info(
+            "took column %r for the person: every row counts, but intervals allow for it", person
+        )
+        kept = replace(kept, persons=persons)
+    return rows, kept
+
+
+def _person_column(
+    columns: dict[str, pl.Series], in_use: set[str], groups: list[np.ndarray]
+) -> str | None:
+    """The column that is named like people, or else an id whose rows always share their group."""
+    named_so = [name for name in columns if id_names.is_person(name) and name not in in_use]
+    if named_so:
+        # Beside `candidate_id`, a bare `candidate` holds names, which two people may share.
+        return max(named_so, key=lambda name: len(distinct_text(columns[name])[1]))
+    for name, column in columns.items():
+        if id_names.is_id(name) and name not in in_use and not id_names.is_list(name):
+            codes = _codes(column)
+            is_of_groups = bool(groups) and all(is_constant_within(each, codes) for each in groups)
+            if is_of_groups and dense_ranks(groups).max() < codes.max() < len(codes) - 1:
+                return name
+    return None
+
+
+def _codes(column: pl.Series) -> np.ndarray:
+    """[row], a dense code for each id. A row with no id is a person of its own."""
+    codes, texts = distinct_text(column)
+    if "" not in texts:
+        return codes
+    return dense_ranks([np.where(codes == texts.index(""), -1 - np.arange(len(codes)), codes)])
+
+
+def _are_copies(applications: np.ndarray, decisions: np.ndarray) -> bool:
+    """Whether some applications have several rows, which hardly ever differ in the decision."""
+    sizes, selected = np.bincount(applications), np.bincount(applications, decisions)
+    n_mixed = np.count_nonzero((selected > 0) & (selected < sizes))
+    return bool(n_mixed < _MIXED_SHARE * np.count_nonzero(sizes > 1))
+
+
+def _design_effect(persons: np.ndarray, decisions: np.ndarray) -> float:
+    """The variance of the selection rate by person, over that if all rows were independent."""
+    residuals = decisions - decisions.mean()
+    by_row = np.square(residuals).sum()
+    return float(np.square(np.bincount(persons, residuals)).sum() / by_row) if by_row else 1.0
