@@ -14,7 +14,7 @@ from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, note
 
-_TOTAL = re.compile(r"^(grand |sub.?)?totals?:?$|. (sub.?)?total:?$")
+_TOTAL = re.compile(r"^((grand.?|sub.?)?totals?|sum):?$|. (sub.?)?total:?$")
 # "All" may be a real shift, and "Total Rewards" a department. Neither is a protected group.
 _PERHAPS_TOTAL = re.compile(r"^(all(?! other)|overall|totals?)\b")
 

@@ -16,7 +16,13 @@ from evenrank.auditing.monitor.hard_limits import watch_cap, watch_capacity
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.rates import watch_rates
 from evenrank.auditing.monitor.reading import Log
-from evenrank.auditing.monitor.result import Monitoring, PeriodRecord, Reading
+from evenrank.auditing.monitor.result import (
+    NOT_WATCHED,
+    Monitoring,
+    PeriodRecord,
+    Reading,
+    check_key,
+)
 from evenrank.auditing.monitor.scopes import (
     FEWEST_LISTS,
     HORIZON,
@@ -32,7 +38,7 @@ from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
-from evenrank.errors import capitalised, listing, option, plural
+from evenrank.errors import listing, option, plural
 from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
@@ -45,7 +51,34 @@ _NOTHING_NEW = "This log can reveal no new slip, however large."
 def watch_log(
     log: Log, plan: Plan, settings: MetricSettings, skip_last: bool = False
 ) -> Monitoring:
-    """Watch every period of the log, or with `skip_last` all but the last."""
+    """Watch every period of the log, or with `skip_last` all but the last.
+
+    Ranks with gaps may be an order or the places where rows were shown. They are read as an order,
+    and a check that raises an alarm only in the other reading is not watched.
+    """
+    result, lists = _watch(log, plan, settings, skip_last), log.data.lists
+    if not lists.has_top or (positions := ranks_as_positions(lists, plan.target.k)) is None:
+        return result
+    as_places = log._replace(data=replace(log.data, lists=replace(lists, positions=positions)))
+    alarmed = {*map(check_key, _watch(as_places, plan, settings, skip_last).causes)}
+    if not (hidden := alarmed - {*map(check_key, result.causes)}):
+        return result
+    titles = sorted(
+        {METRICS[metric].titled(plan.target.k, mid_sentence=True) for metric, *_ in hidden}
+    )
+    return replace(
+        result,
+        checks=tuple(
+            check._replace(status=NOT_WATCHED, reveals=None)
+            if check_key(check) in hidden
+            else check
+            for check in result.checks
+        ),
+        blind_spots=(unseen_slip(titles, reasons.RANK_GAPS), *result.blind_spots),
+    )
+
+
+def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> Monitoring:
     log = log._replace(data=log.data.in_content_order())
     stated = _stated_settings(plan.target, settings)
     plan = replace(plan, target=log.evidence.narrowed(plan.target))
@@ -255,8 +288,6 @@ def _dependence_notes(log: Log) -> Iterator[str]:
 
 def _market_notes(log: Log, plan: Plan) -> Iterator[str]:
     lists, catalogue = log.data.lists, log.data.lists.catalogue
-    if plan.counts_slots and ranks_as_positions(lists, plan.target.k) is not None:
-        yield f"{capitalised(str(reasons.RANK_GAPS))}."
     if catalogue is None or lists.providers is None or not (plan.floor or plan.cap):
         return
     if plan.floor and not catalogue.is_listed:

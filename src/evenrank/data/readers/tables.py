@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
+from evenrank.data.columns import ID_NAMES, distinct_columns, lookup_column, plain_name
 from evenrank.data.files import unescape_formulas
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
@@ -36,6 +36,7 @@ def read_table(
     encoding: str | None = None,
     ids: Collection[str | None] = (),
     named: Collection[str] = (),
+    count: str | None = None,
     allow_empty: bool = False,
 ) -> pl.DataFrame:
     """Read a table from a frame or a path. A file's format is detected from its content.
@@ -47,6 +48,7 @@ def read_table(
         ids: Columns of ids besides the usual ones. Their decimal commas are not made points.
         named: Other columns that the user has named. These and the ids may be levels of a pandas
             index.
+        count: A column of numbers of people. A last row with their total is kept, to be checked.
         allow_empty: Whether a table may have no rows. MovieLens has its own checks.
 
     Returns:
@@ -72,7 +74,7 @@ def read_table(
     if (part := movielens_part(Path(source))) is not None:
         return part
     with about_file(source):
-        table = _read_path(TableFile.of(source), encoding, id_names, named_columns)
+        table = _read_path(TableFile.of(source), encoding, id_names, named_columns, count)
         return _checked(table, allow_empty)
 
 
@@ -100,7 +102,11 @@ def _checked(table: pl.DataFrame, allow_empty: bool) -> pl.DataFrame:
 
 
 def _read_path(
-    source: TableFile, encoding: str | None, id_names: set[str], named_columns: set[str]
+    source: TableFile,
+    encoding: str | None,
+    id_names: set[str],
+    named_columns: set[str],
+    count: str | None,
 ) -> pl.DataFrame:
     path, names = Path(source), source.columns
     if path.is_dir():
@@ -115,7 +121,7 @@ def _read_path(
 
         check_polars_runs()
         sheets = read_workbook(content, source, named_columns)
-        return _stacked({name: _tidy(*sheet) for name, sheet in sheets.items()})
+        return _stacked({name: _tidy(*sheet, count) for name, sheet in sheets.items()})
     text = decode(content, encoding)
     del content
     if is_json(text):
@@ -124,7 +130,7 @@ def _read_path(
         return read_svmlight(text, sizes_file(path))
     header, rows, separator = read_delimited(text, names)
     del text
-    table = _tidy(header, rows)
+    table = _tidy(header, rows, count)
     values = [column for column in table if plain_name(column.name) not in id_names]
     return table.with_columns(decimal_commas_to_points(values, separator))
 
@@ -140,7 +146,7 @@ def _stacked(sheets: dict[str, pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([table[first.columns] for table in sheets.values()]) if others else first
 
 
-def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+def _tidy(header: list[str], rows: pl.DataFrame, count: str | None) -> pl.DataFrame:
     """Name the columns, and drop what is only layout.
 
     That is padding, empty rows, empty columns that have no name, rows that repeat the header, and a
@@ -161,8 +167,10 @@ def _tidy(header: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     repeated = pl.all_horizontal(
         pl.nth(at).eq_missing(column.name) for at, column in enumerate(columns)
     )
-    table = _without_total(table.filter(~(empty | repeated)))
-    return distinct_columns([new.alias(old.name) for old, new in zip(columns, table, strict=True)])
+    table = table.filter(~(empty | repeated))
+    table = distinct_columns([new.alias(old.name) for old, new in zip(columns, table, strict=True)])
+    counts = lookup_column(table, count) if count and table.height else None
+    return table if counts and table[counts][-1] is not None else _without_total(table)
 
 
 def _bare_cells(written: pl.Series, name: str) -> pl.Series:
