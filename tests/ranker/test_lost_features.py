@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
 
 from evenrank import FairRanker, evaluate, load
 from evenrank.errors import DataWarning, InputError
+from evenrank.server.app import create_app
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -75,3 +77,9 @@ def test_held_out_tables_are_refused_too():
         FairRanker().fit(TABLE, "label", group="sex", validation=blank)
     with pytest.raises(InputError, match="'years' is blank"):
         evaluate(FairRanker(), TABLE, group="sex", test=blank)
+
+
+def test_a_servers_request_is_scored_however_long(saved):
+    candidates = TABLE.select("grade", "season", years=None, exam=0, essay=0).to_dicts()
+    client = TestClient(create_app(load(saved), token=None, hosts=None))
+    assert len(client.post("/score", json={"candidates": candidates}).json()["scores"]) == N

@@ -160,18 +160,22 @@ def warm_recommender(model: BalancedSLIM) -> Served:
 
 
 def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
-    features = [feature.name for feature in fitted_state(model).features]
+    fitted = fitted_state(model)
+    features = [feature.name for feature in fitted.features]
     body: Any = schemas.candidates_request(dict.fromkeys(features, schemas.Cell), {})
 
     @app.post("/score")
     def score(request: body) -> schemas.Scores:
         """Score one list of candidates, and rank it. Use null for a missing feature."""
-        scores = model.predict(_frame(request.candidates, features))
+        # One request may well lack a feature, so it is not checked as a table is.
+        frame = _frame(request.candidates, features)
+        one_list = np.zeros(frame.height, np.int32)
+        scores = fitted.predict(frame.get_columns(), one_list, model.n_jobs, are_new=False)
         order = np.argsort(-scores, kind="stable")
         return schemas.Scores(scores=scores.tolist(), order=order.tolist())
 
     score(body(candidates=[dict.fromkeys(features)]))
-    parameters = fitted_state(model).parameters.items()
+    parameters = fitted.parameters.items()
     details: dict[str, object] = {
         "settings": {name: value for name, value in parameters if name != "n_jobs"},
         "columns": features,
