@@ -6,6 +6,7 @@ import sys
 import joblib
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from ranker.oracles import plain_rates
@@ -195,6 +196,29 @@ def test_a_model_that_was_trained_elsewhere_passes_only_on_rows_that_are_vouched
     assert objective_of(held_out=drawn.held_out_, tolerance=1).judge(scores)
 
 
+def test_the_limit_for_new_queries_covers_their_gap():
+    objective, new = objective_of(), biased(1, rows=12_000, n_queries=600)
+    booster = lightgbm.train(QUIET | {"objective": objective}, lightgbm.Dataset(X, Y), 40)
+    seen, unseen = (
+        booster.predict(rows, num_iteration=objective.best_round_, num_threads=1)
+        for rows in (X, new["X"])
+    )
+    objective.judge(seen)
+    rates = plain_rates("cross_group", new["query"], new["y"], new["group"], unseen)
+    assert max(true_gap(seen), np.ptp(rates)) < objective.gap_bounds_["cross_group"] < 0.15
+
+
+def test_scores_that_know_the_label_pass_only_on_the_users_word():
+    leaked = Y + X[:, 0] / 100
+    assert not (doubting := objective_of()).judge(leaked)
+    assert doubting.gap_bounds_ == {"cross_group": None}
+    assert objective_of(trust_features=True).judge(leaked)
+
+
+def test_no_constraint_gives_no_verdict():
+    assert objective_of(constraint=None).judge(X[:, 0]) is None
+
+
 def test_more_training_withdraws_a_verdict():
     objective, scores = objective_of(tolerance=1), Y + X[:, 0]
     for train in (objective, lambda scores: objective.batch(scores, np.arange(len(Y)))):
@@ -321,6 +345,7 @@ def test_our_estimators_take_no_weights_either(estimator):
         (lambda _: objective_of(held_out=UNSEEN[1:]), "for each row"),
         (lambda _: objective_of(held_out=Y == 0), "held-out data has no pairs"),
         (lambda _: objective_of(constraint="user_group"), "each query's group"),
+        (lambda _: FairObjective(pd.Series(Y), group=pd.Series(GROUPS)[::-1]), "pandas index"),
         (lambda _: FairObjective("label"), "a label for each row"),
     ],
 )

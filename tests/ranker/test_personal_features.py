@@ -83,7 +83,7 @@ def test_the_model_is_that_of_the_table_without_them():
 
 def test_copies_of_every_kind_of_protected_attribute():
     table = with_columns({"title": TITLES, "age": AGE, "band": np.where(AGE < 40, "young", "old")})
-    assert features(table.drop("sex", "title"), group="band") == ["skill"]
+    assert features(table, group=["sex", "band"]) == ["skill"]
     born = with_columns({"age": AGE, "born": 2020 - AGE}).drop("sex")
     assert features(born, attribute="age") == ["skill"]
     is_odd = ROW // 30 % 2

@@ -11,11 +11,18 @@ from numpy.typing import ArrayLike
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
+from evenrank.data.dependence import are_enough
 from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, check_number, note
-from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import TargetLike
-from evenrank.models.ranker.arguments import ColumnLike, ColumnsLike, RowArguments, RowCount
+from evenrank.models.ranker.arguments import (
+    ColumnLike,
+    ColumnsLike,
+    RowArguments,
+    RowCount,
+    check_aligned,
+)
+from evenrank.models.ranker.bounds import Bounds, sample_bounds
 from evenrank.models.ranker.callback import (
     BoosterDataset,
     RoundCounter,
@@ -40,12 +47,12 @@ from evenrank.models.ranker.settings import check_settings
 from evenrank.models.ranker.small_groups import without_small_groups
 from evenrank.models.ranker.stated_target import StatedTarget, state_target
 from evenrank.models.ranker.training_data import no_pairs, read_rows
-from evenrank.models.ranker.verdict import attribute_names, target_checks
+from evenrank.models.ranker.verdict import attribute_names, satisfied, target_checks
 from evenrank.reasons import Reason
 
 _HELD_OUT_HESSIAN = 1e-12  # as good as none, but above 0, since a caller may divide by it
 _TRAINED_ERROR = 0.4  # first scores that misorder fewer pairs come from a trained model
-_PICKLED = ("target_", "set_aside_", "satisfied_", "checks_", "_best")  # None of these is by row.
+_PICKLED = ("target_", "set_aside_", "satisfied_", "checks_", "gap_bounds_", "_best")
 
 
 class FairObjective:
@@ -65,6 +72,8 @@ class FairObjective:
         item, position, propensity, impression: The same, for a click log. No rows are merged.
         constraint, tolerance, min_impact, k, min_group_share, whole_pool, n_jobs: As for
             `FairRanker`. Keeping the group out of the features is up to you.
+        trust_features: Your word that no feature is derived from the label. Without it, scores
+            that order nearly every pair rightly cannot pass.
         held_out: Rows that get no gradient, as a share of the queries or a mask [row]. They update
             the multipliers, choose `best_round_` and are judged. With 0 the training rows are,
             on which a booster cannot pass.
@@ -74,9 +83,10 @@ class FairObjective:
         target_: The `Target`, with the keywords applied and "auto" filled in.
         set_aside_: The `role` and `group` of each group under `min_group_share`.
         satisfied_: Whether the model that `judge` saw meets the target. It is None before that,
-            and again once training goes on.
+            again once training goes on, and if there is no constraint.
         checks_: As `FairRanker.checks_`, each with the `rows` that it is about: "held_out" or
             "train". It is empty while `satisfied_` is None.
+        gap_bounds_: As `FairRanker.gap_bounds_`, from the held-out rows that `judge` saw.
 
     Example:
         >>> import numpy as np
@@ -94,6 +104,7 @@ class FairObjective:
 
     satisfied_: bool | None
     checks_: list[dict[str, Any]]
+    gap_bounds_: dict[str, float | None]
 
     def __init__(
         self,
@@ -108,6 +119,7 @@ class FairObjective:
         k: int | None = None,
         min_group_share: float | None = None,
         whole_pool: bool | None = None,
+        trust_features: bool = False,
         unknown: str | int | Sequence[str | int] | None = None,
         user_group: ColumnsLike | None = None,
         attribute: ColumnLike | None = None,
@@ -127,6 +139,7 @@ class FairObjective:
             k=k,
             min_group_share=min_group_share,
             whole_pool=whole_pool,
+            trust_features=trust_features,
             n_jobs=n_jobs,
             random_state=random_state,
         )
@@ -143,6 +156,7 @@ class FairObjective:
         )
         if not np.ndim(y):
             raise InputError("y must hold a label for each row")
+        check_aligned(arguments.by_row() | {"held_out": held_out})
         count = RowCount(np.shape(y)[0], "y")
         named = arguments.roles(y).overridden({"unknown": unknown})
         stated = state_target(parameters, named, arguments.given_roles())
@@ -152,6 +166,7 @@ class FairObjective:
         settings = check_settings(parameters, stated, examples, regression=False)
         self.target_, self.set_aside_ = settings.target, [entry._asdict() for entry in set_aside]
         self._examples, self._seed = examples, settings.solver.seed
+        self._trust_features = settings.trust_features
         # The losses need rows sorted by query and label. `_order` takes the user's rows there.
         self._order = np.lexsort((np.asarray(examples.labels), examples.queries))
         self._table = settings.rate_table(examples.take(self._order))
@@ -263,7 +278,7 @@ class FairObjective:
             self._doubt = None
         return _scatter(gradients, order, len(indices))
 
-    def judge(self, scores: ArrayLike) -> bool:
+    def judge(self, scores: ArrayLike) -> bool | None:
         """Judge the model that you keep, on the held-out rows, and set `satisfied_` and `checks_`.
 
         The rounds of a training cannot tell which model that is: early stopping drops some, and
@@ -300,11 +315,15 @@ class FairObjective:
             self.target_,
             attribute_names(self._examples, problem.constraints),
             useful=self._search.is_useful(performance),
+            trust_features=self._trust_features,
+            doubt=self._doubt,
         )
-        checks = [replace(check, doubt=check.doubt or self._doubt) for check in checks]
+        in_doubt = any(check.doubt for check in checks)
+        bounds = {} if in_doubt else self._bounds(judged)
+        self.gap_bounds_ = {name: bounds.get(name) for name in problem.constraints}
         rows = HELD_OUT if problem.validation else TRAIN
         self.checks_ = [check.record() | {"rows": rows} for check in checks]
-        self.satisfied_ = all_pass(checks)
+        self.satisfied_ = satisfied(checks)
         return self.satisfied_
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -384,8 +403,18 @@ class FairObjective:
         is_trained = start.performance.rates[ERROR] < _TRAINED_ERROR
         return reasons.STARTED_TRAINED if is_trained and not self._has_user_mask else None
 
+    def _bounds(self, judged: np.ndarray) -> Bounds:
+        """The limits for new queries. Fitted rows, or a handful of queries, support none."""
+        problem = self._search.problem
+        if problem.validation is None:
+            return {}
+        sizes = np.bincount(problem.validation.queries)
+        if self._examples.n_queries > 1 and not are_enough(sizes):
+            return {}
+        return sample_bounds(problem, problem.validation, judged, self._seed)
+
     def _forget_verdict(self) -> None:
-        self.satisfied_, self.checks_ = None, []
+        self.satisfied_, self.checks_, self.gap_bounds_ = None, [], {}
 
     def _require_rows(self) -> None:
         if "_examples" not in vars(self):
