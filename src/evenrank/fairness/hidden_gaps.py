@@ -13,6 +13,7 @@ from evenrank.metrics.record import MetricResult
 from evenrank.metrics.standing import named_reference, taking_part
 from evenrank.metrics.strata import Strata
 from evenrank.metrics.within_lists import (
+    LEAST_FACTOR,
     POOLED_RATIOS,
     Gap,
     has_strata,
@@ -53,14 +54,20 @@ def with_gaps_in_chosen(
         if not (is_pooled and check.bound and groups and has_strata(lists)):
             yield check
             continue
-        amounts, is_counted = np.zeros(len(lists)), np.ones(len(lists), bool)
+        amounts, is_inside = np.zeros(len(lists)), np.ones(len(lists), bool)
         amounts[rows] = position_weights(ranks) if check.metric == "exposure_ratio" else 1
         if segments and check.segment is not None:
-            is_counted = segments.codes == segments.names.index(check.segment)
-        strata = Strata(amounts, is_counted, groups, lists.queries, 0)
+            is_inside = segments.codes == segments.names.index(check.segment)
+        strata = Strata(amounts, is_inside, groups, lists.queries, 0)
         compared = ~groups.are_aside(check.segment)
-        gap = hidden_gap(strata, compared, check.bound.low, is_counted=True)
+        least = _for_counts(check.bound.low, bool(segments) and check.segment is None)
+        gap = hidden_gap(strata, compared, least, is_counted=True)
         yield check if gap is None else replace(check, doubt=gap.doubt)
+
+
+def _for_counts(least: float, spans_segments: bool) -> float:
+    """The bound within lists. A fit may leave every segment on it, and so all the lists too."""
+    return least / LEAST_FACTOR if spans_segments else least
 
 
 def _gap(m: Measurement, ratios: MetricResult, strata: Strata, least: float) -> Gap | None:
@@ -68,7 +75,7 @@ def _gap(m: Measurement, ratios: MetricResult, strata: Strata, least: float) -> 
     gap = hidden_gap(
         strata,
         compared,
-        least,
+        _for_counts(least, m.lists.segments is not None) if m.settings.exact else least,
         claimed=ratios.estimate.value,
         reference=base if named_reference(m, ratios.attribute) else None,
         is_counted=m.settings.exact,
