@@ -82,7 +82,7 @@ class AuditRequest:
             order_rule=order_rule,
             tables=tables,
         )
-        if exact and roles.propensity is not None and _may_need_labels(resolved):
+        if exact and roles.weighs_clicks and _may_need_labels(resolved):
             raise InputError(
                 f"figures from clicks weighted by {option('propensity')} are estimates, which "
                 f"{option('exact', True)} cannot count; leave out one of the two"
@@ -170,7 +170,7 @@ def _spare_roles(target: Target, roles: Roles, tables: Mapping[str, TableLike]) 
     needed = set()
     if "history" in tables:
         needed |= {"user_group", "category"}
-    if roles.propensity is not None:
+    if roles.weighs_clicks:
         needed.add("label")
     stated = roles.stated().keys() - needed
     return [name for name in _DISPENSABLE if name in stated and not target.needs(name)]

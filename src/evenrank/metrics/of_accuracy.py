@@ -204,6 +204,7 @@ def coverage(m: Measurement) -> Iterator[MetricResult]:
     "A group’s NDCG, divided by the reference group’s.",
     undefined=_NOT_COMPARABLE,
     threshold="min_accuracy",
+    uses_labels=True,
     sentence="lists for {group} are {value:.2f} times as accurate as those for {highest_group}",
 )
 def ndcg_ratio(m: Measurement) -> Iterator[MetricResult]:
