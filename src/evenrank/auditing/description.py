@@ -6,6 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 import numpy as np
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.label_reach import Reach
 from evenrank.data.small_groups import is_flagged
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import score_quantiles
@@ -68,7 +69,7 @@ class DataDescription(TypedDict):
     queries: int
     people: int | None  # None unless a column of people or of counts was named
     queries_without_list: int
-    queries_without_relevant: int | None
+    queries_without_relevant: int | None  # the whole pools, which accuracy leaves out
     attributes: list[AttributeCounts]
     resampled: str  # the units of the bootstrap
     sha256: str
@@ -96,7 +97,8 @@ def describe_data(m: Measurement) -> DataDescription:
         without_list = _lists_not_among(lists.queries[lists.order > -np.inf], lists)
         if lists.propensities is None and m.gains is not None:
             relevant = m.with_missed(lambda rows: rows.queries)[m.gains > 0]
-            without_relevant = _lists_not_among(relevant, lists)
+            has_relevant = np.bincount(relevant, minlength=lists.n_queries) > 0
+            without_relevant = int(np.count_nonzero(~has_relevant & (m.reach < Reach.TOP)))
     data = DataDescription(
         rows=len(lists),
         queries=lists.n_queries,

@@ -10,7 +10,8 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.auditing.description import AttributeCounts, DataDescription, SegmentCounts
-from evenrank.data.groups import UNKNOWN, match_names
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.label_reach import Reach
 from evenrank.data.scores import masks_note
 from evenrank.data.small_groups import FEWEST_FOR_A_RATE, FLAGGED_SHARE
 from evenrank.errors import capitalised, listing, option, plural
@@ -40,6 +41,8 @@ def caveats(m: Measurement, data: DataDescription) -> Iterator[str]:
         yield f"No list for {count:,} of the queries: each counts as empty."
     if unserved := data["queries_without_relevant"]:
         yield f"Nothing is relevant in {unserved:,} of the queries, which accuracy leaves out."
+    if lists.has_top and lists.propensities is None and m.gains is not None:
+        yield from _reach_caveats(m)
     yield from click_caveats(lists)
     if lists.propensities is not None:
         yield (
@@ -65,7 +68,7 @@ def caveats(m: Measurement, data: DataDescription) -> Iterator[str]:
     if has_intervals and has_p_values and not m.units.are_independent:
         yield f"The intervals allow for what {units} share, and the p-values do not."
     if has_intervals and lists.persons is not None and m.user_groups:
-        yield "As people recur among those ranked, user groups' intervals may be too narrow."
+        yield "As people recur among those ranked, user groups’ intervals speak of them only."
     if lists.has_top:
         if m.shared(rank_gaps) is not None:
             yield f"{capitalised(str(reasons.RANK_GAPS))}."
@@ -147,6 +150,14 @@ def _segment_caveats(m: Measurement, described: SegmentCounts) -> Iterator[str]:
             )
 
 
+def _reach_caveats(m: Measurement) -> Iterator[str]:
+    if tops := np.count_nonzero((m.reach >= Reach.TOP) & (m.placement.lengths > 0)):
+        yield (
+            f"In {plural(int(tops), 'list')} only the top has labels: one with no hit scores 0, "
+            f"and what it missed is unknown. {option('test')} would tell."
+        )
+
+
 def _label_caveats(m: Measurement) -> Iterator[str]:
     has_test = m.audit_data.missed is not None
     labels = m.with_missed(lambda rows: rows.test_labels) if has_test else m.lists.labels
@@ -172,14 +183,11 @@ def _truncation_caveats(m: Measurement) -> Iterator[str]:
 def target_notes(m: Measurement, target: Target, has_pool: bool) -> Iterator[str]:
     """On the parts of a target that these tables do not allow to be measured."""
     equity, categories = target.find(Equity), m.lists.categories
-    if equity and equity.only_categories and categories:
-        codes = match_names(equity.only_categories, categories.names)
-        named = zip(equity.only_categories, codes, strict=True)
-        if absent := [name for name, code in named if code == UNKNOWN]:
-            yield (
-                f"No row is in category {listing(absent)}, so its equity cannot pass. The rows are "
-                f"in {listing(categories.names)}."
-            )
+    if equity and categories and (absent := equity.absent_among(categories.names)):
+        yield (
+            f"No row is in category {listing(absent)}, so its equity cannot pass. The rows are "
+            f"in {listing(categories.names)}."
+        )
     checks_fill = m.settings.exact and not target.every_metric and target.find(Capacity)
     if checks_fill and not has_pool and (short := np.count_nonzero(m.placement.places(m.k) < m.k)):
         yield (

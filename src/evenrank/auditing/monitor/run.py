@@ -35,10 +35,12 @@ from evenrank.auditing.monitor.slots import SlotCounter
 from evenrank.auditing.monitor.track import ErrorBudget, Track
 from evenrank.auditing.monitor.windows import WindowCutter
 from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
+from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
 from evenrank.errors import listing, option, plural
+from evenrank.fairness.accuracy_readings import with_rival_labels
 from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
@@ -53,14 +55,36 @@ def watch_log(
 ) -> Monitoring:
     """Watch every period of the log, or with `skip_last` all but the last.
 
-    Ranks with gaps may be an order or the places where rows were shown. They are read as an order,
-    and a check that raises an alarm only in the other reading is not watched.
+    Where the log can be read in another way, a check that raises an alarm only then is not watched.
     """
-    result, lists = _watch(log, plan, settings, skip_last), log.data.lists
-    if not lists.has_top or (positions := ranks_as_positions(lists, plan.target.k)) is None:
-        return result
-    as_places = log._replace(data=replace(log.data, lists=replace(lists, positions=positions)))
-    alarmed = {*map(check_key, _watch(as_places, plan, settings, skip_last).causes)}
+    result = _watch(log, plan, settings, skip_last)
+    for data, doubt in _other_readings(log.data, plan, result):
+        other = _watch(log._replace(data=data), plan, settings, skip_last)
+        result = _without_hidden_alarms(result, other, doubt, plan)
+    return result
+
+
+def _other_readings(
+    data: AuditData, plan: Plan, result: Monitoring
+) -> Iterator[tuple[AuditData, reasons.Reason]]:
+    """With ranks that have gaps as places, and with each other reading of the test table."""
+    lists, missed = data.lists, data.missed
+    if lists.has_top and (positions := ranks_as_positions(lists, plan.target.k)) is not None:
+        yield replace(data, lists=replace(lists, positions=positions)), reasons.RANK_GAPS
+    if missed is not None and any(check.metric == "ndcg_ratio" for check in result.checks):
+        for column in lists.rival_labels:
+            relabelled = replace(
+                data,
+                lists=with_rival_labels(lists, column),
+                missed=with_rival_labels(missed, column),
+            )
+            yield relabelled, reasons.other_relevance(column)
+
+
+def _without_hidden_alarms(
+    result: Monitoring, other: Monitoring, doubt: reasons.Reason, plan: Plan
+) -> Monitoring:
+    alarmed = {*map(check_key, other.causes)}
     if not (hidden := alarmed - {*map(check_key, result.causes)}):
         return result
     titles = sorted(
@@ -74,7 +98,7 @@ def watch_log(
             else check
             for check in result.checks
         ),
-        blind_spots=(unseen_slip(titles, reasons.RANK_GAPS), *result.blind_spots),
+        blind_spots=(unseen_slip(titles, doubt), *result.blind_spots),
     )
 
 
