@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from monitor.logs import evidence, make_log, top_only, watch, with_everything
 
-from evenrank.errors import DataWarning, InputError
+from evenrank.errors import InputError
 
 LOG = make_log([0, 0, 2], lists=40)
 MONDAY = datetime(2026, 1, 5)
@@ -99,8 +99,7 @@ def test_an_ordered_categorical_keeps_its_order():
 
 def test_a_users_visits_within_a_period_are_separate_lists():
     log = renamed([MONDAY + timedelta(days) for days in (0, 1, 30)])
-    with pytest.warns(DataWarning, match="has a list for each"):
-        result = watch(log, every="month")
+    result = watch(log, every="month")
     assert [record[:2] for record in result.periods] == [
         (date(2026, 1, 1), 80),
         (date(2026, 2, 1), 40),

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.auditing.monitor.plan import Plan
-from evenrank.auditing.monitor.visits import ExactVisits, full_visits
+from evenrank.auditing.monitor.visits import Visits
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.auditing.reading import join_tables, read_other
@@ -32,7 +32,7 @@ from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.showings import ListKey
 from evenrank.data.totals import without_totals
-from evenrank.errors import InputError, about_file, note
+from evenrank.errors import InputError, about_file, note, plural
 
 
 class Log(NamedTuple):
@@ -47,7 +47,7 @@ class Log(NamedTuple):
         list_names: Each list's name, to quote.
         unlisted: By role, "provider" or "capacity", if the table of items has its column:
             bool[items], whether that table lacks the item.
-        blind_spots: Sentences on lists that could not be told apart.
+        blind_spots: Sentences on lists that could not be told apart, or given a period.
         evidence: Whether the log shows its candidates, or is only a re-ranker's output.
     """
 
@@ -85,6 +85,7 @@ def read_log(
         frame = without_totals(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
     periods = read_periods(in_stated_order(frame[period], source), span)
+    periods.check_order(period)
     given = find_roles(frame, reader.roles).without("period")
     check_one_list(frame, reader.roles, given)
     key = ListKey.of(reader.roles, given)
@@ -95,11 +96,12 @@ def read_log(
     # A column of periods that has another role too must stay as it is.
     is_free = period not in {user, *columns_named(frame, given)}
     column = period if is_free else earlier_name(period, frame.columns)
-    exact = None
-    if plan.counts_slots and given.has_top:
+    visits = None
+    if given.has_top:
         is_named = bool(reader.roles.query or reader.roles.impression)
-        exact = ExactVisits(frame, given, is_named or given.query not in (None, user))
-    lists = _ListNames(frame, given, periods, k, column, exact)
+        has_list_ids = is_named or given.query not in (None, user)
+        visits = Visits(frame, given, has_list_ids=has_list_ids, counts_slots=plan.counts_slots)
+    lists = _ListNames(frame, given, periods, k, column, visits)
     # With the users' columns attached, no table needs its user ids any more.
     reader.roles = replace(given, query=column, user=column)
     if given.impression:  # Clicks on one item are compared over all periods of its search.
@@ -110,7 +112,10 @@ def read_log(
     tables: dict[str, CandidateTable] = {}
     for name, other in others.items():
         with about_file(f"in the {name} table"):
-            rows = lists.matched(in_long_form(reader.frame(other), given), user, period, span)
+            rows = in_long_form(reader.frame(other), given)
+            if user and lookup_column(rows, user):
+                rows = _with_user_columns(reader, rows, given)
+            rows = lists.matched(rows, user, period, span, is_pool=name == "pool")
         tables[name] = read_other(table, name, rows)
     data, matched = join_tables(table, k, tables)
     evidence = PoolEvidence.of(data, matched, plan.target, order_rule)
@@ -118,17 +123,23 @@ def read_log(
     if owners is None:
         owners = data.lists.searches
     if owners is None:
-        owners = _owners(table, given.query, None if user == given.item else user)
-    row_of_list = np.empty(len(table.query_ids), np.int64)
-    row_of_list[table.candidates.queries] = table.rows
+        served = _owners(table, given.query, None if user == given.item else user)
+        owners = served.max() + 1 + np.arange(data.lists.n_queries)
+        owners[lookup_ids(matched.query_ids, table.query_ids)] = served
+    period_of = np.empty(data.lists.n_queries, np.int64)
+    for each in matched.tables.values():
+        row_of_list = np.empty(len(each.query_ids), np.int64)
+        row_of_list[each.candidates.queries] = np.arange(len(each.candidates))
+        names = each.frame[column].gather(row_of_list)
+        period_of[lookup_ids(matched.query_ids, each.query_ids)] = lists.periods_of(names)
     return Log(
         data=evidence.applied_to(data),
         periods=periods.values,
-        period_of=periods.codes[row_of_list],
+        period_of=period_of,
         owners=owners,
-        list_names=table.query_ids,
+        list_names=matched.query_ids,
         unlisted=_unlisted(reader, data.item_ids) if plan.counts_slots else {},
-        blind_spots=exact.blind_spots if exact else [],
+        blind_spots=[*(visits.blind_spots if visits else ()), *lists.blind_spots],
         evidence=evidence,
     )
 
@@ -163,6 +174,7 @@ class _ListNames:
 
     Attributes:
         names: Each row's list, as text.
+        blind_spots: A sentence, if a pool has queries that got no list and have no period.
     """
 
     def __init__(
@@ -172,9 +184,9 @@ class _ListNames:
         periods: Periods,
         k: int,
         column: str,
-        exact: ExactVisits | None,
+        visits: Visits | None,
     ) -> None:
-        """`column` is what to call the series of `names`. `exact` is for counting slots."""
+        """`column` is what to call the series of `names`. Decisions have no `visits`."""
         self._frame, self._query, self._periods = frame, roles.query, periods
         queries, distinct, _ = list_codes(frame, roles)
         ids = [str(query) for query in distinct]
@@ -183,11 +195,10 @@ class _ListNames:
             return_index=True,
             return_inverse=True,
         )
-        visits = np.zeros(frame.height)
-        if periods.times is not None and roles.has_top:
-            split = exact.split if exact else full_visits
-            visits = split(lists, periods.times, k)
-            moments = np.unique(visits, return_inverse=True)[1]
+        starts = np.zeros(frame.height)
+        if periods.times is not None and visits:
+            starts = visits.split(lists, periods.times, k)
+            moments = np.unique(starts, return_inverse=True)[1]
             _, self._first_rows, lists = np.unique(
                 lists * len(lists) + moments, return_index=True, return_inverse=True
             )
@@ -198,53 +209,93 @@ class _ListNames:
             for query, period, visit in zip(
                 queries[self._first_rows].tolist(),
                 periods.codes[self._first_rows].tolist(),
-                visits[self._first_rows].tolist(),
+                starts[self._first_rows].tolist(),
                 strict=True,
             )
         ]
         self._distinct = pl.Series(column, names)
         self.names = self._distinct.gather(lists)
-        if exact:
-            exact.check(lists, self._distinct)
+        self._unserved: dict[str, int] = {}  # the period of each query that got no list, by name
+        self.blind_spots: list[str] = []
+        if visits:
+            visits.check(lists, self._distinct)
 
     def matched(
-        self, other: pl.DataFrame, user: str | None, period: str, span: Span | None
+        self,
+        other: pl.DataFrame,
+        user: str | None,
+        period: str,
+        span: Span | None,
+        *,
+        is_pool: bool,
     ) -> pl.DataFrame:
-        """Another table, with each row under every list of its query (or user) and its period."""
-        ours, theirs = self._keys(other, user, period, span)
+        """Another table, with each row under every list of its query (or user) and its period.
+
+        A query that got no list in one of the log's periods gets an empty one, as in an audit.
+        """
+        ours, theirs, ids = self._keys(other, user)
+        our_periods, their_periods = self._periods.codes[self._first_rows], None
+        n_periods = len(self._periods.values)
+        if found := lookup_column(other, period):
+            stated = read_periods(other[found], span)
+            their_periods = lookup_ids(_as_texts(self._periods), _as_texts(stated))[stated.codes]
+            ours = ours * n_periods + our_periods
+            theirs = np.where(their_periods < 0, -1, theirs * n_periods + their_periods)
+        elif len(np.unique(ours)) < len(np.unique(ours * n_periods + our_periods)):
+            raise InputError(f"queries recur in several periods, so it needs the column {period!r}")
         order = np.argsort(ours, kind="stable")
         starts = np.searchsorted(ours[order], theirs, "left")
         counts = np.searchsorted(ours[order], theirs, "right") - starts
         if not counts.any():
             raise InputError("no row belongs to a list of the log; are the ids written alike?")
-        if strays := np.count_nonzero(counts == 0):
-            note(f"left out {strays:,} rows of a pool or test table that match no list of the log")
         rows, steps = lay_out(counts)
         names = self._distinct.gather(order[starts[rows] + steps])
+        strays = np.flatnonzero(counts == 0)
+        if len(strays) and their_periods is not None and ids is not None:
+            unserved = strays[their_periods[strays] >= 0]
+            names = pl.concat(
+                [names, self._new_lists(ids.gather(unserved), their_periods[unserved])]
+            )
+            rows, strays = np.append(rows, unserved), strays[their_periods[strays] < 0]
+        if len(strays) and their_periods is None and is_pool:
+            self.blind_spots.append(
+                f"The pool has {plural(len(strays), 'row')} of queries that got no list, who count "
+                f"in no period until the pool has the column {period!r}."
+            )
+        elif len(strays):
+            note(f"left out {len(strays):,} rows of a pool or test table that are in no period")
         return _with_column(pl.DataFrame([column.gather(rows) for column in other]), names)
 
+    def periods_of(self, names: pl.Series) -> np.ndarray:
+        """int[names], the period of the list with each of these names."""
+        known = pl.concat([self._distinct, pl.Series(values=[*self._unserved], dtype=pl.String)])
+        periods = np.append(self._periods.codes[self._first_rows], [*self._unserved.values()])
+        return periods.astype(np.int64)[lookup_ids(known, names)]
+
+    def _new_lists(self, ids: pl.Series, periods: np.ndarray) -> pl.Series:
+        """The names of the empty lists of these queries in these periods."""
+        when = [period_text(value) for value in self._periods.values]
+        codes, texts = distinct_text(ids)
+        names = [f"{texts[code]} in {when[at]}" for code, at in zip(codes, periods, strict=True)]
+        self._unserved.update(zip(names, periods.tolist(), strict=True))
+        return pl.Series(self._distinct.name, names, pl.String)
+
     def _keys(
-        self, other: pl.DataFrame, user: str | None, period: str, span: Span | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Numbers for the log's lists and for the other table's rows, equal where they match."""
+        self, other: pl.DataFrame, user: str | None
+    ) -> tuple[np.ndarray, np.ndarray, pl.Series | None]:
+        """Numbers for the log's lists and the other table's rows, equal where their ids match.
+
+        Those rows' ids come third, if there are any.
+        """
         shared = [name for name in (self._query, user) if name and lookup_column(other, name)]
-        ours, theirs = np.zeros(len(self._first_rows), np.int64), np.zeros(other.height, np.int64)
-        if shared:
-            ids = self._frame[shared[0]].gather(self._first_rows)
-            ours = lookup_ids(ids, ids).astype(np.int64)
-            theirs = lookup_ids(ids, other[named_column(other, shared[0])]).astype(np.int64)
-        elif self._query:
-            named_column(other, self._query)  # Says what is missing.
-        n_periods = len(self._periods.values)
-        ours_by_period = ours * n_periods + self._periods.codes[self._first_rows]
-        if found := lookup_column(other, period):
-            their_periods = read_periods(other[found], span)
-            places = lookup_ids(_as_texts(self._periods), _as_texts(their_periods))
-            places = places[their_periods.codes]
-            return ours_by_period, np.where(places < 0, -1, theirs * n_periods + places)
-        if len(np.unique(ours)) < len(np.unique(ours_by_period)):
-            raise InputError(f"queries recur in several periods, so it needs the column {period!r}")
-        return ours, theirs
+        if not shared:
+            if self._query:
+                named_column(other, self._query)  # Says what is missing.
+            return np.zeros(len(self._first_rows), np.int64), np.zeros(other.height, np.int64), None
+        ours = self._frame[shared[0]].gather(self._first_rows)
+        theirs = other[named_column(other, shared[0])]
+        codes = [lookup_ids(ours, ids).astype(np.int64) for ids in (ours, theirs)]
+        return codes[0], codes[1], theirs
 
 
 def _as_texts(periods: Periods) -> pl.Series:

@@ -1,8 +1,11 @@
 """Tells apart the visits of one query or user within a period, each of which is a list.
 
-Merged visits hardly move a rate. But they hide slots from a floor or a capacity, and add up toward
-a cap. So where slots are counted, `ExactVisits` merges no rows silently.
+Merged visits make shown rows look passed over, hide slots from a floor or a capacity, and add up
+toward a cap. Rows that only have several times, such as the applications to one opening, are one
+list for a rate; where slots are counted, they are a blind spot or are refused.
 """
+
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,11 +13,7 @@ import polars as pl
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.ids import encode_ids
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, note, option, plural
-
-
-def _advice() -> str:
-    return f"to decide that yourself, give a column of periods and no {option('every')}"
+from evenrank.errors import InputError, log, option, plural
 
 
 def _moments(lists: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,22 +28,8 @@ def _are_full(lists: np.ndarray, n_times: np.ndarray, k: int) -> np.ndarray:
     return (n_times > 1) & (np.bincount(lists) >= max(k, 2) * n_times)
 
 
-def full_visits(lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
-    """A row's time in microseconds if its query was answered again within the period, else 0."""
-    n_times = np.bincount(lists[_moments(lists, times)[0]])
-    is_repeated = _are_full(lists, n_times, k)
-    if is_repeated.any():
-        note(f"a query with a full list at each of several times has a list for each; {_advice()}")
-    if (is_spread := (n_times > 1) & ~is_repeated).any():
-        note(
-            f"{is_spread.sum():,} queries have a few rows at each of several times, which count as "
-            f"one list in each period; {_advice()}"
-        )
-    return np.where(is_repeated[lists], np.round(times * 1e6), 0)
-
-
-class ExactVisits:
-    """Splits visits where the log shows them, and refuses the lists that still look merged.
+class Visits:
+    """Splits visits where the log shows them, and keeps merged ones from miscounting slots.
 
     In its methods, `lists` is int[rows], a code for each row's list so far, with none left out.
 
@@ -52,12 +37,21 @@ class ExactVisits:
         blind_spots: A sentence, if `split` left lists whole that may hold several visits.
     """
 
-    def __init__(self, frame: pl.DataFrame, roles: Roles, has_list_ids: bool) -> None:
+    def __init__(
+        self, frame: pl.DataFrame, roles: Roles, *, has_list_ids: bool, counts_slots: bool
+    ) -> None:
         """`has_list_ids` is False if only users, or nothing, tell the lists of a period apart."""
         self._has_list_ids, self._is_by_score = has_list_ids, roles.score is not None
-        self._items = encode_ids(frame[roles.item])[0] if roles.item else None
-        self._ranks = _ranks(frame, roles)
+        self._frame, self._roles, self._counts_slots = frame, roles, counts_slots
         self.blind_spots: list[str] = []
+
+    @cached_property
+    def _items(self) -> np.ndarray | None:
+        return encode_ids(self._frame[self._roles.item])[0] if self._roles.item else None
+
+    @cached_property
+    def _ranks(self) -> np.ndarray | None:
+        return _read_ranks(self._frame, self._roles)
 
     def split(self, lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
         """The start of each row's visit in microseconds, or 0 if its list has only one."""
@@ -76,19 +70,18 @@ class ExactVisits:
             begins = is_first | (restarts & is_clear[list_of])
         # Times say nothing of visits in a log that stamps each row by itself.
         are_shared = np.count_nonzero(is_spread[lists]) >= 2 * n_times[is_spread].sum()
-        if self._ranks is None or self._is_by_score:
+        if self._ranks is None or self._is_by_score or not self._counts_slots:
             by_time = _are_full(lists, n_times, k)
             if are_shared:
-                by_time |= _repeats(lists, self._items) | (not self._has_list_ids)
+                by_time |= _repeats(lists, self._items)
+                by_time |= self._counts_slots and not self._has_list_ids
             begins = begins | (by_time & ~is_clear)[list_of]
             is_clear = is_clear | by_time
-        if unclear := np.count_nonzero(~is_clear):
+        if self._counts_slots and (unclear := np.count_nonzero(~is_clear)):
             self._doubt(int(unclear))
         is_split = np.bincount(list_of, begins) > 1
         if is_split.any():
-            note(
-                f"a query or user with several visits in a period has a list for each; {_advice()}"
-            )
+            log.info("a query or user with several visits in a period has a list for each")
         starts = times[rows[begins]][np.cumsum(begins) - 1]
         return np.where(is_split[lists], np.round(starts[moments] * 1e6), 0)
 
@@ -102,7 +95,9 @@ class ExactVisits:
         )
 
     def check(self, lists: np.ndarray, names: pl.Series) -> None:
-        """Refuse a list that repeats an item or, with no id of its own, a rank."""
+        """Where slots are counted, refuse a list that repeats an item or, with no id, a rank."""
+        if not self._counts_slots:
+            return
         if (repeats := _repeats(lists, self._items)).any():
             raise _refusal(
                 f"list {names[int(repeats.argmax())]!r} repeats an item, as if it were several "
@@ -122,7 +117,7 @@ def _refusal(what: str, other_remedy: str = "") -> InputError:
     )
 
 
-def _ranks(frame: pl.DataFrame, roles: Roles) -> np.ndarray | None:
+def _read_ranks(frame: pl.DataFrame, roles: Roles) -> np.ndarray | None:
     """float[rows], the position or rank, with NaN for none. The reader refuses bad cells later."""
     name = lookup_column(frame, roles.position or roles.rank or "") or find_column(frame, "rank")
     if name is None or frame[name].dtype.is_nested():

@@ -17,7 +17,7 @@ from evenrank.data.ids import distinct_text
 from evenrank.data.names import name_key, one_as_text
 from evenrank.data.parsing.times import DAY, MONTHS, timestamps
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
-from evenrank.errors import InputError, listing, note, option
+from evenrank.errors import InputError, listing, log, option
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _MONTHS_IN = {"mo": 1, "q": 3, "y": 12}
@@ -38,11 +38,28 @@ class Periods(NamedTuple):
         codes: Each row's index into `values`, [rows].
         values: The periods, in the order of time.
         times: Each row's time in Unix seconds, [rows], if the periods were cut by a `Span`.
+        are_words: Whether the values are words with no order, and so stand as they first appear.
     """
 
     codes: np.ndarray
     values: list[object]
     times: np.ndarray | None = None
+    are_words: bool = False
+
+    def check_order(self, name: str) -> None:
+        """Refuse periods in words, unless the rows of the column `name` show their order.
+
+        They do if they come period by period, and were not just sorted by those words.
+        """
+        if not self.are_words or len(self.values) < 2:
+            return
+        words = [name_key(value) for value in self.values]
+        if (np.diff(self.codes) < 0).any() or words == sorted(words):
+            raise InputError(
+                f"column {name!r} has {listing(self.values, 4)}, whose order in time is unclear; "
+                "write periods as numbers or dates"
+            )
+        log.info("the periods in column %r are in the order of the rows", name)
 
 
 class Span(NamedTuple):
@@ -97,9 +114,18 @@ def read_periods(column: pl.Series, span: Span | None) -> Periods:
         unit = "datetime64[s]" if span.seconds % DAY else "datetime64[D]"
         values = starts.astype("datetime64[s]").astype(unit).tolist()
         return Periods(places[rows], values, times[rows])
-    keys = _for_each_value(_sort_keys, column, firsts)
+    if are_words := column.dtype in (pl.String, pl.Categorical) and all(map(_is_words, written)):
+        seen: dict[str, int] = {}
+        keys = np.array([seen.setdefault(name_key(text), len(seen)) for text in written])
+    else:
+        keys = _for_each_value(_sort_keys, column, firsts)
     _, spelled, places = np.unique(keys, return_index=True, return_inverse=True)
-    return Periods(places[rows], column.gather(firsts[spelled]).to_list())
+    return Periods(places[rows], column.gather(firsts[spelled]).to_list(), are_words=are_words)
+
+
+def _is_words(text: str) -> bool:
+    """Whether a period's name has no number and no month."""
+    return not any(map(_is_number, _FIELD.findall(name_key(text))))
 
 
 def in_stated_order(column: pl.Series, source: object) -> pl.Series:
@@ -198,9 +224,7 @@ def _is_date(fields: Sequence[str]) -> bool:
     return sum(field.isdecimal() or field in MONTHS for field in fields) > 2 and "w" not in fields
 
 
-def _keys_of_names(
-    name: str, written: list[str], fields: list[list[str]]
-) -> list[tuple[int | str, ...]]:
+def _keys_of_names(name: str, written: list[str], fields: list[list[str]]) -> list[tuple[int, ...]]:
     """Sort keys for names such as week 9, 2026-W9, Q1 2026 or March 2026.
 
     A key is a name's numbers, the year first. `fields` holds the words and numbers of each name.
@@ -209,9 +233,6 @@ def _keys_of_names(
         [MONTHS.get(field) or int(field) for field in name_fields if _is_number(field)]
         for name_fields in fields
     ]
-    if not any(numbers_by_name):
-        note(f"the periods in column {name!r} hold no number, so they are in alphabetical order")
-        return [(name_key(text),) for text in written]
     # Names can be ordered only if they have the same words, and equally many numbers.
     forms = [
         (len(found), [field for field in name_fields if not _is_number(field)])
