@@ -39,6 +39,7 @@ PERSONAL = {
     "Last_Name": [f"Family{row % 9}" for row in ROW],
     "candidate": [f"Regular {row % 40}" for row in ROW],
     "remarks": [f"Seen on day {row}" if row % 3 else None for row in ROW],
+    "sent_on": [f"03/{1 + row % 28:02}/2025" for row in ROW],
     "searched_for": [f"a job near street {row // 30}" for row in ROW],
 }
 ORDINARY = {

@@ -54,6 +54,12 @@ def timestamps(column: pl.Series) -> np.ndarray:
     return _days(column, text) * DAY + seconds
 
 
+def is_date(text: str) -> bool:
+    """Whether a cell is a date in words or with separators, with or without a time of day."""
+    written = _WEEKDAY.sub("", re.sub(_CLOCK, " ", text).strip().lower())
+    return not written.isdecimal() and not np.isnan(_readings(written)).all()
+
+
 def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
     """Each row's date as days since 1970, [rows].
 

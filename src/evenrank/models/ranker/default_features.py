@@ -11,6 +11,7 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import TextCounts
+from evenrank.data.parsing.times import is_date
 from evenrank.data.personal_text import is_header_of_ids
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.models.ranker.group_features import attribute_in
@@ -19,6 +20,7 @@ from evenrank.models.ranker.group_features import attribute_in
 _LEAST_LEARNT = 1 / 3
 _ENOUGH_LISTS = 10  # with fewer, a category may well be in one list alone
 _MOST_CODES = 100  # the numbers of a `store_id` may be a category's; more are a register's
+_MOST_DATES = 10  # so few can be a category's, such as yearly intakes
 
 
 def without_personal_data(examples: Candidates) -> Candidates:
@@ -51,6 +53,10 @@ def _why_left_out(column: pl.Series, examples: Candidates) -> str | None:
             return "personal data"
         if _seldom_repeats(counts, examples):
             return "ids or free text, by how seldom a value repeats"
+        if len(counts.common) > _MOST_DATES and all(
+            is_date(counts.values[at]) for at in counts.common
+        ):
+            return "dates as text, which later rows will not share"
     attribute = attribute_in(column, examples)
     return None if attribute is None else f"another form of {attribute!r}"
 
