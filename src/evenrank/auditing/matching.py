@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from evenrank.data.audit_data import Overlay
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.columns import lookup_column
 from evenrank.data.frames import take_or_null
-from evenrank.data.ids import encode_ids, stack_ids
+from evenrank.data.id_spelling import check_spelt_alike
+from evenrank.data.ids import as_text, encode_ids, stack_ids
 from evenrank.data.roles import PLACES
 from evenrank.data.truncation import with_cuts
 from evenrank.errors import InputError, listing, note, option
@@ -114,13 +116,39 @@ class MatchedTables:
                     f"the {name} table shares no query with the audited one: it has "
                     f"{listing(table.query_ids[:3])}, against {listing(audited[:3])}"
                 )
+            if table is (main := self.tables["table"]):
+                continue
+            check_spelt_alike(main.query_ids, table.query_ids, f"the {name} table")
+            check_spelt_alike(_item_ids("table", main), _item_ids(name, table), f"the {name} table")
             if name == "baseline" and (unshared := np.count_nonzero(held[name] != held["table"])):
                 note(
                     f"{unshared:,} queries are in only one of the two systems' tables; the other "
                     "counts as giving them no list"
                 )
-            if name in ("pool", "test") and not overlay.holds("table")[overlay.places[name]].any():
-                note(f"no listed item is in the {name} table; are the ids written the same way?")
+            if not overlay.holds("table")[overlay.places[name]].any():
+                _check_disjoint(main, name, table)
+
+
+def _check_disjoint(main: CandidateTable, name: str, other: CandidateTable) -> None:
+    """Refuse a table that shares no row with the audited one, unless it may well share none.
+
+    Beside decisions, a pool may hold only the rejected. Two systems may agree on no row, and a
+    system may get no hit, but their ids are then of one kind.
+    """
+    ours, theirs = _item_ids("table", main), _item_ids(name, other)
+    is_pool = name == "pool" and main.roles.has_top
+    if is_pool or {_share_of_numbers(ours), _share_of_numbers(theirs)} == {0, 1}:
+        remedy = "give all the candidates, the listed ones too, with" if is_pool else "give it with"
+        raise InputError(
+            f"no listed item is in the {name} table: it has {listing(theirs[:3])}, against "
+            f"{listing(ours[:3])}; {remedy} the ids written the same way"
+        )
+    if name == "test":
+        note("no listed item is in the test table, so no list has a hit")
+
+
+def _share_of_numbers(ids: pl.Series) -> float:
+    return float(pc.mean(pc.ascii_is_decimal(as_text(ids))).as_py())
 
 
 def _item_ids(name: str, table: CandidateTable) -> pl.Series:

@@ -34,6 +34,7 @@ from evenrank.data.groups import (
     groups_named_in,
     groups_per_owner,
 )
+from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import distinct_text, encode_ids
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.names import name_key
@@ -309,6 +310,8 @@ class TableReader:
         listed = None
         if (items := self.items) is not None and item_ids is not None:
             codes, ids = encode_ids(items[side_key(items, "item", item_ids.name)])
+            if self.sides_must_match:
+                check_spelt_alike(item_ids, ids, "the table of items")
             provider = lookup_column(items, roles.provider or "")
             capacity = lookup_column(items, roles.capacity or "")
             listed = ItemColumns(

@@ -22,6 +22,7 @@ from evenrank.data.columns import find_column, lookup_column, named_column
 from evenrank.data.entities import Entities, EntityKind, find_side_key, side_key
 from evenrank.data.frames import TableLike, is_column, is_frame, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, group_columns, groups_named_in, tuple_columns
+from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.readers.movielens import is_movielens, read_movielens
 from evenrank.data.readers.sources import is_path, recbole_sides
@@ -297,3 +298,4 @@ class EntityReader:
                 f"no id in {where} ({listing(keys[:3])}, ...) matches one of the interactions' "
                 f"{self.kind}s ({listing(self.ids[:3])}, ...)"
             )
+        check_spelt_alike(self.ids, keys, where)
