@@ -90,11 +90,11 @@ def test_saved_offsets_apply_to_many_lists_or_to_one(cli, table, candidates):
     assert pl.read_csv(run.out.encode())["item"].equals(expected)
 
 
-def test_new_lists_that_fall_short_get_a_warning(cli, table, candidates):
+def test_new_lists_that_fall_far_short_miss_the_target(cli, table, candidates):
     cli("rerank", table, *IMPACT, "--save", "offsets")
     candidates.with_columns(pl.col("score") - 9 * (pl.col("team") == "c")).write_csv(table)
     run = cli("rerank", table, "--offsets", "offsets", "-o", "new.csv")
-    assert run.status == 0
+    assert run.status == 3
     assert "warning: the offsets leave these lists short of the target: impact ratio" in run.err
 
 

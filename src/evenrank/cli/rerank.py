@@ -47,7 +47,8 @@ def rerank(
 
     Writes each list's chosen rows with a rank, then audits them beside the original lists.
     With --live it replays a log instead, and shows each figure beside frozen offsets and hindsight.
-    Exits with status 3 if the candidates cannot meet the target, or --confidence is not reached.
+    Exits with status 3 if the candidates cannot meet the target, if --confidence is not reached,
+    or if the lists miss the target of --offsets beyond chance.
     """
     from evenrank.data.files import check_table_output, write_table
     from evenrank.evaluation.reranker import audit_reranking, read_lists
@@ -77,10 +78,18 @@ def rerank(
                 running=running,
             )
         roles = list_roles(target).overridden({"label": target.roles.label})
-    elif stated.states_target or stated.k is not None or save or confidence is not None:
+    elif (
+        stated.target
+        or stated.keywords().keys() - {"whole_pool"}
+        or stated.k is not None
+        or save
+        or confidence is not None
+    ):
         raise InputError("--offsets brings its own k and target: leave those and --save out")
     else:
         fitted = load_state(offsets, "reranker")
+        if stated.keywords().get("whole_pool"):
+            fitted = fitted.vouched_for()
         unknown = [*fitted.roles.unknown, *tables.roles.unknown]
         roles = fitted.roles.overridden({**flagged, "unknown": unknown})
     lists, held_out = read_lists(
@@ -113,7 +122,7 @@ def rerank(
     document.add(Text(advice, quiet=True), only="terminal")
     data = {**result.to_dict(), "audit": audit and audit.to_dict()}
     showing.show(document, data, to_stderr=output is None)
-    if result.fitted and not result.satisfied:
+    if result.missed or (result.fitted and not result.satisfied):
         raise typer.Exit(TARGET_MISSED)
 
 

@@ -63,12 +63,18 @@ def _opening(reranking: Reranking) -> list[Block]:
 
 
 def reranking_headline(reranking: Reranking) -> Verdict:
-    """Whether the lists meet the target. Lists that only had offsets applied get no verdict."""
+    """Whether the lists meet the target. Saved offsets can fail beyond chance, and never pass."""
     verdict, sentence = _outcome(reranking)
     text = " ".join([sentence, *_scope(reranking), *_set_aside(reranking)])
     if reranking.fitted:
         return Verdict(verdict, text, headline=True)
+    if reranking.missed:
+        worst = describe_outcome(min(reranking.missed, key=severity))
+        text = f"The saved offsets miss the target on these lists: the {worst}."
+        return Verdict(FAIL, " ".join([text, *_scope(reranking), *_set_aside(reranking)]), True)
     caveat = "Only fitting to the lists themselves makes a target exact."
+    if verdict == FAIL:
+        caveat = f"Chance could explain that. {caveat}"
     return Verdict(None, f"Applied saved offsets. {text} {caveat}")
 
 

@@ -23,6 +23,7 @@ from evenrank.data.truncation import with_cuts
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, listing, note
 from evenrank.fairness.certificate import Certificate
+from evenrank.fairness.chance import misses_beyond_chance
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.target import Target
@@ -123,23 +124,38 @@ class FittedReranker:
         lists = _with_reported_groups(self.new_lists(table), table)
         lists = _with_cuts(lists, table, self.offsets.target)
         result = apply_offsets(lists, self.offsets, n_jobs)
-        warn_of_shortfall(result.outcomes)
-        return replace(result, from_ranks=self.by_rank)
+        missed = self._missed(lists, (result.rows, result.ranks), result.outcomes, n_jobs)
+        warn_of_shortfall(result.outcomes, missed)
+        return replace(result, from_ranks=self.by_rank, missed=missed)
 
     def choose(self, table: CandidateTable, n_jobs: int | None) -> Chosen:
         """As `apply`, but only the rows and ranks.
 
-        Rates mean little in a small batch, so there only a broken capacity is warned of.
+        Rates mean little in a small batch, so there only a broken capacity is warned of. A single
+        list is never judged.
         """
         lists, target = self.new_lists(table), self.offsets.target
         rows, ranks = self.offsets.apply(lists, n_jobs=n_jobs)
         is_large, capacity = len(rows) >= _FEWEST_SLOTS_TO_JUDGE, target.find(Capacity)
-        if is_large or (capacity and lists.n_queries > 1):
+        if lists.n_queries > 1 and (is_large or capacity):
+            lists = _with_cuts(lists, table, target)
             checks = check_lists(in_fitted_terms(lists, self.offsets), target, rows, ranks)
             if capacity and not is_large:
                 checks = tuple(check for check in checks if check.metric == capacity.metric)
-            warn_of_shortfall(checks)
+            warn_of_shortfall(checks, self._missed(lists, (rows, ranks), checks, n_jobs))
         return rows, ranks
+
+    def _missed(
+        self, lists: Candidates, chosen: Chosen, checks: tuple[Check, ...], n_jobs: int | None
+    ) -> tuple[Check, ...]:
+        """Those of the `checks` of new lists that the `chosen` rows miss beyond chance."""
+        lists = in_fitted_terms(lists, self.offsets)
+        return misses_beyond_chance(lists, *chosen, self.offsets.target, checks, n_jobs)
+
+    def vouched_for(self) -> "FittedReranker":
+        """The same offsets, for new lists that the user says are whole."""
+        target = self.offsets.target.replace(whole_pool=True)
+        return replace(self, offsets=replace(self.offsets, target=target))
 
     def new_lists(self, table: CandidateTable) -> Candidates:
         """A new table's lists, with their groups under the fit's names. New names get a note."""

@@ -6,6 +6,7 @@ The functions here take `Candidates`, so the recommender calls them too.
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -14,12 +15,12 @@ from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.categories import Categories
-from evenrank.data.groups import match_names, translate
+from evenrank.data.groups import UNKNOWN, match_names, translate
 from evenrank.data.ids import lookup_ids, stack_ids
 from evenrank.data.splits import random_folds
 from evenrank.data.truncation import Truncation
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
-from evenrank.fairness.checks import FAIL, Check, all_pass
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, Check, all_pass
 from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import SLOTS_FILLED
 from evenrank.fairness.judging import check_target
@@ -128,12 +129,16 @@ def fit_offsets(
 
 
 def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
-    """With the fit's categories and providers, so that a batch is also judged on those it lacks."""
+    """With the fit's categories and providers too, so that a batch is judged on those it lacks."""
     if lists.categories is not None and offsets.categories:
+        given = lists.categories.names
+        unseen = compress(given, match_names(given, offsets.categories) == UNKNOWN)
+        names = (*offsets.categories, *unseen)
         # A fitted category may be absent here; code -1 selects the empty column that is added.
         membership = np.pad(lists.categories.membership, ((0, 0), (0, 1)))
-        columns = match_names(offsets.categories, lists.categories.names)
-        categories = Categories(lists.categories.codes, membership[:, columns], offsets.categories)
+        categories = Categories(
+            lists.categories.codes, membership[:, match_names(names, given)], names
+        )
         lists = replace(lists, categories=categories)
     batch, fitted = lists.catalogue, offsets.catalogue
     if "provider" not in offsets.tables or not batch or batch.is_listed or lists.providers is None:
@@ -251,13 +256,17 @@ def _held_out(
     return new_lists, apply_offsets(new_lists, offsets, n_jobs)
 
 
-def warn_of_shortfall(checks: Sequence[Check]) -> None:
-    """Warn if saved offsets leave new lists short of the target."""
-    if all_pass(checks):
+def warn_of_shortfall(checks: Sequence[Check], missed: Sequence[Check]) -> None:
+    """Warn if saved offsets `missed` some checks beyond chance, or if some cannot be judged."""
+    if missed:
+        message = (
+            f"the offsets leave these lists short of the target: {describe_misses(missed)}. "
+            "Fitting to these lists meets it exactly, if they allow it"
+        )
+    elif in_doubt := [check for check in checks if check.verdict == INCONCLUSIVE]:
+        message = f"these lists are not shown to meet the target: {describe_misses(in_doubt)}"
+    else:
         return
-    message = f"the offsets leave these lists short of the target: {describe_misses(checks)}"
-    if any(check.verdict == FAIL for check in checks):
-        message += ". Fitting to these lists meets it exactly, if they allow it"
     warnings.warn(message, TargetMissedWarning, stacklevel=4)
 
 

@@ -67,6 +67,7 @@ class Reranking:
         unserved: Who is left outside a target that is out of reach.
         set_aside: The groups that are too small to take part in a ratio.
         fitted: Whether the offsets were fitted to these lists.
+        missed: For saved offsets, those of the `outcomes` that are missed beyond chance.
         has_retests: Whether that fit also held the ratios among the complete lists alone.
         held_out: If so, the checks of half of the lists under offsets fitted to the other half.
         held_out_intervals: The same with confidence intervals, if they were asked for.
@@ -89,6 +90,7 @@ class Reranking:
     unserved: tuple[Unserved, ...] = ()
     set_aside: tuple[SetAside, ...] = ()
     fitted: bool = False
+    missed: tuple[Check, ...] = ()
     has_retests: bool = False
     held_out: tuple[Check, ...] = ()
     held_out_intervals: tuple[Check, ...] = ()
@@ -169,6 +171,7 @@ class Reranking:
         return {
             "target": self.offsets.target.to_dict(),
             "satisfied": self.satisfied,
+            **({} if self.fitted else {"missed_beyond_chance": bool(self.missed)}),
             "checks": [check.record() for check in self.checks],
             **({"certificate": self.certificate.to_dict()} if self.certificate else {}),
             "outcomes": [outcome_record(check) for check in self.outcomes],
