@@ -34,6 +34,7 @@ _ROWS_IN_LOSING_LISTS, _ROWS_IN_LONG_LISTS = 0.1, 0.5
 _HARMLESS, _NOTABLE, _MOST = 0.02, 0.1, 0.5
 # In multiples of k. Longer lists of one length are taken for what a first stage retrieved.
 LONGEST_CUT = 3
+_ROUNDING = 1e-6
 # How a list shows that it passes someone over: 0 if it does not.
 _BY_GAP_OR_MASK, _BY_A_CANDIDATE = 1, 2
 
@@ -124,6 +125,8 @@ class Truncation:
         suspect_share: float,
         full: float,
         beside: float,
+        ranked_length: float = 0,
+        k: int = 0,
         vouched: bool = False,
     ) -> "Truncation":
         """From a live state's running totals, which fade and so need not be whole numbers.
@@ -133,12 +136,18 @@ class Truncation:
             suspect_share: Their share of all the places in the top k.
             full: The suspect lists with k rows or more.
             beside: The lists with k + 1 rows, or those with k − 1, whichever are more.
+            ranked_length: The mean length of the lists, if they are many and known to be ranked.
+                Totals keep no spread, so a whole number is the only sign of one length.
+            k: The number of places that count.
             vouched: Whether the user says that all lists are complete.
         """
         if vouched:
             return cls(np.zeros(0, bool), True, 0, 0.0, False)
         spike = is_spike(full, beside)
-        return cls(np.zeros(0, bool), True, round(suspect_lists), float(suspect_share), spike)
+        length = round(ranked_length)
+        is_cut = k < length <= LONGEST_CUT * k and abs(ranked_length - length) < _ROUNDING
+        suspects = round(suspect_lists), float(suspect_share)
+        return cls(np.zeros(0, bool), True, *suspects, spike, length * is_cut)
 
     @classmethod
     def by_segment(
@@ -288,7 +297,7 @@ def _given_ranks(
 
 def _cut_length(cut_at: np.ndarray | None, sizes: np.ndarray) -> int:
     """The length at which over half of the lists may have been cut, if they pile up there, or 0."""
-    if cut_at is None or not cut_at.any():
+    if cut_at is None or not (cut_at := cut_at * (sizes > 0)).any():
         return 0
     length = int(np.bincount(cut_at[cut_at > 0]).argmax())
     ends = np.where(cut_at > 0, cut_at, sizes)

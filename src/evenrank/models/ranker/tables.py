@@ -56,7 +56,7 @@ class TrainingTables:
         encoding: str | None = None,
     ) -> None:
         self._reader = TableReader(stated.read_roles, users, items, encoding)
-        self._reserved_columns = stated.reserved_columns
+        self._reserved_columns, self._with_cuts = stated.reserved_columns, stated.with_cuts
 
     def training(self, source: TableLike) -> Candidates:
         """The labelled rows of the training table."""
@@ -129,6 +129,10 @@ class TrainingTables:
         examples = read_examples(pl.DataFrame(features), arguments, roles.unknown, training)
         if not roles.features:
             examples = without_personal_data(examples)
+        # Without a propensity, a column of positions is not read, and still shows where lists end.
+        examples = self._with_cuts(
+            examples, frame if position is None else position.to_frame("rank")
+        )
         return without_repeats(examples, bool(query or impression))
 
 
