@@ -105,6 +105,11 @@ def test_the_commands_refuse_them_and_write_nothing(case, cli, tmp_path):
         assert not output.exists()
 
 
+def test_a_named_user_does_not_override_a_column_of_queries():
+    with pytest.raises(InputError, match=r"'query'.*several visits"):
+        audit(LISTS.with_columns(member=pl.col("item") % 100), group="sex", user="member")
+
+
 def test_named_showings_are_each_a_list():
     log = shown()
     result = audit(log, group="sex", k=K, impression="day")
@@ -170,6 +175,18 @@ def test_a_ranker_takes_a_repeating_id_that_is_dropped_or_a_feature():
     for columns in ({"drop": "store_id"}, {"features": ["skill", "store_id"]}):
         target = Target(k=K, min_impact=0.1, columns={"group": "sex", "label": "label", **columns})
         FairRanker(target=target).fit(table, validation=table)
+
+
+def test_a_filing_of_scores_alone_needs_no_lists_unless_people_recur():
+    table = LISTS.rename({"query": "req_id"})
+    filed = audit(table, group="sex", layout="nyc-ll144")
+    expected = counted_ratio(table, pl.col("score") > pl.median("score"))
+    assert min(each.value for each in filed.select("scoring_impact_ratio")) == pytest.approx(
+        expected
+    )
+    for rows, k in [(table, K), (table.with_columns(pl.col("item") % 700), None)]:
+        with pytest.raises(InputError, match="'req_id'"):
+            audit(rows, group="sex", layout="nyc-ll144", k=k)
 
 
 def applicants(count, rates, seed=0):

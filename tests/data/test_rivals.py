@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenrank import FairRanker, Reranker, audit, monitor
+from evenrank import FairRanker, Reranker, Target, audit, monitor
 from evenrank.errors import InputError
 
 K = 3
@@ -157,6 +157,15 @@ def test_no_re_ranker_chooses_a_masked_row_by_its_rank():
         model.live().transform(MASKED),
     ):
         assert len(chosen) == 80 * K and chosen.filter(IS_MASKED).is_empty()
+
+
+def test_a_pools_masks_excuse_short_lists_beside_a_named_rank():
+    pool = MASKED.with_columns(score=pl.when(pl.col("item") < 11).then(-np.inf).otherwise("score"))
+    pool = pool.with_columns(rank=place("score"))
+    target = Target(k=K, min_impact=0.5, columns={"group": "sex", "rank": "rank"})
+    fixed = Reranker(target=target).fit_transform(pool)
+    assert len(fixed) < 80 * K
+    assert audit(fixed, target=target, pool=pool, exact=True).verdict == "pass"
 
 
 def test_two_scores_that_mask_different_rows_are_refused():

@@ -182,7 +182,7 @@ def audit(
     }
     request = AuditRequest.of(target, k, keywords, others, exact=settings.exact)
     if layout is not None:
-        request = request.without_spare(OF_TOP_LISTS)
+        request = replace(request.without_spare(OF_TOP_LISTS), ranks_scores=request.has_k)
     form = filing_request(layout, filing, request)
     if not request.roles.has_top:
         check_decisions(request.roles, request.target, others)

@@ -38,6 +38,8 @@ class AuditRequest:
         spare_roles: Those that only the target names, and that none of its constraints needs.
         order_rule: Chooses the column that orders a table. None leaves that to `roles`.
         tables: The "baseline", "pool", "test" and "history", where they were given.
+        ranks_scores: Whether scores are ranked within lists. A filing with no k only holds them
+            against their median.
     """
 
     target: Target
@@ -47,6 +49,7 @@ class AuditRequest:
     spare_roles: tuple[str, ...]
     order_rule: OrderRule | None
     tables: Mapping[str, TableLike]
+    ranks_scores: bool = True
 
     @classmethod
     def of(
@@ -142,12 +145,13 @@ class AuditRequest:
         encoding: str | None,
     ) -> CandidateTable:
         parts = [*PLACES, "label"]
-        if self.order_rule is None:
-            return TableReader(self.roles, users, items, encoding).read(table, parts)
         # The rule has to see the frame, which no longer knows the side tables beside its file.
-        if self.roles.attributes:
+        if self.order_rule and self.roles.attributes:
             users, items = side_source(users, table, "user"), side_source(items, table, "item")
         reader = TableReader(self.roles, users, items, encoding)
+        reader.ranks_scores = self.ranks_scores
+        if self.order_rule is None:
+            return reader.read(table, parts)
         frame = reader.frame(table)
         return reader.read(frame, parts, self.order_rule.roles_for(frame, self.roles))
 

@@ -133,10 +133,13 @@ class TableReader:
         encoding: That of text files.
         sides_must_match: Whether to refuse a side table that lists none of a table's ids.
         reads_requests: Whether a table may be one request to a running re-ranker.
+        ranks_scores: Whether scores are ranked within lists. If not, the lists matter only where
+            rows would be merged.
     """
 
     sides_must_match = True
     reads_requests = False
+    ranks_scores = True
 
     def __init__(
         self,
@@ -212,7 +215,8 @@ class TableReader:
         has_repeats = repeats_items(candidates)
         if {*ORDER} & {*parts}:
             ranks = candidates.ranks if candidates.positions is None else candidates.positions
-            check_one_list(frame, roles, found, ranks, may_be_request=self.reads_requests)
+            if self.ranks_scores or has_repeats or not found.score:
+                check_one_list(frame, roles, found, ranks, may_be_request=self.reads_requests)
             check_showings(
                 frame,
                 candidates,

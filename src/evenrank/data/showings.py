@@ -12,6 +12,7 @@ import polars as pl
 
 from evenrank.data import id_names
 from evenrank.data.candidates import Candidates
+from evenrank.data.columns import ALIASES, plain_name
 from evenrank.data.ids import distinct_text
 from evenrank.data.role_columns import is_query_name
 from evenrank.data.roles import Roles
@@ -203,9 +204,13 @@ def _ranks_are_refilled(places: _Places) -> bool:
 
 
 def _parts_lists(lists: Candidates, column: pl.Series) -> bool:
-    """Whether the column splits some list, into parts of two rows or more on average."""
+    """Whether the column splits some list, into parts of two rows or more on average.
+
+    A column with a query's usual name is believed whatever the size of its parts.
+    """
     codes, texts = distinct_text(column)
-    return len(texts) > 1 and lists.n_queries < _count(lists.queries, codes) <= len(lists) / 2
+    most = len(lists) if plain_name(column.name) in ALIASES["query"] else len(lists) / 2
+    return len(texts) > 1 and lists.n_queries < _count(lists.queries, codes) <= most
 
 
 def _parts_copies(lists: Candidates, column: pl.Series) -> bool:
