@@ -102,9 +102,9 @@ def test_the_adjusted_ratio_compares_groups_that_meet_without_the_reference():
 
 
 def test_a_pass_carries_the_lowest_ratio_that_the_unknown_could_hide():
-    rows = counts(F=(19_000, 100_000), M=(20_000, 100_000), X=(2100, 10_000), U=(2000, 12_000))
+    rows = counts(F=(19_000, 100_000), M=(20_000, 100_000), X=(2100, 10_000), U=(2300, 12_000))
     result = audit(rows, **COUNTED, unknown="U")
-    assert result.verdict == "pass" and "for “X” could be anywhere from 0.49" in result.summary
+    assert result.verdict == "pass" and "for “F” could be anywhere from 0.48" in result.summary
 
 
 def test_groups_that_a_segment_sets_aside_are_named():

@@ -231,13 +231,15 @@ def test_the_page_says_what_was_counted_as_unknown():
     assert "though it reads as the category Hispanic or Latino" in notes[1]
 
 
-def test_three_tables_of_counts_in_one_are_pointed_out():
+def test_three_tables_of_counts_in_one_are_refused():
     totals = [
         screening().group_by(column).agg(pl.sum("applied", "hired")) for column in ("sex", "race")
     ]
-    with pytest.warns(DataWarning, match="counted up to three times"):
-        result = filed(pl.concat([screening(), *totals], how="diagonal"))
-    assert "three times" in words(result) and "three times" not in words(filed(screening()))
+    stacked = pl.concat([screening(), *totals], how="diagonal")
+    with pytest.raises(InputError, match="counts several times"):
+        filed(stacked)
+    with pytest.raises(InputError, match="counts several times"):
+        audit(stacked, group=["sex", "race"], count="applied", selected="hired")
 
 
 def test_the_command(cli, tmp_path):

@@ -178,8 +178,8 @@ def test_a_non_answer_is_pointed_out_and_can_be_named(name):
     with warnings.catch_warnings(action="error"):
         result = audit(table, **COUNTED, unknown=name.upper())
     blank = audit(table.with_columns(pl.col("sex").replace(name, None)), **COUNTED)
-    assert result.findings == blank.findings and result.verdict == "pass"
-    assert "unknown are selected at 4.39 times" in result.summary
+    assert result.findings == blank.findings and result.verdict == "inconclusive"
+    assert "unknown group have a rate of 90.0% against 20.5%" in result.summary
 
 
 def test_real_names_raise_no_warning_and_a_mistyped_unknown_does():

@@ -141,15 +141,27 @@ def _contradict(lists: Candidates) -> bool:
     return bool(contradicted_lists(lists).any())
 
 
-def joined_column(matched: MatchedTables, source: str, role: str) -> np.ndarray | None:
+def pool_order(matched: MatchedTables) -> np.ndarray | None:
+    """float[candidates], a sort key from the pool's scores, or else its ranks, if it has either."""
+    if (order := joined_column(matched, "pool", "score", any_named=True)) is None:
+        if (ranks := joined_column(matched, "pool", "rank", any_named=True)) is None:
+            return None
+        order = -ranks
+    return np.where(np.isnan(order), -np.inf, order)
+
+
+def joined_column(
+    matched: MatchedTables, source: str, role: str, *, any_named: bool = False
+) -> np.ndarray | None:
     """float[candidates]: the "score" or "rank" that table `source` gives each, or NaN.
 
-    None if it has no such column of numbers, or if the user named only the other of the two.
+    None if it has no such column of numbers, or unless `any_named`, if the user named only the
+    other of the two.
     """
     table, overlay = matched.tables[source], matched.overlay
     named = without_absent(table.frame, table.reader.roles, "score", "rank")
     name = getattr(named, role)
-    if name is None and (named.score or named.rank):
+    if name is None and (named.score or named.rank) and not any_named:
         return None
     with suppress(InputError):  # A pool needs no order.
         if column := find_column(table.frame, role, name):

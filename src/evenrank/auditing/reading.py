@@ -15,7 +15,7 @@ from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.pool_evidence import masked_in
+from evenrank.auditing.pool_evidence import masked_in, pool_order
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
@@ -30,6 +30,7 @@ from evenrank.data.long_form import in_long_form
 from evenrank.data.readers.sources import read_matrix
 from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import PLACES, Roles
+from evenrank.data.stacked_counts import refuse_stacked_counts
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, about_file, log, option, plural
 
@@ -95,6 +96,9 @@ def join_tables(
         _check_listed_in_pool(data.lists, matched)
         masked = masked_in(matched, "pool", data.lists)
         data = replace(data, lists=replace(data.lists, masked=masked))
+    refuse_stacked_counts(data.lists)
+    if "pool" in tables and data.lists.groups and data.lists.groups.is_blank.any():
+        data = replace(data, lists=replace(data.lists, pool_order=pool_order(matched)))
     history = describe_history(past, matched, data.lists) if past else None
     return replace(data, history=history, item_ids=matched.item_ids), matched
 

@@ -36,7 +36,6 @@ from evenrank.auditing.unsegmented import with_unsegmented
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
 from evenrank.fairness.checks import INCONCLUSIVE, Check, all_pass, name_of, severity
-from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.judging import (
     check_figures,
     check_segments,
@@ -124,7 +123,6 @@ class _Judging:
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
         checks = with_unsegmented(m, checks, target)
-        checks = _with_unknown_providers(checks, m, target)
         agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:
             agreement = ExactAgreement(m, target, self.evidence)
@@ -220,17 +218,3 @@ def _sentence(check: Check, m: Measurement) -> str:
     if check.doubt and finding.verdict == INCONCLUSIVE:
         return f"the {name_of(finding, m.top)} cannot pass, as {check.doubt}"
     return check.describe() + within(check.segment)
-
-
-def _with_unknown_providers(checks: list[Check], m: Measurement, target: Target) -> list[Check]:
-    """Withhold a cap's pass if some list's chosen rows of unknown provider could break it."""
-    cap, lists = target.find(ProviderCap), m.lists
-    if cap is None or lists.providers is None:
-        return checks
-    is_chosen = m.selected > 0
-    doubt = cap.doubt(lists.queries[is_chosen], lists.providers[is_chosen], m.k)
-    if doubt is None:
-        return checks
-    return [
-        replace(check, doubt=doubt) if check.metric in cap.metrics else check for check in checks
-    ]

@@ -29,6 +29,7 @@ class Candidates:
         masked: Whether the score is −inf, which keeps the row out of every list. None if none is.
         fine_scores: The scores less a constant for each list, where they are so large that
             adding an offset to them would be lost to rounding.
+        pool_order: A sort key from the scores or ranks of an audit's pool, where that has any.
         decisions: The share of the row's people who were selected. Replaces the top k.
         counts: The number of people whom the row stands for. None means one each.
         labels: Relevance. With `propensities`, a click divided by the chance that it was seen.
@@ -69,6 +70,7 @@ class Candidates:
     positions: np.ndarray | None = None
     masked: np.ndarray | None = None
     fine_scores: np.ndarray | None = None
+    pool_order: np.ndarray | None = None
     decisions: np.ndarray | None = None
     counts: np.ndarray | None = None
     labels: np.ndarray | None = None
@@ -167,6 +169,7 @@ class Candidates:
             positions=_take(self.positions, rows),
             masked=_take(self.masked, rows),
             fine_scores=_take(self.fine_scores, rows),
+            pool_order=_take(self.pool_order, rows),
             decisions=_take(self.decisions, rows),
             counts=_take(self.counts, rows),
             labels=_take(self.labels, rows),

@@ -31,6 +31,9 @@ class Catalogue:
         capacities: [item], the most lists that it may be in, with infinity for no limit.
         is_listed: Whether a table of items gave the catalogue, and not just the candidates.
         distinct: The number of known items, each counted once. None if that is `size`.
+        unlisted: [item], whether it lacks a capacity because the table of capacities lacks it.
+        lookalikes: [provider], the first provider whose id differs from its own at most in letter
+            case and outer spaces. None if there are no two such.
     """
 
     size: int
@@ -41,6 +44,8 @@ class Catalogue:
     capacities: np.ndarray | None = None
     is_listed: bool = False
     distinct: int | None = None
+    unlisted: np.ndarray | None = None
+    lookalikes: np.ndarray | None = None
 
     @property
     def n_items(self) -> int:
@@ -90,17 +95,23 @@ def read_catalogue(
     Returns it with each candidate's provider code, or with None if the rows name no providers.
     """
     capacities = None if rows.capacities is None else _capacities(rows, listed)
-    items, n_listed = rows.codes.astype(np.int64), 0
+    items, n_listed, lacks_capacity = rows.codes.astype(np.int64), 0, None
     if listed is not None and listed.ids is not None and rows.ids is not None:
         # Renumber the items: first those of the table of items, then those that it lacks.
         n_listed, places = len(listed.ids), lookup_ids(listed.ids, rows.ids)
         items = np.where(places >= 0, places, n_listed + np.arange(len(places)))[rows.codes]
+        if capacities is not None and listed.capacities is not None:
+            lacks_capacity = (places < 0) & np.isinf(capacities)
     is_offered = np.bincount(items) > 0
     unlisted = int(np.count_nonzero(is_offered[n_listed:]))
     if n_listed and unlisted:
         note(f"{unlisted:,} of the candidates' items are not in the table of items")
     plain = Catalogue(
-        size=n_listed + unlisted, item_ids=rows.ids, capacities=capacities, is_listed=n_listed > 0
+        size=n_listed + unlisted,
+        item_ids=rows.ids,
+        capacities=capacities,
+        is_listed=n_listed > 0,
+        unlisted=lacks_capacity,
     )
     if rows.providers is None:
         return plain, None
@@ -121,6 +132,7 @@ def read_catalogue(
         attribute=name,
         provider_ids=ids,
         provider_sizes=sizes,
+        lookalikes=_lookalikes(ids, name),
         is_listed=n_listed > 0,
     )
     # An empty cell defers to the item's other rows, or it would escape its provider's cap.
@@ -143,20 +155,26 @@ def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
         is_named = np.array([bool(text.strip()) for text in as_text(ids).to_pylist()], bool)
         codes = translate(codes, np.where(is_named, np.cumsum(is_named) - 1, UNKNOWN))
         ids = ids.gather(np.flatnonzero(is_named))
-        _note_lookalikes(ids, cells.name)
     return codes, ids
 
 
-def _note_lookalikes(ids: pl.Series, column: str) -> None:
-    """Warn once of providers that differ only in letter case or outer spaces."""
-    first: dict[str, str] = {}
-    for text in as_text(ids).to_pylist():
-        if (other := first.setdefault(text.strip().casefold(), text)) != text:
-            note(
-                f"in column {column!r}, providers that differ only in case or outer spaces are "
-                f"kept apart, such as {other!r} and {text!r}"
-            )
-            return
+def _lookalikes(ids: pl.Series, column: str) -> np.ndarray | None:
+    """See `Catalogue.lookalikes`. Warns once if there are any."""
+    if ids.dtype.is_integer():
+        return None
+    texts = as_text(ids).to_pylist()
+    first: dict[str, int] = {}
+    codes = np.array(
+        [first.setdefault(text.strip().casefold(), at) for at, text in enumerate(texts)]
+    )
+    if len(first) == len(texts):
+        return None
+    later = int((codes != np.arange(len(texts))).argmax())
+    note(
+        f"in column {column!r}, providers that differ only in case or outer spaces are kept "
+        f"apart, such as {texts[codes[later]]!r} and {texts[later]!r}"
+    )
+    return codes
 
 
 def _items_of_providers(

@@ -47,6 +47,7 @@ class Groups:
         non_answers: The other values that were found, and taken for no group by default.
         aside: (segment, name) for each group that is too small to take part in a ratio in that
             segment. The segment None is all the rows.
+        dropped: bool[row], where a group was set aside by making its rows UNKNOWN.
     """
 
     codes: np.ndarray
@@ -57,6 +58,7 @@ class Groups:
     unknown: tuple[str, ...] = ()
     non_answers: tuple[str, ...] = ()
     aside: tuple[tuple[str | None, str], ...] = ()
+    dropped: np.ndarray | None = None
 
     @property
     def attributes(self) -> tuple["Groups", ...]:
@@ -67,6 +69,12 @@ class Groups:
     def sizes(self) -> np.ndarray:
         """[group], its number of rows."""
         return self.totals()[1:]
+
+    @property
+    def is_blank(self) -> np.ndarray:
+        """bool[row], whether its group is unknown, and not just set aside."""
+        is_unknown = self.codes == UNKNOWN
+        return is_unknown if self.dropped is None else is_unknown & ~self.dropped
 
     @property
     def empty(self) -> list[str]:
@@ -129,7 +137,9 @@ class Groups:
         rows = np.asarray(rows)
         is_plain = rows.dtype == bool or rows.min(initial=0) >= 0
         codes = self.codes[rows] if is_plain else translate(rows, self.codes)
-        return replace(self, codes=codes, parts=tuple(part.take(rows) for part in self.parts))
+        parts = tuple(part.take(rows) for part in self.parts)
+        dropped = None if self.dropped is None else self.dropped[rows]
+        return replace(self, codes=codes, parts=parts, dropped=dropped)
 
     def including(self, names: Sequence[str]) -> "Groups":
         """A copy with those of `names` that it lacks appended, as groups with no rows."""

@@ -28,6 +28,7 @@ from evenrank.fairness.halves import Halves
 from evenrank.fairness.inequalities import LinearInequality, compared_rates
 from evenrank.fairness.judging import unmeasured
 from evenrank.fairness.target import Target
+from evenrank.fairness.unknown_checks import with_unknown_groups
 from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
 from evenrank.metrics.record import METRICS, OVERALL, MetricResult
 from evenrank.metrics.segments import in_segment
@@ -195,6 +196,9 @@ def _doubt(
             return doubt
     if not all_pass(test.check for test in tests):
         return None
+    checks = with_unknown_groups(m, [test.check for test in tests if test.check.segment is None])
+    if doubt := next((check.doubt for check in checks if check.doubt), None):
+        return doubt
     if doubt := _doubt_in_complete_lists(m, target, confidence):
         return doubt
     if doubt := _doubt_within_lists(m, target):

@@ -12,6 +12,7 @@ import polars as pl
 
 from evenrank.data.ids import id_text
 from evenrank.data.truncation import Caller, Truncation
+from evenrank.fairness.unknown_groups import UnknownRows
 from evenrank.reasons import Reason
 
 
@@ -35,6 +36,7 @@ class Counts:
         truncation: By segment, how much of its lists may have been cut to their top k. None if
             the user vouches for them, or if truncation cannot flatter the constraint.
         in_complete_lists: The same counts without the suspect lists, if a ratio needs that retest.
+        unknown: By segment, what the ranked rows of unknown group got. None if there are none.
         caller: The job that counted, so that a doubt names a remedy which that job offers.
         has_catalogue: Whether the providers are those of a catalogue, and not only those met.
         doubt: Why the counting itself may be incomplete, which keeps every check from passing.
@@ -54,6 +56,7 @@ class Counts:
     offered: np.ndarray | None = None
     truncation: Sequence[Truncation] | None = None
     in_complete_lists: "Counts | None" = None
+    unknown: Sequence[UnknownRows] | None = None
     caller: Caller = "rerank"
     has_catalogue: bool = True
     doubt: Reason | None = None

@@ -23,6 +23,7 @@ from evenrank.fairness.checks import PASS, Check
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.hidden_gaps import with_hidden_gaps
 from evenrank.fairness.target import Target
+from evenrank.fairness.unknown_checks import with_unknown_groups, with_unknown_items
 from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.metrics.record import METRICS, MetricResult
@@ -82,6 +83,7 @@ def measure(m: Measurement, metrics: Iterable[str]) -> list[MetricResult]:
 def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Target) -> list[Check]:
     """A check for each cell of these figures. A pass has to survive any second reading."""
     checks = with_missing_labels(m, with_hidden_gaps(m, cell_checks(m, figures, target)))
+    checks = with_unknown_items(m, with_unknown_groups(m, checks), target)
     if not m.lists.has_top:
         return checks
     if m.whole.shared(scores_are_decisions):

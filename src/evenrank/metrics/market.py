@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.data.groups import UNKNOWN
 
+_MANY_UNOWNED = 0.05  # of the catalogue
 _quiet = np.errstate(divide="ignore", invalid="ignore")
 
 
@@ -14,6 +15,15 @@ _quiet = np.errstate(divide="ignore", invalid="ignore")
 def served(slots: np.ndarray, shares: np.ndarray, total: float) -> np.ndarray:
     """Each provider's slots over its fair share of the `total`. Infinite if it is owed none."""
     return np.where(shares > 0, slots / (shares * total), np.inf)
+
+
+def unowned_fall_short(slots: np.ndarray, shares: np.ndarray, total: float, floor: float) -> bool:
+    """Whether many items have no provider, and together get less than the `floor` of their share.
+
+    Whoever owns them may then be short. The arguments are as for `served`.
+    """
+    share = 1 - shares.sum()
+    return bool(share >= _MANY_UNOWNED and total - slots.sum() < floor * share * total - 1e-6)
 
 
 def at_least(count: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ The extremes are worst-case bounds, over every way to assign the unknown to the 
 measured only for an attribute that is unknown for at least 5% of the people.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import rates_by_list
 from evenrank.metrics.record import OVERALL, MetricResult, metric
 from evenrank.metrics.standing import group_sizes
+from evenrank.metrics.unknown_extremes import greatest_ratios, least_ratios
 
 _MANY_UNKNOWN = 0.05
 
@@ -50,54 +51,23 @@ def _outcomes(m: Measurement) -> list[_Outcomes]:
     return found
 
 
-def _lowest_highest(hits: np.ndarray, trials: np.ndarray, rejected: float) -> float:
-    """How low these groups' highest rate can get by sharing out rejected people. By bisection."""
-    low, high = 0.0, np.max(hits / np.maximum(trials, 1e-300), initial=0)
-    if not high:
-        return high
-    for _ in range(60):
-        middle = (low + high) / 2
-        needed = np.ceil(np.maximum(hits / middle - trials, 0)).sum()
-        low, high = (low, middle) if needed <= np.ceil(rejected - 1e-9) else (middle, high)
-    return high
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _extremes(m: Measurement, is_greatest: bool) -> list[MetricResult]:
-    """At its greatest, a group gets all the selected unknown and its rivals get the rejected.
-
-    At its least, it gets the rejected, and the selected go to whichever rival they lift highest.
-    """
-    figures = []
+def _extremes(m: Measurement, extreme: Callable[..., np.ndarray]) -> Iterator[MetricResult]:
     for ratios, hits, trials, chosen, rejected in m.shared(_outcomes):
-        assert ratios.bases is not None
-        values = np.empty(len(hits))
-        for code in range(len(hits)):
-            rivals = ratios.bases & (np.arange(len(hits)) != code)
-            if is_greatest:
-                rate = (hits[code] + chosen) / (trials[code] + chosen)
-                best = _lowest_highest(hits[rivals], trials[rivals], rejected)
-            else:
-                rate = hits[code] / (trials[code] + rejected)
-                best = np.fmax.reduce(
-                    (hits + chosen)[rivals] / (trials + chosen)[rivals], initial=0
-                )
-            values[code] = rate / max(best, rate if ratios.bases[code] else 0)
-        figures.append(MetricResult(ratios.attribute, ratios.keys, Estimate.exact(values, trials)))
-    return figures
+        values = extreme(hits, trials, ratios.bases, chosen, rejected)
+        yield MetricResult(ratios.attribute, ratios.keys, Estimate.exact(values, trials))
 
 
 _OVER = "that a group’s impact ratio could be, over every way to assign the unknown to the groups."
 
 
 @metric("Least impact ratio", f"The lowest {_OVER}", of_decisions={}, table="unknown")
-def least_impact_ratio(m: Measurement) -> list[MetricResult]:
-    return _extremes(m, is_greatest=False)
+def least_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
+    return _extremes(m, least_ratios)
 
 
 @metric("Greatest impact ratio", f"The highest {_OVER}", of_decisions={}, table="unknown")
-def greatest_impact_ratio(m: Measurement) -> list[MetricResult]:
-    return _extremes(m, is_greatest=True)
+def greatest_impact_ratio(m: Measurement) -> Iterator[MetricResult]:
+    return _extremes(m, greatest_ratios)
 
 
 @metric(

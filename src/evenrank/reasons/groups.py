@@ -32,6 +32,32 @@ def too_few_rows(groups: Iterable[str], needed: int) -> Reason:
     return Reason("too_few_rows", {"groups": tuple(map(str, groups)), "needed": needed})
 
 
+# Ranked rows whose group is unknown.
+
+declare(
+    "mostly_unknown",
+    "the group of {share:.0%} of the rows is unknown, so the rest cannot speak for them; fill in "
+    "more groups",
+    "the group of most rows is unknown, so the rest cannot speak for them",
+)
+declare(
+    "unknown_differ",
+    "those of unknown group have a rate of {unknown:.1%} against {known:.1%} for the others, and "
+    "could hide a miss; fill in their groups",
+    "those of unknown group fare plainly differently from the others, and could hide a miss",
+)
+
+
+def mostly_unknown(share: float) -> Reason:
+    """This `share` of the ranked rows has no group."""
+    return Reason("mostly_unknown", {"share": float(share)})
+
+
+def unknown_differ(unknown: float, known: float) -> Reason:
+    """The rows with no group are selected at the rate `unknown`, and the others at `known`."""
+    return Reason("unknown_differ", {"unknown": float(unknown), "known": float(known)})
+
+
 # The reference group of a ratio is not the group with the highest rate.
 
 declare("reference_has_no_rate", "the reference, {group:name}, has no rate above 0")

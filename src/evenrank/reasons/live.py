@@ -14,6 +14,11 @@ STORE_OUT_OF_REACH = declare(
     "store_out_of_reach",
     "the store is out of reach, so other replicas’ latest requests are not counted",
 )
+USERS_NOT_LISTED = declare(
+    "users_not_listed",
+    "the table of users lacks most of the latest users, whose lists count in no group or segment; "
+    "bring {option:users} up to date, with an empty cell for what is not known",
+)
 declare("no_row_has_segment", "no row has a {column:column}")
 declare("no_chosen_capacity", "no item that was chosen has a {column:column}")
 

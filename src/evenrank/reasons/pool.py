@@ -21,6 +21,21 @@ UNKNOWN_PROVIDERS = declare(
     "unknown_providers",
     "chosen rows of unknown provider could break it; give each item's provider with {option:items}",
 )
+LOOKALIKE_PROVIDERS = declare(
+    "lookalike_providers",
+    "providers whose ids differ only in case or outer spaces would break it if they are one; spell "
+    "each in one way",
+)
+UNOWNED_FALL_SHORT = declare(
+    "unowned_fall_short",
+    "the items of unknown provider together get less than the floor; give each item's provider "
+    "with {option:items}",
+)
+UNLISTED_CAPACITIES = declare(
+    "unlisted_capacities",
+    "some chosen items are not in the table of items, so their capacities are unknown; add them, "
+    "with an empty cell for no limit",
+)
 LISTS_LEFT_SHORT = declare("lists_left_short", "some lists were left short")
 PROVIDERS_HIDDEN = declare(
     "providers_hidden",

@@ -20,17 +20,13 @@ from evenrank.data.columns import plain_name
 from evenrank.data.groups import CROSSED, Groups
 from evenrank.data.small_groups import is_under_share
 from evenrank.data.unknown_values import UnknownValues
-from evenrank.errors import InputError, capitalised, listing, note, option
+from evenrank.errors import InputError, listing, option
 from evenrank.fairness.judging import measurement
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.segments import in_segment
 
 _FEWEST_RESAMPLES = 50  # the least that a measurement takes; the tables show no intervals
-_STACKED = (
-    "in every category, half or more lack the other column; if the counts by sex, by race and "
-    "crossed were put in one table, each person is counted up to three times: give each once"
-)
 
 
 class Filing(TypedDict):
@@ -65,9 +61,6 @@ def summarise(
     for table in tables:
         _check_exclusions(table)
     hints = list(_hints(columns, tables))
-    if m.lists.counts is not None and _looks_stacked(tables):
-        note(_STACKED)
-        hints.append(f"{capitalised(_STACKED)}.")
     if "selection" not in kinds:
         hints.append(
             f"If the tool also selects, give {option('selected')}, {option('cutoff')} or "
@@ -115,27 +108,6 @@ def _check_exclusions(table: FiledTable) -> None:
                 f"{spellings} all read as {name}, which is not under {EXCLUDABLE_SHARE:.0%} and so "
                 "cannot be excluded; give them one spelling"
             )
-
-
-def _looks_stacked(tables: Sequence[FiledTable]) -> bool:
-    """Whether counts by sex, by race and crossed seem to have been put in one input table.
-
-    Each sex and each race then has at least twice the people of its crossed cells.
-    """
-    overall = [
-        table["rows"]
-        for table in tables
-        if table["kind"] == tables[0]["kind"] and table["segment"] is None
-    ]
-    if len(overall) < 3:
-        return False
-    *by_one_column, crossed = overall
-    for index, rows in enumerate(by_one_column):
-        for row in rows:
-            cells = [cell for cell in crossed if cell["category"][index] == row["category"][0]]
-            if row["n"] < 2 * sum(cell["n"] for cell in cells):
-                return False
-    return True
 
 
 def _unknown_notes(columns: Sequence[Column], unknown: Sequence[str]) -> Iterator[str]:

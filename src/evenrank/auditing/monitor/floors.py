@@ -35,9 +35,9 @@ from evenrank.data.ids import id_text
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import listing, plural
 from evenrank.fairness.constraints import ProviderFloor
-from evenrank.metrics.market import served
+from evenrank.metrics.market import served, unowned_fall_short
 from evenrank.metrics.record import METRICS
-from evenrank.reasons import group_name, within
+from evenrank.reasons import UNOWNED_FALL_SHORT, group_name, within
 
 _NO_ALARM = -1
 _MOST_NAMED = 4
@@ -278,6 +278,8 @@ class _FloorWatch:
                 [self._title],
                 f"over {MOST_UNKNOWN:.0%} of the slots went to rows of unknown {self._attribute}",
             )
+        elif unowned_fall_short(totals.slots, self._shares, totals.filled, self._bound.low):
+            yield unseen_slip([self._title], UNOWNED_FALL_SHORT)
         if len(doubtful := alarmed[lacking <= unowned]):
             yield (
                 f"The slots of unknown {self._attribute} would make up the floor of "

@@ -30,7 +30,7 @@ from evenrank.fairness.bound import Bound
 from evenrank.fairness.constraints import Capacity, ProviderCap
 from evenrank.metrics.market import capacity_used
 from evenrank.metrics.record import METRICS
-from evenrank.reasons import group_name
+from evenrank.reasons import LOOKALIKE_PROVIDERS, group_name
 
 
 class _Usage(NamedTuple):
@@ -123,6 +123,15 @@ def watch_cap(scope: Scope, counter: SlotCounter, cap: ProviderCap, k: int) -> T
     is_open = cap.could_be_broken(most_known[unowned.lists], unowned.counts.most, k)
     periods = scope.periods[slots.lists]
     unknown_periods = scope.periods[unowned.lists[is_open]]
+    why = (
+        f"rows of unknown {ids.name} could have broken it: give each item's {ids.name}, in the "
+        f"log or with {option('items')}"
+    )
+    if catalogue.lookalikes is not None and not len(unknown_periods):
+        times = np.rint(counts.most).astype(int)
+        queries, owners = np.repeat(slots.lists, times), np.repeat(counts.owners, times)
+        unknown_periods = scope.periods[cap.broken_by_lookalikes(catalogue, queries, owners, k)]
+        why = str(LOOKALIKE_PROVIDERS)
 
     def describe(entry: int) -> str:
         provider = group_name(id_text(ids, counts.owners[entry]), ids.name)
@@ -142,10 +151,7 @@ def watch_cap(scope: Scope, counter: SlotCounter, cap: ProviderCap, k: int) -> T
         is_running=False,
         describe=describe,
         unknown_periods=unknown_periods,
-        unknown_why=(
-            f"rows of unknown {ids.name} could have broken it: give each item's {ids.name}, in the "
-            f"log or with {option('items')}"
-        ),
+        unknown_why=why,
         is_blind_at_end=_is_blind_at_end(scope, unknown_periods, periods),
     )
     return _track(scope, usage, bound, k, if_empty=METRICS[bound.metric].undefined)

@@ -17,6 +17,7 @@ from evenrank.auditing.monitor.policy import ComparedGroups
 from evenrank.auditing.monitor.result import ALARM, NO_ALARM, NOT_WATCHED, Cause, WatchedCheck
 from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.track import ErrorBudget, Step, Track
+from evenrank.auditing.monitor.unknown_groups import UnknownGroups
 from evenrank.auditing.monitor.watch import Breach, CheckName, RateWatch, Tested
 from evenrank.auditing.monitor.windows import MonitorWindow, WindowCutter
 from evenrank.auditing.monitor.within_lists import GapsWithinLists
@@ -57,22 +58,27 @@ def watch_rates(
     compared = ComparedGroups(attributes, cutter.references, target.policy.min_group_share)
     watch = RateWatch(target, metrics, compared, budget.threshold, scope.name)
     presence, lapses = Presence(scope, compared), Lapses(scope)
-    gaps = GapsWithinLists(scope, watch)
+    gaps, unknown = GapsWithinLists(scope, watch), UnknownGroups(scope, watch)
     track, latest = Track(initial_evidence=budget.evidence(0)), None
     for latest in cutter.windows(scope):
         readings = watch.add(latest)
         presence.add(latest)
         lapses.add(latest, watch)
         gaps.add(latest)
+        unknown.add(latest)
         evidence = budget.evidence(watch.evidence.log_total)
         track.steps.append(Step(latest.span.last, evidence, watch.is_alarmed, readings))
     track.blind_spots += presence.sentences(watch)
     if latest is None:
         track.blind_spots.append(scope.too_few_sentence())
         return track
-    k, hidden = latest.measurement.top, gaps.doubts()
+    k, hidden = latest.measurement.top, gaps.doubts() | unknown.doubts()
     track.blind_spots += [unseen_slip([check_title(each, k)], why) for each, why in hidden.items()]
     track.blind_spots += [*unwatched(watch, latest, named), *lapses.sentences(watch, latest)]
+    track.blind_spots += [
+        f"In {when}, a slip in the {check_title(check, k)} could go unseen, as {why}."
+        for check, when, why in unknown.lapses(list(hidden))
+    ]
     track.checks += _checks(watch, latest, round(horizon / scope.periods_a_window), hidden)
     track.causes += [_cause(breach, scope, target, k) for breach in watch.breaches.values()]
     track.notes += _notes(scope, compared, latest, target.policy.min_group_share)

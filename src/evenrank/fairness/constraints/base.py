@@ -15,8 +15,9 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.errors import InputError, option
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.checks import PASS, Check, all_pass
 from evenrank.fairness.counts import Counts
+from evenrank.fairness.unknown_groups import compares_ranked_groups
 from evenrank.metrics.record import METRICS
 from evenrank.reasons import Reason
 
@@ -208,6 +209,10 @@ class Constraint(ABC):
         """Why a job cannot hold it, or None if it can."""
         return self.refusals.get(job)
 
+    def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> Reason | None:
+        """Why these chosen `rows` may break it unseen, for lack of a provider or a capacity."""
+        return None
+
     def tightened(self) -> Self:
         """A stricter one, which leaves room for chance. A certificate's search starts from it."""
         return self
@@ -277,7 +282,27 @@ class TalliedConstraint(Constraint):
                 in_category = replace(blank, category=category_name)
                 doubt = counts.doubt or self._pool_doubt(in_category, counts, segment, category)
                 in_category = replace(in_category, doubt=doubt)
-                yield from self._checks(in_category, counts, segment, category)
+                checks = self._checks(in_category, counts, segment, category)
+                yield from self._with_unknown_groups(checks, counts, segment)
+
+    def _with_unknown_groups(
+        self, checks: list[Check], counts: Counts, segment: int
+    ) -> list[Check]:
+        """One segment's checks, with a doubt on a pass that rows of unknown group could undo."""
+        if counts.unknown is None or not compares_ranked_groups(self.metric):
+            return checks
+        tallies = counts.tallies[segment, 0]
+        sizes = np.where(counts.set_aside_at(segment, 0), 0, counts.sizes_at(segment, 0))
+        doubted = []
+        for code, check in enumerate(
+            checks
+        ):  # A ratio has one check, and shares one for each name.
+            doubt = check.doubt
+            if check.bound and check.verdict == PASS:
+                names = slice(None) if self.is_ratio else slice(code, code + 1)
+                doubt = counts.unknown[segment].doubt(check.bound, tallies[names], sizes[names])
+            doubted.append(replace(check, doubt=doubt))
+        return doubted
 
     def _pool_doubt(
         self, blank: Check, counts: Counts, segment: int, category: int

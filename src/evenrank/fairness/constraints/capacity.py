@@ -82,6 +82,12 @@ class Capacity(TalliedConstraint):
     def limits(self, sizes: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(sizes.shape), sizes
 
+    def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> reasons.Reason | None:
+        unlisted = lists.catalogue.unlisted if lists.catalogue else None
+        if unlisted is None or lists.items is None or not unlisted[lists.items[rows]].any():
+            return None
+        return reasons.UNLISTED_CAPACITIES
+
     def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
         shown, capacities = counts.tallies[segment, category], counts.sizes_at(segment, category)
         if not (counts.total(segment) and len(shown)):

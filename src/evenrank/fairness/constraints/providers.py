@@ -7,7 +7,8 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN
+from evenrank.data.catalogue import Catalogue
+from evenrank.data.groups import UNKNOWN, translate
 from evenrank.errors import check_choice, check_count, check_number
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import Check
@@ -24,7 +25,7 @@ from evenrank.fairness.constraints.base import (
     refused_by,
 )
 from evenrank.fairness.counts import Counts
-from evenrank.metrics.market import at_least, rows_of_providers, served
+from evenrank.metrics.market import at_least, rows_of_providers, served, unowned_fall_short
 
 NEEDS_PROVIDER = "this target needs each item's provider: {provider}"
 BOUNDS_TOTALS = refused_by(
@@ -105,6 +106,8 @@ class ProviderFloor(TalliedConstraint):
         rates = served(slots, shares, total)
         worst = int(rates.argmin())
         short = int(np.count_nonzero(slots < at_least(self.floor * shares * total)))
+        if not blank.doubt and unowned_fall_short(slots, shares, total, self.floor):
+            blank = replace(blank, doubt=reasons.UNOWNED_FALL_SHORT)
         return [
             replace(
                 blank,
@@ -164,17 +167,30 @@ class ProviderCap(Constraint):
         at_worst = np.minimum(most_known + unknown, k)  # Ties at the cut can mark more than k rows.
         return (unknown > 0) & (at_worst > self.max_per_provider)
 
-    def doubt(self, queries: np.ndarray, providers: np.ndarray, k: int) -> reasons.Reason | None:
-        """Why the cap cannot pass, if it cannot, from each chosen row's list and provider."""
-        is_unknown = providers == UNKNOWN
-        if not is_unknown.any():
+    def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> reasons.Reason | None:
+        if lists.providers is None or lists.catalogue is None:
             return None
-        unknown = np.bincount(queries, is_unknown)
-        most_known = np.zeros(len(unknown))
-        pair_queries, _, pair_rows = rows_of_providers(queries, providers)
-        np.maximum.at(most_known, pair_queries, pair_rows)
-        is_open = self.could_be_broken(most_known, unknown, k).any()
-        return reasons.UNKNOWN_PROVIDERS if is_open else None
+        queries, providers = lists.queries[rows], lists.providers[rows]
+        if (is_unknown := providers == UNKNOWN).any():
+            unknown = np.bincount(queries, is_unknown)
+            if self.could_be_broken(_most_rows(queries, providers), unknown, k).any():
+                return reasons.UNKNOWN_PROVIDERS
+        if len(self.broken_by_lookalikes(lists.catalogue, queries, providers, k)):
+            return reasons.LOOKALIKE_PROVIDERS
+        return None
+
+    def broken_by_lookalikes(
+        self, catalogue: Catalogue, queries: np.ndarray, providers: np.ndarray, k: int
+    ) -> np.ndarray:
+        """The lists that would break it if ids such as `Acme` and `acme ` were one provider.
+
+        `queries` and `providers` have the list and the provider of each chosen row.
+        """
+        if catalogue.lookalikes is None:
+            return np.zeros(0, np.int64)
+        apart = _most_rows(queries, providers)
+        merged = _most_rows(queries, translate(providers, catalogue.lookalikes))
+        return np.flatnonzero(self.could_be_broken(apart, merged - apart, k))
 
     def judge(self, counts: Counts) -> list[Check]:
         """Its one check, from counts that have `lists` and `lists_outside`.
@@ -195,3 +211,11 @@ class ProviderCap(Constraint):
             doubt=counts.doubt,
         )
         return [check]
+
+
+def _most_rows(queries: np.ndarray, providers: np.ndarray) -> np.ndarray:
+    """[list], the most rows that a known provider has in it, from each row's list and provider."""
+    most = np.zeros(queries.max(initial=-1) + 1)
+    pair_queries, _, pair_rows = rows_of_providers(queries, providers)
+    np.maximum.at(most, pair_queries, pair_rows)
+    return most

@@ -12,6 +12,7 @@ from evenrank.kernels.live.counting import (
     count_items,
     count_scope,
     count_truncation,
+    count_unknown_groups,
 )
 from evenrank.kernels.live.multipliers import ViolatedBounds, add_strain
 from evenrank.kernels.live.offsets import (
@@ -243,6 +244,7 @@ def _answer(
     for scope in _scopes(rows, list_index):
         count_scope(totals, tables, catalogue, rows, list_index, scope, chosen[:count], discounts)
         count_truncation(totals, scope, scores, stop - first, k)
+        count_unknown_groups(totals, rows, list_index, scope, scores, k, chosen[:count])
     count_items(totals, params, tables, catalogue, rows, chosen[:count])
     add_strain(totals, params, violated)
     unsent[LISTS] += 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenrank.kernels.live.offsets import CodeTables, ItemFacts, StreamRows, provider_of
 from evenrank.kernels.live.totals import (
+    CAP_IN_DOUBT,
     CROWDING,
     EXPOSURE,
     GROUPS,
@@ -25,6 +26,9 @@ from evenrank.kernels.live.totals import (
     SUSPECT_FULL,
     SUSPECT_LISTS,
     SUSPECT_PLACES,
+    UNKNOWN_GAINED,
+    UNKNOWN_LOST,
+    UNOWNED_SLOTS,
     UNSENT,
     USERS,
     WITHOUT_ID,
@@ -136,6 +140,40 @@ def count_scope(
 
 
 @leaf
+def count_unknown_groups(
+    totals: TotalsView,
+    rows: StreamRows,
+    list_index: int,
+    scope: int,
+    scores: np.ndarray,
+    k: int,
+    chosen: np.ndarray,
+) -> None:
+    """Count the slots that rows of unknown group gained or lost against the top k by score.
+
+    `scores` has the unmasked rows' scores, descending. Rows that tie at the cut share its places.
+    """
+    places = min(len(scores), k)
+    if not (places and len(rows.groups)):
+        return
+    cut, above, stop = scores[places - 1], places - 1, places
+    while above and scores[above - 1] == cut:
+        above -= 1
+    while stop < len(scores) and scores[stop] == cut:
+        stop += 1
+    gain, tied = 0, 0
+    for row in range(rows.starts[list_index], rows.starts[list_index + 1]):
+        if rows.groups[row] < 0 and (not scope or rows.segments[row] + 1 == scope):
+            gain -= rows.scores[row] > cut
+            tied += rows.scores[row] == cut
+    for row in chosen:
+        gain += rows.groups[row] < 0 and (not scope or rows.segments[row] + 1 == scope)
+    change = gain - tied * (places - above) / (stop - above)
+    kind = UNKNOWN_GAINED if change > 0 else UNKNOWN_LOST
+    totals.cells[UNSENT, cell(totals, SCOPES, scope, kind, 0)] += totals.weight * abs(change)
+
+
+@leaf
 def count_items(
     totals: TotalsView,
     params: ControllerParams,
@@ -145,7 +183,7 @@ def count_items(
     chosen: np.ndarray,
 ) -> None:
     """Count each chosen item against its capacity, and record the most rows of one provider."""
-    unsent, most = totals.cells[UNSENT], 0
+    unsent, most, unowned = totals.cells[UNSENT], 0, 0
     if params.has_capacity:
         for row in chosen:
             unsent[totals.layout[ITEMS, 0] + rows.items[row]] += 1
@@ -153,7 +191,11 @@ def count_items(
         for row in chosen:
             provider = provider_of(rows, catalogue, row)
             tables.used[provider] += provider >= 0
+            unowned += provider < 0
             most = max(most, tables.used[provider])
         for row in chosen:
             tables.used[provider_of(rows, catalogue, row)] = 0
         unsent[totals.layout[CROWDING, 0] + most] += 1
+        # At worst, they are all of the provider that has the most, as in `ProviderCap.doubt`.
+        unsent[CAP_IN_DOUBT] += unowned > 0 and most + unowned > params.cap
+        unsent[cell(totals, SCOPES, 0, UNOWNED_SLOTS, 0)] += totals.weight * unowned

@@ -39,12 +39,16 @@ TRAFFIC, CROWDING, ITEMS, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(6)
 #   PROVIDERS        each provider's slots
 SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS = range(6, 13)
 # The kinds of TRAFFIC: lists answered, slots that could be filled, slots filled, lists that came
-# out short, and candidate rows that stand in for an item because they have no id.
-LISTS, WANTED, FILLED, LEFT_SHORT, WITHOUT_ID = range(5)
+# out short, candidate rows that stand in for an item because they have no id, and lists whose
+# chosen rows of unknown provider could break the cap.
+LISTS, WANTED, FILLED, LEFT_SHORT, WITHOUT_ID, CAP_IN_DOUBT = range(6)
 # The kinds of GROUPS and SCOPES: chosen rows, their position weights, and candidate rows.
 SLOTS, EXPOSURE, ROWS = range(3)
 # Further kinds of SCOPES, the evidence of truncated lists (see `counting.count_truncation`).
 PLACES, SUSPECT_PLACES, SUSPECT_LISTS, SUSPECT_FULL, JUST_OVER, JUST_UNDER = range(3, 9)
+# The last kinds of SCOPES: the slots that re-ranking gave to rows of unknown group, those that it
+# took from them, and under a cap the slots of unknown provider, which only scope 0 counts.
+UNKNOWN_GAINED, UNKNOWN_LOST, UNOWNED_SLOTS = range(9, 12)
 SCALE_BINS = 128
 # In place of an item's provider: it has none, it has had several, or the item has not been seen.
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3

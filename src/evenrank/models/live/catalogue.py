@@ -34,6 +34,8 @@ class RunningCatalogue:
         has_listed_limits: Whether a table or a model gave capacities.
         is_listed: Whether the catalogue also has the providers that are in no list.
         fit_had_limits: Whether a fit had capacities, which its model file does not keep.
+        in_table: bool[items], whether the latest table of capacities has each. It is not saved.
+        has_shown_unlisted: Whether an item was shown with no capacity, as its table lacked it.
         unshared_pairs: The (item, provider) pairs that other replicas have not been told of, in
             which either may be -1. None if the totals are not shared.
     """
@@ -47,6 +49,7 @@ class RunningCatalogue:
         self.has_listed_owners = self.has_listed_limits = self.is_listed = self.fit_had_limits = (
             False
         )
+        self.in_table, self.has_shown_unlisted = np.zeros(0, bool), False
         self.several: set[tuple[int, int]] = set()
         self.unshared_pairs: list[tuple[int, int]] | None = None
 
@@ -54,6 +57,13 @@ class RunningCatalogue:
     def limits(self) -> np.ndarray:
         """float64[items], the capacities in force. Infinity is no limit."""
         return self.capacities.limits
+
+    def note_shown(self, items: np.ndarray) -> None:
+        """Remember if one of these chosen items has no capacity because its table lacks it."""
+        unlimited = items[np.isinf(self.limits[items])]
+        if len(self.in_table) and len(unlimited):
+            is_new = unlimited.max() >= len(self.in_table)
+            self.has_shown_unlisted |= bool(is_new or not self.in_table[unlimited].all())
 
     def make_room(self, items: int, providers: int) -> None:
         """Grow the arrays to at least so many items and providers."""

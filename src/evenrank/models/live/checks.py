@@ -29,12 +29,11 @@ from evenrank.fairness.constraints import (
 from evenrank.fairness.counts import Counts
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
-from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.snapshot import TRACE, Snapshot
+from evenrank.models.live.unknown_rows import unknown_groups, unknown_providers
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
 from evenrank.reasons import Reason
 
-# Under a window, a total below this counts as 0. It is about one row or list from a window ago.
-_TRACE = 1 / 3
 _MOST_NAMED = 3
 # So small a part of the slots cannot move a ratio by much.
 _HARMLESS = 0.02
@@ -81,7 +80,7 @@ class _Tallied(NamedTuple):
 def judge_totals(snapshot: Snapshot) -> LiveChecks:
     """Judge each constraint over all traffic, and then in each segment that has had a row."""
     settings = snapshot.settings
-    has_rows = snapshot.recent("scopes")[1:, cells.ROWS, 0] > _TRACE
+    has_rows = snapshot.recent("scopes")[1:, cells.ROWS, 0] > TRACE
     segment_scopes = 1 + _sorted_by_name(snapshot.names["segment"], has_rows)
     most_strain = allowance(float(snapshot.lists), settings.controller_params())
     checks, out_of_reach = [], []
@@ -135,6 +134,7 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
         slots=slots,
         exposure=exposure,
         segments=[names[scope] for scope in scopes],
+        unknown=unknown_groups(snapshot, scopes),
         truncation=[_truncation(scope_totals, vouched) for scope_totals in totals],
     )
 
@@ -143,7 +143,7 @@ def _truncation(totals: np.ndarray, vouched: bool) -> Truncation:
     """From one scope's row of the table "scopes"."""
     return Truncation.from_totals(
         suspect_lists=totals[cells.SUSPECT_LISTS],
-        suspect_share=totals[cells.SUSPECT_PLACES] / max(totals[cells.PLACES], _TRACE),
+        suspect_share=totals[cells.SUSPECT_PLACES] / max(totals[cells.PLACES], TRACE),
         full=totals[cells.SUSPECT_FULL],
         beside=max(totals[cells.JUST_OVER], totals[cells.JUST_UNDER]),
         vouched=vouched,
@@ -176,7 +176,7 @@ def _category_rates(snapshot: Snapshot, equity: Equity) -> _Tallied:
     """Each user group's slots of each category, against its lists."""
     names, columns = snapshot.names, snapshot.settings.roles.user_group
     lists = snapshot.recent("users")
-    is_judged = (snapshot.recent("offered")[0, 0] > _TRACE) | (equity.only_categories is not None)
+    is_judged = (snapshot.recent("offered")[0, 0] > TRACE) | (equity.only_categories is not None)
     categories = _sorted_by_name(names["category"], is_judged)
     groups = _compared_groups(names["user_group"], lists[0, 0], columns)
     # With no category there is still one check, which is undefined.
@@ -241,19 +241,9 @@ def _missing_capacities(snapshot: Snapshot) -> Reason | None:
         return reasons.no_chosen_capacity(snapshot.settings.target.capacity)
     if is_unlimited.any() and catalogue.fit_had_limits and not catalogue.has_listed_limits:
         return reasons.CAPACITIES_LOST
+    if is_unlimited.any() and catalogue.has_shown_unlisted:
+        return reasons.UNLISTED_CAPACITIES
     return None
-
-
-def _unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> Reason | None:
-    """Why a cap cannot pass, if slots went to rows of unknown provider that could break it.
-
-    The totals do not say in which lists those were, so all are taken to be in the most crowded.
-    """
-    slots = snapshot.recent("scopes")[0, cells.SLOTS, 0]
-    unknown = np.ceil(slots - snapshot.recent("providers")[0].sum() - _TRACE)
-    longest = snapshot.extent.crowding - 1
-    is_open = cap.could_be_broken(np.array(most_known), unknown, longest)
-    return reasons.UNKNOWN_PROVIDERS if is_open else None
 
 
 def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
@@ -267,7 +257,7 @@ def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
                 names=[None],  # The totals do not say which provider it was.
                 tallies=np.array([most] if most else []),
                 attribute=snapshot.settings.roles.provider,
-                doubt=_unknown_providers(snapshot, cap, most),
+                doubt=unknown_providers(snapshot, cap, most),
                 lists=snapshot.lists,
                 lists_outside=int(histogram[cap.max_per_provider + 1 :].sum()),
             )
@@ -290,7 +280,7 @@ def _sorted_by_name(names: Sequence[str], is_kept: np.ndarray) -> np.ndarray:
 def _without_traces(table: np.ndarray, axis: int | None = None) -> np.ndarray:
     """With 0 for each total that has all but faded, or whose sum along `axis` has."""
     weights = table if axis is None else table.sum(axis, keepdims=True)
-    return np.where(weights > _TRACE, table, 0.0)
+    return np.where(weights > TRACE, table, 0.0)
 
 
 def _compared_groups(names: list[str], sizes: np.ndarray, columns: Sequence[str]) -> np.ndarray:

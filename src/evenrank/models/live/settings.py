@@ -46,6 +46,7 @@ class LiveSettings:
             from, where they are known. Its `roles` have only stand-ins for those.
         counts_eligible: Whether ratios divide by all that a recommender could have shown, and not
             by the rows of each list.
+        independent_rows: As in the `Offsets` of the fit that it started from.
     """
 
     target: Target
@@ -55,6 +56,7 @@ class LiveSettings:
     seed: int = 0
     source_columns: Mapping[str, str] = field(default_factory=dict)
     counts_eligible: bool = False
+    independent_rows: float | None = None
 
     @classmethod
     def of(

@@ -80,7 +80,10 @@ def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveSt
     settle = before.settle if settle is None else settle
     settings = LiveSettings.of(before.target, settle, before.window, before.seed)
     settings = replace(
-        settings, source_columns=before.source_columns, counts_eligible=before.counts_eligible
+        settings,
+        source_columns=before.source_columns,
+        counts_eligible=before.counts_eligible,
+        independent_rows=before.independent_rows,
     )
     return LiveState.resumed(replace(snapshot, settings=settings))
 

@@ -163,7 +163,10 @@ class LiveState:
             assert settings.fingerprint == self.settings.fingerprint
             target = settings.target.with_constraints(self.settings.target.constraints)
             columns = {**self.settings.source_columns, **settings.source_columns}
-            self.settings = replace(settings, target=target, source_columns=columns)
+            independent = settings.independent_rows or self.settings.independent_rows
+            self.settings = replace(
+                settings, target=target, source_columns=columns, independent_rows=independent
+            )
             self.params = settings.controller_params()
 
     def take_in_fit(self, offsets: Offsets, fitted: Roles) -> None:
@@ -177,6 +180,8 @@ class LiveState:
                 if getattr(roles, role) and getattr(roles, role) == getattr(fitted, role):
                     joints = len(getattr(roles, role)) - 1
                     self.encode(role, [tuple(name.split(CROSSED, joints)) for name in names])
+            if roles.group == fitted.group:
+                self.settings = replace(self.settings, independent_rows=offsets.independent_rows)
             self.catalogue.fit_had_limits |= bool(roles.capacity and fitted.capacity)
 
     def start_from(self, catalogue: Catalogue) -> None:

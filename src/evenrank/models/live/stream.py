@@ -67,7 +67,10 @@ class Stream:
         for start in range(first, stop, _LISTS_PER_STEP):
             state.run(self.rows, k, start, min(start + _LISTS_PER_STEP, stop), chosen, lengths)
         lists, places = lay_out(lengths[first:stop])
-        return self.order[chosen[starts[first + lists] + places]], places + 1
+        rows = chosen[starts[first + lists] + places]
+        if state.params.has_capacity:
+            state.catalogue.note_shown(self.rows.items[rows])
+        return self.order[rows], places + 1
 
 
 def take_in_sides(state: LiveState, reader: TableReader) -> None:
@@ -95,6 +98,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         catalogue.is_listed |= bool((owners >= 0).any())
         catalogue.take_table(codes, owners)
     if limits:
+        catalogue.in_table = np.bincount(codes) > 0
         codes, values = stated_capacities(codes, items[limits])
         agreed_capacities(codes, values, state.names["item"].names, limits)
         catalogue.capacities.take_listed(codes, values, is_latest=True)

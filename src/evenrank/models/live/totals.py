@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.live.totals import JUST_UNDER, SCALE_BINS, SCALES, UNSENT, WITHOUT_ID
+from evenrank.kernels.live.totals import CAP_IN_DOUBT, SCALE_BINS, SCALES, UNOWNED_SLOTS, UNSENT
 
 # The axes of each table, in the order of the kernels' constants. A number is a fixed length.
 # The tables' names are part of stored keys and of model files, so they cannot change.
 TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
-    # Lists, slots wanted and filled, lists left short, and candidates with no item id.
-    "traffic": (1, WITHOUT_ID + 1, 1),
+    # Lists, slots wanted and filled, lists left short, candidates with no item id, and lists in
+    # which rows of unknown provider could break the cap.
+    "traffic": (1, CAP_IN_DOUBT + 1, 1),
     # A histogram of lists, by the most rows that one provider has in them.
     "crowding": (1, 1, "crowding"),
     # The lists that each item is in.
@@ -28,8 +29,8 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     "category_strain": ("scope", "category", "user_group"),
     # A histogram of the lists' ranges of scores, which gives the unit of the offsets.
     "scales": (1, 2, SCALE_BINS),
-    # Slots, exposure and candidates, and the signs that lists were truncated.
-    "scopes": ("scope", JUST_UNDER + 1, 1),
+    # Slots, exposure and candidates, the signs that lists were truncated, and the unknown's slots.
+    "scopes": ("scope", UNOWNED_SLOTS + 1, 1),
     # Each group's slots, exposure and candidates.
     "groups": ("scope", 3, "group"),
     # Each user group's lists.

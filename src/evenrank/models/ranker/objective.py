@@ -47,6 +47,7 @@ from evenrank.models.ranker.settings import check_settings
 from evenrank.models.ranker.small_groups import without_small_groups
 from evenrank.models.ranker.stated_target import StatedTarget, state_target
 from evenrank.models.ranker.training_data import no_pairs, read_rows
+from evenrank.models.ranker.unknown_rows import add_unknown
 from evenrank.models.ranker.verdict import attribute_names, satisfied, target_checks
 from evenrank.reasons import Reason
 
@@ -310,6 +311,7 @@ class FairObjective:
         result = table.describe(performance.rates, problem.constraints, problem.min_impact)
         if table.examples.propensities:
             result["click_errors"] = click_errors(table, judged, problem.constraints)
+        add_unknown(result, table, judged)
         checks = target_checks(
             {TRAIN: result},
             self.target_,

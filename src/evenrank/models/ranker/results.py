@@ -45,6 +45,16 @@ class ImpactResult(TypedDict):
     required: float | None
 
 
+class UnknownResult(TypedDict):
+    """The rows with no group, and under `min_impact` how many of them reach the top k."""
+
+    rows: int
+    other_rows: int
+    chosen: NotRequired[float]
+    others_chosen: NotRequired[float]
+    differ: NotRequired[bool]  # whether the two are selected at plainly different rates
+
+
 class SampleResult(TypedDict):
     """The figures of one model on one sample."""
 
@@ -56,6 +66,7 @@ class SampleResult(TypedDict):
     propensities: NotRequired[str]  # for clicks: where the propensities came from
     unseen: NotRequired[str | None]  # for clicks: why rows that were never shown prevent a pass
     click_errors: NotRequired[dict[str, float]]  # for judged clicks: each gap's standard error
+    unknown: NotRequired[UnknownResult]  # for the judged sample, if it has such rows
     lists: NotRequired[int]  # for the out-of-fold sample: its number of lists
     tied: NotRequired[float]  # the share of pairs with equal scores
     mse: NotRequired[float | None]  # for a regressor

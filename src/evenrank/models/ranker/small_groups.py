@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import Groups
+from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.small_groups import drop_set_aside, is_reference
 from evenrank.errors import InputError, note, option
 from evenrank.fairness.constraints import ImpactRatio
@@ -78,4 +78,7 @@ def _groups(rows: Candidates, role: str) -> Groups | None:
 
 
 def _with_groups(rows: Candidates, role: str, groups: Groups) -> Candidates:
-    return replace(rows, groups=groups) if role == "group" else replace(rows, user_groups=groups)
+    if role != "group":
+        return replace(rows, user_groups=groups)
+    dropped = (groups.codes == UNKNOWN) & ~rows.groups_or_unknown.is_blank
+    return replace(rows, groups=replace(groups, dropped=dropped))

@@ -98,7 +98,7 @@ class SelectionRates:
 
     def count(self, scores: np.ndarray) -> np.ndarray:
         """The exact rates under `scores` [row]. All are 0 if ties leave too few rows unselected."""
-        truncation, selected = self._truncation_under(scores), self._selected(scores)
+        truncation, selected = self._truncation_under(scores), self.selected(scores)
         of_all = of_complete = self._by_group(selected) / np.maximum(self.sizes[0], 1)
         if truncation.needs_retest:
             queries = self._lists.queries
@@ -111,7 +111,7 @@ class SelectionRates:
 
     def tied_places(self, scores: np.ndarray) -> float:
         """The share of the top-k places that depend on how a tie is broken."""
-        selected = self._selected(scores)
+        selected = self.selected(scores)
         return float(selected[selected < 1].sum() / selected.sum())
 
     def ratios(self, rates: np.ndarray) -> np.ndarray:
@@ -196,7 +196,7 @@ class SelectionRates:
             cuts = np.where(is_open, moved, cuts)
         return chances
 
-    def _selected(self, scores: np.ndarray) -> np.ndarray:
+    def selected(self, scores: np.ndarray) -> np.ndarray:
         """[row]: 1 in the top k, 0 outside it, and a share for a tie across the k-th place."""
         queries, selected = self._lists.queries, np.zeros(len(scores))
         placement = Placement(queries, scores, self._lists.n_queries)

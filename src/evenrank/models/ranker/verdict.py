@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from evenrank.errors import TargetMissedWarning, option
 from evenrank.fairness.checks import FAIL, Check, all_pass, severity
 from evenrank.fairness.constraints import ImpactRatio, PairwiseGaps
 from evenrank.fairness.target import Target
+from evenrank.fairness.unknown_groups import compares_ranked_groups
 from evenrank.metrics.pairwise import gap
 from evenrank.models.ranker.impact import IMPACT, impact_checks
 from evenrank.models.ranker.problem import SolverSettings, TrainingProblem
 from evenrank.models.ranker.rates import CONTINUOUS, HELD_BY_COLUMN, USER_GROUP
 from evenrank.models.ranker.results import RateResult, SampleResult, judged_set, steering_set
 from evenrank.models.ranker.stated_target import min_impact_of, tolerance_of
+from evenrank.models.ranker.unknown_rows import unknown_doubt
 from evenrank.reasons import Reason
 
 MET = "met"  # the headline in place of a pass, for rows that trained a model or chose it
@@ -66,7 +69,12 @@ def target_checks(
             checks += _gap_checks(name, gaps, result, attributes.get(name), doubt, is_crossed)
     if ratio := target.find(ImpactRatio):
         checks += impact_checks(ratio, result["impact"], attributes.get(IMPACT), doubt)
-    return checks
+    return [
+        replace(check, doubt=check.doubt or unknown_doubt(result, check.bound))
+        if check.bound and compares_ranked_groups(check.metric)
+        else check
+        for check in checks
+    ]
 
 
 def satisfied(checks: Sequence[Check]) -> bool | None:

@@ -17,6 +17,7 @@ from evenrank.data.groups import (
     check_segments_named,
     match_names,
 )
+from evenrank.data.names import name_key
 from evenrank.data.roles import ListColumns, Roles
 from evenrank.data.scores import masks_note
 from evenrank.data.truncation import with_cuts
@@ -246,6 +247,9 @@ def _under_fitted_names(groups: Groups | None, fitted: tuple[str, ...]) -> Group
     """Recoded with the fit's names first. A new group gets no offset, but counts in the target."""
     if groups is None:
         return None
+    # Of a saved model's `woman` and `woman.`, the one that is not used here is no absent group.
+    used = [fitted[code] for code in match_names(groups.names, fitted) if code != UNKNOWN]
+    fitted = tuple({name_key(name): name for name in [*fitted, *used]}.values())
     names = replace(groups, names=fitted).including(groups.names).names
     if new := names[len(fitted) :]:
         note(f"groups that were not seen in fitting get no offset: {listing(new)}")

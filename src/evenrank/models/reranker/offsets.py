@@ -51,6 +51,8 @@ class Offsets:
         jitter: A row also gets a seeded draw from [0, jitter), which splits ties.
         seed: The seed of those draws.
         set_aside: The groups that took no part in a ratio, and got no offset for it.
+        independent_rows: Where items recur and some have no group, the independent rows that the
+            fitted lists were worth. More lists of those items tell no more about the blanks.
     """
 
     target: Target
@@ -63,6 +65,7 @@ class Offsets:
     jitter: float = 0.0
     seed: int = 0
     set_aside: tuple[SetAside, ...] = ()
+    independent_rows: float | None = None
 
     @property
     def by_group(self) -> np.ndarray:

@@ -219,6 +219,9 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
         jitter=float(problem.spread * dual.jitter) if dual.multipliers.any() else 0.0,
         seed=seed,
         set_aside=set_aside_in(lists),
+        independent_rows=problem.tallies.unknown.independent_rows()
+        if target.needs("group")
+        else None,
     )
     offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
     for block in blocks:

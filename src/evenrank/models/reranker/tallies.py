@@ -27,6 +27,7 @@ from evenrank.metrics.market import rows_of_providers
 from evenrank.metrics.positions import position_weights
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
+from evenrank.models.reranker.unknown_rows import UnknownCounter
 
 # Rows of the candidates, by list and then by rank, and their ranks from 1.
 Chosen = tuple[np.ndarray, np.ndarray]
@@ -175,6 +176,7 @@ class Tallies:
         totals, catalogue = self.totals(*chosen), self.lists.catalogue
         has_catalogue = bool(catalogue and catalogue.is_listed)
         retests = self._count_retests(chosen)
+        unknown = self.unknown.count(*chosen) if self._judges_unknown else None
         for block in self.blocks:
             if block.is_retest:
                 continue
@@ -186,9 +188,21 @@ class Tallies:
                     truncation=[self._truncation[segment] for segment in block.segments],
                     in_complete_lists=retests.get((block.metric, block.segments[0])),
                 )
-            yield from block.constraint.judge(counts)
+            if unknown:
+                counts = replace(counts, unknown=[unknown[segment] for segment in block.segments])
+            doubt = block.constraint.doubt(self.lists, chosen[0], self.target.k)
+            yield from block.constraint.judge(replace(counts, doubt=doubt))
         if cap := self.target.find(ProviderCap):
             yield from cap.judge(self._crowding(chosen[0], cap))
+
+    @cached_property
+    def unknown(self) -> UnknownCounter:
+        """Counts the rows of unknown group."""
+        return UnknownCounter(self.lists, self.target.k)
+
+    @property
+    def _judges_unknown(self) -> bool:
+        return self.target.needs("group") and self.unknown.has_unknown
 
     @cached_property
     def _truncation(self) -> dict[str | None, Truncation]:
@@ -241,7 +255,7 @@ class Tallies:
             names=[id_text(lists.catalogue.provider_ids, providers[pair]) for pair in worst],
             tallies=n_rows[worst].reshape(1, 1, -1),
             attribute=lists.catalogue.attribute,
-            doubt=cap.doubt(lists.queries[rows], lists.providers[rows], self.target.k),
+            doubt=cap.doubt(lists, rows, self.target.k),
             lists=lists.n_queries,
             lists_outside=len(np.unique(queries[n_rows > cap.max_per_provider])),
         )

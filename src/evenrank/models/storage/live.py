@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from pydantic import PositiveFloat
 
 from evenrank.data.names import text_key
 from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
-from evenrank.kernels.live.totals import MANY_OWNERS, UNSEEN
+from evenrank.kernels.live.totals import CAP_IN_DOUBT, MANY_OWNERS, UNKNOWN_GAINED, UNSEEN
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
@@ -27,6 +28,8 @@ from evenrank.models.storage.schema import (
 )
 
 _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
+# Not every file has the later kinds of these tables, which are about rows with something unknown.
+_FEWEST_KINDS = {"traffic": CAP_IN_DOUBT, "scopes": UNKNOWN_GAINED}
 
 
 class CatalogueRecord(Record):
@@ -44,6 +47,7 @@ class CatalogueRecord(Record):
     has_listed_limits: bool
     is_listed: bool
     fit_had_limits: bool
+    has_shown_unlisted: bool = False
 
     @classmethod
     def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
@@ -59,6 +63,7 @@ class CatalogueRecord(Record):
             has_listed_limits=catalogue.has_listed_limits,
             is_listed=catalogue.is_listed,
             fit_had_limits=catalogue.fit_had_limits,
+            has_shown_unlisted=catalogue.has_shown_unlisted,
         )
 
     def restore(
@@ -92,6 +97,7 @@ class CatalogueRecord(Record):
         catalogue.has_listed_owners = self.has_listed_owners
         catalogue.has_listed_limits = self.has_listed_limits
         catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.fit_had_limits
+        catalogue.has_shown_unlisted = self.has_shown_unlisted
         return catalogue
 
 
@@ -110,6 +116,7 @@ class LiveRecord(ModelRecord):
     catalogue: CatalogueRecord
     source_columns: dict[str, str] | None = None
     counts_eligible: bool = False
+    independent_rows: PositiveFloat | None = None
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
@@ -128,6 +135,7 @@ class LiveRecord(ModelRecord):
             catalogue=CatalogueRecord.of(snapshot.catalogue, snapshot.extent, arrays),
             source_columns=dict(settings.source_columns) or None,
             counts_eligible=settings.counts_eligible,
+            independent_rows=settings.independent_rows,
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
@@ -137,7 +145,10 @@ class LiveRecord(ModelRecord):
         target = target.with_roles(target.roles.overridden({"unknown": unknown}))
         settings = LiveSettings.of(target, self.settle, self.window, self.seed)
         settings = replace(
-            settings, source_columns=self.source_columns or {}, counts_eligible=self.counts_eligible
+            settings,
+            source_columns=self.source_columns or {},
+            counts_eligible=self.counts_eligible,
+            independent_rows=self.independent_rows,
         )
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))
@@ -166,4 +177,10 @@ def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
     low = -_LARGEST_TOTAL if "strain" in name else 0
     # Under a window, later lists are weighted up, so such tables outgrow any count.
     high = np.inf if name in FADING else _LARGEST_TOTAL
-    return arrays.array(f"totals.{name}", np.float64, extent.shape(name), low, high)
+    scopes, kinds, names = extent.shape(name)
+    if name not in _FEWEST_KINDS:
+        return arrays.array(f"totals.{name}", np.float64, [scopes, kinds, names], low, high)
+    table = arrays.array(f"totals.{name}", np.float64, [scopes, None, names], low, high)
+    if table.shape[1] not in (_FEWEST_KINDS[name], kinds):
+        raise InputError(f"its totals {name!r} have the wrong shape")
+    return np.pad(table, [(0, 0), (0, kinds - table.shape[1]), (0, 0)])

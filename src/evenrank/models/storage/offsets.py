@@ -44,6 +44,7 @@ class OffsetsRecord(Record):
     catalogue_size: Count
     is_listed: bool
     set_aside: list[SetAsideRecord]
+    independent_rows: Annotated[Number, Field(gt=0)] | None = None
 
     @classmethod
     def of(cls, offsets: Offsets, arrays: ArrayWriter) -> Self:
@@ -67,6 +68,7 @@ class OffsetsRecord(Record):
             catalogue_size=catalogue.size,
             is_listed=catalogue.is_listed,
             set_aside=set_aside_records(offsets.set_aside),
+            independent_rows=offsets.independent_rows,
         )
 
     def restore(self, arrays: ArrayReader, target: Target) -> Offsets:
@@ -80,6 +82,7 @@ class OffsetsRecord(Record):
             jitter=self.jitter,
             seed=self.seed,
             set_aside=restore_set_aside(self.set_aside),
+            independent_rows=self.independent_rows,
         )
         # The target says which tables there are, and the catalogue how wide two of them are.
         offsets = replace(offsets, catalogue=self._catalogue(arrays, set(offsets.shapes())))

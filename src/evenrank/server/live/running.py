@@ -16,6 +16,7 @@ from evenrank.models.live.snapshot import Snapshot
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.ledger import SharedTotals
+from evenrank.server.live.stale_users import UserLookups
 
 _DECIMALS = 3
 
@@ -25,10 +26,14 @@ class RunningFigures(Collector):
 
     The figures are rounded, and are renewed only every `FEWEST_TO_SHOW` requests. Otherwise two
     calls of /checks would show what the one request between them added.
+
+    Attributes:
+        lookups: Those in the table of users that is in use, if there is one.
     """
 
     def __init__(self, ledger: SharedTotals) -> None:
         self._ledger, self._lock = ledger, threading.Lock()
+        self.lookups: UserLookups | None = None
         snapshot = ledger.state.snapshot()
         self._lists, self._judged = snapshot.lists, judge_totals(snapshot)
         self._rare = _rare_groups(snapshot)
@@ -48,6 +53,9 @@ class RunningFigures(Collector):
         hopeless = [check in out_of_reach for check in checks]
         if ledger.store and ledger.store.is_shared and not ledger.is_in_step:
             doubt = reasons.STORE_OUT_OF_REACH
+            checks = tuple(replace(check, doubt=check.doubt or doubt) for check in checks)
+        if self.lookups and self.lookups.is_stale:
+            doubt = reasons.USERS_NOT_LISTED
             checks = tuple(replace(check, doubt=check.doubt or doubt) for check in checks)
         window = snapshot.settings.window
         return schemas.Checks(

@@ -81,6 +81,7 @@ class LiveSession:
         if sides.id_keys:
             details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
         self._move_to(source, trial)
+        self._figures.lookups = sides.of_users.lookups if sides.of_users else None
         add_rerank(app, self.ledger, keys, sides)
         return Served("reranker", details, keys.names, self._figures.checks)
 

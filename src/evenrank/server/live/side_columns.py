@@ -24,6 +24,7 @@ from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, public_error
 from evenrank.models.live.names import id_key
 from evenrank.models.live.settings import LiveSettings
+from evenrank.server.live.stale_users import UserLookups
 from evenrank.server.schemas import Candidate
 
 Rows = Sequence[Candidate]
@@ -71,6 +72,7 @@ class UserColumns(NamedTuple):
         crossed_groups: If the user group is crossed, its columns.
         crossed_segments: Likewise the segment's, if a list has to be in one segment.
         unknown: The values that name no group.
+        lookups: Counts how many of the users that were looked up are listed.
     """
 
     keys: tuple[str, ...]
@@ -78,6 +80,7 @@ class UserColumns(NamedTuple):
     crossed_groups: Sequence[str]
     crossed_segments: Sequence[str]
     unknown: UnknownValues
+    lookups: UserLookups
 
     def fill(self, rows: Rows) -> None:
         """Give every candidate these columns. One that any candidate sends is not looked up."""
@@ -96,6 +99,7 @@ class UserColumns(NamedTuple):
             raise _needs_id(0, unsent[0], self.keys[0])
         _check_sent_parts(rows, self.crossed_groups, unsent, ignored=self.unknown)
         _check_sent_parts(rows, self.crossed_segments, unsent, ignored=None)
+        self.lookups.add(user, user in self.values[unsent[0]])
         for name in unsent:
             value = self.values[name].get(user)
             for row in rows:
@@ -197,6 +201,7 @@ def _user_columns(
         crossed_groups=roles.user_group if len(roles.user_group) > 1 else (),
         crossed_segments=list_segments if len(list_segments) > 1 else (),
         unknown=UnknownValues(roles.unknown),
+        lookups=UserLookups(),
     )
 
 

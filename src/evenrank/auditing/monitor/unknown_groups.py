@@ -1,0 +1,120 @@
+"""Notices ranked rows of unknown group that could hide a slip, by the rule of `unknown_groups`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from evenrank.auditing.monitor.scopes import Scope
+from evenrank.auditing.monitor.watch import CheckName, RateWatch
+from evenrank.auditing.monitor.windows import MonitorWindow
+from evenrank.auditing.monitor.wording import periods_text
+from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.fairness.unknown_checks import RowOutcomes, is_of_top, originally_selected
+from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
+from evenrank.metrics.record import METRICS
+from evenrank.reasons import Reason
+
+# The latest window is tried, and then this many times as many, so that a long past does not dilute
+# new blanks.
+_GROWTH = 4
+
+
+class _Rows(NamedTuple):
+    """The rows of one window for one check. `codes` are those of the whole log's groups."""
+
+    window: int
+    codes: np.ndarray
+    outcomes: RowOutcomes
+    original: np.ndarray | None
+
+
+class UnknownGroups:
+    """Keeps each window's outcomes, for the attributes that are unknown in some of the log."""
+
+    def __init__(self, scope: Scope, watch: RateWatch) -> None:
+        groups = scope.log.data.lists.groups
+        self._scope, self._watch = scope, watch
+        self._groups: dict[str | None, Groups] = {
+            each.attribute: each
+            for each in (groups.attributes if groups else ())
+            if each.codes.min(initial=0) == UNKNOWN
+        }
+        self._windows: dict[CheckName, list[_Rows]] = defaultdict(list)
+
+    def add(self, window: MonitorWindow) -> None:
+        """Count a window that the watch has just tested."""
+        m = window.measurement
+        in_window: dict[str | None, Groups] = {groups.attribute: groups for groups in m.groups}
+        for check in self._watch.figures:
+            metric, attribute = check.metric, check.attribute
+            if attribute in self._groups and attribute in in_window:
+                if not compares_ranked_groups(metric):
+                    continue
+                codes = in_window[attribute].recode(self._groups[attribute].names).codes
+                original = m.shared(originally_selected) if is_of_top(metric) else None
+                rows = _Rows(window.number, codes, RowOutcomes.of(m, metric), original)
+                self._windows[check].append(rows)
+
+    def doubts(self) -> dict[CheckName, Reason]:
+        """For each check with no alarm, any doubt in its latest windows or in all of them."""
+        doubts = {}
+        for check, windows in self._without_alarm():
+            count = 1
+            while not (doubt := self._doubt(check, windows[-count:])) and count < len(windows):
+                count *= _GROWTH
+            if doubt:
+                doubts[check] = doubt
+        return doubts
+
+    def lapses(self, doubted: Sequence[CheckName]) -> Iterator[tuple[CheckName, str, Reason]]:
+        """For each other check, the earlier periods that are in doubt by themselves, and why."""
+        spans = self._scope.windows
+        for check, windows in self._without_alarm():
+            if check in doubted:
+                continue
+            found = {rows.window: why for rows in windows if (why := self._doubt(check, [rows]))}
+            if found:
+                ends = [(spans[number].first, spans[number].last) for number in found]
+                yield check, periods_text(ends, self._scope.log.periods), found[max(found)]
+
+    def _without_alarm(self) -> list[tuple[CheckName, list[_Rows]]]:
+        return [pair for pair in self._windows.items() if pair[0] not in self._watch.breaches]
+
+    def _doubt(self, check: CheckName, windows: Sequence[_Rows]) -> Reason | None:
+        codes = np.concatenate([rows.codes for rows in windows])
+        groups = replace(self._groups[check.attribute], codes=codes, parts=())
+        columns = zip(*(rows.outcomes for rows in windows), strict=True)
+        selected, exposure, people, items, _ = map(_joined, columns)
+        assert selected is not None
+        if METRICS[check.metric].threshold == "tolerance":
+            sizes = groups.totals(people)
+            return too_many_unknown(sizes[0], sizes.sum())
+        outcomes = RowOutcomes(selected, exposure, people, items)
+        unknown = UnknownRows.count(
+            codes == UNKNOWN,
+            **outcomes._asdict(),
+            originally=lambda: _originally(windows),
+            tests=len(self._windows[check]),
+        )
+        tallies, sizes = outcomes.tallies(groups)
+        is_compared = [not self._watch.compared.is_aside(check.attribute, n) for n in groups.names]
+        for group, bound in self._watch.bounds.get(check, {}).items():
+            cells = match_names([group], groups.names) if bound.is_share else np.array(is_compared)
+            if doubt := unknown.doubt(bound, tallies[cells], sizes[cells]):
+                return doubt
+        return None
+
+
+def _joined(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present) if present else None
+
+
+def _originally(windows: Sequence[_Rows]) -> np.ndarray:
+    """The top k before re-ranking. A window that was not re-ranked has its own."""
+    return np.concatenate(
+        [rows.outcomes.selected if rows.original is None else rows.original for rows in windows]
+    )

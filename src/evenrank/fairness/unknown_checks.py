@@ -1,0 +1,153 @@
+"""Withholds the passes of measured lists that an unknown group, provider or capacity could undo.
+
+The rules are those that a re-ranker applies to its counts: see `unknown_groups` for the first.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from evenrank import reasons
+from evenrank.data.candidates import Candidates
+from evenrank.data.groups import Groups
+from evenrank.fairness.bound import Bound
+from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.constraints import ProviderFloor
+from evenrank.fairness.target import Target
+from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
+from evenrank.metrics.market import unowned_fall_short
+from evenrank.metrics.measurement import Measurement
+from evenrank.metrics.of_groups import score_quantiles
+from evenrank.metrics.of_markets import filled_slots, provider_slots
+from evenrank.metrics.positions import Placement
+from evenrank.metrics.record import METRICS
+from evenrank.metrics.standing import group_sizes, set_aside
+from evenrank.reasons import Reason
+
+# Another order can be the one that the lists were re-ranked from if its top k agrees with theirs
+# by at least this Cohen's kappa. An unrelated order shows no difference whatever the blanks are.
+_LEAST_AGREEMENT = 0.25
+
+
+class RowOutcomes(NamedTuple):
+    """What a metric counts in each row. The fields are as for `UnknownRows.count`."""
+
+    selected: np.ndarray
+    exposure: np.ndarray | None
+    people: np.ndarray | None
+    items: np.ndarray | None
+    eligible: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, m: Measurement, metric: str) -> Self:
+        """For a metric that `compares_ranked_groups` and is no pairwise gap."""
+        lists, selected, exposure = m.lists, m.selected, None
+        people = None if lists.counts is None and lists.persons is None else m.people
+        if metric == "scoring_impact_ratio":
+            medians = score_quantiles(m, [0.5])
+            assert lists.scores is not None and medians is not None
+            return cls((lists.scores > medians[0]).astype(float), None, people, lists.items)
+        if metric == "qualified_impact_ratio":
+            people = m.units.rows.once(np.asarray(lists.labels) > 0)
+        elif metric in ("exposure_ratio", "exposure_share"):
+            exposure = m.placement.exposure(m.k)
+        return cls(selected, exposure, people, lists.items, lists.eligible)
+
+    def tallies(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+        """[group] twice: what each got, and its size."""
+        got = self.selected if self.exposure is None else self.exposure
+        weighted = got if self.people is None else got * self.people
+        sizes = groups.totals(self.people) if self.eligible is None else self.eligible.sum(axis=0)
+        return groups.totals(weighted)[1:], sizes[1:]
+
+
+def is_of_top(metric: str) -> bool:
+    """Whether a metric counts the rows of a top k, which re-ranking changes, and not the scores."""
+    return metric != "scoring_impact_ratio"
+
+
+def originally_selected(m: Measurement) -> np.ndarray | None:
+    """float[rows], the top k before re-ranking. None unless the lists seem to be re-ranked."""
+    if m.segment is not None:
+        whole, segments = m.whole.shared(originally_selected), m.whole.lists.segments
+        assert segments is not None
+        return None if whole is None else whole[segments.codes == m.segment.code]
+    lists = m.lists
+    if not lists.has_top or (order := _original_order(lists, m.audit_data.baseline)) is None:
+        return None
+    before = Placement(lists.queries, order, lists.n_queries).selected(m.k)
+    by_chance = before.mean() * m.selected.sum()
+    at_best = min(before.sum(), m.selected.sum())
+    agreed = np.minimum(before, m.selected).sum()
+    return before if agreed - by_chance >= _LEAST_AGREEMENT * (at_best - by_chance) else None
+
+
+def _original_order(lists: Candidates, baseline: Candidates | None) -> np.ndarray | None:
+    """[rows], a sort key from the pool, from the scores beside the ranks, or from the baseline."""
+    if lists.pool_order is not None:
+        return lists.pool_order
+    scores = lists.scores
+    if scores is not None and lists.order is not scores and lists.with_scores(scores).is_complete:
+        return scores
+    return None if baseline is None or baseline is lists else baseline.order
+
+
+def with_unknown_groups(m: Measurement, checks: list[Check]) -> list[Check]:
+    """The checks, with a doubt on each pass that the rows of unknown group could undo."""
+    if not any(check.verdict == PASS and compares_ranked_groups(check.metric) for check in checks):
+        return checks
+    ranked = m.shared(group_sizes)[: len(m.groups)]
+    with_unknown = {groups.attribute: groups for groups, sizes in ranked if sizes[0]}
+    doubts: dict[tuple[str | None, ...], Reason | None] = {}
+
+    def doubted(check: Check) -> Check:
+        found, bound = with_unknown.get(check.attribute or ""), check.bound
+        if not (found and bound and check.verdict == PASS and compares_ranked_groups(check.metric)):
+            return check
+        key = check.metric, check.attribute, check.group if bound.is_share else None
+        if key not in doubts:
+            doubts[key] = _doubt(m, found, bound, key[-1])
+        return replace(check, doubt=doubts[key])
+
+    return list(map(doubted, checks))
+
+
+def _doubt(m: Measurement, groups: Groups, bound: Bound, share_of: str | None) -> Reason | None:
+    metric = bound.metric
+    if METRICS[metric].threshold == "tolerance":
+        return too_many_unknown(m.people[groups.is_blank].sum(), m.people.sum())
+    outcomes = RowOutcomes.of(m, metric)
+    unknown = UnknownRows.count(
+        groups.is_blank,
+        **outcomes._asdict(),
+        originally=lambda: m.shared(originally_selected) if is_of_top(metric) else None,
+        tests=m.segment.among if m.segment else 1,
+    )
+    aside = m.shared(set_aside)
+    compared = [
+        name == share_of if bound.is_share else (groups.attribute, name) not in aside
+        for name in groups.names
+    ]
+    tallies, group_rows = outcomes.tallies(groups)
+    return unknown.doubt(bound, tallies[compared], group_rows[compared])
+
+
+def with_unknown_items(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
+    """The checks, with a doubt on a floor, cap or capacity that lacks providers or capacities."""
+    measured = {check.metric for check in checks}
+    doubts: dict[str, Reason | None] = {}
+    for constraint in target.constraints:
+        if constraint.is_hard and constraint.metrics[0] in measured:
+            doubts[constraint.metrics[0]] = constraint.doubt(
+                m.lists, np.flatnonzero(m.selected), m.k
+            )
+    floor, catalogue = target.find(ProviderFloor), m.lists.catalogue
+    if floor and catalogue and floor.metric in measured and (slots := m.shared(provider_slots)):
+        shares, filled = catalogue.shares(floor.provider_shares), m.shared(filled_slots).mean[0]
+        if unowned_fall_short(slots.mean, shares, filled, floor.floor):
+            doubts[floor.metric] = reasons.UNOWNED_FALL_SHORT
+    return [
+        replace(check, doubt=doubt) if (doubt := doubts.get(check.metric)) else check
+        for check in checks
+    ]

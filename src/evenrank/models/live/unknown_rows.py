@@ -1,0 +1,51 @@
+"""Reads from the running totals what the rows of unknown group or provider got."""
+
+import numpy as np
+
+from evenrank import reasons
+from evenrank.fairness.constraints import ProviderCap
+from evenrank.fairness.unknown_groups import Selection, UnknownRows
+from evenrank.kernels.live import totals as cells
+from evenrank.models.live.snapshot import TRACE, Snapshot
+from evenrank.reasons import Reason
+
+
+def unknown_groups(snapshot: Snapshot, scopes: np.ndarray) -> list[UnknownRows] | None:
+    """The rows of unknown group in each of these scopes. None if the target reads no group."""
+    if not snapshot.settings.roles.group:
+        return None
+    totals = snapshot.recent("scopes")[..., 0]
+    known = snapshot.recent("groups").sum(axis=2)
+    # Capacities and caps can leave slots empty that the plain top k would have filled.
+    places_a_slot = totals[0, cells.PLACES] / max(totals[0, cells.SLOTS], TRACE)
+    independent = snapshot.settings.independent_rows or np.inf
+    found = []
+    for scope in scopes.tolist():
+        every = totals[scope]
+        unknown = every[: known.shape[1]] - known[scope]
+        slots, exposure, rows = np.where(unknown > TRACE / 10, unknown, 0).tolist()
+        now = Selection(rows, slots, known[scope, cells.ROWS], known[scope, cells.SLOTS])
+        earlier = max(slots - every[cells.UNKNOWN_GAINED] + every[cells.UNKNOWN_LOST], 0)
+        before = now._replace(
+            unknown_chosen=earlier,
+            known_chosen=max(every[cells.SLOTS] * places_a_slot - earlier, 0),
+        )
+        tests, effect = len(scopes), max(now.rows / independent, 1)
+        differ = now.differs(tests, effect) and before.differs(tests, effect)
+        found.append(UnknownRows(now, differ, (exposure, every[cells.EXPOSURE])))
+    return found
+
+
+def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> Reason | None:
+    """Why a cap cannot pass, if some list's chosen rows of unknown provider could break it.
+
+    Stored totals may hold such slots that were not counted list by list. Those are all taken to be
+    in the most crowded list, in which a provider has `most_known` rows.
+    """
+    totals = snapshot.recent("scopes")[0, :, 0]
+    counted = snapshot.recent("providers")[0].sum() + totals[cells.UNOWNED_SLOTS]
+    uncounted = np.ceil(totals[cells.SLOTS] - counted - TRACE)
+    is_open = cap.could_be_broken(np.array(most_known), uncounted, snapshot.extent.crowding - 1)
+    if is_open or snapshot.tables["traffic"][0, cells.CAP_IN_DOUBT, 0]:
+        return reasons.UNKNOWN_PROVIDERS
+    return None
