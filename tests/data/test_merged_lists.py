@@ -116,6 +116,17 @@ def test_named_showings_are_each_a_list():
     assert ratio(result) == pytest.approx(counted_ratio(log, pl.col("rank") <= K))
 
 
+@pytest.mark.parametrize("is_live", [False, True])
+@pytest.mark.parametrize("search", [{}, {"query": "query"}])
+def test_a_re_ranker_keeps_apart_impressions_that_are_numbered_within_a_search(is_live, search):
+    log = shown().drop("rank")
+    log = pl.concat([log, log.tail(2)])
+    columns = {"group": "sex", "impression": "day", **search}
+    model = Reranker(target=Target(k=K, min_impact=0.8, columns=columns))
+    chosen = model.live(100).transform(log) if is_live else model.fit_transform(log)
+    assert chosen.group_by("query", "day").len()["len"].to_list() == [K] * (3 * N_LISTS)
+
+
 def tied(method):
     rounded = pl.col("score").round(0).rank(method, descending=True)
     return LISTS.with_columns(rank=rounded.over("query")).drop("score")
@@ -227,6 +238,7 @@ def test_several_applications_each_count_and_are_one_piece_of_evidence():
     table = people.join(pl.DataFrame({"req_id": range(60)}), how="cross")
     table = table.filter((pl.col("req_id") < 55) | (pl.col("Candidate ID") > 3))
     result = audit(table, **HIRED)
+    assert ratio(result) == pytest.approx(counted_ratio(table, pl.col("hired")))
     assert result.verdict == "inconclusive"
     assert audit(table.drop("Candidate ID"), **HIRED).verdict == "pass"
 

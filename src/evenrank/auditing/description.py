@@ -132,7 +132,7 @@ def describe_data(m: Measurement) -> DataDescription:
 def _count_people(lists: Candidates) -> int | None:
     if lists.counts is not None:
         return int(lists.counts.sum())
-    persons = lists.receivers if lists.persons is None else lists.persons
+    persons = lists.receivers if lists.counted_once is None else lists.counted_once
     return None if persons is None else int(np.count_nonzero(np.bincount(persons)))
 
 

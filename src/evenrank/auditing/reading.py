@@ -261,7 +261,7 @@ def _with_recurring(rows: Candidates, matched: MatchedTables) -> Candidates:
         return rows
     persons = len(found) + np.arange(len(rows))
     persons[matched.overlay.places["table"]] = found
-    return replace(rows, persons=np.unique(persons, return_inverse=True)[1])
+    return replace(rows, persons=np.unique(persons, return_inverse=True)[1], counts_persons=False)
 
 
 def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) -> Candidates:

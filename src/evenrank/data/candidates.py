@@ -51,6 +51,8 @@ class Candidates:
         named_features: Whether the features' names are the user's, and not x0, x1 and so on.
         tie_keys: Integers that identify a (list, item) pair in any batch, to break ties alike.
         persons: Who is ranked, where one person is in several lists.
+        counts_persons: Whether a person's rows together count as one. If not, they are only
+            resampled together.
         user_groups: [list], the protected group of the list's recipient.
         users: [list], a code shared by lists that are not independent, such as one user's.
         receivers: [list], the list's recipient, where each recipient is to count once.
@@ -90,6 +92,7 @@ class Candidates:
     named_features: bool = True
     tie_keys: np.ndarray | None = None
     persons: np.ndarray | None = None
+    counts_persons: bool = True
     user_groups: Groups | None = None
     users: np.ndarray | None = None
     receivers: np.ndarray | None = None
@@ -137,6 +140,11 @@ class Candidates:
         if self.propensities is None or self.labels is None or self.shown_at is None:
             return None
         return np.column_stack([self.labels, np.isfinite(self.shown_at) - self.labels])
+
+    @property
+    def counted_once(self) -> np.ndarray | None:
+        """[row], a code shared by the rows that together count as one, if there are such."""
+        return self.persons if self.counts_persons else None
 
     @property
     def groups_or_unknown(self) -> Groups:

@@ -80,7 +80,7 @@ def with_recurring_people(
         log.info(
             "took column %r for the person: every row counts, but intervals allow for it", person
         )
-        kept = replace(kept, persons=persons)
+        kept = replace(kept, persons=persons, counts_persons=False)
     return rows, kept
 
 

@@ -74,7 +74,7 @@ def summing_units(lists: Candidates, units: np.ndarray) -> Units:
     by_list = DrawLayer(units.astype(np.intp), np.empty((units.max() + 1, 0), np.float32), 1, False)
     by_row = by_list._replace(units=by_list.units[lists.queries])
     errors = lists.propensities.spread if lists.propensities else None
-    rows = _Summer([by_row], lists.persons, errors=errors)
+    rows = _Summer([by_row], lists.counted_once, errors=errors)
     return Units(rows, _Summer([by_list], lists.receivers, errors=errors), "lists")
 
 

@@ -78,7 +78,7 @@ class Units(NamedTuple):
 
 def counting_units(candidates: Candidates) -> Units:
     """Units for an exact audit: the same means, with no resamples and no intervals."""
-    rows = ExactCounter.of(len(candidates), candidates.persons, candidates.counts)
+    rows = ExactCounter.of(len(candidates), candidates.counted_once, candidates.counts)
     return Units(rows, ExactCounter.of(candidates.n_queries, candidates.receivers), NOTHING)
 
 
@@ -141,7 +141,7 @@ def _drawn_units(candidates: Candidates, resamples: int, generator: np.random.Ge
         layers.append(draw_layer(each_row, resamples, generator, sign=sign, splits_lists=True))
     propensities = candidates.propensities
     errors = None if propensities is None else propensities.errors(generator, resamples)
-    rows = Resampler(layers, persons, candidates.counts, errors)
+    rows = Resampler(layers, candidates.counted_once, candidates.counts, errors)
     lists = Resampler([by_owner], receivers, errors=errors)
     return Units(rows, lists, " and ".join(names) or "rows")
 

@@ -72,7 +72,7 @@ class CandidateKeys(NamedTuple):
     def of(cls, roles: Roles, target: Target, *, by_rank: bool) -> "CandidateKeys":
         """The keys for a re-ranker of this target, on these columns."""
         order = (roles.rank or "rank") if by_rank else (roles.score or "score")
-        query, item = roles.query or roles.user or "query", roles.item or "item"
+        query, item = roles.impression or roles.query or roles.user or "query", roles.item or "item"
         required: dict[str, object] = dict.fromkeys(roles.attributes, schemas.Cell)
         if roles.capacity is not None:
             required[roles.capacity] = schemas.Capacity
@@ -193,7 +193,7 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     keys = CandidateKeys.of(fitted.roles, fitted.offsets.target, by_rank=fitted.by_rank)
     body: Any = keys.request()
     # A request has the fit's attributes, and only the one column that gave the fit its order.
-    roles = fitted.roles.without("query", "user", "item", *ORDER)
+    roles = fitted.roles.without("query", "impression", "user", "item", *ORDER)
     roles = roles.overridden({"rank" if fitted.by_rank else "score": keys.order})
 
     @app.post("/rerank")

@@ -121,7 +121,7 @@ def _weighted(units: Units, lists: Candidates) -> Units:
     """With each row weighted by its count, and the rows of one person together as one."""
     if lists.has_top:
         return units
-    return units._replace(rows=replace(units.rows, persons=lists.persons, counts=lists.counts))
+    return units._replace(rows=replace(units.rows, persons=lists.counted_once, counts=lists.counts))
 
 
 def unit_sums(rates: MetricResult, lists: Candidates, window: int, by_people: bool) -> UnitSums:

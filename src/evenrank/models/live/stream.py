@@ -11,6 +11,7 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
+from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import agreed_capacities, stated_capacities
@@ -18,7 +19,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, groups_named_in, match_names, translate
-from evenrank.data.ids import distinct_text, lookup_ids
+from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_possible_non_answers
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
@@ -175,7 +176,7 @@ def _turns(table: CandidateTable) -> np.ndarray:
     """
     queries = table.candidates.queries
     if table.also_naming and table.roles.query:
-        queries = lookup_ids(table.query_ids, table.also_naming[0][table.roles.query])
+        queries = list_codes(table.also_naming[0], table.roles).queries
     return np.argsort(_by_first_appearance(queries))
 
 

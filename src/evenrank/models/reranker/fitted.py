@@ -200,12 +200,12 @@ def _certified(
 def list_roles(target: Target) -> Roles:
     """Those of a target's columns that a table of scored candidates has: no labels or clicks.
 
-    Impressions tell lists apart, as they do in an audit, so they take the place of the queries.
+    Beside impressions, the search stands in for any user who is not named.
     """
     roles = target.roles
     if roles.impression:
-        roles = roles.overridden({"query": roles.impression, "user": roles.user or roles.query})
-    return roles.only([*ListColumns.__annotations__, "capacity"])
+        roles = roles.overridden({"user": roles.user or roles.query})
+    return roles.only([*ListColumns.__annotations__, "impression", "capacity"])
 
 
 def needed_roles(roles: Roles, target: Target) -> Roles:

@@ -207,7 +207,7 @@ def _user_columns(
 
 def _user_keys(table: pl.DataFrame, roles: Roles) -> tuple[str, ...]:
     """The keys of a candidate that may hold an id of this table of users, the likeliest first."""
-    user, query = roles.user or "user", roles.query or "query"
+    user, query = roles.user or "user", roles.impression or roles.query or "query"
     has_users = lookup_column(table, user) or find_column(table, "user")
     if lookup_column(table, query) and not has_users:
         return (query,)
