@@ -21,8 +21,7 @@ def gap(table, **arguments):
 
 def test_weights_recover_the_gap_that_raw_clicks_hide():
     truth = gap(searches(), **LISTS, label="relevant").value
-    with pytest.warns(DataWarning, match="looks like clicks"):
-        raw = gap(click_log(), **CLICKS | {"position": None})
+    raw = gap(click_log(), **CLICKS | {"position": None})
     weighted = gap(click_log(), **ESTIMATED)
     assert raw.high < truth and weighted.low < truth < weighted.high
 

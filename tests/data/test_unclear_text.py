@@ -103,3 +103,12 @@ def test_a_last_row_named_total_stays_if_it_is_like_the_others(saved):
     rows = "maker,size,stock,remark / Acme,large,4,new / Bolt,small,2, / Total,{},6,"
     assert read_table(saved(rows.format("large"))).height == 3
     assert read_table(saved(rows.format(""))).height == 2
+
+
+@pytest.mark.parametrize("name", ["Total", "Sum"])
+def test_a_last_row_of_counts_is_left_out_only_if_it_adds_up(saved, name):
+    rows = f"age,n,kept,remark / y,300,90,a / o,300,60,b / {name},{{}},"
+    assert audit(saved(rows.format("600,150")), **COUNTED).data["people"] == 600
+    assert audit(saved(rows.format(",150")), **COUNTED).data["people"] == 600
+    with pytest.raises(InputError, match="totals count 2,000 people, and the others 600"):
+        audit(saved(rows.format("2000,150")), **COUNTED)

@@ -46,6 +46,8 @@ WITH_VALUES = [
     reasons.cut_hides_pool(7, takes_pool=True),
     reasons.cut_hides_pool(7, takes_pool=False),
     reasons.cut_hides_providers(7),
+    reasons.barely_seen(0.7),
+    reasons.raw_clicks("secret"),
     reasons.never_shown(0.7, None),
     reasons.never_shown(0.7, GROUP),
     reasons.no_pairs([("cross_group", name, "secret") for name in MANY[:11]], False),

@@ -117,9 +117,9 @@ def _check_tables_fit_roles(table: CandidateTable, given: set[str]) -> None:
     roles = table.roles
     if roles.category is not None and not roles.user_group:
         raise InputError(f"categories are compared between users: give {option('user_group')} too")
-    if roles.propensity is not None and table.candidates.propensities is None:
+    if roles.weighs_clicks and table.candidates.propensities is None:
         raise InputError(f"name the audited table's column of clicks with {option('label')}")
-    if roles.propensity is not None and "test" in given:
+    if roles.weighs_clicks and "test" in given:
         raise InputError(
             f"{option('propensity')} weighs the table's own clicks, so leave out {option('test')}"
         )
@@ -163,12 +163,11 @@ def read_other(
 
         parts = list(PLACES) if name == "baseline" else []
         # Only the audited log's clicks are read, so that one estimate weighs them for both systems.
-        if name == "history" or roles.propensity is None:
+        if name == "history" or not roles.weighs_clicks:
             parts.append("label")
         if name != "baseline":
-            return reader.read(
-                frame, parts, roles.without("propensity"), mean_label=not is_implied_label
-            )
+            unweighted = roles.without("propensity") if roles.weighs_clicks else roles
+            return reader.read(frame, parts, unweighted, mean_label=not is_implied_label)
         if order_rule is not None:
             roles = replace(order_rule, has_pool=False).roles_for(frame, roles)
         return _as_logging_policy(reader.read(frame, parts, roles), main)

@@ -107,6 +107,7 @@ class Overlay:
             labels_are_rates=self.parts.get("test", main).labels_are_rates,
             shown_at=self._spread("shown_at", ["table"], np.inf),
             propensities=main.propensities,
+            raw_clicks=next(filter(None, (part.raw_clicks for part in self.parts.values())), None),
         )
         lists, baseline = (self._ordered(rows, name) for name in ("table", "baseline"))
         assert lists is not None

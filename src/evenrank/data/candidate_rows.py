@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.clicks import PropensitySource, note_raw_clicks, weigh_clicks
+from evenrank.data.clicks import PropensitySource, with_clicks
 from evenrank.data.columns import (
     find_column,
     header_hint,
@@ -28,7 +28,7 @@ from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
-from evenrank.data.roles import ESTIMATE, ORDER, PLACES, Roles
+from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, ORDER, PLACES, Roles
 from evenrank.data.scores import masks_in, numbers_or_masks, read_scores
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_POSITION
@@ -60,7 +60,7 @@ def columns_to_read(frame: pl.DataFrame, roles: Roles, wanted: Sequence[str]) ->
         wanted = [role for role in wanted if role not in unnamed]
     # A position replaces the rank. But beside a propensity it only says where the log put a row.
     is_rank = lookup_column(frame, roles.position or "") == find_column(frame, "rank", roles.rank)
-    if "position" in wanted and roles.position and (roles.propensity is None or is_rank):
+    if "position" in wanted and roles.position and (not roles.weighs_clicks or is_rank):
         wanted = [role for role in wanted if role != "rank"]
     unread = [role for role in (*PLACES, "label") if role not in wanted]
     found = find_roles(frame, roles, *wanted).without(*unread)
@@ -104,7 +104,7 @@ def read_candidates(
     queries, query_ids, searches = list_codes(frame, found)
     items, item_ids = encode_ids(frame[found.item]) if found.item else (None, None)
     positions = read_positions(frame[found.position]) if found.position else None
-    is_click_log = found.propensity is not None
+    is_click_log = found.weighs_clicks
     lists = Candidates(
         queries=queries,
         n_queries=len(query_ids),
@@ -114,12 +114,9 @@ def read_candidates(
         ranks=_read_ranks(frame[found.rank]) if found.rank else None,
         positions=None if is_click_log else positions,
         shown_at=positions if is_click_log else None,
-        labels=numbers(frame[found.label]) if found.label and not is_click_log else None,
     )
-    if found.label and (propensity := propensity_in(frame, found)) is not None:
-        lists = weigh_clicks(lists, frame[found.label], propensity)
-    elif found.label and not found.position:
-        note_raw_clicks(found.label)
+    if found.label:
+        lists = with_clicks(lists, frame[found.label], propensity_in(frame, found))
     lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)
@@ -154,10 +151,10 @@ def lists_of(columns: Sequence[pl.Series], n_rows: int) -> ListCodes:
 
 
 def propensity_in(frame: pl.DataFrame, roles: Roles) -> PropensitySource | None:
-    """The propensity as `weigh_clicks` takes it: a column's name becomes that column."""
+    """The propensity as `with_clicks` takes it: a column's name becomes that column."""
     given = roles.propensity
     if isinstance(given, str):
-        return given if given == ESTIMATE else frame[named_column(frame, given)]
+        return given if given in (ESTIMATE, NO_PROPENSITY) else frame[named_column(frame, given)]
     return None if given is None else tuple(given)
 
 

@@ -160,7 +160,9 @@ class TableReader:
         # The queries are the users if they are the only key to the table of users.
         if not user and roles.query and users is not None and not find_column(users, "user"):
             user = lookup_column(users, roles.query)
-        frame = read_table(source, encoding=self.encoding, ids=roles.ids, named=roles.attributes)
+        frame = read_table(
+            source, encoding=self.encoding, ids=roles.ids, named=roles.attributes, count=roles.count
+        )
         return under_given_names(frame, user, roles.item)
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:

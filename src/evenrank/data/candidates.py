@@ -37,6 +37,8 @@ class Candidates:
             that were relevant.
         shown_at: The row's position in a click log; infinite if it was never shown.
         propensities: The chance that each position of a click log is seen.
+        raw_clicks: The name of the labels' column, if they are clicks that are neither weighted
+            nor vouched for.
         test_labels: Relevance from held-out data; NaN for a row that it lacks.
         rival_labels: Whether it is relevant in each other reading of the held-out data, by the
             column that says so. Under None, every row of that data is.
@@ -79,6 +81,7 @@ class Candidates:
     labels_are_rates: bool = False
     shown_at: np.ndarray | None = None
     propensities: Propensities | None = None
+    raw_clicks: str | None = None
     test_labels: np.ndarray | None = None
     rival_labels: Mapping[str | None, np.ndarray] = field(default_factory=dict)
     groups: Groups | None = None

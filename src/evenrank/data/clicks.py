@@ -18,13 +18,19 @@ from evenrank.data.propensities import (
     Propensities,
     estimate_propensities,
 )
-from evenrank.data.roles import PROPENSITY_RANGE
+from evenrank.data.roles import NO_PROPENSITY, PROPENSITY_RANGE
 from evenrank.data.searches import recurring_searches, searches_by_items
 from evenrank.errors import InputError, note, option
 
 PropensitySource = str | tuple[float, ...] | pl.Series | Propensities
 
 _CLICK_NAME = re.compile(r"click|(^|[\s_.-])(ctr|tap(s|ped)?)($|[\s_.-])", re.IGNORECASE)
+# What people do with a row of a list, and only if they see it.
+_ACTION_NAME = re.compile(
+    r"(?<![a-z])(is|has|was)?"
+    r"(purchased?|bought|booked|booking|converted|conversion|applied|viewed|watched|played)$",
+    re.IGNORECASE,
+)
 # See `_barely_seen`: a rare chance, next to no clicks, and a harmless share of the relevant rows.
 _RARELY_SEEN, _NEXT_TO_NO_CLICKS, _HIDDEN = 0.05, 10, 0.025
 # A log looks filtered if it has so many lists, and under this share of them has no click.
@@ -32,13 +38,39 @@ _FEWEST_LISTS, _UNCLICKED_SHARE = 50, 0.01
 _FILTERED = "nearly every list has a click, as if those without one were left out"
 
 
-def note_raw_clicks(label: str) -> None:
-    """Warn if the column of labels is named like clicks, for a table read with no propensities."""
-    if _CLICK_NAME.search(label):
-        note(
-            f"column {label!r} looks like clicks, which favour whatever was shown on top; to "
-            f"correct for that, give {option('position')} and {option('propensity')}"
-        )
+def with_clicks(
+    log: Candidates, labels: pl.Series, propensity: PropensitySource | None
+) -> Candidates:
+    """The rows with these labels, [row]: weighted under a propensity, and else as they are.
+
+    With no propensity, not even `NO_PROPENSITY`, labels that seem to be clicks are `raw_clicks`.
+    """
+    is_vouched_for = isinstance(propensity, str) and propensity == NO_PROPENSITY
+    if propensity is not None and not is_vouched_for:
+        return weigh_clicks(log, labels, propensity)
+    log = replace(log, labels=numbers(labels))
+    is_raw = propensity is None and _are_clicks(log, labels.name)
+    return replace(log, raw_clicks=labels.name) if is_raw else log
+
+
+def _are_clicks(log: Candidates, name: str) -> bool:
+    """Whether the labels, in the column `name`, record what people did with the rows they saw.
+
+    The name may say so. Or labels of 1 and 0 vary between showings of one item for one search,
+    as no judgement of relevance does.
+    """
+    if _CLICK_NAME.search(name):
+        return True
+    assert log.labels is not None
+    is_action = log.n_queries > 1 and bool(_ACTION_NAME.search(name))
+    has_showings = log.searches is not None and log.items is not None
+    if not (is_action or has_showings) or not np.isin(log.labels, (0, 1)).all():
+        return False
+    if is_action:
+        return True
+    assert log.searches is not None and log.items is not None
+    pairs = log.searches[log.queries].astype(np.int64) << 32 | log.items
+    return bool(np.isin(pairs[log.labels == 1], pairs[log.labels == 0]).any())
 
 
 def weigh_clicks(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
@@ -167,6 +168,9 @@ class Measurement:
             suits_table = self.lists.has_top or record.of_decisions is not None
             suits_labels = record.of_clicks or self.lists.propensities is None
             figures = record.compute(self) if suits_table and suits_labels else ()
+            if record.uses_labels and (column := self.lists.raw_clicks) is not None:
+                raw = reasons.raw_clicks(column)
+                figures = (replace(figure, doubt=figure.doubt or raw) for figure in figures)
             self._figures[name] = [replace(figure, metric=name) for figure in figures]
         return self._figures[name]
 

@@ -113,7 +113,9 @@ def doubt(watch: RateWatch, check: CheckName, window: MonitorWindow) -> reasons.
     m, metric = window.measurement, METRICS[check.metric]
     if truncated := m.truncation.doubt(metric, "monitor"):
         return truncated
-    if metric.threshold == "tolerance":
+    if metric.uses_labels and m.lists.raw_clicks is not None:
+        return reasons.raw_clicks(m.lists.raw_clicks)
+    if metric.uses_labels and metric.threshold == "tolerance":
         return m.shared(unseen_doubt)
     if not m.lists.has_top:
         return next((figure.doubt for figure in watch.figures.get(check, ())), None)

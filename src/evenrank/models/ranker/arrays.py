@@ -66,6 +66,12 @@ def read_validation(
         elif propensity is None:
             propensity = stated.read_roles.propensity
         given = replace(given, propensity=propensity)
+    elif training.raw_clicks is None and "propensity" not in validation:
+        # Whatever vouched for the training set's clicks does for these too.
+        vouching = (
+            stated.read_roles.propensity if arguments.propensity is None else arguments.propensity
+        )
+        given = replace(given, propensity=vouching)
     with about_file("validation"):
         given = take_named_columns(X, given)[1]
         return _merged(read_examples(X, given, stated.read_roles.unknown, training), given)

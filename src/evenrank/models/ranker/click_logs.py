@@ -7,35 +7,30 @@ import polars as pl
 
 from evenrank.data.candidate_rows import read_positions
 from evenrank.data.candidates import Candidates
-from evenrank.data.clicks import PropensitySource, note_raw_clicks, weigh_clicks
+from evenrank.data.clicks import PropensitySource, with_clicks
 from evenrank.data.ids import encode_ids
-from evenrank.data.parsing.values import numbers
 from evenrank.data.propensities import Propensities
 from evenrank.data.roles import as_propensity
-from evenrank.errors import InputError, note, option
+from evenrank.errors import InputError
 from evenrank.models.ranker.arguments import RowArguments, RowCount, length_of, names_a_column
 
 
 def with_labels(
-    rows: Candidates, y: pl.Series, arguments: RowArguments, count: RowCount, *, is_training: bool
+    rows: Candidates, y: pl.Series, arguments: RowArguments, count: RowCount
 ) -> Candidates:
     """The rows with their items and labels. Under a propensity, `y` [row] holds clicks."""
     if arguments.item is not None:
         rows = replace(rows, items=encode_ids(count.column(arguments.item, "item"))[0])
-    if arguments.propensity is None:
-        if arguments.position is not None:
-            note(
-                f"{option('position')} only says where rows stood, so the labels are taken as they "
-                f"are; to correct clicks for position, give {option('propensity')} too"
-            )
-        elif is_training:
-            note_raw_clicks(y.name)
-        return replace(rows, labels=numbers(y))
     if arguments.position is not None:
         rows = replace(rows, shown_at=read_positions(count.column(arguments.position, "position")))
     propensity = _read_propensity(arguments.propensity, rows, count)
-    assert propensity is not None
-    return weigh_clicks(rows, y, propensity)
+    rows = with_clicks(rows, y, propensity)
+    if rows.propensities or rows.shown_at is None:
+        return rows
+    # A ranker has no use for positions but to correct clicks, so they give such labels away.
+    if propensity is None and np.isin(np.asarray(rows.labels), (0, 1)).all():
+        rows = replace(rows, raw_clicks=y.name)
+    return replace(rows, shown_at=None)
 
 
 def _read_propensity(given: object, rows: Candidates, count: RowCount) -> PropensitySource | None:

@@ -67,6 +67,7 @@ class SampleResult(TypedDict):
     unseen: NotRequired[str | None]  # for clicks: why rows that were never shown prevent a pass
     click_errors: NotRequired[dict[str, float]]  # for judged clicks: each gap's standard error
     unknown: NotRequired[UnknownResult]  # for the judged sample, if it has such rows
+    raw_clicks: NotRequired[str]  # the labels' column, if they are clicks that nothing corrects
     lists: NotRequired[int]  # for the out-of-fold sample: its number of lists
     tied: NotRequired[float]  # the share of pairs with equal scores
     mse: NotRequired[float | None]  # for a regressor

@@ -211,6 +211,6 @@ def _unused_roles(target: Target, robust: tuple[str, ...], is_auto: bool) -> set
     if target.find(ImpactRatio):
         used.add("group")
     unused = set() if is_auto else DEFAULT_CONSTRAINTS.keys() - used
-    if target.roles.propensity is None:
+    if not target.roles.weighs_clicks:
         unused.add("position")
     return unused

@@ -120,7 +120,7 @@ class TrainingTables:
             attribute=attribute,
             user=None if user in (query, item) else column(user),
             watch={values.name: values for values in watched},
-            item=column(item) if query or impression or roles.propensity else None,
+            item=column(item) if query or impression or roles.weighs_clicks else None,
             position=position,
             # Held-out clicks are weighted by the estimate from the training log.
             propensity=estimated if estimated and estimated.source == ESTIMATE else propensity,

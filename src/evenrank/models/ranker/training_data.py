@@ -8,7 +8,6 @@ import polars as pl
 
 from evenrank.data.candidate_rows import lists_of
 from evenrank.data.candidates import Candidates
-from evenrank.data.clicks import searches_by_items
 from evenrank.data.columns import named_column
 from evenrank.data.features import feature_columns, row_keys, training_columns
 from evenrank.data.frames import is_frame
@@ -16,6 +15,7 @@ from evenrank.data.groups import Groups, encode_groups, group_columns, groups_pe
 from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.parsing.values import numbers
 from evenrank.data.repeats import merge_repeats, repeats_items
+from evenrank.data.searches import searches_by_items
 from evenrank.data.showings import most_have_moved
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, option
@@ -91,7 +91,7 @@ def read_rows(
         user_groups=user_groups and groups_per_owner(user_groups, queries, query_ids, "query"),
         attribute=attribute,
     )
-    return with_labels(rows, y, arguments, count, is_training=is_training)
+    return with_labels(rows, y, arguments, count)
 
 
 def no_pairs(data_name: str, examples: Candidates) -> str:

@@ -101,6 +101,8 @@ def _gap_checks(
     # Parity uses no labels, so it is known even for rows that a click log never showed.
     if name != "parity" and (unseen := result.get("unseen")):
         doubt = doubt or reasons.recorded_never_shown(unseen)
+    if name != "parity" and (clicks := result.get("raw_clicks")) is not None:
+        doubt = doubt or reasons.raw_clicks(clicks)
     if (error := result.get("click_errors", {}).get(name, 0)) > gaps.tolerance:
         doubt = doubt or reasons.clicks_too_rough(2 * error)
     for column, rates in [*by_column.items(), (attribute, of_groups)]:
