@@ -154,8 +154,8 @@ def audit(
             least `cutoff` are selected. With `count`, each row stands for that many people, and
             `selected` may be how many of them were.
             If the labels are clicks, `propensity` is the chance that each `position` is seen: a
-            list, a column, or "estimate". `impression` tells apart the times that one query's
-            list was shown.
+            list, a column, "estimate", or "none" to vouch for them as they are. `impression` tells
+            apart the times that one query's list was shown.
 
     Returns:
         The findings and the verdict.
