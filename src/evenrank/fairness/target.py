@@ -42,7 +42,7 @@ class Target:
         columns: The column for each role, such as `{"provider": "seller"}`.
         unknown: Values that name no group, such as "Declined".
         cutoff: For a table of decisions: scores of at least this are selected.
-        propensity: For clicks: each position's chance of being seen, a column, "estimate" or "none".
+        propensity: For clicks: the chance of each position, a column, "estimate" or "none".
         **keywords: The constraints, which all combine, and the policy.
             `min_impact` and `min_exposure` bound each group's selection rate, or its exposure,
             over the highest group's.
