@@ -138,6 +138,9 @@ ORDINARY = {
     "some items retrieved twice": pl.concat(
         [LISTS, LISTS.gather_every(6).with_columns(pl.col("score") - 1)]
     ),
+    "many items retrieved twice": pl.concat(
+        [LISTS, LISTS.sample(fraction=0.35, seed=0).with_columns(pl.col("score") - 1)]
+    ),
     "ties that skip ranks": tied("min"),
     "ties that skip none": tied("dense"),
     "ties in tiers": VISITS.with_columns((pl.col("rank") + 2) // 3).drop("user", "score"),

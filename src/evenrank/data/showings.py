@@ -121,7 +121,7 @@ def check_showings(
 
 
 def most_have_moved(lists: Candidates, values: np.ndarray) -> bool:
-    """Whether in some list most items have several rows that differ in their `values`."""
+    """Whether the items whose rows differ in their `values` make up most of their lists."""
     return _most_have_moved(lists, _Places.of(lists, values, True))
 
 
@@ -189,7 +189,9 @@ def _most_have_moved(lists: Candidates, places: _Places) -> bool:
         return False
     items = places.take(_first_of_each(lists.pairs[places.rows]))
     moved = np.bincount(items.lists, items.has_moved)
-    return bool(((moved >= _FEWEST_MOVED) & (2 * moved > np.bincount(items.lists))).any())
+    is_reshown = (moved >= _FEWEST_MOVED) & (2 * moved > np.bincount(items.lists))
+    # Where items are often retrieved twice, some short list has mostly such items by chance.
+    return bool(2 * moved[is_reshown].sum() > moved.sum())
 
 
 def _most_are_repeated(lists: Candidates) -> bool:
@@ -248,8 +250,7 @@ def _surplus(places: _Places) -> int:
 
 def _parts_ranks(tied: _Places, column: pl.Series) -> bool:
     """Whether the column splits the lists into parts that each have a top rank, and no ties."""
-    has_telling_name = id_names.is_visit(column.name) or id_names.is_time(column.name)
-    if not has_telling_name and _surplus(tied) < _FEWEST_PARTED:
+    if _surplus(tied) < (_FEWEST_RESTARTED if id_names.is_visit(column.name) else _FEWEST_PARTED):
         return False
     parts = dense_ranks([tied.lists, distinct_text(column.gather(tied.rows))[0]])
     tops = np.bincount(parts, tied.values == tied.values.min())

@@ -3,6 +3,7 @@
 Each route is called once as it is added, so that its kernels are compiled before any request.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -59,6 +60,7 @@ class CandidateKeys(NamedTuple):
         item: The key of its item's id.
         required: The type of each key that it must have.
         optional: The type of each key that it may have.
+        mask: `by_rank`, the key of its score, of which only minus infinity counts.
     """
 
     order: str
@@ -67,6 +69,7 @@ class CandidateKeys(NamedTuple):
     item: str
     required: dict[str, object]
     optional: dict[str, object]
+    mask: str | None
 
     @classmethod
     def of(cls, roles: Roles, target: Target, *, by_rank: bool) -> "CandidateKeys":
@@ -80,7 +83,10 @@ class CandidateKeys(NamedTuple):
             required[item] = schemas.Id
         required[order] = schemas.Rank if by_rank else schemas.Score
         optional: dict[str, object] = dict.fromkeys([query, item], schemas.Id | None)
-        return cls(order, by_rank, query, item, required, optional)
+        mask = (roles.score or "score") if by_rank else None
+        if mask:
+            optional[mask] = object  # Only one of its values is read, so no other is refused.
+        return cls(order, by_rank, query, item, required, optional, mask)
 
     def with_optional(self, name: str, id_keys: Sequence[str]) -> "CandidateKeys":
         """With the key `name` optional, since it can be looked up by one of the `id_keys`."""
@@ -93,6 +99,10 @@ class CandidateKeys(NamedTuple):
     def names(self) -> list[str]:
         """All the keys."""
         return list(self.required | self.optional)
+
+    def masked(self, rows: Sequence[schemas.Candidate]) -> list[bool]:
+        """Whether each of these ranked candidates has a score of minus infinity."""
+        return [row.get(self.mask or "") == -math.inf for row in rows]
 
     def request(self) -> type[schemas.Request]:
         """The schema of a request with such candidates."""
@@ -199,7 +209,11 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
         """Apply the offsets to one list. Query and item ids settle ties."""
-        frame = _frame(request.candidates, keys.names)
+        frame = _frame(request.candidates, [name for name in keys.names if name != keys.mask])
+        if keys.mask and any(masked := keys.masked(request.candidates)):
+            frame = frame.with_columns(
+                pl.Series("score", [-math.inf if each else 0.0 for each in masked])
+            )
         if roles.capacity is not None:
             # A table with no capacity at all is a mistake, but one such list is not.
             limits = frame[roles.capacity].cast(pl.Float64).fill_null(_NO_LIMIT)

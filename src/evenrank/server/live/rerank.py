@@ -60,6 +60,8 @@ def order_of(state: LiveState, keys: CandidateKeys, rows: Rows, k: int | None) -
     if queries and len(set(map(str, set(queries)))) > 1:
         raise public_error(SEVERAL_LISTS)
     scores = _as_scores(list(map(itemgetter(keys.order), rows)), by_rank=keys.by_rank)
+    if keys.mask:
+        scores[keys.masked(rows)] = -np.inf
     kept = _best_of_repeats(scores, items) if items else None
     if items and kept is not None:
         scores, rows, items = scores[kept], [rows[at] for at in kept], [items[at] for at in kept]
