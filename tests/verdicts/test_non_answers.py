@@ -155,6 +155,9 @@ def test_a_saved_re_ranker_keeps_the_groups_that_it_was_fitted_with():
     lists = TYPED.filter(~(pl.col("sex") == "Female.").any().over("query"))
     expected = [item for item in RECORDED["items"] if item in lists["item"]]
     assert model.satisfied_ and model.transform(lists)["item"].to_list() == expected
+    with warnings.catch_warnings(record=True, action="always") as said:
+        model.transform(TYPED)
+    assert not [warning for warning in said if "no candidates" in str(warning.message)]
     assert fitted_state(model.live()).settings.fingerprint == RECORDED["live"]["target"]
 
 

@@ -34,6 +34,7 @@ class RunningCatalogue:
         has_listed_limits: Whether a table or a model gave capacities.
         is_listed: Whether the catalogue also has the providers that are in no list.
         fit_had_limits: Whether a fit had capacities, which its model file does not keep.
+        grouped_items: The rows of all the tables of items that have given the items' groups.
         in_table: bool[items], whether the latest table of capacities has each. It is not saved.
         has_shown_unlisted: Whether an item was shown with no capacity, as its table lacked it.
         unshared_pairs: The (item, provider) pairs that other replicas have not been told of, in
@@ -45,7 +46,7 @@ class RunningCatalogue:
         self.capacities = RunningCapacities(usual, np.zeros(0))
         self.owners, self.listed_owners = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self.provider_sizes, self.unnamed = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        self.size = self.n_providers = 0
+        self.size = self.n_providers = self.grouped_items = 0
         self.has_listed_owners = self.has_listed_limits = self.is_listed = self.fit_had_limits = (
             False
         )

@@ -155,3 +155,4 @@ def _take_in_live(state: LiveState, other: LiveState) -> None:
     is_limited = np.isfinite(limits)
     catalogue.capacities.take_listed(items[is_limited], limits[is_limited], is_latest=False)
     catalogue.fit_had_limits |= other.catalogue.fit_had_limits
+    catalogue.grouped_items = max(catalogue.grouped_items, other.catalogue.grouped_items)

@@ -85,6 +85,8 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
             state.names[role].codes(named)
     if items is None:
         return
+    if roles.group and all(lookup_column(items, name) for name in roles.group):
+        state.catalogue.grouped_items += items.height
     providers = lookup_column(items, roles.provider or "")
     limits = lookup_column(items, roles.capacity or "")
     if not (providers or limits):

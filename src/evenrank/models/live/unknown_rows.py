@@ -18,7 +18,8 @@ def unknown_groups(snapshot: Snapshot, scopes: np.ndarray) -> list[UnknownRows] 
     known = snapshot.recent("groups").sum(axis=2)
     # Capacities and caps can leave slots empty that the plain top k would have filled.
     places_a_slot = totals[0, cells.PLACES] / max(totals[0, cells.SLOTS], TRACE)
-    independent = snapshot.settings.independent_rows or np.inf
+    # The totals cannot tell how often an item recurs. A fit can, and a table bounds the items.
+    independent = snapshot.settings.independent_rows or snapshot.catalogue.grouped_items or np.inf
     found = []
     for scope in scopes.tolist():
         every = totals[scope]

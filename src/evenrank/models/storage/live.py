@@ -48,6 +48,7 @@ class CatalogueRecord(Record):
     is_listed: bool
     fit_had_limits: bool
     has_shown_unlisted: bool = False
+    grouped_items: Count = 0
 
     @classmethod
     def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
@@ -64,6 +65,7 @@ class CatalogueRecord(Record):
             is_listed=catalogue.is_listed,
             fit_had_limits=catalogue.fit_had_limits,
             has_shown_unlisted=catalogue.has_shown_unlisted,
+            grouped_items=catalogue.grouped_items,
         )
 
     def restore(
@@ -98,6 +100,7 @@ class CatalogueRecord(Record):
         catalogue.has_listed_limits = self.has_listed_limits
         catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.fit_had_limits
         catalogue.has_shown_unlisted = self.has_shown_unlisted
+        catalogue.grouped_items = self.grouped_items
         return catalogue
 
 
