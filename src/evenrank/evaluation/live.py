@@ -15,9 +15,11 @@ import numpy as np
 
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
+from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.target import Target
+from evenrank.metrics.record import METRICS
 from evenrank.models.live.checks import LiveChecks, judge_totals
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
@@ -136,6 +138,7 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
             seen = _checks_of_given(table, settings, other, looks)
             courses[name] = ReplayTrace(seen, _mean_score(lists, other, target))
     found = judge_totals(state.snapshot())
+    found = found._replace(checks=_with_cut_doubts(found.checks, table, settings))
     if not all_pass(found.checks):
         warnings.warn(found.describe_miss(count), TargetMissedWarning, stacklevel=2)
     return Replay(
@@ -147,6 +150,25 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
         courses=courses,
         candidates=len(lists),
         from_ranks=by_rank,
+    )
+
+
+def _with_cut_doubts(
+    checks: tuple[Check, ...], table: CandidateTable, settings: LiveSettings
+) -> tuple[Check, ...]:
+    """A log shows where its ranked lists end, which the running totals show only in part."""
+    target, has_catalogue = settings.target, table.reader.items is not None
+    lists = with_cuts(table.candidates, target.k, table.frame, table.roles.attributes)
+    if target.policy.whole_pool or lists.cut_at is None:
+        return checks
+    truncation = Truncation.of(lists, target.k)
+    return tuple(
+        replace(
+            check,
+            doubt=check.doubt
+            or truncation.doubt(METRICS[check.metric], "rerank", has_catalogue=has_catalogue),
+        )
+        for check in checks
     )
 
 

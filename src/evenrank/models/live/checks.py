@@ -7,6 +7,7 @@ batch. Under a window, the counts are the decayed totals.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +28,17 @@ from evenrank.fairness.constraints import (
     TalliedConstraint,
 )
 from evenrank.fairness.counts import Counts
+from evenrank.fairness.target import Target
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
+from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import TRACE, Snapshot
 from evenrank.models.live.unknown_rows import unknown_groups, unknown_providers
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
 from evenrank.reasons import Reason
 
+# Among fewer, lists of many lengths too often have a whole number for their mean.
+_FEWEST_LISTS_FOR_A_LENGTH = 200
 _MOST_NAMED = 3
 # So small a part of the slots cannot move a ratio by much.
 _HARMLESS = 0.02
@@ -90,7 +95,10 @@ def judge_totals(snapshot: Snapshot) -> LiveChecks:
         if constraint.by_segment and len(segment_scopes):
             scope_sets.append(segment_scopes)
         for scopes in scope_sets:
-            judged = list(constraint.judge(_in_scopes(everywhere, scopes, snapshot)))
+            counts = _in_scopes(everywhere, scopes, snapshot)
+            if METRICS[constraint.metric].needs_pool:
+                counts = _with_retest(counts)
+            judged = list(constraint.judge(counts))
             checks += judged
             if strain is None:
                 continue
@@ -126,7 +134,7 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
     """The counts of some scopes, with their names, their slots and their signs of truncation."""
     totals = snapshot.recent("scopes")[scopes, :, 0]
     slots, exposure = _without_traces(totals[:, [cells.SLOTS, cells.EXPOSURE]], axis=1).T
-    names, vouched = [None, *snapshot.names["segment"]], snapshot.settings.target.policy.whole_pool
+    names, is_ranked = [None, *snapshot.names["segment"]], _is_ranked(snapshot)
     return replace(
         counts,
         tallies=counts.tallies[scopes],
@@ -135,18 +143,54 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
         exposure=exposure,
         segments=[names[scope] for scope in scopes],
         unknown=unknown_groups(snapshot, scopes),
-        truncation=[_truncation(scope_totals, vouched) for scope_totals in totals],
+        truncation=[_truncation(each, snapshot.settings.target, is_ranked) for each in totals],
     )
 
 
-def _truncation(totals: np.ndarray, vouched: bool) -> Truncation:
+def _with_retest(counts: Counts) -> Counts:
+    """With an estimate of the groups' tallies in the complete lists, where many lists are suspect.
+
+    The totals do not say whose rows the suspect lists hold, so they get the usual mix.
+    """
+    shares = np.array(
+        [each.suspect_share if each.caveat else 0 for each in counts.truncation or ()]
+    )
+    if not shares.any():
+        return counts
+    sizes = np.broadcast_to(counts.sizes, counts.tallies.shape)
+    mix = sizes / np.maximum(sizes.sum(axis=2, keepdims=True), TRACE)
+    in_suspects = shares[:, None, None] * counts.tallies.sum(axis=2, keepdims=True) * mix
+    complete = replace(counts, tallies=np.maximum(counts.tallies - in_suspects, 0))
+    return replace(counts, in_complete_lists=complete)
+
+
+def _mean_length(totals: np.ndarray, k: int) -> float:
+    """Of one scope's lists that pass someone over, or 0 if they are too few to tell by."""
+    suspect = totals[cells.SUSPECT_PLACES]
+    lists = (totals[cells.PLACES] - suspect) / k
+    return (totals[cells.ROWS] - suspect) / lists if lists >= _FEWEST_LISTS_FOR_A_LENGTH else 0
+
+
+def _is_ranked(snapshot: Snapshot) -> bool:
+    """Whether the lists are known to have ranks.
+
+    Lists that have ranks alone show it: the range of their scores is one less than their length.
+    """
+    count, ranges = snapshot.recent("scales")[0].sum(axis=1)
+    length = _mean_length(snapshot.recent("scopes")[0, :, 0], snapshot.settings.target.k)
+    return bool(snapshot.settings.roles.rank) or isclose(ranges + count, length * count)
+
+
+def _truncation(totals: np.ndarray, target: Target, is_ranked: bool) -> Truncation:
     """From one scope's row of the table "scopes"."""
     return Truncation.from_totals(
         suspect_lists=totals[cells.SUSPECT_LISTS],
         suspect_share=totals[cells.SUSPECT_PLACES] / max(totals[cells.PLACES], TRACE),
         full=totals[cells.SUSPECT_FULL],
         beside=max(totals[cells.JUST_OVER], totals[cells.JUST_UNDER]),
-        vouched=vouched,
+        ranked_length=_mean_length(totals, target.k) if is_ranked else 0,
+        k=target.k,
+        vouched=target.policy.whole_pool,
     )
 
 
