@@ -110,7 +110,9 @@ class MatchedTables:
             for name, part in overlay.parts.items()
         }
         for name, table in self.tables.items():
-            if name != "empty" and not (held[name] & held["table"]).any():
+            if name == "empty":  # These are the audited table's own lists.
+                continue
+            if not (held[name] & held["table"]).any():
                 audited = self.tables["table"].query_ids
                 raise InputError(
                     f"the {name} table shares no query with the audited one: it has "

@@ -17,22 +17,24 @@ from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import masked_in, pool_order
 from evenrank.data.audit_data import AuditData
-from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.clicks import as_logged
 from evenrank.data.columns import find_column, lookup_column, named_column, usual_columns
 from evenrank.data.entity_reader import check_counted_from_zero
+from evenrank.data.feedback import is_in_words, liked_rows
 from evenrank.data.frames import TableLike
 from evenrank.data.groups import groups_per_owner
 from evenrank.data.ids import encode_ids, id_text, lookup_ids
-from evenrank.data.judgements import note_unread_judgements, relevant_rows
+from evenrank.data.judgements import read_relevance
 from evenrank.data.long_form import in_long_form
 from evenrank.data.readers.sources import read_matrix
-from evenrank.data.role_columns import without_absent
+from evenrank.data.role_columns import find_roles, without_absent
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.stacked_counts import refuse_stacked_counts
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, about_file, log, option, plural
+from evenrank.kernels.sorting import dense_ranks
 
 # A table as the user gave it, or as `read_other` has already read it.
 OtherTable = TableLike | CandidateTable
@@ -55,7 +57,8 @@ def join_tables(
     Args:
         table: The audited lists.
         k: The length of a list's top, which tells whether the lists look truncated.
-        others: The "baseline", "pool", "test" and "history", where there are such tables.
+        others: The "baseline", "pool", "test" and "history", where there are such tables, and
+            any `unserved.empty_lists`.
         strict_pool: Whether a pool is just what the lists were chosen from, as in re-ranking. It
             must then hold every listed row, and its scores of −inf mask their rows.
 
@@ -152,22 +155,21 @@ def read_other(
         query = find_column(frame, "query", roles.query or roles.user)
         frame, roles = _with_users_and_queries(frame, roles, main, once=name == "history")
 
-        # A label that only counts an interaction is not averaged over the copies of its row.
-        is_implied_label = name == "history"
         if name == "history":
             roles = replace(roles, label=find_column(frame, "rating"))
-        elif name == "test" and not find_column(frame, "label", roles.label):
-            frame, is_implied_label = _with_implied_labels(frame, roles), True
         if roles.impression and not lookup_column(frame, roles.impression):
             frame = _for_each_impression(frame, main, query)
+        unweighted = roles.without("propensity") if roles.weighs_clicks else roles
+        if name == "test":
+            return _read_test(reader, frame, unweighted)
 
         parts = list(PLACES) if name == "baseline" else []
         # Only the audited log's clicks are read, so that one estimate weighs them for both systems.
         if name == "history" or not roles.weighs_clicks:
             parts.append("label")
         if name != "baseline":
-            unweighted = roles.without("propensity") if roles.weighs_clicks else roles
-            return reader.read(frame, parts, unweighted, mean_label=not is_implied_label)
+            # A label that only counts an interaction is not averaged over the copies of its row.
+            return reader.read(frame, parts, unweighted, mean_label=name != "history")
         if order_rule is not None:
             roles = replace(order_rule, has_pool=False).roles_for(frame, roles)
         return _as_logging_policy(reader.read(frame, parts, roles), main)
@@ -197,13 +199,24 @@ def _with_users_and_queries(
     return frame, roles
 
 
-def _with_implied_labels(test: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """Label a test table that has no labels: a row is relevant unless rated or scored 0 or less."""
-    relevant = relevant_rows(test, roles, ["rating", "score"])
-    if relevant.all():
-        ids = [*usual_columns(test, "query"), *usual_columns(test, "item"), *roles.ids]
-        note_unread_judgements(test, [*ids, *roles.attributes])
-    return test.hstack([pl.Series("label", relevant)])
+def _read_test(reader: TableReader, test: pl.DataFrame, roles: Roles) -> CandidateTable:
+    """A test table by its labels. If it has none, by each reading of which rows are relevant."""
+    if label := find_column(test, "label", roles.label):
+        if is_in_words(test[label]):
+            test = test.drop(label).hstack([pl.Series(label, liked_rows(test[label]))])
+        return reader.read(test, ["label"], roles)
+    found = find_roles(test, roles)
+    ids = [name for name in (found.query, found.item, found.impression) if name]
+    named = [lookup_column(test, name) for name in (*roles.ids, *roles.attributes)]
+    taken = [*usual_columns(test, "query"), *usual_columns(test, "item"), *named]
+    relevant, rivals = read_relevance(test, roles, ids, taken)
+    labelled = test.hstack([pl.Series("label", relevant)])
+    table = reader.read(labelled, ["label"], roles, mean_label=False)
+    if rivals and len(table.rows) < test.height:  # A repeated row is relevant if any copy is.
+        copies = dense_ranks([encode_ids(test[name])[0] for name in ids])
+        rivals = {name: np.bincount(copies, liked)[copies] > 0 for name, liked in rivals.items()}
+    kept = {name: liked[table.rows] for name, liked in rivals.items()}
+    return replace(table, candidates=replace(table.candidates, rival_labels=kept))
 
 
 def _for_each_impression(

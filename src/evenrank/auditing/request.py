@@ -9,14 +9,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+import polars as pl
+
 from evenrank.auditing.arguments import OF_TOP_LISTS, check_shared_groups
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.auditing.reading import join_tables, read_other
+from evenrank.auditing.unserved import empty_lists, unlisted_users
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
+from evenrank.data.long_form import rows_of_empty_lists
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
 from evenrank.errors import InputError, log, option
 from evenrank.fairness.constraints import Job
@@ -113,12 +117,13 @@ class AuditRequest:
 
         The frames do not outlive this call, as ten million rows leave no room for them.
         """
-        main = self._read_main(table, users, items, encoding)
+        main, empty_rows = self._read_main(table, users, items, encoding)
         self._check_roles(main.roles)
         others = {
             name: read_other(main, name, source, self.order_rule) if self.order_rule else source
             for name, source in self.tables.items()
         }
+        others |= empty_lists(main, empty_rows)
         k, strict_pool = self.target.k, self.is_stated and self.exact
         try:
             audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
@@ -135,6 +140,9 @@ class AuditRequest:
         evidence = PoolEvidence.of(
             audit_data, matched, self.target, self.order_rule, exact=self.exact
         )
+        if audit_data.missed is not None or audit_data.lists.labels is not None:
+            unlisted = unlisted_users(matched, audit_data.lists.user_groups)
+            audit_data = replace(audit_data, unlisted_users=unlisted)
         return evidence.applied_to(audit_data), main.roles, evidence
 
     def _read_main(
@@ -143,17 +151,16 @@ class AuditRequest:
         users: TableLike | None,
         items: TableLike | None,
         encoding: str | None,
-    ) -> CandidateTable:
-        parts = [*PLACES, "label"]
-        # The rule has to see the frame, which no longer knows the side tables beside its file.
-        if self.order_rule and self.roles.attributes:
+    ) -> tuple[CandidateTable, pl.DataFrame | None]:
+        """The audited table, and its rows whose list of items is empty, if there are any."""
+        # A frame no longer knows the side tables beside its file.
+        if self.roles.attributes:
             users, items = side_source(users, table, "user"), side_source(items, table, "item")
         reader = TableReader(self.roles, users, items, encoding)
         reader.ranks_scores = self.ranks_scores
-        if self.order_rule is None:
-            return reader.read(table, parts)
         frame = reader.frame(table)
-        return reader.read(frame, parts, self.order_rule.roles_for(frame, self.roles))
+        roles = self.order_rule.roles_for(frame, self.roles) if self.order_rule else None
+        return reader.read(frame, [*PLACES, "label"], roles), rows_of_empty_lists(frame, self.roles)
 
     def _check_roles(self, found: Roles) -> None:
         """A default threshold whose roles are missing is merely not judged; no other is."""

@@ -99,6 +99,8 @@ class Overlay:
                 note(f"{len(unlabelled):,} candidates have no label, and count as irrelevant")
             labels = np.nan_to_num(labels, nan=min(np.nanmin(labels), 0))
         main = self.parts["table"]
+        # A test table is no log of these lists, and no propensity could weigh it.
+        clicks = (part.raw_clicks for name, part in self.parts.items() if name != "test")
         rows = replace(
             rows,
             labels=labels,
@@ -107,7 +109,7 @@ class Overlay:
             labels_are_rates=self.parts.get("test", main).labels_are_rates,
             shown_at=self._spread("shown_at", ["table"], np.inf),
             propensities=main.propensities,
-            raw_clicks=next(filter(None, (part.raw_clicks for part in self.parts.values())), None),
+            raw_clicks=next(filter(None, clicks), None),
         )
         lists, baseline = (self._ordered(rows, name) for name in ("table", "baseline"))
         assert lists is not None
@@ -115,7 +117,7 @@ class Overlay:
         empty = rows.take(self.places["empty"]) if "empty" in self.parts else None
         pool = self._pool(lists, k)
         if labels is not None and missed is None:
-            lists = replace(lists, label_reach=self._label_reach(lists, k, pool, unlabelled))
+            lists = replace(lists, label_reach=self._label_reach(lists, k, unlabelled))
             baseline = baseline and replace(baseline, label_reach=lists.label_reach)
         share = len(unlabelled) / max(len(lists), 1)
         return AuditData(lists, baseline, missed, pool=pool, empty=empty, unlabelled_share=share)
@@ -128,15 +130,13 @@ class Overlay:
             spread[column][self.places["test"]] = relevant
         return spread
 
-    def _label_reach(
-        self, lists: Candidates, k: int, pool: Truncation, unlabelled: np.ndarray
-    ) -> np.ndarray:
+    def _label_reach(self, lists: Candidates, k: int, unlabelled: np.ndarray) -> np.ndarray:
         """How far each list's labels reach. `unlabelled` has the list of each row with none."""
         sizes = {name: labelled_rows(part) for name, part in self.parts.items()}
         return label_reach(
             np.max(list(sizes.values()), axis=0),
             k,
-            is_cut=lists.cut_at > 0 if pool.cut_length and lists.cut_at is not None else False,
+            cut_at=lists.cut_at,
             is_pool=self._pooled_lists() | masks_candidates(lists),
             lacks_labels=np.bincount(unlabelled, minlength=lists.n_queries) > 0,
         )

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.truncation import LONGEST_CUT, is_spike
+from evenrank.data.truncation import LONGEST_CUT, common_cut, is_spike
 
 # With no more than this share of the lists longer than k, the table is one of top lists.
 _FEW_POOLS = 0.1
@@ -45,7 +45,7 @@ def label_reach(
     sizes: np.ndarray,
     k: int,
     *,
-    is_cut: np.ndarray | bool = False,
+    cut_at: np.ndarray | None = None,
     is_pool: np.ndarray | bool = False,
     lacks_labels: np.ndarray | bool = False,
 ) -> np.ndarray:
@@ -54,13 +54,14 @@ def label_reach(
     Args:
         sizes: int[list], its labelled rows, in the table that has the most of them.
         k: The number of places that count.
-        is_cut: bool[list], whether it seems to have been cut short, though beyond k.
+        cut_at: As `Candidates.cut_at`.
         is_pool: bool[list], whether it is known to hold all its candidates.
         lacks_labels: bool[list], whether some of its candidates have no label.
     """
     at_k, *beside = (int(np.count_nonzero(sizes == size)) for size in (k, k + 1, k - 1 or k + 1))
     has_few_pools = np.count_nonzero(sizes > k) <= _FEW_POOLS * np.count_nonzero(sizes)
     short = Reach.TOP if has_few_pools or is_spike(at_k, max(beside)) else Reach.SHORT_POOL
+    is_cut = cut_at > 0 if cut_at is not None and common_cut(cut_at, sizes) else False
     reach = np.select(
         [(sizes == 0) | (lacks_labels & (sizes <= LONGEST_CUT * k)), is_pool, is_cut, sizes > k],
         [Reach.PART, Reach.POOL, Reach.TOP, Reach.POOL],
@@ -76,5 +77,7 @@ def reach_of(lists: Candidates, k: int, *, vouched: bool = False) -> np.ndarray:
     """
     reach = lists.label_reach
     if reach is None:
-        reach = label_reach(labelled_rows(lists), k, is_pool=masks_candidates(lists))
+        reach = label_reach(
+            labelled_rows(lists), k, cut_at=lists.cut_at, is_pool=masks_candidates(lists)
+        )
     return np.where(reach < Reach.PART, Reach.POOL, reach) if vouched else reach

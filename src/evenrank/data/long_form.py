@@ -36,10 +36,7 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     if not lengths.any():
         raise InputError(f"every list in column {name!r} is empty")
     if empty := np.count_nonzero(lengths == 0):
-        note(
-            f"{empty:,} rows have an empty list in column {name!r}; only a test table's figures "
-            "count them"
-        )
+        note(f"{empty:,} rows have an empty list in column {name!r}")
     needed = _columns_for(frame, roles, *PLACES, "label", "rating", "timestamp")
     rows, places = lay_out(lengths)
     columns, by_item = [], []
@@ -66,6 +63,15 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
         return long
     log.info("took the order within column %r for the rank", name)
     return long.hstack([pl.Series("rank", places + 1)])
+
+
+def rows_of_empty_lists(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame | None:
+    """The rows that `in_long_form` drops, without their columns of lists. None if it drops none."""
+    name = _column_of_lists(frame, roles)
+    if name is None or not len(rows := np.flatnonzero(list_lengths(as_lists(frame[name])) == 0)):
+        return None
+    single = [column for column in frame if column.name != name and not holds_lists(column)]
+    return pl.DataFrame([column.gather(rows) for column in single])
 
 
 def users_without_lists(

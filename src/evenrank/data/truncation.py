@@ -114,7 +114,7 @@ class Truncation:
         just_under = np.count_nonzero(rows == k - 1) if k > 1 else 0
         full = np.count_nonzero(~complete & (sizes >= k))
         spike = is_spike(int(full), int(max(just_over, just_under)))
-        cut_length = 0 if vouched is True else _cut_length(lists.cut_at, rows)
+        cut_length = 0 if vouched is True else common_cut(lists.cut_at, rows)
         return cls(complete, bool(has_rates), *_suspects(complete, places), spike, cut_length)
 
     @classmethod
@@ -295,7 +295,7 @@ def _given_ranks(
     return None
 
 
-def _cut_length(cut_at: np.ndarray | None, sizes: np.ndarray) -> int:
+def common_cut(cut_at: np.ndarray | None, sizes: np.ndarray) -> int:
     """The length at which over half of the lists may have been cut, if they pile up there, or 0."""
     if cut_at is None or not (cut_at := cut_at * (sizes > 0)).any():
         return 0

@@ -84,15 +84,19 @@ def recall(placement: Placement, relevant: np.ndarray, k: int) -> Accuracy:
 
 
 def mean_ndcg(
-    queries: np.ndarray, labels: np.ndarray, scores: np.ndarray, k: int, *, vouched: bool = False
+    queries: np.ndarray,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    k: int,
+    reach: np.ndarray | None = None,
 ) -> float:
     """NDCG@k over the queries (codes from 0), but for whole pools with nothing relevant.
 
-    With `vouched`, every list is a whole pool. NaN if no query is left.
+    `reach` [query] says which those are; by default their sizes do. NaN if no query is left.
     """
     placement = Placement(queries, scores, int(queries.max(initial=0)) + 1)
     sizes = placement.pool_sizes
-    reach = label_reach(sizes, k, is_pool=vouched)
+    reach = label_reach(sizes, k) if reach is None else reach[: len(sizes)]
     # A code with no rows is a list of another fold.
     values = ndcg(placement, label_gains(labels), k).counting(reach).per_query()[sizes > 0]
     values = values[~np.isnan(values)]

@@ -17,14 +17,15 @@ from evenrank.auditing.monitor.visits import Visits
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.auditing.reading import join_tables, read_other
+from evenrank.auditing.unserved import empty_lists
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column
 from evenrank.data.entities import side_key
-from evenrank.data.frames import TableLike
+from evenrank.data.frames import TableLike, take_rows
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
-from evenrank.data.long_form import in_long_form
+from evenrank.data.long_form import in_long_form, rows_of_empty_lists
 from evenrank.data.one_list import check_one_list
 from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period_text, read_periods
 from evenrank.data.role_columns import columns_named, find_roles
@@ -80,7 +81,8 @@ def read_log(
         order_rule: Chooses the column that orders the lists. None leaves that to the roles.
     """
     assert reader.roles.period is not None
-    k, frame = plan.target.k, in_long_form(reader.frame(source), reader.roles)
+    k, frame = plan.target.k, reader.frame(source)
+    empty_rows, frame = rows_of_empty_lists(frame, reader.roles), in_long_form(frame, reader.roles)
     if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
         frame = without_totals(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
@@ -117,6 +119,9 @@ def read_log(
                 rows = _with_user_columns(reader, rows, given)
             rows = lists.matched(rows, user, period, span, is_pool=name == "pool")
         tables[name] = read_other(table, name, rows)
+    if empty_rows is not None:
+        empty_rows = _with_user_columns(reader, empty_rows, given)
+        tables |= empty_lists(table, lists.of_empty_cells(empty_rows, period, span))
     data, matched = join_tables(table, k, tables)
     evidence = PoolEvidence.of(data, matched, plan.target, order_rule)
     owners = data.lists.receivers
@@ -237,8 +242,7 @@ class _ListNames:
         our_periods, their_periods = self._periods.codes[self._first_rows], None
         n_periods = len(self._periods.values)
         if found := lookup_column(other, period):
-            stated = read_periods(other[found], span)
-            their_periods = lookup_ids(_as_texts(self._periods), _as_texts(stated))[stated.codes]
+            their_periods = self._places(other[found], span)
             ours = ours * n_periods + our_periods
             theirs = np.where(their_periods < 0, -1, theirs * n_periods + their_periods)
         elif len(np.unique(ours)) < len(np.unique(ours * n_periods + our_periods)):
@@ -265,6 +269,21 @@ class _ListNames:
         elif len(strays):
             note(f"left out {len(strays):,} rows of a pool or test table that are in no period")
         return _with_column(pl.DataFrame([column.gather(rows) for column in other]), names)
+
+    def of_empty_cells(
+        self, rows: pl.DataFrame, period: str, span: Span | None
+    ) -> pl.DataFrame | None:
+        """Those of these rows that are in a period of the log, each under a new, empty list."""
+        periods = self._places(rows[period], span)
+        if not len(kept := np.flatnonzero(periods >= 0)):
+            return None
+        ids = pl.Series([f"empty list {number + 1}" for number in kept.tolist()])
+        return _with_column(take_rows(rows, kept), self._new_lists(ids, periods[kept]))
+
+    def _places(self, column: pl.Series, span: Span | None) -> np.ndarray:
+        """int[rows], each cell's period among those of the log, or −1."""
+        stated = read_periods(column, span)
+        return lookup_ids(_as_texts(self._periods), _as_texts(stated))[stated.codes]
 
     def periods_of(self, names: pl.Series) -> np.ndarray:
         """int[names], the period of the list with each of these names."""
