@@ -15,6 +15,9 @@ from evenrank.errors import InputError, option
 from evenrank.fairness.checks import FAIL, Check
 from evenrank.fairness.constraints import ImpactRatio
 from evenrank.fairness.counts import Counts
+from evenrank.metrics.strata import Strata
+from evenrank.metrics.within_lists import has_strata, hidden_gap
+from evenrank.models.ranker.rates import RateTable
 from evenrank.models.ranker.results import ImpactResult
 from evenrank.models.ranker.top_k import SelectionRates
 from evenrank.reasons import Reason
@@ -30,6 +33,19 @@ def refuse_short_lists(top: SelectionRates | None, data_name: str) -> None:
             f"in the {data_name} data, too few lists are longer than {top.k} for an impact ratio "
             f"to mean anything; give all the candidates, or a smaller {option('k')}"
         )
+
+
+def gap_within_lists(
+    table: RateTable, scores: np.ndarray, min_impact: float | None
+) -> Reason | None:
+    """Why an impact ratio cannot pass, if these `scores` [row] leave a gap that pooling hides."""
+    lists, top = table.examples, table.top
+    if min_impact is None or top is None or lists.groups is None or not has_strata(lists):
+        return None
+    groups = lists.groups
+    strata = Strata(top.selected(scores), np.ones(len(lists)), groups, lists.queries, 0)
+    gap = hidden_gap(strata, groups.sizes > 0, min_impact, is_counted=True)
+    return None if gap is None else gap.doubt
 
 
 def impact_checks(
