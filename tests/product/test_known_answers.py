@@ -227,7 +227,8 @@ def test_rankers(kind):
     seen |= {name: getattr(ranker, name).tolist() for name in ["coef_", "shares_"]}
     seen["unconstrained gaps"] = ranker.baseline_.gaps_
     seen["scores"] = ranker.predict(later)[:5].tolist()
-    seen["accuracy"] = ranker.score(later, later["label"])
+    as_one_list = {"query": [0] * len(later)} if kind == "ranker" else {}
+    seen["accuracy"] = ranker.score(later, later["label"], **as_one_list)
     expect(kind, seen, SOLVED)
     assert (list(ranker.feature_names_in_), ranker.n_features_in_) == (FEATURES, 2)
     assert len({len(ranker.history_[name]) for name in ["loss", "error", "gap"]}) == 1

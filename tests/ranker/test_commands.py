@@ -190,9 +190,11 @@ def test_a_held_out_table_that_cannot_judge_is_refused_before_training(cli, fold
         assert not (folder / "m").exists()
 
 
-@pytest.mark.filterwarnings("ignore:the mixture meets")
 def test_scoring_with_a_mixture_points_out_a_missing_query(cli):
     FairRanker(mixture=True, tolerance=0.002).fit(**DATA).save("m")
     assert not cli("score", "m", "table.csv").err
-    TABLE.drop("qid").write_csv("table.csv")
+    TABLE.drop("qid").sample(1001, with_replacement=True, seed=0).write_csv("table.csv")
+    refused = cli("score", "m", "table.csv")
+    assert refused.status == 2 and "for each list: give --query" in refused.err
+    TABLE.drop("qid").head(30).write_csv("table.csv")
     assert "one model of the mixture" in cli("score", "m", "table.csv").err

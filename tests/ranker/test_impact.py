@@ -8,7 +8,7 @@ from certificates.boards import FEATURES, board, with_warnings
 from evenrank import FairObjective, FairRanker, FairRegressor, audit, load
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
-from evenrank.errors import DataWarning, InputError
+from evenrank.errors import InputError
 from evenrank.models.ranker.rates import RateTable
 
 TABLE = board(200, each=20).drop("score", "item")
@@ -256,8 +256,8 @@ def test_short_lists_do_not_earn_a_certificate():
     assert impact["ratio_in_whole_lists"] < 0.6 < model.checks_[0]["low"] and not model.certified_
 
 
-def test_a_tolerance_that_bounds_nothing_is_pointed_out():
-    with pytest.warns(DataWarning, match="bounds nothing"):
+def test_a_tolerance_that_bounds_nothing_is_refused():
+    with pytest.raises(InputError, match="bounds nothing"):
         FairRanker(min_impact=0.9, k=5, tolerance=0.001).fit(TABLE, "label", group="gender")
 
 

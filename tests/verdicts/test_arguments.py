@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from verdicts.samples import K, applicants, catalogue, even_lists, likes, people, quiet
 
 from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, load
-from evenrank.errors import DataWarning
+from evenrank.errors import DataWarning, InputError
 
 pytestmark = quiet
 FEATURES = ["skill", "tenure"]
@@ -113,14 +113,15 @@ def test_a_grid_search_scores_a_pipeline_within_its_queries():
     assert (search.cv_results_["mean_test_score"] > 0.5).all()
 
 
-def test_a_ranker_warns_if_it_is_scored_without_its_queries(tmp_path):
+def test_a_ranker_is_not_scored_without_its_queries(tmp_path):
     rows = applicants()
     X, y, query = rows[FEATURES], rows["label"], rows["query"]
     by_query, as_one_list = (FairRanker().fit(X, y, query=queries) for queries in (query, None))
     by_query.save(tmp_path / "model")
     for model in (by_query, load(tmp_path / "model")):
-        with pytest.warns(DataWarning, match="without query="):
+        with pytest.raises(InputError, match="without query="):
             model.score(X, y)
+        assert model.score(rows, y) == model.score(X, y, query=query)
     with warnings.catch_warnings():
         warnings.simplefilter("error", DataWarning)
         assert by_query.score(X, y, query=query) > 0.8

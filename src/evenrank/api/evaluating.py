@@ -31,7 +31,7 @@ class _Figures(Protocol):
     def headline(self) -> Headline: ...
 
     @property
-    def satisfied(self) -> bool: ...
+    def satisfied(self) -> bool | None: ...
 
     def to_dict(self) -> Mapping[str, object]: ...
 
@@ -44,6 +44,7 @@ class Evaluation(Displayed):
         summary: The reason for it, in words.
         satisfied: Whether training met its target in every fold. The command exits with status 3
             if not. For a recommender every swept target counts, and for a ranker any tolerance.
+            None for a ranker with no target.
 
     Example:
         >>> import polars as pl

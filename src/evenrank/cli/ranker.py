@@ -162,11 +162,11 @@ def score(
     frame = read_features(reader, tables.source(table), reader.roles)
     check_table_output(output, frame)
     lists = find_column(frame, "query", reader.roles.query or reader.roles.user)
-    if lists is None and estimator.target is not None:
+    if lists is None:
         lists = lookup_column(frame, estimator.target_.roles.query or "")
+    scores = estimator.predict(frame, query=frame[lists] if lists else None)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
-    scores = estimator.predict(frame, query=frame[lists] if lists else None)
     write_table(with_scores(frame, scores), output, reader.roles.ids)
 
 

@@ -36,6 +36,11 @@ declare(
     "{option:tolerance}",
 )
 declare(
+    "held_out_were_seen",
+    "{share:.0%} of the rows that were given as held out are copies of rows that the fit used; "
+    "leave them out of one table",
+)
+declare(
     "too_few_places",
     "one place moves the ratio by more than the bound allows, as {group:name} is due only about "
     "{places:.0f} in the top k; add data, merge small groups, or give a larger {option:k}",
@@ -55,6 +60,11 @@ def too_few_pairs(rates: Iterable[tuple[str, str | None, str | None]]) -> Reason
 def clicks_too_rough(margin: float) -> Reason:
     """A gap that is estimated from weighted clicks may be off by this `margin`."""
     return Reason("clicks_too_rough", {"margin": float(margin)})
+
+
+def held_out_were_seen(share: float) -> Reason:
+    """This `share` of a validation or a test set is copied from the data of the fit."""
+    return Reason("held_out_were_seen", {"share": float(share)})
 
 
 def too_few_places(group: str, places: float) -> Reason:

@@ -66,10 +66,10 @@ class RankerEvaluation:
     set_aside: Sequence[SetAside]
 
     @property
-    def satisfied(self) -> bool:
-        """Whether some tolerance was met in the training of every fold."""
+    def satisfied(self) -> bool | None:
+        """Whether some tolerance was met in the training of every fold. None with no target."""
         if not self.unconstrained["gaps"] and self.min_impact is None:
-            return True
+            return None
         return any(setting.folds_met == self.folds for setting in self.settings)
 
     @property

@@ -28,6 +28,7 @@ from evenrank.metrics.accuracy import mean_dcg, mean_ndcg
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.ranker.estimators import FairModel, parameters_of
 from evenrank.models.ranker.impact import refuse_short_lists
+from evenrank.models.ranker.overlap import overlap_doubt
 from evenrank.models.ranker.parameters import RankerParameters
 from evenrank.models.ranker.rates import RateTable
 from evenrank.models.ranker.results import SampleResult
@@ -148,12 +149,14 @@ def evaluate_ranker(
     audit = audit_scores(audited, before, tightest, targets[0], tolerances[0], options)
     where = _where(rates, len(tolerances))
     left_out = set_aside_sentence(set_aside, settings.target.policy.min_group_share)
+    overlap = overlap_doubt(test, examples, validation) if test else None
     results = []
     for tolerance, held_to in zip(tolerances, targets, strict=True):
         scores, folds = outcomes[tolerance]
         folds_met = sum(fold.satisfied is True for fold in folds)
         headline = Headline(audit.verdict, f"Held out, with no target. {audit.summary}")
         doubt = next((f"in training {fold.doubt}" for fold in folds if fold.doubt), None)
+        doubt = str(overlap) if overlap else doubt
         if doubt and headline.verdict == PASS:
             headline = Headline(INCONCLUSIVE, f"{headline.summary} But {doubt}.")
         if held_to.constraints:

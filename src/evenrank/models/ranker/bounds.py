@@ -34,6 +34,8 @@ _CONFIDENCE, _RESAMPLES = 0.95, 400
 # Fitting flatters a figure by a share of its interval that grows with the number of free terms
 # times that interval's reach. Under this product, the share is too small to harm the coverage.
 _HARMLESS_FITTING = 0.15
+# A fit to half of the rows is flattered about twice as much, so only this share of that is added.
+_SHARE_OF_HALVES = 0.6
 
 
 def bound_names(problem: TrainingProblem) -> list[str]:
@@ -52,7 +54,10 @@ def fit_bounds(problem: TrainingProblem, solver: SolverSettings, fit: Fit) -> Bo
     known = {name: bound for name, bound in bounds.items() if bound is not None}
     reach = max((abs(bound - reached[name]) for name, bound in known.items()), default=0)
     if sample is problem.train and (sample.features.shape[1] - 1) * reach > _HARMLESS_FITTING:
-        bounds = _wider(bounds, _cross_fitted_bounds(problem, solver))
+        of_halves = _wider(bounds, _cross_fitted_bounds(problem, solver))
+        for name, bound in known.items():
+            far = of_halves[name]
+            bounds[name] = None if far is None else bound + _SHARE_OF_HALVES * (far - bound)
     # A mixture's figures are expected ones, which its draws can happen to beat.
     return _wider(bounds, reached)
 

@@ -7,13 +7,15 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.frames import TableLike
+from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.frames import TableLike, is_frame
 from evenrank.data.parsing.values import numbers
-from evenrank.errors import InputError, note
+from evenrank.errors import InputError, note, option
 from evenrank.fairness.target import Target, TargetLike
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.pair_index import PairIndex
@@ -26,7 +28,6 @@ from evenrank.models.ranker.arguments import (
     FeaturesLike,
     RowArguments,
     RowCount,
-    has_column,
     take_named_columns,
 )
 from evenrank.models.ranker.arrays import read_arrays, read_validation
@@ -42,6 +43,8 @@ from evenrank.models.ranker.stated_target import StatedTarget, state_target
 from evenrank.models.ranker.tables import TrainingTables, as_table
 from evenrank.models.ranker.training_data import query_codes, select_columns
 from evenrank.models.ranker.watched_attributes import compare_watched, harm_warnings
+
+_LONGEST_UNNAMED_LIST = 1_000  # More rows with no query are not taken for one list.
 
 _ARGS_AND_ATTRIBUTES = """
     Args:
@@ -236,7 +239,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         Args:
             X: The features [row, feature]. A frame's are found by name, and its others ignored.
             query: The list of each row. Only a mixture uses it, to draw one model for each list.
-                Without it or the target's column, X is one list.
+                By default a frame's column of queries. With none, up to 1,000 rows are one list.
 
         Returns:
             The scores [row]. A regressor's are in the label's units.
@@ -250,10 +253,15 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         """
         fitted = fitted_state(self)
         columns = select_columns(X, [feature.name for feature in fitted.features], fitted.named)
-        lists = None
+        lists, n_rows = None, len(columns[0])
         if len(fitted.scorer.shares) > 1:
             lists = take_named_columns(X, RowArguments(query=self._query_in(X, query)))[1].query
-        return fitted.predict(columns, query_codes(lists, len(columns[0])), self.n_jobs)
+            if lists is None and n_rows > _LONGEST_UNNAMED_LIST:
+                raise InputError(
+                    "a mixture meets its target only if it draws a model for each list: give "
+                    f"{option('query')}, with a single value if these {n_rows:,} rows are one list"
+                )
+        return fitted.predict(columns, query_codes(lists, n_rows), self.n_jobs)
 
     @property
     def terms_(self) -> list[str]:
@@ -291,11 +299,15 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         return unscaled_weights(fitted.scorer, fitted.features, fitted.label_scale)
 
     def _query_in(self, X: FeaturesLike, query: ColumnLike | None) -> ColumnLike | None:
-        """`query`, or else the column that a given target names for it, if X has that."""
-        name = fitted_state(self).target.roles.query
-        if query is None and self.target is not None and name and has_column(X, name):
-            return name
-        return query
+        """`query`, or else X's column of queries: the one of the fit, or one of a usual name."""
+        fitted = fitted_state(self)
+        if query is not None or not (fitted.by_query and is_frame(X)):
+            return query
+        features = {feature.name for feature in fitted.features}
+        header = pl.DataFrame(schema=[str(name) for name in X.columns if name not in features])
+        return lookup_column(header, fitted.target.roles.query or "") or find_column(
+            header, "query"
+        )
 
     def _fit(
         self, stated: StatedTarget, examples: Candidates, validation: Candidates | None
@@ -415,7 +427,8 @@ class FairRanker(FairModel):
         Args:
             X: The features, as in `predict`.
             y: The labels [row], or their column.
-            query: The list of each row, or its column. By default the target's column.
+            query: The list of each row, or its column. By default a frame's column of queries.
+                A ranker that was trained on queries needs it.
             sample_weight: Has to be None. A pipeline passes it, but pairs are not weighted.
 
         Returns:
@@ -431,9 +444,10 @@ class FairRanker(FairModel):
             raise InputError("pairs are not weighted, so sample_weight has to be None")
         query = self._query_in(X, query)
         if query is None and fitted_state(self).by_query:
-            note(
-                "this ranker was trained on queries, and without query= all rows are scored as one "
-                "list; under metadata routing, ask for it with set_score_request(query=True)"
+            raise InputError(
+                "this ranker was trained on queries, and without query= it would be scored on "
+                "pairs across lists; in a search, turn on metadata routing and ask for it with "
+                "set_score_request(query=True)"
             )
         if "propensities" in self.results_[TRAIN]:
             note("this ranker was trained on weighted clicks, but score takes y for true labels")

@@ -18,6 +18,7 @@ from evenrank.models.ranker.feature_weights import sign_warning, term_changes
 from evenrank.models.ranker.fitted import FittedRanker
 from evenrank.models.ranker.impact import refuse_short_lists
 from evenrank.models.ranker.leakage import leak_doubt
+from evenrank.models.ranker.overlap import overlap_doubt
 from evenrank.models.ranker.problem import Performance, Sample, TrainingProblem
 from evenrank.models.ranker.rates import ERROR
 from evenrank.models.ranker.results import SampleResult, judged_set
@@ -93,6 +94,7 @@ class TrainingSetup:
             tolerance=1.0,  # `Trainer.fit` sets it.
             min_impact=settings.min_impact,
         )
+        self._overlap = overlap_doubt(validation, examples) if validation else None
         self.trainer = Trainer(problem, self._solver)
         self.problem = self.trainer.problem
         self._trust_features, self.leak = settings.trust_features, None
@@ -176,7 +178,7 @@ class TrainingSetup:
             return reasons.USELESS
         if self._solver.kind == "trees" and self.problem.judging_sample is self.problem.train:
             return reasons.TREES_SAW_EVERY_ROW
-        return self.leak
+        return self.leak or self._overlap
 
 
 def _check_no_new_groups(examples: Candidates, validation: Candidates) -> None:
@@ -216,7 +218,7 @@ def _label_moments(labels: np.ndarray) -> tuple[float, float]:
 def _check_size(features: list[Feature], n_rows: int, settings: RankerSettings) -> None:
     n_terms = sum(len(feature.terms) for feature in features)
     if not n_terms:
-        raise InputError("no feature is of use: each is text whose values never repeat")
+        raise InputError("no feature is of use: each is text whose values are all rare")
     if settings.solver.kind == "linear":
         check_limit("terms for a linear model", n_terms, MAX_LINEAR_TERMS, "Use trees, or fewer.")
     # Two copies of the matrix while it is sorted, and the pair index's arrays.

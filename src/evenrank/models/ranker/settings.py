@@ -114,6 +114,12 @@ def check_settings(
         raise InputError("robust is an objective for a ranker with the default solver")
     if min_impact_of(target) is not None:
         _check_impact(solver, examples, regression)
+        is_unbounded = not (gap_names(target) or parameters.is_constraint_given)
+        if parameters.tolerance is not None and is_unbounded:
+            raise InputError(
+                f"{option('tolerance')} bounds nothing: beside {option('min_impact')}, a gap is "
+                f"held only if {option('constraint')} names it. Name one, or leave it out"
+            )
     if examples.propensities:
         _check_clicks(solver, gap_names(target) + stated.robust, examples, regression)
     return RankerSettings(
@@ -125,7 +131,7 @@ def check_settings(
         monotone=parameters.monotone,
         trust_features=bool(parameters.trust_features),
         n_jobs=thread_count(parameters.n_jobs),
-        notes=tuple(_parameter_notes(parameters, stated, target)),
+        notes=tuple(_parameter_notes(stated, target)),
     )
 
 
@@ -138,18 +144,11 @@ def list_length(k: int | None, examples: Candidates, parts: int = 1) -> int:
     return max(DEFAULT_K, len(examples) // (10 * parts))
 
 
-def _parameter_notes(
-    parameters: RankerParameters, stated: StatedTarget, target: Target
-) -> Iterator[str]:
+def _parameter_notes(stated: StatedTarget, target: Target) -> Iterator[str]:
     if stated.is_auto and not target.constraints:
         yield (
             f"no {option('group')} was given, so the model has no fairness constraint; if that is "
             f"meant, say {option('constraint', None)}"
-        )
-    if parameters.tolerance is not None and target.constraints and not gap_names(target):
-        yield (
-            f"{option('tolerance')} bounds nothing: beside {option('min_impact')}, a gap is held "
-            f"only if {option('constraint')} names it"
         )
 
 

@@ -1,6 +1,7 @@
 """The saved state of a `FairRanker` or a `FairRegressor`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Self, TypeGuard
 
 import numpy as np
@@ -191,6 +192,9 @@ class RankerRecord(ModelRecord):
         certificate = None
         if self.certificate is not None:
             certificate = self.certificate.restore(target)
+            if overlooked := _overlooked(checks):
+                doubted = (replace(check, doubt=overlooked) for check in certificate.checks)
+                certificate = replace(certificate, checks=tuple(doubted), needed=None)
             checks = certificate.checks
         if self.set_aside and not target.policy.min_group_share:
             raise InputError("it sets groups aside without a least share")
@@ -252,6 +256,12 @@ class RankerRecord(ModelRecord):
             )
         except (KeyError, TypeError, ValueError):
             raise InputError("its training results are incomplete") from None
+
+
+def _overlooked(checks: Sequence[Check]) -> Reason | None:
+    """A doubt that stored figures raise, and that a stored certificate may not have allowed for."""
+    doubts = (reasons.NEARLY_PERFECT, reasons.COLUMNS_NOT_MEASURED)
+    return next((check.doubt for check in checks if check.doubt in doubts), None)
 
 
 def _feature_record(feature: Feature) -> FeatureRecord:
