@@ -56,6 +56,7 @@ WITH_VALUES = [
     reasons.gives_label_away(["secret"]),
     reasons.too_few_pairs([("cross_group", "secret", "secret")]),
     reasons.too_few_places("secret", 7),
+    reasons.held_out_were_seen(0.7),
     reasons.clicks_too_rough(0.7),
     reasons.too_few_units([GROUP, RIVAL], 7, 70, True),
     reasons.too_few_units([GROUP], 7, 70, False),

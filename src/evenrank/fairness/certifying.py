@@ -23,6 +23,7 @@ from evenrank.data.truncation import Truncation
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import PASS, Check, all_pass
+from evenrank.fairness.constraints import PairwiseGaps
 from evenrank.fairness.contrasts import FEWEST_UNITS, Limits, Rates, find_limits, side_test
 from evenrank.fairness.halves import Halves
 from evenrank.fairness.inequalities import LinearInequality, compared_rates
@@ -107,7 +108,8 @@ def _measurement(
     lists = replace(
         lists,
         users=None if halves.by_row else codes,  # In this field, they follow lists into a segment.
-        groups=_crossed_only(lists.groups),
+        # A ranker's gaps are also held for each crossed column alone.
+        groups=lists.groups if target.find(PairwiseGaps) else _crossed_only(lists.groups),
         user_groups=_crossed_only(lists.user_groups),
     )
     units = summing_rows(lists, codes) if halves.by_row else summing_units(lists, codes)

@@ -26,6 +26,7 @@ from evenrank.models.ranker.settings import RankerSettings, list_length, monoton
 from evenrank.models.ranker.stated_target import with_tolerance
 from evenrank.models.ranker.trainer import Fit, Trainer
 from evenrank.models.ranker.training_data import no_pairs
+from evenrank.models.ranker.unknown_rows import add_unknown
 from evenrank.models.ranker.verdict import attribute_names, miss_warning, target_checks
 from evenrank.reasons import Reason
 from evenrank.runtime.blas import one_blas_thread
@@ -123,9 +124,10 @@ class TrainingSetup:
             name: self.result(problem.samples[name], performance)
             for name, performance in fit.performances.items()
         }
-        if (sample := problem.judging_sample).table.examples.propensities:
-            errors = click_errors(sample.table, fit.judged_scores[0], problem.constraints)
-            results[judged_set(results)]["click_errors"] = errors
+        judged, table = results[judged_set(results)], problem.judging_sample.table
+        if table.examples.propensities:
+            judged["click_errors"] = click_errors(table, fit.judged_scores[0], problem.constraints)
+        add_unknown(judged, table, fit.judged_scores[0])
         attributes = attribute_names(self._examples, problem.constraints)
         doubt = self._doubt(fit)
         checks = target_checks(

@@ -74,8 +74,19 @@ class ImpactRecord(Record):
     ratio: float | None
     ratio_in_whole_lists: float | None
     stretched: bool = False
+    cut_length: Count = 0
     groups: list[GroupImpactRecord]
     required: float | None
+
+
+class UnknownRecord(Record):
+    """The rows of unknown group in `results_`, beside the others."""
+
+    rows: Count
+    other_rows: Count
+    chosen: float = 0.0
+    others_chosen: float = 0.0
+    differ: bool = False
 
 
 class ResultRecord(Record):
@@ -88,6 +99,8 @@ class ResultRecord(Record):
     impact: ImpactRecord | None = None
     propensities: str | None = None
     unseen: str | None = None
+    unknown: UnknownRecord | None = None
+    raw_clicks: str | None = None
     click_errors: dict[str, float] = Field(default_factory=dict)
     lists: Count | None = None
     tied: float
