@@ -55,6 +55,12 @@ def test_a_flag_of_unknown_meaning_withholds_the_pass_that_it_would_change(exact
     assert audit(LISTS, **ASKED, test=ROWS.with_columns(a=NOISE), exact=exact).verdict == "pass"
 
 
+def test_a_rare_flag_is_no_doubt_for_its_few_rows_unless_it_is_named_like_feedback():
+    is_rare = pl.Series(_USER % 40 < 2) & pl.Series(NOISE | (_ITEM == 0))
+    assert audit(LISTS, **ASKED, test=ROWS.with_columns(gift=is_rare)).verdict == "pass"
+    assert audit(LISTS, **ASKED, test=ROWS.with_columns(bought=is_rare)).verdict == "inconclusive"
+
+
 def test_a_repeated_row_is_relevant_if_any_copy_is():
     test = pl.concat([ROWS.with_columns(b=False), ROWS.with_columns(b=LIKED)])
     assert audit(LISTS, **ASKED, test=test).verdict == "inconclusive"

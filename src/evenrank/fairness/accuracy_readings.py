@@ -1,12 +1,13 @@
 """Other readings of what was relevant, and to whom. A check passes only if they uphold it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
+from evenrank.data.feedback import is_feedback_name
 from evenrank.data.label_reach import Reach
 from evenrank.fairness.cells import cell_checks
 from evenrank.fairness.checks import FAIL, PASS, Check
@@ -22,32 +23,44 @@ from evenrank.reasons import Reason
 _UNEVEN_Z = 3.0
 _HARMLESS_SHARE = 0.02
 # The judged metrics that read a test table. Equity does so for groups of items.
-OF_RELEVANCE = ("ndcg_ratio", "equity")
+_OF_RELEVANCE = ("ndcg_ratio", "equity")
 
 
 def with_accuracy_doubts(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
     """The checks, with a doubt on each that passes only in the reading that was measured."""
     passed = {check.metric for check in checks if check.verdict == PASS}
-    if m.gains is None or passed.isdisjoint(OF_RELEVANCE):
+    if m.gains is None or passed.isdisjoint(_OF_RELEVANCE):
         return checks
 
-    def withhold(doubt: Reason, figures: list[MetricResult], *, if_failed: bool = False) -> None:
-        verdicts = {check.identity: check.verdict for check in cell_checks(m, figures, target)}
+    def withhold(
+        doubt: Reason, figures: Iterable[MetricResult], upholds: Callable[[Check], bool]
+    ) -> None:
+        lost = {check.identity for check in cell_checks(m, figures, target) if not upholds(check)}
         for at, check in enumerate(checks):
-            verdict = verdicts.get(check.identity, PASS)
-            if check.verdict == PASS and (verdict == FAIL if if_failed else verdict != PASS):
+            if check.verdict == PASS and check.identity in lost:
                 checks[at] = replace(check, doubt=doubt)
 
     checks = list(checks)
     for column in m.lists.rival_labels:
         other = _under_rival_labels(m, column)
-        figures = [each for name in OF_RELEVANCE if name in passed for each in other.figures(name)]
-        withhold(reasons.other_relevance(column), figures)
+        figures = [each for name in _OF_RELEVANCE if name in passed for each in other.figures(name)]
+        # Any rare flag leaves too few rows to pass, which says nothing unless it is feedback.
+        is_likely = column is None or is_feedback_name(column)
+        withhold(reasons.other_relevance(column), figures, _passes if is_likely else _is_in_bounds)
     if "ndcg_ratio" in passed:
-        withhold(reasons.LISTS_LEFT_OUT, list(_with_doubtful_lists(m)))
-        withhold(reasons.USERS_WITHOUT_LISTS, list(_with_unlisted_users(m)))
-        withhold(reasons.FEWER_HITS, list(_against_one_ideal(m)), if_failed=True)
+        withhold(reasons.LISTS_LEFT_OUT, _with_doubtful_lists(m), _passes)
+        withhold(reasons.USERS_WITHOUT_LISTS, _with_unlisted_users(m), _passes)
+        withhold(reasons.FEWER_HITS, _against_one_ideal(m), lambda check: check.verdict != FAIL)
     return checks
+
+
+def _passes(check: Check) -> bool:
+    return check.verdict == PASS
+
+
+def _is_in_bounds(check: Check) -> bool:
+    """Whether its value meets the bound, however wide its interval is."""
+    return _passes(replace(check, interval=None))
 
 
 def with_missing_labels(m: Measurement, checks: list[Check]) -> list[Check]:

@@ -35,7 +35,7 @@ from evenrank.models.ranker.callback import (
 from evenrank.models.ranker.cautions import data_notes
 from evenrank.models.ranker.click_noise import click_errors
 from evenrank.models.ranker.folds import sampling_keys
-from evenrank.models.ranker.impact import refuse_short_lists
+from evenrank.models.ranker.impact import gap_within_lists, refuse_short_lists
 from evenrank.models.ranker.lagrangian import Lagrangian
 from evenrank.models.ranker.losses import Gradients
 from evenrank.models.ranker.multipliers import TOLERANCE_SHARE, Multipliers
@@ -318,7 +318,7 @@ class FairObjective:
             attribute_names(self._examples, problem.constraints),
             useful=self._search.is_useful(performance),
             trust_features=self._trust_features,
-            doubt=self._doubt,
+            doubt=self._doubt or gap_within_lists(table, judged, problem.min_impact),
         )
         in_doubt = any(check.doubt for check in checks)
         bounds = {} if in_doubt else self._bounds(judged)
