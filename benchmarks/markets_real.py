@@ -15,7 +15,7 @@ import polars as pl
 from common import data_folder, describe_machine, timed
 
 DEPARTMENTS = ["GROCERY", "DRUG GM", "PRODUCE", "MEAT", "MEAT-PCKGD"]
-SPLITS = {"grocery": ["--split", "user-time", "--timestamp", "transaction_timestamp"]}
+SPLITS = {"grocery": ["--split", "user-time"]}
 
 
 def evenrank(*arguments):
@@ -123,7 +123,10 @@ def main(names):
                 kept = top.join(plain, on=["user", "item"])["user"].n_unique()
                 print(f"    lists wholly replaced: {top['user'].n_unique() - kept}", flush=True)
                 if flags:
-                    print(accuracy(data + flags + SPLITS.get(case.__name__, [])), flush=True)
+                    print(
+                        accuracy(data + flags + SPLITS.get(case.__name__, ["--folds", "5"])),
+                        flush=True,
+                    )
 
 
 def accuracy(flags):

@@ -76,8 +76,11 @@ def test_a_series_of_ratings_is_a_history_by_item(shop):
 
 
 def test_a_history_whose_user_column_is_not_found_says_so(model):
-    with pytest.warns(DataWarning, match="no user column among 'member'"):
-        model.recommend(history=pl.DataFrame({"member": [1, 2], "item": ["i001", "i002"]}))
+    history = pl.DataFrame({"member": [1, 2], "item": ["i001", "i002"]})
+    with pytest.raises(InputError, match="'member' could tell several users apart"):
+        model.recommend(history=history)
+    with pytest.warns(DataWarning, match="no user column among 'shelf'"):
+        model.recommend(history=history.rename({"member": "shelf"}))
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ class DataDescription(TypedDict):
     files: list[FileDigest]
     segments: NotRequired[SegmentCounts]
     selected: NotRequired[int]
+    eligible: NotRequired[int]  # all that a recommender could have shown, over all lists
     median_score: NotRequired[float | None]  # Scoring rates count the scores above it.
     propensities: NotRequired[UsedPropensities]
 
@@ -117,6 +118,8 @@ def describe_data(m: Measurement) -> DataDescription:
             SegmentCount(name=name, n=n) for name, n in zip(segments.names, sizes, strict=True)
         ]
         data["segments"] = SegmentCounts(name=segments.attribute, parts=parts, unknown=unknown)
+    if lists.eligible is not None:
+        data["eligible"] = int(lists.eligible.sum())
     if lists.decisions is not None:
         data["selected"] = round(float((lists.decisions * m.people).sum()))
     if (lower := score_quantiles(m, [0.5])) is not None:

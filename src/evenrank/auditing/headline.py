@@ -199,7 +199,8 @@ def _scope(result: "Audit") -> str:
         parts = [_people(result)]
     else:
         lists = "one list" if data["queries"] == 1 else f"{data['queries']:,} lists"
-        over = {"ranked": f"among {data['rows']:,} candidates", "users": "per list for user groups"}
+        candidates = data.get("eligible", data["rows"])
+        over = {"ranked": f"among {candidates:,} candidates", "users": "per list for user groups"}
         sides = dict.fromkeys(over[attribute["side"]] for attribute in data["attributes"])
         parts = [f"the top {result.k:,} of {lists}", *sides]
         if result.settings.get("whole_pool"):

@@ -10,13 +10,14 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from evenrank.data.columns import named_column, usual_columns
+from evenrank.data.columns import named_column, plain_name, usual_columns
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.periods import unix_seconds
 from evenrank.data.parsing.values import looks_numeric
 from evenrank.errors import InputError, listing, log, note, option
 
 _TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[\s_.-])(ts|dt|at|on|day|when)$)|[a-z]At$")
+_PERIOD_NAME = re.compile(r"(day|week|month|year)(no|number|index)?|ts|.*timestamp.*")
 # One such date cannot be read by itself, though the whole column may settle its order.
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d\d?[-/]\d\d?[-/](\d{4}|\d\d)\b")
 _SAMPLED_ROWS = 100
@@ -43,9 +44,11 @@ def time_column(
         column.name
         for column in table
         if column.name not in (*ids, *taken)
-        and _holds_dates(column)
+        and (_holds_dates(column) or _counts_periods(column))
         and not any(_describes(column, table[owner]) for owner in ids)
     ]
+    if any(_holds_dates(table[column]) for column in others):
+        others = [column for column in others if _holds_dates(table[column])]
     if others[1:]:
         note(
             f"took column {others[0]!r} for the times, and not {listing(others[1:])}; name the "
@@ -66,6 +69,11 @@ def _holds_dates(column: pl.Series) -> bool:
     except InputError:
         return bool(_DAY_OR_MONTH_FIRST.match(str(cells[0])))
     return True
+
+
+def _counts_periods(column: pl.Series) -> bool:
+    """Whether it holds numbers that only put the rows in order, as `day` or `week_no` does."""
+    return column.dtype.is_numeric() and bool(_PERIOD_NAME.fullmatch(plain_name(column.name)))
 
 
 def _describes(column: pl.Series, owners: pl.Series) -> bool:

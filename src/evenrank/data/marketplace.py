@@ -21,7 +21,7 @@ from evenrank.data.frames import TableLike, is_column
 from evenrank.data.groups import CROSSED, Groups
 from evenrank.data.ids import encode_ids, extend_ids
 from evenrank.data.interactions import Interactions
-from evenrank.errors import note, option
+from evenrank.errors import InputError, note, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,12 +93,14 @@ def read_marketplace(
     by: AttributeLike | None = None,
     offers_new: bool = False,
     needs_groups: bool = False,
+    needs_user_groups: bool = False,
 ) -> Marketplace:
     """Add attributes, given by id or as columns of side tables, to what is `known` from training.
 
     The catalogue is the table `items`, or else the trained items and those that `provider` lists.
     With `offers_new`, its items that have no interactions can be offered too, unless the target
-    `needs_groups` and their groups are not known.
+    `needs_groups` and their groups are not known. A side table is refused if it contradicts the
+    trained groups of a side whose groups the target needs.
     """
     group, user_group, category, by = map(_unless_empty, (group, user_group, category, by))
     provider_column = provider if isinstance(provider, str) else None
@@ -110,7 +112,11 @@ def read_marketplace(
     if listed is None and owners is not None:
         listed = extend_ids(known.items, owners.ids)
     offered = extend_ids(known.items, listed) if offers_new and listed is not None else known.items
-    side_groups = _source_of(known.item_groups, item_reader) if group is None else None
+    side_groups = side_user_groups = None
+    if group is None:
+        side_groups = _source_of(known.item_groups, item_reader, needs_groups)
+    if user_group is None:
+        side_user_groups = _source_of(known.user_groups, user_reader, needs_user_groups)
     n_new = len(offered) - len(known.items)
     if n_new and needs_groups and known.item_groups and group is None and side_groups is None:
         # Counted in no group, they could slip under a group's ceiling.
@@ -122,7 +128,6 @@ def read_marketplace(
     catalogue, providers = None, None
     if provider is not None or offers_new:
         catalogue, providers = _catalogue(offered, listed, owners, capacities)
-    side_user_groups = _source_of(known.user_groups, user_reader)
     item_reader = replace(item_reader, ids=offered)
     item_groups = item_reader.groups(group) or _extended(known.item_groups, side_groups, offered)
     categories = item_reader.categories(category) or known.categories
@@ -158,7 +163,7 @@ def _reader(
     return EntityReader(kind, ids, side)
 
 
-def _source_of(trained: Groups | None, reader: EntityReader) -> Entities | None:
+def _source_of(trained: Groups | None, reader: EntityReader, is_needed: bool) -> Entities | None:
     """The side table's columns that the `trained` groups came from, if it has them unchanged."""
     if trained is None or reader.side is None:
         return None
@@ -169,10 +174,16 @@ def _source_of(trained: Groups | None, reader: EntityReader) -> Entities | None:
         groups = entities.groups(reader.ids, min_groups=0)
         if np.array_equal(groups.recode(trained.names).codes, trained.codes):
             return entities
-    note(
+    differs = (
         f"the table of {reader.kind}s has other values of {trained.attribute!r} than the model "
-        "was trained with, and they are not used"
+        "was trained with"
     )
+    if is_needed:
+        raise InputError(
+            f"{differs}, so the target could mean either; train with these values, or leave "
+            "that column out"
+        )
+    note(f"{differs}, and they are not used")
     return None
 
 

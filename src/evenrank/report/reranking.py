@@ -115,7 +115,9 @@ def _scope(reranking: Reranking) -> list[str]:
     """Sentences that give the figures' denominators, and any lists that came out short."""
     target, catalogue = reranking.offsets.target, reranking.offsets.catalogue
     sentences, denominators = [], []
-    if target.has_group_ratio:
+    if target.has_group_ratio and reranking.has_eligible:
+        denominators.append("its items that each user could be shown")
+    elif target.has_group_ratio:
         denominators.append(f"its rows among the {reranking.candidates:,} candidates")
     if target.needs("user_group"):
         denominators.append("its users")

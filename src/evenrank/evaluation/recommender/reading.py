@@ -126,6 +126,7 @@ def read_with_market(
         by=_located(columns.by, user_table, data.columns, data.users.name),
         offers_new=is_market,
         needs_groups=target is not None and target.needs("group"),
+        needs_user_groups=target is not None and target.needs("user_group"),
     )
     if has_group and market.item_groups:
         market = replace(market, item_groups=market.item_groups.without(roles.unknown))

@@ -28,10 +28,14 @@ from evenrank.models.live.stream import category_sets
 from evenrank.models.loading import load_kind
 from evenrank.models.slim import batches
 from evenrank.models.slim.candidate_pool import CandidatePool
+from evenrank.models.slim.popular import bounds_item_groups
 from evenrank.models.slim.single import Ids, TopItems
 from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
 from evenrank.models.slim.toplists import TopLists
+
+# As a part of the best score. `kernels.live.scale` sees a cliff at 10,000 times the usual gap.
+_STEP_PER_PLACE = 2e-4
 
 
 class UserPool(NamedTuple):
@@ -70,6 +74,8 @@ class PoolChooser:
         # Every item's attributes in the state's codes, so that a request looks up no name.
         self._groups = self._categories = self._items = None
         self._group_codes = np.zeros(0, np.int32)
+        self._steers_groups = bounds_item_groups(state.settings.target)
+        self._head_starts = _ratio_offsets(fitted) if state.settings.counts_eligible else None
         if roles.group and (groups := market.item_groups):
             coder, self._group_codes = state.encode("group", groups.names)
             self._groups = Coded(coder, translate(groups.codes, self._group_codes))
@@ -145,9 +151,19 @@ class PoolChooser:
         state.totals.table("eligible")[UNSENT] += weight * slots
 
     def _answer(self, pool: UserPool) -> np.ndarray:
+        candidates, items = pool.candidates, pool.candidates.items
+        scores = _spaced_scores(candidates) if self._steers_groups else candidates.effective_scores
+        if self._head_starts is None:
+            return self._choose_by(scores, pool)
+        chosen = self._choose_by(scores + self._head_starts[items], pool)
+        if self._state.params.by_position:
+            return chosen
+        return chosen[np.argsort(-scores[chosen], kind="stable")]
+
+    def _choose_by(self, scores: np.ndarray, pool: UserPool) -> np.ndarray:
         items = pool.candidates.items
         return self._state.answer(
-            pool.candidates.effective_scores,
+            scores,
             k=pool.k,
             user_group=pool.user_group,
             segment=pool.segment,
@@ -169,6 +185,30 @@ class PoolChooser:
         with state.lock:
             shown = state.totals.table("items").sum(axis=0)[0, 0]
             return np.flatnonzero(shown[codes] >= state.catalogue.limits[codes])
+
+
+def _ratio_offsets(fitted: RecommenderState) -> np.ndarray:
+    """Each item's fitted offset for its group; float[items].
+
+    A ratio over the whole catalogue can need offsets so high that the running totals alone would
+    give it up before they had reached them.
+    """
+    assert fitted.correction is not None
+    offsets, groups = fitted.correction.offsets, fitted.correction.market.item_groups
+    assert groups is not None
+    tables = [
+        offsets.tables[name][0, 0] for name in ("group", "exposure") if name in offsets.tables
+    ]
+    return np.append(np.sum(tables, axis=0), 0)[groups.recode(offsets.groups).codes]
+
+
+def _spaced_scores(pool: CandidatePool) -> np.ndarray:
+    """The scores with ties broken by place, in steps that the kernel takes for ordinary gaps.
+
+    Where most gaps are tiny, as in `effective_scores` with many ties, it takes the rows above
+    them for pinned ones, and no offset can move those.
+    """
+    return pool.scores - _STEP_PER_PLACE * (float(pool.scores[0]) or 1.0) * pool.places
 
 
 def _pool_under_capacities(

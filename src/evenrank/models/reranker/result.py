@@ -62,6 +62,7 @@ class Reranking:
         lists_changed: How many differ from their plain top k, in rows or in order.
         lists_shortened: How many have fewer rows than that.
         candidates: The number of rows that were offered.
+        has_eligible: Whether rates divide by all that a recommender could show, and not by those.
         slot_shares: Each group's part of the slots.
         user_group_scores: Each user group's mean score.
         unserved: Who is left outside a target that is out of reach.
@@ -85,6 +86,7 @@ class Reranking:
     lists_changed: int
     lists_shortened: int
     candidates: int
+    has_eligible: bool = False
     slot_shares: tuple[Change, ...] = ()
     user_group_scores: tuple[Change, ...] = ()
     unserved: tuple[Unserved, ...] = ()
@@ -124,6 +126,7 @@ class Reranking:
             score_after=new.mean_score,
             lists=lists.n_queries,
             candidates=len(lists),
+            has_eligible=lists.eligible is not None,
             lists_changed=int(np.count_nonzero(has_moved_row | is_shorter)),
             lists_shortened=int(np.count_nonzero(is_shorter)),
             slot_shares=_slot_shares(lists.groups, old.rows, new.rows),

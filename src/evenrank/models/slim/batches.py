@@ -6,6 +6,7 @@ among the allowed or barred ones is always a warning.
 """
 
 import os
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -14,10 +15,10 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenrank.data.columns import find_column, require_column
+from evenrank.data.columns import find_column, plain_name, require_column
 from evenrank.data.frames import TableLike, frame_kind, is_frame, to_series
 from evenrank.data.groups import UNKNOWN, Groups
-from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.interactions import Interactions
 from evenrank.data.readers.tables import read_table
@@ -35,6 +36,10 @@ InteractionSource: TypeAlias = TableLike | sparse.spmatrix | sparse.sparray | In
 
 _NEW_USER = "new"
 _NEWCOMERS_PER_BLOCK = 32
+_OWNER_NAME = re.compile(
+    r"(user|customer|client|member|household|account|visitor|session|person|guest|shopper|buyer|"
+    r"viewer|listener|reader|player|student|subscriber|profile|email|who)(id|no|number|key|name)?"
+)
 
 
 @dataclass(frozen=True)
@@ -210,9 +215,18 @@ def _read_history(
 
 
 def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataFrame:
-    """The table, with a column of users added if it has none: it is then one new user's history."""
+    """The table, with a column of users added if it has none: it is then one new user's history.
+
+    It is refused if another column seems to name several people.
+    """
     if find_column(history, "user", user) is not None:
         return history
+    for column in history:
+        if _OWNER_NAME.fullmatch(plain_name(column.name)) and distinct_text(column)[1][1:]:
+            raise InputError(
+                f"found no user column, and {column.name!r} could tell several users apart. If it "
+                f"does, call it 'user'{flag_hint('user')}; if not, add a column 'user' with one id"
+            )
     has_ratings = any(find_column(history, role) for role in ("rating", "label"))
     if history.width > (2 if has_ratings else 1):
         note(

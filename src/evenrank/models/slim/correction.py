@@ -124,6 +124,15 @@ def is_about_items(target: Target) -> bool:
     return bool(target.market_metrics or item_ratios(target))
 
 
+def group_depths(sizes: np.ndarray, k: int, breadth: int = 2) -> np.ndarray:
+    """Under a ratio, how many of each group's best items join a user's pool; int[groups].
+
+    It is `breadth` times the group's part of a list, so many groups do not make the pools long.
+    """
+    depths = np.ceil(breadth * k * sizes / max(sizes.sum(), 1))
+    return np.clip(depths, 1, k * breadth // 2).astype(int)
+
+
 def whole_catalogue(market: Marketplace, user: np.ndarray) -> Candidates:
     """Every item, as the candidates of one list. `user` holds its user's code; int[1]."""
     items = np.arange(len(market.items), dtype=np.int32)

@@ -150,6 +150,7 @@ def read_market(
         by=columns.by,
         offers_new=is_about_items(target),
         needs_groups=target.needs("group"),
+        needs_user_groups=target.needs("user_group"),
     )
     by_user, by_item = market.user_groups, market.item_groups
     if trained and by_user and user_group is not None:

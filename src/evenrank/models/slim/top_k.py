@@ -16,7 +16,7 @@ from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, top_k_within
 from evenrank.kernels.topk import ItemOrder, Product, SparseRows, top_k
 from evenrank.models.slim.candidate_pool import CandidatePool, Pairs
-from evenrank.models.slim.correction import Correction, closed_items
+from evenrank.models.slim.correction import Correction, closed_items, group_depths, item_ratios
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.popular import PopularItems, bounds_item_groups
 from evenrank.models.slim.toplists import TopLists
@@ -200,7 +200,7 @@ class TopKRecommender:
         groups = self.market.item_groups
         assert groups is not None
         width = len(groups.names) + 1
-        columns = np.where(self.item_order.places >= 0, groups.codes + 1, width)
+        columns = np.where(self.item_order.places >= 0, groups.codes + 1, width).astype(np.int32)
         columns[closed_items(self.market)] = width
         return columns, np.bincount(columns, minlength=width + 1)[:-1]
 
@@ -271,7 +271,20 @@ class TopKRecommender:
         pool = CandidatePool.of(self._best(rows, max(k, correction.pool)))
         if correction.lifted is None or not len(pool.items):
             return pool
+        if (ratios := item_ratios(self._target)) and self.quotas is None:
+            pool = pool.plus(self._best_of_each_group(rows, self._width(k)))
+            if len(ratios) == len(self._target.constraints):
+                return pool
         return pool.plus(correction.boosted_pairs(self.product, self.market, rows, self._width(k)))
+
+    def _best_of_each_group(self, rows: np.ndarray, k: int) -> Pairs:
+        """The candidates that a fit adds for a ratio, without which its offsets fall short."""
+        columns, offered = self._offered_by_group
+        # The first quota is for items of no group, and the last for those that are not on offer.
+        depths = np.concatenate([[1], group_depths(offered[1:], k), [1]])
+        width = self._width(int(depths.sum()))
+        best = top_k_within(self.product, rows, width, Quotas.of(columns, depths))
+        return CandidatePool.of(TopLists(*best)).pairs
 
     def _best(self, rows: np.ndarray, k: int) -> TopLists:
         """The top k by score alone, within any cap on providers."""

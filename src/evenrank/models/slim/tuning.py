@@ -18,7 +18,7 @@ from scipy.special import stdtrit
 from evenrank.data.interactions import Interactions
 from evenrank.data.parsing.times import DAY
 from evenrank.data.splits import random_folds
-from evenrank.errors import DataWarning, InputError
+from evenrank.errors import DataWarning, InputError, note, option
 from evenrank.metrics.accuracy import ndcg
 from evenrank.metrics.positions import Placement
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
@@ -114,6 +114,11 @@ def tune_settings(data: Interactions, params: SlimParams, k: int, workers: Worke
     """Search those of the four tuned parameters that `params` leaves as None."""
     if not has_timeline(data, params.repeats):
         data = data.rated_until()
+        if not params.repeats:
+            note(
+                "found no times that differ, so tuning holds out a random fifth, which flatters "
+                f"a model; if the log has times, name them with {option('timestamp')}"
+            )
     split = _split(data, params)
     search = _Search(data, split, params, k, workers)
     with warnings.catch_warnings():

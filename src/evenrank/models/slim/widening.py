@@ -8,7 +8,7 @@ It knows no kind of constraint. It reads each tally block's limits and what coun
 tallies, and picks a method by what the tallies are of:
 
 - Item groups. Every user gets their best items of a group that is under its lower limit, and of
-  the other groups if one is over its upper limit.
+  the other groups if one is over its upper limit. Under a ratio, those that trail are under.
 - User groups, by category. A group that is under gets its users' best items in the category, and
   one that is over their best outside it.
 - Providers or items. One that is under gets the pairs that cost the least score. The lists that
@@ -16,7 +16,7 @@ tallies, and picks a method by what the tallies are of:
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.tallies import Tallies
 from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
 from evenrank.models.slim.candidate_pool import CandidatePool, Pairs, pair_keys
-from evenrank.models.slim.correction import whole_catalogue
+from evenrank.models.slim.correction import group_depths, whole_catalogue
 from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.models.slim.workers import Workers
 from evenrank.runtime.blocks import run_blocks
@@ -108,6 +108,8 @@ class Widener:
                 owners = self._owners(block)
                 found += self._for_floors(block, standing, owners)
                 found += self._for_ceilings(block, standing, owners)
+            elif block.is_ratio:
+                found += self._for_item_ratio(block, standing)
             else:
                 found += self._for_item_groups(block, standing)
         return pool.plus(Pairs.joined(found)) if found else pool
@@ -135,12 +137,27 @@ class Widener:
             users = self._users(block, segment)
             for items in members[standing.is_under[segment, 0]]:
                 yield self._best(users, items)
-            # Under a ratio, one group is over only because another is under.
-            if (is_over := standing.is_over[segment, 0]).any() and not block.is_ratio:
+            if (is_over := standing.is_over[segment, 0]).any():
                 yield self._best(users, ~members[is_over].any(axis=0))
                 # Other groups that have a ceiling might have no room either.
                 has_ceiling = standing.high[segment, 0] < np.inf
                 yield self._best(users, ~members[has_ceiling].any(axis=0))
+
+    def _for_item_ratio(self, block: TallyBlock, standing: _Standing) -> Iterator[Pairs]:
+        """Every user's best items of the groups that trail, as many as their sizes call for."""
+        owners = self._owners(block)
+        for segment in range(block.shape[0]):
+            users, is_under = self._users(block, segment), standing.is_under[segment, 0]
+            if not is_under.any():
+                continue
+            depths = group_depths(block.compared_sizes[segment, 0], self.target.k, self.breadth)
+            if self.recommender.quotas is not None:  # The kernel holds one set of quotas.
+                for group in np.flatnonzero(is_under):
+                    yield self._best(users, owners == group, depths[group])
+                continue
+            by_group = replace(self.recommender, quotas=Quotas.of(owners, depths))
+            items = np.append(is_under, False)[owners]
+            yield replace(self, recommender=by_group)._best(users, items, depths[is_under].sum())
 
     def _for_categories(self, block: TallyBlock, standing: _Standing) -> Iterator[Pairs]:
         """A category's items for the user groups that are under, and others for those over."""

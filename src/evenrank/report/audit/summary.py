@@ -35,7 +35,8 @@ def counts_line(result: Audit) -> str:
         selected = f", {data['selected']:,} selected" if "selected" in data else ""
         return f"{data['people'] or data['rows']:,} people{where}{selected}."
     people = f", {data['people']:,} people" if data["people"] else ""
-    rows = "One candidate" if data["rows"] == 1 else f"{data['rows']:,} candidates"
+    candidates = data.get("eligible", data["rows"])
+    rows = "One candidate" if candidates == 1 else f"{candidates:,} candidates"
     return f"{rows} in {lists}{people}; top {result.k:,}."
 
 
