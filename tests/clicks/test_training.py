@@ -9,7 +9,7 @@ import pytest
 from clicks.logs import LISTS, click_log, searches, simulation
 
 from evenrank import FairObjective, FairRanker, FairRegressor, audit, load
-from evenrank.errors import DataWarning, InputError
+from evenrank.errors import InputError, TargetMissedWarning
 
 FEATURES, PROPENSITIES = simulation.FEATURES, simulation.PROPENSITIES
 NAMES = {"query": "search", "impression": "time", "group": "group"}
@@ -59,12 +59,11 @@ def test_weighted_clicks_close_the_true_gap(family):
     assert model.gaps_["cross_group"] <= 0.01 and gap < min(0.04, model.gap_bounds_["cross_group"])
 
 
-def test_raw_clicks_are_warned_of_as_they_leave_a_true_gap():
-    with pytest.warns(DataWarning, match="looks like clicks"):
+def test_raw_clicks_satisfy_nothing_as_they_leave_a_true_gap():
+    with pytest.warns(TargetMissedWarning, match="look like clicks"):
         model = fit(click_log(1000), position=None, propensity=None)
-    assert model.satisfied_ and true_gap(model.predict(searches(5000)), searches(5000)) > 0.04
-    with pytest.warns(DataWarning, match="labels are taken as they are"):
-        fit(click_log(60), propensity=None)
+    assert model.gaps_["cross_group"] <= 0.01 and not model.satisfied_
+    assert true_gap(model.predict(searches(5000)), searches(5000)) > 0.04
 
 
 def test_values_names_a_file_and_the_command_give_one_model(cli, tmp_path):

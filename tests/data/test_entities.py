@@ -127,7 +127,7 @@ def test_one_capacity_for_all_gets_a_catalogue_of_the_candidates():
 
 def test_taking_rows_and_lists_forgets_no_field():
     """Six rows in three lists become two rows in one list, so no array may keep its length."""
-    by_list = {"user_groups", "users", "receivers", "searches", "cut_at"}
+    by_list = {"user_groups", "users", "receivers", "searches", "cut_at", "eligible", "label_reach"}
     values = {}
     for field in fields(Candidates):
         size = 3 if field.name in by_list else 6

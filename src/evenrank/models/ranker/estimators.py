@@ -192,6 +192,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             position: Where each row of a click log was shown.
             propensity: The chance that a row was seen: a value for each row, one for each
                 `position`, or "estimate" to infer it from each `item` that changes position.
+                "none" vouches that clicks need no correction.
             impression: Tells apart the times that one query's list was shown.
 
         Returns:

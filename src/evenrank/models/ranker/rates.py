@@ -208,6 +208,8 @@ class RateTable:
         if self.examples.propensities:
             result["propensities"] = self.examples.propensities.source
             result["unseen"] = self._never_shown
+        if self.examples.raw_clicks is not None:
+            result["raw_clicks"] = self.examples.raw_clicks
         return result
 
     @cached_property
