@@ -22,7 +22,7 @@ from evenrank.reasons import Reason
 _GROWTH = 4
 
 
-class _Rows(NamedTuple):
+class _WindowRows(NamedTuple):
     """The rows of one window for one check. `codes` are those of the whole log's groups."""
 
     window: int
@@ -42,7 +42,7 @@ class UnknownGroups:
             for each in (groups.attributes if groups else ())
             if each.codes.min(initial=0) == UNKNOWN
         }
-        self._windows: dict[CheckName, list[_Rows]] = defaultdict(list)
+        self._windows: dict[CheckName, list[_WindowRows]] = defaultdict(list)
 
     def add(self, window: MonitorWindow) -> None:
         """Count a window that the watch has just tested."""
@@ -55,7 +55,7 @@ class UnknownGroups:
                     continue
                 codes = in_window[attribute].recode(self._groups[attribute].names).codes
                 original = m.shared(originally_selected) if is_of_top(metric) else None
-                rows = _Rows(window.number, codes, RowOutcomes.of(m, metric), original)
+                rows = _WindowRows(window.number, codes, RowOutcomes.of(m, metric), original)
                 self._windows[check].append(rows)
 
     def doubts(self) -> dict[CheckName, Reason]:
@@ -80,10 +80,10 @@ class UnknownGroups:
                 ends = [(spans[number].first, spans[number].last) for number in found]
                 yield check, periods_text(ends, self._scope.log.periods), found[max(found)]
 
-    def _without_alarm(self) -> list[tuple[CheckName, list[_Rows]]]:
+    def _without_alarm(self) -> list[tuple[CheckName, list[_WindowRows]]]:
         return [pair for pair in self._windows.items() if pair[0] not in self._watch.breaches]
 
-    def _doubt(self, check: CheckName, windows: Sequence[_Rows]) -> Reason | None:
+    def _doubt(self, check: CheckName, windows: Sequence[_WindowRows]) -> Reason | None:
         codes = np.concatenate([rows.codes for rows in windows])
         groups = replace(self._groups[check.attribute], codes=codes, parts=())
         columns = zip(*(rows.outcomes for rows in windows), strict=True)
@@ -113,7 +113,7 @@ def _joined(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
     return np.concatenate(present) if present else None
 
 
-def _originally(windows: Sequence[_Rows]) -> np.ndarray:
+def _originally(windows: Sequence[_WindowRows]) -> np.ndarray:
     """The top k before re-ranking. A window that was not re-ranked has its own."""
     return np.concatenate(
         [rows.outcomes.selected if rows.original is None else rows.original for rows in windows]
