@@ -28,7 +28,9 @@ def test_the_demo_finds_and_closes_the_planted_gaps_with_commands_that_run(
 
     monkeypatch.chdir("evenrank-demo")
     commands = [line for line in lines if line.startswith("evenrank ")]
-    assert [cli(*shlex.split(command)[1:]).status for command in commands] == [0] * 14
+    statuses = [cli(*shlex.split(command)[1:]).status for command in commands]
+    assert statuses == [0] * 9 + [3] + [0] * 4  # Saved offsets miss on the drifting traffic.
+    assert "--offsets" in commands[9]
     frozen, live, last = (
         json.loads(cli(*shlex.split(command)[1:], "--json").out) for command in commands[-3:]
     )
