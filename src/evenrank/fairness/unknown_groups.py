@@ -5,7 +5,8 @@ unknown are over four fifths of the rows, or if they are selected at a plainly d
 some way to assign them to the groups would break the bound.
 
 A re-ranker moves the known groups and leaves the unknown where they are, which by itself changes
-their rate. So lists that were re-ranked need the difference in their original order too.
+their rate. So lists that were re-ranked need the difference in their original order too. A
+recommender's do not: a ratio over its catalogue can hand most popular slots to the unknown.
 """
 
 from collections.abc import Callable
@@ -173,8 +174,8 @@ class UnknownRows:
 
         selection = Selection.of(is_unknown, selected, people, eligible)
         differ = differs(selection, selected)
-        if differ and (before := originally()) is not None:
-            differ = differs(Selection.of(is_unknown, before, people, eligible), before)
+        if differ and eligible is None and (before := originally()) is not None:
+            differ = differs(Selection.of(is_unknown, before, people), before)
         if exposure is None:
             return cls(selection, differ)
         seen = Selection.of(is_unknown, exposure, people)
