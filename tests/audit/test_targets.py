@@ -146,8 +146,8 @@ def test_they_agree_on_crossed_groups_and_show_each_column_apart():
     items = items.with_columns(origin=pl.when(~is_hidden).then("origin"))
     target = Target(K, min_impact=0.9, columns=COLUMNS | {"group": ["size", "origin"]})
     result = assert_agreement(target, candidates, items)
-    assert result.verdict == "pass" and "not chosen" in result.summary
-    assert "by size & origin" in result.summary
+    assert result.verdict == "inconclusive" and "could hide a miss" in result.summary
+    assert {summary.worst.attribute for summary in result.asked} == {"size & origin"}
     assert result.find("impact_ratio", "small", attribute="size").verdict == "fail"
 
 

@@ -13,12 +13,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 SMALL = {"k": 3, "min_impact": 0.9, "min_group_share": 0.02}
 
 
-def hiring(third, count, lists=100):
-    """Men score highest. `count` rows, in the first lists, are of a `third` group that is last."""
+def hiring(third, count, lists=100, behind=9):
+    """Men score highest. `count` rows, in the first lists, are of a `third` group, far behind."""
     rng, rows = np.random.default_rng(0), np.arange(lists * 10)
     sex = np.where(rng.random(len(rows)) < 0.5, "f", "m").astype(object)
     sex[: 5 * count : 5] = third
-    score = rng.normal(size=len(rows)) + (sex == "m") - 9 * (sex == third)
+    score = rng.normal(size=len(rows)) + (sex == "m") - behind * (sex == third)
     site = np.where(rows < len(rows) / 2, "north", "south")
     table = {"query": rows // 10, "item": rows, "sex": list(sex), "site": site, "score": score}
     return pl.DataFrame(table)
@@ -35,7 +35,7 @@ def ratio(fixed, table, groups=("f", "m"), column="sex"):
 
 @pytest.mark.parametrize("group", ["sex", ["sex", "site"]])
 def test_an_unknown_value_is_an_empty_cell_also_after_saving(group, tmp_path):
-    table = hiring("Declined", 80)
+    table = hiring("Declined", 80, behind=-0.5)
     blank, model, plain = blanked(table, "Declined"), *(Reranker(3, min_impact=0.9) for _ in "ab")
     fixed = model.fit_transform(table, group=group, unknown="declined ")
     assert_frame_equal(blanked(fixed, "Declined"), plain.fit_transform(blank, group=group))
@@ -60,7 +60,7 @@ def test_a_non_answer_is_pointed_out_at_the_fit_and_once_when_live(recwarn):
 
 
 def test_live_side_tables_and_new_unknown_values_demand_no_group():
-    table = hiring("Declined", 80)
+    table = hiring("Declined", 80, behind=-0.5)
     fitted = Reranker(3, min_impact=0.7).fit(table, group=["sex", "site"])
     live = fitted.live(20, unknown="Declined", items=table.select("item", "sex", "site"))
     live.transform(table.sort(pl.col("query") % 50, maintain_order=True).drop("sex"))

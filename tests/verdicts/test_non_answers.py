@@ -131,6 +131,11 @@ def test_a_recommender_reads_them_as_blanks_unless_kept():
     assert model.top_items(history=[1], group="Declined") == model.top_items(history=[1])
     kept = BalancedSLIM(l1=0.1, l2=1).fit(likes(), user_group="sex", unknown=KEEP)
     assert groups(kept).totals().tolist() == [0, 10, 10, 10]
+    history, said = pl.DataFrame({"user": ["new"], "item": [1]}), "Prefer not to say"
+    for each in (model, kept):
+        batch = each.recommend(history=history, group={"new": said})
+        single = each.top_items(history=[1], group=said)
+        assert batch["score"].to_list() == pytest.approx(single.scores)
 
 
 @pytest.mark.parametrize("is_live", [False, True])

@@ -22,6 +22,7 @@ from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.interactions import Interactions
 from evenrank.data.readers.tables import read_table
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
@@ -203,7 +204,10 @@ def _read_history(
     if not isinstance(history, Interactions) and not sparse.issparse(history):
         history = with_user_column(read_table(history))
     one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
-    data = read_interactions(history, user_groups=None if one_for_all else group, min_groups=1)
+    roles = Roles(unknown=trained.unknown if trained else ())
+    data = read_interactions(
+        history, roles, user_groups=None if one_for_all else group, min_groups=1
+    )
     if trained is None:
         return data, None
     if data.user_groups is None:
