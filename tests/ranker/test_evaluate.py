@@ -61,7 +61,7 @@ def test_the_models_parameters_hold_unless_the_call_overrides_them():
         ({"confidence": 0.95}, {}, "certifies nothing"),
         ({}, {"tolerance": "wide"}, "tolerance must be"),
         ({}, {"min_impact": [0.8, 0.9]}, "min_impact must be"),
-        ({}, {"min_impact": 0.8, "tolerance": [0.1, 0.2]}, "give constraint="),
+        ({}, {"min_impact": 0.8, "tolerance": [0.1, 0.2]}, "only if constraint= names it"),
         ({}, {"folds": 1}, "folds"),
         ({}, {"folds": "three"}, "folds"),
         ({}, {"test": 3}, "frame or a path"),

@@ -118,6 +118,11 @@ def test_an_equity_reranker_on_ranks_and_columns_of_other_names(applicants):
         assert rows["job"][order].equals(expected.filter(visit=rows["visit"][0])["job"])
 
 
+def test_a_ranker_is_described_as_met_with_its_limits(scorer):
+    details = client_of(scorer).get("/model").json()["details"]
+    assert details["verdict"] == "met" and details["gap_bounds"] == scorer.gap_bounds_
+
+
 def test_an_undefined_gap_is_null_in_the_information(scorer, monkeypatch):
     monkeypatch.setattr(scorer, "gaps_", {"in_group": float("nan")})
     assert client_of(scorer).get("/model").json()["details"]["gaps"] == {"in_group": None}

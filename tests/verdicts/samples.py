@@ -105,7 +105,7 @@ def unwrapped(text):
 
 def terminal_verdicts(text):
     """Every badge, whether it leads a sentence or stands in a table."""
-    return [badge.lower() for badge in re.findall(r"\b(?:PASS|FAIL|INCONCLUSIVE)\b", text)]
+    return [badge.lower() for badge in re.findall(r"\b(?:PASS|MET|FAIL|INCONCLUSIVE)\b", text)]
 
 
 def page_verdicts(path):

@@ -44,10 +44,11 @@ def test_a_loose_target_that_is_met_has_no_second_verdict(run, command):
     tables = {"lists": tilted_lists(), "likes": likes(count=300), "rows": applicants(bias=0.7)}
     result = run(f"{command} --report page.html", items=catalogue(), **tables)
     assert result.status == 0
-    assert result.out.startswith("PASS: ")
-    assert terminal_verdicts(result.out) == ["pass"]
-    assert page_headlines("page.html") == page_verdicts("page.html") == ["pass"]
-    headline = unwrapped(result.out.split("\n\n")[0]).removeprefix("PASS: ")
+    verdict = "met" if command.startswith(("train ranker", "train regressor")) else "pass"
+    assert result.out.startswith(f"{verdict.upper()}: ")
+    assert terminal_verdicts(result.out) == [verdict]
+    assert page_headlines("page.html") == page_verdicts("page.html") == [verdict]
+    headline = unwrapped(result.out.split("\n\n")[0]).removeprefix(f"{verdict.upper()}: ")
     assert headline in page_text("page.html")
 
 

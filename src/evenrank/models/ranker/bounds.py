@@ -1,6 +1,6 @@
 """The limits that a fit's data supports for new queries: `gap_bounds_` and `impact_bound_`.
 
-A limit is the far end of the audit's 95% interval, on scores that are not fitted to their rows:
+A limit is the far end of the audit's interval, on scores that are not fitted to their rows:
 those of a validation set, or the trees' out-of-fold ones. A linear model with few terms fits its
 rows too loosely to matter. One with many is fitted again to each half, and scores the other.
 """
@@ -31,6 +31,8 @@ from evenrank.models.ranker.trainer import Fit, Trainer
 Bounds: TypeAlias = dict[str, float | None]
 
 _CONFIDENCE, _RESAMPLES = 0.95, 400
+# The mean of the folds' trees selects a little less evenly than each, so a ratio needs more room.
+_RATIO_CONFIDENCE = 0.99
 # Fitting flatters a figure by a share of its interval that grows with the number of free terms
 # times that interval's reach. Under this product, the share is too small to harm the coverage.
 _HARMLESS_FITTING = 0.15
@@ -107,7 +109,8 @@ def _upper_limit(figures: list[MetricResult]) -> float | None:
 
 def _lower_limit(figures: list[MetricResult]) -> float | None:
     """The lowest lower end of some ratios' intervals. None if one reaches 0."""
-    ends = [figure.estimate.interval(_CONFIDENCE)[0].min() for figure in figures if figure.judged]
+    judged = [figure.estimate for figure in figures if figure.judged]
+    ends = [estimate.interval(_RATIO_CONFIDENCE)[0].min() for estimate in judged]
     return float(min(ends)) if ends and min(ends) > 0 else None
 
 
