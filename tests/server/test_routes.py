@@ -3,6 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from ranker.samples import biased
 from server.clients import client_of
 
 from evenrank import Reranker
@@ -119,8 +120,10 @@ def test_an_equity_reranker_on_ranks_and_columns_of_other_names(applicants):
 
 
 def test_a_ranker_is_described_as_met_with_its_limits(scorer):
-    details = client_of(scorer).get("/model").json()["details"]
-    assert details["verdict"] == "met" and details["gap_bounds"] == scorer.gap_bounds_
+    assert client_of(scorer).get("/model").json()["details"]["verdict"] is None  # no constraint
+    model = type(scorer)(tolerance=0.05).fit(**biased(0))
+    details = client_of(model).get("/model").json()["details"]
+    assert details["verdict"] == "met" and details["gap_bounds"] == model.gap_bounds_
 
 
 def test_an_undefined_gap_is_null_in_the_information(scorer, monkeypatch):
