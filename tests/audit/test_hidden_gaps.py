@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from evenrank import Reranker, Target, audit, monitor
+from evenrank import FairRanker, Reranker, Target, audit, load, monitor
 from evenrank.errors import TargetMissedWarning
 
 
@@ -154,3 +154,14 @@ def test_a_gap_among_rows_with_no_segment_withholds_the_pass():
     assert "rows that have no segment" in audit(table, **asked).summary
     even = table.with_columns(pl.col("hired").replace(30, 80))
     assert audit(even, **asked).verdict == "pass"
+
+
+def test_a_ranker_does_not_meet_it(tmp_path):
+    table = HIDDEN.with_columns(label=pl.col("taken") ^ (pl.col("item") % 7 == 0))
+    model = FairRanker(min_impact=0.62, k=5)
+    with pytest.warns(TargetMissedWarning, match="pooling hides"):
+        model.fit(table[["score"]], table["label"], query=table["query"], group=table["origin"])
+    assert not model.satisfied_
+    assert f"at {within_lists(HIDDEN):.2f} times" in model.checks_[0]["note"]
+    model.save(tmp_path / "ranker")
+    assert load(tmp_path / "ranker").checks_ == model.checks_

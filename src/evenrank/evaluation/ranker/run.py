@@ -9,6 +9,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
+from evenrank.data.label_reach import reach_of
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, check_number, option, plural
 from evenrank.evaluation.headline import Headline
@@ -268,7 +269,8 @@ def _figures(
     elif rows.propensities:
         figures["dcg"] = mean_dcg(rows.queries, labels, scores, k)
     else:
-        figures["ndcg"] = mean_ndcg(rows.queries, labels, scores, k)
+        reach = reach_of(rows, k, vouched=settings.target.policy.whole_pool)
+        figures["ndcg"] = mean_ndcg(rows.queries, labels, scores, k, reach)
     return figures
 
 

@@ -16,7 +16,7 @@ from evenrank.models.ranker.click_noise import click_errors
 from evenrank.models.ranker.encoding import encode_sample
 from evenrank.models.ranker.feature_weights import sign_warning, term_changes
 from evenrank.models.ranker.fitted import FittedRanker
-from evenrank.models.ranker.impact import refuse_short_lists
+from evenrank.models.ranker.impact import gap_within_lists, refuse_short_lists
 from evenrank.models.ranker.leakage import leak_doubt
 from evenrank.models.ranker.overlap import overlap_doubt
 from evenrank.models.ranker.problem import Performance, Sample, TrainingProblem
@@ -180,7 +180,10 @@ class TrainingSetup:
             return reasons.USELESS
         if self._solver.kind == "trees" and self.problem.judging_sample is self.problem.train:
             return reasons.TREES_SAW_EVERY_ROW
-        return self.leak or self._overlap
+        if self.leak or self._overlap or self.problem.min_impact is None:
+            return self.leak or self._overlap
+        table = self.problem.judging_sample.table
+        return gap_within_lists(table, fit.judged_scores[0], self.problem.min_impact)
 
 
 def _check_no_new_groups(examples: Candidates, validation: Candidates) -> None:
