@@ -29,13 +29,19 @@ from evenrank.auditing.stated_target import (
     absent_categories,
     count_short_lists,
     skipped_attributes,
-    with_short_lists,
     without_pool,
 )
 from evenrank.auditing.unsegmented import with_unsegmented
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
-from evenrank.fairness.checks import INCONCLUSIVE, Check, all_pass, name_of, severity
+from evenrank.fairness.checks import (
+    INCONCLUSIVE,
+    Check,
+    all_pass,
+    name_of,
+    severity,
+    withhold_passes,
+)
 from evenrank.fairness.judging import (
     check_figures,
     check_segments,
@@ -48,7 +54,7 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import stand_ins
 from evenrank.metrics.measurement import Measurement, MetricSettings
 from evenrank.metrics.record import METRICS, MetricResult
-from evenrank.reasons import within
+from evenrank.reasons import LISTS_LEFT_SHORT, within
 
 
 def judge(
@@ -126,13 +132,16 @@ class _Judging:
         agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:
             agreement = ExactAgreement(m, target, self.evidence)
-            checks = [agreement.with_doubt(check) for check in checks]
+            checks = withhold_passes(checks, agreement.doubt)
             fill_checks = agreement.fill_checks()
         if self.evidence.is_hidden:
             checks = [without_pool(check) for check in checks]
         short_lists = count_short_lists(m, self.evidence)
         if short_lists and all_pass(fill_checks):  # One that fails has said it already.
-            checks = [with_short_lists(each) if is_asked(each, target) else each for each in checks]
+            # Showing less, or nothing, is an easy way to meet any bound.
+            checks = withhold_passes(
+                checks, lambda check: LISTS_LEFT_SHORT if is_asked(check, target) else None
+            )
 
         asked = [check for check in checks if is_asked(check, target)]
         others = [check for check in checks if not is_asked(check, target)]

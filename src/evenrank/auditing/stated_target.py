@@ -87,13 +87,6 @@ def count_short_lists(m: Measurement, evidence: PoolEvidence) -> int:
     return int(np.count_nonzero(m.placement.places(m.k) < evidence.usable_rows - 1e-9))
 
 
-def with_short_lists(check: Check) -> Check:
-    """Withhold a pass: showing less, or nothing, is an easy way to meet any bound."""
-    if check.verdict != PASS:
-        return check
-    return replace(check, doubt=reasons.LISTS_LEFT_SHORT)
-
-
 @dataclass(frozen=True)
 class ExactAgreement:
     """The three ways in which the re-ranker's verdict differs from an audit's figures alone.
@@ -119,23 +112,22 @@ class ExactAgreement:
         parts = {part.attribute for parts in crossed.values() for part in parts}
         return check.attribute in parts - crossed.keys()
 
-    def with_doubt(self, check: Check) -> Check:
-        """Withhold a pass if the candidates themselves look truncated, as the re-ranker does.
+    def doubt(self, check: Check) -> reasons.Reason | None:
+        """The re-ranker's doubt about a pass, if the candidates themselves look truncated.
 
         A pipeline passes its candidates as the pool whatever they are, so that is no guarantee.
         """
-        if check.verdict != PASS or self.target.policy.whole_pool:
-            return check
+        if self.target.policy.whole_pool:
+            return None
         catalogue = self.m.lists.catalogue
         truncation, metric = self._truncation[check.segment], METRICS[check.metric]
         is_retested = metric.needs_pool and truncation.needs_retest
-        doubt = truncation.doubt(
+        return truncation.doubt(
             metric,
             "rerank",
             has_catalogue=bool(catalogue and catalogue.is_listed),
             passes_retest=not is_retested or check.identity not in self._unmet_in_complete_lists,
         )
-        return check if doubt is None else replace(check, doubt=doubt)
 
     @cached_property
     def _unmet_in_complete_lists(self) -> set[Identity]:

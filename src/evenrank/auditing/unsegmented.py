@@ -8,7 +8,7 @@ from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.fairness.cells import cell_checks
-from evenrank.fairness.checks import FAIL, PASS, Check
+from evenrank.fairness.checks import FAIL, PASS, Check, withhold_passes
 from evenrank.fairness.judging import is_asked, measure
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
@@ -42,12 +42,8 @@ def with_unsegmented(m: Measurement, checks: list[Check], target: Target) -> lis
         for check in cell_checks(blank, measure(blank, passed), target.for_audit())
         if check.verdict == FAIL
     }
-    return [
-        replace(check, doubt=reasons.FAILS_WITHOUT_SEGMENT)
-        if check.verdict == PASS and check.identity in failed
-        else check
-        for check in checks
-    ]
+    doubt = reasons.FAILS_WITHOUT_SEGMENT
+    return withhold_passes(checks, lambda check: doubt if check.identity in failed else None)
 
 
 def _with_blanks_named(rows: Candidates) -> Candidates:

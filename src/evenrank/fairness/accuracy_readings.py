@@ -10,7 +10,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.feedback import is_feedback_name
 from evenrank.data.label_reach import Reach
 from evenrank.fairness.cells import cell_checks
-from evenrank.fairness.checks import FAIL, PASS, Check
+from evenrank.fairness.checks import FAIL, PASS, Check, withhold_passes
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_accuracy import ndcg_by_list
@@ -34,28 +34,30 @@ def with_accuracy_doubts(m: Measurement, checks: list[Check], target: Target) ->
 
     def withhold(
         doubt: Reason, figures: Iterable[MetricResult], upholds: Callable[[Check], bool]
-    ) -> None:
+    ) -> list[Check]:
         lost = {check.identity for check in cell_checks(m, figures, target) if not upholds(check)}
-        for at, check in enumerate(checks):
-            if check.verdict == PASS and check.identity in lost:
-                checks[at] = replace(check, doubt=doubt)
+        return withhold_passes(checks, lambda check: doubt if check.identity in lost else None)
 
-    checks = list(checks)
     for column in m.lists.rival_labels:
         other = _under_rival_labels(m, column)
         figures = [each for name in _OF_RELEVANCE if name in passed for each in other.figures(name)]
         # Any rare flag leaves too few rows to pass, which says nothing unless it is feedback.
         is_likely = column is None or is_feedback_name(column)
-        withhold(reasons.other_relevance(column), figures, _passes if is_likely else _is_in_bounds)
+        upholds = _passes if is_likely else _is_in_bounds
+        checks = withhold(reasons.other_relevance(column), figures, upholds)
     if "ndcg_ratio" in passed:
-        withhold(reasons.LISTS_LEFT_OUT, _with_doubtful_lists(m), _passes)
-        withhold(reasons.USERS_WITHOUT_LISTS, _with_unlisted_users(m), _passes)
-        withhold(reasons.FEWER_HITS, _against_one_ideal(m), lambda check: check.verdict != FAIL)
+        checks = withhold(reasons.LISTS_LEFT_OUT, _with_doubtful_lists(m), _passes)
+        checks = withhold(reasons.USERS_WITHOUT_LISTS, _with_unlisted_users(m), _passes)
+        checks = withhold(reasons.FEWER_HITS, _against_one_ideal(m), _does_not_fail)
     return checks
 
 
 def _passes(check: Check) -> bool:
     return check.verdict == PASS
+
+
+def _does_not_fail(check: Check) -> bool:
+    return check.verdict != FAIL
 
 
 def _is_in_bounds(check: Check) -> bool:

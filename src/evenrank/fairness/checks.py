@@ -5,7 +5,7 @@ Every verdict, of an audit, a fit, a certificate or a live server, comes from `C
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
 from evenrank import reasons
@@ -273,6 +273,18 @@ def overall_verdict(verdicts: Iterable[str | None]) -> str:
 def all_pass(checks: Iterable[Check]) -> bool:
     """Whether every check passes. True if there are none."""
     return all(check.verdict == PASS for check in checks)
+
+
+def withhold_passes(
+    checks: Iterable[Check], doubt_of: Callable[[Check], Reason | None]
+) -> list[Check]:
+    """The checks, with any doubt that `doubt_of` gives for one that passes. It sees no other."""
+    return [
+        replace(check, doubt=doubt)
+        if check.verdict == PASS and (doubt := doubt_of(check))
+        else check
+        for check in checks
+    ]
 
 
 def name_of(finding: Finding, k: int | None) -> str:

@@ -1,12 +1,11 @@
 """Withholds the pass of a ratio over all the lists, if the lists one by one show a gap."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 
 import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.checks import PASS, Check, withhold_passes
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.positions import position_weights
 from evenrank.metrics.record import MetricResult
@@ -21,6 +20,7 @@ from evenrank.metrics.within_lists import (
     opposed_gap,
     strata_of_lists,
 )
+from evenrank.reasons import Reason
 
 
 def with_hidden_gaps(m: Measurement, checks: list[Check]) -> list[Check]:
@@ -30,30 +30,25 @@ def with_hidden_gaps(m: Measurement, checks: list[Check]) -> list[Check]:
         for check in checks
         if check.metric in POOLED_RATIOS and check.bound and check.verdict == PASS
     }
-    doubts = {}
+    doubts: dict[tuple[str | None, ...], Reason] = {}
     for metric, bound in bounds.items():
         for ratios, strata in zip(m.figures(metric), strata_of_lists(m, metric), strict=False):
             if ratios.reference is not None and (gap := _gap(m, ratios, strata, bound.low)):
                 doubts[metric, ratios.attribute, ratios.keys[gap.group][0]] = gap.doubt
-    return [
-        replace(check, doubt=doubt)
-        if (doubt := doubts.get((check.metric, check.attribute, check.group)))
-        and check.verdict == PASS
-        else check
-        for check in checks
-    ]
+    return withhold_passes(
+        checks, lambda check: doubts.get((check.metric, check.attribute, check.group))
+    )
 
 
 def with_gaps_in_chosen(
     checks: Iterable[Check], lists: Candidates, rows: np.ndarray, ranks: np.ndarray
-) -> Iterator[Check]:
+) -> list[Check]:
     """The same for a fit's checks of the chosen `rows` at these `ranks`, as an exact audit does."""
     groups, segments = lists.groups, lists.segments
-    for check in checks:
-        is_pooled = check.metric in POOLED_RATIOS and check.verdict == PASS
-        if not (is_pooled and check.bound and groups and has_strata(lists)):
-            yield check
-            continue
+
+    def doubt_of(check: Check) -> Reason | None:
+        if not (check.metric in POOLED_RATIOS and check.bound and groups and has_strata(lists)):
+            return None
         amounts, is_inside = np.zeros(len(lists)), np.ones(len(lists), bool)
         amounts[rows] = position_weights(ranks) if check.metric == "exposure_ratio" else 1
         if segments and check.segment is not None:
@@ -62,7 +57,9 @@ def with_gaps_in_chosen(
         compared = ~groups.are_aside(check.segment)
         least = _for_counts(check.bound.low, bool(segments) and check.segment is None)
         gap = hidden_gap(strata, compared, least, is_counted=True)
-        yield check if gap is None else replace(check, doubt=gap.doubt)
+        return None if gap is None else gap.doubt
+
+    return withhold_passes(checks, doubt_of)
 
 
 def _for_counts(least: float, spans_segments: bool) -> float:

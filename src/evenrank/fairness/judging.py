@@ -19,7 +19,7 @@ from evenrank.data.truncation import Truncation
 from evenrank.fairness.accuracy_readings import with_accuracy_doubts, with_missing_labels
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.cells import cell_checks
-from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.checks import PASS, Check, withhold_passes
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.hidden_gaps import with_hidden_gaps
 from evenrank.fairness.target import Target
@@ -218,12 +218,9 @@ def _upheld_by(reading: _Reading, checks: list[Check], target: Target) -> list[C
     other, doubts = reading
     again = cell_checks(other, measure(other, doubts), target) if other else []
     upheld = {check.identity for check in again if check.verdict == PASS}
-    return [
-        replace(check, doubt=doubts[check.metric])
-        if check.metric in doubts and check.verdict == PASS and check.identity not in upheld
-        else check
-        for check in checks
-    ]
+    return withhold_passes(
+        checks, lambda check: None if check.identity in upheld else doubts.get(check.metric)
+    )
 
 
 def _without_suspect_lists(m: Measurement, passed: list[str]) -> _Reading | None:

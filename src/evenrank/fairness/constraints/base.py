@@ -15,7 +15,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.errors import InputError, option
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import PASS, Check, all_pass
+from evenrank.fairness.checks import Check, all_pass, withhold_passes
 from evenrank.fairness.counts import Counts
 from evenrank.fairness.unknown_groups import compares_ranked_groups
 from evenrank.metrics.record import METRICS
@@ -291,18 +291,16 @@ class TalliedConstraint(Constraint):
         """One segment's checks, with a doubt on a pass that rows of unknown group could undo."""
         if counts.unknown is None or not compares_ranked_groups(self.metric):
             return checks
-        tallies = counts.tallies[segment, 0]
+        unknown, tallies = counts.unknown[segment], counts.tallies[segment, 0]
         sizes = np.where(counts.set_aside_at(segment, 0), 0, counts.sizes_at(segment, 0))
-        doubted = []
-        for code, check in enumerate(
-            checks
-        ):  # A ratio has one check, and shares one for each name.
-            doubt = check.doubt
-            if check.bound and check.verdict == PASS:
-                names = slice(None) if self.is_ratio else slice(code, code + 1)
-                doubt = counts.unknown[segment].doubt(check.bound, tallies[names], sizes[names])
-            doubted.append(replace(check, doubt=doubt))
-        return doubted
+
+        def doubt_of(check: Check) -> Reason | None:
+            assert check.bound is not None
+            # A ratio has one check, and shares have one for each name.
+            names = slice(None) if self.is_ratio else [checks.index(check)]
+            return unknown.doubt(check.bound, tallies[names], sizes[names])
+
+        return withhold_passes(checks, doubt_of)
 
     def _pool_doubt(
         self, blank: Check, counts: Counts, segment: int, category: int
