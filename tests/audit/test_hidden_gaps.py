@@ -6,7 +6,9 @@ import pytest
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from evenrank import FairRanker, Reranker, Target, audit, load, monitor
+from evenrank.data.groups import Groups
 from evenrank.errors import TargetMissedWarning
+from evenrank.metrics.strata import Strata
 
 
 def openings(lists=240, seed=0, penalty=0.55):
@@ -165,3 +167,15 @@ def test_a_ranker_does_not_meet_it(tmp_path):
     assert f"at {within_lists(HIDDEN):.2f} times" in model.checks_[0]["note"]
     model.save(tmp_path / "ranker")
     assert load(tmp_path / "ranker").checks_ == model.checks_
+
+
+@pytest.mark.parametrize("n_strata", [20, 400], ids=["full", "sparse"])
+def test_ratios_to_every_reference_at_once_are_those_to_each(n_strata):
+    rng, names = np.random.default_rng(0), tuple("abcdefgh")
+    groups = Groups(rng.integers(-1, 7, 1500), names)  # Some are unknown, and "h" is absent.
+    strata = Strata(rng.random(1500), rng.random(1500), groups, rng.integers(0, n_strata, 1500), 0)
+    among = np.isin(names, ["b", "e"])
+    for base, ratios in enumerate(strata.ratios_to(range(7))):
+        whole, part = strata.against(base).ratio(), strata.against(base, among).ratio()
+        assert ratios == pytest.approx(whole.value, nan_ok=True)
+        assert part.bounds(0.05)[1][among] == pytest.approx(whole.bounds(0.05)[1][among])

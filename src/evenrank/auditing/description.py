@@ -9,7 +9,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.label_reach import Reach
 from evenrank.data.small_groups import is_flagged
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.of_groups import score_quantiles
+from evenrank.metrics.of_groups import middle_scores, score_quantiles
 from evenrank.metrics.standing import group_sizes, set_aside
 
 
@@ -122,9 +122,9 @@ def describe_data(m: Measurement) -> DataDescription:
         data["eligible"] = int(lists.eligible.sum())
     if lists.decisions is not None:
         data["selected"] = round(float((lists.decisions * m.people).sum()))
-    if (lower := score_quantiles(m, [0.5])) is not None:
+    if (middle := m.shared(middle_scores)) is not None:
         upper = np.asarray(score_quantiles(m, [0.5], -1))
-        median = float(lower[0] / 2 + upper[0] / 2)  # Halved first, so that it cannot overflow.
+        median = float(middle[1] / 2 + upper[0] / 2)  # Halved first, so that it cannot overflow.
         data["median_score"] = median if np.isfinite(median) else None
     if (propensities := lists.propensities) is not None:
         positions = propensities.records(m.confidence)

@@ -101,9 +101,11 @@ def _ratios_of_means(m: Measurement, values: np.ndarray) -> Iterator[MetricResul
 
 def _with_doubtful_lists(m: Measurement) -> Iterator[MetricResult]:
     """With 0 for the lists that were left out, though they are empty or may be only a top k."""
+    is_short = (m.reach == Reach.SHORT_POOL) | (m.placement.lengths == 0)
+    if not is_short.any():
+        return
     values = m.shared(ndcg_by_list)
-    is_doubtful = np.isnan(values) & ((m.reach == Reach.SHORT_POOL) | (m.placement.lengths == 0))
-    if is_doubtful.any():
+    if (is_doubtful := is_short & np.isnan(values)).any():
         yield from _ratios_of_means(m, np.where(is_doubtful, 0, values))
 
 

@@ -140,6 +140,11 @@ def score_quantiles(m: Measurement, levels: Sequence[float], sign: int = 1) -> n
     return sign * np.quantile(sign * lists.scores, levels, method="inverted_cdf", weights=weights)
 
 
+def middle_scores(m: Measurement) -> np.ndarray | None:
+    """The scores' median, between their quantiles at 0.4 and 0.6."""
+    return score_quantiles(m, [0.4, 0.5, 0.6])
+
+
 @metric(
     "Scoring rate",
     "The share of a group that scores above the overall median.",
@@ -147,7 +152,7 @@ def score_quantiles(m: Measurement, levels: Sequence[float], sign: int = 1) -> n
     of_decisions={"column": "Above median"},
 )
 def scoring_rate(m: Measurement) -> Iterator[MetricResult]:
-    if (quantiles := score_quantiles(m, [0.4, 0.5, 0.6])) is None:
+    if (quantiles := m.shared(middle_scores)) is None:
         return
     assert m.lists.scores is not None
     scores, weights, (lower, median, upper) = m.lists.scores, m.people, quantiles

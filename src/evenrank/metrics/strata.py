@@ -4,6 +4,7 @@ It gives Mantel and Haenszel's combined ratio of rates, the Cochran–Mantel–H
 Kitagawa's split of a gap into a part within strata and a part between them.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -74,15 +75,37 @@ class Strata:
         self.tables = TwoByTwo(*(column[self._kept] for column in self._all))
         self.codes = codes[self._kept] - 1
 
-    def against(self, reference: int) -> "Strata":
-        """The same strata, held against another group."""
-        return Strata(*self.cells(), reference)
+    def against(self, reference: int, among: np.ndarray | None = None) -> "Strata":
+        """The same strata, held against another group. `among` [group] marks those to keep."""
+        selected, people, groups, strata = self.cells()
+        if among is None:
+            return Strata(selected, people, groups, strata, reference)
+        kept = np.flatnonzero(np.append(among, False)[groups.codes] | (groups.codes == reference))
+        return Strata(selected[kept], people[kept], groups.take(kept), strata[kept], reference)
 
     def cells(self) -> Cells:
         """The rows, merged into one for each stratum and group."""
         hits, trials = self._all[:2]
         groups = replace(self.groups, codes=self._codes - 1, parts=())
         return Cells(hits / np.where(trials, trials, 1), trials, groups, self._stratum)
+
+    @_quiet
+    def ratios_to(self, references: Sequence[int]) -> np.ndarray:
+        """[reference, group]: `against(reference).ratio().value`, at a small part of its cost."""
+        kept = np.flatnonzero((self._codes > 0) & (self._all.trials > 0))
+        hits, trials, count = self._all.hits[kept], self._all.trials[kept], len(self.groups.names)
+        codes, strata = self._codes[kept] - 1, self._stratum[kept]
+        ratios = np.empty((len(references), count))
+        for at, reference in enumerate(references):
+            cells = np.flatnonzero(codes == reference)
+            base_hits, base_trials = (
+                np.bincount(strata[cells], each[cells], self.n_strata)[strata]
+                for each in (hits, trials)
+            )
+            sizes = trials + base_trials
+            above = np.bincount(codes, hits * base_trials / sizes, count)
+            ratios[at] = above / np.bincount(codes, base_hits * trials / sizes, count)
+        return ratios
 
     @_quiet
     def pooled_rates(self) -> np.ndarray:

@@ -13,7 +13,8 @@ from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.of_groups import score_quantiles
+from evenrank.metrics.of_groups import middle_scores
+from evenrank.metrics.row_outcomes import RowOutcomes
 from evenrank.metrics.strata import Strata
 from evenrank.reasons import Reason
 
@@ -50,23 +51,18 @@ def has_strata(lists: Candidates) -> bool:
 
 def strata_of_lists(m: Measurement, metric: str) -> Iterator[Strata]:
     """For each attribute, what its groups get in each list, for one of `POOLED_RATIOS`."""
-    lists, amounts, people = m.lists, m.selected, m.people
-    if not has_strata(lists):
+    lists = m.lists
+    if not has_strata(lists) or (
+        metric == "scoring_impact_ratio" and m.shared(middle_scores) is None
+    ):
         return
-    strata = lists.queries
-    if metric == "exposure_ratio":
-        amounts = m.placement.exposure(m.k)
-    elif metric == "scoring_impact_ratio":
-        if (median := score_quantiles(m, [0.5])) is None:
-            return
-        amounts = np.greater(np.asarray(lists.scores), median[0])
-    elif metric == "qualified_impact_ratio":
-        people = people * (np.asarray(lists.labels) > 0)
-    elif metric == "adjusted_impact_ratio" and lists.segments is not None:
+    outcomes, strata = RowOutcomes.of(m, metric), lists.queries
+    people = m.people if outcomes.people is None else outcomes.people
+    if metric == "adjusted_impact_ratio" and lists.segments is not None:
         cells = strata.astype(np.int64) << 32 | lists.segments.codes + 1
         strata = np.unique(cells, return_inverse=True)[1]
     for groups in m.groups:
-        yield Strata(amounts, people, groups, strata, 0)
+        yield Strata(outcomes.amounts, people, groups, strata, 0)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -93,14 +89,15 @@ def hidden_gap(
     rates = strata.pooled_rates() if claimed is None else claimed
     codes = np.flatnonzero(compared).tolist()
     alpha = _ALPHA / max(len(codes) * (len(codes) - 1) // 2, 1)
-    found = []
-    for base in codes:
-        within, pooled = strata.against(base).ratio(), rates / rates[base]
-        is_hidden = compared & (within.value < least) & (within.bounds(alpha)[1] < pooled)
-        if is_counted:
-            is_hidden &= within.value * LEAST_FACTOR < pooled
+    factor, found = LEAST_FACTOR if is_counted else 1, []
+    for base, within in zip(codes, strata.ratios_to(codes), strict=True):
+        pooled = rates / rates[base]
+        is_hidden = compared & (within < least) & (within * factor < pooled)
+        if not is_hidden.any():
+            continue
+        is_hidden &= strata.against(base, is_hidden).ratio().bounds(alpha)[1] < pooled
         found += [
-            (float(within.value[group]), group, base)
+            (float(within[group]), group, base)
             for group in np.flatnonzero(is_hidden).tolist()
             # A named reference that trails in the pooled rates too has nothing hidden.
             if reference in (None, base) or (reference == group and pooled[group] >= least)

@@ -9,17 +9,13 @@ import numpy as np
 
 from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.watch import CheckName, RateWatch
-from evenrank.auditing.monitor.windows import MonitorWindow
+from evenrank.auditing.monitor.windows import MonitorWindow, latest_runs
 from evenrank.auditing.monitor.wording import periods_text
 from evenrank.data.groups import UNKNOWN, Groups, match_names
 from evenrank.fairness.unknown_checks import RowOutcomes, is_of_top, originally_selected
 from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
 from evenrank.metrics.record import METRICS
 from evenrank.reasons import Reason
-
-# The latest window is tried, and then this many times as many, so that a long past does not dilute
-# new blanks.
-_GROWTH = 4
 
 
 class _WindowRows(NamedTuple):
@@ -62,10 +58,8 @@ class UnknownGroups:
         """For each check with no alarm, any doubt in its latest windows or in all of them."""
         doubts = {}
         for check, windows in self._without_alarm():
-            count = 1
-            while not (doubt := self._doubt(check, windows[-count:])) and count < len(windows):
-                count *= _GROWTH
-            if doubt:
+            found = (self._doubt(check, run) for run in latest_runs(windows))
+            if doubt := next(filter(None, found), None):
                 doubts[check] = doubt
         return doubts
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,18 @@ from evenrank.metrics.unit_sums import summing_units
 # No group is too small to be the reference of a reading, since every two groups are tested. The
 # target's own reference and least share are applied afterwards, by `policy`.
 _EVERY_PAIR = TargetParams(min_group_share=0)
+_GROWTH = 4
+
+Kept = TypeVar("Kept")
+
+
+def latest_runs(windows: Sequence[Kept]) -> Iterator[Sequence[Kept]]:
+    """The latest window, and ever more up to all, so that a long past dilutes nothing new."""
+    count = 1
+    while count < len(windows):
+        yield windows[-count:]
+        count *= _GROWTH
+    yield windows
 
 
 class MonitorWindow(NamedTuple):

@@ -8,14 +8,10 @@ import numpy as np
 
 from evenrank.auditing.monitor.scopes import Scope
 from evenrank.auditing.monitor.watch import CheckName, RateWatch
-from evenrank.auditing.monitor.windows import MonitorWindow
+from evenrank.auditing.monitor.windows import MonitorWindow, latest_runs
 from evenrank.metrics.strata import Cells, Strata
 from evenrank.metrics.within_lists import POOLED_RATIOS, hidden_gap, strata_of_lists
 from evenrank.reasons import Reason
-
-# The latest window is tried first, and then this many times as many, so that a long fair past
-# does not dilute a new gap.
-_GROWTH = 4
 
 
 class GapsWithinLists:
@@ -52,14 +48,10 @@ class GapsWithinLists:
         compared = np.array([not policy.is_aside(check.attribute, name) for name in names])
         named = policy.references.get(check.attribute or "")
         reference = None if named is None else names.index(named)
-        count = 1
-        while not (
-            gap := hidden_gap(_joined(windows[-count:]), compared, least, reference=reference)
-        ):
-            if count >= len(windows):
-                return None
-            count *= _GROWTH
-        return gap.doubt
+        for run in latest_runs(windows):
+            if gap := hidden_gap(_joined(run), compared, least, reference=reference):
+                return gap.doubt
+        return None
 
 
 def _joined(windows: Sequence[Cells]) -> Strata:
