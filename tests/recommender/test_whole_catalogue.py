@@ -73,15 +73,6 @@ def test_a_group_is_small_by_its_part_of_the_catalogue():
     assert (model.satisfied_, model.set_aside_) == (True, [])
 
 
-def test_a_ratio_is_not_met_by_handing_the_popular_slots_to_items_of_no_group():
-    makers = {item: maker for code, (item, maker) in enumerate(MAKER.items()) if code % 4}
-    with pytest.warns(TargetMissedWarning):
-        model = copy(trained()).meet(min_impact=0.9, group=makers)
-    assert model.checks_[0]["verdict"] == "inconclusive"
-    with pytest.warns(TargetMissedWarning):
-        assert ratio(model.recommend(), EVERYONE) < 0.7
-
-
 def test_new_users_come_near_the_ratio():
     assert ratio(met(min_impact=0.8, pool=10).recommend(history=LOG), EVERYONE) > 0.7
 

@@ -77,6 +77,8 @@ def originally_selected(m: Measurement) -> np.ndarray | None:
     if not lists.has_top or (order := _original_order(lists, m.audit_data.baseline)) is None:
         return None
     before = Placement(lists.queries, order, lists.n_queries).selected(m.k)
+    if lists.eligible is not None:  # A recommender's baseline is its own plain model.
+        return before
     by_chance = before.mean() * m.selected.sum()
     at_best = min(before.sum(), m.selected.sum())
     agreed = np.minimum(before, m.selected).sum()

@@ -4,9 +4,9 @@ A ratio over the known rows speaks for all if the blanks are at random. It is in
 unknown are over four fifths of the rows, or if they are selected at a plainly different rate and
 some way to assign them to the groups would break the bound.
 
-A re-ranker moves the known groups and leaves the unknown where they are, which by itself changes
-their rate. So lists that were re-ranked need the difference in their original order too. A
-recommender's do not: a ratio over its catalogue can hand most popular slots to the unknown.
+Re-ranking by itself changes the rate of the unknown, so lists that were re-ranked need the
+difference in their original order too. The exception is a recommender's in which the unknown lead:
+those have inherited the popular slots that a ratio over the catalogue freed.
 """
 
 from collections.abc import Callable
@@ -78,6 +78,11 @@ class Selection(NamedTuple):
     def rates(self) -> tuple[float, float]:
         """The selection rate of the unknown, and that of the known."""
         return self.unknown_chosen / self.unknown_rows, self.known_chosen / self.known_rows
+
+    @property
+    def unknown_lead(self) -> bool:
+        """Whether the unknown are selected at the higher rate."""
+        return self.unknown_chosen * self.known_rows > self.known_chosen * self.unknown_rows
 
     def differs(self, tests: int = 1, design_effect: float = 1.0) -> bool:
         """Whether the two rates differ plainly, by a G-test with Rao and Scott's correction.
@@ -174,8 +179,9 @@ class UnknownRows:
 
         selection = Selection.of(is_unknown, selected, people, eligible)
         differ = differs(selection, selected)
-        if differ and eligible is None and (before := originally()) is not None:
-            differ = differs(Selection.of(is_unknown, before, people), before)
+        has_inherited = eligible is not None and selection.unknown_lead
+        if differ and not has_inherited and (before := originally()) is not None:
+            differ = differs(Selection.of(is_unknown, before, people, eligible), before)
         if exposure is None:
             return cls(selection, differ)
         seen = Selection.of(is_unknown, exposure, people)

@@ -159,8 +159,10 @@ def _offset_name(record: OffsetRecord) -> str:
         name = f"provider {record['provider']}"
     elif "item" in record:
         name = f"item {record['item']}"
+    elif record["category"] is not None:
+        name = f"{record['category']}, for {record['user_group']}"
     else:
-        name = record["group"] or f"{record['category']}, for {record['user_group']}"
+        name = record["group"] or "no group"
     if "segment" in record:
         name += f", within {record['segment']}"
     if "by_position" in record:

@@ -18,7 +18,7 @@ from evenrank.data.groups import UNKNOWN, Groups, translate
 from evenrank.data.ids import as_text, lookup_ids
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
-from evenrank.kernels.live.totals import ROWS, UNSENT, next_weight
+from evenrank.kernels.live.totals import ROWS, UNKNOWN_GAINED, UNKNOWN_LOST, UNSENT, next_weight
 from evenrank.models.base import Model, fitted_state
 from evenrank.models.live.base import LiveModel
 from evenrank.models.live.snapshot import KIND
@@ -137,7 +137,11 @@ class PoolChooser:
         return chosen
 
     def _count_beyond_pool(self, pool: UserPool, slots: int, weight: float) -> None:
-        """Add the items that could have been shown and were not in the pool to the denominators."""
+        """Count what the kernel cannot see.
+
+        The items that could have been shown and were not in the pool join the denominators. And
+        the slots of unknown group are held against the plain top k, without the head starts.
+        """
         state, groups = self._state, self.recommender.market.item_groups
         assert groups is not None and pool.eligible is not None
         (eligible,) = pool.eligible
@@ -145,10 +149,22 @@ class PoolChooser:
         beyond, codes = weight * (eligible - in_pool), self._group_codes
         segment = state.names["segment"].code(pool.segment) if state.settings.roles.by else UNKNOWN
         by_group, by_scope = (state.totals.table(name)[UNSENT] for name in ("groups", "scopes"))
+        gained = self._unknown_head_start(pool, groups) if in_pool[0] else 0
         for scope in {0, 1 + segment}:
+            by_scope[scope, UNKNOWN_GAINED if gained > 0 else UNKNOWN_LOST] += weight * abs(gained)
             by_group[scope, ROWS, codes[codes >= 0]] += beyond[1:][codes >= 0]
             by_scope[scope, ROWS] += beyond.sum()
         state.totals.table("eligible")[UNSENT] += weight * slots
+
+    def _unknown_head_start(self, pool: UserPool, groups: Groups) -> int:
+        """The slots that the head starts alone give to items of unknown group, or take if < 0."""
+        assert self._head_starts is not None
+        items, scores = pool.candidates.items, _spaced_scores(pool.candidates)
+        started, plain = (
+            np.count_nonzero(groups.codes[items[np.argsort(-values)[: pool.k]]] == UNKNOWN)
+            for values in (scores + self._head_starts[items], scores)
+        )
+        return int(started - plain)
 
     def _answer(self, pool: UserPool) -> np.ndarray:
         candidates, items = pool.candidates, pool.candidates.items
@@ -199,7 +215,8 @@ def _ratio_offsets(fitted: RecommenderState) -> np.ndarray:
     tables = [
         offsets.tables[name][0, 0] for name in ("group", "exposure") if name in offsets.tables
     ]
-    return np.append(np.sum(tables, axis=0), 0)[groups.recode(offsets.groups).codes]
+    for_unknown = sum(by_scope[0] for by_scope in offsets.for_unknown.values())
+    return np.append(np.sum(tables, axis=0), for_unknown)[groups.recode(offsets.groups).codes]
 
 
 def _spaced_scores(pool: CandidatePool) -> np.ndarray:

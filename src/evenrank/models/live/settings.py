@@ -47,6 +47,8 @@ class LiveSettings:
         counts_eligible: Whether ratios divide by all that a recommender could have shown, and not
             by the rows of each list.
         independent_rows: As in the `Offsets` of the fit that it started from.
+        aims: By metric, a tighter ratio to steer to, by which a recommender makes up for items of
+            unknown group. It comes from the model, and is not saved with the totals.
     """
 
     target: Target
@@ -57,6 +59,7 @@ class LiveSettings:
     source_columns: Mapping[str, str] = field(default_factory=dict)
     counts_eligible: bool = False
     independent_rows: float | None = None
+    aims: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -130,8 +133,8 @@ class LiveSettings:
             settle=float(self.settle),
             fading=-math.log1p(-1 / window) if window else 0.0,
             era_length=float(_ERA * (window or 1)),
-            impact=impact.min_impact if impact else 0.0,
-            exposure=exposure.min_exposure if exposure else 0.0,
+            impact=self.aims.get(impact.metric, impact.min_impact) if impact else 0.0,
+            exposure=self.aims.get(exposure.metric, exposure.min_exposure) if exposure else 0.0,
             equity=1 / (1 + equity.equity) if equity else 0.0,
             floor=floor.floor if floor else 0.0,
             cap=cap.max_per_provider if cap else 0,

@@ -22,6 +22,7 @@ from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.reranker.fitted import FittedReranker
+from evenrank.models.reranker.solvers.unknown_room import tightest_ratio
 from evenrank.models.slim.correction import Correction, item_ratios
 from evenrank.models.slim.state import RecommenderState
 
@@ -40,6 +41,7 @@ def new_state(model: Model[FittedState], settle: int | None, window: int | None)
             settings,
             source_columns=_source_columns(offsets.target),
             counts_eligible=bool(item_ratios(target)),
+            aims=_aims(source),
         )
     state = LiveState(settings)
     take_in(state, model)
@@ -106,6 +108,17 @@ def _market_roles(market: Marketplace) -> Roles:
         user_group=column(market.user_groups),
         by=column(market.segments),
     )
+
+
+def _aims(correction: Correction) -> dict[str, float]:
+    """The ratios that a fit reached beyond its target, to make up for items of unknown group."""
+    offsets, aims = correction.offsets, {}
+    reached = {check.metric: check.value for check in correction.checks or () if not check.segment}
+    for ratio in item_ratios(offsets.target):
+        least, value = ratio.bounds[0].low, reached.get(ratio.metric, 0.0)
+        if np.any(offsets.for_unknown.get(ratio.table, 0)) and value > least:
+            aims[ratio.metric] = min(value, tightest_ratio(least))
+    return aims
 
 
 def _source_columns(target: Target) -> dict[str, str]:

@@ -32,9 +32,8 @@ def unknown_groups(snapshot: Snapshot, scopes: np.ndarray) -> list[UnknownRows] 
             known_chosen=max(every[cells.SLOTS] * places_a_slot - earlier, 0),
         )
         tests, effect = len(scopes), max(now.rows / independent, 1)
-        differ = now.differs(tests, effect) and (
-            snapshot.settings.counts_eligible or before.differs(tests, effect)
-        )
+        has_inherited = snapshot.settings.counts_eligible and now.unknown_lead
+        differ = now.differs(tests, effect) and (has_inherited or before.differs(tests, effect))
         found.append(UnknownRows(now, differ, (exposure, every[cells.EXPOSURE])))
     return found
 

@@ -45,6 +45,8 @@ class Offsets:
         tables: Each is [1 + segments, categories or 1, names]: the offsets for all the lists, and
             then what each segment adds. "group" and "exposure" are by group, "category" is by
             category and user group, and "provider" and "item" are by the `catalogue`'s ids.
+        for_unknown: For a recommender's tables "group" and "exposure": [1 + segments], the offsets
+            of the items of unknown group. Without an entry, those get none.
         groups: The names along an axis of those tables, as are `categories`, `user_groups` and
             `segments`.
         catalogue: The providers and items of the fit.
@@ -57,6 +59,7 @@ class Offsets:
 
     target: Target
     tables: dict[str, np.ndarray]
+    for_unknown: dict[str, np.ndarray] = field(default_factory=dict)
     groups: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     user_groups: tuple[str, ...] = ()
@@ -123,6 +126,9 @@ class Offsets:
                 offsets = offsets + table[segments + 1, kinds, codes] * (segments != UNKNOWN)
             sums = for_exposure if name == "exposure" else for_slots
             sums += offsets * (codes != UNKNOWN)
+            if (by_scope := self.for_unknown.get(name)) is not None:
+                added = 0.0 if segments is None else np.append(by_scope[1:], 0)[segments]
+                sums += (by_scope[0] + added) * (codes == UNKNOWN)
         return for_slots, for_exposure
 
     def _codes(self, table: str, lists: Candidates) -> np.ndarray | None:
@@ -159,11 +165,16 @@ class Offsets:
         return replace(self, tables=tables, catalogue=catalogue)
 
     def to_records(self) -> list[OffsetRecord]:
-        """One record for each offset, but for those of providers and items that are 0."""
+        """One record for each offset, but for those of providers and items that are 0.
+
+        One that names no group, category, provider or item is for the rows of unknown group.
+        """
         records = []
         for name, table in self.tables.items():
             ids = _ids(name, self.catalogue)
             id_texts = [] if ids is None else as_text(ids).to_pylist()
+            if name in self.for_unknown:
+                table = np.dstack([table, self.for_unknown[name][:, None]])
             is_shown = np.ones(table.shape, bool) if ids is None else table != 0
             for scope, category, code in np.argwhere(is_shown).tolist():
                 record = _Recipients(group=None, user_group=None, category=None)
@@ -174,7 +185,7 @@ class Offsets:
                 elif name == "category":
                     record["user_group"] = self.user_groups[code]
                     record["category"] = self.categories[category]
-                else:
+                elif code < len(self.groups):
                     record["group"] = self.groups[code]
                 if scope:
                     record["segment"] = self.segments[scope - 1]

@@ -226,6 +226,10 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
     offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
     for block in blocks:
         amounts = problem.spread * block.of(dual.multipliers)
+        if block.is_of_unknown:
+            by_scope = np.zeros(1 + len(offsets.segments))
+            offsets.for_unknown.setdefault(block.table, by_scope)[block.scope] = amounts.ravel()
+            continue
         columns: slice | np.ndarray = slice(None)
         if block.table == "category":
             # An offset fitted to a handful of rows is mostly their noise.

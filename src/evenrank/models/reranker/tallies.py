@@ -69,7 +69,10 @@ class Tallies:
         self._segments = segments
         self._has_whole_lists = not segments or _has_whole_lists(lists, segments, target)
         member_cells, member_tallies = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        blanks = _blanks_as_group(lists)
         counted_in = [(constraint, lists) for constraint in target.tallied]
+        if blanks is not None:
+            counted_in += [(constraint, blanks) for constraint in self._pool_ratios]
         if complete is not None:
             counted_in += [(constraint, complete) for constraint in self._pool_ratios]
         for constraint, part in counted_in:
@@ -85,6 +88,7 @@ class Tallies:
                 categories=tally.categories,
                 set_aside=tally.set_aside,
                 is_retest=part is complete,
+                is_of_unknown=part is blanks,
             )
             member_cells.append(counted.rows)
             member_tallies.append(self._add(block, 0, counted))
@@ -128,6 +132,15 @@ class Tallies:
         for block in self.blocks:
             marks[block.span] = block.table in tables
         return marks
+
+    def unknown_beside(self, ratio: TallyBlock) -> TallyBlock | None:
+        """The block that counts the rows of unknown group beside a ratio's, if there is one."""
+        alike = (
+            block
+            for block in self.blocks
+            if block.is_of_unknown and (block.metric, block.scope) == (ratio.metric, ratio.scope)
+        )
+        return next(alike, None)
 
     def rows_in(self, block: TallyBlock) -> np.ndarray | None:
         """The candidates in each of a block's segments; None if those cut through lists."""
@@ -178,7 +191,7 @@ class Tallies:
         retests = self._count_retests(chosen)
         unknown = self.unknown.count(*chosen) if self._judges_unknown else None
         for block in self.blocks:
-            if block.is_retest:
+            if block.is_retest or block.is_of_unknown:
                 continue
             counts = replace(block.counts(totals), has_catalogue=has_catalogue)
             is_vouched = self.target.policy.whole_pool
@@ -259,6 +272,16 @@ class Tallies:
             lists=lists.n_queries,
             lists_outside=len(np.unique(queries[n_rows > cap.max_per_provider])),
         )
+
+
+def _blanks_as_group(lists: Candidates) -> Candidates | None:
+    """A recommender's rows, with its items of unknown group as the one group, if it has any."""
+    groups, eligible = lists.groups, lists.eligible
+    if groups is None or eligible is None or not eligible[:, 0].any():
+        return None
+    codes = np.where(groups.codes == UNKNOWN, 0, UNKNOWN)
+    sizes = np.column_stack([eligible[:, 1:].sum(axis=1), eligible[:, 0]])
+    return replace(lists, groups=Groups(codes, ("",), groups.attribute), eligible=sizes)
 
 
 def _cells(

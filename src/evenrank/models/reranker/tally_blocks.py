@@ -38,7 +38,8 @@ class TallyBlock:
     """One constraint's tallies, either over all the lists or within each segment.
 
     They are laid out as [segment, category, name], from the entry `first` of the flat vector. A
-    block that `is_retest` counts only the complete lists. The other fields are those of `Counts`.
+    block that `is_retest` counts only the complete lists. One that `is_of_unknown` counts the rows
+    of unknown group beside a ratio, for the solvers alone. The other fields are those of `Counts`.
     """
 
     constraint: TalliedConstraint
@@ -50,6 +51,7 @@ class TallyBlock:
     categories: Sequence[str | None]
     set_aside: np.ndarray | bool
     is_retest: bool = False
+    is_of_unknown: bool = False
 
     @property
     def table(self) -> OffsetTable:

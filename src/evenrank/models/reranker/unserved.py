@@ -55,6 +55,8 @@ def find_unserved(
     """Those whom the `counts` leave outside the target, given the `bounds` that were reached."""
     supply, found, least = _Supply(problem), [], problem.weights.min(initial=1)
     for block in problem.tallies.blocks:
+        if block.is_of_unknown:
+            continue
         outside = (
             _against_ratio(block, bounds, counts, least)
             if block.is_ratio

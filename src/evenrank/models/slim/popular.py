@@ -132,6 +132,8 @@ class PopularItems:
                 codes = 1 + np.flatnonzero(~is_aside)
                 fair = sizes[codes] / max(sizes.sum(), 1)
                 low[codes], high[codes] = fair * np.sqrt(ratio), fair / np.sqrt(ratio)
+                # The popular items of unknown group must not inherit the slots that this frees.
+                high[0] = sizes[0] / max(sizes.sum(), 1)
             low, high = low * weights.sum(), high * weights.sum()
             if not constraint.by_position:
                 least, most, nearest = at_least(low), at_most(high), np.round((low + high) / 2)

@@ -99,7 +99,7 @@ class Widener:
         totals = tallies.totals(self.rows, self.ranks)
         found: list[Pairs] = []
         for block in tallies.blocks:
-            if block.table == "category" and not for_equity:
+            if block.is_of_unknown or (block.table == "category" and not for_equity):
                 continue
             standing = _Standing.of(block, totals)
             if block.table == "category":

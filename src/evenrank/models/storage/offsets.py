@@ -31,6 +31,7 @@ class OffsetsRecord(Record):
 
     Arrays:
         offsets.<table>: Each table that the target calls for, in the shape of `Offsets.shapes`.
+        offsets.unknown.<table>: Its entry in `Offsets.for_unknown`, if it has one.
         offsets.providers, offsets.sizes: With a table "provider", its ids and their item counts.
         offsets.items: With a table "item", its ids. Items whose offset is 0 are left out.
     """
@@ -58,6 +59,8 @@ class OffsetsRecord(Record):
                 arrays.add_ids("offsets.items", catalogue.item_ids.gather(nonzero))
                 table = table[..., nonzero]
             arrays.add(f"offsets.{name}", table)
+        for name, by_scope in offsets.for_unknown.items():
+            arrays.add(f"offsets.unknown.{name}", by_scope)
         return cls(
             groups=list(offsets.groups),
             categories=list(offsets.categories),
@@ -88,6 +91,8 @@ class OffsetsRecord(Record):
         offsets = replace(offsets, catalogue=self._catalogue(arrays, set(offsets.shapes())))
         for name, shape in offsets.shapes().items():
             offsets.tables[name] = arrays.array(f"offsets.{name}", np.float64, shape)
+            if name in ("group", "exposure") and (key := f"offsets.unknown.{name}") in arrays:
+                offsets.for_unknown[name] = arrays.array(key, np.float64, shape[:1])
         return offsets
 
     def _catalogue(self, arrays: ArrayReader, tables: set[str]) -> Catalogue:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.models.reranker.solvers.problem import SelectionProblem
+from evenrank.models.reranker.solvers.unknown_room import room_for_unknown
 
 # The cost of one unit outside a bound, in score ranges of the widest list. It caps the multipliers:
 # one that comes near it has no row left to move.
@@ -98,11 +99,13 @@ class SolverBounds:
         count, before = problem.tallies.count, problem.before
         low, high, ratio_bounds = np.zeros(count), np.full(count, np.inf), []
         for block in problem.tallies.blocks:
+            if block.is_of_unknown:
+                continue
             if not block.is_ratio:
                 block.of(low)[:], block.of(high)[:] = block.limits(before)
                 continue
             tallies, sizes = block.of(np.arange(count)), block.compared_sizes
-            rows = problem.tallies.rows_in(block)
+            rows, unknown = problem.tallies.rows_in(block), problem.tallies.unknown_beside(block)
             least = problem.weights.min(initial=1) if block.constraint.by_position else 1.0
             for at in np.ndindex(block.shape[:2]):
                 members = tallies[at][sizes[at] > 0]
@@ -110,6 +113,15 @@ class SolverBounds:
                 ratio_bound = RatioBound(
                     block.bounds[0].low, members, sizes[at][sizes[at] > 0], least * shown
                 )
+                if unknown is not None:
+                    ratio, unknown.of(high)[at] = room_for_unknown(
+                        ratio_bound.ratio,
+                        before.tallies[members],
+                        ratio_bound.sizes,
+                        unknown.of(before.tallies)[at].item(),
+                        unknown.compared_sizes[at].item(),
+                    )
+                    ratio_bound = ratio_bound._replace(ratio=ratio)
                 if block.table != "category" and rows is not None:
                     total, others = block.available(before)[at[0]], rows[at[0]] - sizes[at].sum()
                     ratio_bound = ratio_bound._replace(total=(total - others, total))
