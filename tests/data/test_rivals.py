@@ -62,6 +62,57 @@ def test_rivals_that_differ_are_refused_by_name(job, role):
         JOBS[job](table)
 
 
+REVERSED = LISTS.with_columns(rank=pl.col("score").rank().over("query"))
+
+
+@pytest.mark.parametrize("job", [job for job in JOBS if job != "offsets"])
+@pytest.mark.parametrize(
+    "rank",
+    [
+        pl.col("rank"),
+        pl.col("score").round(1).rank("average").over("query"),
+        pl.col("score").rank(),
+        pl.when(pl.col("query") == 0).then(place("score")).otherwise("rank"),
+    ],
+    ids=["exactly", "with ties", "over the table", "but for one list"],
+)
+def test_ranks_that_run_against_the_scores_are_refused(job, rank):
+    with pytest.raises(InputError, match=r"opposite orders.*score='score'.*rank='rank'"):
+        JOBS[job](REVERSED.with_columns(rank=rank))
+
+
+@pytest.mark.filterwarnings("error:lists are ordered by")
+@pytest.mark.parametrize("role", ["score", "rank"])
+def test_naming_the_score_or_the_rank_settles_their_direction(role):
+    chosen = (place("score") if role == "score" else pl.col("rank")) <= K
+    expected = pytest.approx(counted_ratio(REVERSED, chosen))
+    assert ratio(audit(REVERSED, group="sex", k=K, **{role: role})) == expected
+    target = Target(k=K, min_impact=0.8, columns={"group": "sex"})
+    assert ratio(audit(REVERSED, target=target, pool=LISTS, **{role: role})) == expected
+
+
+def test_reversed_ranks_are_not_taken_for_a_rerankers_under_a_target_that_names_the_score():
+    target = Target(k=K, min_impact=0.8, columns={"group": "sex", "score": "score"})
+    with pytest.raises(InputError, match=r"rank='rank'.*score="):
+        audit(REVERSED, target=target, pool=LISTS)
+
+
+def test_reversed_ranks_are_accepted_where_they_decide_nothing():
+    assert JOBS["offsets"](REVERSED)["item"].equals(JOBS["offsets"](LISTS)["item"])
+    decided = REVERSED.rename({"label": "hired"})
+    found = ratio(audit(decided, group="sex", selected="hired"))
+    assert found == pytest.approx(counted_ratio(decided, pl.col("hired")))
+
+
+@pytest.mark.parametrize("k", [2, 6])
+def test_a_rerankers_output_is_read_by_its_ranks_however_much_it_moved(k):
+    skewed = LISTS.with_columns(pl.col("score") + 9 * (pl.col("sex") == "m"))
+    lists = Reranker(k, min_exposure=0.99).fit_transform(skewed, group="sex")
+    table = skewed.join(lists.filter(rank=1).select("item", first=True), on="item", how="left")
+    found = ratio(audit(lists, pool=skewed, group="sex", k=1))
+    assert found == pytest.approx(counted_ratio(table, pl.col("first").fill_null(False)))
+
+
 def test_naming_one_settles_it():
     table = RIVALS["score"][1]
     found = ratio(audit(table, group="sex", k=K, score="prediction"))

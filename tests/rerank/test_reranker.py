@@ -145,8 +145,9 @@ def test_ranks_settle_tied_scores_and_overrule_contrary_ones(candidates):
     tied = ranked(candidates).with_columns(pl.col("score").round())
     fixed = loose.fit_transform(tied, group="team")
     assert (fixed["rank"] == fixed["original_rank"]).all()
+    contrary = tied.with_columns(-pl.col("score"))
     with pytest.warns(DataWarning, match="the ranks were used"):
-        fixed = loose.fit_transform(tied.with_columns(-pl.col("score")), group="team")
+        fixed = loose.fit_transform(contrary, group="team", score="score", rank="rank")
     assert (fixed["rank"] == fixed["original_rank"]).all()
 
 

@@ -14,6 +14,7 @@ import polars as pl
 from evenrank.data.candidate_rows import lists_of
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.parsing.values import numbers
+from evenrank.data.rivals import run_against
 from evenrank.data.roles import Roles
 from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, log, option
@@ -59,10 +60,13 @@ class OrderRule:
             or lists.ranks.max() <= self.k
             or lookup_column(frame, f"original_{_WRITTEN}") is not None
         )
-        if lists.agree_with(role, numbers_or_masks(frame[column], allow_missing=True)):
+        values = numbers_or_masks(frame[column], allow_missing=True)
+        if lists.agree_with(role, values):
             # The ranks also say how tied rows were ordered.
             is_usable = is_output and role != "position"
             return roles.overridden({"rank": written}) if is_usable else roles
+        if role == "score" and run_against(lists.ranks, values[lists.rows], lists.queries):
+            is_output = False
         if role in self.keywords and not is_output:
             return roles
         if role in self.keywords or role == "position" or not is_output:
@@ -101,12 +105,12 @@ class _WrittenLists:
     Attributes:
         rows: Its row numbers, sorted by list and then by rank.
         ranks: The ranks of those rows.
-        continues: bool[rows - 1], whether the next of those rows is in the same list.
+        queries: Their lists.
     """
 
     rows: np.ndarray
     ranks: np.ndarray
-    continues: np.ndarray
+    queries: np.ndarray
 
     @classmethod
     def of(cls, frame: pl.DataFrame, roles: Roles, column: str) -> "_WrittenLists | None":
@@ -122,7 +126,7 @@ class _WrittenLists:
         ids = [frame[name] for name in (query, impression) if name]
         queries = lists_of(ids, frame.height).queries
         rows = np.lexsort([ranks, queries])
-        return cls(rows, ranks[rows], np.diff(queries[rows]) == 0)
+        return cls(rows, ranks[rows], queries[rows])
 
     def agree_with(self, role: str, values: np.ndarray) -> bool:
         """Whether a column of scores, ranks or positions puts no row elsewhere than these ranks."""
@@ -130,5 +134,5 @@ class _WrittenLists:
         if role == "position":  # Positions keep their gaps, so the same order is not enough.
             return bool(np.array_equal(values, self.ranks))
         order = values if role == "score" else -values
-        is_lower = self.continues & (np.diff(self.ranks) > 0)
+        is_lower = (np.diff(self.queries) == 0) & (np.diff(self.ranks) > 0)
         return not (is_lower & (order[1:] > order[:-1])).any()

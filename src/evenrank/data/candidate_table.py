@@ -44,6 +44,7 @@ from evenrank.data.persons import with_recurring_people
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats, repeats_items
 from evenrank.data.reread_output import note_unused_rank, under_given_names
+from evenrank.data.rivals import check_direction
 from evenrank.data.role_columns import columns_named, without_absent
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.runs import is_constant_within
@@ -133,12 +134,15 @@ class TableReader:
         encoding: That of text files.
         sides_must_match: Whether to refuse a side table that lists none of a table's ids.
         reads_requests: Whether a table may be one request to a running re-ranker.
+        chooses_order: Whether the table decides between its scores and its ranks. Offsets that
+            were fitted to scores go by those.
         ranks_scores: Whether scores are ranked within lists. If not, the lists matter only where
             rows would be merged.
     """
 
     sides_must_match = True
     reads_requests = False
+    chooses_order = True
     ranks_scores = True
 
     def __init__(
@@ -227,6 +231,8 @@ class TableReader:
                 repeats_items=has_repeats,
                 takes_impressions="position" in parts,
             )
+            if self.chooses_order:
+                check_direction(candidates, roles, found)
         rows = np.arange(len(candidates))
         table = CandidateTable(candidates, joined, rows, original, found, query_ids, item_ids, self)
         if has_repeats:

@@ -5,6 +5,7 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
+from evenrank.data.rivals import run_against
 from evenrank.data.roles import Roles
 from evenrank.errors import log, note, option
 
@@ -41,6 +42,8 @@ def note_unused_rank(frame: pl.DataFrame, lists: Candidates, found: Roles) -> No
     if frame.columns[-1] != "rank" or named in (None, "rank"):
         return
     ranks = frame["rank"].cast(pl.Float64, strict=False).to_numpy()
+    if run_against(ranks, lists.order, lists.queries):  # No re-ranker wrote such ranks.
+        return
     by_rank = np.lexsort([-lists.order, ranks, lists.queries])
     order, queries = lists.order[by_rank], lists.queries[by_rank]
     if ((order[1:] > order[:-1]) & (queries[1:] == queries[:-1])).any():

@@ -1,7 +1,8 @@
 """Choosing among the columns that have one role's usual names, such as `score` and `prediction`.
 
 The likeliest is taken if the others would give the same lists and figures. Otherwise the choice
-would decide the result, so it is left to the user.
+would decide the result, so it is left to the user. So is the choice between a score and a rank
+that run in opposite directions.
 """
 
 from collections.abc import Sequence
@@ -9,12 +10,19 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from evenrank.data.candidates import Candidates
 from evenrank.data.columns import named_column, plain_name, usual_columns
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.values import looks_numeric
-from evenrank.data.roles import ORDER, ROLE_BY_NAME
+from evenrank.data.roles import ORDER, ROLE_BY_NAME, Roles
 from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, log, option, public_error
+from evenrank.kernels.sorting import sort_order
+
+# Ranks run against scores if the score rises at so many steps down the lists, and at this share of
+# the steps where it changes. A re-ranker keeps each group's order, so most of its steps fall.
+_FEWEST_RISES, _SHARE_OF_RISES = 3, 0.9
+_LISTS_SAMPLED = 1000
 
 
 def chosen_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str | None:
@@ -51,6 +59,34 @@ def rivals_error(role: str, first: str, other: str, difference: str) -> InputErr
         f"columns {first!r} and {other!r} could each be the {role}, and they {difference}; name "
         f"the right one with {option(role)}"
     )
+
+
+def check_direction(lists: Candidates, named: Roles, found: Roles) -> None:
+    """Refuse ranks that run against the scores, if the user `named` neither of the `found` two.
+
+    The ranks may count from the worst row, as pandas' do by default, or the scores be distances.
+    """
+    if lists.ranks is None or lists.scores is None or named.score or named.rank:
+        return
+    is_order_used = lists.has_top or lists.labels is not None
+    if is_order_used and run_against(lists.ranks, lists.scores, lists.queries):
+        raise public_error(
+            f"columns {found.rank!r} and {found.score!r} put the rows in opposite orders; if the "
+            f"highest score is best, give {option('score', found.score)}, and if the lowest rank "
+            f"is, give {option('rank', found.rank)}"
+        )
+
+
+def run_against(ranks: np.ndarray, scores: np.ndarray, lists: np.ndarray) -> bool:
+    """Whether the scores rise nearly all the way down the ranked lists. Each array is [row]."""
+    rows = np.flatnonzero(lists % (lists.max(initial=0) // _LISTS_SAMPLED + 1) == 0)
+    rows = rows[np.isfinite(ranks[rows]) & np.isfinite(scores[rows])]
+    rows = rows[sort_order([lists[rows], ranks[rows], scores[rows]])]
+    above, below = rows[:-1], rows[1:]
+    is_step = (lists[above] == lists[below]) & (ranks[above] < ranks[below])
+    rises = np.count_nonzero(is_step & (scores[above] < scores[below]))
+    falls = np.count_nonzero(is_step & (scores[above] > scores[below]))
+    return bool(rises >= max(_FEWEST_RISES, _SHARE_OF_RISES * (rises + falls)))
 
 
 def _usable(frame: pl.DataFrame, role: str, usual: Sequence[str]) -> Sequence[str]:

@@ -189,7 +189,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         """
         state = fitted_state(self)
         reader = TableReader(state.roles, users, items)
-        reader.reads_requests = True
+        reader.reads_requests, reader.chooses_order = True, state.by_rank
         table = reader.read(with_header(candidates, columns), ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))
 
