@@ -5,13 +5,13 @@ of being seen (the propensity) depends on its position alone. A click divided by
 then an unbiased estimate of relevance. `propensities.py` estimates those chances from the log.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.feedback import is_action_name, is_click_name
 from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.propensities import (
     LISTED,
@@ -24,13 +24,6 @@ from evenrank.errors import InputError, note, option
 
 PropensitySource = str | tuple[float, ...] | pl.Series | Propensities
 
-_CLICK_NAME = re.compile(r"click|(^|[\s_.-])(ctr|tap(s|ped)?)($|[\s_.-])", re.IGNORECASE)
-# What people do with a row of a list, and only if they see it.
-_ACTION_NAME = re.compile(
-    r"(?<![a-z])(is|has|was)?"
-    r"(purchased?|bought|booked|booking|converted|conversion|applied|viewed|watched|played)$",
-    re.IGNORECASE,
-)
 # See `_barely_seen`: a rare chance, next to no clicks, and a harmless share of the relevant rows.
 _RARELY_SEEN, _NEXT_TO_NO_CLICKS, _HIDDEN = 0.05, 10, 0.025
 # A log looks filtered if it has so many lists, and under this share of them has no click.
@@ -59,10 +52,10 @@ def _are_clicks(log: Candidates, name: str) -> bool:
     The name may say so. Or labels of 1 and 0 vary between showings of one item for one search,
     as no judgement of relevance does.
     """
-    if _CLICK_NAME.search(name):
+    if is_click_name(name):
         return True
     assert log.labels is not None
-    is_action = log.n_queries > 1 and bool(_ACTION_NAME.search(name))
+    is_action = log.n_queries > 1 and is_action_name(name)
     has_showings = log.searches is not None and log.items is not None
     if not (is_action or has_showings) or not np.isin(log.labels, (0, 1)).all():
         return False

@@ -1,6 +1,6 @@
 """Recognising a column that says whether a user liked an item, by its name or by its words.
 
-A training log and a test table share these lists, so that both read one column in one way.
+A training log, a test table and a click log share these lists, and so read a column alike.
 """
 
 import re
@@ -8,6 +8,7 @@ import re
 import numpy as np
 import polars as pl
 
+from evenrank.data.column_names import header_words, last_word
 from evenrank.data.columns import plain_name
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.values import TRUTH, looks_numeric, numbers
@@ -19,10 +20,14 @@ def _words(text: str) -> frozenset[str]:
 
 
 # Each is written as `plain_name` gives it, and serves as a column's name and as a cell's word.
-_FOR = _words(
+# The first are what people do with a row of a list, and only if they see it.
+_ACTIONS = _words(
+    "apply applied purchase purchased buy bought convert converted conversion booked booking "
+    "viewed watched played listened"
+)
+_FOR = _ACTIONS | _words(
     "like liked likes love loved favorite favourite thumbsup upvote upvoted positive relevant "
-    "click clicked clicks apply applied purchase purchased buy bought convert converted conversion "
-    "booked watched played listened saved accept accepted engaged interacted interested"
+    "click clicked clicks saved accept accepted engaged interacted interested"
 )
 _AGAINST = _words(
     "dislike disliked dislikes hate hated thumbsdown downvote downvoted negative irrelevant "
@@ -32,7 +37,7 @@ _AGAINST = _words(
 _NEUTRAL_NAMES = _words("feedback reaction response reward outcome target vote thumb thumbs")
 _GOOD_CELLS = (
     _FOR
-    | _words("up good view viewed play watch save share cart addtocart")
+    | _words("up good view play watch save share cart addtocart")
     | {word for word, digit in TRUTH.items() if digit == "1"}
 )
 _BAD_CELLS = (
@@ -41,6 +46,7 @@ _BAD_CELLS = (
     | {word for word, digit in TRUTH.items() if digit == "0"}
     | {negation + word for negation in ("no", "not", "non") for word in _FOR}
 )
+_CLICKS = re.compile(r"click|\b(ctr|tap(s|ped)?)\b")
 _PREFIX = re.compile(r"^(is|has|was|did|user)")
 _MOST_WORDS, _SAMPLED_ROWS = 12, 1000
 
@@ -48,6 +54,16 @@ _MOST_WORDS, _SAMPLED_ROWS = 12, 1000
 def is_feedback_name(name: str) -> bool:
     """Whether a header is one such as `clicked`, `is_liked`, `skipped` or `feedback`."""
     return not _stems(name).isdisjoint(_FOR | _AGAINST | _NEUTRAL_NAMES)
+
+
+def is_click_name(name: str) -> bool:
+    """Whether a header speaks of clicks, as `n_clicks` and `ctr` do."""
+    return bool(_CLICKS.search(header_words(name)))
+
+
+def is_action_name(name: str) -> bool:
+    """Whether a header ends in what people do only with a row that they see, such as `booked`."""
+    return not _stems(last_word(name)).isdisjoint(_ACTIONS)
 
 
 def is_in_words(column: pl.Series) -> bool:

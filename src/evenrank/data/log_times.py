@@ -7,17 +7,16 @@ beyond the usual names, any column of dates counts, unless it describes the user
 import re
 from collections.abc import Collection
 
-import numpy as np
 import polars as pl
 
-from evenrank.data.columns import named_column, plain_name, usual_columns
+from evenrank.data.column_names import is_period, mentions_time
+from evenrank.data.columns import named_column, usual_columns
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.periods import unix_seconds
 from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.runs import is_constant_within
 from evenrank.errors import InputError, listing, log, note, option
 
-_TIME_NAME = re.compile(r"(?i:time|date|epoch|(^|[\s_.-])(ts|dt|at|on|day|when)$)|[a-z]At$")
-_PERIOD_NAME = re.compile(r"(day|week|month|year)(no|number|index)?|ts|.*timestamp.*")
 # One such date cannot be read by itself, though the whole column may settle its order.
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d\d?[-/]\d\d?[-/](\d{4}|\d\d)\b")
 _SAMPLED_ROWS = 100
@@ -44,7 +43,7 @@ def time_column(
         column.name
         for column in table
         if column.name not in (*ids, *taken)
-        and (_holds_dates(column) or _counts_periods(column))
+        and (_holds_dates(column) or (column.dtype.is_numeric() and is_period(column.name)))
         and not any(_describes(column, table[owner]) for owner in ids)
     ]
     if any(_holds_dates(table[column]) for column in others):
@@ -62,7 +61,7 @@ def time_column(
 def _holds_dates(column: pl.Series) -> bool:
     """Whether its first cells are dates, or Unix times under a name that speaks of time."""
     cells = column.head(_SAMPLED_ROWS).drop_nulls()
-    if cells.is_empty() or (looks_numeric(cells) and not _TIME_NAME.search(column.name)):
+    if cells.is_empty() or (looks_numeric(cells) and not mentions_time(column.name)):
         return False
     try:
         unix_seconds(cells[:1], "")
@@ -71,14 +70,7 @@ def _holds_dates(column: pl.Series) -> bool:
     return True
 
 
-def _counts_periods(column: pl.Series) -> bool:
-    """Whether it holds numbers that only put the rows in order, as `day` or `week_no` does."""
-    return column.dtype.is_numeric() and bool(_PERIOD_NAME.fullmatch(plain_name(column.name)))
-
-
 def _describes(column: pl.Series, owners: pl.Series) -> bool:
     """Whether each user, or each item, has one value in it, as with a date of birth or release."""
     (values, _), (codes, names) = distinct_text(column), distinct_text(owners)
-    value_of = np.zeros(len(names), values.dtype)
-    value_of[codes] = values
-    return len(names) < len(codes) and bool((value_of[codes] == values).all())
+    return len(names) < len(codes) and is_constant_within(values, codes)

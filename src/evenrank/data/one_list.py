@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 
-from evenrank.data import id_names
+from evenrank.data import column_names
 from evenrank.data.columns import usual_columns
 from evenrank.data.ids import distinct_text
 from evenrank.data.role_columns import columns_named
@@ -38,9 +38,9 @@ def check_one_list(
     if found.query or found.impression or not found.has_top:
         return
     may_be_request &= frame.height <= _LONGEST_REQUEST
-    ids = [name for name in frame.columns if id_names.is_list(name) or _is_other_id(name)]
+    ids = [name for name in frame.columns if column_names.is_list(name) or _is_other_id(name)]
     ids += [name for name in usual_columns(frame, "item") if name not in ids]
-    ids = [name for name in ids if name != found.item or id_names.is_list(name)]
+    ids = [name for name in ids if name != found.item or column_names.is_list(name)]
     if not ids or _are_distinct(ranks):
         return
     in_use = columns_named(frame, named)
@@ -48,7 +48,7 @@ def check_one_list(
         name
         for name in ids
         if name not in in_use
-        and _could_be_query(frame[name], may_be_request and not id_names.is_list(name))
+        and _could_be_query(frame[name], may_be_request and not column_names.is_list(name))
     ]
     if possible:
         raise public_error(
@@ -59,7 +59,7 @@ def check_one_list(
 
 
 def _is_other_id(name: str) -> bool:
-    return id_names.is_id(name) and not id_names.is_item_trait(name)
+    return column_names.is_id(name) and not column_names.is_item_trait(name)
 
 
 def _are_distinct(ranks: np.ndarray | None) -> bool:

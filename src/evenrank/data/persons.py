@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenrank.data import id_names
+from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.ids import distinct_text
@@ -62,7 +62,7 @@ def with_recurring_people(
     others = [
         distinct_text(column)[0]
         for name, column in columns.items()
-        if name == found.item or id_names.is_list(name) or id_names.is_application(name)
+        if name == found.item or column_names.is_list(name) or column_names.is_application(name)
     ]
     applications = dense_ranks([persons, people.queries, *others, *attributes])
     rows, kept = np.arange(len(people)), people
@@ -88,12 +88,12 @@ def _person_column(
     columns: dict[str, pl.Series], in_use: set[str], groups: list[np.ndarray]
 ) -> str | None:
     """The column that is named like people, or else an id whose rows always share their group."""
-    named_so = [name for name in columns if id_names.is_person(name) and name not in in_use]
+    named_so = [name for name in columns if column_names.is_person(name) and name not in in_use]
     if named_so:
         # Beside `candidate_id`, a bare `candidate` holds names, which two people may share.
         return max(named_so, key=lambda name: len(distinct_text(columns[name])[1]))
     for name, column in columns.items():
-        if id_names.is_id(name) and name not in in_use and not id_names.is_list(name):
+        if column_names.is_id(name) and name not in in_use and not column_names.is_list(name):
             codes = _codes(column)
             is_of_groups = bool(groups) and all(is_constant_within(each, codes) for each in groups)
             if is_of_groups and dense_ranks(groups).max() < codes.max() < len(codes) - 1:

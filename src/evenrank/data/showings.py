@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from evenrank.data import id_names
+from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import ALIASES, plain_name
 from evenrank.data.ids import distinct_text
@@ -140,14 +140,14 @@ def _signs(
     repeats_items: bool,
 ) -> Iterator[tuple[str, str | None]]:
     """Words for each sign of several showings, with a column that would part them, if any does."""
-    visits = [column for column in unread if id_names.is_visit(column.name)]
+    visits = [column for column in unread if column_names.is_visit(column.name)]
     is_same_list = False
     if repeats_items:
         places = _Places.of(lists, lists.order if ranks is None else ranks, True)
         has_moved = bool(places.has_moved.any())
         is_same_list = not has_moved and _most_are_repeated(lists)
         if has_moved or key.user:
-            times = [column for column in unread if id_names.is_time(column.name)]
+            times = [column for column in unread if column_names.is_time(column.name)]
             for column in (*visits, *times):
                 if _parts_lists(lists, column) and _parts_copies(lists, column):
                     yield "a list repeats its items", column.name
@@ -250,7 +250,9 @@ def _surplus(places: _Places) -> int:
 
 def _parts_ranks(tied: _Places, column: pl.Series) -> bool:
     """Whether the column splits the lists into parts that each have a top rank, and no ties."""
-    if _surplus(tied) < (_FEWEST_RESTARTED if id_names.is_visit(column.name) else _FEWEST_PARTED):
+    if _surplus(tied) < (
+        _FEWEST_RESTARTED if column_names.is_visit(column.name) else _FEWEST_PARTED
+    ):
         return False
     parts = dense_ranks([tied.lists, distinct_text(column.gather(tied.rows))[0]])
     tops = np.bincount(parts, tied.values == tied.values.min())

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.column_names import is_id, is_identifier
 from evenrank.data.features import TextCounts
 from evenrank.data.parsing.times import is_date
-from evenrank.data.personal_text import is_header_of_ids
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.models.ranker.group_features import attribute_in
 
@@ -62,7 +62,7 @@ def _why_left_out(column: pl.Series, examples: Candidates) -> str | None:
 
 
 def _are_id_numbers(column: pl.Series) -> bool:
-    if not is_header_of_ids(column.name):
+    if not (is_id(column.name) or is_identifier(column.name)):
         return False
     values = np.unique(column.to_numpy())
     values = values[~np.isnan(values)]

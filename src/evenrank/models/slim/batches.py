@@ -6,7 +6,6 @@ among the allowed or barred ones is always a warning.
 """
 
 import os
-import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -15,7 +14,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from evenrank.data.columns import find_column, plain_name, require_column
+from evenrank.data.column_names import is_history_owner
+from evenrank.data.columns import find_column, require_column
 from evenrank.data.frames import TableLike, frame_kind, is_frame, to_series
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
@@ -37,10 +37,6 @@ InteractionSource: TypeAlias = TableLike | sparse.spmatrix | sparse.sparray | In
 
 _NEW_USER = "new"
 _NEWCOMERS_PER_BLOCK = 32
-_OWNER_NAME = re.compile(
-    r"(user|customer|client|member|household|account|visitor|session|person|guest|shopper|buyer|"
-    r"viewer|listener|reader|player|student|subscriber|profile|email|who)(id|no|number|key|name)?"
-)
 
 
 @dataclass(frozen=True)
@@ -226,7 +222,7 @@ def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataF
     if find_column(history, "user", user) is not None:
         return history
     for column in history:
-        if _OWNER_NAME.fullmatch(plain_name(column.name)) and distinct_text(column)[1][1:]:
+        if is_history_owner(column.name) and distinct_text(column)[1][1:]:
             raise InputError(
                 f"found no user column, and {column.name!r} could tell several users apart. If it "
                 f"does, call it 'user'{flag_hint('user')}; if not, add a column 'user' with one id"
