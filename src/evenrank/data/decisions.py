@@ -12,7 +12,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.counts import read_counts
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import distinct_text, distinct_values
 from evenrank.data.names import name_key
 from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row
 from evenrank.data.roles import Roles
@@ -72,15 +72,15 @@ def _present(frame: pl.DataFrame, names: list[str | None]) -> list[str]:
 
 def _tell_rows_apart(frame: pl.DataFrame, names: list[str]) -> bool:
     """Whether no two rows are equal in all the columns `names`."""
-    codes = [np.zeros(frame.height, np.int32), *(distinct_text(frame[name])[0] for name in names)]
+    codes = [np.zeros(frame.height, np.int32), *(distinct_values(frame[name])[0] for name in names)]
     return len(np.unique(np.column_stack(codes), axis=0)) == frame.height
 
 
 def _could_name_openings(frame: pl.DataFrame, name: str, cells: list[str], selected: str) -> bool:
     """Whether a column tells the rows of `cells` apart, and does not just imply `selected`."""
-    if frame[name].dtype.is_nested() or not _tell_rows_apart(frame, [*cells, name]):
+    if not _tell_rows_apart(frame, [*cells, name]):
         return False
-    (codes, values), (outcomes, _) = distinct_text(frame[name]), distinct_text(frame[selected])
+    (codes, values), (outcomes, _) = distinct_values(frame[name]), distinct_text(frame[selected])
     return len(values) < len(np.unique(np.column_stack([codes, outcomes]), axis=0))
 
 

@@ -49,6 +49,20 @@ def distinct_text(values: pl.Series) -> tuple[np.ndarray, list[str]]:
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
+def distinct_values(column: pl.Series) -> tuple[np.ndarray, list[str]]:
+    """As `distinct_text`, for a column that has no role, and so is not refused for its type.
+
+    Lists and objects tell no rows apart, and count as missing.
+    """
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        return np.zeros(len(column), np.int32), [""]
+    if column.dtype in (pl.Binary, pl.Duration):
+        encoded = pc.dictionary_encode(column.to_arrow(), null_encoding="encode")
+        values = encoded.dictionary.to_pylist()
+        return encoded.indices.to_numpy(), ["" if each is None else str(each) for each in values]
+    return distinct_text(column)
+
+
 def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """Each row's int32 code, and the distinct ids, sorted. A missing id is refused.
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from evenrank.data.columns import find_column
 from evenrank.data.feedback import is_feedback_name, is_in_words, liked_rows
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import distinct_text, distinct_values
 from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import Roles
 from evenrank.data.scores import numbers_or_masks
@@ -82,8 +82,7 @@ def _readings(columns: Sequence[pl.Series]) -> dict[str | None, np.ndarray]:
 
 
 def _has_few_values(column: pl.Series) -> bool:
-    is_plain = not (column.dtype.is_nested() or column.dtype.is_temporal())
-    return is_plain and len(distinct_text(column.head(_SAMPLE))[1]) <= _MOST_GRADES
+    return len(distinct_values(column.head(_SAMPLE))[1]) <= _MOST_GRADES
 
 
 def _is_attribute(flags: np.ndarray, owners: np.ndarray) -> bool:

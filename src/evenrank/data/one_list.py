@@ -7,7 +7,7 @@ import polars as pl
 
 from evenrank.data import column_names
 from evenrank.data.columns import usual_columns
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import distinct_values
 from evenrank.data.role_columns import columns_named
 from evenrank.data.roles import Roles
 from evenrank.errors import listing, option, public_error
@@ -68,9 +68,7 @@ def _are_distinct(ranks: np.ndarray | None) -> bool:
 
 def _could_be_query(column: pl.Series, must_be_sorted: bool) -> bool:
     """Whether it would give several lists, most of whose rows have others to be ranked with."""
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        return False
-    codes, texts = distinct_text(column)
+    codes, texts = distinct_values(column)
     sizes = np.bincount(codes)[[text != "" for text in texts]]
     if len(sizes) < 2 or 2 * sizes[sizes > 1].sum() <= len(codes):
         return False

@@ -12,7 +12,7 @@ import polars as pl
 from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import distinct_values
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.role_columns import columns_named
 from evenrank.data.roles import Roles
@@ -24,6 +24,7 @@ from evenrank.kernels.sorting import dense_ranks
 _MIXED_SHARE = 0.05
 # Under this design effect, rows are as good as independent, and keep their exact intervals.
 _DESIGN_EFFECT = 1.1
+_MOST_KINDS = 10
 
 
 def with_recurring_people(
@@ -42,13 +43,9 @@ def with_recurring_people(
     """
     if people.decisions is None or people.counts is not None or named.person:
         return None
-    columns = {
-        column.name: column
-        for column in frame
-        if not column.dtype.is_nested() and column.dtype != pl.Object
-    }
+    columns = frame.to_dict()
     attributes = [
-        distinct_text(columns[name])[0]
+        distinct_values(columns[name])[0]
         for name in (lookup_column(frame, attribute) for attribute in (*named.group, *named.by))
         if name in columns
     ]
@@ -60,7 +57,7 @@ def with_recurring_people(
     if persons.max() + 1 == len(persons):
         return None
     others = [
-        distinct_text(column)[0]
+        distinct_values(column)[0]
         for name, column in columns.items()
         if name == found.item or column_names.is_list(name) or column_names.is_application(name)
     ]
@@ -88,10 +85,14 @@ def _person_column(
     columns: dict[str, pl.Series], in_use: set[str], groups: list[np.ndarray]
 ) -> str | None:
     """The column that is named like people, or else an id whose rows always share their group."""
-    named_so = [name for name in columns if column_names.is_person(name) and name not in in_use]
+    named_so = [
+        name
+        for name, column in columns.items()
+        if column_names.is_person(name) and name not in in_use and not _is_kind(column, groups)
+    ]
     if named_so:
         # Beside `candidate_id`, a bare `candidate` holds names, which two people may share.
-        return max(named_so, key=lambda name: len(distinct_text(columns[name])[1]))
+        return max(named_so, key=lambda name: len(distinct_values(columns[name])[1]))
     for name, column in columns.items():
         if column_names.is_id(name) and name not in in_use and not column_names.is_list(name):
             codes = _codes(column)
@@ -101,9 +102,15 @@ def _person_column(
     return None
 
 
+def _is_kind(column: pl.Series, groups: list[np.ndarray]) -> bool:
+    """Whether it has a few values that span groups, as `internal` and `external` would."""
+    codes, texts = distinct_values(column)
+    return len(texts) <= _MOST_KINDS and not all(is_constant_within(each, codes) for each in groups)
+
+
 def _codes(column: pl.Series) -> np.ndarray:
     """[row], a dense code for each id. A row with no id is a person of its own."""
-    codes, texts = distinct_text(column)
+    codes, texts = distinct_values(column)
     if "" not in texts:
         return codes
     return dense_ranks([np.where(codes == texts.index(""), -1 - np.arange(len(codes)), codes)])

@@ -4,12 +4,11 @@ A column that the user named is looked up in any spelling. The rest are guessed 
 usual names, and `rivals.py` refuses a guess that would decide the result.
 """
 
-
 import numpy as np
 import polars as pl
 
 from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import distinct_text, distinct_values
 from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
 from evenrank.data.runs import is_constant_within
@@ -99,7 +98,7 @@ def _possible_items(
 
 
 def _varies_in_lists(column: pl.Series, lists: np.ndarray) -> bool:
-    return not column.dtype.is_nested() and not is_constant_within(distinct_text(column)[0], lists)
+    return not is_constant_within(distinct_values(column)[0], lists)
 
 
 def _has_repeats(column: pl.Series) -> bool:

@@ -13,7 +13,7 @@ import polars as pl
 from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import ALIASES, plain_name
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import distinct_values
 from evenrank.data.role_columns import is_query_name
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
@@ -96,11 +96,7 @@ def check_showings(
     if not lists.has_top:
         return
     ranks, read = _ranks(lists), set(found.columns().values())
-    unread = [
-        column
-        for column in frame
-        if column.name not in read and not column.dtype.is_nested() and column.dtype != pl.Object
-    ]
+    unread = [column for column in frame if column.name not in read]
     sign = next(_signs(lists, ranks, unread, key, repeats_items), None)
     if sign is None:
         return
@@ -210,7 +206,7 @@ def _parts_lists(lists: Candidates, column: pl.Series) -> bool:
 
     A column with a query's usual name is believed whatever the size of its parts.
     """
-    codes, texts = distinct_text(column)
+    codes, texts = distinct_values(column)
     most = len(lists) if plain_name(column.name) in ALIASES["query"] else len(lists) / 2
     return len(texts) > 1 and lists.n_queries < _count(lists.queries, codes) <= most
 
@@ -218,7 +214,7 @@ def _parts_lists(lists: Candidates, column: pl.Series) -> bool:
 def _parts_copies(lists: Candidates, column: pl.Series) -> bool:
     """Whether most rows that repeat an item differ from its other rows in this column."""
     n_items = _count(lists.pairs)
-    return 2 * (_count(lists.pairs, distinct_text(column)[0]) - n_items) >= len(lists) - n_items
+    return 2 * (_count(lists.pairs, distinct_values(column)[0]) - n_items) >= len(lists) - n_items
 
 
 def _tied_at_the_top(lists: Candidates, ranks: np.ndarray, repeats_items: bool) -> _Places | None:
@@ -254,7 +250,7 @@ def _parts_ranks(tied: _Places, column: pl.Series) -> bool:
         _FEWEST_RESTARTED if column_names.is_visit(column.name) else _FEWEST_PARTED
     ):
         return False
-    parts = dense_ranks([tied.lists, distinct_text(column.gather(tied.rows))[0]])
+    parts = dense_ranks([tied.lists, distinct_values(column.gather(tied.rows))[0]])
     tops = np.bincount(parts, tied.values == tied.values.min())
     return bool(tops.all()) and not _is_shared(parts, tied.values).any()
 
