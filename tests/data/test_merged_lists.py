@@ -246,6 +246,15 @@ def test_several_applications_each_count_and_are_one_piece_of_evidence():
     assert audit(table.drop("Candidate ID"), **HIRED).verdict == "pass"
 
 
+def test_separate_applications_are_no_copies_though_nearly_all_are_rejected():
+    men = applicants(40_000, (0, 0.02)).filter(sex="m")
+    women = [applicants(40_000, (0.01, 0), seed).filter(sex="f") for seed in (1, 2)]
+    table = pl.concat([men, *women])
+    result = audit(table, **HIRED)
+    assert ratio(result) == pytest.approx(counted_ratio(table, pl.col("hired")))
+    assert result.verdict == "fail"
+
+
 def test_applications_that_fare_independently_keep_their_exact_intervals():
     table = applicants(3000, (0.3, 0.3)).with_columns(pl.col("Candidate ID") % 1000)
     table = pl.concat([table, table.head(50).with_columns(pl.lit(None).alias("Candidate ID"))])

@@ -72,10 +72,16 @@ def test_ids_in_bytes_still_show_that_there_are_several_lists():
         findings(table, k=3)
 
 
-def test_a_kind_of_candidate_is_not_taken_for_the_person():
-    table = LISTS["query", "sex"].with_columns(
-        Candidate=_RANDOM.choice(["internal", "external"], len(_ROWS)), hired=_ROWS % 150 == 0
-    )
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series("Candidate", _RANDOM.choice(["internal", "external"], len(_ROWS))),
+        pl.Series("title_id", (LISTS["sex"] == "f").to_numpy() * 2 + _ROWS % 2),
+    ],
+    ids=["across groups", "within groups"],
+)
+def test_a_kind_of_person_is_not_taken_for_the_person(column):
+    table = LISTS["query", "sex"].with_columns(column, hired=_ROWS % 150 == 0)
     rates = table.group_by("sex").agg(pl.mean("hired"))["hired"]
     found = audit(table, group="sex", selected="hired").select("selection_rate")
     assert sorted(each.value for each in found) == pytest.approx(sorted(rates))

@@ -12,6 +12,7 @@ import polars as pl
 from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
+from evenrank.data.dependence import are_enough
 from evenrank.data.ids import distinct_values
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.role_columns import columns_named
@@ -20,11 +21,10 @@ from evenrank.data.runs import is_constant_within
 from evenrank.errors import log, note, option
 from evenrank.kernels.sorting import dense_ranks
 
-# If more of the repeated applications than this have both outcomes, the rows are no copies.
+# Of the repeated applications that have the rarer outcome, at most this share has the other too.
 _MIXED_SHARE = 0.05
 # Under this design effect, rows are as good as independent, and keep their exact intervals.
 _DESIGN_EFFECT = 1.1
-_MOST_KINDS = 10
 
 
 def with_recurring_people(
@@ -50,7 +50,7 @@ def with_recurring_people(
         if name in columns
     ]
     in_use = columns_named(frame, named.without("item"))
-    person = _person_column(columns, in_use, attributes[: len(named.group)])
+    person = _person_column(columns, in_use, attributes[: len(named.group)], people.decisions)
     if person is None:
         return None
     persons = _codes(columns[person])
@@ -82,7 +82,7 @@ def with_recurring_people(
 
 
 def _person_column(
-    columns: dict[str, pl.Series], in_use: set[str], groups: list[np.ndarray]
+    columns: dict[str, pl.Series], in_use: set[str], groups: list[np.ndarray], decisions: np.ndarray
 ) -> str | None:
     """The column that is named like people, or else an id whose rows always share their group."""
     named_so = [
@@ -97,15 +97,19 @@ def _person_column(
         if column_names.is_id(name) and name not in in_use and not column_names.is_list(name):
             codes = _codes(column)
             is_of_groups = bool(groups) and all(is_constant_within(each, codes) for each in groups)
-            if is_of_groups and dense_ranks(groups).max() < codes.max() < len(codes) - 1:
+            if not (is_of_groups and dense_ranks(groups).max() < codes.max() < len(codes) - 1):
+                continue
+            # A few ids with both outcomes are finer groups, as in an `ethnicity_id`.
+            if are_enough(np.bincount(codes)) or is_constant_within(decisions, codes):
                 return name
     return None
 
 
 def _is_kind(column: pl.Series, groups: list[np.ndarray]) -> bool:
     """Whether it has a few values that span groups, as `internal` and `external` would."""
-    codes, texts = distinct_values(column)
-    return len(texts) <= _MOST_KINDS and not all(is_constant_within(each, codes) for each in groups)
+    codes = _codes(column)
+    is_of_groups = all(is_constant_within(each, codes) for each in groups)
+    return not (is_of_groups or are_enough(np.bincount(codes)))
 
 
 def _codes(column: pl.Series) -> np.ndarray:
@@ -117,10 +121,15 @@ def _codes(column: pl.Series) -> np.ndarray:
 
 
 def _are_copies(applications: np.ndarray, decisions: np.ndarray) -> bool:
-    """Whether some applications have several rows, which hardly ever differ in the decision."""
+    """Whether some applications have several rows, which hardly ever differ in the decision.
+
+    Where few are selected, separate applications mostly agree too. So the rarer outcome decides.
+    """
     sizes, selected = np.bincount(applications), np.bincount(applications, decisions)
-    n_mixed = np.count_nonzero((selected > 0) & (selected < sizes))
-    return bool(n_mixed < _MIXED_SHARE * np.count_nonzero(sizes > 1))
+    is_repeated = sizes > 1
+    has_yes, has_no = is_repeated & (selected > 0), is_repeated & (selected < sizes)
+    n_rarer = min(np.count_nonzero(has_yes), np.count_nonzero(has_no))
+    return bool(is_repeated.any() and np.count_nonzero(has_yes & has_no) <= _MIXED_SHARE * n_rarer)
 
 
 def _design_effect(persons: np.ndarray, decisions: np.ndarray) -> float:
