@@ -125,7 +125,7 @@ def test_the_pools_own_ties_withhold_what_the_reranker_withholds(order, is_met):
         pool = pool.with_columns(rank=pl.col("score").rank("min", descending=True).over("user"))
         pool = pool.drop("score")
     elif order in ("both", "contradicted"):
-        pool = pool.with_columns(rank=item + 1 if order == "both" else 8 - item)
+        pool = pool.with_columns(rank=(item if order == "both" else (item + 2) % 8) + 1)
     target = Target(k=2, min_impact=0.8, columns={"group": "size"})
     model = Reranker(target=target)
     fixed = model.fit_transform(pool)
