@@ -123,7 +123,7 @@ def test_a_rows_influence_on_ndkl_is_the_change_from_leaving_it_out(seed):
 def test_ranks_serve_as_scores_and_win_over_them():
     table = brute_force.random_table(3).with_columns(rank=10 - pl.col("score"))
     by_score = audit(table.drop("rank"), group="group", k=2).select("impact_ratio")
-    for ranked in (table.drop("score"), table.with_columns(score=-pl.col("score"))):
+    for ranked in (table.drop("score"), table.with_columns(score=pl.col("score") % 2)):
         assert audit(ranked, group="group", k=2).select("impact_ratio") == by_score
     misranked = table.with_columns(rank="score")
     assert audit(misranked, group="group", k=2, score="score").select("impact_ratio") == by_score
