@@ -89,7 +89,8 @@ def _copies(owners: np.ndarray, parts: np.ndarray) -> np.ndarray:
     if len(firsts) == len(sums):
         return kinds
     shown = np.flatnonzero(firsts[kinds[owners]] == owners)
-    pairs = np.unique(kinds[owners[shown]] << 32 | dense_ranks([parts[shown]]))
+    pairs = np.sort(kinds[owners[shown]] << 32 | dense_ranks([parts[shown]]))
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]  # `np.unique` hashes, which takes far longer.
     holders, held = pairs >> 32, pairs & 0xFFFFFFFF
     with np.errstate(divide="ignore"):
         logs = np.log((np.bincount(held)[held] - 1) / len(firsts))

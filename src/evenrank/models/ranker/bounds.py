@@ -136,8 +136,7 @@ def _with_copies_joined(sample: Sample) -> Candidates:
         return rows
     content = [*sample.features.T, sample.labels]
     if not are_enough(np.bincount(rows.queries)):
-        keys = row_keys(content)
-        has_copies = len(np.unique(keys)) < len(keys)
+        has_copies = not np.diff(np.sort(row_keys(content))).all()
         return replace(rows, persons=row_copies(content)) if has_copies else rows
     copies = list_copies(rows, content)
     if copies.max() + 1 == rows.n_queries:

@@ -6,6 +6,8 @@ correlated with the group are allowed. A copy is recognised by Goodman and Krusk
 contingency table of the feature's values and the groups.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -16,6 +18,9 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import CROSSED, Groups
 from evenrank.data.ids import distinct_text
 from evenrank.errors import InputError, flag_hint, listing, option
+
+# A contingency table. It is sparse only if it has more cells than there are rows.
+_Counts: TypeAlias = np.ndarray | sparse.csr_array
 
 _SAMPLE_ROWS = 1_000  # enough to clear nearly every feature without reading all of it
 _LEFTOVER_ERRORS = 0.05  # 1 − lambda under which one column is a copy of another, typos aside
@@ -86,29 +91,29 @@ def _coded(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     return codes, np.array(texts, object) == ""
 
 
-def _contingency(values: np.ndarray, n_values: int, groups: Groups) -> sparse.csr_array:
+def _contingency(values: np.ndarray, n_values: int, groups: Groups) -> _Counts:
     """The rows of each [value, group], without those that have no group."""
     shape = n_values, len(groups.names) + 1
     if shape[0] * shape[1] > len(values):
         return sparse.csr_array((np.ones(len(values)), (values, groups.codes + 1)), shape)[:, 1:]
     counts = np.bincount(values * shape[1] + groups.codes + 1, minlength=shape[0] * shape[1])
-    return sparse.csr_array(counts.reshape(shape)[:, 1:])
+    return counts.reshape(shape)[:, 1:]
 
 
-def _values_name_groups(counts: sparse.csr_array) -> bool:
+def _values_name_groups(counts: _Counts) -> bool:
     """Whether the value tells the group: in all rows, or in most of each group's.
 
     `counts` is [value, group].
     """
     if _column_predicts_row(counts.T):
         return True
-    table = counts.toarray()
+    table = counts if isinstance(counts, np.ndarray) else counts.toarray()
     telling = table[table.max(axis=1) >= (1 - _LEFTOVER_ERRORS) * table.sum(axis=1)]
     covers_each_group = (telling.sum(axis=0) >= (1 - _NEUTRAL_SHARE) * table.sum(axis=0)).all()
-    return bool(covers_each_group) and _column_predicts_row(sparse.csr_array(telling.T))
+    return bool(covers_each_group) and _column_predicts_row(telling.T)
 
 
-def _column_predicts_row(counts: sparse.csr_array) -> bool:
+def _column_predicts_row(counts: _Counts) -> bool:
     """Whether knowing a case's column removes nearly all the errors in guessing its row."""
     total = counts.sum()
     errors_with, errors_without = total - counts.max(axis=0).sum(), total - counts.sum(axis=1).max()
