@@ -106,3 +106,32 @@ def test_a_file_without_limits_says_so(cli):
     shown = [" ".join(cli("show", path).out.split()) for path in rankers]
     met = [text for text in shown if text.startswith("MET:")]
     assert met and all("This model file has no limit for new queries" in text for text in met)
+
+
+def test_one_validation_list_gives_no_limit_for_new_queries():
+    table, later = (as_table(biased(seed, rows=2000)) for seed in (0, 1))
+    later = later.with_columns(qid=pl.lit(-1))
+    of_queries = FairRanker(tolerance=0.1).fit(table, "label", group="sex", validation=later)
+    assert of_queries.gap_bounds_ == {"cross_group": None}
+    table, later = table.drop("qid"), later.drop("qid")
+    of_rows = FairRanker(tolerance=0.1).fit(table, "label", group="sex", validation=later)
+    assert of_rows.gaps_["cross_group"] < of_rows.gap_bounds_["cross_group"]
+
+
+def test_cut_lists_give_no_limit_on_the_ratio():
+    table = as_table(biased(0, rows=4000, n_queries=100))
+    ranked = table.with_columns(rank=pl.col("column_0").rank("ordinal").over("qid"))
+    cut = ranked.filter(pl.col("rank") <= 12)
+    asked = {"min_impact": 0.5, "k": 5, "constraint": "marginal", "tolerance": 0.2}
+    doubted = FairRanker(**asked).fit(cut, "label", group="sex")
+    vouched = FairRanker(**asked, whole_pool=True).fit(cut, "label", group="sex")
+    assert doubted.impact_bound_ is None and 0 < vouched.impact_bound_ < vouched.impact_ratio_
+    assert doubted.gap_bounds_ == vouched.gap_bounds_ != {"marginal": None}
+
+
+@pytest.mark.parametrize("tolerance", [0.2, 1e-5])
+def test_groups_that_are_mostly_unknown_give_no_limit(tolerance):
+    table = as_table(biased(0, rows=6000, n_queries=60))
+    blank = table.with_columns(pl.when(pl.int_range(pl.len()) % 7 == 0).then("sex"))
+    model = FairRanker(tolerance=tolerance).fit(blank, "label", group="sex")
+    assert model.gap_bounds_ == {"cross_group": None}

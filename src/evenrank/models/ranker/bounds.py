@@ -5,7 +5,7 @@ those of a validation set, or the trees' out-of-fold ones. A linear model with f
 rows too loosely to matter. One with many is fitted again to each half, and scores the other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ from evenrank.data.dependence import are_enough, joined, list_copies, row_copies
 from evenrank.data.features import row_keys
 from evenrank.data.truncation import Truncation
 from evenrank.fairness.certificate import Certificate
+from evenrank.fairness.checks import Check
 from evenrank.metrics.measurement import Measurement, MetricSettings
 from evenrank.metrics.record import MetricResult
 from evenrank.models.ranker.folds import sampling_keys
@@ -25,6 +26,7 @@ from evenrank.models.ranker.problem import Sample, SolverSettings, TrainingProbl
 from evenrank.models.ranker.rates import HELD_BY_COLUMN
 from evenrank.models.ranker.scorer import Scorer
 from evenrank.models.ranker.trainer import Fit, Trainer
+from evenrank.models.ranker.verdict import may_be_biased
 
 # By constraint, the most that its gap may be, and under `IMPACT` the least that the ratio may be.
 # None where the data supports no limit.
@@ -40,7 +42,21 @@ _HARMLESS_FITTING = 0.15
 _SHARE_OF_HALVES = 0.6
 
 
-def bound_names(problem: TrainingProblem) -> list[str]:
+def supported_bounds(
+    problem: TrainingProblem, checks: Sequence[Check], estimate: Callable[[], Bounds]
+) -> Bounds:
+    """The limits that `estimate` gives, without those whose `checks` may be biased.
+
+    It is not called if that leaves none, or if the queries are too few to support any.
+    """
+    names = _bound_names(problem)
+    biased = {check.metric.removesuffix("_gap") for check in checks if may_be_biased(check)}
+    if biased.issuperset(names) or not _has_enough_lists(problem):
+        return dict.fromkeys(names)
+    return {name: None if name in biased else bound for name, bound in estimate().items()}
+
+
+def _bound_names(problem: TrainingProblem) -> list[str]:
     """The keys of a problem's `Bounds`."""
     return [*problem.constraints, *([] if problem.min_impact is None else [IMPACT])]
 
@@ -48,8 +64,6 @@ def bound_names(problem: TrainingProblem) -> list[str]:
 def fit_bounds(problem: TrainingProblem, solver: SolverSettings, fit: Fit) -> Bounds:
     """The limits for a `fit`. The `problem` has the tolerance that it was trained for."""
     sample = problem.judging_sample
-    if not (names := bound_names(problem)) or not _has_enough_lists(problem):
-        return dict.fromkeys(names)
     scores = _drawn(fit.scorer, fit.judged_scores, sample, solver.seed)
     bounds = sample_bounds(problem, sample, scores, solver.seed)
     reached = fit.judged.gaps | {IMPACT: fit.judged.impact}
@@ -124,9 +138,10 @@ def _wider(bounds: Bounds, others: Mapping[str, float | None]) -> Bounds:
 
 
 def _has_enough_lists(problem: TrainingProblem) -> bool:
-    """A handful of queries cannot show how queries vary. A single list is a sample of rows."""
-    sizes = np.bincount((problem.validation or problem.train).queries)
-    return np.count_nonzero(sizes) == 1 or are_enough(sizes)
+    """A handful of queries cannot show how queries vary. A fit to one list is about rows."""
+    judged = problem.validation or problem.train
+    is_one_list = not (np.ptp(problem.train.queries) or np.ptp(judged.queries))
+    return is_one_list or are_enough(np.bincount(judged.queries))
 
 
 def _with_copies_joined(sample: Sample) -> Candidates:
@@ -159,7 +174,7 @@ def _cross_fitted_bounds(problem: TrainingProblem, solver: SolverSettings) -> Bo
     halves = [np.flatnonzero(is_first), np.flatnonzero(~is_first)]
     parts = [_part(train, [rows]) for rows in halves if len(rows)]
     if len(parts) < 2 or not all(part.table.n_pairs for part in parts):
-        return dict.fromkeys(bound_names(problem))
+        return dict.fromkeys(_bound_names(problem))
     scores = []
     for unseen, fitted in (parts, parts[::-1]):
         trainer = Trainer(replace(problem, train=fitted), solver)

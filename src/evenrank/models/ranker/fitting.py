@@ -9,8 +9,9 @@ from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, learn_features
 from evenrank.errors import DataWarning, EvenrankWarning, InputError, listing
+from evenrank.fairness.checks import Check
 from evenrank.limits import check_limit
-from evenrank.models.ranker.bounds import Bounds, bound_names, fit_bounds
+from evenrank.models.ranker.bounds import Bounds, fit_bounds, supported_bounds
 from evenrank.models.ranker.cautions import data_notes, fit_cautions
 from evenrank.models.ranker.click_noise import click_errors
 from evenrank.models.ranker.encoding import encode_sample
@@ -55,7 +56,9 @@ def fit_models(
     models = [run.fitted(run.trainer.baseline, max(tolerances), notes)]
     for fit, tolerance in zip(fits, tolerances, strict=True):
         model = run.fitted(fit, tolerance, notes)
-        models.append(replace(model, bounds=run.bounds(fit, tolerance)) if with_bounds else model)
+        if with_bounds:
+            model = replace(model, bounds=run.bounds(fit, tolerance, model.checks))
+        models.append(model)
     return models
 
 
@@ -167,12 +170,11 @@ class TrainingSetup:
             warnings=warnings,
         )
 
-    def bounds(self, fit: Fit, tolerance: float) -> Bounds:
-        """A trainer's `fit`'s limits for new queries. A fit that is in doubt has none."""
-        if self._doubt(fit):
-            return dict.fromkeys(bound_names(self.problem))
+    def bounds(self, fit: Fit, tolerance: float, checks: Sequence[Check]) -> Bounds:
+        """The limits for new queries of a trainer's `fit`, which has these `checks`."""
+        problem = replace(self.problem, tolerance=tolerance)
         with one_blas_thread():
-            return fit_bounds(replace(self.problem, tolerance=tolerance), self._solver, fit)
+            return supported_bounds(problem, checks, lambda: fit_bounds(problem, self._solver, fit))
 
     def _doubt(self, fit: Fit) -> Reason | None:
         """Why no check of a fit can pass, whatever its figures."""

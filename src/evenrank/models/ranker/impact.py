@@ -98,12 +98,12 @@ def _why_in_doubt(constraint: ImpactRatio, impact: ImpactResult) -> Reason | Non
         return reasons.too_few_lists_to_hold_out(impact["k"])
     if length := impact.get("cut_length"):
         return reasons.cut_hides_pool(length, takes_pool=False)
-    selected = sum(group["rows"] * (group["rate"] or 0.0) for group in impact["groups"])
-    due = selected * sizes.min() / sizes.sum()
-    if 0 < due * (1 - constraint.min_impact) < 1 - _ROUNDING:
-        return reasons.too_few_places(names[sizes.argmin()], due)
     in_complete = impact["ratio_in_whole_lists"] or 0.0
     retest = Check(metric=IMPACT, bound=constraint.bound(IMPACT), value=in_complete)
     if in_complete != impact["ratio"] and retest.verdict == FAIL:
         return reasons.ratio_in_complete_lists(in_complete)
+    selected = sum(group["rows"] * (group["rate"] or 0.0) for group in impact["groups"])
+    due = selected * sizes.min() / sizes.sum()
+    if 0 < due * (1 - constraint.min_impact) < 1 - _ROUNDING:
+        return reasons.too_few_places(names[sizes.argmin()], due)
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
 
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
-from evenrank.data.dependence import are_enough
 from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, check_number, note
 from evenrank.fairness.target import TargetLike
@@ -22,7 +21,7 @@ from evenrank.models.ranker.arguments import (
     RowCount,
     check_aligned,
 )
-from evenrank.models.ranker.bounds import Bounds, sample_bounds
+from evenrank.models.ranker.bounds import sample_bounds, supported_bounds
 from evenrank.models.ranker.callback import (
     BoosterDataset,
     RoundCounter,
@@ -320,9 +319,11 @@ class FairObjective:
             trust_features=self._trust_features,
             doubt=self._doubt or gap_within_lists(table, judged, problem.min_impact),
         )
-        in_doubt = any(check.doubt for check in checks)
-        bounds = {} if in_doubt else self._bounds(judged)
-        self.gap_bounds_ = {name: bounds.get(name) for name in problem.constraints}
+        self.gap_bounds_ = dict.fromkeys(problem.constraints)
+        if problem.validation:  # Fitted rows support no limit.
+            of_gaps = replace(problem, min_impact=None)
+            estimate = partial(sample_bounds, of_gaps, problem.validation, judged, self._seed)
+            self.gap_bounds_ = supported_bounds(of_gaps, checks, estimate)
         rows = HELD_OUT if problem.validation else TRAIN
         self.checks_ = [check.record() | {"rows": rows} for check in checks]
         self.satisfied_ = satisfied(checks)
@@ -404,16 +405,6 @@ class FairObjective:
             return reasons.NOTHING_HELD_OUT
         is_trained = start.performance.rates[ERROR] < _TRAINED_ERROR
         return reasons.STARTED_TRAINED if is_trained and not self._has_user_mask else None
-
-    def _bounds(self, judged: np.ndarray) -> Bounds:
-        """The limits for new queries. Fitted rows, or a handful of queries, support none."""
-        problem = self._search.problem
-        if problem.validation is None:
-            return {}
-        sizes = np.bincount(problem.validation.queries)
-        if self._examples.n_queries > 1 and not are_enough(sizes):
-            return {}
-        return sample_bounds(problem, problem.validation, judged, self._seed)
 
     def _forget_verdict(self) -> None:
         self.satisfied_, self.checks_, self.gap_bounds_ = None, [], {}

@@ -24,6 +24,8 @@ from evenrank.reasons import Reason
 
 MET = "met"  # the headline in place of a pass, for rows that trained a model or chose it
 LEAKED_ERROR = 0.005  # a pairwise error under this suggests that a feature gives the label away
+# These doubts say only that a figure is imprecise. A check has one only if it has no other.
+_IMPRECISION = ("too_few_pairs", "too_few_places", "clicks_too_rough")
 
 
 def attribute_names(examples: Candidates, constraints: Sequence[str]) -> dict[str, str]:
@@ -70,11 +72,16 @@ def target_checks(
     if ratio := target.find(ImpactRatio):
         checks += impact_checks(ratio, result["impact"], attributes.get(IMPACT), doubt)
     return [
-        replace(check, doubt=check.doubt or unknown_doubt(result, check.bound))
-        if check.bound and compares_ranked_groups(check.metric)
+        replace(check, doubt=unknown_doubt(result, check.bound) or check.doubt)
+        if check.bound and compares_ranked_groups(check.metric) and not may_be_biased(check)
         else check
         for check in checks
     ]
+
+
+def may_be_biased(check: Check) -> bool:
+    """Whether a check has a doubt that no interval around its figure allows for."""
+    return check.doubt is not None and check.doubt.code not in _IMPRECISION
 
 
 def satisfied(checks: Sequence[Check]) -> bool | None:
