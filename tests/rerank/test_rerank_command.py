@@ -133,7 +133,7 @@ def test_a_missed_target_exits_3_with_its_outputs_and_names_as_text(cli, table, 
     pl.DataFrame(rows, ["query", "team", "score"], orient="row").write_csv(table)
     run = cli("rerank", table, *IMPACT, "-o", "fixed.csv", "--report", "r.html", "--save", "m")
     assert run.status == 3
-    assert "impact ratio is 0.555556 ('<b>x</b>' against '=1+1')" in run.err
+    assert "impact ratio is 0.556 ('<b>x</b>' against '=1+1')" in run.err
     assert "<b>x</b>" in run.out
     assert "'=1+1" in (tmp_path / "fixed.csv").read_text()
     page = (tmp_path / "r.html").read_text()

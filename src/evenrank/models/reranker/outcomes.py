@@ -75,14 +75,24 @@ def describe_outcome(check: Check) -> str:
         return f"{name} is undefined, as {check.note}"
     if check.doubt and check.verdict != FAIL:
         return f"{name} cannot pass, as {check.doubt}"
+    value = _value_text(check)
     if check.versus is not None:
         return (
-            f"{name} is {check.value:.6g} ({check.group!r} against {check.versus!r}), "
+            f"{name} is {value} ({check.group!r} against {check.versus!r}), "
             f"where {check.required:.6g} is required"
         )
     whose = "" if check.bound.is_share or check.group is None else f" for {check.group!r}"
     how_many = f" ({check.outside:,} of {check.n:,} miss it)" if check.outside else ""
-    return f"{name} is {check.value:.6g}{whose}, where {check.bound} is required{how_many}"
+    return f"{name} is {value}{whose}, where {check.bound} is required{how_many}"
+
+
+def _value_text(check: Check) -> str:
+    """Three digits of its value, or as many more as tell it from what is required."""
+    for digits in range(3, 7):
+        text = f"{check.value:.{digits}g}"
+        if text != f"{check.required:.{digits}g}" and "e+" not in text:
+            break
+    return text
 
 
 def describe_misses(checks: Sequence[Check]) -> str:
