@@ -8,7 +8,7 @@ from certificates.boards import board
 from ranker.oracles import plain_rates
 from ranker.test_impact import plain_ratio
 
-from evenrank import FairRanker, FairRegressor, Target, evaluate
+from evenrank import FairRanker, FairRegressor, Target, audit, evaluate
 from evenrank.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
@@ -75,3 +75,21 @@ def test_bad_input_names_its_cause(parameters, keywords, words):
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="unexpected keyword argument 'groups'"):
         evaluate(FairRanker(), TABLE, groups="gender")
+
+
+def test_the_tolerances_of_a_sweep_share_the_error_rate():
+    scores = FairRanker(constraint=None).fit(TABLE, "label", group="gender").predict(LATER)
+    alone, of_two = (
+        audit(LATER.with_columns(score=scores), group="gender", confidence=level)
+        .find("cross_group_gap")
+        .high
+        for level in (0.95, 0.975)
+    )
+
+    def verdict(*tolerances):
+        asked = {"group": "gender", "tolerance": tolerances, "test": LATER}
+        return evaluate(FairRanker(), TABLE, **asked).to_dict()["settings"][-1]["verdict"]
+
+    between = (alone + of_two) / 2
+    assert verdict(between) == "pass" and verdict(0.001, between) == "inconclusive"
+    assert verdict(0.001, of_two + 0.005) == "pass"

@@ -22,7 +22,7 @@ from evenrank.evaluation.ranker.cross_validation import (
     with_test_table,
 )
 from evenrank.evaluation.ranker.result import RankerEvaluation, ToleranceResult
-from evenrank.fairness.checks import INCONCLUSIVE, PASS, SEVERITY
+from evenrank.fairness.checks import INCONCLUSIVE, PASS, SEVERITY, all_pass
 from evenrank.fairness.target import TargetLike
 from evenrank.keywords import check_keywords
 from evenrank.metrics.accuracy import mean_dcg, mean_ndcg
@@ -163,9 +163,12 @@ def evaluate_ranker(
         if held_to.constraints:
             if folds_met < split.n_folds:
                 doubt = doubt or "it was missed in training"
-            headline = Headline.of(
-                check_scores(held_out, scores, held_to, options), k, where, doubt
-            )
+            checks = check_scores(held_out, scores, held_to, options)
+            if len(tolerances) > 1 and all_pass(checks):
+                # Any one pass becomes the headline, so the tolerances share the error rate.
+                level = 1 - (1 - options.confidence) / len(tolerances)
+                checks = check_scores(held_out, scores, held_to, replace(options, confidence=level))
+            headline = Headline.of(checks, k, where, doubt)
             headline = Headline(headline.verdict, headline.summary + left_out)
         figures = _figures(rates, scores, settings, k)
         results.append(
