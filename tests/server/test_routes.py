@@ -6,7 +6,8 @@ import pytest
 from ranker.samples import biased
 from server.clients import client_of
 
-from evenrank import Reranker
+from evenrank import FairRanker, Reranker
+from evenrank.errors import DataWarning
 from evenrank.server.schemas import MAX_CANDIDATES, MAX_ITEM_IDS, MAX_K
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
@@ -242,3 +243,20 @@ def test_masked_and_large_scores(reranking, scores, order):
         422 if order is None else 200,
         order,
     )
+
+
+def test_tied_candidates_that_come_sorted_by_group_keep_a_rankers_ratio():
+    rng, rows = np.random.default_rng(0), np.arange(6000)
+    grade = rng.integers(0, 3, len(rows))
+    table = pl.DataFrame({"query": rows // 40, "sex": rows % 40 // 20, "grade": grade})
+    table = table.with_columns(label=grade + rng.normal(size=len(rows)) > 1)
+    with pytest.warns(DataWarning, match="ties decide"):
+        model = FairRanker(min_impact=0.8, k=5).fit(table, "label", group="sex")
+    client, chosen = client_of(model), []
+    for candidates in table.partition_by("query"):
+        request = {"candidates": candidates[["grade"]].to_dicts()}
+        answer = client.post("/score", json=request).json()
+        assert candidates["grade"][answer["order"]].is_sorted(descending=True)
+        chosen += candidates["sex"][answer["order"][:5]].to_list()
+    assert client.post("/score", json=request).json() == answer
+    assert model.satisfied_ and min(np.bincount(chosen)) >= 0.8 * max(np.bincount(chosen))

@@ -181,8 +181,7 @@ def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
         frame = _frame(request.candidates, features)
         one_list = np.zeros(frame.height, np.int32)
         scores = fitted.predict(frame.get_columns(), one_list, model.n_jobs, are_new=False)
-        order = np.argsort(-scores, kind="stable")
-        return schemas.Scores(scores=scores.tolist(), order=order.tolist())
+        return schemas.Scores(scores=scores.tolist(), order=fitted.order(scores).tolist())
 
     score(body(candidates=[dict.fromkeys(features)]))
     parameters = fitted.parameters.items()

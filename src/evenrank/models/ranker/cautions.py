@@ -45,7 +45,7 @@ def _top_k_cautions(top: SelectionRates, scores: np.ndarray) -> Iterator[str]:
     if (tied := top.tied_places(scores)) > _NOTABLE_TIES:
         yield (
             f"ties decide {tied:.0%} of the places in the top {top.k}, and the impact ratio "
-            "holds only if they are broken at random"
+            "holds only if they are broken at random; shuffle each list before you sort it by score"
         )
 
 

@@ -1,5 +1,6 @@
 """The state of a fitted ranker or regressor, and its predictions."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -124,6 +125,18 @@ class FittedRanker:
     def scores_of(self, examples: Candidates, n_jobs: int | None) -> np.ndarray:
         """The scores [row] of rows that the fit has seen, and so has already warned about."""
         return self.predict(examples.features, examples.queries, n_jobs, are_new=False)
+
+    def order(self, scores: np.ndarray) -> np.ndarray:
+        """The rows of one list by falling `scores` [row].
+
+        A target's figures are means over the orders of tied rows, and rows may come sorted by
+        group. So under a target, a draw from the seed and the list's scores settles ties.
+        """
+        order = np.argsort(-scores, kind="stable")
+        if not self.checks or np.diff(scores[order]).all():
+            return order
+        random = np.random.default_rng([self.seed, zlib.crc32(scores.tobytes())])
+        return np.lexsort((random.random(len(scores)), -scores))
 
     def _depends_on(self, terms: slice) -> bool:
         """Whether a tree splits on one of these terms, or one has more than a slight weight."""
