@@ -49,6 +49,12 @@ def serve(
         str | None,
         option("With --live: keep the totals in a file, or share them at redis://HOST.", "PLACE"),
     ] = None,
+    whole_pool: Annotated[
+        bool,
+        option(
+            "With --live: each list holds all its candidates, however few.", None, "--whole-pool"
+        ),
+    ] = False,
 ) -> None:
     """Serve a saved model over HTTP, or with --live and --target re-rank for a target alone.
 
@@ -73,6 +79,7 @@ def serve(
         target=target,
         users=users,
         items=items,
+        whole_pool=whole_pool,
     )
     with naming_flags(None):  # A request has fields, and no flags.
         run_server(model, access, port, options)

@@ -118,5 +118,5 @@ def _live_session(source: Source, options: Options, metrics: Metrics) -> "LiveSe
 
         return LiveSession(source, options, metrics)
     if options != Options():
-        raise InputError("--settle, --window and --state go with --live")
+        raise InputError("--settle, --window, --state and --whole-pool go with --live")
     return None

@@ -23,6 +23,7 @@ class Options(NamedTuple):
         target: A target file or a saved model, whose target replaces the model's own.
         users: A side table of users.
         items: A side table of items, which is also the catalogue.
+        whole_pool: The user's word that each request holds all its candidates.
     """
 
     live: bool = False
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     target: PathLike | None = None
     users: PathLike | None = None
     items: PathLike | None = None
+    whole_pool: bool = False
 
 
 class Source(NamedTuple):

@@ -28,10 +28,10 @@ from evenrank.fairness.constraints import (
     TalliedConstraint,
 )
 from evenrank.fairness.counts import Counts
-from evenrank.fairness.target import Target
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
 from evenrank.metrics.record import METRICS
+from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import TRACE, Snapshot
 from evenrank.models.live.unknown_rows import unknown_groups, unknown_providers
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
@@ -143,7 +143,7 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
         exposure=exposure,
         segments=[names[scope] for scope in scopes],
         unknown=unknown_groups(snapshot, scopes),
-        truncation=[_truncation(each, snapshot.settings.target, is_ranked) for each in totals],
+        truncation=[_truncation(each, snapshot.settings, is_ranked) for each in totals],
     )
 
 
@@ -181,8 +181,9 @@ def _is_ranked(snapshot: Snapshot) -> bool:
     return bool(snapshot.settings.roles.rank) or isclose(ranges + count, length * count)
 
 
-def _truncation(totals: np.ndarray, target: Target, is_ranked: bool) -> Truncation:
+def _truncation(totals: np.ndarray, settings: LiveSettings, is_ranked: bool) -> Truncation:
     """From one scope's row of the table "scopes"."""
+    target = settings.target
     return Truncation.from_totals(
         suspect_lists=totals[cells.SUSPECT_LISTS],
         suspect_share=totals[cells.SUSPECT_PLACES] / max(totals[cells.PLACES], TRACE),
@@ -190,7 +191,7 @@ def _truncation(totals: np.ndarray, target: Target, is_ranked: bool) -> Truncati
         beside=max(totals[cells.JUST_OVER], totals[cells.JUST_UNDER]),
         ranked_length=_mean_length(totals, target.k) if is_ranked else 0,
         k=target.k,
-        vouched=target.policy.whole_pool,
+        vouched=target.policy.whole_pool or settings.is_vouched,
     )
 
 

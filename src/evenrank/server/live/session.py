@@ -1,5 +1,7 @@
 """One run of a live server: its running totals, which outlast each model that it loads."""
 
+from dataclasses import replace
+
 from fastapi import FastAPI
 
 from evenrank.errors import InputError
@@ -27,7 +29,7 @@ class LiveSession:
     """
 
     def __init__(self, source: Source, options: Options, metrics: Metrics) -> None:
-        self._settle, self._window = options.settle, options.window
+        self._options = options
         self.ledger = SharedTotals(self._new_state(source), options.state)
         self._figures = RunningFigures(self.ledger)
         metrics.registry.register(self._figures)
@@ -53,7 +55,10 @@ class LiveSession:
         return served._replace(details=served.details | live, checks=self._figures.checks)
 
     def _new_state(self, source: Source) -> LiveState:
-        return new_state(source.model, self._settle, self._window)
+        options = self._options
+        state = new_state(source.model, options.settle, options.window)
+        state.take_settings(replace(state.settings, is_vouched=options.whole_pool))
+        return state
 
     def _add_recommend(
         self, app: FastAPI, source: Source, model: BalancedSLIM, trial: LiveState
