@@ -12,6 +12,7 @@ import numpy as np
 from evenrank.data.groups import translate
 from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
+from evenrank.models.live.blank_items import BlankItems
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.names import grown
 
@@ -35,6 +36,7 @@ class RunningCatalogue:
         is_listed: Whether the catalogue also has the providers that are in no list.
         fit_had_limits: Whether a fit had capacities, which its model file does not keep.
         grouped_items: The rows of all the tables of items that have given the items' groups.
+        blank_items: The items that lists have brought with no group. They are not saved.
         in_table: bool[items], whether the latest table of capacities has each. It is not saved.
         has_shown_unlisted: Whether an item was shown with no capacity, as its table lacked it.
         unshared_pairs: The (item, provider) pairs that other replicas have not been told of, in
@@ -51,6 +53,7 @@ class RunningCatalogue:
             False
         )
         self.in_table, self.has_shown_unlisted = np.zeros(0, bool), False
+        self.blank_items = BlankItems()
         self.several: set[tuple[int, int]] = set()
         self.unshared_pairs: list[tuple[int, int]] | None = None
 

@@ -52,10 +52,15 @@ def _as_text(value: object, what: str) -> str:
 
 
 class _Coder:
-    """Base class of the encoders. It caches each raw value's code, for one look-up a value."""
+    """Base class of the encoders. It caches each raw value's code, for one look-up a value.
+
+    Attributes:
+        has_met_unknown: Whether any value has been given the code UNKNOWN.
+    """
 
     def __init__(self) -> None:
         self._seen: dict[object, int] = {}
+        self.has_met_unknown = False
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -77,6 +82,7 @@ class _Coder:
         if len(self._seen) > 2 * len(self) + _SPARE_SPELLINGS:
             self._seen.clear()
         self._seen[value] = code
+        self.has_met_unknown |= code == UNKNOWN
         return code
 
     def codes(self, values: Sequence[object]) -> np.ndarray:

@@ -6,16 +6,17 @@ To answer a list, it turns the list's names into codes, grows the totals if a na
 
 import copy
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evenrank.data.catalogue import Catalogue
-from evenrank.data.groups import CROSSED
+from evenrank.data.groups import CROSSED, UNKNOWN
 from evenrank.data.ids import as_text
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import EXCEPT, UnknownValues
@@ -24,6 +25,7 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Equity
 from evenrank.kernels.live.answering import answer_lists
 from evenrank.kernels.live.offsets import CodeTables, StreamRows
+from evenrank.kernels.live.totals import LISTS, UNSENT, next_weight
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.capacities import RunningCapacities
@@ -283,7 +285,24 @@ class LiveState:
             chosen, lengths = np.empty(count, np.int64), np.empty(1, np.int64)
             # Every k beyond count + 1 acts alike, and this keeps a huge one within int64.
             self.run(rows, min(k, count + 2), 0, 1, chosen, lengths)
+            if self.names["group"].has_met_unknown and self.counts_blanks and type(item) is list:
+                is_blank = groups == UNKNOWN
+                blank = list(compress(item, is_blank.tolist()))
+                self.count_blanks(blank, list(compress(item, (~is_blank).tolist())))
         return chosen[: lengths[0]]
+
+    @property
+    def counts_blanks(self) -> bool:
+        """Whether only the lists can tell how often the items of unknown group recur."""
+        return not (self.settings.independent_rows or self.catalogue.grouped_items)
+
+    def count_blanks(self, blank: Collection[object], known: Collection[object]) -> None:
+        """Count the items of rows that were answered, as `BlankItems.count_new` takes them."""
+        totals, window = self.totals, self.settings.window
+        period = int(totals.cells[:, LISTS].sum()) // window if window else 0
+        new = self.catalogue.blank_items.count_new(blank, known, period)
+        weight = next_weight(totals.cells, totals.layout, totals.era, self.params)
+        totals.table("blanks")[UNSENT, 0, :, 0] += weight * len(blank), weight * new
 
     def _segments(self, segment: object, count: int) -> np.ndarray:
         """int32[count], each row's segment, from one name or one for each row."""

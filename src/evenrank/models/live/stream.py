@@ -51,10 +51,12 @@ class Stream:
     Attributes:
         rows: The rows as the kernel takes them, with each list's rows together.
         order: int64[rows]. Row i of `rows` is candidate `order[i]` of the table.
+        items: The item id of each of `rows`, if the state is to count those of unknown group.
     """
 
     rows: StreamRows
     order: np.ndarray
+    items: pl.Series | None = None
 
     def __len__(self) -> int:
         return len(self.rows.starts) - 1
@@ -71,6 +73,11 @@ class Stream:
         rows = chosen[starts[first + lists] + places]
         if state.params.has_capacity:
             state.catalogue.note_shown(self.rows.items[rows])
+        if self.items is not None:
+            span = slice(starts[first], starts[stop])
+            items, is_blank = self.items[span], self.rows.groups[span] == UNKNOWN
+            known = items.filter(~is_blank).unique()
+            state.count_blanks(items.filter(is_blank).to_list(), known.to_list())
         return self.order[rows], places + 1
 
 
@@ -162,7 +169,10 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
     if roles.capacity and table.reader.items is not None:
         _refuse_other_capacities(state, rows, table.reader.items, roles.capacity)
     _note_unknown(state, rows, roles)
-    return Stream(rows, order)
+    if table.item_ids is None or not (state.counts_blanks and (rows.groups == UNKNOWN).any()):
+        return Stream(rows, order)
+    assert lists.items is not None
+    return Stream(rows, order, table.item_ids.gather(lists.items[order]))
 
 
 def category_sets(categories: Categories) -> list[tuple[str, ...]]:

@@ -42,8 +42,10 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     # Each provider's slots.
     "providers": ("scope", 1, "provider"),
     # A recommender's slots in the lists for which "groups" has all that could have been shown.
-    # The kernel does not know this table.
+    # The kernel knows neither this table nor the next.
     "eligible": (1, 1, 1),
+    # The rows of unknown group whose item was looked at, and how many of those items were new.
+    "blanks": (1, 2, 1),
 }
 # The tables in which, under a window, older lists count for less.
 FADING = tuple(TABLES)[SCALES:]

@@ -18,8 +18,9 @@ def unknown_groups(snapshot: Snapshot, scopes: np.ndarray) -> list[UnknownRows] 
     known = snapshot.recent("groups").sum(axis=2)
     # Capacities and caps can leave slots empty that the plain top k would have filled.
     places_a_slot = totals[0, cells.PLACES] / max(totals[0, cells.SLOTS], TRACE)
-    # The totals cannot tell how often an item recurs. A fit can, and a table bounds the items.
+    # A fit tells how often an item recurs, and a table bounds the items. Else the lists tell.
     independent = snapshot.settings.independent_rows or snapshot.catalogue.grouped_items or np.inf
+    blank_rows, blank_items = snapshot.recent("blanks")[0, :, 0].tolist()
     found = []
     for scope in scopes.tolist():
         every = totals[scope]
@@ -31,7 +32,8 @@ def unknown_groups(snapshot: Snapshot, scopes: np.ndarray) -> list[UnknownRows] 
             unknown_chosen=earlier,
             known_chosen=max(every[cells.SLOTS] * places_a_slot - earlier, 0),
         )
-        tests, effect = len(scopes), max(now.rows / independent, 1)
+        recurrence = min(rows, blank_rows) / max(blank_items, 1)
+        tests, effect = len(scopes), max(now.rows / independent, recurrence, 1)
         has_inherited = snapshot.settings.counts_eligible and now.unknown_lead
         differ = now.differs(tests, effect) and (has_inherited or before.differs(tests, effect))
         found.append(UnknownRows(now, differ, (exposure, every[cells.EXPOSURE])))

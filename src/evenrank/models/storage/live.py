@@ -174,7 +174,7 @@ class LiveRecord(ModelRecord):
 
 
 def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
-    if name == "eligible" and f"totals.{name}" not in arrays:  # Not every file has it.
+    if name in ("eligible", "blanks") and f"totals.{name}" not in arrays:  # Not in every file.
         return np.zeros(extent.shape(name))
     # Replicas that relieve one strain at once can take it below zero.
     low = -_LARGEST_TOTAL if "strain" in name else 0
