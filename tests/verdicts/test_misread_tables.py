@@ -204,8 +204,11 @@ def test_a_feature_that_is_blank_or_new_is_named_with_its_share(run, kind, featu
     with warnings.catch_warnings():
         warnings.simplefilter("error", DataWarning)
         model.predict(rows)
-    spoilt = rows.with_columns(value.alias(feature))
-    with pytest.warns(DataWarning, match=f"'{feature}'.* 100% of the rows"):
+    with pytest.raises(InputError, match=f"'{feature}'.* 100% of the rows"):
+        model.predict(rows.with_columns(value.alias(feature)))
+    is_spoilt = pl.int_range(pl.len()) % 2 == 0
+    spoilt = rows.with_columns(pl.when(is_spoilt).then(value).otherwise(feature).alias(feature))
+    with pytest.warns(DataWarning, match=f"'{feature}'.* 50% of the rows"):
         model.predict(spoilt)
     model.save("model")
     assert f"feature '{feature}'" in run("score model t.csv", t=spoilt).err
