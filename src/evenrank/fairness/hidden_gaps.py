@@ -83,13 +83,17 @@ def _gap(m: Measurement, ratios: MetricResult, strata: Strata, least: float) -> 
 
 
 def _should_lean_one_way(m: Measurement) -> bool:
-    """Whether lists that lean both ways are news: the audit is of people, and has no segments.
+    """Whether lists that lean both ways are news: they are of people, and no segments part them.
 
     Lists of recurring items lean with each user's taste. An exact audit only counts.
     """
-    lists = m.lists
-    if m.settings.exact or m.whole.lists.segments is not None:
+    if m.settings.exact or m.lists.segments is not None:
         return False
+    return m.whole.shared(_are_of_people)
+
+
+def _are_of_people(m: Measurement) -> bool:
+    lists = m.lists
     if not lists.has_top or lists.items is None or lists.persons is not None:
         return True
     return bool(2 * np.count_nonzero(np.bincount(lists.items)) > len(lists))
