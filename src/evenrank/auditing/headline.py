@@ -47,8 +47,25 @@ def _outcome(result: "Audit") -> str:
         return f"{observed} The data cannot settle {count}."
     if worst.note is None and worst.low is not None and worst.high is not None:
         name = name_of(worst, result.k)
-        sentence = f"the {name} could be anywhere from {worst.low:.2f} to {worst.high:.2f}"
+        sentence = _withheld_pass(result) or (
+            f"the {name} could be anywhere from {worst.low:.2f} to {worst.high:.2f}"
+        )
     return f"The data cannot settle {count}: {sentence}."
+
+
+def _withheld_pass(result: "Audit") -> str | None:
+    """On the first figure that would pass but for a doubt: that says more than an interval."""
+    for check in result.asked:
+        for each in check.findings:
+            if each.verdict == PASS or each.value is None or each.low is None or each.high is None:
+                continue
+            interval = each.low, each.high
+            alone = Check(
+                metric=each.metric, bound=check.bound, value=each.value, interval=interval
+            )
+            if alone.verdict == PASS:
+                return f"the {name_of(each, result.k)} cannot pass, as {each.note}"
+    return None
 
 
 def _nothing_judged(result: "Audit") -> str:

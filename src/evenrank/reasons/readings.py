@@ -42,8 +42,8 @@ LISTS_LEFT_OUT = declare(
 )
 USERS_WITHOUT_LISTS = declare(
     "users_without_lists",
-    "more of one group have no list, and it is not shown once they score 0; if they asked for "
-    "none, remove them from {option:users}",
+    "one group's users more often have no list, and it does not hold once they score 0; if they "
+    "asked for none, remove them from {option:users}",
 )
 FEWER_HITS = declare(
     "fewer_hits",
@@ -60,15 +60,16 @@ declare(
     "it does not hold if column {column:name} says which rows of the test table are relevant; "
     "name the column that does with {option:label}, or drop this one",
 )
+_BY_KIND = "; name the column that tells the kinds of list apart with {option:by}"
 declare(
     "gap_within_lists",
-    "within the lists that have both, {group:group} is at {ratio:.2f} times the rate of "
-    "{versus:group}, which pooling hides; to hold each kind of list to the bound, give {option:by}",
+    "pooling hides a gap: within the lists that have both, {group:group} is at {ratio:.2f} times "
+    "the rate of {versus:group}" + _BY_KIND,
 )
 declare(
     "opposed_gaps",
     "some lists favour {group:group} and others {versus:group} by far more than chance would, "
-    "which cancels when they are pooled; to hold each kind of list to the bound, give {option:by}",
+    "which cancels when they are pooled" + _BY_KIND,
 )
 
 

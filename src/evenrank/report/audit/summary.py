@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from evenrank.auditing.description import AttributeCounts, GroupCount
 from evenrank.auditing.result import Audit, CheckSummary
 from evenrank.errors import capitalised
-from evenrank.fairness.checks import FAIL, SEVERITY, Finding
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, SEVERITY, Finding, name_of
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit.cells import View, label, starred, worst_first
 from evenrank.report.audit.change import accuracy_change
@@ -46,8 +46,14 @@ def verdict_list(result: Audit) -> Iterator[Block]:
     for attribute, checks in attributes.items():
         if len(attributes) > 1:
             yield Heading(_by(attribute), 2)
+        said = None
         for check in sorted(checks, key=lambda check: SEVERITY[check.worst.verdict]):
-            yield Verdict(check.worst.verdict, _sentence(check), detail=_small_print(view, check))
+            worst, sentence = check.worst, _sentence(check)
+            doubt = worst.note if worst.verdict == INCONCLUSIVE and worst.high is not None else None
+            if doubt and doubt == said:
+                sentence = f"The {name_of(worst, view.k)} cannot pass, for the same reason."
+            said = doubt
+            yield Verdict(worst.verdict, sentence, detail=_small_print(view, check))
     yield from _closing_remarks(result)
 
 
