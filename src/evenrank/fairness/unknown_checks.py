@@ -4,7 +4,6 @@ The rules are those that a re-ranker applies to its counts: see `unknown_groups`
 """
 
 from dataclasses import replace
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,54 +11,22 @@ from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import PASS, Check
+from evenrank.fairness.checks import PASS, Check, withhold_passes
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
 from evenrank.metrics.market import unowned_fall_short
 from evenrank.metrics.measurement import Measurement
-from evenrank.metrics.of_groups import score_quantiles
 from evenrank.metrics.of_markets import filled_slots, provider_slots
 from evenrank.metrics.positions import Placement
 from evenrank.metrics.record import METRICS
+from evenrank.metrics.row_outcomes import RowOutcomes
 from evenrank.metrics.standing import group_sizes, set_aside
 from evenrank.reasons import Reason
 
 # Another order can be the one that the lists were re-ranked from if its top k agrees with theirs
 # by at least this Cohen's kappa. An unrelated order shows no difference whatever the blanks are.
 _LEAST_AGREEMENT = 0.25
-
-
-class RowOutcomes(NamedTuple):
-    """What a metric counts in each row. The fields are as for `UnknownRows.count`."""
-
-    selected: np.ndarray
-    exposure: np.ndarray | None
-    people: np.ndarray | None
-    items: np.ndarray | None
-    eligible: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, m: Measurement, metric: str) -> Self:
-        """For a metric that `compares_ranked_groups` and is no pairwise gap."""
-        lists, selected, exposure = m.lists, m.selected, None
-        people = None if lists.counts is None and lists.persons is None else m.people
-        if metric == "scoring_impact_ratio":
-            medians = score_quantiles(m, [0.5])
-            assert lists.scores is not None and medians is not None
-            return cls((lists.scores > medians[0]).astype(float), None, people, lists.items)
-        if metric == "qualified_impact_ratio":
-            people = m.units.rows.once(np.asarray(lists.labels) > 0)
-        elif metric in ("exposure_ratio", "exposure_share"):
-            exposure = m.placement.exposure(m.k)
-        return cls(selected, exposure, people, lists.items, lists.eligible)
-
-    def tallies(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-        """[group] twice: what each got, and its size."""
-        got = self.selected if self.exposure is None else self.exposure
-        weighted = got if self.people is None else got * self.people
-        sizes = groups.totals(self.people) if self.eligible is None else self.eligible.sum(axis=0)
-        return groups.totals(weighted)[1:], sizes[1:]
 
 
 def is_of_top(metric: str) -> bool:
@@ -103,16 +70,16 @@ def with_unknown_groups(m: Measurement, checks: list[Check]) -> list[Check]:
     with_unknown = {groups.attribute: groups for groups, sizes in ranked if sizes[0]}
     doubts: dict[tuple[str | None, ...], Reason | None] = {}
 
-    def doubted(check: Check) -> Check:
+    def doubt_of(check: Check) -> Reason | None:
         found, bound = with_unknown.get(check.attribute or ""), check.bound
-        if not (found and bound and check.verdict == PASS and compares_ranked_groups(check.metric)):
-            return check
+        if not (found and bound and compares_ranked_groups(check.metric)):
+            return None
         key = check.metric, check.attribute, check.group if bound.is_share else None
         if key not in doubts:
             doubts[key] = _doubt(m, found, bound, key[-1])
-        return replace(check, doubt=doubts[key])
+        return doubts[key]
 
-    return list(map(doubted, checks))
+    return withhold_passes(checks, doubt_of)
 
 
 def _doubt(m: Measurement, groups: Groups, bound: Bound, share_of: str | None) -> Reason | None:

@@ -12,9 +12,10 @@ from evenrank.auditing.monitor.watch import CheckName, RateWatch
 from evenrank.auditing.monitor.windows import MonitorWindow, latest_runs
 from evenrank.auditing.monitor.wording import periods_text
 from evenrank.data.groups import UNKNOWN, Groups, match_names
-from evenrank.fairness.unknown_checks import RowOutcomes, is_of_top, originally_selected
+from evenrank.fairness.unknown_checks import is_of_top, originally_selected
 from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
 from evenrank.metrics.record import METRICS
+from evenrank.metrics.row_outcomes import RowOutcomes
 from evenrank.reasons import Reason
 
 
