@@ -251,7 +251,8 @@ def _unserved_blocks(reranking: Reranking) -> list[Block]:
     """Who is left outside the target, the furthest first, and why."""
     if not reranking.unserved:
         return []
-    unserved, rest = worst_rows(reranking.unserved, _MOST_NAMES, _furthest_first)
+    named = [entry for entry in reranking.unserved if not entry.is_list]
+    unserved, rest = worst_rows(named, _MOST_NAMES, _furthest_first)
     rows = [
         [
             f"{whom(entry.metric).capitalize()} {entry.name}",
@@ -265,7 +266,8 @@ def _unserved_blocks(reranking: Reranking) -> list[Block]:
         for entry in unserved
     ]
     causes = Text(f"Out of reach: {'; '.join(describe_unserved(reranking.unserved))}.")
-    return [causes, Table(["Not served", "In", "Got", "Bound", "Why"], rows), *rest]
+    table = [Table(["Not served", "In", "Got", "Bound", "Why"], rows)] if rows else []
+    return [causes, *table, *rest]
 
 
 def _furthest_first(entry: Unserved) -> float:

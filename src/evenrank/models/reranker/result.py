@@ -187,7 +187,7 @@ class Reranking:
             "offsets": self.offsets.to_records(),
             "slot_shares": [change._asdict() for change in self.slot_shares],
             "user_group_scores": [change._asdict() for change in self.user_group_scores],
-            "unserved": [entry._asdict() for entry in self.unserved],
+            "unserved": [entry.finding() for entry in self.unserved],
             "set_aside": [entry._asdict() for entry in self.set_aside],
         }
 

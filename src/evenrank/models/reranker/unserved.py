@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from evenrank.errors import listing
+from evenrank.errors import listing, plural
 from evenrank.fairness.constraints import KINDS
 from evenrank.fairness.constraints.capacity import SLOTS_FILLED
 from evenrank.metrics.market import at_least, at_most, rows_of_providers
@@ -47,6 +47,15 @@ class Unserved(NamedTuple):
     got: float
     needed: float | None
     cause: str
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it is a list. Its name may then be a user's, and stays out of any report."""
+        return self.metric == SLOTS_FILLED
+
+    def finding(self) -> dict[str, object]:
+        """Its fields, with no name for a list."""
+        return self._asdict() | ({"name": None} if self.is_list else {})
 
 
 def find_unserved(
@@ -161,7 +170,7 @@ def whom(metric: str) -> str:
 
 
 def describe_unserved(unserved: Sequence[Unserved]) -> list[str]:
-    """A clause for each kind of subject and each cause, the commonest first."""
+    """A clause for each kind of subject and each cause, the commonest first. Lists are counted."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     subjects = {metric: whom(metric) for metric in {entry.metric for entry in unserved}}
     for entry in unserved:
@@ -169,7 +178,10 @@ def describe_unserved(unserved: Sequence[Unserved]) -> list[str]:
     clauses = []
     for (subject, cause), named in sorted(alike.items(), key=lambda pair: -len(pair[1])):
         names = list(dict.fromkeys(named))
-        if len(names) == 1:
+        if subject == whom(SLOTS_FILLED):
+            verb = "has" if len(named) == 1 else "have"
+            clauses.append(f"{plural(len(named), subject)} {verb} {CAUSES[cause]}")
+        elif len(names) == 1:
             clauses.append(f"{subject} {names[0]!r} has {CAUSES[cause]}")
         else:
             clauses.append(f"{subject}s {listing(names, _NAMED)} have {CAUSES[cause]}")

@@ -32,7 +32,7 @@ class RerankerRecord(ModelRecord):
     @classmethod
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
         # A list that was left short is named by its id, and the file must hold no list's id.
-        unserved = [entry for entry in state.unserved if entry.metric != "slots_filled"]
+        unserved = [entry for entry in state.unserved if not entry.is_list]
         # A cap has no offsets, but its check names a provider.
         arrays.has_ids |= any("provider" in kind.roles for kind in state.offsets.target.constraints)
         return cls(
