@@ -63,6 +63,13 @@ def distinct_values(column: pl.Series) -> tuple[np.ndarray, list[str]]:
     return distinct_text(column)
 
 
+def are_distinct_integers(column: pl.Series) -> bool:
+    """Whether each row has an integer of its own. It is quick, as it spells no id."""
+    return (
+        column.dtype.is_integer() and not column.null_count() and column.n_unique() == len(column)
+    )
+
+
 def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """Each row's int32 code, and the distinct ids, sorted. A missing id is refused.
 

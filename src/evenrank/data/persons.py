@@ -13,7 +13,7 @@ from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.dependence import are_enough
-from evenrank.data.ids import distinct_values
+from evenrank.data.ids import are_distinct_integers, distinct_values
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.role_columns import columns_named
 from evenrank.data.roles import Roles
@@ -90,6 +90,8 @@ def _person_column(
         for name, column in columns.items()
         if column_names.is_person(name) and name not in in_use and not _is_kind(column, groups)
     ]
+    if len(named_so) == 1:
+        return named_so[0]
     if named_so:
         # Beside `candidate_id`, a bare `candidate` holds names, which two people may share.
         return max(named_so, key=lambda name: len(distinct_values(columns[name])[1]))
@@ -114,6 +116,8 @@ def _is_kind(column: pl.Series, groups: list[np.ndarray]) -> bool:
 
 def _codes(column: pl.Series) -> np.ndarray:
     """[row], a dense code for each id. A row with no id is a person of its own."""
+    if are_distinct_integers(column):
+        return np.arange(len(column))
     codes, texts = distinct_values(column)
     if "" not in texts:
         return codes

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
-from evenrank.data.ids import distinct_text, distinct_values
+from evenrank.data.ids import are_distinct_integers, distinct_text, distinct_values
 from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
 from evenrank.data.runs import is_constant_within
@@ -107,6 +107,8 @@ def _has_repeats(column: pl.Series) -> bool:
 
 def _is_unique_in_lists(frame: pl.DataFrame, name: str, query: str | None) -> bool:
     """Whether column `name` has a value in every row, and none twice in one list."""
+    if are_distinct_integers(frame[name]):
+        return True
     codes, texts = distinct_text(frame[name])
     lists = distinct_text(frame[query])[0].astype(np.int64) if query else 0
-    return "" not in texts and len(np.unique(lists * len(texts) + codes)) == len(codes)
+    return "" not in texts and pl.Series(lists * len(texts) + codes).n_unique() == len(codes)
