@@ -25,7 +25,7 @@ from evenrank.data.entity_reader import check_counted_from_zero
 from evenrank.data.feedback import is_in_words, liked_rows
 from evenrank.data.frames import TableLike
 from evenrank.data.groups import groups_per_owner
-from evenrank.data.ids import encode_ids, id_text, lookup_ids
+from evenrank.data.ids import distinct_values, encode_ids, id_text, lookup_ids
 from evenrank.data.judgements import read_relevance
 from evenrank.data.long_form import in_long_form
 from evenrank.data.readers.sources import read_matrix
@@ -94,6 +94,9 @@ def join_tables(
     )
     rows = with_segments(with_market(rows, table, matched), roles.by, matched)
     rows = _with_persons(_with_searches_and_users(rows, table, matched), matched, roles.person)
+    if table.opening:
+        openings = distinct_values(matched.column(table.opening, of_items=False))[0]
+        rows = replace(rows, openings=openings)
     data = matched.overlay.audit_data(replace(rows, cut_at=_cut_at(matched, k)), k)
     if strict_pool and "pool" in tables and roles.has_top:
         _check_listed_in_pool(data.lists, matched)

@@ -41,11 +41,12 @@ from evenrank.data.names import name_key
 from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.one_list import check_one_list
 from evenrank.data.persons import with_recurring_people
+from evenrank.data.places import check_unnamed_positions, check_unshown_ranks
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats, repeats_items
 from evenrank.data.reread_output import note_unused_rank, under_given_names
 from evenrank.data.rivals import check_direction
-from evenrank.data.role_columns import columns_named, without_absent
+from evenrank.data.role_columns import columns_named, opening_column, without_absent
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.runs import is_constant_within
 from evenrank.data.showings import ListKey, check_showings
@@ -72,6 +73,7 @@ class CandidateTable:
         reader: The reader, which holds the side tables.
         also_naming: Frames of other rows, such as merged repeats. A group that only they name
             still counts, as a group with no candidates.
+        opening: In a table of decisions with no query, a column of what people applied to.
     """
 
     candidates: Candidates
@@ -83,6 +85,7 @@ class CandidateTable:
     item_ids: pl.Series | None
     reader: "TableReader"
     also_naming: tuple[pl.DataFrame, ...] = ()
+    opening: str | None = None
 
     def column(self, name: str, of_items: bool = True) -> pl.Series:
         """Each candidate's cell of a column of the table or a side table: a `ColumnSource`."""
@@ -219,6 +222,7 @@ class TableReader:
         candidates, query_ids, item_ids = read_candidates(joined, found)
         note_unused_rank(frame, candidates, found)
         has_repeats = repeats_items(candidates)
+        key = key or ListKey.of(roles, found)
         if {*ORDER} & {*parts}:
             ranks = candidates.ranks if candidates.positions is None else candidates.positions
             if self.ranks_scores or has_repeats or not found.score:
@@ -227,14 +231,19 @@ class TableReader:
                 frame,
                 candidates,
                 found,
-                key or ListKey.of(roles, found),
+                key,
                 repeats_items=has_repeats,
                 takes_impressions="position" in parts,
             )
             if self.chooses_order:
+                check_unshown_ranks(candidates, found)
                 check_direction(candidates, roles, found)
+            if "position" in parts:  # A re-ranker makes a new order, whatever the old one was.
+                check_unnamed_positions(frame, candidates, roles, found)
         rows = np.arange(len(candidates))
         table = CandidateTable(candidates, joined, rows, original, found, query_ids, item_ids, self)
+        if not (candidates.has_top or key.is_named):
+            table = replace(table, opening=opening_column(frame, roles))
         if has_repeats:
             table = _narrowed(table, *merge_repeats(candidates, mean_label=mean_label))
         if recurring := with_recurring_people(table.frame, table.candidates, roles, found):

@@ -55,6 +55,7 @@ class Candidates:
         persons: Who is ranked, where one person is in several lists.
         counts_persons: Whether a person's rows together count as one. If not, they are only
             resampled together.
+        openings: What the row applied to, in a table of decisions whose lists do not say that.
         user_groups: [list], the protected group of the list's recipient.
         users: [list], a code shared by lists that are not independent, such as one user's.
         receivers: [list], the list's recipient, where each recipient is to count once.
@@ -96,6 +97,7 @@ class Candidates:
     tie_keys: np.ndarray | None = None
     persons: np.ndarray | None = None
     counts_persons: bool = True
+    openings: np.ndarray | None = None
     user_groups: Groups | None = None
     users: np.ndarray | None = None
     receivers: np.ndarray | None = None
@@ -196,6 +198,7 @@ class Candidates:
             features=[column.gather(rows) for column in self.features],
             tie_keys=_take(self.tie_keys, rows),
             persons=_take(self.persons, rows),
+            openings=_take(self.openings, rows),
         )
 
     def take_lists(self, kept: np.ndarray) -> "Candidates":

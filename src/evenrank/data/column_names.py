@@ -21,6 +21,10 @@ _VISIT = _named_for("query|search|session|visit|request|impression|slate")
 _LIST = re.compile(f"qid|list{_NUMBERED}?")
 # A bare "job" is likelier an occupation.
 _OPENING = _named_for("posting|req|requisition|opening|vacancy|job(?=.)")
+_PAGE = re.compile("page(no|num|number|index)?")
+# A test's score, or an original one, is no rival to the score that ordered the lists.
+_LAST_STAGE = "final|model|(re)?rank(ed|er|ing)?|adjusted|boosted|blended"
+_FINAL_SCORE = re.compile(f"({_LAST_STAGE})scores?|scores?({_LAST_STAGE})(?<!rank)(?<!ranking)")
 _APPLICATION = _named_for("application")
 _ITEM_TRAIT = _named_for(
     "seller|vendor|provider|supplier|manufacturer|brand|shop|employer"
@@ -32,6 +36,8 @@ _USERS = "user|customer|member|seeker"
 _PEOPLE = f"{_APPLICANTS}|{_STATUSES}|{_USERS}|interviewer|manager|recruiter|reviewer|worker"
 # A bare "student" or "employee" is likelier a yes or no.
 _DECIDED_ON = _named_for(f"{_APPLICANTS}|({_STATUSES})(?=.)")
+_EMAIL = re.compile(f"({_APPLICANTS}|{_STATUSES})?email(address)?")
+_FULL_NAME = re.compile(f"({_APPLICANTS}|{_STATUSES})?(full)?name")
 _HISTORY_OWNER = re.compile(
     f"({_USERS}|person|student|client|household|account|visitor|session|guest|shopper|buyer|viewer"
     f"|listener|reader|player|subscriber|profile|email|who)({_NUMBERED}|name)?"
@@ -73,7 +79,22 @@ def is_visit(column: str) -> bool:
 
 def is_list(column: str) -> bool:
     """Whether it is named like the id of a list: a visit, or an opening that people apply to."""
-    return is_visit(column) or _fits(_OPENING, column)
+    return is_visit(column) or is_opening(column)
+
+
+def is_opening(column: str) -> bool:
+    """Whether it is named like the id of what people apply to, such as `requisition`."""
+    return _fits(_OPENING, column)
+
+
+def is_page(column: str) -> bool:
+    """Whether it is named like the number of a page of results."""
+    return _fits(_PAGE, column)
+
+
+def is_final_score(column: str) -> bool:
+    """Whether it is named like the score that ordered the lists, such as `final_score`."""
+    return _fits(_FINAL_SCORE, column)
 
 
 def is_application(column: str) -> bool:
@@ -89,6 +110,16 @@ def is_item_trait(column: str) -> bool:
 def is_person(column: str) -> bool:
     """Whether it is named like the id of someone who is decided on."""
     return _fits(_DECIDED_ON, column)
+
+
+def is_email(column: str) -> bool:
+    """Whether it is named like the email address of someone who is decided on."""
+    return _fits(_EMAIL, column)
+
+
+def is_full_name(column: str) -> bool:
+    """Whether it is named like the whole name of someone who is decided on."""
+    return _fits(_FULL_NAME, column)
 
 
 def is_history_owner(column: str) -> bool:

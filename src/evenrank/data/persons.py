@@ -1,7 +1,7 @@
 """Finding the people who recur in a table of decisions, where no column of people was named.
 
-A join copies a person's row, and the copies count once. Someone who applied several times counts
-each time, but is one piece of evidence.
+A join copies a person's row, and the copies count once. So do the rows of a status history. Someone
+who applied several times counts each time, but is one piece of evidence.
 """
 
 from dataclasses import replace
@@ -11,18 +11,20 @@ import polars as pl
 
 from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
-from evenrank.data.columns import lookup_column
+from evenrank.data.columns import lookup_column, plain_name
 from evenrank.data.dependence import are_enough
 from evenrank.data.ids import are_distinct_integers, distinct_values
 from evenrank.data.repeats import merge_repeats
 from evenrank.data.role_columns import columns_named
 from evenrank.data.roles import Roles
 from evenrank.data.runs import is_constant_within
-from evenrank.errors import log, note, option
+from evenrank.errors import InputError, log, note, option
 from evenrank.kernels.sorting import dense_ranks
 
 # Of the repeated applications that have the rarer outcome, at most this share has the other too.
 _MIXED_SHARE = 0.05
+# Rows with no selection show a history if, as applications, they would have had this many.
+_FEWEST_EXPECTED = 10
 # Under this design effect, rows are as good as independent, and keep their exact intervals.
 _DESIGN_EFFECT = 1.1
 
@@ -63,12 +65,16 @@ def with_recurring_people(
     ]
     applications = dense_ranks([persons, people.queries, *others, *attributes])
     rows, kept = np.arange(len(people)), people
-    if _are_copies(applications, people.decisions):
-        copies = dense_ranks([applications, people.decisions])
+    is_history = _is_history(applications, people.decisions)
+    if not is_history and people.n_queries > 1:
+        _refuse_history_across_lists(person, [persons, *others, *attributes], people.decisions)
+    if is_history or _are_copies(applications, people.decisions):
+        copies = applications if is_history else dense_ranks([applications, people.decisions])
         rows, kept = merge_repeats(replace(people, items=copies), is_noted=False)
         kept = replace(kept, items=None if people.items is None else people.items[rows])
+        how = "as in a status history, under its best outcome" if is_history else "and its decision"
         note(
-            f"merged {len(people) - len(rows):,} rows that repeat one {person!r} and its decision; "
+            f"merged {len(people) - len(rows):,} rows that repeat one {person!r} {how}; "
             f"if they are separate applications, name what tells them apart with {option('query')}"
         )
     assert kept.decisions is not None
@@ -84,7 +90,7 @@ def with_recurring_people(
 def _person_column(
     columns: dict[str, pl.Series], in_use: set[str], groups: list[np.ndarray], decisions: np.ndarray
 ) -> str | None:
-    """The column that is named like people, or else an id whose rows always share their group."""
+    """The column named like people, else an id whose rows share their group, else a name."""
     named_so = [
         name
         for name, column in columns.items()
@@ -104,6 +110,12 @@ def _person_column(
             # A few ids with both outcomes are finer groups, as in an `ethnicity_id`.
             if are_enough(np.bincount(codes)) or is_constant_within(decisions, codes):
                 return name
+    stand_ins = list(filter(column_names.is_email, columns))
+    if "id" not in map(plain_name, columns):  # An id would tell namesakes apart.
+        stand_ins += filter(column_names.is_full_name, columns)
+    for name in stand_ins:
+        if name not in in_use and are_enough(np.bincount(_codes(columns[name]))):
+            return name
     return None
 
 
@@ -134,6 +146,33 @@ def _are_copies(applications: np.ndarray, decisions: np.ndarray) -> bool:
     has_yes, has_no = is_repeated & (selected > 0), is_repeated & (selected < sizes)
     n_rarer = min(np.count_nonzero(has_yes), np.count_nonzero(has_no))
     return bool(is_repeated.any() and np.count_nonzero(has_yes & has_no) <= _MIXED_SHARE * n_rarer)
+
+
+def _is_history(applications: np.ndarray, decisions: np.ndarray) -> bool:
+    """Whether the rows are steps: the selected also have a no, and nobody is selected in few rows.
+
+    Among separate applications, someone with few is selected at about the same rate for each.
+    """
+    sizes, selected = np.bincount(applications), np.bincount(applications, decisions)
+    has_yes = selected > 0
+    if not has_yes.any() or (selected == sizes)[has_yes].mean() > _MIXED_SHARE:
+        return False
+    is_short = sizes < np.quantile(sizes[has_yes], _MIXED_SHARE, method="lower")
+    expected = sizes[is_short].sum() * decisions.mean()
+    return bool(
+        expected >= _FEWEST_EXPECTED and selected[is_short].sum() <= _MIXED_SHARE * expected
+    )
+
+
+def _refuse_history_across_lists(
+    person: str, keys: list[np.ndarray], decisions: np.ndarray
+) -> None:
+    """Nothing says which list or period such an application belongs to."""
+    if _is_history(dense_ranks(keys), decisions):
+        raise InputError(
+            f"the selected also have a row with a no under their {person!r} in another list or "
+            "period, as in a status history; keep one row for each application, with its outcome"
+        )
 
 
 def _design_effect(persons: np.ndarray, decisions: np.ndarray) -> float:

@@ -7,6 +7,7 @@ usual names, and `rivals.py` refuses a guess that would decide the result.
 import numpy as np
 import polars as pl
 
+from evenrank.data import column_names
 from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
 from evenrank.data.ids import are_distinct_integers, distinct_text, distinct_values
 from evenrank.data.rivals import guess_column
@@ -27,12 +28,16 @@ def find_roles(frame: pl.DataFrame, roles: Roles, *wanted: str) -> Roles:
     named = {role: getattr(roles, role) for role in (*structural, *wanted)}
     named["query"] = roles.query or roles.user
     found = {role: named_column(frame, name) if name else None for role, name in named.items()}
+    if found.get("impression") and roles.has_top:
+        _refuse_pages(frame[str(found["impression"])])
     for role in named:
         if named[role]:
             continue
         taken = [found[other] for other in structural]
         usual = [column for column in usual_columns(frame, role) if column not in taken]
         usual = _without_other_roles(frame, roles, usual)
+        if role == "score" and usual:
+            usual += _final_scores(frame, roles)
         if role == "item":
             usual = _possible_items(frame, roles, usual, found["query"])
         elif role == "query":
@@ -61,6 +66,36 @@ def columns_named(frame: pl.DataFrame, roles: Roles) -> set[str]:
 def is_query_name(column: str) -> bool:
     """Among the usual names of the query's column, whether it is not one of a user's."""
     return plain_name(column).startswith("q")
+
+
+def opening_column(frame: pl.DataFrame, roles: Roles) -> str | None:
+    """The finest column of openings that has no role, unless the table has one of queries."""
+    if any(map(is_query_name, usual_columns(frame, "query"))):
+        return None
+    in_use = columns_named(frame, roles.without("item"))
+    counts = {
+        name: len(distinct_values(frame[name])[1])
+        for name in frame.columns
+        if column_names.is_opening(name) and name not in in_use
+    }
+    shared = [name for name, count in counts.items() if 1 < count < frame.height]
+    return max(shared, key=counts.__getitem__, default=None)
+
+
+def _refuse_pages(impressions: pl.Series) -> None:
+    """Every page would get a top k of its own, though only the first holds the list's."""
+    if column_names.is_page(impressions.name) and {"1", "2"} <= {*distinct_text(impressions)[1]}:
+        raise InputError(
+            f"column {impressions.name!r} seems to number the pages of a list, which are no "
+            f"impressions; leave out {option('impression')}, and number any ranks on through the "
+            "pages. If each page is a list of its own, rename the column"
+        )
+
+
+def _final_scores(frame: pl.DataFrame, roles: Roles) -> list[str]:
+    """The rivals of a guessed score that are not taken for the score on their own."""
+    rivals = list(filter(column_names.is_final_score, frame.columns))
+    return [name for name in rivals if name not in columns_named(frame, roles)]
 
 
 def _without_other_roles(frame: pl.DataFrame, roles: Roles, usual: list[str]) -> list[str]:

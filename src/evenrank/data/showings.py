@@ -102,6 +102,8 @@ def check_showings(
         return
     what, column = sign
     what += f" under different values of {column!r}" if column else ""
+    if column and column_names.is_page(column) and not repeats_items:
+        raise public_error(f"{what}; number the ranks on through the pages of each list")
     if key.user:
         by_time = f", or their times or numbers with {option('impression')}" * takes_impressions
         raise public_error(
@@ -113,6 +115,8 @@ def check_showings(
         advice = f"name the column that tells them apart with {option('impression')}"
     else:
         advice = f"name a column with an id for each with {option('query')}"
+    if found.item and not repeats_items:
+        advice += ". If they are pages of one list, number the ranks on through them instead"
     raise public_error(f"{what}, as in several lists or showings; {advice}")
 
 

@@ -23,6 +23,7 @@ from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column, usual_columns
 from evenrank.data.parsing.values import numbers
+from evenrank.data.places import unnamed_positions
 from evenrank.errors import InputError
 from evenrank.reasons import Reason
 
@@ -292,7 +293,7 @@ def _given_ranks(
         if column not in taken:
             with suppress(InputError):
                 return np.nan_to_num(numbers(frame[column], allow_missing=True), nan=np.inf)
-    return None
+    return unnamed_positions(frame, lists, taken)
 
 
 def common_cut(cut_at: np.ndarray | None, sizes: np.ndarray) -> int:

@@ -44,8 +44,10 @@ def has_strata(lists: Candidates) -> bool:
     """Whether groups can be compared list by list.
 
     They cannot if the rows are one list, if each row is a list, or if all the lists draw on one
-    catalogue, as a recommender's do.
+    catalogue, as a recommender's do. Any openings stand in for the lists.
     """
+    if lists.openings is not None:
+        return len(lists) > 0
     return 1 < lists.n_queries < len(lists) and lists.eligible is None
 
 
@@ -57,6 +59,8 @@ def strata_of_lists(m: Measurement, metric: str) -> Iterator[Strata]:
     ):
         return
     outcomes, strata = RowOutcomes.of(m, metric), lists.queries
+    if lists.openings is not None:
+        strata = lists.openings
     people = m.people if outcomes.people is None else outcomes.people
     if metric == "adjusted_impact_ratio" and lists.segments is not None:
         cells = strata.astype(np.int64) << 32 | lists.segments.codes + 1
