@@ -1,4 +1,4 @@
-"""A doubt that would withhold the pass of a table withholds it when that table is one segment."""
+"""A doubt holds within a segment as it does for a whole table, and a report leads with it."""
 
 import numpy as np
 import polars as pl
@@ -68,3 +68,11 @@ def test_the_headline_names_a_doubt_before_a_wide_interval():
     result = audit(table, group="sex", k=5, min_impact=0.8, checks="impact_ratio")
     assert min(finding.low for finding in result.select("impact_ratio")) < 0.8
     assert f"{table['sex'].null_count() / len(table):.0%} of the rows" in result.summary
+
+
+def test_a_report_gives_a_shared_doubt_once(tmp_path):
+    table = fair_lists(1500).with_columns(sex=pl.when(pl.col("draw") < 0.15).then("sex"))
+    result = audit(table, group="sex", k=5, min_impact=0.5, min_exposure=0.5, resamples=100)
+    result.save_report(tmp_path / "audit.html")
+    page = (tmp_path / "audit.html").read_text(encoding="utf-8")
+    assert page.count("for the same reason") == len(result.checks()) - 1 == 2
