@@ -15,11 +15,10 @@ import numpy as np
 
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
-from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning
 from evenrank.fairness.checks import Check, all_pass
+from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
-from evenrank.metrics.record import METRICS
 from evenrank.models.live.checks import LiveChecks, judge_totals
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
@@ -138,7 +137,8 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
             seen = _checks_of_given(table, settings, other, looks)
             courses[name] = ReplayTrace(seen, _mean_score(lists, other, target))
     found = judge_totals(state.snapshot())
-    found = found._replace(checks=_with_cut_doubts(found.checks, table, settings))
+    # The log has the lists one by one, which the running totals do not.
+    found = found._replace(checks=tuple(with_gaps_in_chosen(found.checks, lists, *chosen)))
     if not all_pass(found.checks):
         warnings.warn(found.describe_miss(count), TargetMissedWarning, stacklevel=2)
     return Replay(
@@ -150,25 +150,6 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
         courses=courses,
         candidates=len(lists),
         from_ranks=by_rank,
-    )
-
-
-def _with_cut_doubts(
-    checks: tuple[Check, ...], table: CandidateTable, settings: LiveSettings
-) -> tuple[Check, ...]:
-    """A log shows where its ranked lists end, which the running totals show only in part."""
-    target, has_catalogue = settings.target, table.reader.items is not None
-    lists = with_cuts(table.candidates, target.k, table.frame, table.roles.attributes)
-    if target.policy.whole_pool or lists.cut_at is None:
-        return checks
-    truncation = Truncation.of(lists, target.k)
-    return tuple(
-        replace(
-            check,
-            doubt=check.doubt
-            or truncation.doubt(METRICS[check.metric], "rerank", has_catalogue=has_catalogue),
-        )
-        for check in checks
     )
 
 

@@ -37,6 +37,8 @@ class RunningCatalogue:
         fit_had_limits: Whether a fit had capacities, which its model file does not keep.
         grouped_items: The rows of all the tables of items that have given the items' groups.
         blank_items: The items that lists have brought with no group. They are not saved.
+        has_ranks: Whether a table of lists had ranks, even if no column of them was named.
+        cut_length: The length at which such a table's lists seemed to have been cut, or 0.
         in_table: bool[items], whether the latest table of capacities has each. It is not saved.
         has_shown_unlisted: Whether an item was shown with no capacity, as its table lacked it.
         unshared_pairs: The (item, provider) pairs that other replicas have not been told of, in
@@ -54,6 +56,7 @@ class RunningCatalogue:
         )
         self.in_table, self.has_shown_unlisted = np.zeros(0, bool), False
         self.blank_items = BlankItems()
+        self.has_ranks, self.cut_length = False, 0
         self.several: set[tuple[int, int]] = set()
         self.unshared_pairs: list[tuple[int, int]] | None = None
 

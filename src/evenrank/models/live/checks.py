@@ -31,7 +31,6 @@ from evenrank.fairness.counts import Counts
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
 from evenrank.metrics.record import METRICS
-from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import TRACE, Snapshot
 from evenrank.models.live.unknown_rows import unknown_groups, unknown_providers
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
@@ -143,7 +142,7 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
         exposure=exposure,
         segments=[names[scope] for scope in scopes],
         unknown=unknown_groups(snapshot, scopes),
-        truncation=[_truncation(each, snapshot.settings, is_ranked) for each in totals],
+        truncation=[_truncation(each, snapshot, is_ranked) for each in totals],
     )
 
 
@@ -178,21 +177,26 @@ def _is_ranked(snapshot: Snapshot) -> bool:
     """
     count, ranges = snapshot.recent("scales")[0].sum(axis=1)
     length = _mean_length(snapshot.recent("scopes")[0, :, 0], snapshot.settings.target.k)
-    return bool(snapshot.settings.roles.rank) or isclose(ranges + count, length * count)
+    has_ranks = bool(snapshot.settings.roles.rank) or snapshot.catalogue.has_ranks
+    return has_ranks or isclose(ranges + count, length * count)
 
 
-def _truncation(totals: np.ndarray, settings: LiveSettings, is_ranked: bool) -> Truncation:
+def _truncation(totals: np.ndarray, snapshot: Snapshot, is_ranked: bool) -> Truncation:
     """From one scope's row of the table "scopes"."""
-    target = settings.target
-    return Truncation.from_totals(
+    target = snapshot.settings.target
+    is_vouched = target.policy.whole_pool or snapshot.settings.is_vouched
+    found = Truncation.from_totals(
         suspect_lists=totals[cells.SUSPECT_LISTS],
         suspect_share=totals[cells.SUSPECT_PLACES] / max(totals[cells.PLACES], TRACE),
         full=totals[cells.SUSPECT_FULL],
         beside=max(totals[cells.JUST_OVER], totals[cells.JUST_UNDER]),
         ranked_length=_mean_length(totals, target.k) if is_ranked else 0,
         k=target.k,
-        vouched=target.policy.whole_pool or settings.is_vouched,
+        vouched=is_vouched,
     )
+    if is_vouched or found.cut_length:
+        return found
+    return replace(found, cut_length=snapshot.catalogue.cut_length)
 
 
 def _group_rates(snapshot: Snapshot, by_position: bool) -> _Tallied:

@@ -24,6 +24,7 @@ from evenrank.data.non_answers import note_possible_non_answers
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
+from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import note, option
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.names import Names
@@ -169,10 +170,26 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
     if roles.capacity and table.reader.items is not None:
         _refuse_other_capacities(state, rows, table.reader.items, roles.capacity)
     _note_unknown(state, rows, roles)
+    _take_in_cuts(state, table)
     if table.item_ids is None or not (state.counts_blanks and (rows.groups == UNKNOWN).any()):
         return Stream(rows, order)
     assert lists.items is not None
     return Stream(rows, order, table.item_ids.gather(lists.items[order]))
+
+
+def _take_in_cuts(state: LiveState, table: CandidateTable) -> None:
+    """A table shows where its ranked lists end, which the running totals show only in part.
+
+    A cut is remembered for good, or under a window until a table of a window's lists has none.
+    """
+    catalogue, lists, window = state.catalogue, table.candidates, state.settings.window
+    k = state.settings.target.k
+    catalogue.has_ranks |= lists.ranks is not None or lists.positions is not None
+    if window and lists.n_queries >= window:
+        catalogue.cut_length = 0
+    lists = with_cuts(lists, k, table.frame, table.roles.attributes)
+    if lists.cut_at is not None and lists.cut_at.any():
+        catalogue.cut_length = Truncation.of(lists, k).cut_length or catalogue.cut_length
 
 
 def category_sets(categories: Categories) -> list[tuple[str, ...]]:

@@ -49,6 +49,8 @@ class CatalogueRecord(Record):
     fit_had_limits: bool
     has_shown_unlisted: bool = False
     grouped_items: Count = 0
+    has_ranks: bool = False
+    cut_length: Count = 0
 
     @classmethod
     def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
@@ -66,6 +68,8 @@ class CatalogueRecord(Record):
             fit_had_limits=catalogue.fit_had_limits,
             has_shown_unlisted=catalogue.has_shown_unlisted,
             grouped_items=catalogue.grouped_items,
+            has_ranks=catalogue.has_ranks,
+            cut_length=catalogue.cut_length,
         )
 
     def restore(
@@ -101,6 +105,7 @@ class CatalogueRecord(Record):
         catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.fit_had_limits
         catalogue.has_shown_unlisted = self.has_shown_unlisted
         catalogue.grouped_items = self.grouped_items
+        catalogue.has_ranks, catalogue.cut_length = self.has_ranks, self.cut_length
         return catalogue
 
 
