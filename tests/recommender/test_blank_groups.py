@@ -5,7 +5,7 @@ from functools import cache
 
 import polars as pl
 import pytest
-from recommender.tail import GOODS, LOG, PEOPLE, ratio, share
+from recommender.tail import GOODS, LOG, PEOPLE, amounts, ratio, share
 
 from evenrank import BalancedSLIM, evaluate, load
 from evenrank.errors import TargetMissedWarning
@@ -86,3 +86,13 @@ def test_blanks_that_hide_the_unpopular_items_withhold_the_pass():
     live = model.live(settle=2000)
     live.recommend(EVERYONE * 4)
     assert live.checks_[0]["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("share_of", ["slots", "exposure"])
+def test_a_ceiling_holds_for_the_true_group(share_of):
+    model = met(max_share={"chain": 0.6}, share_of=share_of, pool=10)
+    assert model.satisfied_
+    for lists in (model.recommend(), model.recommend(history=LOG)):
+        got = amounts(lists, share_of == "exposure")
+        assert got["chain"] / sum(got.values()) == pytest.approx(0.6, abs=0.02)
+    assert share(model.top_items("nobody").items, share_of == "exposure") >= 0.4

@@ -30,6 +30,7 @@ WITH_VALUES = [
     reasons.raw_clicks("clicked"),
     reasons.barely_seen(0.7),
     reasons.mostly_unknown(0.87),
+    reasons.diluted_share(0.7),
     reasons.unknown_differ(0.07, 0.7),
     reasons.reference_has_no_rate("secret"),
     reasons.reference_is_behind(GROUP, RIVAL, 0.7),

@@ -4,6 +4,9 @@ A ratio over the known rows speaks for all if the blanks are at random. It is in
 unknown are over four fifths of the rows, or if they are selected at a plainly different rate and
 some way to assign them to the groups would break the bound.
 
+Blanks at random dilute a share, which is of all slots. So a ceiling also has to hold among the
+known rows alone.
+
 Re-ranking by itself changes the rate of the unknown, so lists that were re-ranked need the
 difference in their original order too. The exception is a recommender's in which the unknown lead:
 those have inherited the popular slots that a ratio over the catalogue freed.
@@ -27,6 +30,8 @@ MOST_UNKNOWN = 0.8  # of the rows
 _LEAST_FACTOR, _LEVEL = 1.1, 0.001
 # A re-ranker stops at the bound, where a handful of rows could cross it in the third decimal.
 _LEAST_SHIFT = 0.01
+# The factor by which a share among the known rows may exceed a ceiling, for chance in the blanks.
+_CEILING_LEEWAY = 1.02
 _BY_POSITION = ("exposure_ratio", "exposure_share")
 # These gaps are between the groups of users, or along a measurement.
 _NOT_OF_RANKED_GROUPS = ("user_group_gap", "continuous_gap")
@@ -200,13 +205,16 @@ class UnknownRows:
         """
         counts, by_position = self.selection, bound.metric in _BY_POSITION
         too_many = too_many_unknown(counts.unknown_rows, counts.rows)
-        if not (too_many or self.differ):
+        if not (too_many or self.differ or bound.is_share):
             return None
         chosen = counts.unknown_chosen
         amount, total = self.exposure if by_position else (chosen, chosen + counts.known_chosen)
         if bound.is_share:  # The unknown can only add to a share, so its floor holds regardless.
             could_break = tallies.sum() + amount > bound.high * total * (1 + 1e-9)
             could_break &= amount > _LEAST_SHIFT * total
+            if could_break and not (too_many or self.differ):
+                is_diluted = tallies.sum() >= _CEILING_LEEWAY * bound.high * (total - amount)
+                return reasons.diluted_share(amount / total) if is_diluted else None
         else:
             tallies, sizes = tallies[sizes > 0], sizes[sizes > 0]
             if len(sizes) < 2 or not tallies.any():

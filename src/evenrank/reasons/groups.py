@@ -46,11 +46,22 @@ declare(
     "could hide a miss; fill in their groups",
     "those of unknown group fare plainly differently from the others, and could hide a miss",
 )
+declare(
+    "diluted_share",
+    "it is kept only because {unknown:.1%} went to those of unknown group, who may be of this one; "
+    "fill in their groups",
+    "it is kept only because of what went to those of unknown group, who may be of this one",
+)
 
 
 def mostly_unknown(share: float) -> Reason:
     """This `share` of the ranked rows has no group."""
     return Reason("mostly_unknown", {"share": float(share)})
+
+
+def diluted_share(unknown: float) -> Reason:
+    """A ceiling is broken among the known rows. The rows with no group got the part `unknown`."""
+    return Reason("diluted_share", {"unknown": float(unknown)})
 
 
 def unknown_differ(unknown: float, known: float) -> Reason:

@@ -66,7 +66,7 @@ class RatioConstraint(TalliedConstraint):
         return [check]
 
 
-def _tally_by_group(lists: Candidates) -> Tally:
+def tally_by_group(lists: Candidates) -> Tally:
     """Each group's chosen rows, against its candidates."""
     groups = lists.groups
     assert groups is not None
@@ -116,7 +116,7 @@ class ImpactRatio(RatioConstraint):
         return [f"an impact ratio of at least {self.min_impact:g}"]
 
     def tally(self, lists: Candidates) -> Tally:
-        return _tally_by_group(lists)
+        return tally_by_group(lists)
 
     def tightened(self) -> Self:
         return replace(self, min_impact=_tightened(self.min_impact))
@@ -164,7 +164,7 @@ class ExposureRatio(RatioConstraint):
         return [f"an exposure ratio of at least {self.min_exposure:g}"]
 
     def tally(self, lists: Candidates) -> Tally:
-        return _tally_by_group(lists)
+        return tally_by_group(lists)
 
     def tightened(self) -> Self:
         return replace(self, min_exposure=_tightened(self.min_exposure))

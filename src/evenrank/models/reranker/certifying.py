@@ -86,7 +86,8 @@ def _weakened(offsets: Offsets, step: int) -> Offsets:
     """The offsets scaled down: unchanged at step 0, and 0 at the last step."""
     scale = 1 - step / STEPS
     tables = {name: scale * table for name, table in offsets.tables.items()}
-    return replace(offsets, tables=tables, jitter=scale * offsets.jitter)
+    for_unknown = {name: scale * by_scope for name, by_scope in offsets.for_unknown.items()}
+    return replace(offsets, tables=tables, for_unknown=for_unknown, jitter=scale * offsets.jitter)
 
 
 def _content(lists: Candidates) -> list[np.ndarray]:

@@ -45,8 +45,8 @@ class Offsets:
         tables: Each is [1 + segments, categories or 1, names]: the offsets for all the lists, and
             then what each segment adds. "group" and "exposure" are by group, "category" is by
             category and user group, and "provider" and "item" are by the `catalogue`'s ids.
-        for_unknown: For a recommender's tables "group" and "exposure": [1 + segments], the offsets
-            of the items of unknown group. Without an entry, those get none.
+        for_unknown: For the tables "group" and "exposure": [1 + segments], the offsets of the
+            rows of unknown group. Without an entry, those get none.
         groups: The names along an axis of those tables, as are `categories`, `user_groups` and
             `segments`.
         catalogue: The providers and items of the fit.

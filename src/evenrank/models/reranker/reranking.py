@@ -228,7 +228,7 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
         amounts = problem.spread * block.of(dual.multipliers)
         if block.is_of_unknown:
             by_scope = np.zeros(1 + len(offsets.segments))
-            offsets.for_unknown.setdefault(block.table, by_scope)[block.scope] = amounts.ravel()
+            offsets.for_unknown.setdefault(block.table, by_scope)[block.scope] += amounts.ravel()
             continue
         columns: slice | np.ndarray = slice(None)
         if block.table == "category":

@@ -17,8 +17,14 @@ from evenrank.data.small_groups import sizes_by_segment
 from evenrank.data.truncation import Truncation, is_flattered
 from evenrank.errors import InputError, listing, option
 from evenrank.fairness.checks import Check
-from evenrank.fairness.constraints import ProviderCap, RatioConstraint, TalliedConstraint
+from evenrank.fairness.constraints import (
+    GroupShares,
+    ProviderCap,
+    RatioConstraint,
+    TalliedConstraint,
+)
 from evenrank.fairness.constraints.base import Contributions
+from evenrank.fairness.constraints.ratios import tally_by_group
 from evenrank.fairness.counts import Counts
 from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
@@ -69,14 +75,15 @@ class Tallies:
         self._segments = segments
         self._has_whole_lists = not segments or _has_whole_lists(lists, segments, target)
         member_cells, member_tallies = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-        blanks = _blanks_as_group(lists)
+        holding = [each for each in target.tallied if _holds_unknown(each, lists)]
+        blanks = _blanks_as_group(lists) if holding else None
         counted_in = [(constraint, lists) for constraint in target.tallied]
         if blanks is not None:
-            counted_in += [(constraint, blanks) for constraint in self._pool_ratios]
+            counted_in += [(constraint, blanks) for constraint in holding]
         if complete is not None:
             counted_in += [(constraint, complete) for constraint in self._pool_ratios]
         for constraint, part in counted_in:
-            tally = constraint.tally(part)
+            tally = tally_by_group(part) if part is blanks else constraint.tally(part)
             counted = tally.contributions(example_rows)
             block = TallyBlock(
                 constraint=constraint,
@@ -133,12 +140,12 @@ class Tallies:
             marks[block.span] = block.table in tables
         return marks
 
-    def unknown_beside(self, ratio: TallyBlock) -> TallyBlock | None:
-        """The block that counts the rows of unknown group beside a ratio's, if there is one."""
+    def unknown_beside(self, other: TallyBlock) -> TallyBlock | None:
+        """The block that counts the rows of unknown group beside another, if there is one."""
         alike = (
             block
             for block in self.blocks
-            if block.is_of_unknown and (block.metric, block.scope) == (ratio.metric, ratio.scope)
+            if block.is_of_unknown and (block.metric, block.scope) == (other.metric, other.scope)
         )
         return next(alike, None)
 
@@ -274,14 +281,26 @@ class Tallies:
         )
 
 
-def _blanks_as_group(lists: Candidates) -> Candidates | None:
-    """A recommender's rows, with its items of unknown group as the one group, if it has any."""
-    groups, eligible = lists.groups, lists.eligible
-    if groups is None or eligible is None or not eligible[:, 0].any():
-        return None
+def _holds_unknown(constraint: TalliedConstraint, lists: Candidates) -> bool:
+    """Whether the solvers bound the rows of unknown group beside this constraint.
+
+    A re-ranker's ratio does not. It leaves them about their rate, and they may be people who
+    declined to answer.
+    """
+    if isinstance(constraint, GroupShares):
+        is_held = any(bound.high < 1 for bound in constraint.bounds)
+    else:
+        is_held = METRICS[constraint.metric].needs_pool and lists.eligible is not None
+    return is_held and bool(lists.group_totals[0])
+
+
+def _blanks_as_group(lists: Candidates) -> Candidates:
+    """The same rows, with those of unknown group as the one group."""
+    groups, eligible = lists.groups_or_unknown, lists.eligible
     codes = np.where(groups.codes == UNKNOWN, 0, UNKNOWN)
-    sizes = np.column_stack([eligible[:, 1:].sum(axis=1), eligible[:, 0]])
-    return replace(lists, groups=Groups(codes, ("",), groups.attribute), eligible=sizes)
+    if eligible is not None:
+        eligible = np.column_stack([eligible[:, 1:].sum(axis=1), eligible[:, 0]])
+    return replace(lists, groups=Groups(codes, ("",), groups.attribute), eligible=eligible)
 
 
 def _cells(

@@ -39,7 +39,7 @@ class TallyBlock:
 
     They are laid out as [segment, category, name], from the entry `first` of the flat vector. A
     block that `is_retest` counts only the complete lists. One that `is_of_unknown` counts the rows
-    of unknown group beside a ratio, for the solvers alone. The other fields are those of `Counts`.
+    of unknown group beside another, for the solvers alone. The other fields are those of `Counts`.
     """
 
     constraint: TalliedConstraint

@@ -126,6 +126,8 @@ class PopularItems:
                 for code, bound in zip(codes, constraint.bounds, strict=True):
                     if code:
                         low[code], high[code] = bound.low, bound.high
+                if high.min() < 1:  # An item of unknown group could be of the one with a ceiling.
+                    high[0] = 0
             elif ratio := constraint.bounds[0].low:
                 # Rates that are all within √ratio of the mean rate keep the ratio.
                 is_aside = is_set_aside(sizes[1:], self.target.policy.min_group_share)

@@ -102,6 +102,11 @@ class Widener:
             if block.is_of_unknown or (block.table == "category" and not for_equity):
                 continue
             standing = _Standing.of(block, totals)
+            if not block.is_ratio and (unknown := tallies.unknown_beside(block)):
+                # A ceiling has to hold among the items of known group.
+                available = np.maximum(block.available(totals), 1)[:, None, None]
+                known = np.maximum(1 - unknown.of(totals.tallies) / available, _ROUNDING)
+                standing = standing._replace(high=standing.high * known)
             if block.table == "category":
                 found += self._for_categories(block, standing)
             elif block.table in ("provider", "item"):
@@ -133,15 +138,18 @@ class Widener:
     def _for_item_groups(self, block: TallyBlock, standing: _Standing) -> Iterator[Pairs]:
         """Every user's best items of a group that is under, and of others if one is over."""
         members = self._owners(block) == np.arange(block.shape[2])[:, None]  # [name, item]
+        groups = self.recommender.market.item_groups
+        assert groups is not None
+        has_group = groups.codes != UNKNOWN
         for segment in range(block.shape[0]):
             users = self._users(block, segment)
             for items in members[standing.is_under[segment, 0]]:
                 yield self._best(users, items)
             if (is_over := standing.is_over[segment, 0]).any():
-                yield self._best(users, ~members[is_over].any(axis=0))
+                yield self._best(users, has_group & ~members[is_over].any(axis=0))
                 # Other groups that have a ceiling might have no room either.
                 has_ceiling = standing.high[segment, 0] < np.inf
-                yield self._best(users, ~members[has_ceiling].any(axis=0))
+                yield self._best(users, has_group & ~members[has_ceiling].any(axis=0))
 
     def _for_item_ratio(self, block: TallyBlock, standing: _Standing) -> Iterator[Pairs]:
         """Every user's best items of the groups that trail, as many as their sizes call for."""

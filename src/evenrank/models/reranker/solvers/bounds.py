@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.models.reranker.solvers.problem import SelectionProblem
-from evenrank.models.reranker.solvers.unknown_room import room_for_unknown
+from evenrank.models.reranker.solvers.unknown_room import room_under_ceilings, room_under_ratio
+from evenrank.models.reranker.tally_blocks import TallyBlock, TallyTotals
 
 # The cost of one unit outside a bound, in score ranges of the widest list. It caps the multipliers:
 # one that comes near it has no row left to move.
@@ -101,11 +102,14 @@ class SolverBounds:
         for block in problem.tallies.blocks:
             if block.is_of_unknown:
                 continue
+            unknown = problem.tallies.unknown_beside(block)
             if not block.is_ratio:
                 block.of(low)[:], block.of(high)[:] = block.limits(before)
+                if unknown is not None:
+                    _allow_for_unknown(block, unknown, before, low, high)
                 continue
             tallies, sizes = block.of(np.arange(count)), block.compared_sizes
-            rows, unknown = problem.tallies.rows_in(block), problem.tallies.unknown_beside(block)
+            rows = problem.tallies.rows_in(block)
             least = problem.weights.min(initial=1) if block.constraint.by_position else 1.0
             for at in np.ndindex(block.shape[:2]):
                 members = tallies[at][sizes[at] > 0]
@@ -114,7 +118,7 @@ class SolverBounds:
                     block.bounds[0].low, members, sizes[at][sizes[at] > 0], least * shown
                 )
                 if unknown is not None:
-                    ratio, unknown.of(high)[at] = room_for_unknown(
+                    ratio, unknown.of(high)[at] = room_under_ratio(
                         ratio_bound.ratio,
                         before.tallies[members],
                         ratio_bound.sizes,
@@ -220,6 +224,21 @@ class SolverBounds:
             tallies = np.flatnonzero(ends < np.inf)
             rows.add([(tallies, sign)], sign * ends[tallies])
         return LinearConstraints(*rows.joined(len(self.low), len(leveled)), leveled)
+
+
+def _allow_for_unknown(
+    shares: TallyBlock, unknown: TallyBlock, before: TallyTotals, low: np.ndarray, high: np.ndarray
+) -> None:
+    """Lower, in `high`, the ceilings of some shares and that of the unknown beside them."""
+    for segment, total in enumerate(shares.available(before)):
+        floors, stated = shares.of(low)[segment, 0], shares.of(high)[segment, 0]
+        ceilings, unknown.of(high)[segment] = room_under_ceilings(
+            stated,
+            shares.of(before.tallies)[segment, 0],
+            unknown.of(before.tallies)[segment].item(),
+            total,
+        )
+        stated[:] = np.minimum(np.maximum(ceilings, floors), stated)
 
 
 class _Rows:

@@ -1,11 +1,11 @@
-"""Keeps a recommender from meeting a ratio by handing slots to items of unknown group.
+"""Keeps a fit from meeting a target by handing slots to rows of unknown group.
 
-A ratio over a whole catalogue takes most of the popular items' slots away. Left alone, the popular
-items with a blank group would inherit them, and the ratio of the true groups would stay far lower.
+A share's ceiling, or a recommender's ratio over its whole catalogue, takes many slots from the
+leading group. Left alone, that group's rows with a blank would inherit them.
 
 If the blanks are at random, their slots are shared among the true groups as the plain top k is. So
-they give up as large a part of their slots as the leading group does. They cannot be lifted like a
-group that trails, and the known groups make up for that by a tighter ratio.
+they give up as large a part of their slots as the leading group does, and the known groups get
+tighter bounds that allow for the rest.
 """
 
 from typing import NamedTuple
@@ -20,12 +20,31 @@ class Room(NamedTuple):
     most: float
 
 
+def room_under_ceilings(
+    ceilings: np.ndarray, amounts: np.ndarray, unknown_amount: float, total: float
+) -> tuple[np.ndarray, float]:
+    """The most that each group, and that the unknown, may get for the true groups to keep ceilings.
+
+    Args:
+        ceilings: [group], the most slots or exposure that the target allows; infinite for no limit.
+        amounts: [group], what each gets in the plain top k.
+        unknown_amount, total: What the unknown get there, and what all rows do.
+    """
+    known_shares = amounts / max(total - unknown_amount, 1e-9)
+    is_over = known_shares * total > ceilings
+    if not is_over.any():
+        return ceilings, np.inf
+    kept = (ceilings[is_over] / (known_shares[is_over] * total)).min()
+    most = float(np.floor(kept * unknown_amount))
+    return np.maximum(ceilings - np.ceil(known_shares * most), 0), most
+
+
 def tightest_ratio(ratio: float) -> float:
     """The most that is asked of the known groups: halfway to 1, which may fit no whole counts."""
     return (1 + ratio) / 2
 
 
-def room_for_unknown(
+def room_under_ratio(
     ratio: float, amounts: np.ndarray, sizes: np.ndarray, unknown_amount: float, unknown_size: float
 ) -> Room:
     """The bounds under which the true groups should keep `ratio`, if the blanks are at random.
