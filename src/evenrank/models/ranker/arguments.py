@@ -241,6 +241,21 @@ def check_aligned(given: Mapping[str, object]) -> None:
     note(f"the pandas index of {listing(indexes)} is not X's; rows are paired in order")
 
 
+def row_index(given: Mapping[str, object]) -> "tuple[str, pd.Index] | None":
+    """The name and the pandas index of the first of these aligned arguments that has one."""
+    return next(iter(_pandas_indexes(given).items()), None)
+
+
+def check_scores_aligned(scores: object, rows: "tuple[str, pd.Index] | None") -> None:
+    """Refuse scores whose pandas index is not the `row_index`, unless it just numbers them anew."""
+    found = row_index({"scores": scores})
+    if found is None or rows is None or found[1].equals(rows[1]):
+        return
+    if not np.array_equal(found[1], np.arange(len(found[1]))):
+        raise _misaligned(*found, *rows)
+    note(f"the pandas index of scores is not that of {rows[0]}; rows are paired in order")
+
+
 def _misaligned(name: str, index: "pd.Index", other: str, reference: "pd.Index") -> InputError:
     if index.isin(reference).all():
         return InputError(

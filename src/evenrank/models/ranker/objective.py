@@ -20,6 +20,8 @@ from evenrank.models.ranker.arguments import (
     RowArguments,
     RowCount,
     check_aligned,
+    check_scores_aligned,
+    row_index,
 )
 from evenrank.models.ranker.bounds import sample_bounds, supported_bounds
 from evenrank.models.ranker.callback import (
@@ -156,7 +158,9 @@ class FairObjective:
         )
         if not np.ndim(y):
             raise InputError("y must hold a label for each row")
-        check_aligned(arguments.by_row() | {"held_out": held_out})
+        by_row = arguments.by_row() | {"held_out": held_out}
+        check_aligned(by_row)
+        self._row_index = row_index(by_row)
         count = RowCount(np.shape(y)[0], "y")
         named = arguments.roles(y).overridden({"unknown": unknown})
         stated = state_target(parameters, named, arguments.given_roles())
@@ -231,6 +235,7 @@ class FairObjective:
             sample_weight, query_sizes = data.get_weight(), data.get_group()
         elif data is None:
             checked = as_scores(scores, n_rows)
+            check_scores_aligned(scores, self._row_index)
         else:
             check_labels(as_scores(scores, n_rows), self._labels)
             checked = as_scores(data, n_rows)
@@ -305,6 +310,7 @@ class FairObjective:
         self._forget_verdict()
         problem = self._search.problem
         judged = self._judged(as_scores(scores, len(self._order))[self._order].astype(float))
+        check_scores_aligned(scores, self._row_index)
         performance = problem.assess(problem.judging_sample, judged)
         table = problem.judging_sample.table
         result = table.describe(performance.rates, problem.constraints, problem.min_impact)
