@@ -15,6 +15,7 @@ from evenrank.fairness.checks import PASS, Check, withhold_passes
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
+from evenrank.fairness.unknown_pairs import unknown_pairs_differ
 from evenrank.metrics.market import unowned_fall_short
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_markets import filled_slots, provider_slots
@@ -85,7 +86,9 @@ def with_unknown_groups(m: Measurement, checks: list[Check]) -> list[Check]:
 def _doubt(m: Measurement, groups: Groups, bound: Bound, share_of: str | None) -> Reason | None:
     metric = bound.metric
     if METRICS[metric].threshold == "tolerance":
-        return too_many_unknown(m.people[groups.is_blank].sum(), m.people.sum())
+        too_many = too_many_unknown(m.people[groups.is_blank].sum(), m.people.sum())
+        differ = not too_many and groups.attribute in m.shared(_with_differing_pairs)
+        return reasons.UNKNOWN_PAIRS_DIFFER if differ else too_many
     outcomes = RowOutcomes.of(m, metric)
     unknown = UnknownRows.count(
         groups.is_blank,
@@ -100,6 +103,22 @@ def _doubt(m: Measurement, groups: Groups, bound: Bound, share_of: str | None) -
     ]
     tallies, group_rows = outcomes.tallies(groups)
     return unknown.doubt(bound, tallies[compared], group_rows[compared])
+
+
+def _with_differing_pairs(m: Measurement) -> set[str]:
+    """The attributes whose unknown rows keep a pairwise gap from passing."""
+
+    def originally() -> np.ndarray | None:
+        is_reranked = m.shared(originally_selected) is not None
+        return _original_order(m.lists, m.audit_data.baseline) if is_reranked else None
+
+    tests = m.segment.among if m.segment else 1
+    return {
+        groups.attribute
+        for groups in m.groups
+        if groups.is_blank.any()
+        and unknown_pairs_differ(m.lists, groups.is_blank, m.lists.order, originally, tests)
+    }
 
 
 def with_unknown_items(m: Measurement, checks: list[Check], target: Target) -> list[Check]:

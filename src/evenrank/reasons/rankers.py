@@ -24,6 +24,11 @@ NOTHING_HELD_OUT = declare(
     "a booster can learn its training rows by heart, and no other rows judge it; set held_out= "
     "above 0",
 )
+UNKNOWN_PAIRS_DIFFER = declare(
+    "unknown_pairs_differ",
+    "those of unknown group differ plainly from the others in their labels or in how often they "
+    "are misranked, and could hide a gap; fill in their groups",
+)
 declare("no_pairs", "there are no pairs for {rates:rates}")
 declare("too_few_clicks", "there are too few clicks for {rates:rates}")
 declare(

@@ -53,6 +53,7 @@ class UnknownResult(TypedDict):
     chosen: NotRequired[float]
     others_chosen: NotRequired[float]
     differ: NotRequired[bool]  # whether the two are selected at plainly different rates
+    pairs_differ: NotRequired[bool]  # whether their labels or their pairs' errors plainly differ
 
 
 class SampleResult(TypedDict):

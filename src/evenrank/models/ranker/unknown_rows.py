@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.unknown_groups import Selection, UnknownRows, too_many_unknown
+from evenrank.fairness.unknown_pairs import unknown_pairs_differ
 from evenrank.models.ranker.rates import RateTable
 from evenrank.models.ranker.results import SampleResult, UnknownResult
 from evenrank.reasons import Reason
@@ -15,6 +17,8 @@ def add_unknown(result: SampleResult, table: RateTable, scores: np.ndarray) -> N
     if groups is None or not (is_blank := groups.is_blank).any():
         return
     entry = UnknownResult(rows=int(is_blank.sum()), other_rows=int((~is_blank).sum()))
+    if unknown_pairs_differ(table.examples, is_blank, scores):
+        entry["pairs_differ"] = True
     if table.top:
         unknown = UnknownRows.count(
             is_blank, table.top.selected(scores), items=table.examples.items
@@ -31,7 +35,8 @@ def unknown_doubt(result: SampleResult, bound: Bound) -> Reason | None:
         return None
     rows, other_rows = entry["rows"], entry["other_rows"]
     if bound.metric != "impact_ratio":
-        return too_many_unknown(rows, rows + other_rows)
+        differ = reasons.UNKNOWN_PAIRS_DIFFER if entry.get("pairs_differ") else None
+        return too_many_unknown(rows, rows + other_rows) or differ
     selection = Selection(rows, entry["chosen"], other_rows, entry["others_chosen"])
     sizes = np.array([group["rows"] for group in result["impact"]["groups"]])
     rates = np.array([group["rate"] or 0.0 for group in result["impact"]["groups"]])

@@ -87,6 +87,7 @@ class UnknownRecord(Record):
     chosen: float = 0.0
     others_chosen: float = 0.0
     differ: bool = False
+    pairs_differ: bool = False
 
 
 class ResultRecord(Record):
