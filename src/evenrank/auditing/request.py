@@ -18,10 +18,12 @@ from evenrank.auditing.reading import join_tables, read_other
 from evenrank.auditing.unserved import empty_lists, unlisted_users
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.columns import find_column
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.long_form import rows_of_empty_lists
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
+from evenrank.data.snapshots import with_snapshots
 from evenrank.errors import InputError, log, option
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_audit_target
@@ -136,7 +138,12 @@ class AuditRequest:
             main = replace(main, roles=main.roles.without(*attributes))
             audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
             log.info("left out the columns that the target does not need: %s", error)
-        check_shared_groups(self.target, audit_data.lists.groups)
+        lists = audit_data.lists
+        check_shared_groups(self.target, lists.groups)
+        # Users who happen to get the same list are still independent.
+        is_by_user = main.roles.query == (main.roles.user or find_column(main.frame, "user"))
+        if lists.has_top and not (self.exact or is_by_user):
+            audit_data = replace(audit_data, lists=with_snapshots(lists, lists.items))
         evidence = PoolEvidence.of(
             audit_data, matched, self.target, self.order_rule, exact=self.exact
         )

@@ -16,7 +16,7 @@ from evenrank.data.features import row_keys
 from evenrank.kernels.sorting import dense_ranks
 
 # Equal lists are taken for copies if chance would give fewer than this many of their kind.
-_COINCIDENCES = 0.1
+COINCIDENCES = 0.1
 _HEAVY_SHARE = 0.1
 _FEWEST_UNITS = 10
 
@@ -94,5 +94,5 @@ def _copies(owners: np.ndarray, parts: np.ndarray) -> np.ndarray:
     holders, held = pairs >> 32, pairs & 0xFFFFFFFF
     with np.errstate(divide="ignore"):
         logs = np.log((np.bincount(held)[held] - 1) / len(firsts))
-    is_copied = len(sums) * np.exp(np.bincount(holders, logs, len(firsts))) < _COINCIDENCES
+    is_copied = len(sums) * np.exp(np.bincount(holders, logs, len(firsts))) < COINCIDENCES
     return dense_ranks([kinds, np.where(is_copied[kinds], 0, np.arange(len(sums)))])

@@ -11,6 +11,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.dependence import joined, list_copies, row_copies
+from evenrank.data.snapshots import with_snapshots
 from evenrank.errors import InputError, note, option
 
 
@@ -46,7 +47,7 @@ def split_in_halves(lists: Candidates, content: Sequence[np.ndarray], seed: int)
         noun = "rows" if by_row else "queries"
         note(f"{repeats:,} {noun} are copies of others, and add nothing to the certificate")
     if not by_row:
-        units = joined(units, lists.users, lists.searches)
+        units = joined(units, lists.users, with_snapshots(lists, lists.items).searches)
     count = int(units.max()) + 1
     if count < 2:
         raise InputError(

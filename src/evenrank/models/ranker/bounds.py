@@ -141,7 +141,11 @@ def _has_enough_lists(problem: TrainingProblem) -> bool:
     """A handful of queries cannot show how queries vary. A fit to one list is about rows."""
     judged = problem.validation or problem.train
     is_one_list = not (np.ptp(problem.train.queries) or np.ptp(judged.queries))
-    return is_one_list or are_enough(np.bincount(judged.queries))
+    rows = judged.table.examples
+    # Each showing in a click log adds evidence, and a snapshot of a search adds none.
+    is_by_list = rows.searches is None or rows.propensities is not None
+    units = judged.queries if is_by_list else np.asarray(rows.searches)[rows.queries]
+    return is_one_list or are_enough(np.bincount(units))
 
 
 def _with_copies_joined(sample: Sample) -> Candidates:

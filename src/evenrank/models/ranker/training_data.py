@@ -17,6 +17,7 @@ from evenrank.data.parsing.values import numbers
 from evenrank.data.repeats import merge_repeats, repeats_items
 from evenrank.data.searches import searches_by_items
 from evenrank.data.showings import most_have_moved
+from evenrank.data.snapshots import row_columns, with_snapshots
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, option
 from evenrank.models.ranker.arguments import RowArguments, RowCount
@@ -54,6 +55,11 @@ def read_examples(
         # Rows with equal features are then the only sign that a search was shown again.
         alike = np.unique(row_keys(as_numbers(columns)), return_inverse=True)[1]
         examples = replace(examples, searches=searches_by_items(replace(examples, items=alike)))
+    elif examples.n_queries > 1 and not examples.propensities:
+        # Without ids, snapshots show in the features, once those of the whole list are left out.
+        of_rows = row_columns(examples.queries, as_numbers(columns))
+        if 0 < len(of_rows) < len(columns):
+            examples = with_snapshots(examples, row_keys(of_rows))
     return examples if training is None else _with_groups_of(training, examples)
 
 
@@ -91,7 +97,8 @@ def read_rows(
         user_groups=user_groups and groups_per_owner(user_groups, queries, query_ids, "query"),
         attribute=attribute,
     )
-    return with_labels(rows, y, arguments, count)
+    rows = with_labels(rows, y, arguments, count)
+    return with_snapshots(rows, rows.items)
 
 
 def no_pairs(data_name: str, examples: Candidates) -> str:
