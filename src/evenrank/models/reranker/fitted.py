@@ -264,6 +264,6 @@ def _note_unseen(what: str, names: tuple[str, ...], fitted: tuple[str, ...]) -> 
 def _note_unknown(lists: Candidates) -> None:
     for groups, units in [(lists.groups, "rows"), (lists.user_groups, "users")]:
         if groups is not None and (count := np.count_nonzero(groups.codes == UNKNOWN)):
-            note(f"{count:,} {units} have no group: they get no offset and count in no rate")
+            note(f"{count:,} {units} have no group, and count in no rate")
     if lists.segments and (count := np.count_nonzero(lists.segments.codes == UNKNOWN)):
         note(f"{count:,} rows have no {lists.segments.attribute!r}, and count only overall")
