@@ -12,14 +12,22 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
+from evenrank.data.both_tables import completed
 from evenrank.data.categories import Categories, encode_categories
-from evenrank.data.columns import find_column, lookup_column, require_column, usual_columns
+from evenrank.data.columns import (
+    find_column,
+    lookup_column,
+    named_column,
+    require_column,
+    usual_columns,
+)
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, cross_columns, groups_per_owner
 from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
+from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, listing, option
 
 EntityKind = Literal["user", "item"]
@@ -138,11 +146,15 @@ def attach_columns(
     """Left-join the columns `names` that `frame` lacks, from the side tables `users` and `items`.
 
     An id that a side table does not list gets null. With `must_match`, a side table that lists
-    none of the frame's ids is refused.
+    none of the frame's ids is refused. Of a group, category or segment that `frame` has, the side
+    table fills the empty cells, and may not contradict the others.
     """
     missing = [name for name in dict.fromkeys(names) if lookup_column(frame, name) is None]
     available = list(frame.columns)
     sides: dict[EntityKind, pl.DataFrame | None] = {"user": users, "item": items}
+    for kind, side in sides.items():
+        if side is not None:
+            frame = _completed_by(frame, [*{*names} - {*missing}], side, kind, roles)
     for kind, side in sides.items():
         if side is None or not missing:
             continue
@@ -168,6 +180,30 @@ def attach_columns(
             f"no column {listing(missing)}; found {listing(dict.fromkeys(available), 30)}. "
             f"A table of users or items can be given with {option('users')} or {option('items')}"
         )
+    return frame
+
+
+def _completed_by(
+    frame: pl.DataFrame, names: Sequence[str], side: pl.DataFrame, kind: EntityKind, roles: Roles
+) -> pl.DataFrame:
+    """The frame, with those of its columns `names` that describe this side completed from it."""
+    # The other side's table may have a column of the same name, about other people.
+    groups = roles.group if kind == "item" else roles.user_group
+    described = [*groups, *([roles.category] if kind == "item" and roles.category else [])]
+    described += [name for name in roles.by if name not in (*roles.group, *roles.user_group)]
+    for name in described:
+        if name not in names or not (column := lookup_column(side, name)):
+            continue
+        try:
+            keys = frame[_main_key(frame, side, kind, roles)]
+            key = side_key(side, kind, keys.name)
+        except InputError:  # With no ids to join on, the side table only names groups.
+            return frame
+        entities = Entities.from_rows(kind, side[key], [side[column]])
+        [listed] = entities.values(entities.positions(keys))
+        unknown = UnknownValues(roles.unknown) if name in groups else None
+        cells = completed(frame[named_column(frame, name)], listed, keys, kind, unknown)
+        frame = pl.DataFrame([cells if each.name == cells.name else each for each in frame])
     return frame
 
 

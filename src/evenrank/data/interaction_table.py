@@ -113,9 +113,11 @@ def read_interactions(
     else:
         saved = read_table(source, encoding=encoding, ids=roles.ids)
         table = in_long_form(saved, roles)
-        named = [
-            name for given in attributes for name in column_names(given, table.columns, len(table))
-        ]
+        by_user, by_item, by_category = (
+            column_names(given, table.columns, len(table))
+            for given in (user_groups, item_groups, categories)
+        )
+        named = [*by_user, *by_item, *by_category]
         kept = [column for name in keep if (column := lookup_column(table, name))]
         index = source.index if is_pandas_dataframe(source) and table is saved else None
         if table is not saved:
@@ -123,7 +125,9 @@ def read_interactions(
         data, table = _from_table(table, roles, [*named, *kept], timed, dated, test, encoding)
         if kept:
             data = replace(data, columns=table[list({data.users.name, data.items.name, *kept})])
-        table = attach_columns(table, named, roles, users=user_side, items=item_side)
+        category = next(iter(by_category), None)
+        joined = replace(roles, user_group=by_user, group=by_item, category=category)
+        table = attach_columns(table, named, joined, users=user_side, items=item_side)
         user_reader = EntityReader("user", data.users, user_side, table, data.user_codes, index)
         item_reader = EntityReader("item", data.items, item_side, table, data.item_codes, index)
         if test is not None and not repeats:
