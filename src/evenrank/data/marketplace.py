@@ -128,6 +128,8 @@ def read_marketplace(
     catalogue, providers = None, None
     if provider is not None or offers_new:
         catalogue, providers = _catalogue(offered, listed, owners, capacities)
+        if capacities is not None and isinstance(capacity, str):
+            catalogue = replace(catalogue, unlisted=capacities.positions(offered) < 0)
     item_reader = replace(item_reader, ids=offered)
     item_groups = item_reader.groups(group) or _extended(known.item_groups, side_groups, offered)
     categories = item_reader.categories(category) or known.categories

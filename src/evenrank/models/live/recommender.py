@@ -71,6 +71,8 @@ class PoolChooser:
         self.recommender = replace(fitted.recommender, item_order=fitted.serving.item_order)
         market, roles = fitted.recommender.market, state.settings.roles
         self._item_ids = market.items.to_list()
+        unlisted = market.catalogue.unlisted if market.catalogue else None
+        self._unlisted = unlisted if unlisted is not None and unlisted.any() else None
         # Every item's attributes in the state's codes, so that a request looks up no name.
         self._groups = self._categories = self._items = None
         self._group_codes = np.zeros(0, np.int32)
@@ -178,7 +180,7 @@ class PoolChooser:
 
     def _choose_by(self, scores: np.ndarray, pool: UserPool) -> np.ndarray:
         items = pool.candidates.items
-        return self._state.answer(
+        chosen = self._state.answer(
             scores,
             k=pool.k,
             user_group=pool.user_group,
@@ -187,6 +189,9 @@ class PoolChooser:
             category=None if self._categories is None else self._categories.take(items),
             item=None if self._items is None else self._items.take(items),
         )
+        if self._unlisted is not None and self._unlisted[items[chosen]].any():
+            self._state.catalogue.has_shown_unlisted = True
+        return chosen
 
     def top_items(self, pool: UserPool) -> TopItems:
         """As `choose`, but returns the items' ids and scores."""

@@ -132,6 +132,7 @@ def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:
     before, catalogue = state.catalogue, RunningCatalogue(state.settings.target.capacity)
     catalogue.capacities, catalogue.unshared_pairs = before.capacities, before.unshared_pairs
     catalogue.fit_had_limits = before.fit_had_limits
+    catalogue.has_shown_unlisted = before.has_shown_unlisted
     catalogue.make_room(len(before.owners), len(before.provider_sizes))
     state.catalogue = catalogue
     state.start_from(listed)

@@ -64,6 +64,7 @@ class MarketRecord(Record):
         market.items: The ids of any items that can be offered and were not in the training data.
         market.providers: [items], each item's index into the ids `market.provider_ids`.
         market.capacities: [items], each item's capacity, or -1 for none.
+        market.unlisted: [items], 1 if the table of capacities lacked the item. Absent if none is.
         categories.codes: [items], each item's row of `categories.membership` [rows, categories].
     """
 
@@ -85,6 +86,8 @@ class MarketRecord(Record):
                 arrays.add_ids("market.provider_ids", catalogue.provider_ids)
             if catalogue.capacities is not None:
                 arrays.add_capacities("market.capacities", catalogue.capacities)
+            if catalogue.unlisted is not None and catalogue.unlisted.any():
+                arrays.add("market.unlisted", catalogue.unlisted.astype(np.uint8))
         item_groups = None if market.item_groups is trained.item_groups else market.item_groups
         user_groups = None if market.user_groups is trained.user_groups else market.user_groups
         return cls(
@@ -140,4 +143,7 @@ def _with_catalogue(market: Marketplace, arrays: ArrayReader, target: Target) ->
         catalogue = replace(catalogue, provider_ids=ids)
     if target.roles.capacity is not None:
         catalogue = replace(catalogue, capacities=arrays.capacities("market.capacities", n_items))
+        if "market.unlisted" in arrays:
+            unlisted = arrays.array("market.unlisted", np.uint8, [n_items], 0, 2)
+            catalogue = replace(catalogue, unlisted=unlisted.astype(bool))
     return replace(market, providers=providers, catalogue=catalogue)
