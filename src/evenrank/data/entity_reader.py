@@ -18,7 +18,7 @@ import polars as pl
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from evenrank.data.categories import Categories
-from evenrank.data.columns import find_column, lookup_column, named_column
+from evenrank.data.columns import find_column, lookup_column, named_column, plain_name
 from evenrank.data.entities import Entities, EntityKind, find_side_key, side_key
 from evenrank.data.frames import TableLike, is_column, is_frame, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, group_columns, groups_named_in, tuple_columns
@@ -41,6 +41,8 @@ AttributeLike: TypeAlias = Union[
 _MOST_CROSSED = 8
 # A filter is taken to keep at least one of this many rows.
 _SPARSEST = 20
+# What pandas and Polars call a column of row numbers, as `plain_name` gives it.
+_ROW_NUMBERS = ("", "index", "idx", "level0", "unnamed0", "row", "rownr", "rownumber")
 _Given = TypeVar("_Given")
 
 
@@ -249,9 +251,11 @@ class EntityReader:
         return Entities.from_rows(kind, keys, tuple_columns(values) or [to_series(values, role)])
 
     def _index_ids(self, index: "pd.Index") -> pl.Series:
-        """A pandas index as ids. One of integers and no name is refused if it may number rows."""
+        """A pandas index as ids. It is refused if its name and its integers may number rows."""
         kind, listed = self.kind, to_series(index, self.kind)
-        if index.name is None and listed.dtype.is_integer() and self._may_number_rows(listed):
+        name = plain_name(str(index.name or ""))
+        is_unnamed = name in _ROW_NUMBERS and name != plain_name(self.ids.name)
+        if is_unnamed and listed.dtype.is_integer() and self._may_number_rows(listed):
             raise InputError(
                 f"the Series' index may hold row numbers, and not {kind} ids; index it by id, as "
                 f"in frame.set_index({kind!r})[column]. If it does hold ids, say so with "

@@ -7,10 +7,11 @@ import re
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from evenrank.data.column_names import header_words, last_word
 from evenrank.data.columns import plain_name
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import as_text, distinct_text
 from evenrank.data.parsing.values import TRUTH, looks_numeric, numbers
 from evenrank.errors import InputError, listing, option
 
@@ -27,7 +28,8 @@ _ACTIONS = _words(
 )
 _FOR = _ACTIONS | _words(
     "like liked likes love loved favorite favourite thumbsup upvote upvoted positive relevant "
-    "click clicked clicks saved accept accepted engaged interacted interested"
+    "click clicked clicks saved accept accepted engaged interacted interested "
+    "nclicks numclicks clickcount"
 )
 _AGAINST = _words(
     "dislike disliked dislikes hate hated thumbsdown downvote downvoted negative irrelevant "
@@ -47,6 +49,7 @@ _BAD_CELLS = (
     | {negation + word for negation in ("no", "not", "non") for word in _FOR}
 )
 _CLICKS = re.compile(r"click|\b(ctr|tap(s|ped)?)\b")
+_CLICK_TIME = re.compile(r"click(ed)? ?(at|on|time|date|datetime|timestamp|ts)")
 _PREFIX = re.compile(r"^(is|has|was|did|user)")
 _MOST_WORDS, _SAMPLED_ROWS = 12, 1000
 
@@ -59,6 +62,16 @@ def is_feedback_name(name: str) -> bool:
 def is_click_name(name: str) -> bool:
     """Whether a header speaks of clicks, as `n_clicks` and `ctr` do."""
     return bool(_CLICKS.search(header_words(name)))
+
+
+def is_click_time(column: pl.Series) -> bool:
+    """Whether it tells when a row was clicked, as `clicked_at` does, and is empty in some rows."""
+    return bool(_CLICK_TIME.fullmatch(header_words(column.name))) and not _is_stated(column).all()
+
+
+def is_zero_one_target(column: pl.Series) -> bool:
+    """Whether it is a `y` of 0 and 1. With other numbers that may be a coordinate."""
+    return plain_name(column.name) == "y" and set(distinct_text(column)[1]) == {"0", "1"}
 
 
 def is_action_name(name: str) -> bool:
@@ -108,6 +121,8 @@ def feedback_ratings(column: pl.Series) -> np.ndarray:
 
     Training cannot try two readings, so a word that is neither for nor against is refused.
     """
+    if is_click_time(column):
+        return 1.0 * _is_stated(column)
     if looks_numeric(column):
         values = np.nan_to_num(numbers(column, allow_missing=True))
         return values if _stems(column.name).isdisjoint(_AGAINST) else 1.0 * (values <= 0)
@@ -126,6 +141,10 @@ def feedback_ratings(column: pl.Series) -> np.ndarray:
     return np.array([word in _GOOD_CELLS if word else is_blank_liked for word in words], float)[
         rows
     ]
+
+
+def _is_stated(column: pl.Series) -> np.ndarray:
+    return np.asarray(pc.not_equal(as_text(column).fill_null(""), ""))
 
 
 def _few_words(column: pl.Series) -> set[str]:

@@ -9,7 +9,9 @@ from evenrank.data.columns import lookup_column, named_column, plain_name, usual
 from evenrank.data.feedback import (
     feedback_ratings,
     has_few_words,
+    is_click_time,
     is_feedback_name,
+    is_zero_one_target,
     speaks_against,
 )
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
@@ -66,10 +68,15 @@ def feedback_column(table: pl.DataFrame, taken: Collection[str]) -> str | None:
     found = [
         column
         for column in free
-        if (is_feedback_name(column.name) or column.name in labels)
-        and (looks_numeric(column) or has_few_words(column))
+        if (
+            (is_feedback_name(column.name) or column.name in labels)
+            and (looks_numeric(column) or has_few_words(column))
+        )
+        or _is_hint(column)
     ]
     likings = {column.name: feedback_ratings(column) > 0 for column in found}
+    if any(not liked.all() for name, liked in likings.items() if not _is_hint(table[name])):
+        likings = {name: liked for name, liked in likings.items() if not _is_hint(table[name])}
     if all(liked.all() for liked in likings.values()):
         found = list(filter(speaks_against, free))
         likings = {column.name: feedback_ratings(column) > 0 for column in found}
@@ -85,10 +92,15 @@ def feedback_column(table: pl.DataFrame, taken: Collection[str]) -> str | None:
     return names[0] if names else None
 
 
+def _is_hint(column: pl.Series) -> bool:
+    """Whether it tells what was liked, unless a column that is named for that does."""
+    return is_click_time(column) or is_zero_one_target(column)
+
+
 def read_ratings(column: pl.Series) -> np.ndarray:
     """The checked ratings, as float32. Feedback such as `clicked`, or in words, gives them too."""
     is_feedback = is_feedback_name(column.name) if looks_numeric(column) else has_few_words(column)
-    ratings = feedback_ratings(column) if is_feedback else numbers(column)
+    ratings = feedback_ratings(column) if is_feedback or is_click_time(column) else numbers(column)
     if (bad := np.abs(ratings) > LARGEST_RATING).any():
         refuse_row(column, int(bad.argmax()), RATING_RULE)
     return ratings.astype(np.float32)
