@@ -8,12 +8,14 @@ import numpy as np
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.feedback import is_feedback_name
+from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.label_reach import Reach
 from evenrank.fairness.cells import cell_checks
 from evenrank.fairness.checks import FAIL, PASS, Check, withhold_passes
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_accuracy import ndcg_by_list
+from evenrank.metrics.of_categories import between_groups
 from evenrank.metrics.record import METRICS, MetricResult
 from evenrank.metrics.significance import TwoByTwo, pooled_z
 from evenrank.metrics.standing import against_reference
@@ -28,6 +30,7 @@ _OF_RELEVANCE = ("ndcg_ratio", "equity")
 
 def with_accuracy_doubts(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
     """The checks, with a doubt on each that passes only in the reading that was measured."""
+    checks = _with_users_who_got_nothing(m, checks, target)
     passed = {check.metric for check in checks if check.verdict == PASS}
     if m.gains is None or passed.isdisjoint(_OF_RELEVANCE):
         return checks
@@ -35,8 +38,7 @@ def with_accuracy_doubts(m: Measurement, checks: list[Check], target: Target) ->
     def withhold(
         doubt: Reason, figures: Iterable[MetricResult], upholds: Callable[[Check], bool]
     ) -> list[Check]:
-        lost = {check.identity for check in cell_checks(m, figures, target) if not upholds(check)}
-        return withhold_passes(checks, lambda check: doubt if check.identity in lost else None)
+        return _withheld(m, checks, target, doubt, figures, upholds)
 
     for column in m.lists.rival_labels:
         other = _under_rival_labels(m, column)
@@ -47,9 +49,21 @@ def with_accuracy_doubts(m: Measurement, checks: list[Check], target: Target) ->
         checks = withhold(reasons.other_relevance(column), figures, upholds)
     if "ndcg_ratio" in passed:
         checks = withhold(reasons.LISTS_LEFT_OUT, _with_doubtful_lists(m), _passes)
-        checks = withhold(reasons.USERS_WITHOUT_LISTS, _with_unlisted_users(m), _passes)
         checks = withhold(reasons.FEWER_HITS, _against_one_ideal(m), _does_not_fail)
     return checks
+
+
+def _withheld(
+    m: Measurement,
+    checks: list[Check],
+    target: Target,
+    doubt: Reason,
+    figures: Iterable[MetricResult],
+    upholds: Callable[[Check], bool],
+) -> list[Check]:
+    """The checks, with the `doubt` on each pass that these other `figures` do not uphold."""
+    lost = {check.identity for check in cell_checks(m, figures, target) if not upholds(check)}
+    return withhold_passes(checks, lambda check: doubt if check.identity in lost else None)
 
 
 def _passes(check: Check) -> bool:
@@ -109,19 +123,55 @@ def _with_doubtful_lists(m: Measurement) -> Iterator[MetricResult]:
         yield from _ratios_of_means(m, np.where(is_doubtful, 0, values))
 
 
-def _with_unlisted_users(m: Measurement) -> Iterator[MetricResult]:
-    """With 0 for the users whom only the table of users names, if they lean to some group.
+def _with_users_who_got_nothing(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
+    """The checks, with a doubt on each pass that is lost once users with no list count as 0."""
+    passed = {check.metric for check in checks if check.verdict == PASS}
+    if passed.isdisjoint(_OF_RELEVANCE):
+        return checks
+    for groups in m.user_groups:
+        for doubt, further in _further_users(m, groups):
+            kept = groups.sizes / np.maximum(groups.sizes + further, 1)
+            figures = _diluted(m, passed, groups.attribute, kept)
+            checks = _withheld(m, checks, target, doubt, figures, _passes)
+    return checks
 
-    If they do not, the lists are those of a sample of the users, and speak for the others.
+
+def _further_users(m: Measurement, groups: Groups) -> Iterator[tuple[Reason, np.ndarray]]:
+    """Readings in which each group has int[group] more users with no list, and their reasons.
+
+    Users whom only the table of users names count if they lean to some group. If they do not, the
+    lists are those of a sample of the users, and speak for the others. Users of unknown group count
+    if they lack a list far more often than the known, as when only the lists tell the groups.
     """
-    for groups, means in zip(m.user_groups, m.figures("ndcg")[1:], strict=True):
-        if (unlisted := m.audit_data.unlisted_users.get(groups.attribute)) is None:
-            continue
-        listed, users = groups.sizes.astype(float), (groups.sizes + unlisted).astype(float)
+    listed = groups.sizes.astype(float)
+    if (unlisted := m.audit_data.unlisted_users.get(groups.attribute)) is not None:
+        users = listed + unlisted
         z = pooled_z(TwoByTwo(listed, users, listed.sum() - listed, users.sum() - users))
         if (np.abs(z) > _UNEVEN_Z).any():
-            scaled = means.estimate.scaled(listed / np.maximum(users, 1))
-            yield _ratios(m, replace(means, estimate=scaled, tie_range=None))
+            yield reasons.USERS_WITHOUT_LISTS, unlisted
+    is_unknown, is_empty = groups.codes == UNKNOWN, m.placement.lengths == 0
+    empty, lists = np.bincount(is_unknown, is_empty, 2), np.bincount(is_unknown, minlength=2)
+    if empty[1] > _HARMLESS_SHARE * lists.sum():
+        z = pooled_z(TwoByTwo(empty[1:], lists[1:], empty[:1], lists[:1]))
+        if z[0] > _UNEVEN_Z:
+            for further in empty[1] * np.eye(len(listed)):
+                yield reasons.NO_LIST_AND_NO_GROUP, further
+
+
+def _diluted(
+    m: Measurement, metrics: set[str], attribute: str, kept: np.ndarray
+) -> Iterator[MetricResult]:
+    """Those of the `metrics` that compare users' means, with each group's mean times `kept`."""
+
+    def scaled(name: str) -> Iterator[MetricResult]:
+        for means in m.figures(name):
+            if means.attribute == attribute:
+                yield replace(means, estimate=means.estimate.scaled(kept), tie_range=None)
+
+    if "ndcg_ratio" in metrics:
+        yield from (_ratios(m, means) for means in scaled("ndcg"))
+    if "equity" in metrics:
+        yield from (between_groups(m, means) for means in scaled("category_count"))
 
 
 def _against_one_ideal(m: Measurement) -> Iterator[MetricResult]:

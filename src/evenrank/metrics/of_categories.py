@@ -82,9 +82,9 @@ def equity(m: Measurement) -> Iterator[MetricResult]:
     for attribute in range(len(m.groups)):
         if (rates := _places_per_item(m, attribute)) is not None:
             # Groups of items are judged only per test item, which allows for their relevance.
-            yield replace(_between_groups(m, rates), judged=m.audit_data.missed is not None)
+            yield replace(between_groups(m, rates), judged=m.audit_data.missed is not None)
     for counts in m.figures("category_count"):
-        yield _between_groups(m, counts)
+        yield between_groups(m, counts)
 
 
 def _places_per_item(m: Measurement, attribute: int) -> MetricResult | None:
@@ -141,7 +141,7 @@ def _pairs_to_compare(m: Measurement, rates: MetricResult) -> list[tuple[int, in
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _between_groups(m: Measurement, rates: MetricResult) -> MetricResult:
+def between_groups(m: Measurement, rates: MetricResult) -> MetricResult:
     """The ratios of pairs of groups' rates."""
     above, below = np.transpose(_pairs_to_compare(m, rates))
     keys = [(rates.keys[a][0], rates.keys[b][0]) for a, b in zip(above, below, strict=True)]

@@ -40,6 +40,11 @@ LISTS_LEFT_OUT = declare(
     "it is not shown once the empty and the short lists with nothing relevant score 0; remove "
     "those that had nothing to find, or vouch for short ones with {switch:whole_pool}",
 )
+NO_LIST_AND_NO_GROUP = declare(
+    "no_list_and_no_group",
+    "users who got no list have no known group, and it is not shown if they are all of one; give "
+    "their groups with {option:users}",
+)
 USERS_WITHOUT_LISTS = declare(
     "users_without_lists",
     "one group's users more often have no list, and it does not hold once they score 0; if they "
