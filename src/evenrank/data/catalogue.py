@@ -6,14 +6,18 @@ provider with no candidate at all is still owed its floor.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from evenrank.data.groups import UNKNOWN, translate
+from evenrank.data.id_spelling import lookalike_codes
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
 from evenrank.data.parsing.values import whole_numbers
+from evenrank.data.unknown_values import PLACEHOLDER
 from evenrank.errors import WITHHELD, InputError, note, option
 from evenrank.limits import MAX_PROVIDERS, check_limit
 
@@ -32,8 +36,6 @@ class Catalogue:
         is_listed: Whether a table of items gave the catalogue, and not just the candidates.
         distinct: The number of known items, each counted once. None if that is `size`.
         unlisted: [item], whether it lacks a capacity because the table of capacities lacks it.
-        lookalikes: [provider], the first provider whose id differs from its own at most in letter
-            case and outer spaces. None if there are no two such.
     """
 
     size: int
@@ -45,7 +47,11 @@ class Catalogue:
     is_listed: bool = False
     distinct: int | None = None
     unlisted: np.ndarray | None = None
-    lookalikes: np.ndarray | None = None
+
+    @cached_property
+    def lookalikes(self) -> np.ndarray | None:
+        """The `other_reading` of the providers."""
+        return other_reading(self.provider_ids)
 
     @property
     def n_items(self) -> int:
@@ -122,6 +128,7 @@ def read_catalogue(
         # Items whose provider no table could give would only shrink every provider's fair share.
         n_listed, size = 0, int(np.count_nonzero(is_offered))
     providers, ids = _encode_providers(cells)
+    _note_lookalikes(ids, name)
     sizes, owners, has_owner = _items_of_providers(items, providers, len(ids), name)
     if unowned := size - int(np.count_nonzero(has_owner[: n_listed or None])):
         note(f"{unowned:,} of {size:,} items have no {name!r}, and count toward no provider")
@@ -132,7 +139,6 @@ def read_catalogue(
         attribute=name,
         provider_ids=ids,
         provider_sizes=sizes,
-        lookalikes=_lookalikes(ids, name),
         is_listed=n_listed > 0,
     )
     # An empty cell defers to the item's other rows, or it would escape its provider's cap.
@@ -158,23 +164,27 @@ def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
     return codes, ids
 
 
-def _lookalikes(ids: pl.Series, column: str) -> np.ndarray | None:
-    """See `Catalogue.lookalikes`. Warns once if there are any."""
+def other_reading(ids: pl.Series) -> np.ndarray | None:
+    """[provider], who else its id could mean. None if every id can only mean itself.
+
+    That is the first provider with a look-alike id, or UNKNOWN for a placeholder such as `N/A`.
+    """
     if ids.dtype.is_integer():
         return None
-    texts = as_text(ids).to_pylist()
-    first: dict[str, int] = {}
-    codes = np.array(
-        [first.setdefault(text.strip().casefold(), at) for at, text in enumerate(texts)]
-    )
-    if len(first) == len(texts):
-        return None
-    later = int((codes != np.arange(len(texts))).argmax())
-    note(
-        f"in column {column!r}, providers that differ only in case or outer spaces are kept "
-        f"apart, such as {texts[codes[later]]!r} and {texts[later]!r}"
-    )
-    return codes
+    codes = lookalike_codes(ids)
+    is_placeholder = np.asarray(pc.match_substring_regex(as_text(ids), PLACEHOLDER), bool)
+    if not is_placeholder.any():
+        return codes
+    return np.where(is_placeholder, UNKNOWN, np.arange(len(ids)) if codes is None else codes)
+
+
+def _note_lookalikes(ids: pl.Series, column: str) -> None:
+    if (codes := lookalike_codes(ids)) is not None:
+        later = int((codes != np.arange(len(ids))).argmax())
+        note(
+            f"in column {column!r}, providers that differ only in case, outer spaces or zeros are "
+            f"kept apart, such as {ids[int(codes[later])]!r} and {ids[later]!r}"
+        )
 
 
 def _items_of_providers(

@@ -53,6 +53,20 @@ def check_spelt_alike(ids: pl.Series, others: pl.Series, other_table: str) -> No
     )
 
 
+def lookalike_codes(ids: pl.Series) -> np.ndarray | None:
+    """[id], the place of the first of the distinct `ids` that could be another spelling of it.
+
+    None if no two differ only in letter case or in what `_PADDING` describes.
+    """
+    if ids.dtype.is_integer():
+        return None
+    encoded = pc.dictionary_encode(_plain(as_text(ids)))
+    if len(encoded.dictionary) == len(ids):
+        return None
+    codes = encoded.indices.to_numpy()
+    return np.unique(codes, return_index=True)[1][codes]
+
+
 def _plain(texts: pa.Array, keeps_prefix: bool = True) -> pa.Array:
     """The ids in lower case, and without what `_PADDING` and perhaps `_PREFIX` describe."""
     plain = pc.replace_substring_regex(pc.utf8_lower(texts), _PADDING, r"\1", max_replacements=1)

@@ -25,8 +25,9 @@ _PLAIN = re.compile(
     r"|not (known|given|recorded|collected)"
 )
 # These can be a non-answer, and can be a group: `NA` is also North America, and `None` a religion.
+_NULL = r"#?n[/.]?a|<na>|nan|null|none|\\n|unk|[-?.–—]+|\(?(blank|empty)\)?"
 _POSSIBLE = re.compile(
-    r"^(#?n[/.]?a|<na>|nan|null|none|\\n|unk|[-?.–—]+|\(?(blank|empty)\)?)$"
+    rf"^({_NULL})$"
     r"|\b(unknown|missing|declin\w+|refused|withheld|opt(ed)?.out|rather not)\b"
     r"|\b(un|not |non.?)(disclosed|specified|stated|reported|provided|given|known|answered)\b"
     r"|\b(un|not |non.?)(declared|identified|indicated|applicable|selected)\b"
@@ -34,6 +35,10 @@ _POSSIBLE = re.compile(
     r"|\b(prefer|choose|chose|wish)\w* (to )?not\b|\b(not|don.t) (wish|want)\b"
     r"|\b(did not|didn.t|do not|don.t) (self.?)?(disclose|answer|identify|say|respond|state|know)$"
 )
+
+
+# An id that is all one of these may stand for a missing one. It is written for Arrow to match.
+PLACEHOLDER = rf"(?i)^\s*[(\[]?({_NULL}|unknown|missing|undefined|not.(known|available))[)\]]?\s*$"
 
 
 def _words(value: object) -> str:

@@ -23,8 +23,13 @@ UNKNOWN_PROVIDERS = declare(
 )
 LOOKALIKE_PROVIDERS = declare(
     "lookalike_providers",
-    "providers whose ids differ only in case or outer spaces would break it if they are one; spell "
-    "each in one way",
+    "providers whose ids differ only in case, zeros or outer spaces could be one, or an id such as "
+    "N/A could be anyone, which would break it; give each provider one real id",
+)
+LOOKALIKE_ITEMS = declare(
+    "lookalike_items",
+    "items whose ids differ only in case, zeros or outer spaces would break it if they are one; "
+    "spell each in one way, or tell them further apart",
 )
 UNOWNED_FALL_SHORT = declare(
     "unowned_fall_short",

@@ -24,13 +24,15 @@ from evenrank.auditing.monitor.slots import SlotCounter, earlier_totals
 from evenrank.auditing.monitor.track import Step, Track
 from evenrank.auditing.monitor.wording import periods_text, unseen_slip
 from evenrank.data.groups import UNKNOWN
+from evenrank.data.id_spelling import lookalike_codes
 from evenrank.data.ids import id_text
 from evenrank.errors import listing, option, plural
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.constraints import Capacity, ProviderCap
+from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.metrics.market import capacity_used
 from evenrank.metrics.record import METRICS
-from evenrank.reasons import LOOKALIKE_PROVIDERS, group_name
+from evenrank.reasons import LOOKALIKE_ITEMS, LOOKALIKE_PROVIDERS, group_name
 
 
 class _Usage(NamedTuple):
@@ -79,6 +81,16 @@ def watch_capacity(scope: Scope, counter: SlotCounter, capacity: Capacity, k: in
     if "capacity" in scope.log.unlisted:
         is_unknown = scope.log.unlisted["capacity"][holders] & np.isinf(limits)
     unlisted = listing([id_text(ids, item) for item in np.unique(holders[is_unknown])], 4)
+    why = (
+        f"slots went to items that the table of items lacks ({unlisted}): bring "
+        f"{option('items')} up to date"
+    )
+    if not is_unknown.any() and (lookalikes := lookalike_codes(ids)) is not None:
+        of_items = np.full(len(ids), np.inf)
+        of_items[holders] = limits
+        totals = np.bincount(holders, slots.counts.most, len(ids))
+        is_unknown = broken_by_lookalikes(lookalikes, totals, of_items)[holders]
+        why = str(LOOKALIKE_ITEMS)
     periods = scope.periods[slots.lists]
     mean, least, most = (
         earlier_totals(holders, shown) + shown
@@ -102,10 +114,7 @@ def watch_capacity(scope: Scope, counter: SlotCounter, capacity: Capacity, k: in
         is_running=True,
         describe=describe,
         unknown_periods=periods[is_unknown],
-        unknown_why=(
-            f"slots went to items that the table of items lacks ({unlisted}): bring "
-            f"{option('items')} up to date"
-        ),
+        unknown_why=why,
         is_blind_at_end=_is_blind_at_end(scope, periods[is_unknown], periods[~is_unknown]),
     )
     return _track(scope, usage, capacity.bounds[0], k, if_empty="no slot is filled")

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
+from evenrank.data.id_spelling import lookalike_codes
 from evenrank.errors import check_count, plural
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import Check
@@ -24,6 +25,18 @@ from evenrank.fairness.counts import Counts
 from evenrank.metrics.market import capacity_used
 
 SLOTS_FILLED = "slots_filled"
+
+
+def broken_by_lookalikes(
+    lookalikes: np.ndarray | None, shown: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    """bool[item], whether it is within its limit only as long as it is apart from its `lookalikes`.
+
+    `shown` has the lists that each item is in, and `lookalikes` is as `lookalike_codes` gives it.
+    """
+    if lookalikes is None:
+        return np.zeros(len(shown), bool)
+    return (shown > 0) & (shown <= limits) & (np.bincount(lookalikes, shown)[lookalikes] > limits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,10 +96,17 @@ class Capacity(TalliedConstraint):
         return np.zeros(sizes.shape), sizes
 
     def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> reasons.Reason | None:
-        unlisted = lists.catalogue.unlisted if lists.catalogue else None
-        if unlisted is None or lists.items is None or not unlisted[lists.items[rows]].any():
+        catalogue = lists.catalogue
+        if catalogue is None or catalogue.item_ids is None or lists.items is None:
             return None
-        return reasons.UNLISTED_CAPACITIES
+        shown = np.bincount(lists.items[rows], minlength=len(catalogue.item_ids))
+        chosen = np.flatnonzero(shown)
+        if catalogue.unlisted is not None and catalogue.unlisted[chosen].any():
+            return reasons.UNLISTED_CAPACITIES
+        lookalikes = lookalike_codes(catalogue.item_ids.gather(chosen))
+        limits = catalogue.limits(self.capacity)[chosen]
+        is_open = broken_by_lookalikes(lookalikes, shown[chosen], limits).any()
+        return reasons.LOOKALIKE_ITEMS if is_open else None
 
     def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
         shown, capacities = counts.tallies[segment, category], counts.sizes_at(segment, category)

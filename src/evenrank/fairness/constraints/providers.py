@@ -184,13 +184,16 @@ class ProviderCap(Constraint):
     ) -> np.ndarray:
         """The lists that would break it if ids such as `Acme` and `acme ` were one provider.
 
+        Or if an id such as `N/A` stood for an unknown one.
+
         `queries` and `providers` have the list and the provider of each chosen row.
         """
         if catalogue.lookalikes is None:
             return np.zeros(0, np.int64)
         apart = _most_rows(queries, providers)
-        merged = _most_rows(queries, translate(providers, catalogue.lookalikes))
-        return np.flatnonzero(self.could_be_broken(apart, merged - apart, k))
+        meant = translate(providers, catalogue.lookalikes)
+        at_worst = _most_rows(queries, meant) + np.bincount(queries, meant == UNKNOWN)
+        return np.flatnonzero(self.could_be_broken(apart, at_worst - apart, k))
 
     def judge(self, counts: Counts) -> list[Check]:
         """Its one check, from counts that have `lists` and `lists_outside`.

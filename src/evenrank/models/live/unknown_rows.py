@@ -1,9 +1,16 @@
 """Reads from the running totals what the rows of unknown group or provider got."""
 
+from functools import lru_cache
+
 import numpy as np
+import polars as pl
 
 from evenrank import reasons
+from evenrank.data.catalogue import other_reading
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.id_spelling import lookalike_codes
 from evenrank.fairness.constraints import ProviderCap
+from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
 from evenrank.models.live.snapshot import TRACE, Snapshot
@@ -52,4 +59,29 @@ def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> 
     is_open = cap.could_be_broken(np.array(most_known), uncounted, snapshot.extent.crowding - 1)
     if is_open or snapshot.tables["traffic"][0, cells.CAP_IN_DOUBT, 0]:
         return reasons.UNKNOWN_PROVIDERS
-    return None
+    if (meant := _providers_meant(tuple(snapshot.names["provider"]))) is None:
+        return None
+    # The totals do not tell who shared a list, so any who were chosen are taken to have.
+    meant = meant[snapshot.tables["providers"][0, 0] > 0]
+    is_open = (meant == UNKNOWN).any() or len(np.unique(meant)) < len(meant)
+    has_room = snapshot.extent.crowding - 1 > cap.max_per_provider
+    return reasons.LOOKALIKE_PROVIDERS if is_open and has_room else None
+
+
+def lookalike_items(snapshot: Snapshot) -> Reason | None:
+    """Why a capacity cannot pass, if it holds only while look-alike ids are different items."""
+    names, shown = tuple(snapshot.names["item"]), snapshot.tables["items"][0, 0]
+    limits = snapshot.catalogue.limits[: len(names)]
+    is_open = broken_by_lookalikes(_items_meant(names), shown, limits).any()
+    return reasons.LOOKALIKE_ITEMS if is_open else None
+
+
+# The totals are judged after every call, and most calls bring no new id.
+@lru_cache(maxsize=2)
+def _providers_meant(names: tuple[str, ...]) -> np.ndarray | None:
+    return other_reading(pl.Series("provider", names, pl.String))
+
+
+@lru_cache(maxsize=2)
+def _items_meant(names: tuple[str, ...]) -> np.ndarray | None:
+    return lookalike_codes(pl.Series("item", names, pl.String))
