@@ -33,7 +33,8 @@ _ITEM_TRAIT = _named_for(
 
 _APPLICANTS, _STATUSES = "applicant|candidate|person", "employee|student|patient"
 _USERS = "user|customer|member|seeker"
-_PEOPLE = f"{_APPLICANTS}|{_STATUSES}|{_USERS}|interviewer|manager|recruiter|reviewer|worker"
+_STAFF = "interviewer|manager|recruiter|reviewer|supervisor|assignee|approver|assessor"
+_PEOPLE = f"{_APPLICANTS}|{_STATUSES}|{_USERS}|{_STAFF}|worker"
 # A bare "student" or "employee" is likelier a yes or no.
 _DECIDED_ON = _named_for(f"{_APPLICANTS}|({_STATUSES})(?=.)")
 _EMAIL = re.compile(f"({_APPLICANTS}|{_STATUSES})?email(address)?")
@@ -42,11 +43,22 @@ _HISTORY_OWNER = re.compile(
     f"({_USERS}|person|student|client|household|account|visitor|session|guest|shopper|buyer|viewer"
     f"|listener|reader|player|subscriber|profile|email|who)({_NUMBERED}|name)?"
 )
-# These two match `header_words`, so that `hotel` is no `tel`.
-_PERSONS_NAME = re.compile(f"({_PEOPLE}|first|last|full|given|family|middle|sur) ?name")
+# These match `header_words`, so that `hotel` is no `tel`.
+_NAME_PARTS = "first|last|full|given|family|middle|maiden|sur|fore|nick|vor|nach|familien"
+_PERSONS_NAME = re.compile(
+    f"(.* )?({_PEOPLE}|contact) ?name|((.* )?({_PEOPLE}|contact|legal) )?({_NAME_PARTS}) ?name"
+    "|pr[e ]nom|nom de famille|apellidos?|cognome|sobrenome|(voor|achter)naam|nazwisko"
+)
+_PERSONS_ID = re.compile(f"({_PEOPLE})( ?(id|no|number))?")
+_HANDLER = re.compile(rf"(\w+ )?({_STAFF})|owner|assigned( to)?|(referr|review|creat|approv)ed by")
 _IDENTIFIER = re.compile(
-    f"name|({_PEOPLE})( ?(id|no|number))?"
+    f"name|{_PERSONS_ID.pattern}|(contact|telefon|handy)( ?(no|number|nummer|details|info))?"
     "|(.* )?(e ?mail|(tele|cell)?phone|mobile|tel|ssn|passport|address)( (no|number))?"
+)
+_REJECTION = re.compile(r"\b(reject|disposition)")
+_STAGE = re.compile(
+    r"\b(hire|offer|interview|shortlist|screen|select|accept|declin|withdr|click|applied|purchas"
+    "|outcome|decision|stage)"
 )
 
 _MOMENT = "timestamp|time|(?<!candi)date|epoch"
@@ -135,6 +147,26 @@ def is_persons_name(column: str) -> bool:
 def is_identifier(column: str) -> bool:
     """Whether it is named like something that one person has, such as `Phone` or `user_no`."""
     return bool(_IDENTIFIER.fullmatch(header_words(column)))
+
+
+def is_persons_id(column: str) -> bool:
+    """Whether it is named like people or their ids, such as `user` or `employee_no`."""
+    return bool(_PERSONS_ID.fullmatch(header_words(column)))
+
+
+def is_handler(column: str) -> bool:
+    """Whether it is named like whoever dealt with a row, such as `hiring_manager`."""
+    return bool(_HANDLER.fullmatch(header_words(column)))
+
+
+def mentions_rejection(column: str) -> bool:
+    """Whether it is named like a record of who was turned down, such as `rejection_reason`."""
+    return bool(_REJECTION.search(header_words(column)))
+
+
+def mentions_outcome(column: str) -> bool:
+    """Whether it is named like something that follows a ranking, such as `interviewed`."""
+    return mentions_rejection(column) or bool(_STAGE.search(header_words(column)))
 
 
 def is_time(column: str) -> bool:
