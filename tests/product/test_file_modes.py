@@ -6,10 +6,11 @@ import stat
 from contextlib import closing
 from pathlib import Path
 
+import polars as pl
 import pytest
 from product.samples import applicants, applications, jobs, model, offers
 
-from evenrank import Reranker, Target
+from evenrank import FairRanker, Reranker, Target
 from evenrank.data.files import atomic_path
 from evenrank.server.stores.in_file import FileStore
 from evenrank.server.stores.protocol import TotalsDelta
@@ -30,13 +31,15 @@ def modes(*paths):
     return {stat.S_IMODE(Path(path).stat().st_mode) for path in paths}
 
 
-def test_a_model_is_private_if_it_holds_ids():
+def test_a_model_is_private_if_it_holds_ids_or_text():
     floor = Reranker(5, provider_floor=0.5).fit(offers(), provider="firm", items=jobs())
     floor.save("floor")
     Reranker(5, max_per_provider=3).fit(offers(), provider="firm", items=jobs()).save("cap")
     model("recommender").save("recommender")
     model("reranker").live().save("live")
-    assert modes("floor", "cap", "recommender", "live") == {0o600}
+    towns = applicants()["years", "label"].with_columns(town=pl.lit("Ely"))
+    FairRanker(constraint=None).fit(towns, "label").save("with text")
+    assert modes("floor", "cap", "recommender", "live", "with text") == {0o600}
     model("ranker").save("ranker")
     model("reranker").save("offsets")
     Target(k=5, min_impact=0.8).save("target.toml")

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from evenrank import FairRanker, evaluate, load
+from evenrank import FairRanker, FairRegressor, evaluate, load
 from evenrank.errors import DataWarning, InputError
 from evenrank.server.app import create_app
 
@@ -49,6 +49,26 @@ def test_a_large_table_is_refused_and_a_request_is_not(saved, case):
     with pytest.raises(InputError, match=f"'{name}' {what}.* 100% of the rows"):
         load(saved).predict(table)
     assert np.isfinite(load(saved).predict(table.head(50))).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "what"),
+    [("exam", 12, "far outside"), ("years", 0.01, "far outside"), ("exam", 0, "0, as it was not")],
+)
+def test_other_units_and_zeros_are_refused_though_nothing_is_clipped(saved, name, factor, what):
+    table = TABLE.with_columns(pl.col(name) * factor)
+    with pytest.raises(InputError, match=f"'{name}' is {what}"):
+        load(saved).predict(table)
+    assert np.isfinite(load(saved).predict(table.head(50))).all()
+
+
+def test_a_table_that_has_merely_moved_is_scored():
+    table = TABLE.with_columns(week=ROW % 4, age_of_post=ROW // 15, remote=ROW % 3 > 0)
+    table = table.with_columns(label=pl.col("label") + pl.sum_horizontal(table[:, -3:]) / 9)
+    model = FairRegressor(tolerance=0.5).fit(table, "label", group="sex")
+    later = table.with_columns(week=ROW % 30, age_of_post=0, remote=False, exam=2 * EXAM + 1)
+    with pytest.warns(DataWarning, match="'remote' is 0"):
+        assert np.isfinite(model.predict(later)).all()
 
 
 def test_what_training_prepared_the_model_for_is_scored(saved):

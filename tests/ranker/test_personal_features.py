@@ -40,6 +40,15 @@ PERSONAL = {
     "candidate": [f"Regular {row % 40}" for row in ROW],
     "remarks": [f"Seen on day {row}" if row % 3 else None for row in ROW],
     "sent_on": [f"03/{1 + row % 28:02}/2025" for row in ROW],
+    "Line Manager": [["Ada Quill", "Bo Ng", "Cy de Vries"][row // 30 % 3] for row in ROW],
+    "Vorname": [f"Kim{row % 6}" for row in ROW],
+    "link": [f"www.linkedin.com/in/member-{row % 25}" for row in ROW],
+    "origin": [f"192.0.2.{row % 25}" for row in ROW],
+    "call": [f"+33 199 00{row % 25:04}" for row in ROW],
+    "tel": 33_199_000_000 + ROW % 25,
+    "member_no": ROW % 25,
+    "courtesy": np.where(RANDOM.random(N) < 0.6, "Not stated", TITLES),
+    "marker": np.where(RANDOM.random(N) < 0.5, RANDOM.choice([0, 9], N), IS_WOMAN + 1),
     "searched_for": [f"a job near street {row // 30}" for row in ROW],
 }
 ORDINARY = {
@@ -53,6 +62,10 @@ ORDINARY = {
     "paid": RANDOM.integers(10**6, size=N),
     "part_time": IS_WOMAN ^ (RANDOM.random(N) < 0.1),
     "height": RANDOM.normal(size=N) - 3 * IS_WOMAN,
+    "recruiter": RANDOM.choice(["agency", "in house", "none"], N),
+    "app_version": RANDOM.choice(["4.1.0.12", "4.2.0.3"], N),
+    "change": [f"+{amount:.7f}" for amount in RANDOM.random(N)],
+    "height_band": np.digitize(RANDOM.normal(size=N) - IS_WOMAN, [-1.5, 0.5]),
     "certificate": [None if row % 10 else "first aid" for row in ROW],
 }
 
@@ -110,6 +123,46 @@ def test_what_names_a_feature():
     assert evaluation.to_dict()["features"] == ["skill"]
     with pytest.raises(InputError, match=r"no column is left.*'title'.*name the features"):
         features(table.drop("skill"))
+
+
+@pytest.mark.parametrize("sign", ["query", "contact", "applicationId", "reference"])
+def test_a_frame_that_is_plainly_the_table_names_no_feature(sign):
+    table = with_columns(PERSONAL | {"reference": [f"R-{row}" for row in ROW]})
+    given = {"y": table["label"], "query": table["query"].to_numpy(), "group": table["sex"]}
+    with pytest.warns(DataWarning, match=f"left out of the features: .*'{sign}'"):
+        model = FairRanker(tolerance=0.5).fit(table["skill", "sex", "salutation", sign], **given)
+    assert list(model.feature_names_in_) == ["skill"]
+    chosen = FairRanker(tolerance=0.5).fit(table["skill", "sex"], **given)
+    assert list(chosen.feature_names_in_) == ["skill", "sex"]
+
+
+@pytest.mark.parametrize("name", ["courtesy", "marker"])
+def test_a_named_copy_with_non_answers_meets_no_impact_ratio(name):
+    X = with_columns(PERSONAL)["skill", name]
+    with pytest.raises(InputError, match=f"in the features, as '{name}'"):
+        FairRanker(min_impact=0.8).fit(X, TABLE["label"], query=TABLE["query"], group=TABLE["sex"])
+
+
+@pytest.mark.parametrize("name", ["user", "user_id"])
+def test_the_user_is_no_feature(name):
+    assert features(with_columns({name: ROW // 150})) == ["skill"]
+
+
+def test_durations_and_times_of_day_are_seconds():
+    seconds = pl.Series(ROW % 97 * 60)
+    table = TABLE.with_columns(
+        wait=pl.duration(seconds=seconds), at=(seconds * 10**9).cast(pl.Time)
+    )
+    plain = TABLE.with_columns(wait=seconds, at=seconds)
+    model = FairRanker(tolerance=0.5).fit(table, "label", group="sex")
+    assert list(model.feature_names_in_) == ["skill", "wait", "at"]
+    np.testing.assert_allclose(model.predict(table), model.predict(plain))
+
+
+@pytest.mark.parametrize("cells", [["5+", *map(str, ROW[1:] % 5)], [["a"]] * N])
+def test_a_column_that_cannot_be_read_may_be_dropped(cells):
+    with pytest.raises(InputError, match=r"'odd'.*leave the column out of the features"):
+        features(with_columns({"odd": cells}))
 
 
 @pytest.mark.parametrize("named", [(), ("--features", "skill,contact,city,handled_by")])

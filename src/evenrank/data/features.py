@@ -14,13 +14,14 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from evenrank.data.column_names import is_period, is_time
 from evenrank.data.frames import categorical_columns, is_frame, to_polars, to_series
 from evenrank.data.groups import match_names
 from evenrank.data.ids import as_text, distinct_text
 from evenrank.data.names import text_key
 from evenrank.data.parsing.times import timestamps
 from evenrank.data.parsing.values import looks_numeric, measurements
-from evenrank.data.personal_text import identifies_people
+from evenrank.data.personal_text import identifies_people, is_phone_number
 from evenrank.errors import InputError, flag_hint, note
 from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
 from evenrank.runtime.blocks import spans
@@ -39,6 +40,9 @@ _WHOLE_WITH_DECIMALS = re.compile(r"^(-?\d+)\.0+$")
 _NEARLY_ALL, _SELDOM = 0.95, 0.1
 _NOTABLE_SHARE = 0.25  # of the new rows: this many more with unknown text earn a warning
 _LARGE_TABLE = 500  # rows. Fewer may be a single request, which can lack a feature.
+_SAMPLE_ROWS = 2_000  # enough to tell a feature's units
+_RESCALED = 4  # Values are in other units if their size and their span both change by this factor.
+_SHRUNK = 10  # the same for values that stay in their range, as those of a narrower pool do
 
 
 class Fault(NamedTuple):
@@ -53,7 +57,9 @@ class NumberFeature(NamedTuple):
     """Encodes a number as (value − median) / scale, after clipping it to [low, high].
 
     A missing value becomes 0. With `flags_missing`, as when training had blanks, a second term is
-    1 for a missing value. `unused` is the share of blank training rows, if it is known.
+    1 for a missing value. `unused` is the share of blank training rows, if it is known. `zeros`
+    is the share of the others that were 0. It is None for a feature that is the same throughout
+    each list, since a later table's lists may well all have one value.
     """
 
     name: str
@@ -63,6 +69,7 @@ class NumberFeature(NamedTuple):
     high: float
     flags_missing: bool
     unused: float | None = None
+    zeros: float | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -82,8 +89,12 @@ class NumberFeature(NamedTuple):
 
     def fault(self, column: pl.Series, out: np.ndarray) -> Fault | None:
         """What the user should know of new rows, which `encode` has written into `out`."""
-        if len(out) >= _LARGE_TABLE and self._is_in_other_units(column):
-            return Fault("far outside its range in training, as if in other units,", 1, True)
+        change = self._change(column) if len(out) >= _LARGE_TABLE else None
+        if change and change.is_lost:
+            return change
+        return self._blanks(column, out) or change
+
+    def _blanks(self, column: pl.Series, out: np.ndarray) -> Fault | None:
         if self.flags_missing:
             share, was_filled = out[:, 1].mean(), self.unused is not None and self.unused <= _SELDOM
             return Fault("blank", share, was_filled) if share >= _NEARLY_ALL else None
@@ -93,14 +104,43 @@ class NumberFeature(NamedTuple):
             return None
         return Fault("blank, as it never was in training,", share, share >= _NEARLY_ALL)
 
-    def _is_in_other_units(self, column: pl.Series) -> bool:
-        """Whether every value is clipped, and not as a time is that has merely moved on."""
-        for part in (column.head(1), column):  # The first row clears nearly every table.
-            values = _as_numbers(part)
-            is_near = np.abs(values / 2 - self.median / 2) < abs(self.median) / 4
-            if (is_near | ((values >= self.low) & (values <= self.high))).any():
-                return False
-        return not np.isnan(values).all()
+    def _change(self, column: pl.Series) -> Fault | None:
+        """Whether a large table's values have become 0, or are in other units."""
+        # Text is parsed whole, since a part of it may not show which mark is the decimal one.
+        whole = column if column.dtype.is_numeric() else pl.Series(_as_numbers(column))
+        rows = np.random.default_rng(0).integers(len(whole), size=_SAMPLE_ROWS)
+        values = _as_numbers(whole.gather(rows))
+        if not len(values := np.sort(values[~np.isnan(values)])):
+            return None
+        span = (self.high - self.low) / (2 * _FENCE + 1)
+        low, high = self.low + _FENCE * span, self.high - _FENCE * span  # training's middle 99%
+        # A time that has merely moved on can be clipped too, but it stays near in proportion.
+        is_near = np.abs(values / 2 - self.median / 2) < abs(self.median) / 4
+        far_outside = "far outside its range in training, as if in other units,"
+        if not (is_near | ((values >= self.low) & (values <= self.high))).any():
+            return Fault(far_outside, 1, True)
+        if is_time(self.name) or is_period(self.name):
+            return None
+        if not values.any():
+            if self.zeros is None or self.zeros > _NEARLY_ALL:
+                return None
+            is_flag = np.allclose([low, high], [0, 1])  # It may be off for a day or a site.
+            return Fault("0, as it was not in training,", 1, self.zeros <= 0.5 and not is_flag)
+        nonzero = values[values != 0]
+        if len(nonzero) < _SELDOM * len(values):  # The range of so few is a matter of chance.
+            return None
+        new_low, new_high = _middle(values)
+        size = max(abs(new_low), abs(new_high)) / max(abs(low), abs(high), sys.float_info.min)
+        width = (new_high - new_low) / max(span, sys.float_info.min)
+        if min(size, width) < _RESCALED and max(size, width) > 1 / _RESCALED:
+            return None
+        slack = span / 1e6  # for the rounding of the fences
+        outside = float(((nonzero < low - slack) | (nonzero > high + slack)).mean())
+        if outside >= _NOTABLE_SHARE:
+            return Fault(far_outside, outside * len(nonzero) / len(values), True)
+        if width > 0 and max(size, width) <= 1 / _SHRUNK:
+            return Fault("far smaller than in training, as if in other units,", 1, False)
+        return None
 
 
 class TextFeature(NamedTuple):
@@ -205,9 +245,23 @@ def training_columns(table: object) -> list[pl.Series]:
             columns[at] = column = as_categorical(column)
         if column.dtype in (pl.Categorical, pl.Enum):
             continue
-        if column.dtype.is_temporal() or looks_numeric(column):
-            columns[at] = pl.Series(column.name, _as_numbers(column))
+        is_nested = column.dtype.is_nested()  # It is refused here, with the advice.
+        is_time_type = column.dtype.is_temporal()
+        if is_nested or is_time_type or (looks_numeric(column) and not _are_phones(column)):
+            try:
+                columns[at] = pl.Series(column.name, _as_numbers(column))
+            except InputError as error:
+                advice = f"Correct that, or leave the column out of the features{flag_hint('drop')}"
+                raise InputError(f"{error}. {advice}") from None
     return columns
+
+
+def _are_phones(column: pl.Series) -> bool:
+    """Whether text that reads as numbers is phone numbers, as `+49 30 1234567` is."""
+    if column.dtype != pl.String:
+        return False
+    cells = column.drop_nulls().head(_FEWEST_USES).to_list()
+    return 2 * sum(map(is_phone_number, cells)) > len(cells)
 
 
 def as_categorical(column: pl.Series) -> pl.Series:
@@ -217,10 +271,15 @@ def as_categorical(column: pl.Series) -> pl.Series:
     return pl.Series(column.name, as_text(column)).cast(pl.Categorical)
 
 
-def learn_features(columns: Sequence[pl.Series]) -> list[Feature]:
-    """Fit an encoder to each column from `training_columns`. The rows' order does not matter."""
+def learn_features(
+    columns: Sequence[pl.Series], queries: np.ndarray | None = None
+) -> list[Feature]:
+    """Fit an encoder to each column from `training_columns`. The rows' order does not matter.
+
+    `queries` [row] are the rows' lists, as codes from 0.
+    """
     return [
-        _learn_numbers(column) if column.dtype.is_float() else _learn_text(column)
+        _learn_numbers(column, queries) if column.dtype.is_float() else _learn_text(column)
         for column in columns
     ]
 
@@ -269,7 +328,21 @@ def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
     return keys
 
 
+def varies_within(values: np.ndarray, queries: np.ndarray) -> bool:
+    """Whether some list has two different numbers. Both arrays are [row]."""
+    for rows in (slice(_SAMPLE_ROWS), slice(None)):  # The first rows settle most columns.
+        is_filled = ~np.isnan(values[rows])
+        filled, lists = values[rows][is_filled], queries[rows][is_filled]
+        some_value = np.empty(lists.max(initial=0) + 1)
+        some_value[lists] = filled
+        if (filled != some_value[lists]).any():
+            return True
+    return False
+
+
 def _as_numbers(column: pl.Series) -> np.ndarray:
+    if column.dtype in (pl.Duration, pl.Time):  # In seconds, whatever the unit of the type.
+        return measurements(column.cast(pl.Duration("us")).to_physical()) / 1e6
     if not column.dtype.is_temporal():
         return measurements(column)
     values = np.full(len(column), np.nan)
@@ -277,13 +350,16 @@ def _as_numbers(column: pl.Series) -> np.ndarray:
     return values
 
 
-def _learn_numbers(column: pl.Series) -> NumberFeature:
+def _learn_numbers(column: pl.Series, queries: np.ndarray | None) -> NumberFeature:
     """Centre on the median, and scale by the power of ten nearest the mean absolute deviation."""
     values = np.sort(column.to_numpy())
     present = values[: np.searchsorted(values, np.nan)]
     if not len(present):
         note(f"feature {column.name!r} has no values, so the model ignores it")
         return NumberFeature(column.name, 0.0, 1.0, 0.0, 0.0, False)
+    zeros = None
+    if queries is None or varies_within(column.to_numpy(), queries):
+        zeros = float(present.searchsorted(0, "right") - present.searchsorted(0)) / len(present)
     low, high = _fences(present)
     if not np.isfinite(high - low):
         ordinary = present[np.abs(present) < _HUGE]
@@ -300,13 +376,18 @@ def _learn_numbers(column: pl.Series) -> NumberFeature:
     # solver relies on.
     scale = 10.0 ** round(np.log10(spread)) if spread > 1e-300 else 1.0
     blank = 1 - len(present) / len(values)
-    return NumberFeature(column.name, median, scale, low, high, blank > 0, blank)
+    return NumberFeature(column.name, median, scale, low, high, blank > 0, blank, zeros)
+
+
+def _middle(ascending: np.ndarray) -> tuple[float, float]:
+    """The ends of the middle 99% of sorted values."""
+    edge = len(ascending) // 200
+    return float(ascending[edge]), float(ascending[-1 - edge])
 
 
 def _fences(ascending: np.ndarray) -> tuple[float, float]:
     """The clipping limits for sorted values: far outside their middle 99%."""
-    edge = len(ascending) // 200
-    low, high = float(ascending[edge]), float(ascending[-1 - edge])
+    low, high = _middle(ascending)
     if low == high:
         low, high = float(ascending[0]), float(ascending[-1])
     return low - _FENCE * (high - low), high + _FENCE * (high - low)

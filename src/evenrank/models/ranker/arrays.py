@@ -6,14 +6,20 @@
 from collections.abc import Mapping
 from dataclasses import fields, replace
 
+import numpy as np
+import polars as pl
+
 from evenrank.data.candidates import Candidates
-from evenrank.data.columns import lookup_column, named_column
+from evenrank.data.column_names import is_list
+from evenrank.data.columns import lookup_column, named_column, usual_columns
+from evenrank.data.features import varies_within
 from evenrank.data.frames import is_frame, to_polars
 from evenrank.data.propensities import BY_POSITION
 from evenrank.data.roles import ESTIMATE
 from evenrank.errors import InputError, about_file, listing
 from evenrank.models.ranker.arguments import RowArguments, keep_columns, take_named_columns
-from evenrank.models.ranker.default_features import without_personal_data
+from evenrank.models.ranker.default_features import is_about_individuals, without_personal_data
+from evenrank.models.ranker.encoding import as_numbers
 from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.training_data import read_examples, without_repeats
 
@@ -26,17 +32,37 @@ _VALIDATION_KEYS = (
 def read_arrays(X: object, arguments: RowArguments, stated: StatedTarget) -> Candidates:
     """The training rows. A target's columns stand in for arguments that were not given.
 
-    An X that holds nothing but features names them, so all are used. One in which an argument names
-    a column is a table, whose other columns are features only by default.
+    An X that holds nothing but features names them, so all are used. A frame is a table, whose
+    columns are features only by default, if an argument names one or if it holds the query, ids or
+    personal data.
     """
     if stated.given:
         arguments = arguments.filled_from(stated.read_roles, X)
     features, arguments = take_named_columns(X, arguments)
-    are_named = features is X or stated.read_roles.features
+    names_a_column = features is not X
     if stated.given:
         features = _features_of_target(X, features, stated)
     examples = read_examples(features, arguments, stated.read_roles.unknown)
-    return _merged(examples if are_named else without_personal_data(examples), arguments)
+    if is_frame(X) and not stated.read_roles.features:
+        queries = _query_columns(examples, stated.read_roles.query)
+        if names_a_column or queries or any(map(is_about_individuals, examples.features)):
+            examples = without_personal_data(examples, queries)
+    return _merged(examples, arguments)
+
+
+def _query_columns(examples: Candidates, given_name: str | None) -> list[str]:
+    """The features that are the query over again: named like it, and with a value for each list."""
+    if examples.n_queries == 1:
+        return []
+    header = pl.DataFrame(schema=[column.name for column in examples.features])
+    names = {given_name, *usual_columns(header, "query"), *filter(is_list, header.columns)}
+    columns = [column for column in examples.features if column.name in names]
+    return [
+        column.name
+        for column, values in zip(columns, as_numbers(columns), strict=True)
+        if len(np.unique(values)) == examples.n_queries
+        and not varies_within(values, examples.queries)
+    ]
 
 
 def read_validation(

@@ -4,13 +4,14 @@ That is a column that gives a protected attribute away, and one that holds ids, 
 details or free text. A model would score people by the first, and store the second.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.column_names import is_id, is_identifier
+from evenrank.data.column_names import is_id, is_identifier, is_persons_id
 from evenrank.data.features import TextCounts
 from evenrank.data.parsing.times import is_date
 from evenrank.errors import InputError, flag_hint, listing, note
@@ -20,27 +21,37 @@ from evenrank.models.ranker.group_features import attribute_in
 _LEAST_LEARNT = 1 / 3
 _ENOUGH_LISTS = 10  # with fewer, a category may well be in one list alone
 _MOST_CODES = 100  # the numbers of a `store_id` may be a category's; more are a register's
+_MOST_KINDS = 10  # so few numbers under `customer` may be kinds of customer
+_LEAST_SERIAL = 10**6  # no count of calls or e-mails is as large as a phone number
 _MOST_DATES = 10  # so few can be a category's, such as yearly intakes
 
 
-def without_personal_data(examples: Candidates) -> Candidates:
-    """The training rows without such features. A note names each, and says why."""
+def without_personal_data(examples: Candidates, queries: Collection[str] = ()) -> Candidates:
+    """The training rows without such features, or the columns `queries`. A note says why."""
     left_out: dict[str, list[str]] = {}
     kept = []
     for column in examples.features:
-        if cause := _why_left_out(column, examples):
+        if cause := "the query" if column.name in queries else _why_left_out(column, examples):
             left_out.setdefault(cause, []).append(column.name)
         else:
             kept.append(column)
     if not left_out:
         return examples
     causes = "; ".join(f"{listing(names)} ({cause})" for cause, names in left_out.items())
-    how = flag_hint("features") or " in the target, or pass an X that holds only them"
+    how = flag_hint("features") or " in a target, as columns={'features': [...]}"
     message = f"left out of the features: {causes}. To use such a column, name the features{how}"
     if not kept:
         raise InputError(f"no column is left to learn from; {message}")
     note(message)
     return replace(examples, features=kept)
+
+
+def is_about_individuals(column: pl.Series) -> bool:
+    """Whether it plainly holds ids, names or contact details, which nobody picks as a feature."""
+    if column.dtype.is_float():
+        return _are_id_numbers(column)
+    counts = TextCounts.of(column)
+    return counts.is_personal or len(counts.values) > max(_MOST_CODES, 0.9 * counts.filled)
 
 
 def _why_left_out(column: pl.Series, examples: Candidates) -> str | None:
@@ -66,7 +77,12 @@ def _are_id_numbers(column: pl.Series) -> bool:
         return False
     values = np.unique(column.to_numpy())
     values = values[~np.isnan(values)]
-    return len(values) > min(_MOST_CODES, len(column) / 2) and not (values % 1).any()
+    if not len(values) or (values % 1).any():
+        return False
+    if is_identifier(column.name) and values[0] >= _LEAST_SERIAL:
+        return True
+    most = _MOST_KINDS if is_persons_id(column.name) else _MOST_CODES
+    return len(values) > min(most, len(column) / 2)
 
 
 def _seldom_repeats(counts: TextCounts, examples: Candidates) -> bool:

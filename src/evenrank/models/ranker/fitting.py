@@ -79,7 +79,7 @@ class TrainingSetup:
             _check_no_new_groups(examples, validation)
         self._examples = examples
         self._target = settings.target.replace(k=list_length(settings.k, validation or examples))
-        self.features = features = learn_features(examples.features)
+        self.features = features = learn_features(examples.features, examples.queries)
         _check_size(features, len(examples), settings)
         self._solver = settings.solver._replace(
             monotone=monotone_signs(settings.monotone, features)

@@ -17,6 +17,7 @@ from scipy import sparse
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import CROSSED, Groups
 from evenrank.data.ids import distinct_text
+from evenrank.data.unknown_values import is_plain_non_answer
 from evenrank.errors import InputError, flag_hint, listing, option
 
 # A contingency table. It is sparse only if it has more cells than there are rows.
@@ -26,6 +27,8 @@ _SAMPLE_ROWS = 1_000  # enough to clear nearly every feature without reading all
 _LEFTOVER_ERRORS = 0.05  # 1 − lambda under which one column is a copy of another, typos aside
 _SPELLINGS = 4  # the values that may stand for each group, as titles do
 _NEUTRAL_SHARE = 0.25  # of the rows, which may have a value that any group has, such as "Dr"
+_FEW_NEUTRAL, _MOST_NEUTRAL = 2, 0.8  # So few such values, as "U" and "X", may have this share.
+_TYPOS = 0.005  # of the other rows then. The ends of a measurement's bands are less pure.
 _ENOUGH_CASES = 20  # rows, or lists for a user group; with fewer, columns can agree by chance
 _SAME_MEASURE = 0.999  # the correlation of an age with a year of birth
 
@@ -61,7 +64,8 @@ def attribute_in(column: pl.Series, examples: Candidates) -> str | None:
 def _is_copy(column: pl.Series, groups: Groups, fewest_rows: int) -> bool:
     """Whether the group determines the column, or the column's few values determine the group.
 
-    The test runs on the rows that have a group, with and without those where the column is blank.
+    The test runs on the rows that have a group, with and without those where the column is blank
+    or a non-answer.
     """
     few_values = _SPELLINGS * len(groups.names)
     sample = _sample(len(column))
@@ -83,12 +87,12 @@ def _sample(n_rows: int) -> np.ndarray:
 
 
 def _coded(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's code [row], and whether each code [value] is that of a blank cell."""
+    """Each row's code [row], and whether each code [value] is a blank or a non-answer."""
     if column.dtype.is_float():  # Spelling every number would take far longer.
         encoded = pc.dictionary_encode(pa.array(column.to_numpy()))
         return encoded.indices.to_numpy(), np.isnan(encoded.dictionary.to_numpy())
     codes, texts = distinct_text(column)
-    return codes, np.array(texts, object) == ""
+    return codes, np.array([not text or is_plain_non_answer(text) for text in texts], bool)
 
 
 def _contingency(values: np.ndarray, n_values: int, groups: Groups) -> _Counts:
@@ -101,7 +105,7 @@ def _contingency(values: np.ndarray, n_values: int, groups: Groups) -> _Counts:
 
 
 def _values_name_groups(counts: _Counts) -> bool:
-    """Whether the value tells the group: in all rows, or in most of each group's.
+    """Whether the value tells the group: in all rows, in most, or in all but a few values'.
 
     `counts` is [value, group].
     """
@@ -109,7 +113,12 @@ def _values_name_groups(counts: _Counts) -> bool:
         return True
     table = counts if isinstance(counts, np.ndarray) else counts.toarray()
     telling = table[table.max(axis=1) >= (1 - _LEFTOVER_ERRORS) * table.sum(axis=1)]
-    covers_each_group = (telling.sum(axis=0) >= (1 - _NEUTRAL_SHARE) * table.sum(axis=0)).all()
+    told, neutral_share = telling.sum(axis=0), _NEUTRAL_SHARE
+    n_neutral = len(table) - len(telling)
+    is_exact = telling.max(axis=1).sum() >= (1 - _TYPOS) * telling.sum()
+    if is_exact and n_neutral <= _FEW_NEUTRAL and (told >= _ENOUGH_CASES).sum() > 1:
+        neutral_share = _MOST_NEUTRAL
+    covers_each_group = (told >= (1 - neutral_share) * table.sum(axis=0)).all()
     return bool(covers_each_group) and _column_predicts_row(telling.T)
 
 

@@ -100,15 +100,15 @@ class TrainingTables:
         taken = {query, item, impression}
         taken |= {values.name for values in with_a_role if isinstance(values, pl.Series)}
         taken |= {lookup_column(frame, name) for name in self._reserved_columns}
-        features = [
-            as_categorical(frame[name]) if name in categorical else frame[name]
-            for name in _feature_names(frame, roles, label, taken)
-        ]
         needs_query = roles.query or impression or (training is not None and training.n_queries > 1)
         if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
             note(f"no value repeats in column {query!r}, so the table counts as one list")
             query = None
         user = find_column(frame, "user", roles.user) if query else None
+        features = [
+            as_categorical(frame[name]) if name in categorical else frame[name]
+            for name in _feature_names(frame, roles, label, taken | {user})
+        ]
         if training is None and (groups or user_groups):
             note_unused(roles.unknown, [*groups, *user_groups, *watched])
         estimated = training.propensities if training else None

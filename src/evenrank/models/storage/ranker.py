@@ -9,7 +9,6 @@ from pydantic import AfterValidator, Field
 
 from evenrank import reasons
 from evenrank.data.features import Feature, NumberFeature, TextFeature
-from evenrank.data.personal_text import identifies_people
 from evenrank.errors import InputError
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.constraints import Job
@@ -40,11 +39,13 @@ class FeatureRecord(Record):
     """A feature: a text with its common `categories`, or else a number.
 
     `unused` is the share of training rows in which it was blank or rare, if that was recorded.
+    `zeros` is as in `NumberFeature`.
     """
 
     name: str
     categories: list[str] | None
     unused: Annotated[float, Field(ge=0, le=1)] | None = None
+    zeros: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 class RateRecord(Record):
@@ -155,9 +156,8 @@ class RankerRecord(ModelRecord):
     def of(cls, state: FittedRanker, arrays: ArrayWriter) -> Self:
         numeric = [feature[1:6] for feature in state.features if isinstance(feature, NumberFeature)]
         texts = [feature for feature in state.features if isinstance(feature, TextFeature)]
-        arrays.has_ids |= any(
-            identifies_people(text.name, text.categories, len(text.categories)) for text in texts
-        )
+        # No rule knows every column of people, so any text may be personal.
+        arrays.has_ids |= any(text.categories for text in texts)
         arrays.add("numeric_features", np.array(numeric, np.float64).reshape(-1, 5))
         arrays.add("label_moments", np.array([state.label_mean, state.label_scale]))
         arrays.add("history", state.history)
@@ -256,7 +256,9 @@ class RankerRecord(ModelRecord):
             if not (scale > 0 and low <= median <= high and high - low < _LARGEST * scale):
                 raise InputError(f"the range of feature {name!r} makes no sense")
             features.append(
-                NumberFeature(name, median, scale, low, high, bool(flags_missing), unused)
+                NumberFeature(
+                    name, median, scale, low, high, bool(flags_missing), unused, feature.zeros
+                )
             )
         return features
 
@@ -279,8 +281,10 @@ def _overlooked(checks: Sequence[Check]) -> Reason | None:
 
 
 def _feature_record(feature: Feature) -> FeatureRecord:
-    categories = list(feature.categories) if isinstance(feature, TextFeature) else None
-    return FeatureRecord(name=feature.name, categories=categories, unused=feature.unused)
+    name, unused = feature.name, feature.unused
+    if isinstance(feature, TextFeature):
+        return FeatureRecord(name=name, categories=list(feature.categories), unused=unused)
+    return FeatureRecord(name=name, categories=None, unused=unused, zeros=feature.zeros)
 
 
 def _plain(mapping: Mapping[str, object]) -> Fields:
