@@ -147,7 +147,11 @@ class AuditRequest:
         evidence = PoolEvidence.of(
             audit_data, matched, self.target, self.order_rule, exact=self.exact
         )
-        if audit_data.missed is not None or audit_data.lists.labels is not None:
+        # An exact audit with a pool speaks of the lists that a re-ranker was given, as that does.
+        compares_users = audit_data.lists.categories is not None and not (
+            self.exact and "pool" in matched.tables
+        )
+        if compares_users or audit_data.missed is not None or audit_data.lists.labels is not None:
             unlisted = unlisted_users(matched, audit_data.lists.user_groups)
             audit_data = replace(audit_data, unlisted_users=unlisted)
         return evidence.applied_to(audit_data), main.roles, evidence

@@ -171,7 +171,8 @@ def _diluted(
     if "ndcg_ratio" in metrics:
         yield from (_ratios(m, means) for means in scaled("ndcg"))
     if "equity" in metrics:
-        yield from (between_groups(m, means) for means in scaled("category_count"))
+        for means in scaled("category_count"):
+            yield replace(between_groups(m, means), metric="equity")
 
 
 def _against_one_ideal(m: Measurement) -> Iterator[MetricResult]:

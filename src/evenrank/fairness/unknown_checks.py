@@ -9,10 +9,11 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
+from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import Groups
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import PASS, Check, withhold_passes
-from evenrank.fairness.constraints import ProviderFloor
+from evenrank.fairness.constraints import Equity, ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
 from evenrank.fairness.unknown_pairs import unknown_pairs_differ
@@ -122,14 +123,18 @@ def _with_differing_pairs(m: Measurement) -> set[str]:
 
 
 def with_unknown_items(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
-    """The checks, with a doubt on a floor, cap or capacity that lacks providers or capacities."""
+    """The checks, with a doubt on those that lack items' providers, capacities or categories."""
     measured = {check.metric for check in checks}
     doubts: dict[str, Reason | None] = {}
+    lists, item_ids = m.lists, m.audit_data.item_ids
+    if lists.catalogue is None and item_ids is not None:  # One capacity for all items has none.
+        lists = replace(lists, catalogue=Catalogue(size=len(item_ids), item_ids=item_ids))
     for constraint in target.constraints:
         if constraint.is_hard and constraint.metrics[0] in measured:
-            doubts[constraint.metrics[0]] = constraint.doubt(
-                m.lists, np.flatnonzero(m.selected), m.k
-            )
+            doubts[constraint.metrics[0]] = constraint.doubt(lists, np.flatnonzero(m.selected), m.k)
+    if (equity := target.find(Equity)) and equity.metric in measured:
+        blanks = equity.doubt(lists, np.flatnonzero(m.selected), m.k)
+        checks = withhold_passes(checks, lambda check: blanks if check.category else None)
     floor, catalogue = target.find(ProviderFloor), m.lists.catalogue
     if floor and catalogue and floor.metric in measured and (slots := m.shared(provider_slots)):
         shares, filled = catalogue.shares(floor.provider_shares), m.shared(filled_slots).mean[0]

@@ -40,6 +40,11 @@ LISTS_LEFT_OUT = declare(
     "it is not shown once the empty and the short lists with nothing relevant score 0; remove "
     "those that had nothing to find, or vouch for short ones with {switch:whole_pool}",
 )
+MOSTLY_NO_CATEGORY = declare(
+    "mostly_no_category",
+    "over four fifths of the slots went to items with no category; fill in their categories, or if "
+    "they have none, name those that matter with {option:only_categories}",
+)
 NO_LIST_AND_NO_GROUP = declare(
     "no_list_and_no_group",
     "users who got no list have no known group, and it is not shown if they are all of one; give "

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.names import name_key
@@ -20,6 +21,7 @@ from evenrank.fairness.constraints.base import (
     Tally,
 )
 from evenrank.fairness.constraints.ratios import RatioConstraint
+from evenrank.fairness.unknown_groups import too_many_unknown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +105,23 @@ class Equity(RatioConstraint):
             categories=tuple(categories.names[place] for place in chosen),
             set_aside=user_groups.are_aside(None),
         )
+
+    def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> reasons.Reason | None:
+        if (categories := lists.categories) is None:
+            return None
+        has_category = categories.membership.sum(axis=1)[categories.codes[rows]] > 0
+        return self.blanks_doubt(len(categories.names), has_category.sum(), len(rows))
+
+    def blanks_doubt(self, categories: int, known: float, slots: float) -> reasons.Reason | None:
+        """Why E@k cannot pass if only `known` of the `slots` went to items with a category.
+
+        A column of one category is a flag, whose empty cells say no. So they do to a user who has
+        named the categories.
+        """
+        is_flag = categories < 2 or self.only_categories is not None
+        if is_flag or not too_many_unknown(slots - known, slots):
+            return None
+        return reasons.MOSTLY_NO_CATEGORY
 
     def tightened(self) -> Self:
         return replace(self, equity=TIGHTENED_TOLERANCE * self.equity)

@@ -32,7 +32,7 @@ from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import TRACE, Snapshot
-from evenrank.models.live.unknown_rows import unknown_groups, unknown_providers
+from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
 from evenrank.reasons import Reason
 
@@ -230,7 +230,12 @@ def _category_rates(snapshot: Snapshot, equity: Equity) -> _Tallied:
     groups = _compared_groups(names["user_group"], lists[0, 0], columns)
     # With no category there is still one check, which is undefined.
     shown = snapshot.recent("shown")[:, categories] if len(categories) else np.zeros(lists.shape)
+    # The totals count a row once for each category, and only for users of known group.
+    slots = snapshot.recent("scopes")[0, cells.SLOTS, 0]
+    all_lists = snapshot.recent("scopes")[0, cells.PLACES, 0] / snapshot.settings.target.k
+    slots *= min(lists[0].sum() / max(all_lists, TRACE), 1)
     counts = Counts(
+        doubt=equity.blanks_doubt(len(categories), shown[0].sum(), slots),
         names=[names["user_group"][code] for code in groups],
         tallies=_without_traces(shown[..., groups], axis=2),
         sizes=_without_traces(lists[..., groups]),
@@ -292,7 +297,7 @@ def _missing_capacities(snapshot: Snapshot) -> Reason | None:
         return reasons.CAPACITIES_LOST
     if is_unlimited.any() and catalogue.has_shown_unlisted:
         return reasons.UNLISTED_CAPACITIES
-    return None
+    return lookalike_items(snapshot)
 
 
 def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:

@@ -63,9 +63,9 @@ def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> 
         return None
     # The totals do not tell who shared a list, so any who were chosen are taken to have.
     meant = meant[snapshot.tables["providers"][0, 0] > 0]
-    is_open = (meant == UNKNOWN).any() or len(np.unique(meant)) < len(meant)
+    is_unclear = (meant == UNKNOWN).any() or len(np.unique(meant)) < len(meant)
     has_room = snapshot.extent.crowding - 1 > cap.max_per_provider
-    return reasons.LOOKALIKE_PROVIDERS if is_open and has_room else None
+    return reasons.LOOKALIKE_PROVIDERS if is_unclear and has_room else None
 
 
 def lookalike_items(snapshot: Snapshot) -> Reason | None:
