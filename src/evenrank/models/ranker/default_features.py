@@ -38,7 +38,9 @@ def without_personal_data(examples: Candidates, queries: Collection[str] = ()) -
     if not left_out:
         return examples
     causes = "; ".join(f"{listing(names)} ({cause})" for cause, names in left_out.items())
-    how = flag_hint("features") or " in a target, as columns={'features': [...]}"
+    how = flag_hint("features") or (
+        ": target=Target(constraint=..., tolerance=..., columns={'features': [...]})"
+    )
     message = f"left out of the features: {causes}. To use such a column, name the features{how}"
     if not kept:
         raise InputError(f"no column is left to learn from; {message}")
