@@ -387,6 +387,8 @@ def test_providers_may_be_a_column_of_the_interactions(cli, market_files):
     ],
 )
 def test_a_sweep_shows_what_it_bounds(cli, market_files, flags, axis, tested, holds):
+    # A cap of 1 would hang on whether 007 is 7.
+    GOODS.with_columns(pl.col("seller").replace("007", "bond")).write_csv("goods.csv")
     line = "evaluate recommender ratings.csv --items goods.csv --provider seller -k 4 --folds 2"
     run = cli(*line.split(), *flags.split(), "--json")
     result = json.loads(run.out)

@@ -53,6 +53,8 @@ def fill_slots(
         first = starts[list_index]
         rows = chosen[slot_starts[list_index] : slot_starts[list_index + 1]]
         size = len(rows)
+        if not size:  # A capacity can leave a list with no slot.
+            continue
         # Entering in reverse makes rows that are nearly sorted form the heap with few moves.
         for filled in range(size):
             row = first + size - 1 - filled

@@ -117,9 +117,7 @@ class Slots:
         def fill_block(_: None, block: slice) -> None:
             longest = self.lengths[block].max()
             rows = self.row_starts[block], self.starts[block], scores, draws, cells, cell_offsets
-            # The heap of `fill_slots` needs a slot, and a capacity can leave a list with none.
-            slots, sizes = np.diff(self.starts[block]), np.diff(self.row_starts[block])
-            if self.cap.most or len(bonuses) or sizes[slots == 0].any():
+            if self.cap.most or len(bonuses):
                 choose_lists(*rows, bonuses, *self.cap.for_kernel(), discounts(longest), chosen)
             else:
                 fill_slots(*rows, np.empty(longest), chosen)
