@@ -110,7 +110,7 @@ def test_show_leads_with_the_held_out_lists(cli, tmp_path, count):
     shown = cli("show", tmp_path / "model")
     lead = " ".join(shown.out.split()).partition("The target was met on the fitted lists")[0]
     assert (model.satisfied_, shown.status, "PASS" in shown.out) == (True, 0, False)
-    assert ("unknown" if count == 1 else f"is {model.held_out_[0]['reached']:.6g}") in lead
+    assert ("unknown" if count == 1 else f"is {model.held_out_[0]['reached']:.3f}") in lead
     summary = json.loads(cli("show", tmp_path / "model", "--json").out)
     assert (summary["satisfied"], summary["held_out"]) == (True, model.held_out_)
 
