@@ -58,6 +58,9 @@ def with_role_flags(*names: str) -> Callable[[type[_Flags]], type[_Flags]]:
 def _annotation(role: Role) -> object:
     """The type hint from which Typer builds a role's flag."""
     spellings = f"--{role.name.replace('_', '-')}", *role.other_flags
+    if role.opposite_flag:
+        both = f"{spellings[0]}/{role.opposite_flag}"
+        return Annotated[bool | None, typer.Option(both, help=role.help, show_default=False)]
     flag = typer.Option(*spellings, metavar=role.metavar, help=role.help)
     if role.several:
         return Annotated[list[str] | None, flag]

@@ -34,10 +34,11 @@ def name_key(name: object) -> str:
     return _STRAY_PUNCTUATION.sub("", text_key(name))
 
 
-def as_names(argument: str, values: object) -> tuple[str, ...]:
+def as_names(argument: str, values: object, column: str = "a group column") -> tuple[str, ...]:
     """Normalise an argument that takes one group or a list of them to distinct names, in order.
 
-    `argument` is the keyword to name in an error. None gives no names.
+    `argument` is the keyword to name in an error, and `column` what its values come from. None
+    gives no names.
     """
     if isinstance(values, Iterable) and not isinstance(values, str):
         listed = list(values)
@@ -45,5 +46,5 @@ def as_names(argument: str, values: object) -> tuple[str, ...]:
         listed = [values]
     is_nested = any(isinstance(value, Iterable) and not isinstance(value, str) for value in listed)
     if is_nested or isinstance(values, Mapping):
-        raise InputError(f"{option(argument)} takes a value of a group column, or a list of them")
+        raise InputError(f"{option(argument)} takes a value of {column}, or a list of them")
     return tuple(dict.fromkeys(one_as_text(value) for value in listed if value is not None))

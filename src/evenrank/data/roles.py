@@ -29,7 +29,9 @@ ESTIMATE = "estimate"
 NO_PROPENSITY = "none"
 PROPENSITY_RANGE = "a propensity is a chance: above 0, and at most 1"
 
-RoleValue = str | float | list[str] | list[float]
+RoleValue = str | float | bool | list[str] | list[float] | dict[str, str]
+# The argument `favorable`: one value of an outcome's column, or several.
+Outcomes = str | float | Sequence[str | float]
 
 
 class Level(Enum):
@@ -57,6 +59,7 @@ class Role:
         is_id: Whether its column holds ids, which must never be parsed as numbers.
         is_attribute: Whether its column may come from a side table of users or items.
         is_number: Whether its value is a number.
+        opposite_flag: If its value is true or false, the flag that says false.
         comma_separated: Whether its flag also takes several names with commas between them.
         metavar: What stands for its value in the command line's help.
         other_flags: Further spellings of its flag.
@@ -71,6 +74,7 @@ class Role:
     is_id: bool = False
     is_attribute: bool = False
     is_number: bool = False
+    opposite_flag: str | None = None
     comma_separated: bool = False
     metavar: str = "COLUMN"
     other_flags: tuple[str, ...] = ()
@@ -214,6 +218,39 @@ class Roles:
         names_column=False,
         metavar="VALUE",
     )
+    favorable: Sequence[str] = _role(
+        Level.ROW,
+        "An outcome that is the good one, such as Approved, or 0 in a column of rejections. "
+        "Repeatable.",
+        several=True,
+        names_column=False,
+        metavar="VALUE",
+    )
+    lower_is_better: bool | None = _role(
+        Level.ROW,
+        "Which end of the scores is the good one. For a risk, it is the lower.",
+        names_column=False,
+        opposite_flag="--higher-is-better",
+    )
+    where: str | None = _role(
+        Level.ROW,
+        "Keep only the rows for which this SQL condition is true.",
+        names_column=False,
+        metavar="SQL",
+    )
+    derive: tuple[tuple[str, str], ...] = _role(
+        Level.ROW,
+        "Add or replace a column by an SQL expression. Repeatable.",
+        several=True,
+        names_column=False,
+        metavar="NAME=SQL",
+    )
+    timezone: str | None = _role(
+        Level.ROW,
+        "The zone whose days and months count, such as America/New_York.",
+        names_column=False,
+        metavar="ZONE",
+    )
 
     def __post_init__(self) -> None:
         self._assign({role.name: getattr(self, role.name) for role in ROLES})
@@ -231,7 +268,11 @@ class Roles:
         stated: dict[str, RoleValue] = {}
         for role in ROLES:
             value = getattr(self, role.name)
-            if value not in (None, ()):
+            if value in (None, ()):
+                continue
+            if role.name == "derive":
+                stated[role.name] = dict(value)
+            else:
                 stated[role.name] = list(value) if isinstance(value, tuple) else value
         return stated
 
@@ -299,7 +340,14 @@ ROLES: tuple[Role, ...] = tuple(
 ROLE_BY_NAME: Mapping[str, Role] = {role.name: role for role in ROLES}
 
 
-class ListColumns(TypedDict, total=False):
+class Expressions(TypedDict, total=False):
+    """The SQL that every job applies to a table before it reads any role."""
+
+    where: str | None
+    derive: Mapping[str, str] | None
+
+
+class ListColumns(Expressions, total=False):
     """The roles that every job on scored lists takes as keywords."""
 
     group: str | Sequence[str] | None
@@ -313,6 +361,7 @@ class ListColumns(TypedDict, total=False):
     item: str | None
     score: str | None
     rank: str | None
+    lower_is_better: bool | None
 
 
 class AuditColumns(ListColumns, total=False):
@@ -322,6 +371,7 @@ class AuditColumns(ListColumns, total=False):
     label: str | None
     person: str | None
     selected: str | None
+    favorable: Outcomes | None
     cutoff: float | None
     count: str | None
     propensity: str | Sequence[float] | None
@@ -357,6 +407,10 @@ def _checked(role: Role, value: object) -> object:
     """A role's value in the one form that `Roles` holds, or an InputError."""
     if role.name == "unknown":
         return as_names(role.name, value)
+    if role.name == "favorable":
+        return as_names(role.name, value, "a column of outcomes")
+    if role.name == "derive":
+        return _derivations(value)
     if role.name == "propensity":
         return as_propensity(value)
     if role.several:
@@ -365,7 +419,48 @@ def _checked(role: Role, value: object) -> object:
         return None
     if role.is_number:
         return check_number(role.name, value, -math.inf)
+    if role.opposite_flag:
+        return _true_or_false(role, value)
+    if not role.names_column:
+        return _text(role.name, value)
     return _column_name(role, value)
+
+
+def _true_or_false(role: Role, value: object) -> bool:
+    # NumPy's booleans equal Python's, and this module must not import NumPy.
+    if isinstance(value, Real) != isinstance(value, bool) or value not in (True, False):
+        raise InputError(f"{option(role.name)} takes true or false, not {value!r}")
+    return bool(value)
+
+
+def _text(argument: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"{option(argument)} takes some text, not {value!r}")
+    return value.strip()
+
+
+def _derivations(given: object) -> tuple[tuple[str, str], ...]:
+    """`derive` as pairs of a name and an expression, in order.
+
+    It may be a mapping, such pairs, or texts such as `older=age >= 40`.
+    """
+    if given is None:
+        return ()
+    entries = list(given.items()) if isinstance(given, Mapping) else given
+    derivations: dict[str, str] = {}
+    for entry in entries if isinstance(entries, list | tuple) else [entries]:
+        pair = entry.split("=", 1) if isinstance(entry, str) else entry
+        parts = pair if isinstance(pair, list | tuple) else ()
+        if len(parts) != 2 or not all(isinstance(part, str) and part.strip() for part in parts):
+            raise InputError(
+                f"{option('derive')} takes a column's name and an SQL expression, as in "
+                f"older=age >= 40, not {entry!r}"
+            )
+        name, expression = (part.strip() for part in parts)
+        if name in derivations:
+            raise InputError(f"{option('derive')} gives the column {name!r} twice")
+        derivations[name] = expression
+    return tuple(derivations.items())
 
 
 def _column_name(role: Role, name: object) -> str:

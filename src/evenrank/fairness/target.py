@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self, TypeVar, Unpack
 
 from evenrank.data.files import PathLike
-from evenrank.data.roles import ROLE_BY_NAME, Roles
+from evenrank.data.roles import ROLE_BY_NAME, Outcomes, Roles
 from evenrank.errors import InputError, about_file, check_count, in_a_row, naming_flags, option
 from evenrank.fairness.bound import SHARE_METRICS, Bound
 from evenrank.fairness.constraints import (
@@ -43,6 +43,11 @@ class Target:
         unknown: Values that name no group, such as "Declined".
         cutoff: For a table of decisions: scores of at least this are selected.
         propensity: For clicks: the chance of each position, a column, "estimate" or "none".
+        favorable: The outcome that is the good one, such as "Approved" or 0, or several.
+        lower_is_better: Whether the lowest scores are the best, as with a risk.
+        where: An SQL condition. Only the rows that meet it are read.
+        derive: An SQL expression for each column to add or replace, by its name.
+        timezone: The zone whose days and months count, such as "America/New_York".
         **keywords: The constraints, which all combine, and the policy.
             `min_impact` and `min_exposure` bound each group's selection rate, or its exposure,
             over the highest group's.
@@ -90,6 +95,11 @@ class Target:
         unknown: str | Sequence[str] | None = None,
         cutoff: float | None = None,
         propensity: str | Sequence[float] | None = None,
+        favorable: Outcomes | None = None,
+        lower_is_better: bool | None = None,
+        where: str | None = None,
+        derive: Mapping[str, str] | None = None,
+        timezone: str | None = None,
         **keywords: Unpack[TargetKeywords],
     ) -> None:
         check_keywords("Target", keywords, TargetKeywords)
@@ -98,6 +108,11 @@ class Target:
             "unknown": unknown,
             "cutoff": cutoff,
             "propensity": propensity,
+            "favorable": favorable,
+            "lower_is_better": lower_is_better,
+            "where": where,
+            "derive": derive,
+            "timezone": timezone,
         }
         self._state(flattened({"k": k, **keywords, **reading}), Roles(), every_metric=False)
 

@@ -63,7 +63,8 @@ def _checked(
 
 def _may_be_boolean(name: str) -> bool:
     is_switch = name in KEYWORDS and KEYWORDS[name].form == "switch"
-    return is_switch or name in ("reference", "unknown")  # These take values of a group column.
+    takes_cells = name in ("reference", "unknown", "favorable")
+    return is_switch or takes_cells or name == "lower_is_better"
 
 
 def nested(keywords: Mapping[str, object], roles: Roles) -> dict[str, object]:
