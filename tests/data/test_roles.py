@@ -17,17 +17,19 @@ OF_OTHER_JOBS = {"rating", "timestamp", "period", "watch", "features", "drop", "
 
 def test_the_typed_dicts_follow_the_declaration():
     keywords = get_type_hints(AuditColumns)
-    assert {*keywords, *OF_OTHER_JOBS, "capacity"} == set(ROLE_BY_NAME)
+    assert {*keywords, *OF_OTHER_JOBS, "capacity", "timezone"} == set(ROLE_BY_NAME)
     assert get_type_hints(ListColumns).items() <= keywords.items()
     declared = get_type_hints(Roles)
+    del keywords["derive"], keywords["favorable"]  # These also take a mapping, or numbers.
     for name, kind in keywords.items():
         several = ROLE_BY_NAME[name].several
         assert kind == (str | declared[name] | None if several else declared[name])
 
 
-def test_only_three_roles_name_no_column():
+def test_the_roles_that_name_no_column():
     settings = {role.name for role in ROLES if not role.names_column}
-    assert settings == {"cutoff", "unknown", "propensity"}
+    meanings = {"favorable", "lower_is_better", "where", "derive", "timezone"}
+    assert settings == {"cutoff", "unknown", "propensity", *meanings}
 
 
 def test_the_declaration_imports_nothing_heavy():
