@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from evenrank.auditing.outcome_words import selecting_scores
 from evenrank.data.groups import CROSSED
 from evenrank.errors import in_a_row, plural
 from evenrank.fairness.bound import Bound
@@ -241,5 +242,5 @@ def _people(result: "Audit") -> str:
     if "selected" not in data:
         return f"the scores of {people:,} people"
     cutoff, column = result.settings.get("cutoff"), data["columns"].get("selected")
-    how = f"by column “{column}”" if cutoff is None else f"by a score of at least {cutoff:g}"
+    how = f"by column “{column}”" if cutoff is None else f"by {selecting_scores(result.settings)}"
     return f"{people:,} people, of whom {data['selected']:,} were selected {how}"

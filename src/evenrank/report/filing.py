@@ -12,6 +12,7 @@ from evenrank.auditing.filing.categories import TITLES
 from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, FIELDS
 from evenrank.auditing.filing.summary import Filing
 from evenrank.auditing.filing.tables import FiledTable, Row
+from evenrank.auditing.outcome_words import selecting_scores
 from evenrank.auditing.result import Audit
 from evenrank.report.audit.appendix import provenance
 from evenrank.report.audit.summary import verdict_list
@@ -128,8 +129,8 @@ def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:
 
 
 def _selection(result: Audit) -> str:
-    if (cutoff := result.settings.get("cutoff")) is not None:
-        return f"with a score of at least {cutoff:,.10g}"
+    if result.settings.get("cutoff") is not None:
+        return f"with {selecting_scores(result.settings)}"
     if result.k is not None:
         return f"if they are in the top {result.k:,} of their list"
     return f"according to column “{result.data['columns']['selected']}”"

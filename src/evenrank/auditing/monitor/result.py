@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from evenrank.auditing.outcome_words import selecting_scores
 from evenrank.data.frames import Frame, FrameKind, to_kind
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import plural
@@ -169,7 +170,13 @@ class Monitoring:
 
     @property
     def summary(self) -> str:
-        """The headline: the alarm's first cause, or else the first blind spot."""
+        """The headline: the alarm's first cause or the first blind spot, and the good outcome."""
+        sentences = [self._status_words()]
+        if self.settings.get("cutoff") is not None:
+            sentences.append(f"People were selected by {selecting_scores(self.settings)}.")
+        return " ".join(sentences)
+
+    def _status_words(self) -> str:
         if self.causes:
             return f"Alarm in period {period_text(self.alarm)}: {self.causes[0].sentence}."
         if self.status == NOT_WATCHED:
