@@ -141,10 +141,10 @@ def about_file(path: object) -> Iterator[None]:
         raise InputError(f"{printable(str(path), keep='')}: {error}") from None
 
 
-def listing(values: Iterable[object], most: int = 12) -> str:
-    """Quote the first few values for a message."""
+def listing(values: Iterable[object], most: int = 12, longest: int = 60) -> str:
+    """Quote the first few values for a message, each cut to the `longest` length."""
     values = list(values)
-    shown = ", ".join(repr(str(value)[:60]) for value in values[:most])
+    shown = ", ".join(repr(str(value)[:longest]) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from evenrank.data.audit_data import Overlay
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.columns import lookup_column
+from evenrank.data.fields import column_listing
 from evenrank.data.frames import take_or_null
 from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import as_text, encode_ids, stack_ids
@@ -158,7 +159,7 @@ def _item_ids(name: str, table: CandidateTable) -> pl.Series:
         which = "audited" if name == "table" else name
         raise InputError(
             f"tables are matched by query and item, and the {which} table has no item column among "
-            f"{listing(table.frame.columns)}; name it with {option('item')}"
+            f"{column_listing(table.frame)}; name it with {option('item')}"
         )
     return table.item_ids
 

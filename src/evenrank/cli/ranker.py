@@ -150,7 +150,8 @@ def score(
     Writes the table with a score column. A score or a rank that it already has is kept as
     original_score or original_rank.
     """
-    from evenrank.data.columns import find_column, lookup_column
+    from evenrank.data.columns import find_column, lookup_column, with_fields
+    from evenrank.data.fields import without_fields
     from evenrank.data.files import check_table_output, write_table
     from evenrank.errors import note
     from evenrank.models.loading import load_kind
@@ -163,11 +164,13 @@ def score(
     check_table_output(output, frame)
     lists = find_column(frame, "query", reader.roles.query or reader.roles.user)
     if lists is None:
-        lists = lookup_column(frame, estimator.target_.roles.query or "")
+        trained_query = estimator.target_.roles.query or ""
+        frame = with_fields(frame, [trained_query])
+        lists = lookup_column(frame, trained_query)
     scores = estimator.predict(frame, query=frame[lists] if lists else None)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
-    write_table(with_scores(frame, scores), output, reader.roles.ids)
+    write_table(with_scores(without_fields(frame), scores), output, reader.roles.ids)
 
 
 @reproduce.command(

@@ -120,7 +120,9 @@ class RequestTables(FileFlags):
         from evenrank.models.slim.batches import with_user_column
 
         roles = self.roles
-        table = read_table(self.source(path), encoding=self.encoding, ids=roles.ids)
+        table = read_table(
+            self.source(path), encoding=self.encoding, ids=roles.ids, fields=roles.column_names
+        )
         return read_interactions(
             with_user_column(table, roles.user),
             roles.without("user_group"),

@@ -23,6 +23,7 @@ from evenrank.data.columns import (
     usual_columns,
 )
 from evenrank.data.decisions import with_decisions
+from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import numbers, refuse_row
@@ -30,7 +31,7 @@ from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, ORDER, PLACES, Roles
 from evenrank.data.scores import masks_in, numbers_or_masks, read_scores
-from evenrank.errors import InputError, listing, note, option
+from evenrank.errors import InputError, note, option
 from evenrank.limits import MAX_POSITION
 
 
@@ -68,7 +69,7 @@ def columns_to_read(frame: pl.DataFrame, roles: Roles, wanted: Sequence[str]) ->
         return _without_unreadable_guesses(frame, roles, found)
     if not roles.has_top and not found.score:
         raise InputError(
-            f"found no score column among {listing(frame.columns, 30)}; name one with "
+            f"found no score column among {column_listing(frame)}; name one with "
             f"{option('score')}, or a column of decisions with {option('selected')}"
         )
     if {*ORDER} & {*wanted} and not (found.score or found.rank or found.position):
@@ -76,7 +77,7 @@ def columns_to_read(frame: pl.DataFrame, roles: Roles, wanted: Sequence[str]) ->
         if "position" in wanted:
             ways += f", or a decision with {option('selected')}"
         raise InputError(
-            f"found no score or rank column among {listing(frame.columns, 30)}; "
+            f"found no score or rank column among {column_listing(frame)}; "
             f"name one with {ways}{header_hint(frame)}"
         )
     return found

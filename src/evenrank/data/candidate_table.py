@@ -26,6 +26,7 @@ from evenrank.data.columns import (
 )
 from evenrank.data.entities import attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
+from evenrank.data.fields import without_fields
 from evenrank.data.frames import Frame, TableLike, frame_kind, is_frame, take_rows, to_kind
 from evenrank.data.groups import (
     CROSSED,
@@ -118,6 +119,8 @@ class CandidateTable:
         """The user's rows for these candidates, with a new `rank`, as the kind of frame given."""
         source, rows = self.source, self.rows[rows]
         earlier = earlier_names(self.frame, "rank")
+        if self.roles.item != "rank":  # A column of lists of items may be called `ranking`.
+            earlier.pop(self.roles.item or "", None)
         names = {name: earlier.get(name, name) for name in source.columns}
         if isinstance(source, pl.DataFrame):
             # Column by column, since Polars' own row selection hangs in a forked process.
@@ -168,7 +171,12 @@ class TableReader:
         if not user and roles.query and users is not None and not find_column(users, "user"):
             user = lookup_column(users, roles.query)
         frame = read_table(
-            source, encoding=self.encoding, ids=roles.ids, named=roles.attributes, count=roles.count
+            source,
+            encoding=self.encoding,
+            ids=roles.ids,
+            named=roles.attributes,
+            fields=roles.column_names,
+            count=roles.count,
         )
         return under_given_names(frame, user, roles.item)
 
@@ -253,10 +261,14 @@ class TableReader:
     def _read_sides(self, users: TableLike | None, items: TableLike | None) -> None:
         """Read those of the side tables that the reader does not have yet."""
         roles = self.roles
+        named = roles.attributes
         if self.users is None:
-            self.users = read_side(users, "user", self.encoding, roles.user or roles.query)
+            user = roles.user or roles.query
+            self.users = read_side(users, "user", self.encoding, user, attributes=named)
         if self.items is None:
-            self.items = read_side(items, "item", self.encoding, roles.item, roles.provider)
+            self.items = read_side(
+                items, "item", self.encoding, roles.item, roles.provider, attributes=named
+            )
 
     def _in_long_form(self, saved: pl.DataFrame) -> pl.DataFrame:
         """A row for each item. Users whose list is empty live on in the side table of users."""
@@ -385,16 +397,14 @@ class TableReader:
 
 def _as_given(source: TableLike, frame: pl.DataFrame, *, is_reshaped: bool) -> Frame:
     """The rows of `frame` as the kind of frame that the user gave; their own object if possible."""
-    original: Frame
-    if is_frame(source) and not is_reshaped:
-        original = source
-    else:
-        original = to_kind(frame, frame_kind(source))
-    # `read_table` puts the levels of a pandas index that it used before the other columns.
-    index_levels = frame.columns[: frame.width - len(original.columns)]
-    if index_levels and not isinstance(original, pl.DataFrame):
-        return original.reset_index(index_levels)
-    return original
+    if is_reshaped or not is_frame(source):
+        return to_kind(without_fields(frame), frame_kind(source))
+    if isinstance(source, pl.DataFrame):
+        return source
+    # `read_table` made columns of the levels of a pandas index that it used.
+    added = {*frame.columns} - {*source.columns}
+    index_levels = [name for name in source.index.names if name in added]
+    return source.reset_index(index_levels) if index_levels else source
 
 
 def _by_impression_alone(frame: pl.DataFrame, roles: Roles) -> Roles:

@@ -5,11 +5,12 @@ resolve a whole set of roles.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import polars as pl
 
+from evenrank.data.fields import column_listing, field_column, fields_of
 from evenrank.data.frames import check_distinct_names
 from evenrank.data.roles import ROLES
 from evenrank.errors import InputError, listing, option
@@ -68,11 +69,25 @@ def _lookup(columns: tuple[str, ...], name: str) -> str | None:
     return alike[0] if alike else None
 
 
+def with_fields(frame: pl.DataFrame, names: Iterable[str | None]) -> pl.DataFrame:
+    """The frame, with a further column for each of `names` that is the dotted name of a field.
+
+    An exact name comes before a loose one, and then a column before a field.
+    """
+    dotted = [name for name in names if name and "." in name and name not in frame.columns]
+    if not dotted or not (fields := fields_of(frame)):
+        return frame
+    unmatched = [name for name in dotted if name in fields or not lookup_column(frame, name)]
+    found = dict.fromkeys(_lookup(tuple(fields), name) for name in unmatched)
+    columns = [field_column(frame, fields[name]) for name in found if name]
+    return pl.DataFrame([*frame, *columns]) if columns else frame
+
+
 def named_column(frame: pl.DataFrame, name: str) -> str:
     """As `lookup_column`, but a missing column is an error."""
     column = lookup_column(frame, name)
     if column is None:
-        raise InputError(f"no column {name!r}; the table has {listing(frame.columns, 30)}")
+        raise InputError(f"no column {name!r}; the table has {column_listing(frame)}")
     return column
 
 
@@ -85,7 +100,22 @@ def find_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str 
 
 def usual_columns(frame: pl.DataFrame, role: str) -> Iterator[str]:
     """The columns that have one of a role's usual names, the likeliest first."""
-    return filter(None, (lookup_column(frame, alias) for alias in ALIASES.get(role, ())))
+    found = (lookup_column(frame, alias) for alias in ALIASES.get(role, ()))
+    return (name for name in found if name and not _only_describes(frame, name))
+
+
+def _only_describes(frame: pl.DataFrame, name: str) -> bool:
+    """Whether a column such as `user` holds records of attributes, and need not supply the ids.
+
+    Other records keep their role, so that reading them is refused and their fields are offered.
+    """
+    records, plain = frame[name].dtype, plain_name(name)
+    if not isinstance(records, pl.Struct) or plain not in ID_NAMES:
+        return False
+    if f"{plain}id" in map(plain_name, frame.columns):
+        return True
+    has_ids = any(plain_name(field.name).endswith("id") for field in records.fields)
+    return not has_ids and plain not in ("query", "queryid", "qid")
 
 
 def require_column(frame: pl.DataFrame, role: str, name: str | None = None) -> str:
@@ -93,7 +123,7 @@ def require_column(frame: pl.DataFrame, role: str, name: str | None = None) -> s
     column = find_column(frame, role, name)
     if column is None:
         raise InputError(
-            f"found no {role} column among {listing(frame.columns, 30)}; "
+            f"found no {role} column among {column_listing(frame)}; "
             f"call it {role!r}, or name it with {option(role)}{header_hint(frame)}"
         )
     return column

@@ -20,7 +20,9 @@ from evenrank.data.columns import (
     named_column,
     require_column,
     usual_columns,
+    with_fields,
 )
+from evenrank.data.fields import column_listing
 from evenrank.data.frames import take_or_null
 from evenrank.data.groups import Groups, cross_columns, groups_per_owner
 from evenrank.data.id_spelling import check_spelt_alike
@@ -120,18 +122,20 @@ class Entities:
 
 
 def side_key(side: pl.DataFrame, kind: EntityKind, main_key: str) -> str:
-    """A side table's column of ids: named like the main table's, or by a usual name, or `id`."""
+    """A side table's column of ids: named like the main table's, or by a usual name, or `id`.
+
+    Failing those, it is named like the last part of the main table's dotted name.
+    """
     key = find_side_key(side, kind, main_key)
     if key is None:
-        raise InputError(
-            f"the table of {kind}s has no column {main_key!r}: {listing(side.columns)}"
-        )
+        raise InputError(f"the table of {kind}s has no column {main_key!r}: {column_listing(side)}")
     return key
 
 
 def find_side_key(side: pl.DataFrame, kind: EntityKind, main_key: str) -> str | None:
     """As `side_key`, but None if there is no such column."""
-    return lookup_column(side, main_key) or find_column(side, kind) or lookup_column(side, "id")
+    key = lookup_column(side, main_key) or find_column(side, kind) or lookup_column(side, "id")
+    return key or lookup_column(side, main_key.rpartition(".")[2])
 
 
 def attach_columns(
@@ -149,16 +153,20 @@ def attach_columns(
     none of the frame's ids is refused. Of a group, category or segment that `frame` has, the side
     table fills the empty cells, and may not contradict the others.
     """
+    frame = with_fields(frame, names)
     missing = [name for name in dict.fromkeys(names) if lookup_column(frame, name) is None]
-    available = list(frame.columns)
-    sides: dict[EntityKind, pl.DataFrame | None] = {"user": users, "item": items}
+    searched = [frame]
+    sides: dict[EntityKind, pl.DataFrame | None] = {
+        "user": None if users is None else with_fields(users, names),
+        "item": None if items is None else with_fields(items, names),
+    }
     for kind, side in sides.items():
         if side is not None:
             frame = _completed_by(frame, [*{*names} - {*missing}], side, kind, roles)
     for kind, side in sides.items():
         if side is None or not missing:
             continue
-        available += side.columns
+        searched.append(side)
         found = {name: column for name in missing if (column := lookup_column(side, name))}
         if not found:
             continue
@@ -177,7 +185,7 @@ def attach_columns(
         missing = [name for name in missing if name not in found]
     if missing:
         raise InputError(
-            f"no column {listing(missing)}; found {listing(dict.fromkeys(available), 30)}. "
+            f"no column {listing(missing)}; found {column_listing(*searched)}. "
             f"A table of users or items can be given with {option('users')} or {option('items')}"
         )
     return frame

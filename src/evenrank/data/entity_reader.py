@@ -8,7 +8,7 @@ An attribute such as `user_group=` or `provider=` can be given in three ways:
 """
 
 import os
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
@@ -20,6 +20,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from evenrank.data.categories import Categories
 from evenrank.data.columns import find_column, lookup_column, named_column, plain_name
 from evenrank.data.entities import Entities, EntityKind, find_side_key, side_key
+from evenrank.data.fields import column_listing
 from evenrank.data.frames import TableLike, is_column, is_frame, to_polars, to_series
 from evenrank.data.groups import UNKNOWN, Groups, group_columns, groups_named_in, tuple_columns
 from evenrank.data.id_spelling import check_spelt_alike
@@ -57,11 +58,16 @@ def side_source(given: _Given | None, main: object, kind: EntityKind) -> _Given 
 
 
 def read_side(
-    source: TableLike | None, kind: EntityKind, encoding: str | None = None, *ids: str | None
+    source: TableLike | None,
+    kind: EntityKind,
+    encoding: str | None = None,
+    *ids: str | None,
+    attributes: Iterable[object] = (),
 ) -> pl.DataFrame | None:
     """Read a side table of users or items. A MovieLens or RecBole data set gives its own.
 
-    The columns `ids` hold ids, and so are never parsed as numbers.
+    The columns `ids` hold ids, and so are never parsed as numbers. Those `attributes` that are
+    dotted names of fields, or lists of such, become columns.
     """
     if source is None:
         return None
@@ -69,7 +75,14 @@ def read_side(
         return read_movielens(source, f"{kind}s")
     if beside := recbole_sides(source):
         source = beside.get(kind)
-    return None if source is None else read_table(source, encoding=encoding, ids=[*ids, "id"])
+    if source is None:
+        return None
+    return read_table(source, encoding=encoding, ids=[*ids, "id"], fields=names_in(attributes))
+
+
+def names_in(attributes: Iterable[object]) -> list[str]:
+    """The columns that these arguments name. An argument that holds values names none."""
+    return [name for given in attributes for name in column_names(given, (), n_rows=0)]
 
 
 def check_counted_from_zero(
@@ -199,7 +212,7 @@ class EntityReader:
         for name in names:
             if (column := lookup_column(side, name)) is None:
                 raise InputError(
-                    f"no column {name!r} in the table of {kind}s; found {listing(side.columns, 30)}"
+                    f"no column {name!r} in the table of {kind}s; found {column_listing(side)}"
                 )
             columns[column] = side[column]
         entities = Entities.from_rows(kind, keys, list(columns.values()))
@@ -235,7 +248,7 @@ class EntityReader:
             return Entities.from_rows(kind, table[key], columns)
         if is_pandas_dataframe(given) and given.index.name is not None:
             return Entities.from_rows(kind, self._index_ids(given.index), table.get_columns())
-        raise InputError(f"the table of {kind}s has no {kind} column: {listing(table.columns)}")
+        raise InputError(f"the table of {kind}s has no {kind} column: {column_listing(table)}")
 
     def _from_mapping(self, given: Mapping[Hashable, object], role: str) -> Entities:
         kind = self.kind

@@ -6,6 +6,7 @@ hangs in a process that was forked after the pool had started.
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeGuard, Union
 
 import numpy as np
@@ -76,7 +77,7 @@ def to_series(values: object, name: str = "") -> pl.Series:
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
-        array = pa.array([_cell_text(value) for value in values], pa.string())
+        array = _from_mixed(list(values))
     is_coded = pa.types.is_dictionary(array.type)
     kind = array.type.value_type if is_coded else array.type
     if isinstance(kind, pa.BaseExtensionType):  # Intervals from pandas.cut, UUIDs.
@@ -84,6 +85,23 @@ def to_series(values: object, name: str = "") -> pl.Series:
     elif is_coded:
         array = array.cast(kind)
     return pl.Series(name, array)
+
+
+def _from_mixed(values: list[object]) -> pa.Array:
+    """Values of no one type as text. Records keep their shape, and only mixed fields are text."""
+    stated = [value for value in values if isinstance(value, dict | list) or _cell_text(value)]
+    is_missing = pa.array([not isinstance(value, dict | list) for value in values])
+    if stated and all(isinstance(value, dict) for value in stated):
+        records = [value if isinstance(value, dict) else {} for value in values]
+        keys = list(dict.fromkeys(chain.from_iterable(records)))
+        fields = [to_series([record.get(key) for record in records]).to_arrow() for key in keys]
+        return pa.StructArray.from_arrays(fields, list(map(str, keys)), mask=is_missing)
+    if stated and all(isinstance(value, list) for value in stated):
+        lists = [value if isinstance(value, list) else [] for value in values]
+        elements = to_series(list(chain.from_iterable(lists))).to_arrow()
+        offsets = np.cumsum([0, *map(len, lists)])
+        return pa.LargeListArray.from_arrays(offsets, elements, mask=is_missing)
+    return pa.array([_cell_text(value) for value in values], pa.string())
 
 
 def _has_length(values: object) -> TypeGuard[Collection[object]]:

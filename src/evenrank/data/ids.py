@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.fields import refuse_records
 from evenrank.data.names import one_as_text
 from evenrank.errors import InputError, note, public_error
 from evenrank.kernels.sorting import dense_ranks
@@ -22,6 +23,7 @@ NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 def as_text(values: pl.Series) -> pa.Array:
     """Values as Arrow text, as they would be typed: the float 7.0 is `7`, and NaN is missing."""
     if values.dtype.is_nested() or values.dtype == pl.Object:
+        refuse_records(values)
         raise InputError(f"column {values.name!r} holds {values.dtype} values, not text or numbers")
     if values.dtype.is_float():
         array = values.to_numpy()

@@ -15,6 +15,7 @@ from evenrank.data.columns import (
     plain_name,
     require_column,
     usual_columns,
+    with_fields,
 )
 from evenrank.data.entities import attach_columns
 from evenrank.data.entity_reader import (
@@ -22,6 +23,7 @@ from evenrank.data.entity_reader import (
     EntityReader,
     check_counted_from_zero,
     column_names,
+    names_in,
     read_side,
     side_source,
 )
@@ -94,8 +96,9 @@ def read_interactions(
     attributes = [given for given in (user_groups, item_groups, categories) if given is not None]
     user_side = item_side = None
     if attributes:  # Each side table is read only here, as it may be a pipe.
-        user_side = read_side(side_source(users, source, "user"), "user", encoding, roles.user)
-        item_side = read_side(side_source(items, source, "item"), "item", encoding, roles.item)
+        users, items = side_source(users, source, "user"), side_source(items, source, "item")
+        user_side = read_side(users, "user", encoding, roles.user, attributes=attributes)
+        item_side = read_side(items, "item", encoding, roles.item, attributes=attributes)
     matrix: sparse.spmatrix | None = source if sparse.issparse(source) else read_matrix(source)
     if matrix is not None:
         if timed:
@@ -111,8 +114,9 @@ def read_interactions(
         user_reader = EntityReader("user", user_ids, user_side, is_matrix=True)
         item_reader = EntityReader("item", item_ids, item_side, is_matrix=True)
     else:
-        saved = read_table(source, encoding=encoding, ids=roles.ids)
-        table = in_long_form(saved, roles)
+        fields = [*roles.column_names, *names_in(attributes), *keep]
+        saved = read_table(source, encoding=encoding, ids=roles.ids, fields=fields)
+        table = with_fields(in_long_form(saved, roles), fields)
         by_user, by_item, by_category = (
             column_names(given, table.columns, len(table))
             for given in (user_groups, item_groups, categories)
@@ -166,7 +170,9 @@ def _from_table(
     if dates is not None and ratings is not None:
         dates = np.where(ratings > 0, dates, -np.inf)  # A returned item is no recent purchase.
     if test is not None:
-        held_out = in_long_form(read_table(test, encoding=encoding, ids=[user, item]), roles)
+        fields = [*roles.column_names, *attributes]
+        held_out = read_table(test, encoding=encoding, ids=[user, item], fields=fields)
+        held_out = with_fields(in_long_form(held_out, roles), fields)
         with about_file("the test table"):
             held_out, test_ratings = _test_rows(
                 held_out, user, item, rating or roles.rating, attributes

@@ -4,10 +4,13 @@ Such a table has one row for each user, with cells like `[7, 8, 9]`. Other colum
 same lengths, such as scores, are exploded with it, and the remaining cells are repeated.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
-from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns
+from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns, with_fields
+from evenrank.data.fields import column_listing, fields_of
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.list_cells import as_lists, holds_lists, list_lengths
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
@@ -17,6 +20,7 @@ from evenrank.errors import InputError, log, note, option
 
 _LISTS_OF_ITEMS = (*(f"{name}s" for name in ALIASES["item"]), "recommendations")
 _HIGHEST_GRADE = 10
+_ORDER_NAMES = {*ALIASES["score"], *ALIASES["rank"], "position"}
 
 
 def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
@@ -40,14 +44,22 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     needed = _columns_for(frame, roles, *PLACES, "label", "rating", "timestamp")
     rows, places = lay_out(lengths)
     columns, by_item = [], []
+    nested = fields_of(frame)
+    # Records that the user reaches into by dotted names stay whole, so those names go on working.
+    kept_whole = {nested[each].path[0] for each in lists if each in nested} - {name}
     for column in frame:
         cell_lists = lists.get(column.name)
-        if cell_lists is not None and np.array_equal(list_lengths(cell_lists), lengths):
+        if column.name in kept_whole:
+            columns.append(_exploded_in_place(column, lengths, rows))
+        elif cell_lists is not None and np.array_equal(list_lengths(cell_lists), lengths):
             is_plural = column.name == name and not _columns_for(frame, roles, "item")
             cells = pl.Series(
                 "item" if is_plural else cell_lists.name, cell_lists.to_arrow().flatten()
             )
-            fields = cells.struct.unnest().get_columns() if cells.dtype == pl.Struct else [cells]
+            fields = [cells]
+            if cells.dtype == pl.Struct:
+                is_named_item = column.name == name and bool(roles.item)
+                fields = _fields_as_columns(cells, frame, is_named_item=is_named_item)
             columns += fields
             by_item += fields
         elif cell_lists is not None and column.name in needed:
@@ -56,13 +68,60 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
         else:
             columns.append(column.gather(rows))
     if len({column.name for column in columns}) < len(columns):
-        raise InputError(f"the records in column {name!r} repeat the name of another column")
-    long = pl.DataFrame(columns)
+        raise InputError(
+            f"the records in column {name!r} repeat the name of another column; name their field "
+            f"of ids with {option('item')}, and others likewise: {column_listing(frame[[name]])}"
+        )
+    long = with_fields(pl.DataFrame(columns), roles.column_names)
     _refuse_items_as_labels(pl.DataFrame(by_item), roles)
     if _columns_for(long, roles, *PLACES) or _may_hold_an_order(pl.DataFrame(by_item), roles):
         return long
+    if _has_order_beside(name, nested):
+        return long
     log.info("took the order within column %r for the rank", name)
     return long.hstack([pl.Series("rank", places + 1)])
+
+
+def _exploded_in_place(column: pl.Series, lengths: np.ndarray, rows: np.ndarray) -> pl.Series:
+    """A cell for each of `rows`. Lists of these `lengths`, at any depth, give one element each."""
+    if column.dtype == pl.Struct and column.struct.fields:
+        fields = [_exploded_in_place(field, lengths, rows) for field in column.struct.unnest()]
+        return pl.DataFrame(fields).to_struct(column.name)
+    is_list = column.dtype in (pl.List, pl.Array)
+    if is_list and np.array_equal(list_lengths(as_lists(column)), lengths):
+        return pl.Series(column.name, column.to_arrow().flatten())
+    return column.gather(rows)
+
+
+def _has_order_beside(name: str, fields: Collection[str]) -> bool:
+    """Whether the items are a field, and a field beside it is named like a score or a rank."""
+    records = name.rpartition(".")[0]
+    beside = [field.removeprefix(f"{records}.") for field in fields if field.startswith(records)]
+    return name in fields and not _ORDER_NAMES.isdisjoint(map(plain_name, beside))
+
+
+def _fields_as_columns(
+    records: pl.Series, frame: pl.DataFrame, *, is_named_item: bool
+) -> list[pl.Series]:
+    """A column for each field that is not in `frame` under its dotted name already.
+
+    If the user named the records as the items, their field of ids takes their name.
+    """
+    fields = records.struct.unnest()
+    new_names = {}
+    if is_named_item:
+        ids = list(usual_columns(fields, "item")) or [lookup_column(fields, "id")]
+        if len(ids) > 1 or ids[0] is None:
+            raise InputError(
+                f"column {records.name!r} holds lists of records; name their field of ids with "
+                f"{option('item')}: {column_listing(records.to_frame())}"
+            )
+        new_names[ids[0]] = records.name
+    return [
+        field.alias(new_names.get(field.name, field.name))
+        for field in fields
+        if field.name in new_names or f"{records.name}.{field.name}" not in frame.columns
+    ]
 
 
 def rows_of_empty_lists(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame | None:
@@ -104,7 +163,11 @@ def _columns_for(frame: pl.DataFrame, roles: Roles, *parts: str) -> list[str]:
     found: list[str | None] = []
     for part in parts:
         named = getattr(roles, part)
-        found += [lookup_column(frame, named)] if named else usual_columns(frame, part)
+        if named:
+            found.append(lookup_column(frame, named))
+        else:  # A column of lists of items may be called `ranking`.
+            item = lookup_column(frame, roles.item or "")
+            found += [name for name in usual_columns(frame, part) if name != item]
     return list(filter(None, found))
 
 

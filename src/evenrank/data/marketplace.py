@@ -104,8 +104,9 @@ def read_marketplace(
     """
     group, user_group, category, by = map(_unless_empty, (group, user_group, category, by))
     provider_column = provider if isinstance(provider, str) else None
-    item_reader = _reader("item", known.items, items, provider_column)
-    user_reader = _reader("user", user_ids, users)
+    of_items = [group, category, provider, capacity, _columns_of(known.item_groups)]
+    item_reader = _reader("item", known.items, items, of_items, provider_column)
+    user_reader = _reader("user", user_ids, users, [user_group, by, _columns_of(known.user_groups)])
     owners = item_reader.single(provider, "provider")
     capacities = item_reader.single(capacity, "capacity")
     listed = item_reader.side_keys()
@@ -156,20 +157,29 @@ def _unless_empty(given: AttributeLike | None) -> AttributeLike | None:
 
 
 def _reader(
-    kind: EntityKind, ids: pl.Series, side_table: TableLike | None, id_column: str | None = None
+    kind: EntityKind,
+    ids: pl.Series,
+    side_table: TableLike | None,
+    attributes: list[AttributeLike | None],
+    id_column: str | None = None,
 ) -> EntityReader:
-    side = read_side(side_table, kind, None, ids.name, id_column)
+    side = read_side(side_table, kind, None, ids.name, id_column, attributes=attributes)
     # These are the ids that a matrix gives.
     if ids.name == kind and ids.dtype.is_integer() and (ids[0], ids[-1]) == (0, len(ids) - 1):
         check_counted_from_zero(side, kind, len(ids))
     return EntityReader(kind, ids, side)
 
 
+def _columns_of(trained: Groups | None) -> list[str]:
+    """The names of the columns that groups were read from."""
+    return [] if trained is None else trained.attribute.split(CROSSED)
+
+
 def _source_of(trained: Groups | None, reader: EntityReader, is_needed: bool) -> Entities | None:
     """The side table's columns that the `trained` groups came from, if it has them unchanged."""
     if trained is None or reader.side is None:
         return None
-    names = trained.attribute.split(CROSSED)
+    names = _columns_of(trained)
     if not all(lookup_column(reader.side, name) for name in names):
         return None
     if (entities := reader.read(names, "group")) is not None:

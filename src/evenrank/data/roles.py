@@ -321,6 +321,12 @@ class Roles:
         """The named columns that describe users and items, and so may come from a side table."""
         return self._columns_of(role for role in ROLES if role.is_attribute)
 
+    @property
+    def column_names(self) -> list[str]:
+        """All the columns that are named, for whatever role."""
+        names = self._columns_of(role for role in ROLES if role.names_column)
+        return [*names, self.propensity] if isinstance(self.propensity, str) else names
+
     def _columns_of(self, roles: Iterable[Role]) -> list[str]:
         names: list[str] = []
         for role in roles:

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.fields import refuse_records
 from evenrank.data.parsing.thousands import MarkedCells, fits_both_ways
 from evenrank.errors import WITHHELD, InputError
 
@@ -116,6 +117,7 @@ def _floats(column: pl.Series) -> np.ndarray:
     elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
         parsed = _parse(column.cast(pl.String))
     else:
+        refuse_records(column)
         raise InputError(f"column {column.name!r} holds {column.dtype} values, not numbers")
     return parsed.to_numpy(writable=True)
 

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from evenrank.data.columns import ID_NAMES, distinct_columns, lookup_column, plain_name
+from evenrank.data.columns import (
+    ID_NAMES,
+    distinct_columns,
+    lookup_column,
+    plain_name,
+    with_fields,
+)
 from evenrank.data.files import unescape_formulas
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
@@ -36,6 +42,7 @@ def read_table(
     encoding: str | None = None,
     ids: Collection[str | None] = (),
     named: Collection[str] = (),
+    fields: Collection[str | None] = (),
     count: str | None = None,
     allow_empty: bool = False,
 ) -> pl.DataFrame:
@@ -48,6 +55,8 @@ def read_table(
         ids: Columns of ids besides the usual ones. Their decimal commas are not made points.
         named: Other columns that the user has named. These and the ids may be levels of a pandas
             index.
+        fields: Further names. Each of these, `ids` and `named` that is the dotted name of a field
+            inside records becomes a column.
         count: A column of numbers of people. A last row with their total is kept, to be checked.
         allow_empty: Whether a table may have no rows. MovieLens has its own checks.
 
@@ -60,9 +69,11 @@ def read_table(
         source = source.collect()
     id_names = ID_NAMES | {plain_name(name) for name in ids if name}
     named_columns = {plain_name(name) for name in (*ids, *named) if name}
+    dotted = [*ids, *named, *fields]
     if is_frame(source):
         wanted = id_names | named_columns
-        return _checked(_with_index_levels(to_polars(source), source, wanted), allow_empty)
+        table = _with_index_levels(to_polars(source), source, wanted)
+        return with_fields(_checked(table, allow_empty), dotted)
     if not is_path(source):
         raise InputError(
             f"expected a pandas or Polars frame or a path, not {type(source).__name__}"
@@ -75,7 +86,7 @@ def read_table(
         return part
     with about_file(source):
         table = _read_path(TableFile.of(source), encoding, id_names, named_columns, count)
-        return _checked(table, allow_empty)
+        return with_fields(_checked(table, allow_empty), dotted)
 
 
 def _with_index_levels(

@@ -85,8 +85,17 @@ def read_with_market(
     category, user_table, item_table = columns.category, None, None
     # A side table that is needed twice is read here, as it may be a pipe.
     if needs_market:
-        users = user_table = read_side(users, "user", sources.encoding, roles.user)
-        items = item_table = read_side(items, "item", sources.encoding, roles.item, provider_column)
+        users = user_table = read_side(
+            users, "user", sources.encoding, roles.user, attributes=[columns.by]
+        )
+        items = item_table = read_side(
+            items,
+            "item",
+            sources.encoding,
+            roles.item,
+            provider_column,
+            attributes=[category, columns.capacity],
+        )
     may_use_genres = use_genres and category is None and columns.user_group is not None
     if may_use_genres and has_sides(sources.interactions):
         items = item_table = read_side(items, "item", sources.encoding, roles.item)

@@ -13,7 +13,7 @@ import polars as pl
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import ArrayLike
 
-from evenrank.data.columns import lookup_column, named_column
+from evenrank.data.columns import lookup_column, named_column, with_fields
 from evenrank.data.entity_reader import column_names as names_among
 from evenrank.data.frames import Frame, TableLike, is_frame, to_polars, to_series
 from evenrank.data.readers.sources import is_path
@@ -144,8 +144,12 @@ def column_names(X: object, given: object) -> list[str]:
 
 
 def has_column(X: object, name: str) -> bool:
-    """Whether X is a frame with this column, however it is capitalised."""
-    return lookup_column(pl.DataFrame(schema=_frame_columns(X)), name) is not None
+    """Whether X is a frame with this column, however it is capitalised, or with this field."""
+    if lookup_column(pl.DataFrame(schema=_frame_columns(X)), name):
+        return True
+    if "." not in name or not is_frame(X):
+        return False
+    return lookup_column(with_fields(to_polars(X), [name]), name) is not None
 
 
 def _frame_columns(X: object) -> list[str]:
@@ -171,6 +175,7 @@ def take_named_columns(X: object, arguments: RowArguments) -> tuple[object, RowA
         raise InputError(f"{next(iter(named))} names a column, so X must be a frame")
     frame, taken, values = to_polars(X), set[str](), dict[str, object]()
     for argument, names in named.items():
+        frame = with_fields(frame, names)
         columns = [frame[named_column(frame, name)] for name in names]
         values[argument] = columns[0] if len(columns) == 1 else pl.DataFrame(columns)
         taken |= {column.name for column in columns}

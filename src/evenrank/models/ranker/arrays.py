@@ -3,7 +3,7 @@
 `tables.py` reads the other form, in which X is a whole table and every argument is a name.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 
 import numpy as np
@@ -11,18 +11,23 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.column_names import is_list
-from evenrank.data.columns import lookup_column, named_column, usual_columns
+from evenrank.data.columns import lookup_column, named_column, usual_columns, with_fields
 from evenrank.data.features import varies_within
-from evenrank.data.frames import is_frame, to_polars
+from evenrank.data.frames import Frame, is_frame, to_polars
 from evenrank.data.propensities import BY_POSITION
 from evenrank.data.roles import ESTIMATE
 from evenrank.errors import InputError, about_file, listing
 from evenrank.models.ranker.arguments import RowArguments, keep_columns, take_named_columns
-from evenrank.models.ranker.default_features import is_about_individuals, without_personal_data
+from evenrank.models.ranker.default_features import (
+    is_about_individuals,
+    without_personal_data,
+    without_records,
+)
 from evenrank.models.ranker.encoding import as_numbers
 from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.training_data import read_examples, without_repeats
 
+_ROWS_FOR_TYPES = 1000
 _VALIDATION_KEYS = (
     "X",
     *(field.name for field in fields(RowArguments) if field.name not in ("user", "watch")),
@@ -42,6 +47,9 @@ def read_arrays(X: object, arguments: RowArguments, stated: StatedTarget) -> Can
     names_a_column = features is not X
     if stated.given:
         features = _features_of_target(X, features, stated)
+    if names_a_column and is_frame(features) and not stated.read_roles.features:
+        kept = without_records(to_polars(features.head(_ROWS_FOR_TYPES)).get_columns())
+        features = keep_columns(features, kept.__contains__)
     examples = read_examples(features, arguments, stated.read_roles.unknown)
     if is_frame(X) and not stated.read_roles.features:
         queries = _query_columns(examples, stated.read_roles.query)
@@ -110,7 +118,9 @@ def _features_of_target(X: object, remaining: object, stated: StatedTarget) -> o
     """
     if not (is_frame(X) and is_frame(remaining)):
         return remaining
-    header, roles = to_polars(X.head(0)), stated.read_roles
+    roles = stated.read_roles
+    X = _with_named_fields(X, roles.features)
+    header = to_polars(X.head(0))
     dropped = {lookup_column(header, name) for name in roles.drop}
     if roles.features:
         chosen = {named_column(header, name) for name in roles.features} - dropped
@@ -119,6 +129,16 @@ def _features_of_target(X: object, remaining: object, stated: StatedTarget) -> o
         return keep_columns(X, lambda name: name in chosen)
     dropped |= {lookup_column(header, name) for name in stated.reserved_columns}
     return keep_columns(remaining, lambda name: name not in dropped)
+
+
+def _with_named_fields(X: Frame, names: Sequence[str]) -> Frame:
+    """As `with_fields`, in a frame of the same library, so that categoricals stay so."""
+    if isinstance(X, pl.DataFrame):
+        return with_fields(X, names)
+    if not any("." in name and name not in X.columns for name in names):
+        return X
+    fields = with_fields(to_polars(X), names).get_columns()[len(X.columns) :]
+    return X.assign(**{field.name: field.to_numpy() for field in fields})
 
 
 def _merged(examples: Candidates, arguments: RowArguments) -> Candidates:

@@ -4,7 +4,7 @@ That is a column that gives a protected attribute away, and one that holds ids, 
 details or free text. A model would score people by the first, and store the second.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.column_names import is_id, is_identifier, is_persons_id
 from evenrank.data.features import TextCounts
+from evenrank.data.fields import column_listing, record_type
 from evenrank.data.parsing.times import is_date
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.models.ranker.group_features import attribute_in
@@ -38,14 +39,29 @@ def without_personal_data(examples: Candidates, queries: Collection[str] = ()) -
     if not left_out:
         return examples
     causes = "; ".join(f"{listing(names)} ({cause})" for cause, names in left_out.items())
-    how = flag_hint("features") or (
-        ": target=Target(constraint=..., tolerance=..., columns={'features': [...]})"
-    )
-    message = f"left out of the features: {causes}. To use such a column, name the features{how}"
+    message = f"left out of the features: {causes}. To use such a column, {_name_features()}"
     if not kept:
         raise InputError(f"no column is left to learn from; {message}")
     note(message)
     return replace(examples, features=kept)
+
+
+def without_records(columns: Sequence[pl.Series]) -> list[str]:
+    """The names of the columns that hold no records. A note offers the fields of the others."""
+    records = pl.DataFrame([column for column in columns if record_type(column.dtype) is not None])
+    if records.width:
+        note(
+            f"left out of the features: {column_listing(records)} (fields of records). To use "
+            f"such a field, {_name_features()}"
+        )
+    return [column.name for column in columns if column.name not in records.columns]
+
+
+def _name_features() -> str:
+    how = flag_hint("features") or (
+        ": target=Target(constraint=..., tolerance=..., columns={'features': [...]})"
+    )
+    return f"name the features{how}"
 
 
 def is_about_individuals(column: pl.Series) -> bool:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.columns import find_column
 from evenrank.data.frames import TableLike, is_frame
 from evenrank.data.parsing.values import numbers
 from evenrank.errors import InputError, note, option
@@ -28,6 +28,7 @@ from evenrank.models.ranker.arguments import (
     FeaturesLike,
     RowArguments,
     RowCount,
+    has_column,
     take_named_columns,
 )
 from evenrank.models.ranker.arrays import read_arrays, read_validation
@@ -306,9 +307,10 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             return query
         features = {feature.name for feature in fitted.features}
         header = pl.DataFrame(schema=[str(name) for name in X.columns if name not in features])
-        return lookup_column(header, fitted.target.roles.query or "") or find_column(
-            header, "query"
-        )
+        trained = fitted.target.roles.query or ""
+        if trained not in features and has_column(X, trained):
+            return trained
+        return find_column(header, "query")
 
     def _fit(
         self, stated: StatedTarget, examples: Candidates, validation: Candidates | None

@@ -18,6 +18,7 @@ from evenrank.data.columns import (
     require_column,
 )
 from evenrank.data.features import as_categorical
+from evenrank.data.fields import without_fields
 from evenrank.data.frames import TableLike, categorical_columns, is_frame
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_unused
@@ -29,7 +30,7 @@ from evenrank.data.roles import ESTIMATE, Roles
 from evenrank.data.showings import ListKey, check_showings
 from evenrank.errors import InputError, about_file, flag_hint, note
 from evenrank.models.ranker.arguments import RowArguments
-from evenrank.models.ranker.default_features import without_personal_data
+from evenrank.models.ranker.default_features import without_personal_data, without_records
 from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.training_data import read_examples, without_repeats
 
@@ -176,9 +177,8 @@ def _feature_names(
         taken = taken | {label, find_column(frame, "score"), lookup_column(frame, "rank")}
         if roles.propensity is not None:
             taken.add(lookup_column(frame, "position"))
-        chosen = [
-            name for name in frame.columns if name not in taken and not name.startswith(UNNAMED)
-        ]
+        unnamed = [column for column in without_fields(frame) if column.name not in taken | dropped]
+        chosen = [name for name in without_records(unnamed) if not name.startswith(UNNAMED)]
     if not set(chosen) - dropped:
         raise InputError(f"no column is left to learn from{flag_hint('features')}")
     return [name for name in chosen if name not in dropped]

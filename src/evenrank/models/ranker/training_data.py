@@ -8,7 +8,7 @@ import polars as pl
 
 from evenrank.data.candidate_rows import lists_of
 from evenrank.data.candidates import Candidates
-from evenrank.data.columns import named_column
+from evenrank.data.columns import named_column, with_fields
 from evenrank.data.features import feature_columns, row_keys, training_columns
 from evenrank.data.frames import is_frame
 from evenrank.data.groups import Groups, encode_groups, group_columns, groups_per_owner
@@ -136,7 +136,7 @@ def select_columns(X: object, names: Sequence[str], named: bool) -> list[pl.Seri
     """
     columns = feature_columns(X)
     if is_frame(X) and (named or {*names} <= {column.name for column in columns}):
-        frame = pl.DataFrame(columns)
+        frame = with_fields(pl.DataFrame(columns), names)
         return [frame[named_column(frame, name)] for name in names]
     if len(columns) != len(names):
         raise InputError(f"X has {len(columns)} features, but the model takes {len(names)}")

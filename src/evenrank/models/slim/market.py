@@ -128,8 +128,10 @@ def read_market(
     unneeded = [role for role in MARKET_ROLES if role != "by" and not target.needs(role)]
     columns = given.over(MarketColumns.of(target.roles.without(*unneeded)))
     provider_column = columns.provider if isinstance(columns.provider, str) else None
-    user_table = read_side(users, "user", None, problem.users.name)
-    item_table = read_side(items, "item", None, problem.items.name, provider_column)
+    user_table = read_side(users, "user", None, problem.users.name, attributes=[columns.user_group])
+    item_table = read_side(
+        items, "item", None, problem.items.name, provider_column, attributes=[columns.group]
+    )
     group, user_group, trained = columns.group, columns.user_group, problem.user_groups
     if problem.item_groups and _came_from(problem.item_groups, _lacking(group, item_table)):
         group = None
