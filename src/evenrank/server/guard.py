@@ -5,9 +5,9 @@ import hmac
 import logging
 import traceback
 
-from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evenrank.server.schemas import MAX_BODY_BYTES
@@ -20,14 +20,14 @@ class Guard:
     """ASGI middleware. Only /health goes without the token, so that probes need no secret."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app = app
+        self._app = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
         self._token = None if token is None else _digest(token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope)
         if refusal is None:
             try:
-                return await self._app(scope, _counted(receive), send)
+                return await self._app(scope, receive, _naming_the_limit(scope, receive, send))
             except Exception as error:
                 # An exception's own message may quote the request, so only its place is logged.
                 stack = "".join(traceback.format_tb(error.__traceback__))
@@ -36,7 +36,7 @@ class Guard:
         await refusal(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
-        """The 401 or 413 response that a request's headers call for, or None if it may proceed."""
+        """The 401 response that a request's headers call for, or None if it may proceed."""
         headers = Headers(scope=scope)
         if self._token is not None and scope["path"] != "/health":
             scheme, _, offered = headers.get("authorization", "").partition(" ")
@@ -44,8 +44,6 @@ class Guard:
             if scheme.lower() != "bearer" or not matches:
                 detail = {"detail": "send the server's token as 'Authorization: Bearer <token>'"}
                 return JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
-        if int(headers.get("content-length", "0")) > MAX_BODY_BYTES:
-            return JSONResponse({"detail": _TOO_LARGE}, 413)
         return None
 
 
@@ -54,16 +52,16 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-def _counted(receive: Receive) -> Receive:
-    """Wrap `receive` to enforce the size limit on a chunked body, which states no length."""
-    received = 0
+def _naming_the_limit(scope: Scope, receive: Receive, send: Send) -> Send:
+    """Wrap `send`, so that Starlette's bare 413 goes out as JSON that names the limit."""
+    is_replaced = False
 
-    async def receive_within_limit() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        if received > MAX_BODY_BYTES:
-            raise HTTPException(413, _TOO_LARGE)
-        return message
+    async def send_named(message: Message) -> None:
+        nonlocal is_replaced
+        if message.get("status") == 413:
+            is_replaced = True
+            await JSONResponse({"detail": _TOO_LARGE}, 413)(scope, receive, send)
+        elif not is_replaced:
+            await send(message)
 
-    return receive_within_limit
+    return send_named
