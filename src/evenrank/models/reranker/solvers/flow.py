@@ -19,6 +19,7 @@ from evenrank.kernels.distances import FAR, shorten
 from evenrank.models.reranker.solvers.bounds import SolverBounds
 from evenrank.models.reranker.solvers.dual import Dual, tune_multipliers
 from evenrank.models.reranker.solvers.problem import SelectionProblem
+from evenrank.runtime.min_cost_flow import min_cost_flow
 
 _SINK = -1
 _OUTERMOST_FIRST = ("group", "category", "provider", "item")
@@ -218,16 +219,9 @@ class _Network:
 
     def solve(self) -> np.ndarray:
         """Solve with OR-Tools, and return whether each row of the problem is chosen."""
-        from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
-
-        solver = SimpleMinCostFlow()
-        arcs = solver.add_arcs_with_capacity_and_unit_cost(
-            self._tails, self._heads, self._sizes, self._costs
+        self._flows = min_cost_flow(
+            self._tails, self._heads, self._sizes, self._costs, self._supplies
         )
-        solver.set_nodes_supplies(np.arange(len(self._supplies), dtype=np.int32), self._supplies)
-        if (status := solver.solve()) != solver.OPTIMAL:
-            raise RuntimeError(f"a flow that always has an optimum ended as {status}")
-        self._flows = solver.flows(arcs)
         is_chosen = self._stays.copy()
         is_chosen[self._rows] = self._flows[: len(self._rows)] > 0
         return is_chosen
