@@ -92,3 +92,18 @@ def test_the_longest_name_leaves_room_for_its_scratch_file(tmp_path):
     path = tmp_path / ("表" * 83 + ".csv")
     write_table(pl.DataFrame({"a": [1]}), path)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_a_formula_behind_blanks_is_escaped_and_comes_back_as_it_was(tmp_path, name):
+    blanks = [" ", "  ", "\t", "\n", "\r\n", "\xa0", "\u3000", "\u200b", "\ufeff", "' ", " '"]
+    cells = [f"{blank}{sign}2+2" for blank in blanks for sign in "=+-@"]
+    for frame in (
+        pl.DataFrame({"item": cells, "user": "u"}),
+        pl.DataFrame({"item": ["i"], "user": "u", **dict.fromkeys(cells[::4], "1")}),
+    ):
+        write_table(frame, tmp_path / name)
+        with (tmp_path / name).open(encoding="utf-8", newline="") as file:
+            rows = list(csv.reader(file, delimiter="," if name == "out.csv" else "\t"))
+        assert {cell[0] for row in rows for cell in row if "2+2" in cell} == {"'"}
+        assert read_table(tmp_path / name).equals(frame)

@@ -78,7 +78,7 @@ def test_recommended_lists_are_read_under_the_training_tables_names(run, cli, fl
 
 
 @pytest.mark.parametrize(("encoding", "mark"), [("gbk", "名"), ("cp1251", "ж"), ("utf-16", "")])
-def test_an_output_in_utf8_is_read_beside_tables_in_a_named_encoding(run, encoding, mark):
+def test_an_output_is_read_back_under_the_encoding_of_the_inputs(run, encoding, mark):
     rows = applicants().with_columns(pl.col("item", "gender") + mark)
     Path("in").write_bytes(rows.write_csv().encode(encoding))
     flags = f"--encoding {encoding} --group gender -k 5"

@@ -60,7 +60,10 @@ Folds = Annotated[int, option("The number of random folds.", "N")]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The random seed.")]
 Jobs = Annotated[int | None, option("Threads; by default all cores.", "N")]
 Scheduler = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS")]
-Encoding = Annotated[str | None, option("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")]
+Encoding = Annotated[
+    str | None,
+    option("For text not in UTF-8, UTF-16 or Windows-1252. Lists are written in it too.", "NAME"),
+]
 Sheet = Annotated[
     list[str] | None,
     option(

@@ -170,7 +170,12 @@ def score(
     scores = estimator.predict(frame, query=frame[lists] if lists else None)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
-    write_table(with_scores(without_fields(frame), scores), output, reader.roles.ids)
+    write_table(
+        with_scores(without_fields(frame), scores),
+        output,
+        reader.roles.ids,
+        encoding=tables.encoding,
+    )
 
 
 @reproduce.command(

@@ -195,6 +195,6 @@ def recommend(
             unknown=unknown,
             client=client,
         )
-        write_table(batches, output)
+        write_table(batches, output, encoding=tables.encoding)
     if batches.missed:
         raise typer.Exit(TARGET_MISSED)

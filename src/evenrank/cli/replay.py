@@ -74,7 +74,9 @@ def replay_log(
     with native_output_dropped():
         result = replay(lists, settings, running.jobs)
     kept_as_written = [*lists.roles.ids, *lists.roles.attributes]
-    write_table(lists.ranked(result.rows, result.ranks), output, kept_as_written)
+    write_table(
+        lists.ranked(result.rows, result.ranks), output, kept_as_written, encoding=tables.encoding
+    )
     if save is not None:
         LiveReranker(result.state).save(save)
     showing.show(replay_document(result, table.name), result.to_dict(), to_stderr=output is None)

@@ -106,7 +106,7 @@ def rerank(
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)
     keys = [*lists.roles.ids, *lists.roles.attributes]
-    write_table(lists.ranked(result.rows, result.ranks), output, keys)
+    write_table(lists.ranked(result.rows, result.ranks), output, keys, encoding=tables.encoding)
     if save is not None:
         from evenrank.models.storage.kinds import write_model
 

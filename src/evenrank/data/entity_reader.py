@@ -72,7 +72,7 @@ def read_side(
     if source is None:
         return None
     if is_path(source) and is_movielens(source):
-        return read_movielens(source, f"{kind}s")
+        return read_movielens(source, f"{kind}s", encoding)
     if beside := recbole_sides(source):
         source = beside.get(kind)
     if source is None:

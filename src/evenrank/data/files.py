@@ -5,6 +5,7 @@ unless its writer says that it holds no personal data. In CSV, a cell that a spr
 as a formula gets a leading apostrophe, which our readers remove again.
 """
 
+import codecs
 import gzip
 import os
 import secrets
@@ -22,9 +23,10 @@ from evenrank.data.frames import join_lists
 from evenrank.errors import InputError, printable
 from evenrank.runtime.interrupt import scratch_file
 
-# Apostrophes are part of the pattern so that a cell which began with one reads back unchanged.
-_FORMULA = r"'*[=+\-@\t\r]"
-_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# A spreadsheet may trim blanks and invisible characters first. Apostrophes are part of the pattern
+# so that a cell which began with one reads back unchanged.
+_FORMULA = r"['\s\p{Cc}\p{Cf}]*[=+\-@]|'*[\t\r]"
+_PLAIN_NUMBER = r"^ *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _CSV_ROWS_AT_ONCE = 200_000
 # A name that ends so promises a format that is not written, and other programs would believe it.
 _OTHER_FORMATS = (
@@ -126,17 +128,19 @@ def write_table(
     keys: Collection[str | None] = (),
     *,
     private: bool = True,
+    encoding: str | None = None,
 ) -> None:
     """Write one frame or a stream of them: to .parquet, .gz, .tsv or CSV, or to standard output.
 
     `keys` names the columns of ids and groups, beyond the usual ones, that other tables must match.
     `private` is as in `atomic_path`: a table's rows are usually people, or what they were shown.
+    Text is in `encoding`, or else in UTF-8.
     """
     parts = [frames] if isinstance(frames, pl.DataFrame) else frames
     spelled = (_with_keys_as_text(part, keys) for part in parts)
     if path is None:
         sys.stdout.flush()
-        _write_csv(spelled, ",", sys.stdout.buffer)
+        _write_csv(spelled, ",", sys.stdout.buffer, encoding)
         sys.stdout.buffer.flush()
         return
     check_table_output(path)
@@ -150,9 +154,9 @@ def write_table(
             if name.endswith(".gz"):
                 # With no name or time in its header, the same table gives the same bytes.
                 with gzip.GzipFile("", "wb", fileobj=stream, mtime=0) as packed:
-                    packed.writelines(_as_csv(spelled, separator))
+                    packed.writelines(_encoded(_as_csv(spelled, separator), encoding))
             else:
-                _write_csv(spelled, separator, stream)
+                _write_csv(spelled, separator, stream, encoding)
 
 
 def _with_keys_as_text(frame: pl.DataFrame, keys: Collection[str | None]) -> pl.DataFrame:
@@ -166,12 +170,29 @@ def _with_keys_as_text(frame: pl.DataFrame, keys: Collection[str | None]) -> pl.
     return frame
 
 
-def _write_csv(parts: Iterable[pl.DataFrame], separator: str, stream: BinaryIO) -> None:
+def _write_csv(
+    parts: Iterable[pl.DataFrame], separator: str, stream: BinaryIO, encoding: str | None
+) -> None:
     """Write CSV. On a terminal, control characters are spelled out, so no cell can steer it."""
     chunks = _as_csv(parts, separator)
     if stream.isatty():
-        chunks = (printable(chunk.decode(), keep=f"\n{separator}").encode() for chunk in chunks)
-    stream.writelines(chunks)
+        stream.writelines(printable(chunk, keep=f"\n{separator}").encode() for chunk in chunks)
+    else:
+        stream.writelines(_encoded(chunks, encoding))
+
+
+def _encoded(chunks: Iterable[str], encoding: str | None) -> Iterator[bytes]:
+    """The chunks' bytes, with any BOM only before the first."""
+    try:
+        "a".encode(encoding or "utf-8")  # Unlike `codecs`, this refuses a codec such as hex.
+    except (LookupError, ValueError):
+        raise InputError(f"there is no text encoding {encoding!r}") from None
+    try:
+        yield from codecs.iterencode(chunks, encoding or "utf-8")
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"cannot write {error.object[error.start]!r} in {encoding}; write .parquet instead"
+        ) from None
 
 
 def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
@@ -185,8 +206,8 @@ def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
             writer.write_table(table)
 
 
-def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
-    """The CSV's bytes in chunks, so that a large table is never held as text all at once."""
+def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
+    """The CSV in chunks, so that a large table is never held as text all at once."""
     with_header = True
     for part in parts:
         check_table_output(None, part)
@@ -194,7 +215,7 @@ def _as_csv(parts: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes]:
             rows = part.slice(start, _CSV_ROWS_AT_ONCE)
             names = _escape_formulas(pl.Series(rows.columns))
             safe = pl.DataFrame(dict(zip(names, map(_escape_formulas, rows), strict=True)))
-            yield safe.write_csv(separator=separator, include_header=with_header).encode()
+            yield safe.write_csv(separator=separator, include_header=with_header)
             with_header = False
 
 

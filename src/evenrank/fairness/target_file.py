@@ -9,7 +9,7 @@ import numpy as np
 import tomli_w
 
 from evenrank.data.files import PathLike, atomic_path
-from evenrank.data.readers.delimited import decode
+from evenrank.data.readers.text import decode
 from evenrank.data.roles import ROLE_BY_NAME, ROLES, Roles
 from evenrank.errors import InputError, about_file, listing
 from evenrank.keywords import KEYWORDS
@@ -89,7 +89,7 @@ def read_document(path: PathLike) -> Mapping[str, object]:
             content = file.read(MAX_TARGET_BYTES + 1)
         check_limit("bytes", len(content), MAX_TARGET_BYTES, "Is it a target file?")
         try:
-            return tomllib.loads(decode(content, None))
+            return tomllib.loads(decode(content))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"it is neither a saved model nor valid TOML: {error}") from None
 

@@ -1,19 +1,16 @@
 """Reads CSV and other delimited text into columns of text.
 
-The encoding, the separator and the header are detected from a sample. Arrow then parses the rest
-strictly: a row with the wrong number of cells is an error that gives its line.
+The separator and the header are detected from a sample. Arrow then parses the rest strictly: a
+row with the wrong number of cells is an error that gives its line.
 """
 
-import codecs
 import csv
 import io
-import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import charset_normalizer
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -23,7 +20,7 @@ from evenrank.data.parsing.values import COMMA_STYLE, POINT_STYLE, bare_numbers,
 from evenrank.data.readers.header import SAMPLE_ROWS, filled, has_header, header_of, usual_width
 from evenrank.data.readers.quotes import is_plainly_quoted, with_stray_quotes_escaped
 from evenrank.data.readers.trec import trec_columns
-from evenrank.errors import InputError, log, option
+from evenrank.errors import InputError
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**21
@@ -35,47 +32,6 @@ class _SeparatorFit(NamedTuple):
     splits: bool
     regular_rows: int
     width: int
-
-
-def decode(content: bytes, encoding: str | None) -> str:
-    """Decode a file's bytes with the user's `encoding`, or else with a detected one.
-
-    Detection chooses among UTF-8, UTF-16 and Windows-1252 only, as more candidates make it worse.
-    """
-    if encoding is not None:
-        try:
-            return content.decode(_unless_utf8(content, encoding)).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"cannot be read as {encoding}: {error}") from None
-    readings = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
-    )
-    # Its best guess can be Windows-1252 for valid UTF-8, which garbles a sign such as −.
-    guess = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
-    text = "\0" if guess is None else str(guess)
-    if "\0" in text:
-        raise InputError(
-            "this is not a table in UTF-8, UTF-16 or Windows-1252 text, Parquet or xlsx; "
-            f"name another encoding with {option('encoding')}"
-        )
-    return text
-
-
-def _unless_utf8(content: bytes, encoding: str) -> str:
-    """The encoding to use: "utf-8" if the content is valid UTF-8, and else the user's `encoding`.
-
-    One encoding is named for all of a command's files, but those that evenrank wrote are in UTF-8.
-    """
-    extends_ascii = "a,\n".encode(encoding) == b"a,\n"
-    if b"\0" in content or (extends_ascii and content.isascii()):
-        return encoding
-    try:
-        content.decode()
-    except UnicodeError:
-        return encoding
-    if not content.isascii() and not codecs.lookup(encoding).name.startswith("utf-8"):
-        log.info("a file that is valid UTF-8 was read as that, and not as %s", encoding)
-    return "utf-8"
 
 
 def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.DataFrame, str]:

@@ -8,7 +8,8 @@ import polars as pl
 
 from evenrank.data.columns import find_column
 from evenrank.data.readers.archives import open_zip
-from evenrank.data.readers.delimited import decode, read_delimited, split_rows
+from evenrank.data.readers.delimited import read_delimited, split_rows
+from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file, listing
 
 _RATINGS = ("user", "item", "rating", "timestamp")
@@ -49,7 +50,9 @@ def movielens_files(folder: Path) -> list[Path]:
     return [folder / name for layouts in _LAYOUTS.values() for name in layouts]
 
 
-def read_movielens(source: str | os.PathLike[str], part: str) -> pl.DataFrame | None:
+def read_movielens(
+    source: str | os.PathLike[str], part: str, encoding: str | None = None
+) -> pl.DataFrame | None:
     """Read one `part` of a MovieLens folder or zip: "interactions", "users" or "items".
 
     Returns columns of text, or None if the part is absent. The CSV editions have no users.
@@ -57,17 +60,19 @@ def read_movielens(source: str | os.PathLike[str], part: str) -> pl.DataFrame | 
     path = Path(source)
     members = _members(path)
     name = next((name for name in _LAYOUTS[part] if name in members), None)
-    return None if name is None else _read_member(path, part, name, members[name])
+    return None if name is None else _read_member(path, part, name, members[name], encoding)
 
 
-def _read_member(path: Path, part: str, name: str, member: str) -> pl.DataFrame:
+def _read_member(
+    path: Path, part: str, name: str, member: str, encoding: str | None
+) -> pl.DataFrame:
     with about_file(path / name):
         if path.is_dir():
             content = (path / name).read_bytes()
         else:
             with open_zip(path) as archive:
                 content = archive.read(member)
-        table = _parse(decode(content, None), _LAYOUTS[part][name])
+        table = _parse(decode(content, encoding), _LAYOUTS[part][name])
         if table.is_empty():
             raise InputError("the table has no rows")
     if name == "u.item":
@@ -79,13 +84,13 @@ def _read_member(path: Path, part: str, name: str, member: str) -> pl.DataFrame:
     return table
 
 
-def movielens_part(path: Path) -> pl.DataFrame | None:
+def movielens_part(path: Path, encoding: str | None) -> pl.DataFrame | None:
     """Read one of MovieLens's headerless files, such as `u.data`. None for any other path."""
     for part, layouts in _LAYOUTS.items():
         if layouts.get(path.name) and path.is_file():
             with path.open("rb") as stream:
                 if stream.read(1).isdigit():
-                    return _read_member(path.parent, part, path.name, path.name)
+                    return _read_member(path.parent, part, path.name, path.name, encoding)
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenrank import limits
-from evenrank.data.readers.delimited import decode
+from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file
 
 _FIRST_ROW = re.compile(r"(?:\s|#[^\n]*+)*+[-+\d.eE]+[ \t]+(qid|\d+):[-+\d.eE]+\s")
@@ -32,7 +32,7 @@ def sizes_file(path: Path) -> Path | None:
 def _queries_of(sizes: Path, rows: int) -> np.ndarray:
     """Each row's query number, of shape [rows], from a file of the queries' sizes."""
     with about_file(sizes.name):
-        written = decode(sizes.read_bytes(), None).split()
+        written = decode(sizes.read_bytes()).split()
         if not all(re.fullmatch("[0-9]{1,12}", size) for size in written):
             raise InputError("each line must hold one query's number of rows")
         counts = np.array(written, np.int64)

@@ -18,13 +18,14 @@ from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
 from evenrank.data.parsing.values import looks_numeric
 from evenrank.data.readers.archives import ZIP, unpacked
-from evenrank.data.readers.delimited import decimal_commas_to_points, decode, read_delimited
+from evenrank.data.readers.delimited import decimal_commas_to_points, read_delimited
 from evenrank.data.readers.matrices import is_matrix, matrix_table, parse_matrix
 from evenrank.data.readers.movielens import is_movielens, movielens_part, read_movielens
 from evenrank.data.readers.parquet import PARQUET, UNNAMED_INDEX, read_parquet, read_parquet_folder
 from evenrank.data.readers.records import is_json, read_json
 from evenrank.data.readers.sources import TableFile, is_path
 from evenrank.data.readers.svmlight import is_svmlight, read_svmlight, sizes_file
+from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file, listing, note, option
 from evenrank.limits import MAX_COLUMNS, check_limit
 
@@ -79,10 +80,10 @@ def read_table(
             f"expected a pandas or Polars frame or a path, not {type(source).__name__}"
         )
     if is_movielens(source):
-        ratings = read_movielens(source, "interactions")
+        ratings = read_movielens(source, "interactions", encoding)
         assert ratings is not None
         return ratings
-    if (part := movielens_part(Path(source))) is not None:
+    if (part := movielens_part(Path(source), encoding)) is not None:
         return part
     with about_file(source):
         table = _read_path(TableFile.of(source), encoding, id_names, named_columns, count)
@@ -163,7 +164,7 @@ def _tidy(header: list[str], rows: pl.DataFrame, count: str | None) -> pl.DataFr
     That is padding, empty rows, empty columns that have no name, rows that repeat the header, and a
     last row of totals.
     """
-    names = unescape_formulas(pl.Series([" ".join(cell.split()) for cell in header]))
+    names = map(_bare_name, header)
     columns = []
     for at, (name, written) in enumerate(zip(names, rows, strict=False)):
         cells = _bare_cells(written, name)
@@ -182,6 +183,15 @@ def _tidy(header: list[str], rows: pl.DataFrame, count: str | None) -> pl.DataFr
     table = distinct_columns([new.alias(old.name) for old, new in zip(columns, table, strict=True)])
     counts = lookup_column(table, count) if count and table.height else None
     return table if counts and table[counts][-1] is not None else _without_total(table)
+
+
+def _bare_name(written: str) -> str:
+    """A header's cell on one line. One that was guarded against formulas comes back as it was."""
+    if (name := written.strip()).startswith("'"):
+        unescaped = unescape_formulas(pl.Series([name]))[0]
+        if unescaped != name:
+            return unescaped
+    return " ".join(name.split())
 
 
 def _bare_cells(written: pl.Series, name: str) -> pl.Series:
