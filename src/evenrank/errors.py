@@ -105,6 +105,8 @@ def option(name: str, value: object = ...) -> str:
     if _flags is None:
         return f"{name}=" if value is ... else f"{name}={value!r}"
     flag = _flags.get(name, f"--{name.replace('_', '-')}")
+    if name == "lower_is_better" and value is False:
+        return "--higher-is-better"
     return flag if value is ... or value is True else f"{flag} {str(value).lower()}"
 
 

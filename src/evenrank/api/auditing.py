@@ -151,7 +151,8 @@ def audit(
             `query` tells lists apart, and `user` is the key to `users`. They, `item`, `score`,
             `rank` and `label` are found by their usual names; `position` has to be named.
             A decision takes the place of the top k: `selected` names its column, or scores of at
-            least `cutoff` are selected. With `count`, each row stands for that many people, and
+            least `cutoff` are selected, or with `lower_is_better` those of at most that.
+            With `count`, each row stands for that many people, and
             `selected` may be how many of them were.
             If the labels are clicks, `propensity` is the chance that each `position` is seen: a
             list, a column, "estimate", or "none" to vouch for them as they are. `impression` tells
@@ -200,7 +201,11 @@ def audit(
 
     result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
-    result.settings.update(request.roles.only(["cutoff", "unknown"]).stated())
+    result.settings.update(request.roles.only(["unknown"]).stated())
+    if found.cutoff is not None:
+        result.settings["cutoff"] = found.cutoff_number
+    if found.score:
+        result.settings["lower_is_better"] = bool(found.lower_is_better)
     if sheet:
         result.settings["sheet"] = list(sheet_names(sheet))
     if is_stated:

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.label_reach import Reach
+from evenrank.data.scores import turned
 from evenrank.data.small_groups import is_flagged
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import middle_scores, score_quantiles
@@ -78,7 +79,7 @@ class DataDescription(TypedDict):
     segments: NotRequired[SegmentCounts]
     selected: NotRequired[int]
     eligible: NotRequired[int]  # all that a recommender could have shown, over all lists
-    median_score: NotRequired[float | None]  # Scoring rates count the scores above it.
+    median_score: NotRequired[float | None]  # Scoring rates count the scores better than it.
     propensities: NotRequired[UsedPropensities]
 
 
@@ -125,7 +126,9 @@ def describe_data(m: Measurement) -> DataDescription:
     if (middle := m.shared(middle_scores)) is not None:
         upper = np.asarray(score_quantiles(m, [0.5], -1))
         median = float(middle[1] / 2 + upper[0] / 2)  # Halved first, so that it cannot overflow.
-        data["median_score"] = median if np.isfinite(median) else None
+        data["median_score"] = (
+            turned(median, lists.lower_is_better) if np.isfinite(median) else None
+        )
     if (propensities := lists.propensities) is not None:
         positions = propensities.records(m.confidence)
         data["propensities"] = UsedPropensities(source=propensities.source, positions=positions)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from evenrank.auditing.outcome_words import selecting_scores
 from evenrank.data.groups import CROSSED
+from evenrank.data.scores import good_end
 from evenrank.errors import in_a_row, plural
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import FAIL, PASS, Check, Finding, concern, name_of
@@ -26,6 +27,7 @@ def headline(result: "Audit") -> str:
         *result.notes_in_summary,
         _accuracy_change(result),
         _scope(result),
+        _good_end(result),
     ]
     return " ".join(filter(None, sentences))
 
@@ -234,6 +236,15 @@ def _scope(result: "Audit") -> str:
         others = "lists" if result.k else "decisions"
         return f"Counted exactly on {', '.join(parts)}; this says nothing of any other {others}."
     return f"Measured on {', '.join(parts)}."
+
+
+def _good_end(result: "Audit") -> str | None:
+    """Which end of the scores was counted as good, if they order the lists or were turned round."""
+    columns, lower_is_better = result.data["columns"], result.settings.get("lower_is_better")
+    is_ordered_otherwise = columns.keys() & {"rank", "position", "selected"}
+    if lower_is_better is None or (is_ordered_otherwise and not lower_is_better):
+        return None
+    return good_end(bool(lower_is_better))
 
 
 def _people(result: "Audit") -> str:

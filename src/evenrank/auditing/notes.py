@@ -36,7 +36,7 @@ def caveats(m: Measurement, data: DataDescription) -> Iterator[str]:
         yield from _segment_caveats(m, data["segments"])
     yield from _provider_caveats(m)
     if lists.masked is not None:
-        yield masks_note(lists.masked).capitalize() + "."
+        yield masks_note(lists.masked, lists.lower_is_better).capitalize() + "."
     if count := data["queries_without_list"]:
         yield f"No list for {count:,} of the queries: each counts as empty."
     if unserved := data["queries_without_relevant"]:

@@ -16,7 +16,7 @@ from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.parsing.values import numbers
 from evenrank.data.rivals import run_against
 from evenrank.data.roles import Roles
-from evenrank.data.scores import numbers_or_masks
+from evenrank.data.scores import oriented_scores
 from evenrank.errors import InputError, log, option
 
 _WRITTEN = "rank"  # the column that evenrank adds to the lists that it writes
@@ -60,13 +60,17 @@ class OrderRule:
             or lists.ranks.max() <= self.k
             or lookup_column(frame, f"original_{_WRITTEN}") is not None
         )
-        values = numbers_or_masks(frame[column], allow_missing=True)
+        is_turned = role == "score" and roles.lower_is_better
+        values = oriented_scores(frame[column], is_turned, allow_missing=True)
         if lists.agree_with(role, values):
             # The ranks also say how tied rows were ordered.
             is_usable = is_output and role != "position"
             return roles.overridden({"rank": written}) if is_usable else roles
+        offer = ""
         if role == "score" and run_against(lists.ranks, values[lists.rows], lists.queries):
             is_output = False
+            if roles.lower_is_better is None:
+                offer = f". If its lowest is best, give {option('lower_is_better', True)}"
         if role in self.keywords and not is_output:
             return roles
         if role in self.keywords or role == "position" or not is_output:
@@ -75,7 +79,7 @@ class OrderRule:
             raise InputError(
                 f"columns {column!r} and {written!r} order the lists differently. If they were "
                 f"re-ranked, give {option('rank', written)}; to order them by {column!r}, "
-                f"{other_way}"
+                f"{other_way}{offer}"
             )
         log.info(
             "ordered the lists by %r, as re-ranking writes them, and not by %r", written, column

@@ -6,4 +6,5 @@ from typing import Any
 
 def selecting_scores(settings: Mapping[str, Any]) -> str:
     """The scores that a result's cutoff selects, as in "a score of at least 70"."""
-    return f"a score of at least {settings['cutoff']:,.10g}"
+    end = "most" if settings.get("lower_is_better") else "least"
+    return f"a score of at {end} {settings['cutoff']:,.10g}"

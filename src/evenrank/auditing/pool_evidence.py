@@ -20,7 +20,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.role_columns import without_absent
-from evenrank.data.scores import numbers_or_masks
+from evenrank.data.scores import oriented_scores
 from evenrank.data.truncation import Truncation
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderCap
@@ -165,9 +165,12 @@ def joined_column(
         return None
     with suppress(InputError):  # A pool needs no order.
         if column := find_column(table.frame, role, name):
+            is_turned = role == "score" and named.lower_is_better
+            if is_turned and not table.reader.roles.is_direction_of(column):
+                return None  # Nothing says which way these other scores run.
             values = np.full(len(overlay.rows), np.nan)
-            values[overlay.places[source]] = numbers_or_masks(
-                table.frame[column], allow_missing=True
+            values[overlay.places[source]] = oriented_scores(
+                table.frame[column], is_turned, allow_missing=True
             )
             return values[overlay.in_pool]
     return None
@@ -175,10 +178,10 @@ def joined_column(
 
 def masked_in(matched: MatchedTables, source: str, lists: Candidates) -> np.ndarray | None:
     """The masks of `lists`, and also the unlisted rows that table `source` scores −inf."""
-    overlay = matched.overlay
+    overlay, table = matched.overlay, matched.tables[source]
     if (scores := joined_column(matched, source, "score")) is not None:
         is_masked = scores == -np.inf
-    elif (unread := unread_masks(matched.tables[source].frame)) is not None:
+    elif (unread := unread_masks(table.frame, table.roles.lower_is_better)) is not None:
         is_masked = np.zeros(len(overlay.rows), bool)
         is_masked[overlay.places[source]] = unread
         is_masked = is_masked[overlay.in_pool]

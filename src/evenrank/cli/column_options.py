@@ -64,8 +64,6 @@ def _annotation(role: Role) -> object:
     flag = typer.Option(*spellings, metavar=role.metavar, help=role.help)
     if role.several:
         return Annotated[list[str] | None, flag]
-    if role.is_number:
-        return Annotated[float | None, flag]
     return Annotated[str | None, flag]
 
 

@@ -148,6 +148,8 @@ class Overlay:
         ordered = replace(
             rows,
             scores=self._spread("scores", [name], -np.inf),
+            lower_is_better=self.parts[name].lower_is_better,
+            against_labels=self.parts[name].against_labels,
             ranks=self._spread("ranks", [name], np.inf),
             positions=self._spread("positions", [name], np.inf),
             decisions=self._spread("decisions", [name], 0.0),

@@ -23,6 +23,7 @@ from evenrank.data.columns import (
     usual_columns,
 )
 from evenrank.data.decisions import with_decisions
+from evenrank.data.direction import runs_against_labels
 from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.parsing.large_numbers import kept_apart
@@ -30,7 +31,7 @@ from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, ORDER, PLACES, Roles
-from evenrank.data.scores import masks_in, numbers_or_masks, read_scores
+from evenrank.data.scores import mask_score, masks_in, numbers_or_masks, read_scores
 from evenrank.errors import InputError, note, option
 from evenrank.limits import MAX_POSITION
 
@@ -88,7 +89,8 @@ def _without_unreadable_guesses(frame: pl.DataFrame, roles: Roles, found: Roles)
     for role in (*ORDER, "label"):
         if (name := getattr(found, role)) and not getattr(roles, role):
             try:
-                numbers_or_masks(frame[name], allow_missing=role == "rank")
+                is_turned = role == "score" and found.lower_is_better
+                numbers_or_masks(frame[name], is_turned, allow_missing=role == "rank")
             except InputError as error:
                 note(f"went without a {role}, as {error}")
                 found = found.without(role)
@@ -111,7 +113,8 @@ def read_candidates(
         n_queries=len(query_ids),
         searches=searches,
         items=items,
-        scores=read_scores(frame[found.score]) if found.score else None,
+        scores=read_scores(frame[found.score], found.lower_is_better) if found.score else None,
+        lower_is_better=bool(found.lower_is_better),
         ranks=_read_ranks(frame[found.rank]) if found.rank else None,
         positions=None if is_click_log else positions,
         shown_at=positions if is_click_log else None,
@@ -121,6 +124,8 @@ def read_candidates(
     lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)
+    if runs_against_labels(lists, found):
+        lists = replace(lists, against_labels=True)
     return lists, query_ids, item_ids
 
 
@@ -164,7 +169,8 @@ def _with_masks(lists: Candidates, frame: pl.DataFrame, found: Roles) -> Candida
     if lists.scores is not None:
         masked = lists.scores == -np.inf if lists.scores.min() == -np.inf else None
     else:
-        masked = unread_masks(frame) if found.rank or found.position else None
+        is_placed = found.rank or found.position
+        masked = unread_masks(frame, found.lower_is_better) if is_placed else None
     if masked is None:
         return lists
     ranks, positions = (
@@ -174,15 +180,16 @@ def _with_masks(lists: Candidates, frame: pl.DataFrame, found: Roles) -> Candida
     return replace(lists, masked=masked, ranks=ranks, positions=positions)
 
 
-def unread_masks(frame: pl.DataFrame) -> np.ndarray | None:
-    """bool[row], the scores of −inf in a table that is read for its ranks. None if it has none."""
-    masks = {name: masks_in(frame[name]) for name in usual_columns(frame, "score")}
+def unread_masks(frame: pl.DataFrame, lower_is_better: bool | None) -> np.ndarray | None:
+    """bool[row], the masking scores in a table that is read for its ranks. None if it has none."""
+    masks = {name: masks_in(frame[name], lower_is_better) for name in usual_columns(frame, "score")}
     first = next((name for name, masked in masks.items() if masked.any()), None)
     if first is None:
         return None
     for name, masked in masks.items():
         if not np.array_equal(masked, masks[first]):
-            raise rivals_error("score", first, name, "mask different rows with -inf")
+            difference = f"mask different rows with {mask_score(lower_is_better)}"
+            raise rivals_error("score", first, name, difference)
     return masks[first]
 
 

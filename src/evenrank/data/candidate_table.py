@@ -24,6 +24,7 @@ from evenrank.data.columns import (
     plain_name,
     usual_columns,
 )
+from evenrank.data.direction import with_direction
 from evenrank.data.entities import attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
 from evenrank.data.fields import without_fields
@@ -226,6 +227,8 @@ class TableReader:
         if tuple(parts) == ORDER:
             roles = _by_impression_alone(frame, roles)
         found = columns_to_read(frame, self._with_listed_item(frame, roles), parts)
+        if {*ORDER} & {*parts}:
+            found = with_direction(frame, self.roles, found)
         joined = self.attach(frame, self._side_attributes(roles), found)
         candidates, query_ids, item_ids = read_candidates(joined, found)
         note_unused_rank(frame, candidates, found)

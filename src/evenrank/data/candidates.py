@@ -24,6 +24,8 @@ class Candidates:
         n_queries: The number of lists, of which some may have no rows.
         items: The row's item.
         scores: Higher is better.
+        lower_is_better: Whether they are minus the user's scores, of which the lowest were best.
+        against_labels: Whether they plainly put the rows with the better labels last.
         ranks: Lower is better, and only their order matters. Infinite for a row that is not shown.
         positions: As `ranks`, but the actual places from 1, with any gaps between them.
         masked: Whether the score is −inf, which keeps the row out of every list. None if none is.
@@ -71,6 +73,8 @@ class Candidates:
     n_queries: int
     items: np.ndarray | None = None
     scores: np.ndarray | None = None
+    lower_is_better: bool = False
+    against_labels: bool = False
     ranks: np.ndarray | None = None
     positions: np.ndarray | None = None
     masked: np.ndarray | None = None

@@ -12,11 +12,11 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.counts import read_counts
+from evenrank.data.cutoffs import selected_by_cutoff
 from evenrank.data.ids import distinct_text, distinct_values
 from evenrank.data.names import name_key
 from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row
 from evenrank.data.roles import Roles
-from evenrank.data.scores import numbers_or_masks
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_PEOPLE, check_limit
 
@@ -50,19 +50,8 @@ def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Cand
         decisions = _outcomes(frame[roles.selected])
     elif roles.cutoff is not None:
         assert roles.score is not None
-        decisions = _reaching(frame[roles.score], roles.cutoff).astype(float)
+        decisions = selected_by_cutoff(frame[roles.score], roles).astype(float)
     return replace(lists, decisions=decisions, counts=counts)
-
-
-def _reaching(scores: pl.Series, cutoff: float) -> np.ndarray:
-    """Whether each score is at least the cutoff, compared in the scores' precision.
-
-    A float32 score of 0.7 would otherwise lie just under the cutoff 0.7.
-    """
-    if scores.dtype.is_float():
-        with np.errstate(over="ignore"):
-            cutoff = float(scores.head(0).to_numpy().dtype.type(cutoff))
-    return numbers_or_masks(scores) >= cutoff
 
 
 def _present(frame: pl.DataFrame, names: list[str | None]) -> list[str]:

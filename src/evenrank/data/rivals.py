@@ -12,10 +12,11 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import named_column, plain_name, usual_columns
+from evenrank.data.cutoffs import reaches_cutoff
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.values import looks_numeric
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Roles
-from evenrank.data.scores import numbers_or_masks
+from evenrank.data.scores import oriented_scores
 from evenrank.errors import InputError, log, option, public_error
 from evenrank.kernels.sorting import sort_order
 
@@ -33,11 +34,11 @@ def chosen_column(frame: pl.DataFrame, role: str, name: str | None = None) -> st
 
 
 def guess_column(
-    frame: pl.DataFrame, role: str, usual: Sequence[str], cutoff: float | None = None
+    frame: pl.DataFrame, role: str, usual: Sequence[str], roles: Roles | None = None
 ) -> str | None:
     """The likeliest of the `usual` columns for a role, or None if there are none.
 
-    Beside a `cutoff`, scores must also agree on who reaches it.
+    Scores are read in the direction of `roles`, and must also agree on who reaches any cutoff.
 
     Raises:
         InputError: If another of them would be read differently.
@@ -46,7 +47,7 @@ def guess_column(
         return None
     first, *others = (frame[name] for name in _usable(frame, role, usual))
     for other in others:
-        if difference := _difference(role, first, other, cutoff):
+        if difference := _difference(role, first, other, roles or Roles()):
             raise rivals_error(role, first.name, other.name, difference)
     if others or not plain_name(first.name).startswith((role, "user", "qid", "uid", "iid")):
         log.info("took column %r for the %s", first.name, role)
@@ -70,10 +71,13 @@ def check_direction(lists: Candidates, named: Roles, found: Roles) -> None:
         return
     is_order_used = lists.has_top or lists.labels is not None
     if is_order_used and run_against(lists.ranks, lists.scores, lists.queries):
+        end, offer = "lowest" if found.lower_is_better else "highest", ""
+        if found.lower_is_better is None:
+            offer = f". For scores such as distances, give {option('lower_is_better', True)}"
         raise public_error(
             f"columns {found.rank!r} and {found.score!r} put the rows in opposite orders; if the "
-            f"highest score is best, give {option('score', found.score)}, and if the lowest rank "
-            f"is, give {option('rank', found.rank)}"
+            f"{end} score is best, give {option('score', found.score)}, and if the lowest rank "
+            f"is, give {option('rank', found.rank)}{offer}"
         )
 
 
@@ -106,29 +110,31 @@ def _holds_numbers(column: pl.Series) -> bool:
     return _holds_ids(column) and (looks_numeric(column) or _numbers(column) is not None)
 
 
-def _numbers(column: pl.Series) -> np.ndarray | None:
+def _numbers(column: pl.Series, lower_is_better: bool | None = None) -> np.ndarray | None:
     try:
-        return numbers_or_masks(column, allow_missing=True)
+        return oriented_scores(column, lower_is_better, allow_missing=True)
     except InputError:
         return None
 
 
-def _difference(role: str, first: pl.Series, other: pl.Series, cutoff: float | None) -> str | None:
+def _difference(role: str, first: pl.Series, other: pl.Series, roles: Roles) -> str | None:
     """Words for how the two columns differ in this role, or None if they come to the same."""
     if ROLE_BY_NAME[role].is_id:
         # Codes go by first appearance, so they are equal if the same rows share an id.
         are_alike = np.array_equal(distinct_text(first)[0], distinct_text(other)[0])
         return None if are_alike else "tell different rows apart"
-    ours, theirs = _numbers(first), _numbers(other)
+    is_turned = role == "score" and roles.lower_is_better
+    ours, theirs = _numbers(first, is_turned), _numbers(other, is_turned)
     if ours is None or theirs is None:
         return "hold different values"
     if role not in ORDER:
         return None if np.array_equal(ours, theirs, equal_nan=True) else "hold different values"
     if not _keeps_order(ours, theirs):
         return "put the rows in different orders"
-    if role == "score" and cutoff is not None and ((ours >= cutoff) != (theirs >= cutoff)).any():
-        return "put different rows over the cutoff"
-    return None
+    if role != "score" or roles.cutoff is None:
+        return None
+    differ = reaches_cutoff(ours, first, roles) != reaches_cutoff(theirs, other, roles)
+    return "put different rows over the cutoff" if differ.any() else None
 
 
 def _keeps_order(values: np.ndarray, others: np.ndarray) -> bool:

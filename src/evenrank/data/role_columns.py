@@ -42,7 +42,7 @@ def find_roles(frame: pl.DataFrame, roles: Roles, *wanted: str) -> Roles:
             usual = _possible_items(frame, roles, usual, found["query"])
         elif role == "query":
             usual = _possible_queries(usual)
-        found[role] = guess_column(frame, role, usual, roles.cutoff)
+        found[role] = guess_column(frame, role, usual, roles)
     return roles.without(*found).overridden(found)
 
 

@@ -58,7 +58,6 @@ class Role:
             a target file, and the others are top-level keys.
         is_id: Whether its column holds ids, which must never be parsed as numbers.
         is_attribute: Whether its column may come from a side table of users or items.
-        is_number: Whether its value is a number.
         opposite_flag: If its value is true or false, the flag that says false.
         comma_separated: Whether its flag also takes several names with commas between them.
         metavar: What stands for its value in the command line's help.
@@ -73,7 +72,6 @@ class Role:
     names_column: bool = True
     is_id: bool = False
     is_attribute: bool = False
-    is_number: bool = False
     opposite_flag: str | None = None
     comma_separated: bool = False
     metavar: str = "COLUMN"
@@ -203,11 +201,10 @@ class Roles:
         names_column=False,
         metavar="HOW",
     )
-    cutoff: float | None = _role(
+    cutoff: float | str | None = _role(
         Level.ROW,
-        "Scores of at least X are selected.",
+        "Scores of X or better are selected, such as 0.7 or 70%.",
         names_column=False,
-        is_number=True,
         metavar="X",
     )
     unknown: Sequence[str] = _role(
@@ -307,6 +304,32 @@ class Roles:
         return not (self.selected or self.count) and self.cutoff is None
 
     @property
+    def cutoff_number(self) -> float | None:
+        """The cutoff in the units of the scores as they are read, so 0.7 for 70%."""
+        return _cutoff_number(self.cutoff) if isinstance(self.cutoff, str) else self.cutoff
+
+    def is_direction_of(self, column: str) -> bool:
+        """Whether `lower_is_better` speaks of this column: the named score, or any if none is."""
+        return self.score is None or _letters(self.score) == _letters(column)
+
+    def for_score(self, given: Mapping[str, object]) -> Self:
+        """These roles, fit to be overridden by `given`, which may name another column of scores.
+
+        A direction belongs to its column. So it is dropped, or if it was the lower end, asked for.
+        """
+        score = given.get("score")
+        if score is None or given.get("lower_is_better") is not None:
+            return self
+        if self.is_direction_of(str(score)):
+            return self
+        if self.lower_is_better:
+            raise InputError(
+                f"the target says that lower is better in column {self.score!r}; for {score!r}, "
+                f"give {option('lower_is_better', True)} or {option('lower_is_better', False)}"
+            )
+        return self.without("lower_is_better")
+
+    @property
     def weighs_clicks(self) -> bool:
         """Whether the labels are clicks to be divided by a propensity."""
         return self.propensity not in (None, NO_PROPENSITY)
@@ -378,7 +401,7 @@ class AuditColumns(ListColumns, total=False):
     person: str | None
     selected: str | None
     favorable: Outcomes | None
-    cutoff: float | None
+    cutoff: float | str | None
     count: str | None
     propensity: str | Sequence[float] | None
     impression: str | None
@@ -423,8 +446,8 @@ def _checked(role: Role, value: object) -> object:
         return _column_names(value)
     if value is None:
         return None
-    if role.is_number:
-        return check_number(role.name, value, -math.inf)
+    if role.name == "cutoff":
+        return _cutoff(value)
     if role.opposite_flag:
         return _true_or_false(role, value)
     if not role.names_column:
@@ -432,11 +455,35 @@ def _checked(role: Role, value: object) -> object:
     return _column_name(role, value)
 
 
+def _cutoff(value: object) -> float | str:
+    """A number, or text such as `70%`. That stays text, as it fits only some columns of scores."""
+    if not isinstance(value, str):
+        return check_number("cutoff", value, -math.inf)
+    text = "".join(value.split()).replace("−", "-")
+    try:
+        number = check_number("cutoff", _cutoff_number(text), -math.inf)
+    except ValueError:
+        raise InputError(
+            f"{option('cutoff')} must be a finite number or a percentage, such as 0.7 or 70%, "
+            f"not {value!r}"
+        ) from None
+    return text if text.endswith("%") else number
+
+
+def _cutoff_number(text: str) -> float:
+    # As a cell is parsed, so that 57% is exactly 0.57. Dividing by 100 would round twice.
+    return float(f"{text[:-1]}e-2" if text.endswith("%") else text)
+
+
 def _true_or_false(role: Role, value: object) -> bool:
     # NumPy's booleans equal Python's, and this module must not import NumPy.
     if isinstance(value, Real) != isinstance(value, bool) or value not in (True, False):
         raise InputError(f"{option(role.name)} takes true or false, not {value!r}")
     return bool(value)
+
+
+def _letters(column: str) -> str:
+    return "".join(filter(str.isalnum, column)).casefold()
 
 
 def _text(argument: str, value: object) -> str:

@@ -53,6 +53,8 @@ def audit_reranking(
         audit_data = read_audit_data(after, target.k, baseline=before, test=test)
     audit = judge(audit_data, target, settings)
     audit.data["columns"] = before.roles.columns()
+    if table.roles.score:
+        audit.settings["lower_is_better"] = table.candidates.lower_is_better
     return audit
 
 

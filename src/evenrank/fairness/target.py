@@ -29,6 +29,10 @@ Kind = TypeVar("Kind", bound=Constraint)
 AUDIT_DEFAULTS = {kind.thresholds[0]: kind.audit_default for kind in KINDS if kind.audit_default}
 
 
+# What each job that makes its own scores learns from, and the SQL that turns it round.
+_TURNED_OUTCOMES = {Job.RANKER: ("label", "5 - label"), Job.RECOMMENDER: ("rating", "6 - rating")}
+
+
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Target:
     """What the top `k` of some lists have to meet, and which columns that speaks of.
@@ -41,7 +45,8 @@ class Target:
         k: The length of a list.
         columns: The column for each role, such as `{"provider": "seller"}`.
         unknown: Values that name no group, such as "Declined".
-        cutoff: For a table of decisions: scores of at least this are selected.
+        cutoff: For a table of decisions: scores of this or better are selected. A
+            percentage is text, such as "70%".
         propensity: For clicks: the chance of each position, a column, "estimate" or "none".
         favorable: The outcome that is the good one, such as "Approved" or 0, or several.
         lower_is_better: Whether the lowest scores are the best, as with a risk.
@@ -93,7 +98,7 @@ class Target:
         *,
         columns: Mapping[str, str | Sequence[str]] | None = None,
         unknown: str | Sequence[str] | None = None,
-        cutoff: float | None = None,
+        cutoff: float | str | None = None,
         propensity: str | Sequence[float] | None = None,
         favorable: Outcomes | None = None,
         lower_is_better: bool | None = None,
@@ -292,6 +297,7 @@ class Target:
                     f"{job} cannot hold {foreign[0]}, which {option('checks')} names: it "
                     f"would hold {in_a_row(sorted(held), 'and')}, which an audit would not judge"
                 )
+        self.check_direction(job)
         if job in (Job.LIVE, Job.SERVER) and self.policy.min_group_share:
             raise InputError(
                 f"live re-ranking cannot take {option('min_group_share')}: a group's share is not "
@@ -299,6 +305,22 @@ class Target:
                 f"{option('unknown')}"
             )
         return self
+
+    def check_direction(self, job: Job) -> None:
+        """Refuse `lower_is_better` for a model that makes its own scores.
+
+        An audit of its output under the same target would read them from the wrong end.
+        """
+        if self.roles.lower_is_better and job in _TURNED_OUTCOMES:
+            outcome, expression = _TURNED_OUTCOMES[job]
+            derive = option("derive", {outcome: expression})
+            if derive.startswith("--"):
+                derive = f'{option("derive")} "{outcome}={expression}"'
+            raise InputError(
+                f"{job} cannot take lower_is_better, which is about given scores: it makes its "
+                f"own, and the highest are best. Leave it out of the target. If a low {outcome} is "
+                f"good, turn that round, as {derive} does for one from 1 to 5"
+            )
 
     def check_all_judged(self) -> None:
         """Refuse `checks` that leave out a stated constraint, which only some jobs would hold."""
@@ -442,7 +464,9 @@ def resolve_target(target: TargetLike | None, keywords: Mapping[str, object]) ->
         )
     known = {"k", *KEYWORDS, *ROLE_BY_NAME}
     given = {name: value for name, value in keywords.items() if name in known and _is_given(value)}
-    return target.replace(**given) if given else target
+    if not given:
+        return target
+    return target.with_roles(target.roles.for_score(given)).replace(**given)
 
 
 def resolve_audit_target(target: TargetLike | None, keywords: Mapping[str, object]) -> Target:

@@ -147,9 +147,9 @@ def middle_scores(m: Measurement) -> np.ndarray | None:
 
 @metric(
     "Scoring rate",
-    "The share of a group that scores above the overall median.",
+    "The share of a group that scores better than the overall median.",
     table="rates",
-    of_decisions={"column": "Above median"},
+    of_decisions={"column": "Beat median"},
 )
 def scoring_rate(m: Measurement) -> Iterator[MetricResult]:
     if (quantiles := m.shared(middle_scores)) is None:
@@ -166,9 +166,9 @@ def scoring_rate(m: Measurement) -> Iterator[MetricResult]:
 @metric(
     "Scoring impact ratio",
     f"A group’s scoring rate, {_BEST}.",
-    undefined="no score is above the median",
+    undefined="no score is better than the median",
     threshold="min_impact",
-    sentence="{group} scores above the median at {value:.2f} times the rate of {highest_group}",
+    sentence="{group} beats the median score at {value:.2f} times the rate of {highest_group}",
     needs_pool=True,
     of_decisions={},
 )

@@ -14,6 +14,7 @@ from evenrank.auditing.filing.summary import Filing
 from evenrank.auditing.filing.tables import FiledTable, Row
 from evenrank.auditing.outcome_words import selecting_scores
 from evenrank.auditing.result import Audit
+from evenrank.data.scores import good_end
 from evenrank.report.audit.appendix import provenance
 from evenrank.report.audit.summary import verdict_list
 from evenrank.report.document import (
@@ -34,7 +35,7 @@ _HEADINGS = {"selection": "Selection rates", "scoring": "Scoring rates"}
 _RATE_TITLES = {"selection": "Selection rate", "scoring": "Scoring rate"}
 _COLUMNS = {
     "selection": ["Applicants", "Selected", _RATE_TITLES["selection"], "Impact ratio"],
-    "scoring": ["Applicants", "Above median", _RATE_TITLES["scoring"], "Impact ratio"],
+    "scoring": ["Applicants", "{side} median", _RATE_TITLES["scoring"], "Impact ratio"],
 }
 _STANDING = (
     "The law asks for a bias audit by an independent auditor. This page lays out figures for that "
@@ -104,7 +105,8 @@ def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:
         whose = "all applicants" if first["segment"] is None else "these applicants"
         lead = (
             f"The median score of {whose}, the unknown included, is {median}. A scoring rate is "
-            "the share of a category who score above it."
+            f"the share of a category who score {_good_side(result)} it. "
+            + good_end(bool(result.settings.get("lower_is_better")))
         )
     else:
         lead = f"An applicant counts as selected {_selection(result)}."
@@ -125,7 +127,13 @@ def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:
         caption = f"By {' and '.join(titles)}"
         if len(titles) > 1:
             caption += " (intersectional)"
-        yield Table([*map(str.capitalize, titles), *_COLUMNS[table["kind"]]], rows, caption, note)
+        side = _good_side(result).capitalize()
+        figures = [title.format(side=side) for title in _COLUMNS[table["kind"]]]
+        yield Table([*map(str.capitalize, titles), *figures], rows, caption, note)
+
+
+def _good_side(result: Audit) -> str:
+    return "below" if result.settings.get("lower_is_better") else "above"
 
 
 def _selection(result: Audit) -> str:

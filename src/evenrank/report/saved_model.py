@@ -1,12 +1,16 @@
 """What `evenrank show` prints for a model file: the kind of model, its checks, its certificate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
+from evenrank.data.scores import good_end
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, overall_verdict
 from evenrank.models.base import FittedState, Model, fitted_state
+from evenrank.models.live.state import LiveState
 from evenrank.models.reranker import Reranker
+from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
 from evenrank.report.document import Code, Document, Table, Text, Verdict
@@ -34,6 +38,8 @@ def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
         summary |= {"gap_bounds": ranker.gap_bounds, "impact_bound": ranker.impact_bound}
     if isinstance(model, Reranker):
         summary["held_out"] = model.held_out_
+    if _lower_is_better(model):
+        summary["lower_is_better"] = True
     return summary
 
 
@@ -52,7 +58,10 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
         document.add(*saved_offsets_blocks(fitted_state(model)))
         passed = "met"
     else:
-        document.add(_headline(checks, certificate))
+        headline = _headline(checks, certificate)
+        if (lower_is_better := _lower_is_better(model)) is not None:
+            headline = replace(headline, text=f"{headline.text} {good_end(lower_is_better)}")
+        document.add(headline)
     document.add(*map(Text, _set_aside_sentences(model)))
     document.add(Code(repr(model)))
     # A certificate's checks come last, and have a table to themselves.
@@ -67,6 +76,16 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
 def _certificate(model: Model[FittedState]) -> Certificate | None:
     """Only the states of rankers and fitted re-rankers can have one."""
     return getattr(fitted_state(model), "certificate", None)
+
+
+def _lower_is_better(model: Model[FittedState]) -> bool | None:
+    """The direction of a re-ranker's scores. None for a model that is given no scores."""
+    state = fitted_state(model)
+    if isinstance(state, FittedReranker):
+        return None if state.by_rank else bool(state.roles.lower_is_better)
+    if isinstance(state, LiveState):
+        return state.settings.roles.lower_is_better
+    return None
 
 
 def _ranker(model: Model[FittedState]) -> "FittedRanker | None":

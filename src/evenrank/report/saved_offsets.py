@@ -4,6 +4,7 @@ The fitted lists were chosen to meet the target exactly, but the file holds only
 page leads with what offsets reach on lists that they were not fitted to, and never with a pass.
 """
 
+from evenrank.data.scores import good_end
 from evenrank.errors import option
 from evenrank.fairness.certificate import required_text
 from evenrank.fairness.checks import FAIL, PASS, overall_verdict, severity
@@ -32,6 +33,8 @@ def saved_offsets_blocks(state: FittedReranker) -> list[Block]:
         each.refusal(Job.CERTIFICATE) is None for each in state.offsets.target.tallied
     ):
         remark += f" For offsets that hold it on new lists, fit with {option('confidence')}."
+    if not state.by_rank:
+        lead += f" {good_end(state.roles.lower_is_better)}"
     blocks: list[Block] = [Verdict(None if fitted == PASS else fitted, lead, True), Text(remark)]
     if not held_out:
         return blocks

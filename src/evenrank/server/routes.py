@@ -16,6 +16,7 @@ from fastapi.concurrency import run_in_threadpool
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import to_series
 from evenrank.data.roles import ORDER, Roles
+from evenrank.data.scores import mask_score
 from evenrank.errors import public_error
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
@@ -55,12 +56,13 @@ class CandidateKeys(NamedTuple):
 
     Attributes:
         order: The key of its score, or `by_rank` of its rank.
-        by_rank: Whether lower values of `order` are better.
+        by_rank: Whether `order` is a rank.
         query: The key of its list's id.
         item: The key of its item's id.
         required: The type of each key that it must have.
         optional: The type of each key that it may have.
-        mask: `by_rank`, the key of its score, of which only minus infinity counts.
+        mask: `by_rank`, the key of its score, of which only the infinity that masks counts.
+        lower_is_better: Whether the lowest scores are best, so that plus infinity masks.
     """
 
     order: str
@@ -70,6 +72,7 @@ class CandidateKeys(NamedTuple):
     required: dict[str, object]
     optional: dict[str, object]
     mask: str | None
+    lower_is_better: bool
 
     @classmethod
     def of(cls, roles: Roles, target: Target, *, by_rank: bool) -> "CandidateKeys":
@@ -81,12 +84,15 @@ class CandidateKeys(NamedTuple):
             required[roles.capacity] = schemas.Capacity
         if target.needs("item"):
             required[item] = schemas.Id
-        required[order] = schemas.Rank if by_rank else schemas.Score
+        score = schemas.LowScore if roles.lower_is_better else schemas.Score
+        required[order] = schemas.Rank if by_rank else score
         optional: dict[str, object] = dict.fromkeys([query, item], schemas.Id | None)
         mask = (roles.score or "score") if by_rank else None
         if mask:
             optional[mask] = object  # Only one of its values is read, so no other is refused.
-        return cls(order, by_rank, query, item, required, optional, mask)
+        return cls(
+            order, by_rank, query, item, required, optional, mask, bool(roles.lower_is_better)
+        )
 
     def with_optional(self, name: str, id_keys: Sequence[str]) -> "CandidateKeys":
         """With the key `name` optional, since it can be looked up by one of the `id_keys`."""
@@ -101,8 +107,9 @@ class CandidateKeys(NamedTuple):
         return list(self.required | self.optional)
 
     def masked(self, rows: Sequence[schemas.Candidate]) -> list[bool]:
-        """Whether each of these ranked candidates has a score of minus infinity."""
-        return [row.get(self.mask or "") == -math.inf for row in rows]
+        """Whether each of these ranked candidates has the score that masks it."""
+        mask = mask_score(self.lower_is_better)
+        return [row.get(self.mask or "") == mask for row in rows]
 
     def request(self) -> type[schemas.Request]:
         """The schema of a request with such candidates."""
@@ -204,6 +211,8 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     # A request has the fit's attributes, and only the one column that gave the fit its order.
     roles = fitted.roles.without("query", "impression", "user", "item", *ORDER)
     roles = roles.overridden({"rank" if fitted.by_rank else "score": keys.order})
+    if fitted.by_rank:  # Its scores only mask, and are passed on as 0 or minus infinity.
+        roles = roles.without("lower_is_better")
 
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
@@ -230,6 +239,7 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     details: dict[str, object] = {
         "target": fitted.offsets.target.to_dict(),
         "columns": list(keys.required),
+        "lower_is_better": keys.lower_is_better,
         "offsets": public_offsets(model.offsets_),
         "held_out": [public_check(check).model_dump() for check in fitted.held_out],
         "satisfied": model.satisfied_,

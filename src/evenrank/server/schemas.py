@@ -49,10 +49,17 @@ def _finite_or_masked(score: float) -> float:
     return score
 
 
+def _finite_or_masked_high(score: float) -> float:
+    if not -math.inf < score <= math.inf:
+        raise PydanticCustomError("score", "Input should be a finite number, or infinity")
+    return score
+
+
 # Integers stay integers, since large ones would tie as floats.
 Rank = Number | int
 Capacity = Annotated[float, Field(ge=0, le=2**53, multiple_of=1)] | None
 Score = Rank | Annotated[float, AfterValidator(_finite_or_masked)]
+LowScore = Rank | Annotated[float, AfterValidator(_finite_or_masked_high)]  # Lower is better.
 
 
 class Request(BaseModel):

@@ -11,6 +11,7 @@ import polars as pl
 from evenrank.auditing.outcome_words import selecting_scores
 from evenrank.data.frames import Frame, FrameKind, to_kind
 from evenrank.data.parsing.periods import period_text
+from evenrank.data.scores import good_end
 from evenrank.errors import plural
 
 ALARM, NO_ALARM, NOT_WATCHED = "alarm", "no alarm", "not watched"
@@ -174,6 +175,8 @@ class Monitoring:
         sentences = [self._status_words()]
         if self.settings.get("cutoff") is not None:
             sentences.append(f"People were selected by {selecting_scores(self.settings)}.")
+        elif "lower_is_better" in self.settings:
+            sentences.append(good_end(bool(self.settings["lower_is_better"])))
         return " ".join(sentences)
 
     def _status_words(self) -> str:

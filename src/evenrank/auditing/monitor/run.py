@@ -36,6 +36,7 @@ from evenrank.auditing.monitor.track import ErrorBudget, Track
 from evenrank.auditing.monitor.windows import WindowCutter
 from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
 from evenrank.data.audit_data import AuditData
+from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
@@ -104,7 +105,7 @@ def _without_hidden_alarms(
 
 def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> Monitoring:
     log = log._replace(data=log.data.in_content_order())
-    stated = _stated_settings(plan.target, settings)
+    stated = _stated_settings(plan.target, settings, log.data.lists)
     plan = replace(plan, target=log.evidence.narrowed(plan.target))
     n_periods = len(log.periods) - 1 if skip_last else len(log.periods)
     scopes = split_into_scopes(log, n_periods)
@@ -144,10 +145,16 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
     )
 
 
-def _stated_settings(target: Target, settings: MetricSettings) -> dict[str, object]:
+def _stated_settings(
+    target: Target, settings: MetricSettings, lists: Candidates
+) -> dict[str, object]:
     stated = target.thresholds()
     stated.update(protected=settings.protected, gain=settings.gain, confidence=settings.confidence)
-    stated.update(target.roles.only(["cutoff"]).stated())
+    if target.roles.cutoff is not None:
+        stated["cutoff"] = target.roles.cutoff_number
+    is_by_score = lists.ranks is None and lists.positions is None and not target.roles.selected
+    if lists.scores is not None and (is_by_score or lists.lower_is_better):
+        stated["lower_is_better"] = lists.lower_is_better
     if not target.every_metric:
         stated["target"] = target.to_keywords()
     return stated

@@ -11,6 +11,7 @@ target that bears on an audit's verdict is either honoured or refused:
     whole_pool       vouches for lists that are short, or ranked and of one length
     reference        is met by bounding ratios to the highest group, which is stricter
     by               is refused, as `Target.for_job` refuses the columns of past decisions
+    lower_is_better  is refused, since a ranker's own scores are best where highest
 """
 
 from collections.abc import Collection, Iterable
@@ -116,6 +117,7 @@ def state_target(
     if target.constraints or (given and is_auto and parameters.tolerance is None):
         target.for_job(Job.RANKER)
     _refuse_segments(target.roles)
+    target.check_direction(Job.RANKER)
     unused = _unused_roles(target, robust, is_auto) - named.stated().keys()
     return StatedTarget(
         given=given,

@@ -14,7 +14,7 @@ from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.ids import as_text
 from evenrank.data.parsing.large_numbers import centered_by_list, has_large
-from evenrank.data.scores import numbers_or_masks
+from evenrank.data.scores import numbers_or_masks, turned
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.rerank import hash_texts
 from evenrank.kernels.sorting import sort_order
@@ -84,13 +84,14 @@ def _fine_scores(table: CandidateTable, by_rank: bool) -> np.ndarray | None:
     An offset would be lost in the rounding of a large score, and only gaps within a list matter.
     """
     column = table.frame[str(table.roles.rank if by_rank else table.roles.score)]
-    values = numbers_or_masks(column, allow_missing=True)
+    lower_is_better = not by_rank and table.roles.lower_is_better
+    values = numbers_or_masks(column, lower_is_better, allow_missing=True)
     rows = np.flatnonzero(np.isfinite(values))
     centered = centered_by_list(column.gather(rows), values[rows], table.candidates.queries[rows])
     if centered is None:
         return None
     scores = np.full(len(values), -np.inf)
-    scores[rows] = -centered if by_rank else centered
+    scores[rows] = turned(centered, by_rank or lower_is_better)
     return _unranked_last(scores)
 
 

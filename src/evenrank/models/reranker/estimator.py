@@ -114,7 +114,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
                 and `provider` name those that the target speaks of, and `by` the segments within
                 which it must also hold; a list crosses columns. `query`, `user`, `item`, `score`
                 and `rank` name columns that go by other names. The values in `unknown`, such as
-                "Declined", name no group, here or in new lists.
+                "Declined", name no group, here or in new lists. With `lower_is_better`, the
+                lowest scores come first.
 
         Returns:
             Itself. A target that is missed gives a `TargetMissedWarning`.
@@ -237,7 +238,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         if fitted is not None:
             unknown = (*fitted.roles.unknown, *target.roles.unknown)
             named = target.roles.stated() | {"unknown": list(unknown)}
-            target = target.with_roles(fitted.roles.overridden(named))
+            target = target.with_roles(fitted.roles.for_score(named).overridden(named))
         return start_reranker(
             target,
             fitted=fitted,

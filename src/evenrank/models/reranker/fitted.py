@@ -19,7 +19,7 @@ from evenrank.data.groups import (
 )
 from evenrank.data.names import name_key
 from evenrank.data.roles import ListColumns, Roles
-from evenrank.data.scores import masks_note
+from evenrank.data.scores import mask_score, masks_note
 from evenrank.data.truncation import with_cuts
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, listing, note
@@ -100,8 +100,9 @@ class FittedReranker:
             check_named_group(name, lists.user_groups, lists.groups, argument="reference")
         if lists.masked is not None:
             if lists.masked.all():
-                raise InputError("every score is -inf, so there is no row to choose")
-            note(masks_note(lists.masked))
+                mask = mask_score(lists.lower_is_better)
+                raise InputError(f"every score is {mask}, so there is no row to choose")
+            note(masks_note(lists.masked, lists.lower_is_better))
         if ranks_as_positions(table.candidates, target.k) is not None:
             note(str(reasons.RANK_GAPS))
         lists = _with_cuts(lists, table, target)

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from evenrank.data.direction import is_named_like_risk
 from evenrank.errors import InputError
 from evenrank.fairness.certificate import STEPS, Certificate
 from evenrank.fairness.checks import Check
@@ -70,7 +71,13 @@ def restore_target(keywords: Fields | None, job: Job) -> Target:
     """The target of a model that must have one, and whose `job` must be able to hold it."""
     if keywords is None:
         raise InputError("it has no target")
-    return Target.from_keywords(keywords).for_job(job)
+    target = Target.from_keywords(keywords).for_job(job)
+    roles = target.roles
+    is_in_doubt = roles.lower_is_better is None and is_named_like_risk(roles.score or "")
+    if is_in_doubt and job in (Job.BATCH, Job.LIVE):
+        # Only a release that always took the highest first can have saved such a re-ranker.
+        return target.replace(lower_is_better=False)
+    return target
 
 
 # Numbers.

@@ -16,6 +16,7 @@ from fastapi import FastAPI, Response
 from pydantic_core import to_json
 
 from evenrank.data.names import name_key
+from evenrank.data.scores import turned
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import public_error
 from evenrank.models.live.names import id_key
@@ -59,7 +60,8 @@ def order_of(state: LiveState, keys: CandidateKeys, rows: Rows, k: int | None) -
     queries, items = _ids(rows, keys.query), _ids(rows, keys.item)
     if queries and len(set(map(str, set(queries)))) > 1:
         raise public_error(SEVERAL_LISTS)
-    scores = _as_scores(list(map(itemgetter(keys.order), rows)), by_rank=keys.by_rank)
+    values = list(map(itemgetter(keys.order), rows))
+    scores = _as_scores(values, lower_is_better=keys.by_rank or keys.lower_is_better)
     if keys.mask:
         scores[keys.masked(rows)] = -np.inf
     kept = _best_of_repeats(scores, items) if items else None
@@ -94,16 +96,16 @@ def _ids(rows: Rows, column: str) -> list[object] | None:
     return None if None in distinct else ids
 
 
-def _as_scores(values: list[float], *, by_rank: bool) -> np.ndarray:
-    """float64[rows], higher for better, from scores or `by_rank` from ranks."""
+def _as_scores(values: list[float], *, lower_is_better: bool) -> np.ndarray:
+    """float64[rows], higher for better, from scores or ranks."""
     try:
         # Only gaps within a list matter, and those of large whole numbers would be rounded away.
-        if _LARGE < abs(top := max(values)) < math.inf:
+        if _LARGE < abs(top := min(values) if lower_is_better else max(values)) < math.inf:
             values = [value - top for value in values]
         scores = np.array(values, np.float64)
     except OverflowError:
         raise public_error("a score or a rank is too large") from None
-    return -scores if by_rank else scores
+    return turned(scores, lower_is_better)
 
 
 def _best_of_repeats(scores: np.ndarray, items: Sequence[object]) -> np.ndarray | None:

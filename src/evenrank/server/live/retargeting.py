@@ -56,7 +56,7 @@ def _with_missing_columns(target: Target, known: Roles) -> Target:
 
     Segments and unknown values change what a target means, so those are the file's alone.
     """
-    known = known.without("by", "unknown", "capacity")
+    known = known.without("by", "unknown", "capacity").for_score(target.roles.stated())
     if target.roles.score or target.roles.rank:
         known = known.without(*ORDER)
     return target.with_roles(known.overridden(target.roles.stated()))

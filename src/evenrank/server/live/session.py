@@ -83,6 +83,7 @@ class LiveSession:
         for name, id_keys in sides.id_keys.items():
             keys = keys.with_optional(name, id_keys)
         details: dict[str, object] = {"target": target.to_dict(), "columns": list(keys.required)}
+        details["lower_is_better"] = keys.lower_is_better
         if sides.id_keys:
             details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
         self._move_to(source, trial)
