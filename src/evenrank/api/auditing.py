@@ -152,8 +152,9 @@ def audit(
             `rank` and `label` are found by their usual names; `position` has to be named.
             A decision takes the place of the top k: `selected` names its column, or scores of at
             least `cutoff` are selected, or with `lower_is_better` those of at most that.
-            With `count`, each row stands for that many people, and
-            `selected` may be how many of them were.
+            With `count`, each row stands for that many people, and `selected` may be how many of
+            them were. `favorable` names the good values of `selected`, or without it of the label:
+            0 for a column of rejections.
             If the labels are clicks, `propensity` is the chance that each `position` is seen: a
             list, a column, "estimate", or "none" to vouch for them as they are. `impression` tells
             apart the times that one query's list was shown.
@@ -201,7 +202,7 @@ def audit(
 
     result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
-    result.settings.update(request.roles.only(["unknown"]).stated())
+    result.settings.update(request.roles.only(["favorable", "unknown"]).stated())
     if found.cutoff is not None:
         result.settings["cutoff"] = found.cutoff_number
     if found.score:

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
+from evenrank.auditing.outcome_words import OutcomeRecord, outcome_records
 from evenrank.data.candidates import Candidates
 from evenrank.data.label_reach import Reach
 from evenrank.data.scores import turned
@@ -78,6 +79,7 @@ class DataDescription(TypedDict):
     files: list[FileDigest]
     segments: NotRequired[SegmentCounts]
     selected: NotRequired[int]
+    outcomes: NotRequired[list[OutcomeRecord]]
     eligible: NotRequired[int]  # all that a recommender could have shown, over all lists
     median_score: NotRequired[float | None]  # Scoring rates count the scores better than it.
     propensities: NotRequired[UsedPropensities]
@@ -123,6 +125,8 @@ def describe_data(m: Measurement) -> DataDescription:
         data["eligible"] = int(lists.eligible.sum())
     if lists.decisions is not None:
         data["selected"] = round(float((lists.decisions * m.people).sum()))
+    if lists.outcomes:
+        data["outcomes"] = outcome_records(lists)
     if (middle := m.shared(middle_scores)) is not None:
         upper = np.asarray(score_quantiles(m, [0.5], -1))
         median = float(middle[1] / 2 + upper[0] / 2)  # Halved first, so that it cannot overflow.

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from evenrank.auditing.outcome_words import selecting_scores
+from evenrank.auditing.outcome_words import good_outcome_sentence, selecting_scores
 from evenrank.data.groups import CROSSED
 from evenrank.data.scores import good_end
 from evenrank.errors import in_a_row, plural
@@ -28,6 +28,7 @@ def headline(result: "Audit") -> str:
         _accuracy_change(result),
         _scope(result),
         _good_end(result),
+        good_outcome_sentence(result.data.get("outcomes", ())),
     ]
     return " ".join(filter(None, sentences))
 
@@ -252,6 +253,6 @@ def _people(result: "Audit") -> str:
     people = data["people"] or data["rows"]
     if "selected" not in data:
         return f"the scores of {people:,} people"
-    cutoff, column = result.settings.get("cutoff"), data["columns"].get("selected")
-    how = f"by column “{column}”" if cutoff is None else f"by {selecting_scores(result.settings)}"
-    return f"{people:,} people, of whom {data['selected']:,} were selected {how}"
+    has_cutoff = result.settings.get("cutoff") is not None
+    how = f" by {selecting_scores(result.settings)}" if has_cutoff else ""
+    return f"{people:,} people, of whom {data['selected']:,} were selected{how}"

@@ -5,7 +5,7 @@ candidates), a test table (held-out interactions) and a history (past interactio
 its columns in the audited table's way or in a usual one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +28,7 @@ from evenrank.data.groups import groups_per_owner
 from evenrank.data.ids import distinct_values, encode_ids, id_text, lookup_ids
 from evenrank.data.judgements import read_relevance
 from evenrank.data.long_form import in_long_form
+from evenrank.data.outcomes import found_in
 from evenrank.data.readers.sources import read_matrix
 from evenrank.data.role_columns import find_roles, without_absent
 from evenrank.data.roles import PLACES, Roles
@@ -155,6 +156,7 @@ def read_other(
             _refuse_decisions_in_pool(frame, main.roles)
         if name != "baseline":
             roles = roles.without("selected", "cutoff")
+        roles = replace(roles, favorable=_favorable_in(frame, roles, main, name))
         query = find_column(frame, "query", roles.query or roles.user)
         frame, roles = _with_users_and_queries(frame, roles, main, once=name == "history")
 
@@ -164,7 +166,7 @@ def read_other(
             frame = _for_each_impression(frame, main, query)
         unweighted = roles.without("propensity") if roles.weighs_clicks else roles
         if name == "test":
-            return _read_test(reader, frame, unweighted)
+            return _read_test(reader, frame, unweighted, is_labelled=bool(main.roles.label))
 
         parts = list(PLACES) if name == "baseline" else []
         # Only the audited log's clicks are read, so that one estimate weighs them for both systems.
@@ -176,6 +178,18 @@ def read_other(
         if order_rule is not None:
             roles = replace(order_rule, has_pool=False).roles_for(frame, roles)
         return _as_logging_policy(reader.read(frame, parts, roles), main)
+
+
+def _favorable_in(
+    frame: pl.DataFrame, roles: Roles, main: CandidateTable, name: str
+) -> Sequence[str]:
+    """The good values of another table's outcome, which is read as the audited table's is."""
+    read = {outcome.role for outcome in main.candidates.outcomes}
+    is_of_decisions_alone = main.roles.selected and "label" not in read and not roles.selected
+    if not roles.favorable or name == "history" or is_of_decisions_alone:
+        return ()
+    column = lookup_column(frame, roles.selected or "") or find_column(frame, "label", roles.label)
+    return found_in(frame[column], roles.favorable) if column and read else roles.favorable
 
 
 def _refuse_decisions_in_pool(pool: pl.DataFrame, roles: Roles) -> None:
@@ -202,12 +216,23 @@ def _with_users_and_queries(
     return frame, roles
 
 
-def _read_test(reader: TableReader, test: pl.DataFrame, roles: Roles) -> CandidateTable:
-    """A test table by its labels. If it has none, by each reading of which rows are relevant."""
-    if label := find_column(test, "label", roles.label):
-        if is_in_words(test[label]):
+def _read_test(
+    reader: TableReader, test: pl.DataFrame, roles: Roles, *, is_labelled: bool
+) -> CandidateTable:
+    """A test table by its labels. If it has none, by each reading of which rows are relevant.
+
+    `favorable` is about its ratings only if neither table has labels. `is_labelled` says whether
+    the audited one does.
+    """
+    label = find_column(test, "label", roles.label)
+    if not label and roles.favorable and not is_labelled:
+        label = find_column(test, "rating")
+        roles = replace(roles, label=label)
+    if label:
+        if not roles.favorable and is_in_words(test[label]):
             test = test.drop(label).hstack([pl.Series(label, liked_rows(test[label]))])
         return reader.read(test, ["label"], roles)
+    roles = roles.without("favorable")
     found = find_roles(test, roles)
     ids = [name for name in (found.query, found.item, found.impression) if name]
     named = [lookup_column(test, name) for name in (*roles.ids, *roles.attributes)]

@@ -18,7 +18,8 @@ from evenrank.auditing.reading import join_tables, read_other
 from evenrank.auditing.unserved import empty_lists, unlisted_users
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
-from evenrank.data.columns import find_column
+from evenrank.data.candidates import Candidates
+from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.long_form import rows_of_empty_lists
@@ -40,6 +41,7 @@ class AuditRequest:
         target: What to judge against: the user's target, or else the default thresholds.
         exact: Whether the lists are judged as they are, with no intervals.
         has_k: Whether k is the user's choice, and not the default.
+        has_favorable: Whether the call itself gives `favorable`. A shared target's may go unused.
         roles: The columns to read.
         spare_roles: Those that only the target names, and that none of its constraints needs.
         order_rule: Chooses the column that orders a table. None leaves that to `roles`.
@@ -51,6 +53,7 @@ class AuditRequest:
     target: Target
     exact: bool
     has_k: bool
+    has_favorable: bool
     roles: Roles
     spare_roles: tuple[str, ...]
     order_rule: OrderRule | None
@@ -86,6 +89,7 @@ class AuditRequest:
             target=resolved,
             exact=exact,
             has_k=is_stated or k is not None,
+            has_favorable="favorable" in overriding,
             roles=roles,
             spare_roles=tuple(name for name in spare if name not in overriding),
             order_rule=order_rule,
@@ -106,7 +110,18 @@ class AuditRequest:
     def without_spare(self, names: tuple[str, ...]) -> Self:
         """A copy that does not read those of these roles that are spare."""
         dropped = [name for name in self.spare_roles if name in names]
+        if "label" in dropped and not self.roles.selected:
+            dropped.append("favorable")
         return replace(self, roles=self.roles.without(*dropped))
+
+    def check_favorable_read(self, lists: Candidates) -> None:
+        """Refuse the call's `favorable` if the lists have no outcome that it could be about."""
+        if self.has_favorable and not lists.outcomes:
+            raise InputError(
+                f"{option('favorable')} names the good values of a decision or a label, and none "
+                f"is read: give {option('selected')} or {option('label')}. For a score, "
+                f"{option('lower_is_better', True)} says which end is good"
+            )
 
     def read(
         self,
@@ -139,6 +154,7 @@ class AuditRequest:
             audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
             log.info("left out the columns that the target does not need: %s", error)
         lists = audit_data.lists
+        self.check_favorable_read(lists)
         check_shared_groups(self.target, lists.groups)
         # Users who happen to get the same list are still independent.
         is_by_user = main.roles.query == (main.roles.user or find_column(main.frame, "user"))
@@ -170,7 +186,12 @@ class AuditRequest:
         reader = TableReader(self.roles, users, items, encoding)
         reader.ranks_scores = self.ranks_scores
         frame = reader.frame(table)
-        roles = self.order_rule.roles_for(frame, self.roles) if self.order_rule else None
+        if "label" in self.spare_roles and not lookup_column(frame, str(self.roles.label)):
+            # Any label that is found by its usual name is not the one that `favorable` is about.
+            reader.roles = replace(
+                self.roles, favorable=self.without_spare(("label",)).roles.favorable
+            )
+        roles = self.order_rule.roles_for(frame, reader.roles) if self.order_rule else None
         return reader.read(frame, [*PLACES, "label"], roles), rows_of_empty_lists(frame, self.roles)
 
     def _check_roles(self, found: Roles) -> None:

@@ -101,8 +101,12 @@ class Overlay:
         main = self.parts["table"]
         # A test table is no log of these lists, and no propensity could weigh it.
         clicks = (part.raw_clicks for name, part in self.parts.items() if name != "test")
+        outcomes = {
+            each.role: each for part in [*self.parts.values()][::-1] for each in part.outcomes
+        }
         rows = replace(
             rows,
+            outcomes=tuple(outcomes[role] for role in ("selected", "label") if role in outcomes),
             labels=labels,
             test_labels=self._spread("labels", ["test"]),
             rival_labels=self._rival_labels(),

@@ -26,6 +26,7 @@ from evenrank.data.decisions import with_decisions
 from evenrank.data.direction import runs_against_labels
 from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
+from evenrank.data.labels import read_labels
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.rivals import rivals_error
@@ -120,7 +121,8 @@ def read_candidates(
         shown_at=positions if is_click_log else None,
     )
     if found.label:
-        lists = with_clicks(lists, frame[found.label], propensity_in(frame, found))
+        labels, outcomes = read_labels(frame[found.label], found.favorable, decision=found.selected)
+        lists = with_clicks(replace(lists, outcomes=outcomes), labels, propensity_in(frame, found))
     lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)

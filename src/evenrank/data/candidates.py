@@ -9,6 +9,7 @@ import polars as pl
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, Groups
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.propensities import Propensities
 
 
@@ -34,6 +35,7 @@ class Candidates:
         pool_order: A sort key from the scores or ranks of an audit's pool, where that has any.
         decisions: The share of the row's people who were selected. Replaces the top k.
         counts: The number of people whom the row stands for. None means one each.
+        outcomes: Which values of the decisions, and of labels in words or codes, were good.
         labels: Relevance. With `propensities`, a click divided by the chance that it was seen.
         labels_are_rates: Whether rows were merged, so that a label is the share of a row's copies
             that were relevant.
@@ -82,6 +84,7 @@ class Candidates:
     pool_order: np.ndarray | None = None
     decisions: np.ndarray | None = None
     counts: np.ndarray | None = None
+    outcomes: tuple[GoodOutcome, ...] = ()
     labels: np.ndarray | None = None
     labels_are_rates: bool = False
     shown_at: np.ndarray | None = None

@@ -1,7 +1,7 @@
 """Reading who was selected, for tables of decisions such as hiring records, which have no top k.
 
-The selection comes from a yes/no column, a cutoff on the score, or a column of how many of each
-row's `count` of people were selected.
+The selection comes from a column of outcomes, a cutoff on the score, or a column of how many of
+each row's `count` of people had one outcome.
 """
 
 from dataclasses import replace
@@ -14,19 +14,22 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.counts import read_counts
 from evenrank.data.cutoffs import selected_by_cutoff
 from evenrank.data.ids import distinct_text, distinct_values
-from evenrank.data.names import name_key
-from evenrank.data.parsing.values import TRUTH, looks_numeric, refuse_row
+from evenrank.data.outcome_names import is_bad_outcome, is_good_outcome, is_status
+from evenrank.data.outcomes import (
+    NO,
+    YES,
+    GoodOutcome,
+    OutcomeValues,
+    favorable_option,
+    outcome_key,
+    outcome_values,
+    read_outcome,
+    refuse_bad_name,
+)
+from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_PEOPLE, check_limit
-
-_GOOD = ("selected", "hired", "admitted", "accepted", "advanced", "offered", "passed")
-_OUTCOMES = {
-    **{word: float(digit) for word, digit in TRUTH.items()},
-    **dict.fromkeys([*_GOOD, "pass", "t", "1", "1.0"], 1.0),
-    **dict.fromkeys([f"not {word}" for word in _GOOD], 0.0),
-    **dict.fromkeys(["rejected", "failed", "fail", "f", "0", "0.0"], 0.0),
-}
 
 
 def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Candidates:
@@ -40,14 +43,13 @@ def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Cand
         if roles.label and lists.labels is not None and (over := lists.labels > 1).any():
             why = "a label is true of all of a row's people, so give the qualified their own rows"
             refuse_row(frame[roles.label], int(over.argmax()), why)
-    if roles.selected and counts is not None and not _is_outcome(frame, roles, counts):
-        chosen = read_counts(frame, roles.selected, roles)
-        if (over := chosen > counts).any():
-            why = f"that is more than the {counts[over.argmax()]:,.0f} of column {roles.count!r}"
-            refuse_row(frame[roles.selected], int(over.argmax()), why)
-        decisions = chosen / np.maximum(counts, 1)
-    elif roles.selected:
-        decisions = _outcomes(frame[roles.selected])
+    if roles.selected:
+        values = outcome_values(frame[roles.selected])
+        if counts is None or _is_outcome(frame, roles, values, counts):
+            decisions, outcome = read_outcome(values, roles.favorable, "selected")
+        else:
+            decisions, outcome = _shares_selected(frame, roles, counts)
+        lists = replace(lists, outcomes=(outcome, *lists.outcomes))
     elif roles.cutoff is not None:
         assert roles.score is not None
         decisions = selected_by_cutoff(frame[roles.score], roles).astype(float)
@@ -73,55 +75,71 @@ def _could_name_openings(frame: pl.DataFrame, name: str, cells: list[str], selec
     return len(values) < len(np.unique(np.column_stack([codes, outcomes]), axis=0))
 
 
-def _outcomes(column: pl.Series) -> np.ndarray:
-    """1.0 or 0.0 for each cell of a column of decisions, such as yes/no or hired/rejected."""
-    rows, texts = distinct_text(column)
-    keys = [name_key(text).replace("_", " ") for text in texts]
-    # An x is a tick only where it is the sole mark. Beside a yes it could mean no.
-    words = _OUTCOMES | {"x": 1.0} if {*keys} <= {"x", ""} else _OUTCOMES
-    meanings = np.array([words.get(key, np.nan) for key in keys])
-    if len(stages := [word for word in _GOOD if word in keys]) > 1:
+def _shares_selected(
+    frame: pl.DataFrame, roles: Roles, counts: np.ndarray
+) -> tuple[np.ndarray, GoodOutcome]:
+    """float[row], the share with the good outcome, where `selected` holds numbers of people."""
+    name, named = str(roles.selected), set(map(outcome_key, roles.favorable))
+    if not named:
+        refuse_bad_name(name, of_counts=True)
+    elif named not in ({YES}, {NO}):
         raise InputError(
-            f"column {column.name!r} has {listing(stages)}, which may be stages of one process; "
-            "write yes or no for the one decision to audit"
+            f"column {name!r} holds numbers of people, so give {favorable_option([YES])} if they "
+            f"had the good outcome, or {favorable_option([NO])} if they had the bad one"
         )
-    if "" in keys and (meanings == 1).sum() + keys.count("") == len(keys) > 1:
-        note(f"column {column.name!r} marks only the selected, so an empty cell counts as a no")
-        meanings = np.nan_to_num(meanings)
-    if not (unread := np.isnan(meanings[rows])).any():
-        return meanings[rows]
-    why = "a decision is 1 or 0, or yes or no"
-    if not keys[rows[row := int(unread.argmax())]]:
-        why += "; remove the rows that are still undecided"
-    elif looks_numeric(column):
-        why += (
-            f". For numbers of people, name the column of applicants with {option('count')}; "
-            f"for a score, give {option('cutoff')}"
-        )
-    refuse_row(column, row, why)
+    people = read_counts(frame, name, roles)
+    if (over := people > counts).any():
+        why = f"that is more than the {counts[over.argmax()]:,.0f} of column {roles.count!r}"
+        refuse_row(frame[name], int(over.argmax()), why)
+    are_rejected = named == {NO}
+    chosen = counts - people if are_rejected else people
+    outcome = GoodOutcome(role="selected", column=name, counts="bad" if are_rejected else "good")
+    return chosen / np.maximum(counts, 1), outcome
 
 
-def _is_outcome(frame: pl.DataFrame, roles: Roles, counts: np.ndarray) -> bool:
-    """Whether `selected` is a yes or no for all of a row's people, and not a number selected.
+def _are_codes(frame: pl.DataFrame, roles: Roles, values: OutcomeValues) -> bool:
+    """Whether numbers beside a count stand for outcomes, as in a row for each group and status."""
+    name, cells = values.column.name, _present(frame, [*roles.group, *roles.by, roles.query])
+    named = values.keys_of(roles.favorable)
+    if is_bad_outcome(name) or is_good_outcome(name) or _tell_rows_apart(frame, cells):
+        return False
+    if is_status(name) or named - {YES, NO} or named == {YES, NO}:
+        return True
+    # Codes come back for every group, which numbers of people hardly ever do.
+    recur = 2 * len(values.keys) <= frame.height
+    return recur and _alone_tells_rows_apart(frame, roles, cells)
+
+
+def _alone_tells_rows_apart(frame: pl.DataFrame, roles: Roles, cells: list[str]) -> bool:
+    """Whether `selected` tells apart the rows that are equal in `cells`, and nothing else could."""
+    selected = str(roles.selected)
+    described = [*cells, *_present(frame, [roles.label, roles.score])]
+    return _tell_rows_apart(frame, [*described, selected]) and not any(
+        _could_name_openings(frame, name, cells, selected)
+        for name in {*frame.columns} - {*described, roles.count}
+    )
+
+
+def _is_outcome(
+    frame: pl.DataFrame, roles: Roles, values: OutcomeValues, counts: np.ndarray
+) -> bool:
+    """Whether `selected` is the outcome of all of a row's people, and not a number selected.
 
     A column of only 0 and 1 could be either. It is a number if each group, segment and query has
     one row, and a decision if it alone tells their rows apart. Anything else is refused.
     """
-    column = frame[str(roles.selected)]
-    keys = {name_key(text) for text in distinct_text(column)[1]} - {""}
-    if not keys <= {"0", "1", "0.0", "1.0"}:
-        return not any(key[0].isdecimal() for key in keys - _OUTCOMES.keys())
+    column, keys = values.column, {*values.keys} - {""}
+    if any(key[0].isdecimal() for key in keys - {YES, NO}):
+        return _are_codes(frame, roles, values)
+    if not keys <= {YES, NO} or any(text.strip().isalpha() for text in values.texts):
+        return True
     if counts.max() <= 1:
         return True
     cells = _present(frame, [*roles.group, *roles.by, roles.query])
     if _tell_rows_apart(frame, cells):
         note(f"read column {column.name!r} as the number selected; for a decision, write yes or no")
         return False
-    described = [*cells, *_present(frame, [roles.label, roles.score])]
-    if _tell_rows_apart(frame, [*described, column.name]) and not any(
-        _could_name_openings(frame, name, cells, column.name)
-        for name in {*frame.columns} - {*described, roles.count}
-    ):
+    if _alone_tells_rows_apart(frame, roles, cells):
         note(f"read column {column.name!r} as a decision on all of each row's people")
         return True
     raise InputError(

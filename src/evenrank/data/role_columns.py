@@ -57,7 +57,7 @@ def without_absent(frame: pl.DataFrame, roles: Roles, *optional: str) -> Roles:
 
 def columns_named(frame: pl.DataFrame, roles: Roles) -> set[str]:
     """The frame's columns that `roles` names, for whatever role."""
-    values = roles.without("unknown").stated().values()
+    values = roles.without("unknown", "favorable").stated().values()
     names = [name for value in values for name in (value if isinstance(value, list) else [value])]
     found = (lookup_column(frame, name) for name in names if isinstance(name, str))
     return set(filter(None, found))

@@ -17,7 +17,7 @@ from enum import Enum
 from numbers import Integral, Real
 from typing import Any, Self, TypedDict
 
-from evenrank.data.names import as_names
+from evenrank.data.names import as_names, text_key
 from evenrank.errors import InputError, check_number, option
 
 # The roles that put a list in order, and all the roles that say where a row stands in its list.
@@ -217,8 +217,8 @@ class Roles:
     )
     favorable: Sequence[str] = _role(
         Level.ROW,
-        "An outcome that is the good one, such as Approved, or 0 in a column of rejections. "
-        "Repeatable.",
+        "A good value of the decision, or else of the label or rating: Approved, or 0 in a column "
+        "of rejections. Repeatable.",
         several=True,
         names_column=False,
         metavar="VALUE",
@@ -283,6 +283,19 @@ class Roles:
         if "selected" in changes or "cutoff" in changes:
             return self.without("selected", "cutoff")._changed(changes)
         return self._changed(changes)
+
+    def favorable_under(self, given: Mapping[str, object]) -> Sequence[str]:
+        """Its `favorable`, once a call's roles replace these. It never passes to another column."""
+        changed = self.overridden(given)
+        before, after = (roles.selected or roles.label or roles.rating for roles in (self, changed))
+        if self.selected and not changed.selected:
+            return ()
+        if self.favorable and before and after and text_key(before) != text_key(after):
+            raise InputError(
+                f"the target's favorable is about column {before!r}, and the outcome is now "
+                f"{after!r}; say which of its values are good with {option('favorable')}"
+            )
+        return self.favorable
 
     def without(self, *names: str) -> Self:
         """A copy in which these roles have no value."""

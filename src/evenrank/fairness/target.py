@@ -466,6 +466,8 @@ def resolve_target(target: TargetLike | None, keywords: Mapping[str, object]) ->
     given = {name: value for name, value in keywords.items() if name in known and _is_given(value)}
     if not given:
         return target
+    if target.roles.favorable and "favorable" not in given:
+        given["favorable"] = target.roles.favorable_under(given) or None
     return target.with_roles(target.roles.for_score(given)).replace(**given)
 
 

@@ -12,7 +12,7 @@ from evenrank.auditing.filing.categories import TITLES
 from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, FIELDS
 from evenrank.auditing.filing.summary import Filing
 from evenrank.auditing.filing.tables import FiledTable, Row
-from evenrank.auditing.outcome_words import selecting_scores
+from evenrank.auditing.outcome_words import selecting_scores, selecting_values
 from evenrank.auditing.result import Audit
 from evenrank.data.scores import good_end
 from evenrank.report.audit.appendix import provenance
@@ -141,7 +141,7 @@ def _selection(result: Audit) -> str:
         return f"with {selecting_scores(result.settings)}"
     if result.k is not None:
         return f"if they are in the top {result.k:,} of their list"
-    return f"according to column “{result.data['columns']['selected']}”"
+    return selecting_values(result.data["outcomes"][0])
 
 
 def _excluded(filing: Filing) -> Iterator[Block]:

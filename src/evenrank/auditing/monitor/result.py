@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from evenrank.auditing.outcome_words import selecting_scores
+from evenrank.auditing.outcome_words import OutcomeRecord, good_outcome_sentence, selecting_scores
 from evenrank.data.frames import Frame, FrameKind, to_kind
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.scores import good_end
@@ -135,6 +135,7 @@ class Monitoring:
         settings: The thresholds and options that were used, by keyword.
         has_segments: Whether the checks were also watched within segments.
         has_decisions: Whether decisions took the place of each list's top k.
+        outcomes: Which values of the decisions, or of the labels, counted as good.
         hard_metrics: The metrics of which one breach raises an alarm.
         frame_kind: The library of the frame that `to_frame` returns.
     """
@@ -149,6 +150,7 @@ class Monitoring:
     settings: dict[str, Any]
     has_segments: bool = False
     has_decisions: bool = False
+    outcomes: tuple[OutcomeRecord, ...] = ()
     hard_metrics: tuple[str, ...] = ()
     frame_kind: FrameKind = "polars"
 
@@ -177,7 +179,7 @@ class Monitoring:
             sentences.append(f"People were selected by {selecting_scores(self.settings)}.")
         elif "lower_is_better" in self.settings:
             sentences.append(good_end(bool(self.settings["lower_is_better"])))
-        return " ".join(sentences)
+        return " ".join(filter(None, [*sentences, good_outcome_sentence(self.outcomes)]))
 
     def _status_words(self) -> str:
         if self.causes:
@@ -227,6 +229,7 @@ class Monitoring:
             ],
             "notes": list(self.notes),
             "settings": self.settings,
+            **({"outcomes": list(self.outcomes)} if self.outcomes else {}),
         }
 
     def _fields(self, record: Reading | Cause | WatchedCheck) -> dict[str, object]:

@@ -35,6 +35,7 @@ from evenrank.auditing.monitor.slots import SlotCounter
 from evenrank.auditing.monitor.track import ErrorBudget, Track
 from evenrank.auditing.monitor.windows import WindowCutter
 from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
+from evenrank.auditing.outcome_words import outcome_records
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
@@ -139,6 +140,7 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
         settings=stated,
         has_segments=len(scopes) > 1,
         has_decisions=not log.data.lists.has_top,
+        outcomes=tuple(outcome_records(log.data.lists)),
         hard_metrics=tuple(
             metric for limit in (plan.capacity, plan.cap) if limit for metric in limit.metrics
         ),
@@ -150,6 +152,7 @@ def _stated_settings(
 ) -> dict[str, object]:
     stated = target.thresholds()
     stated.update(protected=settings.protected, gain=settings.gain, confidence=settings.confidence)
+    stated.update(target.roles.only(["favorable"]).stated())
     if target.roles.cutoff is not None:
         stated["cutoff"] = target.roles.cutoff_number
     is_by_score = lists.ranks is None and lists.positions is None and not target.roles.selected
