@@ -32,7 +32,7 @@ def test_a_single_precision_score_reaches_the_cutoff_that_it_equals():
 
 
 @pytest.mark.parametrize(
-    ("words", "cause"), [(["yes", "x"], "a decision is"), (["hired", "offered"], "stages")]
+    ("words", "cause"), [(["yes", "x"], "no plain yes or no"), (["hired", "offered"], "stages")]
 )
 def test_words_that_may_not_mean_yes_are_refused(words, cause):
     with pytest.raises(InputError, match=cause):

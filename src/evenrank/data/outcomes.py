@@ -221,7 +221,7 @@ def _refuse_unclear(
     """Refuse codes, or a third state, with the options that would settle it."""
     found = values.spelt(stated)
     is_worded = bool(good) and not any(key[0].isdecimal() for key in unclear)
-    example = values.spelt(good) if is_worded else found[:1]
+    example = values.spelt(good) or found[:1]
     reason = (
         f"that is no plain yes or no. It holds {listing(found)}: name each good outcome, as in "
         f"{favorable_option(example)}, and the rest count as bad"
