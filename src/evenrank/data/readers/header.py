@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from evenrank.data.columns import ALIASES, plain_name
 from evenrank.errors import InputError, listing, option
@@ -12,6 +12,7 @@ from evenrank.limits import MAX_COLUMNS, check_limit
 SAMPLE_ROWS = 100
 USUAL_NAMES = {alias for aliases in ALIASES.values() for alias in aliases}
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+_FIGURE = re.compile(r"\s*[+-]?\d[\d., ]*%?\s*")
 
 Row = Sequence[str | None]
 
@@ -39,7 +40,7 @@ def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list
     """
     if not names or has_header(rows, names):
         at = find_header(rows)
-        return at, [cell or "" for cell in rows[at]]
+        return _in_two_rows(rows, at) or (at, [cell or "" for cell in rows[at]])
     width, _ = usual_width(rows)
     if not width:
         raise InputError("the table is empty")
@@ -59,6 +60,38 @@ def header_of(rows: Sequence[Row], names: Sequence[str] = ()) -> tuple[int, list
             f"{option('columns')}, and name each column by its role, as with {option('item')}"
         )
     return first - 1, [*names, *[""] * (width - len(names))]
+
+
+def _in_two_rows(rows: Sequence[Row], at: int) -> tuple[int, list[str]] | None:
+    """As `header_of`, if row `at` is half of a header whose upper cells were merged.
+
+    A column has its lower name, or else its upper one. Lower names that repeat get the upper one
+    in front, as in `Hired n`.
+    """
+    for top in (at, at - 1):
+        if top < 0 or top + 2 >= len(rows) or len(rows[top]) != len(rows[top + 1]):
+            continue
+        upper, lower = ([(cell or "").strip() for cell in row] for row in rows[top : top + 2])
+        first_row = next(filter(filled, rows[top + 2 :]), ())
+        if any(map(_FIGURE.fullmatch, [*upper, *lower])) or len(filled(upper)) < 2:
+            continue
+        with_numbers = {
+            column for column, cell in enumerate(first_row) if _FIGURE.fullmatch(cell or "")
+        }
+        spanned = [
+            column
+            for column in range(1, len(upper))
+            if upper[column - 1] and not upper[column] and lower[column - 1] and lower[column]
+        ]
+        if not any({column - 1, column} <= with_numbers for column in spanned):
+            continue
+        over = accumulate(upper, lambda left, cell: cell or left)
+        repeats = {name for name, count in Counter(lower).items() if count > 1}
+        return top + 1, [
+            own if not name else f"{spanning} {name}".strip() if name in repeats else name
+            for own, spanning, name in zip(upper, over, lower, strict=True)
+        ]
+    return None
 
 
 def has_header(rows: Sequence[Row], names: Sequence[str] = ()) -> bool:

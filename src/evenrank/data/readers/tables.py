@@ -19,6 +19,7 @@ from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_s
 from evenrank.data.parsing.values import looks_numeric
 from evenrank.data.readers.archives import ZIP, unpacked
 from evenrank.data.readers.delimited import decimal_commas_to_points, read_delimited
+from evenrank.data.readers.footnotes import MOST_FOOTNOTES, count_footnotes
 from evenrank.data.readers.matrices import is_matrix, matrix_table, parse_matrix
 from evenrank.data.readers.movielens import is_movielens, movielens_part, read_movielens
 from evenrank.data.readers.parquet import PARQUET, UNNAMED_INDEX, read_parquet, read_parquet_folder
@@ -132,7 +133,7 @@ def _read_path(
         from evenrank.data.readers.workbook import read_workbook
 
         check_polars_runs()
-        sheets = read_workbook(content, source, named_columns)
+        sheets = read_workbook(content, source, named_columns, has_counts=bool(count))
         return _stacked({name: _tidy(*sheet, count) for name, sheet in sheets.items()})
     text = decode(content, encoding)
     del content
@@ -161,8 +162,8 @@ def _stacked(sheets: dict[str, pl.DataFrame]) -> pl.DataFrame:
 def _tidy(header: list[str], rows: pl.DataFrame, count: str | None) -> pl.DataFrame:
     """Name the columns, and drop what is only layout.
 
-    That is padding, empty rows, empty columns that have no name, rows that repeat the header, and a
-    last row of totals.
+    That is padding, empty rows, empty columns that have no name, rows that repeat the header,
+    footnotes, and a last row of totals.
     """
     names = map(_bare_name, header)
     columns = []
@@ -174,6 +175,8 @@ def _tidy(header: list[str], rows: pl.DataFrame, count: str | None) -> pl.DataFr
     table = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(columns)])
     if table.is_empty():
         return distinct_columns(columns)
+    if table.width > 1:
+        table = table.head(table.height - count_footnotes(table.tail(MOST_FOOTNOTES).rows()))
     empty = pl.all_horizontal(pl.all().is_null())
     # Files that were joined end to end repeat their header.
     repeated = pl.all_horizontal(

@@ -8,9 +8,10 @@ from functools import partial
 import fastexcel
 import polars as pl
 
-from evenrank.data.columns import plain_name
+from evenrank.data.columns import ID_NAMES, plain_name
 from evenrank.data.ids import as_text
 from evenrank.data.names import name_key
+from evenrank.data.parsing.values import looks_numeric
 from evenrank.data.readers.archives import open_zip
 from evenrank.data.readers.header import (
     SAMPLE_ROWS,
@@ -20,17 +21,19 @@ from evenrank.data.readers.header import (
     header_of,
     numbers_in,
 )
+from evenrank.data.readers.merged_cells import MergedRows, filled_down, merged_rows
 from evenrank.data.readers.sources import TableFile
 from evenrank.errors import InputError, in_python, listing, log, option
 
 
 def read_workbook(
-    content: bytes, file: TableFile, named: Set[str]
+    content: bytes, file: TableFile, named: Set[str], *, has_counts: bool
 ) -> dict[str, tuple[list[str], pl.DataFrame]]:
     """Read the sheets that `file` names, or else the only one that could be the table.
 
-    `named` has the plain names of the columns that the user named. Returns each sheet's header
-    cells and the rows below them, by the sheet's name.
+    `named` has the plain names of the ids and attributes that the user named. Merged cells are
+    filled in, but for other numbers in a table that `has_counts`: those may be their rows' sum.
+    Returns each sheet's header cells and the rows below them, by the sheet's name.
     """
     with open_zip(io.BytesIO(content)) as archive:
         if "[Content_Types].xml" not in archive.namelist():
@@ -40,20 +43,38 @@ def read_workbook(
         sheets = _named_sheets(book, file) or _only_table(book, file.columns, named)
         if (count := len(book.sheet_names)) > 1:
             log.info("read %s, of the workbook's %d sheets", listing(sheets), count)
-        return {name: _read_sheet(book, name, rows, file.columns) for name, rows in sheets.items()}
+        with open_zip(io.BytesIO(content)) as archive:
+            merged = {name: merged_rows(archive, name) for name in sheets}
+        labels = named | ID_NAMES if has_counts else None
+        return {
+            name: _read_sheet(book, name, rows, file.columns, merged[name], labels)
+            for name, rows in sheets.items()
+        }
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the workbook cannot be read: {str(error).splitlines()[0]}") from None
 
 
 def _read_sheet(
-    book: fastexcel.ExcelReader, name: str, first_rows: Sequence[Row], columns: Sequence[str]
+    book: fastexcel.ExcelReader,
+    name: str,
+    first_rows: Sequence[Row],
+    columns: Sequence[str],
+    merged: Sequence[MergedRows],
+    labels: Set[str] | None,
 ) -> tuple[list[str], pl.DataFrame]:
+    """`labels` names the only columns of numbers whose `merged` cells to fill. None is all."""
     at, header = header_of(first_rows, columns)
     # Read with types, because fastexcel keeps only nine decimals when it converts to text.
     body = partial(book.load_sheet, name, header_row=None, skip_rows=at + 1)
-    typed = body(schema_sample_rows=None).to_polars().get_columns()
+    sheet = body(schema_sample_rows=None)
+    typed = sheet.to_polars().get_columns()
     if any(map(_mixes_numbers_and_text, typed)):
         typed = list(map(_with_all_digits, typed, body(dtypes="float").to_polars()))
+    for index, (title, place) in enumerate(zip(header, sheet.selected_columns, strict=False)):
+        ranges = [each for each in merged if each.column == place.absolute_index]
+        is_label = labels is None or plain_name(title) in labels
+        if ranges and (is_label or not looks_numeric(typed[index])):
+            typed[index] = filled_down(typed[index], ranges, at + 1)
     return header, pl.DataFrame([pl.Series(column.name, as_text(column)) for column in typed])
 
 
