@@ -23,7 +23,7 @@ from evenrank.data.columns import (
     usual_columns,
 )
 from evenrank.data.decisions import with_decisions
-from evenrank.data.direction import runs_against_labels
+from evenrank.data.direction import check_against_positions, runs_against_labels
 from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.labels import read_labels
@@ -126,6 +126,7 @@ def read_candidates(
     lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)
+    check_against_positions(lists, found)
     if runs_against_labels(lists, found):
         lists = replace(lists, against_labels=True)
     return lists, query_ids, item_ids

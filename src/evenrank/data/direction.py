@@ -1,4 +1,4 @@
-"""Signs that a table's scores would be read from the wrong end: their name, and the labels."""
+"""Signs that a table's scores would be read from the wrong end: their name, places and labels."""
 
 import re
 
@@ -8,6 +8,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.column_names import header_words
 from evenrank.data.columns import usual_columns
+from evenrank.data.rivals import run_against
 from evenrank.data.roles import Roles
 from evenrank.errors import option, public_error
 from evenrank.kernels.sorting import dense_ranks
@@ -24,6 +25,7 @@ _NEGATION = re.compile(r"\b(neg|negative|minus|inv|inverse|no|non|not|low) \w+|\
 _LOW_IS_GOOD = re.compile(
     rf"\b{_CHANCE}?({_HARMS}|{_MISFITS})(s|es|score|{_CHANCE})?\b"
     rf"|\b{_CHANCE} ?(of )?default\b|\bdefault ?({_CHANCE}|rate)\b|^(pd|pd score|default)$"
+    "|^(rank|position|place)$"
 )
 
 # Scores run against labels if the better-labelled rows stand lower in their lists by this share of
@@ -79,6 +81,21 @@ def with_direction(frame: pl.DataFrame, stated: Roles, found: Roles) -> Roles:
             f"first; if the highest {found.rank!r} is best, name it with {option('score')}"
         )
     return found
+
+
+def check_against_positions(lists: Candidates, found: Roles) -> None:
+    """Refuse scores of no stated direction that rise down the positions, as distances would.
+
+    The positions order the lists, but scoring rates would still be read from the wrong end.
+    """
+    if lists.scores is None or lists.positions is None or found.lower_is_better is not None:
+        return
+    if run_against(lists.positions, lists.scores, lists.queries):
+        raise public_error(
+            f"the scores in column {found.score!r} rise down the positions in {found.position!r}; "
+            f"if the lowest is best, give {option('lower_is_better', True)}, and if the highest "
+            f"is, give {option('lower_is_better', False)}"
+        )
 
 
 def runs_against_labels(lists: Candidates, found: Roles) -> bool:

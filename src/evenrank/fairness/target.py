@@ -8,6 +8,7 @@ from typing import Self, TypeVar, Unpack
 
 from evenrank.data.files import PathLike
 from evenrank.data.roles import ROLE_BY_NAME, Outcomes, Roles
+from evenrank.data.sql.hints import derive_option
 from evenrank.errors import InputError, about_file, check_count, in_a_row, naming_flags, option
 from evenrank.fairness.bound import SHARE_METRICS, Bound
 from evenrank.fairness.constraints import (
@@ -313,9 +314,7 @@ class Target:
         """
         if self.roles.lower_is_better and job in _TURNED_OUTCOMES:
             outcome, expression = _TURNED_OUTCOMES[job]
-            derive = option("derive", {outcome: expression})
-            if derive.startswith("--"):
-                derive = f'{option("derive")} "{outcome}={expression}"'
+            derive = derive_option(outcome, expression)
             raise InputError(
                 f"{job} cannot take lower_is_better, which is about given scores: it makes its "
                 f"own, and the highest are best. Leave it out of the target. If a low {outcome} is "
