@@ -189,7 +189,7 @@ def test_a_missing_column_is_answered_with_the_dotted_names(role):
 
 def test_nothing_is_guessed_from_fields():
     table = FLAT.select(query="search", size="size", model=pl.struct(score="fit"))
-    with pytest.raises(InputError, match="found no score or rank column .*'model.score'"):
+    with pytest.raises(InputError, match=r"found no score or rank column .*'model.score'"):
         audit(table, k=2, group="size")
 
 
@@ -267,11 +267,11 @@ def test_lists_of_items_and_of_records(table, roles):
 
 def test_the_order_of_a_list_is_no_rank_beside_a_score_in_its_records():
     table = BY_LIST.agg(docs=pl.struct("sku", "size", score="fit"))
-    with pytest.raises(InputError, match="found no score or rank column .*'docs.score'"):
+    with pytest.raises(InputError, match=r"found no score or rank column .*'docs.score'"):
         audit(table, k=2, query="search", item="docs.sku", group="docs.size")
 
 
 def test_records_with_no_plain_id_are_refused_with_their_fields():
     table = BY_LIST.agg(docs=pl.struct("sku", "size"))
-    with pytest.raises(InputError, match="name their field of ids with item=: 'docs.sku'"):
+    with pytest.raises(InputError, match=r"name their field of ids with item=: 'docs.sku'"):
         audit(table, k=2, query="search", item="docs", group="size")

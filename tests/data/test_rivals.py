@@ -171,7 +171,8 @@ def test_a_side_table_is_joined_on_the_id_that_it_has():
 
 
 def test_written_tables_have_one_score_and_one_rank(cli, tmp_path):
-    fixed = reranker().fit_transform(LISTS.with_columns(ranking=place("other")), group="sex")
+    table = LISTS.with_columns(ranking=place("other"))
+    fixed = reranker().fit_transform(table, group="sex", rank="ranking")
     assert fixed.columns[-2:] == ["original_ranking", "rank"]
     assert ratio(audit(fixed, pool=LISTS, group="sex", k=K, exact=True)) >= 0.8
 

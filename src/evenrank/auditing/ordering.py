@@ -118,7 +118,7 @@ class _WrittenLists:
 
     @classmethod
     def of(cls, frame: pl.DataFrame, roles: Roles, column: str) -> "_WrittenLists | None":
-        """None if some cell of the column is no number, so that evenrank did not write it."""
+        """None if evenrank did not write the column: a cell is no number, or all are alike."""
         try:
             ranks = numbers(frame[column])
         except InputError:
@@ -129,6 +129,8 @@ class _WrittenLists:
         impression = find_column(frame, "impression", roles.impression)
         ids = [frame[name] for name in (query, impression) if name]
         queries = lists_of(ids, frame.height).queries
+        if ranks.min() == ranks.max() and queries.max() + 1 < len(queries):
+            return None
         rows = np.lexsort([ranks, queries])
         return cls(rows, ranks[rows], queries[rows])
 

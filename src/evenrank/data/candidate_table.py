@@ -44,10 +44,10 @@ from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.one_list import check_one_list
 from evenrank.data.persons import with_recurring_people
 from evenrank.data.places import check_unnamed_positions, check_unshown_ranks
+from evenrank.data.rank_conflicts import check_ranks_fit_scores
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats, repeats_items
 from evenrank.data.reread_output import note_unused_rank, under_given_names
-from evenrank.data.rivals import check_direction
 from evenrank.data.role_columns import columns_named, opening_column, without_absent
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.runs import is_constant_within
@@ -248,7 +248,9 @@ class TableReader:
             )
             if self.chooses_order:
                 check_unshown_ranks(candidates, found)
-                check_direction(candidates, roles, found)
+                check_ranks_fit_scores(
+                    frame, candidates, roles, found, may_be_request=self.reads_requests
+                )
             if "position" in parts:  # A re-ranker makes a new order, whatever the old one was.
                 check_unnamed_positions(frame, candidates, roles, found)
         rows = np.arange(len(candidates))

@@ -6,6 +6,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.rivals import run_against
+from evenrank.data.role_columns import is_query_name
 from evenrank.data.roles import Roles
 from evenrank.errors import log, note, option
 
@@ -31,6 +32,22 @@ def under_given_names(frame: pl.DataFrame, user: str | None, item: str | None) -
                 [each.alias(given) if each.name == role else each for each in frame]
             )
     return frame
+
+
+def is_as_written(frame: pl.DataFrame, lists: Candidates, found: Roles) -> bool:
+    """Whether the ranks stand as evenrank writes them, beside scores that they need not follow.
+
+    Each list's rows are then in the order of a column `rank`. The re-ranker puts that after the
+    old score, and the recommender after a user and an item.
+    """
+    if found.rank != "rank" or found.score is None or lists.ranks is None:
+        return False
+    at = frame.columns.index("rank")
+    if found.score not in frame.columns[:at] and (at < 2 or is_query_name(frame.columns[at - 2])):
+        return False
+    rows = np.argsort(lists.queries, kind="stable")
+    queries, ranks = lists.queries[rows], lists.ranks[rows]
+    return not ((queries[1:] == queries[:-1]) & (ranks[1:] < ranks[:-1])).any()
 
 
 def note_unused_rank(frame: pl.DataFrame, lists: Candidates, found: Roles) -> None:

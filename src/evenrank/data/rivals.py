@@ -1,16 +1,16 @@
 """Choosing among the columns that have one role's usual names, such as `score` and `prediction`.
 
 The likeliest is taken if the others would give the same lists and figures. Otherwise the choice
-would decide the result, so it is left to the user. So is the choice between a score and a rank
-that run in opposite directions.
+would decide the result, so it is left to the user. `rank_conflicts.py` does the same for a score
+beside a rank.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenrank.data.candidates import Candidates
 from evenrank.data.columns import named_column, plain_name, usual_columns
 from evenrank.data.cutoffs import reaches_cutoff
 from evenrank.data.ids import distinct_text
@@ -62,27 +62,29 @@ def rivals_error(role: str, first: str, other: str, difference: str) -> InputErr
     )
 
 
-def check_direction(lists: Candidates, named: Roles, found: Roles) -> None:
-    """Refuse ranks that run against the scores, if the user `named` neither of the `found` two.
+class ScoreSteps(NamedTuple):
+    """How often the score rises, and how often it falls, from one rank of a list to the next."""
 
-    The ranks may count from the worst row, as pandas' do by default, or the scores be distances.
-    """
-    if lists.ranks is None or lists.scores is None or named.score or named.rank:
-        return
-    is_order_used = lists.has_top or lists.labels is not None
-    if is_order_used and run_against(lists.ranks, lists.scores, lists.queries):
-        end, offer = "lowest" if found.lower_is_better else "highest", ""
-        if found.lower_is_better is None:
-            offer = f". For scores such as distances, give {option('lower_is_better', True)}"
-        raise public_error(
-            f"columns {found.rank!r} and {found.score!r} put the rows in opposite orders; if the "
-            f"{end} score is best, give {option('score', found.score)}, and if the lowest rank "
-            f"is, give {option('rank', found.rank)}{offer}"
-        )
+    rises: int
+    falls: int
+
+    def rise_at(self, share: float) -> bool:
+        """Whether it rises several times, and at this share of the steps where it changes."""
+        return self.rises >= max(_FEWEST_RISES, share * (self.rises + self.falls))
+
+    @property
+    def are_opposite(self) -> bool:
+        """Whether it rises nearly all the way down."""
+        return self.rise_at(_SHARE_OF_RISES)
 
 
 def run_against(ranks: np.ndarray, scores: np.ndarray, lists: np.ndarray) -> bool:
     """Whether the scores rise nearly all the way down the ranked lists. Each array is [row]."""
+    return score_steps(ranks, scores, lists).are_opposite
+
+
+def score_steps(ranks: np.ndarray, scores: np.ndarray, lists: np.ndarray) -> ScoreSteps:
+    """Count the steps down a sample of the lists. Each array is [row]."""
     rows = np.flatnonzero(lists % (lists.max(initial=0) // _LISTS_SAMPLED + 1) == 0)
     rows = rows[np.isfinite(ranks[rows]) & np.isfinite(scores[rows])]
     rows = rows[sort_order([lists[rows], ranks[rows], scores[rows]])]
@@ -90,7 +92,7 @@ def run_against(ranks: np.ndarray, scores: np.ndarray, lists: np.ndarray) -> boo
     is_step = (lists[above] == lists[below]) & (ranks[above] < ranks[below])
     rises = np.count_nonzero(is_step & (scores[above] < scores[below]))
     falls = np.count_nonzero(is_step & (scores[above] > scores[below]))
-    return bool(rises >= max(_FEWEST_RISES, _SHARE_OF_RISES * (rises + falls)))
+    return ScoreSteps(int(rises), int(falls))
 
 
 def _usable(frame: pl.DataFrame, role: str, usual: Sequence[str]) -> Sequence[str]:

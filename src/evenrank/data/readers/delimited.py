@@ -18,8 +18,12 @@ import pyarrow.csv
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.parsing.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
 from evenrank.data.readers.header import SAMPLE_ROWS, filled, has_header, header_of, usual_width
-from evenrank.data.readers.quotes import is_plainly_quoted, with_stray_quotes_escaped
-from evenrank.data.readers.trec import trec_columns
+from evenrank.data.readers.quotes import (
+    is_plainly_quoted,
+    with_quotes_doubled,
+    with_stray_quotes_escaped,
+)
+from evenrank.data.readers.trec import trec_columns, without_comments
 from evenrank.errors import InputError
 
 _SEPARATORS = "\t;,|"
@@ -50,9 +54,12 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     lines = [line for line in lines if line.strip()]
     separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
     trec = None if names else trec_columns(lines)
+    if trec:
+        text = without_comments(text)
     if trec or _is_cut_by_spaces(lines, names, separator, _fit(sample, separator).width):
         text, separator, names = _single_spaced(text), " ", trec or names
-        sample = text[:_SAMPLE_CHARACTERS]
+    text = with_quotes_doubled(text, separator)
+    sample = text[:_SAMPLE_CHARACTERS]
     records = list(islice(_records(sample, separator), SAMPLE_ROWS))
     at, header = header_of([cells for _, cells in records], names)
     header_line = records[at][0] if at >= 0 else 0

@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 
 from evenrank.errors import InputError
 
+_ESCAPED_CELL = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+
 
 def is_plainly_quoted(content: bytes, separator: str) -> bool:
     """Whether every quoted cell is closed on the same line, at the end of the cell.
@@ -17,9 +19,32 @@ def is_plainly_quoted(content: bytes, separator: str) -> bool:
         return True
     ends = f"{separator}\\r\\n"
     cells = rf'\A(?:(?:"(?:[^"\r\n]|"")*"|[^"{ends}][^{ends}]*|)[{ends}])*\z'
+    return _matches(content, cells)
+
+
+def _matches(content: bytes, pattern: str) -> bool:
     edges = pa.array([0, len(content)]).buffers()[1]
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, edges, pa.py_buffer(content)])
-    return pc.match_substring_regex(whole, cells)[0].as_py()
+    return pc.match_substring_regex(whole, pattern)[0].as_py()
+
+
+def with_quotes_doubled(text: str, separator: str) -> str:
+    r"""Rewrite `"27\" wide"`, as Spark, R and MySQL write it, as the standard `"27"" wide"`.
+
+    Only a file in which every quote mark fits that style is changed, so `"C:\files\"` is not.
+    """
+    if "\\" not in text or '\\"' not in text:
+        return text
+    ends = f"{separator}\\r\\n"
+    cells = rf'(?s)\A(?:(?:{_ESCAPED_CELL}|[^"{ends}]*)[{ends}])*\z'
+    if not _matches(f"{text}\n".encode(), cells):
+        return text
+
+    def doubled(cell: re.Match[str]) -> str:
+        inner = re.sub(r'\\(["\\])', r"\1", cell[0][1:-1]).replace('"', '""')
+        return f'"{inner}"'
+
+    return re.sub(_ESCAPED_CELL, doubled, text, flags=re.DOTALL)
 
 
 def with_stray_quotes_escaped(text: str, separator: str, width: int, lines_above: int) -> str:

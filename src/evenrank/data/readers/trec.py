@@ -2,18 +2,63 @@
 
 import re
 
-# A run's second field is Q0 and a judgement's is 0, which no real column is throughout.
+import polars as pl
+
+from evenrank.errors import note, option
+
+_RUN = "query", "iteration", "item", "rank", "score", "run"
+_JUDGEMENTS = "query", "iteration", "item", "label"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)(?:[eE][-+]?\d+)?"
-_LAYOUTS = {
-    ("query", "iteration", "item", "rank", "score", "run"): rf"\S+ Q?0 \S+ \d+ {_NUMBER} \S+",
-    ("query", "iteration", "item", "label"): r"\S+ Q?0 \S+ -?\d+",
-}
+# A line such as `#1 Q0 a 1 9 x` is a row, whose query starts with that sign.
+_COMMENT = re.compile(r"(?m)^[ \t]*#(?!\S+[ \t]+Q?\d[\d.]*[ \t]+\S+[ \t]+-?\d)[^\r\n]*", re.ASCII)
+# Judgements that were made in rounds, such as 0.5, 1 and 1.5, have the round in their second field.
+_IN_ROUNDS = r"\S+ \d\d?(?:\.\d+)? \S+ -?\d\d?"
 
 
 def trec_columns(lines: list[str]) -> tuple[str, ...] | None:
     """The column names, if these first lines of a file are in a TREC layout. Else None."""
-    for names, layout in _LAYOUTS.items():
-        pattern = re.compile(layout.replace(" ", "[ \t]+"), re.ASCII)
-        if lines and all(pattern.fullmatch(line.strip(" \t")) for line in lines):
-            return names
+    rows = [re.sub("[ \t]+", " ", line.strip(" \t")) for line in lines if not _COMMENT.match(line)]
+
+    def are_all(layout: str) -> bool:
+        return bool(rows) and all(re.fullmatch(layout, row, re.ASCII) for row in rows)
+
+    # A run's second field is Q0 and a judgement's is 0, which no real column is throughout.
+    if are_all(rf"\S+ Q?0 \S+ -?\d+(?:\.0)? {_NUMBER} \S+"):
+        return _RUN
+    if are_all(r"\S+ Q?0 \S+ -?\d+"):
+        return _JUDGEMENTS
+    # Four columns of numbers could be anything, such as a user, a rating, an item and a week.
+    if are_all(_IN_ROUNDS) and (
+        are_all(r"\S+ \d\.5 .*") or not all(re.fullmatch(_NUMBER, row.split()[2]) for row in rows)
+    ):
+        return _JUDGEMENTS
     return None
+
+
+def without_comments(text: str) -> str:
+    """Blank the lines of comments, so that the others keep their numbers."""
+    return _COMMENT.sub("", text) if "#" in text else text
+
+
+def ordered_by_score(table: pl.DataFrame) -> pl.DataFrame:
+    """Put a run's ranks aside, as `original_rank`, unless they follow its scores.
+
+    The field is required but trec_eval ignores it, so systems write 0 or leave old ranks there.
+    Ranks that follow the scores stay, to settle ties. Other tables are returned as they are.
+    """
+    if tuple(table.columns) != _RUN:
+        return table
+    rows = table.select("query", pl.col("rank", "score").cast(pl.Float64, strict=False))
+    by_score = rows.group_by("query", "score").agg(
+        first=pl.col("rank").min(), last=pl.col("rank").max()
+    )
+    is_misplaced = (pl.col("query") == pl.col("query").shift()) & (
+        pl.col("last") >= pl.col("first").shift()
+    )
+    if not by_score.sort("query", "score").select(is_misplaced.any()).item():
+        return table
+    note(
+        "the run's ranks do not follow its scores, so it is ordered by score, as trec_eval does; "
+        f"to go by the ranks, give {option('rank', 'rank')}"
+    )
+    return table.rename({"rank": "original_rank"})
