@@ -114,8 +114,8 @@ def evaluate(
             For a recommender: `split` ("time" or "user-time", with a `test_share` of 0.2, or
             "random"), by default "time" if the log has times that differ and `folds` is not given;
             `l1`, `l2` and `balance`, which can be swept too; `category`, `provider`, `by` and
-            `pool`, as in `BalancedSLIM.meet`; `rating`, `timestamp` and `columns`, as in `fit`;
-            and `protected`, the group in the numerator of E@k.
+            `pool`, as in `BalancedSLIM.meet`; `rating`, `timestamp`, `timezone` and `columns`, as
+            in `fit`; and `protected`, the group in the numerator of E@k.
 
             For a ranker: `validation`, and the columns `query`, `label`, `attribute`, `features`,
             `drop`, `position`, `propensity` and `impression`.

@@ -13,7 +13,7 @@ from evenrank.auditing.request import AuditRequest
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.groups import check_named_group
-from evenrank.data.parsing.periods import Span
+from evenrank.data.parsing.spans import Span
 from evenrank.data.readers.sources import sheet_names, with_header, with_sheet
 from evenrank.data.roles import AuditColumns, Roles
 from evenrank.errors import InputError, option
@@ -62,6 +62,7 @@ def monitor(
     k: int | None = None,
     period: str | None = None,
     every: str | None = None,
+    timezone: str | None = None,
     skip_last: bool = False,
     pool: TableLike | None = None,
     test: TableLike | None = None,
@@ -89,6 +90,8 @@ def monitor(
         k: The length of a list: the target's, or else 10.
         period: The column of periods, or of times if `every` is given. By default, the target's.
         every: A span into which times are cut, such as "1w".
+        timezone: The zone by whose clock they are cut, such as "America/New_York". By default the
+            target's, or else the times' own. Times that have no zone are taken to be in it.
         skip_last: Whether to leave out the last period, as it is still running.
         pool: All the candidates behind a log of top-k lists.
         test: Held-out interactions.
@@ -124,7 +127,10 @@ def monitor(
         for name, source in given.items()
         if source is not None
     }
-    request = AuditRequest.of(target, k, {"period": period, **keywords}, others, exact=False)
+    if timezone is not None and every is None:
+        raise InputError(f"{option('timezone')} goes with {option('every')}, which cuts times")
+    of_periods = {"period": period, "timezone": timezone}
+    request = AuditRequest.of(target, k, {**of_periods, **keywords}, others, exact=False)
     plan = Plan.of(request.target)
     settings = MetricSettings(protected, gain, confidence, n_jobs=n_jobs)
     if plan.target.policy.reference is None and protected is None:
@@ -144,6 +150,9 @@ def monitor(
     check_shared_groups(plan.target, lists.groups)
     check_references(plan.target.policy.reference or (), lists)
     result = watch_log(read, plan, settings, bool(skip_last))
+    if span is not None:
+        of_cuts = {"every": every, "timezone": read.timezone}
+        result = replace(result, settings=result.settings | of_cuts)
     if sheet:
         result = replace(result, settings={**result.settings, "sheet": list(sheet_names(sheet))})
     return MonitorResult(**vars(replace(result, frame_kind=frame_kind(log))))

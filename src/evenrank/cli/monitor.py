@@ -15,9 +15,9 @@ from evenrank.cli.target_options import AuditFlags
 
 
 @dataclass
-@with_role_flags("period")
+@with_role_flags("period", "timezone")
 class MonitorTables(AuditTables):
-    """The audit's columns and side tables, and the column of periods."""
+    """The audit's columns and side tables, the column of periods, and their zone."""
 
 
 @app.command(
@@ -63,6 +63,7 @@ def monitor_command(
         k=target.k,
         period=tables.roles.period,
         every=every,
+        timezone=tables.roles.timezone,
         skip_last=skip_last,
         pool=pool,
         test=test,

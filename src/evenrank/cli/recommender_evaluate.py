@@ -95,6 +95,7 @@ def evaluate_command(
             item=roles.item,
             rating=roles.rating,
             timestamp=roles.timestamp,
+            timezone=roles.timezone,
             columns=interactions.columns,
             encoding=interactions.encoding,
             client=client,

@@ -105,7 +105,15 @@ class SlimOptions:
 
 @dataclass
 @with_role_flags(
-    "rating", "timestamp", "user_group", "group", "category", "provider", "by", "unknown"
+    "rating",
+    "timestamp",
+    "timezone",
+    "user_group",
+    "group",
+    "category",
+    "provider",
+    "by",
+    "unknown",
 )
 class InteractionOptions(Tables):
     """The columns of the interactions and their side tables, and two options of the lists."""

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe
 
+from evenrank.data.arrow_types import series_of
 from evenrank.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def to_series(values: object, name: str = "") -> pl.Series:
         array = pa.array([_cell_text(value) for value in values], pa.string())
     elif is_coded:
         array = array.cast(kind)
-    return pl.Series(name, array)
+    return series_of(name, array)
 
 
 def _from_mixed(values: list[object]) -> pa.Array:

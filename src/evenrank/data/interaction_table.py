@@ -32,12 +32,13 @@ from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.interactions import Interactions, Repeats
 from evenrank.data.judgements import relevant_rows
-from evenrank.data.log_times import time_column
+from evenrank.data.log_times import time_column, with_time_of_day
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.non_answers import without_non_answers
+from evenrank.data.parsing.calendar_times import calendar_times, unix_times
 from evenrank.data.parsing.large_numbers import ordered_times
-from evenrank.data.parsing.periods import unix_seconds
 from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.parsing.zones import Zone
 from evenrank.data.ratings import (
     LARGEST_RATING,
     RATING_RULE,
@@ -195,6 +196,7 @@ def _from_table(
         ratings=ratings,
         times=times,
         dates=dates,
+        timezone=None if times is None and dates is None else roles.timezone,
     )
     return data, table
 
@@ -224,15 +226,17 @@ def _times_and_dates(
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Each row's time, which only orders the rows, and its date in Unix seconds."""
     if timed is False and dated is False:
-        if roles.timestamp:
-            note(f"{option('timestamp')} serves only a half-life, tuning or a split by time")
+        for role in roles.only(["timestamp", "timezone"]).stated():
+            note(f"{option(role)} serves only a half-life, tuning or a split by time")
         return None, None
     if (name := time_column(table, roles.timestamp, ids, attributes)) is None:
         if not (timed or dated):
             return None, None
         name = require_column(table, "timestamp")
+    column = with_time_of_day(table, name)
+    zone = None if roles.timezone is None else Zone.named(roles.timezone)
     try:
-        times = None if timed is False else ordered_times(table[name])
+        times = None if timed is False else ordered_times(column, zone)
     except InputError as error:
         if timed or dated:
             raise
@@ -243,7 +247,8 @@ def _times_and_dates(
     if dated is False:
         return times, None
     try:
-        return times, unix_seconds(table[name], f"{option('half_life')} needs dates or Unix times")
+        dates = calendar_times(column, f"{option('half_life')} needs dates or Unix times")
+        return times, unix_times(column, dates, zone)
     except InputError as error:
         if dated:
             raise

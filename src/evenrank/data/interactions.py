@@ -34,6 +34,7 @@ class Interactions:
         ratings: [pair], its highest rating. With `times`, the highest at its earliest time.
         times: [pair], its earliest time. Times only put the pairs in order, for a split.
         dates: [pair], its last date in Unix seconds, for a half-life. With `times`, its first.
+        timezone: The zone that the user named for times that have none.
         later: With `times`, the rows that came later. See `rated_until`.
         kind: The kind of frame to give results in: "polars" or "pandas".
         user_groups: [user].
@@ -49,6 +50,7 @@ class Interactions:
     ratings: np.ndarray | None = None
     times: np.ndarray | None = None
     dates: np.ndarray | None = None
+    timezone: str | None = None
     later: Repeats | None = None
     kind: str = "polars"
     user_groups: Groups | None = None

@@ -49,6 +49,8 @@ def monitor_document(result: Monitoring) -> Document:
     """The document that the terminal, a notebook and the HTML report show."""
     size = f"{sum(record.lists for record in result.periods):,}"
     periods = plural(len(result.periods), "period")
+    if zone := result.settings.get("timezone"):
+        periods += f", cut in {zone}"
     if result.has_decisions:
         scope = f"{size} decisions in {periods}."
     else:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.monitor.empty_periods import empty_period_sentences
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.visits import Visits
 from evenrank.auditing.ordering import OrderRule
@@ -25,9 +26,19 @@ from evenrank.data.columns import earlier_name, find_column, lookup_column, name
 from evenrank.data.entities import side_key
 from evenrank.data.frames import TableLike, take_rows
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
+from evenrank.data.log_times import with_time_of_day
 from evenrank.data.long_form import in_long_form, rows_of_empty_lists
 from evenrank.data.one_list import check_one_list
-from evenrank.data.parsing.periods import Periods, Span, in_stated_order, period_text, read_periods
+from evenrank.data.parsing.periods import (
+    Periods,
+    cut_periods,
+    distinct_periods,
+    in_stated_order,
+    named_periods,
+    period_text,
+)
+from evenrank.data.parsing.spans import Span
+from evenrank.data.parsing.zones import Zone
 from evenrank.data.role_columns import columns_named, find_roles
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
@@ -50,6 +61,7 @@ class Log(NamedTuple):
             bool[items], whether that table lacks the item.
         blind_spots: Sentences on lists that could not be told apart, or given a period.
         evidence: Whether the log shows its candidates, or is only a re-ranker's output.
+        timezone: The zone by whose clock its times were cut, if any.
     """
 
     data: AuditData
@@ -60,6 +72,7 @@ class Log(NamedTuple):
     unlisted: Mapping[str, np.ndarray]
     blind_spots: list[str]
     evidence: PoolEvidence
+    timezone: str | None
 
 
 def read_log(
@@ -86,8 +99,7 @@ def read_log(
     if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
         frame = without_totals(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
-    periods = read_periods(in_stated_order(frame[period], source), span)
-    periods.check_order(period)
+    periods = _read_periods(frame, period, source, span, plan.target.roles.timezone)
     given = find_roles(frame, reader.roles).without("period")
     check_one_list(frame, reader.roles, given)
     key = ListKey.of(reader.roles, given)
@@ -104,6 +116,7 @@ def read_log(
         has_list_ids = is_named or given.query not in (None, user)
         visits = Visits(frame, given, has_list_ids=has_list_ids, counts_slots=plan.counts_slots)
     lists = _ListNames(frame, given, periods, k, column, visits)
+    periods = lists.periods
     # With the users' columns attached, no table needs its user ids any more.
     reader.roles = replace(given, query=column, user=column)
     if given.impression:  # Clicks on one item are compared over all periods of its search.
@@ -137,6 +150,7 @@ def read_log(
         row_of_list[each.candidates.queries] = np.arange(len(each.candidates))
         names = each.frame[column].gather(row_of_list)
         period_of[lookup_ids(matched.query_ids, each.query_ids)] = lists.periods_of(names)
+    traffic = len(period_of) if given.has_top else int(_people(data))
     return Log(
         data=evidence.applied_to(data),
         periods=periods.values,
@@ -144,9 +158,31 @@ def read_log(
         owners=owners,
         list_names=matched.query_ids,
         unlisted=_unlisted(reader, data.item_ids) if plan.counts_slots else {},
-        blind_spots=[*(visits.blind_spots if visits else ()), *lists.blind_spots],
+        blind_spots=[
+            *empty_period_sentences(periods, traffic),
+            *(visits.blind_spots if visits else ()),
+            *lists.blind_spots,
+        ],
         evidence=evidence,
+        timezone=periods.zone.name if periods.zone else None,
     )
+
+
+def _read_periods(
+    frame: pl.DataFrame, name: str, source: TableLike, span: Span | None, timezone: str | None
+) -> Periods:
+    """The periods in the column `name` of a log, which was read from `source`."""
+    if span is not None:
+        zone = None if timezone is None else Zone.named(timezone)
+        return cut_periods(with_time_of_day(frame, name), span, zone)
+    year = lookup_column(frame, "year")
+    return named_periods(in_stated_order(frame[name], source), frame[year] if year else None)
+
+
+def _people(data: AuditData) -> float:
+    """How many people a log of decisions has."""
+    counts = data.lists.counts
+    return len(data.lists) if counts is None else float(counts.sum())
 
 
 def _unlisted(reader: TableReader, item_ids: pl.Series | None) -> dict[str, np.ndarray]:
@@ -179,6 +215,7 @@ class _ListNames:
 
     Attributes:
         names: Each row's list, as text.
+        periods: The log's periods, with each list in that of its first batch.
         blind_spots: A sentence, if a pool has queries that got no list and have no period.
     """
 
@@ -192,8 +229,10 @@ class _ListNames:
         visits: Visits | None,
     ) -> None:
         """`column` is what to call the series of `names`. Decisions have no `visits`."""
-        self._frame, self._query, self._periods = frame, roles.query, periods
         queries, distinct, _ = list_codes(frame, roles)
+        if visits:
+            periods = visits.with_batches_joined(queries, periods)
+        self._frame, self._query, self.periods = frame, roles.query, periods
         ids = [str(query) for query in distinct]
         _, self._first_rows, lists = np.unique(
             periods.codes.astype(np.int64) * len(ids) + queries,
@@ -239,10 +278,10 @@ class _ListNames:
         A query that got no list in one of the log's periods gets an empty one, as in an audit.
         """
         ours, theirs, ids = self._keys(other, user)
-        our_periods, their_periods = self._periods.codes[self._first_rows], None
-        n_periods = len(self._periods.values)
+        our_periods, their_periods = self.periods.codes[self._first_rows], None
+        n_periods = len(self.periods.values)
         if found := lookup_column(other, period):
-            their_periods = self._places(other[found], span)
+            their_periods = self._places(other, found, span)
             ours = ours * n_periods + our_periods
             theirs = np.where(their_periods < 0, -1, theirs * n_periods + their_periods)
         elif len(np.unique(ours)) < len(np.unique(ours * n_periods + our_periods)):
@@ -274,26 +313,31 @@ class _ListNames:
         self, rows: pl.DataFrame, period: str, span: Span | None
     ) -> pl.DataFrame | None:
         """Those of these rows that are in a period of the log, each under a new, empty list."""
-        periods = self._places(rows[period], span)
+        periods = self._places(rows, period, span)
         if not len(kept := np.flatnonzero(periods >= 0)):
             return None
         ids = pl.Series([f"empty list {number + 1}" for number in kept.tolist()])
         return _with_column(take_rows(rows, kept), self._new_lists(ids, periods[kept]))
 
-    def _places(self, column: pl.Series, span: Span | None) -> np.ndarray:
-        """int[rows], each cell's period among those of the log, or −1."""
-        stated = read_periods(column, span)
-        return lookup_ids(_as_texts(self._periods), _as_texts(stated))[stated.codes]
+    def _places(self, table: pl.DataFrame, period: str, span: Span | None) -> np.ndarray:
+        """int[rows], each row's period among those of the log, or −1."""
+        if span is None:
+            codes, distinct, _ = distinct_periods(table[period])
+            values = distinct.to_list()
+        else:
+            stated = cut_periods(with_time_of_day(table, period), span, self.periods.zone)
+            codes, values = stated.codes, stated.values
+        return lookup_ids(_as_texts(self.periods.values), _as_texts(values))[codes]
 
     def periods_of(self, names: pl.Series) -> np.ndarray:
         """int[names], the period of the list with each of these names."""
         known = pl.concat([self._distinct, pl.Series(values=[*self._unserved], dtype=pl.String)])
-        periods = np.append(self._periods.codes[self._first_rows], [*self._unserved.values()])
+        periods = np.append(self.periods.codes[self._first_rows], [*self._unserved.values()])
         return periods.astype(np.int64)[lookup_ids(known, names)]
 
     def _new_lists(self, ids: pl.Series, periods: np.ndarray) -> pl.Series:
         """The names of the empty lists of these queries in these periods."""
-        when = [period_text(value) for value in self._periods.values]
+        when = [period_text(value) for value in self.periods.values]
         codes, texts = distinct_text(ids)
         names = [f"{texts[code]} in {when[at]}" for code, at in zip(codes, periods, strict=True)]
         self._unserved.update(zip(names, periods.tolist(), strict=True))
@@ -317,8 +361,8 @@ class _ListNames:
         return codes[0], codes[1], theirs
 
 
-def _as_texts(periods: Periods) -> pl.Series:
-    return pl.Series([period_text(value) for value in periods.values])
+def _as_texts(periods: list[object]) -> pl.Series:
+    return pl.Series([period_text(value) for value in periods])
 
 
 def _owners(table: CandidateTable, query: str | None, user: str | None) -> np.ndarray:

@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.monitor.batches import first_batch_rows, has_repeats, may_have_batches
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.ids import encode_ids
+from evenrank.data.parsing.periods import Periods
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, log, option, plural
 
@@ -53,6 +55,15 @@ class Visits:
     def _ranks(self) -> np.ndarray | None:
         return _read_ranks(self._frame, self._roles)
 
+    def with_batches_joined(self, queries: np.ndarray, periods: Periods) -> Periods:
+        """The periods with all rows of a list that was logged in batches at its first one's time."""
+        if periods.times is None or not may_have_batches(queries, periods.times):
+            return periods
+        # A user's next visit may well show other items.
+        is_by_user = self._roles.query in (None, find_column(self._frame, "user", self._roles.user))
+        items = None if is_by_user or self._ranks is not None else self._items
+        return periods.at_times_of(first_batch_rows(queries, periods.times, self._ranks, items))
+
     def split(self, lists: np.ndarray, times: np.ndarray, k: int) -> np.ndarray:
         """The start of each row's visit in microseconds, or 0 if its list has only one."""
         rows, moments = _moments(lists, times)
@@ -73,7 +84,7 @@ class Visits:
         if self._ranks is None or self._is_by_score or not self._counts_slots:
             by_time = _are_full(lists, n_times, k)
             if are_shared:
-                by_time |= _repeats(lists, self._items)
+                by_time |= has_repeats(lists, self._items)
                 by_time |= self._counts_slots and not self._has_list_ids
             begins = begins | (by_time & ~is_clear)[list_of]
             is_clear = is_clear | by_time
@@ -98,13 +109,13 @@ class Visits:
         """Where slots are counted, refuse a list that repeats an item or, with no id, a rank."""
         if not self._counts_slots:
             return
-        if (repeats := _repeats(lists, self._items)).any():
+        if (repeats := has_repeats(lists, self._items)).any():
             raise _refusal(
                 f"list {names[int(repeats.argmax())]!r} repeats an item, as if it were several "
                 "visits",
                 ", or drop the rows that were logged twice",
             )
-        if not self._has_list_ids and (repeats := _repeats(lists, self._ranks)).any():
+        if not self._has_list_ids and (repeats := has_repeats(lists, self._ranks)).any():
             raise _refusal(
                 f"list {names[int(repeats.argmax())]!r} repeats a rank, as in several visits"
             )
@@ -133,13 +144,3 @@ def _rank_steps(ranks: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.
     np.fmin.at(lowest, moments, ranks)
     np.fmax.at(highest, moments, ranks)
     return lowest == np.nanmin(ranks), lowest == np.append(np.nan, highest[:-1]) + 1
-
-
-def _repeats(lists: np.ndarray, values: np.ndarray | None) -> np.ndarray:
-    """bool[lists], whether two of its rows have the same value. NaN equals nothing."""
-    repeats = np.zeros(lists.max(initial=-1) + 1, bool)
-    if values is not None:
-        order = np.lexsort([values, lists])
-        is_repeat = (np.diff(lists[order]) == 0) & (np.diff(values[order]) == 0)
-        repeats[lists[order[1:][is_repeat]]] = True
-    return repeats

@@ -9,8 +9,10 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from evenrank.data.parsing.times import timestamps
-from evenrank.data.parsing.values import bare_numbers
+from evenrank.data.parsing.calendar_times import unix_times
+from evenrank.data.parsing.times import holds_numbers, written_times
+from evenrank.data.parsing.values import bare_numbers, numbers
+from evenrank.data.parsing.zones import Zone
 from evenrank.kernels.sorting import dense_ranks, sort_order
 
 # From here on, floats skip whole numbers.
@@ -49,16 +51,19 @@ def centered_by_list(
     return _untied(centered, dense_ranks([values, lost]), queries)
 
 
-def ordered_times(column: pl.Series) -> np.ndarray:
-    """Floats, [rows], that sort as these times do, down to the nanosecond."""
-    times = timestamps(column)
+def ordered_times(column: pl.Series, zone: Zone | None = None) -> np.ndarray:
+    """Floats, [rows], that sort as these times do, to the nanosecond. Naive ones are in `zone`."""
+    if holds_numbers(column):
+        return kept_apart(column, numbers(column))
+    times = unix_times(column, written_times(column), zone)
     if column.dtype == pl.Datetime:
         ticks = column.to_physical()
         return kept_apart(ticks, ticks.to_numpy().astype(float))
-    if column.dtype == pl.String and column.str.contains(r":\d\d\.\d{7}").any():
-        fractions = column.str.extract(r":\d\d(\.\d+)").cast(pl.Float64).fill_null(0).to_numpy()
+    if column.dtype == pl.String and column.str.contains(r":\d\d[.,]\d{7}").any():
+        written = column.str.extract(r":\d\d([.,]\d+)").str.replace(",", ".")
+        fractions = written.cast(pl.Float64).fill_null(0).to_numpy()
         return _untied(times, (fractions - times % 1 + 0.5) % 1)
-    return kept_apart(column, times)
+    return times
 
 
 def has_large(values: np.ndarray) -> bool:

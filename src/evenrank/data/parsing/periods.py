@@ -4,10 +4,10 @@ A period is either each distinct value of a column, such as `2026-W09`, or a spa
 into which the column's times are cut.
 """
 
-import re
-from collections.abc import Callable, Sequence
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Callable
+from datetime import datetime, timezone
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,20 +15,16 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from evenrank.data.ids import distinct_text
 from evenrank.data.names import name_key, one_as_text
-from evenrank.data.parsing.times import DAY, MONTHS, timestamps
-from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
+from evenrank.data.parsing.calendar_times import calendar_times, check_zone_is_clear
+from evenrank.data.parsing.new_year import earliest_period
+from evenrank.data.parsing.period_names import count_missing, is_words, sort_keys
+from evenrank.data.parsing.spans import Span
+from evenrank.data.parsing.times import Times
+from evenrank.data.parsing.values import refuse_row
+from evenrank.data.parsing.zones import Zone
 from evenrank.errors import InputError, listing, log, option
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
-_MONTHS_IN = {"mo": 1, "q": 3, "y": 12}
-_UNITS = {"second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d", "week": "w"}
-_UNITS |= {"month": "mo", "quarter": "q", "year": "y"}
-_FIRST_MONDAY = 4 * DAY
-_CLOCK = (24, 3600), (60, 60), (60, 1)  # of each part, how many there are, and its seconds
-_YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800
-_FIELD = re.compile(r"\d+|[^\W\d_]+")
-_RANGE = re.compile(r"(\d{4}-\d\d-\d\d)\s*(?:/|-|–|to)\s*\d{4}-\d\d-\d\d")  # as pandas names weeks
-_ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
+_Read = TypeVar("_Read")
 
 
 class Periods(NamedTuple):
@@ -37,95 +33,106 @@ class Periods(NamedTuple):
     Attributes:
         codes: Each row's index into `values`, [rows].
         values: The periods, in the order of time.
+        missing: How many periods with no row lie between neighbours, [periods − 1].
         times: Each row's time in Unix seconds, [rows], if the periods were cut by a `Span`.
-        are_words: Whether the values are words with no order, and so stand as they first appear.
+        zone: The zone by whose clock they were cut. None for naive times, which need none.
     """
 
     codes: np.ndarray
     values: list[object]
+    missing: np.ndarray
     times: np.ndarray | None = None
-    are_words: bool = False
+    zone: Zone | None = None
 
-    def check_order(self, name: str) -> None:
-        """Refuse periods in words, unless the rows of the column `name` show their order.
-
-        They do if they come period by period, and were not just sorted by those words.
-        """
-        if not self.are_words or len(self.values) < 2:
-            return
-        words = [name_key(value) for value in self.values]
-        if (np.diff(self.codes) < 0).any() or words == sorted(words):
-            raise InputError(
-                f"column {name!r} has {listing(self.values, 4)}, whose order in time is unclear; "
-                "write periods as numbers or dates"
-            )
-        log.info("the periods in column %r are in the order of the rows", name)
+    def at_times_of(self, rows: np.ndarray) -> "Periods":
+        """With each row in the period, and at the time, of the row that `rows` has for it."""
+        assert self.times is not None
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        places = np.append(0, np.cumsum(self.missing + 1))[kept]
+        values = [self.values[at] for at in kept.tolist()]
+        return Periods(codes, values, np.diff(places) - 1, self.times[rows], self.zone)
 
 
-class Span(NamedTuple):
-    """The length of a period, in seconds or in calendar months. The other of the two is 0."""
+def cut_periods(column: pl.Series, span: Span, zone: Zone | None) -> Periods:
+    """Cut a column of times into spans, each of which is named by the date or time of its start.
 
-    seconds: int
-    months: int
-
-    @classmethod
-    def of(cls, every: object) -> "Span":
-        """Parse a length such as "30m", "1d", "2 weeks" or "1q"."""
-        found = re.fullmatch(r"([1-9]\d{0,3})? ?([a-zA-Z]+)", str(every).strip())
-        # To pandas 1M is a month, and to Polars 1m is a minute.
-        if isinstance(every, str) and found and found[2] != "M":
-            count, word = int(found[1] or 1), found[2].lower()
-            unit = _UNITS.get(word.removesuffix("s"), word)
-            if unit in _SECONDS | _MONTHS_IN:
-                return cls(count * _SECONDS.get(unit, 0), count * _MONTHS_IN.get(unit, 0))
-        raise InputError(
-            f"{option('every')} takes a span such as 30m, 6h, 1d, 1w, 1mo, 1q or 1y, not {every!r}"
-        )
-
-    def starts(self, times: np.ndarray) -> np.ndarray:
-        """The start of the period that holds each time. Both are in Unix seconds, [rows].
-
-        Periods are counted from a fixed day, not from the log's first, so no row moves another's
-        period.
-        """
-        whole = np.floor(times).astype(np.int64)
-        if self.seconds:
-            return whole - (whole - _FIRST_MONDAY) % self.seconds
-        months = whole.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
-        firsts = (months - months % self.months).astype("datetime64[M]")
-        return firsts.astype("datetime64[s]").astype(np.int64)
-
-
-def read_periods(column: pl.Series, span: Span | None) -> Periods:
-    """Read a column as periods.
-
-    Without a `span`, each distinct value is a period, and keeps the user's spelling. With one, a
-    period's value is the date or time of its start.
+    Without a `zone`, the times' own is used. If they have several, all must give the same periods.
     """
+    rows, firsts = _distinct_cells(column)
+    times = _for_each_value(partial(_times_to_cut, zone=zone), column, firsts)
+    zones = [zone] if zone else times.own_zones()
+    zone = next(iter(zones), None)
+    cut = span.cut(times, zone)
+    if any((span.cut(times, other).numbers != cut.numbers).any() for other in zones[1:]):
+        raise InputError(
+            f"column {column.name!r} has times at {listing([each.name for each in zones], 4)}, "
+            f"whose periods differ; name the zone that counts with {option('timezone')}, such as "
+            "UTC or America/New_York"
+        )
+    numbers, named, places = np.unique(cut.numbers, return_index=True, return_inverse=True)
+    values = span.names(cut, named)
+    return Periods(places[rows], values, np.diff(numbers) - 1, times.unix(zone)[rows], zone)
+
+
+def _times_to_cut(column: pl.Series, zone: Zone | None) -> Times:
+    why = f"{option('every')} needs dates or Unix times; without it, each value is a period"
+    times = calendar_times(column, why)
+    if zone is None:
+        check_zone_is_clear(column, times)
+    return times
+
+
+def named_periods(column: pl.Series, years: pl.Series | None) -> Periods:
+    """Each distinct value as a period, in the user's spelling, refused if their order is unclear.
+
+    `years` is the table's column `year`, if it has one.
+    """
+    codes, periods, are_words = distinct_periods(column)
+    if are_words:
+        _check_order_of_words(periods, codes)
+    elif first := earliest_period(periods, codes, years):
+        codes = (codes - first) % len(periods)
+        periods = periods.gather(np.roll(np.arange(len(periods)), -first))
+    return Periods(codes, periods.to_list(), count_missing(periods))
+
+
+def distinct_periods(column: pl.Series) -> tuple[np.ndarray, pl.Series, bool]:
+    """Each row's index among the distinct periods, those periods, and whether they are words.
+
+    They are in the order of their numbers. Words have none, and stand as they first appear.
+    """
+    rows, firsts = _distinct_cells(column)
+    cells = column.gather(firsts)
+    if are_words := column.dtype in (pl.String, pl.Categorical) and all(map(is_words, cells)):
+        seen: dict[str, int] = {}
+        keys = np.array([seen.setdefault(name_key(text), len(seen)) for text in cells])
+    else:
+        keys = _for_each_value(sort_keys, column, firsts)
+    _, spelled, places = np.unique(keys, return_index=True, return_inverse=True)
+    return places[rows], cells.gather(spelled), are_words
+
+
+def _distinct_cells(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's index among the distinct cells, and the first row of each. None may be blank."""
     rows, written = distinct_text(column)
     if blank := [at for at, text in enumerate(written) if not text.strip()]:
         refuse_row(column, int(np.isin(rows, blank).argmax()), "each row needs its period")
     firsts = np.empty(len(written), np.int64)
     firsts[rows[::-1]] = np.arange(len(rows))[::-1]
-    if span is not None:
-        why = f"{option('every')} needs dates or Unix times; without it, each value is a period"
-        times = _for_each_value(lambda cells: unix_seconds(cells, why), column, firsts)
-        starts, places = np.unique(span.starts(times), return_inverse=True)
-        unit = "datetime64[s]" if span.seconds % DAY else "datetime64[D]"
-        values = starts.astype("datetime64[s]").astype(unit).tolist()
-        return Periods(places[rows], values, times[rows])
-    if are_words := column.dtype in (pl.String, pl.Categorical) and all(map(_is_words, written)):
-        seen: dict[str, int] = {}
-        keys = np.array([seen.setdefault(name_key(text), len(seen)) for text in written])
-    else:
-        keys = _for_each_value(_sort_keys, column, firsts)
-    _, spelled, places = np.unique(keys, return_index=True, return_inverse=True)
-    return Periods(places[rows], column.gather(firsts[spelled]).to_list(), are_words=are_words)
+    return rows, firsts
 
 
-def _is_words(text: str) -> bool:
-    """Whether a period's name has no number and no month."""
-    return not any(map(_is_number, _FIELD.findall(name_key(text))))
+def _check_order_of_words(periods: pl.Series, codes: np.ndarray) -> None:
+    """The rows show the order if they come period by period, and were not sorted by the words."""
+    if len(periods) < 2:
+        return
+    words = [name_key(value) for value in periods]
+    if (np.diff(codes) < 0).any() or words == sorted(words):
+        raise InputError(
+            f"column {periods.name!r} has {listing(periods.to_list(), 4)}, whose order in time is "
+            "unclear; write periods as numbers or dates"
+        )
+    log.info("the periods in column %r are in the order of the rows", periods.name)
 
 
 def in_stated_order(column: pl.Series, source: object) -> pl.Series:
@@ -141,113 +148,18 @@ def in_stated_order(column: pl.Series, source: object) -> pl.Series:
 def period_text(value: object) -> str:
     """A period's value as it is shown. A time at midnight is shown as its date."""
     if isinstance(value, datetime):
-        is_day = value.time() == datetime.min.time()
+        # An offset may be all that tells two midnights apart, when the clocks go back.
+        is_day = value.time() == datetime.min.time() and not isinstance(value.tzinfo, timezone)
         return str(value.date()) if is_day else value.isoformat(" ")
     return one_as_text(value)
 
 
 def _for_each_value(
-    read: Callable[[pl.Series], np.ndarray], column: pl.Series, firsts: np.ndarray
-) -> np.ndarray:
+    read: Callable[[pl.Series], _Read], column: pl.Series, firsts: np.ndarray
+) -> _Read:
     """Apply `read` to each distinct value only. `firsts` holds the first row of each."""
     try:
         return read(column.gather(firsts))
     except InputError:
         read(column)  # Raises it again, with the row's number in the whole table.
         raise
-
-
-def unix_seconds(column: pl.Series, why: str) -> np.ndarray:
-    """Read dates or Unix times as Unix seconds, [rows].
-
-    `why` is the reason in the error for numbers that are neither.
-    """
-    times = timestamps(column)
-    if column.dtype not in (pl.Date, pl.Datetime) and looks_numeric(column):
-        if (compact := _compact_times(times, column.name)) is not None:
-            return compact
-        if (small := times < 1e8).any():
-            refuse_row(column, int(small.argmax()), why)
-        # Milliseconds, microseconds and nanoseconds are told by their size.
-        times = times / 1000.0 ** np.digitize(times, [1e11, 1e14, 1e17])
-    if (far := (times < _YEARS_1_TO_9999[0]) | (times >= _YEARS_1_TO_9999[1])).any():
-        refuse_row(column, int(far.argmax()), "that is no time in the years 1 to 9999")
-    return times
-
-
-def _compact_times(values: np.ndarray, name: str) -> np.ndarray | None:
-    """Read numbers such as 20240131 or 20240131173000 as Unix seconds. None for other numbers."""
-    days, clock = values, list[np.ndarray]()
-    while days.min() > 19e8 and len(clock) < len(_CLOCK):
-        days, part = np.divmod(days, 100)
-        clock.insert(0, part)
-    if not ((days > 19e6) & (days < 22e6)).all():
-        return None
-    parts = list(zip(clock, _CLOCK, strict=False))
-    if clock and not (
-        np.isin(days // 100 % 100, range(1, 13)).all()
-        and all(part.max() < most for part, (most, _) in parts)
-    ):
-        return None
-    distinct, rows = np.unique(days, return_inverse=True)
-    starts = timestamps(pl.Series(name, [_dashed(int(day)) for day in distinct]))
-    return starts[rows] + sum(part * seconds for part, (_, seconds) in parts)
-
-
-def _dashed(day: int) -> str:
-    return f"{day // 10_000}-{day // 100 % 100}-{day % 100}"
-
-
-def _sort_keys(column: pl.Series) -> np.ndarray:
-    """Numbers, [rows], that sort as the periods do, and are equal for spellings of one period."""
-    if column.dtype.is_temporal() or column.dtype.is_integer() or column.dtype == pl.Enum:
-        return column.to_physical().to_numpy()
-    if column.dtype not in (pl.String, pl.Categorical):
-        return numbers(column)
-    rows, written = distinct_text(column)
-    range_starts = [found[1] for text in written if (found := _RANGE.fullmatch(text))]
-    if len(range_starts) == len(written):
-        return timestamps(pl.Series(column.name, range_starts))[rows]
-    # As a number, 2026.10 would come before 2026.9, and be the same as 2026.1.
-    is_dotted = all(re.fullmatch(r"\d{4}\.\d\d?|\d\d?\.\d{4}", text) for text in written)
-    if looks_numeric(column) and not is_dotted:
-        return numbers(column)
-    fields = [_FIELD.findall(_ORDINAL.sub("", name_key(text))) for text in written]
-    if any(map(_is_date, fields)):
-        return timestamps(column)
-    keys = _keys_of_names(column.name, written, fields)
-    places = {key: place for place, key in enumerate(sorted(set(keys)))}
-    return np.array([places[key] for key in keys])[rows]
-
-
-def _is_date(fields: Sequence[str]) -> bool:
-    return sum(field.isdecimal() or field in MONTHS for field in fields) > 2 and "w" not in fields
-
-
-def _keys_of_names(name: str, written: list[str], fields: list[list[str]]) -> list[tuple[int, ...]]:
-    """Sort keys for names such as week 9, 2026-W9, Q1 2026 or March 2026.
-
-    A key is a name's numbers, the year first. `fields` holds the words and numbers of each name.
-    """
-    numbers_by_name = [
-        [MONTHS.get(field) or int(field) for field in name_fields if _is_number(field)]
-        for name_fields in fields
-    ]
-    # Names can be ordered only if they have the same words, and equally many numbers.
-    forms = [
-        (len(found), [field for field in name_fields if not _is_number(field)])
-        for found, name_fields in zip(numbers_by_name, fields, strict=True)
-    ]
-    advice = "write periods as numbers, or with the year first, as in 2026-W09 or 2026-03"
-    for text, form, found in zip(written, forms, numbers_by_name, strict=True):
-        if form != forms[0]:
-            both = listing([written[0], text])
-            raise InputError(f"column {name!r} has {both}, which have no order; {advice}")
-        if len(found) > 1 and max(found) < 1000:
-            raise InputError(f"column {name!r} has {text!r}, whose year is unclear; {advice}")
-    return [tuple(sorted(found, key=lambda number: number < 1000)) for found in numbers_by_name]
-
-
-def _is_number(field: str) -> bool:
-    """Whether a field is digits or a month's name."""
-    return field.isdecimal() or field in MONTHS

@@ -6,6 +6,7 @@ Text is taken apart by Arrow, because Polars' text functions hang in a forked pr
 import re
 from contextlib import suppress
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,13 +14,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.data.parsing.values import SPACE, arrow_text, looks_numeric, numbers, refuse_row
+from evenrank.data.parsing.zones import DAY, Zone, zones_shown
 
+# Apache puts a colon before the hour, and Python's logging a comma before the milliseconds.
+# JavaScript, Java and Go add the zone's name to an offset.
 _CLOCK = (
-    r"(?i)(?:^|T|,?\s+(?:at\s+)?)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:\.\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*(?:Z|UTC|GMT)?\s*(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
+    r"(?i)(?:^|[T:]|,?\s+(?:at\s+)?)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<utc>Z|UTC|GMT)?\s*"
+    r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d|\d\b):?(?P<zone_minute>\d\d)?"
+    r"(?:\s*(?:\([\w ]+\)|\[[\w/+-]+\]|[a-z]{2,5}$))?)?"
 ).replace(r"\s", SPACE)
-DAY = 86_400  # seconds
+_BASIC_ISO = r"^(\d{8})T(\d\d)(\d\d)"
+_ZONE_ABBREVIATION = re.compile(r":\d\d\S*\s(?:[AP]M\s)?(?!GMT)([A-Z]{1,4}T)\b")
+_NEEDS_DATE = "a date such as 2024-01-31 is needed"
 _WIDEST_ZONE = 14 * 60  # minutes from UTC
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s*")
 _MONTH_NAMES = [
@@ -27,6 +35,7 @@ _MONTH_NAMES = [
     *("july", "august", "september", "october", "november", "december"),
 ]
 MONTHS = {spelling: at for at, name in enumerate(_MONTH_NAMES, 1) for spelling in (name, name[:3])}
+MONTHS["sept"] = 9
 _EPOCH = date(1970, 1, 1)
 
 
@@ -43,21 +52,90 @@ _UNAMBIGUOUS = [_form(fields) for fields in ("YMD", "DNY", "NDY", "YND")]
 _DAY_FIRST, _MONTH_FIRST = _form("DMY"), _form("MDY")
 
 
+class Times(NamedTuple):
+    """A column's times, with what it says of their zone.
+
+    Attributes:
+        seconds: Unix seconds, [rows]. A *naive* time, which has no zone, counts as one in UTC.
+        offsets: The seconds ahead of UTC at which each was written, [rows]. NaN if it is naive.
+        zone: The zone that a typed column has, whose `offsets` are then 0.
+    """
+
+    seconds: np.ndarray
+    offsets: np.ndarray
+    zone: str | None = None
+
+    @classmethod
+    def naive(cls, seconds: np.ndarray) -> "Times":
+        """These readings of a clock, in no zone."""
+        return cls(seconds, np.full(len(seconds), np.nan))
+
+    @classmethod
+    def in_zone(cls, seconds: np.ndarray, zone: str) -> "Times":
+        """These Unix times, which are shown in that zone."""
+        return cls(seconds, np.zeros(len(seconds)), zone)
+
+    @property
+    def are_naive(self) -> np.ndarray:
+        """bool[rows]."""
+        return np.isnan(self.offsets)
+
+    def own_zones(self) -> list[Zone]:
+        """The zones that the times are in. There is none if all are naive."""
+        if self.zone is not None:
+            return [Zone.named(self.zone)]
+        has_offset = ~self.are_naive
+        return zones_shown(self.seconds[has_offset], self.offsets[has_offset])
+
+    def unix(self, zone: Zone | None) -> np.ndarray:
+        """Unix seconds, [rows], with naive times read as those of `zone`, or else of UTC."""
+        if zone is None or not (are_naive := self.are_naive).any():
+            return self.seconds
+        return np.where(are_naive, zone.unix_times(self.seconds), self.seconds)
+
+
 def timestamps(column: pl.Series) -> np.ndarray:
     """Read a column as float64 times, [rows]: numbers as given, and dates as Unix seconds."""
+    return numbers(column) if holds_numbers(column) else written_times(column).seconds
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    """Whether a column of times has to be read as numbers, being neither dates nor their text."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return looks_numeric(column)
+    return column.dtype not in (pl.Date, pl.Datetime)
+
+
+def written_times(column: pl.Series) -> Times:
+    """Read typed dates and times, or their text."""
     if column.dtype in (pl.Date, pl.Datetime):
-        return numbers(column.cast(pl.Datetime("us")).to_physical()) / 1e6
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum) or looks_numeric(column):
-        return numbers(column)
+        seconds = numbers(column.cast(pl.Datetime("us")).to_physical()) / 1e6
+        zone = getattr(column.dtype, "time_zone", None)
+        return Times.naive(seconds) if zone is None else Times.in_zone(seconds, zone)
     text = arrow_text(column).fill_null("")
-    seconds = _seconds_of_day(column, text)
-    return _days(column, text) * DAY + seconds
+    with suppress(pa.ArrowInvalid):  # Arrow reads naive ISO 8601, and is much the quicker.
+        return Times.naive(text.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6)
+    if pc.any(pc.match_substring_regex(text, _BASIC_ISO)).as_py():
+        text = pc.replace_substring_regex(text, _BASIC_ISO + r"(\d\d)", r"\1T\2:\3:\4")
+        text = pc.replace_substring_regex(text, _BASIC_ISO, r"\1T\2:\3")
+    seconds, offsets = _seconds_of_day(column, text)
+    return Times(_days(column, text) * DAY + seconds, offsets)
 
 
 def is_date(text: str) -> bool:
     """Whether a cell is a date in words or with separators, with or without a time of day."""
-    written = _WEEKDAY.sub("", re.sub(_CLOCK, " ", text).strip().lower())
+    written = _bare_date(re.sub(_CLOCK, " ", text))
     return not written.isdecimal() and not np.isnan(_readings(written)).all()
+
+
+def is_time_of_day(text: str) -> bool:
+    """Whether a cell is a time of day alone."""
+    return bool(re.fullmatch(_CLOCK, text))
+
+
+def _bare_date(text: str) -> str:
+    """A date in lower case, without its weekday or the brackets that Apache puts round it."""
+    return _WEEKDAY.sub("", text.strip().strip("[ ]").lower())
 
 
 def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
@@ -67,20 +145,23 @@ def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
     read every row, and they differ, the column is refused.
     """
     dates = pc.dictionary_encode(pc.replace_substring_regex(text, _CLOCK, " "))
-    written = [_WEEKDAY.sub("", cell.strip().lower()) for cell in dates.dictionary.to_pylist()]
+    written = [_bare_date(cell) for cell in dates.dictionary.to_pylist()]
     rows, readings = dates.indices.to_numpy(), np.empty((2, len(written)))
     for at, cell in enumerate(written):
         readings[:, at] = both = _readings(cell)
         if np.isnan(both).all():
             row = int(np.argmax(rows == at))
-            refuse_row(column, row, "a date such as 2024-01-31 is needed")
+            if found := _ZONE_ABBREVIATION.search(text[row].as_py()):
+                why = f"abbreviations such as {found[1]} are ambiguous; write an offset, as -05:00"
+                refuse_row(column, row, why)
+            refuse_row(column, row, _NEEDS_DATE)
     day_first, month_first = readings[:, rows]
     # Dates with dots put the day first everywhere.
     if any(re.match(r"\d+\.\s?\d+\.", cell) for cell in written):
         month_first = day_first
     days = min(day_first, month_first, key=lambda reading: np.isnan(reading).sum())
     if (unread := np.isnan(days)).any():
-        refuse_row(column, int(unread.argmax()), "a date such as 2024-01-31 is needed")
+        refuse_row(column, int(unread.argmax()), _NEEDS_DATE)
     if not np.isnan(day_first + month_first).any() and (differ := day_first != month_first).any():
         refuse_row(
             column,
@@ -110,10 +191,11 @@ def _read(text: str, form: re.Pattern[str]) -> float:
     return np.nan
 
 
-def _seconds_of_day(column: pl.Series, text: pa.Array) -> np.ndarray:
-    """Each row's seconds from midnight UTC of its date, [rows]. 0 where no time is written."""
+def _seconds_of_day(column: pl.Series, text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's seconds from midnight UTC of its date, or 0 if it has no time, and its offset."""
     clock = pc.extract_regex(text, _CLOCK)
     part = {name: pc.struct_field(clock, name).fill_null("") for name in clock.type.names}
+    part["second"] = pc.replace_substring(part["second"], ",", ".")
     hour, minute, second, zone_hour, zone_minute = (
         pc.ascii_lpad(part[name], 1, "0").cast(pa.float64()).to_numpy()
         for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
@@ -134,4 +216,5 @@ def _seconds_of_day(column: pl.Series, text: pa.Array) -> np.ndarray:
         rule = next(rule for rule, broken in faults.items() if broken[row])
         refuse_row(column, row, f"that is not a time; {rule}")
     hour = np.where(am | pm, hour % 12 + 12 * pm, hour)
-    return hour * 3600 + (minute - zone) * 60 + second
+    is_naive = np.asarray(pc.and_(pc.equal(part["utc"], ""), pc.equal(part["sign"], "")))
+    return hour * 3600 + (minute - zone) * 60 + second, np.where(is_naive, np.nan, zone * 60)

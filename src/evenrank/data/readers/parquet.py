@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import polars as pl
 import pyarrow as pa
 
+from evenrank.data.arrow_types import series_of
 from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.ids import as_text
@@ -43,7 +44,7 @@ def read_parquet(content: bytes, id_names: Collection[str] = ID_NAMES) -> pl.Dat
         # Column by column: Polars converts a whole table in its thread pool, which hangs in a
         # forked process.
         columns = [
-            pl.Series(name, column) for name, column in zip(table.column_names, table, strict=True)
+            series_of(name, column) for name, column in zip(table.column_names, table, strict=True)
         ]
     except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError) as error:
         raise InputError(f"the Parquet file cannot be read: {error}") from None

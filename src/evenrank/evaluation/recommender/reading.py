@@ -40,7 +40,7 @@ class Sources:
         interactions: A table, a MovieLens folder or zip, or a sparse matrix.
         test: Held-out interactions, laid out like the others.
         users, items: Side tables.
-        roles: The names of the user, item, rating and timestamp columns.
+        roles: The names of the user, item, rating and timestamp columns, and the time zone.
         header: The column names of `interactions` and `test`, if their files have none.
         encoding: That of the text files.
     """
@@ -79,6 +79,11 @@ def read_with_market(
     if target is not None:
         roles = replace(
             roles, user=roles.user or target.roles.user, item=roles.item or target.roles.item
+        )
+    if target is not None and (timed, dated) != (False, False):
+        roles = roles.overridden(
+            target.roles.only(["timestamp", "timezone"]).stated()
+            | roles.only(["timestamp", "timezone"]).stated()
         )
     users = side_source(sources.users, sources.interactions, "user")
     items = side_source(sources.items, sources.interactions, "item")

@@ -69,6 +69,7 @@ def evaluate_recommender(
     item: str | None = None,
     rating: str | None = None,
     timestamp: str | None = None,
+    timezone: str | None = None,
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     client: "Client | None" = None,
@@ -113,7 +114,7 @@ def evaluate_recommender(
         test=test,
         users=users,
         items=items,
-        roles=Roles(user=user, item=item, rating=rating, timestamp=timestamp),
+        roles=Roles(user=user, item=item, rating=rating, timestamp=timestamp, timezone=timezone),
         header=columns,
         encoding=encoding,
     )

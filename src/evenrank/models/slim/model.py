@@ -112,6 +112,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         item: str | None = None,
         rating: str | None = None,
         timestamp: str | None = None,
+        timezone: str | None = None,
         columns: str | Sequence[str] | None = None,
         tune: bool = False,
         k: int | None = None,
@@ -130,6 +131,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             users, items: Side tables that hold those columns.
             unknown: Values that name no group, such as "Declined".
             user, item, rating, timestamp: The names of these columns, if not the usual ones.
+            timezone: The zone of times that have none, such as "America/New_York". By default UTC.
             columns: The column names of a file that has no header.
             tune: First choose `neighbors`, `l1`, `l2` and `half_life` on held-out interactions,
                 except those that were given. The constructor's arguments stay as they are.
@@ -154,7 +156,14 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         timed, dated = times_to_read(self, tune)
         data = read_interactions(
             with_header(interactions, columns),
-            Roles(user=user, item=item, rating=rating, timestamp=timestamp, unknown=unknown),
+            Roles(
+                user=user,
+                item=item,
+                rating=rating,
+                timestamp=timestamp,
+                timezone=timezone,
+                unknown=unknown,
+            ),
             user_groups=user_group,
             item_groups=group,
             users=users,

@@ -18,10 +18,12 @@ import numpy as np
 from scipy import sparse
 
 from evenrank.data.interactions import Interactions
-from evenrank.data.parsing.times import DAY
-from evenrank.errors import InputError, note, option
+from evenrank.data.parsing.zones import DAY
+from evenrank.errors import InputError, note, option, plural
 
 _FEW_RECENT = 30
+# Likings are strays after a pause of so many half-lives that is so many times any usual one.
+_STRAY_HALF_LIVES, _STRAY_PAUSES = 3, 5
 _NEGLIGIBLE_SHARE = 1e-12  # Products of smaller ones underflow, which is slow.
 
 
@@ -34,7 +36,7 @@ def recent_counts(data: Interactions, min_rating: float | None, half_life: float
     if data.dates is None:
         raise InputError(f"{option('half_life')} needs a table with the time of each interaction")
     liked = data.liked(min_rating)
-    dates = data.dates[liked]
+    dates = _without_strays(data.dates[liked], half_life)
     weights = 0.5 ** ((dates.max() - dates) / DAY / half_life)
     if weights.sum() < min(_FEW_RECENT, len(dates) / 2):
         last = np.datetime64(int(dates.max()), "s")
@@ -43,6 +45,34 @@ def recent_counts(data: Interactions, min_rating: float | None, half_life: float
             f"{weights.sum():.0f} interactions; the last is of {last}"
         )
     return np.bincount(data.item_codes[liked], weights, len(data.items)).astype(np.float32)
+
+
+def _without_strays(dates: np.ndarray, half_life: float) -> np.ndarray:
+    """The dates, with a few that lie long after all others moved back to the last of those.
+
+    One mistyped year would otherwise set the clock, and leave every other liking with no weight.
+    """
+    stated = dates[np.isfinite(dates)]
+    middle = len(stated) // 2
+    if middle < 2:
+        return dates
+    later_half = np.sort(np.partition(stated, middle)[middle:])
+    few = max(1, min(len(stated) // 20, max(_FEW_RECENT, len(stated) // 100)))
+    pauses = np.diff(later_half)
+    longest_before = np.append(0, np.maximum.accumulate(pauses)[:-1])
+    is_long = pauses > np.maximum(
+        _STRAY_HALF_LIVES * half_life * DAY, _STRAY_PAUSES * longest_before
+    )
+    is_long[:-few] = False
+    if not is_long.any():
+        return dates
+    last = later_half[is_long.argmax()]
+    days = [np.datetime64(int(time // DAY), "D") for time in (last, later_half[-1])]
+    note(
+        f"the log ends on {days[0]} but for {plural(int((dates > last).sum()), 'interaction')}, "
+        f"up to {days[1]}; the half-life counts back from {days[0]}"
+    )
+    return np.minimum(dates, last)
 
 
 @dataclass(frozen=True)

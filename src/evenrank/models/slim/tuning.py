@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from evenrank.data.interactions import Interactions
-from evenrank.data.parsing.times import DAY
+from evenrank.data.parsing.zones import DAY
 from evenrank.data.splits import random_folds
 from evenrank.errors import DataWarning, InputError, note, option
 from evenrank.metrics.accuracy import ndcg
