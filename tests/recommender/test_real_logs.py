@@ -90,9 +90,9 @@ def test_a_half_life_that_cannot_be_applied_is_refused(log, half_life, cause):
         BalancedSLIM(half_life=half_life).fit(log)
 
 
-def test_a_stray_date_in_the_future_is_pointed_out():
+def test_a_stray_date_in_the_future_is_named():
     log = shop().with_columns(shop()["time"].scatter(0, 4_000_000_000))
-    with pytest.warns(DataWarning, match="weight of 1 interactions; the last is of 2096"):
+    with pytest.warns(DataWarning, match="but for 1 interaction, up to 2096"):
         BalancedSLIM(half_life=7).fit(log)
 
 

@@ -70,7 +70,7 @@ def train_recommender(
         interactions=interactions.source(data),
         users=interactions.side(interactions.users),
         items=interactions.side(interactions.items),
-        roles=interactions.roles.only(["user", "item", "rating", "timestamp"]),
+        roles=interactions.roles.only(["user", "item", "rating", "timestamp", "timezone"]),
         header=interactions.columns,
         encoding=interactions.encoding,
     )
@@ -88,7 +88,7 @@ def train_recommender(
         run.train(client, checkpoint)
         model.save(save)
         audit = run.audit(client)
-    report = TrainingReport(fitted_state(model), audit)
+    report = TrainingReport(fitted_state(model), audit, run.timezone)
     showing.show(report.document(data.name), report.to_dict())
     tell(f"Saved {save}. It holds users' histories: treat it as personal data.")
     if model.satisfied_ is False:

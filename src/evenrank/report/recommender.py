@@ -36,10 +36,11 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
     data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
     document = Document(f"{tested.name} on held-out data", source)
     document.add(Verdict(*tested.headline, headline=True))
+    zone = f" Times with no zone are those of {data.timezone}." if data.timezone else ""
     document.add(
         Text(
             f"{len(data):,} interactions of {len(data.users):,} users with {len(data.items):,} "
-            f"items. Held out: {evaluation.split}."
+            f"items. Held out: {evaluation.split}.{zone}"
         ),
         Text(accuracy_change(evaluation)),
         *overview_tables(evaluation),

@@ -27,8 +27,10 @@ class _GroupRow(NamedTuple):
 class TrainingReport:
     """A trained model's figures, with any `audit` of its users' lists."""
 
-    def __init__(self, state: RecommenderState, audit: Audit | None) -> None:
-        self._state, self._audit = state, audit
+    def __init__(
+        self, state: RecommenderState, audit: Audit | None, timezone: str | None = None
+    ) -> None:
+        self._state, self._audit, self._timezone = state, audit, timezone
         self._balance = measure_balance(state.fitted)
         self._groups = _group_rows(state.fitted, self._balance)
         self._mean_neighbors = float(np.diff(state.fitted.solution.weights.indptr).mean())
@@ -57,6 +59,8 @@ class TrainingReport:
             "fix": None if state.reranking is None else state.reranking.to_dict(),
             "audit": None if self._audit is None else self._audit.to_dict(),
         }
+        if self._timezone is not None:
+            result["timezone"] = self._timezone
         if state.tuning is not None:
             result["tuning"] = state.tuning.to_dict()
         return result
@@ -69,6 +73,8 @@ class TrainingReport:
         if state.reranking is not None:
             document.add(reranking_headline(state.reranking))
         document.add(Text(self._description()))
+        if self._timezone is not None:
+            document.add(Text(f"Times with no zone are those of {self._timezone}."))
         if state.tuning is not None:
             _add_tuning(document, state.tuning)
         if self._balance is not None:

@@ -56,7 +56,7 @@ class Visits:
         return _read_ranks(self._frame, self._roles)
 
     def with_batches_joined(self, queries: np.ndarray, periods: Periods) -> Periods:
-        """The periods with all rows of a list that was logged in batches at its first one's time."""
+        """The periods, with each list that was logged in batches at the time of its first."""
         if periods.times is None or not may_have_batches(queries, periods.times):
             return periods
         # A user's next visit may well show other items.

@@ -147,6 +147,7 @@ class RecommenderEvaluation:
             **self.headline._asdict(),
             "tested": self.tested.name,
             "split": self.split,
+            **({"timezone": self.data.timezone} if self.data.timezone else {}),
             "systems": [measured.to_dict() for measured in self.systems],
             "pairwise": None if self.pairwise is None else self.pairwise.to_dict(),
             "tradeoff": None if self.tradeoff is None else self.tradeoff.to_dict(),

@@ -55,6 +55,11 @@ class RecommenderTraining:
         if target is not None:
             check_market(market, target)
 
+    @property
+    def timezone(self) -> str | None:
+        """The zone in which times that have none were read, if the user named one."""
+        return self._data.timezone
+
     def train(self, client: "Client | None", checkpoint: PathLike | None) -> None:
         """Fit the model, and meet the target if there is one."""
         k = self._auditor.k if self._tune else None
