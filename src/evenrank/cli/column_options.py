@@ -142,7 +142,7 @@ class ListTables(Tables):
 
 
 @dataclass
-@with_role_flags(*ListColumns.__annotations__, "label")
+@with_role_flags(*ListColumns.__annotations__, "label", "favorable")
 class ScoredTables(ListTables):
     """For scored lists with groups, as the re-ranker reads them."""
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from evenrank.data.candidate_table import CandidateTable
     from evenrank.fairness.target import Target
 
+# Only the audit beside the new lists reads these roles.
+_OF_LABELS = ("label", "favorable")
+
 
 @app.command(
     epilog="Example: evenrank rerank applicants.csv --group gender -k 5 --min-impact 0.9 "
@@ -53,6 +56,7 @@ def rerank(
     from evenrank.data.files import check_table_output, write_table
     from evenrank.evaluation.reranker import audit_reranking, read_lists
     from evenrank.fairness.constraints import Job
+    from evenrank.fairness.target import resolve_target
     from evenrank.metrics.measurement import MetricSettings
     from evenrank.models.loading import load_state
     from evenrank.models.reranker.fitted import FittedReranker, list_roles
@@ -62,7 +66,8 @@ def rerank(
 
     if showing.as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
-    replaying.check(offsets=offsets, test=test, label=tables.roles.label, confidence=confidence)
+    of_labels = tables.roles.only(_OF_LABELS).stated()
+    replaying.check(offsets=offsets, test=test, confidence=confidence, **of_labels)
     tables, flagged = tables.with_sides_of(table), tables.roles.stated()
     if offsets is None:
         target = stated.resolved(flagged).for_job(Job.LIVE if replaying.live else Job.BATCH)
@@ -77,7 +82,7 @@ def rerank(
                 showing=showing,
                 running=running,
             )
-        roles = list_roles(target).overridden({"label": target.roles.label})
+        roles = list_roles(target).overridden(target.roles.only(_OF_LABELS).stated())
     elif (
         stated.target
         or stated.keywords().keys() - {"whole_pool"}
@@ -91,7 +96,8 @@ def rerank(
         if stated.keywords().get("whole_pool"):
             fitted = fitted.vouched_for()
         unknown = [*fitted.roles.unknown, *tables.roles.unknown]
-        roles = fitted.roles.overridden({**flagged, "unknown": unknown})
+        saved = resolve_target(fitted.offsets.target, of_labels).roles.only(_OF_LABELS).stated()
+        roles = fitted.roles.overridden({**saved, **flagged, "unknown": unknown})
     lists, held_out = read_lists(
         tables.reader(roles), tables.source(table), tables.optional_source(test)
     )
@@ -105,6 +111,8 @@ def rerank(
         result = fitted.apply(lists, running.jobs)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)
+    if tables.roles.favorable and audit is not None and "outcomes" not in audit.data:
+        raise InputError("--favorable names the good labels, and there are none: give --label")
     keys = [*lists.roles.ids, *lists.roles.attributes]
     write_table(lists.ranked(result.rows, result.ranks), output, keys, encoding=tables.encoding)
     if save is not None:

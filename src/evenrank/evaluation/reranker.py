@@ -8,6 +8,7 @@ from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import TableLike
+from evenrank.data.labels import read_labels
 from evenrank.data.parsing.values import numbers
 from evenrank.data.rivals import chosen_column
 from evenrank.data.role_columns import without_absent
@@ -53,6 +54,8 @@ def audit_reranking(
         audit_data = read_audit_data(after, target.k, baseline=before, test=test)
     audit = judge(audit_data, target, settings)
     audit.data["columns"] = before.roles.columns()
+    if audit_data.lists.outcomes:
+        audit.settings.update(table.reader.roles.only(["favorable"]).stated())
     if table.roles.score:
         audit.settings["lower_is_better"] = table.candidates.lower_is_better
     return audit
@@ -64,12 +67,15 @@ def _with_labels(table: CandidateTable) -> CandidateTable:
     Only the audit uses them, so a bad column that the user did not name must not stop the command.
     """
     named = without_absent(table.frame, table.reader.roles, "label").label
+    # A label that is found by its usual name is not the absent one that `favorable` is about.
+    favorable = table.reader.roles.favorable if named == table.reader.roles.label else ()
     try:
         if (column := chosen_column(table.frame, "label", named)) is None:
             return table
-        labelled = replace(table.candidates, labels=numbers(table.frame[column]))
+        labels, outcomes = read_labels(table.frame[column], favorable)
+        labelled = replace(table.candidates, labels=numbers(labels), outcomes=outcomes)
     except InputError as error:
-        if named is not None:
+        if named is not None or favorable:
             raise
         note(f"the audit does without labels: {error}")
         return table
