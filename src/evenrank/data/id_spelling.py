@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.data.ids import as_text, lookup_ids
+from evenrank.data.names import TYPED_MARKS
 from evenrank.errors import InputError
 
 # What exports and spreadsheets add or drop: spaces, leading zeros, and the `.0` of a float.
@@ -56,7 +57,7 @@ def check_spelt_alike(ids: pl.Series, others: pl.Series, other_table: str) -> No
 def lookalike_codes(ids: pl.Series) -> np.ndarray | None:
     """[id], the place of the first of the distinct `ids` that could be another spelling of it.
 
-    None if no two differ only in letter case or in what `_PADDING` describes.
+    None if no two differ only in letter case, in curly marks or in what `_PADDING` describes.
     """
     if ids.dtype.is_integer():
         return None
@@ -68,7 +69,10 @@ def lookalike_codes(ids: pl.Series) -> np.ndarray | None:
 
 
 def _plain(texts: pa.Array, keeps_prefix: bool = True) -> pa.Array:
-    """The ids in lower case, and without what `_PADDING` and perhaps `_PREFIX` describe."""
+    """The ids in lower case as typed, without what `_PADDING` and perhaps `_PREFIX` describe."""
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        for mark, typed in TYPED_MARKS.items():
+            texts = pc.replace_substring(texts, mark, typed)
     plain = pc.replace_substring_regex(pc.utf8_lower(texts), _PADDING, r"\1", max_replacements=1)
     if keeps_prefix:
         return plain

@@ -13,6 +13,9 @@ from evenrank.errors import InputError, option
 CROSSED = " & "
 # Punctuation at the end of a name, or of a part of a crossed one. Signs such as + and < do count.
 _STRAY_PUNCTUATION = re.compile(rf"(?<=[^ .,;:]) ?[.,;:]+(?={CROSSED}|$)")
+# The marks that a word processor puts in, each with the one that was typed.
+TYPED_MARKS = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-"}
+_AS_TYPED = str.maketrans(TYPED_MARKS)
 
 
 def one_as_text(value: object) -> str:
@@ -30,8 +33,12 @@ def text_key(text: object) -> str:
 
 
 def name_key(name: object) -> str:
-    """As `text_key`, and also equal for `woman` and `woman.`: the key of a group or a category."""
-    return _STRAY_PUNCTUATION.sub("", text_key(name))
+    """The key of a group or a category.
+
+    As `text_key`, and also equal for `woman` and `woman.`, and for curly and straight quote marks.
+    """
+    key = text_key(name)
+    return _STRAY_PUNCTUATION.sub("", key if key.isascii() else key.translate(_AS_TYPED))
 
 
 def as_names(argument: str, values: object, column: str = "a group column") -> tuple[str, ...]:
