@@ -182,8 +182,8 @@ def _note_lookalikes(ids: pl.Series, column: str) -> None:
     if (codes := lookalike_codes(ids)) is not None:
         later = int((codes != np.arange(len(ids))).argmax())
         note(
-            f"in column {column!r}, providers that differ only in case, outer spaces, zeros or curly "
-            f"marks are kept apart, such as {ids[int(codes[later])]!r} and {ids[later]!r}"
+            f"in column {column!r}, providers that differ only in case, outer spaces, zeros or "
+            f"curly marks are kept apart, such as {ids[int(codes[later])]!r} and {ids[later]!r}"
         )
 
 
