@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.click_events import check_event_column
 from evenrank.data.clicks import PropensitySource, with_clicks
 from evenrank.data.columns import (
     find_column,
@@ -24,17 +25,18 @@ from evenrank.data.columns import (
 )
 from evenrank.data.decisions import with_decisions
 from evenrank.data.direction import check_against_positions, runs_against_labels
+from evenrank.data.feedback import is_click_name
 from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.labels import read_labels
 from evenrank.data.parsing.large_numbers import kept_apart
-from evenrank.data.parsing.values import numbers, refuse_row
+from evenrank.data.parsing.values import numbers
+from evenrank.data.positions import check_pages, whole_positions
 from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, ORDER, PLACES, Roles
 from evenrank.data.scores import mask_score, masks_in, numbers_or_masks, read_scores
 from evenrank.errors import InputError, note, option
-from evenrank.limits import MAX_POSITION
 
 
 class ListCodes(NamedTuple):
@@ -107,8 +109,11 @@ def read_candidates(
     """
     queries, query_ids, searches = list_codes(frame, found)
     items, item_ids = encode_ids(frame[found.item]) if found.item else (None, None)
-    positions = read_positions(frame[found.position]) if found.position else None
-    is_click_log = found.weighs_clicks
+    positions, is_click_log = None, found.weighs_clicks
+    if found.position:
+        positions = read_positions(frame[found.position], _clicks_in(frame, found))
+        if is_click_log:
+            check_pages(frame, queries, found.position)
     lists = Candidates(
         queries=queries,
         n_queries=len(query_ids),
@@ -123,6 +128,7 @@ def read_candidates(
     if found.label:
         labels, outcomes = read_labels(frame[found.label], found.favorable, decision=found.selected)
         lists = with_clicks(replace(lists, outcomes=outcomes), labels, propensity_in(frame, found))
+        check_event_column(frame, lists)
     lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)
@@ -209,15 +215,19 @@ def _read_ranks(column: pl.Series) -> np.ndarray:
     return np.where(empty, np.inf, kept_apart(column, ranks))
 
 
-def read_positions(column: pl.Series) -> np.ndarray:
-    """Whole positions from 1, as floats, with infinity for a row that was not shown."""
-    positions = _read_ranks(column)
-    fits = (positions >= 1) & (positions <= MAX_POSITION) & (positions == np.floor(positions))
-    if (bad := np.isfinite(positions) & ~fits).any():
-        refuse_row(
-            column, int(bad.argmax()), f"a position is a whole number from 1 to {MAX_POSITION:,}"
-        )
-    return positions
+def read_positions(column: pl.Series, clicks: pl.Series | None) -> np.ndarray:
+    """Whole positions from 1, as floats, with infinity for a row that was not shown.
+
+    The rows' `clicks`, if there are any, can show that the column counts from 0.
+    """
+    return whole_positions(column, _read_ranks(column), clicks)
+
+
+def _clicks_in(frame: pl.DataFrame, found: Roles) -> pl.Series | None:
+    """The column of clicks, also where it is not read, as in a baseline."""
+    if found.label and found.propensity is not None:
+        return frame[found.label]
+    return next((column for column in frame if is_click_name(column.name)), None)
 
 
 def check_shared_positions(lists: Candidates, query_ids: pl.Series) -> None:

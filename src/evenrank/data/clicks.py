@@ -9,16 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from scipy.special import gammainc
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.click_events import click_events
 from evenrank.data.feedback import is_action_name, is_click_name
 from evenrank.data.parsing.values import numbers, refuse_row
+from evenrank.data.positions import check_restarts
 from evenrank.data.propensities import (
     LISTED,
     Propensities,
     estimate_propensities,
 )
-from evenrank.data.roles import NO_PROPENSITY, PROPENSITY_RANGE
+from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, PROPENSITY_RANGE
 from evenrank.data.searches import recurring_searches, searches_by_items
 from evenrank.errors import InputError, note, option
 
@@ -28,7 +31,10 @@ PropensitySource = str | tuple[float, ...] | pl.Series | Propensities
 _RARELY_SEEN, _NEXT_TO_NO_CLICKS, _HIDDEN = 0.05, 10, 0.025
 # A log looks filtered if it has so many lists, and under this share of them has no click.
 _FEWEST_LISTS, _UNCLICKED_SHARE = 50, 0.01
+# Chances are refused if they make the clicks this unlikely, or see the best position this rarely.
+_IMPOSSIBLE, _LEAST_AT_BEST = 1e-9, 0.1
 _FILTERED = "nearly every list has a click, as if those without one were left out"
+_BLANK_BESIDE_ZERO = "beside cells with 0, an empty one may be unknown; write 0 if it had no click"
 
 
 def with_clicks(
@@ -41,9 +47,31 @@ def with_clicks(
     is_vouched_for = isinstance(propensity, str) and propensity == NO_PROPENSITY
     if propensity is not None and not is_vouched_for:
         return weigh_clicks(log, labels, propensity)
-    log = replace(log, labels=numbers(labels))
-    is_raw = propensity is None and _are_clicks(log, labels.name)
-    return replace(log, raw_clicks=labels.name) if is_raw else log
+    may_be_blank = is_vouched_for or is_click_name(labels.name) or is_action_name(labels.name)
+    values = _read_clicks(labels) if may_be_blank else numbers(labels)
+    if np.isnan(values).any():
+        refuse_row(labels, int(np.isnan(values).argmax()), _BLANK_BESIDE_ZERO)
+    log = replace(log, labels=values)
+    if not (is_vouched_for or _are_clicks(log, labels.name)):
+        return log
+    if events := click_events(log, values):
+        _note_events(events.is_event)
+        log = replace(log, labels=events.clicks, labels_are_rates=bool((events.clicks % 1).any()))
+    return log if is_vouched_for else replace(log, raw_clicks=labels.name)
+
+
+def _read_clicks(column: pl.Series) -> np.ndarray:
+    """[row], with NaN for an empty cell. But if no cell holds 0, the empty ones stand for it."""
+    values = numbers(column, allow_missing=True)
+    is_blank = np.isnan(values)
+    if is_blank.any() and not is_blank.all() and (values[~is_blank] > 0).all():
+        note(f"column {column.name!r} marks only the clicks, so an empty cell counts as none")
+        return np.nan_to_num(values)
+    return values
+
+
+def _note_events(is_event: np.ndarray) -> None:
+    note(f"read {is_event.sum():,} rows as the clicks on their items' other rows, the impressions")
 
 
 def _are_clicks(log: Candidates, name: str) -> bool:
@@ -80,15 +108,25 @@ def weigh_clicks(
         propensity: `ESTIMATE`, a chance for each position, a column with one for each row, or
             the propensities of a training log.
     """
-    values = numbers(clicks, allow_missing=True)
+    values = _read_clicks(clicks)
     places, chances = log.shown_at, None
     if isinstance(propensity, pl.Series):
         chances = _stated_chances(propensity)
         places = np.where(chances > 0, 1.0 if places is None else places, np.inf)
     elif places is None:
         raise InputError(f"name the column of where each row was shown, with {option('position')}")
+    is_event = np.zeros(len(log), bool)
+    if events := click_events(
+        log, np.where(np.isinf(places), np.nan_to_num(values), values), places
+    ):
+        is_event = events.is_event
+        _note_events(is_event)
+        values, places = np.where(is_event, 0, events.clicks), np.where(is_event, np.inf, places)
+        chances = None if chances is None else np.where(is_event, 0, chances)
     _check_clicks(clicks, values, is_shown := np.isfinite(places))
     values = np.nan_to_num(values)
+    if log.shown_at is not None and not (values % 1).any():  # Click rates have mean positions.
+        check_restarts(log, places)
     at, seen = places[is_shown].astype(np.intp) - 1, values[is_shown]
     n_shown, n_clicks = np.bincount(at), np.bincount(at, seen)
     is_filtered = log.shown_at is not None and _are_all_clicked(log.queries[is_shown], at, seen)
@@ -120,9 +158,12 @@ def weigh_clicks(
     if chances is None:
         chances = np.zeros(len(log))
         chances[is_shown] = np.nan_to_num(found.values)[at]
+    if isinstance(propensity, pl.Series | tuple):
+        source = found.source if isinstance(propensity, pl.Series) else option("propensity")
+        _check_chances(source, at, chances[is_shown], None if is_filtered else seen)
     if is_filtered:
         note(f"{_FILTERED}; that makes DCG and precision too high, and leaves the gaps in errors")
-    if unseen := np.count_nonzero(chances == 0):
+    if unseen := np.count_nonzero((chances == 0) & ~is_event):
         note(
             f"{unseen:,} rows were never shown, or only where no propensity is known; no weight "
             "can tell whether they are relevant, so they are in no pair and earn no gain"
@@ -155,16 +196,46 @@ def _stated_chances(column: pl.Series) -> np.ndarray:
     return chances
 
 
+def _check_chances(
+    source: str, places: np.ndarray, chances: np.ndarray, clicks: np.ndarray | None
+) -> None:
+    """Refuse stated chances that cannot be those of being seen, such as a bandit's of its action.
+
+    The arrays are [shown row], and places count from 0. `clicks` is None if they prove nothing.
+    """
+    n_shown, n_seen = np.bincount(places), np.bincount(places, chances)
+    cause = None
+    if clicks is not None:
+        n_clicks = np.bincount(places, clicks)
+        got, most = np.append(n_clicks.sum(), n_clicks), np.append(n_seen.sum(), n_seen)
+        # Poisson's tail, were every row that is seen also clicked.
+        too_many = (got > most) & (gammainc(np.maximum(got, 1), most) < _IMPOSSIBLE)
+        if too_many.any():
+            at = int(too_many.argmax())
+            rows = f"rows at position {at:,}" if at else "rows"
+            cause = f"about {most[at]:,.0f} {rows} were seen, yet {got[at]:,.0f} were clicked"
+    best = (n_seen / np.maximum(n_shown, 1)).max() if places.any() else chances.max()
+    if cause is None and best < _LEAST_AT_BEST and not places.min():
+        cause = f"even the best position is seen only {best:.1%} of the time"
+    if cause:
+        raise InputError(
+            f"{source} cannot hold the chances of being seen: by it, {cause}. The chance that a "
+            f"policy chose the item is another thing. Give {option('propensity', ESTIMATE)}, or "
+            "chances that are scaled to 1 at the best position"
+        )
+
+
 def _check_clicks(column: pl.Series, values: np.ndarray, is_shown: np.ndarray) -> None:
     """Refuse clicks outside 0 to 1, clicks on rows that were not shown, and a log with none."""
+    if not (values > 0).any() and not (values < 0).any():
+        raise InputError(f"column {column.name!r} has no click")
     for bad, why in [
-        (is_shown & ~((values >= 0) & (values <= 1)), "a click is 1 or 0, or a rate between them"),
+        (is_shown & np.isnan(values), _BLANK_BESIDE_ZERO),
+        (is_shown & ((values < 0) | (values > 1)), "a click is 1 or 0, or a rate between them"),
         (~is_shown & (values > 0), "that row has no position or no propensity, so was never shown"),
     ]:
         if bad.any():
             refuse_row(column, int(bad.argmax()), why)
-    if not (values > 0).any():
-        raise InputError(f"column {column.name!r} has no click")
 
 
 def _are_all_clicked(lists: np.ndarray, places: np.ndarray, clicks: np.ndarray) -> bool:

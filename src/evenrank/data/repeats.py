@@ -39,7 +39,7 @@ def merge_repeats(
     if lists.shown_at is not None:
         is_shown = np.isfinite(lists.shown_at)
         merged = replace(merged, shown_at=_mean(lists.shown_at, copy_of, is_shown, np.inf))
-    if mean_label and labels is not None and (labels != labels[kept][copy_of]).any():
+    if mean_label and labels is not None and (labels != labels[kept][copy_of])[is_shown].any():
         are_rates = bool(((labels == 0) | (labels == 1)).all())
         means = _mean(labels, copy_of, is_shown, 0.0)
         merged = replace(merged, labels=means, labels_are_rates=are_rates)

@@ -8,6 +8,7 @@ import polars as pl
 from evenrank.data.candidate_rows import read_positions
 from evenrank.data.candidates import Candidates
 from evenrank.data.clicks import PropensitySource, with_clicks
+from evenrank.data.feedback import is_click_name
 from evenrank.data.ids import encode_ids
 from evenrank.data.propensities import Propensities
 from evenrank.data.roles import as_propensity
@@ -22,7 +23,9 @@ def with_labels(
     if arguments.item is not None:
         rows = replace(rows, items=encode_ids(count.column(arguments.item, "item"))[0])
     if arguments.position is not None:
-        rows = replace(rows, shown_at=read_positions(count.column(arguments.position, "position")))
+        are_clicks = arguments.propensity is not None or is_click_name(y.name)
+        positions = count.column(arguments.position, "position")
+        rows = replace(rows, shown_at=read_positions(positions, y if are_clicks else None))
     propensity = _read_propensity(arguments.propensity, rows, count)
     rows = with_clicks(rows, y, propensity)
     if rows.propensities or rows.shown_at is None:

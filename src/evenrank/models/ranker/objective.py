@@ -436,7 +436,7 @@ def _read(arguments: RowArguments, count: RowCount, stated: StatedTarget) -> Can
     if examples.items is not None and not np.diff(np.sort(examples.pairs)).all():
         raise InputError(
             "an item repeats within a query; tell apart the times that its list was shown with "
-            "impression="
+            "impression=, and give a click on the row of its impression"
         )
     return stated.with_cuts(replace(examples, items=None))
 

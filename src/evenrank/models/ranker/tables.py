@@ -10,6 +10,7 @@ import polars as pl
 from evenrank.data.candidate_rows import list_codes, propensity_in
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.candidates import Candidates
+from evenrank.data.click_events import check_event_column
 from evenrank.data.columns import (
     earlier_names,
     find_column,
@@ -23,6 +24,7 @@ from evenrank.data.frames import TableLike, categorical_columns, is_frame
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_unused
 from evenrank.data.one_list import check_one_list
+from evenrank.data.positions import check_pages
 from evenrank.data.readers.sources import is_path
 from evenrank.data.readers.tables import UNNAMED
 from evenrank.data.role_columns import columns_named, find_roles
@@ -93,6 +95,8 @@ class TrainingTables:
             _check_lists_are_apart(frame, roles, found)
         query, item, impression = found.query, found.item, found.impression
         position, propensity = column(roles.position), propensity_in(frame, roles)
+        if position is not None and roles.weighs_clicks:
+            check_pages(frame, list_codes(frame, found).queries, position.name)
         groups = [frame[named_column(frame, name)] for name in roles.group]
         user_groups = [frame[named_column(frame, name)] for name in roles.user_group]
         attribute, named_user = column(roles.attribute), column(roles.user)
@@ -128,6 +132,7 @@ class TrainingTables:
             impression=column(impression),
         )
         examples = read_examples(pl.DataFrame(features), arguments, roles.unknown, training)
+        check_event_column(frame, examples)
         if not roles.features:
             examples = without_personal_data(examples)
         # Without a propensity, a column of positions is not read, and still shows where lists end.
