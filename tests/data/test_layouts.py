@@ -75,6 +75,8 @@ def test_a_header_of_two_rows_names_each_column(tmp_path, header, names):
     "notes",
     [
         "Source: payroll,,",
+        "Source: payroll",
+        ' / "Figures for Q1, as of May" / Generated on 3 May, 9:00 / ',
         ",, / Figures are for the first quarter,, / Ask HR for more,,",
         "Total,100, / * Leaves out interns,,",
     ],

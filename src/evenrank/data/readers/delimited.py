@@ -17,6 +17,7 @@ import pyarrow.csv
 
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.parsing.values import COMMA_STYLE, POINT_STYLE, bare_numbers, with_decimal_points
+from evenrank.data.readers.footnotes import without_footnotes
 from evenrank.data.readers.header import SAMPLE_ROWS, filled, has_header, header_of, usual_width
 from evenrank.data.readers.quotes import (
     is_plainly_quoted,
@@ -64,6 +65,8 @@ def read_delimited(text: str, names: Sequence[str] = ()) -> tuple[list[str], pl.
     at, header = header_of([cells for _, cells in records], names)
     header_line = records[at][0] if at >= 0 else 0
     start = sum(map(len, islice(io.StringIO(sample, newline=""), header_line)))
+    if len(header) > 1 and separator != " ":
+        text = without_footnotes(text, separator, len(header))
     return header, split_rows(text[start:], separator, len(header), header_line), separator
 
 
