@@ -4,6 +4,7 @@ Ids are compared as text, so the number 7 is the id `7`, but `007` is another. T
 Arrow's single-threaded functions, which keep working in a forked process.
 """
 
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -91,9 +92,14 @@ def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
 
 def _as_seen(text: pa.Array) -> pa.Array:
     """Normalise accents and no-break spaces, whose forms look alike. ASCII text is not copied."""
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    is_beyond_ascii = pc.invert(pc.string_is_ascii(text)).fill_null(False)
+    if not pc.any(is_beyond_ascii).as_py():
         return text
-    return pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), f"[{NO_BREAK_SPACES}]", " ")
+    # Not Arrow's `utf8_normalize`, which in older releases leaves accents decomposed.
+    spellings = text.filter(is_beyond_ascii).dictionary_encode()
+    composed = [unicodedata.normalize("NFC", each) for each in spellings.dictionary.to_pylist()]
+    seen = pc.replace_substring_regex(pa.array(composed, text.type), f"[{NO_BREAK_SPACES}]", " ")
+    return pc.replace_with_mask(text, is_beyond_ascii, seen.take(spellings.indices))
 
 
 def _lookalikes_merged(codes: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
