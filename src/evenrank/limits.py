@@ -22,6 +22,10 @@ MAX_SQL_DEPTH = 50
 MAX_SQL_TEXT = 1_000
 MAX_TARGET_BYTES = 2**20
 MAX_UNPACKED_BYTES = 4 * 2**30
+# What a file may grow to: so much whatever its size, and so many times its size on top.
+FREE_UNPACKED_BYTES, MAX_UNPACKED_RATIO = 64 * 2**20, 200
+FREE_TABLE_BYTES, MAX_TABLE_RATIO = 256 * 2**20, 500
+FREE_MATRIX_SIDE, MAX_MATRIX_SIDE_PER_ENTRY = 5_000_000, 10
 
 
 def check_limit(what: str, found: int, limit: int, advice: str = "") -> None:

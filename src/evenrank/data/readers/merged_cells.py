@@ -29,7 +29,7 @@ def merged_rows(archive: zipfile.ZipFile, sheet: str) -> list[MergedRows]:
     # The ranges follow the cells, which are most of the file.
     ranges = _MERGED.findall(content, max(content.rfind(b"sheetData>"), 0))
     return [
-        MergedRows(_column_number(letters), int(first) - 1, int(last) - 1)
+        MergedRows(column_index(letters), int(first) - 1, int(last) - 1)
         for letters, first, last in ranges
         if int(last) > int(first)
     ]
@@ -52,7 +52,8 @@ def filled_down(column: pl.Series, ranges: Sequence[MergedRows], rows_above: int
     return column.gather(np.where(rows <= ends[above], above, rows))
 
 
-def _column_number(letters: bytes) -> int:
+def column_index(letters: bytes) -> int:
+    """0 for column A, and 26 for AA."""
     number = 0
     for letter in letters:
         number = 26 * number + letter - ord("A") + 1

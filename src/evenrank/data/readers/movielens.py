@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from evenrank.data.columns import find_column
-from evenrank.data.readers.archives import open_zip
+from evenrank.data.readers.archives import open_zip, read_member
 from evenrank.data.readers.delimited import read_delimited, split_rows
 from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file, listing
@@ -71,7 +71,7 @@ def _read_member(
             content = (path / name).read_bytes()
         else:
             with open_zip(path) as archive:
-                content = archive.read(member)
+                content = read_member(archive, member)
         table = _parse(decode(content, encoding), _LAYOUTS[part][name])
         if table.is_empty():
             raise InputError("the table has no rows")

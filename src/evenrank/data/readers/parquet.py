@@ -1,6 +1,5 @@
 """Reads a Parquet file, or a folder of parts as Spark, Dask and Hive write one."""
 
-import io
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TypedDict
@@ -10,9 +9,10 @@ import polars as pl
 import pyarrow as pa
 
 from evenrank.data.arrow_types import series_of
-from evenrank.data.columns import ID_NAMES, distinct_columns, plain_name
+from evenrank.data.columns import distinct_columns, plain_name
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.ids import as_text
+from evenrank.data.readers.allowance import Allowance
 from evenrank.errors import InputError, about_file, listing, note
 
 PARQUET = b"PAR1"
@@ -34,12 +34,15 @@ class _PandasMetadata(TypedDict, total=False):
     columns: list[dict[str, str]]
 
 
-def read_parquet(content: bytes, id_names: Collection[str] = ID_NAMES) -> pl.DataFrame:
+def read_parquet(content: bytes, allowance: Allowance, id_names: Collection[str]) -> pl.DataFrame:
     """Parse one Parquet file. `id_names` are the normalised names of the columns that hold ids."""
     import pyarrow.parquet
 
+    from evenrank.data.readers.parquet_size import check_parquet_size
+
     try:
-        table = pyarrow.parquet.ParquetFile(io.BytesIO(content)).read()
+        check_parquet_size(content, allowance)
+        table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
         table.validate(full=True)
         # Column by column: Polars converts a whole table in its thread pool, which hangs in a
         # forked process.
@@ -115,7 +118,8 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
     if foreign:
         raise InputError(f"{foreign[0].name!r} is not a Parquet part; name a file, or move it away")
     check_polars_runs()
-    frames = [_read_part(path, folder, id_names) for path in parts]
+    allowance = Allowance(sum(path.stat().st_size for path in parts))
+    frames = [_read_part(path, folder, allowance, id_names) for path in parts]
     for path, frame in zip(parts, frames, strict=True):
         if {*frame.columns} != {*frames[0].columns}:
             raise InputError(f"{path.name!r} and {parts[0].name!r} have different columns")
@@ -150,9 +154,11 @@ def _starts_as_parquet(path: Path) -> bool:
         return stream.read(len(PARQUET)) == PARQUET
 
 
-def _read_part(path: Path, folder: Path, id_names: Collection[str]) -> pl.DataFrame:
+def _read_part(
+    path: Path, folder: Path, allowance: Allowance, id_names: Collection[str]
+) -> pl.DataFrame:
     with about_file(path.relative_to(folder)):
-        frame = read_parquet(path.read_bytes(), id_names)
+        frame = read_parquet(path.read_bytes(), allowance, id_names)
     keys = [map(unquote, name.split("=", 1)) for name in path.relative_to(folder).parts[:-1]]
     return frame.with_columns(
         pl.lit(None if value == _NO_PARTITION_VALUE else value, pl.String).alias(name)

@@ -8,12 +8,14 @@ from itertools import chain
 import polars as pl
 
 from evenrank.data.frames import to_series
+from evenrank.data.readers.allowance import CELL_BYTES, Allowance
 from evenrank.errors import InputError
 from evenrank.limits import MAX_COLUMNS, check_limit
 
 # JSON has no comments, but a file that starts with one should get the JSON parser's message.
 _START = re.compile(r'(?:\s|(?://|#|```)[^\n]*+)*+(\[\s*+[\[{\]]|\{\s*+["}])')
 _ADVICE = 'JSON must hold records, as in [{"user": 1, "item": 2}] or with one on each line'
+_TOO_MANY_KEYS = "Each key is a column for every record: leave out those that few records have."
 
 
 def is_json(text: str) -> bool:
@@ -21,7 +23,7 @@ def is_json(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def read_json(text: str) -> pl.DataFrame:
+def read_json(text: str, allowance: Allowance) -> pl.DataFrame:
     """Parse records into a table with a column for each key.
 
     A column that mixes numbers and text becomes text.
@@ -34,9 +36,10 @@ def read_json(text: str) -> pl.DataFrame:
     if len(records) == 1 and all(isinstance(value, list | dict) for value in records[0].values()):
         raise InputError(f"{_ADVICE}; pandas writes them with orient='records'")
     check_limit("columns", len(names), MAX_COLUMNS)
+    allowance.spend(CELL_BYTES * len(records) * len(names), _TOO_MANY_KEYS)
     try:
         return pl.DataFrame(
-            [_column([record.get(name) for record in records], name) for name in names]
+            [_column([record.get(name) for record in records], name, allowance) for name in names]
         )
     except (UnicodeError, RecursionError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the JSON cannot be read as a table: {error}") from None
@@ -59,5 +62,21 @@ def _parsed(text: str, lines_above: int) -> object:
         raise InputError(f"the JSON cannot be read: {error}") from None
 
 
-def _column(values: list[object], name: str) -> pl.Series:
+def _column(values: list[object], name: str, allowance: Allowance) -> pl.Series:
+    _count_fields(values, len(values), allowance)
     return to_series(values, name).alias(name)
+
+
+def _count_fields(values: list[object], rows: int, allowance: Allowance) -> None:
+    """Count the cells of the records, at any depth, among the `values` of a column of `rows`."""
+    first = next((value for value in values if value and value == value), None)  # not NaN
+    if isinstance(first, list):
+        elements = list(chain.from_iterable(each for each in values if isinstance(each, list)))
+        _count_fields(elements, len(elements), allowance)
+    elif isinstance(first, dict):
+        records = [value for value in values if isinstance(value, dict)]
+        keys = set(chain.from_iterable(records))
+        check_limit("keys in one column's records", len(keys), MAX_COLUMNS, _TOO_MANY_KEYS)
+        allowance.spend(CELL_BYTES * rows * len(keys), _TOO_MANY_KEYS)
+        for key in keys:
+            _count_fields([record.get(key) for record in records], rows, allowance)

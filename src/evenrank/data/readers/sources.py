@@ -8,6 +8,7 @@ from typing import TypeGuard, TypeVar
 
 from scipy import sparse
 
+from evenrank import limits
 from evenrank.data.frames import check_distinct_names
 from evenrank.data.readers.matrices import is_matrix_file, parse_matrix
 from evenrank.data.readers.movielens import is_movielens, movielens_files
@@ -118,4 +119,14 @@ def read_matrix(source: object) -> sparse.coo_matrix | None:
     if not is_path(source):
         return None
     with about_file(source):
-        return parse_matrix(Path(source).read_bytes()) if is_matrix_file(Path(source)) else None
+        if not is_matrix_file(Path(source)):
+            return None
+        matrix = parse_matrix(Path(source).read_bytes())
+        # Each row and column is a user or an item, which takes memory even if it has no entry.
+        limits.check_limit(
+            f"rows or columns in a matrix of {matrix.nnz:,} entries",
+            max(matrix.shape),
+            limits.FREE_MATRIX_SIDE + limits.MAX_MATRIX_SIDE_PER_ENTRY * matrix.nnz,
+            "Save it as a table of user, item and rating, whose ids may have gaps.",
+        )
+        return matrix

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenrank import limits
+from evenrank.data.readers.allowance import CELL_BYTES, Allowance
 from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file
 
@@ -41,7 +42,7 @@ def _queries_of(sizes: Path, rows: int) -> np.ndarray:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def read_svmlight(text: str, sizes: Path | None = None) -> pl.DataFrame:
+def read_svmlight(text: str, allowance: Allowance, sizes: Path | None = None) -> pl.DataFrame:
     """Parse SVMlight text into the columns `label`, `query` and `feature_N`.
 
     Features are numbered as in the file. Queries come from the `qid` fields, or else from the file
@@ -61,7 +62,9 @@ def read_svmlight(text: str, sizes: Path | None = None) -> pl.DataFrame:
     if sizes is not None and not len(queries):
         queries = _queries_of(sizes, rows)
     limits.check_limit("columns", width, limits.MAX_COLUMNS)
-    limits.check_limit("bytes of features", 8 * rows * width, limits.MAX_UNPACKED_BYTES)
+    limits.check_limit("bytes of features", CELL_BYTES * rows * width, limits.MAX_UNPACKED_BYTES)
+    advice = f"Each row gets all features up to number {width - 1:,}: number them without gaps."
+    allowance.spend(CELL_BYTES * rows * width, advice)
     first = 0 if (features.indices == 0).any() else 1
     dense = features.toarray(order="F")
     columns = {"label": labels, "query": queries} if len(queries) else {"label": labels}

@@ -17,6 +17,7 @@ from evenrank.data.files import unescape_formulas
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import check_distinct_names, is_frame, to_polars, to_series
 from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.readers.allowance import Allowance
 from evenrank.data.readers.archives import ZIP, unpacked
 from evenrank.data.readers.delimited import decimal_commas_to_points, read_delimited
 from evenrank.data.readers.footnotes import MOST_FOOTNOTES, count_footnotes
@@ -124,23 +125,24 @@ def _read_path(
     path, names = Path(source), source.columns
     if path.is_dir():
         return read_parquet_folder(path, id_names)
-    content = unpacked(path.read_bytes())
+    content = path.read_bytes()
+    allowance, content = Allowance(len(content)), unpacked(content)
     if content.startswith(PARQUET):
-        return read_parquet(content, id_names)
+        return read_parquet(content, allowance, id_names)
     if is_matrix(content):
         return matrix_table(parse_matrix(content))
     if content.startswith(ZIP):
         from evenrank.data.readers.workbook import read_workbook
 
         check_polars_runs()
-        sheets = read_workbook(content, source, named_columns, has_counts=bool(count))
+        sheets = read_workbook(content, allowance, source, named_columns, has_counts=bool(count))
         return _stacked({name: _tidy(*sheet, count) for name, sheet in sheets.items()})
     text = decode(content, encoding)
     del content
     if is_json(text):
-        return read_json(text)
+        return read_json(text, allowance)
     if is_svmlight(text):
-        return read_svmlight(text, sizes_file(path))
+        return read_svmlight(text, allowance, sizes_file(path))
     header, rows, separator = read_delimited(text, names)
     del text
     table = _tidy(header, rows, count)

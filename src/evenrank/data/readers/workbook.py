@@ -12,6 +12,7 @@ from evenrank.data.columns import ID_NAMES, plain_name
 from evenrank.data.ids import as_text
 from evenrank.data.names import name_key
 from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.readers.allowance import Allowance
 from evenrank.data.readers.archives import open_zip
 from evenrank.data.readers.header import (
     SAMPLE_ROWS,
@@ -23,11 +24,12 @@ from evenrank.data.readers.header import (
 )
 from evenrank.data.readers.merged_cells import MergedRows, filled_down, merged_rows
 from evenrank.data.readers.sources import TableFile
+from evenrank.data.readers.workbook_size import check_workbook_size
 from evenrank.errors import InputError, in_python, listing, log, option
 
 
 def read_workbook(
-    content: bytes, file: TableFile, named: Set[str], *, has_counts: bool
+    content: bytes, allowance: Allowance, file: TableFile, named: Set[str], *, has_counts: bool
 ) -> dict[str, tuple[list[str], pl.DataFrame]]:
     """Read the sheets that `file` names, or else the only one that could be the table.
 
@@ -38,6 +40,7 @@ def read_workbook(
     with open_zip(io.BytesIO(content)) as archive:
         if "[Content_Types].xml" not in archive.namelist():
             raise InputError("this zip is neither an xlsx workbook nor MovieLens; unpack it first")
+        check_workbook_size(archive, allowance)
     try:
         book = fastexcel.read_excel(content)
         sheets = _named_sheets(book, file) or _only_table(book, file.columns, named)
@@ -96,8 +99,8 @@ def _with_all_digits(column: pl.Series, exact: pl.Series) -> pl.Series:
 
 def _first_rows(book: fastexcel.ExcelReader, name: str) -> tuple[Sequence[Row], bool]:
     """A sheet's first rows as text, and whether the sheet is visible."""
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-    return sheet.to_polars().head(SAMPLE_ROWS).rows(), sheet.visible == "visible"
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string")
+    return sheet.to_polars().rows(), sheet.visible == "visible"
 
 
 def _named_sheets(book: fastexcel.ExcelReader, file: TableFile) -> dict[str, Sequence[Row]]:
