@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.errors import capitalised, in_a_row
 
 
@@ -17,18 +18,20 @@ class OutcomeRecord(TypedDict):
     counts: str | None
 
 
+def outcome_record(outcome: GoodOutcome) -> OutcomeRecord:
+    """The form in which a result holds it."""
+    return OutcomeRecord(
+        role=outcome.role,
+        column=outcome.column,
+        good=list(outcome.good),
+        others=list(outcome.others),
+        counts=outcome.counts,
+    )
+
+
 def outcome_records(lists: Candidates) -> list[OutcomeRecord]:
     """How the lists' decisions and labels were read."""
-    return [
-        OutcomeRecord(
-            role=outcome.role,
-            column=outcome.column,
-            good=list(outcome.good),
-            others=list(outcome.others),
-            counts=outcome.counts,
-        )
-        for outcome in lists.outcomes
-    ]
+    return list(map(outcome_record, lists.outcomes))
 
 
 def good_outcome_sentence(outcomes: Sequence[OutcomeRecord]) -> str | None:
@@ -48,7 +51,7 @@ def selecting_values(outcome: OutcomeRecord) -> str:
 
 
 def _good_outcome(outcome: OutcomeRecord) -> str:
-    noun, column = "label" if outcome["role"] == "label" else "outcome", outcome["column"]
+    noun, column = outcome["role"].replace("selected", "outcome"), outcome["column"]
     if outcome["counts"] == "good":
         return f"column “{column}” counts the people with the good outcome"
     if outcome["counts"] == "bad":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from evenrank.data.interactions import Interactions
+    from evenrank.data.outcomes import GoodOutcome
 
 
 @train.command(
@@ -70,7 +71,9 @@ def train_recommender(
         interactions=interactions.source(data),
         users=interactions.side(interactions.users),
         items=interactions.side(interactions.items),
-        roles=interactions.roles.only(["user", "item", "rating", "timestamp", "timezone"]),
+        roles=interactions.roles.only(
+            ["user", "item", "rating", "favorable", "timestamp", "timezone"]
+        ),
         header=interactions.columns,
         encoding=interactions.encoding,
     )
@@ -112,8 +115,13 @@ class RequestTables(FileFlags):
         with about_file(path):
             return table[require_column(table, role, name)]
 
-    def history(self, path: Path, users: Path | None) -> "Interactions":
-        """New users' interactions, with their groups from that table or from `users`."""
+    def history(
+        self, path: Path, users: Path | None, trained: "GoodOutcome | None"
+    ) -> "Interactions":
+        """New users' interactions, with their groups from that table or from `users`.
+
+        `trained` is how the model's own ratings were read under --favorable.
+        """
         from evenrank.data.entity_reader import side_source
         from evenrank.data.interaction_table import read_interactions
         from evenrank.data.readers.tables import read_table
@@ -129,6 +137,7 @@ class RequestTables(FileFlags):
             user_groups=roles.user_group or None,
             users=side_source(self.side(users), path, "user"),
             min_groups=1,
+            trained=trained,
             encoding=self.encoding,
         )
 
@@ -168,6 +177,7 @@ def recommend(
     lists of all users miss the model's target beyond chance, the exit status is 3.
     """
     from evenrank.data.files import write_table
+    from evenrank.models.base import fitted_state
     from evenrank.models.loading import load_kind
     from evenrank.runtime.blocks import connect
 
@@ -183,7 +193,8 @@ def recommend(
     recommender = load_kind(model, "recommender").set_params(n_jobs=jobs)
     allowed, barred = tables.ids(allow, "item"), tables.ids(bar, "item")
     known = (user_ids or tables.ids(users, "user")) if history is None else None
-    new = None if history is None else tables.history(history, users)
+    trained = fitted_state(recommender).fitted.problem.outcome
+    new = None if history is None else tables.history(history, users, trained)
     with connect(scheduler) as client:
         batches = recommender.recommend_batches(
             known,

@@ -94,6 +94,7 @@ def evaluate_command(
             user=roles.user,
             item=roles.item,
             rating=roles.rating,
+            favorable=roles.favorable or None,
             timestamp=roles.timestamp,
             timezone=roles.timezone,
             columns=interactions.columns,

@@ -106,6 +106,7 @@ class SlimOptions:
 @dataclass
 @with_role_flags(
     "rating",
+    "favorable",
     "timestamp",
     "timezone",
     "user_group",

@@ -133,8 +133,8 @@ def feedback_ratings(column: pl.Series) -> np.ndarray:
     ]:
         raise InputError(
             f"column {column.name!r} seems to say what was liked, but holds {listing(unclear, 5)}; "
-            f"give a column of 1 and 0 as {option('rating')}, or {option('rating', 'none')} if "
-            "every row is a liking"
+            f"name the likings with {option('favorable')}, or give {option('rating', 'none')} if "
+            "every row is one"
         )
     # Where only dislikes are marked, the unmarked rows are the likings.
     is_blank_liked = _GOOD_CELLS.isdisjoint(words)

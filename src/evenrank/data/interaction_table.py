@@ -27,6 +27,13 @@ from evenrank.data.entity_reader import (
     read_side,
     side_source,
 )
+from evenrank.data.favorable_ratings import (
+    column_like,
+    held_out_likings,
+    likings_as_trained,
+    no_ratings_error,
+    read_likings,
+)
 from evenrank.data.feedback import is_feedback_name
 from evenrank.data.frames import TableLike, frame_kind
 from evenrank.data.ids import as_text, encode_ids
@@ -35,6 +42,7 @@ from evenrank.data.judgements import relevant_rows
 from evenrank.data.log_times import time_column, with_time_of_day
 from evenrank.data.long_form import in_long_form, users_without_lists
 from evenrank.data.non_answers import without_non_answers
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.parsing.calendar_times import calendar_times, unix_times
 from evenrank.data.parsing.large_numbers import ordered_times
 from evenrank.data.parsing.values import looks_numeric
@@ -71,6 +79,7 @@ def read_interactions(
     min_groups: int = 2,
     encoding: str | None = None,
     keep: Sequence[str] = (),
+    trained: GoodOutcome | None = None,
 ) -> Interactions:
     """Read interactions as distinct (user, item) pairs, with their groups and categories.
 
@@ -88,6 +97,7 @@ def read_interactions(
         min_groups: The fewest groups of users to accept.
         encoding: That of text files.
         keep: Columns to keep in `Interactions.columns`, if the table has them.
+        trained: For a history, how the model's own ratings were read under `favorable`.
     """
     if isinstance(source, Interactions):
         return source
@@ -102,6 +112,8 @@ def read_interactions(
         item_side = read_side(items, "item", encoding, roles.item, attributes=attributes)
     matrix: sparse.spmatrix | None = source if sparse.issparse(source) else read_matrix(source)
     if matrix is not None:
+        if roles.favorable:
+            raise no_ratings_error()
         if timed:
             raise InputError("a matrix holds no times to split by; use --split random")
         n_users, n_items = _checked_shape(matrix)
@@ -127,7 +139,9 @@ def read_interactions(
         index = source.index if is_pandas_dataframe(source) and table is saved else None
         if table is not saved:
             user_side = users_without_lists(saved, roles, named, user_side)
-        data, table = _from_table(table, roles, [*named, *kept], timed, dated, test, encoding)
+        data, table = _from_table(
+            table, roles, [*named, *kept], timed, dated, test, encoding, trained
+        )
         if kept:
             data = replace(data, columns=table[list({data.users.name, data.items.name, *kept})])
         category = next(iter(by_category), None)
@@ -162,12 +176,12 @@ def _from_table(
     dated: bool | None,
     test: TableLike | None,
     encoding: str | None,
+    trained: GoodOutcome | None,
 ) -> tuple[Interactions, pl.DataFrame]:
     """One interaction for each row, not yet merged, and the table with any test rows below it."""
     user, item = _id_columns(table, roles)
     times, dates = _times_and_dates(table, roles, (user, item), attributes, timed, dated)
-    rating = rating_column(table, roles.rating, [user, item, *attributes])
-    ratings = None if rating is None else read_ratings(table[rating])
+    rating, ratings, outcome = _ratings(table, roles, [user, item, *attributes], trained)
     if dates is not None and ratings is not None:
         dates = np.where(ratings > 0, dates, -np.inf)  # A returned item is no recent purchase.
     if test is not None:
@@ -175,6 +189,9 @@ def _from_table(
         held_out = read_table(test, encoding=encoding, ids=[user, item], fields=fields)
         held_out = with_fields(in_long_form(held_out, roles), fields)
         with about_file("the test table"):
+            if outcome and (column := column_like(held_out, outcome, None)) is not None:
+                held_out = held_out.filter(held_out_likings(column, roles)).drop(column.name)
+                rating = "none"
             held_out, test_ratings = _test_rows(
                 held_out, user, item, rating or roles.rating, attributes
             )
@@ -194,11 +211,25 @@ def _from_table(
         user_codes=user_codes,
         item_codes=item_codes,
         ratings=ratings,
+        outcome=outcome,
         times=times,
         dates=dates,
         timezone=None if times is None and dates is None else roles.timezone,
     )
     return data, table
+
+
+def _ratings(
+    table: pl.DataFrame, roles: Roles, taken: list[str], trained: GoodOutcome | None
+) -> tuple[str | None, np.ndarray | None, GoodOutcome | None]:
+    """The column of ratings, the ratings [row], and under `favorable` how they were read."""
+    if trained and (column := column_like(table, trained, roles.rating)) is not None:
+        return column.name, likings_as_trained(column, trained), trained
+    if likings := read_likings(table, roles, taken):
+        ratings, outcome = likings
+        return outcome.column, ratings, outcome
+    name = rating_column(table, roles.rating, taken)
+    return name, None if name is None else read_ratings(table[name]), None
 
 
 def _id_columns(table: pl.DataFrame, roles: Roles) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.ratings import rating_values
 from evenrank.errors import InputError, option
 
@@ -32,6 +33,7 @@ class Interactions:
         user_codes: [pair].
         item_codes: [pair].
         ratings: [pair], its highest rating. With `times`, the highest at its earliest time.
+        outcome: Under `favorable`, which values became the rating 1. The others are 0.
         times: [pair], its earliest time. Times only put the pairs in order, for a split.
         dates: [pair], its last date in Unix seconds, for a half-life. With `times`, its first.
         timezone: The zone that the user named for times that have none.
@@ -48,6 +50,7 @@ class Interactions:
     user_codes: np.ndarray
     item_codes: np.ndarray
     ratings: np.ndarray | None = None
+    outcome: GoodOutcome | None = None
     times: np.ndarray | None = None
     dates: np.ndarray | None = None
     timezone: str | None = None
@@ -125,6 +128,11 @@ class Interactions:
             raise InputError(
                 f"{option('use_ratings')}, {option('damp')} and {option('min_rating')} need a "
                 f"column of ratings; call it 'rating', or name it with {option('rating')}"
+            )
+        if self.outcome and (use_ratings or damp or min_rating is not None):
+            raise InputError(
+                f"{option('favorable')} makes each rating a yes or a no, so it cannot go with "
+                f"{option('use_ratings')}, {option('damp')} or {option('min_rating')}"
             )
         ratings = np.ones(len(self), np.float32) if self.ratings is None else self.ratings
         values = rating_values(ratings, use_ratings, min_rating, damp)

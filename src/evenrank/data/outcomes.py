@@ -20,6 +20,7 @@ from evenrank.data.parsing.values import TRUTH, refuse_row
 from evenrank.data.sql.hints import sql_among, sql_name, where_option
 from evenrank.errors import InputError, in_python, listing, note, option
 
+OutcomeRole = Literal["selected", "label", "rating"]
 YES, NO = "1", "0"
 # One column with two of these may hold the stages of a process.
 _STAGES = (
@@ -53,7 +54,7 @@ class GoodOutcome:
         counts: For numbers of people, which outcome they had. It then has no values.
     """
 
-    role: Literal["selected", "label"]
+    role: OutcomeRole
     column: str
     good: tuple[str, ...] = ()
     others: tuple[str, ...] = ()
@@ -123,7 +124,7 @@ def outcome_values(column: pl.Series) -> OutcomeValues:
 def read_outcome(
     values: OutcomeValues,
     favorable: Sequence[str],
-    role: Literal["selected", "label"],
+    role: OutcomeRole,
     *,
     keeps_blanks: bool = False,
 ) -> tuple[np.ndarray, GoodOutcome]:

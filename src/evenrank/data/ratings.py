@@ -14,6 +14,7 @@ from evenrank.data.feedback import (
     is_zero_one_target,
     speaks_against,
 )
+from evenrank.data.outcomes import refuse_bad_name
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
 from evenrank.data.rivals import guess_column, rivals_error
 from evenrank.errors import note, option
@@ -99,7 +100,10 @@ def _is_hint(column: pl.Series) -> bool:
 
 def read_ratings(column: pl.Series) -> np.ndarray:
     """The checked ratings, as float32. Feedback such as `clicked`, or in words, gives them too."""
-    is_feedback = is_feedback_name(column.name) if looks_numeric(column) else has_few_words(column)
+    is_numeric = looks_numeric(column)
+    is_feedback = is_feedback_name(column.name) if is_numeric else has_few_words(column)
+    if is_numeric and not is_feedback:  # Feedback such as `skipped` is turned round.
+        refuse_bad_name(column.name)
     ratings = feedback_ratings(column) if is_feedback or is_click_time(column) else numbers(column)
     if (bad := np.abs(ratings) > LARGEST_RATING).any():
         refuse_row(column, int(bad.argmax()), RATING_RULE)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.auditing.outcome_words import good_outcome_sentence, outcome_record
 from evenrank.auditing.result import Audit
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.inspection import Balance, measure_balance
@@ -61,6 +62,8 @@ class TrainingReport:
         }
         if self._timezone is not None:
             result["timezone"] = self._timezone
+        if problem.outcome:
+            result["outcomes"] = [outcome_record(problem.outcome)]
         if state.tuning is not None:
             result["tuning"] = state.tuning.to_dict()
         return result
@@ -73,6 +76,8 @@ class TrainingReport:
         if state.reranking is not None:
             document.add(reranking_headline(state.reranking))
         document.add(Text(self._description()))
+        if problem.outcome:
+            document.add(Text(str(good_outcome_sentence([outcome_record(problem.outcome)]))))
         if self._timezone is not None:
             document.add(Text(f"Times with no zone are those of {self._timezone}."))
         if state.tuning is not None:

@@ -19,6 +19,7 @@ from evenrank.data.entity_reader import (
     read_side,
     side_source,
 )
+from evenrank.data.favorable_ratings import no_ratings_error
 from evenrank.data.frames import TableLike
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.interactions import Interactions
@@ -85,6 +86,16 @@ def read_with_market(
             target.roles.only(["timestamp", "timezone"]).stated()
             | roles.only(["timestamp", "timezone"]).stated()
         )
+    # A shared target's favorable may be about the decisions or the labels of other tables.
+    if (
+        target is not None
+        and target.roles.favorable
+        and not (target.roles.selected or target.roles.label)
+    ):
+        given_roles = roles.only(["rating", "favorable"]).stated()
+        if not roles.favorable:
+            target.roles.favorable_under(given_roles)
+        roles = roles.overridden(target.roles.only(["rating", "favorable"]).stated() | given_roles)
     users = side_source(sources.users, sources.interactions, "user")
     items = side_source(sources.items, sources.interactions, "item")
     category, user_table, item_table = columns.category, None, None
@@ -120,6 +131,8 @@ def read_with_market(
         encoding=sources.encoding,
         keep=[*_names(columns.provider), *_names(columns.capacity), *_names(columns.by)],
     )
+    if sources.roles.favorable and data.outcome is None:
+        raise no_ratings_error()
     if not needs_market:
         return data, Marketplace.of(data)
     # Groups and categories were read with the interactions. A market may offer further items, so

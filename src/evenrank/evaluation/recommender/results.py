@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.auditing.outcome_words import good_outcome_sentence, outcome_record
 from evenrank.auditing.result import Audit
 from evenrank.data.interactions import Interactions
 from evenrank.evaluation.frontier import Tradeoff
@@ -132,8 +133,11 @@ class RecommenderEvaluation:
 
     @property
     def headline(self) -> Headline:
-        """The tested system's verdict."""
-        return self.tested.headline
+        """The tested system's verdict, and under `favorable` which ratings were likings."""
+        verdict, summary = self.tested.headline
+        if self.data.outcome:
+            summary += f" {good_outcome_sentence([outcome_record(self.data.outcome)])}"
+        return Headline(verdict, summary)
 
     @property
     def satisfied(self) -> bool:
@@ -148,6 +152,7 @@ class RecommenderEvaluation:
             "tested": self.tested.name,
             "split": self.split,
             **({"timezone": self.data.timezone} if self.data.timezone else {}),
+            **({"outcomes": [outcome_record(self.data.outcome)]} if self.data.outcome else {}),
             "systems": [measured.to_dict() for measured in self.systems],
             "pairwise": None if self.pairwise is None else self.pairwise.to_dict(),
             "tradeoff": None if self.tradeoff is None else self.tradeoff.to_dict(),

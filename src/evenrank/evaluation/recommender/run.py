@@ -12,7 +12,7 @@ from evenrank.auditing.result import Audit
 from evenrank.data.entity_reader import AttributeLike
 from evenrank.data.frames import TableLike
 from evenrank.data.interactions import Interactions
-from evenrank.data.roles import Roles
+from evenrank.data.roles import Outcomes, Roles
 from evenrank.errors import InputError, check_choice, check_count, check_number, note, option
 from evenrank.evaluation.recommender.audits import Auditor, score_pairs
 from evenrank.evaluation.recommender.reading import Sources, read_with_market
@@ -68,6 +68,7 @@ def evaluate_recommender(
     user: str | None = None,
     item: str | None = None,
     rating: str | None = None,
+    favorable: Outcomes | None = None,
     timestamp: str | None = None,
     timezone: str | None = None,
     columns: str | Sequence[str] | None = None,
@@ -114,7 +115,9 @@ def evaluate_recommender(
         test=test,
         users=users,
         items=items,
-        roles=Roles(user=user, item=item, rating=rating, timestamp=timestamp, timezone=timezone),
+        roles=Roles(
+            user=user, item=item, rating=rating, timestamp=timestamp, timezone=timezone
+        ).overridden({"favorable": favorable}),
         header=columns,
         encoding=encoding,
     )

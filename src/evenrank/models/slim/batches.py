@@ -25,7 +25,7 @@ from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.kernels.topk import SparseRows
-from evenrank.models.slim.fitted import FittedSlim
+from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.single import IdIndex, Ids, id_collection
 from evenrank.models.slim.top_k import UNKNOWN_USER, TopKRecommender
 from evenrank.models.slim.toplists import TopLists
@@ -167,7 +167,7 @@ def new_users(
     new user gets a regression of their own.
     """
     problem, settings = fitted.problem, fitted.problem.settings
-    data, groups = _read_history(history, group, problem.user_groups)
+    data, groups = _read_history(history, group, problem)
     codes = lookup_ids(problem.items, data.items)
     _report_unknown_items(_where(data.items, codes < 0), strict)
     if data.ratings is None:
@@ -194,15 +194,20 @@ def new_users(
 
 
 def _read_history(
-    history: InteractionSource, group: object, trained: Groups | None
+    history: InteractionSource, group: object, problem: SlimProblem
 ) -> tuple[Interactions, Groups | None]:
-    """The history as interactions, and its users' groups in the codes of the `trained` ones."""
+    """The history as interactions, and its users' groups in the codes of the model's own."""
+    trained = problem.user_groups
     if not isinstance(history, Interactions) and not sparse.issparse(history):
         history = with_user_column(read_table(history))
     one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
     roles = Roles(unknown=trained.unknown if trained else ())
     data = read_interactions(
-        history, roles, user_groups=None if one_for_all else group, min_groups=1
+        history,
+        roles,
+        user_groups=None if one_for_all else group,
+        min_groups=1,
+        trained=problem.outcome,
     )
     if trained is None:
         return data, None

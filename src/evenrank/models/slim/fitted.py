@@ -17,6 +17,7 @@ from evenrank.data.files import PathLike
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.interactions import Interactions
 from evenrank.data.marketplace import Marketplace
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.ratings import note_counts
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.topk import ItemOrder, SparseRows
@@ -42,6 +43,7 @@ class SlimProblem:
             teach the model nothing, and are never recommended again.
         user_groups, item_groups: The group of each user and of each item, if known.
         recent: With a half-life, the items' `recent_counts`.
+        outcome: Under `favorable`, which ratings were likings. Histories are read in the same way.
     """
 
     settings: SlimSettings
@@ -52,6 +54,7 @@ class SlimProblem:
     user_groups: Groups | None
     item_groups: Groups | None
     recent: np.ndarray | None = None
+    outcome: GoodOutcome | None = None
 
     @classmethod
     def of(cls, data: Interactions, params: SlimParams) -> "SlimProblem":
@@ -90,6 +93,7 @@ class SlimProblem:
             user_groups=data.user_groups,
             item_groups=data.item_groups,
             recent=recent,
+            outcome=data.outcome,
         )
         if problem.groups is None and (settings.balance_for or isinstance(settings.shares, dict)):
             raise InputError(

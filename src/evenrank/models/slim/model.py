@@ -8,12 +8,13 @@ import polars as pl
 from scipy import sparse
 
 from evenrank.data.entity_reader import AttributeLike
+from evenrank.data.favorable_ratings import no_ratings_error
 from evenrank.data.files import PathLike
 from evenrank.data.frames import Frame, TableLike, to_kind
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.readers.sources import with_header
-from evenrank.data.roles import Roles
+from evenrank.data.roles import Outcomes, Roles
 from evenrank.errors import InputError, check_count, note, option
 from evenrank.fairness.target import Target, TargetLike
 from evenrank.keywords import DEFAULT_K, OutcomeKeywords, check_keywords
@@ -111,6 +112,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         user: str | None = None,
         item: str | None = None,
         rating: str | None = None,
+        favorable: Outcomes | None = None,
         timestamp: str | None = None,
         timezone: str | None = None,
         columns: str | Sequence[str] | None = None,
@@ -131,6 +133,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             users, items: Side tables that hold those columns.
             unknown: Values that name no group, such as "Declined".
             user, item, rating, timestamp: The names of these columns, if not the usual ones.
+            favorable: The ratings that are likings, such as "Bought", or 0 in a column of returns.
+                The others are seen but not liked. Later histories are read in the same way.
             timezone: The zone of times that have none, such as "America/New_York". By default UTC.
             columns: The column names of a file that has no header.
             tune: First choose `neighbors`, `l1`, `l2` and `half_life` on held-out interactions,
@@ -163,7 +167,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
                 timestamp=timestamp,
                 timezone=timezone,
                 unknown=unknown,
-            ),
+            ).overridden({"favorable": favorable}),
             user_groups=user_group,
             item_groups=group,
             users=users,
@@ -171,6 +175,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             timed=timed,
             dated=dated,
         )
+        if favorable is not None and data.outcome is None:
+            raise no_ratings_error()
         workers = Workers(self.n_jobs, client)
         tuning = tune_settings(data, self, k, workers) if tune else None
         params = self if tuning is None else tuning.settings.applied_to(self)

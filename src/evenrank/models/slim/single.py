@@ -9,6 +9,7 @@ from narwhals.dependencies import is_pandas_series
 from scipy import sparse
 
 from evenrank.data.columns import plain_name
+from evenrank.data.favorable_ratings import is_like_trained, likings_as_trained
 from evenrank.data.frames import is_frame
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import as_text
@@ -142,7 +143,11 @@ class IdIndex:
         problem = self._fitted.problem
         codes = np.array([self.code("item", item, strict=strict) for item in history], np.int64)
         ratings = np.full(len(codes), problem.unstated_rating, np.float32)
-        if isinstance(history, Mapping):
+        outcome = problem.outcome
+        if isinstance(history, Mapping) and outcome and is_like_trained(history.values(), outcome):
+            written = pl.Series(list(map(one_as_text, history.values())), dtype=pl.String)
+            ratings[:] = likings_as_trained(written, outcome)
+        elif isinstance(history, Mapping):
             ratings[:] = [
                 check_number("a rating", rating, -LARGEST_RATING, LARGEST_RATING)
                 for rating in history.values()

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.ratings import LARGEST_RATING
 from evenrank.errors import InputError
 from evenrank.fairness.checks import all_pass
@@ -84,6 +85,22 @@ class SolutionRecord(Record):
             gap=np.inf if self.gap is None else self.gap,
             path=self.path,
         )
+
+
+class FavorableRecord(Record):
+    """The `GoodOutcome` of the training log's ratings."""
+
+    column: str
+    good: list[str]
+    others: list[str]
+
+    @classmethod
+    def of(cls, outcome: GoodOutcome) -> Self:
+        return cls(column=outcome.column, good=list(outcome.good), others=list(outcome.others))
+
+    def restore(self) -> GoodOutcome:
+        good, others = tuple(self.good), tuple(self.others)
+        return GoodOutcome(role="rating", column=self.column, good=good, others=others)
 
 
 class CorrectionRecord(Record):
@@ -176,6 +193,7 @@ class RecommenderRecord(ModelRecord):
     item_groups: GroupsRecord | None
     solution: SolutionRecord
     correction: CorrectionRecord | None
+    favorable: FavorableRecord | None = None
 
     @classmethod
     def of(cls, state: RecommenderState, arrays: ArrayWriter) -> Self:
@@ -195,6 +213,7 @@ class RecommenderRecord(ModelRecord):
             item_groups=GroupsRecord.of(problem.item_groups, "item_groups", arrays),
             solution=SolutionRecord.of(state.fitted.solution, arrays),
             correction=CorrectionRecord.of(correction, problem, arrays) if correction else None,
+            favorable=FavorableRecord.of(problem.outcome) if problem.outcome else None,
         )
 
     def restore(self, arrays: ArrayReader) -> RecommenderState:
@@ -232,6 +251,7 @@ class RecommenderRecord(ModelRecord):
             user_groups=restore_groups(self.user_groups, "user_groups", arrays, len(users)),
             item_groups=restore_groups(self.item_groups, "item_groups", arrays, len(items)),
             recent=recent,
+            outcome=self.favorable.restore() if self.favorable else None,
         )
         if problem.groups is not None:
             # These raise InputError if the settings name a group that is not there.
