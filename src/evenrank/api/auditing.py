@@ -155,6 +155,8 @@ def audit(
             With `count`, each row stands for that many people, and `selected` may be how many of
             them were. `favorable` names the good values of `selected`, or without it of the label:
             0 for a column of rejections.
+            `derive` maps the name of a new or replaced column to an SQL expression, and `where`
+            is an SQL condition that rows must meet.
             If the labels are clicks, `propensity` is the chance that each `position` is seen: a
             list, a column, "estimate", or "none" to vouch for them as they are. `impression` tells
             apart the times that one query's list was shown.
@@ -202,7 +204,7 @@ def audit(
 
     result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
-    result.settings.update(request.roles.only(["favorable", "unknown"]).stated())
+    result.settings.update(request.roles.only(["favorable", "unknown", "where", "derive"]).stated())
     if found.cutoff is not None:
         result.settings["cutoff"] = found.cutoff_number
     if found.score:

@@ -10,6 +10,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.label_reach import Reach
 from evenrank.data.scores import turned
 from evenrank.data.small_groups import is_flagged
+from evenrank.data.sql.dropped import Dropped
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import middle_scores, score_quantiles
 from evenrank.metrics.standing import group_sizes, set_aside
@@ -77,6 +78,7 @@ class DataDescription(TypedDict):
     sha256: str
     columns: dict[str, str]  # by role
     files: list[FileDigest]
+    where: NotRequired[Dropped]  # what it left out of the audited table
     segments: NotRequired[SegmentCounts]
     selected: NotRequired[int]
     outcomes: NotRequired[list[OutcomeRecord]]

@@ -23,6 +23,7 @@ from evenrank.metrics.accuracy import are_measurements
 from evenrank.metrics.clicks import click_caveats
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_pairs import MOST_GROUPS
+from evenrank.metrics.positions import why_gaps
 from evenrank.metrics.segments import shares_lists
 from evenrank.metrics.standing import named_reference, set_aside
 
@@ -71,7 +72,7 @@ def caveats(m: Measurement, data: DataDescription) -> Iterator[str]:
         yield "As people recur among those ranked, user groups’ intervals speak of them only."
     if lists.has_top:
         if m.shared(rank_gaps) is not None:
-            yield f"{capitalised(str(reasons.RANK_GAPS))}."
+            yield f"{capitalised(str(why_gaps(lists)))}."
         yield from _label_caveats(m)
     if lists.labels is not None:
         for groups in m.groups:

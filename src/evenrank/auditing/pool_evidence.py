@@ -21,6 +21,7 @@ from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.role_columns import without_absent
 from evenrank.data.scores import oriented_scores
+from evenrank.data.sql.dropped import Dropped
 from evenrank.data.truncation import Truncation
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderCap
@@ -40,12 +41,14 @@ class PoolEvidence:
         usable_rows: [list], the most rows that its top k could hold, given the masks and any cap.
             None unless the target is stated and another table has the candidates.
         truncation: By segment, that of those candidates in their own order, for an exact audit.
+        dropped: The counts of the audited table's rows that `where` left out, if there is one.
     """
 
     is_hidden: bool = False
     can_vouch: bool = True
     usable_rows: np.ndarray | None = None
     truncation: dict[str | None, Truncation] | None = None
+    dropped: Dropped | None = None
 
     @classmethod
     def of(

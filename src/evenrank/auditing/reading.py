@@ -135,7 +135,12 @@ def _check_tables_fit_roles(table: CandidateTable, given: set[str]) -> None:
 
 
 def read_other(
-    main: CandidateTable, name: str, source: TableLike, order_rule: OrderRule | None = None
+    main: CandidateTable,
+    name: str,
+    source: TableLike,
+    order_rule: OrderRule | None = None,
+    *,
+    is_rewritten: bool = False,
 ) -> CandidateTable:
     """Read another table of an audit, with the same kind of lists as the audited one.
 
@@ -144,10 +149,13 @@ def read_other(
         name: What the other is: "baseline", "pool", "test" or "history".
         source: The other table.
         order_rule: Chooses the column that orders a baseline. The others have no order.
+        is_rewritten: Whether `derive` and `where` have been applied to it.
     """
     with about_file(f"in the {name} table"):
         reader = main.reader
         frame = in_long_form(reader.frame(source), reader.roles)
+        if not is_rewritten:
+            frame = reader.rewritten_other(frame, holds_candidates=name in ("baseline", "pool"))
         if (matrix := read_matrix(source)) is not None:
             check_counted_from_zero(main.frame, "user", matrix.shape[0], reader.roles.user)
             check_counted_from_zero(main.frame, "item", matrix.shape[1], reader.roles.item)
@@ -174,10 +182,12 @@ def read_other(
             parts.append("label")
         if name != "baseline":
             # A label that only counts an interaction is not averaged over the copies of its row.
-            return reader.read(frame, parts, unweighted, mean_label=name != "history")
+            return reader.read(
+                frame, parts, unweighted, mean_label=name != "history", is_rewritten=True
+            )
         if order_rule is not None:
             roles = replace(order_rule, has_pool=False).roles_for(frame, roles)
-        return _as_logging_policy(reader.read(frame, parts, roles), main)
+        return _as_logging_policy(reader.read(frame, parts, roles, is_rewritten=True), main)
 
 
 def _favorable_in(
@@ -231,7 +241,7 @@ def _read_test(
     if label:
         if not roles.favorable and is_in_words(test[label]):
             test = test.drop(label).hstack([pl.Series(label, liked_rows(test[label]))])
-        return reader.read(test, ["label"], roles)
+        return reader.read(test, ["label"], roles, is_rewritten=True)
     roles = roles.without("favorable")
     found = find_roles(test, roles)
     ids = [name for name in (found.query, found.item, found.impression) if name]
@@ -239,7 +249,7 @@ def _read_test(
     taken = [*usual_columns(test, "query"), *usual_columns(test, "item"), *named]
     relevant, rivals = read_relevance(test, roles, ids, taken)
     labelled = test.hstack([pl.Series("label", relevant)])
-    table = reader.read(labelled, ["label"], roles, mean_label=False)
+    table = reader.read(labelled, ["label"], roles, mean_label=False, is_rewritten=True)
     if rivals and len(table.rows) < test.height:  # A repeated row is relevant if any copy is.
         copies = dense_ranks([encode_ids(test[name])[0] for name in ids])
         rivals = {name: np.bincount(copies, liked)[copies] > 0 for name, liked in rivals.items()}

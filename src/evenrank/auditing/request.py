@@ -12,6 +12,7 @@ from typing import Self
 import polars as pl
 
 from evenrank.auditing.arguments import OF_TOP_LISTS, check_shared_groups
+from evenrank.auditing.filtering import refuse_cut_lists, with_dropped, with_earlier_places
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import PoolEvidence
 from evenrank.auditing.reading import join_tables, read_other
@@ -22,7 +23,6 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
-from evenrank.data.long_form import rows_of_empty_lists
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
 from evenrank.data.snapshots import with_snapshots
 from evenrank.errors import InputError, log, option
@@ -136,6 +136,7 @@ class AuditRequest:
         """
         main, empty_rows = self._read_main(table, users, items, encoding)
         self._check_roles(main.roles)
+        main = with_earlier_places(main, self.target.k)
         others = {
             name: read_other(main, name, source, self.order_rule) if self.order_rule else source
             for name, source in self.tables.items()
@@ -155,6 +156,9 @@ class AuditRequest:
             log.info("left out the columns that the target does not need: %s", error)
         lists = audit_data.lists
         self.check_favorable_read(lists)
+        if not self.target.policy.whole_pool:
+            # An exact audit holds the lists against the candidates that the re-ranker had.
+            refuse_cut_lists(main, in_others=not self.exact)
         check_shared_groups(self.target, lists.groups)
         # Users who happen to get the same list are still independent.
         is_by_user = main.roles.query == (main.roles.user or find_column(main.frame, "user"))
@@ -170,7 +174,7 @@ class AuditRequest:
         if compares_users or audit_data.missed is not None or audit_data.lists.labels is not None:
             unlisted = unlisted_users(matched, audit_data.lists.user_groups)
             audit_data = replace(audit_data, unlisted_users=unlisted)
-        return evidence.applied_to(audit_data), main.roles, evidence
+        return evidence.applied_to(audit_data), main.roles, with_dropped(evidence, main)
 
     def _read_main(
         self,
@@ -185,14 +189,14 @@ class AuditRequest:
             users, items = side_source(users, table, "user"), side_source(items, table, "item")
         reader = TableReader(self.roles, users, items, encoding)
         reader.ranks_scores = self.ranks_scores
-        frame = reader.frame(table)
+        frame, empty_rows = reader.rewritten_lists(reader.frame(table))
         if "label" in self.spare_roles and not lookup_column(frame, str(self.roles.label)):
             # Any label that is found by its usual name is not the one that `favorable` is about.
             reader.roles = replace(
                 self.roles, favorable=self.without_spare(("label",)).roles.favorable
             )
         roles = self.order_rule.roles_for(frame, reader.roles) if self.order_rule else None
-        return reader.read(frame, [*PLACES, "label"], roles), rows_of_empty_lists(frame, self.roles)
+        return reader.read(frame, [*PLACES, "label"], roles, is_rewritten=True), empty_rows
 
     def _check_roles(self, found: Roles) -> None:
         """A default threshold whose roles are missing is merely not judged; no other is."""

@@ -34,6 +34,7 @@ from evenrank.auditing.stated_target import (
 from evenrank.auditing.unsegmented import with_unsegmented
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
+from evenrank.data.sql.dropped import filter_notes
 from evenrank.fairness.checks import (
     INCONCLUSIVE,
     Check,
@@ -87,6 +88,8 @@ def judge(
     metrics = [name for name in metrics if name in named or not METRICS[name].on_request]
     figures = measure(m, metrics)
     data = describe_data(m)
+    if evidence.dropped is not None:
+        data["where"] = evidence.dropped
     doubts = cautions(m, with_defaults) if "impact_ratio" in metrics else []
     thresholds = with_defaults.replace(checks=target.policy.checks).thresholds()
     blank = Audit(
@@ -158,13 +161,14 @@ class _Judging:
             checks += fill_checks
             asked += fill_checks
 
-        omissions = tuple(short_list_notes(m, short_lists))
+        left_out, removed = filter_notes(self.evidence.dropped)
+        omissions = (*short_list_notes(m, short_lists), *removed)
         other_summaries = _summaries(others, m)
         # Under the default thresholds, only the user's own narrowing leaves a check out.
         is_narrowed = target.every_metric and bool(other_summaries)
         return replace(
             self.blank,
-            notes=(*omissions, *self.blank.notes, *set_aside_in_segments(m, checks)),
+            notes=(*omissions, *left_out, *self.blank.notes, *set_aside_in_segments(m, checks)),
             omissions=omissions,
             findings=tuple(check.finding for check in checks),
             asked=_summaries(asked, m),

@@ -24,7 +24,7 @@ def empty_lists(table: CandidateTable, rows: pl.DataFrame | None) -> dict[str, C
         return {}
     items = table.item_ids.gather(np.zeros(rows.height, int)).alias(table.roles.item)
     roles = table.roles.without(*PLACES, "label", "propensity", "selected", "cutoff", "count")
-    return {"empty": table.reader.read(rows.hstack([items]), [], roles)}
+    return {"empty": table.reader.read(rows.hstack([items]), [], roles, is_rewritten=True)}
 
 
 def unlisted_users(matched: MatchedTables, groups: Groups | None) -> dict[str, np.ndarray]:

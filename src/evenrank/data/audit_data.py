@@ -153,6 +153,7 @@ class Overlay:
             rows,
             scores=self._spread("scores", [name], -np.inf),
             lower_is_better=self.parts[name].lower_is_better,
+            is_filtered=self.parts[name].is_filtered,
             against_labels=self.parts[name].against_labels,
             ranks=self._spread("ranks", [name], np.inf),
             positions=self._spread("positions", [name], np.inf),

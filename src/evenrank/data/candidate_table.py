@@ -25,7 +25,7 @@ from evenrank.data.columns import (
     usual_columns,
 )
 from evenrank.data.direction import with_direction
-from evenrank.data.entities import attach_columns, side_key
+from evenrank.data.entities import EntityKind, attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
 from evenrank.data.fields import without_fields
 from evenrank.data.frames import Frame, TableLike, frame_kind, is_frame, take_rows, to_kind
@@ -38,7 +38,7 @@ from evenrank.data.groups import (
 )
 from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import distinct_text, encode_ids
-from evenrank.data.long_form import in_long_form, users_without_lists
+from evenrank.data.long_form import in_long_form, rows_of_empty_lists, users_without_lists
 from evenrank.data.names import name_key
 from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.one_list import check_one_list
@@ -52,6 +52,7 @@ from evenrank.data.role_columns import columns_named, opening_column, without_ab
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.runs import is_constant_within
 from evenrank.data.showings import ListKey, check_showings
+from evenrank.data.sql.tables import Rewriter
 from evenrank.data.totals import without_totals
 from evenrank.errors import listing
 
@@ -138,9 +139,11 @@ class TableReader:
         roles: The columns as the user named them.
         users: The side table of users, if there is one.
         items: The side table of items, if there is one.
+        saved_sides: Those two as they were saved, before `derive` and `where`.
         encoding: That of text files.
         sides_must_match: Whether to refuse a side table that lists none of a table's ids.
-        reads_requests: Whether a table may be one request to a running re-ranker.
+        reads_requests: Whether a table may be one request to a fitted or running model. `where`
+            then leaves out no row.
         chooses_order: Whether the table decides between its scores and its ranks. Offsets that
             were fitted to scores go by those.
         ranks_scores: Whether scores are ranked within lists. If not, the lists matter only where
@@ -158,10 +161,15 @@ class TableReader:
         users: TableLike | None = None,
         items: TableLike | None = None,
         encoding: str | None = None,
+        *,
+        reads_requests: bool = False,
     ) -> None:
         self.roles, self.encoding = roles, encoding
+        self.reads_requests |= reads_requests
+        self.rewriter = Rewriter.of(roles, is_request=self.reads_requests)
         self.users: pl.DataFrame | None = None
         self.items: pl.DataFrame | None = None
+        self.saved_sides: dict[EntityKind, pl.DataFrame] = {}
         self._joined_columns: set[str] = set()
         self._read_sides(users, items)
 
@@ -175,14 +183,54 @@ class TableReader:
             source,
             encoding=self.encoding,
             ids=roles.ids,
-            named=roles.attributes,
-            fields=roles.column_names,
+            named=[*roles.attributes, *roles.sql_columns],
+            fields=[*roles.column_names, *roles.sql_columns],
             count=roles.count,
         )
         return under_given_names(frame, user, roles.item)
 
+    def rewritten(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The main table, with a row for each item, once `derive` and `where` are applied."""
+        if (rewriter := self.rewriter) is None:
+            return frame
+        frame = rewriter.kept(self._derived(frame, is_main=True))
+        self.users, self.items = rewriter.kept_side("user"), rewriter.kept_side("item")
+        return frame
+
+    def rewritten_other(self, frame: pl.DataFrame, *, holds_candidates: bool) -> pl.DataFrame:
+        """Likewise a further table, after the main one. See `Rewriter.kept_of_other`."""
+        if self.rewriter is None:
+            return frame
+        frame = self._derived(frame, is_main=False)
+        return self.rewriter.kept_of_other(frame, holds_candidates=holds_candidates)
+
+    def rewritten_lists(self, saved: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        """A saved table of lists, `rewritten`, and its rows whose list of items is empty."""
+        empty_rows = rows_of_empty_lists(saved, self.roles)
+        if self.rewriter is None:
+            return saved, empty_rows
+        frame = self.rewritten(self._in_long_form(saved))
+        if empty_rows is None:
+            return frame, None
+        empty_rows = self.rewritten_other(empty_rows, holds_candidates=False)
+        return frame, empty_rows if empty_rows.height else None
+
+    def _derived(self, frame: pl.DataFrame, *, is_main: bool) -> pl.DataFrame:
+        """Totals go as soon as their counts are there, before a recoding can rename them."""
+        assert self.rewriter is not None
+        count = self.roles.count
+        is_counted = bool(count and lookup_column(frame, count))
+        if is_counted:
+            frame = without_totals(
+                frame, replace(self.roles, group=self.roles.sources_of(self.roles.group))
+            )
+        frame = self.rewriter.derived(frame, is_main=is_main)
+        return without_totals(frame, self.roles) if count and not is_counted else frame
+
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:
         """Join the columns `names` that `frame` lacks from the side tables, on `roles`' ids."""
+        if self.rewriter is not None:
+            self.rewriter.check_made(names, frame)
         self._joined_columns |= {
             plain_name(name) for name in names if not lookup_column(frame, name)
         }
@@ -203,6 +251,7 @@ class TableReader:
         *,
         mean_label: bool = True,
         key: ListKey | None = None,
+        is_rewritten: bool = False,
     ) -> CandidateTable:
         """Read a table's lists. With no query column, all rows are one list.
 
@@ -214,12 +263,19 @@ class TableReader:
             mean_label: Whether rows that repeat an item in a list are merged under their mean
                 label, and not their highest.
             key: What told the lists apart, if the caller has since given them ids of its own.
+            is_rewritten: Whether `derive` and `where` have been applied to it.
         """
-        if self.roles.attributes:
+        if self.roles.attributes or self.rewriter:
             self._read_sides(side_source(None, source, "user"), side_source(None, source, "item"))
         saved = self.frame(source)
         # Without an order the table holds features, and there a cell's list describes its row.
         frame = self._in_long_form(saved) if {*ORDER} & {*parts} else saved
+        if self.rewriter is not None and not is_rewritten:
+            table = self.read(self.rewritten(frame), parts, roles, key=key, is_rewritten=True)
+            # What is written has the user's own cells, so that it can be read the same way again.
+            own = self.rewriter.with_earlier(frame, "rank")
+            original = _as_given(source, own, is_reshaped=own is not saved)
+            return replace(table, source=original, rows=self.rewriter.kept_rows(table.rows))
         roles = without_absent(frame, roles or self.roles, "label")
         if roles.count:
             frame = without_totals(frame, roles)
@@ -269,17 +325,30 @@ class TableReader:
         named = roles.attributes
         if self.users is None:
             user = roles.user or roles.query
-            self.users = read_side(users, "user", self.encoding, user, attributes=named)
+            side = read_side(users, "user", self.encoding, user, attributes=named)
+            self.users = self._taken_in("user", side)
         if self.items is None:
-            self.items = read_side(
-                items, "item", self.encoding, roles.item, roles.provider, attributes=named
-            )
+            ids = roles.item, roles.provider
+            side = read_side(items, "item", self.encoding, *ids, attributes=named)
+            self.items = self._taken_in("item", side)
+
+    def _taken_in(self, kind: EntityKind, side: pl.DataFrame | None) -> pl.DataFrame | None:
+        """A side table with its derived columns."""
+        if side is None:
+            return None
+        self.saved_sides[kind] = side
+        return side if self.rewriter is None else self.rewriter.add_side(kind, side)
 
     def _in_long_form(self, saved: pl.DataFrame) -> pl.DataFrame:
         """A row for each item. Users whose list is empty live on in the side table of users."""
         frame = in_long_form(saved, self.roles)
         if frame is not saved:
-            self.users = users_without_lists(saved, self.roles, self.roles.attributes, self.users)
+            names, given = (
+                self.roles.sources_of(self.roles.attributes),
+                self.saved_sides.get("user"),
+            )
+            if (users := users_without_lists(saved, self.roles, names, given)) is not given:
+                self.users = self._taken_in("user", users)
         return frame
 
     def _with_listed_item(self, frame: pl.DataFrame, roles: Roles) -> Roles:

@@ -26,6 +26,7 @@ class Candidates:
         items: The row's item.
         scores: Higher is better.
         lower_is_better: Whether they are minus the user's scores, of which the lowest were best.
+        is_filtered: Whether `ranks` are the rows' places before `where` left some out.
         against_labels: Whether they plainly put the rows with the better labels last.
         ranks: Lower is better, and only their order matters. Infinite for a row that is not shown.
         positions: As `ranks`, but the actual places from 1, with any gaps between them.
@@ -76,6 +77,7 @@ class Candidates:
     items: np.ndarray | None = None
     scores: np.ndarray | None = None
     lower_is_better: bool = False
+    is_filtered: bool = False
     against_labels: bool = False
     ranks: np.ndarray | None = None
     positions: np.ndarray | None = None

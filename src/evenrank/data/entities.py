@@ -170,7 +170,7 @@ def attach_columns(
         found = {name: column for name in missing if (column := lookup_column(side, name))}
         if not found:
             continue
-        keys = frame[_main_key(frame, side, kind, roles)]
+        keys = frame[main_key(frame, side, kind, roles)]
         columns = [side[column] for column in dict.fromkeys(found.values())]
         entities = Entities.from_rows(kind, side[side_key(side, kind, keys.name)], columns)
         positions = entities.positions(keys)
@@ -203,7 +203,7 @@ def _completed_by(
         if name not in names or not (column := lookup_column(side, name)):
             continue
         try:
-            keys = frame[_main_key(frame, side, kind, roles)]
+            keys = frame[main_key(frame, side, kind, roles)]
             key = side_key(side, kind, keys.name)
         except InputError:  # With no ids to join on, the side table only names groups.
             return frame
@@ -215,7 +215,7 @@ def _completed_by(
     return frame
 
 
-def _main_key(frame: pl.DataFrame, side: pl.DataFrame, kind: EntityKind, roles: Roles) -> str:
+def main_key(frame: pl.DataFrame, side: pl.DataFrame, kind: EntityKind, roles: Roles) -> str:
     """The frame's column to join `side` on. A table of users may be keyed by query instead."""
     if kind == "item":
         return require_column(frame, "item", roles.item)

@@ -50,6 +50,13 @@ def is_as_written(frame: pl.DataFrame, lists: Candidates, found: Roles) -> bool:
     return not ((queries[1:] == queries[:-1]) & (ranks[1:] < ranks[:-1])).any()
 
 
+def is_recommender_output(frame: pl.DataFrame) -> bool:
+    """Whether a table has just a recommender's columns, whatever its ids are called."""
+    ids = 3 if frame.columns[:1] == ["query"] else 2
+    rest = {name.replace("original_", "") for name in frame.columns[ids:]}
+    return {"rank", "score"} <= rest <= _BESIDE_IDS
+
+
 def note_unused_rank(frame: pl.DataFrame, lists: Candidates, found: Roles) -> None:
     """Warn if the re-ranker's output is being read in its old order.
 

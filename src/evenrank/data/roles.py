@@ -18,7 +18,9 @@ from numbers import Integral, Real
 from typing import Any, Self, TypedDict
 
 from evenrank.data.names import as_names, text_key
+from evenrank.data.sql.syntax import about_expression, parse
 from evenrank.errors import InputError, check_number, option
+from evenrank.limits import MAX_DERIVED, check_limit
 
 # The roles that put a list in order, and all the roles that say where a row stands in its list.
 ORDER = ("score", "rank")
@@ -277,9 +279,12 @@ class Roles:
         """A copy in which each role that `given` has, and not as None, takes that value.
 
         Keys that name no role are ignored, so a job can pass all its keywords. `selected` and
-        `cutoff` are two ways to say who was selected, so either replaces the other.
+        `cutoff` are two ways to say who was selected, so either replaces the other. Derived columns
+        join those that there are, and replace only their namesakes.
         """
         changes = {name: value for name, value in given.items() if value is not None}
+        if self.derive and (added := _derivations(changes.get("derive"))):
+            changes["derive"] = dict(self.derive) | dict(added)
         if "selected" in changes or "cutoff" in changes:
             return self.without("selected", "cutoff")._changed(changes)
         return self._changed(changes)
@@ -304,6 +309,8 @@ class Roles:
     def only(self, names: Iterable[str]) -> Self:
         """A copy with just these roles, such as the keys of a job's TypedDict."""
         kept = set(names)
+        if ("where" in kept and self.where) or ("derive" in kept and self.derive):
+            kept.add("timezone")  # The expressions' dates are in it.
         return self.without(*(role.name for role in ROLES if role.name not in kept))
 
     def _changed(self, changes: Mapping[str, object]) -> Self:
@@ -362,6 +369,20 @@ class Roles:
         """All the columns that are named, for whatever role."""
         names = self._columns_of(role for role in ROLES if role.names_column)
         return [*names, self.propensity] if isinstance(self.propensity, str) else names
+
+    @property
+    def sql_columns(self) -> list[str]:
+        """The columns that `derive` and `where` read."""
+        expressions = filter(None, [*(sql for _, sql in self.derive), self.where])
+        return list(dict.fromkeys(name for sql in expressions for name in parse(sql).columns))
+
+    def sources_of(self, names: Iterable[str]) -> list[str]:
+        """These columns, and all that they are derived from, at any remove."""
+        found = list(names)
+        for name, sql in reversed(self.derive):
+            if _letters(name) in map(_letters, found):
+                found += parse(sql).columns
+        return list(dict.fromkeys(found))
 
     def _columns_of(self, roles: Iterable[Role]) -> list[str]:
         names: list[str] = []
@@ -463,6 +484,8 @@ def _checked(role: Role, value: object) -> object:
         return _cutoff(value)
     if role.opposite_flag:
         return _true_or_false(role, value)
+    if role.name == "where":
+        return _expression(None, _text(role.name, value))
     if not role.names_column:
         return _text(role.name, value)
     return _column_name(role, value)
@@ -505,6 +528,13 @@ def _text(argument: str, value: object) -> str:
     return value.strip()
 
 
+def _expression(name: str | None, sql: str) -> str:
+    """The SQL of a derived column, or of `where`, once it is known to parse."""
+    with about_expression(name):
+        parse(sql)
+    return sql
+
+
 def _derivations(given: object) -> tuple[tuple[str, str], ...]:
     """`derive` as pairs of a name and an expression, in order.
 
@@ -525,7 +555,8 @@ def _derivations(given: object) -> tuple[tuple[str, str], ...]:
         name, expression = (part.strip() for part in parts)
         if name in derivations:
             raise InputError(f"{option('derive')} gives the column {name!r} twice")
-        derivations[name] = expression
+        check_limit("derived columns", len(derivations) + 1, MAX_DERIVED)
+        derivations[name] = _expression(name, expression)
     return tuple(derivations.items())
 
 

@@ -25,7 +25,7 @@ from evenrank.fairness.hidden_gaps import with_hidden_gaps
 from evenrank.fairness.target import Target
 from evenrank.fairness.unknown_checks import with_unknown_groups, with_unknown_items
 from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
-from evenrank.metrics.positions import ranks_as_positions
+from evenrank.metrics.positions import ranks_as_positions, why_gaps
 from evenrank.metrics.record import METRICS, MetricResult
 from evenrank.metrics.segments import in_segment
 from evenrank.reasons import Reason
@@ -243,7 +243,7 @@ def _complete_lists(m: Measurement) -> Measurement | None:
 def _with_ranks_as_positions(m: Measurement, passed: list[str]) -> _Reading | None:
     if m.whole.shared(rank_gaps) is None:
         return None
-    return _Reading(_read_again(m, _at_their_ranks), dict.fromkeys(passed, reasons.RANK_GAPS))
+    return _Reading(_read_again(m, _at_their_ranks), dict.fromkeys(passed, why_gaps(m.lists)))
 
 
 def _at_their_ranks(m: Measurement) -> Measurement:

@@ -11,6 +11,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.kernels.sorting import sort_order
 from evenrank.limits import MAX_POSITION
+from evenrank.reasons import MOVED_UP, RANK_GAPS, Reason
 
 
 def position_weights(positions: np.ndarray) -> np.ndarray:
@@ -146,13 +147,18 @@ def ranks_as_positions(lists: Candidates, k: int) -> np.ndarray | None:
     listed = lists.ranks[np.isfinite(lists.ranks)]
     # Prices, ranks in steps of 10, and ranks over the whole table are no places in a list.
     is_global = lists.n_queries > 2 and len(np.unique(listed)) == len(listed)
-    if (
+    if not lists.is_filtered and (
         is_global
         or (2 * listed % 1).any()
         or np.gcd.reduce(np.minimum(listed, 2**53).astype(int)) >= 10
     ):
         return None
     return np.where(np.isinf(positions), np.inf, np.minimum(positions, MAX_POSITION))
+
+
+def why_gaps(lists: Candidates) -> Reason:
+    """The doubt about lists for which `ranks_as_positions` gives a second reading."""
+    return MOVED_UP if lists.is_filtered else RANK_GAPS
 
 
 def _listed_in_order(queries: np.ndarray, scores: np.ndarray) -> np.ndarray:

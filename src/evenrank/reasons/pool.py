@@ -17,6 +17,11 @@ ONLY_CHOSEN_ROWS = declare(
     "the table seems to hold only the rows that were chosen; give all candidates with "
     "{option:pool}",
 )
+MOVED_UP = declare(
+    "moved_up",
+    "rows moved up into the top k in place of those that {option:where} left out, so a check must "
+    "also hold with each row at its old place; if those were never ranked, remove them beforehand",
+)
 UNKNOWN_PROVIDERS = declare(
     "unknown_providers",
     "chosen rows of unknown provider could break it; give each item's provider with {option:items}",

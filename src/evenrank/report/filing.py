@@ -15,7 +15,7 @@ from evenrank.auditing.filing.tables import FiledTable, Row
 from evenrank.auditing.outcome_words import selecting_scores, selecting_values
 from evenrank.auditing.result import Audit
 from evenrank.data.scores import good_end
-from evenrank.report.audit.appendix import provenance
+from evenrank.report.audit.appendix import dropped_table, provenance
 from evenrank.report.audit.summary import verdict_list
 from evenrank.report.document import (
     Block,
@@ -94,7 +94,10 @@ def _assessed(result: Audit, filing: Filing) -> Iterator[Block]:
         )
         if segments["unknown"]:
             notes[-1] += f" The {segments['unknown']:,} who have none are only in the first."
+    derived = result.settings.get("derive", {})
+    notes += [f"Column “{name}” is derived as: {sql}" for name, sql in derived.items()]
     yield Bullets(notes)
+    yield from dropped_table(result)
 
 
 def _section(result: Audit, tables: Sequence[FiledTable]) -> Iterator[Block]:

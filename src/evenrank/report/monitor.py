@@ -18,6 +18,7 @@ from evenrank.auditing.monitor.result import (
 from evenrank.data.parsing.periods import period_text
 from evenrank.errors import plural, printable
 from evenrank.metrics.record import METRICS
+from evenrank.report.audit.appendix import expressions
 from evenrank.report.document import (
     Block,
     Bullets,
@@ -297,6 +298,8 @@ def _label_periods(axes: "Axes", result: Monitoring, alarm: object, ticks: int) 
 
 
 def _appendix(result: Monitoring) -> Iterator[Block]:
+    if entries := expressions(result.settings):
+        yield from (Heading("Columns and rows"), Definitions(entries))
     yield Heading("How to read this")
     metrics = dict.fromkeys(check.metric for check in result.checks)
     if _has_evidence(result) or not result.checks:

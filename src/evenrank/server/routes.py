@@ -229,7 +229,8 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
         ids = {"query": keys.query, "item": keys.item}
         absent = {key for key in ids.values() if frame[key].null_count() == frame.height}
         sent = roles.overridden({role: key for role, key in ids.items() if key not in absent})
-        table = TableReader(sent).read(frame.drop(absent - keys.required.keys()), ORDER)
+        reader = TableReader(sent, reads_requests=True)
+        table = reader.read(frame.drop(absent - keys.required.keys()), ORDER)
         if table.candidates.n_queries > 1:
             raise public_error(SEVERAL_LISTS)
         chosen, _ = fitted.offsets.apply(fitted.new_lists(table), request.k)

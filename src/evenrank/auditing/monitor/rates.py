@@ -10,7 +10,6 @@ from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from evenrank import reasons
 from evenrank.auditing.monitor.blind_spots import Presence, check_title, doubt, unwatched
 from evenrank.auditing.monitor.lapses import Lapses
 from evenrank.auditing.monitor.policy import ComparedGroups
@@ -27,6 +26,7 @@ from evenrank.errors import capitalised, listing
 from evenrank.fairness.bound import SHARE_METRICS, Bound
 from evenrank.fairness.judging import rank_gaps
 from evenrank.fairness.target import Target
+from evenrank.metrics.positions import why_gaps
 from evenrank.metrics.record import METRICS, Key, subject
 from evenrank.reasons import group_name, within
 
@@ -219,4 +219,4 @@ def _notes(
     if latest.span.by_people and scope.owners.any():
         yield "There are too few openings to compare, so an alarm speaks of these openings only."
     if latest.measurement.lists.has_top and rank_gaps(latest.measurement) is not None:
-        yield f"{capitalised(str(reasons.RANK_GAPS))}."
+        yield f"{capitalised(str(why_gaps(latest.measurement.lists)))}."

@@ -12,6 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.auditing.filtering import (
+    list_of_each_row,
+    refuse_cut_lists,
+    with_dropped,
+    with_earlier_places,
+)
 from evenrank.auditing.monitor.empty_periods import empty_period_sentences
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.visits import Visits
@@ -27,7 +33,7 @@ from evenrank.data.entities import side_key
 from evenrank.data.frames import TableLike, take_rows
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.log_times import with_time_of_day
-from evenrank.data.long_form import in_long_form, rows_of_empty_lists
+from evenrank.data.long_form import in_long_form
 from evenrank.data.one_list import check_one_list
 from evenrank.data.parsing.periods import (
     Periods,
@@ -45,6 +51,7 @@ from evenrank.data.runs import lay_out
 from evenrank.data.showings import ListKey
 from evenrank.data.totals import without_totals
 from evenrank.errors import InputError, about_file, note, plural
+from evenrank.kernels.sorting import dense_ranks
 
 
 class Log(NamedTuple):
@@ -94,8 +101,8 @@ def read_log(
         order_rule: Chooses the column that orders the lists. None leaves that to the roles.
     """
     assert reader.roles.period is not None
-    k, frame = plan.target.k, reader.frame(source)
-    empty_rows, frame = rows_of_empty_lists(frame, reader.roles), in_long_form(frame, reader.roles)
+    k, (frame, empty_rows) = plan.target.k, reader.rewritten_lists(reader.frame(source))
+    frame = in_long_form(frame, reader.roles)
     if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
         frame = without_totals(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
@@ -123,20 +130,25 @@ def read_log(
         reader.roles = replace(given, user=given.query, impression=column)
     frame = _with_column(frame, lists.names)
     ordered = None if order_rule is None else order_rule.roles_for(frame, reader.roles)
-    table = reader.read(frame, [*PLACES, "label"], ordered, key=key)
+    table = reader.read(frame, [*PLACES, "label"], ordered, key=key, is_rewritten=True)
+    saved_lists = _lists_before_where(reader, given, period, span, plan.target.roles.timezone)
+    table = with_earlier_places(table, k, saved_lists)
     tables: dict[str, CandidateTable] = {}
     for name, other in others.items():
         with about_file(f"in the {name} table"):
             rows = in_long_form(reader.frame(other), given)
+            rows = reader.rewritten_other(rows, holds_candidates=name == "pool")
             if user and lookup_column(rows, user):
                 rows = _with_user_columns(reader, rows, given)
             rows = lists.matched(rows, user, period, span, is_pool=name == "pool")
-        tables[name] = read_other(table, name, rows)
+        tables[name] = read_other(table, name, rows, is_rewritten=True)
     if empty_rows is not None:
         empty_rows = _with_user_columns(reader, empty_rows, given)
         tables |= empty_lists(table, lists.of_empty_cells(empty_rows, period, span))
     data, matched = join_tables(table, k, tables)
-    evidence = PoolEvidence.of(data, matched, plan.target, order_rule)
+    if not plan.target.policy.whole_pool:
+        refuse_cut_lists(table, saved_lists)
+    evidence = with_dropped(PoolEvidence.of(data, matched, plan.target, order_rule), table)
     owners = data.lists.receivers
     if owners is None:
         owners = data.lists.searches
@@ -183,6 +195,19 @@ def _people(data: AuditData) -> float:
     """How many people a log of decisions has."""
     counts = data.lists.counts
     return len(data.lists) if counts is None else float(counts.sum())
+
+
+def _lists_before_where(
+    reader: TableReader, roles: Roles, period: str, span: Span | None, zone: str | None
+) -> np.ndarray | None:
+    """[row of the log as saved], a code for its query and period. None if there is no `where`."""
+    if reader.rewriter is None or (filtered := reader.rewriter.filtered) is None:
+        return None
+    try:
+        periods = _read_periods(filtered.frame, period, None, span, zone).codes
+    except InputError:  # A row may have been left out for its time.
+        periods = distinct_text(filtered.frame[period])[0]
+    return dense_ranks([list_of_each_row(filtered.frame, roles), periods])
 
 
 def _unlisted(reader: TableReader, item_ids: pl.Series | None) -> dict[str, np.ndarray]:

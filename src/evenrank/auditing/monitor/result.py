@@ -12,6 +12,7 @@ from evenrank.auditing.outcome_words import OutcomeRecord, good_outcome_sentence
 from evenrank.data.frames import Frame, FrameKind, to_kind
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.scores import good_end
+from evenrank.data.sql.dropped import Dropped
 from evenrank.errors import plural
 
 ALARM, NO_ALARM, NOT_WATCHED = "alarm", "no alarm", "not watched"
@@ -133,6 +134,7 @@ class Monitoring:
         horizon: The number of periods that `sensitivity` and each check's `reveals` speak of.
         notes: Sentences on how the log was read.
         settings: The thresholds and options that were used, by keyword.
+        where: The counts of the log's rows that `where` left out, if there is one.
         has_segments: Whether the checks were also watched within segments.
         has_decisions: Whether decisions took the place of each list's top k.
         outcomes: Which values of the decisions, or of the labels, counted as good.
@@ -148,6 +150,7 @@ class Monitoring:
     horizon: int
     notes: tuple[str, ...]
     settings: dict[str, Any]
+    where: Dropped | None = None
     has_segments: bool = False
     has_decisions: bool = False
     outcomes: tuple[OutcomeRecord, ...] = ()
@@ -229,6 +232,7 @@ class Monitoring:
             ],
             "notes": list(self.notes),
             "settings": self.settings,
+            **({"where": self.where} if self.where else {}),
             **({"outcomes": list(self.outcomes)} if self.outcomes else {}),
         }
 

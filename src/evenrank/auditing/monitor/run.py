@@ -41,12 +41,13 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
+from evenrank.data.sql.dropped import filter_notes
 from evenrank.errors import listing, option, plural
 from evenrank.fairness.accuracy_readings import with_rival_labels
 from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import click_caveats, stand_ins
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.metrics.positions import ranks_as_positions
+from evenrank.metrics.positions import ranks_as_positions, why_gaps
 from evenrank.metrics.record import METRICS
 
 _NOTHING_NEW = "This log can reveal no new slip, however large."
@@ -72,7 +73,7 @@ def _other_readings(
     """With ranks that have gaps as places, and with each other reading of the test table."""
     lists, missed = data.lists, data.missed
     if lists.has_top and (positions := ranks_as_positions(lists, plan.target.k)) is not None:
-        yield replace(data, lists=replace(lists, positions=positions)), reasons.RANK_GAPS
+        yield replace(data, lists=replace(lists, positions=positions)), why_gaps(lists)
     if missed is not None and any(check.metric == "ndcg_ratio" for check in result.checks):
         for column in lists.rival_labels:
             relabelled = replace(
@@ -124,6 +125,7 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
     places = {period_text(period): place for place, period in enumerate(log.periods)}
     causes = [cause for _, track in tracks for cause in track.causes]
     sensitivities = dict.fromkeys(filter(None, (track.sensitivity for track in of_all_traffic)))
+    left_out, removed = filter_notes(log.evidence.dropped)
     return Monitoring(
         periods=records,
         checks=tuple(check for _, track in tracks for check in track.checks),
@@ -136,7 +138,8 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
         ),
         sensitivity=" ".join(sensitivities) or _NOTHING_NEW,
         horizon=horizon,
-        notes=_notes(overall, plan, records, tracks, skip_last),
+        notes=(*removed, *left_out, *_notes(overall, plan, records, tracks, skip_last)),
+        where=log.evidence.dropped,
         settings=stated,
         has_segments=len(scopes) > 1,
         has_decisions=not log.data.lists.has_top,
@@ -152,7 +155,7 @@ def _stated_settings(
 ) -> dict[str, object]:
     stated = target.thresholds()
     stated.update(protected=settings.protected, gain=settings.gain, confidence=settings.confidence)
-    stated.update(target.roles.only(["favorable"]).stated())
+    stated.update(target.roles.only(["where", "derive", "favorable"]).stated())
     if target.roles.cutoff is not None:
         stated["cutoff"] = target.roles.cutoff_number
     is_by_score = lists.ranks is None and lists.positions is None and not target.roles.selected

@@ -6,11 +6,12 @@ it gives no tree, while a column of text has to be converted according to what i
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
-from evenrank.errors import InputError
+from evenrank.errors import InputError, option
 from evenrank.limits import (
     MAX_SQL_CHARACTERS,
     MAX_SQL_DEPTH,
@@ -102,6 +103,17 @@ def parse(sql: str) -> Node:
     tree = parser.expression()
     parser.expect("")
     return tree
+
+
+@contextmanager
+def about_expression(name: str | None) -> Iterator[None]:
+    """In any InputError that the block raises, name the derived column, or else `where`."""
+    try:
+        yield
+    except InputError as error:
+        what = option("where").rstrip("=") if name is None else f"the derived column {name[:60]!r}"
+        public = error.public and f"in {what}: {error.public}"
+        raise InputError(f"in {what}: {error}", public=public) from None
 
 
 class _Token(NamedTuple):

@@ -49,7 +49,7 @@ class LiveReranker(LiveModel):
         reader = StreamReader(state.settings.roles, users, items)
         with state.all_or_nothing():
             take_in_sides(state, reader)
-        self._users, self._items = reader.users, reader.items
+        self._sides = reader.saved_sides
 
     def transform(
         self,
@@ -87,20 +87,20 @@ class LiveReranker(LiveModel):
         with state.all_or_nothing():
             reader = StreamReader(
                 state.settings.roles,
-                self._users if users is None else users,
-                self._items if items is None else items,
+                self._sides.get("user") if users is None else users,
+                self._sides.get("item") if items is None else items,
             )
             source = with_header(candidates, self._columns if columns is None else columns)
             table = reader.read(source, ORDER)
             # A source such as a MovieLens folder brings its own side tables.
-            if has_new_sides or reader.items is not self._items:
+            if has_new_sides or reader.saved_sides.get("item") is not self._sides.get("item"):
                 take_in_sides(state, reader)
             stream = read_stream(state, table)
             rows, ranks = stream.answered(state, 0, len(stream))
             chosen = table.ranked(rows, ranks)
             self._warn_if_newly_missed()
             if has_new_sides:
-                self._users, self._items = reader.users, reader.items
+                self._sides = reader.saved_sides
             return chosen
 
     @classmethod

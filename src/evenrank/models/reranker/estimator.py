@@ -189,8 +189,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             [('f', 0.79, 1)]
         """
         state = fitted_state(self)
-        reader = TableReader(state.roles, users, items)
-        reader.reads_requests, reader.chooses_order = True, state.by_rank
+        reader = TableReader(state.roles, users, items, reads_requests=True)
+        reader.chooses_order = state.by_rank
         table = reader.read(with_header(candidates, columns), ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))
 

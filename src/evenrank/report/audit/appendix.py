@@ -1,6 +1,7 @@
 """The end of the report, which lets a reader check an audit: its data, settings and definitions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from evenrank.auditing.description import DataDescription
 from evenrank.auditing.result import Audit
@@ -60,7 +61,27 @@ def data_section(result: Audit) -> Iterator[Block]:
     yield Heading("Data and settings")
     if rows:
         yield Table(["Attribute", "Group", "Count", "Share"], rows)
+    yield from dropped_table(result)
     yield provenance(result)
+
+
+def dropped_table(result: Audit) -> Iterator[Block]:
+    """What `where` left out, in all and by group."""
+    if (dropped := result.data.get("where")) is None:
+        return
+    rows: list[list[object]] = [
+        [group["attribute"], group["name"] or "(unknown)", group["total"], group["dropped"]]
+        for group in dropped["groups"]
+    ]
+    rows.append(["", "(all)", dropped["total"], dropped["dropped"]])
+    titles = ["Attribute", "Group", dropped["unit"].capitalize(), "Left out"]
+    yield Table(titles, rows, "Left out by the filter", f"Kept: {result.settings['where']}")
+
+
+def expressions(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each derived column and then the filter, with its SQL."""
+    entries = [(f"Derived: {name}", sql) for name, sql in settings.get("derive", {}).items()]
+    return [*entries, ("Filter", settings["where"])] if "where" in settings else entries
 
 
 def provenance(result: Audit) -> Definitions:
@@ -78,8 +99,9 @@ def provenance(result: Audit) -> Definitions:
     settings = [
         f"{name} = {value}"
         for name, value in result.settings.items()
-        if value is not None and name != "target"
+        if value is not None and name not in ("target", "where", "derive")
     ]
+    entries += expressions(result.settings)
     entries += [("Settings", ", ".join(settings)), ("SHA-256 of the values", data["sha256"])]
     entries += [(f"SHA-256 of {file['name']}", file["sha256"]) for file in data["files"]]
     return Definitions(entries)

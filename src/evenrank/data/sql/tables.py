@@ -1,0 +1,407 @@
+"""Applies a job's `derive` and `where` to its tables.
+
+A derivation is made on every table that has its columns, side tables included. A condition is split
+at its outermost ANDs, so that a table which lacks some of its columns still obeys the other parts.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.columns import ALIASES, find_column, lookup_column, plain_name, with_fields
+from evenrank.data.entities import EntityKind, attach_columns, find_side_key, main_key
+from evenrank.data.fields import column_listing
+from evenrank.data.forks import check_polars_runs
+from evenrank.data.frames import take_rows
+from evenrank.data.ids import encode_ids, lookup_ids
+from evenrank.data.reread_output import is_recommender_output
+from evenrank.data.role_columns import without_absent
+from evenrank.data.roles import ORDER, Roles
+from evenrank.data.sql.cells import is_missing, plain
+from evenrank.data.sql.dropped import Dropped, count_dropped, in_words, removed_groups
+from evenrank.data.sql.evaluation import evaluate, evaluate_condition
+from evenrank.data.sql.hints import sql_name, where_option
+from evenrank.data.sql.syntax import Node, about_expression, parse
+from evenrank.errors import InputError, listing, log, note, option, plural
+
+Sides = dict[EntityKind, pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """What `where` did to a table.
+
+    Attributes:
+        frame: All its rows, with the derived columns.
+        parts: The outermost parts of the condition.
+        holds: For each of those: bool[row], whether it is true.
+        is_kept: bool[row], whether all parts are.
+    """
+
+    frame: pl.DataFrame
+    parts: Sequence[Node]
+    holds: list[np.ndarray]
+    is_kept: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        frame: pl.DataFrame,
+        parts: Sequence[Node],
+        truths: Sequence[pl.Series],
+        is_kept: np.ndarray,
+    ) -> "Filtered":
+        """From the parts' values. One is null only in a row that another part leaves out."""
+        return cls(frame, parts, [truth.fill_null(True).to_numpy() for truth in truths], is_kept)
+
+
+class Rewriter:
+    """Adds derived columns to a job's tables, and leaves out the rows that fail its condition.
+
+    Args:
+        roles: Has the expressions, and the ids that join the tables.
+        is_request: Whether the tables are new ones for a fitted model. They lose no row, and may
+            bring a derived column ready-made.
+
+    Attributes:
+        filtered: What `where` did to the main table, once that has been read.
+        dropped: The counts of the rows that it left out there.
+        filtered_candidates: What it did to each further table that holds candidates.
+    """
+
+    def __init__(self, roles: Roles, *, is_request: bool = False) -> None:
+        check_polars_runs()
+        self.roles, self._is_request = roles, is_request
+        self._derivations = [(name, parse(sql)) for name, sql in roles.derive]
+        self._condition = parse(roles.where) if roles.where and not is_request else None
+        self._sides: Sides = {}
+        self._unmade: dict[str, InputError] = {}
+        self._made = pl.DataFrame()
+        self.filtered: Filtered | None = None
+        self.dropped: Dropped | None = None
+        self.filtered_candidates: list[Filtered] = []
+
+    @classmethod
+    def of(cls, roles: Roles, *, is_request: bool = False) -> "Rewriter | None":
+        """A rewriter, or None if there is nothing for one to do."""
+        is_needed = roles.derive or (roles.where and not is_request)
+        return cls(roles, is_request=is_request) if is_needed else None
+
+    def add_side(self, kind: EntityKind, side: pl.DataFrame) -> pl.DataFrame:
+        """Take a side table as it was saved, and return it with the columns that derive from it."""
+        side = with_fields(side, self.roles.sql_columns)
+        for name, tree in self._derivations:
+            if tree.columns and _has(side, tree.columns):
+                with about_expression(name), _in_table_of(kind):
+                    side = _with_column(side, name, self._values(tree, side, is_sample=True))
+        self._sides[kind] = side
+        return side
+
+    def kept_side(self, kind: EntityKind) -> pl.DataFrame | None:
+        """A side table without those whom `where` rules out, who would count as having got nothing.
+
+        They are those for whom a part of the condition is false, and users all of whose rows were
+        left out. Whoever still has a row in the main table stays.
+        """
+        side, filtered = self._sides.get(kind), self.filtered
+        if side is None or filtered is None:
+            return side
+        is_out = np.zeros(side.height, bool)
+        for part in self._parts():
+            if part.columns and _has(side, part.columns):
+                with suppress(InputError):  # Its column may only share a name with the main one.
+                    [truth] = evaluate_condition([part], side, self.roles, is_sample=True)
+                    is_out |= ~truth.fill_null(True).to_numpy()
+        with suppress(InputError):  # With no ids to join on, a side table only names groups.
+            ids = filtered.frame[main_key(filtered.frame, side, kind, self.roles)]
+            if key := find_side_key(side, kind, ids.name):
+                if kind == "user":
+                    is_out |= _is_in(side[key], ids)
+                is_out &= ~_is_in(side[key], ids.filter(filtered.is_kept))
+        return take_rows(side, np.flatnonzero(~is_out)) if is_out.any() else side
+
+    def derived(self, frame: pl.DataFrame, *, is_main: bool = True) -> pl.DataFrame:
+        """A table of rows with each derived column that it, with the side tables, can give."""
+        # Our own output has a new score or rank, and keeps the one that was derived from.
+        derived_names = {plain_name(name) for name, _ in self._derivations}
+        swaps = {}
+        for role in derived_names & {*ORDER}:
+            if {role, earlier := f"original_{role}"} <= {*frame.columns}:
+                swaps |= {role: earlier, earlier: role}
+        frame = frame.rename(swaps)
+        for at, (name, _) in enumerate(self._derivations):
+            with about_expression(name):
+                frame = self._with_derived(frame, at, is_main)
+        if is_main:
+            self._made = frame
+        return frame.rename(swaps)
+
+    def with_earlier(self, saved: pl.DataFrame, role: str) -> pl.DataFrame:
+        """The main table as saved, to be written with a new "score" or "rank".
+
+        If it has none and one was derived, that one is added as the earlier. When the output is
+        read, that tells `derived` to leave the new one alone.
+        """
+        made = lookup_column(self._made, role)
+        if made is None or _has(saved, [role]):
+            return saved
+        return saved.with_columns(self._made[made].alias(f"original_{role}"))
+
+    def kept_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The number in the main table of each of these rows of those that were kept."""
+        return rows if self.filtered is None else np.flatnonzero(self.filtered.is_kept)[rows]
+
+    def check_made(self, names: Sequence[str], frame: pl.DataFrame) -> None:
+        """Say why, if one of these columns is to be derived and neither table nor sides has it."""
+        for name in names:
+            error = self._unmade.get(plain_name(name))
+            if error and not self._can_give(frame, [name]):
+                with about_expression(name):
+                    raise error
+
+    def _with_derived(self, frame: pl.DataFrame, at: int, is_main: bool) -> pl.DataFrame:
+        name, tree = self._derivations[at]
+        is_present = _has(frame, [name])
+        if not self._can_give(frame, tree.columns):
+            if is_main:
+                self._give_up(frame, name, tree)
+            return frame
+        reads_rows = not tree.columns or any(_has(frame, [column]) for column in tree.columns)
+        if not reads_rows and any(
+            _has(side, [name, *tree.columns]) for side in self._sides.values()
+        ):
+            # The side table has made it. An attribute is joined later, as any other is.
+            if not is_present and _is_among(name, self.roles.attributes):
+                return frame
+            if is_present and self._is_request:
+                return frame
+            without = frame.drop(lookup_column(frame, name) or [])
+            with suppress(*(() if is_main else (InputError,))):  # It may lack the ids.
+                return _with_column(frame, name, self._joined(without, [name]).to_series(-1))
+            return frame
+        self._check_order(frame, at)
+        # Only those that it lacks, since a side table's own may have been recoded already.
+        joined = self._joined(frame, [name for name in tree.columns if not _has(frame, [name])])
+        return _with_column(frame, name, self._values(tree, joined, is_sample=not is_main))
+
+    def _give_up(self, frame: pl.DataFrame, name: str, tree: Node) -> None:
+        """Refuse a derivation that lacks a column, unless it may be for another table or job."""
+        error = self._lack(frame, tree.columns)
+        self._unmade[plain_name(name)] = error
+        if self._is_request or is_recommender_output(frame):
+            return
+        roles = self.roles.only(["query", "user", "item", *ORDER, "selected", "count", "period"])
+        usual = [alias for role in ("query", "item", *ORDER) for alias in ALIASES[role]]
+        if _has(frame, [name]) or _is_among(name, [*roles.column_names, *usual]):
+            raise error
+        note(f"did not derive {name!r} from this table: {error}")
+
+    def _check_order(self, frame: pl.DataFrame, at: int) -> None:
+        """The side tables were derived first, so a column that they replace is new too early."""
+        joined = [name for name in self._derivations[at][1].columns if not _has(frame, [name])]
+        for name, tree in self._derivations[at + 1 :]:
+            sides = self._sides.values()
+            if _is_among(name, joined) and any(_has(side, tree.columns) for side in sides):
+                raise InputError(f"it reads {name!r}, which is replaced later; derive that first")
+
+    def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The main table, already `derived`, without the rows that fail the condition."""
+        if self._condition is None:
+            return frame
+        roles = self.roles
+        with about_expression(None):
+            if not self._can_give(frame, self._condition.columns):
+                raise self._lack(frame, self._condition.columns)
+            joined = self._joined(frame, self._condition.columns)
+            truths = evaluate_condition(self._parts(), joined, roles)
+            is_kept = self._all_hold(truths, joined, self._condition.columns)
+        names = [
+            name for name in (*roles.group, *roles.user_group) if self._can_give(frame, [name])
+        ]
+        grouped = self._joined(frame, names)
+        groups = dict.fromkeys(str(lookup_column(grouped, name)) for name in names)
+        count = lookup_column(frame, roles.count) if roles.count else None
+        dropped = count_dropped(
+            is_kept,
+            [grouped[name] for name in groups],
+            frame[count] if count else None,
+            roles.unknown,
+        )
+        self.filtered, self.dropped = Filtered.of(frame, self._parts(), truths, is_kept), dropped
+        log.info("%s %s", option("where").rstrip("="), in_words(dropped))
+        if removed := removed_groups(dropped):
+            note(f"{option('where').rstrip('=')} {removed}")
+        return frame if is_kept.all() else frame.filter(is_kept)
+
+    def kept_of_other(self, frame: pl.DataFrame, *, holds_candidates: bool) -> pl.DataFrame:
+        """A further table, already `derived`, without the rows that fail the condition.
+
+        Where it lacks a part's columns, its rows go with the main table's lists or rows of the same
+        ids. Rows that this leaves undecided stay, but in a table that `holds_candidates` they are
+        refused, as they would count toward rates.
+        """
+        if self._condition is None:
+            return frame
+        parts = self._parts()
+        own = [part for part in parts if self._can_give(frame, part.columns)]
+        columns = [name for part in own for name in part.columns]
+        with about_expression(None):
+            joined = self._joined(frame, columns)
+            truths = evaluate_condition(own, joined, self.roles, is_sample=True)
+            for at, part in enumerate(parts):
+                if part in own:
+                    continue
+                truth = self._as_in_main(frame, at)
+                if holds_candidates and truth.null_count():
+                    raise InputError(
+                        f"{self._lack(frame, part.columns)}. Add that column to this table too, or "
+                        "to a side table"
+                    )
+                truths.append(truth.fill_null(True))
+            is_kept = self._all_hold(truths, joined, columns, allow_none=not holds_candidates)
+        if holds_candidates:
+            self.filtered_candidates.append(Filtered.of(frame, own, truths[: len(own)], is_kept))
+        return frame if is_kept.all() else frame.filter(is_kept)
+
+    def _parts(self) -> Sequence[Node]:
+        condition = self._condition
+        return (
+            () if condition is None else condition.parts if condition.kind == "AND" else [condition]
+        )
+
+    def _all_hold(
+        self,
+        truths: Sequence[pl.Series],
+        frame: pl.DataFrame,
+        columns: Sequence[str],
+        *,
+        allow_none: bool = False,
+    ) -> np.ndarray:
+        """bool[row], whether all `truths` are true. Rows for which that is unknown are refused."""
+        holds = pl.repeat(True, frame.height, eager=True)
+        for truth in truths:
+            holds = holds & truth
+        if holds.null_count():
+            raise self._null_error(holds.is_null(), frame, columns)
+        if not (holds.any() or allow_none):
+            raise InputError("no row meets the condition")
+        return holds.to_numpy()
+
+    def _null_error(
+        self, is_null: pl.Series, frame: pl.DataFrame, columns: Sequence[str]
+    ) -> InputError:
+        found = dict.fromkeys(str(lookup_column(frame, name)) for name in columns)
+        blank = [name for name in found if is_missing(plain(frame[name]).filter(is_null)).any()]
+        where = str(self.roles.where)
+        # With several columns, a blank in one must not keep a row that another rules out.
+        keeping = f"({where}) IS NULL OR ({where})"
+        if blank and len(found) == 1:
+            keeping = f"{sql_name(blank[0])} IS NULL OR {where}"
+        cause = f", as {listing(blank)} has no value there" if blank else ""
+        return InputError(
+            f"the condition is neither true nor false for {plural(int(is_null.sum()), 'row')}, "
+            f"such as row {is_null.arg_true()[0] + 1:,}{cause}. To keep them, give "
+            f"{where_option(keeping)}; to leave them out, "
+            f"{where_option(f'({where}) IS TRUE')}"
+        )
+
+    def _as_in_main(self, frame: pl.DataFrame, part: int) -> pl.Series:
+        """Whether a part of the condition held for each row's ids in the main table, or null."""
+        assert self.filtered is not None
+        main, holds = self.filtered.frame, self.filtered.holds[part]
+        truth = pl.repeat(None, frame.height, dtype=pl.Boolean, eager=True)
+        for roles in (["user"], ["query"], ["query", "item"], ["user", "item"]):
+            # That every list passes does not show that the part is about whole lists.
+            if len(roles) == 1 and holds.all():
+                continue
+            if (keys := self._shared_keys(main, frame, roles)) is None:
+                continue
+            ours, theirs = keys
+            size = int(max(ours.max(), theirs.max())) + 1
+            n_true, n_rows = np.bincount(ours, holds, size), np.bincount(ours, minlength=size)
+            if np.all((n_true == 0) | (n_true == n_rows)):
+                is_known = pl.Series(n_rows[theirs] > 0)
+                found = pl.select(pl.when(is_known).then(pl.Series(n_true[theirs] > 0)))
+                truth = truth.fill_null(found.to_series())
+        return truth
+
+    def _shared_keys(
+        self, main: pl.DataFrame, other: pl.DataFrame, roles: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Codes for the rows of both tables, equal where these ids are. None if one lacks an id."""
+        codes = np.zeros(main.height + other.height, np.int64)
+        for role in roles:
+            ours, theirs = (self._id_column(frame, role) for frame in (main, other))
+            if ours is None or theirs is None:
+                return None
+            ids = encode_ids(ours.drop_nulls())[1]
+            places = np.append(lookup_ids(ids, ours), lookup_ids(ids, theirs))
+            places[main.height :][places[main.height :] < 0] = len(ids)
+            codes = np.unique(codes * (len(ids) + 2) + places + 1, return_inverse=True)[1]
+        return codes[: main.height], codes[main.height :]
+
+    def _id_column(self, frame: pl.DataFrame, role: str) -> pl.Series | None:
+        roles = without_absent(frame, self.roles, "query", "user", "item")
+        name = find_column(
+            frame, role, getattr(roles, role) or (roles.user if role == "query" else None)
+        )
+        return frame[name] if name else None
+
+    def _values(self, tree: Node, frame: pl.DataFrame, *, is_sample: bool) -> pl.Series:
+        return evaluate(tree, frame, self.roles, is_sample=is_sample or self._is_request)
+
+    def _can_give(self, frame: pl.DataFrame, names: Sequence[str]) -> bool:
+        tables = [with_fields(frame, names), *self._sides.values()]
+        return all(any(_has(table, [name]) for table in tables) for name in names)
+
+    def _joined(self, frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+        """The frame with those of these columns that the side tables supply or complete."""
+        users, items = self._sides.get("user"), self._sides.get("item")
+        return attach_columns(
+            frame, names, self.roles, users=users, items=items, must_match=not self._is_request
+        )
+
+    def _lack(self, frame: pl.DataFrame, names: Sequence[str]) -> InputError:
+        name = next(name for name in names if not self._can_give(frame, [name]))
+        if earlier := self._unmade.get(plain_name(name)):
+            return earlier
+        return InputError(
+            f"no column {name!r}; found {column_listing(frame, *self._sides.values())}. Text goes "
+            "in 'single quotes', and a name with signs in \"double quotes\""
+        )
+
+
+@contextmanager
+def _in_table_of(kind: EntityKind) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"in the table of {kind}s, {error}") from None
+
+
+def _has(frame: pl.DataFrame, names: Collection[str]) -> bool:
+    return all(lookup_column(frame, name) for name in names)
+
+
+def _is_among(name: str, names: Collection[str]) -> bool:
+    return plain_name(name) in map(plain_name, names)
+
+
+def _is_in(ids: pl.Series, others: pl.Series) -> np.ndarray:
+    """bool[ids], whether each is one of the `others`."""
+    return lookup_ids(encode_ids(others.drop_nulls())[1], ids) >= 0
+
+
+def _with_column(frame: pl.DataFrame, name: str, values: pl.Series) -> pl.DataFrame:
+    """The frame with `values` in the place of the column `name`, or else as a new column.
+
+    A last column called `rank` is how our own output is known, so it has to stay the last.
+    """
+    if found := lookup_column(frame, name):
+        return frame.with_columns(values.alias(found))
+    columns = frame.get_columns()
+    columns.insert(len(columns) - (frame.columns[-1] == "rank"), values.alias(name))
+    return pl.DataFrame(columns)
