@@ -191,16 +191,14 @@ def test_a_ranker_takes_a_repeating_id_that_is_dropped_or_a_feature():
         FairRanker(target=target).fit(table, validation=table)
 
 
-def test_a_filing_of_scores_alone_needs_no_lists_unless_people_recur():
+def test_a_filing_of_scores_alone_needs_no_lists_though_people_recur():
     table = LISTS.rename({"query": "req_id"})
-    filed = audit(table, group="sex", layout="nyc-ll144")
     expected = counted_ratio(table, pl.col("score") > pl.median("score"))
-    assert min(each.value for each in filed.select("scoring_impact_ratio")) == pytest.approx(
-        expected
-    )
-    for rows, k in [(table, K), (table.with_columns(pl.col("item") % 700), None)]:
-        with pytest.raises(InputError, match="'req_id'"):
-            audit(rows, group="sex", layout="nyc-ll144", k=k)
+    for rows in (table, table.with_columns(pl.col("item") % 700)):
+        ratios = audit(rows, group="sex", layout="nyc-ll144").select("scoring_impact_ratio")
+        assert min(ratio.value for ratio in ratios) == pytest.approx(expected)
+    with pytest.raises(InputError, match="'req_id'"):
+        audit(table, group="sex", layout="nyc-ll144", k=K)
 
 
 def applicants(count, rates, seed=0):

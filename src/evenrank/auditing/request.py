@@ -154,6 +154,7 @@ class AuditRequest:
             main = replace(main, roles=main.roles.without(*attributes))
             audit_data, matched = join_tables(main, k, others, strict_pool=strict_pool)
             log.info("left out the columns that the target does not need: %s", error)
+        audit_data = replace(audit_data, merged_rows=len(main.source) - len(main.rows))
         lists = audit_data.lists
         self.check_favorable_read(lists)
         if not self.target.policy.whole_pool:
@@ -189,6 +190,7 @@ class AuditRequest:
             users, items = side_source(users, table, "user"), side_source(items, table, "item")
         reader = TableReader(self.roles, users, items, encoding)
         reader.ranks_scores = self.ranks_scores
+        reader.counts_applications = not (self.ranks_scores or self.tables)
         frame, empty_rows = reader.rewritten_lists(reader.frame(table))
         if "label" in self.spare_roles and not lookup_column(frame, str(self.roles.label)):
             # Any label that is found by its usual name is not the one that `favorable` is about.

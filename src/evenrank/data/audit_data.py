@@ -27,6 +27,7 @@ class AuditData:
         empty: A row for each list that the audited table gave as empty, for its segment.
         unlabelled_share: The share of the candidates that have no label, though others have one.
         unlisted_users: By attribute, int[user group]: its users whom only a side table names.
+        merged_rows: How many rows of the audited table repeated another, and do not count.
     """
 
     lists: Candidates
@@ -38,6 +39,7 @@ class AuditData:
     empty: Candidates | None = None
     unlabelled_share: float = 0.0
     unlisted_users: Mapping[str, np.ndarray] = field(default_factory=dict)
+    merged_rows: int = 0
 
     def in_content_order(self) -> "AuditData":
         """A copy with the rows sorted by content, so that no result depends on their order."""

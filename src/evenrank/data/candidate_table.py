@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from evenrank.data.applications import by_application, check_segments_of_repeats
 from evenrank.data.candidate_rows import check_shared_positions, columns_to_read, read_candidates
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
@@ -24,6 +25,7 @@ from evenrank.data.columns import (
     plain_name,
     usual_columns,
 )
+from evenrank.data.count_tables import plain_counts, refuse_wide_table
 from evenrank.data.direction import with_direction
 from evenrank.data.entities import EntityKind, attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
@@ -53,7 +55,6 @@ from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.runs import is_constant_within
 from evenrank.data.showings import ListKey, check_showings
 from evenrank.data.sql.tables import Rewriter
-from evenrank.data.totals import without_totals
 from evenrank.errors import listing
 
 # Gives each candidate's cell of a named column. Its second argument says whether the column
@@ -148,12 +149,15 @@ class TableReader:
             were fitted to scores go by those.
         ranks_scores: Whether scores are ranked within lists. If not, the lists matter only where
             rows would be merged.
+        counts_applications: Whether a person's scored rows may be separate applications. They then
+            get ids of their own, so no other table can be matched with them.
     """
 
     sides_must_match = True
     reads_requests = False
     chooses_order = True
     ranks_scores = True
+    counts_applications = False
 
     def __init__(
         self,
@@ -216,16 +220,17 @@ class TableReader:
         return frame, empty_rows if empty_rows.height else None
 
     def _derived(self, frame: pl.DataFrame, *, is_main: bool) -> pl.DataFrame:
-        """Totals go as soon as their counts are there, before a recoding can rename them."""
+        """Counts are tidied once they are there, before a recoding can rename totals or blanks."""
         assert self.rewriter is not None
         count = self.roles.count
         is_counted = bool(count and lookup_column(frame, count))
         if is_counted:
-            frame = without_totals(
-                frame, replace(self.roles, group=self.roles.sources_of(self.roles.group))
-            )
+            groups = self.roles.sources_of(self.roles.group)
+            frame = plain_counts(frame, replace(self.roles, group=groups), keeps_hidden=True)
         frame = self.rewriter.derived(frame, is_main=is_main)
-        return without_totals(frame, self.roles) if count and not is_counted else frame
+        if count and not is_counted:
+            frame = plain_counts(frame, self.roles, keeps_hidden=True)
+        return frame
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:
         """Join the columns `names` that `frame` lacks from the side tables, on `roles`' ids."""
@@ -277,8 +282,11 @@ class TableReader:
             original = _as_given(source, own, is_reshaped=own is not saved)
             return replace(table, source=original, rows=self.rewriter.kept_rows(table.rows))
         roles = without_absent(frame, roles or self.roles, "label")
+        if {*ORDER} & {*parts}:
+            has_side_tables = self.users is not None or self.items is not None
+            refuse_wide_table(frame, roles, has_side_tables=has_side_tables)
         if roles.count:
-            frame = without_totals(frame, roles)
+            frame = plain_counts(frame, roles)
         original = _as_given(source, frame, is_reshaped=frame is not saved)
         if tuple(parts) == ORDER:
             roles = _by_impression_alone(frame, roles)
@@ -289,6 +297,9 @@ class TableReader:
         candidates, query_ids, item_ids = read_candidates(joined, found)
         note_unused_rank(frame, candidates, found)
         has_repeats = repeats_items(candidates)
+        if has_repeats and self.counts_applications and found.score and found.has_top:
+            candidates, item_ids = by_application(joined, candidates, found)
+            has_repeats = repeats_items(candidates)
         key = key or ListKey.of(roles, found)
         if {*ORDER} & {*parts}:
             ranks = candidates.ranks if candidates.positions is None else candidates.positions
@@ -314,6 +325,8 @@ class TableReader:
         if not (candidates.has_top or key.is_named):
             table = replace(table, opening=opening_column(frame, roles))
         if has_repeats:
+            if not self.reads_requests and {*ORDER} & {*parts}:
+                check_segments_of_repeats(joined, candidates, found)
             table = _narrowed(table, *merge_repeats(candidates, mean_label=mean_label))
         if recurring := with_recurring_people(table.frame, table.candidates, roles, found):
             table = _narrowed(table, *recurring)

@@ -6,14 +6,20 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from evenrank.data.columns import lookup_column
+from evenrank.data.column_names import header_words
+from evenrank.data.columns import lookup_column, plain_name
 from evenrank.data.ids import as_text
 from evenrank.data.parsing.thousands import MarkedCells, fits_both_ways, without_marks
-from evenrank.data.parsing.values import refuse_row, whole_numbers
+from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row, whole_numbers
 from evenrank.data.roles import Roles
+from evenrank.data.sql.hints import derive_option, sql_name
+from evenrank.errors import InputError, option
 
 _OF_PEOPLE = re.compile("applica|applied|candidates|people|persons|employees|headcount", re.I)
 _OF_WEIGHTS = re.compile("weight|wgt|wt", re.I)
+_OF_SHARES = re.compile(r"\b(rates?|ratio|share|percent(age)?|pct|proportion|fraction)\b")
+# After a number, as in "Top 10%", the sign says who is counted.
+_PERCENT = re.compile(r"(?<!\d)(?<!\d )%")
 _SAMPLE_ROWS = 100
 
 
@@ -23,6 +29,7 @@ def read_counts(frame: pl.DataFrame, name: str, roles: Roles) -> np.ndarray:
     A point or a comma is read as a mark of thousands only if the table shows that it is one.
     """
     column = frame[name]
+    _refuse_percentages(column, roles)
     if column.dtype == pl.String and (cells := MarkedCells.of(as_text(column))):
         # Whole numbers that were written with three decimals are left to `whole_numbers`.
         if cells.mark == "." and not len(cells.unmarked) and not (cells.marked % 1000).any():
@@ -35,6 +42,23 @@ def read_counts(frame: pl.DataFrame, name: str, roles: Roles) -> np.ndarray:
             refuse_row(column, cells.first_row, why)
         column = pl.Series(name, without_marks(as_text(column)))
     return whole_numbers(column, "count")
+
+
+def _refuse_percentages(column: pl.Series, roles: Roles) -> None:
+    """Whole percentages, and shares of 0 and 1, would pass for numbers of people."""
+    is_marked = column.dtype == pl.String and pc.any(pc.ends_with(as_text(column), "%")).as_py()
+    if is_marked or _OF_SHARES.search(header_words(column.name)) or _PERCENT.search(column.name):
+        advice = option("derive")
+        is_count = plain_name(column.name) == plain_name(str(roles.count))
+        if not (is_marked or is_count) and looks_numeric(column):
+            people = f"{sql_name(str(roles.count))} * {sql_name(column.name)}"
+            if (numbers(column, allow_missing=True) > 1).any():
+                people += " / 100"
+            advice = derive_option("people", f"ROUND({people})")
+        raise InputError(
+            f"column {column.name!r} seems to hold rates or percentages, and numbers of people are "
+            f"needed. Work them out, as with {advice}; if it does count people, rename it"
+        )
 
 
 def _table_shows_thousands(frame: pl.DataFrame, mark: str, roles: Roles) -> bool:

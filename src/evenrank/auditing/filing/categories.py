@@ -8,24 +8,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from evenrank.data.names import name_key
+from evenrank.data.demographics import CATEGORIES, category_of, plain_words
 from evenrank.errors import listing
 
 TITLES = {"sex": "sex", "race": "race/ethnicity"}
-# The categories of the EEO-1 report, each with a pattern for the spellings that it is known by.
-_CATEGORIES = {
-    "sex": {"Male": r"^(m|males?|m[ae]n)$", "Female": r"^(f|females?|wom[ae]n)$"},
-    "race": {
-        "Hispanic or Latino": r"hispanic|\blatin[oaxe]",
-        "White": r"white|\bcaucasian",
-        "Black or African American": r"black|african.american",
-        "Native Hawaiian or Pacific Islander": r"hawaii|pacific|^nho?pi$",
-        "Asian": r"\basian",
-        "Native American or Alaska Native": r"native.american|american.indian|alaska|^ai.?an$",
-        "Two or More Races": r"(two|2).or.more|^(two|2) ?\+|multi|mixed",
-    },
-}
-_NOT_HISPANIC = re.compile(r"\bno[nt].?hispanic( or latin\w+|.latin\w+)?")
 _COLUMN_NAMES = {"sex": "sex|gender", "race": r"\brac(e|ial)|ethnic"}
 
 
@@ -46,7 +32,7 @@ class Column(NamedTuple):
     def missing(self) -> list[str]:
         """The rule's categories that no value was recognised as."""
         found = {category_of(self.part, value) for value in self.values}
-        return [name for name in _CATEGORIES[self.part] if name not in found]
+        return [name for name in CATEGORIES[self.part] if name not in found]
 
     @property
     def unrecognised(self) -> list[str]:
@@ -78,7 +64,7 @@ class Column(NamedTuple):
             yield sentence
         elif self.missing:
             yield f"Nobody in {where} is counted as {listing(self.missing)}."
-        for category in _CATEGORIES[self.part]:
+        for category in CATEGORIES[self.part]:
             same = [value for value in self.values if category_of(self.part, value) == category]
             if len(same) > 1:
                 yield f"In {where}, {listing(same)} are counted apart, and all read as {category}."
@@ -92,7 +78,9 @@ def sex_and_race(values: Mapping[str, Sequence[str]]) -> list[Column]:
 
     def fit(columns: list[Column]) -> int:
         recognised = sum(len(column.values) - len(column.unrecognised) for column in columns)
-        named = [re.search(_COLUMN_NAMES[column.part], _plain(column.name)) for column in columns]
+        named = [
+            re.search(_COLUMN_NAMES[column.part], plain_words(column.name)) for column in columns
+        ]
         return recognised + sum(match is not None for match in named)
 
     readings = [
@@ -100,16 +88,3 @@ def sex_and_race(values: Mapping[str, Sequence[str]]) -> list[Column]:
         for parts in (["sex", "race"], ["race", "sex"])
     ]
     return max(readings, key=fit)
-
-
-def _plain(text: str) -> str:
-    return name_key(text).replace("_", " ")
-
-
-def category_of(part: str, value: str) -> str | None:
-    """The category of "sex" or "race" that a value names. None if it names none, or several."""
-    text = _NOT_HISPANIC.sub("", _plain(value))  # "White (not Hispanic or Latino)" is White.
-    if re.search(r"\bno[nt]\b", text):  # "Non-white" is not.
-        return None
-    found = [name for name, spelling in _CATEGORIES[part].items() if re.search(spelling, text)]
-    return found[0] if len(found) == 1 else None

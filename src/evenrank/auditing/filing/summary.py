@@ -12,15 +12,16 @@ from typing import TypedDict
 import numpy as np
 
 from evenrank.auditing.description import describe_data
-from evenrank.auditing.filing.categories import TITLES, Column, category_of, sex_and_race
+from evenrank.auditing.filing.categories import TITLES, Column, sex_and_race
 from evenrank.auditing.filing.request import EXCLUDABLE_SHARE, LAYOUT, FilingRequest
 from evenrank.auditing.filing.tables import FiledTable, filed_tables
 from evenrank.data.audit_data import AuditData
 from evenrank.data.columns import plain_name
+from evenrank.data.demographics import category_of
 from evenrank.data.groups import CROSSED, Groups
 from evenrank.data.small_groups import is_under_share
 from evenrank.data.unknown_values import UnknownValues
-from evenrank.errors import InputError, listing, option
+from evenrank.errors import InputError, listing, option, plural
 from evenrank.fairness.judging import measurement
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
@@ -76,7 +77,11 @@ def summarise(
         people=data["people"] or data["rows"],
         unknown=data["attributes"][-1]["unknown"],  # The crossed attribute is the last.
         tables=tables,
-        notes=[*_unknown_notes(columns, unknown), *_notes(columns, tables)],
+        notes=[
+            *_unknown_notes(columns, unknown),
+            *_repeat_notes(audit_data),
+            *_notes(columns, tables),
+        ],
         hints=hints,
     )
 
@@ -116,6 +121,14 @@ def _unknown_notes(columns: Sequence[Column], unknown: Sequence[str]) -> Iterato
     for column, value in product(columns, unknown):
         if category := category_of(column.part, value):
             yield f"{value!r} was counted as unknown, though it reads as the category {category}."
+
+
+def _repeat_notes(audit_data: AuditData) -> Iterator[str]:
+    if audit_data.lists.persons is not None:
+        yield "Some people applied more than once, and each of their applications is counted."
+    if audit_data.merged_rows:
+        rows = plural(audit_data.merged_rows, "row")
+        yield f"Not counted: {rows} of the data that repeated an application."
 
 
 def _notes(columns: Sequence[Column], tables: Sequence[FiledTable]) -> Iterator[str]:

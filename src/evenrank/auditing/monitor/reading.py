@@ -29,6 +29,7 @@ from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column
+from evenrank.data.count_tables import plain_counts
 from evenrank.data.entities import side_key
 from evenrank.data.frames import TableLike, take_rows
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
@@ -49,7 +50,6 @@ from evenrank.data.role_columns import columns_named, find_roles
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.showings import ListKey
-from evenrank.data.totals import without_totals
 from evenrank.errors import InputError, about_file, note, plural
 from evenrank.kernels.sorting import dense_ranks
 
@@ -104,7 +104,7 @@ def read_log(
     k, (frame, empty_rows) = plan.target.k, reader.rewritten_lists(reader.frame(source))
     frame = in_long_form(frame, reader.roles)
     if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
-        frame = without_totals(frame, reader.roles)
+        frame = plain_counts(frame, reader.roles)
     period = named_column(frame, reader.roles.period)
     periods = _read_periods(frame, period, source, span, plan.target.roles.timezone)
     given = find_roles(frame, reader.roles).without("period")
