@@ -55,7 +55,7 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.clicks import stand_ins
 from evenrank.metrics.measurement import Measurement, MetricSettings
 from evenrank.metrics.record import METRICS, MetricResult
-from evenrank.reasons import LISTS_LEFT_SHORT, within
+from evenrank.reasons import LISTS_LEFT_SHORT, SCORES_AGAINST_LABELS, within
 
 
 def judge(
@@ -132,6 +132,8 @@ class _Judging:
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
         checks = with_unsegmented(m, checks, target)
+        if m.lists.against_labels:
+            checks = withhold_passes(checks, lambda check: SCORES_AGAINST_LABELS)
         agreement, fill_checks = None, []
         if is_stated and m.settings.exact and m.lists.has_top:
             agreement = ExactAgreement(m, target, self.evidence)

@@ -97,7 +97,7 @@ def rerank(
             fitted = fitted.vouched_for()
         unknown = [*fitted.roles.unknown, *tables.roles.unknown]
         saved = resolve_target(fitted.offsets.target, of_labels).roles.only(_OF_LABELS).stated()
-        roles = fitted.roles.overridden({**saved, **flagged, "unknown": unknown})
+        roles = fitted.roles.for_score(flagged).overridden({**saved, **flagged, "unknown": unknown})
     lists, held_out = read_lists(
         tables.reader(roles), tables.source(table), tables.optional_source(test)
     )

@@ -19,6 +19,7 @@ from typing import Any, Self, TypedDict
 
 from evenrank.data.names import as_names, text_key
 from evenrank.data.sql.syntax import about_expression, parse
+from evenrank.data.zone_names import checked_zone
 from evenrank.errors import InputError, check_number, option
 from evenrank.limits import MAX_DERIVED, check_limit
 
@@ -482,6 +483,8 @@ def _checked(role: Role, value: object) -> object:
         return None
     if role.name == "cutoff":
         return _cutoff(value)
+    if role.name == "timezone":
+        return checked_zone(_text(role.name, value).strip())
     if role.opposite_flag:
         return _true_or_false(role, value)
     if role.name == "where":

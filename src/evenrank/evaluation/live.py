@@ -15,6 +15,7 @@ import numpy as np
 
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
+from evenrank.data.scores import turned
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
@@ -81,6 +82,11 @@ class Replay:
         return self.state.settings
 
     @property
+    def lower_is_better(self) -> bool | None:
+        """Whether the traces' scores are minus the user's. None if the log went by its ranks."""
+        return None if self.from_ranks else bool(self.settings.roles.lower_is_better)
+
+    @property
     def satisfied(self) -> bool:
         return all_pass(self.standing.checks)
 
@@ -96,6 +102,7 @@ class Replay:
             "target": self.settings.target.to_dict(),
             "settle": self.settings.settle,
             "window": self.settings.window,
+            **({} if self.from_ranks else {"lower_is_better": self.lower_is_better}),
             "satisfied": self.satisfied,
             "checks": [check.record() for check in self.standing.checks],
             "out_of_reach": [check.record() for check in self.standing.out_of_reach],
@@ -104,7 +111,7 @@ class Replay:
             "courses": {
                 name: {
                     "satisfied": all_pass(course.checks),
-                    "score": course.score,
+                    "score": turned(course.score, self.lower_is_better),
                     "checks": [check.record() for check in course.checks],
                     "met": [all_pass(checks) for checks in course.looks],
                 }

@@ -10,6 +10,12 @@ SCORES_ARE_DECISIONS = declare(
     "the scores are all 0 or 1, and the top k is not those who score 1; if they are decisions, "
     "name their column with {option:selected}",
 )
+SCORES_AGAINST_LABELS = declare(
+    "scores_against_labels",
+    "the scores put the higher labels last; say which end of them is best with "
+    "{switch:lower_is_better} or {off:lower_is_better}, or name the good label with "
+    "{option:favorable}",
+)
 RANK_GAPS = declare(
     "rank_gaps",
     "the ranks have gaps in the top k, which were closed up; if they are where rows were shown, "

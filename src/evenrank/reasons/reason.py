@@ -14,7 +14,7 @@ A template's fields are those of `str.format`, with these formats:
     {x:reason}            another reason
     {x:fixed}             text from the source code, which is public
     {x:recorded}          text from an older model file, which is not
-    {option:k}            the option k; {switch:k} is that option set to true
+    {option:k}            the option k; {switch:k} is that option set to true, {off:k} to false
 
 Any other format is that of a number. To add a reason, call `declare` with its template.
 """
@@ -119,8 +119,8 @@ def _fill(parts: Iterable[_Part], values: Mapping[str, Value], shown: frozenset[
         words.append(part.text)
         if part.field == "option":
             words.append(option(part.format))
-        elif part.field == "switch":
-            words.append(option(part.format, True))
+        elif part.field in ("switch", "off"):
+            words.append(option(part.format, part.field == "switch"))
         elif part.field is not None:
             words.append(_format(values[part.field], part.format, shown))
     return "".join(words)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from evenrank.data.scores import good_end, turned
 from evenrank.errors import printable
 from evenrank.evaluation.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
 from evenrank.fairness.certificate import required_text
@@ -68,6 +69,8 @@ def _headline(replay: Replay) -> Verdict:
         denominators.append("its lists")
     if denominators:
         text += f" A group’s rate is over {', or over '.join(denominators)}."
+    if replay.lower_is_better is not None:
+        text += f" {good_end(replay.lower_is_better)}"
     if count < settings.settle:
         text += f" The log ends before list {settings.settle:,}, from which the target is to hold."
     return Verdict(verdict, text, headline=True)
@@ -80,13 +83,13 @@ def _names(replay: Replay) -> list[str]:
 
 def _courses(replay: Replay) -> list[Block]:
     """A table with a row for each way of choosing: how often it met the target, and its score."""
-    settle, sign = replay.settings.settle, -1 if replay.from_ranks else 1
+    settle, is_turned = replay.settings.settle, replay.from_ranks or replay.lower_is_better
     rows = [
         [
             name.capitalize(),
             all_pass(replay.courses[name].checks),
             "{:,} of {:,}".format(*replay.held(name)),
-            f"{sign * replay.courses[name].score:,.5g}",
+            f"{turned(replay.courses[name].score, is_turned):,.5g}",
         ]
         for name in _names(replay)
     ]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evenrank.auditing.result import Audit
+from evenrank.data.scores import good_end, turned
 from evenrank.errors import capitalised, plural
 from evenrank.fairness.certificate import required_text
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, overall_verdict, severity
@@ -131,6 +132,8 @@ def _scope(reranking: Reranking) -> list[str]:
         sentences.append(f"The providers are the {len(catalogue.provider_ids):,} {known}.")
     if count := reranking.lists_shortened:
         sentences.append(f"{plural(count, 'list is', 'lists are')} shorter than before.")
+    if reranking.lower_is_better is not None:
+        sentences.append(good_end(reranking.lower_is_better))
     return sentences
 
 
@@ -149,7 +152,8 @@ def _offset_blocks(reranking: Reranking) -> list[Block]:
     if not records:
         return []
     rows = [[_offset_name(record), record["offset"]] for record in records]
-    caption = "Added to a candidate's score when a list is chosen."
+    applied = "Taken from" if reranking.lower_is_better else "Added to"
+    caption = f"{applied} a candidate's score when a list is chosen."
     return [Heading("Offsets"), Table(["Candidates", "Offset"], rows, caption), *rest]
 
 
@@ -178,15 +182,23 @@ def _cost(reranking: Reranking) -> str:
     if not len(reranking.rows):
         return f"{changed} No row was chosen."
     mean = "position-weighted mean" if reranking.offsets.target.by_position else "mean"
-    measure, before, after, percentage = "score", reranking.score_before, reranking.score_after, ""
+    before, after = (
+        _as_given(reranking, score) for score in (reranking.score_before, reranking.score_after)
+    )
+    measure, percentage = "score", ""
     if reranking.from_ranks:
-        measure, before, after = "original rank", -before, -after
+        measure = "original rank"
     elif min(before, after) > 0:  # A percentage of a score that can be negative means nothing.
         percentage = f" ({after / before - 1:+.2%})"
     return (
         f"{changed} The {mean} {measure} of the chosen rows "
         f"went from {before:,.5g} to {after:,.5g}{percentage}."
     )
+
+
+def _as_given(reranking: Reranking, score: float) -> float:
+    """A mean score in the user's own scores or ranks."""
+    return turned(score, reranking.from_ranks or reranking.lower_is_better)
 
 
 def _outcome_table(reranking: Reranking) -> list[Block]:
@@ -288,12 +300,11 @@ def _percent(share: float | None) -> str | None:
 def _score_table(reranking: Reranking) -> list[Block]:
     """Each user group's mean score, those that lost most first."""
     changes, rest = worst_rows(reranking.user_group_scores, _MOST_NAMES, _gain)
-    sign = -1 if reranking.from_ranks else 1
     rows = [
         [
             change.group,
-            f"{sign * change.before:,.5g}",
-            f"{sign * change.after:,.5g}",
+            f"{_as_given(reranking, change.before):,.5g}",
+            f"{_as_given(reranking, change.after):,.5g}",
             f"{change.before - change.after:,.3g}",
         ]
         for change in changes

@@ -1,7 +1,6 @@
 """What `evenrank show` prints for a model file: the kind of model, its checks, its certificate."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from evenrank.data.scores import good_end
@@ -60,7 +59,7 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
     else:
         headline = _headline(checks, certificate)
         if (lower_is_better := _lower_is_better(model)) is not None:
-            headline = replace(headline, text=f"{headline.text} {good_end(lower_is_better)}")
+            headline = headline._replace(text=f"{headline.text} {good_end(lower_is_better)}")
         document.add(headline)
     document.add(*map(Text, _set_aside_sentences(model)))
     document.add(Code(repr(model)))

@@ -51,6 +51,7 @@ from evenrank.metrics.positions import ranks_as_positions, why_gaps
 from evenrank.metrics.record import METRICS
 
 _NOTHING_NEW = "This log can reveal no new slip, however large."
+_WRONG_END = "The wrong rows may be counted as chosen, as {}."
 
 
 def watch_log(
@@ -124,6 +125,7 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
     records = _records(overall, n_periods, [track for _, track in tracks])
     places = {period_text(period): place for place, period in enumerate(log.periods)}
     causes = [cause for _, track in tracks for cause in track.causes]
+    is_against_labels = log.data.lists.against_labels
     sensitivities = dict.fromkeys(filter(None, (track.sensitivity for track in of_all_traffic)))
     left_out, removed = filter_notes(log.evidence.dropped)
     return Monitoring(
@@ -132,6 +134,7 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
         causes=tuple(sorted(causes, key=lambda cause: places[period_text(cause.period)])),
         blind_spots=(
             *log.blind_spots,
+            *([_WRONG_END.format(reasons.SCORES_AGAINST_LABELS)] if is_against_labels else ()),
             *_hidden_providers(overall, plan),
             *(gaps.unlabelled_sentences() if watches_segments else ()),
             *_by_segment((segment, track.blind_spots) for segment, track in tracks),

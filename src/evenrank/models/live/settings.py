@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from evenrank.data.direction import check_score_name
 from evenrank.data.names import text_key
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import UnknownValues
@@ -76,6 +77,7 @@ class LiveSettings:
                     "running totals for that kind of target. Re-rank the lists in a batch"
                 )
         roles = needed_roles(list_roles(target), target)
+        check_score_name(roles)
         target.check_roles(
             group=roles.group or None,
             user_group=roles.user_group or None,
@@ -117,6 +119,8 @@ class LiveSettings:
         # Exceptions are left out: a group that is kept has totals apart, which change no other's.
         if unknown := UnknownValues(roles.unknown).listed:
             stated["unknown"] = sorted({*map(text_key, unknown)})
+        if roles.lower_is_better:  # States of the default direction keep their fingerprint.
+            stated["lower_is_better"] = True
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
     def counts_like(self, other: "LiveSettings") -> bool:

@@ -119,7 +119,7 @@ class FittedReranker:
             unserved=result.unserved,
             certificate=result.certificate,
         )
-        return state, replace(result, from_ranks=by_rank)
+        return state, state._with_order(result)
 
     def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
         """Re-rank new lists with the offsets, and measure all that this reaches and costs."""
@@ -128,7 +128,12 @@ class FittedReranker:
         result = apply_offsets(lists, self.offsets, n_jobs)
         missed = self._missed(lists, (result.rows, result.ranks), result.outcomes, n_jobs)
         warn_of_shortfall(result.outcomes, missed)
-        return replace(result, from_ranks=self.by_rank, missed=missed)
+        return self._with_order(replace(result, missed=missed))
+
+    def _with_order(self, result: Reranking) -> Reranking:
+        """The result, with what the lists were ordered by."""
+        lower_is_better = None if self.by_rank else bool(self.roles.lower_is_better)
+        return replace(result, from_ranks=self.by_rank, lower_is_better=lower_is_better)
 
     def choose(self, table: CandidateTable, n_jobs: int | None) -> Chosen:
         """As `apply`, but only the rows and ranks.
@@ -162,6 +167,11 @@ class FittedReranker:
     def new_lists(self, table: CandidateTable) -> Candidates:
         """A new table's lists, with their groups under the fit's names. New names get a note."""
         offsets, target = self.offsets, self.offsets.target
+        is_turned = table.candidates.lower_is_better != bool(self.roles.lower_is_better)
+        if is_turned and not self.by_rank:
+            raise InputError(
+                "the offsets were fitted with the other end of the scores as the best; fit again"
+            )
         lists = in_market(table, needed_roles(table.roles, target), target, min_groups=0)
         lists = replace(
             with_effective_scores(lists, table, self.by_rank, offsets.seed),

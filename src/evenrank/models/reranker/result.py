@@ -10,6 +10,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
 from evenrank.data.ids import id_text
+from evenrank.data.scores import turned
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.constraints import Capacity
@@ -73,6 +74,7 @@ class Reranking:
         held_out: If so, the checks of half of the lists under offsets fitted to the other half.
         held_out_intervals: The same with confidence intervals, if they were asked for.
         from_ranks: Whether the scores are minus the ranks.
+        lower_is_better: Whether they are minus the user's scores. None if the user gave none.
         certificate: The test of these very offsets on that half, if one was asked for.
     """
 
@@ -97,6 +99,7 @@ class Reranking:
     held_out: tuple[Check, ...] = ()
     held_out_intervals: tuple[Check, ...] = ()
     from_ranks: bool = False
+    lower_is_better: bool | None = None
     certificate: Certificate | None = None
 
     @classmethod
@@ -171,6 +174,7 @@ class Reranking:
 
     def to_dict(self) -> dict[str, object]:
         """Everything but the rows, as `evenrank rerank --json` prints it."""
+        means = self.score_before, self.score_after
         return {
             "target": self.offsets.target.to_dict(),
             "satisfied": self.satisfied,
@@ -179,16 +183,26 @@ class Reranking:
             **({"certificate": self.certificate.to_dict()} if self.certificate else {}),
             "outcomes": [outcome_record(check) for check in self.outcomes],
             "held_out": [outcome_record(check) for check in self.held_out],
-            "score_before": self.score_before,
-            "score_after": self.score_after,
+            **({} if self.lower_is_better is None else {"lower_is_better": self.lower_is_better}),
+            **{f"score_{when}": score for when, score in self._scores(*means).items()},
             "lists": self.lists,
             "lists_changed": self.lists_changed,
             "lists_shortened": self.lists_shortened,
             "offsets": self.offsets.to_records(),
             "slot_shares": [change._asdict() for change in self.slot_shares],
-            "user_group_scores": [change._asdict() for change in self.user_group_scores],
+            "user_group_scores": [
+                {"group": group, **self._scores(before, after)}
+                for group, before, after in self.user_group_scores
+            ],
             "unserved": [entry.finding() for entry in self.unserved],
             "set_aside": [entry._asdict() for entry in self.set_aside],
+        }
+
+    def _scores(self, before: float | None, after: float | None) -> dict[str, float | None]:
+        """Two mean scores, with the sign that the user's scores have."""
+        return {
+            when: None if score is None else turned(score, self.lower_is_better)
+            for when, score in (("before", before), ("after", after))
         }
 
 
