@@ -37,7 +37,8 @@ def test_a_terms_importance_is_the_spread_of_what_it_adds():
 
 
 def read(X, **arguments):
-    return read_examples(X, RowArguments(**arguments))
+    stated = state_target(parameters_of(FairRanker()), Roles())
+    return read_examples(X, RowArguments(**arguments), stated)
 
 
 def trained(constraint, regression=False, rounds=60, **data):

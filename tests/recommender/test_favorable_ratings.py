@@ -55,7 +55,8 @@ def test_the_commands_take_it(plain, cli, tmp_path):
     coded(plain, *CODINGS[0]).write_csv(log := tmp_path / "log.csv")
     options = "--rating", "returned", "--favorable", 0, "--l1", 0.1, "--l2", 1
     trained = cli("train", "recommender", log, *options, "-o", tmp_path / "model")
-    assert "The good rating is “0” in column “returned”." in trained.out
+    assert "The good rating is “0” in column “returned”." in " ".join(trained.out.split())
+    assert "good rating is “0”" in " ".join(cli("show", tmp_path / "model").out.split())
     cli("recommend", tmp_path / "model", "--history", log, "-k", 2, "-o", tmp_path / "top.csv")
     expected = slim().fit(plain).recommend(history=plain, k=2)
     assert pl.read_csv(tmp_path / "top.csv")["item"].to_list() == expected["item"].to_list()

@@ -40,6 +40,13 @@ def good_outcome_sentence(outcomes: Sequence[OutcomeRecord]) -> str | None:
     return f"{capitalised(', and '.join(clauses))}." if clauses else None
 
 
+def with_good_outcome(headline: str, outcome: GoodOutcome | None) -> str:
+    """A model's headline, and after it which of its labels or ratings were the good ones."""
+    if outcome is None:
+        return headline
+    return f"{headline} {good_outcome_sentence([outcome_record(outcome)])}"
+
+
 def selecting_values(outcome: OutcomeRecord) -> str:
     """What it takes to be selected, to follow "An applicant counts as selected"."""
     column = f"column “{outcome['column']}”"

@@ -50,7 +50,9 @@ def train_model(
     estimator = ranker.estimator(context.command.name, running)
     estimator.set_params(tolerance=tolerance, confidence=confidence)
     stated, sides = (
-        state_target(parameters_of(estimator), tables.roles),
+        state_target(
+            parameters_of(estimator), tables.roles, regression=estimator.kind == "regressor"
+        ),
         tables.with_sides_of(table),
     )
     reader = TrainingTables(
@@ -119,6 +121,7 @@ def evaluate_model(
             user=roles.user,
             item=roles.item,
             label=roles.label,
+            favorable=roles.favorable or None,
             group=roles.group,
             user_group=roles.user_group,
             attribute=roles.attribute,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass
 @with_role_flags(
-    *("group", "user_group", "attribute", "unknown", "features", "drop", "label"),
+    *("group", "user_group", "attribute", "unknown", "features", "drop", "label", "favorable"),
     *("position", "propensity", "impression"),
 )
 class RankerTables(ListTables):

@@ -1,5 +1,6 @@
 """The headline of a fitted ranker or regressor, for its training page and for `evenrank show`."""
 
+from evenrank.auditing.outcome_words import with_good_outcome
 from evenrank.errors import in_a_row, plural
 from evenrank.fairness.checks import FAIL
 from evenrank.models.ranker.fitted import FittedRanker
@@ -12,6 +13,11 @@ from evenrank.report.document import Text, Verdict
 
 def fit_headline(fitted: FittedRanker, n_lists: int | None = None) -> Verdict | Text:
     """The verdict and the data behind it. `n_lists` are those of the judged data, if known."""
+    headline = _verdict(fitted, n_lists)
+    return headline._replace(text=with_good_outcome(headline.text, fitted.outcome))
+
+
+def _verdict(fitted: FittedRanker, n_lists: int | None) -> Verdict | Text:
     if not fitted.checks:
         return Text("The model has no target.")
     if fitted.certificate:

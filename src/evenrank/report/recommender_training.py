@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.auditing.outcome_words import good_outcome_sentence, outcome_record
+from evenrank.auditing.outcome_words import outcome_record, with_good_outcome
 from evenrank.auditing.result import Audit
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.inspection import Balance, measure_balance
@@ -75,9 +75,7 @@ class TrainingReport:
         document = Document(f"{problem.name}, as trained", source)
         if state.reranking is not None:
             document.add(reranking_headline(state.reranking))
-        document.add(Text(self._description()))
-        if problem.outcome:
-            document.add(Text(str(good_outcome_sentence([outcome_record(problem.outcome)]))))
+        document.add(Text(with_good_outcome(self._description(), problem.outcome)))
         if self._timezone is not None:
             document.add(Text(f"Times with no zone are those of {self._timezone}."))
         if state.tuning is not None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
+from evenrank.auditing.outcome_words import outcome_record, with_good_outcome
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.scores import good_end
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, overall_verdict
@@ -17,6 +19,7 @@ from evenrank.report.saved_offsets import saved_offsets_blocks
 
 if TYPE_CHECKING:
     from evenrank.models.ranker.fitted import FittedRanker
+    from evenrank.models.slim.state import RecommenderState
 
 _MOST_ROWS = 40
 
@@ -39,6 +42,8 @@ def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
         summary["held_out"] = model.held_out_
     if _lower_is_better(model):
         summary["lower_is_better"] = True
+    if outcome := _good_outcome(model):
+        summary["outcomes"] = [outcome_record(outcome)]
     return summary
 
 
@@ -60,7 +65,7 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
         headline = _headline(checks, certificate)
         if (lower_is_better := _lower_is_better(model)) is not None:
             headline = headline._replace(text=f"{headline.text} {good_end(lower_is_better)}")
-        document.add(headline)
+        document.add(headline._replace(text=with_good_outcome(headline.text, _good_outcome(model))))
     document.add(*map(Text, _set_aside_sentences(model)))
     document.add(Code(repr(model)))
     # A certificate's checks come last, and have a table to themselves.
@@ -85,6 +90,13 @@ def _lower_is_better(model: Model[FittedState]) -> bool | None:
     if isinstance(state, LiveState):
         return state.settings.roles.lower_is_better
     return None
+
+
+def _good_outcome(model: Model[FittedState]) -> GoodOutcome | None:
+    """Which labels or ratings were the good ones in a ranker's or a recommender's training."""
+    if model.kind == "recommender":
+        return cast("RecommenderState", fitted_state(model)).fitted.problem.outcome
+    return ranker.outcome if (ranker := _ranker(model)) else None
 
 
 def _ranker(model: Model[FittedState]) -> "FittedRanker | None":

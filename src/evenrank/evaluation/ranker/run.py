@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import numpy as np
 
+from evenrank.auditing.outcome_words import with_good_outcome
 from evenrank.data.candidates import Candidates
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.label_reach import reach_of
-from evenrank.data.roles import Roles
+from evenrank.data.roles import Outcomes, Roles
 from evenrank.errors import InputError, check_number, option, plural
 from evenrank.evaluation.headline import Headline
 from evenrank.evaluation.ranker.audits import audit_scores, check_scores
@@ -54,6 +55,7 @@ class RankerColumns(TypedDict, total=False):
     user: str | None
     item: str | None
     label: str | None
+    favorable: Outcomes | None
     group: str | Sequence[str] | None
     user_group: str | Sequence[str] | None
     attribute: str | None
@@ -113,7 +115,8 @@ def evaluate_ranker(
         )
     swept = _tolerances(keywords.get("tolerance"))
     parameters = _overridden(parameters_of(model), target, k, swept, keywords)
-    stated = state_target(parameters, Roles().overridden(keywords))
+    regression = model.kind == "regressor"
+    stated = state_target(parameters, Roles().overridden(keywords), regression=regression)
     tolerances = swept or [stated.tolerance]
     users = side_source(keywords.get("users"), table, "user")
     items = side_source(keywords.get("items"), table, "item")
@@ -125,7 +128,7 @@ def evaluate_ranker(
     set_aside, examples, (test, validation) = without_small_groups(
         stated.target, examples, test, validation
     )
-    settings = check_settings(parameters, stated, examples, model.kind == "regressor")
+    settings = check_settings(parameters, stated, examples, regression)
     if len(tolerances) > 1 and not settings.constraints:
         lacking = option("constraint" if settings.target.constraints else "group")
         raise InputError(f"several tolerances need a constraint to apply to: give {lacking}")
@@ -151,7 +154,7 @@ def evaluate_ranker(
     where = _where(rates, len(tolerances))
     left_out = set_aside_sentence(set_aside, settings.target.policy.min_group_share)
     overlap = overlap_doubt(test, examples, validation) if test else None
-    results = []
+    outcome, results = next(iter(examples.outcomes), None), []
     for tolerance, held_to in zip(tolerances, targets, strict=True):
         scores, folds = outcomes[tolerance]
         folds_met = sum(fold.satisfied is True for fold in folds)
@@ -169,7 +172,8 @@ def evaluate_ranker(
                 level = 1 - (1 - options.confidence) / len(tolerances)
                 checks = check_scores(held_out, scores, held_to, replace(options, confidence=level))
             headline = Headline.of(checks, k, where, doubt)
-            headline = Headline(headline.verdict, headline.summary + left_out)
+            summary = with_good_outcome(headline.summary + left_out, outcome)
+            headline = Headline(headline.verdict, summary)
         figures = _figures(rates, scores, settings, k)
         results.append(
             ToleranceResult(

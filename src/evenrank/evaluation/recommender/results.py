@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.auditing.outcome_words import good_outcome_sentence, outcome_record
+from evenrank.auditing.outcome_words import outcome_record, with_good_outcome
 from evenrank.auditing.result import Audit
 from evenrank.data.interactions import Interactions
 from evenrank.evaluation.frontier import Tradeoff
@@ -135,9 +135,7 @@ class RecommenderEvaluation:
     def headline(self) -> Headline:
         """The tested system's verdict, and under `favorable` which ratings were likings."""
         verdict, summary = self.tested.headline
-        if self.data.outcome:
-            summary += f" {good_outcome_sentence([outcome_record(self.data.outcome)])}"
-        return Headline(verdict, summary)
+        return Headline(verdict, with_good_outcome(summary, self.data.outcome))
 
     @property
     def satisfied(self) -> bool:

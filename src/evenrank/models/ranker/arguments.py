@@ -81,6 +81,11 @@ class RowArguments:
             named["propensity"] = propensity
         return Roles().overridden(named)
 
+    @property
+    def label_name(self) -> str | None:
+        """The name that `y` carries, if it is values with a name, such as a Series."""
+        return next(iter(_carried_names(self.y)), None)
+
     def given_roles(self) -> list[str]:
         """The roles of those that were given."""
         return [role_of_argument(name) for name, value in vars(self).items() if value is not None]

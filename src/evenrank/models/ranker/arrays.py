@@ -50,7 +50,7 @@ def read_arrays(X: object, arguments: RowArguments, stated: StatedTarget) -> Can
     if names_a_column and is_frame(features) and not stated.read_roles.features:
         kept = without_records(to_polars(features.head(_ROWS_FOR_TYPES)).get_columns())
         features = keep_columns(features, kept.__contains__)
-    examples = read_examples(features, arguments, stated.read_roles.unknown)
+    examples = read_examples(features, arguments, stated)
     if is_frame(X) and not stated.read_roles.features:
         queries = _query_columns(examples, stated.read_roles.query)
         if names_a_column or queries or any(map(is_about_individuals, examples.features)):
@@ -108,7 +108,7 @@ def read_validation(
         given = replace(given, propensity=vouching)
     with about_file("validation"):
         given = take_named_columns(X, given)[1]
-        return _merged(read_examples(X, given, stated.read_roles.unknown, training), given)
+        return _merged(read_examples(X, given, stated, training), given)
 
 
 def _features_of_target(X: object, remaining: object, stated: StatedTarget) -> object:

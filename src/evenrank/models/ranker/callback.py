@@ -4,13 +4,15 @@ LightGBM and XGBoost give a custom objective only the scores and their dataset. 
 the objective's, and which round this is, have to be worked out from those.
 """
 
+from collections.abc import Sequence
 from typing import Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evenrank.data.candidates import Candidates
-from evenrank.errors import InputError
+from evenrank.data.outcomes import GoodOutcome
+from evenrank.errors import InputError, listing
 
 _SAME_ORDER = "give the model and the objective the same rows in the same order"
 
@@ -50,14 +52,19 @@ def as_scores(given: object, n_rows: int) -> np.ndarray:
     return scores.ravel()
 
 
-def check_labels(labels: ArrayLike | None, y: np.ndarray) -> None:
+def check_labels(labels: ArrayLike | None, y: np.ndarray, outcomes: Sequence[GoodOutcome]) -> None:
     """Refuse a model whose `labels` are not `y`, at the 32 bits that both libraries keep.
 
-    A model that was given no labels has None or zeros, and passes.
+    A model that was given no labels has None or zeros, and passes. `outcomes` says how `y` was
+    read, if it is not as the user wrote it.
     """
     theirs, ours = np.asarray(labels, np.float32).ravel(), np.asarray(y, np.float32).ravel()
     if labels is not None and theirs.any() and not np.array_equal(theirs, ours):
-        raise InputError(f"the model's labels are not the objective's y: {_SAME_ORDER}")
+        coding = "".join(
+            f", with the label 1 where y is {listing(outcome.good)} and 0 elsewhere"
+            for outcome in outcomes
+        )
+        raise InputError(f"the model's labels are not the objective's y: {_SAME_ORDER}{coding}")
 
 
 def check_queries(query_sizes: ArrayLike | None, examples: Candidates) -> None:

@@ -14,7 +14,10 @@ from sklearn.utils import Tags
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column
 from evenrank.data.frames import TableLike, is_frame
+from evenrank.data.labels import read_labels
+from evenrank.data.outcomes import found_in
 from evenrank.data.parsing.values import numbers
+from evenrank.data.roles import Outcomes
 from evenrank.errors import InputError, note, option
 from evenrank.fairness.target import Target, TargetLike
 from evenrank.metrics.measurement import MetricSettings
@@ -29,6 +32,7 @@ from evenrank.models.ranker.arguments import (
     RowArguments,
     RowCount,
     has_column,
+    length_of,
     take_named_columns,
 )
 from evenrank.models.ranker.arrays import read_arrays, read_validation
@@ -162,6 +166,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         user: ColumnLike | None = None,
         watch: ColumnsLike | None = None,
         unknown: str | int | Sequence[str | int] | None = None,
+        favorable: Outcomes | None = None,
         item: ColumnLike | None = None,
         position: ColumnLike | None = None,
         propensity: ColumnLike | None = None,
@@ -189,6 +194,8 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             watch: Other attributes. Each is audited before and after, with a warning if it gets
                 worse.
             unknown: The values, such as "Declined", that name no group in any of these columns.
+            favorable: The good values of `y`, such as "Repaid", or 0 in a column of defaults. They
+                become the label 1 and the rest 0, also in `validation` and in `score`.
             item: The item in each row. One that a list holds twice gets the mean of its labels.
             position: Where each row of a click log was shown.
             propensity: The chance that a row was seen: a value for each row, one for each
@@ -221,8 +228,14 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             propensity=propensity,
             impression=impression,
         )
-        named = arguments.roles(X).overridden({"unknown": unknown})
-        stated = state_target(parameters_of(self), named, arguments.given_roles())
+        named = arguments.roles(X).overridden({"unknown": unknown, "favorable": favorable})
+        stated = state_target(
+            parameters_of(self),
+            named,
+            arguments.given_roles(),
+            label_name=arguments.label_name,
+            regression=self.kind == "regressor",
+        )
         is_label_named = isinstance(y, str) or (y is None and stated.given is not None)
         if is_label_named and arguments.are_all_names(X) and (table := as_table(X)) is not None:
             tables = TrainingTables(stated)
@@ -312,6 +325,13 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             return trained
         return find_column(header, "query")
 
+    def _as_trained(self, y: object, n_rows: int) -> pl.Series:
+        """The labels [row] of new rows, with the good ones told as they were in training."""
+        fitted, labels = fitted_state(self), RowCount(n_rows).column(y, "y")
+        if fitted.outcome is None:
+            return labels
+        return read_labels(labels, found_in(labels, fitted.target.roles.favorable))[0]
+
     def _fit(
         self, stated: StatedTarget, examples: Candidates, validation: Candidates | None
     ) -> Self:
@@ -343,11 +363,12 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             min_impact=None,
         )
         recorded = unconstrained._recorded_parameters(columns_only)
+        outcome = next(iter(examples.outcomes), None)
         self.baseline_ = unconstrained._adopt(
-            replace(baseline, set_aside=set_aside, parameters=recorded)
+            replace(baseline, set_aside=set_aside, parameters=recorded, outcome=outcome)
         )
         recorded = self._recorded_parameters(stated.given)
-        self._adopt(replace(fitted, set_aside=set_aside, parameters=recorded))
+        self._adopt(replace(fitted, set_aside=set_aside, parameters=recorded, outcome=outcome))
         for warning in fitted.warnings:
             warnings.warn(warning, stacklevel=3)
         return self
@@ -457,7 +478,7 @@ class FairRanker(FairModel):
         given = take_named_columns(X, RowArguments(y=y, query=query))[1]
         scores = self.predict(X, query=query)
         n_rows = len(scores)
-        labels = numbers(RowCount(n_rows).column(given.y, "y"))
+        labels = numbers(self._as_trained(given.y, n_rows))
         index = PairIndex(query_codes(given.query, n_rows), labels, np.full(n_rows, -1), 0)
         return 1 - float(error_rate(index.count(scores)))
 
@@ -478,6 +499,29 @@ class FairRegressor(RegressorMixin, FairModel):
     """
 
     kind = "regressor"
+
+    def score(
+        self, X: FeaturesLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> float:
+        """Measure R², as scikit-learn's regressors do.
+
+        Args:
+            X: The features, as in `predict`.
+            y: The labels [row]. Under `favorable` they are read as they were in training.
+            sample_weight: The weight of each row.
+
+        Returns:
+            The share of the labels' variance that the predictions explain.
+
+        Example:
+            >>> import numpy as np
+            >>> X = np.arange(100.0).reshape(-1, 1)
+            >>> round(FairRegressor(constraint=None).fit(X, 3 * X[:, 0]).score(X, 3 * X[:, 0]), 3)
+            1.0
+        """
+        if fitted_state(self).outcome:
+            y = numbers(self._as_trained(y, length_of(X) or 0))
+        return float(super().score(X, y, sample_weight))
 
 
 def parameters_of(model: FairModel) -> RankerParameters:

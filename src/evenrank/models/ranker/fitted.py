@@ -9,6 +9,7 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.features import Feature, encode_features
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.errors import EvenrankWarning
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import PASS, Check, overall_verdict
@@ -46,6 +47,7 @@ class FittedRanker:
         bounds: The limits for new queries; see `bounds.Bounds`. None if they were not worked out.
         parameters: The estimator's, as they were at the fit, with any target as its keywords.
         set_aside: The groups under `min_group_share`.
+        outcome: Which labels were the good ones, unless they were numbers as written.
         terms, watched, warnings: Its side effects and its warnings. These are not saved.
     """
 
@@ -65,6 +67,7 @@ class FittedRanker:
     parameters: Mapping[str, object] = field(default_factory=dict)
     certificate: Certificate | None = None
     set_aside: Sequence[SetAside] = ()
+    outcome: GoodOutcome | None = None
     terms: Sequence[TermChange] = ()
     watched: Sequence[WatchedFigure] = ()
     warnings: Sequence[EvenrankWarning] = ()

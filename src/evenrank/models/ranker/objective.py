@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.parsing.values import numbers
+from evenrank.data.roles import Outcomes
 from evenrank.errors import InputError, check_number, note
 from evenrank.fairness.target import TargetLike
 from evenrank.models.ranker.arguments import (
@@ -71,6 +72,8 @@ class FairObjective:
         target: As for `FairRanker`. An objective sees no table, so the columns that the target
             names have to be given as values.
         query, group, user_group, attribute, unknown: As for `FairRanker.fit`, as values.
+        favorable: The good values of `y`. The model's own labels have to be 1 for those and 0 for
+            the rest, since its metrics and early stopping take the higher label as the better.
         item, position, propensity, impression: The same, for a click log. No rows are merged.
         constraint, tolerance, min_impact, k, min_group_share, whole_pool, n_jobs: As for
             `FairRanker`. Keeping the group out of the features is up to you.
@@ -123,6 +126,7 @@ class FairObjective:
         whole_pool: bool | None = None,
         trust_features: bool = False,
         unknown: str | int | Sequence[str | int] | None = None,
+        favorable: Outcomes | None = None,
         user_group: ColumnsLike | None = None,
         attribute: ColumnLike | None = None,
         item: ColumnLike | None = None,
@@ -162,10 +166,13 @@ class FairObjective:
         check_aligned(by_row)
         self._row_index = row_index(by_row)
         count = RowCount(np.shape(y)[0], "y")
-        named = arguments.roles(y).overridden({"unknown": unknown})
-        stated = state_target(parameters, named, arguments.given_roles())
+        named = arguments.roles(y).overridden({"unknown": unknown, "favorable": favorable})
+        stated = state_target(
+            parameters, named, arguments.given_roles(), label_name=arguments.label_name
+        )
         examples = _read(arguments, count, stated)
-        self._labels = np.nan_to_num(numbers(count.column(y, "y"), allow_missing=True))
+        labels = stated.labels(count.column(y, "y"))[0]
+        self._labels = np.nan_to_num(numbers(labels, allow_missing=True))
         set_aside, examples, _ = without_small_groups(stated.target, examples)
         settings = check_settings(parameters, stated, examples, regression=False)
         self.target_, self.set_aside_ = settings.target, [entry._asdict() for entry in set_aside]
@@ -231,13 +238,13 @@ class FairObjective:
         n_rows = len(self._order)
         if is_dataset(data):
             checked = as_scores(scores, n_rows)
-            check_labels(data.get_label(), self._labels)
+            check_labels(data.get_label(), self._labels, self._examples.outcomes)
             sample_weight, query_sizes = data.get_weight(), data.get_group()
         elif data is None:
             checked = as_scores(scores, n_rows)
             check_scores_aligned(scores, self._row_index)
         else:
-            check_labels(as_scores(scores, n_rows), self._labels)
+            check_labels(as_scores(scores, n_rows), self._labels, self._examples.outcomes)
             checked = as_scores(data, n_rows)
         check_queries(query_sizes, self._examples)
         refuse_weights(sample_weight)
@@ -432,7 +439,7 @@ def _read(arguments: RowArguments, count: RowCount, stated: StatedTarget) -> Can
         # An objective takes no users, so a target's column of users stands for its queries.
         roles = roles.overridden({"query": roles.query or roles.user}).without("user")
         arguments = arguments.filled_from(roles, None)
-    examples = read_rows(arguments, count, roles.unknown)
+    examples = read_rows(arguments, count, stated)
     if examples.items is not None and not np.diff(np.sort(examples.pairs)).all():
         raise InputError(
             "an item repeats within a query; tell apart the times that its list was shown with "

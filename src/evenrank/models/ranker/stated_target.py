@@ -10,6 +10,7 @@ target that bears on an audit's verdict is either honoured or refused:
     min_group_share  sets small groups aside, but never a `reference` group
     whole_pool       vouches for lists that are short, or ranked and of one length
     reference        is met by bounding ratios to the highest group, which is stricter
+    favorable        names the good labels, and never passes to another column
     by               is refused, as `Target.for_job` refuses the columns of past decisions
     lower_is_better  is refused, since a ranker's own scores are best where highest
 """
@@ -20,6 +21,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.labels import read_labels
+from evenrank.data.outcomes import GoodOutcome, found_in
 from evenrank.data.roles import Roles
 from evenrank.data.truncation import with_cuts
 from evenrank.errors import InputError, check_choice, check_number
@@ -32,7 +35,7 @@ DEFAULT_TOLERANCE = 0.01
 # For each protected role, the constraint that "auto" puts on it.
 DEFAULT_CONSTRAINTS = {"group": "cross_group", "user_group": USER_GROUP, "attribute": CONTINUOUS}
 _READ_ROLES = (
-    *("query", "user", "item", "label", "features", "drop", "watch", "unknown"),
+    *("query", "user", "item", "label", "favorable", "features", "drop", "watch", "unknown"),
     *("position", "propensity", "impression", *DEFAULT_CONSTRAINTS),
 )
 # A column that a target names for one of these is no feature by default, even if it is not read.
@@ -56,6 +59,7 @@ class StatedTarget:
         read_roles: The columns to read.
         reserved_columns: The given target's ids, outcomes and protected attributes. Read or not,
             they must not become features by default.
+        regression: Whether the labels are amounts to predict, which need have no good end.
     """
 
     given: Target | None
@@ -66,6 +70,16 @@ class StatedTarget:
     robust: tuple[str, ...]
     read_roles: Roles
     reserved_columns: tuple[str, ...]
+    regression: bool
+
+    def labels(
+        self, y: pl.Series, *, is_training: bool = True
+    ) -> tuple[pl.Series, tuple[GoodOutcome, ...]]:
+        """As `read_labels`. Held-out rows need have only one of the favorable values."""
+        favorable = self.read_roles.favorable
+        if favorable and not is_training:
+            favorable = found_in(y, favorable)
+        return read_labels(y, favorable, may_be_amounts=self.regression)
 
     def with_cuts(self, examples: Candidates, frame: pl.DataFrame | None = None) -> Candidates:
         """The rows, marked where their lists may have been cut, unless the user vouches for them.
@@ -79,7 +93,12 @@ class StatedTarget:
 
 
 def state_target(
-    parameters: RankerParameters, named: Roles, replaced: Collection[str] = ()
+    parameters: RankerParameters,
+    named: Roles,
+    replaced: Collection[str] = (),
+    *,
+    label_name: str | None = None,
+    regression: bool = False,
 ) -> StatedTarget:
     """Resolve the target of one fit, or refuse what a ranker cannot hold.
 
@@ -87,6 +106,8 @@ def state_target(
         parameters: The estimator's.
         named: The columns that the call names. They override the target's.
         replaced: The roles that the call gives at all. Values with no name also override a column.
+        label_name: The name that labels carry if they come as values, as a Series does.
+        regression: Whether the model is a regressor.
     """
     given = None if parameters.target is None else resolve_target(parameters.target, {})
     base = _narrowed_to_checks(given) if given else Target()
@@ -104,7 +125,7 @@ def state_target(
     target = resolve_target(base, overrides)
     # Labels are usually passed as values, and are then still those of the target's column.
     roles = target.roles.without(*(role for role in replaced if role != "label"))
-    target = target.with_roles(roles.overridden(named.stated()))
+    target = target.with_roles(_overridden(roles, named, label_name))
     if parameters.is_constraint_given:
         target = with_gaps(target, constraint_names("constraint", parameters.constraint), tolerance)
     elif gaps and gaps.constraint:
@@ -128,6 +149,7 @@ def state_target(
         robust=robust,
         read_roles=target.roles.only(_READ_ROLES).without(*unused),
         reserved_columns=_reserved_columns(base.roles),
+        regression=regression,
     )
 
 
@@ -188,6 +210,18 @@ def _narrowed_to_checks(target: Target) -> Target:
         target = target.replace(constraint=names)
     # This refuses a metric, such as the adjusted impact ratio, that a ranker does not bound.
     return target.for_job(Job.RANKER).replace(checks=None)
+
+
+def _overridden(roles: Roles, named: Roles, label_name: str | None) -> Roles:
+    """The target's roles under the call's, with a `favorable` only if it is about these labels."""
+    label = named.label or label_name
+    if roles.selected:  # Its good values are those of past decisions, which no fit reads.
+        roles = roles.without("favorable")
+    elif not named.favorable:
+        roles.favorable_under({"label": label or roles.label or "label"})
+    roles = roles.overridden(named.stated())
+    # Other jobs may take this model as their target, and have to know what `favorable` is about.
+    return roles.overridden({"label": label}) if roles.favorable else roles
 
 
 def _refuse_segments(roles: Roles) -> None:

@@ -59,7 +59,7 @@ class TrainingTables:
         encoding: str | None = None,
     ) -> None:
         self._reader = TableReader(stated.read_roles, users, items, encoding)
-        self._reserved_columns, self._with_cuts = stated.reserved_columns, stated.with_cuts
+        self._stated = stated
 
     def training(self, source: TableLike) -> Candidates:
         """The labelled rows of the training table."""
@@ -104,7 +104,7 @@ class TrainingTables:
         with_a_role = [position, propensity, attribute, named_user, *groups, *user_groups, *watched]
         taken = {query, item, impression}
         taken |= {values.name for values in with_a_role if isinstance(values, pl.Series)}
-        taken |= {lookup_column(frame, name) for name in self._reserved_columns}
+        taken |= {lookup_column(frame, name) for name in self._stated.reserved_columns}
         needs_query = roles.query or impression or (training is not None and training.n_queries > 1)
         if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
             note(f"no value repeats in column {query!r}, so the table counts as one list")
@@ -131,12 +131,12 @@ class TrainingTables:
             propensity=estimated if estimated and estimated.source == ESTIMATE else propensity,
             impression=column(impression),
         )
-        examples = read_examples(pl.DataFrame(features), arguments, roles.unknown, training)
+        examples = read_examples(pl.DataFrame(features), arguments, self._stated, training)
         check_event_column(frame, examples)
         if not roles.features:
             examples = without_personal_data(examples)
         # Without a propensity, a column of positions is not read, and still shows where lists end.
-        examples = self._with_cuts(
+        examples = self._stated.with_cuts(
             examples, frame if position is None else position.to_frame("rank")
         )
         return without_repeats(examples, bool(query or impression))

@@ -23,13 +23,14 @@ from evenrank.errors import InputError, option
 from evenrank.models.ranker.arguments import RowArguments, RowCount
 from evenrank.models.ranker.click_logs import with_labels
 from evenrank.models.ranker.encoding import as_numbers, content_order
+from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.watched_attributes import watched_columns, watched_groups
 
 
 def read_examples(
     X: object,
     arguments: RowArguments,
-    unknown: Sequence[str] = (),
+    stated: StatedTarget,
     training: Candidates | None = None,
 ) -> Candidates:
     """Read labelled rows with their features, in the order given.
@@ -37,7 +38,8 @@ def read_examples(
     Args:
         X: The features [row, feature].
         arguments: Values, and no column names.
-        unknown: The values that name no group. Groups that come encoded are already without them.
+        stated: Has the good labels, and the values that name no group. Groups that come encoded
+            are already without those.
         training: If these rows are held out, the training set, whose features and groups they get.
     """
     if arguments.y is None:
@@ -49,7 +51,7 @@ def read_examples(
         columns = select_columns(X, names, training.named_features)
     if not columns or not len(columns[0]):
         raise InputError("X has no rows" if columns else "X has no feature columns")
-    rows = read_rows(arguments, RowCount(len(columns[0])), unknown, is_training=training is None)
+    rows = read_rows(arguments, RowCount(len(columns[0])), stated, is_training=training is None)
     examples = replace(rows, features=columns, named_features=is_frame(X))
     if examples.propensities and examples.items is None and examples.searches is None:
         # Rows with equal features are then the only sign that a search was shown again.
@@ -64,11 +66,11 @@ def read_examples(
 
 
 def read_rows(
-    arguments: RowArguments, count: RowCount, unknown: Sequence[str], *, is_training: bool = True
+    arguments: RowArguments, count: RowCount, stated: StatedTarget, *, is_training: bool = True
 ) -> Candidates:
     """As `read_examples`, without features: the lists, labels and protected attributes."""
-    y = count.column(arguments.y, "y")
-    watched = watched_columns(arguments.watch)
+    y, outcomes = stated.labels(count.column(arguments.y, "y"), is_training=is_training)
+    unknown, watched = stated.read_roles.unknown, watched_columns(arguments.watch)
     for column in watched:
         count.check("watch", len(column))
     protected = [given for given in (arguments.group, arguments.user_group) if given is not None]
@@ -96,6 +98,7 @@ def read_rows(
         users=users.by_query(query_ids) if users else None,
         user_groups=user_groups and groups_per_owner(user_groups, queries, query_ids, "query"),
         attribute=attribute,
+        outcomes=outcomes,
     )
     rows = with_labels(rows, y, arguments, count)
     return with_snapshots(rows, rows.items)

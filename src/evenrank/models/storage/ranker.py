@@ -21,6 +21,7 @@ from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.schema import (
     CertificateRecord,
     Count,
+    FavorableRecord,
     ModelRecord,
     ReasonRecord,
     Record,
@@ -151,6 +152,7 @@ class RankerRecord(ModelRecord):
     certificate: CertificateRecord | None
     doubt: ReasonRecord | None = None
     bounds: dict[str, Annotated[float, Field(ge=0, le=2)] | None] | None = None
+    favorable: FavorableRecord | None = None
 
     @classmethod
     def of(cls, state: FittedRanker, arrays: ArrayWriter) -> Self:
@@ -187,6 +189,7 @@ class RankerRecord(ModelRecord):
             certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
             doubt=ReasonRecord.model_validate(state.doubt.to_dict()) if state.doubt else None,
             bounds=None if state.bounds is None else dict(state.bounds),
+            favorable=FavorableRecord.of(state.outcome) if state.outcome else None,
         )
 
     def restore(self, arrays: ArrayReader) -> FittedRanker:
@@ -227,6 +230,7 @@ class RankerRecord(ModelRecord):
             by_query=self.by_query,
             doubt=doubt,
             bounds=self.bounds,
+            outcome=self.favorable.restore("label") if self.favorable else None,
             parameters=self.parameters,
             history=arrays.array("history", np.float64, [None, 3]),
         )

@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 import numpy as np
 
-from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.ratings import LARGEST_RATING
 from evenrank.errors import InputError
 from evenrank.fairness.checks import all_pass
@@ -24,6 +23,7 @@ from evenrank.models.storage.offsets import OffsetsRecord, UnservedRecord, unser
 from evenrank.models.storage.schema import (
     CheckRecord,
     Count,
+    FavorableRecord,
     ModelRecord,
     Number,
     Record,
@@ -85,22 +85,6 @@ class SolutionRecord(Record):
             gap=np.inf if self.gap is None else self.gap,
             path=self.path,
         )
-
-
-class FavorableRecord(Record):
-    """The `GoodOutcome` of the training log's ratings."""
-
-    column: str
-    good: list[str]
-    others: list[str]
-
-    @classmethod
-    def of(cls, outcome: GoodOutcome) -> Self:
-        return cls(column=outcome.column, good=list(outcome.good), others=list(outcome.others))
-
-    def restore(self) -> GoodOutcome:
-        good, others = tuple(self.good), tuple(self.others)
-        return GoodOutcome(role="rating", column=self.column, good=good, others=others)
 
 
 class CorrectionRecord(Record):
@@ -251,7 +235,7 @@ class RecommenderRecord(ModelRecord):
             user_groups=restore_groups(self.user_groups, "user_groups", arrays, len(users)),
             item_groups=restore_groups(self.item_groups, "item_groups", arrays, len(items)),
             recent=recent,
-            outcome=self.favorable.restore() if self.favorable else None,
+            outcome=self.favorable.restore("rating") if self.favorable else None,
         )
         if problem.groups is not None:
             # These raise InputError if the settings name a group that is not there.

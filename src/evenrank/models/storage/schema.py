@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from evenrank.data.direction import is_named_like_risk
+from evenrank.data.outcomes import GoodOutcome, OutcomeRole
 from evenrank.errors import InputError
 from evenrank.fairness.certificate import STEPS, Certificate
 from evenrank.fairness.checks import Check
@@ -263,6 +264,22 @@ def _with_limits(check: Check) -> Check:
 
 
 # Groups that were set aside.
+
+
+class FavorableRecord(Record):
+    """The `GoodOutcome` of the labels or the ratings that a model was trained on."""
+
+    column: str
+    good: list[str]
+    others: list[str]
+
+    @classmethod
+    def of(cls, outcome: GoodOutcome) -> Self:
+        return cls(column=outcome.column, good=list(outcome.good), others=list(outcome.others))
+
+    def restore(self, role: OutcomeRole) -> GoodOutcome:
+        good, others = tuple(self.good), tuple(self.others)
+        return GoodOutcome(role=role, column=self.column, good=good, others=others)
 
 
 class SetAsideRecord(Record):
