@@ -191,3 +191,50 @@ def test_a_long_text_in_a_dictionary_counts_for_each_cell_that_has_it(read, nest
     assert read(with_copies(3)).height == 2_001
     with pytest.raises(InputError, match="a long text"):
         read(with_copies(2_000))
+
+
+def test_a_shared_prefix_counts_for_each_cell_that_has_it(read):
+    def with_prefix(length):
+        buffer = io.BytesIO()
+        table = pa.table({"text": [f"{'x' * length}{at // 100}" for at in range(2_000)]})
+        pq.write_table(table, buffer, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
+        return buffer.getvalue()
+
+    assert read(with_prefix(50)).height == 2_000
+    with pytest.raises(InputError, match="a long text"):
+        read(with_prefix(10_000))
+
+
+@pytest.mark.parametrize(
+    "row", [b"1,1\n", b"1;1\r", b"1  1\n", b"1\t1\t1\t1\n", b"1::1::1::1\n", b'{"a":1}\n', b"[],"]
+)
+def test_short_cells_count_for_more_than_their_text(read, row):
+    rows = row * (2**18 // len(row))
+    for content in (gzip.compress(rows), zipped({"u.data": rows})):
+        with pytest.raises(InputError, match=r"bytes of table.*Unpack it yourself"):
+            read(content)
+
+
+def test_an_export_that_is_mostly_zeros_or_indentation_is_read(read):
+    items = np.random.default_rng(0).integers(0, 50, 5_000).tolist()
+    header = "user,item" + "".join(f",flag{at}" for at in range(40))
+    table = "\n".join([header, *(f"{at},{item}{',0' * 40}" for at, item in enumerate(items))])
+    records = [{"user": at // 20, "item": item, "page": 1} for at, item in enumerate(items)]
+    for text in (table, json.dumps(records, indent=8)):
+        assert read(gzip.compress(text.encode())).height == 5_000
+
+
+def test_a_matrix_of_constant_diagonals_is_refused(read):
+    buffer, side = io.BytesIO(), 20_000
+    sparse.save_npz(buffer, sparse.dia_matrix((np.ones((10, side), bool), range(10)), (side, side)))
+    with pytest.raises(InputError, match=r"bytes of table.*without compression"):
+        read(buffer.getvalue())
+
+
+def test_a_loose_bound_on_one_part_leaves_room_for_the_others(read, tmp_path):
+    rows = 1_500
+    part = parquet(user=np.random.default_rng(0).integers(0, 200, rows).astype(str))
+    (tmp_path / "parts").mkdir()
+    for at in range(40):
+        (tmp_path / "parts" / f"part.{at}").write_bytes(part)
+    assert read_table(tmp_path / "parts").height == 40 * rows

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evenrank import limits
+from evenrank.data.readers.allowance import check_text_size
 from evenrank.errors import InputError
 
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_ADVICE = "Unpack it yourself, or save it without compression."
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
 
@@ -23,8 +25,7 @@ def _most_unpacked(file_size: int) -> int:
 
 def _check_size(size: int, file_size: int) -> None:
     what = f"bytes or more in an archive of {file_size:,}"
-    advice = "Unpack it yourself, or save it without compression."
-    limits.check_limit(what, size, _most_unpacked(file_size), advice)
+    limits.check_limit(what, size, _most_unpacked(file_size), _ADVICE)
 
 
 def unpacked(content: bytes) -> bytes:
@@ -43,6 +44,8 @@ def unpacked(content: bytes) -> bytes:
     if inner.startswith(ZIP):  # One archive inside another gains no room.
         with open_zip(io.BytesIO(inner)) as archive:
             _check_size(_unpacked_size(archive), len(content))
+    else:
+        check_text_size(inner, len(content), _ADVICE)
     return inner
 
 
@@ -74,3 +77,11 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     """A member's bytes. Unlike `ZipFile.read`, it inflates no more than the checked size."""
     with archive.open(name) as stream:
         return stream.read(archive.getinfo(name).file_size + 1)
+
+
+def read_text_member(path: Path, name: str) -> bytes:
+    """The bytes of a zip's member that is a table in text."""
+    with open_zip(path) as archive:
+        content = read_member(archive, name)
+    check_text_size(content, path.stat().st_size, _ADVICE)
+    return content

@@ -9,10 +9,12 @@ import polars as pl
 from scipy import sparse
 
 from evenrank import limits
-from evenrank.data.readers.archives import GZIP, ZIP, open_zip, unpacked
+from evenrank.data.readers.allowance import Allowance
+from evenrank.data.readers.archives import GZIP, ZIP, open_zip
 from evenrank.errors import InputError
 
 _BANNER = b"%%MatrixMarket"
+_ENTRY_BYTES = 32  # its row, column and value, and their sorted copies
 
 
 def is_matrix(content: bytes) -> bool:
@@ -39,23 +41,25 @@ def _is_npz(source: Path | io.BytesIO) -> bool:
         return any(name.endswith(".npy") for name in archive.namelist())
 
 
-def parse_matrix(content: bytes) -> sparse.coo_matrix:
-    """Parse a matrix file, gzipped or not, into a matrix of shape [users, items].
+def parse_matrix(content: bytes, allowance: Allowance) -> sparse.coo_matrix:
+    """Parse a matrix file's unpacked bytes into a matrix of shape [users, items].
 
     As in SciPy, rows and columns count from 0 and repeated entries add up. Stored zeros are
     dropped.
     """
-    content = unpacked(content)
     try:
         matrix = _market(content) if content.startswith(_BANNER) else _npz(content)
         if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
             raise InputError("the matrix must be users by items, and hold real numbers")
+        # The conversion takes memory for each row and each entry.
+        side = max(matrix.shape)
+        limits.check_limit("rows or columns in the matrix", side, limits.MAX_MATRIX_SIDE)
+        allowance.spend(_ENTRY_BYTES * matrix.data.size, "Save it without compression.")
         matrix = sparse.coo_matrix(matrix)
     except InputError:
         raise
     except Exception as error:  # NumPy, SciPy and zipfile each have several kinds for damage.
         raise InputError(f"this is not a sparse matrix that SciPy can read: {error}") from None
-    limits.check_limit("rows or columns in the matrix", max(matrix.shape), limits.MAX_MATRIX_SIDE)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

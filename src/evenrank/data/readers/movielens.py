@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from evenrank.data.columns import find_column
-from evenrank.data.readers.archives import open_zip, read_member
+from evenrank.data.readers.archives import open_zip, read_text_member
 from evenrank.data.readers.delimited import read_delimited, split_rows
 from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file, listing
@@ -67,11 +67,7 @@ def _read_member(
     path: Path, part: str, name: str, member: str, encoding: str | None
 ) -> pl.DataFrame:
     with about_file(path / name):
-        if path.is_dir():
-            content = (path / name).read_bytes()
-        else:
-            with open_zip(path) as archive:
-                content = read_member(archive, member)
+        content = (path / name).read_bytes() if path.is_dir() else read_text_member(path, member)
         table = _parse(decode(content, encoding), _LAYOUTS[part][name])
         if table.is_empty():
             raise InputError("the table has no rows")

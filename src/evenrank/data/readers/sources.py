@@ -10,6 +10,8 @@ from scipy import sparse
 
 from evenrank import limits
 from evenrank.data.frames import check_distinct_names
+from evenrank.data.readers.allowance import Allowance
+from evenrank.data.readers.archives import unpacked
 from evenrank.data.readers.matrices import is_matrix_file, parse_matrix
 from evenrank.data.readers.movielens import is_movielens, movielens_files
 from evenrank.data.readers.parquet import parquet_parts
@@ -121,7 +123,8 @@ def read_matrix(source: object) -> sparse.coo_matrix | None:
     with about_file(source):
         if not is_matrix_file(Path(source)):
             return None
-        matrix = parse_matrix(Path(source).read_bytes())
+        content = Path(source).read_bytes()
+        matrix = parse_matrix(unpacked(content), Allowance(len(content)))
         # Each row and column is a user or an item, which takes memory even if it has no entry.
         limits.check_limit(
             f"rows or columns in a matrix of {matrix.nnz:,} entries",

@@ -130,7 +130,7 @@ def _read_path(
     if content.startswith(PARQUET):
         return read_parquet(content, allowance, id_names)
     if is_matrix(content):
-        return matrix_table(parse_matrix(content))
+        return matrix_table(parse_matrix(content, allowance))
     if content.startswith(ZIP):
         from evenrank.data.readers.workbook import read_workbook
 
