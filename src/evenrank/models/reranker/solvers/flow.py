@@ -9,17 +9,18 @@ rows, those near their list's cut, are arcs. The flow's own multipliers then sho
 row should have been free, and if so the flow is solved again with more.
 """
 
+import sys
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evenrank.errors import MissingExtraError
 from evenrank.kernels.distances import FAR, shorten
 from evenrank.models.reranker.solvers.bounds import SolverBounds
 from evenrank.models.reranker.solvers.dual import Dual, tune_multipliers
 from evenrank.models.reranker.solvers.problem import SelectionProblem
-from evenrank.runtime.min_cost_flow import min_cost_flow
 
 _SINK = -1
 _OUTERMOST_FIRST = ("group", "category", "provider", "item")
@@ -219,9 +220,28 @@ class _Network:
 
     def solve(self) -> np.ndarray:
         """Solve with OR-Tools, and return whether each row of the problem is chosen."""
-        self._flows = min_cost_flow(
-            self._tails, self._heads, self._sizes, self._costs, self._supplies
+        try:
+            from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
+        except ImportError as error:
+            # Each of the two brings its own libhighs.so.1, and a process loads only the first.
+            remedy = (
+                "It clashes with highspy: run this job in a process that has not imported "
+                "highspy or a package that uses it, such as CVXPY, or run the evenrank command"
+                if "highspy" in sys.modules
+                else f"Reinstall the package ortools ({error})"
+            )
+            raise MissingExtraError(
+                f"this target needs OR-Tools, which cannot be loaded. {remedy}"
+            ) from error
+
+        solver = SimpleMinCostFlow()
+        arcs = solver.add_arcs_with_capacity_and_unit_cost(
+            self._tails, self._heads, self._sizes, self._costs
         )
+        solver.set_nodes_supplies(np.arange(len(self._supplies), dtype=np.int32), self._supplies)
+        if (status := solver.solve()) != solver.OPTIMAL:
+            raise RuntimeError(f"a flow that always has an optimum ended as {status}")
+        self._flows = solver.flows(arcs)
         is_chosen = self._stays.copy()
         is_chosen[self._rows] = self._flows[: len(self._rows)] > 0
         return is_chosen
