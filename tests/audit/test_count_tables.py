@@ -103,6 +103,7 @@ def test_a_percent_sign_counts_in_a_cell_and_not_after_a_number_in_the_header():
     [
         "a,900,450 / b,900,440 / c,9,{0}",
         "a,900,450 / b,900,440 / c,{0},{0}",
+        "a,900,450 / b,900,440 / c,9,{0} / Total,1809,",
         "a,900,450 / b,900,440 / a,8,{0} / b,7,2",
         "a,9000,4500 / b,9000,4400 / a,8,{0}",
     ],
@@ -138,6 +139,11 @@ def test_groups_across_the_columns_are_refused_with_the_shape_that_is_needed(how
         audit(table("step,Women,Men / applied,300,500 / hired,30,90"), **how)
 
 
+def test_bands_of_age_across_the_columns_are_refused_likewise():
+    with pytest.raises(InputError, match="across the columns"):
+        audit(table("step,Under 40,40+ / applied,300,500 / hired,30,90"), **COUNTED)
+
+
 def offered(rows, keyword, **how):
     """The value of a keyword that the refusal of this audit offers."""
     with pytest.raises(InputError) as refusal:
@@ -167,6 +173,14 @@ def test_merged_cells_and_dashes_are_read_before_a_condition():
     rows = "job,group,applied,hired / a,M,90,9 / ,F,90,8 / b,M,100,50 / ,F,100,40 / ,X,-,-"
     result = audit(table(f"{rows} / Total,,380,107"), **COUNTED, where="job = 'b'")
     assert result.find("impact_ratio", "F").value == pytest.approx(0.8)
+
+
+def test_a_condition_picks_one_of_several_tables_with_totals():
+    rows = counts("M,300,150 / F,200,60 / Total,500,210 / x,400,200 / y,100,10 / Total,500,210")
+    result = audit(rows, **COUNTED, where="group IN ('M', 'F')")
+    assert result.find("impact_ratio", "F").value == pytest.approx(0.6)
+    with pytest.raises(InputError, match="named as totals"):
+        audit(rows, **COUNTED, where="applied > 0")
 
 
 def applications(n_again):

@@ -76,6 +76,7 @@ def test_a_header_of_two_rows_names_each_column(tmp_path, header, names):
     [
         "Source: payroll,,",
         "Source: payroll",
+        "Data as of 3 May,,",
         ' / "Figures for Q1, as of May" / Generated on 3 May, 9:00 / ',
         ",, / Figures are for the first quarter,, / Ask HR for more,,",
         "Total,100, / * Leaves out interns,,",

@@ -226,10 +226,10 @@ class TableReader:
         is_counted = bool(count and lookup_column(frame, count))
         if is_counted:
             groups = self.roles.sources_of(self.roles.group)
-            frame = plain_counts(frame, replace(self.roles, group=groups), keeps_hidden=True)
+            frame = plain_counts(frame, replace(self.roles, group=groups), is_before_where=True)
         frame = self.rewriter.derived(frame, is_main=is_main)
         if count and not is_counted:
-            frame = plain_counts(frame, self.roles, keeps_hidden=True)
+            frame = plain_counts(frame, self.roles, is_before_where=True)
         return frame
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from evenrank.data.columns import lookup_column
 from evenrank.data.counts import read_counts
-from evenrank.data.demographics import category_of, sex_in
+from evenrank.data.demographics import attribute_of, category_of, sex_in
 from evenrank.data.ids import as_text, distinct_text, distinct_values
 from evenrank.data.names import name_key
 from evenrank.data.parsing.values import looks_numeric, refuse_row
@@ -35,18 +35,24 @@ _HARMLESS_SHARE = 0.01
 _TEXT = pl.String, pl.Categorical, pl.Enum
 
 
-def plain_counts(frame: pl.DataFrame, roles: Roles, *, keeps_hidden: bool = False) -> pl.DataFrame:
+def plain_counts(
+    frame: pl.DataFrame, roles: Roles, *, is_before_where: bool = False
+) -> pl.DataFrame:
     """The table with merged cells filled in, dashes as 0, and no rows of totals.
 
-    A mark that may hide a number is refused, unless it `keeps_hidden` for `where` to leave out.
+    A mark that may hide a number is refused, and so are totals that do not add up. But if this
+    `is_before_where`, which may leave out their rows, they stay for a second call to judge.
     """
-    numbers = [lookup_column(frame, name or "") for name in (roles.count, roles.selected)]
-    frame = _with_merged_cells_filled(frame, roles, numbers)
-    for name in numbers:
-        if name and frame[name].dtype in _TEXT:
-            with suppress(*((InputError,) if keeps_hidden else ())):
-                frame = _with_dashes_as_zeros(frame, name, roles)
-    return without_totals(frame, roles)
+    count, selected = (lookup_column(frame, name or "") for name in (roles.count, roles.selected))
+    put_off = (InputError,) if is_before_where else ()
+    frame = _with_merged_cells_filled(frame, roles, [count, selected])
+    with suppress(*put_off):
+        frame = _with_dashes_as_zeros(frame, count, roles)
+    with suppress(*(() if roles.derive else put_off)):  # A recoding could rename the totals.
+        frame = without_totals(frame, roles)
+    with suppress(*put_off):
+        frame = _with_dashes_as_zeros(frame, selected, roles)
+    return frame
 
 
 def refuse_wide_table(frame: pl.DataFrame, roles: Roles, *, has_side_tables: bool) -> None:
@@ -70,7 +76,8 @@ def refuse_wide_table(frame: pl.DataFrame, roles: Roles, *, has_side_tables: boo
 
 
 def _group_named_in(header: str) -> str | None:
-    return sex_in(header) or category_of("race", header)
+    ages = header if attribute_of(header) == "age" else None
+    return sex_in(header) or category_of("race", header) or ages
 
 
 def _with_merged_cells_filled(
@@ -117,8 +124,10 @@ def _are_distinct(labels: dict[str, np.ndarray]) -> bool:
     return bool(codes.max() + 1 == len(codes))
 
 
-def _with_dashes_as_zeros(frame: pl.DataFrame, name: str, roles: Roles) -> pl.DataFrame:
+def _with_dashes_as_zeros(frame: pl.DataFrame, name: str | None, roles: Roles) -> pl.DataFrame:
     """Read the dashes in a column of counts as 0, and refuse a mark that may hide a number."""
+    if name is None or frame[name].dtype not in _TEXT:
+        return frame
     column = frame[name]
     rows, texts = distinct_text(column)
     keys = [name_key(text) for text in texts]

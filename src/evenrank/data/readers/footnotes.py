@@ -10,7 +10,7 @@ MOST_FOOTNOTES = 30
 _FOOTNOTE = re.compile(
     r"(data )?(sources?|notes?|n\.?b\.?|filters?( applied)?|key|legend) ?:"
     r"|(report )?(generated|exported|printed|prepared|downloaded)( (on|at|by|from)\b|:)"
-    r"|(confidential|copyright) |©|([*†‡¹²³]+|\(\d\)|\[\d\]) ?\w+ \w",
+    r"|((data|figures) )?as (of|at) |(confidential|copyright) |©|([*†‡¹²³]+|\(\d\)|\[\d\]) ?\w+ \w",
     re.I,
 )
 
