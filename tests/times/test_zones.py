@@ -121,6 +121,21 @@ def test_a_zone_is_refused_where_no_time_is_cut():
         watch(log_at(MOMENTS), timezone="UTC")
 
 
+def test_a_zone_serves_the_dates_of_an_expression():
+    log, derive = log_at(FORMS["offsets"]), {"day": "CAST(time AS DATE)"}
+    result = watch(log, period="day", derive=derive, timezone="UTC")
+    assert sizes(result) == Counter(moment.date() for moment in MOMENTS)
+
+
+def test_naive_times_in_utc_are_converted_once_they_say_so(caplog):
+    log = log_at([moment.strftime("%Y-%m-%d %H:%M") for moment in MOMENTS])
+    with caplog.at_level("INFO", "evenrank"):
+        watch(log, every="1d", timezone=NEW_YORK.key)
+    assert "have no zone, so they are cut as written" in caplog.text
+    result = watch(log, every="1d", timezone=NEW_YORK.key, derive={"time": "time || 'Z'"})
+    assert sizes(result) == BY_LOCAL_DAY
+
+
 def test_a_recommender_reads_naive_times_in_the_zone():
     rows = [(at % 8, at % 5, LOCAL[at].isoformat()) for at in range(40)]
     zoned = pl.DataFrame(rows, ["user", "item", "time"], orient="row")

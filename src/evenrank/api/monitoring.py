@@ -127,11 +127,11 @@ def monitor(
         for name, source in given.items()
         if source is not None
     }
-    if timezone is not None and every is None:
-        raise InputError(f"{option('timezone')} goes with {option('every')}, which cuts times")
     of_periods = {"period": period, "timezone": timezone}
     request = AuditRequest.of(target, k, {**of_periods, **keywords}, others, exact=False)
-    plan = Plan.of(request.target)
+    plan, stated = Plan.of(request.target), request.target.roles
+    if timezone is not None and every is None and not (stated.where or stated.derive):
+        raise InputError(f"{option('timezone')} goes with {option('every')}, which cuts times")
     settings = MetricSettings(protected, gain, confidence, n_jobs=n_jobs)
     if plan.target.policy.reference is None and protected is None:
         # No test reads these columns, so the log need not have them.

@@ -4,6 +4,7 @@ It has no 256-bit decimals, and no zone for an offset that is not whole hours, s
 """
 
 import re
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,7 @@ _ZONE_AT = {
     "+08:45": "Australia/Eucla",
     "+09:30": "Australia/Darwin",
 }
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def series_of(name: str, column: Column) -> pl.Series:

@@ -42,7 +42,7 @@ def sort_keys(column: pl.Series) -> np.ndarray:
     if column.dtype not in (pl.String, pl.Categorical):
         return numbers(column)
     rows, written = distinct_text(column)
-    range_starts = [found[1] for text in written if (found := _RANGE.fullmatch(text))]
+    range_starts = [days[1] for text in written if (days := _RANGE.fullmatch(text))]
     if len(range_starts) == len(written):
         return timestamps(pl.Series(column.name, range_starts))[rows]
     # As a number, 2026.10 would come before 2026.9, and be the same as 2026.1.
@@ -85,7 +85,7 @@ def _steps(periods: pl.Series) -> np.ndarray | None:
         return np.diff(sort_keys(periods).astype(np.int64))
     with suppress(InputError):
         written = distinct_text(periods)[1]
-        starts = [found[1] for text in written if (found := _RANGE.fullmatch(text))]
+        starts = [days[1] for text in written if (days := _RANGE.fullmatch(text))]
         times = calendar_times(pl.Series(starts) if starts else periods, "")
         zone = next(iter(times.own_zones()), None)
         return _date_steps(times.seconds + (zone.offsets(times.seconds) if zone else 0))

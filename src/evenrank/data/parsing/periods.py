@@ -21,7 +21,7 @@ from evenrank.data.parsing.period_names import count_missing, is_words, sort_key
 from evenrank.data.parsing.spans import Span
 from evenrank.data.parsing.times import Times
 from evenrank.data.parsing.values import refuse_row
-from evenrank.data.parsing.zones import Zone
+from evenrank.data.parsing.zones import DAY, Zone
 from evenrank.errors import InputError, listing, log, option
 
 _Read = TypeVar("_Read")
@@ -60,6 +60,12 @@ def cut_periods(column: pl.Series, span: Span, zone: Zone | None) -> Periods:
     """
     rows, firsts = _distinct_cells(column)
     times = _for_each_value(partial(_times_to_cut, zone=zone), column, firsts)
+    if zone is not None and times.are_naive.all() and (times.seconds % DAY).any():
+        log.info(
+            "the times in column %r have no zone, so they are cut as written, as those of %s",
+            column.name,
+            zone.name,
+        )
     zones = [zone] if zone else times.own_zones()
     zone = next(iter(zones), None)
     cut = span.cut(times, zone)
