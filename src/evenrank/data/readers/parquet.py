@@ -1,5 +1,6 @@
 """Reads a Parquet file, or a folder of parts as Spark, Dask and Hive write one."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TypedDict
@@ -18,6 +19,8 @@ from evenrank.errors import InputError, about_file, listing, note
 PARQUET = b"PAR1"
 UNNAMED_INDEX = "__index_level_"
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
+# What each format keeps at a table's root, to say which of the files below it still count.
+_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 
 
 class _RangeIndex(TypedDict):
@@ -90,8 +93,17 @@ def _as_in_pandas(
 
 
 def parquet_parts(folder: Path) -> list[Path]:
-    """A folder's data files, without the markers and checksums that writers leave among them."""
-    return sorted(filter(Path.is_file, _entries(folder)))
+    """A folder's data files, without the markers and checksums that writers leave among them.
+
+    They are in the order of their names, but with `part.2` before `part.10`, as Dask has them.
+    """
+    return sorted(filter(Path.is_file, _entries(folder)), key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[list[list[str | int]], Path]:
+    """A sort key that compares each run of digits as a number."""
+    names = [re.split(r"(\d+)", name) for name in path.parts]
+    return [[int(run) if run.isdecimal() else run for run in name] for name in names], path
 
 
 def _entries(folder: Path) -> Iterator[Path]:
@@ -103,13 +115,12 @@ def _entries(folder: Path) -> Iterator[Path]:
 
 
 def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame:
-    """Concatenate all parts, in the order of their names.
+    """Concatenate all parts, in the order of `parquet_parts`.
 
     A partition folder such as `land=DE` gives a column of text. The parts must have the same
     columns and types.
     """
-    if (folder / "_delta_log").exists():
-        raise InputError("a Delta table keeps the files of deleted rows; export it to Parquet")
+    _refuse_versioned_table(folder)
     parts = [path for path in parquet_parts(folder) if path.stat().st_size]
     foreign = [path for path in parts if not _starts_as_parquet(path)]
     if len(foreign) == len(parts):
@@ -132,6 +143,22 @@ def read_parquet_folder(folder: Path, id_names: Collection[str]) -> pl.DataFrame
         return pl.concat(map(_untyped_if_empty, frames), how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(f"the parts have columns of different types: {error}") from None
+
+
+def _refuse_versioned_table(folder: Path) -> None:
+    """Refuse a Delta, Hudi or Iceberg table, or any folder of its data, such as a partition."""
+    folder = folder.resolve()
+    for root in (folder, *folder.parents):
+        below = folder.relative_to(root).parts
+        for kind, log in _LOGS.items():
+            # Hudi's partitions may have any name, and Iceberg's lie in a folder `data`.
+            inner = below[1:] if kind == "Iceberg" and below[:1] == ("data",) else below
+            holds_data = kind == "Hudi" or all("=" in name for name in inner)
+            if holds_data and any(root.glob(log)):
+                raise InputError(
+                    f"this folder belongs to the {kind} table {root.name!r}, which keeps the files "
+                    "of deleted and replaced rows; export the table to plain Parquet"
+                )
 
 
 def _untyped_if_empty(frame: pl.DataFrame) -> pl.DataFrame:
