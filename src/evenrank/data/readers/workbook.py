@@ -145,7 +145,7 @@ def _only_table(
             f"name the one to read with {option('sheet')}, or join them with a pattern like '*'"
         )
         if in_python():
-            advice += ". A model's methods take the table as a frame instead"
+            advice += ". Where a method has no such argument, read the sheet and pass it as a frame"
         raise InputError(
             f"the sheets {listing([first, *rivals])} could each be the table; {advice}"
         )

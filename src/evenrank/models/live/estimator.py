@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from evenrank.data.frames import Frame, TableLike
-from evenrank.data.readers.sources import with_header
+from evenrank.data.readers.sources import with_header, with_sheet
 from evenrank.data.roles import ORDER
 from evenrank.fairness.target import Target
 from evenrank.models.live.base import LiveModel
@@ -43,9 +43,11 @@ class LiveReranker(LiveModel):
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
     ) -> None:
         super().__init__(state)
-        self._columns = columns
+        self._columns, self._sheet = columns, sheet
+        users, items = with_sheet(users, sheet), with_sheet(items, sheet)
         reader = StreamReader(state.settings.roles, users, items)
         with state.all_or_nothing():
             take_in_sides(state, reader)
@@ -58,6 +60,7 @@ class LiveReranker(LiveModel):
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
     ) -> Frame:
         """Answer the table's lists in order of first appearance, and count each in the totals.
 
@@ -70,6 +73,7 @@ class LiveReranker(LiveModel):
             users: A side table of users. It replaces any earlier one, for later calls too.
             items: Likewise a side table of items, which is also the catalogue.
             columns: The names of the columns of a file that has no header.
+            sheet: The sheets to read of workbooks. By default those that `Reranker.live` was given.
 
         Returns:
             At most k rows of each list, with a column `rank`, in the kind of frame that came in.
@@ -83,15 +87,16 @@ class LiveReranker(LiveModel):
             ['m', 'f']
         """
         state = self._state
+        sheet = self._sheet if sheet is None else sheet
         has_new_sides = users is not None or items is not None
         with state.all_or_nothing():
             reader = StreamReader(
                 state.settings.roles,
-                self._sides.get("user") if users is None else users,
-                self._sides.get("item") if items is None else items,
+                self._sides.get("user") if users is None else with_sheet(users, sheet),
+                self._sides.get("item") if items is None else with_sheet(items, sheet),
             )
             source = with_header(candidates, self._columns if columns is None else columns)
-            table = reader.read(source, ORDER)
+            table = reader.read(with_sheet(source, sheet, is_main=True), ORDER)
             # A source such as a MovieLens folder brings its own side tables.
             if has_new_sides or reader.saved_sides.get("item") is not self._sides.get("item"):
                 take_in_sides(state, reader)
@@ -118,6 +123,7 @@ def start_reranker(
     users: TableLike | None = None,
     items: TableLike | None = None,
     columns: str | Sequence[str] | None = None,
+    sheet: str | Sequence[str] | None = None,
 ) -> LiveReranker:
     """A live re-ranker that has counted no list, on the columns in `target.roles`.
 
@@ -129,4 +135,4 @@ def start_reranker(
         state.take_in_fit(fitted.offsets, fitted.roles)
         if items is None and target.roles.provider == fitted.roles.provider:
             state.start_from(replace(fitted.offsets.catalogue, capacities=None))
-    return LiveReranker(state, users, items, columns)
+    return LiveReranker(state, users, items, columns, sheet)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import Frame, TableLike
-from evenrank.data.readers.sources import with_header
+from evenrank.data.readers.sources import with_header, with_sheet
 from evenrank.data.roles import ORDER, ListColumns
 from evenrank.errors import check_count, note
 from evenrank.fairness.checks import all_pass
@@ -101,6 +101,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
         **roles: Unpack[ListColumns],
     ) -> Self:
         """Fit the offsets to some lists.
@@ -110,6 +111,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             users: A side table of users, which may hold their groups and segments.
             items: A side table of items. It is also the catalogue.
             columns: The names of the columns, for a file with no header.
+            sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
+                workbook.
             **roles: The columns, which override the target's. `group`, `user_group`, `category`
                 and `provider` name those that the target speaks of, and `by` the segments within
                 which it must also hold; a list crosses columns. `query`, `user`, `item`, `score`
@@ -126,7 +129,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             >>> Reranker(k=1, min_impact=0.9).fit(pl.DataFrame(rows), group="sex").satisfied_
             True
         """
-        self._fit(with_header(candidates, columns), users, items, self._resolved("fit", roles))
+        target = self._resolved("fit", roles)
+        self._fit(with_header(candidates, columns), users, items, sheet, target)
         return self
 
     def fit_transform(
@@ -136,6 +140,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
         **roles: Unpack[ListColumns],
     ) -> Frame:
         """Fit, and return lists that meet the target exactly, if the candidates allow it.
@@ -145,6 +150,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             users: As for `fit`.
             items: As for `fit`.
             columns: As for `fit`.
+            sheet: As for `fit`.
             **roles: As for `fit`.
 
         Returns:
@@ -158,7 +164,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             ['m', 'f']
         """
         target = self._resolved("fit_transform", roles)
-        table, result = self._fit(with_header(candidates, columns), users, items, target)
+        table, result = self._fit(with_header(candidates, columns), users, items, sheet, target)
         return table.ranked(result.rows, result.ranks)
 
     def transform(
@@ -168,6 +174,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
     ) -> Frame:
         """Take each new list's top k by score plus offset. No list has any effect on another.
 
@@ -176,6 +183,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             users: As for `fit`.
             items: As for `fit`.
             columns: As for `fit`.
+            sheet: As for `fit`.
 
         Returns:
             As `fit_transform`. If 100 rows or more are chosen and they miss the target, there is a
@@ -189,9 +197,11 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             [('f', 0.79, 1)]
         """
         state = fitted_state(self)
+        users, items = with_sheet(users, sheet), with_sheet(items, sheet)
         reader = TableReader(state.roles, users, items, reads_requests=True)
         reader.chooses_order = state.by_rank
-        table = reader.read(with_header(candidates, columns), ORDER)
+        source = with_sheet(with_header(candidates, columns), sheet, is_main=True)
+        table = reader.read(source, ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))
 
     def live(
@@ -202,6 +212,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
         **roles: Unpack[ListColumns],
     ) -> "LiveReranker":
         """A re-ranker that holds this target on lists as they come, by feedback. It needs no fit.
@@ -218,6 +229,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             users: As for `fit`.
             items: As for `fit`.
             columns: As for `fit`.
+            sheet: As for `fit`.
             **roles: As for `fit`.
 
         Returns:
@@ -248,12 +260,19 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             users=users,
             items=items,
             columns=columns,
+            sheet=sheet,
         )
 
     def _fit(
-        self, source: TableLike, users: TableLike | None, items: TableLike | None, target: Target
+        self,
+        source: TableLike,
+        users: TableLike | None,
+        items: TableLike | None,
+        sheet: str | Sequence[str] | None,
+        target: Target,
     ) -> tuple[CandidateTable, Reranking]:
-        table = TableReader(list_roles(target), users, items).read(source, ORDER)
+        reader = TableReader(list_roles(target), with_sheet(users, sheet), with_sheet(items, sheet))
+        table = reader.read(with_sheet(source, sheet, is_main=True), ORDER)
         state, result = FittedReranker.fit(
             table, target, self.random_state, self.n_jobs, self.confidence
         )

@@ -13,7 +13,7 @@ from evenrank.data.files import PathLike
 from evenrank.data.frames import Frame, TableLike, to_kind
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.marketplace import Marketplace
-from evenrank.data.readers.sources import with_header
+from evenrank.data.readers.sources import with_header, with_sheet
 from evenrank.data.roles import Outcomes, Roles
 from evenrank.errors import InputError, check_count, note, option
 from evenrank.fairness.target import Target, TargetLike
@@ -116,6 +116,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         timestamp: str | None = None,
         timezone: str | None = None,
         columns: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
         tune: bool = False,
         k: int | None = None,
         client: "Client | None" = None,
@@ -137,6 +138,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
                 The others are seen but not liked. Later histories are read in the same way.
             timezone: The zone of times that have none, such as "America/New_York". By default UTC.
             columns: The column names of a file that has no header.
+            sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
+                workbook.
             tune: First choose `neighbors`, `l1`, `l2` and `half_life` on held-out interactions,
                 except those that were given. The constructor's arguments stay as they are.
             k: Tuning maximises NDCG at this length; by default 10.
@@ -159,7 +162,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         k = DEFAULT_K if k is None else check_count("k", k)
         timed, dated = times_to_read(self, tune)
         data = read_interactions(
-            with_header(interactions, columns),
+            with_sheet(with_header(interactions, columns), sheet, is_main=True),
             Roles(
                 user=user,
                 item=item,
@@ -170,8 +173,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             ).overridden({"favorable": favorable}),
             user_groups=user_group,
             item_groups=group,
-            users=users,
-            items=items,
+            users=with_sheet(users, sheet),
+            items=with_sheet(items, sheet),
             timed=timed,
             dated=dated,
         )
@@ -200,6 +203,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         user_group: AttributeLike | None = None,
         by: AttributeLike | None = None,
         unknown: str | Sequence[str] | None = None,
+        sheet: str | Sequence[str] | None = None,
         pool: int | None = None,
         client: "Client | None" = None,
         **keywords: Unpack[OutcomeKeywords],
@@ -220,6 +224,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
                 groups of users, those are used, and other ones are refused.
             by: Segments of users, likewise, in each of which the target must hold too.
             unknown: Values that name no group, beside any that `fit` was told of.
+            sheet: As for `fit`.
             pool: Each list is chosen from its user's `pool` top-scoring items, by default 10 × k
                 and at least 100, and from the best items of whoever is short. With only equity,
                 a `pool` that is given is not widened.
@@ -252,6 +257,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         )
         resolved = stated_target(target, k, keywords, given)
         problem = fitted_state(self).fitted.problem
+        users, items = with_sheet(users, sheet), with_sheet(items, sheet)
         market = read_market(problem, resolved, given, users, items)
         meet_in_market(self, market, with_trained_columns(resolved, problem, given), pool, client)
         return self
