@@ -189,7 +189,7 @@ def test_the_seed_alone_decides_the_bits():
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_child_gives_the_same_bits():
     table = applicants(queries=40, people=200)
-    lists = top_lists(table, 10, by="old")
+    lists = top_lists(table, 10, by="old").drop("score")
     context = multiprocessing.get_context("fork")
     results = context.Queue()
 

@@ -120,11 +120,12 @@ def test_a_rows_influence_on_ndkl_is_the_change_from_leaving_it_out(seed):
     assert np.diff(found[-10:]) == pytest.approx(np.diff(changes[-10:]), abs=2e-6)
 
 
-def test_ranks_serve_as_scores_and_win_over_them():
+def test_ranks_serve_as_scores_and_win_over_them_when_named():
     table = brute_force.random_table(3).with_columns(rank=10 - pl.col("score"))
     by_score = audit(table.drop("rank"), group="group", k=2).select("impact_ratio")
-    for ranked in (table.drop("score"), table.with_columns(score=pl.col("score") % 2)):
-        assert audit(ranked, group="group", k=2).select("impact_ratio") == by_score
+    assert audit(table.drop("score"), group="group", k=2).select("impact_ratio") == by_score
+    misscored = table.with_columns(score=pl.col("score") % 2)
+    assert audit(misscored, group="group", k=2, rank="rank").select("impact_ratio") == by_score
     misranked = table.with_columns(rank="score")
     assert audit(misranked, group="group", k=2, score="score").select("impact_ratio") == by_score
 

@@ -135,7 +135,7 @@ def test_new_ranks_for_the_same_candidates_equal_a_table_of_the_new_lists():
     before = read.grouped(read.roles)
     after = before.with_lists(lists["item"].to_numpy(), lists["rank"].to_numpy())
     from_arrays = judge(AuditData(after, before), Target().for_audit(), MetricSettings())
-    from_tables = audit(lists, baseline=table, group="gender")
+    from_tables = audit(lists, baseline=table, group="gender", rank="rank")
     assert from_arrays.changes == from_tables.changes
 
 
@@ -201,7 +201,7 @@ def test_frames_come_back_in_the_kind_that_went_in():
 def test_a_baseline_that_shows_less_takes_no_check_away():
     table = applicants()
     alone = audit(table, group="gender")
-    compared = audit(table, group="gender", baseline=top_lists(table, 10, by="old"))
+    compared = audit(table, group="gender", baseline=top_lists(table, 10, by="old"), rank="rank")
     assert compared.findings == alone.findings
     assert compared.find("cross_group_gap").verdict == "fail"
     frame = compared.to_frame().drop_nulls("change")

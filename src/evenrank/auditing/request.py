@@ -25,7 +25,7 @@ from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
 from evenrank.data.snapshots import with_snapshots
-from evenrank.errors import InputError, log, option
+from evenrank.errors import InputError, about_file, log, option
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_audit_target
 
@@ -198,7 +198,17 @@ class AuditRequest:
                 self.roles, favorable=self.without_spare(("label",)).roles.favorable
             )
         roles = self.order_rule.roles_for(frame, reader.roles) if self.order_rule else None
+        if self._is_rank_of_baseline(frame, reader):
+            roles = (roles or reader.roles).without("rank")
         return reader.read(frame, [*PLACES, "label"], roles, is_rewritten=True), empty_rows
+
+    def _is_rank_of_baseline(self, main: pl.DataFrame, reader: TableReader) -> bool:
+        """Whether the rank that was named is a column of the baseline, and of it alone."""
+        rank, baseline = self.roles.rank, self.tables.get("baseline")
+        if not rank or baseline is None or lookup_column(main, rank):
+            return False
+        with about_file("in the baseline table"):
+            return lookup_column(reader.frame(baseline), rank) is not None
 
     def _check_roles(self, found: Roles) -> None:
         """A default threshold whose roles are missing is merely not judged; no other is."""
