@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 from evenrank.data.columns import ALIASES, plain_name
 from evenrank.errors import InputError, listing, option
@@ -85,7 +85,9 @@ def _in_two_rows(rows: Sequence[Row], at: int) -> tuple[int, list[str]] | None:
         ]
         if not any({column - 1, column} <= with_numbers for column in spanned):
             continue
-        over = accumulate(upper, lambda left, cell: cell or left)
+        over = upper[:1]
+        for cell in upper[1:]:
+            over.append(cell or over[-1])
         repeats = {name for name, count in Counter(lower).items() if count > 1}
         return top + 1, [
             own if not name else f"{spanning} {name}".strip() if name in repeats else name

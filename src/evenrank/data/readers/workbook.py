@@ -1,6 +1,7 @@
 """Reads the table of an xlsx workbook into columns of text, and chooses the sheet that holds it."""
 
 import io
+import logging
 from collections.abc import Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 from functools import partial
@@ -26,6 +27,9 @@ from evenrank.data.readers.merged_cells import MergedRows, filled_down, merged_r
 from evenrank.data.readers.sources import TableFile
 from evenrank.data.readers.workbook_size import check_workbook_size
 from evenrank.errors import InputError, in_python, listing, log, option
+
+# fastexcel warns of each empty column, which Python would print if nothing handled it.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def read_workbook(
