@@ -1,5 +1,6 @@
 """Periods that pass New Year or are missing, and lists that were logged in batches."""
 
+import re
 from datetime import date, datetime, timedelta
 
 import polars as pl
@@ -53,6 +54,20 @@ def test_the_same_months_of_two_years_are_not_merged():
     log = log_at([3, 4, 3, 4], name="month").with_columns(year=2025 + pl.col("query") // 2)
     with pytest.raises(InputError, match="several years"):
         watch(log)
+
+
+@pytest.mark.parametrize(
+    ("months", "expression", "expected"),
+    [
+        ([3, 4], "year * 100 + month", [202503, 202504, 202603, 202604]),
+        (["Mar", "Apr"], "month || ' ' || year", ["Mar 2025", "Apr 2025", "Mar 2026", "Apr 2026"]),
+    ],
+)
+def test_the_expression_that_a_refusal_offers_settles_the_year(months, expression, expected):
+    log = log_at(months * 2, name="month").with_columns(year=2025 + pl.col("query") // 2)
+    with pytest.raises(InputError, match=re.escape(expression)):
+        watch(log)
+    assert list(sizes(watch(log, derive={"month": expression}))) == expected
 
 
 def days(*offsets):

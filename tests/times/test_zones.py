@@ -12,7 +12,7 @@ from times.logs import log_at, sizes, watch
 
 from evenrank import BalancedSLIM, Target, evaluate
 from evenrank.data.parsing.zones import Zone
-from evenrank.errors import InputError
+from evenrank.errors import DataWarning, InputError
 
 NEW_YORK = ZoneInfo("America/New_York")
 # Every five hours, over the end of a month and of summer time.
@@ -134,6 +134,12 @@ def test_naive_times_in_utc_are_converted_once_they_say_so(caplog):
     assert "have no zone, so they are cut as written" in caplog.text
     result = watch(log, every="1d", timezone=NEW_YORK.key, derive={"time": "time || 'Z'"})
     assert sizes(result) == BY_LOCAL_DAY
+
+
+def test_a_recommender_says_when_it_has_no_use_for_the_zone():
+    log = pl.DataFrame({"user": [1, 1, 2, 2], "item": [1, 2, 1, 2], "time": MOMENTS[:4]})
+    with pytest.warns(DataWarning, match="timezone= serves only a half-life"):
+        BalancedSLIM().fit(log, timezone="UTC")
 
 
 def test_a_recommender_reads_naive_times_in_the_zone():

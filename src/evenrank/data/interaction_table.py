@@ -257,7 +257,8 @@ def _times_and_dates(
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Each row's time, which only orders the rows, and its date in Unix seconds."""
     if timed is False and dated is False:
-        for role in roles.only(["timestamp", "timezone"]).stated():
+        unused = ["timestamp"] if roles.where or roles.derive else ["timestamp", "timezone"]
+        for role in roles.only(unused).stated():
             note(f"{option(role)} serves only a half-life, tuning or a split by time")
         return None, None
     if (name := time_column(table, roles.timestamp, ids, attributes)) is None:
