@@ -99,6 +99,26 @@ def is_like_trained(ratings: Iterable[object], trained: GoodOutcome) -> bool:
     return has_numbers or any(isinstance(rating, str) for rating in ratings)
 
 
+def are_about_ratings(roles: Roles) -> bool:
+    """Whether a target's `favorable` is, and not about the decisions or labels of other tables."""
+    return bool(roles.favorable) and not (roles.selected or roles.label)
+
+
+def check_trained_under(roles: Roles, trained: GoodOutcome | None) -> None:
+    """Refuse a target whose good ratings are not those that the model has already learnt from."""
+    if not are_about_ratings(roles):
+        return
+    named = set(map(outcome_key, roles.favorable))
+    good, others = (trained.good, trained.others) if trained else ((), ())
+    is_alike = {*map(outcome_key, good)} <= named and named.isdisjoint(map(outcome_key, others))
+    if not (trained and is_alike):
+        raise InputError(
+            f"the target's favorable names {listing(roles.favorable)} as the good ratings, and the "
+            f"model was not trained so. Give {option('favorable')} to fit, or name the target's "
+            "label if it is about that"
+        )
+
+
 def no_ratings_error() -> InputError:
     """For a call that gives `favorable`, on interactions with no column of ratings."""
     return InputError(

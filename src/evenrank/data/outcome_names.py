@@ -20,6 +20,7 @@ _BAD_EVENTS = (
     "|(screened|knocked|filtered|dropped|drop|knock) ?out|turned ?down|charged? ?offs?"
     "|(un|dis)qualified|un(selected|successful|favou?rable|suitable|paid)|ineligible|irrelevant"
     "|disapproved|disliked?|skipped|downvoted|bad|adverse|passed over"
+    "|laid ?off|layoffs?|terminations?|demoted|disciplined|expelled|evicted|overdue|no ?show"
 )
 # These also name a thing's kind, as in `default_relevance` or `fraud_check_passed`.
 _BAD_TOPICS = (

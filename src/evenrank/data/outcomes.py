@@ -222,10 +222,11 @@ def _refuse_unclear(
     """Refuse codes, or a third state, with the options that would settle it."""
     found = values.spelt(stated)
     is_worded = bool(good) and not any(key[0].isdecimal() for key in unclear)
-    example = values.spelt(good) or found[:1]
+    # An example is apt to be pasted, and of `High` and `Low` nothing says which is good.
+    example = favorable_option(values.spelt(good) or ["VALUE"])
     reason = (
         f"that is no plain yes or no. It holds {listing(found)}: name each good outcome, as in "
-        f"{favorable_option(example)}, and the rest count as bad"
+        f"{example}, and the rest count as bad"
     )
     if len(stated) > 2:
         undecided = unclear if is_worded and unclear < stated - good else {outcome_key(found[-1])}
