@@ -35,7 +35,7 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
     """The whole page. `source` names the data, under the title."""
     data, tested, baseline = evaluation.data, evaluation.tested, evaluation.baseline
     document = Document(f"{tested.name} on held-out data", source)
-    document.add(Verdict(*tested.headline, headline=True))
+    document.add(Verdict(*evaluation.headline, headline=True))
     zone = f" Times with no zone are those of {data.timezone}." if data.timezone else ""
     document.add(
         Text(

@@ -19,7 +19,7 @@ from evenrank.data.entity_reader import (
     read_side,
     side_source,
 )
-from evenrank.data.favorable_ratings import no_ratings_error
+from evenrank.data.favorable_ratings import are_about_ratings, no_ratings_error
 from evenrank.data.frames import TableLike
 from evenrank.data.interaction_table import read_interactions
 from evenrank.data.interactions import Interactions
@@ -86,12 +86,7 @@ def read_with_market(
             target.roles.only(["timestamp", "timezone"]).stated()
             | roles.only(["timestamp", "timezone"]).stated()
         )
-    # A shared target's favorable may be about the decisions or the labels of other tables.
-    if (
-        target is not None
-        and target.roles.favorable
-        and not (target.roles.selected or target.roles.label)
-    ):
+    if target is not None and are_about_ratings(target.roles):
         given_roles = roles.only(["rating", "favorable"]).stated()
         if not roles.favorable:
             target.roles.favorable_under(given_roles)
