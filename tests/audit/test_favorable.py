@@ -83,10 +83,13 @@ def test_categories_of_pandas_match_too():
 
 @pytest.mark.parametrize(
     "name",
-    "rejected,is_rejected,ISREJECTED,Denied?,not_hired,NotSelected,high_risk,two_year_recid,"
-    "default.payment.next.month,loanDefault,isFraud,flagged,No. rejected,Rejections,screened_out,"
-    "laid_off,no_show,"
-    "passed_over,offer_declined,selected_for_fraud_review,rejected_after_interview".split(","),
+    [
+        *("rejected", "is_rejected", "ISREJECTED", "Denied?", "not_hired", "NotSelected"),
+        *("high_risk", "two_year_recid", "default.payment.next.month", "loanDefault", "isFraud"),
+        *("flagged", "No. rejected", "Rejections", "screened_out", "laid_off", "no_show"),
+        *("passed_over", "offer_declined", "selected_for_fraud_review"),
+        *("rejected_after_interview",),
+    ],
 )
 def test_a_name_of_a_bad_outcome_is_known(name):
     assert is_bad_outcome(name)
@@ -94,10 +97,13 @@ def test_a_name_of_a_bad_outcome_is_known(name):
 
 @pytest.mark.parametrize(
     "name",
-    "hired,hired_flag,flagship,not_rejected,no_default,low_risk,fraud_check_passed,pass_fail,"
-    "default_relevance,selected_by_default,hired_default_model,risk_adjusted_return,badge,brisk,"
-    "approved_or_denied,No. hired,recidivism_free,rejection_overturned,hired_or_not,"
-    "confidential,label".split(","),
+    [
+        *("hired", "hired_flag", "flagship", "not_rejected", "no_default", "low_risk"),
+        *("fraud_check_passed", "pass_fail", "default_relevance", "selected_by_default"),
+        *("hired_default_model", "risk_adjusted_return", "badge", "brisk", "approved_or_denied"),
+        *("No. hired", "recidivism_free", "rejection_overturned", "hired_or_not", "confidential"),
+        *("label",),
+    ],
 )
 def test_a_name_that_only_holds_such_a_word_is_harmless(name):
     assert not is_bad_outcome(name)
@@ -176,7 +182,7 @@ def test_a_value_that_no_cell_has_is_refused_unless_it_can_be_no_typo():
 @pytest.mark.parametrize(("good", "bad"), [("Granted", "Refused"), ("0", "1"), ("0", "0")])
 def test_a_blank_outcome_is_no_rejection(good, bad, blank):
     table = pl.concat([people(good, bad), people(good, blank).cast(pl.String).tail(1)])
-    with pytest.raises(InputError, match="in row 81: every row needs an outcome.*where="):
+    with pytest.raises(InputError, match=r"in row 81: every row needs an outcome.*where="):
         audited(table, favorable=good)
 
 
@@ -262,7 +268,7 @@ def test_without_a_decision_it_names_the_good_labels(selection, loans):
 
 def test_grades_under_a_bad_name_are_refused(loans):
     table = loans.with_columns(risk=pl.col("item") % 5)
-    with pytest.raises(InputError, match="derive={'good': '-risk'}, label='good'"):
+    with pytest.raises(InputError, match=re.escape("derive={'good': '-risk'}, label='good'")):
         audit(table, group="sex", k=3, label="risk")
 
 
