@@ -46,7 +46,8 @@ from evenrank.data.non_answers import note_non_answers, note_unused
 from evenrank.data.one_list import check_one_list
 from evenrank.data.persons import with_recurring_people
 from evenrank.data.places import check_unnamed_positions, check_unshown_ranks
-from evenrank.data.rank_conflicts import check_ranks_fit_scores
+from evenrank.data.rank_conflicts import check_ranks_fit_scores, without_stale_run_ranks
+from evenrank.data.readers.sources import is_path
 from evenrank.data.readers.tables import read_table
 from evenrank.data.repeats import merge_repeats, repeats_items
 from evenrank.data.reread_output import note_unused_rank, under_given_names
@@ -191,6 +192,8 @@ class TableReader:
             fields=[*roles.column_names, *roles.sql_columns],
             count=roles.count,
         )
+        if is_path(source):
+            frame = without_stale_run_ranks(frame, roles)
         return under_given_names(frame, user, roles.item)
 
     def rewritten(self, frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,18 +1,54 @@
-"""Refusing a rank and a score that were both found by name, and give different lists."""
+"""A rank and a score that were both found by name, and give different lists.
+
+In a TREC run the score decides. Any other such table is refused.
+"""
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.columns import lookup_column
+from evenrank.data.readers.trec import RUN_COLUMNS
 from evenrank.data.reread_output import is_as_written
-from evenrank.data.rivals import score_steps
+from evenrank.data.rivals import run_against, score_steps
 from evenrank.data.roles import Roles
 from evenrank.data.runs import is_constant_within
-from evenrank.errors import option, public_error
+from evenrank.errors import note, option, public_error
 
 # A promoted item makes the score rise at few of the steps down a list. Unrelated ranks make it
 # rise at half of them, and those of a similar model at a third or so.
 _SHARE_IF_STALE = 0.2
+
+
+def without_stale_run_ranks(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """Put a TREC run's ranks aside, as `unused_rank`, unless they follow its scores or are named.
+
+    The field is required but trec_eval ignores it, so systems write 0 or leave old ranks there.
+    Ranks that follow the scores stay, to settle ties. So do those that run against them, as the
+    scores may be distances. Other tables are returned as they are.
+    """
+    if tuple(frame.columns) != RUN_COLUMNS:
+        return frame
+    if any(lookup_column(frame, name) == "rank" for name in roles.column_names if name):
+        return frame
+    rows = frame.select(
+        pl.col("query").rank("dense"), pl.col("rank", "score").cast(pl.Float64, strict=False)
+    ).drop_nulls()
+    ties = rows.group_by("query", "score").agg(
+        first=pl.col("rank").min(), last=pl.col("rank").max()
+    )
+    is_misplaced = (pl.col("query") == pl.col("query").shift()) & (
+        pl.col("last") >= pl.col("first").shift()
+    )
+    worst_first = ties.sort("query", "score", descending=bool(roles.lower_is_better))
+    queries, ranks, scores = (column.to_numpy() for column in rows)
+    if not worst_first.select(is_misplaced.any()).item() or run_against(ranks, scores, queries):
+        return frame
+    note(
+        "the run's ranks do not follow its scores, so it is ordered by score, as trec_eval does; "
+        f"to go by the ranks, give {option('rank', 'rank')}"
+    )
+    return frame.rename({"rank": "unused_rank"})
 
 
 def check_ranks_fit_scores(

@@ -2,11 +2,7 @@
 
 import re
 
-import polars as pl
-
-from evenrank.errors import note, option
-
-_RUN = "query", "iteration", "item", "rank", "score", "run"
+RUN_COLUMNS = "query", "iteration", "item", "rank", "score", "run"
 _JUDGEMENTS = "query", "iteration", "item", "label"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)(?:[eE][-+]?\d+)?"
 # A line such as `#1 Q0 a 1 9 x` is a row, whose query starts with that sign.
@@ -24,7 +20,7 @@ def trec_columns(lines: list[str]) -> tuple[str, ...] | None:
 
     # A run's second field is Q0 and a judgement's is 0, which no real column is throughout.
     if are_all(rf"\S+ Q?0 \S+ -?\d+(?:\.0)? {_NUMBER} \S+"):
-        return _RUN
+        return RUN_COLUMNS
     if are_all(r"\S+ Q?0 \S+ -?\d+"):
         return _JUDGEMENTS
     # Four columns of numbers could be anything, such as a user, a rating, an item and a week.
@@ -38,27 +34,3 @@ def trec_columns(lines: list[str]) -> tuple[str, ...] | None:
 def without_comments(text: str) -> str:
     """Blank the lines of comments, so that the others keep their numbers."""
     return _COMMENT.sub("", text) if "#" in text else text
-
-
-def ordered_by_score(table: pl.DataFrame) -> pl.DataFrame:
-    """Put a run's ranks aside, as `original_rank`, unless they follow its scores.
-
-    The field is required but trec_eval ignores it, so systems write 0 or leave old ranks there.
-    Ranks that follow the scores stay, to settle ties. Other tables are returned as they are.
-    """
-    if tuple(table.columns) != _RUN:
-        return table
-    rows = table.select("query", pl.col("rank", "score").cast(pl.Float64, strict=False))
-    by_score = rows.group_by("query", "score").agg(
-        first=pl.col("rank").min(), last=pl.col("rank").max()
-    )
-    is_misplaced = (pl.col("query") == pl.col("query").shift()) & (
-        pl.col("last") >= pl.col("first").shift()
-    )
-    if not by_score.sort("query", "score").select(is_misplaced.any()).item():
-        return table
-    note(
-        "the run's ranks do not follow its scores, so it is ordered by score, as trec_eval does; "
-        f"to go by the ranks, give {option('rank', 'rank')}"
-    )
-    return table.rename({"rank": "original_rank"})
