@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from evenrank.data.interactions import Interactions
-    from evenrank.data.outcomes import GoodOutcome
+    from evenrank.models.slim.fitted import SlimProblem
 
 
 @train.command(
@@ -72,7 +72,7 @@ def train_recommender(
         users=interactions.side(interactions.users),
         items=interactions.side(interactions.items),
         roles=interactions.roles.only(
-            ["user", "item", "rating", "favorable", "timestamp", "timezone"]
+            ["user", "item", "rating", "favorable", "timestamp", "timezone", "where", "derive"]
         ),
         header=interactions.columns,
         encoding=interactions.encoding,
@@ -91,7 +91,7 @@ def train_recommender(
         run.train(client, checkpoint)
         model.save(save)
         audit = run.audit(client)
-    report = TrainingReport(fitted_state(model), audit, run.timezone)
+    report = TrainingReport(fitted_state(model), audit, run.timezone, run.rewriting)
     showing.show(report.document(data.name), report.to_dict())
     tell(f"Saved {save}. It holds users' histories: treat it as personal data.")
     if model.satisfied_ is False:
@@ -115,12 +115,10 @@ class RequestTables(FileFlags):
         with about_file(path):
             return table[require_column(table, role, name)]
 
-    def history(
-        self, path: Path, users: Path | None, trained: "GoodOutcome | None"
-    ) -> "Interactions":
+    def history(self, path: Path, users: Path | None, trained: "SlimProblem") -> "Interactions":
         """New users' interactions, with their groups from that table or from `users`.
 
-        `trained` is how the model's own ratings were read under --favorable.
+        They are read as the `trained` ones were, under --favorable, --derive and --where.
         """
         from evenrank.data.entity_reader import side_source
         from evenrank.data.interaction_table import read_interactions
@@ -137,7 +135,8 @@ class RequestTables(FileFlags):
             user_groups=roles.user_group or None,
             users=side_source(self.side(users), path, "user"),
             min_groups=1,
-            trained=trained,
+            trained=trained.outcome,
+            expressions=trained.expressions,
             encoding=self.encoding,
         )
 
@@ -193,7 +192,7 @@ def recommend(
     recommender = load_kind(model, "recommender").set_params(n_jobs=jobs)
     allowed, barred = tables.ids(allow, "item"), tables.ids(bar, "item")
     known = (user_ids or tables.ids(users, "user")) if history is None else None
-    trained = fitted_state(recommender).fitted.problem.outcome
+    trained = fitted_state(recommender).fitted.problem
     new = None if history is None else tables.history(history, users, trained)
     with connect(scheduler) as client:
         batches = recommender.recommend_batches(

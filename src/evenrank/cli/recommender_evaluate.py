@@ -97,6 +97,8 @@ def evaluate_command(
             favorable=roles.favorable or None,
             timestamp=roles.timestamp,
             timezone=roles.timezone,
+            where=roles.where,
+            derive=dict(roles.derive),
             columns=interactions.columns,
             encoding=interactions.encoding,
             client=client,

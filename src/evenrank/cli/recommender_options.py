@@ -109,6 +109,8 @@ class SlimOptions:
     "favorable",
     "timestamp",
     "timezone",
+    "where",
+    "derive",
     "user_group",
     "group",
     "category",

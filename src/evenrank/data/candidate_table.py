@@ -145,7 +145,7 @@ class TableReader:
         encoding: That of text files.
         sides_must_match: Whether to refuse a side table that lists none of a table's ids.
         reads_requests: Whether a table may be one request to a fitted or running model. `where`
-            then leaves out no row.
+            then leaves out no row, unless the reader `filters` since the call itself gave it.
         chooses_order: Whether the table decides between its scores and its ranks. Offsets that
             were fitted to scores go by those.
         ranks_scores: Whether scores are ranked within lists. If not, the lists matter only where
@@ -168,10 +168,12 @@ class TableReader:
         encoding: str | None = None,
         *,
         reads_requests: bool = False,
+        filters: bool = False,
     ) -> None:
         self.roles, self.encoding = roles, encoding
         self.reads_requests |= reads_requests
-        self.rewriter = Rewriter.of(roles, is_request=self.reads_requests)
+        applied = roles.without("where") if self.reads_requests and not filters else roles
+        self.rewriter = Rewriter.of(applied, is_request=self.reads_requests)
         self.users: pl.DataFrame | None = None
         self.items: pl.DataFrame | None = None
         self.saved_sides: dict[EntityKind, pl.DataFrame] = {}

@@ -60,7 +60,10 @@ from evenrank.data.readers.sources import read_matrix
 from evenrank.data.readers.tables import read_table
 from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, about_file, note, option
+from evenrank.data.sql.logs import LaterSides, kept_by_model, rewritten_history
+from evenrank.data.sql.record import Rewriting
+from evenrank.data.sql.tables import Rewriter
+from evenrank.errors import InputError, about_file, listing, note, option
 
 
 def read_interactions(
@@ -80,6 +83,7 @@ def read_interactions(
     encoding: str | None = None,
     keep: Sequence[str] = (),
     trained: GoodOutcome | None = None,
+    expressions: Roles | None = None,
 ) -> Interactions:
     """Read interactions as distinct (user, item) pairs, with their groups and categories.
 
@@ -98,6 +102,7 @@ def read_interactions(
         encoding: That of text files.
         keep: Columns to keep in `Interactions.columns`, if the table has them.
         trained: For a history, how the model's own ratings were read under `favorable`.
+        expressions: For a history, the model's own `derive` and `where`.
     """
     if isinstance(source, Interactions):
         return source
@@ -106,12 +111,23 @@ def read_interactions(
     roles = roles or Roles()
     attributes = [given for given in (user_groups, item_groups, categories) if given is not None]
     user_side = item_side = None
-    if attributes:  # Each side table is read only here, as it may be a pipe.
+    rewriter = Rewriter.of(
+        replace(roles, user_group=names_in([user_groups]), group=names_in([item_groups]))
+    )
+    if attributes or rewriter:  # Each side table is read only here, as it may be a pipe.
         users, items = side_source(users, source, "user"), side_source(items, source, "item")
         user_side = read_side(users, "user", encoding, roles.user, attributes=attributes)
         item_side = read_side(items, "item", encoding, roles.item, attributes=attributes)
     matrix: sparse.spmatrix | None = source if sparse.issparse(source) else read_matrix(source)
     if matrix is not None:
+        if roles.where:
+            raise InputError(f"a matrix has no columns for {option('where')} to read; give a table")
+        if rewriter is not None:
+            user_side, item_side = rewriter.add_sides(user_side, item_side)
+            if unmade := dict(roles.derive).keys() - rewriter.made_on_sides:
+                raise InputError(
+                    f"a matrix has no columns to derive {listing(sorted(unmade))} from"
+                )
         if roles.favorable:
             raise no_ratings_error()
         if timed:
@@ -127,7 +143,7 @@ def read_interactions(
         user_reader = EntityReader("user", user_ids, user_side, is_matrix=True)
         item_reader = EntityReader("item", item_ids, item_side, is_matrix=True)
     else:
-        fields = [*roles.column_names, *names_in(attributes), *keep]
+        fields = [*roles.column_names, *roles.sql_columns, *names_in(attributes), *keep]
         saved = read_table(source, encoding=encoding, ids=roles.ids, fields=fields)
         table = with_fields(in_long_form(saved, roles), fields)
         by_user, by_item, by_category = (
@@ -135,13 +151,25 @@ def read_interactions(
             for given in (user_groups, item_groups, categories)
         )
         named = [*by_user, *by_item, *by_category]
-        kept = [column for name in keep if (column := lookup_column(table, name))]
         index = source.index if is_pandas_dataframe(source) and table is saved else None
         if table is not saved:
-            user_side = users_without_lists(saved, roles, named, user_side)
-        data, table = _from_table(
-            table, roles, [*named, *kept], timed, dated, test, encoding, trained
-        )
+            user_side = users_without_lists(saved, roles, roles.sources_of(named), user_side)
+        is_counted = None
+        if expressions is not None and (expressions.where or expressions.derive):
+            table, roles, is_counted = rewritten_history(table, expressions, roles)
+            user_side = LaterSides(expressions, Roles()).rewritten("user", user_side, None)
+        if rewriter is not None and matrix is None:
+            rewriter.add_sides(user_side, item_side)
+            table = rewriter.kept(rewriter.derived(table))
+            rewriter.check_made(named, table)
+            user_side, item_side = rewriter.kept_side("user"), rewriter.kept_side("item")
+        kept = [column for name in keep if (column := lookup_column(table, name))]
+        held_out = None if test is None else _test_table(test, table, roles, fields, encoding)
+        if rewriter is not None and held_out is not None:
+            with about_file("the test table"):
+                held_out = rewriter.derived(held_out, is_main=False)
+                held_out = rewriter.kept_of_other(held_out, holds_candidates=False)
+        data, table = _from_table(table, roles, [*named, *kept], timed, dated, held_out, trained)
         if kept:
             data = replace(data, columns=table[list({data.users.name, data.items.name, *kept})])
         category = next(iter(by_category), None)
@@ -149,9 +177,14 @@ def read_interactions(
         table = attach_columns(table, named, joined, users=user_side, items=item_side)
         user_reader = EntityReader("user", data.users, user_side, table, data.user_codes, index)
         item_reader = EntityReader("item", data.items, item_side, table, data.item_codes, index)
+        if is_counted is not None:
+            data = data.take(is_counted)
         if test is not None and not repeats:
             data = _without_trained_pairs(data)
         data = _merge_repeats(replace(data, kind=frame_kind(source)))
+    if rewriter is not None:
+        rewriting = Rewriting(kept_by_model(roles), rewriter.dropped)
+        data = replace(data, rewriting=rewriting, sides={"user": user_side, "item": item_side})
     if data.ratings is not None:
         note_not_liked(data.ratings)
     of_users, of_items = without_non_answers(
@@ -168,14 +201,22 @@ def read_interactions(
     )
 
 
+def _test_table(
+    test: TableLike, table: pl.DataFrame, roles: Roles, fields: list[str], encoding: str | None
+) -> pl.DataFrame:
+    """The held-out rows in long form. Their ids may be in columns named as `table`'s are."""
+    ids = [find_column(table, role, getattr(roles, role)) for role in ("user", "item")]
+    held_out = read_table(test, encoding=encoding, ids=ids, fields=fields)
+    return with_fields(in_long_form(held_out, roles), fields)
+
+
 def _from_table(
     table: pl.DataFrame,
     roles: Roles,
     attributes: list[str],
     timed: bool | None,
     dated: bool | None,
-    test: TableLike | None,
-    encoding: str | None,
+    held_out: pl.DataFrame | None,
     trained: GoodOutcome | None,
 ) -> tuple[Interactions, pl.DataFrame]:
     """One interaction for each row, not yet merged, and the table with any test rows below it."""
@@ -184,10 +225,7 @@ def _from_table(
     rating, ratings, outcome = _ratings(table, roles, [user, item, *attributes], trained)
     if dates is not None and ratings is not None:
         dates = np.where(ratings > 0, dates, -np.inf)  # A returned item is no recent purchase.
-    if test is not None:
-        fields = [*roles.column_names, *attributes]
-        held_out = read_table(test, encoding=encoding, ids=[user, item], fields=fields)
-        held_out = with_fields(in_long_form(held_out, roles), fields)
+    if held_out is not None:
         with about_file("the test table"):
             if outcome and (column := column_like(held_out, outcome, None)) is not None:
                 held_out = held_out.filter(held_out_likings(column, roles)).drop(column.name)

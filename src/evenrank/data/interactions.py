@@ -1,6 +1,7 @@
 """`Interactions`: who interacted with what, as codes. A recommender is trained on them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.groups import Groups
 from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.ratings import rating_values
+from evenrank.data.sql.record import Rewriting
 from evenrank.errors import InputError, option
 
 
@@ -43,6 +45,8 @@ class Interactions:
         item_groups: [item].
         categories: [item].
         columns: Columns of the table that were asked to be kept, with each row's user and item.
+        rewriting: The expressions that were applied, and the counts of the rows left out.
+        sides: The side tables as those expressions left them, until the market has been read.
     """
 
     users: pl.Series
@@ -60,6 +64,8 @@ class Interactions:
     item_groups: Groups | None = None
     categories: Categories | None = None
     columns: pl.DataFrame | None = None
+    rewriting: Rewriting = field(default_factory=Rewriting)
+    sides: Mapping[str, pl.DataFrame | None] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.user_codes)

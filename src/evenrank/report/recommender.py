@@ -42,6 +42,7 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
             f"{len(data):,} interactions of {len(data.users):,} users with {len(data.items):,} "
             f"items. Held out: {evaluation.split}.{zone}"
         ),
+        *map(Text, data.rewriting.sentences()),
         Text(accuracy_change(evaluation)),
         *overview_tables(evaluation),
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.auditing.outcome_words import outcome_record, with_good_outcome
 from evenrank.auditing.result import Audit
+from evenrank.data.sql.record import Rewriting
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.inspection import Balance, measure_balance
 from evenrank.models.slim.state import RecommenderState
@@ -29,8 +30,13 @@ class TrainingReport:
     """A trained model's figures, with any `audit` of its users' lists."""
 
     def __init__(
-        self, state: RecommenderState, audit: Audit | None, timezone: str | None = None
+        self,
+        state: RecommenderState,
+        audit: Audit | None,
+        timezone: str | None = None,
+        rewriting: Rewriting | None = None,
     ) -> None:
+        self._rewriting = rewriting or Rewriting()
         self._state, self._audit, self._timezone = state, audit, timezone
         self._balance = measure_balance(state.fitted)
         self._groups = _group_rows(state.fitted, self._balance)
@@ -66,7 +72,7 @@ class TrainingReport:
             result["outcomes"] = [outcome_record(problem.outcome)]
         if state.tuning is not None:
             result["tuning"] = state.tuning.to_dict()
-        return result
+        return result | self._rewriting.to_dict()
 
     def document(self, source: str) -> Document:
         """A few lines on the model, then any target and the audit. `source` names the data."""
@@ -76,6 +82,7 @@ class TrainingReport:
         if state.reranking is not None:
             document.add(reranking_headline(state.reranking))
         document.add(Text(with_good_outcome(self._description(), problem.outcome)))
+        document.add(*map(Text, self._rewriting.sentences()))
         if self._timezone is not None:
             document.add(Text(f"Times with no zone are those of {self._timezone}."))
         if state.tuning is not None:

@@ -17,6 +17,7 @@ from evenrank.data.candidate_table import TableReader
 from evenrank.data.frames import to_series
 from evenrank.data.roles import ORDER, Roles
 from evenrank.data.scores import mask_score
+from evenrank.data.sql.record import EXPRESSIONS
 from evenrank.errors import public_error
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
@@ -24,6 +25,7 @@ from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
+from evenrank.server.derived import CandidateSchema
 from evenrank.server.figures import public_check, public_offsets
 
 if TYPE_CHECKING:
@@ -111,9 +113,9 @@ class CandidateKeys(NamedTuple):
         mask = mask_score(self.lower_is_better)
         return [row.get(self.mask or "") == mask for row in rows]
 
-    def request(self) -> type[schemas.Request]:
-        """The schema of a request with such candidates."""
-        return schemas.candidates_request(self.required, self.optional, schemas.ListRequest)
+    def schema(self, roles: Roles) -> CandidateSchema:
+        """That of a request with such candidates, under the derivations of `roles`."""
+        return CandidateSchema(roles, self.required, self.optional, schemas.ListRequest)
 
     def example(self) -> schemas.Candidate:
         """A candidate to compile the kernels with."""
@@ -179,18 +181,22 @@ def warm_recommender(model: BalancedSLIM) -> Served:
 def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
     fitted = fitted_state(model)
     features = [feature.name for feature in fitted.features]
-    body: Any = schemas.candidates_request(dict.fromkeys(features, schemas.Cell), {})
+    schema = CandidateSchema(fitted.target.roles, dict.fromkeys(features, schemas.Cell), {})
+    body: Any = schema.body
 
     @app.post("/score")
     def score(request: body) -> schemas.Scores:
         """Score one list of candidates, and rank it. Use null for a missing feature."""
+        return scores_of(schema.derived(request).candidates)
+
+    def scores_of(rows: Sequence[schemas.Candidate]) -> schemas.Scores:
         # One request may well lack a feature, so it is not checked as a table is.
-        frame = _frame(request.candidates, features)
+        frame = _frame(rows, features)
         one_list = np.zeros(frame.height, np.int32)
         scores = fitted.predict(frame.get_columns(), one_list, model.n_jobs, are_new=False)
         return schemas.Scores(scores=scores.tolist(), order=fitted.order(scores).tolist())
 
-    score(body(candidates=[dict.fromkeys(features)]))
+    scores_of([dict.fromkeys(features)])
     parameters = fitted.parameters.items()
     details: dict[str, object] = {
         "settings": {name: value for name, value in parameters if name != "n_jobs"},
@@ -201,15 +207,17 @@ def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
         "verdict": fitted_state(model).verdict,
         "satisfied": model.satisfied_,
     }
-    return Served(model.kind, details, features, lambda: _fitted_checks(model))
+    names = [*features, *schema.sources]
+    return Served(model.kind, details | schema.details, names, lambda: _fitted_checks(model))
 
 
 def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     fitted = fitted_state(model)
     keys = CandidateKeys.of(fitted.roles, fitted.offsets.target, by_rank=fitted.by_rank)
-    body: Any = keys.request()
+    schema = keys.schema(fitted.roles)
+    body: Any = schema.body
     # A request has the fit's attributes, and only the one column that gave the fit its order.
-    roles = fitted.roles.without("query", "impression", "user", "item", *ORDER)
+    roles = fitted.roles.without("query", "impression", "user", "item", *ORDER, *EXPRESSIONS)
     roles = roles.overridden({"rank" if fitted.by_rank else "score": keys.order})
     if fitted.by_rank:  # Its scores only mask, and are passed on as 0 or minus infinity.
         roles = roles.without("lower_is_better")
@@ -217,6 +225,9 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
         """Apply the offsets to one list. Query and item ids settle ties."""
+        return order_of(schema.derived(request))
+
+    def order_of(request: Any) -> schemas.Order:
         frame = _frame(request.candidates, [name for name in keys.names if name != keys.mask])
         if keys.mask and any(masked := keys.masked(request.candidates)):
             frame = frame.with_columns(
@@ -229,14 +240,13 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
         ids = {"query": keys.query, "item": keys.item}
         absent = {key for key in ids.values() if frame[key].null_count() == frame.height}
         sent = roles.overridden({role: key for role, key in ids.items() if key not in absent})
-        reader = TableReader(sent, reads_requests=True)
-        table = reader.read(frame.drop(absent - keys.required.keys()), ORDER)
+        table = TableReader(sent).read(frame.drop(absent - keys.required.keys()), ORDER)
         if table.candidates.n_queries > 1:
             raise public_error(SEVERAL_LISTS)
         chosen, _ = fitted.offsets.apply(fitted.new_lists(table), request.k)
         return schemas.Order(order=table.rows[chosen].tolist())
 
-    rerank(body(candidates=[keys.example()]))
+    order_of(schema.finished(candidates=[keys.example()]))
     details: dict[str, object] = {
         "target": fitted.offsets.target.to_dict(),
         "columns": list(keys.required),
@@ -245,7 +255,8 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
         "held_out": [public_check(check).model_dump() for check in fitted.held_out],
         "satisfied": model.satisfied_,
     }
-    return Served("reranker", details, keys.names, lambda: _fitted_checks(model))
+    names = [*keys.names, *schema.sources]
+    return Served("reranker", details | schema.details, names, lambda: _fitted_checks(model))
 
 
 def _fitted_checks(model: Model[FittedState]) -> schemas.Checks:

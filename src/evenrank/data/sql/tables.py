@@ -24,10 +24,13 @@ from evenrank.data.sql.cells import is_missing, plain
 from evenrank.data.sql.dropped import Dropped, count_dropped, in_words, removed_groups
 from evenrank.data.sql.evaluation import evaluate, evaluate_condition
 from evenrank.data.sql.hints import sql_name, where_option
+from evenrank.data.sql.record import Rewriting
 from evenrank.data.sql.syntax import Node, about_expression, parse
 from evenrank.errors import InputError, listing, log, note, option, plural
 
 Sides = dict[EntityKind, pl.DataFrame]
+# Roles that are found by name, and that a job would do without if their derivation were skipped.
+_OF_ROWS = ("query", "item", "rating", *ORDER)
 
 
 @dataclass(frozen=True)
@@ -63,32 +66,38 @@ class Rewriter:
 
     Args:
         roles: Has the expressions, and the ids that join the tables.
-        is_request: Whether the tables are new ones for a fitted model. They lose no row, and may
-            bring a derived column ready-made.
+        is_request: Whether the tables are new ones for a fitted model. They may bring a derived
+            column ready-made, and lack what only other derivations read.
 
     Attributes:
         filtered: What `where` did to the main table, once that has been read.
         dropped: The counts of the rows that it left out there.
         filtered_candidates: What it did to each further table that holds candidates.
+        made_on_sides: The derived columns that a side table has been given.
     """
 
     def __init__(self, roles: Roles, *, is_request: bool = False) -> None:
         check_polars_runs()
         self.roles, self._is_request = roles, is_request
         self._derivations = [(name, parse(sql)) for name, sql in roles.derive]
-        self._condition = parse(roles.where) if roles.where and not is_request else None
+        self._condition = parse(roles.where) if roles.where else None
         self._sides: Sides = {}
         self._unmade: dict[str, InputError] = {}
         self._made = pl.DataFrame()
         self.filtered: Filtered | None = None
         self.dropped: Dropped | None = None
         self.filtered_candidates: list[Filtered] = []
+        self.made_on_sides: set[str] = set()
 
     @classmethod
     def of(cls, roles: Roles, *, is_request: bool = False) -> "Rewriter | None":
         """A rewriter, or None if there is nothing for one to do."""
-        is_needed = roles.derive or (roles.where and not is_request)
-        return cls(roles, is_request=is_request) if is_needed else None
+        return cls(roles, is_request=is_request) if roles.derive or roles.where else None
+
+    @property
+    def record(self) -> Rewriting:
+        """What it did to the main table."""
+        return Rewriting(self.roles, self.dropped)
 
     def add_side(self, kind: EntityKind, side: pl.DataFrame) -> pl.DataFrame:
         """Take a side table as it was saved, and return it with the columns that derive from it."""
@@ -97,8 +106,18 @@ class Rewriter:
             if tree.columns and _has(side, tree.columns):
                 with about_expression(name), _in_table_of(kind):
                     side = _with_column(side, name, self._values(tree, side, is_sample=True))
+                self.made_on_sides.add(name)
         self._sides[kind] = side
         return side
+
+    def add_sides(
+        self, users: pl.DataFrame | None, items: pl.DataFrame | None
+    ) -> tuple[pl.DataFrame | None, pl.DataFrame | None]:
+        """`add_side` for each of these that there is."""
+        return (
+            None if users is None else self.add_side("user", users),
+            None if items is None else self.add_side("item", items),
+        )
 
     def kept_side(self, kind: EntityKind) -> pl.DataFrame | None:
         """A side table without those whom `where` rules out, who would count as having got nothing.
@@ -109,12 +128,7 @@ class Rewriter:
         side, filtered = self._sides.get(kind), self.filtered
         if side is None or filtered is None:
             return side
-        is_out = np.zeros(side.height, bool)
-        for part in self._parts():
-            if part.columns and _has(side, part.columns):
-                with suppress(InputError):  # Its column may only share a name with the main one.
-                    [truth] = evaluate_condition([part], side, self.roles, is_sample=True)
-                    is_out |= ~truth.fill_null(True).to_numpy()
+        is_out = self._ruled_out(side)
         with suppress(InputError):  # With no ids to join on, a side table only names groups.
             ids = filtered.frame[main_key(filtered.frame, side, kind, self.roles)]
             if key := find_side_key(side, kind, ids.name):
@@ -122,6 +136,32 @@ class Rewriter:
                     is_out |= _is_in(side[key], ids)
                 is_out &= ~_is_in(side[key], ids.filter(filtered.is_kept))
         return take_rows(side, np.flatnonzero(~is_out)) if is_out.any() else side
+
+    def side_without_others(self, kind: EntityKind, known: pl.Series) -> pl.DataFrame:
+        """As `kept_side`, when all that is left of the main table is the ids that it kept."""
+        side = self._sides[kind]
+        is_out = self._ruled_out(side)
+        if not is_out.any() or not (key := find_side_key(side, kind, known.name)):
+            return side
+        return take_rows(side, np.flatnonzero(~is_out | _is_in(side[key], known)))
+
+    def _ruled_out(self, side: pl.DataFrame) -> np.ndarray:
+        """bool[row], whether a part of the condition that reads only this table is false."""
+        is_out = np.zeros(side.height, bool)
+        for part in self._parts():
+            if part.columns and _has(side, part.columns):
+                with suppress(InputError):  # Its column may only share a name with the main one.
+                    [truth] = evaluate_condition([part], side, self.roles, is_sample=True)
+                    is_out |= ~truth.fill_null(True).to_numpy()
+        return is_out
+
+    def holds_if_known(self, frame: pl.DataFrame) -> np.ndarray:
+        """bool[row], whether it meets those parts of the condition whose columns the table has."""
+        parts = [part for part in self._parts() if _has(frame, part.columns)]
+        with about_expression(None):
+            truths = evaluate_condition(parts, frame, self.roles, is_sample=True)
+            columns = [name for part in parts for name in part.columns]
+            return self._all_hold(truths, frame, columns, allow_none=True)
 
     def derived(self, frame: pl.DataFrame, *, is_main: bool = True) -> pl.DataFrame:
         """A table of rows with each derived column that it, with the side tables, can give."""
@@ -149,6 +189,11 @@ class Rewriter:
         if made is None or _has(saved, [role]):
             return saved
         return saved.with_columns(self._made[made].alias(f"original_{role}"))
+
+    def own_cells(self, saved: pl.DataFrame, role: str) -> pl.DataFrame:
+        """As `with_earlier`, with only the rows that were kept."""
+        own = self.with_earlier(saved, role)
+        return own if self.filtered is None else own.filter(self.filtered.is_kept)
 
     def kept_rows(self, rows: np.ndarray) -> np.ndarray:
         """The number in the main table of each of these rows of those that were kept."""
@@ -191,10 +236,12 @@ class Rewriter:
         """Refuse a derivation that lacks a column, unless it may be for another table or job."""
         error = self._lack(frame, tree.columns)
         self._unmade[plain_name(name)] = error
+        if self._is_request and _is_among(name, tree.columns) and _has(frame, [name]):
+            raise error  # The table's column is the one before the change, and not ready-made.
         if self._is_request or is_recommender_output(frame):
             return
-        roles = self.roles.only(["query", "user", "item", *ORDER, "selected", "count", "period"])
-        usual = [alias for role in ("query", "item", *ORDER) for alias in ALIASES[role]]
+        roles = self.roles.only([*_OF_ROWS, "user", "selected", "count", "period"])
+        usual = [alias for role in _OF_ROWS for alias in ALIASES[role]]
         if _has(frame, [name]) or _is_among(name, [*roles.column_names, *usual]):
             raise error
         note(f"did not derive {name!r} from this table: {error}")
@@ -267,10 +314,9 @@ class Rewriter:
         return frame if is_kept.all() else frame.filter(is_kept)
 
     def _parts(self) -> Sequence[Node]:
-        condition = self._condition
-        return (
-            () if condition is None else condition.parts if condition.kind == "AND" else [condition]
-        )
+        if (condition := self._condition) is None:
+            return ()
+        return condition.parts if condition.kind == "AND" else [condition]
 
     def _all_hold(
         self,
@@ -372,6 +418,13 @@ class Rewriter:
             f"no column {name!r}; found {column_listing(frame, *self._sides.values())}. Text goes "
             "in 'single quotes', and a name with signs in \"double quotes\""
         )
+
+
+def feeding(roles: Roles, names: Sequence[str]) -> Roles:
+    """The roles with no condition, and only the derivations that these columns depend on."""
+    wanted = roles.sources_of(names)
+    derivations = [(name, sql) for name, sql in roles.derive if _is_among(name, wanted)]
+    return roles.without("where", "derive").overridden({"derive": derivations})
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from evenrank.data.marketplace import Marketplace, read_marketplace
 from evenrank.data.names import as_names
 from evenrank.data.readers.sources import has_sides, with_header
 from evenrank.data.roles import Roles
+from evenrank.data.sql.record import EXPRESSIONS
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
 from evenrank.models.slim.correction import is_about_items
@@ -91,6 +92,9 @@ def read_with_market(
         if not roles.favorable:
             target.roles.favorable_under(given_roles)
         roles = roles.overridden(target.roles.only(["rating", "favorable"]).stated() | given_roles)
+    if target is not None:
+        stated = target.roles.only(EXPRESSIONS).overridden(roles.only(EXPRESSIONS).stated())
+        roles = roles.without(*EXPRESSIONS).overridden(stated.stated())
     users = side_source(sources.users, sources.interactions, "user")
     items = side_source(sources.items, sources.interactions, "item")
     category, user_table, item_table = columns.category, None, None
@@ -128,6 +132,8 @@ def read_with_market(
     )
     if sources.roles.favorable and data.outcome is None:
         raise no_ratings_error()
+    user_table, item_table = data.sides.get("user", user_table), data.sides.get("item", item_table)
+    data = replace(data, sides={})
     if not needs_market:
         return data, Marketplace.of(data)
     # Groups and categories were read with the interactions. A market may offer further items, so

@@ -151,6 +151,7 @@ class RecommenderEvaluation:
             "split": self.split,
             **({"timezone": self.data.timezone} if self.data.timezone else {}),
             **({"outcomes": [outcome_record(self.data.outcome)]} if self.data.outcome else {}),
+            **self.data.rewriting.to_dict(),
             "systems": [measured.to_dict() for measured in self.systems],
             "pairwise": None if self.pairwise is None else self.pairwise.to_dict(),
             "tradeoff": None if self.tradeoff is None else self.tradeoff.to_dict(),

@@ -1,6 +1,6 @@
 """A recommender's evaluation from start to finish: split, train, audit, and pick the best."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -71,6 +71,8 @@ def evaluate_recommender(
     favorable: Outcomes | None = None,
     timestamp: str | None = None,
     timezone: str | None = None,
+    where: str | None = None,
+    derive: Mapping[str, str] | None = None,
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     client: "Client | None" = None,
@@ -117,7 +119,7 @@ def evaluate_recommender(
         items=items,
         roles=Roles(
             user=user, item=item, rating=rating, timestamp=timestamp, timezone=timezone
-        ).overridden({"favorable": favorable}),
+        ).overridden({"favorable": favorable, "where": where, "derive": derive}),
         header=columns,
         encoding=encoding,
     )

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from evenrank.auditing.result import Audit
 from evenrank.data.files import PathLike
+from evenrank.data.sql.record import Rewriting
 from evenrank.errors import check_count
 from evenrank.evaluation.recommender.audits import Auditor
 from evenrank.evaluation.recommender.reading import Sources, read_with_market
@@ -59,6 +60,11 @@ class RecommenderTraining:
     def timezone(self) -> str | None:
         """The zone in which times that have none were read, if the user named one."""
         return self._data.timezone
+
+    @property
+    def rewriting(self) -> Rewriting:
+        """What `derive` and `where` did to the log."""
+        return self._data.rewriting
 
     def train(self, client: "Client | None", checkpoint: PathLike | None) -> None:
         """Fit the model, and meet the target if there is one."""

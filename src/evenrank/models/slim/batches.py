@@ -208,6 +208,7 @@ def _read_history(
         user_groups=None if one_for_all else group,
         min_groups=1,
         trained=problem.outcome,
+        expressions=problem.expressions,
     )
     if trained is None:
         return data, None

@@ -6,7 +6,7 @@ non-negative mix of the other rows, by elastic-net regression. The rows are user
 weight between groups. The solver is in `models.neighbors`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from evenrank.data.interactions import Interactions
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.ratings import note_counts
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.topk import ItemOrder, SparseRows
 from evenrank.models.neighbors import RowSolver, Solution, solve_weights
@@ -44,6 +45,7 @@ class SlimProblem:
         user_groups, item_groups: The group of each user and of each item, if known.
         recent: With a half-life, the items' `recent_counts`.
         outcome: Under `favorable`, which ratings were likings. Histories are read in the same way.
+        expressions: The `where` and `derive` of training, which histories and side tables get too.
     """
 
     settings: SlimSettings
@@ -55,6 +57,7 @@ class SlimProblem:
     item_groups: Groups | None
     recent: np.ndarray | None = None
     outcome: GoodOutcome | None = None
+    expressions: Roles = field(default_factory=Roles)
 
     @classmethod
     def of(cls, data: Interactions, params: SlimParams) -> "SlimProblem":
@@ -94,6 +97,7 @@ class SlimProblem:
             item_groups=data.item_groups,
             recent=recent,
             outcome=data.outcome,
+            expressions=data.rewriting.roles,
         )
         if problem.groups is None and (settings.balance_for or isinstance(settings.shares, dict)):
             raise InputError(

@@ -19,6 +19,7 @@ from evenrank.data.marketplace import Marketplace, is_by_id, read_marketplace
 from evenrank.data.names import as_names
 from evenrank.data.non_answers import without_non_answers
 from evenrank.data.roles import ROLE_BY_NAME, Roles
+from evenrank.data.sql.logs import LaterSides
 from evenrank.errors import InputError, option
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_target
@@ -132,6 +133,12 @@ def read_market(
     item_table = read_side(
         items, "item", None, problem.items.name, provider_column, attributes=[columns.group]
     )
+    sides = LaterSides(problem.expressions, target.roles)
+    user_table = sides.rewritten("user", user_table, problem.users)
+    item_table = sides.rewritten("item", item_table, problem.items)
+    trained_groups = filter(None, [problem.user_groups, problem.item_groups])
+    grouped_by = [name for groups in trained_groups for name in groups.attribute.split(CROSSED)]
+    sides.check_applied([problem.users.name, problem.items.name, *grouped_by])
     group, user_group, trained = columns.group, columns.user_group, problem.user_groups
     if problem.item_groups and _came_from(problem.item_groups, _lacking(group, item_table)):
         group = None

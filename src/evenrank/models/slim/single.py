@@ -16,6 +16,7 @@ from evenrank.data.ids import as_text
 from evenrank.data.names import one_as_text
 from evenrank.data.ratings import LARGEST_RATING
 from evenrank.data.roles import ROLE_BY_NAME
+from evenrank.data.sql.logs import rewritten_ratings
 from evenrank.errors import WITHHELD, InputError, check_number, listing, public_error
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim
@@ -144,6 +145,9 @@ class IdIndex:
         codes = np.array([self.code("item", item, strict=strict) for item in history], np.int64)
         ratings = np.full(len(codes), problem.unstated_rating, np.float32)
         outcome = problem.outcome
+        if isinstance(history, Mapping) and history and problem.expressions.derive:
+            turned = rewritten_ratings(history.values(), problem.expressions)
+            history = dict(zip(history, turned, strict=True))
         if isinstance(history, Mapping) and outcome and is_like_trained(history.values(), outcome):
             written = pl.Series(list(map(one_as_text, history.values())), dtype=pl.String)
             ratings[:] = likings_as_trained(written, outcome)

@@ -22,6 +22,7 @@ from evenrank.errors import public_error
 from evenrank.models.live.names import id_key
 from evenrank.models.live.state import LiveState
 from evenrank.server import schemas
+from evenrank.server.derived import CandidateSchema
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.quick_route import QuickRoute
 from evenrank.server.live.retries import Ticket
@@ -31,17 +32,24 @@ from evenrank.server.routes import SEVERAL_LISTS, CandidateKeys
 _LARGE = 2**32
 
 
-def add_rerank(app: FastAPI, ledger: SharedTotals, keys: CandidateKeys, sides: SideColumns) -> None:
+def add_rerank(
+    app: FastAPI,
+    ledger: SharedTotals,
+    keys: CandidateKeys,
+    schema: CandidateSchema,
+    sides: SideColumns,
+) -> None:
     """Add the route, for candidates with these `keys`. Columns in `sides` may be left out."""
-    body: Any = keys.request()
+    body: Any = schema.body
 
     async def rerank(request: body) -> Response:
         """Choose from one list, steering by the running totals, which it then moves."""
 
         def answer() -> str:
             # Not for a retry, which keeps its answer even if a reload has dropped one of its items.
-            sides.fill(request.candidates)
-            return order_of(ledger.state, keys, request.candidates, request.k)
+            rows = schema.derived(request).candidates
+            sides.fill(rows)
+            return order_of(ledger.state, keys, rows, request.k)
 
         return Response(ledger.once(Ticket.of(request), answer), media_type="application/json")
 

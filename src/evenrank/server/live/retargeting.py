@@ -38,8 +38,8 @@ def retargeted(model: Model[FittedState] | None, options: Options) -> Source:
         settle=options.settle,
         window=options.window,
         seed=seed,
-        users=tables.users,
-        items=tables.items,
+        users=tables.saved_sides.get("user"),
+        items=tables.saved_sides.get("item"),
     )
     return Source(live, users=tables.users, items=tables.items)
 
@@ -88,5 +88,5 @@ def _saved_totals(model: LiveReranker, target: Target | None, options: Options) 
             )
         state.take_settings(stated)
     tables = StreamReader(state.settings.roles, options.users, options.items)
-    live = LiveReranker(state, tables.users, tables.items)
+    live = LiveReranker(state, tables.saved_sides.get("user"), tables.saved_sides.get("item"))
     return Source(live, users=tables.users, items=tables.items)

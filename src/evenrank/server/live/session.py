@@ -88,8 +88,10 @@ class LiveSession:
             details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
         self._move_to(source, trial)
         self._figures.lookups = sides.of_users.lookups if sides.of_users else None
-        add_rerank(app, self.ledger, keys, sides)
-        return Served("reranker", details, keys.names, self._figures.checks)
+        schema = keys.schema(roles)
+        add_rerank(app, self.ledger, keys, schema, sides)
+        names = [*keys.names, *schema.sources]
+        return Served("reranker", details | schema.details, names, self._figures.checks)
 
     def _move_to(self, source: Source, trial: LiveState) -> None:
         """Give the running state the model's catalogue, groups and settings."""
