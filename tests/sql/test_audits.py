@@ -32,15 +32,16 @@ def test_decisions_with_the_rows_left_out_counted_by_group():
     assert [(row["name"], row["dropped"], row["total"]) for row in groups] == sorted(counts.rows())
 
 
-@pytest.mark.parametrize("page", ["--report", "--filing"])
-def test_a_target_file_is_recorded_in_every_output(page, cli, tmp_path):
-    TABLE.write_csv(tmp_path / "table.csv")
-    columns = {"group": "band", "selected": "hired"}
+@pytest.mark.parametrize("layout", [(), ("--layout", "nyc-ll144")])
+def test_a_target_file_is_recorded_in_every_output(layout, cli, tmp_path):
+    races = np.resize(["Asian", "White", "White"], TABLE.height)
+    TABLE.with_columns(race=races).write_csv(tmp_path / "table.csv")
+    columns = {"group": ["sex", "race"], "selected": "hired"}
     Target(min_impact=0.8, where=KEPT, derive=HIRED, columns=columns).save(tmp_path / "t.toml")
     command = "audit", tmp_path / "table.csv", "--target", tmp_path / "t.toml"
     n_dropped = (TABLE["status"] == "Withdrawn").sum()
-    text = " ".join(cli(*command, page, tmp_path / "page.html")[1].split())
-    assert f"left out {n_dropped} of 360 rows (band: " in text
+    text = " ".join(cli(*command, *layout, "--report", tmp_path / "page.html")[1].split())
+    assert f"left out {n_dropped} of 360 rows (sex: " in text
     html = (tmp_path / "page.html").read_text()
     assert "Left out by the filter" in html
     assert "status &lt;&gt;" in html
@@ -84,7 +85,7 @@ def test_a_pool_is_filtered_too_or_refused():
     keywords = {"group": "band", "k": 3, "where": KEPT, "derive": DERIVED}
     expected = audit(top, pool=cleaned(TABLE), group="band", k=3)
     assert figures(audit(lists, pool=TABLE, **keywords)) == figures(expected)
-    with pytest.raises(InputError, match="pool.*no column 'status'"):
+    with pytest.raises(InputError, match=r"pool.*no column 'status'"):
         audit(lists, pool=TABLE.drop("status"), **keywords)
 
 

@@ -43,6 +43,7 @@ def test_the_command_and_an_audit_of_its_output(cli, tmp_path):
     expected = Reranker(target=PLAIN).fit_transform(cleaned(TABLE))
     assert pl.read_csv(fixed, infer_schema=False)["item"].equals(expected["item"])
     assert cli("audit", fixed, "--target", target, "--pool", table, "--exact", "--strict")[0] == 0
+    assert json.loads(cli("show", model, "--json").out)["expressions"]["derive"] == DERIVED
     cli("rerank", table, "--offsets", model, "-o", fixed)
     assert "Withdrawn" in pl.read_csv(fixed)["status"]
 

@@ -109,7 +109,8 @@ def evaluate(
 
             For every model: `folds` (5), or `test`, a table that is held out in their place;
             `users` and `items`, the side tables; the columns `group`, `user_group`, `user` and
-            `item`; `unknown`; `favorable`; `encoding`; and `client`, a Dask client.
+            `item`; `unknown`; `favorable`; `where` and `derive`; `encoding`; and `client`, a Dask
+            client.
 
             For a recommender: `split` ("time" or "user-time", with a `test_share` of 0.2, or
             "random"), by default "time" if the log has times that differ and `folds` is not given;

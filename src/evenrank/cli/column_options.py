@@ -117,12 +117,19 @@ class Tables(FileFlags):
             items=side_source(self.items, table, "item"),
         )
 
-    def reader(self, roles: Roles | None = None) -> "TableReader":
+    def reader(self, roles: Roles | None = None, *, reads_requests: bool = False) -> "TableReader":
         """A reader with these side tables, for `roles` or else for the flags' roles."""
         from evenrank.data.candidate_table import TableReader
 
         users, items = self.side(self.users), self.side(self.items)
-        return TableReader(roles or self.roles, users, items, self.encoding)
+        return TableReader(
+            roles or self.roles,
+            users,
+            items,
+            self.encoding,
+            reads_requests=reads_requests,
+            filters=True,
+        )
 
     def _keywords(self, kind: type[_Keywords]) -> _Keywords:
         given = self.roles.only(kind.__annotations__).stated()

@@ -7,9 +7,8 @@ import typer
 
 from evenrank.cli import options
 from evenrank.cli.app import TARGET_MISSED, app, evaluate, reproduce, train
-from evenrank.cli.column_options import ListTables
 from evenrank.cli.options import option
-from evenrank.cli.ranker_options import RankerOptions, RankerTables, WatchedTables
+from evenrank.cli.ranker_options import RankerOptions, RankerTables, UnscoredTables, WatchedTables
 from evenrank.cli.show import OutputFlags
 
 
@@ -63,7 +62,8 @@ def train_model(
     fit_examples(estimator, stated, examples, validation)
     estimator.save(save)
     training = audit_training(estimator, validation or examples, stated.tolerance)
-    showing.show(training_document(training, table.name), training.to_dict())
+    document = training_document(training, table.name, reader.rewriting)
+    showing.show(document, training.to_dict() | reader.rewriting.to_dict())
     if estimator.satisfied_ is False:
         raise typer.Exit(TARGET_MISSED)
 
@@ -131,6 +131,8 @@ def evaluate_model(
             position=roles.position,
             propensity=roles.propensity,
             impression=roles.impression,
+            where=roles.where,
+            derive=dict(roles.derive),
         )
     document = evaluation_document(evaluation, table.name)
     showing.show(document, evaluation.to_dict())
@@ -145,34 +147,43 @@ def score(
     table: options.Table,
     output: options.Output = None,
     *,
-    tables: ListTables,
+    tables: UnscoredTables,
     jobs: options.Jobs = None,
 ) -> None:
     """Score a table's rows with a ranker or a regressor.
 
     Writes the table with a score column. A score or a rank that it already has is kept as
-    original_score or original_rank.
+    original_score or original_rank. The model's derived features are worked out, and not written.
+    Only --where leaves rows out, and not the condition that the model was trained under.
     """
     from evenrank.data.columns import find_column, lookup_column, with_fields
     from evenrank.data.fields import without_fields
     from evenrank.data.files import check_table_output, write_table
+    from evenrank.data.sql.tables import feeding
     from evenrank.errors import note
     from evenrank.models.loading import load_kind
-    from evenrank.models.ranker.tables import read_features, with_scores
+    from evenrank.models.ranker.estimators import predict_derived
+    from evenrank.models.ranker.tables import with_features, with_scores
 
     estimator = load_kind(model, "ranker", "regressor").set_params(n_jobs=jobs)
     features = list(getattr(estimator, "feature_names_in_", ()))
-    reader = tables.with_sides_of(table).reader(tables.roles.overridden({"features": features}))
-    frame = read_features(reader, tables.source(table), reader.roles)
+    trained, flagged = estimator.target_.roles, tables.roles
+    derived = feeding(trained, [*features, *flagged.sql_columns, trained.query or "query", "score"])
+    roles = derived.only(["derive"]).overridden({**flagged.stated(), "features": features})
+    reader = tables.with_sides_of(table).reader(roles, reads_requests=True)
+    saved = reader.frame(tables.source(table))
+    frame = with_features(reader, reader.rewritten(saved), roles)
     check_table_output(output, frame)
     lists = find_column(frame, "query", reader.roles.query or reader.roles.user)
     if lists is None:
         trained_query = estimator.target_.roles.query or ""
         frame = with_fields(frame, [trained_query])
         lists = lookup_column(frame, trained_query)
-    scores = estimator.predict(frame, query=frame[lists] if lists else None)
+    scores = predict_derived(estimator, frame, frame[lists] if lists else None)
     if lists is None and len(estimator.shares_) > 1:
         note("with no query column (--query), one model of the mixture scores every row")
+    if reader.rewriter is not None:
+        frame = reader.rewriter.own_cells(saved, "score")
     write_table(
         with_scores(without_fields(frame), scores),
         output,

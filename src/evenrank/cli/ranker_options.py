@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @dataclass
 @with_role_flags(
     *("group", "user_group", "attribute", "unknown", "features", "drop", "label", "favorable"),
-    *("position", "propensity", "impression"),
+    *("position", "propensity", "impression", "where", "derive"),
 )
 class RankerTables(ListTables):
     """The columns of a table of labelled rows."""
@@ -32,6 +32,12 @@ class RankerTables(ListTables):
         roles = super().roles
         numbered = [f"feature_{number}" for number in self.group_feature or ()]
         return roles.overridden({"group": [*roles.group, *numbered]})
+
+
+@dataclass
+@with_role_flags("where", "derive")
+class UnscoredTables(ListTables):
+    """For a table that a trained model is to score."""
 
 
 @dataclass

@@ -62,6 +62,7 @@ def replay_log(
     from evenrank.evaluation.live import replay
     from evenrank.models.live import LiveReranker
     from evenrank.models.live.settings import LiveSettings
+    from evenrank.report.document import Text
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped
 
@@ -79,6 +80,8 @@ def replay_log(
     )
     if save is not None:
         LiveReranker(result.state).save(save)
-    showing.show(replay_document(result, table.name), result.to_dict(), to_stderr=output is None)
+    document = replay_document(result, table.name).add(*map(Text, reader.rewriting.sentences()))
+    data = {**result.to_dict(), **reader.rewriting.to_dict()}
+    showing.show(document, data, to_stderr=output is None)
     if not result.satisfied:
         raise typer.Exit(TARGET_MISSED)

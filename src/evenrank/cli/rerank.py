@@ -97,6 +97,8 @@ def rerank(
             fitted = fitted.vouched_for()
         unknown = [*fitted.roles.unknown, *tables.roles.unknown]
         saved = resolve_target(fitted.offsets.target, of_labels).roles.only(_OF_LABELS).stated()
+        # The model's own condition was for its fit, and leaves out none of these candidates.
+        fitted = replace(fitted, roles=fitted.roles.without("where"))
         roles = fitted.roles.for_score(flagged).overridden({**saved, **flagged, "unknown": unknown})
     lists, held_out = read_lists(
         tables.reader(roles), tables.source(table), tables.optional_source(test)
@@ -121,6 +123,7 @@ def rerank(
         write_model(save, "reranker", replace(fitted, was_given_target=stated.target is not None))
     document = Document("Re-ranking", table.name)
     add_reranking(document, result, audit)
+    document.add(*map(Text, lists.reader.rewriting.sentences()))
     advice = "The output holds only the chosen rows: to audit it later, "
     if stated.target is None:
         advice += f"add {shlex.join(_flags_to_audit(table, lists, result.offsets.target))}"
@@ -128,7 +131,11 @@ def rerank(
         advice += "give the same flags for the target, the columns and the side tables, and add "
         advice += shlex.join(["--pool", str(table), "--exact"])
     document.add(Text(advice, quiet=True), only="terminal")
-    data = {**result.to_dict(), "audit": audit and audit.to_dict()}
+    data = {
+        **result.to_dict(),
+        **lists.reader.rewriting.to_dict(),
+        "audit": audit and audit.to_dict(),
+    }
     showing.show(document, data, to_stderr=output is None)
     if result.missed or (result.fitted and not result.satisfied):
         raise typer.Exit(TARGET_MISSED)

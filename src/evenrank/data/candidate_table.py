@@ -55,6 +55,7 @@ from evenrank.data.role_columns import columns_named, opening_column, without_ab
 from evenrank.data.roles import ORDER, ROLE_BY_NAME, Level, Roles
 from evenrank.data.runs import is_constant_within
 from evenrank.data.showings import ListKey, check_showings
+from evenrank.data.sql.record import Rewriting
 from evenrank.data.sql.tables import Rewriter
 from evenrank.errors import listing
 
@@ -197,6 +198,11 @@ class TableReader:
         if is_path(source):
             frame = without_stale_run_ranks(frame, roles)
         return under_given_names(frame, user, roles.item)
+
+    @property
+    def rewriting(self) -> Rewriting:
+        """What `derive` and `where` did to the main table."""
+        return Rewriting() if self.rewriter is None else self.rewriter.record
 
     def rewritten(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The main table, with a row for each item, once `derive` and `where` are applied."""

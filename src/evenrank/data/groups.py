@@ -19,6 +19,7 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text
 from evenrank.data.names import CROSSED, name_key, one_as_text, text_key
+from evenrank.data.sql.hints import bands_option
 from evenrank.data.unknown_values import EXCEPT, UnknownValues, is_plain_non_answer
 from evenrank.errors import WITHHELD, InputError, listing, note, option
 from evenrank.limits import MAX_GROUPS, check_limit
@@ -314,7 +315,7 @@ def _dict_columns(given: Mapping[object, object]) -> list[pl.Series]:
 def _encode_column(column: pl.Series, unknown: Sequence[str] | None) -> Groups:
     rows, spellings = distinct_text(column)
     where = f"groups in column {column.name!r}"
-    advice = "Is it an id or a measurement? Cut it into bands first."
+    advice = f"Is it an id or a measurement? Cut it into bands, as in {bands_option(column.name)}"
     non_answers: dict[str, str] = {}
     if unknown is not None:
         values = UnknownValues(unknown)

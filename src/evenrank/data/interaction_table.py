@@ -159,6 +159,7 @@ def read_interactions(
             table, roles, is_counted = rewritten_history(table, expressions, roles)
             user_side = LaterSides(expressions, Roles()).rewritten("user", user_side, None)
         if rewriter is not None and matrix is None:
+            rewriter.found_roles = "user", "item", "rating", "timestamp"
             rewriter.add_sides(user_side, item_side)
             table = rewriter.kept(rewriter.derived(table))
             rewriter.check_made(named, table)

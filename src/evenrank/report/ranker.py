@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from evenrank.auditing.result import Audit
+from evenrank.data.sql.record import Rewriting
 from evenrank.errors import SideEffectWarning, capitalised
 from evenrank.evaluation.ranker.result import RankerEvaluation, ToleranceResult
 from evenrank.evaluation.ranker.training import RankerTraining
@@ -45,11 +46,12 @@ _CAPTIONS = {
 _HELD_OUT_WORDS = {PASS: "met", FAIL: "missed", INCONCLUSIVE: "not settled"}
 
 
-def training_document(training: RankerTraining, source: str) -> Document:
+def training_document(training: RankerTraining, source: str, rewriting: Rewriting) -> Document:
     """The page of `evenrank train ranker`. `source` names the table."""
     model, fitted = training.model, fitted_state(training.model)
     document = Document(f"Training a {model.kind}", source)
     document.add(fit_headline(fitted, training.audit.data["queries"]))
+    document.add(*map(Text, rewriting.sentences()))
     document.add(*_fit_blocks(model), *_term_blocks(fitted.terms))
     # Two points would be only the first model and the last, which the tables show.
     if len(fitted.history) > 2 and model.gaps_:
@@ -68,7 +70,7 @@ def evaluation_document(evaluation: RankerEvaluation, source: str) -> Document:
     """The page of `evenrank evaluate ranker`. Its tables are of the tightest tolerance."""
     document, headline = Document(f"Evaluating a {evaluation.kind}", source), evaluation.headline
     document.add(Verdict(headline.verdict, headline.summary, headline=True))
-    document.add(_features(evaluation.features))
+    document.add(*map(Text, evaluation.rewriting.sentences()), _features(evaluation.features))
     # There is one setting for each tolerance, in ascending order.
     tightest, is_sweep = evaluation.settings[0], len(evaluation.settings) > 1
     has_target = tightest.figures["gaps"] or evaluation.min_impact is not None

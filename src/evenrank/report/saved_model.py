@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 from evenrank.auditing.outcome_words import outcome_record, with_good_outcome
 from evenrank.data.outcomes import GoodOutcome
+from evenrank.data.roles import Roles
 from evenrank.data.scores import good_end
+from evenrank.data.sql.record import EXPRESSIONS, Rewriting
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import FAIL, PASS, Check, all_pass, overall_verdict
 from evenrank.models.base import FittedState, Model, fitted_state
@@ -13,6 +15,7 @@ from evenrank.models.live.state import LiveState
 from evenrank.models.reranker import Reranker
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.set_aside import describe_set_aside
+from evenrank.models.slim.state import RecommenderState
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
 from evenrank.report.document import Code, Document, Table, Text, Verdict
 from evenrank.report.saved_offsets import saved_offsets_blocks
@@ -44,7 +47,7 @@ def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
         summary["lower_is_better"] = True
     if outcome := _good_outcome(model):
         summary["outcomes"] = [outcome_record(outcome)]
-    return summary
+    return summary | _rewriting(model).to_dict()
 
 
 def saved_model_document(model: Model[FittedState], source: str) -> Document:
@@ -67,7 +70,7 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
             headline = headline._replace(text=f"{headline.text} {good_end(lower_is_better)}")
         document.add(headline._replace(text=with_good_outcome(headline.text, _good_outcome(model))))
     document.add(*map(Text, _set_aside_sentences(model)))
-    document.add(Code(repr(model)))
+    document.add(*map(Text, _rewriting(model).sentences()), Code(repr(model)))
     # A certificate's checks come last, and have a table to themselves.
     n_certified = len(certificate.checks) if certificate else 0
     if fitted_checks := checks[: len(checks) - n_certified]:
@@ -75,6 +78,15 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
     if certificate:
         return document.add(*certificate_blocks(certificate))
     return document.add(Text("It has no certificate for new data.", quiet=True))
+
+
+def _rewriting(model: Model[FittedState]) -> Rewriting:
+    """The `where` and `derive` that the model was fitted under."""
+    target = getattr(model, "target_", None)
+    stated = Roles() if target is None else target.roles
+    if isinstance(state := fitted_state(model), RecommenderState):
+        stated = state.fitted.problem.expressions.overridden(stated.only(EXPRESSIONS).stated())
+    return Rewriting(stated)
 
 
 def _certificate(model: Model[FittedState]) -> Certificate | None:

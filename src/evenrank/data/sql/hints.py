@@ -48,3 +48,11 @@ def _shell_word(text: str) -> str:
     if "'" not in text or re.search(r"[$`\\!]", text):
         return shlex.quote(text)
     return '"' + text.replace('"', '\\"') + '"'
+
+
+def bands_option(column: str, cut: float = 40) -> str:
+    """The argument `derive` that cuts a column of numbers in two, and leaves its blanks blank."""
+    name, limit = sql_name(column), sql_value(cut)
+    return derive_option(
+        "band", f"CASE WHEN {name} >= {limit} THEN 'high' WHEN {name} < {limit} THEN 'low' END"
+    )

@@ -29,8 +29,6 @@ from evenrank.data.sql.syntax import Node, about_expression, parse
 from evenrank.errors import InputError, listing, log, note, option, plural
 
 Sides = dict[EntityKind, pl.DataFrame]
-# Roles that are found by name, and that a job would do without if their derivation were skipped.
-_OF_ROWS = ("query", "item", "rating", *ORDER)
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,11 @@ class Rewriter:
         dropped: The counts of the rows that it left out there.
         filtered_candidates: What it did to each further table that holds candidates.
         made_on_sides: The derived columns that a side table has been given.
+        found_roles: The roles that the job finds by their usual names. It would do without such a
+            column in silence, so a derivation of one is never skipped.
     """
+
+    found_roles: Sequence[str] = ("query", "item", *ORDER)
 
     def __init__(self, roles: Roles, *, is_request: bool = False) -> None:
         check_polars_runs()
@@ -240,8 +242,8 @@ class Rewriter:
             raise error  # The table's column is the one before the change, and not ready-made.
         if self._is_request or is_recommender_output(frame):
             return
-        roles = self.roles.only([*_OF_ROWS, "user", "selected", "count", "period"])
-        usual = [alias for role in _OF_ROWS for alias in ALIASES[role]]
+        roles = self.roles.only([*self.found_roles, "user", "selected", "count", "period"])
+        usual = [alias for role in self.found_roles for alias in ALIASES[role]]
         if _has(frame, [name]) or _is_among(name, [*roles.column_names, *usual]):
             raise error
         note(f"did not derive {name!r} from this table: {error}")

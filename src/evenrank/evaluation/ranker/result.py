@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenrank.auditing.result import Audit
+from evenrank.data.sql.record import Rewriting
 from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.evaluation.headline import Headline
 from evenrank.models.ranker.results import SampleResult
@@ -52,6 +53,7 @@ class RankerEvaluation:
         headline: That of the tightest tolerance among those with the best verdict.
         min_impact: The bound on the impact ratio, if there was one.
         set_aside: The groups under `min_group_share`.
+        rewriting: What `derive` and `where` did to the table.
     """
 
     kind: str
@@ -64,6 +66,7 @@ class RankerEvaluation:
     headline: Headline
     min_impact: float | None
     set_aside: Sequence[SetAside]
+    rewriting: Rewriting
 
     @property
     def satisfied(self) -> bool | None:
@@ -103,4 +106,5 @@ class RankerEvaluation:
             "summary": self.headline.summary,
             "satisfied": self.satisfied,
             "tradeoff": self.tradeoff.to_dict(),
+            **self.rewriting.to_dict(),
         }

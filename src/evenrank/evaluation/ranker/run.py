@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.label_reach import reach_of
-from evenrank.data.roles import Outcomes, Roles
+from evenrank.data.roles import Expressions, Outcomes, Roles
 from evenrank.errors import InputError, check_number, option, plural
 from evenrank.evaluation.headline import Headline
 from evenrank.evaluation.ranker.audits import audit_scores, check_scores
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 DEFAULT_FOLDS = 5
 
 
-class RankerColumns(TypedDict, total=False):
+class RankerColumns(Expressions, total=False):
     """The roles that a ranker reads from a table."""
 
     query: str | None
@@ -193,6 +193,7 @@ def evaluate_ranker(
         headline=best.headline,
         min_impact=settings.min_impact,
         set_aside=set_aside,
+        rewriting=tables.rewriting,
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from evenrank.data.direction import check_score_name
 from evenrank.data.names import text_key
 from evenrank.data.roles import Roles
+from evenrank.data.sql.tables import feeding
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, check_count, option
 from evenrank.fairness.constraints import (
@@ -121,6 +122,9 @@ class LiveSettings:
             stated["unknown"] = sorted({*map(text_key, unknown)})
         if roles.lower_is_better:  # States of the default direction keep their fingerprint.
             stated["lower_is_better"] = True
+        # Under another derivation, the same name may stand for other people.
+        if derivations := feeding(roles, roles.attributes).derive:
+            stated["derive"] = derivations
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
     def counts_like(self, other: "LiveSettings") -> bool:

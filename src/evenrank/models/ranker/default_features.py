@@ -12,10 +12,12 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.column_names import is_id, is_identifier, is_persons_id
+from evenrank.data.columns import plain_name
 from evenrank.data.features import TextCounts
 from evenrank.data.fields import column_listing, record_type
 from evenrank.data.parsing.times import is_date
-from evenrank.errors import InputError, flag_hint, listing, note
+from evenrank.data.roles import Roles
+from evenrank.errors import InputError, flag_hint, listing, note, option
 from evenrank.models.ranker.group_features import attribute_in
 
 # Text is a category if this share of its cells has values that a model can learn from.
@@ -55,6 +57,27 @@ def without_records(columns: Sequence[pl.Series]) -> list[str]:
             f"such a field, {_name_features()}"
         )
     return [column.name for column in columns if column.name not in records.columns]
+
+
+def kindred_columns(
+    frame: pl.DataFrame, roles: Roles, reserved: Sequence[str], taken: Collection[str | None]
+) -> set[str]:
+    """The columns that `reserved` ones are derived from, and all that are derived from either.
+
+    Such a column gives a group or the label away. A note names those that are not `taken` anyway.
+    """
+    sources = {*map(plain_name, roles.sources_of(reserved))}
+    kindred = [
+        column
+        for column in frame.columns
+        if sources & {*map(plain_name, roles.sources_of([column]))} and column not in taken
+    ]
+    if kindred:
+        note(
+            f"left out of the features: {listing(kindred)} (tied by {option('derive')} to a "
+            f"protected attribute, an id or the label). To use such a column, {_name_features()}"
+        )
+    return set(kindred)
 
 
 def _name_features() -> str:

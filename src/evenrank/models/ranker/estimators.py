@@ -12,12 +12,13 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.columns import find_column
-from evenrank.data.frames import TableLike, is_frame
+from evenrank.data.columns import find_column, with_fields
+from evenrank.data.frames import TableLike, is_frame, to_polars
 from evenrank.data.labels import read_labels
 from evenrank.data.outcomes import found_in
 from evenrank.data.parsing.values import numbers
 from evenrank.data.roles import Outcomes
+from evenrank.data.sql.tables import Rewriter, feeding
 from evenrank.errors import InputError, note, option
 from evenrank.fairness.target import Target, TargetLike
 from evenrank.metrics.measurement import MetricSettings
@@ -171,6 +172,8 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         position: ColumnLike | None = None,
         propensity: ColumnLike | None = None,
         impression: ColumnLike | None = None,
+        where: str | None = None,
+        derive: Mapping[str, str] | None = None,
     ) -> Self:
         """Train the model. The order of the rows plays no part.
 
@@ -202,6 +205,9 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
                 `position`, or "estimate" to infer it from each `item` that changes position.
                 "none" vouches that clicks need no correction.
             impression: Tells apart the times that one query's list was shown.
+            where: If X is a whole table, an SQL condition that the rows to train on must meet.
+            derive: Likewise an SQL expression for each column to add or replace, by its name.
+                `predict` works out the derived features of a frame in the same way.
 
         Returns:
             The estimator. If the target is missed, it warns and holds the closest useful model.
@@ -229,6 +235,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             impression=impression,
         )
         named = arguments.roles(X).overridden({"unknown": unknown, "favorable": favorable})
+        named = named.overridden({"where": where, "derive": derive})
         stated = state_target(
             parameters_of(self),
             named,
@@ -242,7 +249,9 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             examples = tables.training(table)
             if not isinstance(validation, Mapping):
                 return self._fit(stated, examples, tables.held_out(validation, examples))
+            stated.refuse_expressions("give validation as a table too")
         else:
+            stated.refuse_expressions("give a whole table as X, and name its columns, y's too")
             examples = read_arrays(X, arguments, stated)
         if validation is None:
             return self._fit(stated, examples, None)
@@ -266,6 +275,23 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             >>> FairRanker(constraint=None).fit(X, [0, 0, 1, 1, 2, 2]).predict(X).argmax().item()
             5
         """
+        features = [feature.name for feature in fitted_state(self).features]
+        return self._predict(self._derived(X, [*features, query]), query)
+
+    def _derived(self, X: FeaturesLike, wanted: Sequence[object]) -> FeaturesLike:
+        """X with the derived ones of the `wanted` columns. Those that are no names are ignored."""
+        roles = fitted_state(self).target.roles
+        names = [name for name in wanted if isinstance(name, str)]
+        rewriter = Rewriter.of(feeding(roles, [*names, roles.query or "query"]), is_request=True)
+        if rewriter is None:
+            return X
+        if not is_frame(X):
+            raise InputError("this model derives some of its columns, so X has to be a frame")
+        frame = rewriter.derived(with_fields(to_polars(X), rewriter.roles.sql_columns))
+        rewriter.check_made(names, frame)
+        return frame
+
+    def _predict(self, X: FeaturesLike, query: ColumnLike | None) -> np.ndarray:
         fitted = fitted_state(self)
         columns = select_columns(X, [feature.name for feature in fitted.features], fitted.named)
         lists, n_rows = None, len(columns[0])
@@ -475,7 +501,7 @@ class FairRanker(FairModel):
             )
         if "propensities" in self.results_[TRAIN]:
             note("this ranker was trained on weighted clicks, but score takes y for true labels")
-        given = take_named_columns(X, RowArguments(y=y, query=query))[1]
+        given = take_named_columns(self._derived(X, [y, query]), RowArguments(y=y, query=query))[1]
         scores = self.predict(X, query=query)
         n_rows = len(scores)
         labels = numbers(self._as_trained(given.y, n_rows))
@@ -553,3 +579,8 @@ def fit_examples(
 ) -> None:
     """Fit `model` on rows that another layer has read, as with side tables."""
     model._fit(stated, examples, validation)
+
+
+def predict_derived(model: FairModel, frame: pl.DataFrame, query: pl.Series | None) -> np.ndarray:
+    """`model.predict`, for a table whose columns another layer has already derived."""
+    return model._predict(frame, query)

@@ -173,6 +173,9 @@ class FairObjective:
         examples = _read(arguments, count, stated)
         labels = stated.labels(count.column(y, "y"))[0]
         self._labels = np.nan_to_num(numbers(labels, allow_missing=True))
+        stated.refuse_expressions(
+            "prepare the rows first, and give target.replace(where=None, derive=None)"
+        )
         set_aside, examples, _ = without_small_groups(stated.target, examples)
         settings = check_settings(parameters, stated, examples, regression=False)
         self.target_, self.set_aside_ = settings.target, [entry._asdict() for entry in set_aside]

@@ -10,6 +10,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
 from evenrank.data.features import Feature, NumberFeature
+from evenrank.data.sql.hints import bands_option
 from evenrank.errors import (
     InputError,
     check_choice,
@@ -170,7 +171,10 @@ def _check_clicks(
 ) -> None:
     name = option("propensity")
     if CONTINUOUS in constraints:
-        raise InputError(f"with {name}, cut the attribute into bands and give those as groups")
+        raise InputError(
+            f"with {name}, cut the attribute into bands and give those as groups, as "
+            f"{bands_option('age')} does for an age"
+        )
     if solver.kind == "proxy_lagrangian":
         raise InputError(f"{name} needs the default solver; leave out {option('solver')}")
     if regression and np.isinf(np.asarray(examples.shown_at)).any():

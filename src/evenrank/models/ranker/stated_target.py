@@ -24,6 +24,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.labels import read_labels
 from evenrank.data.outcomes import GoodOutcome, found_in
 from evenrank.data.roles import Roles
+from evenrank.data.sql.record import EXPRESSIONS
 from evenrank.data.truncation import with_cuts
 from evenrank.errors import InputError, check_choice, check_number
 from evenrank.fairness.constraints import ImpactRatio, Job, PairwiseGaps
@@ -36,7 +37,7 @@ DEFAULT_TOLERANCE = 0.01
 DEFAULT_CONSTRAINTS = {"group": "cross_group", "user_group": USER_GROUP, "attribute": CONTINUOUS}
 _READ_ROLES = (
     *("query", "user", "item", "label", "favorable", "features", "drop", "watch", "unknown"),
-    *("position", "propensity", "impression", *DEFAULT_CONSTRAINTS),
+    *("position", "propensity", "impression", "where", "derive", *DEFAULT_CONSTRAINTS),
 )
 # A column that a target names for one of these is no feature by default, even if it is not read.
 _RESERVED_ROLES = (
@@ -80,6 +81,12 @@ class StatedTarget:
         if favorable and not is_training:
             favorable = found_in(y, favorable)
         return read_labels(y, favorable, may_be_amounts=self.regression)
+
+    def refuse_expressions(self, advice: str) -> None:
+        """For rows that come as values, to which neither `where` nor `derive` can be applied."""
+        for name in EXPRESSIONS:
+            if getattr(self.read_roles, name):
+                raise InputError(f"{name} reads a table, and these rows came as values; {advice}")
 
     def with_cuts(self, examples: Candidates, frame: pl.DataFrame | None = None) -> Candidates:
         """The rows, marked where their lists may have been cut, unless the user vouches for them.

@@ -16,6 +16,7 @@ from evenrank.data.columns import (
     find_column,
     lookup_column,
     named_column,
+    plain_name,
     require_column,
 )
 from evenrank.data.features import as_categorical
@@ -28,11 +29,16 @@ from evenrank.data.positions import check_pages
 from evenrank.data.readers.sources import is_path
 from evenrank.data.readers.tables import UNNAMED
 from evenrank.data.role_columns import columns_named, find_roles
-from evenrank.data.roles import ESTIMATE, Roles
+from evenrank.data.roles import ESTIMATE, ORDER, Roles
 from evenrank.data.showings import ListKey, check_showings
+from evenrank.data.sql.record import Rewriting
 from evenrank.errors import InputError, about_file, flag_hint, note
 from evenrank.models.ranker.arguments import RowArguments
-from evenrank.models.ranker.default_features import without_personal_data, without_records
+from evenrank.models.ranker.default_features import (
+    kindred_columns,
+    without_personal_data,
+    without_records,
+)
 from evenrank.models.ranker.stated_target import StatedTarget
 from evenrank.models.ranker.training_data import read_examples, without_repeats
 
@@ -60,11 +66,23 @@ class TrainingTables:
     ) -> None:
         self._reader = TableReader(stated.read_roles, users, items, encoding)
         self._stated = stated
+        if self._reader.rewriter is not None:
+            self._reader.rewriter.found_roles = "query", "item", "label"
+
+    @property
+    def rewriting(self) -> Rewriting:
+        """What `derive` and `where` did to the training table."""
+        return self._reader.rewriting
 
     def training(self, source: TableLike) -> Candidates:
         """The labelled rows of the training table."""
         roles = self._reader.roles
-        frame = read_features(self._reader, source, roles)
+        frame = self._reader.rewritten(self._reader.frame(source))
+        if not roles.features:  # Every derived column could be one, even from a side table.
+            others = {*map(plain_name, [*self._stated.reserved_columns, *roles.drop, *ORDER])}
+            names = [name for name, _ in roles.derive if plain_name(name) not in others]
+            frame = self._reader.attach(frame, names, roles)
+        frame = with_features(self._reader, frame, roles)
         return self._examples(frame, roles, None, categorical_columns(source))
 
     def held_out(self, source: TableLike | None, training: Candidates) -> Candidates | None:
@@ -73,8 +91,11 @@ class TrainingTables:
             return None
         features = [column.name for column in training.features]
         roles = replace(self._reader.roles, features=features, drop=(), watch=())
-        frame = read_features(self._reader, source, roles)
-        with about_file("validation" if is_frame(source) else source):
+        frame, name = self._reader.frame(source), "validation" if is_frame(source) else source
+        with about_file(name):
+            frame = self._reader.rewritten_other(frame, holds_candidates=True)
+        frame = with_features(self._reader, frame, roles)
+        with about_file(name):
             if training.n_queries > 1 and not roles.impression:
                 require_column(frame, "query", roles.query or roles.user)
             return self._examples(frame, roles, training)
@@ -105,6 +126,10 @@ class TrainingTables:
         taken = {query, item, impression}
         taken |= {values.name for values in with_a_role if isinstance(values, pl.Series)}
         taken |= {lookup_column(frame, name) for name in self._stated.reserved_columns}
+        if roles.derive and not roles.features:
+            protected = [*roles.group, *roles.user_group, *roles.watch, roles.attribute, label]
+            reserved = [*filter(None, protected), *self._stated.reserved_columns]
+            taken |= kindred_columns(frame, roles, reserved, taken | {label})
         needs_query = roles.query or impression or (training is not None and training.n_queries > 1)
         if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
             note(f"no value repeats in column {query!r}, so the table counts as one list")
@@ -158,9 +183,8 @@ def as_table(X: object) -> TableLike | None:
     return X if is_frame(X) or is_path(X) or isinstance(X, pl.LazyFrame) else None
 
 
-def read_features(reader: TableReader, source: TableLike, roles: Roles) -> pl.DataFrame:
+def with_features(reader: TableReader, frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     """The table, with every named column that it lacks joined in from the side tables."""
-    frame = reader.frame(source)
     if all(_SVMLIGHT_FEATURE.fullmatch(name) for name in {*frame.columns} - {"label", "query"}):
         # SVMlight leaves out zeros, so a small file may never mention the last features.
         absent = filter(_SVMLIGHT_FEATURE.fullmatch, {*roles.features} - {*frame.columns})

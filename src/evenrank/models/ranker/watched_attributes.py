@@ -18,6 +18,7 @@ from evenrank.data.groups import UNKNOWN, Groups, encode_groups
 from evenrank.data.ids import distinct_text
 from evenrank.data.non_answers import note_non_answers
 from evenrank.data.parsing.values import looks_numeric, measurements
+from evenrank.data.sql.hints import derive_option, sql_among, sql_name
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, SideEffectWarning, note, option
 from evenrank.fairness.checks import FAIL, Check
@@ -77,9 +78,14 @@ def watched_groups(column: pl.Series, unknown: Sequence[str]) -> Groups:
 def _as_groups(column: pl.Series, unknown: Sequence[str]) -> Groups:
     groups = encode_groups(column, unknown=unknown)
     if len(groups.names) > MOST_GROUPS:
+        largest = [groups.names[code] for code in np.argsort(-groups.sizes, kind="stable")[:3]]
+        merged = (
+            f"CASE WHEN {sql_among(column.name, largest, negated=True)} THEN 'other' "
+            f"ELSE {sql_name(column.name)} END"
+        )
         raise InputError(
             f"column {column.name!r} has {len(groups.names):,} groups, and {option('watch')} takes "
-            f"up to {MOST_GROUPS}; merge some"
+            f"up to {MOST_GROUPS}; merge some, as {derive_option(column.name, merged)} does"
         )
     note_non_answers(groups)
     return groups
