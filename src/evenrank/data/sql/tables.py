@@ -169,7 +169,7 @@ class Rewriter:
         """A table of rows with each derived column that it, with the side tables, can give."""
         # Our own output has a new score or rank, and keeps the one that was derived from.
         derived_names = {plain_name(name) for name, _ in self._derivations}
-        swaps = {}
+        swaps: dict[str, str] = {}
         for role in derived_names & {*ORDER}:
             if {role, earlier := f"original_{role}"} <= {*frame.columns}:
                 swaps |= {role: earlier, earlier: role}
