@@ -29,7 +29,7 @@ BANDS = USERS.with_columns(band=np.where(np.arange(40) >= 22, "old", "young"))
 
 
 def cleaned(log):
-    return log.filter(event="buy").with_columns(6 - pl.col("rating")).drop("event")
+    return log.filter(event="buy").with_columns(rating=6 - pl.col("rating")).drop("event")
 
 
 def model():

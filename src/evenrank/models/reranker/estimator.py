@@ -8,7 +8,7 @@ from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import Frame, TableLike
 from evenrank.data.readers.sources import with_header, with_sheet
 from evenrank.data.roles import ORDER, ListColumns
-from evenrank.errors import check_count, note
+from evenrank.errors import InputError, check_count, note, option
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_target
@@ -244,6 +244,11 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         """
         from evenrank.models.live.estimator import start_reranker
 
+        if roles.get("where") is not None:
+            raise InputError(
+                "live re-ranking answers with any candidate that it is given, so it takes no "
+                f"{option('where')}; leave those rows out of the requests"
+            )
         target, fitted = self._resolved("live", roles), self._state
         if self.confidence is not None:
             note("live re-ranking moves its offsets, so confidence= plays no part in it")

@@ -1,6 +1,6 @@
 """`BalancedSLIM`, the public class. It checks arguments, and the other modules do the work."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Self, Unpack
 
@@ -115,6 +115,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         favorable: Outcomes | None = None,
         timestamp: str | None = None,
         timezone: str | None = None,
+        where: str | None = None,
+        derive: Mapping[str, str] | None = None,
         columns: str | Sequence[str] | None = None,
         sheet: str | Sequence[str] | None = None,
         tune: bool = False,
@@ -137,6 +139,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             favorable: The ratings that are likings, such as "Bought", or 0 in a column of returns.
                 The others are seen but not liked. Later histories are read in the same way.
             timezone: The zone of times that have none, such as "America/New_York". By default UTC.
+            where: An SQL condition. Only the interactions that meet it count, in histories too.
+            derive: An SQL expression for each column to add or replace, by its name.
             columns: The column names of a file that has no header.
             sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
                 workbook.
@@ -170,7 +174,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
                 timestamp=timestamp,
                 timezone=timezone,
                 unknown=unknown,
-            ).overridden({"favorable": favorable}),
+            ).overridden({"favorable": favorable, "where": where, "derive": derive}),
             user_groups=user_group,
             item_groups=group,
             users=with_sheet(users, sheet),
@@ -507,6 +511,10 @@ def meet_in_market(
     """`BalancedSLIM.meet`, for a caller that has read the market and resolved the target."""
     state, size = fitted_state(model), pool_size(pool, target.k)
     check_market(market, target)
+    # Another job that takes its target from the model may need the derived groups too.
+    derived = state.fitted.problem.expressions.only(["derive"])
+    if derived.derive:
+        target = target.with_roles(derived.overridden(target.roles.stated()))
     serving, workers = state.fitted.in_market(market), Workers(model.n_jobs, client)
     correction, reranking = fit_correction(
         serving,

@@ -6,6 +6,8 @@ from typing import Literal, Self
 import numpy as np
 
 from evenrank.data.ratings import LARGEST_RATING
+from evenrank.data.roles import Roles
+from evenrank.data.sql.logs import kept_by_model
 from evenrank.errors import InputError
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.constraints import Job
@@ -31,6 +33,7 @@ from evenrank.models.storage.schema import (
     restore_checks,
     restore_target,
 )
+from evenrank.storage.migrations import Fields
 
 
 class SettingsRecord(Record):
@@ -178,6 +181,7 @@ class RecommenderRecord(ModelRecord):
     solution: SolutionRecord
     correction: CorrectionRecord | None
     favorable: FavorableRecord | None = None
+    expressions: Fields | None = None
 
     @classmethod
     def of(cls, state: RecommenderState, arrays: ArrayWriter) -> Self:
@@ -198,6 +202,7 @@ class RecommenderRecord(ModelRecord):
             solution=SolutionRecord.of(state.fitted.solution, arrays),
             correction=CorrectionRecord.of(correction, problem, arrays) if correction else None,
             favorable=FavorableRecord.of(problem.outcome) if problem.outcome else None,
+            expressions={**problem.expressions.stated()} or None,
         )
 
     def restore(self, arrays: ArrayReader) -> RecommenderState:
@@ -236,6 +241,7 @@ class RecommenderRecord(ModelRecord):
             item_groups=restore_groups(self.item_groups, "item_groups", arrays, len(items)),
             recent=recent,
             outcome=self.favorable.restore("rating") if self.favorable else None,
+            expressions=kept_by_model(Roles().overridden(self.expressions or {})),
         )
         if problem.groups is not None:
             # These raise InputError if the settings name a group that is not there.
