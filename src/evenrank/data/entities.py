@@ -175,6 +175,7 @@ def attach_columns(
         entities = Entities.from_rows(kind, side[side_key(side, kind, keys.name)], columns)
         positions = entities.positions(keys)
         if must_match and (positions < 0).all():
+            encode_ids(keys)  # If the cause is that there are no ids, this says so.
             raise InputError(
                 f"no id in the table of {kind}s ({listing(entities.ids[:3])}, ...) matches one in "
                 f"column {keys.name!r} ({listing(keys[:3])}, ...)"

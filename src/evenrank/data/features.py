@@ -75,8 +75,16 @@ class NumberFeature(NamedTuple):
     def terms(self) -> list[str]:
         return [self.name, f"{self.name} is missing"] if self.flags_missing else [self.name]
 
+    @property
+    def was_empty(self) -> bool:
+        """Whether training had no value for it. It is then ignored, and may later hold anything."""
+        return self.low == self.high == 0 and self.unused is None and not self.flags_missing
+
     def encode(self, column: pl.Series, out: np.ndarray) -> None:
         """Write the column's terms into `out`, float64[row, term]."""
+        if self.was_empty:
+            out[:] = 0
+            return
         values = _as_numbers(column)
         missing = np.isnan(values)
         values = np.clip(values, self.low, self.high)
@@ -89,6 +97,8 @@ class NumberFeature(NamedTuple):
 
     def fault(self, column: pl.Series, out: np.ndarray) -> Fault | None:
         """What the user should know of new rows, which `encode` has written into `out`."""
+        if self.was_empty:
+            return None
         change = self._change(column) if len(out) >= _LARGE_TABLE else None
         if change and change.is_lost:
             return change

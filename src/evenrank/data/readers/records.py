@@ -6,10 +6,12 @@ from contextlib import suppress
 from itertools import chain
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evenrank.data.frames import to_series
 from evenrank.data.readers.allowance import CELL_BYTES, Allowance
-from evenrank.errors import InputError
+from evenrank.errors import InputError, note
 from evenrank.limits import MAX_COLUMNS, check_limit
 
 # JSON has no comments, but a file that starts with one should get the JSON parser's message.
@@ -26,7 +28,8 @@ def is_json(text: str) -> bool:
 def read_json(text: str, allowance: Allowance) -> pl.DataFrame:
     """Parse records into a table with a column for each key.
 
-    A column that mixes numbers and text becomes text.
+    A column that mixes numbers and text becomes text. As in delimited text, spaces around a value
+    are dropped, and empty text is null.
     """
     values = _parsed(text, 0) if text.lstrip().startswith("[") else _parsed_lines(text)
     if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
@@ -64,7 +67,27 @@ def _parsed(text: str, lines_above: int) -> object:
 
 def _column(values: list[object], name: str, allowance: Allowance) -> pl.Series:
     _count_fields(values, len(values), allowance)
-    return to_series(values, name).alias(name)
+    column = to_series(values, name).alias(name)
+    if column.dtype != pl.String and not column.dtype.is_nested():
+        return column
+    return pl.Series(name, _bare_text(column.to_arrow(), name))
+
+
+def _bare_text(cells: pa.Array, name: str) -> pa.Array:
+    """Strip the text at any depth of the cells, and make empty text null."""
+    if pa.types.is_struct(cells.type) and cells.type.num_fields:
+        keys = [field.name for field in cells.type]
+        fields = [_bare_text(cells.field(key), f"{name}.{key}") for key in keys]
+        return pa.StructArray.from_arrays(fields, keys, mask=cells.is_null())
+    if pa.types.is_large_list(cells.type):
+        elements = _bare_text(cells.values, name)
+        return pa.LargeListArray.from_arrays(cells.offsets, elements, mask=cells.is_null())
+    if not pa.types.is_large_string(cells.type):
+        return cells
+    bare = pc.utf8_trim_whitespace(cells)
+    if not bare.equals(cells):
+        note(f"ignored spaces around values in column {name!r}")
+    return pc.if_else(pc.equal(bare, ""), None, bare)
 
 
 def _count_fields(values: list[object], rows: int, allowance: Allowance) -> None:
