@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
+from server.clients import client_of
 
 from evenrank import BalancedSLIM, Target, evaluate, load
 from evenrank.errors import InputError
@@ -76,6 +77,23 @@ def test_an_evaluation_reads_its_test_table_and_its_target_alike(plain):
     expected = ndcg(plain, target=target)
     assert ndcg(log, target=target.replace(rating="returned", favorable=0)) == expected
     assert ndcg(plain, target=target.replace(label="defaulted", favorable=0)) == expected
+
+
+def test_a_target_that_comes_after_the_fit_has_to_agree_with_it(plain):
+    target, log = Target(k=3, capacity=60, favorable=0), coded(plain, "rating", 0, 1)
+    assert slim().fit(log, favorable=0).meet(target=target).satisfied_
+    for favorable in (None, 1):
+        with pytest.raises(InputError, match="was not trained so"):
+            slim().fit(log, favorable=favorable).meet(target=target)
+    assert slim().fit(plain).meet(target=target.replace(label="defaulted")).satisfied_
+
+
+def test_a_server_reads_a_history_as_the_model_read_its_log(plain):
+    client = client_of(slim().fit(coded(plain, *CODINGS[0]), rating="returned", favorable=0))
+    answer = client.post("/recommend", json={"history": {"0": 0, "1": 1}, "k": 3}).json()
+    assert answer["items"] == slim().fit(plain).top_items(history={0: 1, 1: 0}, k=3).items
+    refusal = client.post("/recommend", json={"history": {"0": 5}})
+    assert refusal.status_code == 422 and "trained on" in refusal.text
 
 
 def test_refusals(plain):

@@ -8,7 +8,7 @@ import polars as pl
 from scipy import sparse
 
 from evenrank.data.entity_reader import AttributeLike
-from evenrank.data.favorable_ratings import no_ratings_error
+from evenrank.data.favorable_ratings import check_trained_under, no_ratings_error
 from evenrank.data.files import PathLike
 from evenrank.data.frames import Frame, TableLike, to_kind
 from evenrank.data.interaction_table import read_interactions
@@ -262,6 +262,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         resolved = stated_target(target, k, keywords, given)
         problem = fitted_state(self).fitted.problem
         users, items = with_sheet(users, sheet), with_sheet(items, sheet)
+        check_trained_under(resolved.roles, problem.outcome)
         market = read_market(problem, resolved, given, users, items)
         meet_in_market(self, market, with_trained_columns(resolved, problem, given), pool, client)
         return self
