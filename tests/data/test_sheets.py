@@ -150,7 +150,7 @@ def test_every_command_reads_the_named_sheets(cli, files, monkeypatch, command):
     assert figures("lists.xlsx", "items.xlsx", "--sheet", "New", "--sheet", "Now") == expected
 
 
-def test_the_python_jobs_take_a_sheet_and_models_refuse_a_guess(files):
+def test_the_python_jobs_take_a_sheet(files):
     book, tables = files / "lists.xlsx", {"items": files / "only.xlsx", "group": "size"}
     assert audit(book, sheet="New", **tables).data["rows"] == 320
     watched = monitor(book, sheet="New", period="week", **tables)
@@ -160,8 +160,44 @@ def test_the_python_jobs_take_a_sheet_and_models_refuse_a_guess(files):
     assert (
         on_sheet.summary == evaluate(BalancedSLIM(), files / "lists.csv", folds=2, **tables).summary
     )
-    for fit in (Reranker(k=3, min_impact=0.5).fit, BalancedSLIM().fit):
-        with pytest.raises(InputError, match=r"could each be the table.*as a frame"):
-            fit(book, **tables)
-    with pytest.raises(InputError, match="could each be the table"):
-        FairRanker().fit(book, "label")
+
+
+@pytest.mark.filterwarnings("ignore::evenrank.errors.TargetMissedWarning")
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda model, lists, **given: model.fit_transform(lists, group="size", **given),
+        lambda model, lists, **given: model.fit(lists, group="size", **given).transform(
+            lists, **given
+        ),
+        lambda model, lists, **given: model.live(group="size", **given).transform(lists),
+        lambda model, lists, **given: model.live(group="size").transform(lists, **given),
+        lambda _, lists, **given: (
+            BalancedSLIM()
+            .fit(lists, group="size", **given)
+            .meet(k=2, min_impact=0.5, group="size", **given)
+            .recommend()
+        ),
+    ],
+    ids=["fit_transform", "transform", "live", "live transform", "recommender"],
+)
+def test_models_take_a_sheet_and_refuse_a_guess(files, job):
+    model = Reranker(k=3, min_impact=0.5)
+    with pytest.raises(InputError, match=r"could each be the table.*sheet="):
+        job(model, files / "lists.xlsx", items=files / "only.xlsx")
+    chosen = job(model, files / "lists.xlsx", items=files / "items.xlsx", sheet=["New", "Now"])
+    expected = job(model, files / "lists.csv", items=files / "items.csv")
+    assert chosen["user", "item", "rank"].equals(expected["user", "item", "rank"])
+
+
+def test_a_ranker_takes_a_sheet(files):
+    model, table = FairRanker(constraint=None), pl.read_csv(files / "lists.csv")
+    expected = model.fit(table, "label", query="user").predict(table)
+    model.fit(files / "lists.xlsx", "label", query="user", sheet="New")
+    assert model.predict(table) == pytest.approx(expected)
+
+
+def test_a_method_with_no_sheet_asks_for_a_frame(files):
+    model = BalancedSLIM().fit(files / "lists.csv")
+    with pytest.raises(InputError, match=r"could each be the table.*as a frame"):
+        model.recommend(history=files / "lists.xlsx")

@@ -110,8 +110,10 @@ def _fields_as_columns(
     fields = records.struct.unnest()
     new_names = {}
     if is_named_item:
-        ids = list(usual_columns(fields, "item")) or [lookup_column(fields, "id")]
-        if len(ids) > 1 or ids[0] is None:
+        ids = list(usual_columns(fields, "item"))
+        if not ids and (plain_id := lookup_column(fields, "id")):
+            ids = [plain_id]
+        if len(ids) != 1:
             raise InputError(
                 f"column {records.name!r} holds lists of records; name their field of ids with "
                 f"{option('item')}: {column_listing(records.to_frame())}"

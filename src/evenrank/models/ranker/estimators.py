@@ -17,6 +17,7 @@ from evenrank.data.frames import TableLike, is_frame, to_polars
 from evenrank.data.labels import read_labels
 from evenrank.data.outcomes import found_in
 from evenrank.data.parsing.values import numbers
+from evenrank.data.readers.sources import with_sheet
 from evenrank.data.roles import Outcomes
 from evenrank.data.sql.tables import Rewriter, feeding
 from evenrank.errors import InputError, note, option
@@ -174,6 +175,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         impression: ColumnLike | None = None,
         where: str | None = None,
         derive: Mapping[str, str] | None = None,
+        sheet: str | Sequence[str] | None = None,
     ) -> Self:
         """Train the model. The order of the rows plays no part.
 
@@ -208,6 +210,8 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             where: If X is a whole table, an SQL condition that the rows to train on must meet.
             derive: Likewise an SQL expression for each column to add or replace, by its name.
                 `predict` works out the derived features of a frame in the same way.
+            sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
+                workbook.
 
         Returns:
             The estimator. If the target is missed, it warns and holds the closest useful model.
@@ -246,9 +250,10 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         is_label_named = isinstance(y, str) or (y is None and stated.given is not None)
         if is_label_named and arguments.are_all_names(X) and (table := as_table(X)) is not None:
             tables = TrainingTables(stated)
-            examples = tables.training(table)
+            examples = tables.training(with_sheet(table, sheet, is_main=True))
             if not isinstance(validation, Mapping):
-                return self._fit(stated, examples, tables.held_out(validation, examples))
+                held_out = tables.held_out(with_sheet(validation, sheet), examples)
+                return self._fit(stated, examples, held_out)
             stated.refuse_expressions("give validation as a table too")
         else:
             stated.refuse_expressions("give a whole table as X, and name its columns, y's too")
