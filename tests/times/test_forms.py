@@ -137,4 +137,6 @@ def test_such_types_are_read_within_records_and_lists(tmp_path):
     record = pa.StructArray.from_arrays([table[name].chunk(0) for name in ("time", "price")], "tp")
     lists = pa.ListArray.from_arrays(range(len(table) + 1), record)
     pq.write_table(pa.table({"events": lists}), path := tmp_path / "nested.parquet")
-    assert read_table(path)["events"].to_list() == lists.to_pylist()
+    events = read_table(path)["events"]
+    assert events.list.len().to_list() == [1] * len(table)
+    assert events.list.first().struct.unnest().to_dicts() == record.to_pylist()
