@@ -1,5 +1,6 @@
 """`where` and `derive` in audits, filings and monitors give what a cleaning script would."""
 
+import ast
 import json
 
 import numpy as np
@@ -116,3 +117,24 @@ def test_a_monitor():
     expected = monitor(with_hired(cleaned(log)), **roles).to_dict()
     assert (result["checks"], result["periods"]) == (expected["checks"], expected["periods"])
     assert result["where"]["dropped"] == log.height - cleaned(log).height
+
+
+def test_a_derivation_that_no_table_can_give_is_refused():
+    typo = {"label": "statsu = 'Hired'"}
+    with pytest.raises(InputError, match="derived column 'label': no column 'statsu'"):
+        audit(TABLE, group="sex", k=3, derive=typo)
+    with pytest.raises(InputError, match="derived column 'label': no column 'statsu'"):
+        monitor(TABLE, group="sex", k=3, period="week", derive={"week": "query // 5", **typo})
+
+
+def test_a_baseline_is_not_left_with_the_scores_before_their_change():
+    with pytest.raises(InputError, match=r"baseline.*no column 'skill'"):
+        audit(TABLE, baseline=TABLE.drop("skill"), group="sex", derive={"score": "score + skill"})
+
+
+def test_too_many_groups_are_refused_with_an_expression_that_settles_it():
+    table = TABLE.with_columns(pay=pl.int_range(360))
+    with pytest.raises(InputError) as refusal:
+        audit(table, group="pay", k=3)
+    derive = ast.literal_eval(str(refusal.value).partition("derive=")[2])
+    assert audit(table, group="band", k=3, derive=derive).find("impact_ratio", "low").n == 40

@@ -92,3 +92,8 @@ def test_the_command_takes_both_from_a_target_file(cli, tmp_path):
 def test_a_matrix_refuses_them(keywords):
     with pytest.raises(InputError, match="a matrix has no columns"):
         model().fit(sparse.csr_matrix(np.eye(3)), **keywords)
+
+
+def test_groups_by_row_are_refused_once_rows_are_left_out():
+    with pytest.raises(InputError, match="not as a value for each row"):
+        model().fit(LOG, user_group=LOG["user"] % 2, where=BOUGHT)

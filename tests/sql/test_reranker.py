@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import polars as pl
 import pytest
-from server.clients import client_of, live_service, order_of
+from server.clients import client_of, live_service, order_of, service_of
 from sql.tables import DERIVED, KEPT, applications, cleaned, derived
 
 import evenrank
@@ -74,3 +74,15 @@ def test_a_request_sends_the_source_or_the_derived_key(is_live, tmp_path):
             assert response.status_code == 422
             assert words in response.text
             assert "secret" not in response.text
+
+
+def test_a_live_server_recodes_its_table_of_items_once(tmp_path):
+    items = pl.DataFrame({"item": ["a", "b"], "sex": ["F", "M"]})
+    items.write_csv(tmp_path / "items.csv")
+    swapped = {"sex": "IF(sex = 'F', 'M', 'F')"}
+    target = Target(k=1, max_share={"F": 0.01}, derive=swapped, columns={"group": "sex"})
+    target.save(tmp_path / "t.toml")
+    files = {"target": tmp_path / "t.toml", "items": tmp_path / "items.csv"}
+    rows = [{"item": "a", "score": 0.5}, {"item": "b", "score": 0.6}]
+    with service_of(None, live=True, settle=1, **files) as (_, client):
+        assert [order_of(client, rows) for _ in range(8)][-1] == [0]

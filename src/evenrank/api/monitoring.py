@@ -145,6 +145,7 @@ def monitor(
     log = with_sheet(with_header(log, columns), sheet, is_main=True)
     read = read_log(reader, log, others, span, plan, request.order_rule)
     lists = read.data.lists
+    request.check_derived(reader)
     request.check_favorable_read(lists)
     plan.target.check_roles(item=lists.items)
     check_named_group(settings.protected, lists.user_groups, lists.groups)

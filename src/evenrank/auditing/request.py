@@ -42,6 +42,7 @@ class AuditRequest:
         exact: Whether the lists are judged as they are, with no intervals.
         has_k: Whether k is the user's choice, and not the default.
         has_favorable: Whether the call itself gives `favorable`. A shared target's may go unused.
+        own_derived: The columns that the call itself derives. A shared target's may go unmade.
         roles: The columns to read.
         spare_roles: Those that only the target names, and that none of its constraints needs.
         order_rule: Chooses the column that orders a table. None leaves that to `roles`.
@@ -54,6 +55,7 @@ class AuditRequest:
     exact: bool
     has_k: bool
     has_favorable: bool
+    own_derived: tuple[str, ...]
     roles: Roles
     spare_roles: tuple[str, ...]
     order_rule: OrderRule | None
@@ -90,6 +92,7 @@ class AuditRequest:
             exact=exact,
             has_k=is_stated or k is not None,
             has_favorable="favorable" in overriding,
+            own_derived=tuple(dict(Roles().overridden({"derive": keywords.get("derive")}).derive)),
             roles=roles,
             spare_roles=tuple(name for name in spare if name not in overriding),
             order_rule=order_rule,
@@ -122,6 +125,11 @@ class AuditRequest:
                 f"is read: give {option('selected')} or {option('label')}. For a score, "
                 f"{option('lower_is_better', True)} says which end is good"
             )
+
+    def check_derived(self, reader: TableReader) -> None:
+        """Refuse a derivation of the call's that none of the reader's tables could give."""
+        if reader.rewriter is not None:
+            reader.rewriter.check_derivable(self.own_derived)
 
     def read(
         self,
@@ -156,6 +164,7 @@ class AuditRequest:
             log.info("left out the columns that the target does not need: %s", error)
         audit_data = replace(audit_data, merged_rows=len(main.source) - len(main.rows))
         lists = audit_data.lists
+        self.check_derived(main.reader)
         self.check_favorable_read(lists)
         if not self.target.policy.whole_pool:
             # An exact audit holds the lists against the candidates that the re-ranker had.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -35,7 +36,7 @@ from evenrank.data.favorable_ratings import (
     read_likings,
 )
 from evenrank.data.feedback import is_feedback_name
-from evenrank.data.frames import TableLike, frame_kind
+from evenrank.data.frames import TableLike, frame_kind, is_column, is_frame
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.interactions import Interactions, Repeats
 from evenrank.data.judgements import relevant_rows
@@ -64,6 +65,9 @@ from evenrank.data.sql.logs import LaterSides, kept_by_model, rewritten_history
 from evenrank.data.sql.record import Rewriting
 from evenrank.data.sql.tables import Rewriter
 from evenrank.errors import InputError, about_file, listing, note, option
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_interactions(
@@ -161,7 +165,9 @@ def read_interactions(
         if rewriter is not None and matrix is None:
             rewriter.found_roles = "user", "item", "rating", "timestamp"
             rewriter.add_sides(user_side, item_side)
-            table = rewriter.kept(rewriter.derived(table))
+            n_rows, table = table.height, rewriter.kept(rewriter.derived(table))
+            if table.height < n_rows:
+                _refuse_values_by_row(attributes, n_rows, named, index)
             rewriter.check_made(named, table)
             user_side, item_side = rewriter.kept_side("user"), rewriter.kept_side("item")
         kept = [column for name in keep if (column := lookup_column(table, name))]
@@ -200,6 +206,20 @@ def read_interactions(
         item_groups=of_items,
         categories=item_reader.categories(categories),
     )
+
+
+def _refuse_values_by_row(
+    attributes: Sequence[AttributeLike], n_rows: int, named: Sequence[str], index: "pd.Index | None"
+) -> None:
+    """Refuse an attribute with a value for each row of a table from which `where` took some."""
+    reader = EntityReader("user", pl.Series("user", []), index=index)
+    for given in attributes:
+        is_by_row = is_column(given) and not is_frame(given) and len(given) == n_rows
+        if is_by_row and not (reader.is_by_id(given) or column_names(given, named, n_rows)):
+            raise InputError(
+                f"{option('where')} leaves out some rows, so give groups and categories as "
+                "columns' names or by id, and not as a value for each row"
+            )
 
 
 def _test_table(

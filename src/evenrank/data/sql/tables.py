@@ -85,6 +85,7 @@ class Rewriter:
         self._condition = parse(roles.where) if roles.where else None
         self._sides: Sides = {}
         self._unmade: dict[str, InputError] = {}
+        self._derivable: set[str] = set()
         self._made = pl.DataFrame()
         self.filtered: Filtered | None = None
         self.dropped: Dropped | None = None
@@ -209,13 +210,24 @@ class Rewriter:
                 with about_expression(name):
                     raise error
 
+    def check_derivable(self, names: Sequence[str]) -> None:
+        """Once all tables are read, refuse any of these derivations that none could give."""
+        for name in names:
+            if name not in self._derivable and (error := self._unmade.get(plain_name(name))):
+                with about_expression(name):
+                    raise error
+
     def _with_derived(self, frame: pl.DataFrame, at: int, is_main: bool) -> pl.DataFrame:
         name, tree = self._derivations[at]
         is_present = _has(frame, [name])
         if not self._can_give(frame, tree.columns):
+            if is_present and _is_among(name, tree.columns):
+                # The table's column is the one before the change, and not ready-made.
+                raise self._lack(frame, tree.columns)
             if is_main:
                 self._give_up(frame, name, tree)
             return frame
+        self._derivable.add(name)
         reads_rows = not tree.columns or any(_has(frame, [column]) for column in tree.columns)
         if not reads_rows and any(
             _has(side, [name, *tree.columns]) for side in self._sides.values()
@@ -238,8 +250,6 @@ class Rewriter:
         """Refuse a derivation that lacks a column, unless it may be for another table or job."""
         error = self._lack(frame, tree.columns)
         self._unmade[plain_name(name)] = error
-        if self._is_request and _is_among(name, tree.columns) and _has(frame, [name]):
-            raise error  # The table's column is the one before the change, and not ready-made.
         if self._is_request or is_recommender_output(frame):
             return
         roles = self.roles.only([*self.found_roles, "user", "selected", "count", "period"])
