@@ -111,7 +111,7 @@ def candidates_request(
     fields = {name: NotRequired[kind] for name, kind in optional.items()} | required
     # Dicts are validated several times as fast as models.
     row = TypedDict("Candidate", fields)  # type: ignore[misc]
-    candidate: Any = with_config(strict=True, extra="ignore")(row)
+    candidate: Any = with_config(ConfigDict(strict=True, extra="ignore"))(row)
     limits = Field(min_length=1, max_length=MAX_CANDIDATES, fail_fast=True)
     return create_model("Candidates", __base__=base, candidates=(list[candidate], limits))
 
