@@ -17,7 +17,7 @@ _UNITS |= {"month": "mo", "quarter": "q", "year": "y"}
 _FIRST_MONDAY = 4 * DAY
 
 
-class Cut(NamedTuple):
+class SpanCut(NamedTuple):
     """The spans that hold some times.
 
     Attributes:
@@ -51,7 +51,7 @@ class Span(NamedTuple):
             f"{option('every')} takes a span such as 30m, 6h, 1d, 1w, 1mo, 1q or 1y, not {every!r}"
         )
 
-    def cut(self, times: Times, zone: Zone | None) -> Cut:
+    def cut(self, times: Times, zone: Zone | None) -> SpanCut:
         """Cut by the clock of `zone`, or of UTC, so that a day may have 23 or 25 hours.
 
         Spans are counted from a fixed day, not from the log's first, so no row moves another's.
@@ -63,12 +63,12 @@ class Span(NamedTuple):
             months = readings.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
             firsts = (months - months % self.months).astype("datetime64[M]")
             starts = firsts.astype("datetime64[s]").astype(np.int64)
-            return Cut(months // self.months, starts, offsets)
+            return SpanCut(months // self.months, starts, offsets)
         starts = readings - (readings - _FIRST_MONDAY) % self.seconds
         counted = starts - offsets.astype(np.int64) if self._can_repeat else starts
-        return Cut((counted - _FIRST_MONDAY) // self.seconds, starts, offsets)
+        return SpanCut((counted - _FIRST_MONDAY) // self.seconds, starts, offsets)
 
-    def names(self, cut: Cut, rows: np.ndarray) -> list[object]:
+    def names(self, cut: SpanCut, rows: np.ndarray) -> list[object]:
         """The date or time at which the spans of these rows begin."""
         unit = "datetime64[s]" if self.seconds % DAY else "datetime64[D]"
         starts = cut.starts[rows].astype("datetime64[s]").astype(unit).tolist()
