@@ -275,3 +275,9 @@ def test_records_with_no_plain_id_are_refused_with_their_fields():
     table = BY_LIST.agg(docs=pl.struct("sku", "size"))
     with pytest.raises(InputError, match=r"name their field of ids with item=: 'docs.sku'"):
         audit(table, k=2, query="search", item="docs", group="size")
+
+
+def test_lists_of_text_come_whole_from_a_parquet_file(tmp_path):
+    table = pl.DataFrame({"tags": [["a", "b" * 20], None, []], "deep": [[["c"]], [None], None]})
+    table.write_parquet(tmp_path / "tags.parquet", row_group_size=2)
+    assert read_table(tmp_path / "tags.parquet").rows() == table.rows()

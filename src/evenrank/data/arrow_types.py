@@ -38,10 +38,18 @@ def series_of(name: str, column: Column) -> pl.Series:
     elif (nearest := _nearest(column.type)) != column.type:
         column = column.cast(nearest)
     try:
+        if pa.types.is_large_list(column.type):
+            return _series_of_lists(name, column)
         return pl.Series(name, column)
     except pl.exceptions.ComputeError:  # Intervals, and other rare types.
         cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
         return pl.Series(name, cells, pl.String)
+
+
+def _series_of_lists(name: str, lists: Column) -> pl.Series:
+    """Polars 1.34 garbles the text in large lists, or crashes, unless they come inside records."""
+    whole = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
+    return pl.Series(pa.StructArray.from_arrays([whole], [name])).struct.unnest().to_series()
 
 
 def _is_at_part_hour(kind: pa.DataType) -> bool:

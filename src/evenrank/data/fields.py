@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import series_of
 from evenrank.errors import InputError, listing
 
 _MOST_LISTED = 30
@@ -58,8 +59,8 @@ def _field(column: pl.Series, name: str) -> pl.Series:
         return column.struct.unnest()[name]
     lists = column.to_arrow()
     offsets = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0)))
-    values = _field(pl.Series(lists.flatten()), name).to_arrow()
-    return pl.Series(pa.LargeListArray.from_arrays(offsets, values, mask=lists.is_null()))
+    values = _field(series_of(name, lists.flatten()), name).to_arrow()
+    return series_of(name, pa.LargeListArray.from_arrays(offsets, values, mask=lists.is_null()))
 
 
 def without_fields(frame: pl.DataFrame) -> pl.DataFrame:

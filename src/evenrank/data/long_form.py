@@ -9,6 +9,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from evenrank.data.arrow_types import series_of
 from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns, with_fields
 from evenrank.data.fields import column_listing, fields_of
 from evenrank.data.ids import distinct_text
@@ -53,7 +54,7 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
             columns.append(_exploded_in_place(column, lengths, rows))
         elif cell_lists is not None and np.array_equal(list_lengths(cell_lists), lengths):
             is_plural = column.name == name and not _columns_for(frame, roles, "item")
-            cells = pl.Series(
+            cells = series_of(
                 "item" if is_plural else cell_lists.name, cell_lists.to_arrow().flatten()
             )
             fields = [cells]
@@ -89,7 +90,7 @@ def _exploded_in_place(column: pl.Series, lengths: np.ndarray, rows: np.ndarray)
         return pl.DataFrame(fields).to_struct(column.name)
     is_list = column.dtype in (pl.List, pl.Array)
     if is_list and np.array_equal(list_lengths(as_lists(column)), lengths):
-        return pl.Series(column.name, column.to_arrow().flatten())
+        return series_of(column.name, column.to_arrow().flatten())
     return column.gather(rows)
 
 

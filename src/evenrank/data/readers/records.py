@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import series_of
 from evenrank.data.frames import to_series
 from evenrank.data.readers.allowance import CELL_BYTES, Allowance
 from evenrank.errors import InputError, note
@@ -70,7 +71,7 @@ def _column(values: list[object], name: str, allowance: Allowance) -> pl.Series:
     column = to_series(values, name).alias(name)
     if column.dtype != pl.String and not column.dtype.is_nested():
         return column
-    return pl.Series(name, _bare_text(column.to_arrow(), name))
+    return series_of(name, _bare_text(column.to_arrow(), name))
 
 
 def _bare_text(cells: pa.Array, name: str) -> pa.Array:
