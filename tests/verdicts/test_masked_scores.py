@@ -93,7 +93,7 @@ def test_reranking_never_chooses_it_and_counts_it(by_rank, target):
     if by_rank:
         table = table.with_columns(rank=pl.col("item") % 12 + 1)
     reranker = Reranker(k=3, **{target: 0.9})
-    fixed = reranker.fit_transform(table, group="sex")
+    fixed = reranker.fit_transform(table, group="sex", rank="rank" if by_rank else None)
     assert reranker.satisfied_
     assert fixed["score"].is_finite().all()
     assert reranker.transform(table)["score"].is_finite().all()
