@@ -1,6 +1,6 @@
 """Model files of each format version must open, and answer as they did, in every later release.
 
-Never rewrite a folder under saved_models. For a new format version, add one by running this file.
+Never rewrite a file under saved_models. Running this file adds those that the current format lacks.
 """
 
 import contextlib
@@ -123,7 +123,7 @@ def test_damage_behind_a_valid_checksum_gives_an_answer_or_a_clear_error(
 
 def write_current_format():
     folder = FOLDER / f"v{FORMAT_VERSION}"
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
     user = np.repeat(np.arange(12), 8)
     item = np.concatenate([rng.choice(20, 8, replace=False) for _ in range(12)])
@@ -143,7 +143,8 @@ def write_current_format():
             "label": (skill - item % 2 + rng.normal(size=len(user)) > 0).astype(int),
         }
     )
-    table.write_csv(folder / "table.csv")
+    if not (folder / "table.csv").exists():
+        table.write_csv(folder / "table.csv")
     rows = {"X": table["skill", "kind"], "query": user, "group": table["size"]}
     kinds = table["item", "kind"].unique()
     models = {
@@ -175,6 +176,10 @@ def write_current_format():
         window=10, user_group="gender", category="kind", **columns
     )
     models["live"].transform(table)
+    models["live-ratios"] = Reranker(k=3, min_impact=0.8, min_exposure=0.7).live(
+        settle=5, group="size", by="region"
+    )
+    models["live-ratios"].transform(table)
     rare = table.with_columns(table["size"].clone().scatter([0], "rare"))
     models["ranker-impact"] = FairRanker(
         min_impact=0.8, k=3, min_group_share=0.02, confidence=0.9, monotone={"skill": 1}
@@ -193,6 +198,8 @@ def write_current_format():
     models["ranker-target"] = FairRanker(target=stated).fit(y=table["label"], **rows)
     models["ranker-unconstrained"] = FairRanker(constraint=None).fit(y=table["label"], **rows)
     for name, model in models.items():
+        if (folder / f"{name}.model").exists():
+            continue
         model.save(folder / f"{name}.model")
         expected = answers(model, table) | {"verdicts": verdicts(model)}
         (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")

@@ -2,7 +2,7 @@
 
 Run this with the evenrank whose state is to be kept on the path, and a new folder's name:
 `PYTHONPATH=tests python tests/server/record_states.py tests/server/saved_states/NAME`.
-Never rewrite a folder that is already there.
+Names of cases may follow, to record only those. Never rewrite a folder that is already there.
 
 For each case, a real server answers some requests and stops. Its SQLite file and its Redis keys are
 kept. A second server then starts on a copy of each, and its answers are kept too.
@@ -104,7 +104,34 @@ def recommender_case():
     return model, ["--settle", "40"], "/recommend", request
 
 
-CASES = {"market": market_case, "ratios": ratios_case, "recommender": recommender_case}
+def gaps_case():
+    """A ratio that hides a gap within lists in one town, and has blank groups in the other."""
+    rng = np.random.default_rng(3)
+
+    def candidates(query):
+        town, is_long = ["east", "west"][query % 2], query // 2 % 2
+        size, share, blank = (24, 0.3, 0) if is_long else (6, 0.8, 0)
+        if town == "west":
+            size, share, blank = 12, 0.5, 0.35
+        return [
+            {
+                "score": round(rng.normal() - 1.5 * is_b, 1),
+                "team": None if rng.random() < blank else "ab"[is_b],
+                "town": town,
+            }
+            for is_b in (rng.random(size) < share).tolist()
+        ]
+
+    model = Reranker(k=3, min_impact=0.8).fit(table_of(candidates), group="team", by="town")
+    return model, ["--settle", "40"], "/rerank", lambda at: {"candidates": candidates(at)}
+
+
+CASES = {
+    "market": market_case,
+    "ratios": ratios_case,
+    "recommender": recommender_case,
+    "gaps": gaps_case,
+}
 
 
 def table_of(candidates):
@@ -172,7 +199,7 @@ if __name__ == "__main__":
         store = RedisServer(temporary)
         store.start()
         try:
-            for case in CASES:
+            for case in sys.argv[2:] or CASES:
                 store.command("FLUSHDB")
                 record(case, destination, temporary, store.url)
         finally:

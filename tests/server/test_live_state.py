@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
+from live.test_within_lists import log, start, stated_ratio
 from server.clients import hiring, impact_ratio, live_service, order_of, sample, serving, wait_for
 from server.redis_server import PASSWORD
 
@@ -182,3 +183,18 @@ def test_a_file_may_have_such_a_name_if_it_is_given_as_a_path(reranker, tmp_path
     for place in ("./a@b", str(tmp_path / "c@d")):
         SharedTotals(fitted_state(reranker.live()), place).close()
         assert (tmp_path / place).exists()
+
+
+def test_replicas_together_see_a_gap_within_lists(redis_server):
+    def answer(state, rows):
+        return str(state.answer(rows["score"].to_numpy(), group=rows["team"].to_list()))
+
+    states, lists = [fitted_state(start()) for _ in range(3)], log().partition_by("query")
+    for state, part in zip(states, (lists[:200], lists[200:], []), strict=True):
+        with closing(SharedTotals(state, redis_server.url)) as ledger:
+            for rows in part:
+                ledger.once(None, partial(answer, state, rows))
+    unbroken = start()
+    for rows in lists:
+        answer(fitted_state(unbroken), rows)
+    assert stated_ratio(states[2].checks[0].record()) == stated_ratio(unbroken.checks_[0])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from server.clients import service_of
-from server.record_states import conversation, restore_keys
+from server.record_states import CASES, conversation, restore_keys
 
 from evenrank import Reranker
 from evenrank.models.base import fitted_state
@@ -64,7 +64,7 @@ FINGERPRINTS = [
 
 
 def test_the_fixtures_are_there():
-    assert {path.stem for path in SAVED} == {"market", "ratios", "recommender"}
+    assert {path.stem for path in SAVED} == set(CASES)
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])

@@ -38,6 +38,8 @@ WITH_VALUES = [
     reasons.shown_to_trail(None, 0.7, RIVAL, None),
     reasons.could_trail(0.7, RIVAL, 7),
     reasons.gap_within_lists(GROUP, RIVAL, 0.7),
+    *(reasons.gap_against_rest(GROUP, 0.7, leads=leads) for leads in (True, False)),
+    reasons.unknown_keep_gap(0.7),
     reasons.opposed_gaps(GROUP, RIVAL),
     reasons.small_group_is_highest(GROUP, 7, RIVAL, 0.7),
     reasons.ratio_in_complete_lists(0.7),

@@ -156,22 +156,22 @@ def test_live(table, words, window, tmp_path):
 
 
 @pytest.mark.parametrize("target", [{"min_impact": 0.9}, {"min_exposure": 0.9}])
-def test_re_ranking_a_wide_gap_with_blanks_at_random_passes_and_so_does_its_audit(target):
-    pool = blanked(lists(gap=2), pl.col("draw") < 0.25).select(
-        "query", "item", "age", "score", "week"
-    )
+def test_blanks_that_differ_only_once_re_ranked_are_doubted_just_for_the_gap_they_keep(target):
+    whole = lists(gap=2)
+    pool = blanked(whole, pl.col("draw") < 0.25).select("query", "item", "age", "score", "week")
     model = Reranker(K, **target)
     chosen = model.fit_transform(pool, group="age")
     share_of_slots = chosen["age"].null_count() / len(chosen)
     assert share_of_slots > 1.2 * pool["age"].null_count() / len(pool)  # They do differ now.
-    assert model.satisfied_
+    assert impact(whole.with_columns(top=pl.col("item").is_in(chosen["item"].implode()))) < 0.6
+    assert_judged(model.checks_, "were not re-ranked")
     given = {"target": model.target_, "pool": pool}
     assert audit(chosen, exact=True, **given).verdict == "pass"
     assert audit(chosen, **given | dict.fromkeys(target, 0.8)).verdict == "pass"
     assert not monitor(chosen, period="week", **given).blind_spots
     live = model.live(settle=200)
     live.transform(pool)
-    assert live.satisfied_
+    assert_judged(live.checks_, "were not re-ranked")
 
 
 def test_an_unrelated_score_in_the_pool_excuses_nothing():

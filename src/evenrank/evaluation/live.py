@@ -144,8 +144,9 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
             seen = _checks_of_given(table, settings, other, looks)
             courses[name] = ReplayTrace(seen, _mean_score(lists, other, target))
     found = judge_totals(state.snapshot())
-    # The log has the lists one by one, which the running totals do not.
-    found = found._replace(checks=tuple(with_gaps_in_chosen(found.checks, lists, *chosen)))
+    if state.extent.group > state.extent.paired:
+        # The totals do not pair so many groups, but the log has the lists one by one.
+        found = found._replace(checks=tuple(with_gaps_in_chosen(found.checks, lists, *chosen)))
     if not all_pass(found.checks):
         warnings.warn(found.describe_miss(count), TargetMissedWarning, stacklevel=2)
     return Replay(

@@ -37,6 +37,8 @@ class Counts:
             the user vouches for them, or if truncation cannot flatter the constraint.
         in_complete_lists: The same counts without the suspect lists, if a ratio needs that retest.
         unknown: By segment, what the ranked rows of unknown group got. None if there are none.
+        plain: [segment, 2, name], a ratio's tallies and sizes for the top k by score, where the
+            rows of unknown group get no offset and so keep that gap. Else None.
         caller: The job that counted, so that a doubt names a remedy which that job offers.
         has_catalogue: Whether the providers are those of a catalogue, and not only those met.
         doubt: Why the counting itself may be incomplete, which keeps every check from passing.
@@ -57,6 +59,7 @@ class Counts:
     truncation: Sequence[Truncation] | None = None
     in_complete_lists: "Counts | None" = None
     unknown: Sequence[UnknownRows] | None = None
+    plain: np.ndarray | None = None
     caller: Caller = "rerank"
     has_catalogue: bool = True
     doubt: Reason | None = None

@@ -55,11 +55,17 @@ def with_gaps_in_chosen(
             is_inside = segments.codes == segments.names.index(check.segment)
         strata = Strata(amounts, is_inside, groups, lists.queries, 0)
         compared = ~groups.are_aside(check.segment)
-        least = _for_counts(check.bound.low, bool(segments) and check.segment is None)
+        least = bound_for_counts(check, bool(segments))
         gap = hidden_gap(strata, compared, least, is_counted=True)
         return None if gap is None else gap.doubt
 
     return withhold_passes(checks, doubt_of)
+
+
+def bound_for_counts(check: Check, has_segments: bool) -> float:
+    """The bound within lists, for a fit's check of a ratio."""
+    assert check.bound is not None
+    return _for_counts(check.bound.low, has_segments and check.segment is None)
 
 
 def _for_counts(least: float, spans_segments: bool) -> float:

@@ -7,6 +7,9 @@ some way to assign them to the groups would break the bound.
 Blanks at random dilute a share, which is of all slots. So a ceiling also has to hold among the
 known rows alone.
 
+A re-ranker gives the unknown no offset, so blanks at random keep the gap that the known rows had
+before. Its ratio has to hold for the true groups as estimated from that.
+
 Re-ranking by itself changes the rate of the unknown, so lists that were re-ranked need the
 difference in their original order too. The exception is a recommender's in which the unknown lead:
 those have inherited the popular slots that a ratio over the catalogue freed.
@@ -21,6 +24,7 @@ from scipy.special import chdtri, rel_entr
 
 from evenrank import reasons
 from evenrank.fairness.bound import Bound
+from evenrank.kernels.formulas import beyond_chance, ratio_among_known
 from evenrank.metrics.record import METRICS
 from evenrank.metrics.unknown_extremes import least_ratios
 from evenrank.reasons import Reason
@@ -225,3 +229,42 @@ class UnknownRows:
             could_break = least < min(bound.low, rates.min() / rates.max() - _LEAST_SHIFT)
             could_break |= too_many is not None
         return (too_many or reasons.unknown_differ(*counts.rates)) if could_break else None
+
+    def kept_gap(
+        self, bound: Bound, tallies: np.ndarray, plain: np.ndarray, sizes: np.ndarray
+    ) -> Reason | None:
+        """Why a re-ranker's ratio cannot pass, if the gap that the unknown keep would break it.
+
+        `plain` [2, group] has the tallies and the sizes before re-ranking, perhaps of only some of
+        the lists. The others are as for `doubt`.
+        """
+        known, through_unknown = self._rates(bound, tallies, plain, sizes)
+        rates = known + through_unknown
+        if not through_unknown.any() or rates.min() >= (bound.low - _LEAST_SHIFT) * rates.max():
+            return None
+        return reasons.unknown_keep_gap(rates.min() / rates.max())
+
+    def needed_ratio(
+        self, bound: Bound, tallies: np.ndarray, plain: np.ndarray, sizes: np.ndarray
+    ) -> float:
+        """The ratio among the known that would make up for a `kept_gap`. It may exceed 1."""
+        known, through_unknown = self._rates(bound, tallies, plain, sizes)
+        if not (through_unknown.any() and known.any()):
+            return bound.low
+        highest = through_unknown.max()
+        plain_ratio, odds = through_unknown.min() / highest, highest / known.max()
+        return float(ratio_among_known(bound.low, plain_ratio, odds))
+
+    def _rates(
+        self, bound: Bound, tallies: np.ndarray, plain: np.ndarray, sizes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What each compared group gets through its known rows and its blanks, per known row."""
+        is_by_position, is_compared = bound.metric in _BY_POSITION, sizes > 0
+        amount = self.exposure[0] if is_by_position else self.selection.unknown_chosen
+        known, (hits, trials) = tallies[is_compared] / sizes[is_compared], plain[:, is_compared]
+        if not hits.any():
+            return known, np.zeros(len(known))
+        # What all the known would have got in all the lists, those that are set aside too.
+        total = plain[0].sum() * sizes.sum() / trials.sum()
+        # A small group's luck among the known says nothing of its blanks.
+        return known, amount / total * beyond_chance(hits, trials, hits.sum(), trials.sum())

@@ -6,13 +6,13 @@ Kitagawa's split of a gap into a part within strata and a part between them.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from evenrank.data.groups import Groups
+from evenrank.kernels.formulas import stratum_terms
 from evenrank.metrics.intervals import Bounds, Estimate, ratio
 from evenrank.metrics.resampling import DrawLayer, Resampler, Sums, binomial
 from evenrank.metrics.significance import SMALLEST_P, TwoByTwo
@@ -29,6 +29,47 @@ class Cells(NamedTuple):
     people: np.ndarray
     groups: Groups
     strata: np.ndarray
+
+
+class StratumSums(NamedTuple):
+    """One side's sums over the strata that it shares with another. All are additive.
+
+    Attributes:
+        hits: Its selected, each weighted by the other side's share of the stratum.
+        spread: Its part of the numerator of Greenland and Robins's variance.
+        weight: The strata's weights, which are the same for both sides.
+        squares: Each weight's square over this side's size, which gives its effective size.
+    """
+
+    hits: np.ndarray
+    spread: np.ndarray
+    weight: np.ndarray
+    squares: np.ndarray
+
+
+@_quiet
+def combined_ratio(sums: StratumSums, base: StratumSums) -> Estimate:
+    """Mantel and Haenszel's ratio of rates, with an interval for independent people.
+
+    The interval is normal on the logarithm. With few outcomes, it is that of a ratio of two
+    binomial rates at their effective sizes.
+    """
+    error = np.sqrt((sums.spread + base.spread) / (sums.hits * base.hits))
+    size, base_size = sums.weight**2 / sums.squares, base.weight**2 / base.squares
+    rate = binomial(size * sums.hits / sums.weight, size)
+    base_rate = binomial(base_size * base.hits / base.weight, base_size)
+    exact = ratio(rate, base_rate)
+    fewest = np.min(
+        [side.n * np.minimum(side.value, 1 - side.value) for side in (rate, base_rate)], axis=0
+    )
+
+    def bounds(alpha: float) -> Bounds:
+        reach = np.exp(-ndtri(alpha / 2) * error)
+        normal = exact.value / reach, exact.value * reach
+        low, high = np.where(fewest >= _FEWEST_OUTCOMES, normal, exact.bounds(alpha))
+        return low, high
+
+    return replace(exact, bounds=bounds)
 
 
 class Strata:
@@ -118,43 +159,13 @@ class Strata:
         """Each group's sum over the strata that it shares with the reference."""
         return np.bincount(self.codes, values, len(self.groups.names))
 
-    @cached_property
-    def _weighed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Mantel and Haenszel's numerator and denominator, and the weight that both share."""
-        hits, trials, base_hits, base_trials = self.tables
-        terms = hits * base_trials, base_hits * trials, trials * base_trials
-        above, below, weight = (self.total(term / self.tables.size) for term in terms)
-        return above, below, weight
-
-    @_quiet
     def ratio(self) -> Estimate:
-        """Mantel and Haenszel's ratio of rates, with an interval for independent people.
-
-        The interval is normal on the logarithm. With few outcomes, it is that of a ratio of two
-        binomial rates at their effective sizes.
-        """
-        (above, below, weight), tables = self._weighed, self.tables
-        hits, trials, base_hits, base_trials = tables
-        # Greenland and Robins's variance of its logarithm.
-        spread = trials * base_trials * (hits + base_hits) - hits * base_hits * tables.size
-        error = np.sqrt(self.total(spread / tables.size**2) / (above * below))
-        shares = (trials * base_trials / tables.size) ** 2
-        size = weight**2 / self.total(shares / trials)
-        base_size = weight**2 / self.total(shares / base_trials)
-        rate = binomial(size * above / weight, size)
-        base_rate = binomial(base_size * below / weight, base_size)
-        exact = ratio(rate, base_rate)
-        fewest = np.min(
-            [side.n * np.minimum(side.value, 1 - side.value) for side in (rate, base_rate)], axis=0
-        )
-
-        def bounds(alpha: float) -> Bounds:
-            reach = np.exp(-ndtri(alpha / 2) * error)
-            normal = exact.value / reach, exact.value * reach
-            low, high = np.where(fewest >= _FEWEST_OUTCOMES, normal, exact.bounds(alpha))
-            return low, high
-
-        return replace(exact, n=self.total(trials), bounds=bounds)
+        """Each group's `combined_ratio` to the reference."""
+        hits, trials, base_hits, base_trials = self.tables
+        sums = map(self.total, stratum_terms(hits, trials, base_hits, base_trials))
+        base_sums = map(self.total, stratum_terms(base_hits, base_trials, hits, trials))
+        combined = combined_ratio(StratumSums(*sums), StratumSums(*base_sums))
+        return replace(combined, n=self.total(trials))
 
     @_quiet
     def resampled_ratio(self, resampler: Resampler) -> Estimate:

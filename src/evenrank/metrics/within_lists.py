@@ -4,7 +4,8 @@ A group that loses in every list can look even if it mostly applies where many a
 each list is taken for a stratum, and every two groups are compared by Mantel and Haenszel's ratio.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from evenrank import reasons
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import Groups
+from evenrank.metrics.intervals import Estimate
 from evenrank.metrics.measurement import Measurement
 from evenrank.metrics.of_groups import middle_scores
 from evenrank.metrics.row_outcomes import RowOutcomes
@@ -92,14 +94,17 @@ def hidden_gap(
     """
     rates = strata.pooled_rates() if claimed is None else claimed
     codes = np.flatnonzero(compared).tolist()
-    alpha = _ALPHA / max(len(codes) * (len(codes) - 1) // 2, 1)
-    factor, found = LEAST_FACTOR if is_counted else 1, []
+    tests, found = len(codes) * (len(codes) - 1) // 2, []
     for base, within in zip(codes, strata.ratios_to(codes), strict=True):
         pooled = rates / rates[base]
-        is_hidden = compared & (within < least) & (within * factor < pooled)
-        if not is_hidden.any():
-            continue
-        is_hidden &= strata.against(base, is_hidden).ratio().bounds(alpha)[1] < pooled
+        is_hidden = are_hidden(
+            np.where(compared, within, np.nan),
+            pooled,
+            partial(_ratio_against, strata, base),
+            least,
+            tests,
+            is_counted=is_counted,
+        )
         found += [
             (float(within[group]), group, base)
             for group in np.flatnonzero(is_hidden).tolist()
@@ -111,6 +116,30 @@ def hidden_gap(
     ratio, group, base = min(found)
     names = _named(strata.groups)
     return Gap(group, reasons.gap_within_lists(names[group], names[base], ratio))
+
+
+def are_hidden(
+    within: np.ndarray,
+    pooled: np.ndarray,
+    estimate_of: Callable[[np.ndarray], Estimate],
+    least: float,
+    tests: int,
+    *,
+    is_counted: bool,
+) -> np.ndarray:
+    """Marks the ratios `within` lists that are under `least`, and beyond chance from the `pooled`.
+
+    `estimate_of` takes a mask, and gives the ratios with intervals, at least where it is set.
+    `tests` comparisons share the level. `is_counted` is as for `hidden_gap`.
+    """
+    is_hidden = (within < least) & (within * (LEAST_FACTOR if is_counted else 1) < pooled)
+    if is_hidden.any():
+        is_hidden &= estimate_of(is_hidden).bounds(_ALPHA / max(tests, 1))[1] < pooled
+    return is_hidden
+
+
+def _ratio_against(strata: Strata, base: int, among: np.ndarray) -> Estimate:
+    return strata.against(base, among).ratio()
 
 
 def opposed_gap(strata: Strata, compared: np.ndarray, least: float) -> Gap | None:

@@ -52,6 +52,18 @@ declare(
     "fill in their groups",
     "it is kept only because of what went to those of unknown group, who may be of this one",
 )
+declare(
+    "unknown_keep_gap",
+    "those of unknown group were not re-ranked, and if they are like the others, the true ratio "
+    "is about {ratio:.2f}; fill in their groups",
+    "those of unknown group were not re-ranked, and if they are like the others, the true ratio "
+    "misses the bound",
+)
+
+
+def unknown_keep_gap(ratio: float) -> Reason:
+    """The rows with no group keep the original gap, which leaves the true groups this `ratio`."""
+    return Reason("unknown_keep_gap", {"ratio": float(ratio)})
 
 
 def mostly_unknown(share: float) -> Reason:

@@ -77,10 +77,25 @@ declare(
     "name the column that does with {option:label}, or drop this one",
 )
 _BY_KIND = "; name the column that tells the kinds of list apart with {option:by}"
+_TRAILS = "pooling hides a gap: compared list by list, {group:group} misses the bound" + _BY_KIND
 declare(
     "gap_within_lists",
     "pooling hides a gap: within the lists that have both, {group:group} is at {ratio:.2f} times "
     "the rate of {versus:group}" + _BY_KIND,
+    _TRAILS,
+)
+declare(
+    "trails_within_lists",
+    "pooling hides a gap: within its lists, {group:group} is at {ratio:.2f} times the rate of the "
+    "others" + _BY_KIND,
+    _TRAILS,
+)
+declare(
+    "leads_within_lists",
+    "pooling hides a gap: within the lists that have {group:group}, the others are at {ratio:.2f} "
+    "times its rate" + _BY_KIND,
+    "pooling hides a gap: compared list by list, the others miss the bound against {group:group}"
+    + _BY_KIND,
 )
 declare(
     "opposed_gaps",
@@ -92,6 +107,12 @@ declare(
 def gap_within_lists(group: Group, versus: Group, ratio: float) -> Reason:
     """Compared list by list, `group` misses the bound against `versus`."""
     return Reason("gap_within_lists", {"group": group, "versus": versus, "ratio": float(ratio)})
+
+
+def gap_against_rest(group: Group, ratio: float, *, leads: bool) -> Reason:
+    """Compared list by list, `group` misses the bound against the rest, or `leads` by as much."""
+    code = "leads_within_lists" if leads else "trails_within_lists"
+    return Reason(code, {"group": group, "ratio": float(ratio)})
 
 
 def opposed_gaps(group: Group, versus: Group) -> Reason:

@@ -32,6 +32,10 @@ _CERTIFIED_OFFSETS = (
     "The written lists were chosen to meet the target exactly. The offsets are for new lists: they "
     "were fitted to half of the lists with room to spare, and tested on the other half."
 )
+_RAISED_RATIO = (
+    "Rows of unknown group get no offset and keep their gap. So the known are held to a higher "
+    "ratio than the target's, to make up for them."
+)
 
 
 def add_reranking(
@@ -82,6 +86,8 @@ def reranking_headline(reranking: Reranking) -> Verdict:
 def reranking_blocks(reranking: Reranking) -> list[Block]:
     """The cost, each figure before and after, the held-out check, and who gained and lost."""
     blocks: list[Block] = [Text(_cost(reranking)), *_outcome_table(reranking)]
+    if reranking.aims:
+        blocks.append(Text(_RAISED_RATIO))
     if reranking.certificate:
         blocks.append(Text(_CERTIFIED_OFFSETS))
     elif reranking.held_out:

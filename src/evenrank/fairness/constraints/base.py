@@ -298,7 +298,10 @@ class TalliedConstraint(Constraint):
             assert check.bound is not None
             # A ratio has one check, and shares have one for each name.
             names = slice(None) if self.is_ratio else [checks.index(check)]
-            return unknown.doubt(check.bound, tallies[names], sizes[names])
+            doubt = unknown.doubt(check.bound, tallies[names], sizes[names])
+            if doubt or counts.plain is None:
+                return doubt
+            return unknown.kept_gap(check.bound, tallies, counts.plain[segment], sizes)
 
         return withhold_passes(checks, doubt_of)
 

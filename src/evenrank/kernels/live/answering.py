@@ -7,6 +7,7 @@ Lagrange multipliers, choose the top k under the provider cap, and add the resul
 import numpy as np
 
 from evenrank.kernels.choosing import choose_list, could_hold
+from evenrank.kernels.live.by_group import count_for_ratios
 from evenrank.kernels.live.counting import (
     count_catalogue,
     count_items,
@@ -212,7 +213,7 @@ def _answer(
         could_hold(_providers(rows, catalogue, order), len(order), params.cap, tables.used), k
     )
     count_catalogue(totals, tables, catalogue, rows, list_index)
-    count = 0
+    plain, n_groups, count = order[:k].copy(), len(tables.group_precedence), 0
     if len(rows.given):
         for row in range(first, stop):
             if rows.given[row]:
@@ -245,6 +246,10 @@ def _answer(
         count_scope(totals, tables, catalogue, rows, list_index, scope, chosen[:count], discounts)
         count_truncation(totals, scope, scores, stop - first, k)
         count_unknown_groups(totals, rows, list_index, scope, scores, k, chosen[:count])
+        if params.impact or params.exposure:
+            count_for_ratios(
+                totals, params, n_groups, rows, list_index, scope, plain, chosen[:count], discounts
+            )
     count_items(totals, params, tables, catalogue, rows, chosen[:count])
     add_strain(totals, params, violated)
     unsent[LISTS] += 1

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.kernels.formulas import beyond_chance, ratio_among_known
 from evenrank.kernels.live.multipliers import (
     ViolatedBounds,
     add_ratio_multipliers,
+    allowance,
     floor_multiplier,
     largest_first,
     rare_category_bonus,
@@ -21,7 +23,9 @@ from evenrank.kernels.live.totals import (
     EXPOSURE,
     GROUP_STRAIN,
     GROUPS,
+    LISTS,
     OFFERS,
+    PLAIN,
     PROVIDERS,
     ROWS,
     SCOPES,
@@ -57,6 +61,8 @@ class StreamRows(NamedTuple):
         capacities: The capacity that a row states for its item, or NaN.
         given: If not empty, the lists were ranked elsewhere and are only counted. It has each
             row's rank from 1, or 0 for a row that was not shown.
+        eligible: [groups]. For a single list of a recommender, the items that could have been
+            shown, which stand in for its rows in a ratio. Else empty.
     """
 
     starts: np.ndarray
@@ -70,6 +76,7 @@ class StreamRows(NamedTuple):
     items: np.ndarray
     capacities: np.ndarray
     given: np.ndarray
+    eligible: np.ndarray = np.zeros(0)
 
 
 class CodeTables(NamedTuple):
@@ -127,6 +134,51 @@ def provider_of(rows: StreamRows, catalogue: ItemFacts, row: int) -> int:
 
 
 @inner
+def _aim(
+    totals: TotalsView,
+    params: ControllerParams,
+    scope: int,
+    kind: int,
+    ratio: float,
+    groups: np.ndarray,
+) -> float:
+    """The ratio to hold among the known rows of `groups`, for the true groups to have `ratio`.
+
+    The rows of unknown group get no offset, so they keep the gap of the top k by score.
+    """
+    sizes, tallies = cell(totals, GROUPS, scope, ROWS, 0), cell(totals, GROUPS, scope, kind, 0)
+    plain_sizes, plain = cell(totals, PLAIN, scope, ROWS, 0), cell(totals, PLAIN, scope, kind, 0)
+    known, rows, plain_total, plain_rows = 0.0, 0.0, 0.0, 0.0
+    for group in groups:
+        known += decayed_total(totals, tallies + group)
+        rows += decayed_total(totals, sizes + group)
+        plain_total += decayed_total(totals, plain + group)
+        plain_rows += decayed_total(totals, plain_sizes + group)
+    unknown = decayed_total(totals, cell(totals, SCOPES, scope, kind, 0)) - known
+    if min(known, plain_total) <= 0 or unknown <= 1e-9 * known or ratio >= params.highest_aim:
+        return ratio
+    # An aim that is out of reach is dropped before its strain could cost the ratio itself.
+    most_strain = allowance(lifetime_total(totals, LISTS), params) / 2
+    strains = cell(totals, GROUP_STRAIN, scope, kind, 0)
+    leading, plain_lowest, plain_highest = 0.0, np.inf, 0.0
+    for group in groups:
+        if lifetime_total(totals, strains + group) > most_strain:
+            return ratio
+        hits = decayed_total(totals, plain + group)
+        trials = decayed_total(totals, plain_sizes + group)
+        rate = beyond_chance(hits, trials, plain_total, plain_rows)
+        plain_lowest, plain_highest = min(plain_lowest, rate), max(plain_highest, rate)
+        tally, size = decayed_total(totals, tallies + group), decayed_total(totals, sizes + group)
+        leading = max(leading, tally / size)
+    odds = unknown / (plain_total * rows / plain_rows) * plain_highest / leading
+    # Stored totals may lack PLAIN for their earlier lists. To make up for those too would hand one
+    # group all the slots for a while.
+    odds *= plain_rows / rows
+    needed = ratio_among_known(ratio, plain_lowest / plain_highest, odds)
+    return max(ratio, min(needed, params.highest_aim))
+
+
+@inner
 def add_group_multipliers(
     totals: TotalsView,
     params: ControllerParams,
@@ -154,7 +206,8 @@ def add_group_multipliers(
             tallies = cell(totals, GROUPS, scope, kind, 0)
             strains = cell(totals, GROUP_STRAIN, scope, kind, 0)
             if ratio:
-                bounds = ratio, tallies, sizes, strains, order
+                aim = _aim(totals, params, scope, kind, ratio, order)
+                bounds = aim, tallies, sizes, strains, order
                 add_ratio_multipliers(
                     totals, params, *bounds, present, len(groups) > 0, 0.0, by_group[kind], violated
                 )

@@ -37,18 +37,25 @@ TRAFFIC, CROWDING, ITEMS, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(6)
 #   OFFERED          candidate rows, by category
 #   SHOWN            chosen rows, by category and user group
 #   PROVIDERS        each provider's slots
-SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS = range(6, 13)
+#   PLAIN            as GROUPS, for the top k by score
+#   AGAINST_REST     the terms below, of each group and then of the rest of its lists
+#   PAIRS            the first of one table for each of those terms, by group and other group
+SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS, PLAIN, AGAINST_REST, PAIRS = range(6, 16)
 # The kinds of TRAFFIC: lists answered, slots that could be filled, slots filled, lists that came
 # out short, candidate rows that stand in for an item because they have no id, and lists whose
 # chosen rows of unknown provider could break the cap.
 LISTS, WANTED, FILLED, LEFT_SHORT, WITHOUT_ID, CAP_IN_DOUBT = range(6)
-# The kinds of GROUPS and SCOPES: chosen rows, their position weights, and candidate rows.
+# The kinds of GROUPS, PLAIN and SCOPES: chosen rows, their position weights, and candidate rows.
 SLOTS, EXPOSURE, ROWS = range(3)
 # Further kinds of SCOPES, the evidence of truncated lists (see `counting.count_truncation`).
 PLACES, SUSPECT_PLACES, SUSPECT_LISTS, SUSPECT_FULL, JUST_OVER, JUST_UNDER = range(3, 9)
 # The last kinds of SCOPES: the slots that re-ranking gave to rows of unknown group, those that it
 # took from them, and under a cap the slots of unknown provider, which only scope 0 counts.
 UNKNOWN_GAINED, UNKNOWN_LOST, UNOWNED_SLOTS = range(9, 12)
+# The terms of a ratio within lists (see `formulas.stratum_terms`). The first two come twice: add
+# SLOTS or EXPOSURE.
+HITS, SPREAD, WEIGHT, SQUARES, TERMS = 0, 2, 4, 5, 6
+MOST_PAIRED = 16
 SCALE_BINS = 128
 # In place of an item's provider: it has none, it has had several, or the item has not been seen.
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
@@ -57,7 +64,7 @@ NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
 class ControllerParams(NamedTuple):
     """The fairness target as plain numbers, where 0 means no bound, and the controller's tuning.
 
-    The tuning constants, from `width` on, get their values in `models.live.settings`.
+    The tuning constants, from `highest_aim` on, get their values in `models.live.settings`.
 
     Attributes:
         settle: The number of lists after which the totals should meet the target.
@@ -73,6 +80,7 @@ class ControllerParams(NamedTuple):
         shares_exposure: Whether groups' shares are of exposure, or else of slots.
         by_position: Whether any bound depends on the order within a list.
         seed: The seed for breaking ties.
+        highest_aim: The most to which a ratio is raised, to make up for rows of unknown group.
         width: The slack over which a multiplier falls by a factor e, in standard deviations.
         least_width: The least such width, in rows.
         room: The greatest width, as a fraction of the room between two opposite bounds.
@@ -104,6 +112,7 @@ class ControllerParams(NamedTuple):
     shares_exposure: bool
     by_position: bool
     seed: int
+    highest_aim: float
     width: float
     least_width: float
     room: float

@@ -33,6 +33,7 @@ from evenrank.kernels.live.multipliers import allowance
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import TRACE, Snapshot
 from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
+from evenrank.models.live.within_lists import with_gaps_in_totals
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
 from evenrank.reasons import Reason
 
@@ -106,7 +107,7 @@ def judge_totals(snapshot: Snapshot) -> LiveChecks:
                 place, category = divmod(at, len(everywhere.categories))
                 if check.verdict == FAIL and strain[scopes[place], category].max() > most_strain:
                     out_of_reach.append(check)
-    checks += _checks_of_each_list(snapshot)
+    checks = [*with_gaps_in_totals(checks, snapshot), *_checks_of_each_list(snapshot)]
     if settings.roles.by and not len(segment_scopes):
         doubt = reasons.no_row_has_segment(CROSSED.join(settings.roles.by))
         checks = [replace(check, doubt=check.doubt or doubt) for check in checks]
@@ -141,6 +142,7 @@ def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts
         slots=slots,
         exposure=exposure,
         segments=[names[scope] for scope in scopes],
+        plain=None if counts.plain is None else counts.plain[scopes],
         unknown=unknown_groups(snapshot, scopes),
         truncation=[_truncation(each, snapshot, is_ranked) for each in totals],
     )
@@ -204,8 +206,10 @@ def _group_rates(snapshot: Snapshot, by_position: bool) -> _Tallied:
     names, columns = snapshot.names["group"], snapshot.settings.roles.group
     table, kind = snapshot.recent("groups"), cells.EXPOSURE if by_position else cells.SLOTS
     groups = _compared_groups(names, table[0, cells.ROWS], columns)
+    plain = snapshot.recent("plain")[:, [kind, cells.ROWS]]
     counts = Counts(
         names=[names[code] for code in groups],
+        plain=None if snapshot.settings.counts_eligible else plain[..., groups],
         tallies=_without_traces(table[:, kind, None][..., groups], axis=2),
         sizes=_without_traces(table[:, cells.ROWS, None][..., groups]),
         attribute=CROSSED.join(columns),

@@ -23,7 +23,7 @@ from evenrank.models.base import Model, fitted_state
 from evenrank.models.live.base import LiveModel
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.starting import new_state, take_in
-from evenrank.models.live.state import Coded, LiveState
+from evenrank.models.live.state import NO_NUMBERS, Coded, LiveState
 from evenrank.models.live.stream import category_sets
 from evenrank.models.loading import load_kind
 from evenrank.models.slim import batches
@@ -188,10 +188,17 @@ class PoolChooser:
             group=None if self._groups is None else self._groups.take(items),
             category=None if self._categories is None else self._categories.take(items),
             item=None if self._items is None else self._items.take(items),
+            eligible=self._eligible_by_code(pool),
         )
         if self._unlisted is not None and self._unlisted[items[chosen]].any():
             self._state.catalogue.has_shown_unlisted = True
         return chosen
+
+    def _eligible_by_code(self, pool: UserPool) -> np.ndarray:
+        """float[groups], the items that could have been shown, by the state's codes, or none."""
+        if pool.eligible is None:
+            return NO_NUMBERS
+        return np.bincount(self._group_codes + 1, pool.eligible[0, 1:])[1:]
 
     def top_items(self, pool: UserPool) -> TopItems:
         """As `choose`, but returns the items' ids and scores."""

@@ -155,6 +155,8 @@ class LiveSettings:
             by_position=target.by_position,
             seed=self.seed % 2**63,
             # These constants were tuned by measurement. docs/live.md has their formulas.
+            # A recommender's `aims` already allow for its items of unknown group.
+            highest_aim=0.0 if self.counts_eligible else 0.97,
             width=0.3,
             least_width=0.5,
             room=0.25,

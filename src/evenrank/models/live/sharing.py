@@ -20,18 +20,23 @@ from typing import Any
 import numpy as np
 
 from evenrank.errors import InputError
-from evenrank.kernels.live.totals import LISTS, SENT, SHARED, UNSENT, next_weight
+from evenrank.kernels.live.totals import LISTS, MOST_PAIRED, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
 from evenrank.models.live.capacities import precedence
 from evenrank.models.live.snapshot import SPELLED_AXES
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.totals import FADING, TABLES
+from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
 
 # A table's name and a cell's three codes.
 _Place = tuple[str, int, int, int]
 # The count of lists, by which a window ages.
 _CLOCK: _Place = ("traffic", 0, LISTS, 0)
 _FACTS = {"name": 2, "owner": 2, "limit": 4}  # with the parts of a key after its era
+# The axis that has the names of each table's axes.
+_NAMED_BY = {
+    table: tuple("group" if axis == "paired" else axis for axis in axes)
+    for table, axes in TABLES.items()
+}
 _key = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -109,7 +114,7 @@ class Replica:
                     for key, parts in new.items()
                     if not self._is_of_no_group(parts[0], parts[2:])
                 }
-            self._learn(places, new)
+            self._learn({key: at for key, at in places.items() if _has_cell(at)}, new)
             changed = set()
             for key in updated.keys() & self._places.keys():
                 place, era = self._places[key]
@@ -158,7 +163,7 @@ class Replica:
     def _names(self, table: str, place: list[int]) -> Iterator[str | int | None]:
         """A cell's place in a table, with names for its codes."""
         names = self.state.names
-        for axis, at in zip(TABLES[table], place, strict=True):
+        for axis, at in zip(_NAMED_BY[table], place, strict=True):
             if axis == "scope":
                 yield names["segment"].keys[at - 1] if at else None
             else:
@@ -168,7 +173,7 @@ class Replica:
         """Whether a total is of a group that is unknown here. Its rows then count as blanks do."""
         return any(
             axis in ("group", "user_group") and self.state.names[str(axis)].is_unknown(str(name))
-            for axis, name in zip(TABLES.get(table, ()), along, strict=False)
+            for axis, name in zip(_NAMED_BY.get(table, ()), along, strict=False)
         )
 
     def _place(self, table: str, *along: Any) -> _Place:
@@ -179,7 +184,7 @@ class Replica:
         if table in _FACTS:
             provider = names["provider"].code(along[1]) if table == "owner" else -1
             return table, names["item"].code(along[0]), provider, 0
-        for axis, name in zip(TABLES[table], along, strict=True):
+        for axis, name in zip(_NAMED_BY[table], along, strict=True):
             if axis == "scope":
                 codes.append(1 + names["segment"].code(name))
             elif axis in names:
@@ -234,6 +239,11 @@ class Replica:
                 self._shared[key] * math.exp(min(era - present, 1) * step * fades)
                 for key, era in eras
             )
+
+
+def _has_cell(place: _Place) -> bool:
+    """False for two groups that another replica pairs, having met them sooner than this one."""
+    return place[0] not in PAIR_TABLES or max(place[2:]) < MOST_PAIRED
 
 
 def _parsed(key: str) -> list[Any]:

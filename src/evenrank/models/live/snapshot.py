@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from evenrank.data.names import name_key
 from evenrank.kernels.live.totals import LISTS
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.totals import FADING, TABLES, Extent
+from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
 
 KIND = "live reranker"
 # Under a window, a total below this counts as 0. It is about one row or list from a window ago.
@@ -49,11 +50,15 @@ class Snapshot:
         """The length of each axis of the tables."""
         return extent_of(self.names, self.tables["crowding"].shape[-1])
 
+    @cached_property
+    def latest_weight(self) -> float:
+        """What the latest list counts for in the tables that fade."""
+        params = self.settings.controller_params()
+        return math.exp((self.lists - 1 - self.era * params.era_length) * params.fading)
+
     def recent(self, table: str) -> np.ndarray:
         """A table, scaled so that the latest list has the weight 1."""
-        params = self.settings.controller_params()
-        age = self.lists - 1 - self.era * params.era_length
-        return self.tables[table] / (math.exp(age * params.fading) if table in FADING else 1)
+        return self.tables[table] / (self.latest_weight if table in FADING else 1)
 
     def with_spellings_merged(self, axis: str) -> "Snapshot":
         """With the totals of names such as `woman` and `woman.` added up, under the first."""
@@ -72,6 +77,9 @@ class Snapshot:
                 at = axes.index(along)
                 sums = [tables[name].take(codes, at).sum(at) for codes in merged]
                 tables[name] = np.stack(sums, at)
+        if axis == "group":  # Files with such spellings have no totals of pairs.
+            extent = self.extent._replace(group=len(names))
+            tables |= {name: np.zeros(extent.shape(name)) for name in PAIR_TABLES}
         return replace(self, names=self.names | {axis: names}, tables=tables)
 
 

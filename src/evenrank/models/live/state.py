@@ -220,6 +220,7 @@ class LiveState:
         provider: RowNames | None = None,
         item: RowNames | None = None,
         capacity: Sequence[object] | np.ndarray | None = None,
+        eligible: np.ndarray = NO_NUMBERS,
     ) -> np.ndarray:
         """Choose from one list, and count it in the totals. This is the server's hot path.
 
@@ -233,6 +234,7 @@ class LiveState:
             user_group: The group of whoever receives the list.
             segment: Each row's, or one for all.
             provider, capacity: Each row's. Without one, an item keeps what is known of it.
+            eligible: As in `StreamRows`, by this state's codes.
 
         Returns:
             int64[at most k], the chosen rows, best first.
@@ -274,6 +276,7 @@ class LiveState:
                     items,
                     limits,
                     given,
+                    eligible,
                 )
                 self.check_rows(rows)
                 if has_capacity and len(set(items.tolist())) < count:

@@ -10,7 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.kernels.live.totals import CAP_IN_DOUBT, SCALE_BINS, SCALES, UNOWNED_SLOTS, UNSENT
+from evenrank.kernels.live.totals import (
+    CAP_IN_DOUBT,
+    MOST_PAIRED,
+    SCALE_BINS,
+    SCALES,
+    TERMS,
+    UNOWNED_SLOTS,
+    UNSENT,
+)
+
+# One for each term of a ratio within lists, in the kernels' order.
+PAIR_TABLES = (
+    "pair_slots",
+    "pair_exposure",
+    "pair_slot_spread",
+    "pair_exposure_spread",
+    "pair_weight",
+    "pair_squares",
+)
 
 # The axes of each table, in the order of the kernels' constants. A number is a fixed length.
 # The tables' names are part of stored keys and of model files, so they cannot change.
@@ -41,6 +59,11 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     "shown": ("scope", "category", "user_group"),
     # Each provider's slots.
     "providers": ("scope", 1, "provider"),
+    # As "groups", for the top k by score. It and the next are counted only under a ratio.
+    "plain": ("scope", 3, "group"),
+    # The sums for a ratio within lists: see `kernels.live.by_group`.
+    "against_rest": ("scope", 2 * TERMS, "group"),
+    **dict.fromkeys(PAIR_TABLES, ("scope", "paired", "paired")),
     # A recommender's slots in the lists for which "groups" has all that could have been shown.
     # The kernel knows neither this table nor the next.
     "eligible": (1, 1, 1),
@@ -65,6 +88,11 @@ class Extent(NamedTuple):
     provider: int = 0
     item: int = 0
     crowding: int = 1
+
+    @property
+    def paired(self) -> int:
+        """The number of groups, from the first, that are compared with each other within lists."""
+        return min(self.group, MOST_PAIRED)
 
     def shape(self, table: str) -> tuple[int, ...]:
         """The [scope, kind, name] shape of one of the `TABLES`."""

@@ -5,6 +5,7 @@ then tests them, and ever weaker multiples of them, on the held-out half, and th
 passes is kept, as it costs the least score.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -21,9 +22,11 @@ from evenrank.fairness.constraints import Job
 from evenrank.fairness.halves import split_in_halves
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import check_confidence
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import apply_offsets, check_lists, fit_offsets
 from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.tallies import Tallies
 
 
 def certifiable(target: Target, confidence: float) -> Target:
@@ -47,7 +50,7 @@ def with_certificate(
         raise InputError(f"{option('confidence')} is about new lists, and one list cannot show it")
     halves = split_in_halves(lists, _content(lists), seed)
     strongest = replace(
-        fit_offsets(halves.fitting, target.tightened(), seed, n_jobs, result.has_retests),
+        fit_offsets(halves.fitting, target.tightened(), seed, n_jobs, result.has_retests, {}),
         target=target,
     )
     tested = halves.testing
@@ -71,7 +74,7 @@ def with_certificate(
     certificate = certify(
         path(),
         halves,
-        certifiable(target, confidence),
+        _among_known(certifiable(target, confidence), result, lists),
         confidence,
         fitted=check_lists(halves.fitting, target, fitted_rows, fitted_ranks),
         doubt=next(doubts, None),
@@ -80,6 +83,19 @@ def with_certificate(
     offsets = _weakened(strongest, certificate.step)
     held_out = apply_offsets(tested, offsets, n_jobs).outcomes
     return replace(result, offsets=offsets, held_out=held_out, certificate=certificate)
+
+
+def _among_known(target: Target, result: Reranking, lists: Candidates) -> Target:
+    """The `target` with its ratios raised to make up for the rows of unknown group.
+
+    The tests see only the known. They have one bound, so the segment that needs most sets it.
+    """
+    raised: dict[str, float] = {}
+    needed = Tallies(lists, target).needed_ratios((result.rows, result.ranks))
+    for (metric, _), ratio in needed.items():
+        keyword, rounded = str(METRICS[metric].threshold), min(math.ceil(1000 * ratio) / 1000, 1)
+        raised[keyword] = max(rounded, raised.get(keyword, 0))
+    return target.replace(**raised) if raised else target
 
 
 def _weakened(offsets: Offsets, step: int) -> Offsets:

@@ -33,12 +33,14 @@ from evenrank.models.reranker.slots import Slots, gather
 from evenrank.models.reranker.small_groups import set_aside_in
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 from evenrank.models.reranker.solvers.solve import DualSolution, choose_rows, find_multipliers
-from evenrank.models.reranker.tallies import Chosen, Tallies
+from evenrank.models.reranker.tallies import Aims, Chosen, Tallies
 from evenrank.models.reranker.unserved import describe_unserved, find_unserved
 from evenrank.runtime.progress import stage
 
 # A category that is shown this many times keeps half of its fitted offsets.
 _SHRINKAGE_ROWS = 10
+# A ratio of exactly 1 may fit no whole counts.
+_HIGHEST_AIM, _MOST_TIGHTENINGS = 0.995, 3
 
 
 def rerank(
@@ -78,8 +80,42 @@ def meet_target(
     result = _solved(problem, seed, n_jobs, list_ids)
     if result.has_retests and not result.satisfied:
         # Where the complete lists cannot meet a ratio, they must not keep all the lists from it.
-        return _solved(SelectionProblem(lists, target, seed, n_jobs), seed, n_jobs, list_ids)
+        problem = SelectionProblem(lists, target, seed, n_jobs)
+        result = _solved(problem, seed, n_jobs, list_ids)
+    return _making_up_for_unknown(problem, result, n_jobs, list_ids)
+
+
+def _making_up_for_unknown(
+    problem: SelectionProblem, result: Reranking, n_jobs: int | None, list_ids: pl.Series | None
+) -> Reranking:
+    """The `result`, solved again under tighter ratios while the unknown keep too wide a gap.
+
+    What the unknown get depends on the others' offsets, so the ratio that is needed can move. A
+    solution that leaves more checks unmet is not taken.
+    """
+    for _ in range(_MOST_TIGHTENINGS):
+        withheld = [
+            (check.metric, check.segment)
+            for check in result.outcomes
+            if check.doubt and check.doubt.code == "unknown_keep_gap"
+        ]
+        needed = problem.tallies.needed_ratios((result.rows, result.ranks)) if withheld else {}
+        aims = {key: min(needed.get(key, 0), _HIGHEST_AIM) for key in withheld}
+        raised = {key: aim for key, aim in aims.items() if aim > result.aims.get(key, 0)}
+        if not raised:
+            break
+        tighter = problem.aiming_at({**result.aims, **raised})
+        retried = _solved(tighter, result.offsets.seed, n_jobs, list_ids)
+        if _shortcomings(retried) > _shortcomings(result):
+            break
+        result = retried
     return result
+
+
+def _shortcomings(result: Reranking) -> tuple[int, int]:
+    """The number of checks that fail, and of those that are inconclusive."""
+    verdicts = [check.verdict for check in result.outcomes]
+    return verdicts.count(FAIL), verdicts.count(INCONCLUSIVE)
 
 
 def _solved(
@@ -100,7 +136,7 @@ def _solved(
         unserved = find_unserved(problem, solution.dual.bounds, problem.tallies.totals(*after))
         result = replace(result, unserved=tuple(unserved))
     result = result.with_fill_check(lists, list_ids)
-    return replace(result, fitted=True, has_retests=problem.tallies.has_retests)
+    return replace(result, fitted=True, has_retests=problem.tallies.has_retests, aims=problem.aims)
 
 
 def concluded(
@@ -109,7 +145,7 @@ def concluded(
     """What `meet_target` gave for these lists, with its held-out check. A miss is warned of."""
     target = result.offsets.target
     with stage("Checking on held-out lists"):
-        held_out = _held_out(lists, target, result.offsets.seed, n_jobs, result.has_retests)
+        held_out = _held_out(lists, result, n_jobs)
     if held_out is not None:
         new_lists, applied = held_out
         result = replace(result, held_out=applied.outcomes)
@@ -122,10 +158,11 @@ def concluded(
 
 
 def fit_offsets(
-    lists: Candidates, target: Target, seed: int, n_jobs: int | None, retests: bool
+    lists: Candidates, target: Target, seed: int, n_jobs: int | None, retests: bool, aims: Aims
 ) -> Offsets:
     """The offsets alone, with no exact choice of rows. `retests` is as for `Tallies`."""
-    return _offsets(find_multipliers(SelectionProblem(lists, target, seed, n_jobs, retests)), seed)
+    problem = SelectionProblem(lists, target, seed, n_jobs, retests).aiming_at(aims)
+    return _offsets(find_multipliers(problem), seed)
 
 
 def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
@@ -242,13 +279,14 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
 
 
 def _held_out(
-    lists: Candidates, target: Target, seed: int, n_jobs: int | None, retests: bool
+    lists: Candidates, fit: Reranking, n_jobs: int | None
 ) -> tuple[Candidates, Reranking] | None:
     """A random half of the lists, and what offsets fitted to the other half reach there.
 
     It is None for a single list. The halves do not also swap roles: pooled, each half's error
     would cancel the other's, and flatter both.
     """
+    target, seed = fit.offsets.target, fit.offsets.seed
     offered = lists.queries if lists.masked is None else lists.queries[~lists.masked]
     filled = np.flatnonzero(np.bincount(offered))
     if len(filled) < 2:
@@ -258,7 +296,9 @@ def _held_out(
     if lists.catalogue is not None:
         catalogue = replace(lists.catalogue, is_listed=True).for_part(target.capacity, 1 / 2)
         lists = replace(lists, catalogue=catalogue)
-    offsets = fit_offsets(lists.take_lists(~is_held_out), target, seed, n_jobs, retests)
+    offsets = fit_offsets(
+        lists.take_lists(~is_held_out), target, seed, n_jobs, fit.has_retests, fit.aims
+    )
     new_lists = lists.take_lists(is_held_out)
     return new_lists, apply_offsets(new_lists, offsets, n_jobs)
 

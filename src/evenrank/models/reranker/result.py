@@ -1,7 +1,7 @@
 """Re-ranked lists, with what they reached and what that cost."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
 from evenrank.models.reranker.small_groups import set_aside_in
-from evenrank.models.reranker.tallies import Chosen, Tallies
+from evenrank.models.reranker.tallies import Aims, Chosen, Tallies
 from evenrank.models.reranker.unserved import Unserved
 from evenrank.models.set_aside import SetAside
 
@@ -71,7 +71,8 @@ class Reranking:
         fitted: Whether the offsets were fitted to these lists.
         missed: For saved offsets, those of the `outcomes` that are missed beyond chance.
         has_retests: Whether that fit also held the ratios among the complete lists alone.
-        held_out: If so, the checks of half of the lists under offsets fitted to the other half.
+        aims: The tighter ratios that it held, to make up for the rows of unknown group.
+        held_out: If fitted, the checks of half of the lists under offsets fitted to the other half.
         held_out_intervals: The same with confidence intervals, if they were asked for.
         from_ranks: Whether the scores are minus the ranks.
         lower_is_better: Whether they are minus the user's scores. None if the user gave none.
@@ -96,6 +97,7 @@ class Reranking:
     fitted: bool = False
     missed: tuple[Check, ...] = ()
     has_retests: bool = False
+    aims: Aims = field(default_factory=dict)
     held_out: tuple[Check, ...] = ()
     held_out_intervals: tuple[Check, ...] = ()
     from_ranks: bool = False

@@ -3,7 +3,7 @@
 The checks count the chosen rows afresh, so that no solver can claim a pass.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,6 +37,8 @@ from evenrank.models.reranker.unknown_rows import UnknownCounter
 
 # Rows of the candidates, by list and then by rank, and their ranks from 1.
 Chosen = tuple[np.ndarray, np.ndarray]
+# By metric and segment, a ratio to hold among the known rows in place of the target's.
+Aims = Mapping[tuple[str, str | None], float]
 
 
 class Tallies:
@@ -210,10 +212,34 @@ class Tallies:
                 )
             if unknown:
                 counts = replace(counts, unknown=[unknown[segment] for segment in block.segments])
+                counts = replace(counts, plain=self._plain(block))
             doubt = block.constraint.doubt(self.lists, chosen[0], self.target.k)
             yield from block.constraint.judge(replace(counts, doubt=doubt))
         if cap := self.target.find(ProviderCap):
             yield from cap.judge(self._crowding(chosen[0], cap))
+
+    def needed_ratios(self, chosen: Chosen) -> Aims:
+        """Each ratio that has to exceed its bound among the known, to hold for the true groups."""
+        if not self.unknown.has_unknown:
+            return {}
+        totals, unknown, needed = self.totals(*chosen), self.unknown.count(*chosen), {}
+        for block in self.blocks:
+            if block.is_retest or (plain := self._plain(block)) is None:
+                continue
+            tallies, sizes = block.of(totals.tallies)[:, 0], block.compared_sizes[:, 0]
+            bound = block.bounds[0]
+            for at, segment in enumerate(block.segments):
+                ratio = unknown[segment].needed_ratio(bound, tallies[at], plain[at], sizes[at])
+                if ratio > bound.low:
+                    needed[block.metric, segment] = ratio
+        return needed
+
+    def _plain(self, block: TallyBlock) -> np.ndarray | None:
+        """As `Counts.plain`, for a ratio of groups beside which the unknown get no offset."""
+        if not METRICS[block.metric].needs_pool or self.lists.eligible is not None:
+            return None
+        by_segment = block.segments[0] is not None
+        return self.unknown.plain_tallies(block.constraint.by_position, by_segment)
 
     @cached_property
     def unknown(self) -> UnknownCounter:
@@ -284,8 +310,8 @@ class Tallies:
 def _holds_unknown(constraint: TalliedConstraint, lists: Candidates) -> bool:
     """Whether the solvers bound the rows of unknown group beside this constraint.
 
-    A re-ranker's ratio does not. It leaves them about their rate, and they may be people who
-    declined to answer.
+    A re-ranker's ratio does not. They may be people who declined to answer, so the known make
+    up for them: see `needed_ratios`.
     """
     if isinstance(constraint, GroupShares):
         is_held = any(bound.high < 1 for bound in constraint.bounds)

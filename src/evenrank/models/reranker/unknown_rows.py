@@ -46,6 +46,17 @@ class UnknownCounter:
             for name, part in self._scopes()
         }
 
+    def plain_tallies(self, by_position: bool, by_segment: bool) -> np.ndarray:
+        """[segment, 2, group]: the slots or the exposure in the top k by score, and the rows."""
+        lists, groups = self._lists, self._lists.groups_or_unknown
+        amounts = self._placement.exposure(self._k) if by_position else self._plain
+        segments = lists.segments if by_segment else None
+        height, width = 1 + (len(segments.names) if segments else 1), 1 + len(groups.names)
+        # Row 0 and column 0 take the unknown segment and the unknown group.
+        cells = width * (segments.codes.astype(np.int64) + 1 if segments else 1) + groups.codes + 1
+        sums = [np.bincount(cells, weights, height * width) for weights in (amounts, None)]
+        return np.reshape(sums, (2, height, width)).swapaxes(0, 1)[1:, :, 1:]
+
     def independent_rows(self) -> float | None:
         """The independent rows that these lists are worth, if their items recur. Else None."""
         if not self.has_unknown or self._lists.items is None:
@@ -73,5 +84,9 @@ class UnknownCounter:
 
     @cached_property
     def _plain(self) -> np.ndarray:
+        return self._placement.selected(self._k)
+
+    @cached_property
+    def _placement(self) -> Placement:
         lists = self._lists
-        return Placement(lists.queries, lists.order, lists.n_queries).selected(self._k)
+        return Placement(lists.queries, lists.order, lists.n_queries)

@@ -17,7 +17,7 @@ from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_of
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.totals import FADING, TABLES, Extent
+from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.offsets import LARGEST_CATALOGUE, LARGEST_PROVIDER
 from evenrank.models.storage.schema import (
@@ -30,6 +30,8 @@ from evenrank.models.storage.schema import (
 _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
 # Not every file has the later kinds of these tables, which are about rows with something unknown.
 _FEWEST_KINDS = {"traffic": CAP_IN_DOUBT, "scopes": UNKNOWN_GAINED}
+# Nor has every file these tables. They then count from the next list.
+_OPTIONAL_TABLES = ("plain", "against_rest", *PAIR_TABLES, "eligible", "blanks")
 
 
 class CatalogueRecord(Record):
@@ -179,7 +181,7 @@ class LiveRecord(ModelRecord):
 
 
 def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
-    if name in ("eligible", "blanks") and f"totals.{name}" not in arrays:  # Not in every file.
+    if name in _OPTIONAL_TABLES and f"totals.{name}" not in arrays:
         return np.zeros(extent.shape(name))
     # Replicas that relieve one strain at once can take it below zero.
     low = -_LARGEST_TOTAL if "strain" in name else 0

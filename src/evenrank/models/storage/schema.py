@@ -207,7 +207,10 @@ def restore_checks(records: Iterable[CheckRecord], target: Target) -> tuple[Chec
 
 
 class CertificateRecord(Record):
-    """A `Certificate`."""
+    """A `Certificate`. `floors` has the lower bounds that were tested, by metric of a ratio.
+
+    Beside rows of unknown group, these can be above the target's.
+    """
 
     confidence: Number
     checks: list[CheckRecord]
@@ -218,6 +221,7 @@ class CertificateRecord(Record):
     independent: PositiveCount
     step: Annotated[int, Field(ge=0, le=STEPS)]
     needed: PositiveCount | None
+    floors: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
 
     @classmethod
     def of(cls, certificate: Certificate) -> Self:
@@ -231,6 +235,11 @@ class CertificateRecord(Record):
             independent=certificate.independent,
             step=certificate.step,
             needed=certificate.needed,
+            floors={
+                check.metric: check.bound.low
+                for check in certificate.checks
+                if check.bound and METRICS[check.metric].needs_pool
+            },
         )
 
     def restore(self, target: Target) -> Certificate:
@@ -238,9 +247,10 @@ class CertificateRecord(Record):
         certified = {check.metric for check in self.checks}
         if not certified or certified != {bound.metric for bound in target.bounds}:
             raise InputError("its certificate is not of its target")
+        checks = map(self._with_floor, restore_checks(self.checks, target))
         return Certificate(
             confidence=check_confidence(self.confidence),
-            checks=tuple(map(_with_limits, restore_checks(self.checks, target))),
+            checks=tuple(map(_with_limits, checks)),
             k=self.k,
             by_row=self.by_row,
             size=self.size,
@@ -249,6 +259,11 @@ class CertificateRecord(Record):
             step=self.step,
             needed=self.needed,
         )
+
+    def _with_floor(self, check: Check) -> Check:
+        assert check.bound is not None
+        low = max(check.bound.low, self.floors.get(check.metric, -math.inf))
+        return replace(check, bound=check.bound._replace(low=low))
 
 
 def _with_limits(check: Check) -> Check:

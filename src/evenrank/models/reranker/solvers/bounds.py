@@ -114,9 +114,9 @@ class SolverBounds:
             for at in np.ndindex(block.shape[:2]):
                 members = tallies[at][sizes[at] > 0]
                 shown = before.tallies[members].any() or block.table != "category"
-                ratio_bound = RatioBound(
-                    block.bounds[0].low, members, sizes[at][sizes[at] > 0], least * shown
-                )
+                aim = problem.aims.get((block.metric, block.segments[at[0]]), 0)
+                ratio = max(aim, block.bounds[0].low)
+                ratio_bound = RatioBound(ratio, members, sizes[at][sizes[at] > 0], least * shown)
                 if unknown is not None:
                     ratio, unknown.of(high)[at] = room_under_ratio(
                         ratio_bound.ratio,

@@ -14,7 +14,7 @@ from evenrank.kernels.swaps import Counting, find_extremes, find_regrets
 from evenrank.limits import MAX_PLACEMENTS, check_limit
 from evenrank.metrics.positions import discounts
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
-from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.reranker.tallies import Aims, Tallies
 
 _LARGEST_SCORE = 1e150
 _ROUNDING = 1e-11
@@ -33,6 +33,7 @@ class SelectionProblem:
 
     Attributes:
         tallies: What each row counts toward.
+        aims: Tighter ratios than the target's, which make up for the rows of unknown group.
         order: [rows], each one's number among the candidates.
         scores: [rows], relative to the best of their list, in units of `spread`.
         spread: The range of a typical list's scores.
@@ -56,6 +57,7 @@ class SelectionProblem:
     ) -> None:
         self.target, self.tallies = target, Tallies(lists, target, retests=retests)
         self.by_position = target.by_position
+        self.aims: Aims = {}
         order, scores, draws, lengths = gather(lists, seed, target)
         if np.abs(scores).max(initial=0) > _LARGEST_SCORE:
             raise InputError(f"scores beyond ±{_LARGEST_SCORE:g} cannot be added up; rescale them")
@@ -91,6 +93,12 @@ class SelectionProblem:
             self.plain = slots.fill(-np.arange(len(self.scores), dtype=float), self.draws)
         self.best_total = self.add_up(self.plain, self.scores)[0]
         self.before = self.tallies.totals(self.order[self.plain], slots.ranks)
+
+    def aiming_at(self, aims: Aims) -> "SelectionProblem":
+        """The same problem with these `aims`."""
+        tighter = copy(self)
+        tighter.aims = aims
+        return tighter
 
     def shortened(self, lengths: np.ndarray) -> "SelectionProblem":
         """The same problem with only `lengths[l]` slots in list l."""

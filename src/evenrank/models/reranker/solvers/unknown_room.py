@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.kernels.formulas import ratio_among_known
+
 
 class Room(NamedTuple):
     """The `ratio` to hold among the known groups, and the `most` that the unknown may get."""
@@ -58,9 +60,8 @@ def room_under_ratio(
     rates = amounts / sizes
     if not unknown_size or len(rates) < 2 or rates.min() >= ratio * rates.max():
         return Room(ratio, np.inf)
-    # With the leading rate as 1, the true ratio is (tighter + odds × plain) / (1 + odds).
     plain, odds = rates.min() / rates.max(), unknown_size / sizes.sum()
-    needed = odds * (ratio - plain)
+    needed = ratio_among_known(ratio, plain, odds) - ratio
     added = min(needed, tightest_ratio(ratio) - ratio)  # Beyond it, the unknown give up more.
     tighter, leading_size = ratio + added, sizes[rates.argmax()]
     # What they have beyond their part of the catalogue is a few hits, perhaps all of one group.
