@@ -9,7 +9,15 @@ from typing import Self, TypeVar, Unpack
 from evenrank.data.files import PathLike
 from evenrank.data.roles import ROLE_BY_NAME, Outcomes, Roles
 from evenrank.data.sql.hints import derive_option
-from evenrank.errors import InputError, about_file, check_count, in_a_row, naming_flags, option
+from evenrank.errors import (
+    InputError,
+    about_file,
+    check_count,
+    in_a_row,
+    naming_flags,
+    note,
+    option,
+)
 from evenrank.fairness.bound import SHARE_METRICS, Bound
 from evenrank.fairness.constraints import (
     KINDS,
@@ -465,6 +473,11 @@ def resolve_target(target: TargetLike | None, keywords: Mapping[str, object]) ->
     given = {name: value for name, value in keywords.items() if name in known and _is_given(value)}
     if not given:
         return target
+    if (condition := target.roles.where) and given.get("where") not in (None, condition):
+        note(
+            f"{option('where')} replaces the target's condition, so that this one does not apply: "
+            f"{condition}. To keep both, join them with AND"
+        )
     if target.roles.favorable and "favorable" not in given:
         given["favorable"] = target.roles.favorable_under(given) or None
     return target.with_roles(target.roles.for_score(given)).replace(**given)

@@ -20,6 +20,8 @@ _COLUMNS = "columns"
 # The role `capacity` is stated by the keyword of that name, which may also be a number.
 _COLUMN_KEYS = [role.name for role in ROLES if role.names_column and role.name not in KEYWORDS]
 _TOP_KEYS = ["k", *KEYWORDS, *(role.name for role in ROLES if not role.names_column), _COLUMNS]
+# Keys that are also the usual names of columns.
+_ALSO_COLUMNS = "capacity", "propensity", "favorable"
 
 
 def flattened(document: Mapping[str, object], takes_roles: bool = False) -> dict[str, object]:
@@ -43,7 +45,7 @@ def _checked(
     """One table of a document, under its keys' proper names. `advice` is for a key `elsewhere`."""
     checked: dict[str, object] = {}
     for key, value in table.items():
-        name = str(key).strip().lower().replace("-", "_")
+        name = _key_name(key)
         if name in checked:
             raise InputError(f"{name} is given twice")
         if name not in valid:
@@ -89,9 +91,27 @@ def read_document(path: PathLike) -> Mapping[str, object]:
             content = file.read(MAX_TARGET_BYTES + 1)
         check_limit("bytes", len(content), MAX_TARGET_BYTES, "Is it a target file?")
         try:
-            return tomllib.loads(decode(content))
+            document = tomllib.loads(decode(content))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"it is neither a saved model nor valid TOML: {error}") from None
+        _refuse_keys_below_derive(document)
+        return document
+
+
+def _refuse_keys_below_derive(document: Mapping[str, object]) -> None:
+    """Refuse a key that was added at the end of a file, where TOML makes it a derived column."""
+    for table, entries in document.items():
+        if _key_name(table) == "derive" and isinstance(entries, Mapping):
+            for key in entries:
+                if _key_name(key) in _TOP_KEYS and _key_name(key) not in _ALSO_COLUMNS:
+                    raise InputError(
+                        f"{key} is a key of the target, and belongs above [derive] and "
+                        f"[{_COLUMNS}]. If it is a column to derive, give it another name"
+                    )
+
+
+def _key_name(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
 
 
 def write_document(path: PathLike, document: Mapping[str, object]) -> None:
