@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from evenrank import FairObjective, FairRanker, audit, monitor
-from evenrank.errors import InputError
+from evenrank.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -115,6 +115,35 @@ def test_two_showings_of_a_list_are_no_events():
     top = log.filter(pl.col("score").rank("dense", descending=True).over("query") <= 3)
     result = audit(log, k=3, group="side", label="click", propensity="none")
     assert result.find("precision").value == pytest.approx(top["click"].mean())
+
+
+@pytest.mark.parametrize("showings", [2, 3, 8])
+@pytest.mark.parametrize("how", [{"propensity": "none"}, {"propensity": [1] * 7, "position": "at"}])
+def test_nor_are_showings_that_keep_their_first_items_and_vary_the_rest(showings, how):
+    query, showing, place = np.indices((60, showings, 7)).reshape(3, -1)
+    item = np.where(place < 3, place, place + 7 * showing)
+    click = np.random.default_rng(0).random(len(item)) < np.where(place < 3, 0.3, 0.02)
+    click[::7 * showings] = True  # A list with no click would be left out of the precision.
+    columns = {"query": query, "item": item, "score": -item, "side": item % 2, "at": place + 1}
+    log = pl.DataFrame(columns | {"click": click.astype(int)})
+    result = audit(log, k=3, group="side", label="click", resamples=100, **how)
+    assert result.find("precision").value == pytest.approx(click[place < 3].mean())
+
+
+@pytest.mark.parametrize("logged_twice", [0, 0.05])
+def test_events_need_no_column_of_showings_where_each_list_has_its_own_id(logged_twice):
+    log = LOG.with_columns(query=pl.col("query") * 100 + pl.col("visit")).drop("visit")
+    events = as_events(log.with_columns(visit=0)).drop("visit", "event")
+    again = events.filter(click=0).sample(fraction=logged_twice, seed=0)
+    how = {"impression": None, "position": None, "propensity": "none"}
+    assert audited(pl.concat([events, again]), **how) == audited(log, **how)
+
+
+@pytest.mark.parametrize("propensity", ["none", SEEN])
+def test_events_are_not_also_reported_as_repeated_rows(propensity):
+    with pytest.warns(DataWarning, match="rows as the clicks") as notes:
+        audited(as_events(LOG), propensity=propensity)
+    assert not [each for each in notes if "merged" in str(each.message)]
 
 
 PAGED = LOG.with_columns(page=(pl.col("slot") - 1) // 3 + 1, slot=(pl.col("slot") - 1) % 3 + 1)

@@ -37,6 +37,7 @@ class Candidates:
         decisions: The share of the row's people who were selected. Replaces the top k.
         counts: The number of people whom the row stands for. None means one each.
         outcomes: Which values of the decisions, and of labels in words or codes, were good.
+        n_click_events: How many of the table's rows only recorded a click on another row.
         labels: Relevance. With `propensities`, a click divided by the chance that it was seen.
         labels_are_rates: Whether rows were merged, so that a label is the share of a row's copies
             that were relevant.
@@ -89,6 +90,7 @@ class Candidates:
     outcomes: tuple[GoodOutcome, ...] = ()
     labels: np.ndarray | None = None
     labels_are_rates: bool = False
+    n_click_events: int = 0
     shown_at: np.ndarray | None = None
     propensities: Propensities | None = None
     raw_clicks: str | None = None

@@ -17,6 +17,8 @@ from evenrank.kernels.sorting import dense_ranks
 
 _IMPRESSION_WORDS = {"impression", "impressions", "imp", "view", "viewed", "show", "shown"}
 _CLICK_WORDS = {"click", "clicks", "clicked", "tap"}
+# The share of a log's impressions that may have been logged twice.
+_LOGGED_TWICE = 0.1
 
 
 class ClickEvents(NamedTuple):
@@ -47,8 +49,10 @@ def click_events(
     lists[pairs] = log.queries
     votes = np.where(n_clicks > 0, 0, np.where(n_others == 1, 1, -1))
     is_shown_once = np.bincount(lists, votes, log.n_queries) > 0
-    has_impression = n_others[(n_clicks > 0) & is_shown_once[lists]] > 0
-    if 2 * has_impression.sum() <= len(has_impression):
+    is_clicked, n_impressions = n_clicks[is_shown_once[lists]] > 0, n_others[is_shown_once[lists]]
+    if 2 * np.count_nonzero(n_impressions[is_clicked]) <= is_clicked.sum():
+        return None
+    if log.searches is None and _recur_without_clicks(is_clicked, n_impressions):
         return None
     cells = pairs
     if places is not None and np.isfinite(places[is_click]).all():
@@ -57,6 +61,18 @@ def click_events(
     # An impression that was logged twice, or a double click, is still one clicked showing.
     showings = np.where(is_shown_once[log.queries], 1, np.maximum(n_others, 1))
     return ClickEvents(np.minimum(n_clicks / showings, 1), is_click & (n_others > 0))
+
+
+def _recur_without_clicks(is_clicked: np.ndarray, n_impressions: np.ndarray) -> bool:
+    """Whether items have several rows because they were shown again, and not for being clicked.
+
+    A search that recurs may keep its first items, which get the clicks, and vary the many others.
+    The arrays are [item of a list]: whether it has a click, and how many rows without one.
+    """
+    is_paired, is_repeated = n_impressions[is_clicked] == 1, n_impressions > 1
+    if 5 * is_repeated.sum() <= is_paired.sum():
+        return False
+    return bool(is_repeated.mean() > _LOGGED_TWICE or is_paired.mean() < 1 - _LOGGED_TWICE)
 
 
 def check_event_column(frame: pl.DataFrame, log: Candidates) -> None:

@@ -55,7 +55,7 @@ def with_clicks(
     if not (is_vouched_for or _are_clicks(log, labels.name)):
         return log
     if events := click_events(log, values):
-        _note_events(events.is_event)
+        log = _with_events_noted(log, events.is_event)
         log = replace(log, labels=events.clicks, labels_are_rates=bool((events.clicks % 1).any()))
     return log if is_vouched_for else replace(log, raw_clicks=labels.name)
 
@@ -70,8 +70,9 @@ def _read_clicks(column: pl.Series) -> np.ndarray:
     return values
 
 
-def _note_events(is_event: np.ndarray) -> None:
+def _with_events_noted(log: Candidates, is_event: np.ndarray) -> Candidates:
     note(f"read {is_event.sum():,} rows as the clicks on their items' other rows, the impressions")
+    return replace(log, n_click_events=int(is_event.sum()))
 
 
 def _are_clicks(log: Candidates, name: str) -> bool:
@@ -120,7 +121,7 @@ def weigh_clicks(
         log, np.where(np.isinf(places), np.nan_to_num(values), values), places
     ):
         is_event = events.is_event
-        _note_events(is_event)
+        log = _with_events_noted(log, is_event)
         values, places = np.where(is_event, 0, events.clicks), np.where(is_event, np.inf, places)
         chances = None if chances is None else np.where(is_event, 0, chances)
     _check_clicks(clicks, values, is_shown := np.isfinite(places))

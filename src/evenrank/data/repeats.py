@@ -47,8 +47,8 @@ def merge_repeats(
             ", with the mean of its labels. If one query's list was shown many times, name the "
             f"column that tells those times apart with {option('impression')}"
         )
-    if is_noted:
-        note(f"merged {len(pairs) - len(kept):,} rows that repeat an item within a query; {how}")
+    if is_noted and (n_repeats := len(pairs) - len(kept) - lists.n_click_events) > 0:
+        note(f"merged {n_repeats:,} rows that repeat an item within a query; {how}")
     return kept, merged
 
 
