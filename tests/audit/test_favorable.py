@@ -88,7 +88,7 @@ def test_categories_of_pandas_match_too():
         *("high_risk", "two_year_recid", "default.payment.next.month", "loanDefault", "isFraud"),
         *("flagged", "No. rejected", "Rejections", "screened_out", "laid_off", "no_show"),
         *("passed_over", "offer_declined", "selected_for_fraud_review"),
-        *("rejected_after_interview",),
+        *("rejected_after_interview", "toxicity", "is_anomaly", "violent"),
     ],
 )
 def test_a_name_of_a_bad_outcome_is_known(name):

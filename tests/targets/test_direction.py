@@ -202,8 +202,10 @@ def test_a_model_that_makes_its_own_scores_refuses_the_lower_end():
 def test_names_of_which_less_is_better():
     risks = "risk_score RiskScore RISKSCORE decile_score p_default prob_of_default fraud_prob"
     risks += " distance cosine_dist loss cost PD default_probability pfraud adjusted_risk"
+    risks += " reject_prob p_denied denial_score no_show_prob dropout_prob failure_probability"
     others = "score prediction asterisk default_score neg_loss risk_adjusted_return district"
     others += " inverse_distance glossary costume_match similarity p_click"
+    others += " not_rejected_prob price_adjusted_score distance_weighted_score paid_score"
     assert [name for name in risks.split() if not is_named_like_risk(name)] == []
     assert [name for name in others.split() if is_named_like_risk(name)] == []
 

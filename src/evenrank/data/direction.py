@@ -8,22 +8,25 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.column_names import header_words
 from evenrank.data.columns import usual_columns
+from evenrank.data.outcome_names import BAD_OUTCOMES
 from evenrank.data.rivals import run_against
 from evenrank.data.roles import Roles
 from evenrank.errors import option, public_error
 from evenrank.kernels.sorting import dense_ranks
 
-_HARMS = (
-    "risk|riskiness|decile|fraud|churn|attrition|recid(ivism)?|violence|delinquency|danger|hazard"
-    "|threat|toxicity|spam|anomaly|penalty"
+_MISFITS = (
+    "riskiness|decile|penalty|distance|dist|dissimilarity|loss|cost|price|error|r?mse|mae|nll"
+    "|perplexity|latency"
 )
-_MISFITS = "distance|dist|dissimilarity|loss|cost|price|error|r?mse|mae|nll|perplexity|latency"
 _CHANCE = "(p|pr|prob|proba|probability|pred|predicted|odds|likelihood)"
-_NEGATION = re.compile(r"\b(neg|negative|minus|inv|inverse|no|non|not|low) \w+|\brisk adjusted")
+_NEGATION = re.compile(
+    r"\b(neg|negative|minus|inv|inverse|no(?! show)|non|not|low) \w+"
+    r"|\b(risk|price|cost|distance) (adjusted|aware|weighted)\b"
+)
 # These match `header_words`, so that `asterisk` is no `risk`. A bare `default_score` is likelier
 # that of the default model than a chance of default.
 _LOW_IS_GOOD = re.compile(
-    rf"\b{_CHANCE}?({_HARMS}|{_MISFITS})(s|es|score|{_CHANCE})?\b"
+    rf"\b{_CHANCE}?(?!default)({BAD_OUTCOMES}|{_MISFITS})(s|es|score|{_CHANCE})?\b"
     rf"|\b{_CHANCE} ?(of )?default\b|\bdefault ?({_CHANCE}|rate)\b|^(pd|pd score|default)$"
     "|^(rank|position|place)$"
 )

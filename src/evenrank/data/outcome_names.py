@@ -25,8 +25,9 @@ _BAD_EVENTS = (
 # These also name a thing's kind, as in `default_relevance` or `fraud_check_passed`.
 _BAD_TOPICS = (
     "defaults?|fraud(ulent)?|risky?|spam|toxic|abuse|suspicious|delinquen(t|cy)|bankrupt(cy)?"
-    "|foreclos(ed|ure)|attrition"
+    "|foreclos(ed|ure)|attrition|toxicity|violen(t|ce)|danger(ous)?|hazard|threat|anomal(y|ous)"
 )
+BAD_OUTCOMES = f"{_BAD_EVENTS}|{_BAD_TOPICS}"
 # A prefix may be glued on, as in `ISREJECTED` or `nothired`.
 _OUTCOME = re.compile(
     r"\b(is|was|has|high)?(?P<negation>(not|non|no|never|without|low) ?)?"
