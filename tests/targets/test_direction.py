@@ -328,6 +328,7 @@ def test_a_percentage_is_exact_on_the_boundary(scores):
         (["20%", "120%"], 70, "above every score.*cutoff='70%'"),
         ([1, 10], 70, "above every score.*the scores' units"),
         ([1, 10], 0.7, "below every score"),
+        (list(range(0, 101, 5)), 0.7, "below nearly every score"),
         ([450, 800], 70, "below every score"),
         ([0, 90], "70%", "runs from 0 to 90 with no % sign"),
         ([0.2, 0.9], "high", "a finite number or a percentage"),
@@ -343,6 +344,7 @@ def test_a_cutoff_in_other_units_is_refused(scores, cutoff, message, lower_is_be
 def test_a_cutoff_that_is_merely_strict_or_lax_is_accepted():
     assert selected([0.01, 0.1], 0.9) == selected([40, 60], 85) == 0
     assert selected([40, 60], 0) == selected([40, 60], 25) == 2
+    assert selected([0, 0, 3, 40], 0.5) == 2
 
 
 def test_a_target_file_keeps_a_percentage(tmp_path):

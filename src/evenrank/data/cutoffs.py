@@ -4,11 +4,13 @@ import numpy as np
 import polars as pl
 
 from evenrank.data.roles import Roles
-from evenrank.data.scores import oriented_scores
+from evenrank.data.scores import oriented_scores, turned
 from evenrank.errors import InputError, note, option
 
 # A cutoff that is this many times every score, or this small a part of it, is in other units.
 _OTHER_SCALE = 5
+# On a scale from 0 to 100, at least this share of the scores is over 1.
+_OVER_ONE = 0.9
 
 
 def selected_by_cutoff(column: pl.Series, roles: Roles) -> np.ndarray:
@@ -16,9 +18,10 @@ def selected_by_cutoff(column: pl.Series, roles: Roles) -> np.ndarray:
     scores = oriented_scores(column, roles.lower_is_better)
     selected = reaches_cutoff(scores, column, roles)
     if len(unmasked := scores[scores > -np.inf]):
-        ends = unmasked.min(), unmasked.max()
-        low, high = sorted(0 - end if roles.lower_is_better else end for end in ends)
+        own_scores = turned(unmasked, roles.lower_is_better)
+        low, high = own_scores.min(), own_scores.max()
         _check_units(column, low, high, roles)
+        _check_fraction(column, own_scores, roles)
         if not selected.any():
             note(f"nobody reaches the cutoff {roles.cutoff}, as {_span(column, low, high)}")
     return selected
@@ -34,7 +37,7 @@ def reaches_cutoff(scores: np.ndarray, column: pl.Series, roles: Roles) -> np.nd
     if column.dtype.is_float():
         with np.errstate(over="ignore"):
             cutoff = float(column.head(0).to_numpy().dtype.type(cutoff))
-    return scores >= (-cutoff if roles.lower_is_better else cutoff)
+    return scores >= turned(cutoff, roles.lower_is_better)
 
 
 def _check_units(column: pl.Series, low: float, high: float, roles: Roles) -> None:
@@ -58,6 +61,19 @@ def _check_units(column: pl.Series, low: float, high: float, roles: Roles) -> No
         if is_too_large and low <= cutoff / 100 <= high:
             advice = f"for a percentage, give {option('cutoff', f'{cutoff:g}%')}"
         raise InputError(f"the cutoff {cutoff:g} is {side} every score, as {span}; {advice}")
+
+
+def _check_fraction(column: pl.Series, scores: np.ndarray, roles: Roles) -> None:
+    """Refuse a cutoff such as 0.7 for scores out of 100, even if a few of them are 0."""
+    cutoff, low, high = roles.cutoff_number, scores.min(), scores.max()
+    assert cutoff is not None
+    is_out_of_100 = low >= 0 and 10 < high <= 100 and np.mean(scores > 1) >= _OVER_ONE
+    if 0 < cutoff < 1 and is_out_of_100 and not _has_percentages(column):
+        raise InputError(
+            f"the cutoff {cutoff:g} is below nearly every score, as {_span(column, low, high)}; "
+            f"give {option('cutoff')} in the scores' units. If it is meant, make the decision "
+            f"with {option('derive')} and name it with {option('selected')}"
+        )
 
 
 def _span(column: pl.Series, low: float, high: float) -> str:
