@@ -353,3 +353,12 @@ def test_a_rerankers_report_takes_the_good_labels_and_its_model_keeps_them(loans
     replayed = accuracy(loans, "--offsets", model)
     assert [row["baseline"] for row in replayed] == [row["baseline"] for row in expected]
     assert cli("rerank", tmp_path / "in.csv", *target, "--favorable", 0).status == 2
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "favorable"), [("Approved", "Denied", None), ("Kept", "Cut", "Kept")]
+)
+def test_a_label_in_words_is_read_beside_decisions_without_being_named(good, bad, favorable):
+    in_words = audited(people(good, bad, label=[good, bad] * 40), favorable=favorable)
+    in_numbers = audited(people(1, 0, label=[1, 0] * 40))
+    assert in_words.to_frame().equals(in_numbers.to_frame())

@@ -30,7 +30,7 @@ from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.labels import read_labels
 from evenrank.data.parsing.large_numbers import kept_apart
-from evenrank.data.parsing.values import numbers
+from evenrank.data.parsing.values import looks_numeric, numbers
 from evenrank.data.positions import check_pages, whole_positions
 from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
@@ -92,8 +92,10 @@ def _without_unreadable_guesses(frame: pl.DataFrame, roles: Roles, found: Roles)
     for role in (*ORDER, "label"):
         if (name := getattr(found, role)) and not getattr(roles, role):
             try:
-                is_turned = role == "score" and found.lower_is_better
-                numbers_or_masks(frame[name], is_turned, allow_missing=role == "rank")
+                column, is_turned = frame[name], role == "score" and found.lower_is_better
+                if role == "label" and not looks_numeric(column):
+                    column = read_labels(column, found.favorable, decision=found.selected)[0]
+                numbers_or_masks(column, is_turned, allow_missing=role == "rank")
             except InputError as error:
                 note(f"went without a {role}, as {error}")
                 found = found.without(role)

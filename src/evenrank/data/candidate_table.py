@@ -287,7 +287,8 @@ class TableReader:
         # Without an order the table holds features, and there a cell's list describes its row.
         frame = self._in_long_form(saved) if {*ORDER} & {*parts} else saved
         if self.rewriter is not None and not is_rewritten:
-            table = self.read(self.rewritten(frame), parts, roles, key=key, is_rewritten=True)
+            kept = self.rewritten(frame)
+            table = self.read(kept, parts, roles, mean_label=mean_label, key=key, is_rewritten=True)
             # What is written has the user's own cells, so that it can be read the same way again.
             own = self.rewriter.with_earlier(frame, "rank")
             original = _as_given(source, own, is_reshaped=own is not saved)
