@@ -103,6 +103,21 @@ def test_periods_with_no_rows_are_a_blind_spot(periods, every, missing):
     assert said == ([f"The log has no rows for {missing} periods"] if missing else [])
 
 
+@pytest.mark.parametrize(("every", "hours"), [("1d", [9]), ("6h", [9, 15])])
+def test_weekends_and_nights_that_are_always_empty_are_not_missed(every, hours):
+    def said(workdays):
+        monday = datetime(2025, 9, 1)
+        times = [monday + timedelta(days=day, hours=hour) for day in workdays for hour in hours]
+        result = watch(log_at(times, 30), every=every)
+        return [sentence.split(",")[0] for sentence in result.blind_spots]
+
+    workdays = [day for day in range(21) if day % 7 < 5]
+    assert said(workdays) == []
+    assert said(workdays[:4] + workdays[6:]) == [
+        f"The log has no rows for {2 * len(hours)} periods"
+    ]
+
+
 def test_a_quiet_day_of_a_thin_log_is_chance():
     assert not watch(log_at(days(*range(20), *range(21, 40)), 2), every="1d").blind_spots
 

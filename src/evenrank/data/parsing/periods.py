@@ -76,8 +76,8 @@ def cut_periods(column: pl.Series, span: Span, zone: Zone | None) -> Periods:
             "UTC or America/New_York"
         )
     numbers, named, places = np.unique(cut.numbers, return_index=True, return_inverse=True)
-    values = span.names(cut, named)
-    return Periods(places[rows], values, np.diff(numbers) - 1, times.unix(zone)[rows], zone)
+    values, missing = span.names(cut, named), span.count_missing(numbers)
+    return Periods(places[rows], values, missing, times.unix(zone)[rows], zone)
 
 
 def _times_to_cut(column: pl.Series, zone: Zone | None) -> Times:

@@ -68,6 +68,19 @@ class Span(NamedTuple):
         counted = starts - offsets.astype(np.int64) if self._can_repeat else starts
         return SpanCut((counted - _FIRST_MONDAY) // self.seconds, starts, offsets)
 
+    def count_missing(self, numbers: np.ndarray) -> np.ndarray:
+        """int[spans − 1], how many lie between the spans with these ascending `numbers`.
+
+        Those that are empty in every week or on every day, such as weekends, are not missed.
+        """
+        for cycle in (7 * DAY, DAY):
+            length, rest = divmod(cycle, self.seconds or cycle)
+            if not rest and numbers[-1] - numbers[0] >= 2 * length:
+                used = np.unique(numbers % length)
+                places = numbers // length * len(used) + np.searchsorted(used, numbers % length)
+                return np.diff(places) - 1
+        return np.diff(numbers) - 1
+
     def names(self, cut: SpanCut, rows: np.ndarray) -> list[object]:
         """The date or time at which the spans of these rows begin."""
         unit = "datetime64[s]" if self.seconds % DAY else "datetime64[D]"
