@@ -50,10 +50,21 @@ def test_an_unclear_year_is_refused(periods, message):
         watch(log_at(periods, name="week"))
 
 
-def test_the_same_months_of_two_years_are_not_merged():
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0], [2, 1, 0, 3], [0, 2, 1, 3]])
+def test_the_same_months_of_two_years_are_not_merged(order):
     log = log_at([3, 4, 3, 4], name="month").with_columns(year=2025 + pl.col("query") // 2)
     with pytest.raises(InputError, match="several years"):
-        watch(log)
+        watch(pl.concat([log.filter(query=query) for query in order]))
+
+
+def test_the_week_of_new_year_has_days_of_both_years():
+    log = log_at([52, 1, 1, 2], name="week").with_columns(year=2025 + pl.col("query") // 2)
+    assert sizes(watch(log)) == {52: 1, 1: 2, 2: 1}
+
+
+def test_the_years_of_films_do_not_date_a_log():
+    log = log_at([3, 4, 3, 4], name="month").with_columns(year=1990 + pl.col("item") * 3 % 8)
+    assert list(sizes(watch(log))) == [3, 4]
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,16 @@
 import numpy as np
 import polars as pl
 
-from evenrank.data.parsing.period_names import numbers_in_year
+from evenrank.data.ids import distinct_values
+from evenrank.data.parsing.period_names import WEEKS, numbers_in_year
 from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.runs import is_constant_within
 from evenrank.data.sql.hints import derive_option, sql_name
 from evenrank.errors import InputError, listing, log
+
+
+# A column `year` with more values than this is likelier that of a film or a birth.
+_MOST_YEARS = 5
 
 
 def earliest_period(periods: pl.Series, codes: np.ndarray, years: pl.Series | None) -> int:
@@ -25,10 +31,15 @@ def earliest_period(periods: pl.Series, codes: np.ndarray, years: pl.Series | No
     numbers, count = in_year
     steps, over_new_year = np.diff(numbers), max(count - numbers[-1] + numbers[0], 1)
     runs = codes[np.append(True, np.diff(codes) != 0)]
-    if len(runs) > len(periods):
-        if _are_merged(runs, years, is_whole_year=over_new_year == 1):
-            raise _refusal(periods, "which come round again, as in a log of several years")
-    elif (np.diff(runs) < 0).any():
+    recur = len(runs) > len(periods)
+    # A week at either end of the year has days of two years.
+    is_in_one_year = (count != WEEKS) | ((numbers > 1) & (numbers < WEEKS))
+    if years is not None and _have_several_years(codes, years, is_in_one_year):
+        why = f"which are of several years, unless column {years.name!r} is about something else"
+        raise _refusal(periods, f"{why} and should be renamed")
+    if recur and over_new_year == 1 and _go_round(runs):
+        raise _refusal(periods, "which come round again, as in a log of several years")
+    if not recur and (np.diff(runs) < 0).any():
         for forward in (runs, runs[::-1]):
             first = int(forward[0])
             is_rotation = (np.diff(forward) % len(periods) == 1).all()
@@ -40,18 +51,22 @@ def earliest_period(periods: pl.Series, codes: np.ndarray, years: pl.Series | No
     return 0
 
 
-def _are_merged(runs: np.ndarray, years: pl.Series | None, *, is_whole_year: bool) -> bool:
-    """Whether periods that recur among the rows are of different years.
+def _have_several_years(codes: np.ndarray, years: pl.Series, is_checked: np.ndarray) -> bool:
+    """Whether a period that `is_checked` has rows of different `years`, if those date the rows."""
+    year_codes, distinct = distinct_values(years)
+    if len(distinct) > _MOST_YEARS and not years.is_sorted():
+        return False
+    rows = is_checked[codes] & years.is_not_null().to_numpy()
+    return not is_constant_within(year_codes[rows], codes[rows])
 
-    `runs` has the period of each run of rows. A log that is sorted by anything else first, such as
-    by region, goes through the whole series each time, and through its years more than once.
+
+def _go_round(runs: np.ndarray) -> bool:
+    """Whether the `runs` of rows, each given by its period, go on past the end of a whole year.
+
+    A log that is sorted by anything else first, such as by region, starts and ends with the year.
     """
-    if years is not None and years.n_unique() > 1 and years.is_sorted():
-        ascending = np.diff(runs) > 0
-        return bool(np.count_nonzero(~ascending) < years.n_unique())
     last = runs.max()
-    goes_round = is_whole_year and (np.diff(runs) % (last + 1) == 1).all()
-    return bool(goes_round and (runs[0], runs[-1]) != (0, last))
+    return bool((np.diff(runs) % (last + 1) == 1).all() and (runs[0], runs[-1]) != (0, last))
 
 
 def _refusal(periods: pl.Series, why: str) -> InputError:
