@@ -46,6 +46,7 @@ def test_decisions_melted_into_one_column_of_groups_are_refused():
     "rows",
     [
         "a,100,50 / b,100,40 / c,100,40 / d,100,50",
+        "White,100,50 / Black,50,20 / Asian,80,37 / Hispanic,70,33",
         "Male,1000,500 / Female,1000,400 / Asian,2,1 / White,2,1",
         "Male White,100,50 / Female White,100,40 / Male Asian,90,45 / Female Asian,80,40",
     ],
@@ -219,3 +220,22 @@ def test_one_list_cannot_hold_a_person_in_two_segments():
 def test_copies_from_a_join_are_no_applications():
     rows = applications(0).join(pl.DataFrame({"interviewer_role": ["HR", "Lead"]}), how="cross")
     assert audit(rows, group="sex", layout="nyc-ll144").filing["people"] == 40
+
+
+def test_the_heading_of_a_section_is_named_with_the_condition_that_leaves_it_out():
+    rows, condition = "Women,500,200 / Men,500,400", "applied IS NOT NULL"
+    with pytest.raises(InputError, match=f"holds only 'Gender'.*heads a section.*{condition}"):
+        audit(counts(f"Gender,, / {rows}"), **COUNTED)
+    result = audit(counts(f"Gender,, / {rows}"), where=condition, **COUNTED)
+    assert result.find("impact_ratio", "Women").value == pytest.approx(0.5)
+    with pytest.raises(InputError, match="stack tables"):
+        by_race = "Race,, / White,700,450 / Asian,300,150"
+        audit(counts(f"Gender,, / {rows} / {by_race}"), where=condition, **COUNTED)
+
+
+@pytest.mark.parametrize("line_end", ["\n\n", "\r\r\n"])
+def test_a_last_group_with_no_numbers_is_no_footnote_in_a_double_spaced_file(tmp_path, line_end):
+    rows = ["group,applied,hired", "White,900,450", "Asian,900,440", "Two or More Races,,", ""]
+    (path := tmp_path / "counts.csv").write_bytes(line_end.join(rows).encode())
+    with pytest.raises(InputError, match="holds only 'Two or More Races'"):
+        audit(path, **COUNTED)

@@ -123,7 +123,7 @@ def test_nor_are_showings_that_keep_their_first_items_and_vary_the_rest(showings
     query, showing, place = np.indices((60, showings, 7)).reshape(3, -1)
     item = np.where(place < 3, place, place + 7 * showing)
     click = np.random.default_rng(0).random(len(item)) < np.where(place < 3, 0.3, 0.02)
-    click[::7 * showings] = True  # A list with no click would be left out of the precision.
+    click[:: 7 * showings] = True  # A list with no click would be left out of the precision.
     columns = {"query": query, "item": item, "score": -item, "side": item % 2, "at": place + 1}
     log = pl.DataFrame(columns | {"click": click.astype(int)})
     result = audit(log, k=3, group="side", label="click", resamples=100, **how)

@@ -45,6 +45,8 @@ def plain_counts(
     """
     count, selected = (lookup_column(frame, name or "") for name in (roles.count, roles.selected))
     put_off = (InputError,) if is_before_where else ()
+    with suppress(*put_off):
+        _refuse_headings(frame, count)
     frame = _with_merged_cells_filled(frame, roles, [count, selected])
     with suppress(*put_off):
         frame = _with_dashes_as_zeros(frame, count, roles)
@@ -73,6 +75,22 @@ def refuse_wide_table(frame: pl.DataFrame, roles: Roles, *, has_side_tables: boo
             "group, with a column for its name, one for how many applied, and one for how many "
             "were selected"
         )
+
+
+def _refuse_headings(frame: pl.DataFrame, count: str | None) -> None:
+    """Refuse a row that has one cell and no count. It may head a section, or name a group."""
+    if count is None or not frame[count].null_count():
+        return
+    n_cells = np.sum([column.is_not_null().to_numpy() for column in frame], axis=0)
+    if (is_heading := frame[count].is_null().to_numpy() & (n_cells == 1)).any():
+        row = int(is_heading.argmax())
+        title = next(cell for cell in frame.row(row) if cell is not None)
+        why = (
+            f"that row holds only {listing([title])}. If it is a group, write its numbers; if it "
+            "heads a section, leave out such rows with "
+            f"{where_option(f'{sql_name(count)} IS NOT NULL')}"
+        )
+        refuse_row(frame[count], row, why)
 
 
 def _group_named_in(header: str) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.demographics import attribute_of
+from evenrank.data.demographics import attribute_of, category_of
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.sql.hints import sql_among, where_option
 from evenrank.errors import InputError, listing
@@ -70,6 +70,9 @@ def _first_block(groups: Groups, lists: Candidates) -> Sequence[str]:
     The rest may be several such blocks. Blocks of equal counts are a designed test, and no stack.
     """
     if lists.counts is None or lists.decisions is None or len(groups.names) < 4:
+        return []
+    races = {category_of("race", name) for name in groups.names} - {None}
+    if len(races) == len(groups.names):  # One table, in which two sums happen to agree.
         return []
     people = np.cumsum(lists.counts)
     selected = np.cumsum(np.round(lists.counts * lists.decisions))

@@ -10,7 +10,6 @@ from evenrank.data.runs import is_constant_within
 from evenrank.data.sql.hints import derive_option, sql_name
 from evenrank.errors import InputError, listing, log
 
-
 # A column `year` with more values than this is likelier that of a film or a birth.
 _MOST_YEARS = 5
 

@@ -25,9 +25,10 @@ def count_footnotes(last_rows: Sequence[Row]) -> int:
     while start and not filled(last_rows[start - 1][1:]):
         start -= 1
     texts = ["".join(filled(row)) for row in last_rows[start:]]
+    is_double_spaced = start > 1 and not filled(last_rows[start - 2])
     for at, text in enumerate(texts):
-        stands_apart = at > 0 and not texts[at - 1] and len(text.split()) > 2
-        if _FOOTNOTE.match(text) or stands_apart:
+        stands_apart = at > 0 and not texts[at - 1] and not is_double_spaced
+        if _FOOTNOTE.match(text) or (stands_apart and len(text.split()) > 2):
             note(f"left out the notes below the table: {listing(filter(None, texts[at:]), 3)}")
             return len(texts) - at
     return 0
