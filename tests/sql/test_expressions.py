@@ -1,7 +1,8 @@
 """What an SQL expression gives, and which are refused."""
 
 import shlex
-import sqlite3
+import subprocess
+import sys
 from datetime import date, datetime
 
 import numpy as np
@@ -58,7 +59,7 @@ def values(sql, frame=TEXT, **roles):
         ("code NOT IN ('1', '2')", [F, F, T, F]),
         ("serial = 9007199254740993", [T, F, F, F]),
         ("applied_on >= '2026-01-01'", [F, T, T, None]),
-        ("Applied On = DATE '2026-01-01'", [F, T, F, None]),
+        ('"Applied On" = DATE \'2026-01-01\'', [F, T, F, None]),
         ('"applied on" IS NULL', [F, F, F, T]),
         ("seen BETWEEN '2026-01-01' AND '2026-01-31'", [T, F, T, None]),
         ("seen > '2026-01-31 11:00'", [T, T, F, None]),
@@ -83,6 +84,17 @@ def values(sql, frame=TEXT, **roles):
         ("GREATEST(age, 10)", [10, 10, 10, 41]),
         ("SPLIT_PART(REPLACE(seen, ':', '-'), '-', 4)", ["00", "00", "30", None]),
         ("'it''s'", ["it's"] * 4),
+        ("-age", [-9, -10, None, -41]),
+        ("-serial % 10", [-3, -2, -1, -2]),
+        ("-age // 2", [-4, -5, None, -20]),
+        ("LN(code - 1) IS NULL", [T, F, F, T]),
+        ("region = ''", [F, F, T, F]),
+        ("COALESCE(region, '') IN ('', 'EU')", [F, T, T, F]),
+        ("TRY_CAST(code AS BOOLEAN)", [T, None, None, T]),
+        ("HOUR(GREATEST(seen, applied_on))", [12, 0, 0, None]),
+        ("DATE(seen) <= applied_on + 30 * code", [F, T, T, None]),
+        ("(" * 20 + "code" + ")" * 20 + " = 3", [F, F, T, F]),
+        ("ABS(" * 20 + "code" + ")" * 20, [1, 2, 3, 1]),
     ],
 )  # fmt: skip
 @pytest.mark.filterwarnings("ignore:in column 'code'")
@@ -119,44 +131,59 @@ def test_a_date_is_that_of_the_times_own_zone_or_of_the_named_one():
     assert values("time < '2026-04-01'", frame, timezone="UTC") == [F]
 
 
-def random_condition(rng, depth):
-    def number(depth):
-        if depth == 0:
-            return rng.choice(["a", "b", "c", "2", "-3", "1.5"])
-        left, right = number(depth - 1), number(depth - 1)
-        return rng.choice(
-            [
-                f"{left} {rng.choice(['+', '-', '*'])} {right}",
-                f"COALESCE({left}, {right})",
-                f"ABS({left})",
-                f"CASE WHEN {random_condition(rng, 0)} THEN {left} ELSE {right} END",
-            ]
-        )
+def test_a_row_gets_the_same_value_whatever_rows_are_beside_it():
+    frame = pl.DataFrame(
+        {
+            "code": ["07", "x", "1.50"],
+            "other": ["7", "X", "2"],
+            "low": ["1", "NA", "3"],
+            "high": ["2", "null", "1"],
+            "start": ["2026-01-01", "2026-01-02", None],
+            "stop": ["2026-01-04", None, "2026-01-02"],
+        }
+    )
+    for sql, expected in {
+        "code = other": [T, T, F],
+        "low < high": [T, None, F],
+        "stop - start > 2": [T, None, None],
+        "code <> '07' AND start IN ('2026-01-02', '2026-01-03', '2026-01-04')": [F, T, None],
+    }.items():
+        tree = parse(sql)
+        assert evaluate(tree, frame, Roles(), is_sample=True).to_list() == expected, sql
+        alone = [evaluate(tree, frame[row], Roles(), is_sample=True).item() for row in range(3)]
+        assert alone == expected, sql
 
-    if depth:
-        left, right = random_condition(rng, depth - 1), random_condition(rng, depth - 1)
-        return rng.choice([f"{left} AND {right}", f"{left} OR {right}", f"NOT ({left} OR {right})"])
-    column, value = rng.choice(["a", "b", "c"]), number(int(rng.random() < 0.4))
-    tests = [f"< {value}", f"<> {value}", f"NOT BETWEEN 1 AND {value}", "IN (1, 9, 10)", "IS NULL"]
-    return f"{column} {rng.choice(tests)}"
+
+def test_a_lone_word_that_may_be_a_blank_is_refused_unless_the_expression_tells():
+    frame = pl.DataFrame({"cell": ["NA"]})
+    assert values("COALESCE(cell, 0)", frame) == [0]
+    assert values("COALESCE(cell, 'other')", frame) == ["NA"]
+    assert values("TRY_CAST(cell AS DOUBLE) IS NULL AND cell <> ''", frame) == [T]
+    with pytest.raises(InputError, match="a name or a blank") as refusal:
+        values("cell IS NULL", frame)
+    assert "'NA'" not in refusal.value.public
 
 
-def test_logic_and_precedence_agree_with_sqlite():
-    rng = np.random.default_rng(0)
-    rows = [
-        [None if rng.random() < 0.2 else int(rng.integers(-2, 12)) for _ in "abc"]
-        for _ in range(40)
-    ]
-    database = sqlite3.connect(":memory:")
-    database.execute("CREATE TABLE t (a, b, c)")
-    database.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
-    text = pl.DataFrame(rows, schema=list("abc"), orient="row").cast(pl.String)
-    for _ in range(60):
-        sql = str(random_condition(rng, 2))
-        assert values(sql, text) == [row[0] for row in database.execute(f"SELECT {sql} FROM t")], (
-            sql
-        )
-    database.close()
+@pytest.mark.parametrize("name", ["show", "values", "interval", "current_date", "left", "a.date"])
+def test_a_column_may_be_named_as_a_word_of_sql_is(name):
+    assert values(f"{name} - 1", pl.DataFrame({name: [3]})) == [2]
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"), [("1 + age % 2", [2, 1, None, 2]), ("age > 9 IS TRUE", [F, T, F, T])]
+)
+def test_what_older_parsers_group_wrongly_is_right_or_refused(sql, expected):
+    try:
+        found = values(sql)
+    except InputError as error:
+        assert "needs brackets" in str(error)
+    else:
+        assert found == expected
+
+
+def test_sqlglot_is_not_imported_without_an_expression():
+    code = "import sys, evenrank.data.sql.syntax; sys.exit('sqlglot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_other_spellings_match_and_an_unused_value_is_pointed_out():
@@ -189,9 +216,27 @@ def test_other_spellings_match_and_an_unused_value_is_pointed_out():
         ("read_csv('other.csv')", "no function READ_CSV"),
         ("age > AVG(age)", "no function AVG"),
         ("ABS(age) OVER ()", "one row at a time"),
-        ("*", "expected a column or a value"),
-        ("age >", "found the end"),
-        ("age AS years", "'AS' at character 5"),
+        ("*", "is no expression"),
+        ("-- a comment", "is no expression"),
+        ("age >", "at the end of 'age >'"),
+        ("age AS years", "at the end of 'age AS'"),
+        ("ABS(age AS years)", "AS"),
+        ("ABS(DISTINCT age)", "not among the operations"),
+        ("age IN (FROM 'other.csv')", "not among the operations"),
+        ("Applied On > '2026-01-01' AND hired", 'write "Applied On" if'),
+        ("stage = under review OR hired", "'under review' if it is text"),
+        ("stage IN ('Hired' 'Screened')", "a comma is missing"),
+        ("stage LIKE 'H!%' ESCAPE '!'", "within 'H!%' ESCAPE"),
+        ("stage = \u2018Hired\u2019", "single quotes"),
+        ("age ^ 2", r"has no '\^'"),
+        ("18 <= age < 40", "join them with AND"),
+        ("LEFT(zip, 1, 2)", "number 2, not 3"),
+        ("TRIM(zip, '0')", "number 1, not 2"),
+        ("CAST(pay AS DECIMAL(5, 1))", "DECIMAL"),
+        ("SUBSTR(zip, -2)", "use RIGHT"),
+        ("GREATEST(stage, region)", "number"),
+        ("LEFT(age, 1) || ':30' > '10:00'", "the form 09:30"),
+        ("NOT " * 900 + "hired", "levels"),
         ("stage = 'Hired", "never closed"),
         ("(" * 60 + "1" + ")" * 60, "levels"),
         ("age" + " + 1" * 60, "levels"),
@@ -203,9 +248,10 @@ def test_other_spellings_match_and_an_unused_value_is_pointed_out():
     ],
     ids=lambda value: value[:30],
 )
-def test_refusals(sql, message):
+def test_refusals(sql, message, caplog):
     with pytest.raises(InputError, match=message):
         values(sql)
+    assert not caplog.records
 
 
 @pytest.mark.parametrize("value", ["it's", 'say "no"', "$HOME `x` \\ !"])

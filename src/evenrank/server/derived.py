@@ -11,8 +11,9 @@ from evenrank.data.frames import to_series
 from evenrank.data.roles import Roles
 from evenrank.data.sql.cells import to_text
 from evenrank.data.sql.evaluation import evaluate
-from evenrank.data.sql.syntax import Node, about_expression, parse
+from evenrank.data.sql.syntax import about_expression, parse
 from evenrank.data.sql.tables import feeding
+from evenrank.data.sql.tree import Node
 from evenrank.errors import InputError, public_error
 from evenrank.server import schemas
 

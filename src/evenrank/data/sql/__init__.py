@@ -1,6 +1,10 @@
 """`where` and `derive`: SQL expressions over the user's columns.
 
-`syntax.py` parses an expression, `evaluation.py` has Polars compute it, with the conversions of
-`cells.py`, and `tables.py` applies a job's expressions to its tables. `hints.py` writes
-expressions for messages.
+`syntax.py` gives an expression's tree, by way of sqlglot (`parser.py`, `translation.py`).
+`evaluation.py` has Polars compute it, with `functions.py`, `operands.py` and the conversions of
+`cells.py`. `tables.py` applies a job's expressions to its tables, and `hints.py` writes expressions
+for messages.
+
+Polars' own SQL is not used, as it accepts subqueries, which can read files, and gives no tree by
+which to convert a column of text for what it is compared with.
 """

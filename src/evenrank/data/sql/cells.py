@@ -4,8 +4,6 @@ Files give columns of text, so what a column holds is decided by how an expressi
 conversion keeps the column's name, for messages, and refuses a cell that does not fit.
 """
 
-from contextvars import ContextVar
-
 import numpy as np
 import polars as pl
 
@@ -25,8 +23,6 @@ from evenrank.errors import InputError
 # As many of a column's first values as are looked at, to tell whether it holds dates.
 _SAMPLE = 20
 _HAS_CLOCK = r"\d[:T]\d|^[\d.]{9,}$"
-# The zone whose clock counts in the expression that is being evaluated, if the user named one.
-timezone: ContextVar[str | None] = ContextVar("timezone", default=None)
 
 
 def operand(values: pl.Series) -> pl.Expr:
@@ -59,8 +55,8 @@ def plain(column: pl.Series) -> pl.Series:
         # By way of text, since the 32-bit 0.1 is not the 64-bit one.
         wide = column if kind == pl.Float64 else column.cast(pl.String).cast(pl.Float64)
         return wide.fill_nan(None)
-    if kind.is_unsigned_integer():
-        return column.cast(pl.Int128 if kind == pl.UInt64 else pl.Int64)
+    if kind.is_integer():
+        return column.cast(pl.Int128 if kind in (pl.UInt64, pl.Int128) else pl.Int64)
     return column
 
 
@@ -92,7 +88,7 @@ def to_truth(values: pl.Series) -> pl.Series:
     return numbers != 0
 
 
-def to_times(values: pl.Series) -> pl.Series:
+def to_times(values: pl.Series, timezone: str | None) -> pl.Series:
     """The values as dates, or as a clock shows them: that of `timezone`, or else their own."""
     if values.dtype == pl.Date:
         return values
@@ -104,7 +100,7 @@ def to_times(values: pl.Series) -> pl.Series:
     # Blanks borrow a time, so that an error still gives the right row.
     filled = only_where(values, is_stated).fill_null(values.filter(is_stated)[0])
     read = calendar_times(filled, "a date such as 2026-01-31 is needed")
-    zone = timezone.get() or read.zone
+    zone = timezone or read.zone
     offsets = Zone.named(zone).offsets(read.seconds) if zone else read.offsets
     seconds = read.seconds + np.where(read.are_naive, 0, offsets)
     times = pl.Series(values.name, np.round(seconds * 1e6).astype(np.int64)).cast(pl.Datetime("us"))

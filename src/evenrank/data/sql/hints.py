@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 
 from evenrank.data.names import one_as_text
-from evenrank.data.sql.syntax import KEYWORDS
+from evenrank.data.sql.tree import KEYWORDS
 from evenrank.errors import in_python
 
 

@@ -25,7 +25,8 @@ from evenrank.data.sql.dropped import Dropped, count_dropped, in_words, removed_
 from evenrank.data.sql.evaluation import evaluate, evaluate_condition
 from evenrank.data.sql.hints import sql_name, where_option
 from evenrank.data.sql.record import Rewriting
-from evenrank.data.sql.syntax import Node, about_expression, parse
+from evenrank.data.sql.syntax import about_expression, parse
+from evenrank.data.sql.tree import Node
 from evenrank.errors import InputError, listing, log, note, option, plural
 
 Sides = dict[EntityKind, pl.DataFrame]
