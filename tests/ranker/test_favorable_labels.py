@@ -45,6 +45,18 @@ def test_a_saved_model_reads_labels_as_it_was_trained(plain, kind, name, good, b
     assert f"The good label is “{good}” in column “{name}”." in summary
 
 
+def test_favorable_does_not_pass_to_new_labels_of_another_name(plain):
+    table, repaid = coded(plain, *CODINGS[0]), plain["label"].alias("repaid")
+    model = FairRanker().fit(table, "defaulted", favorable=0)
+    with pytest.raises(InputError, match="about column 'defaulted', and these labels are 'repaid'"):
+        model.score(table, repaid)
+    assert model.score(table, table["defaulted"].to_numpy()) > 0.5
+    X, query = table["income", "debt"], table["query"]
+    validation = {"X": X, "y": repaid, "query": query}
+    with pytest.raises(InputError, match="these labels are 'repaid'"):
+        FairRanker().fit(X, table["defaulted"], query=query, favorable=0, validation=validation)
+
+
 def test_arrays_and_plain_words(plain):
     X, y, query = plain["income", "debt"].to_numpy(), plain["label"].to_numpy(), plain["query"]
     expected = FairRanker().fit(X, y, query=query)

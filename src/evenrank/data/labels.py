@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from evenrank.data.columns import plain_name
 from evenrank.data.outcome_names import is_bad_outcome, is_good_outcome
 from evenrank.data.outcomes import (
     NO,
@@ -16,6 +17,7 @@ from evenrank.data.outcomes import (
     refuse_bad_name,
 )
 from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.roles import Roles
 from evenrank.data.sql.hints import derive_option, sql_among, sql_name
 from evenrank.errors import InputError, in_python, listing, option
 
@@ -47,6 +49,25 @@ def read_labels(
         return column, ()
     labels, outcome = read_outcome(values, favorable, "label", keeps_blanks=True)
     return pl.Series(column.name, labels, nan_to_null=True), (outcome,)
+
+
+def read_held_out_labels(
+    column: pl.Series, roles: Roles, *, may_be_amounts: bool = False
+) -> tuple[pl.Series, tuple[GoodOutcome, ...]]:
+    """As `read_labels`, for new rows of a model that was trained under these `roles`.
+
+    They need have only one of its favorable values. A column of another name may be coded the other
+    way round, as `repaid` is beside `defaulted`, so its numbers are refused.
+    """
+    favorable, names = roles.favorable, {plain_name(column.name), plain_name(roles.label or "y")}
+    if favorable and len(names - {"y"}) > 1 and _as_words(column) is None:
+        raise InputError(
+            f"the model's favorable is about column {roles.label!r}, and these labels are "
+            f"{column.name!r}; if they are coded alike, give them that name"
+        )
+    return read_labels(
+        column, favorable and found_in(column, favorable), may_be_amounts=may_be_amounts
+    )
 
 
 def _as_words(column: pl.Series) -> OutcomeValues | None:

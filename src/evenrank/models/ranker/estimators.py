@@ -14,8 +14,7 @@ from sklearn.utils import Tags
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column, with_fields
 from evenrank.data.frames import TableLike, is_frame, to_polars
-from evenrank.data.labels import read_labels
-from evenrank.data.outcomes import found_in
+from evenrank.data.labels import read_held_out_labels
 from evenrank.data.parsing.values import numbers
 from evenrank.data.readers.sources import with_sheet
 from evenrank.data.roles import Outcomes
@@ -361,7 +360,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         fitted, labels = fitted_state(self), RowCount(n_rows).column(y, "y")
         if fitted.outcome is None:
             return labels
-        return read_labels(labels, found_in(labels, fitted.target.roles.favorable))[0]
+        return read_held_out_labels(labels, fitted.target.roles)[0]
 
     def _fit(
         self, stated: StatedTarget, examples: Candidates, validation: Candidates | None

@@ -21,8 +21,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.labels import read_labels
-from evenrank.data.outcomes import GoodOutcome, found_in
+from evenrank.data.labels import read_held_out_labels, read_labels
+from evenrank.data.outcomes import GoodOutcome
 from evenrank.data.roles import Roles
 from evenrank.data.sql.record import EXPRESSIONS
 from evenrank.data.truncation import with_cuts
@@ -76,11 +76,10 @@ class StatedTarget:
     def labels(
         self, y: pl.Series, *, is_training: bool = True
     ) -> tuple[pl.Series, tuple[GoodOutcome, ...]]:
-        """As `read_labels`. Held-out rows need have only one of the favorable values."""
-        favorable = self.read_roles.favorable
-        if favorable and not is_training:
-            favorable = found_in(y, favorable)
-        return read_labels(y, favorable, may_be_amounts=self.regression)
+        """The labels with higher for better, and how they were read."""
+        if is_training:
+            return read_labels(y, self.read_roles.favorable, may_be_amounts=self.regression)
+        return read_held_out_labels(y, self.read_roles, may_be_amounts=self.regression)
 
     def refuse_expressions(self, advice: str) -> None:
         """For rows that come as values, to which neither `where` nor `derive` can be applied."""
