@@ -362,3 +362,10 @@ def test_a_label_in_words_is_read_beside_decisions_without_being_named(good, bad
     in_words = audited(people(good, bad, label=[good, bad] * 40), favorable=favorable)
     in_numbers = audited(people(1, 0, label=[1, 0] * 40))
     assert in_words.to_frame().equals(in_numbers.to_frame())
+
+
+def test_a_pool_beside_rejections_is_refused_as_its_rows_could_have_either_outcome():
+    everyone = people(0, 1, "rejected", item=range(80))
+    reviewed = everyone.filter((pl.col("rejected") == 1) | (pl.col("item") % 2 == 0))
+    with pytest.raises(InputError, match="could have had either"):
+        audited(reviewed, "rejected", favorable=0, pool=everyone.drop("rejected"))

@@ -28,7 +28,7 @@ from evenrank.data.groups import groups_per_owner
 from evenrank.data.ids import distinct_values, encode_ids, id_text, lookup_ids
 from evenrank.data.judgements import read_relevance
 from evenrank.data.long_form import in_long_form
-from evenrank.data.outcomes import found_in
+from evenrank.data.outcomes import NO, found_in, outcome_key
 from evenrank.data.readers.sources import read_matrix
 from evenrank.data.role_columns import find_roles, without_absent
 from evenrank.data.roles import PLACES, Roles
@@ -207,6 +207,11 @@ def _refuse_decisions_in_pool(pool: pl.DataFrame, roles: Roles) -> None:
         raise InputError(
             f"a pool's rows count as not selected, and this one has a column {column!r} of its "
             "own; audit it in place of the table, or drop that column"
+        )
+    if roles.selected and {*map(outcome_key, roles.favorable)} == {NO}:
+        raise InputError(
+            f"a pool's rows have no decision, and where a no in column {roles.selected!r} is the "
+            "good outcome, they could have had either; add them to the table with their outcome"
         )
 
 
