@@ -239,3 +239,11 @@ def test_a_last_group_with_no_numbers_is_no_footnote_in_a_double_spaced_file(tmp
     (path := tmp_path / "counts.csv").write_bytes(line_end.join(rows).encode())
     with pytest.raises(InputError, match="holds only 'Two or More Races'"):
         audit(path, **COUNTED)
+
+
+def test_numbers_selected_may_be_named_like_a_status_where_openings_tell_the_rows_apart():
+    rows = "group,site,applied,final_stage / f,x,90,20 / f,y,10,5 / m,x,60,30 / m,y,40,21"
+    result = audit(table(rows), group="group", count="applied", selected="final_stage")
+    assert result.find("impact_ratio", "f").value == pytest.approx(25 / 51)
+    with pytest.raises(InputError, match="name each good outcome"):
+        audit(table(rows).drop("site"), group="group", count="applied", selected="final_stage")

@@ -103,10 +103,13 @@ def _are_codes(frame: pl.DataFrame, roles: Roles, values: OutcomeValues) -> bool
     named = values.keys_of(roles.favorable)
     if is_bad_outcome(name) or is_good_outcome(name) or _tell_rows_apart(frame, cells):
         return False
-    if is_status(name) or named - {YES, NO} or named == {YES, NO}:
+    if named - {YES, NO} or named == {YES, NO}:
         return True
     # Codes come back for every group, which numbers of people hardly ever do.
     recur = 2 * len(values.keys) <= frame.height
+    if is_status(name):
+        others = {*frame.columns} - {*cells, name, roles.count}
+        return recur or not any(_could_name_openings(frame, each, cells, name) for each in others)
     return recur and _alone_tells_rows_apart(frame, roles, cells)
 
 
