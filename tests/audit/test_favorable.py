@@ -239,12 +239,11 @@ def test_a_label_in_doubt_is_refused_with_the_expression(given, loans, cli, tmp_
     table = loans.with_columns(granted=1 - pl.col("refused"), truth="bad")
     table = table if "--label" in given else table.rename({"truth": "label"})
     table.write_csv(path := tmp_path / "loans.csv")
-    command = "audit", path, "--group", "sex", "--exact", "--json", *given.split()
-    refusal = cli(*command)
+    command = "audit", path, "--group", "sex", "--exact", "--json"
+    refusal = cli(*command, *given.split())
     assert refusal.status == 2
-    findings = json.loads(cli(*command, *pasted(refusal.err, "--derive", "--label")).out)[
-        "findings"
-    ]
+    mended = *re.sub(r"--label \w+", "", given).split(), *pasted(refusal.err, "--derive", "--label")
+    findings = json.loads(cli(*command, *mended).out)["findings"]
     found = {(each["metric"], each["group"]): each["value"] for each in findings}
     assert found["qualified_impact_ratio", "f"] == among_the_qualified(loans)
 
