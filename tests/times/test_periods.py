@@ -158,3 +158,10 @@ def test_a_list_that_is_shown_again_within_seconds_is_two():
     log = in_batches(datetime(2025, 5, 6, 12), 0, "score")
     again = log.with_columns(pl.col("time") + timedelta(seconds=5))
     assert sizes(watch(pl.concat([log, again]), every="1d", k=2)) == {date(2025, 5, 6): 60}
+
+
+@pytest.mark.parametrize(("users", "n_lists"), [("aabb", 60), ("aaaa", 30), ("abcd", 30)])
+def test_two_users_who_search_alike_within_seconds_have_a_list_each(users, n_lists):
+    log = in_batches(datetime(2025, 5, 6, 12), 5, "score")
+    log = log.with_columns(user=pl.Series([*users] * 30))
+    assert sizes(watch(log, every="1d", k=2)) == {date(2025, 5, 6): n_lists}

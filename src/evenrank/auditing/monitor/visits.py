@@ -12,10 +12,12 @@ import polars as pl
 
 from evenrank.auditing.monitor.batches import first_batch_rows, has_repeats, may_have_batches
 from evenrank.data.columns import find_column, lookup_column
-from evenrank.data.ids import encode_ids
+from evenrank.data.ids import distinct_values, encode_ids
 from evenrank.data.parsing.periods import Periods
 from evenrank.data.roles import Roles
+from evenrank.data.runs import is_constant_within
 from evenrank.errors import InputError, log, option, plural
+from evenrank.kernels.sorting import dense_ranks
 
 
 def _moments(lists: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,8 +61,13 @@ class Visits:
         """The periods, with each list that was logged in batches at the time of its first."""
         if periods.times is None or not may_have_batches(queries, periods.times):
             return periods
+        user = find_column(self._frame, "user", self._roles.user)
+        is_by_user = self._roles.query in (None, user)
+        if user and not is_by_user:  # Two users may make one search within seconds.
+            users = distinct_values(self._frame[user])[0]
+            if is_constant_within(users, dense_ranks([queries, periods.times])):
+                queries = dense_ranks([queries, users])
         # A user's next visit may well show other items.
-        is_by_user = self._roles.query in (None, find_column(self._frame, "user", self._roles.user))
         items = None if is_by_user or self._ranks is not None else self._items
         return periods.at_times_of(first_batch_rows(queries, periods.times, self._ranks, items))
 
