@@ -93,3 +93,8 @@ def test_a_last_group_without_its_numbers_is_no_footnote(tmp_path, last):
     path = text_file(tmp_path, f"race,n,hired / White,40,8 / Black,60,9 / {last}")
     with pytest.raises(InputError, match="'n' has no value in row 3"):
         audit(path, group="race", count="n", selected="hired")
+
+
+def test_a_first_row_of_missing_values_is_no_header_beside_an_unnamed_column(tmp_path):
+    table = read_table(text_file(tmp_path, "id,score,,sex / a,NA,NA,f / b,2,3,m / c,3,4,f"))
+    assert table["id"].to_list() == ["a", "b", "c"]

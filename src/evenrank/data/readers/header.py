@@ -83,6 +83,7 @@ def _in_two_rows(rows: Sequence[Row], at: int) -> tuple[int, list[str]] | None:
             for column in range(1, len(upper))
             if upper[column - 1] and not upper[column] and lower[column - 1] and lower[column]
         ]
+        spanned = [column for column in spanned if lower[column - 1] != lower[column]]
         if not any({column - 1, column} <= with_numbers for column in spanned):
             continue
         over = upper[:1]
