@@ -106,3 +106,10 @@ def test_refusals(plain):
     for unrated in (plain.drop("rating"), sparse.eye(3, format="csr")):
         with pytest.raises(InputError, match="none were found"):
             slim().fit(unrated, favorable=1)
+
+
+def test_grades_named_like_a_bad_outcome_are_offered_a_turn_and_no_yes_or_no():
+    user, item = np.indices((12, 6)).reshape(2, -1)
+    log = pl.DataFrame({"user": user, "item": item, "risk": (user + item) % 5 + 1})
+    with pytest.raises(InputError, match=r"derive=\{'good': '6 - risk'\}, rating='good'"):
+        BalancedSLIM().fit(log, rating="risk")

@@ -9,6 +9,7 @@ from evenrank.data.outcome_names import is_bad_outcome, is_good_outcome
 from evenrank.data.outcomes import (
     NO,
     GoodOutcome,
+    OutcomeRole,
     OutcomeValues,
     found_in,
     is_plain,
@@ -16,7 +17,7 @@ from evenrank.data.outcomes import (
     read_outcome,
     refuse_bad_name,
 )
-from evenrank.data.parsing.values import looks_numeric
+from evenrank.data.parsing.values import looks_numeric, numbers
 from evenrank.data.roles import Roles
 from evenrank.data.sql.hints import derive_option, sql_among, sql_name
 from evenrank.errors import InputError, in_python, listing, option
@@ -45,7 +46,7 @@ def read_labels(
         favorable = _for_labels(column, favorable, decision)
     values = outcome_values(column) if favorable else _as_words(column)
     if values is None:
-        _check_name(column, may_be_amounts)
+        check_outcome_name(column, "label", may_be_amounts=may_be_amounts)
         return column, ()
     labels, outcome = read_outcome(values, favorable, "label", keeps_blanks=True)
     return pl.Series(column.name, labels, nan_to_null=True), (outcome,)
@@ -80,18 +81,22 @@ def _as_words(column: pl.Series) -> OutcomeValues | None:
     return None if has_numbers or len(values.keys) > _MOST_WORDS else values
 
 
-def _check_name(column: pl.Series, may_be_amounts: bool) -> None:
-    """Refuse numbers whose name says that higher is worse."""
+def check_outcome_name(
+    column: pl.Series, role: OutcomeRole, *, may_be_amounts: bool = False
+) -> None:
+    """Refuse numeric labels or ratings whose name says that higher is worse."""
     if not is_bad_outcome(column.name):
         return
     if is_plain(outcome_values(column)):
         refuse_bad_name(column.name)
     if not may_be_amounts:
         name = sql_name(column.name)
+        # A rating counts as a liking only above 0.
+        turned = f"-{name}" if role == "label" else f"{numbers(column).max() + 1:g} - {name}"
         raise InputError(
-            f"column {column.name!r} is named like a bad outcome, and a higher label is a better "
+            f"column {column.name!r} is named like a bad outcome, and a higher {role} is a better "
             f"one. Name its good values with {option('favorable')}, or give "
-            f"{_as_label(f'-{name}')}; leave out the minus if higher is better"
+            f"{_as_outcome(turned, role)}; if higher is better, derive it from {name} alone"
         )
 
 
@@ -120,7 +125,7 @@ def _for_labels(column: pl.Series, favorable: Sequence[str], decision: str) -> S
     condition = sql_among(column.name, values.constants(good) or [0])
     raise InputError(
         f"{option('favorable')} is about the decision in column {decision!r}, and the label "
-        f"{column.name!r} {why}. Say which labels are good, as in {_as_label(condition)}"
+        f"{column.name!r} {why}. Say which labels are good, as in {_as_outcome(condition, 'label')}"
     )
 
 
@@ -131,8 +136,6 @@ def _are_highest(keys: set[str], values: OutcomeValues) -> bool:
     return not named or min(named) > max(grades - named, default=-1)
 
 
-def _as_label(expression: str) -> str:
-    """The options that make an expression the label."""
-    return (
-        derive_option("good", expression) + (", " if in_python() else " ") + option("label", "good")
-    )
+def _as_outcome(expression: str, role: OutcomeRole) -> str:
+    """The options that make an expression the label or the rating."""
+    return derive_option("good", expression) + (", " if in_python() else " ") + option(role, "good")

@@ -14,7 +14,7 @@ from evenrank.data.feedback import (
     is_zero_one_target,
     speaks_against,
 )
-from evenrank.data.outcomes import refuse_bad_name
+from evenrank.data.labels import check_outcome_name
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
 from evenrank.data.rivals import guess_column, rivals_error
 from evenrank.errors import note, option
@@ -103,7 +103,7 @@ def read_ratings(column: pl.Series) -> np.ndarray:
     is_numeric = looks_numeric(column)
     is_feedback = is_feedback_name(column.name) if is_numeric else has_few_words(column)
     if is_numeric and not is_feedback:  # Feedback such as `skipped` is turned round.
-        refuse_bad_name(column.name)
+        check_outcome_name(column, "rating")
     ratings = feedback_ratings(column) if is_feedback or is_click_time(column) else numbers(column)
     if (bad := np.abs(ratings) > LARGEST_RATING).any():
         refuse_row(column, int(bad.argmax()), RATING_RULE)
