@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
-from evenrank.auditing.outcome_words import OutcomeRecord, outcome_records
+from evenrank.auditing.outcome_words import GoodOutcomeRecord, outcome_records
 from evenrank.data.candidates import Candidates
 from evenrank.data.label_reach import Reach
 from evenrank.data.scores import turned
@@ -81,7 +81,7 @@ class DataDescription(TypedDict):
     where: NotRequired[Dropped]  # what it left out of the audited table
     segments: NotRequired[SegmentCounts]
     selected: NotRequired[int]
-    outcomes: NotRequired[list[OutcomeRecord]]
+    outcomes: NotRequired[list[GoodOutcomeRecord]]
     eligible: NotRequired[int]  # all that a recommender could have shown, over all lists
     median_score: NotRequired[float | None]  # Scoring rates count the scores better than it.
     propensities: NotRequired[UsedPropensities]

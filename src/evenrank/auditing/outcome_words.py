@@ -8,7 +8,7 @@ from evenrank.data.outcomes import GoodOutcome
 from evenrank.errors import capitalised, in_a_row
 
 
-class OutcomeRecord(TypedDict):
+class GoodOutcomeRecord(TypedDict):
     """A `GoodOutcome` as plain values."""
 
     role: str
@@ -18,9 +18,9 @@ class OutcomeRecord(TypedDict):
     counts: str | None
 
 
-def outcome_record(outcome: GoodOutcome) -> OutcomeRecord:
+def outcome_record(outcome: GoodOutcome) -> GoodOutcomeRecord:
     """The form in which a result holds it."""
-    return OutcomeRecord(
+    return GoodOutcomeRecord(
         role=outcome.role,
         column=outcome.column,
         good=list(outcome.good),
@@ -29,12 +29,12 @@ def outcome_record(outcome: GoodOutcome) -> OutcomeRecord:
     )
 
 
-def outcome_records(lists: Candidates) -> list[OutcomeRecord]:
+def outcome_records(lists: Candidates) -> list[GoodOutcomeRecord]:
     """How the lists' decisions and labels were read."""
     return list(map(outcome_record, lists.outcomes))
 
 
-def good_outcome_sentence(outcomes: Sequence[OutcomeRecord]) -> str | None:
+def good_outcome_sentence(outcomes: Sequence[GoodOutcomeRecord]) -> str | None:
     """As in: The good outcome is “Approved” in column “decision”. None without a record."""
     clauses = [_good_outcome(outcome) for outcome in outcomes]
     return f"{capitalised(', and '.join(clauses))}." if clauses else None
@@ -47,7 +47,7 @@ def with_good_outcome(headline: str, outcome: GoodOutcome | None) -> str:
     return f"{headline} {good_outcome_sentence([outcome_record(outcome)])}"
 
 
-def selecting_values(outcome: OutcomeRecord) -> str:
+def selecting_values(outcome: GoodOutcomeRecord) -> str:
     """What it takes to be selected, to follow "An applicant counts as selected"."""
     column = f"column “{outcome['column']}”"
     if outcome["counts"]:
@@ -57,7 +57,7 @@ def selecting_values(outcome: OutcomeRecord) -> str:
     return f"if they have {_either(outcome['good'])} in {column}{_and_not(outcome)}"
 
 
-def _good_outcome(outcome: OutcomeRecord) -> str:
+def _good_outcome(outcome: GoodOutcomeRecord) -> str:
     noun, column = outcome["role"].replace("selected", "outcome"), outcome["column"]
     if outcome["counts"] == "good":
         return f"column “{column}” counts the people with the good outcome"
@@ -68,7 +68,7 @@ def _good_outcome(outcome: OutcomeRecord) -> str:
     return f"the good {noun} is {_either(outcome['good'])} in column “{column}”{_and_not(outcome)}"
 
 
-def _and_not(outcome: OutcomeRecord) -> str:
+def _and_not(outcome: GoodOutcomeRecord) -> str:
     """The other values, if a reader might not expect that they all count as bad."""
     others = outcome["others"]
     return f" (and not {_either(others)})" if len(others) > 1 or "" in others else ""

@@ -18,7 +18,7 @@ from evenrank.errors import InputError, listing
 _MOST_LISTED = 30
 
 
-class Field(NamedTuple):
+class FieldPath(NamedTuple):
     """A field's way down from its column, and whether it holds records in its turn."""
 
     path: tuple[str, ...]
@@ -31,21 +31,21 @@ def record_type(dtype: object) -> pl.Struct | None:
     return cell if isinstance(cell, pl.Struct) else None
 
 
-def fields_of(frame: pl.DataFrame) -> dict[str, Field]:
+def fields_of(frame: pl.DataFrame) -> dict[str, FieldPath]:
     """All fields at any depth, by dotted name."""
     dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
     return {".".join(field.path): field for field in _fields_below((), dtypes) if field.path[1:]}
 
 
-def _fields_below(above: tuple[str, ...], dtypes: Mapping[str, object]) -> Iterator[Field]:
+def _fields_below(above: tuple[str, ...], dtypes: Mapping[str, object]) -> Iterator[FieldPath]:
     for name, dtype in dtypes.items():
         records = record_type(dtype)
-        yield Field((*above, name), records is not None)
+        yield FieldPath((*above, name), records is not None)
         if records is not None:
             yield from _fields_below((*above, name), records.to_schema())
 
 
-def field_column(frame: pl.DataFrame, field: Field) -> pl.Series:
+def field_column(frame: pl.DataFrame, field: FieldPath) -> pl.Series:
     """A field's value in each row, under its dotted name. Lists of records give lists of values."""
     column = frame[field.path[0]]
     for name in field.path[1:]:

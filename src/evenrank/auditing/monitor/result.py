@@ -8,7 +8,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from evenrank.auditing.outcome_words import OutcomeRecord, good_outcome_sentence, selecting_scores
+from evenrank.auditing.outcome_words import (
+    GoodOutcomeRecord,
+    good_outcome_sentence,
+    selecting_scores,
+)
 from evenrank.data.frames import Frame, FrameKind, to_kind
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.scores import good_end
@@ -153,7 +157,7 @@ class Monitoring:
     where: Dropped | None = None
     has_segments: bool = False
     has_decisions: bool = False
-    outcomes: tuple[OutcomeRecord, ...] = ()
+    outcomes: tuple[GoodOutcomeRecord, ...] = ()
     hard_metrics: tuple[str, ...] = ()
     frame_kind: FrameKind = "polars"
 
