@@ -247,3 +247,13 @@ def test_numbers_selected_may_be_named_like_a_status_where_openings_tell_the_row
     assert result.find("impact_ratio", "f").value == pytest.approx(25 / 51)
     with pytest.raises(InputError, match="name each good outcome"):
         audit(table(rows).drop("site"), group="group", count="applied", selected="final_stage")
+
+
+@pytest.mark.parametrize("derive", [None, {"kind": "IF(group = 'M', 'M', 'F')"}])
+@pytest.mark.parametrize("total", ["Total", "All"])
+def test_the_condition_that_is_offered_leaves_out_totals_that_do_not_add_up(total, derive):
+    rows = counts(f"M,300,150 / F,200,60 / x,50,1 / {total},507,210")
+    how = {"group": "kind" if derive else "group", "derive": derive}
+    where = offered(rows, "where", where="group <> 'x'", **how)
+    result = audit(rows, **COUNTED | how, where=where)
+    assert result.find("impact_ratio", "F").value == pytest.approx(0.6)

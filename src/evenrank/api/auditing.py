@@ -156,7 +156,7 @@ def audit(
             them were. `favorable` names the good values of `selected`, or without it of the label:
             0 for a column of rejections.
             `derive` maps the name of a new or replaced column to an SQL expression, and `where`
-            is an SQL condition that rows must meet.
+            is an SQL condition that rows must meet. Their dates are those of any `timezone`.
             If the labels are clicks, `propensity` is the chance that each `position` is seen: a
             list, a column, "estimate", or "none" to vouch for them as they are. `impression` tells
             apart the times that one query's list was shown.

@@ -109,13 +109,13 @@ def evaluate(
 
             For every model: `folds` (5), or `test`, a table that is held out in their place;
             `users` and `items`, the side tables; the columns `group`, `user_group`, `user` and
-            `item`; `unknown`; `favorable`; `where` and `derive`; `encoding`; and `client`, a Dask
-            client.
+            `item`; `unknown`; `favorable`; `where`, `derive` and `timezone`; `encoding`; and
+            `client`, a Dask client.
 
             For a recommender: `split` ("time" or "user-time", with a `test_share` of 0.2, or
             "random"), by default "time" if the log has times that differ and `folds` is not given;
             `l1`, `l2` and `balance`, which can be swept too; `category`, `provider`, `by` and
-            `pool`, as in `BalancedSLIM.meet`; `rating`, `timestamp`, `timezone` and `columns`, as
+            `pool`, as in `BalancedSLIM.meet`; `rating`, `timestamp` and `columns`, as
             in `fit`; and `protected`, the group in the numerator of E@k.
 
             For a ranker: `validation`, and the columns `query`, `label`, `attribute`, `features`,

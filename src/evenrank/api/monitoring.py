@@ -62,7 +62,6 @@ def monitor(
     k: int | None = None,
     period: str | None = None,
     every: str | None = None,
-    timezone: str | None = None,
     skip_last: bool = False,
     pool: TableLike | None = None,
     test: TableLike | None = None,
@@ -90,8 +89,6 @@ def monitor(
         k: The length of a list: the target's, or else 10.
         period: The column of periods, or of times if `every` is given. By default, the target's.
         every: A span into which times are cut, such as "1w".
-        timezone: The zone by whose clock they are cut, such as "America/New_York". By default the
-            target's, or else the times' own. Times that have no zone are taken to be in it.
         skip_last: Whether to leave out the last period, as it is still running.
         pool: All the candidates behind a log of top-k lists.
         test: Held-out interactions.
@@ -105,7 +102,8 @@ def monitor(
         sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each workbook.
         columns: The names of the columns of a file that has no header.
         **keywords: The keywords of `Target`, and the column roles of `audit`, such as `group` or
-            `by`. Each overrides the target's.
+            `by`. Each overrides the target's. `timezone`, such as "America/New_York", is the zone
+            by whose clock times are cut, by default their own. Times with no zone are in it.
 
     Returns:
         The alarm and its causes, each period's figures, and the blind spots.
@@ -127,10 +125,9 @@ def monitor(
         for name, source in given.items()
         if source is not None
     }
-    of_periods = {"period": period, "timezone": timezone}
-    request = AuditRequest.of(target, k, {**of_periods, **keywords}, others, exact=False)
+    request = AuditRequest.of(target, k, {"period": period, **keywords}, others, exact=False)
     plan, stated = Plan.of(request.target), request.target.roles
-    if timezone is not None and every is None and not (stated.where or stated.derive):
+    if keywords.get("timezone") and every is None and not (stated.where or stated.derive):
         raise InputError(f"{option('timezone')} goes with {option('every')}, which cuts times")
     settings = MetricSettings(protected, gain, confidence, n_jobs=n_jobs)
     if plan.target.policy.reference is None and protected is None:

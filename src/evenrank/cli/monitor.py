@@ -15,9 +15,9 @@ from evenrank.cli.target_options import AuditFlags
 
 
 @dataclass
-@with_role_flags("period", "timezone")
+@with_role_flags("period")
 class MonitorTables(AuditTables):
-    """The audit's columns and side tables, the column of periods, and their zone."""
+    """The audit's columns and side tables, and the column of periods."""
 
 
 @app.command(
@@ -63,7 +63,6 @@ def monitor_command(
         k=target.k,
         period=tables.roles.period,
         every=every,
-        timezone=tables.roles.timezone,
         skip_last=skip_last,
         pool=pool,
         test=test,

@@ -133,6 +133,7 @@ def evaluate_model(
             impression=roles.impression,
             where=roles.where,
             derive=dict(roles.derive),
+            timezone=roles.timezone,
         )
     document = evaluation_document(evaluation, table.name)
     showing.show(document, evaluation.to_dict())

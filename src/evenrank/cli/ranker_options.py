@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @dataclass
 @with_role_flags(
     *("group", "user_group", "attribute", "unknown", "features", "drop", "label", "favorable"),
-    *("position", "propensity", "impression", "where", "derive"),
+    *("position", "propensity", "impression", "where", "derive", "timezone"),
 )
 class RankerTables(ListTables):
     """The columns of a table of labelled rows."""
@@ -35,7 +35,7 @@ class RankerTables(ListTables):
 
 
 @dataclass
-@with_role_flags("where", "derive")
+@with_role_flags("where", "derive", "timezone")
 class UnscoredTables(ListTables):
     """For a table that a trained model is to score."""
 

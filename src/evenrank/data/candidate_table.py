@@ -240,7 +240,7 @@ class TableReader:
             frame = plain_counts(frame, replace(self.roles, group=groups), is_before_where=True)
         frame = self.rewriter.derived(frame, is_main=is_main)
         if count and not is_counted:
-            frame = plain_counts(frame, self.roles, is_before_where=True)
+            frame = plain_counts(frame, self.roles.without("derive"), is_before_where=True)
         return frame
 
     def attach(self, frame: pl.DataFrame, names: Sequence[str], roles: Roles) -> pl.DataFrame:

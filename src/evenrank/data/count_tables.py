@@ -50,8 +50,10 @@ def plain_counts(
     frame = _with_merged_cells_filled(frame, roles, [count, selected])
     with suppress(*put_off):
         frame = _with_dashes_as_zeros(frame, count, roles)
-    with suppress(*(() if roles.derive else put_off)):  # A recoding could rename the totals.
-        frame = without_totals(frame, roles)
+    # A derivation that replaces a column could rename the totals before `where` sees them.
+    may_rename = is_before_where and any(lookup_column(frame, name) for name, _ in roles.derive)
+    with suppress(*(() if may_rename else put_off)):
+        frame = without_totals(frame, roles, can_filter=not may_rename)
     with suppress(*put_off):
         frame = _with_dashes_as_zeros(frame, selected, roles)
     return frame

@@ -405,10 +405,11 @@ ROLE_BY_NAME: Mapping[str, Role] = {role.name: role for role in ROLES}
 
 
 class Expressions(TypedDict, total=False):
-    """The SQL that every job applies to a table before it reads any role."""
+    """The SQL that every job applies to a table before it reads any role, and its time zone."""
 
     where: str | None
     derive: Mapping[str, str] | None
+    timezone: str | None
 
 
 class ListColumns(Expressions, total=False):

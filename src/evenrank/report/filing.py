@@ -96,6 +96,8 @@ def _assessed(result: Audit, filing: Filing) -> Iterator[Block]:
             notes[-1] += f" The {segments['unknown']:,} who have none are only in the first."
     derived = result.settings.get("derive", {})
     notes += [f"Column “{name}” is derived as: {sql}" for name, sql in derived.items()]
+    if zone := result.settings.get("timezone"):
+        notes.append(f"Dates and times are those of {zone}.")
     yield Bullets(notes)
     yield from dropped_table(result)
 

@@ -27,5 +27,7 @@ class Rewriting:
         sentences = [f"Column “{name}” is derived as: {sql}" for name, sql in self.roles.derive]
         if self.roles.where:
             sentences.append(f"Rows are kept where: {self.roles.where}")
+        if sentences and self.roles.timezone:
+            sentences.append(f"Their dates and times are those of {self.roles.timezone}.")
         counts, removed = filter_notes(self.dropped)
         return [*sentences, *counts, *removed]

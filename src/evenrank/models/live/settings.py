@@ -124,7 +124,7 @@ class LiveSettings:
             stated["lower_is_better"] = True
         # Under another derivation, the same name may stand for other people.
         if derivations := feeding(roles, roles.attributes).derive:
-            stated["derive"] = derivations
+            stated["derive"] = [*derivations, roles.timezone] if roles.timezone else derivations
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
     def counts_like(self, other: "LiveSettings") -> bool:
