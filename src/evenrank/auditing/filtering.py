@@ -13,7 +13,7 @@ from evenrank.data.columns import find_column, lookup_column, plain_name
 from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.sql.cells import are_numbers, only_where, plain, to_numbers
-from evenrank.data.sql.tables import Filtered
+from evenrank.data.sql.conditions import Filtered
 from evenrank.errors import InputError, option
 from evenrank.metrics.positions import ranks_as_positions
 

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from evenrank.data.columns import plain_name
 from evenrank.data.frames import to_series
 from evenrank.data.roles import Roles
+from evenrank.data.sql.blanks import derived_values
 from evenrank.data.sql.cells import to_text
-from evenrank.data.sql.evaluation import evaluate
 from evenrank.data.sql.syntax import about_expression, parse
 from evenrank.data.sql.tables import feeding
 from evenrank.data.sql.tree import Node
@@ -97,7 +97,7 @@ class CandidateSchema:
         columns = [to_series([row[source] for row in able], source) for source in sources]
         frame = pl.DataFrame(columns or [pl.zeros(len(able), eager=True)])
         try:
-            values = evaluate(tree, frame, self._roles, is_sample=True)
+            values, _ = derived_values(key, tree, frame, self._roles, is_sample=True)
         except InputError as error:
             raise public_error(error.public or "a value does not fit its expression") from None
         cells = to_text(values) if values.dtype.is_temporal() else values

@@ -7,7 +7,13 @@ dates of spreadsheets.
 import numpy as np
 import polars as pl
 
-from evenrank.data.parsing.times import Times, holds_numbers, timestamps, written_times
+from evenrank.data.parsing.times import (
+    Times,
+    holds_numbers,
+    is_of_births,
+    timestamps,
+    written_times,
+)
 from evenrank.data.parsing.values import numbers, refuse_row
 from evenrank.data.parsing.zones import DAY, YEARS_1_TO_9999, Zone
 from evenrank.errors import option
@@ -15,6 +21,7 @@ from evenrank.errors import option
 _CLOCK = (24, 3600), (60, 60), (60, 1)  # of each part, how many there are, and its seconds
 _SERIAL_OF_1970 = 25_569
 _SERIALS_1990_TO_2069 = 32_874, 62_094
+_SERIAL_OF_1910 = 3_654  # Above any year, which a column of births may hold instead.
 
 
 def calendar_times(column: pl.Series, why: str) -> Times:
@@ -39,17 +46,17 @@ def check_zone_is_clear(column: pl.Series, times: Times) -> None:
         refuse_row(column, int(are_naive.argmax()), why)
 
 
-def are_serial_dates(values: np.ndarray) -> bool:
+def are_serial_dates(values: np.ndarray, *, of_births: bool = False) -> bool:
     """Whether all these numbers are days of our time, as a spreadsheet counts them from 1900."""
     first, stop = _SERIALS_1990_TO_2069
-    return bool(((values >= first) & (values < stop)).all())
+    return bool(((values >= (_SERIAL_OF_1910 if of_births else first)) & (values < stop)).all())
 
 
 def _numbered_times(column: pl.Series, why: str) -> Times:
     values = numbers(column)
     if (compact := _compact_times(values, column.name)) is not None:
         return Times.naive(compact)
-    if are_serial_dates(values):
+    if are_serial_dates(values, of_births=is_of_births(column)):
         # Spreadsheets keep milliseconds, so what is finer is the float's error.
         return Times.naive(np.round((values - _SERIAL_OF_1970) * DAY, 3))
     if (small := values < 1e8).any():

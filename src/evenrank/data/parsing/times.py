@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.column_names import header_words
 from evenrank.data.parsing.values import SPACE, arrow_text, looks_numeric, numbers, refuse_row
 from evenrank.data.parsing.zones import DAY, Zone, zones_shown
 
@@ -37,6 +38,10 @@ _MONTH_NAMES = [
 MONTHS = {spelling: at for at, name in enumerate(_MONTH_NAMES, 1) for spelling in (name, name[:3])}
 MONTHS["sept"] = 9
 _EPOCH = date(1970, 1, 1)
+# Years of two digits up to this one are in the 2000s, as in POSIX, unless they are of births.
+_LAST_SHORT_YEAR = 68
+_YEARS_AHEAD = 10  # A short year that is further ahead than this may as well be a century earlier.
+_OF_BIRTHS = re.compile(r"birth|\b(dob|d o b|born|bday)\b")
 
 
 def _form(fields: str) -> re.Pattern[str]:
@@ -133,6 +138,11 @@ def is_time_of_day(text: str) -> bool:
     return bool(re.fullmatch(_CLOCK, text))
 
 
+def is_of_births(column: pl.Series) -> bool:
+    """Whether a column is named for dates of birth, which lie in the past."""
+    return bool(_OF_BIRTHS.search(header_words(column.name)))
+
+
 def _bare_date(text: str) -> str:
     """A date in lower case, without its weekday or the brackets that Apache puts round it."""
     return _WEEKDAY.sub("", text.strip().strip("[ ]").lower())
@@ -147,8 +157,17 @@ def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
     dates = pc.dictionary_encode(pc.replace_substring_regex(text, _CLOCK, " "))
     written = [_bare_date(cell) for cell in dates.dictionary.to_pylist()]
     rows, readings = dates.indices.to_numpy(), np.empty((2, len(written)))
+    this_year = date.today().year
+    last_short_year = this_year % 100 if is_of_births(column) else _LAST_SHORT_YEAR
+    horizon = (date(this_year + _YEARS_AHEAD, 12, 31) - _EPOCH).days
     for at, cell in enumerate(written):
-        readings[:, at] = both = _readings(cell)
+        readings[:, at] = both = _readings(cell, last_short_year)
+        if any(day > horizon for day in both) and not re.search(r"\d{4}", cell):
+            why = (
+                "a year of two digits could be in either century; write it with four. A column "
+                "that is named for births, such as birth_date, is read as the past"
+            )
+            refuse_row(column, int(np.argmax(rows == at)), why)
         if np.isnan(both).all():
             row = int(np.argmax(rows == at))
             if found := _ZONE_ABBREVIATION.search(text[row].as_py()):
@@ -171,12 +190,12 @@ def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
     return days
 
 
-def _readings(written: str) -> tuple[float, float]:
+def _readings(written: str, last_short_year: int = _LAST_SHORT_YEAR) -> tuple[float, float]:
     """One date as days since 1970, read day first and read month first. NaN if it is no date."""
     text = re.sub(r"[-/.,\s]+", " ", re.sub(r"(\d)(st|nd|rd|th)\b", r"\1", written))
-    # A two-digit year comes last; 69 to 99 are in the 1900s, as in POSIX.
+    # A two-digit year comes last.
     if short := re.fullmatch(r"(\w{1,2} \w+ |[a-z]+ \d+ |\d+[a-z]+)(\d\d)", text):
-        text = f"{short[1]}{19 if int(short[2]) >= 69 else 20}{short[2]}"
+        text = f"{short[1]}{19 if int(short[2]) > last_short_year else 20}{short[2]}"
     for form in _UNAMBIGUOUS:
         if not np.isnan(days := _read(text, form)):
             return days, days

@@ -18,6 +18,7 @@ from evenrank.data.parsing.values import (
 )
 from evenrank.data.parsing.zones import DAY, Zone
 from evenrank.data.scores import numbers_or_masks
+from evenrank.data.sql.hints import sql_value
 from evenrank.errors import InputError
 
 # As many of a column's first values as are looked at, to tell whether it holds dates.
@@ -99,7 +100,12 @@ def to_times(values: pl.Series, timezone: str | None) -> pl.Series:
         return pl.Series(values.name, [None] * len(values), pl.Date)
     # Blanks borrow a time, so that an error still gives the right row.
     filled = only_where(values, is_stated).fill_null(values.filter(is_stated)[0])
-    read = calendar_times(filled, "a date such as 2026-01-31 is needed")
+    try:
+        read = calendar_times(filled, "a date such as 2026-01-31 is needed")
+    except InputError:
+        if values.name != sql_value(values[0]):  # A constant is named as it was typed.
+            raise
+        raise InputError(f"{values.name} is no clear date; write one as '2026-01-31'") from None
     zone = timezone or read.zone
     offsets = Zone.named(zone).offsets(read.seconds) if zone else read.offsets
     seconds = read.seconds + np.where(read.are_naive, 0, offsets)

@@ -27,11 +27,19 @@ from evenrank.data.sql.cells import (
     to_text,
     to_truth,
 )
-from evenrank.data.sql.functions import applied
+from evenrank.data.sql.doubts import (
+    as_people,
+    check_pattern,
+    note_unmatched,
+    refuse_other_spellings,
+    refuse_other_units,
+    refuse_value_as_name,
+)
+from evenrank.data.sql.functions import applied, matching
 from evenrank.data.sql.hints import sql_name, sql_value
 from evenrank.data.sql.operands import alike, combined, comparable, equal
 from evenrank.data.sql.tree import ARITHMETIC, ORDERINGS, Node
-from evenrank.errors import InputError, UnusedValueWarning, listing, note
+from evenrank.errors import InputError, listing, note
 
 _ALL = pl.Series([True])
 
@@ -89,6 +97,7 @@ class _Evaluator:
 
     def __init__(self, tree: Node, frame: pl.DataFrame, roles: Roles, is_sample: bool) -> None:
         self._frame, self._is_sample, self._zone = frame, is_sample, roles.timezone
+        self._roles = roles
         self._ids = ID_NAMES | {*map(plain_name, roles.ids)}
         self._columns: dict[str, pl.Series] = {}
         self._measured: set[str] = set()
@@ -104,17 +113,18 @@ class _Evaluator:
     def value(self, node: Node, rows: pl.Series) -> pl.Series:
         kind = node.kind
         if kind == "column":
-            name = named_column(self._frame, str(node.value))
-            if name not in self._columns:
-                self._columns[name] = plain(self._frame[name])
-            return self._columns[name]
+            return self._column(str(node.value))
         if kind == "constant":
             return _constants([node])
         if kind in ("AND", "OR"):
             return reduce(partial(combined, kind), self.truths(node, rows))
         if kind == "CASE":
             return self._case(node.parts, rows)
+        if kind in ("=", "IN", *ORDERINGS):
+            self._check_units(node)
         first = self.value(node.parts[0], rows)
+        if kind in ("LIKE", "ILIKE", "~"):
+            return self._matching(node, to_text(first))
         if kind == "IN":
             return self._is_among(node.parts[0], first, _constants(node.parts[1:]), rows)
         others = [self.value(part, rows) for part in node.parts[1:]]
@@ -128,7 +138,10 @@ class _Evaluator:
         if kind == "COALESCE":
             stated = [only_where(each, ~self._is_null(each)) for each in (first, *others)]
             return computed(pl.coalesce(map(operand, alike(stated, self._zone))), first.name)
-        return applied(node, [_within(values, rows) for values in (first, *others)], self._zone)
+        arguments = [_within(values, rows) for values in (first, *others)]
+        if kind in ARITHMETIC:
+            arguments = list(map(self._in_arithmetic, node.parts, arguments))
+        return applied(node, arguments, self._zone)
 
     def truths(self, node: Node, rows: pl.Series) -> list[pl.Series]:
         """The operands of AND or OR. A row that one of them settles does not matter to the next."""
@@ -137,6 +150,32 @@ class _Evaluator:
             truths.append(to_truth(_within(self.value(part, rows), rows)))
             rows = rows & truths[-1].ne_missing(node.kind == "OR")
         return truths
+
+    def _column(self, typed: str) -> pl.Series:
+        name = named_column(self._frame, typed)
+        if name not in self._columns:
+            self._columns[name] = plain(self._frame[name])
+        return self._columns[name]
+
+    def _in_arithmetic(self, node: Node, values: pl.Series) -> pl.Series:
+        is_text = node.kind == "column" and values.dtype == pl.String
+        return as_people(self._frame, values, self._roles) if is_text else values
+
+    def _check_units(self, comparison: Node) -> None:
+        """Check the constants that a column is compared with, even through a CAST or a COALESCE."""
+        constants = [part for part in comparison.parts if part.kind == "constant"]
+        for part in comparison.parts if constants else ():
+            inner = part.parts[0] if part.kind in ("CAST", "TRY_CAST", "COALESCE") else part
+            if inner.kind == "column":
+                column = self._column(str(inner.value))
+                refuse_other_units(column, _constants(constants), is_sample=self._is_sample)
+
+    def _matching(self, node: Node, text: pl.Series) -> pl.Series:
+        """LIKE ignores case, as = does. A regular expression does not."""
+        matches = matching(node, text, "~" if node.kind == "~" else "ILIKE")
+        if not self._is_sample:
+            check_pattern(text, str(node.parts[1].value), matches, matching(node, text, node.kind))
+        return matches
 
     def _case(self, parts: Sequence[Node], rows: pl.Series) -> pl.Series:
         conditions, results = [], []
@@ -176,7 +215,7 @@ class _Evaluator:
         if first.kind == "constant":
             return self._is_among(second, right, left, rows)
         if second.kind == "column" and left.dtype == pl.String:
-            _refuse_value_as_name(left, str(second.value))
+            refuse_value_as_name(left, str(second.value))
         if self._holds_ids(left) or self._holds_ids(right):
             return combined("=", to_text(left), to_text(right))
         return equal(_within(left, rows), _within(right, rows), self._zone)
@@ -226,7 +265,7 @@ class _Evaluator:
             matches, is_used = keys.is_in(wanted.implode()), wanted.is_in(keys.implode())
         if not self._is_sample:
             unused = constants.filter(~is_used)
-            _refuse_other_spellings(cells, keys, unused)
+            refuse_other_spellings(cells, keys, unused)
             self._note_unmatched(text, unused)
             if len(variants := cells.filter(matches & ~cells.is_in(constants.implode()))):
                 note(f"in column {text.name!r}, this also matched {listing(variants.sort())}")
@@ -234,11 +273,7 @@ class _Evaluator:
 
     def _note_unmatched(self, values: pl.Series, constants: pl.Series) -> None:
         if len(constants) and not self._is_sample:
-            held = listing(to_text(values.drop_nulls().unique(maintain_order=True).head(9)), 8)
-            note(
-                f"no cell of column {values.name!r} is {listing(constants)}; it has {held}",
-                UnusedValueWarning,
-            )
+            note_unmatched(values, listing(constants))
 
 
 def _constants(nodes: Sequence[Node]) -> pl.Series:
@@ -257,25 +292,3 @@ def _within(values: pl.Series, rows: pl.Series) -> pl.Series:
     if values.dtype != pl.String or rows.all() or len(values) != len(rows):
         return values
     return only_where(values, rows)
-
-
-def _refuse_value_as_name(text: pl.Series, name: str) -> None:
-    """Refuse `stage = "Hired"` in a table that has both such a stage and such a column."""
-    if folded(text.unique()).is_in(folded(pl.Series([name])).implode()).any():
-        raise InputError(
-            f"{name!r} is both a column and a value of column {text.name!r}. Write "
-            f"{sql_value(name)} for the value, or TRIM({sql_name(name)}) for the column"
-        )
-
-
-def _refuse_other_spellings(cells: pl.Series, keys: pl.Series, unused: pl.Series) -> None:
-    """Refuse a constant that no cell equals, if one does but for an id's case or leading zeros."""
-    if unused.is_empty():
-        return
-    bare, wanted = (each.str.strip_chars_start("0") for each in (keys, folded(unused)))
-    if len(near := cells.filter(bare.is_in(wanted.implode()))):
-        typed = unused.filter(wanted.is_in(bare.implode()))
-        raise InputError(
-            f"column {cells.name!r} has {listing(near.sort(), 3)} and not {listing(typed, 3)}; "
-            "write the value as the column does"
-        )

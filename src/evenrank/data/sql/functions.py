@@ -52,8 +52,6 @@ def applied(node: Node, arguments: Sequence[pl.Series], timezone: str | None) ->
     if kind in ("GREATEST", "LEAST"):
         extreme = pl.max_horizontal if kind == "GREATEST" else pl.min_horizontal
         return computed(extreme(map(operand, ranked_alike(arguments, timezone))), first.name)
-    if kind in ("LIKE", "~"):
-        return _matching(node, to_text(first))
     if kind in ("||", "CONCAT"):
         return _joined([to_text(values) for values in arguments], skips_nulls=kind == "CONCAT")
     if kind in _OF_TEXT:
@@ -137,10 +135,9 @@ def _cast(values: pl.Series, target: str, timezone: str | None, *, is_lenient: b
     )
 
 
-def _matching(node: Node, text: pl.Series) -> pl.Series:
-    """LIKE, which ignores case as = does, or a regular expression, which does not."""
+def matching(node: Node, text: pl.Series, symbol: str) -> pl.Series:
+    """Whether each cell matches a node's pattern, by Polars' LIKE, ILIKE or ~."""
     pattern = sql_value(_text_constant(node, 1))
-    symbol = "ILIKE" if node.kind == "LIKE" else "~"
     return text.to_frame("cell").select(pl.sql_expr(f"cell {symbol} {pattern}")).to_series()
 
 

@@ -102,8 +102,16 @@ def as_numbers(values: pl.Series) -> pl.Series:
             raise InputError(
                 f"{values.name} is no number; a column's name goes in double quotes"
             ) from None
-        if share_of_numbers(values) > 0:
-            advice = f"TRY_CAST({sql_name(values.name)} AS DOUBLE) takes words for blanks"
+        name, cells = sql_name(values.name), values.unique()
+        words = cells.filter(~are_numbers(cells) & ~is_missing(cells))
+        if words.is_empty():
+            advice = f"REPLACE({name}, ',', '') takes its commas for marks of thousands"
+            if not cells.str.contains(",", literal=True).any():
+                advice = f"REPLACE({name}, '.', '') takes its points for marks of thousands"
+        elif words.str.contains(r"\d").any():  # Bands such as 25-34 are no blanks.
+            advice = f"To pick among such values, list them as text, as in {name} IN ('a', 'b')"
+        elif share_of_numbers(values) > 0:
+            advice = f"TRY_CAST({name} AS DOUBLE) takes words for blanks"
         raise InputError(f"{error}. {advice}", public=error.public) from None
 
 

@@ -6,58 +6,29 @@ at its outermost ANDs, so that a table which lacks some of its columns still obe
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from evenrank.data.columns import ALIASES, find_column, lookup_column, plain_name, with_fields
+from evenrank.data.columns import ALIASES, lookup_column, plain_name, with_fields
 from evenrank.data.entities import EntityKind, attach_columns, find_side_key, main_key
 from evenrank.data.fields import column_listing
 from evenrank.data.forks import check_polars_runs
 from evenrank.data.frames import take_rows
 from evenrank.data.ids import encode_ids, lookup_ids
 from evenrank.data.reread_output import is_recommender_output
-from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import ORDER, Roles
-from evenrank.data.sql.cells import is_missing, plain
+from evenrank.data.sql.blanks import derived_values, refuse_withheld
+from evenrank.data.sql.cells import only_where
+from evenrank.data.sql.conditions import Filtered, all_hold, as_in_main
 from evenrank.data.sql.dropped import Dropped, count_dropped, in_words, removed_groups
-from evenrank.data.sql.evaluation import evaluate, evaluate_condition
-from evenrank.data.sql.hints import sql_name, where_option
+from evenrank.data.sql.evaluation import evaluate_condition
 from evenrank.data.sql.record import Rewriting
 from evenrank.data.sql.syntax import about_expression, parse
 from evenrank.data.sql.tree import Node
-from evenrank.errors import InputError, listing, log, note, option, plural
+from evenrank.errors import InputError, log, note, option
 
 Sides = dict[EntityKind, pl.DataFrame]
-
-
-@dataclass(frozen=True)
-class Filtered:
-    """What `where` did to a table.
-
-    Attributes:
-        frame: All its rows, with the derived columns.
-        parts: The outermost parts of the condition.
-        holds: For each of those: bool[row], whether it is true.
-        is_kept: bool[row], whether all parts are.
-    """
-
-    frame: pl.DataFrame
-    parts: Sequence[Node]
-    holds: list[np.ndarray]
-    is_kept: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        frame: pl.DataFrame,
-        parts: Sequence[Node],
-        truths: Sequence[pl.Series],
-        is_kept: np.ndarray,
-    ) -> "Filtered":
-        """From the parts' values. One is null only in a row that another part leaves out."""
-        return cls(frame, parts, [truth.fill_null(True).to_numpy() for truth in truths], is_kept)
 
 
 class Rewriter:
@@ -109,7 +80,7 @@ class Rewriter:
         for name, tree in self._derivations:
             if tree.columns and _has(side, tree.columns):
                 with about_expression(name), _in_table_of(kind):
-                    side = _with_column(side, name, self._values(tree, side, is_sample=True))
+                    side = _with_column(side, name, self._values(name, tree, side, is_sample=True))
                 self.made_on_sides.add(name)
         self._sides[kind] = side
         return side
@@ -165,7 +136,7 @@ class Rewriter:
         with about_expression(None):
             truths = evaluate_condition(parts, frame, self.roles, is_sample=True)
             columns = [name for part in parts for name in part.columns]
-            return self._all_hold(truths, frame, columns, allow_none=True)
+            return all_hold(self.roles.where, truths, frame, columns, allow_none=True)
 
     def derived(self, frame: pl.DataFrame, *, is_main: bool = True) -> pl.DataFrame:
         """A table of rows with each derived column that it, with the side tables, can give."""
@@ -245,7 +216,7 @@ class Rewriter:
         self._check_order(frame, at)
         # Only those that it lacks, since a side table's own may have been recoded already.
         joined = self._joined(frame, [name for name in tree.columns if not _has(frame, [name])])
-        return _with_column(frame, name, self._values(tree, joined, is_sample=not is_main))
+        return _with_column(frame, name, self._values(name, tree, joined, is_sample=not is_main))
 
     def _give_up(self, frame: pl.DataFrame, name: str, tree: Node) -> None:
         """Refuse a derivation that lacks a column, unless it may be for another table or job."""
@@ -277,7 +248,7 @@ class Rewriter:
                 raise self._lack(frame, self._condition.columns)
             joined = self._joined(frame, self._condition.columns)
             truths = evaluate_condition(self._parts(), joined, roles)
-            is_kept = self._all_hold(truths, joined, self._condition.columns)
+            is_kept = all_hold(self.roles.where, truths, joined, self._condition.columns)
         names = [
             name for name in (*roles.group, *roles.user_group) if self._can_give(frame, [name])
         ]
@@ -314,14 +285,17 @@ class Rewriter:
             for at, part in enumerate(parts):
                 if part in own:
                     continue
-                truth = self._as_in_main(frame, at)
+                assert self.filtered is not None
+                truth = as_in_main(frame, self.filtered, at, self.roles)
                 if holds_candidates and truth.null_count():
                     raise InputError(
                         f"{self._lack(frame, part.columns)}. Add that column to this table too, or "
                         "to a side table"
                     )
                 truths.append(truth.fill_null(True))
-            is_kept = self._all_hold(truths, joined, columns, allow_none=not holds_candidates)
+            is_kept = all_hold(
+                self.roles.where, truths, joined, columns, allow_none=not holds_candidates
+            )
         if holds_candidates:
             self.filtered_candidates.append(Filtered.of(frame, own, truths[: len(own)], is_kept))
         return frame if is_kept.all() else frame.filter(is_kept)
@@ -331,86 +305,15 @@ class Rewriter:
             return ()
         return condition.parts if condition.kind == "AND" else [condition]
 
-    def _all_hold(
-        self,
-        truths: Sequence[pl.Series],
-        frame: pl.DataFrame,
-        columns: Sequence[str],
-        *,
-        allow_none: bool = False,
-    ) -> np.ndarray:
-        """bool[row], whether all `truths` are true. Rows for which that is unknown are refused."""
-        holds = pl.repeat(True, frame.height, eager=True)
-        for truth in truths:
-            holds = holds & truth
-        if holds.null_count():
-            raise self._null_error(holds.is_null(), frame, columns)
-        if not (holds.any() or allow_none):
-            raise InputError("no row meets the condition")
-        return holds.to_numpy()
-
-    def _null_error(
-        self, is_null: pl.Series, frame: pl.DataFrame, columns: Sequence[str]
-    ) -> InputError:
-        found = dict.fromkeys(str(lookup_column(frame, name)) for name in columns)
-        blank = [name for name in found if is_missing(plain(frame[name]).filter(is_null)).any()]
-        where = str(self.roles.where)
-        # With several columns, a blank in one must not keep a row that another rules out.
-        keeping = f"({where}) IS NULL OR ({where})"
-        if blank and len(found) == 1:
-            keeping = f"{sql_name(blank[0])} IS NULL OR {where}"
-        cause = f", as {listing(blank)} has no value there" if blank else ""
-        return InputError(
-            f"the condition is neither true nor false for {plural(int(is_null.sum()), 'row')}, "
-            f"such as row {is_null.arg_true()[0] + 1:,}{cause}. To keep them, give "
-            f"{where_option(keeping)}; to leave them out, "
-            f"{where_option(f'({where}) IS TRUE')}"
-        )
-
-    def _as_in_main(self, frame: pl.DataFrame, part: int) -> pl.Series:
-        """Whether a part of the condition held for each row's ids in the main table, or null."""
-        assert self.filtered is not None
-        main, holds = self.filtered.frame, self.filtered.holds[part]
-        truth = pl.repeat(None, frame.height, dtype=pl.Boolean, eager=True)
-        for roles in (["user"], ["query"], ["query", "item"], ["user", "item"]):
-            # That every list passes does not show that the part is about whole lists.
-            if len(roles) == 1 and holds.all():
-                continue
-            if (keys := self._shared_keys(main, frame, roles)) is None:
-                continue
-            ours, theirs = keys
-            size = int(max(ours.max(), theirs.max())) + 1
-            n_true, n_rows = np.bincount(ours, holds, size), np.bincount(ours, minlength=size)
-            if np.all((n_true == 0) | (n_true == n_rows)):
-                is_known = pl.Series(n_rows[theirs] > 0)
-                found = pl.select(pl.when(is_known).then(pl.Series(n_true[theirs] > 0)))
-                truth = truth.fill_null(found.to_series())
-        return truth
-
-    def _shared_keys(
-        self, main: pl.DataFrame, other: pl.DataFrame, roles: Sequence[str]
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Codes for the rows of both tables, equal where these ids are. None if one lacks an id."""
-        codes = np.zeros(main.height + other.height, np.int64)
-        for role in roles:
-            ours, theirs = (self._id_column(frame, role) for frame in (main, other))
-            if ours is None or theirs is None:
-                return None
-            ids = encode_ids(ours.drop_nulls())[1]
-            places = np.append(lookup_ids(ids, ours), lookup_ids(ids, theirs))
-            places[main.height :][places[main.height :] < 0] = len(ids)
-            codes = np.unique(codes * (len(ids) + 2) + places + 1, return_inverse=True)[1]
-        return codes[: main.height], codes[main.height :]
-
-    def _id_column(self, frame: pl.DataFrame, role: str) -> pl.Series | None:
-        roles = without_absent(frame, self.roles, "query", "user", "item")
-        name = find_column(
-            frame, role, getattr(roles, role) or (roles.user if role == "query" else None)
-        )
-        return frame[name] if name else None
-
-    def _values(self, tree: Node, frame: pl.DataFrame, *, is_sample: bool) -> pl.Series:
-        return evaluate(tree, frame, self.roles, is_sample=is_sample or self._is_request)
+    def _values(self, name: str, tree: Node, frame: pl.DataFrame, *, is_sample: bool) -> pl.Series:
+        """A derived column. A request is not refused for a blank, but gets an unknown group."""
+        is_sample = is_sample or self._is_request
+        values, withheld = derived_values(name, tree, frame, self.roles, is_sample=is_sample)
+        if withheld is not None and withheld.count() and not self._is_request:
+            withheld = only_where(withheld, pl.Series(~self._ruled_out(frame)))
+            if withheld.count():
+                refuse_withheld(withheld)
+        return values
 
     def _can_give(self, frame: pl.DataFrame, names: Sequence[str]) -> bool:
         tables = [with_fields(frame, names), *self._sides.values()]

@@ -1,5 +1,6 @@
 """Turns sqlglot's tree into ours. Whatever is not named here is refused."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ from evenrank.limits import MAX_SQL_DEPTH, MAX_SQL_OPERATIONS, MAX_SQL_TEXT, che
 _OPERATORS: dict[type, str] = {
     **{exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="},
     **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.IntDiv: "//", exp.Mod: "%"},
-    **{exp.DPipe: "||", exp.Like: "LIKE", exp.ILike: "LIKE", exp.RegexpLike: "~"},
+    **{exp.DPipe: "||", exp.Like: "LIKE", exp.ILike: "ILIKE", exp.RegexpLike: "~"},
 }
 _SYNONYMS = {"CEILING": "CEIL", "POW": "POWER", "SUBSTRING": "SUBSTR", "IFNULL": "COALESCE"}
 _TYPES = {
@@ -30,6 +31,7 @@ _NULL = Node("constant")
 def translated(tree: Any) -> Node:
     """Our node for one of sqlglot's."""
     _check_grouping(tree)
+    _check_not_date(tree)
     node = _operation(tree)
     return _node("NOT", node) if tree.args.get("negate") else node
 
@@ -103,6 +105,16 @@ def _check_grouping(tree: Any) -> None:
         return
     if is_doubtful:
         _refuse(tree, "needs brackets, to show what comes first")
+
+
+def _check_not_date(tree: Any) -> None:
+    """Refuse `2026-04-01`, which would be 2021."""
+    is_chain = isinstance(tree, exp.Sub | exp.Div) and type(tree.this) is type(tree)
+    parts = (tree.left.left, tree.left.right, tree.right) if is_chain else ()
+    if parts and all(isinstance(part, exp.Literal) and part.is_int for part in parts):
+        written = _OPERATORS[type(tree)].join(part.name for part in parts)
+        if re.fullmatch(r"\d{4}\D\d\d?\D\d\d?|\d\d?\D\d\d?\D\d{4}", written):
+            raise InputError(f"{written} is arithmetic; a date goes in quotes, as '2026-01-31'")
 
 
 def _node(kind: str, *parts: Node, value: Constant = None) -> Node:

@@ -174,6 +174,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         impression: ColumnLike | None = None,
         where: str | None = None,
         derive: Mapping[str, str] | None = None,
+        timezone: str | None = None,
         sheet: str | Sequence[str] | None = None,
     ) -> Self:
         """Train the model. The order of the rows plays no part.
@@ -209,6 +210,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             where: If X is a whole table, an SQL condition that the rows to train on must meet.
             derive: Likewise an SQL expression for each column to add or replace, by its name.
                 `predict` works out the derived features of a frame in the same way.
+            timezone: The zone whose dates those expressions read, such as "America/New_York".
             sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
                 workbook.
 
@@ -238,7 +240,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             impression=impression,
         )
         named = arguments.roles(X).overridden({"unknown": unknown, "favorable": favorable})
-        named = named.overridden({"where": where, "derive": derive})
+        named = named.overridden({"where": where, "derive": derive, "timezone": timezone})
         stated = state_target(
             parameters_of(self),
             named,
