@@ -143,10 +143,15 @@ def about_file(path: object) -> Iterator[None]:
         raise InputError(f"{printable(str(path), keep='')}: {error}") from None
 
 
-def listing(values: Iterable[object], most: int = 12, longest: int = 60) -> str:
-    """Quote the first few values for a message, each cut to the `longest` length."""
+def shortened(text: str, longest: int) -> str:
+    """The text, or its start and an ellipsis, so that it is not taken for another name."""
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def listing(values: Iterable[object], most: int = 12, longest: int = 120) -> str:
+    """Quote the first few values for a message, each `shortened` to the `longest` length."""
     values = list(values)
-    shown = ", ".join(repr(str(value)[:longest]) for value in values[:most])
+    shown = ", ".join(repr(shortened(str(value), longest)) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 

@@ -166,7 +166,7 @@ def test_the_condition_that_a_refusal_offers_settles_it(rest):
 def test_the_derivation_that_a_refusal_offers_gives_the_people(rates):
     rows = counts(rates).rename({"hired": "Hire rate"})
     derive = offered(rows, "derive", selected="Hire rate")
-    result = audit(rows, **COUNTED | {"selected": "people"}, derive=derive)
+    result = audit(rows, **COUNTED | {"selected": "n_selected"}, derive=derive)
     assert result.find("selection_rate", "b").value == pytest.approx(0.2)
 
 

@@ -171,7 +171,7 @@ def test_a_value_that_no_cell_has_is_refused_unless_it_can_be_no_typo():
     with pytest.raises(InputError, match=r"'Ofered'.*its values are 'Denied', 'Offered'"):
         audited(table, favorable="Ofered")
     with pytest.raises(InputError, match="names '2'"):
-        audited(people(1, 3), favorable=[1, 2])
+        audited(people(1, 3), favorable=2)
     assert ratio(table, favorable=["Offered", "Hired"]) == pytest.approx(0.5)
     for nobody, favorable in [("Rejected", "Hired"), (1, 0), (3, 1)]:
         result = audited(people(nobody, nobody), favorable=favorable)

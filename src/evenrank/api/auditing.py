@@ -204,7 +204,9 @@ def audit(
 
     result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
-    result.settings.update(request.roles.only(["favorable", "unknown", "where", "derive"]).stated())
+    # A filing is published, and a shared target may derive what is no part of it.
+    roles = request.roles if form is None else request.roles.deriving_only(found.column_names)
+    result.settings.update(roles.only(["favorable", "unknown", "where", "derive"]).stated())
     if found.cutoff is not None:
         result.settings["cutoff"] = found.cutoff_number
     if found.score:

@@ -81,6 +81,7 @@ class DataDescription(TypedDict):
     where: NotRequired[Dropped]  # what it left out of the audited table
     segments: NotRequired[SegmentCounts]
     selected: NotRequired[int]
+    applicants: NotRequired[int]  # where rows are applications, and some people made several
     outcomes: NotRequired[list[GoodOutcomeRecord]]
     eligible: NotRequired[int]  # all that a recommender could have shown, over all lists
     median_score: NotRequired[float | None]  # Scoring rates count the scores better than it.
@@ -127,6 +128,8 @@ def describe_data(m: Measurement) -> DataDescription:
         data["eligible"] = int(lists.eligible.sum())
     if lists.decisions is not None:
         data["selected"] = round(float((lists.decisions * m.people).sum()))
+    if lists.n_reapplications:
+        data["applicants"] = len(lists) - lists.n_reapplications
     if lists.outcomes:
         data["outcomes"] = outcome_records(lists)
     if (middle := m.shared(middle_scores)) is not None:
@@ -139,6 +142,13 @@ def describe_data(m: Measurement) -> DataDescription:
         positions = propensities.records(m.confidence)
         data["propensities"] = UsedPropensities(source=propensities.source, positions=positions)
     return data
+
+
+def who_was_decided_on(data: DataDescription) -> str:
+    """As in "900 people", or "1,000 applications from 900 people"."""
+    if "applicants" in data:
+        return f"{data['rows']:,} applications from {data['applicants']:,} people"
+    return f"{data['people'] or data['rows']:,} people"
 
 
 def _count_people(lists: Candidates) -> int | None:

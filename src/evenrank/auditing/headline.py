@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from evenrank.auditing.description import who_was_decided_on
 from evenrank.auditing.outcome_words import good_outcome_sentence, selecting_scores
 from evenrank.data.groups import CROSSED
 from evenrank.data.scores import good_end
@@ -250,9 +251,11 @@ def _good_end(result: "Audit") -> str | None:
 
 def _people(result: "Audit") -> str:
     data = result.data
-    people = data["people"] or data["rows"]
+    people = who_was_decided_on(data)
     if "selected" not in data:
-        return f"the scores of {people:,} people"
+        return f"the scores of {people}"
     has_cutoff = result.settings.get("cutoff") is not None
     how = f" by {selecting_scores(result.settings)}" if has_cutoff else ""
-    return f"{people:,} people, of whom {data['selected']:,} were selected{how}"
+    if "applicants" in data:
+        return f"{people}, with {data['selected']:,} selected{how}"
+    return f"{people}, of whom {data['selected']:,} were selected{how}"

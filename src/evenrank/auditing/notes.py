@@ -87,6 +87,7 @@ def _group_caveats(m: Measurement, attribute: AttributeCounts) -> Iterator[str]:
         unit = "users"
         if is_ranked:
             unit = "rows" if m.lists.persons is None and m.lists.has_top else "people"
+            unit = "applications" if m.lists.n_reapplications else unit
         yield f"The {name} of {attribute['unknown']:,} of the {unit} is unknown."
     if aside := listing(attribute["set_aside"]):
         share = f"{100 * (m.params.min_group_share or 0):g}%"
@@ -234,6 +235,8 @@ def hints(m: Measurement) -> Iterator[str]:
         return
     if lists.n_queries == 1:
         yield f"All rows are one list. If a column tells lists apart, give {option('query')}."
+        if lists.scores is not None:
+            yield f"If a score selects people, and no top k does, give {option('cutoff')}."
     if m.groups and not m.truncation.has_rates:
         yield f"All the candidates ({option('pool')}), or a smaller k, would add impact ratios."
     if not m.groups:

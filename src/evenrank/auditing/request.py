@@ -21,6 +21,7 @@ from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.cutoffs import refuse_tied_top
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
@@ -144,6 +145,8 @@ class AuditRequest:
         """
         main, empty_rows = self._read_main(table, users, items, encoding)
         self._check_roles(main.roles)
+        if self.ranks_scores and not (self.has_k or main.roles.query or self.tables):
+            refuse_tied_top(main.candidates, self.target.k)
         main = with_earlier_places(main, self.target.k)
         others = {
             name: read_other(main, name, source, self.order_rule) if self.order_rule else source

@@ -31,6 +31,7 @@ from evenrank.auditing.stated_target import (
     skipped_attributes,
     without_pool,
 )
+from evenrank.auditing.undecided import with_undecided
 from evenrank.auditing.unsegmented import with_unsegmented
 from evenrank.data.audit_data import AuditData
 from evenrank.data.groups import check_named_group
@@ -132,6 +133,7 @@ class _Judging:
         checks = check_figures(m, figures, target.for_audit())
         checks += check_segments(m, checks, _in_segments(target))
         checks = with_unsegmented(m, checks, target)
+        checks = with_undecided(m, checks, _in_segments(target))
         if m.lists.against_labels:
             checks = withhold_passes(checks, lambda check: SCORES_AGAINST_LABELS)
         agreement, fill_checks = None, []

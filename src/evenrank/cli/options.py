@@ -21,10 +21,15 @@ def option(text: str, metavar: str | None = None, *flags: str) -> object:
     return typer.Option(*flags, metavar=metavar, help=text)
 
 
+def number(text: str) -> float:
+    """From `0.8` or `80%`. Anything else is a ValueError."""
+    return float(re.sub(r"\s*%\s*$", "e-2", text))
+
+
 def number_list(flag: str, values: list[str] | None) -> list[float]:
     """The numbers of an option that may be repeated or given as a comma-separated list."""
     try:
-        return [float(part) for value in values or [] for part in value.split(",")]
+        return [number(part) for value in values or [] for part in value.split(",")]
     except ValueError:
         raise InputError(f"{flag} takes numbers, such as 0.1 or 0.1,0.5; got {values}") from None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeGuard, TypeVar
 
-from evenrank.cli.options import number_list, option, shares_by_group
+from evenrank.cli.options import number, number_list, option, shares_by_group
 from evenrank.errors import InputError
 from evenrank.keywords import (
     DEFAULT_K,
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from evenrank.fairness.target import Target
 
 _TYPES = {
-    "number": float | None,
+    "number": str | None,
     "count": int | None,
     "count or column": str | None,
     "word": str | None,
@@ -84,6 +84,11 @@ def _are_target_keywords(given: object) -> TypeGuard[TargetKeywords]:
 def _parsed(name: str, value: object) -> object:
     """A keyword's value, from what Typer made of its flag."""
     form = KEYWORDS[name].form
+    if form == "number" and isinstance(value, str):
+        try:
+            return number(value)
+        except ValueError:
+            raise InputError(f"{flag_of(name)} takes one number; got {value!r}") from None
     if form == "shares" and isinstance(value, list):
         return shares_by_group(flag_of(name), value)
     if form == "names" and KEYWORDS[name].splits_at_commas and isinstance(value, list):
@@ -96,8 +101,8 @@ def _parsed(name: str, value: object) -> object:
     return value
 
 
-def _whole_if_possible(number: float) -> float:
-    return int(number) if number.is_integer() else number
+def _whole_if_possible(value: float) -> float:
+    return int(value) if value.is_integer() else value
 
 
 _Flags = TypeVar("_Flags", bound=TargetFlags)

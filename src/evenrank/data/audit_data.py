@@ -160,6 +160,8 @@ class Overlay:
             ranks=self._spread("ranks", [name], np.inf),
             positions=self._spread("positions", [name], np.inf),
             decisions=self._spread("decisions", [name], 0.0),
+            undecided=self._spread("undecided", [name], False),
+            n_reapplications=self.parts[name].n_reapplications,
             masked=self._spread("masked", [name], False),
             counts=self.parts[name].counts,
         )

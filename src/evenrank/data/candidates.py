@@ -35,6 +35,7 @@ class Candidates:
             adding an offset to them would be lost to rounding.
         pool_order: A sort key from the scores or ranks of an audit's pool, where that has any.
         decisions: The share of the row's people who were selected. Replaces the top k.
+        undecided: Whether it counts as not selected in a state that is no decision.
         counts: The number of people whom the row stands for. None means one each.
         outcomes: Which values of the decisions, and of labels in words or codes, were good.
         n_click_events: How many of the table's rows only recorded a click on another row.
@@ -61,6 +62,7 @@ class Candidates:
         persons: Who is ranked, where one person is in several lists.
         counts_persons: Whether a person's rows together count as one. If not, they are only
             resampled together.
+        n_reapplications: How many of the rows, as read, are not their person's first application.
         openings: What the row applied to, in a table of decisions whose lists do not say that.
         user_groups: [list], the protected group of the list's recipient.
         users: [list], a code shared by lists that are not independent, such as one user's.
@@ -86,6 +88,7 @@ class Candidates:
     fine_scores: np.ndarray | None = None
     pool_order: np.ndarray | None = None
     decisions: np.ndarray | None = None
+    undecided: np.ndarray | None = None
     counts: np.ndarray | None = None
     outcomes: tuple[GoodOutcome, ...] = ()
     labels: np.ndarray | None = None
@@ -108,6 +111,7 @@ class Candidates:
     tie_keys: np.ndarray | None = None
     persons: np.ndarray | None = None
     counts_persons: bool = True
+    n_reapplications: int = 0
     openings: np.ndarray | None = None
     user_groups: Groups | None = None
     users: np.ndarray | None = None
@@ -195,6 +199,7 @@ class Candidates:
             fine_scores=_take(self.fine_scores, rows),
             pool_order=_take(self.pool_order, rows),
             decisions=_take(self.decisions, rows),
+            undecided=_take(self.undecided, rows),
             counts=_take(self.counts, rows),
             labels=_take(self.labels, rows),
             shown_at=_take(self.shown_at, rows),

@@ -9,7 +9,8 @@ from evenrank.data.columns import plain_name
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ID_WORDS = "id", "uuid", "guid"
-_NUMBERED = f"({'|'.join(_ID_WORDS)}|key|no|number|code)"
+_NUMBER_WORDS = "no", "number", "num", "nbr", "nr", "ref", "reference"
+_NUMBERED = f"({'|'.join([*_ID_WORDS, *_NUMBER_WORDS])}|key|code|#)"
 
 
 def _named_for(nouns: str) -> re.Pattern[str]:
@@ -25,7 +26,7 @@ _PAGE = re.compile("page(no|num|number|index)?")
 # A test's score, or an original one, is no rival to the score that ordered the lists.
 _LAST_STAGE = "final|model|(re)?rank(ed|er|ing)?|adjusted|boosted|blended"
 _FINAL_SCORE = re.compile(f"({_LAST_STAGE})scores?|scores?({_LAST_STAGE})(?<!rank)(?<!ranking)")
-_APPLICATION = _named_for("application")
+_APPLICATION = _named_for("application|(app|loan)(?=.)")
 _ITEM_TRAIT = _named_for(
     "seller|vendor|provider|supplier|manufacturer|brand|shop|employer"
     "|author|artist|creator|publisher|genre"
@@ -82,6 +83,11 @@ def last_word(column: str) -> str:
 def is_id(column: str) -> bool:
     """Whether it is named like ids of any kind, as `store_id` and `StoreID` are."""
     return last_word(column) in _ID_WORDS
+
+
+def is_numbered(column: str) -> bool:
+    """Whether it is named like an office's ids, as `Loan Number` and `App #` are."""
+    return last_word(column) in _NUMBER_WORDS or column.rstrip().endswith("#")
 
 
 def is_visit(column: str) -> bool:

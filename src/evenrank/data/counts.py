@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from evenrank.data.column_names import header_words
 from evenrank.data.columns import lookup_column, plain_name
 from evenrank.data.ids import as_text
+from evenrank.data.outcome_names import is_bad_outcome
 from evenrank.data.parsing.thousands import MarkedCells, fits_both_ways, without_marks
-from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row, whole_numbers
+from evenrank.data.parsing.values import SPACE, looks_numeric, numbers, refuse_row, whole_numbers
 from evenrank.data.roles import Roles
 from evenrank.data.sql.hints import derive_option, sql_name
 from evenrank.errors import InputError, option
@@ -20,6 +21,10 @@ _OF_WEIGHTS = re.compile("weight|wgt|wt", re.I)
 _OF_SHARES = re.compile(r"\b(rates?|ratio|share|percent(age)?|pct|proportion|fraction)\b")
 # After a number, as in "Top 10%", the sign says who is counted.
 _PERCENT = re.compile(r"(?<!\d)(?<!\d )%")
+# A count with a footnote's mark, or with its share, as in `240 (20%)`.
+_ANNOTATED = rf"^(.*\d){SPACE}*([*†‡⁰¹²³⁴-⁹]+|\([\d.,]+{SPACE}*%\))$"
+# These have no point or comma, and so say nothing of what one means.
+_UNMARKED_THOUSANDS = rf"^(\d{{4,}}|\d{{1,3}}({SPACE}\d{{3}})+)$"
 _SAMPLE_ROWS = 100
 
 
@@ -29,8 +34,15 @@ def read_counts(frame: pl.DataFrame, name: str, roles: Roles) -> np.ndarray:
     A point or a comma is read as a mark of thousands only if the table shows that it is one.
     """
     column = frame[name]
-    _refuse_percentages(column, roles)
-    if column.dtype == pl.String and (cells := MarkedCells.of(as_text(column))):
+    text = as_text(column) if column.dtype == pl.String else None
+    has_shares = text is not None and pc.any(pc.ends_with(text, "%)")).as_py()
+    if not has_shares:  # A header such as `n (%)` is then about them.
+        _refuse_percentages(column, roles)
+    if text is None:
+        return whole_numbers(column, "count")
+    text = pc.replace_substring_regex(text, _ANNOTATED, r"\1")
+    column, is_plain = pl.Series(name, text), pc.match_substring_regex(text, _UNMARKED_THOUSANDS)
+    if cells := MarkedCells.of(pc.if_else(is_plain, None, text)):
         # Whole numbers that were written with three decimals are left to `whole_numbers`.
         if cells.mark == "." and not len(cells.unmarked) and not (cells.marked % 1000).any():
             return whole_numbers(column, "count")
@@ -40,7 +52,7 @@ def read_counts(frame: pl.DataFrame, name: str, roles: Roles) -> np.ndarray:
                 "without it; weights are no counts, and cannot be used"
             )
             refuse_row(column, cells.first_row, why)
-        column = pl.Series(name, without_marks(as_text(column)))
+        column = pl.Series(name, without_marks(text))
     return whole_numbers(column, "count")
 
 
@@ -50,11 +62,14 @@ def _refuse_percentages(column: pl.Series, roles: Roles) -> None:
     if is_marked or _OF_SHARES.search(header_words(column.name)) or _PERCENT.search(column.name):
         advice = option("derive")
         is_count = plain_name(column.name) == plain_name(str(roles.count))
-        if not (is_marked or is_count) and looks_numeric(column):
+        if not is_count and looks_numeric(column):
             people = f"{sql_name(str(roles.count))} * {sql_name(column.name)}"
-            if (numbers(column, allow_missing=True) > 1).any():
+            if not is_marked and (numbers(column, allow_missing=True) > 1).any():
                 people += " / 100"
-            advice = derive_option("people", f"ROUND({people})")
+            # The new name has to be as plain about a bad outcome as the old one.
+            new = "n_rejected" if is_bad_outcome(column.name) else "n_selected"
+            advice = derive_option(new, f"ROUND({people})")
+            advice += f", and give {option('selected', new)} instead"
         raise InputError(
             f"column {column.name!r} seems to hold rates or percentages, and numbers of people are "
             f"needed. Work them out, as with {advice}; if it does count people, rename it"

@@ -1,10 +1,13 @@
-"""Who is selected by a cutoff on the scores, and the refusal of one that is in other units."""
+"""Who is selected by a cutoff on the scores, and the refusal of one that is unfit or missing."""
 
 import numpy as np
 import polars as pl
 
+from evenrank.data.candidates import Candidates
+from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.scores import oriented_scores, turned
+from evenrank.data.sql.hints import sql_name, where_option
 from evenrank.errors import InputError, note, option
 
 # A cutoff that is this many times every score, or this small a part of it, is in other units.
@@ -38,6 +41,31 @@ def reaches_cutoff(scores: np.ndarray, column: pl.Series, roles: Roles) -> np.nd
         with np.errstate(over="ignore"):
             cutoff = float(column.head(0).to_numpy().dtype.type(cutoff))
     return scores >= turned(cutoff, roles.lower_is_better)
+
+
+def refuse_tied_top(lists: Candidates, k: int) -> None:
+    """Refuse a default k for one list of graded scores, if far more than k share the best one.
+
+    That top would be the best grade alone, which can pass where the real cutoff fails.
+    """
+    scores = lists.scores
+    if scores is None or not lists.has_top or lists.n_queries > 1 or lists.order is not scores:
+        return
+    n_best = np.count_nonzero(scores == scores.max())
+    if n_best > 2 * k and len(np.unique(scores)) > 2:
+        raise InputError(
+            f"the table is one list in which {n_best:,} rows share the best score, so the default "
+            f"top {k} says little of who is selected; give the score that selects with "
+            f"{option('cutoff')}, or the number of places with {option('k')}"
+        )
+
+
+def refuse_blank_scores(column: pl.Series) -> None:
+    """Where scores decide on people, refuse an empty cell, with the filter that leaves it out."""
+    if column.null_count():
+        scored = where_option(f"{sql_name(column.name)} IS NOT NULL")
+        why = f"everyone needs a score; leave out those who have none with {scored}"
+        refuse_row(column, int(column.is_null().to_numpy().argmax()), why)
 
 
 def _check_units(column: pl.Series, low: float, high: float, roles: Roles) -> None:

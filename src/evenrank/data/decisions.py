@@ -4,12 +4,14 @@ The selection comes from a column of outcomes, a cutoff on the score, or a colum
 each row's `count` of people had one outcome.
 """
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.candidates import Candidates
+from evenrank.data.column_names import header_words
 from evenrank.data.columns import lookup_column
 from evenrank.data.counts import read_counts
 from evenrank.data.cutoffs import selected_by_cutoff
@@ -28,8 +30,12 @@ from evenrank.data.outcomes import (
 )
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
+from evenrank.data.sql.hints import derive_option, sql_name
+from evenrank.data.stages import refuse_funnel, undecided_rows
 from evenrank.errors import InputError, listing, note, option
 from evenrank.limits import MAX_PEOPLE, check_limit
+
+_REJECTED = re.compile(r"\b(not|non|un|reject|den[yi]|declin|refus|fail)")
 
 
 def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Candidates:
@@ -47,6 +53,10 @@ def with_decisions(lists: Candidates, frame: pl.DataFrame, roles: Roles) -> Cand
         values = outcome_values(frame[roles.selected])
         if counts is None or _is_outcome(frame, roles, values, counts):
             decisions, outcome = read_outcome(values, roles.favorable, "selected")
+            if counts is not None:
+                cells = _present(frame, [*roles.group, *roles.by, roles.query])
+                refuse_funnel(values, decisions, counts, [frame[name] for name in cells])
+            lists = replace(lists, undecided=undecided_rows(values, decisions))
         else:
             decisions, outcome = _shares_selected(frame, roles, counts)
         lists = replace(lists, outcomes=(outcome, *lists.outcomes))
@@ -87,6 +97,7 @@ def _shares_selected(
             f"column {name!r} holds numbers of people, so give {favorable_option([YES])} if they "
             f"had the good outcome, or {favorable_option([NO])} if they had the bad one"
         )
+    _refuse_count_of_one_outcome(str(roles.count), name)
     people = read_counts(frame, name, roles)
     if (over := people > counts).any():
         why = f"that is more than the {counts[over.argmax()]:,.0f} of column {roles.count!r}"
@@ -95,6 +106,19 @@ def _shares_selected(
     chosen = counts - people if are_rejected else people
     outcome = GoodOutcome(role="selected", column=name, counts="bad" if are_rejected else "good")
     return chosen / np.maximum(counts, 1), outcome
+
+
+def _refuse_count_of_one_outcome(count: str, selected: str) -> None:
+    """Refuse a count such as `Not hired` beside `Hired`, or `Hired` beside `Not hired`."""
+    of_count, of_selected = header_words(count), header_words(selected)
+    is_of_rejected = is_bad_outcome(count) and _REJECTED.search(of_count)
+    if (is_of_rejected and not is_bad_outcome(selected)) or of_selected == f"not {of_count}":
+        both = derive_option("n_applied", f"{sql_name(selected)} + {sql_name(count)}")
+        raise InputError(
+            f"column {count!r} is named like those with one outcome, and the count is of everyone; "
+            f"add {both}, and give {option('count', 'n_applied')} instead. If it does count "
+            "everyone, rename it"
+        )
 
 
 def _are_codes(frame: pl.DataFrame, roles: Roles, values: OutcomeValues) -> bool:

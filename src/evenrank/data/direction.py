@@ -28,7 +28,8 @@ _NEGATION = re.compile(
 _LOW_IS_GOOD = re.compile(
     rf"\b{_CHANCE}?(?!default)({BAD_OUTCOMES}|{_MISFITS})(s|es|score|{_CHANCE})?\b"
     rf"|\b{_CHANCE} ?(of )?default\b|\bdefault ?({_CHANCE}|rate)\b|^(pd|pd score|default)$"
-    "|^(rank|position|place)$"
+    r"|\b(compas|fta|nvca|dti|debt to income)\b"
+    "|^((priority|class|merit|wait ?list|queue) )?(rank|position|place)$"
 )
 
 # Scores run against labels if the better-labelled rows stand lower in their lists by this share of

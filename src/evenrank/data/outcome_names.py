@@ -8,7 +8,7 @@ import re
 from evenrank.data.column_names import header_words
 
 _GOOD = (
-    "selected|selections?|hired?|hires|admit(ted|s)?|admissions?|accept(ed|s|ances?)?|approved?"
+    "select(ed|s)?|selections?|hired?|hires|admit(ted|s)?|admissions?|accept(ed|s|ances?)?|approved?"
     "|approvals?|advanced|offered|pass(ed|es)?(?! over)|granted|shortlisted|invited|interviewed"
     "|promoted|funded|qualified|eligible|relevant|relevance|repaid|paid|success(ful)?|good"
     "|favou?rable|retained|graduated|released|cleared|creditworthy|suitable"
@@ -28,10 +28,12 @@ _BAD_TOPICS = (
     "|foreclos(ed|ure)|attrition|toxicity|violen(t|ce)|danger(ous)?|hazard|threat|anomal(y|ous)"
 )
 BAD_OUTCOMES = f"{_BAD_EVENTS}|{_BAD_TOPICS}"
+# A yes to these is bad news, but a `dq_score` or an `archived_score` need be no risk.
+_BAD_MARKS = "dq(e?d)?|regret(s|ted)?|archived|dispositioned|rescinded|revoked"
 # A prefix may be glued on, as in `ISREJECTED` or `nothired`.
 _OUTCOME = re.compile(
     r"\b(is|was|has|high)?(?P<negation>(not|non|no|never|without|low) ?)?"
-    f"((?P<good>{_GOOD})|(?P<event>{_BAD_EVENTS})|(?P<topic>{_BAD_TOPICS}))"
+    f"((?P<good>{_GOOD})|(?P<event>{_BAD_EVENTS})|(?P<topic>{_BAD_TOPICS}|{_BAD_MARKS}))"
     r"(?P<undoing> ?(free|overturned|reversed))?\b"
 )
 _HARMLESS = re.compile(

@@ -15,10 +15,10 @@ import polars as pl
 
 from evenrank.data.ids import distinct_text
 from evenrank.data.names import name_key, one_as_text
-from evenrank.data.outcome_names import is_bad_outcome
+from evenrank.data.outcome_names import is_bad_outcome, is_good_outcome
 from evenrank.data.parsing.values import TRUTH, refuse_row
-from evenrank.data.sql.hints import sql_among, sql_name, where_option
-from evenrank.errors import InputError, in_python, listing, note, option
+from evenrank.data.sql.hints import derive_option, sql_among, sql_name, where_option
+from evenrank.errors import InputError, capitalised, in_python, listing, note, option
 
 OutcomeRole = Literal["selected", "label", "rating"]
 YES, NO = "1", "0"
@@ -144,7 +144,10 @@ def read_outcome(
         is_marked = bool(stated) and (stated == {YES} or stated <= _GOOD_WORDS & good)
         if blanks != {""} or not is_marked:
             reason = "every row needs an outcome; leave out those that are still undecided, with "
-            values.refuse(blanks, reason + _without(values, blanks))
+            reason += where_without(values, blanks, keeps_empty="" in named)
+            if not good & stated and (advice := _about_empty_cells(values)):
+                reason = f"no row then has the good outcome. {advice}"
+            values.refuse(blanks, reason)
         note(f"column {values.column.name!r} marks only some rows, so an empty cell counts as a no")
         if NO in good:
             good = good | blanks
@@ -221,6 +224,9 @@ def _refuse_unclear(
 ) -> NoReturn:
     """Refuse codes, or a third state, with the options that would settle it."""
     found = values.spelt(stated)
+    is_record = not good and NO not in stated and bool(advice := _about_empty_cells(values))
+    if is_record and (is_bad_outcome(values.column.name) or is_good_outcome(values.column.name)):
+        values.refuse(unclear, f"that is no plain yes or no. {advice}")
     is_worded = bool(good) and not any(key[0].isdecimal() for key in unclear)
     # An example is apt to be pasted, and of `High` and `Low` nothing says which is good.
     example = favorable_option(values.spelt(good) or ["VALUE"])
@@ -231,13 +237,30 @@ def _refuse_unclear(
     if len(stated) > 2:
         undecided = unclear if is_worded and unclear < stated - good else {outcome_key(found[-1])}
         if len(undecided) <= _MOST_SHOWN:
-            reason += f". Leave out any that is no decision, as in {_without(values, undecided)}"
+            reason += (
+                f". Leave out any that is no decision, as in {where_without(values, undecided)}"
+            )
     if all(key[0].isdecimal() for key in unclear):
         reason += (
             f". For numbers of people, name the column of applicants with {option('count')}; "
             f"for a score, give {option('cutoff')}"
         )
-    values.refuse(unclear, reason)
+    values.refuse(unclear, f"{reason}. {advice}" if is_record else reason)
+
+
+def _about_empty_cells(values: OutcomeValues) -> str:
+    """How to read a column that records one outcome alone, as a date of hire or a reason does."""
+    name = values.column.name
+    if "" not in values.keys:
+        return ""
+    has_bad_words = bool(_BAD_WORDS & {*values.keys})
+    ways = []
+    if has_bad_words or not is_good_outcome(name):
+        ways.append(f"if an empty cell is the good outcome, give only {favorable_option([''])}")
+    if not (has_bad_words or is_bad_outcome(name)):
+        is_filled = derive_option(name, f"{sql_name(name)} IS NOT NULL")
+        ways.append(f"if any entry is a good outcome, give only {is_filled}")
+    return capitalised("; ".join(ways))
 
 
 def _named_keys(values: OutcomeValues, favorable: Sequence[str], stated: set[str]) -> set[str]:
@@ -247,8 +270,12 @@ def _named_keys(values: OutcomeValues, favorable: Sequence[str], stated: set[str
     others = stated - good
     are_codes = all(key.isdecimal() for key in good | stated)
     is_nobody = are_codes and len(stated) == 1 and not good & stated
-    if absent and not (is_nobody or others <= _bad_keys(stated)):
+    if absent and are_codes and good & stated:  # One list of codes serves many tables.
+        note(f"no row of column {values.column.name!r} has the good outcome {listing(absent)}")
+    elif absent and not (is_nobody or others <= _bad_keys(stated)):
         advice = "; give each value on its own" if "," in absent[0] else ""
+        if good <= {YES, NO} and (about_empty := _about_empty_cells(values)):
+            advice = f". {about_empty}"
         raise InputError(
             f"{option('favorable')} names {listing(absent)}, which column {values.column.name!r} "
             f"does not hold; its values are {listing(values.spelt(stated))}{advice}"
@@ -256,11 +283,11 @@ def _named_keys(values: OutcomeValues, favorable: Sequence[str], stated: set[str
     return good
 
 
-def _without(values: OutcomeValues, keys: set[str]) -> str:
+def where_without(values: OutcomeValues, keys: set[str], *, keeps_empty: bool = False) -> str:
     """The `where` that leaves out the rows with these keys, and those with an empty cell."""
     column, conditions = values.column, []
     if "" in values.keys:
-        conditions.append(f"{sql_name(column.name)} IS NOT NULL")
+        conditions.append(f"{sql_name(column.name)} IS {'' if keeps_empty else 'NOT '}NULL")
     if keys - {""}:
         conditions.append(sql_among(column.name, values.constants(keys - {""}), negated=True))
-    return where_option(" AND ".join(conditions))
+    return where_option((" OR " if keeps_empty else " AND ").join(conditions))

@@ -72,13 +72,16 @@ def with_recurring_people(
         copies = applications if is_history else dense_ranks([applications, people.decisions])
         rows, kept = merge_repeats(replace(people, items=copies), is_noted=False)
         kept = replace(kept, items=None if people.items is None else people.items[rows])
+        if is_history:  # A step such as `Pending` says nothing of how an application ended.
+            kept = replace(kept, undecided=None)
         how = "as in a status history, under its best outcome" if is_history else "and its decision"
         note(
             f"merged {len(people) - len(rows):,} rows that repeat one {person!r} {how}; "
             f"if they are separate applications, name what tells them apart with {option('query')}"
         )
-    assert kept.decisions is not None
     persons = dense_ranks([persons[rows]])
+    kept = replace(kept, n_reapplications=len(persons) - int(persons.max()) - 1)
+    assert kept.decisions is not None
     if _design_effect(persons, kept.decisions) > _DESIGN_EFFECT:
         log.info(
             "took column %r for the person: every row counts, but intervals allow for it", person
@@ -101,9 +104,9 @@ def _person_column(
     if named_so:
         # Beside `candidate_id`, a bare `candidate` holds names, which two people may share.
         return max(named_so, key=lambda name: len(distinct_values(columns[name])[1]))
-    for name, column in columns.items():
-        if column_names.is_id(name) and name not in in_use and not column_names.is_list(name):
-            codes = _codes(column)
+    for name in [*filter(column_names.is_id, columns), *filter(column_names.is_numbered, columns)]:
+        if name not in in_use and not column_names.is_list(name):
+            codes = _codes(columns[name])
             is_of_groups = bool(groups) and all(is_constant_within(each, codes) for each in groups)
             if not (is_of_groups and dense_ranks(groups).max() < codes.max() < len(codes) - 1):
                 continue

@@ -12,7 +12,7 @@ the columns of a frame.
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from numbers import Integral, Real
 from typing import Any, Self, TypedDict
@@ -384,6 +384,12 @@ class Roles:
             if _letters(name) in map(_letters, found):
                 found += parse(sql).columns
         return list(dict.fromkeys(found))
+
+    def deriving_only(self, names: Iterable[str]) -> "Roles":
+        """A copy without the derivations that neither these columns nor `where` rest on."""
+        needed = {*map(_letters, self.sources_of([*names, *self.only(["where"]).sql_columns]))}
+        derive = tuple((name, sql) for name, sql in self.derive if _letters(name) in needed)
+        return replace(self, derive=derive)
 
     def _columns_of(self, roles: Iterable[Role]) -> list[str]:
         names: list[str] = []

@@ -1,5 +1,9 @@
-"""Refuses stacked tables of the same people, such as one by sex above one by race."""
+"""Refuses stacked tables of the same people, such as one by sex above one by race.
 
+Also refuses counts with a subtotal among their groups, or a group that a footnote splits in two.
+"""
+
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,8 +11,17 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.demographics import attribute_of, category_of
 from evenrank.data.groups import UNKNOWN, Groups
-from evenrank.data.sql.hints import sql_among, where_option
+from evenrank.data.names import name_key
+from evenrank.data.sql.hints import derive_option, sql_among, sql_name, sql_value, where_option
 from evenrank.errors import InputError, listing
+
+_SUBTOTAL = re.compile(
+    r"non.?whites?|((ethnic|racial|visible) )?minorit(y|ies)( groups?)?|(people|persons) of colou?r"
+    r"|(bi)?poc|ba?me|urms?|under.?represented.*|combined|both( sexes)?|everyone"
+)
+_MOST_SUMMED = 16
+# A name of one or two letters may be a grade, such as `A*`.
+_FOOTNOTE_MARK = re.compile(r"(?<=...) ?([*†‡⁰¹²³⁴-⁹]+|\(\d\)|\[\d\])$")
 
 
 def refuse_stacked_counts(lists: Candidates) -> None:
@@ -19,6 +32,9 @@ def refuse_stacked_counts(lists: Candidates) -> None:
     if lists.counts is not None and len(groups.parts) > 1:
         _refuse_margins(groups, lists.counts)
     for column in groups.parts or [groups]:
+        if lists.counts is not None:
+            _refuse_footnote_marks(column)
+            _refuse_subtotal(column, lists.counts, lists.decisions)
         first = _of_one_attribute(column, lists.counts) or _first_block(column, lists)
         if first:
             others = [name for name in column.names if name not in first]
@@ -27,6 +43,42 @@ def refuse_stacked_counts(lists: Candidates) -> None:
                 f"column {column.attribute!r} seems to stack tables of the same people, one of "
                 f"{listing(first, 4)} and one of {listing(others, 4)}; audit each alone, as with "
                 f"{kept}"
+            )
+
+
+def _refuse_footnote_marks(groups: Groups) -> None:
+    """Refuse `Female*` beside `Female`."""
+    bare = {name: _FOOTNOTE_MARK.sub("", name) for name in groups.names}
+    if len({*map(name_key, bare.values())}) < len({*map(name_key, bare)}):
+        marked, column = [name for name in bare if bare[name] != name], sql_name(groups.attribute)
+        cases = " ".join(f"WHEN {sql_value(name)} THEN {sql_value(bare[name])}" for name in marked)
+        raise InputError(
+            f"in column {groups.attribute!r}, footnote marks as in {listing(marked, 4)} would "
+            "split a group in two; remove them with "
+            f"{derive_option(groups.attribute, f'CASE {column} {cases} ELSE {column} END')}, or "
+            "give different groups different names"
+        )
+
+
+def _refuse_subtotal(groups: Groups, counts: np.ndarray, decisions: np.ndarray | None) -> None:
+    """Refuse a group such as `Non-White` whose people and selections are those of some others."""
+    named = [name for name in groups.names if _SUBTOTAL.fullmatch(name_key(name))]
+    if not named or len(groups.names) > _MOST_SUMMED:
+        return
+    selected = counts if decisions is None else np.round(counts * decisions)
+    totals = np.column_stack([groups.totals(counts)[1:], groups.totals(selected)[1:]])
+    for name in named:
+        code = groups.names.index(name)
+        others = np.delete(totals, code, axis=0)
+        subsets = np.arange(2 ** len(others))[:, None] >> np.arange(len(others)) & 1
+        adds_up = (subsets @ others == totals[code]).all(1)
+        if (adds_up & (subsets @ (others[:, 0] > 0) > 1)).any():
+            kept = sql_among(groups.attribute, [name], negated=True)
+            if (groups.codes == UNKNOWN).any():
+                kept += f" OR {sql_name(groups.attribute)} IS NULL"
+            raise InputError(
+                f"in column {groups.attribute!r}, {name!r} adds up other groups, whose people "
+                f"would count twice; leave it out with {where_option(kept)}"
             )
 
 

@@ -17,12 +17,16 @@ _REFUSAL = (
     r"|refused? to|((do|does|did) not|don.?t|doesn.?t|didn.?t) (wish|want|choose|care) to"
     r"|did not|didn.?t"
 )
+_ASKED = "(race|ethnicity|sex|gender|age|information|data)"
 # The whole value has to match, so `Other or unknown` and `Prefer to self-describe` do not.
 _PLAIN = re.compile(
     rf"(i would |i.d |i |would )?({_REFUSAL}) {_SAY}( (my|this) [\w /]+)?"
     r"|unknown|missing|declined?|refused|withheld|blank|no (answer|response|data)"
     r"|(un|not |non.?)(disclosed|specified|stated|reported|provided|answered)"
     r"|not (known|given|recorded|collected)"
+    # The last is HMDA's mark for an answer that fits none of its categories.
+    rf"|{_ASKED} (unknown|not (available|known|provided|reported|stated)( by .+)?)"
+    rf"|unknown {_ASKED}|free form text only"
 )
 # These can be a non-answer, and can be a group: `NA` is also North America, and `None` a religion.
 _NULL = r"#?n[/.]?a|<na>|nan|null|none|\\n|unk|[-?.–—]+|\(?(blank|empty)\)?"

@@ -24,6 +24,11 @@ RANK_GAPS = declare(
 ALL_SELECTED = declare(
     "all_selected", "everyone who is compared was selected, so the table may lack the rejected"
 )
+UNDECIDED_AS_BAD = declare(
+    "undecided_as_bad",
+    "it rests on rows that count as not selected and are no decision, such as withdrawals; leave "
+    "them out with {option:where}, or recode them as rejected with {option:derive}",
+)
 LITTLE_OVERLAP = declare(
     "little_overlap",
     "most of the selected are in segments that lack one of the groups, or in which everyone was "

@@ -16,7 +16,7 @@ from evenrank.auditing.monitor.result import (
     check_key,
 )
 from evenrank.data.parsing.periods import period_text
-from evenrank.errors import plural, printable
+from evenrank.errors import plural, printable, shortened
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit.appendix import expressions
 from evenrank.report.document import (
@@ -281,7 +281,9 @@ def _draw_checks(series: _Series, checks: Sequence[WatchedCheck], figure: "Figur
         )
         for limit in check.limits:
             axes.axhline(limit, color=COLORS[-1], linestyle="--", linewidth=1)
-        axes.set_title(printable(series.title(check), keep="")[:48], loc="left", fontsize=10)
+        axes.set_title(
+            shortened(printable(series.title(check), keep=""), 48), loc="left", fontsize=10
+        )
         _label_periods(axes, series.result, alarms.get(check_key(check)), ticks=6 // across)
 
 
@@ -289,7 +291,7 @@ def _label_periods(axes: "Axes", result: Monitoring, alarm: object, ticks: int) 
     """Name some periods on the x axis, and mark that of an `alarm` unless it is None."""
     places = np.unique(np.linspace(0, len(result.periods) - 1, ticks).round().astype(int))
     names = [printable(period_text(result.periods[place].period), keep="") for place in places]
-    axes.set_xticks(places, [name[:16] for name in names])
+    axes.set_xticks(places, [shortened(name, 16) for name in names])
     axes.tick_params(labelsize=9)
     axes.grid(axis="y")
     if alarm is not None:

@@ -51,6 +51,10 @@ from evenrank.metrics.positions import ranks_as_positions, why_gaps
 from evenrank.metrics.record import METRICS
 
 _NOTHING_NEW = "This log can reveal no new slip, however large."
+_UNDECIDED = (
+    "Rows that are no decision, such as withdrawals, count as not selected, which can hide a gap. "
+    "Leave them out, or recode them as rejected."
+)
 _WRONG_END = "The wrong rows may be counted as chosen, as {}."
 
 
@@ -135,6 +139,7 @@ def _watch(log: Log, plan: Plan, settings: MetricSettings, skip_last: bool) -> M
         blind_spots=(
             *log.blind_spots,
             *([_WRONG_END.format(reasons.SCORES_AGAINST_LABELS)] if is_against_labels else ()),
+            *([] if log.data.lists.undecided is None else [_UNDECIDED]),
             *_hidden_providers(overall, plan),
             *(gaps.unlabelled_sentences() if watches_segments else ()),
             *_by_segment((segment, track.blind_spots) for segment, track in tracks),

@@ -20,6 +20,7 @@ _FIELD = re.compile(r"\d+|[^\W\d_]+")
 _RANGE = re.compile(r"(\d{4}-\d\d-\d\d)\s*(?:/|-|–|to)\s*\d{4}-\d\d-\d\d")  # as pandas names weeks
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _WITH_YEAR = re.compile(r"((?:19|20)\d\d)([0-5]\d)")  # as in 202609
+_SHORT_YEAR = re.compile(r"([a-z]+)(?:-| ?')(\d\d)")  # as in Oct-25
 WEEKS, _MONTHS, _QUARTERS = 52, 12, 4
 _IN_A_YEAR = {
     **dict.fromkeys(["week", "weeks", "wk", "w", "kw", "cw", "isoweek", "weeknum"], WEEKS),
@@ -49,7 +50,7 @@ def sort_keys(column: pl.Series) -> np.ndarray:
     is_dotted = all(re.fullmatch(r"\d{4}\.\d\d?|\d\d?\.\d{4}", text) for text in written)
     if looks_numeric(column) and not is_dotted:
         return numbers(column)
-    fields = list(map(_fields, written))
+    fields = list(map(_fields, _with_whole_years(written)))
     if any(map(_is_date, fields)):
         return timestamps(column)
     keys = _keys_of_names(column.name, written, fields)
@@ -112,7 +113,7 @@ def _numbered(periods: pl.Series) -> np.ndarray | None:
     """int[periods, numbers]: the numbers in each name, the year first. None for other periods."""
     if periods.dtype.is_temporal() or periods.dtype == pl.Enum:
         return None
-    written = distinct_text(periods)[1]
+    written = _with_whole_years(distinct_text(periods)[1])
     if any(text.startswith("-") or (len(text) > 18 and text.isdecimal()) for text in written):
         return None
     if all(map(_WITH_YEAR.fullmatch, written)):
@@ -123,6 +124,16 @@ def _numbered(periods: pl.Series) -> np.ndarray | None:
         )
         return keys if keys.size else None
     return None
+
+
+def _with_whole_years(written: list[str]) -> list[str]:
+    """Rewrite `Oct-25` as `2025-10`, if none is then over a quarter from the next, as days are."""
+    matches = [_SHORT_YEAR.fullmatch(name_key(text)) for text in written]
+    dates = [(int(each[2]), MONTHS[each[1]]) for each in matches if each and each[1] in MONTHS]
+    steps = np.diff(np.unique([_MONTHS * year + month for year, month in dates]))
+    if len(dates) < len(written) or not len(steps) or steps.max() > _MONTHS / _QUARTERS:
+        return written
+    return [f"{2000 + year}-{month:02}" for year, month in dates]
 
 
 def _in_a_year(periods: pl.Series) -> int | None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from evenrank.data.fields import refuse_records
 from evenrank.data.parsing.thousands import MarkedCells, fits_both_ways
-from evenrank.errors import WITHHELD, InputError
+from evenrank.errors import WITHHELD, InputError, shortened
 
 TRUTH = {
     **dict.fromkeys(["yes", "y", "true"], "1"),
@@ -85,7 +85,7 @@ def refuse_row(column: pl.Series, row: int, reason: str, *, is_public: bool = Fa
     `is_public` declares that the `reason` quotes no value, so that a server may send it.
     """
     value = column[row]
-    found = "no value" if value is None else repr(str(value)[:60])
+    found = "no value" if value is None else repr(shortened(str(value), 60))
     start, end = f"column {column.name!r} has", f"in row {row + 1:,}: {reason}"
     public = f"{start} {found if value is None else WITHHELD} {end}"
     raise InputError(f"{start} {found} {end}", public=public if is_public else None)

@@ -26,6 +26,7 @@ from evenrank.data.readers.movielens import is_movielens, movielens_part, read_m
 from evenrank.data.readers.parquet import PARQUET, UNNAMED_INDEX, read_parquet, read_parquet_folder
 from evenrank.data.readers.records import is_json, read_json
 from evenrank.data.readers.sources import TableFile, is_path
+from evenrank.data.readers.summary_sheets import refuse_summary_sheet
 from evenrank.data.readers.svmlight import is_svmlight, read_svmlight, sizes_file
 from evenrank.data.readers.text import decode
 from evenrank.errors import InputError, about_file, listing, note, option
@@ -136,7 +137,7 @@ def _read_path(
 
         check_polars_runs()
         sheets = read_workbook(content, allowance, source, named_columns, has_counts=bool(count))
-        return _stacked({name: _tidy(*sheet, count) for name, sheet in sheets.items()})
+        return _stacked({name: _tidy(*sheet, count) for name, sheet in sheets.items()}, count)
     text = decode(content, encoding)
     del content
     if is_json(text):
@@ -150,7 +151,7 @@ def _read_path(
     return table.with_columns(decimal_commas_to_points(values, separator))
 
 
-def _stacked(sheets: dict[str, pl.DataFrame]) -> pl.DataFrame:
+def _stacked(sheets: dict[str, pl.DataFrame], count: str | None) -> pl.DataFrame:
     """The tables of a workbook's sheets, by name, one below the other."""
     first, *others = sheets.values()
     if any({*other.columns} != {*first.columns} for other in others):
@@ -158,6 +159,8 @@ def _stacked(sheets: dict[str, pl.DataFrame]) -> pl.DataFrame:
             f"the sheets {listing(sheets)} have different columns, so they are not one table; "
             f"name one with {option('sheet')}"
         )
+    if len(others) > 1:
+        refuse_summary_sheet(sheets, count)
     return pl.concat([table[first.columns] for table in sheets.values()]) if others else first
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from evenrank.auditing.result import CheckSummary
+from evenrank.errors import shortened
 from evenrank.fairness.checks import SEVERITY, Finding
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit.cells import View, label, passing
@@ -149,7 +150,7 @@ def _gap_section(view: View) -> Iterator[Block]:
     )
     for attribute in view.result.data["attributes"]:
         if gaps := _widest_gaps(view, attribute["name"])[:_MOST_BARS]:
-            draw = partial(_draw_gaps, gaps, f"Within each {name}"[:40])
+            draw = partial(_draw_gaps, gaps, shortened(f"Within each {name}", 40))
             size = 7.0, 1.2 + 0.75 * len(gaps)
             yield Plot(draw, f"The widest gaps by {attribute['name']}", size)
     yield from tables
@@ -168,7 +169,7 @@ def _draw_gaps(gaps: list[_Gap], within_label: str, figure: "Figure") -> None:
         drawn = axes.barh(places + 0.27 * (step - 1), 100 * values, 0.25, label=name, color=color)
         axes.bar_label(drawn, fmt="%+.1f", padding=3, fontsize=8)
     axes.axvline(0, color=COLORS[-1], linewidth=0.8)
-    axes.set_yticks(places, [gap.group[:40] for gap in gaps])
+    axes.set_yticks(places, [shortened(gap.group, 40) for gap in gaps])
     axes.set_xlabel("Selection rate less the reference’s (percentage points)")
     axes.use_sticky_edges = False
     axes.margins(x=0.12)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from evenrank.auditing.description import AttributeCounts, GroupCount
+from evenrank.auditing.description import AttributeCounts, GroupCount, who_was_decided_on
 from evenrank.auditing.result import Audit, CheckSummary
 from evenrank.errors import capitalised
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, SEVERITY, Finding, name_of
@@ -33,7 +33,7 @@ def counts_line(result: Audit) -> str:
     if result.k is None:
         where = f" in {lists}" if data["queries"] > 1 else ""
         selected = f", {data['selected']:,} selected" if "selected" in data else ""
-        return f"{data['people'] or data['rows']:,} people{where}{selected}."
+        return f"{who_was_decided_on(data)}{where}{selected}."
     people = f", {data['people']:,} people" if data["people"] else ""
     candidates = data.get("eligible", data["rows"])
     rows = "One candidate" if candidates == 1 else f"{candidates:,} candidates"
