@@ -188,6 +188,14 @@ def test_withdrawals_that_change_no_verdict_leave_the_pass():
     assert result.verdict == "pass"
 
 
+def test_withdrawals_put_no_doubt_on_figures_of_scores():
+    table = with_state("Withdrawn", 0, 375, 500).with_columns(score=pl.int_range(2000) % 1000)
+    roles = {"group": "sex", "selected": "Final status", "favorable": "Hired"}
+    result = audit(table, **roles, exact=True)
+    assert result.find("scoring_impact_ratio", "women").verdict == "pass"
+    assert result.find("impact_ratio", "women").verdict == "inconclusive"
+
+
 def test_withdrawals_among_counts_and_in_the_monitor():
     table, roles = with_state("Pending", 0, 375, 500), {"group": "sex", "favorable": "Hired"}
     counts = table.group_by(table.columns).len()

@@ -9,11 +9,16 @@ from evenrank.fairness.judging import check_figures, check_segments, measure
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import Measurement
 
+# The other figures with a bound are of scores, and do not depend on what was decided.
+_OF_DECISIONS = "impact_ratio", "adjusted_impact_ratio", "qualified_impact_ratio"
+
 
 def with_undecided(m: Measurement, checks: list[Check], target: Target) -> list[Check]:
     """The checks, with a doubt on each that passes, and does not among the decided rows alone."""
-    passed = dict.fromkeys(check.metric for check in checks if check.verdict == PASS)
-    if m.lists.undecided is None or not passed:
+    if m.lists.undecided is None:
+        return checks
+    passing = {check.metric for check in checks if check.verdict == PASS}
+    if not (passed := [metric for metric in _OF_DECISIONS if metric in passing]):
         return checks
     lists = m.lists.take(np.flatnonzero(~m.lists.undecided))
     decided = Measurement.of(AuditData(lists), m.k, m.settings, m.params)
@@ -21,4 +26,7 @@ def with_undecided(m: Measurement, checks: list[Check], target: Target) -> list[
     again += check_segments(decided, again, target)
     held = {check.identity for check in again if check.verdict == PASS}
     doubt = reasons.UNDECIDED_AS_BAD
-    return withhold_passes(checks, lambda check: None if check.identity in held else doubt)
+    return withhold_passes(
+        checks,
+        lambda check: doubt if check.metric in passed and check.identity not in held else None,
+    )
