@@ -239,7 +239,7 @@ RECORDS = pl.struct(doc_id="sku", score="fit")
         (BY_LIST.agg(ranking="sku"), {"item": "ranking"}),
         (BY_LIST.agg(docs=RECORDS.reverse()), {"item": "docs"}),
         (BY_LIST.agg(docs=pl.struct(id="sku")), {"item": "docs"}),
-        (BY_LIST.agg(docs=pl.struct("sku", "skill")), {"item": "docs.sku"}),
+        (BY_LIST.agg(docs=pl.struct("sku", "skill")), {"item": "docs.sku", "rank": "list_order"}),
         (BY_LIST.agg(docs=RECORDS.reverse()), {"item": "docs", "score": "docs.score"}),
         (
             BY_LIST.agg(hits=RECORDS.reverse()).select("search", reply=pl.struct("hits")),
@@ -261,7 +261,7 @@ def test_lists_of_items_and_of_records(table, roles):
     assert audit(table, k=2, **roles).find("impact_ratio", "small").value == expected
     # What the re-ranker writes is read again under the same names.
     chosen = Reranker(k=2, min_impact=0.8).fit_transform(table, **roles)
-    result = audit(chosen, k=2, pool=table, **{**roles, "score": None}, rank="rank")
+    result = audit(chosen, k=2, pool=table, **{**roles, "score": None, "rank": "rank"})
     assert result.find("impact_ratio", "small").value >= 0.8
 
 

@@ -1,9 +1,13 @@
 """Text that can be read in two ways: a mark in a number, a stray quote, and a row named Total."""
 
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import polars as pl
 import pytest
 
 from evenrank import Reranker, audit, monitor
+from evenrank.data.parsing.times import is_date, timestamps
 from evenrank.data.parsing.values import numbers
 from evenrank.data.readers.tables import read_table
 from evenrank.errors import InputError
@@ -112,3 +116,40 @@ def test_a_last_row_of_counts_is_left_out_only_if_it_adds_up(saved, name):
     assert audit(saved(rows.format(",150")), **COUNTED).data["people"] == 600
     with pytest.raises(InputError, match="totals count 2,000 people, and the others 600"):
         audit(saved(rows.format("2000,150")), **COUNTED)
+
+
+@pytest.mark.parametrize("cells", [["$850", "$2,400"], ["£850", "£ 2,400"], ["850", "$2,400"]])
+def test_a_comma_after_a_dollar_or_pound_sign_marks_thousands(cells):
+    assert numbers(pl.Series("fee", cells)).tolist() == [850, 2400]
+
+
+@pytest.mark.parametrize("cells", [["2,400 $"], ["R$ 2,400"], ["2.400 €"], ["$850", "$2.400"]])
+def test_other_amounts_do_not_show_what_their_mark_means(cells):
+    with pytest.raises(InputError, match=r"could mark thousands or decimals|finite number"):
+        numbers(pl.Series("fee", cells))
+
+
+@pytest.mark.parametrize("cells", [["$2.400"], ["2.400 €", "0.750 €"], ["$2.400", "$3"]])
+def test_amounts_with_three_decimals_are_read(cells):
+    assert numbers(pl.Series("fee", cells))[0] == 2.4
+
+
+def test_a_pattern_of_paths_is_answered_with_the_folder(cli, tmp_path):
+    (tmp_path / "day=1").mkdir()
+    pl.DataFrame({"score": [1, 2]}).write_parquet(tmp_path / "day=1" / "part.parquet")
+    advice = "is not expanded; give one file, or the folder of Parquet parts"
+    with pytest.raises(FileNotFoundError, match=advice):
+        read_table(tmp_path / "*" / "*.parquet")
+    assert advice in " ".join(cli("audit", tmp_path / "*.parquet", "--group", "day").err.split())
+    assert read_table(tmp_path).height == 2
+
+
+@pytest.mark.parametrize("zone", ["America/Chicago", "Asia/Amman", "America/Port-au-Prince"])
+def test_a_time_may_end_in_the_name_of_its_zone(zone):
+    moments = [datetime(2026, month, 4, 19, tzinfo=ZoneInfo(zone)) for month in (1, 7)]
+    for form in ("%Y-%m-%d %H:%M:%S.000", "%d %b %Y %I:%M %p", "%Y-%m-%d %H:%M %z"):
+        cells = [f"{moment.strftime(form)} {zone}" for moment in moments]
+        assert is_date(cells[0])
+        assert timestamps(pl.Series("at", cells)).tolist() == [at.timestamp() for at in moments]
+    with pytest.raises(InputError, match="that zone is unknown; write an offset"):
+        timestamps(pl.Series("at", ["2026-01-04 19:00 America/Atlantis"]))

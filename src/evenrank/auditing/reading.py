@@ -153,7 +153,7 @@ def read_other(
     """
     with about_file(f"in the {name} table"):
         reader = main.reader
-        frame = in_long_form(reader.frame(source), reader.roles)
+        frame = in_long_form(reader.frame(source), reader.roles, needs_order=name == "baseline")
         if not is_rewritten:
             frame = reader.rewritten_other(frame, holds_candidates=name in ("baseline", "pool"))
         if (matrix := read_matrix(source)) is not None:

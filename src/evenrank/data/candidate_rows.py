@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.data.candidates import Candidates
-from evenrank.data.click_events import check_event_column
+from evenrank.data.click_events import check_event_column, check_only_clicks_lack, rows_with_scores
 from evenrank.data.clicks import PropensitySource, with_clicks
 from evenrank.data.columns import (
     find_column,
@@ -29,6 +29,7 @@ from evenrank.data.feedback import is_click_name
 from evenrank.data.fields import column_listing
 from evenrank.data.ids import as_text, encode_ids
 from evenrank.data.labels import read_labels
+from evenrank.data.long_form import list_form_hint
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import looks_numeric, numbers
 from evenrank.data.positions import check_pages, whole_positions
@@ -82,7 +83,7 @@ def columns_to_read(frame: pl.DataFrame, roles: Roles, wanted: Sequence[str]) ->
             ways += f", or a decision with {option('selected')}"
         raise InputError(
             f"found no score or rank column among {column_listing(frame)}; "
-            f"name one with {ways}{header_hint(frame)}"
+            f"name one with {ways}{list_form_hint(frame, roles) or header_hint(frame)}"
         )
     return found
 
@@ -116,12 +117,15 @@ def read_candidates(
         positions = read_positions(frame[found.position], _clicks_in(frame, found))
         if is_click_log:
             check_pages(frame, queries, found.position)
+    scores = frame[found.score] if found.score else None
+    if scores is not None and items is not None and found.label and scores.null_count():
+        scores = scores.gather(rows_with_scores(scores, queries, items))
     lists = Candidates(
         queries=queries,
         n_queries=len(query_ids),
         searches=searches,
         items=items,
-        scores=read_scores(frame[found.score], found.lower_is_better) if found.score else None,
+        scores=None if scores is None else read_scores(scores, found.lower_is_better),
         lower_is_better=bool(found.lower_is_better),
         ranks=_read_ranks(frame[found.rank]) if found.rank else None,
         positions=None if is_click_log else positions,
@@ -131,6 +135,8 @@ def read_candidates(
         labels, outcomes = read_labels(frame[found.label], found.favorable, decision=found.selected)
         lists = with_clicks(replace(lists, outcomes=outcomes), labels, propensity_in(frame, found))
         check_event_column(frame, lists)
+        if found.score and frame[found.score].null_count():
+            check_only_clicks_lack(frame[found.score], lists)
     lists = _with_masks(lists, frame, found)
     if not found.has_top:
         lists = with_decisions(lists, frame, found)

@@ -366,7 +366,7 @@ class TableReader:
 
     def _in_long_form(self, saved: pl.DataFrame) -> pl.DataFrame:
         """A row for each item. Users whose list is empty live on in the side table of users."""
-        frame = in_long_form(saved, self.roles)
+        frame = in_long_form(saved, self.roles, needs_order=True)
         if frame is not saved:
             names, given = (
                 self.roles.sources_of(self.roles.attributes),

@@ -38,7 +38,7 @@ class Candidates:
         undecided: Whether it counts as not selected in a state that is no decision.
         counts: The number of people whom the row stands for. None means one each.
         outcomes: Which values of the decisions, and of labels in words or codes, were good.
-        n_click_events: How many of the table's rows only recorded a click on another row.
+        is_click_event: Whether the row only records a click on another row. None if none does.
         labels: Relevance. With `propensities`, a click divided by the chance that it was seen.
         labels_are_rates: Whether rows were merged, so that a label is the share of a row's copies
             that were relevant.
@@ -93,7 +93,7 @@ class Candidates:
     outcomes: tuple[GoodOutcome, ...] = ()
     labels: np.ndarray | None = None
     labels_are_rates: bool = False
-    n_click_events: int = 0
+    is_click_event: np.ndarray | None = None
     shown_at: np.ndarray | None = None
     propensities: Propensities | None = None
     raw_clicks: str | None = None
@@ -202,6 +202,7 @@ class Candidates:
             undecided=_take(self.undecided, rows),
             counts=_take(self.counts, rows),
             labels=_take(self.labels, rows),
+            is_click_event=_take(self.is_click_event, rows),
             shown_at=_take(self.shown_at, rows),
             test_labels=_take(self.test_labels, rows),
             rival_labels={name: each.take(rows) for name, each in self.rival_labels.items()},

@@ -11,6 +11,7 @@ import polars as pl
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import plain_name
 from evenrank.data.ids import distinct_values
+from evenrank.data.parsing.values import refuse_row
 from evenrank.data.repeats import repeats_items
 from evenrank.errors import InputError, option
 from evenrank.kernels.sorting import dense_ranks
@@ -73,6 +74,24 @@ def _recur_without_clicks(is_clicked: np.ndarray, n_impressions: np.ndarray) -> 
     if 5 * is_repeated.sum() <= is_paired.sum():
         return False
     return bool(is_repeated.mean() > _LOGGED_TWICE or is_paired.mean() < 1 - _LOGGED_TWICE)
+
+
+def rows_with_scores(scores: pl.Series, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """[row], itself, or for an empty score a row of the same list and item that has one."""
+    rows, is_blank = np.arange(len(scores)), scores.is_null().to_numpy()
+    pairs = dense_ranks([queries, items])
+    scored = np.full(pairs.max() + 1, -1)
+    scored[pairs[~is_blank]] = rows[~is_blank]
+    return np.where(is_blank & (scored[pairs] >= 0), scored[pairs], rows)
+
+
+def check_only_clicks_lack(scores: pl.Series, log: Candidates) -> None:
+    """Refuse an empty score, unless its row only records a click on another row's item."""
+    is_refused = scores.is_null().to_numpy()
+    if log.is_click_event is not None:
+        is_refused = is_refused & ~log.is_click_event
+    if is_refused.any():
+        refuse_row(scores, int(is_refused.argmax()), "a finite number is needed", is_public=True)
 
 
 def check_event_column(frame: pl.DataFrame, log: Candidates) -> None:

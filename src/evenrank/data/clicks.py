@@ -72,7 +72,7 @@ def _read_clicks(column: pl.Series) -> np.ndarray:
 
 def _with_events_noted(log: Candidates, is_event: np.ndarray) -> Candidates:
     note(f"read {is_event.sum():,} rows as the clicks on their items' other rows, the impressions")
-    return replace(log, n_click_events=int(is_event.sum()))
+    return replace(log, is_click_event=is_event)
 
 
 def _are_clicks(log: Candidates, name: str) -> bool:

@@ -20,7 +20,7 @@ from evenrank.data.groups import match_names
 from evenrank.data.ids import as_text, distinct_text
 from evenrank.data.names import text_key
 from evenrank.data.parsing.times import timestamps
-from evenrank.data.parsing.values import looks_numeric, measurements
+from evenrank.data.parsing.values import looks_numeric, measurements, refuse_possible_thousands
 from evenrank.data.personal_text import identifies_people, is_phone_number
 from evenrank.errors import InputError, flag_hint, note
 from evenrank.limits import MAX_COLUMNS, MAX_UNPACKED_BYTES, check_limit
@@ -59,7 +59,8 @@ class NumberFeature(NamedTuple):
     A missing value becomes 0. With `flags_missing`, as when training had blanks, a second term is
     1 for a missing value. `unused` is the share of blank training rows, if it is known. `zeros`
     is the share of the others that were 0. It is None for a feature that is the same throughout
-    each list, since a later table's lists may well all have one value.
+    each list, since a later table's lists may well all have one value. It `is_coarse` if no
+    training value had a third decimal.
     """
 
     name: str
@@ -70,6 +71,7 @@ class NumberFeature(NamedTuple):
     flags_missing: bool
     unused: float | None = None
     zeros: float | None = None
+    is_coarse: bool = False
 
     @property
     def terms(self) -> list[str]:
@@ -86,6 +88,9 @@ class NumberFeature(NamedTuple):
             out[:] = 0
             return
         values = _as_numbers(column)
+        if self.is_coarse and column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            # Read as a decimal, such a cell has a digit that training never had.
+            refuse_possible_thousands(column, np.abs(values) <= max(self.high, -self.low) / 1000)
         missing = np.isnan(values)
         values = np.clip(values, self.low, self.high)
         values -= self.median
@@ -370,6 +375,8 @@ def _learn_numbers(column: pl.Series, queries: np.ndarray | None) -> NumberFeatu
     zeros = None
     if queries is None or varies_within(column.to_numpy(), queries):
         zeros = float(present.searchsorted(0, "right") - present.searchsorted(0)) / len(present)
+    fractions = np.modf(present)[0] * 100
+    is_coarse = bool((np.abs(fractions - np.rint(fractions)) < 0.01).all())
     low, high = _fences(present)
     if not np.isfinite(high - low):
         ordinary = present[np.abs(present) < _HUGE]
@@ -386,7 +393,7 @@ def _learn_numbers(column: pl.Series, queries: np.ndarray | None) -> NumberFeatu
     # solver relies on.
     scale = 10.0 ** round(np.log10(spread)) if spread > 1e-300 else 1.0
     blank = 1 - len(present) / len(values)
-    return NumberFeature(column.name, median, scale, low, high, blank > 0, blank, zeros)
+    return NumberFeature(column.name, median, scale, low, high, blank > 0, blank, zeros, is_coarse)
 
 
 def _middle(ascending: np.ndarray) -> tuple[float, float]:

@@ -4,7 +4,7 @@ A field is no column until the user names it, so nothing is guessed from fields.
 `columns.py` then adds it to the frame, and `without_fields` takes it out of what is written.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,19 @@ def _field(column: pl.Series, name: str) -> pl.Series:
     offsets = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0)))
     values = _field(series_of(name, lists.flatten()), name).to_arrow()
     return series_of(name, pa.LargeListArray.from_arrays(offsets, values, mask=lists.is_null()))
+
+
+def unnamed_fields(frame: pl.DataFrame, wanted: Callable[[str], bool]) -> list[pl.Series]:
+    """The fields of single values that are no columns yet, and whose names are `wanted`.
+
+    A field is asked about under its dotted name, and under its own.
+    """
+    columns = [
+        field_column(frame, field)
+        for name, field in fields_of(frame).items()
+        if name not in frame.columns and (wanted(name) or wanted(field.path[-1]))
+    ]
+    return [column for column in columns if not column.dtype.is_nested()]
 
 
 def without_fields(frame: pl.DataFrame) -> pl.DataFrame:

@@ -18,7 +18,7 @@ import polars as pl
 from evenrank.data.columns import lookup_column
 from evenrank.data.frames import is_column, is_frame, to_polars, to_series
 from evenrank.data.ids import distinct_text
-from evenrank.data.names import CROSSED, name_key, one_as_text, text_key
+from evenrank.data.names import CROSSED, flags_as_in, name_key, one_as_text, text_key
 from evenrank.data.sql.hints import bands_option
 from evenrank.data.unknown_values import EXCEPT, UnknownValues, is_plain_non_answer
 from evenrank.errors import WITHHELD, InputError, listing, note, option
@@ -105,7 +105,15 @@ class Groups:
             return UNKNOWN
         unknown = UnknownValues(self.unknown)
         is_unknown = any(value in unknown for value in self._values(one_as_text(name)))
-        return UNKNOWN if is_unknown else self.index(name)
+        return UNKNOWN if is_unknown else self.index(flags_as_in(one_as_text(name), self.names))
+
+    def spelt_as(self, fitted: Sequence[str]) -> "Groups":
+        """The same groups, with yes and no written as in a model's `fitted` names."""
+        spelt = [flags_as_in(name, fitted) for name in self.names]
+        names = tuple(dict.fromkeys(spelt))
+        if names == self.names:
+            return self
+        return replace(self, codes=translate(self.codes, match_names(spelt, names)), names=names)
 
     def _values(self, name: str) -> list[str]:
         """A name, and each of its parts if it is crossed."""

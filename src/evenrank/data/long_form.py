@@ -4,30 +4,36 @@ Such a table has one row for each user, with cells like `[7, 8, 9]`. Other colum
 same lengths, such as scores, are exploded with it, and the remaining cells are repeated.
 """
 
+import re
 from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
 from evenrank.data.arrow_types import series_of
+from evenrank.data.column_names import is_id
 from evenrank.data.columns import ALIASES, lookup_column, plain_name, usual_columns, with_fields
-from evenrank.data.fields import column_listing, fields_of
+from evenrank.data.fields import column_listing, field_column, fields_of
 from evenrank.data.ids import distinct_text
 from evenrank.data.parsing.list_cells import as_lists, holds_lists, list_lengths
 from evenrank.data.parsing.values import looks_numeric, numbers, refuse_row
 from evenrank.data.roles import PLACES, Roles
-from evenrank.data.runs import lay_out
-from evenrank.errors import InputError, log, note, option
+from evenrank.data.runs import is_constant_within, lay_out
+from evenrank.errors import InputError, listing, log, note, option
 
 _LISTS_OF_ITEMS = (*(f"{name}s" for name in ALIASES["item"]), "recommendations")
 _HIGHEST_GRADE = 10
+# Given as the column of ranks, it says that the lists are stored best first.
+_LIST_ORDER = "list_order"
+_SEPARATED = r"^\{.*\}$|\w\s*[|,;]\s*\w"
 _ORDER_NAMES = {*ALIASES["score"], *ALIASES["rank"], "position"}
 
 
-def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+def in_long_form(frame: pl.DataFrame, roles: Roles, *, needs_order: bool = False) -> pl.DataFrame:
     """The frame with a row for each item, or `frame` itself if it holds no lists of items.
 
-    A `rank` is added from the order within the cells, unless some column could give the order.
+    A `rank` is added from the order within the cells, unless some column or field could give the
+    order. A caller that `needs_order` then gets a refusal, which names those.
     """
     name = _column_of_lists(frame, roles)
     if name is None:
@@ -50,7 +56,7 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     kept_whole = {nested[each].path[0] for each in lists if each in nested} - {name}
     for column in frame:
         cell_lists = lists.get(column.name)
-        if column.name in kept_whole:
+        if column.name in kept_whole or column.dtype == pl.Struct:
             columns.append(_exploded_in_place(column, lengths, rows))
         elif cell_lists is not None and np.array_equal(list_lengths(cell_lists), lengths):
             is_plural = column.name == name and not _columns_for(frame, roles, "item")
@@ -65,7 +71,8 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
             by_item += fields
         elif cell_lists is not None and column.name in needed:
             row = int((list_lengths(cell_lists) != lengths).argmax())
-            refuse_row(column, row, f"{name!r} has another length")
+            why = "give a value for each of its items, such as 1 or 0 for a click, and no ids"
+            refuse_row(column, row, f"{name!r} has another length; {why}")
         else:
             columns.append(column.gather(rows))
     if len({column.name for column in columns}) < len(columns):
@@ -75,7 +82,19 @@ def in_long_form(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
         )
     long = with_fields(pl.DataFrame(columns), roles.column_names)
     _refuse_items_as_labels(pl.DataFrame(by_item), roles)
-    if _columns_for(long, roles, *PLACES) or _may_hold_an_order(pl.DataFrame(by_item), roles):
+    if plain_name(roles.rank or "") == plain_name(_LIST_ORDER):
+        is_present = lookup_column(long, _LIST_ORDER)
+        return long if is_present else long.hstack([pl.Series(_LIST_ORDER, places + 1)])
+    if _columns_for(long, roles, *PLACES):
+        return long
+    if rivals := _possible_orders(long, by_item, rows, roles):
+        if needs_order and not _is_ordered_otherwise(roles):
+            raise InputError(
+                f"found no score or rank column for the lists in {name!r}, but "
+                f"{listing(rivals, 5, longest=200)} could order them; name the one that does with "
+                f"{option('score')} or {option('rank')}. If they are stored best first, give "
+                f"{option('rank', _LIST_ORDER)}"
+            )
         return long
     if _has_order_beside(name, nested):
         return long
@@ -193,11 +212,47 @@ def _column_of_lists(frame: pl.DataFrame, roles: Roles) -> str | None:
     return name if items or is_one_each else None
 
 
-def _may_hold_an_order(by_item: pl.DataFrame, roles: Roles) -> bool:
-    """Whether an exploded column of numbers has no role, and so may be a score by another name."""
-    others = _columns_for(by_item, roles, "item", "label", "timestamp")
-    others += filter(None, (lookup_column(by_item, name) for name in roles.attributes))
-    return any(looks_numeric(column) for column in by_item if column.name not in others)
+def _possible_orders(
+    long: pl.DataFrame, by_item: list[pl.Series], lists: np.ndarray, roles: Roles
+) -> list[str]:
+    """The items' columns and fields of numbers with no role, which may be scores by another name.
+
+    `by_item` has the columns that were exploded, and `lists` [row] the list that a row came from.
+    """
+    named = [*roles.attributes, *roles.ids, *filter(None, [roles.selected])]
+    others = _columns_for(long, roles, "item", "label", "timestamp")
+    others += filter(None, (lookup_column(long, name) for name in named))
+    fields = [
+        field_column(long, field) for field in fields_of(long).values() if not field.has_fields
+    ]
+    exploded = {column.name for column in by_item}
+    return list(
+        dict.fromkeys(
+            column.name
+            for column in (*by_item, *fields)
+            if column.name not in others
+            and not is_id(column.name)
+            and column.dtype != pl.Boolean
+            and looks_numeric(column)
+            and (column.name in exploded or not is_constant_within(distinct_text(column)[0], lists))
+        )
+    )
+
+
+def _is_ordered_otherwise(roles: Roles) -> bool:
+    """Whether the lists need no order, or the user has named or derived one."""
+    is_derived = any(plain_name(name) in _ORDER_NAMES for name, _ in roles.derive)
+    return not roles.has_top or is_derived or any(getattr(roles, part) for part in PLACES)
+
+
+def list_form_hint(frame: pl.DataFrame, roles: Roles) -> str:
+    """The end of a message about a missing order, if the items look like lists such as `a|b|c`."""
+    plural = [column for column in frame.columns if plain_name(column) in _LISTS_OF_ITEMS]
+    for name in _columns_for(frame, roles, "item") or plural:
+        cells = frame[name].head(100).to_list() if frame[name].dtype == pl.String else []
+        if 2 * sum(bool(re.search(_SEPARATED, cell or "")) for cell in cells) > len(cells):
+            return f". If column {name!r} holds whole lists, save each in brackets, as [a, b, c]"
+    return ""
 
 
 def _refuse_items_as_labels(by_item: pl.DataFrame, roles: Roles) -> None:

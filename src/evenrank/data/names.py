@@ -5,7 +5,7 @@ Imports nothing heavy, because the command line's flags depend on it through `ro
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Rational, Real
 
 from evenrank.errors import InputError, option
@@ -16,6 +16,7 @@ _STRAY_PUNCTUATION = re.compile(rf"(?<=[^ .,;:]) ?[.,;:]+(?={CROSSED}|$)")
 # The marks that a word processor puts in, each with the one that was typed.
 TYPED_MARKS = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-"}
 _AS_TYPED = str.maketrans(TYPED_MARKS)
+_FLAGS = dict.fromkeys(["1", "true", "yes"], True) | dict.fromkeys(["0", "false", "no"], False)
 
 
 def one_as_text(value: object) -> str:
@@ -39,6 +40,22 @@ def name_key(name: object) -> str:
     """
     key = text_key(name)
     return _STRAY_PUNCTUATION.sub("", key if key.isascii() else key.translate(_AS_TYPED))
+
+
+def flags_as_in(name: str, known: Collection[str]) -> str:
+    """A name with 1, true or yes, and their opposites, as the `known` names write them.
+
+    That is done for each part of a crossed name in which those have just a yes and a no.
+    """
+    parts = name.split(CROSSED)
+    for at, part in enumerate(parts):
+        if (flag := _FLAGS.get(name_key(part))) is not None:
+            crossings = (each.split(CROSSED) for each in known)
+            used = {each[at] for each in crossings if len(each) == len(parts)}
+            spellings = {_FLAGS.get(name_key(value)): value for value in used}
+            if len(used) == 2 and spellings.keys() == {True, False}:
+                parts[at] = spellings[flag]
+    return CROSSED.join(parts)
 
 
 def as_names(argument: str, values: object, column: str = "a group column") -> tuple[str, ...]:

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from evenrank.data import column_names
-from evenrank.data.columns import usual_columns
+from evenrank.data.columns import ID_NAMES, plain_name, usual_columns
+from evenrank.data.fields import unnamed_fields
 from evenrank.data.ids import distinct_values
 from evenrank.data.role_columns import columns_named
 from evenrank.data.roles import Roles
@@ -38,24 +39,35 @@ def check_one_list(
     if found.query or found.impression or not found.has_top:
         return
     may_be_request &= frame.height <= _LONGEST_REQUEST
+    fields = unnamed_fields(frame, _may_name_lists)
     ids = [name for name in frame.columns if column_names.is_list(name) or _is_other_id(name)]
+    ids += [field.name for field in fields if not column_names.is_item_trait(field.name)]
     ids += [name for name in usual_columns(frame, "item") if name not in ids]
     ids = [name for name in ids if name != found.item or column_names.is_list(name)]
     if not ids or _are_distinct(ranks):
         return
     in_use = columns_named(frame, named)
+    frame = frame.hstack(fields)
     possible = [
         name
         for name in ids
         if name not in in_use
-        and _could_be_query(frame[name], may_be_request and not column_names.is_list(name))
+        and _could_be_query(frame[name], may_be_request and not _is_list(name))
     ]
     if possible:
         raise public_error(
-            f"found no query column, and {listing(possible, 3)} could tell lists apart; name it "
-            f"with {option('query')}. If all rows are one list, drop that column, or add a column "
-            "'query' with one value"
+            f"found no query column, and {listing(possible, 3, longest=200)} could tell lists "
+            f"apart; name it with {option('query')}. If all rows are one list, drop that column, "
+            "or add a column 'query' with one value"
         )
+
+
+def _may_name_lists(field: str) -> bool:
+    return _is_list(field) or column_names.is_id(field) or plain_name(field) in ID_NAMES
+
+
+def _is_list(name: str) -> bool:
+    return column_names.is_list(name) or column_names.is_list(name.rpartition(".")[2])
 
 
 def _is_other_id(name: str) -> bool:

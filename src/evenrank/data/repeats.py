@@ -29,12 +29,15 @@ def merge_repeats(
     pairs, labels = lists.pairs, lists.labels
     ties = [-values for values in (labels, lists.scores) if values is not None]
     chosen = [] if lists.decisions is None else [-lists.decisions]
-    best_first = np.lexsort([*ties, -lists.order, *chosen, pairs])
+    # A click's own row may lack the groups and features of its impression.
+    events = [] if lists.is_click_event is None else [lists.is_click_event]
+    best_first = np.lexsort([*events, *ties, -lists.order, *chosen, pairs])
     is_first = np.diff(pairs[best_first], prepend=-1) != 0
     kept = np.sort(best_first[is_first])
     copy_of = np.empty(len(lists), np.intp)
     copy_of[best_first] = np.searchsorted(kept, best_first[is_first])[np.cumsum(is_first) - 1]
-    merged, how = lists.take(kept), "the best-placed row of each was kept"
+    merged = replace(lists.take(kept), is_click_event=None)
+    how = "the best-placed row of each was kept"
     is_shown = np.ones(len(lists), bool)
     if lists.shown_at is not None:
         is_shown = np.isfinite(lists.shown_at)
@@ -47,7 +50,7 @@ def merge_repeats(
             ", with the mean of its labels. If one query's list was shown many times, name the "
             f"column that tells those times apart with {option('impression')}"
         )
-    if is_noted and (n_repeats := len(pairs) - len(kept) - lists.n_click_events) > 0:
+    if is_noted and (n_repeats := len(pairs) - len(kept) - np.count_nonzero(events)) > 0:
         note(f"merged {n_repeats:,} rows that repeat an item within a query; {how}")
     return kept, merged
 

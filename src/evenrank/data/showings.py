@@ -13,6 +13,7 @@ import polars as pl
 from evenrank.data import column_names
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import ALIASES, plain_name
+from evenrank.data.fields import unnamed_fields
 from evenrank.data.ids import distinct_values
 from evenrank.data.role_columns import is_query_name
 from evenrank.data.roles import Roles
@@ -97,6 +98,7 @@ def check_showings(
         return
     ranks, read = _ranks(lists), set(found.columns().values())
     unread = [column for column in frame if column.name not in read]
+    unread += unnamed_fields(frame, _may_part_lists)
     sign = next(_signs(lists, ranks, unread, key, repeats_items), None)
     if sign is None:
         return
@@ -125,6 +127,14 @@ def most_have_moved(lists: Candidates, values: np.ndarray) -> bool:
     return _most_have_moved(lists, _Places.of(lists, values, True))
 
 
+def _is_visit(name: str) -> bool:
+    return column_names.is_visit(name) or column_names.is_visit(name.rpartition(".")[2])
+
+
+def _may_part_lists(name: str) -> bool:
+    return column_names.is_visit(name) or column_names.is_time(name) or column_names.is_page(name)
+
+
 def _ranks(lists: Candidates) -> np.ndarray | None:
     """The places that order the lists, or None if scores do."""
     if lists.positions is not None:
@@ -140,7 +150,7 @@ def _signs(
     repeats_items: bool,
 ) -> Iterator[tuple[str, str | None]]:
     """Words for each sign of several showings, with a column that would part them, if any does."""
-    visits = [column for column in unread if column_names.is_visit(column.name)]
+    visits = [column for column in unread if _is_visit(column.name)]
     is_same_list = False
     if repeats_items:
         places = _Places.of(lists, lists.order if ranks is None else ranks, True)

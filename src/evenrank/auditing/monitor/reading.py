@@ -102,7 +102,7 @@ def read_log(
     """
     assert reader.roles.period is not None
     k, (frame, empty_rows) = plan.target.k, reader.rewritten_lists(reader.frame(source))
-    frame = in_long_form(frame, reader.roles)
+    frame = in_long_form(frame, reader.roles, needs_order=True)
     if reader.roles.count:  # The totals of two days look alike once their dates are replaced.
         frame = plain_counts(frame, reader.roles)
     period = named_column(frame, reader.roles.period)

@@ -16,18 +16,21 @@ import pyarrow.compute as pc
 from evenrank.data.column_names import header_words
 from evenrank.data.parsing.values import SPACE, arrow_text, looks_numeric, numbers, refuse_row
 from evenrank.data.parsing.zones import DAY, Zone, zones_shown
+from evenrank.data.zone_names import checked_zone
+from evenrank.errors import InputError
 
 # Apache puts a colon before the hour, and Python's logging a comma before the milliseconds.
 # JavaScript, Java and Go add the zone's name to an offset.
 _CLOCK = (
     r"(?i)(?:^|[T:]|,?\s+(?:at\s+)?)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\b\.?)?"
     r"\s*(?P<utc>Z|UTC|GMT)?\s*"
     r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d|\d\b):?(?P<zone_minute>\d\d)?"
     r"(?:\s*(?:\([\w ]+\)|\[[\w/+-]+\]|[a-z]{2,5}$))?)?"
 ).replace(r"\s", SPACE)
 _BASIC_ISO = r"^(\d{8})T(\d\d)(\d\d)"
 _ZONE_ABBREVIATION = re.compile(r":\d\d\S*\s(?:[AP]M\s)?(?!GMT)([A-Z]{1,4}T)\b")
+_ZONE_NAME = r"\s(?P<zone>[A-Z][A-Za-z]+/[\w/+-]+)$"
 _NEEDS_DATE = "a date such as 2024-01-31 is needed"
 _WIDEST_ZONE = 14 * 60  # minutes from UTC
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s*")
@@ -123,13 +126,35 @@ def written_times(column: pl.Series) -> Times:
     if pc.any(pc.match_substring_regex(text, _BASIC_ISO)).as_py():
         text = pc.replace_substring_regex(text, _BASIC_ISO + r"(\d\d)", r"\1T\2:\3:\4")
         text = pc.replace_substring_regex(text, _BASIC_ISO, r"\1T\2:\3")
+    if pc.any(pc.match_substring_regex(text, _ZONE_NAME)).as_py():
+        return _in_named_zones(column, text)
+    return _times_of(column, text)
+
+
+def _times_of(column: pl.Series, text: pa.Array) -> Times:
     seconds, offsets = _seconds_of_day(column, text)
     return Times(_days(column, text) * DAY + seconds, offsets)
 
 
+def _in_named_zones(column: pl.Series, text: pa.Array) -> Times:
+    """Read times that end in a zone's name, as Trino writes them. An offset before it decides."""
+    times = _times_of(column, pc.replace_substring_regex(text, _ZONE_NAME, ""))
+    names = pc.struct_field(pc.extract_regex(text, _ZONE_NAME), "zone")
+    for name in pc.unique(names).drop_null().to_pylist():
+        rows = np.asarray(pc.equal(names, name).fill_null(False)) & times.are_naive
+        try:
+            zone = Zone.named(checked_zone(name))
+        except InputError:
+            why = "that zone is unknown; write an offset, as -05:00"
+            refuse_row(column, pc.index(names, name).as_py(), why, is_public=True)
+        unix = zone.unix_times(times.seconds[rows])
+        times.seconds[rows], times.offsets[rows] = unix, zone.offsets(unix)
+    return times
+
+
 def is_date(text: str) -> bool:
     """Whether a cell is a date in words or with separators, with or without a time of day."""
-    written = _bare_date(re.sub(_CLOCK, " ", text))
+    written = _bare_date(re.sub(_CLOCK, " ", re.sub(_ZONE_NAME, "", text)))
     return not written.isdecimal() and not np.isnan(_readings(written)).all()
 
 
@@ -173,19 +198,20 @@ def _days(column: pl.Series, text: pa.Array) -> np.ndarray:
             if found := _ZONE_ABBREVIATION.search(text[row].as_py()):
                 why = f"abbreviations such as {found[1]} are ambiguous; write an offset, as -05:00"
                 refuse_row(column, row, why)
-            refuse_row(column, row, _NEEDS_DATE)
+            refuse_row(column, row, _NEEDS_DATE, is_public=True)
     day_first, month_first = readings[:, rows]
     # Dates with dots put the day first everywhere.
     if any(re.match(r"\d+\.\s?\d+\.", cell) for cell in written):
         month_first = day_first
     days = min(day_first, month_first, key=lambda reading: np.isnan(reading).sum())
     if (unread := np.isnan(days)).any():
-        refuse_row(column, int(unread.argmax()), _NEEDS_DATE)
+        refuse_row(column, int(unread.argmax()), _NEEDS_DATE, is_public=True)
     if not np.isnan(day_first + month_first).any() and (differ := day_first != month_first).any():
         refuse_row(
             column,
             int(differ.argmax()),
             "either the day or the month could come first; write dates as 2024-01-31",
+            is_public=True,
         )
     return days
 

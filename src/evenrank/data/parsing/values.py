@@ -29,6 +29,8 @@ _GAPS = _SPACES + "'’"  # Thousands separators other than the point and the co
 SPACE = f"[{_SPACES}]"
 POINT_STYLE = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?$"
 COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
+# A cell with no comma, or with a sign in front as English puts it.
+_DOLLARS = r"^[^,]*$|^[^\w]*[$£]"
 
 
 def numbers(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
@@ -84,7 +86,7 @@ def refuse_row(column: pl.Series, row: int, reason: str, *, is_public: bool = Fa
 
     `is_public` declares that the `reason` quotes no value, so that a server may send it.
     """
-    value = column[row]
+    value = column.slice(row, 1).to_list()[0]
     found = "no value" if value is None else repr(shortened(str(value), 60))
     start, end = f"column {column.name!r} has", f"in row {row + 1:,}: {reason}"
     public = f"{start} {found if value is None else WITHHELD} {end}"
@@ -127,6 +129,21 @@ def _refuse_any(column: pl.Series, bad: np.ndarray) -> None:
         refuse_row(column, int(bad.argmax()), "a finite number is needed", is_public=True)
 
 
+def refuse_possible_thousands(column: pl.Series, is_possible: np.ndarray) -> None:
+    """Refuse a cell such as `1.250` in the rows where 1250 `is_possible`, bool[rows].
+
+    Any other cell may show that the point is a decimal one, as `0.25` does.
+    """
+    if not is_possible.any() or not _marks_in(text := arrow_text(column), "."):
+        return
+    # The first rows rule out most columns.
+    if all(_matches(_bare(rows), COMMA_STYLE).all() for rows in (text[:100], text)):
+        has_point = pc.match_substring_regex(_bare(text), r"^[+-]?\d+\.\d{3}$").fill_null(False)
+        if (is_unclear := is_possible & np.asarray(has_point)).any():
+            why = "the point could mark thousands or decimals; write 1.250 as 1250 or as 1.2500"
+            refuse_row(column, int(is_unclear.argmax()), why, is_public=True)
+
+
 def _refuse_unclear_points(column: pl.Series, values: np.ndarray) -> None:
     """Refuse a column such as 850, 990, 1.200, whose order depends on what the point means."""
     # The first rows rule out most columns, and a lack of fractions nearly all the rest.
@@ -144,7 +161,8 @@ def _refuse_unclear_points(column: pl.Series, values: np.ndarray) -> None:
 def _parse(column: pl.Series) -> pl.Series:
     """Parse text as floats, with the decimal mark, point or comma, that fits more cells.
 
-    A column with commas that fits both throughout, as `1,234` does, is refused as ambiguous.
+    A column with commas that fits both throughout, as `1,234` does, is refused as ambiguous,
+    unless each comma is in an amount such as `$1,234`.
     """
     parsed = column.cast(pl.Float64, strict=False)
     if parsed.null_count() == column.null_count():
@@ -154,7 +172,7 @@ def _parse(column: pl.Series) -> pl.Series:
     by_comma = False
     if _marks_in(text, ",") or not fits.all():
         as_comma = _matches(text, COMMA_STYLE)
-        if fits.all() and as_comma.all():
+        if fits.all() and as_comma.all() and not _matches(arrow_text(column), _DOLLARS).all():
             refuse_row(
                 column,
                 pc.index(pc.match_substring(text, ","), True).as_py(),
@@ -163,6 +181,8 @@ def _parse(column: pl.Series) -> pl.Series:
             )
         if by_comma := as_comma.sum() > fits.sum():
             fits = as_comma
+    elif _marks_in(text, ".") and _may_have_thousands_points(arrow_text(column), text):
+        refuse_possible_thousands(column, np.ones(len(column), bool))
     plain = _with_points(text) if by_comma else _replace(text, ",", "")
     parsed = pl.Series(plain).cast(pl.Float64, strict=False)
     bad = ~fits | (parsed.is_null().to_numpy() & np.asarray(text.is_valid()))
@@ -170,6 +190,13 @@ def _parse(column: pl.Series) -> pl.Series:
         reason = "a finite number, written like the rest, is needed"
         refuse_row(column, int(bad.argmax()), reason, is_public=True)
     return parsed
+
+
+def _may_have_thousands_points(written: pa.Array, bare: pa.Array) -> bool:
+    """Whether these are euros, which are often written so, or amounts such as $850 and $1.200."""
+    if not _marks_in(written, "$£") or not fits_both_ways(bare[:100]):
+        return bool(_marks_in(written, "€"))
+    return bool((cells := MarkedCells.of(bare)) and cells.lie_apart)
 
 
 def _bare(text: pa.Array) -> pa.Array:

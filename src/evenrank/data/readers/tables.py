@@ -1,5 +1,6 @@
 """`read_table`: a frame or a file as a Polars frame. It detects the format and calls its reader."""
 
+import errno
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -126,6 +127,9 @@ def _read_path(
     path, names = Path(source), source.columns
     if path.is_dir():
         return read_parquet_folder(path, id_names)
+    if not path.exists() and "*" in str(path):
+        why = "no such file, and * is not expanded; give one file, or the folder of Parquet parts"
+        raise FileNotFoundError(errno.ENOENT, why, str(path))
     content = path.read_bytes()
     allowance, content = Allowance(len(content)), unpacked(content)
     if content.startswith(PARQUET):

@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.data.categories import SEPARATOR
 from evenrank.data.groups import CROSSED, UNKNOWN
 from evenrank.data.ids import NO_BREAK_SPACES
-from evenrank.data.names import name_key, one_as_text
+from evenrank.data.names import flags_as_in, name_key, one_as_text
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import public_error
 from evenrank.limits import MAX_CATEGORIES, check_limit
@@ -107,6 +107,7 @@ class Names(_Coder):
         names: Each code's name, as it was first spelled.
         keys: Each code's normalised name.
         is_closed: If set, a new name is UNKNOWN, and gets no code.
+        respells: Whether a new `true` is a known `1` or `yes`, as `flags_as_in` has it.
     """
 
     def __init__(
@@ -123,6 +124,7 @@ class Names(_Coder):
         self.names: list[str] = []
         self.keys: list[str] = []
         self.is_closed = False  # Any other name is then unknown.
+        self.respells = key is name_key
         self._codes: dict[str, int] = {}
 
     def __len__(self) -> int:
@@ -138,10 +140,14 @@ class Names(_Coder):
         key = self.key(text)
         if self.is_unknown(text):
             return UNKNOWN
+        if self.respells and key not in self._codes:
+            key = flags_as_in(key, self.keys)
         if key in self._codes or not key or self.is_closed:
             return self._codes.get(key, UNKNOWN)
         check_limit(self.what, len(self) + 1, self.limit)
         self._codes[key] = len(self)
+        if key != self.key(text):  # A new crossing, of which a part was respelt.
+            text = flags_as_in(text, self.names)
         self.names.append(text if self.key is id_key else text.strip())
         self.keys.append(key)
         return len(self) - 1

@@ -123,7 +123,10 @@ class LiveState:
         state = cls(snapshot.settings)
         for axis, names in snapshot.names.items():
             known = state.names[axis]
-            if known.codes(names).tolist() != list(range(len(known))):
+            # Stored totals may have both `1` and `true`, and each keeps its code.
+            respells, known.respells = known.respells, False
+            codes, known.respells = known.codes(names), respells
+            if codes.tolist() != list(range(len(known))):
                 raise InputError(f"its {known.what} are not distinct, or not those of its target")
         state.catalogue = snapshot.catalogue.copy()
         state.catalogue.unshared_pairs, capacities = None, state.catalogue.capacities

@@ -177,6 +177,7 @@ class FittedReranker:
             with_effective_scores(lists, table, self.by_rank, offsets.seed),
             groups=_under_fitted_names(lists.groups, offsets.groups),
             user_groups=_under_fitted_names(lists.user_groups, offsets.user_groups),
+            segments=lists.segments and lists.segments.spelt_as(offsets.segments),
         )
         _note_unknown(lists)
         if lists.segments is not None:
@@ -258,6 +259,7 @@ def _under_fitted_names(groups: Groups | None, fitted: tuple[str, ...]) -> Group
     """Recoded with the fit's names first. A new group gets no offset, but counts in the target."""
     if groups is None:
         return None
+    groups = groups.spelt_as(fitted)
     # Of a saved model's `woman` and `woman.`, the one that is not used here is no absent group.
     used = [fitted[code] for code in match_names(groups.names, fitted) if code != UNKNOWN]
     fitted = tuple({name_key(name): name for name in [*fitted, *used]}.values())

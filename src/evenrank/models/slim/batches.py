@@ -217,7 +217,7 @@ def _read_history(
         return data, Groups(np.full(len(data.users), code, np.int32), trained.names)
     for name in data.user_groups.names:
         trained.index_or_unknown(name)  # Raises for a group that the model does not have.
-    return data, data.user_groups.recode(trained.names)
+    return data, data.user_groups.spelt_as(trained.names).recode(trained.names)
 
 
 def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataFrame:

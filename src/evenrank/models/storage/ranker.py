@@ -40,13 +40,14 @@ class FeatureRecord(Record):
     """A feature: a text with its common `categories`, or else a number.
 
     `unused` is the share of training rows in which it was blank or rare, if that was recorded.
-    `zeros` is as in `NumberFeature`.
+    `zeros` and `is_coarse` are as in `NumberFeature`.
     """
 
     name: str
     categories: list[str] | None
     unused: Annotated[float, Field(ge=0, le=1)] | None = None
     zeros: Annotated[float, Field(ge=0, le=1)] | None = None
+    is_coarse: bool = False
 
 
 class RateRecord(Record):
@@ -259,11 +260,8 @@ class RankerRecord(ModelRecord):
             median, scale, low, high, flags_missing = next(numeric)
             if not (scale > 0 and low <= median <= high and high - low < _LARGEST * scale):
                 raise InputError(f"the range of feature {name!r} makes no sense")
-            features.append(
-                NumberFeature(
-                    name, median, scale, low, high, bool(flags_missing), unused, feature.zeros
-                )
-            )
+            seen = bool(flags_missing), unused, feature.zeros, feature.is_coarse
+            features.append(NumberFeature(name, median, scale, low, high, *seen))
         return features
 
     def _checks(
@@ -288,7 +286,9 @@ def _feature_record(feature: Feature) -> FeatureRecord:
     name, unused = feature.name, feature.unused
     if isinstance(feature, TextFeature):
         return FeatureRecord(name=name, categories=list(feature.categories), unused=unused)
-    return FeatureRecord(name=name, categories=None, unused=unused, zeros=feature.zeros)
+    return FeatureRecord(
+        name=name, categories=None, unused=unused, zeros=feature.zeros, is_coarse=feature.is_coarse
+    )
 
 
 def _plain(mapping: Mapping[str, object]) -> Fields:
