@@ -135,3 +135,12 @@ def test_counts_with_marks_of_thousands(mark):
 def test_advice_blanks_no_real_value(cells, advice):
     with pytest.raises(InputError, match=advice):
         values("cell >= 62", cell=cells)
+
+
+def test_a_record_may_be_tested_for_null(tmp_path):
+    errors = [None, None, {"code": 500}] * 40
+    AGES.with_columns(age=pl.col("age").fill_null(30), err=pl.Series(errors)).write_ndjson(
+        tmp_path / "log.jsonl"
+    )
+    result = audit(tmp_path / "log.jsonl", group="age", selected="hired", where="err IS NULL")
+    assert result.data["where"]["dropped"] == 40

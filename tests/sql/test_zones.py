@@ -3,10 +3,15 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from sql.tables import applications
 
 from evenrank import FairRanker, Reranker, audit
+from evenrank.data.roles import Roles
+from evenrank.data.sql.evaluation import evaluate
+from evenrank.data.sql.syntax import parse
+from evenrank.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 # In New York, the first ten lists were still shown in March.
@@ -44,3 +49,47 @@ def test_in_commands(command, cli, tmp_path, monkeypatch):
     found = json.loads(cli(*command, "table.csv", "--group", "sex", *FLAGS, "--json").out)
     dropped = found["data"]["where"] if command == ("audit",) else found["expressions"]["left_out"]
     assert dropped["dropped"] == 120
+
+
+def values(sql, timezone=None, **columns):
+    return evaluate(parse(sql), pl.DataFrame(columns), Roles(timezone=timezone)).to_list()
+
+
+@pytest.mark.parametrize("timezone", [None, "America/New_York"])
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_times_with_zones_are_instants(is_typed, timezone):
+    # New York's clocks went forward between the two.
+    shown = pl.Series(["2026-03-08T17:00:00+09:00", "2026-03-08T14:00:00+09:00", None])
+    if is_typed:
+        shown = shown.str.to_datetime(time_zone="Asia/Tokyo")
+    posted = ["2026-03-07T22:00:00-08:00"] * 3
+    for sql, expected in {
+        "ROUND((shown - posted) * 24)": [2, -1, None],
+        "posted < shown": [True, False, None],
+        "shown >= '2026-03-08T08:00:00Z'": [True, False, None],
+        "shown IN ('2026-03-08T08:00:00Z')": [True, False, None],
+        "shown + 1 / 24 = CAST(posted AS TIMESTAMP)": [False, True, None],
+        "GREATEST(shown, posted) = posted": [False, True, True],
+        "COALESCE(shown, posted) > posted": [True, False, False],
+    }.items():
+        assert values(sql, timezone, shown=shown, posted=posted) == expected, sql
+
+
+def test_a_naive_column_beside_offsets_needs_a_zone_and_a_naive_constant_does_not():
+    times = {"shown": ["2026-03-05T18:00:00-08:00"], "posted": ["2026-03-05 20:00"]}
+    assert values("shown < '2026-03-05 20:00'", **times) == [True]
+    with pytest.raises(InputError, match="'posted' has times with no zone"):
+        values("shown < posted", **times)
+    assert values("shown < posted", "America/Los_Angeles", **times) == [True]
+    assert values("shown < posted", "America/New_York", **times) == [False]
+
+
+def test_a_model_gives_an_instant_no_other_value_in_another_zone():
+    derive = {"score": "skill * (HOUR(seen) - 5)"}
+    in_tokyo = TABLE.with_columns(pl.col("seen").str.to_datetime(time_zone="Asia/Tokyo"))
+    model = Reranker(k=4, min_impact=0.5).fit(TABLE, group="sex", derive=derive)
+    with pytest.raises(InputError, match="depend on the zone"):
+        model.transform(in_tokyo)
+    model.fit(TABLE, group="sex", derive=derive, timezone="UTC")
+    assert model.transform(in_tokyo)["item"].equals(model.transform(TABLE)["item"])
+    assert audit(in_tokyo, group="sex", derive={"year": "YEAR(seen)"}).verdict

@@ -1,17 +1,18 @@
-"""Keeps a blank from putting someone in a group, as the ELSE of `age >= 40` would."""
+"""Works out a derived column, so that neither a blank nor an offset decides a value unseen."""
 
 from dataclasses import replace
 from typing import NoReturn
 
 import polars as pl
 
-from evenrank.data.columns import plain_name
+from evenrank.data.columns import named_column, plain_name
 from evenrank.data.roles import Roles
 from evenrank.data.sql.cells import only_where
+from evenrank.data.sql.clocks import has_offsets
 from evenrank.data.sql.evaluation import evaluate
 from evenrank.data.sql.tree import Node
 from evenrank.data.unknown_values import UnknownValues
-from evenrank.errors import InputError, listing, plural
+from evenrank.errors import InputError, listing, option, plural, public_error
 
 
 def derived_values(
@@ -23,6 +24,7 @@ def derived_values(
     null. The second result is None if there can be no such row.
     """
     values = evaluate(tree, frame, roles, is_sample=is_sample)
+    _refuse_unnamed_clock(values, tree, frame, roles)
     sources = roles.sources_of([*roles.group, *roles.user_group])
     if plain_name(name) not in map(plain_name, sources):
         return values, None
@@ -44,6 +46,18 @@ def refuse_withheld(withheld: pl.Series) -> NoReturn:
         "age >= 40 THEN '40+' WHEN age < 40 THEN 'under 40' END. If a blank does mean that group, "
         "write the condition as (...) IS TRUE"
     )
+
+
+def _refuse_unnamed_clock(values: pl.Series, tree: Node, frame: pl.DataFrame, roles: Roles) -> None:
+    """A model would give the same instants other values, once they came in another zone."""
+    columns = (frame[named_column(frame, name)] for name in tree.columns)
+    if roles.timezone or not any(map(has_offsets, columns)):
+        return
+    if not values.equals(evaluate(tree, frame, replace(roles, timezone="UTC"), is_sample=True)):
+        raise public_error(
+            "its values depend on the zone that the times are written in. Give the times in UTC, "
+            f"or name the zone whose clock counts with {option('timezone')}"
+        )
 
 
 def _guarded(node: Node, unknown: UnknownValues) -> Node:

@@ -1,14 +1,12 @@
-"""Converts a column for an SQL operation: to numbers, times, truth values or text.
+"""Converts a column for an SQL operation: to numbers, truth values or text.
 
 Files give columns of text, so what a column holds is decided by how an expression uses it. Each
 conversion keeps the column's name, for messages, and refuses a cell that does not fit.
 """
 
-import numpy as np
 import polars as pl
 
 from evenrank.data.ids import as_text
-from evenrank.data.parsing.calendar_times import calendar_times
 from evenrank.data.parsing.times import is_date
 from evenrank.data.parsing.values import (
     COMMA_STYLE,
@@ -16,14 +14,11 @@ from evenrank.data.parsing.values import (
     bare_numbers,
     refuse_row,
 )
-from evenrank.data.parsing.zones import DAY, Zone
 from evenrank.data.scores import numbers_or_masks
-from evenrank.data.sql.hints import sql_value
 from evenrank.errors import InputError
 
 # As many of a column's first values as are looked at, to tell whether it holds dates.
 _SAMPLE = 20
-_HAS_CLOCK = r"\d[:T]\d|^[\d.]{9,}$"
 
 
 def operand(values: pl.Series) -> pl.Expr:
@@ -87,31 +82,6 @@ def to_truth(values: pl.Series) -> pl.Series:
     if (is_other := (numbers != 0) & (numbers != 1)).any():
         refuse_row(values, int(is_other.arg_true()[0]), "true or false is needed", is_public=True)
     return numbers != 0
-
-
-def to_times(values: pl.Series, timezone: str | None) -> pl.Series:
-    """The values as dates, or as a clock shows them: that of `timezone`, or else their own."""
-    if values.dtype == pl.Date:
-        return values
-    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone is None:
-        return values.dt.cast_time_unit("us")
-    is_stated = ~is_missing(values)
-    if not is_stated.any():
-        return pl.Series(values.name, [None] * len(values), pl.Date)
-    # Blanks borrow a time, so that an error still gives the right row.
-    filled = only_where(values, is_stated).fill_null(values.filter(is_stated)[0])
-    try:
-        read = calendar_times(filled, "a date such as 2026-01-31 is needed")
-    except InputError:
-        if values.name != sql_value(values[0]):  # A constant is named as it was typed.
-            raise
-        raise InputError(f"{values.name} is no clear date; write one as '2026-01-31'") from None
-    zone = timezone or read.zone
-    offsets = Zone.named(zone).offsets(read.seconds) if zone else read.offsets
-    seconds = read.seconds + np.where(read.are_naive, 0, offsets)
-    times = pl.Series(values.name, np.round(seconds * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
-    is_timed = values.dtype.is_temporal() or to_text(filled).str.contains(_HAS_CLOCK).any()
-    return only_where(times if is_timed or np.any(seconds % DAY) else times.dt.date(), is_stated)
 
 
 def is_missing(values: pl.Series) -> pl.Series:

@@ -120,6 +120,10 @@ class _Evaluator:
             return reduce(partial(combined, kind), self.truths(node, rows))
         if kind == "CASE":
             return self._case(node.parts, rows)
+        if kind == "IS NULL" and node.parts[0].kind == "column":
+            column = self._frame[named_column(self._frame, str(node.parts[0].value))]
+            if column.dtype.is_nested():  # Nothing else can be asked of a record or a list.
+                return column.is_null()
         if kind in ("=", "IN", *ORDERINGS):
             self._check_units(node)
         first = self.value(node.parts[0], rows)

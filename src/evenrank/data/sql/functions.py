@@ -16,9 +16,9 @@ from evenrank.data.sql.cells import (
     operand,
     plain,
     to_text,
-    to_times,
     to_truth,
 )
+from evenrank.data.sql.clocks import Clock, on_one_clock
 from evenrank.data.sql.hints import sql_value
 from evenrank.data.sql.operands import OPERATORS, as_numbers, combined, ranked_alike
 from evenrank.data.sql.tree import TIME_PARTS, Node
@@ -46,7 +46,7 @@ def applied(node: Node, arguments: Sequence[pl.Series], timezone: str | None) ->
     if kind in ("CAST", "TRY_CAST"):
         return _cast(first, str(node.value), timezone, is_lenient=kind == "TRY_CAST")
     if kind in TIME_PARTS:
-        times = to_times(first, timezone).cast(pl.Datetime("us"))
+        times = Clock.of(first, timezone).readings.cast(pl.Datetime("us"))
         part: pl.Series = getattr(times.dt, kind.lower())()
         return part.cast(pl.Int64)
     if kind in ("GREATEST", "LEAST"):
@@ -105,18 +105,24 @@ def _shifted(symbol: str, left: pl.Series, right: pl.Series, timezone: str | Non
         left, right = right, left
     if is_missing(right).all():  # Nothing tells whether the result would be a time or a number.
         return pl.Series(left.name, [None])
-    start = to_times(left, timezone)
-    micros = operand(start.cast(pl.Datetime("us")).to_physical())
     if symbol == "-" and holds_times(right):
-        other = operand(to_times(right, timezone).cast(pl.Datetime("us")).to_physical())
-        span = computed((micros - other).cast(pl.Float64), left.name)
+        times = on_one_clock([left, right], timezone)
+        span = combined("-", *(_in_microseconds(each) for each in times)).cast(pl.Float64)
         return _divided("/", span, pl.Series([_MICROSECONDS_A_DAY]))
     days = as_numbers(right)
     if (is_far := days.cast(pl.Float64).abs() > 100_000).any():
         refuse_row(days, int(is_far.arg_true()[0]), "a time moves by 100,000 days at most")
     step = (operand(days) * _MICROSECONDS_A_DAY).cast(pl.Int64)
-    moved = computed(OPERATORS[symbol](micros, step).cast(pl.Datetime("us")), left.name)
-    return moved.dt.date() if start.dtype == pl.Date and (days % 1 == 0).all() else moved
+    start, offsets = Clock.of(left, None)
+    micros = OPERATORS[symbol](operand(_in_microseconds(start)), step)
+    moved = computed(micros.cast(pl.Datetime("us")), left.name)
+    if start.dtype == pl.Date and (days % 1 == 0).all():
+        return moved.dt.date()
+    return Clock(moved, np.broadcast_to(offsets, len(moved))).written()
+
+
+def _in_microseconds(times: pl.Series) -> pl.Series:
+    return (times.cast(pl.Datetime("us")) if times.dtype == pl.Date else times).to_physical()
 
 
 def _cast(values: pl.Series, target: str, timezone: str | None, *, is_lenient: bool) -> pl.Series:
@@ -125,8 +131,11 @@ def _cast(values: pl.Series, target: str, timezone: str | None, *, is_lenient: b
     is_time = target in ("DATE", "TIMESTAMP")
     if is_lenient and values.dtype == pl.String:
         values = only_where(values, are_dates(values) if is_time else are_numbers(values))
-    if is_time:
-        return to_times(values, timezone).cast(pl.Date if target == "DATE" else pl.Datetime("us"))
+    if target == "DATE":
+        return Clock.of(values, timezone).readings.cast(pl.Date)
+    if target == "TIMESTAMP":
+        readings, offsets = Clock.of(values, None)
+        return Clock(readings.cast(pl.Datetime("us")), offsets).written()
     if target == "BOOLEAN":
         flags = as_numbers(values)
         return to_truth(only_where(flags, (flags == 0) | (flags == 1)) if is_lenient else flags)

@@ -18,8 +18,8 @@ from evenrank.data.sql.cells import (
     share_of_numbers,
     to_numbers,
     to_text,
-    to_times,
 )
+from evenrank.data.sql.clocks import on_one_clock
 from evenrank.data.sql.hints import sql_name
 from evenrank.errors import InputError
 
@@ -43,7 +43,7 @@ def comparable(
     Text is put in order as text only if no cell is a number, so a stray word is refused.
     """
     if any(map(holds_times, columns)):
-        times = [to_times(values, timezone) for values in columns]
+        times = on_one_clock(columns, timezone)
         # Beside a date, a time counts as its day: 31 January at noon is not after '2026-01-31'.
         is_by_day = any(values.dtype == pl.Date for values in times)
         return [values.dt.date() if is_by_day else values for values in times]
@@ -71,8 +71,8 @@ def ranked_alike(columns: Sequence[pl.Series], timezone: str | None) -> list[pl.
     """The columns as times if one holds them, with no hour lost, and else as numbers."""
     if not any(map(holds_times, columns)):
         return _in_one_type([as_numbers(values) for values in columns])
-    times = [to_times(values, timezone) for values in columns]
-    if all(values.dtype == pl.Date for values in times):
+    times = on_one_clock(columns, timezone)
+    if len({values.dtype for values in times}) == 1:
         return times
     return [values.cast(pl.Datetime("us")) for values in times]
 
@@ -84,7 +84,9 @@ def alike(results: Sequence[pl.Series], timezone: str | None) -> list[pl.Series]
         kind = next(iter(kinds), pl.Null)
         return [values.cast(kind) for values in results]
     is_worded = any(each.dtype == pl.String and each.name.startswith("'") for each in results)
-    if not is_worded or any(kind.is_temporal() for kind in kinds):
+    # Only text can hold times of several zones.
+    is_zoned = any(getattr(kind, "time_zone", None) for kind in kinds)
+    if not is_zoned and (not is_worded or any(kind.is_temporal() for kind in kinds)):
         with suppress(InputError):
             return ranked_alike(results, timezone)
     return [to_text(values) for values in results]

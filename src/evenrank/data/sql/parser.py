@@ -11,7 +11,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokens import Token, TokenType
 
-from evenrank.data.sql.tree import KEYWORDS
+from evenrank.data.sql.tree import KEYWORDS, TIME_PARTS
 from evenrank.errors import InputError
 from evenrank.limits import MAX_SQL_NESTING, check_limit
 
@@ -22,6 +22,12 @@ _DIALECT = Dialect.get_or_raise("duckdb")
 _START = "SELECT "
 _OPERANDS = TokenType.IDENTIFIER, TokenType.STRING, TokenType.NUMBER
 _SIGNS = {*"(),.+-*/%~=<>", "::", "//", "||", "==", "<>", "!=", "<=", ">="}
+# What to write for the ways of Python and of other dialects.
+_INSTEAD = {
+    **dict.fromkeys(["&", "&&"], "Write AND"),
+    **dict.fromkeys(["^", "**"], "Write POWER(a, b)"),
+    **{"|": "Write OR", "!": "Write NOT", "!~": "Write NOT a ~ 'b'", "[": "Write IN (a, b)"},
+}
 _NESTING = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
 _QUOTES = "Text goes in 'single quotes', and a name with spaces or signs in \"double quotes\""
 
@@ -59,13 +65,18 @@ def _mark_names(tokens: list[Token], text: str) -> None:
         if token.token_type in _OPERANDS or word in KEYWORDS or word in _SIGNS:
             continue
         if not re.fullmatch(r"[\w\s]+", typed):
-            raise InputError(f"an expression has no {typed[:60]!r}. {_QUOTES}")
+            raise InputError(f"an expression has no {typed[:60]!r}. {_INSTEAD.get(typed, _QUOTES)}")
+        if word == "INTERVAL" and after in (TokenType.STRING, TokenType.NUMBER):
+            raise InputError("an expression has no INTERVAL. Add a number of days, as in day - 5")
+        is_part = (before.token_type, after) == (TokenType.L_PAREN, TokenType.FROM)
+        if is_part and word not in TIME_PARTS:
+            raise InputError(f"before FROM, EXTRACT needs one of {', '.join(TIME_PARTS)}")
         if after == TokenType.L_PAREN:
             if word not in ("CAST", "TRY_CAST", "EXTRACT"):
                 token.token_type, token.text = TokenType.VAR, CALL + word
         elif not (
             before.token_type in (TokenType.ALIAS, TokenType.DCOLON)
-            or after == TokenType.FROM
+            or is_part
             or (word in ("DATE", "TIMESTAMP") and after == TokenType.STRING)
         ):
             token.token_type, token.text = TokenType.IDENTIFIER, typed

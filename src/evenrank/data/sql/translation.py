@@ -78,6 +78,8 @@ def _operation(tree: Any) -> Node:
             return _cast(tree)
         case exp.Extract() if tree.name.upper() in TIME_PARTS:
             return _node(tree.name.upper(), translated(tree.expression))
+        case exp.BitwiseNot():
+            _refuse(tree, "is no SQL for a negation; write NOT")
         case exp.Anonymous():
             return _call(tree.name.removeprefix(CALL), tree.expressions)
     _refuse(tree, "is not among the operations that an expression can have")
