@@ -267,6 +267,14 @@ def test_counts_as_reports_print_them(command, women, men):
     assert ratio(command(f"sex;applied;hired\nwomen;{women}\nmen;{men}\n", COUNTS)) == 0.5
 
 
+@pytest.mark.parametrize("flags", ["--cutoff 5", "--layout nyc-ll144"])
+def test_blank_scores_get_a_filter(command, flags):
+    table = pl.concat([decided(7, 2, "score"), repeated(["sex", "score"], (3, "men", None))])
+    refusal = command(table, f"--group sex {flags}")
+    result = command(table, f"--group sex {flags}", *offered(refusal.err, "--where"))
+    assert json.loads(result.out)["data"]["rows"] == 200
+
+
 def test_thresholds_may_be_percentages(command):
     flags = "--group sex --selected status --min-impact"
     result = json.loads(command(decided(1, 0), flags, "70%", "--min-group-share", "2%").out)

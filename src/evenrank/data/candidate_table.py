@@ -26,6 +26,7 @@ from evenrank.data.columns import (
     usual_columns,
 )
 from evenrank.data.count_tables import plain_counts, refuse_wide_table
+from evenrank.data.cutoffs import refuse_blank_scores
 from evenrank.data.direction import with_direction
 from evenrank.data.entities import EntityKind, attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
@@ -306,6 +307,8 @@ class TableReader:
         if {*ORDER} & {*parts}:
             found = with_direction(frame, self.roles, found)
         joined = self.attach(frame, self._side_attributes(roles), found)
+        if found.score and not (found.has_top and self.ranks_scores):
+            refuse_blank_scores(joined[found.score])
         candidates, query_ids, item_ids = read_candidates(joined, found)
         note_unused_rank(frame, candidates, found)
         has_repeats = repeats_items(candidates)
