@@ -166,9 +166,9 @@ def test_blanks_that_differ_only_once_re_ranked_are_doubted_just_for_the_gap_the
     assert impact(whole.with_columns(top=pl.col("item").is_in(chosen["item"].implode()))) < 0.6
     assert_judged(model.checks_, "were not re-ranked")
     given = {"target": model.target_, "pool": pool}
-    assert audit(chosen, exact=True, **given).verdict == "pass"
-    assert audit(chosen, **given | dict.fromkeys(target, 0.8)).verdict == "pass"
-    assert not monitor(chosen, period="week", **given).blind_spots
+    assert "were not re-ranked" in audit(chosen, exact=True, **given).summary
+    assert "were not re-ranked" in audit(chosen, **given | dict.fromkeys(target, 0.8)).summary
+    assert "were not re-ranked" in monitor(chosen, period="week", **given).summary
     live = model.live(settle=200)
     live.transform(pool)
     assert_judged(live.checks_, "were not re-ranked")

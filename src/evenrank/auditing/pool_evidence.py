@@ -144,7 +144,18 @@ def _contradict(lists: Candidates) -> bool:
     return bool(contradicted_lists(lists).any())
 
 
-def pool_order(matched: MatchedTables) -> np.ndarray | None:
+def with_original_orders(lists: Candidates, matched: MatchedTables) -> Candidates:
+    """With the orders that they may have been re-ranked from: the pool's, and unread scores."""
+    if "pool" in matched.tables:
+        lists = replace(lists, pool_order=_pool_order(matched))
+    if lists.has_top and lists.scores is None:
+        scores = joined_column(matched, "table", "score", any_named=True)
+        if scores is not None and not np.isnan(scores).any():
+            lists = replace(lists, spare_scores=scores)
+    return lists
+
+
+def _pool_order(matched: MatchedTables) -> np.ndarray | None:
     """float[candidates], a sort key from the pool's scores, or else its ranks, if it has either."""
     if (order := joined_column(matched, "pool", "score", any_named=True)) is None:
         if (ranks := joined_column(matched, "pool", "rank", any_named=True)) is None:

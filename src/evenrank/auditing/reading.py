@@ -15,7 +15,7 @@ from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
 from evenrank.auditing.ordering import OrderRule
-from evenrank.auditing.pool_evidence import masked_in, pool_order
+from evenrank.auditing.pool_evidence import masked_in, with_original_orders
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
@@ -104,8 +104,8 @@ def join_tables(
         masked = masked_in(matched, "pool", data.lists)
         data = replace(data, lists=replace(data.lists, masked=masked))
     refuse_stacked_counts(data.lists)
-    if "pool" in tables and data.lists.groups and data.lists.groups.is_blank.any():
-        data = replace(data, lists=replace(data.lists, pool_order=pool_order(matched)))
+    if data.lists.groups and data.lists.groups.is_blank.any():
+        data = replace(data, lists=with_original_orders(data.lists, matched))
     history = describe_history(past, matched, data.lists) if past else None
     return replace(data, history=history, item_ids=matched.item_ids), matched
 

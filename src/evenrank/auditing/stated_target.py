@@ -138,7 +138,13 @@ class ExactAgreement:
             return set()
         target = self.target.with_constraints(ratios).replace(whole_pool=True)
         checks = check_target(AuditData(lists), target, self.m.settings)
-        return {check.identity for check in checks if check.verdict != PASS}
+        # The re-ranker makes up for blank groups over all the lists, and not again in these.
+        return {
+            check.identity
+            for check in checks
+            if check.verdict != PASS
+            and not (check.doubt and check.doubt.code == "unknown_keep_gap")
+        }
 
     @cached_property
     def _truncation(self) -> dict[str | None, Truncation]:

@@ -34,6 +34,7 @@ class Candidates:
         fine_scores: The scores less a constant for each list, where they are so large that
             adding an offset to them would be lost to rounding.
         pool_order: A sort key from the scores or ranks of an audit's pool, where that has any.
+        spare_scores: An audited table's scores, if it was read by its ranks and has blank groups.
         decisions: The share of the row's people who were selected. Replaces the top k.
         undecided: Whether it counts as not selected in a state that is no decision.
         counts: The number of people whom the row stands for. None means one each.
@@ -87,6 +88,7 @@ class Candidates:
     masked: np.ndarray | None = None
     fine_scores: np.ndarray | None = None
     pool_order: np.ndarray | None = None
+    spare_scores: np.ndarray | None = None
     decisions: np.ndarray | None = None
     undecided: np.ndarray | None = None
     counts: np.ndarray | None = None
@@ -198,6 +200,7 @@ class Candidates:
             masked=_take(self.masked, rows),
             fine_scores=_take(self.fine_scores, rows),
             pool_order=_take(self.pool_order, rows),
+            spare_scores=_take(self.spare_scores, rows),
             decisions=_take(self.decisions, rows),
             undecided=_take(self.undecided, rows),
             counts=_take(self.counts, rows),

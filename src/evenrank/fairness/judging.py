@@ -22,6 +22,7 @@ from evenrank.fairness.cells import cell_checks
 from evenrank.fairness.checks import PASS, Check, withhold_passes
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.hidden_gaps import with_hidden_gaps
+from evenrank.fairness.kept_gaps import with_kept_gaps
 from evenrank.fairness.target import Target
 from evenrank.fairness.unknown_checks import with_unknown_groups, with_unknown_items
 from evenrank.metrics.measurement import Measurement, MetricSettings, TargetParams
@@ -97,7 +98,7 @@ def check_figures(m: Measurement, figures: Iterable[MetricResult], target: Targe
         passed = {check.metric for check in checks if check.verdict == PASS}
         if passed and (reading := find_reading(m, [name for name in METRICS if name in passed])):
             checks = _upheld_by(reading, checks, target)
-    return checks
+    return with_kept_gaps(m, checks)
 
 
 def check_segments(m: Measurement, overall: Iterable[Check], target: Target) -> list[Check]:

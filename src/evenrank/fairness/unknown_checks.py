@@ -3,6 +3,7 @@
 The rules are those that a re-ranker applies to its counts: see `unknown_groups` for the first.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -55,13 +56,18 @@ def originally_selected(m: Measurement) -> np.ndarray | None:
 
 
 def _original_order(lists: Candidates, baseline: Candidates | None) -> np.ndarray | None:
-    """[rows], a sort key from the pool, from the scores beside the ranks, or from the baseline."""
+    return next(original_orders(lists, baseline), None)
+
+
+def original_orders(lists: Candidates, baseline: Candidates | None) -> Iterator[np.ndarray]:
+    """[rows], a sort key from each of the pool, the scores beside the ranks, and the baseline."""
     if lists.pool_order is not None:
-        return lists.pool_order
+        yield lists.pool_order
     scores = lists.scores
     if scores is not None and lists.order is not scores and lists.with_scores(scores).is_complete:
-        return scores
-    return None if baseline is None or baseline is lists else baseline.order
+        yield scores
+    if baseline is not None and baseline is not lists:
+        yield baseline.order
 
 
 def with_unknown_groups(m: Measurement, checks: list[Check]) -> list[Check]:

@@ -231,16 +231,27 @@ class UnknownRows:
         return (too_many or reasons.unknown_differ(*counts.rates)) if could_break else None
 
     def kept_gap(
-        self, bound: Bound, tallies: np.ndarray, plain: np.ndarray, sizes: np.ndarray
+        self,
+        bound: Bound,
+        tallies: np.ndarray,
+        plain: np.ndarray,
+        sizes: np.ndarray,
+        errors: float = 0.0,
     ) -> Reason | None:
         """Why a re-ranker's ratio cannot pass, if the gap that the unknown keep would break it.
 
         `plain` [2, group] has the tallies and the sizes before re-ranking, perhaps of only some of
-        the lists. The others are as for `doubt`.
+        the lists. Each group's rate has the benefit of this many standard `errors`. The others are
+        as for `doubt`.
         """
         known, through_unknown = self._rates(bound, tallies, plain, sizes)
+        if not (through_unknown.any() and known.any()):
+            return None
         rates = known + through_unknown
-        if not through_unknown.any() or rates.min() >= (bound.low - _LEAST_SHIFT) * rates.max():
+        leeway = errors * np.sqrt(rates / sizes[sizes > 0])
+        # Against a named reference, a ratio can pass though two other groups are further apart.
+        least = min(bound.low, known.min() / known.max()) - _LEAST_SHIFT
+        if (rates + leeway).min() >= least * (rates - leeway).max():
             return None
         return reasons.unknown_keep_gap(rates.min() / rates.max())
 

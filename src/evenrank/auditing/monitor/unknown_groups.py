@@ -12,20 +12,30 @@ from evenrank.auditing.monitor.watch import CheckName, RateWatch
 from evenrank.auditing.monitor.windows import MonitorWindow, latest_runs
 from evenrank.auditing.monitor.wording import periods_text
 from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.fairness.kept_gaps import keeps_order, kept_gap, original_amounts
 from evenrank.fairness.unknown_checks import is_of_top, originally_selected
 from evenrank.fairness.unknown_groups import UnknownRows, compares_ranked_groups, too_many_unknown
 from evenrank.metrics.record import METRICS
 from evenrank.metrics.row_outcomes import RowOutcomes
 from evenrank.reasons import Reason
 
+# A re-ranker aims at the bound, so by chance half of its windows fall short. These standard errors
+# go to each group's rate.
+_BY_CHANCE = 2
+
 
 class _WindowRows(NamedTuple):
-    """The rows of one window for one check. `codes` are those of the whole log's groups."""
+    """The rows of one window for one check. `codes` are those of the whole log's groups.
+
+    `original` is the top k before re-ranking, and `before` the `original_amounts`.
+    """
 
     window: int
     codes: np.ndarray
     outcomes: RowOutcomes
     original: np.ndarray | None
+    before: np.ndarray | None
+    keeps_order: bool
 
 
 class UnknownGroups:
@@ -52,7 +62,9 @@ class UnknownGroups:
                     continue
                 codes = in_window[attribute].recode(self._groups[attribute].names).codes
                 original = m.shared(originally_selected) if is_of_top(metric) else None
-                rows = _WindowRows(window.number, codes, RowOutcomes.of(m, metric), original)
+                outcomes, before = RowOutcomes.of(m, metric), original_amounts(m, metric)
+                in_order = before is None or m.shared(keeps_order)
+                rows = _WindowRows(window.number, codes, outcomes, original, before, in_order)
                 self._windows[check].append(rows)
 
     def doubts(self) -> dict[CheckName, Reason]:
@@ -88,17 +100,31 @@ class UnknownGroups:
             sizes = groups.totals(people)
             return too_many_unknown(sizes[0], sizes.sum())
         outcomes = RowOutcomes(selected, exposure, people, items)
+        tests, before = len(self._windows[check]), _before(windows)
+        in_order = all(rows.keeps_order for rows in windows)
         unknown = UnknownRows.count(
             codes == UNKNOWN,
             **outcomes._asdict(),
             originally=lambda: _originally(windows),
-            tests=len(self._windows[check]),
+            tests=tests,
         )
         tallies, sizes = outcomes.tallies(groups)
         is_compared = [not self._watch.compared.is_aside(check.attribute, n) for n in groups.names]
         for group, bound in self._watch.bounds.get(check, {}).items():
             cells = match_names([group], groups.names) if bound.is_share else np.array(is_compared)
-            if doubt := unknown.doubt(bound, tallies[cells], sizes[cells]):
+            doubt = unknown.doubt(bound, tallies[cells], sizes[cells])
+            if doubt is None and before is not None:
+                doubt = kept_gap(
+                    bound,
+                    groups,
+                    is_compared,
+                    outcomes,
+                    before,
+                    lambda: in_order,
+                    tests,
+                    _BY_CHANCE,
+                )
+            if doubt:
                 return doubt
         return None
 
@@ -112,4 +138,13 @@ def _originally(windows: Sequence[_WindowRows]) -> np.ndarray:
     """The top k before re-ranking. A window that was not re-ranked has its own."""
     return np.concatenate(
         [rows.outcomes.selected if rows.original is None else rows.original for rows in windows]
+    )
+
+
+def _before(windows: Sequence[_WindowRows]) -> np.ndarray | None:
+    """As `_originally`, for what a ratio adds up. None if no window shows that."""
+    if all(rows.before is None for rows in windows):
+        return None
+    return np.concatenate(
+        [rows.outcomes.amounts if rows.before is None else rows.before for rows in windows]
     )
