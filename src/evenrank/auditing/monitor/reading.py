@@ -18,7 +18,11 @@ from evenrank.auditing.filtering import (
     with_dropped,
     with_earlier_places,
 )
-from evenrank.auditing.monitor.empty_periods import empty_period_sentences
+from evenrank.auditing.monitor.empty_periods import (
+    empty_period_sentences,
+    filtered_period_sentences,
+    unread_periods_sentence,
+)
 from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.visits import Visits
 from evenrank.auditing.ordering import OrderRule
@@ -28,7 +32,7 @@ from evenrank.auditing.unserved import empty_lists
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
 from evenrank.data.candidate_table import CandidateTable, TableReader
-from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column
+from evenrank.data.columns import earlier_name, find_column, lookup_column, named_column, plain_name
 from evenrank.data.count_tables import plain_counts
 from evenrank.data.entities import side_key
 from evenrank.data.frames import TableLike, take_rows
@@ -172,6 +176,7 @@ def read_log(
         unlisted=_unlisted(reader, data.item_ids) if plan.counts_slots else {},
         blind_spots=[
             *empty_period_sentences(periods, traffic),
+            *_filtered_periods(reader, period, span, periods, traffic),
             *(visits.blind_spots if visits else ()),
             *lists.blind_spots,
         ],
@@ -208,6 +213,28 @@ def _lists_before_where(
     except InputError:  # A row may have been left out for its time.
         periods = distinct_text(filtered.frame[period])[0]
     return dense_ranks([list_of_each_row(filtered.frame, roles), periods])
+
+
+def _filtered_periods(
+    reader: TableReader, period: str, span: Span | None, kept: Periods, n_lists: int
+) -> list[str]:
+    """A sentence on the periods that `where` emptied, other than by asking for a time."""
+    if reader.rewriter is None or (filtered := reader.rewriter.filtered) is None:
+        return []
+    roles = reader.rewriter.roles
+    of_time = {*map(plain_name, roles.sources_of([period]))}
+    is_asked = filtered.frame[period].is_not_null().to_numpy()
+    for part, holds in zip(filtered.parts, filtered.holds, strict=True):
+        if all(of_time & {*map(plain_name, roles.sources_of([name]))} for name in part.columns):
+            is_asked = is_asked & holds
+    if (is_kept := filtered.is_kept[is_asked]).all():
+        return []
+    zone = kept.zone.name if roles.timezone and kept.zone else None
+    try:
+        periods = _read_periods(filtered.frame.filter(is_asked), period, None, span, zone)
+    except InputError:
+        return [unread_periods_sentence(period)]
+    return list(filtered_period_sentences(periods, is_kept, kept, n_lists))
 
 
 def _unlisted(reader: TableReader, item_ids: pl.Series | None) -> dict[str, np.ndarray]:
