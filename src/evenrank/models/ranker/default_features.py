@@ -17,7 +17,8 @@ from evenrank.data.features import TextCounts
 from evenrank.data.fields import column_listing, record_type
 from evenrank.data.parsing.times import is_date
 from evenrank.data.roles import Roles
-from evenrank.errors import InputError, flag_hint, listing, note, option
+from evenrank.data.sql.syntax import parse
+from evenrank.errors import InputError, flag_hint, listing, log, note, option
 from evenrank.models.ranker.group_features import attribute_in
 
 # Text is a category if this share of its cells has values that a model can learn from.
@@ -78,6 +79,24 @@ def kindred_columns(
             f"protected attribute, an id or the label). To use such a column, {_name_features()}"
         )
     return set(kindred)
+
+
+def filter_columns(frame: pl.DataFrame, roles: Roles, taken: Collection[str | None]) -> set[str]:
+    """The columns behind `where` of which it left one value, unless `taken`.
+
+    They teach a model nothing, and later tables seldom have them.
+    """
+    read = {*map(plain_name, roles.sources_of(parse(roles.where).columns if roles.where else []))}
+    constant = [
+        column.name
+        for column in frame
+        if plain_name(column.name) in read and column.name not in taken and column.n_unique() == 1
+    ]
+    if constant:
+        log.info(
+            "left out of the features: %s (one value is left by the filter)", listing(constant)
+        )
+    return set(constant)
 
 
 def _name_features() -> str:

@@ -35,6 +35,7 @@ from evenrank.data.sql.record import Rewriting
 from evenrank.errors import InputError, about_file, flag_hint, note
 from evenrank.models.ranker.arguments import RowArguments
 from evenrank.models.ranker.default_features import (
+    filter_columns,
     kindred_columns,
     without_personal_data,
     without_records,
@@ -130,6 +131,8 @@ class TrainingTables:
             protected = [*roles.group, *roles.user_group, *roles.watch, roles.attribute, label]
             reserved = [*filter(None, protected), *self._stated.reserved_columns]
             taken |= kindred_columns(frame, roles, reserved, taken | {label})
+        if not roles.features:
+            taken |= filter_columns(frame, roles, taken | {label})
         needs_query = roles.query or impression or (training is not None and training.n_queries > 1)
         if query and not needs_query and len(distinct_text(frame[query])[1]) == frame.height:
             note(f"no value repeats in column {query!r}, so the table counts as one list")
