@@ -1,6 +1,8 @@
 """Signs that a table's scores would be read from the wrong end: their name, places and labels."""
 
 import re
+from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -9,9 +11,11 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.column_names import header_words
 from evenrank.data.columns import usual_columns
 from evenrank.data.outcome_names import BAD_OUTCOMES
+from evenrank.data.parsing.values import numbers
 from evenrank.data.rivals import run_against
 from evenrank.data.roles import Roles
-from evenrank.errors import option, public_error
+from evenrank.data.sql.sources import derived_from, saved_sources
+from evenrank.errors import InputError, option, public_error
 from evenrank.kernels.sorting import dense_ranks
 
 _MISFITS = (
@@ -36,6 +40,7 @@ _LOW_IS_GOOD = re.compile(
 # a list, which is an AUC of 0.4, and by so many standard errors.
 _PLAIN_GAP, _STANDARD_ERRORS = 0.1, 4
 _ROWS_SAMPLED = 20_000
+_TRIAL_VALUES = [0.1, 0.9, 2.0, 10.0, 1e3, 1e6]
 
 
 def is_named_like_risk(column: str) -> bool:
@@ -45,12 +50,36 @@ def is_named_like_risk(column: str) -> bool:
 
 def check_score_name(roles: Roles) -> None:
     """Refuse a score that is named like a risk or a distance, unless its direction is given."""
-    if roles.lower_is_better is None and roles.score and is_named_like_risk(roles.score):
-        raise public_error(
-            f"column {roles.score!r} is named like a score of which less is better; if it is one, "
-            f"give {option('lower_is_better', True)}, and if the highest is best, give "
-            f"{option('lower_is_better', False)}"
-        )
+    if roles.lower_is_better is not None or not roles.score:
+        return
+    if is_named_like_risk(roles.score):
+        subject = f"column {roles.score!r}"
+    elif source := _risk_behind(roles.only(["derive"]), roles.score):
+        subject = f"the derived column {roles.score!r} rises with {source!r}, which"
+    else:
+        return
+    raise public_error(
+        f"{subject} is named like a score of which less is better; if it is one, give "
+        f"{option('lower_is_better', True)}, and if the highest is best, give "
+        f"{option('lower_is_better', False)}"
+    )
+
+
+@lru_cache(maxsize=16)  # A server asks for each request.
+def _risk_behind(roles: Roles, score: str) -> str | None:
+    """A column named like a risk with which a derived score rises, while its others stay at 1.
+
+    `1 - risk` has turned it round, and `distance / 1000` has not.
+    """
+    sources = saved_sources(roles, score)
+    for source in filter(is_named_like_risk, sources):
+        trial = pl.DataFrame(dict.fromkeys(sources, 1.0) | {source: _TRIAL_VALUES})
+        with suppress(InputError):  # It reads some column as text or as a time.
+            scores = numbers(derived_from(roles, score, trial), allow_missing=True)
+            steps = np.diff(scores[np.isfinite(scores)])
+            if (steps >= 0).all() and steps.any():
+                return source
+    return None
 
 
 def with_direction(frame: pl.DataFrame, stated: Roles, found: Roles) -> Roles:
