@@ -103,17 +103,17 @@ def train_recommender(
 class RequestTables(FileFlags):
     """How `recommend` reads its tables of users, items and histories."""
 
-    def ids(self, path: Path | None, role: str) -> "pl.Series | None":
+    def ids(self, path: Path | None, role: str, trained: "SlimProblem") -> "pl.Series | None":
         """A table's column of user or item ids."""
-        from evenrank.data.columns import require_column
         from evenrank.data.readers.tables import read_table
+        from evenrank.data.sql.logs import later_column
 
         if path is None:
             return None
-        name = getattr(self.roles, role)
-        table = read_table(self.side(path), encoding=self.encoding, ids=[name], allow_empty=True)
+        names = [getattr(roles, role) for roles in (self.roles, trained.log_roles)]
+        table = read_table(self.side(path), encoding=self.encoding, ids=names, allow_empty=True)
         with about_file(path):
-            return table[require_column(table, role, name)]
+            return table[later_column(table, role, *names)]
 
     def history(self, path: Path, users: Path | None, trained: "SlimProblem") -> "Interactions":
         """New users' interactions, with their groups from that table or from `users`.
@@ -122,21 +122,17 @@ class RequestTables(FileFlags):
         """
         from evenrank.data.entity_reader import side_source
         from evenrank.data.interaction_table import read_interactions
-        from evenrank.data.readers.tables import read_table
-        from evenrank.models.slim.batches import with_user_column
+        from evenrank.models.slim.batches import history_table
 
-        roles = self.roles
-        table = read_table(
-            self.source(path), encoding=self.encoding, ids=roles.ids, fields=roles.column_names
-        )
+        table, roles = history_table(self.source(path), self.roles, trained, self.encoding)
         return read_interactions(
-            with_user_column(table, roles.user),
+            table,
             roles.without("user_group"),
             user_groups=roles.user_group or None,
             users=side_source(self.side(users), path, "user"),
             min_groups=1,
             trained=trained.outcome,
-            expressions=trained.expressions,
+            expressions=trained.log_roles,
             encoding=self.encoding,
         )
 
@@ -190,9 +186,9 @@ def recommend(
     if user_group and as_group:
         raise InputError("give --user-group or --as-group, but not both")
     recommender = load_kind(model, "recommender").set_params(n_jobs=jobs)
-    allowed, barred = tables.ids(allow, "item"), tables.ids(bar, "item")
-    known = (user_ids or tables.ids(users, "user")) if history is None else None
     trained = fitted_state(recommender).fitted.problem
+    allowed, barred = tables.ids(allow, "item", trained), tables.ids(bar, "item", trained)
+    known = (user_ids or tables.ids(users, "user", trained)) if history is None else None
     new = None if history is None else tables.history(history, users, trained)
     with connect(scheduler) as client:
         batches = recommender.recommend_batches(

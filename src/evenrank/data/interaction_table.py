@@ -61,7 +61,7 @@ from evenrank.data.readers.sources import read_matrix
 from evenrank.data.readers.tables import read_table
 from evenrank.data.rivals import guess_column
 from evenrank.data.roles import Roles
-from evenrank.data.sql.logs import LaterSides, kept_by_model, rewritten_history
+from evenrank.data.sql.logs import LaterSides, kept_by_model, later_column, rewritten_history
 from evenrank.data.sql.record import Rewriting
 from evenrank.data.sql.tables import Rewriter
 from evenrank.errors import InputError, about_file, listing, note, option
@@ -106,7 +106,7 @@ def read_interactions(
         encoding: That of text files.
         keep: Columns to keep in `Interactions.columns`, if the table has them.
         trained: For a history, how the model's own ratings were read under `favorable`.
-        expressions: For a history, the model's own `derive` and `where`.
+        expressions: For a history, the model's own `derive` and `where`, and its log's columns.
     """
     if isinstance(source, Interactions):
         return source
@@ -127,6 +127,7 @@ def read_interactions(
         if roles.where:
             raise InputError(f"a matrix has no columns for {option('where')} to read; give a table")
         if rewriter is not None:
+            rewriter.has_ids = False
             user_side, item_side = rewriter.add_sides(user_side, item_side)
             if unmade := dict(roles.derive).keys() - rewriter.made_on_sides:
                 raise InputError(
@@ -161,7 +162,11 @@ def read_interactions(
         is_counted = None
         if expressions is not None and (expressions.where or expressions.derive):
             table, roles, is_counted = rewritten_history(table, expressions, roles)
-            user_side = LaterSides(expressions, Roles()).rewritten("user", user_side, None)
+            ids = table[require_column(table, "user", roles.user)]
+            sides = LaterSides(expressions, Roles())
+            user_side = sides.rewritten("user", user_side, ids, keeps_all=True)
+        if expressions is not None and matrix is None:
+            later_column(table, "item", roles.item, expressions.item)
         if rewriter is not None and matrix is None:
             rewriter.found_roles = "user", "item", "rating", "timestamp"
             rewriter.add_sides(user_side, item_side)
@@ -189,9 +194,10 @@ def read_interactions(
         if test is not None and not repeats:
             data = _without_trained_pairs(data)
         data = _merge_repeats(replace(data, kind=frame_kind(source)))
+    dropped = None if rewriter is None else rewriter.dropped
+    data = replace(data, rewriting=Rewriting(kept_by_model(roles), dropped))
     if rewriter is not None:
-        rewriting = Rewriting(kept_by_model(roles), rewriter.dropped)
-        data = replace(data, rewriting=rewriting, sides={"user": user_side, "item": item_side})
+        data = replace(data, sides={"user": user_side, "item": item_side})
     if data.ratings is not None:
         note_not_liked(data.ratings)
     of_users, of_items = without_non_answers(

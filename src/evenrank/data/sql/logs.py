@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
-from evenrank.data.columns import ALIASES, plain_name
+from evenrank.data.columns import ALIASES, find_column, header_hint, lookup_column, plain_name
 from evenrank.data.entities import EntityKind
+from evenrank.data.fields import column_listing
 from evenrank.data.frames import to_series
 from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import Roles
@@ -14,16 +15,30 @@ from evenrank.data.sql.evaluation import evaluate
 from evenrank.data.sql.record import EXPRESSIONS
 from evenrank.data.sql.syntax import about_expression, parse
 from evenrank.data.sql.tables import Rewriter, feeding
-from evenrank.errors import InputError, option
+from evenrank.errors import InputError, flag_hint, log, option, plural
 
 _OF_HISTORIES = ("user", "item", "rating")
 
 
 def kept_by_model(roles: Roles) -> Roles:
-    """What a model keeps: the expressions, and which derived columns are its ids and ratings."""
-    derived = {plain_name(name) for name, _ in roles.derive}
-    named = [role for role in _OF_HISTORIES if plain_name(getattr(roles, role) or "") in derived]
-    return roles.only([*EXPRESSIONS, *named])
+    """What a model keeps: the expressions, and the named columns of its ids and ratings."""
+    return roles.only([*EXPRESSIONS, *_OF_HISTORIES])
+
+
+def named_as_trained(history: pl.DataFrame, trained: Roles, roles: Roles) -> Roles:
+    """`roles`, with those of the training log's columns of ids and ratings that a history has."""
+    own = without_absent(history, trained, *_OF_HISTORIES).only(_OF_HISTORIES)
+    return own.overridden(roles.stated())
+
+
+def later_column(table: pl.DataFrame, role: str, named: str | None, trained: str | None) -> str:
+    """A later table's column of ids: the one `named`, else the log's, else one of a usual name."""
+    if column := find_column(table, role, named or lookup_column(table, trained or role)):
+        return column
+    raise InputError(
+        f"found no {role} column among {column_listing(table)}; call it "
+        f"{trained or role!r}{flag_hint(role)}{header_hint(table)}"
+    )
 
 
 def rewritten_history(
@@ -36,8 +51,10 @@ def rewritten_history(
     """
     rewriter = Rewriter(trained, is_request=True)
     history = rewriter.derived(history)
-    derived = without_absent(history, trained, *_OF_HISTORIES).only(_OF_HISTORIES)
-    return history, derived.overridden(roles.stated()), rewriter.holds_if_known(history)
+    is_kept = rewriter.holds_if_known(history)
+    if n_dropped := int(np.count_nonzero(~is_kept)):
+        log.info("the model's filter left out %s of the history", plural(n_dropped, "row"))
+    return history, named_as_trained(history, trained, roles), is_kept
 
 
 def rewritten_ratings(ratings: Collection[object], trained: Roles) -> Sequence[object]:
@@ -72,17 +89,19 @@ class LaterSides:
         }
 
     def rewritten(
-        self, kind: EntityKind, side: pl.DataFrame | None, known: pl.Series | None
+        self,
+        kind: EntityKind,
+        side: pl.DataFrame | None,
+        known: pl.Series,
+        *,
+        keeps_all: bool = False,
     ) -> pl.DataFrame | None:
-        """The table with its derived columns, less any whom `where` rules out but the `known`.
-
-        If `known` is None, everyone stays.
-        """
+        """The table with its derived columns, less any whom `where` rules out but the `known`."""
         if side is None or (rewriter := Rewriter.of(self._roles)) is None:
             return side
-        side = rewriter.add_side(kind, side)
+        side = rewriter.add_side(kind, side, known)
         self._unapplied -= rewriter.made_on_sides
-        return side if known is None else rewriter.side_without_others(kind, known)
+        return side if keeps_all else rewriter.side_without_others(kind, known)
 
     def check_applied(self, trained_columns: Sequence[str]) -> None:
         """Refuse a target's derivation of a column that only training read."""

@@ -1,7 +1,8 @@
 """Applies a job's `derive` and `where` to its tables.
 
-A derivation is made on every table that has its columns, side tables included. A condition is split
-at its outermost ANDs, so that a table which lacks some of its columns still obeys the other parts.
+A derivation is made on every table that has its columns, side tables included, though their keys
+may stay (`derived_ids.py`). A condition is split at its outermost ANDs, so that a table which lacks
+some of its columns still obeys the other parts.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -21,6 +22,7 @@ from evenrank.data.roles import ORDER, Roles
 from evenrank.data.sql.blanks import derived_values, refuse_withheld
 from evenrank.data.sql.cells import only_where
 from evenrank.data.sql.conditions import Filtered, all_hold, as_in_main
+from evenrank.data.sql.derived_ids import is_id_of, ready_key
 from evenrank.data.sql.dropped import Dropped, count_dropped, in_words, removed_groups
 from evenrank.data.sql.evaluation import evaluate_condition
 from evenrank.data.sql.record import Rewriting
@@ -44,18 +46,23 @@ class Rewriter:
         dropped: The counts of the rows that it left out there.
         filtered_candidates: What it did to each further table that holds candidates.
         made_on_sides: The derived columns that a side table has been given.
+        rekeyed: The side tables whose ids were derived only once the main table's were known.
+        has_ids: Whether the main table has columns of ids. If not, an id is derived for the sides.
         found_roles: The roles that the job finds by their usual names. It would do without such a
             column in silence, so a derivation of one is never skipped.
     """
 
     found_roles: Sequence[str] = ("query", "item", *ORDER)
+    has_ids = True
 
     def __init__(self, roles: Roles, *, is_request: bool = False) -> None:
         check_polars_runs()
         self.roles, self._is_request = roles, is_request
         self._derivations = [(name, parse(sql)) for name, sql in roles.derive]
         self._condition = parse(roles.where) if roles.where else None
+        self._saved_sides: Sides = {}
         self._sides: Sides = {}
+        self._ready_keys: dict[EntityKind, dict[str, str]] = {}
         self._unmade: dict[str, InputError] = {}
         self._derivable: set[str] = set()
         self._made = pl.DataFrame()
@@ -63,6 +70,7 @@ class Rewriter:
         self.dropped: Dropped | None = None
         self.filtered_candidates: list[Filtered] = []
         self.made_on_sides: set[str] = set()
+        self.rekeyed: list[EntityKind] = []
 
     @classmethod
     def of(cls, roles: Roles, *, is_request: bool = False) -> "Rewriter | None":
@@ -74,16 +82,45 @@ class Rewriter:
         """What it did to the main table."""
         return Rewriting(self.roles, self.dropped)
 
-    def add_side(self, kind: EntityKind, side: pl.DataFrame) -> pl.DataFrame:
-        """Take a side table as it was saved, and return it with the columns that derive from it."""
-        side = with_fields(side, self.roles.sql_columns)
+    def add_side(
+        self, kind: EntityKind, side: pl.DataFrame, ids: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """Take a side table as it was saved, and return it with the columns that derive from it.
+
+        `ids` are those that it will be joined with, if they are known yet.
+        """
+        side = self._saved_sides[kind] = with_fields(side, self.roles.sql_columns)
+        ready = self._ready_keys[kind] = self._keys_in(kind, ids)
+        # Such a key is unlike its namesake in the main table, until that has been derived.
+        unlike = {*map(plain_name, ready.values())}
         for name, tree in self._derivations:
-            if tree.columns and _has(side, tree.columns):
+            if name in ready:
+                side = _with_column(side, name, side[ready[name]])
+                unlike.discard(plain_name(name))
+            elif not unlike.isdisjoint(map(plain_name, tree.columns)):
+                continue
+            elif tree.columns and _has(side, tree.columns):
                 with about_expression(name), _in_table_of(kind):
                     side = _with_column(side, name, self._values(name, tree, side, is_sample=True))
                 self.made_on_sides.add(name)
         self._sides[kind] = side
         return side
+
+    def _keys_in(self, kind: EntityKind, ids: pl.Series | None) -> dict[str, str]:
+        """By derived id, the side table's column that has it already."""
+        side, names = self._saved_sides[kind], dict(self.roles.derive) if self.has_ids else {}
+        keys = {name: ready_key(side, kind, name, self.roles, ids) for name in names}
+        return {name: key for name, key in keys.items() if key}
+
+    def _rekey_sides(self, name: str, frame: pl.DataFrame) -> None:
+        """Derive a side table anew, if the main table's derived ids show how it writes its own."""
+        column = lookup_column(frame, name)
+        for kind, side in self._saved_sides.items():
+            if not (column and is_id_of(kind, name, self.roles)):
+                continue
+            if self._keys_in(kind, frame[column]) != self._ready_keys[kind]:
+                self.add_side(kind, side, frame[column])
+                self.rekeyed.append(kind)
 
     def add_sides(
         self, users: pl.DataFrame | None, items: pl.DataFrame | None
@@ -150,6 +187,8 @@ class Rewriter:
         for at, (name, _) in enumerate(self._derivations):
             with about_expression(name):
                 frame = self._with_derived(frame, at, is_main)
+            if is_main:
+                self._rekey_sides(name, frame)
         if is_main:
             self._made = frame
         return frame.rename(swaps)

@@ -15,7 +15,8 @@ import polars as pl
 from evenrank.data.files import PathLike
 from evenrank.data.frames import Frame, to_kind
 from evenrank.data.groups import UNKNOWN, Groups, translate
-from evenrank.data.ids import as_text, lookup_ids
+from evenrank.data.ids import as_text
+from evenrank.data.sql.derived_ids import request_codes
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ROWS, UNKNOWN_GAINED, UNKNOWN_LOST, UNSENT, next_weight
@@ -396,12 +397,13 @@ class LiveRecommender(LiveModel):
         """
         fitted = self._fitted
         k, strict = fitted.checked_request(k, None, None, unknown)
-        asked = None if users is None else batches.id_series(users, "user")
+        problem = fitted.serving.problem
+        asked = None if users is None else batches.id_series(users, "user", problem.users)
         batch = batches.known_users(fitted.serving, self._chooser.recommender, asked, strict)
-        batch = batch.restricted(allowed, barred)
+        batch = batch.restricted(allowed, barred, problem.expressions)
         has_repeats = asked is not None and len(asked) > len(batch.ids)
         if asked is not None and has_repeats:  # `known_users` has kept each one once.
-            turns = lookup_ids(batch.ids, asked)
+            turns = request_codes(batch.ids, asked, problem.expressions)
             batch = replace(batch, ids=batch.ids.gather(turns), rows=batch.rows[turns])
         with self._state.all_or_nothing():
             lists = self._lists_in_turn(batch, k)

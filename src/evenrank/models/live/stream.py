@@ -25,7 +25,7 @@ from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
-from evenrank.errors import note, option
+from evenrank.errors import InputError, note, option
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
@@ -43,6 +43,16 @@ class StreamReader(TableReader):
 
     sides_must_match = False
     reads_requests = True
+
+    def rewritten(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """As for any table, but the side tables' ids are fixed before the first request comes."""
+        frame = super().rewritten(frame)
+        for kind in self.rewriter.rekeyed if self.rewriter else ():
+            raise InputError(
+                f"live re-ranking needs the table of {kind}s to have the ids as they are derived; "
+                f"give it those, or leave the ids out of {option('derive')}"
+            )
+        return frame
 
 
 @dataclass(frozen=True)

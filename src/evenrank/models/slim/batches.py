@@ -8,6 +8,7 @@ among the allowed or barred ones is always a warning.
 import os
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ import polars as pl
 from scipy import sparse
 
 from evenrank.data.column_names import is_history_owner
-from evenrank.data.columns import find_column, require_column
+from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.frames import TableLike, frame_kind, is_frame, to_series
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
@@ -23,6 +24,9 @@ from evenrank.data.interaction_table import read_interactions
 from evenrank.data.interactions import Interactions
 from evenrank.data.readers.tables import read_table
 from evenrank.data.roles import Roles
+from evenrank.data.sql.derived_ids import request_codes
+from evenrank.data.sql.logs import later_column, named_as_trained
+from evenrank.data.sql.sources import saved_sources
 from evenrank.errors import InputError, flag_hint, listing, note
 from evenrank.kernels.topk import SparseRows
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
@@ -59,18 +63,20 @@ class Batch:
     kind: str
     are_new: bool = True
 
-    def restricted(self, allowed: IdsOrTable | None, barred: IdsOrTable | None) -> "Batch":
+    def restricted(
+        self, allowed: IdsOrTable | None, barred: IdsOrTable | None, trained: Roles
+    ) -> "Batch":
         """The same batch, with only the `allowed` item ids and none of the `barred` ones."""
         recommender = self.recommender.restricted(
-            self._codes(allowed, "allowed"), self._codes(barred, "barred")
+            self._codes(allowed, "allowed", trained), self._codes(barred, "barred", trained)
         )
         return replace(self, recommender=recommender)
 
-    def _codes(self, given: IdsOrTable | None, what: str) -> np.ndarray | None:
+    def _codes(self, given: IdsOrTable | None, what: str, trained: Roles) -> np.ndarray | None:
         if given is None:
             return None
-        ids = id_series(given, "item")
-        codes = lookup_ids(self.items, ids)
+        ids = id_series(given, "item", self.items)
+        codes = request_codes(self.items, ids, trained)
         if (codes < 0).any():
             note(f"the model does not know the {what} items {listing(_where(ids, codes < 0), 5)}")
         return codes
@@ -96,15 +102,31 @@ class Batch:
             yield pl.DataFrame(columns)
 
 
-def id_series(given: IdsOrTable, role: str) -> pl.Series:
-    """Ids from one value, any collection, or the `role` column of a frame or file."""
+def id_series(given: IdsOrTable, role: str, known: pl.Series) -> pl.Series:
+    """Ids from one value, any collection, or the `role` column of a frame or file.
+
+    That column may be named as the model's `known` ids are.
+    """
+    _refuse_path_as_id(given, known)
     if is_frame(given) or isinstance(given, os.PathLike | pl.LazyFrame):
-        table = read_table(given, allow_empty=True)
-        return table[require_column(table, role)]
+        table = read_table(given, ids=[known.name], fields=[known.name], allow_empty=True)
+        return table[later_column(table, role, None, known.name)]
     if isinstance(given, set | frozenset):
         given = sorted(given, key=str)
     is_array = getattr(given, "ndim", 0) or isinstance(given, pl.Series)
     return to_series(given if is_array else list(id_collection(given)), role)
+
+
+def _refuse_path_as_id(given: object, known: pl.Series) -> None:
+    """Text is one id, so that an id from outside never makes a model read a file."""
+    if not isinstance(given, str) or not Path(given).suffix:
+        return
+    # Unlike `Path.exists`, this takes text of any length.
+    if os.path.lexists(given) and lookup_ids(known, pl.Series([given]))[0] < 0:
+        raise InputError(
+            f"{given!r} is a file, but text here is one id; give pathlib.Path({given!r}) for its "
+            f"table, or [{given!r}] for the id"
+        )
 
 
 def known_users(
@@ -114,11 +136,11 @@ def known_users(
     problem = fitted.problem
     ids, rows = problem.users, np.arange(len(problem.users))
     if users is not None:
-        asked = id_series(users, "user")
+        asked = id_series(users, "user", problem.users)
         if len(asked):
             _, first_mentions = np.unique(encode_ids(asked)[0], return_index=True)
             asked = asked.gather(np.sort(first_mentions))
-        rows = lookup_ids(problem.users, asked)
+        rows = request_codes(problem.users, asked, problem.expressions)
         if (rows < 0).any():
             strangers = f"the model does not know the users {listing(_where(asked, rows < 0), 5)}"
             _report_unknown_users(strangers, strict)
@@ -144,6 +166,7 @@ def new_user(
     strict: bool,
 ) -> Batch:
     """The batch of one user, from item ids or from ratings by item id."""
+    _refuse_path_as_id(history, fitted.problem.items)
     items = id_collection(history)
     recommender, row = index.with_history(recommender, items, group, strict)
     _report_unknown_items(index.unknown_items(items), strict)
@@ -179,8 +202,17 @@ def new_users(
         shape=(len(data.users), len(problem.items)),
     )
     rows = np.where(np.diff(seen.indptr) > 0, np.arange(len(data.users)), UNKNOWN_USER)
-    if (rows < 0).any():
-        names = listing(_where(data.users, rows < 0), 5)
+    is_filtered = np.bincount(data.user_codes, minlength=len(rows)) == 0
+    is_filtered &= bool(problem.expressions.where) and not sparse.issparse(history)
+    if is_filtered.any():
+        _report_unknown_users(
+            f"no row in the histories of {listing(_where(data.users, is_filtered), 5)} meets the "
+            f"model's filter, {problem.expressions.where} (a table without its columns is not "
+            "filtered)",
+            strict,
+        )
+    if (is_unknown := (rows < 0) & ~is_filtered).any():
+        names = listing(_where(data.users, is_unknown), 5)
         _report_unknown_users(f"the histories of {names} hold no known item", strict)
     left = _left_rows(fitted, seen, groups, n_jobs)
     kind = frame_kind(history) if is_frame(history) else problem.kind
@@ -198,17 +230,17 @@ def _read_history(
 ) -> tuple[Interactions, Groups | None]:
     """The history as interactions, and its users' groups in the codes of the model's own."""
     trained = problem.user_groups
-    if not isinstance(history, Interactions) and not sparse.issparse(history):
-        history = with_user_column(read_table(history))
-    one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
     roles = Roles(unknown=trained.unknown if trained else ())
+    if not isinstance(history, Interactions) and not sparse.issparse(history):
+        history, roles = history_table(history, roles, problem)
+    one_for_all = isinstance(group, str) or not hasattr(group, "__len__")
     data = read_interactions(
         history,
         roles,
         user_groups=None if one_for_all else group,
         min_groups=1,
         trained=problem.outcome,
-        expressions=problem.expressions,
+        expressions=problem.log_roles,
     )
     if trained is None:
         return data, None
@@ -220,7 +252,22 @@ def _read_history(
     return data, data.user_groups.spelt_as(trained.names).recode(trained.names)
 
 
-def with_user_column(history: pl.DataFrame, user: str | None = None) -> pl.DataFrame:
+def history_table(
+    source: TableLike, roles: Roles, problem: SlimProblem, encoding: str | None = None
+) -> tuple[pl.DataFrame, Roles]:
+    """A table of histories that names users, and `roles` with the log's columns that it has."""
+    trained = problem.log_roles
+    named = trained.overridden(roles.stated())
+    fields = [*named.column_names, *named.sql_columns]
+    table = read_table(source, encoding=encoding, ids=named.ids, fields=fields)
+    roles = named_as_trained(table, trained, roles)
+    user_sources = saved_sources(trained, problem.users.name)
+    if user_sources and all(lookup_column(table, name) for name in user_sources):
+        return table, roles
+    return _with_user_column(table, roles.user), roles
+
+
+def _with_user_column(history: pl.DataFrame, user: str | None) -> pl.DataFrame:
     """The table, with a column of users added if it has none: it is then one new user's history.
 
     It is refused if another column seems to name several people.

@@ -45,7 +45,8 @@ class SlimProblem:
         user_groups, item_groups: The group of each user and of each item, if known.
         recent: With a half-life, the items' `recent_counts`.
         outcome: Under `favorable`, which ratings were likings. Histories are read in the same way.
-        expressions: The `where` and `derive` of training, which histories and side tables get too.
+        expressions: The `where` and `derive` of training, which histories and side tables get too,
+            and the columns of ids and ratings that it named.
     """
 
     settings: SlimSettings
@@ -104,6 +105,11 @@ class SlimProblem:
                 f"{option('shares')} and {option('balance_for')} need {option(problem.group_role)}"
             )
         return problem
+
+    @property
+    def log_roles(self) -> Roles:
+        """The `expressions`, with the columns of ids also if they were found and not named."""
+        return self.expressions.overridden({"user": self.users.name, "item": self.items.name})
 
     @property
     def on_users(self) -> bool:

@@ -499,7 +499,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             batch = batches.new_users(fitted, recommender, history, group, strict, self.n_jobs)
         else:
             batch = batches.new_user(fitted, recommender, state.ids, history, group, strict)
-        return batch.restricted(allowed, barred), k
+        return batch.restricted(allowed, barred, fitted.problem.expressions), k
 
 
 def meet_in_market(

@@ -16,6 +16,7 @@ from evenrank.data.ids import as_text
 from evenrank.data.names import one_as_text
 from evenrank.data.ratings import LARGEST_RATING
 from evenrank.data.roles import ROLE_BY_NAME
+from evenrank.data.sql.derived_ids import RequestIds
 from evenrank.data.sql.logs import rewritten_ratings
 from evenrank.errors import WITHHELD, InputError, check_number, listing, public_error
 from evenrank.kernels.topk import SparseRows
@@ -56,27 +57,42 @@ class IdIndex:
         problem = fitted.problem
         self._users, self._items = _codes_by_text(problem.users), _codes_by_text(problem.items)
         self._item_ids = problem.items.to_list()
+        self._request_ids = {
+            "user": RequestIds(problem.users, problem.expressions),
+            "item": RequestIds(problem.items, problem.expressions),
+        }
 
     def code(self, role: Literal["user", "item"], identifier: Hashable, *, strict: bool) -> int:
         """The code of a user's or an item's id. An unknown id is -1, or if `strict` an error."""
-        codes = self._users if role == "user" else self._items
-        code = codes.get(one_as_text(identifier), UNKNOWN_USER)
-        if strict and code == UNKNOWN_USER:
+        return self._codes(role, [identifier], strict=strict)[0]
+
+    def _codes(
+        self, role: Literal["user", "item"], ids: Collection[Hashable], *, strict: bool
+    ) -> list[int]:
+        known, texts = self._users if role == "user" else self._items, [*map(one_as_text, ids)]
+        codes = [known.get(text, UNKNOWN_USER) for text in texts]
+        if UNKNOWN_USER not in codes:
+            return codes
+        unknown = [at for at, code in enumerate(codes) if code == UNKNOWN_USER]
+        derived = self._request_ids[role].derived([texts[at] for at in unknown])
+        for at, text in zip(unknown, derived, strict=True):
+            codes[at] = known.get(text, UNKNOWN_USER)
+        if strict and UNKNOWN_USER in codes:
             start = f"the model does not know the {role}"
-            raise InputError(f"{start} {listing([identifier])}", public=f"{start} {WITHHELD}")
-        return code
+            stranger = list(ids)[codes.index(UNKNOWN_USER)]
+            raise InputError(f"{start} {listing([stranger])}", public=f"{start} {WITHHELD}")
+        return codes
 
     def item_codes(self, ids: Ids | None) -> np.ndarray | None:
         """The items' codes, with -1 for unknown ones. None stays None."""
         if ids is None:
             return None
-        return np.array(
-            [self.code("item", item, strict=False) for item in id_collection(ids)], np.int64
-        )
+        return np.array(self._codes("item", id_collection(ids), strict=False), np.int64)
 
-    def unknown_items(self, ids: Iterable[Hashable]) -> list[Hashable]:
+    def unknown_items(self, ids: Collection[Hashable]) -> list[Hashable]:
         """Those of these item ids that the model does not know."""
-        return [item for item in ids if one_as_text(item) not in self._items]
+        codes = self._codes("item", ids, strict=False)
+        return [item for item, code in zip(ids, codes, strict=True) if code < 0]
 
     def resolve(
         self,
@@ -142,7 +158,7 @@ class IdIndex:
     ) -> tuple[np.ndarray, np.ndarray]:
         """A history's distinct known item codes, ascending, and each one's highest value in R."""
         problem = self._fitted.problem
-        codes = np.array([self.code("item", item, strict=strict) for item in history], np.int64)
+        codes = np.array(self._codes("item", history, strict=strict), np.int64)
         ratings = np.full(len(codes), problem.unstated_rating, np.float32)
         outcome = problem.outcome
         if isinstance(history, Mapping) and history and problem.expressions.derive:
