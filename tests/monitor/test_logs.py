@@ -48,7 +48,7 @@ def test_periods_are_in_the_order_of_time_and_keep_their_spelling(periods):
     [
         (["1/2/2026", "2/2/2026", "3/2/2026"], {}, "either the day or the month"),
         (["week 1", "week 2", "launch"], {}, "have no order"),
-        (["Dec-25", "Jan-26", "Feb-26"], {}, "year is unclear"),
+        (["Dec-30", "Dec-31", "Jan-01"], {}, "year is unclear"),
         ([1, None, 3], {}, "row 401: each row needs its period"),
         ([1, 2, 3], {"every": "1w"}, "needs dates or Unix times"),
         ([1, 2, 3], {"every": "1M"}, "takes a span"),

@@ -9,18 +9,12 @@ from evenrank.errors import DataWarning, InputError
 HIRED = {"group": "sex", "selected": "hired", "derive": {"hired": "status = 'Hired'"}}
 
 
-@pytest.mark.parametrize(
-    ("flags", "advice"),
-    [
-        (["--where", "age > 30", "--where", "age < 50"], "join the conditions with AND"),
-        (["--score", "score", "--score=skill"], "--score takes one value"),
-    ],
-)
-def test_a_repeated_flag_is_refused(cli, tmp_path, flags, advice):
+def test_a_second_where_is_refused(cli, tmp_path):
+    flags = "--where", "age > 30", "--where=age < 50"
     applications().write_csv(tmp_path / "table.csv")
     status, _, errors = cli("audit", tmp_path / "table.csv", "--group", "sex", *flags)
     assert status == 2
-    assert advice in errors
+    assert "join the conditions with AND" in errors
 
 
 @pytest.mark.parametrize("line", ['where = "age > 30"', 'Reference = "Male"', "min-impact = 0.9"])

@@ -1,7 +1,6 @@
 """The command tree, on which each command's module registers itself."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -12,7 +11,6 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 from typer.exceptions import TyperException
 
-from evenrank.data.roles import ROLE_BY_NAME
 from evenrank.errors import printable
 
 # Exit statuses.
@@ -49,13 +47,10 @@ class _Command(TyperCommand):
     """A command that checks its flags and output paths before it does any work."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        # The last of a repeated flag wins, which would drop a filter or a segment unseen.
+        # The last of a repeated flag wins, which would drop a filter unseen.
         _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for flag, count in Counter(given).items():
-            role = ROLE_BY_NAME.get(flag.name or "")
-            if count > 1 and role and not flag.multiple:
-                advice = "join the conditions with AND" if role.name == "where" else "give it once"
-                ctx.fail(f"{flag.opts[0]} takes one value, and was given {count} times; {advice}")
+        if [flag.name for flag in given].count("where") > 1:
+            ctx.fail("--where is given more than once; join the conditions with AND")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
