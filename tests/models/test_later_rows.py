@@ -15,6 +15,8 @@ ROWS = np.arange(400)
 IS_NEW = RNG.random(len(ROWS)) < 0.5
 LISTS = pl.DataFrame({"query": ROWS // 8, "item": ROWS, "score": RNG.normal(size=400) - IS_NEW})
 RENTS = RNG.integers(300, 4000, len(ROWS)) + 0.5 * (ROWS % 4 == 0)
+GERMAN = [f"{each:,.2f}".translate(str.maketrans(",.", ".,")).removesuffix(",00") for each in RENTS]
+FITTED_TO_COMMAS = "fitted to decimal commas here"
 FLAGS = {"numbers": (0, 1), "booleans": (False, True), "words": ("No", "Yes")}
 
 
@@ -29,8 +31,7 @@ def rent(*cells):
 
 @pytest.mark.parametrize("sign", ["", " €"])
 def test_a_point_that_marked_thousands_is_no_decimal_point_later(sign, tmp_path):
-    german = [f"{each:,.2f}".translate(str.maketrans(",.", ".,")) for each in RENTS]
-    model = ranker_of(rent(*(cell.removesuffix(",00") + sign for cell in german)), tmp_path)
+    model = ranker_of(rent(*(cell + sign for cell in GERMAN)), tmp_path)
     with pytest.raises(InputError, match=r"write 1\.250 as 1250 or as 1\.2500"):
         model.predict(rent(f"1.250{sign}"))
     answer = client_of(model).post("/score", json={"candidates": [{"rent": f"1.250{sign}"}]})
@@ -45,6 +46,99 @@ def test_a_point_that_marked_thousands_is_no_decimal_point_later(sign, tmp_path)
 def test_a_point_stays_a_decimal_point_where_training_allows_no_other(values, tmp_path):
     model = ranker_of(rent(*values), tmp_path)
     assert model.predict(rent("1.250")) == model.predict(rent(1.25))
+
+
+def saved_as(form, table, folder):
+    """The table itself, or a file of it with this separator."""
+    if form == "frame":
+        return table
+    table.write_csv(folder / "table.csv", separator=form)
+    return folder / "table.csv"
+
+
+def reloaded(model, folder):
+    model.save(folder / "model")
+    return load(folder / "model")
+
+
+def assert_refused(client, route, *rows):
+    answer = client.post(route, json={"candidates": rows})
+    assert answer.status_code == 422 and FITTED_TO_COMMAS in answer.text
+    assert "1.082" not in answer.text
+
+
+@pytest.mark.parametrize("form", ["frame", ",", ";"])
+def test_a_ranker_refuses_a_lone_point_in_a_source_with_decimal_commas(form, tmp_path):
+    table = saved_as(form, rent(*GERMAN).with_columns(label=RENTS < 2000), tmp_path)
+    model = FairRanker(constraint=None).fit(table, "label", derive={"rent": "rent / 30"})
+    model = reloaded(model, tmp_path)
+    with pytest.raises(InputError, match=FITTED_TO_COMMAS):
+        model.predict(rent("850", "1.082"))
+    high, low = model.predict(rent(1082.0, 1.082))
+    assert high < low
+    assert model.predict(rent("1.082", "2.310,50"))[0] == high
+    assert model.predict(rent("1.082", "0.5"))[0] == low
+    client = client_of(model)
+    assert_refused(client, "/score", {"rent": "1.082"})
+    answer = client.post("/score", json={"candidates": [{"rent": 1.082}, {"rent": "1082"}]})
+    assert answer.json()["scores"] == pytest.approx([low, high])
+    answer = client.post("/score", json={"candidates": [{"rent": 1.082}, {"rent": "2,5"}]})
+    assert answer.status_code == 422 and "both numbers and text" in answer.text
+
+
+def test_a_feature_with_decimal_commas_may_have_had_three_decimals(tmp_path):
+    model = ranker_of(rent("0,125", *GERMAN[1:]), tmp_path)
+    with pytest.raises(InputError, match=FITTED_TO_COMMAS):
+        model.predict(rent("1.082"))
+
+
+@pytest.mark.parametrize("form", ["frame", ",", ";"])
+def test_a_reranker_refuses_a_lone_point_in_scores_with_decimal_commas(form, tmp_path):
+    table = saved_as(form, LISTS.with_columns(score=pl.Series(GERMAN), shop=IS_NEW), tmp_path)
+    model = reloaded(Reranker(k=1, min_impact=0.8).fit(table, group="shop"), tmp_path)
+
+    def best(model, *scores):
+        later = pl.DataFrame({"item": ["a", "b"], "shop": True, "score": scores})
+        return model.transform(saved_as(form, later, tmp_path))["item"].item()
+
+    for each in model, reloaded(model.live(), tmp_path):
+        with pytest.raises(InputError, match=FITTED_TO_COMMAS):
+            best(each, "1.082", "2.310")
+        with pytest.raises(InputError, match=FITTED_TO_COMMAS):
+            best(each, "1.082", "-inf")
+        assert best(each, "1.082", "2,5") == "a"
+        assert best(each, 1.082, 2.5) == "b"
+        if form == ";":  # The file's reader makes these 1.082 and 2.310, which are then clear.
+            assert best(each, "1,082", "2,310") == "b"
+
+
+def test_a_served_reranker_refuses_a_lone_point_in_a_source(tmp_path):
+    derive = {"tier": "CASE WHEN rent > 1000 THEN 'high' ELSE 'low' END"}
+    table = LISTS.with_columns(rent=pl.Series(GERMAN))
+    model = Reranker(k=1, min_impact=0.9).fit(table, group="tier", derive=derive)
+    with live_service(model, tmp_path) as (_, live):
+        for client in client_of(model), live:
+            assert_refused(client, "/rerank", {"rent": "1.082", "score": 1})
+            assert order_of(client, [{"rent": 1.082, "score": 1}]) == [0]
+    plain = model.fit(LISTS.with_columns(rent=RENTS), group="tier", derive=derive)
+    assert order_of(client_of(plain), [{"rent": "1.082", "score": 1}]) == [0]
+
+
+@pytest.mark.parametrize("job", ["ranker", "reranker"])
+def test_commands_refuse_a_lone_point_in_a_side_table_with_decimal_commas(job, cli, tmp_path):
+    lists, items, model = (tmp_path / name for name in ("lists.csv", "items.csv", "model"))
+    LISTS.with_columns(label=RENTS < 2000, shop=IS_NEW).write_csv(lists)
+    rent(*GERMAN).with_columns(item=ROWS).write_csv(items, separator=";")
+    fit = ["--items", items, "--derive", "dear=rent > 1000"]
+    if job == "ranker":
+        cli("train", "ranker", lists, *fit, "--group", "shop", "--features", "dear", "-o", model)
+        later = ["score", model, lists, "--items", items]
+    else:
+        cli("rerank", lists, *fit, "--group", "dear", "--min-impact", "0.8", "--save", model)
+        later = ["rerank", lists, "--offsets", model, "--items", items]
+    assert cli(*later).status in (0, 3)
+    pl.DataFrame({"item": ROWS, "rent": ["1.082", "1"] * 200}).write_csv(items, separator=";")
+    assert FITTED_TO_COMMAS in cli(*later).err
 
 
 def test_dollars_are_read_alike_in_a_table_and_alone(tmp_path):

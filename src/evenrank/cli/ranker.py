@@ -59,7 +59,7 @@ def train_model(
     )
     examples = reader.training(tables.source(table))
     validation = reader.held_out(tables.optional_source(ranker.validation), examples)
-    fit_examples(estimator, stated, examples, validation)
+    fit_examples(estimator, stated, examples, validation, reader.comma_columns(examples))
     estimator.save(save)
     training = audit_training(estimator, validation or examples, stated.tolerance)
     document = training_document(training, table.name, reader.rewriting)
@@ -162,6 +162,7 @@ def score(
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.sql.tables import feeding
     from evenrank.errors import note
+    from evenrank.models.base import fitted_state
     from evenrank.models.loading import load_kind
     from evenrank.models.ranker.estimators import predict_derived
     from evenrank.models.ranker.tables import with_features, with_scores
@@ -172,6 +173,7 @@ def score(
     derived = feeding(trained, [*features, *flagged.sql_columns, trained.query or "query", "score"])
     roles = derived.only(["derive"]).overridden({**flagged.stated(), "features": features})
     reader = tables.with_sides_of(table).reader(roles, reads_requests=True)
+    reader.expect_commas(fitted_state(estimator).comma_columns)
     saved = reader.frame(tables.source(table))
     frame = with_features(reader, reader.rewritten(saved), roles)
     check_table_output(output, frame)

@@ -100,9 +100,10 @@ def rerank(
         # The model's own condition was for its fit, and leaves out none of these candidates.
         fitted = replace(fitted, roles=fitted.roles.without("where"))
         roles = fitted.roles.for_score(flagged).overridden({**saved, **flagged, "unknown": unknown})
-    lists, held_out = read_lists(
-        tables.reader(roles), tables.source(table), tables.optional_source(test)
-    )
+    reader = tables.reader(roles)
+    if offsets is not None:
+        reader.expect_commas(fitted.comma_columns)
+    lists, held_out = read_lists(reader, tables.source(table), tables.optional_source(test))
     check_table_output(output, lists.source)
     if offsets is None:
         with native_output_dropped():

@@ -27,6 +27,7 @@ from evenrank.data.columns import (
 )
 from evenrank.data.count_tables import plain_counts, refuse_wide_table
 from evenrank.data.cutoffs import refuse_blank_scores
+from evenrank.data.decimal_commas import check_points, columns_among, comma_columns
 from evenrank.data.direction import with_direction
 from evenrank.data.entities import EntityKind, attach_columns, side_key
 from evenrank.data.entity_reader import read_side, side_source
@@ -154,6 +155,8 @@ class TableReader:
             rows would be merged.
         counts_applications: Whether a person's scored rows may be separate applications. They then
             get ids of their own, so no other table can be matched with them.
+        fitted_commas: The columns that a model's fit read with decimal commas. An unclear point in
+            them is refused in the main table.
     """
 
     sides_must_match = True
@@ -161,6 +164,7 @@ class TableReader:
     chooses_order = True
     ranks_scores = True
     counts_applications = False
+    fitted_commas: Sequence[str] = ()
 
     def __init__(
         self,
@@ -180,7 +184,26 @@ class TableReader:
         self.items: pl.DataFrame | None = None
         self.saved_sides: dict[EntityKind, pl.DataFrame] = {}
         self._joined_columns: set[str] = set()
+        self._converted: set[str] = set()
+        self._main: pl.DataFrame | None = None
         self._read_sides(users, items)
+
+    def comma_columns(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Of these columns and their sources, those that were saved with decimal commas."""
+        assert self._main is not None
+        tables = [self._main, *self.saved_sides.values()]
+        columns = columns_among(tables, self.roles.sources_of(names))
+        converted = self._converted & {column.name for column in columns}
+        return tuple(sorted({*converted, *comma_columns(columns)}))
+
+    def expect_commas(self, names: Sequence[str]) -> None:
+        """Set `fitted_commas`, and hold the side tables to them too."""
+        self.fitted_commas = names
+        check_points(self.saved_sides.values(), names, self._converted)
+
+    def _take_as_main(self, frame: pl.DataFrame) -> None:
+        self._main = frame
+        check_points([frame], self.fitted_commas, self._converted)
 
     def frame(self, source: TableLike) -> pl.DataFrame:
         """A table as it was saved, before any reshaping or join."""
@@ -195,10 +218,14 @@ class TableReader:
             named=[*roles.attributes, *roles.sql_columns],
             fields=[*roles.column_names, *roles.sql_columns],
             count=roles.count,
+            converted=self._converted,
         )
         if is_path(source):
             frame = without_stale_run_ranks(frame, roles)
-        return under_given_names(frame, user, roles.item)
+        frame = under_given_names(frame, user, roles.item)
+        if self._main is None:
+            self._take_as_main(frame)
+        return frame
 
     @property
     def rewriting(self) -> Rewriting:
@@ -353,11 +380,15 @@ class TableReader:
         named = roles.attributes
         if self.users is None:
             user = roles.user or roles.query
-            side = read_side(users, "user", self.encoding, user, attributes=named)
+            side = read_side(
+                users, "user", self.encoding, user, attributes=named, converted=self._converted
+            )
             self.users = self._taken_in("user", side)
         if self.items is None:
             ids = roles.item, roles.provider
-            side = read_side(items, "item", self.encoding, *ids, attributes=named)
+            side = read_side(
+                items, "item", self.encoding, *ids, attributes=named, converted=self._converted
+            )
             self.items = self._taken_in("item", side)
 
     def _taken_in(self, kind: EntityKind, side: pl.DataFrame | None) -> pl.DataFrame | None:
@@ -371,6 +402,8 @@ class TableReader:
         """A row for each item. Users whose list is empty live on in the side table of users."""
         frame = in_long_form(saved, self.roles, needs_order=True)
         if frame is not saved:
+            if saved is self._main:
+                self._take_as_main(frame)
             names, given = (
                 self.roles.sources_of(self.roles.attributes),
                 self.saved_sides.get("user"),

@@ -63,11 +63,12 @@ def read_side(
     encoding: str | None = None,
     *ids: str | None,
     attributes: Iterable[object] = (),
+    converted: set[str] | None = None,
 ) -> pl.DataFrame | None:
     """Read a side table of users or items. A MovieLens or RecBole data set gives its own.
 
     The columns `ids` hold ids, and so are never parsed as numbers. Those `attributes` that are
-    dotted names of fields, or lists of such, become columns.
+    dotted names of fields, or lists of such, become columns. `converted` is as for `read_table`.
     """
     if source is None:
         return None
@@ -77,7 +78,10 @@ def read_side(
         source = beside.get(kind)
     if source is None:
         return None
-    return read_table(source, encoding=encoding, ids=[*ids, "id"], fields=names_in(attributes))
+    fields = names_in(attributes)
+    return read_table(
+        source, encoding=encoding, ids=[*ids, "id"], fields=fields, converted=converted
+    )
 
 
 def names_in(attributes: Iterable[object]) -> list[str]:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from evenrank.data.columns import plain_name
 from evenrank.data.frames import to_series
+from evenrank.data.parsing.values import has_decimal_commas, refuse_unexplained_points
 from evenrank.data.roles import Roles
 from evenrank.data.sql.blanks import derived_values
 from evenrank.data.sql.cells import to_text
@@ -24,6 +25,7 @@ class CandidateSchema:
     Args:
         roles: Has the model's derivations.
         required, optional, base: As for `schemas.candidates_request`, once all is derived.
+        comma_columns: Those that the model's fit read with decimal commas.
 
     Attributes:
         body: The schema of a request as it is sent.
@@ -37,6 +39,8 @@ class CandidateSchema:
         required: dict[str, object],
         optional: dict[str, object],
         base: type[schemas.Request] = schemas.Request,
+        *,
+        comma_columns: Sequence[str] = (),
     ) -> None:
         keys = [*required, *optional]
         self._roles = roles = feeding(roles, keys)
@@ -44,6 +48,9 @@ class CandidateSchema:
         for name in [*keys, *roles.sql_columns, *dict(roles.derive)]:
             self._key_of.setdefault(plain_name(name), name)
         self.sources = [key for key in self._key_of.values() if key not in keys]
+        self._comma_keys = [
+            self._key(name) for name in comma_columns if plain_name(name) in self._key_of
+        ]
         self.finished: Any = schemas.candidates_request(required, optional, base)
         self.body: Any = self.finished
         if roles.derive:
@@ -64,6 +71,8 @@ class CandidateSchema:
 
     def derived(self, request: Any) -> Any:
         """A `body` as a `finished` request. The one that was sent is not changed."""
+        for name in self._comma_keys:
+            _check_points(name, [row.get(name) for row in request.candidates])
         if not self._roles.derive:
             return request
         rows = [dict(row) for row in request.candidates]
@@ -103,3 +112,12 @@ class CandidateSchema:
         cells = to_text(values) if values.dtype.is_temporal() else values
         for row, cell in zip(able, cells.to_list(), strict=True):
             row[key] = cell
+
+
+def _check_points(key: str, cells: Sequence[object]) -> None:
+    """Refuse a key's cells, if a point among them may be misread."""
+    texts = pl.Series(key, [cell if isinstance(cell, str) else None for cell in cells], pl.String)
+    refuse_unexplained_points(texts)
+    # Beside text a number becomes text, and its point would then mark thousands.
+    if any(isinstance(cell, float) and cell % 1 for cell in cells) and has_decimal_commas(texts):
+        raise public_error(f"{key!r} has both numbers and text with decimal commas; send numbers")

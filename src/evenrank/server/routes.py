@@ -113,9 +113,11 @@ class CandidateKeys(NamedTuple):
         mask = mask_score(self.lower_is_better)
         return [row.get(self.mask or "") == mask for row in rows]
 
-    def schema(self, roles: Roles) -> CandidateSchema:
+    def schema(self, roles: Roles, comma_columns: Sequence[str]) -> CandidateSchema:
         """That of a request with such candidates, under the derivations of `roles`."""
-        return CandidateSchema(roles, self.required, self.optional, schemas.ListRequest)
+        return CandidateSchema(
+            roles, self.required, self.optional, schemas.ListRequest, comma_columns=comma_columns
+        )
 
     def example(self) -> schemas.Candidate:
         """A candidate to compile the kernels with."""
@@ -181,7 +183,12 @@ def warm_recommender(model: BalancedSLIM) -> Served:
 def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
     fitted = fitted_state(model)
     features = [feature.name for feature in fitted.features]
-    schema = CandidateSchema(fitted.target.roles, dict.fromkeys(features, schemas.Cell), {})
+    schema = CandidateSchema(
+        fitted.target.roles,
+        dict.fromkeys(features, schemas.Cell),
+        {},
+        comma_columns=fitted.comma_columns,
+    )
     body: Any = schema.body
 
     @app.post("/score")
@@ -214,7 +221,7 @@ def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
 def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     fitted = fitted_state(model)
     keys = CandidateKeys.of(fitted.roles, fitted.offsets.target, by_rank=fitted.by_rank)
-    schema = keys.schema(fitted.roles)
+    schema = keys.schema(fitted.roles, fitted.comma_columns)
     body: Any = schema.body
     # A request has the fit's attributes, and only the one column that gave the fit its order.
     roles = fitted.roles.without("query", "impression", "user", "item", *ORDER, *EXPRESSIONS)

@@ -31,6 +31,8 @@ POINT_STYLE = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?$"
 COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
 # A cell with no comma, or with a sign in front as English puts it.
 _DOLLARS = r"^[^,]*$|^[^\w]*[$£]"
+_TEXT = pl.String, pl.Categorical, pl.Enum
+_UNCLEAR_POINT = "the point could mark thousands or decimals; write 1.250 as 1250 or as 1.2500"
 
 
 def numbers(column: pl.Series, *, allow_missing: bool = False) -> np.ndarray:
@@ -72,7 +74,7 @@ def measurements(column: pl.Series) -> np.ndarray:
 
 def looks_numeric(column: pl.Series) -> bool:
     """Whether at least 90% of the values present are numbers, so that the rest are typos."""
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in _TEXT:
         return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
     text = column.cast(pl.String)
     if text.cast(pl.Float64, strict=False).null_count() == text.null_count():
@@ -116,7 +118,7 @@ def with_decimal_points(text: pl.Series) -> pl.Series:
 def _floats(column: pl.Series) -> np.ndarray:
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         parsed = column.cast(pl.Float64)
-    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    elif column.dtype in _TEXT:
         parsed = _parse(column.cast(pl.String))
     else:
         refuse_records(column)
@@ -140,8 +142,31 @@ def refuse_possible_thousands(column: pl.Series, is_possible: np.ndarray) -> Non
     if all(_matches(_bare(rows), COMMA_STYLE).all() for rows in (text[:100], text)):
         has_point = pc.match_substring_regex(_bare(text), r"^[+-]?\d+\.\d{3}$").fill_null(False)
         if (is_unclear := is_possible & np.asarray(has_point)).any():
-            why = "the point could mark thousands or decimals; write 1.250 as 1250 or as 1.2500"
-            refuse_row(column, int(is_unclear.argmax()), why, is_public=True)
+            refuse_row(column, int(is_unclear.argmax()), _UNCLEAR_POINT, is_public=True)
+
+
+def has_decimal_commas(column: pl.Series) -> bool:
+    """Whether the column is text in which more cells need a decimal comma than a decimal point."""
+    if column.dtype not in _TEXT:
+        return False
+    if column.cast(pl.String).cast(pl.Float64, strict=False).null_count() == column.null_count():
+        return False
+    if not _marks_in(text := arrow_text(column), ".,"):
+        return False
+    text = _bare(text)
+    return bool(_matches(text, COMMA_STYLE).sum() > _matches(text, POINT_STYLE).sum())
+
+
+def refuse_unexplained_points(column: pl.Series) -> None:
+    """Refuse text such as `1.250`, unless some cell of the column fits only one decimal mark."""
+    if column.dtype not in _TEXT or not _marks_in(text := arrow_text(column), "."):
+        return
+    text = _bare(text)
+    as_point, as_comma = _matches(text, POINT_STYLE), _matches(text, COMMA_STYLE)
+    is_unclear = as_comma & np.asarray(pc.match_substring(text, ".").fill_null(False))
+    if is_unclear.any() and np.array_equal(as_point, as_comma):
+        why = f"the model was fitted to decimal commas here, so {_UNCLEAR_POINT}"
+        refuse_row(column, int(is_unclear.argmax()), why, is_public=True)
 
 
 def _refuse_unclear_points(column: pl.Series, values: np.ndarray) -> None:

@@ -141,9 +141,9 @@ def split_rows(
 
 
 def decimal_commas_to_points(columns: list[pl.Series], separator: str) -> list[pl.Series]:
-    """Rewrite `1.234,5` as `1234.5` if the table as a whole uses decimal commas."""
+    """The columns to rewrite, with `1234.5` for `1.234,5`, if the table uses decimal commas."""
     if separator == ",":
-        return columns
+        return []
     marked = {
         at: bare_numbers(column)
         for at, column in enumerate(columns)
@@ -154,13 +154,10 @@ def decimal_commas_to_points(columns: list[pl.Series], separator: str) -> list[p
     has_comma = any(marked[at].str.contains(",", literal=True).any() for at in as_comma)
     # Spreadsheets write semicolons where the comma is taken by decimals.
     if not (as_comma - as_point or (separator == ";" and has_comma and as_point <= as_comma)):
-        return columns
+        return []
     # Beside a column of plain decimal points, `1.234` is not shown to be thousands.
     rewrite = as_comma - as_point if as_point - as_comma else as_comma
-    return [
-        with_decimal_points(marked[at]) if at in rewrite else column
-        for at, column in enumerate(columns)
-    ]
+    return [with_decimal_points(marked[at]) for at in rewrite]
 
 
 def _could_be_numbers(sample: pl.Series) -> bool:

@@ -50,6 +50,7 @@ def read_table(
     fields: Collection[str | None] = (),
     count: str | None = None,
     allow_empty: bool = False,
+    converted: set[str] | None = None,
 ) -> pl.DataFrame:
     """Read a table from a frame or a path. A file's format is detected from its content.
 
@@ -64,6 +65,7 @@ def read_table(
             inside records becomes a column.
         count: A column of numbers of people. A last row with their total is kept, to be checked.
         allow_empty: Whether a table may have no rows. MovieLens has its own checks.
+        converted: Is given the names of the columns whose decimal commas were made points.
 
     Returns:
         The table. Delimited text and workbooks give columns of text, so that ids stay as written,
@@ -90,7 +92,9 @@ def read_table(
     if (part := movielens_part(Path(source), encoding)) is not None:
         return part
     with about_file(source):
-        table = _read_path(TableFile.of(source), encoding, id_names, named_columns, count)
+        table = _read_path(
+            TableFile.of(source), encoding, id_names, named_columns, count, converted
+        )
         return with_fields(_checked(table, allow_empty), dotted)
 
 
@@ -123,6 +127,7 @@ def _read_path(
     id_names: set[str],
     named_columns: set[str],
     count: str | None,
+    converted: set[str] | None,
 ) -> pl.DataFrame:
     path, names = Path(source), source.columns
     if path.is_dir():
@@ -152,7 +157,10 @@ def _read_path(
     del text
     table = _tidy(header, rows, count)
     values = [column for column in table if plain_name(column.name) not in id_names]
-    return table.with_columns(decimal_commas_to_points(values, separator))
+    with_points = decimal_commas_to_points(values, separator)
+    if converted is not None:
+        converted.update(column.name for column in with_points)
+    return table.with_columns(with_points)
 
 
 def _stacked(sheets: dict[str, pl.DataFrame], count: str | None) -> pl.DataFrame:

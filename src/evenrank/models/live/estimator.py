@@ -95,6 +95,7 @@ class LiveReranker(LiveModel):
                 self._sides.get("user") if users is None else with_sheet(users, sheet),
                 self._sides.get("item") if items is None else with_sheet(items, sheet),
             )
+            reader.fitted_commas = state.settings.comma_columns
             source = with_header(candidates, self._columns if columns is None else columns)
             table = reader.read(with_sheet(source, sheet, is_main=True), ORDER)
             # A source such as a MovieLens folder brings its own side tables.
@@ -130,7 +131,8 @@ def start_reranker(
     A `fitted` re-ranker supplies its groups, and its providers unless `items` does. The other
     arguments are those of `Reranker.live`.
     """
-    state = LiveState(LiveSettings.of(target, settle, window, seed))
+    settings = LiveSettings.of(target, settle, window, seed)
+    state = LiveState(replace(settings, comma_columns=fitted.comma_columns if fitted else ()))
     if fitted is not None:
         state.take_in_fit(fitted.offsets, fitted.roles)
         if items is None and target.roles.provider == fitted.roles.provider:

@@ -49,6 +49,7 @@ class LiveSettings:
         counts_eligible: Whether ratios divide by all that a recommender could have shown, and not
             by the rows of each list.
         independent_rows: As in the `Offsets` of the fit that it started from.
+        comma_columns: As in that fit. They change no total, and so are not in the fingerprint.
         is_vouched: The user's word that no list was truncated, given apart from the target. It
             changes no total, so it is neither in the fingerprint nor saved.
         aims: By metric, a tighter ratio to steer to, by which a recommender makes up for items of
@@ -63,6 +64,7 @@ class LiveSettings:
     source_columns: Mapping[str, str] = field(default_factory=dict)
     counts_eligible: bool = False
     independent_rows: float | None = None
+    comma_columns: tuple[str, ...] = ()
     is_vouched: bool = False
     aims: Mapping[str, float] = field(default_factory=dict)
 

@@ -43,6 +43,8 @@ def new_state(model: Model[FittedState], settle: int | None, window: int | None)
             counts_eligible=bool(item_ratios(target)),
             aims=_aims(source),
         )
+    else:
+        settings = replace(settings, comma_columns=source.comma_columns)
     state = LiveState(settings)
     take_in(state, model)
     return state
@@ -86,6 +88,7 @@ def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveSt
         source_columns=before.source_columns,
         counts_eligible=before.counts_eligible,
         independent_rows=before.independent_rows,
+        comma_columns=before.comma_columns,
     )
     return LiveState.resumed(replace(snapshot, settings=settings))
 

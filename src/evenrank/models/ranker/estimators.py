@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import find_column, with_fields
+from evenrank.data.decimal_commas import check_points, comma_columns
 from evenrank.data.frames import TableLike, is_frame, to_polars
 from evenrank.data.labels import read_held_out_labels
 from evenrank.data.parsing.values import numbers
@@ -33,6 +34,7 @@ from evenrank.models.ranker.arguments import (
     RowArguments,
     RowCount,
     has_column,
+    keep_columns,
     length_of,
     take_named_columns,
 )
@@ -252,16 +254,21 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         if is_label_named and arguments.are_all_names(X) and (table := as_table(X)) is not None:
             tables = TrainingTables(stated)
             examples = tables.training(with_sheet(table, sheet, is_main=True))
+            commas = tables.comma_columns(examples)
             if not isinstance(validation, Mapping):
                 held_out = tables.held_out(with_sheet(validation, sheet), examples)
-                return self._fit(stated, examples, held_out)
+                return self._fit(stated, examples, held_out, commas)
             stated.refuse_expressions("give validation as a table too")
         else:
             stated.refuse_expressions("give a whole table as X, and name its columns, y's too")
             examples = read_arrays(X, arguments, stated)
+            numeric = {column.name for column in examples.features if column.dtype.is_numeric()}
+            cells = to_polars(keep_columns(X, numeric.__contains__)) if is_frame(X) else ()
+            commas = comma_columns(cells)
         if validation is None:
-            return self._fit(stated, examples, None)
-        return self._fit(stated, examples, read_validation(validation, arguments, stated, examples))
+            return self._fit(stated, examples, None, commas)
+        held_out = read_validation(validation, arguments, stated, examples)
+        return self._fit(stated, examples, held_out, commas)
 
     def predict(self, X: FeaturesLike, *, query: ColumnLike | None = None) -> np.ndarray:
         """Score rows. No protected attribute is needed, unless it is a feature.
@@ -286,7 +293,9 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
 
     def _derived(self, X: FeaturesLike, wanted: Sequence[object]) -> FeaturesLike:
         """X with the derived ones of the `wanted` columns. Those that are no names are ignored."""
-        roles = fitted_state(self).target.roles
+        roles, commas = fitted_state(self).target.roles, fitted_state(self).comma_columns
+        if commas and is_frame(X):
+            check_points([with_fields(to_polars(X), commas)], commas)
         names = [name for name in wanted if isinstance(name, str)]
         rewriter = Rewriter.of(feeding(roles, [*names, roles.query or "query"]), is_request=True)
         if rewriter is None:
@@ -365,7 +374,11 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
         return read_held_out_labels(labels, fitted.target.roles)[0]
 
     def _fit(
-        self, stated: StatedTarget, examples: Candidates, validation: Candidates | None
+        self,
+        stated: StatedTarget,
+        examples: Candidates,
+        validation: Candidates | None,
+        commas: tuple[str, ...],
     ) -> Self:
         examples = stated.with_cuts(examples)
         validation = None if validation is None else stated.with_cuts(validation)
@@ -385,6 +398,7 @@ class FairModel(Certifiable[FittedRanker], BaseEstimator):
             figures = compare_watched(examples, before, after, settings.target, options)
             harms = harm_warnings(figures)
             fitted = replace(fitted, watched=figures, warnings=[*harms, *fitted.warnings])
+        baseline, fitted = (replace(model, comma_columns=commas) for model in (baseline, fitted))
         columns_only = stated.given.with_constraints([]) if stated.given else None
         unconstrained = clone(self).set_params(
             target=columns_only,
@@ -581,10 +595,14 @@ def parameters_of(model: FairModel) -> RankerParameters:
 
 
 def fit_examples(
-    model: FairModel, stated: StatedTarget, examples: Candidates, validation: Candidates | None
+    model: FairModel,
+    stated: StatedTarget,
+    examples: Candidates,
+    validation: Candidates | None,
+    commas: tuple[str, ...],
 ) -> None:
     """Fit `model` on rows that another layer has read, as with side tables."""
-    model._fit(stated, examples, validation)
+    model._fit(stated, examples, validation, commas)
 
 
 def predict_derived(model: FairModel, frame: pl.DataFrame, query: pl.Series | None) -> np.ndarray:

@@ -48,6 +48,7 @@ class FittedRanker:
         parameters: The estimator's, as they were at the fit, with any target as its keywords.
         set_aside: The groups under `min_group_share`.
         outcome: Which labels were the good ones, unless they were numbers as written.
+        comma_columns: The columns that it needs and that were text with decimal commas.
         terms, watched, warnings: Its side effects and its warnings. These are not saved.
     """
 
@@ -68,6 +69,7 @@ class FittedRanker:
     certificate: Certificate | None = None
     set_aside: Sequence[SetAside] = ()
     outcome: GoodOutcome | None = None
+    comma_columns: tuple[str, ...] = ()
     terms: Sequence[TermChange] = ()
     watched: Sequence[WatchedFigure] = ()
     warnings: Sequence[EvenrankWarning] = ()

@@ -86,6 +86,10 @@ class TrainingTables:
         frame = with_features(self._reader, frame, roles)
         return self._examples(frame, roles, None, categorical_columns(source))
 
+    def comma_columns(self, training: Candidates) -> tuple[str, ...]:
+        """The features of `training`, and their sources, that were saved with decimal commas."""
+        return self._reader.comma_columns([column.name for column in training.features])
+
     def held_out(self, source: TableLike | None, training: Candidates) -> Candidates | None:
         """The rows of a validation or test table, with the features and groups of `training`."""
         if source is None:

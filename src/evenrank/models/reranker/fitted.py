@@ -63,6 +63,7 @@ class FittedReranker:
         unserved: Who was left outside a target that was out of reach.
         certificate: The test of the offsets on held-out lists, if one was asked for.
         was_given_target: Whether the target came as `target=`, and not as keywords alone.
+        comma_columns: The columns that it needs and that were text with decimal commas.
     """
 
     offsets: Offsets
@@ -73,6 +74,7 @@ class FittedReranker:
     unserved: tuple[Unserved, ...] = ()
     certificate: Certificate | None = None
     was_given_target: bool = False
+    comma_columns: tuple[str, ...] = ()
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -118,6 +120,9 @@ class FittedReranker:
             held_out=result.held_out,
             unserved=result.unserved,
             certificate=result.certificate,
+            comma_columns=table.reader.comma_columns(
+                [*roles.attributes, *filter(None, [table.roles.score, table.roles.rank])]
+            ),
         )
         return state, state._with_order(result)
 

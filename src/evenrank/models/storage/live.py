@@ -127,6 +127,7 @@ class LiveRecord(ModelRecord):
     source_columns: dict[str, str] | None = None
     counts_eligible: bool = False
     independent_rows: PositiveFloat | None = None
+    comma_columns: list[str] | None = None
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
@@ -146,6 +147,7 @@ class LiveRecord(ModelRecord):
             source_columns=dict(settings.source_columns) or None,
             counts_eligible=settings.counts_eligible,
             independent_rows=settings.independent_rows,
+            comma_columns=list(settings.comma_columns) or None,
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
@@ -159,6 +161,7 @@ class LiveRecord(ModelRecord):
             source_columns=self.source_columns or {},
             counts_eligible=self.counts_eligible,
             independent_rows=self.independent_rows,
+            comma_columns=tuple(self.comma_columns or ()),
         )
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))

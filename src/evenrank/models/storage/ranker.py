@@ -154,6 +154,7 @@ class RankerRecord(ModelRecord):
     doubt: ReasonRecord | None = None
     bounds: dict[str, Annotated[float, Field(ge=0, le=2)] | None] | None = None
     favorable: FavorableRecord | None = None
+    comma_columns: list[str] | None = None
 
     @classmethod
     def of(cls, state: FittedRanker, arrays: ArrayWriter) -> Self:
@@ -191,6 +192,7 @@ class RankerRecord(ModelRecord):
             doubt=ReasonRecord.model_validate(state.doubt.to_dict()) if state.doubt else None,
             bounds=None if state.bounds is None else dict(state.bounds),
             favorable=FavorableRecord.of(state.outcome) if state.outcome else None,
+            comma_columns=list(state.comma_columns) or None,
         )
 
     def restore(self, arrays: ArrayReader) -> FittedRanker:
@@ -232,6 +234,7 @@ class RankerRecord(ModelRecord):
             doubt=doubt,
             bounds=self.bounds,
             outcome=self.favorable.restore("label") if self.favorable else None,
+            comma_columns=tuple(self.comma_columns or ()),
             parameters=self.parameters,
             history=arrays.array("history", np.float64, [None, 3]),
         )

@@ -28,6 +28,7 @@ class RerankerRecord(ModelRecord):
     unserved: list[UnservedRecord]
     certificate: CertificateRecord | None
     was_given_target: bool = False
+    comma_columns: list[str] | None = None
 
     @classmethod
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
@@ -44,6 +45,7 @@ class RerankerRecord(ModelRecord):
             unserved=unserved_records(unserved),
             certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
             was_given_target=state.was_given_target,
+            comma_columns=list(state.comma_columns) or None,
         )
 
     def restore(self, arrays: ArrayReader) -> FittedReranker:
@@ -69,4 +71,5 @@ class RerankerRecord(ModelRecord):
             unserved=tuple(record.restore() for record in self.unserved),
             certificate=certificate,
             was_given_target=self.was_given_target,
+            comma_columns=tuple(self.comma_columns or ()),
         )

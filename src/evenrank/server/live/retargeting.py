@@ -1,5 +1,7 @@
 """`serve --live` with --target, --users or --items: the model that those files describe."""
 
+from dataclasses import replace
+
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
@@ -86,7 +88,7 @@ def _saved_totals(model: LiveReranker, target: Target | None, options: Options) 
                 "a saved live re-ranker's totals belong to its own target. To start afresh with "
                 "another, give --target and no model"
             )
-        state.take_settings(stated)
+        state.take_settings(replace(stated, comma_columns=saved.comma_columns))
     tables = StreamReader(state.settings.roles, options.users, options.items)
     live = LiveReranker(state, tables.saved_sides.get("user"), tables.saved_sides.get("item"))
     return Source(live, users=tables.users, items=tables.items)

@@ -88,7 +88,7 @@ class LiveSession:
             details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
         self._move_to(source, trial)
         self._figures.lookups = sides.of_users.lookups if sides.of_users else None
-        schema = keys.schema(roles)
+        schema = keys.schema(roles, trial.settings.comma_columns)
         add_rerank(app, self.ledger, keys, schema, sides)
         names = [*keys.names, *schema.sources]
         return Served("reranker", details | schema.details, names, self._figures.checks)
