@@ -1,4 +1,5 @@
 import copy
+import inspect
 import io
 import pickle
 import sys
@@ -70,9 +71,11 @@ def by_xgboost_wrapper(objective):
 
 def stopped_by_lightgbm(objective):
     stopping = [lightgbm.early_stopping(30, verbose=False)]
-    model = lightgbm_wrapper(objective, metric="l2").fit(
-        X, Y, eval_X=X, eval_y=-Y, callbacks=stopping
-    )
+    model = lightgbm_wrapper(objective, metric="l2")
+    # LightGBM 4.7 has new names for the rows that decide when to stop.
+    has_new_names = "eval_X" in inspect.signature(model.fit).parameters
+    watched = {"eval_X": X, "eval_y": -Y} if has_new_names else {"eval_set": [(X, -Y)]}
+    model.fit(X, Y, **watched, callbacks=stopping)
     assert model.booster_.current_iteration() < objective.best_round_
     return model.predict(X, num_iteration=objective.best_round_)
 

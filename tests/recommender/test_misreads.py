@@ -83,6 +83,13 @@ def test_a_history_whose_user_column_is_not_found_says_so(model):
         model.recommend(history=history.rename({"member": "shelf"}))
 
 
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_times_as_ids_match_in_any_unit(unit):
+    days = pl.datetime(2024, 1, pl.col("user") + 1, time_unit=unit)
+    model = BalancedSLIM(l1=0.01).fit(pl.from_pandas(numbered(0)).select("item", user=days))
+    assert len(model.recommend(datetime.datetime(2024, 1, 4), unknown="error"))
+
+
 @pytest.mark.parametrize(
     "spell",
     [

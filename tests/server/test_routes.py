@@ -1,4 +1,5 @@
 import json
+import logging
 
 import numpy as np
 import polars as pl
@@ -211,6 +212,9 @@ def test_a_token_guards_everything_but_health(reranker):
 
 
 def test_a_failure_is_logged_without_its_message(recommender, monkeypatch, caplog):
+    # A server that an earlier test started in this process has given Uvicorn's log its own stream.
+    monkeypatch.setattr(logging.getLogger("uvicorn"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("uvicorn"), "handlers", [])
     client = client_of(recommender)
     monkeypatch.setattr(recommender, "top_items", lambda user, **_: {}[user])
     answer = client.post("/recommend", json={"user": "secret"})

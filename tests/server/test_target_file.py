@@ -202,7 +202,7 @@ def test_a_target_replaces_a_recommender_s_own(shop):
         answers = [client.post("/recommend", json={"user": user}).json() for user in users]
         assert client.get("/checks").json()["satisfied"]
     lists = pl.DataFrame({"user": users, "item": [answer["items"] for answer in answers]})
-    counted = plain_count(lists.explode("item", empty_as_null=False))
+    counted = plain_count(lists.explode("item").drop_nulls())
     assert counted["provider_floor"] >= 0.6 and counted["rows_per_provider"] == 2
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import sklearn
+from packaging.version import parse as parse_version
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -103,6 +104,11 @@ def test_a_grid_search_scores_a_pipeline_within_its_queries():
             cv=GroupKFold(2),
             error_score="raise",
         )
+        if parse_version(sklearn.__version__) < parse_version("1.8"):
+            # Its searches hand a pipeline's `score` no queries, which must not give a wrong score.
+            with pytest.raises(InputError, match="without query="):
+                search.fit(X, y, query=query, group=sex, groups=query)
+            return
         search.fit(X, y, query=query, group=sex, groups=query)
     train, test = next(GroupKFold(2).split(X, y, query))
     scaled = StandardScaler().fit(X[train]).transform(X)

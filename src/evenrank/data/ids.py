@@ -179,6 +179,10 @@ def _is_digits(keys: pa.Array) -> bool:
 
 def lookup_ids(known: pl.Series, wanted: pl.Series) -> np.ndarray:
     """The int32 position of each wanted id in `known`, or -1. The number 7 matches the text `7`."""
+    if isinstance(known.dtype, pl.Datetime) and isinstance(wanted.dtype, pl.Datetime):
+        # The unit sets the number of decimals in a time's text.
+        finer = max(known.dtype.time_unit, wanted.dtype.time_unit, key=["ms", "us", "ns"].index)
+        known, wanted = known.dt.cast_time_unit(finer), wanted.dt.cast_time_unit(finer)
     both_integers = known.dtype == wanted.dtype and known.dtype.is_integer()
     convert = _keys if both_integers else as_text
     keys, known_keys = convert(wanted), convert(known)
