@@ -26,6 +26,8 @@ _ZONE_AT = {
     "+08:45": "Australia/Eucla",
     "+09:30": "Australia/Darwin",
 }
+# The types in which Polars holds text.
+TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import plain_name
 from evenrank.data.ids import distinct_values
@@ -102,7 +103,7 @@ def check_event_column(frame: pl.DataFrame, log: Candidates) -> None:
     if log.labels is None or log.items is None:
         return
     for column in frame:
-        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        is_text = column.dtype in TEXT_TYPES
         if not is_text or _IMPRESSION_WORDS.isdisjoint(_words(column.head(100))[1]):
             continue
         codes, words = _words(column)

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.columns import lookup_column
 from evenrank.data.counts import read_counts
 from evenrank.data.demographics import attribute_of, category_of, sex_in
@@ -32,7 +33,6 @@ _HIDDEN = re.compile(r"(n ?)?(<=?|≤|under|(less|fewer) than) ?\d+|[*†‡]+|s
 _MOST_HIDDEN, _ALWAYS_HIDDEN = 10, 4
 # Hidden people do not matter if they add at most this share to their group's number.
 _HARMLESS_SHARE = 0.01
-_TEXT = pl.String, pl.Categorical, pl.Enum
 
 
 def plain_counts(
@@ -146,7 +146,7 @@ def _are_distinct(labels: dict[str, np.ndarray]) -> bool:
 
 def _with_dashes_as_zeros(frame: pl.DataFrame, name: str | None, roles: Roles) -> pl.DataFrame:
     """Read the dashes in a column of counts as 0, and refuse a mark that may hide a number."""
-    if name is None or frame[name].dtype not in _TEXT:
+    if name is None or frame[name].dtype not in TEXT_TYPES:
         return frame
     column = frame[name]
     rows, texts = distinct_text(column)

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.column_names import is_period, is_time
 from evenrank.data.frames import categorical_columns, is_frame, to_polars, to_series
 from evenrank.data.groups import match_names
@@ -88,7 +89,7 @@ class NumberFeature(NamedTuple):
             out[:] = 0
             return
         values = _as_numbers(column)
-        if self.is_coarse and column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if self.is_coarse and column.dtype in TEXT_TYPES:
             # Read as a decimal, such a cell has a digit that training never had.
             refuse_possible_thousands(column, np.abs(values) <= max(self.high, -self.low) / 1000)
         missing = np.isnan(values)

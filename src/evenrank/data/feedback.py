@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.column_names import header_words, last_word
 from evenrank.data.columns import plain_name
 from evenrank.data.ids import as_text, distinct_text
@@ -149,7 +150,7 @@ def _is_stated(column: pl.Series) -> np.ndarray:
 
 def _few_words(column: pl.Series) -> set[str]:
     """The plain words of a column of text. None if they are many, or are dates or numbers."""
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in TEXT_TYPES:
         return set()
     for cells in (column.head(_SAMPLED_ROWS), column):
         texts = distinct_text(cells)[1]
@@ -165,7 +166,7 @@ def _stems(name: str) -> set[str]:
 
 def _by_words(column: pl.Series) -> np.ndarray | None:
     """None unless some word is for an item and some other against it."""
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in TEXT_TYPES:
         return None
     rows, texts = distinct_text(column)
     if len(texts) > _MOST_WORDS:

@@ -18,6 +18,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.columns import ID_NAMES, plain_name
 from evenrank.data.frames import join_lists
 from evenrank.errors import InputError, printable
@@ -223,7 +224,7 @@ def _escape_formulas(column: pl.Series) -> pl.Series:
     """Put an apostrophe before text that starts like a formula, unless it is a plain number."""
     if column.dtype == pl.List:
         column = join_lists(column, "|")
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in TEXT_TYPES:
         return column
     text = column.cast(pl.String)
     escaped = text.str.replace(f"^({_FORMULA})", "'${1}")

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.fields import refuse_records
 from evenrank.data.names import one_as_text
 from evenrank.errors import InputError, note, public_error
@@ -104,7 +105,7 @@ def _as_seen(text: pa.Array) -> pa.Array:
 
 def _lookalikes_merged(codes: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """Merge ids that are equal under `_as_seen`, under that spelling. The others keep theirs."""
-    if ids.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if ids.dtype not in TEXT_TYPES:
         return codes, ids
     written = as_text(ids)
     if (seen := _as_seen(written)) is written:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.columns import plain_name
 from evenrank.data.outcome_names import is_bad_outcome, is_good_outcome
 from evenrank.data.outcomes import (
@@ -73,7 +74,7 @@ def read_held_out_labels(
 
 def _as_words(column: pl.Series) -> OutcomeValues | None:
     """The values of a column of a few words. None for numbers, also if some are mistyped."""
-    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    is_text = column.dtype in TEXT_TYPES
     if not is_text or looks_numeric(column.head(_SAMPLE_ROWS)):
         return None
     values = outcome_values(column)

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.ids import as_text
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import numbers, refuse_row
@@ -68,7 +69,7 @@ def masks_in(column: pl.Series, lower_is_better: bool | None = None) -> np.ndarr
     """bool[row], whether the cell is the `mask_score`, as a float or as text."""
     if column.dtype.is_float():
         return column.to_numpy() == mask_score(lower_is_better)
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in TEXT_TYPES:
         return np.zeros(len(column), bool)
     pattern = _PLUS_INFINITY if lower_is_better else _MINUS_INFINITY
     return np.asarray(pc.match_substring_regex(as_text(column), pattern).fill_null(False))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import polars as pl
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.columns import lookup_column, named_column
 from evenrank.data.counts import read_counts
 from evenrank.data.frames import take_rows
@@ -27,7 +28,7 @@ def without_totals(frame: pl.DataFrame, roles: Roles, *, can_filter: bool = True
     other rows'. Rows that are plainly named as totals and do not add up are refused, with the
     `where` that leaves them out if that `can_filter` them.
     """
-    texts = [column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
+    texts = [column for column in frame if column.dtype in TEXT_TYPES]
     groups = {lookup_column(frame, name) for name in roles.sources_of(roles.group)}
     of_groups = [column for column in texts if column.name in groups]
     surely = _named(texts, _TOTAL, len(frame)) | _named(of_groups, _PERHAPS_TOTAL, len(frame))

@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.column_names import header_words
 from evenrank.data.parsing.values import SPACE, arrow_text, looks_numeric, numbers, refuse_row
 from evenrank.data.parsing.zones import DAY, Zone, zones_shown
@@ -109,7 +110,7 @@ def timestamps(column: pl.Series) -> np.ndarray:
 
 def holds_numbers(column: pl.Series) -> bool:
     """Whether a column of times has to be read as numbers, being neither dates nor their text."""
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype in TEXT_TYPES:
         return looks_numeric(column)
     return column.dtype not in (pl.Date, pl.Datetime)
 

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.fields import refuse_records
 from evenrank.data.parsing.thousands import MarkedCells, fits_both_ways
 from evenrank.errors import WITHHELD, InputError, shortened
@@ -31,7 +32,6 @@ POINT_STYLE = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?$"
 COMMA_STYLE = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
 # A cell with no comma, or with a sign in front as English puts it.
 _DOLLARS = r"^[^,]*$|^[^\w]*[$£]"
-_TEXT = pl.String, pl.Categorical, pl.Enum
 _UNCLEAR_POINT = "the point could mark thousands or decimals; write 1.250 as 1250 or as 1.2500"
 
 
@@ -74,7 +74,7 @@ def measurements(column: pl.Series) -> np.ndarray:
 
 def looks_numeric(column: pl.Series) -> bool:
     """Whether at least 90% of the values present are numbers, so that the rest are typos."""
-    if column.dtype not in _TEXT:
+    if column.dtype not in TEXT_TYPES:
         return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
     text = column.cast(pl.String)
     if text.cast(pl.Float64, strict=False).null_count() == text.null_count():
@@ -118,7 +118,7 @@ def with_decimal_points(text: pl.Series) -> pl.Series:
 def _floats(column: pl.Series) -> np.ndarray:
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         parsed = column.cast(pl.Float64)
-    elif column.dtype in _TEXT:
+    elif column.dtype in TEXT_TYPES:
         parsed = _parse(column.cast(pl.String))
     else:
         refuse_records(column)
@@ -147,7 +147,7 @@ def refuse_possible_thousands(column: pl.Series, is_possible: np.ndarray) -> Non
 
 def has_decimal_commas(column: pl.Series) -> bool:
     """Whether the column is text in which more cells need a decimal comma than a decimal point."""
-    if column.dtype not in _TEXT:
+    if column.dtype not in TEXT_TYPES:
         return False
     if column.cast(pl.String).cast(pl.Float64, strict=False).null_count() == column.null_count():
         return False
@@ -159,7 +159,7 @@ def has_decimal_commas(column: pl.Series) -> bool:
 
 def refuse_unexplained_points(column: pl.Series) -> None:
     """Refuse text such as `1.250`, unless some cell of the column fits only one decimal mark."""
-    if column.dtype not in _TEXT or not _marks_in(text := arrow_text(column), "."):
+    if column.dtype not in TEXT_TYPES or not _marks_in(text := arrow_text(column), "."):
         return
     text = _bare(text)
     as_point, as_comma = _matches(text, POINT_STYLE), _matches(text, COMMA_STYLE)

@@ -6,6 +6,7 @@ conversion keeps the column's name, for messages, and refuses a cell that does n
 
 import polars as pl
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.ids import as_text
 from evenrank.data.parsing.times import is_date
 from evenrank.data.parsing.values import (
@@ -41,7 +42,7 @@ def plain(column: pl.Series) -> pl.Series:
     kind = column.dtype
     if kind.is_nested() or kind in (pl.Object, pl.Binary):
         raise InputError(f"column {column.name!r} holds {kind} values, not text, numbers or times")
-    if kind in (pl.String, pl.Categorical, pl.Enum, pl.Time):
+    if kind in (*TEXT_TYPES, pl.Time):
         text = column.cast(pl.String)
         is_stated = text.str.strip_chars().str.len_bytes() > 0
         return text if is_stated.all() else only_where(text, is_stated)

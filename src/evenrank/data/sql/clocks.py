@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from evenrank.data.arrow_types import TEXT_TYPES
 from evenrank.data.parsing.calendar_times import calendar_times
 from evenrank.data.parsing.zones import DAY, Zone
 from evenrank.data.sql.cells import is_missing, only_where, to_text
@@ -112,7 +113,7 @@ def has_offsets(column: pl.Series) -> bool:
     """Whether a column may hold times in another zone than UTC."""
     if isinstance(column.dtype, pl.Datetime):
         return column.dtype.time_zone not in (None, "UTC")
-    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    is_text = column.dtype in TEXT_TYPES
     return is_text and column.cast(pl.String).str.contains(r"\d[:T]\d\d.*[+-]\d").any()
 
 
