@@ -120,7 +120,8 @@ def flag_hint(name: str) -> str:
     return "" if _flags is None else f" ({option(name)})"
 
 
-def _spelled(name: str) -> str:
+def option_name(name: str) -> str:
+    """As `option`, for an argument as a noun: `where` in Python, and `--where` in a command."""
     return option(name).rstrip("=") if name.isidentifier() else name
 
 
@@ -178,7 +179,7 @@ def check_choice(name: str, value: object, valid: Collection[str]) -> str:
     for option in valid:
         if spelled == option.replace("-", "_"):
             return option
-    raise InputError(f"{_spelled(name)} cannot be {value!r}; choose from {listing(valid)}")
+    raise InputError(f"{option_name(name)} cannot be {value!r}; choose from {listing(valid)}")
 
 
 def check_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
@@ -188,14 +189,14 @@ def check_number(name: str, value: object, low: float = 0, high: float = math.in
         with suppress(OverflowError):
             number = float(value)
     if not (math.isfinite(number) and low <= number <= high):
-        raise InputError(f"{_spelled(name)} must be a finite number{_span(low, high, value)}")
+        raise InputError(f"{option_name(name)} must be a finite number{_span(low, high, value)}")
     return number
 
 
 def check_count(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
     """Return `value` if it is a whole number from `low` to `high`."""
     if not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise InputError(f"{_spelled(name)} must be a whole number{_span(low, high, value)}")
+        raise InputError(f"{option_name(name)} must be a whole number{_span(low, high, value)}")
     return int(value)
 
 

@@ -16,6 +16,7 @@ from evenrank.auditing.run import judge
 from evenrank.data.frames import FrameKind, TableLike, frame_kind
 from evenrank.data.readers.sources import is_path, sheet_names, with_header, with_sheet
 from evenrank.data.roles import AuditColumns
+from evenrank.data.sql.tables import feeding
 from evenrank.fairness.target import TargetLike
 from evenrank.keywords import TargetKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
@@ -204,8 +205,10 @@ def audit(
 
     result.data["columns"] = found.columns()
     result.data["files"] = _digests({"users": users, "items": items, "table": table, **others})
-    # A filing is published, and a shared target may derive what is no part of it.
-    roles = request.roles if form is None else request.roles.deriving_only(found.column_names)
+    roles = request.roles
+    if form is not None:  # It is published, and a shared target may derive what is no part of it.
+        used = [*found.column_names, *roles.only(["where"]).sql_columns]
+        roles = feeding(roles, used).overridden({"where": roles.where})
     result.settings.update(roles.only(["favorable", "unknown", "where", "derive"]).stated())
     if found.cutoff is not None:
         result.settings["cutoff"] = found.cutoff_number

@@ -14,7 +14,7 @@ from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import PLACES, Roles
 from evenrank.data.sql.cells import are_numbers, only_where, plain, to_numbers
 from evenrank.data.sql.conditions import Filtered
-from evenrank.errors import InputError, option
+from evenrank.errors import InputError, option, option_name
 from evenrank.metrics.positions import ranks_as_positions
 
 # So many rows that are all at the ends of their lists were not left out there by chance.
@@ -60,7 +60,7 @@ def _refuse_cut(filtered: Filtered, roles: Roles, lists: np.ndarray | None) -> N
             is_cut = is_lost.sum() >= _LONG_TAIL and is_below[is_lost].all()
         if is_cut:
             raise InputError(
-                f"{option('where').rstrip('=')} leaves out the rows that {column!r} puts last, "
+                f"{option_name('where')} leaves out the rows that {column!r} puts last, "
                 f"which hides who was passed over; say who was selected with {option('k')} or "
                 f"{option('cutoff')}. If those rows were never candidates, vouch for the rest with "
                 f"{option('whole_pool', True)}"

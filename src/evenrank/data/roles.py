@@ -12,7 +12,7 @@ the columns of a frame.
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from enum import Enum
 from numbers import Integral, Real
 from typing import Any, Self, TypedDict
@@ -385,12 +385,6 @@ class Roles:
                 found += parse(sql).columns
         return list(dict.fromkeys(found))
 
-    def deriving_only(self, names: Iterable[str]) -> "Roles":
-        """A copy without the derivations that neither these columns nor `where` rest on."""
-        needed = {*map(_letters, self.sources_of([*names, *self.only(["where"]).sql_columns]))}
-        derive = tuple((name, sql) for name, sql in self.derive if _letters(name) in needed)
-        return replace(self, derive=derive)
-
     def _columns_of(self, roles: Iterable[Role]) -> list[str]:
         names: list[str] = []
         for role in roles:
@@ -491,7 +485,7 @@ def _checked(role: Role, value: object) -> object:
     if role.name == "cutoff":
         return _cutoff(value)
     if role.name == "timezone":
-        return checked_zone(_text(role.name, value).strip())
+        return checked_zone(_text(role.name, value))
     if role.opposite_flag:
         return _true_or_false(role, value)
     if role.name == "where":

@@ -22,7 +22,6 @@ from evenrank.report.saved_offsets import saved_offsets_blocks
 
 if TYPE_CHECKING:
     from evenrank.models.ranker.fitted import FittedRanker
-    from evenrank.models.slim.state import RecommenderState
 
 _MOST_ROWS = 40
 
@@ -106,8 +105,8 @@ def _lower_is_better(model: Model[FittedState]) -> bool | None:
 
 def _good_outcome(model: Model[FittedState]) -> GoodOutcome | None:
     """Which labels or ratings were the good ones in a ranker's or a recommender's training."""
-    if model.kind == "recommender":
-        return cast("RecommenderState", fitted_state(model)).fitted.problem.outcome
+    if isinstance(state := fitted_state(model), RecommenderState):
+        return state.fitted.problem.outcome
     return ranker.outcome if (ranker := _ranker(model)) else None
 
 

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 
+from evenrank.data.readers.archives import read_member
 from evenrank.errors import InputError
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
@@ -25,7 +26,7 @@ class MergedRows(NamedTuple):
 
 def merged_rows(archive: zipfile.ZipFile, sheet: str) -> list[MergedRows]:
     """The merged ranges of the sheet of this name that span several rows."""
-    content = archive.read(_sheet_part(archive, sheet))
+    content = read_member(archive, _sheet_part(archive, sheet))
     # The ranges follow the cells, which are most of the file.
     ranges = _MERGED.findall(content, max(content.rfind(b"sheetData>"), 0))
     return [

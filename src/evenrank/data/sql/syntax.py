@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 
 from evenrank.data.sql.tree import Node
-from evenrank.errors import InputError, option
+from evenrank.errors import InputError, option_name
 from evenrank.limits import MAX_SQL_CHARACTERS, check_limit
 
 
@@ -28,6 +28,6 @@ def about_expression(name: str | None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        what = option("where").rstrip("=") if name is None else f"the derived column {name[:60]!r}"
+        what = option_name("where") if name is None else f"the derived column {name[:60]!r}"
         public = error.public and f"in {what}: {error.public}"
         raise InputError(f"in {what}: {error}", public=public) from None

@@ -28,7 +28,7 @@ from evenrank.data.sql.evaluation import evaluate_condition
 from evenrank.data.sql.record import Rewriting
 from evenrank.data.sql.syntax import about_expression, parse
 from evenrank.data.sql.tree import Node
-from evenrank.errors import InputError, log, note, option
+from evenrank.errors import InputError, log, note, option_name
 
 Sides = dict[EntityKind, pl.DataFrame]
 
@@ -301,9 +301,9 @@ class Rewriter:
             roles.unknown,
         )
         self.filtered, self.dropped = Filtered.of(frame, self._parts(), truths, is_kept), dropped
-        log.info("%s %s", option("where").rstrip("="), in_words(dropped))
+        log.info("%s %s", option_name("where"), in_words(dropped))
         if removed := removed_groups(dropped):
-            note(f"{option('where').rstrip('=')} {removed}")
+            note(f"{option_name('where')} {removed}")
         return frame if is_kept.all() else frame.filter(is_kept)
 
     def kept_of_other(self, frame: pl.DataFrame, *, holds_candidates: bool) -> pl.DataFrame:
