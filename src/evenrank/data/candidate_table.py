@@ -318,8 +318,8 @@ class TableReader:
             kept = self.rewritten(frame)
             table = self.read(kept, parts, roles, mean_label=mean_label, key=key, is_rewritten=True)
             # What is written has the user's own cells, so that it can be read the same way again.
-            own = self.rewriter.with_earlier(frame, "rank")
-            original = _as_given(source, own, is_reshaped=own is not saved)
+            cells = self.rewriter.with_earlier(frame, "rank")
+            original = _as_given(source, cells, is_reshaped=cells is not saved)
             return replace(table, source=original, rows=self.rewriter.kept_rows(table.rows))
         roles = without_absent(frame, roles or self.roles, "label")
         if {*ORDER} & {*parts}:

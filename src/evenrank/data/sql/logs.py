@@ -27,8 +27,8 @@ def kept_by_model(roles: Roles) -> Roles:
 
 def named_as_trained(history: pl.DataFrame, trained: Roles, roles: Roles) -> Roles:
     """`roles`, with those of the training log's columns of ids and ratings that a history has."""
-    own = without_absent(history, trained, *_OF_HISTORIES).only(_OF_HISTORIES)
-    return own.overridden(roles.stated())
+    columns = without_absent(history, trained, *_OF_HISTORIES).only(_OF_HISTORIES)
+    return columns.overridden(roles.stated())
 
 
 def later_column(table: pl.DataFrame, role: str, named: str | None, trained: str | None) -> str:

@@ -206,8 +206,8 @@ class Rewriter:
 
     def own_cells(self, saved: pl.DataFrame, role: str) -> pl.DataFrame:
         """As `with_earlier`, with only the rows that were kept."""
-        own = self.with_earlier(saved, role)
-        return own if self.filtered is None else own.filter(self.filtered.is_kept)
+        cells = self.with_earlier(saved, role)
+        return cells if self.filtered is None else cells.filter(self.filtered.is_kept)
 
     def kept_rows(self, rows: np.ndarray) -> np.ndarray:
         """The number in the main table of each of these rows of those that were kept."""
@@ -316,13 +316,13 @@ class Rewriter:
         if self._condition is None:
             return frame
         parts = self._parts()
-        own = [part for part in parts if self._can_give(frame, part.columns)]
-        columns = [name for part in own for name in part.columns]
+        readable_parts = [part for part in parts if self._can_give(frame, part.columns)]
+        columns = [name for part in readable_parts for name in part.columns]
         with about_expression(None):
             joined = self._joined(frame, columns)
-            truths = evaluate_condition(own, joined, self.roles, is_sample=True)
+            truths = evaluate_condition(readable_parts, joined, self.roles, is_sample=True)
             for at, part in enumerate(parts):
-                if part in own:
+                if part in readable_parts:
                     continue
                 assert self.filtered is not None
                 truth = as_in_main(frame, self.filtered, at, self.roles)
@@ -336,7 +336,9 @@ class Rewriter:
                 self.roles.where, truths, joined, columns, allow_none=not holds_candidates
             )
         if holds_candidates:
-            self.filtered_candidates.append(Filtered.of(frame, own, truths[: len(own)], is_kept))
+            self.filtered_candidates.append(
+                Filtered.of(frame, readable_parts, truths[: len(readable_parts)], is_kept)
+            )
         return frame if is_kept.all() else frame.filter(is_kept)
 
     def _parts(self) -> Sequence[Node]:
