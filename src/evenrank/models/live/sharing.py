@@ -4,17 +4,12 @@ The key of a total is the JSON text of `[table, era, scope, kind, name]`. It has
 codes, since each replica gives out its own codes. Under a window, later lists get larger weights
 within an era, so the store never has to decay anything. Other tables have the era null.
 
-Three other kinds of key state a fact, and their amounts mean nothing:
-
-- `["name", null, axis, spelling]`: how a name was first spelled.
-- `["owner", null, item, provider]`: an item's provider. Either may be "".
-- `["limit", null, item, stamp, limit, listed]`: a stated capacity. It has its time, so that all
-  replicas agree on the latest.
+Other keys state a fact, such as an item's provider: see `facts`.
 """
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,8 +17,7 @@ import numpy as np
 from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, MOST_PAIRED, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
-from evenrank.models.live.capacities import precedence
-from evenrank.models.live.snapshot import SPELLED_AXES
+from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Spellings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
 
@@ -31,7 +25,14 @@ from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
 _Place = tuple[str, int, int, int]
 # The count of lists, by which a window ages.
 _CLOCK: _Place = ("traffic", 0, LISTS, 0)
-_FACTS = {"name": 2, "owner": 2, "limit": 4}  # with the parts of a key after its era
+# The kinds of fact, in the order in which an exchange applies them. A name's spelling has to come
+# before anything else under that name.
+FACTS: tuple[type[Facts], ...] = (
+    Spellings,
+    Owners,
+    Limits,
+)
+_TURNS = {facts.kind: turn for turn, facts in enumerate(FACTS)}
 # The axis that has the names of each table's axes.
 _NAMED_BY = {
     table: tuple("group" if axis == "paired" else axis for axis in axes)
@@ -54,11 +55,12 @@ class Replica:
         self._places: dict[str, tuple[_Place, int]] = {}  # each key's cell and era
         # A cell has a key for each era, and for each spelling that the store has of its names.
         self._keys: dict[_Place, dict[str, int]] = {}
-        self._spellings_sent, self._oldest_era = dict.fromkeys(SPELLED_AXES, 0), math.inf
-        self._latest_limits: dict[int, tuple[tuple[int, float, float], str]] = {}
+        self._oldest_era = math.inf
+        # By kind and subject, the rank and the key of the fact that holds.
+        self._latest: dict[tuple[str, Hashable], tuple[tuple[Any, ...], str]] = {}
         self._superseded: list[str] = []
         with state.lock:
-            state.catalogue.unshared_pairs, state.catalogue.capacities.revised = [], set()
+            self._facts = {facts.kind: facts(state) for facts in FACTS}
 
     @property
     def replicas(self) -> int:
@@ -75,14 +77,16 @@ class Replica:
             return self._sent
         state, found = self.state, {}
         with state.lock:
-            totals, catalogue = state.totals, state.catalogue
+            totals = state.totals
             for name in TABLES:
                 unsent = totals.table(name)[UNSENT]
                 places = np.nonzero(unsent != 0)
                 found[name] = np.transpose(places), unsent[places]
             totals.cells[SENT], totals.cells[UNSENT] = totals.cells[UNSENT], 0
-            era, facts = int(totals.era[0]), list(self._facts())
-            catalogue.unshared_pairs, catalogue.capacities.revised = [], set()
+            era = int(totals.era[0])
+            facts = [
+                (kind, *parts) for kind, each in self._facts.items() for parts in each.unsent()
+            ]
         self._sent = {
             _key([name, era if name in FADING else None, *self._names(name, place)]): amount
             for name, (places, amounts) in found.items()
@@ -104,16 +108,19 @@ class Replica:
         }
         if not all(map(math.isfinite, updated.values())):
             raise InputError("the shared totals are damaged: one is not a finite number")
-        new = {key: _parsed(key) for key in updated if key not in self._shared}
-        # A name's spelling has to come before any total under it.
-        new = dict(sorted(new.items(), key=lambda pair: pair[1][0] != "name"))
+        new = {key: self._parsed(key) for key in updated if key not in self._shared}
+        facts = {key: parts for key, parts in new.items() if parts[0] in self._facts}
+        facts = dict(sorted(facts.items(), key=lambda pair: _TURNS[pair[1][0]]))
         with state.lock:
             with state.new_names():
+                codes = {key: self._facts[kind].codes(on) for key, (kind, _, *on) in facts.items()}
                 places = {
                     key: self._place(parts[0], *parts[2:])
                     for key, parts in new.items()
-                    if not self._is_of_no_group(parts[0], parts[2:])
+                    if key not in facts and not self._is_of_no_group(parts[0], parts[2:])
                 }
+            for key, (kind, _, *parts) in facts.items():
+                self._apply(key, self._facts[kind], codes[key], parts)
             self._learn({key: at for key, at in places.items() if _has_cell(at)}, new)
             changed = set()
             for key in updated.keys() & self._places.keys():
@@ -122,13 +129,15 @@ class Replica:
                 changed.add(place)
             self._shared |= updated
             self._write(changed, has_changes)
+            for each in self._facts.values():
+                each.after_receiving()
 
     def shared(self) -> dict[str, float]:
         """The store's totals as they were last received, by key."""
         return dict(self._shared)
 
     def stale_keys(self) -> list[str]:
-        """Forget the keys of superseded capacities and old eras, and return them for deletion."""
+        """Forget the keys of superseded facts and old eras, and return them for deletion."""
         superseded, self._superseded = self._superseded, []
         for key in superseded:
             self._shared.pop(key, None)
@@ -148,18 +157,6 @@ class Replica:
             del self._keys[place][key], self._shared[key]
         return stale
 
-    def _facts(self) -> Iterator[tuple[str | float, ...]]:
-        """Each fact that has not been sent, as its kind and then the rest of its key."""
-        names, catalogue = self.state.names, self.state.catalogue
-        for axis, count in self._spellings_sent.items():
-            yield from (("name", axis, name) for name in names[axis].names[count:])
-            self._spellings_sent[axis] = len(names[axis])
-        items, providers = names["item"].keys, names["provider"].keys
-        for item, owner in catalogue.unshared_pairs or ():
-            yield "owner", items[item] if item >= 0 else "", providers[owner] if owner >= 0 else ""
-        for at in catalogue.capacities.revised or ():
-            yield "limit", items[at], *catalogue.capacities.statements[at].item()
-
     def _names(self, table: str, place: list[int]) -> Iterator[str | int | None]:
         """A cell's place in a table, with names for its codes."""
         names = self.state.names
@@ -177,13 +174,8 @@ class Replica:
         )
 
     def _place(self, table: str, *along: Any) -> _Place:
-        """The reverse of `_names`, for totals and facts alike. New names get codes."""
+        """The reverse of `_names`. New names get codes."""
         names, codes = self.state.names, []
-        if table == "name":
-            return table, names[along[0]].code(along[1]), 0, 0
-        if table in _FACTS:
-            provider = names["provider"].code(along[1]) if table == "owner" else -1
-            return table, names["item"].code(along[0]), provider, 0
         for axis, name in zip(_NAMED_BY[table], along, strict=True):
             if axis == "scope":
                 codes.append(1 + names["segment"].code(name))
@@ -197,27 +189,42 @@ class Replica:
         return table, codes[0], codes[1], codes[2]
 
     def _learn(self, places: dict[str, _Place], parts: dict[str, list[Any]]) -> None:
-        """Index the keys that are new to this replica, and apply those that are facts."""
-        for key, (table, item, provider, count) in places.items():
-            if table in TABLES:
-                self._places[key] = places[key], parts[key][1] or 0
+        """Index the keys of totals that are new to this replica."""
+        for key, (table, _, _, count) in places.items():
+            self._places[key] = places[key], parts[key][1] or 0
             if table in FADING:
                 self._oldest_era = min(self._oldest_era, parts[key][1])
             elif table == "crowding":
                 self.state.make_room(count)
-            elif table == "owner":
-                self.state.catalogue.add(item, provider)
-            elif table == "limit" and item >= 0:
-                self._learn_limit(key, item, tuple(parts[key][3:]))
 
-    def _learn_limit(self, key: str, item: int, statement: tuple[int, float, float]) -> None:
-        """Apply a stated capacity. Of two keys for one item, the superseded one becomes stale."""
-        self.state.catalogue.capacities.take_shared(item, statement)
-        latest = precedence(*statement), key
-        if (other := self._latest_limits.get(item, latest)) != latest:
+    def _apply(self, key: str, facts: Facts, codes: Codes, parts: list[Any]) -> None:
+        """Apply a fact. Of two keys about one subject, the superseded one becomes stale."""
+        facts.apply(codes, parts)
+        if (rank := facts.rank(codes, parts)) is None:
+            return
+        subject, latest = (facts.kind, rank[0]), (rank[1], key)
+        if (other := self._latest.get(subject, latest)) != latest:
             self._superseded.append(min(latest, other)[1])
             latest = max(latest, other)
-        self._latest_limits[item] = latest
+        self._latest[subject] = latest
+
+    def _parsed(self, key: str) -> list[Any]:
+        """The parts of a key. A key that no replica could have written is refused."""
+        try:
+            table, era, *along = parts = json.loads(key)
+            facts = self._facts.get(table)
+            is_sound = (
+                len(along) == (facts.n_parts if facts else len(TABLES[table]))
+                and (type(era) is int if table in FADING else era is None)
+                and (facts is None or facts.is_sound(along))
+            )
+        except (ValueError, TypeError, KeyError):
+            is_sound = False
+        if not is_sound:
+            raise InputError(
+                f"the shared totals are damaged: {key[:60]!r} is not one of their keys"
+            )
+        return list(parts)
 
     def _write(self, changed: set[_Place], has_changes: bool) -> None:
         """Write the changed totals into the state's SHARED plane, weighted for the present era."""
@@ -244,20 +251,3 @@ class Replica:
 def _has_cell(place: _Place) -> bool:
     """False for two groups that another replica pairs, having met them sooner than this one."""
     return place[0] not in PAIR_TABLES or max(place[2:]) < MOST_PAIRED
-
-
-def _parsed(key: str) -> list[Any]:
-    """The parts of a key. A key that no replica could have written is refused."""
-    try:
-        table, era, *along = parts = json.loads(key)
-        is_sound = (
-            len(along) == (_FACTS.get(table) or len(TABLES[table]))
-            and (type(era) is int if table in FADING else era is None)
-            and (table != "name" or along[0] in SPELLED_AXES)
-            and (table != "limit" or (all(part >= 0 for part in along[1:]) and along[1] < 2**62))
-        )
-    except (ValueError, TypeError, KeyError):
-        is_sound = False
-    if not is_sound:
-        raise InputError(f"the shared totals are damaged: {key[:60]!r} is not one of their keys")
-    return list(parts)

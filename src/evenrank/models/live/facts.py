@@ -1,0 +1,137 @@
+"""Facts: what replicas tell each other apart from totals, in keys whose amounts mean nothing.
+
+The key of a fact is the JSON text of `[kind, null, *parts]`. Of the facts of one kind about one
+subject, the latest holds, and the keys of the others are deleted. `sharing.FACTS` lists the kinds.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, ClassVar
+
+from evenrank.models.live.capacities import precedence
+from evenrank.models.live.snapshot import SPELLED_AXES
+from evenrank.models.live.state import LiveState
+
+Parts = Sequence[Any]
+Codes = tuple[int, ...]
+# A fact's subject, and a sort key that is highest for the fact about it that holds.
+Rank = tuple[Hashable, tuple[Any, ...]]
+
+
+class Facts(ABC):
+    """One kind of fact, for one replica. Every call holds the state's lock.
+
+    Its constructor is where to begin recording the changes that `unsent` gives.
+    """
+
+    kind: ClassVar[str]
+    n_parts: ClassVar[int]
+
+    def __init__(self, state: LiveState) -> None:
+        self.state = state
+
+    @abstractmethod
+    def unsent(self) -> Iterable[Parts]:
+        """The parts of each fact that has not been sent. They then count as sent."""
+
+    def is_sound(self, parts: Parts) -> bool:
+        """Whether a replica could have written these parts. A TypeError or ValueError is a no."""
+        return True
+
+    @abstractmethod
+    def codes(self, parts: Parts) -> Codes:
+        """The codes of the names in a fact. It may fail, and changes nothing but the names."""
+
+    @abstractmethod
+    def apply(self, codes: Codes, parts: Parts) -> None:
+        """Take a fact in, unless a later one is known. It may be this replica's own."""
+
+    def rank(self, codes: Codes, parts: Parts) -> Rank | None:
+        """Its place among its rivals, or None if no later fact replaces it."""
+        return None
+
+    def after_receiving(self) -> None:  # noqa: B027
+        """Called once all the facts and totals of an exchange have been taken in."""
+
+
+class Spellings(Facts):
+    """`[axis, spelling]`: how a name was first spelled."""
+
+    kind, n_parts = "name", 2
+
+    def __init__(self, state: LiveState) -> None:
+        super().__init__(state)
+        self._sent = dict.fromkeys(SPELLED_AXES, 0)
+
+    def unsent(self) -> Iterable[Parts]:
+        names, sent = self.state.names, self._sent
+        self._sent = {axis: len(names[axis]) for axis in sent}
+        return [(axis, name) for axis, count in sent.items() for name in names[axis].names[count:]]
+
+    def is_sound(self, parts: Parts) -> bool:
+        return parts[0] in SPELLED_AXES
+
+    def codes(self, parts: Parts) -> Codes:
+        return (self.state.names[parts[0]].code(parts[1]),)
+
+    def apply(self, codes: Codes, parts: Parts) -> None:
+        """Giving the name its code was all."""
+
+
+class Owners(Facts):
+    """`[item, provider]`: a provider that a list gave an item. Either may be ""."""
+
+    kind, n_parts = "owner", 2
+
+    def __init__(self, state: LiveState) -> None:
+        super().__init__(state)
+        state.catalogue.unshared_pairs = []
+
+    def unsent(self) -> Iterable[Parts]:
+        names, catalogue = self.state.names, self.state.catalogue
+        items, providers = names["item"].keys, names["provider"].keys
+        pairs, catalogue.unshared_pairs = catalogue.unshared_pairs or [], []
+        return [
+            (items[item] if item >= 0 else "", providers[owner] if owner >= 0 else "")
+            for item, owner in pairs
+        ]
+
+    def codes(self, parts: Parts) -> Codes:
+        names = self.state.names
+        return names["item"].code(parts[0]), names["provider"].code(parts[1])
+
+    def apply(self, codes: Codes, parts: Parts) -> None:
+        self.state.catalogue.add(*codes)
+
+
+class Limits(Facts):
+    """`[item, stamp, limit, listed]`: a capacity that a list stated."""
+
+    kind, n_parts = "limit", 4
+
+    def __init__(self, state: LiveState) -> None:
+        super().__init__(state)
+        state.catalogue.capacities.revised = set()
+
+    def unsent(self) -> Iterable[Parts]:
+        items, capacities = self.state.names["item"].keys, self.state.catalogue.capacities
+        revised, capacities.revised = capacities.revised or (), set()
+        return [(items[at], *capacities.statements[at].item()) for at in revised]
+
+    def is_sound(self, parts: Parts) -> bool:
+        return all(part >= 0 for part in parts[1:]) and parts[1] < 2**62
+
+    def codes(self, parts: Parts) -> Codes:
+        return (self.state.names["item"].code(parts[0]),)
+
+    def apply(self, codes: Codes, parts: Parts) -> None:
+        if codes[0] >= 0:
+            self.state.catalogue.capacities.take_shared(codes[0], tuple(parts[1:]))
+
+    def rank(self, codes: Codes, parts: Parts) -> Rank | None:
+        return codes, precedence(*parts[1:])
+
+
+def is_stamp(part: object) -> bool:
+    """Whether a part of a fact could be its time."""
+    return type(part) is int and 0 <= part < 2**62
