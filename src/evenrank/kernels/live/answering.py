@@ -17,6 +17,8 @@ from evenrank.kernels.live.counting import (
 )
 from evenrank.kernels.live.multipliers import ViolatedBounds, add_strain
 from evenrank.kernels.live.offsets import (
+    TO_LEASE,
+    WITHOUT_LEASE,
     CodeTables,
     ItemFacts,
     StreamRows,
@@ -33,6 +35,8 @@ from evenrank.kernels.live.totals import (
     ITEMS,
     LEFT_SHORT,
     LISTS,
+    SCALE_BINS,
+    SCALES,
     SLOTS,
     UNSEEN,
     UNSENT,
@@ -192,6 +196,15 @@ def _choose(
     return count
 
 
+@leaf
+def _lacks_lease(rows: StreamRows, catalogue: ItemFacts, chosen: np.ndarray) -> bool:
+    """Whether a chosen row's item has to be leased before it is shown."""
+    lacks = False
+    for row in chosen:
+        lacks |= catalogue.allowances[rows.items[row]] == TO_LEASE
+    return lacks
+
+
 @inner
 def _answer(
     totals: TotalsView,
@@ -204,7 +217,10 @@ def _answer(
     k: int,
     chosen: np.ndarray,
 ) -> int:
-    """Answer and count one list. Writes its rows to `chosen`, top first, and returns how many."""
+    """Answer and count one list. Writes its rows to `chosen`, top first, and returns how many.
+
+    If one of them has yet to be leased, nothing is counted, and their number is returned negated.
+    """
     order, scores = _best_first(rows, list_index, params.seed, lists_so_far(totals.cells))
     unsent, first, stop = totals.cells[UNSENT], rows.starts[list_index], rows.starts[list_index + 1]
     # Numba infers the type of an empty list from this comprehension.
@@ -212,7 +228,10 @@ def _answer(
     wanted = min(
         could_hold(_providers(rows, catalogue, order), len(order), params.cap, tables.used), k
     )
-    count_catalogue(totals, tables, catalogue, rows, list_index)
+    is_leased, scales = len(catalogue.allowances) > 0, totals.layout[SCALES, 0]
+    earlier_scales = unsent[scales : scales + 2 * SCALE_BINS * is_leased].copy()
+    if not is_leased:  # It steers only rows with no item id, which cannot be leased.
+        count_catalogue(totals, tables, catalogue, rows, list_index)
     plain, n_groups, count = order[:k].copy(), len(tables.group_precedence), 0
     if len(rows.given):
         for row in range(first, stop):
@@ -226,6 +245,8 @@ def _answer(
         )
         for at, row in enumerate(order):
             item = rows.items[row] if params.has_capacity else -1
+            if is_leased and catalogue.allowances[item] == WITHOUT_LEASE:
+                continue
             if (
                 item < 0
                 or lifetime_total(totals, totals.layout[ITEMS, 0] + item) < catalogue.limits[item]
@@ -242,6 +263,12 @@ def _answer(
         )
         for at in range(count):
             chosen[at] = order[chosen[at]]
+    if is_leased:
+        if _lacks_lease(rows, catalogue, chosen[:count]):
+            for at, amount in enumerate(earlier_scales):
+                unsent[scales + at] = amount
+            return -count
+        count_catalogue(totals, tables, catalogue, rows, list_index)
     for scope in _scopes(rows, list_index):
         count_scope(totals, tables, catalogue, rows, list_index, scope, chosen[:count], discounts)
         count_truncation(totals, scope, scores, stop - first, k)
@@ -281,7 +308,8 @@ def answer_lists(
 
     `cells`, `layout` and `replicas` are as in TotalsView, and `era` as in `next_weight`.
     `discounts` has the weight of each position. List i's answer is written to
-    `chosen[rows.starts[i]:][:lengths[i]]`, as indices into `rows`.
+    `chosen[rows.starts[i]:][:lengths[i]]`, as indices into `rows`. A negative length marks a list
+    that was not counted, since it needs a lease.
 
     A kernel cannot grow the catalogue, so it stops before a list with facts that the catalogue
     lacks, and returns that list's index. The caller records them, and calls again with that index

@@ -102,6 +102,10 @@ class CodeTables(NamedTuple):
     used: np.ndarray
 
 
+# Whether this process may show an item: not now, yes, or once it has asked the store.
+WITHOUT_LEASE, LEASED, TO_LEASE = range(3)
+
+
 class ItemFacts(NamedTuple):
     """What is known of the catalogue.
 
@@ -112,6 +116,8 @@ class ItemFacts(NamedTuple):
         size: The number of items that fair shares are measured against.
         n_providers: The number of providers.
         is_listed: Whether an item table gave the providers, or else the stream reveals them.
+        allowances: int8[items]. For the items of the list at hand: LEASED, WITHOUT_LEASE or
+            TO_LEASE. It is empty unless replicas share the capacities.
     """
 
     owners: np.ndarray
@@ -120,6 +126,7 @@ class ItemFacts(NamedTuple):
     size: int
     n_providers: int
     is_listed: bool
+    allowances: np.ndarray = np.zeros(0, np.int8)
 
 
 @leaf
