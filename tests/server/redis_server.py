@@ -22,16 +22,22 @@ class RedisServer:
         self.port = self._reservation.getsockname()[1]
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
 
-    def start(self):
+    def start(self, *flags):
         options = {"bind": "127.0.0.1", "port": self.port, "dir": self.folder, "save": ""}
         options["requirepass"] = PASSWORD
         words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-        self._process = subprocess.Popen([PROGRAM, *words], stdout=subprocess.PIPE, text=True)
+        self._process = subprocess.Popen(
+            [PROGRAM, *words, *flags], stdout=subprocess.PIPE, text=True
+        )
         assert any("ready to accept" in line.lower() for line in self._process.stdout)
 
     def kill(self):
         with self._process:
             self._process.kill()
+
+    def restart(self, *flags):
+        self.kill()
+        self.start(*flags)
 
     def command(self, *words):
         with redis.Redis.from_url(self.url) as client:

@@ -6,7 +6,6 @@ from collections import Counter
 from contextlib import closing, suppress
 
 import pytest
-import redis
 from server.redis_server import PASSWORD
 
 from evenrank.errors import InputError
@@ -174,7 +173,7 @@ def test_lost_calls_lost_replies_and_wipes_count_nothing_twice(redis_server, see
             fate = chance.random() if is_stormy else 1
             reply = None if fate < 0.1 else script(*arguments)
             if fate < 0.25:
-                raise redis.TimeoutError
+                raise StoreDownError("timeout")
             return reply
 
         return call
@@ -182,7 +181,7 @@ def test_lost_calls_lost_replies_and_wipes_count_nothing_twice(redis_server, see
     stores = [replica(redis_server, TotalsDelta(5, {"saved": 5})) for _ in range(3)]
     for store in stores:
         store.exchange()
-        store._script = unreliable(store._script)
+        store.connection.run = unreliable(store.connection.run)
     for _ in range(150):
         if chance.random() < 0.08:
             redis_server.command("FLUSHALL")

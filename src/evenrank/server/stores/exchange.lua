@@ -6,6 +6,11 @@ local target = redis.call("HGET", about, "target")
 if target and target ~= ask.target then
     return cjson.encode({target = target})
 end
+if ask.step == "leave" then
+    redis.call("ZREM", replicas, ask.replica)
+    redis.call("HDEL", marks, ask.replica)
+    return false
+end
 if ask.step ~= "join" and redis.call("HGET", marks, ask.replica) ~= ask.last_mark then
     return false
 end

@@ -11,21 +11,13 @@ even if a reply is lost or the store loses data:
   the batches that the store has not counted.
 """
 
-import json
-import os
 import secrets
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.resources import files
 from typing import TypedDict
-from urllib.parse import urlsplit
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
-from evenrank.errors import InputError
+from evenrank.errors import EvenrankError
 from evenrank.server.stores.protocol import (
     STORED_ANSWERS,
     StoreDownError,
@@ -34,12 +26,12 @@ from evenrank.server.stores.protocol import (
     counts_lists,
     other_target,
 )
+from evenrank.server.stores.redis_connection import RedisConnection
 
 _KEYS = {
     name: f"evenrank:{name}"
     for name in ("about", "totals", "as_of", "marks", "replicas", "answers")
 }
-PASSWORD_VARIABLE = "EVENRANK_REDIS_PASSWORD"
 _COUNT_PREFIX = "requests of "
 _SAVED_MODEL_COUNT = f"{_COUNT_PREFIX}the saved model"
 _SECONDS_OF_SILENCE = 3
@@ -75,10 +67,8 @@ class RedisStore:
     is_shared = True
 
     def __init__(self, url: str, fingerprint: str, start: TotalsDelta) -> None:
-        self._client, self.name = _connect(url)
-        self._script = self._client.register_script(
-            files(__package__).joinpath("exchange.lua").read_text("utf-8")
-        )
+        self.connection = RedisConnection(url)
+        self.name = self.connection.name
         self._fingerprint, self._start, self._requests = fingerprint, start, 0
         self._copy: dict[str, float] = {}  # the store's totals, as last seen
         self._obsolete: list[str] = []
@@ -110,10 +100,10 @@ class RedisStore:
         raise StoreDownError("its totals keep being replaced")
 
     def close(self) -> None:
-        with suppress(redis.RedisError), self._client as client:
+        with suppress(EvenrankError, _MarkLostError):
             if self._mark is not None:
-                client.zrem(_KEYS["replicas"], self._replica)
-                client.hdel(_KEYS["marks"], self._replica)
+                self._ask("leave", _NOTHING, since=-1)
+        self.connection.close()
 
     def _join(self) -> None:
         """Read all the totals, after restoring any that the store has lost."""
@@ -172,16 +162,9 @@ class RedisStore:
             "most_answers": STORED_ANSWERS,
             "patience": _SECONDS_OF_SILENCE,
         }
-        try:
-            text = self._script(list(_KEYS.values()), [json.dumps(ask)])
-        except (redis.AuthenticationError, redis.exceptions.NoPermissionError):
-            raise InputError(f"{self.name} refused the user name or the password") from None
-        except redis.RedisError as error:
-            # Its message can repeat a command, and with it a password.
-            raise StoreDownError(type(error).__name__) from None
-        if text is None:
+        reply: _Reply | None = self.connection.run("exchange.lua", list(_KEYS.values()), ask)
+        if reply is None:
             raise _MarkLostError
-        reply: _Reply = json.loads(text)
         if reply["target"] != self._fingerprint:
             raise other_target(self.name)
         return reply
@@ -209,29 +192,3 @@ class RedisStore:
 def _request_counts(totals: Mapping[str, str | float]) -> dict[str, float]:
     """The entries that say how many requests of each replica the totals include."""
     return {name: float(count) for name, count in totals.items() if name.startswith(_COUNT_PREFIX)}
-
-
-def _connect(url: str) -> tuple[redis.Redis, str]:
-    """A client that has not connected yet, and its address without the user and the password."""
-    try:
-        parts = urlsplit(url)
-        database = parts.path.strip("/")
-        # An unescaped / ? or # in a password would move the rest of it into the address.
-        if not parts.hostname or "@" in parts.path + parts.query + parts.fragment:
-            raise ValueError
-        name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{int(database or 0)}"
-        client = redis.Redis.from_url(
-            url,
-            password=os.environ.get(PASSWORD_VARIABLE) or None,
-            socket_connect_timeout=1,
-            socket_timeout=5,
-            retry=Retry(NoBackoff(), 0),
-        )
-        pool = client.connection_pool
-        pool.connection_class(**pool.connection_kwargs)  # It refuses an unknown option.
-    except (ValueError, TypeError, redis.RedisError):
-        raise InputError(
-            "--state is not an address of the form redis://[[USER]:PASSWORD@]HOST[:PORT][/NUMBER]; "
-            "percent-encode any / ? # or @ in the password"
-        ) from None
-    return client, name
