@@ -41,6 +41,11 @@ def as_text(values: pl.Series) -> pa.Array:
         ) from None
 
 
+def as_list_of_text(values: pl.Series) -> list[str]:
+    """`as_text` as a list, in which a missing value is the empty text."""
+    return pl.Series(as_text(values).fill_null("")).to_list()  # Arrow takes four times as long.
+
+
 def distinct_text(values: pl.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the distinct values, and those values as text.
 

@@ -5,7 +5,7 @@ table of items or a fitted model, and grow as lists bring new items.
 """
 
 import copy
-from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 
@@ -130,12 +130,15 @@ class RunningCatalogue:
         if len(stated := np.flatnonzero(~np.isnan(capacities))):
             self.capacities.take_stated(items[stated], capacities[stated])
 
-    def pairs(self) -> Iterator[tuple[int, int]]:
-        """The (item, provider) pairs from which `add` rebuilds the owners. -1 stands for none."""
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The items and providers from which `add_all` rebuilds the owners. -1 stands for none."""
         items = np.flatnonzero(self.owners >= NO_OWNER)
-        yield from zip(items.tolist(), self.owners[items].tolist(), strict=True)
-        yield from sorted(self.several)
-        yield from ((-1, code) for code in np.flatnonzero(self.provider_sizes == 0).tolist())
+        shared = np.array(sorted(self.several), np.int64).reshape(-1, 2)
+        empty = np.flatnonzero(self.provider_sizes == 0)
+        return (
+            np.concatenate([items, shared[:, 0], np.full(len(empty), -1)]),
+            np.concatenate([self.owners[items], shared[:, 1], empty]),
+        )
 
     def take_table(self, items: np.ndarray, providers: np.ndarray) -> None:
         """Take the rows of a table of items, as parallel arrays of codes.
@@ -150,7 +153,7 @@ class RunningCatalogue:
         is_moved = (listed == MANY_OWNERS) | ((listed >= 0) & (listed != self.listed_owners))
         self._disown(is_moved)
         self.listed_owners[owned] = listed[owned]
-        self._add_all(items, providers)
+        self.add_all(items, providers)
 
     def take_owners(
         self, other: "RunningCatalogue", items: np.ndarray, providers: np.ndarray
@@ -158,36 +161,61 @@ class RunningCatalogue:
         """Merge in another catalogue. `items` and `providers` map its codes to this one's."""
         listed = other.listed_owners[: len(items)]
         self.take_table(items[listed >= 0], providers[listed[listed >= 0]])
-        pairs = np.array(list(other.pairs()), np.int32).reshape(-1, 2)
-        pairs = pairs[pairs[:, 0] >= 0]
-        self._add_all(items[pairs[:, 0]], translate(pairs[:, 1], providers))
+        their_items, their_providers = other.pairs()
+        self.add_all(translate(their_items, items), translate(their_providers, providers))
         sizes = other.provider_sizes[: len(providers)]
-        for provider in providers[(sizes >= 0) & (self.provider_sizes[providers] < 0)].tolist():
-            self.add(-1, provider)
+        seen = providers[sizes >= 0]
+        self.add_all(np.full(len(seen), -1), seen)
         more = np.clip(sizes - self.provider_sizes[providers], 0, other.unnamed[: len(providers)])
         self.provider_sizes[providers] += more
         self.unnamed[providers] += more
         self.size += int(more.sum())
         self.is_listed |= other.is_listed
 
-    def _add_all(self, items: np.ndarray, providers: np.ndarray) -> None:
-        """`add` each pair that is not already known."""
-        is_new = self.owners[items] != providers
-        for pair in zip(items[is_new].tolist(), providers[is_new].tolist(), strict=True):
-            self.add(*pair)
+    def add_all(self, items: np.ndarray, providers: np.ndarray) -> None:
+        """`add` each pair of two parallel arrays."""
+        unseen = providers[providers >= 0]
+        unseen = _distinct(unseen[self.provider_sizes[unseen] < 0])
+        self.provider_sizes[unseen] = 0
+        self.n_providers += len(unseen)
+        items, providers = items[items >= 0], providers[items >= 0]
+        # An item that is new, or that has had no provider, gets one of those that are named.
+        for former, rows in [(UNSEEN, slice(None)), (NO_OWNER, providers >= 0)]:
+            is_free = self.owners[items[rows]] == former
+            free = items[rows][is_free]
+            self.owners[free] = providers[rows][is_free]
+            self._count(self.owners[_distinct(free)], are_new=former == UNSEEN)
+        is_further = (providers >= 0) & (self.owners[items] != providers)
+        items, providers = items[is_further], providers[is_further]
+        further = set(zip(items.tolist(), providers.tolist(), strict=True)) - self.several
+        sole = items[self.owners[items] >= 0]
+        self.several.update(further, zip(sole.tolist(), self.owners[sole].tolist(), strict=True))
+        self.owners[items] = MANY_OWNERS
+        self._count(np.fromiter(map(itemgetter(1), further), np.int64), are_new=True)
+
+    def _count(self, providers: np.ndarray, *, are_new: bool) -> None:
+        """Count one more item for each of `providers`, unless a model has counted it already.
+
+        Items that `are_new` also add to the size of the catalogue, even with a provider of -1.
+        """
+        codes, counts = np.unique(providers[providers >= 0], return_counts=True)
+        counted = np.minimum(counts, self.unnamed[codes])
+        self.unnamed[codes] -= counted
+        self.provider_sizes[codes] += counts - counted
+        self.size += are_new * (len(providers) - int(counted.sum()))
 
     def _disown(self, is_moved: np.ndarray) -> None:
         """Take the items that are marked in bool[items] away from their providers."""
         is_moved = is_moved & (self.owners != NO_OWNER)
         shared = {pair for pair in self.several if is_moved[pair[0]]}
-        former = self.owners[is_moved & (self.owners >= 0)].tolist()
-        former += [provider for _, provider in shared]
-        for provider in former:
-            if self.unnamed[provider]:  # Its size is a model's, to which this item added nothing.
-                self.unnamed[provider] += 1
-            else:
-                self.provider_sizes[provider] -= 1
-                self.size -= 1
+        sharers = np.fromiter(map(itemgetter(1), shared), np.int64)
+        former = np.append(self.owners[is_moved & (self.owners >= 0)], sharers)
+        lost = np.bincount(former, minlength=len(self.unnamed))
+        # The size of a provider with unnamed items is a model's, to which these added nothing.
+        unnamed = np.where(self.unnamed > 0, lost, 0)
+        self.unnamed += unnamed
+        self.provider_sizes -= lost - unnamed
+        self.size -= int((lost - unnamed).sum())
         self.several -= shared
         self.owners[is_moved] = UNSEEN
 
@@ -216,3 +244,9 @@ class RunningCatalogue:
         if provider >= 0:
             self.provider_sizes[provider] += 1
         return True
+
+
+def _distinct(codes: np.ndarray) -> np.ndarray:
+    """The distinct codes, sorted. From NumPy 2.3 on, `np.unique` hashes, and takes far longer."""
+    codes = np.sort(codes)
+    return codes[np.diff(codes, prepend=-1) > 0]

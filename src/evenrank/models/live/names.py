@@ -31,13 +31,13 @@ def id_key(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPACES)
 
 
-def _as_text(value: object, what: str) -> str:
+def name_as_text(value: object, what: str) -> str:
     """A value as a name, which is "" if it is missing.
 
     A tuple is a crossed group, and is missing if any part is. `what` names the axis in an error.
     """
     if isinstance(value, tuple | list):
-        parts = [_as_text(part, what).strip() for part in value]
+        parts = [name_as_text(part, what).strip() for part in value]
         return CROSSED.join(parts) if all(parts) else ""
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return ""
@@ -130,13 +130,17 @@ class Names(_Coder):
     def __len__(self) -> int:
         return len(self.names)
 
+    def known(self) -> Sequence[str]:
+        """The names so far. Later ones are not added to these."""
+        return list(self.names)
+
     def is_unknown(self, name: str) -> bool:
         """Whether a name, or a part of it, is one of the values that name no group."""
         parts = [name, *name.split(CROSSED)] if self._is_crossed else [name]
         return self._unknown is not None and any(part in self._unknown for part in parts)
 
     def _find(self, value: object) -> int:
-        text = _as_text(value, self.what)
+        text = name_as_text(value, self.what)
         key = self.key(text)
         if self.is_unknown(text):
             return UNKNOWN
@@ -154,9 +158,9 @@ class Names(_Coder):
 
     def truncate(self, count: int) -> None:
         """Forget all but the first `count` names, to undo a call that failed."""
-        if count < len(self):
+        if count < max(len(self.names), len(self.keys)):  # An interrupt may come between the two.
             for key in self.keys[count:]:
-                del self._codes[key]
+                self._codes.pop(key, None)
             del self.names[count:], self.keys[count:]
             self._seen.clear()
 
@@ -195,7 +199,8 @@ class CategorySets(_Coder):
 
     def _find(self, value: object) -> int:
         cells, known = value if isinstance(value, tuple) else [value], self.categories
-        names = [name for cell in cells for name in _as_text(cell, known.what).split(SEPARATOR)]
+        texts = (name_as_text(cell, known.what) for cell in cells)
+        names = SEPARATOR.join(texts).split(SEPARATOR)
         kind = tuple(sorted({*map(known.code, names)} - {UNKNOWN}, key=known.keys.__getitem__))
         if kind not in self._codes:
             code, first = len(self), self.starts[len(self)]

@@ -15,7 +15,7 @@ import polars as pl
 from evenrank.data.files import PathLike
 from evenrank.data.frames import Frame, to_kind
 from evenrank.data.groups import UNKNOWN, Groups, translate
-from evenrank.data.ids import as_text
+from evenrank.data.ids import as_list_of_text
 from evenrank.data.sql.derived_ids import request_codes
 from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
@@ -86,7 +86,7 @@ class PoolChooser:
             sets = state.encode("category", category_sets(categories))
             self._categories = sets.take(categories.codes)
         if roles.provider or state.params.has_capacity:
-            self._items = state.encode("item", as_text(market.items).to_pylist())
+            self._items = state.encode("item", as_list_of_text(market.items))
 
     def pool(
         self,

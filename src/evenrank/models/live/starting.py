@@ -10,7 +10,7 @@ import numpy as np
 
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import Groups, translate
-from evenrank.data.ids import as_text
+from evenrank.data.ids import as_list_of_text
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import keeping
@@ -146,8 +146,7 @@ def _take_in_providers(state: LiveState, listed: Catalogue) -> None:
     before = state.catalogue
     _replace_catalogue(state, replace(listed, capacities=None))
     # The model has no item ids, so every pair that was known came from a request, and is kept.
-    for item, provider in before.pairs():
-        state.catalogue.add(item, provider)
+    state.catalogue.add_all(*before.pairs())
 
 
 def _take_in_market(state: LiveState, market: Marketplace) -> None:
@@ -158,14 +157,14 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
         listed = replace(listed, provider_sizes=np.ones(len(listed.provider_ids), np.int64))
     _replace_catalogue(state, replace(listed, is_listed=True))
     if state.settings.roles.provider and market.providers is not None:
-        items = state.encode("item", as_text(market.items).to_pylist()).codes
-        providers = state.encode("provider", as_text(listed.provider_ids).to_pylist()).codes
+        items = state.encode("item", as_list_of_text(market.items)).codes
+        providers = state.encode("provider", as_list_of_text(listed.provider_ids)).codes
         state.catalogue.name_items(items, translate(market.providers, providers))
 
 
 def _take_in_live(state: LiveState, other: LiveState) -> None:
     """Merge in another state's names, providers and capacities, but not its totals."""
-    codes = {axis: state.encode(axis, known.names).codes for axis, known in other.names.items()}
+    codes = {axis: state.encode(axis, coder.known()).codes for axis, coder in other.names.items()}
     items, catalogue = codes["item"], state.catalogue
     catalogue.take_owners(other.catalogue, items, codes["provider"])
     limits = other.catalogue.limits[: len(items)]

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import CROSSED, UNKNOWN
-from evenrank.data.ids import as_text
+from evenrank.data.ids import as_list_of_text
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import EXCEPT, UnknownValues
 from evenrank.errors import WITHHELD, InputError, check_count, listing, option, public_error
@@ -31,7 +31,8 @@ from evenrank.metrics.positions import discounts
 from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import judge_totals
-from evenrank.models.live.names import CategorySets, Names, grown, id_key
+from evenrank.models.live.id_names import IdNames
+from evenrank.models.live.names import CategorySets, Names, grown
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
@@ -68,6 +69,7 @@ class LiveState:
             exchange, each of the others has added what this one has.
         lock: Guards all of the state.
         names: The codes along each axis, such as "group" or "item".
+        providers, items: Those of two of the axes, which hold ids.
         kinds: The codes of the sets of categories that items have.
         totals: The tallies and sizes.
         catalogue: The items' providers and capacities.
@@ -80,13 +82,15 @@ class LiveState:
         equity = target.find(Equity)
         self.kinds = CategorySets(equity.only_categories if equity else None)
         self._needs_whole_lists = target.needs_whole_lists
+        self.providers = IdNames("providers", MAX_PROVIDERS)
+        self.items = IdNames("items", MAX_TALLIES)
         self.names = {
             "segment": Names("segments", MAX_GROUPS),
             "group": _group_names("groups", roles.group, roles.unknown),
             "user_group": _group_names("user groups", roles.user_group, roles.unknown),
             "category": self.kinds.categories,
-            "provider": Names("providers", MAX_PROVIDERS, id_key),
-            "item": Names("items", MAX_TALLIES, id_key),
+            "provider": self.providers,
+            "item": self.items,
         }
         # The groups that have a share come first, so that their codes index its bounds.
         self.names["group"].codes(list(target.shares))
@@ -126,7 +130,7 @@ class LiveState:
             # Stored totals may have both `1` and `true`, and each keeps its code.
             respells, known.respells = known.respells, False
             codes, known.respells = known.codes(names), respells
-            if codes.tolist() != list(range(len(known))):
+            if not np.array_equal(codes, np.arange(len(known))):
                 raise InputError(f"its {known.what} are not distinct, or not those of its target")
         state.catalogue = snapshot.catalogue.copy()
         state.catalogue.unshared_pairs, capacities = None, state.catalogue.capacities
@@ -147,7 +151,7 @@ class LiveState:
         with self.lock:
             return Snapshot(
                 settings=self.settings,
-                names={axis: list(known.names) for axis, known in self.names.items()},
+                names={axis: coder.known() for axis, coder in self.names.items()},
                 tables=self.totals.summed(self.extent),
                 era=int(self.totals.era[0]),
                 catalogue=self.catalogue.copy(),
@@ -193,11 +197,11 @@ class LiveState:
         """Fill an empty catalogue with a model's providers, their sizes and any capacities."""
         with self.lock:
             if self.settings.roles.provider and len(ids := catalogue.provider_ids):
-                codes = self.encode("provider", as_text(ids).to_pylist()).codes
+                codes = self.encode("provider", as_list_of_text(ids)).codes
                 self.catalogue.start_from(codes, catalogue.provider_sizes, int(catalogue.size))
                 self.catalogue.is_listed = catalogue.is_listed
             if catalogue.capacities is not None and catalogue.item_ids is not None:
-                codes = self.encode("item", as_text(catalogue.item_ids).to_pylist()).codes
+                codes = self.encode("item", as_list_of_text(catalogue.item_ids)).codes
                 self.catalogue.capacities.take_listed(codes, catalogue.capacities, is_latest=False)
                 self.catalogue.has_listed_limits = True
 

@@ -129,7 +129,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
 def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
     """The code of each row's item in a table of items."""
     key = items[side_key(items, "item", state.settings.roles.item or "item")]
-    codes = _id_codes(state.names["item"], key, np.arange(len(key)))
+    codes = state.items.column_codes(key)
     if codes.min(initial=0) < 0:
         refuse_row(key, int(codes.argmin()), "an item needs an id")
     return codes

@@ -134,7 +134,7 @@ class LiveRecord(ModelRecord):
         snapshot = state.snapshot()
         settings = snapshot.settings
         for axis, names in snapshot.names.items():
-            arrays.add_ids(f"names.{axis}", pl.Series(names, dtype=pl.String))
+            arrays.add_ids(f"names.{axis}", pl.Series(names[:], dtype=pl.String))
         for name, table in snapshot.tables.items():
             arrays.add(f"totals.{name}", table)
         return cls(
@@ -167,7 +167,7 @@ class LiveRecord(ModelRecord):
         extent = extent_of(names, max(crowding.shape[-1], 1))
         snapshot = Snapshot(
             settings=settings,
-            names=names,
+            names=dict(names),
             tables={name: _totals(arrays, name, extent) for name in TABLES},
             era=self.era,
             catalogue=self.catalogue.restore(arrays, target.capacity, extent),

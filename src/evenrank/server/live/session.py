@@ -79,7 +79,7 @@ class LiveSession:
             by_rank = fitted_state(source.model).by_rank
         keys = CandidateKeys.of(roles, target, by_rank=by_rank)
         order_of(trial, keys, [keys.example()], None)
-        sides = SideColumns.read(trial.settings, source.users, source.items)
+        sides = SideColumns.read(trial.settings, source.users, source.items, trial.items.known())
         for name, id_keys in sides.id_keys.items():
             keys = keys.with_optional(name, id_keys)
         details: dict[str, object] = {"target": target.to_dict(), "columns": list(keys.required)}

@@ -8,26 +8,31 @@ An item that its table lacks is refused, since its slots would escape every boun
 not listed gets no value, since a refusal would show who is.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.entities import Entities, side_key
-from evenrank.data.ids import as_text
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.ids import as_list_of_text, as_text
 from evenrank.data.names import name_key, one_as_text
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, public_error
+from evenrank.limits import MAX_TALLIES
+from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import id_key
 from evenrank.models.live.settings import LiveSettings
 from evenrank.server.live.stale_users import UserLookups
 from evenrank.server.schemas import Candidate
 
 Rows = Sequence[Candidate]
+SEVERAL = object()
 
 
 class ItemColumn(NamedTuple):
@@ -36,31 +41,29 @@ class ItemColumn(NamedTuple):
     Attributes:
         name: Its key in a candidate.
         key: The key of a candidate's item id.
-        values: Its value by `id_key` of an id, for each listed item that has one value or none.
-        ambiguous: The `id_key` of each item that has several, such as two providers.
+        ids: The codes of the listed items. All columns of a table share them.
+        values: Its value for each code, which is `SEVERAL` for an item with two providers, say.
     """
 
     name: str
     key: str
-    values: dict[str, object]
-    ambiguous: Collection[str] = ()
+    ids: IdNames
+    values: list[object]
 
     def fill(self, rows: Rows) -> None:
         """Add this column to each candidate that lacks it. One that sends null keeps that."""
         name, key, values = self.name, self.key, self.values
-        for place, row in enumerate(rows):
-            if name in row:
-                continue
-            if (sent := row.get(key)) is None:
+        places = [place for place, row in enumerate(rows) if name not in row]
+        sent = [rows[place].get(key) for place in places]
+        for place, item, code in zip(places, sent, self.ids.find(sent).tolist(), strict=True):
+            if item is None:
                 raise _needs_id(place, name, key)
-            item = id_key(one_as_text(sent))
-            try:
-                row[name] = values[item]
-            except KeyError:
-                fault = "gives its item several" if item in self.ambiguous else "lacks its item"
+            if code == UNKNOWN or values[code] is SEVERAL:
+                fault = "lacks its item" if code == UNKNOWN else "gives its item several"
                 raise public_error(
                     f"candidates.{place} needs {name!r}, as the table of items {fault}"
-                ) from None
+                )
+            rows[place][name] = values[code]
 
 
 class UserColumns(NamedTuple):
@@ -153,16 +156,24 @@ class SideColumns(NamedTuple):
 
     @classmethod
     def read(
-        cls, settings: LiveSettings, users: pl.DataFrame | None, items: pl.DataFrame | None
+        cls,
+        settings: LiveSettings,
+        users: pl.DataFrame | None,
+        items: pl.DataFrame | None,
+        known: Sequence[str] = (),
     ) -> "SideColumns":
-        """The attributes in use that the side tables have. As in a join, users come first."""
+        """The attributes in use that the side tables have. As in a join, users come first.
+
+        The `known` ids of a state that has read `items` only save the time of coding them again.
+        """
         roles = settings.roles
         list_segments = roles.by if settings.target.needs_whole_lists else ()
         of_users = None if users is None else _user_columns(users, roles, list_segments)
         # A list's rows must agree on these, so a refusal would compare one item's with a guess.
         not_of_items = {*roles.user_group, *list_segments, *(of_users.values if of_users else ())}
         names = [name for name in roles.attributes if name not in not_of_items]
-        return cls([] if items is None else list(_item_columns(items, roles, names)), of_users)
+        of_items = [] if items is None else list(_item_columns(items, roles, names, known))
+        return cls(of_items, of_users)
 
     @property
     def id_keys(self) -> dict[str, tuple[str, ...]]:
@@ -215,42 +226,63 @@ def _user_keys(table: pl.DataFrame, roles: Roles) -> tuple[str, ...]:
     return (user,) if roles.user else (user, query)
 
 
-def _item_columns(table: pl.DataFrame, roles: Roles, names: Sequence[str]) -> Iterator[ItemColumn]:
+def _item_columns(
+    table: pl.DataFrame, roles: Roles, names: Sequence[str], known: Sequence[str]
+) -> Iterator[ItemColumn]:
     """Those of the columns `names` that a table of items has."""
     key = roles.item or "item"
-    items = _id_keys(table[side_key(table, "item", key)])
-    for name in names:
-        if (column := lookup_column(table, name)) is None:
-            continue
-        if name == roles.capacity:
-            # The catalogue has these. Stating one again would undo a request's change to it.
-            yield ItemColumn(name, key, dict.fromkeys(items))
-            continue
-        meaning = id_key if name == roles.provider else name_key
-        values: dict[str, object] = {}
-        ambiguous = set()
-        for item, cell in zip(items, _cells(table[column], name, roles), strict=True):
-            if (known := values.get(item)) in (None, ""):
-                values[item] = cell
-            elif cell not in (None, "") and meaning(str(cell)) != meaning(str(known)):
-                ambiguous.add(item)
-        for item in ambiguous:
-            del values[item]
-        yield ItemColumn(name, key, values, ambiguous)
+    columns = {name: column for name in names if (column := lookup_column(table, name))}
+    listed, ids = _with_ids(table[side_key(table, "item", key)]), IdNames("items", MAX_TALLIES)
+    if not columns:
+        return
+    ids.codes(known)
+    codes = ids.column_codes(listed)
+    if np.count_nonzero(np.bincount(codes + 1)[1:]) < len(ids):  # Some known items are not listed.
+        ids = IdNames(ids.what, ids.limit)
+        codes = ids.column_codes(listed)
+    for name, column in columns.items():
+        # The catalogue has the capacities. Stating one again would undo a request's change to it.
+        values: list[object] = [None] * len(ids)
+        if name != roles.capacity:
+            meaning = id_key if name == roles.provider else name_key
+            values = _by_item(codes, _cells(table[column], name, roles), meaning)
+        yield ItemColumn(name, key, ids, values)
+
+
+def _by_item(codes: np.ndarray, cells: list[object], meaning: Callable[[str], str]) -> list[object]:
+    """Each item's value, from rows with these `codes`. An empty cell defers to another row's."""
+    rows = np.flatnonzero(codes != UNKNOWN)
+    firsts = np.full(codes.max(initial=UNKNOWN) + 1, len(codes))
+    np.minimum.at(firsts, codes[rows], rows)
+    values = list(map(cells.__getitem__, firsts.tolist()))
+    for row in rows[firsts[codes[rows]] != rows].tolist():
+        cell, known = cells[row], values[codes[row]]
+        if known in (None, ""):
+            values[codes[row]] = cell
+        elif cell not in (None, "") and meaning(str(cell)) != meaning(str(known)):
+            values[codes[row]] = SEVERAL
+    return values
+
+
+def _with_ids(ids: pl.Series) -> pl.Series:
+    """A side table's column of ids. A missing id is refused."""
+    if ids.has_nulls():
+        raise InputError(f"column {ids.name!r} of a side table has a row with no id")
+    return ids
 
 
 def _id_keys(ids: pl.Series) -> list[str]:
-    """The `id_key` of each row's id. A missing id is refused."""
-    if ids.has_nulls():
-        raise InputError(f"column {ids.name!r} of a side table has a row with no id")
-    return list(map(id_key, as_text(ids).to_pylist()))
+    """The `id_key` of each row's id."""
+    return list(map(id_key, as_list_of_text(_with_ids(ids))))
 
 
 def _cells(column: pl.Series, name: str, roles: Roles) -> list[object]:
     """A column's values as a candidate would send them. Only categories may come in lists."""
     dtype = column.dtype
     if not dtype.is_nested():
-        return list(as_text(column).to_pylist())
+        encoded = pc.dictionary_encode(as_text(column), null_encoding="encode")
+        distinct = np.array(encoded.dictionary.to_pylist(), object)  # Equal cells share their text.
+        return distinct[encoded.indices.to_numpy()].tolist()
     if name == roles.category and isinstance(dtype, pl.List | pl.Array):
         return column.cast(pl.List(pl.String)).to_list()
     raise InputError(f"column {column.name!r} of a side table must hold one name in each row")
