@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 
 from evenrank.data.frames import join_lists, to_series
 from evenrank.data.groups import UNKNOWN, match_names, merge_spellings
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import as_text, distinct_text
 from evenrank.data.names import name_key
 from evenrank.limits import MAX_CATEGORIES, check_limit
 
@@ -52,14 +53,28 @@ class Categories:
         return Categories(codes, np.pad(self.membership, ((0, 1), (0, 0))), self.names)
 
 
+def is_spaced(column: str) -> bool:
+    """Whether a column's name says that spaces separate its categories, as in RecBole's lists."""
+    return column.endswith(":token_seq")
+
+
+def category_text(column: pl.Series, *, has_spaces: bool = False) -> pl.Series:
+    """A column of categories with SEPARATOR between them, in place of lists or spaces.
+
+    Spaces separate them if the column `is_spaced`, or if the caller knows that it `has_spaces`.
+    """
+    if column.dtype in (pl.List, pl.Array):
+        column = join_lists(column, SEPARATOR)
+    if has_spaces or is_spaced(column.name):
+        return pl.Series(column.name, pc.replace_substring(as_text(column), " ", SEPARATOR))
+    return column
+
+
 def encode_categories(values: object) -> Categories:
     """Code a column of cells such as `Drama|War`, or of lists. An empty cell has no category."""
     column = to_series(values, getattr(values, "name", None) or "category")
-    if column.dtype == pl.List:
-        column = join_lists(column, SEPARATOR)
-    rows, cells = distinct_text(column)
-    separator = " " if column.name.endswith(":token_seq") else SEPARATOR  # RecBole's lists.
-    parts = [[part.strip() for part in cell.split(separator)] for cell in cells]
+    rows, cells = distinct_text(category_text(column))
+    parts = [[part.strip() for part in cell.split(SEPARATOR)] for cell in cells]
     uses: Counter[str] = Counter()
     for cell, count in zip(parts, np.bincount(rows), strict=True):
         uses.update(dict.fromkeys(cell, count))

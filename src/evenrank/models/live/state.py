@@ -34,6 +34,7 @@ from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import CategorySets, Names, grown
 from evenrank.models.live.settings import LiveSettings
+from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
 from evenrank.models.reranker.offsets import Offsets
@@ -73,12 +74,13 @@ class LiveState:
         kinds: The codes of the sets of categories that items have.
         totals: The tallies and sizes.
         catalogue: The items' providers and capacities.
+        sides: The side tables, in which lists look up their attributes. They are not saved.
     """
 
     def __init__(self, settings: LiveSettings) -> None:
         target, roles = settings.target, settings.roles
         self.settings, self.params, self.replicas = settings, settings.controller_params(), 1.0
-        self.lock = threading.RLock()
+        self.lock, self.sides = threading.RLock(), SideTables(roles)
         equity = target.find(Equity)
         self.kinds = CategorySets(equity.only_categories if equity else None)
         self._needs_whole_lists = target.needs_whole_lists
@@ -117,9 +119,9 @@ class LiveState:
         self._discounts = NO_NUMBERS
         self.make_room()
 
-    def __reduce__(self) -> tuple[Callable[[Snapshot], "LiveState"], tuple[Snapshot]]:
+    def __reduce__(self) -> tuple[Callable[[Snapshot], "LiveState"], tuple[Snapshot], object]:
         """Pickle and copy it by its snapshot, since a lock can be neither."""
-        return LiveState.resumed, (self.snapshot(),)
+        return LiveState.resumed, (self.snapshot(),), {"sides": self.sides}
 
     @classmethod
     def resumed(cls, snapshot: Snapshot) -> "LiveState":
@@ -228,6 +230,8 @@ class LiveState:
         item: RowNames | None = None,
         capacity: Sequence[object] | np.ndarray | None = None,
         eligible: np.ndarray = NO_NUMBERS,
+        draws: np.ndarray = NO_NUMBERS,
+        inspect: Callable[[StreamRows], None] | None = None,
     ) -> np.ndarray:
         """Choose from one list, and count it in the totals. This is the server's hot path.
 
@@ -241,7 +245,8 @@ class LiveState:
             user_group: The group of whoever receives the list.
             segment: Each row's, or one for all.
             provider, capacity: Each row's. Without one, an item keeps what is known of it.
-            eligible: As in `StreamRows`, by this state's codes.
+            eligible, draws: As in `StreamRows`, by this state's codes.
+            inspect: Is shown the encoded list before it is counted, and may raise.
 
         Returns:
             int64[at most k], the chosen rows, best first.
@@ -270,7 +275,7 @@ class LiveState:
                     providers = _codes(self.names["provider"], "provider", provider, count)
                 if roles.capacity and capacity is not None:
                     limits = _numbers("capacity", capacity, count)
-                starts, draws, given = np.array([0, count], np.int64), NO_NUMBERS, NO_CODES
+                starts, given = np.array([0, count], np.int64), NO_CODES
                 rows = StreamRows(
                     starts,
                     scores,
@@ -289,6 +294,8 @@ class LiveState:
                 if has_capacity and len(set(items.tolist())) < count:
                     raise public_error("under a capacity, a list may offer each item only once")
                 self.make_room(min(k, count))
+                if inspect is not None:
+                    inspect(rows)
             except BaseException:
                 self._forget_names(counts)
                 raise
