@@ -102,6 +102,20 @@ def allowance(lists: float, params: ControllerParams) -> float:
 
 
 @inner
+def room_for_bounds(groups: int) -> np.ndarray:
+    """Scratch space for one call of `add_ratio_multipliers`, with a row for each of its bounds."""
+    return np.empty((2 * groups, 8))
+
+
+@inner
+def keep_violated(found: np.ndarray, violated: ViolatedBounds) -> None:
+    """Add the bounds that `add_ratio_multipliers` has `found` to those of the current list."""
+    for row in found:
+        cells = int(row[0]), int(row[1]), int(row[2]), int(row[3]), int(row[4])
+        violated.append((*cells, row[5], row[6], row[7]))
+
+
+@leaf
 def add_ratio_multipliers(
     totals: TotalsView,
     params: ControllerParams,
@@ -114,8 +128,8 @@ def add_ratio_multipliers(
     is_offered: bool,
     ahead: float,
     multipliers: np.ndarray,
-    violated: ViolatedBounds,
-) -> None:
+    found: np.ndarray,
+) -> int:
     """Add each group's offset under the bounds rate_a ≥ `ratio` · rate_b to `multipliers`.
 
     A group's rate is its tally over its size. Each group is compared with the highest and the
@@ -134,13 +148,17 @@ def add_ratio_multipliers(
         is_offered: Whether the list has a row that adds to these tallies.
         ahead: Rows to count as chosen already, in the tallies of the present groups.
         multipliers: [groups]. The offsets, which are added to.
-        violated: Receives the violated bounds, for `add_strain`.
+        found: From `room_for_bounds`. It receives the violated bounds, for `keep_violated`. To
+            append to a list here would make each of hundreds of calls count its references.
+
+    Returns:
+        The number of bounds in `found`.
     """
     progress, allowed = (
         _warm_up_progress(totals, params),
         allowance(lifetime_total(totals, LISTS), params),
     )
-    highest, lowest, most, least = -1, -1, -np.inf, np.inf
+    highest, lowest, most, least, count = -1, -1, -np.inf, np.inf, 0
     for group in order:
         for side in range(2 if highest >= 0 else 0):
             a, b = (lowest, group) if side else (group, highest)
@@ -173,7 +191,10 @@ def add_ratio_multipliers(
             elif urgency > 0 and not ahead:
                 felt = max(of_a * present[a], of_b * present[b]) * is_offered
                 cells = tallies + a, tallies + b, sizes + a, sizes + b, strains + group
-                violated.append((*cells, ratio, slack, felt))
+                for at in range(len(cells)):
+                    found[count, at] = cells[at]
+                found[count, 5], found[count, 6], found[count, 7] = ratio, slack, felt
+                count += 1
             multipliers[a] += multiplier * of_a
             multipliers[b] -= multiplier * ratio * of_b
         rate = decayed_total(totals, tallies + group) / decayed_total(totals, sizes + group)
@@ -181,6 +202,7 @@ def add_ratio_multipliers(
             highest, most = group, rate
         if rate < least:
             lowest, least = group, rate
+    return count
 
 
 @inner

@@ -14,8 +14,10 @@ from evenrank.kernels.live.multipliers import (
     add_ratio_multipliers,
     allowance,
     floor_multiplier,
+    keep_violated,
     largest_first,
     rare_category_bonus,
+    room_for_bounds,
     share_multiplier,
 )
 from evenrank.kernels.live.totals import (
@@ -207,7 +209,7 @@ def add_group_multipliers(
             present[group] = True
     if params.impact or params.exposure:
         sizes = cell(totals, GROUPS, scope, ROWS, 0)
-        order = largest_first(totals, sizes, tables.group_precedence)
+        order, found = largest_first(totals, sizes, tables.group_precedence), room_for_bounds(count)
         for kind in range(2):
             ratio = params.exposure if kind == EXPOSURE else params.impact
             tallies = cell(totals, GROUPS, scope, kind, 0)
@@ -215,9 +217,10 @@ def add_group_multipliers(
             if ratio:
                 aim = _aim(totals, params, scope, kind, ratio, order)
                 bounds = aim, tallies, sizes, strains, order
-                add_ratio_multipliers(
-                    totals, params, *bounds, present, len(groups) > 0, 0.0, by_group[kind], violated
+                broken = add_ratio_multipliers(
+                    totals, params, *bounds, present, len(groups) > 0, 0.0, by_group[kind], found
                 )
+                keep_violated(found[:broken], violated)
     kind = EXPOSURE if params.shares_exposure else SLOTS
     total = decayed_total(totals, cell(totals, SCOPES, scope, kind, 0))
     for group in range(len(tables.shares)):
@@ -254,7 +257,7 @@ def add_category_multipliers(
     categories.
     """
     count, sizes = len(tables.user_precedence), cell(totals, USERS, scope, 0, 0)
-    order = largest_first(totals, sizes, tables.user_precedence)
+    order, found = largest_first(totals, sizes, tables.user_precedence), room_for_bounds(count)
     by_group, present = np.zeros(count), np.zeros(count, np.bool_)
     present[user] = True
     starts, members = tables.kind_starts, tables.members
@@ -269,9 +272,11 @@ def add_category_multipliers(
     for category in range(tables.n_categories):
         by_group[user], step = 0, category * stride
         bounds = params.equity, shown + step, sizes, strains + step, order
-        add_ratio_multipliers(
-            totals, params, *bounds, present, seen[category] > 0, 0.0, by_group, violated
+        broken = add_ratio_multipliers(
+            totals, params, *bounds, present, seen[category] > 0, 0.0, by_group, found
         )
+        if broken:
+            keep_violated(found[:broken], violated)
         by_category[category], seen[category] = by_group[user], 0
     for at, kind in enumerate(kinds):
         for member in range(starts[kind], starts[kind + 1]):
@@ -283,7 +288,7 @@ def add_category_multipliers(
                 by_group[user], ahead = 0, seen[category] + params.lead
                 bounds = params.equity, shown + step, sizes, strains + step, order
                 add_ratio_multipliers(
-                    totals, params, *bounds, present, len(kinds) > 0, ahead, by_group, violated
+                    totals, params, *bounds, present, len(kinds) > 0, ahead, by_group, found
                 )
                 lift = rare_category_bonus(totals, params, (tally + ahead) * as_smallest)
                 by_category[category] = by_group[user] + lift
