@@ -30,13 +30,14 @@ class RedisConnection:
 
     Args:
         url: The address, as `redis://[[USER]:PASSWORD@]HOST[:PORT][/NUMBER]`.
+        timeout: The seconds to wait for a reply.
 
     Attributes:
         name: The address without the user and the password.
     """
 
-    def __init__(self, url: str) -> None:
-        self._client, self.name = _client_for(url)
+    def __init__(self, url: str, timeout: float = 5) -> None:
+        self._client, self.name = _client_for(url, timeout)
         self._scripts: dict[str, Any] = {}
         self._has_answered = False
 
@@ -50,11 +51,36 @@ class RedisConnection:
             The script's reply, parsed as JSON, or None if it returned false.
         """
         with self._explained():
-            if script not in self._scripts:
-                self._try_commands(_source(script))
-                self._scripts[script] = self._client.register_script(_source(script))
-            reply = self._scripts[script](keys, [json.dumps(ask)])
+            reply = self._registered(script)(keys, [json.dumps(ask)])
         return None if reply is None else json.loads(reply)
+
+    def run_and_wait(
+        self,
+        script: str,
+        keys: Sequence[str],
+        ask: Mapping[str, object],
+        standbys: int,
+        seconds: float,
+    ) -> tuple[Any, int]:
+        """As `run`, and in the same round trip wait for so many standbys to have its writes.
+
+        Returns:
+            The script's reply, and the number of standbys that confirmed within `seconds`.
+        """
+        if not standbys:
+            return self.run(script, keys, ask), 0
+        with self._explained():
+            # WAIT covers only the writes of its own connection, which a pipeline keeps to.
+            pipeline = self._client.pipeline(transaction=False)
+            pipeline.evalsha(self._registered(script).sha, len(keys), *keys, json.dumps(ask))
+            pipeline.wait(standbys, round(1000 * seconds))
+            reply, confirmed = pipeline.execute(raise_on_error=False)
+            if isinstance(reply, redis.exceptions.NoScriptError):
+                return self.run(script, keys, ask), 0
+            for result in reply, confirmed:
+                if isinstance(result, Exception):
+                    raise result
+        return None if reply is None else json.loads(reply), confirmed
 
     def evicting_policy(self) -> str | None:
         """The server's maxmemory-policy, if it is known to evict keys that never expire."""
@@ -67,6 +93,12 @@ class RedisConnection:
 
     def close(self) -> None:
         self._client.connection_pool.disconnect()
+
+    def _registered(self, script: str) -> Any:
+        if script not in self._scripts:
+            self._try_commands(_source(script))
+            self._scripts[script] = self._client.register_script(_source(script))
+        return self._scripts[script]
 
     def _try_commands(self, source: str) -> None:
         commands = sorted({*re.findall(r'redis\.call\("(\w+)"', source), "DEL"})
@@ -101,7 +133,7 @@ def _source(script: str) -> str:
     return files(__package__).joinpath(script).read_text("utf-8")
 
 
-def _client_for(url: str) -> tuple[redis.Redis, str]:
+def _client_for(url: str, timeout: float) -> tuple[redis.Redis, str]:
     """A client that has not connected yet, and its address without the user and the password."""
     try:
         parts = urlsplit(url)
@@ -113,7 +145,7 @@ def _client_for(url: str) -> tuple[redis.Redis, str]:
             url,
             password=os.environ.get(PASSWORD_VARIABLE) or None,
             socket_connect_timeout=1,
-            socket_timeout=5,
+            socket_timeout=timeout,
             retry=Retry(NoBackoff(), 0),
         )
         pool = client.connection_pool
