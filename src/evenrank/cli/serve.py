@@ -26,8 +26,14 @@ def serve(
         bool, option("Allow an address beyond loopback with no token.", None, "--no-token")
     ] = False,
     live: Annotated[
-        bool, option("Hold the target on the traffic, by its running totals.", None, "--live")
-    ] = False,
+        bool | None,
+        option(
+            "Hold the target on the traffic, by its running totals, or serve fitted offsets. "
+            "By default a model with a capacity or a floor is live.",
+            None,
+            "--live/--no-live",
+        ),
+    ] = None,
     target: Annotated[
         Path | None,
         option("With --live: a TOML file or a saved model, whose target is held.", "FILE"),
@@ -47,8 +53,15 @@ def serve(
     ] = None,
     state: Annotated[
         str | None,
-        option("With --live: keep the totals in a file, or share them at redis://HOST.", "PLACE"),
+        option(
+            "With --live: keep the totals in a file, or share them at redis://HOST. "
+            "Under a capacity or a floor, by default MODEL.state.",
+            "PLACE",
+        ),
     ] = None,
+    no_state: Annotated[
+        bool, option("Let the totals end with the process, whatever the target.", None, "--no-state")
+    ] = False,
     whole_pool: Annotated[
         bool,
         option(
@@ -76,6 +89,7 @@ def serve(
         settle=settle,
         window=window,
         state=state,
+        no_state=no_state,
         target=target,
         users=users,
         items=items,

@@ -67,11 +67,13 @@ def create_app(
         # Its logs would record what a refused request held.
         telemetry={"logs": False, "tracing": False, "metrics": False, "auto_configure": False},
     )
-    served = add_model_route(app, model) if add_route is None else add_route(app)
+    served = add_route(app) if add_route else add_model_route(app, model, metrics.uncounted)
     info = schemas.ModelInfo(
         kind=served.kind, version=__version__, checksum=checksum, details=served.details
     )
-    fields = {*schemas.RecommendRequest.model_fields, "candidates", *served.names}
+    requests = schemas.RecommendRequest, schemas.ForgetRequest
+    fields = {*(name for each in requests for name in each.model_fields), "candidates"}
+    fields.update(served.names)
 
     @app.get("/health")
     async def health() -> schemas.Health:
@@ -85,7 +87,7 @@ def create_app(
 
     @app.get("/checks")
     def checks() -> schemas.Checks:
-        """Whether the target is met: by the answers so far if live, and else by the fit."""
+        """Whether the target is met: by the answers so far if live, and else only by the fit."""
         return served.checks()
 
     @app.get("/metrics", response_class=PlainTextResponse)

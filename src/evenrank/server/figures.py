@@ -5,18 +5,39 @@ withheld, and so are its groups' names. A check's verdict is always reported.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from evenrank.fairness.checks import Check
 from evenrank.metrics.record import METRICS
+from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.server.schemas import PublicCheck
 
 FEWEST_TO_SHOW = 30
 
 
-def public_offsets(offsets: Iterable[Mapping[str, object]]) -> list[Mapping[str, object]]:
-    """The offsets of groups and categories over all lists. A segment may be one employer's."""
-    return [entry for entry in offsets if not entry.keys() & {"provider", "item", "segment"}]
+def public_offsets(fitted: FittedReranker) -> list[Mapping[str, object]]:
+    """The offsets of large groups and of categories over all lists.
+
+    A segment may be one employer's.
+    """
+    shown = {None, *large_groups(fitted)}
+    return [
+        entry
+        for entry in fitted.offsets.to_records()
+        if not entry.keys() & {"provider", "item", "segment"}
+        and {entry["group"], entry["user_group"]} <= shown
+    ]
+
+
+def large_groups(fitted: FittedReranker) -> set[str]:
+    """The fit's groups and user groups that may be named.
+
+    An older model file has no sizes, and then only its checks can show that a group is large.
+    """
+    if sizes := fitted.offsets.group_sizes:
+        return {name for name, size in sizes.items() if size >= FEWEST_TO_SHOW}
+    checks = [public_check(check) for check in fitted.checks if math.isfinite(check.value)]
+    return {name for check in checks for name in (check.group, check.versus) if name is not None}
 
 
 def public_check(check: Check, rare: Collection[str] | None = None) -> PublicCheck:

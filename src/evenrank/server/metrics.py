@@ -3,14 +3,24 @@
 import time
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
+from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_ROUTES = {"/health", "/model", "/checks", "/metrics", "/recommend", "/score", "/rerank"}
+from evenrank.server.uncounted import UncountedTraffic
+
+_ROUTES = {
+    *("/health", "/model", "/checks", "/metrics", "/shortfall"),
+    *("/recommend", "/score", "/rerank", "/catalogue", "/forget"),
+}
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics:
-    """The registry and the metrics of one process. They keep counting across a reload."""
+    """The registry and the metrics of one process. They keep counting across a reload.
+
+    Attributes:
+        uncounted: What a server that is not live knows of its traffic.
+    """
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -35,6 +45,13 @@ class Metrics:
         self._last_reload.set(1)
         for outcome in ("ok", "refused"):  # A rate needs its series to start at 0.
             self._reloads.labels(outcome)
+        self.uncounted = UncountedTraffic()
+        self.registry.register(self.uncounted)
+
+    def go_live(self, figures: Collector) -> None:
+        """Report the running totals from now on, in place of the uncounted traffic."""
+        self.registry.unregister(self.uncounted)
+        self.registry.register(figures)
 
     def count_reload(self, *, ok: bool) -> None:
         """Record that a reload succeeded or was refused."""

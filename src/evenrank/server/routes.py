@@ -1,4 +1,4 @@
-"""The POST route of each kind of model, when it is served without --live.
+"""The POST route of each kind of model, when it is served with fitted offsets.
 
 Each route is called once as it is added, so that its kernels are compiled before any request.
 """
@@ -6,6 +6,8 @@ Each route is called once as it is added, so that its kernels are compiled befor
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,19 +16,21 @@ from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
 from evenrank.data.candidate_table import TableReader
+from evenrank.data.candidates import Candidates
 from evenrank.data.frames import to_series
 from evenrank.data.roles import ORDER, Roles
 from evenrank.data.scores import mask_score
 from evenrank.data.sql.record import EXPRESSIONS
 from evenrank.errors import public_error
-from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
 from evenrank.server.derived import CandidateSchema
-from evenrank.server.figures import public_check, public_offsets
+from evenrank.server.figures import FEWEST_TO_SHOW, public_check, public_offsets
+from evenrank.server.strays import add_forget
+from evenrank.server.uncounted import UncountedTraffic
 
 if TYPE_CHECKING:
     from evenrank.models.ranker import FairRanker, FairRegressor
@@ -34,7 +38,6 @@ if TYPE_CHECKING:
 SEVERAL_LISTS = "a request holds one list, but these candidates are of several queries"
 _WARMING_HISTORY = 20
 _NO_LIMIT = 2**53
-_FITTED = "the data that the model was fitted to, and not the requests that it has answered"
 
 
 class Served(NamedTuple):
@@ -124,20 +127,20 @@ class CandidateKeys(NamedTuple):
         return dict.fromkeys(self.required, 1) | {self.item: "any"}
 
 
-def add_model_route(app: FastAPI, model: Model[FittedState]) -> Served:
-    """Add the route for this kind of model, and compile what it needs."""
+def add_model_route(app: FastAPI, model: Model[FittedState], traffic: UncountedTraffic) -> Served:
+    """Add the route for this kind of model, and compile what it needs. It reports to `traffic`."""
     if isinstance(model, BalancedSLIM):
-        return _add_recommend(app, model)
+        return _add_recommend(app, model, traffic)
     if isinstance(model, Reranker):
-        return _add_rerank(app, model)
+        return _add_rerank(app, model, traffic)
     # Only here, since the rankers import scikit-learn.
     from evenrank.models.ranker import FairRanker, FairRegressor
 
     assert isinstance(model, FairRanker | FairRegressor)
-    return _add_score(app, model)
+    return _add_score(app, model, traffic)
 
 
-def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
+def _add_recommend(app: FastAPI, model: BalancedSLIM, traffic: UncountedTraffic) -> Served:
     def top_items(request: schemas.RecommendRequest) -> schemas.Recommendations:
         top = model.top_items(
             request.user,
@@ -148,6 +151,7 @@ def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
             barred=request.barred,
             unknown=request.unknown,
         )
+        traffic.has_answered = True
         return schemas.Recommendations.of(top)
 
     @app.post("/recommend")
@@ -158,29 +162,30 @@ def _add_recommend(app: FastAPI, model: BalancedSLIM) -> Served:
             return top_items(request)
         return await run_in_threadpool(top_items, request)
 
-    return warm_recommender(model)
+    checks = partial(traffic.checks, fitted_state(model).checks)
+    return Served("recommender", warm_recommender(model), (), checks)
 
 
-def warm_recommender(model: BalancedSLIM) -> Served:
-    """Compile the kernels that any request to a recommender can need, and describe the model."""
+def warm_recommender(model: BalancedSLIM) -> dict[str, object]:
+    """Compile the kernels that any request to a recommender can need. Returns its details."""
     history = model.items_.head(_WARMING_HISTORY).to_list()
     model.top_items(model.users_[0], schemas.MAX_K)
     model.top_items(history=history)
     model.top_items(history=history, barred=history)
     problem = fitted_state(model).fitted.problem
     groups = problem.user_groups
-    details: dict[str, object] = {
+    large = [] if groups is None else list(compress(groups.names, groups.sizes >= FEWEST_TO_SHOW))
+    return {
         "settings": asdict(problem.settings),
         "users": len(model.users_),
         "items": len(model.items_),
-        "user_groups": () if groups is None else groups.names,
+        "user_groups": large,
         "target": model.target_ and model.target_.to_dict(),
         "satisfied": model.satisfied_,
     }
-    return Served("recommender", details, (), lambda: _fitted_checks(model))
 
 
-def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
+def _add_score(app: FastAPI, model: "FairRanker | FairRegressor", traffic: UncountedTraffic) -> Served:
     fitted = fitted_state(model)
     features = [feature.name for feature in fitted.features]
     schema = CandidateSchema(
@@ -194,7 +199,9 @@ def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
     @app.post("/score")
     def score(request: body) -> schemas.Scores:
         """Score one list of candidates, and rank it. Use null for a missing feature."""
-        return scores_of(schema.derived(request).candidates)
+        scores = scores_of(schema.derived(request).candidates)
+        traffic.has_answered = True
+        return scores
 
     def scores_of(rows: Sequence[schemas.Candidate]) -> schemas.Scores:
         # One request may well lack a feature, so it is not checked as a table is.
@@ -215,10 +222,11 @@ def _add_score(app: FastAPI, model: "FairRanker | FairRegressor") -> Served:
         "satisfied": model.satisfied_,
     }
     names = [*features, *schema.sources]
-    return Served(model.kind, details | schema.details, names, lambda: _fitted_checks(model))
+    checks = partial(traffic.checks, fitted.checks)
+    return Served(model.kind, details | schema.details, names, checks)
 
 
-def _add_rerank(app: FastAPI, model: Reranker) -> Served:
+def _add_rerank(app: FastAPI, model: Reranker, traffic: UncountedTraffic) -> Served:
     fitted = fitted_state(model)
     keys = CandidateKeys.of(fitted.roles, fitted.offsets.target, by_rank=fitted.by_rank)
     schema = keys.schema(fitted.roles, fitted.comma_columns)
@@ -232,9 +240,12 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
     @app.post("/rerank")
     def rerank(request: body) -> schemas.Order:
         """Apply the offsets to one list. Query and item ids settle ties."""
-        return order_of(schema.derived(request))
+        order, lists = order_of(schema.derived(request))
+        traffic.has_answered = True
+        traffic.note_groups(fitted, lists)
+        return order
 
-    def order_of(request: Any) -> schemas.Order:
+    def order_of(request: Any) -> tuple[schemas.Order, Candidates]:
         frame = _frame(request.candidates, [name for name in keys.names if name != keys.mask])
         if keys.mask and any(masked := keys.masked(request.candidates)):
             frame = frame.with_columns(
@@ -250,32 +261,24 @@ def _add_rerank(app: FastAPI, model: Reranker) -> Served:
         table = TableReader(sent).read(frame.drop(absent - keys.required.keys()), ORDER)
         if table.candidates.n_queries > 1:
             raise public_error(SEVERAL_LISTS)
-        chosen, _ = fitted.offsets.apply(fitted.new_lists(table), request.k)
-        return schemas.Order(order=table.rows[chosen].tolist())
+        lists = fitted.new_lists(table)
+        chosen, _ = fitted.offsets.apply(lists, request.k)
+        return schemas.Order(order=table.rows[chosen].tolist()), lists
 
     order_of(schema.finished(candidates=[keys.example()]))
     details: dict[str, object] = {
         "target": fitted.offsets.target.to_dict(),
         "columns": list(keys.required),
         "lower_is_better": keys.lower_is_better,
-        "offsets": public_offsets(model.offsets_),
+        "offsets": public_offsets(fitted),
         "held_out": [public_check(check).model_dump() for check in fitted.held_out],
         "satisfied": model.satisfied_,
     }
     names = [*keys.names, *schema.sources]
-    return Served("reranker", details | schema.details, names, lambda: _fitted_checks(model))
-
-
-def _fitted_checks(model: Model[FittedState]) -> schemas.Checks:
-    """The answer to /checks for a model that is not live: the checks of its fit."""
-    checks = fitted_state(model).checks
-    return schemas.Checks(
-        source="fitted",
-        about=_FITTED,
-        requests=None,
-        satisfied=all_pass(checks) if checks else None,
-        checks=[public_check(check) for check in checks],
-    )
+    add_forget(app, traffic.forget)
+    traffic.take_fit(fitted)
+    checks = partial(traffic.checks, fitted.checks)
+    return Served("reranker", details | schema.details, names, checks)
 
 
 def _frame(rows: Sequence[schemas.Candidate], names: Sequence[str]) -> pl.DataFrame:

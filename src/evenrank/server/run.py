@@ -66,4 +66,5 @@ def _listen(service: Service, access: Access, port: int) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{access.address}]" if is_ipv6 else access.address
         say(f"Serving on http://{host}:{listener.getsockname()[1]}")
+        service.say_defaults()
         _Server(config, service).run([listener])

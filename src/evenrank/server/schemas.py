@@ -26,6 +26,8 @@ MAX_K = 1_000
 MAX_CANDIDATES = 10_000
 MAX_ITEM_IDS = 10_000
 MAX_TEXT_LENGTH = 1_000
+# The same words for a fitted group as for one that never came, or they would show which it is.
+NO_SUCH_STRAY = "that is no stray group; a group of the fit or of a side table cannot be forgotten"
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
@@ -95,6 +97,21 @@ class RecommendRequest(ListRequest):
             raise PydanticCustomError(
                 "whom", "a group goes with a history; the model has its own users' groups"
             )
+        return self
+
+
+class ForgetRequest(Request):
+    """Give a `group`, or `small` for all whose names are withheld."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"group": "femal"}]})
+
+    group: Id | bool | None = Field(None, description="A stray group or user group, by its name.")
+    small: bool = Field(False, description="Forget each stray of fewer than 30 rows or lists.")
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if (self.group is None) != self.small:
+            raise PydanticCustomError("which", "give either a group, or small as true")
         return self
 
 
@@ -181,14 +198,34 @@ class PublicCheck(BaseModel):
     out_of_reach: bool = Field(False, description="It fails, and steering hard did not mend it.")
 
 
+class Stray(BaseModel):
+    """A group that came in requests, and that the fit never saw."""
+
+    attribute: str
+    group: str | None = Field(description="Null if it has had fewer than 30 rows or lists.")
+    resembles: str | None = Field(description="A large group that is spelled much like it.")
+
+
 class Checks(BaseModel):
-    """The target's checks. `satisfied` says that all pass, and is null if there is no target."""
+    """The target's checks. `satisfied` says that all pass.
+
+    It is null if there is no target, or if a fit met it and its answers are not being counted.
+    """
 
     source: Literal["fitted", "running"]
     about: str = Field(description="What was measured.")
     requests: int | None = Field(description="How many the running figures have counted.")
     satisfied: bool | None
     checks: list[PublicCheck]
+    strays: list[Stray] = []
+
+
+class Change(BaseModel):
+    """The change is in force in this process."""
+
+    stored: bool | None = Field(
+        description="Whether the store has it yet. Null if this server keeps no state."
+    )
 
 
 class Refusal(BaseModel):

@@ -17,12 +17,11 @@ from evenrank.server.access import Access
 from evenrank.server.app import create_app
 from evenrank.server.log import reason, say
 from evenrank.server.metrics import Metrics
+from evenrank.server.modes import LIVE_KIND
 from evenrank.server.source import Options, Source, read_source
 
 if TYPE_CHECKING:
     from evenrank.server.live.session import LiveSession
-
-_LIVE_KIND = "live reranker"
 
 
 class Service:
@@ -39,13 +38,8 @@ class Service:
 
     def __init__(self, path: PathLike | None, access: Access, options: Options) -> None:
         self._path, self._access, self._options, self._metrics = path, access, options, Metrics()
-        source = read_source(path, options)
-        self._live = _live_session(source, options, self._metrics)
-        try:
-            self._adopt(source)
-        except BaseException:
-            self.close()
-            raise
+        self._live: LiveSession | None = None
+        self._adopt(read_source(path, options))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
@@ -54,10 +48,12 @@ class Service:
         """Read all the files again, and serve them once compiled. On failure, nothing changes."""
         name = self._path or self._options.target
         try:
-            source = read_source(self._path, self._options)
+            was_live = self._live is not None
+            options = self._options._replace(live=True) if was_live else self._options
+            source = read_source(self._path, options)
             kind = source.model.kind
-            # A live server answers the same route from a fitted re-ranker and from a live one.
-            is_same_route = self._live and {kind, self._kind} == {"reranker", _LIVE_KIND}
+            # The same route is answered from a fitted re-ranker and from a live one.
+            is_same_route = {kind, self._kind} == {"reranker", LIVE_KIND}
             if kind != self._kind and not is_same_route:
                 raise InputError(f"it holds a {kind}, and clients expect a {self._kind}")
             self._adopt(source)
@@ -67,6 +63,13 @@ class Service:
         else:
             self._metrics.count_reload(ok=True)
             say(f"Reloaded {name}, with the checksum {source.checksum}")
+            if not was_live:
+                self.say_defaults()
+
+    def say_defaults(self) -> None:
+        """Log where the totals are kept, if no flag has named the place."""
+        if self._live is not None and (place := self._live.default_state):
+            say(f"The target has a capacity or a floor, so its running totals are kept in {place}")
 
     def reload_on(self, signals: SimpleQueue[bool]) -> None:
         """Reload in the background for each signal that `hangups` passes on."""
@@ -84,15 +87,28 @@ class Service:
 
     def _adopt(self, source: Source) -> None:
         """Build and compile the application for a source, and then switch to it."""
-        model, checksum = source.model, source.checksum or ""
-        self._app = create_app(
-            model,
-            token=self._access.token,
-            hosts=self._access.hosts,
-            checksum=checksum,
-            metrics=self._metrics,
-            add_route=None if self._live is None else partial(self._live.add_route, source=source),
-        )
+        model, checksum, live = source.model, source.checksum or "", self._live
+        if live is None and source.is_live:
+            # A server that is not live never imports the running totals.
+            from evenrank.server.live.session import LiveSession
+
+            live = LiveSession(source, self._options, self._path or self._options.target)
+        try:
+            self._app = create_app(
+                model,
+                token=self._access.token,
+                hosts=self._access.hosts,
+                checksum=checksum,
+                metrics=self._metrics,
+                add_route=None if live is None else partial(live.add_route, source=source),
+            )
+        except BaseException:
+            if live is not None and self._live is None:
+                live.ledger.close()
+            raise
+        if live is not None and self._live is None:
+            self._live = live
+            self._metrics.go_live(live.figures)
         self._kind = model.kind
         self._metrics.model.info({"kind": model.kind, "checksum": checksum, "version": __version__})
 
@@ -109,14 +125,3 @@ def hangups() -> Iterator[SimpleQueue[bool]]:
         signals.put(False)
         if can_hang_up:
             signal.signal(signal.SIGHUP, before)
-
-
-def _live_session(source: Source, options: Options, metrics: Metrics) -> "LiveSession | None":
-    """The running totals, if this server is live. A server that is not never imports them."""
-    if options.live or source.model.kind == _LIVE_KIND:
-        from evenrank.server.live.session import LiveSession
-
-        return LiveSession(source, options, metrics)
-    if options != Options():
-        raise InputError("--settle, --window, --state and --whole-pool go with --live")
-    return None

@@ -10,26 +10,29 @@ from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.models.base import FittedState, Model
 from evenrank.models.loading import load
+from evenrank.server.modes import is_served_live
 
 
 class Options(NamedTuple):
     """The flags of `evenrank serve` for live traffic.
 
     Attributes:
-        live: Whether to steer by running totals. A saved live re-ranker does so anyway.
+        live: Whether to steer by running totals. With None, the model decides: see `modes`.
         settle: The request from which the target is to hold.
         window: About how many recent requests it is held over.
         state: Where the totals are kept: a file, or the address of a Redis server.
+        no_state: Whether to keep them nowhere, even under a capacity or a floor.
         target: A target file or a saved model, whose target replaces the model's own.
         users: A side table of users.
         items: A side table of items, which is also the catalogue.
         whole_pool: The user's word that each request holds all its candidates.
     """
 
-    live: bool = False
+    live: bool | None = None
     settle: int | None = None
     window: int | None = None
     state: str | None = None
+    no_state: bool = False
     target: PathLike | None = None
     users: PathLike | None = None
     items: PathLike | None = None
@@ -44,21 +47,27 @@ class Source(NamedTuple):
         checksum: The SHA-256 of the model's file, or with no model of the target's.
         users: The side table in which a live /rerank looks up what a request leaves out.
         items: Likewise, of items.
+        is_live: Whether it is served live.
     """
 
     model: Model[FittedState]
     checksum: str | None = None
     users: pl.DataFrame | None = None
     items: pl.DataFrame | None = None
+    is_live: bool = False
 
 
 def read_source(path: PathLike | None, options: Options) -> Source:
     """Read the model at `path`, if any, and apply the target and the tables of the `options`."""
-    _check_options(path, options)
-    main_file = path or options.target
-    assert main_file is not None
+    if (main_file := path or options.target) is None:
+        raise InputError("give a saved MODEL, or --live with --target FILE")
+    if options.no_state and options.state is not None:
+        raise InputError("give --state or --no-state, and not both")
     checksum = _checksum(main_file)
     model = None if path is None else load(path)
+    is_live = bool(options.live) if model is None else is_served_live(model, options.live)
+    if not is_live:
+        _refuse_live_flags(path, options)
     if model is not None and (options.target, options.users, options.items) == (None, None, None):
         source = Source(model)
     else:
@@ -68,14 +77,10 @@ def read_source(path: PathLike | None, options: Options) -> Source:
     # The checksum has to be that of the very bytes that are served.
     if _checksum(main_file) != checksum:
         raise InputError(f"{main_file} changed while it was being read")
-    return source._replace(checksum=checksum)
+    return source._replace(checksum=checksum, is_live=is_live)
 
 
-def _check_options(path: PathLike | None, options: Options) -> None:
-    if path is None and options.target is None:
-        raise InputError("give a saved MODEL, or --live with --target FILE")
-    if options.live:
-        return
+def _refuse_live_flags(path: PathLike | None, options: Options) -> None:
     if path is None:
         raise InputError("a target alone has no fitted offsets to serve; add --live")
     if options.target is not None:
@@ -85,6 +90,8 @@ def _check_options(path: PathLike | None, options: Options) -> None:
         )
     if options.users is not None or options.items is not None:
         raise InputError("--users and --items go with --live")
+    if options._replace(live=None, no_state=False) != Options():
+        raise InputError("--settle, --window, --state and --whole-pool go with --live")
 
 
 def _checksum(path: PathLike) -> str:

@@ -1,9 +1,11 @@
 """One run of a live server: its running totals, which outlast each model that it loads."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from fastapi import FastAPI
 
+from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.models.live.recommender import PoolChooser
@@ -16,23 +18,48 @@ from evenrank.server.live.recommend import add_recommend
 from evenrank.server.live.rerank import add_rerank, order_of
 from evenrank.server.live.running import RunningFigures
 from evenrank.server.live.side_columns import SideColumns
-from evenrank.server.metrics import Metrics
+from evenrank.server.modes import LIVE_KIND, STATE_SUFFIX, bounds_totals
 from evenrank.server.routes import CandidateKeys, Served, warm_recommender
 from evenrank.server.source import Options, Source
 
+_ABOUT_DEFAULT_LIVE = (
+    "A capacity or a floor is served live by default. --no-live serves the fitted offsets, which "
+    "can miss it"
+)
+_ABOUT_DEFAULT_STATE = (
+    "A capacity or a floor needs its running totals, which are kept beside the model or the target "
+    "by default. --state names another place, and --no-state keeps none. To start afresh, move "
+    f"away any old {STATE_SUFFIX} file that no server is using"
+)
+
 
 class LiveSession:
-    """Starts the totals from the first `source`, and opens the store that the `options` name.
+    """Starts the totals from the first `source`, and opens their store.
+
+    Args:
+        source, options: What is served, and the flags.
+        path: The model's file, or with no model the target's.
 
     Attributes:
         ledger: The totals and their store.
+        figures: Their checks and metrics.
+        default_state: The file that they are kept in, if no flag has named it.
     """
 
-    def __init__(self, source: Source, options: Options, metrics: Metrics) -> None:
+    def __init__(self, source: Source, options: Options, path: PathLike | None) -> None:
         self._options = options
-        self.ledger = SharedTotals(self._new_state(source), options.state)
-        self._figures = RunningFigures(self.ledger)
-        metrics.registry.register(self._figures)
+        state = self._new_state(source)
+        self.default_state = None
+        if bounds_totals(state.settings.target) and options.state is None and not options.no_state:
+            # In full, so that no name of a model is taken for an address.
+            self.default_state = f"{Path(path or '').absolute()}{STATE_SUFFIX}"
+        try:
+            self.ledger = SharedTotals(state, self.default_state or options.state)
+        except InputError as error:
+            if self.default_state is None:
+                raise
+            raise InputError(f"{error}. {_ABOUT_DEFAULT_STATE}") from None
+        self.figures = RunningFigures(self.ledger)
 
     def add_route(self, app: FastAPI, source: Source) -> Served:
         """Add the live route for a model, at the start or at a reload.
@@ -44,7 +71,8 @@ class LiveSession:
         settings = trial.settings
         if not settings.counts_like(self.ledger.state.settings):
             raise InputError(
-                "the running totals are of another target, or of other columns or another window"
+                "the running totals are of another target, or of other columns or another window. "
+                "To switch, restart with a new --state"
             )
         if isinstance(source.model, BalancedSLIM):
             served = self._add_recommend(app, source, source.model, trial)
@@ -52,11 +80,16 @@ class LiveSession:
             served = self._add_rerank(app, source, trial)
         # Whether a fit met the target says nothing of these lists.
         live = {"satisfied": None, "live": {"settle": settings.settle, "window": settings.window}}
-        return served._replace(details=served.details | live, checks=self._figures.checks)
+        return served._replace(details=served.details | live)
 
     def _new_state(self, source: Source) -> LiveState:
         options = self._options
-        state = new_state(source.model, options.settle, options.window)
+        try:
+            state = new_state(source.model, options.settle, options.window)
+        except InputError as error:
+            if options.live or options.settle or options.window or source.model.kind == LIVE_KIND:
+                raise
+            raise InputError(f"{error}. {_ABOUT_DEFAULT_LIVE}") from None
         state.take_settings(replace(state.settings, is_vouched=options.whole_pool))
         return state
 
@@ -67,10 +100,10 @@ class LiveSession:
         chooser = PoolChooser(fitted, trial)
         chooser.choose(chooser.pool(model.users_[0], None))
         chooser.choose(chooser.pool(None, None, history=[]))
-        served = warm_recommender(model)
+        details = warm_recommender(model)
         self._move_to(source, trial)
         add_recommend(app, self.ledger, PoolChooser(fitted, self.ledger.state))
-        return served
+        return Served("recommender", details, (), self.figures.checks)
 
     def _add_rerank(self, app: FastAPI, source: Source, trial: LiveState) -> Served:
         roles, target = trial.settings.roles, trial.settings.target
@@ -87,11 +120,11 @@ class LiveSession:
         if sides.id_keys:
             details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
         self._move_to(source, trial)
-        self._figures.lookups = sides.of_users.lookups if sides.of_users else None
+        self.figures.lookups = sides.of_users.lookups if sides.of_users else None
         schema = keys.schema(roles, trial.settings.comma_columns)
         add_rerank(app, self.ledger, keys, schema, sides)
         names = [*keys.names, *schema.sources]
-        return Served("reranker", details | schema.details, names, self._figures.checks)
+        return Served("reranker", details | schema.details, names, self.figures.checks)
 
     def _move_to(self, source: Source, trial: LiveState) -> None:
         """Give the running state the model's catalogue, groups and settings."""

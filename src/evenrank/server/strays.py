@@ -1,0 +1,45 @@
+"""Stray groups, which came in requests and which the fit never saw: POST /forget, and their report.
+
+A stray of a few rows may be one person, so it is not named. The operator learns which large group
+it resembles, and can forget all the small ones without naming any.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+
+from fastapi import FastAPI
+from prometheus_client.core import GaugeMetricFamily
+
+from evenrank.data.names import name_key
+from evenrank.server import schemas
+from evenrank.server.figures import FEWEST_TO_SHOW
+
+
+def public_strays(
+    attribute: str, sizes: Mapping[str, float], large_groups: Iterable[str]
+) -> list[schemas.Stray]:
+    """What may be reported of one attribute's strays, from the rows or lists that each has had."""
+    by_key = {name_key(name): name for name in large_groups if name not in sizes}
+    return [
+        schemas.Stray(
+            attribute=attribute,
+            group=name if size >= FEWEST_TO_SHOW else None,
+            resembles=next((by_key[key] for key in get_close_matches(name_key(name), by_key)), None),
+        )
+        for name, size in sorted(sizes.items(), key=lambda pair: -pair[1])
+    ]
+
+
+def stray_gauge(count: int) -> GaugeMetricFamily:
+    """The number of stray groups, for Prometheus."""
+    text = "Groups that came in requests, and that the fit never saw."
+    return GaugeMetricFamily("evenrank_stray_groups", text, count)
+
+
+def add_forget(app: FastAPI, carry_out: Callable[[schemas.ForgetRequest], schemas.Change]) -> None:
+    """Add POST /forget."""
+
+    @app.post("/forget")
+    def forget(request: schemas.ForgetRequest) -> schemas.Change:
+        """Drop a stray group, whose rows then count as of unknown group. It can come back."""
+        return carry_out(request)
