@@ -72,7 +72,7 @@ def test_a_provider_of_the_fit_that_is_never_offered_keeps_the_floor_from_passin
         (check,) = client.get("/checks").json()["checks"]
         assert (check["verdict"], check["value"]) == ("fail", 0)
         whole, slots = market.partition_by("query") * 3, Counter()
-    with live_service(model, tmp_path, settle=10) as (_, client):
+    with live_service(model, tmp_path, settle=10, no_state=True) as (_, client):
         for rows in whole:
             slots.update(rows["agency"][order_of(client, rows.to_dicts())])
         (check,) = client.get("/checks").json()["checks"]

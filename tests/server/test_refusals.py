@@ -48,7 +48,7 @@ def test_an_error_that_declares_nothing_says_nothing(recommender, monkeypatch, q
         ({}, "body: give either a user or a history, or both"),
         (
             {"history": [1], "group": 31337},
-            "there is no group (withheld); the groups are 'blue', 'red'",
+            "there is no group (withheld); /model lists the large ones",
         ),
     ],
 )

@@ -156,7 +156,7 @@ def test_information_and_schema_hold_nothing_about_a_user(recommending):
         ({"user": "007", "k": MAX_K + 1}, f"k: Input should be less than or equal to {MAX_K}"),
         ({"history": [1] * (MAX_ITEM_IDS + 1)}, f"at most {MAX_ITEM_IDS} items"),
         ({"user": "007", "group": "red"}, "a group goes with a history"),
-        ({"history": [1], "group": "secret's"}, "the groups are 'blue', 'red'"),
+        ({"history": [1], "group": "secret's"}, "/model lists the large ones"),
         ({"history": ["secret"], "unknown": "error"}, "does not know the item"),
         ({"history": {"secret": -1e30}}, "greater than or equal to -1000000000"),
         ({"history": {"secret": float("nan")}}, "history"),

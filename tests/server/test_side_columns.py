@@ -19,12 +19,12 @@ EVERYONE = 0, 1, 2, "unlisted"
 
 @pytest.fixture
 def serve(tmp_path):
-    def start(target, users=USERS, items=ITEMS):
+    def start(target, users=USERS, items=ITEMS, **options):
         target.save(tmp_path / "target.toml")
         users.write_parquet(tmp_path / "users.parquet")
         items.write_parquet(tmp_path / "items.parquet")
         tables = {name: tmp_path / f"{name}.parquet" for name in ("users", "items")}
-        return service_of(None, live=True, target=tmp_path / "target.toml", **tables)
+        return service_of(None, live=True, target=tmp_path / "target.toml", **tables, **options)
 
     return start
 
@@ -133,12 +133,12 @@ def test_a_reload_that_gives_an_item_a_second_seller_refuses_that_item_alone(ser
         assert order_of(client, [*rows, {"item": 2, "score": 1}]) == [0, 2]
 
 
-def test_a_note_names_the_target_s_column(serve):
+def test_a_note_names_the_target_s_column(serve, tmp_path):
     for target, note in [
         (Target(k=1, capacity="stock"), "no item that was chosen has a 'stock'"),
         (Target(k=1, capacity=99, columns={"by": "region"}), "no row has a 'region'"),
     ]:
-        with serve(target) as (_, client):
+        with serve(target, state=str(tmp_path / note)) as (_, client):
             for _ in range(30):
                 assert not outcome(client, {"item": 777, "stock": None, "region": None})
             assert client.get("/checks").json()["checks"][0]["note"] == note

@@ -135,7 +135,7 @@ def test_side_tables_give_the_same_lists_as_sending_every_column(shop):
     with shop.service(settle=20) as (_, client):
         looked_up = served(client, shop.candidates.head(count))
         details = client.get("/model").json()["details"]
-    with shop.service(settle=20) as (_, client):
+    with shop.service(settle=20, no_state=True) as (_, client):
         assert served(client, shop.joined().head(count))["item"].equals(looked_up["item"])
     live = Reranker(target=shop.target).live(20, users=shop.users, items=shop.items)
     assert live.transform(shop.candidates.head(count))["item"].equals(looked_up["item"])
@@ -214,6 +214,7 @@ def test_a_hang_up_reloads_the_tables_and_refuses_another_target(shop):
             process.send_signal(signal.SIGHUP)
             return process.stdout.readline()
 
+        assert process.stdout.readline().endswith(f"kept in {shop.target}.state\n")
         assert len(order_of(client, rows)) == 4
         shop.written("items", shop.items.with_columns(seller=pl.col("item") // 24))
         assert reloaded().startswith(f"Reloaded {shop.target}")

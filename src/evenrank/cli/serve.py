@@ -26,14 +26,17 @@ def serve(
         bool, option("Allow an address beyond loopback with no token.", None, "--no-token")
     ] = False,
     live: Annotated[
-        bool | None,
+        bool,
         option(
-            "Hold the target on the traffic, by its running totals, or serve fitted offsets. "
-            "By default a model with a capacity or a floor is live.",
+            "Hold the target on the traffic, by its running totals. "
+            "The default under a capacity or a floor.",
             None,
-            "--live/--no-live",
+            "--live",
         ),
-    ] = None,
+    ] = False,
+    no_live: Annotated[
+        bool, option("Serve the fitted offsets, whatever the target.", None, "--no-live")
+    ] = False,
     target: Annotated[
         Path | None,
         option("With --live: a TOML file or a saved model, whose target is held.", "FILE"),
@@ -60,7 +63,8 @@ def serve(
         ),
     ] = None,
     no_state: Annotated[
-        bool, option("Let the totals end with the process, whatever the target.", None, "--no-state")
+        bool,
+        option("Let the totals end with the process, whatever the target.", None, "--no-state"),
     ] = False,
     whole_pool: Annotated[
         bool,
@@ -86,6 +90,7 @@ def serve(
 
     options = Options(
         live=live,
+        no_live=no_live,
         settle=settle,
         window=window,
         state=state,

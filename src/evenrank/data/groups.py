@@ -95,7 +95,7 @@ class Groups:
                 advice = f". To keep it as one, give {option('unknown', f'{EXCEPT}{name}')}"
             raise InputError(
                 f"there is no group {name!r}; {known}{advice}",
-                public=f"there is no group {WITHHELD}; {known}",
+                public=f"there is no group {WITHHELD}; /model lists the large ones",
             )
         return int(code)
 

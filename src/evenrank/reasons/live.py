@@ -1,5 +1,7 @@
 """Reasons that arise in live re-ranking."""
 
+from collections.abc import Sequence
+
 from evenrank.reasons.reason import Reason, declare
 
 CAPACITIES_LOST = declare(
@@ -14,13 +16,46 @@ STORE_OUT_OF_REACH = declare(
     "store_out_of_reach",
     "the store is out of reach, so other replicas’ latest requests are not counted",
 )
+STATE_NOT_STORED = declare(
+    "state_not_stored",
+    "the state’s file cannot be written, or was moved, so another server may count apart from this "
+    "one, and a restart would lose requests",
+)
+NO_STATE = declare(
+    "no_state", "no state is kept, so what any earlier or other server showed is not counted"
+)
+REQUESTS_LOST = declare(
+    "requests_lost",
+    "a server was killed or is cut off, and the requests that it may not have stored are still "
+    "over 1% of those counted",
+)
+REQUESTS_NOT_COUNTED = declare(
+    "requests_not_counted",
+    "this figure is of the fit, and only a live server counts the requests that it answers",
+)
 USERS_NOT_LISTED = declare(
     "users_not_listed",
     "the table of users lacks most of the latest users, whose lists count in no group or segment; "
     "bring {option:users} up to date, with an empty cell for what is not known",
 )
+declare(
+    "stray_groups",
+    "the fit never saw {groups:names}; forget a group that is a mistake, or else fit again with it",
+    "requests have named groups that the fit never saw, which /strays lists; /forget one that is "
+    "a mistake, or else fit again with it",
+)
+FORGOTTEN_TOO_MANY = declare(
+    "forgotten_too_many",
+    "groups were forgotten while the target was missed, and they still make up over 1% of the "
+    "traffic",
+)
 declare("no_row_has_segment", "no row has a {column:column}")
 declare("no_chosen_capacity", "no item that was chosen has a {column:column}")
+
+
+def stray_groups(names: Sequence[str]) -> Reason:
+    """Lists have brought groups of these `names`, which neither the fit nor a side table has."""
+    return Reason("stray_groups", {"groups": tuple(names)})
 
 
 def no_row_has_segment(column: str) -> Reason:

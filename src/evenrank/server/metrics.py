@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from evenrank.server.uncounted import UncountedTraffic
 
 _ROUTES = {
-    *("/health", "/model", "/checks", "/metrics", "/shortfall"),
+    *("/health", "/model", "/checks", "/metrics", "/shortfall", "/strays"),
     *("/recommend", "/score", "/rerank", "/catalogue", "/forget"),
 }
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)

@@ -4,7 +4,6 @@ A capacity and a floor bound totals over all requests, which no fitted offset ca
 restart must not forget. So such a target is served live and with a state, unless it is told not to.
 """
 
-from evenrank.errors import InputError
 from evenrank.fairness.constraints import Capacity, ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model
@@ -20,12 +19,8 @@ def bounds_totals(target: Target | None) -> bool:
     return target is not None and bool(target.find(Capacity) or target.find(ProviderFloor))
 
 
-def is_served_live(model: Model[FittedState], flag: bool | None) -> bool:
-    """Whether to steer by running totals. `flag` is --live, --no-live, or None for neither."""
-    if model.kind == LIVE_KIND:
-        if flag is False:
-            raise InputError("a saved live re-ranker has no fitted offsets; leave out --no-live")
-        return True
-    if flag is not None:
-        return flag
-    return isinstance(model, Reranker | BalancedSLIM) and bounds_totals(model.target_)
+def is_live_by_default(model: Model[FittedState]) -> bool:
+    """Whether a model is steered by running totals even without --live."""
+    if isinstance(model, Reranker | BalancedSLIM):
+        return bounds_totals(model.target_)
+    return model.kind == LIVE_KIND

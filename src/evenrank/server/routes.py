@@ -29,7 +29,7 @@ from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
 from evenrank.server.derived import CandidateSchema
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check, public_offsets
-from evenrank.server.strays import add_forget
+from evenrank.server.strays import add_stray_routes
 from evenrank.server.uncounted import UncountedTraffic
 
 if TYPE_CHECKING:
@@ -185,7 +185,9 @@ def warm_recommender(model: BalancedSLIM) -> dict[str, object]:
     }
 
 
-def _add_score(app: FastAPI, model: "FairRanker | FairRegressor", traffic: UncountedTraffic) -> Served:
+def _add_score(
+    app: FastAPI, model: "FairRanker | FairRegressor", traffic: UncountedTraffic
+) -> Served:
     fitted = fitted_state(model)
     features = [feature.name for feature in fitted.features]
     schema = CandidateSchema(
@@ -275,7 +277,7 @@ def _add_rerank(app: FastAPI, model: Reranker, traffic: UncountedTraffic) -> Ser
         "satisfied": model.satisfied_,
     }
     names = [*keys.names, *schema.sources]
-    add_forget(app, traffic.forget)
+    add_stray_routes(app, traffic)
     traffic.take_fit(fitted)
     checks = partial(traffic.checks, fitted.checks)
     return Served("reranker", details | schema.details, names, checks)

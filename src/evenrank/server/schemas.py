@@ -206,6 +206,12 @@ class Stray(BaseModel):
     resembles: str | None = Field(description="A large group that is spelled much like it.")
 
 
+class Strays(BaseModel):
+    """The groups that keep the checks from passing until they are forgotten, largest first."""
+
+    strays: list[Stray]
+
+
 class Checks(BaseModel):
     """The target's checks. `satisfied` says that all pass.
 
@@ -217,7 +223,6 @@ class Checks(BaseModel):
     requests: int | None = Field(description="How many the running figures have counted.")
     satisfied: bool | None
     checks: list[PublicCheck]
-    strays: list[Stray] = []
 
 
 class Change(BaseModel):

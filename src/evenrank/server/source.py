@@ -10,14 +10,15 @@ from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.models.base import FittedState, Model
 from evenrank.models.loading import load
-from evenrank.server.modes import is_served_live
+from evenrank.server.modes import LIVE_KIND, is_live_by_default
 
 
 class Options(NamedTuple):
     """The flags of `evenrank serve` for live traffic.
 
     Attributes:
-        live: Whether to steer by running totals. With None, the model decides: see `modes`.
+        live: Whether to steer by running totals. Some models do so anyway: see `modes`.
+        no_live: Whether to serve the fitted offsets, even under a capacity or a floor.
         settle: The request from which the target is to hold.
         window: About how many recent requests it is held over.
         state: Where the totals are kept: a file, or the address of a Redis server.
@@ -28,7 +29,8 @@ class Options(NamedTuple):
         whole_pool: The user's word that each request holds all its candidates.
     """
 
-    live: bool | None = None
+    live: bool = False
+    no_live: bool = False
     settle: int | None = None
     window: int | None = None
     state: str | None = None
@@ -61,11 +63,17 @@ def read_source(path: PathLike | None, options: Options) -> Source:
     """Read the model at `path`, if any, and apply the target and the tables of the `options`."""
     if (main_file := path or options.target) is None:
         raise InputError("give a saved MODEL, or --live with --target FILE")
+    if options.no_live and options.live:
+        raise InputError("give --live or --no-live, and not both")
     if options.no_state and options.state is not None:
         raise InputError("give --state or --no-state, and not both")
     checksum = _checksum(main_file)
     model = None if path is None else load(path)
-    is_live = bool(options.live) if model is None else is_served_live(model, options.live)
+    if options.no_live and model is not None and model.kind == LIVE_KIND:
+        raise InputError("a saved live re-ranker has no fitted offsets; leave out --no-live")
+    is_live = options.live or (
+        model is not None and not options.no_live and is_live_by_default(model)
+    )
     if not is_live:
         _refuse_live_flags(path, options)
     if model is not None and (options.target, options.users, options.items) == (None, None, None):
@@ -90,7 +98,7 @@ def _refuse_live_flags(path: PathLike | None, options: Options) -> None:
         )
     if options.users is not None or options.items is not None:
         raise InputError("--users and --items go with --live")
-    if options._replace(live=None, no_state=False) != Options():
+    if options._replace(no_live=False, no_state=False) != Options():
         raise InputError("--settle, --window, --state and --whole-pool go with --live")
 
 

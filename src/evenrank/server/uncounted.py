@@ -85,12 +85,25 @@ class UncountedTraffic(Collector):
                 del self._strays[key]
         return schemas.Change(stored=None)
 
-    def checks(self, fitted: Sequence[Check]) -> schemas.Checks:
-        """The answer to /checks, for a model with these checks of its fit."""
+    def strays(self) -> list[schemas.Stray]:
+        """The answer to /strays."""
+        return [
+            stray
+            for attribute, sizes in self._sizes().items()
+            for stray in public_strays(attribute, sizes, self._large)
+        ]
+
+    def _sizes(self) -> dict[str, dict[str, float]]:
+        """By attribute and name, the rows or lists of each stray."""
         sizes: dict[str, dict[str, float]] = {}
         with self._lock:
             for (attribute, _), stray in self._strays.items():
                 sizes.setdefault(attribute, {})[stray.name] = stray.size
+        return sizes
+
+    def checks(self, fitted: Sequence[Check]) -> schemas.Checks:
+        """The answer to /checks, for a model with these checks of its fit."""
+        sizes = self._sizes()
         satisfied = all_pass(fitted) and not sizes if fitted else None
         if self.has_answered:
             satisfied = None if satisfied else satisfied
@@ -108,11 +121,6 @@ class UncountedTraffic(Collector):
             requests=None,
             satisfied=satisfied,
             checks=[public_check(check) for check in fitted],
-            strays=[
-                stray
-                for attribute, by_name in sizes.items()
-                for stray in public_strays(attribute, by_name, self._large)
-            ],
         )
 
     def collect(self) -> Iterator[Metric]:

@@ -55,6 +55,8 @@ class Offsets:
         set_aside: The groups that took no part in a ratio, and got no offset for it.
         independent_rows: Where items recur and some have no group, the independent rows that the
             fitted lists were worth. More lists of those items tell no more about the blanks.
+        group_sizes: The fitted rows of each of `groups`, and the lists of each of `user_groups`.
+            For a name that is in both, the fewer.
     """
 
     target: Target
@@ -69,6 +71,7 @@ class Offsets:
     seed: int = 0
     set_aside: tuple[SetAside, ...] = ()
     independent_rows: float | None = None
+    group_sizes: dict[str, int] = field(default_factory=dict)
 
     @property
     def by_group(self) -> np.ndarray:

@@ -240,6 +240,16 @@ def _places_in_runs(keys: np.ndarray) -> np.ndarray:
     return np.arange(len(keys)) - np.searchsorted(keys, keys)
 
 
+def _group_sizes(lists: Candidates, target: Target) -> dict[str, int]:
+    """As in `Offsets`."""
+    sizes: dict[str, int] = {}
+    for role, groups in [("group", lists.groups), ("user_group", lists.user_groups)]:
+        if groups is not None and target.needs(role):
+            for name, size in zip(groups.names, map(int, groups.sizes), strict=True):
+                sizes[name] = min(size, sizes.get(name, size))
+    return sizes
+
+
 def _offsets(solution: DualSolution, seed: int) -> Offsets:
     """The multipliers as tables of offsets, in the units of the user's scores."""
     problem, dual = solution.problem, solution.dual
@@ -259,6 +269,7 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
         independent_rows=problem.tallies.unknown.independent_rows()
         if target.needs("group")
         else None,
+        group_sizes=_group_sizes(lists, target),
     )
     offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
     for block in blocks:

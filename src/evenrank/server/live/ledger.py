@@ -7,9 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evenrank.errors import InputError, import_extra
+from evenrank.kernels.live.totals import LISTS
 from evenrank.models.live.sharing import Replica
 from evenrank.models.live.state import LiveState
 from evenrank.server.live.retries import Retries, Ticket
+from evenrank.server.live.runs import RunMarks
 from evenrank.server.log import reason, say
 from evenrank.server.stores.in_file import FileStore
 from evenrank.server.stores.protocol import STORED_ANSWERS, Store, TotalsDelta
@@ -30,6 +32,7 @@ class SharedTotals:
     Attributes:
         store: The open store, or None.
         is_in_step: Whether the last exchange with the store succeeded.
+        runs: Tells how many requests other processes may have left out of the store.
         counted: The requests that this process has counted.
         stored: How many of those the store is known to have.
         repeated: The retries that got an earlier answer.
@@ -39,7 +42,7 @@ class SharedTotals:
     def __init__(self, state: LiveState, place: str | None) -> None:
         self.state, self.store, self.is_in_step = state, None, True
         self.counted = self.stored = self.repeated = self.failures = 0
-        self._retries, self._sent = Retries(), 0
+        self._retries, self._sent, self.runs = Retries(), 0, RunMarks()
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
         if place is None:
             return
@@ -75,7 +78,8 @@ class SharedTotals:
                 self._retries.remember([record := ticket.record(text)])
                 if self.store and len(text) <= _LONGEST_STORED_ANSWER:
                     self._answers.append(record)
-            if self.store and self.is_in_step and self.counted - self._sent >= self._pace:
+            unsent = self.counted - self._sent
+            if self.store and self.is_in_step and unsent >= min(self._pace, self.runs.pace):
                 self._wake.set()
             return text
 
@@ -87,7 +91,7 @@ class SharedTotals:
         self._wake.set()
         self._thread.join()
         self._sync(self.store)
-        if self.is_in_step and self.counted > self.stored:  # An earlier batch had to go first.
+        if self.is_in_step:  # An earlier batch may have had to go first.
             self._sync(self.store)
         if lost := self.counted - self.stored:
             say(f"warning: the totals in {self.store.name} may lack the last {lost:,} requests")
@@ -125,9 +129,11 @@ class SharedTotals:
                 amounts, answers = replica.changes(), list(self._answers)
                 requests, self._sent = self.counted - self._sent, self.counted
                 self._answers.clear()
+                lists = float(self.state.totals.cells[:, LISTS].sum())
+            amounts = amounts | self.runs.changes(requests, lists, is_last=self._is_closing)
             store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
             self._is_sending = True
-        update = store.exchange()
+        update = self.runs.take(store.exchange())
         if update.is_complete:
             self._unread = dict.fromkeys(replica.shared(), 0.0)
         # The store tells of a change once, so one that is refused has to be offered again.

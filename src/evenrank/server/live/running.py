@@ -3,18 +3,18 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from evenrank import reasons
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass, withhold_passes
 from evenrank.kernels.live.totals import ROWS
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
+from evenrank.server.live.doubts import doubt_of_all, doubts_by_metric
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.stale_users import UserLookups
 
@@ -51,16 +51,16 @@ class RunningFigures(Collector):
                 self._rare = _rare_groups(snapshot)
             lists, (checks, out_of_reach), rare = self._lists, self._judged, self._rare
         hopeless = [check in out_of_reach for check in checks]
-        if ledger.store and ledger.store.is_shared and not ledger.is_in_step:
-            doubt = reasons.STORE_OUT_OF_REACH
-            checks = tuple(replace(check, doubt=check.doubt or doubt) for check in checks)
+        doubt, by_metric = doubt_of_all(ledger, snapshot.lists), doubts_by_metric(ledger)
         if self.lookups and self.lookups.is_stale:
-            doubt = reasons.USERS_NOT_LISTED
-            checks = tuple(replace(check, doubt=check.doubt or doubt) for check in checks)
+            doubt = doubt or reasons.USERS_NOT_LISTED
+        if doubt or by_metric:
+            checks = tuple(withhold_passes(checks, lambda each: by_metric.get(each.metric, doubt)))
         window = snapshot.settings.window
         return schemas.Checks(
             source="running",
             about="the lists that were answered, as they were served"
+            + ("" if ledger.store else ", with no state kept from any earlier server")
             + (f", weighted toward the latest {window:,}" if window else ""),
             requests=lists,
             satisfied=all_pass(checks),
