@@ -190,7 +190,10 @@ def test_lost_calls_lost_replies_and_wipes_count_nothing_twice(redis_server, see
         with suppress(StoreDownError):
             send(chance.choice(stores), **{name: 1})
     is_stormy = False
-    for store in stores * 3:
+    for store in stores:
+        with suppress(StoreDownError):  # One that was cut off while it restored holds the lock.
+            store.exchange()
+    for store in stores * 2:
         store.exchange()
     assert held(redis_server) == {"saved": 5, **sent}
 

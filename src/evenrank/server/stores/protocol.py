@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from evenrank.errors import EvenrankError, InputError
 
 STORED_ANSWERS = 5_000
+ID_LENGTH = 32  # A stored answer begins with so many characters that identify its request.
 
 
 class TotalsDelta(NamedTuple):
@@ -36,12 +37,15 @@ class Update(NamedTuple):
         answers: The stored answers that this replica has not yet been told of.
         is_complete: `amounts` has every key, so a key that it lacks has a total of 0.
         replicas: How many servers share the store.
+        forerunners: The answers that another replica had stored first, under the ids of answers
+            that this one has sent. Each is reported once.
     """
 
     amounts: Mapping[str, float]
     answers: Sequence[str] = ()
     is_complete: bool = False
     replicas: int = 1
+    forerunners: Sequence[str] = ()
 
 
 class StoreDownError(EvenrankError):
@@ -64,6 +68,9 @@ class Store(Protocol):
 
     def exchange(self) -> Update:
         """Write the queued batches, and report what changed since the last successful exchange."""
+
+    def keep_alive(self) -> None:
+        """Tell the other replicas that this one is running. Any thread may call it at any time."""
 
     def close(self) -> None:
         """Release the file or the connection. Queued batches are not written."""
