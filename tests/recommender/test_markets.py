@@ -137,15 +137,15 @@ def test_new_items_of_unknown_group_cannot_slip_under_a_ceiling():
     }
 
 
-def test_a_seller_whose_items_are_closed_is_named_and_the_rest_are_served(tmp_path):
+def test_a_seller_whose_items_are_closed_is_owed_nothing_and_the_rest_are_served(tmp_path):
     goods = GOODS.with_columns(places=(pl.col("seller") != "007") * 90)
-    with pytest.warns(TargetMissedWarning, match="'007' has no capacity"):
+    with pytest.warns(DataWarning, match="1 provider is left out and owed nothing"):
         model = met(provider_floor=0.5, capacity="places", provider="seller", items=goods)
-    assert [record["name"] for record in model.unserved_] == ["007"]
+    assert model.satisfied_ and not model.unserved_
     assert shown(model)["seller"].n_unique() == GOODS["seller"].n_unique() - 1
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
-    assert (loaded.satisfied_, loaded.unserved_) == (False, model.unserved_)
+    assert (loaded.satisfied_, loaded.checks_) == (True, model.checks_)
 
 
 def test_a_tight_capacity_fills_every_list():

@@ -71,6 +71,16 @@ def worst_served_seller(shown, pool, items):
     )
 
 
+def worst_served_equally(shown, pool, items):
+    slots, sellers = summed(shown, "seller"), summed(items, "seller")
+    return min(slots[seller] / (len(shown) / len(sellers)) for seller in sellers)
+
+
+def on_offer(items):
+    """The catalogue under a target whose capacity is `stock`."""
+    return [item for item in items if item["stock"] != 0]
+
+
 def most_capacity_used(shown, pool, items):
     lists = summed(shown, "item")
     return max(lists[item["item"]] / item["places"] for item in items)

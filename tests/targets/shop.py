@@ -7,7 +7,9 @@ from targets.plain_count import K
 
 N_LISTS = 600
 _candidates, ITEMS = market(1, lists=N_LISTS)
-ITEMS = ITEMS.with_columns(pl.col("places") + 20)
+# Under the capacity `stock`, one seller is sold out, and so are a few items of the others.
+_is_sold_out = (pl.col("seller") == "s0") | (pl.col("item") >= 36)
+ITEMS = ITEMS.with_columns(pl.col("places") + 20, stock=~_is_sold_out * N_LISTS)
 USERS = _candidates.select(user="query", sex="sex", region="region").unique(maintain_order=True)
 
 

@@ -11,8 +11,15 @@ import numpy as np
 import polars as pl
 import pytest
 from server.clients import service_of
-from targets.plain_count import CASES, COLUMNS, K
-from targets.shop import CANDIDATES, ITEMS, USERS, counted, served, top_k
+from targets.plain_count import (
+    CASES,
+    COLUMNS,
+    K,
+    on_offer,
+    worst_served_equally,
+    worst_served_seller,
+)
+from targets.shop import CANDIDATES, ITEMS, USERS, counted, records, served, top_k
 
 from evenrank import BalancedSLIM, FairRanker, Reranker, Target, audit, monitor
 from evenrank.errors import InputError
@@ -188,3 +195,24 @@ def test_a_job_that_judges_lists_sees_them_break_the_target_and_meet_it(job, nam
         mended = judge(target, in_batch(target, None).shown)
     assert_agrees(case, mended)
     assert mended.is_met
+
+
+FLOORS = {"catalogue": worst_served_seller, "equal": worst_served_equally}
+HOLDING_FLOORS = [Job.BATCH, Job.RECOMMENDER]
+
+
+@pytest.mark.filterwarnings("ignore:1 provider is left out")
+@pytest.mark.parametrize("rule", FLOORS)
+@pytest.mark.parametrize("job", [*HOLDING_FLOORS, *JUDGING], ids=lambda job: job.name)
+def test_a_floor_is_a_share_of_what_is_on_offer(job, rule, tmp_path):
+    target = Target(
+        k=K, columns=COLUMNS, provider_floor=0.7, provider_shares=rule, capacity="stock"
+    )
+    if job in JUDGING:
+        outcome = JUDGING[job](target, in_batch(target, None).shown)
+    else:
+        outcome = CHOOSING[job](target, tmp_path)
+    figure = FLOORS[rule](records(outcome.shown), None, on_offer(ITEMS.to_dicts()))
+    (check,) = [check for check in outcome.checks if check["metric"] == "provider_floor"]
+    assert check["value"] == pytest.approx(figure, abs=outcome.precision)
+    assert figure >= 0.7 - 1e-12 and outcome.is_met

@@ -10,6 +10,7 @@ import numpy as np
 
 from evenrank import reasons
 from evenrank.auditing.description import AttributeCounts, DataDescription, SegmentCounts
+from evenrank.data.catalogue import sold_out_sentence
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.label_reach import Reach
 from evenrank.data.scores import masks_note
@@ -117,6 +118,8 @@ def _provider_caveats(m: Measurement) -> Iterator[str]:
             "The candidates are taken for the whole catalogue, so a provider with none is not "
             f"counted: give every item and its provider with {option('items')}."
         )
+    if catalogue.n_sold_out_providers:
+        yield f"{sold_out_sentence(catalogue.n_sold_out_providers)}."
     if unowned := np.count_nonzero(m.selected[providers == UNKNOWN]):
         yield (
             f"The {catalogue.attribute} of {unowned:,} rows in the top k is unknown, so they count "

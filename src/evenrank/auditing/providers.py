@@ -36,7 +36,8 @@ class ProviderSummary(TypedDict):
     """A result's `providers`."""
 
     name: str | None  # the column
-    count: int
+    count: int  # with an item on offer
+    sold_out: int  # with none, and so in no figure
     items: int  # on which the fair shares rest
     slots: float  # filled, in all the lists
     shares: str  # the rule for fair shares
@@ -68,12 +69,13 @@ def describe_providers(m: Measurement, target: Target) -> ProviderSummary | None
     if (constraint := target.find(ProviderFloor)) is not None:
         below_floor = int(np.count_nonzero(served < constraint.floor * (1 - 1e-12)))
     curve = LorenzCurve(providers=[], slots=[])
-    if slots.mean.any():
-        of_providers, of_slots = lorenz(slots.mean)
+    if (on_offer := slots.mean[catalogue.has_offer]).any():
+        of_providers, of_slots = lorenz(on_offer)
         curve = LorenzCurve(providers=of_providers.tolist(), slots=of_slots.tolist())
     return ProviderSummary(
         name=catalogue.attribute,
-        count=len(shares),
+        count=len(on_offer),
+        sold_out=catalogue.n_sold_out_providers,
         # `size` has only those behind the fair shares, and `n_items` has each of them once.
         items=min(catalogue.size, catalogue.n_items),
         slots=total,

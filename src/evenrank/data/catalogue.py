@@ -1,7 +1,8 @@
 """`Catalogue`: all the items of a market, with their providers and capacities.
 
 A provider's fair share follows from the whole catalogue, and not only from the candidates, so a
-provider with no candidate at all is still owed its floor.
+provider with no candidate at all is still owed its floor. An item with a capacity of 0 is *sold
+out*. It is not on offer, so it counts in no size, and a provider with no other is owed nothing.
 """
 
 from collections.abc import Sequence
@@ -18,8 +19,20 @@ from evenrank.data.id_spelling import lookalike_codes
 from evenrank.data.ids import as_text, encode_ids, lookup_ids, stack_ids
 from evenrank.data.parsing.values import whole_numbers
 from evenrank.data.unknown_values import PLACEHOLDER
-from evenrank.errors import WITHHELD, InputError, note, option
+from evenrank.errors import WITHHELD, InputError, note, option, plural
 from evenrank.limits import MAX_PROVIDERS, check_limit
+
+
+class SoldOut(NamedTuple):
+    """The items that a catalogue's sizes leave out, with an entry for each item and provider.
+
+    Attributes:
+        item_ids: [entry], the item.
+        providers: int32[entry], its provider's code, or UNKNOWN.
+    """
+
+    item_ids: pl.Series = pl.Series("item", [], pl.String)
+    providers: np.ndarray = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,15 +40,16 @@ class Catalogue:
     """The size of a market, its providers and its items' capacities.
 
     Attributes:
-        size: The number of items. One with several providers counts once for each.
+        size: The number of items on offer. One with several providers counts once for each.
         item_ids: The id of each code in `Candidates.items`.
         attribute: The name of the column of providers.
         provider_ids: The id of each code in `Candidates.providers`.
-        provider_sizes: [provider], its number of items, whether they are candidates or not.
+        provider_sizes: [provider], its number of items on offer, candidates or not.
         capacities: [item], the most lists that it may be in, with infinity for no limit.
         is_listed: Whether a table of items gave the catalogue, and not just the candidates.
-        distinct: The number of known items, each counted once. None if that is `size`.
+        distinct: The number of known items on offer, each counted once. None if that is `size`.
         unlisted: [item], whether it lacks a capacity because the table of capacities lacks it.
+        sold_out: If there are providers, the items that are not on offer.
     """
 
     size: int
@@ -47,6 +61,7 @@ class Catalogue:
     is_listed: bool = False
     distinct: int | None = None
     unlisted: np.ndarray | None = None
+    sold_out: SoldOut = field(default_factory=SoldOut)
 
     @cached_property
     def lookalikes(self) -> np.ndarray | None:
@@ -55,14 +70,36 @@ class Catalogue:
 
     @property
     def n_items(self) -> int:
-        """The number of distinct items."""
+        """The number of distinct items on offer."""
         return self.size if self.distinct is None else self.distinct
+
+    @property
+    def has_offer(self) -> np.ndarray:
+        """bool[provider], whether it has an item on offer. The others are owed nothing."""
+        return self.provider_sizes > 0
+
+    @property
+    def n_sold_out_providers(self) -> int:
+        """The number of providers with nothing on offer."""
+        return int(np.count_nonzero(~self.has_offer))
+
+    def is_sold_out(self, items: np.ndarray) -> np.ndarray:
+        """For each of these codes in `item_ids`, whether its capacity is 0."""
+        if self.capacities is None:
+            return np.zeros(len(items), bool)
+        return self.capacities[items] == 0
+
+    def with_sold_out_counted(self) -> "Catalogue":
+        """With the `sold_out` items in the sizes, for a caller who tracks what is on offer."""
+        providers = self.sold_out.providers
+        sizes = self.provider_sizes + _tally(providers, len(self.provider_sizes))
+        return replace(self, size=self.size + len(providers), provider_sizes=sizes)
 
     def shares(self, rule: str) -> np.ndarray:
         """[provider], its fair share of the slots under the `rule` "equal" or "catalogue"."""
         if rule == "equal":
-            return np.full(len(self.provider_ids), 1 / max(len(self.provider_ids), 1))
-        return self.provider_sizes / self.size
+            return self.has_offer / max(np.count_nonzero(self.has_offer), 1)
+        return self.provider_sizes / max(self.size, 1)
 
     def limits(self, capacity: float | str) -> np.ndarray:
         """[item], the most lists that it may be in: from its column, or else `capacity`."""
@@ -101,19 +138,25 @@ def read_catalogue(
     Returns it with each candidate's provider code, or with None if the rows name no providers.
     """
     capacities = None if rows.capacities is None else _capacities(rows, listed)
+    # Renumber the items: first those of any table of items, then those that it lacks.
     items, n_listed, lacks_capacity = rows.codes.astype(np.int64), 0, None
+    id_parts = [] if rows.ids is None else [rows.ids]
+    sold_out = np.zeros(0, np.int64) if capacities is None else np.flatnonzero(capacities == 0)
     if listed is not None and listed.ids is not None and rows.ids is not None:
-        # Renumber the items: first those of the table of items, then those that it lacks.
         n_listed, places = len(listed.ids), lookup_ids(listed.ids, rows.ids)
-        items = np.where(places >= 0, places, n_listed + np.arange(len(places)))[rows.codes]
+        numbers = np.where(places >= 0, places, n_listed + np.arange(len(places)))
+        items, sold_out, id_parts = numbers[rows.codes], numbers[sold_out], [listed.ids, rows.ids]
         if capacities is not None and listed.capacities is not None:
             lacks_capacity = (places < 0) & np.isinf(capacities)
-    is_offered = np.bincount(items) > 0
-    unlisted = int(np.count_nonzero(is_offered[n_listed:]))
-    if n_listed and unlisted:
+            codes, values = stated_capacities(listed.codes, listed.capacities)
+            sold_out = np.append(sold_out, codes[values == 0])
+    is_candidate = np.bincount(items, minlength=sum(map(len, id_parts))) > 0
+    is_listed, is_on_offer = np.arange(len(is_candidate)) < n_listed, np.ones_like(is_candidate)
+    is_on_offer[sold_out] = False
+    if n_listed and (unlisted := np.count_nonzero(is_candidate[n_listed:])):
         note(f"{unlisted:,} of the candidates' items are not in the table of items")
     plain = Catalogue(
-        size=n_listed + unlisted,
+        size=int(np.count_nonzero((is_listed | is_candidate) & is_on_offer)),
         item_ids=rows.ids,
         capacities=capacities,
         is_listed=n_listed > 0,
@@ -121,28 +164,83 @@ def read_catalogue(
     )
     if rows.providers is None:
         return plain, None
-    name, cells, size = rows.providers.name, [rows.providers], n_listed
+    name, cells = rows.providers.name, [rows.providers]
     if n_listed and listed is not None and listed.providers is not None:
         cells, items = [*cells, listed.providers], np.concatenate([items, listed.codes])
-    else:
-        # Items whose provider no table could give would only shrink every provider's fair share.
-        n_listed, size = 0, int(np.count_nonzero(is_offered))
     providers, ids = _encode_providers(cells)
     _note_lookalikes(ids, name)
-    sizes, owners, has_owner = _items_of_providers(items, providers, len(ids), name)
-    if unowned := size - int(np.count_nonzero(has_owner[: n_listed or None])):
-        note(f"{unowned:,} of {size:,} items have no {name!r}, and count toward no provider")
+    # Items whose provider no table could give would only shrink every provider's fair share.
+    is_member = is_listed if len(cells) > 1 else is_candidate
+    entry_items, entry_providers, owners = _ownership(items, providers, is_member, name)
+    is_counted, left_out = is_on_offer[entry_items], SoldOut()
+    if not is_counted.all():
+        item_ids = stack_ids(id_parts).gather(entry_items[~is_counted])
+        left_out = SoldOut(item_ids, entry_providers[~is_counted])
     catalogue = replace(
         plain,
-        size=unowned + int(sizes.sum()),
+        size=int(np.count_nonzero(is_counted)),
         distinct=plain.size,
         attribute=name,
         provider_ids=ids,
-        provider_sizes=sizes,
-        is_listed=n_listed > 0,
+        provider_sizes=_tally(entry_providers[is_counted], len(ids)),
+        is_listed=len(cells) > 1,
+        sold_out=left_out,
     )
     # An empty cell defers to the item's other rows, or it would escape its provider's cap.
     return catalogue, np.where(providers == UNKNOWN, owners[items], providers)[: len(rows.codes)]
+
+
+def in_fitted_catalogue(batch: Catalogue, fitted: Catalogue) -> tuple[Catalogue, np.ndarray]:
+    """The catalogue of a `batch` with no table of items, completed by the `fitted` one.
+
+    The batch's capacities say what has sold out or been restocked since. A fit keeps only the ids
+    of its sold-out items, so any other item of a provider that it knows is taken to be one that
+    it counted. Also returns the new code of each of the batch's providers.
+    """
+    codes, n_fitted = lookup_ids(fitted.provider_ids, batch.provider_ids), len(fitted.provider_ids)
+    new = np.flatnonzero(codes < 0)
+    codes[new] = n_fitted + np.arange(len(new))
+    sold_out = batch.sold_out._replace(providers=translate(batch.sold_out.providers, codes))
+    gone = sold_out.providers[~_is_among(sold_out.item_ids, fitted.sold_out.item_ids)]
+    back = np.zeros(0, np.int32)
+    if batch.item_ids is not None and len(fitted.sold_out.providers):
+        on_offer = np.flatnonzero(~batch.is_sold_out(np.arange(len(batch.item_ids))))
+        is_back = _is_among(fitted.sold_out.item_ids, batch.item_ids.gather(on_offer))
+        back = fitted.sold_out.providers[is_back]
+    # The last place, which UNKNOWN indexes, is for the items of no provider.
+    unowned = fitted.size - fitted.provider_sizes.sum()
+    sizes = np.concatenate([fitted.provider_sizes, np.zeros_like(new), [unowned]])
+    np.add.at(sizes, back, 1)
+    np.subtract.at(sizes, gone, 1)
+    # Where the fit's count no longer holds, a provider has at least what the batch offers.
+    is_recounted = (sizes[codes] <= 0) | np.isin(codes, gone)
+    sizes[codes] = np.maximum(sizes[codes], batch.provider_sizes * is_recounted)
+    sizes = np.maximum(sizes, 0)
+    catalogue = replace(
+        batch,
+        is_listed=fitted.is_listed,
+        size=int(sizes.sum()),
+        provider_ids=stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)]),
+        provider_sizes=sizes[:-1],
+        sold_out=sold_out,
+    )
+    return catalogue, codes
+
+
+def sold_out_sentence(providers: int) -> str:
+    """What a job says of so many providers with nothing on offer, without a full stop."""
+    counted = plural(providers, "provider is", "providers are")
+    return f"{counted} left out and owed nothing, having only items with a capacity of 0"
+
+
+def _is_among(ids: pl.Series, others: pl.Series) -> np.ndarray:
+    """For each of `ids`, whether `others` has it."""
+    return lookup_ids(others, ids) >= 0
+
+
+def _tally(providers: np.ndarray, count: int) -> np.ndarray:
+    """[provider], how often each of `count` codes occurs. UNKNOWN is left out."""
+    return np.bincount(providers + 1, minlength=count + 1)[1:]
 
 
 def _encode_providers(columns: list[pl.Series]) -> tuple[np.ndarray, pl.Series]:
@@ -187,26 +285,31 @@ def _note_lookalikes(ids: pl.Series, column: str) -> None:
         )
 
 
-def _items_of_providers(
-    items: np.ndarray, providers: np.ndarray, count: int, column: str
+def _ownership(
+    items: np.ndarray, providers: np.ndarray, is_member: np.ndarray, column: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From rows of (item, provider) codes, which may repeat or give an item several providers.
 
-    Returns each provider's number of items, each item's provider (UNKNOWN unless it has exactly
-    one), and whether each item has any provider.
+    Returns the items and the providers of the distinct pairs, in which an item with no provider
+    has UNKNOWN if `is_member` marks it. Then each item's provider, or UNKNOWN unless it has
+    exactly one.
     """
-    owner = np.full(items.max(initial=-1) + 1, UNKNOWN, np.int32)
+    owner = np.full(len(is_member), UNKNOWN, np.int32)
     items, providers = items[providers != UNKNOWN], providers[providers != UNKNOWN]
     owner[items] = providers
-    owned, differs = owner != UNKNOWN, owner[items] != providers
+    differs = owner[items] != providers
     # The further (item, provider) pairs of items that have several providers.
     others = np.unique(items[differs] << 32 | providers[differs])
     if len(others):
         shared = len(np.unique(others >> 32))
         note(f"{shared:,} items have more than one {column!r}, and count once for each")
-    sizes = np.bincount(np.append(owner[owned], others & 0xFFFFFFFF), minlength=count)
+    if unowned := np.count_nonzero(is_member & (owner == UNKNOWN)):
+        size = np.count_nonzero(is_member)
+        note(f"{unowned:,} of {size:,} items have no {column!r}, and count toward no provider")
+    counted = np.flatnonzero(is_member | (owner != UNKNOWN))
+    pair_providers = np.append(owner[counted], others & 0xFFFFFFFF).astype(np.int32)
     owner[others >> 32] = UNKNOWN
-    return sizes, owner, owned
+    return np.append(counted, others >> 32), pair_providers, owner
 
 
 def stated_capacities(codes: np.ndarray, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -129,8 +129,10 @@ def read_marketplace(
     catalogue, providers = None, None
     if provider is not None or offers_new:
         catalogue, providers = _catalogue(offered, listed, owners, capacities)
+        unlisted = None  # An item that a mapping leaves out has no limit.
         if capacities is not None and isinstance(capacity, str):
-            catalogue = replace(catalogue, unlisted=capacities.positions(offered) < 0)
+            unlisted = capacities.positions(offered) < 0
+        catalogue = replace(catalogue, unlisted=unlisted)
     item_reader = replace(item_reader, ids=offered)
     item_groups = item_reader.groups(group) or _extended(known.item_groups, side_groups, offered)
     categories = item_reader.categories(category) or known.categories
@@ -217,7 +219,7 @@ def _catalogue(
     owners: Entities | None,
     capacities: Entities | None,
 ) -> tuple[Catalogue, np.ndarray | None]:
-    """The catalogue, and the provider of each offered item. Items not on offer count in it too."""
+    """The catalogue, and the provider of each offered item. The other listed ones count too."""
 
     def values(entities: Entities | None, ids: pl.Series) -> pl.Series | None:
         return None if entities is None else entities.values(entities.positions(ids), exact=True)[0]
@@ -229,5 +231,5 @@ def _catalogue(
         ItemColumns(
             np.arange(len(offered)), offered, values(owners, offered), values(capacities, offered)
         ),
-        ItemColumns(np.arange(len(every)), every, values(owners, every)),
+        ItemColumns(np.arange(len(every)), every, values(owners, every), values(capacities, every)),
     )

@@ -146,6 +146,8 @@ def with_unknown_items(m: Measurement, checks: list[Check], target: Target) -> l
         shares, filled = catalogue.shares(floor.provider_shares), m.shared(filled_slots).mean[0]
         if unowned_fall_short(slots.mean, shares, filled, floor.floor):
             doubts[floor.metric] = reasons.UNOWNED_FALL_SHORT
+        else:
+            doubts[floor.metric] = floor.doubt(lists, np.flatnonzero(m.selected), m.k)
     return [
         replace(check, doubt=doubt) if (doubt := doubts.get(check.metric)) else check
         for check in checks

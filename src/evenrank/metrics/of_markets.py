@@ -81,6 +81,13 @@ def provider_slots(m: Measurement) -> SlotCounts | None:
     return m.shared(_providers_by_list).in_all(len(m.lists.catalogue.provider_ids))
 
 
+def slots_on_offer(m: Measurement) -> SlotCounts | None:
+    """As `provider_slots`, for only the providers that have an item on offer."""
+    if (slots := m.shared(provider_slots)) is None or m.lists.catalogue is None:
+        return None
+    return slots.take(m.lists.catalogue.has_offer)
+
+
 def item_slots(m: Measurement) -> SlotCounts | None:
     """The slots of each item among the candidates. None without item ids."""
     if (items := m.lists.items) is None:
@@ -108,7 +115,16 @@ def _of_providers(m: Measurement, value: float, worst: int | None = None) -> Met
     assert m.lists.catalogue is not None
     ids = m.lists.catalogue.provider_ids
     keys = OVERALL if worst is None else [(id_text(ids, worst), None)]
-    return MetricResult(m.lists.catalogue.attribute, keys, Estimate.exact(value, len(ids)))
+    n = len(ids) - m.lists.catalogue.n_sold_out_providers
+    return MetricResult(m.lists.catalogue.attribute, keys, Estimate.exact(value, n))
+
+
+def _with_offer(m: Measurement, figure: MetricResult) -> MetricResult:
+    """A figure of providers, with that as its reason if all of them are sold out."""
+    catalogue = m.lists.catalogue
+    if catalogue is None or catalogue.has_offer.any() or not len(catalogue.provider_ids):
+        return figure
+    return replace(figure, undefined=reasons.NO_PROVIDER_ON_OFFER)
 
 
 def _of_items(m: Measurement, value: float, n: int, worst: int | None = None) -> MetricResult:
@@ -135,8 +151,8 @@ def _at_worst(figure: MetricResult, worst_case: float) -> MetricResult:
     table=None,
 )
 def provider_gini(m: Measurement) -> Iterator[MetricResult]:
-    if (slots := m.shared(provider_slots)) is not None:
-        yield _of_providers(m, gini(slots.mean))
+    if (slots := m.shared(slots_on_offer)) is not None:
+        yield _with_offer(m, _of_providers(m, gini(slots.mean)))
 
 
 @metric(
@@ -148,20 +164,22 @@ def provider_gini(m: Measurement) -> Iterator[MetricResult]:
     table=None,
 )
 def providers_shown(m: Measurement) -> Iterator[MetricResult]:
-    if (slots := m.shared(provider_slots)) is not None:
-        yield _of_providers(m, slots.shown / (len(slots.owners) or np.nan))
+    if (slots := m.shared(slots_on_offer)) is not None:
+        yield _with_offer(m, _of_providers(m, slots.shown / (len(slots.owners) or np.nan)))
 
 
 @metric(
     "Items shown",
     "The share of the catalogue’s items that are in some top {k}.",
+    undefined="no item is on offer",
     in_brief=True,
     of_market=True,
     table=None,
 )
 def items_shown(m: Measurement) -> Iterator[MetricResult]:
     if (catalogue := m.lists.catalogue) and (slots := m.shared(item_slots)) is not None:
-        yield _of_items(m, slots.shown / catalogue.n_items, catalogue.n_items)
+        shown = slots.take(~catalogue.is_sold_out(slots.owners)).shown
+        yield _of_items(m, shown / (catalogue.n_items or np.nan), catalogue.n_items)
 
 
 @metric(
@@ -193,8 +211,8 @@ def provider_floor(m: Measurement) -> Iterator[MetricResult]:
     if (slots := m.shared(provider_slots)) is None or (catalogue := m.lists.catalogue) is None:
         return
     filled = m.shared(filled_slots)
-    if not (len(slots.owners) and filled.mean[0]):
-        yield _of_providers(m, np.nan)
+    if not (catalogue.has_offer.any() and filled.mean[0]):
+        yield _with_offer(m, _of_providers(m, np.nan))
         return
     shares = catalogue.shares(m.params.provider_shares)
     served = market.served(slots.mean, shares, filled.mean[0])

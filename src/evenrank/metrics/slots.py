@@ -31,6 +31,10 @@ class SlotCounts(NamedTuple):
         sums = (np.bincount(self.owners, column, count).astype(float) for column in self[1:])
         return SlotCounts(np.arange(count), *sums)
 
+    def take(self, is_kept: np.ndarray) -> "SlotCounts":
+        """The entries that a mask marks."""
+        return SlotCounts(*(column[is_kept] for column in self))
+
     @property
     def shown(self) -> float:
         """The mean number of owners that get a slot."""

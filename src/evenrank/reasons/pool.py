@@ -41,6 +41,11 @@ UNOWNED_FALL_SHORT = declare(
     "the items of unknown provider together get less than the floor; give each item's provider "
     "with {option:items}",
 )
+SOLD_OUT_SHOWN = declare(
+    "sold_out_shown",
+    "items with a capacity of 0 are shown, so the capacities do not tell what was on offer; give "
+    "them as they stood before these lists",
+)
 UNLISTED_CAPACITIES = declare(
     "unlisted_capacities",
     "some chosen items are not in the table of items, so their capacities are unknown; add them, "

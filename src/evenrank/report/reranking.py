@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evenrank.auditing.result import Audit
+from evenrank.data.catalogue import sold_out_sentence
 from evenrank.data.scores import good_end, turned
 from evenrank.errors import capitalised, plural
 from evenrank.fairness.certificate import required_text
@@ -136,6 +137,8 @@ def _scope(reranking: Reranking) -> list[str]:
     if is_by_provider and reranking.fitted:
         known = "in the catalogue" if catalogue.is_listed else "among the candidates"
         sentences.append(f"The providers are the {len(catalogue.provider_ids):,} {known}.")
+    if reranking.providers_sold_out:
+        sentences.append(f"{sold_out_sentence(reranking.providers_sold_out)}.")
     if count := reranking.lists_shortened:
         sentences.append(f"{plural(count, 'list is', 'lists are')} shorter than before.")
     if reranking.lower_is_better is not None:

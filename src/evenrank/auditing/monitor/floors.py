@@ -37,7 +37,7 @@ from evenrank.errors import listing, plural
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.metrics.market import served, unowned_fall_short
 from evenrank.metrics.record import METRICS
-from evenrank.reasons import UNOWNED_FALL_SHORT, group_name, within
+from evenrank.reasons import NO_PROVIDER_ON_OFFER, UNOWNED_FALL_SHORT, group_name, within
 
 _NO_ALARM = -1
 _MOST_NAMED = 4
@@ -78,7 +78,7 @@ class FairShares(NamedTuple):
 def watch_floor(
     scope: Scope, counter: SlotCounter, plan: Plan, fair: FairShares, budget: ErrorBudget
 ) -> Track:
-    """Test every provider of the catalogue after each window of the scope."""
+    """Test every provider with an item on offer after each window of the scope."""
     return _FloorWatch(scope, counter, plan, fair, budget).run()
 
 
@@ -97,9 +97,11 @@ class _FloorWatch:
         self._fair, self._shares, self._owed = fair, fair.shares, fair.owed
         self._n_largest_shown = 0  # So many at the start of `largest_first` have had a slot.
         n_providers = len(self._ids)
-        self._budget = budget.part(1 / max(n_providers, 1))
+        self._on_offer = np.flatnonzero(catalogue.has_offer)
+        self._budget = budget.part(1 / max(len(self._on_offer), 1))
         self._log_threshold = math.log(self._budget.threshold)
         self._entries = counter.count(scope, candidates.providers)
+        self._doubt = floor.doubt(candidates, counter.shown_rows(scope), k)
         self._has_few_owners = scope.n_owners < FEWEST_OWNERS
         owners = np.arange(len(scope.lists)) if self._has_few_owners else scope.owners
         # A provider might be the only one to fill whole lists, and not have been shown yet. With
@@ -122,6 +124,9 @@ class _FloorWatch:
         if not (len(self._ids) and self._entries.filled[: scope.windows[-1].lists.stop].any()):
             why = METRICS[self._bound.metric].undefined
             track.blind_spots.append(unseen_slip([self._title], why))
+            return track
+        if not len(self._on_offer):
+            track.blind_spots.append(unseen_slip([self._title], NO_PROVIDER_ON_OFFER))
             return track
         for number, window in enumerate(scope.windows):
             self._totals.advance(window.lists.stop)
@@ -227,7 +232,7 @@ class _FloorWatch:
         )
 
     def _check(self, status: str) -> WatchedCheck:
-        smallest = int(self._shares.argmin())
+        smallest = int(self._on_offer[self._shares[self._on_offer].argmin()])
         slots = self._totals.alarming_slots(smallest, self._owed[smallest], self._log_threshold)
         reveals = float(slots / (self._shares[smallest] * self._totals.filled))
         if not self._bound.low:
@@ -247,6 +252,8 @@ class _FloorWatch:
         totals, counts = self._totals, self._entries.counts
         if not self._bound.low:
             yield unseen_slip([self._title], "no value can break its bound")
+        if self._doubt:
+            yield unseen_slip([self._title], self._doubt)
         can_alarm = self._owed[quiet] * totals.filled >= self._log_threshold
         large = quiet[can_alarm]
         can_alarm[np.flatnonzero(can_alarm)] = (
@@ -259,7 +266,8 @@ class _FloorWatch:
                 f"from chance: {self._names(too_small)}",
             )
         fewest = np.bincount(counts.owners, counts.fewest, len(self._ids))
-        tied = np.flatnonzero((fewest < totals.slots - 1e-9) & (self._raised_in == _NO_ALARM))
+        is_tied = (fewest < totals.slots - 1e-9) & (self._shares > 0)
+        tied = np.flatnonzero(is_tied & (self._raised_in == _NO_ALARM))
         at_worst = totals.log_e_values(tied, self._owed[tied], fewest[tied])
         if len(at_risk := tied[at_worst >= self._log_threshold]):
             yield unseen_slip(

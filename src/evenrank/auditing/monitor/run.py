@@ -38,6 +38,7 @@ from evenrank.auditing.monitor.wording import FEW_OWNERS, unseen_slip
 from evenrank.auditing.outcome_words import outcome_records
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
+from evenrank.data.catalogue import sold_out_sentence
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.parsing.periods import period_text
 from evenrank.data.roles import ESTIMATE
@@ -340,6 +341,8 @@ def _market_notes(log: Log, plan: Plan) -> Iterator[str]:
             "The whole log's candidates are taken for the catalogue, so a provider with none is "
             f"not watched: give every item and its provider with {option('items')}."
         )
+    if plan.floor and catalogue.n_sold_out_providers:
+        yield f"{sold_out_sentence(catalogue.n_sold_out_providers)}."
     if unowned := np.count_nonzero(lists.providers == UNKNOWN):
         yield (
             f"The {catalogue.attribute} of {unowned:,} of the rows is unknown, so they count "

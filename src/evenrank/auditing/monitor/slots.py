@@ -36,9 +36,13 @@ class SlotCounter:
         )
         self._selected = self._placement.selected(k)
 
+    def shown_rows(self, scope: Scope) -> np.ndarray:
+        """The scope's rows that can be in a top k."""
+        return scope.rows[self._selected[scope.rows] > 0]
+
     def count(self, scope: Scope, holders: np.ndarray) -> ListSlots:
         """`holders` has the provider or the item of each row of the log, or UNKNOWN."""
-        rows = scope.rows[self._selected[scope.rows] > 0]
+        rows = self.shown_rows(scope)
         places, n_lists = scope.places_of(rows), len(scope.lists)
         counts = slots_by_list(self._placement.part(rows, places, n_lists), self._k, holders[rows])
         # Both functions sort their entries by list and then by holder.

@@ -39,7 +39,8 @@ BOUNDS_TOTALS = refused_by(
 class ProviderFloor(TalliedConstraint):
     """Each provider gets at least `provider_floor` times its fair share of all the slots.
 
-    A fair share is the provider's part of the catalogue's items, or an equal part.
+    A fair share is the provider's part of the items on offer, or an equal part. A provider with
+    nothing on offer has none, and is in no check.
     """
 
     provider_floor: float
@@ -96,6 +97,12 @@ class ProviderFloor(TalliedConstraint):
     def limits(self, sizes: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return at_least(self.floor * (sizes * totals)), np.full(sizes.shape, inf)
 
+    def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> reasons.Reason | None:
+        if lists.catalogue is None or lists.items is None:
+            return None
+        is_contradicted = lists.catalogue.is_sold_out(lists.items[rows]).any()
+        return reasons.SOLD_OUT_SHOWN if is_contradicted else None
+
     def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
         slots, total = counts.tallies[segment, category], counts.total(segment)
         if not total:
@@ -103,6 +110,8 @@ class ProviderFloor(TalliedConstraint):
         if not len(slots):
             return [replace(blank, undefined=reasons.NO_ITEM_HAS_PROVIDER)]
         shares = counts.sizes_at(segment, category)
+        if not shares.any():
+            return [replace(blank, undefined=reasons.NO_PROVIDER_ON_OFFER)]
         rates = served(slots, shares, total)
         worst = int(rates.argmin())
         short = int(np.count_nonzero(slots < at_least(self.floor * shares * total)))
@@ -113,7 +122,7 @@ class ProviderFloor(TalliedConstraint):
                 blank,
                 value=float(rates[worst]),
                 group=counts.name(worst),
-                n=len(rates),
+                n=int(np.count_nonzero(shares)),
                 outside=short,
             )
         ]

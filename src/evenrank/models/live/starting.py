@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenrank.data.catalogue import Catalogue
+from evenrank.data.catalogue import Catalogue, SoldOut
 from evenrank.data.groups import Groups, translate
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.marketplace import Marketplace
@@ -138,7 +138,7 @@ def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:
     catalogue.has_shown_unlisted = before.has_shown_unlisted
     catalogue.make_room(len(before.owners), len(before.provider_sizes))
     state.catalogue = catalogue
-    state.start_from(listed)
+    state.start_from(listed.with_sold_out_counted())
 
 
 def _take_in_providers(state: LiveState, listed: Catalogue) -> None:
@@ -154,7 +154,8 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
     if (listed := market.catalogue) is None:
         return
     if not state.settings.target.find(ProviderFloor):  # A file keeps the sizes only for a floor.
-        listed = replace(listed, provider_sizes=np.ones(len(listed.provider_ids), np.int64))
+        sizes = np.ones(len(listed.provider_ids), np.int64)
+        listed = replace(listed, provider_sizes=sizes, sold_out=SoldOut())
     _replace_catalogue(state, replace(listed, is_listed=True))
     if state.settings.roles.provider and market.providers is not None:
         items = state.encode("item", as_list_of_text(market.items)).codes

@@ -13,10 +13,9 @@ import polars as pl
 
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.catalogue import Catalogue
+from evenrank.data.catalogue import Catalogue, in_fitted_catalogue, sold_out_sentence
 from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, match_names, translate
-from evenrank.data.ids import lookup_ids, stack_ids
 from evenrank.data.splits import random_folds
 from evenrank.data.truncation import Truncation
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
@@ -180,16 +179,7 @@ def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
     batch, fitted = lists.catalogue, offsets.catalogue
     if "provider" not in offsets.tables or not batch or batch.is_listed or lists.providers is None:
         return lists
-    codes = lookup_ids(fitted.provider_ids, batch.provider_ids)
-    new = np.flatnonzero(codes < 0)
-    codes[new] = len(fitted.provider_ids) + np.arange(len(new))
-    catalogue = replace(
-        batch,
-        is_listed=fitted.is_listed,
-        size=fitted.size + int(batch.provider_sizes[new].sum()),
-        provider_ids=stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)]),
-        provider_sizes=np.append(fitted.provider_sizes, batch.provider_sizes[new]),
-    )
+    catalogue, codes = in_fitted_catalogue(batch, fitted)
     return replace(lists, catalogue=catalogue, providers=translate(lists.providers, codes))
 
 
@@ -329,7 +319,7 @@ def warn_of_shortfall(checks: Sequence[Check], missed: Sequence[Check]) -> None:
 
 
 def warn_of_misses(result: Reranking) -> None:
-    """Warn if a fit missed its target, and point out lists that a cap made shorter."""
+    """Warn if a fit missed its target, and point out sold-out providers and shortened lists."""
     target, outcomes = result.offsets.target, result.outcomes
     never_shown = [check.category for check in outcomes if check.category and check.group is None]
     if never_shown:
@@ -337,6 +327,8 @@ def warn_of_misses(result: Reranking) -> None:
             f"E@{target.k} is undefined for {listing(dict.fromkeys(never_shown))}: no group is "
             f"shown any. To aim at the others alone, name them with {option('only_categories')}"
         )
+    if result.providers_sold_out:
+        note(sold_out_sentence(result.providers_sold_out))
     if (cap := target.find(ProviderCap)) and result.lists_shortened:
         out_of_capacity = sum(entry.metric == SLOTS_FILLED for entry in result.unserved)
         if capped := result.lists_shortened - out_of_capacity:

@@ -13,7 +13,7 @@ from evenrank.data.ids import id_text
 from evenrank.data.scores import turned
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
-from evenrank.fairness.constraints import Capacity
+from evenrank.fairness.constraints import Capacity, ProviderFloor
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
@@ -63,6 +63,7 @@ class Reranking:
         lists_changed: How many differ from their plain top k, in rows or in order.
         lists_shortened: How many have fewer rows than that.
         candidates: The number of rows that were offered.
+        providers_sold_out: Under a floor, the providers that have nothing on offer.
         has_eligible: Whether rates divide by all that a recommender could show, and not by those.
         slot_shares: Each group's part of the slots.
         user_group_scores: Each user group's mean score.
@@ -89,6 +90,7 @@ class Reranking:
     lists_changed: int
     lists_shortened: int
     candidates: int
+    providers_sold_out: int = 0
     has_eligible: bool = False
     slot_shares: tuple[Change, ...] = ()
     user_group_scores: tuple[Change, ...] = ()
@@ -122,6 +124,7 @@ class Reranking:
             by_row = lists.user_groups.take(lists.queries)
             means = old.mean_scores(by_row), new.mean_scores(by_row)
             user_group_scores = tuple(map(Change, by_row.names, *means))
+        catalogue = lists.catalogue if tallies.target.find(ProviderFloor) else None
         return cls(
             rows=new.rows,
             ranks=after[1],
@@ -131,6 +134,7 @@ class Reranking:
             score_after=new.mean_score,
             lists=lists.n_queries,
             candidates=len(lists),
+            providers_sold_out=catalogue.n_sold_out_providers if catalogue else 0,
             has_eligible=lists.eligible is not None,
             lists_changed=int(np.count_nonzero(has_moved_row | is_shorter)),
             lists_shortened=int(np.count_nonzero(is_shorter)),
@@ -177,6 +181,7 @@ class Reranking:
     def to_dict(self) -> dict[str, object]:
         """Everything but the rows, as `evenrank rerank --json` prints it."""
         means = self.score_before, self.score_after
+        has_floor = self.offsets.target.find(ProviderFloor) is not None
         return {
             "target": self.offsets.target.to_dict(),
             "satisfied": self.satisfied,
@@ -190,6 +195,7 @@ class Reranking:
             "lists": self.lists,
             "lists_changed": self.lists_changed,
             "lists_shortened": self.lists_shortened,
+            **({"providers_sold_out": self.providers_sold_out} if has_floor else {}),
             "offsets": self.offsets.to_records(),
             "slot_shares": [change._asdict() for change in self.slot_shares],
             "user_group_scores": [

@@ -7,7 +7,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from evenrank.data.catalogue import Catalogue
+from evenrank.data.catalogue import Catalogue, SoldOut
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.ids import encode_ids
 from evenrank.errors import InputError, check_count
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.offsets import Offsets
@@ -33,6 +35,9 @@ class OffsetsRecord(Record):
         offsets.<table>: Each table that the target calls for, in the shape of `Offsets.shapes`.
         offsets.unknown.<table>: Its entry in `Offsets.for_unknown`, if it has one.
         offsets.providers, offsets.sizes: With a table "provider", its ids and their item counts.
+        offsets.sold_out.ids: The items that those counts leave out. Absent if there is none.
+        offsets.sold_out.items, offsets.sold_out.providers: For each of those items and each of its
+            providers, their places among the two lists of ids; -1 for no provider.
         offsets.items: With a table "item", its ids. Items whose offset is 0 are left out.
     """
 
@@ -54,6 +59,7 @@ class OffsetsRecord(Record):
             if name == "provider":
                 arrays.add_ids("offsets.providers", catalogue.provider_ids)
                 arrays.add("offsets.sizes", catalogue.provider_sizes)
+                _add_sold_out(catalogue.sold_out, arrays)
             elif name == "item" and catalogue.item_ids is not None:
                 nonzero = np.flatnonzero(table)
                 arrays.add_ids("offsets.items", catalogue.item_ids.gather(nonzero))
@@ -100,13 +106,37 @@ class OffsetsRecord(Record):
         if "provider" in tables:
             ids = arrays.ids("offsets.providers")
             sizes = arrays.array("offsets.sizes", np.int64, [len(ids)], 0, LARGEST_PROVIDER)
-            size = check_count("size", self.catalogue_size, max(sizes.sum(), 1), LARGEST_CATALOGUE)
+            sold_out = _restore_sold_out(arrays, len(ids))
+            least = max(sizes.sum(), 0 if len(sold_out.providers) else 1)
             catalogue = Catalogue(
-                size=size, provider_ids=ids, provider_sizes=sizes, is_listed=self.is_listed
+                size=check_count("size", self.catalogue_size, least, LARGEST_CATALOGUE),
+                provider_ids=ids,
+                provider_sizes=sizes,
+                is_listed=self.is_listed,
+                sold_out=sold_out,
             )
         if "item" in tables:
             catalogue = replace(catalogue, item_ids=arrays.ids("offsets.items"))
         return catalogue
+
+
+def _add_sold_out(sold_out: SoldOut, arrays: ArrayWriter) -> None:
+    if len(sold_out.providers):
+        codes, ids = encode_ids(sold_out.item_ids)
+        arrays.add_ids("offsets.sold_out.ids", ids)
+        arrays.add("offsets.sold_out.items", codes.astype(np.int32))
+        arrays.add("offsets.sold_out.providers", sold_out.providers)
+
+
+def _restore_sold_out(arrays: ArrayReader, n_providers: int) -> SoldOut:
+    if "offsets.sold_out.ids" not in arrays:
+        return SoldOut()
+    ids = arrays.ids("offsets.sold_out.ids")
+    codes = arrays.array("offsets.sold_out.items", np.int32, [None], 0, len(ids))
+    providers = arrays.array(
+        "offsets.sold_out.providers", np.int32, [len(codes)], UNKNOWN, n_providers
+    )
+    return SoldOut(ids.gather(codes), providers)
 
 
 class UnservedRecord(Record):

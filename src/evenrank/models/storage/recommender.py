@@ -131,7 +131,12 @@ class CorrectionRecord(Record):
                 sized = offsets.catalogue
                 if not sized.provider_ids.equals(catalogue.provider_ids):
                     raise InputError("its offsets are not those of its providers")
-                catalogue = replace(catalogue, size=sized.size, provider_sizes=sized.provider_sizes)
+                catalogue = replace(
+                    catalogue,
+                    size=sized.size,
+                    provider_sizes=sized.provider_sizes,
+                    sold_out=sized.sold_out,
+                )
             market, offsets = replace(market, catalogue=catalogue), offsets.for_catalogue(catalogue)
         n_items = len(market.items)
         shape = len(problem.users), min(target.k, n_items)
