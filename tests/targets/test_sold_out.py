@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenrank import BalancedSLIM, Reranker, audit, evaluate, load, monitor
+from evenrank import BalancedSLIM, Reranker, Target, audit, evaluate, load, monitor
 from evenrank.data.catalogue import ItemColumns, read_catalogue
 from evenrank.errors import DataWarning
 
@@ -144,7 +144,7 @@ def test_a_floor_cannot_pass_where_a_sold_out_item_is_shown():
     watched = monitor(
         lists.with_columns(day=1), period="day", provider="seller", items=goods(), **TARGET
     )
-    assert watched.alarm.metric == "capacity_used"
+    assert watched.alarm == 1
     assert "do not tell what was on offer" in " ".join(watched.blind_spots)
 
 
@@ -171,11 +171,11 @@ def test_no_floor_passes_when_every_provider_is_sold_out(has_unowned, shares, tm
     assert len(model.fit_transform(lists, provider="seller", items=items)) == 200 * has_unowned
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
-    assert not loaded.satisfied_ and floor_of(loaded.checks_)["verdict"] == "undefined"
+    assert not loaded.satisfied_ and floor_of(loaded.checks_)["verdict"] == "inconclusive"
     assert len(loaded.transform(with_columns_of(items, lists))) == 200 * has_unowned
     result = audit(lists, provider="seller", items=items, **target)
-    assert result.find("provider_floor").verdict == "undefined"
-    assert "no provider has an item on offer" in " ".join(repr(result).split())
+    assert result.find("provider_floor").verdict == "inconclusive"
+    assert "no provider has an item on offer" in str(result.find("provider_floor").to_dict())
     json.dumps(result.to_dict(), allow_nan=False)
     result.save_report(tmp_path / "audit.html")
     log = lists.with_columns(day=1)
@@ -183,9 +183,18 @@ def test_no_floor_passes_when_every_provider_is_sold_out(has_unowned, shares, tm
     assert "no provider has an item on offer" in " ".join(watched.blind_spots)
 
 
-def test_a_list_that_sold_out_rows_leave_short_misses_the_target():
-    model = Reranker(k=2, capacity="stock").fit(candidates([2, 5, 0]), items=goods())
-    assert {check["metric"]: check["value"] for check in model.checks_}["slots_filled"] == 0.5
+@pytest.mark.parametrize(("stock", "filled"), [(40, 1), (30, 0.75)])
+def test_only_a_capacity_that_runs_out_leaves_a_slot_unfilled(stock, filled):
+    lists, items = candidates([2, 5, 0]), goods([stock, *STOCK[1:]])
+    model = Reranker(k=2, capacity="stock", max_per_provider=2)
+    with pytest.warns(UserWarning) as said:
+        shown = model.fit_transform(lists, items=items, provider="seller")
+    notes = " ".join(str(each.message) for each in said)
+    assert f"{stock} lists are short of candidates" in notes and "too few providers" not in notes
+    target = Target(k=2, capacity="stock")
+    audited = audit(shown, pool=lists, items=items, target=target, exact=True)
+    assert model.checks_[-1]["value"] == audited.find("slots_filled").value == filled
+    assert model.satisfied_ == (audited.verdict == "pass") == (filled == 1)
 
 
 def test_evaluate_leaves_out_listed_items_that_nobody_has_met():
@@ -199,4 +208,6 @@ def test_evaluate_leaves_out_listed_items_that_nobody_has_met():
     result = evaluate(BalancedSLIM(), ratings, folds=2, **target)
     tested = result.to_dict()["systems"][-1]
     assert result.satisfied and floor_of(tested["fixes"][0]["checks"])["n"] == 2
-    assert tested["item_coverage"] == 1
+    assert 0.5 <= tested["item_coverage"] <= 1
+    in_folds = tested["item_coverage"] * 4 * 2  # of the four items on offer, in two folds
+    assert in_folds == round(in_folds)

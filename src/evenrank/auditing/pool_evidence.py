@@ -208,8 +208,9 @@ def masked_in(matched: MatchedTables, source: str, lists: Candidates) -> np.ndar
 
 
 def _usable_rows(lists: Candidates, cap: ProviderCap | None) -> np.ndarray:
-    """[list], the most rows that it could show: those not masked, and within any cap."""
-    rows = np.arange(len(lists)) if lists.masked is None else np.flatnonzero(~lists.masked)
+    """[list], the most rows that it could show: those on offer and not masked, within any cap."""
+    is_barred = lists.is_sold_out if lists.masked is None else lists.is_sold_out | lists.masked
+    rows = np.flatnonzero(~is_barred)
     queries = lists.queries[rows]
     if cap is None or lists.providers is None:
         return np.bincount(queries, minlength=lists.n_queries)

@@ -127,6 +127,13 @@ class Candidates:
         return len(self.queries)
 
     @property
+    def is_sold_out(self) -> np.ndarray:
+        """bool[rows], whether the row's item has a capacity of 0, and so is not on offer."""
+        if self.catalogue is None or self.items is None:
+            return np.zeros(len(self), bool)
+        return self.catalogue.is_sold_out(self.items)
+
+    @property
     def order(self) -> np.ndarray:
         """[row], a sort key from the positions, else the ranks, else the scores.
 

@@ -287,8 +287,8 @@ def rows_per_provider(m: Measurement) -> Iterator[MetricResult]:
 
 @metric(
     "Share of slots filled",
-    "The slots in the top {k} that re-ranking filled, over those that the candidates could fill "
-    "if no item had a capacity.",
+    "The slots in the top {k} that re-ranking filled, over those that the candidates on offer "
+    "could fill if no capacity ran out.",
     undefined="there is no slot to fill",
     sentence="{value:.1%} of the slots in the top {k} are filled",
     on_request=True,

@@ -12,6 +12,7 @@ from evenrank.auditing.result import Audit
 from evenrank.data.entity_reader import AttributeLike
 from evenrank.data.frames import TableLike
 from evenrank.data.interactions import Interactions
+from evenrank.data.marketplace import Marketplace
 from evenrank.data.roles import Outcomes, Roles
 from evenrank.errors import InputError, check_choice, check_count, check_number, note, option
 from evenrank.evaluation.recommender.audits import Auditor, score_pairs
@@ -25,6 +26,7 @@ from evenrank.fairness.target import TargetLike
 from evenrank.keywords import DEFAULT_K, OutcomeKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.slim import BalancedSLIM
+from evenrank.models.slim.correction import closed_items
 from evenrank.models.slim.market import MarketColumns, capacities_by_id
 from evenrank.models.slim.settings import LARGEST_PENALTY
 from evenrank.models.slim.splits import (
@@ -183,7 +185,7 @@ def compare_systems(split: Split, plan: ComparisonPlan, auditor: Auditor) -> Rec
     def measure(system: System) -> Measured:
         if system not in audits:
             audits[system] = auditor.held_out(system.lists, system.eligible, relevant)
-        return Measured(system, audits[system], _item_coverage(system, len(auditor.market.items)))
+        return Measured(system, audits[system], _item_coverage(system, auditor.market))
 
     asked = [system for system in systems if system.asked]
     tested = asked[0]
@@ -245,6 +247,8 @@ def _note_cold_starts(data: Interactions, split: Split) -> None:
         )
 
 
-def _item_coverage(system: System, item_count: int) -> float:
-    shown = [np.unique(lists.items[lists.items >= 0]).size for lists in system.lists]
-    return mean_or_nan(shown) / item_count
+def _item_coverage(system: System, market: Marketplace) -> float:
+    """The share of the items on offer that a fold's lists hold, as a mean over the folds."""
+    on_offer = np.setdiff1d(np.arange(len(market.items)), closed_items(market))
+    shown = [np.count_nonzero(np.isin(on_offer, lists.items)) for lists in system.lists]
+    return mean_or_nan(shown) / (len(on_offer) or np.nan)

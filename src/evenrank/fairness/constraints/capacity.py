@@ -126,7 +126,7 @@ class Capacity(TalliedConstraint):
 
         Args:
             filled: The slots that were filled.
-            wanted: The slots that the candidates could fill if no item had a capacity.
+            wanted: The slots that the candidates on offer could fill if no capacity ran out.
             lists: The number of lists.
             short_lists: How many of them got fewer rows than that.
         """

@@ -18,7 +18,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, match_names, translate
 from evenrank.data.splits import random_folds
 from evenrank.data.truncation import Truncation
-from evenrank.errors import TargetMissedWarning, check_count, listing, note, option
+from evenrank.errors import TargetMissedWarning, check_count, listing, note, option, plural
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, Check, all_pass
 from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import SLOTS_FILLED
@@ -329,9 +329,14 @@ def warn_of_misses(result: Reranking) -> None:
         )
     if result.providers_sold_out:
         note(sold_out_sentence(result.providers_sold_out))
+    if result.lists_sold_out:
+        note(
+            f"{plural(result.lists_sold_out, 'list is', 'lists are')} short of candidates, as too "
+            "many have a capacity of 0"
+        )
     if (cap := target.find(ProviderCap)) and result.lists_shortened:
         out_of_capacity = sum(entry.metric == SLOTS_FILLED for entry in result.unserved)
-        if capped := result.lists_shortened - out_of_capacity:
+        if capped := result.lists_shortened - out_of_capacity - result.lists_sold_out:
             note(
                 f"{capped:,} lists are shorter than they were, since their candidates have too few "
                 f"providers for {option('max_per_provider', cap.max_per_provider)}"

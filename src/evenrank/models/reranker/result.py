@@ -14,6 +14,7 @@ from evenrank.data.scores import turned
 from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.constraints import Capacity, ProviderFloor
+from evenrank.fairness.target import Target
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
@@ -62,6 +63,8 @@ class Reranking:
         lists: The number of lists.
         lists_changed: How many differ from their plain top k, in rows or in order.
         lists_shortened: How many have fewer rows than that.
+        lists_sold_out: How many of those hold all that they can of their rows on offer, and
+            would hold more but for capacities of 0.
         candidates: The number of rows that were offered.
         providers_sold_out: Under a floor, the providers that have nothing on offer.
         has_eligible: Whether rates divide by all that a recommender could show, and not by those.
@@ -90,6 +93,7 @@ class Reranking:
     lists_changed: int
     lists_shortened: int
     candidates: int
+    lists_sold_out: int = 0
     providers_sold_out: int = 0
     has_eligible: bool = False
     slot_shares: tuple[Change, ...] = ()
@@ -158,9 +162,11 @@ class Reranking:
         target = self.offsets.target
         if (capacity := target.find(Capacity)) is None:
             return self
-        order, _, _, lengths = gather(lists, 0)
-        wanted = Slots(lengths, target.k, 1, Cap.of(lists, target, order)).lengths
-        got = _lengths(lists, self.rows)
+        wanted, got = _room(lists, target, with_sold_out=False), _lengths(lists, self.rows)
+        lists_sold_out = 0
+        if lists.is_sold_out.any():
+            is_narrowed = wanted < _room(lists, target, with_sold_out=True)
+            lists_sold_out = int(np.count_nonzero(is_narrowed & (got == wanted)))
         short = np.flatnonzero(got < wanted).tolist()
         check = capacity.judge_fill(int(got.sum()), max(int(wanted.sum()), 1), len(got), len(short))
         unserved = [
@@ -176,7 +182,12 @@ class Reranking:
             for query in short
         ]
         outcomes = (*self.outcomes, replace(check, before=1.0))
-        return replace(self, outcomes=outcomes, unserved=(*self.unserved, *unserved))
+        return replace(
+            self,
+            outcomes=outcomes,
+            unserved=(*self.unserved, *unserved),
+            lists_sold_out=lists_sold_out,
+        )
 
     def to_dict(self) -> dict[str, object]:
         """Everything but the rows, as `evenrank rerank --json` prints it."""
@@ -217,6 +228,12 @@ class Reranking:
 def _lengths(lists: Candidates, rows: np.ndarray) -> np.ndarray:
     """[lists], how many of these rows each has."""
     return np.bincount(lists.queries[rows], minlength=lists.n_queries)
+
+
+def _room(lists: Candidates, target: Target, *, with_sold_out: bool) -> np.ndarray:
+    """[lists], the slots that each could fill under any cap, if no capacity ran out."""
+    order, _, _, lengths = gather(lists, 0, None if with_sold_out else target)
+    return Slots(lengths, target.k, 1, Cap.of(lists, target, order)).lengths
 
 
 def _ratio(total: float, count: float) -> float | None:
