@@ -136,7 +136,8 @@ def test_a_fitted_capacity_that_nobody_states_again_does_not_pass(reopened):
     for item, limit, passes in [(1, 5, True), (2, None, False), (2, 5, True)]:
         state.answer([1], item=[item], capacity=[limit])
         assert all_pass(state.checks) == passes
-    state.answer([1, 0], item=[3, 1], capacity=[None, 0])
+    for limit in (None, None, 1):  # The capacity that was missing turns out to be exceeded.
+        state.answer([1], item=[3], capacity=[limit])
     assert state.checks[0].verdict == "fail"
     live = reopened(model.live())
     live.transform(ROWS.with_columns(query=pl.col("item"), cap=pl.Series([5, None, 5])))

@@ -196,11 +196,11 @@ def test_totals_of_another_column_are_refused(tmp_path, role):
         assert sample(client, "evenrank_last_reload_ok") == 0
 
 
-def test_a_list_that_a_capacity_of_zero_empties_is_short_as_in_the_fit():
+def test_a_list_that_a_capacity_of_zero_empties_is_not_short():
     log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
     model = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity={"x": 5, "y": 5, "z": 0})
     live, batch = model.live(), model.live()
     assert lists_of(live, "abc") == [[], [], ["y"]]
     assert batch.recommend()["item"].to_list() == ["y"]
-    assert [each.checks_[-1]["value"] for each in (model, live, batch)] == [0.5] * 3
+    assert [each.checks_[-1]["value"] for each in (live, batch)] == [1, 1]
     assert "z" not in live.top_items("stranger", 3).items + live.top_items(history=["x"], k=3).items

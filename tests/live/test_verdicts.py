@@ -157,11 +157,12 @@ def test_a_segment_that_misses_is_not_hidden_by_the_others():
     assert values(after(table, "impact", by="family"))["impact_ratio", None, "care"] == (0, "fail")
 
 
-def test_a_capacity_that_is_lowered_below_its_use_fails():
+def test_a_capacity_is_judged_as_it_stood_when_the_item_was_shown():
     table = stream(11, lists=50)
     live = after(table.with_columns(places=50), "capacity")
-    live.transform(table[:15].with_columns(places=0))
-    assert live.checks_[0]["verdict"] == "fail"
+    before = values(live)
+    assert live.transform(table[:15].with_columns(places=0)).is_empty()
+    assert values(live) == before and live.satisfied_
 
 
 def test_a_miss_is_warned_of_once_and_not_before_the_totals_have_to_settle():

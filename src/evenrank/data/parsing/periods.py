@@ -53,13 +53,14 @@ class Periods(NamedTuple):
         return Periods(codes, values, np.diff(places) - 1, self.times[rows], self.zone)
 
 
-def cut_periods(column: pl.Series, span: Span, zone: Zone | None) -> Periods:
+def cut_periods(column: pl.Series, span: Span, zone: Zone | None, by: str = "every") -> Periods:
     """Cut a column of times into spans, each of which is named by the date or time of its start.
 
     Without a `zone`, the times' own is used. If they have several, all must give the same periods.
+    `by` is the argument that gave the span.
     """
     rows, firsts = _distinct_cells(column)
-    times = _for_each_value(partial(_times_to_cut, zone=zone), column, firsts)
+    times = _for_each_value(partial(_times_to_cut, zone=zone, by=by), column, firsts)
     if zone is not None and times.are_naive.all() and (times.seconds % DAY).any():
         log.info(
             "the times in column %r have no zone, so they are cut as written, as those of %s",
@@ -80,8 +81,9 @@ def cut_periods(column: pl.Series, span: Span, zone: Zone | None) -> Periods:
     return Periods(places[rows], values, missing, times.unix(zone)[rows], zone)
 
 
-def _times_to_cut(column: pl.Series, zone: Zone | None) -> Times:
-    why = f"{option('every')} needs dates or Unix times; without it, each value is a period"
+def _times_to_cut(column: pl.Series, zone: Zone | None, by: str) -> Times:
+    why = f"{option(by)} needs dates or Unix times"
+    why += "; without it, each value is a period" if by == "every" else ""
     times = calendar_times(column, why)
     if zone is None:
         check_zone_is_clear(column, times)

@@ -1,7 +1,8 @@
 """The live re-ranker's main loop.
 
 For each list in turn: normalise its scores, drop the items that are out of capacity, add the
-Lagrange multipliers, choose the top k under the provider cap, and add the result to the totals.
+Lagrange multipliers and the prices of stock, choose the top k under the provider cap, and add the
+result to the totals.
 """
 
 import numpy as np
@@ -29,10 +30,18 @@ from evenrank.kernels.live.offsets import (
 )
 from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.scale import list_unit, score_range, to_effective_scores
+from evenrank.kernels.live.stock import (
+    PERIOD,
+    STALE,
+    add_pressure,
+    add_prices,
+    is_sold_out,
+    period_of,
+    showings,
+)
 from evenrank.kernels.live.totals import (
     EXPOSURE,
     FILLED,
-    ITEMS,
     LEFT_SHORT,
     LISTS,
     SCALE_BINS,
@@ -45,7 +54,6 @@ from evenrank.kernels.live.totals import (
     TotalsView,
     inner,
     leaf,
-    lifetime_total,
     lists_so_far,
     next_weight,
 )
@@ -66,7 +74,10 @@ def _has_unseen_facts(rows: StreamRows, catalogue: ItemFacts, list_index: int) -
             if item >= 0 and catalogue.owners[item] == UNSEEN and not catalogue.is_listed:
                 return True
         stated = rows.capacities[row] if len(rows.capacities) else np.nan
-        if not np.isnan(stated) and stated != catalogue.limits[item]:
+        if not np.isnan(stated) and stated not in (
+            catalogue.limits[item],
+            catalogue.ledger[item, STALE],
+        ):
             return True
     return False
 
@@ -119,6 +130,33 @@ def _providers(rows: StreamRows, catalogue: ItemFacts, order: np.ndarray) -> np.
 
 
 @inner
+def _items(rows: StreamRows, order: np.ndarray) -> np.ndarray:
+    """The item of each row in `order`."""
+    items = np.empty(len(order), np.int32)
+    for at, row in enumerate(order):
+        items[at] = rows.items[row]
+    return items
+
+
+@inner
+def _on_offer(
+    params: ControllerParams, rows: StreamRows, catalogue: ItemFacts, order: np.ndarray
+) -> np.ndarray:
+    """The rows of `order` that a list is expected to fill its slots from.
+
+    An item that was stated to be sold out is not among them. One that earlier lists spent is.
+    """
+    if not params.has_capacity:
+        return order
+    offered, count = np.empty_like(order), 0
+    for row in order:
+        if not is_sold_out(catalogue.ledger, rows.items[row], catalogue.limits[rows.items[row]]):
+            offered[count] = row
+            count += 1
+    return offered[:count]
+
+
+@inner
 def _row_multipliers(
     totals: TotalsView,
     params: ControllerParams,
@@ -154,6 +192,8 @@ def _row_multipliers(
             add_provider_multipliers(
                 totals, params, catalogue, scope, providers, multipliers[SLOTS]
             )
+    if params.renews:
+        add_prices(catalogue, params, totals.replicas, _items(rows, order), multipliers)
     return multipliers
 
 
@@ -225,8 +265,9 @@ def _answer(
     unsent, first, stop = totals.cells[UNSENT], rows.starts[list_index], rows.starts[list_index + 1]
     # Numba infers the type of an empty list from this comprehension.
     violated = [(0, 0, 0, 0, 0, 0.0, 0.0, 0.0) for _ in range(0)]
+    offered = _on_offer(params, rows, catalogue, order)
     wanted = min(
-        could_hold(_providers(rows, catalogue, order), len(order), params.cap, tables.used), k
+        could_hold(_providers(rows, catalogue, offered), len(offered), params.cap, tables.used), k
     )
     is_leased, scales = len(catalogue.allowances) > 0, totals.layout[SCALES, 0]
     earlier_scales = unsent[scales : scales + 2 * SCALE_BINS * is_leased].copy()
@@ -249,7 +290,7 @@ def _answer(
                 continue
             if (
                 item < 0
-                or lifetime_total(totals, totals.layout[ITEMS, 0] + item) < catalogue.limits[item]
+                or showings(catalogue.ledger, item, totals.replicas) < catalogue.limits[item]
             ):
                 order[left], effective_scores[left] = row, effective_scores[at]
                 left += 1
@@ -281,8 +322,11 @@ def _answer(
     add_strain(totals, params, violated)
     unsent[LISTS] += 1
     unsent[WANTED] += wanted
-    unsent[FILLED] += count
+    unsent[FILLED] += min(count, wanted)
     unsent[LEFT_SHORT] += count < wanted
+    if params.renews:
+        passed = rows.moments[list_index, 1] if len(rows.moments) else 0.0
+        add_pressure(catalogue.pace, params, lists_so_far(totals.cells), passed)
     return count
 
 
@@ -313,10 +357,15 @@ def answer_lists(
 
     A kernel cannot grow the catalogue, so it stops before a list with facts that the catalogue
     lacks, and returns that list's index. The caller records them, and calls again with that index
-    as `registered`. Returns `stop` once all lists are answered.
+    as `registered`. It also stops before the first list of a period, for the caller to renew the
+    stock. Returns `stop` once all lists are answered.
     """
     for list_index in range(first, stop):
         if list_index != registered and _has_unseen_facts(rows, catalogue, list_index):
+            return list_index
+        if params.renews and catalogue.pace[PERIOD] < period_of(
+            params, rows.moments, list_index, lists_so_far(cells)
+        ):
             return list_index
         totals = TotalsView(cells, layout, replicas, next_weight(cells, layout, era, params))
         list_chosen = chosen[rows.starts[list_index] : rows.starts[list_index + 1]]

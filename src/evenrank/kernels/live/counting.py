@@ -7,12 +7,12 @@ in `rows`, the top position first.
 import numpy as np
 
 from evenrank.kernels.live.offsets import CodeTables, ItemFacts, StreamRows, provider_of
+from evenrank.kernels.live.stock import count_showing
 from evenrank.kernels.live.totals import (
     CAP_IN_DOUBT,
     CROWDING,
     EXPOSURE,
     GROUPS,
-    ITEMS,
     JUST_OVER,
     JUST_UNDER,
     OFFERED,
@@ -186,7 +186,7 @@ def count_items(
     unsent, most, unowned = totals.cells[UNSENT], 0, 0
     if params.has_capacity:
         for row in chosen:
-            unsent[totals.layout[ITEMS, 0] + rows.items[row]] += 1
+            count_showing(catalogue.ledger, rows.items[row], catalogue.limits[rows.items[row]])
     if params.cap:
         for row in chosen:
             provider = provider_of(rows, catalogue, row)

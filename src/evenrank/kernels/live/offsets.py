@@ -65,6 +65,8 @@ class StreamRows(NamedTuple):
             row's rank from 1, or 0 for a row that was not shown.
         eligible: [groups]. For a single list of a recommender, the items that could have been
             shown, which stand in for its rows in a ratio. Else empty.
+        moments: [lists, 2]. If capacities renew with time, the number of each list's span, and
+            the part of it that has passed.
     """
 
     starts: np.ndarray
@@ -79,6 +81,7 @@ class StreamRows(NamedTuple):
     capacities: np.ndarray
     given: np.ndarray
     eligible: np.ndarray = np.zeros(0)
+    moments: np.ndarray = np.zeros((0, 2))
 
 
 class CodeTables(NamedTuple):
@@ -114,6 +117,7 @@ class ItemFacts(NamedTuple):
     Attributes:
         owners: [items]. Each item's provider, or NO_OWNER, MANY_OWNERS or UNSEEN.
         limits: [items]. Each item's capacity.
+        ledger, pace: The showings and the prices, as in `stock`.
         provider_sizes: [providers]. Each provider's number of items, or −1 until it is seen.
         size: The number of items that fair shares are measured against.
         n_providers: The number of providers.
@@ -124,6 +128,8 @@ class ItemFacts(NamedTuple):
 
     owners: np.ndarray
     limits: np.ndarray
+    ledger: np.ndarray
+    pace: np.ndarray
     provider_sizes: np.ndarray
     size: int
     n_providers: int

@@ -24,11 +24,10 @@ SHARED, SENT, UNSENT = range(3)
 # The tables. These never decay:
 #   TRAFFIC          counts of lists and slots, by the kinds below
 #   CROWDING         lists, by the most rows that one provider has in them
-#   ITEMS            the times that each item was shown, for capacities
 #   OFFERS           each provider's candidate rows that had no item id
 #   GROUP_STRAIN     the strain of each group's ratio bounds (see `multipliers.add_strain`)
 #   CATEGORY_STRAIN  the same for equity, by category and user group
-TRAFFIC, CROWDING, ITEMS, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(6)
+TRAFFIC, CROWDING, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(5)
 # Under a window, these decay:
 #   SCALES           a histogram of the lists' score ranges: counts, and sums
 #   SCOPES           each scope's totals, by the kinds below
@@ -40,7 +39,7 @@ TRAFFIC, CROWDING, ITEMS, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(6)
 #   PLAIN            as GROUPS, for the top k by score
 #   AGAINST_REST     the terms below, of each group and then of the rest of its lists
 #   PAIRS            the first of one table for each of those terms, by group and other group
-SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS, PLAIN, AGAINST_REST, PAIRS = range(6, 16)
+SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS, PLAIN, AGAINST_REST, PAIRS = range(5, 15)
 # The kinds of TRAFFIC: lists answered, slots that could be filled, slots filled, lists that came
 # out short, candidate rows that stand in for an item because they have no id, and lists whose
 # chosen rows of unknown provider could break the cap.
@@ -76,6 +75,8 @@ class ControllerParams(NamedTuple):
         floor: The fraction of its fair share of the slots that each provider must get.
         cap: The most rows of one provider in a list.
         has_capacity: Whether items have a limit on how often they are shown.
+        renews: Whether that limit is for each period.
+        period_lists: The lists in such a period, or 0 if it is a span of time.
         has_equal_shares: Whether providers' fair shares are equal, or else by catalogue size.
         shares_exposure: Whether groups' shares are of exposure, or else of slots.
         by_position: Whether any bound depends on the order within a list.
@@ -97,6 +98,8 @@ class ControllerParams(NamedTuple):
         patience: The strain that is tolerated at the start, as a fraction of `settle`.
         probing: The further strain that is tolerated with each list.
         mild_multiplier: The largest multiplier of a ratio that is out of reach.
+        price_step: The η by which a stock's price follows its showings. See `stock`.
+        highest_price: The largest such price.
     """
 
     settle: float
@@ -108,6 +111,8 @@ class ControllerParams(NamedTuple):
     floor: float
     cap: int
     has_capacity: bool
+    renews: bool
+    period_lists: float
     has_equal_shares: bool
     shares_exposure: bool
     by_position: bool
@@ -129,6 +134,8 @@ class ControllerParams(NamedTuple):
     patience: float
     probing: float
     mild_multiplier: float
+    price_step: float
+    highest_price: float
 
 
 class TotalsView(NamedTuple):

@@ -1,21 +1,51 @@
-"""Each item's current capacity, from two sources that can disagree.
+"""Each item's capacity, and the stock that its showings count against.
 
 A capacity is *listed* by a table of items or a model file, or *stated* by a candidate in a list.
+It is the size of the item's current *stock*, which a restock or a new period replaces.
 """
 
 import copy
 import time
+from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.kernels.live import stock as columns
+from evenrank.kernels.live.stock import HELD_TO, PAID, PEAK, PRICE, STALE
+from evenrank.kernels.live.totals import SENT, SHARED, UNSENT
+from evenrank.metrics.market import capacity_used
 from evenrank.models.live.names import grown
 
 # A stated `limit`, its time `stamp` in microseconds (0 for none), and what was then `listed`.
 _STATEMENT = np.dtype([("stamp", np.int64), ("limit", np.float64), ("listed", np.float64)])
+# A stock's `number`, which is 0 for the first and rises, whether it was stated to be sold out, and
+# the capacity that its restock `replaced`, or -1.
+STOCK = np.dtype([("number", np.int64), ("is_emptied", bool), ("replaced", np.float64)])
+_FIRST_STOCK = np.array((0, False, -1.0), STOCK)
+_BLANK_ROW = np.zeros(columns.COLUMNS)
+_BLANK_ROW[[PEAK, STALE]] = columns.NEVER_SHOWN, -1
+_OF_ONE_STOCK = [column for column in range(columns.COLUMNS) if column not in (PEAK, STALE)]
+
+
+class Showings(NamedTuple):
+    """Showings that other replicas have not been told of. The arrays are parallel.
+
+    Attributes:
+        items, stocks: Each item's code, and the number of the stock that it was shown from.
+        period: The period in which they all were.
+        limits: The capacity that each was last shown under.
+        counts: How often each was shown.
+    """
+
+    items: np.ndarray
+    stocks: np.ndarray
+    period: int
+    limits: np.ndarray
+    counts: np.ndarray
 
 
 class RunningCapacities:
-    """The capacities, by item code.
+    """The capacities and their use, by item code.
 
     `limits` depend only on what is listed and on each item's latest statement, so a reload, a
     restart and every replica arrive at the same ones. A statement holds while the listed capacity
@@ -24,58 +54,224 @@ class RunningCapacities:
 
     Attributes:
         usual: The capacity of an item that has none listed: the target's number, or infinity.
+        renews: Whether every stock is replaced in each period.
         listed: float64[items], from tables and model files.
         statements: Each item's latest statement, as a `_STATEMENT`.
         limits: float64[items], the capacities in force.
+        stocks: Each item's current stock, as a `STOCK`.
+        ledger, pace: The showings and the prices, as `kernels.live.stock` lays them out.
         revised: The items with a statement that other replicas have not been told of. None if the
             totals are not shared.
+        restocked: Likewise those whose entry in `stocks` has changed.
+        unsent: Likewise the showings that have left the ledger.
     """
 
-    def __init__(self, usual: float, listed: np.ndarray) -> None:
+    def __init__(self, usual: float, listed: np.ndarray, *, renews: bool = False) -> None:
         self.usual, self.listed, self.limits = usual, listed.copy(), listed.copy()
-        self.statements = np.zeros(len(listed), _STATEMENT)
+        self.renews, self.statements = renews, np.zeros(len(listed), _STATEMENT)
+        self.stocks = np.full(len(listed), _FIRST_STOCK)
+        self.ledger = np.tile(_BLANK_ROW, (len(listed), 1))
+        self.pace = np.zeros(columns.PACE_SIZE)
+        self.pace[[columns.PERIOD, columns.COUNTED]] = columns.NOT_STARTED, -1
         self.revised: set[int] | None = None
+        self.restocked: set[int] = set()
+        self.unsent: list[Showings] = []
 
     def make_room(self, items: int) -> None:
         """Grow the arrays to at least this many items."""
+        if items <= len(self.limits):
+            return
         self.listed = grown(self.listed, items, self.usual)
         self.limits = grown(self.limits, items, self.usual)
         self.statements = grown(self.statements, items, 0)
+        more = len(self.limits) - len(self.stocks)
+        self.stocks = np.append(self.stocks, np.full(more, _FIRST_STOCK))
+        self.ledger = np.vstack([self.ledger, np.broadcast_to(_BLANK_ROW, (more, columns.COLUMNS))])
 
     def __copy__(self) -> "RunningCapacities":
         twin = RunningCapacities(self.usual, np.zeros(0))
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
+    def resumed(self) -> "RunningCapacities":
+        """A copy that no store knows: its limits count as listed, and its showings as unsent."""
+        twin = RunningCapacities(self.usual, self.limits, renews=self.renews)
+        twin.stocks, twin.ledger, twin.pace = map(np.copy, (self.stocks, self.ledger, self.pace))
+        twin.ledger[:, UNSENT], twin.ledger[:, [SHARED, SENT]] = self.shown(), 0
+        return twin
+
+    @property
+    def period(self) -> int:
+        """The number of the current period. It is 0 for capacities that do not renew."""
+        return int(self.pace[columns.PERIOD]) if self.renews else 0
+
+    def shown(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """float64[items], the showings of their current stock that this process knows of."""
+        ledger = self.ledger
+        shown: np.ndarray = ledger[items, SHARED] + ledger[items, SENT] + ledger[items, UNSENT]
+        return shown
+
+    def fullest(self, n_items: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first items' showings and capacities, as if each one's fullest stock were current."""
+        held_to, peaks = self.ledger[:n_items, HELD_TO], self.ledger[:n_items, PEAK]
+        limits = np.maximum(np.where(held_to > 0, held_to, self.limits[:n_items]), 1)
+        at_peak = np.round(peaks * np.where(np.isfinite(limits), limits, 0))
+        return np.maximum(self.shown(slice(n_items)), at_peak), limits
+
+    def has_stock(self, items: np.ndarray) -> np.ndarray:
+        """bool[items], whether each can be shown again, now or in a later period."""
+        has_stock: np.ndarray = self.limits[items] > (0 if self.renews else self.shown(items))
+        return has_stock
+
+    def stock_ids(self, items: np.ndarray) -> list[str]:
+        """A name for each one's current stock, which all replicas share.
+
+        The first is "", unless stocks renew. A later one sorts higher as text.
+        """
+        period = f"{self.period - int(columns.NOT_STARTED):016x}" if self.renews else ""
+        numbers = self.stocks["number"][items].tolist()
+        return [f"{period}{number:016x}" if number else period for number in numbers]
+
     def take_listed(self, items: np.ndarray, limits: np.ndarray, *, is_latest: bool) -> None:
         """Set the listed capacities of some items.
 
-        With `is_latest`, they also cancel earlier statements. That is so for a table that a caller
-        gives, but not for a model file, which may be older than a request.
+        With `is_latest`, they also cancel earlier statements, unless they are stale. That is so
+        for a table that a caller gives, but not for a model file, which may be older than a
+        request.
         """
+        is_fresh = self.ledger[items, STALE] != limits
+        items, limits = items[is_fresh], limits[is_fresh]
+        before = self.limits[items]
         self.listed[items] = limits
         if is_latest:
             self.statements[items] = 0
         self._resolve(items)
+        self._follow_sell_outs(items, before)
 
     def take_stated(self, items: np.ndarray, limits: np.ndarray) -> None:
-        """Record the capacities that a list states, where they differ from those in force."""
-        is_changed = self.limits[items] != limits
-        items, statements = items[is_changed], self.statements
-        # Later than any that is known, even if another replica's clock is ahead.
-        now = time.time_ns() // 1000
-        statements["stamp"][items] = np.maximum(statements["stamp"][items] + 1, now)
-        statements["limit"][items] = limits[is_changed]
-        statements["listed"][items] = self.listed[items]
-        self._resolve(items)
-        if self.revised is not None:
-            self.revised.update(items.tolist())
+        """Record the capacities that a list states, where they are new and not stale."""
+        is_changed = (self.limits[items] != limits) & (self.ledger[items, STALE] != limits)
+        if not is_changed.any():
+            return
+        items, before = items[is_changed], self.limits[items[is_changed]]
+        # A store may have the statement of a sell-out without the mark on its stock.
+        latest = self.statements[items]
+        was_emptied = (latest["stamp"] > 0) & (latest["limit"] == 0) & (self.shown(items) > 0)
+        self.stocks["is_emptied"][items[was_emptied]] = True
+        self._state(items, limits[is_changed])
+        self._follow_sell_outs(items, before)
+
+    def restock(self, items: np.ndarray, left: np.ndarray) -> None:
+        """Give distinct items a new stock, with so many showings `left` from now on."""
+        stale, before = self.ledger[items, STALE], self.limits[items]
+        replaced = np.where(stale >= 0, stale, np.where(np.isfinite(before), before, -1))
+        self._state(items, left)
+        self._open_stocks(items, self.statements["stamp"][items])
+        self.stocks["replaced"][items] = self.ledger[items, STALE] = replaced
 
     def take_shared(self, item: int, statement: tuple[int, float, float]) -> None:
         """Record a statement that some replica received, unless a later one is known."""
         if precedence(*statement) > precedence(*self.statements[item].item()):
             self.statements[item] = statement
             self._resolve(np.array([item]))
+            self._mark_stale(np.array([item]))
+
+    def take_stocks(self, items: np.ndarray, stocks: np.ndarray) -> None:
+        """Take distinct items' `STOCK`s from a replica or a file, unless later ones are known."""
+        known = self.stocks[items]
+        is_later = stocks["number"] > known["number"]
+        if is_later.any():
+            self._empty_ledger(items[is_later])
+            self.stocks[items[is_later]] = stocks[is_later]
+            self._mark_stale(items[is_later])
+        is_same = stocks["number"] == known["number"]
+        self.stocks["is_emptied"][items[is_same & stocks["is_emptied"]]] = True
+
+    def judge_showings(self, items: np.ndarray) -> None:
+        """Hold all showings of these items' stocks to the capacities that are now in force.
+
+        This is for showings that were made while it was not known what their capacity was.
+        """
+        items = items[self.shown(items) > 0]
+        limits = self.ledger[items, HELD_TO] = self.limits[items]
+        used = capacity_used(self.shown(items), limits)
+        self.ledger[items, PEAK] = np.maximum(self.ledger[items, PEAK], used)
+
+    def renew(self, period: int) -> None:
+        """Replace every stock, unless this period has already begun.
+
+        An item starts at the mean price at which its last stock went, where what was left over
+        counts as free. The price at the very end says little, as it falls to 0 to clear the stock.
+        """
+        if period <= self.period:
+            return
+        self.send_showings(np.flatnonzero(self.ledger[:, UNSENT]))
+        old, pace = self.ledger, self.pace.copy()
+        self.ledger = np.zeros_like(old)
+        self.ledger[:, [PEAK, STALE]] = old[:, [PEAK, STALE]]
+        unpriced = np.maximum(old[:, : UNSENT + 1].sum(1) - old[:, columns.PRICED_SHOWINGS], 0)
+        paid = old[:, PAID] + old[:, PRICE] * unpriced
+        self.ledger[:, PRICE] = paid / np.maximum(np.maximum(self.limits, old[:, HELD_TO]), 1)
+        pace[columns.EXPECTED :] = _usual_traffic(pace)
+        pace[columns.ARRIVED : columns.EXPECTED] = 0
+        pace[[columns.PERIOD, columns.PRESSURE, columns.BEGUN_AT]] = period, 0, 0
+        self.pace = pace
+
+    def send_showings(self, items: np.ndarray) -> None:
+        """If the totals are shared, move these items' unsent showings to `unsent`."""
+        items = items[self.ledger[items, UNSENT] > 0]
+        if self.revised is not None and len(items):
+            counts, limits = self.ledger[items, UNSENT], self.ledger[items, HELD_TO]
+            stocks = self.stocks["number"][items]
+            self.unsent.append(Showings(items, stocks, self.period, limits, counts))
+            self.ledger[items, SENT] += counts
+            self.ledger[items, UNSENT] = 0
+
+    def _state(self, items: np.ndarray, limits: np.ndarray) -> None:
+        statements = self.statements
+        # Later than any that is known, even if another replica's clock is ahead.
+        known = np.maximum(statements["stamp"][items], self.stocks["number"][items])
+        statements["stamp"][items] = np.maximum(known + 1, time.time_ns() // 1000)
+        statements["limit"][items] = limits
+        statements["listed"][items] = self.listed[items]
+        self._resolve(items)
+        if self.revised is not None:
+            self.revised.update(items.tolist())
+
+    def _follow_sell_outs(self, items: np.ndarray, before: np.ndarray) -> None:
+        """Mark the stocks that are now stated to be sold out, and replace those that no longer are.
+
+        The new stock has the next number, so replicas that each see the change count in one stock.
+        """
+        limits, is_emptied = self.limits[items], self.stocks["is_emptied"][items]
+        self.ledger[items[limits != before], STALE] = -1
+        had_stock = (np.isfinite(before) & (before > 0)) | (self.shown(items) > 0)
+        emptied, filled = items[(limits == 0) & had_stock & ~is_emptied], (limits > 0) & is_emptied
+        self.stocks["is_emptied"][emptied] = True
+        if self.revised is not None:
+            self.restocked.update(emptied.tolist())
+        if filled.any():
+            refilled = np.unique(items[filled])
+            self._open_stocks(refilled, self.stocks["number"][refilled] + 1)
+
+    def _open_stocks(self, items: np.ndarray, numbers: np.ndarray) -> None:
+        self._empty_ledger(items)
+        self.stocks[items] = _FIRST_STOCK
+        self.stocks["number"][items] = numbers
+        if self.revised is not None:
+            self.restocked.update(items.tolist())
+
+    def _empty_ledger(self, items: np.ndarray) -> None:
+        """Clear what the ledger has of these items' stocks, as they are being replaced."""
+        self.send_showings(items)
+        self.ledger[np.ix_(items, _OF_ONE_STOCK)] = 0
+        self.ledger[items, columns.PRICED_PRESSURE] = self.pace[columns.PRESSURE]
+
+    def _mark_stale(self, items: np.ndarray) -> None:
+        """What a restock replaced is stale until a capacity is stated after it."""
+        stocks = self.stocks[items]
+        is_latest = self.statements["stamp"][items] <= stocks["number"]
+        self.ledger[items, STALE] = np.where(is_latest, stocks["replaced"], -1)
 
     def _resolve(self, items: np.ndarray) -> None:
         """Work out the `limits` of these items again."""
@@ -88,3 +284,14 @@ class RunningCapacities:
 def precedence(stamp: int, limit: float, listed: float) -> tuple[int, float, float]:
     """A sort key that is highest for the statement that holds: the latest, and then the lowest."""
     return stamp, -limit, listed
+
+
+def _usual_traffic(pace: np.ndarray) -> np.ndarray:
+    """float64[BINS], the lists to expect in each part of a span. Older spans count for less.
+
+    The parts before this process saw its first list are taken to have had its mean traffic.
+    """
+    arrived, usual = pace[columns.ARRIVED : columns.EXPECTED], pace[columns.EXPECTED :]
+    unseen = np.clip(pace[columns.BEGUN_AT] * columns.BINS - np.arange(columns.BINS), 0, 1)
+    whole = arrived + unseen * arrived.sum() / max(columns.BINS - unseen.sum(), 1)
+    return (whole + usual) / 2 if usual.any() and whole.any() else whole + usual

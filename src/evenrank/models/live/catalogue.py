@@ -5,6 +5,8 @@ table of items or a fitted model, and grow as lists bring new items.
 """
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from operator import itemgetter
 
 import numpy as np
@@ -45,9 +47,9 @@ class RunningCatalogue:
             which either may be -1. None if the totals are not shared.
     """
 
-    def __init__(self, capacity: int | str | None) -> None:
+    def __init__(self, capacity: int | str | None, *, renews: bool = False) -> None:
         usual = float(capacity) if isinstance(capacity, int) else np.inf
-        self.capacities = RunningCapacities(usual, np.zeros(0))
+        self.capacities = RunningCapacities(usual, np.zeros(0), renews=renews)
         self.owners, self.listed_owners = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self.provider_sizes, self.unnamed = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.size = self.n_providers = self.grouped_items = 0
@@ -105,7 +107,8 @@ class RunningCatalogue:
 
     def market(self) -> ItemFacts:
         """The catalogue as the kernel takes it."""
-        arrays = self.owners, self.limits, self.provider_sizes
+        stock = self.capacities
+        arrays = self.owners, stock.limits, stock.ledger, stock.pace, self.provider_sizes
         return ItemFacts(*arrays, self.size, self.n_providers, self.has_listed_owners)
 
     def copy(self) -> "RunningCatalogue":
@@ -128,7 +131,21 @@ class RunningCatalogue:
                 if self.add(*pair) and self.unshared_pairs is not None:
                     self.unshared_pairs.append(pair)
         if len(stated := np.flatnonzero(~np.isnan(capacities))):
-            self.capacities.take_stated(items[stated], capacities[stated])
+            with self.learning_capacities(items[stated]):
+                self.capacities.take_stated(items[stated], capacities[stated])
+
+    @contextmanager
+    def learning_capacities(self, items: np.ndarray) -> Iterator[None]:
+        """Around a block that gives these items capacities.
+
+        Those that were shown while theirs was missing, and not while they had none, are then held
+        to it. A capacity of 0 is news of a sell-out, and says nothing of what was missing.
+        """
+        is_missing = self.fit_had_limits or self.has_shown_unlisted
+        unknown = items[np.isinf(self.limits[items])] if is_missing else items[:0]
+        yield
+        if len(unknown):
+            self.capacities.judge_showings(unknown[self.limits[unknown] > 0])
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The items and providers from which `add_all` rebuilds the owners. -1 stands for none."""

@@ -30,6 +30,7 @@ from evenrank.fairness.constraints import (
 from evenrank.fairness.counts import Counts
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
+from evenrank.kernels.live.stock import NEVER_SHOWN, PEAK
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.snapshot import TRACE, Snapshot
 from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
@@ -282,11 +283,12 @@ def _provider_slots(snapshot: Snapshot, floor: ProviderFloor) -> Counts:
 
 
 def _item_lists(snapshot: Snapshot) -> Counts:
-    """The lists that each item is in, against its capacity. These never fade."""
+    """The most of a capacity that each item has used, as it stood then. These never fade."""
+    peaks = snapshot.catalogue.capacities.ledger[: snapshot.extent.item, PEAK]
     return Counts(
         names=snapshot.names["item"],
-        tallies=snapshot.tables["items"],
-        sizes=snapshot.catalogue.limits[: snapshot.extent.item],
+        tallies=np.maximum(peaks, 0)[None, None],
+        sizes=np.ones(len(peaks)),
         doubt=_missing_capacities(snapshot),
     )
 
@@ -294,7 +296,9 @@ def _item_lists(snapshot: Snapshot) -> Counts:
 def _missing_capacities(snapshot: Snapshot) -> Reason | None:
     """Why the capacities may have been kept only because they were not known."""
     catalogue = snapshot.catalogue
-    is_unlimited = np.isinf(catalogue.limits[np.flatnonzero(snapshot.tables["items"][0, 0])])
+    peaks = catalogue.capacities.ledger[:, PEAK]
+    shown = np.flatnonzero(peaks != NEVER_SHOWN)
+    is_unlimited = np.isinf(catalogue.limits[shown]) & (peaks[shown] == 0)
     if is_unlimited.all():
         return reasons.no_chosen_capacity(snapshot.settings.target.capacity)
     if is_unlimited.any() and catalogue.fit_had_limits and not catalogue.has_listed_limits:

@@ -212,8 +212,9 @@ class PoolChooser:
         assert self._items is not None
         state, codes = self._state, self._items.codes
         with state.lock:
-            shown = state.totals.table("items").sum(axis=0)[0, 0]
-            return np.flatnonzero(shown[codes] >= state.catalogue.limits[codes])
+            state.renew_stock()
+            capacities = state.catalogue.capacities
+            return np.flatnonzero(capacities.shown(codes) >= capacities.limits[codes])
 
 
 def _ratio_offsets(fitted: RecommenderState) -> np.ndarray:

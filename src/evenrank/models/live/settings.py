@@ -24,6 +24,7 @@ from evenrank.fairness.constraints import (
 )
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ControllerParams
+from evenrank.models.live.renewal import Renewal
 from evenrank.models.reranker.fitted import list_roles, needed_roles
 
 DEFAULT_SETTLE = 1000
@@ -43,6 +44,7 @@ class LiveSettings:
         roles: Those of the columns that live re-ranking reads for this target.
         settle: The list from which the target is to hold. Steering is gentler before it.
         window: If given, each list multiplies the totals by 1 − 1/window.
+        renewal: If given, the period for which each capacity holds.
         seed: For the draws that break ties.
         source_columns: By role, the columns that a recommender's categories and providers came
             from, where they are known. Its `roles` have only stand-ins for those.
@@ -60,6 +62,7 @@ class LiveSettings:
     roles: Roles
     settle: int
     window: int | None = None
+    renewal: Renewal | None = None
     seed: int = 0
     source_columns: Mapping[str, str] = field(default_factory=dict)
     counts_eligible: bool = False
@@ -70,7 +73,12 @@ class LiveSettings:
 
     @classmethod
     def of(
-        cls, target: Target, settle: int | None, window: int | None, seed: int
+        cls,
+        target: Target,
+        settle: int | None,
+        window: int | None,
+        seed: int,
+        capacity_every: int | str | None = None,
     ) -> "LiveSettings":
         """Check the arguments. `settle` is by default the window, or else DEFAULT_SETTLE."""
         for constraint in target.for_job(Job.LIVE).constraints:
@@ -89,6 +97,10 @@ class LiveSettings:
         )
         if window is not None:
             window = check_count("window", window, _SHORTEST_WINDOW, _MOST_LISTS)
+        if capacity_every is not None and target.capacity is None:
+            raise InputError(
+                f"{option('capacity_every')} renews capacities, so it needs {option('capacity')}"
+            )
         if settle is None:
             settle = window or DEFAULT_SETTLE
         return cls(
@@ -96,8 +108,14 @@ class LiveSettings:
             roles=roles,
             settle=check_count("settle", settle, 1, _MOST_LISTS),
             window=window,
+            renewal=None if capacity_every is None else Renewal.of(capacity_every, roles.timezone),
             seed=check_count("random_state", seed, 0),
         )
+
+    @property
+    def capacity_every(self) -> int | str | None:
+        """The period of the capacities, as `of` takes it."""
+        return self.renewal.every if self.renewal else None
 
     @property
     def fingerprint(self) -> str:
@@ -127,6 +145,8 @@ class LiveSettings:
         # Under another derivation, the same name may stand for other people.
         if derivations := feeding(roles, roles.attributes).derive:
             stated["derive"] = [*derivations, roles.timezone] if roles.timezone else derivations
+        if self.renewal:
+            stated["capacity_every"] = self.renewal.meaning
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
     def counts_like(self, other: "LiveSettings") -> bool:
@@ -152,6 +172,8 @@ class LiveSettings:
             floor=floor.floor if floor else 0.0,
             cap=cap.max_per_provider if cap else 0,
             has_capacity=target.capacity is not None,
+            renews=self.renewal is not None,
+            period_lists=float(self.renewal.lists if self.renewal else 0),
             has_equal_shares=floor is not None and floor.provider_shares == "equal",
             shares_exposure=shares is not None and shares.by_position,
             by_position=target.by_position,
@@ -175,4 +197,6 @@ class LiveSettings:
             patience=0.05,
             probing=0.01,
             mild_multiplier=0.02,
+            price_step=0.2,
+            highest_price=4.0,
         )

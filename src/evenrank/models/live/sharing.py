@@ -4,7 +4,8 @@ The key of a total is the JSON text of `[table, era, scope, kind, name]`. It has
 codes, since each replica gives out its own codes. Under a window, later lists get larger weights
 within an era, so the store never has to decay anything. Other tables have the era null.
 
-Other keys state a fact, such as an item's provider: see `facts`.
+Other keys state a fact, such as an item's provider: see `facts`. Items' showings have keys of their
+own: see `shared_stock`.
 """
 
 import json
@@ -18,6 +19,7 @@ from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, MOST_PAIRED, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
 from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Spellings
+from evenrank.models.live.shared_stock import Peaks, Restocks, SharedShowings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
 
@@ -31,6 +33,8 @@ FACTS: tuple[type[Facts], ...] = (
     Spellings,
     Owners,
     Limits,
+    Restocks,
+    Peaks,
 )
 _TURNS = {facts.kind: turn for turn, facts in enumerate(FACTS)}
 # The axis that has the names of each table's axes.
@@ -61,6 +65,7 @@ class Replica:
         self._superseded: list[str] = []
         with state.lock:
             self._facts = {facts.kind: facts(state) for facts in FACTS}
+        self._showings = SharedShowings(state)
 
     @property
     def replicas(self) -> int:
@@ -87,11 +92,13 @@ class Replica:
             facts = [
                 (kind, *parts) for kind, each in self._facts.items() for parts in each.unsent()
             ]
+            showings = self._showings.unsent()
         self._sent = {
             _key([name, era if name in FADING else None, *self._names(name, place)]): amount
             for name, (places, amounts) in found.items()
             for place, amount in zip(places.tolist(), amounts.tolist(), strict=True)
         } | {_key([fact, None, *about]): 1.0 for fact, *about in facts}
+        self._sent |= {_key(parts): amount for parts, amount in showings}
         return self._sent
 
     def receive(self, shared: Mapping[str, float], *, has_changes: bool) -> None:
@@ -109,11 +116,13 @@ class Replica:
         if not all(map(math.isfinite, updated.values())):
             raise InputError("the shared totals are damaged: one is not a finite number")
         new = {key: self._parsed(key) for key in updated if key not in self._shared}
+        showings = {key: new.pop(key) for key in list(new) if new[key][0] in SharedShowings.kinds}
         facts = {key: parts for key, parts in new.items() if parts[0] in self._facts}
         facts = dict(sorted(facts.items(), key=lambda pair: _TURNS[pair[1][0]]))
         with state.lock:
             with state.new_names():
                 codes = {key: self._facts[kind].codes(on) for key, (kind, _, *on) in facts.items()}
+                items = [self._showings.code(kind, on) for kind, _, *on in showings.values()]
                 places = {
                     key: self._place(parts[0], *parts[2:])
                     for key, parts in new.items()
@@ -129,6 +138,9 @@ class Replica:
                 changed.add(place)
             self._shared |= updated
             self._write(changed, has_changes)
+            for item, (key, (kind, _, *parts)) in zip(items, showings.items(), strict=True):
+                self._showings.learn(key, item, kind, parts)
+            self._showings.receive(self._shared, updated, has_changes)
             for each in self._facts.values():
                 each.after_receiving()
 
@@ -137,8 +149,8 @@ class Replica:
         return dict(self._shared)
 
     def stale_keys(self) -> list[str]:
-        """Forget the keys of superseded facts and old eras, and return them for deletion."""
-        superseded, self._superseded = self._superseded, []
+        """Forget the keys of superseded facts, stocks and eras, and return them for deletion."""
+        superseded, self._superseded = self._superseded + self._showings.stale_keys(), []
         for key in superseded:
             self._shared.pop(key, None)
         return superseded + self._faded_keys()
@@ -213,9 +225,10 @@ class Replica:
         try:
             table, era, *along = parts = json.loads(key)
             facts = self._facts.get(table)
-            is_sound = (
-                len(along) == (facts.n_parts if facts else len(TABLES[table]))
-                and (type(era) is int if table in FADING else era is None)
+            is_sound = (type(era) is int if table in FADING else era is None) and (
+                SharedShowings.is_sound(table, along)
+                if table in SharedShowings.kinds
+                else len(along) == (facts.n_parts if facts else len(TABLES[table]))
                 and (facts is None or facts.is_sound(along))
             )
         except (ValueError, TypeError, KeyError):

@@ -28,7 +28,6 @@ from evenrank.kernels.live.offsets import CodeTables, StreamRows
 from evenrank.kernels.live.totals import LISTS, UNSENT, next_weight
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
-from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.id_names import IdNames
@@ -101,7 +100,8 @@ class LiveState:
                 "a share needs the name of its group, and not of an unknown value; to keep a "
                 f"non-answer as a group, give {option('unknown')} the value {EXCEPT}NAME"
             )
-        self.totals, self.catalogue = Totals(), RunningCatalogue(target.capacity)
+        self.totals = Totals()
+        self.catalogue = RunningCatalogue(target.capacity, renews=self.params.renews)
         self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
         # The longest list and the coders' lengths that there is room for. -1 forces a refresh.
         self._longest, self._counts = 0, [-1] * len(self._coders)
@@ -135,8 +135,9 @@ class LiveState:
             if not np.array_equal(codes, np.arange(len(known))):
                 raise InputError(f"its {known.what} are not distinct, or not those of its target")
         state.catalogue = snapshot.catalogue.copy()
-        state.catalogue.unshared_pairs, capacities = None, state.catalogue.capacities
-        state.catalogue.capacities = RunningCapacities(capacities.usual, capacities.limits)
+        state.catalogue.unshared_pairs = None
+        state.catalogue.capacities = state.catalogue.capacities.resumed()
+        state.catalogue.capacities.renews = state.params.renews
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
         state.make_room(snapshot.extent.crowding - 1)
         return state
@@ -387,7 +388,10 @@ class LiveState:
         The results go into `chosen` and `lengths`, as `answer_lists` describes. The kernel stops
         at each list that has something new for the catalogue, which only Python can extend.
         """
-        totals, learnt = self.totals, -1
+        totals, learnt, renewal = self.totals, -1, self.settings.renewal
+        if renewal and renewal.span and not len(rows.moments):
+            rows = rows._replace(moments=renewal.now())
+        self.renew_stock(rows.moments[first:])
         while True:
             first = answer_lists(
                 totals.cells,
@@ -408,8 +412,15 @@ class LiveState:
             )
             if first == stop:
                 return
+            self.renew_stock(rows.moments[first:])
             self.catalogue.learn(rows, first)
             learnt = first
+
+    def renew_stock(self, moments: np.ndarray | None = None) -> None:
+        """Begin a new period if the next list is in one. By default that list comes now."""
+        if renewal := self.settings.renewal:
+            lists = int(self.totals.cells[:, LISTS].sum())
+            self.catalogue.capacities.renew(renewal.period_of_next(lists, moments))
 
     def _forget_names(self, counts: list[int]) -> None:
         """Cut each coder back to its length in `counts`."""

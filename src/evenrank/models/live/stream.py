@@ -27,6 +27,7 @@ from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import InputError, note, option
 from evenrank.kernels.live.offsets import StreamRows
+from evenrank.models.live.list_times import list_moments
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.reranker.effective_score import contradicted_lists, with_effective_scores
@@ -122,7 +123,8 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         catalogue.in_table = np.bincount(codes) > 0
         codes, values = stated_capacities(codes, items[limits])
         agreed_capacities(codes, values, state.names["item"].names, limits)
-        catalogue.capacities.take_listed(codes, values, is_latest=True)
+        with catalogue.learning_capacities(codes):
+            catalogue.capacities.take_listed(codes, values, is_latest=True)
         catalogue.has_listed_limits = True
 
 
@@ -174,6 +176,7 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
         items=items,
         capacities=capacities,
         given=NO_CODES,
+        moments=list_moments(state, table, order, starts),
     )
     state.check_rows(rows)
     state.make_room()
@@ -260,6 +263,9 @@ def _refuse_other_capacities(
     """Refuse candidates that contradict a capacity in the table of items, as a fit does."""
     listed, column = state.catalogue.capacities.listed[rows.items], lookup_column(items, name)
     differs = np.isfinite(listed) & ~np.isnan(rows.capacities) & (rows.capacities != listed)
+    capacities = state.catalogue.capacities
+    is_restocked = capacities.stocks["replaced"][rows.items] >= 0
+    differs &= ~(is_restocked & (rows.capacities == capacities.limits[rows.items]))
     if column and differs.any():
         # `listed` may come from an earlier table, and only the present one is binding.
         codes, values = stated_capacities(_listed_items(state, items), items[column])

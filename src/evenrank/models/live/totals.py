@@ -38,8 +38,6 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     "traffic": (1, CAP_IN_DOUBT + 1, 1),
     # A histogram of lists, by the most rows that one provider has in them.
     "crowding": (1, 1, "crowding"),
-    # The lists that each item is in.
-    "items": (1, 1, "item"),
     # Each provider's candidates that had no item id, and so count as one item each.
     "offers": (1, 1, "provider"),
     # How long a ratio has stayed broken without gaining ground: see `kernels.live.multipliers`.

@@ -70,9 +70,9 @@ def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> 
 
 def lookalike_items(snapshot: Snapshot) -> Reason | None:
     """Why a capacity cannot pass, if it holds only while look-alike ids are different items."""
-    names, shown = tuple(snapshot.names["item"]), snapshot.tables["items"][0, 0]
-    limits = snapshot.catalogue.limits[: len(names)]
-    is_open = broken_by_lookalikes(_items_meant(names), shown, limits).any()
+    if (meant := _items_meant(tuple(snapshot.names["item"]))) is None:
+        return None
+    is_open = broken_by_lookalikes(meant, *snapshot.catalogue.capacities.fullest(len(meant))).any()
     return reasons.LOOKALIKE_ITEMS if is_open else None
 
 

@@ -12,7 +12,6 @@ from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.kernels.live.totals import CAP_IN_DOUBT, MANY_OWNERS, UNKNOWN_GAINED, UNSEEN
-from evenrank.models.live.capacities import RunningCapacities
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_of
@@ -26,6 +25,7 @@ from evenrank.models.storage.schema import (
     Record,
     restore_target,
 )
+from evenrank.models.storage.stock import add_capacities, read_capacities
 
 _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
 # Not every file has the later kinds of these tables, which are about rows with something unknown.
@@ -40,7 +40,7 @@ class CatalogueRecord(Record):
     Arrays:
         owners, listed_owners: [items], each item's provider.
         several: [pairs, 2], an item and a provider, for each provider of an item that has several.
-        limits: [items], each item's capacity, or -1 for none.
+        limits, stock.*: The capacities, as in `stock`.
         provider_sizes, unnamed: [providers], their item counts, and how many of those have no id.
     """
 
@@ -59,7 +59,7 @@ class CatalogueRecord(Record):
         arrays.add("owners", catalogue.owners[: extent.item])
         arrays.add("listed_owners", catalogue.listed_owners[: extent.item])
         arrays.add("several", np.array(sorted(catalogue.several), np.int64).reshape(-1, 2))
-        arrays.add_capacities("limits", catalogue.limits[: extent.item])
+        add_capacities(catalogue.capacities, extent.item, arrays)
         arrays.add("provider_sizes", catalogue.provider_sizes[: extent.provider])
         arrays.add("unnamed", catalogue.unnamed[: extent.provider])
         return cls(
@@ -81,7 +81,6 @@ class CatalogueRecord(Record):
         owners = arrays.array("owners", np.int32, [items], UNSEEN, providers)
         listed_owners = arrays.array("listed_owners", np.int32, [items], UNSEEN, providers)
         several = arrays.array("several", np.int64, [None, 2], 0)
-        limits = arrays.capacities("limits", items)
         sizes = arrays.array("provider_sizes", np.int64, [providers], -1, LARGEST_PROVIDER)
         unnamed = arrays.array("unnamed", np.int64, [providers], 0, LARGEST_PROVIDER)
         if (several >= [items, providers]).any() or (owners[several[:, 0]] != MANY_OWNERS).any():
@@ -98,10 +97,7 @@ class CatalogueRecord(Record):
         catalogue.several = {(item, provider) for item, provider in several.tolist()}
         catalogue.provider_sizes, catalogue.unnamed = sizes, unnamed
         catalogue.size, catalogue.n_providers = self.size, int(np.count_nonzero(sizes >= 0))
-        # Items have capacities of their own only if the target names a column of them.
-        usual = catalogue.capacities.usual
-        has_limit = np.isfinite(limits) & isinstance(capacity, str)
-        catalogue.capacities = RunningCapacities(usual, np.where(has_limit, limits, usual))
+        catalogue.capacities = read_capacities(arrays, capacity, items)
         catalogue.has_listed_owners = self.has_listed_owners
         catalogue.has_listed_limits = self.has_listed_limits
         catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.fit_had_limits
@@ -128,6 +124,7 @@ class LiveRecord(ModelRecord):
     counts_eligible: bool = False
     independent_rows: PositiveFloat | None = None
     comma_columns: list[str] | None = None
+    capacity_every: int | str | None = None
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
@@ -148,6 +145,7 @@ class LiveRecord(ModelRecord):
             counts_eligible=settings.counts_eligible,
             independent_rows=settings.independent_rows,
             comma_columns=list(settings.comma_columns) or None,
+            capacity_every=settings.capacity_every,
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
@@ -155,7 +153,7 @@ class LiveRecord(ModelRecord):
         names = {axis: arrays.ids(f"names.{axis}").cast(pl.String).to_list() for axis in AXES}
         unknown = keeping([*names["group"], *names["user_group"]], target.roles.unknown)
         target = target.with_roles(target.roles.overridden({"unknown": unknown}))
-        settings = LiveSettings.of(target, self.settle, self.window, self.seed)
+        settings = LiveSettings.of(target, self.settle, self.window, self.seed, self.capacity_every)
         settings = replace(
             settings,
             source_columns=self.source_columns or {},

@@ -1,0 +1,155 @@
+"""Counting showings against each item's stock, and pacing a stock through its period.
+
+A stock that renews has a *price*, which is taken off its item's effective score. After each list,
+with a step of η/√capacity:
+
+    price = max(0, price + step × (showings in this list − stock left / lists left in the period))
+
+Only a list's own candidates are brought up to date. The sum of 1 / lists left, the *pressure*, is
+kept once for all items, and an item remembers it as of its last update.
+"""
+
+import math
+
+import numpy as np
+
+from evenrank.kernels.live.offsets import ItemFacts
+from evenrank.kernels.live.totals import (
+    EXPOSURE,
+    SENT,
+    SHARED,
+    SLOTS,
+    UNSENT,
+    ControllerParams,
+    leaf,
+)
+
+# The columns of the ledger, which has a row for each item. The first three are the showings of its
+# current stock, in the planes of `totals`. Then:
+#   HELD_TO          its capacity when that stock was last shown, or 0
+#   PEAK             the most of a capacity that any showing has used, or NEVER_SHOWN
+#   STALE            a capacity that a restock has replaced, or −1
+#   PRICE            its price, as of the next two
+#   PRICED_PRESSURE  the pressure at its last update
+#   PRICED_SHOWINGS  its showings at its last update
+#   PAID             the sum of its price over this period's showings
+HELD_TO, PEAK, STALE, PRICE, PRICED_PRESSURE, PRICED_SHOWINGS, PAID, COLUMNS = range(3, 11)
+NEVER_SHOWN = -1.0
+
+# The entries of the pace, which is one for all items:
+#   PERIOD     the number of the current period, or NOT_STARTED
+#   PRESSURE   the sum of 1 / lists left, over this period's lists
+#   COUNTED    the lists that had been answered after the latest of them, or −1
+#   BEGUN_AT   the part of this span that was over before the first list of all
+#   ARRIVED    from here on, this span's lists in each of BINS equal parts of it
+#   EXPECTED   likewise the usual number, from earlier spans
+BINS = 24
+PERIOD, PRESSURE, COUNTED, BEGUN_AT, ARRIVED, EXPECTED = 0, 1, 2, 3, 4, 4 + BINS
+PACE_SIZE, NOT_STARTED = EXPECTED + BINS, -(2.0**52)
+# Today's traffic is compared with the usual as if this part of a usual span had gone as usual.
+_PRIOR = 0.05
+
+
+@leaf
+def showings(ledger: np.ndarray, item: int, replicas: float) -> float:
+    """Those of an item's stock, assuming that all replicas did as this one since they shared."""
+    return ledger[item, SHARED] + replicas * (ledger[item, SENT] + ledger[item, UNSENT])
+
+
+@leaf
+def is_sold_out(ledger: np.ndarray, item: int, limit: float) -> bool:
+    """Whether an item was stated to have no stock: a capacity of 0, or one lowered to its use."""
+    return limit == 0 or (limit < ledger[item, HELD_TO] and showings(ledger, item, 1.0) >= limit)
+
+
+@leaf
+def count_showing(ledger: np.ndarray, item: int, limit: float) -> None:
+    """Count a showing against the capacity in force."""
+    ledger[item, UNSENT] += 1
+    shown = showings(ledger, item, 1.0)
+    ledger[item, HELD_TO] = limit
+    ledger[item, PEAK] = max(ledger[item, PEAK], shown / limit if limit else np.inf)
+
+
+@leaf
+def _current_price(
+    catalogue: ItemFacts, params: ControllerParams, item: int, replicas: float
+) -> float:
+    """Bring the price of an item that has stock left up to date, and return it.
+
+    The showings since the last update include those of other replicas, so all have like prices.
+    """
+    ledger, limit, pressure = catalogue.ledger, catalogue.limits[item], catalogue.pace[PRESSURE]
+    shown = showings(ledger, item, replicas)
+    taken = shown - ledger[item, PRICED_SHOWINGS]
+    due = (limit - shown) * (pressure - ledger[item, PRICED_PRESSURE])
+    price = ledger[item, PRICE] + params.price_step / math.sqrt(limit) * (taken - due)
+    ledger[item, PAID] = max(ledger[item, PAID] + ledger[item, PRICE] * taken, 0.0)
+    ledger[item, PRICE] = min(max(price, 0.0), params.highest_price)
+    ledger[item, PRICED_PRESSURE], ledger[item, PRICED_SHOWINGS] = pressure, shown
+    return float(ledger[item, PRICE])
+
+
+@leaf
+def add_prices(
+    catalogue: ItemFacts,
+    params: ControllerParams,
+    replicas: float,
+    items: np.ndarray,
+    multipliers: np.ndarray,
+) -> None:
+    """Take the prices of `items` [n], which have stock left, off their `multipliers` [2, n].
+
+    A row that some bound is pressing for pays less, and from a multiplier of 1 nothing. So saving
+    stock for later never keeps a provider or a group below its bound.
+    """
+    for at, item in enumerate(items):
+        if catalogue.limits[item] < np.inf:
+            price = _current_price(catalogue, params, item, replicas)
+            pressed = multipliers[SLOTS, at] + multipliers[EXPOSURE, at]
+            multipliers[SLOTS, at] -= price * min(max(2 - 2 * pressed, 0.0), 1.0)
+
+
+@leaf
+def period_of(
+    params: ControllerParams, moments: np.ndarray, list_index: int, lists: float
+) -> float:
+    """The period of the list that follows so many `lists`. `moments` is as in `StreamRows`."""
+    return lists // params.period_lists if params.period_lists else float(moments[list_index, 0])
+
+
+@leaf
+def _lists_left_in_span(pace: np.ndarray, passed: float) -> float:
+    """An estimate, once the part `passed` of the span is over.
+
+    It is what usually comes in the rest, scaled by how this span compares so far. With no earlier
+    span, traffic is taken to be even.
+    """
+    begun, arrived, usual_so_far, usual_left = pace[BEGUN_AT], 0.0, 0.0, 0.0
+    for part in range(BINS):
+        is_over = min(max(passed * BINS - part, 0.0), 1.0)
+        arrived += pace[ARRIVED + part]
+        usual_so_far += pace[EXPECTED + part] * (is_over - min(max(begun * BINS - part, 0.0), 1.0))
+        usual_left += pace[EXPECTED + part] * (1 - is_over)
+    if passed <= begun:  # No time has passed, as in a log that has only dates.
+        return usual_left - arrived
+    if usual_so_far + usual_left <= 0:
+        return arrived * (1 - passed) / (passed - begun)
+    prior = _PRIOR * (usual_so_far + usual_left)
+    return usual_left * (arrived + prior) / (usual_so_far + prior)
+
+
+@leaf
+def add_pressure(pace: np.ndarray, params: ControllerParams, lists: float, passed: float) -> None:
+    """Move the pace on to `lists` answered lists, by any replica. `passed` is of a span."""
+    counted, pace[COUNTED] = pace[COUNTED], lists
+    if params.period_lists:
+        new = max(lists - max(counted, pace[PERIOD] * params.period_lists), 1.0)
+        left = (pace[PERIOD] + 1) * params.period_lists - lists
+    else:
+        if counted < 0:  # Other replicas may have had even traffic so far.
+            counted, pace[BEGUN_AT], pace[PRESSURE] = lists - 1, passed, -math.log1p(-passed)
+        new = max(lists - counted, 1.0)
+        pace[ARRIVED + min(int(passed * BINS), BINS - 1)] += new
+        left = _lists_left_in_span(pace, passed)
+    pace[PRESSURE] += new / max(left + (new - 1) / 2, 1.0)

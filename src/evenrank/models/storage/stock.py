@@ -1,0 +1,83 @@
+"""The arrays of a live model's capacities, their showings and their prices.
+
+Arrays:
+    limits: [items], each item's capacity, or -1 for none.
+    stock.items: [used], the items that have been shown, priced or restocked.
+    stock.ledger: [used, columns], their rows of the ledger, with -2 for infinity.
+    stock.numbers, stock.emptied, stock.replaced: [used], their current stocks.
+    stock.pace: The period, and how far it has come.
+    totals.items: [1, 1, items], each item's showings, in a file that has none of the former.
+"""
+
+import numpy as np
+
+from evenrank.errors import InputError
+from evenrank.kernels.live.stock import (
+    BEGUN_AT,
+    COLUMNS,
+    HELD_TO,
+    PACE_SIZE,
+    PEAK,
+    PERIOD,
+    STALE,
+)
+from evenrank.kernels.live.totals import UNSENT
+from evenrank.models.live.capacities import RunningCapacities
+from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+
+_INFINITY, _LARGEST = -2, 2**53
+
+
+def add_capacities(capacities: RunningCapacities, n_items: int, arrays: ArrayWriter) -> None:
+    """Write those of the first `n_items` items."""
+    capacities, blank = capacities.resumed(), RunningCapacities(np.inf, np.zeros(1))
+    is_used = (capacities.ledger != blank.ledger).any(axis=1) | (capacities.stocks != blank.stocks)
+    items = np.flatnonzero(is_used[:n_items])
+    ledger, stocks = capacities.ledger[items], capacities.stocks[items]
+    arrays.add_capacities("limits", capacities.limits[:n_items])
+    arrays.add("stock.items", items)
+    arrays.add("stock.ledger", np.where(np.isinf(ledger), _INFINITY, ledger))
+    arrays.add("stock.numbers", stocks["number"].copy())
+    arrays.add("stock.emptied", stocks["is_emptied"].astype(np.uint8))
+    arrays.add("stock.replaced", stocks["replaced"].copy())
+    arrays.add("stock.pace", capacities.pace)
+
+
+def read_capacities(
+    arrays: ArrayReader, capacity: int | str | None, n_items: int
+) -> RunningCapacities:
+    """The reverse of `add_capacities`, under a target with this `capacity`."""
+    usual = float(capacity) if isinstance(capacity, int) else np.inf
+    limits = arrays.capacities("limits", n_items)
+    if "stock.items" not in arrays:
+        # Items had capacities of their own only if the target named a column of them.
+        has_limit = np.isfinite(limits) & isinstance(capacity, str)
+        return _from_showings(RunningCapacities(usual, np.where(has_limit, limits, usual)), arrays)
+    capacities = RunningCapacities(usual, np.where(np.isfinite(limits), limits, usual))
+    items = arrays.array("stock.items", np.int64, [None], 0, n_items)
+    ledger = arrays.array("stock.ledger", np.float64, [len(items), COLUMNS], _INFINITY, _LARGEST)
+    pace = arrays.array("stock.pace", np.float64, [PACE_SIZE], -_LARGEST, _LARGEST)
+    may_be_negative = [HELD_TO, PEAK, STALE]
+    if (np.delete(ledger, may_be_negative, axis=1) < 0).any() or not (
+        np.delete(pace, PERIOD).min() >= -1 and 0 <= pace[BEGUN_AT] < 1
+    ):
+        raise InputError("its stock has a value out of range")
+    capacities.ledger[items], capacities.pace[:] = (
+        np.where(ledger <= _INFINITY, np.inf, ledger),
+        pace,
+    )
+    stocks, shape = capacities.stocks, items.shape
+    stocks["number"][items] = arrays.array("stock.numbers", np.int64, shape, 0, 2**62)
+    stocks["is_emptied"][items] = arrays.array("stock.emptied", np.uint8, shape, 0, 2)
+    stocks["replaced"][items] = arrays.array("stock.replaced", np.float64, shape, -1)
+    return capacities
+
+
+def _from_showings(capacities: RunningCapacities, arrays: ArrayReader) -> RunningCapacities:
+    """Fill in a file that has only each item's showings. They are of its first stock."""
+    n_items = len(capacities.limits)
+    shown = arrays.array("totals.items", np.float64, [1, 1, n_items], 0, _LARGEST)[0, 0]
+    capacities.ledger[:, UNSENT] = shown
+    capacities.stocks["is_emptied"] = (shown > 0) & (capacities.limits == 0)
+    capacities.judge_showings(np.arange(n_items))
+    return capacities
