@@ -103,6 +103,7 @@ def rerank(
     reader = tables.reader(roles)
     if offsets is not None:
         reader.expect_commas(fitted.comma_columns)
+        reader.has_spaced_categories = fitted.has_spaced_categories
     lists, held_out = read_lists(reader, tables.source(table), tables.optional_source(test))
     check_table_output(output, lists.source)
     if offsets is None:

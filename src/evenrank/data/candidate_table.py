@@ -5,7 +5,7 @@ labels. `CandidateTable.grouped` then adds the groups, categories, segments and 
 job needs, so that a job never fails on a column that it does not use.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +14,8 @@ import polars as pl
 from evenrank.data.applications import by_application, check_segments_of_repeats
 from evenrank.data.candidate_rows import check_shared_positions, columns_to_read, read_candidates
 from evenrank.data.candidates import Candidates
-from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue
-from evenrank.data.categories import encode_categories
+from evenrank.data.catalogue import Catalogue, ItemColumns, read_catalogue, stated_capacities
+from evenrank.data.categories import category_text, encode_categories
 from evenrank.data.clicks import as_logged
 from evenrank.data.columns import (
     earlier_names,
@@ -64,6 +64,7 @@ from evenrank.errors import listing
 # Gives each candidate's cell of a named column. Its second argument says whether the column
 # describes items, in which case a row may take the cell from another row of the same item.
 ColumnSource = Callable[[str, bool], pl.Series]
+_NO_LIMIT = 2**53
 
 
 @dataclass(frozen=True)
@@ -124,17 +125,32 @@ class CandidateTable:
 
     def ranked(self, rows: np.ndarray, ranks: np.ndarray) -> Frame:
         """The user's rows for these candidates, with a new `rank`, as the kind of frame given."""
-        source, rows = self.source, self.rows[rows]
+        return with_ranks(self.source, self.rows[rows], ranks, self.names_beside_rank())
+
+    def names_beside_rank(self) -> dict[str, str]:
+        """A name for each of the user's columns, such that a new `rank` can join them."""
         earlier = earlier_names(self.frame, "rank")
         if self.roles.item != "rank":  # A column of lists of items may be called `ranking`.
             earlier.pop(self.roles.item or "", None)
-        names = {name: earlier.get(name, name) for name in source.columns}
-        if isinstance(source, pl.DataFrame):
-            # Column by column, since Polars' own row selection hangs in a forked process.
-            taken = {new: source[old].gather(rows) for old, new in names.items()}
-            return pl.DataFrame({**taken, "rank": ranks})
-        chosen = source.iloc[rows][list(names)].rename(columns=names)
-        return chosen.reset_index(drop=True).assign(rank=ranks)
+        return {name: earlier.get(name, name) for name in self.source.columns}
+
+
+def with_ranks(
+    source: Frame, rows: np.ndarray, ranks: np.ndarray, names: Mapping[str, str]
+) -> Frame:
+    """Some rows of a frame, with its columns under these `names`, and a last one of `ranks`."""
+    if isinstance(source, pl.DataFrame):
+        # Column by column, since Polars' own row selection hangs in a forked process.
+        places = pl.Series(rows.astype(np.uint32))
+        taken = {names[column.name]: column.gather(places) for column in source.get_columns()}
+        return pl.DataFrame({**taken, "rank": ranks})
+    chosen = source.take(rows)
+    chosen = chosen.copy(deep=False)  # Before pandas 3, it could warn of a change to `source`.
+    chosen.index = range(len(rows))
+    if any(old != new for old, new in names.items()):
+        chosen = chosen.rename(columns=names)
+    chosen["rank"] = ranks
+    return chosen
 
 
 class TableReader:
@@ -157,6 +173,7 @@ class TableReader:
             get ids of their own, so no other table can be matched with them.
         fitted_commas: The columns that a model's fit read with decimal commas. An unclear point in
             them is refused in the main table.
+        has_spaced_categories: Whether spaces separate categories, as they did in a model's fit.
     """
 
     sides_must_match = True
@@ -165,6 +182,7 @@ class TableReader:
     ranks_scores = True
     counts_applications = False
     fitted_commas: Sequence[str] = ()
+    has_spaced_categories = False
 
     def __init__(
         self,
@@ -188,10 +206,15 @@ class TableReader:
         self._main: pl.DataFrame | None = None
         self._read_sides(users, items)
 
+    @property
+    def main(self) -> pl.DataFrame:
+        """The first table that was read, before `derive`, `where` or any join."""
+        assert self._main is not None
+        return self._main
+
     def comma_columns(self, names: Sequence[str]) -> tuple[str, ...]:
         """Of these columns and their sources, those that were saved with decimal commas."""
-        assert self._main is not None
-        tables = [self._main, *self.saved_sides.values()]
+        tables = [self.main, *self.saved_sides.values()]
         columns = columns_among(tables, self.roles.sources_of(names))
         converted = self._converted & {column.name for column in columns}
         return tuple(sorted({*converted, *comma_columns(columns)}))
@@ -282,10 +305,16 @@ class TableReader:
             frame,
             names,
             roles,
-            users=self.users,
-            items=self.items,
+            users=self._side_to_join("user", frame, names, roles),
+            items=self._side_to_join("item", frame, names, roles),
             must_match=self.sides_must_match,
         )
+
+    def _side_to_join(
+        self, kind: EntityKind, frame: pl.DataFrame, names: Sequence[str], roles: Roles
+    ) -> pl.DataFrame | None:
+        """The side table from which `attach`, with these arguments, takes its columns."""
+        return self.users if kind == "user" else self.items
 
     def read(
         self,
@@ -343,6 +372,8 @@ class TableReader:
             candidates, item_ids = by_application(joined, candidates, found)
             has_repeats = repeats_items(candidates)
         key = key or ListKey.of(roles, found)
+        if self._is_request(candidates):  # One user's one request is one visit.
+            key = key._replace(user=None)
         if {*ORDER} & {*parts}:
             ranks = candidates.ranks if candidates.positions is None else candidates.positions
             if self.ranks_scores or has_repeats or not found.score:
@@ -373,6 +404,9 @@ class TableReader:
         if recurring := with_recurring_people(table.frame, table.candidates, roles, found):
             table = _narrowed(table, *recurring)
         return replace(table, candidates=_in_order(table.candidates, query_ids))
+
+    def _is_request(self, candidates: Candidates) -> bool:
+        return self.reads_requests and candidates.n_queries == 1
 
     def _read_sides(self, users: TableLike | None, items: TableLike | None) -> None:
         """Read those of the side tables that the reader does not have yet."""
@@ -457,12 +491,18 @@ class TableReader:
         segments = cross_columns(segment_columns, min_groups=0) if segment_columns else None
         if user_groups is not None:
             user_groups = groups_per_owner(user_groups, candidates.queries, query_ids, "user")
+        categories = None
+        if roles.category:
+            cells = column(roles.category, True)
+            categories = encode_categories(
+                category_text(cells, has_spaces=self.has_spaced_categories)
+            )
         return replace(
             candidates,
             groups=groups,
             segments=segments,
             user_groups=user_groups,
-            categories=encode_categories(column(roles.category, True)) if roles.category else None,
+            categories=categories,
         )
 
     def in_market(
@@ -488,6 +528,8 @@ class TableReader:
                 providers=items[provider] if provider else None,
                 capacities=items[capacity] if capacity else None,
             )
+        if self._is_request(candidates) and (listed is None or listed.capacities is None):
+            offered = _with_some_capacity(offered)
         catalogue, providers = read_catalogue(offered, listed)
         return replace(candidates, providers=providers, catalogue=catalogue)
 
@@ -528,6 +570,14 @@ class TableReader:
         # the columns must have been joined from it.
         were_joined = {*map(plain_name, names)} <= self._joined_columns
         return [side, opposite] if were_joined and not groups_named_in([side], names) else [side]
+
+
+def _with_some_capacity(offered: ItemColumns) -> ItemColumns:
+    """A table with no capacity at all is refused as a mistake, but one such list has no limits."""
+    column = offered.capacities
+    if column is None or len(stated_capacities(offered.codes, column)[0]):
+        return offered
+    return offered._replace(capacities=pl.Series(column.name, np.full(len(column), _NO_LIMIT)))
 
 
 def _as_given(source: TableLike, frame: pl.DataFrame, *, is_reshaped: bool) -> Frame:

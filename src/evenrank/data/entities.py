@@ -192,15 +192,20 @@ def attach_columns(
     return frame
 
 
+def described_by(kind: EntityKind, roles: Roles) -> list[str]:
+    """The attributes whose empty cells a side table fills, in a table that has them too."""
+    # The other side's table may have a column of the same name, about other people.
+    groups = roles.group if kind == "item" else roles.user_group
+    described = [*groups, *([roles.category] if kind == "item" and roles.category else [])]
+    return described + [name for name in roles.by if name not in (*roles.group, *roles.user_group)]
+
+
 def _completed_by(
     frame: pl.DataFrame, names: Sequence[str], side: pl.DataFrame, kind: EntityKind, roles: Roles
 ) -> pl.DataFrame:
     """The frame, with those of its columns `names` that describe this side completed from it."""
-    # The other side's table may have a column of the same name, about other people.
     groups = roles.group if kind == "item" else roles.user_group
-    described = [*groups, *([roles.category] if kind == "item" and roles.category else [])]
-    described += [name for name in roles.by if name not in (*roles.group, *roles.user_group)]
-    for name in described:
+    for name in described_by(kind, roles):
         if name not in names or not (column := lookup_column(side, name)):
             continue
         try:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe
 
 from evenrank.data.arrow_types import series_of
+from evenrank.data.names import one_as_text
 from evenrank.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -128,6 +129,8 @@ def categorical_columns(source: object) -> set[str]:
 
 def _cell_text(value: object) -> str | None:
     is_missing = value is None or (not isinstance(value, str) and str(value) in {"nan", "<NA>"})
+    if isinstance(value, float) and abs(value) < 2**53:  # As in a column of floats, 7.0 is `7`.
+        return one_as_text(value)
     return None if is_missing else str(value)
 
 

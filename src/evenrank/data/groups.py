@@ -349,7 +349,12 @@ def _encode_column(column: pl.Series, unknown: Sequence[str] | None) -> Groups:
 def _are_probabilities(spellings: Sequence[str]) -> bool:
     """Whether the values look like probabilities or percentages, and not only 0 and 1."""
     others = [text for text in map(str.strip, spellings) if not _CERTAIN.fullmatch(text)]
-    return bool(others) and all(map(_FRACTION.fullmatch, others))
+    return bool(others) and all(map(could_be_probability, others))
+
+
+def could_be_probability(text: str) -> bool:
+    """Whether a value is written like a fraction or a percentage."""
+    return _FRACTION.fullmatch(text.strip()) is not None
 
 
 def _cross(first: Groups, second: Groups) -> Groups:

@@ -96,7 +96,7 @@ def encode_ids(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     return _lookalikes_merged(codes, ids.gather(row_of_code))
 
 
-def _as_seen(text: pa.Array) -> pa.Array:
+def as_seen(text: pa.Array) -> pa.Array:
     """Normalise accents and no-break spaces, whose forms look alike. ASCII text is not copied."""
     is_beyond_ascii = pc.invert(pc.string_is_ascii(text)).fill_null(False)
     if not pc.any(is_beyond_ascii).as_py():
@@ -109,11 +109,11 @@ def _as_seen(text: pa.Array) -> pa.Array:
 
 
 def _lookalikes_merged(codes: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
-    """Merge ids that are equal under `_as_seen`, under that spelling. The others keep theirs."""
+    """Merge ids that are equal under `as_seen`, under that spelling. The others keep theirs."""
     if ids.dtype not in TEXT_TYPES:
         return codes, ids
     written = as_text(ids)
-    if (seen := _as_seen(written)) is written:
+    if (seen := as_seen(written)) is written:
         return codes, ids
     kinds = _codes_by_hashing(seen)
     has_twin = np.bincount(kinds)[kinds] > 1
@@ -194,7 +194,7 @@ def lookup_ids(known: pl.Series, wanted: pl.Series) -> np.ndarray:
     keys, known_keys = convert(wanted), convert(known)
     found = pc.index_in(keys, known_keys, skip_nulls=True)
     if found.null_count and not both_integers:
-        seen_keys, seen_known = _as_seen(keys), _as_seen(known_keys)
+        seen_keys, seen_known = as_seen(keys), as_seen(known_keys)
         if seen_keys is not keys or seen_known is not known_keys:
             found = pc.coalesce(found, pc.index_in(seen_keys, seen_known, skip_nulls=True))
     return np.array(found.fill_null(-1), dtype=np.int32)

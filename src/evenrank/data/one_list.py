@@ -14,7 +14,7 @@ from evenrank.data.roles import Roles
 from evenrank.errors import listing, option, public_error
 
 # A call to a running re-ranker with more rows than this is not taken for one request.
-_LONGEST_REQUEST = 5000
+LONGEST_REQUEST = 5000
 _BEYOND_CHANCE = math.log(1e-9)
 
 
@@ -36,23 +36,14 @@ def check_one_list(
         may_be_request: Whether the table may be one request to a running re-ranker. An id that
             some of its items happen to share must not stop that.
     """
-    if found.query or found.impression or not found.has_top:
-        return
-    may_be_request &= frame.height <= _LONGEST_REQUEST
-    fields = unnamed_fields(frame, _may_name_lists)
-    ids = [name for name in frame.columns if column_names.is_list(name) or _is_other_id(name)]
-    ids += [field.name for field in fields if not column_names.is_item_trait(field.name)]
-    ids += [name for name in usual_columns(frame, "item") if name not in ids]
-    ids = [name for name in ids if name != found.item or column_names.is_list(name)]
+    ids = possible_list_ids(frame, named, found)
     if not ids or _are_distinct(ranks):
         return
-    in_use = columns_named(frame, named)
-    frame = frame.hstack(fields)
+    may_be_request &= frame.height <= LONGEST_REQUEST
+    if fields := unnamed_fields(frame, _may_name_lists):
+        frame = frame.hstack(fields)
     possible = [
-        name
-        for name in ids
-        if name not in in_use
-        and _could_be_query(frame[name], may_be_request and not _is_list(name))
+        name for name in ids if _could_be_query(frame[name], may_be_request and not _is_list(name))
     ]
     if possible:
         raise public_error(
@@ -60,6 +51,19 @@ def check_one_list(
             f"apart; name it with {option('query')}. If all rows are one list, drop that column, "
             "or add a column 'query' with one value"
         )
+
+
+def possible_list_ids(frame: pl.DataFrame, named: Roles, found: Roles) -> list[str]:
+    """The columns and fields that `check_one_list` looks into, as their names alone decide."""
+    if found.query or found.impression or not found.has_top:
+        return []
+    fields = unnamed_fields(frame, _may_name_lists)
+    ids = [name for name in frame.columns if column_names.is_list(name) or _is_other_id(name)]
+    ids += [field.name for field in fields if not column_names.is_item_trait(field.name)]
+    ids += [name for name in usual_columns(frame, "item") if name not in ids]
+    ids = [name for name in ids if name != found.item or column_names.is_list(name)]
+    in_use = columns_named(frame, named) if ids else set()
+    return [name for name in ids if name not in in_use]
 
 
 def _may_name_lists(field: str) -> bool:

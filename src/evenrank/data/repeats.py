@@ -37,7 +37,7 @@ def merge_repeats(
     copy_of = np.empty(len(lists), np.intp)
     copy_of[best_first] = np.searchsorted(kept, best_first[is_first])[np.cumsum(is_first) - 1]
     merged = replace(lists.take(kept), is_click_event=None)
-    how = "the best-placed row of each was kept"
+    how = ""
     is_shown = np.ones(len(lists), bool)
     if lists.shown_at is not None:
         is_shown = np.isfinite(lists.shown_at)
@@ -50,9 +50,18 @@ def merge_repeats(
             ", with the mean of its labels. If one query's list was shown many times, name the "
             f"column that tells those times apart with {option('impression')}"
         )
-    if is_noted and (n_repeats := len(pairs) - len(kept) - np.count_nonzero(events)) > 0:
-        note(f"merged {n_repeats:,} rows that repeat an item within a query; {how}")
+    if is_noted:
+        note_repeats(len(pairs) - len(kept) - int(np.count_nonzero(events)), how)
     return kept, merged
+
+
+def note_repeats(count: int, more: str = "") -> None:
+    """Tell the user if any rows were merged. `more` goes on from the end of the sentence."""
+    if count > 0:
+        note(
+            f"merged {count:,} rows that repeat an item within a query; the best-placed row of "
+            f"each was kept{more}"
+        )
 
 
 def _mean(values: np.ndarray, copy_of: np.ndarray, counted: np.ndarray, none: float) -> np.ndarray:

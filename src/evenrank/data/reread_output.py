@@ -63,15 +63,25 @@ def note_unused_rank(frame: pl.DataFrame, lists: Candidates, found: Roles) -> No
     That output ends in a new column `rank`, and keeps the column that ordered it before.
     """
     named = found.position or found.rank or found.score
-    if frame.columns[-1] != "rank" or named in (None, "rank"):
-        return
-    ranks = frame["rank"].cast(pl.Float64, strict=False).to_numpy()
-    if run_against(ranks, lists.order, lists.queries):  # No re-ranker wrote such ranks.
-        return
-    by_rank = np.lexsort([-lists.order, ranks, lists.queries])
-    order, queries = lists.order[by_rank], lists.queries[by_rank]
-    if ((order[1:] > order[:-1]) & (queries[1:] == queries[:-1])).any():
+    if could_be_unused_rank(frame, found) and is_reordered(
+        frame["rank"], lists.order, lists.queries
+    ):
         note(
             f"lists are ordered by {named!r}, and column 'rank' orders them otherwise; if they "
             f"were re-ranked, give {option('rank', 'rank')}"
         )
+
+
+def could_be_unused_rank(frame: pl.DataFrame, found: Roles) -> bool:
+    """Whether the table ends in a column `rank`, and is ordered by another."""
+    named = found.position or found.rank or found.score
+    return frame.columns[-1] == "rank" and named not in (None, "rank")
+
+
+def is_reordered(column: pl.Series, order: np.ndarray, queries: np.ndarray) -> bool:
+    """Whether a column of ranks could be a re-ranker's, and departs from the lists' `order`."""
+    ranks = column.cast(pl.Float64, strict=False).to_numpy()
+    by_rank = np.lexsort([-order, ranks, queries])
+    ranked, lists = order[by_rank], queries[by_rank]
+    departs = ((ranked[1:] > ranked[:-1]) & (lists[1:] == lists[:-1])).any()
+    return bool(departs) and not run_against(ranks, order, queries)

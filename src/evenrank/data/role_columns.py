@@ -11,7 +11,7 @@ from evenrank.data import column_names
 from evenrank.data.columns import lookup_column, named_column, plain_name, usual_columns
 from evenrank.data.ids import are_distinct_integers, distinct_text, distinct_values
 from evenrank.data.rivals import guess_column
-from evenrank.data.roles import Roles
+from evenrank.data.roles import ORDER, Roles
 from evenrank.data.runs import is_constant_within
 from evenrank.errors import InputError, listing, option
 
@@ -44,6 +44,19 @@ def find_roles(frame: pl.DataFrame, roles: Roles, *wanted: str) -> Roles:
             usual = _possible_queries(usual)
         found[role] = guess_column(frame, role, usual, roles)
     return roles.without(*found).overridden(found)
+
+
+def has_rivals(frame: pl.DataFrame, roles: Roles) -> bool:
+    """Whether `find_roles` could need the cells, and not just the names, for ids and order."""
+    named = {role: getattr(roles, role) for role in ("item", *ORDER)}
+    named["query"] = roles.query or roles.user or roles.impression
+    usual = {role: list(usual_columns(frame, role)) for role in named if not named[role]}
+    if roles.score or roles.rank:  # The other is then not guessed.
+        usual = {role: names for role, names in usual.items() if role not in ORDER}
+    if usual.get("score"):
+        usual["score"] += _final_scores(frame, roles)
+    usual["query"] = _possible_queries(usual.get("query", []))
+    return any(len(names) > 1 for names in usual.values())
 
 
 def without_absent(frame: pl.DataFrame, roles: Roles, *optional: str) -> Roles:

@@ -122,6 +122,17 @@ def check_showings(
     raise public_error(f"{what}, as in several lists or showings; {advice}")
 
 
+def signs_of_visits(frame: pl.DataFrame, found: Roles) -> tuple[list[str], list[str]]:
+    """The unread columns that could part a list into visits: by their ids, and by their times."""
+    unread = [name for name in frame.columns if name not in found.columns().values()]
+    return list(filter(_is_visit, unread)), list(filter(column_names.is_time, unread))
+
+
+def are_few_repeats(n_repeats: int, n_shown: int) -> bool:
+    """Whether so many repeats among one list's unmasked rows cannot make most of its items move."""
+    return n_repeats < _FEWEST_MOVED or 2 * n_repeats <= n_shown - n_repeats
+
+
 def most_have_moved(lists: Candidates, values: np.ndarray) -> bool:
     """Whether the items whose rows differ in their `values` make up most of their lists."""
     return _most_have_moved(lists, _Places.of(lists, values, True))

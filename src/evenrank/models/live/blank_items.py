@@ -7,6 +7,8 @@ and each restart counts an item anew, which errs toward doubt.
 
 from collections.abc import Collection
 
+from evenrank.data.names import one_as_text
+
 # With more items than this, chance alone seldom makes the blanks differ plainly.
 _MOST_IDS = 20_000
 
@@ -37,6 +39,6 @@ class BlankItems:
         if not self._are_items:
             return len(blank)
         before = len(self._ids)
-        self._ids.update(blank)
-        self._are_items = self._ids.isdisjoint(known)
+        self._ids.update(map(one_as_text, blank))
+        self._are_items = not self._ids or self._ids.isdisjoint(map(one_as_text, known))
         return len(self._ids) - before if self._are_items else len(blank)

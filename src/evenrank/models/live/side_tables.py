@@ -1,10 +1,10 @@
 """A live model's side tables, in which a list's attributes are looked up by id.
 
 A table is indexed once, when it is first needed. After that, a look-up or a change of some items
-takes time in proportion to those alone. Capacities are not looked up, as the catalogue has them.
+takes time in proportion to those alone. A capacity is found blank, as the catalogue has it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from enum import Enum
 from itertools import repeat
 
@@ -16,7 +16,7 @@ from evenrank.data.candidate_table import TableReader
 from evenrank.data.categories import category_text
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import EntityKind, side_key
-from evenrank.data.ids import as_text, encode_ids
+from evenrank.data.ids import as_list_of_text, as_text, encode_ids
 from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError
@@ -70,7 +70,7 @@ class SideTable:
         """Each row's attribute, and then UNLISTED. An id's last row speaks for all its rows."""
         if (cells := self._cells.get((key, name))) is None:
             rows, height = self._rows_by_id(key), self.frame.height
-            column = lookup_column(self.frame, name)
+            column = name != self._roles.capacity and lookup_column(self.frame, name)
             cells = [
                 *(_texts(self.frame[column], name, self._roles) if column else [None] * height)
             ]
@@ -121,6 +121,11 @@ class SideTables:
         self.users: SideTable | None = None
         self.items: SideTable | None = None
 
+    @property
+    def layout(self) -> Hashable:
+        """Stays equal for as long as the same attributes are looked up in the same tables."""
+        return self.users, self.items, tuple(self.items.changes) if self.items else ()
+
     def with_tables(self, reader: TableReader, *, keeps_changes: bool = False) -> "SideTables":
         """With the reader's tables. A new one of items drops the changes, unless told not to."""
         sides, roles = SideTables(reader.roles), reader.roles
@@ -160,10 +165,9 @@ class SideTables:
     def take_item_cells(self, cells: ItemCells) -> None:
         """Apply what `item_cells` gave, here or on another replica."""
         roles, table = self._roles, self._of_items()
-        # Unless the table has providers, the catalogue alone speaks for them.
-        stated = {name for row in cells.values() for name in row} - {roles.provider}
-        names = [name for name in looked_up(roles) if name in stated or table.has(name)]
-        if names:
+        stated = {roles.capacity, *(name for row in cells.values() for name in row)}
+        names = [name for name in roles.attributes if name in stated or table.has(name)]
+        if cells and names:
             table.change(table.key(roles.item or "item"), cells, names)
 
     def _of_items(self) -> SideTable:
@@ -185,7 +189,7 @@ def id_keys(ids: pl.Series) -> list[str]:
     if texts.null_count:
         encode_ids(ids)  # This raises the usual error.
     is_plain = pc.and_(pc.string_is_ascii(texts), pc.invert(pc.ascii_is_space(texts)))
-    keys = texts.to_numpy(zero_copy_only=False).tolist()
+    keys = as_list_of_text(ids)
     return keys if pc.all(is_plain).as_py() else list(map(id_key, keys))
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
@@ -20,7 +21,7 @@ from evenrank.kernels.rerank import hash_texts
 from evenrank.kernels.sorting import sort_order
 from evenrank.models.reranker.slots import draws_for
 
-_PAIRING = np.uint64(0x9E3779B97F4A7C15)
+PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
 
 def goes_by_rank(lists: Candidates) -> bool:
@@ -62,7 +63,7 @@ def with_effective_scores(
     if has_large(scores):
         lists = replace(lists, fine_scores=_fine_scores(table, by_rank))
     items = _places(lists) if table.item_ids is None else _hashes(table.item_ids)[lists.items]
-    keys = _hashes(table.query_ids)[lists.queries] * _PAIRING + items
+    keys = _hashes(table.query_ids)[lists.queries] * PAIRING + items
     if not by_rank and ranks is not None:
         # Deal tied rows' keys anew, so that a better rank has a higher draw and more jitter.
         draws = draws_for(keys, seed)
@@ -107,9 +108,13 @@ def _places(lists: Candidates) -> np.ndarray:
 
 def _hashes(ids: pl.Series) -> np.ndarray:
     """A hash of each id's text, which is the same in any table and for any type of column."""
-    texts = as_text(ids)
+    return text_hashes(as_text(ids))
+
+
+def text_hashes(texts: pa.Array) -> np.ndarray:
+    """uint64[texts], a hash of each of these large strings."""
     _, starts, content = texts.buffers()
-    hashes = np.empty(len(ids), np.uint64)
+    hashes = np.empty(len(texts), np.uint64)
     starts = np.frombuffer(starts, np.int64)[texts.offset :]
     hash_texts(starts.copy(), np.frombuffer(content or b"", np.uint8).copy(), hashes)
     return hashes

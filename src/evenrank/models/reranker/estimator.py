@@ -198,9 +198,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         """
         state = fitted_state(self)
         users, items = with_sheet(users, sheet), with_sheet(items, sheet)
-        reader = TableReader(state.roles, users, items, reads_requests=True)
-        reader.chooses_order = state.by_rank
-        reader.expect_commas(state.comma_columns)
+        reader = state.reader(state.roles, users, items)
         source = with_sheet(with_header(candidates, columns), sheet, is_main=True)
         table = reader.read(source, ORDER)
         return table.ranked(*state.choose(table, self.n_jobs))

@@ -8,8 +8,11 @@ from itertools import compress
 import numpy as np
 
 from evenrank import reasons
-from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
+from evenrank.data.categories import is_spaced
+from evenrank.data.columns import named_column
+from evenrank.data.frames import TableLike
 from evenrank.data.groups import (
     UNKNOWN,
     Groups,
@@ -64,6 +67,7 @@ class FittedReranker:
         certificate: The test of the offsets on held-out lists, if one was asked for.
         was_given_target: Whether the target came as `target=`, and not as keywords alone.
         comma_columns: The columns that it needs and that were text with decimal commas.
+        has_spaced_categories: Whether spaces separated its categories, and so do in new lists.
     """
 
     offsets: Offsets
@@ -75,6 +79,7 @@ class FittedReranker:
     certificate: Certificate | None = None
     was_given_target: bool = False
     comma_columns: tuple[str, ...] = ()
+    has_spaced_categories: bool = False
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -123,8 +128,19 @@ class FittedReranker:
             comma_columns=table.reader.comma_columns(
                 [*roles.attributes, *filter(None, [table.roles.score, table.roles.rank])]
             ),
+            has_spaced_categories=has_spaced_categories(table, roles),
         )
         return state, state._with_order(result)
+
+    def reader(
+        self, roles: Roles, users: TableLike | None = None, items: TableLike | None = None
+    ) -> TableReader:
+        """A reader of new lists with these columns, which reads their cells as the fit did."""
+        reader = TableReader(roles, users, items, reads_requests=True)
+        reader.chooses_order = self.by_rank
+        reader.has_spaced_categories = self.has_spaced_categories
+        reader.expect_commas(self.comma_columns)
+        return reader
 
     def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
         """Re-rank new lists with the offsets, and measure all that this reaches and costs."""
@@ -212,6 +228,11 @@ def _certified(
     for warning in result.certificate.warnings if result.certificate else ():
         warnings.warn(warning, stacklevel=5)
     return result
+
+
+def has_spaced_categories(table: CandidateTable, roles: Roles) -> bool:
+    """Whether `roles` has categories, and the table's column of them is separated by spaces."""
+    return bool(roles.category and is_spaced(named_column(table.frame, roles.category)))
 
 
 def list_roles(target: Target) -> Roles:

@@ -29,6 +29,7 @@ class RerankerRecord(ModelRecord):
     certificate: CertificateRecord | None
     was_given_target: bool = False
     comma_columns: list[str] | None = None
+    has_spaced_categories: bool = False
 
     @classmethod
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
@@ -46,6 +47,7 @@ class RerankerRecord(ModelRecord):
             certificate=CertificateRecord.of(state.certificate) if state.certificate else None,
             was_given_target=state.was_given_target,
             comma_columns=list(state.comma_columns) or None,
+            has_spaced_categories=state.has_spaced_categories,
         )
 
     def restore(self, arrays: ArrayReader) -> FittedReranker:
@@ -72,4 +74,5 @@ class RerankerRecord(ModelRecord):
             certificate=certificate,
             was_given_target=self.was_given_target,
             comma_columns=tuple(self.comma_columns or ()),
+            has_spaced_categories=self.has_spaced_categories,
         )
