@@ -51,6 +51,7 @@ class OffsetsRecord(Record):
     is_listed: bool
     set_aside: list[SetAsideRecord]
     independent_rows: Annotated[Number, Field(gt=0)] | None = None
+    group_sizes: dict[str, Count] | None = None
 
     @classmethod
     def of(cls, offsets: Offsets, arrays: ArrayWriter) -> Self:
@@ -78,6 +79,7 @@ class OffsetsRecord(Record):
             is_listed=catalogue.is_listed,
             set_aside=set_aside_records(offsets.set_aside),
             independent_rows=offsets.independent_rows,
+            group_sizes=offsets.group_sizes or None,
         )
 
     def restore(self, arrays: ArrayReader, target: Target) -> Offsets:
@@ -92,6 +94,7 @@ class OffsetsRecord(Record):
             seed=self.seed,
             set_aside=restore_set_aside(self.set_aside),
             independent_rows=self.independent_rows,
+            group_sizes=self.group_sizes or {},
         )
         # The target says which tables there are, and the catalogue how wide two of them are.
         offsets = replace(offsets, catalogue=self._catalogue(arrays, set(offsets.shapes())))
