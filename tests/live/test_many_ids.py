@@ -12,7 +12,7 @@ from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import Names, id_key
 
-PLAIN = ["a", "A", "7", "007", " a", "None", "b c", "caf\u00e9", "", " "]
+PLAIN = ["a", "A", "7", "007", " a", "None", "b c", "caf\u00e9", "", " ", "a\0", "a\0A", "\0"]
 ODD = [*PLAIN, 7, 8.0, 1.5, None, np.nan, "cafe\u0301", "b\u00a0c", "\u00a0", ["x", "y"]]
 
 
@@ -36,6 +36,16 @@ def test_a_table_that_is_read_again_keeps_its_codes():
     longer = pl.Series([*range(3000), 5, 9000, None])
     assert ids.column_codes(longer).tolist() == [*range(3000), 5, 3000, -1]
     assert ids.column_codes(longer.head(2500).reverse()).tolist() == [*range(2500)][::-1]
+
+
+def test_ids_that_are_forgotten_leave_all_others_to_be_found():
+    rng, ids, expected = np.random.default_rng(2), IdNames("items", 10_000), {}
+    for _ in range(100):
+        values = rng.integers(5000, size=60).tolist()
+        assert ids.codes(values).tolist() == [expected.setdefault(v, len(expected)) for v in values]
+        ids.truncate(len(ids) - 20)
+        expected = dict(list(expected.items())[:-20])
+    assert ids.find(range(5000)).tolist() == [expected.get(value, -1) for value in range(5000)]
 
 
 def test_ids_past_the_limit_or_not_unicode_are_refused_and_none_is_kept():

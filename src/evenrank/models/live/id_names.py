@@ -1,8 +1,9 @@
 """Codes for the ids of items and providers, of which there may be millions."""
 
+import copy
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import compress, count, islice, repeat
+from itertools import compress, islice
 from typing import Any, overload
 
 import numpy as np
@@ -11,10 +12,8 @@ import polars as pl
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import NO_BREAK_SPACES, as_list_of_text
 from evenrank.limits import check_limit
+from evenrank.models.live.id_table import IdTable
 from evenrank.models.live.names import Names, id_key, name_as_text
-
-# More ids than this are a table's, and not one request's.
-_MANY = 2000
 
 
 class IdNames(Names):
@@ -26,26 +25,31 @@ class IdNames(Names):
 
     def __init__(self, what: str, limit: int) -> None:
         super().__init__(what, limit, id_key)
+        self._table = IdTable()
 
     def code(self, value: object) -> int:
-        return self._find(value)
+        return int(self.codes([value])[0])
 
     def codes(self, values: Sequence[object]) -> np.ndarray:
-        if isinstance(values, KnownIds) and not len(self):
-            return self._copy(values)
-        values = _with_numbers_spelt(values)
-        if len(values) < _MANY:
-            try:
-                return np.fromiter(map(self._codes.__getitem__, values), np.int32, len(values))  # type: ignore[arg-type]
-            except (KeyError, TypeError):
-                pass
-        texts, keys = self._texts_and_keys(values)
-        codes = self._look_up(keys)
-        if (is_new := codes == UNKNOWN).any():
-            marks = is_new.tolist()
-            new_keys = list(compress(keys, marks))
-            new_texts = new_keys if keys is texts else list(compress(texts, marks))
-            codes[is_new] = self._add(new_texts, new_keys)
+        if isinstance(values, KnownIds):
+            return self._take_in(values)
+        if (codes := self._find_as_typed(values)) is not None:
+            return codes
+        (texts, keys), before = self._texts_and_keys(values), len(self)
+        try:
+            codes = self._table.codes(keys, adds=True)
+            check_limit(self.what, len(self._table), self.limit)
+            if len(self._table) == before + len(keys):
+                self.keys += keys
+                self.names += texts
+            elif len(self._table) > before:
+                highest = np.maximum.accumulate(np.append(before - 1, codes))
+                is_first = (codes > highest[:-1]).tolist()
+                self.keys += compress(keys, is_first)
+                self.names += compress(texts, is_first)
+        except BaseException:
+            self._cut(before)
+            raise
         return codes
 
     def column_codes(self, column: pl.Series) -> np.ndarray:
@@ -54,14 +58,48 @@ class IdNames(Names):
 
     def find(self, values: Sequence[object]) -> np.ndarray:
         """As `codes`, but an id that is not known is UNKNOWN, and is not added."""
-        return self._look_up(self._texts_and_keys(_with_numbers_spelt(values))[1])
+        if (codes := self._find_as_typed(values)) is not None:
+            return codes
+        return self._table.codes(self._texts_and_keys(values)[1], adds=False)
 
     def known(self) -> "KnownIds":
         return KnownIds(self)
 
-    def _texts_and_keys(self, values: Sequence[object]) -> tuple[list[str], list[str]]:
+    def truncate(self, count: int) -> None:
+        if count < len(self):
+            self._cut(count)
+
+    def _take_in(self, known: "KnownIds") -> np.ndarray:
+        """`codes` for another coder's ids. After a restart or a reload, it has them in order."""
+        count, names = len(known), known[:]
+        if not len(self) and count <= self.limit:
+            self._table = copy.deepcopy(known.coder._table)
+            self._table.truncate(count)
+            self.names, self.keys = names, known.coder.keys[:count]
+        return (
+            np.arange(count, dtype=np.int32) if self.names[:count] == names else self.codes(names)
+        )
+
+    def _cut(self, count: int) -> None:
+        self._table.truncate(count)
+        del self.names[count:], self.keys[count:]
+
+    def _find_as_typed(self, values: Sequence[Any]) -> np.ndarray | None:
+        """The codes, if all values are missing, or all are known keys as typed. Else None."""
+        if not len(values) or (values[0] is None and values.count(None) == len(values)):
+            return np.full(len(values), UNKNOWN, np.int32)
+        if not self.keys:
+            return None
+        if _are_whole_numbers(values):
+            return self._table.find_all(b"%d\0" * len(values) % tuple(values), len(values))
+        try:
+            return self._table.find_all(("\0".join(values) + "\0").encode(), len(values))
+        except (TypeError, UnicodeEncodeError):
+            return None
+
+    def _texts_and_keys(self, values: Sequence[Any]) -> tuple[list[str], list[str]]:
         """Each id as text, and its key. They are one list if no id has to be normalised."""
-        texts: list[Any] = values if isinstance(values, list) else list(values)
+        texts = list(map(repr, values) if _are_whole_numbers(values) else values)
         try:
             joined = "\n".join(texts)
             joined.encode()
@@ -72,45 +110,9 @@ class IdNames(Names):
             unicodedata.is_normalized("NFC", joined)
             and not any(space in joined for space in NO_BREAK_SPACES)
         )
-        return texts, texts if is_normal else list(map(id_key, texts))
-
-    def _look_up(self, keys: list[str]) -> np.ndarray:
-        """int32[keys], the code of each, or UNKNOWN."""
-        # A table that is read again has its ids in the same order, and comparing beats hashing.
-        shared = min(len(keys), len(self))
-        if keys[:shared] != self.keys[:shared]:
-            return np.fromiter(map(self._codes.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
-        codes = np.full(len(keys), UNKNOWN, np.int32)
-        codes[:shared] = np.arange(shared)
-        if shared:
-            codes[shared:] = np.fromiter(map(self._codes.get, keys[shared:], repeat(UNKNOWN)), int)
-        return codes
-
-    def _add(self, texts: list[str], keys: list[str]) -> np.ndarray:
-        """The codes of ids that are not yet known. They may repeat, and a blank one gets none."""
-        first = len(self)
-        added = dict(zip(keys, count(first)))
-        codes = np.arange(first, first + len(keys))
-        if len(added) < len(keys) or not all(map(str.strip, keys)):
-            added = dict(zip(filter(str.strip, added), count(first)))
-            codes = np.fromiter(map(added.get, keys, repeat(UNKNOWN)), np.int32, len(keys))
-        check_limit(self.what, first + len(added), self.limit)
-        self.keys += added
-        if keys is texts:
-            self.names += added
-        else:
-            first_spellings = dict(zip(reversed(keys), reversed(texts), strict=True))
-            self.names += map(first_spellings.__getitem__, added)
-        self._codes |= added
-        return codes
-
-    def _copy(self, known: "KnownIds") -> np.ndarray:
-        """Start from another's ids. To copy its dictionary is far quicker than to build one."""
-        self._codes = known.coder._codes.copy()
-        while len(self._codes) > len(known):
-            self._codes.popitem()
-        self.names, self.keys = known[:], known.coder.keys[: len(known)]
-        return np.arange(len(self), dtype=np.int32)
+        if is_normal and not any(map(str.isspace, texts)):
+            return texts, texts
+        return texts, list(map(id_key, texts))
 
 
 class KnownIds(Sequence[str]):
@@ -141,11 +143,10 @@ class KnownIds(Sequence[str]):
 
 
 def _as_id(value: object, what: str) -> str:
+    if value is None:
+        return ""
     return value if type(value) is str and value.isascii() else name_as_text(value, what)
 
 
-def _with_numbers_spelt(values: Sequence[object]) -> Sequence[object]:
-    """The ids as text if all are whole numbers, and else as they are."""
-    if len(values) and type(values[0]) is int and set(map(type, values)) == {int}:
-        return list(map(repr, values))
-    return values
+def _are_whole_numbers(values: Sequence[object]) -> bool:
+    return bool(len(values)) and type(values[0]) is int and set(map(type, values)) == {int}

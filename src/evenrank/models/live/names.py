@@ -21,7 +21,11 @@ def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
     """`array` padded with `fill` to at least `size`. It doubles, so growth is amortised."""
     if size <= len(array):
         return array
-    return np.append(array, np.full(max(size - len(array), len(array)), fill, array.dtype))
+    larger = np.zeros(max(size, 2 * len(array)), array.dtype)  # Zeros take no memory until written.
+    larger[: len(array)] = array
+    if fill:
+        larger[len(array) :] = fill
+    return larger
 
 
 def id_key(text: str) -> str:
@@ -158,9 +162,9 @@ class Names(_Coder):
 
     def truncate(self, count: int) -> None:
         """Forget all but the first `count` names, to undo a call that failed."""
-        if count < max(len(self.names), len(self.keys)):  # An interrupt may come between the two.
+        if count < len(self):
             for key in self.keys[count:]:
-                self._codes.pop(key, None)
+                del self._codes[key]
             del self.names[count:], self.keys[count:]
             self._seen.clear()
 
