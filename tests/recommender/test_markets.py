@@ -353,8 +353,9 @@ def test_the_command_meets_and_audits_a_market(cli, market_files):
     lists, found = shown(load("model")), json.loads(run.out)["audit"]["findings"]
     assert run.status == 0
     floor = next(check for check in found if check["metric"] == "provider_floor")
-    assert (floor["n"], floor["value"]) == (12, pytest.approx(least_served(lists)))
-    assert min(map(least_served, lists.partition_by("age"))) >= 0.5
+    on_offer = GOODS.filter(pl.col("places").ne_missing(0))
+    assert (floor["n"], floor["value"]) == (12, pytest.approx(least_served(lists, on_offer)))
+    assert min(least_served(part, on_offer) for part in lists.partition_by("age")) >= 0.5
     assert "new0" in cli("recommend", "model").out
 
 

@@ -108,5 +108,5 @@ def _segments_below_floor(
         dispersion = max(np.square(together).sum() / max(together.sum(), 1), 1)
         owed = floor.floor * shares * len(chosen)
         p_values = gammaincc(slots / dispersion + 1, owed / dispersion)
-        if (p_values[shares > 0] < alpha / max(np.count_nonzero(shares), 1)).any():
+        if (p_values[shares > 0] < alpha / max(int(np.count_nonzero(shares)), 1)).any():
             yield segment

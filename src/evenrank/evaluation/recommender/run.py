@@ -250,5 +250,5 @@ def _note_cold_starts(data: Interactions, split: Split) -> None:
 def _item_coverage(system: System, market: Marketplace) -> float:
     """The share of the items on offer that a fold's lists hold, as a mean over the folds."""
     on_offer = np.setdiff1d(np.arange(len(market.items)), closed_items(market))
-    shown = [np.count_nonzero(np.isin(on_offer, lists.items)) for lists in system.lists]
+    shown = [int(np.isin(on_offer, lists.items).sum()) for lists in system.lists]
     return mean_or_nan(shown) / (len(on_offer) or np.nan)
