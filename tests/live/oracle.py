@@ -125,15 +125,21 @@ class Oracle:
                     found = self.ratio(*bound, ahead=at + 0.25)[user] + lift
                 row["slots"] += found
 
+    def offers(self):
+        """Each provider's items, or 1 under equal shares."""
+        sizes = Counter(self.owners.values())
+        return dict.fromkeys(sizes, 1) if self.target["provider_shares"] == "equal" else sizes
+
     def price_providers(self, scope, rows):
-        sizes, f = Counter(self.owners.values()), self.settled
-        for row in rows if self.target["provider_floor"] else ():
-            share = sizes[row["seller"]] / len(self.owners)
-            share = 1 / len(sizes) if self.target["provider_shares"] == "equal" else share
-            due = self.target["provider_floor"] * share * self.fading[scope, "all", "slots"]
+        sizes, f, floor = self.offers(), self.settled, self.target["provider_floor"]
+        for row in rows if floor else ():
+            due = floor * self.fading[scope, "fair", row["seller"]]
+            from_start = floor * sizes[row["seller"]] * self.fading[scope, "for one item"]
             slack = self.fading[scope, "seller", row["seller"]] - due
-            width = max(0.5, 0.6 * (due / f) ** 0.5)
-            row["slots"] += price(f - slack / width - 5 * (1 - f))
+            width = 0.6 * (due / f) ** 0.5
+            if due < from_start:
+                width = min(width, 0.1 * due / f / (1 - due / from_start))
+            row["slots"] += price(f - slack / max(0.5, width) - 5 * (1 - f))
 
     def choose(self, rows):
         """By brute force."""
@@ -158,6 +164,10 @@ class Oracle:
         totals, user = self.fading, rows[0]["gender"]
         totals[scope, "users", user] += 1
         totals.update((scope, "rows", row["team"]) for row in rows)
+        sizes = self.offers()
+        totals[scope, "for one item"] += len(chosen) / sum(sizes.values())
+        for seller, size in sizes.items():
+            totals[scope, "fair", seller] += len(chosen) * size / sum(sizes.values())
         for at, row in enumerate(chosen):
             for kind, amount in [("slots", 1), ("exposure", 1 / math.log2(2 + at))]:
                 totals[scope, kind, row["team"]] += amount

@@ -171,4 +171,5 @@ def test_a_reloaded_live_file_brings_the_providers_of_its_fit(reopened):
     state.answer([2, 1], item=[1, 2], provider=["a", "b"])
     floor.fit(ROWS, provider="seller", items=sellers("a", "b", "c"))
     take_in(state, reopened(floor.live()))
+    state.answer([2, 1], item=[1, 2], provider=["a", "b"])
     assert (state.checks[0].group, state.checks[0].verdict) == ("c", "fail")

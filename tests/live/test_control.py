@@ -33,7 +33,8 @@ def test_the_lists_are_those_of_the_law_in_plain_python(target, more):
 @pytest.mark.parametrize("by", [(), "family"])
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_target_is_met_and_a_fit_judges_the_lists_alike(name, by):
-    table, live = stream(2, lists=600), start(name, 200, by=by)
+    table = stream(2, lists=600)
+    live = start(name, 200, by=by, items=table.select("item", "seller").unique("item").sort("item"))
     lists = live.transform(table)
     assert live.satisfied_
     # A fit leaves lists that meet its target as they are, and so measures these.

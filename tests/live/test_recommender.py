@@ -46,9 +46,13 @@ def test_the_target_holds_on_skewed_traffic_by_a_plain_count(model):
     live = model.live(130)
     lists, teams = np.array(lists_of(live, TRAFFIC)), np.array(TRAFFIC) % 2
     rates = [[(lists[teams == team] % 2 == kind).mean() for team in (0, 1)] for kind in (0, 1)]
+    # An item leaves its provider's share with the list that spends it.
+    is_shown = (lists[:, :, None] == ITEMS).any(axis=1)
+    offers = (is_shown.cumsum(axis=0) - is_shown < 90).reshape(-1, 12, 5).sum(axis=2)
+    fair = 4 * (offers / offers.sum(axis=1, keepdims=True)).sum(axis=0)
     counted = [
         *(min(pair) / max(pair) for pair in rates),
-        np.bincount(lists.ravel() // 5, minlength=12).min() / (lists.size / 12),
+        (np.bincount(lists.ravel() // 5, minlength=12) / fair).min(),
         np.bincount(lists.ravel()).max() / 90,
         max(max(Counter(items // 5).values()) for items in lists),
         1,

@@ -34,7 +34,7 @@ def test_every_array_is_checked_behind_a_valid_checksum(saved):
     stored = read_model(saved)
     for name, array in stored.arrays.items():
         wrong = [np.append(array, array.dtype.type(1)), array.astype(np.float32)]
-        if array.size and array.dtype != np.uint8 and "strain" not in name:
+        if array.size and array.dtype != np.uint8 and not name.endswith(("strain", "settled")):
             wrong.append(np.full_like(array, -5))
         for damaged in wrong:
             save_model(saved, stored.kind, stored.fields, stored.arrays | {name: damaged})

@@ -72,7 +72,7 @@ def test_a_second_provider_of_an_item_is_owed_its_share():
     other = table[:1].with_columns(
         query=pl.lit(-1, pl.Int64), seller=pl.lit("second"), score=-np.inf
     )
-    assert after(pl.concat([table, other]), "floors").checks_[0]["group"] == "second"
+    assert after(pl.concat([other, table]), "floors").checks_[0]["group"] == "second"
 
 
 def test_rows_stand_for_items_that_have_no_ids():

@@ -143,6 +143,7 @@ class Check:
         small: Whether one of its groups is flagged as small.
         before: The same figure before re-ranking. NaN if there is none.
         outside: For a limit, how many of the `n` providers, items or lists break it.
+        left_short: For a live floor, how many more providers were short of it when they left.
         fewest: For a counted ratio, the size of the smaller of `group` and `versus`.
         undefined: The reason to give if the value is not finite. The default is the metric's own.
         doubt: Why it cannot pass, whatever its value. It can still fail.
@@ -164,6 +165,7 @@ class Check:
     small: bool = False
     before: float = math.nan
     outside: int | None = None
+    left_short: int = 0
     fewest: int | None = None
     undefined: Reason | None = None
     doubt: Reason | None = None
@@ -200,7 +202,7 @@ class Check:
             return self.doubt
         if self.interval is not None and math.isinf(self.interval[1]):
             return reasons.no_upper_bound(self._why_undefined())
-        return None
+        return reasons.left_short(self.left_short) if self.left_short else None
 
     def _why_undefined(self) -> Reason:
         return self.undefined or reasons.by_definition(METRICS[self.metric].undefined)
@@ -247,8 +249,9 @@ class Check:
         return self.bound.high if is_over else self.bound.required
 
     def record(self) -> dict[str, Any]:
-        """An entry of a model's `checks_`: the fields of its finding, and `required`."""
-        return {**self.finding.to_dict(), "required": self.required}
+        """An entry of a model's `checks_`: its finding, `required` and any `left_short`."""
+        record = {**self.finding.to_dict(), "required": self.required}
+        return record | {"left_short": self.left_short} if self.left_short else record
 
 
 def _identity(figure: Check | Finding) -> Identity:

@@ -31,7 +31,8 @@ class Counts:
         attribute: The column that the names come from.
         segments: The first axis; `(None,)` for all the lists together.
         categories: The second axis; `(None,)` unless the constraint goes by category.
-        set_aside: Marks the groups that are too small to take part in a ratio; broadcast too.
+        set_aside: Marks the groups that are too small to take part in a ratio, or the providers
+            that have left a live catalogue; broadcast too.
         offered: [name], each one's candidates, where a name could be one that never occurred.
         truncation: By segment, how much of its lists may have been cut to their top k. None if
             the user vouches for them, or if truncation cannot flatter the constraint.

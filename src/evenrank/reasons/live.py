@@ -66,3 +66,13 @@ def no_row_has_segment(column: str) -> Reason:
 def no_chosen_capacity(column: str | int | None) -> Reason:
     """No item that was served has a value in the `column` of capacities."""
     return Reason("no_chosen_capacity", {"column": str(column)})
+
+
+declare(
+    "left_short", "it leaves out {providers:,} of the providers, which left short of their floor"
+)
+
+
+def left_short(providers: int) -> Reason:
+    """So many providers have nothing on offer any more, and had not got what they were due."""
+    return Reason("left_short", {"providers": providers})

@@ -110,13 +110,18 @@ class ProviderFloor(TalliedConstraint):
         if not len(slots):
             return [replace(blank, undefined=reasons.NO_ITEM_HAS_PROVIDER)]
         shares = counts.sizes_at(segment, category)
+        has_left = counts.set_aside_at(segment, category)
+        # Not by `at_least`, as slots that fade under a window are no whole numbers.
+        is_short = slots < self.floor * shares * total * (1 - 1e-13)
+        blank = replace(blank, left_short=int(np.count_nonzero(is_short & has_left)))
+        if not blank.doubt and unowned_fall_short(slots, shares, total, self.floor):
+            blank = replace(blank, doubt=reasons.UNOWNED_FALL_SHORT)
+        shares = np.where(has_left, 0, shares)
         if not shares.any():
             return [replace(blank, undefined=reasons.NO_PROVIDER_ON_OFFER)]
         rates = served(slots, shares, total)
         worst = int(rates.argmin())
-        short = int(np.count_nonzero(slots < at_least(self.floor * shares * total)))
-        if not blank.doubt and unowned_fall_short(slots, shares, total, self.floor):
-            blank = replace(blank, doubt=reasons.UNOWNED_FALL_SHORT)
+        short = int(np.count_nonzero(is_short & ~has_left))
         return [
             replace(
                 blank,

@@ -16,6 +16,7 @@ from evenrank.kernels.live.counting import (
     count_truncation,
     count_unknown_groups,
 )
+from evenrank.kernels.live.dues import count_dues
 from evenrank.kernels.live.multipliers import ViolatedBounds, add_strain
 from evenrank.kernels.live.offsets import (
     TO_LEASE,
@@ -245,6 +246,19 @@ def _lacks_lease(rows: StreamRows, catalogue: ItemFacts, chosen: np.ndarray) -> 
     return lacks
 
 
+@leaf
+def _sells_out(
+    params: ControllerParams, catalogue: ItemFacts, rows: StreamRows, chosen: np.ndarray
+) -> bool:
+    """Whether a list took an item off offer for good, which changes what providers are due."""
+    is_spent = False
+    if params.floor and params.has_capacity and not params.renews:
+        for row in chosen:
+            item = rows.items[row]
+            is_spent |= showings(catalogue.ledger, item, 1.0) >= catalogue.limits[item]
+    return is_spent
+
+
 @inner
 def _answer(
     totals: TotalsView,
@@ -314,6 +328,8 @@ def _answer(
         count_scope(totals, tables, catalogue, rows, list_index, scope, chosen[:count], discounts)
         count_truncation(totals, scope, scores, stop - first, k)
         count_unknown_groups(totals, rows, list_index, scope, scores, k, chosen[:count])
+        if params.floor:
+            count_dues(totals, params, catalogue, rows, list_index, scope, count)
         if params.impact or params.exposure:
             count_for_ratios(
                 totals, params, n_groups, rows, list_index, scope, plain, chosen[:count], discounts
@@ -359,6 +375,9 @@ def answer_lists(
     lacks, and returns that list's index. The caller records them, and calls again with that index
     as `registered`. It also stops before the first list of a period, for the caller to renew the
     stock. Returns `stop` once all lists are answered.
+
+    Under a floor it also stops after a list i that spends an item, for the caller to settle the
+    dues, and returns -1 - i.
     """
     for list_index in range(first, stop):
         if list_index != registered and _has_unseen_facts(rows, catalogue, list_index):
@@ -372,4 +391,6 @@ def answer_lists(
         lengths[list_index] = _answer(
             totals, params, tables, catalogue, rows, list_index, discounts, k, list_chosen
         )
+        if _sells_out(params, catalogue, rows, list_chosen[: max(lengths[list_index], 0)]):
+            return -1 - list_index
     return stop

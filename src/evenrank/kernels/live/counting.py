@@ -6,6 +6,7 @@ in `rows`, the top position first.
 
 import numpy as np
 
+from evenrank.kernels.live.dues import is_passing
 from evenrank.kernels.live.offsets import CodeTables, ItemFacts, StreamRows, provider_of
 from evenrank.kernels.live.stock import count_showing
 from evenrank.kernels.live.totals import (
@@ -43,10 +44,7 @@ from evenrank.kernels.live.totals import (
 def count_catalogue(
     totals: TotalsView, tables: CodeTables, catalogue: ItemFacts, rows: StreamRows, list_index: int
 ) -> None:
-    """Count the list's candidates by category, and those without an id by provider.
-
-    Where rows have no item id, their number stands in for the size of a provider's catalogue.
-    """
+    """Count the list's candidates by category, and those without an id by provider."""
     unsent, offered, offers = (
         totals.cells[UNSENT],
         totals.layout[OFFERED, 0],
@@ -57,14 +55,10 @@ def count_catalogue(
             kind = rows.kinds[row]
             for member in range(tables.kind_starts[kind], tables.kind_starts[kind + 1]):
                 unsent[offered + tables.members[member]] += totals.weight
-        if len(rows.providers) and not (len(rows.items) and rows.items[row] >= 0):
-            provider = rows.providers[row]
-            if not catalogue.is_listed or (
-                provider >= 0 and not catalogue.provider_sizes[provider]
-            ):
-                unsent[WITHOUT_ID] += 1
-                if provider >= 0:
-                    unsent[offers + provider] += 1
+        if len(rows.providers) and is_passing(rows, catalogue, row):
+            unsent[WITHOUT_ID] += 1
+            if rows.providers[row] >= 0:
+                unsent[offers + rows.providers[row]] += 1
 
 
 @leaf

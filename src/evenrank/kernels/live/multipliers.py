@@ -75,14 +75,19 @@ def share_multiplier(
 
 @leaf
 def floor_multiplier(
-    totals: TotalsView, params: ControllerParams, slack: float, due: float
+    totals: TotalsView, params: ControllerParams, slack: float, due: float, missed: float
 ) -> float:
     """The multiplier of a provider's floor of `due` slots.
 
     A provider is in few lists and cannot catch up at will, so it keeps more reserve than a group.
+    For a newcomer, which has `missed` a part of the stream, that reserve would be much of its due,
+    so it is limited. It has no warm-up of its own, as it is judged from its first list.
     """
     progress = _warm_up_progress(totals, params)
-    width = max(params.floor_width * math.sqrt(due / progress), params.least_width)
+    width = params.floor_width * math.sqrt(due / progress)
+    if missed > 0:
+        width = min(width, params.newcomer_room * due / (progress * missed))
+    width = max(width, params.least_width)
     return _multiplier_for(
         params.floor_margin * progress - slack / width - params.warm_up * (1 - progress), params
     )

@@ -21,20 +21,21 @@ from evenrank.kernels.live.multipliers import (
     share_multiplier,
 )
 from evenrank.kernels.live.totals import (
+    ACCRUED,
     CATEGORY_STRAIN,
     EXPOSURE,
     GROUP_STRAIN,
     GROUPS,
     LISTS,
-    OFFERS,
+    PASSING,
     PLAIN,
     PROVIDERS,
     ROWS,
     SCOPES,
+    SETTLED,
     SHOWN,
     SLOTS,
     USERS,
-    WITHOUT_ID,
     ControllerParams,
     TotalsView,
     cell,
@@ -119,8 +120,8 @@ class ItemFacts(NamedTuple):
         limits: [items]. Each item's capacity.
         ledger, pace: The showings and the prices, as in `stock`.
         provider_sizes: [providers]. Each provider's number of items, or −1 until it is seen.
-        size: The number of items that fair shares are measured against.
-        n_providers: The number of providers.
+        rates: [providers]. Each one's items on offer, or under equal shares 1 if it has any.
+        on_offer: The items on offer, or under equal shares the providers.
         is_listed: Whether an item table gave the providers, or else the stream reveals them.
         allowances: int8[items]. For the items of the list at hand: LEASED, WITHOUT_LEASE or
             TO_LEASE. It is empty unless replicas share the capacities.
@@ -131,8 +132,8 @@ class ItemFacts(NamedTuple):
     ledger: np.ndarray
     pace: np.ndarray
     provider_sizes: np.ndarray
-    size: int
-    n_providers: int
+    rates: np.ndarray
+    on_offer: int
     is_listed: bool
     allowances: np.ndarray = np.zeros(0, np.int8)
 
@@ -315,17 +316,15 @@ def add_provider_multipliers(
 
     Only the list's providers are read, so the cost does not grow with the catalogue.
     """
-    total = params.floor * decayed_total(totals, cell(totals, SCOPES, scope, SLOTS, 0))
-    tallies, offers = cell(totals, PROVIDERS, scope, 0, 0), cell(totals, OFFERS, 0, 0, 0)
-    catalogue_size = catalogue.size + lifetime_total(totals, WITHOUT_ID)
+    accrued = decayed_total(totals, cell(totals, ACCRUED, scope, 0, 0))
+    tallies, settled = cell(totals, PROVIDERS, scope, 0, 0), cell(totals, SETTLED, scope, 0, 0)
+    passing = cell(totals, PASSING, scope, 0, 0)
     for at, provider in enumerate(providers):
         if provider < 0:
             continue
-        if params.has_equal_shares:
-            due = total / catalogue.n_providers
-        else:
-            size = catalogue.provider_sizes[provider] + lifetime_total(totals, offers + provider)
-            due = total * size / max(catalogue_size, 1.0)
-        multipliers[at] += floor_multiplier(
-            totals, params, decayed_total(totals, tallies + provider) - due, due
-        )
+        from_start = catalogue.rates[provider] * accrued
+        fair = from_start + decayed_total(totals, settled + provider)
+        missed = 1 - fair / from_start if 0 < from_start > fair else 0.0
+        due = params.floor * max(fair + decayed_total(totals, passing + provider), 0.0)
+        slack = decayed_total(totals, tallies + provider) - due
+        multipliers[at] += floor_multiplier(totals, params, slack, due, missed)

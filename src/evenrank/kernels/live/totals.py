@@ -36,10 +36,14 @@ TRAFFIC, CROWDING, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(5)
 #   OFFERED          candidate rows, by category
 #   SHOWN            chosen rows, by category and user group
 #   PROVIDERS        each provider's slots
+#   ACCRUED          the slots of each list over the number of items on offer (see `dues`)
+#   SETTLED          what each provider's fair slots differ by from its items times ACCRUED
+#   PASSING          each provider's fair slots for its rows that had no item id
 #   PLAIN            as GROUPS, for the top k by score
 #   AGAINST_REST     the terms below, of each group and then of the rest of its lists
 #   PAIRS            the first of one table for each of those terms, by group and other group
-SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS, PLAIN, AGAINST_REST, PAIRS = range(5, 15)
+SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS = range(5, 12)
+ACCRUED, SETTLED, PASSING, PLAIN, AGAINST_REST, PAIRS = range(12, 18)
 # The kinds of TRAFFIC: lists answered, slots that could be filled, slots filled, lists that came
 # out short, candidate rows that stand in for an item because they have no id, and lists whose
 # chosen rows of unknown provider could break the cap.
@@ -94,6 +98,8 @@ class ControllerParams(NamedTuple):
         max_multiplier: The largest multiplier.
         floor_width: As `width`, for a provider's floor.
         floor_margin: The reserve that a provider aims to keep above its floor, in widths.
+        newcomer_room: The greatest such width for a provider that has just come, as a part of
+            its due.
         toll: The strain that a list adds to a violated ratio on which it makes no progress.
         patience: The strain that is tolerated at the start, as a fraction of `settle`.
         probing: The further strain that is tolerated with each list.
@@ -130,6 +136,7 @@ class ControllerParams(NamedTuple):
     max_multiplier: float
     floor_width: float
     floor_margin: float
+    newcomer_room: float
     toll: float
     patience: float
     probing: float

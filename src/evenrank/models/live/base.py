@@ -1,14 +1,21 @@
 """What the live re-ranker and the live recommender have in common."""
 
 import warnings
+from collections.abc import Sequence
 
+import polars as pl
+
+from evenrank.data.entity_reader import read_side
+from evenrank.data.frames import TableLike
 from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
 from evenrank.models.base import Model
 from evenrank.models.live.checks import judge_totals
+from evenrank.models.live.shortfall import Shortfall, shortfall
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
+from evenrank.models.live.updates import ids_to_remove, update_catalogue
 
 
 class LiveModel(Model[LiveState]):
@@ -49,6 +56,56 @@ class LiveModel(Model[LiveState]):
             False
         """
         return all_pass(self._state.checks)
+
+    def update(self, items: TableLike | None = None, remove: object = ()) -> None:
+        """Change the catalogue from the next list on. If the call fails, nothing changes.
+
+        Args:
+            items: Rows of a table of items, which are on offer from now on. They have an id and
+                any of the provider, capacity, group and category. What a row leaves out stays as
+                it was. A capacity is what is left from now on. A recommender takes only its own
+                items, with the attributes that it knows.
+            remove: The ids of items that are never to be chosen again, unless `items` brings them
+                back; or a table that has them.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import Reranker
+            >>> live = Reranker(k=1, provider_floor=0.5).live(provider="seller")
+            >>> live.update(items=pl.DataFrame({"item": [1, 2], "seller": ["a", "b"]}))
+            >>> live.update(remove=[1])
+            >>> live.transform(pl.DataFrame({"item": [1, 2], "score": [0.9, 0.2]}))["item"].item()
+            2
+        """
+        roles = self._state.settings.roles
+        ids = roles.item, roles.provider
+        rows = read_side(items, "item", None, *ids, attributes=roles.attributes)
+        self._update(rows, ids_to_remove(self._state, remove))
+
+    def _update(self, items: pl.DataFrame | None, remove: Sequence[object]) -> None:
+        update_catalogue(self._state, items, remove)
+
+    def shortfall(self, n: int = 20) -> list[Shortfall]:
+        """The providers whose items a retriever should add to the next lists, under a floor.
+
+        Args:
+            n: The most providers to give.
+
+        Returns:
+            A dict for each provider on offer that is short of its floor or nearly so, the worst
+            first: its id `provider`, the slots that it has `got`, and those that it is `due`.
+            Under `by`, the figures are of the `segment` in which it fares worst.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import Reranker
+            >>> items = pl.DataFrame({"item": [1, 2], "seller": ["a", "b"]})
+            >>> live = Reranker(k=1, provider_floor=0.5).live(provider="seller", items=items)
+            >>> chosen = live.transform(pl.DataFrame({"item": [1], "score": [0.9]}))
+            >>> live.shortfall(20)
+            [{'provider': 'b', 'got': 0.0, 'due': 0.25}]
+        """
+        return shortfall(self._state, n)
 
     def _warn_if_newly_missed(self) -> None:
         """From list `settle` on, warn each time the totals go from meeting the target to not."""

@@ -1,7 +1,7 @@
 """The catalogue of a stream: which provider owns each item, and how many items each one has.
 
-A provider's floor is a share of the catalogue, so these sizes set what it is due. They come from a
-table of items or a fitted model, and grow as lists bring new items.
+A provider's floor is a share of what is on offer, so these sizes set the rate of its dues. They
+come from a table of items or a fitted model, and change with updates and as lists bring new items.
 """
 
 import copy
@@ -16,7 +16,10 @@ from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
 from evenrank.models.live.blank_items import BlankItems
 from evenrank.models.live.capacities import RunningCapacities
+from evenrank.models.live.dues import Dues
 from evenrank.models.live.names import grown
+from evenrank.models.live.offer import Offer
+from evenrank.models.live.update_log import UpdateLog
 
 
 class RunningCatalogue:
@@ -33,6 +36,9 @@ class RunningCatalogue:
         size: The number of items. One with several providers counts once for each.
         n_providers: The number of providers seen.
         capacities: The items' capacities.
+        offer: The items that are not on offer.
+        dues: The rates of the providers' dues.
+        updates: What updates have said of items.
         has_listed_owners: Whether a table or a model gave the providers.
         has_listed_limits: Whether a table or a model gave capacities.
         is_listed: Whether the catalogue also has the providers that are in no list.
@@ -58,6 +64,7 @@ class RunningCatalogue:
         )
         self.in_table, self.has_shown_unlisted = np.zeros(0, bool), False
         self.blank_items = BlankItems()
+        self.offer, self.dues, self.updates = Offer(), Dues(), UpdateLog()
         self.has_ranks, self.cut_length = False, 0
         self.several: set[tuple[int, int]] = set()
         self.unshared_pairs: list[tuple[int, int]] | None = None
@@ -81,6 +88,12 @@ class RunningCatalogue:
         self.capacities.make_room(items)
         self.provider_sizes = grown(self.provider_sizes, providers, -1)
         self.unnamed = grown(self.unnamed, providers, 0)
+        self.offer.make_room(items, providers)
+        self.dues.make_room(providers)
+
+    def refresh_offer(self, items: np.ndarray) -> None:
+        """Call this for items whose stock may have run out or come back. They may repeat."""
+        self.offer.refresh(self, items)
 
     def start_from(self, providers: np.ndarray, sizes: np.ndarray, size: int) -> None:
         """Take the providers' sizes from a fitted model, which does not have the items' ids.
@@ -90,6 +103,7 @@ class RunningCatalogue:
         """
         self.provider_sizes[providers] = self.unnamed[providers] = sizes
         self.size, self.n_providers, self.has_listed_owners = size, len(providers), True
+        self.offer.is_stale = True
 
     def name_items(self, items: np.ndarray, providers: np.ndarray) -> None:
         """After `start_from`, give distinct items their providers (-1 for none) all at once."""
@@ -98,6 +112,7 @@ class RunningCatalogue:
         uncounted = np.maximum(named - self.unnamed, 0)
         self.provider_sizes += uncounted
         self.unnamed += uncounted - named
+        self.offer.is_stale = True
         self.size = max(self.size, int(np.maximum(self.provider_sizes, 0).sum()))
 
     @property
@@ -105,11 +120,14 @@ class RunningCatalogue:
         """Whether an item's id is enough to tell its provider."""
         return self.has_listed_owners and not self.unnamed.any()
 
-    def market(self) -> ItemFacts:
-        """The catalogue as the kernel takes it."""
+    def market(self, has_equal_shares: bool) -> ItemFacts:
+        """The catalogue as the kernel takes it, once its dues are settled."""
+        dues, on_offer = self.dues, self.dues.rate_total
+        if not has_equal_shares:  # Items of no provider are on offer too.
+            on_offer += self.size - self.offer.n_withheld - dues.count_total
         stock = self.capacities
         arrays = self.owners, stock.limits, stock.ledger, stock.pace, self.provider_sizes
-        return ItemFacts(*arrays, self.size, self.n_providers, self.has_listed_owners)
+        return ItemFacts(*arrays, dues.rates, on_offer, self.has_listed_owners)
 
     def copy(self) -> "RunningCatalogue":
         """A copy that shares no array with this one."""
@@ -144,6 +162,7 @@ class RunningCatalogue:
         is_missing = self.fit_had_limits or self.has_shown_unlisted
         unknown = items[np.isinf(self.limits[items])] if is_missing else items[:0]
         yield
+        self.refresh_offer(items)
         if len(unknown):
             self.capacities.judge_showings(unknown[self.limits[unknown] > 0])
 
@@ -156,6 +175,30 @@ class RunningCatalogue:
             np.concatenate([items, shared[:, 0], np.full(len(empty), -1)]),
             np.concatenate([self.owners[items], shared[:, 1], empty]),
         )
+
+    def pairs_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `pairs`, for some distinct items."""
+        owners = self.owners[items]
+        sole, with_several = items[owners >= NO_OWNER], {*items[owners == MANY_OWNERS].tolist()}
+        shared = [pair for pair in self.several if pair[0] in with_several] if with_several else []
+        shared_items, sharers = np.array(shared, np.int64).reshape(-1, 2).T
+        return np.append(sole, shared_items), np.append(self.owners[sole], sharers)
+
+    def move(self, items: np.ndarray, providers: np.ndarray) -> None:
+        """Give the items of these pairs their providers, in place of those that they had."""
+        moved, offer = _distinct(items), self.offer
+        offer.flip(self, moved[offer.is_off[moved]])
+        owned, former = self.pairs_of(moved)
+        is_kept = np.isin(owned << 32 | former, items.astype(np.int64) << 32 | providers)
+        # `add_all` takes a pair that stays from the unnamed items again.
+        np.add.at(self.unnamed, former[is_kept], 1)
+        np.subtract.at(self.provider_sizes, former[~is_kept & (former >= 0)], 1)
+        self.size -= int(np.count_nonzero(~is_kept))
+        self.several.difference_update(zip(owned.tolist(), former.tolist(), strict=True))
+        self.owners[moved] = UNSEEN
+        offer.touch(former.tolist())
+        self.add_all(items, providers)
+        self.refresh_offer(moved)
 
     def take_table(self, items: np.ndarray, providers: np.ndarray) -> None:
         """Take the rows of a table of items, as parallel arrays of codes.
@@ -196,6 +239,7 @@ class RunningCatalogue:
         self.provider_sizes[unseen] = 0
         self.n_providers += len(unseen)
         items, providers = items[items >= 0], providers[items >= 0]
+        self.offer.is_stale |= bool(self.offer.is_off[items].any())
         # An item that is new, or that has had no provider, gets one of those that are named.
         for former, rows in [(UNSEEN, slice(None)), (NO_OWNER, providers >= 0)]:
             is_free = self.owners[items[rows]] == former
@@ -219,6 +263,7 @@ class RunningCatalogue:
         counted = np.minimum(counts, self.unnamed[codes])
         self.unnamed[codes] -= counted
         self.provider_sizes[codes] += counts - counted
+        self.offer.touch(codes.tolist())
         self.size += are_new * (len(providers) - int(counted.sum()))
 
     def _disown(self, is_moved: np.ndarray) -> None:
@@ -235,6 +280,7 @@ class RunningCatalogue:
         self.size -= int((lost - unnamed).sum())
         self.several -= shared
         self.owners[is_moved] = UNSEEN
+        self.offer.is_stale = True
 
     def add(self, item: int, provider: int) -> bool:
         """Record that an item belongs to a provider, and return whether that was new.
@@ -245,6 +291,8 @@ class RunningCatalogue:
         if is_new:
             self.provider_sizes[provider] = 0
             self.n_providers += 1
+            self.offer.lacks_ids[provider] |= item < 0
+            self.offer.touch([provider])
         if item < 0 or (owner := int(self.owners[item])) == provider:
             return is_new
         if owner in (UNSEEN, NO_OWNER):
@@ -254,6 +302,8 @@ class RunningCatalogue:
         else:
             self.several |= {(item, code) for code in (owner, provider) if code >= 0}
             self.owners[item] = MANY_OWNERS
+        self.offer.touch([provider])
+        self.offer.is_stale |= bool(self.offer.is_off[item])
         if provider >= 0 and self.unnamed[provider]:
             self.unnamed[provider] -= 1
             return True

@@ -32,7 +32,9 @@ from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
 from evenrank.kernels.live.stock import NEVER_SHOWN, PEAK
 from evenrank.metrics.record import METRICS
-from evenrank.models.live.snapshot import TRACE, Snapshot
+from evenrank.models.live.dues import standing
+from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.totals import TRACE
 from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
 from evenrank.models.live.within_lists import with_gaps_in_totals
 from evenrank.models.reranker.outcomes import describe_misses, outcome_name
@@ -125,7 +127,7 @@ def _tallied(constraint: TalliedConstraint, snapshot: Snapshot) -> _Tallied:
         case GroupShares():
             return _Tallied(_group_shares(snapshot, constraint))
         case ProviderFloor():
-            return _Tallied(_provider_slots(snapshot, constraint))
+            return _Tallied(_provider_slots(snapshot))
         case Capacity():
             return _Tallied(_item_lists(snapshot))
     raise AssertionError("LiveSettings refuses any other kind")
@@ -262,21 +264,17 @@ def _group_shares(snapshot: Snapshot, shares: GroupShares) -> Counts:
     )
 
 
-def _provider_slots(snapshot: Snapshot, floor: ProviderFloor) -> Counts:
-    """Each known provider's slots, against its share of the catalogue so far."""
-    catalogue = snapshot.catalogue
-    sizes = catalogue.provider_sizes[: snapshot.extent.provider]
-    is_known = sizes >= 0
-    if floor.provider_shares == "equal":
-        shares = np.full(len(sizes), 1 / max(catalogue.n_providers, 1))
-    else:
-        # A candidate that came without an item id counts as one more item.
-        without_id = snapshot.tables["traffic"][0, cells.WITHOUT_ID, 0]
-        shares = (sizes + snapshot.tables["offers"][0, 0]) / max(catalogue.size + without_id, 1)
+def _provider_slots(snapshot: Snapshot) -> Counts:
+    """Each provider's slots, against the mean share of the offer that it has had."""
+    catalogue, params = snapshot.catalogue, snapshot.settings.controller_params()
+    got, fair, has_left = standing(snapshot.recent, catalogue.dues, params)
+    slots = snapshot.recent("scopes")[:, cells.SLOTS]
+    shares = np.divide(fair, slots, out=np.zeros(fair.shape), where=slots > 0)
     return Counts(
-        names=list(compress(snapshot.names["provider"], is_known)),
-        tallies=snapshot.recent("providers")[..., is_known],
-        sizes=shares[is_known],
+        names=snapshot.names["provider"],
+        tallies=got[:, None],
+        sizes=shares[:, None],
+        set_aside=has_left,
         attribute=snapshot.settings.roles.provider,
         has_catalogue=catalogue.is_listed,
     )

@@ -12,6 +12,7 @@ from evenrank.models.live.base import LiveModel
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import StreamReader, read_stream, take_in_sides
+from evenrank.models.live.updates import take_sold_out
 from evenrank.models.reranker.fitted import FittedReranker
 
 
@@ -136,5 +137,7 @@ def start_reranker(
     if fitted is not None:
         state.take_in_fit(fitted.offsets, fitted.roles)
         if items is None and target.roles.provider == fitted.roles.provider:
-            state.start_from(replace(fitted.offsets.catalogue, capacities=None))
+            listed = fitted.offsets.catalogue
+            state.start_from(replace(listed.with_sold_out_counted(), capacities=None))
+            take_sold_out(state, listed)
     return LiveReranker(state, users, items, columns, sheet)

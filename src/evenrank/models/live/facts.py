@@ -8,6 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from evenrank.models.live.capacities import precedence
 from evenrank.models.live.snapshot import SPELLED_AXES
 from evenrank.models.live.state import LiveState
@@ -101,7 +103,13 @@ class Owners(Facts):
         return names["item"].code(parts[0]), names["provider"].code(parts[1])
 
     def apply(self, codes: Codes, parts: Parts) -> None:
-        self.state.catalogue.add(*codes)
+        catalogue, (item, provider) = self.state.catalogue, codes
+        if (parts[0], self.state.settings.roles.provider) in catalogue.updates:
+            return  # An update has replaced the item's providers.
+        catalogue.add(item, provider)
+        if item < 0 <= provider and not catalogue.offer.lacks_ids[provider]:
+            catalogue.offer.lacks_ids[provider] = True
+            catalogue.offer.touch([provider])
 
 
 class Limits(Facts):
@@ -127,6 +135,7 @@ class Limits(Facts):
     def apply(self, codes: Codes, parts: Parts) -> None:
         if codes[0] >= 0:
             self.state.catalogue.capacities.take_shared(codes[0], tuple(parts[1:]))
+            self.state.catalogue.refresh_offer(np.array(codes))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return codes, precedence(*parts[1:])

@@ -5,7 +5,7 @@ the time and changes nothing. The live state then chooses from that pool by its 
 place of the fitted offsets, and counts the list.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -22,6 +22,7 @@ from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ROWS, UNKNOWN_GAINED, UNKNOWN_LOST, UNSENT, next_weight
 from evenrank.models.base import Model, fitted_state
 from evenrank.models.live.base import LiveModel
+from evenrank.models.live.model_items import update_model_items
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.starting import new_state, take_in
 from evenrank.models.live.state import NO_NUMBERS, Coded, LiveState
@@ -72,6 +73,7 @@ class PoolChooser:
         self.recommender = replace(fitted.recommender, item_order=fitted.serving.item_order)
         market, roles = fitted.recommender.market, state.settings.roles
         self._item_ids = market.items.to_list()
+        self._found_among, self._found = -1, np.zeros(0, np.int32)
         unlisted = market.catalogue.unlisted if market.catalogue else None
         self._unlisted = unlisted if unlisted is not None and unlisted.any() else None
         # Every item's attributes in the state's codes, so that a request looks up no name.
@@ -107,6 +109,8 @@ class PoolChooser:
 
     def pool_of(self, recommender: TopKRecommender, row: int, k: int) -> UserPool:
         """The pool of one of a recommender's rows."""
+        if self._state.catalogue.offer.n_removed:
+            recommender = recommender.restricted(None, self._removed_items())
         if self._state.params.has_capacity:
             candidates = _pool_under_capacities(recommender, row, k, self._full_items())
         else:
@@ -206,6 +210,22 @@ class PoolChooser:
         candidates, chosen = pool.candidates, self.choose(pool)
         ids = [self._item_ids[code] for code in candidates.items[chosen].tolist()]
         return TopItems(ids, candidates.scores[chosen].tolist(), pool.fallback)
+
+    def update(self, items: pl.DataFrame | None, remove: Sequence[object]) -> None:
+        """Change what is on offer, as `update_model_items` does."""
+        update_model_items(self._fitted, self._state, items, remove)
+
+    def _removed_items(self) -> np.ndarray:
+        """The recommender's codes of the items that an update has removed."""
+        state = self._state
+        with state.lock:
+            # Under some targets, only the items that an update has named have a code.
+            if self._found_among != len(state.items):
+                ids = as_list_of_text(self.recommender.market.items)
+                self._found_among, self._found = len(state.items), state.items.find(ids)
+            return np.flatnonzero(
+                state.catalogue.offer.is_removed[self._found] & (self._found >= 0)
+            )
 
     def _full_items(self) -> np.ndarray:
         """The recommender's codes of the items that have used up their capacity."""
@@ -413,6 +433,9 @@ class LiveRecommender(LiveModel):
                 frame = frame.insert_column(0, pl.Series("query", lists.cells()[0]))
             self._warn_if_newly_missed()
             return to_kind(frame, batch.kind)
+
+    def _update(self, items: pl.DataFrame | None, remove: Sequence[object]) -> None:
+        self._chooser.update(items, remove)
 
     def _lists_in_turn(self, batch: batches.Batch, k: int) -> TopLists:
         lists = TopLists.empty(len(batch.rows), min(k, len(batch.items)))

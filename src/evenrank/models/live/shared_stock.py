@@ -51,6 +51,7 @@ class Restocks(Facts):
         if codes[0] >= 0:
             stocks = np.array([tuple(parts[1:])], STOCK)
             self.state.catalogue.capacities.take_stocks(np.array(codes), stocks)
+            self.state.catalogue.refresh_offer(np.array(codes))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return codes, tuple(parts[1:])
@@ -172,6 +173,7 @@ class SharedShowings:
         unjudged = [item for item in changed if self._count(item, totals)]
         for showings in sent:
             self._confirm(showings)
+        self._state.catalogue.refresh_offer(np.fromiter(changed, np.int64))
         if unjudged and not self._is_judged:
             capacities.judge_showings(np.array(unjudged))
             self._is_judged = self._has_judged = True

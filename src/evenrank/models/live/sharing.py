@@ -19,6 +19,7 @@ from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, MOST_PAIRED, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
 from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Spellings
+from evenrank.models.live.market_facts import SettledDues, Updates
 from evenrank.models.live.shared_stock import Peaks, Restocks, SharedShowings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
@@ -35,6 +36,8 @@ FACTS: tuple[type[Facts], ...] = (
     Limits,
     Restocks,
     Peaks,
+    Updates,
+    SettledDues,  # Last, as it settles for what the others have changed.
 )
 _TURNS = {facts.kind: turn for turn, facts in enumerate(FACTS)}
 # The axis that has the names of each table's axes.
@@ -211,14 +214,14 @@ class Replica:
 
     def _apply(self, key: str, facts: Facts, codes: Codes, parts: list[Any]) -> None:
         """Apply a fact. Of two keys about one subject, the superseded one becomes stale."""
+        if (rank := facts.rank(codes, parts)) is not None:
+            subject, offered = (facts.kind, rank[0]), (rank[1], key)
+            if (other := self._latest.get(subject, offered)) != offered:
+                self._superseded.append(min(offered, other)[1])
+            if offered < other:
+                return
+            self._latest[subject] = offered
         facts.apply(codes, parts)
-        if (rank := facts.rank(codes, parts)) is None:
-            return
-        subject, latest = (facts.kind, rank[0]), (rank[1], key)
-        if (other := self._latest.get(subject, latest)) != latest:
-            self._superseded.append(min(latest, other)[1])
-            latest = max(latest, other)
-        self._latest[subject] = latest
 
     def _parsed(self, key: str) -> list[Any]:
         """The parts of a key. A key that no replica could have written is refused."""

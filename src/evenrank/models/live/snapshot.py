@@ -14,8 +14,6 @@ from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
 
 KIND = "live reranker"
-# Under a window, a total below this counts as 0. It is about one row or list from a window ago.
-TRACE = 1 / 3
 # The axes along which a stream brings new names, in the order of the fields of `Extent`.
 AXES = ("segment", "group", "user_group", "category", "provider", "item")
 # Those on which a name has several spellings. The others hold ids.

@@ -21,6 +21,7 @@ from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
+from evenrank.models.live.updates import keep_updates, take_sold_out
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.solvers.unknown_room import tightest_ratio
 from evenrank.models.slim.correction import Correction, item_ratios
@@ -56,12 +57,14 @@ def take_in(state: LiveState, model: Model[FittedState]) -> None:
     with state.lock:
         if isinstance(source, LiveState):
             _take_in_live(state, source)
+            keep_updates(state)
             return
         state.take_in_fit(source.offsets, state.settings.roles)
         if isinstance(source, Correction):
             _take_in_market(state, source.market)
         elif source.offsets.target.find(ProviderFloor):
             _take_in_providers(state, source.offsets.catalogue)
+        keep_updates(state)
 
 
 def _source(model: Model[FittedState]) -> LiveState | FittedReranker | Correction:
@@ -131,9 +134,10 @@ def _source_columns(target: Target) -> dict[str, str]:
 
 
 def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:
-    """Start again from a model's providers. Capacities and unshared pairs stay."""
+    """Start again from a model's providers. Capacities, dues, updates and unshared pairs stay."""
     before, catalogue = state.catalogue, RunningCatalogue(state.settings.target.capacity)
     catalogue.capacities, catalogue.unshared_pairs = before.capacities, before.unshared_pairs
+    catalogue.offer, catalogue.dues, catalogue.updates = before.offer, before.dues, before.updates
     catalogue.fit_had_limits = before.fit_had_limits
     catalogue.has_shown_unlisted = before.has_shown_unlisted
     catalogue.make_room(len(before.owners), len(before.provider_sizes))
@@ -147,6 +151,7 @@ def _take_in_providers(state: LiveState, listed: Catalogue) -> None:
     _replace_catalogue(state, replace(listed, capacities=None))
     # The model has no item ids, so every pair that was known came from a request, and is kept.
     state.catalogue.add_all(*before.pairs())
+    take_sold_out(state, listed)
 
 
 def _take_in_market(state: LiveState, market: Marketplace) -> None:
@@ -161,6 +166,7 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
         items = state.encode("item", as_list_of_text(market.items)).codes
         providers = state.encode("provider", as_list_of_text(listed.provider_ids)).codes
         state.catalogue.name_items(items, translate(market.providers, providers))
+        take_sold_out(state, listed)
 
 
 def _take_in_live(state: LiveState, other: LiveState) -> None:
@@ -171,5 +177,9 @@ def _take_in_live(state: LiveState, other: LiveState) -> None:
     limits = other.catalogue.limits[: len(items)]
     is_limited = np.isfinite(limits)
     catalogue.capacities.take_listed(items[is_limited], limits[is_limited], is_latest=False)
+    lacks_ids = other.catalogue.offer.lacks_ids[: len(codes["provider"])]
+    catalogue.offer.lacks_ids[codes["provider"][lacks_ids]] = True
+    updates = catalogue.updates
+    updates.record(list(filter(updates.is_news, other.catalogue.updates.resumed().statements())))
     catalogue.fit_had_limits |= other.catalogue.fit_had_limits
     catalogue.grouped_items = max(catalogue.grouped_items, other.catalogue.grouped_items)

@@ -36,6 +36,7 @@ from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
+from evenrank.models.live.update_log import looked_up_cells
 from evenrank.models.reranker.offsets import Offsets
 
 NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)
@@ -140,6 +141,10 @@ class LiveState:
         state.catalogue.capacities.renews = state.params.renews
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
         state.make_room(snapshot.extent.crowding - 1)
+        state.catalogue.updates = snapshot.catalogue.updates.resumed()
+        state.catalogue.dues.unshared = None
+        state.sides.take_item_cells(looked_up_cells(state.catalogue.updates.statements()))
+        state.settle_dues()
         return state
 
     @property
@@ -271,6 +276,8 @@ class LiveState:
                     segments = self._segments(segment, count)
                 if has_capacity or (roles.provider and (item is not None or provider is None)):
                     items = _codes(self.names["item"], "item", item, count)
+                elif self.catalogue.offer.n_removed and type(item) is list and len(item) == count:
+                    items = self.items.find(item)
                 if roles.provider:
                     provider = [None] * count if provider is None else provider
                     providers = _codes(self.names["provider"], "provider", provider, count)
@@ -392,7 +399,10 @@ class LiveState:
         if renewal and renewal.span and not len(rows.moments):
             rows = rows._replace(moments=renewal.now())
         self.renew_stock(rows.moments[first:])
+        if self.catalogue.offer.n_removed:
+            self.catalogue.offer.mask_removed(rows, first, stop)
         while True:
+            self.settle_dues()
             first = answer_lists(
                 totals.cells,
                 totals.layout,
@@ -400,7 +410,7 @@ class LiveState:
                 self.replicas,
                 self.params,
                 self._known,
-                self.catalogue.market(),
+                self.catalogue.market(self.params.has_equal_shares),
                 rows,
                 self._discounts,
                 k,
@@ -410,6 +420,11 @@ class LiveState:
                 chosen,
                 lengths,
             )
+            if first < 0:
+                spent, first = -1 - first, -first
+                shown = chosen[rows.starts[spent] :][: lengths[spent]]
+                self.catalogue.refresh_offer(rows.items[shown])
+                self.settle_dues()
             if first == stop:
                 return
             self.renew_stock(rows.moments[first:])
@@ -421,6 +436,12 @@ class LiveState:
         if renewal := self.settings.renewal:
             lists = int(self.totals.cells[:, LISTS].sum())
             self.catalogue.capacities.renew(renewal.period_of_next(lists, moments))
+
+    def settle_dues(self) -> None:
+        """Under a floor, have dues accrue by what is on offer now. It is quick if that is so."""
+        catalogue, params = self.catalogue, self.params
+        if params.floor and (catalogue.offer.is_stale or catalogue.offer.touched):
+            catalogue.dues.settle(catalogue, self.totals, params.has_equal_shares)
 
     def _forget_names(self, counts: list[int]) -> None:
         """Cut each coder back to its length in `counts`."""

@@ -19,7 +19,7 @@ from evenrank.data.categories import Categories
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, groups_named_in, match_names, translate
-from evenrank.data.ids import distinct_text
+from evenrank.data.ids import as_list_of_text, distinct_text
 from evenrank.data.non_answers import note_possible_non_answers
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
@@ -30,6 +30,7 @@ from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.list_times import list_moments
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
+from evenrank.models.live.updates import keep_updates
 from evenrank.models.reranker.effective_score import contradicted_lists, with_effective_scores
 from evenrank.models.reranker.slots import draws_for
 
@@ -109,6 +110,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
     providers = lookup_column(items, roles.provider or "")
     limits = lookup_column(items, roles.capacity or "")
     if not (providers or limits):
+        keep_updates(state)
         return
     codes, owners = _listed_items(state, items), NO_CODES
     if providers:
@@ -126,6 +128,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         with catalogue.learning_capacities(codes):
             catalogue.capacities.take_listed(codes, values, is_latest=True)
         catalogue.has_listed_limits = True
+    keep_updates(state)
 
 
 def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
@@ -154,6 +157,8 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
     target.check_roles(item=table.item_ids)
     if table.roles.item and (target.capacity is not None or roles.provider):
         items = _id_codes(names["item"], table.frame[table.roles.item], order)
+    elif table.roles.item and state.catalogue.offer.n_removed:
+        items = state.items.find(as_list_of_text(table.frame[table.roles.item]))[order]
     if roles.provider:
         column = _column(table, roles.provider, state.catalogue.knows_owners and bool(len(items)))
         providers = _id_codes(names["provider"], column, order)

@@ -15,6 +15,7 @@ from evenrank.kernels.live.totals import (
     MOST_PAIRED,
     SCALE_BINS,
     SCALES,
+    SHARED,
     TERMS,
     UNOWNED_SLOTS,
     UNSENT,
@@ -57,6 +58,10 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     "shown": ("scope", "category", "user_group"),
     # Each provider's slots.
     "providers": ("scope", 1, "provider"),
+    # What the providers are due: see `dues`.
+    "accrued": ("scope", 1, 1),
+    "settled": ("scope", 1, "provider"),
+    "passing": ("scope", 1, "provider"),
     # As "groups", for the top k by score. It and the next are counted only under a ratio.
     "plain": ("scope", 3, "group"),
     # The sums for a ratio within lists: see `kernels.live.by_group`.
@@ -70,6 +75,8 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
 }
 # The tables in which, under a window, older lists count for less.
 FADING = tuple(TABLES)[SCALES:]
+# Under a window, a total below this counts as 0. It is about one row or list from a window ago.
+TRACE = 1 / 3
 
 
 class Extent(NamedTuple):
@@ -156,4 +163,4 @@ class Totals:
         self.make_room(extent)
         self.era[0] = era
         for name, table in tables.items():
-            self.table(name, extent)[UNSENT] = table
+            self.table(name, extent)[SHARED if name == "settled" else UNSENT] = table

@@ -13,7 +13,8 @@ from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
-from evenrank.models.live.snapshot import TRACE, Snapshot
+from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.totals import TRACE
 from evenrank.reasons import Reason
 
 

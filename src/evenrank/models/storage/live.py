@@ -18,6 +18,7 @@ from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_o
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.live_market import add_market, restore_market
 from evenrank.models.storage.offsets import LARGEST_CATALOGUE, LARGEST_PROVIDER
 from evenrank.models.storage.schema import (
     Count,
@@ -31,7 +32,16 @@ _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
 # Not every file has the later kinds of these tables, which are about rows with something unknown.
 _FEWEST_KINDS = {"traffic": CAP_IN_DOUBT, "scopes": UNKNOWN_GAINED}
 # Nor has every file these tables. They then count from the next list.
-_OPTIONAL_TABLES = ("plain", "against_rest", *PAIR_TABLES, "eligible", "blanks")
+_OPTIONAL_TABLES = (
+    "plain",
+    "against_rest",
+    *PAIR_TABLES,
+    "eligible",
+    "blanks",
+    "accrued",
+    "settled",
+    "passing",
+)
 
 
 class CatalogueRecord(Record):
@@ -134,6 +144,7 @@ class LiveRecord(ModelRecord):
             arrays.add_ids(f"names.{axis}", pl.Series(names[:], dtype=pl.String))
         for name, table in snapshot.tables.items():
             arrays.add(f"totals.{name}", table)
+        add_market(snapshot, arrays)
         return cls(
             target=settings.target.to_keywords(),
             settle=settings.settle,
@@ -170,6 +181,7 @@ class LiveRecord(ModelRecord):
             era=self.era,
             catalogue=self.catalogue.restore(arrays, target.capacity, extent),
         )
+        restore_market(snapshot, arrays)
         # The era is that of the last list or of the next. Without a window it stays 0.
         lists = snapshot.lists if settings.window else 0
         era_length = settings.controller_params().era_length
@@ -185,7 +197,7 @@ def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
     if name in _OPTIONAL_TABLES and f"totals.{name}" not in arrays:
         return np.zeros(extent.shape(name))
     # Replicas that relieve one strain at once can take it below zero.
-    low = -_LARGEST_TOTAL if "strain" in name else 0
+    low = -_LARGEST_TOTAL if "strain" in name else -np.inf if name == "settled" else 0
     # Under a window, later lists are weighted up, so such tables outgrow any count.
     high = np.inf if name in FADING else _LARGEST_TOTAL
     scopes, kinds, names = extent.shape(name)

@@ -1,0 +1,186 @@
+"""Changing the catalogue of a running state: items that come, change, are restocked or leave."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenrank.data.candidate_table import TableReader
+from evenrank.data.catalogue import Catalogue, agreed_capacities, stated_capacities
+from evenrank.data.columns import lookup_column
+from evenrank.data.entities import side_key
+from evenrank.data.entity_reader import read_side
+from evenrank.data.frames import is_frame
+from evenrank.data.groups import groups_named_in
+from evenrank.data.ids import as_list_of_text
+from evenrank.data.parsing.values import refuse_row
+from evenrank.errors import WITHHELD, InputError, note, option, public_error
+from evenrank.kernels.live.totals import UNSEEN
+from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
+from evenrank.models.live.update_log import REMOVED, Statement, Value, looked_up_cells
+
+# All that can be refused is refused before anything changes. Only an update of more statements
+# than this lasts long enough to be interrupted, and is worth a copy of the state to go back to.
+_MOST_UNGUARDED = 10_000
+
+Cell = tuple[str, str, Value]
+
+
+def update_catalogue(
+    state: LiveState, items: pl.DataFrame | None, remove: Sequence[object]
+) -> None:
+    """Put `items` on offer with what their rows state, and take the ids in `remove` off it.
+
+    Args:
+        items: Rows of a table of items, before `derive`. An empty cell, or a column that is left
+            out, keeps what is known. A capacity is what is left from now on.
+        remove: Item ids. One that is not known is barred too, in case it comes.
+    """
+    with state.lock, state.new_names():
+        removed = state.items.codes(list(remove))
+        if removed.min(initial=0) < 0:
+            raise public_error("an item to remove needs an id")
+        keys = state.items.keys
+        cells: list[Cell] = [(keys[code], REMOVED, True) for code in {*removed.tolist()}]
+        stocked, left = NO_CODES, NO_NUMBERS
+        if items is not None and items.height:
+            rows = derived_rows(state, items)
+            codes = _item_codes(state, rows, removed)
+            cells += _cells(state, items, rows, codes)
+            stocked, left = _restocks(state, rows, codes)
+        state.make_room()
+        _note_uncounted(state, removed)
+        statements = state.catalogue.updates.stamped(cells)
+        with state.all_or_nothing() if len(cells) > _MOST_UNGUARDED else nullcontext():
+            catalogue = state.catalogue
+            catalogue.capacities.restock(stocked, left)
+            catalogue.refresh_offer(stocked)
+            apply_statements(state, statements)
+            state.settle_dues()
+            catalogue.updates.record(statements)
+        if catalogue.updates.unshared is not None:
+            catalogue.updates.unshared += statements
+
+
+def ids_to_remove(state: LiveState, given: Any) -> list[object]:
+    """Item ids from one id, any collection of them, or a frame or path of a table that has them."""
+    if is_frame(given) or isinstance(given, os.PathLike | pl.LazyFrame):
+        rows = read_side(given, "item", None, state.settings.roles.item)
+        return [] if rows is None else list(item_ids(state, rows))
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return [] if given is None else [given]
+    return list(given)
+
+
+def derived_rows(state: LiveState, items: pl.DataFrame) -> pl.DataFrame:
+    """Rows of a table of items, with their derived columns."""
+    rows = TableReader(state.settings.roles, items=items, reads_requests=True).items
+    assert rows is not None
+    return rows
+
+
+def item_ids(state: LiveState, rows: pl.DataFrame) -> pl.Series:
+    """The column of ids among rows of a table of items."""
+    return rows[side_key(rows, "item", state.settings.roles.item or "item")]
+
+
+def keep_updates(state: LiveState) -> None:
+    """After a table or a model has been taken in, say again what updates have said."""
+    apply_statements(state, state.catalogue.updates.statements())
+    state.catalogue.offer.is_stale = True
+    state.settle_dues()
+
+
+def take_sold_out(state: LiveState, listed: Catalogue) -> None:
+    """Name the items that had a capacity of 0 in a fit, once its sizes count them."""
+    ids, providers = listed.sold_out
+    if len(ids) and state.params.has_capacity:
+        items, is_owned = state.items.column_codes(ids), providers >= 0
+        owners = state.providers.column_codes(listed.provider_ids.gather(providers[is_owned]))
+        state.make_room()
+        state.catalogue.add_all(items[is_owned], owners)
+        state.catalogue.capacities.take_listed(items, np.zeros(len(items)), is_latest=False)
+
+
+def apply_statements(state: LiveState, statements: Sequence[Statement]) -> None:
+    """Change the catalogue and the look-ups. No two statements are of one item and column."""
+    if not statements:
+        return
+    catalogue = state.catalogue
+    is_removed = {item: value for item, _, _, value in statements if isinstance(value, bool)}
+    pairs = [
+        (item, provider)
+        for item, _, _, value in statements
+        if isinstance(value, tuple)
+        for provider in value
+    ]
+    flagged = state.items.codes(list(is_removed))
+    owned = state.items.codes([item for item, _ in pairs])
+    providers = state.providers.codes([provider for _, provider in pairs])
+    state.make_room()
+    state.sides.take_item_cells(looked_up_cells(statements))
+    catalogue.move(owned, providers)
+    catalogue.offer.set_removed(flagged, np.array(list(is_removed.values()), bool))
+    catalogue.refresh_offer(flagged)
+
+
+def _item_codes(state: LiveState, rows: pl.DataFrame, removed: np.ndarray) -> np.ndarray:
+    """The code of each row's item, which may not be among the `removed`."""
+    ids = item_ids(state, rows)
+    codes = state.items.column_codes(ids)
+    if codes.min() < 0:
+        refuse_row(ids, int(codes.argmin()), "an item needs an id")
+    if both := {*codes.tolist()} & {*removed.tolist()}:
+        fault = "is both among the items and among those to remove"
+        raise InputError(
+            f"item {state.items.names[min(both)]!r} {fault}", public=f"item {WITHHELD} {fault}"
+        )
+    return codes
+
+
+def _cells(
+    state: LiveState, items: pl.DataFrame, rows: pl.DataFrame, codes: np.ndarray
+) -> Iterator[Cell]:
+    """What some `items` state, apart from capacities. `rows` are the same, with derived columns."""
+    roles, keys = state.settings.roles, state.items.keys
+    for item, stated in state.sides.item_cells(items).items():
+        yield item, REMOVED, False
+        yield from ((item, name, cell) for name, cell in stated.items() if name != roles.provider)
+    state.names["group"].codes(tuple(groups_named_in([rows], roles.group, roles.unknown)))
+    if roles.provider and (column := lookup_column(rows, roles.provider)):
+        providers = state.providers.codes(as_list_of_text(rows[column]))
+        owners: dict[int, list[str]] = {}
+        for code, provider in sorted({*zip(codes.tolist(), providers.tolist(), strict=True)}):
+            if provider >= 0:
+                owners.setdefault(code, []).append(state.providers.names[provider])
+        yield from ((keys[code], roles.provider, tuple(ids)) for code, ids in owners.items())
+
+
+def _restocks(
+    state: LiveState, rows: pl.DataFrame, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct items for which the rows state a capacity, and those capacities."""
+    column = lookup_column(rows, state.settings.roles.capacity or "capacity")
+    if column is None:
+        return NO_CODES, NO_NUMBERS
+    if not state.params.has_capacity:
+        note(f"column {column!r} is not used, as the target has no {option('capacity')}")
+        return NO_CODES, NO_NUMBERS
+    codes, values = stated_capacities(codes, rows[column])
+    items, places = np.unique(codes, return_inverse=True)
+    ids = [state.items.names[code] for code in items.tolist()]
+    return items, agreed_capacities(places, values, ids, column)
+
+
+def _note_uncounted(state: LiveState, removed: np.ndarray) -> None:
+    """A fitted re-ranker knows how many items each provider has, but not which."""
+    catalogue = state.catalogue
+    count = np.count_nonzero(catalogue.owners[removed] == UNSEEN)
+    if count and state.params.floor and catalogue.unnamed.any():
+        note(
+            f"{count:,} of the removed items have been in no list, so it is not known whose they "
+            f"are, and their providers are still owed for them; {option('items')} would tell"
+        )
