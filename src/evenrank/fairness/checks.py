@@ -14,6 +14,7 @@ from evenrank.metrics.record import METRICS, subject
 from evenrank.reasons import Reason, within
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
+VERDICTS = FAIL, INCONCLUSIVE, PASS
 SEVERITY = {FAIL: 0, INCONCLUSIVE: 1, PASS: 2, None: 3}  # sorts the worst verdict first
 _ROUNDING = 1e-12
 
@@ -186,10 +187,8 @@ class Check:
         if math.isnan(self.value):
             return INCONCLUSIVE
         low, high = self.interval or (self.value, self.value)
-        least, most = self.bound.low - _ROUNDING, self.bound.ceiling + _ROUNDING
-        if high < least or low > most:
-            return FAIL
-        return PASS if least <= low and high <= most and not self.doubt else INCONCLUSIVE
+        verdict: str = VERDICTS[place_in_verdicts(self.bound, low, high)]
+        return INCONCLUSIVE if verdict == PASS and self.doubt else verdict
 
     @property
     def reason(self) -> Reason | None:
@@ -252,6 +251,13 @@ class Check:
         """An entry of a model's `checks_`: its finding, `required` and any `left_short`."""
         record = {**self.finding.to_dict(), "required": self.required}
         return record | {"left_short": self.left_short} if self.left_short else record
+
+
+def place_in_verdicts(bound: Bound, low: Any, high: Any) -> Any:
+    """The verdict on an interval that is in no doubt. Its ends are numbers, or arrays of them."""
+    least, most = bound.low - _ROUNDING, bound.ceiling + _ROUNDING
+    is_inside, is_outside = (least <= low) & (high <= most), (high < least) | (low > most)
+    return (1 + is_inside) * (1 - is_outside)
 
 
 def _identity(figure: Check | Finding) -> Identity:

@@ -198,6 +198,11 @@ class UnknownRows:
             selection, differ, (seen.unknown_chosen, seen.unknown_chosen + seen.known_chosen)
         )
 
+    @property
+    def has_any(self) -> bool:
+        """Whether anything was counted for them. If not, they put no check in doubt."""
+        return any((self.selection.unknown_rows, self.selection.unknown_chosen, self.exposure[0]))
+
     def doubt(self, bound: Bound, tallies: np.ndarray, sizes: np.ndarray) -> Reason | None:
         """Why a ratio or a share of ranked groups cannot pass, if it cannot.
 

@@ -1,9 +1,11 @@
 """The base classes of the constraints, and the jobs that may hold one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import Enum
+from functools import lru_cache
+from itertools import product
 from math import nan
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -15,7 +17,8 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN
 from evenrank.errors import InputError, option
 from evenrank.fairness.bound import Bound
-from evenrank.fairness.checks import Check, all_pass, withhold_passes
+from evenrank.fairness.check_table import IS_OPEN, PASSES, CheckTable
+from evenrank.fairness.checks import VERDICTS, Check, all_pass, place_in_verdicts, withhold_passes
 from evenrank.fairness.counts import Counts
 from evenrank.fairness.unknown_groups import compares_ranked_groups
 from evenrank.metrics.record import METRICS
@@ -96,6 +99,21 @@ def by_codes(codes: np.ndarray | None) -> Callable[[np.ndarray], Contributions]:
         return Contributions(known, 0, codes[rows[known]])
 
     return contributions
+
+
+class Figures(NamedTuple):
+    """What a constraint makes of some `Counts`, before the doubts that all constraints share.
+
+    Attributes:
+        checks: From a blank check, a segment and a category to their checks, as `_checks` is.
+        values: [segment, category, bound], the values of those checks. With these, a check is
+            built only if it is asked for, so it must have no interval and no `failure`.
+        could_be_in_doubt: Marks the `values` whose checks may bring a doubt of their own.
+    """
+
+    checks: Callable[[Check, int, int], list[Check]]
+    values: np.ndarray | None = None
+    could_be_in_doubt: np.ndarray | bool = False
 
 
 class SweepAxis(NamedTuple):
@@ -262,28 +280,72 @@ class TalliedConstraint(Constraint):
         """
         raise NotImplementedError
 
-    @abstractmethod
     def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
         """Its checks in one segment and category: copies of `blank`, with their figures."""
+        raise NotImplementedError
 
-    def judge(self, counts: Counts) -> Iterator[Check]:
-        """Its checks of some counts, by segment and then by category."""
-        bound = self.bounds[0]
-        for segment, segment_name in enumerate(counts.segments):
+    def _figures(self, counts: Counts) -> Figures:
+        """All its checks. A kind that can have thousands gives this, in place of `_checks`."""
+        return Figures(lambda blank, *cell: self._checks(blank, counts, *cell))
+
+    def judge(self, counts: Counts) -> CheckTable:
+        """Its checks of some counts, by segment, then by category, and then by bound."""
+        figures, bounds = self._figures(counts), self.bounds
+        checks_in = self._builder(counts, figures)
+        n_categories, n_bounds = len(counts.categories), len(bounds)
+        if figures.values is None:
+            cells = product(range(len(counts.segments)), range(n_categories))
+            return CheckTable.of(self.metric, [each for cell in cells for each in checks_in(*cell)])
+
+        def check(at: int) -> Check:
+            cell, bound = divmod(at, n_bounds)
+            return checks_in(*divmod(cell, n_categories))[bound]
+
+        verdicts = np.empty(figures.values.shape, np.int8)
+        for at, bound in enumerate(bounds):
+            values = figures.values[..., at]
+            verdicts[..., at] = place_in_verdicts(bound, values, values)
+        if counts.doubt:
+            verdicts = np.minimum(verdicts, IS_OPEN)
+        # Only the check itself can tell whether a pass stands.
+        could_be_open = self._could_be_in_doubt(counts)[:, None, None] | figures.could_be_in_doubt
+        for at in np.flatnonzero((verdicts == PASSES) & could_be_open).tolist():
+            verdicts.flat[at] = VERDICTS.index(check(at).verdict)
+        return CheckTable(self.metric, verdicts.ravel(), check)
+
+    def _builder(self, counts: Counts, figures: Figures) -> Callable[[int, int], list[Check]]:
+        """A function from a segment and a category to their checks, with all doubts."""
+        bound, metric = self.bounds[0], self.metric
+        retests = counts.in_complete_lists and self._figures(counts.in_complete_lists)
+
+        @lru_cache(maxsize=1)
+        def checks_in(segment: int, category: int) -> list[Check]:
             blank = Check(
-                metric=self.metric,
+                metric=metric,
                 bound=bound,
                 value=nan,
                 attribute=counts.attribute,
-                segment=segment_name,
+                segment=counts.segments[segment],
+                category=counts.categories[category],
                 undefined=reasons.NO_ROWS,
+                doubt=counts.doubt,
             )
-            for category, category_name in enumerate(counts.categories):
-                in_category = replace(blank, category=category_name)
-                doubt = counts.doubt or self._pool_doubt(in_category, counts, segment, category)
-                in_category = replace(in_category, doubt=doubt)
-                checks = self._checks(in_category, counts, segment, category)
-                yield from self._with_unknown_groups(checks, counts, segment)
+            if counts.truncation is not None and not counts.doubt:
+                passes = not retests or all_pass(retests.checks(blank, segment, category))
+                blank = replace(blank, doubt=self._pool_doubt(counts, segment, passes))
+            checks = figures.checks(blank, segment, category)
+            return self._with_unknown_groups(checks, counts, segment)
+
+        return checks_in
+
+    def _could_be_in_doubt(self, counts: Counts) -> np.ndarray:
+        """bool[segment], whether truncated lists or unknown groups could withhold a pass."""
+        could_be = np.zeros(len(counts.segments), bool)
+        if counts.truncation is not None:
+            could_be[:] = [bool(self._pool_doubt(counts, at, False)) for at in range(len(could_be))]
+        if counts.unknown is not None and compares_ranked_groups(self.metric):
+            could_be |= [unknown.has_any for unknown in counts.unknown]
+        return could_be
 
     def _with_unknown_groups(
         self, checks: list[Check], counts: Counts, segment: int
@@ -293,11 +355,12 @@ class TalliedConstraint(Constraint):
             return checks
         unknown, tallies = counts.unknown[segment], counts.tallies[segment, 0]
         sizes = np.where(counts.set_aside_at(segment, 0), 0, counts.sizes_at(segment, 0))
+        places = {id(check): at for at, check in enumerate(checks)}
 
         def doubt_of(check: Check) -> Reason | None:
             assert check.bound is not None
             # A ratio has one check, and shares have one for each name.
-            names = slice(None) if self.is_ratio else [checks.index(check)]
+            names = slice(None) if self.is_ratio else [places[id(check)]]
             doubt = unknown.doubt(check.bound, tallies[names], sizes[names])
             if doubt or counts.plain is None:
                 return doubt
@@ -305,17 +368,12 @@ class TalliedConstraint(Constraint):
 
         return withhold_passes(checks, doubt_of)
 
-    def _pool_doubt(
-        self, blank: Check, counts: Counts, segment: int, category: int
-    ) -> Reason | None:
-        """Why lists that may have been truncated withhold a pass in one segment and category."""
-        if counts.truncation is None:
-            return None
-        complete = counts.in_complete_lists
-        retest = [] if complete is None else self._checks(blank, complete, segment, category)
+    def _pool_doubt(self, counts: Counts, segment: int, passes_retest: bool) -> Reason | None:
+        """Why lists that may have been truncated withhold a pass in one segment."""
+        assert counts.truncation is not None
         return counts.truncation[segment].doubt(
             METRICS[self.metric],
             counts.caller,
             has_catalogue=counts.has_catalogue,
-            passes_retest=all_pass(retest),
+            passes_retest=passes_retest,
         )

@@ -1,8 +1,9 @@
 """Constraints that hold the lowest group's rate to a part of the highest group's."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from evenrank.errors import check_number
 from evenrank.fairness.bound import Bound
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints.base import (
+    Figures,
     Job,
     OffsetTable,
     SweepAxis,
@@ -35,35 +37,80 @@ class RatioConstraint(TalliedConstraint):
     # The role whose groups are compared.
     compares: ClassVar[Literal["group", "user_group"]] = "group"
 
-    def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
-        tallies, set_aside = (
-            counts.tallies[segment, category],
-            counts.set_aside_at(segment, category),
-        )
-        sizes = np.where(set_aside, 0, counts.sizes_at(segment, category))
-        present = np.flatnonzero(sizes)
-        rates = tallies[present] / sizes[present]
-        check = replace(blank, n=int(sizes.sum()), undefined=reasons.NO_GROUP_SHOWN)
-        if len(rates) > 1 and rates.any():
-            behind, ahead = present[np.argsort(rates, kind="stable")[[0, -1]]]
-            check = replace(
-                check,
-                value=float(rates.min() / rates.max()),
-                group=counts.name(behind),
-                versus=counts.name(ahead),
-                fewest=int(min(sizes[behind], sizes[ahead])),
-            )
-        elif len(sizes) < 2:
-            check = replace(check, undefined=reasons.NOT_TWO_GROUPS)
-        elif set_aside.any() and len(rates) < 2:
-            check = replace(check, undefined=reasons.TOO_FEW_LEFT)
+    def _figures(self, counts: Counts) -> Figures:
+        ratios = _Ratios(counts, are_ranked=self.compares == "group")
+        return Figures(ratios.checks, ratios.values[..., None])
+
+
+class _Ratios:
+    """The lowest rate over the highest, in all segments and categories at once.
+
+    Attributes:
+        values: [segment, category], NaN where the ratio is undefined.
+    """
+
+    def __init__(self, counts: Counts, *, are_ranked: bool) -> None:
+        self._counts, self._are_ranked = counts, are_ranked
+        # The groups come first, since NumPy is slow to reduce along a short last axis.
+        tallies = np.ascontiguousarray(counts.tallies.transpose(2, 0, 1))
+        sizes, is_aside = np.empty(tallies.shape), np.empty(tallies.shape, bool)
+        sizes.transpose(1, 2, 0)[:], is_aside.transpose(1, 2, 0)[:] = counts.sizes, counts.set_aside
+        sizes[is_aside] = 0
+        self._sizes, self._is_present = sizes, sizes != 0
+        self._is_absent = ~(self._is_present | is_aside)
+        self._rates = np.divide(tallies, sizes, np.full(sizes.shape, nan), where=self._is_present)
+        self._lowest = np.fmin.reduce(self._rates, initial=inf)
+        self._highest = np.fmax.reduce(self._rates, initial=0)
+        is_defined = (self._is_present.sum(axis=0) > 1) & (self._highest > 0)
+        self._among_present = self._lowest / np.where(is_defined, self._highest, nan)
         # A group that is known and has no rows got nothing, so the others' ratio cannot pass.
-        if absent := list(map(str, compress(counts.names, (sizes == 0) & ~set_aside))):
-            reason = reasons.got_nothing(absent, self.compares == "group")
-            if not isnan(check.value):
-                reason = reasons.among_other_groups(reason, check.value)
-            check = replace(check, value=nan, group=absent[0], undefined=reason)
+        self.values = np.where(self._is_absent.any(axis=0), nan, self._among_present)
+
+    @cached_property
+    def _details(self) -> list[list[list[float]]]:
+        """[segment, category]: both ratios, the groups behind and ahead, and two sizes."""
+        sizes, last = self._sizes, len(self._sizes) - 1
+        behind = ahead = fewest = np.zeros(self.values.shape, int)
+        if len(sizes):
+            behind = (self._rates == self._lowest).argmax(axis=0)
+            ahead = last - (self._rates == self._highest)[::-1].argmax(axis=0)
+            fewest = np.take_along_axis(sizes, np.array([behind, ahead]), 0).min(axis=0)
+        total = np.ascontiguousarray(sizes.transpose(1, 2, 0)).sum(axis=2)
+        details = self.values, self._among_present, behind, ahead, fewest, total
+        return np.stack(details, axis=2).tolist()
+
+    def checks(self, blank: Check, segment: int, category: int) -> list[Check]:
+        """The one check of a segment and a category."""
+        counts, cell = self._counts, (slice(None), segment, category)
+        value, among_present, behind, ahead, fewest, total = self._details[segment][category]
+        if not isnan(among_present):
+            check = replace(
+                blank,
+                value=value,
+                n=int(total),
+                undefined=reasons.NO_GROUP_SHOWN,
+                group=counts.name(int(behind)),
+                versus=counts.name(int(ahead)),
+                fewest=int(fewest),
+            )
+        else:
+            check = replace(blank, n=int(total), undefined=self._why_undefined(segment, category))
+        if isnan(value) and self._is_absent[cell].any():
+            absent = list(map(str, compress(counts.names, self._is_absent[cell])))
+            reason = reasons.got_nothing(absent, self._are_ranked)
+            if not isnan(among_present):
+                reason = reasons.among_other_groups(reason, among_present)
+            check = replace(check, group=absent[0], undefined=reason)
         return [check]
+
+    def _why_undefined(self, segment: int, category: int) -> reasons.Reason:
+        """Why even the groups that are present have no ratio."""
+        if len(self._sizes) < 2:
+            return reasons.NOT_TWO_GROUPS
+        present = np.count_nonzero(self._is_present[:, segment, category])
+        if present < 2 and self._counts.set_aside_at(segment, category).any():
+            return reasons.TOO_FEW_LEFT
+        return reasons.NO_GROUP_SHOWN
 
 
 def tally_by_group(lists: Candidates) -> Tally:

@@ -16,6 +16,7 @@ from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints.base import (
     NEEDS_WHOLE_SELECTION,
     TIGHTENED_TOLERANCE,
+    Figures,
     OffsetTable,
     SweepAxis,
     TalliedConstraint,
@@ -125,18 +126,24 @@ class GroupShares(TalliedConstraint):
         least, most = lows * available, np.where(highs < 1, highs * available, np.inf)
         return (least, most) if self.by_position else (at_least(least), at_most(most))
 
-    def _checks(self, blank: Check, counts: Counts, segment: int, category: int) -> list[Check]:
-        total, slots = counts.total(segment, self.by_position), int(counts.total(segment))
-        checks = []
-        for code, bound in enumerate(self.bounds):
-            group = counts.name(code)
-            share = float(counts.tallies[segment, category, code] / total) if total else nan
-            check = replace(blank, bound=bound, group=group, value=share, n=slots)
-            # Any lists would keep a ceiling on a group whose name is misspelt.
-            if counts.offered is not None and not counts.offered[code]:
-                check = replace(check, doubt=reasons.got_nothing([str(group)], are_ranked=True))
-            checks.append(check)
-        return checks
+    def _figures(self, counts: Counts) -> Figures:
+        bounds, segments = self.bounds, range(len(counts.segments))
+        totals = np.array([counts.total(segment, self.by_position) or nan for segment in segments])
+        shares = counts.tallies / totals[:, None, None]
+        # Any lists would keep a ceiling on a group whose name is misspelt.
+        is_absent = np.zeros(len(bounds), bool) if counts.offered is None else counts.offered == 0
+
+        def checks(blank: Check, segment: int, category: int) -> list[Check]:
+            found, slots = [], int(counts.total(segment))
+            for code, share in enumerate(shares[segment, category].tolist()):
+                group = counts.name(code)
+                check = replace(blank, bound=bounds[code], group=group, value=share, n=slots)
+                if is_absent[code]:
+                    check = replace(check, doubt=reasons.got_nothing([str(group)], are_ranked=True))
+                found.append(check)
+            return found
+
+        return Figures(checks, shares, is_absent)
 
     def tightened(self) -> Self:
         bounds = self.by_group
