@@ -44,6 +44,11 @@ declare(
     "requests have named groups that the fit never saw, which /strays lists; /forget one that is "
     "a mistake, or else fit again with it",
 )
+# The same words for a fitted group as for one that never came, or they would show which it is.
+NO_SUCH_STRAY = declare(
+    "no_such_stray",
+    "that is no stray group; one that a fit, a side table or a share names cannot be forgotten",
+)
 FORGOTTEN_TOO_MANY = declare(
     "forgotten_too_many",
     "groups were forgotten while the target was missed, and they still make up over 1% of the "

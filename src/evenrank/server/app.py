@@ -71,9 +71,9 @@ def create_app(
     info = schemas.ModelInfo(
         kind=served.kind, version=__version__, checksum=checksum, details=served.details
     )
-    requests = schemas.RecommendRequest, schemas.ForgetRequest
-    fields = {*(name for each in requests for name in each.model_fields), "candidates"}
-    fields.update(served.names)
+    requests = schemas.RecommendRequest, schemas.ForgetRequest, schemas.CatalogueRequest
+    fields = {name for each in requests for name in each.model_fields}
+    fields.update(["candidates", "items", "n", *served.names])
 
     @app.get("/health")
     async def health() -> schemas.Health:

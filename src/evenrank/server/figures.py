@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from evenrank.fairness.checks import Check
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.fitted import FittedReranker
-from evenrank.server.schemas import PublicCheck
+from evenrank.server.schemas import CheckWithLeavers, PublicCheck
 
 FEWEST_TO_SHOW = 30
 
@@ -61,7 +61,8 @@ def public_check(check: Check, rare: Collection[str] | None = None) -> PublicChe
         group = None if may_be_rare else group
     # A note has no figure, which would escape the rounding, and no name but that group's.
     record["note"] = check.reason and check.reason.public(() if group is None else [group])
-    return PublicCheck.model_validate(record | {"group": group})
+    schema = CheckWithLeavers if check.left_short else PublicCheck
+    return schema.model_validate(record | {"group": group})
 
 
 def _size(check: Check) -> float | None:

@@ -26,8 +26,8 @@ MAX_K = 1_000
 MAX_CANDIDATES = 10_000
 MAX_ITEM_IDS = 10_000
 MAX_TEXT_LENGTH = 1_000
-# The same words for a fitted group as for one that never came, or they would show which it is.
-NO_SUCH_STRAY = "that is no stray group; a group of the fit or of a side table cannot be forgotten"
+MAX_CHANGED_ITEMS = 1_000
+MAX_PROVIDERS_NAMED = 1_000
 
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
@@ -125,12 +125,30 @@ def candidates_request(
         optional: The type of each key that a candidate may have. Other keys are ignored.
         base: The schema with the request's other fields.
     """
-    fields = {name: NotRequired[kind] for name, kind in optional.items()} | required
-    # Dicts are validated several times as fast as models.
-    row = TypedDict("Candidate", fields)  # type: ignore[misc]
-    candidate: Any = with_config(ConfigDict(strict=True, extra="ignore"))(row)
+    candidate = _row("Candidate", required, optional)
     limits = Field(min_length=1, max_length=MAX_CANDIDATES, fail_fast=True)
     return create_model("Candidates", __base__=base, candidates=(list[candidate], limits))
+
+
+class CatalogueRequest(Request):
+    """Items to put on offer or to change, and the ids of those to take off it."""
+
+    remove: list[Id] = Field([], max_length=MAX_CHANGED_ITEMS, fail_fast=True)
+
+
+def catalogue_request(required: dict[str, object], optional: dict[str, object]) -> type[Request]:
+    """Build the schema of a change whose items have keys of these types. Others are ignored."""
+    item = _row("Item", required, optional)
+    limits = Field([], max_length=MAX_CHANGED_ITEMS, fail_fast=True)
+    return create_model("CatalogueUpdate", __base__=CatalogueRequest, items=(list[item], limits))  # type: ignore[valid-type]
+
+
+def _row(name: str, required: dict[str, object], optional: dict[str, object]) -> Any:
+    """The type of an object with these keys, of these types. Other keys are ignored."""
+    fields = {key: NotRequired[kind] for key, kind in optional.items()} | required
+    # Dicts are validated several times as fast as models.
+    row = TypedDict(name, fields)  # type: ignore[misc]
+    return with_config(ConfigDict(strict=True, extra="ignore"))(row)
 
 
 class Recommendations(BaseModel):
@@ -175,6 +193,7 @@ class ModelInfo(BaseModel):
         "candidates": MAX_CANDIDATES,
         "item_ids": MAX_ITEM_IDS,
         "text_length": MAX_TEXT_LENGTH,
+        "changed_items": MAX_CHANGED_ITEMS,
     }
 
 
@@ -196,6 +215,12 @@ class PublicCheck(BaseModel):
     small: bool
     note: str | None
     out_of_reach: bool = Field(False, description="It fails, and steering hard did not mend it.")
+
+
+class CheckWithLeavers(PublicCheck):
+    """A floor's check, once a provider has left while short of it."""
+
+    left_short: int = Field(description="How many have. The verdict leaves them out.")
 
 
 class Stray(BaseModel):
@@ -222,7 +247,7 @@ class Checks(BaseModel):
     about: str = Field(description="What was measured.")
     requests: int | None = Field(description="How many the running figures have counted.")
     satisfied: bool | None
-    checks: list[PublicCheck]
+    checks: list[CheckWithLeavers | PublicCheck]
 
 
 class Change(BaseModel):
@@ -231,6 +256,27 @@ class Change(BaseModel):
     stored: bool | None = Field(
         description="Whether the store has it yet. Null if this server keeps no state."
     )
+
+
+class CatalogueChange(Change):
+    """The catalogue has changed in this process."""
+
+    columns: list[str] = Field(description="The items' keys that were read. Others were ignored.")
+
+
+class Shortfall(BaseModel):
+    """One provider's slots, and those that it is due."""
+
+    provider: str
+    got: float
+    due: float
+    segment: str | None = Field(None, description="Under segments, where it fares worst.")
+
+
+class Shortfalls(BaseModel):
+    """The providers that are short of their floor or near it, the worst served first."""
+
+    providers: list[Shortfall]
 
 
 class Refusal(BaseModel):

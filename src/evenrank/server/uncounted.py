@@ -80,7 +80,7 @@ class UncountedTraffic(Collector):
             if request.group is None:
                 keys = [key for key, stray in self._strays.items() if stray.size < FEWEST_TO_SHOW]
             elif not (keys := [key for key in self._strays if key[1] == name_key(request.group)]):
-                raise public_error(schemas.NO_SUCH_STRAY)
+                raise public_error(str(reasons.NO_SUCH_STRAY))
             for key in keys:
                 del self._strays[key]
         return schemas.Change(stored=None)

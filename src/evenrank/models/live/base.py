@@ -12,6 +12,7 @@ from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
 from evenrank.models.base import Model
 from evenrank.models.live.checks import judge_totals
+from evenrank.models.live.forgetting import forget_group
 from evenrank.models.live.shortfall import Shortfall, shortfall
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
@@ -106,6 +107,26 @@ class LiveModel(Model[LiveState]):
             [{'provider': 'b', 'got': 0.0, 'due': 0.25}]
         """
         return shortfall(self._state, n)
+
+    def forget(self, *, group: object) -> None:
+        """Drop a stray group, such as a typing error, from the running totals.
+
+        Its rows then count as of unknown group. It comes back if another list names it.
+
+        Args:
+            group: The name of a group or a user group, or the parts of a crossed one. One that a
+                fit, a side table or a share names is refused.
+
+        Example:
+            >>> import polars as pl
+            >>> from evenrank import Reranker
+            >>> live = Reranker(k=2, min_impact=0.9).live(group="sex")
+            >>> _ = live.transform(pl.DataFrame({"sex": ["f", "m", "ff"], "score": [3, 2, 1]}))
+            >>> live.forget(group="ff")
+            >>> live.checks_[0]["value"]
+            1.0
+        """
+        forget_group(self._state, group)
 
     def _warn_if_newly_missed(self) -> None:
         """From list `settle` on, warn each time the totals go from meeting the target to not."""

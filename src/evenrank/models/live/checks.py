@@ -34,6 +34,7 @@ from evenrank.kernels.live.stock import NEVER_SHOWN, PEAK
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.dues import standing
 from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.strays import with_stray_doubts, without_forgotten
 from evenrank.models.live.totals import TRACE
 from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
 from evenrank.models.live.within_lists import with_gaps_in_totals
@@ -114,7 +115,7 @@ def judge_totals(snapshot: Snapshot) -> LiveChecks:
     if settings.roles.by and not len(segment_scopes):
         doubt = reasons.no_row_has_segment(CROSSED.join(settings.roles.by))
         checks = [replace(check, doubt=check.doubt or doubt) for check in checks]
-    return LiveChecks(tuple(checks), tuple(out_of_reach))
+    return LiveChecks(tuple(with_stray_doubts(checks, snapshot)), tuple(out_of_reach))
 
 
 def _tallied(constraint: TalliedConstraint, snapshot: Snapshot) -> _Tallied:
@@ -209,6 +210,7 @@ def _group_rates(snapshot: Snapshot, by_position: bool) -> _Tallied:
     names, columns = snapshot.names["group"], snapshot.settings.roles.group
     table, kind = snapshot.recent("groups"), cells.EXPOSURE if by_position else cells.SLOTS
     groups = _compared_groups(names, table[0, cells.ROWS], columns)
+    groups = without_forgotten(groups, snapshot, "group")
     plain = snapshot.recent("plain")[:, [kind, cells.ROWS]]
     counts = Counts(
         names=[names[code] for code in groups],
@@ -235,6 +237,7 @@ def _category_rates(snapshot: Snapshot, equity: Equity) -> _Tallied:
     is_judged = (snapshot.recent("offered")[0, 0] > TRACE) | (equity.only_categories is not None)
     categories = _sorted_by_name(names["category"], is_judged)
     groups = _compared_groups(names["user_group"], lists[0, 0], columns)
+    groups = without_forgotten(groups, snapshot, "user_group")
     # With no category there is still one check, which is undefined.
     shown = snapshot.recent("shown")[:, categories] if len(categories) else np.zeros(lists.shape)
     # The totals count a row once for each category, and only for users of known group.

@@ -10,7 +10,7 @@ own: see `shared_stock`.
 
 import json
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, MOST_PAIRED, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_POSITION
 from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Spellings
+from evenrank.models.live.forgetting import Forgettings, is_outdated, shared_name, split_name
 from evenrank.models.live.market_facts import SettledDues, Updates
+from evenrank.models.live.roster import Roster
 from evenrank.models.live.shared_stock import Peaks, Restocks, SharedShowings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
@@ -32,6 +34,7 @@ _CLOCK: _Place = ("traffic", 0, LISTS, 0)
 # before anything else under that name.
 FACTS: tuple[type[Facts], ...] = (
     Spellings,
+    Forgettings,
     Owners,
     Limits,
     Restocks,
@@ -62,7 +65,7 @@ class Replica:
         self._places: dict[str, tuple[_Place, int]] = {}  # each key's cell and era
         # A cell has a key for each era, and for each spelling that the store has of its names.
         self._keys: dict[_Place, dict[str, int]] = {}
-        self._oldest_era = math.inf
+        self._oldest_era, self._roster = math.inf, Roster()
         # By kind and subject, the rank and the key of the fact that holds.
         self._latest: dict[tuple[str, Hashable], tuple[tuple[Any, ...], str]] = {}
         self._superseded: list[str] = []
@@ -91,13 +94,13 @@ class Replica:
                 places = np.nonzero(unsent != 0)
                 found[name] = np.transpose(places), unsent[places]
             totals.cells[SENT], totals.cells[UNSENT] = totals.cells[UNSENT], 0
-            era = int(totals.era[0])
+            era, roster = int(totals.era[0]), state.roster
             facts = [
                 (kind, *parts) for kind, each in self._facts.items() for parts in each.unsent()
             ]
             showings = self._showings.unsent()
         self._sent = {
-            _key([name, era if name in FADING else None, *self._names(name, place)]): amount
+            _key([name, era if name in FADING else None, *self._names(name, place, roster)]): amount
             for name, (places, amounts) in found.items()
             for place, amount in zip(places.tolist(), amounts.tolist(), strict=True)
         } | {_key([fact, None, *about]): 1.0 for fact, *about in facts}
@@ -134,6 +137,7 @@ class Replica:
             for key, (kind, _, *parts) in facts.items():
                 self._apply(key, self._facts[kind], codes[key], parts)
             self._learn({key: at for key, at in places.items() if _has_cell(at)}, new)
+            self._drop_forgotten(places)
             changed = set()
             for key in updated.keys() & self._places.keys():
                 place, era = self._places[key]
@@ -172,14 +176,16 @@ class Replica:
             del self._keys[place][key], self._shared[key]
         return stale
 
-    def _names(self, table: str, place: list[int]) -> Iterator[str | int | None]:
+    def _names(self, table: str, place: list[int], roster: Roster) -> Iterator[object]:
         """A cell's place in a table, with names for its codes."""
         names = self.state.names
         for axis, at in zip(_NAMED_BY[table], place, strict=True):
             if axis == "scope":
                 yield names["segment"].keys[at - 1] if at else None
+            elif axis in names:
+                yield shared_name(roster, str(axis), names[str(axis)].keys[at])
             else:
-                yield names[str(axis)].keys[at] if axis in names else at
+                yield at
 
     def _is_of_no_group(self, table: str, along: list[Any]) -> bool:
         """Whether a total is of a group that is unknown here. Its rows then count as blanks do."""
@@ -195,7 +201,7 @@ class Replica:
             if axis == "scope":
                 codes.append(1 + names["segment"].code(name))
             elif axis in names:
-                codes.append(names[str(axis)].code(name))
+                codes.append(names[str(axis)].code(split_name(name)[0]))
             else:
                 length = axis if isinstance(axis, int) else MAX_POSITION
                 codes.append(name if type(name) is int and name < length else -1)
@@ -211,6 +217,19 @@ class Replica:
                 self._oldest_era = min(self._oldest_era, parts[key][1])
             elif table == "crowding":
                 self.state.make_room(count)
+
+    def _drop_forgotten(self, new_keys: Iterable[str]) -> None:
+        """Make stale the totals that groups had before they were forgotten."""
+        before, roster = self._roster, self.state.roster
+        self._roster = roster
+        if not roster.forgotten:
+            return
+        for key in list(new_keys if roster.forgotten == before.forgotten else self._places):
+            table, _, *along = json.loads(key)
+            if key in self._places and is_outdated(roster, _NAMED_BY[table], along):
+                place, _ = self._places.pop(key)
+                self._keys.get(place, {}).pop(key, None)
+                self._superseded.append(key)
 
     def _apply(self, key: str, facts: Facts, codes: Codes, parts: list[Any]) -> None:
         """Apply a fact. Of two keys about one subject, the superseded one becomes stale."""

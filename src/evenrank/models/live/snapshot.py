@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from evenrank.data.names import name_key
 from evenrank.kernels.live.totals import LISTS
 from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
 
@@ -31,6 +32,7 @@ class Snapshot:
             weights of the `era`; `recent` rescales them.
         era: Under a window, the era that those weights belong to. Else 0.
         catalogue: A copy of the catalogue.
+        roster: Which groups are real, and which were forgotten.
     """
 
     settings: LiveSettings
@@ -38,6 +40,7 @@ class Snapshot:
     tables: dict[str, np.ndarray]
     era: int
     catalogue: RunningCatalogue
+    roster: Roster = field(default_factory=Roster)
 
     @property
     def lists(self) -> int:

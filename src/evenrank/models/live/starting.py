@@ -5,6 +5,7 @@ that has the same target, as when a server reloads or a recommender has been ref
 """
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.roster import GROUP_AXES, Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.updates import keep_updates, take_sold_out
@@ -55,6 +57,9 @@ def take_in(state: LiveState, model: Model[FittedState]) -> None:
     """Learn the groups and the catalogue of a model of the state's target. The totals stay."""
     source = _source(model)
     with state.lock:
+        # The model says afresh which groups are real, so one that it dropped can be forgotten.
+        state.roster = Roster(forgotten=state.roster.forgotten)
+        state.accept_groups("group", list(state.settings.target.shares))
         if isinstance(source, LiveState):
             _take_in_live(state, source)
             keep_updates(state)
@@ -62,6 +67,8 @@ def take_in(state: LiveState, model: Model[FittedState]) -> None:
         state.take_in_fit(source.offsets, state.settings.roles)
         if isinstance(source, Correction):
             _take_in_market(state, source.market)
+            # No request brings a group, so any other is an earlier fit's, and no stray.
+            state.roster = replace(state.roster, fitted_axes=frozenset())
         elif source.offsets.target.find(ProviderFloor):
             _take_in_providers(state, source.offsets.catalogue)
         keep_updates(state)
@@ -172,6 +179,10 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
 def _take_in_live(state: LiveState, other: LiveState) -> None:
     """Merge in another state's names, providers and capacities, but not its totals."""
     codes = {axis: state.encode(axis, coder.known()).codes for axis, coder in other.names.items()}
+    for axis in GROUP_AXES:
+        known, roster = other.names[axis], other.roster
+        real = compress(known.names, ((axis, key) in roster.accepted for key in known.keys))
+        state.accept_groups(axis, list(real), is_fit=axis in roster.fitted_axes)
     items, catalogue = codes["item"], state.catalogue
     catalogue.take_owners(other.catalogue, items, codes["provider"])
     limits = other.catalogue.limits[: len(items)]

@@ -32,6 +32,7 @@ from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import CategorySets, Names, grown
+from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.snapshot import AXES, Snapshot
@@ -72,6 +73,7 @@ class LiveState:
         names: The codes along each axis, such as "group" or "item".
         providers, items: Those of two of the axes, which hold ids.
         kinds: The codes of the sets of categories that items have.
+        roster: Which groups are real, and which were forgotten.
         totals: The tallies and sizes.
         catalogue: The items' providers and capacities.
         sides: The side tables, in which lists look up their attributes. They are not saved.
@@ -103,6 +105,7 @@ class LiveState:
             )
         self.totals = Totals()
         self.catalogue = RunningCatalogue(target.capacity, renews=self.params.renews)
+        self.roster = Roster().accepting("group", self.names["group"].keys)
         self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
         # The longest list and the coders' lengths that there is room for. -1 forces a refresh.
         self._longest, self._counts = 0, [-1] * len(self._coders)
@@ -139,6 +142,7 @@ class LiveState:
         state.catalogue.unshared_pairs = None
         state.catalogue.capacities = state.catalogue.capacities.resumed()
         state.catalogue.capacities.renews = state.params.renews
+        state.roster = snapshot.roster.accepting("group", (key for _, key in state.roster.accepted))
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
         state.make_room(snapshot.extent.crowding - 1)
         state.catalogue.updates = snapshot.catalogue.updates.resumed()
@@ -162,6 +166,7 @@ class LiveState:
                 names={axis: coder.known() for axis, coder in self.names.items()},
                 tables=self.totals.summed(self.extent),
                 era=int(self.totals.era[0]),
+                roster=self.roster,
                 catalogue=self.catalogue.copy(),
             )
 
@@ -196,10 +201,17 @@ class LiveState:
             for role, names in [("group", offsets.groups), ("user_group", offsets.user_groups)]:
                 if getattr(roles, role) and getattr(roles, role) == getattr(fitted, role):
                     joints = len(getattr(roles, role)) - 1
-                    self.encode(role, [tuple(name.split(CROSSED, joints)) for name in names])
+                    parts = [tuple(name.split(CROSSED, joints)) for name in names]
+                    self.accept_groups(role, parts, is_fit=bool(parts))
             if roles.group == fitted.group:
                 self.settings = replace(self.settings, independent_rows=offsets.independent_rows)
             self.catalogue.fit_had_limits |= bool(roles.capacity and fitted.capacity)
+
+    def accept_groups(self, axis: str, names: Sequence[object], *, is_fit: bool = False) -> None:
+        """Encode groups that are known to be real, so that they are no strays."""
+        known = self.names[axis]
+        keys = [known.keys[code] for code in self.encode(axis, names).codes if code != UNKNOWN]
+        self.roster = self.roster.accepting(axis, keys, is_fit=is_fit)
 
     def start_from(self, catalogue: Catalogue) -> None:
         """Fill an empty catalogue with a model's providers, their sizes and any capacities."""
@@ -465,11 +477,11 @@ class LiveState:
     def all_or_nothing(self) -> Iterator[None]:
         """Hold the lock, and leave everything as it was if the block fails or is interrupted."""
         with self.lock, self.new_names():
-            before = copy.deepcopy(self.totals), self.catalogue.copy()
+            before = copy.deepcopy(self.totals), self.catalogue.copy(), self.roster
             try:
                 yield
             except BaseException:
-                self.totals, self.catalogue = before
+                self.totals, self.catalogue, self.roster = before
                 raise
 
 

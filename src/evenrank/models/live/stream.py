@@ -102,7 +102,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         if named := tuple(groups_named_in([side], columns, roles.unknown)):
             groups = Groups(NO_CODES, named, CROSSED.join(columns), unknown=tuple(roles.unknown))
             _note_new_non_answers(state.names[role], groups)
-            state.names[role].codes(named)
+            state.accept_groups(role, named)
     if items is None:
         return
     if roles.group and all(lookup_column(items, name) for name in roles.group):

@@ -13,6 +13,7 @@ from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.kernels.live.totals import CAP_IN_DOUBT, MANY_OWNERS, UNKNOWN_GAINED, UNSEEN
 from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_of
 from evenrank.models.live.state import LiveState
@@ -20,6 +21,7 @@ from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.live_market import add_market, restore_market
 from evenrank.models.storage.offsets import LARGEST_CATALOGUE, LARGEST_PROVIDER
+from evenrank.models.storage.roster import RosterRecord
 from evenrank.models.storage.schema import (
     Count,
     ModelRecord,
@@ -134,6 +136,7 @@ class LiveRecord(ModelRecord):
     counts_eligible: bool = False
     independent_rows: PositiveFloat | None = None
     comma_columns: list[str] | None = None
+    roster: RosterRecord | None = None
     capacity_every: int | str | None = None
 
     @classmethod
@@ -153,6 +156,7 @@ class LiveRecord(ModelRecord):
             era=snapshot.era,
             catalogue=CatalogueRecord.of(snapshot.catalogue, snapshot.extent, arrays),
             source_columns=dict(settings.source_columns) or None,
+            roster=RosterRecord.of(snapshot.roster),
             counts_eligible=settings.counts_eligible,
             independent_rows=settings.independent_rows,
             comma_columns=list(settings.comma_columns) or None,
@@ -179,6 +183,7 @@ class LiveRecord(ModelRecord):
             names=dict(names),
             tables={name: _totals(arrays, name, extent) for name in TABLES},
             era=self.era,
+            roster=self.roster.restore() if self.roster else Roster(),
             catalogue=self.catalogue.restore(arrays, target.capacity, extent),
         )
         restore_market(snapshot, arrays)

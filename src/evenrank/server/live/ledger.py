@@ -19,6 +19,7 @@ from evenrank.server.stores.protocol import STORED_ANSWERS, Store, TotalsDelta
 _SECONDS_BETWEEN_SYNCS = 0.2
 _SYNCS_TO_SETTLE = 30  # With fewer, replicas act on each other's news too late.
 _LONGEST_STORED_ANSWER = 4096
+_SECONDS_TO_STORE = 2
 
 
 class SharedTotals:
@@ -50,6 +51,9 @@ class SharedTotals:
         self._is_sending = True  # whether the store has a queued batch that it has not confirmed
         self._unread: dict[str, float] = {}  # totals from the store that are not yet applied
         self._wake = threading.Event()
+        # An event for each change that waits to be stored: not yet in a batch, and in the last one.
+        self._waiting: list[threading.Event] = []
+        self._in_batch: list[threading.Event] = []
         self._pace = 1  # After so many unsent requests, a sync does not wait for its interval.
         saved = TotalsDelta(state.snapshot().lists, self._replica.changes())
         # Lists from a model file count in a new store only, as every replica has that file.
@@ -82,6 +86,20 @@ class SharedTotals:
             if self.store and self.is_in_step and unsent >= min(self._pace, self.runs.pace):
                 self._wake.set()
             return text
+
+    def store_now(self) -> bool | None:
+        """Wait briefly for the store to have all changes so far, and return whether it does.
+
+        None if there is no store. The caller must not hold the state's lock.
+        """
+        if self.store is None:
+            return None
+        if not self.is_in_step:
+            return False
+        with self.state.lock:
+            self._waiting.append(is_stored := threading.Event())
+        self._wake.set()
+        return is_stored.wait(_SECONDS_TO_STORE)
 
     def close(self) -> None:
         """Store what is left, and close the store. All requests must have ended."""
@@ -129,6 +147,7 @@ class SharedTotals:
                 amounts, answers = replica.changes(), list(self._answers)
                 requests, self._sent = self.counted - self._sent, self.counted
                 self._answers.clear()
+                self._in_batch, self._waiting = self._waiting, []
                 lists = float(self.state.totals.cells[:, LISTS].sum())
             amounts = amounts | self.runs.changes(requests, lists, is_last=self._is_closing)
             store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
@@ -143,6 +162,8 @@ class SharedTotals:
         replica.replicas, self.stored, self._is_sending = update.replicas, self._sent, False
         with self.state.lock:
             self._retries.remember(update.answers)
+        for is_stored in self._in_batch:
+            is_stored.set()
         settings = self.state.settings
         horizon = min(settings.settle, settings.window or settings.settle)
         # A lone server already knows every request, so the regular interval is enough.

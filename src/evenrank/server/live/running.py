@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -11,12 +11,15 @@ from evenrank import reasons
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass, withhold_passes
 from evenrank.kernels.live.totals import ROWS
 from evenrank.models.live.checks import judge_totals
+from evenrank.models.live.roster import GROUP_AXES
 from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.strays import strays
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.doubts import doubt_of_all, doubts_by_metric
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.stale_users import UserLookups
+from evenrank.server.strays import stray_gauge
 
 _DECIMALS = 3
 
@@ -36,7 +39,7 @@ class RunningFigures(Collector):
         self.lookups: UserLookups | None = None
         snapshot = ledger.state.snapshot()
         self._lists, self._judged = snapshot.lists, judge_totals(snapshot)
-        self._rare = _rare_groups(snapshot)
+        self._rare, self._roster, self._strays = _rare_groups(snapshot), snapshot.roster, 0
 
     def checks(self) -> schemas.Checks:
         """The answer to /checks."""
@@ -46,7 +49,10 @@ class RunningFigures(Collector):
             now = judge_totals(snapshot)
             # A pass that has ceased to hold cannot wait for the next step.
             has_slipped = all_pass(self._judged.checks) and not all_pass(now.checks)
-            if has_slipped or abs(snapshot.lists - self._lists) >= FEWEST_TO_SHOW:
+            has_new_roster, self._roster = snapshot.roster != self._roster, snapshot.roster
+            self._strays = sum(len(strays(snapshot, axis)) for axis in GROUP_AXES)
+            has_changed = has_new_roster or _leavers(now.checks) != _leavers(self._judged.checks)
+            if has_slipped or has_changed or abs(snapshot.lists - self._lists) >= FEWEST_TO_SHOW:
                 self._lists, self._judged = snapshot.lists, now
                 self._rare = _rare_groups(snapshot)
             lists, (checks, out_of_reach), rare = self._lists, self._judged, self._rare
@@ -81,12 +87,16 @@ class RunningFigures(Collector):
             for verdict in (PASS, FAIL, INCONCLUSIVE):
                 by_verdict.add_metric([metric, verdict], verdicts[metric, verdict])
         yield by_verdict
+        yield stray_gauge(self._strays)
         hopeless = sum(check.out_of_reach for check in published.checks)
         gauges: list[tuple[str, str, float | None]] = [
             ("target_met", "1 if the running totals pass every check.", published.satisfied),
             ("checks_out_of_reach", "Failed checks that steering did not mend.", hopeless),
             ("checked_requests", "The requests that the checks count.", published.requests),
         ]
+        if ledger.state.params.floor:
+            text = "Providers that were short of their floor when they left."
+            gauges.append(("providers_left_short", text, _leavers(self._judged.checks)))
         counters = [("retries", "Requests that got an earlier answer again.", ledger.repeated)]
         if ledger.store is not None:
             waiting = ledger.counted - ledger.stored
@@ -100,6 +110,11 @@ class RunningFigures(Collector):
             yield GaugeMetricFamily(f"evenrank_{name}", text, float(value or 0))
         for name, text, count in counters:
             yield CounterMetricFamily(f"evenrank_{name}", text, count)
+
+
+def _leavers(checks: Iterable[Check]) -> int:
+    """The providers that left while short of a floor: the most of any scope."""
+    return max((check.left_short for check in checks), default=0)
 
 
 def _rare_groups(snapshot: Snapshot) -> set[str]:

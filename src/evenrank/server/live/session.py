@@ -14,13 +14,16 @@ from evenrank.models.live.state import LiveState
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server.live.ledger import SharedTotals
+from evenrank.server.live.market import add_market_routes
 from evenrank.server.live.recommend import add_recommend
 from evenrank.server.live.rerank import add_rerank, order_of
 from evenrank.server.live.running import RunningFigures
 from evenrank.server.live.side_columns import SideColumns
+from evenrank.server.live.strays import LiveStrays
 from evenrank.server.modes import LIVE_KIND, STATE_SUFFIX, bounds_totals
 from evenrank.server.routes import CandidateKeys, Served, warm_recommender
 from evenrank.server.source import Options, Source
+from evenrank.server.strays import add_stray_routes
 
 _ABOUT_DEFAULT_LIVE = (
     "A capacity or a floor is served live by default. --no-live serves the fitted offsets, which "
@@ -78,9 +81,11 @@ class LiveSession:
             served = self._add_recommend(app, source, source.model, trial)
         else:
             served = self._add_rerank(app, source, trial)
+        add_stray_routes(app, LiveStrays(self.ledger))
+        item_keys = add_market_routes(app, self.ledger, source.model)
         # Whether a fit met the target says nothing of these lists.
         live = {"satisfied": None, "live": {"settle": settings.settle, "window": settings.window}}
-        return served._replace(details=served.details | live)
+        return served._replace(details=served.details | live, names=[*served.names, *item_keys])
 
     def _new_state(self, source: Source) -> LiveState:
         options = self._options
