@@ -298,14 +298,13 @@ def _answer(
             to_effective_scores(scores, list_unit(totals, score_range(scores, k))),
             0,
         )
+        # With leases there is no need to guess what the others have shown.
+        replicas = 1.0 if is_leased else totals.replicas
         for at, row in enumerate(order):
             item = rows.items[row] if params.has_capacity else -1
             if is_leased and catalogue.allowances[item] == WITHOUT_LEASE:
                 continue
-            if (
-                item < 0
-                or showings(catalogue.ledger, item, totals.replicas) < catalogue.limits[item]
-            ):
+            if item < 0 or showings(catalogue.ledger, item, replicas) < catalogue.limits[item]:
                 order[left], effective_scores[left] = row, effective_scores[at]
                 left += 1
         order, effective_scores = order[:left], effective_scores[:left]

@@ -38,6 +38,7 @@ from evenrank.models.slim.toplists import TopLists
 
 # As a part of the best score. `kernels.live.scale` sees a cliff at 10,000 times the usual gap.
 _STEP_PER_PLACE = 2e-4
+_FURTHER_POOLS = 3
 
 
 class UserPool(NamedTuple):
@@ -112,7 +113,7 @@ class PoolChooser:
         if self._state.catalogue.offer.n_removed:
             recommender = recommender.restricted(None, self._removed_items())
         if self._state.params.has_capacity:
-            candidates = _pool_under_capacities(recommender, row, k, self._full_items())
+            candidates = self._pool_in_stock(recommender, row, k)
         else:
             candidates = recommender.pool_of(row, k)
         market = recommender.market
@@ -226,6 +227,23 @@ class PoolChooser:
             return np.flatnonzero(
                 state.catalogue.offer.is_removed[self._found] & (self._found >= 0)
             )
+
+    def _pool_in_stock(self, recommender: TopKRecommender, row: int, k: int) -> CandidatePool:
+        """A pool of items that are not full. It reaches further if too few of them are leased."""
+        assert self._items is not None
+        passed_over, gate = self._full_items(), self._state.gate
+        first = pool = _pool_under_capacities(recommender, row, k, passed_over)
+        if gate is None:
+            return pool
+        for _ in range(_FURTHER_POOLS):
+            with self._state.lock:
+                barred = pool.items[gate.barred(self._items.codes[pool.items])]
+            if len(pool.items) - len(barred) >= k or np.isin(barred, passed_over).all():
+                break
+            passed_over = np.union1d(passed_over, barred)
+            pool = _pool_under_capacities(recommender, row, k, passed_over)
+        # With the best items in it, the list is counted as one that lacked a lease.
+        return pool if pool is first else pool.plus(first.pairs.take(first.places < k))
 
     def _full_items(self) -> np.ndarray:
         """The recommender's codes of the items that have used up their capacity."""

@@ -30,6 +30,7 @@ from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallie
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import judge_totals
+from evenrank.models.live.gate import Gate
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import CategorySets, Names, grown
 from evenrank.models.live.roster import Roster
@@ -76,6 +77,7 @@ class LiveState:
         roster: Which groups are real, and which were forgotten.
         totals: The tallies and sizes.
         catalogue: The items' providers and capacities.
+        gate: What a server's store puts between the kernel and a capacity, or None.
         sides: The side tables, in which lists look up their attributes. They are not saved.
     """
 
@@ -103,6 +105,7 @@ class LiveState:
                 "a share needs the name of its group, and not of an unknown value; to keep a "
                 f"non-answer as a group, give {option('unknown')} the value {EXCEPT}NAME"
             )
+        self.gate: Gate | None = None
         self.totals = Totals()
         self.catalogue = RunningCatalogue(target.capacity, renews=self.params.renews)
         self.roster = Roster().accepting("group", self.names["group"].keys)
@@ -406,6 +409,7 @@ class LiveState:
 
         The results go into `chosen` and `lengths`, as `answer_lists` describes. The kernel stops
         at each list that has something new for the catalogue, which only Python can extend.
+        With a `gate`, `rows` is one list.
         """
         totals, learnt, renewal = self.totals, -1, self.settings.renewal
         if renewal and renewal.span and not len(rows.moments):
@@ -415,6 +419,9 @@ class LiveState:
             self.catalogue.offer.mask_removed(rows, first, stop)
         while True:
             self.settle_dues()
+            market = self.catalogue.market(self.params.has_equal_shares)
+            if self.gate:
+                market = market._replace(allowances=self.gate.allowances(rows.items))
             first = answer_lists(
                 totals.cells,
                 totals.layout,
@@ -422,7 +429,7 @@ class LiveState:
                 self.replicas,
                 self.params,
                 self._known,
-                self.catalogue.market(self.params.has_equal_shares),
+                market,
                 rows,
                 self._discounts,
                 k,
@@ -437,6 +444,13 @@ class LiveState:
                 shown = chosen[rows.starts[spent] :][: lengths[spent]]
                 self.catalogue.refresh_offer(rows.items[shown])
                 self.settle_dues()
+            if first == stop and self.gate:
+                items = rows.items[chosen[: abs(lengths[0])]]
+                if lengths[0] < 0:
+                    self.gate.lack(items)
+                    first = 0
+                    continue
+                self.gate.spend(items)
             if first == stop:
                 return
             self.renew_stock(rows.moments[first:])

@@ -1,5 +1,6 @@
 """A live server's totals: each request is counted once, and a thread syncs with the store."""
 
+import os
 import re
 import threading
 from collections import deque
@@ -10,6 +11,8 @@ from evenrank.errors import InputError, import_extra
 from evenrank.kernels.live.totals import LISTS
 from evenrank.models.live.sharing import Replica
 from evenrank.models.live.state import LiveState
+from evenrank.server.leases.guard import CapacityGuard
+from evenrank.server.leases.write_ahead import WriteAhead
 from evenrank.server.live.retries import Retries, Ticket
 from evenrank.server.live.runs import RunMarks
 from evenrank.server.log import reason, say
@@ -23,7 +26,7 @@ _SECONDS_TO_STORE = 2
 
 
 class SharedTotals:
-    """A `LiveState`, kept in step with a store in the background. No request waits for the store.
+    """A `LiveState`, kept in step with a store in the background.
 
     Args:
         state: The totals. Those that it already has are a saved model's, and only start a new
@@ -33,6 +36,7 @@ class SharedTotals:
     Attributes:
         store: The open store, or None.
         is_in_step: Whether the last exchange with the store succeeded.
+        guard: Keeps a capacity from being overspent by replicas, or through a kill.
         runs: Tells how many requests other processes may have left out of the store.
         counted: The requests that this process has counted.
         stored: How many of those the store is known to have.
@@ -45,6 +49,7 @@ class SharedTotals:
         self.counted = self.stored = self.repeated = self.failures = 0
         self._retries, self._sent, self.runs = Retries(), 0, RunMarks()
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
+        self.guard = CapacityGuard()
         if place is None:
             return
         self._replica, self._is_closing = Replica(state), False
@@ -56,12 +61,15 @@ class SharedTotals:
         self._in_batch: list[threading.Event] = []
         self._pace = 1  # After so many unsent requests, a sync does not wait for its interval.
         saved = TotalsDelta(state.snapshot().lists, self._replica.changes())
+        is_new = not os.path.exists(place)  # noqa: PTH110 (An address is no valid path.)
         # Lists from a model file count in a new store only, as every replica has that file.
         self.store = _open(place, state, saved if saved.requests else TotalsDelta(0, {}))
         if not saved.requests:
             self.store.add(saved)
         try:
             self._sync(self.store, refusing=InputError)
+            if state.params.has_capacity:
+                self.guard = self._open_guard(self.store, place, is_new)
         except BaseException:
             self.store.close()
             raise
@@ -69,6 +77,10 @@ class SharedTotals:
             target=self._keep_in_step, args=[self.store], name="evenrank-sync", daemon=True
         )
         self._thread.start()
+
+    async def answer(self, ticket: Ticket | None, answer: Callable[[], str]) -> str:
+        """As `once`, but it may wait a moment for a lease, and then calls `answer` again."""
+        return await self.guard.answer(lambda: self.once(ticket, answer))
 
     def once(self, ticket: Ticket | None, answer: Callable[[], str]) -> str:
         """Call `answer`, which counts a list and returns its JSON, unless this is a retry."""
@@ -113,7 +125,22 @@ class SharedTotals:
             self._sync(self.store)
         if lost := self.counted - self.stored:
             say(f"warning: the totals in {self.store.name} may lack the last {lost:,} requests")
+        self.guard.close(is_stored=self.is_in_step and not lost)
         self.store.close()
+
+    def _open_guard(self, store: Store, place: str, is_new: bool) -> CapacityGuard:
+        """The guard for this kind of store, after the first exchange with it."""
+        if not store.is_shared:
+            if not self.is_in_step:
+                raise InputError(f"cannot write {place}, which has to record the use of capacities")
+            return WriteAhead(self.state, place, is_new=is_new)
+        from evenrank.server.leases.keeper import LeaseKeeper
+
+        keeper = LeaseKeeper(self.state, place)
+        if self.is_in_step:
+            keeper.confirm()
+        keeper.start()
+        return keeper
 
     def _keep_in_step(self, store: Store) -> None:
         """The background thread: sync at intervals, or sooner when `once` wakes it."""
@@ -148,6 +175,7 @@ class SharedTotals:
                 requests, self._sent = self.counted - self._sent, self.counted
                 self._answers.clear()
                 self._in_batch, self._waiting = self._waiting, []
+                self.guard.turn()
                 lists = float(self.state.totals.cells[:, LISTS].sum())
             amounts = amounts | self.runs.changes(requests, lists, is_last=self._is_closing)
             store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
@@ -159,6 +187,7 @@ class SharedTotals:
         self._unread.update(update.amounts)
         replica.receive(self._unread, has_changes=True)
         self._unread = {}
+        self.guard.confirm()
         replica.replicas, self.stored, self._is_sending = update.replicas, self._sent, False
         with self.state.lock:
             self._retries.remember(update.answers)

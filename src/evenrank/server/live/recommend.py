@@ -32,5 +32,5 @@ def add_recommend(app: FastAPI, ledger: SharedTotals, chooser: PoolChooser) -> N
         # A known user's pool takes less time than handing the work to a thread does.
         is_quick = request.history is None
         pool = pool_for(request) if is_quick else await run_in_threadpool(pool_for, request)
-        answer = ledger.once(Ticket.of(request), lambda: answer_from(pool))
+        answer = await ledger.answer(Ticket.of(request), lambda: answer_from(pool))
         return Response(answer, media_type="application/json")

@@ -110,6 +110,7 @@ class RunningFigures(Collector):
             yield GaugeMetricFamily(f"evenrank_{name}", text, float(value or 0))
         for name, text, count in counters:
             yield CounterMetricFamily(f"evenrank_{name}", text, count)
+        yield from ledger.guard.metrics()
 
 
 def _leavers(checks: Iterable[Check]) -> int:
