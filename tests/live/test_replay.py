@@ -82,3 +82,27 @@ def test_no_course_meets_a_floor_on_cut_lists(cli):
     courses = json.loads(run.out)["courses"]
     assert (run.status, courses["hindsight"]["satisfied"]) == (3, False)
     assert not any(course["satisfied"] for course in courses.values())
+
+
+FLOOR = ["rerank", "log.csv", "--provider", "seller", "-k", 4, "--provider-floor", 0.7, "--live"]
+
+
+@pytest.mark.parametrize("shares", ["catalogue", "equal"])
+def test_hindsight_aims_at_the_dues_of_a_catalogue_that_grows(cli, shares):
+    stream(0, late=True).write_csv("log.csv")
+    run = cli(*FLOOR, "--provider-shares", shares, "--settle", 100, "-o", "out.csv", "--json")
+    courses = json.loads(run.out)["courses"]
+    assert courses["live"]["satisfied"]
+    assert courses["hindsight"]["satisfied"]
+    assert courses["hindsight"]["score"] > courses["live"]["score"]
+
+
+def test_a_log_may_state_a_sell_out_and_who_left_short_is_told(cli):
+    is_gone = (pl.col("seller") == "0") & (pl.int_range(pl.len()) > 900)
+    stream(0).with_columns(
+        places=pl.when(is_gone).then(0).otherwise(999),
+        score=pl.col("score") - 9 * (pl.col("seller") == "0"),
+    ).write_csv("log.csv")
+    run = cli(*FLOOR, "--capacity", "places", "--settle", 280, "-o", "out.csv")
+    assert "leaves out 1 provider that was short" in " ".join(run.out.split())
+    assert "Hindsight" not in run.out

@@ -154,6 +154,13 @@ def test_shortfall_is_worst_first_and_needs_a_floor():
         Reranker(k=1, capacity=1).live().shortfall(1)
 
 
+def test_a_mistyped_id_to_remove_is_told_and_an_empty_update_is_none():
+    live = floors()
+    live.update(items=ITEMS.clear(), remove=ITEMS.clear())
+    with pytest.warns(EvenrankWarning, match="no items '007'"):
+        live.update(remove="007")
+
+
 def test_a_fit_without_ids_says_that_it_cannot_place_a_removed_item():
     fitted = Reranker(k=2, provider_floor=0.5).fit(
         lists(range(12), 9), provider="seller", items=ITEMS

@@ -198,7 +198,7 @@ def test_a_job_that_judges_lists_sees_them_break_the_target_and_meet_it(job, nam
 
 
 FLOORS = {"catalogue": worst_served_seller, "equal": worst_served_equally}
-HOLDING_FLOORS = [Job.BATCH, Job.RECOMMENDER]
+HOLDING_FLOORS = [Job.BATCH, Job.LIVE, Job.SERVER, Job.RECOMMENDER]
 
 
 @pytest.mark.filterwarnings("ignore:1 provider is left out")

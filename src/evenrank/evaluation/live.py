@@ -17,6 +17,7 @@ from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.scores import turned
 from evenrank.errors import EvenrankWarning, InputError, TargetMissedWarning
+from evenrank.evaluation.accrued_shares import with_accrued_shares
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
@@ -135,12 +136,15 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
         # Reading the stream has said all that there is to say about the data.
         warnings.simplefilter("ignore", EvenrankWarning)
         by_rank = goes_by_rank(table.candidates)
-        lists = with_effective_scores(
-            in_market(table, settings.roles, target, 0), table, by_rank, settings.seed
-        )
-
+        market, can_be_fitted = _in_market(table, settings)
+        lists = with_effective_scores(market, table, by_rank, settings.seed)
         courses = {LIVE: ReplayTrace(seen, _mean_score(lists, chosen, target))}
-        for name, other in _others(lists, stream, settings, n_jobs).items():
+        others = (
+            _others(lists, stream, state, n_jobs)
+            if can_be_fitted
+            else _original(lists, settings, n_jobs)
+        )
+        for name, other in others.items():
             seen = _checks_of_given(table, settings, other, looks)
             courses[name] = ReplayTrace(seen, _mean_score(lists, other, target))
     found = judge_totals(state.snapshot())
@@ -166,6 +170,14 @@ def _start(table: CandidateTable, settings: LiveSettings) -> tuple[LiveState, St
     state = LiveState(settings)
     take_in_sides(state, table.reader)
     return state, read_stream(state, table)
+
+
+def _in_market(table: CandidateTable, settings: LiveSettings) -> tuple[Candidates, bool]:
+    """The lists as a fit reads them, and whether it can: not if a capacity changes in them."""
+    try:
+        return in_market(table, settings.roles, settings.target, 0), True
+    except InputError:
+        return table.grouped(replace(settings.roles, capacity=None), 0), False
 
 
 def _most_checks(state: LiveState) -> int:
@@ -204,16 +216,21 @@ def _mean_score(lists: Candidates, chosen: Chosen, target: Target) -> float:
     return float(lists.order[rows] @ weights / (weights.sum() or np.nan))
 
 
+def _original(lists: Candidates, settings: LiveSettings, n_jobs: int | None) -> dict[str, Chosen]:
+    """The top k of each list as it came, under ORIGINAL."""
+    nothing = Offsets(target=Target(k=settings.target.k), tables={}, seed=settings.seed)
+    return {ORIGINAL: nothing.apply(lists, n_jobs=n_jobs)}
+
+
 def _others(
-    lists: Candidates, stream: Stream, settings: LiveSettings, n_jobs: int | None
+    lists: Candidates, stream: Stream, state: LiveState, n_jobs: int | None
 ) -> dict[str, Chosen]:
     """The rows that each alternative chooses, with their ranks.
 
     A fit that the data do not allow, as when a group has not yet appeared, is left out.
     """
-    target, seed = settings.target, settings.seed
-    nothing = Offsets(target=Target(k=target.k), tables={}, seed=seed)
-    found = {ORIGINAL: nothing.apply(lists, n_jobs=n_jobs)}
+    settings = state.settings
+    target, seed, found = settings.target, settings.seed, _original(lists, settings, n_jobs)
     if settings.settle < len(stream):
         is_early = np.zeros(lists.n_queries, bool)
         is_early[lists.queries[stream.order[: stream.rows.starts[settings.settle]]]] = True
@@ -225,6 +242,6 @@ def _others(
             offsets = meet_target(early, target, seed=seed, n_jobs=n_jobs).offsets
             found[FROZEN] = offsets.apply(lists, n_jobs=n_jobs)
     with suppress(InputError):
-        best = meet_target(lists, target, seed=seed, n_jobs=n_jobs)
+        best = meet_target(*with_accrued_shares(lists, target, state), seed=seed, n_jobs=n_jobs)
         found[HINDSIGHT] = best.rows, best.ranks
     return found

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from evenrank.data.scores import good_end, turned
-from evenrank.errors import printable
+from evenrank.errors import plural, printable
 from evenrank.evaluation.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
 from evenrank.fairness.certificate import required_text
 from evenrank.fairness.checks import Check, all_pass, severity
@@ -71,6 +71,9 @@ def _headline(replay: Replay) -> Verdict:
         text += f" A group’s rate is over {', or over '.join(denominators)}."
     if replay.lower_is_better is not None:
         text += f" {good_end(replay.lower_is_better)}"
+    if left_short := max(check.left_short for check in checks):
+        counted = plural(left_short, "provider that was", "providers that were")
+        text += f" The floor leaves out {counted} short of it when nothing was left on offer."
     if count < settings.settle:
         text += f" The log ends before list {settings.settle:,}, from which the target is to hold."
     return Verdict(verdict, text, headline=True)

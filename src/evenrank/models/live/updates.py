@@ -12,12 +12,12 @@ from evenrank.data.candidate_table import TableReader
 from evenrank.data.catalogue import Catalogue, agreed_capacities, stated_capacities
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
-from evenrank.data.entity_reader import read_side
-from evenrank.data.frames import is_frame
+from evenrank.data.frames import TableLike, is_frame
 from evenrank.data.groups import groups_named_in
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.parsing.values import refuse_row
-from evenrank.errors import WITHHELD, InputError, note, option, public_error
+from evenrank.data.readers.tables import read_table
+from evenrank.errors import WITHHELD, InputError, listing, note, option, public_error
 from evenrank.kernels.live.totals import UNSEEN
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.live.update_log import REMOVED, Statement, Value, looked_up_cells
@@ -40,6 +40,7 @@ def update_catalogue(
         remove: Item ids. One that is not known is barred too, in case it comes.
     """
     with state.lock, state.new_names():
+        n_known = len(state.items)
         removed = state.items.codes(list(remove))
         if removed.min(initial=0) < 0:
             raise public_error("an item to remove needs an id")
@@ -52,7 +53,7 @@ def update_catalogue(
             cells += _cells(state, items, rows, codes)
             stocked, left = _restocks(state, rows, codes)
         state.make_room()
-        _note_uncounted(state, removed)
+        _note_unknown(state, removed, n_known)
         statements = state.catalogue.updates.stamped(cells)
         with state.all_or_nothing() if len(cells) > _MOST_UNGUARDED else nullcontext():
             catalogue = state.catalogue
@@ -65,10 +66,20 @@ def update_catalogue(
             catalogue.updates.unshared += statements
 
 
+def read_rows(state: LiveState, source: TableLike | None) -> pl.DataFrame | None:
+    """A user's rows of a table of items, or None if there are none."""
+    if source is None:
+        return None
+    roles = state.settings.roles
+    ids = [roles.item, roles.provider, "id"]
+    rows = read_table(source, ids=ids, fields=roles.attributes, allow_empty=True)
+    return rows if rows.height else None
+
+
 def ids_to_remove(state: LiveState, given: Any) -> list[object]:
     """Item ids from one id, any collection of them, or a frame or path of a table that has them."""
     if is_frame(given) or isinstance(given, os.PathLike | pl.LazyFrame):
-        rows = read_side(given, "item", None, state.settings.roles.item)
+        rows = read_rows(state, given)
         return [] if rows is None else list(item_ids(state, rows))
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         return [] if given is None else [given]
@@ -175,12 +186,16 @@ def _restocks(
     return items, agreed_capacities(places, values, ids, column)
 
 
-def _note_uncounted(state: LiveState, removed: np.ndarray) -> None:
-    """A fitted re-ranker knows how many items each provider has, but not which."""
-    catalogue = state.catalogue
-    count = np.count_nonzero(catalogue.owners[removed] == UNSEEN)
-    if count and state.params.floor and catalogue.unnamed.any():
+def _note_unknown(state: LiveState, removed: np.ndarray, n_known: int) -> None:
+    """Warn of removed items that the catalogue lacks. It had `n_known` items before the update."""
+    catalogue, strangers = state.catalogue, removed[removed >= n_known]
+    unplaced = np.count_nonzero(catalogue.owners[removed] == UNSEEN)
+    # A fitted re-ranker knows how many items each provider has, but not which.
+    if unplaced and state.params.floor and catalogue.unnamed.any():
         note(
-            f"{count:,} of the removed items have been in no list, so it is not known whose they "
-            f"are, and their providers are still owed for them; {option('items')} would tell"
+            f"{unplaced:,} of the removed items have been in no list, so it is not known whose "
+            f"they are, and their providers are still owed for them; {option('items')} would tell"
         )
+    elif len(strangers) and (catalogue.knows_owners or catalogue.has_listed_limits):
+        ids = listing(state.items.names[code] for code in strangers.tolist())
+        note(f"the catalogue has no items {ids}; they are barred if they come")
