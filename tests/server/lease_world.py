@@ -6,6 +6,7 @@ They share no totals, so only the leases stand between them and a capacity.
 import json
 from collections import Counter
 from importlib.resources import files
+from itertools import count
 
 import numpy as np
 import redis
@@ -37,7 +38,7 @@ class World:
 
     def reset(self):
         self.now, self.server, self.is_lagging, self._on_standby = 0.0, 1, False, None
-        self.shown, self.replicas = Counter(), []
+        self.shown, self.replicas, self.numbers = Counter(), [], count()
         self.wipe()
 
     def call(self, ask):
@@ -77,6 +78,7 @@ class Replica:
         self.world, self.fault, self.delayed, self.exchanges = world, None, [], 0
         self.state = fitted_state(Reranker(k=1, capacity="seats").live())
         self.store = RedisLeases(self)
+        self.store.replica = f"replica {next(world.numbers)}"
         self.book = self.state.gate = LeaseBook(self.state, self.store.replica, lambda: world.now)
         self.book.knows_totals = True
 

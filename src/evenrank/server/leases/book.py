@@ -190,10 +190,13 @@ class LeaseBook:
         left = min(limit, _LARGEST_STOCK) - lease.others - lease.spent
         if left < 2 or limit == math.inf or now > lease.offered_at + _SECONDS_UNTIL_IDLE:
             return 0
-        # Rounded up or down by lot, so that a replica has a reserve of small stocks too.
+        demand = min(lease.demand_at(now), left / (2 * self._replicas))
+        return max(self._reserve(key, left), int(demand))
+
+    def _reserve(self, key: str, left: float) -> int:
+        """Its part of what is left. That is rounded by lot, so that small stocks have one too."""
         lot = zlib.crc32((key + self._replica).encode()) * 0x9E3779B1 % 2**32 / 2**32
-        reserve = left / RESERVE_PARTS + lot
-        return int(max(reserve, min(lease.demand_at(now), left / (2 * self._replicas))))
+        return int(left / RESERVE_PARTS + lot)
 
     def _is_held(self, items: np.ndarray) -> np.ndarray:
         """bool[items], for those that can be shown at once. They are noted as candidates."""
@@ -209,7 +212,11 @@ class LeaseBook:
                 is_held.append(lease.others + lease.spent < limit)
             else:
                 is_held.append(False)
-                if limit > 1 and len(self._offered) < _MOST_HELD_AHEAD:
+                if (
+                    limit > 1
+                    and len(self._offered) < _MOST_HELD_AHEAD
+                    and self._reserve(key, limit)
+                ):
                     self._offered.add(key)
         return np.array(is_held, bool)
 

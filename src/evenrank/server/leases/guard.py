@@ -6,9 +6,7 @@ from prometheus_client.core import Metric
 
 
 class CapacityGuard:
-    """The base of `LeaseKeeper` and `WriteAhead`. By itself it does nothing, for a server that has
-    no capacity or no store.
-    """
+    """The base of `LeaseKeeper` and `WriteAhead`. With no capacity or no store, it does nothing."""
 
     async def answer(self, once: Callable[[], str]) -> str:
         """The result of `once`, which answers and counts a list."""
