@@ -136,7 +136,7 @@ def test_the_oldest_answers_are_forgotten(monkeypatch, limit):
         [{"side": "secret"}, {"side": "other"}],
         [{"score": 10**400}, {"score": 0.5}],
         [{"score": "secret"}],
-        [{"field": ["secret"]}],
+        [{"field": [["secret"]]}],
         [{"field": f"secret {at}"} for at in range(2001)],
     ],
 )

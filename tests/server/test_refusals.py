@@ -83,11 +83,11 @@ def test_a_fitted_reranker_s_refusals(model, rows, expected):
     [
         ([{"query": "secret"}, {"query": 31337}], "these candidates are of several queries"),
         ([{"query": "secret"}, {}], "column 'query' has no id in row 2"),
-        ([{"side": "secret"}, {"item": "b"}], "state several user groups"),
+        ([{"side": "secret"}, {"item": "b"}], "user (withheld) has more than one group"),
         ([{"job": "secret"}, {"item": "b"}], "must be in one segment"),
         ([{"item": " "}], "every row needs an item id"),
-        ([{"score": 10**400}, {"item": "b", "score": 0.5}], "too large"),
-        (MANY, "categories; the limit is 2,000"),
+        ([{"score": 10**400}, {"item": "b", "score": 0.5}], "a finite number is needed"),
+        (MANY, "categories in column 'field'; the limit is 2,000"),
     ],
 )
 def test_a_live_reranker_s_refusals(model, tmp_path, rows, expected):

@@ -177,7 +177,8 @@ def test_refusals_name_the_cause_and_repeat_no_value(recommending, body, message
     [
         ([], "at least 1"),
         ([{"score": 1, "gender": "male"}] * (MAX_CANDIDATES + 1), f"at most {MAX_CANDIDATES}"),
-        ([{"score": "secret", "gender": "male"}], "candidates.0.score"),
+        ([{"score": "secret", "gender": "male"}], "column 'score' has (withheld) in row 1"),
+        ([{"score": ["secret"], "gender": "male"}], "candidates.0.score"),
         ([{"score": 1, "gender": "male", "query": name} for name in "ab"], "one list"),
         ([{"score": 1, "gender": "male", "query": name} for name in [None, *"ab"]], "no id"),
     ],

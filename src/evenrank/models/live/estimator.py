@@ -1,19 +1,33 @@
 """`LiveReranker`, which `Reranker.live` returns: live re-ranking of tables of candidates."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Self
 
-from evenrank.data.frames import Frame, TableLike
+import polars as pl
+
+from evenrank.data.candidate_table import CandidateTable
+from evenrank.data.categories import is_spaced
+from evenrank.data.columns import lookup_column
+from evenrank.data.frames import Frame, TableLike, is_frame
+from evenrank.data.one_list import LONGEST_REQUEST
 from evenrank.data.readers.sources import with_header, with_sheet
 from evenrank.data.roles import ORDER
+from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.target import Target
 from evenrank.models.live.base import LiveModel
+from evenrank.models.live.frame_plan import FramePlan, schema_of
+from evenrank.models.live.one_list import NotPlain
+from evenrank.models.live.reader import StreamReader
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.stream import StreamReader, read_stream, take_in_sides
+from evenrank.models.live.stream import read_stream, take_in_sides
 from evenrank.models.live.updates import take_sold_out
 from evenrank.models.reranker.fitted import FittedReranker
+
+_MOST_PLANS = 64
 
 
 class LiveReranker(LiveModel):
@@ -52,7 +66,11 @@ class LiveReranker(LiveModel):
         reader = StreamReader(state.settings.roles, users, items)
         with state.all_or_nothing():
             take_in_sides(state, reader)
-        self._sides = reader.saved_sides
+        _learn_spaces(state, reader.saved_sides.values())
+        self._plans: dict[Hashable, FramePlan | None] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_plans": {}}
 
     def transform(
         self,
@@ -89,30 +107,95 @@ class LiveReranker(LiveModel):
         """
         state = self._state
         sheet = self._sheet if sheet is None else sheet
-        has_new_sides = users is not None or items is not None
-        with state.all_or_nothing():
-            reader = StreamReader(
-                state.settings.roles,
-                self._sides.get("user") if users is None else with_sheet(users, sheet),
-                self._sides.get("item") if items is None else with_sheet(items, sheet),
-            )
-            reader.fitted_commas = state.settings.comma_columns
-            source = with_header(candidates, self._columns if columns is None else columns)
-            table = reader.read(with_sheet(source, sheet, is_main=True), ORDER)
-            # A source such as a MovieLens folder brings its own side tables.
-            if has_new_sides or reader.saved_sides.get("item") is not self._sides.get("item"):
-                take_in_sides(state, reader)
-            stream = read_stream(state, table)
-            rows, ranks = stream.answered(state, 0, len(stream))
-            chosen = table.ranked(rows, ranks)
-            self._warn_if_newly_missed()
-            if has_new_sides:
-                self._sides = reader.saved_sides
+        source = with_header(candidates, self._columns if columns is None else columns)
+        source = with_sheet(source, sheet, is_main=True)
+        is_small = is_frame(source) and 0 < len(source) <= LONGEST_REQUEST
+        with state.lock:
+            if is_frame(source) and is_small and users is None and items is None:
+                with suppress(NotPlain), self._undone_on_warning():
+                    chosen = self._planned(source)
+                    self._warn_if_newly_missed()
+                    return chosen
+            with self._all_or_nothing(keeps_sides=users is not None or items is not None):
+                table = self._read(source, with_sheet(users, sheet), with_sheet(items, sheet))
+                stream = read_stream(state, table)
+                chosen = table.ranked(*stream.answered(state, 0, len(stream)))
+                self._warn_if_newly_missed()
+            if is_frame(source) and is_small:
+                self._plan(source, table)
             return chosen
+
+    def _planned(self, frame: Frame) -> Frame:
+        """Answer a frame by the plan for its columns, or raise `NotPlain`."""
+        if (plan := self._plans.get(schema_of(frame, self._state))) is None:
+            raise NotPlain
+        return plan.answer(self._state, frame)
+
+    def _plan(self, frame: Frame, table: CandidateTable) -> None:
+        """Keep a plan for later frames like this one, which was read as `table`."""
+        if (schema := schema_of(frame, self._state)) not in self._plans:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            self._plans[schema] = FramePlan.of(self._state, frame, table)
+
+    def _undone_on_warning(self) -> AbstractContextManager[None]:
+        """Once a plain list is counted, only a warning that is made an error can fail the call.
+
+        So the state is copied only under such a filter, as that takes longer than the list does.
+        """
+        filters = ((action, category) for action, _, category, *_ in warnings.filters)
+        if any(act == "error" and issubclass(TargetMissedWarning, kind) for act, kind in filters):
+            return self._state.all_or_nothing()
+        return nullcontext()
+
+    @contextmanager
+    def _all_or_nothing(self, *, keeps_sides: bool) -> Iterator[None]:
+        """As the state's. Side tables that came with the candidates serve only this call."""
+        state = self._state
+        sides, settings = state.sides, state.settings
+        try:
+            with state.all_or_nothing():
+                yield
+        except BaseException:
+            state.sides, state.settings = sides, settings
+            raise
+        if keeps_sides:
+            self._plans.clear()
+        else:
+            state.sides = sides
+
+    def _read(
+        self, source: TableLike, users: TableLike | None, items: TableLike | None
+    ) -> CandidateTable:
+        """Read any table of lists, and take in the side tables that come with it."""
+        state = self._state
+        saved = state.sides.saved
+        reader = StreamReader(
+            state.settings.roles,
+            saved.get("user") if users is None else users,
+            saved.get("item") if items is None else items,
+        )
+        reader.fitted_commas = state.settings.comma_columns
+        table = reader.as_fitted(state.settings).knowing(state.sides).read(source, ORDER)
+        # A source such as a MovieLens folder brings its own side tables.
+        has_new_items = reader.saved_sides.get("item") is not saved.get("item")
+        if users is not None or items is not None or has_new_items:
+            take_in_sides(state, reader)
+        _learn_spaces(state, [table.frame, *reader.saved_sides.values()])
+        reader.as_fitted(state.settings).knowing(state.sides)
+        return table
 
     @classmethod
     def _from_state(cls, state: LiveState) -> Self:
         return cls(state)
+
+
+def _learn_spaces(state: LiveState, tables: Iterable[pl.DataFrame]) -> None:
+    """Once a table has said that spaces separate the categories, they do so in all later lists."""
+    if category := state.settings.roles.category:
+        names = (lookup_column(table, category) for table in tables)
+        if any(map(is_spaced, filter(None, names))):
+            state.settings = replace(state.settings, has_spaced_categories=True)
 
 
 def start_reranker(
@@ -133,7 +216,7 @@ def start_reranker(
     arguments are those of `Reranker.live`.
     """
     settings = LiveSettings.of(target, settle, window, seed)
-    state = LiveState(replace(settings, comma_columns=fitted.comma_columns if fitted else ()))
+    state = LiveState(settings.reading_as(fitted) if fitted else settings)
     if fitted is not None:
         state.take_in_fit(fitted.offsets, fitted.roles)
         if items is None and target.roles.provider == fitted.roles.provider:

@@ -4,11 +4,11 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evenrank.data.direction import check_score_name
 from evenrank.data.names import text_key
-from evenrank.data.roles import Roles
+from evenrank.data.roles import ORDER, Roles
 from evenrank.data.sql.tables import feeding
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, check_count, option
@@ -25,7 +25,7 @@ from evenrank.fairness.constraints import (
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ControllerParams
 from evenrank.models.live.renewal import Renewal
-from evenrank.models.reranker.fitted import list_roles, needed_roles
+from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
 
 DEFAULT_SETTLE = 1000
 _SHORTEST_WINDOW, _MOST_LISTS = 10, 10**12
@@ -52,6 +52,8 @@ class LiveSettings:
             by the rows of each list.
         independent_rows: As in the `Offsets` of the fit that it started from.
         comma_columns: As in that fit. They change no total, and so are not in the fingerprint.
+        has_spaced_categories: As in that fit, or in any table since. Nor is this.
+        by_rank: As in that fit. With None, ranks decide the lists in which they contradict scores.
         is_vouched: The user's word that no list was truncated, given apart from the target. It
             changes no total, so it is neither in the fingerprint nor saved.
         aims: By metric, a tighter ratio to steer to, by which a recommender makes up for items of
@@ -68,6 +70,8 @@ class LiveSettings:
     counts_eligible: bool = False
     independent_rows: float | None = None
     comma_columns: tuple[str, ...] = ()
+    has_spaced_categories: bool = False
+    by_rank: bool | None = None
     is_vouched: bool = False
     aims: Mapping[str, float] = field(default_factory=dict)
 
@@ -148,6 +152,17 @@ class LiveSettings:
         if self.renewal:
             stated["capacity_every"] = self.renewal.meaning
         return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()
+
+    def reading_as(self, other: "LiveSettings | FittedReranker") -> "LiveSettings":
+        """These settings, for lists that are read as a fit or an earlier state read them."""
+        has_same_order = all(getattr(self.roles, at) == getattr(other.roles, at) for at in ORDER)
+        has_same_categories = self.roles.category == other.roles.category
+        return replace(
+            self,
+            comma_columns=other.comma_columns,
+            has_spaced_categories=other.has_spaced_categories and has_same_categories,
+            by_rank=other.by_rank if has_same_order else None,
+        )
 
     def counts_like(self, other: "LiveSettings") -> bool:
         """Whether totals that were counted under the `other` settings mean the same under these."""

@@ -126,16 +126,14 @@ class SideTables:
         """Stays equal for as long as the same attributes are looked up in the same tables."""
         return self.users, self.items, tuple(self.items.changes) if self.items else ()
 
-    def with_tables(self, reader: TableReader, *, keeps_changes: bool = False) -> "SideTables":
-        """With the reader's tables. A new one of items drops the changes, unless told not to."""
+    def with_tables(self, reader: TableReader) -> "SideTables":
+        """With the reader's tables. One that it shares with these keeps its index and changes."""
         sides, roles = SideTables(reader.roles), reader.roles
         sides.saved, sides.users, sides.items = dict(reader.saved_sides), self.users, self.items
         if sides.saved.get("user") is not self.saved.get("user"):
             sides.users = None if reader.users is None else SideTable("user", reader.users, roles)
         if sides.saved.get("item") is not self.saved.get("item"):
             sides.items = None if reader.items is None else SideTable("item", reader.items, roles)
-            if keeps_changes and self.items and self.items.changes:
-                sides._of_items().changes = self.items.changes
         return sides
 
     def update_items(self, rows: pl.DataFrame) -> None:

@@ -47,7 +47,7 @@ def new_state(model: Model[FittedState], settle: int | None, window: int | None)
             aims=_aims(source),
         )
     else:
-        settings = replace(settings, comma_columns=source.comma_columns)
+        settings = settings.reading_as(source)
     state = LiveState(settings)
     take_in(state, model)
     return state
@@ -98,8 +98,7 @@ def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveSt
         source_columns=before.source_columns,
         counts_eligible=before.counts_eligible,
         independent_rows=before.independent_rows,
-        comma_columns=before.comma_columns,
-    )
+    ).reading_as(before)
     return LiveState.resumed(replace(snapshot, settings=settings))
 
 
@@ -178,6 +177,7 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
 
 def _take_in_live(state: LiveState, other: LiveState) -> None:
     """Merge in another state's names, providers and capacities, but not its totals."""
+    state.sides = other.sides
     codes = {axis: state.encode(axis, coder.known()).codes for axis, coder in other.names.items()}
     for axis in GROUP_AXES:
         known, roster = other.names[axis], other.roster

@@ -19,42 +19,22 @@ from evenrank.data.categories import Categories
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
 from evenrank.data.groups import CROSSED, UNKNOWN, Groups, groups_named_in, match_names, translate
-from evenrank.data.ids import as_list_of_text, distinct_text
+from evenrank.data.ids import as_list_of_text, as_seen, as_text, distinct_text
 from evenrank.data.non_answers import note_possible_non_answers
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
-from evenrank.errors import InputError, note, option
+from evenrank.errors import note, option
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.list_times import list_moments
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
+from evenrank.models.live.ties import tie_draws
 from evenrank.models.live.updates import keep_updates
-from evenrank.models.reranker.effective_score import contradicted_lists, with_effective_scores
-from evenrank.models.reranker.slots import draws_for
+from evenrank.models.reranker.effective_score import contradicted_lists, scored, text_hashes
 
 _LISTS_PER_STEP = 2000
-
-
-class StreamReader(TableReader):
-    """A `TableReader` that accepts side tables which know none of a call's ids.
-
-    A call may hold only users or items that are newer than those tables.
-    """
-
-    sides_must_match = False
-    reads_requests = True
-
-    def rewritten(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """As for any table, but the side tables' ids are fixed before the first request comes."""
-        frame = super().rewritten(frame)
-        for kind in self.rewriter.rekeyed if self.rewriter else ():
-            raise InputError(
-                f"live re-ranking needs the table of {kind}s to have the ids as they are derived; "
-                f"give it those, or leave the ids out of {option('derive')}"
-            )
-        return frame
 
 
 @dataclass(frozen=True)
@@ -74,9 +54,11 @@ class Stream:
     def __len__(self) -> int:
         return len(self.rows.starts) - 1
 
-    def answered(self, state: LiveState, first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    def answered(
+        self, state: LiveState, first: int, stop: int, k: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Answer lists `first` to `stop`. Returns the chosen candidates, and their ranks from 1."""
-        starts, k = self.rows.starts, state.settings.target.k
+        starts, k = self.rows.starts, k or state.settings.target.k
         chosen, lengths = np.empty(starts[-1], np.int64), np.zeros(len(self), np.int64)
         state.make_room(min(k, int(np.diff(starts[first : stop + 1]).max(initial=0))))
         # In steps, since compiled code cannot be interrupted.
@@ -97,12 +79,16 @@ class Stream:
 def take_in_sides(state: LiveState, reader: TableReader) -> None:
     """Teach the state the groups that the side tables name, and the catalogue of `items`."""
     roles, items = state.settings.roles, reader.items
+    state.sides = state.sides.with_tables(reader)
     for role, side in [("group", items), ("user_group", reader.users)]:
         columns = getattr(roles, role)
         if named := tuple(groups_named_in([side], columns, roles.unknown)):
             groups = Groups(NO_CODES, named, CROSSED.join(columns), unknown=tuple(roles.unknown))
             _note_new_non_answers(state.names[role], groups)
             state.accept_groups(role, named)
+        elif reader.reads_requests:  # Each part of a crossing is absent until some crossing has it.
+            for column in columns:
+                state.names[role].codes(groups_named_in([side], [column], roles.unknown))
     if items is None:
         return
     if roles.group and all(lookup_column(items, name) for name in roles.group):
@@ -140,8 +126,11 @@ def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
     return codes
 
 
-def read_stream(state: LiveState, table: CandidateTable) -> Stream:
-    """Encode and check a table's lists, and make room for them. Nothing is counted yet."""
+def read_stream(state: LiveState, table: CandidateTable, *, is_timed: bool = True) -> Stream:
+    """Encode and check a table's lists, and make room for them. Nothing is counted yet.
+
+    Unless it `is_timed`, the lists come now, whatever times the table has.
+    """
     settings, names = state.settings, state.names
     roles, target = settings.roles, settings.target
     lists = table.grouped(replace(roles, provider=None, capacity=None), min_groups=0)
@@ -168,11 +157,10 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
         capacities = np.full(len(column), np.nan)
         capacities[stated] = values
         capacities = capacities[order]
-    scores, draws = _effective_scores(table, settings.seed)
     rows = StreamRows(
         starts=starts.astype(np.int64),
-        scores=scores[order],
-        draws=draws[order],
+        scores=_effective_scores(table, settings.by_rank)[order],
+        draws=_draws(state, table, order, starts),
         users=_group_codes(names["user_group"], lists.user_groups, np.argsort(turns)),
         groups=_group_codes(names["group"], lists.groups, order),
         kinds=kinds,
@@ -181,15 +169,16 @@ def read_stream(state: LiveState, table: CandidateTable) -> Stream:
         items=items,
         capacities=capacities,
         given=NO_CODES,
-        moments=list_moments(state, table, order, starts),
+        moments=list_moments(state, table, order, starts) if is_timed else np.zeros((0, 2)),
     )
     state.check_rows(rows)
     state.make_room()
     if roles.capacity and table.reader.items is not None:
         _refuse_other_capacities(state, rows, table.reader.items, roles.capacity)
-    _note_unknown(state, rows, roles)
+    note_unknown(state, rows, roles)
     _take_in_cuts(state, table)
-    if table.item_ids is None or not (state.counts_blanks and (rows.groups == UNKNOWN).any()):
+    names["group"].has_met_unknown |= bool((rows.groups == UNKNOWN).any())
+    if table.item_ids is None or not (state.counts_blanks and names["group"].has_met_unknown):
         return Stream(rows, order)
     assert lists.items is not None
     return Stream(rows, order, table.item_ids.gather(lists.items[order]))
@@ -262,15 +251,20 @@ def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
     return table.column(name)
 
 
+def contradicts_listed(state: LiveState, rows: StreamRows) -> np.ndarray:
+    """bool[rows], whether each states another capacity than some table of items has listed."""
+    capacities = state.catalogue.capacities
+    listed = capacities.listed[rows.items]
+    differs = np.isfinite(listed) & ~np.isnan(rows.capacities) & (rows.capacities != listed)
+    is_restocked = capacities.stocks["replaced"][rows.items] >= 0
+    return differs & ~(is_restocked & (rows.capacities == capacities.limits[rows.items]))
+
+
 def _refuse_other_capacities(
     state: LiveState, rows: StreamRows, items: pl.DataFrame, name: str
 ) -> None:
     """Refuse candidates that contradict a capacity in the table of items, as a fit does."""
-    listed, column = state.catalogue.capacities.listed[rows.items], lookup_column(items, name)
-    differs = np.isfinite(listed) & ~np.isnan(rows.capacities) & (rows.capacities != listed)
-    capacities = state.catalogue.capacities
-    is_restocked = capacities.stocks["replaced"][rows.items] >= 0
-    differs &= ~(is_restocked & (rows.capacities == capacities.limits[rows.items]))
+    differs, column = contradicts_listed(state, rows), lookup_column(items, name)
     if column and differs.any():
         # `listed` may come from an earlier table, and only the present one is binding.
         codes, values = stated_capacities(_listed_items(state, items), items[column])
@@ -280,33 +274,49 @@ def _refuse_other_capacities(
         agreed_capacities(codes, values, state.names["item"].names, column)
 
 
-def _effective_scores(table: CandidateTable, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's effective score, and its random draw for breaking ties.
+def _draws(
+    state: LiveState, table: CandidateTable, order: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """The `tie_draws` of the table's rows in this `order`. With none, the kernel draws by place."""
+    lists = table.candidates
+    if table.item_ids is None and lists.ranks is None:
+        return NO_NUMBERS
+    turns, keys = lay_out(np.diff(starts))
+    if table.item_ids is not None and lists.items is not None:
+        keys = text_hashes(as_seen(as_text(table.item_ids)))[lists.items[order]]
+    ranks = None if lists.ranks is None or lists.scores is None else lists.ranks[order]
+    return tie_draws(state, keys, turns, ranks)
 
-    Where a table has both scores and ranks, the ranks are used only in the lists in which the
-    two disagree.
+
+def _effective_scores(table: CandidateTable, by_rank: bool | None) -> np.ndarray:
+    """Each row's effective score.
+
+    Where a table has both scores and ranks, `by_rank` chooses. If that is None, the ranks are used
+    only in the lists in which the two disagree.
     """
     lists = table.candidates
     if lists.scores is None or lists.ranks is None:
-        return _effective_scores_by(lists, table, lists.scores is None, seed)
-    scores, draws = _effective_scores_by(lists, table, False, seed)
-    if (is_contradicted := contradicted_lists(lists)).any():
+        return _effective_scores_by(lists, table, lists.scores is None)
+    scores = _effective_scores_by(lists, table, bool(by_rank))
+    if by_rank is None and (is_contradicted := contradicted_lists(lists)).any():
+        note_contradicted(int(is_contradicted.sum()))
+        rank_scores = _effective_scores_by(lists, table, True)
+        scores = np.where(is_contradicted[lists.queries], rank_scores, scores)
+    return scores
+
+
+def note_contradicted(count: int) -> None:
+    """Warn if some lists went by their ranks, though they have scores."""
+    if count:
         note(
-            f"in {is_contradicted.sum():,} lists the ranks contradict the scores, so the ranks "
-            f"were used; {option('score')} overrules"
+            f"in {count:,} lists the ranks contradict the scores, so the ranks were used; "
+            f"{option('score')} overrules"
         )
-        rows = is_contradicted[lists.queries]
-        rank_scores, rank_draws = _effective_scores_by(lists, table, True, seed)
-        scores, draws = np.where(rows, rank_scores, scores), np.where(rows, rank_draws, draws)
-    return scores, draws
 
 
-def _effective_scores_by(
-    given: Candidates, table: CandidateTable, by_rank: bool, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Effective scores and draws from the scores alone, or `by_rank` from the ranks alone."""
-    lists = with_effective_scores(given, table, by_rank, seed)
-    assert lists.tie_keys is not None
+def _effective_scores_by(given: Candidates, table: CandidateTable, by_rank: bool) -> np.ndarray:
+    """Effective scores from the scores alone, or `by_rank` from the ranks alone."""
+    lists = scored(given, table, by_rank)
     scores = np.array(lists.order if lists.fine_scores is None else lists.fine_scores, np.float64)
     if by_rank and given.ranks is not None and (unranked := np.isinf(given.ranks)).any():
         # An unranked row goes just below its own list's last, whatever the other lists hold.
@@ -318,19 +328,19 @@ def _effective_scores_by(
         ]
     if given.masked is not None:
         scores[given.masked] = -np.inf
-    return scores, draws_for(lists.tie_keys, seed)
+    return scores
 
 
-def _note_unknown(state: LiveState, rows: StreamRows, roles: Roles) -> None:
+def note_unknown(state: LiveState, rows: StreamRows, roles: Roles) -> None:
     """Warn of the rows that lack a group, a segment, a provider or a capacity."""
     unowned = rows.providers == UNKNOWN
     if len(rows.providers) and len(rows.items):
         unowned &= state.catalogue.owners[rows.items] < 0
     unlimited = np.zeros(0, bool)
     if roles.capacity:
-        has_limit = np.isfinite(state.catalogue.limits)
-        has_limit[rows.items[~np.isnan(rows.capacities)]] = True
-        unlimited = ~has_limit[rows.items]
+        unlimited = np.isinf(state.catalogue.limits[rows.items])
+        if len(rows.capacities) and unlimited.any():
+            unlimited &= ~np.isin(rows.items, rows.items[~np.isnan(rows.capacities)])
     unknown: Sequence[tuple[np.ndarray, str]] = [
         (rows.groups == UNKNOWN, "rows have no group: they get no offset and count in no rate"),
         (rows.users == UNKNOWN, "users have no group: they get no offset and count in no rate"),

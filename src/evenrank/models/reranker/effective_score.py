@@ -45,10 +45,8 @@ def contradicted_lists(lists: Candidates) -> np.ndarray:
     return np.bincount(queries[order[1:][rises]], minlength=lists.n_queries) > 0
 
 
-def with_effective_scores(
-    lists: Candidates, table: CandidateTable, by_rank: bool, seed: int
-) -> Candidates:
-    """The `lists` with effective scores, minus the ranks if `by_rank`, and with keys for ties."""
+def scored(lists: Candidates, table: CandidateTable, by_rank: bool) -> Candidates:
+    """The `lists` with effective scores, which are minus the ranks if `by_rank`."""
     ranks, scores = lists.ranks, lists.scores
     if by_rank and ranks is not None:
         scores = _unranked_last(-ranks)
@@ -60,8 +58,15 @@ def with_effective_scores(
             f"these offsets were fitted to {kind}s, so the table needs a {kind} column"
         )
     lists = lists.with_scores(scores)
-    if has_large(scores):
-        lists = replace(lists, fine_scores=_fine_scores(table, by_rank))
+    return replace(lists, fine_scores=_fine_scores(table, by_rank)) if has_large(scores) else lists
+
+
+def with_effective_scores(
+    lists: Candidates, table: CandidateTable, by_rank: bool, seed: int
+) -> Candidates:
+    """The `lists` as `scored`, and with keys for ties."""
+    ranks, lists = lists.ranks, scored(lists, table, by_rank)
+    scores = lists.order
     items = _places(lists) if table.item_ids is None else _hashes(table.item_ids)[lists.items]
     keys = _hashes(table.query_ids)[lists.queries] * PAIRING + items
     if not by_rank and ranks is not None:

@@ -137,6 +137,8 @@ class LiveRecord(ModelRecord):
     independent_rows: PositiveFloat | None = None
     comma_columns: list[str] | None = None
     roster: RosterRecord | None = None
+    has_spaced_categories: bool = False
+    by_rank: bool | None = None
     capacity_every: int | str | None = None
 
     @classmethod
@@ -160,6 +162,8 @@ class LiveRecord(ModelRecord):
             counts_eligible=settings.counts_eligible,
             independent_rows=settings.independent_rows,
             comma_columns=list(settings.comma_columns) or None,
+            has_spaced_categories=settings.has_spaced_categories,
+            by_rank=settings.by_rank,
             capacity_every=settings.capacity_every,
         )
 
@@ -175,6 +179,8 @@ class LiveRecord(ModelRecord):
             counts_eligible=self.counts_eligible,
             independent_rows=self.independent_rows,
             comma_columns=tuple(self.comma_columns or ()),
+            has_spaced_categories=self.has_spaced_categories,
+            by_rank=self.by_rank,
         )
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))

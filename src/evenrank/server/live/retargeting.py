@@ -1,7 +1,5 @@
 """`serve --live` with --target, --users or --items: the model that those files describe."""
 
-from dataclasses import replace
-
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
@@ -9,7 +7,6 @@ from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.estimator import LiveReranker, start_reranker
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.stream import StreamReader
 from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server.source import Options, Source
@@ -25,7 +22,7 @@ def retargeted(model: Model[FittedState] | None, options: Options) -> Source:
     fitted, seed = None, 0
     if isinstance(model, Reranker):
         fitted = fitted_state(model)
-        known, seed = _ordered_as_fitted(fitted.roles, fitted.by_rank), fitted.offsets.seed
+        known, seed = fitted.roles, fitted.offsets.seed
         if target is None:
             target = fitted.offsets.target.with_roles(known)
         else:
@@ -33,24 +30,16 @@ def retargeted(model: Model[FittedState] | None, options: Options) -> Source:
     elif model is not None:
         raise InputError(f"--live needs a re-ranker or a recommender, not a {model.kind}")
     assert target is not None
-    tables = StreamReader(target.roles, options.users, options.items)
     live = start_reranker(
         target,
         fitted=fitted,
         settle=options.settle,
         window=options.window,
         seed=seed,
-        users=tables.saved_sides.get("user"),
-        items=tables.saved_sides.get("item"),
+        users=options.users,
+        items=options.items,
     )
-    return Source(live, users=tables.users, items=tables.items)
-
-
-def _ordered_as_fitted(roles: Roles, by_rank: bool) -> Roles:
-    """The roles with only the column that a fit went by: its ranks, or else its scores."""
-    if by_rank:
-        return roles.without("score").overridden({"rank": roles.rank or "rank"})
-    return roles.without("rank")
+    return Source(live)
 
 
 def _with_missing_columns(target: Target, known: Roles) -> Target:
@@ -88,7 +77,5 @@ def _saved_totals(model: LiveReranker, target: Target | None, options: Options) 
                 "a saved live re-ranker's totals belong to its own target. To start afresh with "
                 "another, give --target and no model"
             )
-        state.take_settings(replace(stated, comma_columns=saved.comma_columns))
-    tables = StreamReader(state.settings.roles, options.users, options.items)
-    live = LiveReranker(state, tables.saved_sides.get("user"), tables.saved_sides.get("item"))
-    return Source(live, users=tables.users, items=tables.items)
+        state.take_settings(stated.reading_as(saved))
+    return Source(LiveReranker(state, options.users, options.items))

@@ -8,20 +8,22 @@ from fastapi import FastAPI
 from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
+from evenrank.models.live.estimator import LiveReranker
 from evenrank.models.live.recommender import PoolChooser
+from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.starting import new_state, take_in
 from evenrank.models.live.state import LiveState
-from evenrank.models.reranker import Reranker
 from evenrank.models.slim import BalancedSLIM
+from evenrank.server.candidates import CandidateKeys
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.market import add_market_routes
 from evenrank.server.live.recommend import add_recommend
-from evenrank.server.live.rerank import add_rerank, order_of
+from evenrank.server.live.rerank import add_rerank, compile_for
 from evenrank.server.live.running import RunningFigures
 from evenrank.server.live.side_columns import SideColumns
 from evenrank.server.live.strays import LiveStrays
 from evenrank.server.modes import LIVE_KIND, STATE_SUFFIX, bounds_totals
-from evenrank.server.routes import CandidateKeys, Served, warm_recommender
+from evenrank.server.routes import Served, warm_recommender
 from evenrank.server.source import Options, Source
 from evenrank.server.strays import add_stray_routes
 
@@ -111,22 +113,30 @@ class LiveSession:
         return Served("recommender", details, (), self.figures.checks)
 
     def _add_rerank(self, app: FastAPI, source: Source, trial: LiveState) -> Served:
-        roles, target = trial.settings.roles, trial.settings.target
-        by_rank = bool(roles.rank and not roles.score)
-        if isinstance(source.model, Reranker):
-            by_rank = fitted_state(source.model).by_rank
-        keys = CandidateKeys.of(roles, target, by_rank=by_rank)
-        order_of(trial, keys, [keys.example()], None)
-        sides = SideColumns.read(trial.settings, source.users, source.items, trial.items.known())
-        for name, id_keys in sides.id_keys.items():
-            keys = keys.with_optional(name, id_keys)
-        details: dict[str, object] = {"target": target.to_dict(), "columns": list(keys.required)}
-        details["lower_is_better"] = keys.lower_is_better
-        if sides.id_keys:
-            details["side_columns"] = {name: ids[0] for name, ids in sides.id_keys.items()}
+        settings, tables = trial.settings, SideTables(trial.settings.roles)
+        roles, by_rank = settings.roles, settings.by_rank
+        if isinstance(source.model, LiveReranker):
+            tables = fitted_state(source.model).sides
+        if by_rank is None:
+            by_rank = bool(roles.rank and not roles.score)
+        keys = CandidateKeys.of(roles, settings.target, by_rank=by_rank)
+        compile_for(trial, keys)
+        sides = SideColumns.read(settings, tables)
+        id_keys = sides.id_keys(tables)
+        details: dict[str, object] = {
+            "target": settings.target.to_dict(),
+            "columns": [name for name in keys.required if name not in id_keys],
+            "lower_is_better": bool(roles.lower_is_better),
+        }
+        if id_keys:
+            details["side_columns"] = {name: ids[0] for name, ids in id_keys.items()}
+        # A change of the catalogue may yet bring an item's other columns.
+        later = [name for name in sides.of_items.names if name not in dict(roles.derive)]
+        for name, ids in (dict.fromkeys(later, (sides.of_items.key,)) | id_keys).items():
+            keys = keys.with_optional(name, ids)
         self._move_to(source, trial)
         self.figures.lookups = sides.of_users.lookups if sides.of_users else None
-        schema = keys.schema(roles, trial.settings.comma_columns)
+        schema = keys.schema(settings.comma_columns)
         add_rerank(app, self.ledger, keys, schema, sides)
         names = [*keys.names, *schema.sources]
         return Served("reranker", details | schema.details, names, self.figures.checks)

@@ -8,105 +8,119 @@ An item that its table lacks is refused, since its slots would escape every boun
 not listed gets no value, since a refusal would show who is.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import repeat
-from typing import NamedTuple
-
-import numpy as np
-import polars as pl
-import pyarrow.compute as pc
+from typing import Any, NamedTuple
 
 from evenrank.data.columns import find_column, lookup_column
-from evenrank.data.entities import Entities, side_key
-from evenrank.data.groups import UNKNOWN
-from evenrank.data.ids import as_list_of_text, as_text
+from evenrank.data.entities import described_by
 from evenrank.data.names import name_key, one_as_text
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, public_error
-from evenrank.limits import MAX_TALLIES
-from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import id_key
 from evenrank.models.live.settings import LiveSettings
+from evenrank.models.live.side_tables import NoCell, SideTable, SideTables, looked_up
+from evenrank.server.candidates import UNSENT, Rows
 from evenrank.server.live.stale_users import UserLookups
-from evenrank.server.schemas import Candidate
 
-Rows = Sequence[Candidate]
-SEVERAL = object()
+Cells = dict[str, list[Any]]
 
 
-class ItemColumn(NamedTuple):
-    """A column of the table of items.
+class ItemColumns(NamedTuple):
+    """The columns that the table of items may have, now or after a change of the catalogue.
 
     Attributes:
-        name: Its key in a candidate.
-        key: The key of a candidate's item id.
-        ids: The codes of the listed items. All columns of a table share them.
-        values: Its value for each code, which is `SEVERAL` for an item with two providers, say.
+        roles: The model's columns.
+        names: Their keys in a candidate.
+        described: Those in which a blank, too, takes the table's value.
     """
 
-    name: str
-    key: str
-    ids: IdNames
-    values: list[object]
+    roles: Roles
+    names: Sequence[str]
+    described: Collection[str]
 
-    def fill(self, rows: Rows) -> None:
-        """Add this column to each candidate that lacks it. One that sends null keeps that."""
-        name, key, values = self.name, self.key, self.values
-        places = [place for place, row in enumerate(rows) if name not in row]
-        sent = [rows[place].get(key) for place in places]
-        for place, item, code in zip(places, sent, self.ids.find(sent).tolist(), strict=True):
-            if item is None:
-                raise _needs_id(place, name, key)
-            if code == UNKNOWN or values[code] is SEVERAL:
-                fault = "lacks its item" if code == UNKNOWN else "gives its item several"
-                raise public_error(
-                    f"candidates.{place} needs {name!r}, as the table of items {fault}"
-                )
-            rows[place][name] = values[code]
+    @property
+    def key(self) -> str:
+        """The key of a candidate's item id."""
+        return self.roles.item or "item"
+
+    def fill(self, columns: Cells, table: SideTable | None) -> None:
+        """Put the table's value into each cell that was not sent, or refuse the list."""
+        ids = columns.get(self.key)
+        for name in self.names:
+            cells = columns[name]
+            if table is None or not table.has(name):
+                if UNSENT in set(cells):
+                    raise public_error(f"candidates.{cells.index(UNSENT)}.{name}: Field required")
+                continue
+            sent = set(cells)
+            blanks = _blanks(sent, name, self.roles) if name in self.described else set()
+            if ids is None and UNSENT in sent:
+                raise _needs_id(cells.index(UNSENT), name, self.key)
+            if ids is not None and (blanks or UNSENT in sent):
+                keys = ids if "".join(ids).isascii() else list(map(id_key, ids))
+                found = table.look_up(table.key(self.key), name, keys)
+                is_whole = sent == {UNSENT} and set(found).isdisjoint(NoCell)
+                columns[name] = found if is_whole else _filled(name, cells, found, blanks)
+
+
+def _filled(name: str, cells: list[Any], found: list[Any], blanks: Collection[object]) -> list[Any]:
+    """The `cells`, with what was `found` in place of those that are unsent or blank."""
+    filled = list(cells)
+    for place, (cell, listed) in enumerate(zip(cells, found, strict=True)):
+        if not isinstance(listed, NoCell):
+            if cell is UNSENT or (listed and cell in blanks):
+                filled[place] = listed
+        elif cell is UNSENT:
+            fault = "lacks its item" if listed is NoCell.UNLISTED else "gives its item several"
+            raise public_error(f"candidates.{place} needs {name!r}, as the table of items {fault}")
+    return filled
 
 
 class UserColumns(NamedTuple):
     """The columns of the table of users.
 
     Attributes:
+        roles: The model's columns.
+        table: That table.
+        names: Their keys in a candidate.
         keys: The keys that may hold the user's id. The first that any candidate has is used.
-        values: For each column, its value by `id_key` of an id.
-        crossed_groups: If the user group is crossed, its columns.
-        crossed_segments: Likewise the segment's, if a list has to be in one segment.
-        unknown: The values that name no group.
+        crossings: Of the user group, and of the segment if a list has to be in one, the columns.
         lookups: Counts how many of the users that were looked up are listed.
     """
 
+    roles: Roles
+    table: SideTable
+    names: Sequence[str]
     keys: tuple[str, ...]
-    values: dict[str, dict[str, object]]
-    crossed_groups: Sequence[str]
-    crossed_segments: Sequence[str]
-    unknown: UnknownValues
+    crossings: Sequence[Sequence[str]]
     lookups: UserLookups
 
-    def fill(self, rows: Rows) -> None:
-        """Give every candidate these columns. One that any candidate sends is not looked up."""
-        user, unsent = self._user_of(rows), []
-        for name in self.values:
-            sent = [row[name] for row in rows if name in row]
-            if not sent:
-                unsent.append(name)
-            elif len(sent) < len(rows):
-                value = next((cell for cell in sent if cell is not None), None)
-                for row in rows:
-                    row.setdefault(name, value)
-        if not unsent:
+    def fill(self, rows: Rows, columns: Cells) -> None:
+        """Give every candidate these columns. One that any candidate states is not looked up."""
+        user, unstated = self._user_of(rows), []
+        for name in self.names:
+            cells = columns[name]
+            sent = dict.fromkeys(cells)
+            blanks = {UNSENT, *_blanks(sent, name, self.roles)}
+            if not (stated := [cell for cell in sent if cell not in blanks]):
+                if user is None and list(sent) == [UNSENT]:
+                    raise _needs_id(0, name, self.keys[0])
+                unstated.append(name)
+                columns[name] = [None] * len(cells)
+            elif len(stated) < len(sent):
+                columns[name] = [stated[0] if cell in blanks else cell for cell in cells]
+        if not unstated or user is None:
             return
-        if user is None:
-            raise _needs_id(0, unsent[0], self.keys[0])
-        _check_sent_parts(rows, self.crossed_groups, unsent, ignored=self.unknown)
-        _check_sent_parts(rows, self.crossed_segments, unsent, ignored=None)
-        self.lookups.add(user, user in self.values[unsent[0]])
-        for name in unsent:
-            value = self.values[name].get(user)
-            for row in rows:
-                row[name] = value
+        for crossed in self.crossings:
+            _check_sent_parts(columns, crossed, unstated)
+        key = self.table.key(self.keys[0])
+        for name in unstated:
+            (value,) = self.table.look_up(key, name, [user])
+            columns[name] = [None if value is NoCell.UNLISTED else value] * len(rows)
+        self.lookups.add(user, value is not NoCell.UNLISTED)
 
     def _user_of(self, rows: Rows) -> str | None:
         """The `id_key` of the list's one user, or None if no candidate has an id."""
@@ -122,167 +136,92 @@ class UserColumns(NamedTuple):
         return None
 
 
+def _blanks(cells: Collection[object], name: str, roles: Roles) -> set[object]:
+    """Those of an attribute's distinct cells that were sent, and state no value."""
+    unknown = tuple(roles.unknown) if name in (*roles.group, *roles.user_group) else None
+    return {cell for cell in cells if cell is not UNSENT and _is_blank(cell, unknown)}
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _is_blank(cell: object, unknown: tuple[str, ...] | None) -> bool:
+    if cell is None or not name_key(cell):
+        return True
+    return unknown is not None and one_as_text(cell) in UnknownValues(unknown)
+
+
 def _needs_id(place: int, name: str, key: str) -> InputError:
     return public_error(f"candidates.{place} needs {name!r}, or {key!r} to look it up")
 
 
-def _check_sent_parts(
-    rows: Rows, crossed: Sequence[str], unsent: Sequence[str], ignored: UnknownValues | None
-) -> None:
+def _check_sent_parts(columns: Cells, crossed: Sequence[str], unstated: Sequence[str]) -> None:
     """If one of some `crossed` columns is to be looked up, refuse rows that differ in another.
 
     A crossed name with a missing part is no name, so a later check of whole names would refuse
-    these rows only for a user who is listed. With `ignored`, those and blanks may differ.
+    these rows only for a user who is listed.
     """
-    if not any(name in unsent for name in crossed):
+    if not any(name in unstated for name in crossed):
         return
     for name in crossed:
-        if name in unsent:
-            continue
-        cells = {"" if row[name] is None else row[name] for row in rows}
-        stated = [
-            cell for cell in cells if ignored is None or (name_key(cell) and cell not in ignored)
-        ]
-        # The number 1.0 and the text "1.0" are one name to some later checks, and two to others.
-        if len({(name_key(cell), name_key(one_as_text(cell))) for cell in stated}) > 1:
+        texts = ("" if cell is None else one_as_text(cell) for cell in columns[name])
+        if len(set(map(name_key, set(texts)))) > 1:
             raise public_error(f"a list has one {name!r}, but its candidates state several")
 
 
 class SideColumns(NamedTuple):
     """All the columns that a candidate may leave out."""
 
-    of_items: Sequence[ItemColumn]
+    of_items: ItemColumns
     of_users: UserColumns | None
 
     @classmethod
-    def read(
-        cls,
-        settings: LiveSettings,
-        users: pl.DataFrame | None,
-        items: pl.DataFrame | None,
-        known: Sequence[str] = (),
-    ) -> "SideColumns":
-        """The attributes in use that the side tables have. As in a join, users come first.
-
-        The `known` ids of a state that has read `items` only save the time of coding them again.
-        """
+    def read(cls, settings: LiveSettings, sides: SideTables) -> "SideColumns":
+        """Index the side tables for the attributes in use. As in a join, users come first."""
         roles = settings.roles
         list_segments = roles.by if settings.target.needs_whole_lists else ()
-        of_users = None if users is None else _user_columns(users, roles, list_segments)
+        of_users = sides.users and _user_columns(sides.users, roles, list_segments)
         # A list's rows must agree on these, so a refusal would compare one item's with a guess.
-        not_of_items = {*roles.user_group, *list_segments, *(of_users.values if of_users else ())}
-        names = [name for name in roles.attributes if name not in not_of_items]
-        of_items = [] if items is None else list(_item_columns(items, roles, names, known))
+        not_of_items = {*roles.user_group, *list_segments, *(of_users.names if of_users else ())}
+        names = [name for name in dict.fromkeys(roles.attributes) if name not in not_of_items]
+        of_items = ItemColumns(roles, names, described_by("item", roles))
+        if items := sides.items:
+            for name in filter(items.has, names):
+                items.cells(items.key(of_items.key), name)
         return cls(of_items, of_users)
 
-    @property
-    def id_keys(self) -> dict[str, tuple[str, ...]]:
-        """For each column, the keys that may hold the id to look it up by."""
-        keys: dict[str, tuple[str, ...]] = {column.name: (column.key,) for column in self.of_items}
+    def id_keys(self, sides: SideTables) -> dict[str, tuple[str, ...]]:
+        """For each column of these tables, the keys that may hold the id to look it up by."""
+        listed = filter(sides.items.has, self.of_items.names) if sides.items else ()
+        keys: dict[str, tuple[str, ...]] = dict.fromkeys(listed, (self.of_items.key,))
         if self.of_users is not None:
-            keys |= dict.fromkeys(self.of_users.values, self.of_users.keys)
+            keys |= dict.fromkeys(self.of_users.names, self.of_users.keys)
         return keys
 
-    def fill(self, rows: Rows) -> None:
-        """Add to each candidate the columns that it left out, or refuse the list."""
-        for column in self.of_items:
-            column.fill(rows)
+    def fill(self, rows: Rows, columns: Cells, sides: SideTables) -> None:
+        """Complete the `columns` of these candidates, or refuse the list."""
+        self.of_items.fill(columns, sides.items)
         if self.of_users is not None:
-            self.of_users.fill(rows)
+            self.of_users.fill(rows, columns)
 
 
 def _user_columns(
-    table: pl.DataFrame, roles: Roles, list_segments: Sequence[str]
+    table: SideTable, roles: Roles, list_segments: Sequence[str]
 ) -> UserColumns | None:
     """The table's columns, or None if it has none in use. A user with two values is refused."""
     keys = _user_keys(table, roles)
-    ids, values = table[side_key(table, "user", keys[0])], {}
-    for name in roles.attributes:
-        if name != roles.capacity and (column := lookup_column(table, name)):
-            entities = Entities.from_rows("user", ids, [table[column]])
-            (cells,) = entities.values(np.arange(len(entities.ids)))
-            values[name] = dict(
-                zip(_id_keys(entities.ids), _cells(cells, name, roles), strict=True)
-            )
-    if not values:
-        return None
-    return UserColumns(
-        keys,
-        values,
-        crossed_groups=roles.user_group if len(roles.user_group) > 1 else (),
-        crossed_segments=list_segments if len(list_segments) > 1 else (),
-        unknown=UnknownValues(roles.unknown),
-        lookups=UserLookups(),
-    )
+    key, names = table.key(keys[0]), list(filter(table.has, looked_up(roles)))
+    for name in names:
+        if NoCell.AMBIGUOUS in (cells := table.cells(key, name)):
+            user = table.frame[key][cells.index(NoCell.AMBIGUOUS)]
+            raise InputError(f"user {user!r} has more than one {name!r}")
+    crossings = [roles.user_group, list_segments]
+    return UserColumns(roles, table, names, keys, crossings, UserLookups()) if names else None
 
 
-def _user_keys(table: pl.DataFrame, roles: Roles) -> tuple[str, ...]:
+def _user_keys(table: SideTable, roles: Roles) -> tuple[str, ...]:
     """The keys of a candidate that may hold an id of this table of users, the likeliest first."""
     user, query = roles.user or "user", roles.impression or roles.query or "query"
-    has_users = lookup_column(table, user) or find_column(table, "user")
-    if lookup_column(table, query) and not has_users:
+    has_users = lookup_column(table.frame, user) or find_column(table.frame, "user")
+    if lookup_column(table.frame, query) and not has_users:
         return (query,)
     # Unless the target tells users from queries, a list's id is its user's, as in a batch.
     return (user,) if roles.user else (user, query)
-
-
-def _item_columns(
-    table: pl.DataFrame, roles: Roles, names: Sequence[str], known: Sequence[str]
-) -> Iterator[ItemColumn]:
-    """Those of the columns `names` that a table of items has."""
-    key = roles.item or "item"
-    columns = {name: column for name in names if (column := lookup_column(table, name))}
-    listed, ids = _with_ids(table[side_key(table, "item", key)]), IdNames("items", MAX_TALLIES)
-    if not columns:
-        return
-    ids.codes(known)
-    codes = ids.column_codes(listed)
-    if np.count_nonzero(np.bincount(codes + 1)[1:]) < len(ids):  # Some known items are not listed.
-        ids = IdNames(ids.what, ids.limit)
-        codes = ids.column_codes(listed)
-    for name, column in columns.items():
-        # The catalogue has the capacities. Stating one again would undo a request's change to it.
-        values: list[object] = [None] * len(ids)
-        if name != roles.capacity:
-            meaning = id_key if name == roles.provider else name_key
-            values = _by_item(codes, _cells(table[column], name, roles), meaning)
-        yield ItemColumn(name, key, ids, values)
-
-
-def _by_item(codes: np.ndarray, cells: list[object], meaning: Callable[[str], str]) -> list[object]:
-    """Each item's value, from rows with these `codes`. An empty cell defers to another row's."""
-    rows = np.flatnonzero(codes != UNKNOWN)
-    firsts = np.full(codes.max(initial=UNKNOWN) + 1, len(codes))
-    np.minimum.at(firsts, codes[rows], rows)
-    values = list(map(cells.__getitem__, firsts.tolist()))
-    for row in rows[firsts[codes[rows]] != rows].tolist():
-        cell, known = cells[row], values[codes[row]]
-        if known in (None, ""):
-            values[codes[row]] = cell
-        elif cell not in (None, "") and meaning(str(cell)) != meaning(str(known)):
-            values[codes[row]] = SEVERAL
-    return values
-
-
-def _with_ids(ids: pl.Series) -> pl.Series:
-    """A side table's column of ids. A missing id is refused."""
-    if ids.has_nulls():
-        raise InputError(f"column {ids.name!r} of a side table has a row with no id")
-    return ids
-
-
-def _id_keys(ids: pl.Series) -> list[str]:
-    """The `id_key` of each row's id."""
-    return list(map(id_key, as_list_of_text(_with_ids(ids))))
-
-
-def _cells(column: pl.Series, name: str, roles: Roles) -> list[object]:
-    """A column's values as a candidate would send them. Only categories may come in lists."""
-    dtype = column.dtype
-    if not dtype.is_nested():
-        encoded = pc.dictionary_encode(as_text(column), null_encoding="encode")
-        distinct = np.array(encoded.dictionary.to_pylist(), object)  # Equal cells share their text.
-        return distinct[encoded.indices.to_numpy()].tolist()
-    if name == roles.category and isinstance(dtype, pl.List | pl.Array):
-        return column.cast(pl.List(pl.String)).to_list()
-    raise InputError(f"column {column.name!r} of a side table must hold one name in each row")
