@@ -206,5 +206,5 @@ def test_a_list_that_a_capacity_of_zero_empties_is_not_short():
     live, batch = model.live(), model.live()
     assert lists_of(live, "abc") == [[], [], ["y"]]
     assert batch.recommend()["item"].to_list() == ["y"]
-    assert [each.checks_[-1]["value"] for each in (live, batch)] == [1, 1]
+    assert [each.checks_[-1]["value"] for each in (model, live, batch)] == [1] * 3
     assert "z" not in live.top_items("stranger", 3).items + live.top_items(history=["x"], k=3).items

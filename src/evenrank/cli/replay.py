@@ -30,14 +30,27 @@ class ReplayFlags:
     window: Annotated[
         int | None, option("With --live: hold the target over about the last W lists.", "W")
     ] = None
+    capacity_every: Annotated[
+        str | None,
+        option(
+            "With --live: renew and pace capacities every N lists, or span such as 1d.", "PERIOD"
+        ),
+    ] = None
+    period: Annotated[
+        str | None, option("With --capacity-every: the column of the lists' times.", "COLUMN")
+    ] = None
 
     def check(self, **others: object) -> None:
-        """Refuse --settle or --window without --live, and the flags that cannot go with --live.
+        """Refuse these flags without --live, and the flags that cannot go with --live.
 
         `others` has the values of those flags, by the flags' names.
         """
         if not self.live and (self.settle, self.window) != (None, None):
             raise InputError("--settle and --window go with --live")
+        if not self.live and self.capacity_every is not None:
+            raise InputError("--capacity-every goes with --live")
+        if self.capacity_every is None and self.period is not None:
+            raise InputError("--period goes with --live and --capacity-every")
         if self.live and (given := [name for name, value in others.items() if value is not None]):
             raise InputError(f"--live cannot go with --{given[0]}")
 
@@ -66,7 +79,10 @@ def replay_log(
     from evenrank.report.live import replay_document
     from evenrank.runtime.native_output import native_output_dropped
 
-    settings = LiveSettings.of(target, replaying.settle, replaying.window, running.seed)
+    target = target.with_roles(target.roles.overridden({"period": replaying.period}))
+    settings = LiveSettings.of(
+        target, replaying.settle, replaying.window, running.seed, replaying.capacity_every
+    )
     # The settings keep only the columns that this target needs, since a file may name some for
     # other jobs. A flag's column is read all the same, so that a mistyped one is refused.
     reader = tables.reader(settings.roles.overridden(tables.roles.stated()))

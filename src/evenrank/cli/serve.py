@@ -54,6 +54,10 @@ def serve(
     window: Annotated[
         int | None, option("With --live: hold the target over about the last N requests.", "N")
     ] = None,
+    capacity_every: Annotated[
+        str | None,
+        option("Renew and pace capacities every N requests, or in each span such as 1d.", "PERIOD"),
+    ] = None,
     state: Annotated[
         str | None,
         option(
@@ -93,6 +97,7 @@ def serve(
         no_live=no_live,
         settle=settle,
         window=window,
+        capacity_every=capacity_every,
         state=state,
         no_state=no_state,
         target=target,

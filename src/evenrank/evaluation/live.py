@@ -22,6 +22,7 @@ from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
 from evenrank.models.live.checks import LiveChecks, judge_totals
+from evenrank.models.live.list_times import time_column
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import Stream, read_stream, take_in_sides
@@ -64,7 +65,7 @@ class Replay:
         standing: The checks of that state.
         looks: The number of lists that had been answered at each look.
         courses: The trace of each way of choosing, under LIVE, ORIGINAL, FROZEN and HINDSIGHT.
-            The last two are absent if the lists allow no fit.
+            The last two are absent if the lists allow no fit, or capacities renew during the log.
         candidates: The number of rows in the log.
         from_ranks: Whether the log had only ranks to go by. Scores are then minus the ranks.
     """
@@ -101,8 +102,7 @@ class Replay:
         """Everything but the rows, ready for JSON."""
         return {
             "target": self.settings.target.to_dict(),
-            "settle": self.settings.settle,
-            "window": self.settings.window,
+            **self.settings.timing,
             **({} if self.from_ranks else {"lower_is_better": self.lower_is_better}),
             "satisfied": self.satisfied,
             "checks": [check.record() for check in self.standing.checks],
@@ -168,6 +168,8 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
 def _start(table: CandidateTable, settings: LiveSettings) -> tuple[LiveState, Stream]:
     """A state with no totals, and the table's lists in its codes."""
     state = LiveState(settings)
+    if settings.renewal and settings.renewal.span:  # Even one list is a log, and not of today.
+        time_column(settings, table, is_log=True)
     take_in_sides(state, table.reader)
     return state, read_stream(state, table)
 
@@ -227,10 +229,15 @@ def _others(
 ) -> dict[str, Chosen]:
     """The rows that each alternative chooses, with their ranks.
 
-    A fit that the data do not allow, as when a group has not yet appeared, is left out.
+    A fit that the data do not allow, as when a group has not yet appeared, is left out. So are
+    both fits if capacities renew during the log, since a fit has only one stock of each item.
     """
     settings = state.settings
     target, seed, found = settings.target, settings.seed, _original(lists, settings, n_jobs)
+    if renewal := settings.renewal:
+        first = renewal.period_of_next(0, stream.rows.moments)
+        if renewal.period_of_next(len(stream) - 1, stream.rows.moments[-1:]) > first:
+            return found
     if settings.settle < len(stream):
         is_early = np.zeros(lists.n_queries, bool)
         is_early[lists.queries[stream.order[: stream.rows.starts[settings.settle]]]] = True

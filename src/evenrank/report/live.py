@@ -67,6 +67,8 @@ def _headline(replay: Replay) -> Verdict:
         denominators.append("its candidates")
     if settings.target.needs("user_group"):
         denominators.append("its lists")
+    if settings.renewal:
+        text += f" Capacities renew {settings.renewal}."
     if denominators:
         text += f" A group’s rate is over {', or over '.join(denominators)}."
     if replay.lower_is_better is not None:

@@ -21,6 +21,7 @@ class Options(NamedTuple):
         no_live: Whether to serve the fitted offsets, even under a capacity or a floor.
         settle: The request from which the target is to hold.
         window: About how many recent requests it is held over.
+        capacity_every: The requests, or the span of time, after which capacities renew.
         state: Where the totals are kept: a file, or the address of a Redis server.
         no_state: Whether to keep them nowhere, even under a capacity or a floor.
         target: A target file or a saved model, whose target replaces the model's own.
@@ -33,6 +34,7 @@ class Options(NamedTuple):
     no_live: bool = False
     settle: int | None = None
     window: int | None = None
+    capacity_every: int | str | None = None
     state: str | None = None
     no_state: bool = False
     target: PathLike | None = None
@@ -98,6 +100,8 @@ def _refuse_live_flags(path: PathLike | None, options: Options) -> None:
         )
     if options.users is not None or options.items is not None:
         raise InputError("--users and --items go with --live")
+    if options.capacity_every is not None:
+        raise InputError("--capacity-every goes with --live and a target that has a capacity")
     if options._replace(no_live=False, no_state=False) != Options():
         raise InputError("--settle, --window, --state and --whole-pool go with --live")
 

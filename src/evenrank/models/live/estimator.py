@@ -204,6 +204,7 @@ def start_reranker(
     fitted: FittedReranker | None = None,
     settle: int | None = None,
     window: int | None = None,
+    capacity_every: int | str | None = None,
     seed: int = 0,
     users: TableLike | None = None,
     items: TableLike | None = None,
@@ -215,7 +216,7 @@ def start_reranker(
     A `fitted` re-ranker supplies its groups, and its providers unless `items` does. The other
     arguments are those of `Reranker.live`.
     """
-    settings = LiveSettings.of(target, settle, window, seed)
+    settings = LiveSettings.of(target, settle, window, seed, capacity_every)
     state = LiveState(settings.reading_as(fitted) if fitted else settings)
     if fitted is not None:
         state.take_in_fit(fitted.offsets, fitted.roles)

@@ -470,28 +470,30 @@ def start_recommender(
     *,
     settle: int | None = None,
     window: int | None = None,
+    capacity_every: int | str | None = None,
     totals: PathLike | None = None,
 ) -> LiveRecommender:
     """What `BalancedSLIM.live` returns, for its arguments.
 
-    With `totals`, `settle` and `window` are by default those that the totals were saved with.
+    With `totals`, `settle`, `window` and `capacity_every` are by default the saved ones.
     """
     fitted = fitted_state(model)
     if fitted.correction is None:
         raise InputError("a live recommender holds the model's target, so call meet first")
     if totals is None:
-        return LiveRecommender(fitted, new_state(model, settle, window))
+        return LiveRecommender(fitted, new_state(model, settle, window, capacity_every))
     state: LiveState = fitted_state(load_kind(totals, KIND))
     saved = state.settings
     settle, window = (
         saved.settle if settle is None else settle,
         saved.window if window is None else window,
     )
-    fresh = new_state(model, settle, window)
+    every = saved.capacity_every if capacity_every is None else capacity_every
+    fresh = new_state(model, settle, window, every)
     if not fresh.settings.counts_like(saved):
         raise InputError(
-            f"{totals} holds the totals of another target, or of other columns or another window. "
-            f"Leave out {option('totals')} to start afresh"
+            f"{totals} holds the totals of another target, or of other columns or another window "
+            f"or {option('capacity_every')}. Leave out {option('totals')} to start afresh"
         )
     state.take_settings(fresh.settings)
     take_in(state, model)

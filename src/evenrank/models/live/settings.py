@@ -122,6 +122,12 @@ class LiveSettings:
         return self.renewal.every if self.renewal else None
 
     @property
+    def timing(self) -> dict[str, int | str | None]:
+        """`settle`, `window` and any `capacity_every`, for JSON."""
+        renewing = {"capacity_every": self.capacity_every} if self.renewal else {}
+        return {"settle": self.settle, "window": self.window, **renewing}
+
+    @property
     def fingerprint(self) -> str:
         """A hash of all that gives the totals their meaning, which `settle` and the seed do not.
 

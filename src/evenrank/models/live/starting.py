@@ -30,15 +30,22 @@ from evenrank.models.slim.correction import Correction, item_ratios
 from evenrank.models.slim.state import RecommenderState
 
 
-def new_state(model: Model[FittedState], settle: int | None, window: int | None) -> LiveState:
+def new_state(
+    model: Model[FittedState],
+    settle: int | None,
+    window: int | None,
+    capacity_every: int | str | None = None,
+) -> LiveState:
     """A state for the model's target. It has no totals, unless it is a copy of a live model's."""
     source = _source(model)
     if isinstance(source, LiveState):
-        return _copy_of(source, settle, window)
+        return _copy_of(source, settle, window, capacity_every)
     roles = _market_roles(source.market) if isinstance(source, Correction) else source.roles
     offsets = source.offsets
+    if capacity_every is not None and not roles.timezone:
+        roles = roles.overridden({"timezone": offsets.target.roles.timezone})
     target = offsets.target.with_roles(roles)
-    settings = LiveSettings.of(target, settle, window, offsets.seed)
+    settings = LiveSettings.of(target, settle, window, offsets.seed, capacity_every)
     if isinstance(source, Correction):
         settings = replace(
             settings,
@@ -85,14 +92,19 @@ def _source(model: Model[FittedState]) -> LiveState | FittedReranker | Correctio
     raise InputError(f"--live needs a re-ranker or a recommender with a target, not a {found}")
 
 
-def _copy_of(saved: LiveState, settle: int | None, window: int | None) -> LiveState:
-    """A copy, perhaps with another `settle`. Its totals mean nothing under another window."""
+def _copy_of(
+    saved: LiveState, settle: int | None, window: int | None, capacity_every: int | str | None
+) -> LiveState:
+    """A copy, perhaps with another `settle`. Its totals go with their window and their periods."""
     snapshot = saved.snapshot()
     before = snapshot.settings
     if window not in (None, before.window):
         raise InputError("a saved live re-ranker's totals go with its own --window")
     settle = before.settle if settle is None else settle
-    settings = LiveSettings.of(before.target, settle, before.window, before.seed)
+    every = before.capacity_every if capacity_every is None else capacity_every
+    settings = LiveSettings.of(before.target, settle, before.window, before.seed, every)
+    if settings.fingerprint != before.fingerprint:
+        raise InputError("a saved live re-ranker's totals go with its own --capacity-every")
     settings = replace(
         settings,
         source_columns=before.source_columns,

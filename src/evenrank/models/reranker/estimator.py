@@ -208,6 +208,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         settle: int | None = None,
         *,
         window: int | None = None,
+        capacity_every: int | str | None = None,
+        period: str | None = None,
         users: TableLike | None = None,
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
@@ -225,6 +227,10 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
                 or the `window`.
             window: Hold the target over about the last W lists: each new list multiplies the
                 totals by 1 − 1/W.
+            capacity_every: Renew every capacity after so many lists, or in each span of time such
+                as "1d", and pace it through that period.
+            period: For such a span, the column of the lists' times, unless it has a usual name such
+                as `timestamp`. A single list with no time goes by the clock.
             users: As for `fit`.
             items: As for `fit`.
             columns: As for `fit`.
@@ -255,11 +261,16 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             unknown = (*fitted.roles.unknown, *target.roles.unknown)
             named = target.roles.stated() | {"unknown": list(unknown)}
             target = target.with_roles(fitted.roles.for_score(named).overridden(named))
+        if period is not None:
+            if capacity_every is None:
+                raise InputError(f"{option('period')} goes with {option('capacity_every')}")
+            target = target.with_roles(target.roles.overridden({"period": period}))
         return start_reranker(
             target,
             fitted=fitted,
             settle=settle,
             window=window,
+            capacity_every=capacity_every,
             seed=self.random_state,
             users=users,
             items=items,

@@ -272,6 +272,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         settle: int | None = None,
         *,
         window: int | None = None,
+        capacity_every: int | str | None = None,
         totals: PathLike | None = None,
     ) -> "LiveRecommender":
         """Start a recommender that holds the target of `meet` on the lists that are really served.
@@ -284,6 +285,9 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
                 or the `window`.
             window: Hold the target over about the last W lists: each new list multiplies the
                 totals by 1 − 1/W.
+            capacity_every: Renew every capacity after so many lists, or in each span of time such
+                as "1d", and pace it through that period. Spans go by the clock, in the target's
+                `timezone` or else UTC.
             totals: A file that a live recommender's `save` wrote, to carry on from its totals.
                 The model may have been refitted since, but the target must be the same.
 
@@ -300,7 +304,9 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         # Imported here, as that module imports this package.
         from evenrank.models.live.recommender import start_recommender
 
-        return start_recommender(self, settle=settle, window=window, totals=totals)
+        return start_recommender(
+            self, settle=settle, window=window, capacity_every=capacity_every, totals=totals
+        )
 
     def recommend(
         self,

@@ -35,6 +35,7 @@ def retargeted(model: Model[FittedState] | None, options: Options) -> Source:
         fitted=fitted,
         settle=options.settle,
         window=options.window,
+        capacity_every=options.capacity_every,
         seed=seed,
         users=options.users,
         items=options.items,
@@ -71,7 +72,9 @@ def _saved_totals(model: LiveReranker, target: Target | None, options: Options) 
     saved = state.settings
     if target is not None:
         target = _with_missing_columns(target, saved.roles)
-        stated = LiveSettings.of(target, saved.settle, saved.window, saved.seed)
+        stated = LiveSettings.of(
+            target, saved.settle, saved.window, saved.seed, saved.capacity_every
+        )
         if stated.fingerprint != saved.fingerprint:
             raise InputError(
                 "a saved live re-ranker's totals belong to its own target. To start afresh with "

@@ -86,15 +86,16 @@ class LiveSession:
         add_stray_routes(app, LiveStrays(self.ledger))
         item_keys = add_market_routes(app, self.ledger, source.model)
         # Whether a fit met the target says nothing of these lists.
-        live = {"satisfied": None, "live": {"settle": settings.settle, "window": settings.window}}
+        live = {"satisfied": None, "live": settings.timing}
         return served._replace(details=served.details | live, names=[*served.names, *item_keys])
 
     def _new_state(self, source: Source) -> LiveState:
         options = self._options
         try:
-            state = new_state(source.model, options.settle, options.window)
+            state = new_state(source.model, options.settle, options.window, options.capacity_every)
         except InputError as error:
-            if options.live or options.settle or options.window or source.model.kind == LIVE_KIND:
+            is_asked = options.live or options.settle or options.window or options.capacity_every
+            if is_asked or source.model.kind == LIVE_KIND:
                 raise
             raise InputError(f"{error}. {_ABOUT_DEFAULT_LIVE}") from None
         state.take_settings(replace(state.settings, is_vouched=options.whole_pool))
