@@ -1,9 +1,12 @@
 """Counting showings against each item's stock, and pacing a stock through its period.
 
-A stock that renews has a *price*, which is taken off its item's effective score. After each list,
-with a step of η/√capacity:
+A stock that renews has a *price*, which is taken off its item's effective score. After each list:
 
-    price = max(0, price + step × (showings in this list − stock left / lists left in the period))
+    price += step × (showings in this list − stock left / lists left in the period)
+
+The step is large at first, so that the price is soon found, and again for the last of the stock,
+so that it lasts. A price may sink a little below 0, where it counts as 0. Otherwise each showing
+would put a price on an item that is in no danger of running out.
 
 Only a list's own candidates are brought up to date. The sum of 1 / lists left, the *pressure*, is
 kept once for all items, and an item remembers it as of its last update.
@@ -48,6 +51,11 @@ PERIOD, PRESSURE, COUNTED, BEGUN_AT, ARRIVED, EXPECTED = 0, 1, 2, 3, 4, 4 + BINS
 PACE_SIZE, NOT_STARTED = EXPECTED + BINS, -(2.0**52)
 # Today's traffic is compared with the usual as if this part of a usual span had gone as usual.
 _PRIOR = 0.05
+# In a first span, what each earlier part counts for in the recent traffic.
+_RECENCY = 0.6
+# The terms of the step, and the range of a price. They were tuned by measurement.
+_EARLY_STEP, _EARLY_SHOWINGS, _LATE_STEP, _STEADY_STEP = 0.3, 8.0, 0.1, 0.05
+_STEPS_BELOW_ZERO, _HIGHEST_PRICE = 2.0, 4.0
 
 
 @leaf
@@ -72,28 +80,26 @@ def count_showing(ledger: np.ndarray, item: int, limit: float) -> None:
 
 
 @leaf
-def _current_price(
-    catalogue: ItemFacts, params: ControllerParams, item: int, replicas: float
-) -> float:
+def _current_price(catalogue: ItemFacts, item: int, replicas: float) -> float:
     """Bring the price of an item that has stock left up to date, and return it.
 
     The showings since the last update include those of other replicas, so all have like prices.
     """
     ledger, limit, pressure = catalogue.ledger, catalogue.limits[item], catalogue.pace[PRESSURE]
-    shown = showings(ledger, item, replicas)
-    taken = shown - ledger[item, PRICED_SHOWINGS]
-    due = (limit - shown) * (pressure - ledger[item, PRICED_PRESSURE])
-    price = ledger[item, PRICE] + params.price_step / math.sqrt(limit) * (taken - due)
-    ledger[item, PAID] = max(ledger[item, PAID] + ledger[item, PRICE] * taken, 0.0)
-    ledger[item, PRICE] = min(max(price, 0.0), params.highest_price)
+    shown, price = showings(ledger, item, replicas), float(ledger[item, PRICE])
+    taken, left = shown - ledger[item, PRICED_SHOWINGS], limit - shown
+    ledger[item, PAID] = max(ledger[item, PAID] + max(price, 0.0) * taken, 0.0)
+    step = _EARLY_STEP / (shown + _EARLY_SHOWINGS) + _LATE_STEP / left
+    step += _STEADY_STEP / math.sqrt(limit)
+    price += step * (taken - left * (pressure - ledger[item, PRICED_PRESSURE]))
+    ledger[item, PRICE] = price = min(max(price, -_STEPS_BELOW_ZERO * step), _HIGHEST_PRICE)
     ledger[item, PRICED_PRESSURE], ledger[item, PRICED_SHOWINGS] = pressure, shown
-    return float(ledger[item, PRICE])
+    return max(price, 0.0)
 
 
 @leaf
 def add_prices(
     catalogue: ItemFacts,
-    params: ControllerParams,
     replicas: float,
     items: np.ndarray,
     multipliers: np.ndarray,
@@ -105,7 +111,7 @@ def add_prices(
     """
     for at, item in enumerate(items):
         if catalogue.limits[item] < np.inf:
-            price = _current_price(catalogue, params, item, replicas)
+            price = _current_price(catalogue, item, replicas)
             pressed = multipliers[SLOTS, at] + multipliers[EXPOSURE, at]
             multipliers[SLOTS, at] -= price * min(max(2 - 2 * pressed, 0.0), 1.0)
 
@@ -123,18 +129,23 @@ def _lists_left_in_span(pace: np.ndarray, passed: float) -> float:
     """An estimate, once the part `passed` of the span is over.
 
     It is what usually comes in the rest, scaled by how this span compares so far. With no earlier
-    span, traffic is taken to be even.
+    span, traffic is taken to go on at its mean rate, or at its recent rate if that is higher.
     """
     begun, arrived, usual_so_far, usual_left = pace[BEGUN_AT], 0.0, 0.0, 0.0
+    recent_lists, recent_time = 0.0, 0.0
     for part in range(BINS):
-        is_over = min(max(passed * BINS - part, 0.0), 1.0)
+        over = min(max(passed * BINS - part, 0.0), 1.0)
+        seen = max(over - min(max(begun * BINS - part, 0.0), 1.0), 0.0)
         arrived += pace[ARRIVED + part]
-        usual_so_far += pace[EXPECTED + part] * (is_over - min(max(begun * BINS - part, 0.0), 1.0))
-        usual_left += pace[EXPECTED + part] * (1 - is_over)
-    if passed <= begun:  # No time has passed, as in a log that has only dates.
+        usual_so_far += pace[EXPECTED + part] * seen
+        usual_left += pace[EXPECTED + part] * (1 - over)
+        if seen:
+            recent_lists = _RECENCY * recent_lists + pace[ARRIVED + part]
+            recent_time = _RECENCY * recent_time + seen / BINS
+    if not recent_time:  # No time has passed, as in a log that has only dates.
         return usual_left - arrived
     if usual_so_far + usual_left <= 0:
-        return arrived * (1 - passed) / (passed - begun)
+        return float(max(arrived / (passed - begun), recent_lists / recent_time) * (1 - passed))
     prior = _PRIOR * (usual_so_far + usual_left)
     return usual_left * (arrived + prior) / (usual_so_far + prior)
 

@@ -104,8 +104,6 @@ class ControllerParams(NamedTuple):
         patience: The strain that is tolerated at the start, as a fraction of `settle`.
         probing: The further strain that is tolerated with each list.
         mild_multiplier: The largest multiplier of a ratio that is out of reach.
-        price_step: The η by which a stock's price follows its showings. See `stock`.
-        highest_price: The largest such price.
     """
 
     settle: float
@@ -141,8 +139,6 @@ class ControllerParams(NamedTuple):
     patience: float
     probing: float
     mild_multiplier: float
-    price_step: float
-    highest_price: float
 
 
 class TotalsView(NamedTuple):

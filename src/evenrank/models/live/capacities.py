@@ -210,7 +210,7 @@ class RunningCapacities:
         self.ledger = np.zeros_like(old)
         self.ledger[:, [PEAK, STALE]] = old[:, [PEAK, STALE]]
         unpriced = np.maximum(old[:, : UNSENT + 1].sum(1) - old[:, columns.PRICED_SHOWINGS], 0)
-        paid = old[:, PAID] + old[:, PRICE] * unpriced
+        paid = old[:, PAID] + np.maximum(old[:, PRICE], 0) * unpriced
         self.ledger[:, PRICE] = paid / np.maximum(np.maximum(self.limits, old[:, HELD_TO]), 1)
         pace[columns.EXPECTED :] = _usual_traffic(pace)
         pace[columns.ARRIVED : columns.EXPECTED] = 0

@@ -219,6 +219,4 @@ class LiveSettings:
             patience=0.05,
             probing=0.01,
             mild_multiplier=0.02,
-            price_step=0.2,
-            highest_price=4.0,
         )

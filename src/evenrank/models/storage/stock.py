@@ -19,6 +19,7 @@ from evenrank.kernels.live.stock import (
     PACE_SIZE,
     PEAK,
     PERIOD,
+    PRICE,
     STALE,
 )
 from evenrank.kernels.live.totals import UNSENT
@@ -57,10 +58,14 @@ def read_capacities(
     items = arrays.array("stock.items", np.int64, [None], 0, n_items)
     ledger = arrays.array("stock.ledger", np.float64, [len(items), COLUMNS], _INFINITY, _LARGEST)
     pace = arrays.array("stock.pace", np.float64, [PACE_SIZE], -_LARGEST, _LARGEST)
-    may_be_negative = [HELD_TO, PEAK, STALE]
-    if (np.delete(ledger, may_be_negative, axis=1) < 0).any() or not (
-        np.delete(pace, PERIOD).min() >= -1 and 0 <= pace[BEGUN_AT] < 1
-    ):
+    may_be_negative = [HELD_TO, PEAK, STALE, PRICE]
+    is_sound = (
+        (np.delete(ledger, may_be_negative, axis=1) >= 0).all()
+        and (ledger[:, [STALE, PRICE]] >= -1).all()
+        and np.delete(pace, PERIOD).min() >= -1
+        and 0 <= pace[BEGUN_AT] < 1
+    )
+    if not is_sound:
         raise InputError("its stock has a value out of range")
     capacities.ledger[items], capacities.pace[:] = (
         np.where(ledger <= _INFINITY, np.inf, ledger),
