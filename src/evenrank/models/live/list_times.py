@@ -69,4 +69,4 @@ def time_column(settings: LiveSettings, table: CandidateTable, *, is_log: bool) 
 
 
 def _time(column: pl.Series, row: int) -> str:
-    return f"{column.name!r} {shortened(str(column[int(row)]))}"
+    return f"{column.name!r} {shortened(str(column[int(row)]), 40)}"

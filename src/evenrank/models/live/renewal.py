@@ -30,9 +30,9 @@ class Renewal(NamedTuple):
     @classmethod
     def of(cls, every: int | str, timezone: str | None) -> "Renewal":
         """From a number of lists, which a command gives as text, or a span such as "1d"."""
-        if not isinstance(every, str):
+        if not isinstance(every, str | bool):
             return cls(check_count("capacity_every", every, 1, _MOST_LISTS))
-        if every.strip().isdecimal() and len(every) < 20:
+        if str(every).strip().isdecimal() and len(str(every)) < 20:
             return cls.of(int(every), timezone)
         try:
             return cls(every, Span.of(every), timezone)
