@@ -208,3 +208,10 @@ def test_a_list_that_a_capacity_of_zero_empties_is_not_short():
     assert batch.recommend()["item"].to_list() == ["y"]
     assert [each.checks_[-1]["value"] for each in (model, live, batch)] == [1] * 3
     assert "z" not in live.top_items("stranger", 3).items + live.top_items(history=["x"], k=3).items
+
+
+def test_a_sold_out_item_does_not_hide_that_spent_stock_left_a_list_short():
+    log = pl.DataFrame({"user": list("aabbbc"), "item": list("xyxyzx")})
+    live = BalancedSLIM(l1=0.1, l2=1).fit(log).meet(k=1, capacity={"x": 5, "y": 0, "z": 1}).live()
+    assert lists_of(live, "cc") == [["z"], []]
+    assert live.checks_[-1]["value"] == 0.5

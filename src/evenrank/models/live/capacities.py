@@ -123,6 +123,12 @@ class RunningCapacities:
         has_stock: np.ndarray = self.limits[items] > (0 if self.renews else self.shown(items))
         return has_stock
 
+    def is_sold_out(self, spent: np.ndarray) -> np.ndarray:
+        """Of items with no stock left, whether a statement and not a showing took the last."""
+        limits = self.limits[spent]
+        is_sold_out: np.ndarray = (limits == 0) | (limits < self.ledger[spent, HELD_TO])
+        return is_sold_out
+
     def stock_ids(self, items: np.ndarray) -> list[str]:
         """A name for each one's current stock, which all replicas share.
 

@@ -65,8 +65,8 @@ class PoolChooser:
     """The two steps of a live recommendation, for one fitted recommender and one live state.
 
     Attributes:
-        recommender: The fitted one, with the items of capacity 0 on offer again. Here they are
-            full from the start, so that a list which they leave short counts as short.
+        recommender: The fitted one, with the items of capacity 0 among its items again, since they
+            may be restocked.
     """
 
     def __init__(self, fitted: RecommenderState, state: LiveState) -> None:
@@ -231,7 +231,9 @@ class PoolChooser:
     def _pool_in_stock(self, recommender: TopKRecommender, row: int, k: int) -> CandidatePool:
         """A pool of items that are not full. It reaches further if too few of them are leased."""
         assert self._items is not None
-        passed_over, gate = self._full_items(), self._state.gate
+        (passed_over, sold_out), gate = self._without_stock(), self._state.gate
+        if len(sold_out):
+            recommender = recommender.restricted(None, sold_out)
         first = pool = _pool_under_capacities(recommender, row, k, passed_over)
         if gate is None:
             return pool
@@ -245,14 +247,16 @@ class PoolChooser:
         # With the best items in it, the list is counted as one that lacked a lease.
         return pool if pool is first else pool.plus(first.pairs.take(first.places < k))
 
-    def _full_items(self) -> np.ndarray:
-        """The recommender's codes of the items that have used up their capacity."""
+    def _without_stock(self) -> tuple[np.ndarray, np.ndarray]:
+        """The recommender's codes of the items that are full, and of those that are sold out."""
         assert self._items is not None
         state, codes = self._state, self._items.codes
         with state.lock:
             state.renew_stock()
             capacities = state.catalogue.capacities
-            return np.flatnonzero(capacities.shown(codes) >= capacities.limits[codes])
+            items = np.flatnonzero(capacities.shown(codes) >= capacities.limits[codes])
+            is_sold_out = capacities.is_sold_out(codes[items])
+        return items[~is_sold_out], items[is_sold_out]
 
 
 def _ratio_offsets(fitted: RecommenderState) -> np.ndarray:
