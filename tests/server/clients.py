@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import closing, contextmanager
 from threading import Timer
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -15,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evenrank.server.access import Access
 from evenrank.server.app import create_app
+from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.service import Service
 from evenrank.server.source import Options
 
@@ -37,6 +39,18 @@ def service_of(path, **options):
     # One event loop for all requests, without the lifespan events that the server does not use.
     with closing(service), start_blocking_portal() as client.portal:
         yield service, client
+
+
+def unhurried_ledger(state, place):
+    """A server's totals, which after their start are exchanged only by `exchange_all`."""
+    with patch.object(SharedTotals, "_keep_in_step"):
+        return SharedTotals(state, place)
+
+
+def exchange_all(*ledgers):
+    """Often enough for each to have heard all, and what the others made of that."""
+    for ledger in ledgers * 4:
+        ledger._sync(ledger.store)
 
 
 def hiring(count, gap=1, seed=0):

@@ -33,6 +33,11 @@ REQUESTS_NOT_COUNTED = declare(
     "requests_not_counted",
     "this figure is of the fit, and only a live server counts the requests that it answers",
 )
+TOO_MANY_NAMES = declare(
+    "too_many_names",
+    "replicas have together met more segments, groups, categories or providers than fit in "
+    "memory, so some totals are left out; start them afresh",
+)
 USERS_NOT_LISTED = declare(
     "users_not_listed",
     "the table of users lacks most of the latest users, whose lists count in no group or segment; "

@@ -6,6 +6,7 @@ It is the size of the item's current *stock*, which a restock or a new period re
 
 import copy
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ class RunningCapacities:
         revised: The items with a statement that other replicas have not been told of. None if the
             totals are not shared.
         restocked: Likewise those whose entry in `stocks` has changed.
+        rejudged: Likewise those whose earlier showings have been held to a capacity.
         unsent: Likewise the showings that have left the ledger.
     """
 
@@ -75,6 +77,7 @@ class RunningCapacities:
         self.pace[[columns.PERIOD, columns.COUNTED]] = columns.NOT_STARTED, -1
         self.revised: set[int] | None = None
         self.restocked: set[int] = set()
+        self.rejudged: set[int] = set()
         self.unsent: list[Showings] = []
 
     def make_room(self, items: int) -> None:
@@ -175,12 +178,15 @@ class RunningCapacities:
         self._open_stocks(items, self.statements["stamp"][items])
         self.stocks["replaced"][items] = self.ledger[items, STALE] = replaced
 
-    def take_shared(self, item: int, statement: tuple[int, float, float]) -> None:
-        """Record a statement that some replica received, unless a later one is known."""
-        if precedence(*statement) > precedence(*self.statements[item].item()):
-            self.statements[item] = statement
-            self._resolve(np.array([item]))
-            self._mark_stale(np.array([item]))
+    def take_shared(self, statements: Iterable[tuple[int, tuple[int, float, float]]]) -> None:
+        """Record items' statements that some replica received, unless later ones are known."""
+        changed = []
+        for item, statement in statements:
+            if precedence(*statement) > precedence(*self.statements.item(item)):
+                self.statements[item] = statement
+                changed.append(item)
+        self._resolve(items := np.array(changed, np.int64))
+        self._mark_stale(items)
 
     def take_stocks(self, items: np.ndarray, stocks: np.ndarray) -> None:
         """Take distinct items' `STOCK`s from a replica or a file, unless later ones are known."""
@@ -202,6 +208,8 @@ class RunningCapacities:
         limits = self.ledger[items, HELD_TO] = self.limits[items]
         used = capacity_used(self.shown(items), limits)
         self.ledger[items, PEAK] = np.maximum(self.ledger[items, PEAK], used)
+        if self.revised is not None:
+            self.rejudged.update(items.tolist())
 
     def renew(self, period: int) -> None:
         """Replace every stock, unless this period has already begun.

@@ -48,12 +48,31 @@ class Facts(ABC):
     def apply(self, codes: Codes, parts: Parts) -> None:
         """Take a fact in, unless a later one is known. It may be this replica's own."""
 
+    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+        """`codes` for a page of facts. A kind that may have a million does it in bulk."""
+        return list(map(self.codes, facts))
+
+    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        """Likewise `apply`."""
+        for fact_codes, parts in zip(codes, facts, strict=True):
+            self.apply(fact_codes, parts)
+
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         """Its place among its rivals, or None if no later fact replaces it."""
         return None
 
     def after_receiving(self) -> None:  # noqa: B027
         """Called once all the facts and totals of an exchange have been taken in."""
+
+
+class AboutItems(Facts):
+    """A kind of fact whose only name is its first part, an item's id."""
+
+    def codes(self, parts: Parts) -> Codes:
+        return self.codes_of_all([parts])[0]
+
+    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+        return list(zip(self.state.items.codes([parts[0] for parts in facts]).tolist()))
 
 
 class Spellings(Facts):
@@ -99,8 +118,12 @@ class Owners(Facts):
         ]
 
     def codes(self, parts: Parts) -> Codes:
-        names = self.state.names
-        return names["item"].code(parts[0]), names["provider"].code(parts[1])
+        return self.codes_of_all([parts])[0]
+
+    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+        items = self.state.items.codes([item for item, _ in facts])
+        providers = self.state.providers.codes([provider for _, provider in facts])
+        return list(zip(items.tolist(), providers.tolist(), strict=True))
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         catalogue, (item, provider) = self.state.catalogue, codes
@@ -112,7 +135,7 @@ class Owners(Facts):
             catalogue.offer.touch([provider])
 
 
-class Limits(Facts):
+class Limits(AboutItems):
     """`[item, stamp, limit, listed]`: a capacity that a list stated."""
 
     kind, n_parts = "limit", 4
@@ -129,13 +152,14 @@ class Limits(Facts):
     def is_sound(self, parts: Parts) -> bool:
         return all(part >= 0 for part in parts[1:]) and parts[1] < 2**62
 
-    def codes(self, parts: Parts) -> Codes:
-        return (self.state.names["item"].code(parts[0]),)
-
     def apply(self, codes: Codes, parts: Parts) -> None:
-        if codes[0] >= 0:
-            self.state.catalogue.capacities.take_shared(codes[0], tuple(parts[1:]))
-            self.state.catalogue.refresh_offer(np.array(codes))
+        self.apply_all([codes], [parts])
+
+    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        pairs = zip(codes, facts, strict=True)
+        statements = [(item, tuple(parts[1:])) for (item,), parts in pairs if item >= 0]
+        self.state.catalogue.capacities.take_shared(statements)
+        self.state.catalogue.refresh_offer(np.array([item for item, _ in statements], np.int64))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return codes, precedence(*parts[1:])

@@ -20,5 +20,8 @@ class Gate(Protocol):
     def spend(self, items: np.ndarray) -> None:
         """The list was counted, and will show these items."""
 
+    def refund(self, items: np.ndarray) -> None:
+        """A showing of each of these items' current stock has turned out to be counted twice."""
+
     def barred(self, items: np.ndarray) -> np.ndarray:
         """bool[items], for those that this process cannot show now, whatever stock they have."""

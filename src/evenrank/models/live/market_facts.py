@@ -1,7 +1,7 @@
 """The facts by which replicas share a catalogue that changes: updates, and the providers' dues."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -103,8 +103,11 @@ class SettledDues(Facts):
         )
 
     def codes(self, parts: Parts) -> Codes:
-        self.state.names["segment"].codes(list(parts[4]))
-        return (self.state.providers.code(parts[0]),)
+        return self.codes_of_all([parts])[0]
+
+    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+        self.state.names["segment"].codes([segment for parts in facts for segment in parts[4]])
+        return list(zip(self.state.providers.codes([parts[0] for parts in facts]).tolist()))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return codes, (parts[1], parts[2])

@@ -9,7 +9,7 @@ Version 0.1.0 wrote `["items", null, 0, 0, item]`. Those are showings of the fir
 held once to the capacities then in force, which the key `["items_judged", null]` records.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,14 +18,14 @@ import numpy as np
 from evenrank.kernels.live.stock import HELD_TO, PEAK
 from evenrank.kernels.live.totals import SENT, SHARED, UNSENT
 from evenrank.models.live.capacities import STOCK, Showings
-from evenrank.models.live.facts import Codes, Facts, Parts, Rank, is_stamp
+from evenrank.models.live.facts import AboutItems, Codes, Parts, Rank, is_stamp
 from evenrank.models.live.state import LiveState
 
 _JUDGED = "items_judged"
 _UNDER_NO_KNOWN_LIMIT = -1.0
 
 
-class Restocks(Facts):
+class Restocks(AboutItems):
     """`[item, number, is_emptied, replaced]`: an item's current stock, as a `capacities.STOCK`."""
 
     kind, n_parts = "restock", 4
@@ -44,20 +44,21 @@ class Restocks(Facts):
     def is_sound(self, parts: Parts) -> bool:
         return is_stamp(parts[1]) and type(parts[2]) is bool and -1 <= parts[3] < np.inf
 
-    def codes(self, parts: Parts) -> Codes:
-        return (self.state.names["item"].code(parts[0]),)
-
     def apply(self, codes: Codes, parts: Parts) -> None:
-        if codes[0] >= 0:
-            stocks = np.array([tuple(parts[1:])], STOCK)
-            self.state.catalogue.capacities.take_stocks(np.array(codes), stocks)
-            self.state.catalogue.refresh_offer(np.array(codes))
+        self.apply_all([codes], [parts])
+
+    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        pairs = zip(codes, facts, strict=True)
+        latest = dict(sorted((item, tuple(parts[1:])) for (item,), parts in pairs if item >= 0))
+        items, stocks = np.array(list(latest), np.int64), np.array(list(latest.values()), STOCK)
+        self.state.catalogue.capacities.take_stocks(items, stocks)
+        self.state.catalogue.refresh_offer(items)
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return codes, tuple(parts[1:])
 
 
-class Peaks(Facts):
+class Peaks(AboutItems):
     """`[item, used]`: the most of a capacity that an item used, which outlasts its stock.
 
     There is one for each item that went over its capacity, and one for the highest of the others.
@@ -70,20 +71,21 @@ class Peaks(Facts):
         self._told: dict[int | None, float] = {}
 
     def unsent(self) -> Iterable[Parts]:
-        peaks = self.state.catalogue.capacities.ledger[:, PEAK]
+        assert self.state.journal is not None
+        capacities = self.state.catalogue.capacities
+        rejudged, capacities.rejudged = np.fromiter(capacities.rejudged, np.int64), set()
+        items = np.append(self.state.journal.shown, rejudged)
+        peaks = capacities.ledger[items, PEAK]
         if not (self.state.params.has_capacity and len(peaks)):
             return []
         highest, keys, facts = int(peaks.argmax()), self.state.names["item"].keys, []
-        for item in np.flatnonzero(peaks > 1).tolist() if peaks[highest] > 1 else [highest]:
-            if self._is_news(item, used := float(peaks[item])):
+        for at in np.flatnonzero(peaks > 1).tolist() if peaks[highest] > 1 else [highest]:
+            if self._is_news(item := int(items[at]), used := float(peaks[at])):
                 facts.append((keys[item], used))
         return facts
 
     def is_sound(self, parts: Parts) -> bool:
         return bool(parts[1] >= 0)
-
-    def codes(self, parts: Parts) -> Codes:
-        return (self.state.names["item"].code(parts[0]),)
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         if codes[0] >= 0:
@@ -117,7 +119,11 @@ class SharedShowings:
     kinds = ("stock", "items", _JUDGED)
 
     def __init__(self, state: LiveState) -> None:
-        self._state = state
+        assert state.journal is not None
+        self._state, self._journal = state, state.journal
+        self._changed: set[int] = set()  # the items whose ledger is behind the store
+        self._counted: list[np.ndarray] = []  # those that no longer are, since the last `receive`
+        self._unjudged: list[int] = []
         self._items: dict[str, int] = {}
         self._sources: dict[int, dict[str, _Source]] = {}
         self._sent: list[Showings] = []
@@ -133,49 +139,66 @@ class SharedShowings:
             return is_stamp(stock) and type(period) is int and limit >= 0
         return not parts if kind == _JUDGED else len(parts) == 3 and parts[:2] == [0, 0]
 
-    def code(self, kind: str, parts: Parts) -> int:
-        """The code of a key's item, or -1."""
+    @property
+    def backlog(self) -> int:
+        """How many items have yet to be counted."""
+        return len(self._changed)
+
+    def codes(self, kind: str, keys: Sequence[Parts]) -> list[int]:
+        """The code of the item in each key of one kind, or -1."""
         if kind == _JUDGED:
-            return -1
-        return self._state.names["item"].code(parts[0 if kind == "stock" else 2])
+            return [-1] * len(keys)
+        ids = [parts[0 if kind == "stock" else 2] for parts in keys]
+        return list(self._state.items.codes(ids).tolist())
 
     def unsent(self) -> list[tuple[Parts, float]]:
         """The parts of each key to add to, and the amount. They then count as sent."""
         capacities, keys = self._state.catalogue.capacities, self._state.names["item"].keys
         if self._state.params.has_capacity:
-            capacities.send_showings(np.flatnonzero(capacities.ledger[:, UNSENT]))
+            capacities.send_showings(self._journal.shown)
         self._sent, capacities.unsent = capacities.unsent, []
         amounts: list[tuple[Parts, float]] = [([_JUDGED, None], 1.0)] * self._has_judged
         self._has_judged = False
-        for items, stocks, period, limits, counts in self._sent:
-            columns = items.tolist(), stocks.tolist(), limits.tolist(), counts.tolist()
-            for item, stock, limit, count in zip(*columns, strict=True):
-                amounts.append((["stock", None, keys[item], stock, period, limit], count))
+        for showings in self._sent:
+            amounts += zip(parts_of_keys(showings, keys), showings.counts.tolist(), strict=True)
         return amounts
 
-    def learn(self, key: str, item: int, kind: str, parts: Parts) -> None:
-        """Index a key that is new to this replica."""
+    def learn(self, kind: str, keys: list[str], items: list[int], parts: list[Parts]) -> None:
+        """Index keys of one kind that are new to this replica."""
         self._is_judged |= kind == _JUDGED
-        if item >= 0:
-            is_first = kind == "items"
-            source = (0, 0, _UNDER_NO_KNOWN_LIMIT) if is_first else (parts[2], parts[1], parts[3])
-            self._items[key] = item
-            self._sources.setdefault(item, {})[key] = _Source(*source)
+        for key, item, on in zip(keys, items, parts, strict=True):
+            if item >= 0:
+                source = (0, 0, _UNDER_NO_KNOWN_LIMIT) if kind == "items" else (on[2], on[1], on[3])
+                self._items[key] = item
+                self._sources.setdefault(item, {})[key] = _Source(*source)
 
-    def receive(self, totals: Mapping[str, float], updated: Iterable[str], is_sent: bool) -> None:
-        """Bring the ledger up to the store's `totals`. With `is_sent`, they have the last sent."""
+    def note(self, updated: Iterable[str]) -> None:
+        """Put the items of any of these keys, and all in a new period, in the `backlog`."""
         self._state.renew_stock()
-        capacities = self._state.catalogue.capacities
-        changed = {self._items[key] for key in updated if key in self._items}
-        if capacities.period != self._period:
-            changed, self._period = set(self._sources), capacities.period
+        self._changed.update(self._items[key] for key in updated if key in self._items)
+        if (period := self._state.catalogue.capacities.period) != self._period:
+            self._changed, self._period = set(self._sources), period
+
+    def count(self, totals: Mapping[str, float], most: int) -> None:
+        """Bring so many items of the `backlog` up to the store's `totals`."""
+        items = [self._changed.pop() for _ in range(min(most, self.backlog))]
+        self._counted.append(np.array(items, np.int64))
+        others = self._count_plain([item for item in items if item in self._sources], totals)
+        self._unjudged += [item for item in others if self._count(item, totals)]
+
+    def receive(self, totals: Mapping[str, float], is_sent: bool) -> None:
+        """Bring the ledger up to the store's `totals`. With `is_sent`, they have the last sent."""
+        self.count(totals, self.backlog)
         sent, self._sent = (self._sent, []) if is_sent else ([], self._sent)
-        unjudged = [item for item in changed if self._count(item, totals)]
         for showings in sent:
             self._confirm(showings)
-        self._state.catalogue.refresh_offer(np.fromiter(changed, np.int64))
+            self._counted.append(showings.items)
+        counted, self._counted = np.concatenate(self._counted), []
+        self._state.catalogue.refresh_offer(counted)
+        self._journal.items.add(counted, len(self._state.items))  # Their peaks may have risen.
+        unjudged, self._unjudged = self._unjudged, []
         if unjudged and not self._is_judged:
-            capacities.judge_showings(np.array(unjudged))
+            self._state.catalogue.capacities.judge_showings(np.array(unjudged))
             self._is_judged = self._has_judged = True
 
     def stale_keys(self) -> list[str]:
@@ -187,6 +210,25 @@ class SharedShowings:
                 if not self._sources[item]:
                     del self._sources[item]
         return stale
+
+    def _count_plain(self, items: list[int], totals: Mapping[str, float]) -> list[int]:
+        """`_count` at once those with one key, of the current stock. Returns the other items."""
+        capacities = self._state.catalogue.capacities
+        plain, others, period = [], [], capacities.period
+        for item, stock in zip(items, capacities.stocks["number"][items].tolist(), strict=True):
+            (key, source), *more = self._sources[item].items()
+            if more or source[:2] != (period, stock) or source.limit <= 0:
+                others.append(item)
+            else:
+                plain.append((item, totals[key], source.limit))
+        if plain:
+            (codes, shown, limits), ledger = np.array(plain, float).T, capacities.ledger
+            rows = codes.astype(np.int64)
+            ledger[rows, SHARED] = shown
+            ledger[rows, PEAK] = np.maximum(ledger[rows, PEAK], shown / limits)
+            held_to = np.maximum(shown, limits)
+            ledger[rows, HELD_TO] = np.where(ledger[rows, UNSENT], ledger[rows, HELD_TO], held_to)
+        return others
 
     def _count(self, item: int, totals: Mapping[str, float]) -> bool:
         """Write an item's shared showings, judge them, and mark its old keys as stale.
@@ -232,6 +274,15 @@ class SharedShowings:
         items = items[capacities.limits[items] > 0]
         used = ledger[items, SHARED] / capacities.limits[items]
         ledger[items, PEAK] = np.maximum(ledger[items, PEAK], used)
+
+
+def parts_of_keys(showings: Showings, ids: Sequence[str]) -> list[Parts]:
+    """The parts of the key of each item's showings. `ids` has the items' keys by code."""
+    columns = showings.items.tolist(), showings.stocks.tolist(), showings.limits.tolist()
+    return [
+        ("stock", None, ids[item], stock, showings.period, limit)
+        for item, stock, limit in zip(*columns, strict=True)
+    ]
 
 
 def _least_peak(by_limit: Mapping[float, float]) -> float:

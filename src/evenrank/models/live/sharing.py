@@ -1,35 +1,40 @@
 """Sharing running totals between replicas, through a store that only adds numbers under keys.
 
-The key of a total is the JSON text of `[table, era, scope, kind, name]`. It has names and not
-codes, since each replica gives out its own codes. Under a window, later lists get larger weights
-within an era, so the store never has to decay anything. Other tables have the era null.
-
-Other keys state a fact, such as an item's provider: see `facts`. Items' showings have keys of their
-own: see `shared_stock`.
+`shared_keys` has the keys of the totals. Other keys state a fact, such as an item's provider: see
+`facts`. Items' showings have keys of their own: see `shared_stock`.
 """
 
 import json
 import math
+import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenrank.errors import InputError
-from evenrank.kernels.live.totals import LISTS, MOST_PAIRED, SENT, SHARED, UNSENT, next_weight
-from evenrank.limits import MAX_POSITION
-from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Spellings
-from evenrank.models.live.forgetting import Forgettings, is_outdated, shared_name, split_name
+from evenrank.kernels.live.totals import LISTS, SENT, SHARED, UNSENT, next_weight
+from evenrank.limits import MAX_TALLIES
+from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Parts, Spellings
+from evenrank.models.live.forgetting import Forgettings
+from evenrank.models.live.journal import BY_PROVIDER, Journal
 from evenrank.models.live.market_facts import SettledDues, Updates
 from evenrank.models.live.roster import Roster
+from evenrank.models.live.shared_keys import (
+    LISTS_KEY,
+    Place,
+    as_key,
+    is_forgotten,
+    keys_of,
+    places_of,
+)
 from evenrank.models.live.shared_stock import Peaks, Restocks, SharedShowings
+from evenrank.models.live.snapshot import extent_of
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES
+from evenrank.models.live.totals import FADING, TABLES
 
-# A table's name and a cell's three codes.
-_Place = tuple[str, int, int, int]
-# The count of lists, by which a window ages.
-_CLOCK: _Place = ("traffic", 0, LISTS, 0)
 # The kinds of fact, in the order in which an exchange applies them. A name's spelling has to come
 # before anything else under that name.
 FACTS: tuple[type[Facts], ...] = (
@@ -43,12 +48,35 @@ FACTS: tuple[type[Facts], ...] = (
     SettledDues,  # Last, as it settles for what the others have changed.
 )
 _TURNS = {facts.kind: turn for turn, facts in enumerate(FACTS)}
-# The axis that has the names of each table's axes.
-_NAMED_BY = {
-    table: tuple("group" if axis == "paired" else axis for axis in axes)
-    for table, axes in TABLES.items()
-}
-_key = json.JSONEncoder(separators=(",", ":")).encode
+# So many keys are taken in before requests get the state's lock again.
+_PAGE = 2_000
+# Replicas that each keep to the limit can pass it together, by what each met since they last spoke.
+_MOST_SHARED_TALLIES = 2 * MAX_TALLIES
+
+# A table's name, and a place in it.
+_Cell = tuple[str, Place]
+
+
+class _NewKeys(NamedTuple):
+    """Keys of one table or kind of fact, each with its era and its parts after that."""
+
+    keys: list[str]
+    eras: list[int]
+    parts: list[Parts]
+
+
+class _Batch(NamedTuple):
+    """Changes that have been set aside, and are yet to be given their keys."""
+
+    era: int
+    roster: Roster
+    cells: dict[str, tuple[tuple[np.ndarray, ...], np.ndarray]]  # by table, places and amounts
+    facts: list[Parts]
+    showings: list[tuple[Parts, float]]
+
+
+class _NoRoomError(Exception):
+    """The names of some keys would make the totals too large."""
 
 
 class Replica:
@@ -56,20 +84,26 @@ class Replica:
 
     A sync is `changes`, then the store's exchange, then `receive`. One thread makes these calls,
     while any others answer lists. What the state had counted before is sent with the first changes.
+
+    Attributes:
+        lacks_totals: Whether some totals were left out, as there was no room for their names.
     """
 
     def __init__(self, state: LiveState, replicas: int = 1) -> None:
-        self.state, self.replicas = state, replicas
-        self._sent: dict[str, float] | None = None  # the changes that await confirmation
+        self.state, self.replicas, self.lacks_totals = state, replicas, False
+        # The changes that await confirmation, and the same by key.
+        self._batch: _Batch | None = None
+        self._sent: dict[str, float] | None = None
         self._shared: dict[str, float] = {}
-        self._places: dict[str, tuple[_Place, int]] = {}  # each key's cell and era
+        self._cells: dict[str, tuple[_Cell, int]] = {}  # each key's cell and era
         # A cell has a key for each era, and for each spelling that the store has of its names.
-        self._keys: dict[_Place, dict[str, int]] = {}
+        self._keys: dict[_Cell, dict[str, int]] = {}
         self._oldest_era, self._roster = math.inf, Roster()
         # By kind and subject, the rank and the key of the fact that holds.
         self._latest: dict[tuple[str, Hashable], tuple[tuple[Any, ...], str]] = {}
         self._superseded: list[str] = []
         with state.lock:
+            self._journal = state.journal = Journal()
             self._facts = {facts.kind: facts(state) for facts in FACTS}
         self._showings = SharedShowings(state)
 
@@ -82,72 +116,79 @@ class Replica:
     def replicas(self, count: int) -> None:
         self.state.replicas = float(max(count, 1))
 
-    def changes(self) -> dict[str, float]:
-        """The amount to add under each key. It is repeated until `receive` confirms that it was."""
-        if self._sent is not None:
-            return self._sent
-        state, found = self.state, {}
+    def set_aside(self) -> _Batch:
+        """Fix what the next `changes` will be. This is the only part of it that needs the lock."""
+        state, cells = self.state, {}
         with state.lock:
-            totals = state.totals
+            if self._batch is not None:
+                return self._batch
+            providers = self._journal.providers.take(state.extent.provider)
+            self._journal.shown = self._journal.items.take(state.extent.item)
             for name in TABLES:
-                unsent = totals.table(name)[UNSENT]
-                places = np.nonzero(unsent != 0)
-                found[name] = np.transpose(places), unsent[places]
-            totals.cells[SENT], totals.cells[UNSENT] = totals.cells[UNSENT], 0
-            era, roster = int(totals.era[0]), state.roster
-            facts = [
-                (kind, *parts) for kind, each in self._facts.items() for parts in each.unsent()
+                table = state.totals.table(name)
+                if name in BY_PROVIDER:
+                    scopes, kinds, among = np.nonzero(table[UNSENT][..., providers])
+                    places: tuple[np.ndarray, ...] = scopes, kinds, providers[among]
+                else:
+                    places = np.nonzero(table[UNSENT] != 0)
+                if len(places[0]):
+                    cells[name] = places, table[UNSENT][places]
+                    table[SENT][places], table[UNSENT][places] = cells[name][1], 0
+            facts: list[Parts] = [
+                (kind, None, *on) for kind, each in self._facts.items() for on in each.unsent()
             ]
-            showings = self._showings.unsent()
-        self._sent = {
-            _key([name, era if name in FADING else None, *self._names(name, place, roster)]): amount
-            for name, (places, amounts) in found.items()
-            for place, amount in zip(places.tolist(), amounts.tolist(), strict=True)
-        } | {_key([fact, None, *about]): 1.0 for fact, *about in facts}
-        self._sent |= {_key(parts): amount for parts, amount in showings}
+            era, showings = int(state.totals.era[0]), self._showings.unsent()
+            self._batch = _Batch(era, state.roster, cells, facts, showings)
+            return self._batch
+
+    def changes(self) -> dict[str, float]:
+        """The amount to add under each key. It is repeated until `receive` confirms that it was.
+
+        A store may write it in pages, so what other keys depend on comes first.
+        """
+        if self._sent is None:
+            batch = self.set_aside()
+            sent = dict.fromkeys(map(as_key, batch.facts), 1.0)
+            sent |= {as_key(parts): amount for parts, amount in batch.showings}
+            for name in sorted(batch.cells, key=BY_PROVIDER.__contains__):
+                places, amounts = batch.cells[name]
+                keys = keys_of(self.state, name, places, batch.era, batch.roster)
+                sent.update(zip(keys, amounts.tolist(), strict=True))
+            self._sent = sent
         return self._sent
 
     def receive(self, shared: Mapping[str, float], *, has_changes: bool) -> None:
         """Take the store's totals for some keys. Other keys keep the totals that they had.
 
+        A routine exchange is taken in at once, and a large one in pages, between which lists are
+        answered.
+
         Args:
-            shared: The total under each key. Damaged ones are refused, and then nothing changes.
+            shared: The total under each key. A page with a damaged one is refused, and changes
+                nothing.
             has_changes: The totals include the last `changes`, all of whose keys must then be among
                 them.
         """
-        state = self.state
-        updated = {
-            key: float(total) for key, total in shared.items() if total != self._shared.get(key)
-        }
-        if not all(map(math.isfinite, updated.values())):
+        if not all(map(math.isfinite, shared.values())):
             raise InputError("the shared totals are damaged: one is not a finite number")
-        new = {key: self._parsed(key) for key in updated if key not in self._shared}
-        showings = {key: new.pop(key) for key in list(new) if new[key][0] in SharedShowings.kinds}
-        facts = {key: parts for key, parts in new.items() if parts[0] in self._facts}
-        facts = dict(sorted(facts.items(), key=lambda pair: _TURNS[pair[1][0]]))
-        with state.lock:
-            with state.new_names():
-                codes = {key: self._facts[kind].codes(on) for key, (kind, _, *on) in facts.items()}
-                items = [self._showings.code(kind, on) for kind, _, *on in showings.values()]
-                places = {
-                    key: self._place(parts[0], *parts[2:])
-                    for key, parts in new.items()
-                    if key not in facts and not self._is_of_no_group(parts[0], parts[2:])
-                }
-            for key, (kind, _, *parts) in facts.items():
-                self._apply(key, self._facts[kind], codes[key], parts)
-            self._learn({key: at for key, at in places.items() if _has_cell(at)}, new)
-            self._drop_forgotten(places)
-            changed = set()
-            for key in updated.keys() & self._places.keys():
-                place, era = self._places[key]
-                self._keys.setdefault(place, {})[key] = era
-                changed.add(place)
-            self._shared |= updated
-            self._write(changed, has_changes)
-            for item, (key, (kind, _, *parts)) in zip(items, showings.items(), strict=True):
-                self._showings.learn(key, item, kind, parts)
-            self._showings.receive(self._shared, updated, has_changes)
+        keys = [key for key, total in shared.items() if total != self._shared.get(key)]
+        keys.sort(key=_turn)
+        *pages, last = (keys[at : at + _PAGE] for at in range(0, len(keys) or 1, _PAGE))
+        for page in pages:
+            new = self._new_keys(page)
+            with self.state.lock:
+                self._take_page(page, new, shared, has_changes)
+        while self._showings.backlog > _PAGE:
+            with self.state.lock:
+                self._showings.count(self._shared, _PAGE)
+        new = self._new_keys(last)
+        with self.state.lock:
+            self._take_page(last, new, shared, has_changes)
+            if has_changes and self._batch is not None:
+                for name, (places, _) in self._batch.cells.items():
+                    self.state.totals.table(name)[SENT][places] = 0
+                self._batch = self._sent = None
+            self._showings.receive(self._shared, has_changes)
             for each in self._facts.values():
                 each.after_receiving()
 
@@ -169,54 +210,104 @@ class Replica:
             return []
         self._oldest_era = oldest
         stale = [
-            key for key, (place, era) in self._places.items() if place[0] in FADING and era < oldest
+            key for key, (cell, era) in self._cells.items() if cell[0] in FADING and era < oldest
         ]
         for key in stale:
-            place, _ = self._places.pop(key)
-            del self._keys[place][key], self._shared[key]
+            cell, _ = self._cells.pop(key)
+            del self._keys[cell][key], self._shared[key]
         return stale
 
-    def _names(self, table: str, place: list[int], roster: Roster) -> Iterator[object]:
-        """A cell's place in a table, with names for its codes."""
-        names = self.state.names
-        for axis, at in zip(_NAMED_BY[table], place, strict=True):
-            if axis == "scope":
-                yield names["segment"].keys[at - 1] if at else None
-            elif axis in names:
-                yield shared_name(roster, str(axis), names[str(axis)].keys[at])
+    def _new_keys(self, keys: list[str]) -> dict[str, _NewKeys]:
+        """Those that are new here, by kind. A key that no replica could have written is refused."""
+        by_kind: dict[str, _NewKeys] = defaultdict(lambda: _NewKeys([], [], []))
+        for key in keys:
+            if key in self._shared:
+                continue
+            try:
+                kind, era, *parts = json.loads(key)
+                is_sound = type(era) is int if kind in FADING else era is None
+                is_sound = is_sound and self._are_sound(kind, parts)
+            except (ValueError, TypeError, KeyError):
+                is_sound = False
+            if not is_sound:
+                raise InputError(
+                    f"the shared totals are damaged: {key[:60]!r} is not one of their keys"
+                )
+            new = by_kind[kind]
+            new.keys.append(key)
+            new.eras.append(era or 0)
+            new.parts.append(parts)
+        return by_kind
+
+    def _are_sound(self, kind: str, parts: Parts) -> bool:
+        if facts := self._facts.get(kind):
+            return len(parts) == facts.n_parts and facts.is_sound(parts)
+        if kind in SharedShowings.kinds:
+            return SharedShowings.is_sound(kind, parts)
+        return len(parts) == len(TABLES[kind])
+
+    def _take_page(
+        self,
+        keys: list[str],
+        new: dict[str, _NewKeys],
+        shared: Mapping[str, float],
+        has_changes: bool,
+    ) -> None:
+        """Take in the totals under some `keys`, of which those that are `new` have been parsed."""
+        try:
+            with self._room_for_names():
+                codes = {kind: self._codes(kind, each.parts) for kind, each in new.items()}
+        except _NoRoomError:
+            keys, new, self.lacks_totals = [key for key in keys if key in self._shared], {}, True
+        for kind, each in new.items():
+            if kind in self._facts:
+                self._apply(self._facts[kind], each, codes[kind])
+            elif kind in SharedShowings.kinds:
+                self._showings.learn(kind, each.keys, codes[kind], each.parts)
             else:
-                yield at
+                self._learn(kind, each, codes[kind])
+        self._shared |= {key: float(shared[key]) for key in keys}
+        self._drop_forgotten(key for each in new.values() for key in each.keys)
+        self._showings.note(keys)
+        self._write_clock(has_changes)
+        self._write({self._cells[key][0] for key in keys if key in self._cells}, has_changes)
 
-    def _is_of_no_group(self, table: str, along: list[Any]) -> bool:
-        """Whether a total is of a group that is unknown here. Its rows then count as blanks do."""
-        return any(
-            axis in ("group", "user_group") and self.state.names[str(axis)].is_unknown(str(name))
-            for axis, name in zip(_NAMED_BY.get(table, ()), along, strict=False)
-        )
+    @contextmanager
+    def _room_for_names(self) -> Iterator[None]:
+        """Admit names past the limits on requests, or no replica could read what several wrote."""
+        state = self.state
+        limits = {coder: coder.limit for coder in state.names.values()}
+        with state.new_names():
+            try:
+                for coder in limits:
+                    coder.limit = sys.maxsize
+                yield
+            finally:
+                for coder, limit in limits.items():
+                    coder.limit = limit
+            tallies = extent_of(state.names, 1).tallies
+            if tallies > _MOST_SHARED_TALLIES:
+                raise _NoRoomError
+            state.shared_tallies = tallies
 
-    def _place(self, table: str, *along: Any) -> _Place:
-        """The reverse of `_names`. New names get codes."""
-        names, codes = self.state.names, []
-        for axis, name in zip(_NAMED_BY[table], along, strict=True):
-            if axis == "scope":
-                codes.append(1 + names["segment"].code(name))
-            elif axis in names:
-                codes.append(names[str(axis)].code(split_name(name)[0]))
-            else:
-                length = axis if isinstance(axis, int) else MAX_POSITION
-                codes.append(name if type(name) is int and name < length else -1)
-        if min(codes) < 0:
-            raise InputError(f"the shared totals are damaged, in their table {table!r}")
-        return table, codes[0], codes[1], codes[2]
+    def _codes(self, kind: str, parts: list[Parts]) -> list[Any]:
+        """For each key of one kind, the codes of its names."""
+        if kind in self._facts:
+            return self._facts[kind].codes_of_all(parts)
+        if kind in SharedShowings.kinds:
+            return self._showings.codes(kind, parts)
+        return places_of(self.state, kind, parts)
 
-    def _learn(self, places: dict[str, _Place], parts: dict[str, list[Any]]) -> None:
-        """Index the keys of totals that are new to this replica."""
-        for key, (table, _, _, count) in places.items():
-            self._places[key] = places[key], parts[key][1] or 0
-            if table in FADING:
-                self._oldest_era = min(self._oldest_era, parts[key][1])
-            elif table == "crowding":
-                self.state.make_room(count)
+    def _learn(self, table: str, new: _NewKeys, places: list[Place | None]) -> None:
+        """Index the keys of a table that are new to this replica."""
+        for key, era, place in zip(new.keys, new.eras, places, strict=True):
+            if place is not None:
+                self._cells[key] = (cell := (table, place)), era
+                self._keys.setdefault(cell, {})[key] = era
+                if table == "crowding":
+                    self.state.make_room(place[2])
+        if table in FADING:
+            self._oldest_era = min(self._oldest_era, *new.eras)
 
     def _drop_forgotten(self, new_keys: Iterable[str]) -> None:
         """Make stale the totals that groups had before they were forgotten."""
@@ -224,65 +315,52 @@ class Replica:
         self._roster = roster
         if not roster.forgotten:
             return
-        for key in list(new_keys if roster.forgotten == before.forgotten else self._places):
-            table, _, *along = json.loads(key)
-            if key in self._places and is_outdated(roster, _NAMED_BY[table], along):
-                place, _ = self._places.pop(key)
-                self._keys.get(place, {}).pop(key, None)
+        for key in list(new_keys if roster.forgotten == before.forgotten else self._cells):
+            if key in self._cells and is_forgotten(key, roster):
+                cell, _ = self._cells.pop(key)
+                del self._keys[cell][key]
                 self._superseded.append(key)
 
-    def _apply(self, key: str, facts: Facts, codes: Codes, parts: list[Any]) -> None:
-        """Apply a fact. Of two keys about one subject, the superseded one becomes stale."""
-        if (rank := facts.rank(codes, parts)) is not None:
-            subject, offered = (facts.kind, rank[0]), (rank[1], key)
-            if (other := self._latest.get(subject, offered)) != offered:
-                self._superseded.append(min(offered, other)[1])
-            if offered < other:
-                return
-            self._latest[subject] = offered
-        facts.apply(codes, parts)
+    def _apply(self, facts: Facts, new: _NewKeys, codes: list[Codes]) -> None:
+        """Apply some facts. Of two keys about one subject, the superseded one becomes stale."""
+        holding = []
+        for at, rank in enumerate(map(facts.rank, codes, new.parts)):
+            if rank is not None:
+                subject, offered = (facts.kind, rank[0]), (rank[1], new.keys[at])
+                if (other := self._latest.get(subject, offered)) != offered:
+                    self._superseded.append(min(offered, other)[1])
+                if offered < other:
+                    continue
+                self._latest[subject] = offered
+            holding.append(at)
+        facts.apply_all([codes[at] for at in holding], [new.parts[at] for at in holding])
 
-    def _parsed(self, key: str) -> list[Any]:
-        """The parts of a key. A key that no replica could have written is refused."""
-        try:
-            table, era, *along = parts = json.loads(key)
-            facts = self._facts.get(table)
-            is_sound = (type(era) is int if table in FADING else era is None) and (
-                SharedShowings.is_sound(table, along)
-                if table in SharedShowings.kinds
-                else len(along) == (facts.n_parts if facts else len(TABLES[table]))
-                and (facts is None or facts.is_sound(along))
-            )
-        except (ValueError, TypeError, KeyError):
-            is_sound = False
-        if not is_sound:
-            raise InputError(
-                f"the shared totals are damaged: {key[:60]!r} is not one of their keys"
-            )
-        return list(parts)
-
-    def _write(self, changed: set[_Place], has_changes: bool) -> None:
-        """Write the changed totals into the state's SHARED plane, weighted for the present era."""
+    def _write_clock(self, has_changes: bool) -> None:
+        """Write the count of lists, by which a window ages, and begin any new era."""
         totals, params = self.state.totals, self.state.params
         clock = totals.cells[: SENT + 1, LISTS].sum()
         if has_changes:
-            totals.cells[SENT], self._sent = 0, None
+            totals.cells[SENT, LISTS] = 0
         # A window's clock never runs backwards, even if the store's does.
         least = clock - totals.cells[SENT, LISTS] if params.fading else 0
-        totals.cells[SHARED, LISTS] = max(
-            sum(self._shared[key] for key in self._keys.get(_CLOCK, ())), least
-        )
+        totals.cells[SHARED, LISTS] = max(self._shared.get(LISTS_KEY, 0), least)
         next_weight(totals.cells, totals.layout, totals.era, params)
-        tables = {name: totals.table(name)[SHARED] for name in {place[0] for place in changed}}
+
+    def _write(self, changed: set[_Cell], has_changes: bool) -> None:
+        """Write the changed totals into the state's SHARED plane, weighted for the present era."""
+        totals, params = self.state.totals, self.state.params
+        tables = {name: totals.table(name) for name in {name for name, _ in changed}}
         present, step = int(totals.era[0]), params.era_length * params.fading
-        for place in changed - {_CLOCK}:
-            eras, fades = self._keys[place].items(), place[0] in FADING
-            tables[place[0]][place[1:]] = sum(
+        for name, place in changed - {("traffic", (0, LISTS, 0))}:
+            eras, fades = self._keys[name, place].items(), name in FADING
+            tables[name][SHARED, *place] = sum(
                 self._shared[key] * math.exp(min(era - present, 1) * step * fades)
                 for key, era in eras
             )
+            if has_changes:
+                tables[name][SENT, *place] = 0
 
 
-def _has_cell(place: _Place) -> bool:
-    """False for two groups that another replica pairs, having met them sooner than this one."""
-    return place[0] not in PAIR_TABLES or max(place[2:]) < MOST_PAIRED
+def _turn(key: str) -> int:
+    """A key's place in an exchange: the clock, then each kind of fact, and then the totals."""
+    return -1 if key == LISTS_KEY else _TURNS.get(key[2 : key.find('"', 2)], len(_TURNS))

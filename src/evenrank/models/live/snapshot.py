@@ -1,7 +1,7 @@
 """A copy of a live state, which can be judged or saved while the state goes on answering."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -85,7 +85,7 @@ class Snapshot:
         return replace(self, names=self.names | {axis: names}, tables=tables)
 
 
-def extent_of(names: Mapping[str, Sequence[str]], crowding: int) -> Extent:
+def extent_of(names: Mapping[str, Sized], crowding: int) -> Extent:
     """The extent for these names along each of the `AXES`, and this length of "crowding"."""
     segments, *others = (len(names[axis]) for axis in AXES)
     return Extent(1 + segments, *others)._replace(crowding=crowding)

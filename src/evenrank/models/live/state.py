@@ -32,6 +32,7 @@ from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.gate import Gate
 from evenrank.models.live.id_names import IdNames
+from evenrank.models.live.journal import Journal
 from evenrank.models.live.names import CategorySets, Names, grown
 from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
@@ -78,6 +79,8 @@ class LiveState:
         totals: The tallies and sizes.
         catalogue: The items' providers and capacities.
         gate: What a server's store puts between the kernel and a capacity, or None.
+        journal: Notes where lists add to the totals, if those are shared. Else None.
+        shared_tallies: The tallies that replicas have brought about, which may pass the limit.
         sides: The side tables, in which lists look up their attributes. They are not saved.
     """
 
@@ -106,6 +109,8 @@ class LiveState:
                 f"non-answer as a group, give {option('unknown')} the value {EXCEPT}NAME"
             )
         self.gate: Gate | None = None
+        self.journal: Journal | None = None
+        self.shared_tallies = 0
         self.totals = Totals()
         self.catalogue = RunningCatalogue(target.capacity, renews=self.params.renews)
         self.roster = Roster().accepting("group", self.names["group"].keys)
@@ -379,7 +384,8 @@ class LiveState:
         if counts == self._counts and longest <= self._longest:
             return
         extent = Extent(1 + counts[0], *counts[1 : len(AXES)])
-        check_tallies(extent.tallies)
+        if extent.tallies > self.shared_tallies:
+            check_tallies(extent.tallies)
         if longest > self._longest:
             self._longest, self._discounts = longest, discounts(longest)
         has_new_groups = counts[1:3] != self._counts[1:3]  # of the rows, or of the users
@@ -417,6 +423,8 @@ class LiveState:
         self.renew_stock(rows.moments[first:])
         if self.catalogue.offer.n_removed:
             self.catalogue.offer.mask_removed(rows, first, stop)
+        if self.journal:
+            self.journal.note(totals, self.params, rows, self.catalogue.owners)
         while True:
             self.settle_dues()
             market = self.catalogue.market(self.params.has_equal_shares)
@@ -451,6 +459,8 @@ class LiveState:
                     first = 0
                     continue
                 self.gate.spend(items)
+                if self.journal:
+                    self.journal.spent = items
             if first == stop:
                 return
             self.renew_stock(rows.moments[first:])

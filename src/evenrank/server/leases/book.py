@@ -123,6 +123,12 @@ class LeaseBook:
                 self._to_review.add(key)
                 self.is_running_low |= 2 * lease.held < self._share(key, lease, limit, now)
 
+    def refund(self, items: np.ndarray) -> None:
+        for key, stock, _ in self._stocks(items):
+            if (lease := self._leases.get(key)) and lease.stock == stock and lease.spent:
+                lease.held, lease.spent = lease.held + 1, lease.spent - 1
+                self._to_review.add(key)
+
     def barred(self, items: np.ndarray) -> np.ndarray:
         return self._is_barred(items, may_wait=True)
 

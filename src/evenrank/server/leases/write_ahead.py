@@ -60,6 +60,9 @@ class WriteAhead(CapacityGuard):
     def lack(self, items: np.ndarray) -> None:
         raise AssertionError("without allowances, no list lacks one")
 
+    def refund(self, items: np.ndarray) -> None:
+        """A lone server counts nothing twice."""
+
     def barred(self, items: np.ndarray) -> np.ndarray:
         return np.zeros(len(items), bool)
 
@@ -116,6 +119,8 @@ class WriteAhead(CapacityGuard):
         capacities.ledger[items[is_lost], UNSENT] += lost[is_lost]
         capacities.ledger[items[is_lost], HELD_TO] = limits[is_lost]
         catalogue.refresh_offer(items)
+        if journal := self._state.journal:
+            journal.items.add(items, len(self._state.items))
 
 
 def _latest(lines: list[bytes], path: str) -> dict[str, _Entry]:

@@ -15,6 +15,8 @@ def doubt_of_all(ledger: SharedTotals, lists: int) -> Reason | None:
         return None
     if not ledger.is_in_step:
         return reasons.STORE_OUT_OF_REACH if ledger.store.is_shared else reasons.STATE_NOT_STORED
+    if ledger.lacks_totals:
+        return reasons.TOO_MANY_NAMES
     window = ledger.state.settings.window
     if ledger.runs.most_lost(lists, window) > _HARMLESS_LOSS * min(lists, window or lists):
         return reasons.REQUESTS_LOST

@@ -13,6 +13,7 @@ from evenrank.models.live.sharing import Replica
 from evenrank.models.live.state import LiveState
 from evenrank.server.leases.guard import CapacityGuard
 from evenrank.server.leases.write_ahead import WriteAhead
+from evenrank.server.live.double_counts import DoubleCounts
 from evenrank.server.live.retries import Retries, Ticket
 from evenrank.server.live.runs import RunMarks
 from evenrank.server.log import reason, say
@@ -20,6 +21,7 @@ from evenrank.server.stores.in_file import FileStore
 from evenrank.server.stores.protocol import STORED_ANSWERS, Store, TotalsDelta
 
 _SECONDS_BETWEEN_SYNCS = 0.2
+_SECONDS_BETWEEN_HEARTBEATS = 1
 _SYNCS_TO_SETTLE = 30  # With fewer, replicas act on each other's news too late.
 _LONGEST_STORED_ANSWER = 4096
 _SECONDS_TO_STORE = 2
@@ -40,7 +42,7 @@ class SharedTotals:
         runs: Tells how many requests other processes may have left out of the store.
         counted: The requests that this process has counted.
         stored: How many of those the store is known to have.
-        repeated: The retries that got an earlier answer.
+        repeated: The retries that got an earlier answer, or whose count was taken back.
         failures: The exchanges that failed.
     """
 
@@ -49,13 +51,13 @@ class SharedTotals:
         self.counted = self.stored = self.repeated = self.failures = 0
         self._retries, self._sent, self.runs = Retries(), 0, RunMarks()
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
-        self.guard = CapacityGuard()
+        self.guard, self._double_counts = CapacityGuard(), DoubleCounts(state)
         if place is None:
             return
         self._replica, self._is_closing = Replica(state), False
         self._is_sending = True  # whether the store has a queued batch that it has not confirmed
         self._unread: dict[str, float] = {}  # totals from the store that are not yet applied
-        self._wake = threading.Event()
+        self._wake, self._has_stopped = threading.Event(), threading.Event()
         # An event for each change that waits to be stored: not yet in a batch, and in the last one.
         self._waiting: list[threading.Event] = []
         self._in_batch: list[threading.Event] = []
@@ -77,6 +79,13 @@ class SharedTotals:
             target=self._keep_in_step, args=[self.store], name="evenrank-sync", daemon=True
         )
         self._thread.start()
+        if self.store.is_shared:
+            threading.Thread(target=self._beat, args=[self.store], daemon=True).start()
+
+    @property
+    def lacks_totals(self) -> bool:
+        """Whether some of the store's totals were left out, as they would take too much memory."""
+        return self.store is not None and self._replica.lacks_totals
 
     async def answer(self, ticket: Ticket | None, answer: Callable[[], str]) -> str:
         """As `once`, but it may wait a moment for a lease, and then calls `answer` again."""
@@ -88,12 +97,14 @@ class SharedTotals:
             if ticket and (earlier := self._retries.answer_to(ticket)) is not None:
                 self.repeated += 1
                 return earlier
-            text = answer()
+            is_watched = ticket and self.store and self.store.is_shared
+            text, trace = self._double_counts.watch(answer) if is_watched else (answer(), None)
             self.counted += 1
             if ticket:
                 self._retries.remember([record := ticket.record(text)])
                 if self.store and len(text) <= _LONGEST_STORED_ANSWER:
                     self._answers.append(record)
+                    self._double_counts.remember(record, trace)
             unsent = self.counted - self._sent
             if self.store and self.is_in_step and unsent >= min(self._pace, self.runs.pace):
                 self._wake.set()
@@ -120,8 +131,11 @@ class SharedTotals:
         self._is_closing = True
         self._wake.set()
         self._thread.join()
+        self._has_stopped.set()
         self._sync(self.store)
         if self.is_in_step:  # An earlier batch may have had to go first.
+            self._sync(self.store)
+        if self.is_in_step and self._double_counts.has_corrections:
             self._sync(self.store)
         if lost := self.counted - self.stored:
             say(f"warning: the totals in {self.store.name} may lack the last {lost:,} requests")
@@ -149,6 +163,11 @@ class SharedTotals:
             self._wake.clear()
             self._sync(store)
 
+    def _beat(self, store: Store) -> None:
+        """Another thread, so that a replica busy with a large change still counts as running."""
+        while not self._has_stopped.wait(_SECONDS_BETWEEN_HEARTBEATS):
+            store.keep_alive()
+
     def _sync(self, store: Store, refusing: type[Exception] | tuple[()] = ()) -> None:
         """Make one exchange. A failure is only logged, unless it is of a `refusing` type."""
         try:
@@ -171,16 +190,21 @@ class SharedTotals:
         if not self._is_sending:
             # Under one lock, so that an answer is stored with the very totals that count it.
             with self.state.lock:
-                amounts, answers = replica.changes(), list(self._answers)
+                replica.set_aside()
+                answers = list(self._answers)
                 requests, self._sent = self.counted - self._sent, self.counted
                 self._answers.clear()
                 self._in_batch, self._waiting = self._waiting, []
                 self.guard.turn()
                 lists = float(self.state.totals.cells[:, LISTS].sum())
+            amounts = self._double_counts.corrected(replica.changes())
             amounts = amounts | self.runs.changes(requests, lists, is_last=self._is_closing)
             store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
             self._is_sending = True
         update = self.runs.take(store.exchange())
+        if update.forerunners:
+            with self.state.lock:
+                self.repeated += self._double_counts.take_back(update.forerunners)
         if update.is_complete:
             self._unread = dict.fromkeys(replica.shared(), 0.0)
         # The store tells of a change once, so one that is refused has to be offered again.
@@ -214,7 +238,13 @@ def _open(place: str, state: LiveState, start: TotalsDelta) -> Store:
     import_extra("redis", "redis")
     from evenrank.server.stores.in_redis import RedisStore
 
-    return RedisStore(place, fingerprint, start)
+    store = RedisStore(place, fingerprint, start)
+    if policy := store.connection.evicting_policy():
+        say(
+            f"warning: {store.name} may evict the totals, as its maxmemory-policy is {policy}. "
+            "Only a running replica can put them back, so set it to noeviction"
+        )
+    return store
 
 
 def _may_be_address(place: str) -> bool:
