@@ -91,7 +91,7 @@ def test_later_lists_look_updated_rows_up_also_after_a_load(tmp_path):
     live = Reranker(k=1, min_share={"z": 0.1}, max_per_provider=1).live(
         group="team", provider="seller", items=ITEMS
     )
-    (tmp_path / "new.csv").write_text("item,seller,team\n12,a,z\n0,,z\n")
+    (tmp_path / "new.csv").write_text("item,seller,team\n12,a,z\n0,,z\n1,a,\n")
     live.update(items=tmp_path / "new.csv")
     live.update(items=pl.DataFrame({"item": [12], "seller": ["b"]}))
     live.save(tmp_path / "totals")
@@ -99,6 +99,7 @@ def test_later_lists_look_updated_rows_up_also_after_a_load(tmp_path):
     live.transform(table)
     (loaded := load(tmp_path / "totals")).transform(table, items=ITEMS)
     assert values(live) == values(loaded)
+    assert not fitted_state(loaded).catalogue.several
     assert values(live)["slot_share", "z", None][0] == 0.5
 
 

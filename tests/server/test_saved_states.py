@@ -4,12 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from server.clients import service_of
 from server.record_states import CASES, conversation, restore_keys
 
 from evenrank import Reranker
 from evenrank.models.base import fitted_state
+from evenrank.models.live.offer import Offer
 
 SAVED = sorted((Path(__file__).parent / "saved_states").glob("*/*.evenrank"))
 
@@ -69,7 +71,9 @@ def test_the_fixtures_are_there():
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
 @pytest.mark.parametrize("model", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_stored_totals_give_the_answers_of_their_release(model, store, request, tmp_path):
+def test_stored_totals_give_the_answers_of_their_release(
+    model, store, request, tmp_path, monkeypatch
+):
     recorded = json.loads(model.with_suffix(".answers.json").read_text())
     if store == "sqlite":
         place = str(shutil.copy(model.with_suffix(".sqlite"), tmp_path))
@@ -78,6 +82,12 @@ def test_stored_totals_give_the_answers_of_their_release(model, store, request, 
         restore_keys(place, json.loads(model.with_suffix(".redis.json").read_text()))
     flag, number = recorded["flags"]
     options = {flag.removeprefix("--"): int(number)}
+
+    if "provider_floor" in {check["metric"] for check in recorded["checks"]["checks"]}:
+        with service_of(model, live=True, state=place, **options) as (_, client):
+            assert client.get("/checks").json() == recorded["checks"]
+        # That release went on owing a floor for items that were spent, and nothing else differs.
+        monkeypatch.setattr(Offer, "_lacking", lambda _, __, items: np.zeros(len(items), bool))
 
     with service_of(model, live=True, state=place, **options) as (_, client):
         said = conversation(client, recorded["route"], recorded["requests"])

@@ -176,10 +176,14 @@ class LiveReranker(LiveModel):
             saved.get("item") if items is None else items,
         )
         reader.fitted_commas = state.settings.comma_columns
+        # Updates outrank a new table, so they are laid over it before the lists are joined to it.
+        is_updated = items is not None and bool(state.catalogue.updates)
+        if is_updated:
+            take_in_sides(state, reader)
         table = reader.as_fitted(state.settings).knowing(state.sides).read(source, ORDER)
         # A source such as a MovieLens folder brings its own side tables.
         has_new_items = reader.saved_sides.get("item") is not saved.get("item")
-        if users is not None or items is not None or has_new_items:
+        if not is_updated and (users is not None or items is not None or has_new_items):
             take_in_sides(state, reader)
         _learn_spaces(state, [table.frame, *reader.saved_sides.values()])
         reader.as_fitted(state.settings).knowing(state.sides)

@@ -46,6 +46,9 @@ class UpdateLog:
         self.unshared: list[Statement] | None = None
         self.record(list(statements))
 
+    def __bool__(self) -> bool:
+        return self._length > 0
+
     def __contains__(self, subject: tuple[str, str | None]) -> bool:
         """Whether something has been said of this item and column."""
         return subject in self._latest

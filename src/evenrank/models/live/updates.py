@@ -132,7 +132,11 @@ def apply_statements(state: LiveState, statements: Sequence[Statement]) -> None:
     owned = state.items.codes([item for item, _ in pairs])
     providers = state.providers.codes([provider for _, provider in pairs])
     state.make_room()
-    state.sides.take_item_cells(looked_up_cells(statements))
+    cells, columns = looked_up_cells(statements), state.settings.roles.group
+    state.sides.take_item_cells(cells)
+    if columns:  # As those of a table of items, these groups are no strays.
+        groups = {tuple(row.get(name) for name in columns) for row in cells.values()}
+        state.accept_groups("group", sorted(groups, key=str))
     catalogue.move(owned, providers)
     catalogue.offer.set_removed(flagged, np.array(list(is_removed.values()), bool))
     catalogue.refresh_offer(flagged)
