@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenrank.data.groups import UNKNOWN, translate
@@ -270,10 +271,15 @@ def other_reading(ids: pl.Series) -> np.ndarray | None:
     if ids.dtype.is_integer():
         return None
     codes = lookalike_codes(ids)
-    is_placeholder = np.asarray(pc.match_substring_regex(as_text(ids), PLACEHOLDER), bool)
+    is_placeholder = are_placeholders(as_text(ids))
     if not is_placeholder.any():
         return codes
     return np.where(is_placeholder, UNKNOWN, np.arange(len(ids)) if codes is None else codes)
+
+
+def are_placeholders(ids: pa.Array) -> np.ndarray:
+    """bool[ids], whether each is a text such as `N/A`, which may stand for an unknown one."""
+    return np.asarray(pc.match_substring_regex(ids, PLACEHOLDER), bool)
 
 
 def _note_lookalikes(ids: pl.Series, column: str) -> None:

@@ -15,6 +15,7 @@ from evenrank.errors import InputError
 
 # What exports and spreadsheets add or drop: spaces, leading zeros, and the `.0` of a float.
 _PADDING = r"^\s*0*(.*?)(?:\.0+)?\s*$"
+_HAS_PADDING = r"^[\s0]|\s$|\.0+$"
 # Where no id matches at all, a prefix such as `item_` is left out too.
 _PREFIX = r"^\D*0*(\d)"
 # Of the unmatched ids. Fewer look-alikes than this arise by chance among short random ids.
@@ -40,7 +41,7 @@ def check_spelt_alike(ids: pl.Series, others: pl.Series, other_table: str) -> No
         return
     theirs, any_match = as_text(others), bool(is_matched.any())
     unmatched, strays = ours.filter(~is_matched), pc.unique(theirs.filter(places < 0).drop_null())
-    twins = pc.index_in(_plain(unmatched, any_match), _plain(strays, any_match))
+    twins = pc.index_in(plain_spellings(unmatched, any_match), plain_spellings(strays, any_match))
     rows = np.flatnonzero(twins.is_valid().to_numpy(zero_copy_only=False))
     if len(rows) <= _FEWEST_LOOKALIKES * min(len(unmatched), len(strays)):
         return
@@ -61,23 +62,29 @@ def lookalike_codes(ids: pl.Series) -> np.ndarray | None:
     """
     if ids.dtype.is_integer():
         return None
-    encoded = pc.dictionary_encode(_plain(as_text(ids)))
+    encoded = pc.dictionary_encode(plain_spellings(as_text(ids)))
     if len(encoded.dictionary) == len(ids):
         return None
     codes = encoded.indices.to_numpy()
     return np.unique(codes, return_index=True)[1][codes]
 
 
-def _plain(texts: pa.Array, keeps_prefix: bool = True) -> pa.Array:
+def plain_spellings(texts: pa.Array, keeps_prefix: bool = True) -> pa.Array:
     """The ids in lower case as typed, without what `_PADDING` and perhaps `_PREFIX` describe."""
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         for mark, typed in TYPED_MARKS.items():
             texts = pc.replace_substring(texts, mark, typed)
-    plain = pc.replace_substring_regex(pc.utf8_lower(texts), _PADDING, r"\1", max_replacements=1)
+    plain = pc.utf8_lower(texts)
+    is_padded = pc.match_substring_regex(plain, _HAS_PADDING)  # Far quicker than to replace.
+    if is_padded.true_count:
+        bare = pc.replace_substring_regex(
+            plain.filter(is_padded), _PADDING, r"\1", max_replacements=1
+        )
+        plain = pc.replace_with_mask(plain, is_padded, bare)
     if keeps_prefix:
         return plain
     return pc.replace_substring_regex(plain, _PREFIX, r"\1", max_replacements=1)
 
 
 def _has_two_spellings(distinct: pa.Array) -> bool:
-    return len(pc.unique(_plain(distinct))) < len(distinct)
+    return len(pc.unique(plain_spellings(distinct))) < len(distinct)

@@ -21,11 +21,12 @@ from evenrank.evaluation.accrued_shares import with_accrued_shares
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
-from evenrank.models.live.checks import LiveChecks, judge_totals
+from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.list_times import time_column
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import Stream, read_stream, take_in_sides
+from evenrank.models.live.verdict import LiveChecks
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.fitted import in_market
 from evenrank.models.reranker.offsets import Offsets
@@ -150,7 +151,7 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
     found = judge_totals(state.snapshot())
     if state.extent.group > state.extent.paired:
         # The totals do not pair so many groups, but the log has the lists one by one.
-        found = found._replace(checks=tuple(with_gaps_in_chosen(found.checks, lists, *chosen)))
+        found = found.with_checks(with_gaps_in_chosen(found.checks, lists, *chosen))
     if not all_pass(found.checks):
         warnings.warn(found.describe_miss(count), TargetMissedWarning, stacklevel=2)
     return Replay(

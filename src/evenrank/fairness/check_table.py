@@ -45,6 +45,10 @@ class CheckTable:
         """Whether every check passes."""
         return not np.count_nonzero(self.verdicts != PASSES)
 
+    def misses(self) -> Iterator[Check]:
+        """The checks that do not pass."""
+        return map(self.check, np.flatnonzero(self.verdicts != PASSES).tolist())
+
     def with_doubt(self, doubt: Reason | None) -> "CheckTable":
         """With this doubt, if any, on each check that has none."""
         if doubt is None:

@@ -43,6 +43,7 @@ class Counts:
         caller: The job that counted, so that a doubt names a remedy which that job offers.
         has_catalogue: Whether the providers are those of a catalogue, and not only those met.
         doubt: Why the counting itself may be incomplete, which keeps every check from passing.
+        left_out: How many more names there are, none of which is the worst or breaks a limit.
         lists: The number of lists, for a constraint that each list has to meet.
         lists_outside: How many of them do not.
     """
@@ -64,6 +65,7 @@ class Counts:
     caller: Caller = "rerank"
     has_catalogue: bool = True
     doubt: Reason | None = None
+    left_out: int = 0
     lists: int = 0
     lists_outside: int = 0
 
@@ -73,11 +75,20 @@ class Counts:
 
     def sizes_at(self, segment: int, category: int) -> np.ndarray:
         """[name], the sizes in one segment and category."""
-        return np.broadcast_to(self.sizes, self.tallies.shape)[segment, category]
+        return self._at(self.sizes, segment, category)
 
     def set_aside_at(self, segment: int, category: int) -> np.ndarray:
         """[name], who is set aside in one segment and category."""
-        return np.broadcast_to(self.set_aside, self.tallies.shape)[segment, category]
+        return self._at(self.set_aside, segment, category)
+
+    def _at(self, values: np.ndarray | float, segment: int, category: int) -> np.ndarray:
+        array = np.asarray(values)
+        if array.shape == self.tallies.shape[2:]:  # To broadcast takes longer than a small check.
+            return array
+        if array.shape != self.tallies.shape:
+            array = np.broadcast_to(array, self.tallies.shape)
+        by_name: np.ndarray = array[segment, category]
+        return by_name
 
     def total(self, segment: int, by_position: bool = False) -> float:
         """All the slots of a segment, or `by_position` all its exposure."""

@@ -132,10 +132,17 @@ def are_hidden(
     `estimate_of` takes a mask, and gives the ratios with intervals, at least where it is set.
     `tests` comparisons share the level. `is_counted` is as for `hidden_gap`.
     """
-    is_hidden = (within < least) & (within * (LEAST_FACTOR if is_counted else 1) < pooled)
+    is_hidden = are_suspect(within, pooled, least, is_counted=is_counted)
     if is_hidden.any():
         is_hidden &= estimate_of(is_hidden).bounds(_ALPHA / max(tests, 1))[1] < pooled
     return is_hidden
+
+
+def are_suspect(
+    within: np.ndarray, pooled: np.ndarray, least: float, *, is_counted: bool
+) -> np.ndarray:
+    """Marks the ratios that `are_hidden` unless chance explains them."""
+    return (within < least) & (within * (LEAST_FACTOR if is_counted else 1) < pooled)
 
 
 def _ratio_against(strata: Strata, base: int, among: np.ndarray) -> Estimate:

@@ -20,6 +20,7 @@ from evenrank.server import schemas
 from evenrank.server.guard import Guard
 from evenrank.server.metrics import Meter, Metrics
 from evenrank.server.routes import Served, add_model_route
+from evenrank.server.turns import checks_as_json
 
 # For an error that declares no public words.
 UNDECLARED = "the model cannot use a value in this request; the details are withheld"
@@ -85,10 +86,10 @@ def create_app(
         """What is being served."""
         return info
 
-    @app.get("/checks")
-    def checks() -> schemas.Checks:
+    @app.get("/checks", response_model=schemas.Checks)
+    def checks() -> Response:
         """Whether the target is met: by the answers so far if live, and else only by the fit."""
-        return served.checks()
+        return Response(checks_as_json(served.checks()), media_type="application/json")
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def prometheus() -> Response:

@@ -115,11 +115,8 @@ class Capacity(TalliedConstraint):
         used = capacity_used(shown, capacities)
         worst = int(used.argmax())
         over = int(np.count_nonzero(shown > capacities))
-        return [
-            replace(
-                blank, value=float(used[worst]), group=counts.name(worst), n=len(used), outside=over
-            )
-        ]
+        value, count = float(used[worst]), len(used) + counts.left_out
+        return [replace(blank, value=value, group=counts.name(worst), n=count, outside=over)]
 
     def judge_fill(self, filled: float, wanted: float, lists: int, short_lists: int) -> Check:
         """The check that capacities left no list short, which only whoever chose the rows can make.

@@ -1,5 +1,6 @@
 """What the live re-ranker and the live recommender have in common."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -8,8 +9,8 @@ import polars as pl
 from evenrank.data.entity_reader import read_side
 from evenrank.data.frames import TableLike
 from evenrank.errors import TargetMissedWarning
-from evenrank.fairness.checks import all_pass
 from evenrank.fairness.target import Target
+from evenrank.kernels.live.totals import LISTS
 from evenrank.models.base import Model
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.forgetting import forget_group
@@ -17,6 +18,8 @@ from evenrank.models.live.shortfall import Shortfall, shortfall
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.updates import ids_to_remove, update_catalogue
+
+_TALLIES_PER_LIST = 2000
 
 
 class LiveModel(Model[LiveState]):
@@ -28,7 +31,7 @@ class LiveModel(Model[LiveState]):
     _noun = "live model"
 
     def __init__(self, state: LiveState) -> None:
-        self._state, self._has_warned = state, False
+        self._state, self._has_warned, self._judged_at = state, False, -math.inf
 
     @property
     def target_(self) -> Target:
@@ -56,7 +59,7 @@ class LiveModel(Model[LiveState]):
             >>> Reranker(k=1, min_impact=0.9).live(group="sex").satisfied_  # no list yet
             False
         """
-        return all_pass(self._state.checks)
+        return judge_totals(self._state.snapshot(only_to_judge=True)).is_met
 
     def update(self, items: TableLike | None = None, remove: object = ()) -> None:
         """Change the catalogue from the next list on. If the call fails, nothing changes.
@@ -129,15 +132,21 @@ class LiveModel(Model[LiveState]):
         forget_group(self._state, group)
 
     def _warn_if_newly_missed(self) -> None:
-        """From list `settle` on, warn each time the totals go from meeting the target to not."""
-        snapshot = self._state.snapshot()
-        if snapshot.lists >= snapshot.settings.settle:
-            judged = judge_totals(snapshot)
-            is_missed = not all_pass(judged.checks)
+        """From list `settle` on, warn each time the totals go from meeting the target to not.
+
+        Very large totals take longer to judge than a list to answer, so they are judged in steps.
+        """
+        state = self._state
+        with state.lock:
+            lists, extent = int(state.totals.cells[:, LISTS].sum()), state.extent
+            step = extent._replace(item=0).tallies // _TALLIES_PER_LIST  # Items take little time.
+            if lists < max(state.settings.settle, self._judged_at + step):
+                return
+            judged = judge_totals(state.snapshot(only_to_judge=True))
+            is_missed = not judged.is_met
             if is_missed and not self._has_warned:
-                message = judged.describe_miss(snapshot.lists)
-                warnings.warn(message, TargetMissedWarning, stacklevel=3)
-            self._has_warned = is_missed
+                warnings.warn(judged.describe_miss(lists), TargetMissedWarning, stacklevel=3)
+            self._has_warned, self._judged_at = is_missed, lists
 
     def __repr__(self) -> str:
         settings = self._state.settings

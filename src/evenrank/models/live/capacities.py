@@ -23,8 +23,6 @@ _STATEMENT = np.dtype([("stamp", np.int64), ("limit", np.float64), ("listed", np
 # the capacity that its restock `replaced`, or -1.
 STOCK = np.dtype([("number", np.int64), ("is_emptied", bool), ("replaced", np.float64)])
 _FIRST_STOCK = np.array((0, False, -1.0), STOCK)
-_BLANK_ROW = np.zeros(columns.COLUMNS)
-_BLANK_ROW[[PEAK, STALE]] = columns.NEVER_SHOWN, -1
 _OF_ONE_STOCK = [column for column in range(columns.COLUMNS) if column not in (PEAK, STALE)]
 
 
@@ -72,7 +70,7 @@ class RunningCapacities:
         self.usual, self.listed, self.limits = usual, listed.copy(), listed.copy()
         self.renews, self.statements = renews, np.zeros(len(listed), _STATEMENT)
         self.stocks = np.full(len(listed), _FIRST_STOCK)
-        self.ledger = np.tile(_BLANK_ROW, (len(listed), 1))
+        self.ledger = _blank_ledger(len(listed))
         self.pace = np.zeros(columns.PACE_SIZE)
         self.pace[[columns.PERIOD, columns.COUNTED]] = columns.NOT_STARTED, -1
         self.revised: set[int] | None = None
@@ -82,6 +80,7 @@ class RunningCapacities:
 
     def make_room(self, items: int) -> None:
         """Grow the arrays to at least this many items."""
+        items = max(items, 2)  # Numba would take a shorter ledger for one by rows, and recompile.
         if items <= len(self.limits):
             return
         self.listed = grown(self.listed, items, self.usual)
@@ -89,7 +88,9 @@ class RunningCapacities:
         self.statements = grown(self.statements, items, 0)
         more = len(self.limits) - len(self.stocks)
         self.stocks = np.append(self.stocks, np.full(more, _FIRST_STOCK))
-        self.ledger = np.vstack([self.ledger, np.broadcast_to(_BLANK_ROW, (more, columns.COLUMNS))])
+        ledger = _blank_ledger(len(self.limits))
+        ledger[: len(self.ledger)] = self.ledger
+        self.ledger = ledger
 
     def __copy__(self) -> "RunningCapacities":
         twin = RunningCapacities(self.usual, np.zeros(0))
@@ -114,12 +115,12 @@ class RunningCapacities:
         shown: np.ndarray = ledger[items, SHARED] + ledger[items, SENT] + ledger[items, UNSENT]
         return shown
 
-    def fullest(self, n_items: int) -> tuple[np.ndarray, np.ndarray]:
-        """The first items' showings and capacities, as if each one's fullest stock were current."""
-        held_to, peaks = self.ledger[:n_items, HELD_TO], self.ledger[:n_items, PEAK]
-        limits = np.maximum(np.where(held_to > 0, held_to, self.limits[:n_items]), 1)
+    def fullest(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These items' showings and capacities, as if each one's fullest stock were current."""
+        held_to, peaks = self.ledger[items, HELD_TO], self.ledger[items, PEAK]
+        limits = np.maximum(np.where(held_to > 0, held_to, self.limits[items]), 1)
         at_peak = np.round(peaks * np.where(np.isfinite(limits), limits, 0))
-        return np.maximum(self.shown(slice(n_items)), at_peak), limits
+        return np.maximum(self.shown(items), at_peak), limits
 
     def has_stock(self, items: np.ndarray) -> np.ndarray:
         """bool[items], whether each can be shown again, now or in a later period."""
@@ -293,6 +294,13 @@ class RunningCapacities:
         lower = np.minimum(latest["limit"], listed)
         stated = np.where(latest["listed"] == listed, latest["limit"], lower)
         self.limits[items] = np.where(latest["stamp"] > 0, stated, listed)
+
+
+def _blank_ledger(items: int) -> np.ndarray:
+    """It lies column by column, since checks and replicas scan one column of a million items."""
+    ledger = np.zeros((items, columns.COLUMNS), order="F")
+    ledger[:, PEAK], ledger[:, STALE] = columns.NEVER_SHOWN, -1
+    return ledger
 
 
 def precedence(stamp: int, limit: float, listed: float) -> tuple[int, float, float]:

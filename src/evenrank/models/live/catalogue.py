@@ -135,6 +135,17 @@ class RunningCatalogue:
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
+    def glimpse(self) -> "RunningCatalogue":
+        """A copy for the checks, which takes no time in proportion to the items.
+
+        It shares their arrays, so it may show later showings too. Of those the checks read each
+        item's peak, which only rises.
+        """
+        twin, capacities = copy.copy(self), object.__new__(RunningCapacities)
+        vars(capacities).update(vars(self.capacities))
+        twin.capacities, twin.dues = capacities, copy.copy(self.dues)
+        return twin
+
     def learn(self, rows: StreamRows, index: int) -> None:
         """Add the items, providers and capacities that list `index` of `rows` states."""
         span = slice(rows.starts[index], rows.starts[index + 1])

@@ -6,6 +6,7 @@ batch. Under a window, the counts are the decayed totals.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import compress
 from math import isclose
 from typing import NamedTuple
@@ -15,8 +16,9 @@ import numpy as np
 from evenrank import reasons
 from evenrank.data.groups import CROSSED
 from evenrank.data.names import name_key
-from evenrank.data.truncation import Truncation
-from evenrank.fairness.checks import FAIL, Check
+from evenrank.data.truncation import Truncation, is_flattered
+from evenrank.fairness.check_table import CheckTable
+from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import (
     Capacity,
     Equity,
@@ -28,50 +30,27 @@ from evenrank.fairness.constraints import (
     TalliedConstraint,
 )
 from evenrank.fairness.counts import Counts
+from evenrank.fairness.unknown_groups import compares_ranked_groups
 from evenrank.kernels.live import totals as cells
 from evenrank.kernels.live.multipliers import allowance
-from evenrank.kernels.live.stock import NEVER_SHOWN, PEAK
+from evenrank.kernels.live.stock import PEAK
+from evenrank.limits import MAX_CATEGORIES, MAX_GROUPS
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.dues import standing
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.strays import with_stray_doubts, without_forgotten
 from evenrank.models.live.totals import TRACE
 from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
+from evenrank.models.live.verdict import LiveChecks
 from evenrank.models.live.within_lists import with_gaps_in_totals
-from evenrank.models.reranker.outcomes import describe_misses, outcome_name
 from evenrank.reasons import Reason
 
 # Among fewer, lists of many lengths too often have a whole number for their mean.
 _FEWEST_LISTS_FOR_A_LENGTH = 200
-_MOST_NAMED = 3
 # So small a part of the slots cannot move a ratio by much.
 _HARMLESS = 0.02
-
-
-class LiveChecks(NamedTuple):
-    """The verdict on some running totals.
-
-    Attributes:
-        checks: Every check of the target.
-        out_of_reach: The failed ratios that the controller has given up on, since its highest
-            offsets gained no ground.
-    """
-
-    checks: tuple[Check, ...]
-    out_of_reach: tuple[Check, ...]
-
-    def describe_miss(self, lists: int) -> str:
-        """The warning for totals that miss the target after so many lists."""
-        message = f"after {lists:,} lists the target is not met: {describe_misses(self.checks)}"
-        if not self.out_of_reach:
-            return message
-        names = ", ".join(map(outcome_name, self.out_of_reach[:_MOST_NAMED]))
-        if len(self.out_of_reach) > _MOST_NAMED:
-            names += f" and {len(self.out_of_reach) - _MOST_NAMED:,} more"
-        return (
-            f"{message}. High offsets did not mend the {names}, so it looks out of reach, and "
-            "they are now mild. Give each list more candidates, or loosen the target"
-        )
+# The same few names are sorted after every call.
+_sort_key = lru_cache(maxsize=MAX_CATEGORIES + 3 * MAX_GROUPS)(name_key)
 
 
 class _Tallied(NamedTuple):
@@ -91,31 +70,34 @@ def judge_totals(snapshot: Snapshot) -> LiveChecks:
     settings = snapshot.settings
     has_rows = snapshot.recent("scopes")[1:, cells.ROWS, 0] > TRACE
     segment_scopes = 1 + _sorted_by_name(snapshot.names["segment"], has_rows)
-    most_strain = allowance(float(snapshot.lists), settings.controller_params())
-    checks, out_of_reach = [], []
+    tables: list[CheckTable] = []
+    are_mild: list[np.ndarray | bool] = []
     for constraint in settings.target.tallied:
         everywhere, strain = _tallied(constraint, snapshot)
         scope_sets = [np.zeros(1, np.int64)]
         if constraint.by_segment and len(segment_scopes):
             scope_sets.append(segment_scopes)
         for scopes in scope_sets:
-            counts = _in_scopes(everywhere, scopes, snapshot)
-            if METRICS[constraint.metric].needs_pool:
-                counts = _with_retest(counts)
-            judged = list(constraint.judge(counts))
-            checks += judged
-            if strain is None:
-                continue
-            # A ratio has one check for each scope and category, in that order.
-            for at, check in enumerate(judged):
-                place, category = divmod(at, len(everywhere.categories))
-                if check.verdict == FAIL and strain[scopes[place], category].max() > most_strain:
-                    out_of_reach.append(check)
-    checks = [*with_gaps_in_totals(checks, snapshot), *_checks_of_each_list(snapshot)]
+            checks = constraint.judge(_in_scopes(everywhere, scopes, constraint, snapshot))
+            tables.append(with_gaps_in_totals(checks, scopes, snapshot))
+            are_mild.append(strain is not None and _are_mild(checks, strain[scopes], snapshot))
+    for check in _checks_of_each_list(snapshot):
+        tables.append(CheckTable.of(check.metric, [check]))
+        are_mild.append(False)
     if settings.roles.by and not len(segment_scopes):
         doubt = reasons.no_row_has_segment(CROSSED.join(settings.roles.by))
-        checks = [replace(check, doubt=check.doubt or doubt) for check in checks]
-    return LiveChecks(tuple(with_stray_doubts(checks, snapshot)), tuple(out_of_reach))
+        tables = [table.with_doubt(doubt) for table in tables]
+    return LiveChecks(with_stray_doubts(tables, snapshot), are_mild)
+
+
+def _are_mild(ratios: CheckTable, strain: np.ndarray, snapshot: Snapshot) -> np.ndarray | bool:
+    """Marks the ratios whose `strain` [scope, category, group] has made their offsets mild."""
+    if ratios.all_pass or not strain.size:
+        return False
+    most_strain = allowance(float(snapshot.lists), snapshot.settings.controller_params())
+    are_mild = np.zeros(len(ratios), bool)
+    are_mild[np.flatnonzero(strain > most_strain) // strain.shape[2]] = True
+    return are_mild
 
 
 def _tallied(constraint: TalliedConstraint, snapshot: Snapshot) -> _Tallied:
@@ -134,22 +116,28 @@ def _tallied(constraint: TalliedConstraint, snapshot: Snapshot) -> _Tallied:
     raise AssertionError("LiveSettings refuses any other kind")
 
 
-def _in_scopes(counts: Counts, scopes: np.ndarray, snapshot: Snapshot) -> Counts:
-    """The counts of some scopes, with their names, their slots and their signs of truncation."""
-    totals = snapshot.recent("scopes")[scopes, :, 0]
-    slots, exposure = _without_traces(totals[:, [cells.SLOTS, cells.EXPOSURE]], axis=1).T
-    names, is_ranked = [None, *snapshot.names["segment"]], _is_ranked(snapshot)
-    return replace(
+def _in_scopes(
+    counts: Counts, scopes: np.ndarray, constraint: TalliedConstraint, snapshot: Snapshot
+) -> Counts:
+    """The counts of some scopes, with their names, their slots and what could bring a doubt."""
+    totals, metric = snapshot.recent("scopes")[scopes, :, 0], METRICS[constraint.metric]
+    slots, exposure = _without_traces(totals[:, : cells.EXPOSURE + 1], axis=1).T
+    names, sizes, truncation = [None, *snapshot.names["segment"]], counts.sizes, None
+    if is_flattered(metric, counts.has_catalogue):
+        is_ranked = _is_ranked(snapshot)
+        truncation = [_truncation(each, snapshot, is_ranked) for each in totals]
+    counts = replace(
         counts,
         tallies=counts.tallies[scopes],
-        sizes=np.broadcast_to(counts.sizes, counts.tallies.shape)[scopes],
+        sizes=sizes[scopes] if isinstance(sizes, np.ndarray) and sizes.ndim == 3 else sizes,
         slots=slots,
         exposure=exposure,
-        segments=[names[scope] for scope in scopes],
+        segments=[names[scope] for scope in scopes.tolist()],
         plain=None if counts.plain is None else counts.plain[scopes],
-        unknown=unknown_groups(snapshot, scopes),
-        truncation=[_truncation(each, snapshot, is_ranked) for each in totals],
+        unknown=unknown_groups(snapshot, scopes) if compares_ranked_groups(metric.name) else None,
+        truncation=truncation,
     )
+    return _with_retest(counts) if metric.needs_pool else counts
 
 
 def _with_retest(counts: Counts) -> Counts:
@@ -284,28 +272,36 @@ def _provider_slots(snapshot: Snapshot) -> Counts:
 
 
 def _item_lists(snapshot: Snapshot) -> Counts:
-    """The most of a capacity that each item has used, as it stood then. These never fade."""
+    """The most of a capacity that each item has used, as it stood then. These never fade.
+
+    Only the worst item and those that are over their capacity are given.
+    """
     peaks = snapshot.catalogue.capacities.ledger[: snapshot.extent.item, PEAK]
+    notable = peaks.argmax(keepdims=True) if len(peaks) else np.zeros(0, np.int64)
+    if (highest := peaks[notable].max(initial=0)) > 1:
+        notable = np.flatnonzero(peaks > 1)
     return Counts(
-        names=snapshot.names["item"],
-        tallies=np.maximum(peaks, 0)[None, None],
-        sizes=np.ones(len(peaks)),
-        doubt=_missing_capacities(snapshot),
+        names=[snapshot.names["item"][code] for code in notable.tolist()],
+        tallies=np.maximum(peaks[notable], 0)[None, None],
+        left_out=len(peaks) - len(notable),
+        doubt=_missing_capacities(snapshot, peaks, any_used=highest > 0),
     )
 
 
-def _missing_capacities(snapshot: Snapshot) -> Reason | None:
-    """Why the capacities may have been kept only because they were not known."""
+def _missing_capacities(snapshot: Snapshot, peaks: np.ndarray, *, any_used: bool) -> Reason | None:
+    """Why the capacities may have been kept only because they were not known.
+
+    `any_used` tells whether any of the items' `peaks` is above 0.
+    """
     catalogue = snapshot.catalogue
-    peaks = catalogue.capacities.ledger[:, PEAK]
-    shown = np.flatnonzero(peaks != NEVER_SHOWN)
-    is_unlimited = np.isinf(catalogue.limits[shown]) & (peaks[shown] == 0)
-    if is_unlimited.all():
-        return reasons.no_chosen_capacity(snapshot.settings.target.capacity)
-    if is_unlimited.any() and catalogue.fit_had_limits and not catalogue.has_listed_limits:
-        return reasons.CAPACITIES_LOST
-    if is_unlimited.any() and catalogue.has_shown_unlisted:
-        return reasons.UNLISTED_CAPACITIES
+    is_lost = catalogue.fit_had_limits and not catalogue.has_listed_limits
+    if not any_used or is_lost or catalogue.has_shown_unlisted:
+        # A showing uses nothing only of an endless capacity.
+        is_unlimited = np.isinf(catalogue.limits[: len(peaks)][peaks == 0])
+        if not any_used and is_unlimited.all():
+            return reasons.no_chosen_capacity(snapshot.settings.target.capacity)
+        if is_unlimited.any() and (is_lost or catalogue.has_shown_unlisted):
+            return reasons.CAPACITIES_LOST if is_lost else reasons.UNLISTED_CAPACITIES
     return lookalike_items(snapshot)
 
 
@@ -337,7 +333,7 @@ def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
 def _sorted_by_name(names: Sequence[str], is_kept: np.ndarray) -> np.ndarray:
     """The codes that are kept, sorted by name, so that the order of arrival does not show."""
     codes = compress(range(len(names)), is_kept)
-    return np.array(sorted(codes, key=lambda code: name_key(names[code])), np.int64)
+    return np.array(sorted(codes, key=lambda code: _sort_key(names[code])), np.int64)
 
 
 def _without_traces(table: np.ndarray, axis: int | None = None) -> np.ndarray:
@@ -346,15 +342,16 @@ def _without_traces(table: np.ndarray, axis: int | None = None) -> np.ndarray:
     return np.where(weights > TRACE, table, 0.0)
 
 
-def _compared_groups(names: list[str], sizes: np.ndarray, columns: Sequence[str]) -> np.ndarray:
+def _compared_groups(names: Sequence[str], sizes: np.ndarray, columns: Sequence[str]) -> np.ndarray:
     """The codes of the groups that a ratio compares, sorted by name.
 
     If columns are crossed, a side table may have named just one part of a group, such as "female".
     That counts as an absent group only until a crossed group with that part has come.
     """
+    if len(columns) < 2:
+        return _sorted_by_name(names, np.ones(len(names), bool))
     crossed = name_key(CROSSED.join(["_", *(name for name in names if CROSSED in name), "_"]))
     is_part = [
-        len(columns) > 1 and CROSSED not in name and CROSSED + name_key(name) + CROSSED in crossed
-        for name in names
+        CROSSED not in name and CROSSED + name_key(name) + CROSSED in crossed for name in names
     ]
     return _sorted_by_name(names, (sizes > 0) | ~np.array(is_part, bool))

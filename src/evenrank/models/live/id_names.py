@@ -13,6 +13,7 @@ from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import NO_BREAK_SPACES, as_list_of_text
 from evenrank.limits import check_limit
 from evenrank.models.live.id_table import IdTable
+from evenrank.models.live.lookalikes import LookalikeIndex, Lookalikes
 from evenrank.models.live.names import Names, id_key, name_as_text
 
 
@@ -25,7 +26,7 @@ class IdNames(Names):
 
     def __init__(self, what: str, limit: int) -> None:
         super().__init__(what, limit, id_key)
-        self._table = IdTable()
+        self._table, self._lookalikes = IdTable(), LookalikeIndex()
 
     def code(self, value: object) -> int:
         return int(self.codes([value])[0])
@@ -83,6 +84,8 @@ class IdNames(Names):
     def _cut(self, count: int) -> None:
         self._table.truncate(count)
         del self.names[count:], self.keys[count:]
+        if self._lookalikes.count > count:
+            self._lookalikes = LookalikeIndex()
 
     def _find_as_typed(self, values: Sequence[Any]) -> np.ndarray | None:
         """The codes, if all values are missing, or all are known keys as typed. Else None."""
@@ -138,8 +141,17 @@ class KnownIds(Sequence[str]):
             return self.coder.names[slice(*at.indices(self._count))]
         return self.coder.names[range(self._count)[at]]
 
+    def lookalikes(self) -> Lookalikes:
+        """Those that could mean something else."""
+        return self.coder._lookalikes.among(self)
+
     def __reduce__(self) -> tuple[type[list[str]], tuple[list[str]]]:
         return list, (self[:],)
+
+
+def lookalikes_among(ids: Sequence[str]) -> Lookalikes:
+    """The `Lookalikes` among a snapshot's ids. Those of a state's are looked at only once."""
+    return ids.lookalikes() if isinstance(ids, KnownIds) else LookalikeIndex().among(ids)
 
 
 def _as_id(value: object, what: str) -> str:

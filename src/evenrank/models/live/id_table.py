@@ -41,7 +41,7 @@ class IdTable:
     def truncate(self, count: int) -> None:
         """Forget all but the first `count` texts. No search for those passes a later one."""
         self._slots[self._slots >= count] = -1
-        self._count = min(count, self._count)
+        self._count = min(int(count), self._count)
 
     def _run(self, packed: bytes, codes: np.ndarray, *, adds: bool) -> int:
         arrays = self._store, self._starts, self._slots

@@ -31,23 +31,23 @@ class Snapshot:
         tables: Each of `totals.TABLES`, as [scope, kind, name]. Those that fade are in the
             weights of the `era`; `recent` rescales them.
         era: Under a window, the era that those weights belong to. Else 0.
-        catalogue: A copy of the catalogue.
+        catalogue: A copy of the catalogue, or in a snapshot that is only to be judged a `glimpse`.
         roster: Which groups are real, and which were forgotten.
     """
 
     settings: LiveSettings
     names: dict[str, Sequence[str]]
-    tables: dict[str, np.ndarray]
+    tables: Mapping[str, np.ndarray]
     era: int
     catalogue: RunningCatalogue
     roster: Roster = field(default_factory=Roster)
 
-    @property
+    @cached_property
     def lists(self) -> int:
         """How many lists have been counted, without any decay."""
         return int(self.tables["traffic"][0, LISTS, 0])
 
-    @property
+    @cached_property
     def extent(self) -> Extent:
         """The length of each axis of the tables."""
         return extent_of(self.names, self.tables["crowding"].shape[-1])
@@ -55,6 +55,8 @@ class Snapshot:
     @cached_property
     def latest_weight(self) -> float:
         """What the latest list counts for in the tables that fade."""
+        if self.settings.window is None:
+            return 1.0
         params = self.settings.controller_params()
         return math.exp((self.lists - 1 - self.era * params.era_length) * params.fading)
 

@@ -166,7 +166,7 @@ class LiveState:
         crowding = 1 + self._longest if self.params.cap else 1
         return Extent(1 + segments, *others)._replace(crowding=crowding)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, only_to_judge: bool = False) -> Snapshot:
         """A copy of the state, which can be judged or saved without holding the lock."""
         with self.lock:
             return Snapshot(
@@ -174,14 +174,14 @@ class LiveState:
                 names={axis: coder.known() for axis, coder in self.names.items()},
                 tables=self.totals.summed(self.extent),
                 era=int(self.totals.era[0]),
+                catalogue=self.catalogue.glimpse() if only_to_judge else self.catalogue.copy(),
                 roster=self.roster,
-                catalogue=self.catalogue.copy(),
             )
 
     @property
     def checks(self) -> tuple[Check, ...]:
         """The target's checks on the lists so far."""
-        return judge_totals(self.snapshot()).checks
+        return judge_totals(self.snapshot(only_to_judge=True)).checks
 
     def take_settings(self, settings: LiveSettings) -> None:
         """Switch to settings of the same fingerprint, such as another `settle` or score column.

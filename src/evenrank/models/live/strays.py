@@ -1,14 +1,13 @@
 """The stray groups in running totals, and what they and the forgotten ones do to the checks."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from evenrank import reasons
 from evenrank.data.groups import CROSSED
 from evenrank.data.names import name_key
-from evenrank.fairness.checks import Check, withhold_passes
+from evenrank.fairness.check_table import CheckTable
 from evenrank.kernels.live.totals import PLACES, ROWS
 from evenrank.models.live.roster import GROUP_AXES, Forgetting
 from evenrank.models.live.snapshot import Snapshot
@@ -64,7 +63,7 @@ def still_doubtful(forgetting: Forgetting, snapshot: Snapshot) -> float:
     return forgetting.doubtful * (math.exp(-age / window) if window else 1)
 
 
-def with_stray_doubts(checks: Iterable[Check], snapshot: Snapshot) -> list[Check]:
+def with_stray_doubts(tables: list[CheckTable], snapshot: Snapshot) -> list[CheckTable]:
     """The checks, of which none about some groups passes while one of those is a stray.
 
     Nor does it while much of the traffic is of groups that were forgotten at a miss.
@@ -72,8 +71,8 @@ def with_stray_doubts(checks: Iterable[Check], snapshot: Snapshot) -> list[Check
     found = {attribute_of(snapshot, axis): _doubt(snapshot, axis) for axis in GROUP_AXES}
     doubts = {attribute: doubt for attribute, doubt in found.items() if doubt}
     if not doubts:
-        return list(checks)
-    return withhold_passes(checks, lambda check: doubts.get(check.attribute or ""))
+        return tables
+    return [table.with_doubt(doubts.get(table.check(0).attribute or "")) for table in tables]
 
 
 def _doubt(snapshot: Snapshot, axis: str) -> Reason | None:

@@ -5,7 +5,7 @@ Each table is [scope, kind, name], where scope 0 is all traffic and scope s + 1 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -119,6 +119,7 @@ class Totals:
         cells: float64[3, cells]. A total is the sum of three planes: what the replicas share, what
             this one has sent to them, and what it has not yet sent.
         layout: int64[tables, 3]. Each table's first cell, and its strides for a scope and a kind.
+        spans: Each table's first cell and its allocated shape, by name.
         room: The extent that is allocated, which may exceed the one in use.
         era: int64[1]. Under a window, list weights grow within an era and restart at 1 in the next.
     """
@@ -133,13 +134,14 @@ class Totals:
         firsts = np.cumsum([0, *map(math.prod, shapes)])
         strides = [(kinds * names, names) for _, kinds, names in shapes]
         self.cells = np.zeros((UNSENT + 1, firsts[-1]))
+        self.spans = dict(zip(TABLES, zip(firsts.tolist(), shapes, strict=False), strict=True))
         self.room, self.layout = room, np.column_stack([firsts[:-1], strides]).astype(np.int64)
 
     def table(self, name: str, extent: Extent | None = None) -> np.ndarray:
         """A view [plane, scope, kind, name] of one table, cut to `extent` if that is given."""
-        shape, first = self.room.shape(name), self.layout[list(TABLES).index(name), 0]
+        first, shape = self.spans[name]
         table = self.cells[:, first : first + math.prod(shape)].reshape(len(self.cells), *shape)
-        return table[:, *map(slice, (extent or self.room).shape(name))]
+        return table if extent is None else table[:, *map(slice, extent.shape(name))]
 
     def make_room(self, extent: Extent) -> None:
         """Grow to at least `extent`. An axis grows by half at least, so that this is rare."""
@@ -154,9 +156,9 @@ class Totals:
         for name, table in tables.items():
             self.table(name, old)[:] = table
 
-    def summed(self, extent: Extent) -> dict[str, np.ndarray]:
+    def summed(self, extent: Extent) -> "SummedTables":
         """A copy of each table [scope, kind, name], with its planes added up."""
-        return {name: self.table(name, extent).sum(axis=0) for name in TABLES}
+        return SummedTables(self, extent)
 
     def restore(self, tables: Mapping[str, np.ndarray], extent: Extent, era: int) -> None:
         """Take tables that `summed` gave, as totals that have not been sent to any replica."""
@@ -164,3 +166,24 @@ class Totals:
         self.era[0] = era
         for name, table in tables.items():
             self.table(name, extent)[SHARED if name == "settled" else UNSENT] = table
+
+
+class SummedTables(Mapping[str, np.ndarray]):
+    """What `Totals.summed` gives. A table is cut out of the sum only when it is asked for."""
+
+    def __init__(self, totals: Totals, extent: Extent) -> None:
+        self._cells, self._spans, self._extent = totals.cells.sum(axis=0), totals.spans, extent
+        self._tables: dict[str, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(TABLES)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(TABLES)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._tables:
+            first, shape = self._spans[name]
+            table = self._cells[first : first + math.prod(shape)].reshape(shape)
+            self._tables[name] = np.ascontiguousarray(table[*map(slice, self._extent.shape(name))])
+        return self._tables[name]

@@ -1,39 +1,35 @@
 """Reads from the running totals what the rows of unknown group or provider got."""
 
-from functools import lru_cache
-
 import numpy as np
-import polars as pl
 
 from evenrank import reasons
-from evenrank.data.catalogue import other_reading
-from evenrank.data.groups import UNKNOWN
-from evenrank.data.id_spelling import lookalike_codes
 from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
+from evenrank.models.live.id_names import lookalikes_among
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.totals import TRACE
 from evenrank.reasons import Reason
 
 
 def unknown_groups(snapshot: Snapshot, scopes: np.ndarray) -> list[UnknownRows] | None:
-    """The rows of unknown group in each of these scopes. None if the target reads no group."""
+    """The rows of unknown group in each of these scopes. None if there are none."""
     if not snapshot.settings.roles.group:
         return None
     totals = snapshot.recent("scopes")[..., 0]
     known = snapshot.recent("groups").sum(axis=2)
+    unknown = (totals[:, : known.shape[1]] - known)[scopes]
+    if not np.count_nonzero(is_counted := unknown > TRACE / 10):
+        return None
     # Capacities and caps can leave slots empty that the plain top k would have filled.
     places_a_slot = totals[0, cells.PLACES] / max(totals[0, cells.SLOTS], TRACE)
     # A fit tells how often an item recurs, and a table bounds the items. Else the lists tell.
     independent = snapshot.settings.independent_rows or snapshot.catalogue.grouped_items or np.inf
     blank_rows, blank_items = snapshot.recent("blanks")[0, :, 0].tolist()
     found = []
-    for scope in scopes.tolist():
-        every = totals[scope]
-        unknown = every[: known.shape[1]] - known[scope]
-        slots, exposure, rows = np.where(unknown > TRACE / 10, unknown, 0).tolist()
+    for scope, amounts in zip(scopes.tolist(), np.where(is_counted, unknown, 0), strict=True):
+        every, (slots, exposure, rows) = totals[scope], amounts.tolist()
         now = Selection(rows, slots, known[scope, cells.ROWS], known[scope, cells.SLOTS])
         earlier = max(slots - every[cells.UNKNOWN_GAINED] + every[cells.UNKNOWN_LOST], 0)
         before = now._replace(
@@ -60,29 +56,19 @@ def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> 
     is_open = cap.could_be_broken(np.array(most_known), uncounted, snapshot.extent.crowding - 1)
     if is_open or snapshot.tables["traffic"][0, cells.CAP_IN_DOUBT, 0]:
         return reasons.UNKNOWN_PROVIDERS
-    if (meant := _providers_meant(tuple(snapshot.names["provider"]))) is None:
+    if snapshot.extent.crowding - 1 <= cap.max_per_provider:
         return None
     # The totals do not tell who shared a list, so any who were chosen are taken to have.
-    meant = meant[snapshot.tables["providers"][0, 0] > 0]
-    is_unclear = (meant == UNKNOWN).any() or len(np.unique(meant)) < len(meant)
-    has_room = snapshot.extent.crowding - 1 > cap.max_per_provider
-    return reasons.LOOKALIKE_PROVIDERS if is_unclear and has_room else None
+    alike, slots = lookalikes_among(snapshot.names["provider"]), snapshot.tables["providers"][0, 0]
+    chosen = np.bincount(alike.kinds[slots[alike.codes] > 0])
+    is_unclear = np.count_nonzero(slots[alike.placeholders]) or np.count_nonzero(chosen > 1)
+    return reasons.LOOKALIKE_PROVIDERS if is_unclear else None
 
 
 def lookalike_items(snapshot: Snapshot) -> Reason | None:
     """Why a capacity cannot pass, if it holds only while look-alike ids are different items."""
-    if (meant := _items_meant(tuple(snapshot.names["item"]))) is None:
+    alike = lookalikes_among(snapshot.names["item"])
+    if not len(alike.codes):
         return None
-    is_open = broken_by_lookalikes(meant, *snapshot.catalogue.capacities.fullest(len(meant))).any()
-    return reasons.LOOKALIKE_ITEMS if is_open else None
-
-
-# The totals are judged after every call, and most calls bring no new id.
-@lru_cache(maxsize=2)
-def _providers_meant(names: tuple[str, ...]) -> np.ndarray | None:
-    return other_reading(pl.Series("provider", names, pl.String))
-
-
-@lru_cache(maxsize=2)
-def _items_meant(names: tuple[str, ...]) -> np.ndarray | None:
-    return lookalike_codes(pl.Series("item", names, pl.String))
+    is_open = broken_by_lookalikes(alike.kinds, *snapshot.catalogue.capacities.fullest(alike.codes))
+    return reasons.LOOKALIKE_ITEMS if is_open.any() else None

@@ -3,17 +3,18 @@
 The rule is that of `metrics.within_lists`, on the sums that `kernels.live.by_group` keeps.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from evenrank import reasons
 from evenrank.data.groups import CROSSED
-from evenrank.fairness.checks import Check, withhold_passes
+from evenrank.fairness.check_table import CheckTable
+from evenrank.fairness.checks import Check
 from evenrank.fairness.hidden_gaps import bound_for_counts
 from evenrank.kernels.live import totals as cells
 from evenrank.metrics.strata import StratumSums, combined_ratio
-from evenrank.metrics.within_lists import are_hidden
+from evenrank.metrics.within_lists import are_hidden, are_suspect
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.totals import PAIR_TABLES
 from evenrank.reasons import Reason
@@ -21,14 +22,16 @@ from evenrank.reasons import Reason
 _KINDS = {"impact_ratio": cells.SLOTS, "exposure_ratio": cells.EXPOSURE}
 
 
-def with_gaps_in_totals(checks: Iterable[Check], snapshot: Snapshot) -> list[Check]:
-    """The checks, with a doubt on each passing ratio that the lists one by one contradict."""
+def with_gaps_in_totals(checks: CheckTable, scopes: np.ndarray, snapshot: Snapshot) -> CheckTable:
+    """A constraint's checks in these scopes, with a doubt on a ratio that the lists contradict."""
+    if checks.metric not in _KINDS:
+        return checks
     # Every term is a sum over lists, so one factor rescales them all under a window.
     fade, tables, segments = snapshot.latest_weight, snapshot.tables, snapshot.names["segment"]
     attribute = CROSSED.join(snapshot.settings.roles.group)
 
     def doubt_of(check: Check) -> Reason | None:
-        if check.metric not in _KINDS or not (check.bound and check.bound.low):
+        if not (check.bound and check.bound.low):
             return None
         scope = 0 if check.segment is None else 1 + segments.index(check.segment)
         kind, least = _KINDS[check.metric], bound_for_counts(check, bool(segments))
@@ -41,7 +44,19 @@ def with_gaps_in_totals(checks: Iterable[Check], snapshot: Snapshot) -> list[Che
         sides = tables["against_rest"][scope].reshape(2, cells.TERMS, -1).swapaxes(0, 1) / fade
         return _gap_against_rest(_sums(sides, kind), tallies, sizes, least, names)
 
-    return withhold_passes(checks, doubt_of)
+    return checks.withhold_passes(doubt_of, _have_gaps(snapshot, _KINDS[checks.metric])[scopes])
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _have_gaps(snapshot: Snapshot, kind: int) -> np.ndarray:
+    """bool[scope], False where no ratio within lists is far enough below its pooled one to test."""
+    table, hits = snapshot.tables["groups"], snapshot.tables[PAIR_TABLES[cells.HITS + kind]]
+    if table.shape[2] > cells.MOST_PAIRED:
+        return np.ones(len(table), bool)
+    rates = table[:, kind] / table[:, cells.ROWS]
+    within, pooled = hits / hits.swapaxes(1, 2), rates[:, :, None] / rates[:, None]
+    # A little lower, as the test itself rescales the sums and so rounds otherwise.
+    return are_suspect(within * (1 - 1e-9), pooled, np.inf, is_counted=True).any(axis=(1, 2))
 
 
 def _sums(terms: np.ndarray, kind: int) -> StratumSums:

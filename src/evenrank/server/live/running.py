@@ -1,27 +1,38 @@
 """The checks of a live server's running totals, for /checks and /metrics."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from evenrank import reasons
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass, withhold_passes
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check
 from evenrank.kernels.live.totals import ROWS
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.roster import GROUP_AXES
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.strays import strays
+from evenrank.models.live.verdict import LiveChecks
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.doubts import doubt_of_all, doubts_by_metric
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.stale_users import UserLookups
 from evenrank.server.strays import stray_gauge
+from evenrank.server.turns import in_turns
 
 _DECIMALS = 3
+
+
+class _Shown(NamedTuple):
+    """The verdict after so many `lists`, and the groups that were then too `rare` to name."""
+
+    lists: int
+    judged: LiveChecks
+    rare: set[str]
 
 
 class RunningFigures(Collector):
@@ -37,66 +48,69 @@ class RunningFigures(Collector):
     def __init__(self, ledger: SharedTotals) -> None:
         self._ledger, self._lock = ledger, threading.Lock()
         self.lookups: UserLookups | None = None
-        snapshot = ledger.state.snapshot()
-        self._lists, self._judged = snapshot.lists, judge_totals(snapshot)
-        self._rare, self._roster, self._strays = _rare_groups(snapshot), snapshot.roster, 0
+        snapshot = ledger.state.snapshot(only_to_judge=True)
+        self._shown = _Shown(snapshot.lists, judge_totals(snapshot), _rare_groups(snapshot))
+        self._roster, self._strays = snapshot.roster, 0
 
-    def checks(self) -> schemas.Checks:
-        """The answer to /checks."""
+    def _current(self) -> _Shown:
+        """Judge the totals afresh, and give the figures that may be shown now."""
         ledger = self._ledger
         with self._lock:
-            snapshot = ledger.state.snapshot()
+            snapshot, shown = ledger.state.snapshot(only_to_judge=True), self._shown
             now = judge_totals(snapshot)
             # A pass that has ceased to hold cannot wait for the next step.
-            has_slipped = all_pass(self._judged.checks) and not all_pass(now.checks)
+            has_slipped = shown.judged.is_met and not now.is_met
             has_new_roster, self._roster = snapshot.roster != self._roster, snapshot.roster
             self._strays = sum(len(strays(snapshot, axis)) for axis in GROUP_AXES)
-            has_changed = has_new_roster or _leavers(now.checks) != _leavers(self._judged.checks)
-            if has_slipped or has_changed or abs(snapshot.lists - self._lists) >= FEWEST_TO_SHOW:
-                self._lists, self._judged = snapshot.lists, now
-                self._rare = _rare_groups(snapshot)
-            lists, (checks, out_of_reach), rare = self._lists, self._judged, self._rare
-        hopeless = [check in out_of_reach for check in checks]
+            has_changed = has_new_roster or _leavers(now) != _leavers(shown.judged)
+            if has_slipped or has_changed or abs(snapshot.lists - shown.lists) >= FEWEST_TO_SHOW:
+                self._shown = shown = _Shown(snapshot.lists, now, _rare_groups(snapshot))
         doubt, by_metric = doubt_of_all(ledger, snapshot.lists), doubts_by_metric(ledger)
         if self.lookups and self.lookups.is_stale:
             doubt = doubt or reasons.USERS_NOT_LISTED
-        if doubt or by_metric:
-            checks = tuple(withhold_passes(checks, lambda each: by_metric.get(each.metric, doubt)))
-        window = snapshot.settings.window
+        judged = shown.judged.with_tables(
+            lambda table: table.with_doubt(by_metric.get(table.metric, doubt))
+        )
+        return shown._replace(judged=judged)
+
+    def checks(self) -> schemas.Checks:
+        """The answer to /checks."""
+        ledger, (lists, judged, rare) = self._ledger, self._current()
+        window, checks = ledger.state.settings.window, in_turns(chain.from_iterable(judged.tables))
         return schemas.Checks(
             source="running",
             about="the lists that were answered, as they were served"
             + ("" if ledger.store else ", with no state kept from any earlier server")
             + (f", weighted toward the latest {window:,}" if window else ""),
             requests=lists,
-            satisfied=all_pass(checks),
+            satisfied=judged.is_met,
             checks=[
                 _published(check, is_hopeless, rare)
-                for check, is_hopeless in zip(checks, hopeless, strict=True)
+                for check, is_hopeless in zip(checks, judged.are_out_of_reach.tolist(), strict=True)
             ],
         )
 
     def collect(self) -> Iterator[Metric]:
         """The live metrics, which Prometheus' registry asks for at each scrape."""
-        ledger, published = self._ledger, self.checks()
-        verdicts = Counter((check.metric, check.verdict) for check in published.checks)
+        ledger, (lists, judged, _) = self._ledger, self._current()
+        verdicts = judged.count_verdicts()
         by_verdict = GaugeMetricFamily(
             "evenrank_checks", "The target's checks.", labels=["metric", "verdict"]
         )
-        for metric in sorted({check.metric for check in published.checks}):
+        for metric in sorted({table.metric for table in judged.tables}):
             for verdict in (PASS, FAIL, INCONCLUSIVE):
                 by_verdict.add_metric([metric, verdict], verdicts[metric, verdict])
         yield by_verdict
         yield stray_gauge(self._strays)
-        hopeless = sum(check.out_of_reach for check in published.checks)
+        hopeless = int(judged.are_out_of_reach.sum())
         gauges: list[tuple[str, str, float | None]] = [
-            ("target_met", "1 if the running totals pass every check.", published.satisfied),
+            ("target_met", "1 if the running totals pass every check.", judged.is_met),
             ("checks_out_of_reach", "Failed checks that steering did not mend.", hopeless),
-            ("checked_requests", "The requests that the checks count.", published.requests),
+            ("checked_requests", "The requests that the checks count.", lists),
         ]
         if ledger.state.params.floor:
             text = "Providers that were short of their floor when they left."
-            gauges.append(("providers_left_short", text, _leavers(self._judged.checks)))
+            gauges.append(("providers_left_short", text, _leavers(judged)))
         counters = [("retries", "Requests that got an earlier answer again.", ledger.repeated)]
         if ledger.store is not None:
             waiting = ledger.counted - ledger.stored
@@ -113,9 +127,10 @@ class RunningFigures(Collector):
         yield from ledger.guard.metrics()
 
 
-def _leavers(checks: Iterable[Check]) -> int:
+def _leavers(judged: LiveChecks) -> int:
     """The providers that left while short of a floor: the most of any scope."""
-    return max((check.left_short for check in checks), default=0)
+    floors = [table for table in judged.tables if table.metric == "provider_floor"]
+    return max((check.left_short for check in chain.from_iterable(floors)), default=0)
 
 
 def _rare_groups(snapshot: Snapshot) -> set[str]:
