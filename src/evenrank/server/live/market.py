@@ -17,10 +17,11 @@ from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.model_items import update_model_items
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.shortfall import shortfall
-from evenrank.models.live.updates import update_catalogue
+from evenrank.models.live.updates import derived_rows, item_ids, update_catalogue
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
 from evenrank.server.live.ledger import SharedTotals
+from evenrank.server.live.old_ids import refuse_old_item_ids
 
 
 def add_market_routes(app: FastAPI, ledger: SharedTotals, model: Model[FittedState]) -> list[str]:
@@ -42,6 +43,9 @@ def add_market_routes(app: FastAPI, ledger: SharedTotals, model: Model[FittedSta
                 raise public_error(f"items.{place} needs an id")
         sent = [key for key in keys if any(key in row for row in rows)]
         frame = pl.DataFrame([to_series([row.get(key) for row in rows], key) for key in sent])
+        if is_derived:
+            ids = item_ids(state, derived_rows(state, frame)).to_list() if rows else []
+            refuse_old_item_ids(state, [*ids, *request.remove])
         update(frame if rows else None, request.remove)
         return schemas.CatalogueChange(stored=ledger.store_now(), columns=sent)
 
