@@ -125,7 +125,7 @@ def candidates_request(
         optional: The type of each key that a candidate may have. Other keys are ignored.
         base: The schema with the request's other fields.
     """
-    candidate = _row("Candidate", required, optional)
+    candidate: Any = _row("Candidate", required, optional)
     limits = Field(min_length=1, max_length=MAX_CANDIDATES, fail_fast=True)
     return create_model("Candidates", __base__=base, candidates=(list[candidate], limits))
 
@@ -138,9 +138,9 @@ class CatalogueRequest(Request):
 
 def catalogue_request(required: dict[str, object], optional: dict[str, object]) -> type[Request]:
     """Build the schema of a change whose items have keys of these types. Others are ignored."""
-    item = _row("Item", required, optional)
-    limits = Field([], max_length=MAX_CHANGED_ITEMS, fail_fast=True)
-    return create_model("CatalogueUpdate", __base__=CatalogueRequest, items=(list[item], limits))  # type: ignore[valid-type]
+    item: Any = _row("Item", required, optional)
+    limits: Any = Field([], max_length=MAX_CHANGED_ITEMS, fail_fast=True)
+    return create_model("CatalogueUpdate", __base__=CatalogueRequest, items=(list[item], limits))
 
 
 def _row(name: str, required: dict[str, object], optional: dict[str, object]) -> Any:
