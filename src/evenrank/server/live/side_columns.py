@@ -23,6 +23,7 @@ from evenrank.models.live.names import id_key
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.side_tables import NoCell, SideTable, SideTables, looked_up
 from evenrank.server.candidates import UNSENT, Rows
+from evenrank.server.live.old_ids import OldIds, old_ids
 from evenrank.server.live.stale_users import UserLookups
 
 Cells = dict[str, list[Any]]
@@ -172,6 +173,7 @@ class SideColumns(NamedTuple):
 
     of_items: ItemColumns
     of_users: UserColumns | None
+    old_ids: Sequence[OldIds]
 
     @classmethod
     def read(cls, settings: LiveSettings, sides: SideTables) -> "SideColumns":
@@ -186,7 +188,7 @@ class SideColumns(NamedTuple):
         if items := sides.items:
             for name in filter(items.has, names):
                 items.cells(items.key(of_items.key), name)
-        return cls(of_items, of_users)
+        return cls(of_items, of_users, list(old_ids(roles, sides.saved)))
 
     def id_keys(self, sides: SideTables) -> dict[str, tuple[str, ...]]:
         """For each column of these tables, the keys that may hold the id to look it up by."""
@@ -198,6 +200,8 @@ class SideColumns(NamedTuple):
 
     def fill(self, rows: Rows, columns: Cells, sides: SideTables) -> None:
         """Complete the `columns` of these candidates, or refuse the list."""
+        for each in self.old_ids:
+            each.refuse(rows)
         self.of_items.fill(columns, sides.items)
         if self.of_users is not None:
             self.of_users.fill(rows, columns)
