@@ -268,8 +268,8 @@ class Replica:
                 self._learn(kind, each, codes[kind])
         self._shared |= {key: float(shared[key]) for key in keys}
         self._drop_forgotten(key for each in new.values() for key in each.keys)
-        self._showings.note(keys)
         self._write_clock(has_changes)
+        self._showings.note(keys)  # After the count of lists, by which a period may go.
         self._write({self._cells[key][0] for key in keys if key in self._cells}, has_changes)
 
     @contextmanager
