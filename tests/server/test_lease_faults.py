@@ -2,13 +2,15 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 from server.lease_world import World
 
 from evenrank.server.leases.in_redis import KEY
 
-SCHEDULES = 6
+SCHEDULES = 5
+NO_WISH = {"needed": 0, "shown": 0}
 
 
 @pytest.fixture
@@ -42,40 +44,48 @@ def run_schedule(world, seed):
     the first replica stays. A failover may come at any time.
     """
     rng, replicas = random.Random(seed), world.replicas
-    capacities = {f"item {at}": rng.choice([1, 1, 2, 3, 10, 40]) for at in range(24)}
-    stocks, faulted_at, wiped_at = dict.fromkeys(capacities, 0), 0, -9
+    capacities, stocks, faulted_at, wiped_at = {}, Counter(), 0, -9
+
+    def show(replica, items):
+        if rng.random() < 0.5:
+            replica.move_to_stock(items[0], stocks[items[0]])
+        replica.show(items, [capacities[item] for item in items], k=2)
+
     started(world, 3)
-    for _ in range(140):
-        world.now += 0.2
+    for step in range(100):
+        world.now += 0.25
+        capacities[newest := f"item {step}"] = rng.choice([1, 1, 1, 2, 3, 12])
+        recent = list(capacities)[-25:-1] or [newest]
         for replica in rng.sample(replicas, len(replicas)):
             if rng.random() < 0.7 or replica is replicas[0]:
                 replica.sync()
-            items = rng.sample(list(capacities), 4)
-            if rng.random() < 0.5:
-                replica.move_to_stock(items[0], stocks[items[0]])
-            replica.show(items, [capacities[item] for item in items], k=2)
-            if replica.delayed and rng.random() < 0.2:
-                world.call(replica.delayed.pop(rng.randrange(len(replica.delayed))))
-        stocks[rng.choice(list(stocks))] += rng.random() < 0.5
-        event, victim = rng.randrange(60), rng.choice(replicas[1:])
-        if event == 0 and world.now > faulted_at + 1 and not world.is_lagging:
+            show(replica, rng.sample(recent, min(len(recent), 6)))
+            if replica.delayed and not replica.fault and rng.random() < 0.3:
+                world.call(replica.delayed.pop(0))
+        stocks[rng.choice(recent)] += rng.random() < 0.3
+        # A fault strikes just after a lease that no other replica has heard of.
+        victim, event = rng.choice(replicas[1:]), rng.randrange(50)
+        show(victim, [newest])
+        if event < 2 and world.now > faulted_at + 1 and not world.is_lagging:
             world.wipe()
             wiped_at = world.now
-        elif event == 1 and len(replicas) < 5:
+        elif event == 2 and len(replicas) < 5:
             world.start()
-        elif event == 2 and world.now > wiped_at + 2:
-            world.lag()
-        elif event < 12 and event > 7:
+        elif event > 35:
             victim.fault = None
-        elif world.now > wiped_at + 2 and (event < 8 or (world.is_lagging and event < 24)):
+        elif world.now < wiped_at + 2:
+            continue
+        elif world.is_lagging or event < 6:
             faulted_at = world.now
-            if world.is_lagging or event == 3:
+            if world.is_lagging:
                 world.fail_over()
-            if event % 2 and event != 5:
+            if rng.random() < 0.5:
                 rng.choice([victim.kill, victim.kill, victim.stop])()
                 world.start()
             else:
                 victim.fault = rng.choice(["cut off", "loses replies", "is delayed"])
+        elif event < 8:
+            world.lag()
     return capacities
 
 
@@ -181,3 +191,15 @@ def test_old_stocks_are_deleted_and_never_leased_again(world):
         assert ahead.show(["hit"], [1]) == ["hit"]
     assert len(json.loads(world.client.hget(KEY, "item hit"))) == 2
     assert drain(behind, 1) == 0
+
+
+def test_a_call_that_arrives_after_a_later_one_changes_nothing(world):
+    late, other = started(world, 2)
+    late.fault = "is delayed"
+    assert late.show(["hit"], [1]) == []
+    late.fault = None
+    late.sync()
+    assert late.show(["hit"], [1]) == ["hit"]
+    late.kill()
+    world.call(late.delayed[0] | {"claims": {"hit": late.delayed[0]["claims"]["hit"] | NO_WISH}})
+    assert drain(other, 1) == 0
