@@ -103,7 +103,7 @@ def test_a_kill_and_a_failover_that_loses_writes(serve, redis_server, tmp_path, 
             shown.update(shown_of(client, items))
 
     with FAILOVER["RedisPair"](tmp_path) as store:
-        model = Reranker(k=2, capacity=3).live()
+        model = Reranker(k=2, capacity=3).live(capacity_every=1000)
         ledgers, clients = map(list, zip(*(serve(model, store.url) for _ in range(4)), strict=True))
         traffic(4)
         assert shown.total() == 32
@@ -177,9 +177,9 @@ def freeze(ledger):
     ledger._is_closing = False
 
 
-@pytest.mark.parametrize("every", [None])
+@pytest.mark.parametrize("every", [None, 6])
 def test_a_file_keeps_a_capacity_through_kills(serve, tmp_path, every):
-    model, state = Reranker(k=1, capacity=3).live(), tmp_path / "state"
+    model, state = Reranker(k=1, capacity=3).live(capacity_every=every), tmp_path / "state"
     items, shown = ["a b", "ü\n"], []
     ledger, client = serve(model, state)
     for _ in range(every or 0):
