@@ -1,6 +1,6 @@
 """Capacities across four `evenrank serve` replicas, on a Redis primary with a standby.
 
-python benchmarks/live_replicas.py paced [SECONDS IN A PERIOD] [SEED]
+python benchmarks/live_replicas.py paced [SECONDS IN A PERIOD] [LISTS IN A PERIOD] [SEED]
 python benchmarks/live_replicas.py catalogue [LISTS] [SEED]
 python benchmarks/live_replicas.py outage [SEED]
 
@@ -130,8 +130,8 @@ def _filled(orders):
     return sum(map(len, orders.values())) / (K * len(orders))
 
 
-def paced(seconds=30, seed=0):
-    seconds, lists, capacity, is_held = int(seconds), 3000, 100, True
+def paced(seconds=30, lists=3000, seed=0):
+    seconds, lists, capacity, is_held = int(seconds), int(lists), int(lists) // 30, True
     market = Market(4 * lists, 500, seed)
     print("| Period | Lists | Most showings | Slots filled | Unused | Waited | Loss |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
