@@ -147,7 +147,7 @@ def paced(seconds=30, lists=3000, seed=0):
             if period == 2:
                 fault = faults.submit(_fail_at, fleet, begins + seconds / 2)
             before, turns = fleet.total("lease_waits"), range(period * lists, (period + 1) * lists)
-            orders = fleet.send(market, turns, np.linspace(begins, ends - 1, lists), ends - 0.7)
+            orders = fleet.send(market, turns, np.linspace(begins, ends - 2.5, lists), ends - 2)
             assert time.time() < ends, "this machine needs a longer period"
             waited = (fleet.total("lease_waits") - before) / len(orders)
             answers.append((orders, "" if period == 2 else f"{waited:.0%}"))

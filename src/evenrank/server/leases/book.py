@@ -94,7 +94,7 @@ class LeaseBook:
 
     def allowances(self, items: np.ndarray) -> np.ndarray:
         # The first try bars nothing, so that it shows whether a lease was lacking.
-        self._allowances = grown(self._allowances, len(self._state.names["item"]), WITHOUT_LEASE)
+        self._allowances = grown(self._allowances, len(self._state.items), WITHOUT_LEASE)
         self._allowances[items] = np.where(self._is_held(items), LEASED, TO_LEASE)
         if self._is_second_try:
             self._allowances[items[self._is_barred(items, self.may_wait)]] = WITHOUT_LEASE
@@ -149,7 +149,7 @@ class LeaseBook:
             self._offered -= due
         if not self.knows_totals:
             return {}
-        items = self._state.names["item"].find(list(due | self._unconfirmed))
+        items = self._state.items.find(list(due | self._unconfirmed))
         items, claims, now = items[items >= 0], {}, self._clock()
         showings = self._state.catalogue.capacities.shown(items).tolist()
         for (key, stock, limit), shown in zip(self._stocks(items), showings, strict=True):
@@ -238,7 +238,7 @@ class LeaseBook:
 
     def _stocks(self, items: np.ndarray) -> Iterator[tuple[str, str, float]]:
         """Each item's key, and the id and the size of its current stock."""
-        capacities, keys = self._state.catalogue.capacities, self._state.names["item"].keys
+        capacities, keys = self._state.catalogue.capacities, self._state.items.keys
         stocks, limits = capacities.stock_ids(items), capacities.limits[items].tolist()
         return zip(map(keys.__getitem__, items.tolist()), stocks, limits, strict=True)
 

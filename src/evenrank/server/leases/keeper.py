@@ -69,7 +69,8 @@ class LeaseKeeper(CapacityGuard):
                 try:
                     return once()
                 except LeaseNeeded:
-                    self._waiting.append(exchanged := Future())
+                    exchanged: Future[None] = Future()
+                    self._waiting.append(exchanged)
                 finally:
                     self.book.may_wait = False
                     if self._waiting or (self.book.is_running_low and self.book.is_granting):

@@ -67,7 +67,7 @@ class WriteAhead(CapacityGuard):
         return np.zeros(len(items), bool)
 
     def spend(self, items: np.ndarray) -> None:
-        capacities, keys = self._state.catalogue.capacities, self._state.names["item"].keys
+        capacities, keys = self._state.catalogue.capacities, self._state.items.keys
         columns = (
             capacities.stocks["number"][items],
             capacities.shown(items),
