@@ -33,7 +33,7 @@ def cities():
 
 
 def test_the_counted_verdicts_are_those_of_the_checks(cities):
-    judged = judge_totals(fitted_state(cities).snapshot(only_to_judge=True))
+    judged = judge_totals(fitted_state(cities).snapshot(copies_items=False))
     one_by_one = Counter((check["metric"], check["verdict"]) for check in cities.checks_)
     assert judged.count_verdicts() == one_by_one
     assert len(one_by_one) == 3 and one_by_one.total() == 9 * 21
@@ -52,7 +52,7 @@ def test_a_snapshot_to_judge_copies_no_array_of_the_items():
     live = Reranker(k=1, capacity="stock").live(items=items)
     state = fitted_state(live)
     state.answer([2, 1], item=[7, 8])
-    glimpse = state.snapshot(only_to_judge=True)
+    glimpse = state.snapshot(copies_items=False)
     assert glimpse.catalogue.capacities.ledger is state.catalogue.capacities.ledger
     state.encode("item", list(range(500)))
     used = judge_totals(glimpse).checks[0]

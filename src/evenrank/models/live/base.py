@@ -59,7 +59,7 @@ class LiveModel(Model[LiveState]):
             >>> Reranker(k=1, min_impact=0.9).live(group="sex").satisfied_  # no list yet
             False
         """
-        return judge_totals(self._state.snapshot(only_to_judge=True)).is_met
+        return judge_totals(self._state.snapshot(copies_items=False)).is_met
 
     def update(self, items: TableLike | None = None, remove: object = ()) -> None:
         """Change the catalogue from the next list on. If the call fails, nothing changes.
@@ -142,7 +142,7 @@ class LiveModel(Model[LiveState]):
             step = extent._replace(item=0).tallies // _TALLIES_PER_LIST  # Items take little time.
             if lists < max(state.settings.settle, self._judged_at + step):
                 return
-            judged = judge_totals(state.snapshot(only_to_judge=True))
+            judged = judge_totals(state.snapshot(copies_items=False))
             is_missed = not judged.is_met
             if is_missed and not self._has_warned:
                 warnings.warn(judged.describe_miss(lists), TargetMissedWarning, stacklevel=3)

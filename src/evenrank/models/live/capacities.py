@@ -69,7 +69,7 @@ class RunningCapacities:
     def __init__(self, usual: float, listed: np.ndarray, *, renews: bool = False) -> None:
         self.usual, self.listed, self.limits = usual, listed.copy(), listed.copy()
         self.renews, self.statements = renews, np.zeros(len(listed), _STATEMENT)
-        self.stocks = np.full(len(listed), _FIRST_STOCK)
+        self.stocks = _first_stocks(len(listed))
         self.ledger = _blank_ledger(len(listed))
         self.pace = np.zeros(columns.PACE_SIZE)
         self.pace[[columns.PERIOD, columns.COUNTED]] = columns.NOT_STARTED, -1
@@ -87,9 +87,9 @@ class RunningCapacities:
         self.limits = grown(self.limits, items, self.usual)
         self.statements = grown(self.statements, items, 0)
         more = len(self.limits) - len(self.stocks)
-        self.stocks = np.append(self.stocks, np.full(more, _FIRST_STOCK))
+        self.stocks = np.append(self.stocks, _first_stocks(more))
         ledger = _blank_ledger(len(self.limits))
-        ledger[: len(self.ledger)] = self.ledger
+        _copy_columns(self.ledger, ledger, range(columns.COLUMNS))
         self.ledger = ledger
 
     def __copy__(self) -> "RunningCapacities":
@@ -100,8 +100,9 @@ class RunningCapacities:
     def resumed(self) -> "RunningCapacities":
         """A copy that no store knows: its limits count as listed, and its showings as unsent."""
         twin = RunningCapacities(self.usual, self.limits, renews=self.renews)
-        twin.stocks, twin.ledger, twin.pace = map(np.copy, (self.stocks, self.ledger, self.pace))
-        twin.ledger[:, UNSENT], twin.ledger[:, [SHARED, SENT]] = self.shown(), 0
+        twin.stocks, twin.pace = self.stocks.copy(), self.pace.copy()
+        _copy_columns(self.ledger, twin.ledger, range(UNSENT + 1, columns.COLUMNS))
+        twin.ledger[:, UNSENT] = self.shown()
         return twin
 
     @property
@@ -290,10 +291,16 @@ class RunningCapacities:
 
     def _resolve(self, items: np.ndarray) -> None:
         """Work out the `limits` of these items again."""
-        latest, listed = self.statements[items], self.listed[items]
+        latest, listed = self.statements.take(items), self.listed[items]
         lower = np.minimum(latest["limit"], listed)
         stated = np.where(latest["listed"] == listed, latest["limit"], lower)
         self.limits[items] = np.where(latest["stamp"] > 0, stated, listed)
+
+
+def _first_stocks(items: int) -> np.ndarray:
+    stocks = np.zeros(items, STOCK)  # To fill whole records is several times slower.
+    stocks["replaced"] = _FIRST_STOCK["replaced"]
+    return stocks
 
 
 def _blank_ledger(items: int) -> np.ndarray:
@@ -301,6 +308,13 @@ def _blank_ledger(items: int) -> np.ndarray:
     ledger = np.zeros((items, columns.COLUMNS), order="F")
     ledger[:, PEAK], ledger[:, STALE] = columns.NEVER_SHOWN, -1
     return ledger
+
+
+def _copy_columns(ledger: np.ndarray, blank: np.ndarray, chosen: range) -> None:
+    """Copy some columns into a blank ledger. Those of zeros take no memory, and are left so."""
+    for column in chosen:
+        if column in (PEAK, STALE) or ledger[:, column].any():
+            blank[: len(ledger), column] = ledger[:, column]
 
 
 def precedence(stamp: int, limit: float, listed: float) -> tuple[int, float, float]:

@@ -129,10 +129,11 @@ class RunningCatalogue:
         arrays = self.owners, stock.limits, stock.ledger, stock.pace, self.provider_sizes
         return ItemFacts(*arrays, dues.rates, on_offer, self.has_listed_owners)
 
-    def copy(self) -> "RunningCatalogue":
-        """A copy that shares no array with this one."""
-        twin = copy.copy(self)
-        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+    def copy(self, capacities: RunningCapacities | None = None) -> "RunningCatalogue":
+        """A copy that shares no array with this one, perhaps with other `capacities`."""
+        twin, given = copy.copy(self), {"capacities": capacities} if capacities else {}
+        for name, value in vars(self).items():
+            setattr(twin, name, given.get(name) or copy.copy(value))
         return twin
 
     def glimpse(self) -> "RunningCatalogue":

@@ -31,7 +31,7 @@ class Snapshot:
         tables: Each of `totals.TABLES`, as [scope, kind, name]. Those that fade are in the
             weights of the `era`; `recent` rescales them.
         era: Under a window, the era that those weights belong to. Else 0.
-        catalogue: A copy of the catalogue, or in a snapshot that is only to be judged a `glimpse`.
+        catalogue: A copy of the catalogue, or a `glimpse` of it.
         roster: Which groups are real, and which were forgotten.
     """
 

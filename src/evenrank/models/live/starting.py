@@ -96,8 +96,7 @@ def _copy_of(
     saved: LiveState, settle: int | None, window: int | None, capacity_every: int | str | None
 ) -> LiveState:
     """A copy, perhaps with another `settle`. Its totals go with their window and their periods."""
-    snapshot = saved.snapshot()
-    before = snapshot.settings
+    before = saved.settings
     if window not in (None, before.window):
         raise InputError("a saved live re-ranker's totals go with its own --window")
     settle = before.settle if settle is None else settle
@@ -111,7 +110,8 @@ def _copy_of(
         counts_eligible=before.counts_eligible,
         independent_rows=before.independent_rows,
     ).reading_as(before)
-    return LiveState.resumed(replace(snapshot, settings=settings))
+    with saved.lock:  # `resumed` copies the items, so the snapshot need not.
+        return LiveState.resumed(replace(saved.snapshot(copies_items=False), settings=settings))
 
 
 def _market_roles(market: Marketplace) -> Roles:

@@ -146,9 +146,8 @@ class LiveState:
             codes, known.respells = known.codes(names), respells
             if not np.array_equal(codes, np.arange(len(known))):
                 raise InputError(f"its {known.what} are not distinct, or not those of its target")
-        state.catalogue = snapshot.catalogue.copy()
+        state.catalogue = snapshot.catalogue.copy(snapshot.catalogue.capacities.resumed())
         state.catalogue.unshared_pairs = None
-        state.catalogue.capacities = state.catalogue.capacities.resumed()
         state.catalogue.capacities.renews = state.params.renews
         state.roster = snapshot.roster.accepting("group", (key for _, key in state.roster.accepted))
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
@@ -166,22 +165,25 @@ class LiveState:
         crowding = 1 + self._longest if self.params.cap else 1
         return Extent(1 + segments, *others)._replace(crowding=crowding)
 
-    def snapshot(self, *, only_to_judge: bool = False) -> Snapshot:
-        """A copy of the state, which can be judged or saved without holding the lock."""
+    def snapshot(self, *, copies_items: bool = True) -> Snapshot:
+        """A copy of the state, which can be judged or saved without holding the lock.
+
+        Unless it `copies_items`, it has only a `glimpse` of the catalogue, and cannot be saved.
+        """
         with self.lock:
             return Snapshot(
                 settings=self.settings,
                 names={axis: coder.known() for axis, coder in self.names.items()},
                 tables=self.totals.summed(self.extent),
                 era=int(self.totals.era[0]),
-                catalogue=self.catalogue.glimpse() if only_to_judge else self.catalogue.copy(),
+                catalogue=self.catalogue.copy() if copies_items else self.catalogue.glimpse(),
                 roster=self.roster,
             )
 
     @property
     def checks(self) -> tuple[Check, ...]:
         """The target's checks on the lists so far."""
-        return judge_totals(self.snapshot(only_to_judge=True)).checks
+        return judge_totals(self.snapshot(copies_items=False)).checks
 
     def take_settings(self, settings: LiveSettings) -> None:
         """Switch to settings of the same fingerprint, such as another `settle` or score column.

@@ -48,7 +48,7 @@ class RunningFigures(Collector):
     def __init__(self, ledger: SharedTotals) -> None:
         self._ledger, self._lock = ledger, threading.Lock()
         self.lookups: UserLookups | None = None
-        snapshot = ledger.state.snapshot(only_to_judge=True)
+        snapshot = ledger.state.snapshot(copies_items=False)
         self._shown = _Shown(snapshot.lists, judge_totals(snapshot), _rare_groups(snapshot))
         self._roster, self._strays = snapshot.roster, 0
 
@@ -56,7 +56,7 @@ class RunningFigures(Collector):
         """Judge the totals afresh, and give the figures that may be shown now."""
         ledger = self._ledger
         with self._lock:
-            snapshot, shown = ledger.state.snapshot(only_to_judge=True), self._shown
+            snapshot, shown = ledger.state.snapshot(copies_items=False), self._shown
             now = judge_totals(snapshot)
             # A pass that has ceased to hold cannot wait for the next step.
             has_slipped = shown.judged.is_met and not now.is_met

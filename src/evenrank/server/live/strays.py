@@ -16,7 +16,7 @@ class LiveStrays:
         self._ledger = ledger
 
     def strays(self) -> list[schemas.Stray]:
-        snapshot, found = self._ledger.state.snapshot(only_to_judge=True), []
+        snapshot, found = self._ledger.state.snapshot(copies_items=False), []
         for axis in GROUP_AXES:
             sizes = group_sizes(snapshot, axis)
             large = [name for name, size in sizes.items() if size >= FEWEST_TO_SHOW]
