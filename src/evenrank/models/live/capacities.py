@@ -280,7 +280,7 @@ class RunningCapacities:
     def _empty_ledger(self, items: np.ndarray) -> None:
         """Clear what the ledger has of these items' stocks, as they are being replaced."""
         self.send_showings(items)
-        self.ledger[np.ix_(items, _OF_ONE_STOCK)] = 0
+        self.ledger[items[:, None], _OF_ONE_STOCK] = 0
         self.ledger[items, columns.PRICED_PRESSURE] = self.pace[columns.PRESSURE]
 
     def _mark_stale(self, items: np.ndarray) -> None:
