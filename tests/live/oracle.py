@@ -138,7 +138,7 @@ class Oracle:
             slack = self.fading[scope, "seller", row["seller"]] - due
             width = 0.6 * (due / f) ** 0.5
             if due < from_start:
-                width = min(width, 0.1 * due / f / (1 - due / from_start))
+                width = min(width, 0.05 * due / f / (1 - due / from_start))
             row["slots"] += price(f - slack / max(0.5, width) - 5 * (1 - f))
 
     def choose(self, rows):

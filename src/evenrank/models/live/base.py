@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from evenrank.data.entity_reader import read_side
 from evenrank.data.frames import TableLike
 from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.target import Target
@@ -17,7 +16,7 @@ from evenrank.models.live.forgetting import forget_group
 from evenrank.models.live.shortfall import Shortfall, shortfall
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.updates import ids_to_remove, update_catalogue
+from evenrank.models.live.updates import ids_to_remove, read_rows, update_catalogue
 
 _TALLIES_PER_LIST = 2000
 
@@ -81,10 +80,7 @@ class LiveModel(Model[LiveState]):
             >>> live.transform(pl.DataFrame({"item": [1, 2], "score": [0.9, 0.2]}))["item"].item()
             2
         """
-        roles = self._state.settings.roles
-        ids = roles.item, roles.provider
-        rows = read_side(items, "item", None, *ids, attributes=roles.attributes)
-        self._update(rows, ids_to_remove(self._state, remove))
+        self._update(read_rows(self._state, items), ids_to_remove(self._state, remove))
 
     def _update(self, items: pl.DataFrame | None, remove: Sequence[object]) -> None:
         update_catalogue(self._state, items, remove)

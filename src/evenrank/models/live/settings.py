@@ -214,7 +214,7 @@ class LiveSettings:
             max_multiplier=32.0,
             floor_width=0.6,
             floor_margin=1.0,
-            newcomer_room=0.1,
+            newcomer_room=0.05,
             toll=1.0,
             patience=0.05,
             probing=0.01,
