@@ -9,7 +9,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -220,11 +220,10 @@ class Replica:
     def _new_keys(self, keys: list[str]) -> dict[str, _NewKeys]:
         """Those that are new here, by kind. A key that no replica could have written is refused."""
         by_kind: dict[str, _NewKeys] = defaultdict(lambda: _NewKeys([], [], []))
-        for key in keys:
-            if key in self._shared:
-                continue
+        keys = [key for key in keys if key not in self._shared]
+        for key, parsed in zip(keys, _parsed(keys), strict=True):
             try:
-                kind, era, *parts = json.loads(key)
+                kind, era, *parts = parsed or json.loads(key)
                 is_sound = type(era) is int if kind in FADING else era is None
                 is_sound = is_sound and self._are_sound(kind, parts)
             except (ValueError, TypeError, KeyError):
@@ -359,6 +358,14 @@ class Replica:
             )
             if has_changes:
                 tables[name][SENT, *place] = 0
+
+
+def _parsed(keys: list[str]) -> list[Any]:
+    """All keys by one call, which is several times as fast. All are None if one is not JSON."""
+    with suppress(ValueError):
+        if len(parsed := json.loads(f"[{','.join(keys)}]")) == len(keys):
+            return list(parsed)
+    return [None] * len(keys)
 
 
 def _turn(key: str) -> int:
