@@ -1,5 +1,7 @@
 """A generated shop whose plain lists break every kind of target, and ways to read its lists."""
 
+import json
+
 import numpy as np
 import polars as pl
 from rerank.markets import market
@@ -42,12 +44,13 @@ def counted(case, shown, pool=CANDIDATES):
     return case.count(records(shown), records(pool), ITEMS.to_dicts())
 
 
-def served(client):
+def served(client, candidates=CANDIDATES):
     """The rows that a server chooses when each list is sent to it in turn, with their ranks."""
-    lists = CANDIDATES.partition_by("query", maintain_order=True)
+    lists = candidates.partition_by("query", maintain_order=True)
     chosen = []
     for rows in lists:
-        answer = client.post("/rerank", json={"candidates": records(rows)})
+        body = json.dumps({"candidates": records(rows)})  # The client's own refuses an infinity.
+        answer = client.post("/rerank", content=body, headers={"Content-Type": "application/json"})
         assert answer.status_code == 200, answer.text
         chosen.append(rows[answer.json()["order"]].with_row_index("rank", offset=1))
     return pl.concat(chosen)

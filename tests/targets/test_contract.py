@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pytest
-from server.clients import service_of
+from live.odd_lists import figures
+from server.clients import live_service, service_of
 from targets.plain_count import (
     CASES,
     COLUMNS,
@@ -176,6 +177,23 @@ def test_a_job_that_chooses_lists_meets_the_target_or_refuses_it(job, name, tmp_
     outcome = run(target, tmp_path)
     assert_agrees(case, outcome)
     assert outcome.is_met
+
+
+@pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
+@pytest.mark.parametrize("name", sorted(set(CASES) - NEED_LABELS))
+@pytest.mark.parametrize("is_live", [False, True], ids=["fitted", "live"])
+def test_a_request_gets_what_the_same_rows_get_in_a_table(is_live, name, tmp_path):
+    """With ties, a masked row and a pinned one in each list."""
+    place = pl.int_range(pl.len()).over("query")
+    score = pl.when(place == 0).then(-np.inf).when(place == 1).then(1e18).otherwise("score").round()
+    rows = pl.DataFrame(records(CANDIDATES.filter(pl.col("query") < 12))).with_columns(score=score)
+    model = Reranker(target=target_of(CASES[name]))
+    model = model.live(5) if is_live else model.fit(pl.DataFrame(records(CANDIDATES.head(600))))
+    with live_service(model, tmp_path, live=is_live) as (service, client):
+        found = served(client, rows)
+        assert found["query", "item"].equals(model.transform(rows)["query", "item"])
+        if is_live:
+            assert figures(service._live.ledger.state) == figures(model)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -142,14 +142,13 @@ def with_ranks(
     if isinstance(source, pl.DataFrame):
         # Column by column, since Polars' own row selection hangs in a forked process.
         places = pl.Series(rows.astype(np.uint32))
-        taken = {names[column.name]: column.gather(places) for column in source.get_columns()}
-        return pl.DataFrame({**taken, "rank": ranks})
+        taken = [column[places] for column in source.get_columns()]
+        return pl.DataFrame([*taken, pl.Series("rank", ranks)], [*names.values(), "rank"])
     chosen = source.take(rows)
-    chosen = chosen.copy(deep=False)  # Before pandas 3, it could warn of a change to `source`.
     chosen.index = range(len(rows))
     if any(old != new for old, new in names.items()):
         chosen = chosen.rename(columns=names)
-    chosen["rank"] = ranks
+    chosen.insert(len(names), "rank", ranks)
     return chosen
 
 

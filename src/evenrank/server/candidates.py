@@ -38,6 +38,7 @@ class CandidateKeys(NamedTuple):
 
     Attributes:
         roles: The model's columns.
+        attributes: The keys of those that describe its user and its item.
         of_list: The keys of its ids, its score and its rank.
         by_rank: Whether it needs a rank, and not a score.
         required: The type of each key that it must have.
@@ -45,6 +46,7 @@ class CandidateKeys(NamedTuple):
     """
 
     roles: Roles
+    attributes: Sequence[str]
     of_list: ListKeys
     by_rank: bool
     required: dict[str, object]
@@ -74,7 +76,7 @@ class CandidateKeys(NamedTuple):
         else:
             required[str(score)] = number
             optional |= {rank: _Rank} if rank else {}
-        return cls(roles, keys, by_rank, required, optional)
+        return cls(roles, roles.attributes, keys, by_rank, required, optional)
 
     def with_optional(self, name: str, id_keys: Sequence[str]) -> "CandidateKeys":
         """With the key `name` optional, since it can be looked up by one of the `id_keys`."""
@@ -105,8 +107,8 @@ class CandidateKeys(NamedTuple):
     def columns(self, rows: Rows) -> dict[str, list[Any]]:
         """The candidates as the `Columns` of one list. An attribute that one lacks is UNSENT."""
         roles, keys = self.roles, self.of_list
-        columns = {name: _cells(rows, name, UNSENT) for name in roles.attributes}
-        if roles.category and list in map(type, cells := columns[roles.category]):
+        columns = {name: _cells(rows, name, UNSENT) for name in self.attributes}
+        if roles.category and list in set(map(type, cells := columns[roles.category])):
             columns[roles.category] = list(map(_in_one_cell, cells))
         if queries := _ids(rows, str(keys.query)):
             columns[str(keys.query)] = [_only_query(queries)] * len(rows)

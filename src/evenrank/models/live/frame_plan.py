@@ -35,9 +35,9 @@ from evenrank.models.live.stream import contradicts_listed
 
 
 class _LookUp(NamedTuple):
-    """An attribute in a side `table`, whose column `key` has the ids of the frame's `main_key`."""
+    """Attributes in a side `table`, whose column `key` has the ids of the frame's `main_key`."""
 
-    name: str
+    names: Sequence[str]
     table: SideTable
     key: str
     main_key: str
@@ -147,21 +147,9 @@ class FramePlan:
                 columns[name] = frame[column].to_list()
             else:
                 columns[name] = _cells(frame[column], are_categories=name == roles.category)
-        ids: dict[str, list[str]] = {}
-        for name, table, key, main in self.look_ups:
-            if main not in ids:
-                ids[main] = id_texts(_cells(frame[main]))
-            found = table.look_up(key, name, ids[main])
-            if NoCell.AMBIGUOUS in (distinct := set(found)):
-                raise NotPlain
-            if NoCell.UNLISTED in distinct:
-                found = [None if cell is NoCell.UNLISTED else cell for cell in found]
-            if name not in columns:
-                columns[name] = found
-            elif found != columns[name]:
-                pairs = set(zip(columns[name], found, strict=True))
-                if any(listed and (cell is None or str(cell) != listed) for cell, listed in pairs):
-                    raise NotPlain
+        for names, table, key, main in self.look_ups:
+            for name, found in table.look_up(key, names, id_texts(_cells(frame[main]))).items():
+                columns[name] = _joined(columns.get(name), found)
         lacks_owners = roles.provider and roles.provider not in columns
         lacks_limits = roles.capacity and roles.capacity not in columns
         if (lacks_owners and not catalogue.knows_owners) or (
@@ -204,12 +192,26 @@ def _look_ups(
             return None
         try:
             main = main_key(frame, table.frame, table.kind, found)
-            look_ups += [_LookUp(name, table, table.key(main), main) for name in names]
+            look_ups.append(_LookUp(names, table, table.key(main), main))
         except InputError:
             if {*names} & {*missing}:
                 return None
         missing = [name for name in missing if name not in names]
     return look_ups
+
+
+def _joined(own: list[Any] | None, found: list[Any]) -> list[Any]:
+    """An attribute as it was `found`, or the frame's `own` cells if the side table agrees."""
+    if NoCell.AMBIGUOUS in (distinct := set(found)):
+        raise NotPlain
+    if NoCell.UNLISTED in distinct:
+        found = [None if cell is NoCell.UNLISTED else cell for cell in found]
+    if own is None or own == found:
+        return found
+    pairs = set(zip(own, found, strict=True))
+    if any(listed and (cell is None or str(cell) != listed) for cell, listed in pairs):
+        raise NotPlain
+    return own
 
 
 def _cells(column: Any, *, are_categories: bool = False) -> list[Any]:

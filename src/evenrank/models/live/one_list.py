@@ -23,7 +23,7 @@ from evenrank.data.parsing.large_numbers import centered_by_list, has_large
 from evenrank.data.repeats import note_repeats
 from evenrank.data.requests import Columns, ListKeys, plain_numbers
 from evenrank.data.rivals import score_steps
-from evenrank.data.roles import ORDER
+from evenrank.data.roles import ORDER, Roles
 from evenrank.data.scores import mask_score, turned
 from evenrank.data.showings import are_few_repeats
 from evenrank.errors import InputError
@@ -108,7 +108,7 @@ class PlainList:
         self._state, roles = state, state.settings.roles
         self._cells = {
             name: list(columns[name]) if name == roles.capacity else plain_cells(columns[name])
-            for name in roles.attributes
+            for name in _attributes(roles)
             if name in columns
         }
         self._ranks: np.ndarray | None = None
@@ -245,7 +245,9 @@ class PlainList:
 
     def _capacities(self) -> list[Any] | None:
         cells = self._cells.get(self._state.settings.roles.capacity or "")
-        if cells is not None and not set(map(type, cells)) <= {*_WHOLE, float}:
+        if cells is None or (types := set(map(type, cells))) == {type(None)}:
+            return None
+        if not types <= {*_WHOLE, float}:
             raise NotPlain
         return cells
 
@@ -258,6 +260,12 @@ class PlainList:
         if cells := self._categories():
             texts = (cell for cell in set(cells) if type(cell) is str)
             _spellings(list(map(str.strip, set(SEPARATOR.join(texts).split(SEPARATOR)))))
+
+
+def _attributes(roles: Roles) -> list[str]:
+    """The attributes that a live target can use. It is quicker than asking `roles`."""
+    single = filter(None, (roles.category, roles.provider, roles.capacity))
+    return [*roles.group, *roles.user_group, *roles.by, *single]
 
 
 def _spellings(cells: Sequence[Any]) -> list[str]:

@@ -13,7 +13,14 @@ from evenrank.data.one_list import LONGEST_REQUEST
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, option
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.side_tables import NoCell, SideTable, SideTables, id_keys, looked_up
+from evenrank.models.live.side_tables import (
+    Found,
+    NoCell,
+    SideTable,
+    SideTables,
+    id_keys,
+    looked_up,
+)
 
 
 class StreamReader(TableReader):
@@ -74,7 +81,9 @@ class StreamReader(TableReader):
         except InputError:  # The join says so, if it needs those ids.
             return whole
         ids = list(dict.fromkeys(id_keys(pl.Series(as_text(cells).drop_null().unique()))))
-        columns = {name: _values(table, key, name, ids) for name in wanted} | {key: ids}
+        found = table.look_up(key, wanted, ids)
+        columns = {name: _values(table, name, ids, cells) for name, cells in found.items()}
+        columns[key] = list(ids)
         return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
 
     def _sides_naming(self, names: list[str], of_items: bool) -> list[pl.DataFrame | None]:
@@ -83,9 +92,8 @@ class StreamReader(TableReader):
         return sides if self._table("item" if of_items else "user") is None else sides[1:]
 
 
-def _values(table: SideTable, key: str, name: str, ids: list[str]) -> list[str | None]:
-    """Each id's value of an attribute, or None. An id that has several is refused."""
-    found = table.look_up(key, name, ids)
+def _values(table: SideTable, name: str, ids: list[str], found: list[Found]) -> list[str | None]:
+    """What was `found` of an attribute, as text or None. An id that has several is refused."""
     if NoCell.AMBIGUOUS in found:
         raise InputError(
             f"{table.kind} {ids[found.index(NoCell.AMBIGUOUS)]!r} has more than one {name!r} in "

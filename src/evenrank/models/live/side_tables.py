@@ -4,9 +4,8 @@ A table is indexed once, when it is first needed. After that, a look-up or a cha
 takes time in proportion to those alone. A capacity is found blank, as the catalogue has it.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum
-from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -16,10 +15,12 @@ from evenrank.data.candidate_table import TableReader
 from evenrank.data.categories import category_text
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import EntityKind, side_key
-from evenrank.data.ids import as_list_of_text, as_text, encode_ids
+from evenrank.data.groups import UNKNOWN
+from evenrank.data.ids import as_list_of_text, as_text, distinct_text, encode_ids
 from evenrank.data.names import name_key
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError
+from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import id_key
 
 # By the `id_key` of an item, the text of each attribute that is stated for it.
@@ -47,8 +48,8 @@ class SideTable:
     def __init__(self, kind: EntityKind, frame: pl.DataFrame, roles: Roles) -> None:
         self.kind, self.frame, self._roles = kind, frame, roles
         self.changes: dict[str, dict[str, str | None]] = {}
-        self._rows: dict[str, dict[str, int]] = {}
-        self._cells: dict[tuple[str, str], list[Found]] = {}
+        self._indexes: dict[str, tuple[IdNames, np.ndarray]] = {}
+        self._cells: dict[tuple[str, str], np.ndarray] = {}
 
     def has(self, name: str) -> bool:
         """Whether an attribute can be looked up here."""
@@ -58,54 +59,65 @@ class SideTable:
         """The column of ids that matches a list's column `main_key`."""
         return side_key(self.frame, self.kind, main_key)
 
-    def look_up(self, key: str, name: str, ids: Sequence[str]) -> list[Found]:
-        """The attribute `name` of each of `ids`, which are `id_key`s of the column `key`."""
-        rows = map(self._rows_by_id(key).get, ids, repeat(-1))
-        found = list(map(self.cells(key, name).__getitem__, rows))
-        if changes := self.changes.get(name):
-            return list(map(changes.get, ids, found))
-        return found
+    def look_up(self, key: str, names: Iterable[str], ids: list[str]) -> dict[str, list[Found]]:
+        """By attribute, the cell of each of `ids`, which are `id_key`s of the column `key`."""
+        codes, columns = self._index(key)[0].find(ids), {}
+        for name in names:
+            found, changes = self._by_code(key, name)[codes].tolist(), self.changes.get(name)
+            columns[name] = list(map(changes.get, ids, found)) if changes else found
+        return columns
 
-    def cells(self, key: str, name: str) -> list[Found]:
-        """Each row's attribute, and then UNLISTED. An id's last row speaks for all its rows."""
-        if (cells := self._cells.get((key, name))) is None:
-            rows, height = self._rows_by_id(key), self.frame.height
-            column = name != self._roles.capacity and lookup_column(self.frame, name)
-            cells = [
-                *(_texts(self.frame[column], name, self._roles) if column else [None] * height)
-            ]
-            if len(rows) < height:
-                self._merge_rows(cells, key, name)
-            self._cells[key, name] = cells = [*cells, NoCell.UNLISTED]
-        return cells
+    def prepare(self, key: str, names: Iterable[str]) -> None:
+        """Index these attributes now, so that no list has to wait for it."""
+        for name in names:
+            self._by_code(key, name)
+
+    def refuse_ambiguous(self, key: str, name: str) -> None:
+        """Refuse the table if it gives some id several values of an attribute."""
+        if (is_ambiguous := self._by_code(key, name) == NoCell.AMBIGUOUS).any():
+            listed = self._index(key)[0].names[int(is_ambiguous.argmax())]
+            raise InputError(f"{self.kind} {listed!r} has more than one {name!r}")
 
     def change(self, key: str, cells: ItemCells, names: Sequence[str]) -> None:
         """Take these cells of the attributes `names`. A new id is blank in those that it lacks."""
-        rows = self._rows_by_id(key)
+        are_new = (self._index(key)[0].find(list(cells)) == UNKNOWN).tolist()
         for name in names:
             changes = self.changes.setdefault(name, {})
-            for item, stated in cells.items():
+            for (item, stated), is_new in zip(cells.items(), are_new, strict=True):
                 if name in stated:
                     changes[item] = stated[name]
-                elif item not in rows:
+                elif is_new:
                     changes.setdefault(item, None)
 
-    def _rows_by_id(self, key: str) -> dict[str, int]:
-        if key not in self._rows:
-            ids = id_keys(self.frame[key])
-            self._rows[key] = dict(zip(ids, range(len(ids)), strict=True))
-        return self._rows[key]
+    def _index(self, key: str) -> tuple[IdNames, np.ndarray]:
+        """The ids in a column, and each row's code among them. A missing id is refused."""
+        if key not in self._indexes:
+            if (column := self.frame[key]).has_nulls():
+                encode_ids(column)  # This raises the usual error.
+            ids = IdNames(f"{self.kind}s", len(column))
+            self._indexes[key] = ids, ids.column_codes(column)
+        return self._indexes[key]
 
-    def _merge_rows(self, cells: list[Found], key: str, name: str) -> None:
-        """Give each id's last row the value on which its rows agree. A blank defers to others."""
-        meaning = id_key if name == self._roles.provider else name_key
-        lasts = np.array(list(map(self._rows[key].get, id_keys(self.frame[key]))))
-        for row in np.flatnonzero(lasts != np.arange(len(lasts)))[::-1].tolist():
-            earlier, later = cells[row], cells[lasts[row]]
-            if not later:
-                cells[lasts[row]] = earlier
-            elif earlier and isinstance(later, str) and meaning(later) != meaning(str(earlier)):
-                cells[lasts[row]] = NoCell.AMBIGUOUS
+    def _by_code(self, key: str, name: str) -> np.ndarray:
+        """The attribute of each id, and then UNLISTED. A blank defers to the id's other rows."""
+        if (cells := self._cells.get((key, name))) is not None:
+            return cells
+        ids, codes = self._index(key)
+        cells = np.full(len(ids) + 1, None, object)
+        if column := name != self._roles.capacity and lookup_column(self.frame, name):
+            rows, texts = _texts(self.frame[column], name, self._roles)
+            is_stated = np.array(list(map(bool, texts)), bool)[rows] & (codes != UNKNOWN)
+            codes, rows = codes[is_stated], rows[is_stated]
+            last = np.zeros(len(cells), int)
+            last[codes] = rows
+            cells[codes] = texts[last[codes]]
+            meaning = id_key if name == self._roles.provider else name_key
+            for row in np.flatnonzero(last[codes] != rows).tolist():
+                if meaning(texts[rows[row]]) != meaning(texts[last[codes[row]]]):
+                    cells[codes[row]] = NoCell.AMBIGUOUS
+        cells[UNKNOWN] = NoCell.UNLISTED
+        self._cells[key, name] = cells
+        return cells
 
 
 class SideTables:
@@ -149,8 +161,8 @@ class SideTables:
         key = table.key(roles.item or "item")
         items = list(dict.fromkeys(id_keys(derived[key])))
         cells: dict[str, dict[str, str]] = {item: {} for item in items}
-        for name in filter(table.has, looked_up(roles)):
-            for item, cell in zip(items, table.look_up(key, name, items), strict=True):
+        for name, found in table.look_up(key, filter(table.has, looked_up(roles)), items).items():
+            for item, cell in zip(items, found, strict=True):
                 if cell is NoCell.AMBIGUOUS and name != roles.provider:
                     raise InputError(
                         f"item {item!r} has more than one {name!r}",
@@ -191,11 +203,11 @@ def id_keys(ids: pl.Series) -> list[str]:
     return keys if pc.all(is_plain).as_py() else list(map(id_key, keys))
 
 
-def _texts(column: pl.Series, name: str, roles: Roles) -> list[str | None]:
-    """A column's cells as text, in which equal ones are one object."""
+def _texts(column: pl.Series, name: str, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among a column's distinct cells, and those as an array of text."""
     if name == roles.category:
         column = category_text(column)
     if column.dtype.is_nested():
         raise InputError(f"column {column.name!r} of a side table must hold one name in each row")
-    encoded = as_text(column).dictionary_encode(null_encoding="encode")
-    return np.array(encoded.dictionary.to_pylist(), object)[encoded.indices.to_numpy()].tolist()
+    rows, texts = distinct_text(column)
+    return rows, np.array(texts, object)

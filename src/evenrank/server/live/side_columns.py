@@ -49,22 +49,26 @@ class ItemColumns(NamedTuple):
 
     def fill(self, columns: Cells, table: SideTable | None) -> None:
         """Put the table's value into each cell that was not sent, or refuse the list."""
-        ids = columns.get(self.key)
+        ids, wanted = columns.get(self.key), {}
         for name in self.names:
             cells = columns[name]
+            sent = set(cells)
             if table is None or not table.has(name):
-                if UNSENT in set(cells):
+                if UNSENT in sent:
                     raise public_error(f"candidates.{cells.index(UNSENT)}.{name}: Field required")
                 continue
-            sent = set(cells)
             blanks = _blanks(sent, name, self.roles) if name in self.described else set()
             if ids is None and UNSENT in sent:
                 raise _needs_id(cells.index(UNSENT), name, self.key)
-            if ids is not None and (blanks or UNSENT in sent):
-                keys = ids if "".join(ids).isascii() else list(map(id_key, ids))
-                found = table.look_up(table.key(self.key), name, keys)
-                is_whole = sent == {UNSENT} and set(found).isdisjoint(NoCell)
-                columns[name] = found if is_whole else _filled(name, cells, found, blanks)
+            if blanks or UNSENT in sent:
+                wanted[name] = sent == {UNSENT}, blanks
+        if table is None or ids is None or not wanted:
+            return
+        ids = ids if "".join(ids).isascii() else list(map(id_key, ids))
+        for name, found in table.look_up(table.key(self.key), wanted, ids).items():
+            is_unsent, blanks = wanted[name]
+            is_whole = is_unsent and NoCell not in set(map(type, found))
+            columns[name] = found if is_whole else _filled(name, columns[name], found, blanks)
 
 
 def _filled(name: str, cells: list[Any], found: list[Any], blanks: Collection[object]) -> list[Any]:
@@ -117,11 +121,10 @@ class UserColumns(NamedTuple):
             return
         for crossed in self.crossings:
             _check_sent_parts(columns, crossed, unstated)
-        key = self.table.key(self.keys[0])
-        for name in unstated:
-            (value,) = self.table.look_up(key, name, [user])
+        found = self.table.look_up(self.table.key(self.keys[0]), unstated, [user])
+        for name, (value,) in found.items():
             columns[name] = [None if value is NoCell.UNLISTED else value] * len(rows)
-        self.lookups.add(user, value is not NoCell.UNLISTED)
+        self.lookups.add(user, found[unstated[0]] != [NoCell.UNLISTED])
 
     def _user_of(self, rows: Rows) -> str | None:
         """The `id_key` of the list's one user, or None if no candidate has an id."""
@@ -186,8 +189,7 @@ class SideColumns(NamedTuple):
         names = [name for name in dict.fromkeys(roles.attributes) if name not in not_of_items]
         of_items = ItemColumns(roles, names, described_by("item", roles))
         if items := sides.items:
-            for name in filter(items.has, names):
-                items.cells(items.key(of_items.key), name)
+            items.prepare(items.key(of_items.key), filter(items.has, names))
         return cls(of_items, of_users, list(old_ids(roles, sides.saved)))
 
     def id_keys(self, sides: SideTables) -> dict[str, tuple[str, ...]]:
@@ -214,9 +216,7 @@ def _user_columns(
     keys = _user_keys(table, roles)
     key, names = table.key(keys[0]), list(filter(table.has, looked_up(roles)))
     for name in names:
-        if NoCell.AMBIGUOUS in (cells := table.cells(key, name)):
-            user = table.frame[key][cells.index(NoCell.AMBIGUOUS)]
-            raise InputError(f"user {user!r} has more than one {name!r}")
+        table.refuse_ambiguous(key, name)
     crossings = [roles.user_group, list_segments]
     return UserColumns(roles, table, names, keys, crossings, UserLookups()) if names else None
 
