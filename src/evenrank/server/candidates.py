@@ -1,9 +1,9 @@
 """The keys of a candidate in /rerank, and a request's candidates as columns, live or not."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import repeat
 from operator import itemgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 from pydantic import Field
 
@@ -84,6 +84,15 @@ class CandidateKeys(NamedTuple):
         optional: dict[str, object] = dict.fromkeys(id_keys, _Id | None)
         optional |= self.optional | {name: required.pop(name)}
         return self._replace(required=required, optional=optional)
+
+    def not_requiring(self, names: Collection[str]) -> "CandidateKeys":
+        """With these keys optional too, but in their places.
+
+        A stored answer is known by a hash of its request, which depends on the order of the keys.
+        """
+        kinds: dict[str, Any] = self.required
+        loose = {name: NotRequired[kinds[name]] for name in names if name in kinds}
+        return self._replace(required=kinds | loose)
 
     @property
     def names(self) -> list[str]:

@@ -131,10 +131,10 @@ class LiveSession:
         }
         if id_keys:
             details["side_columns"] = {name: ids[0] for name, ids in id_keys.items()}
-        # A change of the catalogue may yet bring an item's other columns.
-        later = [name for name in sides.of_items.names if name not in dict(roles.derive)]
-        for name, ids in (dict.fromkeys(later, (sides.of_items.key,)) | id_keys).items():
+        for name, ids in id_keys.items():
             keys = keys.with_optional(name, ids)
+        # A change of the catalogue may yet bring an item's other columns.
+        keys = keys.not_requiring({*sides.of_items.names} - {*dict(roles.derive)})
         self._move_to(source, trial)
         self.figures.lookups = sides.of_users.lookups if sides.of_users else None
         schema = keys.schema(settings.comma_columns)
