@@ -1,6 +1,6 @@
 """Time live re-ranking: one list, a million items, and the verdict on large totals.
 
-python benchmarks/live_speed.py [lists | loading | judging]
+python benchmarks/live_speed.py [lists | calls | loading | judging]
 
 Each figure is the least CPU time of several runs. Beside it stands a floor: the least that any
 program in Python would have to do for the same job.
@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from contextlib import closing, redirect_stderr
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,10 @@ from evenrank import BalancedSLIM, Reranker, load
 from evenrank.errors import EvenrankWarning
 from evenrank.models.base import fitted_state
 from evenrank.models.live.estimator import LiveReranker
+from evenrank.models.live.one_list import answer_request
 from evenrank.server.access import Access
+from evenrank.server.candidates import CandidateKeys
+from evenrank.server.live.side_columns import SideColumns
 from evenrank.server.service import Service
 from evenrank.server.source import Options
 
@@ -126,6 +130,60 @@ def lists():
         show("  later", min(answer(live, request) for _ in range(3)), floor)
 
 
+def calls():
+    """One list of 100 as a request's candidates, and as a frame through `transform`."""
+    items = catalogue(100_000, 1000).with_columns(group=pl.col("stock") % 2)
+    users = pl.DataFrame({"user": np.arange(100_000), "gender": ["f", "m"] * 50_000})
+    genres = [ids(rng.choice(200, 1 + item % 3, replace=False), True) for item in range(3000)]
+    genres = pl.Series(genres).list.join("|")
+    sides = {"items": items.with_columns(genres=genres.sample(100_000, with_replacement=True))}
+
+    def candidates(columns):
+        rows = sides["items"][rng.choice(100_000, POOL, replace=False)]
+        user = {"user": rng.integers(100_000), "gender": pl.lit("fm"[rng.integers(2)])}
+        return rows.with_columns(**user, score=rng.normal(size=POOL)).select(*columns, "score")
+
+    impact, by_genre = ({"min_impact": 0.9}, {"group": "group"}), ({"equity": 0.05}, EQUITY)
+    cases = {
+        "impact": (*impact, {}, ["item", "group"]),
+        "impact, 100,000 items": (*impact, sides, ["item"]),
+        "200 categories": (*by_genre, {}, ["item", "gender", "genres"]),
+        "the same, 100,000 users and items": (
+            *by_genre,
+            sides | {"users": users},
+            ["user", "item"],
+        ),
+        "market, 100,000 items": (MARKET, {"provider": "seller"}, sides, ["item"]),
+    }
+    for title, (target, roles, tables, columns) in cases.items():
+        live = Reranker(k=K, **target).live(settle=100, **roles, **tables)
+        frames = [candidates(columns) for _ in range(LISTS // 5)]
+        ways = {
+            "request": (as_a_server(fitted_state(live)), pl.DataFrame.to_dicts),
+            "transform, Polars": (live.transform, pl.DataFrame.clone),
+            "transform, pandas": (live.transform, pl.DataFrame.to_pandas),
+        }
+        for way, (call, convert) in ways.items():
+            seconds = []
+            for _ in range(4):  # The first round meets the names, and passes `settle`.
+                given = list(map(convert, frames))
+                seconds.append(cpu_seconds(partial(list, map(call, given)), runs=1))
+            show(f"{title}: {way}", min(seconds) / len(frames))
+
+
+def as_a_server(state):
+    """What the live /rerank does with a request's candidates, once they are parsed."""
+    keys = CandidateKeys.of(state.settings.roles, state.settings.target, by_rank=False)
+    sides = SideColumns.read(state.settings, state.sides)
+
+    def order_of(rows):
+        columns = keys.columns(rows)
+        sides.fill(rows, columns, state.sides)
+        return answer_request(state, keys.of_list, columns)
+
+    return order_of
+
+
 def server(model=None, **flags):
     """The application that `evenrank serve --live` builds. It opens no socket."""
     return Service(model, Access("127.0.0.1", None, None), Options(live=True, **flags))
@@ -208,7 +266,7 @@ def scrape(live, request):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lists, loading, judging)}
+    parts = {part.__name__: part for part in (lists, calls, loading, judging)}
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(__doc__)
     print(describe_machine())

@@ -68,7 +68,7 @@ def test_live(name, is_fitted, tmp_path, seed=None, count=20):
     keywords, roles = TARGETS[name]
     model = fitted_to(name, seed) if is_fitted else Reranker(k=3, **keywords).live(5, **roles)
     live = model.live(5) if is_fitted else model
-    with live_service(model, tmp_path, settle=5) as (service, client):
+    with live_service(model, tmp_path, settle=5, no_state=True) as (service, client):
         assert assert_alike(live, client, odd_lists(seed, count)) > count / 3
         assert figures(service._live.ledger.state) == figures(live)
 
@@ -89,7 +89,7 @@ def test_live_with_side_tables_that_fill_in_blanks(name, tmp_path):
         lists.append([{"user": turn % 5, "item": at, "score": scores[at]} | blank for at in items])
     live = Reranker(target=target).live(5, **files)
     options = {"live": True, "settle": 5, "target": tmp_path / "target.toml"} | files
-    with service_of(None, **options) as (service, client):
+    with service_of(None, no_state=True, **options) as (service, client):
         assert assert_alike(live, client, lists) == len(lists)
         assert figures(service._live.ledger.state) == figures(live)
 
@@ -122,7 +122,7 @@ def test_categories_that_spaces_separated_are_split_so_in_every_later_list(is_fi
         expected = [tabled(models[0], rows.to_dicts()) for rows in piped.partition_by("query")]
         assert [tabled(models[1], rows) for rows in requests] == expected
         assert_alike(models[1], client_of(models[1]), requests)
-    with live_service(models[1], tmp_path, settle=5) as (service, client):
+    with live_service(models[1], tmp_path, settle=5, no_state=True) as (service, client):
         reference, live = (model.live(5) if is_fitted else model for model in models)
         reference.transform(piped)
         assert_alike(live, client, requests)

@@ -189,7 +189,9 @@ def test_a_request_gets_what_the_same_rows_get_in_a_table(is_live, name, tmp_pat
     rows = pl.DataFrame(records(CANDIDATES.filter(pl.col("query") < 12))).with_columns(score=score)
     model = Reranker(target=target_of(CASES[name]))
     model = model.live(5) if is_live else model.fit(pl.DataFrame(records(CANDIDATES.head(600))))
-    with live_service(model, tmp_path, live=is_live, no_live=not is_live) as (service, client):
+    # A store adds the totals up in other steps, which can change their last bit.
+    flags = {"no_state": True} if is_live else {"live": False, "no_live": True}
+    with live_service(model, tmp_path, **flags) as (service, client):
         found = served(client, rows)
         assert found["query", "item"].equals(model.transform(rows)["query", "item"])
         if is_live:

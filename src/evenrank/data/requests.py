@@ -40,7 +40,7 @@ class ListKeys(NamedTuple):
 
     def frame(self, columns: Columns) -> pl.DataFrame:
         """The columns as a table."""
-        ordering = self.score, self.rank
+        ordering = filter(None, (self.score, self.rank))
         numbers = {name: plain_numbers(columns[name]) for name in ordering if name in columns}
         return pl.DataFrame(
             [
