@@ -1,6 +1,7 @@
 """POST /catalogue and GET /shortfall."""
 
 from collections import Counter
+from copy import deepcopy
 
 import polars as pl
 import pytest
@@ -108,7 +109,7 @@ def test_a_recommender_restocks_and_removes_its_own_items(recommender, tmp_path)
     def best():
         return client.post("/recommend", json={"user": "000"}).json()["items"][0]
 
-    with live_service(recommender.meet(k=1, capacity=3), tmp_path) as (_, client):
+    with live_service(deepcopy(recommender).meet(k=1, capacity=3), tmp_path) as (_, client):
         first = best()
         change(client, remove=[first])
         assert best() != first
