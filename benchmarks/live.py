@@ -1,6 +1,6 @@
 """Compare the live re-ranker with frozen offsets and proportional control, with and without drift.
 
-python benchmarks/live.py genres | long | impact | floors | impossible | window | speed [RUNS]
+python benchmarks/live.py genres | long | impact | floors | impossible | window [RUNS]
 
 "Hindsight" is the batch re-ranker on the whole stream, whose loss of score is the yardstick. The
 MovieLens candidates are cached in the temporary folder. The controller's constants were tuned on
@@ -8,7 +8,6 @@ seeds from 1,000 up, and these runs use seeds from 0.
 """
 
 import sys
-import time
 import warnings
 from collections import defaultdict
 
@@ -272,51 +271,8 @@ def window(runs=10):
         )
 
 
-def speed(runs=5):
-    """CPU time for one list of 100, from an array of scores and lists of names, as in a server."""
-    rng, lists = np.random.default_rng(0), 2000
-    stream = film_stream(0, ORDERS[0])[1][: lists * POOL]
-    scores, films = by_list(stream, "score"), by_list(stream, "genres").tolist()
-    users = by_list(stream, "gender")[:, 0].tolist()
-
-    def names(count):
-        return (
-            np.array([rng.choice(count, POOL, replace=count < POOL) for _ in range(lists)])
-            .astype(str)
-            .tolist()
-        )
-
-    def market(count):
-        items = pl.DataFrame({"item": np.arange(count), "p": np.arange(count)})
-        floor = {"provider_floor": 0.5, "max_per_provider": 2}
-        return floor, {"provider": "p", "items": items}, {"item": names(count)}
-
-    cases = {
-        "impact, 2 groups": ({"min_impact": 0.9}, {"group": "g"}, {"group": names(2)}),
-        "impact, 200 groups": ({"min_impact": 0.9}, {"group": "g"}, {"group": names(200)}),
-        "exposure, 6 groups": ({"min_exposure": 0.9}, {"group": "g"}, {"group": names(6)}),
-        "equity, 18 genres": ({"equity": 0.05}, GENRES, {"user_group": users, "category": films}),
-        "floors, 300 providers": market(300),
-        "floors, 100,000 providers": market(100_000),
-        "the same, with ids looked up before": market(100_000),
-    }
-    for title, (target, columns, given) in cases.items():
-        state, best = fitted_state(Reranker(k=K, **target).live(**columns)), np.inf
-        if "looked up" in title:
-            given = {"item": [state.encode("item", ids) for ids in given["item"]]}
-        requests = [{role: values[at] for role, values in given.items()} for at in range(lists)]
-        for _ in range(int(runs)):
-            start = time.process_time()
-            for list_scores, named in zip(scores, requests, strict=True):
-                state.answer(list_scores, **named)
-            best = min(best, time.process_time() - start)
-        print(f"{title:36} {best / lists * 1e6:5.0f} µs")
-
-
 if __name__ == "__main__":
-    cases = {
-        case.__name__: case for case in (genres, long, impact, floors, impossible, window, speed)
-    }
+    cases = {case.__name__: case for case in (genres, long, impact, floors, impossible, window)}
     if len(sys.argv) < 2 or sys.argv[1] not in cases:
         sys.exit(__doc__)
     print(describe_machine())

@@ -62,7 +62,7 @@ class SharedTotals:
         self._waiting: list[threading.Event] = []
         self._in_batch: list[threading.Event] = []
         self._pace = 1  # After so many unsent requests, a sync does not wait for its interval.
-        saved = TotalsDelta(state.snapshot().lists, self._replica.changes())
+        saved = TotalsDelta(state.snapshot(copies_items=False).lists, self._replica.changes())
         is_new = not os.path.exists(place)  # noqa: PTH110 (An address is no valid path.)
         # Lists from a model file count in a new store only, as every replica has that file.
         self.store = _open(place, state, saved if saved.requests else TotalsDelta(0, {}))
