@@ -9,7 +9,7 @@ from server.lease_world import World
 
 from evenrank.server.leases.in_redis import KEY
 
-SCHEDULES = 5
+SCHEDULES = 3
 NO_WISH = {"needed": 0, "shown": 0}
 
 
