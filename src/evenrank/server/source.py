@@ -4,8 +4,6 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-import polars as pl
-
 from evenrank.data.files import PathLike
 from evenrank.errors import InputError
 from evenrank.models.base import FittedState, Model
@@ -49,15 +47,11 @@ class Source(NamedTuple):
     Attributes:
         model: The model, with any other target already in place of its own.
         checksum: The SHA-256 of the model's file, or with no model of the target's.
-        users: The side table in which a live /rerank looks up what a request leaves out.
-        items: Likewise, of items.
         is_live: Whether it is served live.
     """
 
     model: Model[FittedState]
     checksum: str | None = None
-    users: pl.DataFrame | None = None
-    items: pl.DataFrame | None = None
     is_live: bool = False
 
 

@@ -47,7 +47,7 @@ def schema_of(frame: Frame, state: LiveState) -> Hashable:
     """All that a plan depends on. A plan checks the types of pandas' cells itself."""
     kinds = frame.dtypes if isinstance(frame, pl.DataFrame) else frame.index.names
     columns = frame.columns if isinstance(frame, pl.DataFrame) else frame.columns.tolist()
-    return type(frame), tuple(columns), tuple(kinds), state.sides.layout
+    return isinstance(frame, pl.DataFrame), tuple(columns), tuple(kinds), state.sides.layout
 
 
 @dataclass(frozen=True, kw_only=True)

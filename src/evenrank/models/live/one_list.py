@@ -69,7 +69,7 @@ def answer_request(
         return table.rows[stream.answered(state, 0, 1, k)[0]]
 
 
-def plain_cells(cells: Sequence[Any], column: object = None) -> list[Any]:
+def plain_cells(cells: Sequence[Any] | np.ndarray, column: object = None) -> list[Any]:
     """Cells that are all text or all integers, or None. Others are spelt as a table spells them.
 
     Those are taken from their typed `column`, if there is one.
@@ -114,7 +114,11 @@ class PlainList:
         self._ranks: np.ndarray | None = None
         self._is_contradicted = False
         self._scores = self._effective_scores(keys, columns)
-        self._items = id_texts(plain_cells(columns[keys.item])) if keys.item in columns else None
+        self._items = (
+            id_texts(plain_cells(columns[keys.item]))
+            if keys.item and keys.item in columns
+            else None
+        )
         self._kept: np.ndarray | None = None
         self._n_rows = len(self._scores)
         if self._items is not None and len(set(self._items)) < self._n_rows:
@@ -178,9 +182,9 @@ class PlainList:
         """float64[rows], higher for better, with −inf for a masked row."""
         settings, scores, masked = self._state.settings, None, None
         lower_is_better = settings.roles.lower_is_better
-        if keys.score in columns:
+        if keys.score and keys.score in columns:
             scores = turned(_exact(columns[keys.score]), lower_is_better)
-        if keys.rank not in columns:
+        if not keys.rank or keys.rank not in columns:
             assert scores is not None
             return scores
         self._ranks = ranks = _exact(columns[keys.rank])
@@ -197,7 +201,7 @@ class PlainList:
             self._is_contradicted = rises and settings.by_rank is None
             if not (settings.by_rank or self._is_contradicted):
                 return scores
-        elif keys.mask in columns:
+        elif keys.mask and keys.mask in columns:
             masked = _exact(columns[keys.mask]) == mask_score(lower_is_better)
         return -ranks if masked is None else np.where(masked, -np.inf, -ranks)
 

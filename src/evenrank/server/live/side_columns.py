@@ -183,7 +183,7 @@ class SideColumns(NamedTuple):
         """Index the side tables for the attributes in use. As in a join, users come first."""
         roles = settings.roles
         list_segments = roles.by if settings.target.needs_whole_lists else ()
-        of_users = sides.users and _user_columns(sides.users, roles, list_segments)
+        of_users = _user_columns(sides.users, roles, list_segments) if sides.users else None
         # A list's rows must agree on these, so a refusal would compare one item's with a guess.
         not_of_items = {*roles.user_group, *list_segments, *(of_users.names if of_users else ())}
         names = [name for name in dict.fromkeys(roles.attributes) if name not in not_of_items]
