@@ -23,6 +23,8 @@ _STATEMENT = np.dtype([("stamp", np.int64), ("limit", np.float64), ("listed", np
 # the capacity that its restock `replaced`, or -1.
 STOCK = np.dtype([("number", np.int64), ("is_emptied", bool), ("replaced", np.float64)])
 _FIRST_STOCK = np.array((0, False, -1.0), STOCK)
+# Numba would take a shorter ledger for one that lies row by row, and compile again.
+FEWEST_ITEMS = 2
 _OF_ONE_STOCK = [column for column in range(columns.COLUMNS) if column not in (PEAK, STALE)]
 
 
@@ -80,7 +82,6 @@ class RunningCapacities:
 
     def make_room(self, items: int) -> None:
         """Grow the arrays to at least this many items."""
-        items = max(items, 2)  # Numba would take a shorter ledger for one by rows, and recompile.
         if items <= len(self.limits):
             return
         self.listed = grown(self.listed, items, self.usual)

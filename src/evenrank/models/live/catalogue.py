@@ -15,7 +15,7 @@ from evenrank.data.groups import translate
 from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
 from evenrank.models.live.blank_items import BlankItems
-from evenrank.models.live.capacities import RunningCapacities
+from evenrank.models.live.capacities import FEWEST_ITEMS, RunningCapacities
 from evenrank.models.live.dues import Dues
 from evenrank.models.live.names import grown
 from evenrank.models.live.offer import Offer
@@ -82,7 +82,8 @@ class RunningCatalogue:
             self.has_shown_unlisted |= bool(is_new or not self.in_table[unlimited].all())
 
     def make_room(self, items: int, providers: int) -> None:
-        """Grow the arrays to at least so many items and providers."""
+        """Grow the arrays to at least so many items and providers. They keep one length each."""
+        items = max(items, FEWEST_ITEMS)
         self.owners = grown(self.owners, items, UNSEEN)
         self.listed_owners = grown(self.listed_owners, items, UNSEEN)
         self.capacities.make_room(items)
