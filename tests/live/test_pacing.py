@@ -113,6 +113,34 @@ def test_a_price_does_not_keep_a_provider_below_its_floor():
         assert (live.checks_[0]["metric"], live.checks_[0]["verdict"]) == ("provider_floor", "pass")
 
 
+def test_a_row_that_a_share_presses_for_is_spared_its_price():
+    """Three items are the favourites in town, and least liked in the village, which is due some."""
+    is_hit, is_village = pl.col("item") < 3, pl.col("query") % 4 == 0
+    liking = pl.when(is_hit).then(pl.when(is_village).then(-8).otherwise(8)).otherwise(0)
+    table = shop(3 * PERIOD).with_columns(pl.col("score") + liking, hit=is_hit, village=is_village)
+    model = Reranker(k=K, capacity=CAPACITY, min_share={"true": 0.08})
+    live = model.live(settle=PERIOD, capacity_every=PERIOD, group="hit", by="village")
+    live.transform(table[: 2 * PERIOD * POOL])
+    for first in range(2 * PERIOD, 3 * PERIOD, 100):
+        live.transform(table[first * POOL : (first + 100) * POOL])
+        assert live.satisfied_
+
+
+def test_prices_go_by_the_showings_that_are_known_and_guess_none():
+    alone, among_four = (serve(MARKET.live(capacity_every=PERIOD), Counter()) for _ in range(2))
+    among_four.replicas = 4
+    for rows in shop(CAPACITY // 4).partition_by("query"):
+        scores, items = rows["score"].to_numpy(), rows["item"].to_list()
+        chosen = alone.state.answer(scores, item=items)
+        assert among_four.state.answer(scores, item=items).tolist() == chosen.tolist()
+
+
+@pytest.mark.parametrize(("every", "passed"), [("30s", 0.325), ("1mo", 9.75 / 29 / 86_400)])
+def test_the_clock_is_read_to_a_fraction_of_a_second(clock, every, passed):
+    clock("2024-02-01T00:00:09.750+00:00")
+    assert renewal.Renewal.of(every, None).now()[0, 1] == pytest.approx(passed)
+
+
 def test_a_day_is_that_of_the_time_zone_even_when_the_clocks_change():
     start = datetime.fromisoformat("2024-03-09T12:00Z")
     table = one_item_at(*(start + timedelta(hours=hour) for hour in range(48)))

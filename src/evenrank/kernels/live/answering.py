@@ -194,7 +194,7 @@ def _row_multipliers(
                 totals, params, catalogue, scope, providers, multipliers[SLOTS]
             )
     if params.renews:
-        add_prices(catalogue, totals.replicas, _items(rows, order), multipliers)
+        add_prices(catalogue, _items(rows, order), multipliers)
     return multipliers
 
 

@@ -80,13 +80,14 @@ def count_showing(ledger: np.ndarray, item: int, limit: float) -> None:
 
 
 @leaf
-def _current_price(catalogue: ItemFacts, item: int, replicas: float) -> float:
+def _current_price(catalogue: ItemFacts, item: int) -> float:
     """Bring the price of an item that has stock left up to date, and return it.
 
     The showings since the last update include those of other replicas, so all have like prices.
+    Those that are not yet shared are not guessed, as the pressure lacks their lists too.
     """
     ledger, limit, pressure = catalogue.ledger, catalogue.limits[item], catalogue.pace[PRESSURE]
-    shown, price = showings(ledger, item, replicas), float(ledger[item, PRICE])
+    shown, price = showings(ledger, item, 1.0), float(ledger[item, PRICE])
     taken, left = shown - ledger[item, PRICED_SHOWINGS], limit - shown
     ledger[item, PAID] = max(ledger[item, PAID] + max(price, 0.0) * taken, 0.0)
     step = _EARLY_STEP / (shown + _EARLY_SHOWINGS) + _LATE_STEP / left
@@ -98,20 +99,15 @@ def _current_price(catalogue: ItemFacts, item: int, replicas: float) -> float:
 
 
 @leaf
-def add_prices(
-    catalogue: ItemFacts,
-    replicas: float,
-    items: np.ndarray,
-    multipliers: np.ndarray,
-) -> None:
+def add_prices(catalogue: ItemFacts, items: np.ndarray, multipliers: np.ndarray) -> None:
     """Take the prices of `items` [n], which have stock left, off their `multipliers` [2, n].
 
-    A row that some bound is pressing for pays less, and from a multiplier of 1 nothing. So saving
-    stock for later never keeps a provider or a group below its bound.
+    A row that some bound is pressing for pays less, and from a multiplier of 1 nothing. Else its
+    price would rise with each showing that the bound wins, and the bound would stay behind.
     """
     for at, item in enumerate(items):
         if catalogue.limits[item] < np.inf:
-            price = _current_price(catalogue, item, replicas)
+            price = _current_price(catalogue, item)
             pressed = multipliers[SLOTS, at] + multipliers[EXPOSURE, at]
             multipliers[SLOTS, at] -= price * min(max(2 - 2 * pressed, 0.0), 1.0)
 

@@ -77,9 +77,14 @@ class Renewal(NamedTuple):
 
     def now(self) -> np.ndarray:
         """The `moments` of one list that comes now, by the clock."""
-        return _moment_at(self, int(time.time()))
+        second, fraction = divmod(time.time(), 1)
+        number, passed, rate = _moment_at(self, second)
+        return np.array([[number, passed + rate * fraction]])
 
 
 @lru_cache(maxsize=8)
-def _moment_at(renewal: Renewal, second: int) -> np.ndarray:
-    return renewal.moments(np.array([second + 0.5]), renewal.zone)
+def _moment_at(renewal: Renewal, second: float) -> tuple[float, float, float]:
+    """A whole second's span, the part of it that has passed, and the part that a second is."""
+    times = np.array([second, second + 0.5])
+    (number, passed), (_, later) = renewal.moments(times, renewal.zone).tolist()
+    return number, passed, 2 * (later - passed)
