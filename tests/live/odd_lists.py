@@ -5,6 +5,7 @@ import warnings
 
 import polars as pl
 
+from evenrank import Reranker
 from evenrank.data.frames import to_series
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
@@ -21,6 +22,7 @@ ITEMS = pl.DataFrame(
     }
 )
 USERS = pl.DataFrame({"user": range(6), "sex": ["f", "m"] * 3, "region": ["N", "N", "S"] * 2})
+_BAND = "CASE WHEN team = 'a' THEN 'first' WHEN team <> 'a' THEN 'later' END"
 TARGETS = {
     "impact": ({"min_impact": 0.9}, {"group": "team"}),
     "crossed": ({"min_exposure": 0.8}, {"group": ["team", "age"], "by": "region"}),
@@ -28,6 +30,9 @@ TARGETS = {
     "share": ({"min_share": {"b": 0.4}}, {"group": "team", "lower_is_better": True}),
     "market": ({"provider_floor": 0.7, "max_per_provider": 2}, {"provider": "seller"}),
     "capacity": ({"capacity": "places"}, {}),
+    "derived": ({"min_impact": 0.9}, {"group": "band", "derive": {"band": _BAND}}),
+    "recoded": ({"min_impact": 0.9}, {"group": "team", "derive": {"team": "upper(team)"}}),
+    "where": ({"min_impact": 0.9}, {"group": "team", "where": "age = 'old'"}),
 }
 _ODD_CELLS = {
     "team": [None, "", " ", "A", " a", "b.", "NA", "Prefer not to say", 1, True, 1.0, "0.5", "é"],
@@ -85,6 +90,8 @@ def _retyped(rows, rng):
         [
             ("item", str),
             ("item", lambda cell: float(cell) if type(cell) is int else cell),
+            ("item", lambda cell: f"e\u0301\xa0{cell}"),
+            ("team", lambda cell: cell == "a"),
             ("places", str),
             ("genres", lambda cell: str(cell).split("|")),
             ("score", lambda cell: str(cell).replace(".", ",")),
@@ -97,22 +104,52 @@ def _retyped(rows, rng):
 
 
 def _odd_ranks(rows, rng):
-    if "rank" in rows[0]:
-        rng.choice(rows)["rank"] = rng.choice([None, 1, 0, 2.5, "3", 10**18])
+    for row in rng.sample(rows, rng.choice([1, 1, 2, 4])) if "rank" in rows[0] else ():
+        row["rank"] = rng.choice([None, None, 1, 1, 2, 5, 5, 0, 2.5, "3", 10**18])
+
+
+def _masks(rows, rng):
+    for row in rng.sample(rows, rng.choice([1, 3, 8])):
+        row["score"] = -float("inf")
+
+
+def _ranked_repeat(rows, rng):
+    row = rng.choice(rows)
+    place = {"rank": rng.choice([0.5, 4.5, 20, None])} if "rank" in row else {}
+    rows.append(row | place | rng.choice([{}, {"score": -9.0}]))
 
 
 _SPOILERS = [_some_cells] * 4 + [_a_column, _repeats, _retyped, _retyped, _odd_ranks]
+_SPOILERS += [_odd_ranks, _masks, _ranked_repeat]
 
 
 def as_table(rows):
     """The rows as a frame. Whole scores beside others are floats, and other mixtures are text."""
     columns = {key: [row[key] for row in rows] for key in rows[0]}
     for key in {"score", "rank"} & set(columns):
-        if set(map(type, columns[key])) == {int, float}:
-            columns[key] = list(map(float, columns[key]))
+        if set(map(type, columns[key])) - {type(None)} == {int, float}:
+            columns[key] = [cell if cell is None else float(cell) for cell in columns[key]]
     if list in map(type, genres := columns.get("genres", ())):
         columns["genres"] = [cell if type(cell) is list else [str(cell or "")] for cell in genres]
     return pl.DataFrame([to_series(cells, key) for key, cells in columns.items()])
+
+
+def fitted_to(name, seed):
+    """A re-ranker for one of the `TARGETS`, fitted to plain lists."""
+    keywords, roles = TARGETS[name]
+    lists = [as_table(odd_list(seed, turn, is_plain=True)) for turn in range(12)]
+    table = pl.concat(rows.with_columns(query=query) for query, rows in enumerate(lists))
+    if "rank" in table.columns and (seed % 2 or roles.get("lower_is_better")):
+        table = table.drop("score" if seed % 2 else "rank")
+    return Reranker(k=3, **keywords).fit(table, **roles)
+
+
+def live_for(name, **options):
+    """A live re-ranker for one of the `TARGETS`. It can have a `where` only from a fit."""
+    keywords, roles = TARGETS[name]
+    if "where" in roles:
+        return fitted_to(name, 0).live(5, **options)
+    return Reranker(k=3, **keywords).live(5, **roles, **options)
 
 
 def outcome(call, *arguments, **keywords):

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
-from live.odd_lists import ITEMS, TARGETS, USERS, as_table, figures, odd_list, outcome
+from live.odd_lists import ITEMS, TARGETS, USERS, as_table, figures, live_for, odd_list, outcome
 
 from evenrank import Reranker
 from evenrank.errors import DataWarning, TargetMissedWarning
@@ -37,12 +37,12 @@ def with_unread_columns(frame, rng):
 
 def differential(name, seed, turns, readings):
     """Returns the share of the lists that skipped the reader."""
-    (keywords, roles), rng = TARGETS[name], np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     sides = {"users": USERS[1:], "items": ITEMS[1:]} if seed % 3 else {}
     order = [{}, {}, {"score": "score"}, {"rank": "rank"}][seed % 4]
     order = order if "rank" in odd_list(seed, 0)[0] else {}
     left_out = [*USERS.columns[1:], *ITEMS.columns[1:]] if seed % 3 == 1 else []
-    planned, read = (Reranker(k=3, **keywords).live(5, **roles, **order, **sides) for _ in "ab")
+    planned, read = (live_for(name, **order, **sides) for _ in "ab")
     for turn in range(turns):
         frame = as_table(odd_list(seed, turn, is_plain=turn < 2)).drop(left_out)
         frame = with_unread_columns(frame, rng) if turn > turns / 2 else frame
@@ -73,8 +73,7 @@ def test_results_notes_warnings_and_refusals_do_not_depend_on_the_path(name, rea
 def test_ordinary_lists_skip_the_reader_and_the_copy_of_the_state(
     name, kind, readings, monkeypatch
 ):
-    keywords, roles = TARGETS[name]
-    live = Reranker(k=3, **keywords).live(5, users=USERS, items=ITEMS, **roles)
+    live = live_for(name, users=USERS, items=ITEMS)
     frames = [
         pl.DataFrame({"user": turn % 6, "item": range(30), "score": np.arange(30) // 2.0})
         for turn in range(9)

@@ -5,10 +5,21 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from live.odd_lists import ITEMS, TARGETS, USERS, as_table, figures, odd_list, outcome
+from live.odd_lists import (
+    ITEMS,
+    TARGETS,
+    USERS,
+    as_table,
+    figures,
+    fitted_to,
+    live_for,
+    odd_list,
+    outcome,
+)
 from server.clients import client_of, live_service, order_of, service_of
 
 from evenrank import Reranker, load
+from evenrank.models.live import one_list
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -35,15 +46,6 @@ def assert_alike(model, client, lists):
     return answered
 
 
-def fitted_to(name, seed):
-    keywords, roles = TARGETS[name]
-    lists = [as_table(odd_list(seed, turn, is_plain=True)) for turn in range(12)]
-    table = pl.concat(rows.with_columns(query=query) for query, rows in enumerate(lists))
-    if "rank" in table.columns and (seed % 2 or roles.get("lower_is_better")):
-        table = table.drop("score" if seed % 2 else "rank")
-    return Reranker(k=3, **keywords).fit(table, **roles)
-
-
 def odd_lists(seed, count):
     """With no key that a request would leave unread, as a table would read its `user`."""
     lists = (odd_list(seed, turn) for turn in range(count))
@@ -51,7 +53,7 @@ def odd_lists(seed, count):
 
 
 # The lists of 6 have no item ids, and those of 3, 6 and 8 have ranks.
-SEEDS = dict(zip(TARGETS, [3, 6, 2, 0, 8, 4], strict=True))
+SEEDS = dict(zip(TARGETS, [3, 6, 2, 0, 8, 4, 1, 5, 11], strict=True))
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -65,15 +67,41 @@ def test_with_fitted_offsets(name, seed=None, count=20):
 @pytest.mark.parametrize("name", TARGETS)
 def test_live(name, is_fitted, tmp_path, seed=None, count=20):
     seed = SEEDS[name] if seed is None else seed
-    keywords, roles = TARGETS[name]
-    model = fitted_to(name, seed) if is_fitted else Reranker(k=3, **keywords).live(5, **roles)
+    model = fitted_to(name, seed) if is_fitted else live_for(name)
     live = model.live(5) if is_fitted else model
     with live_service(model, tmp_path, settle=5, no_state=True) as (service, client):
         assert assert_alike(live, client, odd_lists(seed, count)) > count / 3
         assert figures(service._live.ledger.state) == figures(live)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+def with_ranks(rows, ranks):
+    best_first = sorted(rows, key=lambda row: -row["score"])
+    return [row | {"rank": rank} for row, rank in zip(best_first, ranks, strict=True)]
+
+
+COMMON = {
+    "tied ranks": lambda rows: with_ranks(rows, [1, 1, 3, 4, 4, 6, 7, 8, 9]),
+    "null ranks": lambda rows: with_ranks(rows, [1, 2, 3, 4, 5, 6, None, None, None]),
+    "a ranked repeat": lambda rows: with_ranks([*rows, rows[0] | {"score": -9.0}], range(1, 11)),
+    "masks": lambda rows: [*rows[:6], *(row | {"score": -np.inf} for row in rows[6:])],
+    "blank groups": lambda rows: [*rows[:7], rows[7] | {"team": None}, rows[8] | {"team": ""}],
+    "flags": lambda rows: [row | {"team": row["team"] == "a"} for row in rows],
+    "decomposed ids": lambda rows: [row | {"item": f"e\u0301{row['item']}"} for row in rows],
+}
+
+
+@pytest.mark.parametrize("kind", COMMON)
+def test_common_lists_skip_the_table_reader(kind, tmp_path, monkeypatch):
+    lists = [COMMON[kind](odd_list(0, turn, is_plain=True)) for turn in range(8)]
+    live = live_for("impact")
+    with live_service(live, tmp_path, settle=5, no_state=True) as (service, client):
+        assert_alike(live, client, lists[:2])  # These bring the groups.
+        monkeypatch.setattr(one_list, "read_stream", None)
+        assert assert_alike(live, client, lists[2:]) == 6
+        assert figures(service._live.ledger.state) == figures(live)
+
+
+@pytest.mark.parametrize("name", [name for name in TARGETS if name != "where"])
 def test_live_with_side_tables_that_fill_in_blanks(name, tmp_path):
     keywords, roles = TARGETS[name]
     target, rng = Reranker(k=3, **keywords).live(**roles).target_, np.random.default_rng(0)

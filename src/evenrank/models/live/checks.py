@@ -7,7 +7,6 @@ batch. Under a window, the counts are the decayed totals.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import compress
 from math import isclose
 from typing import NamedTuple
 
@@ -49,7 +48,6 @@ from evenrank.reasons import Reason
 _FEWEST_LISTS_FOR_A_LENGTH = 200
 # So small a part of the slots cannot move a ratio by much.
 _HARMLESS = 0.02
-# The same few names are sorted after every call.
 _sort_key = lru_cache(maxsize=MAX_CATEGORIES + 3 * MAX_GROUPS)(name_key)
 
 
@@ -332,8 +330,15 @@ def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
 
 def _sorted_by_name(names: Sequence[str], is_kept: np.ndarray) -> np.ndarray:
     """The codes that are kept, sorted by name, so that the order of arrival does not show."""
-    codes = compress(range(len(names)), is_kept)
-    return np.array(sorted(codes, key=lambda code: _sort_key(names[code])), np.int64)
+    codes = _order_of(tuple(names))
+    return codes[is_kept[codes]]
+
+
+@lru_cache(maxsize=16)
+def _order_of(names: tuple[str, ...]) -> np.ndarray:
+    """The codes of all the names, sorted by name. The same names are sorted after every call."""
+    keys = list(map(_sort_key, names))
+    return np.array(sorted(range(len(names)), key=keys.__getitem__), np.int64)
 
 
 def _without_traces(table: np.ndarray, axis: int | None = None) -> np.ndarray:

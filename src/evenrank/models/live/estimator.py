@@ -19,7 +19,7 @@ from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.target import Target
 from evenrank.models.live.base import LiveModel
 from evenrank.models.live.frame_plan import FramePlan, schema_of
-from evenrank.models.live.one_list import NotPlain
+from evenrank.models.live.list_order import NotPlain
 from evenrank.models.live.reader import StreamReader
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState

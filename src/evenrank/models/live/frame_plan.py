@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenrank.data.candidate_table import CandidateTable, with_ranks
+from evenrank.data.candidate_table import CandidateTable, TableReader, with_ranks
 from evenrank.data.categories import category_text, is_spaced
 from evenrank.data.columns import find_column, lookup_column, usual_columns
 from evenrank.data.decimal_commas import check_points, columns_among
@@ -27,8 +27,9 @@ from evenrank.data.roles import Roles
 from evenrank.data.showings import signs_of_visits
 from evenrank.errors import InputError
 from evenrank.kernels.live.offsets import StreamRows
+from evenrank.models.live.list_order import NotPlain
 from evenrank.models.live.list_times import time_column
-from evenrank.models.live.one_list import NotPlain, PlainList, id_texts, plain_cells
+from evenrank.models.live.one_list import PlainList, id_spellings, plain_cells
 from evenrank.models.live.side_tables import NoCell, SideTable
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import contradicts_listed
@@ -80,7 +81,9 @@ class FramePlan:
     def of(cls, state: LiveState, source: Frame, table: CandidateTable) -> "FramePlan | None":
         """From a frame and the `table` that it was read as. None if its like need the reader."""
         roles, found, frame = state.settings.roles, table.roles, table.reader.main
-        if table.source is not source or frame.columns != list(source.columns) or roles.derive:
+        if table.source is not source or frame.columns != list(source.columns):
+            return None
+        if roles.derive and not _derives_only_on_sides(frame, table.reader):
             return None
         has_records = any(kind in (pl.Struct, pl.Object) for kind in frame.dtypes)
         if has_records or found.impression or has_rivals(frame, roles):
@@ -123,23 +126,27 @@ class FramePlan:
 
         The caller holds the state's lock.
         """
-        for name in self.constant:
-            cells = _cells(frame[name])
+        keys = self.keys
+        # Each is read once, as pandas takes longer to give a column than the kernel to answer.
+        id_columns = {*self.constant, *(each.main_key for each in self.look_ups), keys.item}
+        ids = {name: _cells(frame[name]) for name in id_columns if name}
+        for cells in map(ids.__getitem__, self.constant):
             if cells[0] in (None, "") or cells.count(cells[0]) < len(cells):
                 raise NotPlain
-        columns = self._attributes(state, frame)
-        keys = self.keys
+        columns = self._attributes(state, frame, ids)
         for name in filter(None, (keys.score, keys.rank, keys.mask)):
             columns[name] = frame[name].to_numpy()
         if keys.item:
-            columns[keys.item] = _cells(frame[keys.item])
+            columns[keys.item] = ids[keys.item]
         self._check_unread(state, frame, columns)
         plain = PlainList(state, keys, columns, takes_repeats=self.takes_repeats)
         rows = plain.answer(check=partial(_check_capacities, state), gives_notes=True)
         return with_ranks(frame, rows, np.arange(1, len(rows) + 1), self.new_names)
 
-    def _attributes(self, state: LiveState, frame: Frame) -> dict[str, Any]:
-        """By attribute, each row's cell, from the frame or a side table."""
+    def _attributes(
+        self, state: LiveState, frame: Frame, ids: Mapping[str, list[Any]]
+    ) -> dict[str, Any]:
+        """By attribute, each row's cell, from the frame or by its `ids` from a side table."""
         roles, catalogue = state.settings.roles, state.catalogue
         columns: dict[str, Any] = {}
         for name, column in self.own.items():
@@ -148,8 +155,10 @@ class FramePlan:
             else:
                 columns[name] = _cells(frame[column], are_categories=name == roles.category)
         for names, table, key, main in self.look_ups:
-            for name, found in table.look_up(key, names, id_texts(_cells(frame[main]))).items():
-                columns[name] = _joined(columns.get(name), found)
+            copies = len(frame) if main in self.constant else 1
+            _, id_keys = id_spellings(ids[main][:1] if copies > 1 else ids[main])
+            for name, found in table.look_up(key, names, id_keys).items():
+                columns[name] = _joined(columns.get(name), found * copies)
         lacks_owners = roles.provider and roles.provider not in columns
         lacks_limits = roles.capacity and roles.capacity not in columns
         if (lacks_owners and not catalogue.knows_owners) or (
@@ -175,6 +184,14 @@ class FramePlan:
             order = -order if found.rank or found.lower_is_better else order
             if is_reordered(to_series(frame["rank"]), order, np.zeros(len(order), np.int32)):
                 raise NotPlain
+
+
+def _derives_only_on_sides(frame: pl.DataFrame, reader: TableReader) -> bool:
+    """Whether the side tables were given every derived column, and the frame has no part in any."""
+    roles, names = reader.roles, {name for name, _ in reader.roles.derive}
+    if reader.rewriter is None or not names <= reader.rewriter.made_on_sides & {*roles.attributes}:
+        return False
+    return not any(lookup_column(frame, name) for name in roles.sources_of(list(names)))
 
 
 def _look_ups(

@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from evenrank.data.categories import SEPARATOR
@@ -19,15 +18,12 @@ from evenrank.data.frames import to_series
 from evenrank.data.groups import could_be_probability
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.names import name_key
-from evenrank.data.parsing.large_numbers import centered_by_list, has_large
 from evenrank.data.repeats import note_repeats
-from evenrank.data.requests import Columns, ListKeys, plain_numbers
-from evenrank.data.rivals import score_steps
+from evenrank.data.requests import Columns, ListKeys
 from evenrank.data.roles import ORDER, Roles
-from evenrank.data.scores import mask_score, turned
-from evenrank.data.showings import are_few_repeats
 from evenrank.errors import InputError
 from evenrank.kernels.live.offsets import StreamRows
+from evenrank.models.live.list_order import ListOrder, NotPlain, has_ties
 from evenrank.models.live.names import id_key
 from evenrank.models.live.reader import StreamReader
 from evenrank.models.live.state import NO_NUMBERS, LiveState
@@ -38,11 +34,8 @@ from evenrank.models.reranker.effective_score import text_hashes
 # The axes on which a table's reader settles how a new name is spelt, and what to say of it.
 _SPELT = "group", "user_group", "segment", "category"
 _TEXT, _WHOLE = {str, type(None)}, {int, type(None)}
+_SCALAR, _FEW_NAMES = {*_TEXT, int, float, bool}, 16
 _key = lru_cache(maxsize=4096)(name_key)
-
-
-class NotPlain(Exception):
-    """The list needs the table reader. Nothing has been counted or said."""
 
 
 def answer_request(
@@ -76,20 +69,39 @@ def plain_cells(cells: Sequence[Any] | np.ndarray, column: object = None) -> lis
     """
     if (types := set(map(type, cells))) <= _TEXT or types <= _WHOLE:
         return list(cells)
+    if column is None and types <= _SCALAR:
+        typed = list(zip(map(type, cells), cells, strict=True))  # 1, 1.0 and True are equal keys.
+        if len(distinct := tuple(dict.fromkeys(typed))) <= _FEW_NAMES:
+            return list(map(_few_spelt(distinct).__getitem__, typed))
+    return _spelt(cells if column is None else column)
+
+
+def _spelt(column: object) -> list[str]:
     try:
-        return list(as_list_of_text(to_series(cells if column is None else column)))
+        return as_list_of_text(to_series(column))
     except InputError as error:
         raise NotPlain from error
 
 
-def id_texts(ids: Sequence[Any]) -> list[str]:
-    """The text of each of some `plain_cells`, if all are there and each is its own `id_key`."""
-    if not all(ids) and (None in ids or "" in ids):
+@lru_cache(maxsize=256)
+def _few_spelt(typed: tuple[tuple[type, object], ...]) -> dict[tuple[type, object], str]:
+    """The spelling of each of a column's distinct cells, which are paired with their types."""
+    return dict(zip(typed, _spelt([cell for _, cell in typed]), strict=True))
+
+
+def id_spellings(ids: Sequence[Any] | np.ndarray) -> tuple[list[str], list[str]]:
+    """The text and the `id_key` of each id, if none is missing. They are one list if equal."""
+    try:
+        texts, joined = list(ids), "\n".join(ids)
+    except TypeError:
+        if None in (cells := plain_cells(ids)):
+            raise NotPlain from None
+        texts = cells if type(cells[0]) is str else list(map(repr, cells))
+        joined = "\n".join(texts)
+    keys = texts if joined.isascii() else list(map(id_key, texts))
+    if not all(keys):
         raise NotPlain
-    texts = list(ids) if type(ids[0]) is str else list(map(repr, ids))
-    if not "".join(texts).isascii() and list(map(id_key, texts)) != texts:
-        raise NotPlain
-    return texts
+    return texts, texts if keys is texts or keys == texts else keys
 
 
 class PlainList:
@@ -111,20 +123,20 @@ class PlainList:
             for name in _attributes(roles)
             if name in columns
         }
-        self._ranks: np.ndarray | None = None
-        self._is_contradicted = False
-        self._scores = self._effective_scores(keys, columns)
-        self._items = (
-            id_texts(plain_cells(columns[keys.item]))
-            if keys.item and keys.item in columns
-            else None
-        )
+        self._order = order = ListOrder.of(keys, columns, roles.lower_is_better)
+        self._n_rows = len(order.ranking)
+        self._items: list[str] | None = None
         self._kept: np.ndarray | None = None
-        self._n_rows = len(self._scores)
-        if self._items is not None and len(set(self._items)) < self._n_rows:
-            if not takes_repeats or self._ranks is not None:
-                raise NotPlain
-            self._merge_repeats(self._items)
+        self._item_keys: list[str] | None = None
+        if keys.item and keys.item in columns:
+            self._items, self._item_keys = id_spellings(columns[keys.item])
+            if len(set(self._item_keys)) < self._n_rows:
+                if not takes_repeats or self._item_keys is not self._items:
+                    raise NotPlain
+                self._merge_repeats(self._items)
+        by_rank = state.settings.by_rank
+        self._is_contradicted = by_rank is None and self._order.is_contradicted
+        self._scores = self._order.effective_scores(bool(by_rank) or self._is_contradicted)
 
     def answer(
         self,
@@ -173,60 +185,36 @@ class PlainList:
             if seen:
                 raise
             raise NotPlain from error
-        state.catalogue.has_ranks |= self._ranks is not None
+        state.catalogue.has_ranks |= self._order.ranks is not None
         if state.params.has_capacity:
             state.catalogue.note_shown(seen[0].items[chosen])
         return chosen if self._kept is None else self._kept[chosen]
 
-    def _effective_scores(self, keys: ListKeys, columns: Columns) -> np.ndarray:
-        """float64[rows], higher for better, with −inf for a masked row."""
-        settings, scores, masked = self._state.settings, None, None
-        lower_is_better = settings.roles.lower_is_better
-        if keys.score and keys.score in columns:
-            scores = turned(_exact(columns[keys.score]), lower_is_better)
-        if not keys.rank or keys.rank not in columns:
-            assert scores is not None
-            return scores
-        self._ranks = ranks = _exact(columns[keys.rank])
-        if not np.isfinite(ranks).all() or _has_ties(ranks):
-            raise NotPlain
-        if scores is not None:
-            if not scores.max() < np.inf:
-                raise NotPlain
-            masked = scores == -np.inf
-            in_order = scores[np.argsort(np.where(masked, np.inf, ranks))]
-            rises = bool((in_order[1:] > in_order[:-1]).any())
-            if rises and score_steps(ranks, scores, np.zeros(len(ranks), np.int32)).are_opposite:
-                raise NotPlain
-            self._is_contradicted = rises and settings.by_rank is None
-            if not (settings.by_rank or self._is_contradicted):
-                return scores
-        elif keys.mask and keys.mask in columns:
-            masked = _exact(columns[keys.mask]) == mask_score(lower_is_better)
-        return -ranks if masked is None else np.where(masked, -np.inf, -ranks)
-
     def _merge_repeats(self, items: list[str]) -> None:
         """Keep each item's best row, if its others say nothing else."""
-        scores = self._scores
-        best = {items[row]: row for row in np.argsort(-scores, kind="stable")[::-1].tolist()}
-        n_unmasked = int(np.count_nonzero(scores > -np.inf))
-        if not (scores.max() < np.inf and are_few_repeats(len(items) - len(best), n_unmasked)):
+        best = {items[row]: row for row in self._order.best_first()[::-1].tolist()}
+        if not self._order.allows_repeats(len(items) - len(best)):
             raise NotPlain
         kept, twins = sorted(best.values()), list(map(best.__getitem__, items))
         for name, cells in self._cells.items():
             if list(map(cells.__getitem__, twins)) != cells:
                 raise NotPlain
             self._cells[name] = list(map(cells.__getitem__, kept))
-        self._kept, self._items = np.array(kept), list(map(items.__getitem__, kept))
-        self._scores = scores[self._kept]
+        self._items = self._item_keys = list(map(items.__getitem__, kept))
+        self._kept = np.array(kept)
+        self._order = self._order.take(self._kept)
 
     def _draws(self) -> np.ndarray:
         """As the table's, or none if they would change nothing or the kernel's own will do."""
-        if self._ranks is not None:  # They are distinct.
-            return -self._ranks
-        if self._items is None or not _has_ties(self._scores):
+        ranks, scores = self._order.ranks, self._order.scores
+        if ranks is not None and self._order.has_distinct_ranks:
+            return -ranks
+        if (ranks is None and self._item_keys is None) or not has_ties(self._scores):
             return NO_NUMBERS
-        return tie_draws(self._state, text_hashes(pa.array(self._items, pa.large_string())))
+        keys = np.arange(len(self._scores))
+        if self._item_keys is not None:
+            keys = text_hashes(pa.array(self._item_keys, pa.large_string()))
+        return tie_draws(self._state, keys, ranks=None if scores is None else ranks)
 
     def _crossed(self, names: Sequence[str]) -> list[Any] | None:
         """Each row's cell, or a tuple of them if columns are crossed. None if there are none."""
@@ -278,19 +266,3 @@ def _spellings(cells: Sequence[Any]) -> list[str]:
     if len(set(map(_key, texts))) < len(texts):
         raise NotPlain
     return texts
-
-
-def _exact(cells: Sequence[Any] | np.ndarray) -> np.ndarray:
-    """float64[rows], with the gaps of these numbers, even between large whole ones."""
-    if (numbers := plain_numbers(cells)) is None:
-        raise NotPlain
-    floats = numbers.astype(np.float64, copy=False)
-    if numbers.dtype.kind == "f" or not has_large(floats):
-        return floats
-    centered = centered_by_list(pl.Series(numbers), floats, np.zeros(len(floats), np.int32))
-    assert centered is not None
-    return centered
-
-
-def _has_ties(values: np.ndarray) -> bool:
-    return len(set(values.tolist())) < len(values)

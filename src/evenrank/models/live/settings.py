@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from evenrank.data.direction import check_score_name
 from evenrank.data.names import text_key
@@ -179,6 +180,10 @@ class LiveSettings:
 
     def controller_params(self) -> ControllerParams:
         """The parameters of the kernel's control law. A bound of 0 stands for none."""
+        return self._controller_params
+
+    @cached_property
+    def _controller_params(self) -> ControllerParams:
         target, window = self.target, self.window
         impact, exposure = target.find(ImpactRatio), target.find(ExposureRatio)
         equity, shares = target.find(Equity), target.find(GroupShares)

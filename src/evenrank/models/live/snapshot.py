@@ -61,8 +61,9 @@ class Snapshot:
         return math.exp((self.lists - 1 - self.era * params.era_length) * params.fading)
 
     def recent(self, table: str) -> np.ndarray:
-        """A table, scaled so that the latest list has the weight 1."""
-        return self.tables[table] / (self.latest_weight if table in FADING else 1)
+        """A table, scaled so that the latest list has the weight 1. It may not be a copy."""
+        has_faded = self.settings.window is not None and table in FADING
+        return self.tables[table] / self.latest_weight if has_faded else self.tables[table]
 
     def with_spellings_merged(self, axis: str) -> "Snapshot":
         """With the totals of names such as `woman` and `woman.` added up, under the first."""

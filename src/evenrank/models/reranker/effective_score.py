@@ -49,7 +49,7 @@ def scored(lists: Candidates, table: CandidateTable, by_rank: bool) -> Candidate
     """The `lists` with effective scores, which are minus the ranks if `by_rank`."""
     ranks, scores = lists.ranks, lists.scores
     if by_rank and ranks is not None:
-        scores = _unranked_last(-ranks)
+        scores = unranked_last(-ranks)
         if lists.masked is not None:
             scores[lists.masked] = -np.inf
     elif by_rank or scores is None:
@@ -77,7 +77,7 @@ def with_effective_scores(
     return replace(lists, tie_keys=keys)
 
 
-def _unranked_last(scores: np.ndarray) -> np.ndarray:
+def unranked_last(scores: np.ndarray) -> np.ndarray:
     """The scores, with each one that is not finite replaced by a number below all the others."""
     is_ranked = np.isfinite(scores)
     last = scores[is_ranked].min() if is_ranked.any() else 0
@@ -98,7 +98,7 @@ def _fine_scores(table: CandidateTable, by_rank: bool) -> np.ndarray | None:
         return None
     scores = np.full(len(values), -np.inf)
     scores[rows] = turned(centered, by_rank or lower_is_better)
-    return _unranked_last(scores)
+    return unranked_last(scores)
 
 
 def _places(lists: Candidates) -> np.ndarray:

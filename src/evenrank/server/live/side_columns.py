@@ -163,9 +163,8 @@ def _check_sent_parts(columns: Cells, crossed: Sequence[str], unstated: Sequence
     A crossed name with a missing part is no name, so a later check of whole names would refuse
     these rows only for a user who is listed.
     """
-    if not any(name in unstated for name in crossed):
-        return
-    for name in crossed:
+    sent = [name for name in crossed if name not in unstated]
+    for name in sent if len(sent) < len(crossed) else ():
         texts = ("" if cell is None else one_as_text(cell) for cell in columns[name])
         if len(set(map(name_key, set(texts)))) > 1:
             raise public_error(f"a list has one {name!r}, but its candidates state several")
