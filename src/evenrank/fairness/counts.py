@@ -44,6 +44,8 @@ class Counts:
         has_catalogue: Whether the providers are those of a catalogue, and not only those met.
         doubt: Why the counting itself may be incomplete, which keeps every check from passing.
         left_out: How many more names there are, none of which is the worst or breaks a limit.
+        departed: [segment, 3], of the providers that a live catalogue has forgotten: their slots,
+            their fair slots, and how many were short. None if there are none.
         lists: The number of lists, for a constraint that each list has to meet.
         lists_outside: How many of them do not.
     """
@@ -66,6 +68,7 @@ class Counts:
     has_catalogue: bool = True
     doubt: Reason | None = None
     left_out: int = 0
+    departed: np.ndarray | None = None
     lists: int = 0
     lists_outside: int = 0
 

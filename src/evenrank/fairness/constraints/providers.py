@@ -113,8 +113,13 @@ class ProviderFloor(TalliedConstraint):
         has_left = counts.set_aside_at(segment, category)
         # Not by `at_least`, as slots that fade under a window are no whole numbers.
         is_short = slots < self.floor * shares * total * (1 - 1e-13)
-        blank = replace(blank, left_short=int(np.count_nonzero(is_short & has_left)))
-        if not blank.doubt and unowned_fall_short(slots, shares, total, self.floor):
+        left_short, of_all = int(np.count_nonzero(is_short & has_left)), (slots, shares)
+        if counts.departed is not None:
+            got, fair, were_short = counts.departed[segment]
+            of_all = np.append(slots, got), np.append(shares, fair / total)
+            left_short += int(were_short)
+        blank = replace(blank, left_short=left_short)
+        if not blank.doubt and unowned_fall_short(*of_all, total, self.floor):
             blank = replace(blank, doubt=reasons.UNOWNED_FALL_SHORT)
         shares = np.where(has_left, 0, shares)
         if not shares.any():

@@ -44,6 +44,14 @@ class Showings(NamedTuple):
     limits: np.ndarray
     counts: np.ndarray
 
+    def renumbered(self, codes: np.ndarray) -> "Showings":
+        """With the items' new `codes`, and without those that have -1."""
+        items = codes[self.items]
+        kept = items >= 0
+        return Showings(
+            items[kept], self.stocks[kept], self.period, self.limits[kept], self.counts[kept]
+        )
+
 
 class RunningCapacities:
     """The capacities and their use, by item code.
@@ -180,6 +188,12 @@ class RunningCapacities:
         self._state(items, left)
         self._open_stocks(items, self.statements["stamp"][items])
         self.stocks["replaced"][items] = self.ledger[items, STALE] = replaced
+
+    def reset(self, items: np.ndarray) -> None:
+        """Forget these items' capacities, stocks and showings."""
+        self.listed[items] = self.limits[items] = self.usual
+        self.statements[items], self.stocks[items] = 0, _FIRST_STOCK
+        self.ledger[items] = _blank_ledger(1)
 
     def take_shared(self, statements: Iterable[tuple[int, tuple[int, float, float]]]) -> None:
         """Record items' statements that some replica received, unless later ones are known."""

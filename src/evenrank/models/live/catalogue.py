@@ -14,6 +14,7 @@ import numpy as np
 from evenrank.data.groups import translate
 from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
+from evenrank.models.live.ages import Ages
 from evenrank.models.live.blank_items import BlankItems
 from evenrank.models.live.capacities import FEWEST_ITEMS, RunningCapacities
 from evenrank.models.live.dues import Dues
@@ -39,6 +40,7 @@ class RunningCatalogue:
         offer: The items that are not on offer.
         dues: The rates of the providers' dues.
         updates: What updates have said of items.
+        ages: When each item and provider was last a candidate.
         has_listed_owners: Whether a table or a model gave the providers.
         has_listed_limits: Whether a table or a model gave capacities.
         is_listed: Whether the catalogue also has the providers that are in no list.
@@ -63,7 +65,7 @@ class RunningCatalogue:
             False
         )
         self.in_table, self.has_shown_unlisted = np.zeros(0, bool), False
-        self.blank_items = BlankItems()
+        self.blank_items, self.ages = BlankItems(), Ages()
         self.offer, self.dues, self.updates = Offer(), Dues(), UpdateLog()
         self.has_ranks, self.cut_length = False, 0
         self.several: set[tuple[int, int]] = set()
@@ -91,6 +93,7 @@ class RunningCatalogue:
         self.unnamed = grown(self.unnamed, providers, 0)
         self.offer.make_room(items, providers)
         self.dues.make_room(providers)
+        self.ages.make_room(items, providers)
 
     def refresh_offer(self, items: np.ndarray) -> None:
         """Call this for items whose stock may have run out or come back. They may repeat."""
@@ -103,6 +106,7 @@ class RunningCatalogue:
         out.
         """
         self.provider_sizes[providers] = self.unnamed[providers] = sizes
+        self.ages.fitted_sizes[:], self.ages.fitted_sizes[providers] = 0, sizes
         self.size, self.n_providers, self.has_listed_owners = size, len(providers), True
         self.offer.is_stale = True
 
@@ -212,6 +216,17 @@ class RunningCatalogue:
         offer.touch(former.tolist())
         self.add_all(items, providers)
         self.refresh_offer(moved)
+
+    def drop_owners(self, items: np.ndarray) -> None:
+        """Take distinct items out of the catalogue, and leave their stock as it is."""
+        self.offer.flip(self, items[self.offer.is_off[items]])
+        owned, former = self.pairs_of(items)
+        np.subtract.at(self.provider_sizes, former[former >= 0], 1)
+        self.size -= len(owned)
+        if self.several:
+            self.several.difference_update(zip(owned.tolist(), former.tolist(), strict=True))
+        self.owners[items] = self.listed_owners[items] = UNSEEN
+        self.offer.touch(_distinct(former).tolist())
 
     def take_table(self, items: np.ndarray, providers: np.ndarray) -> None:
         """Take the rows of a table of items, as parallel arrays of codes.

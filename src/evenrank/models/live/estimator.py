@@ -18,6 +18,7 @@ from evenrank.data.roles import ORDER
 from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.target import Target
 from evenrank.models.live.base import LiveModel
+from evenrank.models.live.compaction import compact_if_due
 from evenrank.models.live.frame_plan import FramePlan, schema_of
 from evenrank.models.live.list_order import NotPlain
 from evenrank.models.live.reader import StreamReader
@@ -111,6 +112,7 @@ class LiveReranker(LiveModel):
         source = with_sheet(source, sheet, is_main=True)
         is_small = is_frame(source) and 0 < len(source) <= LONGEST_REQUEST
         with state.lock:
+            compact_if_due(state)
             if is_frame(source) and is_small and users is None and items is None:
                 with suppress(NotPlain), self._undone_on_warning():
                     chosen = self._planned(source)

@@ -16,8 +16,11 @@ from evenrank.models.live.state import LiveState
 
 Parts = Sequence[Any]
 Codes = tuple[int, ...]
-# A fact's subject, and a sort key that is highest for the fact about it that holds.
+# A fact's subject, and a sort key that is highest for the fact about it that holds. A subject has
+# the keys of items and providers, as their codes can change.
 Rank = tuple[Hashable, tuple[Any, ...]]
+# By kind and subject, the sort key and the store's key of the fact that holds.
+Latest = dict[tuple[str, Hashable], tuple[tuple[Any, ...], str]]
 
 
 class Facts(ABC):
@@ -125,6 +128,9 @@ class Owners(Facts):
         providers = self.state.providers.codes([provider for _, provider in facts])
         return list(zip(items.tolist(), providers.tolist(), strict=True))
 
+    def rank(self, codes: Codes, parts: Parts) -> Rank | None:
+        return tuple(parts), ()  # It has no rival, but has to be found when a name is forgotten.
+
     def apply(self, codes: Codes, parts: Parts) -> None:
         catalogue, (item, provider) = self.state.catalogue, codes
         if (parts[0], self.state.settings.roles.provider) in catalogue.updates:
@@ -162,7 +168,7 @@ class Limits(AboutItems):
         self.state.catalogue.refresh_offer(np.array([item for item, _ in statements], np.int64))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
-        return codes, precedence(*parts[1:])
+        return parts[0], precedence(*parts[1:])
 
 
 def is_stamp(part: object) -> bool:

@@ -1,5 +1,6 @@
 """The place where a server's store has a say in what is shown, so that a capacity holds."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,6 +23,12 @@ class Gate(Protocol):
 
     def refund(self, items: np.ndarray) -> None:
         """A showing of each of these items' current stock has turned out to be counted twice."""
+
+    def is_leased(self, items: np.ndarray) -> np.ndarray:
+        """bool[items], for those of whose current stock some replica has taken a part."""
+
+    def forget(self, keys: Sequence[str]) -> None:
+        """The items with these keys have been forgotten."""
 
     def barred(self, items: np.ndarray) -> np.ndarray:
         """bool[items], for those that this process cannot show now, whatever stock they have."""

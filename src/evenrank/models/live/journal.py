@@ -53,13 +53,15 @@ class Journal:
     Attributes:
         items, providers: Those that may have something unsent.
         shown: The codes that the latest sync took from `items`.
+        offering: Likewise from `providers`.
+        numbering: How often the codes have been compacted.
         spent: The items of which the list that is watched has spent a lease.
     """
 
     def __init__(self) -> None:
         self.items, self.providers = Marks(), Marks()
-        self.shown = self.spent = _NO_CODES
-        self._is_watching = False
+        self.shown = self.offering = self.spent = _NO_CODES
+        self.numbering, self._is_watching = 0, False
         self._before: Footprint | None = None
         self._room: Extent | None = None
 
@@ -79,6 +81,14 @@ class Journal:
             cells = self._cells_in_reach(totals, providers[providers >= 0])
             amounts = totals.cells[UNSENT].take(cells)
             self._before = Footprint(cells, amounts, totals.layout, int(totals.era[0]))
+
+    def renumber(self, items: np.ndarray, providers: np.ndarray) -> None:
+        """Take the new code of each old one, which is -1 if it has none."""
+        for marks, codes in (self.items, items), (self.providers, providers):
+            marked = codes[marks.take(len(codes) - 1)]
+            marks.add(marked[marked >= 0], len(codes))
+        self.shown = self.offering = _NO_CODES
+        self.numbering += 1
 
     def watch(self) -> None:
         """Begin to take the `footprint` of the next list."""

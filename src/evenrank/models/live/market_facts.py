@@ -49,7 +49,7 @@ class Updates(Facts):
         return self.state.items.code(parts[0]), *map(self.state.providers.code, providers)
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
-        return (codes[0], parts[1]), _statement(parts).precedence
+        return (parts[0], parts[1]), _statement(parts).precedence
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         statement = _statement(parts)
@@ -110,7 +110,7 @@ class SettledDues(Facts):
         return list(zip(self.state.providers.codes([parts[0] for parts in facts]).tolist()))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
-        return codes, (parts[1], parts[2])
+        return parts[0], (parts[1], parts[2])
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         if codes[0] >= 0:

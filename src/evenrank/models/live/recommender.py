@@ -79,6 +79,7 @@ class PoolChooser:
         self._unlisted = unlisted if unlisted is not None and unlisted.any() else None
         # Every item's attributes in the state's codes, so that a request looks up no name.
         self._groups = self._categories = self._items = None
+        state.keeps_ids = True
         self._group_codes = np.zeros(0, np.int32)
         self._steers_groups = bounds_item_groups(state.settings.target)
         self._head_starts = _ratio_offsets(fitted) if state.settings.counts_eligible else None

@@ -55,7 +55,7 @@ class Restocks(AboutItems):
         self.state.catalogue.refresh_offer(items)
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
-        return codes, tuple(parts[1:])
+        return parts[0], tuple(parts[1:])
 
 
 class Peaks(AboutItems):
@@ -68,7 +68,7 @@ class Peaks(AboutItems):
 
     def __init__(self, state: LiveState) -> None:
         super().__init__(state)
-        self._told: dict[int | None, float] = {}
+        self._told: dict[str | None, float] = {}
 
     def unsent(self) -> Iterable[Parts]:
         assert self.state.journal is not None
@@ -80,8 +80,8 @@ class Peaks(AboutItems):
             return []
         highest, keys, facts = int(peaks.argmax()), self.state.names["item"].keys, []
         for at in np.flatnonzero(peaks > 1).tolist() if peaks[highest] > 1 else [highest]:
-            if self._is_news(item := int(items[at]), used := float(peaks[at])):
-                facts.append((keys[item], used))
+            if self._is_news(item := keys[items[at]], used := float(peaks[at])):
+                facts.append((item, used))
         return facts
 
     def is_sound(self, parts: Parts) -> bool:
@@ -91,12 +91,12 @@ class Peaks(AboutItems):
         if codes[0] >= 0:
             ledger = self.state.catalogue.capacities.ledger
             ledger[codes[0], PEAK] = max(ledger[codes[0], PEAK], parts[1])
-            self._is_news(codes[0], parts[1])
+            self._is_news(parts[0], parts[1])
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
-        return codes if parts[1] > 1 else None, (parts[1],)
+        return parts[0] if parts[1] > 1 else None, (parts[1],)
 
-    def _is_news(self, item: int, used: float) -> bool:
+    def _is_news(self, item: str, used: float) -> bool:
         """Whether this is above what the store has, which it is then taken to have."""
         subject = item if used > 1 else None
         is_news = used > self._told.get(subject, 0)
@@ -209,6 +209,17 @@ class SharedShowings:
                 del self._sources[item][key]
                 if not self._sources[item]:
                     del self._sources[item]
+        return stale
+
+    def renumber(self, codes: list[int]) -> list[str]:
+        """Take the items' new `codes`. Returns the keys of those that have -1, for deletion.
+
+        It is called between syncs, and needs no lock.
+        """
+        stale = [key for key, item in self._items.items() if codes[item] < 0]
+        self._items = {key: codes[item] for key, item in self._items.items() if codes[item] >= 0}
+        self._sources = {codes[item]: sources for item, sources in self._sources.items()}
+        self._sources.pop(-1, None)
         return stale
 
     def _count_plain(self, items: list[int], totals: Mapping[str, float]) -> list[int]:

@@ -8,20 +8,22 @@ import json
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_TALLIES
-from evenrank.models.live.facts import Codes, Facts, Limits, Owners, Parts, Spellings
+from evenrank.models.live.compaction import NewCodes
+from evenrank.models.live.facts import Codes, Facts, Latest, Limits, Owners, Parts, Spellings
 from evenrank.models.live.forgetting import Forgettings
 from evenrank.models.live.journal import BY_PROVIDER, Journal
 from evenrank.models.live.market_facts import SettledDues, Updates
 from evenrank.models.live.roster import Roster
+from evenrank.models.live.shared_ages import DepartedSums, Outdated, Sightings
 from evenrank.models.live.shared_keys import (
     LISTS_KEY,
     Place,
@@ -45,6 +47,8 @@ FACTS: tuple[type[Facts], ...] = (
     Restocks,
     Peaks,
     Updates,
+    Sightings,
+    DepartedSums,
     SettledDues,  # Last, as it settles for what the others have changed.
 )
 _TURNS = {facts.kind: turn for turn, facts in enumerate(FACTS)}
@@ -73,6 +77,7 @@ class _Batch(NamedTuple):
     cells: dict[str, tuple[tuple[np.ndarray, ...], np.ndarray]]  # by table, places and amounts
     facts: list[Parts]
     showings: list[tuple[Parts, float]]
+    outdated: Outdated | None
 
 
 class _NoRoomError(Exception):
@@ -99,13 +104,13 @@ class Replica:
         # A cell has a key for each era, and for each spelling that the store has of its names.
         self._keys: dict[_Cell, dict[str, int]] = {}
         self._oldest_era, self._roster = math.inf, Roster()
-        # By kind and subject, the rank and the key of the fact that holds.
-        self._latest: dict[tuple[str, Hashable], tuple[tuple[Any, ...], str]] = {}
+        self._latest: Latest = {}
         self._superseded: list[str] = []
         with state.lock:
             self._journal = state.journal = Journal()
             self._facts = {facts.kind: facts(state) for facts in FACTS}
         self._showings = SharedShowings(state)
+        self._sightings = cast(Sightings, self._facts[Sightings.kind])
 
     @property
     def replicas(self) -> int:
@@ -122,7 +127,10 @@ class Replica:
         with state.lock:
             if self._batch is not None:
                 return self._batch
+            # With the batch, so that no key is both deleted and added to for a name that is back.
+            outdated = self._sightings.sweep()
             providers = self._journal.providers.take(state.extent.provider)
+            self._journal.offering = providers
             self._journal.shown = self._journal.items.take(state.extent.item)
             for name in TABLES:
                 table = state.totals.table(name)
@@ -138,7 +146,7 @@ class Replica:
                 (kind, None, *on) for kind, each in self._facts.items() for on in each.unsent()
             ]
             era, showings = int(state.totals.era[0]), self._showings.unsent()
-            self._batch = _Batch(era, state.roster, cells, facts, showings)
+            self._batch = _Batch(era, state.roster, cells, facts, showings, outdated)
             return self._batch
 
     def changes(self) -> dict[str, float]:
@@ -148,6 +156,10 @@ class Replica:
         """
         if self._sent is None:
             batch = self.set_aside()
+            if outdated := batch.outdated:
+                self._superseded += outdated.keys(self._latest)
+                if outdated.codes:
+                    self._renumber(outdated.codes)
             sent = dict.fromkeys(map(as_key, batch.facts), 1.0)
             sent |= {as_key(parts): amount for parts, amount in batch.showings}
             for name in sorted(batch.cells, key=BY_PROVIDER.__contains__):
@@ -202,6 +214,22 @@ class Replica:
         for key in superseded:
             self._shared.pop(key, None)
         return superseded + self._faded_keys()
+
+    def _renumber(self, new: NewCodes) -> None:
+        """Bring the indexes of keys to new codes. Keys whose name has none become stale."""
+        self._superseded += self._showings.renumber(new.items.tolist())
+        if new.providers[:-1].min(initial=0) >= 0:
+            return
+        codes, by_cell, self._keys = new.providers.tolist(), self._keys, {}
+        for (table, place), eras in by_cell.items():
+            cell = table, (*place[:2], codes[place[2]]) if table in BY_PROVIDER else place
+            if cell[1][2] < 0:
+                self._superseded += eras
+            else:
+                self._keys[cell] = eras
+        self._cells = {
+            key: (cell, era) for cell, eras in self._keys.items() for key, era in eras.items()
+        }
 
     def _faded_keys(self) -> list[str]:
         """Forget and return the keys from before the previous era, whose weight is negligible."""

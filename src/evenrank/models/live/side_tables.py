@@ -4,7 +4,7 @@ A table is indexed once, when it is first needed. After that, a look-up or a cha
 takes time in proportion to those alone. A capacity is found blank, as the catalogue has it.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from enum import Enum
 
 import numpy as np
@@ -88,6 +88,12 @@ class SideTable:
                     changes[item] = stated[name]
                 elif is_new:
                     changes.setdefault(item, None)
+
+    def forget(self, ids: Collection[str]) -> None:
+        """Drop the cells that have been stated for these ids."""
+        for changes in self.changes.values():
+            for key in changes.keys() & ids:
+                del changes[key]
 
     def _index(self, key: str) -> tuple[IdNames, np.ndarray]:
         """The ids in a column, and each row's code among them. A missing id is refused."""

@@ -19,6 +19,7 @@ from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model, fitted_state
+from evenrank.models.live.ages import MODEL, TABLE
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.roster import GROUP_AXES, Roster
 from evenrank.models.live.settings import LiveSettings
@@ -56,6 +57,7 @@ def new_state(
     else:
         settings = settings.reading_as(source)
     state = LiveState(settings)
+    state.keeps_ids = isinstance(source, Correction)
     take_in(state, model)
     return state
 
@@ -156,7 +158,7 @@ def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:
     before, catalogue = state.catalogue, RunningCatalogue(state.settings.target.capacity)
     catalogue.capacities, catalogue.unshared_pairs = before.capacities, before.unshared_pairs
     catalogue.offer, catalogue.dues, catalogue.updates = before.offer, before.dues, before.updates
-    catalogue.fit_had_limits = before.fit_had_limits
+    catalogue.ages, catalogue.fit_had_limits = before.ages, before.fit_had_limits
     catalogue.has_shown_unlisted = before.has_shown_unlisted
     catalogue.make_room(len(before.owners), len(before.provider_sizes))
     state.catalogue = catalogue
@@ -197,6 +199,10 @@ def _take_in_live(state: LiveState, other: LiveState) -> None:
         state.accept_groups(axis, list(real), is_fit=axis in roster.fitted_axes)
     items, catalogue = codes["item"], state.catalogue
     catalogue.take_owners(other.catalogue, items, codes["provider"])
+    ages = other.catalogue.ages
+    catalogue.ages.list_only(items, MODEL)
+    catalogue.ages.list_only(items[ages.sources[: len(items)] & TABLE > 0], TABLE)
+    catalogue.ages.fitted_sizes[codes["provider"]] = ages.fitted_sizes[: len(codes["provider"])]
     limits = other.catalogue.limits[: len(items)]
     is_limited = np.isfinite(limits)
     catalogue.capacities.take_listed(items[is_limited], limits[is_limited], is_latest=False)

@@ -28,8 +28,10 @@ from evenrank.kernels.live.offsets import CodeTables, StreamRows
 from evenrank.kernels.live.totals import LISTS, UNSENT, next_weight
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
+from evenrank.models.live.ages import MODEL
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.checks import judge_totals
+from evenrank.models.live.expiry import round_of_next, sweep
 from evenrank.models.live.gate import Gate
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.journal import Journal
@@ -80,6 +82,7 @@ class LiveState:
         catalogue: The items' providers and capacities.
         gate: What a server's store puts between the kernel and a capacity, or None.
         journal: Notes where lists add to the totals, if those are shared. Else None.
+        keeps_ids: Whether no item or provider is forgotten, as a recommender holds their codes.
         shared_tallies: The tallies that replicas have brought about, which may pass the limit.
         sides: The side tables, in which lists look up their attributes. They are not saved.
     """
@@ -110,7 +113,7 @@ class LiveState:
             )
         self.gate: Gate | None = None
         self.journal: Journal | None = None
-        self.shared_tallies = 0
+        self.shared_tallies, self.keeps_ids = 0, False
         self.totals = Totals()
         self.catalogue = RunningCatalogue(target.capacity, renews=self.params.renews)
         self.roster = Roster().accepting("group", self.names["group"].keys)
@@ -234,6 +237,7 @@ class LiveState:
                 codes = self.encode("item", as_list_of_text(catalogue.item_ids)).codes
                 self.catalogue.capacities.take_listed(codes, catalogue.capacities, is_latest=False)
                 self.catalogue.has_listed_limits = True
+                self.catalogue.ages.sources[codes] |= MODEL
 
     def encode(self, role: str, values: Sequence[object]) -> Coded:
         """Look names up once, for many calls of `answer`.
@@ -419,6 +423,27 @@ class LiveState:
         at each list that has something new for the catalogue, which only Python can extend.
         With a `gate`, `rows` is one list.
         """
+        while first < stop:
+            now, lists_left = round_of_next(self)
+            if self.journal:  # The replica sweeps, once it knows what the others have seen.
+                lists_left = stop
+            elif now > self.catalogue.ages.round:
+                sweep(self, now)
+            end = min(stop, first + lists_left)
+            span = slice(rows.starts[first], rows.starts[end])
+            self.catalogue.ages.note(rows, span, bool(self.settings.roles.capacity))
+            self._run_in_round(rows, k, first, end, chosen, lengths)
+            first = end
+
+    def _run_in_round(
+        self,
+        rows: StreamRows,
+        k: int,
+        first: int,
+        stop: int,
+        chosen: np.ndarray,
+        lengths: np.ndarray,
+    ) -> None:
         totals, learnt, renewal = self.totals, -1, self.settings.renewal
         if renewal and renewal.span and not len(rows.moments):
             rows = rows._replace(moments=renewal.now())
@@ -480,6 +505,23 @@ class LiveState:
         catalogue, params = self.catalogue, self.params
         if params.floor and (catalogue.offer.is_stale or catalogue.offer.touched):
             catalogue.dues.settle(catalogue, self.totals, params.has_equal_shares)
+
+    def take_codes(
+        self, items: IdNames, providers: IdNames, catalogue: RunningCatalogue, totals: Totals
+    ) -> None:
+        """Switch to other codes for items and providers, and to the arrays that go with them."""
+        names = self.names | {"provider": providers, "item": items}
+        coders = [*names.values(), self.kinds]
+        vars(self).update(  # In one step, which Ctrl-C cannot split.
+            items=items,
+            providers=providers,
+            names=names,
+            _coders=coders,
+            catalogue=catalogue,
+            totals=totals,
+            _counts=[-1] * len(coders),
+        )
+        self.make_room()
 
     def _forget_names(self, counts: list[int]) -> None:
         """Cut each coder back to its length in `counts`."""

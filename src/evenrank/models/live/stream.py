@@ -27,6 +27,7 @@ from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import note, option
 from evenrank.kernels.live.offsets import StreamRows
+from evenrank.models.live.ages import TABLE
 from evenrank.models.live.list_times import list_moments
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
@@ -103,6 +104,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         owners = _id_codes(state.names["provider"], items[providers], np.arange(len(codes)))
     state.make_room()
     catalogue = state.catalogue
+    catalogue.ages.list_only(codes, TABLE)
     if providers:
         catalogue.has_listed_owners = True
         catalogue.is_listed |= bool((owners >= 0).any())

@@ -7,6 +7,7 @@ from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
+from evenrank.models.live.ages import Departed
 from evenrank.models.live.id_names import lookalikes_among
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.totals import TRACE
@@ -52,6 +53,7 @@ def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> 
     """
     totals = snapshot.recent("scopes")[0, :, 0]
     counted = snapshot.recent("providers")[0].sum() + totals[cells.UNOWNED_SLOTS]
+    counted += snapshot.catalogue.ages.departed.get("", Departed()).slots
     uncounted = np.ceil(totals[cells.SLOTS] - counted - TRACE)
     is_open = cap.could_be_broken(np.array(most_known), uncounted, snapshot.extent.crowding - 1)
     if is_open or snapshot.tables["traffic"][0, cells.CAP_IN_DOUBT, 0]:

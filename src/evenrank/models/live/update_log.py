@@ -1,7 +1,7 @@
 """What updates have said of items, which no table of items or model undoes."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple, Self
 
 # In place of a column's name, for the statement that an item is removed or is not.
@@ -60,6 +60,12 @@ class UpdateLog:
     def resumed(self) -> Self:
         """A copy that shares nothing, and that no store knows."""
         return type(self)(entry._replace(stamp=0) for entry in self.statements())
+
+    def without(self, items: Container[str]) -> Self:
+        """A copy that has nothing about these items."""
+        twin = type(self)(entry for entry in self.statements() if entry.item not in items)
+        twin.unshared = self.unshared
+        return twin
 
     def stamped(self, cells: Iterable[tuple[str, str, Value]]) -> list[Statement]:
         """Statements of these items, columns and values, each later than any that is known."""

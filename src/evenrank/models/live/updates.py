@@ -19,6 +19,8 @@ from evenrank.data.parsing.values import refuse_row
 from evenrank.data.readers.tables import read_table
 from evenrank.errors import WITHHELD, InputError, listing, note, option, public_error
 from evenrank.kernels.live.totals import UNSEEN
+from evenrank.models.live.ages import MODEL, UNDATED, UPDATE
+from evenrank.models.live.compaction import compact_if_due
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.live.update_log import REMOVED, Statement, Value, looked_up_cells
 
@@ -39,6 +41,7 @@ def update_catalogue(
             out, keeps what is known. A capacity is what is left from now on.
         remove: Item ids. One that is not known is barred too, in case it comes.
     """
+    compact_if_due(state)
     with state.lock, state.new_names():
         n_known = len(state.items)
         removed = state.items.codes(list(remove))
@@ -100,7 +103,7 @@ def item_ids(state: LiveState, rows: pl.DataFrame) -> pl.Series:
 
 def keep_updates(state: LiveState) -> None:
     """After a table or a model has been taken in, say again what updates have said."""
-    apply_statements(state, state.catalogue.updates.statements())
+    apply_statements(state, state.catalogue.updates.statements(), are_new=False)
     state.catalogue.offer.is_stale = True
     state.settle_dues()
 
@@ -113,10 +116,13 @@ def take_sold_out(state: LiveState, listed: Catalogue) -> None:
         owners = state.providers.column_codes(listed.provider_ids.gather(providers[is_owned]))
         state.make_room()
         state.catalogue.add_all(items[is_owned], owners)
+        state.catalogue.ages.list_only(items, MODEL)
         state.catalogue.capacities.take_listed(items, np.zeros(len(items)), is_latest=False)
 
 
-def apply_statements(state: LiveState, statements: Sequence[Statement]) -> None:
+def apply_statements(
+    state: LiveState, statements: Sequence[Statement], *, are_new: bool = True
+) -> None:
     """Change the catalogue and the look-ups. No two statements are of one item and column."""
     if not statements:
         return
@@ -140,6 +146,9 @@ def apply_statements(state: LiveState, statements: Sequence[Statement]) -> None:
     catalogue.move(owned, providers)
     catalogue.offer.set_removed(flagged, np.array(list(is_removed.values()), bool))
     catalogue.refresh_offer(flagged)
+    catalogue.ages.sources[flagged] |= UPDATE
+    if are_new:
+        catalogue.ages.seen["item"][flagged] = UNDATED
 
 
 def _item_codes(state: LiveState, rows: pl.DataFrame, removed: np.ndarray) -> np.ndarray:

@@ -13,11 +13,13 @@ from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.kernels.live.totals import CAP_IN_DOUBT, MANY_OWNERS, UNKNOWN_GAINED, UNSEEN
 from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.compaction import compact_if_due
 from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_of
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent
+from evenrank.models.storage.ages import AgesRecord, assume_ages
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.live_market import add_market, restore_market
 from evenrank.models.storage.offsets import LARGEST_CATALOGUE, LARGEST_PROVIDER
@@ -140,9 +142,11 @@ class LiveRecord(ModelRecord):
     has_spaced_categories: bool = False
     by_rank: bool | None = None
     capacity_every: int | str | None = None
+    ages: AgesRecord | None = None
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
+        compact_if_due(state)
         snapshot = state.snapshot()
         settings = snapshot.settings
         for axis, names in snapshot.names.items():
@@ -165,6 +169,7 @@ class LiveRecord(ModelRecord):
             has_spaced_categories=settings.has_spaced_categories,
             by_rank=settings.by_rank,
             capacity_every=settings.capacity_every,
+            ages=AgesRecord.of(snapshot, arrays),
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
@@ -193,6 +198,10 @@ class LiveRecord(ModelRecord):
             catalogue=self.catalogue.restore(arrays, target.capacity, extent),
         )
         restore_market(snapshot, arrays)
+        if self.ages:
+            self.ages.restore(snapshot, arrays)
+        else:
+            assume_ages(snapshot)
         # The era is that of the last list or of the next. Without a window it stays 0.
         lists = snapshot.lists if settings.window else 0
         era_length = settings.controller_params().era_length

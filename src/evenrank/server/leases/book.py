@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -69,6 +69,7 @@ class LeaseBook:
         is_granting: Whether the store can be expected to grant a lease promptly.
         may_wait: Whether the list at hand may raise `LeaseNeeded`.
         is_running_low: Whether an exchange should come soon, to lease ahead.
+        forgotten: The items whose records the store has yet to delete.
         lacking: The lists that went without an item for want of a lease.
     """
 
@@ -82,6 +83,7 @@ class LeaseBook:
         self._records: dict[str, Record] = {}
         self._leases: dict[str, _Lease] = {}
         self._holding: dict[str, None] = {}  # longest since its review first
+        self.forgotten: list[str] = []
         self._to_review: set[str] = set()
         self._offered: set[str] = set()
         self._unconfirmed: set[str] = set()  # The store may have another amount than ours.
@@ -128,6 +130,17 @@ class LeaseBook:
             if (lease := self._leases.get(key)) and lease.stock == stock and lease.spent:
                 lease.held, lease.spent = lease.held + 1, lease.spent - 1
                 self._to_review.add(key)
+
+    def is_leased(self, items: np.ndarray) -> np.ndarray:
+        stocks = self._stocks(items)
+        return np.array([sum(self._taken(key, stock)) > 0 for key, stock, _ in stocks], bool)
+
+    def forget(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            if self._records.pop(key, None) is not None:
+                self.forgotten.append(key)
+            self._leases.pop(key, None)
+            self._holding.pop(key, None)
 
     def barred(self, items: np.ndarray) -> np.ndarray:
         return self._is_barred(items, may_wait=True)

@@ -13,7 +13,7 @@ a killed replica's amount stays taken. Three things keep the amounts when Redis 
 
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evenrank.server.leases.records import Claim, Grants, Record
@@ -40,10 +40,19 @@ class RedisLeases:
         self._copy: dict[str, Record] = {}
         self._epoch, self._since, self._calls, self._standbys = "", 0, 0, 0
         self._known: list[str] = []
+        self._gone: Sequence[str] = ()
         self._unreported: dict[str, Record] = {}
 
-    def exchange(self, claims: Mapping[str, Claim], *, is_leaving: bool = False) -> Grants:
-        """Make these claims, by item. If it fails, it is not known whether the store has them."""
+    def exchange(
+        self, claims: Mapping[str, Claim], *, gone: Sequence[str] = (), is_leaving: bool = False
+    ) -> Grants:
+        """Make these claims, by item, and delete the records of the items that are `gone`.
+
+        If it fails, it is not known whether the store has done so.
+        """
+        self._gone = gone
+        for item in gone:
+            self._copy.pop(item, None)
         reply = self._lease(claims, is_leaving) if self._epoch else {}
         if "since" not in reply:
             self._join()
@@ -61,7 +70,9 @@ class RedisLeases:
 
     def _lease(self, claims: Mapping[str, Claim], is_leaving: bool) -> dict[str, Any]:
         """The reply lacks `since` if this replica has to join again."""
-        return self._call("lease", self._epoch, self._since, claims=claims, is_leaving=is_leaving)
+        return self._call(
+            "lease", self._epoch, self._since, claims=claims, gone=self._gone, is_leaving=is_leaving
+        )
 
     def _join(self) -> None:
         """Read all records. In a new epoch, put back what the store has lost."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import compress
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -21,6 +22,7 @@ from evenrank.server.stores.redis_connection import RedisConnection
 LONGEST_WAIT = 0.1  # seconds, for one request in all
 _MOST_WAITS = 4  # A further one is needed only if another replica has just taken an item.
 _SECONDS_BETWEEN_REVIEWS = 0.2
+_MOST_DELETED = 2000  # records, in one exchange
 _SECONDS_TO_REPLY = 1  # After a failover, a replica has to be back before it is given up.
 
 
@@ -141,7 +143,15 @@ class LeaseKeeper(CapacityGuard):
             claims = self.book.claims(is_routine=is_routine, is_leaving=is_leaving)
             self._reviewed_at = now if is_routine else self._reviewed_at
             self._asked_at = time.monotonic()
-        grants = self._store.exchange(claims, is_leaving=is_leaving)
+            # An item that has come back meanwhile may have a lease again.
+            due, self.book.forgotten = (
+                self.book.forgotten[:_MOST_DELETED],
+                self.book.forgotten[_MOST_DELETED:],
+            )
+            gone = list(compress(due, self._state.items.find(due) < 0))
+            if self.book.forgotten:
+                self._wake.set()
+        grants = self._store.exchange(claims, gone=gone, is_leaving=is_leaving)
         is_prompt = time.monotonic() < self._asked_at + LONGEST_WAIT
         with self._state.lock:
             self.book.take(claims, grants)

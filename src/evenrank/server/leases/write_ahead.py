@@ -8,6 +8,7 @@ take a hundred times as long, so it outlasts the process but not always a power 
 import json
 import os
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,6 +63,12 @@ class WriteAhead(CapacityGuard):
 
     def refund(self, items: np.ndarray) -> None:
         """A lone server counts nothing twice."""
+
+    def is_leased(self, items: np.ndarray) -> np.ndarray:
+        return np.zeros(len(items), bool)
+
+    def forget(self, keys: Sequence[str]) -> None:
+        """The log has only the latest lists."""
 
     def barred(self, items: np.ndarray) -> np.ndarray:
         return np.zeros(len(items), bool)

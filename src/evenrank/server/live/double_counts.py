@@ -25,6 +25,7 @@ class Trace(NamedTuple):
     footprint: Footprint
     roster: Roster
     showings: Showings | None
+    numbering: int  # as in the `Journal`
 
 
 class DoubleCounts:
@@ -53,7 +54,9 @@ class DoubleCounts:
         finally:
             footprint = journal.footprint(self._state.totals)
         showings = self._showings(journal.spent) if len(journal.spent) else None
-        return text, None if footprint is None else Trace(footprint, self._state.roster, showings)
+        if footprint is None:
+            return text, None
+        return text, Trace(footprint, self._state.roster, showings, journal.numbering)
 
     def remember(self, record: str, trace: Trace | None) -> None:
         """Keep the trace of the request with this `Ticket.record`."""
@@ -64,14 +67,16 @@ class DoubleCounts:
 
     def take_back(self, forerunners: Iterable[str]) -> int:
         """Undo the requests that repeated these records of others. Returns how many did."""
-        count = 0
+        count, journal = 0, self._state.journal
+        assert journal is not None
         for first in forerunners:
             record, trace = self._latest.pop(first[:ID_LENGTH], ("", None))
             # An id that was used again for other content is of another request.
             if trace is None or not record.startswith(first[: 2 * ID_LENGTH]):
                 continue
             count += 1
-            if record != first:
+            # Once the codes have been compacted, a trace no longer says what to take back.
+            if record != first or trace.numbering != journal.numbering:
                 self._add_excess({LISTS_KEY: 1})
                 continue
             self._add_excess(amounts_by_key(self._state, trace.footprint, trace.roster))

@@ -130,7 +130,13 @@ elseif is_in_epoch and about.version - ask.since < CHANGES_KEPT then
     while reply.since < about.version and count < PAGE do
         reply.since = reply.since + 1
         for _, item in ipairs(read("change " .. reply.since % CHANGES_KEPT)) do
-            reply.records[item], count = redis.call("HGET", key, "item " .. item), count + 1
+            reply.records[item], count = redis.call("HGET", key, "item " .. item) or nil, count + 1
+        end
+    end
+    -- A record that has changed since the caller last heard is of an item that is back.
+    for _, item in ipairs(reply.since == about.version and ask.gone or {}) do
+        if not reply.records[item] then
+            redis.call("HDEL", key, "item " .. item)
         end
     end
     for item, claim in pairs(ask.claims) do
