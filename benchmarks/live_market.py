@@ -1,15 +1,22 @@
 """Hold a provider floor live while sellers come and go, and items sell out.
 
 python benchmarks/live_market.py churn [RUNS [FIRST_SEED]]
+python benchmarks/live_market.py memory [removed|faded [IDS]]
 
-In each tenth of a stream, 1% of the providers join or leave, and 5% of the items sell out, all at
-random times. A newcomer's items score far below the others. The dues are counted here, list by
-list, and have to agree with the live check. The limit on a newcomer's reserve was halved once,
-after a first run of seeds 0 to 19, so give a FIRST_SEED of 20 or more for new streams.
+`memory` passes a million ids through a floor whose totals are in a state file, as a server's are.
+Old items are removed, or else fade under a window. It prints what is held along the way.
+
+For `churn`, in each tenth of a stream, 1% of the providers join or leave, and 5% of the items sell
+out, all at random times. A newcomer's items score far below the others. The dues are counted here,
+list by list, and have to agree with the live check. The limit on a newcomer's reserve was halved
+once, after a first run of seeds 0 to 19, so give a FIRST_SEED of 20 or more for new streams.
 """
 
+import mmap
 import sys
 import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -17,6 +24,8 @@ from common import describe_machine
 
 from evenrank import Reranker
 from evenrank.errors import EvenrankWarning
+from evenrank.models.base import fitted_state
+from evenrank.server.live.ledger import SharedTotals
 
 K, FLOOR, POOL = 10, 0.5, 100
 PROVIDERS, LISTS, SETTLE = 400, 10_000, 1000
@@ -137,9 +146,41 @@ def churn(runs=20, first_seed=0):
         )
 
 
+def memory(leaving="removed", ids=1_000_000):
+    """Each list has 5 new items and 15 others of the latest 5,000. A seller has 20 items."""
+    rng, window = np.random.default_rng(0), {"removed": None, "faded": 1000}[leaving]
+    live = Reranker(k=5, provider_floor=FLOOR).live(provider="seller", window=window)
+    state, lists, on_offer = fitted_state(live), 1000, 5000
+    print(
+        "| Ids so far | Items held | Providers held | RSS, MB | State file, MB | Saved file, MB |"
+    )
+    with TemporaryDirectory() as folder:
+        store, saved = Path(folder, "state"), Path(folder, "saved")
+        ledger = SharedTotals(state, str(store))
+        for first in range(0, int(ids), on_offer):
+            new = first + np.arange(on_offer).reshape(lists, -1)
+            steps = rng.integers(1, on_offer // 15, (lists, 15)).cumsum(axis=1)
+            items = np.hstack([new, new[:, :1] - steps]).ravel() + on_offer
+            rows = {"query": np.arange(len(items)) // 20, "item": items, "seller": items // 20}
+            live.transform(pl.DataFrame(rows | {"score": rng.normal(size=len(items))}))
+            if leaving == "removed":
+                live.update(remove=range(first, first + on_offer))
+            while not ledger.store_now():
+                assert ledger.is_in_step
+            if (first + on_offer) % (int(ids) // 10) == 0:
+                live.save(saved)
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                sizes = pages * mmap.PAGESIZE, store.stat().st_size, saved.stat().st_size
+                counts = first + on_offer, len(state.items), len(state.providers)
+                cells = [f"{n:,}" for n in counts] + [f"{size / 1e6:.1f}" for size in sizes]
+                print("|", " | ".join(cells), "|", flush=True)
+        ledger.close()
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[1] != "churn":
+    cases = {"churn": churn, "memory": memory}
+    if len(sys.argv) < 2 or sys.argv[1] not in cases:
         sys.exit(__doc__)
     print(describe_machine())
     warnings.simplefilter("ignore", EvenrankWarning)
-    churn(*sys.argv[2:])
+    cases[sys.argv[1]](*sys.argv[2:])

@@ -66,6 +66,12 @@ class Ages:
         twin.omitted = {cell: marks.copy() for cell, marks in self.omitted.items()}
         return twin
 
+    def glimpse(self) -> "Ages":
+        """A copy that shares the arrays."""
+        twin = Ages()
+        vars(twin).update(vars(self))
+        return twin
+
     def make_room(self, items: int, providers: int) -> None:
         """Grow the arrays to at least so many items and providers."""
         for axis, count in zip(ID_AXES, (items, providers), strict=True):

@@ -63,7 +63,7 @@ def sweep(state: "LiveState", now: int) -> Swept:
     for marks in ages.omitted.values():
         marks[:] = False
     seen = _dated(state, "item", holds_something(state))
-    is_idle = (seen > UNDATED) & (seen < now - 1)
+    is_idle = (seen > UNDATED) & (seen < now - 1) & (ages.sources[: len(seen)] & TABLE == 0)
     faded = items = _NO_CODES
     if is_idle.any():
         has_left, is_spare, can_fade = _standing_of_items(state)

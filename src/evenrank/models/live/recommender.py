@@ -21,6 +21,7 @@ from evenrank.errors import InputError, option
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ROWS, UNKNOWN_GAINED, UNKNOWN_LOST, UNSENT, next_weight
 from evenrank.models.base import Model, fitted_state
+from evenrank.models.live.ages import TABLE
 from evenrank.models.live.base import LiveModel
 from evenrank.models.live.model_items import update_model_items
 from evenrank.models.live.snapshot import KIND
@@ -79,7 +80,6 @@ class PoolChooser:
         self._unlisted = unlisted if unlisted is not None and unlisted.any() else None
         # Every item's attributes in the state's codes, so that a request looks up no name.
         self._groups = self._categories = self._items = None
-        state.keeps_ids = True
         self._group_codes = np.zeros(0, np.int32)
         self._steers_groups = bounds_item_groups(state.settings.target)
         self._head_starts = _ratio_offsets(fitted) if state.settings.counts_eligible else None
@@ -90,7 +90,11 @@ class PoolChooser:
             sets = state.encode("category", category_sets(categories))
             self._categories = sets.take(categories.codes)
         if roles.provider or state.params.has_capacity:
-            self._items = state.encode("item", as_list_of_text(market.items))
+            with state.lock:
+                self._items = state.encode("item", as_list_of_text(market.items))
+                state.catalogue.ages.list_only(self._items.codes, TABLE)
+        # Without codes for the model's items, there is no telling which removals are of those.
+        state.keeps_ids = self._items is None
 
     def pool(
         self,
@@ -135,10 +139,10 @@ class PoolChooser:
         """
         if not len(pool.candidates.items):
             return np.zeros(0, np.int64)
-        if pool.eligible is None:
-            return self._answer(pool)
         state = self._state
         with state.lock:
+            if pool.eligible is None:
+                return self._answer(pool)
             totals = state.totals
             weight = next_weight(totals.cells, totals.layout, totals.era, state.params)
             chosen = self._answer(pool)
@@ -194,7 +198,7 @@ class PoolChooser:
             segment=pool.segment,
             group=None if self._groups is None else self._groups.take(items),
             category=None if self._categories is None else self._categories.take(items),
-            item=None if self._items is None else self._items.take(items),
+            item=None if self._items is None else self._coded_items().take(items),
             eligible=self._eligible_by_code(pool),
         )
         if self._unlisted is not None and self._unlisted[items[chosen]].any():
@@ -217,12 +221,21 @@ class PoolChooser:
         """Change what is on offer, as `update_model_items` does."""
         update_model_items(self._fitted, self._state, items, remove)
 
+    def _coded_items(self) -> Coded:
+        """The state's codes of the model's items. They hold while the caller has the lock."""
+        assert self._items is not None
+        if self._items.coder is not self._state.items:  # They have been compacted.
+            self._items = self._state.encode("item", as_list_of_text(self.recommender.market.items))
+        return self._items
+
     def _removed_items(self) -> np.ndarray:
         """The recommender's codes of the items that an update has removed."""
         state = self._state
         with state.lock:
             # Under some targets, only the items that an update has named have a code.
-            if self._found_among != len(state.items):
+            if self._items is not None:
+                self._found = self._coded_items().codes
+            elif self._found_among != len(state.items):
                 ids = as_list_of_text(self.recommender.market.items)
                 self._found_among, self._found = len(state.items), state.items.find(ids)
             return np.flatnonzero(
@@ -231,7 +244,6 @@ class PoolChooser:
 
     def _pool_in_stock(self, recommender: TopKRecommender, row: int, k: int) -> CandidatePool:
         """A pool of items that are not full. It reaches further if too few of them are leased."""
-        assert self._items is not None
         (passed_over, sold_out), gate = self._without_stock(), self._state.gate
         if len(sold_out):
             recommender = recommender.restricted(None, sold_out)
@@ -240,7 +252,7 @@ class PoolChooser:
             return pool
         for _ in range(_FURTHER_POOLS):
             with self._state.lock:
-                barred = pool.items[gate.barred(self._items.codes[pool.items])]
+                barred = pool.items[gate.barred(self._coded_items().codes[pool.items])]
             if len(pool.items) - len(barred) >= k or np.isin(barred, passed_over).all():
                 break
             passed_over = np.union1d(passed_over, barred)
@@ -250,11 +262,10 @@ class PoolChooser:
 
     def _without_stock(self) -> tuple[np.ndarray, np.ndarray]:
         """The recommender's codes of the items that are full, and of those that are sold out."""
-        assert self._items is not None
-        state, codes = self._state, self._items.codes
+        state = self._state
         with state.lock:
             state.renew_stock()
-            capacities = state.catalogue.capacities
+            capacities, codes = state.catalogue.capacities, self._coded_items().codes
             items = np.flatnonzero(capacities.shown(codes) >= capacities.limits[codes])
             is_sold_out = capacities.is_sold_out(codes[items])
         return items[~is_sold_out], items[is_sold_out]

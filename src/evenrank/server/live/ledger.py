@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evenrank.errors import InputError, import_extra
 from evenrank.kernels.live.totals import LISTS
+from evenrank.models.live.compaction import compact_if_due
 from evenrank.models.live.sharing import Replica
 from evenrank.models.live.state import LiveState
 from evenrank.server.leases.guard import CapacityGuard
@@ -97,6 +98,7 @@ class SharedTotals:
             if ticket and (earlier := self._retries.answer_to(ticket)) is not None:
                 self.repeated += 1
                 return earlier
+            compact_if_due(self.state)
             is_watched = ticket and self.store and self.store.is_shared
             text, trace = self._double_counts.watch(answer) if is_watched else (answer(), None)
             self.counted += 1
