@@ -150,6 +150,7 @@ class RunningCatalogue:
         twin, capacities = copy.copy(self), object.__new__(RunningCapacities)
         vars(capacities).update(vars(self.capacities))
         twin.capacities, twin.dues = capacities, copy.copy(self.dues)
+        twin.ages = self.ages.glimpse()
         return twin
 
     def learn(self, rows: StreamRows, index: int) -> None:

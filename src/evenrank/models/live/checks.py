@@ -132,6 +132,7 @@ def _in_scopes(
         exposure=exposure,
         segments=[names[scope] for scope in scopes.tolist()],
         plain=None if counts.plain is None else counts.plain[scopes],
+        departed=None if counts.departed is None else counts.departed[scopes],
         unknown=unknown_groups(snapshot, scopes) if compares_ranked_groups(metric.name) else None,
         truncation=truncation,
     )
@@ -264,6 +265,7 @@ def _provider_slots(snapshot: Snapshot) -> Counts:
         tallies=got[:, None],
         sizes=shares[:, None],
         set_aside=has_left,
+        departed=catalogue.ages.departed_in(snapshot.names["segment"]),
         attribute=snapshot.settings.roles.provider,
         has_catalogue=catalogue.is_listed,
     )
@@ -281,7 +283,7 @@ def _item_lists(snapshot: Snapshot) -> Counts:
     return Counts(
         names=[snapshot.names["item"][code] for code in notable.tolist()],
         tallies=np.maximum(peaks[notable], 0)[None, None],
-        left_out=len(peaks) - len(notable),
+        left_out=len(peaks) - len(notable) - snapshot.catalogue.ages.count_forgotten(),
         doubt=_missing_capacities(snapshot, peaks, any_used=highest > 0),
     )
 

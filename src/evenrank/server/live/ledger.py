@@ -201,7 +201,8 @@ class SharedTotals:
                 lists = float(self.state.totals.cells[:, LISTS].sum())
             amounts = self._double_counts.corrected(replica.changes())
             amounts = amounts | self.runs.changes(requests, lists, is_last=self._is_closing)
-            store.add(TotalsDelta(requests, amounts, answers, replica.stale_keys()))
+            obsolete = replica.stale_keys() + self.runs.old_keys()
+            store.add(TotalsDelta(requests, amounts, answers, obsolete))
             self._is_sending = True
         update = self.runs.take(store.exchange())
         if update.forerunners:
