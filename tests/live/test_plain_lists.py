@@ -117,5 +117,5 @@ def test_a_change_of_some_items_reaches_later_lists(n_lists):
     for item in (99, 1):
         for _ in range(2):
             live.transform(rows)
-        fitted_state(live).sides.update_items(pl.DataFrame({"item": [item], "team": ["z"]}))
+        live.update(pl.DataFrame({"item": [item], "team": ["z"]}))
         assert [live.transform(rows)["item"][-1] for _ in range(4)][-1] == item

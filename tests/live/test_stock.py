@@ -108,8 +108,9 @@ def test_showings_and_checks_agree_with_a_plain_count(tmp_path, seed, way, every
                     shelf.shown = shelf.shown_under = 0
             for item, capacity in zip(items, stated, strict=True):
                 shelves[item].state(capacity)
-            left = [item for item in items if shelves[item].shown < shelves[item].capacity]
-            wanted += min(sum(shelves[item].is_on_offer for item in items), K)
+            items_on_offer = [item for item, each in zip(items, stated, strict=True) if each != 0]
+            left = [item for item in items_on_offer if shelves[item].shown < shelves[item].capacity]
+            wanted += min(sum(shelves[item].is_on_offer for item in items_on_offer), K)
             chosen = show(fitted_state(live), items, stated)
             assert set(chosen) <= set(left) and len(chosen) == min(len(left), K)
             assert every or chosen == left[:K]

@@ -11,7 +11,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -236,3 +236,15 @@ def unescape_formulas(text: pl.Series) -> pl.Series:
     if not text.str.starts_with("'").any():
         return text
     return text.str.replace(f"^'({_FORMULA})", "${1}")
+
+
+def refuse_path_as_id(given: object, is_known_id: Callable[[str], bool]) -> None:
+    """Text is one id, so that an id from outside never makes a model read a file."""
+    if not isinstance(given, str) or not Path(given).suffix:
+        return
+    # Unlike `Path.exists`, this takes text of any length.
+    if os.path.lexists(given) and not is_known_id(given):
+        raise InputError(
+            f"{given!r} is a file, but text here is one id; give pathlib.Path({given!r}) for its "
+            f"table, or [{given!r}] for the id"
+        )

@@ -75,12 +75,18 @@ def _has_unseen_facts(rows: StreamRows, catalogue: ItemFacts, list_index: int) -
             if item >= 0 and catalogue.owners[item] == UNSEEN and not catalogue.is_listed:
                 return True
         stated = rows.capacities[row] if len(rows.capacities) else np.nan
-        if not np.isnan(stated) and stated not in (
-            catalogue.limits[item],
-            catalogue.ledger[item, STALE],
-        ):
-            return True
+        if not np.isnan(stated):
+            stale = catalogue.ledger[item, STALE]
+            # The capacity in force is news while it confirms a restock.
+            if stated != stale and (stated != catalogue.limits[item] or stale >= 0):
+                return True
     return False
+
+
+@leaf
+def _states_no_stock(rows: StreamRows, row: int) -> bool:
+    """Whether a row has a capacity of 0. It is not chosen, even if that may be stale."""
+    return len(rows.capacities) > 0 and rows.capacities[row] == 0
 
 
 @leaf
@@ -151,7 +157,11 @@ def _on_offer(
         return order
     offered, count = np.empty_like(order), 0
     for row in order:
-        if not is_sold_out(catalogue.ledger, rows.items[row], catalogue.limits[rows.items[row]]):
+        item = rows.items[row]
+        if not (
+            is_sold_out(catalogue.ledger, item, catalogue.limits[item])
+            or _states_no_stock(rows, row)
+        ):
             offered[count] = row
             count += 1
     return offered[:count]
@@ -303,6 +313,8 @@ def _answer(
         for at, row in enumerate(order):
             item = rows.items[row] if params.has_capacity else -1
             if is_leased and catalogue.allowances[item] == WITHOUT_LEASE:
+                continue
+            if _states_no_stock(rows, row):
                 continue
             if item < 0 or showings(catalogue.ledger, item, replicas) < catalogue.limits[item]:
                 order[left], effective_scores[left] = row, effective_scores[at]

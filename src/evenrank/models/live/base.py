@@ -114,7 +114,7 @@ class LiveModel(Model[LiveState]):
 
         Args:
             group: The name of a group or a user group, or the parts of a crossed one. One that a
-                fit, a side table or a share names is refused.
+                fit, a share, the latest side table or an update that still holds names is refused.
 
         Example:
             >>> import polars as pl

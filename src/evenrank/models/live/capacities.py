@@ -181,6 +181,14 @@ class RunningCapacities:
         self._state(items, limits[is_changed])
         self._follow_sell_outs(items, before)
 
+    def confirm_restocks(self, items: np.ndarray, limits: np.ndarray) -> None:
+        """Where a list states what a restock gave, the capacity before it is no longer stale."""
+        stale = self.ledger[items, STALE]
+        is_confirmed = (self.limits[items] == limits) & (stale >= 0) & (stale != limits)
+        if is_confirmed.any():
+            self._state(items[is_confirmed], limits[is_confirmed])
+            self.ledger[items[is_confirmed], STALE] = -1
+
     def restock(self, items: np.ndarray, left: np.ndarray) -> None:
         """Give distinct items a new stock, with so many showings `left` from now on."""
         stale, before = self.ledger[items, STALE], self.limits[items]

@@ -5,7 +5,7 @@ come from a table of items or a fitted model, and change with updates and as lis
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 
@@ -49,7 +49,7 @@ class RunningCatalogue:
         blank_items: The items that lists have brought with no group. They are not saved.
         has_ranks: Whether a table of lists had ranks, even if no column of them was named.
         cut_length: The length at which such a table's lists seemed to have been cut, or 0.
-        in_table: bool[items], whether the latest table of capacities has each. It is not saved.
+        in_table: bool[items], whether the latest table of capacities has each. Empty if none.
         has_shown_unlisted: Whether an item was shown with no capacity, as its table lacked it.
         unshared_pairs: The (item, provider) pairs that other replicas have not been told of, in
             which either may be -1. None if the totals are not shared.
@@ -77,7 +77,10 @@ class RunningCatalogue:
         return self.capacities.limits
 
     def note_shown(self, items: np.ndarray) -> None:
-        """Remember if one of these chosen items has no capacity because its table lacks it."""
+        """Remember if one of these chosen items has no capacity because its table lacks it.
+
+        Call it before a later list can state that capacity.
+        """
         unlimited = items[np.isinf(self.limits[items])]
         if len(self.in_table) and len(unlimited):
             is_new = unlimited.max() >= len(self.in_table)
@@ -125,6 +128,13 @@ class RunningCatalogue:
         """Whether an item's id is enough to tell its provider."""
         return self.has_listed_owners and not self.unnamed.any()
 
+    def knows_limits(self, items: np.ndarray) -> bool:
+        """Whether a list of these items needs no column of capacities. Some may be new."""
+        if self.has_listed_limits:
+            return True
+        is_known = items.min(initial=0) >= 0 and items.max(initial=0) < len(self.limits)
+        return bool(is_known and np.isfinite(self.limits[items]).all())
+
     def market(self, has_equal_shares: bool) -> ItemFacts:
         """The catalogue as the kernel takes it, once its dues are settled."""
         dues, on_offer = self.dues, self.dues.rate_total
@@ -153,8 +163,11 @@ class RunningCatalogue:
         twin.ages = self.ages.glimpse()
         return twin
 
-    def learn(self, rows: StreamRows, index: int) -> None:
-        """Add the items, providers and capacities that list `index` of `rows` states."""
+    def learn(self, rows: StreamRows, index: int, is_updated: Callable[[int], bool]) -> None:
+        """Add the items, providers and capacities that list `index` of `rows` states.
+
+        An item that `is_updated` keeps the providers that it has.
+        """
         span = slice(rows.starts[index], rows.starts[index + 1])
         items, providers, capacities = rows.items[span], rows.providers[span], rows.capacities[span]
         if len(providers) and not len(items):
@@ -164,11 +177,15 @@ class RunningCatalogue:
             if len(self.owners):
                 is_new &= (items < 0) | (self.owners[items] != providers)
             for pair in zip(items[is_new].tolist(), providers[is_new].tolist(), strict=True):
-                if self.add(*pair) and self.unshared_pairs is not None:
+                if not is_updated(pair[0]) and self.add(*pair) and self.unshared_pairs is not None:
                     self.unshared_pairs.append(pair)
         if len(stated := np.flatnonzero(~np.isnan(capacities))):
-            with self.learning_capacities(items[stated]):
-                self.capacities.take_stated(items[stated], capacities[stated])
+            items, capacities = items[stated], capacities[stated]
+            # A table would bring the old value again at each start, and has to stay stale.
+            if not self.has_listed_limits:
+                self.capacities.confirm_restocks(items, capacities)
+            with self.learning_capacities(items):
+                self.capacities.take_stated(items, capacities)
 
     @contextmanager
     def learning_capacities(self, items: np.ndarray) -> Iterator[None]:

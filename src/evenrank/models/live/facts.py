@@ -133,8 +133,8 @@ class Owners(Facts):
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         catalogue, (item, provider) = self.state.catalogue, codes
-        if (parts[0], self.state.settings.roles.provider) in catalogue.updates:
-            return  # An update has replaced the item's providers.
+        if self.state.has_updated_providers(item):
+            return
         catalogue.add(item, provider)
         if item < 0 <= provider and not catalogue.offer.lacks_ids[provider]:
             catalogue.offer.lacks_ids[provider] = True

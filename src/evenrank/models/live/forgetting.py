@@ -20,8 +20,9 @@ from evenrank.models.live.facts import Codes, Facts, Parts, Rank, is_stamp
 from evenrank.models.live.roster import GROUP_AXES, Forgetting, GroupKey, Roster
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.strays import attribute_of, still_doubtful, unaccepted
+from evenrank.models.live.strays import attribute_of, group_sizes, still_doubtful, unaccepted
 from evenrank.models.live.totals import TABLES
+from evenrank.models.live.update_log import groups_on_offer
 
 _OWN_DOUBTS = (reasons.stray_groups([]).code, reasons.FORGOTTEN_TOO_MANY.code)
 
@@ -31,17 +32,19 @@ def forget_group(state: LiveState, group: object) -> None:
     parts = group if isinstance(group, tuple | list) else [group]
     name = CROSSED.join(map(one_as_text, parts))
     with state.lock:
-        snapshot, found, others = state.snapshot(), [], []
+        snapshot, found, others = state.snapshot(copies_items=False), [], []
+        withdrawn = _withdrawn(state)
         for axis in GROUP_AXES:
             names = list(unaccepted(snapshot, axis))
+            names += (each for each in snapshot.names[axis] if (axis, name_key(each)) in withdrawn)
             others += names
             if (at := match_names([flags_as_in(name, names)], names)[0]) != UNKNOWN:
                 found.append((axis, names[at]))
         if not found:
             advice = f"Those that can are {listing(others)}" if others else "None can"
             raise InputError(
-                f"cannot forget {name!r}: only a group that came in a list, and that no fit, side "
-                f"table or share names, can be forgotten. {advice}",
+                f"cannot forget {name!r}: only a known group that no fit, share, side table or "
+                f"update names can be forgotten. {advice}",
                 public=str(reasons.NO_SUCH_STRAY),
             )
         _forget(state, snapshot, found)
@@ -63,7 +66,7 @@ def forget_small_groups(state: LiveState, fewest: float) -> None:
 def _forget(state: LiveState, snapshot: Snapshot, groups: Sequence[tuple[str, str]]) -> None:
     """Forget these groups, each an axis and a name, of the state as it is in `snapshot`."""
     missed = {check.attribute for check in judge_totals(snapshot).checks if _is_missed(check)}
-    sizes = {axis: unaccepted(snapshot, axis) for axis in GROUP_AXES}
+    sizes = {axis: group_sizes(snapshot, axis) for axis in GROUP_AXES}
     for axis, name in groups:
         key = axis, name_key(name)
         before = state.roster.forgotten.get(key, Forgetting())
@@ -71,6 +74,15 @@ def _forget(state: LiveState, snapshot: Snapshot, groups: Sequence[tuple[str, st
         if attribute_of(snapshot, axis) in missed:
             doubtful += sizes[axis][name]
         _take(state, key, Forgetting(before.times + 1, doubtful, snapshot.lists))
+
+
+def _withdrawn(state: LiveState) -> frozenset[GroupKey]:
+    """The groups that a side table or an update named, and that none of them names now."""
+    if not (unlisted := state.roster.provisional - state.roster.listed):
+        return unlisted
+    groups = groups_on_offer(state.catalogue.updates.statements(), state.settings.roles.group)
+    keys, codes = state.names["group"].keys, state.encode("group", groups).codes
+    return unlisted - {("group", keys[code]) for code in codes if code != UNKNOWN}
 
 
 def _is_missed(check: Check) -> bool:
@@ -84,6 +96,8 @@ def _take(state: LiveState, group: GroupKey, forgetting: Forgetting) -> None:
     before = roster.forgotten.get(group, Forgetting())
     if forgetting <= before:
         return
+    if group in roster.provisional:
+        roster = roster.without(_withdrawn(state) & {group})
     state.roster = replace(roster, forgotten={**roster.forgotten, group: forgetting})
     if forgetting.times == before.times or key not in state.names[axis].keys:
         return

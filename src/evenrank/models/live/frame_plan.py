@@ -140,7 +140,7 @@ class FramePlan:
             columns[keys.item] = ids[keys.item]
         self._check_unread(state, frame, columns)
         plain = PlainList(state, keys, columns, takes_repeats=self.takes_repeats)
-        rows = plain.answer(check=partial(_check_capacities, state), gives_notes=True)
+        rows = plain.answer(check=partial(self._check_capacities, state), gives_notes=True)
         return with_ranks(frame, rows, np.arange(1, len(rows) + 1), self.new_names)
 
     def _attributes(
@@ -159,13 +159,17 @@ class FramePlan:
             _, id_keys = id_spellings(ids[main][:1] if copies > 1 else ids[main])
             for name, found in table.look_up(key, names, id_keys).items():
                 columns[name] = _joined(columns.get(name), found * copies)
-        lacks_owners = roles.provider and roles.provider not in columns
-        lacks_limits = roles.capacity and roles.capacity not in columns
-        if (lacks_owners and not catalogue.knows_owners) or (
-            lacks_limits and not catalogue.has_listed_limits
-        ):
+        if roles.provider and roles.provider not in columns and not catalogue.knows_owners:
             raise NotPlain
         return columns
+
+    def _check_capacities(self, state: LiveState, rows: StreamRows) -> None:
+        """Decline a list that contradicts a listed capacity, or lacks a column that it needs."""
+        if len(rows.capacities) and state.sides.items and contradicts_listed(state, rows).any():
+            raise NotPlain
+        name = state.settings.roles.capacity
+        if name and name not in self.own and not state.catalogue.knows_limits(rows.items):
+            raise NotPlain
 
     def _check_unread(self, state: LiveState, frame: Frame, columns: Mapping[str, Any]) -> None:
         """Decline a frame that the reader would refuse, or remark on, for its other columns."""
@@ -240,8 +244,3 @@ def _cells(column: Any, *, are_categories: bool = False) -> list[Any]:
         except (InputError, pl.exceptions.PolarsError):
             raise NotPlain from None
     return plain_cells(cells, column)
-
-
-def _check_capacities(state: LiveState, rows: StreamRows) -> None:
-    if len(rows.capacities) and state.sides.items and contradicts_listed(state, rows).any():
-        raise NotPlain

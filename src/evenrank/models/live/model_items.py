@@ -16,7 +16,7 @@ from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import WITHHELD, InputError, listing
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.updates import update_catalogue
+from evenrank.models.live.updates import capacity_column, update_catalogue
 from evenrank.models.slim.state import RecommenderState
 
 
@@ -30,7 +30,7 @@ def update_model_items(
         ids = items[side_key(items, "item", market.items.name)]
         codes = _model_codes(fitted, ids.to_list())
         _refuse_other_attributes(market, settings, items, codes)
-        capacities = lookup_column(items, settings.roles.capacity or "capacity")
+        capacities = capacity_column(state, items)
         columns = [market.items.gather(codes).alias("item")]
         items = pl.DataFrame([*columns, items[capacities]] if capacities else columns)
     update_catalogue(state, items, as_list_of_text(removed))

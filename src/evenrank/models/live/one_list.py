@@ -186,8 +186,6 @@ class PlainList:
                 raise
             raise NotPlain from error
         state.catalogue.has_ranks |= self._order.ranks is not None
-        if state.params.has_capacity:
-            state.catalogue.note_shown(seen[0].items[chosen])
         return chosen if self._kept is None else self._kept[chosen]
 
     def _merge_repeats(self, items: list[str]) -> None:

@@ -1,16 +1,20 @@
 """Which groups of a stream are real, and which were forgotten.
 
-A group is *accepted* if a fit, a side table or a share names it. Once a fit has named the groups of
-an axis, any other that a list brings is a *stray*. With no fit there is nothing to tell a stray by.
+A group is *accepted* if a fit, a share, a side table or an update names it. Once a fit has named
+the groups of an axis, any other that a list brings is a *stray*. With no fit there is nothing to
+tell a stray by. A table or an update can be corrected, so a group that only those named can be
+forgotten once none of them does any more.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 GROUP_AXES = ("group", "user_group")
 # One of the `GROUP_AXES`, and a name's key on it.
 GroupKey = tuple[str, str]
+# What names a group. Those of the target are those of its shares.
+Source = Literal["fit", "target", "table", "update"]
 
 
 class Forgetting(NamedTuple):
@@ -35,20 +39,32 @@ class Roster:
     Attributes:
         fitted_axes: Those whose groups a fit has named.
         accepted: The groups that are known to be real.
+        provisional: Those of them that only side tables and updates have named.
+        listed: Those that the latest side tables name.
         forgotten: Those that have ever been forgotten.
     """
 
     fitted_axes: frozenset[str] = frozenset()
     accepted: frozenset[GroupKey] = frozenset()
+    provisional: frozenset[GroupKey] = frozenset()
+    listed: frozenset[GroupKey] = frozenset()
     forgotten: Mapping[GroupKey, Forgetting] = field(default_factory=dict)
 
-    def accepting(self, axis: str, keys: Iterable[str], *, is_fit: bool = False) -> Self:
-        """With these groups accepted too."""
-        return replace(
-            self,
-            fitted_axes=self.fitted_axes | {axis} if is_fit else self.fitted_axes,
-            accepted=self.accepted | {(axis, key) for key in keys},
-        )
+    def accepting(self, axis: str, keys: Iterable[str], source: Source) -> Self:
+        """With these groups accepted too. Those of a table replace the ones that were `listed`."""
+        groups = frozenset((axis, key) for key in keys)
+        roster = replace(self, accepted=self.accepted | groups)
+        if source == "fit":
+            roster = replace(roster, fitted_axes=self.fitted_axes | {axis})
+        if source == "table":
+            roster = replace(roster, listed=groups | {old for old in self.listed if old[0] != axis})
+        if source in ("table", "update"):
+            return replace(roster, provisional=self.provisional | (groups - self.accepted))
+        return replace(roster, provisional=self.provisional - groups)
+
+    def without(self, groups: frozenset[GroupKey]) -> Self:
+        """With these `provisional` groups no longer accepted."""
+        return replace(self, accepted=self.accepted - groups, provisional=self.provisional - groups)
 
     def times_forgotten(self, axis: str, key: str) -> int:
         """0 for a group that never was."""

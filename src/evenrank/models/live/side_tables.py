@@ -154,10 +154,6 @@ class SideTables:
             sides.items = None if reader.items is None else SideTable("item", reader.items, roles)
         return sides
 
-    def update_items(self, rows: pl.DataFrame) -> None:
-        """Have later lists look up these rows of a table of items. A blank keeps what is known."""
-        self.take_item_cells(self.item_cells(rows))
-
     def item_cells(self, rows: pl.DataFrame) -> dict[str, dict[str, str]]:
         """What some rows of a table of items state, once derived. Changes nothing."""
         roles = self._roles

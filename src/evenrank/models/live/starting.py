@@ -5,7 +5,6 @@ that has the same target, as when a server reloads or a recommender has been ref
 """
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from evenrank.fairness.target import Target
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.ages import MODEL, TABLE
 from evenrank.models.live.catalogue import RunningCatalogue
-from evenrank.models.live.roster import GROUP_AXES, Roster
+from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.updates import keep_updates, take_sold_out
@@ -68,7 +67,7 @@ def take_in(state: LiveState, model: Model[FittedState]) -> None:
     with state.lock:
         # The model says afresh which groups are real, so one that it dropped can be forgotten.
         state.roster = Roster(forgotten=state.roster.forgotten)
-        state.accept_groups("group", list(state.settings.target.shares))
+        state.accept_groups("group", list(state.settings.target.shares), "target")
         if isinstance(source, LiveState):
             _take_in_live(state, source)
             keep_updates(state)
@@ -193,10 +192,7 @@ def _take_in_live(state: LiveState, other: LiveState) -> None:
     """Merge in another state's names, providers and capacities, but not its totals."""
     state.sides = other.sides
     codes = {axis: state.encode(axis, coder.known()).codes for axis, coder in other.names.items()}
-    for axis in GROUP_AXES:
-        known, roster = other.names[axis], other.roster
-        real = compress(known.names, ((axis, key) in roster.accepted for key in known.keys))
-        state.accept_groups(axis, list(real), is_fit=axis in roster.fitted_axes)
+    state.roster = replace(other.roster, forgotten=state.roster.forgotten)
     items, catalogue = codes["item"], state.catalogue
     catalogue.take_owners(other.catalogue, items, codes["provider"])
     ages = other.catalogue.ages
@@ -211,4 +207,6 @@ def _take_in_live(state: LiveState, other: LiveState) -> None:
     updates = catalogue.updates
     updates.record(list(filter(updates.is_news, other.catalogue.updates.resumed().statements())))
     catalogue.fit_had_limits |= other.catalogue.fit_had_limits
+    if (in_table := other.catalogue.in_table[: len(items)]).any():
+        catalogue.in_table = np.bincount(items[: len(in_table)][in_table]) > 0
     catalogue.grouped_items = max(catalogue.grouped_items, other.catalogue.grouped_items)

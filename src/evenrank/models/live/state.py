@@ -19,6 +19,7 @@ from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import CROSSED, UNKNOWN
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.roles import Roles
+from evenrank.data.runs import lay_out
 from evenrank.data.unknown_values import EXCEPT, UnknownValues
 from evenrank.errors import WITHHELD, InputError, check_count, listing, option, public_error
 from evenrank.fairness.checks import Check
@@ -36,7 +37,7 @@ from evenrank.models.live.gate import Gate
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.journal import Journal
 from evenrank.models.live.names import CategorySets, Names, grown
-from evenrank.models.live.roster import Roster
+from evenrank.models.live.roster import Roster, Source
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.snapshot import AXES, Snapshot
@@ -116,7 +117,7 @@ class LiveState:
         self.shared_tallies, self.keeps_ids = 0, False
         self.totals = Totals()
         self.catalogue = RunningCatalogue(target.capacity, renews=self.params.renews)
-        self.roster = Roster().accepting("group", self.names["group"].keys)
+        self.roster = Roster().accepting("group", self.names["group"].keys, "target")
         self._coders: list[Names | CategorySets] = [*self.names.values(), self.kinds]
         # The longest list and the coders' lengths that there is room for. -1 forces a refresh.
         self._longest, self._counts = 0, [-1] * len(self._coders)
@@ -152,7 +153,8 @@ class LiveState:
         state.catalogue = snapshot.catalogue.copy(snapshot.catalogue.capacities.resumed())
         state.catalogue.unshared_pairs = None
         state.catalogue.capacities.renews = state.params.renews
-        state.roster = snapshot.roster.accepting("group", (key for _, key in state.roster.accepted))
+        with_shares = [key for _, key in state.roster.accepted]
+        state.roster = snapshot.roster.accepting("group", with_shares, "target")
         state.totals.restore(snapshot.tables, snapshot.extent, snapshot.era)
         state.make_room(snapshot.extent.crowding - 1)
         state.catalogue.updates = snapshot.catalogue.updates.resumed()
@@ -215,16 +217,17 @@ class LiveState:
                 if getattr(roles, role) and getattr(roles, role) == getattr(fitted, role):
                     joints = len(getattr(roles, role)) - 1
                     parts = [tuple(name.split(CROSSED, joints)) for name in names]
-                    self.accept_groups(role, parts, is_fit=bool(parts))
+                    if parts:
+                        self.accept_groups(role, parts, "fit")
             if roles.group == fitted.group:
                 self.settings = replace(self.settings, independent_rows=offsets.independent_rows)
             self.catalogue.fit_had_limits |= bool(roles.capacity and fitted.capacity)
 
-    def accept_groups(self, axis: str, names: Sequence[object], *, is_fit: bool = False) -> None:
+    def accept_groups(self, axis: str, names: Sequence[object], source: Source) -> None:
         """Encode groups that are known to be real, so that they are no strays."""
         known = self.names[axis]
         keys = [known.keys[code] for code in self.encode(axis, names).codes if code != UNKNOWN]
-        self.roster = self.roster.accepting(axis, keys, is_fit=is_fit)
+        self.roster = self.roster.accepting(axis, keys, source)
 
     def start_from(self, catalogue: Catalogue) -> None:
         """Fill an empty catalogue with a model's providers, their sizes and any capacities."""
@@ -452,6 +455,7 @@ class LiveState:
             self.catalogue.offer.mask_removed(rows, first, stop)
         if self.journal:
             self.journal.note(totals, self.params, rows, self.catalogue.owners)
+        noted = first
         while True:
             self.settle_dues()
             market = self.catalogue.market(self.params.has_equal_shares)
@@ -488,11 +492,19 @@ class LiveState:
                 self.gate.spend(items)
                 if self.journal:
                     self.journal.spent = items
+            if len(self.catalogue.in_table) and noted < first:
+                shown = _chosen_rows(chosen, rows.starts[noted:first], lengths[noted:first])
+                self.catalogue.note_shown(rows.items[shown])
             if first == stop:
                 return
             self.renew_stock(rows.moments[first:])
-            self.catalogue.learn(rows, first)
-            learnt = first
+            self.catalogue.learn(rows, first, self.has_updated_providers)
+            learnt = noted = first
+
+    def has_updated_providers(self, item: int) -> bool:
+        """Whether an update has given an item its providers, to which no list then adds one."""
+        subject = self.items.keys[item] if item >= 0 else "", self.settings.roles.provider
+        return subject in self.catalogue.updates
 
     def renew_stock(self, moments: np.ndarray | None = None) -> None:
         """Begin a new period if the next list is in one. By default that list comes now."""
@@ -551,6 +563,15 @@ class LiveState:
             except BaseException:
                 self.totals, self.catalogue, self.roster = before
                 raise
+
+
+def _chosen_rows(chosen: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The rows that the kernel chose from the lists with these `starts` and `lengths`."""
+    if len(starts) == 1:
+        return chosen[starts[0] : starts[0] + lengths[0]]
+    lists, places = lay_out(lengths)
+    rows: np.ndarray = chosen[starts[lists] + places]
+    return rows
 
 
 def _group_names(what: str, columns: Sequence[str], unknown: Sequence[str]) -> Names:

@@ -67,8 +67,6 @@ class Stream:
             state.run(self.rows, k, start, min(start + _LISTS_PER_STEP, stop), chosen, lengths)
         lists, places = lay_out(lengths[first:stop])
         rows = chosen[starts[first + lists] + places]
-        if state.params.has_capacity:
-            state.catalogue.note_shown(self.rows.items[rows])
         if self.items is not None:
             span = slice(starts[first], starts[stop])
             items, is_blank = self.items[span], self.rows.groups[span] == UNKNOWN
@@ -86,7 +84,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         if named := tuple(groups_named_in([side], columns, roles.unknown)):
             groups = Groups(NO_CODES, named, CROSSED.join(columns), unknown=tuple(roles.unknown))
             _note_new_non_answers(state.names[role], groups)
-            state.accept_groups(role, named)
+            state.accept_groups(role, named, "table")
         elif reader.reads_requests:  # Each part of a crossing is absent until some crossing has it.
             for column in columns:
                 state.names[role].codes(groups_named_in([side], [column], roles.unknown))
@@ -154,7 +152,7 @@ def read_stream(state: LiveState, table: CandidateTable, *, is_timed: bool = Tru
         column = _column(table, roles.provider, state.catalogue.knows_owners and bool(len(items)))
         providers = _id_codes(names["provider"], column, order)
     if roles.capacity:
-        column = _column(table, roles.capacity, state.catalogue.has_listed_limits)
+        column = _column(table, roles.capacity, state.catalogue.knows_limits(items))
         stated, values = stated_capacities(np.arange(len(column)), column)
         capacities = np.full(len(column), np.nan)
         capacities[stated] = values
@@ -247,7 +245,7 @@ def _id_codes(known: Names, column: pl.Series, order: np.ndarray) -> np.ndarray:
 
 
 def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
-    """A column of providers or capacities. It may be absent if a table of items listed them."""
+    """A column of providers or capacities. It may be absent if the catalogue has them."""
     if is_listed and not lookup_column(table.frame, name):
         return pl.Series(name, np.full(table.frame.height, np.nan))
     return table.column(name)
@@ -350,6 +348,8 @@ def note_unknown(state: LiveState, rows: StreamRows, roles: Roles) -> None:
         (unowned, f"rows have no {roles.provider!r}, and count toward no provider"),
         (unlimited, f"rows are of items that have no {roles.capacity!r}, and so no limit"),
     ]
+    if state.catalogue.offer.n_removed and not len(rows.items):
+        note(f"the rows have no ids, so removed items may be chosen; give {option('item')}")
     for marks, what in unknown:
         if count := np.count_nonzero(marks):
             note(f"{count:,} {what}")

@@ -1,7 +1,7 @@
 """What updates have said of items, which no table of items or model undoes."""
 
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple, Self
 
 # In place of a column's name, for the statement that an item is removed or is not.
@@ -100,3 +100,15 @@ def looked_up_cells(statements: Iterable[Statement]) -> dict[str, dict[str, str]
         elif isinstance(value, str):
             stated[column] = value
     return cells
+
+
+def groups_on_offer(
+    statements: Sequence[Statement], columns: Sequence[str]
+) -> list[tuple[str, ...]]:
+    """The groups, by their parts in `columns`, that these give to items which are not removed."""
+    if not columns:
+        return []
+    removed = {statement.item for statement in statements if statement.value is True}
+    rows = (row for item, row in looked_up_cells(statements).items() if item not in removed)
+    groups = {tuple(row.get(name, "") for name in columns) for row in rows}
+    return sorted(filter(all, groups))

@@ -1,7 +1,7 @@
 """Changing the catalogue of a running state: items that come, change, are restocked or leave."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,6 +12,7 @@ from evenrank.data.candidate_table import TableReader
 from evenrank.data.catalogue import Catalogue, agreed_capacities, stated_capacities
 from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
+from evenrank.data.files import refuse_path_as_id
 from evenrank.data.frames import TableLike, is_frame
 from evenrank.data.groups import groups_named_in
 from evenrank.data.ids import as_list_of_text
@@ -22,11 +23,19 @@ from evenrank.kernels.live.totals import UNSEEN
 from evenrank.models.live.ages import MODEL, UNDATED, UPDATE
 from evenrank.models.live.compaction import compact_if_due
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
-from evenrank.models.live.update_log import REMOVED, Statement, Value, looked_up_cells
+from evenrank.models.live.update_log import (
+    REMOVED,
+    Statement,
+    Value,
+    groups_on_offer,
+    looked_up_cells,
+)
+from evenrank.models.slim.single import id_collection
 
 # All that can be refused is refused before anything changes. Only an update of more statements
 # than this lasts long enough to be interrupted, and is worth a copy of the state to go back to.
 _MOST_UNGUARDED = 10_000
+_NO_IDS = bool, np.bool_, list, tuple
 
 Cell = tuple[str, str, Value]
 
@@ -84,9 +93,14 @@ def ids_to_remove(state: LiveState, given: Any) -> list[object]:
     if is_frame(given) or isinstance(given, os.PathLike | pl.LazyFrame):
         rows = read_rows(state, given)
         return [] if rows is None else list(item_ids(state, rows))
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        return [] if given is None else [given]
-    return list(given)
+    refuse_path_as_id(given, lambda text: state.items.find([text])[0] >= 0)
+    ids = [] if given is None else id_collection(given)
+    # Each of these would be read as some other ids, and leave the items on offer.
+    if isinstance(ids, Mapping) or any(isinstance(id_, _NO_IDS) for id_ in ids):
+        raise InputError(
+            f"{option('remove')} takes ids or a table of them, not a dict, a mask or nested lists"
+        )
+    return list(ids)
 
 
 def derived_rows(state: LiveState, items: pl.DataFrame) -> pl.DataFrame:
@@ -99,6 +113,18 @@ def derived_rows(state: LiveState, items: pl.DataFrame) -> pl.DataFrame:
 def item_ids(state: LiveState, rows: pl.DataFrame) -> pl.Series:
     """The column of ids among rows of a table of items."""
     return rows[side_key(rows, "item", state.settings.roles.item or "item")]
+
+
+def capacity_column(state: LiveState, rows: pl.DataFrame) -> str | None:
+    """The column of capacities among an update's rows, if they have one."""
+    named = state.settings.roles.capacity
+    column, usual = lookup_column(rows, named or "capacity"), lookup_column(rows, "capacity")
+    if usual and not column:
+        raise public_error(
+            f"the target reads capacities from {named!r}, and these items have only a column "
+            "'capacity'; rename it to restock them, or leave it out"
+        )
+    return column
 
 
 def keep_updates(state: LiveState) -> None:
@@ -138,11 +164,9 @@ def apply_statements(
     owned = state.items.codes([item for item, _ in pairs])
     providers = state.providers.codes([provider for _, provider in pairs])
     state.make_room()
-    cells, columns = looked_up_cells(statements), state.settings.roles.group
-    state.sides.take_item_cells(cells)
-    if columns:  # As those of a table of items, these groups are no strays.
-        groups = {tuple(row.get(name) for name in columns) for row in cells.values()}
-        state.accept_groups("group", sorted(groups, key=str))
+    state.sides.take_item_cells(looked_up_cells(statements))
+    if groups := groups_on_offer(statements, state.settings.roles.group):
+        state.accept_groups("group", groups, "update")
     catalogue.move(owned, providers)
     catalogue.offer.set_removed(flagged, np.array(list(is_removed.values()), bool))
     catalogue.refresh_offer(flagged)
@@ -187,7 +211,7 @@ def _restocks(
     state: LiveState, rows: pl.DataFrame, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distinct items for which the rows state a capacity, and those capacities."""
-    column = lookup_column(rows, state.settings.roles.capacity or "capacity")
+    column = capacity_column(state, rows)
     if column is None:
         return NO_CODES, NO_NUMBERS
     if not state.params.has_capacity:

@@ -8,7 +8,6 @@ among the allowed or barred ones is always a warning.
 import os
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ from scipy import sparse
 
 from evenrank.data.column_names import is_history_owner
 from evenrank.data.columns import find_column, lookup_column
+from evenrank.data.files import refuse_path_as_id
 from evenrank.data.frames import TableLike, frame_kind, is_frame, to_series
 from evenrank.data.groups import UNKNOWN, Groups
 from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
@@ -118,15 +118,7 @@ def id_series(given: IdsOrTable, role: str, known: pl.Series) -> pl.Series:
 
 
 def _refuse_path_as_id(given: object, known: pl.Series) -> None:
-    """Text is one id, so that an id from outside never makes a model read a file."""
-    if not isinstance(given, str) or not Path(given).suffix:
-        return
-    # Unlike `Path.exists`, this takes text of any length.
-    if os.path.lexists(given) and lookup_ids(known, pl.Series([given]))[0] < 0:
-        raise InputError(
-            f"{given!r} is a file, but text here is one id; give pathlib.Path({given!r}) for its "
-            f"table, or [{given!r}] for the id"
-        )
+    refuse_path_as_id(given, lambda text: lookup_ids(known, pl.Series([text]))[0] >= 0)
 
 
 def known_users(

@@ -56,6 +56,7 @@ class CatalogueRecord(Record):
         several: [pairs, 2], an item and a provider, for each provider of an item that has several.
         limits, stock.*: The capacities, as in `stock`.
         provider_sizes, unnamed: [providers], their item counts, and how many of those have no id.
+        in_table: [the first items], 1 for those that a table of capacities had. A file may lack it.
     """
 
     size: Count
@@ -76,6 +77,8 @@ class CatalogueRecord(Record):
         add_capacities(catalogue.capacities, extent.item, arrays)
         arrays.add("provider_sizes", catalogue.provider_sizes[: extent.provider])
         arrays.add("unnamed", catalogue.unnamed[: extent.provider])
+        if len(catalogue.in_table):
+            arrays.add("in_table", catalogue.in_table.astype(np.uint8))
         return cls(
             size=catalogue.size,
             has_listed_owners=catalogue.has_listed_owners,
@@ -116,6 +119,8 @@ class CatalogueRecord(Record):
         catalogue.has_listed_limits = self.has_listed_limits
         catalogue.is_listed, catalogue.fit_had_limits = self.is_listed, self.fit_had_limits
         catalogue.has_shown_unlisted = self.has_shown_unlisted
+        if "in_table" in arrays:
+            catalogue.in_table = arrays.array("in_table", np.uint8, [None], 0, 2).astype(bool)
         catalogue.grouped_items = self.grouped_items
         catalogue.has_ranks, catalogue.cut_length = self.has_ranks, self.cut_length
         return catalogue

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from evenrank.models.live.roster import Forgetting, Roster
+from evenrank.models.live.roster import Forgetting, GroupKey, Roster
 from evenrank.models.storage.schema import Count, Number, Record
 
 _Axis = Literal["group", "user_group"]
@@ -31,13 +31,17 @@ class RosterRecord(Record):
     fitted_axes: list[_Axis]
     accepted: list[GroupRecord]
     forgotten: list[ForgettingRecord]
+    provisional: list[GroupRecord] | None = None
+    listed: list[GroupRecord] | None = None
 
     @classmethod
     def of(cls, roster: Roster) -> Self:
         return cls.model_validate(
             {
                 "fitted_axes": sorted(roster.fitted_axes),
-                "accepted": [{"axis": axis, "key": key} for axis, key in sorted(roster.accepted)],
+                "accepted": _records(roster.accepted),
+                "provisional": _records(roster.provisional) or None,
+                "listed": _records(roster.listed) or None,
                 "forgotten": [
                     {"axis": axis, "key": key, **each._asdict()}
                     for (axis, key), each in sorted(roster.forgotten.items())
@@ -48,9 +52,19 @@ class RosterRecord(Record):
     def restore(self) -> Roster:
         return Roster(
             fitted_axes=frozenset(self.fitted_axes),
-            accepted=frozenset((each.axis, each.key) for each in self.accepted),
+            accepted=_groups(self.accepted),
+            provisional=_groups(self.provisional),
+            listed=_groups(self.listed),
             forgotten={
                 (each.axis, each.key): Forgetting(each.times, each.doubtful, each.lists)
                 for each in self.forgotten
             },
         )
+
+
+def _records(groups: frozenset[GroupKey]) -> list[GroupRecord]:
+    return [GroupRecord.model_validate({"axis": axis, "key": key}) for axis, key in sorted(groups)]
+
+
+def _groups(records: list[GroupRecord] | None) -> frozenset[GroupKey]:
+    return frozenset((each.axis, each.key) for each in records or ())

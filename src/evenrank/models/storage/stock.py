@@ -56,12 +56,13 @@ def read_capacities(
         return _from_showings(RunningCapacities(usual, np.where(has_limit, limits, usual)), arrays)
     capacities = RunningCapacities(usual, np.where(np.isfinite(limits), limits, usual))
     items = arrays.array("stock.items", np.int64, [None], 0, n_items)
-    ledger = arrays.array("stock.ledger", np.float64, [len(items), COLUMNS], _INFINITY, _LARGEST)
+    ledger = arrays.array("stock.ledger", np.float64, [len(items), COLUMNS], _INFINITY)
     pace = arrays.array("stock.pace", np.float64, [PACE_SIZE], -_LARGEST, _LARGEST)
     may_be_negative = [HELD_TO, PEAK, STALE, PRICE]
     is_sound = (
         (np.delete(ledger, may_be_negative, axis=1) >= 0).all()
         and (ledger[:, [STALE, PRICE]] >= -1).all()
+        and (np.delete(ledger, [HELD_TO, STALE], axis=1) < _LARGEST).all()  # Those are capacities.
         and np.delete(pace, PERIOD).min() >= -1
         and 0 <= pace[BEGUN_AT] < 1
     )

@@ -1,0 +1,172 @@
+"""Where updates, stock, floors, windows, strays and saved files meet."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from evenrank import Reranker, load
+from evenrank.errors import EvenrankWarning, InputError
+
+ITEMS = pl.DataFrame({"item": range(8), "team": list("xy") * 4, "seller": list("aabbccdd")})
+
+
+def lists(items, count):
+    item = np.tile(items, count)
+    score = np.random.default_rng(0).random(len(item))
+    return pl.DataFrame(
+        {"query": np.repeat(range(count), len(items)), "item": item, "score": score}
+    )
+
+
+def one_row(item=1, **cells):
+    return pl.DataFrame({"item": [item], "score": 1.0, **cells})
+
+
+def verdicts(live):
+    return [check["verdict"] for check in live.checks_]
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def saved_and_loaded(live):
+        live.save(tmp_path / "live")
+        return load(tmp_path / "live")
+
+    return saved_and_loaded
+
+
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_a_catalogue_may_grow_by_any_steps(first, reloaded):
+    live = Reranker(k=1, provider_floor=0.5).live(provider="seller")
+    live.update(ITEMS[:first])
+    for count in (3, 5, 7, 8):
+        live.transform(lists([0], 1), items=ITEMS[:count])
+    assert reloaded(live).checks_ == live.checks_
+
+
+@pytest.mark.parametrize("capacity", [10**18, 1e30])
+def test_a_huge_capacity_is_saved(capacity, reloaded):
+    live = Reranker(k=1, capacity="cap").live()
+    live.transform(one_row(cap=capacity))
+    assert reloaded(live).satisfied_
+    live.update(one_row(cap=1))
+    assert len(reloaded(live).transform(lists([1], 3).with_columns(cap=capacity))) == 1
+
+
+@pytest.mark.parametrize("is_one_call", [True, False])
+def test_a_restocked_item_can_sell_out_again(is_one_call, reloaded):
+    def shown(live, capacities):
+        rows = lists([1], len(capacities)).with_columns(cap=pl.Series(capacities, dtype=pl.Int64))
+        calls = [rows] if is_one_call else rows.partition_by("query")
+        return pl.concat(map(live.transform, calls))["query"].to_list()
+
+    live = Reranker(k=1, capacity="cap").live()
+    assert shown(live, [5, 0]) == [0]
+    live.update(one_row(cap=10))
+    # The first 0 is from before the restock. The second is a sell-out.
+    assert shown(reloaded(live), [0, None, 10, 0, None]) == [1, 2]
+    assert shown(live, [10]) == [0]
+    assert shown(reloaded(live), [0, None]) == []
+
+
+def test_what_an_update_replaced_is_stale_until_a_list_confirms_the_update():
+    live = Reranker(k=1, capacity="cap").live()
+    live.transform(one_row(cap=50))
+    live.update(one_row(cap=0))
+    assert [len(live.transform(one_row(cap=each))) for each in (50, 0, 50)] == [0, 0, 1]
+
+
+def test_a_capacity_that_comes_late_is_judged_alike_however_the_calls_are_cut():
+    rows = lists([2], 3).with_columns(cap=pl.Series([None, None, 1]))
+    for calls in [rows], rows.partition_by("query"):
+        live = Reranker(k=1, capacity="cap").live(items=one_row(cap=5).drop("score"))
+        for call in calls:
+            live.transform(call)
+        assert (live.checks_[0]["value"], live.checks_[0]["verdict"]) == (2, "fail")
+
+
+def test_an_item_that_the_table_lacked_withholds_the_pass_after_a_load_too(reloaded):
+    items = pl.DataFrame({"item": [1, 2], "cap": [5, None]})
+    live = reloaded(Reranker(k=2, capacity="cap").live(items=items))
+    live.transform(lists([1, 2], 1))
+    assert live.satisfied_
+    live.transform(lists([3], 1))
+    assert verdicts(live) == ["inconclusive", "pass"]
+
+
+def test_lists_need_no_capacities_of_items_that_updates_have_stocked():
+    live = Reranker(k=1, capacity="cap").live()
+    live.update(one_row(cap=3))
+    assert [len(live.transform(one_row())) for _ in range(4)] == [1, 1, 1, 0]
+    with pytest.raises(InputError, match="no column 'cap'"):
+        live.transform(one_row(2))
+
+
+def test_a_stale_row_does_not_give_an_item_back_to_its_former_provider():
+    live = Reranker(k=1, provider_floor=0.5).live(settle=10, provider="seller")
+    live.update(pl.DataFrame({"item": [0, 1], "seller": ["old", "b"]}))
+    live.update(one_row(0, seller="new"))
+    live.transform(one_row(0, seller="old"))
+    live.transform(lists([0, 1], 30))
+    assert (live.satisfied_, live.checks_[0]["n"]) == (True, 2)
+
+
+def test_providers_whose_dues_have_faded_are_not_taken_for_unknown_ones():
+    items = pl.DataFrame({"item": range(100), "seller": range(100)})
+    live = Reranker(k=1, provider_floor=0.5).live(window=20, provider="seller", items=items)
+    live.transform(lists([0], 20))
+    live.update(remove=range(1, 100))
+    live.transform(lists([0], 5))
+    assert live.satisfied_
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize("mended_by", ["update", "removal", "table"])
+def test_a_mistyped_group_can_be_forgotten_once_it_is_corrected(mended_by, is_saved, reloaded):
+    typo = pl.DataFrame({"item": [9], "team": "xx", "seller": "a"})
+    items = pl.concat([ITEMS, typo]) if mended_by == "table" else ITEMS
+    live = Reranker(k=2, min_impact=0.8).live(settle=10, group="team", items=items)
+    if mended_by != "table":
+        live.update(typo)
+    live.transform(lists(range(8), 40))
+    live = reloaded(live) if is_saved else live
+    for group in "xx", "x":
+        with pytest.raises(InputError, match="cannot forget"):
+            live.forget(group=group)
+    if mended_by == "update":
+        live.update(typo.with_columns(team=pl.lit("x")))
+    elif mended_by == "removal":
+        live.update(remove=9)
+    live.transform(lists(range(8), 1), items=ITEMS)
+    assert not live.satisfied_
+    live.forget(group="xx")
+    live.transform(lists(range(8), 1), items=ITEMS)
+    assert live.satisfied_ and reloaded(live).satisfied_
+
+
+def test_a_group_of_the_fit_cannot_be_forgotten_when_a_table_drops_it():
+    model = Reranker(k=2, min_impact=0.8).fit(lists(range(8), 9), group="team", items=ITEMS)
+    live = model.live(items=ITEMS)
+    live.transform(lists([0, 2], 1), items=ITEMS.filter(team="x"))
+    with pytest.raises(InputError, match="cannot forget"):
+        live.forget(group="y")
+
+
+@pytest.mark.parametrize("ids", [{"item": [1]}, [(1, 2)], ITEMS["item"] < 2, "gone.csv"])
+def test_what_would_remove_other_ids_than_were_meant_is_refused(ids, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ITEMS.write_csv("gone.csv")
+    with pytest.raises(InputError, match=r"takes ids|is a file"):
+        Reranker(k=1, capacity=1).live().update(remove=ids)
+
+
+def test_a_restock_under_another_name_than_the_targets_is_refused():
+    with pytest.raises(InputError, match="reads capacities from 'cap'"):
+        Reranker(k=1, capacity="cap").live().update(one_row(capacity=3))
+
+
+def test_rows_without_ids_say_that_removed_items_cannot_be_told():
+    live = Reranker(k=1, min_impact=0.8).live(group="team")
+    live.update(remove=np.array(1))
+    with pytest.warns(EvenrankWarning, match="removed items may be chosen"):
+        live.transform(one_row(team="x").drop("item"))
