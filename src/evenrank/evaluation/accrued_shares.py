@@ -26,7 +26,7 @@ def with_accrued_shares(
     catalogue, snapshot = lists.catalogue, state.snapshot()
     if catalogue is None or not state.params.floor or state.params.fading:
         return lists, target
-    _, fair, has_left = standing(snapshot.recent, snapshot.catalogue.dues, state.params)
+    _, fair, has_left, _ = standing(snapshot.recent, snapshot.catalogue.dues, state.params)
     slots = np.maximum(snapshot.recent("scopes")[:, SLOTS], 1)
     by_code = np.append((fair / slots).max(axis=0) * ~has_left, 0)
     shares = by_code[state.providers.find(as_list_of_text(catalogue.provider_ids))]

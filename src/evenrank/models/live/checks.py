@@ -35,6 +35,7 @@ from evenrank.kernels.live.multipliers import allowance
 from evenrank.kernels.live.stock import PEAK
 from evenrank.limits import MAX_CATEGORIES, MAX_GROUPS
 from evenrank.metrics.record import METRICS
+from evenrank.models.live.ages import Departed
 from evenrank.models.live.dues import standing
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.strays import with_stray_doubts, without_forgotten
@@ -257,7 +258,10 @@ def _group_shares(snapshot: Snapshot, shares: GroupShares) -> Counts:
 def _provider_slots(snapshot: Snapshot) -> Counts:
     """Each provider's slots, against the mean share of the offer that it has had."""
     catalogue, params = snapshot.catalogue, snapshot.settings.controller_params()
-    got, fair, has_left = standing(snapshot.recent, catalogue.dues, params)
+    got, fair, has_left, faded = standing(snapshot.recent, catalogue.dues, params)
+    departed = catalogue.ages.departed_in(snapshot.names["segment"])
+    if params.fading:  # Or what has faded would look like the share of items with no provider.
+        departed = np.array([Departed(fair=traces) for traces in faded.sum(axis=1)])
     slots = snapshot.recent("scopes")[:, cells.SLOTS]
     shares = np.divide(fair, slots, out=np.zeros(fair.shape), where=slots > 0)
     return Counts(
@@ -265,7 +269,7 @@ def _provider_slots(snapshot: Snapshot) -> Counts:
         tallies=got[:, None],
         sizes=shares[:, None],
         set_aside=has_left,
-        departed=catalogue.ages.departed_in(snapshot.names["segment"]),
+        departed=departed,
         attribute=snapshot.settings.roles.provider,
         has_catalogue=catalogue.is_listed,
     )

@@ -93,11 +93,13 @@ class Standing(NamedTuple):
         got: [scope, provider], their slots.
         fair: [scope, provider], the slots of which a floor is a part.
         has_left: bool[provider], whether each has nothing on offer.
+        faded: [scope, provider], under a window the last traces of fair slots. They are not owed.
     """
 
     got: np.ndarray
     fair: np.ndarray
     has_left: np.ndarray
+    faded: np.ndarray
 
 
 def standing(recent: Tables, dues: Dues, params: ControllerParams) -> Standing:
@@ -112,11 +114,12 @@ def standing(recent: Tables, dues: Dues, params: ControllerParams) -> Standing:
     has_left = rates == 0
     if not params.has_equal_shares:
         has_left &= recent("offers")[0, 0] == 0
+    faded = np.zeros(fair.shape)
     if params.fading:
         # What no longer grows fades along with the slots, and would stay short for ever.
-        faded = np.where(has_left, TRACE / params.floor, (rates == 0) * TRACE / 100)
-        fair = np.where(fair > faded, fair, 0)
-    return Standing(got, fair, has_left)
+        trace = np.where(has_left, TRACE / params.floor, (rates == 0) * TRACE / 100)
+        faded = np.where(fair > trace, 0, fair)
+    return Standing(got, fair - faded, has_left, faded)
 
 
 def fair_slots_of_all_lists(

@@ -232,7 +232,8 @@ def _have_gone(state: "LiveState") -> np.ndarray:
     if params.fading:
         have_gone &= slots < _NO_SLOTS
     if params.floor:
-        _, fair, has_left = standing(snapshot.recent, catalogue.dues, params)
+        _, fair, has_left, faded = standing(snapshot.recent, catalogue.dues, params)
+        have_gone &= faded[0] < _NO_SLOTS
         have_gone &= ~fair.any(axis=0) | (has_left & (not params.fading))
     if params.cap:  # Look-alike ids that were chosen put a cap in doubt.
         alike = state.providers.known().lookalikes()

@@ -38,7 +38,7 @@ def shortfall(state: LiveState, n: int) -> list[Shortfall]:
         def recent(table: str) -> np.ndarray:
             return totals.table(table, extent).sum(axis=0) / (weight if table in FADING else 1)
 
-        got, fair, has_left = standing(recent, state.catalogue.dues, params)
+        got, fair, has_left, _ = standing(recent, state.catalogue.dues, params)
         names, segments = state.providers.known(), [None, *state.names["segment"].names]
     due = params.floor * fair
     reserve = np.maximum(params.floor_width * np.sqrt(due), params.least_width)
