@@ -1,7 +1,9 @@
 """The scores and ranks of one plain list, and the order that the table reader finds in them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +20,8 @@ class NotPlain(Exception):
     """The list needs the table reader. Nothing has been counted or said."""
 
 
-class ListOrder(NamedTuple):
+@dataclass(frozen=True)
+class ListOrder:
     """What orders a list. Each array is [rows], and it has scores or ranks or both.
 
     Attributes:
@@ -74,7 +77,7 @@ class ListOrder(NamedTuple):
         ranks = self.ranks if self.masked is None else self.ranks[~self.masked]
         return len(set(ranks.tolist())) == len(ranks)
 
-    @property
+    @cached_property
     def is_contradicted(self) -> bool:
         """Whether a row is ranked above one with a higher score."""
         if self.scores is None or self.ranks is None:
@@ -96,7 +99,8 @@ class ListOrder(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "ListOrder":
         """That of some rows."""
-        return ListOrder(*(None if values is None else values[rows] for values in self))
+        arrays = self.scores, self.ranks, self.masked
+        return ListOrder(*(None if values is None else values[rows] for values in arrays))
 
     def effective_scores(self, by_rank: bool) -> np.ndarray:
         """float64[rows], with −inf for a masked row. `by_rank` chooses, if there are both."""

@@ -98,7 +98,8 @@ def id_spellings(ids: Sequence[Any] | np.ndarray) -> tuple[list[str], list[str]]
             raise NotPlain from None
         texts = cells if type(cells[0]) is str else list(map(repr, cells))
         joined = "\n".join(texts)
-    keys = texts if joined.isascii() else list(map(id_key, texts))
+    is_normal = joined.isascii() or (id_key(joined) == joined and not any(map(str.isspace, texts)))
+    keys = texts if is_normal else list(map(id_key, texts))
     if not all(keys):
         raise NotPlain
     return texts, texts if keys is texts or keys == texts else keys
@@ -205,10 +206,10 @@ class PlainList:
     def _draws(self) -> np.ndarray:
         """As the table's, or none if they would change nothing or the kernel's own will do."""
         ranks, scores = self._order.ranks, self._order.scores
-        if ranks is not None and self._order.has_distinct_ranks:
-            return -ranks
         if (ranks is None and self._item_keys is None) or not has_ties(self._scores):
             return NO_NUMBERS
+        if ranks is not None and self._order.has_distinct_ranks:
+            return -ranks
         keys = np.arange(len(self._scores))
         if self._item_keys is not None:
             keys = text_hashes(pa.array(self._item_keys, pa.large_string()))
