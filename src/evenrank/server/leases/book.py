@@ -16,7 +16,8 @@ from evenrank.server.leases.records import STOCKS_KEPT, Claim, Grants, Record
 
 # A replica holds one part in so many of what is free. An outage spends that, and a kill wastes it.
 RESERVE_PARTS = 32
-_SECONDS_OF_DEMAND = 5
+# A lease is topped up at half, and that half has to outlast a failover, which takes over 3 s.
+_SECONDS_OF_DEMAND = 10
 _SECONDS_UNTIL_IDLE = 60
 _SECONDS_TO_COLLECT = 0.25  # for a request to spend what it waited for
 _MOST_HELD_AHEAD = 20_000
