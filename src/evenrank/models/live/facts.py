@@ -6,6 +6,7 @@ subject, the latest holds, and the keys of the others are deleted. `sharing.FACT
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -140,6 +141,20 @@ class Owners(Facts):
             catalogue.offer.lacks_ids[provider] = True
             catalogue.offer.touch([provider])
 
+    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        catalogue, column = self.state.catalogue, self.state.settings.roles.provider
+        items, providers = np.fromiter(chain.from_iterable(codes), np.int64).reshape(-1, 2).T
+        is_plain = items >= 0
+        if catalogue.updates:
+            is_plain &= np.array(
+                [(item, column) not in catalogue.updates for item, _ in facts], bool
+            )
+        for at in np.flatnonzero(~is_plain).tolist():
+            self.apply(codes[at], facts[at])
+        items, providers = items[is_plain], providers[is_plain]
+        if (is_news := catalogue.owners[items] != providers).any():
+            catalogue.add_all(items[is_news], providers[is_news])
+
 
 class Limits(AboutItems):
     """`[item, stamp, limit, listed]`: a capacity that a list stated."""
@@ -156,7 +171,8 @@ class Limits(AboutItems):
         return [(items[at], *capacities.statements[at].item()) for at in revised]
 
     def is_sound(self, parts: Parts) -> bool:
-        return all(part >= 0 for part in parts[1:]) and parts[1] < 2**62
+        _, stamp, limit, listed = parts
+        return bool(0 <= stamp < 2**62 and limit >= 0 and listed >= 0)
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         self.apply_all([codes], [parts])

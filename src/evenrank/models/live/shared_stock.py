@@ -11,7 +11,6 @@ held once to the capacities then in force, which the key `["items_judged", null]
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
@@ -105,12 +104,9 @@ class Peaks(AboutItems):
         return is_news
 
 
-class _Source(NamedTuple):
-    """What the showings under one key were made from. Later stocks sort higher."""
-
-    period: int
-    stock: int
-    limit: float
+# What the showings under one key were made from: the period, the stock and the limit. Later stocks
+# sort higher. The garbage collector leaves a million plain tuples alone, but not named ones.
+_Source = tuple[int, int, float]
 
 
 class SharedShowings:
@@ -170,7 +166,7 @@ class SharedShowings:
             if item >= 0:
                 source = (0, 0, _UNDER_NO_KNOWN_LIMIT) if kind == "items" else (on[2], on[1], on[3])
                 self._items[key] = item
-                self._sources.setdefault(item, {})[key] = _Source(*source)
+                self._sources.setdefault(item, {})[key] = source
 
     def note(self, updated: Iterable[str]) -> None:
         """Put the items of any of these keys, and all in a new period, in the `backlog`."""
@@ -225,15 +221,17 @@ class SharedShowings:
     def _count_plain(self, items: list[int], totals: Mapping[str, float]) -> list[int]:
         """`_count` at once those with one key, of the current stock. Returns the other items."""
         capacities = self._state.catalogue.capacities
-        plain, others, period = [], [], capacities.period
+        plain, others, period = list[float](), [], capacities.period
         for item, stock in zip(items, capacities.stocks["number"][items].tolist(), strict=True):
-            (key, source), *more = self._sources[item].items()
-            if more or source[:2] != (period, stock) or source.limit <= 0:
+            sources = self._sources[item]
+            its_period, its_stock, limit = sources[key := next(iter(sources))]
+            if len(sources) > 1 or its_period != period or its_stock != stock or limit <= 0:
                 others.append(item)
             else:
-                plain.append((item, totals[key], source.limit))
+                plain += item, totals[key], limit
         if plain:
-            (codes, shown, limits), ledger = np.array(plain, float).T, capacities.ledger
+            codes, shown, limits = np.array(plain, float).reshape(-1, 3).T
+            ledger = capacities.ledger
             rows = codes.astype(np.int64)
             ledger[rows, SHARED] = shown
             ledger[rows, PEAK] = np.maximum(ledger[rows, PEAK], shown / limits)

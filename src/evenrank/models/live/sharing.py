@@ -4,12 +4,15 @@
 `facts`. Items' showings have keys of their own: see `shared_stock`.
 """
 
+import gc
 import json
 import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import repeat, starmap
+from types import NoneType
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -65,7 +68,7 @@ class _NewKeys(NamedTuple):
     """Keys of one table or kind of fact, each with its era and its parts after that."""
 
     keys: list[str]
-    eras: list[int]
+    eras: list[Any]  # None, unless the table fades
     parts: list[Parts]
 
 
@@ -186,10 +189,11 @@ class Replica:
         keys = [key for key, total in shared.items() if total != self._shared.get(key)]
         keys.sort(key=_turn)
         *pages, last = (keys[at : at + _PAGE] for at in range(0, len(keys) or 1, _PAGE))
-        for page in pages:
-            new = self._new_keys(page)
-            with self.state.lock:
-                self._take_page(page, new, shared, has_changes)
+        with _without_collection() if pages else nullcontext():
+            for page in pages:
+                new = self._new_keys(page)
+                with self.state.lock:
+                    self._take_page(page, new, shared, has_changes)
         while self._showings.backlog > _PAGE:
             with self.state.lock:
                 self._showings.count(self._shared, _PAGE)
@@ -247,31 +251,36 @@ class Replica:
 
     def _new_keys(self, keys: list[str]) -> dict[str, _NewKeys]:
         """Those that are new here, by kind. A key that no replica could have written is refused."""
-        by_kind: dict[str, _NewKeys] = defaultdict(lambda: _NewKeys([], [], []))
         keys = [key for key in keys if key not in self._shared]
-        for key, parsed in zip(keys, _parsed(keys), strict=True):
-            try:
-                kind, era, *parts = parsed or json.loads(key)
-                is_sound = type(era) is int if kind in FADING else era is None
-                is_sound = is_sound and self._are_sound(kind, parts)
-            except (ValueError, TypeError, KeyError):
-                is_sound = False
-            if not is_sound:
-                raise InputError(
-                    f"the shared totals are damaged: {key[:60]!r} is not one of their keys"
-                )
-            new = by_kind[kind]
-            new.keys.append(key)
-            new.eras.append(era or 0)
-            new.parts.append(parts)
+        if (by_kind := self._parsed(keys)) is None:
+            key = next((key for key in keys if self._parsed([key]) is None), keys[0])
+            raise InputError(
+                f"the shared totals are damaged: {key[:60]!r} is not one of their keys"
+            )
         return by_kind
 
-    def _are_sound(self, kind: str, parts: Parts) -> bool:
-        if facts := self._facts.get(kind):
-            return len(parts) == facts.n_parts and facts.is_sound(parts)
+    def _parsed(self, keys: list[str]) -> dict[str, _NewKeys] | None:
+        """The keys by kind, or None if one is damaged. One call reads them all, for speed."""
+        by_kind: dict[str, _NewKeys] = defaultdict(lambda: _NewKeys([], [], []))
+        with suppress(ValueError, TypeError, LookupError):
+            for key, parts in zip(keys, json.loads(f"[{','.join(keys)}]"), strict=True):
+                of_kind, eras, all_parts = by_kind[parts[0]]
+                of_kind.append(key)
+                eras.append(parts[1])
+                all_parts.append(parts[2:])
+            if all(starmap(self._are_sound, by_kind.items())):
+                return by_kind
+        return None
+
+    def _are_sound(self, kind: str, new: _NewKeys) -> bool:
+        if set(map(type, new.eras)) != {int if kind in FADING else NoneType}:
+            return False
         if kind in SharedShowings.kinds:
-            return SharedShowings.is_sound(kind, parts)
-        return len(parts) == len(TABLES[kind])
+            return all(map(SharedShowings.is_sound, repeat(kind), new.parts))
+        lengths = set(map(len, new.parts))
+        if facts := self._facts.get(kind):
+            return lengths == {facts.n_parts} and all(map(facts.is_sound, new.parts))
+        return lengths == {len(TABLES[kind])}
 
     def _take_page(
         self,
@@ -327,7 +336,8 @@ class Replica:
 
     def _learn(self, table: str, new: _NewKeys, places: list[Place | None]) -> None:
         """Index the keys of a table that are new to this replica."""
-        for key, era, place in zip(new.keys, new.eras, places, strict=True):
+        eras = [era or 0 for era in new.eras]
+        for key, era, place in zip(new.keys, eras, places, strict=True):
             if place is not None:
                 self._cells[key] = (cell := (table, place)), era
                 self._keys.setdefault(cell, {})[key] = era
@@ -388,12 +398,16 @@ class Replica:
                 tables[name][SENT, *place] = 0
 
 
-def _parsed(keys: list[str]) -> list[Any]:
-    """All keys by one call, which is several times as fast. All are None if one is not JSON."""
-    with suppress(ValueError):
-        if len(parsed := json.loads(f"[{','.join(keys)}]")) == len(keys):
-            return list(parsed)
-    return [None] * len(keys)
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause the garbage collector, which would walk the growing indexes again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _turn(key: str) -> int:

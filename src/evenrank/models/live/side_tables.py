@@ -61,7 +61,7 @@ class SideTable:
 
     def look_up(self, key: str, names: Iterable[str], ids: list[str]) -> dict[str, list[Found]]:
         """By attribute, the cell of each of `ids`, which are `id_key`s of the column `key`."""
-        codes, columns = self._index(key)[0].find(ids), {}
+        codes, columns = self.index(key)[0].find(ids), {}
         for name in names:
             found, changes = self._by_code(key, name)[codes].tolist(), self.changes.get(name)
             columns[name] = list(map(changes.get, ids, found)) if changes else found
@@ -75,12 +75,12 @@ class SideTable:
     def refuse_ambiguous(self, key: str, name: str) -> None:
         """Refuse the table if it gives some id several values of an attribute."""
         if (is_ambiguous := self._by_code(key, name) == NoCell.AMBIGUOUS).any():
-            listed = self._index(key)[0].names[int(is_ambiguous.argmax())]
+            listed = self.index(key)[0].names[int(is_ambiguous.argmax())]
             raise InputError(f"{self.kind} {listed!r} has more than one {name!r}")
 
     def change(self, key: str, cells: ItemCells, names: Sequence[str]) -> None:
         """Take these cells of the attributes `names`. A new id is blank in those that it lacks."""
-        are_new = (self._index(key)[0].find(list(cells)) == UNKNOWN).tolist()
+        are_new = (self.index(key)[0].find(list(cells)) == UNKNOWN).tolist()
         for name in names:
             changes = self.changes.setdefault(name, {})
             for (item, stated), is_new in zip(cells.items(), are_new, strict=True):
@@ -95,7 +95,7 @@ class SideTable:
             for key in changes.keys() & ids:
                 del changes[key]
 
-    def _index(self, key: str) -> tuple[IdNames, np.ndarray]:
+    def index(self, key: str) -> tuple[IdNames, np.ndarray]:
         """The ids in a column, and each row's code among them. A missing id is refused."""
         if key not in self._indexes:
             if (column := self.frame[key]).has_nulls():
@@ -108,7 +108,7 @@ class SideTable:
         """The attribute of each id, and then UNLISTED. A blank defers to the id's other rows."""
         if (cells := self._cells.get((key, name))) is not None:
             return cells
-        ids, codes = self._index(key)
+        ids, codes = self.index(key)
         cells = np.full(len(ids) + 1, None, object)
         if column := name != self._roles.capacity and lookup_column(self.frame, name):
             rows, texts = _texts(self.frame[column], name, self._roles)

@@ -120,7 +120,11 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
 def _listed_items(state: LiveState, items: pl.DataFrame) -> np.ndarray:
     """The code of each row's item in a table of items."""
     key = items[side_key(items, "item", state.settings.roles.item or "item")]
-    codes = state.items.column_codes(key)
+    if (table := state.sides.items) and table.frame is items and not key.has_nulls():
+        ids, rows = table.index(key.name)  # Lists need that index too, and a copy of it is quick.
+        codes = translate(rows, state.items.codes(ids.known()))
+    else:
+        codes = state.items.column_codes(key)
     if codes.min(initial=0) < 0:
         refuse_row(key, int(codes.argmin()), "an item needs an id")
     return codes
