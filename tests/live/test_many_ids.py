@@ -1,13 +1,19 @@
 """Ids and owners that are taken in all at once get what they would get one at a time."""
 
+import gc
 import pickle
+from collections import Counter
 
 import numpy as np
 import polars as pl
 import pytest
+from live.test_stock import serve
+from live.test_storage import exchange
 
+from evenrank import Reranker
 from evenrank.errors import InputError
 from evenrank.kernels.live.totals import UNSEEN
+from evenrank.models.live import sharing
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.names import Names, id_key
@@ -90,3 +96,19 @@ def test_owners_added_at_once_are_those_added_one_by_one(unnamed):
             for name in ("provider_sizes", "unnamed", "size", "n_providers", "owners"):
                 assert np.array_equal(getattr(together, name), getattr(in_turn, name))
         assert (together.owners != UNSEEN).any()
+
+
+def test_a_replica_that_joins_in_pages_has_the_catalogue_of_the_one_that_wrote(monkeypatch):
+    monkeypatch.setattr(sharing, "_PAGE", 7)
+    model = Reranker(k=3, provider_floor=0.5, capacity="stock").live(provider="seller")
+    rng, writer = np.random.default_rng(0), serve(model, store := Counter())
+    for _ in range(12):  # Some items come with no provider, and some with several.
+        items = rng.choice(40, 8, replace=False)
+        sellers = [("a", "b", "c", None)[at] for at in rng.integers(4, size=8)]
+        writer.state.answer(rng.random(8), item=items, provider=sellers, capacity=1 + items % 3)
+    exchange(writer, store)
+    states = writer.state, serve(model, store).state
+    sizes = [s.catalogue.provider_sizes[s.providers.find(list("abc"))].tolist() for s in states]
+    assert sizes[0] == sizes[1] and states[0].catalogue.size == states[1].catalogue.size
+    values = [[check.value for check in state.checks] for state in states]
+    assert values[0] == pytest.approx(values[1]) and gc.isenabled()
