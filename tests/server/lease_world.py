@@ -20,7 +20,7 @@ from evenrank.server.stores.protocol import StoreDownError
 SIMULATED = {
     'redis.call("TIME")': "{ARGV[2], 0}",
     'redis.call("INFO", "server")': '"run_id:" .. ARGV[3]',
-    'redis.call("INFO", "replication")': '"state=online,offset=1,lag=0"',
+    'redis.call("INFO", "replication")': "ARGV[4]",
 }
 
 
@@ -39,10 +39,11 @@ class World:
     def reset(self):
         self.now, self.server, self.is_lagging, self._on_standby = 0.0, 1, False, None
         self.shown, self.replicas, self.numbers = Counter(), [], count()
+        self.standbys = "state=online,offset=1,lag=0"
         self.wipe()
 
     def call(self, ask):
-        reply = self._script([KEY], [json.dumps(ask), self.now, self.server])
+        reply = self._script([KEY], [json.dumps(ask), self.now, self.server, self.standbys])
         return reply and json.loads(reply)
 
     def start(self):

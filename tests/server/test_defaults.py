@@ -9,8 +9,6 @@ from server.clients import hiring, order_of, sample, service_of, wait_for
 
 from evenrank import Reranker
 from evenrank.errors import InputError
-from evenrank.server.live.runs import RunMarks
-from evenrank.server.stores.protocol import Update
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 ROWS = [{"item": f"item-{at}", "score": -at} for at in range(12)]
@@ -128,14 +126,3 @@ def test_a_kill_amid_traffic_withholds_the_pass_and_a_stop_does_not(path, monkey
         answer = client.get("/checks").json()
     assert (answer["requests"], answer["satisfied"]) == (31, False)
     assert "was killed" in answer["checks"][0]["note"]
-
-
-def test_only_a_mark_that_stands_still_counts_as_lost_and_it_fades_under_a_window():
-    other, mine = RunMarks(), RunMarks()
-    totals = Counter(other.changes(10, 500, is_last=False))
-    assert mine.take(Update(totals | Counter(x=1), is_complete=True)).amounts == {"x": 1}
-    assert mine.most_lost(600, None) == 40
-    assert mine.most_lost(600, 100) == pytest.approx(40 / 2.71828, rel=1e-4)
-    totals.update(other.changes(10, 510, is_last=False))
-    mine.take(Update(totals))
-    assert mine.most_lost(600, None) == 0

@@ -203,3 +203,48 @@ def test_a_call_that_arrives_after_a_later_one_changes_nothing(world):
     late.kill()
     world.call(late.delayed[0] | {"claims": {"hit": late.delayed[0]["claims"]["hit"] | NO_WISH}})
     assert drain(other, 1) == 0
+
+
+def has_missing(replica):
+    return replica.store.exchange({}).has_missing
+
+
+def test_a_lease_that_may_have_gone_with_its_holder_is_told_of_for_good(world):
+    killed, survivor = started(world, 2)
+    assert killed.show(["hit"], [1]) == ["hit"]
+    killed.kill()
+    world.wipe()
+    assert drain(survivor, 1) == 1
+    assert has_missing(survivor)
+    world.wipe()
+    world.idle(2)
+    survivor.stop()
+    world.now += 10**5
+    assert has_missing(*started(world, 1))
+    world.client.hdel(KEY, "missing")
+    assert not has_missing(world.replicas[0])
+
+
+def test_a_kill_or_a_stop_well_before_a_failover_leaves_nobody_missing(world):
+    killed, stopped, survivor = started(world, 3)
+    killed.kill()
+    world.idle(4)
+    stopped.stop()
+    world.fail_over()
+    world.idle(6)
+    assert not has_missing(survivor)
+
+
+@pytest.mark.parametrize("side", ["new primary", "old primary"])
+def test_a_replica_that_may_be_on_another_primary_is_missing_until_it_is_back(world, side):
+    away, here = started(world, 2)
+    away.fault = "cut off"
+    if side == "new primary":
+        world.fail_over()
+    else:
+        world.standbys = ""
+    world.idle(5)
+    assert has_missing(here)
+    away.fault = None
+    world.idle(1)
+    assert not has_missing(here)

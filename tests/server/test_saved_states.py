@@ -85,7 +85,9 @@ def test_stored_totals_give_the_answers_of_their_release(
 
     if "provider_floor" in {check["metric"] for check in recorded["checks"]["checks"]}:
         with service_of(model, live=True, state=place, **options) as (_, client):
-            assert client.get("/checks").json() == recorded["checks"]
+            retry = conversation(client, recorded["route"], recorded["requests"][:1])
+        assert retry["checks"] == retry["later_checks"] == recorded["checks"]
+        assert retry["answers"] == recorded["answers"][:1]
         # That release went on owing a floor for items that were spent, and nothing else differs.
         monkeypatch.setattr(Offer, "_lacking", lambda _, __, items: np.zeros(len(items), bool))
 

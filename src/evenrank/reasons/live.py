@@ -26,8 +26,13 @@ NO_STATE = declare(
 )
 REQUESTS_LOST = declare(
     "requests_lost",
-    "a server was killed or is cut off, and the requests that it may not have stored are still "
-    "over 1% of those counted",
+    "a server was killed, is cut off or stopped during an outage, and the requests that the store "
+    "may lack are still over 1% of those counted",
+)
+LEASES_LOST = declare(
+    "leases_lost",
+    "Redis restarted, failed over or lost data, and a replica has not put back all that it showed, "
+    "so an item may have gone over its capacity unseen",
 )
 REQUESTS_NOT_COUNTED = declare(
     "requests_not_counted",

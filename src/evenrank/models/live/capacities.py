@@ -203,8 +203,8 @@ class RunningCapacities:
         self.statements[items], self.stocks[items] = 0, _FIRST_STOCK
         self.ledger[items] = _blank_ledger(1)
 
-    def take_shared(self, statements: Iterable[tuple[int, tuple[int, float, float]]]) -> None:
-        """Record items' statements that some replica received, unless later ones are known."""
+    def take_shared(self, statements: Iterable[tuple[int, tuple[int, float, float]]]) -> np.ndarray:
+        """Record items' statements from some replica. Returns the items for which they are news."""
         changed = []
         for item, statement in statements:
             if precedence(*statement) > precedence(*self.statements.item(item)):
@@ -212,6 +212,7 @@ class RunningCapacities:
                 changed.append(item)
         self._resolve(items := np.array(changed, np.int64))
         self._mark_stale(items)
+        return items
 
     def take_stocks(self, items: np.ndarray, stocks: np.ndarray) -> None:
         """Take distinct items' `STOCK`s from a replica or a file, unless later ones are known."""

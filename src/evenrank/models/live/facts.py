@@ -163,7 +163,8 @@ class Limits(AboutItems):
 
     def __init__(self, state: LiveState) -> None:
         super().__init__(state)
-        state.catalogue.capacities.revised = set()
+        assert state.journal is not None
+        self._journal, state.catalogue.capacities.revised = state.journal, set()
 
     def unsent(self) -> Iterable[Parts]:
         items, capacities = self.state.names["item"].keys, self.state.catalogue.capacities
@@ -180,8 +181,12 @@ class Limits(AboutItems):
     def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
         pairs = zip(codes, facts, strict=True)
         statements = [(item, tuple(parts[1:])) for (item,), parts in pairs if item >= 0]
-        self.state.catalogue.capacities.take_shared(statements)
-        self.state.catalogue.refresh_offer(np.array([item for item, _ in statements], np.int64))
+        changed = self.state.catalogue.capacities.take_shared(statements)
+        self.state.catalogue.refresh_offer(changed)
+        self._journal.late.hear(self.state, changed)
+
+    def after_receiving(self) -> None:
+        self._journal.items.add(self._journal.late.judge(self.state), len(self.state.items))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return parts[0], precedence(*parts[1:])

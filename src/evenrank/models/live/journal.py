@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.kernels.live.totals import UNSENT, ControllerParams, next_weight
+from evenrank.models.live.late_showings import LateShowings
 from evenrank.models.live.names import grown
 from evenrank.models.live.totals import TABLES, Extent, Totals
 
@@ -56,12 +57,14 @@ class Journal:
         offering: Likewise from `providers`.
         numbering: How often the codes have been compacted.
         spent: The items of which the list that is watched has spent a lease.
+        late: The latest lists, in case another replica had changed a capacity before them.
     """
 
     def __init__(self) -> None:
         self.items, self.providers = Marks(), Marks()
         self.shown = self.offering = self.spent = _NO_CODES
         self.numbering, self._is_watching = 0, False
+        self.late = LateShowings()
         self._before: Footprint | None = None
         self._room: Extent | None = None
 

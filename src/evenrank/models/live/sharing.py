@@ -109,6 +109,7 @@ class Replica:
         self._oldest_era, self._roster = math.inf, Roster()
         self._latest: Latest = {}
         self._superseded: list[str] = []
+        self._lost_facts: list[str] = []
         with state.lock:
             self._journal = state.journal = Journal()
             self._facts = {facts.kind: facts(state) for facts in FACTS}
@@ -163,7 +164,9 @@ class Replica:
                 self._superseded += outdated.keys(self._latest)
                 if outdated.codes:
                     self._renumber(outdated.codes)
-            sent = dict.fromkeys(map(as_key, batch.facts), 1.0)
+            # Any replica may be the last that knows a fact, and to state it twice does no harm.
+            lost, self._lost_facts = {*self._lost_facts}.difference(self._superseded), []
+            sent = dict.fromkeys([*sorted(lost), *map(as_key, batch.facts)], 1.0)
             sent |= {as_key(parts): amount for parts, amount in batch.showings}
             for name in sorted(batch.cells, key=BY_PROVIDER.__contains__):
                 places, amounts = batch.cells[name]
@@ -188,6 +191,9 @@ class Replica:
             raise InputError("the shared totals are damaged: one is not a finite number")
         keys = [key for key, total in shared.items() if total != self._shared.get(key)]
         keys.sort(key=_turn)
+        self._lost_facts += [
+            key for key in keys if not shared[key] and _turn(key) in range(len(FACTS))
+        ]
         *pages, last = (keys[at : at + _PAGE] for at in range(0, len(keys) or 1, _PAGE))
         with _without_collection() if pages else nullcontext():
             for page in pages:

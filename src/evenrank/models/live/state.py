@@ -484,7 +484,7 @@ class LiveState:
                 self.catalogue.refresh_offer(rows.items[shown])
                 self.settle_dues()
             if first == stop and self.gate:
-                items = rows.items[chosen[: abs(lengths[0])]]
+                items = rows.items[shown := chosen[: abs(lengths[0])]]
                 if lengths[0] < 0:
                     self.gate.lack(items)
                     first = 0
@@ -492,6 +492,9 @@ class LiveState:
                 self.gate.spend(items)
                 if self.journal:
                     self.journal.spent = items
+                    if len(rows.capacities):
+                        items = items[np.isnan(rows.capacities[shown])]
+                    self.journal.late.add(self, items)
             if len(self.catalogue.in_table) and noted < first:
                 shown = _chosen_rows(chosen, rows.starts[noted:first], lengths[noted:first])
                 self.catalogue.note_shown(rows.items[shown])

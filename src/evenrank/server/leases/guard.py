@@ -6,7 +6,13 @@ from prometheus_client.core import Metric
 
 
 class CapacityGuard:
-    """The base of `LeaseKeeper` and `WriteAhead`. With no capacity or no store, it does nothing."""
+    """The base of `LeaseKeeper` and `WriteAhead`. With no capacity or no store, it does nothing.
+
+    Attributes:
+        may_have_lost_leases: Whether some showings may have been leased twice, and counted once.
+    """
+
+    may_have_lost_leases = False
 
     async def answer(self, once: Callable[[], str]) -> str:
         """The result of `once`, which answers and counts a list."""

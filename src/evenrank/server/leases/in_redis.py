@@ -9,6 +9,9 @@ a killed replica's amount stays taken. Three things keep the amounts when Redis 
 - A store that is empty, on another server, or older than a caller has seen begins a new *epoch*.
   It grants nothing for a moment, and then not until each replica that it or they know of has
   restored its copy, or has been silent for too long.
+
+A replica that is given up in that way is *missing* until it is back, and so is one that falls
+silent when a standby leaves, since it may be leasing from that one.
 """
 
 import json
@@ -41,6 +44,7 @@ class RedisLeases:
         self._epoch, self._since, self._calls, self._standbys = "", 0, 0, 0
         self._known: list[str] = []
         self._gone: Sequence[str] = ()
+        self._missing: list[str] = []
         self._unreported: dict[str, Record] = {}
 
     def exchange(
@@ -59,11 +63,13 @@ class RedisLeases:
             if "since" not in (reply := self._lease(claims, is_leaving)):
                 raise StoreDownError("its leases keep being lost")
         self._since, self._known = reply["since"], list(reply["active"])
+        self._missing = list(reply["missing"])
         self._copy |= reply["records"]
         records, self._unreported = self._unreported | reply["records"], {}
         is_confirmed = reply["confirmed"] >= reply["standbys"]
         amounts = reply["granted"] if is_confirmed else {}
-        return Grants(amounts, records, reply["is_open"] and is_confirmed, len(self._known))
+        is_open = reply["is_open"] and is_confirmed
+        return Grants(amounts, records, is_open, len(self._known), bool(self._missing))
 
     def close(self) -> None:
         self._connection.close()
@@ -103,6 +109,7 @@ class RedisLeases:
             "since": since,
             "has_copy": bool(self._epoch),
             "known": self._known,
+            "missing": self._missing,
             "grace": SECONDS_OF_GRACE,
             "patience": SECONDS_OF_SILENCE,
         }

@@ -155,5 +155,6 @@ class LeaseKeeper(CapacityGuard):
         is_prompt = time.monotonic() < self._asked_at + LONGEST_WAIT
         with self._state.lock:
             self.book.take(claims, grants)
+            self.may_have_lost_leases = grants.has_missing
             self._is_up, self._is_open, self._asked_at = True, grants.is_open, math.inf
             self.book.is_granting = grants.is_open and is_prompt

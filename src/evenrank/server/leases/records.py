@@ -38,9 +38,11 @@ class Grants(NamedTuple):
         records: The records that have changed, by item.
         is_open: Whether the store is granting leases.
         replicas: How many share it.
+        has_missing: Whether it may lack the leases of a replica that has not come back.
     """
 
     amounts: Mapping[str, int]
     records: Mapping[str, Record]
     is_open: bool
     replicas: int
+    has_missing: bool

@@ -26,4 +26,10 @@ def doubt_of_all(ledger: SharedTotals, lists: int) -> Reason | None:
 def doubts_by_metric(ledger: SharedTotals) -> dict[str, Reason]:
     """Why the checks of some metrics cannot pass."""
     capacity = ledger.state.settings.target.find(Capacity)
-    return {capacity.metric: reasons.NO_STATE} if capacity and ledger.store is None else {}
+    if capacity is None:
+        return {}
+    if ledger.store is None:
+        return {capacity.metric: reasons.NO_STATE}
+    # One showing too many is a failure, so no loss is harmless.
+    may_be_overspent = ledger.guard.may_have_lost_leases or ledger.runs.lacking > 0
+    return {capacity.metric: reasons.LEASES_LOST} if may_be_overspent else {}

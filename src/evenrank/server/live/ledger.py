@@ -50,7 +50,7 @@ class SharedTotals:
     def __init__(self, state: LiveState, place: str | None) -> None:
         self.state, self.store, self.is_in_step = state, None, True
         self.counted = self.stored = self.repeated = self.failures = 0
-        self._retries, self._sent, self.runs = Retries(), 0, RunMarks()
+        self._retries, self._sent, self.runs = Retries(), 0, RunMarks("")
         self._answers: deque[str] = deque(maxlen=STORED_ANSWERS)
         self.guard, self._double_counts = CapacityGuard(), DoubleCounts(state)
         if place is None:
@@ -69,6 +69,7 @@ class SharedTotals:
         self.store = _open(place, state, saved if saved.requests else TotalsDelta(0, {}))
         if not saved.requests:
             self.store.add(saved)
+        self.runs = RunMarks(self.store.replica)
         try:
             self._sync(self.store, refusing=InputError)
             if state.params.has_capacity:
@@ -76,6 +77,8 @@ class SharedTotals:
         except BaseException:
             self.store.close()
             raise
+        if self.is_in_step:  # So the store knows of this process before its first request.
+            self._sync(self.store)
         self._thread = threading.Thread(
             target=self._keep_in_step, args=[self.store], name="evenrank-sync", daemon=True
         )
@@ -141,6 +144,8 @@ class SharedTotals:
             self._sync(self.store)
         if lost := self.counted - self.stored:
             say(f"warning: the totals in {self.store.name} may lack the last {lost:,} requests")
+        elif not self.is_in_step:
+            say(f"warning: {self.store.name} may lack the latest changes, such as to the catalogue")
         self.guard.close(is_stored=self.is_in_step and not lost)
         self.store.close()
 
@@ -168,7 +173,8 @@ class SharedTotals:
     def _beat(self, store: Store) -> None:
         """Another thread, so that a replica busy with a large change still counts as running."""
         while not self._has_stopped.wait(_SECONDS_BETWEEN_HEARTBEATS):
-            store.keep_alive()
+            if self.is_in_step:
+                store.keep_alive()
 
     def _sync(self, store: Store, refusing: type[Exception] | tuple[()] = ()) -> None:
         """Make one exchange. A failure is only logged, unless it is of a `refusing` type."""
@@ -198,26 +204,28 @@ class SharedTotals:
                 self._answers.clear()
                 self._in_batch, self._waiting = self._waiting, []
                 self.guard.turn()
-                lists = float(self.state.totals.cells[:, LISTS].sum())
-            amounts = self._double_counts.corrected(replica.changes())
-            amounts = amounts | self.runs.changes(requests, lists, is_last=self._is_closing)
+            changes = self._double_counts.corrected(replica.changes())
+            changes |= self.runs.changes(requests, self._sent, is_last=self._is_closing)
             obsolete = replica.stale_keys() + self.runs.old_keys()
-            store.add(TotalsDelta(requests, amounts, answers, obsolete))
+            store.add(TotalsDelta(requests, changes, answers, obsolete))
             self._is_sending = True
-        update = self.runs.take(store.exchange())
+        update = store.exchange()
+        amounts = self.runs.take(update)
         if update.forerunners:
             with self.state.lock:
                 self.repeated += self._double_counts.take_back(update.forerunners)
         if update.is_complete:
             self._unread = dict.fromkeys(replica.shared(), 0.0)
         # The store tells of a change once, so one that is refused has to be offered again.
-        self._unread.update(update.amounts)
+        self._unread.update(amounts)
         replica.receive(self._unread, has_changes=True)
         self._unread = {}
         self.guard.confirm()
         replica.replicas, self.stored, self._is_sending = update.replicas, self._sent, False
         with self.state.lock:
             self._retries.remember(update.answers)
+            lists = int(self.state.totals.cells[:, LISTS].sum())
+        self.runs.review(update, self.counted, lists)
         for is_stored in self._in_batch:
             is_stored.set()
         settings = self.state.settings

@@ -4,16 +4,19 @@ Both run in a worker thread. A list waits for the totals' lock meanwhile, so a c
 what takes some milliseconds.
 """
 
+import asyncio
 from functools import partial
 from typing import Annotated, Any
 
 import polars as pl
 from fastapi import FastAPI, Query
+from fastapi.concurrency import run_in_threadpool
 
 from evenrank.data.frames import to_series
 from evenrank.data.sql.tables import feeding
 from evenrank.errors import public_error
 from evenrank.models.base import FittedState, Model, fitted_state
+from evenrank.models.live import late_showings
 from evenrank.models.live.model_items import update_model_items
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.shortfall import shortfall
@@ -34,9 +37,7 @@ def add_market_routes(app: FastAPI, ledger: SharedTotals, model: Model[FittedSta
     if isinstance(model, BalancedSLIM):
         update = partial(update_model_items, fitted_state(model), state)
 
-    @app.post("/catalogue")
-    def catalogue(request: body) -> schemas.CatalogueChange:
-        """Add, change, restock and remove items. A capacity is what is left from now on."""
+    def change(request: body) -> schemas.CatalogueChange:
         rows = request.items
         for place, row in enumerate(rows):
             if not str(row.get(item)).strip():
@@ -48,6 +49,14 @@ def add_market_routes(app: FastAPI, ledger: SharedTotals, model: Model[FittedSta
             refuse_old_item_ids(state, [*ids, *request.remove])
         update(frame if rows else None, request.remove)
         return schemas.CatalogueChange(stored=ledger.store_now(), columns=sent)
+
+    @app.post("/catalogue")
+    async def catalogue(request: body) -> schemas.CatalogueChange:
+        """Add, change, restock and remove items. A capacity is what is left from now on."""
+        answer = await run_in_threadpool(change, request)
+        if state.replicas > 1:  # So that "from now on" is true of the others too.
+            await asyncio.sleep(late_showings.SECONDS_TO_HEAR)
+        return answer
 
     @app.get("/shortfall", response_model_exclude_unset=True)
     def providers_to_fetch(

@@ -148,7 +148,7 @@ if #names == ask.page then
     reply.after = {redis.call("ZSCORE", as_of, names[#names]), names[#names]}
 else
     reply.requests = date
-    reply.replicas = redis.call("ZCOUNT", replicas, now - ask.patience, "+inf")
+    reply.running = redis.call("ZRANGEBYSCORE", replicas, now - ask.patience, "+inf")
     reply.answers = redis.call("ZRANGEBYSCORE", answers, string.format("(%d", ask.since), "+inf")
 end
 return cjson.encode(reply)

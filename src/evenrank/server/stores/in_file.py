@@ -7,6 +7,7 @@ A write updates it from the rows that it changes, and opening the file checks it
 """
 
 import os
+import secrets
 import sqlite3
 import zlib
 from collections import deque
@@ -49,7 +50,7 @@ class FileStore:
 
     def __init__(self, path: str, fingerprint: str, start: TotalsDelta) -> None:
         check_writable(path)
-        self.name, self._is_starting = path, True
+        self.name, self.replica, self._is_starting = path, secrets.token_hex(8), True
         # What the file holds.
         self._totals: dict[str, float] = {}
         self._answers: deque[tuple[int, str]] = deque()

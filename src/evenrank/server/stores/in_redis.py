@@ -9,6 +9,8 @@ protocol counts every batch exactly once, even if a reply is lost or the store l
 - After a lost reply, a restart of the store or a failover, the mark does not match, and the replica
   *joins* again. It reads all totals, restores its own copy if the store has lost some, and resends
   the batches that the store has not counted.
+- Two copies may each have requests that the other lacks. The fuller one stays, and the store notes
+  what the other *once had*. That much is lacking, until its replica has sent it again.
 - A store whose keys contradict each other is *damaged*, as after an eviction. Nobody reads or adds
   to it until a replica with a copy has restored it.
 """
@@ -38,6 +40,7 @@ _KEYS = [
     for name in ("about", "totals", "as_of", "marks", "replicas", "answers", "authors", "staged")
 ]
 _COUNT_PREFIX = "requests of "
+_ONCE_HAD = "once had "  # then a count, a space, and the key that had it
 _SAVED_MODEL_COUNT = f"{_COUNT_PREFIX}the saved model"
 _PAGE = 4_000  # Lua can pass a command no more than 8,000 arguments.
 _SECONDS_OF_SILENCE = 3
@@ -76,11 +79,13 @@ class RedisStore:
     def __init__(self, url: str, fingerprint: str, start: TotalsDelta) -> None:
         self.connection = RedisConnection(url)
         self.name = self.connection.name
-        self._fingerprint, self._start, self._replica = fingerprint, start, secrets.token_hex(8)
+        self._fingerprint, self._start, self.replica = fingerprint, start, secrets.token_hex(8)
         self._is_starting, self._has_joined = True, False
         # The store's totals and its count of requests, as they were at one moment.
         self._copy: dict[str, float] = {}
-        self._clock, self._replicas = 0, 1
+        self._clock, self._running = 0, list[str]()
+        self._once_had: dict[str, int] = {}  # by the key of a count
+        self._unsent_notes: dict[str, float] = {}
         self._serials, self._mark, self._lock = map(str, count()), "", ""
         # The pages of the latest batches, each with this replica's requests up to its end.
         self._batches: deque[list[tuple[int, TotalsDelta]]] = deque(maxlen=_BATCHES_KEPT)
@@ -157,6 +162,11 @@ class RedisStore:
         except BaseException:
             self._mark = ""
             raise
+        self._unsent_notes |= _notes_of_surplus(self._copy, held)
+        # Each page sets this replica's count, and so would hide batches too old to be sent again.
+        first_end, first = self._batches[0][0] if self._batches else (0, _NOTHING)
+        if (gap := first_end - first.requests - int(held.get(self._count, 0))) > 0:
+            self._unsent_notes[f"{_ONCE_HAD}{gap} {self._count} before {first_end}"] = 1
         self._copy, self._clock, self._changed, self._has_joined = held, clock, None, True
 
     def _to_restore(self, held: Mapping[str, float]) -> list[Mapping[str, float]] | None:
@@ -170,7 +180,8 @@ class RedisStore:
         if mine.keys().isdisjoint(theirs):
             return [self._copy, held]
         # Only the fuller copy may replace another, or two replicas could take turns for ever.
-        return [self._copy] if sum(mine.values()) > sum(theirs.values()) else None
+        is_fuller = sum(mine.values()) > sum(theirs.values())
+        return [self._copy, _notes_of_surplus(held, self._copy)] if is_fuller else None
 
     def _restore(self, held: dict[str, float] | None, clock: int = 0) -> None:
         """Replace the store's totals, which were `held` at `clock`, or are damaged if None."""
@@ -193,10 +204,14 @@ class RedisStore:
     @property
     def _count(self) -> str:
         """The key of this replica's count of requests."""
-        return _COUNT_PREFIX + self._replica
+        return _COUNT_PREFIX + self.replica
 
     def _send_uncounted(self) -> None:
         """Send each page that the store has not counted. With none, only ask what has changed."""
+        if self._unsent_notes:
+            for notes in _pages(self._unsent_notes):
+                self._send(TotalsDelta(1, notes), is_last=False)
+            self._unsent_notes = {}
         counted = self._copy.get(self._count, 0)
         uncounted = [entry for pages in self._batches for entry in pages if entry[0] > counted]
         for end, page in uncounted or [(self._queued, _NOTHING)]:
@@ -245,7 +260,7 @@ class RedisStore:
             if isinstance(error, ValueError) and not isinstance(error, EvenrankError):
                 raise InputError("the shared totals are damaged: one is not a number") from None
             raise
-        self._replicas = reply["replicas"]
+        self._running = reply["running"]
         self._answers += reply["answers"]
         return changed, int(reply["requests"])
 
@@ -254,7 +269,7 @@ class RedisStore:
         ask = {
             "step": step,
             "target": self._fingerprint,
-            "replica": self._replica,
+            "replica": self.replica,
             "last_mark": self._mark,
             "lock": self._lock,
             **_NOTHING._asdict(),
@@ -290,15 +305,28 @@ class RedisStore:
         copy, changed = self._copy, self._changed
         names = copy if changed is None else filter(copy.__contains__, changed)
         amounts = {name: copy[name] for name in names if not name.startswith(_COUNT_PREFIX)}
+        for note in [name for name in amounts if name.startswith(_ONCE_HAD)]:
+            del amounts[note]
+            count, _, name = note.removeprefix(_ONCE_HAD).partition(" ")
+            self._once_had[name] = max(self._once_had.get(name, 0), int(count))
+        lacking = sum(max(had - copy.get(name, 0), 0) for name, had in self._once_had.items())
         answers, forerunners = list(self._answers), self._forerunners
         self._changed, self._forerunners = set(), []
         self._answers.clear()
-        return Update(amounts, answers, changed is None, self._replicas, forerunners)
+        return Update(amounts, answers, changed is None, self._running, forerunners, int(lacking))
 
 
 def _request_counts(totals: Mapping[str, float]) -> dict[str, float]:
     """The entries that say how many requests of each replica the totals include."""
     return {name: total for name, total in totals.items() if name.startswith(_COUNT_PREFIX)}
+
+
+def _notes_of_surplus(dropped: Mapping[str, float], kept: Mapping[str, float]) -> dict[str, float]:
+    """The keys that say which requests the `dropped` totals had, and those that are `kept` lack."""
+    counts = _request_counts(dropped).items()
+    notes = [f"{_ONCE_HAD}{had:.0f} {name}" for name, had in counts if had > kept.get(name, 0)]
+    earlier = [name for name in dropped if name.startswith(_ONCE_HAD) and name not in kept]
+    return dict.fromkeys(notes + earlier, 1)
 
 
 def _summed(parts: list[Mapping[str, float]]) -> dict[str, float]:

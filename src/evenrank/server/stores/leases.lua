@@ -1,7 +1,7 @@
 -- One replica's call about leases, which Redis runs atomically. leases/in_redis.py explains it.
 -- All is in one hash, so that an eviction takes all of it or none.
 local key, ask = KEYS[1], cjson.decode(ARGV[1])
-local CHANGES_KEPT, PAGE, SECONDS_REMEMBERED = 4096, 2000, 3600
+local CHANGES_KEPT, PAGE, SECONDS_REMEMBERED, SECONDS_TO_FAIL_OVER = 4096, 2000, 3600, 60
 
 local function read(field)
     return cjson.decode(redis.call("HGET", key, field) or "{}")
@@ -10,7 +10,7 @@ end
 local clock = redis.call("TIME")
 local now = clock[1] + clock[2] / 1e6
 local server = string.match(redis.call("INFO", "server"), "run_id:(%x+)")
-local about = read("about")
+local about, missing = read("about"), read("missing")
 
 -- An empty hash, another server, or an earlier version than the caller saw: writes may be lost.
 if about.server ~= server or (ask.epoch == about.epoch and ask.since > about.version) then
@@ -19,7 +19,7 @@ if about.server ~= server or (ask.epoch == about.epoch and ask.since > about.ver
         latest = math.max(latest, member.seen)
     end
     for _, member in pairs(members) do
-        if member.seen > latest - ask.patience then
+        if member.seen > latest - ask.patience and not member.is_gone then
             member.seen, member.is_awaited = now, true
         end
     end
@@ -41,25 +41,20 @@ if ask.call <= caller.call then
 end
 local is_in_epoch = ask.epoch == about.epoch
 about.members[ask.replica] = caller
-caller.call, caller.seen = ask.call, now
+caller.call, caller.seen, caller.is_gone = ask.call, now, ask.is_leaving
 caller.is_awaited = ask.has_copy and not (is_in_epoch and ask.step == "lease")
 if caller.is_awaited then
     for _, name in ipairs(ask.known) do
         about.members[name] = about.members[name] or {call = 0, seen = now, is_awaited = true}
     end
+    for _, name in ipairs(ask.missing) do
+        missing[name] = true
+    end
+else
+    missing[ask.replica] = nil
 end
 if ask.is_leaving then
     caller.seen = now - ask.patience - 1
-end
-
-local is_open, active = now >= about.opens, {}
-for name, member in pairs(about.members) do
-    if member.seen > now - ask.patience then
-        table.insert(active, name)
-        is_open = is_open and not member.is_awaited
-    elseif member.seen < now - SECONDS_REMEMBERED then
-        about.members[name] = nil
-    end
 end
 
 -- A standby that has just gone may be the new primary, so it is still counted for a while.
@@ -68,7 +63,24 @@ for lag in string.gmatch(redis.call("INFO", "replication"), "state=online,offset
     standbys = standbys + (tonumber(lag) <= ask.patience and 1 or 0)
 end
 if standbys >= about.standbys or now > about.standbys_seen + ask.patience then
+    about.parted = standbys < about.standbys and about.standbys_seen or about.parted
     about.standbys, about.standbys_seen = standbys, now
+end
+
+local function has_parted(member)
+    return about.parted and math.abs(member.seen - about.parted) < SECONDS_TO_FAIL_OVER
+end
+
+local is_open, active = now >= about.opens, {}
+for name, member in pairs(about.members) do
+    if member.seen > now - ask.patience then
+        table.insert(active, name)
+        is_open = is_open and not member.is_awaited
+    elseif not member.is_gone and (member.is_awaited or has_parted(member)) then
+        missing[name], member.is_gone = true, true
+    elseif member.seen < now - SECONDS_REMEMBERED then
+        about.members[name] = nil
+    end
 end
 
 local reply = {records = {}, granted = {}}
@@ -159,7 +171,7 @@ if #changed > 0 then
     about.version = about.version + 1
     redis.call("HSET", key, "change " .. about.version % CHANGES_KEPT, cjson.encode(changed))
 end
-redis.call("HSET", key, "about", cjson.encode(about))
+redis.call("HSET", key, "about", cjson.encode(about), "missing", cjson.encode(missing))
 reply.epoch, reply.version, reply.standbys = about.epoch, about.version, about.standbys
-reply.is_open, reply.active = is_open, active
+reply.is_open, reply.active, reply.missing = is_open, active, missing
 return cjson.encode(reply)

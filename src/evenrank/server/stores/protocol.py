@@ -4,7 +4,7 @@ A store knows nothing of fairness. It keeps a number under each key, adds to tho
 keeps the latest answers so that retries are recognised. `models.live.sharing` makes the keys.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from evenrank.errors import EvenrankError, InputError
@@ -36,16 +36,23 @@ class Update(NamedTuple):
         amounts: The present total under each key that changed.
         answers: The stored answers that this replica has not yet been told of.
         is_complete: `amounts` has every key, so a key that it lacks has a total of 0.
-        replicas: How many servers share the store.
+        running: The `Store.replica` of each server that shares the store. Empty for a file.
         forerunners: The answers that another replica had stored first, under the ids of answers
             that this one has sent. Each is reported once.
+        lacking: The store has lost at most so many requests, which no replica has put back.
     """
 
     amounts: Mapping[str, float]
     answers: Sequence[str] = ()
     is_complete: bool = False
-    replicas: int = 1
+    running: Collection[str] = ()
     forerunners: Sequence[str] = ()
+    lacking: int = 0
+
+    @property
+    def replicas(self) -> int:
+        """How many servers share the store."""
+        return max(len(self.running), 1)
 
 
 class StoreDownError(EvenrankError):
@@ -58,10 +65,12 @@ class Store(Protocol):
     Attributes:
         name: Its path or address, with no password, so that it can be logged.
         is_shared: Whether other replicas may add to it too.
+        replica: The name under which it knows this process. No other ever has it.
     """
 
     name: str
     is_shared: bool
+    replica: str
 
     def add(self, batch: TotalsDelta) -> None:
         """Queue a batch. It is counted exactly once, however many exchanges fail."""
