@@ -63,7 +63,9 @@ class UpdateLog:
 
     def without(self, items: Container[str]) -> Self:
         """A copy that has nothing about these items."""
-        twin = type(self)(entry for entry in self.statements() if entry.item not in items)
+        twin = type(self)()
+        twin._latest = {on: entry for on, entry in self._latest.items() if on[0] not in items}
+        twin._entries, twin._length = list(twin._latest.values()), len(twin._latest)
         twin.unshared = self.unshared
         return twin
 
