@@ -44,6 +44,17 @@ def test_a_catalogue_may_grow_by_any_steps(first, reloaded):
     assert reloaded(live).checks_ == live.checks_
 
 
+def test_a_larger_catalogue_is_loaded_and_grows(reloaded):
+    items = pl.DataFrame({"item": range(300), "seller": range(300)})
+    live = Reranker(k=1, provider_floor=0.5).live(provider="seller", items=items[:200])
+    twin = reloaded(live)
+    for count in (200, 201, 300):
+        rows = lists([0, count - 1], 3)
+        expected = live.transform(rows, items=items[:count])
+        assert twin.transform(rows, items=items[:count]).equals(expected)
+    assert twin.checks_ == live.checks_
+
+
 @pytest.mark.parametrize("capacity", [10**18, 1e30])
 def test_a_huge_capacity_is_saved(capacity, reloaded):
     live = Reranker(k=1, capacity="cap").live()

@@ -21,7 +21,9 @@ def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
     """`array` padded with `fill` to at least `size`. It doubles, so growth is amortised."""
     if size <= len(array):
         return array
-    size += size // 64  # Or the first new name after a whole catalogue would have it all copied.
+    # With some to spare, or the first new name after a whole catalogue would have it all copied.
+    # An empty array gets none, as it is to match others that were loaded at just this size.
+    size += size // 64 if len(array) else 0
     larger = np.zeros(max(size, 2 * len(array)), array.dtype)  # Zeros take no memory until written.
     larger[: len(array)] = array
     if fill:
