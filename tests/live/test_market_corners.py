@@ -65,7 +65,7 @@ def test_a_huge_capacity_is_saved(capacity, reloaded):
 
 
 @pytest.mark.parametrize("is_one_call", [True, False])
-def test_a_restocked_item_can_sell_out_again(is_one_call, reloaded):
+def test_a_0_keeps_an_updated_item_out_of_its_own_list(is_one_call, reloaded):
     def shown(live, capacities):
         rows = lists([1], len(capacities)).with_columns(cap=pl.Series(capacities, dtype=pl.Int64))
         calls = [rows] if is_one_call else rows.partition_by("query")
@@ -74,17 +74,9 @@ def test_a_restocked_item_can_sell_out_again(is_one_call, reloaded):
     live = Reranker(k=1, capacity="cap").live()
     assert shown(live, [5, 0]) == [0]
     live.update(one_row(cap=10))
-    # The first 0 is from before the restock. The second is a sell-out.
-    assert shown(reloaded(live), [0, None, 10, 0, None]) == [1, 2]
+    assert shown(reloaded(live), [0, None, 10, 0, None]) == [1, 2, 4]
     assert shown(live, [10]) == [0]
-    assert shown(reloaded(live), [0, None]) == []
-
-
-def test_what_an_update_replaced_is_stale_until_a_list_confirms_the_update():
-    live = Reranker(k=1, capacity="cap").live()
-    live.transform(one_row(cap=50))
-    live.update(one_row(cap=0))
-    assert [len(live.transform(one_row(cap=each))) for each in (50, 0, 50)] == [0, 0, 1]
+    assert shown(reloaded(live), [0, None]) == [1]
 
 
 def test_a_capacity_that_comes_late_is_judged_alike_however_the_calls_are_cut():

@@ -13,6 +13,7 @@ from evenrank.models.base import fitted_state
 from evenrank.models.live.sharing import Replica
 from evenrank.models.live.starting import new_state, take_in
 
+pytestmark = pytest.mark.filterwarnings("ignore:some items are not shown")
 K, ITEMS = 2, 8
 
 
@@ -20,17 +21,25 @@ class Shelf:
     """One item, as the documentation describes it."""
 
     def __init__(self, capacity):
-        self.capacity, self.shown, self.stale, self.shown_under = capacity, 0, None, 0
+        self.capacity, self.shown, self.shown_under = capacity, 0, 0
+        self.before_zero, self.is_updated, self.was_at_one = None, False, False
 
     def state(self, capacity):
-        if capacity not in (None, self.stale, self.capacity):
-            if not self.capacity:
-                self.shown = self.shown_under = 0
-            self.capacity, self.stale = capacity, None
+        if self.is_updated or capacity in (None, self.capacity):
+            return
+        if capacity and capacity + self.shown == self.capacity:
+            self.was_at_one |= capacity == 1
+            return
+        if not capacity:
+            self.before_zero = self.capacity
+        elif not self.capacity:
+            has_ended = self.was_at_one and self.shown >= self.before_zero
+            if has_ended or capacity != self.before_zero:
+                self.shown, self.shown_under, self.was_at_one = 0, 0, False
+        self.capacity = capacity
 
     def restock(self, left):
-        self.stale = self.capacity if self.stale is None else self.stale
-        self.capacity, self.shown, self.shown_under = left, 0, 0
+        self.capacity, self.shown, self.shown_under, self.is_updated = left, 0, 0, True
 
     @property
     def is_on_offer(self):
@@ -76,10 +85,10 @@ def random_steps(seed):
     """Restocks as (item, left), and lists as (items, the capacity that each row states)."""
     rng = np.random.default_rng(seed)
     for _ in range(150):
-        if rng.random() < 0.15:
-            yield int(rng.integers(ITEMS)), int(rng.integers(5))
+        if rng.random() < 0.1:
+            yield int(rng.integers(ITEMS // 2)), int(rng.integers(5))
         else:
-            stated = [int(rng.integers(7)) if rng.random() < 0.1 else None for _ in range(4)]
+            stated = [int(rng.integers(5)) if rng.random() < 0.3 else None for _ in range(4)]
             yield rng.permutation(ITEMS)[:4].tolist(), stated
 
 
@@ -214,7 +223,7 @@ def test_showings_in_a_store_of_the_first_release_are_judged_once(shown, verdict
 
 def test_restarts_with_other_tables_sell_out_and_restock():
     store = Counter()
-    for capacity, expected in [(3, 2), (0, 0), (3, 2), (3, 1)]:
+    for capacity, expected in [(3, 2), (0, 0), (3, 1), (4, 1), (0, 0), (3, 2), (3, 1)]:
         replica = serve(market([capacity]), store)
         assert sum(len(show(replica.state, [0])) for _ in range(2)) == expected
         settle([replica], store)

@@ -7,6 +7,11 @@ from evenrank.reasons.reason import Reason, declare
 CAPACITIES_LOST = declare(
     "capacities_lost", "some chosen items were given no capacity, and may have had one in the fit"
 )
+CAPACITIES_NOT_GIVEN = declare(
+    "capacities_not_given",
+    "some chosen items are not in the table of items, so their capacities are unknown; give each "
+    "one by `update` or POST /catalogue, a large one for no limit",
+)
 COUNTED_AMONG_BEST = declare(
     "counted_among_best",
     "the stored totals divide by each user’s top-scoring items, and not by all that could be "

@@ -33,9 +33,10 @@ from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.scale import list_unit, score_range, to_effective_scores
 from evenrank.kernels.live.stock import (
     PERIOD,
-    STALE,
     add_pressure,
     add_prices,
+    count_if_withheld,
+    is_news,
     is_sold_out,
     period_of,
     showings,
@@ -74,18 +75,14 @@ def _has_unseen_facts(rows: StreamRows, catalogue: ItemFacts, list_index: int) -
                 return True
             if item >= 0 and catalogue.owners[item] == UNSEEN and not catalogue.is_listed:
                 return True
-        stated = rows.capacities[row] if len(rows.capacities) else np.nan
-        if not np.isnan(stated):
-            stale = catalogue.ledger[item, STALE]
-            # The capacity in force is news while it confirms a restock.
-            if stated != stale and (stated != catalogue.limits[item] or stale >= 0):
-                return True
+        if len(rows.capacities) and is_news(catalogue, item, rows.capacities[row]):
+            return True
     return False
 
 
 @leaf
 def _states_no_stock(rows: StreamRows, row: int) -> bool:
-    """Whether a row has a capacity of 0. It is not chosen, even if that may be stale."""
+    """Whether a row has a capacity of 0. It is not chosen, even if an update gave it stock."""
     return len(rows.capacities) > 0 and rows.capacities[row] == 0
 
 
@@ -345,6 +342,11 @@ def _answer(
             count_for_ratios(
                 totals, params, n_groups, rows, list_index, scope, plain, chosen[:count], discounts
             )
+    if params.has_capacity and not len(rows.given):
+        for row in range(first, stop):
+            if rows.scores[row] > -np.inf:
+                stated = rows.capacities[row] if len(rows.capacities) else np.nan
+                count_if_withheld(catalogue, rows.items[row], stated)
     count_items(totals, params, tables, catalogue, rows, chosen[:count])
     add_strain(totals, params, violated)
     unsent[LISTS] += 1

@@ -119,6 +119,7 @@ class ItemFacts(NamedTuple):
         owners: [items]. Each item's provider, or NO_OWNER, MANY_OWNERS or UNSEEN.
         limits: [items]. Each item's capacity.
         ledger, pace: The showings and the prices, as in `stock`.
+        withheld_rows: int64[causes], as `stock.count_if_withheld` counts them.
         provider_sizes: [providers]. Each provider's number of items, or −1 until it is seen.
         rates: [providers]. Each one's items on offer, or under equal shares 1 if it has any.
         on_offer: The items on offer, or under equal shares the providers.
@@ -131,6 +132,7 @@ class ItemFacts(NamedTuple):
     limits: np.ndarray
     ledger: np.ndarray
     pace: np.ndarray
+    withheld_rows: np.ndarray
     provider_sizes: np.ndarray
     rates: np.ndarray
     on_offer: int

@@ -31,13 +31,17 @@ from evenrank.kernels.live.totals import (
 # current stock, in the planes of `totals`. Then:
 #   HELD_TO          its capacity when that stock was last shown, or 0
 #   PEAK             the most of a capacity that any showing has used, or NEVER_SHOWN
-#   STALE            a capacity that a restock has replaced, or −1
+#   MARKS            the sum of the marks below that its stock has
 #   PRICE            its price, as of the next two
 #   PRICED_PRESSURE  the pressure at its last update
 #   PRICED_SHOWINGS  its showings at its last update
 #   PAID             the sum of its price over this period's showings
-HELD_TO, PEAK, STALE, PRICE, PRICED_PRESSURE, PRICED_SHOWINGS, PAID, COLUMNS = range(3, 11)
+HELD_TO, PEAK, MARKS, PRICE, PRICED_PRESSURE, PRICED_SHOWINGS, PAID, COLUMNS = range(3, 11)
 NEVER_SHOWN = -1.0
+# An update gave the stock; it came back after a 0; rows have counted it down to 1.
+UPDATED, RESUMED, COUNTED_DOWN = 1, 2, 4
+# Why an item is withheld though it is said to have stock. They index `ItemFacts.withheld_rows`.
+BY_UPDATE, BY_LOWERING, BY_RESUMING, CAUSES = range(4)
 
 # The entries of the pace, which is one for all items:
 #   PERIOD     the number of the current period, or NOT_STARTED
@@ -68,6 +72,35 @@ def showings(ledger: np.ndarray, item: int, replicas: float) -> float:
 def is_sold_out(ledger: np.ndarray, item: int, limit: float) -> bool:
     """Whether an item was stated to have no stock: a capacity of 0, or one lowered to its use."""
     return limit == 0 or (limit < ledger[item, HELD_TO] and showings(ledger, item, 1.0) >= limit)
+
+
+@leaf
+def is_news(catalogue: ItemFacts, item: int, stated: float) -> bool:
+    """Whether `RunningCapacities.take_stated` has something to record of a row's capacity."""
+    limit = catalogue.limits[item]
+    if np.isnan(stated) or stated == limit:
+        return False
+    marks = int(catalogue.ledger[item, MARKS])
+    if marks & UPDATED:
+        return False
+    if stated > 0 and stated + showings(catalogue.ledger, item, 1.0) == limit:
+        return stated == 1 and not marks & COUNTED_DOWN
+    return True
+
+
+@leaf
+def count_if_withheld(catalogue: ItemFacts, item: int, stated: float) -> None:
+    """Count a row whose item is spent, if that row or an earlier statement suggests otherwise."""
+    ledger, limit = catalogue.ledger, catalogue.limits[item]
+    if stated == 0 or showings(ledger, item, 1.0) < limit:
+        return
+    marks = int(ledger[item, MARKS])
+    if marks & UPDATED:
+        catalogue.withheld_rows[BY_UPDATE] += stated > 0 and stated != limit
+    elif 0 < limit < ledger[item, HELD_TO]:
+        catalogue.withheld_rows[BY_LOWERING] += 1
+    elif marks & RESUMED:
+        catalogue.withheld_rows[BY_RESUMING] += 1
 
 
 @leaf

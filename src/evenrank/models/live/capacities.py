@@ -2,6 +2,7 @@
 
 A capacity is *listed* by a table of items or a model file, or *stated* by a candidate in a list.
 It is the size of the item's current *stock*, which a restock or a new period replaces.
+Once an update has given an item its stock, nothing that is listed or stated changes it.
 """
 
 import copy
@@ -12,20 +13,32 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.kernels.live import stock as columns
-from evenrank.kernels.live.stock import HELD_TO, PAID, PEAK, PRICE, STALE
+from evenrank.kernels.live.stock import HELD_TO, MARKS, PAID, PEAK, PRICE
 from evenrank.kernels.live.totals import SENT, SHARED, UNSENT
 from evenrank.metrics.market import capacity_used
 from evenrank.models.live.names import grown
 
 # A stated `limit`, its time `stamp` in microseconds (0 for none), and what was then `listed`.
 _STATEMENT = np.dtype([("stamp", np.int64), ("limit", np.float64), ("listed", np.float64)])
-# A stock's `number`, which is 0 for the first and rises, whether it was stated to be sold out, and
-# the capacity that its restock `replaced`, or -1.
-STOCK = np.dtype([("number", np.int64), ("is_emptied", bool), ("replaced", np.float64)])
-_FIRST_STOCK = np.array((0, False, -1.0), STOCK)
+# Of two records of an item's stock, the one that sorts higher holds. The first is all zeros.
+#   number           It rises: by 1 after a 0, and to the time stamp of an update.
+#   is_updated       Whether an update gave it.
+#   turns            How often it was stated to be sold out, or came back. Odd means sold out.
+#   is_counted_down  Whether a row has stated 1 when just that was left.
+#   size             The capacity that the update gave, or else that stood before the latest 0.
+STOCK = np.dtype(
+    [
+        ("number", np.int64),
+        ("is_updated", bool),
+        ("turns", np.int64),
+        ("is_counted_down", bool),
+        ("size", np.float64),
+    ]
+)
+_EARLIEST_STAMP = 2**40
 # Numba would take a shorter ledger for one that lies row by row, and compile again.
 FEWEST_ITEMS = 2
-_OF_ONE_STOCK = [column for column in range(columns.COLUMNS) if column not in (PEAK, STALE)]
+_OF_ONE_STOCK = [column for column in range(columns.COLUMNS) if column != PEAK]
 
 
 class Showings(NamedTuple):
@@ -56,10 +69,10 @@ class Showings(NamedTuple):
 class RunningCapacities:
     """The capacities and their use, by item code.
 
-    `limits` depend only on what is listed and on each item's latest statement, so a reload, a
-    restart and every replica arrive at the same ones. A statement holds while the listed capacity
-    is still the one that it overrode. If the listed one has changed, it is not known which is
-    newer, and the lower of the two holds.
+    `limits` depend only on what is listed and on each item's stock and latest statement, so a
+    reload, a restart and every replica arrive at the same ones. An update's capacity holds over
+    all others. A statement holds while the listed capacity is still the one that it overrode. If
+    the listed one has changed, it is not known which is newer, and the lower of the two holds.
 
     Attributes:
         usual: The capacity of an item that has none listed: the target's number, or infinity.
@@ -69,6 +82,9 @@ class RunningCapacities:
         limits: float64[items], the capacities in force.
         stocks: Each item's current stock, as a `STOCK`.
         ledger, pace: The showings and the prices, as `kernels.live.stock` lays them out.
+        withheld_rows: int64[causes], this process's rows of items that were withheld though they
+            were said to have stock.
+        causes_told: Those that `withheld_stock` has reported, each with the remedy that it named.
         revised: The items with a statement that other replicas have not been told of. None if the
             totals are not shared.
         restocked: Likewise those whose entry in `stocks` has changed.
@@ -79,10 +95,12 @@ class RunningCapacities:
     def __init__(self, usual: float, listed: np.ndarray, *, renews: bool = False) -> None:
         self.usual, self.listed, self.limits = usual, listed.copy(), listed.copy()
         self.renews, self.statements = renews, np.zeros(len(listed), _STATEMENT)
-        self.stocks = _first_stocks(len(listed))
+        self.stocks = np.zeros(len(listed), STOCK)
         self.ledger = _blank_ledger(len(listed))
         self.pace = np.zeros(columns.PACE_SIZE)
         self.pace[[columns.PERIOD, columns.COUNTED]] = columns.NOT_STARTED, -1
+        self.withheld_rows = np.zeros(columns.CAUSES, np.int64)
+        self.causes_told: set[tuple[str, str]] = set()
         self.revised: set[int] | None = None
         self.restocked: set[int] = set()
         self.rejudged: set[int] = set()
@@ -96,7 +114,7 @@ class RunningCapacities:
         self.limits = grown(self.limits, items, self.usual)
         self.statements = grown(self.statements, items, 0)
         more = len(self.limits) - len(self.stocks)
-        self.stocks = np.append(self.stocks, _first_stocks(more))
+        self.stocks = np.append(self.stocks, np.zeros(more, STOCK))
         ledger = _blank_ledger(len(self.limits))
         _copy_columns(self.ledger, ledger, range(columns.COLUMNS))
         self.ledger = ledger
@@ -132,10 +150,17 @@ class RunningCapacities:
         at_peak = np.round(peaks * np.where(np.isfinite(limits), limits, 0))
         return np.maximum(self.shown(items), at_peak), limits
 
-    def has_stock(self, items: np.ndarray) -> np.ndarray:
-        """bool[items], whether each can be shown again, now or in a later period."""
-        has_stock: np.ndarray = self.limits[items] > (0 if self.renews else self.shown(items))
-        return has_stock
+    def is_on_offer(self, items: np.ndarray) -> np.ndarray:
+        """bool[items], whether each has stock, now or in a later period, or is said to have.
+
+        One whose positive capacity was lowered to its use is not shown, but a floor still counts
+        it, since that number may have been meant as what is left.
+        """
+        limits = self.limits[items]
+        is_on_offer: np.ndarray = limits > 0
+        if not self.renews:
+            is_on_offer &= (limits > self.shown(items)) | (limits < self.ledger[items, HELD_TO])
+        return is_on_offer
 
     def is_sold_out(self, spent: np.ndarray) -> np.ndarray:
         """Of items with no stock left, whether a statement and not a showing took the last."""
@@ -155,52 +180,70 @@ class RunningCapacities:
     def take_listed(self, items: np.ndarray, limits: np.ndarray, *, is_latest: bool) -> None:
         """Set the listed capacities of some items.
 
-        With `is_latest`, they also cancel earlier statements, unless they are stale. That is so
-        for a table that a caller gives, but not for a model file, which may be older than a
-        request.
+        With `is_latest`, they also cancel earlier statements. That is so for a table that a caller
+        gives, but not for a model file, which may be older than a request.
         """
-        is_fresh = self.ledger[items, STALE] != limits
-        items, limits = items[is_fresh], limits[is_fresh]
         before = self.limits[items]
         self.listed[items] = limits
         if is_latest:
             self.statements[items] = 0
         self._resolve(items)
-        self._follow_sell_outs(items, before)
+        is_updated = self.stocks["is_updated"][items]
+        is_ignored = is_updated & (limits > 0) & (limits != before) & (self.shown(items) >= before)
+        self.withheld_rows[columns.BY_UPDATE] += np.count_nonzero(is_ignored)
+        self._follow_sell_outs(items[~is_updated], before[~is_updated])
 
     def take_stated(self, items: np.ndarray, limits: np.ndarray) -> None:
-        """Record the capacities that a list states, where they are new and not stale."""
-        is_changed = (self.limits[items] != limits) & (self.ledger[items, STALE] != limits)
-        if not is_changed.any():
+        """Record the capacities that a list states, where they are news.
+
+        A positive one that is just what is left of the capacity in force is none.
+        """
+        differs = (self.limits[items] != limits) & ~self.stocks["is_updated"][items]
+        if not differs.any():
             return
-        items, before = items[is_changed], self.limits[items[is_changed]]
-        # A store may have the statement of a sell-out without the mark on its stock.
-        latest = self.statements[items]
-        was_emptied = (latest["stamp"] > 0) & (latest["limit"] == 0) & (self.shown(items) > 0)
-        self.stocks["is_emptied"][items[was_emptied]] = True
-        self._state(items, limits[is_changed])
+        items, limits = items[differs], limits[differs]
+        is_what_is_left = (limits > 0) & (limits + self.shown(items) == self.limits[items])
+        last = items[is_what_is_left & (limits == 1) & ~self.stocks["is_counted_down"][items]]
+        if len(last):
+            self.stocks["is_counted_down"][last] = True
+            self._revise_stocks(last)
+        items, limits = items[~is_what_is_left], limits[~is_what_is_left]
+        before, latest = self.limits[items], self.statements[items]
+        # A store may have the statement of a sell-out without the turn of its stock.
+        was_emptied = (latest["stamp"] > 0) & (latest["limit"] == 0)
+        self._mark_sold_out(items[was_emptied], latest["listed"][was_emptied])
+        self._state(items, limits)
         self._follow_sell_outs(items, before)
 
-    def confirm_restocks(self, items: np.ndarray, limits: np.ndarray) -> None:
-        """Where a list states what a restock gave, the capacity before it is no longer stale."""
-        stale = self.ledger[items, STALE]
-        is_confirmed = (self.limits[items] == limits) & (stale >= 0) & (stale != limits)
-        if is_confirmed.any():
-            self._state(items[is_confirmed], limits[is_confirmed])
-            self.ledger[items[is_confirmed], STALE] = -1
-
     def restock(self, items: np.ndarray, left: np.ndarray) -> None:
-        """Give distinct items a new stock, with so many showings `left` from now on."""
-        stale, before = self.ledger[items, STALE], self.limits[items]
-        replaced = np.where(stale >= 0, stale, np.where(np.isfinite(before), before, -1))
+        """Take an update: give distinct items a new stock, with so many showings `left`."""
         self._state(items, left)
-        self._open_stocks(items, self.statements["stamp"][items])
-        self.stocks["replaced"][items] = self.ledger[items, STALE] = replaced
+        self._open_stocks(items, self.statements["stamp"][items], left)
+
+    def recover_stocks(self, items: np.ndarray, numbers: np.ndarray, limits: np.ndarray) -> None:
+        """Give distinct items later stocks again, which a process opened and did not store."""
+        self._state(items, limits)
+        self._open_stocks(items, numbers, limits)
+
+    def _open_stocks(self, items: np.ndarray, numbers: np.ndarray, sizes: np.ndarray) -> None:
+        """Replace distinct items' stocks. Those whose numbers are time stamps are an update's."""
+        stocks = np.zeros(len(items), STOCK)
+        stocks["number"], stocks["is_updated"] = numbers, numbers >= _EARLIEST_STAMP
+        stocks["size"] = sizes
+        self._empty_ledger(items)
+        self.stocks[items] = stocks
+        self._revise_stocks(items)
+
+    def take_updates(self, other: "RunningCapacities", items: np.ndarray) -> None:
+        """Take the stocks that updates gave in a saved model. `items` maps its codes to these."""
+        stocks = other.stocks[: len(items)]
+        is_new = stocks["is_updated"] & (stocks["number"] > self.stocks["number"][items])
+        self._open_stocks(items[is_new], stocks["number"][is_new], stocks["size"][is_new])
 
     def reset(self, items: np.ndarray) -> None:
         """Forget these items' capacities, stocks and showings."""
         self.listed[items] = self.limits[items] = self.usual
-        self.statements[items], self.stocks[items] = 0, _FIRST_STOCK
+        self.statements[items], self.stocks[items] = 0, 0
         self.ledger[items] = _blank_ledger(1)
 
     def take_shared(self, statements: Iterable[tuple[int, tuple[int, float, float]]]) -> np.ndarray:
@@ -211,19 +254,18 @@ class RunningCapacities:
                 self.statements[item] = statement
                 changed.append(item)
         self._resolve(items := np.array(changed, np.int64))
-        self._mark_stale(items)
         return items
 
     def take_stocks(self, items: np.ndarray, stocks: np.ndarray) -> None:
         """Take distinct items' `STOCK`s from a replica or a file, unless later ones are known."""
         known = self.stocks[items]
-        is_later = stocks["number"] > known["number"]
-        if is_later.any():
-            self._empty_ledger(items[is_later])
-            self.stocks[items[is_later]] = stocks[is_later]
-            self._mark_stale(items[is_later])
-        is_same = stocks["number"] == known["number"]
-        self.stocks["is_emptied"][items[is_same & stocks["is_emptied"]]] = True
+        is_later, is_tied = np.zeros(len(items), bool), np.ones(len(items), bool)
+        for field in STOCK.names or ():
+            is_later |= is_tied & (stocks[field] > known[field])
+            is_tied &= stocks[field] == known[field]
+        self._empty_ledger(items[stocks["number"] > known["number"]])
+        self.stocks[items[is_later]] = stocks[is_later]
+        self._resolve(items[is_later])
 
     def judge_showings(self, items: np.ndarray) -> None:
         """Hold all showings of these items' stocks to the capacities that are now in force.
@@ -248,7 +290,8 @@ class RunningCapacities:
         self.send_showings(np.flatnonzero(self.ledger[:, UNSENT]))
         old, pace = self.ledger, self.pace.copy()
         self.ledger = np.zeros_like(old)
-        self.ledger[:, [PEAK, STALE]] = old[:, [PEAK, STALE]]
+        self.ledger[:, PEAK] = old[:, PEAK]
+        self.ledger[:, MARKS] = old[:, MARKS].astype(np.int64) & ~columns.RESUMED
         unpriced = np.maximum(old[:, : UNSENT + 1].sum(1) - old[:, columns.PRICED_SHOWINGS], 0)
         paid = old[:, PAID] + np.maximum(old[:, PRICE], 0) * unpriced
         self.ledger[:, PRICE] = paid / np.maximum(np.maximum(self.limits, old[:, HELD_TO]), 1)
@@ -279,25 +322,38 @@ class RunningCapacities:
             self.revised.update(items.tolist())
 
     def _follow_sell_outs(self, items: np.ndarray, before: np.ndarray) -> None:
-        """Mark the stocks that are now stated to be sold out, and replace those that no longer are.
+        """Mark the stocks that are now stated to be sold out, and revive or replace the reverse.
 
-        The new stock has the next number, so replicas that each see the change count in one stock.
+        The capacity that stood before the 0 revives its stock, as it may come from a stale cache,
+        unless rows counted that stock down to its end. A new stock has the next number, so
+        replicas that each see the change count in one stock.
         """
-        limits, is_emptied = self.limits[items], self.stocks["is_emptied"][items]
-        self.ledger[items[limits != before], STALE] = -1
-        had_stock = (np.isfinite(before) & (before > 0)) | (self.shown(items) > 0)
-        emptied, filled = items[(limits == 0) & had_stock & ~is_emptied], (limits > 0) & is_emptied
-        self.stocks["is_emptied"][emptied] = True
-        if self.revised is not None:
-            self.restocked.update(emptied.tolist())
-        if filled.any():
-            refilled = np.unique(items[filled])
-            self._open_stocks(refilled, self.stocks["number"][refilled] + 1)
+        limits = self.limits[items]
+        self._mark_sold_out(items[limits == 0], before[limits == 0])
+        filled = items[(limits > 0) & (self.stocks["turns"][items] % 2 == 1)]
+        if len(filled := np.unique(filled)):
+            stocks, limits = self.stocks[filled], self.limits[filled]
+            has_ended = stocks["is_counted_down"] & (self.shown(filled) >= stocks["size"])
+            is_new = has_ended | (limits != stocks["size"])
+            self.stocks["turns"][filled[~is_new]] += 1
+            self._revise_stocks(filled[~is_new])
+            self._open_stocks(filled[is_new], stocks["number"][is_new] + 1, limits[is_new])
 
-    def _open_stocks(self, items: np.ndarray, numbers: np.ndarray) -> None:
-        self._empty_ledger(items)
-        self.stocks[items] = _FIRST_STOCK
-        self.stocks["number"][items] = numbers
+    def _mark_sold_out(self, items: np.ndarray, before: np.ndarray) -> None:
+        """Turn those of these stocks that had a capacity `before`, or were shown, to sold out."""
+        had_limit = np.isfinite(before) & (before > 0)
+        is_turned = (had_limit | (self.shown(items) > 0)) & (self.stocks["turns"][items] % 2 == 0)
+        if is_turned.any():
+            # After a restart, only the showings tell what the capacity was.
+            sizes = np.where(had_limit, before, self.ledger[items, HELD_TO])[is_turned]
+            items = items[is_turned]
+            self.stocks["turns"][items] += 1
+            self.stocks["size"][items] = np.where(np.isfinite(sizes), sizes, 0)
+            self._revise_stocks(items)
+
+    def _revise_stocks(self, items: np.ndarray) -> None:
+        """Call this for items whose entries in `stocks` this process has changed."""
+        self._resolve(items)
         if self.revised is not None:
             self.restocked.update(items.tolist())
 
@@ -307,37 +363,32 @@ class RunningCapacities:
         self.ledger[items[:, None], _OF_ONE_STOCK] = 0
         self.ledger[items, columns.PRICED_PRESSURE] = self.pace[columns.PRESSURE]
 
-    def _mark_stale(self, items: np.ndarray) -> None:
-        """What a restock replaced is stale until a capacity is stated after it."""
-        stocks = self.stocks[items]
-        is_latest = self.statements["stamp"][items] <= stocks["number"]
-        self.ledger[items, STALE] = np.where(is_latest, stocks["replaced"], -1)
-
     def _resolve(self, items: np.ndarray) -> None:
-        """Work out the `limits` of these items again."""
+        """Work out the `limits` of these items again, and their marks in the ledger."""
         latest, listed = self.statements.take(items), self.listed[items]
         lower = np.minimum(latest["limit"], listed)
         stated = np.where(latest["listed"] == listed, latest["limit"], lower)
-        self.limits[items] = np.where(latest["stamp"] > 0, stated, listed)
-
-
-def _first_stocks(items: int) -> np.ndarray:
-    stocks = np.zeros(items, STOCK)  # To fill whole records is several times slower.
-    stocks["replaced"] = _FIRST_STOCK["replaced"]
-    return stocks
+        limits, stocks = np.where(latest["stamp"] > 0, stated, listed), self.stocks.take(items)
+        self.limits[items] = np.where(stocks["is_updated"], stocks["size"], limits)
+        is_resumed = (stocks["turns"] > 0) & (stocks["turns"] % 2 == 0) & (limits == stocks["size"])
+        self.ledger[items, MARKS] = (
+            columns.UPDATED * stocks["is_updated"]
+            + columns.RESUMED * is_resumed
+            + columns.COUNTED_DOWN * stocks["is_counted_down"]
+        )
 
 
 def _blank_ledger(items: int) -> np.ndarray:
     """It lies column by column, since checks and replicas scan one column of a million items."""
     ledger = np.zeros((items, columns.COLUMNS), order="F")
-    ledger[:, PEAK], ledger[:, STALE] = columns.NEVER_SHOWN, -1
+    ledger[:, PEAK] = columns.NEVER_SHOWN
     return ledger
 
 
 def _copy_columns(ledger: np.ndarray, blank: np.ndarray, chosen: range) -> None:
     """Copy some columns into a blank ledger. Those of zeros take no memory, and are left so."""
     for column in chosen:
-        if column in (PEAK, STALE) or ledger[:, column].any():
+        if column == PEAK or ledger[:, column].any():
             blank[: len(ledger), column] = ledger[:, column]
 
 

@@ -141,8 +141,8 @@ class RunningCatalogue:
         if not has_equal_shares:  # Items of no provider are on offer too.
             on_offer += self.size - self.offer.n_withheld - dues.count_total
         stock = self.capacities
-        arrays = self.owners, stock.limits, stock.ledger, stock.pace, self.provider_sizes
-        return ItemFacts(*arrays, dues.rates, on_offer, self.has_listed_owners)
+        arrays = self.owners, stock.limits, stock.ledger, stock.pace, stock.withheld_rows
+        return ItemFacts(*arrays, self.provider_sizes, dues.rates, on_offer, self.has_listed_owners)
 
     def copy(self, capacities: RunningCapacities | None = None) -> "RunningCatalogue":
         """A copy that shares no array with this one, perhaps with other `capacities`."""
@@ -181,9 +181,6 @@ class RunningCatalogue:
                     self.unshared_pairs.append(pair)
         if len(stated := np.flatnonzero(~np.isnan(capacities))):
             items, capacities = items[stated], capacities[stated]
-            # A table would bring the old value again at each start, and has to stay stale.
-            if not self.has_listed_limits:
-                self.capacities.confirm_restocks(items, capacities)
             with self.learning_capacities(items):
                 self.capacities.take_stated(items, capacities)
 

@@ -305,7 +305,7 @@ def _missing_capacities(snapshot: Snapshot, peaks: np.ndarray, *, any_used: bool
         if not any_used and is_unlimited.all():
             return reasons.no_chosen_capacity(snapshot.settings.target.capacity)
         if is_unlimited.any() and (is_lost or catalogue.has_shown_unlisted):
-            return reasons.CAPACITIES_LOST if is_lost else reasons.UNLISTED_CAPACITIES
+            return reasons.CAPACITIES_LOST if is_lost else reasons.CAPACITIES_NOT_GIVEN
     return lookalike_items(snapshot)
 
 

@@ -15,7 +15,7 @@ from evenrank.data.frames import Frame, TableLike, is_frame
 from evenrank.data.one_list import LONGEST_REQUEST
 from evenrank.data.readers.sources import with_header, with_sheet
 from evenrank.data.roles import ORDER
-from evenrank.errors import TargetMissedWarning
+from evenrank.errors import DataWarning, TargetMissedWarning
 from evenrank.fairness.target import Target
 from evenrank.models.live.base import LiveModel
 from evenrank.models.live.compaction import compact_if_due
@@ -26,6 +26,7 @@ from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import read_stream, take_in_sides
 from evenrank.models.live.updates import take_sold_out
+from evenrank.models.live.withheld_stock import note_withheld
 from evenrank.models.reranker.fitted import FittedReranker
 
 _MOST_PLANS = 64
@@ -116,6 +117,7 @@ class LiveReranker(LiveModel):
             if is_frame(source) and is_small and users is None and items is None:
                 with suppress(NotPlain), self._undone_on_warning():
                     chosen = self._planned(source)
+                    note_withheld(state.catalogue.capacities)
                     self._warn_if_newly_missed()
                     return chosen
             with self._all_or_nothing(keeps_sides=users is not None or items is not None):
@@ -145,8 +147,9 @@ class LiveReranker(LiveModel):
 
         So the state is copied only under such a filter, as that takes longer than the list does.
         """
-        filters = ((action, category) for action, _, category, *_ in warnings.filters)
-        if any(act == "error" and issubclass(TargetMissedWarning, kind) for act, kind in filters):
+        errors = tuple(kind for action, _, kind, *_ in warnings.filters if action == "error")
+        may_withhold = self._state.params.has_capacity and issubclass(DataWarning, errors)
+        if may_withhold or issubclass(TargetMissedWarning, errors):
             return self._state.all_or_nothing()
         return nullcontext()
 

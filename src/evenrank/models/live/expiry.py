@@ -97,7 +97,7 @@ def holds_something(state: "LiveState") -> np.ndarray:
         capacities = catalogue.capacities
         is_known |= (capacities.limits[held] != capacities.usual) | (capacities.shown(held) > 0)
         is_known |= capacities.ledger[held, PEAK] != NEVER_SHOWN
-        is_known |= (capacities.stocks["number"][held] > 0) | capacities.stocks["is_emptied"][held]
+        is_known |= (capacities.stocks["number"][held] > 0) | (capacities.stocks["turns"][held] > 0)
     return is_known
 
 
@@ -126,9 +126,9 @@ def _standing_of_items(state: "LiveState") -> tuple[np.ndarray, np.ndarray, np.n
     is_spare = is_restated & (can_fade | ~is_owned | (not params.floor))
     may_go = sources & (TABLE | MODEL) == 0
     if params.has_capacity:
-        capacities, codes = catalogue.capacities, np.arange(len(sources))
+        capacities = catalogue.capacities
         is_restated &= ~(("capacity" in ages.relied_on) & has_stated["capacity"])
-        has_left |= is_restated & ~capacities.has_stock(codes) & capacities.is_sold_out(codes)
+        has_left |= is_restated & (capacities.limits[held] == 0)
         is_spare &= is_restated & (capacities.shown(held) == 0)
         may_go &= ~_is_evidence(state)
     return has_left & may_go, is_spare & ~has_left & may_go, can_fade

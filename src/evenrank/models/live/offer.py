@@ -1,7 +1,7 @@
 """Which items are on offer, and how many of each provider's are not.
 
-An item is on offer unless it was removed or has no stock. Only a floor needs the counts, so they
-are first made when `dues` asks for them.
+An item is on offer unless it was removed or has no stock, by `RunningCapacities.is_on_offer`. Only
+a floor needs the counts, so they are first made when `dues` asks for them.
 """
 
 import copy
@@ -97,4 +97,4 @@ class Offer:
 
     def _lacking(self, catalogue: "RunningCatalogue", items: np.ndarray) -> np.ndarray:
         """bool[items], whether each is removed or has no stock."""
-        return self.is_removed[items] | ~catalogue.capacities.has_stock(items)
+        return self.is_removed[items] | ~catalogue.capacities.is_on_offer(items)

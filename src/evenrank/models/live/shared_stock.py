@@ -25,14 +25,14 @@ _UNDER_NO_KNOWN_LIMIT = -1.0
 
 
 class Restocks(AboutItems):
-    """`[item, number, is_emptied, replaced]`: an item's current stock, as a `capacities.STOCK`."""
+    """`[item, *stock]`: an item's current stock, in the fields of `capacities.STOCK`."""
 
-    kind, n_parts = "restock", 4
+    kind, n_parts = "restock", 6
 
     def __init__(self, state: LiveState) -> None:
         super().__init__(state)
         capacities = state.catalogue.capacities
-        is_changed = (capacities.stocks["number"] > 0) | capacities.stocks["is_emptied"]
+        is_changed = capacities.stocks != np.zeros(1, STOCK)
         capacities.restocked = set(np.flatnonzero(is_changed).tolist())
 
     def unsent(self) -> Iterable[Parts]:
@@ -41,7 +41,9 @@ class Restocks(AboutItems):
         return [(items[at], *capacities.stocks[at].item()) for at in restocked]
 
     def is_sound(self, parts: Parts) -> bool:
-        return is_stamp(parts[1]) and type(parts[2]) is bool and -1 <= parts[3] < np.inf
+        _, number, is_updated, turns, is_counted_down, size = parts
+        has_flags = type(is_updated) is bool and type(is_counted_down) is bool
+        return is_stamp(number) and is_stamp(turns) and has_flags and 0 <= size < np.inf
 
     def apply(self, codes: Codes, parts: Parts) -> None:
         self.apply_all([codes], [parts])
@@ -247,7 +249,7 @@ class SharedShowings:
         capacities, by_stock = self._state.catalogue.capacities, self._by_stock(item, totals)
         latest = max(stock for _, stock in by_stock)
         if latest > capacities.stocks["number"][item]:
-            capacities.take_stocks(np.array([item]), np.array([(latest, False, -1)], STOCK))
+            capacities.take_stocks(np.array([item]), np.array([(latest, 0, 0, 0, 0)], STOCK))
         current = capacities.period, int(capacities.stocks["number"][item])
         row, limit = capacities.ledger[item], float(capacities.limits[item])
         row[PEAK] = max(row[PEAK], *map(_least_peak, by_stock.values()))

@@ -201,6 +201,7 @@ def _take_in_live(state: LiveState, other: LiveState) -> None:
     catalogue.ages.fitted_sizes[codes["provider"]] = ages.fitted_sizes[: len(codes["provider"])]
     limits = other.catalogue.limits[: len(items)]
     is_limited = np.isfinite(limits)
+    catalogue.capacities.take_updates(other.catalogue.capacities, items)
     catalogue.capacities.take_listed(items[is_limited], limits[is_limited], is_latest=False)
     lacks_ids = other.catalogue.offer.lacks_ids[: len(codes["provider"])]
     catalogue.offer.lacks_ids[codes["provider"][lacks_ids]] = True

@@ -25,7 +25,7 @@ from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
-from evenrank.errors import note, option
+from evenrank.errors import WITHHELD, InputError, note, option
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.ages import TABLE
 from evenrank.models.live.list_times import list_moments
@@ -33,6 +33,7 @@ from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.live.ties import tie_draws
 from evenrank.models.live.updates import keep_updates
+from evenrank.models.live.withheld_stock import note_withheld
 from evenrank.models.reranker.effective_score import contradicted_lists, scored, text_hashes
 
 _LISTS_PER_STEP = 2000
@@ -65,6 +66,7 @@ class Stream:
         # In steps, since compiled code cannot be interrupted.
         for start in range(first, stop, _LISTS_PER_STEP):
             state.run(self.rows, k, start, min(start + _LISTS_PER_STEP, stop), chosen, lengths)
+        note_withheld(state.catalogue.capacities)
         lists, places = lay_out(lengths[first:stop])
         rows = chosen[starts[first + lists] + places]
         if self.items is not None:
@@ -255,27 +257,50 @@ def _column(table: CandidateTable, name: str, is_listed: bool) -> pl.Series:
     return table.column(name)
 
 
-def contradicts_listed(state: LiveState, rows: StreamRows) -> np.ndarray:
-    """bool[rows], whether each states another capacity than some table of items has listed."""
+def contradicts_listed(
+    state: LiveState, rows: StreamRows, listed: np.ndarray | None = None
+) -> np.ndarray:
+    """bool[rows], whether each states a capacity that a table of items rules out.
+
+    `listed` has that table's capacity for each row, and by default the latest that any has listed.
+    A row may state what is left of it. As the lists are yet to be answered, each earlier row of
+    its item may or may not be a showing.
+    """
     capacities = state.catalogue.capacities
-    listed = capacities.listed[rows.items]
-    differs = np.isfinite(listed) & ~np.isnan(rows.capacities) & (rows.capacities != listed)
-    is_restocked = capacities.stocks["replaced"][rows.items] >= 0
-    return differs & ~(is_restocked & (rows.capacities == capacities.limits[rows.items]))
+    listed = capacities.listed[rows.items] if listed is None else listed
+    differs: np.ndarray = np.isfinite(listed) & (np.abs(rows.capacities - listed) > 0)
+    if not differs.any():
+        return differs
+    order, earlier = np.argsort(rows.items, kind="stable"), np.empty(len(listed), np.int64)
+    earlier[order] = np.arange(len(order)) - np.searchsorted(rows.items[order], rows.items[order])
+    taken, shown = listed - rows.capacities, capacities.shown(rows.items)
+    # After an earlier row the count may also have begun again, by a restock or a new period.
+    may_be_left = (taken >= np.where(earlier, 0, shown)) & (taken <= shown + earlier)
+    is_known = capacities.stocks["is_updated"][rows.items]
+    is_known |= rows.capacities == capacities.limits[rows.items]
+    differs &= ~(may_be_left | is_known)
+    return differs
 
 
 def _refuse_other_capacities(
     state: LiveState, rows: StreamRows, items: pl.DataFrame, name: str
 ) -> None:
     """Refuse candidates that contradict a capacity in the table of items, as a fit does."""
-    differs, column = contradicts_listed(state, rows), lookup_column(items, name)
-    if column and differs.any():
-        # `listed` may come from an earlier table, and only the present one is binding.
-        codes, values = stated_capacities(_listed_items(state, items), items[column])
-        differs &= np.isin(rows.items, codes)
-        codes = np.append(codes, rows.items[differs])
-        values = np.append(values, rows.capacities[differs])
-        agreed_capacities(codes, values, state.names["item"].names, column)
+    column = lookup_column(items, name)
+    if not (column and contradicts_listed(state, rows).any()):
+        return
+    # What is listed may come from an earlier table, and only the present one is binding.
+    codes, values = stated_capacities(_listed_items(state, items), items[column])
+    listed = np.full(len(state.items), np.inf)
+    listed[codes] = values
+    if (differs := contradicts_listed(state, rows, listed[rows.items])).any():
+        item, stated = int(rows.items[differs][0]), rows.capacities[differs][0]
+        remedy = "to change it, give `update` what is left, or give a new table"
+        raise InputError(
+            f"item {state.items.names[item]!r} has more than one {column!r}: {listed[item]:.0f} "
+            f"in the table of items, and {stated:.0f} on a candidate; {remedy}",
+            public=f"item {WITHHELD} has more than one {column!r}; {remedy}",
+        )
 
 
 def _draws(

@@ -4,7 +4,8 @@ Arrays:
     limits: [items], each item's capacity, or -1 for none.
     stock.items: [used], the items that have been shown, priced or restocked.
     stock.ledger: [used, columns], their rows of the ledger, with -2 for infinity.
-    stock.numbers, stock.emptied, stock.replaced: [used], their current stocks.
+    stock.numbers, stock.updated, stock.turns, stock.counted_down, stock.sizes: [used], their
+        current stocks.
     stock.pace: The period, and how far it has come.
     totals.items: [1, 1, items], each item's showings, in a file that has none of the former.
 """
@@ -20,7 +21,6 @@ from evenrank.kernels.live.stock import (
     PEAK,
     PERIOD,
     PRICE,
-    STALE,
 )
 from evenrank.kernels.live.totals import UNSENT
 from evenrank.models.live.capacities import RunningCapacities
@@ -39,8 +39,10 @@ def add_capacities(capacities: RunningCapacities, n_items: int, arrays: ArrayWri
     arrays.add("stock.items", items)
     arrays.add("stock.ledger", np.where(np.isinf(ledger), _INFINITY, ledger))
     arrays.add("stock.numbers", stocks["number"].copy())
-    arrays.add("stock.emptied", stocks["is_emptied"].astype(np.uint8))
-    arrays.add("stock.replaced", stocks["replaced"].copy())
+    arrays.add("stock.updated", stocks["is_updated"].astype(np.uint8))
+    arrays.add("stock.turns", stocks["turns"].copy())
+    arrays.add("stock.counted_down", stocks["is_counted_down"].astype(np.uint8))
+    arrays.add("stock.sizes", stocks["size"].copy())
     arrays.add("stock.pace", capacities.pace)
 
 
@@ -58,11 +60,11 @@ def read_capacities(
     items = arrays.array("stock.items", np.int64, [None], 0, n_items)
     ledger = arrays.array("stock.ledger", np.float64, [len(items), COLUMNS], _INFINITY)
     pace = arrays.array("stock.pace", np.float64, [PACE_SIZE], -_LARGEST, _LARGEST)
-    may_be_negative = [HELD_TO, PEAK, STALE, PRICE]
+    may_be_negative = [HELD_TO, PEAK, PRICE]
     is_sound = (
         (np.delete(ledger, may_be_negative, axis=1) >= 0).all()
-        and (ledger[:, [STALE, PRICE]] >= -1).all()
-        and (np.delete(ledger, [HELD_TO, STALE], axis=1) < _LARGEST).all()  # Those are capacities.
+        and (ledger[:, PRICE] >= -1).all()
+        and (np.delete(ledger, HELD_TO, axis=1) < _LARGEST).all()  # That one is a capacity.
         and np.delete(pace, PERIOD).min() >= -1
         and 0 <= pace[BEGUN_AT] < 1
     )
@@ -74,8 +76,10 @@ def read_capacities(
     )
     stocks, shape = capacities.stocks, items.shape
     stocks["number"][items] = arrays.array("stock.numbers", np.int64, shape, 0, 2**62)
-    stocks["is_emptied"][items] = arrays.array("stock.emptied", np.uint8, shape, 0, 2)
-    stocks["replaced"][items] = arrays.array("stock.replaced", np.float64, shape, -1)
+    stocks["is_updated"][items] = arrays.array("stock.updated", np.uint8, shape, 0, 2)
+    stocks["turns"][items] = arrays.array("stock.turns", np.int64, shape, 0, 2**62)
+    stocks["is_counted_down"][items] = arrays.array("stock.counted_down", np.uint8, shape, 0, 2)
+    stocks["size"][items] = arrays.array("stock.sizes", np.float64, shape, 0)
     return capacities
 
 
@@ -84,6 +88,6 @@ def _from_showings(capacities: RunningCapacities, arrays: ArrayReader) -> Runnin
     n_items = len(capacities.limits)
     shown = arrays.array("totals.items", np.float64, [1, 1, n_items], 0, _LARGEST)[0, 0]
     capacities.ledger[:, UNSENT] = shown
-    capacities.stocks["is_emptied"] = (shown > 0) & (capacities.limits == 0)
+    capacities.stocks["turns"] = (shown > 0) & (capacities.limits == 0)
     capacities.judge_showings(np.arange(n_items))
     return capacities

@@ -120,7 +120,8 @@ class WriteAhead(CapacityGuard):
         if capacities.renews:
             capacities.renew(int(periods.max()))
         known = capacities.stocks["number"][items]
-        capacities.restock(items[numbers > known], limits[numbers > known])
+        is_later = numbers > known
+        capacities.recover_stocks(items[is_later], numbers[is_later], limits[is_later])
         lost = shown - capacities.shown(items)
         is_lost = (periods == capacities.period) & (numbers >= known) & (lost > 0)
         capacities.ledger[items[is_lost], UNSENT] += lost[is_lost]

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from evenrank.models.live.one_list import answer_request
 from evenrank.models.live.state import LiveState
+from evenrank.models.live.withheld_stock import untold_causes
 from evenrank.server import schemas
 from evenrank.server.candidates import CandidateKeys
 from evenrank.server.derived import CandidateSchema
@@ -14,6 +15,7 @@ from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.quick_route import QuickRoute
 from evenrank.server.live.retries import Ticket
 from evenrank.server.live.side_columns import SideColumns
+from evenrank.server.log import say
 
 
 def add_rerank(
@@ -36,6 +38,9 @@ def add_rerank(
             with state.lock:
                 sides.fill(rows, columns, state.sides)
                 order = answer_request(state, keys.of_list, columns, request.k)
+                withheld = untold_causes(state.catalogue.capacities, "POST /catalogue")
+            for message in withheld:
+                say(f"warning: {message}")
             return to_json({"order": order.tolist()}).decode()
 
         text = await ledger.answer(Ticket.of(request), answer)

@@ -16,6 +16,7 @@ from evenrank.models.live.roster import GROUP_AXES
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.strays import strays
 from evenrank.models.live.verdict import LiveChecks
+from evenrank.models.live.withheld_stock import CAUSES
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.doubts import doubt_of_all, doubts_by_metric
@@ -124,7 +125,18 @@ class RunningFigures(Collector):
             yield GaugeMetricFamily(f"evenrank_{name}", text, float(value or 0))
         for name, text, count in counters:
             yield CounterMetricFamily(f"evenrank_{name}", text, count)
+        if ledger.state.params.has_capacity:
+            yield _withheld_rows(ledger.state.catalogue.capacities.withheld_rows.tolist())
         yield from ledger.guard.metrics()
+
+
+def _withheld_rows(counts: list[int]) -> CounterMetricFamily:
+    """The counter of rows whose stock did not count, from its value for each cause."""
+    text = "Rows of items that were withheld, though they were said to have stock."
+    counter = CounterMetricFamily("evenrank_withheld_rows", text, labels=["cause"])
+    for cause, count in zip(CAUSES, counts, strict=True):
+        counter.add_metric([cause], count)
+    return counter
 
 
 def _leavers(judged: LiveChecks) -> int:
