@@ -127,3 +127,15 @@ def test_the_marks_of_processes_that_stopped_long_ago_are_deleted(tmp_path, monk
     with closing(sqlite3.connect(tmp_path / "state")) as file:
         query = """SELECT count(*) FROM totals WHERE name LIKE '["run"%'"""
         assert file.execute(query).fetchone() == (3,)
+
+
+def test_a_server_that_is_often_restarted_forgets_its_oldest_removals(tmp_path):
+    lists = pl.concat(Turnover().lists(0).with_columns(pl.col("query") + at) for at in (0, 10))
+    removed = [f"item {9 - turn}" for turn in range(8)]
+    with closing(Server(FLOOR, str(tmp_path / "state"))) as server:
+        for item in removed:
+            server.update(remove=[item])
+    with closing(Server(FLOOR, str(tmp_path / "state"))) as server:
+        for _ in range(4):
+            server.transform(lists)
+        assert (server.state.items.find(removed) >= 0).tolist() == [False] * 3 + [True] * 5

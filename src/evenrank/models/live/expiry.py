@@ -15,6 +15,7 @@ from evenrank.kernels.live.totals import LISTS, UNSEEN
 from evenrank.models.live.ages import FORGOTTEN, MODEL, TABLE, UNDATED, UPDATE
 from evenrank.models.live.dues import standing
 from evenrank.models.live.journal import BY_PROVIDER
+from evenrank.models.live.lookalikes import Lookalikes
 
 if TYPE_CHECKING:
     from evenrank.models.live.state import LiveState
@@ -69,12 +70,12 @@ def sweep(state: "LiveState", now: int) -> Swept:
         has_left, is_spare, can_fade = _standing_of_items(state)
         is_free = ~_is_counted_by_fit(state, seen)
         faded = np.flatnonzero(is_idle & can_fade & is_free)
-        is_old = _is_beyond(seen, has_left, SPARE_ITEMS) | _is_beyond(seen, is_spare, SPARE_ITEMS)
+        is_old = _is_beyond(state, "item", has_left) | _is_beyond(state, "item", is_spare)
         items = _in_a_batch(is_idle & is_old & is_free, seen)
         state.catalogue.drop_owners(faded)
         items = _forget_items(state, items)
     seen = _dated(state, "provider", state.catalogue.provider_sizes[: len(state.providers)] >= 0)
-    is_old = _is_beyond(seen, _have_gone(state), SPARE_PROVIDERS) & (seen < now - 1)
+    is_old = _is_beyond(state, "provider", _have_gone(state)) & (seen < now - 1)
     return Swept(faded, items, _forget_providers(state, _in_a_batch(is_old, seen)))
 
 
@@ -151,11 +152,15 @@ def _is_evidence(state: "LiveState") -> np.ndarray:
     is_evidence: np.ndarray = peaks > 1
     if catalogue.has_shown_unlisted or catalogue.fit_had_limits:
         is_evidence |= peaks == 0  # Shown with no limit.
-    alike = state.items.known().lookalikes()
-    is_shown = peaks[alike.codes] >= 0
-    shown, kinds = alike.codes[is_shown], alike.kinds[is_shown]
-    is_evidence[shown[np.bincount(kinds)[kinds] > 1]] = True
     return is_evidence
+
+
+def _used_lookalikes(alike: Lookalikes, is_used: np.ndarray) -> np.ndarray:
+    """The codes of the ids that were chosen, as was a look-alike. They can put a check in doubt."""
+    is_among = is_used[alike.codes]
+    kinds = alike.kinds[is_among]
+    codes: np.ndarray = alike.codes[is_among][np.bincount(kinds)[kinds] > 1]
+    return codes
 
 
 def _is_counted_by_fit(state: "LiveState", seen: np.ndarray) -> np.ndarray:
@@ -175,13 +180,31 @@ def _is_counted_by_fit(state: "LiveState", seen: np.ndarray) -> np.ndarray:
     return is_counted
 
 
-def _is_beyond(seen: np.ndarray, is_among: np.ndarray, spare: int) -> np.ndarray:
-    """Marks those of a set that were last seen in an earlier round than `spare` others of it."""
+def _is_beyond(state: "LiveState", axis: str, is_among: np.ndarray) -> np.ndarray:
+    """Marks those of a set that were last seen earlier than the spare ones of it."""
+    seen = state.catalogue.ages.seen[axis][: len(is_among)]
+    spare = SPARE_ITEMS if axis == "item" else SPARE_PROVIDERS
     is_among = is_among & (seen > UNDATED)
     if len(rounds := seen[is_among]) <= spare:
         return np.zeros(len(seen), bool)
-    is_beyond: np.ndarray = is_among & (seen < np.partition(rounds, -spare)[-spare])
+    oldest = np.partition(rounds, -spare)[-spare]
+    is_beyond: np.ndarray = is_among & (seen < oldest)
+    if state.journal:  # A start gives one round to all that a store has, so its stamps decide.
+        tied = np.flatnonzero(is_among & (seen == oldest))
+        order = np.argsort(_stamps(state, axis, tied), kind="stable")
+        is_beyond[tied[order[: np.count_nonzero(rounds >= oldest) - spare]]] = True
     return is_beyond
+
+
+def _stamps(state: "LiveState", axis: str, codes: np.ndarray) -> np.ndarray:
+    """The time of the latest change to each of these names, or 0."""
+    catalogue, keys = state.catalogue, state.items.keys
+    if axis == "provider":
+        return catalogue.dues.stamps.take(codes)
+    stamps = catalogue.capacities.statements["stamp"].take(codes)
+    removed = np.flatnonzero(catalogue.offer.is_removed[codes])
+    stamps[removed] = [catalogue.updates.removed_at(keys[at]) for at in codes[removed].tolist()]
+    return stamps
 
 
 def _in_a_batch(is_chosen: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -197,9 +220,12 @@ def _forget_items(state: "LiveState", items: np.ndarray) -> np.ndarray:
     if state.gate and len(items):
         has_left = catalogue.offer.is_removed[items] | (capacities.limits[items] == 0)
         items = items[has_left | ~state.gate.is_leased(items)]
+    peaks = capacities.ledger[: len(keys), PEAK]
+    if state.params.has_capacity and len(items):
+        alike = _used_lookalikes(state.items.known().lookalikes(), peaks >= 0)
+        items = items[~np.isin(items, alike)]
     if not len(items):
         return items
-    peaks = capacities.ledger[: len(keys), PEAK]
     if peaks[items].max() > np.delete(peaks, items).max(initial=NEVER_SHOWN):
         fullest = items[peaks[items] == peaks[items].max()].tolist()
         items = items[items != min(fullest, key=keys.__getitem__)]
@@ -235,11 +261,9 @@ def _have_gone(state: "LiveState") -> np.ndarray:
         _, fair, has_left, faded = standing(snapshot.recent, catalogue.dues, params)
         have_gone &= faded[0] < _NO_SLOTS
         have_gone &= ~fair.any(axis=0) | (has_left & (not params.fading))
-    if params.cap:  # Look-alike ids that were chosen put a cap in doubt.
+    if params.cap:
         alike = state.providers.known().lookalikes()
-        is_chosen = slots[alike.codes] > 0
-        chosen, kinds = alike.codes[is_chosen], alike.kinds[is_chosen]
-        have_gone[chosen[np.bincount(kinds)[kinds] > 1]] = have_gone[alike.placeholders] = False
+        have_gone[_used_lookalikes(alike, slots > 0)] = have_gone[alike.placeholders] = False
     return have_gone
 
 

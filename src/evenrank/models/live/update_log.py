@@ -61,6 +61,11 @@ class UpdateLog:
         """A copy that shares nothing, and that no store knows."""
         return type(self)(entry._replace(stamp=0) for entry in self.statements())
 
+    def removed_at(self, item: str) -> int:
+        """The stamp of the statement that an item is removed or is not, or 0 if there is none."""
+        statement = self._latest.get((item, REMOVED))
+        return statement.stamp if statement else 0
+
     def without(self, items: Container[str]) -> Self:
         """A copy that has nothing about these items."""
         twin = type(self)()
