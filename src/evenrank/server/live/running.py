@@ -60,7 +60,7 @@ class RunningFigures(Collector):
             snapshot, shown = ledger.state.snapshot(copies_items=False), self._shown
             now = judge_totals(snapshot)
             # A pass that has ceased to hold cannot wait for the next step.
-            has_slipped = shown.judged.is_met and not now.is_met
+            has_slipped = bool(_unmet(now) - _unmet(shown.judged))
             has_new_roster, self._roster = snapshot.roster != self._roster, snapshot.roster
             self._strays = sum(len(strays(snapshot, axis)) for axis in GROUP_AXES)
             has_changed = has_new_roster or _leavers(now) != _leavers(shown.judged)
@@ -137,6 +137,11 @@ def _withheld_rows(counts: list[int]) -> CounterMetricFamily:
     for cause, count in zip(CAUSES, counts, strict=True):
         counter.add_metric([cause], count)
     return counter
+
+
+def _unmet(judged: LiveChecks) -> set[str]:
+    """The metrics of which some check does not pass."""
+    return {table.metric for table in judged.tables if not table.all_pass}
 
 
 def _leavers(judged: LiveChecks) -> int:
