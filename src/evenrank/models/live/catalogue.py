@@ -284,7 +284,7 @@ class RunningCatalogue:
         items, providers = items[items >= 0], providers[items >= 0]
         self.offer.is_stale |= bool(self.offer.is_off[items].any())
         # An item that is new, or that has had no provider, gets one of those that are named.
-        for former, rows in [(UNSEEN, slice(None)), (NO_OWNER, providers >= 0)]:
+        for former, rows in [(UNSEEN, np.ones(len(items), bool)), (NO_OWNER, providers >= 0)]:
             is_free = self.owners[items[rows]] == former
             free = items[rows][is_free]
             self.owners[free] = providers[rows][is_free]

@@ -281,7 +281,7 @@ def _item_lists(snapshot: Snapshot) -> Counts:
     Only the worst item and those that are over their capacity are given.
     """
     peaks = snapshot.catalogue.capacities.ledger[: snapshot.extent.item, PEAK]
-    notable = peaks.argmax(keepdims=True) if len(peaks) else np.zeros(0, np.int64)
+    notable = peaks.argmax(0, keepdims=True) if len(peaks) else np.zeros(0, np.int64)
     if (highest := peaks[notable].max(initial=0)) > 1:
         notable = np.flatnonzero(peaks > 1)
     return Counts(

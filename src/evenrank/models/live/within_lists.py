@@ -56,7 +56,8 @@ def _have_gaps(snapshot: Snapshot, kind: int) -> np.ndarray:
     rates = table[:, kind] / table[:, cells.ROWS]
     within, pooled = hits / hits.swapaxes(1, 2), rates[:, :, None] / rates[:, None]
     # A little lower, as the test itself rescales the sums and so rounds otherwise.
-    return are_suspect(within * (1 - 1e-9), pooled, np.inf, is_counted=True).any(axis=(1, 2))
+    are_low = are_suspect(within * (1 - 1e-9), pooled, np.inf, is_counted=True)
+    return np.asarray(are_low.any(axis=(1, 2)))
 
 
 def _sums(terms: np.ndarray, kind: int) -> StratumSums:

@@ -48,7 +48,7 @@ def restore_market(snapshot: Snapshot, arrays: ArrayReader) -> None:
         lacks_ids = arrays.array("catalogue.lacks_ids", np.uint8, [providers], 0, 2)
         catalogue.offer.lacks_ids[:providers] = lacks_ids
     elif params.floor:
-        tables["settled"] = fair_slots_of_all_lists(
+        tables["settled"][:] = fair_slots_of_all_lists(
             tables.__getitem__, catalogue, params.has_equal_shares
         )
         catalogue.offer.lacks_ids[:providers] = tables["offers"][0, 0] > 0
