@@ -121,7 +121,7 @@ def test_between_a_request_and_a_changed_file_the_lower_capacity_holds(
 
 def test_candidates_may_not_contradict_a_table_of_items_that_is_held(reopened):
     live = with_capacity(2)
-    with pytest.raises(InputError, match="more than one 'cap': 2 and 50"):
+    with pytest.raises(InputError, match=r"more than one 'cap': 2 in the table .* 50 on a"):
         live.transform(ROWS.with_columns(cap=50))
     live.transform(ROWS.with_columns(cap=pl.Series([2, None, 2])))
     reopened(live).transform(ROWS.with_columns(cap=50))
