@@ -112,17 +112,18 @@ class Sightings(Facts):
                 seen[:] = UNDATED
 
     def sweep(self) -> Outdated | None:
-        """Follow what others have forgotten, or else sweep if a round has begun, and compact."""
+        """Sweep if a round has begun, or else follow what others have forgotten, and compact."""
         state, told, now = self.state, self._told, round_of_next(self.state)[0]
-        if told:
+        # A new round comes first, or this batch's sightings would be dated in the last one.
+        if is_own := self._has_joined and now > state.catalogue.ages.round:
+            swept, self._reported = sweep(state, now), [_no_keys(), self._reported[0]]
+        elif told:
             named = {axis: self._unseen(told, _FORGOTTEN, axis) for axis in ID_AXES}
             swept, self._told = follow(state, named, self._unseen(told, _FADED, "item")), []
-        elif self._has_joined and now > state.catalogue.ages.round:
-            swept, self._reported = sweep(state, now), [_no_keys(), self._reported[0]]
         else:
             return None
         faded, items, providers = map(self._keys, ("item", *ID_AXES), swept)
-        if state.replicas > 1 and not told:
+        if state.replicas > 1 and is_own:
             self._report(_FADED, "item", faded)
             self._report(_FORGOTTEN, "item", items)
             self._report(_FORGOTTEN, "provider", providers)
