@@ -51,6 +51,7 @@ class Catalogue:
         distinct: The number of known items on offer, each counted once. None if that is `size`.
         unlisted: [item], whether it lacks a capacity because the table of capacities lacks it.
         sold_out: If there are providers, the items that are not on offer.
+        unplaced: The items on offer that are only in a table with no column of providers.
     """
 
     size: int
@@ -63,6 +64,7 @@ class Catalogue:
     distinct: int | None = None
     unlisted: np.ndarray | None = None
     sold_out: SoldOut = field(default_factory=SoldOut)
+    unplaced: int = 0
 
     @cached_property
     def lookalikes(self) -> np.ndarray | None:
@@ -186,6 +188,7 @@ def read_catalogue(
         provider_sizes=_tally(entry_providers[is_counted], len(ids)),
         is_listed=len(cells) > 1,
         sold_out=left_out,
+        unplaced=int(np.count_nonzero(is_listed & is_on_offer & ~is_member)),
     )
     # An empty cell defers to the item's other rows, or it would escape its provider's cap.
     return catalogue, np.where(providers == UNKNOWN, owners[items], providers)[: len(rows.codes)]
@@ -220,6 +223,7 @@ def in_fitted_catalogue(batch: Catalogue, fitted: Catalogue) -> tuple[Catalogue,
     catalogue = replace(
         batch,
         is_listed=fitted.is_listed,
+        unplaced=batch.unplaced or fitted.unplaced,
         size=int(sizes.sum()),
         provider_ids=stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)]),
         provider_sizes=sizes[:-1],

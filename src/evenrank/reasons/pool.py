@@ -41,6 +41,18 @@ UNOWNED_FALL_SHORT = declare(
     "the items of unknown provider together get less than the floor; give each item's provider "
     "with {option:items}",
 )
+declare(
+    "unplaced_items",
+    "the table of items has no column {column:column}, and no list says whose {items:,} of its "
+    "items are, so a provider that gets nothing could go unseen; give the table that column",
+)
+
+
+def unplaced_items(column: str | None, items: int) -> Reason:
+    """A table of items lacks the `column` of providers, and so many of them are no candidates."""
+    return Reason("unplaced_items", {"column": str(column), "items": items})
+
+
 SOLD_OUT_SHOWN = declare(
     "sold_out_shown",
     "items with a capacity of 0 are shown, so the capacities do not tell what was on offer; give "

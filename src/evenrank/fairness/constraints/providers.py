@@ -100,6 +100,8 @@ class ProviderFloor(TalliedConstraint):
     def doubt(self, lists: Candidates, rows: np.ndarray, k: int) -> reasons.Reason | None:
         if lists.catalogue is None or lists.items is None:
             return None
+        if lists.catalogue.unplaced:
+            return reasons.unplaced_items(lists.catalogue.attribute, lists.catalogue.unplaced)
         is_contradicted = lists.catalogue.is_sold_out(lists.items[rows]).any()
         return reasons.SOLD_OUT_SHOWN if is_contradicted else None
 

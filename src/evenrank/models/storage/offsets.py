@@ -52,6 +52,7 @@ class OffsetsRecord(Record):
     set_aside: list[SetAsideRecord]
     independent_rows: Annotated[Number, Field(gt=0)] | None = None
     group_sizes: dict[str, Count] | None = None
+    unplaced: Count | None = None
 
     @classmethod
     def of(cls, offsets: Offsets, arrays: ArrayWriter) -> Self:
@@ -80,6 +81,7 @@ class OffsetsRecord(Record):
             set_aside=set_aside_records(offsets.set_aside),
             independent_rows=offsets.independent_rows,
             group_sizes=offsets.group_sizes or None,
+            unplaced=catalogue.unplaced or None,
         )
 
     def restore(self, arrays: ArrayReader, target: Target) -> Offsets:
@@ -117,6 +119,7 @@ class OffsetsRecord(Record):
                 provider_sizes=sizes,
                 is_listed=self.is_listed,
                 sold_out=sold_out,
+                unplaced=self.unplaced or 0,
             )
         if "item" in tables:
             catalogue = replace(catalogue, item_ids=arrays.ids("offsets.items"))
