@@ -122,7 +122,8 @@ def test_a_server_reports_a_stray_without_naming_a_small_one(reranker, live, tmp
         refusals = [client.post("/forget", json={"group": name}) for name in ("male", "nobody")]
         assert refusals[0].status_code == 422 and refusals[0].text == refusals[1].text
         assert client.post("/forget", json={}).status_code == 422
-        assert client.post("/forget", json={"small": True}).json() == {"stored": None}
+        answer = client.post("/forget", json={"small": True}).json()
+        assert answer == {"stored": None, "forgotten": 1}
         assert client.get("/checks").json()["satisfied"] is (True if live else None)
         assert sample(client, "evenrank_stray_groups") == 0
 
@@ -156,7 +157,8 @@ def test_a_stray_and_its_forgetting_outlast_a_restart(reranker, store, request, 
             wait_for(client, "evenrank_store_up", 1)
             assert sample(client, "evenrank_stray_groups") == strays
             if strays:
-                assert client.post("/forget", json={"group": "femal"}).json() == {"stored": True}
+                answer = client.post("/forget", json={"group": "femal"}).json()
+                assert answer == {"stored": True, "forgotten": 1}
             else:
                 order_of(client, with_typo(hiring(1)[0]))
 

@@ -62,12 +62,32 @@ declare(
 # The same words for a fitted group as for one that never came, or they would show which it is.
 NO_SUCH_STRAY = declare(
     "no_such_stray",
-    "that is no stray group; one that a fit, a side table or a share names cannot be forgotten",
+    "that group is unknown, or a fit, a share, a side table or an item on offer still names it. "
+    "If a table or an update has it by mistake, first correct or remove those items",
 )
+SEE_STRAYS = declare(
+    "see_strays", "/strays lists a group of this check; /forget it if it is a mistake"
+)
+declare("no_figures_yet", "figures appear once {requests:fixed} requests have been answered")
 FORGOTTEN_TOO_MANY = declare(
     "forgotten_too_many",
     "groups were forgotten while the target was missed, and they still make up over 1% of the "
     "traffic",
+)
+_SHORT = (
+    "a list was left short, as its items' stock was spent or could not be leased; offer more "
+    "candidates, or state a capacity of 0 for a spent item. "
+)
+SHORT_OF_LATE = declare("short_of_late", _SHORT + "It passes again once such lists have faded")
+SHORT_FOR_GOOD = declare(
+    "short_for_good",
+    _SHORT + "This counts all lists, so only fresh totals can pass; under {option:window} a short "
+    "list fades",
+)
+LOOKALIKE_IS_SHORT = declare(
+    "lookalike_is_short",
+    "the worst-served provider differs from another only in case, outer spaces, zeros or curly "
+    "marks, and is kept apart; if that is a mistake, update its items with the right provider",
 )
 declare("no_row_has_segment", "no row has a {column:column}")
 declare("no_chosen_capacity", "no item that was chosen has a {column:column}")
@@ -76,6 +96,11 @@ declare("no_chosen_capacity", "no item that was chosen has a {column:column}")
 def stray_groups(names: Sequence[str]) -> Reason:
     """Lists have brought groups of these `names`, which neither the fit nor a side table has."""
     return Reason("stray_groups", {"groups": tuple(names)})
+
+
+def no_figures_yet(requests: int) -> Reason:
+    """A server shows its first figures after so many requests."""
+    return Reason("no_figures_yet", {"requests": str(requests)})
 
 
 def no_row_has_segment(column: str) -> Reason:

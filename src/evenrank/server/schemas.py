@@ -137,18 +137,23 @@ class CatalogueRequest(Request):
 
 
 def catalogue_request(required: dict[str, object], optional: dict[str, object]) -> type[Request]:
-    """Build the schema of a change whose items have keys of these types. Others are ignored."""
-    item: Any = _row("Item", required, optional)
+    """Build the schema of a change whose items have keys of these types. Others are kept."""
+    item: Any = _row("Item", required, optional, "allow")
     limits: Any = Field([], max_length=MAX_CHANGED_ITEMS, fail_fast=True)
     return create_model("CatalogueUpdate", __base__=CatalogueRequest, items=(list[item], limits))
 
 
-def _row(name: str, required: dict[str, object], optional: dict[str, object]) -> Any:
-    """The type of an object with these keys, of these types. Other keys are ignored."""
+def _row(
+    name: str,
+    required: dict[str, object],
+    optional: dict[str, object],
+    extra: Literal["allow", "ignore"] = "ignore",
+) -> Any:
+    """The type of an object with these keys, of these types. `extra` is for any other key."""
     fields = {key: NotRequired[kind] for key, kind in optional.items()} | required
     # Dicts are validated several times as fast as models.
     row = TypedDict(name, fields)  # type: ignore[misc]
-    return with_config(ConfigDict(strict=True, extra="ignore"))(row)
+    return with_config(ConfigDict(strict=True, extra=extra))(row)
 
 
 class Recommendations(BaseModel):
@@ -224,7 +229,7 @@ class CheckWithLeavers(PublicCheck):
 
 
 class Stray(BaseModel):
-    """A group that came in requests, and that the fit never saw."""
+    """A group that may be a mistake, since the fit or the side table does not name it."""
 
     attribute: str
     group: str | None = Field(description="Null if it has had fewer than 30 rows or lists.")
@@ -232,7 +237,7 @@ class Stray(BaseModel):
 
 
 class Strays(BaseModel):
-    """The groups that keep the checks from passing until they are forgotten, largest first."""
+    """The groups that can keep the checks from passing until they are forgotten, largest first."""
 
     strays: list[Stray]
 
@@ -256,6 +261,12 @@ class Change(BaseModel):
     stored: bool | None = Field(
         description="Whether the store has it yet. Null if this server keeps no state."
     )
+
+
+class Forgotten(Change):
+    """The groups are forgotten in this process."""
+
+    forgotten: int = Field(description="How many. If 0, there was no such group to forget.")
 
 
 class CatalogueChange(Change):

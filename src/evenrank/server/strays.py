@@ -22,7 +22,7 @@ class StrayKeeper(Protocol):
     def strays(self) -> list[schemas.Stray]:
         """What may be reported of them."""
 
-    def forget(self, request: schemas.ForgetRequest) -> schemas.Change:
+    def forget(self, request: schemas.ForgetRequest) -> schemas.Forgotten:
         """Forget those that are asked for, or refuse."""
 
 
@@ -54,10 +54,10 @@ def add_stray_routes(app: FastAPI, keeper: StrayKeeper) -> None:
 
     @app.get("/strays")
     def strays() -> schemas.Strays:
-        """The groups that came in requests, and that the fit never saw."""
+        """The groups that came in requests, and that the fit or the side table lacks."""
         return schemas.Strays(strays=keeper.strays())
 
     @app.post("/forget")
-    def forget(request: schemas.ForgetRequest) -> schemas.Change:
+    def forget(request: schemas.ForgetRequest) -> schemas.Forgotten:
         """Drop a stray group, whose rows then count as of unknown group. It can come back."""
         return keeper.forget(request)

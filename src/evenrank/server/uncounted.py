@@ -74,7 +74,7 @@ class UncountedTraffic(Collector):
                 name, before = self._strays.get(key, (name, 0))
                 self._strays[key] = _Stray(name, before + size)
 
-    def forget(self, request: schemas.ForgetRequest) -> schemas.Change:
+    def forget(self, request: schemas.ForgetRequest) -> schemas.Forgotten:
         """The answer to /forget."""
         with self._lock:
             if request.group is None:
@@ -83,7 +83,7 @@ class UncountedTraffic(Collector):
                 raise public_error(str(reasons.NO_SUCH_STRAY))
             for key in keys:
                 del self._strays[key]
-        return schemas.Change(stored=None)
+        return schemas.Forgotten(stored=None, forgotten=len(keys))
 
     def strays(self) -> list[schemas.Stray]:
         """The answer to /strays."""

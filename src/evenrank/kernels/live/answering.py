@@ -42,18 +42,22 @@ from evenrank.kernels.live.stock import (
     showings,
 )
 from evenrank.kernels.live.totals import (
+    DATED_LISTS,
+    DATED_SHORT,
     EXPOSURE,
     FILLED,
     LEFT_SHORT,
     LISTS,
     SCALE_BINS,
     SCALES,
+    SHORT,
     SLOTS,
     UNSEEN,
     UNSENT,
     WANTED,
     ControllerParams,
     TotalsView,
+    cell,
     inner,
     leaf,
     lists_so_far,
@@ -353,6 +357,12 @@ def _answer(
     unsent[WANTED] += wanted
     unsent[FILLED] += min(count, wanted)
     unsent[LEFT_SHORT] += count < wanted
+    if params.has_capacity and params.fading:
+        unsent[DATED_LISTS] += 1
+        if count < wanted:
+            unsent[DATED_SHORT] += 1
+            unsent[cell(totals, SHORT, 0, 0, 0)] += totals.weight
+            unsent[cell(totals, SHORT, 0, 1, 0)] += totals.weight * (wanted - count)
     if params.renews:
         passed = rows.moments[list_index, 1] if len(rows.moments) else 0.0
         add_pressure(catalogue.pace, params, lists_so_far(totals.cells), passed)

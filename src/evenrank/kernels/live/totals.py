@@ -42,12 +42,15 @@ TRAFFIC, CROWDING, OFFERS, GROUP_STRAIN, CATEGORY_STRAIN = range(5)
 #   PLAIN            as GROUPS, for the top k by score
 #   AGAINST_REST     the terms below, of each group and then of the rest of its lists
 #   PAIRS            the first of one table for each of those terms, by group and other group
+#   SHORT            under a window, the lists that came out short, and their empty slots
 SCALES, SCOPES, GROUPS, USERS, OFFERED, SHOWN, PROVIDERS = range(5, 12)
 ACCRUED, SETTLED, PASSING, PLAIN, AGAINST_REST, PAIRS = range(12, 18)
 # The kinds of TRAFFIC: lists answered, slots that could be filled, slots filled, lists that came
 # out short, candidate rows that stand in for an item because they have no id, and lists whose
 # chosen rows of unknown provider could break the cap.
 LISTS, WANTED, FILLED, LEFT_SHORT, WITHOUT_ID, CAP_IN_DOUBT = range(6)
+# Its last kinds: the lists, and the short ones, that SHORT has counted. Older totals have others.
+DATED_LISTS, DATED_SHORT = 6, 7
 # The kinds of GROUPS, PLAIN and SCOPES: chosen rows, their position weights, and candidate rows.
 SLOTS, EXPOSURE, ROWS = range(3)
 # Further kinds of SCOPES, the evidence of truncated lists (see `counting.count_truncation`).
@@ -58,6 +61,7 @@ UNKNOWN_GAINED, UNKNOWN_LOST, UNOWNED_SLOTS = range(9, 12)
 # The terms of a ratio within lists (see `formulas.stratum_terms`). The first two come twice: add
 # SLOTS or EXPOSURE.
 HITS, SPREAD, WEIGHT, SQUARES, TERMS = 0, 2, 4, 5, 6
+SHORT = PAIRS + TERMS
 MOST_PAIRED = 16
 SCALE_BINS = 128
 # In place of an item's provider: it has none, it has had several, or the item has not been seen.

@@ -13,6 +13,7 @@ from evenrank.kernels.live.totals import LISTS
 from evenrank.models.base import Model
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.forgetting import forget_group
+from evenrank.models.live.item_keys import refuse_misspelt_columns
 from evenrank.models.live.shortfall import Shortfall, shortfall
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
@@ -80,7 +81,9 @@ class LiveModel(Model[LiveState]):
             >>> live.transform(pl.DataFrame({"item": [1, 2], "score": [0.9, 0.2]}))["item"].item()
             2
         """
-        self._update(read_rows(self._state, items), ids_to_remove(self._state, remove))
+        if (rows := read_rows(self._state, items)) is not None:
+            refuse_misspelt_columns(self._state.settings, rows)
+        self._update(rows, ids_to_remove(self._state, remove))
 
     def _update(self, items: pl.DataFrame | None, remove: Sequence[object]) -> None:
         update_catalogue(self._state, items, remove)

@@ -44,6 +44,8 @@ class RunningCatalogue:
         has_listed_owners: Whether a table or a model gave the providers.
         has_listed_limits: Whether a table or a model gave capacities.
         is_listed: Whether the catalogue also has the providers that are in no list.
+        table_lacks_owners: Whether, under a floor, the latest table of items had no providers.
+        unplaced_in_fit: A fit's `Catalogue.unplaced`, until a table gives the providers.
         fit_had_limits: Whether a fit had capacities, which its model file does not keep.
         grouped_items: The rows of all the tables of items that have given the items' groups.
         blank_items: The items that lists have brought with no group. They are not saved.
@@ -68,6 +70,7 @@ class RunningCatalogue:
         self.blank_items, self.ages = BlankItems(), Ages()
         self.offer, self.dues, self.updates = Offer(), Dues(), UpdateLog()
         self.has_ranks, self.cut_length = False, 0
+        self.table_lacks_owners, self.unplaced_in_fit = False, 0
         self.several: set[tuple[int, int]] = set()
         self.unshared_pairs: list[tuple[int, int]] | None = None
 
@@ -274,6 +277,8 @@ class RunningCatalogue:
         self.unnamed[providers] += more
         self.size += int(more.sum())
         self.is_listed |= other.is_listed
+        self.table_lacks_owners = other.table_lacks_owners
+        self.unplaced_in_fit = other.unplaced_in_fit
 
     def add_all(self, items: np.ndarray, providers: np.ndarray) -> None:
         """`add` each pair of two parallel arrays."""

@@ -37,10 +37,17 @@ from evenrank.limits import MAX_CATEGORIES, MAX_GROUPS
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.ages import Departed
 from evenrank.models.live.dues import standing
+from evenrank.models.live.short_lists import judge_fill
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.strays import with_stray_doubts, without_forgotten
 from evenrank.models.live.totals import TRACE
-from evenrank.models.live.unknown_rows import lookalike_items, unknown_groups, unknown_providers
+from evenrank.models.live.unknown_rows import (
+    lookalike_items,
+    unknown_groups,
+    unknown_providers,
+    unplaced_items,
+    with_lookalike_remarks,
+)
 from evenrank.models.live.verdict import LiveChecks
 from evenrank.models.live.within_lists import with_gaps_in_totals
 from evenrank.reasons import Reason
@@ -78,6 +85,8 @@ def judge_totals(snapshot: Snapshot) -> LiveChecks:
             scope_sets.append(segment_scopes)
         for scopes in scope_sets:
             checks = constraint.judge(_in_scopes(everywhere, scopes, constraint, snapshot))
+            if isinstance(constraint, ProviderFloor):
+                checks = with_lookalike_remarks(checks, snapshot)
             tables.append(with_gaps_in_totals(checks, scopes, snapshot))
             are_mild.append(strain is not None and _are_mild(checks, strain[scopes], snapshot))
     for check in _checks_of_each_list(snapshot):
@@ -272,6 +281,7 @@ def _provider_slots(snapshot: Snapshot) -> Counts:
         departed=departed,
         attribute=snapshot.settings.roles.provider,
         has_catalogue=catalogue.is_listed,
+        doubt=unplaced_items(snapshot),
     )
 
 
@@ -310,8 +320,8 @@ def _missing_capacities(snapshot: Snapshot, peaks: np.ndarray, *, any_used: bool
 
 
 def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
-    """The checks that every single list has to meet, and that therefore never fade."""
-    target, traffic = snapshot.settings.target, snapshot.tables["traffic"][0, :, 0]
+    """The checks that every single list has to meet."""
+    target = snapshot.settings.target
     if cap := target.find(ProviderCap):
         histogram = snapshot.tables["crowding"][0, 0]
         most = np.flatnonzero(histogram).max(initial=0)
@@ -326,12 +336,7 @@ def _checks_of_each_list(snapshot: Snapshot) -> Iterator[Check]:
             )
         )
     if capacity := target.find(Capacity):
-        yield capacity.judge_fill(
-            filled=float(traffic[cells.FILLED]),
-            wanted=float(traffic[cells.WANTED]),
-            lists=snapshot.lists,
-            short_lists=int(traffic[cells.LEFT_SHORT]),
-        )
+        yield judge_fill(capacity, snapshot)
 
 
 def _sorted_by_name(names: Sequence[str], is_kept: np.ndarray) -> np.ndarray:

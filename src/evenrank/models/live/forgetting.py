@@ -27,40 +27,56 @@ from evenrank.models.live.update_log import groups_on_offer
 _OWN_DOUBTS = (reasons.stray_groups([]).code, reasons.FORGOTTEN_TOO_MANY.code)
 
 
-def forget_group(state: LiveState, group: object) -> None:
-    """Forget the group or user group of this name. A crossed one may be given by its parts."""
+def forgettable(state: LiveState, snapshot: Snapshot) -> dict[str, dict[str, float]]:
+    """By axis, the `group_sizes` of those that only lists name, or that have been withdrawn."""
+    withdrawn = _withdrawn(state)
+    return {
+        axis: unaccepted(snapshot, axis)
+        | {
+            name: size
+            for name, size in group_sizes(snapshot, axis).items()
+            if (axis, name_key(name)) in withdrawn
+        }
+        for axis in GROUP_AXES
+    }
+
+
+def forget_group(state: LiveState, group: object) -> int:
+    """Forget the group and the user group of this name, and return how many there were.
+
+    A crossed one may be given by its parts.
+    """
     parts = group if isinstance(group, tuple | list) else [group]
     name = CROSSED.join(map(one_as_text, parts))
     with state.lock:
         snapshot, found, others = state.snapshot(copies_items=False), [], []
-        withdrawn = _withdrawn(state)
-        for axis in GROUP_AXES:
-            names = list(unaccepted(snapshot, axis))
-            names += (each for each in snapshot.names[axis] if (axis, name_key(each)) in withdrawn)
+        for axis, sizes in forgettable(state, snapshot).items():
+            names = list(sizes)
             others += names
             if (at := match_names([flags_as_in(name, names)], names)[0]) != UNKNOWN:
                 found.append((axis, names[at]))
         if not found:
             advice = f"Those that can are {listing(others)}" if others else "None can"
             raise InputError(
-                f"cannot forget {name!r}: only a known group that no fit, share, side table or "
-                f"update names can be forgotten. {advice}",
+                f"cannot forget {name!r}: {reasons.NO_SUCH_STRAY}. {advice}",
                 public=str(reasons.NO_SUCH_STRAY),
             )
         _forget(state, snapshot, found)
+        return len(found)
 
 
-def forget_small_groups(state: LiveState, fewest: float) -> None:
-    """Forget every group that can be, and that has had fewer rows or lists than this."""
+def forget_small_groups(state: LiveState, fewest: float) -> int:
+    """Forget each group that can be, and has had fewer rows or lists than this. Gives how many."""
     with state.lock:
         snapshot = state.snapshot()
         small = [
             (axis, name)
-            for axis in GROUP_AXES
-            for name, size in unaccepted(snapshot, axis).items()
+            for axis, sizes in forgettable(state, snapshot).items()
+            for name, size in sizes.items()
             if size < fewest
         ]
         _forget(state, snapshot, small)
+        return len(small)
 
 
 def _forget(state: LiveState, snapshot: Snapshot, groups: Sequence[tuple[str, str]]) -> None:
@@ -140,8 +156,13 @@ class Forgettings(Facts):
     def __init__(self, state: LiveState) -> None:
         super().__init__(state)
         self._known: dict[GroupKey, Forgetting] = {}
+        self._just_heard: set[GroupKey] = set()
 
     def unsent(self) -> Iterable[Parts]:
+        state, heard, self._just_heard = self.state, self._just_heard, set()
+        # The update that withdrew a group may have come in the same exchange, and after this fact.
+        if heard & state.roster.provisional:
+            state.roster = state.roster.without(_withdrawn(state) & heard)
         known, self._known = self._known, dict(self.state.roster.forgotten)
         return [(*group, *each) for group, each in self._known.items() if each != known.get(group)]
 
@@ -156,6 +177,7 @@ class Forgettings(Facts):
     def apply(self, codes: Codes, parts: Parts) -> None:
         group, forgetting = (parts[0], parts[1]), Forgetting(*parts[2:])
         self._known[group] = max(forgetting, self._known.get(group, forgetting))
+        self._just_heard.add(group)
         _take(self.state, group, forgetting)
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:

@@ -4,6 +4,8 @@ A log goes by its own times. Only a single list with no time is taken to come no
 would put a whole log into one period.
 """
 
+import time
+
 import numpy as np
 import polars as pl
 
@@ -12,8 +14,12 @@ from evenrank.data.columns import ALIASES, lookup_column
 from evenrank.data.log_times import with_time_of_day
 from evenrank.data.parsing.periods import cut_periods
 from evenrank.errors import InputError, option, shortened
+from evenrank.kernels.live.totals import LISTS
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
+
+_DAY = 86_400
+_MONTH = 31 * _DAY
 
 
 def list_moments(
@@ -37,12 +43,24 @@ def list_moments(
             f"the column of the lists' times with {option('period')}"
         )
     moments = renewal.moments(periods.times[firsts], periods.zone)
-    is_late = np.diff(moments[:, 0], prepend=state.catalogue.capacities.period) < 0
-    if is_late.any():
+    steps = np.diff(moments[:, 0], prepend=state.catalogue.capacities.period)
+    # A simulation may run on into the future, but a leap there would shut out all true times.
+    length = renewal.span.seconds + renewal.span.months * _MONTH
+    is_leap = (steps - 1) * float(length) > _MONTH
+    is_leap &= periods.times[firsts] > time.time() + _DAY
+    is_leap[0] &= state.totals.cells[:, LISTS].any()
+    if is_leap.any():
+        raise InputError(
+            f"the list at {_time(column, firsts[is_leap.argmax()])} lies in the future, and over a "
+            "month after the list before it, so no list of an earlier time could follow. Correct "
+            "its time, or start afresh to simulate that period"
+        )
+    if (is_late := steps < 0).any():
         raise InputError(
             f"the list at {_time(column, firsts[is_late.argmax()])} comes after a list of a later "
             f"period of {option('capacity_every')}, when its own stock is gone. Sort the lists by "
-            "time, and start afresh to replay earlier ones"
+            "time. If an earlier list was dated too late, load totals that were saved before it, "
+            "or start afresh and give the stock that is left"
         )
     return moments
 

@@ -236,6 +236,7 @@ class LiveState:
                 codes = self.encode("provider", as_list_of_text(ids)).codes
                 self.catalogue.start_from(codes, catalogue.provider_sizes, int(catalogue.size))
                 self.catalogue.is_listed = catalogue.is_listed
+                self.catalogue.unplaced_in_fit = catalogue.unplaced
             if catalogue.capacities is not None and catalogue.item_ids is not None:
                 codes = self.encode("item", as_list_of_text(catalogue.item_ids)).codes
                 self.catalogue.capacities.take_listed(codes, catalogue.capacities, is_latest=False)

@@ -96,7 +96,8 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
         state.catalogue.grouped_items += items.height
     providers = lookup_column(items, roles.provider or "")
     limits = lookup_column(items, roles.capacity or "")
-    if not (providers or limits):
+    state.catalogue.table_lacks_owners = bool(state.params.floor and not providers)
+    if not (providers or limits or state.params.floor):
         keep_updates(state)
         return
     codes, owners = _listed_items(state, items), NO_CODES
@@ -106,7 +107,7 @@ def take_in_sides(state: LiveState, reader: TableReader) -> None:
     catalogue = state.catalogue
     catalogue.ages.list_only(codes, TABLE)
     if providers:
-        catalogue.has_listed_owners = True
+        catalogue.has_listed_owners, catalogue.unplaced_in_fit = True, 0
         catalogue.is_listed |= bool((owners >= 0).any())
         catalogue.take_table(codes, owners)
     if limits:

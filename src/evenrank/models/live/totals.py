@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.kernels.live.totals import (
-    CAP_IN_DOUBT,
+    DATED_SHORT,
     MOST_PAIRED,
     SCALE_BINS,
     SCALES,
@@ -35,8 +35,8 @@ PAIR_TABLES = (
 # The tables' names are part of stored keys and of model files, so they cannot change.
 TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     # Lists, slots wanted and filled, lists left short, candidates with no item id, and lists in
-    # which rows of unknown provider could break the cap.
-    "traffic": (1, CAP_IN_DOUBT + 1, 1),
+    # which rows of unknown provider could break the cap. Then those that "short" has counted.
+    "traffic": (1, DATED_SHORT + 1, 1),
     # A histogram of lists, by the most rows that one provider has in them.
     "crowding": (1, 1, "crowding"),
     # Each provider's candidates that had no item id, and so count as one item each.
@@ -67,6 +67,8 @@ TABLES: dict[str, tuple[str | int, str | int, str | int]] = {
     # The sums for a ratio within lists: see `kernels.live.by_group`.
     "against_rest": ("scope", 2 * TERMS, "group"),
     **dict.fromkeys(PAIR_TABLES, ("scope", "paired", "paired")),
+    # Under a window and a capacity, the lists left short and their empty slots.
+    "short": (1, 2, 1),
     # A recommender's slots in the lists for which "groups" has all that could have been shown.
     # The kernel knows neither this table nor the next.
     "eligible": (1, 1, 1),

@@ -1,13 +1,17 @@
 """Reads from the running totals what the rows of unknown group or provider got."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evenrank import reasons
+from evenrank.fairness.check_table import CheckTable
+from evenrank.fairness.checks import FAIL, Check
 from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
-from evenrank.models.live.ages import Departed
+from evenrank.models.live.ages import TABLE, Departed
 from evenrank.models.live.id_names import lookalikes_among
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.totals import TRACE
@@ -65,6 +69,33 @@ def unknown_providers(snapshot: Snapshot, cap: ProviderCap, most_known: int) -> 
     chosen = np.bincount(alike.kinds[slots[alike.codes] > 0])
     is_unclear = np.count_nonzero(slots[alike.placeholders]) or np.count_nonzero(chosen > 1)
     return reasons.LOOKALIKE_PROVIDERS if is_unclear else None
+
+
+def unplaced_items(snapshot: Snapshot) -> Reason | None:
+    """Why a floor cannot pass, while a table lists items on offer whose provider nothing gave."""
+    catalogue, held = snapshot.catalogue, slice(snapshot.extent.item)
+    count = catalogue.unplaced_in_fit
+    if catalogue.table_lacks_owners:
+        is_listed = catalogue.ages.sources[held] & TABLE > 0
+        items = np.flatnonzero(is_listed & (catalogue.owners[held] == cells.UNSEEN))
+        items = items[~catalogue.offer.is_removed[items]]
+        on_offer = np.count_nonzero(catalogue.capacities.is_on_offer(items))
+        # A fit has counted its unnamed items, so as many of these may be those.
+        count = max(count, int(on_offer - catalogue.unnamed.sum()))
+    return reasons.unplaced_items(snapshot.settings.roles.provider, count) if count else None
+
+
+def with_lookalike_remarks(floors: CheckTable, snapshot: Snapshot) -> CheckTable:
+    """The checks of a floor. One that fails for an id such as "ann " beside "ann" says so."""
+
+    def check(at: int) -> Check:
+        built, names = floors.check(at), snapshot.names["provider"]
+        if built.verdict != FAIL:
+            return built
+        is_alike = any(names[code] == built.group for code in lookalikes_among(names).codes)
+        return replace(built, remark=reasons.LOOKALIKE_IS_SHORT) if is_alike else built
+
+    return CheckTable(floors.metric, floors.verdicts, check)
 
 
 def lookalike_items(snapshot: Snapshot) -> Reason | None:

@@ -83,12 +83,13 @@ def describe_outcome(check: Check) -> str:
         )
     whose = "" if check.bound.is_share or check.group is None else f" for {check.group!r}"
     how_many = f" ({check.outside:,} of {check.n:,} miss it)" if check.outside else ""
-    return f"{name} is {value}{whose}, where {check.bound} is required{how_many}"
+    why = f": {check.remark}" if check.remark else ""
+    return f"{name} is {value}{whose}, where {check.bound} is required{how_many}{why}"
 
 
 def _value_text(check: Check) -> str:
     """Three digits of its value, or as many more as tell it from what is required."""
-    for digits in range(3, 7):
+    for digits in range(3, 13 if check.verdict == FAIL else 7):
         text = f"{check.value:.{digits}g}"
         if text != f"{check.required:.{digits}g}" and "e+" not in text:
             break

@@ -33,13 +33,14 @@ from evenrank.models.storage.schema import (
 from evenrank.models.storage.stock import add_capacities, read_capacities
 
 _LARGEST_TOTAL = 2**53  # past this, a float no longer counts by ones
-# Not every file has the later kinds of these tables, which are about rows with something unknown.
+# Not every file has the later kinds of these tables.
 _FEWEST_KINDS = {"traffic": CAP_IN_DOUBT, "scopes": UNKNOWN_GAINED}
 # Nor has every file these tables. They then count from the next list.
 _OPTIONAL_TABLES = (
     "plain",
     "against_rest",
     *PAIR_TABLES,
+    "short",
     "eligible",
     "blanks",
     "accrued",
@@ -68,6 +69,8 @@ class CatalogueRecord(Record):
     grouped_items: Count = 0
     has_ranks: bool = False
     cut_length: Count = 0
+    table_lacks_owners: bool = False
+    unplaced_in_fit: Count = 0
 
     @classmethod
     def of(cls, catalogue: RunningCatalogue, extent: Extent, arrays: ArrayWriter) -> Self:
@@ -89,6 +92,8 @@ class CatalogueRecord(Record):
             grouped_items=catalogue.grouped_items,
             has_ranks=catalogue.has_ranks,
             cut_length=catalogue.cut_length,
+            table_lacks_owners=catalogue.table_lacks_owners,
+            unplaced_in_fit=catalogue.unplaced_in_fit,
         )
 
     def restore(
@@ -122,6 +127,8 @@ class CatalogueRecord(Record):
         if "in_table" in arrays:
             catalogue.in_table = arrays.array("in_table", np.uint8, [None], 0, 2).astype(bool)
         catalogue.grouped_items = self.grouped_items
+        catalogue.table_lacks_owners = self.table_lacks_owners
+        catalogue.unplaced_in_fit = self.unplaced_in_fit
         catalogue.has_ranks, catalogue.cut_length = self.has_ranks, self.cut_length
         return catalogue
 
@@ -229,6 +236,6 @@ def _totals(arrays: ArrayReader, name: str, extent: Extent) -> np.ndarray:
     if name not in _FEWEST_KINDS:
         return arrays.array(f"totals.{name}", np.float64, [scopes, kinds, names], low, high)
     table = arrays.array(f"totals.{name}", np.float64, [scopes, None, names], low, high)
-    if table.shape[1] not in (_FEWEST_KINDS[name], kinds):
+    if not _FEWEST_KINDS[name] <= table.shape[1] <= kinds:
         raise InputError(f"its totals {name!r} have the wrong shape")
     return np.pad(table, [(0, 0), (0, kinds - table.shape[1]), (0, 0)])

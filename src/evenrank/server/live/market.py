@@ -5,6 +5,7 @@ what takes some milliseconds.
 """
 
 import asyncio
+from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from evenrank.data.sql.tables import feeding
 from evenrank.errors import public_error
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live import late_showings
+from evenrank.models.live.item_keys import item_keys, near_miss
 from evenrank.models.live.model_items import update_model_items
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.shortfall import shortfall
@@ -42,6 +44,7 @@ def add_market_routes(app: FastAPI, ledger: SharedTotals, model: Model[FittedSta
         for place, row in enumerate(rows):
             if not str(row.get(item)).strip():
                 raise public_error(f"items.{place} needs an id")
+        _refuse_misspelt_keys(rows, keys)
         sent = [key for key in keys if any(key in row for row in rows)]
         frame = pl.DataFrame([to_series([row.get(key) for row in rows], key) for key in sent])
         if is_derived:
@@ -70,10 +73,18 @@ def add_market_routes(app: FastAPI, ledger: SharedTotals, model: Model[FittedSta
 
 def _item_keys(settings: LiveSettings) -> dict[str, object]:
     """The type of each key that an item in /catalogue may have."""
-    roles, item = settings.roles, settings.roles.item or "item"
-    cells = [name for name in roles.attributes if name not in roles.user_group]
-    sources = [*feeding(roles, [item, *cells]).sql_columns, *settings.source_columns.values()]
-    keys: dict[str, object] = dict.fromkeys([item, *cells, *sources], schemas.Cell)
+    names = item_keys(settings)
+    keys: dict[str, object] = dict.fromkeys(names, schemas.Cell)
     if settings.target.capacity is not None:
-        keys[roles.capacity or "capacity"] = schemas.Capacity
-    return keys | {item: schemas.Id}
+        keys[settings.roles.capacity or "capacity"] = schemas.Capacity
+    return keys | {names[0]: schemas.Id}
+
+
+def _refuse_misspelt_keys(rows: list[dict[str, object]], keys: Collection[str]) -> None:
+    """Refuse an item that lacks one of the `keys` in use, and has a `near_miss` of it."""
+    for sent, place in {frozenset(row): place for place, row in enumerate(rows)}.items():
+        if pair := near_miss([key for key in keys if key not in sent], sent.difference(keys)):
+            raise public_error(
+                f"items.{place} has no {pair[0]!r}, but has a key that is spelled much like it "
+                "and is not read; correct that key, or leave it out"
+            )

@@ -1,7 +1,9 @@
 """The checks of a live server's running totals, for /checks and /metrics."""
 
+import math
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from prometheus_client.registry import Collector
 from evenrank import reasons
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check
 from evenrank.kernels.live.totals import ROWS
+from evenrank.metrics.record import METRICS
 from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.roster import GROUP_AXES
 from evenrank.models.live.snapshot import Snapshot
@@ -22,6 +25,7 @@ from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.doubts import doubt_of_all, doubts_by_metric
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.live.stale_users import UserLookups
+from evenrank.server.live.strays import suspects
 from evenrank.server.strays import stray_gauge
 from evenrank.server.turns import in_turns
 
@@ -78,6 +82,7 @@ class RunningFigures(Collector):
         """The answer to /checks."""
         ledger, (lists, judged, rare) = self._ledger, self._current()
         window, checks = ledger.state.settings.window, in_turns(chain.from_iterable(judged.tables))
+        doubtful = set() if judged.is_met else self._doubtful_groups()
         return schemas.Checks(
             source="running",
             about="the lists that were answered, as they were served"
@@ -86,10 +91,16 @@ class RunningFigures(Collector):
             requests=lists,
             satisfied=judged.is_met,
             checks=[
-                _published(check, is_hopeless, rare)
+                _explained(_published(check, is_hopeless, rare), check, lists, doubtful)
                 for check, is_hopeless in zip(checks, judged.are_out_of_reach.tolist(), strict=True)
             ],
         )
+
+    def _doubtful_groups(self) -> set[str]:
+        """The names of those that /strays lists."""
+        state = self._ledger.state
+        found = suspects(state, state.snapshot(copies_items=False))
+        return set(chain.from_iterable(found.values()))
 
     def collect(self) -> Iterator[Metric]:
         """The live metrics, which Prometheus' registry asks for at each scrape."""
@@ -170,6 +181,28 @@ def _rare_groups(snapshot: Snapshot) -> set[str]:
 def _published(check: Check, out_of_reach: bool, rare: set[str]) -> schemas.PublicCheck:
     """A check's public form, rounded and without its count."""
     public = public_check(check, rare)
-    public.value = public.value and round(public.value, _DECIMALS)
+    public.value = public.value and _rounded(check)
     public.n, public.out_of_reach = None, out_of_reach
+    return public
+
+
+def _rounded(check: Check) -> float:
+    """Its value to the nearest step, or else away from a bound that it would then seem to meet."""
+    nearest, scale = round(check.value, _DECIMALS), 10**_DECIMALS
+    if check.verdict != FAIL or replace(check, value=nearest).verdict == FAIL:
+        return nearest
+    away = math.floor if nearest > check.value else math.ceil
+    return away(check.value * scale) / scale
+
+
+def _explained(
+    public: schemas.PublicCheck, check: Check, lists: int, doubtful: set[str]
+) -> schemas.PublicCheck:
+    """With a note that says when figures come, or that one of its groups is `doubtful`."""
+    if not lists:
+        public.note = str(reasons.no_figures_yet(FEWEST_TO_SHOW))
+    elif check.verdict != PASS and {check.group, check.versus} & doubtful:
+        has_pointer = check.reason is check.doubt is not None and not public.small
+        if not (has_pointer or METRICS[check.metric].names_worst):
+            public.note = "; ".join(filter(None, [public.note, str(reasons.SEE_STRAYS)]))
     return public

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
+from evenrank.data.columns import lookup_column
 from evenrank.data.files import PathLike
+from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.models.live.estimator import LiveReranker
@@ -53,6 +55,7 @@ class LiveSession:
 
     def __init__(self, source: Source, options: Options, path: PathLike | None) -> None:
         self._options = options
+        self._side_columns: dict[str, str] = {}
         state = self._new_state(source)
         self.default_state = None
         if bounds_totals(state.settings.target) and options.state is None and not options.no_state:
@@ -122,6 +125,7 @@ class LiveSession:
             by_rank = bool(roles.rank and not roles.score)
         keys = CandidateKeys.of(roles, settings.target, by_rank=by_rank)
         compile_for(trial, keys)
+        side_columns = self._checked_side_columns(roles, tables)
         sides = SideColumns.read(settings, tables)
         id_keys = sides.id_keys(tables)
         details: dict[str, object] = {
@@ -136,11 +140,28 @@ class LiveSession:
         # A change of the catalogue may yet bring an item's other columns.
         keys = keys.not_requiring({*sides.of_items.names} - {*dict(roles.derive)})
         self._move_to(source, trial)
+        self._side_columns = side_columns
         self.figures.lookups = sides.of_users.lookups if sides.of_users else None
         schema = keys.schema(settings.comma_columns)
         add_rerank(app, self.ledger, keys, schema, sides)
         names = [*keys.names, *schema.sources]
         return Served("reranker", details | schema.details, names, self.figures.checks)
+
+    def _checked_side_columns(self, roles: Roles, tables: SideTables) -> dict[str, str]:
+        """By column in use, the flag of the table that has it. None may have lost one."""
+        flags = {
+            name: f"--{table.kind}s"
+            for table in filter(None, [tables.items, tables.users])
+            for name in roles.attributes
+            if lookup_column(table.frame, name)
+        }
+        for name, flag in self._side_columns.items():
+            if name not in flags:
+                raise InputError(
+                    f"the table of {flag} has lost its column {name!r}, which requests may leave "
+                    "to it. Put it back, or restart to serve without it"
+                )
+        return flags
 
     def _move_to(self, source: Source, trial: LiveState) -> None:
         """Give the running state the model's catalogue, groups and settings."""

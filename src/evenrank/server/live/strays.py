@@ -1,8 +1,10 @@
 """A live server's answers to GET /strays and POST /forget."""
 
-from evenrank.models.live.forgetting import forget_group, forget_small_groups
-from evenrank.models.live.roster import GROUP_AXES
-from evenrank.models.live.strays import attribute_of, group_sizes, strays
+from evenrank.data.names import name_key
+from evenrank.models.live.forgetting import forget_group, forget_small_groups, forgettable
+from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.state import LiveState
+from evenrank.models.live.strays import attribute_of, group_sizes
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW
 from evenrank.server.live.ledger import SharedTotals
@@ -16,16 +18,36 @@ class LiveStrays:
         self._ledger = ledger
 
     def strays(self) -> list[schemas.Stray]:
-        snapshot, found = self._ledger.state.snapshot(copies_items=False), []
-        for axis in GROUP_AXES:
+        state = self._ledger.state
+        snapshot, found = state.snapshot(copies_items=False), []
+        for axis, doubtful in suspects(state, snapshot).items():
             sizes = group_sizes(snapshot, axis)
             large = [name for name, size in sizes.items() if size >= FEWEST_TO_SHOW]
-            found += public_strays(attribute_of(snapshot, axis), strays(snapshot, axis), large)
+            found += public_strays(attribute_of(snapshot, axis), doubtful, large)
         return found
 
-    def forget(self, request: schemas.ForgetRequest) -> schemas.Change:
+    def forget(self, request: schemas.ForgetRequest) -> schemas.Forgotten:
         if request.group is None:
-            forget_small_groups(self._ledger.state, FEWEST_TO_SHOW)
+            count = forget_small_groups(self._ledger.state, FEWEST_TO_SHOW)
         else:
-            forget_group(self._ledger.state, request.group)
-        return schemas.Change(stored=self._ledger.store_now())
+            count = forget_group(self._ledger.state, request.group)
+        return schemas.Forgotten(stored=self._ledger.store_now(), forgotten=count)
+
+
+def suspects(state: LiveState, snapshot: Snapshot) -> dict[str, dict[str, float]]:
+    """By axis, the sizes of the groups that /strays lists. Only the strays withhold a pass.
+
+    The others are those that the side table with their column lacks, and those that a table or an
+    update named and has taken back.
+    """
+    with state.lock:
+        found, roster = forgettable(state, snapshot), snapshot.roster
+    with_known_groups = roster.fitted_axes | {axis for axis, _ in roster.listed}
+    return {
+        axis: {
+            name: size
+            for name, size in sizes.items()
+            if axis in with_known_groups or (axis, name_key(name)) in roster.provisional
+        }
+        for axis, sizes in found.items()
+    }
