@@ -9,7 +9,7 @@ import pytest
 from server.clients import service_of
 from server.record_states import CASES, conversation, restore_keys
 
-from evenrank import Reranker
+from evenrank import Reranker, reasons
 from evenrank.models.base import fitted_state
 from evenrank.models.live.offer import Offer
 
@@ -95,6 +95,9 @@ def test_stored_totals_give_the_answers_of_their_release(
         said = conversation(client, recorded["route"], recorded["requests"])
 
     assert said["checks"] == recorded["checks"]
+    for check in recorded["later_checks"]["checks"]:
+        if (check["metric"], check["verdict"]) == ("slots_filled", "fail"):
+            check["note"] = reasons.SHORT_FOR_GOOD.public()  # That release gave no cause.
     assert said["later_checks"] == recorded["later_checks"]
     for answer, expected in zip(said["answers"], recorded["answers"], strict=True):
         assert answer.pop("scores", []) == pytest.approx(expected.pop("scores", []))

@@ -65,6 +65,10 @@ WITH_VALUES = [
     reasons.too_few_units([GROUP], 7, 70, False),
     reasons.no_row_has_segment("region"),
     reasons.no_chosen_capacity("stock"),
+    reasons.no_figures_yet(30),
+    reasons.unplaced_items("seller", 7),
+    reasons.stray_groups(MANY),
+    reasons.left_short(7),
 ]
 CONSTANTS = [value for value in vars(reasons).values() if isinstance(value, Reason)]
 EVERY = pytest.mark.parametrize("reason", WITH_VALUES + CONSTANTS, ids=lambda reason: reason.code)

@@ -81,7 +81,7 @@ _SHORT = (
 SHORT_OF_LATE = declare("short_of_late", _SHORT + "It passes again once such lists have faded")
 SHORT_FOR_GOOD = declare(
     "short_for_good",
-    _SHORT + "This counts all lists, so only fresh totals can pass; under {option:window} a short "
+    _SHORT + "This counts all lists, so only fresh totals can pass; under a window, a short "
     "list fades",
 )
 LOOKALIKE_IS_SHORT = declare(
