@@ -90,3 +90,11 @@ def test_a_rounded_figure_does_not_seem_to_meet_a_bound_that_it_fails(serve):
         check = checks_after(client, 30, rows)["checks"][-1]  # 2,999 of 3,000 slots
         assert (check["verdict"], check["value"]) == ("fail", 0.999)
         assert "left short" in check["note"]
+
+
+def test_a_large_group_whose_updated_item_has_left_is_not_listed(serve):
+    with serve(RATIO, ITEMS.drop("size")) as (_, client):
+        client.post("/catalogue", json={"items": [{"item": 9, "size": "small"}]})
+        client.post("/catalogue", json={"remove": [9]})
+        checks_after(client, 15, ITEMS.select("item", "size", score="item").to_dicts())
+        assert client.get("/strays").json() == {"strays": []}

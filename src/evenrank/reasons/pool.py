@@ -43,8 +43,10 @@ UNOWNED_FALL_SHORT = declare(
 )
 declare(
     "unplaced_items",
-    "the table of items has no column {column:column}, and no list says whose {items:,} of its "
-    "items are, so a provider that gets nothing could go unseen; give the table that column",
+    "the table of items has no column {column:column}, and lists items that are in no list "
+    "({items:,}), so a provider that gets nothing could go unseen; give the table that column",
+    "the table of items has no column {column:column}, and lists items that are in no list, so a "
+    "provider that gets nothing could go unseen; give the table that column",
 )
 
 

@@ -37,8 +37,8 @@ class LiveStrays:
 def suspects(state: LiveState, snapshot: Snapshot) -> dict[str, dict[str, float]]:
     """By axis, the sizes of the groups that /strays lists. Only the strays withhold a pass.
 
-    The others are those that the side table with their column lacks, and those that a table or an
-    update named and has taken back.
+    The others are those that the side table with their column lacks, and small ones that a table or
+    an update named and has taken back. With neither a fit nor a table, a large one is likely real.
     """
     with state.lock:
         found, roster = forgettable(state, snapshot), snapshot.roster
@@ -47,7 +47,8 @@ def suspects(state: LiveState, snapshot: Snapshot) -> dict[str, dict[str, float]
         axis: {
             name: size
             for name, size in sizes.items()
-            if axis in with_known_groups or (axis, name_key(name)) in roster.provisional
+            if axis in with_known_groups
+            or ((axis, name_key(name)) in roster.provisional and size < FEWEST_TO_SHOW)
         }
         for axis, sizes in found.items()
     }
