@@ -164,7 +164,7 @@ def test_a_mistyped_id_to_remove_is_told_and_an_empty_update_is_none():
 
 def test_a_fit_without_ids_says_that_it_cannot_place_a_removed_item():
     fitted = Reranker(k=2, provider_floor=0.5).fit(
-        lists(range(12), 9), provider="seller", items=ITEMS
+        lists(range(12), 9).join(ITEMS, on="item").drop("item"), provider="seller"
     )
     with pytest.warns(EvenrankWarning, match="not known whose"):
         fitted.live().update(remove=OF_C)

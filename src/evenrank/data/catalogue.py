@@ -24,8 +24,8 @@ from evenrank.errors import WITHHELD, InputError, note, option, plural
 from evenrank.limits import MAX_PROVIDERS, check_limit
 
 
-class SoldOut(NamedTuple):
-    """The items that a catalogue's sizes leave out, with an entry for each item and provider.
+class ItemPairs(NamedTuple):
+    """Some items of a catalogue, with an entry for each item and provider.
 
     Attributes:
         item_ids: [entry], the item.
@@ -51,6 +51,8 @@ class Catalogue:
         distinct: The number of known items on offer, each counted once. None if that is `size`.
         unlisted: [item], whether it lacks a capacity because the table of capacities lacks it.
         sold_out: If there are providers, the items that are not on offer.
+        pairs: If there are providers, all the items, on offer or not. Empty if their ids are not
+            known.
         unplaced: The items on offer that are only in a table with no column of providers.
     """
 
@@ -63,7 +65,8 @@ class Catalogue:
     is_listed: bool = False
     distinct: int | None = None
     unlisted: np.ndarray | None = None
-    sold_out: SoldOut = field(default_factory=SoldOut)
+    sold_out: ItemPairs = field(default_factory=ItemPairs)
+    pairs: ItemPairs = field(default_factory=ItemPairs)
     unplaced: int = 0
 
     @cached_property
@@ -175,10 +178,11 @@ def read_catalogue(
     # Items whose provider no table could give would only shrink every provider's fair share.
     is_member = is_listed if len(cells) > 1 else is_candidate
     entry_items, entry_providers, owners = _ownership(items, providers, is_member, name)
-    is_counted, left_out = is_on_offer[entry_items], SoldOut()
-    if not is_counted.all():
-        item_ids = stack_ids(id_parts).gather(entry_items[~is_counted])
-        left_out = SoldOut(item_ids, entry_providers[~is_counted])
+    is_counted, pairs, left_out = is_on_offer[entry_items], ItemPairs(), ItemPairs()
+    if id_parts:
+        pairs = ItemPairs(stack_ids(id_parts).gather(entry_items), entry_providers)
+    if len(gone := np.flatnonzero(~is_counted)):
+        left_out = ItemPairs(pairs.item_ids.gather(gone), entry_providers[gone])
     catalogue = replace(
         plain,
         size=int(np.count_nonzero(is_counted)),
@@ -188,6 +192,7 @@ def read_catalogue(
         provider_sizes=_tally(entry_providers[is_counted], len(ids)),
         is_listed=len(cells) > 1,
         sold_out=left_out,
+        pairs=pairs,
         unplaced=int(np.count_nonzero(is_listed & is_on_offer & ~is_member)),
     )
     # An empty cell defers to the item's other rows, or it would escape its provider's cap.
@@ -197,9 +202,9 @@ def read_catalogue(
 def in_fitted_catalogue(batch: Catalogue, fitted: Catalogue) -> tuple[Catalogue, np.ndarray]:
     """The catalogue of a `batch` with no table of items, completed by the `fitted` one.
 
-    The batch's capacities say what has sold out or been restocked since. A fit keeps only the ids
-    of its sold-out items, so any other item of a provider that it knows is taken to be one that
-    it counted. Also returns the new code of each of the batch's providers.
+    The batch's capacities say what has sold out or been restocked since. Of the fit's ids, only
+    the sold-out ones are read, so any other item of a provider that it knows is taken to be one
+    that it counted. Also returns the new code of each of the batch's providers.
     """
     codes, n_fitted = lookup_ids(fitted.provider_ids, batch.provider_ids), len(fitted.provider_ids)
     new = np.flatnonzero(codes < 0)
@@ -228,6 +233,7 @@ def in_fitted_catalogue(batch: Catalogue, fitted: Catalogue) -> tuple[Catalogue,
         provider_ids=stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)]),
         provider_sizes=sizes[:-1],
         sold_out=sold_out,
+        pairs=ItemPairs(),
     )
     return catalogue, codes
 

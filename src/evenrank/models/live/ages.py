@@ -15,7 +15,7 @@ from evenrank.models.live.names import grown
 
 # In place of a round. An undated name gets the round of the next sweep.
 UNDATED, FORGOTTEN = 0, -1
-# The bits of `Ages.sources`: the latest table of items, an update, and the model's file.
+# The bits of `Ages.sources`: the latest table of items or a fit's, an update, and a model's file.
 TABLE, UPDATE, MODEL = 1, 2, 4
 ID_AXES = ("item", "provider")
 CELLS = ("provider", "capacity")

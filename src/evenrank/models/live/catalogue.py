@@ -31,7 +31,7 @@ class RunningCatalogue:
     Attributes:
         owners: int32[items]. A provider's code, or NO_OWNER, MANY_OWNERS or UNSEEN.
         several: The (item, provider) pairs of the items that have MANY_OWNERS.
-        listed_owners: int32[items]. The owners according to the latest table of items.
+        listed_owners: int32[items]. The owners according to the latest table of items, or a fit.
         provider_sizes: int64[providers]. Each one's number of items, or -1 if it is not yet seen.
         unnamed: int64[providers]. How many of those items a fitted model counted without their ids.
         size: The number of items. One with several providers counts once for each.
@@ -106,10 +106,10 @@ class RunningCatalogue:
         self.offer.refresh(self, items)
 
     def start_from(self, providers: np.ndarray, sizes: np.ndarray, size: int) -> None:
-        """Take the providers' sizes from a fitted model, which does not have the items' ids.
+        """Take the providers' sizes from a fitted model.
 
-        Items that lists bring later are assumed to be among those counted, until `unnamed` runs
-        out.
+        The items that are added next are taken to be those counted, until `unnamed` runs out. That
+        is a guess, unless the model gives them.
         """
         self.provider_sizes[providers] = self.unnamed[providers] = sizes
         self.ages.fitted_sizes[:], self.ages.fitted_sizes[providers] = 0, sizes
@@ -123,6 +123,7 @@ class RunningCatalogue:
         uncounted = np.maximum(named - self.unnamed, 0)
         self.provider_sizes += uncounted
         self.unnamed += uncounted - named
+        self.ages.fitted_sizes[:] = self.unnamed
         self.offer.is_stale = True
         self.size = max(self.size, int(np.maximum(self.provider_sizes, 0).sum()))
 

@@ -42,6 +42,7 @@ from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.strays import with_stray_doubts, without_forgotten
 from evenrank.models.live.totals import TRACE
 from evenrank.models.live.unknown_rows import (
+    guessed_leavers,
     lookalike_items,
     unknown_groups,
     unknown_providers,
@@ -281,7 +282,7 @@ def _provider_slots(snapshot: Snapshot) -> Counts:
         departed=departed,
         attribute=snapshot.settings.roles.provider,
         has_catalogue=catalogue.is_listed,
-        doubt=unplaced_items(snapshot),
+        doubt=unplaced_items(snapshot) or guessed_leavers(snapshot, has_left),
     )
 
 

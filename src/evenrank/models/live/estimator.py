@@ -25,7 +25,7 @@ from evenrank.models.live.reader import StreamReader
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.stream import read_stream, take_in_sides
-from evenrank.models.live.updates import take_sold_out
+from evenrank.models.live.updates import take_fitted_items
 from evenrank.models.live.withheld_stock import note_withheld
 from evenrank.models.reranker.fitted import FittedReranker
 
@@ -232,5 +232,5 @@ def start_reranker(
         if items is None and target.roles.provider == fitted.roles.provider:
             listed = fitted.offsets.catalogue
             state.start_from(replace(listed.with_sold_out_counted(), capacities=None))
-            take_sold_out(state, listed)
+            take_fitted_items(state, listed)
     return LiveReranker(state, users, items, columns, sheet)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenrank.data.catalogue import Catalogue, SoldOut
+from evenrank.data.catalogue import Catalogue, ItemPairs
 from evenrank.data.groups import Groups, translate
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.marketplace import Marketplace
@@ -17,13 +17,14 @@ from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
+from evenrank.kernels.live.totals import MANY_OWNERS
 from evenrank.models.base import FittedState, Model, fitted_state
 from evenrank.models.live.ages import MODEL, TABLE
 from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.updates import keep_updates, take_sold_out
+from evenrank.models.live.updates import keep_updates, take_fitted_items, take_sold_out
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.solvers.unknown_room import tightest_ratio
 from evenrank.models.slim.correction import Correction, item_ratios
@@ -165,12 +166,19 @@ def _replace_catalogue(state: LiveState, listed: Catalogue) -> None:
 
 
 def _take_in_providers(state: LiveState, listed: Catalogue) -> None:
-    """Take a fitted re-ranker's providers and their sizes."""
+    """Take a fitted re-ranker's providers and items, in place of an earlier fit's, as at a start.
+
+    The pairs that only requests have brought are kept.
+    """
     before = state.catalogue
+    items, providers = before.pairs()
+    fitted = before.listed_owners[items]
+    is_fitted = (items >= 0) & (before.ages.sources[items] & TABLE > 0)
+    is_fitted &= (providers < 0) | (fitted == providers) | (fitted == MANY_OWNERS)
     _replace_catalogue(state, replace(listed, capacities=None))
-    # The model has no item ids, so every pair that was known came from a request, and is kept.
-    state.catalogue.add_all(*before.pairs())
-    take_sold_out(state, listed)
+    state.catalogue.ages.list_only(items[:0], TABLE)
+    take_fitted_items(state, listed)
+    state.catalogue.add_all(items[~is_fitted], providers[~is_fitted])
 
 
 def _take_in_market(state: LiveState, market: Marketplace) -> None:
@@ -179,7 +187,7 @@ def _take_in_market(state: LiveState, market: Marketplace) -> None:
         return
     if not state.settings.target.find(ProviderFloor):  # A file keeps the sizes only for a floor.
         sizes = np.ones(len(listed.provider_ids), np.int64)
-        listed = replace(listed, provider_sizes=sizes, sold_out=SoldOut())
+        listed = replace(listed, provider_sizes=sizes, sold_out=ItemPairs())
     _replace_catalogue(state, replace(listed, is_listed=True))
     if state.settings.roles.provider and market.providers is not None:
         items = state.encode("item", as_list_of_text(market.items)).codes

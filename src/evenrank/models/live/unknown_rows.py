@@ -85,6 +85,18 @@ def unplaced_items(snapshot: Snapshot) -> Reason | None:
     return reasons.unplaced_items(snapshot.settings.roles.provider, count) if count else None
 
 
+def guessed_leavers(snapshot: Snapshot, has_left: np.ndarray) -> Reason | None:
+    """Why a floor cannot pass, if a provider `has_left` only as far as a fit with no ids can tell.
+
+    The items that went were taken for those that the fit counted, which may still be on offer.
+    """
+    catalogue = snapshot.catalogue
+    is_guessed = has_left & (catalogue.ages.fitted_sizes[: len(has_left)] > 0)
+    if not is_guessed.any() or (catalogue.listed_owners >= 0).any():
+        return None
+    return reasons.GUESSED_LEAVERS
+
+
 def with_lookalike_remarks(floors: CheckTable, snapshot: Snapshot) -> CheckTable:
     """The checks of a floor. One that fails for an id such as "ann " beside "ann" says so."""
 

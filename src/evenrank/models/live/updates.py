@@ -14,13 +14,13 @@ from evenrank.data.columns import lookup_column
 from evenrank.data.entities import side_key
 from evenrank.data.files import refuse_path_as_id
 from evenrank.data.frames import TableLike, is_frame
-from evenrank.data.groups import groups_named_in
+from evenrank.data.groups import groups_named_in, translate
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.parsing.values import refuse_row
 from evenrank.data.readers.tables import read_table
 from evenrank.errors import WITHHELD, InputError, listing, note, option, public_error
-from evenrank.kernels.live.totals import UNSEEN
-from evenrank.models.live.ages import MODEL, UNDATED, UPDATE
+from evenrank.kernels.live.totals import NO_OWNER, UNSEEN
+from evenrank.models.live.ages import MODEL, TABLE, UNDATED, UPDATE
 from evenrank.models.live.compaction import compact_if_due
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.live.update_log import (
@@ -134,6 +134,27 @@ def keep_updates(state: LiveState) -> None:
     state.settle_dues()
 
 
+def take_fitted_items(state: LiveState, listed: Catalogue) -> None:
+    """Once a fit's sizes are in the catalogue, take its items as those of a table of items."""
+    ids, providers = listed.pairs
+    # A catalogue with more items than a state can hold is still served, by its sizes alone.
+    if (
+        0 < len(ids) < state.items.limit
+        and state.settings.roles.provider
+        and len(listed.provider_ids)
+    ):
+        items = state.items.column_codes(ids)
+        owners = translate(providers, state.providers.column_codes(listed.provider_ids))
+        state.make_room()
+        catalogue, is_named = state.catalogue, items >= 0
+        items, owners = items[is_named], owners[is_named]
+        catalogue.owners[items[owners < 0]] = NO_OWNER  # The size has these already.
+        catalogue.take_table(items, owners)
+        catalogue.ages.list_only(items, TABLE)
+        catalogue.ages.fitted_sizes[:] = catalogue.unnamed
+    take_sold_out(state, listed)
+
+
 def take_sold_out(state: LiveState, listed: Catalogue) -> None:
     """Name the items that had a capacity of 0 in a fit, once its sizes count them."""
     ids, providers = listed.sold_out
@@ -227,7 +248,7 @@ def _note_unknown(state: LiveState, removed: np.ndarray, n_known: int) -> None:
     """Warn of removed items that the catalogue lacks. It had `n_known` items before the update."""
     catalogue, strangers = state.catalogue, removed[removed >= n_known]
     unplaced = np.count_nonzero(catalogue.owners[removed] == UNSEEN)
-    # A fitted re-ranker knows how many items each provider has, but not which.
+    # A fit that kept no ids knows how many items each provider has, but not which.
     if unplaced and state.params.floor and catalogue.unnamed.any():
         note(
             f"{unplaced:,} of the removed items have been in no list, so it is not known whose "

@@ -13,7 +13,7 @@ import polars as pl
 
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.catalogue import Catalogue, in_fitted_catalogue, sold_out_sentence
+from evenrank.data.catalogue import Catalogue, ItemPairs, in_fitted_catalogue, sold_out_sentence
 from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, match_names, translate
 from evenrank.data.splits import random_folds
@@ -245,6 +245,9 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
     problem, dual = solution.problem, solution.dual
     lists, target, blocks = problem.tallies.lists, problem.target, problem.tallies.blocks
     by_category = next((block for block in blocks if block.table == "category"), None)
+    catalogue = lists.catalogue or Catalogue(size=0)
+    if not any(each.table == "provider" for each in target.tallied):  # Only a floor keeps them.
+        catalogue = replace(catalogue, pairs=ItemPairs())
     offsets = Offsets(
         target=target,
         tables={},
@@ -252,7 +255,7 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
         categories=tuple(map(str, by_category.categories)) if by_category else (),
         user_groups=tuple(by_category.names) if by_category else (),
         segments=lists.segments.names if lists.segments else (),
-        catalogue=lists.catalogue or Catalogue(size=0),
+        catalogue=catalogue,
         jitter=float(problem.spread * dual.jitter) if dual.multipliers.any() else 0.0,
         seed=seed,
         set_aside=set_aside_in(lists),

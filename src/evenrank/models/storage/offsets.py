@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from evenrank.data.catalogue import Catalogue, SoldOut
+from evenrank.data.catalogue import Catalogue, ItemPairs
 from evenrank.data.groups import UNKNOWN
 from evenrank.data.ids import encode_ids
 from evenrank.errors import InputError, check_count
@@ -38,6 +38,7 @@ class OffsetsRecord(Record):
         offsets.sold_out.ids: The items that those counts leave out. Absent if there is none.
         offsets.sold_out.items, offsets.sold_out.providers: For each of those items and each of its
             providers, their places among the two lists of ids; -1 for no provider.
+        offsets.pairs.*: The same three arrays for all of a re-ranker's items. A file may lack them.
         offsets.items: With a table "item", its ids. Items whose offset is 0 are left out.
     """
 
@@ -61,7 +62,8 @@ class OffsetsRecord(Record):
             if name == "provider":
                 arrays.add_ids("offsets.providers", catalogue.provider_ids)
                 arrays.add("offsets.sizes", catalogue.provider_sizes)
-                _add_sold_out(catalogue.sold_out, arrays)
+                _add_pairs("offsets.sold_out", catalogue.sold_out, arrays)
+                _add_pairs("offsets.pairs", catalogue.pairs, arrays)
             elif name == "item" and catalogue.item_ids is not None:
                 nonzero = np.flatnonzero(table)
                 arrays.add_ids("offsets.items", catalogue.item_ids.gather(nonzero))
@@ -111,7 +113,7 @@ class OffsetsRecord(Record):
         if "provider" in tables:
             ids = arrays.ids("offsets.providers")
             sizes = arrays.array("offsets.sizes", np.int64, [len(ids)], 0, LARGEST_PROVIDER)
-            sold_out = _restore_sold_out(arrays, len(ids))
+            sold_out = _restore_pairs("offsets.sold_out", arrays, len(ids))
             least = max(sizes.sum(), 0 if len(sold_out.providers) else 1)
             catalogue = Catalogue(
                 size=check_count("size", self.catalogue_size, least, LARGEST_CATALOGUE),
@@ -119,30 +121,38 @@ class OffsetsRecord(Record):
                 provider_sizes=sizes,
                 is_listed=self.is_listed,
                 sold_out=sold_out,
+                pairs=_restore_pairs("offsets.pairs", arrays, len(ids)),
                 unplaced=self.unplaced or 0,
             )
+            _check_pairs(catalogue.with_sold_out_counted())
         if "item" in tables:
             catalogue = replace(catalogue, item_ids=arrays.ids("offsets.items"))
         return catalogue
 
 
-def _add_sold_out(sold_out: SoldOut, arrays: ArrayWriter) -> None:
-    if len(sold_out.providers):
-        codes, ids = encode_ids(sold_out.item_ids)
-        arrays.add_ids("offsets.sold_out.ids", ids)
-        arrays.add("offsets.sold_out.items", codes.astype(np.int32))
-        arrays.add("offsets.sold_out.providers", sold_out.providers)
+def _add_pairs(name: str, pairs: ItemPairs, arrays: ArrayWriter) -> None:
+    if len(pairs.providers):
+        codes, ids = encode_ids(pairs.item_ids)
+        arrays.add_ids(f"{name}.ids", ids)
+        arrays.add(f"{name}.items", codes.astype(np.int32))
+        arrays.add(f"{name}.providers", pairs.providers)
 
 
-def _restore_sold_out(arrays: ArrayReader, n_providers: int) -> SoldOut:
-    if "offsets.sold_out.ids" not in arrays:
-        return SoldOut()
-    ids = arrays.ids("offsets.sold_out.ids")
-    codes = arrays.array("offsets.sold_out.items", np.int32, [None], 0, len(ids))
-    providers = arrays.array(
-        "offsets.sold_out.providers", np.int32, [len(codes)], UNKNOWN, n_providers
-    )
-    return SoldOut(ids.gather(codes), providers)
+def _restore_pairs(name: str, arrays: ArrayReader, n_providers: int) -> ItemPairs:
+    if f"{name}.ids" not in arrays:
+        return ItemPairs()
+    ids = arrays.ids(f"{name}.ids")
+    codes = arrays.array(f"{name}.items", np.int32, [None], 0, len(ids))
+    providers = arrays.array(f"{name}.providers", np.int32, [len(codes)], UNKNOWN, n_providers)
+    return ItemPairs(ids.gather(codes), providers)
+
+
+def _check_pairs(catalogue: Catalogue) -> None:
+    """Refuse pairs that are not those which the sizes count."""
+    providers, sizes = catalogue.pairs.providers, catalogue.provider_sizes
+    counts = np.bincount(providers[providers != UNKNOWN], minlength=len(sizes))
+    if len(providers) and (len(providers) != catalogue.size or (counts != sizes).any()):
+        raise InputError("its catalogue does not add up")
 
 
 class UnservedRecord(Record):

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from evenrank.data.catalogue import ItemPairs
 from evenrank.data.ratings import LARGEST_RATING
 from evenrank.data.roles import Roles
 from evenrank.data.sql.logs import kept_by_model
@@ -112,8 +113,10 @@ class CorrectionRecord(Record):
         arrays.add("lists.scores", correction.lists.scores)
         if correction.lifted is not None:
             arrays.add("lifted", correction.lifted)
+        # The market has the items and their providers.
+        catalogue = replace(correction.offsets.catalogue, pairs=ItemPairs())
         return cls(
-            offsets=OffsetsRecord.of(correction.offsets, arrays),
+            offsets=OffsetsRecord.of(replace(correction.offsets, catalogue=catalogue), arrays),
             market=MarketRecord.of(correction.market, problem.market, arrays),
             pool=correction.pool,
             satisfied=correction.satisfied,
