@@ -130,6 +130,23 @@ def test_a_floor_counts_an_item_whose_rows_state_stock(tmp_path, sold, slots, ve
     assert (shown, floor["verdict"]) == (slots, verdict)
 
 
+@pytest.mark.parametrize("showings_a_sale", [2, 3, 7, 10])
+def test_a_column_that_falls_with_sales_ends_no_floor(tmp_path, showings_a_sale):
+    live = Reranker(k=1, capacity="stock", provider_floor=0.5).live(settle=10, provider="seller")
+    shown = 0
+    with pytest.warns(DataWarning, match="was lowered"):
+        for turn in range(120):
+            if turn == 12:
+                live.save(tmp_path / "live")
+                live = load(tmp_path / "live")
+            left = 20 - shown // showings_a_sale
+            offer = pl.DataFrame([row(left, seller="ann"), row(999, "z", seller="zed", score=0.5)])
+            shown += live.transform(offer)["item"][0] == "a"
+    floor = next(check for check in live.checks_ if check["metric"] == "provider_floor")
+    assert floor["verdict"] == "fail"
+    assert floor["value"] == pytest.approx(shown / 60)
+
+
 @pytest.mark.parametrize("is_one_call", [False, True])
 def test_a_countdown_does_not_contradict_a_table(is_one_call):
     live = new_live(items=pl.DataFrame({"item": ["a"], "stock": 3}))

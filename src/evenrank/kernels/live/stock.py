@@ -38,8 +38,8 @@ from evenrank.kernels.live.totals import (
 #   PAID             the sum of its price over this period's showings
 HELD_TO, PEAK, MARKS, PRICE, PRICED_PRESSURE, PRICED_SHOWINGS, PAID, COLUMNS = range(3, 11)
 NEVER_SHOWN = -1.0
-# An update gave the stock; it came back after a 0; rows have counted it down to 1.
-UPDATED, RESUMED, COUNTED_DOWN = 1, 2, 4
+# An update gave the stock; it came back after a 0; rows have counted it down to 1, or lowered it.
+UPDATED, RESUMED, COUNTED_DOWN, LOWERED = 1, 2, 4, 8
 # Why an item is withheld though it is said to have stock. They index `ItemFacts.withheld_rows`.
 BY_UPDATE, BY_LOWERING, BY_RESUMING, CAUSES = range(4)
 
@@ -97,7 +97,7 @@ def count_if_withheld(catalogue: ItemFacts, item: int, stated: float) -> None:
     marks = int(ledger[item, MARKS])
     if marks & UPDATED:
         catalogue.withheld_rows[BY_UPDATE] += stated > 0 and stated != limit
-    elif 0 < limit < ledger[item, HELD_TO]:
+    elif limit > 0 and (marks & LOWERED or limit < ledger[item, HELD_TO]):
         catalogue.withheld_rows[BY_LOWERING] += 1
     elif marks & RESUMED:
         catalogue.withheld_rows[BY_RESUMING] += 1

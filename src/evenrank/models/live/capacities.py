@@ -25,6 +25,7 @@ _STATEMENT = np.dtype([("stamp", np.int64), ("limit", np.float64), ("listed", np
 #   is_updated       Whether an update gave it.
 #   turns            How often it was stated to be sold out, or came back. Odd means sold out.
 #   is_counted_down  Whether a row has stated 1 when just that was left.
+#   is_lowered       Whether a row has stated a lower positive capacity after it was shown.
 #   size             The capacity that the update gave, or else that stood before the latest 0.
 STOCK = np.dtype(
     [
@@ -32,6 +33,7 @@ STOCK = np.dtype(
         ("is_updated", bool),
         ("turns", np.int64),
         ("is_counted_down", bool),
+        ("is_lowered", bool),
         ("size", np.float64),
     ]
 )
@@ -153,13 +155,14 @@ class RunningCapacities:
     def is_on_offer(self, items: np.ndarray) -> np.ndarray:
         """bool[items], whether each has stock, now or in a later period, or is said to have.
 
-        One whose positive capacity was lowered to its use is not shown, but a floor still counts
-        it, since that number may have been meant as what is left.
+        One that has used up a lowered capacity is not shown, but a floor still counts it, since
+        that number may have been meant as what is left.
         """
         limits = self.limits[items]
         is_on_offer: np.ndarray = limits > 0
         if not self.renews:
-            is_on_offer &= (limits > self.shown(items)) | (limits < self.ledger[items, HELD_TO])
+            is_lowered = self.stocks["is_lowered"][items] | (limits < self.ledger[items, HELD_TO])
+            is_on_offer &= (limits > self.shown(items)) | is_lowered
         return is_on_offer
 
     def is_sold_out(self, spent: np.ndarray) -> np.ndarray:
@@ -213,6 +216,12 @@ class RunningCapacities:
         was_emptied = (latest["stamp"] > 0) & (latest["limit"] == 0)
         self._mark_sold_out(items[was_emptied], latest["listed"][was_emptied])
         self._state(items, limits)
+        is_lowered = (
+            (limits > 0) & (limits < before) & np.isfinite(before) & (self.shown(items) > 0)
+        )
+        if len(lowered := items[is_lowered & ~self.stocks["is_lowered"][items]]):
+            self.stocks["is_lowered"][lowered] = True
+            self._revise_stocks(lowered)
         self._follow_sell_outs(items, before)
 
     def restock(self, items: np.ndarray, left: np.ndarray) -> None:
@@ -375,6 +384,7 @@ class RunningCapacities:
             columns.UPDATED * stocks["is_updated"]
             + columns.RESUMED * is_resumed
             + columns.COUNTED_DOWN * stocks["is_counted_down"]
+            + columns.LOWERED * stocks["is_lowered"]
         )
 
 

@@ -27,7 +27,7 @@ _UNDER_NO_KNOWN_LIMIT = -1.0
 class Restocks(AboutItems):
     """`[item, *stock]`: an item's current stock, in the fields of `capacities.STOCK`."""
 
-    kind, n_parts = "restock", 6
+    kind, n_parts = "restock", 7
 
     def __init__(self, state: LiveState) -> None:
         super().__init__(state)
@@ -41,8 +41,8 @@ class Restocks(AboutItems):
         return [(items[at], *capacities.stocks[at].item()) for at in restocked]
 
     def is_sound(self, parts: Parts) -> bool:
-        _, number, is_updated, turns, is_counted_down, size = parts
-        has_flags = type(is_updated) is bool and type(is_counted_down) is bool
+        _, number, is_updated, turns, is_counted_down, is_lowered, size = parts
+        has_flags = all(type(flag) is bool for flag in (is_updated, is_counted_down, is_lowered))
         return is_stamp(number) and is_stamp(turns) and has_flags and 0 <= size < np.inf
 
     def apply(self, codes: Codes, parts: Parts) -> None:
@@ -249,7 +249,7 @@ class SharedShowings:
         capacities, by_stock = self._state.catalogue.capacities, self._by_stock(item, totals)
         latest = max(stock for _, stock in by_stock)
         if latest > capacities.stocks["number"][item]:
-            capacities.take_stocks(np.array([item]), np.array([(latest, 0, 0, 0, 0)], STOCK))
+            capacities.take_stocks(np.array([item]), np.array([(latest, 0, 0, 0, 0, 0)], STOCK))
         current = capacities.period, int(capacities.stocks["number"][item])
         row, limit = capacities.ledger[item], float(capacities.limits[item])
         row[PEAK] = max(row[PEAK], *map(_least_peak, by_stock.values()))

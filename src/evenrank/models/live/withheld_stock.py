@@ -6,7 +6,7 @@ from evenrank.models.live.capacities import RunningCapacities
 # By name, in the order of `RunningCapacities.withheld_rows`.
 CAUSES = {
     "updated": "what an update gave them is spent or 0, and only another update changes that",
-    "lowered": "their capacity was lowered to their showings or below, and it is read as a total",
+    "lowered": "their capacity was lowered and is used up, since it is read as a total",
     "same_stock": "their capacity came back after a 0 as it was, which is read as the same stock",
 }
 

@@ -42,6 +42,7 @@ def add_capacities(capacities: RunningCapacities, n_items: int, arrays: ArrayWri
     arrays.add("stock.updated", stocks["is_updated"].astype(np.uint8))
     arrays.add("stock.turns", stocks["turns"].copy())
     arrays.add("stock.counted_down", stocks["is_counted_down"].astype(np.uint8))
+    arrays.add("stock.lowered", stocks["is_lowered"].astype(np.uint8))
     arrays.add("stock.sizes", stocks["size"].copy())
     arrays.add("stock.pace", capacities.pace)
 
@@ -79,6 +80,7 @@ def read_capacities(
     stocks["is_updated"][items] = arrays.array("stock.updated", np.uint8, shape, 0, 2)
     stocks["turns"][items] = arrays.array("stock.turns", np.int64, shape, 0, 2**62)
     stocks["is_counted_down"][items] = arrays.array("stock.counted_down", np.uint8, shape, 0, 2)
+    stocks["is_lowered"][items] = arrays.array("stock.lowered", np.uint8, shape, 0, 2)
     stocks["size"][items] = arrays.array("stock.sizes", np.float64, shape, 0)
     return capacities
 
