@@ -180,6 +180,15 @@ def write_current_format():
         settle=5, group="size", by="region"
     )
     models["live-ratios"].transform(table)
+    models["live-stock"] = Reranker(k=3, provider_floor=0.5, capacity=4).live(
+        settle=5, capacity_every=7, **columns
+    )
+    models["live-stock"].transform(table.head(48))
+    changed = table["item"].unique(maintain_order=True)
+    restocked = pl.DataFrame({"item": changed[:2], "capacity": [9, 0]})
+    models["live-stock"].update(items=restocked, remove=changed[2:4])
+    models["live-stock"].transform(table.tail(48))
+    models["reranker-floor"] = Reranker(k=3, provider_floor=0.5).fit(table, **columns)
     rare = table.with_columns(table["size"].clone().scatter([0], "rare"))
     models["ranker-impact"] = FairRanker(
         min_impact=0.8, k=3, min_group_share=0.02, confidence=0.9, monotone={"skill": 1}

@@ -2,7 +2,7 @@
 
 Run this with the evenrank whose state is to be kept on the path, and a new folder's name:
 `PYTHONPATH=tests python tests/server/record_states.py tests/server/saved_states/NAME`.
-Names of cases may follow, to record only those. Never rewrite a folder that is already there.
+Names of cases may follow, to record only those. Never rewrite a case that is already there.
 
 For each case, a real server answers some requests and stops. Its SQLite file and its Redis keys are
 kept. A second server then starts on a copy of each, and its answers are kept too.
@@ -126,11 +126,36 @@ def gaps_case():
     return model, ["--settle", "40"], "/rerank", lambda at: {"candidates": candidates(at)}
 
 
+def stock_case():
+    """A floor and renewing stock, while items are added, restocked, sold out and removed."""
+    rng = np.random.default_rng(4)
+
+    def candidates(_):
+        return [
+            {"item": f"i{item}", "score": round(rng.normal() - item / 12, 2)}
+            | {"seller": f"s{item // 4}", "stock": 9 + item % 5}
+            for item in rng.choice(24, 9, replace=False).tolist()
+        ]
+
+    def request(at):
+        if at % 20 != 10:
+            return {"candidates": candidates(at)}
+        first = at // 20
+        new = {"item": f"new{at}", "seller": f"s{first + 4}", "stock": 5}
+        changed = [{"item": f"i{first}", "stock": 30}, {"item": f"i{first + 8}", "stock": 0}]
+        return {"items": [new, *changed], "remove": [f"i{first + 16}"]}
+
+    model = Reranker(k=3, provider_floor=0.6, capacity="stock")
+    model.fit(table_of(candidates).head(9 * 40), provider="seller")
+    return model, ["--capacity-every", "35"], "/rerank", request
+
+
 CASES = {
     "market": market_case,
     "ratios": ratios_case,
     "recommender": recommender_case,
     "gaps": gaps_case,
+    "stock": stock_case,
 }
 
 
@@ -161,7 +186,10 @@ def restore_keys(url, dump):
 def conversation(client, route, requests):
     """What a server says of its totals, its answers to the requests, and its totals after them."""
     before = client.get("/checks").json()
-    answers = [client.post(route, json=request).json() for request in requests]
+    answers = [
+        client.post("/catalogue" if "remove" in request else route, json=request).json()
+        for request in requests
+    ]
     return {"checks": before, "answers": answers, "later_checks": client.get("/checks").json()}
 
 
@@ -194,12 +222,13 @@ def record(name, folder, scratch, url):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     destination = Path(sys.argv[1])
-    destination.mkdir()
+    destination.mkdir(exist_ok=bool(sys.argv[2:]))
     with tempfile.TemporaryDirectory() as temporary:
         store = RedisServer(temporary)
         store.start()
         try:
             for case in sys.argv[2:] or CASES:
+                assert not any(destination.glob(f"{case}.*")), "never rewrite a recorded case"
                 store.command("FLUSHDB")
                 record(case, destination, temporary, store.url)
         finally:

@@ -81,9 +81,10 @@ def test_stored_totals_give_the_answers_of_their_release(
         place = request.getfixturevalue("redis_server").url
         restore_keys(place, json.loads(model.with_suffix(".redis.json").read_text()))
     flag, number = recorded["flags"]
-    options = {flag.removeprefix("--"): int(number)}
+    options = {flag.removeprefix("--").replace("-", "_"): int(number)}
 
-    if "provider_floor" in {check["metric"] for check in recorded["checks"]["checks"]}:
+    metrics = {check["metric"] for check in recorded["checks"]["checks"]}
+    if model.parent.name == "0.1.0" and "provider_floor" in metrics:
         with service_of(model, live=True, state=place, **options) as (_, client):
             retry = conversation(client, recorded["route"], recorded["requests"][:1])
         assert retry["checks"] == retry["later_checks"] == recorded["checks"]
@@ -104,7 +105,7 @@ def test_stored_totals_give_the_answers_of_their_release(
         assert answer == expected
     # The first request repeats one that the store remembers, and so is not counted again.
     counted = said["later_checks"]["requests"] - said["checks"]["requests"]
-    assert counted == len(recorded["requests"]) - 1
+    assert counted == sum("remove" not in request for request in recorded["requests"]) - 1
 
 
 @pytest.mark.parametrize(("target", "arguments", "fingerprint"), FINGERPRINTS)

@@ -249,7 +249,13 @@ def test_a_floor_beside_a_fit_without_one_goes_by_the_true_catalogue(shop):
     with shop.service(shop.folder / "model", users=None, items=None) as (_, client):
         slots = Counter(served(client, table)["seller"])
         (check,) = client.get("/checks").json()["checks"]
-    assert check["value"] == round(min(slots[0] / 0.75, slots[1] / 0.25) / slots.total(), 3)
+    # That fit kept no catalogue, so each item is on offer from the first list that brings it.
+    seen, fair = set(), Counter()
+    for rows in table.partition_by("user", maintain_order=True):
+        seen.update(rows["item", "seller"].rows())
+        for _, seller in seen:
+            fair[seller] += 2 / len(seen)
+    assert check["value"] == round(min(slots[seller] / fair[seller] for seller in fair), 3)
 
 
 def test_what_cannot_be_served_is_refused_with_its_reason(cli, shop, reranker, recommender):
