@@ -25,7 +25,7 @@ from evenrank import BalancedSLIM, Reranker, load
 from evenrank.errors import EvenrankWarning
 from evenrank.models.base import fitted_state
 from evenrank.models.live.estimator import LiveReranker
-from evenrank.models.live.one_list import answer_request
+from evenrank.models.live.lists.one_list import answer_request
 from evenrank.server.access import Access
 from evenrank.server.candidates import CandidateKeys
 from evenrank.server.live.side_columns import SideColumns

@@ -26,7 +26,7 @@ from server_live import redis
 from evenrank import Reranker
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 from evenrank.server.live.ledger import SharedTotals
 from evenrank.server.stores.in_file import FileStore
 from evenrank.server.stores.in_redis import RedisStore

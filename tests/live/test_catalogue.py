@@ -11,7 +11,7 @@ from live.test_storage import exchange
 from evenrank import Reranker, load
 from evenrank.errors import InputError
 from evenrank.fairness.checks import all_pass
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 from evenrank.models.live.starting import new_state, take_in
 
 ROWS = pl.DataFrame({"item": [1, 2, 3], "score": [3.0, 2.0, 1.0]})

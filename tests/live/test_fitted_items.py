@@ -12,8 +12,8 @@ from evenrank.data.catalogue import ItemPairs
 from evenrank.errors import ModelFileError
 from evenrank.fairness.checks import all_pass
 from evenrank.models.base import fitted_state
-from evenrank.models.live import expiry
 from evenrank.models.live.estimator import LiveReranker
+from evenrank.models.live.market import expiry
 from evenrank.models.live.starting import new_state, take_in
 
 ITEMS = pl.DataFrame({"item": [1, 2, 3, 4], "seller": ["ann", "ann", "bo", "bo"]})

@@ -12,8 +12,8 @@ from evenrank import Reranker
 from evenrank.data.catalogue import other_reading
 from evenrank.errors import TargetMissedWarning
 from evenrank.models.base import fitted_state
-from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.id_names import IdNames
+from evenrank.models.live.judging.checks import judge_totals
 from evenrank.server import schemas
 from evenrank.server.figures import public_check
 from evenrank.server.turns import checks_as_json

@@ -13,10 +13,10 @@ from live.test_storage import exchange
 from evenrank import Reranker
 from evenrank.errors import InputError
 from evenrank.kernels.live.totals import UNSEEN
-from evenrank.models.live import sharing
-from evenrank.models.live.catalogue import RunningCatalogue
 from evenrank.models.live.id_names import IdNames
+from evenrank.models.live.market.catalogue import RunningCatalogue
 from evenrank.models.live.names import Names, id_key
+from evenrank.models.live.replicas import sharing
 
 PLAIN = ["a", "A", "7", "007", " a", "None", "b c", "caf\u00e9", "", " ", "a\0", "a\0A", "\0"]
 ODD = [*PLAIN, 7, 8.0, 1.5, None, np.nan, "cafe\u0301", "b\u00a0c", "\u00a0", ["x", "y"]]

@@ -16,7 +16,7 @@ from server.clients import live_service
 
 from evenrank import BalancedSLIM, Reranker, Target, load
 from evenrank.errors import InputError
-from evenrank.models.live import renewal
+from evenrank.models.live.market import renewal
 
 K, ITEMS, POOL, CAPACITY, PERIOD = 3, 30, 12, 55, 400
 MARKET = Reranker(k=K, capacity=CAPACITY)

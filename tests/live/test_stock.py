@@ -10,7 +10,7 @@ from live.test_storage import exchange
 
 from evenrank import Reranker, load
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 from evenrank.models.live.starting import new_state, take_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:some items are not shown")

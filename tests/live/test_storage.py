@@ -10,7 +10,7 @@ from live.streams import each_list, start, stream, values
 from evenrank import load
 from evenrank.errors import InputError, ModelFileError
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 from evenrank.storage.file import read_model, save_model
 
 

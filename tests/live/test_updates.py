@@ -10,7 +10,7 @@ from live.streams import picks, values
 from evenrank import BalancedSLIM, Reranker, load
 from evenrank.errors import EvenrankWarning, InputError
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 
 ITEMS = pl.DataFrame({"item": range(12), "seller": list("abc") * 4, "team": list("xy") * 6})
 NEWCOMER = pl.DataFrame({"item": [12, 13], "seller": "new", "team": "x"})

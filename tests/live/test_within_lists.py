@@ -15,7 +15,7 @@ from evenrank.fairness.checks import PASS
 from evenrank.kernels.live.totals import EXPOSURE, SLOTS
 from evenrank.metrics.strata import Strata, StratumSums, combined_ratio
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 from evenrank.models.live.totals import PAIR_TABLES
 from evenrank.storage.file import read_model, save_model
 

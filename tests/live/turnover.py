@@ -10,7 +10,7 @@ NEW, ON_OFFER, LISTS, ROWS = 4, 12, 10, 6
 
 def shorten_rounds(monkeypatch):
     for name, value in [("LISTS_A_ROUND", 20), ("SPARE_ITEMS", 5), ("SPARE_PROVIDERS", 2)]:
-        monkeypatch.setattr(f"evenrank.models.live.expiry.{name}", value)
+        monkeypatch.setattr(f"evenrank.models.live.market.expiry.{name}", value)
 
 
 def figures(live):

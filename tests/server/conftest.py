@@ -11,7 +11,7 @@ def redis_server(tmp_path, monkeypatch):
     # A new store opens at once, and a busy machine does not pass for a slow store.
     monkeypatch.setattr("evenrank.server.leases.in_redis.SECONDS_OF_GRACE", 0)
     monkeypatch.setattr("evenrank.server.leases.keeper.LONGEST_WAIT", 30)
-    monkeypatch.setattr("evenrank.models.live.late_showings.SECONDS_TO_HEAR", 0)
+    monkeypatch.setattr("evenrank.models.live.replicas.late_showings.SECONDS_TO_HEAR", 0)
     if PROGRAM is None:
         pytest.skip("needs redis-server or valkey-server on the PATH")
     server = RedisServer(tmp_path)

@@ -14,8 +14,8 @@ from evenrank.errors import InputError
 from evenrank.kernels.live.totals import SENT, UNSENT
 from evenrank.limits import MAX_GROUPS
 from evenrank.models.base import fitted_state
-from evenrank.models.live import sharing
-from evenrank.models.live.shared_keys import keys_of
+from evenrank.models.live.replicas import sharing
+from evenrank.models.live.replicas.shared_keys import keys_of
 from evenrank.models.live.totals import TABLES
 from evenrank.server.live.doubts import doubt_of_all
 

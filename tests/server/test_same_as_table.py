@@ -19,7 +19,7 @@ from live.odd_lists import (
 from server.clients import client_of, live_service, order_of, service_of
 
 from evenrank import Reranker, load
-from evenrank.models.live import one_list
+from evenrank.models.live.lists import one_list
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 

@@ -11,7 +11,7 @@ from server.record_states import CASES, conversation, restore_keys
 
 from evenrank import Reranker, reasons
 from evenrank.models.base import fitted_state
-from evenrank.models.live.offer import Offer
+from evenrank.models.live.market.offer import Offer
 
 SAVED = sorted((Path(__file__).parent / "saved_states").glob("*/*.evenrank"))
 

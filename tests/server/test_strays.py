@@ -10,7 +10,7 @@ from server.clients import client_of, hiring, order_of, sample, service_of, wait
 from evenrank import Reranker, load
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from evenrank import BalancedSLIM, Reranker
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 
 NAMES = ["Female", "Male", "Prefer not to say", "Female."]
 

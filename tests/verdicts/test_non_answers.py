@@ -15,7 +15,7 @@ from evenrank.data.groups import encode_groups
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import DataWarning, InputError
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

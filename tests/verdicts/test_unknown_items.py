@@ -11,7 +11,7 @@ from verdicts.record_groups import offers
 
 from evenrank import Reranker, Target, audit, load, monitor
 from evenrank.models.base import fitted_state
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.replicas.sharing import Replica
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -8,7 +8,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.ids import as_list_of_text
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import SLOTS
-from evenrank.models.live.dues import standing
+from evenrank.models.live.market.dues import standing
 from evenrank.models.live.state import LiveState
 
 # A catalogue has whole sizes, so shares are stated as parts of one that is this large.

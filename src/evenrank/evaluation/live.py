@@ -21,12 +21,12 @@ from evenrank.evaluation.accrued_shares import with_accrued_shares
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.hidden_gaps import with_gaps_in_chosen
 from evenrank.fairness.target import Target
-from evenrank.models.live.checks import judge_totals
-from evenrank.models.live.list_times import time_column
+from evenrank.models.live.judging.checks import judge_totals
+from evenrank.models.live.judging.verdict import LiveChecks
+from evenrank.models.live.lists.list_times import time_column
+from evenrank.models.live.lists.stream import Stream, read_stream, take_in_sides
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.stream import Stream, read_stream, take_in_sides
-from evenrank.models.live.verdict import LiveChecks
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.fitted import in_market
 from evenrank.models.reranker.offsets import Offsets

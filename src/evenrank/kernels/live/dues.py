@@ -1,4 +1,4 @@
-"""Providers' dues, which accrue list by list. `models.live.dues` explains the tables."""
+"""Providers' dues, which accrue list by list. `models.live.market.dues` explains the tables."""
 
 from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import (

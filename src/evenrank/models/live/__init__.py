@@ -6,9 +6,10 @@ its formulas. This package keeps the state around it:
 
 - `estimator` and `recommender` are the public classes, and `starting` builds their state.
 - `state` is the core: it encodes a list, runs the kernel and holds the lock.
-- `settings`, `names`, `totals`, `catalogue` and `capacities` are the parts of that state.
-- `stream` reads tables, `checks` judges the totals, and `snapshot` copies them.
-- `sharing` exchanges totals between replicas.
+- `settings`, `names`, `totals` and `roster` are parts of that state, and `snapshot` copies it.
+- `lists/` reads tables and requests, and `judging/` turns the totals into checks.
+- `market/` has the catalogue, with its dues and its stock.
+- `replicas/` exchanges totals with a store.
 """
 
 from evenrank.models.live.estimator import LiveReranker

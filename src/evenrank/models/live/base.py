@@ -11,13 +11,13 @@ from evenrank.errors import TargetMissedWarning
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import LISTS
 from evenrank.models.base import Model
-from evenrank.models.live.checks import judge_totals
 from evenrank.models.live.forgetting import forget_group
-from evenrank.models.live.item_keys import refuse_misspelt_columns
-from evenrank.models.live.shortfall import Shortfall, shortfall
+from evenrank.models.live.judging.checks import judge_totals
+from evenrank.models.live.market.item_keys import refuse_misspelt_columns
+from evenrank.models.live.market.shortfall import Shortfall, shortfall
+from evenrank.models.live.market.updates import ids_to_remove, read_rows, update_catalogue
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.updates import ids_to_remove, read_rows, update_catalogue
 
 _TALLIES_PER_LIST = 2000
 

@@ -18,15 +18,15 @@ from evenrank.data.roles import ORDER
 from evenrank.errors import DataWarning, TargetMissedWarning
 from evenrank.fairness.target import Target
 from evenrank.models.live.base import LiveModel
-from evenrank.models.live.compaction import compact_if_due
-from evenrank.models.live.frame_plan import FramePlan, schema_of
-from evenrank.models.live.list_order import NotPlain
-from evenrank.models.live.reader import StreamReader
+from evenrank.models.live.lists.frame_plan import FramePlan, schema_of
+from evenrank.models.live.lists.list_order import NotPlain
+from evenrank.models.live.lists.reader import StreamReader
+from evenrank.models.live.lists.stream import read_stream, take_in_sides
+from evenrank.models.live.market.compaction import compact_if_due
+from evenrank.models.live.market.updates import take_fitted_items
+from evenrank.models.live.market.withheld_stock import note_withheld
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.stream import read_stream, take_in_sides
-from evenrank.models.live.updates import take_fitted_items
-from evenrank.models.live.withheld_stock import note_withheld
 from evenrank.models.reranker.fitted import FittedReranker
 
 _MOST_PLANS = 64

@@ -15,14 +15,19 @@ from evenrank.data.groups import CROSSED, UNKNOWN, match_names
 from evenrank.data.names import flags_as_in, name_key, one_as_text
 from evenrank.errors import InputError, listing
 from evenrank.fairness.checks import PASS, Check
-from evenrank.models.live.checks import judge_totals
-from evenrank.models.live.facts import Codes, Facts, Parts, Rank, is_stamp
+from evenrank.models.live.judging.checks import judge_totals
+from evenrank.models.live.judging.strays import (
+    attribute_of,
+    group_sizes,
+    still_doubtful,
+    unaccepted,
+)
+from evenrank.models.live.market.update_log import groups_on_offer
+from evenrank.models.live.replicas.facts import Codes, Facts, Parts, Rank, is_stamp
 from evenrank.models.live.roster import GROUP_AXES, Forgetting, GroupKey, Roster
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.strays import attribute_of, group_sizes, still_doubtful, unaccepted
 from evenrank.models.live.totals import TABLES
-from evenrank.models.live.update_log import groups_on_offer
 
 _OWN_DOUBTS = (reasons.stray_groups([]).code, reasons.FORGOTTEN_TOO_MANY.code)
 

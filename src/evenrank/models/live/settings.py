@@ -25,7 +25,7 @@ from evenrank.fairness.constraints import (
 )
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ControllerParams
-from evenrank.models.live.renewal import Renewal
+from evenrank.models.live.market.renewal import Renewal
 from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
 
 DEFAULT_SETTLE = 1000

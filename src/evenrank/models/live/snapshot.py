@@ -9,7 +9,7 @@ import numpy as np
 
 from evenrank.data.names import name_key
 from evenrank.kernels.live.totals import LISTS
-from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.market.catalogue import RunningCatalogue
 from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.totals import FADING, PAIR_TABLES, TABLES, Extent

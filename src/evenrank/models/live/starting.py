@@ -19,12 +19,12 @@ from evenrank.fairness.constraints import ProviderFloor
 from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import MANY_OWNERS
 from evenrank.models.base import FittedState, Model, fitted_state
-from evenrank.models.live.ages import MODEL, TABLE
-from evenrank.models.live.catalogue import RunningCatalogue
+from evenrank.models.live.market.ages import MODEL, TABLE
+from evenrank.models.live.market.catalogue import RunningCatalogue
+from evenrank.models.live.market.updates import keep_updates, take_fitted_items, take_sold_out
 from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.updates import keep_updates, take_fitted_items, take_sold_out
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.solvers.unknown_room import tightest_ratio
 from evenrank.models.slim.correction import Correction, item_ratios

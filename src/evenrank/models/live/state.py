@@ -29,20 +29,20 @@ from evenrank.kernels.live.offsets import CodeTables, StreamRows
 from evenrank.kernels.live.totals import LISTS, UNSENT, next_weight
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
 from evenrank.metrics.positions import discounts
-from evenrank.models.live.ages import MODEL
-from evenrank.models.live.catalogue import RunningCatalogue
-from evenrank.models.live.checks import judge_totals
-from evenrank.models.live.expiry import round_of_next, sweep
-from evenrank.models.live.gate import Gate
 from evenrank.models.live.id_names import IdNames
-from evenrank.models.live.journal import Journal
+from evenrank.models.live.judging.checks import judge_totals
+from evenrank.models.live.lists.side_tables import SideTables
+from evenrank.models.live.market.ages import MODEL
+from evenrank.models.live.market.catalogue import RunningCatalogue
+from evenrank.models.live.market.expiry import round_of_next, sweep
+from evenrank.models.live.market.update_log import looked_up_cells
 from evenrank.models.live.names import CategorySets, Names, grown
+from evenrank.models.live.replicas.gate import Gate
+from evenrank.models.live.replicas.journal import Journal
 from evenrank.models.live.roster import Roster, Source
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
-from evenrank.models.live.update_log import looked_up_cells
 from evenrank.models.reranker.offsets import Offsets
 
 NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)

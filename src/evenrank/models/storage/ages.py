@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from evenrank.kernels.live.totals import UNSEEN
-from evenrank.models.live.ages import FORGOTTEN, ID_AXES, MODEL, TABLE, UPDATE, Departed
+from evenrank.models.live.market.ages import FORGOTTEN, ID_AXES, MODEL, TABLE, UPDATE, Departed
 from evenrank.models.live.names import id_key
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter

@@ -12,8 +12,8 @@ from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.kernels.live.totals import CAP_IN_DOUBT, MANY_OWNERS, UNKNOWN_GAINED, UNSEEN
-from evenrank.models.live.catalogue import RunningCatalogue
-from evenrank.models.live.compaction import compact_if_due
+from evenrank.models.live.market.catalogue import RunningCatalogue
+from evenrank.models.live.market.compaction import compact_if_due
 from evenrank.models.live.roster import Roster
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, SPELLED_AXES, Snapshot, extent_of

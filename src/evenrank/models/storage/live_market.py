@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from evenrank.errors import InputError
-from evenrank.models.live.dues import fair_slots_of_all_lists
+from evenrank.models.live.market.dues import fair_slots_of_all_lists
+from evenrank.models.live.market.update_log import REMOVED, Statement, UpdateLog, Value
 from evenrank.models.live.names import id_key
 from evenrank.models.live.snapshot import Snapshot
-from evenrank.models.live.update_log import REMOVED, Statement, UpdateLog, Value
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 from evenrank.models.storage.offsets import LARGEST_PROVIDER
 

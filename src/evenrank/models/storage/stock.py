@@ -23,7 +23,7 @@ from evenrank.kernels.live.stock import (
     PRICE,
 )
 from evenrank.kernels.live.totals import UNSENT
-from evenrank.models.live.capacities import RunningCapacities
+from evenrank.models.live.market.capacities import RunningCapacities
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
 
 _INFINITY, _LARGEST = -2, 2**53

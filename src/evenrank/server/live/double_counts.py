@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.models.live.capacities import Showings
-from evenrank.models.live.journal import Footprint
+from evenrank.models.live.market.capacities import Showings
+from evenrank.models.live.replicas.journal import Footprint
+from evenrank.models.live.replicas.shared_keys import LISTS_KEY, amounts_by_key, as_key
+from evenrank.models.live.replicas.shared_stock import parts_of_keys
 from evenrank.models.live.roster import Roster
-from evenrank.models.live.shared_keys import LISTS_KEY, amounts_by_key, as_key
-from evenrank.models.live.shared_stock import parts_of_keys
 from evenrank.models.live.state import LiveState
 from evenrank.server.stores.protocol import ID_LENGTH, STORED_ANSWERS
 

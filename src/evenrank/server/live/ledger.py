@@ -9,8 +9,8 @@ from pathlib import Path
 
 from evenrank.errors import InputError, import_extra
 from evenrank.kernels.live.totals import LISTS
-from evenrank.models.live.compaction import compact_if_due
-from evenrank.models.live.sharing import Replica
+from evenrank.models.live.market.compaction import compact_if_due
+from evenrank.models.live.replicas.sharing import Replica
 from evenrank.models.live.state import LiveState
 from evenrank.server.leases.guard import CapacityGuard
 from evenrank.server.leases.write_ahead import WriteAhead

@@ -17,12 +17,12 @@ from evenrank.data.frames import to_series
 from evenrank.data.sql.tables import feeding
 from evenrank.errors import public_error
 from evenrank.models.base import FittedState, Model, fitted_state
-from evenrank.models.live import late_showings
-from evenrank.models.live.item_keys import item_keys, near_miss
-from evenrank.models.live.model_items import update_model_items
+from evenrank.models.live.market.item_keys import item_keys, near_miss
+from evenrank.models.live.market.model_items import update_model_items
+from evenrank.models.live.market.shortfall import shortfall
+from evenrank.models.live.market.updates import derived_rows, item_ids, update_catalogue
+from evenrank.models.live.replicas import late_showings
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.shortfall import shortfall
-from evenrank.models.live.updates import derived_rows, item_ids, update_catalogue
 from evenrank.models.slim import BalancedSLIM
 from evenrank.server import schemas
 from evenrank.server.live.ledger import SharedTotals

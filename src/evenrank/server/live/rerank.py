@@ -5,9 +5,9 @@ from typing import Any
 from fastapi import FastAPI, Response
 from pydantic_core import to_json
 
-from evenrank.models.live.one_list import answer_request
+from evenrank.models.live.lists.one_list import answer_request
+from evenrank.models.live.market.withheld_stock import untold_causes
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.withheld_stock import untold_causes
 from evenrank.server import schemas
 from evenrank.server.candidates import CandidateKeys
 from evenrank.server.derived import CandidateSchema

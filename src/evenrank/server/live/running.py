@@ -14,12 +14,12 @@ from evenrank import reasons
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check
 from evenrank.kernels.live.totals import ROWS
 from evenrank.metrics.record import METRICS
-from evenrank.models.live.checks import judge_totals
+from evenrank.models.live.judging.checks import judge_totals
+from evenrank.models.live.judging.strays import strays
+from evenrank.models.live.judging.verdict import LiveChecks
+from evenrank.models.live.market.withheld_stock import CAUSES
 from evenrank.models.live.roster import GROUP_AXES
 from evenrank.models.live.snapshot import Snapshot
-from evenrank.models.live.strays import strays
-from evenrank.models.live.verdict import LiveChecks
-from evenrank.models.live.withheld_stock import CAUSES
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW, public_check
 from evenrank.server.live.doubts import doubt_of_all, doubts_by_metric

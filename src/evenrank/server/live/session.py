@@ -11,8 +11,8 @@ from evenrank.data.roles import Roles
 from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.models.live.estimator import LiveReranker
+from evenrank.models.live.lists.side_tables import SideTables
 from evenrank.models.live.recommender import PoolChooser
-from evenrank.models.live.side_tables import SideTables
 from evenrank.models.live.starting import new_state, take_in
 from evenrank.models.live.state import LiveState
 from evenrank.models.slim import BalancedSLIM

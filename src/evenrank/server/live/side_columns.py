@@ -19,9 +19,9 @@ from evenrank.data.names import name_key, one_as_text
 from evenrank.data.roles import Roles
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import InputError, public_error
+from evenrank.models.live.lists.side_tables import NoCell, SideTable, SideTables, looked_up
 from evenrank.models.live.names import id_key
 from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.side_tables import NoCell, SideTable, SideTables, looked_up
 from evenrank.server.candidates import UNSENT, Rows
 from evenrank.server.live.old_ids import OldIds, old_ids
 from evenrank.server.live.stale_users import UserLookups

@@ -2,9 +2,9 @@
 
 from evenrank.data.names import name_key
 from evenrank.models.live.forgetting import forget_group, forget_small_groups, forgettable
+from evenrank.models.live.judging.strays import attribute_of, group_sizes
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.strays import attribute_of, group_sizes
 from evenrank.server import schemas
 from evenrank.server.figures import FEWEST_TO_SHOW
 from evenrank.server.live.ledger import SharedTotals

@@ -1,7 +1,7 @@
 """The interface between a live server and its store.
 
 A store knows nothing of fairness. It keeps a number under each key, adds to those numbers, and
-keeps the latest answers so that retries are recognised. `models.live.sharing` makes the keys.
+keeps the latest answers so that retries are recognised. `models.live.replicas` makes the keys.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -27,12 +27,12 @@ from evenrank.data.roles import Roles
 from evenrank.data.showings import signs_of_visits
 from evenrank.errors import InputError
 from evenrank.kernels.live.offsets import StreamRows
-from evenrank.models.live.list_order import NotPlain
-from evenrank.models.live.list_times import time_column
-from evenrank.models.live.one_list import PlainList, id_spellings, plain_cells
-from evenrank.models.live.side_tables import NoCell, SideTable
+from evenrank.models.live.lists.list_order import NotPlain
+from evenrank.models.live.lists.list_times import time_column
+from evenrank.models.live.lists.one_list import PlainList, id_spellings, plain_cells
+from evenrank.models.live.lists.side_tables import NoCell, SideTable
+from evenrank.models.live.lists.stream import contradicts_listed
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.stream import contradicts_listed
 
 
 class _LookUp(NamedTuple):

@@ -27,13 +27,13 @@ from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import WITHHELD, InputError, note, option
 from evenrank.kernels.live.offsets import StreamRows
-from evenrank.models.live.ages import TABLE
-from evenrank.models.live.list_times import list_moments
+from evenrank.models.live.lists.list_times import list_moments
+from evenrank.models.live.lists.ties import tie_draws
+from evenrank.models.live.market.ages import TABLE
+from evenrank.models.live.market.updates import keep_updates
+from evenrank.models.live.market.withheld_stock import note_withheld
 from evenrank.models.live.names import Names
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
-from evenrank.models.live.ties import tie_draws
-from evenrank.models.live.updates import keep_updates
-from evenrank.models.live.withheld_stock import note_withheld
 from evenrank.models.reranker.effective_score import contradicted_lists, scored, text_hashes
 
 _LISTS_PER_STEP = 2000

@@ -7,8 +7,8 @@ import numpy as np
 
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.kernels.live.totals import UNSENT, ControllerParams, next_weight
-from evenrank.models.live.late_showings import LateShowings
 from evenrank.models.live.names import grown
+from evenrank.models.live.replicas.late_showings import LateShowings
 from evenrank.models.live.totals import TABLES, Extent, Totals
 
 # The tables with a cell for each provider. The others are small enough to be searched.

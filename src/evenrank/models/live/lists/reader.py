@@ -12,8 +12,7 @@ from evenrank.data.ids import as_text
 from evenrank.data.one_list import LONGEST_REQUEST
 from evenrank.data.roles import Roles
 from evenrank.errors import InputError, option
-from evenrank.models.live.settings import LiveSettings
-from evenrank.models.live.side_tables import (
+from evenrank.models.live.lists.side_tables import (
     Found,
     NoCell,
     SideTable,
@@ -21,6 +20,7 @@ from evenrank.models.live.side_tables import (
     id_keys,
     looked_up,
 )
+from evenrank.models.live.settings import LiveSettings
 
 
 class StreamReader(TableReader):

@@ -20,16 +20,16 @@ from evenrank.data.parsing.values import refuse_row
 from evenrank.data.readers.tables import read_table
 from evenrank.errors import WITHHELD, InputError, listing, note, option, public_error
 from evenrank.kernels.live.totals import NO_OWNER, UNSEEN
-from evenrank.models.live.ages import MODEL, TABLE, UNDATED, UPDATE
-from evenrank.models.live.compaction import compact_if_due
-from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
-from evenrank.models.live.update_log import (
+from evenrank.models.live.market.ages import MODEL, TABLE, UNDATED, UPDATE
+from evenrank.models.live.market.compaction import compact_if_due
+from evenrank.models.live.market.update_log import (
     REMOVED,
     Statement,
     Value,
     groups_on_offer,
     looked_up_cells,
 )
+from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.slim.single import id_collection
 
 # All that can be refused is refused before anything changes. Only an update of more statements

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evenrank.kernels.live.totals import UNSEEN
-from evenrank.models.live.ages import FORGOTTEN, UNDATED
-from evenrank.models.live.catalogue import RunningCatalogue
-from evenrank.models.live.expiry import holds_something
 from evenrank.models.live.id_names import IdNames
-from evenrank.models.live.journal import BY_PROVIDER
+from evenrank.models.live.market.ages import FORGOTTEN, UNDATED
+from evenrank.models.live.market.catalogue import RunningCatalogue
+from evenrank.models.live.market.expiry import holds_something
+from evenrank.models.live.market.update_log import REMOVED
+from evenrank.models.live.replicas.journal import BY_PROVIDER
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import TABLES, Totals
-from evenrank.models.live.update_log import REMOVED
 
 # By axis and by the part of the catalogue that has them, the arrays that codes index.
 _ARRAYS = {

@@ -23,12 +23,12 @@ from evenrank.data.requests import Columns, ListKeys
 from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import InputError
 from evenrank.kernels.live.offsets import StreamRows
-from evenrank.models.live.list_order import ListOrder, NotPlain, has_ties
+from evenrank.models.live.lists.list_order import ListOrder, NotPlain, has_ties
+from evenrank.models.live.lists.reader import StreamReader
+from evenrank.models.live.lists.stream import note_contradicted, note_unknown, read_stream
+from evenrank.models.live.lists.ties import tie_draws
 from evenrank.models.live.names import id_key
-from evenrank.models.live.reader import StreamReader
 from evenrank.models.live.state import NO_NUMBERS, LiveState
-from evenrank.models.live.stream import note_contradicted, note_unknown, read_stream
-from evenrank.models.live.ties import tie_draws
 from evenrank.models.reranker.effective_score import text_hashes
 
 # The axes on which a table's reader settles how a new name is spelt, and what to say of it.

@@ -24,7 +24,7 @@ from evenrank.models.live.names import grown
 from evenrank.models.live.totals import TRACE, Totals
 
 if TYPE_CHECKING:
-    from evenrank.models.live.catalogue import RunningCatalogue
+    from evenrank.models.live.market.catalogue import RunningCatalogue
 
 # Gives one of the totals' tables, as [scope, kind, name].
 Tables = Callable[[str], np.ndarray]

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenrank.errors import check_count, option, public_error
 from evenrank.kernels.live.totals import LISTS
-from evenrank.models.live.dues import standing
+from evenrank.models.live.market.dues import standing
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING
 

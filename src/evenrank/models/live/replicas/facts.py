@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evenrank.models.live.capacities import precedence
+from evenrank.models.live.market.capacities import precedence
 from evenrank.models.live.snapshot import SPELLED_AXES
 from evenrank.models.live.state import LiveState
 

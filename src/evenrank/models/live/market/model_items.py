@@ -14,9 +14,9 @@ from evenrank.data.marketplace import Marketplace
 from evenrank.data.names import name_key
 from evenrank.data.unknown_values import UnknownValues
 from evenrank.errors import WITHHELD, InputError, listing
+from evenrank.models.live.market.updates import capacity_column, update_catalogue
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.updates import capacity_column, update_catalogue
 from evenrank.models.slim.state import RecommenderState
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from evenrank.kernels.live.totals import SHARED, SLOTS
-from evenrank.models.live.dues import fair_slots_of_all_lists
-from evenrank.models.live.facts import Codes, Facts, Parts, Rank, is_stamp
+from evenrank.models.live.market.dues import fair_slots_of_all_lists
+from evenrank.models.live.market.update_log import REMOVED, Statement
+from evenrank.models.live.market.updates import apply_statements
+from evenrank.models.live.replicas.facts import Codes, Facts, Parts, Rank, is_stamp
 from evenrank.models.live.state import LiveState
-from evenrank.models.live.update_log import REMOVED, Statement
-from evenrank.models.live.updates import apply_statements
 
 # The stamp of the dues with which a store starts. Any change outranks them.
 _AT_THE_START = 1

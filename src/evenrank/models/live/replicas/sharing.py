@@ -20,14 +20,21 @@ import numpy as np
 from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, SENT, SHARED, UNSENT, next_weight
 from evenrank.limits import MAX_TALLIES
-from evenrank.models.live.compaction import NewCodes
-from evenrank.models.live.facts import Codes, Facts, Latest, Limits, Owners, Parts, Spellings
 from evenrank.models.live.forgetting import Forgettings
-from evenrank.models.live.journal import BY_PROVIDER, Journal
-from evenrank.models.live.market_facts import SettledDues, Updates
-from evenrank.models.live.roster import Roster
-from evenrank.models.live.shared_ages import DepartedSums, Outdated, Sightings
-from evenrank.models.live.shared_keys import (
+from evenrank.models.live.market.compaction import NewCodes
+from evenrank.models.live.replicas.facts import (
+    Codes,
+    Facts,
+    Latest,
+    Limits,
+    Owners,
+    Parts,
+    Spellings,
+)
+from evenrank.models.live.replicas.journal import BY_PROVIDER, Journal
+from evenrank.models.live.replicas.market_facts import SettledDues, Updates
+from evenrank.models.live.replicas.shared_ages import DepartedSums, Outdated, Sightings
+from evenrank.models.live.replicas.shared_keys import (
     LISTS_KEY,
     Place,
     as_key,
@@ -35,7 +42,8 @@ from evenrank.models.live.shared_keys import (
     keys_of,
     places_of,
 )
-from evenrank.models.live.shared_stock import Peaks, Restocks, SharedShowings
+from evenrank.models.live.replicas.shared_stock import Peaks, Restocks, SharedShowings
+from evenrank.models.live.roster import Roster
 from evenrank.models.live.snapshot import extent_of
 from evenrank.models.live.state import LiveState
 from evenrank.models.live.totals import FADING, TABLES

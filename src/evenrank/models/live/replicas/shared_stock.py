@@ -16,8 +16,8 @@ import numpy as np
 
 from evenrank.kernels.live.stock import HELD_TO, PEAK
 from evenrank.kernels.live.totals import SENT, SHARED, UNSENT
-from evenrank.models.live.capacities import STOCK, Showings
-from evenrank.models.live.facts import AboutItems, Codes, Parts, Rank, is_stamp
+from evenrank.models.live.market.capacities import STOCK, Showings
+from evenrank.models.live.replicas.facts import AboutItems, Codes, Parts, Rank, is_stamp
 from evenrank.models.live.state import LiveState
 
 _JUDGED = "items_judged"

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenrank.models.live.ages import ID_AXES, TABLE, UNDATED, UPDATE, Departed
-from evenrank.models.live.compaction import NewCodes, compact
-from evenrank.models.live.expiry import follow, round_of_next, sweep
-from evenrank.models.live.facts import Codes, Facts, Latest, Parts, Rank, is_stamp
 from evenrank.models.live.id_names import IdNames
-from evenrank.models.live.shared_keys import as_key
+from evenrank.models.live.market.ages import ID_AXES, TABLE, UNDATED, UPDATE, Departed
+from evenrank.models.live.market.compaction import NewCodes, compact
+from evenrank.models.live.market.expiry import follow, round_of_next, sweep
+from evenrank.models.live.replicas.facts import Codes, Facts, Latest, Parts, Rank, is_stamp
+from evenrank.models.live.replicas.shared_keys import as_key
 from evenrank.models.live.state import LiveState
 
 _IDS_A_KEY = 500

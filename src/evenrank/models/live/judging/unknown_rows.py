@@ -11,8 +11,8 @@ from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.constraints.capacity import broken_by_lookalikes
 from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
-from evenrank.models.live.ages import TABLE, Departed
 from evenrank.models.live.id_names import lookalikes_among
+from evenrank.models.live.market.ages import TABLE, Departed
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.totals import TRACE
 from evenrank.reasons import Reason

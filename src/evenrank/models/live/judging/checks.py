@@ -35,13 +35,8 @@ from evenrank.kernels.live.multipliers import allowance
 from evenrank.kernels.live.stock import PEAK
 from evenrank.limits import MAX_CATEGORIES, MAX_GROUPS
 from evenrank.metrics.record import METRICS
-from evenrank.models.live.ages import Departed
-from evenrank.models.live.dues import standing
-from evenrank.models.live.short_lists import judge_fill
-from evenrank.models.live.snapshot import Snapshot
-from evenrank.models.live.strays import with_stray_doubts, without_forgotten
-from evenrank.models.live.totals import TRACE
-from evenrank.models.live.unknown_rows import (
+from evenrank.models.live.judging.strays import with_stray_doubts, without_forgotten
+from evenrank.models.live.judging.unknown_rows import (
     guessed_leavers,
     lookalike_items,
     unknown_groups,
@@ -49,8 +44,13 @@ from evenrank.models.live.unknown_rows import (
     unplaced_items,
     with_lookalike_remarks,
 )
-from evenrank.models.live.verdict import LiveChecks
-from evenrank.models.live.within_lists import with_gaps_in_totals
+from evenrank.models.live.judging.verdict import LiveChecks
+from evenrank.models.live.judging.within_lists import with_gaps_in_totals
+from evenrank.models.live.market.ages import Departed
+from evenrank.models.live.market.dues import standing
+from evenrank.models.live.short_lists import judge_fill
+from evenrank.models.live.snapshot import Snapshot
+from evenrank.models.live.totals import TRACE
 from evenrank.reasons import Reason
 
 # Among fewer, lists of many lengths too often have a whole number for their mean.

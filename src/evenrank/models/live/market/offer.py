@@ -14,7 +14,7 @@ from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.names import grown
 
 if TYPE_CHECKING:
-    from evenrank.models.live.catalogue import RunningCatalogue
+    from evenrank.models.live.market.catalogue import RunningCatalogue
 
 
 class Offer:

@@ -17,8 +17,8 @@ from evenrank.errors import InputError
 from evenrank.kernels.live.totals import LISTS, MOST_PAIRED
 from evenrank.limits import MAX_POSITION
 from evenrank.models.live.forgetting import is_outdated, shared_name, split_name
-from evenrank.models.live.journal import Footprint
 from evenrank.models.live.names import Names
+from evenrank.models.live.replicas.journal import Footprint
 from evenrank.models.live.roster import GROUP_AXES, Roster
 from evenrank.models.live.snapshot import SPELLED_AXES
 from evenrank.models.live.state import LiveState

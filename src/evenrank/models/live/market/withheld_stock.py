@@ -1,7 +1,7 @@
 """Telling the user of items that are not shown, though rows say that they have stock."""
 
 from evenrank.errors import note
-from evenrank.models.live.capacities import RunningCapacities
+from evenrank.models.live.market.capacities import RunningCapacities
 
 # By name, in the order of `RunningCapacities.withheld_rows`.
 CAUSES = {

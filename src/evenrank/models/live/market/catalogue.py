@@ -14,13 +14,13 @@ import numpy as np
 from evenrank.data.groups import translate
 from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
-from evenrank.models.live.ages import Ages
-from evenrank.models.live.blank_items import BlankItems
-from evenrank.models.live.capacities import FEWEST_ITEMS, RunningCapacities
-from evenrank.models.live.dues import Dues
+from evenrank.models.live.lists.blank_items import BlankItems
+from evenrank.models.live.market.ages import Ages
+from evenrank.models.live.market.capacities import FEWEST_ITEMS, RunningCapacities
+from evenrank.models.live.market.dues import Dues
+from evenrank.models.live.market.offer import Offer
+from evenrank.models.live.market.update_log import UpdateLog
 from evenrank.models.live.names import grown
-from evenrank.models.live.offer import Offer
-from evenrank.models.live.update_log import UpdateLog
 
 
 class RunningCatalogue:

@@ -12,10 +12,10 @@ import numpy as np
 
 from evenrank.kernels.live.stock import NEVER_SHOWN, PEAK
 from evenrank.kernels.live.totals import LISTS, UNSEEN
-from evenrank.models.live.ages import FORGOTTEN, MODEL, TABLE, UNDATED, UPDATE
-from evenrank.models.live.dues import standing
-from evenrank.models.live.journal import BY_PROVIDER
 from evenrank.models.live.lookalikes import Lookalikes
+from evenrank.models.live.market.ages import FORGOTTEN, MODEL, TABLE, UNDATED, UPDATE
+from evenrank.models.live.market.dues import standing
+from evenrank.models.live.replicas.journal import BY_PROVIDER
 
 if TYPE_CHECKING:
     from evenrank.models.live.state import LiveState

@@ -1,0 +1,1 @@
+"""From a snapshot of the running totals to the target's checks. Start at `checks`."""
