@@ -1,5 +1,6 @@
 """A capacity across servers: replicas on a real Redis, and one server's file through a kill."""
 
+import copy
 import runpy
 import shutil
 from collections import Counter
@@ -78,7 +79,7 @@ def test_a_list_that_waits_is_counted_once(serve, redis_server):
 
 
 def test_replicas_of_a_recommender_spend_each_capacity_exactly(serve, recommender, redis_server):
-    model = recommender.meet(k=2, capacity=3)
+    model = copy.deepcopy(recommender).meet(k=2, capacity=3)
     clients = [serve(model, redis_server.url)[1] for _ in range(3)]
 
     def ask(turn):
