@@ -20,6 +20,7 @@ from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.state import LiveState
 
 _TALLIES_PER_LIST = 2000
+_STEPS_IN_TOTALS, _LONGEST_STEP = 100, 10
 
 
 class LiveModel(Model[LiveState]):
@@ -133,12 +134,17 @@ class LiveModel(Model[LiveState]):
     def _warn_if_newly_missed(self) -> None:
         """From list `settle` on, warn each time the totals go from meeting the target to not.
 
-        Very large totals take longer to judge than a list to answer, so they are judged in steps.
+        Totals take longer to judge than a list to answer. So they are judged in steps once one
+        list is a small part of them, or if they are very large.
         """
         state = self._state
         with state.lock:
             lists, extent = int(state.totals.cells[:, LISTS].sum()), state.extent
-            step = extent._replace(item=0).tallies // _TALLIES_PER_LIST  # Items take little time.
+            weighed = min(lists, state.settings.window or lists)
+            step = max(
+                min(weighed // _STEPS_IN_TOTALS, _LONGEST_STEP),
+                extent._replace(item=0).tallies // _TALLIES_PER_LIST,  # Items take little time.
+            )
             if lists < max(state.settings.settle, self._judged_at + step):
                 return
             judged = judge_totals(state.snapshot(copies_items=False))
