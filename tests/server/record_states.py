@@ -138,9 +138,9 @@ def stock_case():
         ]
 
     def request(at):
-        if at % 20 != 10:
+        if at % 25 != 10:
             return {"candidates": candidates(at)}
-        first = at // 20
+        first = at // 25
         new = {"item": f"new{at}", "seller": f"s{first + 4}", "stock": 5}
         changed = [{"item": f"i{first}", "stock": 30}, {"item": f"i{first + 8}", "stock": 0}]
         return {"items": [new, *changed], "remove": [f"i{first + 16}"]}

@@ -255,7 +255,7 @@ class Checks(BaseModel):
     checks: list[CheckWithLeavers | PublicCheck]
 
 
-class Change(BaseModel):
+class StateChange(BaseModel):
     """The change is in force in this process."""
 
     stored: bool | None = Field(
@@ -263,19 +263,19 @@ class Change(BaseModel):
     )
 
 
-class Forgotten(Change):
+class Forgotten(StateChange):
     """The groups are forgotten in this process."""
 
     forgotten: int = Field(description="How many. If 0, there was no such group to forget.")
 
 
-class CatalogueChange(Change):
+class CatalogueChange(StateChange):
     """The catalogue has changed in this process."""
 
     columns: list[str] = Field(description="The items' keys that were read. Others were ignored.")
 
 
-class Shortfall(BaseModel):
+class ProviderShortfall(BaseModel):
     """One provider's slots, and those that it is due."""
 
     provider: str
@@ -287,7 +287,7 @@ class Shortfall(BaseModel):
 class Shortfalls(BaseModel):
     """The providers that are short of their floor or near it, the worst served first."""
 
-    providers: list[Shortfall]
+    providers: list[ProviderShortfall]
 
 
 class Refusal(BaseModel):

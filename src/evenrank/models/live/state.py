@@ -37,7 +37,7 @@ from evenrank.models.live.market.catalogue import RunningCatalogue
 from evenrank.models.live.market.expiry import round_of_next, sweep
 from evenrank.models.live.market.update_log import looked_up_cells
 from evenrank.models.live.names import CategorySets, Names, grown
-from evenrank.models.live.replicas.gate import Gate
+from evenrank.models.live.replicas.gate import StockGate
 from evenrank.models.live.replicas.journal import Journal
 from evenrank.models.live.roster import Roster, Source
 from evenrank.models.live.settings import LiveSettings
@@ -112,7 +112,7 @@ class LiveState:
                 "a share needs the name of its group, and not of an unknown value; to keep a "
                 f"non-answer as a group, give {option('unknown')} the value {EXCEPT}NAME"
             )
-        self.gate: Gate | None = None
+        self.gate: StockGate | None = None
         self.journal: Journal | None = None
         self.shared_tallies, self.keeps_ids = 0, False
         self.totals = Totals()

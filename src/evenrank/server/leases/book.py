@@ -57,7 +57,7 @@ class _Lease:
 
 
 class LeaseBook:
-    """The `Gate` of a replica. The caller of each method holds the state's lock.
+    """The `StockGate` of a replica. The caller of each method holds the state's lock.
 
     Args:
         state: The totals.

@@ -28,7 +28,7 @@ _Entry = tuple[int, int, float, float]
 
 
 class WriteAhead(CapacityGuard):
-    """The `Gate` of a server with a state file, whose lock also covers the log.
+    """The `StockGate` of a server with a state file, whose lock also covers the log.
 
     The log is two files. One takes new lines, while the other is emptied as soon as the totals that
     count its lines are stored. A line has totals and not increments, so reading it twice is safe.

@@ -32,7 +32,7 @@ from evenrank.server.turns import in_turns
 _DECIMALS = 3
 
 
-class _Shown(NamedTuple):
+class _Published(NamedTuple):
     """The verdict after so many `lists`, and the groups that were then too `rare` to name."""
 
     lists: int
@@ -54,10 +54,10 @@ class RunningFigures(Collector):
         self._ledger, self._lock = ledger, threading.Lock()
         self.lookups: UserLookups | None = None
         snapshot = ledger.state.snapshot(copies_items=False)
-        self._shown = _Shown(snapshot.lists, judge_totals(snapshot), _rare_groups(snapshot))
+        self._shown = _Published(snapshot.lists, judge_totals(snapshot), _rare_groups(snapshot))
         self._roster, self._strays = snapshot.roster, 0
 
-    def _current(self) -> _Shown:
+    def _current(self) -> _Published:
         """Judge the totals afresh, and give the figures that may be shown now."""
         ledger = self._ledger
         with self._lock:
@@ -69,7 +69,7 @@ class RunningFigures(Collector):
             self._strays = sum(len(strays(snapshot, axis)) for axis in GROUP_AXES)
             has_changed = has_new_roster or _leavers(now) != _leavers(shown.judged)
             if has_slipped or has_changed or abs(snapshot.lists - shown.lists) >= FEWEST_TO_SHOW:
-                self._shown = shown = _Shown(snapshot.lists, now, _rare_groups(snapshot))
+                self._shown = shown = _Published(snapshot.lists, now, _rare_groups(snapshot))
         doubt, by_metric = doubt_of_all(ledger, snapshot.lists), doubts_by_metric(ledger)
         if self.lookups and self.lookups.is_stale:
             doubt = doubt or reasons.USERS_NOT_LISTED

@@ -29,7 +29,7 @@ from evenrank.server.live.stale_users import UserLookups
 Cells = dict[str, list[Any]]
 
 
-class ItemColumns(NamedTuple):
+class ItemLookUps(NamedTuple):
     """The columns that the table of items may have, now or after a change of the catalogue.
 
     Attributes:
@@ -173,7 +173,7 @@ def _check_sent_parts(columns: Cells, crossed: Sequence[str], unstated: Sequence
 class SideColumns(NamedTuple):
     """All the columns that a candidate may leave out."""
 
-    of_items: ItemColumns
+    of_items: ItemLookUps
     of_users: UserColumns | None
     old_ids: Sequence[OldIds]
 
@@ -186,7 +186,7 @@ class SideColumns(NamedTuple):
         # A list's rows must agree on these, so a refusal would compare one item's with a guess.
         not_of_items = {*roles.user_group, *list_segments, *(of_users.names if of_users else ())}
         names = [name for name in dict.fromkeys(roles.attributes) if name not in not_of_items]
-        of_items = ItemColumns(roles, names, described_by("item", roles))
+        of_items = ItemLookUps(roles, names, described_by("item", roles))
         if items := sides.items:
             items.prepare(items.key(of_items.key), filter(items.has, names))
         return cls(of_items, of_users, list(old_ids(roles, sides.saved)))

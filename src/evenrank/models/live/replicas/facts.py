@@ -156,7 +156,7 @@ class Owners(Facts):
             catalogue.add_all(items[is_news], providers[is_news])
 
 
-class Limits(AboutItems):
+class StatedLimits(AboutItems):
     """`[item, stamp, limit, listed]`: a capacity that a list stated."""
 
     kind, n_parts = "limit", 4

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 
-class Gate(Protocol):
+class StockGate(Protocol):
     """What `LiveState.run` asks around each list, under the lock. Items are given as codes."""
 
     def allowances(self, items: np.ndarray) -> np.ndarray:

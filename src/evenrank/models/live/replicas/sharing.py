@@ -26,10 +26,10 @@ from evenrank.models.live.replicas.facts import (
     Codes,
     Facts,
     Latest,
-    Limits,
     Owners,
     Parts,
     Spellings,
+    StatedLimits,
 )
 from evenrank.models.live.replicas.journal import BY_PROVIDER, Journal
 from evenrank.models.live.replicas.market_facts import SettledDues, Updates
@@ -54,7 +54,7 @@ FACTS: tuple[type[Facts], ...] = (
     Spellings,
     Forgettings,
     Owners,
-    Limits,
+    StatedLimits,
     Restocks,
     Peaks,
     Updates,
@@ -80,7 +80,7 @@ class _NewKeys(NamedTuple):
     parts: list[Parts]
 
 
-class _Batch(NamedTuple):
+class _Outgoing(NamedTuple):
     """Changes that have been set aside, and are yet to be given their keys."""
 
     era: int
@@ -108,7 +108,7 @@ class Replica:
     def __init__(self, state: LiveState, replicas: int = 1) -> None:
         self.state, self.replicas, self.lacks_totals = state, replicas, False
         # The changes that await confirmation, and the same by key.
-        self._batch: _Batch | None = None
+        self._batch: _Outgoing | None = None
         self._sent: dict[str, float] | None = None
         self._shared: dict[str, float] = {}
         self._cells: dict[str, tuple[_Cell, int]] = {}  # each key's cell and era
@@ -133,7 +133,7 @@ class Replica:
     def replicas(self, count: int) -> None:
         self.state.replicas = float(max(count, 1))
 
-    def set_aside(self) -> _Batch:
+    def set_aside(self) -> _Outgoing:
         """Fix what the next `changes` will be. This is the only part of it that needs the lock."""
         state, cells = self.state, {}
         with state.lock:
@@ -158,7 +158,7 @@ class Replica:
                 (kind, None, *on) for kind, each in self._facts.items() for on in each.unsent()
             ]
             era, showings = int(state.totals.era[0]), self._showings.unsent()
-            self._batch = _Batch(era, state.roster, cells, facts, showings, outdated)
+            self._batch = _Outgoing(era, state.roster, cells, facts, showings, outdated)
             return self._batch
 
     def changes(self) -> dict[str, float]:
