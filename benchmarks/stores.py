@@ -28,6 +28,7 @@ from evenrank.errors import InputError
 from evenrank.models.base import fitted_state
 from evenrank.models.live.replicas.sharing import Replica
 from evenrank.server.live.ledger import SharedTotals
+from evenrank.server.live.runs import RunMarks
 from evenrank.server.stores.in_file import FileStore
 from evenrank.server.stores.in_redis import RedisStore
 from evenrank.server.stores.protocol import TotalsDelta
@@ -77,13 +78,13 @@ def join(count=1_000_000):
         print(f"{client.hlen('evenrank:totals'):,} keys", flush=True)
         joiner = multiprocessing.get_context("spawn").Process(target=join_and_leave, args=[url])
         joiner.start()
-        syncs, rejoins = [], 0
+        syncs, rejoins, runs = [], 0, RunMarks(store.replica)
         while joiner.is_alive():
             for _ in range(10):
                 answer(replica.state, rng.choice(count, LENGTH, replace=False))
             used = time.thread_time()
             store.add(TotalsDelta(10, replica.changes(), obsolete=replica.stale_keys()))
-            replica.receive((update := store.exchange()).amounts, has_changes=True)
+            replica.receive(runs.take(update := store.exchange()), has_changes=True)
             syncs.append(time.thread_time() - used)
             rejoins += update.is_complete
             time.sleep(0.2)
