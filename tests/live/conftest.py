@@ -2,6 +2,7 @@ import warnings
 
 import pytest
 
+from evenrank import load
 from evenrank.errors import EvenrankWarning
 
 
@@ -11,3 +12,12 @@ def quiet():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvenrankWarning)
         yield
+
+
+@pytest.fixture
+def reopened(tmp_path):
+    def reopen(model):
+        model.save(tmp_path / "model")
+        return load(tmp_path / "model")
+
+    return reopen

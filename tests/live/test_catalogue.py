@@ -8,22 +8,13 @@ import pytest
 from live.streams import start, stream
 from live.test_storage import exchange
 
-from evenrank import Reranker, load
+from evenrank import Reranker
 from evenrank.errors import InputError
 from evenrank.fairness.checks import all_pass
 from evenrank.models.live.replicas.sharing import Replica
 from evenrank.models.live.starting import new_state, take_in
 
 ROWS = pl.DataFrame({"item": [1, 2, 3], "score": [3.0, 2.0, 1.0]})
-
-
-@pytest.fixture
-def reopened(tmp_path):
-    def reopen(model):
-        model.save(tmp_path / "model")
-        return load(tmp_path / "model")
-
-    return reopen
 
 
 def serve(model, store):

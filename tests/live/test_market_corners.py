@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenrank import Reranker, load
+from evenrank import Reranker
 from evenrank.errors import EvenrankWarning, InputError
 
 ITEMS = pl.DataFrame({"item": range(8), "team": list("xy") * 4, "seller": list("aabbccdd")})
@@ -26,28 +26,19 @@ def verdicts(live):
     return [check["verdict"] for check in live.checks_]
 
 
-@pytest.fixture
-def reloaded(tmp_path):
-    def saved_and_loaded(live):
-        live.save(tmp_path / "live")
-        return load(tmp_path / "live")
-
-    return saved_and_loaded
-
-
 @pytest.mark.parametrize("first", [0, 1, 2])
-def test_a_catalogue_may_grow_by_any_steps(first, reloaded):
+def test_a_catalogue_may_grow_by_any_steps(first, reopened):
     live = Reranker(k=1, provider_floor=0.5).live(provider="seller")
     live.update(ITEMS[:first])
     for count in (3, 5, 7, 8):
         live.transform(lists([0], 1), items=ITEMS[:count])
-    assert reloaded(live).checks_ == live.checks_
+    assert reopened(live).checks_ == live.checks_
 
 
-def test_a_larger_catalogue_is_loaded_and_grows(reloaded):
+def test_a_larger_catalogue_is_loaded_and_grows(reopened):
     items = pl.DataFrame({"item": range(300), "seller": range(300)})
     live = Reranker(k=1, provider_floor=0.5).live(provider="seller", items=items[:200])
-    twin = reloaded(live)
+    twin = reopened(live)
     for count in (200, 201, 300):
         rows = lists([0, count - 1], 3)
         expected = live.transform(rows, items=items[:count])
@@ -56,16 +47,16 @@ def test_a_larger_catalogue_is_loaded_and_grows(reloaded):
 
 
 @pytest.mark.parametrize("capacity", [10**18, 1e30])
-def test_a_huge_capacity_is_saved(capacity, reloaded):
+def test_a_huge_capacity_is_saved(capacity, reopened):
     live = Reranker(k=1, capacity="cap").live()
     live.transform(one_row(cap=capacity))
-    assert reloaded(live).satisfied_
+    assert reopened(live).satisfied_
     live.update(one_row(cap=1))
-    assert len(reloaded(live).transform(lists([1], 3).with_columns(cap=capacity))) == 1
+    assert len(reopened(live).transform(lists([1], 3).with_columns(cap=capacity))) == 1
 
 
 @pytest.mark.parametrize("is_one_call", [True, False])
-def test_a_0_keeps_an_updated_item_out_of_its_own_list(is_one_call, reloaded):
+def test_a_0_keeps_an_updated_item_out_of_its_own_list(is_one_call, reopened):
     def shown(live, capacities):
         rows = lists([1], len(capacities)).with_columns(cap=pl.Series(capacities, dtype=pl.Int64))
         calls = [rows] if is_one_call else rows.partition_by("query")
@@ -74,9 +65,9 @@ def test_a_0_keeps_an_updated_item_out_of_its_own_list(is_one_call, reloaded):
     live = Reranker(k=1, capacity="cap").live()
     assert shown(live, [5, 0]) == [0]
     live.update(one_row(cap=10))
-    assert shown(reloaded(live), [0, None, 10, 0, None]) == [1, 2, 4]
+    assert shown(reopened(live), [0, None, 10, 0, None]) == [1, 2, 4]
     assert shown(live, [10]) == [0]
-    assert shown(reloaded(live), [0, None]) == [1]
+    assert shown(reopened(live), [0, None]) == [1]
 
 
 def test_a_capacity_that_comes_late_is_judged_alike_however_the_calls_are_cut():
@@ -88,9 +79,9 @@ def test_a_capacity_that_comes_late_is_judged_alike_however_the_calls_are_cut():
         assert (live.checks_[0]["value"], live.checks_[0]["verdict"]) == (2, "fail")
 
 
-def test_an_item_that_the_table_lacked_withholds_the_pass_after_a_load_too(reloaded):
+def test_an_item_that_the_table_lacked_withholds_the_pass_after_a_load_too(reopened):
     items = pl.DataFrame({"item": [1, 2], "cap": [5, None]})
-    live = reloaded(Reranker(k=2, capacity="cap").live(items=items))
+    live = reopened(Reranker(k=2, capacity="cap").live(items=items))
     live.transform(lists([1, 2], 1))
     assert live.satisfied_
     live.transform(lists([3], 1))
@@ -125,14 +116,14 @@ def test_providers_whose_dues_have_faded_are_not_taken_for_unknown_ones():
 
 @pytest.mark.parametrize("is_saved", [False, True])
 @pytest.mark.parametrize("mended_by", ["update", "removal", "table"])
-def test_a_mistyped_group_can_be_forgotten_once_it_is_corrected(mended_by, is_saved, reloaded):
+def test_a_mistyped_group_can_be_forgotten_once_it_is_corrected(mended_by, is_saved, reopened):
     typo = pl.DataFrame({"item": [9], "team": "xx", "seller": "a"})
     items = pl.concat([ITEMS, typo]) if mended_by == "table" else ITEMS
     live = Reranker(k=2, min_impact=0.8).live(settle=10, group="team", items=items)
     if mended_by != "table":
         live.update(typo)
     live.transform(lists(range(8), 40))
-    live = reloaded(live) if is_saved else live
+    live = reopened(live) if is_saved else live
     for group in "xx", "x":
         with pytest.raises(InputError, match="cannot forget"):
             live.forget(group=group)
@@ -144,7 +135,7 @@ def test_a_mistyped_group_can_be_forgotten_once_it_is_corrected(mended_by, is_sa
     assert not live.satisfied_
     live.forget(group="xx")
     live.transform(lists(range(8), 1), items=ITEMS)
-    assert live.satisfied_ and reloaded(live).satisfied_
+    assert live.satisfied_ and reopened(live).satisfied_
 
 
 def test_a_group_of_the_fit_cannot_be_forgotten_when_a_table_drops_it():
