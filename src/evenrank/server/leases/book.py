@@ -199,8 +199,8 @@ class LeaseBook:
             if key in claims and claims[key]["stock"] == lease.stock:
                 lease.held += grants.amounts.get(key, 0)
                 self._file(key, lease)
-            own, lease.others = self._taken(key, lease.stock)
-            if own != lease.spent + lease.held and lease.others < math.inf:
+            recorded, lease.others = self._taken(key, lease.stock)
+            if recorded != lease.spent + lease.held and lease.others < math.inf:
                 self._unconfirmed.add(key)
             if lease.held:
                 self._to_review.add(key)
@@ -264,8 +264,8 @@ class LeaseBook:
         if stock not in record:
             is_retired = len(record) >= STOCKS_KEPT and stock < min(record)
             return 0, math.inf if is_retired else 0
-        own = record[stock].get(self._replica, 0)
-        return own, sum(record[stock].values()) - own
+        taken = record[stock].get(self._replica, 0)
+        return taken, sum(record[stock].values()) - taken
 
     def _lease(self, key: str, stock: str, now: float) -> _Lease:
         """The lease on an item's current stock. One on an earlier stock is dropped."""

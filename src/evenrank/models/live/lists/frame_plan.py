@@ -58,7 +58,7 @@ class FramePlan:
     Attributes:
         found: The columns that the table reader found.
         keys: Those of the item and the order.
-        own: By attribute, the frame's column of it.
+        frame_columns: By attribute, the frame's column of it.
         look_ups: The attributes that a side table gives, or has to agree with.
         constant: The columns that must have one value throughout.
         watched: The columns without a role that have to pass some check of the reader's.
@@ -69,7 +69,7 @@ class FramePlan:
 
     found: Roles
     keys: ListKeys
-    own: Mapping[str, str]
+    frame_columns: Mapping[str, str]
     look_ups: Sequence[_LookUp]
     constant: Sequence[str]
     watched: Sequence[str]
@@ -98,9 +98,11 @@ class FramePlan:
         # A recommender's output is read under other names.
         if any(name and not lookup_column(frame, name) for name in (roles.user, roles.item)):
             return None
-        own = {name: column for name in roles.attributes if (column := lookup_column(frame, name))}
+        frame_columns = {
+            name: column for name in roles.attributes if (column := lookup_column(frame, name))
+        }
         masks = [] if found.score else list(usual_columns(frame, "score"))
-        look_ups = _look_ups(state, frame, found, own)
+        look_ups = _look_ups(state, frame, found, frame_columns)
         if look_ups is None or masks[1:]:
             return None
         visits, times = signs_of_visits(frame, found)
@@ -112,7 +114,7 @@ class FramePlan:
         return cls(
             found=found,
             keys=ListKeys(None, found.item, found.score, found.rank, next(iter(masks), None)),
-            own=own,
+            frame_columns=frame_columns,
             look_ups=look_ups,
             constant=[name for name in constant if name],
             watched=[*{*possible_list_ids(frame, roles, found), *(each.name for each in commas)}],
@@ -149,7 +151,7 @@ class FramePlan:
         """By attribute, each row's cell, from the frame or by its `ids` from a side table."""
         roles, catalogue = state.settings.roles, state.catalogue
         columns: dict[str, Any] = {}
-        for name, column in self.own.items():
+        for name, column in self.frame_columns.items():
             if name == roles.capacity:
                 columns[name] = frame[column].to_list()
             else:
@@ -168,7 +170,7 @@ class FramePlan:
         if len(rows.capacities) and state.sides.items and contradicts_listed(state, rows).any():
             raise NotPlain
         name = state.settings.roles.capacity
-        if name and name not in self.own and not state.catalogue.knows_limits(rows.items):
+        if name and name not in self.frame_columns and not state.catalogue.knows_limits(rows.items):
             raise NotPlain
 
     def _check_unread(self, state: LiveState, frame: Frame, columns: Mapping[str, Any]) -> None:
@@ -199,13 +201,15 @@ def _derives_only_on_sides(frame: pl.DataFrame, reader: TableReader) -> bool:
 
 
 def _look_ups(
-    state: LiveState, frame: pl.DataFrame, found: Roles, own: Mapping[str, str]
+    state: LiveState, frame: pl.DataFrame, found: Roles, frame_columns: Mapping[str, str]
 ) -> list[_LookUp] | None:
     """The look-ups that the reader's joins come to, or None if there is more to those."""
     roles, look_ups = state.settings.roles, []
-    missing = [name for name in roles.attributes if name not in own and name != roles.capacity]
+    missing = [
+        name for name in roles.attributes if name not in frame_columns and name != roles.capacity
+    ]
     for table in filter(None, (state.sides.users, state.sides.items)):
-        described = [name for name in described_by(table.kind, roles) if name in own]
+        described = [name for name in described_by(table.kind, roles) if name in frame_columns]
         if not (names := list(filter(table.has, dict.fromkeys([*missing, *described])))):
             continue
         # The reader takes the names of groups from the table that it joins them from.
@@ -221,18 +225,18 @@ def _look_ups(
     return look_ups
 
 
-def _joined(own: list[Any] | None, found: list[Any]) -> list[Any]:
-    """An attribute as it was `found`, or the frame's `own` cells if the side table agrees."""
+def _joined(stated: list[Any] | None, found: list[Any]) -> list[Any]:
+    """An attribute as it was `found`, or the frame's `stated` cells if the side table agrees."""
     if NoCell.AMBIGUOUS in (distinct := set(found)):
         raise NotPlain
     if NoCell.UNLISTED in distinct:
         found = [None if cell is NoCell.UNLISTED else cell for cell in found]
-    if own is None or own == found:
+    if stated is None or stated == found:
         return found
-    pairs = set(zip(own, found, strict=True))
+    pairs = set(zip(stated, found, strict=True))
     if any(listed and (cell is None or str(cell) != listed) for cell, listed in pairs):
         raise NotPlain
-    return own
+    return stated
 
 
 def _cells(column: Any, *, are_categories: bool = False) -> list[Any]:
