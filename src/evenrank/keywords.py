@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple, TypedDict
 
 DEFAULT_K = 10
+# The words that `max_changed` takes beside a count. `AUTO` leaves it unstated.
+HALF, NO_LIMIT, AUTO = "half", "none", "auto"
 
 
 class Keyword(NamedTuple):
@@ -19,10 +21,12 @@ class Keyword(NamedTuple):
         help: One sentence.
         flag: Its flag, if that is not the keyword with hyphens.
         splits_at_commas: Whether commas part its names. A group's name may hold one.
-        is_policy: Whether it says how constraints are judged, and bounds nothing itself.
+        is_policy: Whether it says how constraints are met or judged, and bounds nothing itself.
     """
 
-    form: Literal["number", "count", "count or column", "word", "names", "shares", "switch"]
+    form: Literal[
+        "number", "count", "count or column", "count or word", "word", "names", "shares", "switch"
+    ]
     metavar: str | None
     help: str
     flag: str | None = None
@@ -75,6 +79,16 @@ class OutcomeKeywords(TypedDict, total=False):
     ]
     max_per_provider: Annotated[
         int | None, Keyword("count", "N", "A list has at most N items of one provider.")
+    ]
+    max_changed: Annotated[
+        int | str | None,
+        Keyword(
+            "count or word",
+            "N|half|none",
+            "Replace at most N rows of a list, or more if the target needs it; none is no limit. "
+            "By default half, under floors and shares.",
+            is_policy=True,
+        ),
     ]
     min_group_share: Annotated[
         float | None,

@@ -25,6 +25,7 @@ _TYPES = {
     "number": str | None,
     "count": int | None,
     "count or column": str | None,
+    "count or word": str | None,
     "word": str | None,
     "names": list[str] | None,
     "shares": list[str] | None,
@@ -93,7 +94,7 @@ def _parsed(name: str, value: object) -> object:
         return shares_by_group(flag_of(name), value)
     if form == "names" and KEYWORDS[name].splits_at_commas and isinstance(value, list):
         return ",".join(value)
-    if form == "count or column" and isinstance(value, str):
+    if form in ("count or column", "count or word") and isinstance(value, str):
         try:
             return _whole_if_possible(float(value))
         except ValueError:

@@ -1,31 +1,37 @@
-"""The part of a target that says how lists are judged, whatever its constraints are."""
+"""The part of a target that says how lists are chosen and judged, whatever its constraints are."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Self
 
 import numpy as np
 
 from evenrank.data.names import as_names
 from evenrank.errors import InputError, check_choice, check_number, option
+from evenrank.fairness.constraints.base import LARGEST_COUNT
+from evenrank.keywords import AUTO, HALF, NO_LIMIT
 from evenrank.metrics.record import METRICS
 
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """How a target's constraints are judged.
+    """How a target's constraints are met and judged.
 
     Attributes:
         checks: The metrics that decide an audit's verdict, in place of the constraints' usual ones.
         reference: The groups that an audit's ratios are against, in place of the highest.
         min_group_share: Groups with less than this part of the rows take no part in a ratio.
         whole_pool: The user's word that no list was truncated.
+        max_changed: The rows of a list's top k that re-ranking may replace: a count, `HALF` or
+            `NO_LIMIT`. None leaves it to the constraints; see `Target.change_limit`.
     """
 
     checks: tuple[str, ...] | None = None
     reference: tuple[str, ...] | None = None
     min_group_share: float | None = None
     whole_pool: bool = False
+    max_changed: int | str | None = None
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, object]) -> Self:
@@ -41,6 +47,7 @@ class Policy:
             if least is None
             else check_number("min_group_share", least, 0, 0.5),
             whole_pool=bool(whole_pool),
+            max_changed=_checked_change_limit(keywords.get("max_changed", AUTO)),
         )
 
     def keywords(self) -> dict[str, object]:
@@ -50,6 +57,19 @@ class Policy:
             for name, value in vars(self).items()
             if value is not None and value is not False
         }
+
+
+def _checked_change_limit(given: object) -> int | str | None:
+    """`max_changed` as `Policy` holds it."""
+    if isinstance(given, Integral) and 0 <= int(given) <= LARGEST_COUNT:
+        return int(given)
+    word = given.strip().lower() if isinstance(given, str) else None
+    if word not in (HALF, NO_LIMIT, AUTO):
+        raise InputError(
+            f"{option('max_changed')} takes a whole number of rows from 0, {HALF!r}, or "
+            f"{NO_LIMIT!r} for no limit, not {given!r}"
+        )
+    return None if word == AUTO else word
 
 
 def _checked_metrics(given: object) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ from evenrank.fairness.constraints import (
 from evenrank.fairness.constraints.base import LARGEST_COUNT
 from evenrank.fairness.policy import Policy
 from evenrank.fairness.target_file import flattened, nested, read_document, write_document
-from evenrank.keywords import DEFAULT_K, KEYWORDS, TargetKeywords, check_keywords
+from evenrank.keywords import AUTO, DEFAULT_K, HALF, KEYWORDS, TargetKeywords, check_keywords
 from evenrank.metrics.record import METRICS
 
 Kind = TypeVar("Kind", bound=Constraint)
@@ -72,6 +72,8 @@ class Target:
             `provider_shares="equal"`, of an equal share.
             `capacity` is the most lists that an item may be in: a number, or a column's name.
             `max_per_provider` is the most rows of one provider in a list.
+            `max_changed` is the most rows of a list's top k that re-ranking replaces, unless the
+            target needs more: a number, "half" (the default under floors and shares), or None.
             `min_accuracy` bounds each user group's NDCG over the highest group's.
             `tolerance` bounds the pairwise gaps that `constraint` names, or else all of them.
             `checks` names the metrics that decide an audit's verdict, and `reference` the group
@@ -244,7 +246,8 @@ class Target:
 
         Args:
             **changes: Arguments of `Target`, or roles. None removes a keyword, and removing a
-                threshold removes what qualifies it.
+                threshold removes what qualifies it. But `max_changed=None` is no limit, and
+                "auto" restores its default.
 
         Returns:
             The new target.
@@ -379,6 +382,16 @@ class Target:
         return None if constraint is None else constraint.capacity
 
     @property
+    def change_limit(self) -> int | None:
+        """The rows of a list's top k that re-ranking may replace at first, or None for all."""
+        stated = self.policy.max_changed
+        if stated is None and any(found.limits_changes for found in self.constraints):
+            stated = HALF
+        if stated == HALF:
+            stated = (self.k + 1) // 2
+        return stated if isinstance(stated, int) and stated < self.k else None
+
+    @property
     def has_group_ratio(self) -> bool:
         """Whether a ratio divides by each ranked group's candidates."""
         return any(found.is_ratio and "group" in found.roles for found in self.constraints)
@@ -471,6 +484,10 @@ def resolve_target(target: TargetLike | None, keywords: Mapping[str, object]) ->
         )
     known = {"k", *KEYWORDS, *ROLE_BY_NAME}
     given = {name: value for name, value in keywords.items() if name in known and _is_given(value)}
+    if (limit := keywords.get("max_changed", AUTO)) is None:
+        given["max_changed"] = limit
+    elif isinstance(limit, str) and limit == AUTO:
+        given.pop("max_changed", None)
     if not given:
         return target
     if (condition := target.roles.where) and given.get("where") not in (None, condition):

@@ -12,7 +12,7 @@ from evenrank.data.files import PathLike, atomic_path
 from evenrank.data.readers.text import decode
 from evenrank.data.roles import ROLE_BY_NAME, ROLES, Roles
 from evenrank.errors import InputError, about_file, listing
-from evenrank.keywords import KEYWORDS
+from evenrank.keywords import KEYWORDS, NO_LIMIT
 from evenrank.limits import MAX_TARGET_BYTES, check_limit
 from evenrank.storage.file import is_model_file, read_target
 
@@ -32,6 +32,8 @@ def flattened(document: Mapping[str, object], takes_roles: bool = False) -> dict
     """
     top_keys = _TOP_KEYS + _COLUMN_KEYS if takes_roles else _TOP_KEYS
     flat = _checked(document, top_keys, _COLUMN_KEYS, "names a column, so it belongs under")
+    if flat.get("max_changed", 0) is None:  # Elsewhere None is unstated, and TOML has no None.
+        flat["max_changed"] = NO_LIMIT
     if (columns := flat.pop(_COLUMNS, None)) is None:
         return flat
     if not isinstance(columns, Mapping):

@@ -149,6 +149,9 @@ class Constraint(ABC):
     is_ratio: ClassVar[bool] = False
     # Whether re-ranking keeps it at any cost, by making lists shorter.
     is_hard: ClassVar[bool] = False
+    # Whether the lists with the lowest scores would pay for it all, so that `max_changed` is
+    # half of k unless it is stated.
+    limits_changes: ClassVar[bool] = False
     # Whether all rows of a list must be in one segment, as their choice moves its denominator.
     needs_whole_lists: ClassVar[bool] = False
 

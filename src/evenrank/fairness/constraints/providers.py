@@ -51,6 +51,7 @@ class ProviderFloor(TalliedConstraint):
     missing_roles = NEEDS_PROVIDER
     refusals = NEEDS_WHOLE_SELECTION | BOUNDS_TOTALS
     subject = "provider"
+    limits_changes = True
     needs_whole_lists = True
 
     def __post_init__(self) -> None:

@@ -43,7 +43,7 @@ class GroupShares(TalliedConstraint):
     roles = ("group",)
     missing_roles = NEEDS_GROUP
     refusals = NEEDS_WHOLE_SELECTION
-    needs_whole_lists = True
+    needs_whole_lists = limits_changes = True
 
     def __post_init__(self) -> None:
         self._set("share_of", check_choice("share_of", self.share_of, SHARE_METRICS))

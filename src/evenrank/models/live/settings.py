@@ -146,8 +146,9 @@ class LiveSettings:
             "columns": [roles.group, roles.user_group, roles.category, roles.provider, roles.by],
             "window": self.window,
         }
-        # Only an audit reads these.
-        stated = {name: stated[name] for name in stated.keys() - {"checks", "reference"}}
+        # Only an audit reads the first two, and the last changes no total's meaning.
+        left_out = {"checks", "reference", "max_changed"}
+        stated = {name: stated[name] for name in stated.keys() - left_out}
         # Exceptions are left out: a group that is kept has totals apart, which change no other's.
         if unknown := UnknownValues(roles.unknown).listed:
             stated["unknown"] = sorted({*map(text_key, unknown)})

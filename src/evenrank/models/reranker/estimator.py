@@ -12,7 +12,7 @@ from evenrank.errors import InputError, check_count, note, option
 from evenrank.fairness.checks import all_pass
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_target
-from evenrank.keywords import RerankKeywords, check_keywords
+from evenrank.keywords import AUTO, RerankKeywords, check_keywords
 from evenrank.models.base import Estimator, fitted_state
 from evenrank.models.certified import Certifiable
 from evenrank.models.reranker.certifying import certifiable
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from evenrank.models.live import LiveReranker
 
 _KEYWORDS = tuple(RerankKeywords.__annotations__)
+_UNSTATED = dict.fromkeys(_KEYWORDS) | {"max_changed": AUTO}
 
 
 class Reranker(Certifiable, Estimator[FittedReranker]):
@@ -78,7 +79,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         self.confidence = confidence
         self.n_jobs = n_jobs
         self.random_state = random_state
-        vars(self).update(dict.fromkeys(_KEYWORDS) | dict(keywords))
+        vars(self).update(_UNSTATED | dict(keywords))
         check_count("random_state", random_state, 0)
         stated = self._resolved("Reranker", {})
         if confidence is not None:
@@ -86,7 +87,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
 
     @classmethod
     def _parameter_defaults(cls) -> dict[str, object]:
-        return super()._parameter_defaults() | dict.fromkeys(_KEYWORDS)
+        return super()._parameter_defaults() | _UNSTATED
 
     def _resolved(self, method: str, roles: ListColumns) -> Target:
         """The target that the parameters state, with the columns that a method was given."""
