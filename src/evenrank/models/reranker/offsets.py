@@ -57,6 +57,8 @@ class Offsets:
             fitted lists were worth. More lists of those items tell no more about the blanks.
         group_sizes: The fitted rows of each of `groups`, and the lists of each of `user_groups`.
             For a name that is in both, the fewer.
+        max_changed: The most rows of a list's plain top k that they replace, or None for any. It
+            is the limit that the fit ended at, which may be above the target's.
     """
 
     target: Target
@@ -72,6 +74,7 @@ class Offsets:
     set_aside: tuple[SetAside, ...] = ()
     independent_rows: float | None = None
     group_sizes: dict[str, int] = field(default_factory=dict)
+    max_changed: int | None = None
 
     @property
     def by_group(self) -> np.ndarray:

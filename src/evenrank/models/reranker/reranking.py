@@ -72,8 +72,12 @@ def meet_target(
     seed: int = 0,
     n_jobs: int | None = None,
     list_ids: pl.Series | None = None,
+    raises_limit: bool = True,
 ) -> Reranking:
-    """`rerank` with no held-out check and no warning, for a caller who may try other lists."""
+    """`rerank` with no held-out check and no warning, for a caller who may try other lists.
+
+    Without `raises_limit`, the target's limit on a list's changes holds even if it causes a miss.
+    """
     seed = check_count("random_state", seed, 0)
     problem = SelectionProblem(lists, target, seed, n_jobs, retests=True)
     result = _solved(problem, seed, n_jobs, list_ids)
@@ -263,6 +267,7 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
         if target.needs("group")
         else None,
         group_sizes=_group_sizes(lists, target),
+        max_changed=target.change_limit,
     )
     offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
     for block in blocks:

@@ -54,6 +54,7 @@ class OffsetsRecord(Record):
     independent_rows: Annotated[Number, Field(gt=0)] | None = None
     group_sizes: dict[str, Count] | None = None
     unplaced: Count | None = None
+    max_changed: Count | None = None
 
     @classmethod
     def of(cls, offsets: Offsets, arrays: ArrayWriter) -> Self:
@@ -84,6 +85,7 @@ class OffsetsRecord(Record):
             independent_rows=offsets.independent_rows,
             group_sizes=offsets.group_sizes or None,
             unplaced=catalogue.unplaced or None,
+            max_changed=offsets.max_changed,
         )
 
     def restore(self, arrays: ArrayReader, target: Target) -> Offsets:
@@ -99,6 +101,7 @@ class OffsetsRecord(Record):
             set_aside=restore_set_aside(self.set_aside),
             independent_rows=self.independent_rows,
             group_sizes=self.group_sizes or {},
+            max_changed=self.max_changed,
         )
         # The target says which tables there are, and the catalogue how wide two of them are.
         offsets = replace(offsets, catalogue=self._catalogue(arrays, set(offsets.shapes())))
