@@ -40,52 +40,56 @@ class Quotas(NamedTuple):
 
 
 _NO_QUOTAS = Quotas.of(np.zeros(0), np.zeros(0))
-_NO_BONUSES = np.zeros(0, np.float32)
+_NO_BONUSES, _NO_UNITS = np.zeros(0, np.float32), np.zeros(0)
 
 
 def top_k_within(
     product: Product, rows: np.ndarray, k: int, quotas: Quotas
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `top_k`, with no owner above its quota in any row. Quotas must be above 0."""
-    return _top(product, rows, k, quotas, _NO_BONUSES)
+    return _top(product, rows, k, quotas, _NO_BONUSES, _NO_UNITS)
 
 
 def top_k_with_bonuses(
-    product: Product, rows: np.ndarray, k: int, bonuses: np.ndarray
+    product: Product, rows: np.ndarray, k: int, bonuses: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
     """The top items [rows, k] by score plus `bonuses`, among the items with a positive score.
 
-    `bonuses` is float32 [items], and not negative. The result has -1 where no item is left.
+    `bonuses` is float32 [items], and not negative. A row's are multiplied by its entry of `units`,
+    float [rows]. The result has -1 where no item is left.
     """
-    return _top(product, rows, k, _NO_QUOTAS, bonuses)[0]
+    return _top(product, rows, k, _NO_QUOTAS, bonuses, units)[0]
 
 
 def _top(
-    product: Product, rows: np.ndarray, k: int, quotas: Quotas, bonuses: np.ndarray
+    product: Product,
+    rows: np.ndarray,
+    k: int,
+    quotas: Quotas,
+    bonuses: np.ndarray,
+    units: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     keys, totals = np.full((len(rows), k), -1, np.int64), _blank(product)
     if k:
         scratch = totals, totals.view(np.int32), np.full(quotas.starts[-1], -1, np.int64)
-        _select(*product, rows.astype(np.int64), quotas, bonuses, *scratch, keys)
+        _select(*product, rows.astype(np.int64), quotas, bonuses, units, *scratch, keys)
     return decoded(keys, product[3])
 
 
 def cheapest_pairs(
-    product: Product, rows: np.ndarray, baselines: np.ndarray, quotas: Quotas
+    product: Product, rows: np.ndarray, units: np.ndarray, baselines: np.ndarray, quotas: Quotas
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each owner, the (row, item) pairs that would cost least to recommend, up to its quota.
 
-    Those are the pairs with the highest score less their row's baseline. `baselines` has an entry
-    for each of `rows`. Only a row's best item of each owner counts, and only with a positive score.
-    Every item on offer must have an owner, with a quota above 0.
+    Those are the pairs with the highest gain: the score over its row's unit, less the row's
+    baseline. `units` and `baselines` are float [rows]. Only a row's best item of each owner counts,
+    and only with a positive score. Every item on offer must have an owner, with a quota above 0.
 
-    Returns three arrays [pairs]: the rows, the items, and the scores less the baselines.
+    Returns three arrays [pairs]: the rows, the items, and the gains.
     """
     gains, pairs = np.full(quotas.starts[-1], -np.inf), np.full(quotas.starts[-1], -1, np.int64)
     scratch = _blank(product), np.full(len(quotas.starts) - 1, -1, np.int64)
-    _cheapest(
-        *product, rows.astype(np.int64), baselines.astype(float), quotas, *scratch, gains, pairs
-    )
+    _cheapest(*product, rows.astype(np.int64), units, baselines, quotas, *scratch, gains, pairs)
     found = pairs >= 0
     return pairs[found] >> 32, pairs[found] & LAST_PLACE, gains[found]
 
@@ -104,6 +108,7 @@ def _select(
     rows: np.ndarray,
     quotas: Quotas,
     bonuses: np.ndarray,
+    units: np.ndarray,
     totals: np.ndarray,
     bits: np.ndarray,
     by_owner: np.ndarray,
@@ -122,7 +127,7 @@ def _select(
             if totals[item] < 0 or (len(bonuses) and totals[item] == 0):
                 continue
             if len(bonuses):
-                totals[item] += bonuses[item]
+                totals[item] += bonuses[item] * units[slot]
             key = (np.int64(bits[item]) << 32) + (LAST_PLACE - place)
             owner = quotas.owners[item] if len(quotas.owners) else -1
             if owner < 0:
@@ -143,6 +148,7 @@ def _cheapest(
     seen: SparseRows,
     item_order: ItemOrder,
     rows: np.ndarray,
+    units: np.ndarray,
     baselines: np.ndarray,
     quotas: Quotas,
     totals: np.ndarray,
@@ -164,7 +170,8 @@ def _cheapest(
         for owner in range(len(best)):
             if best[owner] >= 0:
                 first, stop = quotas.starts[owner], quotas.starts[owner + 1]
-                gain, pair = totals[best[owner]] - baselines[slot], (rows[slot] << 32) + best[owner]
+                gain = totals[best[owner]] / units[slot] - baselines[slot]
+                pair = (rows[slot] << 32) + best[owner]
                 if gain > gains[first]:
                     _replace_least_pair(gains[first:stop], pairs[first:stop], gain, pair)
                 best[owner] = -1

@@ -293,7 +293,8 @@ def _spaced_scores(pool: CandidatePool) -> np.ndarray:
     Where most gaps are tiny, as in `effective_scores` with many ties, it takes the rows above
     them for pinned ones, and no offset can move those.
     """
-    return pool.scores - _STEP_PER_PLACE * (float(pool.scores[0]) or 1.0) * pool.places
+    scores = pool.scaled_scores
+    return scores - _STEP_PER_PLACE * (float(scores[0]) or 1.0) * pool.places
 
 
 def _pool_under_capacities(

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
+from evenrank.models.slim.relative_scores import RelativeScale
 from evenrank.models.slim.toplists import TopLists
 
 # Far below float32's resolution: it keeps tied items in the order that the model gave them.
@@ -38,6 +39,7 @@ class CandidatePool(NamedTuple):
         best: The top-scoring items that the pool started from, [lists, pool size].
         lists, items, scores: One entry for each candidate.
         places: Each candidate's position in `best`, from 0. An added one has the pool size.
+        scale: What makes the scores relative for a re-ranker. None leaves them the model's own.
     """
 
     best: TopLists
@@ -45,12 +47,29 @@ class CandidatePool(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
     places: np.ndarray
+    scale: RelativeScale | None = None
 
     @classmethod
     def of(cls, best: TopLists) -> "CandidatePool":
         """The pool that holds just these lists."""
         lists, places = best.cells()
         return cls(best, lists, best.items[lists, places], best.scores[lists, places], places)
+
+    def relative(self, k: int, popularity: np.ndarray) -> "CandidatePool":
+        """The pool with a `scale`, by which each list's top k weighs the same."""
+        return self._replace(scale=RelativeScale.of(self.best, k, popularity))
+
+    @property
+    def totals(self) -> np.ndarray:
+        """What each list's scores are divided by; float[lists]."""
+        return np.ones(len(self.best.items)) if self.scale is None else self.scale.totals
+
+    @property
+    def scaled_scores(self) -> np.ndarray:
+        """The scores on the scale that offsets are added to."""
+        if self.scale is None:
+            return self.scores
+        return self.scale.scores(self.lists, self.items, self.scores)
 
     @property
     def pairs(self) -> Pairs:
@@ -64,8 +83,8 @@ class CandidatePool(NamedTuple):
 
     @property
     def effective_scores(self) -> np.ndarray:
-        """The scores as float64, with ties broken by position in `best`."""
-        return self.scores - _STEP_PER_PLACE * self.places
+        """The `scaled_scores` as float64, with ties broken by position in `best`."""
+        return self.scaled_scores - _STEP_PER_PLACE * self.places
 
     def plus(self, pairs: Pairs) -> "CandidatePool":
         """The pool with those of `pairs` that it does not hold yet, appended once each."""
@@ -80,6 +99,7 @@ class CandidatePool(NamedTuple):
             np.append(self.items, new.items.astype(self.items.dtype)),
             np.append(self.scores, new.scores.astype(self.scores.dtype)),
             np.append(self.places, places),
+            self.scale,
         )
 
     def as_candidates(self, market: Marketplace, users: np.ndarray) -> Candidates:

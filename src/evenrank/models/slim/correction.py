@@ -40,6 +40,8 @@ class Correction:
         unserved: The providers, groups or lists that were left outside the target.
         lifted: The item code of each slot of `lists` that widening supplied. None if pools are
             not to be widened.
+        is_relative: Whether the offsets are for relative scores. In a file of formats 1 to 4 they
+            are for the model's own.
     """
 
     offsets: Offsets
@@ -50,6 +52,7 @@ class Correction:
     checks: tuple[Check, ...] | None = None
     unserved: tuple[Unserved, ...] = ()
     lifted: np.ndarray | None = None
+    is_relative: bool = False
     _bonuses: dict[_UserKind, np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -59,21 +62,24 @@ class Correction:
 
     @cached_property
     def mean_score(self) -> float:
-        """The mean score in the stored lists, which is the scale that the offsets are on."""
+        """The mean score in the stored lists, the offsets' scale unless `is_relative`."""
         return float(self.lists.scores.mean(dtype=float))
 
     def boosted_pairs(
-        self, product: Product, market: Marketplace, rows: np.ndarray, k: int
+        self, product: Product, market: Marketplace, rows: np.ndarray, totals: np.ndarray, k: int
     ) -> Pairs:
         """Candidates that the offsets could lift into a top k, from beyond the top-scoring items.
 
         For each of the users `rows` of the `market`, these are the 2k best items by score plus
-        offset, and k drawn from `lifted`. The result's lists index `rows`.
+        offset, and k drawn from `lifted`. `totals` [rows] are what their scores are divided by.
+        The result's lists index `rows`.
         """
         items = np.full((len(rows), 2 * k), -1, np.int32)
         for kind, places in _users_by_kind(market, rows).items():
             bonuses = self._bonuses_of(kind, market, rows[places[:1]])
-            items[places] = top_k_with_bonuses(product, rows[places], 2 * k, bonuses)
+            items[places] = top_k_with_bonuses(
+                product, rows[places], 2 * k, bonuses, totals[places]
+            )
         items = np.hstack([items, self._drawn(product, rows, k)])
         lists, columns = np.nonzero(items >= 0)
         items = items[lists, columns]

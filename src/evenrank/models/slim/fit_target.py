@@ -113,6 +113,7 @@ def fit_correction(
         checks=reranking.outcomes,
         unserved=reranking.unserved,
         lifted=np.sort(lifted) if is_about_items(target) or is_added.any() else None,
+        is_relative=True,
     )
     return TargetFit(correction, reranking)
 
@@ -151,7 +152,8 @@ class _PoolSearch:
 
     def run(self, best: TopLists, is_pool_given: bool) -> _Attempt:
         """The first attempt that meets the target, or else the narrowest that came nearest."""
-        pool, is_of_items = CandidatePool.of(best), is_about_items(self.target)
+        pool = CandidatePool.of(best).relative(self.target.k, self._recommender.audience_shares)
+        is_of_items = is_about_items(self.target)
         if is_of_items:
             pool = self._widened_in_advance(pool)
         if (with_even_lists := self._sparing_unscored(pool)) is not None:
@@ -170,7 +172,7 @@ class _PoolSearch:
         """Widen for what the plain top k lacks, to save a solve that would likely miss."""
         with stage("Widening the pools"):
             lists = _candidates(pool, self._recommender, self.target)
-            widener = self._widener(lists, *self._plain_top(pool), _FIRST_BREADTH)
+            widener = self._widener(pool, lists, *self._plain_top(pool), _FIRST_BREADTH)
             return widener.widened(widener.deepened(pool), for_equity=False)
 
     def _sparing_unscored(self, pool: CandidatePool) -> _Attempt | None:
@@ -211,7 +213,7 @@ class _PoolSearch:
                 break
             with stage("Widening the pools"):
                 rows, ranks = last.reranking.rows, last.reranking.ranks
-                widener = self._widener(last.lists, rows, ranks, breadth)
+                widener = self._widener(last.pool, last.lists, rows, ranks, breadth)
                 pool = widener.widened(last.pool, for_equity=True)
             if len(pool.items) > len(last.pool.items):
                 last = self._attempt(pool)
@@ -235,12 +237,18 @@ class _PoolSearch:
         )
 
     def _widener(
-        self, lists: Candidates, rows: np.ndarray, ranks: np.ndarray, breadth: int
+        self,
+        pool: CandidatePool,
+        lists: Candidates,
+        rows: np.ndarray,
+        ranks: np.ndarray,
+        breadth: int,
     ) -> Widener:
         return Widener(
             recommender=self._recommender,
             target=self.target,
             lists=lists,
+            totals=pool.totals,
             rows=rows,
             ranks=ranks,
             breadth=breadth,

@@ -163,7 +163,7 @@ class TopKRecommender:
         if row != UNKNOWN_USER:
             return self._pool(self.correction, rows, k)
         plain = replace(self, correction=None, exact_lists=None)
-        pool = CandidatePool.of(plain.lists(rows, max(k, self.correction.pool)))
+        pool = self._scaled(plain.lists(rows, max(k, self.correction.pool)))
         if not self._evens_popular:
             return pool
         items = self._usual_leaders if k == self._target.k else self._leaders(k)
@@ -236,7 +236,7 @@ class TopKRecommender:
         if self.correction is None and self.quotas is None:
             return self.item_order.order[:k].astype(np.int32)
         shares, scale = self.audience_shares, 1.0
-        if self.correction is not None:
+        if self.correction is not None and not self.correction.is_relative:
             # Offsets are in units of the known users' scores, so popularity is scaled to those.
             length = min(self.correction.offsets.target.k, len(shares))
             scale = self.correction.mean_score / np.partition(shares, -length)[-length:].mean() or 1
@@ -268,14 +268,25 @@ class TopKRecommender:
 
     def _pool(self, correction: Correction, rows: np.ndarray, k: int) -> CandidatePool:
         """These users' best items, widened if the fit's pools could be."""
-        pool = CandidatePool.of(self._best(rows, max(k, correction.pool)))
+        pool = self._scaled(self._best(rows, max(k, correction.pool)))
         if correction.lifted is None or not len(pool.items):
             return pool
         if (ratios := item_ratios(self._target)) and self.quotas is None:
             pool = pool.plus(self._best_of_each_group(rows, self._width(k)))
             if len(ratios) == len(self._target.constraints):
                 return pool
-        return pool.plus(correction.boosted_pairs(self.product, self.market, rows, self._width(k)))
+        width = self._width(k)
+        return pool.plus(
+            correction.boosted_pairs(self.product, self.market, rows, pool.totals, width)
+        )
+
+    def _scaled(self, best: TopLists) -> CandidatePool:
+        """A pool on the offsets' scale. That goes by the target's k, whatever k is asked for."""
+        assert self.correction is not None
+        pool = CandidatePool.of(best)
+        if not self.correction.is_relative:
+            return pool
+        return pool.relative(self._target.k, self.audience_shares)
 
     def _best_of_each_group(self, rows: np.ndarray, k: int) -> Pairs:
         """The candidates that a fit adds for a ratio, without which its offsets fall short."""

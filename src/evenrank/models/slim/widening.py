@@ -80,6 +80,7 @@ class Widener:
     Attributes:
         recommender: Scores the pairs. It has the target's market, cap and closed items.
         lists: The candidates that were chosen from.
+        totals: float[lists], what the model's scores were divided by to give those of `lists`.
         rows, ranks: The chosen ones among them, and their ranks from 1.
         breadth: The number of candidates to add for each slot that is lacking.
     """
@@ -87,6 +88,7 @@ class Widener:
     recommender: TopKRecommender
     target: Target
     lists: Candidates
+    totals: np.ndarray
     rows: np.ndarray
     ranks: np.ndarray
     breadth: int
@@ -281,7 +283,7 @@ class Widener:
     def _cheapest(
         self, users: np.ndarray, user_costs: np.ndarray, owners: np.ndarray, wanted: np.ndarray
     ) -> Pairs:
-        """For each owner, the `wanted` number of pairs whose score is most above their cost."""
+        """For each owner, the `wanted` number of pairs whose relative score best beats the cost."""
         is_wanted = np.append(wanted, 0)[owners] > 0
         product = self.recommender.restricted(np.flatnonzero(is_wanted), None).product
         # Each block of users keeps four times its share, which bounds the memory.
@@ -290,7 +292,7 @@ class Widener:
         found = run_blocks(
             _cheapest_block,
             (product, quotas),
-            [(part, user_costs[part]) for part in parts],
+            [(part, self.totals[part], user_costs[part]) for part in parts],
             n_jobs=self.workers.n_jobs,
             client=self.workers.client,
         )
@@ -325,8 +327,10 @@ class Widener:
         return Pairs(users, items, scores).take(scores >= 0)
 
 
-def _cheapest_block(shared: tuple[Product, Quotas], block: tuple[np.ndarray, np.ndarray]) -> Pairs:
-    """One block of `Widener._cheapest`. Its scores are less the costs."""
+def _cheapest_block(
+    shared: tuple[Product, Quotas], block: tuple[np.ndarray, np.ndarray, np.ndarray]
+) -> Pairs:
+    """One block of `Widener._cheapest`. Its scores are relative, and less the costs."""
     product, quotas = shared
-    users, user_costs = block
-    return Pairs._make(cheapest_pairs(product, users, user_costs, quotas))
+    users, totals, user_costs = block
+    return Pairs._make(cheapest_pairs(product, users, totals, user_costs, quotas))

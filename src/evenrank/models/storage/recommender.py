@@ -106,6 +106,7 @@ class CorrectionRecord(Record):
     checks: list[CheckRecord] | None
     unserved: list[UnservedRecord]
     lifted: Count | None
+    is_relative: bool = False
 
     @classmethod
     def of(cls, correction: Correction, problem: SlimProblem, arrays: ArrayWriter) -> Self:
@@ -123,6 +124,7 @@ class CorrectionRecord(Record):
             checks=None if correction.checks is None else check_records(correction.checks),
             unserved=unserved_records(correction.unserved),
             lifted=None if correction.lifted is None else len(correction.lifted),
+            is_relative=correction.is_relative,
         )
 
     def restore(self, arrays: ArrayReader, problem: SlimProblem, target: Target) -> Correction:
@@ -166,6 +168,7 @@ class CorrectionRecord(Record):
             checks=checks,
             unserved=tuple(record.restore() for record in self.unserved),
             lifted=lifted,
+            is_relative=self.is_relative,
         )
 
 
