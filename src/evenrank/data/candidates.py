@@ -31,6 +31,7 @@ class Candidates:
         ranks: Lower is better, and only their order matters. Infinite for a row that is not shown.
         positions: As `ranks`, but the actual places from 1, with any gaps between them.
         masked: Whether the score is −inf, which keeps the row out of every list. None if none is.
+        is_added: Whether widening added the row to its list's pool. None if it added none.
         fine_scores: The scores less a constant for each list, where they are so large that
             adding an offset to them would be lost to rounding.
         pool_order: A sort key from the scores or ranks of an audit's pool, where that has any.
@@ -86,6 +87,7 @@ class Candidates:
     ranks: np.ndarray | None = None
     positions: np.ndarray | None = None
     masked: np.ndarray | None = None
+    is_added: np.ndarray | None = None
     fine_scores: np.ndarray | None = None
     pool_order: np.ndarray | None = None
     spare_scores: np.ndarray | None = None
@@ -205,6 +207,7 @@ class Candidates:
             ranks=_take(self.ranks, rows),
             positions=_take(self.positions, rows),
             masked=_take(self.masked, rows),
+            is_added=_take(self.is_added, rows),
             fine_scores=_take(self.fine_scores, rows),
             pool_order=_take(self.pool_order, rows),
             spare_scores=_take(self.spare_scores, rows),

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.constraints import Capacity, ProviderFloor
 from evenrank.fairness.target import Target
+from evenrank.models.reranker.cost.of_lists import ListCosts
+from evenrank.models.reranker.cost.totals import Cost
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
@@ -54,7 +57,8 @@ class Reranking:
     """The outcome of fitting to some lists, or of applying saved offsets to them.
 
     Attributes:
-        rows: The chosen rows of the candidates, by list and then by rank.
+        offered: The candidates.
+        rows: The chosen ones, by list and then by rank.
         ranks: Their ranks, from 1.
         offsets: The offsets that were fitted or applied, with their target.
         outcomes: The target's checks of the chosen rows, each with its figure before.
@@ -83,6 +87,7 @@ class Reranking:
         certificate: The test of these very offsets on that half, if one was asked for.
     """
 
+    offered: Candidates = field(repr=False)
     rows: np.ndarray
     ranks: np.ndarray
     offsets: Offsets
@@ -130,6 +135,7 @@ class Reranking:
             user_group_scores = tuple(map(Change, by_row.names, *means))
         catalogue = lists.catalogue if tallies.target.find(ProviderFloor) else None
         return cls(
+            offered=lists,
             rows=new.rows,
             ranks=after[1],
             offsets=offsets,
@@ -146,6 +152,17 @@ class Reranking:
             user_group_scores=user_group_scores,
             set_aside=set_aside_in(lists),
         )
+
+    @cached_property
+    def list_costs(self) -> ListCosts:
+        """What each list gave up. It is measured on first use, so an inner fit pays nothing."""
+        chosen = self.rows, self.ranks
+        return ListCosts.of(self.offered, chosen, self.offsets.target, self.offsets.seed)
+
+    @property
+    def cost(self) -> Cost:
+        """What all the lists gave up."""
+        return self.list_costs.total()
 
     @property
     def checks(self) -> tuple[Check, ...]:
