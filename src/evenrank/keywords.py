@@ -35,8 +35,9 @@ class Keyword(NamedTuple):
 
     @property
     def is_swept(self) -> bool:
-        """Whether an evaluation can try several values of it: a threshold that is one number."""
-        return self.form in ("number", "count", "count or column") and not self.is_policy
+        """Whether an evaluation's flag takes several values: a threshold, or `max_changed`."""
+        is_numeric = self.form in ("number", "count", "count or column", "shares")
+        return (is_numeric and not self.is_policy) or self.form == "count or word"
 
 
 class OutcomeKeywords(TypedDict, total=False):

@@ -15,6 +15,7 @@ MAX_ESTIMATED_POSITIONS = 1_000
 MAX_MATRIX_SIDE = 100_000_000
 MAX_PEOPLE = 10_000_000_000
 MAX_FOLDS = 100
+MAX_SETTINGS = 200
 MAX_DERIVED = 100
 MAX_SQL_CHARACTERS = 20_000
 MAX_SQL_OPERATIONS = 1_000
@@ -41,3 +42,7 @@ def check_limit(what: str, found: int, limit: int, advice: str = "") -> None:
 def check_tallies(found: int) -> None:
     what = "tallies (groups, categories or providers, in each segment)"
     check_limit(what, found, MAX_TALLIES, "Merge segments, or choose fewer categories.")
+
+
+def check_settings(found: int) -> None:
+    check_limit("settings to compare", found, MAX_SETTINGS, "Give fewer values.")

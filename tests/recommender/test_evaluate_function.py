@@ -173,3 +173,24 @@ def test_a_recommender_does_not_import_scikit_learn(files):
         "assert 'sklearn' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_groups_shares_are_swept_and_give_the_axis(shop):
+    ratings, _, goods = shop
+    common = {"items": goods, "group": "maker", "split": "time", "k": 4}
+    shares = {"min_share": {"small": 0.05}, "max_share": {"small": [0.1, 0.15]}}
+    tradeoff = evaluate(BalancedSLIM(), ratings, **shares, **common).to_dict()["tradeoff"]
+    assert not tradeoff["fairness"]["higher_is_better"]
+    reached = [point["fairness"] for point in tradeoff["points"][-2:]]
+    assert reached == pytest.approx([0.1, 0.15], abs=0.01)
+
+
+def test_the_limit_on_changes_is_swept(cli, files):
+    flags = ["--capacity", 20, "-k", 4, "--split", "time", "--max-changed", "1,half,none", "--json"]
+    found = json.loads(cli("evaluate", "recommender", "ratings.csv", *flags).out)
+    assert [system["name"] for system in found["systems"][-3:]] == [
+        f"SLIM + capacity 20, max changed {limit}" for limit in (1, "half", "none")
+    ]
+    keywords = {"capacity": 20, "k": 4, "split": "time", "max_changed": [1, "half", None]}
+    result = evaluate(BalancedSLIM(), "ratings.csv", **keywords)
+    assert result.to_dict()["tradeoff"] == found["tradeoff"]

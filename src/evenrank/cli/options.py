@@ -13,7 +13,10 @@ import typer
 from evenrank.cli.app import INCONCLUSIVE, TARGET_MISSED
 from evenrank.errors import InputError
 
-_SHARE = re.compile(r"(.+?)=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%)?\s*(?:,|$)")
+_NUMBER = r"\s*(?P<share>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?P<percent>%)?\s*(?:,|$)"
+_SHARE = re.compile(rf"(.+?)={_NUMBER}")
+# Digits up to a comma may also begin the next group's name, as in "10,000+".
+_FURTHER_SHARE = re.compile(rf"(?!\s*\d+,\d[^,.]*=){_NUMBER}")
 
 
 def option(text: str, metavar: str | None = None, *flags: str) -> object:
@@ -36,14 +39,25 @@ def number_list(flag: str, values: list[str] | None) -> list[float]:
 
 def shares_by_group(flag: str, values: list[str]) -> dict[str, float]:
     """From `small=0.2` or `small=20%`, repeated or with commas between. A name may hold a comma."""
-    shares: dict[str, float] = {}
+    found = swept_shares(flag, values, is_swept=False)
+    return {group: shares[0] for group, shares in found.items()}
+
+
+def swept_shares(flag: str, values: list[str], *, is_swept: bool = True) -> dict[str, list[float]]:
+    """As `shares_by_group`, where a group may have several shares, as in `small=0.2,0.3`."""
+    shares: dict[str, list[float]] = {}
     for value in values:
         rest = value
         while found := _SHARE.match(rest):
-            group, share = found[1].strip(), float(found[2])
+            group = found[1].strip()
             if group in shares:
                 raise InputError(f"{flag} names {group!r} twice")
-            shares[group], rest = share / 100 if found[3] else share, rest[found.end() :]
+            shares[group] = []
+            while found:
+                share = float(found["share"])
+                shares[group].append(share / 100 if found["percent"] else share)
+                rest = rest[found.end() :]
+                found = _FURTHER_SHARE.match(rest) if is_swept else None
         if rest or not value:
             raise InputError(f"{flag} takes groups and numbers, as in F=0.4,M=0.6; got {value!r}")
     return shares

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeGuard, TypeVar
 
-from evenrank.cli.options import number, number_list, option, shares_by_group
+from evenrank.cli.options import number, number_list, option, shares_by_group, swept_shares
 from evenrank.errors import InputError
 from evenrank.keywords import (
     DEFAULT_K,
@@ -162,7 +162,7 @@ class AuditFlags(TargetFlags):
 @dataclass
 @with_target_flags(OutcomeKeywords.__annotations__, swept=True)
 class SweptOutcomeFlags(TargetFlags):
-    """As `OutcomeFlags`, with several values for each threshold that is one number."""
+    """As `OutcomeFlags`, with several values for each threshold and for `max_changed`."""
 
     def swept_keywords(self) -> dict[str, object]:
         """As `keywords`, with a list of values for each keyword that `is_swept`."""
@@ -174,8 +174,12 @@ class SweptOutcomeFlags(TargetFlags):
         }
 
 
-def _swept(name: str, texts: list[str]) -> list[float] | list[str]:
+def _swept(name: str, texts: list[str]) -> object:
     form = KEYWORDS[name].form
+    if form == "shares":
+        return swept_shares(flag_of(name), texts)
+    if form == "count or word":
+        return [_parsed(name, part) for text in texts for part in text.split(",")]
     try:
         numbers = list(dict.fromkeys(number_list(flag_of(name), texts)))
     except InputError:

@@ -18,16 +18,16 @@ from evenrank.errors import InputError, check_choice, check_count, check_number,
 from evenrank.evaluation.recommender.audits import Auditor, score_pairs
 from evenrank.evaluation.recommender.reading import Sources, read_with_market
 from evenrank.evaluation.recommender.results import Measured, RecommenderEvaluation, mean_or_nan
-from evenrank.evaluation.recommender.sweep import strictness, swept_targets, swept_values
 from evenrank.evaluation.recommender.systems import ComparisonPlan, System, train_systems
 from evenrank.evaluation.recommender.tradeoff import tradeoff_of
+from evenrank.evaluation.sweep import strictness, swept_targets, swept_values
 from evenrank.fairness.checks import SEVERITY
-from evenrank.fairness.target import TargetLike
+from evenrank.fairness.target import TargetLike, resolve_target
 from evenrank.keywords import DEFAULT_K, OutcomeKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.correction import closed_items
-from evenrank.models.slim.market import MarketColumns, capacities_by_id
+from evenrank.models.slim.market import MarketColumns, capacities_by_id, stated_target
 from evenrank.models.slim.settings import LARGEST_PENALTY
 from evenrank.models.slim.splits import (
     METHODS,
@@ -99,10 +99,9 @@ def evaluate_recommender(
     target = getattr(model, "target_", None) if target is None else target
     targets = []
     if any(value is not None for value in (target, pool, *keywords.values())):
-        targets = swept_targets(target, k, keywords, given)
+        base = resolve_target(target, {})  # So that a file is read once.
+        targets = swept_targets(keywords, partial(stated_target, base, k, given=given))
         k = targets[0].k
-    if len({swept.roles for swept in targets}) > 1:
-        raise InputError(f"{option('capacity')} takes several numbers, or one column")
     plan = ComparisonPlan(
         params=model,
         k=DEFAULT_K if k is None else check_count("k", k),

@@ -14,10 +14,10 @@ import numpy as np
 from evenrank.data.interactions import Interactions
 from evenrank.data.marketplace import Marketplace
 from evenrank.errors import InputError, check_number, option
-from evenrank.evaluation.recommender.sweep import target_label
+from evenrank.evaluation.sweep import target_label
 from evenrank.fairness.target import Target
 from evenrank.keywords import DEFAULT_K
-from evenrank.limits import check_limit
+from evenrank.limits import check_settings
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.correction import pool_size
@@ -31,8 +31,6 @@ from evenrank.models.slim.workers import Workers
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_MOST_SYSTEMS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,8 +191,7 @@ def _line_up(data: Interactions, plan: ComparisonPlan) -> list[System]:
     l2s: Sequence[float | None] = list(plan.l2) or [params.l2]
     penalties = list(product(l1s, l2s))
     strengths = plan.balance or [params.balance]
-    count = len(penalties) * len(strengths) * (1 + len(plan.targets))
-    check_limit("settings to compare", count, _MOST_SYSTEMS, "Give fewer values.")
+    check_settings(len(penalties) * len(strengths) * (1 + len(plan.targets)))
     popular = System("Most popular" if params.half_life is None else "Recently popular")
     systems = [popular]
     for l1, l2 in penalties:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from evenrank.data.interactions import Interactions
-from evenrank.data.names import name_key
 from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.evaluation.recommender.results import Measured, mean_or_nan, measure_inequity
 from evenrank.evaluation.recommender.systems import ComparisonPlan, System
+from evenrank.evaluation.sweep import plotted_constraint, plotted_figure
 from evenrank.fairness.constraints import Constraint
-from evenrank.fairness.target import Target
 
 
 def tradeoff_of(data: Interactions, plan: ComparisonPlan, trained: Sequence[Measured]) -> Tradeoff:
@@ -25,11 +24,11 @@ def _fairness(
     data: Interactions, plan: ComparisonPlan, trained: Sequence[Measured]
 ) -> tuple[Axis, list[float]]:
     """What the targets bound, or else the nearest to an outcome that the data has."""
-    constraint = _plotted_constraint(plan.targets)
+    constraint = plotted_constraint(plan.targets) if plan.targets else None
     if constraint is not None and (axis := constraint.axis) is not None:
         label = f"{axis.label}, as fitted" if constraint.is_market else axis.label
         systems = [measured.system for measured in trained]
-        values = [_fitted_figure(system, systems, type(constraint)) for system in systems]
+        values = [_fitted_figure(system, systems, constraint) for system in systems]
         return Axis(label, axis.higher_is_better), values
     of_categories = data.user_groups is not None and data.categories is not None
     if of_categories or data.item_groups is not None:
@@ -41,50 +40,15 @@ def _fairness(
     return Axis("Share of items shown", True), [measured.item_coverage for measured in trained]
 
 
-def _plotted_constraint(targets: Sequence[Target]) -> Constraint | None:
-    """A constraint of the first target that the sweep varies, or else one that it holds fixed."""
-    if not targets:
-        return None
-    stated = targets[0].constraints
-    varied = [
-        constraint
-        for constraint in stated
-        if any(constraint not in target.constraints for target in targets)
-    ]
-    return min(varied or stated, key=_plotting_order)
-
-
-def _plotting_order(constraint: Constraint) -> tuple[bool, ...]:
-    """Less comes first, and says more about a system as a whole.
-
-    First is what the held-out audit measures, which has no axis of its own. Then come ratios, then
-    figures over all providers, then one group's figure, and last the hard limits. Exposure comes
-    before slots.
-    """
-    axis = constraint.axis
-    return (
-        axis is not None,
-        not constraint.is_ratio,
-        constraint.is_hard,
-        axis is not None and axis.group is not None,
-        not constraint.by_position,
-    )
-
-
-def _fitted_figure(system: System, systems: Sequence[System], kind: type[Constraint]) -> float:
-    """The figure that a `kind` of constraint bounds in a system's lists, as a mean over the folds.
+def _fitted_figure(system: System, systems: Sequence[System], plotted: Constraint) -> float:
+    """The figure that a constraint bounds in a system's lists, as a mean over the folds.
 
     For a system without a target, it is the figure from before re-ranking, in one that is built on
     it. It is NaN if none is.
     """
     fixes = system.fixes or next((other.fixes for other in systems if other.model is system), [])
-    figures = []
-    for fix in fixes:
-        constraint = fix.offsets.target.find(kind)
-        axis = None if constraint is None else constraint.axis
-        assert axis is not None
-        for check in fix.outcomes:
-            is_of_group = axis.group is None or name_key(check.group) == name_key(axis.group)
-            if (check.metric, check.segment) == (axis.metric, None) and is_of_group:
-                figures.append(axis.unit * (check.value if system.fixes else check.before))
+    figures = [
+        plotted_figure(plotted, fix.offsets.target, fix.outcomes, before=not system.fixes)
+        for fix in fixes
+    ]
     return mean_or_nan(figures)

@@ -244,6 +244,10 @@ class Constraint(ABC):
         metric = METRICS[self.metrics[0]]
         return SweepAxis(metric.title, metric.name, metric.best == "high")
 
+    def varied_part(self, others: Sequence[Self | None]) -> Self:
+        """Itself, less any of its bounds that all the `others` of a sweep share."""
+        return self
+
     @property
     def strictness(self) -> float:
         """Larger for the stricter of two constraints of its kind."""

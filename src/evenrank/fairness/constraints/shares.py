@@ -1,6 +1,6 @@
 """Shares: a named group gets at least, or at most, a part of all the slots or of the exposure."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import nan
 from typing import Self
@@ -88,6 +88,17 @@ class GroupShares(TalliedConstraint):
         group = next(iter(self.min_share or self.max_share or {}))
         label = f"Share of the {self.share_of} for {group}"
         return SweepAxis(label, self.metric, higher_is_better=bool(self.min_share), group=group)
+
+    def varied_part(self, others: Sequence[Self | None]) -> Self:
+        least, most = (
+            {
+                group: share
+                for group, share in (getattr(self, name) or {}).items()
+                if any((getattr(other, name, None) or {}).get(group) != share for other in others)
+            }
+            for name in self.thresholds
+        )
+        return replace(self, min_share=least, max_share=most) if least or most else self
 
     @property
     def brief(self) -> str:
