@@ -207,7 +207,6 @@ def test_the_scale_of_the_scores_does_not_matter(candidates, scale):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, "state a target"),
         ({"min_impact": 90}, "from 0 to 1"),
         ({"equity": float("nan")}, "finite"),
         ({"k": 0, "equity": 0.1}, "k must be"),
@@ -217,6 +216,11 @@ def test_the_scale_of_the_scores_does_not_matter(candidates, scale):
 def test_bad_targets(settings, message):
     with pytest.raises(InputError, match=message):
         Reranker(**settings)
+
+
+def test_a_fit_needs_a_target(candidates):
+    with pytest.raises(InputError, match="state a target"):
+        Reranker(k=3).fit(candidates, group="team")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The audit that `evenrank rerank` shows: the re-ranked lists, with the originals as baseline."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 
 from evenrank.auditing.reading import read_audit_data, read_other
@@ -15,6 +16,7 @@ from evenrank.data.role_columns import without_absent
 from evenrank.data.roles import ORDER
 from evenrank.errors import InputError, UnusedValueWarning, note
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.result import Reranking
 
 
@@ -30,7 +32,11 @@ def read_lists(
 
 
 def audit_reranking(
-    table: CandidateTable, result: Reranking, test: CandidateTable | None, settings: MetricSettings
+    table: CandidateTable,
+    result: Reranking,
+    test: CandidateTable | None,
+    settings: MetricSettings,
+    metrics: Iterable[str] = METRICS,
 ) -> Audit | None:
     """Audit the `result` of re-ranking a `table`, with any held-out interactions in `test`.
 
@@ -52,7 +58,7 @@ def audit_reranking(
         if not result.fitted:  # New lists need not hold the unknown values that were saved.
             warnings.simplefilter("ignore", UnusedValueWarning)
         audit_data = read_audit_data(after, target.k, baseline=before, test=test)
-    audit = judge(audit_data, target, settings)
+    audit = judge(audit_data, target, settings, metrics)
     audit.data["columns"] = before.roles.columns()
     if audit_data.lists.outcomes:
         audit.settings.update(table.reader.roles.only(["favorable"]).stated())

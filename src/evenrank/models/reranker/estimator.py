@@ -81,7 +81,9 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         self.random_state = random_state
         vars(self).update(_UNSTATED | dict(keywords))
         check_count("random_state", random_state, 0)
-        stated = self._resolved("Reranker", {})
+        stated = resolve_target(target, target_keywords(self))
+        if stated.constraints:  # One with none is of use to `evaluate`, which brings them.
+            stated.for_job(Job.BATCH)
         if confidence is not None:
             certifiable(stated, confidence)
 
@@ -92,8 +94,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
     def _resolved(self, method: str, roles: ListColumns) -> Target:
         """The target that the parameters state, with the columns that a method was given."""
         check_keywords(method, roles, ListColumns)
-        keywords = {name: getattr(self, name) for name in ("k", *_KEYWORDS)}
-        return resolve_target(self.target, keywords | dict(roles)).for_job(Job.BATCH)
+        return resolve_target(self.target, target_keywords(self) | dict(roles)).for_job(Job.BATCH)
 
     def fit(
         self,
@@ -317,3 +318,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         stated = target.to_keywords()
         keywords = {name: stated[name] for name in ("k", *_KEYWORDS) if name in stated}
         return model.set_params(target=None, **keywords)._adopt(state)
+
+
+def target_keywords(model: Reranker) -> dict[str, object]:
+    """Those of a re-ranker's parameters that override its `target`."""
+    return {name: getattr(model, name) for name in ("k", *_KEYWORDS)}

@@ -31,6 +31,7 @@ from evenrank.fairness.chance import misses_beyond_chance
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Capacity, Equity
 from evenrank.fairness.target import Target
+from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.models.reranker.certifying import certifiable, with_certificate
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
@@ -94,8 +95,13 @@ class FittedReranker:
         seed: int,
         n_jobs: int | None,
         confidence: float | None = None,
+        *,
+        intervals: MetricSettings | None = None,
     ) -> tuple["FittedReranker", Reranking]:
-        """Fit to a table, and return the state with the table's own re-ranked lists."""
+        """Fit to a table, and return the state with the table's own re-ranked lists.
+
+        With `intervals`, the held-out half is also checked with confidence intervals.
+        """
         if confidence is not None:
             certifiable(target, confidence)
         roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
@@ -114,7 +120,15 @@ class FittedReranker:
             note(str(reasons.RANK_GAPS))
         lists = _with_cuts(lists, table, target)
         if confidence is None:
-            result = rerank(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
+            lists = lists if intervals is None else _with_users(lists, table)
+            result = rerank(
+                lists,
+                target,
+                seed=seed,
+                n_jobs=n_jobs,
+                intervals=intervals,
+                list_ids=table.query_ids,
+            )
         else:
             result = _certified(lists, table, target, seed, n_jobs, confidence)
         state = cls(
@@ -219,15 +233,19 @@ def _certified(
 ) -> Reranking:
     """As `rerank`, with offsets that are certified for new lists if they can be."""
     result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
-    # One user's lists are not independent, so they have to stay on one side of the split.
-    if queries_of_users := QueriesOfUsers.of(table):
-        lists = replace(lists, users=queries_of_users.by_query(table.query_ids))
     with stage("Certifying the offsets"):
-        result = with_certificate(result, lists, confidence, n_jobs)
+        result = with_certificate(result, _with_users(lists, table), confidence, n_jobs)
     warn_of_misses(result)
     for warning in result.certificate.warnings if result.certificate else ():
         warnings.warn(warning, stacklevel=5)
     return result
+
+
+def _with_users(lists: Candidates, table: CandidateTable) -> Candidates:
+    """With each list's user, as one user's lists are not independent of each other."""
+    if queries_of_users := QueriesOfUsers.of(table):
+        return replace(lists, users=queries_of_users.by_query(table.query_ids))
+    return lists
 
 
 def has_spaced_categories(table: CandidateTable, roles: Roles) -> bool:
