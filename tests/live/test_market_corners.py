@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from evenrank import Reranker
-from evenrank.errors import EvenrankWarning, InputError
+from evenrank.errors import InputError
 
 ITEMS = pl.DataFrame({"item": range(8), "team": list("xy") * 4, "seller": list("aabbccdd")})
 
@@ -159,8 +159,31 @@ def test_a_restock_under_another_name_than_the_targets_is_refused():
         Reranker(k=1, capacity="cap").live().update(one_row(capacity=3))
 
 
-def test_rows_without_ids_say_that_removed_items_cannot_be_told():
+@pytest.mark.parametrize("target", [{"min_impact": 0.8}, {"provider_floor": 0.5}])
+def test_rows_without_ids_are_refused_while_an_item_is_removed(target, reopened):
+    columns = {"group": "team"} if "min_impact" in target else {"provider": "seller"}
+    live = Reranker(k=1, **target).live(**columns)
+    rows = ITEMS.head(2).with_columns(score=pl.Series([2.0, 1.0]))
+    unnamed = rows.drop("item")
+    for _ in range(2):  # The second takes the path of one list.
+        live.transform(unnamed)
+    live.update(remove=np.array(0))
+    before = live.checks_
+    for model in (live, reopened(live)):
+        for lists in (unnamed, unnamed.with_columns(query=pl.Series([1, 2]), team=pl.lit("z"))):
+            with pytest.raises(InputError, match=r"have been removed.*its id as 'item'"):
+                model.transform(lists)
+        assert model.checks_ == before
+        assert model.transform(rows)["item"].to_list() == [1]
+        model.update(items=ITEMS.head(1))
+        assert len(model.transform(unnamed)) == 1
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+def test_a_blank_id_does_not_get_a_removed_item_shown(blank):
     live = Reranker(k=1, min_impact=0.8).live(group="team")
-    live.update(remove=np.array(1))
-    with pytest.warns(EvenrankWarning, match="removed items may be chosen"):
-        live.transform(one_row(team="x").drop("item"))
+    rows = pl.DataFrame({"item": ["a", "b"], "team": "x", "score": [2.0, 1.0]})
+    live.transform(rows)
+    live.update(remove=["a"])
+    with pytest.raises(InputError, match="id"):
+        live.transform(rows.with_columns(item=pl.Series([blank, "b"])))

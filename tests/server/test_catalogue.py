@@ -2,6 +2,7 @@
 
 from collections import Counter
 from copy import deepcopy
+from functools import partial
 
 import polars as pl
 import pytest
@@ -67,6 +68,26 @@ def test_another_replica_learns_of_a_change(serve, redis_server):
         redis_server.close()
         wait_for(one, "evenrank_store_up", 0)
         assert change(one, remove=["b"])["stored"] is False
+
+
+def test_a_list_without_ids_is_refused_wherever_a_removal_is_known(serve, redis_server):
+    target = Target(k=1, min_impact=0.8, columns={"group": "size"})
+    unnamed = [{"size": "big", "score": 1}, {"size": "small", "score": 0}]
+
+    def check_refusal(client):
+        answer = client.post("/rerank", json={"candidates": unnamed})
+        assert answer.status_code == 422 and "have been removed" in answer.json()["detail"]
+
+    start = partial(serve, target, None, state=redis_server.url)
+    with start() as (_, one), start() as (_, two):
+        assert order_of(one, unnamed) == [0]
+        assert change(one, remove=["a"])["stored"] and change(two)["stored"]
+        check_refusal(one)
+        check_refusal(two)
+    with start() as (_, client):
+        check_refusal(client)
+        named = [row | {"item": item} for row, item in zip(unnamed, "ab", strict=True)]
+        assert order_of(client, named) == [1]
 
 
 def test_shortfall_names_who_was_not_fetched_and_a_leaver_is_counted(serve):

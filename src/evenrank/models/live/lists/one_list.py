@@ -135,6 +135,8 @@ class PlainList:
                 if not takes_repeats or self._item_keys is not self._items:
                     raise NotPlain
                 self._merge_repeats(self._items)
+        elif state.catalogue.offer.n_removed:
+            raise NotPlain
         by_rank = state.settings.by_rank
         self._is_contradicted = by_rank is None and self._order.is_contradicted
         self._scores = self._order.effective_scores(bool(by_rank) or self._is_contradicted)

@@ -25,9 +25,10 @@ from evenrank.data.parsing.values import refuse_row
 from evenrank.data.roles import Roles
 from evenrank.data.runs import lay_out
 from evenrank.data.truncation import Truncation, with_cuts
-from evenrank.errors import WITHHELD, InputError, note, option
+from evenrank.errors import WITHHELD, InputError, note, option, public_error
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.lists.list_times import list_moments
+from evenrank.models.live.lists.side_tables import id_keys
 from evenrank.models.live.lists.ties import tie_draws
 from evenrank.models.live.market.ages import TABLE
 from evenrank.models.live.market.updates import keep_updates
@@ -151,6 +152,8 @@ def read_stream(state: LiveState, table: CandidateTable, *, is_timed: bool = Tru
     if lists.categories is not None:
         kinds = state.kinds.codes(category_sets(lists.categories))[lists.categories.codes[order]]
     target.check_roles(item=table.item_ids)
+    if state.catalogue.offer.n_removed:
+        _refuse_missing_ids(table, roles.item or "item")
     if table.roles.item and (target.capacity is not None or roles.provider):
         items = _id_codes(names["item"], table.frame[table.roles.item], order)
     elif table.roles.item and state.catalogue.offer.n_removed:
@@ -189,6 +192,15 @@ def read_stream(state: LiveState, table: CandidateTable, *, is_timed: bool = Tru
         return Stream(rows, order)
     assert lists.items is not None
     return Stream(rows, order, table.item_ids.gather(lists.items[order]))
+
+
+def _refuse_missing_ids(table: CandidateTable, column: str) -> None:
+    """Refuse rows that cannot be told from a removed item."""
+    if table.item_ids is None or not all(id_keys(table.item_ids)):
+        raise public_error(
+            "items have been removed from the catalogue, and a row with no item id could be one "
+            f"of them; give each row its id as {column!r}, or bring those items back"
+        )
 
 
 def _take_in_cuts(state: LiveState, table: CandidateTable) -> None:
@@ -378,8 +390,6 @@ def note_unknown(state: LiveState, rows: StreamRows, roles: Roles) -> None:
         (unowned, f"rows have no {roles.provider!r}, and count toward no provider"),
         (unlimited, f"rows are of items that have no {roles.capacity!r}, and so no limit"),
     ]
-    if state.catalogue.offer.n_removed and not len(rows.items):
-        note(f"the rows have no ids, so removed items may be chosen; give {option('item')}")
     for marks, what in unknown:
         if count := np.count_nonzero(marks):
             note(f"{count:,} {what}")
