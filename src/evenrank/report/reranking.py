@@ -163,6 +163,8 @@ def _offset_blocks(reranking: Reranking) -> list[Block]:
     rows = [[_offset_name(record), record["offset"]] for record in records]
     applied = "Taken from" if reranking.lower_is_better else "Added to"
     caption = f"{applied} a candidate's score when a list is chosen."
+    if reranking.is_relative:
+        caption += " Each score is first divided by the total of its own list's top k."
     return [Heading("Offsets"), Table(["Candidates", "Offset"], rows, caption), *rest]
 
 

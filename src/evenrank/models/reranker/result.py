@@ -42,6 +42,11 @@ class _WeightedRows(NamedTuple):
     scores: np.ndarray
     weights: np.ndarray
 
+    @classmethod
+    def of(cls, scores: np.ndarray, chosen: Chosen, target: Target) -> "_WeightedRows":
+        rows, ranks = chosen
+        return cls(rows, scores[rows], slot_weights(ranks, target))
+
     @property
     def mean_score(self) -> float:
         mean = _ratio((self.scores * self.weights).sum(), self.weights.sum())
@@ -83,7 +88,8 @@ class Reranking:
         held_out: If fitted, the checks of half of the lists under offsets fitted to the other half.
         held_out_intervals: The same with confidence intervals, if they were asked for.
         from_ranks: Whether the scores are minus the ranks.
-        lower_is_better: Whether they are minus the user's scores. None if the user gave none.
+        is_relative: Whether the offsets are added to relative scores, as a recommender's are.
+        lower_is_better: Whether the scores are minus the user's. None if the user gave none.
         certificate: The test of these very offsets on that half, if one was asked for.
     """
 
@@ -112,6 +118,7 @@ class Reranking:
     held_out: tuple[Check, ...] = ()
     held_out_intervals: tuple[Check, ...] = ()
     from_ranks: bool = False
+    is_relative: bool = False
     lower_is_better: bool | None = None
     certificate: Certificate | None = None
 
@@ -119,20 +126,12 @@ class Reranking:
     def of(cls, tallies: Tallies, offsets: Offsets, before: Chosen, after: Chosen) -> "Reranking":
         """Measure the rows that were chosen `after` re-ranking against those `before`."""
         lists = tallies.lists
-        old, new = (
-            _WeightedRows(rows, lists.order[rows], slot_weights(ranks, tallies.target))
-            for rows, ranks in (before, after)
-        )
+        old, new = (_WeightedRows.of(lists.order, each, tallies.target) for each in (before, after))
         old_ranks = np.zeros(len(lists))
         old_ranks[old.rows] = before[1]
         is_moved = old_ranks[new.rows] != after[1]
         has_moved_row = np.bincount(lists.queries[new.rows], is_moved, lists.n_queries) > 0
         is_shorter = _lengths(lists, new.rows) < _lengths(lists, old.rows)
-        user_group_scores: tuple[Change, ...] = ()
-        if lists.user_groups is not None:
-            by_row = lists.user_groups.take(lists.queries)
-            means = old.mean_scores(by_row), new.mean_scores(by_row)
-            user_group_scores = tuple(map(Change, by_row.names, *means))
         catalogue = lists.catalogue if tallies.target.find(ProviderFloor) else None
         return cls(
             offered=lists,
@@ -149,7 +148,7 @@ class Reranking:
             lists_changed=int(np.count_nonzero(has_moved_row | is_shorter)),
             lists_shortened=int(np.count_nonzero(is_shorter)),
             slot_shares=_slot_shares(lists.groups, old.rows, new.rows),
-            user_group_scores=user_group_scores,
+            user_group_scores=_user_group_scores(lists, old, new),
             set_aside=set_aside_in(lists),
         )
 
@@ -173,6 +172,18 @@ class Reranking:
     def satisfied(self) -> bool:
         """Whether all the `checks` pass."""
         return all_pass(self.checks)
+
+    def in_own_scores(self, scores: np.ndarray, before: Chosen) -> "Reranking":
+        """A fit to relative scores, with its means in the candidates' own `scores`."""
+        target, after = self.offsets.target, (self.rows, self.ranks)
+        old, new = (_WeightedRows.of(scores, each, target) for each in (before, after))
+        return replace(
+            self,
+            score_before=old.mean_score,
+            score_after=new.mean_score,
+            user_group_scores=_user_group_scores(self.offered, old, new),
+            is_relative=True,
+        )
 
     def with_fill_check(self, lists: Candidates, list_ids: pl.Series | None) -> "Reranking":
         """Under a capacity, with a check that it left no list short, and those that it did."""
@@ -260,6 +271,15 @@ def _ratio(total: float, count: float) -> float | None:
 def _sums(groups: Groups, rows: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:
     """[groups], the number of these rows in each, or the sum of their `amounts`."""
     return np.bincount(groups.codes[rows] + 1, amounts, len(groups.names) + 1)[1:]
+
+
+def _user_group_scores(
+    lists: Candidates, old: _WeightedRows, new: _WeightedRows
+) -> tuple[Change, ...]:
+    if lists.user_groups is None:
+        return ()
+    by_row = lists.user_groups.take(lists.queries)
+    return tuple(map(Change, by_row.names, old.mean_scores(by_row), new.mean_scores(by_row)))
 
 
 def _slot_shares(

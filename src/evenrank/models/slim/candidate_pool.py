@@ -86,6 +86,11 @@ class CandidatePool(NamedTuple):
         """The `scaled_scores` as float64, with ties broken by position in `best`."""
         return self.scaled_scores - _STEP_PER_PLACE * self.places
 
+    def plain_top(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates that are in their list's top k by score, and their ranks from 1."""
+        top = np.flatnonzero(self.places < min(k, self.best.items.shape[1]))
+        return top, self.places[top] + 1
+
     def plus(self, pairs: Pairs) -> "CandidatePool":
         """The pool with those of `pairs` that it does not hold yet, appended once each."""
         # The -1 keeps the array non-empty for `take`, and equals no key.

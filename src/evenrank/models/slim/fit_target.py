@@ -22,7 +22,7 @@ from evenrank.models.reranker.outcomes import distance_outside, is_missed
 from evenrank.models.reranker.reranking import check_lists, concluded, meet_target
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.small_groups import with_small_aside
-from evenrank.models.reranker.tallies import Chosen, Tallies
+from evenrank.models.reranker.tallies import Tallies
 from evenrank.models.slim.candidate_pool import CandidatePool, Pairs, pair_keys
 from evenrank.models.slim.correction import (
     Correction,
@@ -103,6 +103,7 @@ def fit_correction(
     kept = _PoolSearch(fitted, market, target, seed, workers).run(best, is_pool_given)
     reranking = concluded(kept.reranking, kept.lists, n_jobs=workers.n_jobs, intervals=intervals)
     pool, is_added = kept.pool, kept.pool.is_added
+    reranking = reranking.in_own_scores(pool.scores.astype(float), pool.plain_top(target.k))
     lifted = pool.items[reranking.rows[is_added[reranking.rows]]]
     correction = Correction(
         offsets=reranking.offsets,
@@ -172,7 +173,7 @@ class _PoolSearch:
         """Widen for what the plain top k lacks, to save a solve that would likely miss."""
         with stage("Widening the pools"):
             lists = _candidates(pool, self._recommender, self.target)
-            widener = self._widener(pool, lists, *self._plain_top(pool), _FIRST_BREADTH)
+            widener = self._widener(pool, lists, *pool.plain_top(self.target.k), _FIRST_BREADTH)
             return widener.widened(widener.deepened(pool), for_equity=False)
 
     def _sparing_unscored(self, pool: CandidatePool) -> _Attempt | None:
@@ -197,12 +198,10 @@ class _PoolSearch:
             return None
         # The figures from before re-ranking need the rows that the solver was not given.
         after = offered[solved.rows], solved.ranks
-        result = Reranking.of(Tallies(lists, target), solved.offsets, self._plain_top(pool), after)
+        result = Reranking.of(
+            Tallies(lists, target), solved.offsets, pool.plain_top(self.target.k), after
+        )
         return _Attempt(pool, narrowed, replace(result, fitted=True))
-
-    def _plain_top(self, pool: CandidatePool) -> Chosen:
-        top = np.flatnonzero(pool.places < min(self.target.k, pool.best.items.shape[1]))
-        return top, pool.places[top] + 1
 
     def _retried(self, first: _Attempt) -> tuple[_Attempt, _Attempt]:
         """The best and the last attempt, after widening until it is met or twice gains nothing."""
