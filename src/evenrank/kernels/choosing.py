@@ -31,7 +31,7 @@ def _sift_down(heap: np.ndarray, size: int, at: int, keys: np.ndarray, draws: np
 
 
 @kernel()
-def _take_best(
+def take_best(
     heap: np.ndarray,
     keys: np.ndarray,
     draws: np.ndarray,
@@ -112,7 +112,7 @@ def choose_list(
     for row in range(n):
         heap[row] = row
         keys[row] = weights[size - 1] * values[row] + bonuses[row] if len(bonuses) else values[row]
-    size, left = _take_best(heap, keys, draws, providers, cap, used, taken[:size])
+    size, left = take_best(heap, keys, draws, providers, cap, used, taken[:size])
     count = size
     if len(bonuses) and size:
         # A row that all of these beat at the first position too is beaten at every position.
@@ -123,11 +123,11 @@ def choose_list(
             if weights[0] * values[row] + bonuses[row] > least:
                 heap[rivals] = row
                 rivals += 1
-        count += _take_best(heap[:rivals], keys, draws, providers, cap, used, taken[size:])[0]
+        count += take_best(heap[:rivals], keys, draws, providers, cap, used, taken[size:])[0]
     for at in range(count if cap else 0):
         used[providers[taken[at]]] = 0
     if len(bonuses) and size:
-        _take_best(taken[:count], values, draws, providers, 0 * cap, used, heap[:count])
+        take_best(taken[:count], values, draws, providers, 0 * cap, used, heap[:count])
         _assign(heap[:count], values, bonuses, weights, chosen[:size])
     else:
         for at in range(size):
