@@ -1,5 +1,6 @@
 """A fit under a floor hands a live state its items, as a table of items would."""
 
+import json
 import stat
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 
 from evenrank import Reranker, load
-from evenrank.data.catalogue import ItemPairs
+from evenrank.data.catalogue import ItemColumns, ItemPairs, in_fitted_catalogue, read_catalogue
 from evenrank.errors import ModelFileError
 from evenrank.fairness.checks import all_pass
 from evenrank.models.base import fitted_state
@@ -132,6 +133,74 @@ def test_a_provider_that_leaves_on_a_guess_withholds_the_pass(started):
     assert "give the catalogue with items=" in floor(live).note
     live.transform(ANNS, items=ITEMS.head(2))
     assert all_pass([floor(live)])
+
+
+@pytest.mark.parametrize("change", ["add", "add and remove", "remove"])
+def test_any_update_of_a_guessed_catalogue_withholds_the_pass(started, change):
+    live = started(with_pairs(fit(), ItemPairs()))
+    if "add" in change:
+        live.update(items=pl.DataFrame({"item": [10], "seller": ["bo"]}))
+    if "remove" in change:
+        live.update(remove=[10])
+    for item in (1, 3, 1, 3):
+        live.transform(ITEMS.filter(item=item).with_columns(score=1.0))
+    assert floor(live).value > 0.5 and not all_pass([floor(live)])
+    assert "give the catalogue with items=" in floor(live).note
+
+
+@pytest.mark.parametrize(("bos_slots", "verdict"), [(8, "inconclusive"), (14, "pass")])
+def test_a_guessed_sell_out_withholds_the_pass_only_if_it_could_matter(bos_slots, verdict):
+    lists = ITEMS.with_columns(query=0, score=1.0, stock=99)
+    model = Reranker(**FLOOR, capacity="stock").fit(lists, provider="seller", items=ITEMS)
+    live = with_pairs(model, ItemPairs()).live()
+    live.transform(pl.DataFrame({"item": [10], "seller": "bo", "score": 1.0, "stock": 0}))
+    for turn in range(40):
+        live.transform(lists.filter(item=3 if turn < bos_slots else 1))
+    # Bo is due 6.7 slots if item 10 was one of the fit's two, and 10 if it was new.
+    assert floor(live).value == pytest.approx(min(bos_slots * 3 / 40, (40 - bos_slots) * 3 / 80))
+    assert floor(live).verdict == verdict
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_batch_joins_the_fitted_catalogue_by_its_ids(seed):
+    rng = np.random.default_rng(seed)
+
+    def market(first):
+        items, stock = rng.integers(first, first + 12, 15), rng.choice([0, 5, 5], 30)
+        sellers = [[None, *"abcdef"][at] for at in rng.integers(first + 3, size=15)]
+        ids, codes = np.unique(items, return_inverse=True)
+        columns = pl.Series(ids), pl.Series(sellers, dtype=pl.String), pl.Series(stock[items])
+        stocks = {item: stock[item] for item in items}
+        return (
+            read_catalogue(ItemColumns(codes, *columns))[0],
+            set(zip(items, sellers, strict=True)),
+            stocks,
+        )
+
+    (fitted, old_pairs, old_stock), (batch, new_pairs, new_stock) = market(0), market(4)
+    pairs, stock = old_pairs | new_pairs, old_stock | new_stock
+    owned = {item for item, seller in pairs if seller}
+    owners = [seller for item, seller in pairs if stock[item] and (seller or item not in owned)]
+    joined, _ = in_fitted_catalogue(batch, fitted)
+    assert joined.provider_sizes.tolist() == list(map(owners.count, joined.provider_ids))
+    assert joined.size == len(owners) and not joined.is_guessed
+
+
+@pytest.mark.parametrize(("has_ids", "verdict"), [(True, "fail"), (False, "inconclusive")])
+def test_a_new_item_that_is_sold_out_lowers_no_due_in_a_batch(has_ids, verdict, cli, tmp_path):
+    lists = ITEMS.with_columns(query=0, score=1.0, stock=99)
+    model = Reranker(**FLOOR, capacity="stock").fit(lists, provider="seller", items=ITEMS)
+    (model if has_ids else with_pairs(model, ItemPairs())).save(tmp_path / "model")
+    rows = [(query, 1, "ann", 99) for query in range(8)] + [(8, 3, "bo", 99), (9, 3, "bo", 99)]
+    batch = pl.DataFrame(
+        [*rows, (9, 10, "bo", 0)], ["query", "item", "seller", "stock"], orient="row"
+    )
+    batch.with_columns(score=1.0).write_csv(tmp_path / "new.csv")
+    files = tmp_path / "new.csv", "--offsets", tmp_path / "model", "-o", tmp_path / "out.csv"
+    checks = json.loads(cli("rerank", *files, "--json").out)["checks"]
+    assert [check["verdict"] for check in checks if check["metric"] == "provider_floor"] == [
+        verdict
+    ]
 
 
 def test_a_fit_with_no_item_ids_keeps_no_pairs():

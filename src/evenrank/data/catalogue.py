@@ -54,6 +54,7 @@ class Catalogue:
         pairs: If there are providers, all the items, on offer or not. Empty if their ids are not
             known.
         unplaced: The items on offer that are only in a table with no column of providers.
+        is_guessed: Whether a fit's sizes were lowered for sold-out items that it may not have had.
     """
 
     size: int
@@ -68,6 +69,7 @@ class Catalogue:
     sold_out: ItemPairs = field(default_factory=ItemPairs)
     pairs: ItemPairs = field(default_factory=ItemPairs)
     unplaced: int = 0
+    is_guessed: bool = False
 
     @cached_property
     def lookalikes(self) -> np.ndarray | None:
@@ -202,40 +204,76 @@ def read_catalogue(
 def in_fitted_catalogue(batch: Catalogue, fitted: Catalogue) -> tuple[Catalogue, np.ndarray]:
     """The catalogue of a `batch` with no table of items, completed by the `fitted` one.
 
-    The batch's capacities say what has sold out or been restocked since. Of the fit's ids, only
-    the sold-out ones are read, so any other item of a provider that it knows is taken to be one
-    that it counted. Also returns the new code of each of the batch's providers.
+    The batch's capacities say what has sold out or been restocked since. Also returns the new code
+    of each of the batch's providers.
     """
     codes, n_fitted = lookup_ids(fitted.provider_ids, batch.provider_ids), len(fitted.provider_ids)
     new = np.flatnonzero(codes < 0)
     codes[new] = n_fitted + np.arange(len(new))
+    provider_ids = stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)])
     sold_out = batch.sold_out._replace(providers=translate(batch.sold_out.providers, codes))
-    gone = sold_out.providers[~_is_among(sold_out.item_ids, fitted.sold_out.item_ids)]
-    back = np.zeros(0, np.int32)
+    if len(fitted.pairs.providers) and len(batch.pairs.providers):
+        owners = _owners_on_offer(batch, fitted, codes)
+        sizes, size, is_guessed = _tally(owners, len(provider_ids)), len(owners), False
+    else:
+        sizes, size, is_guessed = _guessed_sizes(batch, fitted, codes)
+    catalogue = replace(
+        batch,
+        is_listed=fitted.is_listed,
+        unplaced=batch.unplaced or fitted.unplaced,
+        is_guessed=is_guessed,
+        size=size,
+        provider_ids=provider_ids,
+        provider_sizes=sizes,
+        sold_out=sold_out,
+        pairs=ItemPairs(),
+    )
+    return catalogue, codes
+
+
+def _owners_on_offer(batch: Catalogue, fitted: Catalogue, codes: np.ndarray) -> np.ndarray:
+    """The provider of each distinct pair of either catalogue that is on offer, or UNKNOWN.
+
+    `codes` has the new code of each of the batch's providers.
+    """
+    batch_items, batch_ids = encode_ids(batch.pairs.item_ids)
+    fitted_items = lookup_ids(batch_ids, fitted.pairs.item_ids)
+    is_shared = fitted_items >= 0
+    is_unchanged = ~is_shared & ~_is_among(fitted.pairs.item_ids, fitted.sold_out.item_ids)
+    items = np.append(batch_items, fitted_items[is_shared]).astype(np.int64)
+    owners = np.append(translate(batch.pairs.providers, codes), fitted.pairs.providers[is_shared])
+    is_owned = np.bincount(items[owners >= 0], minlength=len(batch_ids)) > 0
+    is_counted = ~_is_among(batch_ids, batch.sold_out.item_ids)[items]
+    is_counted &= (owners >= 0) | ~is_owned[items]
+    pairs = np.sort(items[is_counted] << 32 | owners[is_counted] + 1)
+    distinct = pairs[np.diff(pairs, prepend=-1) > 0]
+    return np.append(fitted.pairs.providers[is_unchanged], (distinct & 0xFFFFFFFF) - 1)
+
+
+def _guessed_sizes(
+    batch: Catalogue, fitted: Catalogue, codes: np.ndarray
+) -> tuple[np.ndarray, int, bool]:
+    """Each provider's items on offer, and all items, where one catalogue has no ids of its items.
+
+    Any item of a provider that the fit knows is taken to be one that it counted. Also returns
+    whether that has lowered a size.
+    """
+    is_newly_gone = ~_is_among(batch.sold_out.item_ids, fitted.sold_out.item_ids)
+    gone, back = translate(batch.sold_out.providers[is_newly_gone], codes), np.zeros(0, np.int32)
     if batch.item_ids is not None and len(fitted.sold_out.providers):
         on_offer = np.flatnonzero(~batch.is_sold_out(np.arange(len(batch.item_ids))))
         is_back = _is_among(fitted.sold_out.item_ids, batch.item_ids.gather(on_offer))
         back = fitted.sold_out.providers[is_back]
     # The last place, which UNKNOWN indexes, is for the items of no provider.
-    unowned = fitted.size - fitted.provider_sizes.sum()
-    sizes = np.concatenate([fitted.provider_sizes, np.zeros_like(new), [unowned]])
+    unowned, new = fitted.size - fitted.provider_sizes.sum(), codes >= len(fitted.provider_ids)
+    sizes = np.concatenate([fitted.provider_sizes, np.zeros_like(codes[new]), [unowned]])
     np.add.at(sizes, back, 1)
     np.subtract.at(sizes, gone, 1)
     # Where the fit's count no longer holds, a provider has at least what the batch offers.
     is_recounted = (sizes[codes] <= 0) | np.isin(codes, gone)
     sizes[codes] = np.maximum(sizes[codes], batch.provider_sizes * is_recounted)
     sizes = np.maximum(sizes, 0)
-    catalogue = replace(
-        batch,
-        is_listed=fitted.is_listed,
-        unplaced=batch.unplaced or fitted.unplaced,
-        size=int(sizes.sum()),
-        provider_ids=stack_ids([fitted.provider_ids, batch.provider_ids.gather(new)]),
-        provider_sizes=sizes[:-1],
-        sold_out=sold_out,
-        pairs=ItemPairs(),
-    )
-    return catalogue, codes
+    return sizes[:-1], int(sizes.sum()), bool((gone < len(fitted.provider_ids)).any())
 
 
 def sold_out_sentence(providers: int) -> str:

@@ -12,10 +12,10 @@ CAPACITIES_NOT_GIVEN = declare(
     "some chosen items are not in the table of items, so their capacities are unknown; give each "
     "one by `update` or POST /catalogue, a large one for no limit",
 )
-GUESSED_LEAVERS = declare(
-    "guessed_leavers",
-    "a provider seems to have nothing left on offer, but the fit kept only its number of items, so "
-    "it may still have some; give the catalogue with {option:items}, or fit again with item ids",
+GUESSED_DUES = declare(
+    "guessed_dues",
+    "items have come or gone, but the fit kept only each provider’s number of items, so a provider "
+    "may be due more; give the catalogue with {option:items}, or fit again with item ids",
 )
 COUNTED_AMONG_BEST = declare(
     "counted_among_best",

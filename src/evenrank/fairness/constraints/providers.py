@@ -103,6 +103,8 @@ class ProviderFloor(TalliedConstraint):
             return None
         if lists.catalogue.unplaced:
             return reasons.unplaced_items(lists.catalogue.attribute, lists.catalogue.unplaced)
+        if lists.catalogue.is_guessed:
+            return reasons.GUESSED_DUES
         is_contradicted = lists.catalogue.is_sold_out(lists.items[rows]).any()
         return reasons.SOLD_OUT_SHOWN if is_contradicted else None
 

@@ -37,7 +37,7 @@ from evenrank.limits import MAX_CATEGORIES, MAX_GROUPS
 from evenrank.metrics.record import METRICS
 from evenrank.models.live.judging.strays import with_stray_doubts, without_forgotten
 from evenrank.models.live.judging.unknown_rows import (
-    guessed_leavers,
+    guessed_dues,
     lookalike_items,
     unknown_groups,
     unknown_providers,
@@ -282,7 +282,7 @@ def _provider_slots(snapshot: Snapshot) -> Counts:
         departed=departed,
         attribute=snapshot.settings.roles.provider,
         has_catalogue=catalogue.is_listed,
-        doubt=unplaced_items(snapshot) or guessed_leavers(snapshot, has_left),
+        doubt=unplaced_items(snapshot) or guessed_dues(snapshot, got, fair),
     )
 
 

@@ -13,6 +13,7 @@ from evenrank.fairness.unknown_groups import Selection, UnknownRows
 from evenrank.kernels.live import totals as cells
 from evenrank.models.live.id_names import lookalikes_among
 from evenrank.models.live.market.ages import TABLE, Departed
+from evenrank.models.live.market.dues import ROUNDING
 from evenrank.models.live.snapshot import Snapshot
 from evenrank.models.live.totals import TRACE
 from evenrank.reasons import Reason
@@ -85,16 +86,22 @@ def unplaced_items(snapshot: Snapshot) -> Reason | None:
     return reasons.unplaced_items(snapshot.settings.roles.provider, count) if count else None
 
 
-def guessed_leavers(snapshot: Snapshot, has_left: np.ndarray) -> Reason | None:
-    """Why a floor cannot pass, if a provider `has_left` only as far as a fit with no ids can tell.
+def guessed_dues(snapshot: Snapshot, got: np.ndarray, fair: np.ndarray) -> Reason | None:
+    """Why a floor cannot pass, if the catalogue has changed and a fit kept no ids to tell how.
 
-    The items that went were taken for those that the fit counted, which may still be on offer.
+    An update may or may not be of an item that the fit counted. And an item that sold out may have
+    been a new one, which matters only if its provider falls short of what the fit's would earn.
+    `got` and `fair` are as in `Standing`.
     """
-    catalogue = snapshot.catalogue
-    is_guessed = has_left & (catalogue.ages.fitted_sizes[: len(has_left)] > 0)
-    if not is_guessed.any() or (catalogue.listed_owners >= 0).any():
+    catalogue, params = snapshot.catalogue, snapshot.settings.controller_params()
+    counted = catalogue.ages.fitted_sizes[: got.shape[1]]
+    if not counted.any() or (catalogue.listed_owners >= 0).any():
         return None
-    return reasons.GUESSED_LEAVERS
+    is_guessed = catalogue.unnamed[: len(counted)] < counted
+    rates = np.minimum(counted, 1) if params.has_equal_shares else counted
+    earned = snapshot.recent("accrued")[:, 0] * rates * (1 - ROUNDING)
+    could_be_short = is_guessed & (fair < earned) & (got < params.floor * earned)
+    return reasons.GUESSED_DUES if catalogue.updates or could_be_short.any() else None
 
 
 def with_lookalike_remarks(floors: CheckTable, snapshot: Snapshot) -> CheckTable:

@@ -123,7 +123,7 @@ class RunningCatalogue:
         uncounted = np.maximum(named - self.unnamed, 0)
         self.provider_sizes += uncounted
         self.unnamed += uncounted - named
-        self.ages.fitted_sizes[:] = self.unnamed
+        self.ages.fitted_sizes[:] = 0  # No other item can come, to be taken for one of these.
         self.offer.is_stale = True
         self.size = max(self.size, int(np.maximum(self.provider_sizes, 0).sum()))
 

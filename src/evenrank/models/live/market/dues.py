@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 # Gives one of the totals' tables, as [scope, kind, name].
 Tables = Callable[[str], np.ndarray]
 # A's rounding errors grow with the number of lists. This part of it allows for a billion.
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 
 
 class Dues:
@@ -110,7 +110,7 @@ def standing(recent: Tables, dues: Dues, params: ControllerParams) -> Standing:
     fair = np.maximum(gross + recent("settled")[:, 0] + recent("passing")[:, 0], 0)
     # Or a provider that has exactly its due could be found short.
     whole = np.rint(fair * params.floor) / params.floor
-    fair = np.where(np.abs(fair - whole) <= _ROUNDING * np.maximum(gross, fair), whole, fair)
+    fair = np.where(np.abs(fair - whole) <= ROUNDING * np.maximum(gross, fair), whole, fair)
     has_left = rates == 0
     if not params.has_equal_shares:
         has_left &= recent("offers")[0, 0] == 0

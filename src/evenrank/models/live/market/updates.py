@@ -151,8 +151,8 @@ def take_fitted_items(state: LiveState, listed: Catalogue) -> None:
         catalogue.owners[items[owners < 0]] = NO_OWNER  # The size has these already.
         catalogue.take_table(items, owners)
         catalogue.ages.list_only(items, TABLE)
-        catalogue.ages.fitted_sizes[:] = catalogue.unnamed
     take_sold_out(state, listed)
+    state.catalogue.ages.fitted_sizes[:] = state.catalogue.unnamed
 
 
 def take_sold_out(state: LiveState, listed: Catalogue) -> None:
