@@ -136,6 +136,8 @@ def test_a_sell_out_turns_no_check_red_and_a_restock_is_shown_again():
     state = fitted_state(market([10, 10]))
     assert [show(state, [0, 1]) for _ in range(4)] == [[0, 1]] * 4
     assert show(state, [0, 1], [0, 3]) == []
+    assert figures(state) == [(0.4, "pass"), (1, "inconclusive")]  # The 3 may be what is left.
+    assert show(state, [0, 1], [0, 0]) == []
     assert figures(state) == [(0.4, "pass"), (1, "pass")]
     assert [show(state, [0], [2]) for _ in range(2)] == [[0], [0]]
     assert figures(state) == [(1, "pass"), (1, "pass")]

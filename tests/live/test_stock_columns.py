@@ -147,6 +147,20 @@ def test_a_column_that_falls_with_sales_ends_no_floor(tmp_path, showings_a_sale)
     assert floor["value"] == pytest.approx(shown / 60)
 
 
+@pytest.mark.parametrize("has_spare", [False, True])
+def test_stranded_stock_withholds_the_pass_if_it_may_have_left_a_list_short(has_spare, reopened):
+    live, shown = new_live(), 0
+    for _ in range(30):
+        offer = [row(20 - shown // 2), row(999, "z", score=0.5)][: 1 + has_spare]
+        shown += "a" in live.transform(pl.DataFrame(offer))["item"]
+    assert shown == 14
+    for model in (live, reopened(live)):
+        assert model.satisfied_ == has_spare
+        assert has_spare or "`update`" in model.checks_[1]["note"]
+        take(model, (13,))
+        assert take(model, 13) == "1" and model.satisfied_
+
+
 @pytest.mark.parametrize("is_one_call", [False, True])
 def test_a_countdown_does_not_contradict_a_table(is_one_call):
     live = new_live(items=pl.DataFrame({"item": ["a"], "stock": 3}))

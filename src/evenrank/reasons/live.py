@@ -89,6 +89,11 @@ SHORT_FOR_GOOD = declare(
     _SHORT + "This counts all lists, so only fresh totals can pass; under a window, a short "
     "list fades",
 )
+STOCK_STRANDED = declare(
+    "stock_stranded",
+    "a list was short, and items whose capacity fell on the candidates are withheld, as it is read "
+    "as a total; give what is left of each, or 0, by `update` or POST /catalogue",
+)
 LOOKALIKE_IS_SHORT = declare(
     "lookalike_is_short",
     "the worst-served provider differs from another only in case, outer spaces, zeros or curly "

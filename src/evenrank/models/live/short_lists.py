@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from evenrank import reasons
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Capacity
@@ -25,7 +27,24 @@ def judge_fill(capacity: Capacity, snapshot: Snapshot) -> Check:
         else:
             filled, short = wanted, 0
     check = capacity.judge_fill(filled, wanted, snapshot.lists, math.ceil(short))
-    return replace(check, remark=remark) if short else check
+    if short:
+        return replace(check, remark=remark)
+    return replace(check, doubt=reasons.STOCK_STRANDED) if _may_strand_stock(snapshot) else check
+
+
+def _may_strand_stock(snapshot: Snapshot) -> bool:
+    """Whether a list passed rows over and stayed short, while rows state stock of a withheld item.
+
+    No slot is expected of an item whose capacity was lowered to its use. But if the rows meant
+    what is left, it could have filled one.
+    """
+    totals = snapshot.recent("scopes")[0, :, 0]
+    if totals[cells.PLACES] - totals[cells.SLOTS] <= TRACE:
+        return False
+    capacities = snapshot.catalogue.capacities
+    lowered = np.flatnonzero(capacities.stocks["is_lowered"][: snapshot.extent.item])
+    limits = capacities.limits[lowered]
+    return bool(((limits > 0) & (limits <= capacities.shown(lowered))).any())
 
 
 def _recent_short_lists(snapshot: Snapshot) -> tuple[float, float]:
