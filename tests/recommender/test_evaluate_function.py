@@ -11,7 +11,7 @@ from recommender.shop import dense
 from recommender.test_evaluate import plain_accuracy
 from scipy import sparse
 
-from evenrank import BalancedSLIM, FairRanker, FairRegressor, Reranker, Target, evaluate
+from evenrank import BalancedSLIM, FairRanker, FairRegressor, Target, evaluate
 from evenrank.errors import InputError, naming_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
@@ -147,8 +147,8 @@ def test_bad_arguments_are_named(shop, keywords, error, message):
 
 
 def test_another_kind_of_model_is_refused(shop):
-    with pytest.raises(InputError, match="not a Reranker"):
-        evaluate(Reranker(min_impact=0.9), shop[0])
+    with pytest.raises(InputError, match="not a Target"):
+        evaluate(Target(min_impact=0.9), shop[0])
 
 
 @pytest.mark.parametrize("estimator", [FairRanker, FairRegressor])

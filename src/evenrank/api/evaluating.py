@@ -13,6 +13,7 @@ from evenrank.data.readers.sources import is_path, with_sheet
 from evenrank.errors import InputError
 from evenrank.evaluation.headline import Headline
 from evenrank.fairness.target import TargetLike
+from evenrank.models.reranker.estimator import Reranker
 from evenrank.models.slim import BalancedSLIM
 from evenrank.report.display import Displayed
 from evenrank.report.document import Document
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class _Figures(Protocol):
-    """What the evaluations of recommenders and of rankers have in common."""
+    """What the evaluations of recommenders, rankers and re-rankers have in common."""
 
     @property
     def headline(self) -> Headline: ...
@@ -43,8 +44,8 @@ class Evaluation(Displayed):
         verdict: "pass", "fail" or "inconclusive", about the held-out data.
         summary: The reason for it, in words.
         satisfied: Whether training met its target in every fold. The command exits with status 3
-            if not. For a recommender every swept target counts, and for a ranker any tolerance.
-            None for a ranker with no target.
+            if not. For a recommender or a re-ranker every swept target counts, and for a ranker
+            any tolerance. None for a ranker with no target.
 
     Example:
         >>> import polars as pl
@@ -79,7 +80,7 @@ class Evaluation(Displayed):
 
 
 def evaluate(
-    model: "BalancedSLIM | FairRanker | FairRegressor",
+    model: "BalancedSLIM | FairRanker | FairRegressor | Reranker",
     table: "TableLike | sparse.spmatrix | sparse.sparray",
     *,
     target: TargetLike | None = None,
@@ -92,14 +93,17 @@ def evaluate(
     Copies of the model are trained on each fold, with its parameters, `random_state` and `n_jobs`.
     The model itself is not changed, and need not be fitted. A recommender is compared with its
     unbalanced form and with the most popular items, and a ranker with its unconstrained form.
+    A re-ranker is fitted to all the lists and compared with the original ones, and its verdict is
+    about half of them, under offsets fitted to the other half.
 
     A list of values for a threshold sweeps it: the result then has the trade-off between accuracy
     and fairness, and its verdict is that of the best setting. A ranker sweeps only `tolerance`.
 
     Args:
-        model: A `BalancedSLIM`, `FairRanker` or `FairRegressor`.
+        model: A `BalancedSLIM`, `FairRanker`, `FairRegressor` or `Reranker`.
         table: A frame or a path. For a recommender it holds interactions, in any form that `fit`
-            takes. For a ranker it has a row for each candidate, with features and a label.
+            takes. For a ranker it has a row for each candidate, with features and a label, and
+            for a re-ranker with a score.
         target: A `Target`, or the path of a TOML file or a saved model; by default the model's
             own, if it has one. Every argument that is given beside it overrides it.
         k: The length of a list.
@@ -107,10 +111,12 @@ def evaluate(
         **keywords: Any of Target's keywords that the model can hold, and the command's other
             flags, with underscores for hyphens.
 
-            For every model: `folds` (5), or `test`, a table that is held out in their place;
-            `users` and `items`, the side tables; the columns `group`, `user_group`, `user` and
-            `item`; `unknown`; `favorable`; `where`, `derive` and `timezone`; `encoding`; and
-            `client`, a Dask client.
+            For every model: `users` and `items`, the side tables; the columns `group`,
+            `user_group`, `user` and `item`; `unknown`; `favorable`; `where`, `derive` and
+            `timezone`; and `encoding`.
+
+            For all but a re-ranker: `folds` (5), or `test`, a table that is held out in their
+            place; and `client`, a Dask client.
 
             For a recommender: `split` ("time" or "user-time", with a `test_share` of 0.2, or
             "random"), by default "time" if the log has times that differ and `folds` is not given;
@@ -120,6 +126,9 @@ def evaluate(
 
             For a ranker: `validation`, and the columns `query`, `label`, `attribute`, `features`,
             `drop`, `position`, `propensity` and `impression`.
+
+            For a re-ranker: the other arguments of `Reranker.fit`; and for NDCG the column `label`,
+            or `test`, a table of later interactions.
 
     Returns:
         An `Evaluation`, with `verdict`, `summary`, `satisfied`, `to_dict` and `save_report`.
@@ -144,13 +153,20 @@ def evaluate(
         lists = evaluate_recommender(model, table, target=target, k=k, **keywords)
         return Evaluation(lists, partial(recommender.evaluation_document, lists, source))
 
+    if isinstance(model, Reranker):
+        from evenrank.evaluation.reranker_sweep.run import evaluate_reranker
+        from evenrank.report import reranker_sweep
+
+        fits = evaluate_reranker(model, table, target=target, k=k, **keywords)
+        return Evaluation(fits, partial(reranker_sweep.evaluation_document, fits, source))
+
     from evenrank.evaluation.ranker import evaluate_ranker
     from evenrank.models.ranker import FairRanker, FairRegressor
     from evenrank.report import ranker
 
     if not isinstance(model, FairRanker | FairRegressor):
         raise InputError(
-            "evaluate takes a BalancedSLIM, a FairRanker or a FairRegressor, not a "
+            "evaluate takes a BalancedSLIM, a FairRanker, a FairRegressor or a Reranker, not a "
             f"{type(model).__name__}. To judge any other system's lists, use audit"
         )
     scores = evaluate_ranker(model, table, target=target, k=k, **keywords)

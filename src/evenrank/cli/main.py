@@ -34,6 +34,7 @@ _COMMAND_MODULES = [
     "recommender",
     "recommender_evaluate",
     "ranker",
+    "rerank_evaluate",
     "inspect_model",
     "serve",
 ]

@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from evenrank.data.candidate_table import CandidateTable
     from evenrank.fairness.target import Target
 
-# Only the audit beside the new lists reads these roles.
-_OF_LABELS = ("label", "favorable")
-
 
 @app.command(
     epilog="Example: evenrank rerank applicants.csv --group gender -k 5 --min-impact 0.9 "
@@ -54,19 +51,25 @@ def rerank(
     or if the lists miss the target of --offsets beyond chance.
     """
     from evenrank.data.files import check_table_output, write_table
-    from evenrank.evaluation.reranker import audit_reranking, read_lists
+    from evenrank.evaluation.reranker import (
+        OF_LABELS,
+        audit_reranking,
+        check_has_outcomes,
+        labelled_roles,
+        read_lists,
+    )
     from evenrank.fairness.constraints import Job
     from evenrank.fairness.target import resolve_target
     from evenrank.metrics.measurement import MetricSettings
     from evenrank.models.loading import load_state
-    from evenrank.models.reranker.fitted import FittedReranker, list_roles
+    from evenrank.models.reranker.fitted import FittedReranker
     from evenrank.report.document import Document, Text
     from evenrank.report.reranking import add_reranking
     from evenrank.runtime.native_output import native_output_dropped
 
     if showing.as_json and output is None:
         raise InputError("--json and the lists cannot share standard output; give -o FILE")
-    of_labels = tables.roles.only(_OF_LABELS).stated()
+    of_labels = tables.roles.only(OF_LABELS).stated()
     replaying.check(offsets=offsets, test=test, confidence=confidence, **of_labels)
     tables, flagged = tables.with_sides_of(table), tables.roles.stated()
     if offsets is None:
@@ -82,7 +85,7 @@ def rerank(
                 showing=showing,
                 running=running,
             )
-        roles = list_roles(target).overridden(target.roles.only(_OF_LABELS).stated())
+        roles = labelled_roles(target)
     elif (
         stated.target
         or stated.keywords().keys() - {"whole_pool"}
@@ -96,7 +99,7 @@ def rerank(
         if stated.keywords().get("whole_pool"):
             fitted = fitted.vouched_for()
         unknown = [*fitted.roles.unknown, *tables.roles.unknown]
-        saved = resolve_target(fitted.offsets.target, of_labels).roles.only(_OF_LABELS).stated()
+        saved = resolve_target(fitted.offsets.target, of_labels).roles.only(OF_LABELS).stated()
         # The model's own condition was for its fit, and leaves out none of these candidates.
         fitted = replace(fitted, roles=fitted.roles.without("where"))
         roles = fitted.roles.for_score(flagged).overridden({**saved, **flagged, "unknown": unknown})
@@ -115,8 +118,8 @@ def rerank(
         result = fitted.apply(lists, running.jobs)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)
-    if tables.roles.favorable and audit is not None and "outcomes" not in audit.data:
-        raise InputError("--favorable names the good labels, and there are none: give --label")
+    if tables.roles.favorable:
+        check_has_outcomes(audit)
     keys = [*lists.roles.ids, *lists.roles.attributes]
     write_table(lists.ranked(result.rows, result.ranks), output, keys, encoding=tables.encoding)
     if save is not None:

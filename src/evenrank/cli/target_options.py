@@ -174,6 +174,12 @@ class SweptOutcomeFlags(TargetFlags):
         }
 
 
+@dataclass
+@with_target_flags(["whole_pool"])
+class SweptRerankFlags(SweptOutcomeFlags):
+    """Likewise for a re-ranker."""
+
+
 def _swept(name: str, texts: list[str]) -> object:
     form = KEYWORDS[name].form
     if form == "shares":

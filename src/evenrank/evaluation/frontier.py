@@ -19,7 +19,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Point:
-    """One setting's held-out figures. A figure that is not finite is undefined."""
+    """One setting's figures. A figure that is not finite is undefined."""
 
     label: str
     accuracy: float

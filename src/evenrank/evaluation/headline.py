@@ -8,9 +8,12 @@ from evenrank.fairness.checks import (
     PASS,
     Check,
     against_bound,
+    all_pass,
     overall_verdict,
     severity,
 )
+from evenrank.models.reranker.result import Reranking
+from evenrank.models.set_aside import describe_set_aside
 
 
 class Headline(NamedTuple):
@@ -34,3 +37,17 @@ class Headline(NamedTuple):
         if verdict == PASS and doubt:
             return cls(INCONCLUSIVE, f"{summary} But {doubt}.")
         return cls(verdict, summary)
+
+    @classmethod
+    def of_fixes(cls, fixes: Sequence[Reranking], where: str) -> "Headline":
+        """The headline of the held-out halves of some fits of one target, by their intervals.
+
+        It is no pass unless a plain count of those halves, and of the fitted lists, meets it too.
+        """
+        target = fixes[0].offsets.target
+        checks = [check for fix in fixes for check in fix.held_out_intervals]
+        exact = [check for fix in fixes for check in (*fix.outcomes, *fix.held_out)]
+        doubt = None if all_pass(exact) else "some lists missed it"
+        verdict, summary = cls.of(checks, target.k, where, doubt)
+        set_aside = dict.fromkeys(group for fix in fixes for group in fix.set_aside)
+        return cls(verdict, " ".join([summary, *describe_set_aside(list(set_aside), target)]))

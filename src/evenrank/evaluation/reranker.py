@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from evenrank.auditing.reading import read_audit_data, read_other
-from evenrank.auditing.result import Audit
+from evenrank.auditing.result import AccuracyChange, Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import TableLike
@@ -13,11 +13,21 @@ from evenrank.data.labels import read_labels
 from evenrank.data.parsing.values import numbers
 from evenrank.data.rivals import chosen_column
 from evenrank.data.role_columns import without_absent
-from evenrank.data.roles import ORDER
-from evenrank.errors import InputError, UnusedValueWarning, note
+from evenrank.data.roles import ORDER, Roles
+from evenrank.errors import InputError, UnusedValueWarning, note, option
+from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.record import METRICS
+from evenrank.models.reranker.fitted import list_roles
 from evenrank.models.reranker.result import Reranking
+
+# Only the audit beside the new lists reads these roles.
+OF_LABELS = ("label", "favorable")
+
+
+def labelled_roles(target: Target) -> Roles:
+    """The columns that a fit under this target reads, and those of the labels for its audit."""
+    return list_roles(target).overridden(target.roles.only(OF_LABELS).stated())
 
 
 def read_lists(
@@ -42,7 +52,7 @@ def audit_reranking(
 
     It is None if saved offsets were applied to lists that have no two groups to compare.
     """
-    before, target = _with_labels(table), result.offsets.target
+    before, target = with_labels(table), result.offsets.target
     if not result.fitted:
         # A few new lists may hold only one group, which leaves nothing to compare.
         found, roles = table.grouped(table.roles, min_groups=0), before.roles
@@ -67,7 +77,27 @@ def audit_reranking(
     return audit
 
 
-def _with_labels(table: CandidateTable) -> CandidateTable:
+def measure_ndcg(
+    table: CandidateTable, result: Reranking, test: CandidateTable | None, settings: MetricSettings
+) -> AccuracyChange | None:
+    """What `audit_reranking` finds of NDCG, or None if no row is known to be relevant."""
+    if test is None and with_labels(table).candidates.labels is None:
+        return None
+    audit = audit_reranking(table, result, test, settings, ["ndcg"])
+    changes = audit.accuracy_changes() if audit else []
+    return next((change for change in changes if change["value"] is not None), None)
+
+
+def check_has_outcomes(audit: Audit | None) -> None:
+    """Refuse a call's `favorable`, if the `audit` had no labels to read by it."""
+    if audit is not None and "outcomes" not in audit.data:
+        raise InputError(
+            f"{option('favorable')} names the good labels, and there are none: "
+            f"give {option('label')}"
+        )
+
+
+def with_labels(table: CandidateTable) -> CandidateTable:
     """With the table's labels, if it has any.
 
     Only the audit uses them, so a bad column that the user did not name must not stop the command.

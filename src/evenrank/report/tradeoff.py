@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 _CROWDED = 0.03
 
 
-def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
-    """A heading, the table of settings and, if any is defined, their plot."""
+def tradeoff_blocks(tradeoff: Tradeoff, source: str = "Held-out figures.") -> list[Block]:
+    """A heading, the table of settings under its `source` and, if any is defined, their plot."""
     marked = zip(tradeoff.points, tradeoff.on_frontier, strict=True)
     blocks: list[Block] = [
         Heading("Accuracy against fairness"),
@@ -27,7 +27,7 @@ def tradeoff_blocks(tradeoff: Tradeoff) -> list[Block]:
                 [number, point.label, *_figures(point), "yes" if on_frontier else ""]
                 for number, (point, on_frontier) in enumerate(marked, 1)
             ],
-            "Held-out figures. A setting is on the frontier if no other is as good on both "
+            f"{source} A setting is on the frontier if no other is as good on both "
             "measures and better on one.",
         ),
     ]

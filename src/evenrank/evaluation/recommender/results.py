@@ -13,8 +13,7 @@ from evenrank.data.interactions import Interactions
 from evenrank.evaluation.frontier import Tradeoff
 from evenrank.evaluation.headline import Headline
 from evenrank.evaluation.recommender.systems import System
-from evenrank.fairness.checks import INCONCLUSIVE, PASS, Finding, all_pass
-from evenrank.models.set_aside import describe_set_aside
+from evenrank.fairness.checks import INCONCLUSIVE, PASS, Finding
 
 # What an E@k is of: a group, the group that it is compared with, and any category.
 Comparison = tuple[str | None, str | None, str | None]
@@ -58,25 +57,20 @@ class Measured:
         fixes = self.system.fixes
         if not fixes:
             return Headline(self.audit.verdict, f"{self.name}, held out: {self.audit.summary}")
-        checks = [check for fix in fixes for check in fix.held_out_intervals]
-        if not checks:
+        if not any(fix.held_out_intervals for fix in fixes):
             return Headline(INCONCLUSIVE, "There are too few users to hold any out.")
         where = f"For {self.name}, on the half of the users that its offsets were not fitted to"
         if len(fixes) > 1:
             where += f" (the worst of {len(fixes)} folds)"
-        target = fixes[0].offsets.target
-        exact = [check for fix in fixes for check in (*fix.outcomes, *fix.held_out)]
-        doubt = None if all_pass(exact) else "some lists missed it"
-        verdict, summary = Headline.of(checks, target.k, where, doubt)
-        set_aside = dict.fromkeys(group for fix in fixes for group in fix.set_aside)
-        sentences = [summary, *describe_set_aside(list(set_aside), target)]
-        if verdict != PASS and target.market_metrics:
+        verdict, summary = Headline.of_fixes(fixes, where)
+        if verdict != PASS and fixes[0].offsets.target.market_metrics:
             # Offsets seldom hold a floor or a capacity, which says nothing of the known users.
             outcome = "meet" if self.system.satisfied else "miss"
-            sentences.append(
-                f"The fitted lists, which a model stores for its known users, {outcome} the target."
+            summary += (
+                f" The fitted lists, which a model stores for its known users, {outcome} the "
+                "target."
             )
-        return Headline(verdict, " ".join(sentences))
+        return Headline(verdict, summary)
 
     def equities(self, *, of_categories: bool) -> list[Finding]:
         """The findings of E@k: between user groups by category, or else between item groups."""

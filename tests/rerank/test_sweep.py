@@ -1,0 +1,231 @@
+"""`evaluate` on a re-ranker, against separate fits and plain counts."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from rerank.markets import market
+
+from evenrank import Reranker, Target, evaluate
+from evenrank.cli.options import shares_by_group, swept_shares
+from evenrank.data import candidate_table
+from evenrank.errors import InputError, TargetMissedWarning
+
+K = 4
+LISTS, ITEMS = market(0, lists=60)
+LATER = LISTS.filter(pl.col("score") + np.cos(np.arange(len(LISTS))) > 1).select("query", "item")
+MARKET = {"items": ITEMS, "provider": "seller"}
+
+
+def top_k(lists):
+    return lists.filter(pl.col("score").rank("ordinal", descending=True).over("query") <= K)
+
+
+def plain_ndcg(chosen):
+    """By the rows of `LATER`, over the lists that have one."""
+    ranked = chosen.with_columns(rank=pl.col("score").rank(descending=True).over("query"))
+    hits = ranked.join(LATER, on=["query", "item"])
+    found = []
+    for query, count in LATER["query"].value_counts().rows():
+        ranks = hits.filter(pl.col("query") == query)["rank"].to_numpy()
+        found.append((1 / np.log2(1 + ranks)).sum() / (1 / np.log2(2 + np.arange(K)))[:count].sum())
+    return np.mean(found)
+
+
+def plain_loss(chosen):
+    best = top_k(LISTS)["score"].sum()
+    at_random = K * LISTS.group_by("query").agg(pl.col("score").mean())["score"].sum()
+    return (best - chosen["score"].sum()) / (best - at_random)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, table in {"lists": LISTS, "items": ITEMS, "later": LATER}.items():
+        table.write_csv(f"{name}.csv")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("swept", "fits"),
+    [
+        ({"provider_floor": [0.3, 0.7]}, [{"provider_floor": 0.3}, {"provider_floor": 0.7}]),
+        (
+            {"provider_floor": 0.8, "max_changed": [1, None]},
+            [{"provider_floor": 0.8, "max_changed": limit} for limit in (1, None)],
+        ),
+        (
+            {"min_share": {"small": [0.3, 0.4]}},
+            [{"min_share": {"small": share}} for share in (0.3, 0.4)],
+        ),
+        ({"capacity": np.array([12, 9])}, [{"capacity": 12}, {"capacity": 9}]),
+    ],
+)
+def test_each_setting_is_a_separate_fit(swept, fits):
+    columns = {**MARKET, "group": "size"}
+    found = evaluate(Reranker(K, random_state=3), LISTS, test=LATER, **columns, **swept).to_dict()
+    assert found["satisfied"]
+    for setting, keywords in zip(found["settings"], fits, strict=True):
+        model = Reranker(K, random_state=3, **keywords)
+        chosen = model.fit_transform(LISTS, **columns)
+        assert (setting["outcomes"], setting["held_out"]) == (model.outcomes_, model.held_out_)
+        changed = chosen.join(top_k(LISTS), on=["query", "item"], how="anti")
+        assert setting["cost"]["rows_changed"] == len(changed) > 0
+        assert setting["cost"]["most_changed"] == changed["query"].value_counts()["count"].max()
+        assert setting["cost"]["loss"] == pytest.approx(plain_loss(chosen))
+        assert setting["ndcg"]["value"] == pytest.approx(plain_ndcg(chosen))
+    assert found["tradeoff"]["points"][0]["accuracy"] == pytest.approx(plain_ndcg(top_k(LISTS)))
+
+
+def test_without_labels_the_loss_is_plotted_against_the_swept_figure():
+    result = evaluate(Reranker(K, max_per_provider=3), LISTS, capacity=[12, 9], **MARKET)
+    found = result.to_dict()
+    assert found["tradeoff"]["accuracy"] == {"name": "Loss", "higher_is_better": False}
+    points = found["tradeoff"]["points"]
+    most = top_k(LISTS)["item"].value_counts()["count"].max()
+    assert [point["fairness"] for point in points] == pytest.approx([most, 12, 9])
+    assert 0 == points[0]["accuracy"] < points[1]["accuracy"] < points[2]["accuracy"]
+    assert all("3 per provider" in point["label"] for point in points[1:])
+
+
+def test_equity_is_plotted_by_its_worst_category():
+    columns = {"items": ITEMS, "user_group": "sex", "category": "kind"}
+    found = evaluate(Reranker(K), LISTS, equity=[0.15, 0.05], **columns).to_dict()
+    for setting, point in zip(found["settings"], found["tradeoff"]["points"][1:], strict=True):
+        assert point["fairness"] == min(outcome["reached"] for outcome in setting["outcomes"])
+
+
+def test_the_table_is_read_once(files, monkeypatch):
+    read, read_table = [], candidate_table.read_table
+
+    def counted(source, **keywords):
+        read.append(str(source) if isinstance(source, str) else None)
+        return read_table(source, **keywords)
+
+    monkeypatch.setattr(candidate_table, "read_table", counted)
+    evaluate(Reranker(K), "lists.csv", test="later.csv", provider_floor=[0.2, 0.4, 0.6], **MARKET)
+    assert (read.count("lists.csv"), read.count("later.csv")) == (1, 1)
+
+
+def test_the_verdict_names_its_setting_and_its_lists():
+    shares = {"small": [0.01, 0.9]}
+    with pytest.warns(TargetMissedWarning, match="not met at small ≥ 0.9") as warned:
+        result = evaluate(Reranker(K), LISTS, items=ITEMS, group="size", min_share=shares)
+    assert len(warned) == 1
+    assert (result.verdict, result.satisfied) == ("pass", False)
+    assert result.summary.startswith("For small ≥ 0.01, on the half of the lists")
+    assert result.summary.endswith("lists meet this target. Fitting meets 1 of the 2 settings.")
+    assert "Not met at small ≥ 0.9" in repr(result)
+
+
+def test_the_settings_share_the_chance_of_a_false_pass():
+    def lower_end(*shares):
+        swept = {"min_share": {"small": list(shares)}}
+        found = evaluate(Reranker(K), LISTS, items=ITEMS, group="size", **swept).to_dict()
+        return float(found["settings"][0]["summary"].split("(interval ")[1].split()[0])
+
+    assert lower_end(0.2, 0.21, 0.22, 0.23) < lower_end(0.2)
+
+
+def test_copies_of_one_users_list_earn_no_pass():
+    lists = LISTS.rename({"query": "user"})
+    copies = pl.concat(lists.with_columns(query=20 * pl.col("user") + copy) for copy in range(20))
+    keywords = {"items": ITEMS, "group": "size", "min_share": {"large": 0.43}}
+    assert evaluate(Reranker(K), copies.drop("user"), **keywords).verdict == "pass"
+    assert evaluate(Reranker(K), copies, **keywords).verdict == "inconclusive"
+
+
+def test_a_single_list_leaves_none_to_hold_out():
+    one = LISTS.filter(pl.col("query") == 1)
+    result = evaluate(Reranker(K), one, max_per_provider=[2, 1], **MARKET)
+    assert (result.verdict, result.satisfied) == ("inconclusive", True)
+    assert "too few lists" in repr(result)
+
+
+def test_the_limit_on_changes_makes_no_setting_stricter():
+    found = evaluate(Reranker(K), LISTS, max_per_provider=[3, 2], max_changed=[1, None], **MARKET)
+    assert found.to_dict()["tested"].startswith("2 per provider")
+
+
+def test_a_fitted_model_brings_its_columns_and_is_not_changed():
+    model = Reranker(K, provider_floor=0.3).fit(LISTS, **MARKET)
+    offsets = model.offsets_
+    (setting,) = evaluate(model, LISTS, items=ITEMS).to_dict()["settings"]
+    assert setting["outcomes"] == model.outcomes_
+    evaluate(model, LISTS, items=ITEMS, provider_floor=[0.5, 0.6])
+    assert (model.provider_floor, model.offsets_) == (0.3, offsets)
+
+
+def test_the_command_gives_the_functions_result(cli, files):
+    where, derive = "query < 50", {"maker": "upper(seller)"}
+    Target(K, provider_floor=0.9, columns={"provider": "maker"}, derive=derive).save("target.toml")
+    keywords = {"provider_floor": [0.3, 0.5], "max_changed": ["half", None], "where": where}
+    sides = {"target": "target.toml", "items": "items.csv", "test": "later.csv"}
+    result = evaluate(Reranker(), "lists.csv", **sides, **keywords)
+    flags = [part for name, path in sides.items() for part in (f"--{name}", path)]
+    flags += ["--provider-floor", "0.3,50%", "--max-changed", "half,none", "--where", where]
+    run = cli("evaluate", "reranker", "lists.csv", *flags, "--json", "--report", "page.html")
+    found, expected = json.loads(run.out), result.to_dict()
+    assert (run.status, len(found["settings"]), found["fix"]["lists"]) == (0, 4, 50)
+    assert all(found[key] == expected[key] for key in ("summary", "settings", "tradeoff"))
+    page = (files / "page.html").read_text()
+    assert "<svg" in page and "floor 0.5, max changed none" in page
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        (["--min-share", "small=0.01,0.02", "--check"], 0),
+        (["--min-share", "small=0.01,0.9"], 3),
+        (["--min-share", "small=0.25"], 0),
+        (["--min-share", "small=0.25", "--check"], 4),
+        (["--min-share", "small=0.25", "--strict"], 3),
+        (["--min-share", "small=0.25", "--max-changed", "2,all"], 2),
+        (["--min-share", "small=0.25", "--favorable", "yes"], 2),
+        ([], 2),
+    ],
+)
+def test_exit_status(cli, files, flags, status):
+    common = ["lists.csv", "--items", "items.csv", "--group", "size", "-k", K]
+    assert cli("evaluate", "reranker", *common, *flags).status == status
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({}, InputError, "state a target"),
+        ({"capacity": range(1, 10**12)}, InputError, "settings to compare; the limit is 200"),
+        ({"capacity": range(1, 16), "max_per_provider": range(1, 16)}, InputError, "225 settings"),
+        ({"capacity": [5, "places"]}, InputError, "several numbers, or one column"),
+        ({"min_share": {"small": []}}, InputError, "min_share= takes a value, or a list"),
+        ({"provider_floor": [0.1, None]}, InputError, "provider_floor= takes a value, or a list"),
+        ({"capacity": 5, "folds": 2}, TypeError, "unexpected keyword argument 'folds'"),
+    ],
+)
+def test_bad_arguments_are_named_before_any_file_is_read(keywords, error, message):
+    with pytest.raises(error, match=message):
+        evaluate(Reranker(K), "missing.csv", **keywords)
+
+
+def test_a_certificate_is_refused():
+    with pytest.raises(InputError, match="leave out confidence="):
+        evaluate(Reranker(K, min_impact=0.8, confidence=0.95), LISTS)
+
+
+@pytest.mark.parametrize(
+    ("text", "shares"),
+    [
+        ("a=0.2,30%", {"a": [0.2, 0.3]}),
+        ("a=0.2, 0.3,b=0,0.1", {"a": [0.2, 0.3], "b": [0, 0.1]}),
+        ("a=0.2,10,000+=0.3", {"a": [0.2], "10,000+": [0.3]}),
+        ("a=0.2,18-24=0.3", {"a": [0.2], "18-24": [0.3]}),
+    ],
+)
+def test_a_flag_lists_several_shares_for_a_group(text, shares):
+    assert swept_shares("--min-share", [text]) == shares
+
+
+def test_only_a_sweep_takes_several_shares():
+    with pytest.raises(InputError, match="takes groups and numbers"):
+        shares_by_group("--min-share", ["a=0.2,0.3"])
