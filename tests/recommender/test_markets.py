@@ -86,22 +86,25 @@ def test_all_targets_hold_at_once(everything):
     assert len(everything.items_) == 60
 
 
-def test_a_floor_costs_near_the_least_that_any_pairs_could():
-    model = met(provider_floor=0.9, **SELLERS)
-    scored = _trained("items").recommend(k=60)["user", "item", "score"]
-    new = (
-        PEOPLE[["user"]].join(_NEW[["item"]], how="cross").with_columns(score=pl.lit(0, pl.Float32))
-    )
-    pairs = pl.concat([scored, new]).join(GOODS, on="item")
+@pytest.mark.parametrize("max_changed", [None, 2])
+def test_a_floor_costs_near_the_least_that_any_pairs_could(max_changed):
+    model = met(provider_floor=0.9, max_changed=max_changed, **SELLERS)
+    scored = _trained("items").recommend(k=60)["user", "item", "score", "rank"]
+    new = PEOPLE[["user"]].join(_NEW[["item"]], how="cross")
+    pairs = pl.concat([scored, new], how="diagonal").join(GOODS, on="item")
+    score, is_top = pl.col("score").fill_null(0), pl.col("rank").fill_null(60) <= K
+    pairs = pairs.with_columns(value=score / score.filter(is_top).sum().over("user"), is_top=is_top)
+    assert pairs.filter("is_top")["value"].min() > 0
     by_user, by_seller = (
         np.unique(pairs[name])[:, None] == pairs[name].to_numpy() for name in ("user", "seller")
     )
     floors = np.ceil(0.9 * USERS * K * np.unique(GOODS["seller"], return_counts=True)[1] / 66)
     rules = [LinearConstraint(by_user, K, K), LinearConstraint(by_seller, floors)]
-    best = -milp(-pairs["score"].to_numpy(), constraints=rules, bounds=(0, 1)).fun
-    plain, lists = _trained("items").recommend(k=K)["score"].sum(), shown(model)
+    rules.append(LinearConstraint(by_user & ~pairs["is_top"].to_numpy(), 0, max_changed or K))
+    best = -milp(-pairs["value"].to_numpy(), constraints=rules, bounds=(0, 1)).fun
+    lists = shown(model)
     assert least_served(lists) >= 0.9
-    assert plain - lists["score"].sum() <= 1.05 * (plain - best)
+    assert USERS - pairs.join(lists, on=["user", "item"])["value"].sum() <= 1.05 * (USERS - best)
 
 
 def test_a_floor_holds_within_each_segment():

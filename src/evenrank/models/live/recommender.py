@@ -306,11 +306,12 @@ def _pool_under_capacities(
     The kernel never chooses one, but counts the list as short by them, even if it is left empty.
     """
     pool = recommender.restricted(None, full_items).pool_of(row, k)
-    best = pool.best.items  # padded with -1, and within any cap on providers
-    if not len(full_items) or (best.shape[1] >= k and best[0, k - 1] >= 0):
+    if not len(full_items) or recommender.fills(pool.items[~pool.is_added], k):
         return pool
     unlimited = recommender.pool_of(row, k)
-    is_lost = (unlimited.places < k) & np.isin(unlimited.items, full_items)
+    # A cap takes a list beyond the first k places.
+    is_in_reach = unlimited.places < k if recommender.quotas is None else ~unlimited.is_added
+    is_lost = is_in_reach & np.isin(unlimited.items, full_items)
     return pool.plus(unlimited.pairs.take(is_lost))
 
 

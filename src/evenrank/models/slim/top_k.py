@@ -19,6 +19,7 @@ from evenrank.models.slim.candidate_pool import CandidatePool, Pairs
 from evenrank.models.slim.correction import Correction, closed_items, group_depths, item_ratios
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.popular import PopularItems, bounds_item_groups
+from evenrank.models.slim.relative_scores import RelativeScale
 from evenrank.models.slim.toplists import TopLists
 from evenrank.models.slim.workers import Workers
 from evenrank.runtime.blocks import run_blocks, spans
@@ -163,11 +164,19 @@ class TopKRecommender:
         if row != UNKNOWN_USER:
             return self._pool(self.correction, rows, k)
         plain = replace(self, correction=None, exact_lists=None)
-        pool = self._scaled(plain.lists(rows, max(k, self.correction.pool)))
+        pool = self._scaled(plain.lists(rows, max(k, self.correction.pool)), k)
         if not self._evens_popular:
             return pool
         items = self._usual_leaders if k == self._target.k else self._leaders(k)
         return pool.plus(Pairs(np.zeros(len(items), int), items, self.audience_shares[items]))
+
+    def fills(self, items: np.ndarray, k: int) -> bool:
+        """Whether these distinct item codes are enough for a list of k, under any cap."""
+        if self.quotas is None:
+            return len(items) >= k
+        owners, counts = np.unique(self.quotas.owners[items], return_counts=True)
+        caps = np.append(np.diff(self.quotas.starts), k)  # The last is for items with no owner.
+        return bool(np.minimum(counts, caps[owners]).sum() >= k)
 
     def eligible(self, rows: np.ndarray) -> np.ndarray | None:
         """How many items of each group each user could be shown, as in `Candidates.eligible`.
@@ -260,7 +269,7 @@ class TopKRecommender:
             return pool.best.head(k)
         candidates = pool.as_candidates(self.market, rows)
         chosen, ranks = self.correction.offsets.apply(candidates, k=width)
-        lists = pool.choose(chosen, ranks, k)
+        lists = pool.choose(chosen, ranks, width)
         if self._evens_popular and (is_unscored := pool.best.scores[:, 0] <= 0).any():
             even = self.even_lists(rows[is_unscored], k, self._target)
             lists.items[is_unscored], lists.scores[is_unscored] = even
@@ -268,7 +277,11 @@ class TopKRecommender:
 
     def _pool(self, correction: Correction, rows: np.ndarray, k: int) -> CandidatePool:
         """These users' best items, widened if the fit's pools could be."""
-        pool = self._scaled(self._best(rows, max(k, correction.pool)))
+        best = self._best(rows, max(k, correction.pool))
+        if self.quotas is not None and correction.is_relative and correction.offsets.tables:
+            # As in the fit, a list's scale and its changes go by its top k without the cap.
+            best = TopLists(*top_k(*self.product, rows, self._width(k))).followed_by(best)
+        pool = self._scaled(best, k)
         if correction.lifted is None or not len(pool.items):
             return pool
         if (ratios := item_ratios(self._target)) and self.quotas is None:
@@ -280,13 +293,17 @@ class TopKRecommender:
             correction.boosted_pairs(self.product, self.market, rows, pool.totals, width)
         )
 
-    def _scaled(self, best: TopLists) -> CandidatePool:
-        """A pool on the offsets' scale. That goes by the target's k, whatever k is asked for."""
+    def _scaled(self, best: TopLists, k: int) -> CandidatePool:
+        """A pool for lists of k, on the scale that the offsets were fitted to."""
         assert self.correction is not None
         pool = CandidatePool.of(best)
         if not self.correction.is_relative:
             return pool
-        return pool.relative(self._target.k, self.audience_shares)
+        scale = RelativeScale.of(best, k, self.audience_shares)
+        # The mean of the top k is as in the fit, so the offsets take about as large a part of it.
+        width = max(best.items.shape[1], 1)
+        totals = scale.totals * (min(self._target.k, width) / min(k, width))
+        return pool._replace(scale=scale._replace(totals=totals))
 
     def _best_of_each_group(self, rows: np.ndarray, k: int) -> Pairs:
         """The candidates that a fit adds for a ratio, without which its offsets fall short."""

@@ -32,6 +32,18 @@ class TopLists(NamedTuple):
         """The first k entries of each list."""
         return TopLists(self.items[:, :k], self.scores[:, :k])
 
+    def is_outside(self, other: "TopLists") -> np.ndarray:
+        """Which entries are items that the same user's `other` list lacks; bool[users, k]."""
+        starts = np.arange(len(self.items), dtype=np.int64)[:, None] << 32
+        return (self.items >= 0) & ~np.isin(starts + self.items, starts + other.items)
+
+    def followed_by(self, other: "TopLists") -> "TopLists":
+        """Each list, and then those entries of the `other` one that it lacks."""
+        items = np.hstack([self.items, np.where(other.is_outside(self), other.items, -1)])
+        scores = np.hstack([self.scores, other.scores]) * (items >= 0)
+        rows, order = np.arange(len(items))[:, None], np.argsort(items < 0, kind="stable")
+        return TopLists(items[rows, order], scores[rows, order])
+
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the position (from 0) of each entry that is not padding, row by row."""
         lists, places = np.nonzero(self.items >= 0)
