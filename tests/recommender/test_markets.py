@@ -13,7 +13,7 @@ from scipy.optimize import LinearConstraint, milp
 
 from evenrank import BalancedSLIM, load
 from evenrank.errors import DataWarning, InputError, ModelFileError, TargetMissedWarning
-from evenrank.models.slim import fit_target
+from evenrank.models.slim import pair_source
 from evenrank.storage.file import read_model, save_model
 
 K, USERS = 4, 90
@@ -44,7 +44,7 @@ def met(side="items", **target):
 @pytest.fixture(autouse=True)
 def _as_if_large(monkeypatch):
     """A market this small would be offered whole, which would hide any fault in the widening."""
-    monkeypatch.setattr(fit_target, "_FEW_PAIRS", 0)
+    monkeypatch.setattr(pair_source, "_FEW_PAIRS", 0)
 
 
 @pytest.fixture(scope="module", params=["users", "items"])

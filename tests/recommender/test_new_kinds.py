@@ -15,7 +15,7 @@ from evenrank.fairness.constraints import Equity, TalliedConstraint
 from evenrank.fairness.constraints.base import Tally, by_codes
 from evenrank.keywords import KEYWORDS, OutcomeKeywords, TargetKeywords
 from evenrank.metrics.record import METRICS, Metric
-from evenrank.models.slim import fit_target
+from evenrank.models.slim import pair_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 K, USERS = 4, 90
@@ -105,7 +105,7 @@ def _registered(monkeypatch):
         record = Metric(name, lambda _: iter(()), name, "", best=best, threshold=name)
         monkeypatch.setitem(METRICS, name, record)
     # A market this small would be offered whole, which would hide any fault in the widening.
-    monkeypatch.setattr(fit_target, "_FEW_PAIRS", 0)
+    monkeypatch.setattr(pair_source, "_FEW_PAIRS", 0)
 
 
 def most_of_a_seller(lists):

@@ -78,6 +78,12 @@ class Marketplace:
             segments=self.segments and self.segments.take(users[rows.queries]),
         )
 
+    def as_one_list(self, user: np.ndarray) -> Candidates:
+        """Every item, as the candidates of one list. `user` holds its user's code; int[1]."""
+        items = np.arange(len(self.items), dtype=np.int32)
+        rows = Candidates(queries=np.zeros_like(items), n_queries=1, items=items)
+        return self.describe(rows, user)
+
 
 def read_marketplace(
     user_ids: pl.Series,

@@ -6,7 +6,6 @@ from zlib import crc32
 
 import numpy as np
 
-from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
 from evenrank.errors import check_count
 from evenrank.fairness.checks import Check
@@ -89,7 +88,7 @@ class Correction:
     def _bonuses_of(self, kind: _UserKind, market: Marketplace, user: np.ndarray) -> np.ndarray:
         """Each item's offset for one `user` of this kind, less the lowest; float32[items]."""
         if (bonuses := self._bonuses.get(kind)) is None:
-            for_slots, for_exposure = self.offsets.of_rows(whole_catalogue(market, user))
+            for_slots, for_exposure = self.offsets.of_rows(market.as_one_list(user))
             offsets = for_slots + for_exposure
             bonuses = (offsets - offsets.min()).astype(np.float32)
             if len(self._bonuses) * len(bonuses) < _MOST_BONUSES_CACHED:
@@ -137,12 +136,6 @@ def group_depths(sizes: np.ndarray, k: int, breadth: int = 2) -> np.ndarray:
     """
     depths = np.ceil(breadth * k * sizes / max(sizes.sum(), 1))
     return np.clip(depths, 1, k * breadth // 2).astype(int)
-
-
-def whole_catalogue(market: Marketplace, user: np.ndarray) -> Candidates:
-    """Every item, as the candidates of one list. `user` holds its user's code; int[1]."""
-    items = np.arange(len(market.items), dtype=np.int32)
-    return market.describe(Candidates(queries=np.zeros_like(items), n_queries=1, items=items), user)
 
 
 def cap_quotas(market: Marketplace, target: Target) -> Quotas | None:
