@@ -5,6 +5,7 @@ import polars as pl
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import lookup_column
+from evenrank.data.ids import distinct_values
 from evenrank.data.rivals import run_against
 from evenrank.data.role_columns import is_query_name
 from evenrank.data.roles import Roles
@@ -12,6 +13,8 @@ from evenrank.errors import log, note, option
 
 # The columns that follow the user and the item in a recommender's output.
 _BESIDE_IDS = {"rank", "score", "fallback"}
+# The column that marks the rows of a re-ranker's output that were no candidates.
+ADDED = "from_score_more"
 
 
 def under_given_names(frame: pl.DataFrame, user: str | None, item: str | None) -> pl.DataFrame:
@@ -48,6 +51,14 @@ def is_as_written(frame: pl.DataFrame, lists: Candidates, found: Roles) -> bool:
     rows = np.argsort(lists.queries, kind="stable")
     queries, ranks = lists.queries[rows], lists.ranks[rows]
     return not ((queries[1:] == queries[:-1]) & (ranks[1:] < ranks[:-1])).any()
+
+
+def added_rows(frame: pl.DataFrame) -> np.ndarray:
+    """bool[row], whether the table marks it as `ADDED`, as it was written or read from text."""
+    if ADDED not in frame.columns:
+        return np.zeros(frame.height, bool)
+    codes, texts = distinct_values(frame[ADDED])
+    return np.array([text.lower() in ("true", "1") for text in texts])[codes]
 
 
 def is_recommender_output(frame: pl.DataFrame) -> bool:

@@ -12,6 +12,11 @@ def lay_out(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
 
 
+def places_in_runs(keys: np.ndarray) -> np.ndarray:
+    """For sorted keys, each one's place from 0 among those that equal it."""
+    return np.arange(len(keys)) - np.searchsorted(keys, keys)
+
+
 def is_constant_within(values: np.ndarray, owners: np.ndarray) -> bool:
     """Whether the rows of each owner all have one value. `owners` is int[rows], from 0."""
     of_owner = np.empty(owners.max(initial=-1) + 1, values.dtype)

@@ -175,6 +175,15 @@ class Rewriter:
             columns = [name for part in parts for name in part.columns]
             return all_hold(self.roles.where, truths, frame, columns, allow_none=True)
 
+    def holds_for_new(self, frame: pl.DataFrame) -> np.ndarray:
+        """bool[row], whether a new row for the main table is known to meet the condition."""
+        parts = self._parts()
+        columns = [name for part in parts for name in part.columns]
+        with about_expression(None):
+            joined = self._joined(self.derived(frame, is_main=False), columns)
+            truths = evaluate_condition(parts, joined, self.roles, is_sample=True)
+        return np.all([truth.fill_null(False).to_numpy() for truth in truths], axis=0)
+
     def derived(self, frame: pl.DataFrame, *, is_main: bool = True) -> pl.DataFrame:
         """A table of rows with each derived column that it, with the side tables, can give."""
         # Our own output has a new score or rank, and keeps the one that was derived from.

@@ -77,6 +77,11 @@ def with_effective_scores(
     return replace(lists, tie_keys=keys)
 
 
+def pair_tie_keys(query_ids: pl.Series, item_ids: pl.Series, lists: Candidates) -> np.ndarray:
+    """The keys for ties of lists that have items, and no ranks to settle those."""
+    return _hashes(query_ids)[lists.queries] * PAIRING + _hashes(item_ids)[lists.items]
+
+
 def unranked_last(scores: np.ndarray) -> np.ndarray:
     """The scores, with each one that is not finite replaced by a number below all the others."""
     is_ranked = np.isfinite(scores)

@@ -1,35 +1,17 @@
 """The candidates that each user's list is chosen from, and their conversion for the re-ranker."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.data.marketplace import Marketplace
+from evenrank.models.reranker.widening.pairs import Pairs, are_among, pair_keys
 from evenrank.models.slim.relative_scores import RelativeScale
 from evenrank.models.slim.toplists import TopLists
 
 # Far below float32's resolution: it keeps tied items in the order that the model gave them.
 _STEP_PER_PLACE = 1e-12
-
-
-class Pairs(NamedTuple):
-    """(list, item) pairs with the model's score for each, as three arrays of one length."""
-
-    lists: np.ndarray
-    items: np.ndarray
-    scores: np.ndarray
-
-    @classmethod
-    def joined(cls, parts: Iterable["Pairs"]) -> "Pairs":
-        """Concatenate one or more sets of pairs. Duplicates are kept."""
-        lists, items, scores = zip(*parts, strict=True)
-        return cls(np.concatenate(lists), np.concatenate(items), np.concatenate(scores))
-
-    def take(self, rows: np.ndarray) -> "Pairs":
-        """Some of the pairs, by mask or by index."""
-        return Pairs(self.lists[rows], self.items[rows], self.scores[rows])
 
 
 class CandidatePool(NamedTuple):
@@ -93,10 +75,9 @@ class CandidatePool(NamedTuple):
 
     def plus(self, pairs: Pairs) -> "CandidatePool":
         """The pool with those of `pairs` that it does not hold yet, appended once each."""
-        # The -1 keeps the array non-empty for `take`, and equals no key.
-        held = np.sort(np.append(pair_keys(self.lists, self.items), -1))
+        held = np.sort(pair_keys(self.lists, self.items))
         keys, first = np.unique(pair_keys(pairs.lists, pairs.items), return_index=True)
-        new = pairs.take(first[held.take(np.searchsorted(held, keys), mode="clip") != keys])
+        new = pairs.take(first[~are_among(keys, held)])
         places = np.full(len(new.items), self.best.items.shape[1], self.places.dtype)
         return CandidatePool(
             self.best,
@@ -129,8 +110,3 @@ class CandidatePool(NamedTuple):
         chosen.items[cells] = self.items[rows]
         chosen.scores[cells] = self.scores[rows]
         return chosen
-
-
-def pair_keys(lists: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """Each (list, item) pair as one int64, as in `Candidates.pairs`."""
-    return lists.astype(np.int64) << 32 | items

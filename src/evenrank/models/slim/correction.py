@@ -16,7 +16,7 @@ from evenrank.kernels.topk import Product, SparseRows, unseen_scores
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.slots import draws_for
 from evenrank.models.reranker.unserved import Unserved
-from evenrank.models.slim.candidate_pool import Pairs
+from evenrank.models.reranker.widening.pairs import Pairs
 from evenrank.models.slim.toplists import TopLists
 
 _MOST_BONUSES_CACHED = 2**24

@@ -18,8 +18,9 @@ from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.reranking import check_lists, concluded
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.tallies import Tallies
+from evenrank.models.reranker.widening.pairs import pair_keys
 from evenrank.models.reranker.widening.search import BREADTHS, PoolSearch
-from evenrank.models.slim.candidate_pool import CandidatePool, pair_keys
+from evenrank.models.slim.candidate_pool import CandidatePool
 from evenrank.models.slim.correction import (
     Correction,
     cap_quotas,

@@ -26,8 +26,9 @@ from evenrank.models.reranker.widening.needs import (
     dealt,
     in_turn,
 )
+from evenrank.models.reranker.widening.pairs import Pairs, pair_keys
 from evenrank.models.reranker.widening.shortage import Shortage
-from evenrank.models.slim.candidate_pool import CandidatePool, Pairs, pair_keys
+from evenrank.models.slim.candidate_pool import CandidatePool
 from evenrank.models.slim.correction import group_depths, is_about_items, item_ratios
 from evenrank.models.slim.top_k import TopKRecommender
 from evenrank.models.slim.workers import Workers

@@ -15,7 +15,8 @@ from evenrank.data.runs import lay_out
 from evenrank.fairness.target import Target
 from evenrank.kernels.offers import Quotas, top_k_within
 from evenrank.kernels.topk import ItemOrder, Product, SparseRows, top_k
-from evenrank.models.slim.candidate_pool import CandidatePool, Pairs
+from evenrank.models.reranker.widening.pairs import Pairs
+from evenrank.models.slim.candidate_pool import CandidatePool
 from evenrank.models.slim.correction import Correction, closed_items, group_depths, item_ratios
 from evenrank.models.slim.fitted import FittedSlim
 from evenrank.models.slim.popular import PopularItems, bounds_item_groups

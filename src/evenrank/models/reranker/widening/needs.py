@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.data.runs import lay_out
+from evenrank.data.runs import lay_out, places_in_runs
 from evenrank.models.reranker.slots import draws_for
 
 
@@ -107,6 +107,4 @@ def dealt(count: int, takers: np.ndarray, deal: int, seed: int) -> np.ndarray:
 def best_of_each(owners: np.ndarray, gains: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The positions of each owner's `wanted[owner]` highest gains."""
     order = np.lexsort([-gains, owners])
-    sorted_owners = owners[order]
-    places = np.arange(len(order)) - np.searchsorted(sorted_owners, sorted_owners)
-    return order[places < wanted[sorted_owners]]
+    return order[places_in_runs(owners[order]) < wanted[owners[order]]]

@@ -21,6 +21,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.data.groups import UNKNOWN, match_names
 from evenrank.data.marketplace import Marketplace
+from evenrank.data.runs import places_in_runs
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.slots import Slots, gather
 from evenrank.models.reranker.tallies import Tallies
@@ -164,7 +165,7 @@ class Shortage:
         # In each list the changes come first, and then the insiders from the weakest.
         order = np.lexsort([self.lists.order[self.rows], is_insider, queries])
         places = np.empty(len(order), np.int64)
-        places[order] = np.arange(len(order)) - np.searchsorted(queries[order], queries[order])
+        places[order] = places_in_runs(queries[order])
         return is_insider & (places < limit)
 
     def _of_item_groups(self, block: TallyBlock, standing: _Standing) -> Iterator[Need]:
