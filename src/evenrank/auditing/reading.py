@@ -1,41 +1,29 @@
 """Reads an audit's tables, and joins them by query and item into one `AuditData`.
 
 Beside the audited table there may be a baseline (another system's lists), a pool (all the
-candidates), a test table (held-out interactions) and a history (past interactions). Each may spell
-its columns in the audited table's way or in a usual one.
+candidates), a test table (held-out interactions) and a history (past interactions).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from evenrank.auditing.history import describe_history
 from evenrank.auditing.market_columns import with_market, with_segments
 from evenrank.auditing.matching import MatchedTables
-from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import masked_in, with_original_orders
 from evenrank.data.audit_data import AuditData
-from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
-from evenrank.data.clicks import as_logged
-from evenrank.data.columns import find_column, lookup_column, named_column, usual_columns
-from evenrank.data.entity_reader import check_counted_from_zero
-from evenrank.data.feedback import is_in_words, liked_rows
+from evenrank.data.columns import lookup_column, named_column
 from evenrank.data.frames import TableLike
 from evenrank.data.groups import groups_per_owner
 from evenrank.data.ids import distinct_values, encode_ids, id_text, lookup_ids
-from evenrank.data.judgements import read_relevance
-from evenrank.data.long_form import in_long_form
-from evenrank.data.outcomes import NO, found_in, outcome_key
-from evenrank.data.readers.sources import read_matrix
-from evenrank.data.role_columns import find_roles, without_absent
-from evenrank.data.roles import PLACES, Roles
+from evenrank.data.other_tables import read_other
 from evenrank.data.stacked_counts import refuse_stacked_counts
 from evenrank.data.users import QueriesOfUsers
-from evenrank.errors import InputError, about_file, log, option, plural
-from evenrank.kernels.sorting import dense_ranks
+from evenrank.errors import InputError, option, plural
 
 # A table as the user gave it, or as `read_other` has already read it.
 OtherTable = TableLike | CandidateTable
@@ -132,168 +120,6 @@ def _check_tables_fit_roles(table: CandidateTable, given: set[str]) -> None:
         )
     if "history" in given and roles.category is None:
         raise InputError(f"the history is summed up by category: give {option('category')} too")
-
-
-def read_other(
-    main: CandidateTable,
-    name: str,
-    source: TableLike,
-    order_rule: OrderRule | None = None,
-    *,
-    is_rewritten: bool = False,
-) -> CandidateTable:
-    """Read another table of an audit, with the same kind of lists as the audited one.
-
-    Args:
-        main: The audited table.
-        name: What the other is: "baseline", "pool", "test" or "history".
-        source: The other table.
-        order_rule: Chooses the column that orders a baseline. The others have no order.
-        is_rewritten: Whether `derive` and `where` have been applied to it.
-    """
-    with about_file(f"in the {name} table"):
-        reader = main.reader
-        frame = in_long_form(reader.frame(source), reader.roles, needs_order=name == "baseline")
-        if not is_rewritten:
-            frame = reader.rewritten_other(frame, holds_candidates=name in ("baseline", "pool"))
-        if (matrix := read_matrix(source)) is not None:
-            check_counted_from_zero(main.frame, "user", matrix.shape[0], reader.roles.user)
-            check_counted_from_zero(main.frame, "item", matrix.shape[1], reader.roles.item)
-        roles = without_absent(frame, reader.roles, "query", "user", "item", "label", *PLACES)
-        if name == "pool" and not roles.has_top:
-            _refuse_decisions_in_pool(frame, main.roles)
-        if name != "baseline":
-            roles = roles.without("selected", "cutoff")
-        roles = replace(roles, favorable=_favorable_in(frame, roles, main, name))
-        query = find_column(frame, "query", roles.query or roles.user)
-        frame, roles = _with_users_and_queries(frame, roles, main, once=name == "history")
-
-        if name == "history":
-            roles = replace(roles, label=find_column(frame, "rating"))
-        if roles.impression and not lookup_column(frame, roles.impression):
-            frame = _for_each_impression(frame, main, query)
-        unweighted = roles.without("propensity") if roles.weighs_clicks else roles
-        if name == "test":
-            return _read_test(reader, frame, unweighted, is_labelled=bool(main.roles.label))
-
-        parts = list(PLACES) if name == "baseline" else []
-        # Only the audited log's clicks are read, so that one estimate weighs them for both systems.
-        if name == "history" or not roles.weighs_clicks:
-            parts.append("label")
-        if name != "baseline":
-            # A label that only counts an interaction is not averaged over the copies of its row.
-            return reader.read(
-                frame, parts, unweighted, mean_label=name != "history", is_rewritten=True
-            )
-        if order_rule is not None:
-            roles = replace(order_rule, has_pool=False).roles_for(frame, roles)
-        return _as_logging_policy(reader.read(frame, parts, roles, is_rewritten=True), main)
-
-
-def _favorable_in(
-    frame: pl.DataFrame, roles: Roles, main: CandidateTable, name: str
-) -> Sequence[str]:
-    """The good values of another table's outcome, which is read as the audited table's is."""
-    read = {outcome.role for outcome in main.candidates.outcomes}
-    is_of_decisions_alone = main.roles.selected and "label" not in read and not roles.selected
-    if not roles.favorable or name == "history" or is_of_decisions_alone:
-        return ()
-    column = lookup_column(frame, roles.selected or "") or find_column(frame, "label", roles.label)
-    return found_in(frame[column], roles.favorable) if column and read else roles.favorable
-
-
-def _refuse_decisions_in_pool(pool: pl.DataFrame, roles: Roles) -> None:
-    if column := lookup_column(pool, roles.selected or roles.score or ""):
-        raise InputError(
-            f"a pool's rows count as not selected, and this one has a column {column!r} of its "
-            "own; audit it in place of the table, or drop that column"
-        )
-    if roles.selected and {*map(outcome_key, roles.favorable)} == {NO}:
-        raise InputError(
-            f"a pool's rows have no decision, and where a no in column {roles.selected!r} is the "
-            "good outcome, they could have had either; add them to the table with their outcome"
-        )
-
-
-def _with_users_and_queries(
-    frame: pl.DataFrame, roles: Roles, main: CandidateTable, *, once: bool
-) -> tuple[pl.DataFrame, Roles]:
-    """Where the audited users make several queries, add whichever of the two `frame` lacks.
-
-    A user's rows are repeated under each of that user's queries or, with `once`, put under one.
-    """
-    user = find_column(frame, "user", roles.user)
-    query = find_column(frame, "query", roles.query or roles.user)
-    if query and not user and (queries := QueriesOfUsers.of(main)):
-        return frame.hstack([queries.users_of(frame[query])]), roles
-    if user and user == query and (queries := QueriesOfUsers.of(main)):
-        return queries.with_queries(frame, user, "query", once=once), replace(roles, query="query")
-    return frame, roles
-
-
-def _read_test(
-    reader: TableReader, test: pl.DataFrame, roles: Roles, *, is_labelled: bool
-) -> CandidateTable:
-    """A test table by its labels. If it has none, by each reading of which rows are relevant.
-
-    `favorable` is about its ratings only if neither table has labels. `is_labelled` says whether
-    the audited one does.
-    """
-    label = find_column(test, "label", roles.label)
-    if not label and roles.favorable and not is_labelled:
-        label = find_column(test, "rating")
-        roles = replace(roles, label=label)
-    if label:
-        if not roles.favorable and is_in_words(test[label]):
-            test = test.drop(label).hstack([pl.Series(label, liked_rows(test[label]))])
-        return reader.read(test, ["label"], roles, is_rewritten=True)
-    roles = roles.without("favorable")
-    found = find_roles(test, roles)
-    ids = [name for name in (found.query, found.item, found.impression) if name]
-    named = [lookup_column(test, name) for name in (*roles.ids, *roles.attributes)]
-    taken = [*usual_columns(test, "query"), *usual_columns(test, "item"), *named]
-    relevant, rivals = read_relevance(test, roles, ids, taken)
-    labelled = test.hstack([pl.Series("label", relevant)])
-    table = reader.read(labelled, ["label"], roles, mean_label=False, is_rewritten=True)
-    if rivals and len(table.rows) < test.height:  # A repeated row is relevant if any copy is.
-        copies = dense_ranks([encode_ids(test[name])[0] for name in ids])
-        rivals = {name: np.bincount(copies, liked)[copies] > 0 for name, liked in rivals.items()}
-    kept = {name: liked[table.rows] for name, liked in rivals.items()}
-    return replace(table, candidates=replace(table.candidates, rival_labels=kept))
-
-
-def _for_each_impression(
-    frame: pl.DataFrame, main: CandidateTable, query: str | None
-) -> pl.DataFrame:
-    """For a table that has searches and no impressions: repeat each row under each impression.
-
-    A search is a query that was shown several times, and each showing is an impression.
-    """
-    search, impression = main.roles.query, main.roles.impression
-    assert impression is not None
-    if not (search and query):
-        # Nothing links the rows to lists but the column of impressions, which the table lacks.
-        return frame.hstack([frame[named_column(frame, impression)]])  # This raises.
-    impressions, ids = encode_ids(main.frame[impression])
-    displayed = QueriesOfUsers.of_column(main.frame[search], impressions, ids)
-    assert displayed is not None
-    return displayed.with_queries(frame, query, impression, once=False)
-
-
-def _as_logging_policy(baseline: CandidateTable, main: CandidateTable) -> CandidateTable:
-    """A baseline with the audited scores is the same click log, so it is ordered as it was shown.
-
-    It then stands for the logging policy, the system whose lists were clicked on.
-    """
-    logged, audited = baseline.candidates, main.candidates
-    if (
-        logged.shown_at is None
-        or audited.scores is None
-        or not np.array_equal(logged.order, audited.order)
-    ):
-        return baseline
-    log.info("the baseline has the audited scores, so it is ordered as it was shown")
-    return replace(baseline, candidates=as_logged(logged))
 
 
 def _with_searches_and_users(

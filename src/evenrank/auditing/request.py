@@ -15,7 +15,7 @@ from evenrank.auditing.arguments import OF_TOP_LISTS, check_shared_groups
 from evenrank.auditing.filtering import refuse_cut_lists, with_dropped, with_earlier_places
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import PoolEvidence
-from evenrank.auditing.reading import join_tables, read_other
+from evenrank.auditing.reading import join_tables
 from evenrank.auditing.unserved import empty_lists, unlisted_users
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_table import CandidateTable, TableReader
@@ -24,6 +24,7 @@ from evenrank.data.columns import find_column, lookup_column
 from evenrank.data.cutoffs import refuse_tied_top
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
+from evenrank.data.other_tables import read_other
 from evenrank.data.roles import PLACES, ROLE_BY_NAME, AuditColumns, Roles
 from evenrank.data.snapshots import with_snapshots
 from evenrank.errors import InputError, about_file, log, option
@@ -148,8 +149,9 @@ class AuditRequest:
         if self.ranks_scores and not (self.has_k or main.roles.query or self.tables):
             refuse_tied_top(main.candidates, self.target.k)
         main = with_earlier_places(main, self.target.k)
+        rule = self.order_rule and replace(self.order_rule, has_pool=False)
         others = {
-            name: read_other(main, name, source, self.order_rule) if self.order_rule else source
+            name: read_other(main, name, source, rule.roles_for) if rule else source
             for name, source in self.tables.items()
         }
         others |= empty_lists(main, empty_rows)

@@ -100,6 +100,9 @@ Pool = Annotated[
     Path | None, option("All candidates, when TABLE holds only the top of each list.", "TABLE")
 ]
 Gain = Annotated[str, option("NDCG's gain: linear or exponential.", "KIND")]
+Activity = Annotated[
+    Path | None, option("Past interactions, to show who pays by activity.", "TABLE")
+]
 Test = Annotated[Path | None, option("Held-out interactions, for accuracy.", "TABLE", "--test")]
 
 

@@ -40,16 +40,18 @@ def rerank(
     replaying: ReplayFlags,
     tables: ScoredTables,
     test: options.Test = None,
+    history: options.Activity = None,
     showing: OutputFlags,
     running: options.RunFlags,
 ) -> None:
     """Choose the most relevant lists that meet a target.
 
-    Writes each list's chosen rows with a rank, then audits them beside the original lists.
+    Writes each list's chosen rows with a rank, shows what that costs, and audits the new lists.
     With --live it replays a log instead, and shows each figure beside frozen offsets and hindsight.
     Exits with status 3 if the candidates cannot meet the target, if --confidence is not reached,
     or if the lists miss the target of --offsets beyond chance.
     """
+    from evenrank.data.activity import read_activity
     from evenrank.data.files import check_table_output, write_table
     from evenrank.evaluation.reranker import (
         OF_LABELS,
@@ -58,6 +60,7 @@ def rerank(
         labelled_roles,
         read_lists,
     )
+    from evenrank.evaluation.reranker_cost import with_ndcg
     from evenrank.fairness.constraints import Job
     from evenrank.fairness.target import resolve_target
     from evenrank.metrics.measurement import MetricSettings
@@ -80,6 +83,7 @@ def rerank(
                 output,
                 save,
                 target,
+                history=history,
                 replaying=replaying,
                 tables=tables,
                 showing=showing,
@@ -109,23 +113,32 @@ def rerank(
         reader.has_spaced_categories = fitted.has_spaced_categories
     lists, held_out = read_lists(reader, tables.source(table), tables.optional_source(test))
     check_table_output(output, lists.source)
+    activity = read_activity(lists, tables.optional_source(history))
     if offsets is None:
         with native_output_dropped():
             fitted, result = FittedReranker.fit(
-                lists, target, running.seed, running.jobs, confidence
+                lists,
+                target,
+                running.seed,
+                running.jobs,
+                confidence,
+                activity=activity,
+                solves_parts=True,
             )
     else:
-        result = fitted.apply(lists, running.jobs)
+        result = fitted.apply(lists, running.jobs, activity)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)
     if tables.roles.favorable:
         check_has_outcomes(audit)
+    result = with_ndcg(lists, result, held_out)
     keys = [*lists.roles.ids, *lists.roles.attributes]
     write_table(lists.ranked(result.rows, result.ranks), output, keys, encoding=tables.encoding)
     if save is not None:
         from evenrank.models.storage.kinds import write_model
 
-        write_model(save, "reranker", replace(fitted, was_given_target=stated.target is not None))
+        fitted = replace(fitted, was_given_target=stated.target is not None, cost=result.cost)
+        write_model(save, "reranker", fitted)
     document = Document("Re-ranking", table.name)
     add_reranking(document, result, audit)
     document.add(*map(Text, lists.reader.rewriting.sentences()))

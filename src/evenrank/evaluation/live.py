@@ -7,7 +7,7 @@ checkpoints. A checkpoint is called a *look*.
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,8 +27,12 @@ from evenrank.models.live.lists.list_times import time_column
 from evenrank.models.live.lists.stream import Stream, read_stream, take_in_sides
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.state import LiveState
+from evenrank.models.reranker.cost.accounting import named_providers, solved_parts
+from evenrank.models.reranker.cost.figures import Totals
+from evenrank.models.reranker.cost.ledger import Ledger
+from evenrank.models.reranker.cost.of_lists import ListCosts, PlainTop
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
-from evenrank.models.reranker.fitted import in_market
+from evenrank.models.reranker.fitted import in_market, with_reported_groups
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import meet_target
 from evenrank.models.reranker.slots import slot_weights
@@ -44,10 +48,12 @@ class ReplayTrace(NamedTuple):
     Attributes:
         looks: Its checks at each look.
         score: The mean score of its chosen rows, weighted by position if the target is.
+        cost: What those gave up. None for the original order.
     """
 
     looks: list[tuple[Check, ...]]
     score: float
+    cost: Totals | None
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -67,6 +73,7 @@ class Replay:
         looks: The number of lists that had been answered at each look.
         courses: The trace of each way of choosing, under LIVE, ORIGINAL, FROZEN and HINDSIGHT.
             The last two are absent if the lists allow no fit, or capacities renew during the log.
+        ledger: What each live list gave up. Its parts are fits to the whole log, if there is one.
         candidates: The number of rows in the log.
         from_ranks: Whether the log had only ranks to go by. Scores are then minus the ranks.
     """
@@ -77,6 +84,7 @@ class Replay:
     standing: LiveChecks
     looks: list[int]
     courses: dict[str, ReplayTrace]
+    ledger: Ledger
     candidates: int
     from_ranks: bool
 
@@ -109,11 +117,13 @@ class Replay:
             "checks": [check.record() for check in self.standing.checks],
             "out_of_reach": [check.record() for check in self.standing.out_of_reach],
             "lists": self.looks[-1],
+            "cost": self.ledger.cost.to_dict(),
             "looks": self.looks,
             "courses": {
                 name: {
                     "satisfied": all_pass(course.checks),
                     "score": turned(course.score, self.lower_is_better),
+                    "cost": course.cost and asdict(course.cost),
                     "checks": [check.record() for check in course.checks],
                     "met": [all_pass(checks) for checks in course.looks],
                 }
@@ -122,8 +132,15 @@ class Replay:
         }
 
 
-def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) -> Replay:
+def replay(
+    table: CandidateTable,
+    settings: LiveSettings,
+    n_jobs: int | None,
+    activity: np.ndarray | None = None,
+) -> Replay:
     """Answer the table's lists in order, and trace the alternatives on the same lists.
+
+    `activity` has the size of each list's user's history, to tell who pays.
 
     Warns with `TargetMissedWarning` if the live totals miss the target at the end.
     """
@@ -139,7 +156,11 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
         by_rank = goes_by_rank(table.candidates)
         market, can_be_fitted = _in_market(table, settings)
         lists = with_effective_scores(market, table, by_rank, settings.seed)
-        courses = {LIVE: ReplayTrace(seen, _mean_score(lists, chosen, target))}
+        plain, providers = PlainTop.of(lists, target, settings.seed), named_providers(table, lists)
+        reported = with_reported_groups(lists, table)
+        ledger = Ledger.of(reported, plain, chosen, target, activity, providers)
+        live_score = _mean_score(lists, chosen, target)
+        courses = {LIVE: ReplayTrace(seen, live_score, ledger.costs.totals())}
         others = (
             _others(lists, stream, state, n_jobs)
             if can_be_fitted
@@ -147,7 +168,12 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
         )
         for name, other in others.items():
             seen = _checks_of_given(table, settings, other, looks)
-            courses[name] = ReplayTrace(seen, _mean_score(lists, other, target))
+            cost = None if name == ORIGINAL else ListCosts.of(lists, plain, other, target).totals()
+            courses[name] = ReplayTrace(seen, _mean_score(lists, other, target), cost)
+        if HINDSIGHT in others and len(target.constraints) > 1:
+            with suppress(InputError):
+                parts = solved_parts(lists, plain, target, settings.seed, n_jobs)
+                ledger = replace(ledger, parts=parts)
     found = judge_totals(state.snapshot())
     if state.extent.group > state.extent.paired:
         # The totals do not pair so many groups, but the log has the lists one by one.
@@ -161,6 +187,7 @@ def replay(table: CandidateTable, settings: LiveSettings, n_jobs: int | None) ->
         standing=found,
         looks=looks,
         courses=courses,
+        ledger=ledger,
         candidates=len(lists),
         from_ranks=by_rank,
     )

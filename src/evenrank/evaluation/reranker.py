@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
-from evenrank.auditing.reading import read_audit_data, read_other
+from evenrank.auditing.reading import read_audit_data
 from evenrank.auditing.result import AccuracyChange, Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import TableLike
 from evenrank.data.labels import read_labels
+from evenrank.data.other_tables import read_other
 from evenrank.data.parsing.values import numbers
 from evenrank.data.rivals import chosen_column
 from evenrank.data.role_columns import without_absent

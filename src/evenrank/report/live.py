@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from evenrank.data.scores import good_end, turned
+from evenrank.data.scores import good_end
 from evenrank.errors import plural, printable
 from evenrank.evaluation.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
 from evenrank.fairness.certificate import required_text
 from evenrank.fairness.checks import Check, all_pass, severity
 from evenrank.models.reranker.outcomes import is_missed, outcome_name
+from evenrank.report.cost import changed_share, cost_text, parts_blocks, payer_blocks, percent
 from evenrank.report.document import (
     Block,
     Document,
@@ -48,7 +49,10 @@ _STYLES = {
 def replay_document(replay: Replay, name: str) -> Document:
     """The document for a replay of the log called `name`. Only the HTML report has the plots."""
     document = Document("Live re-ranking", name)
-    document.add(_headline(replay), *_courses(replay), *_figures(replay))
+    cost = replay.ledger.cost
+    document.add(_headline(replay), cost_text(cost, replay.settings.target.k))
+    document.add(*_courses(replay), *_figures(replay))
+    document.add(*parts_blocks(cost, "Each part alone, in hindsight"), *payer_blocks(cost))
     return document.add(*_plots(replay), only="report")
 
 
@@ -87,19 +91,19 @@ def _names(replay: Replay) -> list[str]:
 
 
 def _courses(replay: Replay) -> list[Block]:
-    """A table with a row for each way of choosing: how often it met the target, and its score."""
-    settle, is_turned = replay.settings.settle, replay.from_ranks or replay.lower_is_better
+    """A table with a row for each way of choosing: how often it met the target, and its cost."""
+    settle = replay.settings.settle
     rows = [
         [
             name.capitalize(),
             all_pass(replay.courses[name].checks),
             "{:,} of {:,}".format(*replay.held(name)),
-            f"{turned(replay.courses[name].score, is_turned):,.5g}",
+            (cost := replay.courses[name].cost) and changed_share(cost),
+            cost and percent(cost.loss),
         ]
         for name in _names(replay)
     ]
-    quality = "Mean original rank" if replay.from_ranks else "Mean score"
-    columns = ["Lists", "Met at the end", f"Looks met from list {settle:,}", quality]
+    columns = ["Lists", "Met at the end", f"Looks met from list {settle:,}", "Rows changed", "Loss"]
     notes = {
         FROZEN: f"Frozen offsets were fitted to the first {settle:,} lists, and applied to all.",
         HINDSIGHT: "Hindsight is a fit to the whole log, which no live system can have.",

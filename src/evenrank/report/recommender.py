@@ -17,6 +17,7 @@ from evenrank.fairness.checks import Finding
 from evenrank.metrics.record import METRICS
 from evenrank.report.audit import add_appendix, add_details
 from evenrank.report.audit.summary import verdict_list
+from evenrank.report.cost import cost_blocks
 from evenrank.report.document import (
     Bullets,
     Document,
@@ -27,7 +28,7 @@ from evenrank.report.document import (
     cell_text,
     range_text,
 )
-from evenrank.report.reranking import reranking_blocks
+from evenrank.report.reranking import outcome_blocks
 from evenrank.report.tradeoff import tradeoff_blocks
 
 
@@ -51,7 +52,12 @@ def evaluation_document(evaluation: RecommenderEvaluation, source: str) -> Docum
     if fixes := tested.system.fixes:
         shown = next((fold for fold, fix in enumerate(fixes) if not fix.satisfied), 0)
         where = f", on fold {shown + 1} of {len(fixes)}" if len(fixes) > 1 else ""
-        document.add(Heading(f"The fitted lists{where}"), *reranking_blocks(fixes[shown]))
+        document.add(Heading(f"The fitted lists{where}"), *outcome_blocks(fixes[shown]))
+    if evaluation.cost is not None:
+        lead = f"Each user has a list in each of {len(fixes)} folds." if len(fixes) > 1 else ""
+        document.add(
+            Heading("What the target costs"), *cost_blocks(evaluation.cost, evaluation.k, lead)
+        )
     add_audits(document, evaluation, f"Audit of {tested.name}, against {baseline.name}")
     return document
 

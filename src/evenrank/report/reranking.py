@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from evenrank.auditing.result import Audit
 from evenrank.data.catalogue import sold_out_sentence
-from evenrank.data.scores import good_end, turned
+from evenrank.data.scores import good_end
 from evenrank.errors import capitalised, plural
 from evenrank.fairness.certificate import required_text
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, overall_verdict, severity
+from evenrank.models.reranker.cost.figures import Cost
 from evenrank.models.reranker.offsets import OffsetRecord
 from evenrank.models.reranker.outcomes import describe_outcome, is_missed, outcome_name
 from evenrank.models.reranker.result import Change, Reranking
@@ -16,6 +17,7 @@ from evenrank.models.reranker.unserved import Unserved, describe_unserved, whom
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.report.audit import add_appendix, add_beside
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
+from evenrank.report.cost import cost_text, parts_blocks, payer_blocks
 from evenrank.report.document import (
     Block,
     Document,
@@ -86,7 +88,14 @@ def reranking_headline(reranking: Reranking) -> Verdict:
 
 def reranking_blocks(reranking: Reranking) -> list[Block]:
     """The cost, each figure before and after, the held-out check, and who gained and lost."""
-    blocks: list[Block] = [Text(_cost(reranking)), *_outcome_table(reranking)]
+    cost = reranking.cost
+    blocks = [_cost_text(reranking, cost), *outcome_blocks(reranking)]
+    return blocks + parts_blocks(cost) + payer_blocks(cost)
+
+
+def outcome_blocks(reranking: Reranking) -> list[Block]:
+    """As `reranking_blocks`, without the cost."""
+    blocks = _outcome_table(reranking)
     if reranking.aims:
         blocks.append(Text(_RAISED_RATIO))
     if reranking.certificate:
@@ -95,7 +104,7 @@ def reranking_blocks(reranking: Reranking) -> list[Block]:
         blocks.append(Text(_held_out_summary(reranking)))
     elif reranking.fitted:
         blocks.append(Text("With a single list, none could be held out to test the offsets."))
-    return blocks + _unserved_blocks(reranking) + _share_table(reranking) + _score_table(reranking)
+    return blocks + _unserved_blocks(reranking) + _share_table(reranking)
 
 
 def outcome_of(checks: Sequence[Check], count: int, target: str, how: str = "") -> tuple[str, str]:
@@ -185,31 +194,11 @@ def _offset_name(record: OffsetRecord) -> str:
     return name
 
 
-def _cost(reranking: Reranking) -> str:
-    """How many lists changed, and the mean score before and after."""
+def _cost_text(reranking: Reranking, cost: Cost) -> Text:
     if not reranking.lists_changed:
-        return "No list was changed."
+        return Text("No list was changed.")
     changed = f"{reranking.lists_changed:,} of {reranking.lists:,} lists changed."
-    if not len(reranking.rows):
-        return f"{changed} No row was chosen."
-    mean = "position-weighted mean" if reranking.offsets.target.by_position else "mean"
-    before, after = (
-        _as_given(reranking, score) for score in (reranking.score_before, reranking.score_after)
-    )
-    measure, percentage = "score", ""
-    if reranking.from_ranks:
-        measure = "original rank"
-    elif min(before, after) > 0:  # A percentage of a score that can be negative means nothing.
-        percentage = f" ({after / before - 1:+.2%})"
-    return (
-        f"{changed} The {mean} {measure} of the chosen rows "
-        f"went from {before:,.5g} to {after:,.5g}{percentage}."
-    )
-
-
-def _as_given(reranking: Reranking, score: float) -> float:
-    """A mean score in the user's own scores or ranks."""
-    return turned(score, reranking.from_ranks or reranking.lower_is_better)
+    return cost_text(cost, reranking.offsets.target.k, changed)
 
 
 def _outcome_table(reranking: Reranking) -> list[Block]:
@@ -306,23 +295,6 @@ def _share_table(reranking: Reranking) -> list[Block]:
 
 def _percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
-
-
-def _score_table(reranking: Reranking) -> list[Block]:
-    """Each user group's mean score, those that lost most first."""
-    changes, rest = worst_rows(reranking.user_group_scores, _MOST_NAMES, _gain)
-    rows = [
-        [
-            change.group,
-            f"{_as_given(reranking, change.before):,.5g}",
-            f"{_as_given(reranking, change.after):,.5g}",
-            f"{change.before - change.after:,.3g}",
-        ]
-        for change in changes
-        if change.before is not None and change.after is not None
-    ]
-    title = f"Mean {'original rank' if reranking.from_ranks else 'score'} by user group"
-    return [Table([title, "Before", "After", "Given up"], rows), *rest] if rows else []
 
 
 def _gain(change: Change) -> float:

@@ -17,7 +17,8 @@ from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.set_aside import describe_set_aside
 from evenrank.models.slim.state import RecommenderState
 from evenrank.report.certificate import certificate_blocks, certificate_verdict
-from evenrank.report.document import Code, Document, Table, Text, Verdict
+from evenrank.report.cost import cost_blocks
+from evenrank.report.document import Block, Code, Document, Table, Text, Verdict
 from evenrank.report.saved_offsets import saved_offsets_blocks
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def saved_model_summary(model: Model[FittedState]) -> dict[str, object]:
         summary |= {"gap_bounds": ranker.gap_bounds, "impact_bound": ranker.impact_bound}
     if isinstance(model, Reranker):
         summary["held_out"] = model.held_out_
+    if hasattr(model, "cost_"):
+        summary["cost"] = model.cost_
     if _lower_is_better(model):
         summary["lower_is_better"] = True
     if outcome := _good_outcome(model):
@@ -74,6 +77,7 @@ def saved_model_document(model: Model[FittedState], source: str) -> Document:
     n_certified = len(certificate.checks) if certificate else 0
     if fitted_checks := checks[: len(checks) - n_certified]:
         document.add(*_check_blocks(fitted_checks, passed))
+    document.add(*_cost_blocks(model))
     if certificate:
         return document.add(*certificate_blocks(certificate))
     return document.add(Text("It has no certificate for new data.", quiet=True))
@@ -126,6 +130,15 @@ def _headline(checks: Sequence[Check], certificate: Certificate | None) -> Verdi
     outcome = {PASS: "met", FAIL: "missed"}.get(verdict, "not shown to be met")
     text = f"The target was {outcome} on the data that the model was given."
     return Verdict(verdict, text, headline=True)
+
+
+def _cost_blocks(model: Model[FittedState]) -> list[Block]:
+    """For a re-ranker, or a recommender that has met a target, unless its file is too old."""
+    state = fitted_state(model)
+    offsets = getattr(getattr(state, "correction", state), "offsets", None)
+    if offsets is None or (cost := getattr(state, "cost", None)) is None:
+        return []
+    return cost_blocks(cost, offsets.target.k, "This is the cost on the fitted lists.")
 
 
 def _set_aside_sentences(model: Model[FittedState]) -> list[str]:

@@ -27,7 +27,7 @@ from evenrank.auditing.monitor.plan import Plan
 from evenrank.auditing.monitor.visits import Visits
 from evenrank.auditing.ordering import OrderRule
 from evenrank.auditing.pool_evidence import PoolEvidence
-from evenrank.auditing.reading import join_tables, read_other
+from evenrank.auditing.reading import join_tables
 from evenrank.auditing.unserved import empty_lists
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidate_rows import list_codes
@@ -40,6 +40,7 @@ from evenrank.data.ids import distinct_text, encode_ids, lookup_ids
 from evenrank.data.log_times import with_time_of_day
 from evenrank.data.long_form import in_long_form
 from evenrank.data.one_list import check_one_list
+from evenrank.data.other_tables import read_other
 from evenrank.data.parsing.periods import (
     Periods,
     cut_periods,

@@ -15,7 +15,8 @@ from evenrank.data.marketplace import Marketplace
 from evenrank.fairness.constraints.base import LARGEST_COUNT
 from evenrank.fairness.target import Target
 from evenrank.kernels.topk import entries
-from evenrank.metrics.measurement import MetricSettings
+from evenrank.metrics.measurement import Measurement, MetricSettings
+from evenrank.metrics.of_accuracy import ndcg_by_list
 from evenrank.metrics.of_pairs import PAIR_METRICS
 from evenrank.metrics.record import METRICS
 from evenrank.models.slim.fitted import FittedSlim
@@ -59,22 +60,19 @@ class Auditor:
         With a `baseline`'s lists, it is the full audit. That compares the two, judges any `target`,
         and describes the groups' histories: the interactions that the mask `trained` marks.
         """
-        data = self.data
-        folds = np.repeat(np.arange(len(relevant)), [mask.sum() for mask in relevant])
-        rows = np.concatenate([np.flatnonzero(mask) for mask in relevant])
-        test = Candidates(
-            queries=folds * len(data.users) + data.user_codes[rows],
-            n_queries=len(relevant) * len(data.users),
-            items=data.item_codes[rows],
-            labels=np.ones(len(rows)),
-        )
-        parts = {"table": _ranked(lists), "test": test}
+        parts = {"table": _ranked(lists), "test": self._test(relevant)}
         sizes = np.concatenate(eligible) if eligible else None
         if baseline is None:
             return self._judge(self._audit_data(parts, sizes), METRICS)
         parts["baseline"] = _ranked(baseline)
-        audit_data = self._audit_data(parts, sizes, data.take(np.asarray(trained)))
+        audit_data = self._audit_data(parts, sizes, self.data.take(np.asarray(trained)))
         return self._judge(audit_data, METRICS, _over_folds(target, len(relevant)))
+
+    def ndcg(self, lists: Sequence[TopLists], relevant: Sequence[np.ndarray]) -> np.ndarray:
+        """[folds × users], each list's NDCG in `held_out`, or NaN if nothing is relevant to it."""
+        overlay = Overlay({"table": _ranked(lists), "test": self._test(relevant)})
+        audit_data = overlay.audit_data(overlay.rows, self.k)
+        return ndcg_by_list(Measurement.of(audit_data, self.k, MetricSettings(exact=True)))
 
     def fitted_lists(self, state: RecommenderState, workers: Workers) -> Audit:
         """Audit the lists that a model gives its known users; with a target, before and after."""
@@ -115,6 +113,18 @@ class Auditor:
             baseline = drawn.with_scores(baseline_scores.astype(float))
         return self._judge(
             AuditData(drawn.with_scores(scores.astype(float)), baseline), PAIR_METRICS
+        )
+
+    def _test(self, relevant: Sequence[np.ndarray]) -> Candidates:
+        """The interactions that each fold's mask marks."""
+        data = self.data
+        folds = np.repeat(np.arange(len(relevant)), [mask.sum() for mask in relevant])
+        rows = np.concatenate([np.flatnonzero(mask) for mask in relevant])
+        return Candidates(
+            queries=folds * len(data.users) + data.user_codes[rows],
+            n_queries=len(relevant) * len(data.users),
+            items=data.item_codes[rows],
+            labels=np.ones(len(rows)),
         )
 
     def _audit_data(

@@ -14,6 +14,7 @@ from evenrank.evaluation.frontier import Tradeoff
 from evenrank.evaluation.headline import Headline
 from evenrank.evaluation.recommender.systems import System
 from evenrank.fairness.checks import INCONCLUSIVE, PASS, Finding
+from evenrank.models.reranker.cost.figures import Cost
 
 # What an E@k is of: a group, the group that it is compared with, and any category.
 Comparison = tuple[str | None, str | None, str | None]
@@ -107,6 +108,7 @@ class RecommenderEvaluation:
         split: What was held out, in words.
         systems: The popularity baseline first, and then each model and each target on it.
         tested: The best of those that the user asked for. Only its audit has a baseline.
+        cost: What its target costs, in held-out NDCG too. None if it has no target.
         pairwise: The pairwise audit of the tested model's scores, if there are groups.
         tradeoff: Accuracy against fairness, if several settings were compared.
     """
@@ -116,6 +118,7 @@ class RecommenderEvaluation:
     k: int
     systems: list[Measured]
     tested: Measured
+    cost: Cost | None
     pairwise: Audit | None
     tradeoff: Tradeoff | None
 
@@ -147,6 +150,7 @@ class RecommenderEvaluation:
             **({"outcomes": [outcome_record(self.data.outcome)]} if self.data.outcome else {}),
             **self.data.rewriting.to_dict(),
             "systems": [measured.to_dict() for measured in self.systems],
+            "cost": self.cost and self.cost.to_dict(),
             "pairwise": None if self.pairwise is None else self.pairwise.to_dict(),
             "tradeoff": None if self.tradeoff is None else self.tradeoff.to_dict(),
         }

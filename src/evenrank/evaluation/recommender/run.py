@@ -25,6 +25,8 @@ from evenrank.fairness.checks import SEVERITY
 from evenrank.fairness.target import TargetLike, resolve_target
 from evenrank.keywords import DEFAULT_K, OutcomeKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.reranker.cost.figures import Cost
+from evenrank.models.reranker.cost.ledger import Ledger
 from evenrank.models.slim import BalancedSLIM
 from evenrank.models.slim.correction import closed_items
 from evenrank.models.slim.market import MarketColumns, capacities_by_id, stated_target
@@ -209,9 +211,19 @@ def compare_systems(split: Split, plan: ComparisonPlan, auditor: Auditor) -> Rec
         k=plan.k,
         systems=measured,
         tested=measured[systems.index(tested)],
+        cost=_held_out_cost(tested, auditor, relevant),
         pairwise=pairwise,
         tradeoff=tradeoff_of(data, plan, measured[1:]) if plan.is_sweep else None,
     )
+
+
+def _held_out_cost(system: System, auditor: Auditor, relevant: Sequence[np.ndarray]) -> Cost | None:
+    """What any target costs over all folds, against the lists of the model that it re-ranks."""
+    if system.model is None:
+        return None
+    ledger = Ledger.of_folds([fix.ledger for fix in system.fixes if fix.ledger])
+    before, after = (auditor.ndcg(each.lists, relevant) for each in (system.model, system))
+    return ledger.with_ndcg(before, after).cost
 
 
 def _penalties(name: str, given: float | Sequence[float] | None) -> list[float]:

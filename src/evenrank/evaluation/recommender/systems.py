@@ -21,6 +21,7 @@ from evenrank.limits import check_settings
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.correction import pool_size
+from evenrank.models.slim.fit_cost import with_users_cost
 from evenrank.models.slim.fit_target import check_market, fit_correction
 from evenrank.models.slim.fitted import FittedSlim, SlimProblem
 from evenrank.models.slim.inspection import Balance, measure_balance
@@ -181,7 +182,7 @@ def _record_fold(
             intervals=intervals,
         )
         system.lists.append(fit.correction.lists)
-        system.fixes.append(fit.reranking)
+        system.fixes.append(with_users_cost(fit.reranking, serving.problem, market))
 
 
 def _line_up(data: Interactions, plan: ComparisonPlan) -> list[System]:

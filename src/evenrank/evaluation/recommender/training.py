@@ -71,7 +71,8 @@ class RecommenderTraining:
         k = self._auditor.k if self._tune else None
         self._model.fit(self._data, tune=self._tune, k=k, client=client, checkpoint=checkpoint)
         if self._target is not None:
-            meet_in_market(self._model, self._auditor.market, self._target, self._pool, client)
+            market = self._auditor.market
+            meet_in_market(self._model, market, self._target, self._pool, client, solves_parts=True)
 
     def audit(self, client: "Client | None") -> Audit | None:
         """Audit the trained model's lists. None without a target, categories or providers."""

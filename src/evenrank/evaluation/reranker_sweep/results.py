@@ -11,7 +11,7 @@ from evenrank.evaluation.sweep import plotted_constraint, plotted_figure, strict
 from evenrank.fairness.checks import SEVERITY, Check, all_pass
 from evenrank.fairness.constraints import Constraint
 from evenrank.fairness.target import Target
-from evenrank.models.reranker.cost.totals import Cost
+from evenrank.models.reranker.cost.figures import Cost
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.result import Reranking
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self, Unpack
 
+from evenrank.data.activity import read_activity
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import Frame, TableLike
 from evenrank.data.readers.sources import with_header, with_sheet
@@ -50,6 +51,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         checks_: The checks behind that.
         outcomes_: Each check's figure before and after re-ranking.
         held_out_: The same for half of the lists, under offsets fitted to the other half.
+        cost_: What the fitted lists gave up, and who pays. None from an earlier release's file.
         unserved_: Who is left outside a target that cannot be met, and why.
         set_aside_: The groups under `min_group_share`.
         offsets_: One record for each offset.
@@ -104,6 +106,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
         sheet: str | Sequence[str] | None = None,
+        history: TableLike | None = None,
+        cost_of_parts: bool = False,
         **roles: Unpack[ListColumns],
     ) -> Self:
         """Fit the offsets to some lists.
@@ -115,6 +119,9 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             columns: The names of the columns, for a file with no header.
             sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
                 workbook.
+            history: The users' past interactions, so that `cost_` tells who pays by activity.
+            cost_of_parts: Also solve each part of the target by itself, for `cost_`. Each takes
+                about as long as a fit.
             **roles: The columns, which override the target's. `group`, `user_group`, `category`
                 and `provider` name those that the target speaks of, and `by` the segments within
                 which it must also hold; a list crosses columns. `query`, `user`, `item`, `score`
@@ -132,7 +139,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             True
         """
         target = self._resolved("fit", roles)
-        self._fit(with_header(candidates, columns), users, items, sheet, target)
+        source = with_header(candidates, columns)
+        self._fit(source, users, items, sheet, target, history, cost_of_parts)
         return self
 
     def fit_transform(
@@ -143,6 +151,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         items: TableLike | None = None,
         columns: str | Sequence[str] | None = None,
         sheet: str | Sequence[str] | None = None,
+        history: TableLike | None = None,
+        cost_of_parts: bool = False,
         **roles: Unpack[ListColumns],
     ) -> Frame:
         """Fit, and return lists that meet the target exactly, if the candidates allow it.
@@ -153,6 +163,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             items: As for `fit`.
             columns: As for `fit`.
             sheet: As for `fit`.
+            history: As for `fit`.
+            cost_of_parts: As for `fit`.
             **roles: As for `fit`.
 
         Returns:
@@ -166,7 +178,8 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             ['m', 'f']
         """
         target = self._resolved("fit_transform", roles)
-        table, result = self._fit(with_header(candidates, columns), users, items, sheet, target)
+        source = with_header(candidates, columns)
+        table, result = self._fit(source, users, items, sheet, target, history, cost_of_parts)
         return table.ranked(result.rows, result.ranks)
 
     def transform(
@@ -287,11 +300,19 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         items: TableLike | None,
         sheet: str | Sequence[str] | None,
         target: Target,
+        history: TableLike | None,
+        cost_of_parts: bool,
     ) -> tuple[CandidateTable, Reranking]:
         reader = TableReader(list_roles(target), with_sheet(users, sheet), with_sheet(items, sheet))
         table = reader.read(with_sheet(source, sheet, is_main=True), ORDER)
         state, result = FittedReranker.fit(
-            table, target, self.random_state, self.n_jobs, self.confidence
+            table,
+            target,
+            self.random_state,
+            self.n_jobs,
+            self.confidence,
+            activity=read_activity(table, with_sheet(history, sheet)),
+            solves_parts=cost_of_parts,
         )
         self._adopt(replace(state, was_given_target=self.target is not None))
         return table, result
@@ -299,6 +320,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
     def _adopt(self, state: FittedReranker) -> Self:
         self._state = state
         self.target_ = state.offsets.target
+        self.cost_ = state.cost and state.cost.to_dict()
         self.offsets_ = state.offsets.to_records()
         self.satisfied_ = all_pass(state.checks)
         self.outcomes_ = [outcome_record(check) for check in state.outcomes]

@@ -34,6 +34,8 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
 from evenrank.metrics.positions import ranks_as_positions
 from evenrank.models.reranker.certifying import certifiable, with_certificate
+from evenrank.models.reranker.cost.accounting import named_providers, with_cost
+from evenrank.models.reranker.cost.figures import Cost
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.reranking import (
@@ -69,6 +71,7 @@ class FittedReranker:
         was_given_target: Whether the target came as `target=`, and not as keywords alone.
         comma_columns: The columns that it needs and that were text with decimal commas.
         has_spaced_categories: Whether spaces separated its categories, and so do in new lists.
+        cost: What the fitted lists gave up. None from a file of an earlier release.
     """
 
     offsets: Offsets
@@ -81,6 +84,7 @@ class FittedReranker:
     was_given_target: bool = False
     comma_columns: tuple[str, ...] = ()
     has_spaced_categories: bool = False
+    cost: Cost | None = None
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -97,10 +101,13 @@ class FittedReranker:
         confidence: float | None = None,
         *,
         intervals: MetricSettings | None = None,
+        activity: np.ndarray | None = None,
+        solves_parts: bool = False,
     ) -> tuple["FittedReranker", Reranking]:
         """Fit to a table, and return the state with the table's own re-ranked lists.
 
-        With `intervals`, the held-out half is also checked with confidence intervals.
+        With `intervals`, the held-out half is also checked with confidence intervals. `activity`
+        and `solves_parts` are as for `with_cost`.
         """
         if confidence is not None:
             certifiable(target, confidence)
@@ -108,7 +115,7 @@ class FittedReranker:
         lists = with_effective_scores(in_market(table, roles, target), table, by_rank, seed)
         check_segments_named(lists.segments)
         _note_unknown(lists)
-        lists = _with_reported_groups(with_small_aside(lists, target), table)
+        lists = with_reported_groups(with_small_aside(lists, target), table)
         for name in target.policy.reference or ():  # An audit under this target would refuse it.
             check_named_group(name, lists.user_groups, lists.groups, argument="reference")
         if lists.masked is not None:
@@ -130,7 +137,16 @@ class FittedReranker:
                 list_ids=table.query_ids,
             )
         else:
-            result = _certified(lists, table, target, seed, n_jobs, confidence)
+            result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
+        result = with_cost(
+            result,
+            activity=activity,
+            providers=named_providers(table, result.offered),
+            solves_parts=solves_parts,
+            n_jobs=n_jobs,
+        )
+        if confidence is not None:
+            result = _certified(result, lists, table, n_jobs, confidence)
         state = cls(
             offsets=result.offsets,
             roles=roles,
@@ -143,6 +159,7 @@ class FittedReranker:
                 [*roles.attributes, *filter(None, [table.roles.score, table.roles.rank])]
             ),
             has_spaced_categories=has_spaced_categories(table, roles),
+            cost=result.cost,
         )
         return state, state._with_order(result)
 
@@ -156,11 +173,15 @@ class FittedReranker:
         reader.expect_commas(self.comma_columns)
         return reader
 
-    def apply(self, table: CandidateTable, n_jobs: int | None) -> Reranking:
+    def apply(
+        self, table: CandidateTable, n_jobs: int | None, activity: np.ndarray | None = None
+    ) -> Reranking:
         """Re-rank new lists with the offsets, and measure all that this reaches and costs."""
-        lists = _with_reported_groups(self.new_lists(table), table)
+        lists = with_reported_groups(self.new_lists(table), table)
         lists = _with_cuts(lists, table, self.offsets.target)
         result = apply_offsets(lists, self.offsets, n_jobs)
+        providers = named_providers(table, result.offered)
+        result = with_cost(result, activity=activity, providers=providers)
         missed = self._missed(lists, (result.rows, result.ranks), result.outcomes, n_jobs)
         warn_of_shortfall(result.outcomes, missed)
         return self._with_order(replace(result, missed=missed))
@@ -224,15 +245,13 @@ class FittedReranker:
 
 
 def _certified(
+    result: Reranking,
     lists: Candidates,
     table: CandidateTable,
-    target: Target,
-    seed: int,
     n_jobs: int | None,
     confidence: float,
 ) -> Reranking:
-    """As `rerank`, with offsets that are certified for new lists if they can be."""
-    result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
+    """What `meet_target` gave, with offsets that are certified for new lists if they can be."""
     with stage("Certifying the offsets"):
         result = with_certificate(result, _with_users(lists, table), confidence, n_jobs)
     warn_of_misses(result)
@@ -278,7 +297,7 @@ def in_market(
     return table.grouped(roles, min_groups, needs_catalogue=target.needs("item"))
 
 
-def _with_reported_groups(lists: Candidates, table: CandidateTable) -> Candidates:
+def with_reported_groups(lists: Candidates, table: CandidateTable) -> Candidates:
     """With groups that were named and that the target does not use, to show how they fare."""
     named = table.reader.roles
     if lists.groups is None and named.group:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,8 @@ from evenrank.fairness.certificate import Certificate
 from evenrank.fairness.checks import Check, all_pass
 from evenrank.fairness.constraints import Capacity, ProviderFloor
 from evenrank.fairness.target import Target
-from evenrank.models.reranker.cost.of_lists import ListCosts
-from evenrank.models.reranker.cost.totals import Cost
+from evenrank.models.reranker.cost.figures import Cost
+from evenrank.models.reranker.cost.ledger import Ledger
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
@@ -91,6 +90,7 @@ class Reranking:
         is_relative: Whether the offsets are added to relative scores, as a recommender's are.
         lower_is_better: Whether the scores are minus the user's. None if the user gave none.
         certificate: The test of these very offsets on that half, if one was asked for.
+        ledger: What each list gave up, once `with_cost` has measured it.
     """
 
     offered: Candidates = field(repr=False)
@@ -121,6 +121,7 @@ class Reranking:
     is_relative: bool = False
     lower_is_better: bool | None = None
     certificate: Certificate | None = None
+    ledger: Ledger | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, tallies: Tallies, offsets: Offsets, before: Chosen, after: Chosen) -> "Reranking":
@@ -152,16 +153,11 @@ class Reranking:
             set_aside=set_aside_in(lists),
         )
 
-    @cached_property
-    def list_costs(self) -> ListCosts:
-        """What each list gave up. It is measured on first use, so an inner fit pays nothing."""
-        chosen = self.rows, self.ranks
-        return ListCosts.of(self.offered, chosen, self.offsets.target, self.offsets.seed)
-
     @property
     def cost(self) -> Cost:
-        """What all the lists gave up."""
-        return self.list_costs.total()
+        """What the lists gave up, and who pays."""
+        assert self.ledger is not None, "an inner fit has no cost"
+        return self.ledger.cost
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -231,6 +227,7 @@ class Reranking:
             "held_out": [outcome_record(check) for check in self.held_out],
             **({} if self.lower_is_better is None else {"lower_is_better": self.lower_is_better}),
             **{f"score_{when}": score for when, score in self._scores(*means).items()},
+            **({"cost": self.cost.to_dict()} if self.ledger else {}),
             "lists": self.lists,
             "lists_changed": self.lists_changed,
             "lists_shortened": self.lists_shortened,

@@ -22,6 +22,7 @@ from evenrank.models.base import Estimator, fitted_state
 from evenrank.models.slim import batches, inspection
 from evenrank.models.slim.batches import IdsOrTable, InteractionSource
 from evenrank.models.slim.correction import pool_size
+from evenrank.models.slim.fit_cost import with_users_cost
 from evenrank.models.slim.fit_target import check_market, fit_correction
 from evenrank.models.slim.fitted import SlimProblem
 from evenrank.models.slim.market import (
@@ -89,6 +90,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         checks_: Its checks, as dicts.
         unserved_: A dict for each provider, group or list that was left outside it.
         set_aside_: A dict for each group that was under its `min_group_share`.
+        cost_: What it cost and who pays, as a dict, or None.
         fix_: The figures of `meet`, with `to_dict()`. A model file does not keep them.
 
     Example:
@@ -209,6 +211,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         unknown: str | Sequence[str] | None = None,
         sheet: str | Sequence[str] | None = None,
         pool: int | None = None,
+        cost_of_parts: bool = False,
         client: "Client | None" = None,
         **keywords: Unpack[OutcomeKeywords],
     ) -> Self:
@@ -232,12 +235,13 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
             pool: Each list is chosen from its user's `pool` top-scoring items, by default 10 × k
                 and at least 100, and from the best items of whoever is short. With only equity,
                 a `pool` that is given is not widened.
+            cost_of_parts: Also solve each part of the target by itself, for `cost_`.
             client: A Dask client, to score on its cluster.
             **keywords: Any of Target's keywords that bound what the lists hold. `capacity` may
                 also be given by item id.
 
         Returns:
-            The model itself, with `target_`, `satisfied_`, `checks_` and `unserved_` set.
+            The model itself, with `target_`, `satisfied_`, `checks_`, `unserved_` and `cost_` set.
 
         Example:
             >>> import polars as pl
@@ -264,7 +268,8 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         users, items = with_sheet(users, sheet), with_sheet(items, sheet)
         check_trained_under(resolved.roles, problem.outcome)
         market = read_market(problem, resolved, given, users, items)
-        meet_in_market(self, market, with_trained_columns(resolved, problem, given), pool, client)
+        resolved = with_trained_columns(resolved, problem, given)
+        meet_in_market(self, market, resolved, pool, client, solves_parts=cost_of_parts)
         return self
 
     def live(
@@ -474,6 +479,7 @@ class BalancedSLIM(SlimParams, Estimator[RecommenderState]):
         self.objective_, self.gap_ = solution.objective, solution.gap
         self.violation_, self.converged_ = solution.violation, solution.converged
         self.tuning_, self.fix_ = state.tuning, state.reranking
+        self.cost_ = state.cost and state.cost.to_dict()
         correction = state.correction
         self.target_ = None if correction is None else correction.offsets.target
         self.satisfied_ = None if correction is None else correction.satisfied
@@ -514,6 +520,8 @@ def meet_in_market(
     target: Target,
     pool: int | None,
     client: "Client | None",
+    *,
+    solves_parts: bool,
 ) -> None:
     """`BalancedSLIM.meet`, for a caller that has read the market and resolved the target."""
     state, size = fitted_state(model), pool_size(pool, target.k)
@@ -532,4 +540,7 @@ def meet_in_market(
         seed=model.random_state,
         workers=workers,
     )
-    model._adopt(replace(state, correction=correction, reranking=reranking))
+    reranking = with_users_cost(
+        reranking, serving.problem, market, solves_parts=solves_parts, n_jobs=model.n_jobs
+    )
+    model._adopt(replace(state, correction=correction, cost=reranking.cost, reranking=reranking))

@@ -6,6 +6,7 @@ from functools import cached_property
 from evenrank.errors import InputError, check_choice, check_count
 from evenrank.fairness.checks import Check
 from evenrank.keywords import DEFAULT_K
+from evenrank.models.reranker.cost.figures import Cost
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.slim.correction import Correction
 from evenrank.models.slim.fit_target import check_stored_lists
@@ -18,17 +19,19 @@ from evenrank.models.slim.workers import Workers
 
 @dataclass(frozen=True)
 class RecommenderState:
-    """The trained weights and any outcome target. A model file keeps the first two attributes.
+    """The trained weights and any outcome target. A model file keeps the first three attributes.
 
     Attributes:
         fitted: The training data and the weights.
         correction: What `meet` found, if it was called.
+        cost: What that cost. None from a file of an earlier release.
         reranking: The figures of that call, for reports.
         tuning: What `fit(tune=True)` found.
     """
 
     fitted: FittedSlim
     correction: Correction | None = None
+    cost: Cost | None = None
     reranking: Reranking | None = None
     tuning: Tuning | None = None
 

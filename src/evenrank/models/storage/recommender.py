@@ -21,6 +21,7 @@ from evenrank.models.slim.settings import SlimSettings
 from evenrank.models.slim.state import RecommenderState
 from evenrank.models.slim.toplists import TopLists
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.cost import CostRecord
 from evenrank.models.storage.market import GroupsRecord, MarketRecord, restore_groups
 from evenrank.models.storage.offsets import OffsetsRecord, UnservedRecord, unserved_records
 from evenrank.models.storage.schema import (
@@ -193,6 +194,7 @@ class RecommenderRecord(ModelRecord):
     correction: CorrectionRecord | None
     favorable: FavorableRecord | None = None
     expressions: Fields | None = None
+    cost: CostRecord | None = None
 
     @classmethod
     def of(cls, state: RecommenderState, arrays: ArrayWriter) -> Self:
@@ -214,6 +216,7 @@ class RecommenderRecord(ModelRecord):
             correction=CorrectionRecord.of(correction, problem, arrays) if correction else None,
             favorable=FavorableRecord.of(problem.outcome) if problem.outcome else None,
             expressions={**problem.expressions.stated()} or None,
+            cost=CostRecord.of(state.cost, correction.offsets.target) if correction else None,
         )
 
     def restore(self, arrays: ArrayReader) -> RecommenderState:
@@ -224,7 +227,8 @@ class RecommenderRecord(ModelRecord):
                 raise InputError("it lacks the offsets of its target")
             return RecommenderState(fitted)
         target = restore_target(self.target, Job.RECOMMENDER)
-        state = RecommenderState(fitted, self.correction.restore(arrays, problem, target))
+        correction = self.correction.restore(arrays, problem, target)
+        state = RecommenderState(fitted, correction, self.cost.restore() if self.cost else None)
         if not item_ratios(target):
             return state
         return replace(state, correction=with_ratios_recounted(state.recommender))

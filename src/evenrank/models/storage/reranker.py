@@ -7,6 +7,7 @@ from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
 from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
 from evenrank.models.storage.arrays import ArrayReader, ArrayWriter
+from evenrank.models.storage.cost import CostRecord
 from evenrank.models.storage.offsets import OffsetsRecord, UnservedRecord, unserved_records
 from evenrank.models.storage.schema import (
     CertificateRecord,
@@ -30,6 +31,7 @@ class RerankerRecord(ModelRecord):
     was_given_target: bool = False
     comma_columns: list[str] | None = None
     has_spaced_categories: bool = False
+    cost: CostRecord | None = None
 
     @classmethod
     def of(cls, state: FittedReranker, arrays: ArrayWriter) -> Self:
@@ -48,6 +50,7 @@ class RerankerRecord(ModelRecord):
             was_given_target=state.was_given_target,
             comma_columns=list(state.comma_columns) or None,
             has_spaced_categories=state.has_spaced_categories,
+            cost=CostRecord.of(state.cost, state.offsets.target),
         )
 
     def restore(self, arrays: ArrayReader) -> FittedReranker:
@@ -75,4 +78,5 @@ class RerankerRecord(ModelRecord):
             was_given_target=self.was_given_target,
             comma_columns=tuple(self.comma_columns or ()),
             has_spaced_categories=self.has_spaced_categories,
+            cost=self.cost.restore() if self.cost else None,
         )

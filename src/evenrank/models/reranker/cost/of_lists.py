@@ -1,28 +1,72 @@
 """What each list gave up: the rows that changed, and the score beside a random choice's."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from evenrank.data.candidates import Candidates
 from evenrank.fairness.target import Target
-from evenrank.kernels.rerank import descend_by_gaps
-from evenrank.models.reranker.cost.totals import Cost
+from evenrank.models.reranker.cost.figures import Totals
+from evenrank.models.reranker.cost.pinned import above_lowest
 from evenrank.models.reranker.slots import Slots, gather, slot_weights
 from evenrank.models.reranker.tallies import Chosen
 
-# A step between neighbouring scores leads to a pinned row if it is this large, both in typical
-# ranges and in the scores' own units. By the first test alone, real scores would look pinned
-# beside ties that a little noise has split.
-_PINNED = 100
-# In typical steps near the cut. A larger step is no part of a typical range.
-_LEAP = 1_000
-# A gap under this share of the mean gap is such noise, or rounding.
+# A gap under this share of the mean gap is rounding, or noise that splits ties.
 _NO_GAP = 1e-7
 
 
-@dataclass(frozen=True, kw_only=True)
-class ListCosts:
+class PlainTop(NamedTuple):
+    """What a fix is measured against: each list's top k by score, with no cap.
+
+    Masked and sold-out rows take no part, and nor do those that widening added.
+
+    Attributes:
+        pool: The rows that take part, list after list.
+        sizes: [lists], their number.
+        slots: The slots of the top k.
+        rows: The row in each.
+        values: [candidates], each score in the `pool` less the lowest of its list, or else 0.
+    """
+
+    pool: np.ndarray
+    sizes: np.ndarray
+    slots: Slots
+    rows: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, lists: Candidates, target: Target, seed: int) -> Self:
+        pool, scores, draws, sizes = gather(lists, seed, target)
+        if lists.is_added is not None:
+            is_own = ~lists.is_added[pool]
+            pool, scores, draws = pool[is_own], scores[is_own], draws[is_own]
+            sizes = np.bincount(lists.queries[pool], minlength=lists.n_queries)
+        slots, values = Slots(sizes, target.k, None), np.zeros(len(lists))
+        values[pool] = above_lowest(scores, sizes, target.k)
+        return cls(pool, sizes, slots, pool[slots.fill(scores, draws)], values)
+
+    def values_beside(self, lists: Candidates, chosen: np.ndarray) -> np.ndarray:
+        """As `values`, of the `pool` together with any `chosen` rows that widening added."""
+        if lists.is_added is None or not (is_added := lists.is_added[chosen]).any():
+            return self.values
+        rows = np.append(self.pool, chosen[is_added])
+        rows = rows[np.argsort(lists.queries[rows], kind="stable")]
+        scores = lists.order if lists.fine_scores is None else lists.fine_scores
+        sizes, values = np.bincount(lists.queries[rows]), np.zeros(len(lists))
+        values[rows] = above_lowest(scores[rows].astype(float), sizes, self.slots.lengths.max())
+        return values
+
+    def top_scores(self, lists: Candidates) -> np.ndarray:
+        """[lists], each one's best score that is not pinned, or inf for an empty list."""
+        values, tops = self.values[self.rows], np.full(lists.n_queries, np.inf)
+        # A pinned row has the value of the best one that is not.
+        best = self.rows[values == values[np.arange(len(values)) - self.slots.ranks + 1]]
+        np.minimum.at(tops, lists.queries[best], lists.order[best])
+        return tops
+
+
+class ListCosts(NamedTuple):
     """Arrays with an entry for each list.
 
     Attributes:
@@ -32,6 +76,8 @@ class ListCosts:
         given_up: The score of the plain top k less that of the chosen rows. An empty slot counts
             as the list's lowest score.
         gap: The score of the plain top k, less the mean over all choices of as many rows.
+        top_score: Its best score that is not pinned.
+        ndcg_before, ndcg_after: NaN where there is none.
     """
 
     slots: np.ndarray
@@ -39,84 +85,64 @@ class ListCosts:
     changed: np.ndarray
     given_up: np.ndarray
     gap: np.ndarray
+    top_score: np.ndarray
+    ndcg_before: np.ndarray
+    ndcg_after: np.ndarray
 
     @classmethod
-    def of(cls, lists: Candidates, chosen: Chosen, target: Target, seed: int) -> "ListCosts":
-        """Measure the `chosen` rows. Scores are weighted by position if the target is.
-
-        Rows that widening added are no part of the plain top k, nor of the random one.
-        """
-        (rows, ranks), n_lists = chosen, lists.n_queries
-        order, scores, draws, lengths = gather(lists, seed, target)
-        is_chosen = np.zeros(len(lists), bool)
+    def of(cls, lists: Candidates, plain: PlainTop, chosen: Chosen, target: Target) -> Self:
+        """Measure the `chosen` rows. Scores are weighted by position if the target is."""
+        (rows, ranks), is_chosen = chosen, np.zeros(len(lists), bool)
         is_chosen[rows] = True
-        is_own = slice(None) if lists.is_added is None else ~lists.is_added[order]
-        values = np.zeros(len(lists))
-        if lists.is_added is None:
-            values[order] = _above_lowest(scores, draws, lengths, target.k)
-        else:
-            counts = is_own | is_chosen[order]
-            lengths = np.bincount(lists.queries[order[counts]], minlength=n_lists)
-            values[order[counts]] = _above_lowest(scores[counts], draws[counts], lengths, target.k)
-            order, scores, draws = order[is_own], scores[is_own], draws[is_own]
-            lengths = np.bincount(lists.queries[order], minlength=n_lists)
+        values = plain.values_beside(lists, rows)
 
         def by_list(of_rows: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:
-            return np.bincount(lists.queries[of_rows], amounts, n_lists)
+            return np.bincount(lists.queries[of_rows], amounts, lists.n_queries)
 
-        top = Slots(lengths, target.k, None)
-        insiders, weights = order[top.fill(scores, draws)], slot_weights(top.ranks, target)
+        insiders, weights = plain.rows, slot_weights(plain.slots.ranks, target)
         best = by_list(insiders, weights * values[insiders])
-        mean = by_list(order, values[order]) / np.maximum(lengths, 1)
+        mean = by_list(plain.pool, values[plain.pool]) / np.maximum(plain.sizes, 1)
         gap = best - by_list(insiders, weights) * mean
         if not target.by_position:
-            gap[lengths <= target.k] = 0
-        kept = by_list(insiders[is_chosen[insiders]])
+            gap[plain.sizes <= target.k] = 0
+        kept, unknown = by_list(insiders[is_chosen[insiders]]), np.full(lists.n_queries, np.nan)
         return cls(
-            slots=top.lengths,
+            slots=plain.slots.lengths,
             kept=kept,
             changed=by_list(rows) - kept,
             given_up=best - by_list(rows, slot_weights(ranks, target) * values[rows]),
-            gap=gap * (gap > _NO_GAP * gap.sum() / max(n_lists, 1)),
+            gap=gap * (gap > _NO_GAP * gap.sum() / max(lists.n_queries, 1)),
+            top_score=plain.top_scores(lists),
+            ndcg_before=unknown,
+            ndcg_after=unknown,
         )
 
-    def total(self, among: np.ndarray | slice = slice(None)) -> Cost:
+    @classmethod
+    def joined(cls, parts: Sequence["ListCosts"]) -> Self:
+        """The lists of one part after another."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def is_filled(self) -> np.ndarray:
+        """bool[lists], whether each has a row before or after."""
+        return (self.slots + self.changed) > 0
+
+    def totals(self, among: np.ndarray | slice = slice(None)) -> Totals:
         """The cost to all the lists, or to those that `among` picks."""
-        slots, changed, gap = self.slots[among], self.changed[among], self.gap[among].sum()
-        return Cost(
-            lists=int(np.count_nonzero(slots + changed)),
-            slots=int(slots.sum()),
-            rows_changed=int(changed.sum()),
-            most_changed=int(changed.max(initial=0)),
-            lists_over_half=int(np.count_nonzero(2 * self.kept[among] < slots)),
-            loss=float(self.given_up[among].sum() / gap) if gap > 0 else None,
+        some = ListCosts(*(array[among] for array in self))
+        gap, has_ndcg = some.gap.sum(), some.is_filled & ~np.isnan(some.ndcg_before)
+        return Totals(
+            lists=int(np.count_nonzero(some.is_filled)),
+            slots=int(some.slots.sum()),
+            rows_changed=int(some.changed.sum()),
+            most_changed=int(some.changed.max(initial=0)),
+            slots_emptied=int(np.maximum(some.slots - some.kept - some.changed, 0).sum()),
+            lists_over_half=int(np.count_nonzero(2 * some.kept < some.slots)),
+            loss=float(some.given_up.sum() / gap) if gap > 0 else None,
+            ndcg_before=_mean(some.ndcg_before[has_ndcg]),
+            ndcg_after=_mean(some.ndcg_after[has_ndcg]),
         )
 
 
-def _above_lowest(scores: np.ndarray, draws: np.ndarray, lengths: np.ndarray, k: int) -> np.ndarray:
-    """Each score less the lowest of its list. List l is the next `lengths[l]` rows.
-
-    A row that is pinned by a score such as ±1e9 counts as the nearest one that is not.
-    """
-    sizes = lengths[lengths > 0]
-    starts = np.cumsum(sizes) - sizes
-    values = scores - np.repeat(np.minimum.reduceat(scores, starts), sizes)
-    if values.max(initial=0) <= _PINNED:
-        return values
-    whole = Slots(sizes, len(scores), None)
-    by_score = whole.fill(scores, draws)
-    steps = -np.diff(scores[by_score], prepend=0)
-    steps[starts] = 0
-    near_cut = steps[(steps > 0) & (whole.ranks <= 2 * k + 1)]
-    if not len(near_cut):
-        return values
-    ranges = np.add.reduceat(steps * (steps < _LEAP * _lower_median(near_cut)), starts)
-    steps[steps > _PINNED * max(_lower_median(ranges[ranges > 0]), 1)] = 0
-    descend_by_gaps(whole.row_starts, steps)
-    values[by_score] = steps - np.repeat(steps[starts + sizes - 1], sizes)
-    return values
-
-
-def _lower_median(values: np.ndarray) -> float:
-    """Never the mean of an ordinary value and a leap."""
-    return float(np.quantile(values, 0.5, method="lower"))
+def _mean(values: np.ndarray) -> float | None:
+    return float(np.nan_to_num(values).mean()) if len(values) else None
