@@ -15,6 +15,7 @@ from evenrank.errors import InputError, TargetMissedWarning
 K = 4
 LISTS, ITEMS = market(0, lists=60)
 LATER = LISTS.filter(pl.col("score") + np.cos(np.arange(len(LISTS))) > 1).select("query", "item")
+PAST = LISTS.filter(pl.col("item") <= pl.col("query")).select("query", "item")
 MARKET = {"items": ITEMS, "provider": "seller"}
 
 
@@ -39,10 +40,19 @@ def plain_loss(chosen):
     return (best - chosen["score"].sum()) / (best - at_random)
 
 
+def without_ndcg(cost):
+    """A fit has no test table."""
+    if isinstance(cost, list):
+        return list(map(without_ndcg, cost))
+    if not isinstance(cost, dict):
+        return cost
+    return {key: without_ndcg(value) for key, value in cost.items() if "ndcg" not in key}
+
+
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, table in {"lists": LISTS, "items": ITEMS, "later": LATER}.items():
+    for name, table in {"lists": LISTS, "items": ITEMS, "later": LATER, "past": PAST}.items():
         table.write_csv(f"{name}.csv")
     return tmp_path
 
@@ -63,18 +73,20 @@ def files(tmp_path, monkeypatch):
     ],
 )
 def test_each_setting_is_a_separate_fit(swept, fits):
-    columns = {**MARKET, "group": "size"}
+    columns = {**MARKET, "group": "size", "user_group": "sex", "history": PAST}
     found = evaluate(Reranker(K, random_state=3), LISTS, test=LATER, **columns, **swept).to_dict()
     assert found["satisfied"]
     for setting, keywords in zip(found["settings"], fits, strict=True):
         model = Reranker(K, random_state=3, **keywords)
         chosen = model.fit_transform(LISTS, **columns)
         assert (setting["outcomes"], setting["held_out"]) == (model.outcomes_, model.held_out_)
+        assert without_ndcg(setting["cost"]) == without_ndcg(model.cost_)
+        assert len(setting["cost"]["by_activity"]) == 5
         changed = chosen.join(top_k(LISTS), on=["query", "item"], how="anti")
         assert setting["cost"]["rows_changed"] == len(changed) > 0
         assert setting["cost"]["most_changed"] == changed["query"].value_counts()["count"].max()
         assert setting["cost"]["loss"] == pytest.approx(plain_loss(chosen))
-        assert setting["ndcg"]["value"] == pytest.approx(plain_ndcg(chosen))
+        assert setting["cost"]["ndcg_after"] == pytest.approx(plain_ndcg(chosen))
     assert found["tradeoff"]["points"][0]["accuracy"] == pytest.approx(plain_ndcg(top_k(LISTS)))
 
 
@@ -87,6 +99,8 @@ def test_without_labels_the_loss_is_plotted_against_the_swept_figure():
     assert [point["fairness"] for point in points] == pytest.approx([most, 12, 9])
     assert 0 == points[0]["accuracy"] < points[1]["accuracy"] < points[2]["accuracy"]
     assert all("3 per provider" in point["label"] for point in points[1:])
+    parts = {part["part"] for part in found["fix"]["cost"]["parts"]}
+    assert parts == set(found["tested"].split(", "))
 
 
 def test_equity_is_plotted_by_its_worst_category():
@@ -162,6 +176,7 @@ def test_the_command_gives_the_functions_result(cli, files):
     Target(K, provider_floor=0.9, columns={"provider": "maker"}, derive=derive).save("target.toml")
     keywords = {"provider_floor": [0.3, 0.5], "max_changed": ["half", None], "where": where}
     sides = {"target": "target.toml", "items": "items.csv", "test": "later.csv"}
+    sides["history"] = "past.csv"
     result = evaluate(Reranker(), "lists.csv", **sides, **keywords)
     flags = [part for name, path in sides.items() for part in (f"--{name}", path)]
     flags += ["--provider-floor", "0.3,50%", "--max-changed", "half,none", "--where", where]
@@ -171,6 +186,7 @@ def test_the_command_gives_the_functions_result(cli, files):
     assert all(found[key] == expected[key] for key in ("summary", "settings", "tradeoff"))
     page = (files / "page.html").read_text()
     assert "<svg" in page and "floor 0.5, max changed none" in page
+    assert "fifth by activity" in page
 
 
 @pytest.mark.parametrize(

@@ -127,8 +127,8 @@ def evaluate(
             For a ranker: `validation`, and the columns `query`, `label`, `attribute`, `features`,
             `drop`, `position`, `propensity` and `impression`.
 
-            For a re-ranker: the other arguments of `Reranker.fit`; and for NDCG the column `label`,
-            or `test`, a table of later interactions.
+            For a re-ranker: the other columns of `Reranker.fit`, with `columns` and `history`; and
+            for NDCG the column `label`, or `test`, a table of later interactions.
 
     Returns:
         An `Evaluation`, with `verdict`, `summary`, `satisfied`, `to_dict` and `save_report`.
@@ -143,7 +143,7 @@ def evaluate(
     """
     source = Path(table).name if is_path(table) else ""
     table = with_sheet(table, sheet, is_main=True)
-    for name in keywords.keys() & {"test", "validation", "users", "items"}:
+    for name in keywords.keys() & {"test", "validation", "history", "users", "items"}:
         keywords[name] = with_sheet(keywords[name], sheet)
     # Each branch imports its own modules, so that a recommender does not pay for scikit-learn.
     if isinstance(model, BalancedSLIM):

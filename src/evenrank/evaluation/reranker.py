@@ -1,11 +1,10 @@
 """The audit that `evenrank rerank` shows: the re-ranked lists, with the originals as baseline."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 
 from evenrank.auditing.reading import read_audit_data
-from evenrank.auditing.result import AccuracyChange, Audit
+from evenrank.auditing.result import Audit
 from evenrank.auditing.run import judge
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import TableLike
@@ -18,7 +17,6 @@ from evenrank.data.roles import ORDER, Roles
 from evenrank.errors import InputError, UnusedValueWarning, note, option
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
-from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.fitted import list_roles
 from evenrank.models.reranker.result import Reranking
 
@@ -43,11 +41,7 @@ def read_lists(
 
 
 def audit_reranking(
-    table: CandidateTable,
-    result: Reranking,
-    test: CandidateTable | None,
-    settings: MetricSettings,
-    metrics: Iterable[str] = METRICS,
+    table: CandidateTable, result: Reranking, test: CandidateTable | None, settings: MetricSettings
 ) -> Audit | None:
     """Audit the `result` of re-ranking a `table`, with any held-out interactions in `test`.
 
@@ -69,24 +63,13 @@ def audit_reranking(
         if not result.fitted:  # New lists need not hold the unknown values that were saved.
             warnings.simplefilter("ignore", UnusedValueWarning)
         audit_data = read_audit_data(after, target.k, baseline=before, test=test)
-    audit = judge(audit_data, target, settings, metrics)
+    audit = judge(audit_data, target, settings)
     audit.data["columns"] = before.roles.columns()
     if audit_data.lists.outcomes:
         audit.settings.update(table.reader.roles.only(["favorable"]).stated())
     if table.roles.score:
         audit.settings["lower_is_better"] = table.candidates.lower_is_better
     return audit
-
-
-def measure_ndcg(
-    table: CandidateTable, result: Reranking, test: CandidateTable | None, settings: MetricSettings
-) -> AccuracyChange | None:
-    """What `audit_reranking` finds of NDCG, or None if no row is known to be relevant."""
-    if test is None and with_labels(table).candidates.labels is None:
-        return None
-    audit = audit_reranking(table, result, test, settings, ["ndcg"])
-    changes = audit.accuracy_changes() if audit else []
-    return next((change for change in changes if change["value"] is not None), None)
 
 
 def check_has_outcomes(audit: Audit | None) -> None:

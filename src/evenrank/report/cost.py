@@ -86,11 +86,11 @@ def changed_share(totals: Totals) -> str | None:
 
 
 def _burden(totals: Totals) -> float:
-    change = _ndcg_change(totals)
+    change = ndcg_change(totals)
     return (totals.loss or 0.0) if change is None else -change
 
 
-def _ndcg_change(totals: Totals) -> float | None:
+def ndcg_change(totals: Totals) -> float | None:
     """NDCG has a true zero, so a share of it means something."""
     if not totals.ndcg_before or totals.ndcg_after is None:
         return None
@@ -100,7 +100,7 @@ def _ndcg_change(totals: Totals) -> float | None:
 def _ndcg_sentence(cost: Cost, k: int) -> str | None:
     if cost.ndcg_before is None:
         return None
-    change = percent(_ndcg_change(cost), "+")
+    change = percent(ndcg_change(cost), "+")
     span = f"from {cell_text(cost.ndcg_before)} to {cell_text(cost.ndcg_after)}"
     return f"NDCG@{k} goes {span}{f' ({change})' if change else ''}."
 
@@ -152,7 +152,7 @@ def _table(title: str, rows: Sequence[Row], *, with_lists: bool = True) -> Table
             percent(totals.loss),
         ]
         if has_ndcg:
-            figures += [totals.ndcg_before, totals.ndcg_after, percent(_ndcg_change(totals), "+")]
+            figures += [totals.ndcg_before, totals.ndcg_after, percent(ndcg_change(totals), "+")]
         cells.append([name, *([totals.lists] if with_lists else []), *figures])
     if not with_lists:
         columns.remove("Lists")

@@ -1,7 +1,10 @@
 """The page of a re-ranker's evaluation: what each target reaches and costs, and the best one."""
 
 from evenrank.evaluation.reranker_sweep.results import NO_TARGET, RerankerEvaluation, Setting
+from evenrank.keywords import NO_LIMIT
+from evenrank.models.reranker.cost.figures import Cost, Totals
 from evenrank.models.reranker.outcomes import describe_misses
+from evenrank.report.cost import changed_share, ndcg_change, percent, worst_payer
 from evenrank.report.document import Block, Bullets, Document, Heading, Table, Text, Verdict
 from evenrank.report.reranking import add_reranking, reranking_headline
 from evenrank.report.tradeoff import tradeoff_blocks
@@ -21,7 +24,7 @@ def evaluation_document(evaluation: RerankerEvaluation, source: str) -> Document
         *map(Text, evaluation.rewriting.sentences()),
         *_outcome_blocks(evaluation),
         Bullets(misses),
-        _cost_table(evaluation),
+        *_cost_tables(settings),
     )
     if len(settings) > 1:
         document.add(*tradeoff_blocks(evaluation.tradeoff, "Figures of the fitted lists."))
@@ -50,24 +53,32 @@ def _outcome_blocks(evaluation: RerankerEvaluation) -> list[Block]:
     return [Table(columns, rows, evaluation.tradeoff.fairness.name), Text(note, quiet=True)]
 
 
-def _cost_table(evaluation: RerankerEvaluation) -> Table:
-    rows = [
-        [
-            setting.name,
-            None if setting.cost.loss is None else f"{setting.cost.loss:.1%}",
-            setting.cost.rows_changed,
-            setting.cost.lists_over_half,
-            _limit(setting),
-        ]
-        for setting in evaluation.settings
+def _cost_tables(settings: list[Setting]) -> list[Table]:
+    """What each setting costs all the lists, and what it costs those who pay most."""
+    has_ndcg = settings[0].cost.ndcg_before is not None
+    measures = ["Rows changed", "Loss", *(["NDCG"] if has_ndcg else [])]
+
+    def figures(totals: Totals) -> list[str | None]:
+        cells = [changed_share(totals), percent(totals.loss), percent(ndcg_change(totals), "+")]
+        return cells[: len(measures)]
+
+    costs = [
+        [setting.name, *figures(setting.cost), setting.cost.lists_over_half, _limit(setting.cost)]
+        for setting in settings
     ]
-    return Table(["Setting", "Loss", "Rows changed", "Lists over half", "Limit"], rows, "Cost")
+    payers = [
+        [setting.name, payer[0], *figures(payer[1])]
+        for setting in settings
+        if (payer := worst_payer(setting.cost))
+    ]
+    tables = [
+        Table(["Setting", *measures, "Lose over half", "Limit"], costs, "Cost"),
+        Table(["Setting", "Lists", *measures], payers, "Who pays most"),
+    ]
+    return [table for table in tables if table.rows]
 
 
-def _limit(setting: Setting) -> str:
+def _limit(cost: Cost) -> str:
     """The limit on a list's changes that the fit ended at, and where it began if it rose."""
-    ended, began = (
-        "none" if limit is None else str(limit)
-        for limit in (setting.max_changed, setting.target.change_limit)
-    )
-    return ended if ended == began else f"{ended}, from {began}"
+    ended = NO_LIMIT if cost.max_changed is None else str(cost.max_changed)
+    return ended if cost.raised_from is None else f"{ended}, up from {cost.raised_from}"

@@ -1,9 +1,9 @@
 """The result of a re-ranker's evaluation: each target's figures, and the one verdict."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from evenrank.auditing.result import AccuracyChange, Audit
+from evenrank.auditing.result import Audit
 from evenrank.data.sql.record import Rewriting
 from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.evaluation.headline import Headline
@@ -27,9 +27,7 @@ class Setting:
         outcomes: The checks of the fitted lists.
         held_out: Those of half of the lists, under offsets fitted to the other half.
         headline: The verdict on that half, by intervals.
-        cost: What the fitted lists gave up.
-        max_changed: The limit on a list's changes that the fit ended at, or None for no limit.
-        ndcg: That of the fitted lists beside the original ones', if there are labels.
+        cost: What the fitted lists gave up, and the limit on their changes that the fit ended at.
     """
 
     name: str
@@ -38,8 +36,6 @@ class Setting:
     held_out: tuple[Check, ...]
     headline: Headline
     cost: Cost
-    max_changed: int | None
-    ndcg: AccuracyChange | None
 
     @property
     def satisfied(self) -> bool:
@@ -53,9 +49,9 @@ class Setting:
         In turn: its fitted lists meet the target, the better held-out verdict, the stricter target,
         the higher NDCG, and the lower loss.
         """
-        ndcg = (self.ndcg and self.ndcg["value"]) or 0
+        ndcg, loss = self.cost.ndcg_after or 0, self.cost.loss or 0
         verdict = SEVERITY[self.headline.verdict]
-        return self.satisfied, verdict, *strictness(self.target), ndcg, -(self.cost.loss or 0)
+        return self.satisfied, verdict, *strictness(self.target), ndcg, -loss
 
     def to_dict(self) -> dict[str, object]:
         """An entry of `settings` in the JSON."""
@@ -66,9 +62,7 @@ class Setting:
             "outcomes": [outcome_record(check) for check in self.outcomes],
             "held_out": [outcome_record(check) for check in self.held_out],
             **self.headline._asdict(),
-            "cost": asdict(self.cost),
-            "max_changed": self.max_changed,
-            "ndcg": self.ndcg,
+            "cost": self.cost.to_dict(),
         }
 
 
@@ -131,10 +125,10 @@ class RerankerEvaluation:
             fairness = Axis(axis.label, axis.higher_is_better)
         accuracy = Axis("Loss", False)
         values: list[float | None] = [0.0, *(setting.cost.loss for setting in self.settings)]
-        if self.tested.ndcg is not None:
+        if self.tested.cost.ndcg_before is not None:
             accuracy = Axis(f"NDCG@{k}", True)
-            values = [self.tested.ndcg["baseline"]]
-            values += [each.ndcg["value"] if each.ndcg else None for each in self.settings]
+            values = [self.tested.cost.ndcg_before]
+            values += [setting.cost.ndcg_after for setting in self.settings]
         names = [NO_TARGET, *(setting.name for setting in self.settings)]
         points = [
             Point(name, math.nan if value is None else value, figure)

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from evenrank.data.activity import read_activity
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
@@ -16,9 +19,9 @@ from evenrank.evaluation.reranker import (
     audit_reranking,
     check_has_outcomes,
     labelled_roles,
-    measure_ndcg,
     read_lists,
 )
+from evenrank.evaluation.reranker_cost import with_ndcg
 from evenrank.evaluation.reranker_sweep.results import RerankerEvaluation, Setting
 from evenrank.evaluation.sweep import swept_targets, target_label
 from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict
@@ -26,6 +29,7 @@ from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_target
 from evenrank.keywords import KEYWORDS, RerankKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.reranker.cost.accounting import named_providers, with_cost
 from evenrank.models.reranker.estimator import Reranker, target_keywords
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.outcomes import describe_misses
@@ -46,6 +50,7 @@ def evaluate_reranker(
     target: TargetLike | None = None,
     k: int | None = None,
     test: TableLike | None = None,
+    history: TableLike | None = None,
     users: TableLike | None = None,
     items: TableLike | None = None,
     columns: str | Sequence[str] | None = None,
@@ -68,6 +73,7 @@ def evaluate_reranker(
     table, relevant = read_lists(
         reader, with_header(candidates, columns), with_header(test, columns)
     )
+    activity = read_activity(table, with_header(history, columns))
     measuring = MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
     # The best setting gives the verdict, so they all share the chance of an error (Bonferroni).
     intervals = replace(measuring, confidence=1 - (1 - measuring.confidence) / len(targets))
@@ -75,7 +81,7 @@ def evaluate_reranker(
     settings: list[Setting] = []
     for swept in targets:
         name = target_label(swept, targets)
-        fix = _fitted(table, swept, name, intervals)
+        fix = with_ndcg(table, _fitted(table, swept, name, activity, intervals), relevant)
         setting = Setting(
             name=name,
             target=swept,
@@ -83,12 +89,20 @@ def evaluate_reranker(
             held_out=fix.held_out,
             headline=_headline(fix, name),
             cost=fix.cost,
-            max_changed=fix.offsets.max_changed,
-            ndcg=measure_ndcg(table, fix, relevant, measuring),
         )
         if all(setting.preference > other.preference for other in settings):
             tested, reranking = setting, fix
         settings.append(setting)
+    if len(tested.target.constraints) > 1:  # Each part takes a fit, so only the best gets them.
+        providers = named_providers(table, reranking.offered)
+        reranking = with_cost(
+            reranking,
+            activity=activity,
+            providers=providers,
+            solves_parts=True,
+            n_jobs=model.n_jobs,
+        )
+        reranking = with_ndcg(table, reranking, relevant)
     audit = audit_reranking(table, reranking, relevant, measuring)
     if keywords.get("favorable") is not None:
         check_has_outcomes(audit)
@@ -117,13 +131,22 @@ def _targets(
 
 
 def _fitted(
-    table: CandidateTable, target: Target, name: str, intervals: MetricSettings
+    table: CandidateTable,
+    target: Target,
+    name: str,
+    activity: np.ndarray | None,
+    intervals: MetricSettings,
 ) -> Reranking:
     """One setting's fit. The warning of a miss has its `name`, which the fit's own would lack."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TargetMissedWarning)
         _, fix = FittedReranker.fit(
-            table, target, intervals.random_state, intervals.n_jobs, intervals=intervals
+            table,
+            target,
+            intervals.random_state,
+            intervals.n_jobs,
+            intervals=intervals,
+            activity=activity,
         )
     if not fix.satisfied:
         message = f"the target is not met at {name}: {describe_misses(fix.outcomes)}"
