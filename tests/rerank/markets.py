@@ -1,5 +1,6 @@
 """Generated markets as a user's tables, and every target written out in full for SciPy's solver."""
 
+from copy import copy
 from itertools import permutations
 
 import numpy as np
@@ -133,6 +134,31 @@ class WrittenOut:
             floor = target.get("provider_floor", 0) * count / len(self.catalogue) * lengths.sum()
             of_seller = within & (rows["seller"] == seller).to_numpy()
             yield LinearConstraint(self._slots(of_seller), np.ceil(floor - 1e-9))
+
+    @property
+    def is_outsider(self):
+        """For each row, whether it is beyond its list's top k. Scores must not be tied."""
+        places = pl.col("score").rank("ordinal", descending=True).over("query")
+        return self.rows.select(places > self.k).to_series().to_numpy()
+
+    def changes(self, chosen):
+        """For each list, the outsiders among a vector's chosen rows."""
+        return self._slots(self.lists * self.is_outsider) @ chosen
+
+    def forced_by_cap(self):
+        """For each list, the outsiders that it needs to fill its slots under the cap."""
+        cap, insiders = self.target.get("max_per_provider", self.k), ~self.is_outsider
+        usable = self.rows.filter(insiders).group_by("query", "seller").agg(pl.len().clip(0, cap))
+        kept = usable.group_by("query").agg(pl.sum("len")).sort("query")["len"]
+        return self.lengths - kept.to_numpy()
+
+    def limited(self, most):
+        """The same with at most so many changes in each list, or those that its cap forces."""
+        limits = np.maximum(most, self.forced_by_cap())
+        limited = copy(self)
+        limit = LinearConstraint(self._slots(self.lists * self.is_outsider), 0, limits)
+        limited.constraints = [*self.constraints, limit]
+        return limited
 
     @property
     def scores(self):

@@ -30,7 +30,7 @@ OTHERS = [
 
 
 def solved(table, items, target, by=None):
-    model = Reranker(**target, whole_pool=True)
+    model = Reranker(**target, max_changed=None, whole_pool=True)
     fixed = model.fit_transform(table, items=items, by=by or (), **COLUMNS)
     oracle = WrittenOut(table, items, target, by)
     assert model.satisfied_ == oracle.holds(fixed)

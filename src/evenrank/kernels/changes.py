@@ -95,7 +95,8 @@ def _best_exchange(
             for other, rival in enumerate(rows):
                 if providers[rival] != providers[row] or is_insider[rival] or not is_chosen[rival]:
                     continue
-                if (gain := gains[0, min(at, other)] + gains[1, max(at, other)]) > best:
+                gain = gains[0, min(at, other)] + gains[1, max(at, other)]
+                if gain > best:
                     best, pair = gain, (at, other)
         else:
             if leaving >= 0 and gains[0, leaving] + gains[1, at] > best:

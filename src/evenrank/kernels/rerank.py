@@ -117,6 +117,7 @@ def nearest_swaps(
     row_weights: np.ndarray,
     values: np.ndarray,
     cells: np.ndarray,
+    among: np.ndarray,
     partners: np.ndarray,
 ) -> None:
     """Find each row's nearest swap partner in its list: a row of another cell and weight.
@@ -125,18 +126,21 @@ def nearest_swaps(
     `values` [rows] its score with offsets. A row that was left out gets the lowest such chosen
     row. A chosen row gets the nearest above it if that has more weight, and otherwise the best row
     that was left out. `partners` [rows] must come filled with -1, which stays where there is none.
+    Only the rows that `among` [rows] marks take part.
     """
     for list_index in range(len(starts) - 1):
         last = above_last = best = next_best = -1
         for slot in range(slot_starts[list_index], slot_starts[list_index + 1]):
             row = chosen[slot]
+            if not among[row]:
+                continue
             if last >= 0 and cells[last] != cells[row]:
                 above_last = last
             if above_last >= 0 and row_weights[above_last] > row_weights[row]:
                 partners[row] = above_last
             last = row
         for row in range(starts[list_index], starts[list_index + 1]):
-            if row_weights[row] > 0:
+            if row_weights[row] > 0 or last < 0 or not among[row]:
                 continue
             partners[row] = last if cells[last] != cells[row] else above_last
             if best < 0 or values[row] > values[best]:
@@ -147,7 +151,7 @@ def nearest_swaps(
                 next_best = row
         for slot in range(slot_starts[list_index], slot_starts[list_index + 1]):
             row = chosen[slot]
-            if best >= 0 and partners[row] < 0:
+            if best >= 0 and partners[row] < 0 and among[row]:
                 partners[row] = best if cells[best] != cells[row] else next_best
 
 

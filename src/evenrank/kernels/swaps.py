@@ -3,12 +3,16 @@
 Lists are laid out as in `kernels.rerank`, with each one's rows by descending score. `providers`,
 `cap` and `used` are as in `kernels.choosing`. A *tally* is a total over the chosen rows that a
 constraint bounds, such as one group's slots or one provider's exposure.
+
+`is_insider` [rows] is as in `kernels.changes`, and `limits` [lists] has the most changes of each
+list. Both are empty if there is no limit.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from evenrank.kernels.changes import count_changes
 from evenrank.runtime.jit import kernel
 
 _LEAST_GAIN = 1e-11
@@ -44,6 +48,8 @@ def find_extremes(
     counting: Counting,
     weights_until: np.ndarray,
     caps: np.ndarray,
+    is_insider: np.ndarray,
+    limits: np.ndarray,
     counts: np.ndarray,
     least: np.ndarray,
     most: np.ndarray,
@@ -54,27 +60,33 @@ def find_extremes(
     `caps[tally]` rows. `counts` [tallies] is scratch space that must be all 0.
     """
     cells, member_starts, members, weighted = counting
+    insiders = np.zeros_like(counts)
     for list_index in range(len(starts) - 1):
         n, size = (
             starts[list_index + 1] - starts[list_index],
             slot_starts[list_index + 1] - slot_starts[list_index],
         )
+        limit, n_insiders = limits[list_index] if len(limits) else size, 0
         for row in range(starts[list_index], starts[list_index + 1]):
             for at in range(member_starts[cells[row]], member_starts[cells[row] + 1]):
                 counts[members[at]] += 1
+            if len(limits) and is_insider[row]:
+                n_insiders += 1
+                for at in range(member_starts[cells[row]], member_starts[cells[row] + 1]):
+                    insiders[members[at]] += 1
         for row in range(starts[list_index], starts[list_index + 1]):
             for at in range(member_starts[cells[row]], member_starts[cells[row] + 1]):
                 tally = members[at]
                 if counts[tally]:
-                    best = min(counts[tally], size, caps[tally])
-                    others = min(n - counts[tally], size)
+                    best = min(counts[tally], size, caps[tally], insiders[tally] + limit)
+                    others = min(n - counts[tally], size, n_insiders - insiders[tally] + limit)
                     if weighted[tally]:
                         most[tally] += weights_until[best]
                         least[tally] += weights_until[size] - weights_until[others]
                     else:
                         most[tally] += best
                         least[tally] += size - others
-                    counts[tally] = 0
+                    counts[tally] = insiders[tally] = 0
 
 
 @kernel()
@@ -85,23 +97,29 @@ def find_regrets(
     providers: np.ndarray,
     cap: int,
     used: np.ndarray,
+    is_insider: np.ndarray,
+    limits: np.ndarray,
     regrets: np.ndarray,
 ) -> None:
     """Fill `regrets` [rows] with the least loss of `values` at which each row could change sides.
 
     That is the cheapest swap within the cap that takes a chosen row out of its list, or brings
-    another in. It is infinite if there is none.
+    another in. It is infinite if there is none. A list at its limit swaps no insider for an
+    outsider, unless both are of a provider at the cap.
     """
     worst_of, best_of = np.full(len(used), np.inf), np.full(len(used), -np.inf)
     for list_index in range(len(starts) - 1):
         rows = range(starts[list_index], starts[list_index + 1])
-        worst, best = np.inf, -np.inf
+        worst, best, worst_outsider, best_insider, changes = np.inf, -np.inf, np.inf, -np.inf, 0
         for row in rows:
             if is_chosen[row]:
                 worst = min(worst, values[row])
+                if len(limits) and not is_insider[row]:
+                    worst_outsider, changes = min(worst_outsider, values[row]), changes + 1
                 if cap and providers[row] >= 0:
                     used[providers[row]] += 1
                     worst_of[providers[row]] = min(worst_of[providers[row]], values[row])
+        is_spent = len(limits) > 0 and changes >= limits[list_index]
         for row in rows:
             if is_chosen[row]:
                 continue
@@ -110,9 +128,14 @@ def find_regrets(
                 best_of[providers[row]] = max(best_of[providers[row]], values[row])
             else:
                 regrets[row], best = worst - values[row], max(best, values[row])
+                if is_spent and is_insider[row]:
+                    best_insider = max(best_insider, values[row])
+                elif is_spent:
+                    regrets[row] = worst_outsider - values[row]
         for row in rows:
             if is_chosen[row]:
-                regrets[row] = values[row] - (max(best, best_of[providers[row]]) if cap else best)
+                rival = best_insider if is_spent and is_insider[row] else best
+                regrets[row] = values[row] - (max(rival, best_of[providers[row]]) if cap else rival)
         for row in range(starts[list_index], starts[list_index + 1] if cap else 0):
             used[providers[row]] = 0
             worst_of[providers[row]], best_of[providers[row]] = np.inf, -np.inf
@@ -175,6 +198,8 @@ def make_swaps(
     providers: np.ndarray,
     cap: int,
     used: np.ndarray,
+    is_insider: np.ndarray,
+    limits: np.ndarray,
     utility: np.ndarray,
 ) -> int:
     """One sweep of local search: try each row in the best higher slot. Returns the swaps made.
@@ -203,7 +228,9 @@ def make_swaps(
                 else:
                     bonus += _slope(utility, members[member])
             values[at], bonuses[at], places[at] = value, bonus, end
-        lowest = np.inf
+        lowest, spare = np.inf, 1
+        if len(limits):
+            spare = limits[list_index] - count_changes(is_insider, chosen[top:end])
         for slot in range(top, end):
             at = chosen[slot] - first
             places[at], lowest = slot, min(lowest, weights[slot] * values[at] + bonuses[at])
@@ -216,6 +243,7 @@ def make_swaps(
             if (enters and reach < lowest - _LEAST_GAIN) or (is_flat and not enters):
                 continue
             is_full = enters and cap and providers[row] >= 0 and used[providers[row]] == cap
+            needs_outsider = enters and spare <= 0 and not is_insider[row]
             best, best_gain, held = -1, -1.0, 0.0 if enters else weights[place]
             for slot in range(top if is_flat else max(top, place - _LONGEST_RISE), place):
                 rival, rise = chosen[slot], weights[slot] - held
@@ -224,6 +252,8 @@ def make_swaps(
                 if bound < (-_LEAST_GAIN if row < rival else _LEAST_GAIN) or bound < best_gain:
                     continue
                 if is_full and providers[rival] != providers[row]:
+                    continue
+                if needs_outsider and is_insider[rival]:
                     continue
                 one, other = cells[row], cells[rival]
                 gain = _shift(member_starts, members, utility, one, other, enters, rise, False)
@@ -238,7 +268,10 @@ def make_swaps(
             chosen[best], places[at], places[rival - first] = row, best, place
             if not enters:
                 chosen[place] = rival
-            elif cap:
+                continue
+            if len(limits):
+                spare += int(is_insider[row]) - int(is_insider[rival])
+            if cap:
                 used[providers[row]] += 1
                 used[providers[rival]] -= 1
         for slot in range(top, end if cap else top):

@@ -50,7 +50,7 @@ def with_certificate(
         raise InputError(f"{option('confidence')} is about new lists, and one list cannot show it")
     halves = split_in_halves(lists, _content(lists), seed)
     strongest = replace(
-        fit_offsets(halves.fitting, target.tightened(), seed, n_jobs, result.has_retests, {}),
+        fit_offsets(halves.fitting, target.tightened(), result, {}, n_jobs),
         target=target,
     )
     tested = halves.testing

@@ -12,7 +12,7 @@ from evenrank.data.groups import UNKNOWN, Groups, match_names, translate
 from evenrank.data.ids import as_text, lookup_ids
 from evenrank.errors import check_count
 from evenrank.fairness.target import Target
-from evenrank.models.reranker.slots import Cap, Slots, gather
+from evenrank.models.reranker.slots import Cap, ChangeLimit, Slots, are_own, gather
 from evenrank.models.set_aside import SetAside
 
 
@@ -107,8 +107,14 @@ class Offsets:
         Unless positions count in the target, the chosen rows keep the order of their own scores.
         """
         order, scores, draws, lengths = gather(lists, self.seed, self.target)
-        k = self.target.k if k is None else min(check_count("k", k), len(order))
+        k = self.target.k if k is None else check_count("k", k)
+        most, k = self.change_limit_at(k), min(k, len(order))
         slots = Slots(lengths, k, n_jobs, Cap.of(lists, self.target, order))
+        if most is not None and most < k:
+            is_insider, is_own = np.zeros(len(order), bool), are_own(lists, order)
+            top = Slots(lengths, k, n_jobs).fill(np.where(is_own, scores, -np.inf), draws)
+            is_insider[top] = is_own[top]
+            slots = slots.limited(ChangeLimit(is_insider, np.full(len(lengths), most)))
         for_slots, for_exposure = (offsets.take(order) for offsets in self.of_rows(lists))
         values = scores + self.jitter * draws
         if self.target.by_position:
@@ -116,6 +122,14 @@ class Offsets:
             return order[slots.fill(values, draws, each, for_exposure, for_slots)], slots.ranks
         chosen = slots.fill(values + for_slots, draws)
         return order[slots.in_score_order(chosen, scores, draws)], slots.ranks
+
+    def change_limit_at(self, k: int) -> int | None:
+        """The most changes in a top k: the same part of it as in the fit, rounded up."""
+        if self.max_changed is None:
+            return None
+        most = -(-self.max_changed * k // self.target.k)
+        # Half of an odd k is rounded up once, not twice.
+        return min(most, (k + 1) // 2) if 2 * self.max_changed <= self.target.k + 1 else most
 
     def of_rows(self, lists: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """[rows] twice: the offset for any slot, and the one that is weighted by position."""

@@ -6,6 +6,7 @@ The functions here take `Candidates`, so the recommender calls them too.
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -28,7 +29,8 @@ from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import describe_misses
 from evenrank.models.reranker.result import Reranking
-from evenrank.models.reranker.slots import Slots, gather
+from evenrank.models.reranker.rising_limit import Shortcomings, at_least_limit
+from evenrank.models.reranker.slots import ChangeLimit, Slots, gather
 from evenrank.models.reranker.small_groups import set_aside_in
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 from evenrank.models.reranker.solvers.solve import DualSolution, choose_rows, find_multipliers
@@ -80,12 +82,19 @@ def meet_target(
     """
     seed = check_count("random_state", seed, 0)
     problem = SelectionProblem(lists, target, seed, n_jobs, retests=True)
-    result = _solved(problem, seed, n_jobs, list_ids)
-    if result.has_retests and not result.satisfied:
-        # Where the complete lists cannot meet a ratio, they must not keep all the lists from it.
-        problem = SelectionProblem(lists, target, seed, n_jobs)
-        result = _solved(problem, seed, n_jobs, list_ids)
-    return _making_up_for_unknown(problem, result, n_jobs, list_ids)
+    without_retests = cache(lambda: SelectionProblem(lists, target, seed, n_jobs))
+
+    def solved(max_changed: int | None) -> Reranking:
+        kept, result = problem, _solved(problem, max_changed, seed, n_jobs, list_ids)
+        if result.has_retests and not result.satisfied:
+            # Where the complete lists cannot meet a ratio, they must not keep all from it.
+            kept = without_retests()
+            result = _solved(kept, max_changed, seed, n_jobs, list_ids)
+        return _making_up_for_unknown(kept, result, n_jobs, list_ids)
+
+    if not raises_limit:
+        return solved(target.change_limit)
+    return at_least_limit(problem, solved, target.change_limit)
 
 
 def _making_up_for_unknown(
@@ -108,35 +117,34 @@ def _making_up_for_unknown(
         if not raised:
             break
         tighter = problem.aiming_at({**result.aims, **raised})
-        retried = _solved(tighter, result.offsets.seed, n_jobs, list_ids)
-        if _shortcomings(retried) > _shortcomings(result):
+        offsets = result.offsets
+        retried = _solved(tighter, offsets.max_changed, offsets.seed, n_jobs, list_ids)
+        if Shortcomings.of(retried)[:2] > Shortcomings.of(result)[:2]:
             break
         result = retried
     return result
 
 
-def _shortcomings(result: Reranking) -> tuple[int, int]:
-    """The number of checks that fail, and of those that are inconclusive."""
-    verdicts = [check.verdict for check in result.outcomes]
-    return verdicts.count(FAIL), verdicts.count(INCONCLUSIVE)
-
-
 def _solved(
-    problem: SelectionProblem, seed: int, n_jobs: int | None, list_ids: pl.Series | None
+    problem: SelectionProblem,
+    max_changed: int | None,
+    seed: int,
+    n_jobs: int | None,
+    list_ids: pl.Series | None,
 ) -> Reranking:
     lists, target = problem.tallies.lists, problem.target
     with stage("Meeting the target"):
-        solution = find_multipliers(problem)
-        problem = solution.problem
-        after = _within_capacity(problem, choose_rows(solution))
+        solution = find_multipliers(problem, max_changed)
+        after = _within_capacity(solution.problem, choose_rows(solution))
     before = problem.order[problem.plain], problem.slots.ranks
     if any(constraint.is_hard for constraint in target.constraints):
-        before = _plain_top_k(
-            lists, target.k, seed, n_jobs
-        )  # The problem's own already obeys them.
-    result = Reranking.of(problem.tallies, _offsets(solution, seed), before, after)
+        # The problem's own already obeys them.
+        before = _plain_top_k(lists, target.k, seed, n_jobs)
+    result = Reranking.of(problem.tallies, _offsets(solution, max_changed, seed), before, after)
     if not result.satisfied:
-        unserved = find_unserved(problem, solution.dual.bounds, problem.tallies.totals(*after))
+        # A cause is about the candidates, whatever the limit on changes.
+        unlimited, totals = solution.problem.under(ChangeLimit()), problem.tallies.totals(*after)
+        unserved = find_unserved(unlimited, solution.dual.bounds, totals)
         result = replace(result, unserved=tuple(unserved))
     result = result.with_fill_check(lists, list_ids)
     return replace(result, fitted=True, has_retests=problem.tallies.has_retests, aims=problem.aims)
@@ -161,11 +169,12 @@ def concluded(
 
 
 def fit_offsets(
-    lists: Candidates, target: Target, seed: int, n_jobs: int | None, retests: bool, aims: Aims
+    lists: Candidates, target: Target, fit: Reranking, aims: Aims, n_jobs: int | None
 ) -> Offsets:
-    """The offsets alone, with no exact choice of rows. `retests` is as for `Tallies`."""
-    problem = SelectionProblem(lists, target, seed, n_jobs, retests).aiming_at(aims)
-    return _offsets(find_multipliers(problem), seed)
+    """The offsets alone, with no exact choice of rows, under the seed and the limit of a `fit`."""
+    seed, max_changed = fit.offsets.seed, fit.offsets.max_changed
+    problem = SelectionProblem(lists, target, seed, n_jobs, fit.has_retests).aiming_at(aims)
+    return _offsets(find_multipliers(problem, max_changed), max_changed, seed)
 
 
 def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
@@ -244,7 +253,7 @@ def _group_sizes(lists: Candidates, target: Target) -> dict[str, int]:
     return sizes
 
 
-def _offsets(solution: DualSolution, seed: int) -> Offsets:
+def _offsets(solution: DualSolution, max_changed: int | None, seed: int) -> Offsets:
     """The multipliers as tables of offsets, in the units of the user's scores."""
     problem, dual = solution.problem, solution.dual
     lists, target, blocks = problem.tallies.lists, problem.target, problem.tallies.blocks
@@ -267,7 +276,7 @@ def _offsets(solution: DualSolution, seed: int) -> Offsets:
         if target.needs("group")
         else None,
         group_sizes=_group_sizes(lists, target),
-        max_changed=target.change_limit,
+        max_changed=max_changed,
     )
     offsets.tables.update({name: np.zeros(shape) for name, shape in offsets.shapes().items()})
     for block in blocks:
@@ -305,9 +314,7 @@ def _held_out(
     if lists.catalogue is not None:
         catalogue = replace(lists.catalogue, is_listed=True).for_part(target.capacity, 1 / 2)
         lists = replace(lists, catalogue=catalogue)
-    offsets = fit_offsets(
-        lists.take_lists(~is_held_out), target, seed, n_jobs, fit.has_retests, fit.aims
-    )
+    offsets = fit_offsets(lists.take_lists(~is_held_out), target, fit, fit.aims, n_jobs)
     new_lists = lists.take_lists(is_held_out)
     return new_lists, apply_offsets(new_lists, offsets, n_jobs)
 

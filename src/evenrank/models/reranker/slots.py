@@ -1,5 +1,6 @@
-"""Fills each list's top k with its best rows, in compiled blocks, under any provider cap."""
+"""Fills each list's top k with its best rows, in compiled blocks, under any cap and limit."""
 
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.fairness.constraints import ProviderCap
 from evenrank.fairness.target import Target
+from evenrank.kernels.changes import limit_lists
 from evenrank.kernels.choosing import choose_lists, count_under_cap
 from evenrank.kernels.rerank import fill_slots
 from evenrank.metrics.positions import discounts, position_weights
@@ -66,6 +68,32 @@ class Cap(NamedTuple):
         return self.providers, self.most, np.zeros(self.n_providers + 1, np.int32)
 
 
+class ChangeLimit(NamedTuple):
+    """A limit on each list's *changes*: its chosen rows that are not *insiders*, its plain top k.
+
+    Attributes:
+        is_insider: bool[rows].
+        most: [lists], the changes that each may have. Both are empty if there is no limit.
+    """
+
+    is_insider: np.ndarray = np.zeros(0, bool)
+    most: np.ndarray = np.zeros(0, np.int64)
+
+    @property
+    def is_set(self) -> bool:
+        """Whether there is a limit."""
+        return len(self.most) > 0
+
+    def spare(self, list_of_row: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[lists], the changes that are left beside these chosen rows; negative if too many."""
+        outsiders = rows[~self.is_insider[rows]]
+        return self.most - np.bincount(list_of_row[outsiders], minlength=len(self.most))
+
+    def allowing(self, list_of_row: np.ndarray, rows: np.ndarray) -> "ChangeLimit":
+        """With each list's limit raised as far as these chosen rows need."""
+        return self._replace(most=self.most - np.minimum(self.spare(list_of_row, rows), 0))
+
+
 class Slots:
     """The first `k` positions of some lists, whose rows stand together: `lengths[l]` for list l.
 
@@ -76,12 +104,14 @@ class Slots:
             more.
         starts: [lists + 1], where each list's slots start.
         row_starts: [lists + 1], where each list's rows start.
+        limit: What `fill` holds each list to, but for the changes that the cap forces.
     """
 
     def __init__(
         self, lengths: np.ndarray, k: int | np.ndarray, n_jobs: int | None, cap: Cap | None = None
     ) -> None:
         self.cap, self.row_starts = cap or Cap(), np.concatenate([[0], np.cumsum(lengths)])
+        self.limit = ChangeLimit()
         if self.cap.most:
             lengths = np.zeros(len(lengths), np.int64)
             count_under_cap(self.row_starts, *self.cap.for_kernel(), lengths)
@@ -91,6 +121,12 @@ class Slots:
         cuts = np.searchsorted(self.row_starts, range(0, self.row_starts[-1], _ROWS_PER_BLOCK))
         edges = sorted({*cuts.tolist(), len(lengths)})
         self._blocks = [slice(first, stop + 1) for first, stop in pairwise(edges)]
+
+    def limited(self, limit: ChangeLimit) -> "Slots":
+        """The same slots under this limit."""
+        slots = copy(self)
+        slots.limit = limit
+        return slots
 
     @cached_property
     def ranks(self) -> np.ndarray:
@@ -117,10 +153,13 @@ class Slots:
         def fill_block(_: None, block: slice) -> None:
             longest = self.lengths[block].max()
             rows = self.row_starts[block], self.starts[block], scores, draws, cells, cell_offsets
+            terms = bonuses, *self.cap.for_kernel(), discounts(longest)
             if self.cap.most or len(bonuses):
-                choose_lists(*rows, bonuses, *self.cap.for_kernel(), discounts(longest), chosen)
+                choose_lists(*rows, *terms, chosen)
             else:
                 fill_slots(*rows, np.empty(longest), chosen)
+            if self.limit.is_set:
+                limit_lists(*rows, *terms, self.limit.is_insider, self.limit.most[block], chosen)
 
         n_jobs = self.n_jobs if len(self._blocks) > 1 else 1
         list(run_blocks(fill_block, None, self._blocks, n_jobs=n_jobs))
@@ -161,6 +200,11 @@ def gather(
         draws_for(lists.tie_keys.take(order), seed),
     )
     return order, scores, draws, np.bincount(kept, minlength=lists.n_queries)
+
+
+def are_own(lists: Candidates, order: np.ndarray) -> np.ndarray:
+    """For the rows that `order` lists, whether each can be an insider: widening did not add it."""
+    return np.ones(len(order), bool) if lists.is_added is None else ~lists.is_added[order]
 
 
 def slot_weights(ranks: np.ndarray, target: Target) -> np.ndarray:

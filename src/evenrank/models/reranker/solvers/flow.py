@@ -1,89 +1,25 @@
 """Bounds on tallies that nest, solved as a minimum-cost flow, whose optimum is exact and integral.
 
-Tallies nest if each is inside one other, as items are inside providers. Each slot is then a unit of
-flow. It runs from its list, through a node for the row's provider if there is a cap, along the
-row's arc to the row's innermost tally, and on through the tallies around that to the sink.
-
-To keep the network small, rough multipliers first settle most rows as in or out. Only the *free*
-rows, those near their list's cut, are arcs. The flow's own multipliers then show whether any other
-row should have been free, and if so the flow is solved again with more.
+To keep the network (`network.py`) small, rough multipliers first settle most rows as in or out.
+Only the *free* rows, those near their list's cut, are arcs. The flow's own multipliers then show
+whether any other row should have been free, and if so the flow is solved again with more.
 """
 
-import sys
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from evenrank.errors import MissingExtraError
-from evenrank.kernels.distances import FAR, shorten
-from evenrank.models.reranker.solvers.bounds import SolverBounds
+from evenrank.models.reranker.slots import ChangeLimit
 from evenrank.models.reranker.solvers.dual import Dual, tune_multipliers
+from evenrank.models.reranker.solvers.network import FlowTerms, Nesting, Network
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 
-_SINK = -1
-_OUTERMOST_FIRST = ("group", "category", "provider", "item")
 _ALL_ROWS_UP_TO = 8_000
 _TUNING_PASSES = 16
 _UNDECIDED_PER_SLOT = 0.25
 _ROUNDS = 6
+_STRICT_ROUNDS = 4
 _CLOSE_ENOUGH = 1e-4  # of the loss
-_COARSEST_COST = 2.0**-24
-# In a bound's penalties. Each further gap in a list costs more, so that lists share a shortage.
-_EMPTY_SLOT, _MOST_GAPS_COSTED = 8, 10
-_NUDGE = 0.02
-_Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-
-class Nesting(NamedTuple):
-    """The forest of the tallies that a flow can hold.
-
-    Attributes:
-        is_held: bool[tallies], whether a tally is a node of the flow.
-        parents: [tallies], the held tally around each, or `_SINK`.
-        innermost: [cells], the innermost held tally of each cell's rows, or `_SINK`.
-        outermost_first: The tallies of each block that was taken, with parents before children.
-    """
-
-    is_held: np.ndarray
-    parents: np.ndarray
-    innermost: np.ndarray
-    outermost_first: list[np.ndarray]
-
-    @classmethod
-    def of(cls, problem: SelectionProblem, dual: Dual) -> "Nesting":
-        """Take each block of bounded tallies that still nests, those with active bounds first."""
-        membership, is_bounded = problem.tallies.membership.tocoo(), dual.bounds.is_bounded
-        cells, tallies = (axis[is_bounded[membership.col]] for axis in membership.coords)
-        blocks = [block for block in problem.tallies.blocks if not block.constraint.by_position]
-        blocks.sort(key=lambda block: (_OUTERMOST_FIRST.index(block.table), block.scope.start))
-        members = []
-        for block in blocks:
-            is_inside = (block.span.start <= tallies) & (tallies < block.span.stop)
-            members.append((block.span, cells[is_inside], tallies[is_inside]))
-        concern = is_bounded * (1 + 10 * (dual.multipliers != 0))
-        taken: list[int] = []
-        nesting = cls._nested([], *membership.shape)
-        for at in sorted(range(len(blocks)), key=lambda at: -concern[blocks[at].span].sum()):
-            if found := cls._nested([members[i] for i in sorted([*taken, at])], *membership.shape):
-                taken, nesting = [*taken, at], found
-        assert nesting is not None
-        return nesting._replace(is_held=nesting.is_held & is_bounded)
-
-    @classmethod
-    def _nested(
-        cls, blocks: list[tuple[slice, np.ndarray, np.ndarray]], n_cells: int, n_tallies: int
-    ) -> "Nesting | None":
-        """That of blocks given outermost first as (span, cells, tallies); None if they cross."""
-        is_held, parents = np.zeros(n_tallies, bool), np.full(n_tallies, _SINK)
-        innermost = np.full(n_cells, _SINK)
-        for span, cells, tallies in blocks:
-            parents[tallies] = innermost[cells]
-            if (np.diff(cells) == 0).any() or (parents[tallies] != innermost[cells]).any():
-                return None
-            is_held[span], innermost[cells] = True, tallies
-        return cls(is_held, parents, innermost, [np.r_[span] for span, _, _ in blocks])
 
 
 def solve_flow(
@@ -104,11 +40,10 @@ def solve_flow(
     fixed = np.where(nesting.is_held, 0, dual.multipliers)
     values, multipliers = problem.values(scores, fixed), dual.multipliers
     is_free = np.full(len(scores), len(scores) <= _ALL_ROWS_UP_TO)
-    uncertainty, unit = np.zeros(len(multipliers)), _COARSEST_COST
-    if problem.has_ties and dual.jitter:
-        unit = min(unit, dual.jitter / 1_000)
+    uncertainty = np.zeros(len(multipliers))
+    terms = FlowTerms(problem, replace(dual, bounds=bounds), nesting, values, leaves_gaps)
     if not is_free.all():
-        tuned, uncertainty = tune_multipliers(problem, replace(dual, bounds=bounds), _TUNING_PASSES)
+        tuned, uncertainty = tune_multipliers(problem, terms.dual, _TUNING_PASSES)
         multipliers = tuned.multipliers
     best = is_chosen = problem.marked(problem.choose(scores, multipliers))
     for turn in range(_ROUNDS + 1):
@@ -119,171 +54,76 @@ def solve_flow(
         near = np.partition(regrets, n_undecided)[n_undecided]
         is_free |= regrets <= near + (problem.tallies.membership @ uncertainty)[problem.cells]
         is_free |= (best != is_chosen) | (turn == _ROUNDS)
-        network = _Network(problem, bounds, nesting, values, is_chosen, is_free, leaves_gaps, unit)
+        network = Network(terms, is_chosen, is_free)
         is_chosen, uncertainty = network.solve(), 0 * uncertainty
         if np.count_nonzero(is_chosen) < len(problem.plain) and not is_free.all():
             is_free[:] = True
-            network = _Network(
-                problem, bounds, nesting, values, is_chosen, is_free, leaves_gaps, unit
-            )
+            network = Network(terms, is_chosen, is_free)
             is_chosen = network.solve()
         multipliers = fixed + network.multipliers(multipliers - fixed)
         if is_free.all():
             break
         best = problem.marked(problem.choose(scores, multipliers))
         solution = problem.values(scores, multipliers)
+        solution[_is_over(problem, is_chosen)[problem.list_of_row]] = 0
         gap = solution[best & ~is_chosen].sum() - solution[is_chosen & ~best].sum()
         loss = problem.best_total - problem.scores[is_chosen].sum()
         if gap <= _CLOSE_ENOUGH * abs(loss) + network.unit * np.count_nonzero(best != is_chosen):
             break
+    if _is_over(problem, is_chosen).any():
+        is_own = problem.marked(problem.choose(scores, multipliers))
+        is_chosen = _recounted(terms, is_chosen, is_own, is_free)
     return np.flatnonzero(is_chosen), replace(dual, multipliers=multipliers)
 
 
-class _Network:
-    """The free rows as arcs, which compete for the slots that the other chosen rows leave.
+def limit_under_capacities(
+    problem: SelectionProblem, dual: Dual, chosen: np.ndarray
+) -> ChangeLimit:
+    """The problem's limit, raised for some lists by as few changes in all as the capacities force.
 
-    The nodes are the held tallies, the sink, the lists, and the pairs of a list and a provider.
-    Three arcs lead from each tally to its parent: rewarded up to its lower bound, free up to its
-    upper bound, and penalised beyond. Costs are whole multiples of `unit`.
+    Args:
+        problem: The lists, under a limit on changes.
+        dual: The capacities alone, and their multipliers under no limit.
+        chosen: A choice that keeps the capacities.
     """
-
-    def __init__(
-        self,
-        problem: SelectionProblem,
-        bounds: SolverBounds,
-        nesting: Nesting,
-        values: np.ndarray,
-        is_chosen: np.ndarray,
-        is_free: np.ndarray,
-        leaves_gaps: bool,
-        unit: float,
-    ) -> None:
-        self._problem, self._nesting = problem, nesting
-        self._held = held = np.flatnonzero(nesting.is_held)
-        self._sink = sink = len(held)
-        # The last entry serves _SINK.
-        self._nodes = nodes = np.append(np.cumsum(nesting.is_held) - 1, sink)
-        self._rows, self._stays = np.flatnonzero(is_free), is_chosen & ~is_free
-        staying, lengths = np.flatnonzero(self._stays), problem.slots.lengths
-        self._open = lengths - np.bincount(problem.list_of_row[staying], minlength=len(lengths))
-        self._count = sink + 1 + len(lengths)
-        self._arcs: list[tuple[np.ndarray, ...]] = []
-
-        sources, caps = self._through_caps(staying)
-        heads = nodes[nesting.innermost[problem.cells[self._rows]]]
-        self._add(sources, heads, 1, -values[self._rows])
-        self._add(*caps, 0.0)
-        settled = np.bincount(nodes[nesting.innermost[problem.cells[staying]]], minlength=sink + 1)
-        self._supplies, most = np.append(settled, self._open), len(problem.plain)
-        self._supplies[sink] -= most
-        low = np.minimum(bounds.low[held], most)
-        high = np.clip(bounds.high[held], low, most)
-        arcs, penalty = (nodes[held], nodes[nesting.parents[held]]), bounds.penalty[held]
-        self._add(*arcs, low, -penalty)
-        self._add(*arcs, high - low, 0.0)
-        self._add(*arcs, most + 1, penalty)
-        if leaves_gaps:
-            for gaps in range(1, min(_MOST_GAPS_COSTED, lengths.max(initial=0)) + 1):
-                room = self._open if gaps == _MOST_GAPS_COSTED else self._open >= gaps
-                lists = np.flatnonzero(room)
-                self._add(
-                    sink + 1 + lists, sink, room[lists], bounds.usual_penalty * (_EMPTY_SLOT + gaps)
-                )
-        self._tails, self._heads, self._sizes, costs = map(
-            np.concatenate, zip(*self._arcs, strict=True)
-        )
-        # OR-Tools multiplies whole costs by the number of nodes, and potentials grow beyond that.
-        self.unit = max(unit, np.abs(costs).max(initial=0) * self._count * 2.0**-56)
-        self._costs = np.round(costs / self.unit).astype(np.int64)
-
-    def _add(self, tails: ArrayLike, heads: ArrayLike, sizes: ArrayLike, costs: ArrayLike) -> None:
-        """Add arcs with these capacities and costs. The arguments are broadcast together."""
-        tails, heads, sizes, costs = np.broadcast_arrays(tails, heads, sizes, costs)
-        ends = tails.astype(np.int32), heads.astype(np.int32)
-        self._arcs.append((*ends, sizes.astype(np.int64), costs))
-
-    def _through_caps(
-        self, staying: np.ndarray
-    ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The node that each free row leaves, and the arcs from lists to those that are capped."""
-        list_of_row, cap = self._problem.list_of_row, self._problem.slots.cap
-        sources = self._sink + 1 + list_of_row[self._rows].astype(np.int64)
-        if not cap.most:
-            no_arcs = sources[:0]
-            return sources, (no_arcs, no_arcs, no_arcs)
-        places, lists, room = cap.room(list_of_row, self._rows, staying)
-        binds = np.bincount(places) > room
-        nodes = self._count + np.cumsum(binds) - 1
-        self._count += int(binds.sum())
-        arcs = self._sink + 1 + lists[binds], nodes[binds], room[binds]
-        return np.where(binds[places], nodes[places], sources), arcs
-
-    def solve(self) -> np.ndarray:
-        """Solve with OR-Tools, and return whether each row of the problem is chosen."""
-        try:
-            from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
-        except ImportError as error:
-            # Each of the two brings its own libhighs.so.1, and a process loads only the first.
-            remedy = (
-                "It clashes with highspy: run this job in a process that has not imported "
-                "highspy or a package that uses it, such as CVXPY, or run the evenrank command"
-                if "highspy" in sys.modules
-                else f"Reinstall the package ortools ({error})"
-            )
-            raise MissingExtraError(
-                f"this target needs OR-Tools, which cannot be loaded. {remedy}"
-            ) from error
-
-        solver = SimpleMinCostFlow()
-        arcs = solver.add_arcs_with_capacity_and_unit_cost(
-            self._tails, self._heads, self._sizes, self._costs
-        )
-        solver.set_nodes_supplies(np.arange(len(self._supplies), dtype=np.int32), self._supplies)
-        if (status := solver.solve()) != solver.OPTIMAL:
-            raise RuntimeError(f"a flow that always has an optimum ended as {status}")
-        self._flows = solver.flows(arcs)
-        is_chosen = self._stays.copy()
-        is_chosen[self._rows] = self._flows[: len(self._rows)] > 0
-        return is_chosen
-
-    def multipliers(self, wanted: np.ndarray) -> np.ndarray:
-        """Multipliers under which each list would choose the flow's rows by itself, near `wanted`.
-
-        OR-Tools gives none. They are differences of node potentials, which are shortest distances
-        in the residual graph.
-        """
-        nesting, sink, held = self._nesting, self._sink, self._held
-        forward, backward = self._flows < self._sizes, self._flows > 0
-        tails = np.append(self._tails[forward], self._heads[backward])
-        heads = np.append(self._heads[forward], self._tails[backward])
-        costs = np.append(self._costs[forward], -self._costs[backward])
-        down, up = (
-            _graph(tails, heads, costs, self._count),
-            _graph(heads, tails, costs, self._count),
-        )
-
-        def greatest_below(graph: _Graph, limits: np.ndarray) -> np.ndarray:
-            distances = np.full(self._count, FAR)
-            distances[: sink + 1] = np.append(limits, 0)
-            shorten(*graph, distances)
-            return distances[:sink]
-
-        summed = np.append(wanted, 0)
-        for tallies in nesting.outermost_first:
-            summed[tallies] += summed[nesting.parents[tallies]]
-        least = -greatest_below(up, np.full(sink, FAR))
-        near = np.maximum(least, np.round(summed[held] / self.unit).astype(np.int64))
-        near = greatest_below(down, near)
-        # At the edge of their range, multipliers leave a row tied with its rival.
-        nudge = int(_NUDGE / self.unit) * (near != 0)
-        middle = (greatest_below(down, near + nudge) - greatest_below(up, nudge - near)) / 2
-        middle = np.append(middle, 0)
-        multipliers = np.zeros(len(wanted))
-        multipliers[held] = (middle[:sink] - middle[self._nodes[nesting.parents[held]]]) * self.unit
-        return multipliers
+    limit, scores = problem.slots.limit, problem.jittered(dual.jitter)
+    nesting, is_chosen = Nesting.of(problem, dual), problem.marked(chosen)
+    terms = FlowTerms(problem, dual, nesting, scores, exceeds_limit=True)
+    for is_free in (is_chosen | limit.is_insider, np.ones(len(scores), bool)):
+        network = Network(terms, is_chosen, is_free)
+        choices = [is_chosen, network.solve()]
+        if problem.slots.cap.most and _is_over(problem, choices[1]).any():
+            own = problem.choose(scores, network.multipliers(dual.multipliers))
+            choices.append(_recounted(terms, choices[1], problem.marked(own), is_free))
+        limits = [
+            limit.allowing(problem.list_of_row, rows)
+            for rows in map(np.flatnonzero, choices)
+            if dual.bounds.holds(problem.add_up(rows, scores)[1])
+        ]
+        least = min(limits, key=lambda raised: raised.most.sum())
+        if least.most.sum() == limit.most.sum():
+            break
+    return least
 
 
-def _graph(tails: np.ndarray, heads: np.ndarray, costs: np.ndarray, count: int) -> _Graph:
-    """Arcs in compressed form: where each node's arcs start, their heads and their costs."""
-    order = np.sort(tails.astype(np.int64) << 32 | np.arange(len(tails))) & 0xFFFFFFFF
-    return np.append(0, np.cumsum(np.bincount(tails, minlength=count))), heads[order], costs[order]
+def _is_over(problem: SelectionProblem, is_chosen: np.ndarray) -> np.ndarray:
+    return problem.is_over_limit(np.flatnonzero(is_chosen))
+
+
+def _recounted(
+    terms: FlowTerms, is_chosen: np.ndarray, is_own: np.ndarray, is_free: np.ndarray
+) -> np.ndarray:
+    """The flow's choice, solved again while a cap hides some of a list's changes from its limit.
+
+    Such a list starts anew from `is_own`, the choice that it would make by itself.
+    """
+    problem = terms.problem
+    is_strict = np.zeros(len(problem.slots.lengths), bool)
+    for turn in range(_STRICT_ROUNDS + 1):
+        if not (is_over := _is_over(problem, is_chosen) & ~is_strict).any():
+            break
+        start = np.where(is_over[problem.list_of_row], is_own, is_chosen)
+        is_free = is_free | (start != is_chosen)
+        is_strict |= is_over | (turn == _STRICT_ROUNDS)
+        is_chosen = Network(terms, start, is_free, is_strict).solve()
+    return is_chosen

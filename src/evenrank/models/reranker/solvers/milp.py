@@ -41,6 +41,8 @@ class RepairMILP:
         self._free = free
         # Each free row's list and its cell in `Tallies`, packed into one number.
         self._list_cells = problem.list_of_row[free].astype(np.int64) << 32 | problem.cells[free]
+        if (limit := problem.slots.limit).is_set:  # An outsider cannot stand in for an insider.
+            self._list_cells = self._list_cells << 1 | limit.is_insider[free]
         is_free = np.zeros(len(problem.scores), bool)
         is_free[free] = True
         self.slots = np.flatnonzero(is_free[chosen])
@@ -121,15 +123,21 @@ class RepairMILP:
         return amounts.tocsr()
 
     def _choosing(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Constraints that fill each tier, use each candidate at most once and keep any cap.
+        """Constraints that fill each tier, use each candidate at most once, and keep cap and limit.
 
         Returns a matrix on the 0/1 variables, and the lower and the upper limit of each constraint.
         """
         sets, highest = [self._tiers, self._places], [self._capacities, np.ones(len(self._free))]
+        list_of_row, staying = self._problem.list_of_row, np.delete(self.chosen, self.slots)
         if (cap := self._problem.slots.cap).most:
-            staying = np.delete(self.chosen, self.slots)
-            pairs, _, room = cap.room(self._problem.list_of_row, self.rows, staying)
+            pairs, _, room = cap.room(list_of_row, self.rows, staying)
             sets, highest = [*sets, pairs], [*highest, room]
+        if (limit := self._problem.slots.limit).is_set:
+            # The insiders of all lists are the set -1, whose limit never binds.
+            lists = np.where(limit.is_insider[self.rows], -1, list_of_row[self.rows])
+            lists, places = np.unique(lists, return_inverse=True)
+            room = np.append(limit.spare(list_of_row, staying), self.size)[lists]
+            sets, highest = [*sets, places], [*highest, room]
         ones, variables = np.ones(self.size), np.arange(self.size)
         blocks = [
             sparse.csr_array((ones, (members, variables)), (len(limits), self.size))

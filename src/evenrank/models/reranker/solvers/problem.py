@@ -13,7 +13,7 @@ from evenrank.kernels.rerank import add_up_slots, descend_by_gaps
 from evenrank.kernels.swaps import Counting, find_extremes, find_regrets
 from evenrank.limits import MAX_PLACEMENTS, check_limit
 from evenrank.metrics.positions import discounts
-from evenrank.models.reranker.slots import Cap, Slots, gather, slot_weights
+from evenrank.models.reranker.slots import Cap, ChangeLimit, Slots, are_own, gather, slot_weights
 from evenrank.models.reranker.tallies import Aims, Tallies
 
 _LARGEST_SCORE = 1e150
@@ -41,8 +41,8 @@ class SelectionProblem:
         cells: [rows], each one's cell in `tallies`.
         list_of_row: [rows], each one's list.
         slots: The slots to fill, and `weights` their position weights, or ones.
-        plain: The best choice under any cap alone. `best_total` is its score, and `before` its
-            totals.
+        plain: The best choice under any cap and limit alone. `best_total` is its score, and
+            `before` its totals.
         finest_gap: The smallest gap between two scores that are not tied.
         widest: The range of the widest list, and at least 1.
     """
@@ -88,11 +88,14 @@ class SelectionProblem:
     def _weigh_slots(self) -> None:
         slots = self.slots
         self.weights = slot_weights(slots.ranks, self.target)
-        self.plain = np.repeat(slots.row_starts[:-1], slots.lengths) + slots.ranks - 1
+        plain = np.repeat(slots.row_starts[:-1], slots.lengths) + slots.ranks - 1
         if slots.cap.most:
-            self.plain = slots.fill(-np.arange(len(self.scores), dtype=float), self.draws)
-        self.best_total = self.add_up(self.plain, self.scores)[0]
-        self.before = self.tallies.totals(self.order[self.plain], slots.ranks)
+            plain = slots.fill(-np.arange(len(self.scores), dtype=float), self.draws)
+        self._start_from(plain)
+
+    def _start_from(self, plain: np.ndarray) -> None:
+        self.plain, self.best_total = plain, self.add_up(plain, self.scores)[0]
+        self.before = self.tallies.totals(self.order[plain], self.slots.ranks)
 
     def aiming_at(self, aims: Aims) -> "SelectionProblem":
         """The same problem with these `aims`."""
@@ -101,12 +104,35 @@ class SelectionProblem:
         return tighter
 
     def shortened(self, lengths: np.ndarray) -> "SelectionProblem":
-        """The same problem with only `lengths[l]` slots in list l."""
+        """The same problem with only `lengths[l]` slots in list l, and no limit on changes."""
         shorter, slots = copy(self), self.slots
         vars(shorter).pop("extremes", None)
         shorter.slots = Slots(np.diff(slots.row_starts), lengths, slots.n_jobs, slots.cap)
         shorter._weigh_slots()
         return shorter
+
+    def limited_to(self, max_changed: int) -> "SelectionProblem":
+        """The same problem with so many changes in each list, or those that its cap forces."""
+        is_own, starts = are_own(self.tallies.lists, self.order), self.slots.row_starts
+        own_before = np.append(0, np.cumsum(is_own))
+        places = own_before[:-1] - own_before[starts][self.list_of_row]
+        most = np.full(len(self.slots.lengths), max_changed)
+        limit = ChangeLimit(is_own & (places < self.target.k), most)
+        plain = self.plain
+        if (limit.spare(self.list_of_row, plain) < 0).any():
+            # Rows that were added to a list may outscore its insiders.
+            plain = self.slots.limited(limit).fill(self.scores, self.draws)
+        limited = self.under(limit.allowing(self.list_of_row, plain))
+        if plain is not self.plain:
+            limited._start_from(plain)
+        return limited
+
+    def under(self, limit: ChangeLimit) -> "SelectionProblem":
+        """The same problem under this limit on changes, which `plain` must keep."""
+        limited = copy(self)
+        vars(limited).pop("extremes", None)
+        limited.slots = self.slots.limited(limit)
+        return limited
 
     def flattened(
         self, dual_scores: np.ndarray, multipliers: np.ndarray, chosen: np.ndarray
@@ -149,7 +175,7 @@ class SelectionProblem:
         if cap := self.target.find(ProviderCap):
             caps[self.tallies.of_table("provider")] = cap.max_per_provider
         lists = slots.row_starts, slots.starts, self.counting
-        find_extremes(*lists, until, caps, np.zeros(count, np.int64), least, most)
+        find_extremes(*lists, until, caps, *slots.limit, np.zeros(count, np.int64), least, most)
         return least, most
 
     def jittered(self, jitter: float) -> np.ndarray:
@@ -187,8 +213,15 @@ class SelectionProblem:
         marks[rows] = True
         return marks
 
+    def is_over_limit(self, rows: np.ndarray) -> np.ndarray:
+        """bool[lists]: whether these rows give a list more changes than its limit."""
+        if not self.slots.limit.is_set:
+            return np.zeros(len(self.slots.lengths), bool)
+        return self.slots.limit.spare(self.list_of_row, rows) < 0
+
     def regrets(self, is_chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
         """[rows], what the cheapest swap that takes each one in or out would cost."""
         regrets, slots = np.empty(len(values)), self.slots
-        find_regrets(slots.row_starts, is_chosen, values, *slots.cap.for_kernel(), regrets)
+        rules = *slots.cap.for_kernel(), *slots.limit
+        find_regrets(slots.row_starts, is_chosen, values, *rules, regrets)
         return regrets

@@ -93,6 +93,28 @@ def _worth_moving(bounds: SolverBounds, tallies: np.ndarray, multipliers: np.nda
     return np.argsort(-concern, kind="stable")[: min(np.count_nonzero(concern), _MOST_TALLIES)]
 
 
+def _partners(
+    problem: SelectionProblem, chosen: np.ndarray, weights: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """[rows], each one's partner as in `nearest_swaps`, within the limit on changes."""
+    slots, limit = problem.slots, problem.slots.limit
+
+    def among(marks: np.ndarray) -> np.ndarray:
+        found, lists = np.full(len(values), -1), (slots.row_starts, slots.starts)
+        nearest_swaps(*lists, chosen, weights, values, problem.cells, marks, found)
+        return found
+
+    partners = among(np.ones(len(values), bool))
+    if not limit.is_set:
+        return partners
+    is_spent = (limit.spare(problem.list_of_row, chosen) <= 0)[problem.list_of_row]
+    is_original = limit.is_insider == (weights > 0)
+    is_barred = is_spent & is_original & is_original[partners]
+    is_barred &= limit.is_insider != limit.is_insider[partners]
+    alike = np.maximum(among(limit.is_insider), among(~limit.is_insider))
+    return np.where(is_barred, alike, partners)
+
+
 class _Swaps:
     """Each row's nearest swap away from the multipliers' choice, with its reduced cost.
 
@@ -102,7 +124,7 @@ class _Swaps:
     """
 
     def __init__(self, problem: SelectionProblem, dual: Dual, current: np.ndarray) -> None:
-        slots, cells, scores = problem.slots, problem.cells, problem.jittered(dual.jitter)
+        cells, scores = problem.cells, problem.jittered(dual.jitter)
         chosen, values = (
             problem.choose(scores, dual.multipliers),
             problem.values(scores, dual.multipliers),
@@ -110,8 +132,7 @@ class _Swaps:
         weights, held = np.zeros(len(values)), np.zeros(len(values))
         weights[chosen], held[current] = problem.weights, problem.weights
         self.moved = np.flatnonzero(weights != held)
-        partners = np.full(len(values), -1)
-        nearest_swaps(slots.row_starts, slots.starts, chosen, weights, values, cells, partners)
+        partners = _partners(problem, chosen, weights, values)
         rows = np.flatnonzero(partners >= 0)
         self.rows, self.partners = rows, partners[rows]
         gains = weights[self.partners] - weights[rows]

@@ -76,4 +76,4 @@ def _sweep(
     high, tallies = np.maximum(bounds.high * (1 - margin), low), problem.add_up(chosen, scores)[1]
     worth = np.column_stack([tallies, margin, low, high, below, within, above, multipliers])
     lists = slots.row_starts, slots.starts, chosen, problem.weights, scores, problem.counting
-    return make_swaps(*lists, *slots.cap.for_kernel(), worth)
+    return make_swaps(*lists, *slots.cap.for_kernel(), *slots.limit, worth)

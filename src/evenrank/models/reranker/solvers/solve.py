@@ -14,8 +14,9 @@ import numpy as np
 
 from evenrank.models.reranker.solvers.bounds import SolverBounds
 from evenrank.models.reranker.solvers.dual import Dual, solve_dual, tune_multipliers
-from evenrank.models.reranker.solvers.flow import Nesting, solve_flow
+from evenrank.models.reranker.solvers.flow import limit_under_capacities, solve_flow
 from evenrank.models.reranker.solvers.levels import at_levels, within_reach
+from evenrank.models.reranker.solvers.network import Nesting
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 from evenrank.models.reranker.solvers.repair import is_small, repair
 from evenrank.models.reranker.solvers.search import mend, tidy
@@ -49,22 +50,31 @@ class DualSolution(NamedTuple):
     exact: np.ndarray | None = None
 
 
-def find_multipliers(problem: SelectionProblem) -> DualSolution:
-    """Multipliers under which the lists meet the target up to a few rows, if they can."""
-    bounds, jitter = SolverBounds.of(problem), _jitter(problem)
+def find_multipliers(unlimited: SelectionProblem, max_changed: int | None) -> DualSolution:
+    """Multipliers under which the lists meet the target up to a few rows, if they can.
+
+    A list has at most `max_changed` changes, or those that its cap or the capacities force.
+    """
+    is_limited = max_changed is not None and max_changed < unlimited.target.k
+    problem = unlimited.limited_to(max_changed or 0) if is_limited else unlimited
+    bounds, jitter = SolverBounds.of(unlimited), _jitter(problem)
     dual = Dual(bounds, np.zeros(problem.tallies.count), jitter)
     if bounds.holds(problem.before.tallies):
         return DualSolution(problem, dual, problem.plain)
     if (of_items := problem.tallies.of_table("item") & bounds.is_bounded).any():
-        chosen, dual = _flow(problem, replace(dual, bounds=bounds.only(of_items)), leaves_gaps=True)
+        capacities = replace(dual, bounds=bounds.only(of_items))
+        chosen, dual = _flow(unlimited, capacities, leaves_gaps=True)
         if len(chosen) < len(problem.plain):
             lengths = np.bincount(problem.list_of_row[chosen], minlength=len(problem.slots.lengths))
-            return find_multipliers(problem.shortened(lengths))
+            return find_multipliers(unlimited.shortened(lengths), max_changed)
         if not problem.by_position:
-            chosen, dual = _sharpened(problem, chosen, dual)
-            if bounds.holds(problem.add_up(chosen, problem.scores)[1]):
+            chosen, dual = _sharpened(unlimited, chosen, dual)
+            is_allowed = not problem.is_over_limit(chosen).any()
+            if is_allowed and bounds.holds(problem.add_up(chosen, problem.scores)[1]):
                 dual = replace(dual, bounds=bounds)
                 return DualSolution(problem, dual, tidy(problem, dual, chosen))
+        if problem.is_over_limit(chosen).any():
+            problem = problem.under(limit_under_capacities(problem, dual, chosen))
     dual = replace(dual, bounds=(bounds := within_reach(problem, bounds)))
     if not bounds.ratio_bounds and _is_flow(problem, bounds):
         chosen, dual = _sharpened(problem, *_nearest_flow(problem, dual))
