@@ -98,7 +98,7 @@ def limit_under_capacities(
         limits = [
             limit.allowing(problem.list_of_row, rows)
             for rows in map(np.flatnonzero, choices)
-            if dual.bounds.holds(problem.add_up(rows, scores)[1])
+            if not dual.bounds.excess(problem.add_up(rows, scores)[1]).any()
         ]
         least = min(limits, key=lambda raised: raised.most.sum())
         if least.most.sum() == limit.most.sum():

@@ -88,6 +88,11 @@ def find_multipliers(unlimited: SelectionProblem, max_changed: int | None) -> Du
 def choose_rows(solution: DualSolution) -> np.ndarray:
     """The row in each slot, such that the bounds hold exactly if they can."""
     problem, dual, exact = solution
+    # A flow is exact unless a cap crosses the limit on changes.
+    is_crossed = problem.slots.cap.most > 0 and problem.slots.limit.is_set
+    if exact is not None and is_crossed and exact is not problem.plain:
+        dual = replace(dual, credit=dual.bounds.credit(problem, dual.multipliers))
+        return repair(problem, dual, exact, _CLOSE_FOR_A_FLOW[1])
     if exact is not None:
         return exact
     scores, bound = problem.jittered(dual.jitter), dual.least_loss(problem)
@@ -110,12 +115,8 @@ def choose_rows(solution: DualSolution) -> np.ndarray:
             break
         found = _within(problem, replace(dual, bounds=bounds), _is_flow(problem, bounds))
         best = min(best, found, key=fault)
-    if (
-        is_flow
-        and len(dual.bounds.ratio_bounds) < 2
-        and not fault(best)[0]
-        and not is_small(problem)
-    ):
+    is_exact = is_flow and not is_crossed and len(dual.bounds.ratio_bounds) < 2
+    if is_exact and not fault(best)[0] and not is_small(problem):
         return best
     with stage("Repairing the last rows"):
         return repair(problem, dual, best, too_much)
