@@ -20,6 +20,7 @@ from evenrank.server import schemas
 from evenrank.server.derived import CandidateSchema
 
 Rows = Sequence[schemas.Candidate]
+Sent = dict[str, list[Any]] | None
 # Stands for the cell of a key that a candidate leaves out.
 UNSENT = object()
 
@@ -116,15 +117,16 @@ class CandidateKeys(NamedTuple):
     def columns(self, rows: Rows) -> dict[str, list[Any]]:
         """The candidates as the `Columns` of one list. An attribute that one lacks is UNSENT."""
         roles, keys = self.roles, self.of_list
-        columns = {name: _cells(rows, name, UNSENT) for name in self.attributes}
+        sent = _by_key(rows)
+        columns = {name: _cells(rows, sent, name, UNSENT) for name in self.attributes}
         if roles.category and list in set(map(type, cells := columns[roles.category])):
             columns[roles.category] = list(map(_in_one_cell, cells))
-        if queries := _ids(rows, str(keys.query)):
+        if queries := _ids(rows, sent, str(keys.query)):
             columns[str(keys.query)] = [_only_query(queries)] * len(rows)
-        if items := _ids(rows, str(keys.item)):
+        if items := _ids(rows, sent, str(keys.item)):
             columns[str(keys.item)] = _texts(items)
         for name in filter(None, (keys.score, keys.rank, keys.mask)):
-            cells = _cells(rows, name, None)
+            cells = _cells(rows, sent, name, None)
             if name in self.required or cells.count(None) < len(cells):
                 is_mask = self.by_rank and name != keys.rank
                 if is_mask and name == keys.score:  # Scores beside ranks need not all be sent.
@@ -143,18 +145,25 @@ class CandidateKeys(NamedTuple):
         return [mask if cell == mask else 0.0 for cell in cells]
 
 
-def _cells(rows: Rows, key: str, default: object) -> list[Any]:
+def _by_key(rows: Rows) -> Sent:
+    """The cells under each key, if all rows have the same keys, as they nearly always do."""
+    if sum(map(len, rows)) != len(rows[0]) * len(rows):
+        return None
     try:
-        return list(map(itemgetter(key), rows))
+        return {key: list(map(itemgetter(key), rows)) for key in rows[0]}
     except KeyError:
-        if not any(map(dict.__contains__, rows, repeat(key))):
-            return [default] * len(rows)
+        return None
+
+
+def _cells(rows: Rows, sent: Sent, key: str, default: object) -> list[Any]:
+    if sent is None:
         return list(map(dict.get, rows, repeat(key), repeat(default)))
+    return sent.get(key) or [default] * len(rows)
 
 
-def _ids(rows: Rows, key: str) -> list[Any] | None:
+def _ids(rows: Rows, sent: Sent, key: str) -> list[Any] | None:
     """Each row's id, or None if no row has one. A list in which only some do is refused."""
-    ids = _cells(rows, key, None)
+    ids = _cells(rows, sent, key, None)
     if all(ids) or not (n_missing := ids.count(None)):
         return ids
     if n_missing < len(ids):

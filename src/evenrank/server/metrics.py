@@ -1,6 +1,7 @@
 """The server's Prometheus metrics. No label takes its value from a request."""
 
 import time
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 from prometheus_client.registry import Collector
@@ -63,7 +64,10 @@ class Meter:
     """ASGI middleware that counts and times every answer, refusals too."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+        self._app = app
+        # Finding a series by its labels takes longer than adding to it.
+        self._requests = cache(metrics.requests.labels)
+        self._seconds = cache(metrics.seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
@@ -71,8 +75,8 @@ class Meter:
 
         async def send_counted(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self._metrics.requests.labels(route, message["status"]).inc()
-                self._metrics.seconds.labels(route).observe(time.perf_counter() - start)
+                self._requests(route, message["status"]).inc()
+                self._seconds(route).observe(time.perf_counter() - start)
             await send(message)
 
         await self._app(scope, receive, send_counted)

@@ -4,29 +4,30 @@ FastAPI's general handling of a request takes longer than re-ranking one list do
 for requests that will be refused, so that they get the same errors as on every other route.
 """
 
-from collections.abc import Callable, Coroutine
-
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope, Send
 
 
 class QuickRoute(APIRoute):
-    """A route for an async endpoint that takes one body, as `request`, and returns a Response."""
+    """A POST to an async endpoint that takes one body, as `request`, and returns a Response."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[None, None, Response]]:
-        usual, body = super().get_route_handler(), self.endpoint.__annotations__["request"]
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, body = Request(scope, receive), self.endpoint.__annotations__["request"]
+        media_type = request.headers.get("content-type", "").partition(";")[0]
+        if scope["method"] != "POST" or media_type != "application/json":
+            return await super().handle(scope, receive, send)
 
-        async def handle(request: Request) -> Response:
-            if request.headers.get("content-type", "").partition(";")[0] != "application/json":
-                return await usual(request)
-            try:
-                parsed = body.model_validate_json(await request.body())
-            except ValidationError:
-                return await usual(request)
-            except ClientDisconnect:
-                return Response(status_code=400)
-            return await self.endpoint(parsed)
+        async def receive_again() -> Message:
+            return {"type": "http.request", "body": await request.body()}
 
-        return handle
+        try:
+            parsed = body.model_validate_json(await request.body())
+        except ValidationError:
+            return await super().handle(scope, receive_again, send)
+        except ClientDisconnect:
+            return await Response(status_code=400)(scope, receive, send)
+        response = await self.endpoint(parsed)
+        await response(scope, receive, send)
