@@ -140,9 +140,7 @@ def with_ranks(
 ) -> Frame:
     """Some rows of a frame, with its columns under these `names`, and a last one of `ranks`."""
     if isinstance(source, pl.DataFrame):
-        # Column by column, since Polars' own row selection hangs in a forked process.
-        places = pl.Series(rows.astype(np.uint32))
-        taken = [column[places] for column in source.get_columns()]
+        taken = take_rows(source, rows).get_columns()
         return pl.DataFrame([*taken, pl.Series("rank", ranks)], [*names.values(), "rank"])
     chosen = source.take(rows)
     chosen.index = range(len(rows))

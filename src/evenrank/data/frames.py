@@ -146,7 +146,8 @@ def join_lists(column: pl.Series, separator: str) -> pl.Series:
 
 def take_rows(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
     """The rows with these numbers. Unlike Polars' row selection, it works in a forked process."""
-    return pl.DataFrame([column.gather(rows) for column in frame])
+    places = pl.Series(rows.astype(np.uint32))  # Indexing by these is far quicker than `gather`.
+    return pl.DataFrame([column[places] for column in frame.get_columns()])
 
 
 def take_or_null(values: pl.Series, rows: np.ndarray) -> pl.Series:
