@@ -8,22 +8,18 @@ and each restart counts an item anew, which errs toward doubt.
 from collections.abc import Collection
 
 from evenrank.data.names import one_as_text
+from evenrank.models.live.copying import Copyable
 
 # With more items than this, chance alone seldom makes the blanks differ plainly.
 _MOST_IDS = 20_000
 
 
-class BlankItems:
+class BlankItems(Copyable):
     """The ids of the items that have come with no group."""
 
     def __init__(self) -> None:
         self._ids: set[object] = set()
         self._period, self._are_items = 0, True
-
-    def __copy__(self) -> "BlankItems":
-        twin = BlankItems()
-        twin._ids, twin._period, twin._are_items = set(self._ids), self._period, self._are_items
-        return twin
 
     def count_new(self, blank: Collection[object], known: Collection[object], period: int) -> int:
         """How many of some rows of unknown group tell something new.

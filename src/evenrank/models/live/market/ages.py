@@ -3,7 +3,6 @@
 Time goes by *rounds* of so many lists, numbered from 1. `expiry` acts on these ages.
 """
 
-import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from evenrank.data.names import name_key
 from evenrank.kernels.live.offsets import StreamRows
+from evenrank.models.live.copying import Copyable
 from evenrank.models.live.names import grown
 
 # In place of a round. An undated name gets the round of the next sweep.
@@ -34,7 +34,7 @@ class Departed(NamedTuple):
     short: float = 0.0
 
 
-class Ages:
+class Ages(Copyable):
     """The ages of a `RunningCatalogue`, by its codes.
 
     Attributes:
@@ -58,19 +58,6 @@ class Ages:
         self.relied_on, self.is_loose = frozenset[str](), False
         self.departed: dict[str, Departed] = {}
         self.forgotten: tuple[str, ...] = ()
-
-    def __copy__(self) -> "Ages":
-        twin = Ages()
-        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
-        twin.seen = {axis: seen.copy() for axis, seen in self.seen.items()}
-        twin.omitted = {cell: marks.copy() for cell, marks in self.omitted.items()}
-        return twin
-
-    def glimpse(self) -> "Ages":
-        """A copy that shares the arrays."""
-        twin = Ages()
-        vars(twin).update(vars(self))
-        return twin
 
     def make_room(self, items: int, providers: int) -> None:
         """Grow the arrays to at least so many items and providers."""

@@ -5,7 +5,6 @@ It is the size of the item's current *stock*, which a restock or a new period re
 Once an update has given an item its stock, nothing that is listed or stated changes it.
 """
 
-import copy
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from evenrank.kernels.live import stock as columns
 from evenrank.kernels.live.stock import HELD_TO, MARKS, PAID, PEAK, PRICE
 from evenrank.kernels.live.totals import SENT, SHARED, UNSENT
 from evenrank.metrics.market import capacity_used
+from evenrank.models.live.copying import Copyable
 from evenrank.models.live.names import grown
 
 # A stated `limit`, its time `stamp` in microseconds (0 for none), and what was then `listed`.
@@ -68,7 +68,7 @@ class Showings(NamedTuple):
         )
 
 
-class RunningCapacities:
+class RunningCapacities(Copyable):
     """The capacities and their use, by item code.
 
     `limits` depend only on what is listed and on each item's stock and latest statement, so a
@@ -120,11 +120,6 @@ class RunningCapacities:
         ledger = _blank_ledger(len(self.limits))
         _copy_columns(self.ledger, ledger, range(columns.COLUMNS))
         self.ledger = ledger
-
-    def __copy__(self) -> "RunningCapacities":
-        twin = RunningCapacities(self.usual, np.zeros(0))
-        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
-        return twin
 
     def resumed(self) -> "RunningCapacities":
         """A copy that no store knows: its limits count as listed, and its showings as unsent."""

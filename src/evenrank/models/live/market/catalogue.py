@@ -161,10 +161,9 @@ class RunningCatalogue:
         It shares their arrays, so it may show later showings too. Of those the checks read each
         item's peak, which only rises.
         """
-        twin, capacities = copy.copy(self), object.__new__(RunningCapacities)
-        vars(capacities).update(vars(self.capacities))
-        twin.capacities, twin.dues = capacities, copy.copy(self.dues)
-        twin.ages = self.ages.glimpse()
+        twin = copy.copy(self)
+        twin.capacities, twin.ages = self.capacities.glimpse(), self.ages.glimpse()
+        twin.dues = copy.copy(self.dues)
         return twin
 
     def learn(self, rows: StreamRows, index: int, is_updated: Callable[[int], bool]) -> None:

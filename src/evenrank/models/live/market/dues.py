@@ -12,7 +12,6 @@ Replicas add up A and "passing". They could each see one change, so "settled" is
 lies in the SHARED plane, and is shared as a fact.
 """
 
-import copy
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from evenrank.kernels.live.totals import SHARED, SLOTS, WITHOUT_ID, ControllerParams
+from evenrank.models.live.copying import Copyable
 from evenrank.models.live.names import grown
 from evenrank.models.live.totals import TRACE, Totals
 
@@ -32,7 +32,7 @@ Tables = Callable[[str], np.ndarray]
 ROUNDING = 1e-9
 
 
-class Dues:
+class Dues(Copyable):
     """The rates at which the providers' fair slots grow.
 
     Attributes:
@@ -48,11 +48,6 @@ class Dues:
         self.rates, self.counts, self.stamps = (np.zeros(0, np.int64) for _ in range(3))
         self.rate_total = self.count_total = 0
         self.unshared: set[int] | None = None
-
-    def __copy__(self) -> "Dues":
-        twin = Dues()
-        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
-        return twin
 
     def make_room(self, providers: int) -> None:
         """Grow the arrays to at least so many providers."""

@@ -4,20 +4,20 @@ An item is on offer unless it was removed or has no stock, by `RunningCapacities
 a floor needs the counts, so they are first made when `dues` asks for them.
 """
 
-import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evenrank.kernels.live.offsets import StreamRows
+from evenrank.models.live.copying import Copyable
 from evenrank.models.live.names import grown
 
 if TYPE_CHECKING:
     from evenrank.models.live.market.catalogue import RunningCatalogue
 
 
-class Offer:
+class Offer(Copyable):
     """The part of a `RunningCatalogue` that is not on offer. Arrays are indexed by its codes.
 
     Attributes:
@@ -37,11 +37,6 @@ class Offer:
         self.n_removed = self.n_withheld = 0
         self.touched: set[int] = set()
         self.is_stale = True
-
-    def __copy__(self) -> "Offer":
-        twin = Offer()
-        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
-        return twin
 
     def make_room(self, items: int, providers: int) -> None:
         """Grow the arrays to at least so many items and providers."""
