@@ -176,14 +176,12 @@ class Forgettings(Facts):
         is_named = axis in GROUP_AXES and isinstance(key, str)
         return is_named and is_stamp(times) and is_stamp(lists) and 0 <= doubtful < math.inf
 
-    def codes(self, parts: Parts) -> Codes:
-        return ()
-
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        group, forgetting = (parts[0], parts[1]), Forgetting(*parts[2:])
-        self._known[group] = max(forgetting, self._known.get(group, forgetting))
-        self._just_heard.add(group)
-        _take(self.state, group, forgetting)
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        for axis, key, *figures in facts:
+            group, forgetting = (axis, key), Forgetting(*figures)
+            self._known[group] = max(forgetting, self._known.get(group, forgetting))
+            self._just_heard.add(group)
+            _take(self.state, group, forgetting)
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return tuple(parts[:2]), tuple(parts[2:])

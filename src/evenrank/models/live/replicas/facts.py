@@ -44,22 +44,13 @@ class Facts(ABC):
         """Whether a replica could have written these parts. A TypeError or ValueError is a no."""
         return True
 
-    @abstractmethod
-    def codes(self, parts: Parts) -> Codes:
-        """The codes of the names in a fact. It may fail, and changes nothing but the names."""
+    def codes(self, facts: Sequence[Parts]) -> list[Codes]:
+        """The codes of the names in each fact. It may fail, and changes nothing but the names."""
+        return [()] * len(facts)
 
     @abstractmethod
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        """Take a fact in, unless a later one is known. It may be this replica's own."""
-
-    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
-        """`codes` for a page of facts. A kind that may have a million does it in bulk."""
-        return list(map(self.codes, facts))
-
-    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
-        """Likewise `apply`."""
-        for fact_codes, parts in zip(codes, facts, strict=True):
-            self.apply(fact_codes, parts)
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        """Take each fact in, unless a later one is known. They may be this replica's own."""
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         """Its place among its rivals, or None if no later fact replaces it."""
@@ -72,10 +63,7 @@ class Facts(ABC):
 class AboutItems(Facts):
     """A kind of fact whose only name is its first part, an item's id."""
 
-    def codes(self, parts: Parts) -> Codes:
-        return self.codes_of_all([parts])[0]
-
-    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+    def codes(self, facts: Sequence[Parts]) -> list[Codes]:
         return list(zip(self.state.items.codes([parts[0] for parts in facts]).tolist()))
 
 
@@ -96,11 +84,11 @@ class Spellings(Facts):
     def is_sound(self, parts: Parts) -> bool:
         return parts[0] in SPELLED_AXES
 
-    def codes(self, parts: Parts) -> Codes:
-        return (self.state.names[parts[0]].code(parts[1]),)
+    def codes(self, facts: Sequence[Parts]) -> list[Codes]:
+        return [(self.state.names[axis].code(name),) for axis, name in facts]
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        """Giving the name its code was all."""
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        """Giving the names their codes was all."""
 
 
 class Owners(Facts):
@@ -121,10 +109,7 @@ class Owners(Facts):
             for item, owner in pairs
         ]
 
-    def codes(self, parts: Parts) -> Codes:
-        return self.codes_of_all([parts])[0]
-
-    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+    def codes(self, facts: Sequence[Parts]) -> list[Codes]:
         items = self.state.items.codes([item for item, _ in facts])
         providers = self.state.providers.codes([provider for _, provider in facts])
         return list(zip(items.tolist(), providers.tolist(), strict=True))
@@ -132,25 +117,18 @@ class Owners(Facts):
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return tuple(parts), ()  # It has no rival, but has to be found when a name is forgotten.
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        catalogue, (item, provider) = self.state.catalogue, codes
-        if self.state.has_updated_providers(item):
-            return
-        catalogue.add(item, provider)
-        if item < 0 <= provider and not catalogue.offer.lacks_ids[provider]:
-            catalogue.offer.lacks_ids[provider] = True
-            catalogue.offer.touch([provider])
-
-    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
         catalogue, column = self.state.catalogue, self.state.settings.roles.provider
         items, providers = np.fromiter(chain.from_iterable(codes), np.int64).reshape(-1, 2).T
+        for provider in providers[(items < 0) & (providers >= 0)].tolist():
+            catalogue.add(-1, provider)
+            catalogue.offer.lacks_ids[provider] = True
+            catalogue.offer.touch([provider])
         is_plain = items >= 0
         if catalogue.updates:
             is_plain &= np.array(
                 [(item, column) not in catalogue.updates for item, _ in facts], bool
             )
-        for at in np.flatnonzero(~is_plain).tolist():
-            self.apply(codes[at], facts[at])
         items, providers = items[is_plain], providers[is_plain]
         if (is_news := catalogue.owners[items] != providers).any():
             catalogue.add_all(items[is_news], providers[is_news])
@@ -175,10 +153,7 @@ class StatedLimits(AboutItems):
         _, stamp, limit, listed = parts
         return bool(0 <= stamp < 2**62 and limit >= 0 and listed >= 0)
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        self.apply_all([codes], [parts])
-
-    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
         pairs = zip(codes, facts, strict=True)
         statements = [(item, tuple(parts[1:])) for (item,), parts in pairs if item >= 0]
         changed = self.state.catalogue.capacities.take_shared(statements)

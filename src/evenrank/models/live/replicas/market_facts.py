@@ -44,17 +44,21 @@ class Updates(Facts):
             fits = isinstance(value, str)
         return fits and is_stamp(stamp) and all(isinstance(text, str) for text in texts)
 
-    def codes(self, parts: Parts) -> Codes:
-        providers = parts[3] if isinstance(parts[3], list) else []
-        return self.state.items.code(parts[0]), *map(self.state.providers.code, providers)
+    def codes(self, facts: Sequence[Parts]) -> list[Codes]:
+        items = self.state.items.codes([parts[0] for parts in facts]).tolist()
+        owners = [value if isinstance(value, list) else [] for *_, value in facts]
+        return [
+            (item, *map(self.state.providers.code, ids))
+            for item, ids in zip(items, owners, strict=True)
+        ]
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return (parts[0], parts[1]), _statement(parts).precedence
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        statement = _statement(parts)
-        if min(codes) >= 0 and self.state.catalogue.updates.is_news(statement):
-            self._received[statement[:2]] = statement
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        for named, statement in zip(codes, map(_statement, facts), strict=True):
+            if min(named) >= 0 and self.state.catalogue.updates.is_news(statement):
+                self._received[statement[:2]] = statement
 
     def after_receiving(self) -> None:
         statements, self._received = list(self._received.values()), {}
@@ -102,19 +106,16 @@ class SettledDues(Facts):
             is_counted and isinstance(settled, dict) and all(map(math.isfinite, settled.values()))
         )
 
-    def codes(self, parts: Parts) -> Codes:
-        return self.codes_of_all([parts])[0]
-
-    def codes_of_all(self, facts: Sequence[Parts]) -> list[Codes]:
+    def codes(self, facts: Sequence[Parts]) -> list[Codes]:
         self.state.names["segment"].codes([segment for parts in facts for segment in parts[4]])
         return list(zip(self.state.providers.codes([parts[0] for parts in facts]).tolist()))
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return parts[0], (parts[1], parts[2])
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        if codes[0] >= 0:
-            self._received[codes[0]] = parts
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        pairs = zip(codes, facts, strict=True)
+        self._received |= {provider: parts for (provider,), parts in pairs if provider >= 0}
 
     def after_receiving(self) -> None:
         state, received, self._received = self.state, self._received, {}

@@ -88,21 +88,19 @@ class Sightings(Facts):
             is_stamp(number) and news in (_SEEN, _FADED, _FORGOTTEN) and axis in ID_AXES and are_ids
         )
 
-    def codes(self, parts: Parts) -> Codes:
-        return ()
-
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        self._keys_by_round.setdefault(parts[0], []).append(as_key([self.kind, None, *parts]))
-        number, news, axis, ids = parts
-        ages = self.state.catalogue.ages
-        if news == _SEEN:
-            self._reported[number != ages.round][axis].update(ids)
-            seen, items = ages.seen[axis], self._coder(axis).find(ids)
-            # The other replica may be on the other side of a round's end.
-            when = min(max(number, ages.round - 1), ages.round + 1)
-            seen[items[items >= 0]] = np.maximum(seen[items[items >= 0]], when)
-        elif self._has_joined:  # The store has already lost what was forgotten earlier.
-            self._told.append(parts)
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        for parts in facts:
+            self._keys_by_round.setdefault(parts[0], []).append(as_key([self.kind, None, *parts]))
+            number, news, axis, ids = parts
+            ages = self.state.catalogue.ages
+            if news == _SEEN:
+                self._reported[number != ages.round][axis].update(ids)
+                seen, items = ages.seen[axis], self._coder(axis).find(ids)
+                # The other replica may be on the other side of a round's end.
+                when = min(max(number, ages.round - 1), ages.round + 1)
+                seen[items[items >= 0]] = np.maximum(seen[items[items >= 0]], when)
+            elif self._has_joined:  # The store has already lost what was forgotten earlier.
+                self._told.append(parts)
 
     def after_receiving(self) -> None:
         if not self._has_joined:
@@ -175,15 +173,12 @@ class DepartedSums(Facts):
             0 <= amount < np.inf for sums in parts[0].values() for amount in Departed(*sums)
         )
 
-    def codes(self, parts: Parts) -> Codes:
-        return ()
-
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return None, Departed(*parts[0].get("", ()))
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        if not self._has_joined:
-            departed = {scope: Departed(*sums) for scope, sums in parts[0].items()}
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        if facts and not self._has_joined:
+            departed = {scope: Departed(*sums) for scope, sums in facts[-1][0].items()}
             self._sent = self.state.catalogue.ages.departed = departed
 
     def after_receiving(self) -> None:

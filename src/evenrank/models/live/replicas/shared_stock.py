@@ -45,10 +45,7 @@ class Restocks(AboutItems):
         has_flags = all(type(flag) is bool for flag in (is_updated, is_counted_down, is_lowered))
         return is_stamp(number) and is_stamp(turns) and has_flags and 0 <= size < np.inf
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        self.apply_all([codes], [parts])
-
-    def apply_all(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
         pairs = zip(codes, facts, strict=True)
         latest = dict(sorted((item, tuple(parts[1:])) for (item,), parts in pairs if item >= 0))
         items, stocks = np.array(list(latest), np.int64), np.array(list(latest.values()), STOCK)
@@ -88,11 +85,12 @@ class Peaks(AboutItems):
     def is_sound(self, parts: Parts) -> bool:
         return bool(parts[1] >= 0)
 
-    def apply(self, codes: Codes, parts: Parts) -> None:
-        if codes[0] >= 0:
-            ledger = self.state.catalogue.capacities.ledger
-            ledger[codes[0], PEAK] = max(ledger[codes[0], PEAK], parts[1])
-            self._is_news(parts[0], parts[1])
+    def apply(self, codes: Sequence[Codes], facts: Sequence[Parts]) -> None:
+        ledger = self.state.catalogue.capacities.ledger
+        for (code,), (item, used) in zip(codes, facts, strict=True):
+            if code >= 0:
+                ledger[code, PEAK] = max(ledger[code, PEAK], used)
+                self._is_news(item, used)
 
     def rank(self, codes: Codes, parts: Parts) -> Rank | None:
         return parts[0] if parts[1] > 1 else None, (parts[1],)

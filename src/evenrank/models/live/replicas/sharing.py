@@ -343,7 +343,7 @@ class Replica:
     def _codes(self, kind: str, parts: list[Parts]) -> list[Any]:
         """For each key of one kind, the codes of its names."""
         if kind in self._facts:
-            return self._facts[kind].codes_of_all(parts)
+            return self._facts[kind].codes(parts)
         if kind in SharedShowings.kinds:
             return self._showings.codes(kind, parts)
         return places_of(self.state, kind, parts)
@@ -384,7 +384,7 @@ class Replica:
                     continue
                 self._latest[subject] = offered
             holding.append(at)
-        facts.apply_all([codes[at] for at in holding], [new.parts[at] for at in holding])
+        facts.apply([codes[at] for at in holding], [new.parts[at] for at in holding])
 
     def _write_clock(self, has_changes: bool) -> None:
         """Write the count of lists, by which a window ages, and begin any new era."""
