@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenrank.models.live.market.capacities import Showings
+from evenrank.models.live.market.stock_ledger import Showings
 from evenrank.models.live.replicas.journal import Footprint
 from evenrank.models.live.replicas.shared_keys import LISTS_KEY, amounts_by_key, as_key
 from evenrank.models.live.replicas.shared_stock import parts_of_keys

@@ -16,9 +16,10 @@ from evenrank.kernels.live.offsets import ItemFacts, StreamRows
 from evenrank.kernels.live.totals import MANY_OWNERS, NO_OWNER, UNSEEN
 from evenrank.models.live.lists.blank_items import BlankItems
 from evenrank.models.live.market.ages import Ages
-from evenrank.models.live.market.capacities import FEWEST_ITEMS, RunningCapacities
+from evenrank.models.live.market.capacities import RunningCapacities
 from evenrank.models.live.market.dues import Dues
 from evenrank.models.live.market.offer import Offer
+from evenrank.models.live.market.stock_ledger import FEWEST_ITEMS
 from evenrank.models.live.market.update_log import UpdateLog
 from evenrank.models.live.names import grown
 

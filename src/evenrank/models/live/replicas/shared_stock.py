@@ -16,7 +16,7 @@ import numpy as np
 
 from evenrank.kernels.live.stock import HELD_TO, PEAK
 from evenrank.kernels.live.totals import SENT, SHARED, UNSENT
-from evenrank.models.live.market.capacities import STOCK, Showings
+from evenrank.models.live.market.stock_ledger import STOCK, Showings
 from evenrank.models.live.replicas.facts import AboutItems, Codes, Parts, Rank, is_stamp
 from evenrank.models.live.state import LiveState
 
