@@ -1,14 +1,16 @@
 """Time the re-ranker on generated markets, and compare its loss of score with the optimum.
 
-python benchmarks/markets.py floors | growth | groups | loss
+python benchmarks/markets.py floors | growth | groups | loss | cost
 
 floors  provider floors, beside OR-Tools' minimum-cost flow alone
 growth  the same with one million and ten million rows
 groups  impact and exposure ratios among 50 to 200 groups
 loss    random combinations of targets, beside SciPy's solver
+cost    what measuring the cost, and solving each part of a target, add to a fit
 """
 
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from common import describe_machine, peak_memory_gb, timed
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
 from evenrank import Reranker
+from evenrank.models.reranker import fitted
 
 K, LENGTH, FLOOR = 10, 100, 0.5
 PROVIDERS, ITEMS = 2_000, 20_000
@@ -98,14 +101,13 @@ def groups():
         group = rng.integers(0, count, 15_000)
         scores = 1 + rng.normal(size=len(group)) + group / count
         table = pl.DataFrame({"query": np.arange(len(group)) // 30, "g": group, "score": scores})
-        top = table.group_by("query").agg(pl.col("score").top_k(K).sum())["score"].sum()
         for name in ("min_impact", "min_exposure"):
             for ratio in (0.8, 0.9, 0.959):
                 model = Reranker(k=K, **{name: ratio})
-                seconds, fixed = timed(lambda m=model, t=table: m.fit_transform(t, group="g"), 1)
+                seconds, _ = timed(lambda m=model, t=table: m.fit_transform(t, group="g"), 1)
                 print(
                     f"{count:3} groups, {name} {ratio:<5}: {seconds:5.2f} s  "
-                    f"met: {model.satisfied_}  keeps {fixed['score'].sum() / top:.2%} of the score"
+                    f"met: {model.satisfied_}  loss {model.cost_['loss']:.2%}"
                 )
 
 
@@ -136,8 +138,45 @@ def loss():
     )
 
 
+def cost():
+    """CPU seconds on a million rows, the least of three fits, with those spent on the cost."""
+    table, items = marketplace(1_000_000)
+    items = items.with_columns(size=pl.col("seller") % 4 // 3)
+    table = table.with_columns(pl.col("score") - items["size"][table["item"]])
+    is_pinned = pl.col("item") < ITEMS // LENGTH
+    pinned = table.with_columns(score=pl.when(is_pinned).then(1e9).otherwise("score"))
+    ratio, floor = {"min_impact": 0.9}, {"provider_floor": FLOOR}
+    with_cost, spent = fitted.with_cost, []
+
+    def clocked(*arguments, **keywords):
+        start = time.process_time()
+        result = with_cost(*arguments, **keywords)
+        assert result.cost.lists
+        spent.append(time.process_time() - start)
+        return result
+
+    fitted.with_cost = clocked
+    for name, rows, target, parts in [
+        ("a ratio", table, ratio, False),
+        ("a ratio, with pinned rows", pinned, ratio, False),
+        ("a floor", table, floor, False),
+        ("a floor and a cap, with each part", table, floor | {"max_per_provider": 2}, True),
+        ("a floor and a ratio, with each part", table, floor | ratio, True),
+    ]:
+        columns = {"provider": "seller"} if "provider_floor" in target else {}
+        runs = []
+        for _ in range(3):
+            start = time.process_time()
+            Reranker(k=K, **target).fit(
+                rows, items=items, group="size", cost_of_parts=parts, **columns
+            )
+            runs.append((time.process_time() - start - spent[-1], spent[-1]))
+        rest, of_cost = np.min(runs, axis=0)
+        print(f"{name}: {rest:.2f} s, and {of_cost:.3f} s for the cost (+{of_cost / rest:.0%})")
+
+
 if __name__ == "__main__":
-    cases = {"floors": floors, "growth": growth, "groups": groups, "loss": loss}
+    cases = {"floors": floors, "growth": growth, "groups": groups, "loss": loss, "cost": cost}
     if len(sys.argv) != 2 or sys.argv[1] not in cases:
         sys.exit(__doc__)
     print(describe_machine())

@@ -140,13 +140,14 @@ def run_replicas(requests, seed, comes_back):
     ]
     plain = pool[(users[:, None] * POOL + np.arange(K)).ravel()]
     (worst, genres), (before, _) = worst_equity(shown, users), worst_equity(plain, users)
-    loss = 1 - shown["score"].sum() / plain["score"].sum()
+    at_random = K * pool["score"].to_numpy().reshape(-1, POOL).mean(axis=1)[users].sum()
+    loss = (plain["score"].sum() - shown["score"].sum()) / (plain["score"].sum() - at_random)
     is_met = worst <= EQUITY and genres == 18 and len(shown) == K * requests
     print(
         f"the store {'comes back empty' if comes_back else 'stays down'}: "
         f"{'met' if is_met else 'MISSED'}. The worst of {genres} genres is {worst:.2%} from parity "
-        f"({before:.0%} without steering), for {loss:.2%}"
-        f" of the score. {len(orders):,} answers, {len(retried)} retried; /checks counts "
+        f"({before:.0%} without steering), at a loss of {loss:.2%} of the gap to random lists. "
+        f"{len(orders):,} answers, {len(retried)} retried; /checks counts "
         f"{told['requests']:,}, and has satisfied={told['satisfied']}"
     )
     return is_met

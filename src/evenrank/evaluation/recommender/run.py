@@ -221,9 +221,8 @@ def _held_out_cost(system: System, auditor: Auditor, relevant: Sequence[np.ndarr
     """What any target costs over all folds, against the lists of the model that it re-ranks."""
     if system.model is None:
         return None
-    ledger = Ledger.of_folds([fix.ledger for fix in system.fixes if fix.ledger])
     before, after = (auditor.ndcg(each.lists, relevant) for each in (system.model, system))
-    return ledger.with_ndcg(before, after).cost
+    return Ledger.of_folds([fix.ledger for fix in system.fixes if fix.ledger], before, after).cost
 
 
 def _penalties(name: str, given: float | Sequence[float] | None) -> list[float]:

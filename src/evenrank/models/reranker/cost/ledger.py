@@ -101,14 +101,20 @@ class Ledger:
         return replace(ledger, provider_ids=providers.ids, provider_slots=slots)
 
     @classmethod
-    def of_folds(cls, folds: Sequence["Ledger"]) -> "Ledger":
-        """The same users' lists in one fold after another, under the widest of their limits."""
+    def of_folds(cls, folds: Sequence["Ledger"], before: np.ndarray, after: np.ndarray) -> "Ledger":
+        """The same users' lists in one fold after another, under the widest of their limits.
+
+        `before` and `after` have each list's NDCG. In their means, each user counts once.
+        """
+        counted = np.count_nonzero(~np.isnan(before).reshape(len(folds), -1), axis=0)
+        weights = np.tile(1 / np.maximum(counted, 1), len(folds))
+        costs = ListCosts.joined([fold.costs for fold in folds])
         widest = max(folds, key=lambda fold: fold.max_changed or np.inf)
         groups, slots = widest.user_groups, [fold.provider_slots for fold in folds]
         activities = [fold.activity for fold in folds if fold.activity is not None]
         return replace(
             widest,
-            costs=ListCosts.joined([fold.costs for fold in folds]),
+            costs=costs._replace(ndcg_before=before, ndcg_after=after, ndcg_weights=weights),
             user_groups=groups and replace(groups, codes=np.tile(groups.codes, len(folds))),
             activity=np.concatenate(activities) if activities else None,
             provider_slots=None if widest.provider_ids is None else np.sum(np.array(slots), 0),
@@ -116,16 +122,11 @@ class Ledger:
         )
 
     def with_ndcg(
-        self,
-        before: np.ndarray,
-        after: np.ndarray,
-        of_part: Callable[[Chosen], np.ndarray] | None = None,
+        self, before: np.ndarray, after: np.ndarray, of_part: Callable[[Chosen], np.ndarray]
     ) -> Self:
         """With each list's NDCG. `of_part` gives that of other rows, for the parts."""
 
         def measured(part: SolvedPart) -> SolvedPart:
-            if of_part is None:
-                return part
             ndcg = after if part.costs is self.costs else of_part(part.chosen)
             return part._replace(costs=part.costs._replace(ndcg_before=before, ndcg_after=ndcg))
 

@@ -78,6 +78,7 @@ class ListCosts(NamedTuple):
         gap: The score of the plain top k, less the mean over all choices of as many rows.
         top_score: Its best score that is not pinned.
         ndcg_before, ndcg_after: NaN where there is none.
+        ndcg_weights: What those count for in a mean.
     """
 
     slots: np.ndarray
@@ -88,6 +89,7 @@ class ListCosts(NamedTuple):
     top_score: np.ndarray
     ndcg_before: np.ndarray
     ndcg_after: np.ndarray
+    ndcg_weights: np.ndarray
 
     @classmethod
     def of(cls, lists: Candidates, plain: PlainTop, chosen: Chosen, target: Target) -> Self:
@@ -115,6 +117,7 @@ class ListCosts(NamedTuple):
             top_score=plain.top_scores(lists),
             ndcg_before=unknown,
             ndcg_after=unknown,
+            ndcg_weights=np.ones(lists.n_queries),
         )
 
     @classmethod
@@ -130,7 +133,8 @@ class ListCosts(NamedTuple):
     def totals(self, among: np.ndarray | slice = slice(None)) -> Totals:
         """The cost to all the lists, or to those that `among` picks."""
         some = ListCosts(*(array[among] for array in self))
-        gap, has_ndcg = some.gap.sum(), some.is_filled & ~np.isnan(some.ndcg_before)
+        gap = some.gap.sum()
+        weights = some.ndcg_weights * (some.is_filled & ~np.isnan(some.ndcg_before))
         return Totals(
             lists=int(np.count_nonzero(some.is_filled)),
             slots=int(some.slots.sum()),
@@ -139,10 +143,10 @@ class ListCosts(NamedTuple):
             slots_emptied=int(np.maximum(some.slots - some.kept - some.changed, 0).sum()),
             lists_over_half=int(np.count_nonzero(2 * some.kept < some.slots)),
             loss=float(some.given_up.sum() / gap) if gap > 0 else None,
-            ndcg_before=_mean(some.ndcg_before[has_ndcg]),
-            ndcg_after=_mean(some.ndcg_after[has_ndcg]),
+            ndcg_before=_mean(some.ndcg_before, weights),
+            ndcg_after=_mean(some.ndcg_after, weights),
         )
 
 
-def _mean(values: np.ndarray) -> float | None:
-    return float(np.nan_to_num(values).mean()) if len(values) else None
+def _mean(values: np.ndarray, weights: np.ndarray) -> float | None:
+    return float(np.average(np.nan_to_num(values), weights=weights)) if weights.any() else None
