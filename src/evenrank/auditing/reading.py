@@ -21,6 +21,7 @@ from evenrank.data.frames import TableLike
 from evenrank.data.groups import groups_per_owner
 from evenrank.data.ids import distinct_values, encode_ids, id_text, lookup_ids
 from evenrank.data.other_tables import read_other
+from evenrank.data.reread_output import added_rows
 from evenrank.data.stacked_counts import refuse_stacked_counts
 from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, option, plural
@@ -170,10 +171,15 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
 
 
 def _check_listed_in_pool(lists: Candidates, matched: MatchedTables) -> None:
-    """Another batch's candidates would give every ratio the wrong denominator."""
+    """Another batch's candidates would give every ratio the wrong denominator.
+
+    The rows that `score_more` added were no candidates, and the re-ranker has marked them.
+    """
     overlay = matched.overlay
     is_listed = lists.order > -np.inf
-    is_stray = is_listed & ~overlay.holds("pool")[overlay.in_pool]
+    is_known = overlay.holds("pool").copy()
+    is_known[overlay.places["table"][added_rows(matched.tables["table"].frame)]] = True
+    is_stray = is_listed & ~is_known[overlay.in_pool]
     if is_stray.any():
         assert lists.items is not None and matched.item_ids is not None
         row = int(is_stray.argmax())

@@ -74,7 +74,7 @@ def with_certificate(
     certificate = certify(
         path(),
         halves,
-        _among_known(certifiable(target, confidence), result, lists),
+        _among_known(certifiable(target, confidence), result),
         confidence,
         fitted=check_lists(halves.fitting, target, fitted_rows, fitted_ranks),
         doubt=next(doubts, None),
@@ -85,13 +85,13 @@ def with_certificate(
     return replace(result, offsets=offsets, held_out=held_out, certificate=certificate)
 
 
-def _among_known(target: Target, result: Reranking, lists: Candidates) -> Target:
+def _among_known(target: Target, result: Reranking) -> Target:
     """The `target` with its ratios raised to make up for the rows of unknown group.
 
     The tests see only the known. They have one bound, so the segment that needs most sets it.
     """
     raised: dict[str, float] = {}
-    needed = Tallies(lists, target).needed_ratios((result.rows, result.ranks))
+    needed = Tallies(result.offered, target).needed_ratios((result.rows, result.ranks))
     for (metric, _), ratio in needed.items():
         keyword, rounded = str(METRICS[metric].threshold), min(math.ceil(1000 * ratio) / 1000, 1)
         raised[keyword] = max(rounded, raised.get(keyword, 0))

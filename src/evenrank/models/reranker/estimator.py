@@ -20,6 +20,8 @@ from evenrank.models.reranker.certifying import certifiable
 from evenrank.models.reranker.fitted import FittedReranker, list_roles
 from evenrank.models.reranker.outcomes import outcome_record
 from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.score_more.fit import with_added_rows
+from evenrank.models.reranker.score_more.user_model import ScoreMore
 
 if TYPE_CHECKING:
     from evenrank.models.live import LiveReranker
@@ -55,6 +57,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         unserved_: Who is left outside a target that cannot be met, and why.
         set_aside_: The groups under `min_group_share`.
         offsets_: One record for each offset.
+        pairs_scored_: The pairs that `score_more` was asked for.
 
     Example:
         >>> import polars as pl
@@ -108,6 +111,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         sheet: str | Sequence[str] | None = None,
         history: TableLike | None = None,
         cost_of_parts: bool = False,
+        score_more: ScoreMore | None = None,
         **roles: Unpack[ListColumns],
     ) -> Self:
         """Fit the offsets to some lists.
@@ -122,6 +126,10 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             history: The users' past interactions, so that `cost_` tells who pays by activity.
             cost_of_parts: Also solve each part of the target by itself, for `cost_`. Each takes
                 about as long as a fit.
+            score_more: Your model, for a target that the candidates cannot meet. It gets two
+                arrays, the ids of queries and of `items`, and returns a score for each pair on the
+                candidates' scale, or −inf for one that may not be shown. It is asked for no more
+                pairs than there are candidates.
             **roles: The columns, which override the target's. `group`, `user_group`, `category`
                 and `provider` name those that the target speaks of, and `by` the segments within
                 which it must also hold; a list crosses columns. `query`, `user`, `item`, `score`
@@ -140,7 +148,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         """
         target = self._resolved("fit", roles)
         source = with_header(candidates, columns)
-        self._fit(source, users, items, sheet, target, history, cost_of_parts)
+        self._fit(source, users, items, sheet, target, history, cost_of_parts, score_more)
         return self
 
     def fit_transform(
@@ -153,6 +161,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         sheet: str | Sequence[str] | None = None,
         history: TableLike | None = None,
         cost_of_parts: bool = False,
+        score_more: ScoreMore | None = None,
         **roles: Unpack[ListColumns],
     ) -> Frame:
         """Fit, and return lists that meet the target exactly, if the candidates allow it.
@@ -165,10 +174,12 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             sheet: As for `fit`.
             history: As for `fit`.
             cost_of_parts: As for `fit`.
+            score_more: As for `fit`.
             **roles: As for `fit`.
 
         Returns:
             At most k rows of each list, with a column `rank`, in the kind of frame that was given.
+            With `score_more`, a column `from_score_more` marks those that were no candidates.
 
         Example:
             >>> import polars as pl
@@ -179,7 +190,11 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         """
         target = self._resolved("fit_transform", roles)
         source = with_header(candidates, columns)
-        table, result = self._fit(source, users, items, sheet, target, history, cost_of_parts)
+        table, result = self._fit(
+            source, users, items, sheet, target, history, cost_of_parts, score_more
+        )
+        if score_more is not None:
+            return with_added_rows(table, result)
         return table.ranked(result.rows, result.ranks)
 
     def transform(
@@ -302,6 +317,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         target: Target,
         history: TableLike | None,
         cost_of_parts: bool,
+        score_more: ScoreMore | None,
     ) -> tuple[CandidateTable, Reranking]:
         reader = TableReader(list_roles(target), with_sheet(users, sheet), with_sheet(items, sheet))
         table = reader.read(with_sheet(source, sheet, is_main=True), ORDER)
@@ -313,6 +329,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             self.confidence,
             activity=read_activity(table, with_sheet(history, sheet)),
             solves_parts=cost_of_parts,
+            score_more=score_more,
         )
         self._adopt(replace(state, was_given_target=self.target is not None))
         return table, result
@@ -321,6 +338,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
         self._state = state
         self.target_ = state.offsets.target
         self.cost_ = state.cost and state.cost.to_dict()
+        self.pairs_scored_ = state.pairs_scored
         self.offsets_ = state.offsets.to_records()
         self.satisfied_ = all_pass(state.checks)
         self.outcomes_ = [outcome_record(check) for check in state.outcomes]

@@ -1,8 +1,10 @@
 """The state of a fitted re-ranker, and the steps from a user's table to lists that it can solve."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -48,6 +50,8 @@ from evenrank.models.reranker.reranking import (
     warn_of_shortfall,
 )
 from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.score_more.fit import check_widens, meet_by_scoring_more
+from evenrank.models.reranker.score_more.user_model import ScoreMore
 from evenrank.models.reranker.small_groups import with_small_aside
 from evenrank.models.reranker.tallies import Chosen
 from evenrank.models.reranker.unserved import Unserved
@@ -72,6 +76,7 @@ class FittedReranker:
         comma_columns: The columns that it needs and that were text with decimal commas.
         has_spaced_categories: Whether spaces separated its categories, and so do in new lists.
         cost: What the fitted lists gave up. None from a file of an earlier release.
+        pairs_scored: The pairs that `score_more` was asked for.
     """
 
     offsets: Offsets
@@ -85,6 +90,7 @@ class FittedReranker:
     comma_columns: tuple[str, ...] = ()
     has_spaced_categories: bool = False
     cost: Cost | None = None
+    pairs_scored: int = 0
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -103,15 +109,21 @@ class FittedReranker:
         intervals: MetricSettings | None = None,
         activity: np.ndarray | None = None,
         solves_parts: bool = False,
+        score_more: ScoreMore | None = None,
     ) -> tuple["FittedReranker", Reranking]:
         """Fit to a table, and return the state with the table's own re-ranked lists.
 
         With `intervals`, the held-out half is also checked with confidence intervals. `activity`
-        and `solves_parts` are as for `with_cost`.
+        and `solves_parts` are as for `with_cost`. `score_more` widens the pools, and the result's
+        `offered` then go on beyond the table's rows.
         """
         if confidence is not None:
             certifiable(target, confidence)
         roles, by_rank = needed_roles(table.reader.roles, target), goes_by_rank(table.candidates)
+        meet: Callable[..., Reranking] = meet_target
+        if score_more is not None:
+            check_widens(score_more, table, target, by_rank)
+            meet = partial(meet_by_scoring_more, score_more, table)
         lists = with_effective_scores(in_market(table, roles, target), table, by_rank, seed)
         check_segments_named(lists.segments)
         _note_unknown(lists)
@@ -135,9 +147,10 @@ class FittedReranker:
                 n_jobs=n_jobs,
                 intervals=intervals,
                 list_ids=table.query_ids,
+                meet=meet,
             )
         else:
-            result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
+            result = meet(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
         result = with_cost(
             result,
             activity=activity,
@@ -160,6 +173,7 @@ class FittedReranker:
             ),
             has_spaced_categories=has_spaced_categories(table, roles),
             cost=result.cost,
+            pairs_scored=result.pairs_scored or 0,
         )
         return state, state._with_order(result)
 
@@ -254,7 +268,7 @@ def _certified(
     """What `meet_target` gave, with offsets that are certified for new lists if they can be."""
     with stage("Certifying the offsets"):
         result = with_certificate(result, _with_users(lists, table), confidence, n_jobs)
-    warn_of_misses(result)
+    warn_of_misses(result, is_batch=True)
     for warning in result.certificate.warnings if result.certificate else ():
         warnings.warn(warning, stacklevel=5)
     return result

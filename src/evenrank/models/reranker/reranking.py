@@ -4,7 +4,7 @@ The functions here take `Candidates`, so the recommender calls them too.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import compress
@@ -17,6 +17,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, ItemPairs, in_fitted_catalogue, sold_out_sentence
 from evenrank.data.categories import Categories
 from evenrank.data.groups import UNKNOWN, match_names, translate
+from evenrank.data.runs import places_in_runs
 from evenrank.data.splits import random_folds
 from evenrank.data.truncation import Truncation
 from evenrank.errors import TargetMissedWarning, check_count, listing, note, option, plural
@@ -26,6 +27,7 @@ from evenrank.fairness.constraints.capacity import SLOTS_FILLED
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import describe_misses
 from evenrank.models.reranker.result import Reranking
@@ -40,6 +42,8 @@ from evenrank.runtime.progress import stage
 
 # A category that is shown this many times keeps half of its fitted offsets.
 _SHRINKAGE_ROWS = 10
+# The causes of a miss that other candidates could remove.
+_FOR_WANT_OF_ROWS = "no candidates", "too few", "no capacity", "no rivals", "no room"
 # A ratio of exactly 1 may fit no whole counts.
 _HIGHEST_AIM, _MOST_TIGHTENINGS = 0.995, 3
 
@@ -52,6 +56,7 @@ def rerank(
     n_jobs: int | None = None,
     intervals: MetricSettings | None = None,
     list_ids: pl.Series | None = None,
+    meet: Callable[..., Reranking] | None = None,
 ) -> Reranking:
     """Choose the top k of every list so that the target holds, giving up the least score.
 
@@ -62,9 +67,10 @@ def rerank(
         n_jobs: Threads.
         intervals: If given, the held-out half is also checked with confidence intervals.
         list_ids: The lists' ids, to name any that a capacity leaves short.
+        meet: Stands in for `meet_target`, and may add candidates.
     """
-    result = meet_target(lists, target, seed=seed, n_jobs=n_jobs, list_ids=list_ids)
-    return concluded(result, lists, n_jobs=n_jobs, intervals=intervals)
+    result = (meet or meet_target)(lists, target, seed=seed, n_jobs=n_jobs, list_ids=list_ids)
+    return concluded(result, result.offered, n_jobs=n_jobs, intervals=intervals, is_batch=True)
 
 
 def meet_target(
@@ -151,7 +157,12 @@ def _solved(
 
 
 def concluded(
-    result: Reranking, lists: Candidates, *, n_jobs: int | None, intervals: MetricSettings | None
+    result: Reranking,
+    lists: Candidates,
+    *,
+    n_jobs: int | None,
+    intervals: MetricSettings | None,
+    is_batch: bool = False,
 ) -> Reranking:
     """What `meet_target` gave for these lists, with its held-out check. A miss is warned of."""
     target = result.offsets.target
@@ -164,7 +175,7 @@ def concluded(
             truncation = Truncation.of(new_lists, target.k, vouched=True)
             data = AuditData(new_lists.with_lists(applied.rows, applied.ranks), pool=truncation)
             result = replace(result, held_out_intervals=check_target(data, target, intervals))
-    warn_of_misses(result)
+    warn_of_misses(result, is_batch=is_batch)
     return result
 
 
@@ -234,13 +245,8 @@ def _within_capacity(problem: SelectionProblem, chosen: np.ndarray) -> Chosen:
     if (np.bincount(items, minlength=len(limits)) <= limits).all():
         return rows, ranks
     by_item = np.lexsort([ranks, items])
-    rows = rows[np.sort(by_item[_places_in_runs(items[by_item]) < limits[items[by_item]]])]
-    return rows, 1 + _places_in_runs(lists.queries[rows])
-
-
-def _places_in_runs(keys: np.ndarray) -> np.ndarray:
-    """For sorted keys, each one's place from 0 among those that equal it."""
-    return np.arange(len(keys)) - np.searchsorted(keys, keys)
+    rows = rows[np.sort(by_item[places_in_runs(items[by_item]) < limits[items[by_item]]])]
+    return rows, 1 + places_in_runs(lists.queries[rows])
 
 
 def _group_sizes(lists: Candidates, target: Target) -> dict[str, int]:
@@ -316,6 +322,9 @@ def _held_out(
         lists = replace(lists, catalogue=catalogue)
     offsets = fit_offsets(lists.take_lists(~is_held_out), target, fit, fit.aims, n_jobs)
     new_lists = lists.take_lists(is_held_out)
+    if fit.pairs_scored is not None and new_lists.is_added is not None:
+        # Saved offsets get new lists as they come, with no model to widen them.
+        new_lists = new_lists.take(np.flatnonzero(~new_lists.is_added))
     return new_lists, apply_offsets(new_lists, offsets, n_jobs)
 
 
@@ -333,8 +342,11 @@ def warn_of_shortfall(checks: Sequence[Check], missed: Sequence[Check]) -> None:
     warnings.warn(message, TargetMissedWarning, stacklevel=4)
 
 
-def warn_of_misses(result: Reranking) -> None:
-    """Warn if a fit missed its target, and point out sold-out providers and shortened lists."""
+def warn_of_misses(result: Reranking, *, is_batch: bool = False) -> None:
+    """Warn if a fit missed its target, and point out sold-out providers and shortened lists.
+
+    A batch has the user's own candidates, so its warning says how to get more.
+    """
     target, outcomes = result.offsets.target, result.outcomes
     never_shown = [check.category for check in outcomes if check.category and check.group is None]
     if never_shown:
@@ -364,4 +376,19 @@ def warn_of_misses(result: Reranking) -> None:
         if causes := describe_unserved(result.unserved):
             message += f": {'; '.join(causes)}"
         message += f". The best reached from these candidates: {describe_misses(outcomes)}"
+        if is_batch:
+            message += _about_more_candidates(result)
     warnings.warn(message, TargetMissedWarning, stacklevel=7)
+
+
+def _about_more_candidates(result: Reranking) -> str:
+    """What `score_more` did, or could do, for a missed target: a further sentence, or nothing."""
+    if result.pairs_scored is not None:
+        return (
+            f". score_more scored {plural(result.pairs_scored, 'pair')}; it is asked for no more "
+            f"than there are candidates, and for no list with fewer than {result.offsets.target.k}"
+        )
+    has_ratio = any(METRICS[each.metric].needs_pool for each in result.offsets.target.tallied)
+    if has_ratio or not any(entry.cause in _FOR_WANT_OF_ROWS for entry in result.unserved):
+        return ""
+    return ". In Python, score_more= lets your own model score further candidates"

@@ -90,6 +90,7 @@ class Reranking:
         is_relative: Whether the offsets are added to relative scores, as a recommender's are.
         lower_is_better: Whether the scores are minus the user's. None if the user gave none.
         certificate: The test of these very offsets on that half, if one was asked for.
+        pairs_scored: The pairs that `score_more` was asked for. None if the fit had no such model.
         ledger: What each list gave up, once `with_cost` has measured it.
     """
 
@@ -121,6 +122,7 @@ class Reranking:
     is_relative: bool = False
     lower_is_better: bool | None = None
     certificate: Certificate | None = None
+    pairs_scored: int | None = None
     ledger: Ledger | None = field(default=None, repr=False)
 
     @classmethod

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import NonNegativeInt
+
 from evenrank.data.unknown_values import keeping
 from evenrank.errors import InputError
 from evenrank.fairness.constraints import Job
@@ -31,6 +33,7 @@ class RerankerRecord(ModelRecord):
     was_given_target: bool = False
     comma_columns: list[str] | None = None
     has_spaced_categories: bool = False
+    pairs_scored: NonNegativeInt = 0
     cost: CostRecord | None = None
 
     @classmethod
@@ -50,6 +53,7 @@ class RerankerRecord(ModelRecord):
             was_given_target=state.was_given_target,
             comma_columns=list(state.comma_columns) or None,
             has_spaced_categories=state.has_spaced_categories,
+            pairs_scored=state.pairs_scored,
             cost=CostRecord.of(state.cost, state.offsets.target),
         )
 
@@ -78,5 +82,6 @@ class RerankerRecord(ModelRecord):
             was_given_target=self.was_given_target,
             comma_columns=tuple(self.comma_columns or ()),
             has_spaced_categories=self.has_spaced_categories,
+            pairs_scored=self.pairs_scored,
             cost=self.cost.restore() if self.cost else None,
         )
