@@ -15,6 +15,13 @@ class Oracle:
         self.target = defaultdict(lambda: None, target)
         self.fading, self.strain, self.shown = Counter(), Counter(), Counter()
         self.owners, self.categories, self.lists, self.broken = {}, set(), 0, []
+        limited = {"provider_floor", "min_share", "max_share"} & target.keys()
+        limit = target.get("max_changed", math.ceil(k / 2) if limited else None)
+        self.limit, self.over_limit = k if limit is None else limit, Counter()
+
+    @property
+    def margin(self):
+        return self.settled * (self.limit < self.k)
 
     @property
     def settled(self):
@@ -33,13 +40,22 @@ class Oracle:
         capacity = self.target["capacity"] or math.inf
         free = [row for row in rows if self.shown[row["item"]] < row.get(capacity, capacity)]
         scopes = [None, *[rows[0].get(self.by)] * bool(self.by)]
-        for row in free:
-            row["slots"], row["exposure"] = 0, row["score"] / unit
+        for at, row in enumerate(rows):
+            row["slots"], row["exposure"], row["is_change"] = 0, 0, at >= self.k
         for scope in scopes:
             self.price_groups(scope, free)
             self.price_categories(scope, rows[0]["gender"], free)
             self.price_providers(scope, free)
-        chosen = self.choose(free)
+        spread = (rows[0]["score"] - rows[-1]["score"]) / unit if self.limit < self.k else 1
+        for row in free:
+            row["pressure"] = row["slots"] + row["exposure"]
+            factor = 1 + max(spread - 1, 0) * min(row["pressure"] ** 2, 1)
+            row["slots"] *= factor
+            row["exposure"] = factor * row["exposure"] + row["score"] / unit
+        limit = self.raised_limit(free, self.choose(free, self.k))
+        chosen = self.choose(free, limit)
+        if changes(chosen) > self.limit:
+            self.over_limit["forced" if changes(chosen) > limit else "raised"] += 1
         for scope in scopes:
             self.count(scope, rows, chosen)
         self.shown.update(row["item"] for row in chosen)
@@ -67,7 +83,7 @@ class Oracle:
                 grace = max(min(0.03 * (x_a + x_b) / 2, 0.5 * variance**0.5) - room, 0)
                 width = max(0.5, min(0.3 * (variance / f) ** 0.5, 0.25 * (room + grace) / f))
                 urgency = -(slack + grace) / width - 5 * (1 - f)
-                multiplier = price(urgency)
+                multiplier = price(urgency + self.margin)
                 if self.strain[tally, group] > 0.05 * self.settle + 0.01 * self.lists:
                     multiplier = min(multiplier, 0.02)
                 elif urgency > 0 and not ahead:
@@ -98,7 +114,7 @@ class Oracle:
                 slack = sign * (self.fading[scope, kind, group] - share * total)
                 room = (highs.get(group, 1) - lows.get(group, 0)) * total
                 width = max(0.5, min(0.3 * (share * total / f) ** 0.5, 0.25 * room / f))
-                prices[kind][group] += sign * price(-slack / width - 5 * (1 - f))
+                prices[kind][group] += sign * price(self.margin - slack / width - 5 * (1 - f))
         for row in rows:
             for kind, by_team in prices.items():
                 row[kind] += by_team[row["team"]]
@@ -141,24 +157,43 @@ class Oracle:
                 width = min(width, 0.05 * due / f / (1 - due / from_start))
             row["slots"] += price(f - slack / max(0.5, width) - 5 * (1 - f))
 
-    def choose(self, rows):
-        """By brute force."""
-        cap, size = self.target["max_per_provider"] or self.k, min(self.k, len(rows))
+    def raised_limit(self, rows, wished):
+        insiders = [row for row in rows if not row["is_change"]]
+        gained = sorted((row["pressure"] for row in wished if row["is_change"]), reverse=True)
+        lost = [math.nan] * (self.k - len(insiders))
+        lost += sorted(row["pressure"] for row in insiders if row not in wished)
+        opened = [
+            count
+            for count in range(self.limit + 1, len(gained) + 1)
+            if gained[count - 1] - lost[count - 1]
+            > 1 + 0.5 * (count - 1 - self.limit) / (self.k - self.limit)
+        ]
+        return max(opened, default=self.limit)
+
+    def choose(self, rows, limit):
+        """By brute force: the most rows, then the fewest changes beyond `limit`, then the best."""
+        cap = self.target["max_per_provider"] or self.k
         by_position = self.target["min_exposure"] or self.target["share_of"] == "exposure"
-        weights = [1 / math.log2(2 + at) if by_position else 1 for at in range(size)]
-        return max(
-            (
+        weights = [1 / math.log2(2 + at) if by_position else 1 for at in range(self.k)]
+
+        def merit(choice):
+            worth = sum(
+                weight * row["exposure"] + row["slots"]
+                for weight, row in zip(weights, choice, strict=False)
+            )
+            return -max(changes(choice), limit), worth
+
+        for size in range(self.k, -1, -1):
+            choices = [
                 choice
                 for choice in (permutations if by_position else combinations)(rows, size)
                 if all(
                     [row["seller"] for row in choice].count(row["seller"]) <= cap for row in choice
                 )
-            ),
-            key=lambda choice: sum(
-                weight * row["exposure"] + row["slots"]
-                for weight, row in zip(weights, choice, strict=True)
-            ),
-        )
+            ]
+            if choices:
+                return max(choices, key=merit)
+        raise AssertionError("the empty list is always allowed")
 
     def count(self, scope, rows, chosen):
         totals, user = self.fading, rows[0]["gender"]
@@ -178,3 +213,7 @@ class Oracle:
 
 def genres(row):
     return set(row["genres"].split("|")) - {""}
+
+
+def changes(rows):
+    return sum(row["is_change"] for row in rows)

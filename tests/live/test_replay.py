@@ -47,8 +47,14 @@ def test_the_report_plots_every_check_and_keeps_names_as_text(cli, tmp_path):
     assert all(name in plot for name in ["&lt;b&gt;$", "Provider floor", "Hindsight", "Frozen"])
 
 
-def test_a_miss_is_named_and_exits_with_3(cli):
-    run = cli(*IMPACT, "--min-share", "c=0.5", "--live", "--settle", 50, "-o", "out.csv")
+@pytest.mark.parametrize("cause", ["conflict", "mask"])
+def test_a_miss_is_named_and_exits_with_3(cli, cause):
+    flags = ["--min-share", "c=0.5", "--max-changed", "none"]
+    if cause == "mask":
+        masked = pl.when(team="c").then(float("-inf")).otherwise("score")
+        stream(0).with_columns(score=masked).write_csv("log.csv")
+        flags = ["--min-share", "b=0.2"]
+    run = cli(*IMPACT, *flags, "--live", "--settle", 50, "-o", "out.csv")
     assert run.status == 3
     assert run.out.startswith("FAIL")
     assert "out of reach" in run.out

@@ -5,5 +5,6 @@ out from the totals so far, which is added to the scores of the rows that would 
 
 `totals` has the layout of the state, so read it first. `answering` is the loop. `scale` normalises
 scores, `multipliers` has the formula of each multiplier, `offsets` applies them to a list's rows,
-and `counting` and `by_group` add the answer to the totals. docs/live.md gives the formulas.
+`change_limit` says how many of those may be replaced, and `counting` and `by_group` add the answer
+to the totals. docs/live.md gives the formulas.
 """

@@ -1,14 +1,22 @@
 """The live re-ranker's main loop.
 
 For each list in turn: normalise its scores, drop the items that are out of capacity, add the
-Lagrange multipliers and the prices of stock, choose the top k under the provider cap, and add the
-result to the totals.
+Lagrange multipliers and the prices of stock, choose the top k under the provider cap and the limit
+on changes, and add the result to the totals.
 """
 
 import numpy as np
 
+from evenrank.kernels.changes import count_changes, limit_list
 from evenrank.kernels.choosing import choose_list, could_hold
 from evenrank.kernels.live.by_group import count_for_ratios
+from evenrank.kernels.live.change_limit import (
+    FORCED,
+    RAISED,
+    change_limit,
+    raised_limit,
+    stretch_offsets,
+)
 from evenrank.kernels.live.counting import (
     count_catalogue,
     count_items,
@@ -204,9 +212,20 @@ def _row_multipliers(
             add_provider_multipliers(
                 totals, params, catalogue, scope, providers, multipliers[SLOTS]
             )
-    if params.renews:
-        add_prices(catalogue, _items(rows, order), multipliers)
     return multipliers
+
+
+@inner
+def _insiders(rows: StreamRows, list_index: int, top: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Which rows of `order` are in the list's plain `top` k."""
+    first = rows.starts[list_index]
+    is_top = np.zeros(rows.starts[list_index + 1] - first, np.bool_)
+    for row in top:
+        is_top[row - first] = True
+    is_insider = np.empty(len(order), np.bool_)
+    for at, row in enumerate(order):
+        is_insider[at] = is_top[row - first]
+    return is_insider
 
 
 @inner
@@ -214,14 +233,19 @@ def _choose(
     params: ControllerParams,
     effective_scores: np.ndarray,
     multipliers: np.ndarray,
+    pressures: np.ndarray,
+    is_insider: np.ndarray,
     providers: np.ndarray,
     used: np.ndarray,
     discounts: np.ndarray,
+    k: int,
     chosen: np.ndarray,
-) -> int:
-    """Fill `chosen` [k] with indices into the descending `effective_scores`. Returns their number.
+) -> tuple[int, int]:
+    """Fill `chosen` with up to `k` indices into the descending `effective_scores`.
 
-    Unless a bound depends on position, the chosen rows keep the order of their scores.
+    Returns their number, and FORCED or RAISED if the list is over the limit on changes, or else -1.
+    `pressures` and `is_insider` are as in `raised_limit`, or empty if there is no limit. Unless a
+    bound depends on position, the chosen rows keep the order of their scores.
     """
     values, draws, has_bonuses = (
         np.empty(len(effective_scores)),
@@ -235,7 +259,25 @@ def _choose(
         has_bonuses |= params.by_position and multipliers[SLOTS, at] != 0
         draws[at] = -at
     bonuses = multipliers[SLOTS] if has_bonuses else np.empty(0)
-    count = choose_list(values, bonuses, draws, providers, params.cap, used, discounts, chosen)
+    count = choose_list(values, bonuses, draws, providers, params.cap, used, discounts, chosen[:k])
+    limit, excess, taken = change_limit(params, k), -1, chosen[:count]
+    if limit < k and count_changes(is_insider, taken) > limit:
+        raised = raised_limit(params, k, pressures, is_insider, taken)
+        limit_list(
+            values,
+            bonuses,
+            draws,
+            providers,
+            params.cap,
+            used,
+            discounts,
+            is_insider,
+            raised,
+            taken,
+        )
+        changes = count_changes(is_insider, taken)
+        if changes > limit:
+            excess = FORCED if changes > raised else RAISED
     if not params.by_position:
         is_chosen = np.zeros(len(effective_scores), np.bool_)
         for at in chosen[:count]:
@@ -245,7 +287,7 @@ def _choose(
             if is_chosen[at]:
                 chosen[count] = at
                 count += 1
-    return count
+    return count, excess
 
 
 @leaf
@@ -299,16 +341,17 @@ def _answer(
     if not is_leased:  # It steers only rows with no item id, which cannot be leased.
         count_catalogue(totals, tables, catalogue, rows, list_index)
     plain, n_groups, count = order[:k].copy(), len(tables.group_precedence), 0
+    excess = -1
     if len(rows.given):
         for row in range(first, stop):
             if rows.given[row]:
                 chosen[rows.given[row] - 1] = row
                 count += 1
     else:
-        effective_scores, left = (
-            to_effective_scores(scores, list_unit(totals, score_range(scores, k))),
-            0,
-        )
+        list_range = score_range(scores, k)
+        unit = list_unit(totals, list_range)
+        effective_scores, left = to_effective_scores(scores, unit), 0
+        top = (rows.unsteered if len(rows.unsteered) else offered)[:k].copy()
         # With leases there is no need to guess what the others have shown.
         replicas = 1.0 if is_leased else totals.replicas
         for at, row in enumerate(order):
@@ -324,10 +367,16 @@ def _answer(
         multipliers = _row_multipliers(
             totals, params, tables, catalogue, rows, list_index, order, k, violated
         )
+        limited = order[: left if change_limit(params, k) < k else 0]
+        is_insider, pressures = _insiders(rows, list_index, top, limited), np.empty(len(limited))
+        for at in range(len(pressures)):
+            pressures[at] = multipliers[SLOTS, at] + multipliers[EXPOSURE, at]
+        stretch_offsets(multipliers, pressures, list_range / unit)
+        if params.renews:
+            add_prices(catalogue, _items(rows, order), multipliers)
+        steering = effective_scores, multipliers, pressures, is_insider
         providers = _providers(rows, catalogue, order)
-        count = _choose(
-            params, effective_scores, multipliers, providers, tables.used, discounts, chosen[:k]
-        )
+        count, excess = _choose(params, *steering, providers, tables.used, discounts, k, chosen)
         for at in range(count):
             chosen[at] = order[chosen[at]]
     if is_leased:
@@ -353,6 +402,8 @@ def _answer(
                 count_if_withheld(catalogue, rows.items[row], stated)
     count_items(totals, params, tables, catalogue, rows, chosen[:count])
     add_strain(totals, params, violated)
+    if excess >= 0:
+        tables.over_limit[excess] += 1
     unsent[LISTS] += 1
     unsent[WANTED] += wanted
     unsent[FILLED] += min(count, wanted)

@@ -68,9 +68,8 @@ def share_multiplier(
     """
     progress = _warm_up_progress(totals, params)
     width = min(params.width * math.sqrt(due / progress), params.room * room / progress)
-    return _multiplier_for(
-        -slack / max(width, params.least_width) - params.warm_up * (1 - progress), params
-    )
+    urgency = -slack / max(width, params.least_width) - params.warm_up * (1 - progress)
+    return _multiplier_for(urgency + params.group_margin * progress, params)
 
 
 @leaf
@@ -190,7 +189,7 @@ def add_ratio_multipliers(
             urgency = -(slack + grace) / max(width, params.least_width) - params.warm_up * (
                 1 - progress
             )
-            multiplier = _multiplier_for(urgency, params)
+            multiplier = _multiplier_for(urgency + params.group_margin * progress, params)
             if lifetime_total(totals, strains + group) > allowed:
                 multiplier = min(multiplier, params.mild_multiplier)
             elif urgency > 0 and not ahead:

@@ -68,6 +68,8 @@ class StreamRows(NamedTuple):
             shown, which stand in for its rows in a ratio. Else empty.
         moments: [lists, 2]. If capacities renew with time, the number of each list's span, and
             the part of it that has passed.
+        unsteered: For a single list whose scores include a fit's offsets, the rows of its plain
+            top k. Else empty.
     """
 
     starts: np.ndarray
@@ -83,6 +85,7 @@ class StreamRows(NamedTuple):
     given: np.ndarray
     eligible: np.ndarray = np.zeros(0)
     moments: np.ndarray = np.zeros((0, 2))
+    unsteered: np.ndarray = np.zeros(0, np.int64)
 
 
 class CodeTables(NamedTuple):
@@ -97,6 +100,8 @@ class CodeTables(NamedTuple):
         shares: [bounded groups, 2]. The least and the greatest share. Groups with such bounds
             have the first codes.
         used: [providers + 1]. Scratch counts, all 0 between uses.
+        over_limit: int64[2]. Counts the lists that had more changes than the limit, as
+            `change_limit.FORCED` or `RAISED`.
     """
 
     group_precedence: np.ndarray
@@ -106,6 +111,7 @@ class CodeTables(NamedTuple):
     members: np.ndarray
     shares: np.ndarray
     used: np.ndarray
+    over_limit: np.ndarray
 
 
 # Whether this process may show an item: not now, yes, or once it has asked the store.

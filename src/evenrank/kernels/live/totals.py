@@ -64,6 +64,7 @@ HITS, SPREAD, WEIGHT, SQUARES, TERMS = 0, 2, 4, 5, 6
 SHORT = PAIRS + TERMS
 MOST_PAIRED = 16
 SCALE_BINS = 128
+ANY_CHANGES = 2**62
 # In place of an item's provider: it has none, it has had several, or the item has not been seen.
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
 
@@ -88,6 +89,8 @@ class ControllerParams(NamedTuple):
         has_equal_shares: Whether providers' fair shares are equal, or else by catalogue size.
         shares_exposure: Whether groups' shares are of exposure, or else of slots.
         by_position: Whether any bound depends on the order within a list.
+        max_changed: The rows of its plain top k that a list may lose at first, or ANY_CHANGES.
+        changes_half: Whether that is half of each list's own k instead.
         seed: The seed for breaking ties.
         highest_aim: The most to which a ratio is raised, to make up for rows of unknown group.
         width: The slack over which a multiplier falls by a factor e, in standard deviations.
@@ -102,12 +105,15 @@ class ControllerParams(NamedTuple):
         max_multiplier: The largest multiplier.
         floor_width: As `width`, for a provider's floor.
         floor_margin: The reserve that a provider aims to keep above its floor, in widths.
+        group_margin: The same for a share or a ratio. It is 0 with no limit on changes.
         newcomer_room: The greatest such width for a provider that has just come, as a part of
             its due.
         toll: The strain that a list adds to a violated ratio on which it makes no progress.
         patience: The strain that is tolerated at the start, as a fraction of `settle`.
         probing: The further strain that is tolerated with each list.
         mild_multiplier: The largest multiplier of a ratio that is out of reach.
+        rise_from: The multiplier from which a list may have one change beyond its limit.
+        rise_over: How much higher it has to be for all of the list to change.
     """
 
     settle: float
@@ -124,6 +130,8 @@ class ControllerParams(NamedTuple):
     has_equal_shares: bool
     shares_exposure: bool
     by_position: bool
+    max_changed: int
+    changes_half: bool
     seed: int
     highest_aim: float
     width: float
@@ -138,11 +146,14 @@ class ControllerParams(NamedTuple):
     max_multiplier: float
     floor_width: float
     floor_margin: float
+    group_margin: float
     newcomer_room: float
     toll: float
     patience: float
     probing: float
     mild_multiplier: float
+    rise_from: float
+    rise_over: float
 
 
 class TotalsView(NamedTuple):

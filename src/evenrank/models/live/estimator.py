@@ -226,7 +226,9 @@ def start_reranker(
     arguments are those of `Reranker.live`.
     """
     settings = LiveSettings.of(target, settle, window, seed, capacity_every)
-    state = LiveState(settings.reading_as(fitted) if fitted else settings)
+    if fitted is not None:
+        settings = settings.reading_as(fitted).limited_as(fitted.offsets)
+    state = LiveState(settings)
     if fitted is not None:
         state.take_in_fit(fitted.offsets, fitted.roles)
         if items is None and target.roles.provider == fitted.roles.provider:

@@ -27,7 +27,7 @@ from evenrank.models.live.market.ages import TABLE
 from evenrank.models.live.market.model_items import update_model_items
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.starting import new_state, take_in
-from evenrank.models.live.state import NO_NUMBERS, Coded, LiveState
+from evenrank.models.live.state import NO_NUMBERS, NO_ROWS, Coded, LiveState
 from evenrank.models.loading import load_kind
 from evenrank.models.slim import batches
 from evenrank.models.slim.candidate_pool import CandidatePool
@@ -184,12 +184,15 @@ class PoolChooser:
         scores = _spaced_scores(candidates) if self._steers_groups else candidates.effective_scores
         if self._head_starts is None:
             return self._choose_by(scores, pool)
-        chosen = self._choose_by(scores + self._head_starts[items], pool)
+        plain = np.argsort(-scores, kind="stable")[: pool.k]
+        chosen = self._choose_by(scores + self._head_starts[items], pool, plain)
         if self._state.params.by_position:
             return chosen
         return chosen[np.argsort(-scores[chosen], kind="stable")]
 
-    def _choose_by(self, scores: np.ndarray, pool: UserPool) -> np.ndarray:
+    def _choose_by(
+        self, scores: np.ndarray, pool: UserPool, unsteered: np.ndarray = NO_ROWS
+    ) -> np.ndarray:
         items = pool.candidates.items
         chosen = self._state.answer(
             scores,
@@ -200,6 +203,7 @@ class PoolChooser:
             category=None if self._categories is None else self._categories.take(items),
             item=None if self._items is None else self._coded_items().take(items),
             eligible=self._eligible_by_code(pool),
+            unsteered=unsteered,
         )
         if self._unlisted is not None and self._unlisted[items[chosen]].any():
             self._state.catalogue.has_shown_unlisted = True

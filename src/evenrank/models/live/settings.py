@@ -24,9 +24,11 @@ from evenrank.fairness.constraints import (
     ProviderFloor,
 )
 from evenrank.fairness.target import Target
-from evenrank.kernels.live.totals import ControllerParams
+from evenrank.kernels.live.totals import ANY_CHANGES, ControllerParams
+from evenrank.keywords import HALF
 from evenrank.models.live.market.renewal import Renewal
 from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
+from evenrank.models.reranker.offsets import Offsets
 
 DEFAULT_SETTLE = 1000
 _SHORTEST_WINDOW, _MOST_LISTS = 10, 10**12
@@ -47,6 +49,8 @@ class LiveSettings:
         window: If given, each list multiplies the totals by 1 − 1/window.
         renewal: If given, the period for which each capacity holds.
         seed: For the draws that break ties.
+        max_changed: The rows of its top k that a list may lose at first, or None for any. It is the
+            target's limit, or that of a fit. It changes no total, and so is not in the fingerprint.
         source_columns: By role, the columns that a recommender's categories and providers came
             from, where they are known. Its `roles` have only stand-ins for those.
         counts_eligible: Whether ratios divide by all that a recommender could have shown, and not
@@ -67,6 +71,7 @@ class LiveSettings:
     window: int | None = None
     renewal: Renewal | None = None
     seed: int = 0
+    max_changed: int | None = None
     source_columns: Mapping[str, str] = field(default_factory=dict)
     counts_eligible: bool = False
     independent_rows: float | None = None
@@ -115,6 +120,7 @@ class LiveSettings:
             window=window,
             renewal=None if capacity_every is None else Renewal.of(capacity_every, roles.timezone),
             seed=check_count("random_state", seed, 0),
+            max_changed=target.change_limit,
         )
 
     @property
@@ -172,6 +178,17 @@ class LiveSettings:
             by_rank=other.by_rank if has_same_order else None,
         )
 
+    def limited_as(self, other: "LiveSettings | Offsets") -> "LiveSettings":
+        """These settings with the limit on changes of a fit or an earlier state of the same target.
+
+        A fit may have raised it. Under another target or `max_changed`, that says nothing.
+        """
+        ours, theirs = (
+            (target.k, target.constraints, target.policy.max_changed)
+            for target in (self.target, other.target)
+        )
+        return replace(self, max_changed=other.max_changed) if ours == theirs else self
+
     def counts_like(self, other: "LiveSettings") -> bool:
         """Whether totals that were counted under the `other` settings mean the same under these."""
         return self.fingerprint == other.fingerprint and all(
@@ -189,6 +206,8 @@ class LiveSettings:
         impact, exposure = target.find(ImpactRatio), target.find(ExposureRatio)
         equity, shares = target.find(Equity), target.find(GroupShares)
         floor, cap = target.find(ProviderFloor), target.find(ProviderCap)
+        limit = self.max_changed
+        is_half = target.policy.max_changed in (None, HALF) and limit == target.change_limit
         return ControllerParams(
             settle=float(self.settle),
             fading=-math.log1p(-1 / window) if window else 0.0,
@@ -204,6 +223,8 @@ class LiveSettings:
             has_equal_shares=floor is not None and floor.provider_shares == "equal",
             shares_exposure=shares is not None and shares.by_position,
             by_position=target.by_position,
+            max_changed=ANY_CHANGES if limit is None else min(limit, ANY_CHANGES),
+            changes_half=is_half and limit is not None,
             seed=self.seed % 2**63,
             # These constants were tuned by measurement. docs/live.md has their formulas.
             # A recommender's `aims` already allow for its items of unknown group.
@@ -220,9 +241,12 @@ class LiveSettings:
             max_multiplier=32.0,
             floor_width=0.6,
             floor_margin=1.0,
+            group_margin=0.0 if limit is None else 1.0,
             newcomer_room=0.05,
             toll=1.0,
             patience=0.05,
             probing=0.01,
             mild_multiplier=0.02,
+            rise_from=1.0,
+            rise_over=0.5,
         )

@@ -56,7 +56,7 @@ def new_state(
         )
     else:
         settings = settings.reading_as(source)
-    state = LiveState(settings)
+    state = LiveState(settings.limited_as(offsets))
     state.keeps_ids = isinstance(source, Correction)
     take_in(state, model)
     return state
@@ -111,6 +111,7 @@ def _copy_of(
         source_columns=before.source_columns,
         counts_eligible=before.counts_eligible,
         independent_rows=before.independent_rows,
+        max_changed=before.max_changed,
     ).reading_as(before)
     with saved.lock:  # `resumed` copies the items, so the snapshot need not.
         return LiveState.resumed(replace(saved.snapshot(copies_items=False), settings=settings))

@@ -25,6 +25,7 @@ from evenrank.errors import WITHHELD, InputError, check_count, listing, option, 
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Equity
 from evenrank.kernels.live.answering import answer_lists
+from evenrank.kernels.live.change_limit import FORCED, RAISED
 from evenrank.kernels.live.offsets import CodeTables, StreamRows
 from evenrank.kernels.live.totals import LISTS, UNSENT, next_weight
 from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallies
@@ -46,6 +47,7 @@ from evenrank.models.live.totals import Extent, Totals
 from evenrank.models.reranker.offsets import Offsets
 
 NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)
+NO_ROWS, _NO_MOMENTS = np.zeros(0, np.int64), np.zeros((0, 2))
 
 
 class Coded(NamedTuple):
@@ -131,6 +133,7 @@ class LiveState:
             members=self.kinds.members,
             shares=np.array(shares, float).reshape(-1, 2),
             used=NO_CODES,
+            over_limit=np.zeros(2, np.int64),
         )
         self._discounts = NO_NUMBERS
         self.make_room()
@@ -169,6 +172,15 @@ class LiveState:
         segments, *others = self._counts[: len(AXES)]
         crowding = 1 + self._longest if self.params.cap else 1
         return Extent(1 + segments, *others)._replace(crowding=crowding)
+
+    @property
+    def lists_over_limit(self) -> dict[str, int]:
+        """This process's lists with more changes than `settings.max_changed`, by cause.
+
+        A cap or the stock has "forced" them, or a bound that was running short "raised" the limit.
+        """
+        counts = self._known.over_limit.tolist()
+        return {"forced": counts[FORCED], "raised": counts[RAISED]}
 
     def snapshot(self, *, copies_items: bool = True) -> Snapshot:
         """A copy of the state, which can be judged or saved without holding the lock.
@@ -267,6 +279,7 @@ class LiveState:
         capacity: Sequence[object] | np.ndarray | None = None,
         eligible: np.ndarray = NO_NUMBERS,
         draws: np.ndarray = NO_NUMBERS,
+        unsteered: np.ndarray = NO_ROWS,
         inspect: Callable[[StreamRows], None] | None = None,
     ) -> np.ndarray:
         """Choose from one list, and count it in the totals. This is the server's hot path.
@@ -281,7 +294,7 @@ class LiveState:
             user_group: The group of whoever receives the list.
             segment: Each row's, or one for all.
             provider, capacity: Each row's. Without one, an item keeps what is known of it.
-            eligible, draws: As in `StreamRows`, by this state's codes.
+            eligible, draws, unsteered: As in `StreamRows`, by this state's codes.
             inspect: Is shown the encoded list before it is counted, and may raise.
 
         Returns:
@@ -327,6 +340,8 @@ class LiveState:
                     limits,
                     given,
                     eligible,
+                    _NO_MOMENTS,
+                    unsteered,
                 )
                 self.check_rows(rows)
                 if has_capacity and len(set(items.tolist())) < count:
@@ -562,10 +577,12 @@ class LiveState:
         """Hold the lock, and leave everything as it was if the block fails or is interrupted."""
         with self.lock, self.new_names():
             before = copy.deepcopy(self.totals), self.catalogue.copy(), self.roster
+            over_limit = self._known.over_limit.copy()
             try:
                 yield
             except BaseException:
                 self.totals, self.catalogue, self.roster = before
+                self._known.over_limit[:] = over_limit
                 raise
 
 

@@ -155,6 +155,7 @@ class LiveRecord(ModelRecord):
     by_rank: bool | None = None
     capacity_every: int | str | None = None
     ages: AgesRecord | None = None
+    max_changed: Count | None = None
 
     @classmethod
     def of(cls, state: LiveState, arrays: ArrayWriter) -> Self:
@@ -182,6 +183,7 @@ class LiveRecord(ModelRecord):
             by_rank=settings.by_rank,
             capacity_every=settings.capacity_every,
             ages=AgesRecord.of(snapshot, arrays),
+            max_changed=settings.max_changed,
         )
 
     def restore(self, arrays: ArrayReader) -> LiveState:
@@ -198,6 +200,7 @@ class LiveRecord(ModelRecord):
             comma_columns=tuple(self.comma_columns or ()),
             has_spaced_categories=self.has_spaced_categories,
             by_rank=self.by_rank,
+            max_changed=self.max_changed,
         )
         crowding = arrays.array("totals.crowding", np.float64, [1, 1, None])
         extent = extent_of(names, max(crowding.shape[-1], 1))

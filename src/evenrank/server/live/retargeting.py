@@ -80,5 +80,5 @@ def _saved_totals(model: LiveReranker, target: Target | None, options: Options) 
                 "a saved live re-ranker's totals belong to its own target. To start afresh with "
                 "another, give --target and no model"
             )
-        state.take_settings(stated.reading_as(saved))
+        state.take_settings(stated.reading_as(saved).limited_as(saved))
     return Source(LiveReranker(state, options.users, options.items))

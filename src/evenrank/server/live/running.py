@@ -137,15 +137,19 @@ class RunningFigures(Collector):
         for name, text, count in counters:
             yield CounterMetricFamily(f"evenrank_{name}", text, count)
         if ledger.state.params.has_capacity:
-            yield _withheld_rows(ledger.state.catalogue.capacities.withheld_rows.tolist())
+            text = "Rows of items that were withheld, though they were said to have stock."
+            counts = ledger.state.catalogue.capacities.withheld_rows.tolist()
+            yield _by_cause("withheld_rows", text, dict(zip(CAUSES, counts, strict=True)))
+        if ledger.state.settings.max_changed is not None:
+            text = "Lists in which more rows were replaced than max_changed allows."
+            yield _by_cause("lists_over_limit", text, ledger.state.lists_over_limit)
         yield from ledger.guard.metrics()
 
 
-def _withheld_rows(counts: list[int]) -> CounterMetricFamily:
-    """The counter of rows whose stock did not count, from its value for each cause."""
-    text = "Rows of items that were withheld, though they were said to have stock."
-    counter = CounterMetricFamily("evenrank_withheld_rows", text, labels=["cause"])
-    for cause, count in zip(CAUSES, counts, strict=True):
+def _by_cause(name: str, text: str, counts: dict[str, int]) -> CounterMetricFamily:
+    """A counter with the help `text`, from its value for each cause."""
+    counter = CounterMetricFamily(f"evenrank_{name}", text, labels=["cause"])
+    for cause, count in counts.items():
         counter.add_metric([cause], count)
     return counter
 
