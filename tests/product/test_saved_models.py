@@ -172,6 +172,11 @@ def write_current_format():
     models["recommender-market"] = (
         BalancedSLIM(l1=0.1, l2=1).fit(table).meet(**market, **columns, **sides)
     )
+    models["recommender-relative"] = (
+        BalancedSLIM(l1=0.1, l2=1)
+        .fit(table)
+        .meet(k=4, provider_floor=0.9, max_changed=1, provider="seller", items=sides["items"])
+    )
     models["live"] = Reranker(**market | {"capacity": 6}, equity=0.3).live(
         window=10, user_group="gender", category="kind", **columns
     )

@@ -1,9 +1,9 @@
 import polars as pl
 
-from evenrank import load
+from evenrank import BalancedSLIM, load
 
 
-def test_every_manufacturer_gets_half_its_share(cli, real_data, tmp_path):
+def test_every_manufacturer_gets_half_its_share_from_half_of_each_list(cli, real_data, tmp_path):
     folder, model = real_data / "grocery", tmp_path / "model"
     line = "--user household_id --neighbors users --provider manufacturer_id --provider-floor 0.5"
     tables = folder / "purchases.csv", "--items", folder / "products.csv"
@@ -13,3 +13,8 @@ def test_every_manufacturer_gets_half_its_share(cli, real_data, tmp_path):
     makers = goods.group_by("manufacturer_id").len().join(shown.value_counts(), "manufacturer_id")
     assert (len(makers), len(lists)) == (2430, 10 * lists["user"].n_unique())
     assert (makers["count"] / len(lists) >= 0.5 * makers["len"] / len(goods)).all()
+    plain = BalancedSLIM(neighbors="users").fit(tables[0], user="household_id").recommend()
+    assert (
+        lists.join(plain, on=["user", "item"], how="anti")["user"].value_counts()["count"].max()
+        == 5
+    )

@@ -160,20 +160,24 @@ def _first_source(
 def _sparing_unscored(source: RecommenderSource, search: PoolSearch) -> _Solved | None:
     """A choice in which users with no scores keep their popular lists, if it is satisfied.
 
-    Their slots cost no score, so the solver would otherwise fill them with whatever is short.
-    A floor or a capacity needs lists that differ, and so leaves those slots to the solver.
+    Those lists keep the target by themselves, as an unknown user's does. One that would change too
+    many rows is left to the solver. So are all under a floor or a capacity, which need variety.
     """
     target, is_unscored = search.target, source.pool.best.scores[:, 0] <= 0
     needs_variety = any(found.table in ("provider", "item") for found in target.tallied)
     if needs_variety or not bounds_item_groups(target) or not is_unscored.any():
         return None
     users = np.flatnonzero(is_unscored)
-    even = CandidatePool.of(source.recommender.even_lists(users, target.k, target))
+    popular = source.recommender.even_lists(users, target.k, target)
+    keeps = popular.keeps_limit(source.pool.best.head(target.k).take(users), target.change_limit)
+    if not keeps.any():
+        return None
+    users, even = users[keeps], CandidatePool.of(popular.take(keeps))
     fixed = even.pairs._replace(lists=users[even.lists])
     source = source.plus(fixed)
     pool, lists = source.pool, source.lists
     is_fixed = np.isin(lists.pairs, pair_keys(fixed.lists, fixed.items))
-    offered = np.flatnonzero(is_fixed | ~is_unscored[pool.lists])
+    offered = np.flatnonzero(is_fixed | ~np.isin(pool.lists, users))
     narrowed = lists.take(offered)
     if not (solved := search.solved(narrowed)).satisfied:
         return None

@@ -35,6 +35,8 @@ from evenrank.models.slim.workers import Workers
 from evenrank.runtime.blocks import run_blocks
 
 _BLOCKS = 16
+# Every owner's cheapest pairs go to the same few users with flat scores, who cannot take them all.
+_CHEAPEST_BREADTH = 8
 # With no more (user, item) pairs than this, a miss is tried again with all of them.
 _FEW_PAIRS = 100_000
 _NO_PAIRS = Pairs(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
@@ -155,7 +157,7 @@ class RecommenderSource:
         np.minimum.at(user_costs, slot_users, slot_scores)
         # No slot will go for less than the last one that has to be given up.
         user_costs = np.maximum(user_costs, slot_scores[: lack.sum()].max())
-        wanted = np.where(is_short, breadth * (floors + 1), 0)
+        wanted = np.where(is_short, max(breadth, _CHEAPEST_BREADTH) * (floors + 1), 0)
         yield self._cheapest(users, user_costs, owners, np.minimum(wanted, len(users)))
 
         # Most of a long tail scores 0 for everyone, so it is also dealt to the weakest slots.

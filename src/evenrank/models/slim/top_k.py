@@ -271,9 +271,11 @@ class TopKRecommender:
         candidates = pool.as_candidates(self.market, rows)
         chosen, ranks = self.correction.offsets.apply(candidates, k=width)
         lists = pool.choose(chosen, ranks, width)
-        if self._evens_popular and (is_unscored := pool.best.scores[:, 0] <= 0).any():
-            even = self.even_lists(rows[is_unscored], k, self._target)
-            lists.items[is_unscored], lists.scores[is_unscored] = even
+        if self._evens_popular and len(unscored := np.flatnonzero(pool.best.scores[:, 0] <= 0)):
+            even = self.even_lists(rows[unscored], k, self._target)
+            limit = self.correction.offsets.change_limit_at(width)
+            keeps = even.keeps_limit(pool.best.head(k).take(unscored), limit)
+            lists.items[unscored[keeps]], lists.scores[unscored[keeps]] = even.take(keeps)
         return lists
 
     def _pool(self, correction: Correction, rows: np.ndarray, k: int) -> CandidatePool:

@@ -32,10 +32,20 @@ class TopLists(NamedTuple):
         """The first k entries of each list."""
         return TopLists(self.items[:, :k], self.scores[:, :k])
 
+    def take(self, users: np.ndarray) -> "TopLists":
+        """Some of the lists, by mask or by index."""
+        return TopLists(self.items[users], self.scores[users])
+
     def is_outside(self, other: "TopLists") -> np.ndarray:
         """Which entries are items that the same user's `other` list lacks; bool[users, k]."""
         starts = np.arange(len(self.items), dtype=np.int64)[:, None] << 32
         return (self.items >= 0) & ~np.isin(starts + self.items, starts + other.items)
+
+    def keeps_limit(self, plain: "TopLists", max_changed: int | None) -> np.ndarray:
+        """Whether each list has at most so many items that its `plain` one lacks; bool[users]."""
+        return self.is_outside(plain).sum(axis=1) <= (
+            np.inf if max_changed is None else max_changed
+        )
 
     def followed_by(self, other: "TopLists") -> "TopLists":
         """Each list, and then those entries of the `other` one that it lacks."""
