@@ -5,7 +5,7 @@ running totals of the lists before it. The control law is in `kernels.live`, and
 its formulas. This package keeps the state around it:
 
 - `estimator` and `recommender` are the public classes, and `starting` builds their state.
-- `state` is the core: it encodes a list, runs the kernel and holds the lock.
+- `state` is the core: it holds the lock and answers a list. `running` calls the kernel.
 - `settings`, `names`, `totals` and `roster` are parts of that state, and `snapshot` copies it.
 - `lists/` reads tables and requests, and `judging/` turns the totals into checks.
 - `market/` has the catalogue, with its dues and its stock.

@@ -22,12 +22,13 @@ from evenrank.fairness.target import Target
 from evenrank.kernels.live.totals import ROWS, UNKNOWN_GAINED, UNKNOWN_LOST, UNSENT, next_weight
 from evenrank.models.base import Model, fitted_state
 from evenrank.models.live.base import LiveModel
+from evenrank.models.live.lists.rows import Coded
 from evenrank.models.live.lists.stream import category_sets
 from evenrank.models.live.market.ages import TABLE
 from evenrank.models.live.market.model_items import update_model_items
 from evenrank.models.live.snapshot import KIND
 from evenrank.models.live.starting import new_state, take_in
-from evenrank.models.live.state import NO_NUMBERS, NO_ROWS, Coded, LiveState
+from evenrank.models.live.state import NO_NUMBERS, NO_ROWS, LiveState
 from evenrank.models.loading import load_kind
 from evenrank.models.slim import batches
 from evenrank.models.slim.candidate_pool import CandidatePool

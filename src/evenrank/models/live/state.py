@@ -1,7 +1,7 @@
 """`LiveState`: the running totals of a live model, and the entry point to the kernel.
 
 To answer a list, it turns the list's names into codes, grows the totals if a name is new, and calls
-`kernels.live.answering.answer_lists`, which chooses the rows and adds them to the totals.
+`running.run_lists`, in which the kernel chooses the rows and adds them to the totals.
 """
 
 import copy
@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +18,10 @@ from evenrank.data.catalogue import Catalogue
 from evenrank.data.groups import CROSSED, UNKNOWN
 from evenrank.data.ids import as_list_of_text
 from evenrank.data.roles import Roles
-from evenrank.data.runs import lay_out
 from evenrank.data.unknown_values import EXCEPT, UnknownValues
-from evenrank.errors import WITHHELD, InputError, check_count, listing, option, public_error
+from evenrank.errors import InputError, check_count, option, public_error
 from evenrank.fairness.checks import Check
 from evenrank.fairness.constraints import Equity
-from evenrank.kernels.live.answering import answer_lists
 from evenrank.kernels.live.change_limit import FORCED, RAISED
 from evenrank.kernels.live.offsets import CodeTables, StreamRows
 from evenrank.kernels.live.totals import LISTS, UNSENT, next_weight
@@ -32,15 +29,23 @@ from evenrank.limits import MAX_GROUPS, MAX_PROVIDERS, MAX_TALLIES, check_tallie
 from evenrank.metrics.positions import discounts
 from evenrank.models.live.id_names import IdNames
 from evenrank.models.live.judging.checks import judge_totals
+from evenrank.models.live.lists.rows import (
+    Coded,
+    RowNames,
+    check_rows,
+    row_codes,
+    row_numbers,
+    segment_codes,
+)
 from evenrank.models.live.lists.side_tables import SideTables
 from evenrank.models.live.market.ages import MODEL
 from evenrank.models.live.market.catalogue import RunningCatalogue
-from evenrank.models.live.market.expiry import round_of_next, sweep
 from evenrank.models.live.market.update_log import looked_up_cells
 from evenrank.models.live.names import CategorySets, Names, grown
 from evenrank.models.live.replicas.gate import StockGate
 from evenrank.models.live.replicas.journal import Journal
 from evenrank.models.live.roster import Roster, Source
+from evenrank.models.live.running import run_lists
 from evenrank.models.live.settings import LiveSettings
 from evenrank.models.live.snapshot import AXES, Snapshot
 from evenrank.models.live.totals import Extent, Totals
@@ -48,21 +53,6 @@ from evenrank.models.reranker.offsets import Offsets
 
 NO_CODES, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0)
 NO_ROWS, _NO_MOMENTS = np.zeros(0, np.int64), np.zeros((0, 2))
-
-
-class Coded(NamedTuple):
-    """Names that `LiveState.encode` has turned into `codes`. Only that state accepts them."""
-
-    coder: Names | CategorySets
-    codes: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Coded":
-        """The codes of some rows."""
-        return Coded(self.coder, self.codes.take(rows))
-
-
-# A name for each row of a list.
-RowNames = Sequence[object] | np.ndarray | Coded
 
 
 class LiveState:
@@ -87,6 +77,8 @@ class LiveState:
         journal: Notes where lists add to the totals, if those are shared. Else None.
         keeps_ids: Whether no item or provider is forgotten, as a recommender holds their codes.
         shared_tallies: The tallies that replicas have brought about, which may pass the limit.
+        code_tables, discounts: What the kernel needs to know of the codes, and of the positions.
+        needs_whole_lists: The target's, as every list asks for it.
         sides: The side tables, in which lists look up their attributes. They are not saved.
     """
 
@@ -96,7 +88,7 @@ class LiveState:
         self.lock, self.sides = threading.RLock(), SideTables(roles)
         equity = target.find(Equity)
         self.kinds = CategorySets(equity.only_categories if equity else None)
-        self._needs_whole_lists = target.needs_whole_lists
+        self.needs_whole_lists = target.needs_whole_lists
         self.providers = IdNames("providers", MAX_PROVIDERS)
         self.items = IdNames("items", MAX_TALLIES)
         self.names = {
@@ -125,7 +117,7 @@ class LiveState:
         self._longest, self._counts = 0, [-1] * len(self._coders)
         shares = [(bound.low, bound.high) for bound in target.shares.values()]
         # `make_room` keeps all but the shares up to date.
-        self._known = CodeTables(
+        self.code_tables = CodeTables(
             group_precedence=NO_NUMBERS,
             user_precedence=NO_NUMBERS,
             n_categories=0,
@@ -135,7 +127,7 @@ class LiveState:
             used=NO_CODES,
             over_limit=np.zeros(2, np.int64),
         )
-        self._discounts = NO_NUMBERS
+        self.discounts = NO_NUMBERS
         self.make_room()
 
     def __reduce__(self) -> tuple[Callable[[Snapshot], "LiveState"], tuple[Snapshot], object]:
@@ -179,7 +171,7 @@ class LiveState:
 
         A cap or the stock has "forced" them, or a bound that was running short "raised" the limit.
         """
-        counts = self._known.over_limit.tolist()
+        counts = self.code_tables.over_limit.tolist()
         return {"forced": counts[FORCED], "raised": counts[RAISED]}
 
     def snapshot(self, *, copies_items: bool = True) -> Snapshot:
@@ -302,7 +294,7 @@ class LiveState:
         """
         roles, has_capacity = self.settings.roles, self.params.has_capacity
         k = self.settings.target.k if k is None else check_count("k", k)
-        scores = _numbers("score", scores)
+        scores = row_numbers("score", scores)
         if not len(scores) or not scores.max() < np.inf:
             raise public_error("a list needs scores, each a finite number or -inf")
         count, limits = len(scores), NO_NUMBERS
@@ -311,21 +303,21 @@ class LiveState:
             counts = self._counts
             try:
                 if roles.group:
-                    groups = _codes(self.names["group"], "group", group, count)
+                    groups = row_codes(self.names["group"], "group", group, count)
                 if roles.category:
                     users = self.names["user_group"].codes([user_group])
-                    kinds = _codes(self.kinds, "category", category, count)
+                    kinds = row_codes(self.kinds, "category", category, count)
                 if roles.by:
-                    segments = self._segments(segment, count)
+                    segments = segment_codes(self, segment, count)
                 if has_capacity or (roles.provider and (item is not None or provider is None)):
-                    items = _codes(self.names["item"], "item", item, count)
+                    items = row_codes(self.names["item"], "item", item, count)
                 elif self.catalogue.offer.n_removed and type(item) is list and len(item) == count:
                     items = self.items.find(item)
                 if roles.provider:
                     provider = [None] * count if provider is None else provider
-                    providers = _codes(self.names["provider"], "provider", provider, count)
+                    providers = row_codes(self.names["provider"], "provider", provider, count)
                 if roles.capacity and capacity is not None:
-                    limits = _numbers("capacity", capacity, count)
+                    limits = row_numbers("capacity", capacity, count)
                 starts, given = np.array([0, count], np.int64), NO_CODES
                 rows = StreamRows(
                     starts,
@@ -343,7 +335,7 @@ class LiveState:
                     _NO_MOMENTS,
                     unsteered,
                 )
-                self.check_rows(rows)
+                check_rows(self, rows)
                 if has_capacity and len(set(items.tolist())) < count:
                     raise public_error("under a capacity, a list may offer each item only once")
                 self.make_room(min(k, count))
@@ -354,7 +346,7 @@ class LiveState:
                 raise
             chosen, lengths = np.empty(count, np.int64), np.empty(1, np.int64)
             # Every k beyond count + 1 acts alike, and this keeps a huge one within int64.
-            self.run(rows, min(k, count + 2), 0, 1, chosen, lengths)
+            run_lists(self, rows, min(k, count + 2), 0, 1, chosen, lengths)
             if self.names["group"].has_met_unknown and self.counts_blanks and type(item) is list:
                 is_blank = groups == UNKNOWN
                 blank = list(compress(item, is_blank.tolist()))
@@ -374,35 +366,6 @@ class LiveState:
         weight = next_weight(totals.cells, totals.layout, totals.era, self.params)
         totals.table("blanks")[UNSENT, 0, :, 0] += weight * len(blank), weight * new
 
-    def _segments(self, segment: object, count: int) -> np.ndarray:
-        """int32[count], each row's segment, from one name or one for each row."""
-        known = self.names["segment"]
-        if isinstance(segment, Coded | list | np.ndarray):
-            return _codes(known, "segment", segment, count)
-        return np.full(count, known.code(segment), np.int32)
-
-    def check_rows(self, rows: StreamRows) -> None:
-        """Refuse what the kernel could not count."""
-        if self.params.has_capacity and rows.items.min() < 0:
-            raise public_error("a capacity is an item's, so every row needs an item id")
-        if len(rows.capacities):
-            stated = np.flatnonzero(~np.isnan(rows.capacities))
-            values = rows.capacities[stated]
-            if not (np.isfinite(values) & (values >= 0) & (values == np.floor(values))).all():
-                raise public_error("a capacity is a whole number of at least 0")
-        if len(rows.segments) and self._needs_whole_lists:
-            is_torn = rows.segments[1:] != rows.segments[:-1]
-            is_torn[rows.starts[1:-1] - 1] = False
-            if is_torn.any():
-                names = [*self.names["segment"].names, ""]
-                both = listing(names[code] for code in rows.segments[is_torn.argmax() :][:2])
-                rule = "for this target, all rows of a list must be in one segment"
-                advice = f"{option('by')} can name a column of the queries or users"
-                raise InputError(
-                    f"{rule}, but one list has {both}; {advice}",
-                    public=f"{rule}, but one list has {WITHHELD}, {WITHHELD}; {advice}",
-                )
-
     def make_room(self, longest: int = 0) -> None:
         """Grow the arrays for the names so far, and for choosing up to `longest` rows."""
         counts = [len(coder) for coder in self._coders]
@@ -412,113 +375,20 @@ class LiveState:
         if extent.tallies > self.shared_tallies:
             check_tallies(extent.tallies)
         if longest > self._longest:
-            self._longest, self._discounts = longest, discounts(longest)
+            self._longest, self.discounts = longest, discounts(longest)
         has_new_groups = counts[1:3] != self._counts[1:3]  # of the rows, or of the users
-        known, self._counts = self._known, counts
+        known, self._counts = self.code_tables, counts
         self.totals.make_room(self.extent)
         self.catalogue.make_room(extent.item, extent.provider)
         if has_new_groups:
             groups, users = (self.names[axis].precedence() for axis in ("group", "user_group"))
             known = known._replace(group_precedence=groups, user_precedence=users)
-        self._known = known._replace(
+        self.code_tables = known._replace(
             n_categories=extent.category,
             kind_starts=self.kinds.starts,
             members=self.kinds.members,
             used=grown(known.used, extent.provider + 1, 0),
         )
-
-    def run(
-        self,
-        rows: StreamRows,
-        k: int,
-        first: int,
-        stop: int,
-        chosen: np.ndarray,
-        lengths: np.ndarray,
-    ) -> None:
-        """Answer lists `first` to `stop` of `rows`, which have been checked and given room.
-
-        The results go into `chosen` and `lengths`, as `answer_lists` describes. The kernel stops
-        at each list that has something new for the catalogue, which only Python can extend.
-        With a `gate`, `rows` is one list.
-        """
-        while first < stop:
-            now, lists_left = round_of_next(self)
-            if self.journal:  # The replica sweeps, once it knows what the others have seen.
-                lists_left = stop
-            elif now > self.catalogue.ages.round:
-                sweep(self, now)
-            end = min(stop, first + lists_left)
-            span = slice(rows.starts[first], rows.starts[end])
-            self.catalogue.ages.note(rows, span, bool(self.settings.roles.capacity))
-            self._run_in_round(rows, k, first, end, chosen, lengths)
-            first = end
-
-    def _run_in_round(
-        self,
-        rows: StreamRows,
-        k: int,
-        first: int,
-        stop: int,
-        chosen: np.ndarray,
-        lengths: np.ndarray,
-    ) -> None:
-        totals, learnt, renewal = self.totals, -1, self.settings.renewal
-        if renewal and renewal.span and not len(rows.moments):
-            rows = rows._replace(moments=renewal.now())
-        self.renew_stock(rows.moments[first:])
-        if self.catalogue.offer.n_removed:
-            self.catalogue.offer.mask_removed(rows, first, stop)
-        if self.journal:
-            self.journal.note(totals, self.params, rows, self.catalogue.owners)
-        noted = first
-        while True:
-            self.settle_dues()
-            market = self.catalogue.market(self.params.has_equal_shares)
-            if self.gate:
-                market = market._replace(allowances=self.gate.allowances(rows.items))
-            first = answer_lists(
-                totals.cells,
-                totals.layout,
-                totals.era,
-                self.replicas,
-                self.params,
-                self._known,
-                market,
-                rows,
-                self._discounts,
-                k,
-                first,
-                stop,
-                learnt,
-                chosen,
-                lengths,
-            )
-            if first < 0:
-                spent, first = -1 - first, -first
-                shown = chosen[rows.starts[spent] :][: lengths[spent]]
-                self.catalogue.refresh_offer(rows.items[shown])
-                self.settle_dues()
-            if first == stop and self.gate:
-                items = rows.items[shown := chosen[: abs(lengths[0])]]
-                if lengths[0] < 0:
-                    self.gate.lack(items)
-                    first = 0
-                    continue
-                self.gate.spend(items)
-                if self.journal:
-                    self.journal.spent = items
-                    if len(rows.capacities):
-                        items = items[np.isnan(rows.capacities[shown])]
-                    self.journal.late.add(self, items)
-            if len(self.catalogue.in_table) and noted < first:
-                shown = _chosen_rows(chosen, rows.starts[noted:first], lengths[noted:first])
-                self.catalogue.note_shown(rows.items[shown])
-            if first == stop:
-                return
-            self.renew_stock(rows.moments[first:])
-            self.catalogue.learn(rows, first, self.has_updated_providers)
-            learnt = noted = first
 
     def has_updated_providers(self, item: int) -> bool:
         """Whether an update has given an item its providers, to which no list then adds one."""
@@ -577,50 +447,16 @@ class LiveState:
         """Hold the lock, and leave everything as it was if the block fails or is interrupted."""
         with self.lock, self.new_names():
             before = copy.deepcopy(self.totals), self.catalogue.copy(), self.roster
-            over_limit = self._known.over_limit.copy()
+            over_limit = self.code_tables.over_limit.copy()
             try:
                 yield
             except BaseException:
                 self.totals, self.catalogue, self.roster = before
-                self._known.over_limit[:] = over_limit
+                self.code_tables.over_limit[:] = over_limit
                 raise
-
-
-def _chosen_rows(chosen: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The rows that the kernel chose from the lists with these `starts` and `lengths`."""
-    if len(starts) == 1:
-        return chosen[starts[0] : starts[0] + lengths[0]]
-    lists, places = lay_out(lengths)
-    rows: np.ndarray = chosen[starts[lists] + places]
-    return rows
 
 
 def _group_names(what: str, columns: Sequence[str], unknown: Sequence[str]) -> Names:
     """The encoder of the groups in these columns. A recommender names a crossing as one column."""
     is_crossed = CROSSED in CROSSED.join(columns)
     return Names(what, MAX_GROUPS, unknown=UnknownValues(unknown), is_crossed=is_crossed)
-
-
-def _numbers(role: str, values: object, count: int | None = None) -> np.ndarray:
-    """float64[count], from a caller's scores or capacities."""
-    try:
-        numbers = np.array(values, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise public_error(f"each {role} must be a number") from None
-    if numbers.ndim != 1 or count not in (None, len(numbers)):
-        raise public_error(f"give one {role} for each row")
-    return numbers
-
-
-def _codes(
-    coder: Names | CategorySets, role: str, values: RowNames | None, count: int
-) -> np.ndarray:
-    """int32[count], the code of each row's name."""
-    if isinstance(values, Coded):
-        if values.coder is coder and values.codes.shape == (count,):
-            return values.codes
-    else:
-        values = values.tolist() if isinstance(values, np.ndarray) else values
-        if isinstance(values, list) and len(values) == count:
-            return coder.codes(values)
-    raise public_error(f"give one {role} for each of the {count:,} rows")

@@ -28,12 +28,14 @@ from evenrank.data.truncation import Truncation, with_cuts
 from evenrank.errors import WITHHELD, InputError, note, option, public_error
 from evenrank.kernels.live.offsets import StreamRows
 from evenrank.models.live.lists.list_times import list_moments
+from evenrank.models.live.lists.rows import check_rows
 from evenrank.models.live.lists.side_tables import id_keys
 from evenrank.models.live.lists.ties import tie_draws
 from evenrank.models.live.market.ages import TABLE
 from evenrank.models.live.market.updates import keep_updates
 from evenrank.models.live.market.withheld_stock import note_withheld
 from evenrank.models.live.names import Names
+from evenrank.models.live.running import run_lists
 from evenrank.models.live.state import NO_CODES, NO_NUMBERS, LiveState
 from evenrank.models.reranker.effective_score import contradicted_lists, scored, text_hashes
 
@@ -66,7 +68,9 @@ class Stream:
         state.make_room(min(k, int(np.diff(starts[first : stop + 1]).max(initial=0))))
         # In steps, since compiled code cannot be interrupted.
         for start in range(first, stop, _LISTS_PER_STEP):
-            state.run(self.rows, k, start, min(start + _LISTS_PER_STEP, stop), chosen, lengths)
+            run_lists(
+                state, self.rows, k, start, min(start + _LISTS_PER_STEP, stop), chosen, lengths
+            )
         note_withheld(state.catalogue.capacities)
         lists, places = lay_out(lengths[first:stop])
         rows = chosen[starts[first + lists] + places]
@@ -181,7 +185,7 @@ def read_stream(state: LiveState, table: CandidateTable, *, is_timed: bool = Tru
         given=NO_CODES,
         moments=list_moments(state, table, order, starts) if is_timed else np.zeros((0, 2)),
     )
-    state.check_rows(rows)
+    check_rows(state, rows)
     state.make_room()
     if roles.capacity and table.reader.items is not None:
         _refuse_other_capacities(state, rows, table.reader.items, roles.capacity)

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class StockGate(Protocol):
-    """What `LiveState.run` asks around each list, under the lock. Items are given as codes."""
+    """What `run_lists` asks around each list, under the lock. Items are given as codes."""
 
     def allowances(self, items: np.ndarray) -> np.ndarray:
         """`ItemFacts.allowances`, for a list of these items."""

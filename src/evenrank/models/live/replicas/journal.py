@@ -49,7 +49,7 @@ class Marks:
 
 
 class Journal:
-    """What `LiveState.run` notes of each list while the totals are shared. Calls hold its lock.
+    """What `run_lists` notes of each list while the totals are shared. Calls hold its lock.
 
     Attributes:
         items, providers: Those that may have something unsent.
