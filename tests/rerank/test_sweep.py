@@ -23,12 +23,12 @@ def top_k(lists):
     return lists.filter(pl.col("score").rank("ordinal", descending=True).over("query") <= K)
 
 
-def plain_ndcg(chosen):
-    """By the rows of `LATER`, over the lists that have one."""
+def plain_ndcg(chosen, later=LATER):
+    """By the rows of `later`, over the lists that have one."""
     ranked = chosen.with_columns(rank=pl.col("score").rank(descending=True).over("query"))
-    hits = ranked.join(LATER, on=["query", "item"])
+    hits = ranked.join(later, on=["query", "item"])
     found = []
-    for query, count in LATER["query"].value_counts().rows():
+    for query, count in later["query"].value_counts().rows():
         ranks = hits.filter(pl.col("query") == query)["rank"].to_numpy()
         found.append((1 / np.log2(1 + ranks)).sum() / (1 / np.log2(2 + np.arange(K)))[:count].sum())
     return np.mean(found)
@@ -85,9 +85,56 @@ def test_each_setting_is_a_separate_fit(swept, fits):
         changed = chosen.join(top_k(LISTS), on=["query", "item"], how="anti")
         assert setting["cost"]["rows_changed"] == len(changed) > 0
         assert setting["cost"]["most_changed"] == changed["query"].value_counts()["count"].max()
+        assert setting["cost"]["most_changed"] <= (setting["cost"]["max_changed"] or K)
         assert setting["cost"]["loss"] == pytest.approx(plain_loss(chosen))
         assert setting["cost"]["ndcg_after"] == pytest.approx(plain_ndcg(chosen))
     assert found["tradeoff"]["points"][0]["accuracy"] == pytest.approx(plain_ndcg(top_k(LISTS)))
+
+
+def test_a_limit_that_had_to_rise_is_shown():
+    result = evaluate(Reranker(K), LISTS, provider_floor=[0.2, 0.9], max_changed=1, **MARKET)
+    loose, tight = (setting["cost"] for setting in result.to_dict()["settings"])
+    assert (loose["max_changed"], loose["raised_from"], tight["raised_from"]) == (1, None, 1)
+    assert repr(result).count(", up from 1") == 1
+
+
+@pytest.mark.parametrize("id_type", [pl.Int64, pl.String])
+def test_settings_share_the_pairs_that_score_more_gave(id_type):
+    generator = np.random.default_rng(0)
+    scores = generator.normal(size=(60, 40)) + 2 * (ITEMS["seller"] < "s4").to_numpy()
+    queries, items = np.divmod(np.arange(scores.size), 40)
+    pairs = pl.DataFrame({"query": queries, "item": items, "score": scores.ravel()})
+    later = pairs.filter(generator.random(len(pairs)) < 0.3).drop("score")
+    pairs, later, catalogue = (
+        table.with_columns(pl.col("item").cast(id_type)) for table in (pairs, later, ITEMS)
+    )
+    lists = pairs.filter(pl.col("score").rank(descending=True).over("query") <= 8)
+    asked = []
+
+    def score_more(queries, items):
+        asked.extend(zip(queries, items, strict=True))
+        return scores[queries, items.astype(int)]
+
+    keywords, floors = (
+        {"items": catalogue, "provider": "seller", "score_more": score_more},
+        [0.5, 0.7],
+    )
+    found = evaluate(Reranker(K), lists, provider_floor=floors, test=later, **keywords).to_dict()
+    assert found["satisfied"]
+    assert len(set(asked)) == len(asked) < sum(each["pairs_scored"] for each in found["settings"])
+    for setting, floor in zip(found["settings"], floors, strict=True):
+        model = Reranker(K, provider_floor=floor)
+        chosen = model.fit_transform(lists, **keywords)
+        assert len(chosen.join(lists, on=["query", "item"], how="anti")) > 0
+        assert (setting["outcomes"], setting["pairs_scored"]) == (
+            model.outcomes_,
+            model.pairs_scored_,
+        )
+        assert setting["cost"]["ndcg_before"] == pytest.approx(plain_ndcg(top_k(lists), later))
+        assert setting["cost"]["ndcg_after"] == pytest.approx(plain_ndcg(chosen, later))
+    labelled = lists.with_columns(label=pl.col("score") > 3)
+    found = evaluate(Reranker(K), labelled, provider_floor=floors, **keywords).to_dict()
+    assert found["tradeoff"]["accuracy"]["name"] == "Loss"
 
 
 def test_without_labels_the_loss_is_plotted_against_the_swept_figure():

@@ -127,8 +127,8 @@ def evaluate(
             For a ranker: `validation`, and the columns `query`, `label`, `attribute`, `features`,
             `drop`, `position`, `propensity` and `impression`.
 
-            For a re-ranker: the other columns of `Reranker.fit`, with `columns` and `history`; and
-            for NDCG the column `label`, or `test`, a table of later interactions.
+            For a re-ranker: the other columns of `Reranker.fit`, with `columns`, `history` and
+            `score_more`; and for NDCG the column `label`, or `test`, a table of later interactions.
 
     Returns:
         An `Evaluation`, with `verdict`, `summary`, `satisfied`, `to_dict` and `save_report`.

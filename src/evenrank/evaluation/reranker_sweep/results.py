@@ -28,6 +28,7 @@ class Setting:
         held_out: Those of half of the lists, under offsets fitted to the other half.
         headline: The verdict on that half, by intervals.
         cost: What the fitted lists gave up, and the limit on their changes that the fit ended at.
+        pairs_scored: Those that its fit needs from `score_more`, if there is one.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Setting:
     held_out: tuple[Check, ...]
     headline: Headline
     cost: Cost
+    pairs_scored: int | None
 
     @property
     def satisfied(self) -> bool:
@@ -63,6 +65,7 @@ class Setting:
             "held_out": [outcome_record(check) for check in self.held_out],
             **self.headline._asdict(),
             "cost": self.cost.to_dict(),
+            "pairs_scored": self.pairs_scored,
         }
 
 
@@ -74,7 +77,7 @@ class RerankerEvaluation:
         settings: In the order in which their values were given.
         tested: The best of them, which the verdict is about.
         reranking: Its fit.
-        audit: Of its lists, with the original ones as baseline.
+        audit: Of its lists, with the original ones as baseline. None if `score_more` added rows.
         rewriting: What `derive` and `where` did to the table.
     """
 

@@ -1,14 +1,13 @@
 """A re-ranker's evaluation from start to finish: read once, fit each target, and pick the best."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from evenrank.data.activity import read_activity
-from evenrank.data.candidate_table import CandidateTable, TableReader
+from evenrank.data.candidate_table import TableReader
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
 from evenrank.data.readers.sources import with_header
@@ -34,6 +33,8 @@ from evenrank.models.reranker.estimator import Reranker, target_keywords
 from evenrank.models.reranker.fitted import FittedReranker
 from evenrank.models.reranker.outcomes import describe_misses
 from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.score_more.remembered import RememberedScores
+from evenrank.models.reranker.score_more.user_model import ScoreMore
 
 _OF_FITTED_LISTS = {PASS: "meet", FAIL: "miss", INCONCLUSIVE: "cannot be shown to meet"}
 
@@ -51,6 +52,7 @@ def evaluate_reranker(
     k: int | None = None,
     test: TableLike | None = None,
     history: TableLike | None = None,
+    score_more: ScoreMore | None = None,
     users: TableLike | None = None,
     items: TableLike | None = None,
     columns: str | Sequence[str] | None = None,
@@ -77,11 +79,24 @@ def evaluate_reranker(
     measuring = MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
     # The best setting gives the verdict, so they all share the chance of an error (Bonferroni).
     intervals = replace(measuring, confidence=1 - (1 - measuring.confidence) / len(targets))
+    fit = partial(
+        FittedReranker.fit,
+        table,
+        seed=model.random_state,
+        n_jobs=model.n_jobs,
+        intervals=intervals,
+        activity=activity,
+        score_more=RememberedScores(score_more, table) if callable(score_more) else score_more,
+    )
+
+    def measured(fix: Reranking) -> Reranking:
+        # An added row has no label, and a setting that adds none is measured as the others are.
+        return with_ndcg(table, fix, relevant) if relevant or score_more is None else fix
 
     settings: list[Setting] = []
     for swept in targets:
         name = target_label(swept, targets)
-        fix = with_ndcg(table, _fitted(table, swept, name, activity, intervals), relevant)
+        fix = measured(_fitted(fit, swept, name))
         setting = Setting(
             name=name,
             target=swept,
@@ -89,6 +104,7 @@ def evaluate_reranker(
             held_out=fix.held_out,
             headline=_headline(fix, name),
             cost=fix.cost,
+            pairs_scored=fix.pairs_scored,
         )
         if all(setting.preference > other.preference for other in settings):
             tested, reranking = setting, fix
@@ -102,8 +118,10 @@ def evaluate_reranker(
             solves_parts=True,
             n_jobs=model.n_jobs,
         )
-        reranking = with_ndcg(table, reranking, relevant)
-    audit = audit_reranking(table, reranking, relevant, measuring)
+        reranking = measured(reranking)
+    audit = None
+    if len(reranking.offered) == len(table.candidates):  # An audit sees only the table's own rows.
+        audit = audit_reranking(table, reranking, relevant, measuring)
     if keywords.get("favorable") is not None:
         check_has_outcomes(audit)
     return RerankerEvaluation(
@@ -131,23 +149,12 @@ def _targets(
 
 
 def _fitted(
-    table: CandidateTable,
-    target: Target,
-    name: str,
-    activity: np.ndarray | None,
-    intervals: MetricSettings,
+    fit: Callable[[Target], tuple[FittedReranker, Reranking]], target: Target, name: str
 ) -> Reranking:
     """One setting's fit. The warning of a miss has its `name`, which the fit's own would lack."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TargetMissedWarning)
-        _, fix = FittedReranker.fit(
-            table,
-            target,
-            intervals.random_state,
-            intervals.n_jobs,
-            intervals=intervals,
-            activity=activity,
-        )
+        _, fix = fit(target)
     if not fix.satisfied:
         message = f"the target is not met at {name}: {describe_misses(fix.outcomes)}"
         warnings.warn(message, TargetMissedWarning, stacklevel=4)

@@ -48,7 +48,7 @@ class UserModel:
         """Each pair's score, from one call. It is −inf for a pair that may not be shown."""
         self.pairs_scored += len(lists)
         answer = self.score_more(self.query_ids.to_numpy()[lists], self.item_ids.to_numpy()[items])
-        given = _as_numbers(answer, len(lists))
+        given = as_numbers(answer, len(lists))
         scores = turned(given, self.lower_is_better)
         if len(bad := np.flatnonzero(np.isnan(scores) | (scores == np.inf))):
             raise InputError(
@@ -104,7 +104,7 @@ def _differ(known: np.ndarray, again: np.ndarray, spread: float) -> bool:
     return bool(is_shifted or noise > _RANDOM * max(known.std(), spread) + rounding)
 
 
-def _as_numbers(answer: object, count: int) -> np.ndarray:
+def as_numbers(answer: object, count: int) -> np.ndarray:
     """The function's answer as float64[count]. One column of that length will do."""
     wanted = f"score_more was given {plural(count, 'pair')}, and must return a number for each"
     kind = type(answer).__name__
