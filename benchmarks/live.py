@@ -1,6 +1,6 @@
 """Compare the live re-ranker with frozen offsets and proportional control, with and without drift.
 
-python benchmarks/live.py genres | long | impact | floors | impossible | window [RUNS]
+python benchmarks/live.py genres | long | impact | floors | limit | impossible | window [RUNS]
 
 "Hindsight" is the batch re-ranker on the whole stream, whose loss of score is the yardstick. The
 MovieLens candidates are cached in the temporary folder. The controller's constants were tuned on
@@ -14,7 +14,15 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 from common import describe_machine
-from live_streams import GROWING, ORDERS, POOL, applicant_stream, film_providers, film_stream
+from live_streams import (
+    GROWING,
+    ORDERS,
+    POOL,
+    applicant_stream,
+    film_providers,
+    film_stream,
+    uneven_stream,
+)
 from reranking import GENRES
 
 from evenrank import Reranker
@@ -224,6 +232,48 @@ def floors(runs=5):
     compare("300 providers", 0.5, runs, run)
 
 
+def who_pays(stream, target, columns, settle=1000):
+    """One run's looks met, lists that lose over half or all, and the lightest fifth's and all loss.
+
+    The loss is a part of the gap between the best top K and a random one.
+    """
+    live, scores = Reranker(k=K, **target).live(settle=settle, **columns), by_list(stream, "score")
+    lists, met = [], []
+    for part in stream.with_row_index("row").iter_slices(100 * scores.shape[1]):
+        lists.append(rows_of(live.transform(part)))
+        if part["query"][-1] + 1 >= settle:
+            met.append(live.satisfied_)
+    chosen, best = scores.ravel()[np.concatenate(lists)], scores.ravel()[original(stream)]
+    lost, gap = (best - chosen).sum(axis=1), best.sum(axis=1) - K * scores.mean(axis=1)
+    lightest = np.argsort(best.sum(axis=1))[: len(scores) // 5]
+    changed = (chosen < best[:, -1:]).sum(axis=1)
+    losses = lost[lightest].sum() / gap[lightest].sum(), lost.sum() / gap.sum()
+    return met[-1], np.mean(met), np.mean(changed > K / 2), np.mean(changed == K), *losses
+
+
+def limit(runs=5):
+    """Who pays with no limit on changes, and under the default one, also where it has to rise."""
+
+    def films(seed):
+        return film_stream(seed, ORDERS[0])[1], film_providers(seed)
+
+    print("| Target | Met at the end | Looks met | Lose over half | Lose all | Lightest | All |")
+    for title, market, target in [
+        ("MovieLens, a floor of 0.5", films, {"provider_floor": 0.5}),
+        ("generated, a floor of 0.5", uneven_stream, {"provider_floor": 0.5}),
+        ("a floor of 0.9", uneven_stream, {"provider_floor": 0.9}),
+        ("a share of 0.3", uneven_stream, {"min_share": {"low": 0.3}}),
+        ("a share of 0.7", uneven_stream, {"min_share": {"low": 0.7}}),
+    ]:
+        found = []
+        for stream, items in map(market, range(int(runs))):
+            role = "group" if "min_share" in target else "provider"
+            columns, limits = {role: role, "items": items}, (None, "half")
+            found.append([who_pays(stream, target | {"max_changed": m}, columns) for m in limits])
+        cells = [f"{free:.1%} → {limited:.1%}" for free, limited in np.mean(found, axis=0).T]
+        print("|", " | ".join([title, *cells]), "|", flush=True)
+
+
 def impossible(runs=2):
     """The NDCG cost of infeasible targets, with and without relaxing the Lagrange multipliers."""
     hidden = pl.col("genres").str.replace_all("Drama|Comedy|Action", "")
@@ -272,7 +322,9 @@ def window(runs=10):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (genres, long, impact, floors, impossible, window)}
+    cases = {
+        case.__name__: case for case in (genres, long, impact, floors, limit, impossible, window)
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in cases:
         sys.exit(__doc__)
     print(describe_machine())

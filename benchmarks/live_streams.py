@@ -102,3 +102,21 @@ def applicant_stream(seed, order, groups, length=600, size=40):
         return pl.DataFrame({"query": query, "item": np.arange(len(query)), **columns})
 
     return lists(0, 0, 0), lists(order == "mix drifts", "scores" in order, order == GROWING)
+
+
+def uneven_stream(seed, length=3000, providers=100, size=20):
+    """A stream whose users' scores differ in scale, by a log-normal factor, and its items.
+
+    Providers have `size` items each, and differ in appeal. The items of the least appealing 40%
+    are the group "low", which is hardly ever in a top 10.
+    """
+    rng, owners = np.random.default_rng(seed), np.repeat(np.arange(providers), size)
+    appeal = rng.normal(size=providers)
+    quality = appeal[owners] + rng.normal(0, 0.5, len(owners))
+    items = np.array([rng.choice(len(owners), POOL, replace=False) for _ in range(length)])
+    scores = quality[items] + rng.normal(0, 0.7, items.shape)
+    scores = (scores - scores.min(axis=1, keepdims=True)) * rng.lognormal(size=(length, 1))
+    stream = {"query": np.repeat(np.arange(length), POOL), "item": items.ravel()}
+    group = np.where(appeal < np.quantile(appeal, 0.4), "low", "high")[owners]
+    listed = {"item": np.arange(len(owners)), "provider": owners, "group": group}
+    return pl.DataFrame(stream | {"score": scores.ravel()}), pl.DataFrame(listed)

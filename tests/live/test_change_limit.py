@@ -1,5 +1,7 @@
 """`max_changed` in live lists: it holds where it can, rises where it must, and falls back."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ from live.oracle import Oracle
 from live.streams import each_list, picks, start, stream
 from server.clients import live_service, order_of, sample
 
-from evenrank import Reranker
+from evenrank import BalancedSLIM, Reranker
 from evenrank.models.base import fitted_state
 
 K, SIZE = 6, 30
@@ -137,3 +139,40 @@ def test_a_limit_that_rose_in_the_fit_is_where_live_lists_start(reopened):
     assert fitted_state(live).settings.max_changed == fitted_state(fit).offsets.max_changed == 3
     changed = changes(table, live.transform(table))
     assert fitted_state(live).lists_over_limit["raised"] == (changed > 3).sum() < 20
+
+
+def test_a_replay_says_how_many_lists_went_over_the_limit_and_why(cli, tmp_path):
+    table, flags = uneven(120), ["--provider-floor", 0.9, "--max-per-provider", 2]
+    table.write_csv(tmp_path / "log.csv")
+    flags += ["--provider", "seller", "-k", K, "--max-changed", 1, "--live", "--settle", 60]
+    command = ["rerank", tmp_path / "log.csv", *flags, "-o", tmp_path / "out.csv"]
+    result = json.loads(cli(*command, "--json").out)
+    raised, forced = result["lists_raised"], result["cost"]["lists_over_limit"]
+    assert raised > forced
+    assert raised + forced == (changes(table, pl.read_csv(tmp_path / "out.csv")) > 1).sum()
+    assert f"{raised} lists went over --max-changed 1" in " ".join(cli(*command).out.split())
+
+
+@pytest.mark.parametrize("left_out", [[], ["item"]])
+def test_a_replay_takes_no_draw_among_ties_for_a_change(cli, tmp_path, left_out):
+    table = uneven(40).with_columns(score=pl.col("item") // 20).drop(left_out)
+    table.write_csv(tmp_path / "log.csv")
+    flags = ["--max-per-provider", 2, "--provider", "seller", "-k", K, "--live", "--json"]
+    flags += ["-o", tmp_path / "out.csv"]
+    assert json.loads(cli("rerank", tmp_path / "log.csv", *flags).out)["cost"]["rows_changed"] == 0
+
+
+@pytest.mark.parametrize("target", [{"provider_floor": 0.5}, {"min_impact": 0.8}])
+def test_a_live_recommender_counts_its_changes_from_its_own_top_k(target):
+    rng, items = np.random.default_rng(0), np.arange(40)
+    log = pl.DataFrame(np.argwhere(rng.random((80, 40)) < 0.5 - items / 90), ["user", "item"])
+    model = BalancedSLIM(l1=0.1, l2=1, balance=0).fit(log)
+    plain = [{*model.top_items(user, K).items} for user in range(80)]
+    goods = pl.DataFrame({"item": items, "seller": items // 5, "team": items < 25})
+    columns = {"group": "team"} if "min_impact" in target else {"provider": "seller"}
+    live = model.meet(k=K, max_changed=2, items=goods, **target, **columns).live(settle=80)
+    users = [*range(80)] * 3
+    changed = np.array([len({*live.top_items(user).items} - plain[user]) for user in users])
+    state = fitted_state(live)
+    assert live.satisfied_
+    assert (changed > state.settings.max_changed).sum() == state.lists_over_limit["raised"] < 24

@@ -101,6 +101,11 @@ class Replay:
     def satisfied(self) -> bool:
         return all_pass(self.standing.checks)
 
+    @property
+    def lists_raised(self) -> int:
+        """The live lists in which the limit on changes rose, for a bound that was running short."""
+        return self.state.lists_over_limit["raised"]
+
     def held(self, course: str) -> tuple[int, int]:
         """How many of the looks from list `settle` on found the target met, and out of how many."""
         looks = zip(self.looks, self.courses[course].looks, strict=True)
@@ -118,6 +123,7 @@ class Replay:
             "out_of_reach": [check.record() for check in self.standing.out_of_reach],
             "lists": self.looks[-1],
             "cost": self.ledger.cost.to_dict(),
+            "lists_raised": self.lists_raised,
             "looks": self.looks,
             "courses": {
                 name: {
@@ -158,7 +164,13 @@ def replay(
         lists = with_effective_scores(market, table, by_rank, settings.seed)
         plain, providers = PlainTop.of(lists, target, settings.seed), named_providers(table, lists)
         reported = with_reported_groups(lists, table)
-        ledger = Ledger.of(reported, plain, chosen, target, activity, providers)
+        ledger = replace(
+            Ledger.of(
+                reported, _live_top(plain, stream, chosen), chosen, target, activity, providers
+            ),
+            max_changed=settings.max_changed,
+            lists_forced=state.lists_over_limit["forced"],
+        )
         live_score = _mean_score(lists, chosen, target)
         courses = {LIVE: ReplayTrace(seen, live_score, ledger.costs.totals())}
         others = (
@@ -208,6 +220,19 @@ def _in_market(table: CandidateTable, settings: LiveSettings) -> tuple[Candidate
         return in_market(table, settings.roles, settings.target, 0), True
     except InputError:
         return table.grouped(replace(settings.roles, capacity=None), 0), False
+
+
+def _live_top(plain: PlainTop, stream: Stream, chosen: Chosen) -> PlainTop:
+    """The plain top k with ties settled as live lists settle them, so that a draw is no change.
+
+    Where the kernel made the draws itself, the `chosen` rows are taken to have won them.
+    """
+    places = np.empty_like(stream.order)
+    places[stream.order] = np.arange(len(places))
+    rows, draws = places[plain.pool], stream.rows.draws
+    draws = draws[rows] if len(draws) else np.isin(plain.pool, chosen[0]).astype(float)
+    top = plain.slots.fill(stream.rows.scores[rows], draws)
+    return plain._replace(rows=plain.pool[top])
 
 
 def _most_checks(state: LiveState) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from evenrank.data.scores import good_end
-from evenrank.errors import plural, printable
+from evenrank.errors import option, plural, printable
 from evenrank.evaluation.live import FROZEN, HINDSIGHT, LIVE, ORIGINAL, Replay
 from evenrank.fairness.certificate import required_text
 from evenrank.fairness.checks import Check, all_pass, severity
@@ -51,7 +51,7 @@ def replay_document(replay: Replay, name: str) -> Document:
     document = Document("Live re-ranking", name)
     cost = replay.ledger.cost
     document.add(_headline(replay), cost_text(cost, replay.settings.target.k))
-    document.add(*_courses(replay), *_figures(replay))
+    document.add(*_raised(replay), *_courses(replay), *_figures(replay))
     document.add(*parts_blocks(cost, "Each part alone, in hindsight"), *payer_blocks(cost))
     return document.add(*_plots(replay), only="report")
 
@@ -83,6 +83,15 @@ def _headline(replay: Replay) -> Verdict:
     if count < settings.settle:
         text += f" The log ends before list {settings.settle:,}, from which the target is to hold."
     return Verdict(verdict, text, headline=True)
+
+
+def _raised(replay: Replay) -> list[Block]:
+    """A sentence on the lists in which the limit on changes rose, if there are any."""
+    if not replay.lists_raised:
+        return []
+    lists, limit = plural(replay.lists_raised, "list"), replay.settings.max_changed
+    reason = "for providers or groups that were running short"
+    return [Text(f"{lists} went over {option('max_changed', limit)}, {reason}.")]
 
 
 def _names(replay: Replay) -> list[str]:

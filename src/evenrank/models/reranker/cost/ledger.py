@@ -65,6 +65,7 @@ class Ledger:
         parts: The target's constraints, if they were solved one by one.
         max_changed, raised_from: As in `Cost`.
         has_hard_limits: Whether the target has a cap or capacities, which come before that limit.
+        lists_forced: The lists that those took over it, if others may be over it too.
     """
 
     costs: ListCosts
@@ -76,6 +77,7 @@ class Ledger:
     max_changed: int | None = None
     raised_from: int | None = None
     has_hard_limits: bool = False
+    lists_forced: int | None = None
 
     @classmethod
     def of(
@@ -138,11 +140,12 @@ class Ledger:
         """All that it adds up to."""
         costs, limit, activity = self.costs, self.max_changed, self.activity
         is_over = limit is not None and self.has_hard_limits and costs.changed > limit
+        forced = int(np.count_nonzero(is_over)) if self.lists_forced is None else self.lists_forced
         return Cost(
             **vars(costs.totals()),
             max_changed=limit,
             raised_from=self.raised_from,
-            lists_over_limit=int(np.count_nonzero(is_over)),
+            lists_over_limit=forced,
             parts=[
                 PartCost(**vars(part.costs.totals()), part=part.name, satisfied=part.satisfied)
                 for part in self.parts
