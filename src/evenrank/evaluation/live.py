@@ -162,12 +162,11 @@ def replay(
         by_rank = goes_by_rank(table.candidates)
         market, can_be_fitted = _in_market(table, settings)
         lists = with_effective_scores(market, table, by_rank, settings.seed)
-        plain, providers = PlainTop.of(lists, target, settings.seed), named_providers(table, lists)
-        reported = with_reported_groups(lists, table)
+        plain = _plain_top(lists, stream, settings, can_be_fitted)
+        reported, providers = with_reported_groups(lists, table), named_providers(table, lists)
+        live_top = _live_top(plain, stream, chosen)
         ledger = replace(
-            Ledger.of(
-                reported, _live_top(plain, stream, chosen), chosen, target, activity, providers
-            ),
+            Ledger.of(reported, live_top, chosen, target, activity, providers),
             max_changed=settings.max_changed,
             lists_forced=state.lists_over_limit["forced"],
         )
@@ -220,6 +219,18 @@ def _in_market(table: CandidateTable, settings: LiveSettings) -> tuple[Candidate
         return in_market(table, settings.roles, settings.target, 0), True
     except InputError:
         return table.grouped(replace(settings.roles, capacity=None), 0), False
+
+
+def _plain_top(
+    lists: Candidates, stream: Stream, settings: LiveSettings, can_be_fitted: bool
+) -> PlainTop:
+    """What costs are measured against. If capacities change, a row that states 0 is sold out."""
+    target, stated = settings.target, stream.rows.capacities
+    if not can_be_fitted:
+        masked = np.zeros(len(lists), bool) if lists.masked is None else lists.masked.copy()
+        masked[stream.order[np.flatnonzero(stated == 0)]] = True
+        lists, target = replace(lists, masked=masked), Target(k=target.k)
+    return PlainTop.of(lists, target, settings.seed)
 
 
 def _live_top(plain: PlainTop, stream: Stream, chosen: Chosen) -> PlainTop:
