@@ -1,6 +1,6 @@
 """Raises the limit on a list's changes no further than the target needs.
 
-A fit is first solved at the target's own limit. If it misses, a solve with no limit shows how near
+A fit is first tried at the target's own limit. If it misses, a solve with no limit shows how near
 any limit can get, and bisection finds the least one that gets as near.
 """
 
@@ -51,32 +51,52 @@ def at_least_limit(
         solved: Fits them under a limit, or under none.
         start: The limit to try first.
     """
-    first = solved(start)
-    if start is None or first.satisfied or _has_all_in_reach(problem, first):
+    if start is None:
+        return solved(None)
+    stated = SolverBounds.of(problem)
+    reachable = within_reach(problem, replace(stated, ratio_bounds=()))
+    # A solve that has to miss takes the longest, so one is made only if it may be the answer.
+    first = None if _least_lacking(problem, reachable, start) else solved(start)
+    if first is not None and first.satisfied:
         return first
+    if first is not None and first.unserved and not stated.ratio_bounds:
+        tallies = problem.tallies.totals(first.rows, first.ranks).tallies
+        if len(first.rows) == len(problem.plain) and reachable.holds(tallies):
+            return first  # The unserved have all that their own rows allow.
     best = solved(None)
     nearest = Shortcomings.of(best)
     nearest = nearest._replace(lacking=nearest.lacking * (1 + _SAME_EXPOSURE * problem.by_position))
-    if Shortcomings.of(first) <= nearest:
+    if first is not None and Shortcomings.of(first) <= nearest:
         return first
-    too_low, enough = start, max(_most_changes(problem, best), start)
+    too_low, enough = start - (first is None), max(_most_changes(problem, best), start)
     best = replace(best, offsets=replace(best.offsets, max_changed=enough))
+    tallies = problem.tallies.totals(best.rows, best.ranks).tallies
+    lacking = np.abs(reachable.excess(tallies)).sum()
     while enough - too_low > 1:
         middle = (too_low + enough) // 2
-        if Shortcomings.of(result := solved(middle)) <= nearest:
+        is_hopeless = _least_lacking(problem, reachable, middle) > lacking
+        if not is_hopeless and Shortcomings.of(result := solved(middle)) <= nearest:
             best, enough = result, middle
         else:
             too_low = middle
     return best
 
 
-def _has_all_in_reach(problem: SelectionProblem, result: Reranking) -> bool:
-    """Whether each of the unserved has got all that their own rows allow, under any limit."""
-    bounds = SolverBounds.of(problem)
-    if bounds.ratio_bounds or not result.unserved:
-        return False
-    tallies = problem.tallies.totals(result.rows, result.ranks).tallies
-    return len(result.rows) == len(problem.plain) and within_reach(problem, bounds).holds(tallies)
+def _least_lacking(problem: SelectionProblem, bounds: SolverBounds, max_changed: int) -> float:
+    """A lower bound on the slots by which any choice under this limit is outside the `bounds`.
+
+    Each list spends its changes on the tallies that the plain lists leave outside, at any cost.
+    """
+    if problem.target.capacity:  # Capacities can force more changes.
+        return 0.0
+    excess = bounds.excess(problem.before.tallies) * ~problem.tallies.weighted
+    if not excess.any():
+        return 0.0
+    ways, slots = -np.sign(excess), problem.limited_to(max_changed).slots
+    gains = problem.tallies.membership @ ways
+    chosen = slots.fill(np.zeros(len(problem.scores)), problem.draws, problem.cells, gains)
+    moved = problem.add_up(chosen, problem.scores)[1] - problem.before.tallies
+    return max(float(np.abs(excess).sum() - (ways * moved).sum()), 0.0)
 
 
 def _most_changes(problem: SelectionProblem, result: Reranking) -> int:

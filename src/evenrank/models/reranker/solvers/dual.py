@@ -179,12 +179,13 @@ def _descend(
 
 
 def tune_multipliers(
-    problem: SelectionProblem, start: Dual, passes: int
+    problem: SelectionProblem, start: Dual, passes: int, common_step: float = 0.0
 ) -> tuple[Dual, np.ndarray]:
     """Better multipliers for single bounds, however many, from `passes` passes over the rows.
 
     Each moves toward its bound by its own step, which grows until it overshoots and then shrinks. A
-    tally with no bound keeps its multiplier.
+    tally with no bound keeps its multiplier. Tallies that compete for the same slots overshoot by
+    turns while all still lack some, so with a `common_step` they also move together, by that rule.
 
     Returns:
         The best point that was met, and for each tally how far its multiplier may still be off.
@@ -192,7 +193,9 @@ def tune_multipliers(
     bounds, scores = start.bounds, problem.jittered(start.jitter)
     multipliers, best, least = start.multipliers, start.multipliers, np.inf
     steps = np.where(multipliers == 0, _FIRST_STEP, _FIRST_STEP / 8)
-    last, is_tuned = np.zeros(len(multipliers)), bounds.is_bounded
+    # The last entry is for the move that all make together.
+    steps = np.append(steps, common_step / (8 if multipliers.any() else 1))
+    last, is_tuned = np.zeros(len(steps)), bounds.is_bounded
     for _ in range(passes):
         total, tallies = problem.add_up(problem.choose(scores, multipliers), scores)
         nearest = np.clip(tallies, bounds.low, bounds.high)
@@ -200,15 +203,18 @@ def tune_multipliers(
         lack = np.where(is_tuned, aim - tallies, 0)
         if (value := total + (multipliers * np.where(is_tuned, -lack, tallies)).sum()) < least:
             best, least = multipliers, value
-        way = np.sign(lack)
+        sides = np.sign(multipliers) * is_tuned
+        way = np.sign(np.append(lack, (sides * lack).sum()))
         if not way.any():
             break
         steps = steps * np.where(way * last < 0, _SHRINKAGE, np.where(way * last > 0, _GROWTH, 1))
-        moved = np.clip(multipliers + way * steps, -bounds.penalty, bounds.penalty)
+        moves = way * steps
+        moved = np.clip(
+            multipliers + moves[:-1] + sides * moves[-1], -bounds.penalty, bounds.penalty
+        )
         multipliers, last = (
             np.where(moved * multipliers < 0, 0, moved),
             np.where(way * last < 0, 0, way),
         )
-    return Dual(bounds, best, start.jitter), np.where(best != 0, steps, 0) + np.abs(
-        multipliers - best
-    )
+    uncertainty = np.where(best != 0, steps[:-1], 0) + np.abs(multipliers - best)
+    return Dual(bounds, best, start.jitter), uncertainty

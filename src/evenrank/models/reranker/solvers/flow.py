@@ -15,7 +15,7 @@ from evenrank.models.reranker.solvers.network import FlowTerms, Nesting, Network
 from evenrank.models.reranker.solvers.problem import SelectionProblem
 
 _ALL_ROWS_UP_TO = 8_000
-_TUNING_PASSES = 16
+_TUNING_PASSES, _COMMON_STEP = 16, 0.015
 _UNDECIDED_PER_SLOT = 0.25
 _ROUNDS = 6
 _STRICT_ROUNDS = 4
@@ -43,7 +43,7 @@ def solve_flow(
     uncertainty = np.zeros(len(multipliers))
     terms = FlowTerms(problem, replace(dual, bounds=bounds), nesting, values, leaves_gaps)
     if not is_free.all():
-        tuned, uncertainty = tune_multipliers(problem, terms.dual, _TUNING_PASSES)
+        tuned, uncertainty = tune_multipliers(problem, terms.dual, _TUNING_PASSES, _COMMON_STEP)
         multipliers = tuned.multipliers
     best = is_chosen = problem.marked(problem.choose(scores, multipliers))
     for turn in range(_ROUNDS + 1):
