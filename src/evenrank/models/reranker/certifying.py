@@ -24,7 +24,7 @@ from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import check_confidence
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.offsets import Offsets
-from evenrank.models.reranker.reranking import apply_offsets, check_lists, fit_offsets
+from evenrank.models.reranker.reranking import apply_offsets, check_lists, fit_offsets, meet_target
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.tallies import Tallies
 
@@ -49,10 +49,7 @@ def with_certificate(
     if lists.n_queries < 2:
         raise InputError(f"{option('confidence')} is about new lists, and one list cannot show it")
     halves = split_in_halves(lists, _content(lists), seed)
-    strongest = replace(
-        fit_offsets(halves.fitting, target.tightened(), result, {}, n_jobs),
-        target=target,
-    )
+    strongest = replace(_tightened_offsets(result, halves.fitting, n_jobs), target=target)
     tested = halves.testing
     truncation = Truncation.of(tested, target.k, vouched=target.policy.whole_pool)
     # Groups that are only reported on need no figures.
@@ -83,6 +80,16 @@ def with_certificate(
     offsets = _weakened(strongest, certificate.step)
     held_out = apply_offsets(tested, offsets, n_jobs).outcomes
     return replace(result, offsets=offsets, held_out=held_out, certificate=certificate)
+
+
+def _tightened_offsets(result: Reranking, fitting: Candidates, n_jobs: int | None) -> Offsets:
+    """Offsets for the tightened target, under a limit on changes that rises as far as it needs."""
+    offsets, target = result.offsets, result.offsets.target.tightened()
+    if offsets.max_changed is not None and offsets.max_changed < target.k:
+        from_here = target.replace(max_changed=offsets.max_changed)
+        met = meet_target(fitting, from_here, seed=offsets.seed, n_jobs=n_jobs)
+        result = replace(result, offsets=replace(offsets, max_changed=met.offsets.max_changed))
+    return fit_offsets(fitting, target, result, {}, n_jobs)
 
 
 def _among_known(target: Target, result: Reranking) -> Target:

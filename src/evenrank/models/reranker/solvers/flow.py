@@ -89,7 +89,12 @@ def limit_under_capacities(
     limit, scores = problem.slots.limit, problem.jittered(dual.jitter)
     nesting, is_chosen = Nesting.of(problem, dual), problem.marked(chosen)
     terms = FlowTerms(problem, dual, nesting, scores, exceeds_limit=True)
-    for is_free in (is_chosen | limit.is_insider, np.ones(len(scores), bool)):
+    # A list with changes to spare can make room for another, by one of its next best rows.
+    values = np.where(
+        is_chosen | limit.is_insider, -np.inf, problem.values(scores, dual.multipliers)
+    )
+    next_best = problem.marked(problem.slots.limited(ChangeLimit()).fill(values, problem.draws))
+    for is_free in (is_chosen | limit.is_insider | next_best, np.ones(len(scores), bool)):
         network = Network(terms, is_chosen, is_free)
         choices = [is_chosen, network.solve()]
         if problem.slots.cap.most and _is_over(problem, choices[1]).any():
