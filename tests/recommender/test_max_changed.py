@@ -86,5 +86,7 @@ def test_the_commands_and_the_server_keep_it(cli, tmp_path, monkeypatch):
     assert max(changes) == 3
     sweep = "--folds 2 --max-changed 3,none --json"
     result = json.loads(cli("evaluate", "recommender", *line.split(), *sweep.split()).out)
-    limited, free = (system["cost"]["most_changed"] for system in result["systems"][-2:])
+    limited, free = (
+        system["fixes"][0]["cost"]["most_changed"] for system in result["systems"][-2:]
+    )
     assert limited == 3 < free
