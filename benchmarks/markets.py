@@ -1,9 +1,10 @@
 """Time the re-ranker on generated markets, and compare its loss of score with the optimum.
 
-python benchmarks/markets.py floors | growth | groups | loss | cost
+python benchmarks/markets.py floors | limit | growth | groups | loss | cost
 
 floors  provider floors, beside OR-Tools' minimum-cost flow alone
-growth  the same with one million and ten million rows
+limit   their CPU time with and without the limit on changes, also where it binds
+growth  floors with one million and ten million rows
 groups  impact and exposure ratios among 50 to 200 groups
 loss    random combinations of targets, beside SciPy's solver
 cost    what measuring the cost, and solving each part of a target, add to a fit
@@ -87,6 +88,28 @@ def floors():
     )
 
 
+def limit():
+    """The same market, and then with lists whose scores differ in scale, as light users' do."""
+    table, items = marketplace(1_000_000)
+    scales = np.random.default_rng(1).lognormal(0, 1.5, len(table) // LENGTH)
+    uneven = table.with_columns(pl.col("score") * scales[table["query"].to_numpy()])
+    for name, lists, floor in [
+        ("even", table, 0.5),
+        ("uneven", uneven, 0.5),
+        ("uneven", uneven, 0.8),
+    ]:
+        seconds = {None: np.inf, "half": np.inf}
+        for max_changed in [*seconds] * 3:
+            model = Reranker(k=K, provider_floor=floor, max_changed=max_changed, n_jobs=1)
+            start = time.process_time()
+            assert model.fit(lists, provider="seller", items=items).satisfied_
+            seconds[max_changed] = min(seconds[max_changed], time.process_time() - start)
+        print(
+            f"{name} scores, floor {floor}: {seconds[None]:.2f} s with no limit, "
+            f"{seconds['half']:.2f} s with half"
+        )
+
+
 def growth():
     with_floors(*marketplace(200_000), 1)
     small, large = (with_floors(*marketplace(rows), n)[0] for rows, n in [(10**6, 3), (10**7, 1)])
@@ -121,7 +144,7 @@ def loss():
         rng = np.random.default_rng(seed)
         table, items = market(seed, lists=60, length=14, items=50, sellers=10, nested=seed % 2)
         target, by = random_target(rng, 60, 50, k=4), "region" if rng.random() < 0.3 else None
-        model = Reranker(**target, whole_pool=True)
+        model = Reranker(**target, max_changed=None, whole_pool=True)
         fixed = model.fit_transform(table, items=items, by=by or (), **COLUMNS)
         oracle = WrittenOut(table, items, target, by)
         assert model.satisfied_ == oracle.holds(fixed)
@@ -176,7 +199,14 @@ def cost():
 
 
 if __name__ == "__main__":
-    cases = {"floors": floors, "growth": growth, "groups": groups, "loss": loss, "cost": cost}
+    cases = {
+        "floors": floors,
+        "limit": limit,
+        "growth": growth,
+        "groups": groups,
+        "loss": loss,
+        "cost": cost,
+    }
     if len(sys.argv) != 2 or sys.argv[1] not in cases:
         sys.exit(__doc__)
     print(describe_machine())

@@ -59,6 +59,8 @@ class Offsets:
             For a name that is in both, the fewer.
         max_changed: The most rows of a list's plain top k that they replace, or None for any. It
             is the limit that the fit ended at, which may be above the target's.
+        forced_changes: A higher limit for new lists, where capacities forced many fitted lists over
+            that one. A list that comes alone cannot tell whether it is one that has to give way.
     """
 
     target: Target
@@ -75,6 +77,7 @@ class Offsets:
     independent_rows: float | None = None
     group_sizes: dict[str, int] = field(default_factory=dict)
     max_changed: int | None = None
+    forced_changes: int | None = None
 
     @property
     def by_group(self) -> np.ndarray:
@@ -127,9 +130,10 @@ class Offsets:
         """The most changes in a top k: the same part of it as in the fit, rounded up."""
         if self.max_changed is None:
             return None
-        most = -(-self.max_changed * k // self.target.k)
+        fitted = max(self.max_changed, self.forced_changes or 0)
+        most = -(-fitted * k // self.target.k)
         # Half of an odd k is rounded up once, not twice.
-        return min(most, (k + 1) // 2) if 2 * self.max_changed <= self.target.k + 1 else most
+        return min(most, (k + 1) // 2) if 2 * fitted <= self.target.k + 1 else most
 
     def of_rows(self, lists: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """[rows] twice: the offset for any slot, and the one that is weighted by position."""

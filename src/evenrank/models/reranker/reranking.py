@@ -31,7 +31,7 @@ from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.offsets import Offsets
 from evenrank.models.reranker.outcomes import describe_misses
 from evenrank.models.reranker.result import Reranking
-from evenrank.models.reranker.rising_limit import Shortcomings, at_least_limit
+from evenrank.models.reranker.rising_limit import Shortcomings, at_least_limit, forced_by_capacities
 from evenrank.models.reranker.slots import ChangeLimit, Slots, gather
 from evenrank.models.reranker.small_groups import set_aside_in
 from evenrank.models.reranker.solvers.problem import SelectionProblem
@@ -146,7 +146,8 @@ def _solved(
     if any(constraint.is_hard for constraint in target.constraints):
         # The problem's own already obeys them.
         before = _plain_top_k(lists, target.k, seed, n_jobs)
-    result = Reranking.of(problem.tallies, _offsets(solution, max_changed, seed), before, after)
+    offsets = _for_new_lists(problem, solution, max_changed, seed)
+    result = Reranking.of(problem.tallies, offsets, before, after)
     if not result.satisfied:
         # A cause is about the candidates, whatever the limit on changes.
         unlimited, totals = solution.problem.under(ChangeLimit()), problem.tallies.totals(*after)
@@ -185,7 +186,7 @@ def fit_offsets(
     """The offsets alone, with no exact choice of rows, under the seed and the limit of a `fit`."""
     seed, max_changed = fit.offsets.seed, fit.offsets.max_changed
     problem = SelectionProblem(lists, target, seed, n_jobs, fit.has_retests).aiming_at(aims)
-    return _offsets(find_multipliers(problem, max_changed), max_changed, seed)
+    return _for_new_lists(problem, find_multipliers(problem, max_changed), max_changed, seed)
 
 
 def in_fitted_terms(lists: Candidates, offsets: Offsets) -> Candidates:
@@ -257,6 +258,17 @@ def _group_sizes(lists: Candidates, target: Target) -> dict[str, int]:
             for name, size in zip(groups.names, map(int, groups.sizes), strict=True):
                 sizes[name] = min(size, sizes.get(name, size))
     return sizes
+
+
+def _for_new_lists(
+    problem: SelectionProblem, solution: DualSolution, max_changed: int | None, seed: int
+) -> Offsets:
+    """A solution's offsets, or if capacities force many lists over the limit, a higher limit's."""
+    forced = forced_by_capacities(solution.problem)
+    if max_changed is None or forced <= max_changed:
+        return _offsets(solution, max_changed, seed)
+    offsets = _offsets(find_multipliers(problem, forced), max_changed, seed)
+    return replace(offsets, forced_changes=forced)
 
 
 def _offsets(solution: DualSolution, max_changed: int | None, seed: int) -> Offsets:

@@ -18,6 +18,7 @@ from evenrank.models.reranker.solvers.problem import SelectionProblem
 
 # Exposure is no whole number, and two searches that get as near differ by about this part of it.
 _SAME_EXPOSURE = 1e-3
+_MOST_LISTS = 0.99
 
 
 class Shortcomings(NamedTuple):
@@ -80,6 +81,16 @@ def at_least_limit(
         else:
             too_low = middle
     return best
+
+
+def forced_by_capacities(problem: SelectionProblem) -> int:
+    """The limit that nearly all lists keep, once capacities have raised what they must."""
+    limit = problem.slots.limit
+    if not (problem.target.capacity and limit.is_set):
+        return 0
+    # What a cap forces shows in the plain lists, and a new list finds that out by itself.
+    is_beyond_cap = limit.spare(problem.list_of_row, problem.plain) > 0
+    return int(np.quantile(limit.most * is_beyond_cap, _MOST_LISTS, method="lower"))
 
 
 def _least_lacking(problem: SelectionProblem, bounds: SolverBounds, max_changed: int) -> float:

@@ -55,6 +55,7 @@ class OffsetsRecord(Record):
     group_sizes: dict[str, Count] | None = None
     unplaced: Count | None = None
     max_changed: Count | None = None
+    forced_changes: Count | None = None
 
     @classmethod
     def of(cls, offsets: Offsets, arrays: ArrayWriter) -> Self:
@@ -86,6 +87,7 @@ class OffsetsRecord(Record):
             group_sizes=offsets.group_sizes or None,
             unplaced=catalogue.unplaced or None,
             max_changed=offsets.max_changed,
+            forced_changes=offsets.forced_changes,
         )
 
     def restore(self, arrays: ArrayReader, target: Target) -> Offsets:
@@ -102,6 +104,7 @@ class OffsetsRecord(Record):
             independent_rows=self.independent_rows,
             group_sizes=self.group_sizes or {},
             max_changed=self.max_changed,
+            forced_changes=self.forced_changes,
         )
         # The target says which tables there are, and the catalogue how wide two of them are.
         offsets = replace(offsets, catalogue=self._catalogue(arrays, set(offsets.shapes())))
