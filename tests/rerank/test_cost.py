@@ -15,7 +15,7 @@ from evenrank.data.candidates import Candidates
 from evenrank.errors import InputError
 from evenrank.models.reranker.cost import accounting
 from evenrank.models.reranker.cost.ledger import Ledger
-from evenrank.models.reranker.cost.of_lists import PlainTop
+from evenrank.models.reranker.cost.plain_top import PlainTop
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -241,6 +241,38 @@ def test_no_part_chooses_what_is_sold_out():
     model, fixed = fitted(table, {"capacity": "stock", "max_per_provider": 4}, cost_of_parts=True)
     assert_has(model.cost_, counted(table.filter(pl.col("stock") > 0), fixed))
     assert [part["rows_changed"] for part in model.cost_["parts"]] == [0, 0]
+
+
+def test_a_part_that_needs_no_added_row_takes_none_however_high_they_score():
+    items = pl.DataFrame(
+        {"item": range(28), "seller": [f"s{n % 6}" for n in range(24)] + ["new"] * 4}
+    )
+    table = offers().drop("seller", "size").filter(pl.len().over("user") >= K)
+    known = {(user, item): score for user, item, score, _ in table.rows()}
+    model = Reranker(k=K, provider_floor=0.3, max_per_provider=K).fit(
+        table,
+        items=items,
+        provider="seller",
+        score_more=lambda *pairs: np.array(
+            [known.get(pair, 9.0) for pair in zip(*pairs, strict=True)]
+        ),
+        cost_of_parts=True,
+    )
+    floor, cap = model.cost_["parts"]
+    assert model.cost_["loss"] < 0 and model.cost_["gaining_providers"][0]["provider"] == "new"
+    assert (floor["rows_changed"], cap["rows_changed"]) == (model.cost_["rows_changed"], 0)
+
+
+def test_a_limit_that_rose_is_told(cli, tmp_path):
+    rows = [(user, item, -item, "ab"[item // 4]) for user in range(6) for item in range(8)]
+    table = pl.DataFrame(rows, ["user", "item", "score", "kind"], orient="row")
+    table.write_csv(path := tmp_path / "lists.csv")
+    for share, end in [(0.75, 3), (1, 4)]:
+        flags = ["--group", "kind", "-k", K, "--min-share", f"b={share}", "-o", tmp_path / "o.csv"]
+        cost = json.loads(cli("rerank", path, *flags, "--json").out)["cost"]
+        assert (cost["raised_from"], cost["max_changed"]) == (2, end)
+        text = " ".join(cli("rerank", path, *flags).out.split())
+        assert f"The target needed --max-changed to rise from 2 to {end}." in text
 
 
 def test_a_users_history_counts_for_each_of_their_lists_and_a_strange_one_is_refused():

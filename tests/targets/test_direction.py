@@ -166,7 +166,8 @@ def test_the_command_gives_its_costs_in_the_users_scores(cli, tmp_path, live):
     after = result["courses"]["live"]["score"] if live else result["score_after"]
     assert after == pytest.approx(mean)
     printed = " ".join(cli("rerank", *flags, "-o", output).out.split())
-    assert "The lowest scores count as best." in printed and f" {mean:.5g}" in printed
+    assert "The lowest scores count as best." in printed
+    assert f"The loss is {result['cost']['loss']:.1%}" in printed and result["cost"]["loss"] > 0
     assert "The lowest scores count as best." in " ".join(cli("show", model).out.split())
     if not live:
         turned = cli("rerank", source, "--offsets", model, "--higher-is-better")

@@ -30,7 +30,8 @@ from evenrank.models.live.state import LiveState
 from evenrank.models.reranker.cost.accounting import named_providers, solved_parts
 from evenrank.models.reranker.cost.figures import Totals
 from evenrank.models.reranker.cost.ledger import Ledger
-from evenrank.models.reranker.cost.of_lists import ListCosts, PlainTop
+from evenrank.models.reranker.cost.of_lists import ListCosts
+from evenrank.models.reranker.cost.plain_top import PlainTop
 from evenrank.models.reranker.effective_score import goes_by_rank, with_effective_scores
 from evenrank.models.reranker.fitted import in_market, with_reported_groups
 from evenrank.models.reranker.offsets import Offsets

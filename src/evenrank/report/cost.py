@@ -115,11 +115,10 @@ def _loss_sentence(cost: Cost, k: int) -> str:
 
 
 def _rows_sentence(cost: Cost) -> str:
-    sentence = "No row is replaced"
+    sentence = "The fix replaces no row"
     if cost.rows_changed:
-        verb = "is" if cost.rows_changed == 1 else "are"
         sentence = (
-            f"{cost.rows_changed:,} of {plural(cost.slots, 'row')} {verb} replaced, "
+            f"The fix replaces {cost.rows_changed:,} of {plural(cost.slots, 'row')}, "
             f"at most {cost.most_changed:,} in a list"
         )
     if cost.slots_emptied:

@@ -148,6 +148,7 @@ def _solved(
         before = _plain_top_k(lists, target.k, seed, n_jobs)
     offsets = _for_new_lists(problem, solution, max_changed, seed)
     result = Reranking.of(problem.tallies, offsets, before, after)
+    result = replace(result, by_score=problem.order)
     if not result.satisfied:
         # A cause is about the candidates, whatever the limit on changes.
         unlimited, totals = solution.problem.under(ChangeLimit()), problem.tallies.totals(*after)

@@ -92,6 +92,7 @@ class Reranking:
         certificate: The test of these very offsets on that half, if one was asked for.
         pairs_scored: The pairs that `score_more` was asked for. None if the fit had no such model.
         ledger: What each list gave up, once `with_cost` has measured it.
+        by_score: Until then, for a fit: the rows on offer, by list and then by score.
     """
 
     offered: Candidates = field(repr=False)
@@ -124,6 +125,7 @@ class Reranking:
     certificate: Certificate | None = None
     pairs_scored: int | None = None
     ledger: Ledger | None = field(default=None, repr=False)
+    by_score: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, tallies: Tallies, offsets: Offsets, before: Chosen, after: Chosen) -> "Reranking":

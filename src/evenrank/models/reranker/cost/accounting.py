@@ -12,7 +12,8 @@ from evenrank.data.roles import Roles
 from evenrank.errors import EvenrankWarning, InputError
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.cost.ledger import Ledger, Providers, SolvedPart
-from evenrank.models.reranker.cost.of_lists import ListCosts, PlainTop
+from evenrank.models.reranker.cost.of_lists import ListCosts
+from evenrank.models.reranker.cost.plain_top import PlainTop
 from evenrank.models.reranker.reranking import meet_target
 from evenrank.models.reranker.result import Reranking
 from evenrank.runtime.progress import stage
@@ -37,7 +38,7 @@ def with_cost(
     """
     lists, offsets, chosen = result.offered, result.offsets, (result.rows, result.ranks)
     target, limit = offsets.target, offsets.max_changed
-    plain = PlainTop.of(lists, target, offsets.seed)
+    plain = PlainTop.of(lists, target, offsets.seed, result.by_score)
     ledger = Ledger.of(lists, plain, chosen, target, activity, providers)
     parts: tuple[SolvedPart, ...] = ()
     if len(target.constraints) == 1:
@@ -46,18 +47,18 @@ def with_cost(
         parts = solved_parts(lists, plain, target, offsets.seed, n_jobs)
     raised_from = target.change_limit if result.fitted and limit != target.change_limit else None
     ledger = replace(ledger, parts=parts, max_changed=limit, raised_from=raised_from)
-    return replace(result, ledger=ledger)
+    return replace(result, ledger=ledger, by_score=None)
 
 
 def solved_parts(
     lists: Candidates, plain: PlainTop, target: Target, seed: int, n_jobs: int | None
 ) -> tuple[SolvedPart, ...]:
     """Each constraint as if it were the whole target, measured as the whole target is."""
-    offered = lists
+    offered = plain.with_added_below(lists)
     if target.capacity and (is_sold_out := lists.is_sold_out).any():
         # What is not on offer stays so without the capacities.
         masked = is_sold_out if lists.masked is None else is_sold_out | lists.masked
-        offered = replace(lists, masked=masked)
+        offered = replace(offered, masked=masked)
     parts = []
     for constraint in target.constraints:
         with stage("Solving each part of the target"):

@@ -19,7 +19,8 @@ from evenrank.models.reranker.cost.figures import (
     PartCost,
     ProviderChange,
 )
-from evenrank.models.reranker.cost.of_lists import ListCosts, PlainTop
+from evenrank.models.reranker.cost.of_lists import ListCosts
+from evenrank.models.reranker.cost.plain_top import PlainTop
 from evenrank.models.reranker.tallies import Chosen
 
 _FIFTHS, _MOST_PROVIDERS = 5, 5
