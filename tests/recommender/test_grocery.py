@@ -18,3 +18,12 @@ def test_every_manufacturer_gets_half_its_share_from_half_of_each_list(cli, real
         lists.join(plain, on=["user", "item"], how="anti")["user"].value_counts()["count"].max()
         == 5
     )
+
+
+def test_an_income_group_of_five_households_gets_its_part_of_a_rare_department(real_data):
+    folder, model = real_data / "grocery", BalancedSLIM()
+    households = {"users": folder / "households.csv", "user_group": "income"}
+    model.fit(folder / "purchases.csv", user="household_id", **households)
+    departments = ["GROCERY", "DRUG GM", "PRODUCE", "MEAT", "MEAT-PCKGD"]
+    goods = {"items": folder / "products.csv", "category": "department"}
+    assert model.meet(equity=0.1, only_categories=departments, **goods).satisfied_

@@ -123,9 +123,13 @@ def _descend(
     scores, before = problem.jittered(jitter), problem.before.tallies
     if not len(floors):
         return _Descent(base, before, np.zeros(len(base)), 0, 0)
+    # No level is below the rate of one row in the smallest group. To drag it up there, that group's
+    # lambdas would grow until it looked stuck.
+    levels = np.array(
+        [max(each.mean_level(before), each.least / each.sizes.min()) for each in leveled]
+    )
     # A tally responds to its multiplier about in proportion to its size, so this scale evens out
     # the curvature.
-    levels = np.array([ratio_bound.mean_level(before) for ratio_bound in leveled])
     sizes = np.maximum(np.abs(on_levels) @ levels, floors)
     standard_errors = np.sqrt(np.maximum(matrix.power(2) @ (before + 1), sizes))
     limits = bounds.penalty[matrix.indices] / np.abs(matrix.data)
