@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from evenrank import Reranker, audit, load
-from evenrank.errors import InputError, TargetMissedWarning
+from evenrank.errors import DataWarning, InputError, TargetMissedWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.DataWarning")
 
@@ -146,8 +146,10 @@ def test_equity_gets_a_category_that_one_group_was_never_offered():
 
 def test_lists_that_a_cap_leaves_short_are_filled():
     scores = SCORES + 20 * (np.arange(ITEMS) < POOL)
-    _, fixed = fix({"max_per_provider": 1}, Model(scores), candidates(scores))
-    assert len(fixed) == USERS * K and most(fixed, "user", "seller") == 1
+    # Items of no seller would fill the lists too, but the cap could then not pass.
+    goods = GOODS.with_columns(pl.when(~pl.col("item").is_between(POOL, 60)).then("seller"))
+    reranker, fixed = fix({"max_per_provider": 1}, Model(scores), candidates(scores), goods)
+    assert reranker.satisfied_ and len(fixed) == USERS * K and most(fixed, "user", "seller") == 1
 
 
 def test_the_loss_is_near_that_with_every_pair_scored():
@@ -219,6 +221,22 @@ def test_masked_pairs_and_rows_are_never_shown(sign):
     assert reranker.satisfied_ and not pairs(fixed) & pairs(lists.filter(is_masked))
     assert (fixed["score"].to_numpy() == sign * scores[fixed["user"], fixed["item"]]).all()
     assert fixed["score"].is_finite().all()
+
+
+def test_pairs_that_were_all_masked_are_not_asked_for_again():
+    model = Model(np.where(np.arange(ITEMS) >= 100, -np.inf, SCORES))
+    with pytest.warns(TargetMissedWarning):
+        fix({"min_share": {"small": 0.05}}, model, group="size")
+    asked = [pair for call in model.calls for pair in call]
+    assert len(set(asked)) == len(asked) <= len(LISTS)
+
+
+def test_a_floor_gets_slots_in_lists_that_capacities_have_changed_already():
+    scores = SCORES / 10 - np.arange(ITEMS)  # Everyone wants the same items.
+    target = {**FLOOR, "capacity": 6}
+    reranker, fixed = fix(target, Model(scores), candidates(scores, pool=70))
+    assert reranker.satisfied_ and least_served(fixed) >= 0.5 and most(fixed, "item") == 6
+    assert reranker.pairs_scored_ < 1_000
 
 
 def test_a_miss_points_to_score_more_or_says_what_it_scored():
@@ -300,6 +318,20 @@ def test_pandas_gives_the_same_lists_and_keeps_its_types():
     assert list(types) == ["int16", "category", "float32", "int64", "Int64", "boolean"]
     result = audit(fixed, target=reranker.target_, pool=frame, items=goods, exact=True)
     assert result.verdict == "pass"
+
+
+@pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.to_pandas])
+def test_narrow_integer_ids_make_room_for_the_catalogues(convert):
+    _, fixed = fix(lists=convert(LISTS.cast({"item": pl.Int8})))
+    assert np.asarray(fixed["item"]).dtype == np.int64 and fixed["item"].max() > 127
+
+
+def test_equity_bars_new_categories_unless_its_own_are_named():
+    goods = GOODS.with_columns(kind=pl.when(size="small").then(pl.lit("new")).otherwise("kind"))
+    given = {"items": goods, "user_group": "sex", "category": "kind"}
+    with pytest.warns(TargetMissedWarning), pytest.warns(DataWarning, match="no item in 'new'"):
+        fix({**FLOOR, "equity": 0.5}, **given)
+    assert fix({**FLOOR, "equity": 0.5, "only_categories": ["toy"]}, **given)[0].satisfied_
 
 
 def test_whole_scores_make_room_for_fractions():

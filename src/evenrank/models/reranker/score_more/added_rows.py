@@ -34,7 +34,12 @@ class AddedRows:
         self.table, self._main, self._roles = table, table.reader.main, table.roles
         listed = table.reader.items
         self._item_key = side_key(listed, "item", table.item_ids.name)
-        self.item_ids = extend_ids(table.item_ids, listed[self._item_key])
+        own, keys = table.item_ids, listed[self._item_key]
+        if own.dtype.is_integer() and keys.dtype.is_integer():
+            # A type that was narrowed to fit the candidates may not hold the other ids.
+            is_narrow = keys.cast(own.dtype, strict=False).null_count() > keys.null_count()
+            own = own.cast(pl.Int64) if is_narrow and own.dtype != pl.UInt64 else own
+        self.item_ids = extend_ids(own, keys)
         self._first_rows = np.zeros(table.candidates.n_queries, np.int64)
         self._first_rows[table.candidates.queries[::-1]] = table.rows[::-1]
 

@@ -15,7 +15,8 @@ from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.score_more.added_rows import AddedRows
 from evenrank.models.reranker.score_more.new_pairs import NewPairs
-from evenrank.models.reranker.score_more.source import Setting, UserSource
+from evenrank.models.reranker.score_more.setting import Setting
+from evenrank.models.reranker.score_more.source import UserSource
 from evenrank.models.reranker.score_more.user_model import ScoreMore, UserModel
 from evenrank.models.reranker.widening.search import BREADTHS, Attempt, PoolSearch
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,8 @@ from evenrank.data.groups import UNKNOWN, Groups, match_names
 from evenrank.data.ids import lookup_ids
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.sql.syntax import parse
-from evenrank.errors import InputError, option
-from evenrank.fairness.constraints import Equity
+from evenrank.errors import InputError, listing, note, option
+from evenrank.fairness.constraints import Equity, ProviderCap
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.effective_score import pair_tie_keys
 from evenrank.models.reranker.score_more.added_rows import AddedRows
@@ -60,7 +61,7 @@ class NewPairs:
             items=item_ids,
             item_groups=lists.groups and self._groups(lists.groups),
             categories=categories,
-            providers=None if lists.providers is None else self._providers(lists.catalogue),
+            providers=None if lists.providers is None else self._providers(lists.catalogue, target),
             catalogue=catalogue,
             user_groups=lists.user_groups,
             segments=lists.segments and lists.segments.take(a_row),
@@ -165,13 +166,18 @@ class NewPairs:
             unlisted = np.pad(unlisted, (0, len(ids) - len(unlisted)))
         return replace(catalogue, item_ids=ids, capacities=capacities, unlisted=unlisted)
 
-    def _providers(self, catalogue: Catalogue | None) -> np.ndarray:
-        """Each item's. One with several is closed, as a new row could be any one's."""
+    def _providers(self, catalogue: Catalogue | None, target: Target) -> np.ndarray:
+        """Each item's. One with several is closed, and so under a cap is one with none.
+
+        A new row of either could be any provider's.
+        """
         assert catalogue is not None
         items = lookup_ids(self.rows.item_ids, catalogue.pairs.item_ids)
         providers = np.full(len(self.is_open), UNKNOWN, np.int32)
         providers[items] = catalogue.pairs.providers
         self.is_open &= np.bincount(items, minlength=len(providers)) <= 1
+        if target.find(ProviderCap):
+            self.is_open &= providers != UNKNOWN
         return providers
 
     def _groups(self, own: Groups) -> Groups:
@@ -196,6 +202,12 @@ class NewPairs:
         if not (equity and equity.only_categories):
             is_new = match_names(found.names, own.names) == UNKNOWN
             self.is_open &= (found.membership[:, is_new].sum(axis=1) == 0)[found.codes]
+            if is_new.any() and len(target.tallied) > 1:
+                note(
+                    f"score_more adds no item in {listing(compress(found.names, is_new))}, which "
+                    "no candidate is in, as equity would then cover that too; to allow them, name "
+                    f"equity's categories with {option('only_categories')}"
+                )
         # Code -1 selects the empty column that is added.
         sets = np.pad(found.membership, ((0, 0), (0, 1)))[:, match_names(own.names, found.names)]
         codes = found.codes + np.int32(len(own.membership))

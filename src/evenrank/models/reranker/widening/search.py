@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -49,11 +49,11 @@ Source = TypeVar("Source", bound=PairSource)
 
 @dataclass(frozen=True)
 class Attempt(Generic[Source]):
-    """One solve: a source, the choice from its lists, and whether the limit was free to rise."""
+    """One solve: a source, the choice from its lists, and whether it ignored the limit."""
 
     source: Source
     reranking: Reranking
-    raises_limit: bool = False
+    is_unlimited: bool = False
 
     @property
     def fault(self) -> tuple[bool, int, float]:
@@ -75,36 +75,42 @@ class PoolSearch:
     def run(self, first: Attempt[Source], breadths: Sequence[int] = BREADTHS) -> Attempt[Source]:
         """The first attempt that meets the target, or else the narrowest that came nearest.
 
-        More candidates come before more changes. So the limit on a list's changes rises only when
-        widening is over, or when it leaves fewer slots than are lacking.
+        More candidates come before more changes, so the limit on a list's changes rises last. Once
+        it leaves fewer slots than are lacking, the pools are judged with no limit, which takes one
+        solve each and not a search for the least limit.
         """
-        kept = last = first
-        stalls = 0
+        attempts, widest, stalls, is_unlimited = [first], first.source, 0, False
         for breadth in breadths:
+            last = attempts[-1]
             if last.reranking.satisfied or stalls > 1:
                 break
             with stage("Widening the pools"):
                 shortage = self.shortage(last.source, (last.reranking.rows, last.reranking.ranks))
-                source = last.source.widened(shortage, breadth)
-            if len(source.lists) > len(last.source.lists):
-                last = self.attempt(source, last.raises_limit or shortage.is_beyond_limit)
-                if last.fault < kept.fault:
-                    kept, stalls = last, 0
-                else:
-                    stalls += 1
-        if kept.reranking.satisfied:
+                # Even if it gains no candidate, it remembers the pairs that were of no use.
+                widest = widest.widened(shortage, breadth)
+            if len(widest.lists) > len(last.source.lists):
+                is_unlimited |= shortage.is_beyond_limit
+                attempts.append(self.attempt(widest, is_unlimited=is_unlimited))
+                stalls = 0 if _nearest(attempts) is attempts[-1] else stalls + 1
+        kept = _nearest(attempts)
+        if kept.reranking.satisfied and not kept.is_unlimited:
             return kept
-        if len((source := last.source.completed()).lists) > len(last.source.lists):
-            last = self.attempt(source, raises_limit=True)
-        elif self.target.change_limit is not None and not last.raises_limit:
-            last = self.attempt(last.source, raises_limit=True)
-        return min(kept, last, key=lambda attempt: attempt.fault)
+        source = widest if kept.reranking.satisfied else widest.completed()
+        if len(source.lists) == len(widest.lists):
+            if self.target.change_limit is None:
+                return kept
+            source = kept.source if kept.is_unlimited else widest
+        raised = Attempt(source, self.solved(source.lists, raises_limit=True))
+        return _nearest([*(attempt for attempt in attempts if not attempt.is_unlimited), raised])
 
-    def attempt(self, source: Source, raises_limit: bool = False) -> Attempt[Source]:
-        """Solve for the source's lists."""
-        return Attempt(source, self.solved(source.lists, raises_limit), raises_limit)
+    def attempt(self, source: Source, *, is_unlimited: bool = False) -> Attempt[Source]:
+        """Solve for the source's lists, at the target's limit on changes or with none."""
+        search = (
+            replace(self, target=self.target.replace(max_changed=None)) if is_unlimited else self
+        )
+        return Attempt(source, search.solved(source.lists), is_unlimited)
 
-    def solved(self, lists: Candidates, raises_limit: bool = False) -> Reranking:
+    def solved(self, lists: Candidates, *, raises_limit: bool = False) -> Reranking:
         """`meet_target` for these lists."""
         return meet_target(
             lists,
@@ -127,3 +133,8 @@ class PoolSearch:
             seed=self.seed,
             for_equity=for_equity,
         )
+
+
+def _nearest(attempts: Sequence[Attempt[Source]]) -> Attempt[Source]:
+    """The first of those that came nearest."""
+    return min(attempts, key=lambda attempt: attempt.fault)

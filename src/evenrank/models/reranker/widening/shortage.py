@@ -100,8 +100,7 @@ class Shortage:
     @cached_property
     def needs(self) -> list[Need]:
         """The needs of all the tallies that are outside their limits."""
-        tallies = Tallies(self.lists, self.target)
-        totals = tallies.totals(self.rows, self.ranks)
+        tallies, totals = self._counted
         found: list[Need] = []
         for block in tallies.blocks:
             if block.is_of_unknown or (block.table == "category" and not self.for_equity):
@@ -133,10 +132,10 @@ class Shortage:
     def is_spare(self) -> np.ndarray:
         """For each chosen row, whether it is among the weakest that its list may still give up.
 
-        A row that is already a change is not, since the target needs it. If the limit on changes
-        leaves too few such rows, it will have to rise, and counts for nothing here.
+        If the limit on changes leaves too few such rows, it will have to rise, and counts for
+        nothing here.
         """
-        return self._is_insider if self.is_beyond_limit else self._is_within_limit
+        return self._is_within_limit | (self._is_insider & self.is_beyond_limit)
 
     @cached_property
     def is_beyond_limit(self) -> bool:
@@ -160,13 +159,34 @@ class Shortage:
     def _is_within_limit(self) -> np.ndarray:
         limit, is_insider = self.target.change_limit, self._is_insider
         if limit is None:
-            return is_insider
+            return is_insider | self._is_stand_in
         queries = self.lists.queries[self.rows]
         # In each list the changes come first, and then the insiders from the weakest.
         order = np.lexsort([self.lists.order[self.rows], is_insider, queries])
         places = np.empty(len(order), np.int64)
         places[order] = places_in_runs(queries[order])
-        return is_insider & (places < limit)
+        return (is_insider & (places < limit)) | self._is_stand_in
+
+    @cached_property
+    def _is_stand_in(self) -> np.ndarray:
+        """For each chosen row, whether it is a change that any other row could be as well.
+
+        Those are what a cap or a capacity let in. Any other change is one that the target needs.
+        """
+        if not any(constraint.is_hard for constraint in self.target.constraints):
+            return np.zeros(len(self.rows), bool)
+        tallies, totals = self._counted
+        is_tight = np.zeros(tallies.count)
+        for block in tallies.blocks:
+            if not block.is_of_unknown:
+                counts, low, _, per_slot = _Standing.of(block, totals)
+                block.of(is_tight)[:] = (low > 0) & (counts - per_slot < low)
+        return ~self._is_insider & ((tallies.membership @ is_tight)[tallies.cells[self.rows]] == 0)
+
+    @cached_property
+    def _counted(self) -> tuple[Tallies, TallyTotals]:
+        tallies = Tallies(self.lists, self.target)
+        return tallies, tallies.totals(self.rows, self.ranks)
 
     def _of_item_groups(self, block: TallyBlock, standing: _Standing) -> Iterator[Need]:
         members = self._owners(block) == np.arange(block.shape[2])[:, None]  # [name, item]
