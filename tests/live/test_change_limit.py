@@ -107,8 +107,8 @@ def test_lists_over_the_limit_do_not_depend_on_calls_or_a_save(reopened):
     assert picks(pl.concat(parts)) == picks(start(target, 50, k=K).transform(table))
 
 
-@pytest.mark.parametrize(("stated", "most"), [({}, 5), ({"max_changed": 4}, 4)])
-def test_half_is_of_the_k_that_a_request_asks_for(stated, most, tmp_path):
+@pytest.mark.parametrize(("stated", "most"), [({}, 5), ({"max_changed": 4}, 7)])
+def test_the_limit_is_the_same_part_of_the_k_that_a_request_asks_for(stated, most, tmp_path):
     live = start({"min_share": {"low": 0.3}} | stated, 100, k=K)
     with live_service(live, tmp_path) as (_, client):
         changed = []

@@ -47,3 +47,13 @@ def ratio_among_known(ratio: float, plain: float, odds: float) -> float:
     through them as through its known rows. The true ratio is (known + odds × plain) / (1 + odds).
     """
     return ratio + odds * (ratio - plain)
+
+
+@register_jitable
+def changes_at(k: int, max_changed: int, target_k: int) -> int:
+    """The limit on changes in a top `k`: the same part of it as in the target's, rounded up."""
+    most = min(-(-max_changed * k // target_k), k)
+    # Half of an odd k is rounded up once, not twice.
+    return (
+        min(most, (k + 1) // 2) if max_changed <= min((target_k + 1) // 2, target_k - 1) else most
+    )

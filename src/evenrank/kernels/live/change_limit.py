@@ -9,6 +9,7 @@ waited until the bound was broken, a bound that needs those places would stay br
 
 import numpy as np
 
+from evenrank.kernels.formulas import changes_at
 from evenrank.kernels.live.ordering import in_order
 from evenrank.kernels.live.totals import EXPOSURE, SLOTS, ControllerParams, inner, leaf
 
@@ -19,7 +20,7 @@ FORCED, RAISED = range(2)
 @leaf
 def change_limit(params: ControllerParams, k: int) -> int:
     """The changes that a list of `k` rows starts with. It is `k` if there is no limit."""
-    return (k + 1) // 2 if params.changes_half else min(params.max_changed, k)
+    return changes_at(k, params.max_changed, params.k)
 
 
 @leaf

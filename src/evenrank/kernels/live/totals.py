@@ -64,7 +64,6 @@ HITS, SPREAD, WEIGHT, SQUARES, TERMS = 0, 2, 4, 5, 6
 SHORT = PAIRS + TERMS
 MOST_PAIRED = 16
 SCALE_BINS = 128
-ANY_CHANGES = 2**62
 # In place of an item's provider: it has none, it has had several, or the item has not been seen.
 NO_OWNER, MANY_OWNERS, UNSEEN = -1, -2, -3
 
@@ -89,8 +88,8 @@ class ControllerParams(NamedTuple):
         has_equal_shares: Whether providers' fair shares are equal, or else by catalogue size.
         shares_exposure: Whether groups' shares are of exposure, or else of slots.
         by_position: Whether any bound depends on the order within a list.
-        max_changed: The rows of its plain top k that a list may lose at first, or ANY_CHANGES.
-        changes_half: Whether that is half of each list's own k instead.
+        k: The target's. A list may ask for another.
+        max_changed: The rows of that top k that a list may lose at first. With no limit it is k.
         seed: The seed for breaking ties.
         highest_aim: The most to which a ratio is raised, to make up for rows of unknown group.
         width: The slack over which a multiplier falls by a factor e, in standard deviations.
@@ -130,8 +129,8 @@ class ControllerParams(NamedTuple):
     has_equal_shares: bool
     shares_exposure: bool
     by_position: bool
+    k: int
     max_changed: int
-    changes_half: bool
     seed: int
     highest_aim: float
     width: float

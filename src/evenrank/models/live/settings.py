@@ -24,14 +24,15 @@ from evenrank.fairness.constraints import (
     ProviderFloor,
 )
 from evenrank.fairness.target import Target
-from evenrank.kernels.live.totals import ANY_CHANGES, ControllerParams
-from evenrank.keywords import HALF
+from evenrank.kernels.live.totals import ControllerParams
 from evenrank.models.live.market.renewal import Renewal
 from evenrank.models.reranker.fitted import FittedReranker, list_roles, needed_roles
 from evenrank.models.reranker.offsets import Offsets
 
 DEFAULT_SETTLE = 1000
 _SHORTEST_WINDOW, _MOST_LISTS = 10, 10**12
+# No list is longer, and a product of two such numbers fits the kernel's integers.
+_LONGEST_LIST = 2**31
 # The length of an era, in windows. A list from two eras ago has a weight below e⁻⁵⁰.
 _ERA = 50
 # The kinds of constraint that the kernel keeps totals for. Every other is refused.
@@ -206,8 +207,7 @@ class LiveSettings:
         impact, exposure = target.find(ImpactRatio), target.find(ExposureRatio)
         equity, shares = target.find(Equity), target.find(GroupShares)
         floor, cap = target.find(ProviderFloor), target.find(ProviderCap)
-        limit = self.max_changed
-        is_half = target.policy.max_changed in (None, HALF) and limit == target.change_limit
+        limit, k = self.max_changed, min(target.k, _LONGEST_LIST)
         return ControllerParams(
             settle=float(self.settle),
             fading=-math.log1p(-1 / window) if window else 0.0,
@@ -223,8 +223,8 @@ class LiveSettings:
             has_equal_shares=floor is not None and floor.provider_shares == "equal",
             shares_exposure=shares is not None and shares.by_position,
             by_position=target.by_position,
-            max_changed=ANY_CHANGES if limit is None else min(limit, ANY_CHANGES),
-            changes_half=is_half and limit is not None,
+            k=k,
+            max_changed=k if limit is None else min(limit, k),
             seed=self.seed % 2**63,
             # These constants were tuned by measurement. docs/live.md has their formulas.
             # A recommender's `aims` already allow for its items of unknown group.

@@ -12,6 +12,7 @@ from evenrank.data.groups import UNKNOWN, Groups, match_names, translate
 from evenrank.data.ids import as_text, lookup_ids
 from evenrank.errors import check_count
 from evenrank.fairness.target import Target
+from evenrank.kernels.formulas import changes_at
 from evenrank.models.reranker.slots import Cap, ChangeLimit, Slots, are_own, gather
 from evenrank.models.set_aside import SetAside
 
@@ -130,10 +131,7 @@ class Offsets:
         """The most changes in a top k: the same part of it as in the fit, rounded up."""
         if self.max_changed is None:
             return None
-        fitted = max(self.max_changed, self.forced_changes or 0)
-        most = -(-fitted * k // self.target.k)
-        # Half of an odd k is rounded up once, not twice.
-        return min(most, (k + 1) // 2) if 2 * fitted <= self.target.k + 1 else most
+        return changes_at(k, max(self.max_changed, self.forced_changes or 0), self.target.k)
 
     def of_rows(self, lists: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """[rows] twice: the offset for any slot, and the one that is weighted by position."""
