@@ -356,6 +356,14 @@ def test_files_are_widened_and_only_marked_rows_may_be_outside_the_pool(tmp_path
         audit(fixed.with_columns(from_score_more=False), exact=True, **tables)
 
 
+def test_lists_whose_candidates_all_sold_out_are_filled_and_audited():
+    goods = GOODS.with_columns(stock=pl.when(size="small").then(USERS).otherwise(0))
+    reranker, fixed = fix({"capacity": "stock"}, items=goods)
+    assert len(fixed) == USERS * K and share_small(fixed) == 1
+    result = audit(fixed, target=reranker.target_, pool=LISTS, items=goods, exact=True)
+    assert result.verdict == "pass"
+
+
 def test_nothing_is_claimed_for_new_lists_that_are_not_widened(tmp_path):
     reranker, _ = fix({"min_share": {"small": 0.3}}, group="size")
     assert reranker.satisfied_ and reranker.held_out_[0]["reached"] == 0

@@ -13,6 +13,7 @@ from evenrank.data.fields import column_listing
 from evenrank.data.frames import take_or_null
 from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import as_text, encode_ids, stack_ids
+from evenrank.data.reread_output import added_rows
 from evenrank.data.roles import PLACES
 from evenrank.data.truncation import with_cuts
 from evenrank.errors import InputError, listing, note, option
@@ -138,6 +139,8 @@ def _check_disjoint(main: CandidateTable, name: str, other: CandidateTable) -> N
     Beside decisions, a pool may hold only the rejected. Two systems may agree on no row, and a
     system may get no hit, but their ids are then of one kind.
     """
+    if added_rows(main.frame).all():  # `score_more` supplied every listed row.
+        return
     ours, theirs = _item_ids("table", main), _item_ids(name, other)
     is_pool = name == "pool" and main.roles.has_top
     if is_pool or {_share_of_numbers(ours), _share_of_numbers(theirs)} == {0, 1}:
