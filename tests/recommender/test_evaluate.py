@@ -5,8 +5,14 @@ import polars as pl
 import pytest
 from recommender.shop import KINDS
 
+import evenrank
 from evenrank import BalancedSLIM
 from evenrank.data.interaction_table import read_interactions
+from evenrank.evaluation.sweep import shared_among
+from evenrank.fairness.judging import check_target
+from evenrank.limits import MAX_SETTINGS
+from evenrank.metrics.measurement import MetricSettings
+from evenrank.models.reranker import reranking
 from evenrank.models.slim.splits import random_split, time_split
 
 SIDES = ["--users", "people.csv", "--items", "goods.csv"]
@@ -175,3 +181,23 @@ def test_bad_options_are_named(cli, files, flags, message):
     run = cli("evaluate", "recommender", "ratings.csv", *flags)
     assert (run.status, run.out) == (2, "")
     assert message in run.err
+
+
+def test_the_settings_of_a_sweep_share_the_error_rate_with_its_folds(shop, monkeypatch):
+    levels = set()
+
+    def recorded(audit_data, target, settings):
+        levels.add(settings.confidence)
+        return check_target(audit_data, target, settings)
+
+    monkeypatch.setattr(reranking, "check_target", recorded)
+    ratings, _, goods = shop
+    swept = {"l2": [10, 100], "min_share": {"small": [0.01, 0.02, 0.03]}}
+    evenrank.evaluate(
+        BalancedSLIM(balance=0), ratings, items=goods, group="maker", k=K, folds=2, **swept
+    )
+    assert list(levels) == pytest.approx([1 - 0.05 / (2 * 2 * 3)])
+
+
+def test_the_most_settings_and_folds_can_share_it():
+    assert shared_among(MetricSettings(), MAX_SETTINGS * 5).confidence == pytest.approx(0.99995)

@@ -1,6 +1,7 @@
 """`evaluate` on a re-ranker, against separate fits and plain counts."""
 
 import json
+import warnings
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from evenrank import Reranker, Target, evaluate
 from evenrank.cli.options import shares_by_group, swept_shares
 from evenrank.data import candidate_table
 from evenrank.errors import InputError, TargetMissedWarning
+from evenrank.report import html
 
 K = 4
 LISTS, ITEMS = market(0, lists=60)
@@ -96,6 +98,7 @@ def test_a_limit_that_had_to_rise_is_shown():
     loose, tight = (setting["cost"] for setting in result.to_dict()["settings"])
     assert (loose["max_changed"], loose["raised_from"], tight["raised_from"]) == (1, None, 1)
     assert repr(result).count(", up from 1") == 1
+    assert "had to rise for “floor 0.9”." in result.summary
 
 
 @pytest.mark.parametrize("id_type", [pl.Int64, pl.String])
@@ -152,32 +155,50 @@ def test_without_labels_the_loss_is_plotted_against_the_swept_figure():
 
 def test_equity_is_plotted_by_its_worst_category():
     columns = {"items": ITEMS, "user_group": "sex", "category": "kind"}
-    found = evaluate(Reranker(K), LISTS, equity=[0.15, 0.05], **columns).to_dict()
+    found = evaluate(Reranker(K), LISTS, equity=[0.3, 0.2], **columns).to_dict()
     for setting, point in zip(found["settings"], found["tradeoff"]["points"][1:], strict=True):
         assert point["fairness"] == min(outcome["reached"] for outcome in setting["outcomes"])
 
 
-def test_the_table_is_read_once(files, monkeypatch):
-    read, read_table = [], candidate_table.read_table
-
-    def counted(source, **keywords):
-        read.append(str(source) if isinstance(source, str) else None)
-        return read_table(source, **keywords)
-
-    monkeypatch.setattr(candidate_table, "read_table", counted)
-    evaluate(Reranker(K), "lists.csv", test="later.csv", provider_floor=[0.2, 0.4, 0.6], **MARKET)
-    assert (read.count("lists.csv"), read.count("later.csv")) == (1, 1)
-
-
 def test_the_verdict_names_its_setting_and_its_lists():
-    shares = {"small": [0.01, 0.9]}
-    with pytest.warns(TargetMissedWarning, match="not met at small ≥ 0.9") as warned:
-        result = evaluate(Reranker(K), LISTS, items=ITEMS, group="size", min_share=shares)
+    model, shares = Reranker(K, max_changed=None), {"small": [0.01, 0.99]}
+    with pytest.warns(TargetMissedWarning, match="not met at small ≥ 0.99") as warned:
+        result = evaluate(model, LISTS, items=ITEMS, group="size", min_share=shares)
     assert len(warned) == 1
     assert (result.verdict, result.satisfied) == ("pass", False)
-    assert result.summary.startswith("For small ≥ 0.01, on the half of the lists")
-    assert result.summary.endswith("lists meet this target. Fitting meets 1 of the 2 settings.")
-    assert "Not met at small ≥ 0.9" in repr(result)
+    assert result.summary.startswith(
+        "On new lists, saved offsets hold “small ≥ 0.01”, and miss “small ≥ 0.99”. "
+        "On the 60 given lists, re-ranking meets “small ≥ 0.01”, and misses “small ≥ 0.99”. "
+        "For small ≥ 0.01, on the half of the lists"
+    )
+    assert "Not met at small ≥ 0.99" in repr(result)
+    assert "group 'small' has too few candidates" in str(warned[0].message)
+
+
+def test_floors_that_only_the_given_lists_meet_say_how_to_hold_them():
+    result = evaluate(Reranker(K), LISTS, provider_floor=[0.8, 0.9], max_changed=None, **MARKET)
+    assert (result.verdict, result.satisfied) == ("fail", True)
+    assert result.summary.startswith(
+        "On new lists, saved offsets miss every setting. On the 60 given lists, re-ranking meets "
+        "every setting. To hold a target on new lists, refit each batch or re-rank live."
+    )
+
+
+def test_the_held_out_half_is_judged_by_half_of_a_capacity():
+    capacity, half = 13, 7
+    result = evaluate(Reranker(K), LISTS, items=ITEMS, capacity=capacity)
+    used = result.to_dict()["settings"][0]["held_out"][0]["reached"]
+    assert 1 < used < capacity / half  # So the half would keep the whole capacity.
+    assert result.verdict == "fail" and f"is {used:.3f}, and needs" in result.summary
+    assert [str(capacity), f"{half * used:.3f}", "FAIL"] in [
+        line.split()[1:] for line in repr(result).splitlines()
+    ]
+
+
+def test_the_lower_of_two_ceilings_is_the_stricter():
+    shares = {"large": [0.95, 0.9]}
+    found = evaluate(Reranker(K), LISTS, items=ITEMS, group="size", max_share=shares).to_dict()
+    assert (found["verdict"], found["tested"]) == ("pass", "large ≤ 0.9")
 
 
 def test_the_settings_share_the_chance_of_a_false_pass():
@@ -186,7 +207,7 @@ def test_the_settings_share_the_chance_of_a_false_pass():
         found = evaluate(Reranker(K), LISTS, items=ITEMS, group="size", **swept).to_dict()
         return float(found["settings"][0]["summary"].split("(interval ")[1].split()[0])
 
-    assert lower_end(0.2, 0.21, 0.22, 0.23) < lower_end(0.2)
+    assert lower_end(0.2, 0.21) < lower_end(0.2)
 
 
 def test_copies_of_one_users_list_earn_no_pass():
@@ -195,6 +216,14 @@ def test_copies_of_one_users_list_earn_no_pass():
     keywords = {"items": ITEMS, "group": "size", "min_share": {"large": 0.43}}
     assert evaluate(Reranker(K), copies.drop("user"), **keywords).verdict == "pass"
     assert evaluate(Reranker(K), copies, **keywords).verdict == "inconclusive"
+
+
+def test_a_note_on_the_table_is_given_once():
+    items = ITEMS.with_columns(size=pl.when(pl.col("item") > 0).then("size"))
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("default")
+        evaluate(Reranker(K), LISTS, items=items, group="size", min_share={"small": [0.1, 0.2]})
+    assert sum("rows have no group" in str(note.message) for note in notes) == 1
 
 
 def test_a_single_list_leaves_none_to_hold_out():
@@ -218,13 +247,23 @@ def test_a_fitted_model_brings_its_columns_and_is_not_changed():
     assert (model.provider_floor, model.offsets_) == (0.3, offsets)
 
 
-def test_the_command_gives_the_functions_result(cli, files):
+def test_the_command_gives_the_functions_result_from_one_reading(cli, files, monkeypatch):
+    read, read_table = [], candidate_table.read_table
+
+    def counted(source, **keywords):
+        read.append(source if isinstance(source, str) else None)
+        return read_table(source, **keywords)
+
+    monkeypatch.setattr(candidate_table, "read_table", counted)
+    # test_tradeoff.py has the drawing, which is slow.
+    monkeypatch.setattr(html, "plot_svg", lambda plot, *_, **__: "<svg/>")
     where, derive = "query < 50", {"maker": "upper(seller)"}
     Target(K, provider_floor=0.9, columns={"provider": "maker"}, derive=derive).save("target.toml")
     keywords = {"provider_floor": [0.3, 0.5], "max_changed": ["half", None], "where": where}
     sides = {"target": "target.toml", "items": "items.csv", "test": "later.csv"}
     sides["history"] = "past.csv"
     result = evaluate(Reranker(), "lists.csv", **sides, **keywords)
+    assert (read.count("lists.csv"), read.count("later.csv")) == (1, 1)
     flags = [part for name, path in sides.items() for part in (f"--{name}", path)]
     flags += ["--provider-floor", "0.3,50%", "--max-changed", "half,none", "--where", where]
     run = cli("evaluate", "reranker", "lists.csv", *flags, "--json", "--report", "page.html")
@@ -232,7 +271,7 @@ def test_the_command_gives_the_functions_result(cli, files):
     assert (run.status, len(found["settings"]), found["fix"]["lists"]) == (0, 4, 50)
     assert all(found[key] == expected[key] for key in ("summary", "settings", "tradeoff"))
     page = (files / "page.html").read_text()
-    assert "<svg" in page and "floor 0.5, max changed none" in page
+    assert "svg/" in page and "floor 0.5, max changed none" in page
     assert "fifth by activity" in page
 
 

@@ -1,10 +1,11 @@
 """The targets of an evaluation: one for each combination of the values that were listed.
 
-It also says how they are named and ordered, and which of their figures stands for fairness.
+It also says how they are named, judged and ordered, and which of their figures stands for fairness.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from itertools import product
 from typing import TypeVar
 
@@ -12,11 +13,12 @@ import numpy as np
 
 from evenrank.data.names import name_key
 from evenrank.errors import InputError, option
-from evenrank.fairness.checks import Check
+from evenrank.fairness.checks import SEVERITY, Check
 from evenrank.fairness.constraints import Constraint
 from evenrank.fairness.target import Target
 from evenrank.keywords import KEYWORDS
 from evenrank.limits import check_settings
+from evenrank.metrics.measurement import MetricSettings
 
 Key = TypeVar("Key")
 
@@ -84,13 +86,27 @@ def target_label(target: Target, targets: Sequence[Target]) -> str:
     return ", ".join(parts)
 
 
-def strictness(target: Target) -> tuple[float, ...]:
-    """A sort key that is larger for the stricter of two targets with the same kinds of constraint.
+def shared_among(measuring: MetricSettings, verdicts: int) -> MetricSettings:
+    """With intervals that hold for this many verdicts at once, by Bonferroni's rule.
 
-    Hard constraints are counts, and so do not add up with the others' shares and ratios.
+    The best verdict of a sweep is its headline, so each setting is one more chance of a false pass.
+    """
+    shared = copy(
+        measuring
+    )  # `replace` would refuse a level above the highest that a user can ask.
+    shared.confidence = 1 - (1 - measuring.confidence) / verdicts
+    return shared
+
+
+def preference(target: Target, satisfied: bool, verdict: str) -> tuple[float, ...]:
+    """A sort key that is largest for the setting to headline.
+
+    In turn: its fitted lists meet the target, the better held-out verdict, and the stricter target.
     """
     soft = sum(constraint.strictness for constraint in target.constraints if not constraint.is_hard)
-    return soft, *(constraint.strictness for constraint in target.constraints if constraint.is_hard)
+    # These are counts, and so do not add up with the others' shares and ratios.
+    hard = [constraint.strictness for constraint in target.constraints if constraint.is_hard]
+    return satisfied, SEVERITY[verdict], soft, *hard
 
 
 def plotted_constraint(targets: Sequence[Target]) -> Constraint:

@@ -1,11 +1,11 @@
 """The page of a re-ranker's evaluation: what each target reaches and costs, and the best one."""
 
+from evenrank.errors import capitalised
 from evenrank.evaluation.reranker_sweep.results import NO_TARGET, RerankerEvaluation, Setting
 from evenrank.keywords import NO_LIMIT
 from evenrank.models.reranker.cost.figures import Cost, Totals
-from evenrank.models.reranker.outcomes import describe_misses
 from evenrank.report.cost import changed_share, ndcg_change, percent, worst_payer
-from evenrank.report.document import Block, Bullets, Document, Heading, Table, Text, Verdict
+from evenrank.report.document import Bullets, Document, Heading, Table, Text, Verdict
 from evenrank.report.reranking import add_reranking, reranking_headline
 from evenrank.report.tradeoff import tradeoff_blocks
 
@@ -14,17 +14,13 @@ def evaluation_document(evaluation: RerankerEvaluation, source: str) -> Document
     """The whole page. `source` names the data, under the title."""
     fix, settings = evaluation.reranking, evaluation.settings
     document = Document("Re-ranking under each target", source)
-    misses = [
-        f"Not met at {setting.name}: {describe_misses(setting.outcomes)}."
-        for setting in settings
-        if not setting.satisfied
-    ]
     document.add(
         Verdict(*evaluation.headline, headline=True),
         *map(Text, evaluation.rewriting.sentences()),
-        *_outcome_blocks(evaluation),
-        Bullets(misses),
-        *_cost_tables(settings),
+        _fitted_table(evaluation),
+        Bullets([f"{capitalised(setting.miss)}." for setting in settings if not setting.satisfied]),
+        *_payer_tables(settings),
+        _held_out_table(evaluation),
     )
     if len(settings) > 1:
         document.add(*tradeoff_blocks(evaluation.tradeoff, "Figures of the fitted lists."))
@@ -36,46 +32,50 @@ def evaluation_document(evaluation: RerankerEvaluation, source: str) -> Document
     return document
 
 
-def _outcome_blocks(evaluation: RerankerEvaluation) -> list[Block]:
-    """For each setting, the swept figure in the fitted lists and in the held-out half."""
-    fitted, held_out = evaluation.figures(), evaluation.figures(held_out=True)
-    rows: list[list[object]] = [[NO_TARGET, fitted[0], "", held_out[0], None]]
-    for setting, reached, new in zip(evaluation.settings, fitted[1:], held_out[1:], strict=True):
-        rows.append([setting.name, reached, setting.satisfied, new, setting.headline.verdict])
-    note = (
-        "Fitted is all the lists, as re-ranking chooses them. Held out is half of them under "
-        "offsets fitted to the other half, as new lists would be. Met is about the first and the "
-        "verdict about the second, each for the whole target."
-    )
+def _fitted_table(evaluation: RerankerEvaluation) -> Table:
+    """Whether the given lists meet each setting, the swept figure in them, and the cost."""
+    before, *reached = evaluation.figures()
+    measures = [*_measures(evaluation.tested.cost), "Lose over half", "Limit"]
+    rows: list[list[object]] = [[NO_TARGET, "", before, *[None] * len(measures)]]
+    for setting, figure in zip(evaluation.settings, reached, strict=True):
+        cost = setting.cost
+        costs = [*_measures(cost).values(), cost.lists_over_half, _limit(cost)]
+        rows.append([setting.name, setting.satisfied, figure, *costs])
+    caption = f"The given lists, re-ranked. Figure: {evaluation.tradeoff.fairness.name}."
+    return Table(["Setting", "Met", "Figure", *measures], rows, caption)
+
+
+def _held_out_table(evaluation: RerankerEvaluation) -> Table:
+    """The swept figure in the held-out half, and the verdict on each setting's whole target."""
+    before, *reached = evaluation.figures(held_out=True)
+    rows: list[list[object]] = [[NO_TARGET, before, None]]
+    for setting, figure in zip(evaluation.settings, reached, strict=True):
+        rows.append([setting.name, figure, setting.headline.verdict])
+    note = ""
     if evaluation.tested.target.capacity is not None:
-        note += " Each half has half of the capacities, and its use of them is doubled here."
-    columns = ["Setting", "Fitted", "Met", "Held out", "Verdict"]
-    return [Table(columns, rows, evaluation.tradeoff.fairness.name), Text(note, quiet=True)]
+        note = "Each half has half of every capacity, rounded up."
+    caption = "New lists: half of the given ones, under offsets fitted to the other half."
+    return Table(["Setting", "Figure", "Verdict"], rows, caption, note)
 
 
-def _cost_tables(settings: list[Setting]) -> list[Table]:
-    """What each setting costs all the lists, and what it costs those who pay most."""
-    has_ndcg = settings[0].cost.ndcg_before is not None
-    measures = ["Rows changed", "Loss", *(["NDCG"] if has_ndcg else [])]
+def _payer_tables(settings: list[Setting]) -> list[Table]:
+    """What each setting costs those who pay most, if anyone pays."""
+    columns, rows = [], []
+    for setting in settings:
+        if payer := worst_payer(setting.cost):
+            measures = _measures(setting.cost, payer[1])
+            columns = ["Setting", "Lists", *measures]
+            rows.append([setting.name, payer[0], *measures.values()])
+    return [Table(columns, rows, "Who pays most")] if rows else []
 
-    def figures(totals: Totals) -> list[str | None]:
-        cells = [changed_share(totals), percent(totals.loss), percent(ndcg_change(totals), "+")]
-        return cells[: len(measures)]
 
-    costs = [
-        [setting.name, *figures(setting.cost), setting.cost.lists_over_half, _limit(setting.cost)]
-        for setting in settings
-    ]
-    payers = [
-        [setting.name, payer[0], *figures(payer[1])]
-        for setting in settings
-        if (payer := worst_payer(setting.cost))
-    ]
-    tables = [
-        Table(["Setting", *measures, "Lose over half", "Limit"], costs, "Cost"),
-        Table(["Setting", "Lists", *measures], payers, "Who pays most"),
-    ]
-    return [table for table in tables if table.rows]
+def _measures(cost: Cost, part: Totals | None = None) -> dict[str, str | None]:
+    """By column, the cells of a `cost` or of a `part` of its lists. NDCG needs labels."""
+    totals = cost if part is None else part
+    cells = {"Rows changed": changed_share(totals), "Loss": percent(totals.loss)}
+    if cost.ndcg_before is not None:
+        cells["NDCG"] = percent(ndcg_change(totals), "+")
+    return cells
 
 
 def _limit(cost: Cost) -> str:

@@ -23,7 +23,8 @@ from evenrank.evaluation.ranker.cross_validation import (
     with_test_table,
 )
 from evenrank.evaluation.ranker.result import RankerEvaluation, ToleranceResult
-from evenrank.fairness.checks import INCONCLUSIVE, PASS, SEVERITY, all_pass
+from evenrank.evaluation.sweep import shared_among
+from evenrank.fairness.checks import INCONCLUSIVE, PASS, SEVERITY
 from evenrank.fairness.target import TargetLike
 from evenrank.keywords import check_keywords
 from evenrank.metrics.accuracy import mean_dcg, mean_ndcg
@@ -166,11 +167,7 @@ def evaluate_ranker(
         if held_to.constraints:
             if folds_met < split.n_folds:
                 doubt = doubt or "it was missed in training"
-            checks = check_scores(held_out, scores, held_to, options)
-            if len(tolerances) > 1 and all_pass(checks):
-                # Any one pass becomes the headline, so the tolerances share the error rate.
-                level = 1 - (1 - options.confidence) / len(tolerances)
-                checks = check_scores(held_out, scores, held_to, replace(options, confidence=level))
+            checks = check_scores(held_out, scores, held_to, shared_among(options, len(tolerances)))
             headline = Headline.of(checks, k, where, doubt)
             summary = with_good_outcome(headline.summary + left_out, outcome)
             headline = Headline(headline.verdict, summary)

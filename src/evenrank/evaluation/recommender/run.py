@@ -20,8 +20,7 @@ from evenrank.evaluation.recommender.reading import Sources, read_with_market
 from evenrank.evaluation.recommender.results import Measured, RecommenderEvaluation, mean_or_nan
 from evenrank.evaluation.recommender.systems import ComparisonPlan, System, train_systems
 from evenrank.evaluation.recommender.tradeoff import tradeoff_of
-from evenrank.evaluation.sweep import strictness, swept_targets, swept_values
-from evenrank.fairness.checks import SEVERITY
+from evenrank.evaluation.sweep import preference, swept_targets, swept_values
 from evenrank.fairness.target import TargetLike, resolve_target
 from evenrank.keywords import DEFAULT_K, OutcomeKeywords, check_keywords
 from evenrank.metrics.measurement import MetricSettings
@@ -234,16 +233,11 @@ def _penalties(name: str, given: float | Sequence[float] | None) -> list[float]:
 
 
 def _preference(measured: Measured) -> tuple[float, ...]:
-    """A sort key that is largest for the system to headline.
-
-    In turn: its fitted lists meet the target, the better held-out verdict, the stricter target,
-    and the higher NDCG.
-    """
+    """A sort key that is largest for the system to headline. NDCG settles any tie."""
     accuracy, system = np.nan_to_num(measured.ndcg), measured.system
     if system.target is None:
         return (accuracy,)
-    verdict = SEVERITY[measured.headline.verdict]
-    return system.satisfied, verdict, *strictness(system.target), accuracy
+    return *preference(system.target, system.satisfied, measured.headline.verdict), accuracy
 
 
 def _note_cold_starts(data: Interactions, split: Split) -> None:

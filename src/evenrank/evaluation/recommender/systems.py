@@ -14,7 +14,7 @@ import numpy as np
 from evenrank.data.interactions import Interactions
 from evenrank.data.marketplace import Marketplace
 from evenrank.errors import InputError, check_number, option
-from evenrank.evaluation.sweep import target_label
+from evenrank.evaluation.sweep import shared_among, target_label
 from evenrank.fairness.target import Target
 from evenrank.keywords import DEFAULT_K
 from evenrank.limits import check_settings
@@ -120,9 +120,10 @@ def train_systems(
         pool_size(plan.pool, target.k)
     systems = _line_up(data, plan)
     popular, params = systems[0], plan.params
-    # A held-out half in each fold has to pass, so they share the chance of an error (Bonferroni).
-    intervals = MetricSettings(
-        confidence=1 - 0.05 / len(folds), random_state=params.random_state, n_jobs=params.n_jobs
+    # Each target on each model is judged in every fold.
+    intervals = shared_among(
+        MetricSettings(random_state=params.random_state, n_jobs=params.n_jobs),
+        len(folds) * sum(system.asked for system in systems),
     )
     for fold, held_out in enumerate(folds):
         training, weights = data.take(~held_out), None

@@ -1,21 +1,29 @@
 """The result of a re-ranker's evaluation: each target's figures, and the one verdict."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from evenrank.auditing.result import Audit
 from evenrank.data.sql.record import Rewriting
+from evenrank.errors import plural
 from evenrank.evaluation.frontier import Axis, Point, Tradeoff
 from evenrank.evaluation.headline import Headline
-from evenrank.evaluation.sweep import plotted_constraint, plotted_figure, strictness
-from evenrank.fairness.checks import SEVERITY, Check, all_pass
+from evenrank.evaluation.sweep import plotted_constraint, plotted_figure, preference
+from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, Check, all_pass, overall_verdict
 from evenrank.fairness.constraints import Constraint
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.cost.figures import Cost
-from evenrank.models.reranker.outcomes import outcome_record
+from evenrank.models.reranker.outcomes import describe_misses, outcome_record
+from evenrank.models.reranker.reranking import held_out_target
 from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.unserved import describe_unserved
 
 NO_TARGET = "no target"
+_OF_OFFSETS = {PASS: "hold {}", INCONCLUSIVE: "leave {} in doubt", FAIL: "miss {}"}
+_OF_FITTING = {PASS: "meets {}", INCONCLUSIVE: "leaves {} in doubt", FAIL: "misses {}"}
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +33,8 @@ class Setting:
     Attributes:
         name: What tells it from the others.
         outcomes: The checks of the fitted lists.
-        held_out: Those of half of the lists, under offsets fitted to the other half.
+        causes: Who is out of reach in them, and why, as clauses.
+        held_out: The checks of half of the lists, under offsets fitted to the other half.
         headline: The verdict on that half, by intervals.
         cost: What the fitted lists gave up, and the limit on their changes that the fit ended at.
         pairs_scored: Those that its fit needs from `score_more`, if there is one.
@@ -34,10 +43,29 @@ class Setting:
     name: str
     target: Target
     outcomes: tuple[Check, ...]
+    causes: list[str]
     held_out: tuple[Check, ...]
     headline: Headline
     cost: Cost
     pairs_scored: int | None
+
+    @classmethod
+    def of(cls, fix: Reranking, name: str, target: Target) -> "Setting":
+        """The figures of a `fix` to this target."""
+        headline = Headline(INCONCLUSIVE, "There are too few lists to hold any out.")
+        if fix.held_out_intervals:
+            where = f"For {name}, on the half of the lists that its offsets were not fitted to"
+            headline = Headline.of_fixes([fix], where)
+        return cls(
+            name=name,
+            target=target,
+            outcomes=fix.outcomes,
+            causes=describe_unserved(fix.unserved),
+            held_out=fix.held_out,
+            headline=headline,
+            cost=fix.cost,
+            pairs_scored=fix.pairs_scored,
+        )
 
     @property
     def satisfied(self) -> bool:
@@ -45,15 +73,17 @@ class Setting:
         return all_pass(self.outcomes)
 
     @property
-    def preference(self) -> tuple[float, ...]:
-        """A sort key that is largest for the setting to headline.
+    def miss(self) -> str:
+        """If they do not: a phrase that names the setting, what they miss, and why."""
+        return (
+            f"not met at {self.name}: {'; '.join([describe_misses(self.outcomes), *self.causes])}"
+        )
 
-        In turn: its fitted lists meet the target, the better held-out verdict, the stricter target,
-        the higher NDCG, and the lower loss.
-        """
+    @property
+    def preference(self) -> tuple[float, ...]:
+        """A sort key that is largest for the setting to headline. NDCG, then loss, settle a tie."""
         ndcg, loss = self.cost.ndcg_after or 0, self.cost.loss or 0
-        verdict = SEVERITY[self.headline.verdict]
-        return self.satisfied, verdict, *strictness(self.target), ndcg, -loss
+        return *preference(self.target, self.satisfied, self.headline.verdict), ndcg, -loss
 
     def to_dict(self) -> dict[str, object]:
         """An entry of `settings` in the JSON."""
@@ -62,6 +92,7 @@ class Setting:
             "target": self.target.to_dict(),
             "satisfied": self.satisfied,
             "outcomes": [outcome_record(check) for check in self.outcomes],
+            "causes": self.causes,
             "held_out": [outcome_record(check) for check in self.held_out],
             **self.headline._asdict(),
             "cost": self.cost.to_dict(),
@@ -89,12 +120,41 @@ class RerankerEvaluation:
 
     @property
     def headline(self) -> Headline:
-        """The tested setting's verdict, and how many settings the fitted lists meet."""
-        verdict, summary = self.tested.headline
-        if len(self.settings) > 1:
-            met = sum(setting.satisfied for setting in self.settings)
-            summary += f" Fitting meets {met} of the {len(self.settings)} settings."
-        return Headline(verdict, summary)
+        """The tested setting's verdict. Its summary keeps new lists apart from the given ones."""
+        verdict, evidence = self.tested.headline
+        held_out = [setting.headline.verdict for setting in self.settings]
+        fitted = [
+            overall_verdict(check.verdict for check in setting.outcomes)
+            for setting in self.settings
+        ]
+        given = plural(self.reranking.lists, "given list")
+        sentences = [
+            f"On new lists, saved offsets {self._by_verdict(held_out, _OF_OFFSETS)}.",
+            f"On the {given}, re-ranking {self._by_verdict(fitted, _OF_FITTING)}.",
+        ]
+        raised = [setting.cost.raised_from is not None for setting in self.settings]
+        if any(raised):
+            sentences.append(f"The limit on changes had to rise for {self._named(raised)}.")
+        if any(met == PASS != held for met, held in zip(fitted, held_out, strict=True)):
+            sentences.append("To hold a target on new lists, refit each batch or re-rank live.")
+        return Headline(verdict, " ".join([*sentences, evidence]))
+
+    def _by_verdict(self, verdicts: Sequence[str], wordings: Mapping[str, str]) -> str:
+        """A predicate that says which settings have which of these `verdicts`, the best first."""
+        return ", and ".join(
+            wording.format(self._named([its == verdict for its in verdicts]))
+            for verdict, wording in wordings.items()
+            if verdict in verdicts
+        )
+
+    def _named(self, are_meant: Sequence[bool]) -> str:
+        """Some of the settings, by name if they are few."""
+        names = [f"“{setting.name}”" for setting in compress(self.settings, are_meant)]
+        if len(names) == len(self.settings) > 1:
+            return "every setting"
+        if len(names) > _MOST_NAMED:
+            return f"{len(names)} of the {len(self.settings)} settings"
+        return " and ".join(names)
 
     @property
     def satisfied(self) -> bool:
@@ -112,7 +172,7 @@ class RerankerEvaluation:
         return [
             plotted_figure(
                 plotted,
-                setting.target,
+                held_out_target(setting.target) if held_out else setting.target,
                 setting.held_out if held_out else setting.outcomes,
                 before=place == 0,
             )

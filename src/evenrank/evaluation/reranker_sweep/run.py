@@ -1,8 +1,8 @@
 """A re-ranker's evaluation from start to finish: read once, fit each target, and pick the best."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,6 @@ from evenrank.data.frames import TableLike
 from evenrank.data.readers.sources import with_header
 from evenrank.data.roles import ListColumns, Outcomes
 from evenrank.errors import InputError, TargetMissedWarning, option
-from evenrank.evaluation.headline import Headline
 from evenrank.evaluation.reranker import (
     audit_reranking,
     check_has_outcomes,
@@ -22,8 +21,7 @@ from evenrank.evaluation.reranker import (
 )
 from evenrank.evaluation.reranker_cost import with_ndcg
 from evenrank.evaluation.reranker_sweep.results import RerankerEvaluation, Setting
-from evenrank.evaluation.sweep import swept_targets, target_label
-from evenrank.fairness.checks import FAIL, INCONCLUSIVE, PASS, overall_verdict
+from evenrank.evaluation.sweep import shared_among, swept_targets, target_label
 from evenrank.fairness.constraints import Job
 from evenrank.fairness.target import Target, TargetLike, resolve_target
 from evenrank.keywords import KEYWORDS, RerankKeywords, check_keywords
@@ -31,12 +29,9 @@ from evenrank.metrics.measurement import MetricSettings
 from evenrank.models.reranker.cost.accounting import named_providers, with_cost
 from evenrank.models.reranker.estimator import Reranker, target_keywords
 from evenrank.models.reranker.fitted import FittedReranker
-from evenrank.models.reranker.outcomes import describe_misses
 from evenrank.models.reranker.result import Reranking
 from evenrank.models.reranker.score_more.remembered import RememberedScores
 from evenrank.models.reranker.score_more.user_model import ScoreMore
-
-_OF_FITTED_LISTS = {PASS: "meet", FAIL: "miss", INCONCLUSIVE: "cannot be shown to meet"}
 
 
 class _Keywords(RerankKeywords, ListColumns, total=False):
@@ -77,14 +72,12 @@ def evaluate_reranker(
     )
     activity = read_activity(table, with_header(history, columns))
     measuring = MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
-    # The best setting gives the verdict, so they all share the chance of an error (Bonferroni).
-    intervals = replace(measuring, confidence=1 - (1 - measuring.confidence) / len(targets))
     fit = partial(
         FittedReranker.fit,
         table,
         seed=model.random_state,
         n_jobs=model.n_jobs,
-        intervals=intervals,
+        intervals=shared_among(measuring, len(targets)),
         activity=activity,
         score_more=RememberedScores(score_more, table) if callable(score_more) else score_more,
     )
@@ -94,21 +87,16 @@ def evaluate_reranker(
         return with_ndcg(table, fix, relevant) if relevant or score_more is None else fix
 
     settings: list[Setting] = []
-    for swept in targets:
-        name = target_label(swept, targets)
-        fix = measured(_fitted(fit, swept, name))
-        setting = Setting(
-            name=name,
-            target=swept,
-            outcomes=fix.outcomes,
-            held_out=fix.held_out,
-            headline=_headline(fix, name),
-            cost=fix.cost,
-            pairs_scored=fix.pairs_scored,
-        )
-        if all(setting.preference > other.preference for other in settings):
-            tested, reranking = setting, fix
-        settings.append(setting)
+    with _each_note_once():
+        for swept in targets:
+            fix = measured(fit(swept)[1])
+            setting = Setting.of(fix, target_label(swept, targets), swept)
+            if all(setting.preference > other.preference for other in settings):
+                tested, reranking = setting, fix
+            settings.append(setting)
+    for setting in settings:
+        if not setting.satisfied:
+            warnings.warn(f"the target is {setting.miss}", TargetMissedWarning, stacklevel=3)
     if len(tested.target.constraints) > 1:  # Each part takes a fit, so only the best gets them.
         providers = named_providers(table, reranking.offered)
         reranking = with_cost(
@@ -148,24 +136,13 @@ def _targets(
     )
 
 
-def _fitted(
-    fit: Callable[[Target], tuple[FittedReranker, Reranking]], target: Target, name: str
-) -> Reranking:
-    """One setting's fit. The warning of a miss has its `name`, which the fit's own would lack."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TargetMissedWarning)
-        _, fix = fit(target)
-    if not fix.satisfied:
-        message = f"the target is not met at {name}: {describe_misses(fix.outcomes)}"
-        warnings.warn(message, TargetMissedWarning, stacklevel=4)
-    return fix
-
-
-def _headline(fix: Reranking, name: str) -> Headline:
-    """The verdict on the held-out half, and then a sentence on the fitted lists."""
-    verdict, summary = INCONCLUSIVE, f"For {name}, there are too few lists to hold any out."
-    if fix.held_out_intervals:
-        where = f"For {name}, on the half of the lists that its offsets were not fitted to"
-        verdict, summary = Headline.of_fixes([fix], where)
-    outcome = _OF_FITTED_LISTS[overall_verdict(check.verdict for check in fix.outcomes)]
-    return Headline(verdict, f"{summary} The fitted lists {outcome} this target.")
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """Around fits to one table. It drops their warnings of a miss, which name no setting."""
+    try:
+        with warnings.catch_warnings(record=True) as notes:
+            warnings.simplefilter("ignore", TargetMissedWarning)
+            yield
+    finally:
+        for warning in {str(note.message): note.message for note in notes}.values():
+            warnings.warn(warning, stacklevel=5)

@@ -101,6 +101,10 @@ class GroupShares(TalliedConstraint):
         return replace(self, min_share=least, max_share=most) if least or most else self
 
     @property
+    def strictness(self) -> float:
+        return sum(1 - (bound.high - bound.low) for bound in self.bounds)
+
+    @property
     def brief(self) -> str:
         return ", ".join(
             f"{group} {sign} {share:g}"

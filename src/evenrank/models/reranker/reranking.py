@@ -176,9 +176,17 @@ def concluded(
         if intervals is not None:
             truncation = Truncation.of(new_lists, target.k, vouched=True)
             data = AuditData(new_lists.with_lists(applied.rows, applied.ranks), pool=truncation)
-            result = replace(result, held_out_intervals=check_target(data, target, intervals))
+            checks = check_target(data, held_out_target(target), intervals)
+            result = replace(result, held_out_intervals=checks)
     warn_of_misses(result, is_batch=is_batch)
     return result
+
+
+def held_out_target(target: Target) -> Target:
+    """The target for half of the lists. A column's capacities are halved in their catalogue."""
+    if isinstance(target.capacity, int):
+        return target.replace(capacity=(target.capacity + 1) // 2)
+    return target
 
 
 def fit_offsets(
