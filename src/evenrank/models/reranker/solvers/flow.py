@@ -16,6 +16,8 @@ from evenrank.models.reranker.solvers.problem import SelectionProblem
 
 _ALL_ROWS_UP_TO = 8_000
 _TUNING_PASSES, _COMMON_STEP = 16, 0.015
+# Under a limit on changes the multipliers settle later, and a pass is far cheaper than a flow.
+_PASSES_UNDER_LIMIT = 20
 _UNDECIDED_PER_SLOT = 0.25
 _ROUNDS = 6
 _STRICT_ROUNDS = 4
@@ -43,7 +45,8 @@ def solve_flow(
     uncertainty = np.zeros(len(multipliers))
     terms = FlowTerms(problem, replace(dual, bounds=bounds), nesting, values, leaves_gaps)
     if not is_free.all():
-        tuned, uncertainty = tune_multipliers(problem, terms.dual, _TUNING_PASSES, _COMMON_STEP)
+        passes = _PASSES_UNDER_LIMIT if problem.slots.limit.is_set else _TUNING_PASSES
+        tuned, uncertainty = tune_multipliers(problem, terms.dual, passes, _COMMON_STEP)
         multipliers = tuned.multipliers
     best = is_chosen = problem.marked(problem.choose(scores, multipliers))
     for turn in range(_ROUNDS + 1):
