@@ -101,10 +101,13 @@ def at_levels(
     scores: np.ndarray,
     multipliers: np.ndarray,
     count: int,
+    *,
+    by_cost: bool = True,
 ) -> list[SolverBounds]:
     """Up to `count` sets of single bounds, each of which implies `bounds`; the cheapest first.
 
     Their levels are near those that the lists reach under these `scores` and `multipliers`.
+    Without `by_cost`, the nearest come first.
     """
     if not bounds.ratio_bounds:
         return [bounds]
@@ -122,7 +125,7 @@ def at_levels(
             continue
         scan = _Scan.fittest(problem, ratio_bound, level)
         estimates = np.zeros(len(scan.levels))
-        if tallies[members].min() < _FEW_ROWS:
+        if by_cost and tallies[members].min() < _FEW_ROWS:
             estimates = costs().of_levels(ratio_bound, scan)
         ranked = np.lexsort([np.abs(scan.levels - level), np.round(estimates, 9)])
         tally_limits = np.hstack([scan.low, scan.high])[ranked[: 8 * count]]

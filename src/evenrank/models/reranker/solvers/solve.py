@@ -115,6 +115,12 @@ def choose_rows(solution: DualSolution) -> np.ndarray:
             break
         found = _within(problem, replace(dual, bounds=bounds), _is_flow(problem, bounds))
         best = min(best, found, key=fault)
+    if dual.bounds.ratio_bounds and fault(best)[0] and not is_small(problem):
+        # A level's estimated cost knows of no other bound, which may put the cheapest out of reach.
+        [near] = at_levels(problem, dual.bounds, scores, dual.multipliers, 1, by_cost=False)
+        if not any(np.array_equal(near.low, bounds.low) for bounds in level_bounds):
+            found = _within(problem, replace(dual, bounds=near), _is_flow(problem, near))
+            best = min(best, found, key=fault)
     is_exact = is_flow and not is_crossed and len(dual.bounds.ratio_bounds) < 2
     if is_exact and not fault(best)[0] and not is_small(problem):
         return best
