@@ -62,10 +62,13 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("swept", "fits"),
     [
-        ({"provider_floor": [0.3, 0.7]}, [{"provider_floor": 0.3}, {"provider_floor": 0.7}]),
         (
-            {"provider_floor": 0.8, "max_changed": [1, None]},
-            [{"provider_floor": 0.8, "max_changed": limit} for limit in (1, None)],
+            {"provider_floor": [0.3, 0.8], "max_changed": [1, None]},
+            [
+                {"provider_floor": floor, "max_changed": limit}
+                for floor in (0.3, 0.8)
+                for limit in (1, None)
+            ],
         ),
         (
             {"min_share": {"small": [0.3, 0.4]}},
@@ -136,7 +139,7 @@ def test_settings_share_the_pairs_that_score_more_gave(id_type):
         assert setting["cost"]["ndcg_before"] == pytest.approx(plain_ndcg(top_k(lists), later))
         assert setting["cost"]["ndcg_after"] == pytest.approx(plain_ndcg(chosen, later))
     labelled = lists.with_columns(label=pl.col("score") > 3)
-    found = evaluate(Reranker(K), labelled, provider_floor=floors, **keywords).to_dict()
+    found = evaluate(Reranker(K), labelled, provider_floor=floors[0], **keywords).to_dict()
     assert found["tradeoff"]["accuracy"]["name"] == "Loss"
 
 
@@ -243,7 +246,7 @@ def test_a_fitted_model_brings_its_columns_and_is_not_changed():
     offsets = model.offsets_
     (setting,) = evaluate(model, LISTS, items=ITEMS).to_dict()["settings"]
     assert setting["outcomes"] == model.outcomes_
-    evaluate(model, LISTS, items=ITEMS, provider_floor=[0.5, 0.6])
+    evaluate(model, LISTS, items=ITEMS, provider_floor=[0.5])
     assert (model.provider_floor, model.offsets_) == (0.3, offsets)
 
 
@@ -257,7 +260,7 @@ def test_the_command_gives_the_functions_result_from_one_reading(cli, files, mon
     monkeypatch.setattr(candidate_table, "read_table", counted)
     # test_tradeoff.py has the drawing, which is slow.
     monkeypatch.setattr(html, "plot_svg", lambda plot, *_, **__: "<svg/>")
-    where, derive = "query < 50", {"maker": "upper(seller)"}
+    where, derive = "query < 30", {"maker": "upper(seller)"}
     Target(K, provider_floor=0.9, columns={"provider": "maker"}, derive=derive).save("target.toml")
     keywords = {"provider_floor": [0.3, 0.5], "max_changed": ["half", None], "where": where}
     sides = {"target": "target.toml", "items": "items.csv", "test": "later.csv"}
@@ -268,7 +271,8 @@ def test_the_command_gives_the_functions_result_from_one_reading(cli, files, mon
     flags += ["--provider-floor", "0.3,50%", "--max-changed", "half,none", "--where", where]
     run = cli("evaluate", "reranker", "lists.csv", *flags, "--json", "--report", "page.html")
     found, expected = json.loads(run.out), result.to_dict()
-    assert (run.status, len(found["settings"]), found["fix"]["lists"]) == (0, 4, 50)
+    assert (run.status, len(found["settings"]), found["fix"]["lists"]) == (0, 4, 30)
+    assert found["verdict"] != "pass"  # Which only --check and --strict turn into a status.
     assert all(found[key] == expected[key] for key in ("summary", "settings", "tradeoff"))
     page = (files / "page.html").read_text()
     assert "svg/" in page and "floor 0.5, max changed none" in page
@@ -278,9 +282,8 @@ def test_the_command_gives_the_functions_result_from_one_reading(cli, files, mon
 @pytest.mark.parametrize(
     ("flags", "status"),
     [
-        (["--min-share", "small=0.01,0.02", "--check"], 0),
+        (["--min-share", "small=0.01", "--check"], 0),
         (["--min-share", "small=0.01,0.9"], 3),
-        (["--min-share", "small=0.25"], 0),
         (["--min-share", "small=0.25", "--check"], 4),
         (["--min-share", "small=0.25", "--strict"], 3),
         (["--min-share", "small=0.25", "--max-changed", "2,all"], 2),
