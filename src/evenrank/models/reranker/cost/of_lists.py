@@ -12,7 +12,7 @@ from evenrank.models.reranker.cost.plain_top import PlainTop
 from evenrank.models.reranker.slots import slot_weights
 from evenrank.models.reranker.tallies import Chosen
 
-# A gap under this share of the mean gap is rounding, or noise that splits ties.
+# A gap under this share of the median gap is rounding, or noise that splits ties.
 _NO_GAP = 1e-7
 
 
@@ -56,13 +56,15 @@ class ListCosts(NamedTuple):
         gap = best - by_list(insiders, weights) * plain.mean_values
         if not target.by_position:
             gap[plain.sizes <= target.k] = 0
+        if (gap > 0).any():
+            gap[gap < _NO_GAP * np.median(gap[gap > 0])] = 0
         kept, unknown = by_list(insiders[is_chosen[insiders]]), np.full(lists.n_queries, np.nan)
         return cls(
             slots=plain.slots.lengths,
             kept=kept,
             changed=by_list(rows) - kept,
             given_up=best - by_list(rows, slot_weights(ranks, target) * values),
-            gap=gap * (gap > _NO_GAP * gap.sum() / max(lists.n_queries, 1)),
+            gap=gap,
             top_score=lists.order[plain.leaders],
             ndcg_before=unknown,
             ndcg_after=unknown,

@@ -8,14 +8,8 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import descend_by_gaps
+from evenrank.models.reranker.cost.pins import drop_leaps
 from evenrank.models.reranker.slots import Slots, gather
-
-# A step between neighbouring scores leads to a pinned row if it is this large, both in typical
-# ranges and in the scores' own units. By the first test alone, real scores would look pinned
-# beside ties that a little noise has split.
-_PINNED = 100
-# In typical steps near the cut. A larger step is no part of a typical range.
-_LEAP = 1_000
 
 
 class PlainTop(NamedTuple):
@@ -57,7 +51,7 @@ class PlainTop(NamedTuple):
         slots, is_filled = Slots(sizes, target.k, None), sizes > 0
         firsts = np.repeat(slots.row_starts[:-1], slots.lengths)
         top = firsts + slots.ranks - 1
-        in_order = _values(_scores(lists).take(pool).astype(float, copy=False), slots, top)
+        in_order = _values(_scores(lists).take(pool).astype(float, copy=False), slots)
         values, totals = np.zeros(len(lists)), np.zeros(lists.n_queries)
         values[pool] = in_order
         totals[is_filled] = np.add.reduceat(in_order, slots.row_starts[:-1][is_filled])
@@ -92,30 +86,14 @@ def _scores(lists: Candidates) -> np.ndarray:
     return lists.order if lists.fine_scores is None else lists.fine_scores
 
 
-def _values(scores: np.ndarray, slots: Slots, top: np.ndarray) -> np.ndarray:
-    """For `scores` that fall within each list of the `slots`. `top` has the places of the top k."""
+def _values(scores: np.ndarray, slots: Slots) -> np.ndarray:
+    """For `scores` that fall within each list of the `slots`."""
     sizes = np.diff(slots.row_starts)
     starts, sizes = slots.row_starts[:-1][sizes > 0], sizes[sizes > 0]
-    ends = starts + sizes - 1
-    if (scores[starts] - scores[ends]).max(initial=0) > _PINNED:
-        steps = np.zeros(len(scores))
-        np.subtract(scores[:-1], scores[1:], out=steps[1:])
-        steps[starts] = 0
-        steps[steps > _PINNED * max(_typical_range(steps, starts, top, slots.lengths.max()), 1)] = 0
+    steps = np.zeros(len(scores))
+    np.subtract(scores[:-1], scores[1:], out=steps[1:])
+    steps[starts] = 0
+    if drop_leaps(steps, starts):
         descend_by_gaps(slots.row_starts, steps)
         scores = steps
-    return scores - np.repeat(scores[ends], sizes)
-
-
-def _typical_range(steps: np.ndarray, starts: np.ndarray, top: np.ndarray, k: int) -> float:
-    """The median range of a list's scores, without leaps."""
-    # The steps of the first 2k rows, as a list's top k may all be pinned, or all be tied.
-    near_cut = steps.take(np.append(top + 1, top + 1 + k), mode="clip")
-    near_cut = near_cut[near_cut > 0] if near_cut.any() else steps[steps > 0]
-    ranges = np.add.reduceat(steps * (steps < _LEAP * _lower_median(near_cut)), starts)
-    return _lower_median(ranges[ranges > 0])
-
-
-def _lower_median(values: np.ndarray) -> float:
-    """Never the mean of an ordinary value and a leap."""
-    return float(np.quantile(values, 0.5, method="lower"))
+    return scores - np.repeat(scores[starts + sizes - 1], sizes)
