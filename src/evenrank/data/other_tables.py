@@ -58,6 +58,8 @@ def read_other(
         if name != "baseline":
             roles = roles.without("selected", "cutoff")
         roles = replace(roles, favorable=_favorable_in(frame, roles, main, name))
+        if name == "history":
+            frame, roles = _without_past_queries(frame, roles, main)
         query = find_column(frame, "query", roles.query or roles.user)
         frame, roles = _with_users_and_queries(frame, roles, main, once=name == "history")
 
@@ -106,6 +108,20 @@ def _refuse_decisions_in_pool(pool: pl.DataFrame, roles: Roles) -> None:
             f"a pool's rows have no decision, and where a no in column {roles.selected!r} is the "
             "good outcome, they could have had either; add them to the table with their outcome"
         )
+
+
+def _without_past_queries(
+    history: pl.DataFrame, roles: Roles, main: CandidateTable
+) -> tuple[pl.DataFrame, Roles]:
+    """A history goes by user, if both tables have users: its queries are not those of the lists."""
+    user = find_column(history, "user", roles.user)
+    query = find_column(history, "query", roles.query or roles.user)
+    if not (user and query) or user == query or roles.impression or not main.roles.query:
+        return history, roles
+    is_by_user = main.roles.query == find_column(main.frame, "user", main.roles.user)
+    if is_by_user or QueriesOfUsers.of(main):
+        return history.drop(query), replace(roles, query=user)
+    return history, roles
 
 
 def _with_users_and_queries(
