@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
+from evenrank.data.small_groups import FEWEST_FOR_A_RATE
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.cost.figures import (
     Cost,
@@ -12,7 +13,7 @@ from evenrank.models.reranker.cost.figures import (
     PartCost,
     ProviderChange,
 )
-from evenrank.models.storage.schema import Count, PositiveCount, Record
+from evenrank.models.storage.schema import Count, Record
 
 _Figure = Annotated[float, Field(allow_inf_nan=False)] | None
 _Count = Annotated[Count, Field(lt=2**63)]
@@ -53,7 +54,7 @@ class CostRecord(_TotalsRecord):
     """A `Cost`."""
 
     max_changed: Count | None
-    raised_from: PositiveCount | None
+    raised_from: Count | None
     lists_over_limit: _Count
     parts: list[_PartRecord]
     by_user_group: list[_GroupRecord]
@@ -71,6 +72,11 @@ class CostRecord(_TotalsRecord):
         if target.needs("provider"):
             return record
         return record.model_copy(update={"gaining_providers": [], "losing_providers": []})
+
+    def without_small_groups(self) -> Self:
+        """For a file that is no personal data: the cost to a few users is nearly each one's own."""
+        large = [row for row in self.by_user_group if row.lists >= FEWEST_FOR_A_RATE]
+        return self.model_copy(update={"by_user_group": large})
 
     def restore(self) -> Cost:
         rows = {

@@ -42,6 +42,7 @@ class RerankerRecord(ModelRecord):
         unserved = [entry for entry in state.unserved if not entry.is_list]
         # A cap has no offsets, but its check names a provider.
         arrays.has_ids |= any("provider" in kind.roles for kind in state.offsets.target.constraints)
+        cost = CostRecord.of(state.cost, state.offsets.target)
         return cls(
             target=state.offsets.target.to_keywords(),
             by_rank=state.by_rank,
@@ -54,7 +55,7 @@ class RerankerRecord(ModelRecord):
             comma_columns=list(state.comma_columns) or None,
             has_spaced_categories=state.has_spaced_categories,
             pairs_scored=state.pairs_scored,
-            cost=CostRecord.of(state.cost, state.offsets.target),
+            cost=cost and cost.without_small_groups(),
         )
 
     def restore(self, arrays: ArrayReader) -> FittedReranker:
