@@ -3,8 +3,9 @@
 import json
 import math
 from collections import Counter
+from functools import cache
 from pathlib import Path
-from statistics import mean
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from evenrank.errors import InputError
 from evenrank.models.reranker.cost import accounting
 from evenrank.models.reranker.cost.ledger import Ledger
 from evenrank.models.reranker.cost.plain_top import PlainTop
+from evenrank.report.cost import cost_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenrank.errors.EvenrankWarning")
 
@@ -33,6 +35,7 @@ TARGETS = [
 FIGURES = ["lists", "slots", "rows_changed", "most_changed", "slots_emptied", "lists_over_half"]
 
 
+@cache
 def offers(seed=0, users=40):
     """Lists of 2 to 12 rows, in which the sellers with low numbers score higher."""
     rng, rows = np.random.default_rng(seed), []
@@ -82,10 +85,11 @@ def counted(table, fixed, users=None, by_position=False, relevant=None):
             slots_emptied=len(old) - len(new),
             lists_over_half=kept < len(old) / 2,
         )
+        average = fmean(row["score"] for row in pool)
         for place, row in enumerate(old):
             now = new[place] if place < len(new) else pool[-1]
             given_up += weights[place] * (row["score"] - now["score"])
-            gap += weights[place] * (row["score"] - mean(each["score"] for each in pool))
+            gap += weights[place] * (row["score"] - average)
         if liked := (relevant or {}).get(user):
             hits = ([row["item"] in liked for row in rows] for rows in (old, new))
             ideal = sum(discounts[: len(liked)])
@@ -180,6 +184,37 @@ def test_a_pinned_row_counts_as_the_nearest_one_that_is_not(pin):
     assert len(model.cost_["by_top_score"]) == 5
 
 
+SKEWED = {
+    "lognormal": lambda rng, users: rng.lognormal(0, 4, len(users)),
+    "chance times price": lambda rng, users: (
+        rng.beta(0.3, 9, len(users)) * rng.lognormal(5, 3, len(users))
+    ),
+    "a few heavy users": lambda rng, users: rng.random(len(users)) * 1e9 ** (users % 8 == 0),
+    "grades with noise": lambda rng, users: (
+        rng.integers(0, 9, len(users)) + rng.random(len(users)) / 1e9
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SKEWED)
+def test_real_steps_count_in_full_however_uneven_and_in_any_unit(kind):
+    users = offers()["user"].str.slice(1).cast(int).to_numpy()
+    for unit in (1e-6, 1e3):
+        table = offers().with_columns(score=unit * SKEWED[kind](np.random.default_rng(1), users))
+        model, fixed = fitted(table, {"max_per_provider": 1})
+        assert_has(model.cost_, counted(table, fixed))
+        pools = by_user(table, lambda row: -row["score"])
+        weakest = sorted(pools, key=lambda user: pools[user][0]["score"])[:8]
+        assert_has(model.cost_["by_top_score"][0], counted(table, fixed, weakest))
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e6])
+def test_pins_of_several_sizes_and_added_ones_are_found_in_any_unit(unit):
+    scores = np.array([1e9, 1e5, 6, 4, 3, 2, 1, -1e9 + 1, -1e9]) * unit
+    # They count as 6, 6, 6, 4, 3, 2, 1, 1 and 0.
+    assert cost_of(scores, [0, 4]).loss == pytest.approx(3 / (12 - 2 * 29 / 9))
+
+
 def test_ranks_count_as_scores_and_give_no_fifths():
     ranks = pl.col("score").rank(descending=True).over("user")
     table = offers().with_columns(score=-ranks)
@@ -194,7 +229,9 @@ def test_with_no_gap_the_loss_is_undefined_and_the_rows_are_still_counted(cli, t
     offers().filter(pl.int_range(pl.len()).over("user") < K).write_csv(path := tmp_path / "k.csv")
     run = cli("rerank", path, *FLAGS, "--max-per-provider", 1, "-o", tmp_path / "out.csv")
     said = " ".join(run.out.split())
-    assert "The loss is undefined" in said and "slots are left empty" in said
+    assert (
+        "The loss is undefined" in said and "slots are left empty" in said and "(unknown)" in said
+    )
 
 
 def cost_of(scores, chosen, added=None, **fields):
@@ -213,6 +250,7 @@ def cost_of(scores, chosen, added=None, **fields):
 def test_an_emptied_slot_is_no_gain_where_scores_are_negative():
     cost = cost_of([-1, -2, -3, -6], [0])
     assert (cost.loss, cost.slots_emptied, cost.rows_changed) == (pytest.approx(4 / 3), 1, 0)
+    assert "133.3% of the gap" in (text := cost_text(cost, 2).text) and "less than random" in text
 
 
 def test_rows_that_widening_added_leave_the_yardstick_alone():
@@ -272,7 +310,10 @@ def test_a_limit_that_rose_is_told(cli, tmp_path):
         cost = json.loads(cli("rerank", path, *flags, "--json").out)["cost"]
         assert (cost["raised_from"], cost["max_changed"]) == (2, end)
         text = " ".join(cli("rerank", path, *flags).out.split())
-        assert f"The target needed --max-changed to rise from 2 to {end}." in text
+        assert f"The fit raised --max-changed from 2 to {end}, as a lower limit" in text
+    model = Reranker(k=K, min_share={"b": 0.25}, max_changed=0).fit(table, group="kind")
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").cost_["raised_from"] == 0
 
 
 def test_a_users_history_counts_for_each_of_their_lists_and_a_strange_one_is_refused():
@@ -287,13 +328,30 @@ def test_a_users_history_counts_for_each_of_their_lists_and_a_strange_one_is_ref
         fitted(offers(), TARGETS[0], history=past().with_columns(user=pl.lit("nobody")))
 
 
+@pytest.mark.parametrize("has_queries", [False, True])
+def test_a_history_goes_by_user_whatever_its_own_queries_were(has_queries):
+    table = offers().with_columns(query="user") if has_queries else offers()
+    searched = past().with_columns(query=pl.format("u{}", pl.col("item") - 100))
+    plain, with_queries = (fitted(table, TARGETS[3], history=each) for each in (past(), searched))
+    assert with_queries[0].cost_ == plain[0].cost_
+
+
+def test_a_rerankers_file_names_no_group_of_a_few_users(tmp_path):
+    sex = pl.when(pl.col("user") == "u7").then(pl.lit("only me")).otherwise(pl.lit("f"))
+    model, _ = fitted(offers().with_columns(sex=sex), TARGETS[3])
+    model.save(path := tmp_path / "model")
+    women, alone = model.cost_["by_user_group"]
+    assert alone["group"] == "only me" and b"only me" not in path.read_bytes()
+    assert load(path).cost_["by_user_group"] == [women]
+
+
 def test_a_file_keeps_the_cost_but_names_no_provider_unless_its_target_does(tmp_path):
     for target, names_providers in [(TARGETS[0], False), (TARGETS[2], True)]:
         model, _ = fitted(offers(), target)
         model.save(tmp_path / "model")
         left_out = {} if names_providers else {"gaining_providers": [], "losing_providers": []}
         assert model.cost_["gaining_providers"]
-        assert load(tmp_path / "model").cost_ == model.cost_ | left_out
+        assert load(tmp_path / "model").cost_ == model.cost_ | left_out | {"by_user_group": []}
 
 
 def test_a_file_of_an_earlier_release_has_no_cost():
@@ -326,10 +384,10 @@ def test_the_command_gives_ndcg_for_the_whole_each_part_and_each_payer(cli, file
     assert_has(cost["parts"][0], counted(offers(), fitted(offers(), TARGETS[0])[1], relevant=files))
     audited = [each for each in said["audit"]["findings"] if each["metric"] == "ndcg"]
     assert cost["ndcg_after"] == pytest.approx(audited[0]["value"])
-    assert json.loads(cli("show", "model", "--json").out)["cost"] == cost
+    assert json.loads(cli("show", "model", "--json").out)["cost"] == cost | {"by_user_group": []}
     text = " ".join(cli("show", "model").out.split())
     assert f"NDCG@4 goes from {cost['ndcg_before']:.3f} to {cost['ndcg_after']:.3f}" in text
-    for words in ["Each part alone", "(unknown)", "Least active fifth", "providers that gain"]:
+    for words in ["Each part alone", "Least active fifth", "providers that gain"]:
         assert words in text
 
     applied = json.loads(cli("rerank", *tables, "--offsets", "model", "--json").out)["cost"]

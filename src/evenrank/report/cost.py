@@ -111,7 +111,8 @@ def _loss_sentence(cost: Cost, k: int) -> str:
     gap = f"the gap in score between a list's best {k:,} candidates and a random {k:,}"
     if round(cost.loss, 4) < 0:
         return f"The new rows score higher, by {percent(-cost.loss)} of {gap}."
-    return f"The loss is {percent(cost.loss)} of {gap}."
+    beyond = ", so the lists score less than random ones" if round(cost.loss, 3) > 1 else ""
+    return f"The loss is {percent(cost.loss)} of {gap}{beyond}."
 
 
 def _rows_sentence(cost: Cost) -> str:
@@ -128,16 +129,22 @@ def _rows_sentence(cost: Cost) -> str:
     return f"{sentence}."
 
 
-def _limit_sentence(cost: Cost) -> str | None:
-    limit, clauses = option("max_changed"), []
+def _limit_sentence(cost: Cost) -> str:
+    sentences = []
     if cost.raised_from is not None:
         end = "the whole list" if cost.max_changed is None else f"{cost.max_changed:,}"
-        clauses.append(f"the target needed {limit} to rise from {cost.raised_from:,} to {end}")
+        # The limit also rises toward a target that is out of reach.
+        sentences.append(
+            f"The fit raised {option('max_changed')} from {cost.raised_from:,} to {end}, as a "
+            "lower limit left it further from the target."
+        )
     if cost.lists_over_limit:
-        over = "it" if clauses else option("max_changed", cost.max_changed)
-        lists = plural(cost.lists_over_limit, "list")
-        clauses.append(f"caps or capacities took {lists} over {over}")
-    return f"{capitalised(', and '.join(clauses))}." if clauses else None
+        lists, limit = (
+            plural(cost.lists_over_limit, "list"),
+            option("max_changed", cost.max_changed),
+        )
+        sentences.append(f"Caps or capacities took {lists} over {limit}.")
+    return " ".join(sentences)
 
 
 def _table(title: str, rows: Sequence[Row], *, with_lists: bool = True) -> Table:
