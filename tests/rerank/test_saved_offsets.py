@@ -9,6 +9,7 @@ import pytest
 
 from evenrank import Reranker
 from evenrank.errors import TargetMissedWarning
+from evenrank.fairness.chance import floor_p_value
 from tests.server.clients import client_of
 from tests.verdicts.shop import lowest_ratio, searches
 
@@ -80,6 +81,27 @@ def test_a_share_and_a_floor(applied):
         assert applied(model, with_shops(lists(seed=3)))[0].status == 0
         done, written = applied(model, with_shops(lists(gap=1.5, seed=3)))
         assert (done.status, (written["seller"] == "new").mean() < 0.2) == (3, True)
+
+
+@pytest.mark.parametrize("count", [20, 300])
+@pytest.mark.parametrize("kind", ["apart", "in pairs", "in a few lists"])
+def test_false_alarms_and_power_of_the_test_of_a_floor(count, kind):
+    random, queries = np.random.default_rng(0), np.repeat(np.arange(200), 4)
+    share = 0.3 if kind == "in a few lists" else 1
+    owed = np.append(np.full(count, share * len(queries) / count), np.ones(4) * (share < 1))
+
+    def alarms(shown):
+        found = []
+        for _ in range(200):
+            providers = random.integers(shown, size=(200, 4))
+            if kind != "apart":
+                providers[:, 1::2] = providers[:, ::2]
+            providers[random.random(200) > share] = count + np.arange(4)
+            found.append(floor_p_value(queries, providers.ravel(), owed) < 0.05)
+        return np.mean(found)
+
+    assert alarms(count) <= 0.05
+    assert alarms(count // 5) >= 0.9 or kind == "in a few lists"
 
 
 def test_a_capacity_allows_for_no_chance(applied):

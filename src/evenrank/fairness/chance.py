@@ -2,18 +2,17 @@
 
 Saved offsets aim at the bound, so a plain count of new lists falls on its wrong side about half of
 the time. A hard limit allows for no chance. Ratios and shares are judged by the audit's intervals,
-and a floor, which has none, by a Poisson test of each provider's slots.
+and a floor, which has none, by Poisson tests of each provider's slots and of all that they lack.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import gammaincc, gammaln, ndtr, xlogy
 
 from evenrank.data.audit_data import AuditData
 from evenrank.data.candidates import Candidates
-from evenrank.data.groups import UNKNOWN
 from evenrank.data.names import name_key
 from evenrank.data.truncation import Truncation
 from evenrank.fairness.checks import FAIL, PASS, Check
@@ -93,7 +92,7 @@ def _as_audit_data(lists: Candidates, rows: np.ndarray, ranks: np.ndarray, k: in
 def _segments_below_floor(
     lists: Candidates, rows: np.ndarray, floor: ProviderFloor, alpha: float
 ) -> Iterator[str | None]:
-    """The segments, and None for all the lists, in which some provider is significantly short."""
+    """The segments, and None for all the lists, in which providers are significantly short."""
     assert lists.catalogue is not None and lists.providers is not None
     shares = lists.catalogue.shares(floor.provider_shares)
     scopes: dict[str | None, np.ndarray] = {None: rows}
@@ -101,12 +100,38 @@ def _segments_below_floor(
         codes = lists.segments.codes[rows]
         scopes |= {name: rows[codes == code] for code, name in enumerate(lists.segments.names)}
     for segment, chosen in scopes.items():
-        providers = lists.providers[chosen]
-        slots = np.bincount(providers[providers != UNKNOWN], minlength=len(shares))
-        # A provider's rows in one list come and go together, which widens the spread of its slots.
-        _, _, together = rows_of_providers(lists.queries[chosen], providers)
-        dispersion = max(np.square(together).sum() / max(together.sum(), 1), 1)
         owed = floor.floor * shares * len(chosen)
-        p_values = gammaincc(slots / dispersion + 1, owed / dispersion)
-        if (p_values[shares > 0] < alpha / max(int(np.count_nonzero(shares)), 1)).any():
+        if floor_p_value(lists.queries[chosen], lists.providers[chosen], owed) < alpha:
             yield segment
+
+
+def floor_p_value(queries: np.ndarray, providers: np.ndarray, owed: np.ndarray) -> float:
+    """The chance of lists this short, if each provider gets what it is `owed` on average.
+
+    `queries` and `providers` go by chosen row. Half of the chance is for the provider that is
+    furthest short, and half for the slots that all lack together.
+    """
+    if not (owed > 0).any():
+        return 1.0
+    lists, owners, together = rows_of_providers(queries, providers)
+    slots = np.bincount(owners, together, len(owed))
+    # A provider's rows in one list come and go together, which widens the spread of its slots.
+    # Small providers may do so more than the large ones, which have most of the slots.
+    squares = np.bincount(owners, np.square(together), len(owed))
+    of_each = squares[slots > 0] / slots[slots > 0]
+    dispersion = max(squares.sum() / slots.sum(), of_each.mean()) if len(of_each) else 1.0
+    means = owed[owed > 0] / dispersion
+    of_worst = len(means) * gammaincc(slots[owed > 0] / dispersion + 1, means).min()
+
+    # A Poisson count falls short of its mean by the mean times the chance of its mode, on average.
+    modes = np.floor(means)
+    expected = dispersion * (means * np.exp(xlogy(modes, means) - means - gammaln(modes + 1))).sum()
+    # By the Efron-Stein inequality, the variance is at most the sum over the lists of the squares
+    # of what each makes up. That allows for providers that come together. Those that got nothing
+    # do not show in it, so it is at least what that sum would be for independent counts.
+    lacking = np.maximum(owed - slots, 0)
+    made_up = np.clip((owed - slots)[owners] + together, 0, together)
+    if_apart = dispersion**2 * (means * gammaincc(modes + 1, means) * np.minimum(means, 1) ** 2)
+    variance = max(np.square(np.bincount(lists, made_up)).sum(), if_apart.sum())
+    of_total = ndtr((expected - lacking.sum()) / np.sqrt(variance))
+    return min(2 * float(min(of_worst, of_total)), 1.0)
