@@ -88,8 +88,11 @@ def join_tables(
         openings = distinct_values(matched.column(table.opening, of_items=False))[0]
         rows = replace(rows, openings=openings)
     data = matched.overlay.audit_data(replace(rows, cut_at=_cut_at(matched, k)), k)
+    is_added = _added_beyond_pool(matched)
+    if data.pool and is_added.any():
+        data = replace(data, pool=replace(data.pool, has_added_rows=True))
     if strict_pool and "pool" in tables and roles.has_top:
-        _check_listed_in_pool(data.lists, matched)
+        _check_listed_in_pool(data.lists, matched, is_added)
         masked = masked_in(matched, "pool", data.lists)
         data = replace(data, lists=replace(data.lists, masked=masked))
     refuse_stacked_counts(data.lists)
@@ -170,15 +173,19 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
     return replace(rows, persons=persons)
 
 
-def _check_listed_in_pool(lists: Candidates, matched: MatchedTables) -> None:
-    """Another batch's candidates would give every ratio the wrong denominator.
+def _added_beyond_pool(matched: MatchedTables) -> np.ndarray:
+    """bool[joined rows], whether it is marked as added by `score_more`, and no pool has it."""
+    overlay = matched.overlay
+    is_added = np.zeros(len(overlay.rows), bool)
+    is_added[overlay.places["table"]] = added_rows(matched.tables["table"].frame)
+    return is_added & ~overlay.holds("pool")
 
-    The rows that `score_more` added were no candidates, and the re-ranker has marked them.
-    """
+
+def _check_listed_in_pool(lists: Candidates, matched: MatchedTables, is_added: np.ndarray) -> None:
+    """Another batch's candidates would give every ratio the wrong denominator."""
     overlay = matched.overlay
     is_listed = lists.order > -np.inf
-    is_known = overlay.holds("pool").copy()
-    is_known[overlay.places["table"][added_rows(matched.tables["table"].frame)]] = True
+    is_known = overlay.holds("pool") | is_added
     is_stray = is_listed & ~is_known[overlay.in_pool]
     if is_stray.any():
         assert lists.items is not None and matched.item_ids is not None

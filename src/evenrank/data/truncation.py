@@ -71,6 +71,8 @@ class Truncation:
         suspect_share: Their share of all the places in the top k.
         has_spike: Whether far more lists end exactly at k than at k − 1 or k + 1.
         cut_length: The length beyond k at which most of the lists seem to have been cut, or 0.
+        has_added_rows: Whether `score_more` added listed rows that the pool lacks. It then also
+            lacks the pairs that were scored beside them, and passed over.
     """
 
     complete: np.ndarray
@@ -79,6 +81,7 @@ class Truncation:
     suspect_share: float
     has_spike: bool
     cut_length: int = 0
+    has_added_rows: bool = False
 
     @classmethod
     def of(
@@ -226,6 +229,8 @@ class Truncation:
         """
         if not is_flattered(metric, has_catalogue):
             return None
+        if metric.needs_pool and self.has_added_rows:
+            return reasons.ROWS_WERE_ADDED
         takes_pool = caller in ("audit", "monitor")
         if metric.needs_pool and takes_pool:
             if not self.has_rates:

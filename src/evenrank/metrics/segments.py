@@ -82,7 +82,8 @@ def _truncation(
     else:
         has_rates, places = bool((part.selected(m.k) < 1).any()), part.places(m.k)
     found = alone.with_complete(m.truncation.complete[is_held], places)
-    return replace(found, has_rates=m.truncation.has_rates and has_rates)
+    has_rates &= m.truncation.has_rates
+    return replace(found, has_rates=has_rates, has_added_rows=m.truncation.has_added_rows)
 
 
 def _places(m: Measurement) -> np.ndarray:

@@ -71,6 +71,11 @@ PROVIDERS_HIDDEN = declare(
     "the lists may have been cut to their top k, which hides the providers that got nothing; give "
     "the catalogue with {option:items}",
 )
+ROWS_WERE_ADDED = declare(
+    "rows_were_added",
+    "score_more added rows that were no candidates, and a rate would count them without the pairs "
+    "that it scored and passed over; put all those pairs in {option:pool}, or state a share",
+)
 MANY_LISTS_TRUNCATED = declare(
     "many_lists_truncated",
     "in many lists every candidate is in the top k or tied with it; give all the candidates, or a "
