@@ -81,16 +81,20 @@ def meet_target(
     n_jobs: int | None = None,
     list_ids: pl.Series | None = None,
     raises_limit: bool = True,
+    unlimited: Reranking | None = None,
 ) -> Reranking:
     """`rerank` with no held-out check and no warning, for a caller who may try other lists.
 
     Without `raises_limit`, the target's limit on a list's changes holds even if it causes a miss.
+    `unlimited` is the result for these lists with no limit, if the caller has it.
     """
     seed = check_count("random_state", seed, 0)
     problem = SelectionProblem(lists, target, seed, n_jobs, retests=True)
     without_retests = cache(lambda: SelectionProblem(lists, target, seed, n_jobs))
 
     def solved(max_changed: int | None) -> Reranking:
+        if max_changed is None and unlimited is not None:
+            return replace(unlimited, offsets=replace(unlimited.offsets, target=target))
         kept, result = problem, _solved(problem, max_changed, seed, n_jobs, list_ids)
         if result.has_retests and not result.satisfied:
             # Where the complete lists cannot meet a ratio, they must not keep all from it.
@@ -406,8 +410,8 @@ def _about_more_candidates(result: Reranking) -> str:
     """What `score_more` did, or could do, for a missed target: a further sentence, or nothing."""
     if result.pairs_scored is not None:
         return (
-            f". score_more scored {plural(result.pairs_scored, 'pair')}; it is asked for no more "
-            f"than there are candidates, and for no list with fewer than {result.offsets.target.k}"
+            f". score_more scored {plural(result.pairs_scored, 'pair')}. More candidates would "
+            f"allow it more, and a list with fewer than {result.offsets.target.k} gets none"
         )
     has_ratio = any(METRICS[each.metric].needs_pool for each in result.offsets.target.tallied)
     if has_ratio or not any(entry.cause in _FOR_WANT_OF_ROWS for entry in result.unserved):

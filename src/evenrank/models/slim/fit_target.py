@@ -88,10 +88,11 @@ def fit_correction(
     market = _needed(market, target)
     user_ids = fitted.problem.users
     search = PoolSearch(target=target, seed=seed, n_jobs=workers.n_jobs, list_ids=user_ids)
-    source = _first_source(fitted, best, market, search, workers)
+    source, is_beyond_limit = _first_source(fitted, best, market, search, workers)
     if (kept := _sparing_unscored(source, search)) is None:
         widens = is_about_items(target) or not is_pool_given
-        found = search.run(search.attempt(source), BREADTHS if widens else ())
+        first = search.attempt(source, is_unlimited=is_beyond_limit)
+        found = search.run(first, BREADTHS if widens else ())
         kept = _Solved(found.source.pool, found.source.lists, found.reranking)
     reranking = concluded(kept.reranking, kept.lists, n_jobs=workers.n_jobs, intervals=intervals)
     pool, is_added = kept.pool, kept.pool.is_added
@@ -131,8 +132,8 @@ def _first_source(
     market: Marketplace,
     search: PoolSearch,
     workers: Workers,
-) -> RecommenderSource:
-    """The pools for the first solve.
+) -> tuple[RecommenderSource, bool]:
+    """The pools for the first solve, and whether the limit on changes will have to rise.
 
     Under a target about items, they are widened for what the plain top k lacks, to save a solve
     that would likely miss.
@@ -151,10 +152,11 @@ def _first_source(
         workers=workers,
     )
     if not is_about_items(target):
-        return source
+        return source, False
     with stage("Widening the pools"):
         shortage = search.shortage(source, source.pool.plain_top(target.k), for_equity=False)
-        return source.deepened(_FIRST_BREADTH).widened(shortage, _FIRST_BREADTH)
+        source = source.deepened(_FIRST_BREADTH).widened(shortage, _FIRST_BREADTH)
+    return source, shortage.is_beyond_limit
 
 
 def _sparing_unscored(source: RecommenderSource, search: PoolSearch) -> _Solved | None:

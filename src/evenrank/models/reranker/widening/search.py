@@ -79,7 +79,7 @@ class PoolSearch:
         it leaves fewer slots than are lacking, the pools are judged with no limit, which takes one
         solve each and not a search for the least limit.
         """
-        attempts, widest, stalls, is_unlimited = [first], first.source, 0, False
+        attempts, widest, stalls, is_unlimited = [first], first.source, 0, first.is_unlimited
         for breadth in breadths:
             last = attempts[-1]
             if last.reranking.satisfied or stalls > 1:
@@ -96,11 +96,13 @@ class PoolSearch:
         if kept.reranking.satisfied and not kept.is_unlimited:
             return kept
         source = widest if kept.reranking.satisfied else widest.completed()
+        unlimited = None
         if len(source.lists) == len(widest.lists):
             if self.target.change_limit is None:
                 return kept
-            source = kept.source if kept.is_unlimited else widest
-        raised = Attempt(source, self.solved(source.lists, raises_limit=True))
+            if kept.is_unlimited:
+                source, unlimited = kept.source, kept.reranking
+        raised = Attempt(source, self.solved(source.lists, raises_limit=True, unlimited=unlimited))
         return _nearest([*(attempt for attempt in attempts if not attempt.is_unlimited), raised])
 
     def attempt(self, source: Source, *, is_unlimited: bool = False) -> Attempt[Source]:
@@ -110,7 +112,9 @@ class PoolSearch:
         )
         return Attempt(source, search.solved(source.lists), is_unlimited)
 
-    def solved(self, lists: Candidates, *, raises_limit: bool = False) -> Reranking:
+    def solved(
+        self, lists: Candidates, *, raises_limit: bool = False, unlimited: Reranking | None = None
+    ) -> Reranking:
         """`meet_target` for these lists."""
         return meet_target(
             lists,
@@ -119,6 +123,7 @@ class PoolSearch:
             n_jobs=self.n_jobs,
             list_ids=self.list_ids,
             raises_limit=raises_limit,
+            unlimited=unlimited,
         )
 
     def shortage(self, source: PairSource, chosen: Chosen, *, for_equity: bool = True) -> Shortage:

@@ -235,9 +235,11 @@ class Shortage:
     ) -> Iterator[Need]:
         has_items = np.bincount(owners[self.is_open] + 1, minlength=block.shape[2] + 1)[1:] > 0
         for segment, lack in enumerate(standing.lack[:, 0] * has_items):
-            if lack.any():
-                floors = np.ceil(standing.low[segment, 0]).astype(np.int64)
-                yield FloorNeed(self._lists_in(block, segment), owners, floors, lack)
+            lists, floors = self._lists_in(block, segment), np.ceil(standing.low[segment, 0])
+            # If every slot goes toward a floor already, no candidate can lessen what is lacking.
+            toward_floors = np.minimum(standing.tallies[segment, 0], floors).sum()
+            if lack.any() and toward_floors < len(lists) * self.width:
+                yield FloorNeed(lists, owners, floors.astype(np.int64), lack)
 
     def _of_ceilings(
         self, block: TallyBlock, standing: _Standing, owners: np.ndarray
