@@ -32,6 +32,7 @@ GOODS = pl.DataFrame(
     }
 )
 FLOOR = {"provider_floor": 0.5}
+MOST_PAIRS = 10 * USERS * K
 
 
 def candidates(scores=SCORES, pool=POOL):
@@ -125,7 +126,7 @@ def test_a_target_is_met_with_few_pairs_and_an_audit_agrees(target, roles, holds
     asked = [pair for call in calls for pair in call]
     assert set(checked) <= pairs(LISTS) and not set(asked) & pairs(LISTS)
     assert len(set(asked)) == len(asked) and len(calls) <= 16
-    assert reranker.pairs_scored_ == len(checked) + len(asked) <= len(LISTS)
+    assert reranker.pairs_scored_ == len(checked) + len(asked) <= MOST_PAIRS
     result = audit(fixed, target=reranker.target_, pool=LISTS, items=GOODS, exact=True)
     assert result.verdict == "pass"
 
@@ -184,10 +185,11 @@ def test_the_limit_on_changes_rises_if_no_pairs_would_do(limit):
     assert reranker.satisfied_ and kept.min() == 2
 
 
-def test_lists_of_just_k_candidates_stay_within_the_bound():
-    model, lists = Model(), candidates(pool=K)
-    reranker, fixed = fix(model=model, lists=lists)
-    assert least_served(fixed) >= 0.5 and reranker.pairs_scored_ <= len(lists)
+def test_lists_of_just_k_candidates_get_the_pairs_that_their_slots_need():
+    scores = np.where(np.random.default_rng(1).random(SCORES.shape) < 0.6, -np.inf, SCORES)
+    lists = candidates(scores, pool=K)
+    reranker, fixed = fix({"provider_floor": 0.9}, Model(scores), lists)
+    assert least_served(fixed) >= 0.9 and len(lists) < reranker.pairs_scored_ <= MOST_PAIRS
 
 
 def test_a_list_with_fewer_than_k_candidates_gets_no_pairs():
@@ -199,7 +201,8 @@ def test_a_list_with_fewer_than_k_candidates_gets_no_pairs():
 def test_a_pair_that_outscores_its_list_comes_in_only_as_the_target_needs():
     scores = SCORES + 9 * (np.arange(ITEMS) >= 100)
     lists = LISTS.filter(pl.col("item") < 100)
-    reranker, fixed = fix({"min_share": {"small": 0.25}}, Model(scores), lists, group="size")
+    with pytest.warns(DataWarning, match="added 90 rows that would have been in the top k"):
+        reranker, fixed = fix({"min_share": {"small": 0.25}}, Model(scores), lists, group="size")
     assert share_small(fixed) == 0.25 and reranker.outcomes_[0]["before"] == 0
     assert fixed.select(pl.col("score").diff().over("user").max()).item() < 0
     assert reranker.cost_["rows_changed"] == USERS and reranker.cost_["loss"] < 0
@@ -228,7 +231,7 @@ def test_pairs_that_were_all_masked_are_not_asked_for_again():
     with pytest.warns(TargetMissedWarning):
         fix({"min_share": {"small": 0.05}}, model, group="size")
     asked = [pair for call in model.calls for pair in call]
-    assert len(set(asked)) == len(asked) <= len(LISTS)
+    assert len(set(asked)) == len(asked) <= MOST_PAIRS
 
 
 def test_a_floor_gets_slots_in_lists_that_capacities_have_changed_already():
@@ -246,7 +249,7 @@ def test_a_miss_points_to_score_more_or_says_what_it_scored():
     with pytest.warns(TargetMissedWarning, match="'s19' has no candidates.*score_more scored") as w:
         reranker, _ = fix(model=model)
     assert [entry["name"] for entry in reranker.unserved_] == ["s19"]
-    assert reranker.pairs_scored_ <= len(LISTS) and w[-1].filename == __file__
+    assert reranker.pairs_scored_ <= MOST_PAIRS and w[-1].filename == __file__
 
 
 @pytest.mark.parametrize(
@@ -265,6 +268,66 @@ def test_added_pairs_obey_where(where):
     rows = fixed.join(GOODS, on="item").with_columns(in_stock=pl.col("stock") > 0)
     assert reranker.satisfied_ and fixed["from_score_more"].any()
     assert len(rows.filter(pl.sql_expr(where))) == len(fixed)
+
+
+def test_a_where_that_bars_most_pairs_leaves_the_target_in_reach():
+    allowed = (np.arange(USERS)[:, None] + np.arange(ITEMS)) % 16 == 0
+    lists = candidates(np.where(allowed, SCORES, -np.inf), pool=K + 1)
+    reranker, fixed = fix({"provider_floor": 0.8}, lists=lists, where='("user" + item) % 16 = 0')
+    assert reranker.satisfied_ and allowed[fixed["user"], fixed["item"]].all()
+
+
+@pytest.mark.parametrize("queries_per_user", [1, 3])
+def test_no_item_of_a_users_history_is_added(queries_per_user):
+    lists = LISTS.with_columns(query="user", user=pl.col("user") // queries_per_user)
+    seen = GOODS.filter(pl.col("item") % 4 > 0).select(pl.col("item").cast(pl.String))
+    history = lists.select("user").unique().join(seen, how="cross")
+    reranker, fixed = fix(lists=lists, history=history)
+    assert reranker.satisfied_ and set(fixed.filter("from_score_more")["item"] % 4) == {0}
+
+
+def test_a_pairs_own_columns_are_not_taken_from_the_items():
+    goods = GOODS.with_columns(price=pl.col("item") * 2.0, label=0, weight=pl.col("item") / 7)
+    is_rare = (pl.col("user") + pl.col("item")) % 50 == 0
+    lists = LISTS.with_columns(
+        price=pl.col("item") * 2.0 + is_rare,
+        label=is_rare.cast(pl.Int64),
+        weight=(pl.col("item") / 7).cast(pl.Float32),
+    )
+    added = fix(lists=lists, items=goods)[1].filter("from_score_more")
+    assert added["price"].is_null().all() and added["label"].is_null().all()
+    assert np.allclose(added["weight"], added["item"] / 7)
+    with pytest.raises(InputError, match="reads 'price'"):
+        fix(lists=lists, items=goods, where="price < 300")
+
+
+def test_a_pairs_own_column_is_not_taken_for_that_of_a_list_of_one_row():
+    lists = candidates(pool=1).with_columns(distance=pl.col("user") % 7)
+    with pytest.raises(InputError, match="reads 'distance'"):
+        fix(lists=lists, where="distance < 6")
+
+
+def test_the_cost_names_providers_that_the_target_does_not_use():
+    reranker, fixed = fix({"min_share": {"small": 0.3}}, group="size", provider="seller")
+    slots = dict(fixed.join(GOODS, on="item")["seller"].value_counts().iter_rows())
+    gaining = reranker.cost_["gaining_providers"]
+    assert gaining[0]["before"] == 0 and reranker.cost_["losing_providers"]
+    assert all(each["after"] == slots[each["provider"]] for each in gaining)
+
+
+@pytest.mark.parametrize("by", [None, "region"])
+def test_added_rows_do_not_let_an_audit_pass_a_ratio(by):
+    def verdicts(pool):
+        given = {"items": GOODS, "group": "size", "by": by, "min_impact": 0.5}
+        findings = audit(fixed, k=K, pool=pool, exact=True, **given).findings
+        return {each.verdict for each in findings if each.metric == "impact_ratio"}
+
+    passed_over = LISTS.unique("user").with_columns(item=pl.lit(159, pl.Int64), score=-20.0)
+    lists = pl.concat([LISTS, passed_over])
+    _, fixed = fix({"min_share": {"small": 0.1}}, group="size", by="region")
+    assert verdicts(lists) == {"inconclusive"}
+    with_added = pl.concat([lists, fixed.filter("from_score_more").select(lists.columns)])
+    assert verdicts(with_added) == {"pass"}
 
 
 def test_derived_groups_hold_for_added_rows():
@@ -376,6 +439,12 @@ def test_nothing_is_claimed_for_new_lists_that_are_not_widened(tmp_path):
         warnings.simplefilter("ignore")
         reranker, fixed = fix({"min_share": {"small": 0.3}, "confidence": 0.9}, group="size")
     assert share_small(fixed) >= 0.3 and not reranker.certified_ and not reranker.satisfied_
+
+
+def test_new_lists_in_which_many_providers_are_a_little_short_are_warned_of():
+    reranker, _ = fix({"provider_floor": 0.2})
+    with pytest.warns(TargetMissedWarning, match="short of the target"):
+        reranker.transform(LISTS, items=GOODS)
 
 
 class Tensor:

@@ -71,7 +71,7 @@ def replay_log(
 
     The `target` names the columns too. Exits with status 3 unless the totals meet it at the end.
     """
-    from evenrank.data.activity import read_activity
+    from evenrank.data.activity import read_history
     from evenrank.data.files import check_table_output, write_table
     from evenrank.data.roles import ORDER
     from evenrank.evaluation.live import replay
@@ -90,9 +90,9 @@ def replay_log(
     reader = tables.reader(settings.roles.overridden(tables.roles.stated()))
     lists = reader.read(tables.source(table), ORDER)
     check_table_output(output, lists.source)
-    activity = read_activity(lists, tables.optional_source(history))
+    past = read_history(lists, tables.optional_source(history))
     with native_output_dropped():
-        result = replay(lists, settings, running.jobs, activity)
+        result = replay(lists, settings, running.jobs, past and past.activity)
     kept_as_written = [*lists.roles.ids, *lists.roles.attributes]
     write_table(
         lists.ranked(result.rows, result.ranks), output, kept_as_written, encoding=tables.encoding

@@ -51,7 +51,7 @@ def rerank(
     Exits with status 3 if the candidates cannot meet the target, if --confidence is not reached,
     or if the lists miss the target of --offsets beyond chance.
     """
-    from evenrank.data.activity import read_activity
+    from evenrank.data.activity import read_history
     from evenrank.data.files import check_table_output, write_table
     from evenrank.evaluation.reranker import (
         OF_LABELS,
@@ -113,7 +113,7 @@ def rerank(
         reader.has_spaced_categories = fitted.has_spaced_categories
     lists, held_out = read_lists(reader, tables.source(table), tables.optional_source(test))
     check_table_output(output, lists.source)
-    activity = read_activity(lists, tables.optional_source(history))
+    past = read_history(lists, tables.optional_source(history))
     if offsets is None:
         with native_output_dropped():
             fitted, result = FittedReranker.fit(
@@ -122,11 +122,11 @@ def rerank(
                 running.seed,
                 running.jobs,
                 confidence,
-                activity=activity,
+                history=past,
                 solves_parts=True,
             )
     else:
-        result = fitted.apply(lists, running.jobs, activity)
+        result = fitted.apply(lists, running.jobs, past and past.activity)
     settings = MetricSettings(random_state=running.seed, n_jobs=running.jobs)
     audit = audit_reranking(lists, result, held_out, settings)
     if tables.roles.favorable:

@@ -1,4 +1,6 @@
-"""How active each list's user has been, from a table of past interactions."""
+"""What each list's user has done before, from a table of past interactions."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +13,28 @@ from evenrank.data.users import QueriesOfUsers
 from evenrank.errors import InputError, listing
 
 
-def read_activity(table: CandidateTable, history: TableLike | None) -> np.ndarray | None:
-    """[lists of `table`], the number of items in its user's `history`, which may be 0.
+class History(NamedTuple):
+    """Past interactions, matched to the lists of a table.
 
-    None without a history.
+    Attributes:
+        past: Their own table.
+        users: [row of `past`], its user's code, or -1 for one who has no list.
+        list_users: [list], its user's code.
     """
+
+    past: CandidateTable
+    users: np.ndarray
+    list_users: np.ndarray
+
+    @property
+    def activity(self) -> np.ndarray:
+        """[list], the number of items in its user's history, which may be 0."""
+        counts = np.bincount(self.users + 1, minlength=self.list_users.max() + 2)
+        return counts[self.list_users + 1]
+
+
+def read_history(table: CandidateTable, history: TableLike | None) -> History | None:
+    """The `history` of the users of a table's lists, if one is given."""
     if history is None:
         return None
     past = read_other(table, "history", history)
@@ -26,9 +45,8 @@ def read_activity(table: CandidateTable, history: TableLike | None) -> np.ndarra
             f"the history shares no user with the lists: it has {listing(past.query_ids[:3])}, "
             f"against {listing(table.query_ids[:3])}"
         )
-    counts = np.bincount(lists[lists >= 0], minlength=table.candidates.n_queries)
     queries = QueriesOfUsers.of(table)
     if queries is None or (users := queries.by_query(table.query_ids)) is None:
-        return counts
+        users = np.arange(table.candidates.n_queries)
     # A user's history is read under one of their lists, and counts for them all.
-    return np.bincount(users, counts)[users].astype(int)
+    return History(past, np.append(users, -1)[lists], users)

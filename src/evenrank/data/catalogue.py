@@ -35,6 +35,15 @@ class ItemPairs(NamedTuple):
     item_ids: pl.Series = pl.Series("item", [], pl.String)
     providers: np.ndarray = np.zeros(0, np.int32)
 
+    def sole_providers(self, item_ids: pl.Series) -> np.ndarray:
+        """The provider of each of these items, or UNKNOWN if it has none or several."""
+        items = lookup_ids(item_ids, self.item_ids)
+        providers = np.full(len(item_ids) + 1, UNKNOWN, np.int32)  # The last is for other items.
+        providers[items] = self.providers
+        return np.where(
+            np.bincount(items + 1, minlength=len(providers))[1:] == 1, providers[:-1], UNKNOWN
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Catalogue:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from evenrank.data.activity import read_activity
+from evenrank.data.activity import read_history
 from evenrank.data.candidate_table import TableReader
 from evenrank.data.entity_reader import side_source
 from evenrank.data.frames import TableLike
@@ -70,7 +70,7 @@ def evaluate_reranker(
     table, relevant = read_lists(
         reader, with_header(candidates, columns), with_header(test, columns)
     )
-    activity = read_activity(table, with_header(history, columns))
+    past = read_history(table, with_header(history, columns))
     measuring = MetricSettings(random_state=model.random_state, n_jobs=model.n_jobs)
     fit = partial(
         FittedReranker.fit,
@@ -78,7 +78,7 @@ def evaluate_reranker(
         seed=model.random_state,
         n_jobs=model.n_jobs,
         intervals=shared_among(measuring, len(targets)),
-        activity=activity,
+        history=past,
         score_more=RememberedScores(score_more, table) if callable(score_more) else score_more,
     )
 
@@ -101,7 +101,7 @@ def evaluate_reranker(
         providers = named_providers(table, reranking.offered)
         reranking = with_cost(
             reranking,
-            activity=activity,
+            activity=past and past.activity,
             providers=providers,
             solves_parts=True,
             n_jobs=model.n_jobs,

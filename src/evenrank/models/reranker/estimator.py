@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self, Unpack
 
-from evenrank.data.activity import read_activity
+from evenrank.data.activity import read_history
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.frames import Frame, TableLike
 from evenrank.data.readers.sources import with_header, with_sheet
@@ -124,12 +124,13 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             sheet: A workbook's sheet, a pattern such as "Q*" to join sheets, or one for each
                 workbook.
             history: The users' past interactions, so that `cost_` tells who pays by activity.
+                `score_more` adds none of them.
             cost_of_parts: Also solve each part of the target by itself, for `cost_`. Each takes
                 about as long as a fit.
             score_more: Your model, for a target that the candidates cannot meet. It gets two
                 arrays, the ids of queries and of `items`, and returns a score for each pair on the
                 candidates' scale, or −inf for one that may not be shown. It is asked for no more
-                pairs than there are candidates.
+                pairs than there are candidates, or than ten for each slot if that is more.
             **roles: The columns, which override the target's. `group`, `user_group`, `category`
                 and `provider` name those that the target speaks of, and `by` the segments within
                 which it must also hold; a list crosses columns. `query`, `user`, `item`, `score`
@@ -327,7 +328,7 @@ class Reranker(Certifiable, Estimator[FittedReranker]):
             self.random_state,
             self.n_jobs,
             self.confidence,
-            activity=read_activity(table, with_sheet(history, sheet)),
+            history=read_history(table, with_sheet(history, sheet)),
             solves_parts=cost_of_parts,
             score_more=score_more,
         )

@@ -10,6 +10,7 @@ from itertools import compress
 import numpy as np
 
 from evenrank import reasons
+from evenrank.data.activity import History
 from evenrank.data.candidate_table import CandidateTable, TableReader
 from evenrank.data.candidates import Candidates
 from evenrank.data.categories import is_spaced
@@ -107,15 +108,15 @@ class FittedReranker:
         confidence: float | None = None,
         *,
         intervals: MetricSettings | None = None,
-        activity: np.ndarray | None = None,
+        history: History | None = None,
         solves_parts: bool = False,
         score_more: ScoreMore | None = None,
     ) -> tuple["FittedReranker", Reranking]:
         """Fit to a table, and return the state with the table's own re-ranked lists.
 
-        With `intervals`, the held-out half is also checked with confidence intervals. `activity`
-        and `solves_parts` are as for `with_cost`. `score_more` widens the pools, and the result's
-        `offered` then go on beyond the table's rows.
+        With `intervals`, the held-out half is also checked with confidence intervals.
+        `solves_parts` is as for `with_cost`. `score_more` widens the pools with pairs that are not
+        in the `history`, and the result's `offered` then go on beyond the table's rows.
         """
         if confidence is not None:
             certifiable(target, confidence)
@@ -123,7 +124,7 @@ class FittedReranker:
         meet: Callable[..., Reranking] = meet_target
         if score_more is not None:
             check_widens(score_more, table, target, by_rank)
-            meet = partial(meet_by_scoring_more, score_more, table)
+            meet = partial(meet_by_scoring_more, score_more, table, history)
         lists = with_effective_scores(in_market(table, roles, target), table, by_rank, seed)
         check_segments_named(lists.segments)
         _note_unknown(lists)
@@ -153,7 +154,7 @@ class FittedReranker:
             result = meet(lists, target, seed=seed, n_jobs=n_jobs, list_ids=table.query_ids)
         result = with_cost(
             result,
-            activity=activity,
+            activity=history and history.activity,
             providers=named_providers(table, result.offered),
             solves_parts=solves_parts,
             n_jobs=n_jobs,

@@ -16,6 +16,7 @@ from evenrank.models.reranker.cost.of_lists import ListCosts
 from evenrank.models.reranker.cost.plain_top import PlainTop
 from evenrank.models.reranker.reranking import meet_target
 from evenrank.models.reranker.result import Reranking
+from evenrank.models.reranker.score_more.added_rows import AddedRows
 from evenrank.runtime.progress import stage
 
 
@@ -72,10 +73,15 @@ def solved_parts(
 
 def named_providers(table: CandidateTable, lists: Candidates) -> Providers | None:
     """The providers of a table's `lists`, also from a named column that the target does not use."""
-    # Rows that widening added are not in the table, and so have no cell in that column.
-    is_of_table = len(lists) == len(table.candidates)
-    if lists.providers is None and is_of_table and (column := table.reader.roles.provider):
-        with suppress(InputError), warnings.catch_warnings():
-            warnings.simplefilter("ignore", EvenrankWarning)
-            lists = table.grouped(Roles(provider=column), 0)
-    return Providers.of(lists)
+    if lists.providers is not None or not (column := table.reader.roles.provider):
+        return Providers.of(lists)
+    with suppress(InputError), warnings.catch_warnings():
+        warnings.simplefilter("ignore", EvenrankWarning)
+        own = table.grouped(Roles(provider=column), 0)
+        if len(lists) == len(own) or own.providers is None or own.catalogue is None:
+            return Providers.of(own)
+        # The rows that `score_more` added have their items' providers.
+        added = np.asarray(lists.items)[len(own) :]
+        of_items = own.catalogue.pairs.sole_providers(AddedRows(table).item_ids)
+        return Providers(np.append(own.providers, of_items[added]), own.catalogue.provider_ids)
+    return None

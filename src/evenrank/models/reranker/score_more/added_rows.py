@@ -53,7 +53,7 @@ class AddedRows:
     def cells(self, lists: np.ndarray, items: np.ndarray, scores: np.ndarray) -> pl.DataFrame:
         """The pairs' rows, with those of the table's columns that are known for them."""
         found = {name: self._main[name].gather(self._first_rows[lists]) for name in self.of_lists}
-        found |= {name: cells.gather(items) for name, cells in self._item_columns.items()}
+        found |= {name: cells.gather(items) for name, cells in self.of_each_item.items()}
         found[str(self._roles.item)] = self.item_ids.gather(items)
         found[str(self._roles.score)] = pl.Series(turned(scores, self._roles.lower_is_better))
         return pl.DataFrame([_fitted(cells, self._main[name]) for name, cells in found.items()])
@@ -96,15 +96,16 @@ class AddedRows:
         ]
         # One that goes by item too may be the items', however constant it happens to be in a list.
         others = self._sources([*roles.sql_columns, *([] if users is None else users.columns)])
-        maybe += [name for name in others if not goes_by(name, lists.items)]
+        if len(lists) > lists.n_queries:  # In lists of one row, any column is constant.
+            maybe += [name for name in others if not goes_by(name, lists.items)]
         return list(dict.fromkeys(named + [name for name in maybe if goes_by(name, lists.queries)]))
 
     @cached_property
-    def _item_columns(self) -> dict[str, pl.Series]:
+    def of_each_item(self) -> dict[str, pl.Series]:
         """Each item's cell, for those of the table's columns that repeat the table of items."""
         roles, saved = self._roles, self.table.reader.saved_sides["item"]
         named = self.table.reader.roles
-        needed = self._sources([*named.attributes, *named.sql_columns])
+        needed = self._sources(named.attributes)
         found = {}
         for name in self._main.columns:
             if name in (*self.of_lists, roles.item, roles.score, roles.rank):
@@ -116,14 +117,14 @@ class AddedRows:
         return found
 
     def _repeats(self, name: str, by_item: pl.Series) -> bool:
-        """Whether a column mostly has its items' cells. A namesake, such as a rating, does not."""
-        items = np.asarray(self.table.candidates.items)
-        sample = np.arange(0, len(items), len(items) // 1_000 + 1)
-        own = self._main[name].gather(self.table.rows[sample])
-        listed = _fitted(by_item.gather(items[sample]), own)
-        pairs = zip(own.to_list(), listed.to_list(), strict=True)
-        agrees = [cell == other for cell, other in pairs if cell is not None]
-        return 2 * sum(agrees) >= len(agrees)
+        """Whether a column has its items' cells. A label or one user's own price does not."""
+        own = self._main[name].gather(self.table.rows)
+        listed = _fitted(by_item, own).gather(np.asarray(self.table.candidates.items))
+        is_stated = own.is_not_null()
+        own, listed = own.filter(is_stated), listed.filter(is_stated)
+        if own.dtype.is_nested() or own.dtype == pl.Object:
+            return own.equals(listed)
+        return bool(len(own)) and as_text(own).equals(as_text(listed))
 
     def _sources(self, names: Iterable[str]) -> list[str]:
         """The table's own columns among these, and among those that they are derived from."""

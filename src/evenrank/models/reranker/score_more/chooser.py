@@ -161,14 +161,14 @@ class Chooser:
         return np.bincount(chosen, minlength=len(limits)) < limits
 
     def _usable(self, lists: np.ndarray, items: np.ndarray, *more: np.ndarray) -> list[np.ndarray]:
-        """These arrays with each new pair once, less those whose list has its provider's cap."""
+        """These arrays with each new pair once, if it may be added and the cap has use for it."""
+        new_pairs, capped = self.setting.new_pairs, self.setting.capped
         keys, first = np.unique(pair_keys(lists, items), return_index=True)
         first = first[~are_among(keys, self.taken)]
-        if (providers := self.setting.new_pairs.market.providers) is not None and len(
-            self.setting.capped
-        ):
+        if (providers := new_pairs.market.providers) is not None and len(capped):
             keys = pair_keys(lists[first], providers[items[first]] + 1)
-            first = first[~are_among(keys, self.setting.capped)]
+            first = first[~are_among(keys, capped)]
+        first = first[new_pairs.may_add(lists[first], items[first])]
         return [each[first] for each in (lists, items, *more)]
 
     def _draws(self, wanted: int) -> int:

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from evenrank.data.activity import History
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.columns import plain_name
 from evenrank.data.frames import Frame
-from evenrank.errors import InputError, option
+from evenrank.data.scores import mask_score
+from evenrank.errors import InputError, note, option, plural
 from evenrank.fairness.target import Target
 from evenrank.metrics.record import METRICS
 from evenrank.models.reranker.result import Reranking
@@ -19,6 +21,9 @@ from evenrank.models.reranker.score_more.setting import Setting
 from evenrank.models.reranker.score_more.source import UserSource
 from evenrank.models.reranker.score_more.user_model import ScoreMore, UserModel
 from evenrank.models.reranker.widening.search import BREADTHS, Attempt, PoolSearch
+
+# The model is asked for as many pairs as there are candidates, or for this many if that is more.
+_PAIRS_PER_SLOT = 10
 
 
 def check_widens(score_more: object, table: CandidateTable, target: Target, by_rank: bool) -> None:
@@ -63,6 +68,7 @@ def check_widens(score_more: object, table: CandidateTable, target: Target, by_r
 def meet_by_scoring_more(
     score_more: ScoreMore,
     table: CandidateTable,
+    history: History | None,
     lists: Candidates,
     target: Target,
     *,
@@ -72,13 +78,13 @@ def meet_by_scoring_more(
 ) -> Reranking:
     """As `meet_target`. The result's `offered` are the table's `lists`, and then any added rows."""
     search = PoolSearch(target=target, seed=seed, n_jobs=n_jobs, list_ids=list_ids)
-    new_pairs = NewPairs(table, lists, target)
+    new_pairs = NewPairs(table, lists, target, history)
     model = UserModel(
         score_more=score_more,
         query_ids=table.query_ids,
         item_ids=new_pairs.market.items,
         lower_is_better=lists.lower_is_better,
-        most_pairs=len(lists),
+        most_pairs=max(len(lists), _PAIRS_PER_SLOT * target.k * lists.n_queries),
     )
     source = UserSource(Setting(new_pairs=new_pairs, model=model, target=target, seed=seed))
     for breadth in BREADTHS:
@@ -90,10 +96,24 @@ def meet_by_scoring_more(
     if not len(kept.source.added.lists):
         return result
     offered, rows = kept.source.as_scored, result.rows
+    if history is None and np.isfinite(kept.source.asked.scores).all():
+        _note_outscoring(offered, rows[rows >= len(lists)], source.setting.last_insiders)
     if not target.by_position:
         scores = offered.order if offered.fine_scores is None else offered.fine_scores
         rows = rows[np.lexsort([-scores[rows], offered.queries[rows]])]
     return replace(result, offered=offered, rows=rows)
+
+
+def _note_outscoring(offered: Candidates, added: np.ndarray, last_insiders: np.ndarray) -> None:
+    """Retrieval usually leaves out what a user has seen, and a model gives that high scores."""
+    to_beat = offered.order[last_insiders[offered.queries[added]]]
+    if count := int(np.count_nonzero(offered.order[added] > to_beat)):
+        note(
+            f"score_more added {plural(count, 'row')} that would have been in the top k by score "
+            "alone. If your retrieval leaves such pairs out on purpose, as it may those already "
+            f"seen, give them as {option('history')}, or have score_more return "
+            f"{mask_score(offered.lower_is_better)} for them"
+        )
 
 
 def with_added_rows(table: CandidateTable, result: Reranking) -> Frame:

@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
+from evenrank.data.activity import History
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.candidates import Candidates
 from evenrank.data.catalogue import Catalogue, agreed_capacities, stated_capacities
@@ -14,6 +15,7 @@ from evenrank.data.categories import Categories, category_text, encode_categorie
 from evenrank.data.columns import lookup_column, plain_name
 from evenrank.data.entities import side_key
 from evenrank.data.groups import UNKNOWN, Groups, match_names
+from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import lookup_ids
 from evenrank.data.marketplace import Marketplace
 from evenrank.data.sql.syntax import parse
@@ -22,7 +24,7 @@ from evenrank.fairness.constraints import Equity, ProviderCap
 from evenrank.fairness.target import Target
 from evenrank.models.reranker.effective_score import pair_tie_keys
 from evenrank.models.reranker.score_more.added_rows import AddedRows
-from evenrank.models.reranker.widening.pairs import Pairs, pair_keys
+from evenrank.models.reranker.widening.pairs import Pairs, are_among, pair_keys
 
 
 class NewPairs:
@@ -32,6 +34,7 @@ class NewPairs:
         table: The user's table.
         lists: Its lists as the solver takes them.
         target: What has to hold.
+        history: Its pairs are never added.
 
     Attributes:
         rows: Gives pairs the table's columns.
@@ -40,9 +43,12 @@ class NewPairs:
         is_open: bool[items], whether it may be added to a list.
     """
 
-    def __init__(self, table: CandidateTable, lists: Candidates, target: Target) -> None:
+    def __init__(
+        self, table: CandidateTable, lists: Candidates, target: Target, history: History | None
+    ) -> None:
         assert table.reader.items is not None
         self.rows, self._table, self._items = AddedRows(table), table, table.reader.items
+        self._history = history
         self._check_columns(target)
         item_ids = self.rows.item_ids
         listed = self._items[side_key(self._items, "item", item_ids.name)]
@@ -77,11 +83,20 @@ class NewPairs:
             keys = pair_keys(lists, items)[(lists >= 0) & (items >= 0)]
         return np.sort(keys)
 
+    def may_add(self, lists: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """For each pair, whether the history and `where` allow it, if its score will do."""
+        allowed = self.meet_condition(Pairs(lists, items, np.zeros(len(lists))), are_scored=False)
+        if self._history is None:
+            return allowed
+        return allowed & ~are_among(pair_keys(self._history.list_users[lists], items), self._seen)
+
     def meet_condition(self, pairs: Pairs, *, are_scored: bool) -> np.ndarray:
         """For each pair, whether `where` holds. One that reads the score waits for that."""
         rewriter, score = self._table.reader.rewriter, str(self._table.roles.score)
         reads_score = plain_name(score) in map(plain_name, self._condition_columns)
-        if rewriter is None or not self._condition_columns or reads_score != are_scored:
+        if not (
+            rewriter and self._condition_columns and len(pairs.lists) and reads_score == are_scored
+        ):
             return np.ones(len(pairs.lists), bool)
         return rewriter.holds_for_new(self.rows.cells(*pairs))
 
@@ -128,6 +143,20 @@ class NewPairs:
         )
 
     @cached_property
+    def _seen(self) -> np.ndarray:
+        """The sorted keys of the users and items of the history."""
+        assert self._history is not None
+        past, users, _ = self._history
+        if past.item_ids is None:
+            raise InputError(
+                f"score_more adds no item of a user's {option('history')}, so that table needs "
+                f"the column {self._table.roles.item!r}"
+            )
+        check_spelt_alike(self.market.items, past.item_ids, "the history table")
+        items = lookup_ids(self.market.items, past.item_ids)[past.candidates.items]
+        return np.sort(pair_keys(users, items)[(users >= 0) & (items >= 0)])
+
+    @cached_property
     def _condition_columns(self) -> list[str]:
         """The columns that `where` reads, itself or through a derived one."""
         roles = self._table.roles
@@ -144,14 +173,17 @@ class NewPairs:
                     f"score_more adds items that are no candidates, so the table of items needs "
                     f"the column {name!r} too"
                 )
-        known = {*self.rows.of_lists, roles.item, roles.score}
+        if not self._condition_columns:
+            return
+        known = {*self.rows.of_lists, *self.rows.of_each_item, roles.item, roles.score}
         for name in self._condition_columns:
             column = lookup_column(reader.main, name)
-            if column and column not in known and not lookup_column(self._items, name):
+            if column and column not in known:
                 raise InputError(
                     f"{option('where')} reads {name!r}, which is not known for the pairs that "
-                    "score_more adds. Put that column in the table of items or of users; or filter "
-                    "the candidates first, and have score_more mask such pairs"
+                    "score_more adds. Have that column in the table of items or of users, with the "
+                    "same cells; or filter the candidates first, and have score_more mask such "
+                    "pairs"
                 )
 
     def _catalogue(self, catalogue: Catalogue, target: Target) -> Catalogue:
@@ -172,9 +204,8 @@ class NewPairs:
         A new row of either could be any provider's.
         """
         assert catalogue is not None
+        providers = catalogue.pairs.sole_providers(self.rows.item_ids)
         items = lookup_ids(self.rows.item_ids, catalogue.pairs.item_ids)
-        providers = np.full(len(self.is_open), UNKNOWN, np.int32)
-        providers[items] = catalogue.pairs.providers
         self.is_open &= np.bincount(items, minlength=len(providers)) <= 1
         if target.find(ProviderCap):
             self.is_open &= providers != UNKNOWN

@@ -15,10 +15,7 @@ from evenrank.data.marketplace import Marketplace
 from evenrank.models.reranker.score_more.chooser import Chooser, Wish
 from evenrank.models.reranker.score_more.setting import Setting
 from evenrank.models.reranker.slots import Cap, Slots, gather
-from evenrank.models.reranker.widening.needs import (
-    Need,
-    RoomNeed,
-)
+from evenrank.models.reranker.widening.needs import Need, RoomNeed
 from evenrank.models.reranker.widening.pairs import Pairs, are_among, pair_keys
 from evenrank.models.reranker.widening.shortage import Shortage
 
@@ -103,6 +100,8 @@ class UserSource:
         if len(lists) * len(items) > len(self.taken) + self.setting.model.pairs_left:
             return self
         lists, items = np.repeat(lists, len(items)), np.tile(items, len(lists))
+        allowed = self.setting.new_pairs.may_add(lists, items)
+        lists, items = lists[allowed], items[allowed]
         return self._asking([Wish(lists, items, np.zeros(len(lists), int), np.ones(1))])
 
     @cached_property
@@ -137,8 +136,6 @@ class UserSource:
         first = np.sort(np.unique(keys, return_index=True)[1])
         first = first[~are_among(keys[first], self.taken)]
         pairs = Pairs(keys[first] >> 32, keys[first] & 0xFFFFFFFF, urgency[order[first]])
-        if len(first):
-            pairs = pairs.take(setting.new_pairs.meet_condition(pairs, are_scored=False))
         if len(pairs.lists) and not model.pairs_scored:
             typical = float(np.median(setting.profiles.spreads))
             model.check_scale(setting.new_pairs.own, typical, setting.seed)
