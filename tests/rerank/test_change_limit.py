@@ -9,6 +9,7 @@ from rerank.markets import COLUMNS, WrittenOut, market, random_target
 
 from evenrank import Reranker, load
 from evenrank.models.base import fitted_state
+from evenrank.models.reranker import reranking
 from evenrank.models.reranker.slots import Cap, ChangeLimit, Slots
 from evenrank.models.reranker.solvers import flow
 
@@ -204,3 +205,16 @@ def test_a_certificate_raises_the_limit_for_its_margin():
     assert changes(table, model.fit_transform(table, group="size"), 4).max() == 2
     assert model.certified_
     assert fitted_state(model).offsets.max_changed == 3
+
+
+@pytest.mark.parametrize("places", [60, 38])
+def test_a_count_of_rows_finds_the_limit_of_a_share_with_one_solve(places, monkeypatch):
+    limits, solve = [], reranking.find_multipliers
+    monkeypatch.setattr(
+        reranking, "find_multipliers", lambda *terms: limits.append(terms[1]) or solve(*terms)
+    )
+    table = ladder(4, 30).filter(pl.col("item") < places)
+    model = Reranker(30, min_share={"small": 0.7}, max_changed=0)
+    least = min(21, places - 30)
+    assert changes(table, model.fit_transform(table, group="size"), 30).max() == least
+    assert limits == [least, least]  # The second is for the held-out half.

@@ -1,11 +1,14 @@
 """Raises the limit on a list's changes no further than the target needs.
 
-A fit is first tried at the target's own limit. If it misses, a solve with no limit shows how near
-any limit can get, and bisection finds the least one that gets as near.
+A fit is first tried at the least limit, from the target's own, that a count of rows does not rule
+out. If it misses, a solve with no limit shows how near any limit can get, and bisection finds the
+least one that gets as near.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +59,17 @@ def at_least_limit(
         return solved(None)
     stated = SolverBounds.of(problem)
     reachable = within_reach(problem, replace(stated, ratio_bounds=()))
+    least_lacking = cache(partial(_least_lacking, problem, reachable))
+
+    def least_hopeful(low: int, stop: int, lacking: float) -> int:
+        """The least limit from `low` that might lack no more than this, or else `stop`."""
+        if low >= stop or least_lacking(low) <= lacking:
+            return min(low, stop)
+        return bisect_left(range(stop), True, low, key=lambda at: least_lacking(at) <= lacking)
+
     # A solve that has to miss takes the longest, so one is made only if it may be the answer.
-    first = None if _least_lacking(problem, reachable, start) else solved(start)
+    hopeful = least_hopeful(start, problem.target.k, 0)
+    first = solved(hopeful) if hopeful < problem.target.k else None
     if first is not None and first.satisfied:
         return first
     if first is not None and first.unserved and not stated.ratio_bounds:
@@ -67,19 +79,22 @@ def at_least_limit(
     best = solved(None)
     nearest = Shortcomings.of(best)
     nearest = nearest._replace(lacking=nearest.lacking * (1 + _SAME_EXPOSURE * problem.by_position))
-    if first is not None and Shortcomings.of(first) <= nearest:
-        return first
-    too_low, enough = start - (first is None), max(_most_changes(problem, best), start)
-    best = replace(best, offsets=replace(best.offsets, max_changed=enough))
     tallies = problem.tallies.totals(best.rows, best.ranks).tallies
-    lacking = np.abs(reachable.excess(tallies)).sum()
-    while enough - too_low > 1:
-        middle = (too_low + enough) // 2
-        is_hopeless = _least_lacking(problem, reachable, middle) > lacking
-        if not is_hopeless and Shortcomings.of(result := solved(middle)) <= nearest:
-            best, enough = result, middle
+    low, enough = start, max(_most_changes(problem, best), start)
+    best = replace(best, offsets=replace(best.offsets, max_changed=enough))
+    if first is not None and hopeful <= enough:
+        if Shortcomings.of(first) <= nearest:
+            best, enough = first, hopeful
         else:
-            too_low = middle
+            low = hopeful + 1
+    # The least limit that is left is often the answer, so it is tried before any bisection.
+    low = tried = least_hopeful(low, enough, np.abs(reachable.excess(tallies)).sum())
+    while low < enough:
+        if Shortcomings.of(result := solved(tried)) <= nearest:
+            best, enough = result, tried
+        else:
+            low = tried + 1
+        tried = (low + enough) // 2
     return best
 
 
