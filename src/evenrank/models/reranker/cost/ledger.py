@@ -112,7 +112,9 @@ class Ledger:
         counted = np.count_nonzero(~np.isnan(before).reshape(len(folds), -1), axis=0)
         weights = np.tile(1 / np.maximum(counted, 1), len(folds))
         costs = ListCosts.joined([fold.costs for fold in folds])
-        widest = max(folds, key=lambda fold: fold.max_changed or np.inf)
+        widest = max(
+            folds, key=lambda fold: np.inf if fold.max_changed is None else fold.max_changed
+        )
         groups, slots = widest.user_groups, [fold.provider_slots for fold in folds]
         activities = [fold.activity for fold in folds if fold.activity is not None]
         return replace(
