@@ -187,6 +187,8 @@ def _truncation_caveats(m: Measurement) -> Iterator[str]:
 
 def target_notes(m: Measurement, target: Target, has_pool: bool) -> Iterator[str]:
     """On the parts of a target that these tables do not allow to be measured."""
+    if unjudged := target.policy.unjudged_limit():
+        yield f"{unjudged}."
     equity, categories = target.find(Equity), m.lists.categories
     if equity and categories and (absent := equity.absent_among(categories.names)):
         yield (

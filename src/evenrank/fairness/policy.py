@@ -50,6 +50,13 @@ class Policy:
             max_changed=_checked_change_limit(keywords.get("max_changed", AUTO)),
         )
 
+    def unjudged_limit(self) -> str | None:
+        """What a job that does not re-rank says of a stated limit, which its pass leaves out."""
+        if self.max_changed in (None, NO_LIMIT):
+            return None
+        limit = option("max_changed", self.max_changed)
+        return f"{limit} only steers re-ranking, and the verdict here says nothing about it"
+
     def keywords(self) -> dict[str, object]:
         """The keywords that state it, without those at their defaults."""
         return {

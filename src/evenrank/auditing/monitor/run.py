@@ -287,6 +287,8 @@ def _notes(
         notes += [note for note in of_tests if note == FEW_OWNERS]
         notes += _dependence_notes(log)
     notes += _market_notes(log, plan)
+    if unjudged := plan.target.policy.unjudged_limit():
+        notes.append(f"{unjudged}.")
     return tuple(dict.fromkeys([*notes, *of_tests]))
 
 

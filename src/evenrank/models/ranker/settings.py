@@ -151,6 +151,8 @@ def _parameter_notes(stated: StatedTarget, target: Target) -> Iterator[str]:
             f"no {option('group')} was given, so the model has no fairness constraint; if that is "
             f"meant, say {option('constraint', None)}"
         )
+    if unjudged := target.policy.unjudged_limit():
+        yield unjudged
 
 
 def _check_impact(solver: SolverSettings, examples: Candidates, regression: bool) -> None:
