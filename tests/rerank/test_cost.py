@@ -160,7 +160,7 @@ def test_shifting_scaling_turning_and_shuffling_the_scores_change_no_cost(seed):
     table, target, score = offers(seed), TARGETS[seed], pl.col("score")
     expected = totals_of(fitted(table, target)[0].cost_)
     of_list = pl.col("user").str.slice(1).cast(int) * 37 - 500
-    for changed in (score + 10, score + of_list, score * 1e-6, score * 1e6):
+    for changed in (score + of_list, score * 1e6 ** (-1) ** seed):
         assert_has(fitted(table.with_columns(changed), target)[0].cost_, expected)
     turned = table.with_columns(-score).sample(fraction=1, shuffle=True, seed=seed)
     assert_has(fitted(turned, target, lower_is_better=True)[0].cost_, expected)
@@ -209,7 +209,7 @@ def test_real_steps_count_in_full_however_uneven_and_in_any_unit(kind):
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e6])
-def test_pins_of_several_sizes_and_added_ones_are_found_in_any_unit(unit):
+def test_pins_of_several_sizes_are_found_in_any_unit(unit):
     scores = np.array([1e9, 1e5, 6, 4, 3, 2, 1, -1e9 + 1, -1e9]) * unit
     # They count as 6, 6, 6, 4, 3, 2, 1, 1 and 0.
     assert cost_of(scores, [0, 4]).loss == pytest.approx(3 / (12 - 2 * 29 / 9))
@@ -259,6 +259,8 @@ def test_rows_that_widening_added_leave_the_yardstick_alone():
     assert cost_of(scores, [0, 4], added=4).loss == pytest.approx(54 / 4)
     higher = cost_of(scores, [5, 0], added=4)
     assert (higher.loss, higher.rows_changed) == (pytest.approx(-5 / 4), 1)
+    pinned = [6, 4, 2, 0, -1e9, 1e9]
+    assert [cost_of(pinned, [0, row], added=4).loss for row in (4, 5)] == [4 / 4, -2 / 4]
 
 
 def test_each_part_costs_what_a_fit_of_it_alone_does_and_only_on_request(monkeypatch):

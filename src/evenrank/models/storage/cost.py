@@ -32,7 +32,7 @@ class _TotalsRecord(Record):
 
 
 class _PartRecord(_TotalsRecord):
-    part: str
+    part: Annotated[str, Field(min_length=1)]
     satisfied: bool
 
 

@@ -27,10 +27,19 @@ def drop_leaps(steps: np.ndarray, starts: np.ndarray) -> bool:
     return has_leaps
 
 
+def unpinned(values: np.ndarray, highest: np.ndarray, widest: float) -> np.ndarray:
+    """The `values` of rows that were added to lists, with the pinned at the nearer end of theirs.
+
+    Each one's list has values from 0 to its `highest`, and no list has one over `widest`.
+    """
+    nearest = np.clip(values, 0, highest)
+    return np.where(np.abs(values - nearest) > _VOID * widest, nearest, values)
+
+
 def _largest_leaps(steps: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The rows whose steps lie above a void, if a list has few of those."""
     # A list with both pins and two real scores has one real step in three.
-    most = min(_LEAPS_IN_A_LIST * len(starts), 2 * np.count_nonzero(steps) // 3)
+    most = min(_LEAPS_IN_A_LIST * len(starts), 2 * int(np.count_nonzero(steps)) // 3)
     if not most:
         return np.zeros(0, int)
     largest = -np.sort(np.partition(-steps, most)[: most + 1])

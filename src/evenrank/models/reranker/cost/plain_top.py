@@ -8,7 +8,7 @@ import numpy as np
 from evenrank.data.candidates import Candidates
 from evenrank.fairness.target import Target
 from evenrank.kernels.rerank import descend_by_gaps
-from evenrank.models.reranker.cost.pins import drop_leaps
+from evenrank.models.reranker.cost.pins import drop_leaps, unpinned
 from evenrank.models.reranker.slots import Slots, gather
 
 
@@ -68,6 +68,7 @@ class PlainTop(NamedTuple):
         scores, queries = _scores(lists), lists.queries[rows]
         leaders, sizes = self.leaders[queries], self.sizes[queries]
         added = (self.values[leaders] + scores[rows] - scores[leaders]) * (sizes > 0)
+        added = unpinned(added, self.values[leaders], self.values.max(initial=0))
         # To fill an empty slot is no loss.
         added = np.where(sizes < k, np.maximum(added, 0), added)
         return np.where(lists.is_added[rows], added, self.values[rows])
