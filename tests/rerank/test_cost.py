@@ -338,6 +338,12 @@ def test_a_history_goes_by_user_whatever_its_own_queries_were(has_queries):
     assert with_queries[0].cost_ == plain[0].cost_
 
 
+def test_users_with_no_history_are_the_least_active_however_many_they_are():
+    history = past().filter(pl.col("user").is_in(["u38", "u39"]))
+    fifths = fitted(offers(), TARGETS[3], history=history)[0].cost_["by_activity"]
+    assert [(row["fifth"], row["lists"]) for row in fifths] == [(1, 38), (5, 2)]
+
+
 def test_a_rerankers_file_names_no_group_of_a_few_users(tmp_path):
     sex = pl.when(pl.col("user") == "u7").then(pl.lit("only me")).otherwise(pl.lit("f"))
     model, _ = fitted(offers().with_columns(sex=sex), TARGETS[3])

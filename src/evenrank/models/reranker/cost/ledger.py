@@ -178,9 +178,12 @@ class Ledger:
         filled = np.flatnonzero(self.costs.is_filled)
         _, places, counts = np.unique(values[filled], return_inverse=True, return_counts=True)
         doubled_middles = 2 * np.cumsum(counts) - counts
-        fifths = 1 + (_FIFTHS * doubled_middles // max(2 * len(filled), 1))[places]
-        if len(filled) < _FIFTHS or fifths.min() == fifths.max():
+        if len(filled) < _FIFTHS or len(counts) == 1:
             return []
+        of_value = 1 + _FIFTHS * doubled_middles // (2 * len(filled))
+        # However many have no history, they are the least active.
+        of_value[[0, -1]] = 1, _FIFTHS
+        fifths = of_value[places]
         return [
             FifthCost(**vars(self.costs.totals(filled[fifths == fifth])), fifth=int(fifth))
             for fifth in np.unique(fifths)
