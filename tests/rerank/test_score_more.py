@@ -330,6 +330,29 @@ def test_added_rows_do_not_let_an_audit_pass_a_ratio(by):
     assert verdicts(with_added) == {"pass"}
 
 
+@pytest.mark.parametrize("form", ["numbers", "flags", "file"])
+def test_added_rows_are_audited_with_no_label(form, tmp_path):
+    is_liked = (pl.col("user") + pl.col("item")) % 3 == 0
+    lists = LISTS.with_columns(label=is_liked if form == "flags" else is_liked.cast(pl.Int8))
+    reranker, fixed = fix(lists=lists)
+    fixed.write_csv(tmp_path / "fixed.csv")
+    tables = {"target": reranker.target_, "pool": lists, "items": GOODS, "exact": True}
+    count = fixed["from_score_more"].sum()
+    with pytest.warns(DataWarning, match=f"{count} rows that score_more added have no label"):
+        result = audit(tmp_path / "fixed.csv" if form == "file" else fixed, **tables)
+    assert result.verdict == "pass"
+    with pytest.raises(InputError, match="'label' has no value"):
+        audit(fixed.with_columns(label=pl.col("label").shift()), **tables)
+
+
+def test_added_rows_belong_to_their_lists_visit():
+    lists = LISTS.with_columns(session=pl.col("user") + 500, timestamp=pl.datetime(2025, 3, 1))
+    reranker, fixed = fix(lists=lists)
+    assert (fixed["session"] == fixed["user"] + 500).all() and not fixed["timestamp"].has_nulls()
+    result = audit(fixed, target=reranker.target_, pool=lists, items=GOODS, exact=True)
+    assert result.verdict == "pass"
+
+
 def test_derived_groups_hold_for_added_rows():
     derive = {"part": "CASE WHEN item >= 100 THEN 'tail' ELSE 'head' END", "zone": "UPPER(region)"}
     reranker, fixed = fix({"min_share": {"tail": 0.3}}, group="part", by="zone", derive=derive)

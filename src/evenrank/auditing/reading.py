@@ -21,10 +21,10 @@ from evenrank.data.frames import TableLike
 from evenrank.data.groups import groups_per_owner
 from evenrank.data.ids import distinct_values, encode_ids, id_text, lookup_ids
 from evenrank.data.other_tables import read_other
-from evenrank.data.reread_output import added_rows
+from evenrank.data.reread_output import added_rows, added_without_label
 from evenrank.data.stacked_counts import refuse_stacked_counts
 from evenrank.data.users import QueriesOfUsers
-from evenrank.errors import InputError, option, plural
+from evenrank.errors import InputError, note, option, plural
 
 # A table as the user gave it, or as `read_other` has already read it.
 OtherTable = TableLike | CandidateTable
@@ -88,7 +88,7 @@ def join_tables(
         openings = distinct_values(matched.column(table.opening, of_items=False))[0]
         rows = replace(rows, openings=openings)
     data = matched.overlay.audit_data(replace(rows, cut_at=_cut_at(matched, k)), k)
-    is_added = _added_beyond_pool(matched)
+    data, is_added = _with_added_unlabelled(data, table), _added_beyond_pool(matched)
     if data.pool and is_added.any():
         data = replace(data, pool=replace(data.pool, has_added_rows=True))
     if strict_pool and "pool" in tables and roles.has_top:
@@ -171,6 +171,16 @@ def _with_persons(rows: Candidates, matched: MatchedTables, name: str | None) ->
     if rows.groups is not None:  # Raises if a person has two groups.
         groups_per_owner(rows.groups.take(in_pool), persons[in_pool], ids, "person")
     return replace(rows, persons=persons)
+
+
+def _with_added_unlabelled(data: AuditData, table: CandidateTable) -> AuditData:
+    """Count the rows that `score_more` added among those that have no label."""
+    label = table.roles.label and lookup_column(table.frame, table.roles.label)
+    if not label or not (count := int(added_without_label(table.frame, label).sum())):
+        return data
+    note(f"{count:,} rows that score_more added have no label, and count as irrelevant")
+    # All of them are listed, so they weigh as a share of the listed rows.
+    return replace(data, unlabelled_share=max(data.unlabelled_share, count / table.frame.height))
 
 
 def _added_beyond_pool(matched: MatchedTables) -> np.ndarray:

@@ -33,6 +33,7 @@ from evenrank.data.long_form import list_form_hint
 from evenrank.data.parsing.large_numbers import kept_apart
 from evenrank.data.parsing.values import looks_numeric, numbers
 from evenrank.data.positions import check_pages, whole_positions
+from evenrank.data.reread_output import added_without_label
 from evenrank.data.rivals import rivals_error
 from evenrank.data.role_columns import find_roles
 from evenrank.data.roles import ESTIMATE, NO_PROPENSITY, ORDER, PLACES, Roles
@@ -133,6 +134,10 @@ def read_candidates(
     )
     if found.label:
         labels, outcomes = read_labels(frame[found.label], found.favorable, decision=found.selected)
+        if (is_unlabelled := added_without_label(frame, found.label)).any():
+            values = numbers(labels, allow_missing=True)
+            values = np.where(is_unlabelled, np.nanmin(values, initial=0), values)
+            labels = pl.Series(labels.name, values, nan_to_null=True)
         lists = with_clicks(replace(lists, outcomes=outcomes), labels, propensity_in(frame, found))
         check_event_column(frame, lists)
         if found.score and frame[found.score].null_count():

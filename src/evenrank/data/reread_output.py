@@ -61,6 +61,14 @@ def added_rows(frame: pl.DataFrame) -> np.ndarray:
     return np.array([text.lower() in ("true", "1") for text in texts])[codes]
 
 
+def added_without_label(frame: pl.DataFrame, label: str) -> np.ndarray:
+    """bool[row], whether it is marked as `ADDED` and its `label` is empty, as it was written."""
+    if not (is_added := added_rows(frame)).any():
+        return is_added
+    codes, texts = distinct_values(frame[label])
+    return is_added & np.array([not text for text in texts])[codes]
+
+
 def is_recommender_output(frame: pl.DataFrame) -> bool:
     """Whether a table has just a recommender's columns, whatever its ids are called."""
     ids = 3 if frame.columns[:1] == ["query"] else 2

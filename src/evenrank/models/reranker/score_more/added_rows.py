@@ -16,6 +16,7 @@ from evenrank.data.ids import as_text, distinct_values, extend_ids, stack_ids
 from evenrank.data.reread_output import ADDED
 from evenrank.data.runs import is_constant_within
 from evenrank.data.scores import turned
+from evenrank.data.showings import signs_of_visits
 from evenrank.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,6 +95,10 @@ class AddedRows:
             *usual_columns(main, "user"),
             *self._sources(filter(None, [roles.user, *roles.by])),
         ]
+        # With these left empty, a list would be read back as two visits.
+        visits, times = signs_of_visits(main, roles)
+        listed = self.table.reader.saved_sides["item"]
+        maybe += [name for name in visits + times if not lookup_column(listed, name)]
         # One that goes by item too may be the items', however constant it happens to be in a list.
         others = self._sources([*roles.sql_columns, *([] if users is None else users.columns)])
         if len(lists) > lists.n_queries:  # In lists of one row, any column is constant.
