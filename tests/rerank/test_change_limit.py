@@ -144,6 +144,7 @@ def test_the_default_is_half_and_rises_as_far_as_the_target_needs(share, limit, 
     fixed = model.fit_transform(table, group="size")
     assert model.satisfied_
     assert changes(table, fixed, 6).max() == limit
+    assert model.cost_["new_list_limit"] is None
     model.save(tmp_path / "model")
     assert changes(table, load(tmp_path / "model").transform(table), 6).max() == limit
 
@@ -178,7 +179,7 @@ def test_a_cap_raises_the_limit_of_its_own_list_alone():
         assert (counts[:19].max(), counts[19]) == (3, 5)
 
 
-def test_capacities_force_the_fewest_changes_and_come_first_in_new_lists_too(tmp_path):
+def test_capacities_force_the_fewest_changes_and_come_first_in_new_lists_too(cli, tmp_path):
     table = ladder().with_columns(places=pl.when(pl.col("item") < 6).then(8))
     model = Reranker(6, capacity="places", max_changed=3)
     counts = changes(table, model.fit_transform(table), 6)
@@ -188,6 +189,9 @@ def test_capacities_force_the_fewest_changes_and_come_first_in_new_lists_too(tmp
     model.save(tmp_path / "model")
     best = load(tmp_path / "model").transform(table).filter(pl.col("item") < 6)
     assert len(best) == pytest.approx(48, abs=2)  # Held to 3 changes, they would keep 60.
+    shown = " ".join(cli("show", tmp_path / "model").out.split())
+    assert f"the offsets may replace {model.cost_['new_list_limit']} rows of each" in shown
+    assert 3 < changes(table, model.transform(table), 6).max() <= model.cost_["new_list_limit"]
 
 
 def test_another_k_keeps_the_same_part_of_a_list():
@@ -205,6 +209,7 @@ def test_a_certificate_raises_the_limit_for_its_margin():
     assert changes(table, model.fit_transform(table, group="size"), 4).max() == 2
     assert model.certified_
     assert fitted_state(model).offsets.max_changed == 3
+    assert (model.cost_["max_changed"], model.cost_["new_list_limit"]) == (2, 3)
 
 
 @pytest.mark.parametrize("places", [60, 38])

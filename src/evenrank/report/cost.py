@@ -144,6 +144,11 @@ def _limit_sentence(cost: Cost) -> str:
             option("max_changed", cost.max_changed),
         )
         sentences.append(f"Caps or capacities took {lists} over {limit}.")
+    if cost.new_list_limit is not None:
+        rows = plural(cost.new_list_limit, "row")
+        sentences.append(
+            f"To hold the target on new lists, the offsets may replace {rows} of each."
+        )
     return " ".join(sentences)
 
 

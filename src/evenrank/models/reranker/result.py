@@ -161,7 +161,8 @@ class Reranking:
     def cost(self) -> Cost:
         """What the lists gave up, and who pays."""
         assert self.ledger is not None, "an inner fit has no cost"
-        return self.ledger.cost
+        cost, limit = self.ledger.cost, self.offsets.change_limit_at(self.offsets.target.k)
+        return cost if limit == cost.max_changed else replace(cost, new_list_limit=limit)
 
     @property
     def checks(self) -> tuple[Check, ...]:

@@ -56,6 +56,7 @@ class CostRecord(_TotalsRecord):
     max_changed: Count | None
     raised_from: Count | None
     lists_over_limit: _Count
+    new_list_limit: Count | None = None
     parts: list[_PartRecord]
     by_user_group: list[_GroupRecord]
     by_activity: list[_FifthRecord]

@@ -70,6 +70,8 @@ class Cost(Totals):
         max_changed: The limit on each list's changes that was in force. None is no limit.
         raised_from: The target's limit, if the fit had to raise it.
         lists_over_limit: The lists that caps or capacities took over `max_changed`.
+        new_list_limit: The limit under which the offsets re-rank new lists, if capacities or a
+            certificate needed a higher one.
         parts: Each constraint by itself. Empty if they were not solved.
         by_user_group: Empty without user groups.
         by_activity: By the users' past interactions. Empty if those are unknown.
@@ -80,6 +82,7 @@ class Cost(Totals):
     max_changed: int | None
     raised_from: int | None
     lists_over_limit: int
+    new_list_limit: int | None = None
     parts: list[PartCost]
     by_user_group: list[GroupCost]
     by_activity: list[FifthCost]
