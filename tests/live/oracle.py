@@ -109,12 +109,17 @@ class Oracle:
         kind = self.target["share_of"] or "slots"
         lows, highs = self.target["min_share"] or {}, self.target["max_share"] or {}
         total = self.fading[scope, "all", kind]
+        of_ratios = Counter(prices["slots"])
+        of_ratios.update(prices["exposure"])
         for sign, shares in [(1, lows), (-1, highs)]:
             for group, share in shares.items():
                 slack = sign * (self.fading[scope, kind, group] - share * total)
                 room = (highs.get(group, 1) - lows.get(group, 0)) * total
                 width = max(0.5, min(0.3 * (share * total / f) ** 0.5, 0.25 * room / f))
-                prices[kind][group] += sign * price(self.margin - slack / width - 5 * (1 - f))
+                own = price(self.margin - slack / width - 5 * (1 - f))
+                against = max(sign * (each - of_ratios[group]) for each in [0, *of_ratios.values()])
+                own += (against > 8) * against * min(math.e * own, 1) ** 2
+                prices[kind][group] += sign * own
         for row in rows:
             for kind, by_team in prices.items():
                 row[kind] += by_team[row["team"]]

@@ -39,6 +39,7 @@ def changes(table, lists, k=K):
         {"min_share": {"c": 0.3}, "capacity": 3},
         {"max_share": {"a": 0.1}, "min_exposure": 0.5, "max_per_provider": 3},
         {"min_share": {"c": 0.3}, "min_impact": 0.3},
+        {"min_share": {"c": 0.4}, "max_share": {"a": 0.2}, "min_impact": 0.95},
     ],
 )
 def test_each_list_is_the_best_within_its_limit_by_brute_force(target, limit):
@@ -176,3 +177,12 @@ def test_a_live_recommender_counts_its_changes_from_its_own_top_k(target):
     state = fitted_state(live)
     assert live.satisfied_
     assert (changed > state.settings.max_changed).sum() == state.lists_over_limit["raised"] < 24
+
+
+@pytest.mark.filterwarnings("ignore::evenrank.errors.TargetMissedWarning")
+@pytest.mark.parametrize("limit", ["half", None])
+@pytest.mark.parametrize("share", [{"min_share": {"c": 0.3}}, {"max_share": {"a": 0.3}}])
+def test_a_ratio_gives_way_to_a_share_that_conflicts_with_it(share, limit):
+    live = start({"min_impact": 0.9, "max_changed": limit} | share)
+    live.transform(stream(0, lists=1_000))
+    assert [check["verdict"] for check in live.checks_] == ["fail", "pass"]

@@ -60,16 +60,26 @@ def _multiplier_for(urgency: float, params: ControllerParams) -> float:
 
 @leaf
 def share_multiplier(
-    totals: TotalsView, params: ControllerParams, slack: float, due: float, room: float
+    totals: TotalsView,
+    params: ControllerParams,
+    slack: float,
+    due: float,
+    room: float,
+    opposed: float,
 ) -> float:
     """The multiplier of a floor or a ceiling on a group's share.
 
     `due` is the bound in slots or exposure, and `room` its distance from the opposite bound.
+    `opposed` is how far the ratios' offsets work against it. In a conflict both would climb to the
+    highest multiplier and both be missed, so a share that is near its bound cancels theirs.
     """
     progress = _warm_up_progress(totals, params)
     width = min(params.width * math.sqrt(due / progress), params.room * room / progress)
     urgency = -slack / max(width, params.least_width) - params.warm_up * (1 - progress)
-    return _multiplier_for(urgency + params.group_margin * progress, params)
+    multiplier = _multiplier_for(urgency + params.group_margin * progress, params)
+    if opposed > params.deadlock:
+        multiplier += opposed * min(math.e * multiplier, 1.0) ** 2
+    return multiplier
 
 
 @leaf

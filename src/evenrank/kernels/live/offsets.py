@@ -238,16 +238,21 @@ def add_group_multipliers(
                 keep_violated(found[:broken], violated)
     kind = EXPOSURE if params.shares_exposure else SLOTS
     total = decayed_total(totals, cell(totals, SCOPES, scope, kind, 0))
+    lowest, highest = 0.0, 0.0
+    for group in range(count if len(tables.shares) else 0):
+        of_ratios = by_group[SLOTS, group] + by_group[EXPOSURE, group]
+        lowest, highest = min(lowest, of_ratios), max(highest, of_ratios)
     for group in range(len(tables.shares)):
         low, high = tables.shares[group, 0], tables.shares[group, 1]
+        of_ratios = by_group[SLOTS, group] + by_group[EXPOSURE, group]
         got = decayed_total(totals, cell(totals, GROUPS, scope, kind, group))
         room = (high - low) * total
         if low > 0:
-            due = low * total
-            by_group[kind, group] += share_multiplier(totals, params, got - due, due, room)
+            due, opposed = low * total, highest - of_ratios
+            by_group[kind, group] += share_multiplier(totals, params, got - due, due, room, opposed)
         if high < 1:
-            due = high * total
-            by_group[kind, group] -= share_multiplier(totals, params, due - got, due, room)
+            due, opposed = high * total, of_ratios - lowest
+            by_group[kind, group] -= share_multiplier(totals, params, due - got, due, room, opposed)
     for at, group in enumerate(groups):
         if group >= 0:
             multipliers[SLOTS, at] += by_group[SLOTS, group]

@@ -111,6 +111,7 @@ class ControllerParams(NamedTuple):
         patience: The strain that is tolerated at the start, as a fraction of `settle`.
         probing: The further strain that is tolerated with each list.
         mild_multiplier: The largest multiplier of a ratio that is out of reach.
+        deadlock: How far ratios must hold a group back for its share to count as in conflict.
         rise_from: The multiplier from which a list may have one change beyond its limit.
         rise_over: How much higher it has to be for all of the list to change.
     """
@@ -151,6 +152,7 @@ class ControllerParams(NamedTuple):
     patience: float
     probing: float
     mild_multiplier: float
+    deadlock: float
     rise_from: float
     rise_over: float
 

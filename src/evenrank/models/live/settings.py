@@ -247,6 +247,7 @@ class LiveSettings:
             patience=0.05,
             probing=0.01,
             mild_multiplier=0.02,
+            deadlock=8.0,
             rise_from=1.0,
             rise_over=0.5,
         )
