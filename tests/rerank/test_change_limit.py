@@ -179,19 +179,44 @@ def test_a_cap_raises_the_limit_of_its_own_list_alone():
         assert (counts[:19].max(), counts[19]) == (3, 5)
 
 
-def test_capacities_force_the_fewest_changes_and_come_first_in_new_lists_too(cli, tmp_path):
+def test_capacities_spread_the_changes_that_they_force_and_come_first_in_new_lists(cli, tmp_path):
     table = ladder().with_columns(places=pl.when(pl.col("item") < 6).then(8))
     model = Reranker(6, capacity="places", max_changed=3)
     counts = changes(table, model.fit_transform(table), 6)
     assert model.satisfied_
     # The six best items fill 48 of 120 slots, and the limit allows 60 of the other 72.
-    assert (counts.min(), counts.sum()) == (3, 72)
+    assert (counts.min(), counts.max(), counts.sum()) == (3, 4, 72)
     model.save(tmp_path / "model")
     best = load(tmp_path / "model").transform(table).filter(pl.col("item") < 6)
     assert len(best) == pytest.approx(48, abs=2)  # Held to 3 changes, they would keep 60.
     shown = " ".join(cli("show", tmp_path / "model").out.split())
     assert f"the offsets may replace {model.cost_['new_list_limit']} rows of each" in shown
     assert 3 < changes(table, model.transform(table), 6).max() <= model.cost_["new_list_limit"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("others", [{}, {"provider_floor": 0.5}], ids=str)
+def test_under_capacities_a_lower_limit_leaves_the_worst_list_as_good_as_it_can_be(seed, others):
+    table, items = uneven_market(seed, 40, 20)
+    target = {"k": 6, "capacity": 7, **others}
+    oracle = WrittenOut(table, items, target)
+    least = next(most for most in range(7) if oracle.limited(most).best(gap=1) is not None)
+    assert 1 < least < 6
+    for start in range(least + 1):
+        model, fixed, _ = fitted(table, items, target, max_changed=start)
+        assert model.satisfied_
+        assert changes(table, fixed, 6).max() == least
+
+
+def test_one_list_that_must_change_wholly_does_not_excuse_the_others():
+    # The last two lists have the same top k, with one place each, and only the last has more rows.
+    is_apart = (pl.col("query") >= 18) & (pl.col("item") < 6)
+    table = ladder().filter((pl.col("query") != 18) | (pl.col("item") < 6))
+    table = table.with_columns(item=pl.col("item") + 100 * is_apart)
+    table = table.with_columns(places=pl.when(item=pl.col("item") % 6).then(9))
+    table = table.with_columns(places=pl.when(pl.col("item") >= 100).then(1).otherwise("places"))
+    model = Reranker(6, capacity="places", max_changed=1)
+    assert list(changes(table, model.fit_transform(table), 6)) == [3] * 18 + [0, 6]
 
 
 def test_another_k_keeps_the_same_part_of_a_list():

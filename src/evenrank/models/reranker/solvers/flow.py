@@ -82,7 +82,9 @@ def solve_flow(
 def limit_under_capacities(
     problem: SelectionProblem, dual: Dual, chosen: np.ndarray
 ) -> ChangeLimit:
-    """The problem's limit, raised for some lists by as few changes in all as the capacities force.
+    """The problem's limit, raised for some lists as the capacities force, and spread among them.
+
+    The highest raised limit is as low as it can be. Below it, each further change costs more.
 
     Args:
         problem: The lists, under a limit on changes.
@@ -91,26 +93,34 @@ def limit_under_capacities(
     """
     limit, scores = problem.slots.limit, problem.jittered(dual.jitter)
     nesting, is_chosen = Nesting.of(problem, dual), problem.marked(chosen)
-    terms = FlowTerms(problem, dual, nesting, scores, exceeds_limit=True)
     # A list with changes to spare can make room for another, by one of its next best rows.
     values = np.where(
         is_chosen | limit.is_insider, -np.inf, problem.values(scores, dual.multipliers)
     )
     next_best = problem.marked(problem.slots.limited(ChangeLimit()).fill(values, problem.draws))
-    for is_free in (is_chosen | limit.is_insider | next_best, np.ones(len(scores), bool)):
+    is_free = is_chosen | limit.is_insider | next_best
+
+    def burden(raised: ChangeLimit) -> tuple[int, int]:
+        """The highest limit that was raised, or 0, and a sum that is less if limits are even."""
+        return raised.most.max(initial=0, where=raised.most > limit.most), (raised.most**2).sum()
+
+    least = limit.allowing(problem.list_of_row, chosen)
+    while ceiling := burden(least)[0]:
+        terms = FlowTerms(problem, dual, nesting, scores, ceiling=ceiling)
         network = Network(terms, is_chosen, is_free)
-        choices = [is_chosen, network.solve()]
-        if problem.slots.cap.most and _is_over(problem, choices[1]).any():
+        choices = [network.solve()]
+        if problem.slots.cap.most and _is_over(problem, choices[0]).any():
             own = problem.choose(scores, network.multipliers(dual.multipliers))
-            choices.append(_recounted(terms, choices[1], problem.marked(own), is_free))
+            choices.append(_recounted(terms, choices[0], problem.marked(own), is_free))
         limits = [
             limit.allowing(problem.list_of_row, rows)
             for rows in map(np.flatnonzero, choices)
             if not dual.bounds.excess(problem.add_up(rows, scores)[1]).any()
         ]
-        least = min(limits, key=lambda raised: raised.most.sum())
-        if least.most.sum() == limit.most.sum():
+        least = min([*limits, least], key=burden)
+        if is_free.all() and burden(least)[0] == ceiling:
             break
+        is_free[:] = True
     return least
 
 

@@ -22,6 +22,9 @@ _OUTERMOST_FIRST = ("group", "category", "provider", "item")
 _COARSEST_COST = 2.0**-24
 # In a bound's penalties. Each further gap in a list costs more, so that lists share a shortage.
 _EMPTY_SLOT, _MOST_GAPS_COSTED = 8, 10
+# Each further change beyond a list's limit costs more too, and one that reaches the ceiling this
+# many times as much again, so that the worst list comes first.
+_AT_THE_CEILING = 32
 _NUDGE = 0.02
 _Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -85,7 +88,7 @@ class FlowTerms(NamedTuple):
         nesting: Which bounds the flow holds.
         values: [rows], each one's score with the multipliers of the other bounds.
         leaves_gaps: Whether a slot may stay empty where capacities allow no more.
-        exceeds_limit: Whether a list may go over its limit on changes, at a bound's penalty.
+        ceiling: A list may go over its limit up to so many changes, at a rising cost.
     """
 
     problem: SelectionProblem
@@ -93,7 +96,7 @@ class FlowTerms(NamedTuple):
     nesting: Nesting
     values: np.ndarray
     leaves_gaps: bool = False
-    exceeds_limit: bool = False
+    ceiling: int = 0
 
 
 class Network:
@@ -115,7 +118,7 @@ class Network:
         is_free: np.ndarray,
         is_strict: np.ndarray | None = None,
     ) -> None:
-        problem, dual, nesting, values, leaves_gaps, exceeds_limit = terms
+        problem, dual, nesting, values, leaves_gaps, ceiling = terms
         bounds = dual.bounds
         self._problem, self._nesting = problem, nesting
         self._held = held = np.flatnonzero(nesting.is_held)
@@ -130,8 +133,12 @@ class Network:
 
         entries = np.tile(sink + 1 + np.arange(len(lengths)), (2, 1))
         self._is_outsider = np.zeros(len(self._rows), np.int64)
+        penalty = bounds.penalty[held]
         if problem.slots.limit.is_set:
-            self._through_limits(entries, staying, bounds.usual_penalty if exceeds_limit else None)
+            further = np.arange(1.0, ceiling - problem.slots.limit.most.min() + 1)
+            further[-1:] *= _AT_THE_CEILING
+            penalty = penalty * further.max(initial=1)  # No change may outbid a capacity.
+            self._through_limits(entries, staying, bounds.usual_penalty * further)
         sources = entries[self._is_outsider, problem.list_of_row[self._rows]]
         if problem.slots.cap.most:
             sources = self._through_caps(sources, entries, is_chosen, is_strict)
@@ -143,7 +150,7 @@ class Network:
         self._supplies[sink] -= most
         low = np.minimum(bounds.low[held], most)
         high = np.clip(bounds.high[held], low, most)
-        arcs, penalty = (nodes[held], nodes[nesting.parents[held]]), bounds.penalty[held]
+        arcs = nodes[held], nodes[nesting.parents[held]]
         self._add(*arcs, low, -penalty)
         self._add(*arcs, high - low, 0.0)
         self._add(*arcs, most + 1, penalty)
@@ -176,13 +183,11 @@ class Network:
         self._count += int(marks.sum())
         return nodes
 
-    def _through_limits(
-        self, entries: np.ndarray, staying: np.ndarray, penalty: float | None
-    ) -> None:
+    def _through_limits(self, entries: np.ndarray, staying: np.ndarray, costs: np.ndarray) -> None:
         """Give a list's outsiders a node of their own, wherever its limit can bind.
 
         `entries` [2, lists] has the nodes that each list's insiders and outsiders leave, and is
-        updated. With a `penalty`, a second arc takes the changes beyond the limit.
+        updated. `costs` has that of each further change that is allowed beyond the lowest limit.
         """
         list_of_row, limit = self._problem.list_of_row, self._problem.slots.limit
         self._is_outsider += ~limit.is_insider[self._rows]
@@ -191,8 +196,10 @@ class Network:
         binds = np.minimum(outsiders, self._open) > spare
         entries[1, binds] = self._new_nodes(binds)[binds]
         self._add(entries[0, binds], entries[1, binds], spare[binds], 0.0)
-        if penalty is not None:
-            self._add(entries[0, binds], entries[1, binds], self._open[binds], penalty)
+        lists = np.flatnonzero(binds)
+        for changes, cost in enumerate(costs, limit.most.min() + 1):
+            lists = lists[self._problem.slots.lengths[lists] >= changes]
+            self._add(*entries[:, lists[limit.most[lists] < changes]], 1, cost)
 
     def _through_caps(
         self,
