@@ -22,6 +22,7 @@ from evenrank.evaluation.headline import Headline
 from evenrank.fairness.judging import check_target
 from evenrank.fairness.target import Target
 from evenrank.metrics.measurement import MetricSettings
+from evenrank.metrics.record import METRICS
 
 ITEMS = pl.DataFrame({"item": range(24), "seller": [f"s{at % 3}" for at in range(20)] + ["x"] * 4})
 
@@ -231,3 +232,21 @@ def test_the_interval_of_a_share_covers():
         share = audit(table, group="small", k=2, resamples=200).find("slot_share", "true")
         misses += not share.low <= 0.3 <= share.high
     assert misses <= 4
+
+
+@pytest.mark.parametrize("has_empty_list", [False, True])
+def test_users_who_are_only_in_the_test_table_move_no_figure_of_the_market(has_empty_list):
+    shown = [[0, 1], [0, 2], [0, 3], [4, 5], *[[]] * has_empty_list]
+    lists = pl.DataFrame({"user": range(len(shown)), "item": shown})
+    test = pl.DataFrame({"user": range(10), "item": range(10)})
+    users = pl.DataFrame({"user": range(10), "region": ["north", "south"] * 5})
+    keywords = {"items": ITEMS, "users": users, "provider": "seller", "by": "region", "k": 2}
+    keywords |= {"capacity": 3, "provider_floor": 0.1, "max_per_provider": 2, "exact": True}
+    alone, tested = (audit(lists, **keywords, test=each) for each in (None, test))
+
+    def figures(result):
+        of_market = (each for each in result.findings if METRICS[each.metric].of_market)
+        return {(each.metric, each.segment): (each.value, each.n) for each in of_market}
+
+    assert figures(tested) == figures(alone)
+    assert tested.find("top_item_share").value == 3 / len(shown)

@@ -484,3 +484,14 @@ def test_an_evaluation_tells_who_pays_in_held_out_ndcg_over_all_folds(shop):
     assert women["ndcg_after"] == pytest.approx(ndcg["f"]) and unknown["lists"] == 20
     assert cost["rows_changed"] == sum(fix["cost"]["rows_changed"] for fix in fixed["fixes"])
     assert sum(row["lists"] for row in cost["by_activity"]) == cost["lists"] == 120
+
+
+def test_the_terminal_says_that_the_audit_counts_users_with_no_list(cli, tmp_path):
+    offers().write_csv(lists := tmp_path / "lists.csv")
+    later = offers().group_by("user").agg(pl.col("item").min())
+    strangers = later.head(3).with_columns(user=pl.format("other {}", "user"))
+    for test, is_said in [(later, False), (pl.concat([later, strangers]), True)]:
+        test.write_csv(path := tmp_path / "later.csv")
+        flags = ["--max-per-provider", 1, "--test", path, "-o", tmp_path / "o.csv"]
+        text = cli("rerank", lists, *FLAGS, *flags).out
+        assert ("audit also counts" in text) == ("3 users who have no list" in text) == is_said

@@ -208,8 +208,8 @@ def short_list_notes(m: Measurement, short_lists: int) -> Iterator[str]:
     if short_lists:
         verb = "has" if short_lists == 1 else "have"
         yield (
-            f"{short_lists:,} of {plural(m.lists.n_queries, 'list')} {verb} fewer rows in the top "
-            f"{m.k:,} than the candidates allow."
+            f"{short_lists:,} of {plural(m.audit_data.n_given_lists, 'list')} {verb} fewer rows in "
+            f"the top {m.k:,} than the candidates allow."
         )
 
 

@@ -162,7 +162,8 @@ class ExactAgreement:
             return []
         filled = np.minimum(m.placement.places(m.k), wanted)
         short_lists = count_short_lists(m, self.evidence)
-        check = capacity.judge_fill(filled.sum(), wanted.sum(), m.lists.n_queries, short_lists)
+        n_lists = m.audit_data.n_given_lists
+        check = capacity.judge_fill(filled.sum(), wanted.sum(), n_lists, short_lists)
         template = METRICS[check.metric].sentence
         assert isinstance(template, str)
         return [replace(check, describe=lambda: template.format(value=check.value, k=m.k))]

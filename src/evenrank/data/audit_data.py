@@ -41,6 +41,17 @@ class AuditData:
     unlisted_users: Mapping[str, np.ndarray] = field(default_factory=dict)
     merged_rows: int = 0
 
+    @property
+    def n_given_lists(self) -> int:
+        """The number of lists, empty ones too, without those of users whom only a test names."""
+        if self.missed is None:
+            return self.lists.n_queries
+        is_given = np.bincount(self.missed.queries, minlength=self.lists.n_queries) == 0
+        is_given[self.lists.queries] = True
+        if self.empty is not None:
+            is_given[self.empty.queries] = True
+        return int(np.count_nonzero(is_given))
+
     def in_content_order(self) -> "AuditData":
         """A copy with the rows sorted by content, so that no result depends on their order."""
         lists, baseline = self.lists, self.baseline

@@ -192,7 +192,8 @@ def items_shown(m: Measurement) -> Iterator[MetricResult]:
 )
 def top_item_share(m: Measurement) -> Iterator[MetricResult]:
     if m.lists.catalogue and (slots := m.shared(item_slots)) is not None:
-        yield _of_items(m, slots.mean.max() / m.lists.n_queries, m.lists.n_queries)
+        n_lists = m.audit_data.n_given_lists
+        yield _of_items(m, slots.mean.max() / n_lists, n_lists)
 
 
 @metric(
@@ -259,7 +260,7 @@ def capacity_used(m: Measurement) -> Iterator[MetricResult]:
         return
     used = market.capacity_used(slots.mean, limits)
     worst, worst_case = int(used.argmax()), market.capacity_used(slots.most, limits).max()
-    yield _at_worst(_of_items(m, used[worst], m.lists.n_queries, worst), worst_case)
+    yield _at_worst(_of_items(m, used[worst], m.audit_data.n_given_lists, worst), worst_case)
 
 
 @metric(

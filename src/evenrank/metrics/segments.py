@@ -36,7 +36,10 @@ def in_segment(m: Measurement, code: int) -> Measurement | None:
     audited = _take(m.audit_data.lists, rows, is_held)
     lists = audited if m.lists is m.audit_data.lists else _take(m.lists, rows, is_held)
     placement = m.placement.part(rows, lists.queries, lists.n_queries) if is_part else None
-    audit_data = AuditData(audited, missed=missed, pool=_truncation(m, audited, is_held, placement))
+    pool = _truncation(m, audited, is_held, placement)
+    audit_data = AuditData(
+        audited, missed=missed, pool=pool, empty=empty and empty.take_lists(is_held)
+    )
     segment = Segment(m, code, segments.names[code], len(segments.names), placement)
     measured = Measurement.of(audit_data, m.k, m.settings, m.params)
     return replace(measured, lists=lists, segment=segment)

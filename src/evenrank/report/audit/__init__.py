@@ -7,6 +7,7 @@ pages with the `add_*` functions.
 from collections.abc import Iterable
 
 from evenrank.auditing.result import Audit
+from evenrank.errors import plural
 from evenrank.report.audit.appendix import appendix, data_section
 from evenrank.report.audit.cells import View
 from evenrank.report.audit.change import change_summary, change_tables
@@ -14,7 +15,7 @@ from evenrank.report.audit.details import attribute_sections
 from evenrank.report.audit.market import market_section
 from evenrank.report.audit.segments import segment_section
 from evenrank.report.audit.summary import counts_line, shortfalls, terminal_summary, verdict_list
-from evenrank.report.document import Block, Bullets, Document, Heading, Verdict
+from evenrank.report.document import Block, Bullets, Document, Heading, Text, Verdict
 from evenrank.report.propensities import propensity_section
 
 
@@ -40,6 +41,10 @@ def add_beside(document: Document, result: Audit, heading: str) -> None:
     """Add an audit's figures, with no verdicts, to a page that has its own headline."""
     summary = [] if result.baseline is None else list(change_summary(result))
     document.add(Heading(heading), *summary, only=None if summary else "report")
+    if summary and (count := result.data["queries_without_list"]):
+        users = plural(count, "user who has", "users who have")
+        unlisted = f"The audit also counts the {users} no list, as shown nothing."
+        document.add(Text(unlisted, quiet=True), only="terminal")  # The report has it as a note.
     document.add(Bullets(result.notes), only="report")
     add_details(document, result)
 
