@@ -334,3 +334,18 @@ def test_a_flag_lists_several_shares_for_a_group(text, shares):
 def test_only_a_sweep_takes_several_shares():
     with pytest.raises(InputError, match="takes groups and numbers"):
         shares_by_group("--min-share", ["a=0.2,0.3"])
+
+
+def test_who_pays_most_goes_by_the_loss_and_not_by_ndcg():
+    columns = {**MARKET, "user_group": "sex", "history": PAST, "test": LATER}
+    result = evaluate(Reranker(K), LISTS, provider_floor=[0.2, 0.4, 0.6, 0.8], **columns)
+    payers = repr(result).split("Who pays most, by the loss")[1].splitlines()
+    is_other_by_ndcg = []
+    for setting in result.to_dict()["settings"]:
+        rows = setting["cost"]["by_user_group"] + setting["cost"]["by_activity"]
+        worst = max(rows, key=lambda row: row["loss"])
+        line = next(line for line in payers if line.startswith(setting["name"]))
+        assert line.split()[-2] == f"{worst['loss']:.1%}"
+        by_ndcg = min(rows, key=lambda row: row["ndcg_after"] / row["ndcg_before"])
+        is_other_by_ndcg.append(by_ndcg is not worst)
+    assert any(is_other_by_ndcg)

@@ -63,7 +63,7 @@ def payer_blocks(cost: Cost) -> list[Block]:
 
 
 def worst_payer(cost: Cost) -> Row | None:
-    """The user group or fifth that pays most, with a name that stands alone. None if none pays."""
+    """The user group or fifth with most loss, under a name that stands alone. None if none pays."""
     rows: list[Row] = [(row.group or "unknown group", row) for row in cost.by_user_group]
     for measure, fifths in [("activity", cost.by_activity), ("top score", cost.by_top_score)]:
         rows += [(f"{_ORDINALS[row.fifth - 1]} fifth by {measure}", row) for row in fifths]
@@ -86,8 +86,8 @@ def changed_share(totals: Totals) -> str | None:
 
 
 def _burden(totals: Totals) -> float:
-    change = ndcg_change(totals)
-    return (totals.loss or 0.0) if change is None else -change
+    """The loss, since a small group's change in NDCG rests on a few hits and is mostly noise."""
+    return totals.loss or 0.0
 
 
 def ndcg_change(totals: Totals) -> float | None:

@@ -66,7 +66,7 @@ def _payer_tables(settings: list[Setting]) -> list[Table]:
             measures = _measures(setting.cost, payer[1])
             columns = ["Setting", "Lists", *measures]
             rows.append([setting.name, payer[0], *measures.values()])
-    return [Table(columns, rows, "Who pays most")] if rows else []
+    return [Table(columns, rows, "Who pays most, by the loss")] if rows else []
 
 
 def _measures(cost: Cost, part: Totals | None = None) -> dict[str, str | None]:
