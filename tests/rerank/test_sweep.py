@@ -126,7 +126,7 @@ def test_settings_share_the_pairs_that_score_more_gave(id_type):
         [0.5, 0.7],
     )
     found = evaluate(Reranker(K), lists, provider_floor=floors, test=later, **keywords).to_dict()
-    assert found["satisfied"]
+    assert found["satisfied"] and "re-ranking meets every setting." in found["summary"]
     assert len(set(asked)) == len(asked) < sum(each["pairs_scored"] for each in found["settings"])
     for setting, floor in zip(found["settings"], floors, strict=True):
         model = Reranker(K, provider_floor=floor)
@@ -175,6 +175,8 @@ def test_the_verdict_names_its_setting_and_its_lists():
         "For small ≥ 0.01, on the half of the lists"
     )
     assert "Not met at small ≥ 0.99" in repr(result)
+    points = result.to_dict()["tradeoff"]["points"]
+    assert [point["frontier"] for point in points] == [True, True, False]
     assert "group 'small' has too few candidates" in str(warned[0].message)
 
 

@@ -38,3 +38,10 @@ def test_table_and_plot_mark_the_frontier():
 
 def test_no_plot_without_a_defined_point():
     assert len(tradeoff_blocks(sweep(POINTS[-1:]))) == 2
+
+
+def test_an_unmet_setting_is_flagged_and_is_no_part_of_the_frontier():
+    _, table, plot = tradeoff_blocks(sweep([*POINTS[:2], Point("unmet", 0.5, 0, satisfied=False)]))
+    assert [row[-1] for row in table.rows] == ["yes", "yes", "not met"]
+    svg = plot_svg(plot)
+    assert "Target not met" in svg and "Beaten" not in svg

@@ -19,11 +19,12 @@ class Axis:
 
 @dataclass(frozen=True)
 class Point:
-    """One setting's figures. A figure that is not finite is undefined."""
+    """One setting's figures, and whether it met its target. A figure may be undefined."""
 
     label: str
     accuracy: float
     fairness: float
+    satisfied: bool = True
 
     @property
     def defined(self) -> bool:
@@ -41,10 +42,11 @@ class Tradeoff:
 
     @property
     def on_frontier(self) -> list[bool]:
-        """For each point, that no other is as good on both axes and better on one."""
-        rivals = [self._signed(point) for point in self.points if point.defined]
+        """For each point, that it is met, and no other such is as good on both axes and better."""
+        rivals = [point for point in self.points if point.defined and point.satisfied]
+        places = list(map(self._signed, rivals))
         return [
-            point.defined and not any(_beats(rival, self._signed(point)) for rival in rivals)
+            point in rivals and not any(_beats(place, self._signed(point)) for place in places)
             for point in self.points
         ]
 

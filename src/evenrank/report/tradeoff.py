@@ -24,7 +24,7 @@ def tradeoff_blocks(tradeoff: Tradeoff, source: str = "Held-out figures.") -> li
         Table(
             ["No.", "Setting", tradeoff.accuracy.name, tradeoff.fairness.name, "Frontier"],
             [
-                [number, point.label, *_figures(point), "yes" if on_frontier else ""]
+                [number, point.label, *_figures(point), _mark(point, on_frontier)]
                 for number, (point, on_frontier) in enumerate(marked, 1)
             ],
             f"{source} A setting is on the frontier if no other is as good on both "
@@ -37,6 +37,12 @@ def tradeoff_blocks(tradeoff: Tradeoff, source: str = "Held-out figures.") -> li
     return blocks
 
 
+def _mark(point: Point, on_frontier: bool) -> str:
+    if not point.satisfied:
+        return "not met"
+    return "yes" if on_frontier else ""
+
+
 def _figures(point: Point) -> list[str | None]:
     """Four decimals, since neighbouring settings often differ only in the last."""
     values = point.accuracy, point.fairness
@@ -47,18 +53,22 @@ def _draw(tradeoff: Tradeoff, figure: "Figure") -> None:
     axes = figure.subplots()
     best = list(compress(tradeoff.points, tradeoff.on_frontier))
     others = [point for point in tradeoff.points if point.defined and point not in best]
+    beaten = [point for point in others if point.satisfied]
+    unmet = [point for point in others if not point.satisfied]
     if best:
         axes.plot(*_coordinates(best), "o-", markersize=7, label="On the frontier", color=COLORS[0])
-    if others:
-        x, y = _coordinates(others)
+    if beaten:
+        x, y = _coordinates(beaten)
         axes.plot(x, y, "o", markersize=7, label="Beaten", color=COLORS[-1], fillstyle="none")
+    if unmet:
+        axes.plot(*_coordinates(unmet), "x", markersize=9, label="Target not met", color=COLORS[1])
     axes.margins(0.1)
     axes.set(xlabel=_title(tradeoff.fairness), ylabel=_title(tradeoff.accuracy))
     axes.xaxis.set_inverted(not tradeoff.fairness.higher_is_better)
     axes.yaxis.set_inverted(not tradeoff.accuracy.higher_is_better)
     axes.ticklabel_format(useOffset=False)
     axes.grid()
-    figure.legend(loc="outside upper right", ncols=2)
+    figure.legend(loc="outside upper right", ncols=3)
     reach = [_CROWDED * abs(stop - start) for start, stop in (axes.get_xlim(), axes.get_ylim())]
     for place, numbers in _labels(tradeoff, *reach).items():
         axes.annotate(", ".join(numbers), place, xytext=(6, 6), textcoords="offset points")

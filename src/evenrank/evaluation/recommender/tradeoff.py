@@ -14,7 +14,7 @@ def tradeoff_of(data: Interactions, plan: ComparisonPlan, trained: Sequence[Meas
     """A point for each of the `trained` systems, with held-out NDCG for its accuracy."""
     axis, values = _fairness(data, plan, trained)
     points = [
-        Point(measured.name, measured.ndcg, value)
+        Point(measured.name, measured.ndcg, value, measured.system.satisfied)
         for measured, value in zip(trained, values, strict=True)
     ]
     return Tradeoff(accuracy=Axis(f"NDCG@{plan.k}", True), fairness=axis, points=points)

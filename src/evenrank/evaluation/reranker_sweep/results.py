@@ -193,9 +193,10 @@ class RerankerEvaluation:
             values = [self.tested.cost.ndcg_before]
             values += [setting.cost.ndcg_after for setting in self.settings]
         names = [NO_TARGET, *(setting.name for setting in self.settings)]
+        are_met = [True, *(setting.satisfied for setting in self.settings)]
         points = [
-            Point(name, math.nan if value is None else value, figure)
-            for name, value, figure in zip(names, values, self.figures(), strict=True)
+            Point(name, math.nan if value is None else value, figure, met)
+            for name, value, figure, met in zip(names, values, self.figures(), are_met, strict=True)
         ]
         return Tradeoff(accuracy=accuracy, fairness=fairness, points=points)
 
