@@ -13,7 +13,7 @@ import pytest
 
 from evenrank import BalancedSLIM, Reranker, Target, evaluate, load
 from evenrank.data.candidates import Candidates
-from evenrank.errors import InputError
+from evenrank.errors import DataWarning, InputError
 from evenrank.models.reranker.cost import accounting
 from evenrank.models.reranker.cost.ledger import Ledger
 from evenrank.models.reranker.cost.plain_top import PlainTop
@@ -495,3 +495,18 @@ def test_the_terminal_says_that_the_audit_counts_users_with_no_list(cli, tmp_pat
         flags = ["--max-per-provider", 1, "--test", path, "-o", tmp_path / "o.csv"]
         text = cli("rerank", lists, *FLAGS, *flags).out
         assert ("audit also counts" in text) == ("3 users who have no list" in text) == is_said
+
+
+@pytest.mark.parametrize("has_queries", [False, True])
+def test_a_history_that_matches_few_users_is_noted_or_for_its_spelling_refused(has_queries):
+    table = offers().with_columns(query=pl.format("of {}", "user")) if has_queries else offers()
+    users = [f"u{number}" for number in range(40)]
+
+    def fit(others):
+        history = pl.DataFrame({"user": users[:3] + others, "item": 100})
+        Reranker(K, max_per_provider=1).fit(table, provider="seller", history=history)
+
+    with pytest.warns(DataWarning, match="nothing for the users of 37 of 40 lists, such as"):
+        fit(["someone else"])
+    with pytest.raises(InputError, match="writes 37 of the ids differently, such as 'U"):
+        fit([user.upper() for user in users[3:]])

@@ -10,7 +10,7 @@ from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import lookup_ids
 from evenrank.data.other_tables import read_other
 from evenrank.data.users import QueriesOfUsers
-from evenrank.errors import InputError, listing
+from evenrank.errors import InputError, listing, note, plural
 
 
 class History(NamedTuple):
@@ -49,4 +49,11 @@ def read_history(table: CandidateTable, history: TableLike | None) -> History | 
     if queries is None or (users := queries.by_query(table.query_ids)) is None:
         users = np.arange(table.candidates.n_queries)
     # A user's history is read under one of their lists, and counts for them all.
-    return History(past, np.append(users, -1)[lists], users)
+    found = History(past, np.append(users, -1)[lists], users)
+    if len(missing := np.flatnonzero(found.activity == 0)):
+        note(
+            f"the history has nothing for the users of {len(missing):,} of "
+            f"{plural(len(users), 'list')}, such as {listing(table.query_ids.gather(missing[:3]))}; "
+            "they count as the least active"
+        )
+    return found

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from evenrank.data.candidate_table import CandidateTable
 from evenrank.data.columns import find_column
 from evenrank.data.frames import take_or_null
+from evenrank.data.id_spelling import check_spelt_alike
 from evenrank.data.ids import as_text, encode_ids, lookup_ids
 from evenrank.data.runs import lay_out
 from evenrank.errors import InputError
@@ -78,6 +79,7 @@ class QueriesOfUsers(NamedTuple):
         users = lookup_ids(self.user_ids, frame[user])
         if (users < 0).all():
             raise InputError(f"its column {user!r} shares no user with the audited table")
+        check_spelt_alike(self.user_ids, frame[user], f"its column {user!r}")
         first, stop = (np.searchsorted(self.users, users, side) for side in ("left", "right"))
         counts = np.ones(len(users), int) if once else np.maximum(stop - first, 1)
         rows, places = lay_out(counts)
