@@ -72,7 +72,10 @@ def test_a_log_that_ends_before_it_settles_says_so(cli):
     [
         (["--settle", 5], "go with --live"),
         (["--live", "--offsets", "x"], "cannot go with --offsets"),
-        (["--live", "--test", "log.csv"], "cannot go with --test"),
+        (["--live", "--test", "log.csv"], "cannot go with --test: a replay measures no accuracy"),
+        (["--live", "--label", "x"], "cannot go with --label: a replay"),
+        (["--live", "--favorable", "x"], "cannot go with --favorable: a replay"),
+        (["--live", "--confidence", 0.9], "cannot go with --confidence: a certificate"),
         (["--live", "--settle", 0], "--settle must be a whole number"),
     ],
 )

@@ -510,3 +510,12 @@ def test_a_history_that_matches_few_users_is_noted_or_for_its_spelling_refused(h
         fit(["someone else"])
     with pytest.raises(InputError, match="writes 37 of the ids differently, such as 'U"):
         fit([user.upper() for user in users[3:]])
+
+
+def test_user_groups_that_are_named_beside_saved_offsets_are_shown(cli, tmp_path):
+    offers().write_csv(lists := tmp_path / "lists.csv")
+    model, output = tmp_path / "model", ["-o", tmp_path / "o.csv", "--json"]
+    fit = cli("rerank", lists, *FLAGS, "--max-per-provider", 1, "--save", model, *output)
+    applied = cli("rerank", lists, "--offsets", model, "--user-group", "sex", *output)
+    first, second = (json.loads(run.out)["cost"]["by_user_group"] for run in (fit, applied))
+    assert first == second and len(first) > 1

@@ -16,6 +16,16 @@ from evenrank.errors import InputError
 if TYPE_CHECKING:
     from evenrank.fairness.target import Target
 
+_NO_ACCURACY = (
+    "a replay measures no accuracy. Write its lists with -o, and give those to `evenrank audit` "
+    "with this flag"
+)
+_WHY_NOT = {
+    "offsets": "live lists go by running totals, not by saved offsets. Leave out one of the two",
+    "confidence": "a certificate is for saved offsets, and a replay saves none. Leave out --live",
+    **dict.fromkeys(["test", "label", "favorable"], _NO_ACCURACY),
+}
+
 
 @dataclass
 class ReplayFlags:
@@ -52,7 +62,7 @@ class ReplayFlags:
         if self.capacity_every is None and self.period is not None:
             raise InputError("--period goes with --live and --capacity-every")
         if self.live and (given := [name for name, value in others.items() if value is not None]):
-            raise InputError(f"--live cannot go with --{given[0]}")
+            raise InputError(f"--live cannot go with --{given[0]}: {_WHY_NOT[given[0]]}")
 
 
 def replay_log(
