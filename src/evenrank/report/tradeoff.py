@@ -19,6 +19,8 @@ _CROWDED = 0.03
 def tradeoff_blocks(tradeoff: Tradeoff, source: str = "Held-out figures.") -> list[Block]:
     """A heading, the table of settings under its `source` and, if any is defined, their plot."""
     marked = zip(tradeoff.points, tradeoff.on_frontier, strict=True)
+    are_all_met = all(point.satisfied for point in tradeoff.points)
+    unmet = "" if are_all_met else " Those that are not met take no part."
     blocks: list[Block] = [
         Heading("Accuracy against fairness"),
         Table(
@@ -28,7 +30,7 @@ def tradeoff_blocks(tradeoff: Tradeoff, source: str = "Held-out figures.") -> li
                 for number, (point, on_frontier) in enumerate(marked, 1)
             ],
             f"{source} A setting is on the frontier if no other is as good on both "
-            "measures and better on one.",
+            f"measures and better on one.{unmet}",
         ),
     ]
     if any(point.defined for point in tradeoff.points):
