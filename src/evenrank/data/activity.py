@@ -51,9 +51,9 @@ def read_history(table: CandidateTable, history: TableLike | None) -> History | 
     # A user's history is read under one of their lists, and counts for them all.
     found = History(past, np.append(users, -1)[lists], users)
     if len(missing := np.flatnonzero(found.activity == 0)):
+        examples = listing(table.query_ids.gather(missing[:3]))
         note(
             f"the history has nothing for the users of {len(missing):,} of "
-            f"{plural(len(users), 'list')}, such as {listing(table.query_ids.gather(missing[:3]))}; "
-            "they count as the least active"
+            f"{plural(len(users), 'list')}, such as {examples}; they count as the least active"
         )
     return found
