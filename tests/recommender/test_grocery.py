@@ -26,4 +26,7 @@ def test_an_income_group_of_five_households_gets_its_part_of_a_rare_department(r
     model.fit(folder / "purchases.csv", user="household_id", **households)
     departments = ["GROCERY", "DRUG GM", "PRODUCE", "MEAT", "MEAT-PCKGD"]
     goods = {"items": folder / "products.csv", "category": "department"}
-    assert model.meet(equity=0.1, only_categories=departments, **goods).satisfied_
+    equity = {"equity": 0.1, "only_categories": departments, **goods}
+    assert model.meet(**equity).satisfied_
+    # A floor puts the cheapest levels of those ratios out of reach.
+    assert model.meet(**equity, provider_floor=0.5, provider="manufacturer_id").satisfied_
