@@ -199,7 +199,8 @@ class Network:
         lists = np.flatnonzero(binds)
         for changes, cost in enumerate(costs, limit.most.min() + 1):
             lists = lists[self._problem.slots.lengths[lists] >= changes]
-            self._add(*entries[:, lists[limit.most[lists] < changes]], 1, cost)
+            over = lists[limit.most[lists] < changes]
+            self._add(entries[0, over], entries[1, over], 1, cost)
 
     def _through_caps(
         self,
