@@ -251,8 +251,8 @@ def who_pays(stream, target, columns, settle=1000):
     return met[-1], np.mean(met), np.mean(changed > K / 2), np.mean(changed == K), *losses
 
 
-def limit(runs=5):
-    """Who pays with no limit on changes, and under the default one, also where it has to rise."""
+def limit(runs=5, max_changed=K // 2):
+    """Who pays with no limit on changes, and under one, also where it has to rise."""
 
     def films(seed):
         return film_stream(seed, ORDERS[0])[1], film_providers(seed)
@@ -268,7 +268,7 @@ def limit(runs=5):
         found = []
         for stream, items in map(market, range(int(runs))):
             role = "group" if "min_share" in target else "provider"
-            columns, limits = {role: role, "items": items}, (None, "half")
+            columns, limits = {role: role, "items": items}, (None, int(max_changed))
             found.append([who_pays(stream, target | {"max_changed": m}, columns) for m in limits])
         cells = [f"{free:.1%} → {limited:.1%}" for free, limited in np.mean(found, axis=0).T]
         print("|", " | ".join([title, *cells]), "|", flush=True)
